@@ -1,0 +1,12 @@
+//! The parts of a page that run in the browser. Each improves something that already works without it.
+
+mod confirm;
+mod live;
+mod morph;
+mod shortcuts;
+mod theme;
+
+pub use confirm::Confirm;
+pub use live::Live;
+pub use shortcuts::Shortcuts;
+pub use theme::{Theme, ThemeSwitch};

@@ -1,0 +1,39 @@
+//! Page-wide behaviour. It listens on the window, so it also serves elements that a live update adds.
+
+use leptos::ev;
+use leptos::prelude::*;
+use wasm_bindgen::JsCast;
+use web_sys::{Element, HtmlElement};
+
+#[island]
+pub fn Shortcuts() -> impl IntoView {
+    let announcement = RwSignal::new("");
+    Effect::new(move || {
+        window_event_listener(ev::click, move |click| {
+            if let Some(text) = text_to_copy(&click) {
+                announcement.set(copy(&text));
+                set_timeout(move || announcement.set(""), std::time::Duration::from_secs(2));
+            }
+        });
+        window_event_listener(ev::keydown, |key| {
+            if key.key() == "Escape"
+                && let Ok(Some(close)) = document().query_selector("dialog[open] [data-close]")
+            {
+                close.unchecked_into::<HtmlElement>().click();
+            }
+        });
+    });
+    view! { <p class="toast" aria-live="polite" data-shown=move || !announcement.get().is_empty()>{announcement}</p> }
+}
+
+fn text_to_copy(click: &ev::MouseEvent) -> Option<String> {
+    click.target()?.dyn_into::<Element>().ok()?.closest("[data-copy]").ok()??.get_attribute("data-copy")
+}
+
+fn copy(text: &str) -> &'static str {
+    if !window().is_secure_context() {
+        return "The browser allows copying only over HTTPS or on localhost";
+    }
+    let _ = window().navigator().clipboard().write_text(text);
+    "Copied"
+}

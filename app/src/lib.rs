@@ -1,0 +1,12 @@
+//! The pages of csiwatch. They draw what the domain computed and decide nothing.
+//!
+//! Pages render on the server (`ssr`). Only the islands are compiled for the browser (`hydrate`).
+
+pub mod islands;
+
+#[cfg(feature = "hydrate")]
+#[wasm_bindgen::prelude::wasm_bindgen]
+pub fn hydrate() {
+    console_error_panic_hook::set_once();
+    leptos::mount::hydrate_islands();
+}

@@ -1,0 +1,72 @@
+//! Agent settings. By default an agent probes cloud metadata addresses, looks for Consul and checks for
+//! updates; with these it contacts nothing but loopback.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::Options;
+use crate::processes::free_port;
+use crate::specs::merge;
+
+pub const LOOPBACK: &str = "127.0.0.1";
+
+pub fn server(folder: &Path, options: &Options, http: u16, rpc: u16) -> Value {
+    // Synthetic nodes send no heartbeats.
+    let grace = if options.clients.is_empty() { "24h" } else { "6s" };
+    let mut config = common(folder, "server", options, http, rpc);
+    config["server"] =
+        json!({"enabled": true, "bootstrap_expect": 1, "heartbeat_grace": grace, "min_heartbeat_ttl": "2s"});
+    if options.minor_version() >= 6 {
+        // Otherwise Nomad frees a staged dead claim by itself within minutes.
+        config["server"]["csi_volume_claim_gc_interval"] = json!("24h");
+    }
+    merge(&mut config, &options.server);
+    config
+}
+
+pub fn client(folder: &Path, name: &str, options: &Options, rpc: u16) -> Result<Value> {
+    let mut config = common(folder, name, options, free_port(), rpc);
+    config["plugin"] = json!({"raw_exec": {"config": {"enabled": true}}});
+    config["client"] = json!({
+        "enabled": true,
+        "servers": [format!("{LOOPBACK}:{rpc}")],
+        "network_interface": "lo",
+        "cpu_total_compute": 20000,
+        "gc_disk_usage_threshold": 99,
+        "gc_inode_usage_threshold": 99,
+        "chroot_env": chroot()?,
+        "options": {
+            "fingerprint.allowlist": "arch,cgroup,cpu,host,memory,network,nomad,signal,storage",
+            "driver.allowlist": "raw_exec,exec",
+        },
+    });
+    Ok(config)
+}
+
+fn common(folder: &Path, name: &str, options: &Options, http: u16, rpc: u16) -> Value {
+    json!({
+        "name": name,
+        "data_dir": folder.join(name),
+        "bind_addr": LOOPBACK,
+        "ports": {"http": http, "rpc": rpc, "serf": free_port()},
+        "advertise": {"http": LOOPBACK, "rpc": LOOPBACK, "serf": LOOPBACK},
+        "disable_update_check": true,
+        "acl": {"enabled": options.acl},
+        "consul": {"auto_advertise": false, "server_auto_join": false, "client_auto_join": false},
+    })
+}
+
+/// Just what a consumer runs. The default chroot copies gigabytes for each task.
+fn chroot() -> Result<BTreeMap<String, String>> {
+    let programs = ["/bin/sleep", "/bin/sh"];
+    let linked = String::from_utf8(Command::new("ldd").args(programs).output()?.stdout)?;
+    let libraries = linked.split_whitespace().filter(|word| word.starts_with('/') && !word.ends_with(':'));
+    let paths = programs.into_iter().chain(libraries).chain(["/etc/passwd", "/etc/group"]).map(Path::new);
+    let with_link_targets =
+        paths.flat_map(|path| [Some(path.to_owned()), path.read_link().ok().map(|to| path.with_file_name(to))]);
+    Ok(with_link_targets.flatten().map(|path| (path.display().to_string(), path.display().to_string())).collect())
+}

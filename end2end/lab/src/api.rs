@@ -1,0 +1,115 @@
+//! A small blocking HTTP client, for Nomad and for csiwatch alike.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+#[derive(Clone)]
+pub struct Api {
+    pub url: String,
+    headers: Vec<(String, String)>,
+    agent: ureq::Agent,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: ureq::http::HeaderMap,
+    pub body: String,
+}
+
+impl Reply {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or(Value::Null)
+    }
+
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+}
+
+impl Api {
+    pub fn new(url: impl Into<String>) -> Self {
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None)
+            .timeout_global(Some(Duration::from_secs(120)));
+        Self { url: url.into(), headers: Vec::new(), agent: config.build().into() }
+    }
+
+    pub fn with_header(&self, name: &str, value: &str) -> Self {
+        let mut api = self.clone();
+        api.headers.retain(|(other, _)| other != name);
+        api.headers.push((name.into(), value.into()));
+        api
+    }
+
+    /// A JSON string is sent as a form, anything else but `null` as JSON.
+    pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Reply> {
+        let mut request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        let mut reply = match body {
+            Value::Null => self.agent.run(request.body(())?),
+            Value::String(form) => {
+                self.agent.run(request.header("content-type", "application/x-www-form-urlencoded").body(form)?)
+            }
+            json => self.agent.run(request.header("content-type", "application/json").body(json.to_string())?),
+        }?;
+        let body = reply.body_mut().with_config().limit(u64::MAX).lossy_utf8(true).read_to_string()?;
+        Ok(Reply { status: reply.status().as_u16(), headers: reply.headers().clone(), body })
+    }
+
+    pub fn fetch(&self, path: &str) -> Result<Reply> {
+        self.send("GET", path, &Value::Null)
+    }
+
+    /// Fails unless the answer is a success.
+    pub fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
+        let reply = self.send(method, path, body)?;
+        ensure!(reply.status < 300, "{method} {path}: {} {}", reply.status, reply.body);
+        Ok(reply.json())
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        self.call("GET", path, &Value::Null)
+    }
+
+    pub fn list(&self, path: &str) -> Result<Vec<Value>> {
+        Ok(self.get(path)?.as_array().cloned().unwrap_or_default())
+    }
+
+    pub fn put(&self, path: &str, body: Value) -> Result<Value> {
+        self.call("PUT", path, &body)
+    }
+
+    pub fn delete(&self, path: &str) -> Result<Value> {
+        self.call("DELETE", path, &Value::Null)
+    }
+}
+
+pub fn escape(segment: &str) -> String {
+    const KEPT: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(segment, KEPT).to_string()
+}
+
+/// Repeats `probe` until it succeeds, and reports its last error when it never does.
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<T>) -> Result<T> {
+    const PATIENCE: Duration = Duration::from_secs(120);
+    let started = Instant::now();
+    loop {
+        match probe() {
+            Ok(found) => return Ok(found),
+            Err(error) if started.elapsed() > PATIENCE => return Err(anyhow!("gave up waiting for {what}: {error:#}")),
+            Err(_) => std::thread::sleep(Duration::from_millis(150)),
+        }
+    }
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,128 @@
+//! Lets Playwright drive the lab: one JSON command a line on standard input, one JSON reply a line on
+//! standard output. When the input ends, so does everything that was started.
+
+use std::io::{self, BufRead};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Cluster, Csiwatch, Job, Options, Proxy, Rule, Volume, incidents};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Command {
+    Start(Options),
+    /// Starts csiwatch with these arguments, behind the proxy when there is a cluster.
+    Csiwatch(Vec<String>),
+    CsiwatchLog,
+    KillCsiwatch,
+    RestartCsiwatch,
+    Proxy(Vec<Rule>),
+    Writes,
+    Incidents,
+    AddNodes(Vec<String>),
+    Submit(Job),
+    Run(Job),
+    Register(Volume),
+    Allocations(String),
+    Claims(String),
+    NodeId(String),
+    PowerOff(String),
+    StartAgent(String),
+    KillTask(String, String),
+    Fault(String, Option<String>),
+    PluginCalls,
+    Nomad(String, String, Value),
+    NomadCommand(Vec<String>),
+    Tend(String),
+    Fail(Value),
+    Hang(Value),
+    Collect(Vec<Value>),
+    SetNodeStatus(String, String),
+}
+
+/// Fields drop in this order: csiwatch ends before what it watches.
+#[derive(Default)]
+struct Session {
+    csiwatch: Option<Csiwatch>,
+    lab: Option<(Proxy, Cluster)>,
+}
+
+pub fn serve() -> Result<()> {
+    let mut session = Session::default();
+    for line in io::stdin().lock().lines() {
+        let done = serde_json::from_str(&line?).context("unknown command").and_then(|command| session.obey(command));
+        println!(
+            "{}",
+            done.map_or_else(|error| json!({"error": format!("{error:#}")}), |value| json!({"value": value}))
+        );
+    }
+    Ok(())
+}
+
+impl Session {
+    fn obey(&mut self, command: Command) -> Result<Value> {
+        let csiwatch = self.csiwatch.as_mut().context("csiwatch is not started");
+        match command {
+            Command::Start(options) => {
+                let cluster = Cluster::start(options)?;
+                let proxy = Proxy::start(&cluster.nomad.url)?;
+                Ok(json!(self.lab.insert((proxy, cluster)).0.url))
+            }
+            Command::Csiwatch(arguments) => {
+                let nomad = self.lab.as_ref().map(|(proxy, _)| ("NOMAD_ADDR", &*proxy.url));
+                Ok(json!(self.csiwatch.insert(Csiwatch::start(&arguments, nomad.as_slice())?).api.url))
+            }
+            Command::CsiwatchLog => Ok(json!(csiwatch?.log())),
+            Command::KillCsiwatch => reply(csiwatch.map(Csiwatch::kill)),
+            Command::RestartCsiwatch => reply(csiwatch?.restart()),
+            other => {
+                let (proxy, cluster) = self.lab.as_ref().context("no cluster is started")?;
+                on_cluster(other, proxy, cluster)
+            }
+        }
+    }
+}
+
+fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
+    match command {
+        Command::Proxy(rules) => reply(proxy.set(rules)),
+        Command::Writes => Ok(json!(proxy.writes())),
+        Command::Incidents => reply(incidents::stage(lab, |_| Ok(()))),
+        Command::AddNodes(names) => reply(lab.fleet.add_nodes(&names)),
+        Command::Submit(job) => reply(lab.submit(&job)),
+        Command::Run(job) => reply(lab.run(&job)),
+        Command::Register(volume) => reply(lab.register(&volume)),
+        Command::Allocations(job) => reply(lab.allocations(&job)),
+        Command::Claims(volume) => reply(lab.claims(&volume)),
+        Command::NodeId(name) => reply(lab.node_id(&name)),
+        Command::PowerOff(name) => reply(lab.power_off(&name)),
+        Command::StartAgent(name) => reply(lab.start_agent(&name)),
+        Command::KillTask(job, node) => {
+            lab.kill_task(&job, &node);
+            Ok(Value::Null)
+        }
+        Command::Fault(call, fault) => reply(lab.fault(&call, fault.as_deref())),
+        Command::PluginCalls => Ok(json!(lab.plugin_calls())),
+        Command::Nomad(method, path, body) => {
+            let answer = lab.nomad.send(&method, &path, &body)?;
+            Ok(json!({"status": answer.status, "body": answer.json()}))
+        }
+        Command::NomadCommand(arguments) => {
+            let ran = lab.command().args(arguments).output()?;
+            ensure!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+            Ok(Value::Null)
+        }
+        Command::Tend(job) => reply(lab.fleet.tend(&job)),
+        Command::Fail(alloc) => reply(lab.fleet.fail(&alloc, "Exit Code: 1")),
+        Command::Hang(alloc) => reply(lab.fleet.hang(&alloc)),
+        Command::Collect(allocs) => reply(lab.fleet.collect(&allocs)),
+        Command::SetNodeStatus(name, status) => reply(lab.fleet.set_status(&lab.node_id(&name)?, &status)),
+        _ => bail!("not a command for a cluster"),
+    }
+}
+
+fn reply(result: Result<impl serde::Serialize>) -> Result<Value> {
+    Ok(json!(result?))
+}

@@ -1,0 +1,87 @@
+//! The program under test, as a process with a data folder of its own.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::processes::free_port;
+use crate::{Api, install, wait_for};
+
+pub struct Csiwatch {
+    pub api: Api,
+    arguments: Vec<String>,
+    environment: Vec<(String, String)>,
+    process: Option<Child>,
+    folder: TempDir,
+}
+
+impl Csiwatch {
+    /// The binary, cut off from the caller's `NOMAD_*` variables so that it can reach no other cluster.
+    pub fn bare() -> Result<Command> {
+        let mut command = Command::new(install::sibling("csiwatch")?);
+        command.env_clear().stdin(Stdio::null());
+        Ok(command)
+    }
+
+    pub fn watch(nomad: &str, arguments: &[impl AsRef<str>]) -> Result<Self> {
+        Self::start(arguments, &[("NOMAD_ADDR", nomad)])
+    }
+
+    pub fn start(arguments: &[impl AsRef<str>], environment: &[(&str, &str)]) -> Result<Self> {
+        let (folder, listen) = (tempfile::tempdir()?, format!("127.0.0.1:{}", free_port()));
+        let data = folder.path().join("data").display().to_string();
+        let own = [("CSIWATCH_LISTEN", &*listen), ("CSIWATCH_DATA_DIR", &*data)];
+        let mut csiwatch = Self {
+            api: Api::new(format!("http://{listen}")),
+            arguments: arguments.iter().map(|argument| argument.as_ref().into()).collect(),
+            environment: own
+                .iter()
+                .chain(environment)
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect(),
+            process: None,
+            folder,
+        };
+        csiwatch.restart()?;
+        Ok(csiwatch)
+    }
+
+    /// Another csiwatch command on the same Nomad and data folder.
+    pub fn command(&self) -> Result<Command> {
+        let mut command = Self::bare()?;
+        command.envs(self.environment.iter().cloned());
+        Ok(command)
+    }
+
+    pub fn restart(&mut self) -> Result<()> {
+        self.kill();
+        let log = File::options().create(true).append(true).open(self.folder.path().join("log"))?;
+        self.process = Some(self.command()?.args(&self.arguments).stdout(log.try_clone()?).stderr(log).spawn()?);
+        wait_for("csiwatch to listen", || self.api.fetch("/healthz").with_context(|| self.log())).map(drop)
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill().and_then(|()| process.wait());
+        }
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
+    /// What it printed on the terminal.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
+    }
+}
+
+impl Drop for Csiwatch {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,92 @@
+//! The five incidents that csiwatch exists for, staged on synthetic nodes beside some healthy storage.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{Cluster, Job, Volume, wait_for};
+
+/// Planted in a plugin's arguments. It must never show up in csiwatch.
+pub const CLOUD_TOKEN: &str = "planted-cloud-token-7f3a9c";
+
+/// The jobs whose clients behave. The others are left stuck on purpose.
+const WELL_BEHAVED: [&str; 8] =
+    ["efs-amd64", "efs-arm64", "ebs-nodes", "ebs-controller", "web", "kafka", "ledger", "postgres"];
+
+/// `witness` is called with the zombie claim's holder just before Nomad collects it, so that a watcher can see it.
+pub fn stage(lab: &Cluster, witness: impl FnOnce(&Value) -> Result<()>) -> Result<()> {
+    lab.fleet.add_nodes(&["app-1", "app-2", "app-3", "app-4", "store-1", "store-2"])?;
+    wrong_counts(lab)?;
+    let zombie = healthy_block_storage(lab)?;
+    ghost_job(lab)?;
+    stuck_stop(lab)?;
+    forced_drain(lab)?;
+    // Last, because any write to a volume would free the claim.
+    lab.fleet.fail(&zombie, "Exit Code: 137, Exit Message: \"OOM Killed\"")?;
+    witness(&zombie)?;
+    lab.fleet.collect(&[zombie])?;
+    lab.evaluate("postgres")
+}
+
+/// Lets the staged cluster react to a repair.
+pub fn tend(lab: &Cluster) {
+    for job in WELL_BEHAVED {
+        // A claim that is refused leaves its allocation pending, as on a real client.
+        let _ = lab.fleet.tend(job);
+    }
+}
+
+/// Two system jobs serve one node-only plugin and overlap on three nodes, so Nomad expects seven of four.
+fn wrong_counts(lab: &Cluster) -> Result<()> {
+    lab.run(&Job::plugin("efs-amd64", "aws-efs", "node").on("^app-"))?;
+    lab.run(&Job::plugin("efs-arm64", "aws-efs", "node").on("^app-[123]"))?;
+    let shared = "multi-node-multi-writer";
+    lab.register(&Volume::new("uploads", "aws-efs").mode(shared).with(json!({"ExternalID": "fs-0a41c7d2e9b35f186"})))?;
+    lab.run(&Job::consumer("web", "uploads").mode(shared).count(3)).map(drop)
+}
+
+/// A split plugin with consumers in two namespaces. Returns the allocation of `postgres`.
+fn healthy_block_storage(lab: &Cluster) -> Result<Value> {
+    lab.run(&Job::plugin("ebs-nodes", "aws-ebs", "node").on("^app-"))?;
+    let disks = [
+        ("pg-data", "default"),
+        ("kafka[0]", "default"),
+        ("kafka[1]", "default"),
+        ("kafka[2]", "default"),
+        ("ledger", "billing"),
+    ];
+    for (n, (id, namespace)) in (1u64..).zip(disks) {
+        let fields = json!({"ExternalID": format!("vol-0{:016x}", n.wrapping_mul(0x9e37_79b9_7f4a_7c15)), "Parameters": {"type": "gp3"}});
+        lab.register(&Volume::new(id, "aws-ebs").in_namespace(namespace).with(fields))?;
+    }
+    lab.run(&Job::plugin("ebs-controller", "aws-ebs", "controller").on("^app-"))?;
+    lab.run(&Job { per_alloc: true, ..Job::consumer("kafka", "kafka").count(3) })?;
+    lab.run(&Job::consumer("ledger", "ledger").in_namespace("billing"))?;
+    Ok(lab.run(&Job::consumer("postgres", "pg-data"))?.remove(0))
+}
+
+fn ghost_job(lab: &Cluster) -> Result<()> {
+    lab.submit(&Job::plugin("ceph-nodes", "ceph-rbd", "node").on("^app-"))?;
+    let crash = "Exit Code: 1, Exit Message: \"modprobe rbd failed: module not found\"";
+    lab.allocations("ceph-nodes")?.iter().try_for_each(|alloc| lab.fleet.fail(alloc, crash))
+}
+
+fn stuck_stop(lab: &Cluster) -> Result<()> {
+    let task = json!({"Config": {"args": [format!("--token={CLOUD_TOKEN}")]}});
+    let running = lab.run(&Job { task, ..Job::plugin("do-csi", "digitalocean", "monolith").on("^(app-|store-2)") })?;
+    lab.stop("do-csi", false)?;
+    running.iter().try_for_each(|alloc| lab.fleet.hang(alloc))
+}
+
+/// The drain stops the node plugin while its consumer still needs it to unmount.
+fn forced_drain(lab: &Cluster) -> Result<()> {
+    let plugins = lab.run(&Job::plugin("iscsi-nodes", "iscsi", "node").on("^store-"))?;
+    lab.register(&Volume::new("search-index", "iscsi").with(json!({"ExternalID": "iqn.2026-01.example:search"})))?;
+    let consumer = lab.run(&Job::consumer("search", "search-index").on("^store-1"))?.remove(0);
+    lab.drain("store-1", json!({"Deadline": -1}))?;
+    wait_for("the forced drain", || {
+        ensure!(lab.node("store-1")?["Drain"] == false, "still draining");
+        Ok(())
+    })?;
+    lab.fleet.hang(&consumer)?;
+    lab.fleet.finish(&plugins[0])
+}

@@ -1,0 +1,26 @@
+//! A real Nomad cluster on loopback.
+//!
+//! Real clients run [`plugin`], a CSI plugin whose calls can be made to fail. The [`Fleet`]'s synthetic nodes
+//! make the RPC calls a client would, so they stage stuck states in seconds and need no root. Either way,
+//! every reply that csiwatch reads comes from Nomad itself.
+
+mod agent;
+mod api;
+mod cluster;
+pub mod control;
+mod csiwatch;
+mod fleet;
+pub mod incidents;
+mod install;
+pub mod plugin;
+mod processes;
+mod proxy;
+mod rpc;
+mod specs;
+
+pub use api::{Api, Reply, escape, wait_for};
+pub use cluster::{Cluster, Options};
+pub use csiwatch::Csiwatch;
+pub use fleet::Fleet;
+pub use proxy::{Effect, Proxy, Rule};
+pub use specs::{Job, Volume};

@@ -1,0 +1,42 @@
+//! What a lab leaves on the machine. Tasks outlive their agent and keep their mounts.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+/// Every agent and task carries this variable, set to `LAB_FOLDER/NODE_NAME`. Nothing else is ever signalled.
+pub const MARKER: &str = "CSIWATCH_LAB";
+
+/// Kills the processes whose environment has all of these entries. An entry ending in `/` is a prefix.
+pub fn kill_marked(entries: &[String]) {
+    for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let Some(pid) = process.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?)) else {
+            continue;
+        };
+        let environment = fs::read(process.path().join("environ")).unwrap_or_default();
+        let environment = String::from_utf8_lossy(&environment);
+        let has = |wanted: &String| {
+            environment.split('\0').any(|entry| entry == wanted || wanted.ends_with('/') && entry.starts_with(wanted))
+        };
+        if entries.iter().all(has) {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+    }
+}
+
+pub fn unmount_below(folder: &Path) {
+    let mounts = fs::read_to_string("/proc/mounts").unwrap_or_default();
+    let points = mounts.lines().filter_map(|line| line.split(' ').nth(1));
+    for point in points.filter(|point| Path::new(point).starts_with(folder)).rev() {
+        let _ = Command::new("umount").args(["-l", point]).status();
+    }
+}
+
+/// Below the ephemeral range, so that no outgoing connection takes it before its owner binds it.
+pub fn free_port() -> u16 {
+    let random = || 20_000 + (uuid::Uuid::new_v4().as_u128() % 12_000) as u16;
+    std::iter::repeat_with(random).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("endless")
+}

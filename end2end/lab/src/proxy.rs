@@ -1,0 +1,145 @@
+//! A proxy in front of the real Nomad. It records every call, and injects what no current Nomad produces.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures::StreamExt;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use regex_lite::Regex;
+use serde::Deserialize;
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Rule {
+    /// A regular expression over `METHOD /path?query`.
+    pub call: String,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// Answers with this status and body in Nomad's place.
+    Answer(u16, String),
+    /// Never reaches Nomad, and never answers.
+    Hang,
+    /// Reaches Nomad, but never answers.
+    HangAfter,
+    /// Reaches Nomad, but the reply breaks off half-way.
+    Truncate,
+    /// Reaches Nomad after this many milliseconds.
+    Delay(u64),
+    /// Replaces a regular expression in Nomad's reply.
+    Rewrite(String, String),
+}
+
+impl Effect {
+    pub fn on(self, call: &str) -> Rule {
+        Rule { call: call.into(), effect: self }
+    }
+}
+
+pub struct Proxy {
+    pub url: String,
+    shared: Arc<Shared>,
+    _runtime: Runtime,
+}
+
+struct Shared {
+    upstream: String,
+    client: Client<HttpConnector, Body>,
+    rules: watch::Sender<Vec<(Regex, Effect)>>,
+    calls: Mutex<Vec<String>>,
+}
+
+impl Proxy {
+    pub fn start(upstream: &str) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let client = Client::builder(TokioExecutor::new()).build_http();
+        let shared =
+            Arc::new(Shared { upstream: upstream.into(), client, rules: Default::default(), calls: Mutex::default() });
+        runtime
+            .spawn(axum::serve(listener, axum::Router::new().fallback(relay).with_state(shared.clone())).into_future());
+        Ok(Self { url, shared, _runtime: runtime })
+    }
+
+    /// Replaces the rules. This also cuts open event streams, and ends calls that an earlier rule held.
+    pub fn set(&self, rules: impl IntoIterator<Item = Rule>) -> Result<()> {
+        let compiled = rules.into_iter().map(|rule| Ok((Regex::new(&rule.call)?, rule.effect)));
+        self.shared.rules.send_replace(compiled.collect::<Result<_>>()?);
+        Ok(())
+    }
+
+    /// Every call so far, as `METHOD /path?query`.
+    pub fn calls(&self) -> Vec<String> {
+        self.shared.calls.lock().unwrap().clone()
+    }
+
+    pub fn writes(&self) -> Vec<String> {
+        self.calls().into_iter().filter(|call| !call.starts_with("GET ")).collect()
+    }
+}
+
+async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let relayed = apply_rules(&shared, request).await;
+    relayed.unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, error.to_string()).into_response())
+}
+
+async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> {
+    let call = format!("{} {}", request.method(), request.uri());
+    let mut rules = shared.rules.subscribe();
+    let effect = rules.borrow().iter().find(|(pattern, _)| pattern.is_match(&call)).map(|(_, effect)| effect.clone());
+    shared.calls.lock().unwrap().push(call.clone());
+    let rules_change = async move { rules.changed().await };
+    *request.uri_mut() = format!("{}{}", shared.upstream, request.uri()).parse()?;
+    if effect.is_some() {
+        request.headers_mut().remove(header::ACCEPT_ENCODING);
+    }
+    let nomad = async { anyhow::Ok(shared.client.request(request).await?.map(Body::new)) };
+    Ok(match effect {
+        None if call.contains("/v1/event/stream") => {
+            nomad.await?.map(|events| Body::from_stream(events.into_data_stream().take_until(rules_change)))
+        }
+        None => nomad.await?,
+        Some(Effect::Answer(status, body)) => (StatusCode::from_u16(status)?, body).into_response(),
+        Some(Effect::Delay(milliseconds)) => {
+            tokio::time::sleep(std::time::Duration::from_millis(milliseconds)).await;
+            nomad.await?
+        }
+        Some(effect @ (Effect::Hang | Effect::HangAfter)) => {
+            if matches!(effect, Effect::HangAfter) {
+                nomad.await?;
+            }
+            rules_change.await?;
+            StatusCode::GATEWAY_TIMEOUT.into_response()
+        }
+        Some(Effect::Truncate) => {
+            edit(nomad.await?, |body| {
+                let half = body.slice(..body.len() / 2);
+                Body::from_stream(futures::stream::iter([Ok(half), Err(std::io::Error::other("cut by the proxy"))]))
+            })
+            .await?
+        }
+        Some(Effect::Rewrite(pattern, with)) => {
+            let pattern = Regex::new(&pattern)?;
+            edit(nomad.await?, |body| pattern.replace_all(&String::from_utf8_lossy(&body), &with).into_owned().into())
+                .await?
+        }
+    })
+}
+
+async fn edit(reply: Response, change: impl FnOnce(Bytes) -> Body) -> Result<Response> {
+    let (mut head, body) = reply.into_parts();
+    head.headers.remove(header::CONTENT_LENGTH);
+    head.headers.remove(header::TRANSFER_ENCODING);
+    Ok(Response::from_parts(head, change(axum::body::to_bytes(body, usize::MAX).await?)))
+}

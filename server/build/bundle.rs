@@ -1,0 +1,50 @@
+//! Compresses the assets and writes the table that `src/http/assets.rs` includes.
+
+use std::fmt::Write as _;
+use std::fs;
+use std::io::Write as _;
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use sha2::{Digest, Sha256};
+
+/// A name and its content.
+pub type File = (String, Vec<u8>);
+
+pub fn write(mut files: Vec<File>, out: &Path) -> anyhow::Result<()> {
+    files.sort();
+    let mut bundle = Sha256::new();
+    let mut table = String::new();
+    for (name, content) in &files {
+        let hash = format!("{:x}", Sha256::digest(content));
+        bundle.update(&hash);
+        // Named by content, so that an unchanged file is not compressed again.
+        let [plain, gzip, brotli] = ["raw", "gz", "br"].map(|suffix| out.join(format!("{hash}.{suffix}")));
+        if !plain.exists() {
+            fs::write(&gzip, gzipped(content)?)?;
+            fs::write(&brotli, brotlied(content)?)?;
+            fs::write(&plain, content)?;
+        }
+        writeln!(
+            table,
+            "Asset {{ name: {name:?}, plain: include_bytes!({plain:?}), gzip: include_bytes!({gzip:?}), \
+             brotli: include_bytes!({brotli:?}) }},"
+        )?;
+    }
+    fs::write(out.join("assets.rs"), format!("&[{table}]"))?;
+    println!("cargo::rustc-env=ASSETS_HASH={}", &format!("{:x}", bundle.finalize())[..12]);
+    Ok(())
+}
+
+fn gzipped(content: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    encoder.write_all(content)?;
+    encoder.finish()
+}
+
+fn brotlied(mut content: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut compressed = Vec::new();
+    brotli::BrotliCompress(&mut content, &mut compressed, &Default::default())?;
+    Ok(compressed)
+}
