@@ -2,7 +2,16 @@
 //!
 //! Pages render on the server (`ssr`). Only the islands are compiled for the browser (`hydrate`).
 
+#[cfg(feature = "ssr")]
+mod components;
+#[cfg(feature = "ssr")]
+mod frame;
 pub mod islands;
+#[cfg(feature = "ssr")]
+pub mod pages;
+
+#[cfg(feature = "ssr")]
+pub use frame::{Frame, Source, Trouble};
 
 #[cfg(feature = "hydrate")]
 #[wasm_bindgen::prelude::wasm_bindgen]

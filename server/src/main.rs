@@ -1,1 +1,11 @@
-fn main() {}
+mod actions;
+mod cli;
+mod http;
+mod nomad;
+mod store;
+mod watch;
+
+#[tokio::main]
+async fn main() -> std::process::ExitCode {
+    cli::run().await
+}

@@ -72,14 +72,16 @@ async fn listen(events: &str, lost: RwSignal<bool>) -> Option<()> {
 
 async fn redraw() -> Option<()> {
     let location = window().location();
+    // A page that answered a form has no address of its own to fetch, and names one.
+    let url = document().get_element_by_id("page")?.get_attribute("data-url").or(location.href().ok())?;
     let deadline = AbortSignal::timeout_with_u32(FETCH_MS);
-    let reply = Request::get(&location.href().ok()?).abort_signal(Some(&deadline)).send().await.ok()?;
+    let reply = Request::get(&url).abort_signal(Some(&deadline)).send().await.ok()?;
     let fresh = DomParser::new().ok()?.parse_from_string(&reply.text().await.ok()?, SupportedType::TextHtml).ok()?;
     // A proxy's error page has no such element, and counts as lost contact.
     let (old, new) = (document().get_element_by_id("page")?, fresh.get_element_by_id("page")?);
     if old.get_attribute("data-assets") != new.get_attribute("data-assets") {
         // csiwatch was upgraded, and the new markup needs the new stylesheet.
-        return location.reload().ok();
+        return if url.starts_with('/') { location.replace(&url) } else { location.reload() }.ok();
     }
     morph(&old, &new);
     document().set_title(&fresh.title());

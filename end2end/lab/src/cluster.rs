@@ -235,6 +235,7 @@ impl Cluster {
     }
 
     pub fn stop(&self, job: &str, purge: bool) -> Result<()> {
+        self.fleet.let_reaper_rest();
         let stopped = self.nomad.delete(&format!("/v1/job/{}?purge={purge}", escape(job)))?;
         if purge { Ok(()) } else { self.scheduled(&stopped, "default") }
     }
@@ -250,6 +251,7 @@ impl Cluster {
     /// Like any write to a volume, this makes Nomad free every dead claim in the cluster.
     pub fn register(&self, volume: &Volume) -> Result<()> {
         self.ensure_namespace(volume.namespace())?;
+        self.fleet.note_volume_write();
         let path = format!("/v1/volumes?namespace={}", volume.namespace());
         self.nomad.put(&path, json!({"Volumes": [volume.to_json()]})).map(drop)
     }

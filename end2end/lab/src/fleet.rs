@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -19,14 +20,35 @@ pub struct Fleet {
     rpc_port: u16,
     version: String,
     nodes: Mutex<BTreeMap<String, Value>>,
+    reaper_rests_at: Mutex<Instant>,
 }
 
 impl Fleet {
     pub(crate) fn new(nomad: Api, rpc_port: u16, options: &Options) -> Self {
-        Self { nomad, rpc_port, version: options.version.clone(), nodes: Mutex::default() }
+        Self {
+            nomad,
+            rpc_port,
+            version: options.version.clone(),
+            nodes: Mutex::default(),
+            reaper_rests_at: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// Nomad's reaper is rate-limited, so it still looks at a volume for a few seconds after a write to any.
+    pub(crate) fn note_volume_write(&self) {
+        *self.reaper_rests_at.lock().unwrap() = Instant::now() + Duration::from_millis(3_200);
+    }
+
+    /// A claim that dies before this returns would be freed at once.
+    pub fn let_reaper_rest(&self) {
+        let rests_at = *self.reaper_rests_at.lock().unwrap();
+        std::thread::sleep(rests_at.saturating_duration_since(Instant::now()));
     }
 
     fn call(&self, method: &str, node: &Value, arguments: Value) -> Result<()> {
+        if method.starts_with("CSIVolume.") {
+            self.note_volume_write();
+        }
         let secret = self.nodes.lock().unwrap().get(text(node)).context("not a synthetic node")?["SecretID"].clone();
         rpc::call(self.rpc_port, method, text(&secret), arguments)
     }
@@ -56,6 +78,7 @@ impl Fleet {
 
     /// `ready`, `down` or `disconnected`.
     pub fn set_status(&self, node: &str, status: &str) -> Result<()> {
+        self.let_reaper_rest();
         self.call("Node.UpdateStatus", &json!(node), json!({"NodeID": node, "Status": status}))
     }
 
@@ -102,6 +125,9 @@ impl Fleet {
 
     /// The task dies, and any claim stays behind.
     pub fn fail(&self, alloc: &Value, message: &str) -> Result<()> {
+        if !self.claims(alloc)?.is_empty() {
+            self.let_reaper_rest();
+        }
         self.report(alloc, "failed", &[("Terminated", message), ("Not Restarting", "Policy allows no restarts")])?;
         self.fingerprint(alloc, &Value::Null)
     }
@@ -172,6 +198,7 @@ impl Fleet {
 
     /// Deletes allocations by the call that Nomad's garbage collector makes, without its other effects.
     pub fn collect(&self, allocs: &[Value]) -> Result<()> {
+        self.let_reaper_rest();
         let ids: Vec<_> = allocs.iter().map(|alloc| &alloc["ID"]).collect();
         rpc::call(self.rpc_port, "Eval.Reap", "", json!({"Allocs": ids}))
     }

@@ -20,6 +20,7 @@ pub fn stage(lab: &Cluster, witness: impl FnOnce(&Value) -> Result<()>) -> Resul
     ghost_job(lab)?;
     stuck_stop(lab)?;
     forced_drain(lab)?;
+    crash_ghost_job(lab)?;
     // Last, because any write to a volume would free the claim.
     lab.fleet.fail(&zombie, "Exit Code: 137, Exit Message: \"OOM Killed\"")?;
     witness(&zombie)?;
@@ -33,6 +34,7 @@ pub fn tend(lab: &Cluster) {
         // A claim that is refused leaves its allocation pending, as on a real client.
         let _ = lab.fleet.tend(job);
     }
+    let _ = crash_ghost_job(lab);
 }
 
 /// Two system jobs serve one node-only plugin and overlap on three nodes, so Nomad expects seven of four.
@@ -66,8 +68,14 @@ fn healthy_block_storage(lab: &Cluster) -> Result<Value> {
 
 fn ghost_job(lab: &Cluster) -> Result<()> {
     lab.submit(&Job::plugin("ceph-nodes", "ceph-rbd", "node").on("^app-"))?;
+    crash_ghost_job(lab)
+}
+
+/// Nomad places a failed system job again whenever a node changes, and it crashes each time.
+fn crash_ghost_job(lab: &Cluster) -> Result<()> {
     let crash = "Exit Code: 1, Exit Message: \"modprobe rbd failed: module not found\"";
-    lab.allocations("ceph-nodes")?.iter().try_for_each(|alloc| lab.fleet.fail(alloc, crash))
+    let allocs = lab.allocations("ceph-nodes")?;
+    allocs.iter().filter(|alloc| alloc["ClientStatus"] == "pending").try_for_each(|alloc| lab.fleet.fail(alloc, crash))
 }
 
 fn stuck_stop(lab: &Cluster) -> Result<()> {

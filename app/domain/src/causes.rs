@@ -1,0 +1,80 @@
+//! Findings grouped under their root causes, so that a dead plugin under 200 volumes reads as one problem.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::count;
+use crate::finding::{Code, Finding, Severity};
+use crate::list::Table;
+
+#[derive(Clone, Debug)]
+pub struct Cause<'a> {
+    pub root: &'a Finding,
+    /// Everything that follows from it, however indirectly, worst first.
+    pub effects: Vec<&'a Finding>,
+    /// Other root causes of its code, when there are several and nothing follows from any: usually one event.
+    pub alike: Vec<&'a Finding>,
+}
+
+impl Cause<'_> {
+    pub fn severity(&self) -> Severity {
+        self.effects.iter().map(|effect| effect.severity).fold(self.root.severity, Severity::min)
+    }
+
+    /// "3 claims cannot be released, 2 jobs are blocked", or nothing when nothing follows from it.
+    pub fn impact(&self) -> Option<String> {
+        use Code::*;
+        let subjects = |codes: &[Code]| {
+            let matching = self.effects.iter().filter(|effect| codes.contains(&effect.code));
+            matching.map(|effect| &effect.subject).collect::<BTreeSet<_>>().len()
+        };
+        let tallies = [
+            (
+                self.effects.iter().map(|effect| effect.claims).sum(),
+                "claim",
+                "cannot be released",
+                "cannot be released",
+            ),
+            (subjects(&[PlacementBlocked]), "job", "is blocked", "are blocked"),
+            (subjects(&[VolumeWithoutPlugin]), "volume", "has no working plugin", "have no working plugin"),
+            (subjects(&[ConsumerWithoutPlugin, UnmountFailed]), "mount", "is stranded", "are stranded"),
+            (subjects(&[AllocStuckStopping]), "allocation", "is stuck stopping", "are stuck stopping"),
+            (subjects(&[MountFailed]), "allocation", "failed to mount", "failed to mount"),
+        ];
+        let phrases = tallies.into_iter().filter(|(number, ..)| *number > 0);
+        let phrases: Vec<_> = phrases
+            .map(|(n, noun, one, many)| format!("{} {}", count(n, noun), if n == 1 { one } else { many }))
+            .collect();
+        (!phrases.is_empty()).then(|| phrases.join(", "))
+    }
+}
+
+pub fn root_of<'a>(findings: &'a Table<Finding>, finding: &'a Finding) -> &'a Finding {
+    finding.caused_by.as_deref().and_then(|id| findings.get(id)).map_or(finding, |cause| root_of(findings, cause))
+}
+
+/// Worst first, and those that block a job before those that do not.
+pub fn group(findings: &Table<Finding>) -> Vec<Cause<'_>> {
+    let mut causes = BTreeMap::new();
+    for finding in findings.worst_first() {
+        let root = root_of(findings, finding);
+        let cause = causes.entry(&root.id).or_insert(Cause { root, effects: Vec::new(), alike: Vec::new() });
+        cause.effects.extend((root.id != finding.id).then_some(finding));
+    }
+    let mut causes: Vec<_> = causes.into_values().collect();
+    let blocks_a_job =
+        |cause: &Cause| cause.effects.iter().chain([&cause.root]).any(|it| it.code == Code::PlacementBlocked);
+    causes.sort_by_cached_key(|cause| {
+        (cause.severity(), !blocks_a_job(cause), cause.root.code, cause.effects.is_empty())
+    });
+
+    let alike = |a: &Cause, b: &Cause| {
+        (a.root.code, a.root.severity) == (b.root.code, b.root.severity) && a.effects.is_empty() && b.effects.is_empty()
+    };
+    let merged = causes.chunk_by(alike).flat_map(|group| match group {
+        [first, rest @ ..] if rest.len() > 1 => {
+            vec![Cause { alike: rest.iter().map(|it| it.root).collect(), ..first.clone() }]
+        }
+        few => few.to_vec(),
+    });
+    merged.collect()
+}

@@ -1,0 +1,158 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::AccessMode;
+use crate::Key;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub key: Key,
+    pub kind: JobKind,
+    pub status: String,
+    pub stopped: bool,
+    /// A periodic or parameterized job, which runs nothing itself.
+    pub template: bool,
+    /// Tells this job from an earlier one of the same ID that was purged.
+    pub create_index: u64,
+    pub submitted_at: Option<Timestamp>,
+    /// Placements that the scheduler owes, by group.
+    pub queued: BTreeMap<String, usize>,
+    /// `None` when it could not be read.
+    pub spec: Option<Arc<JobSpec>>,
+}
+
+impl Job {
+    /// Whether it should have running allocations. A batch job that has finished should not.
+    pub fn wants_to_run(&self) -> bool {
+        let finished = matches!(self.kind, JobKind::Batch | JobKind::Sysbatch) && self.status == "dead";
+        !(self.stopped || self.template || finished)
+    }
+
+    pub fn groups(&self) -> &[Arc<Group>] {
+        self.spec.as_ref().map_or(&[], |spec| &spec.groups)
+    }
+
+    pub fn queued_in(&self, group: &Group) -> usize {
+        self.queued.get(&group.name).copied().unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum JobKind {
+    #[default]
+    Service,
+    Batch,
+    System,
+    Sysbatch,
+    #[serde(other)]
+    Unrecognised,
+}
+
+impl JobKind {
+    pub fn runs_per_node(self) -> bool {
+        matches!(self, Self::System | Self::Sysbatch)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub version: u64,
+    pub datacenters: Vec<String>,
+    pub pool: String,
+    /// Only the groups that provide or use CSI.
+    pub groups: Vec<Arc<Group>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    pub count: usize,
+    pub canaries: usize,
+    /// Shutdown delays and kill timeouts together: how long a clean stop may take.
+    pub stop_time: SignedDuration,
+    pub plugins: Vec<PluginTask>,
+    pub volumes: Vec<VolumeRequest>,
+    /// The job's, the group's and its tasks'.
+    pub constraints: Vec<Constraint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PluginTask {
+    pub plugin: String,
+    pub serves: Serves,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Serves {
+    Controller,
+    Monolith,
+    #[serde(other)]
+    Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Controller,
+    Node,
+}
+
+impl Serves {
+    pub fn covers(self, role: Role) -> bool {
+        matches!((self, role), (Self::Monolith, _) | (Self::Controller, Role::Controller) | (Self::Node, Role::Node))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct VolumeRequest {
+    pub source: String,
+    pub per_alloc: bool,
+    pub read_only: bool,
+    pub access_mode: AccessMode,
+}
+
+impl VolumeRequest {
+    /// The ID of the volume that the allocation of this index gets.
+    pub fn id_for(&self, index: usize) -> String {
+        if self.per_alloc { format!("{}[{index}]", self.source) } else { self.source.clone() }
+    }
+
+    /// The IDs of all volumes that a group of this count gets.
+    pub fn ids(&self, count: usize) -> impl Iterator<Item = String> {
+        (0..if self.per_alloc { count } else { count.min(1) }).map(|index| self.id_for(index))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Constraint {
+    pub attribute: String,
+    pub operator: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Evaluation {
+    pub id: String,
+    pub job: Key,
+    pub blocked: bool,
+    pub created_at: Timestamp,
+    /// By group that could not be placed.
+    pub failures: BTreeMap<String, PlacementFailure>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlacementFailure {
+    /// The scheduler's reasons for ruling nodes out that concern CSI.
+    pub csi_reasons: Vec<String>,
+    /// Nodes that passed every check, but had no room.
+    pub nodes_exhausted: usize,
+}

@@ -1,0 +1,152 @@
+//! What Nomad said, reduced to an allowlist of fields.
+//!
+//! Task config, environment, templates, secrets and mount flags have no field here, so they cannot leak later.
+
+mod allocation;
+mod constraints;
+mod job;
+mod node;
+mod plugin;
+mod volume;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use allocation::*;
+use jiff::Timestamp;
+pub use job::*;
+pub use node::*;
+pub use plugin::*;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+pub use volume::*;
+
+use crate::{Key, Kind, Ref, Sentence};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    /// When all of this was last known to be current.
+    pub observed_at: Timestamp,
+    pub cluster: Cluster,
+    pub nodes: BTreeMap<String, Arc<Node>>,
+    pub jobs: BTreeMap<Key, Arc<Job>>,
+    /// Those that provide or use CSI, or might.
+    pub allocations: BTreeMap<String, Arc<Allocation>>,
+    pub evaluations: BTreeMap<String, Arc<Evaluation>>,
+    pub plugins: BTreeMap<String, Arc<Plugin>>,
+    pub volumes: BTreeMap<Key, Arc<Volume>>,
+    /// By node, the attributes that the constraints of CSI jobs mention.
+    pub attributes: BTreeMap<String, BTreeMap<String, String>>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    pub region: Option<String>,
+    /// That of the region's oldest server.
+    pub version: Option<String>,
+}
+
+impl Cluster {
+    pub fn parse_version(version: &str) -> Option<[u32; 3]> {
+        let mut numbers = version.split(['.', '-', '+']).map(|number| number.parse().ok());
+        Some([numbers.next()??, numbers.next()??, numbers.next()??])
+    }
+
+    /// Not knowing counts as old.
+    pub fn is_before(&self, release: [u32; 3]) -> bool {
+        self.version.as_deref().and_then(Self::parse_version).is_none_or(|version| version < release)
+    }
+
+    /// Whether a node of that topology can mount the volume. Before 1.9.4 an extra key on the node rules it out.
+    pub fn reaches(&self, node: &Topology, volume: &VolumeSpec) -> bool {
+        let within = |wanted: &Topology| wanted.iter().all(|(key, value)| node.get(key) == Some(value));
+        volume.topologies.is_empty()
+            || volume
+                .topologies
+                .iter()
+                .any(|wanted| if self.is_before([1, 9, 4]) { wanted == node } else { within(wanted) })
+    }
+
+    /// Before 1.11 Nomad's reaper unmounts under a task that is still stopping.
+    pub fn reaps_stopping_holders(&self) -> bool {
+        self.is_before([1, 11, 0])
+    }
+}
+
+/// Something that could not be read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub scope: Scope,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    List(Source),
+    Namespace(String),
+    Object(Ref),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Source {
+    Nodes,
+    Jobs,
+    Allocations,
+    Evaluations,
+    Plugins,
+    Volumes,
+}
+
+impl Scope {
+    pub fn touches(&self, source: Source) -> bool {
+        match self {
+            Scope::List(list) => *list == source,
+            Scope::Namespace(_) => !matches!(source, Source::Nodes | Source::Plugins),
+            Scope::Object(object) => {
+                source
+                    == match object.kind {
+                        Kind::Plugin => Source::Plugins,
+                        Kind::Volume => Source::Volumes,
+                        Kind::Job => Source::Jobs,
+                        Kind::Allocation => Source::Allocations,
+                        Kind::Node => Source::Nodes,
+                    }
+            }
+        }
+    }
+}
+
+impl Gap {
+    pub fn sentence(&self) -> Sentence {
+        let what = match &self.scope {
+            Scope::List(source) => say!("The list of {}", source.to_string()),
+            Scope::Namespace(namespace) => say!("Namespace {}", namespace),
+            Scope::Object(object) => say!("The detail of {} {}", object.kind.to_string(), object),
+        };
+        say!("{} cannot be read: {}.", what, self.reason.trim_end_matches('.'))
+    }
+}
+
+impl Facts {
+    /// Whether any of these lists is missing as a whole.
+    pub fn lacks(&self, sources: &[Source]) -> bool {
+        self.gaps.iter().any(|gap| matches!(gap.scope, Scope::List(source) if sources.contains(&source)))
+    }
+
+    /// The gaps, large or small, in any of these sources.
+    pub fn gaps_in(&self, sources: &[Source]) -> impl Iterator<Item = &Gap> {
+        self.gaps.iter().filter(|gap| sources.iter().any(|source| gap.scope.touches(*source)))
+    }
+
+    pub fn is_blind_to(&self, namespace: &str) -> bool {
+        self.gaps.iter().any(|gap| matches!(&gap.scope, Scope::Namespace(name) if name == namespace))
+    }
+
+    pub fn node_is_ready(&self, id: &str) -> bool {
+        self.nodes.get(id).is_some_and(|node| node.status == NodeStatus::Ready)
+    }
+}

@@ -1,0 +1,91 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::Ref;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub id: String,
+    pub name: String,
+    pub datacenter: String,
+    pub pool: String,
+    pub status: NodeStatus,
+    pub status_since: Option<Timestamp>,
+    pub eligible: bool,
+    /// The drain under way.
+    pub drain: Option<Drain>,
+    /// The start of the last drain, if it ran to its end.
+    pub drained_at: Option<Timestamp>,
+    /// Nomad keeps only ten.
+    pub events: Vec<NodeEvent>,
+}
+
+impl Node {
+    pub fn to_ref(&self) -> Ref {
+        Ref::node(&self.id, &self.name)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        !self.eligible && (self.drain.is_some() || self.drained_at.is_some())
+    }
+
+    pub fn takes_work(&self) -> bool {
+        self.status == NodeStatus::Ready && self.eligible && self.drain.is_none()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum NodeStatus {
+    Initializing,
+    Ready,
+    Disconnected,
+    Down,
+    #[default]
+    #[serde(other)]
+    Unrecognised,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Drain {
+    pub started_at: Option<Timestamp>,
+    pub forced: bool,
+    pub spares_system_jobs: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct NodeEvent {
+    pub at: Timestamp,
+    pub kind: NodeEventKind,
+    /// Nomad leaves out the volume's namespace.
+    pub volume: Option<String>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeEventKind {
+    Mount,
+    Unmount,
+    #[strum(to_string = "Drain started")]
+    DrainStarted,
+    #[strum(to_string = "Drain cancelled")]
+    DrainCancelled,
+    #[strum(to_string = "Drain completed")]
+    DrainCompleted,
+    #[strum(to_string = "Drain completed by force")]
+    DrainForced,
+}
+
+impl NodeEvent {
+    pub fn is_unmount_of(&self, volume: &str) -> bool {
+        self.kind == NodeEventKind::Unmount && self.volume.as_deref() == Some(volume)
+    }
+}
+
+/// Whether the events show a successful unmount of the volume at or after that time.
+pub fn unmounted_since(events: &[NodeEvent], volume: &str, since: Timestamp) -> bool {
+    events.iter().any(|event| event.is_unmount_of(volume) && event.error.is_none() && event.at >= since)
+}

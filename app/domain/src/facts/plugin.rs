@@ -1,0 +1,55 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Role, Topology};
+use crate::Key;
+
+/// Nomad's record of a plugin. Its counts are shown beside ours, and never used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plugin {
+    pub id: String,
+    /// Empty until an instance has registered.
+    pub provider: String,
+    pub controller_required: bool,
+    pub controllers: ReportedCount,
+    pub nodes: ReportedCount,
+    /// `None` when it could not be read.
+    pub detail: Option<PluginDetail>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReportedCount {
+    pub healthy: i64,
+    pub expected: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PluginDetail {
+    pub version: String,
+    pub jobs: BTreeSet<Key>,
+    /// By node.
+    pub controllers: BTreeMap<String, Fingerprint>,
+    pub nodes: BTreeMap<String, Fingerprint>,
+}
+
+impl PluginDetail {
+    pub fn fingerprints(&self, role: Role) -> &BTreeMap<String, Fingerprint> {
+        match role {
+            Role::Controller => &self.controllers,
+            Role::Node => &self.nodes,
+        }
+    }
+}
+
+/// A client's last probe of an instance.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub allocation: String,
+    pub healthy: bool,
+    pub description: String,
+    pub updated_at: Option<Timestamp>,
+    pub max_volumes: Option<usize>,
+    pub topology: Topology,
+}

@@ -1,0 +1,182 @@
+//! What a rule says when something is wrong.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter};
+
+use crate::plans::Action;
+use crate::{Health, Ref, Sentence};
+
+/// Never renamed, because scripts match on them. Rules run in this order, and a finding can be caused only
+/// by one made before it, so causes cannot form a cycle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Code {
+    DrainUnsafe,
+    JobGhost,
+    PluginNeverHealthy,
+    PluginGhost,
+    ControllerDown,
+    NodePluginDown,
+    ConsumerWithoutPlugin,
+    AllocStuckStopping,
+    PluginCountDrift,
+    VolumeWithoutPlugin,
+    UnmountFailed,
+    ReleaseFailing,
+    ClaimOrphaned,
+    ClaimStale,
+    ClaimUnreachable,
+    VolumeDuplicate,
+    VolumeMissing,
+    SingleWriterConflict,
+    AttachLimit,
+    MountFailed,
+    PlacementBlocked,
+}
+
+/// Ordered worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Critical,
+    Warning,
+    Info,
+}
+
+impl Severity {
+    /// The best that the cluster's verdict can be while such a finding is open.
+    pub fn health(self) -> Health {
+        match self {
+            Self::Critical => Health::Down,
+            Self::Warning => Health::Degraded,
+            Self::Info => Health::Healthy,
+        }
+    }
+
+    pub(crate) fn critical_if(condition: bool) -> Self {
+        if condition { Self::Critical } else { Self::Warning }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    /// The same for as long as the code applies to the subject.
+    pub id: String,
+    pub code: Code,
+    pub severity: Severity,
+    #[serde(serialize_with = "Sentence::as_plain_text")]
+    pub summary: Sentence,
+    pub since: Timestamp,
+    /// The ID of the finding that this one follows from.
+    pub caused_by: Option<String>,
+    pub subject: Ref,
+    pub evidence: Vec<Evidence>,
+    /// Safest first.
+    pub remedies: Vec<Remedy>,
+    /// How many claims it keeps from being released.
+    #[serde(skip)]
+    pub claims: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Evidence {
+    #[serde(flatten)]
+    pub text: Sentence,
+    pub at: Option<Timestamp>,
+    /// A plugin's or Nomad's own words.
+    pub quote: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remedy {
+    #[serde(flatten)]
+    pub text: Sentence,
+    pub action: Option<Action>,
+    pub target: Option<Ref>,
+    pub command: Option<String>,
+}
+
+/// A rule that could not look everywhere.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Unchecked {
+    pub code: Code,
+    #[serde(serialize_with = "Sentence::as_plain_text")]
+    pub reason: Sentence,
+}
+
+impl Finding {
+    pub(crate) fn id_of(code: Code, subject: &Ref) -> String {
+        format!("{code}:{}{}", subject.scope().map(|namespace| format!("{namespace}:")).unwrap_or_default(), subject.id)
+    }
+
+    pub(crate) fn new(code: Code, severity: Severity, subject: &Ref, since: Timestamp, summary: Sentence) -> Self {
+        let (evidence, remedies) = Default::default();
+        Self {
+            id: Self::id_of(code, subject),
+            subject: subject.clone(),
+            caused_by: None,
+            claims: 0,
+            code,
+            severity,
+            summary,
+            since,
+            evidence,
+            remedies,
+        }
+    }
+
+    pub(crate) fn because(self, cause: Option<&Finding>) -> Self {
+        Self { caused_by: cause.map(|cause| cause.id.clone()), ..self }
+    }
+
+    pub(crate) fn evidence(mut self, more: impl IntoIterator<Item = Evidence>) -> Self {
+        self.evidence.extend(more);
+        self
+    }
+
+    pub(crate) fn remedies(mut self, more: impl IntoIterator<Item = Remedy>) -> Self {
+        for remedy in more {
+            if !self.remedies.contains(&remedy) {
+                self.remedies.push(remedy);
+            }
+        }
+        self
+    }
+
+    /// Its subject, and every object that its sentence and evidence name.
+    pub fn touches(&self) -> impl Iterator<Item = &Ref> {
+        let named = self.summary.refs().chain(self.evidence.iter().flat_map(|evidence| evidence.text.refs()));
+        [&self.subject].into_iter().chain(named)
+    }
+}
+
+impl Evidence {
+    pub(crate) fn new(text: Sentence) -> Self {
+        Self { text, at: None, quote: None }
+    }
+
+    pub(crate) fn at(self, at: impl Into<Option<Timestamp>>) -> Self {
+        Self { at: at.into(), ..self }
+    }
+
+    pub(crate) fn quoting(self, quote: Option<&String>) -> Self {
+        Self { quote: quote.filter(|quote| !quote.is_empty()).cloned(), ..self }
+    }
+}
+
+impl Remedy {
+    pub fn advice(text: impl Into<Sentence>) -> Self {
+        Self { text: text.into(), action: None, target: None, command: None }
+    }
+
+    pub(crate) fn command(text: impl Into<Sentence>, command: String) -> Self {
+        Self { command: Some(command), ..Self::advice(text) }
+    }
+
+    pub fn action(text: impl Into<Sentence>, action: Action, target: &Ref) -> Self {
+        Self { action: Some(action), target: Some(target.clone()), ..Self::advice(text) }
+    }
+}

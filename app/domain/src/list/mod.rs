@@ -1,0 +1,118 @@
+//! Lists that search, filter, sort and page.
+
+mod query;
+mod rows;
+
+use std::cmp::Ordering;
+use std::sync::OnceLock;
+
+pub use query::{Query, QueryError};
+
+use crate::Health;
+
+pub type Comparison<T> = fn(&T, &T) -> Ordering;
+
+pub trait Row: Sized + 'static {
+    type Id: Ord + ?Sized;
+
+    /// The values of `sort`. The first is the default, and puts the worst first.
+    const SORTS: &[(&str, Comparison<Self>)];
+
+    fn id(&self) -> &Self::Id;
+    fn health(&self) -> Health;
+    fn namespace(&self) -> Option<&str>;
+    /// What `q` searches.
+    fn words(&self) -> impl Iterator<Item = &str>;
+}
+
+/// Rows in the order of their IDs. Other orders are worked out once, when a reader first asks.
+#[derive(Clone, Debug)]
+pub struct Table<T> {
+    rows: Vec<T>,
+    orders: Vec<OnceLock<Vec<usize>>>,
+}
+
+#[derive(Debug, serde::Serialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Of all pages.
+    pub total: usize,
+}
+
+impl<T: Row> Table<T> {
+    pub fn get(&self, id: &T::Id) -> Option<&T> {
+        self.rows.binary_search_by(|row| row.id().cmp(id)).ok().map(|position| &self.rows[position])
+    }
+
+    pub fn iter(&self) -> std::slice::Iter<'_, T> {
+        self.rows.iter()
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn worst_first(&self) -> impl Iterator<Item = &T> {
+        self.order(0).iter().map(|position| &self.rows[*position])
+    }
+
+    /// Those of `ids` that exist, worst first.
+    pub fn pick<'a>(&self, ids: impl IntoIterator<Item = &'a T::Id>) -> Vec<&T> {
+        let mut rows: Vec<_> = ids.into_iter().filter_map(|id| self.get(id)).collect();
+        rows.sort_by(|a, b| T::SORTS[0].1(a, b));
+        rows
+    }
+
+    pub fn page(&self, query: &Query) -> Result<Page<&T>, QueryError> {
+        let (sort, descending) = query.sort_among(T::SORTS.iter().map(|(name, _)| *name))?;
+        let order = self.order(sort);
+        let at = |rank: usize| &self.rows[order[if descending { order.len() - 1 - rank } else { rank }]];
+        if !query.filters() {
+            let items = (0..order.len()).skip(query.offset()).take(query.per_page).map(at).collect();
+            return Ok(Page { items, total: order.len() });
+        }
+        let admits = query.matcher();
+        let matching: Vec<_> = (0..order.len()).map(at).filter(|row| admits(*row)).collect();
+        Ok(Page {
+            total: matching.len(),
+            items: matching.into_iter().skip(query.offset()).take(query.per_page).collect(),
+        })
+    }
+
+    fn order(&self, sort: usize) -> &[usize] {
+        self.orders[sort].get_or_init(|| {
+            let mut order: Vec<_> = (0..self.rows.len()).collect();
+            order.sort_by(|a, b| T::SORTS[sort].1(&self.rows[*a], &self.rows[*b]));
+            order
+        })
+    }
+
+    pub(crate) fn update(&mut self, change: impl FnMut(&mut T)) {
+        self.rows.iter_mut().for_each(change);
+        self.orders.fill(OnceLock::new());
+    }
+}
+
+impl<T: Row> FromIterator<T> for Table<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(rows: I) -> Self {
+        let mut rows: Vec<T> = rows.into_iter().collect();
+        rows.sort_by(|a, b| a.id().cmp(b.id()));
+        Self { rows, orders: vec![OnceLock::new(); T::SORTS.len()] }
+    }
+}
+
+impl<T: Row> Default for Table<T> {
+    fn default() -> Self {
+        Self::from_iter([])
+    }
+}
+
+impl<T: PartialEq> PartialEq for Table<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.rows == other.rows
+    }
+}

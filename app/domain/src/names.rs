@@ -1,0 +1,156 @@
+//! How objects are named and found.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use strum::{Display, EnumIter};
+
+/// A job's or volume's identity. The same ID in two namespaces is two objects.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Key {
+    pub namespace: String,
+    pub id: String,
+}
+
+impl Key {
+    pub fn new(namespace: impl Into<String>, id: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), id: id.into() }
+    }
+}
+
+impl From<Key> for String {
+    fn from(key: Key) -> Self {
+        format!("{}/{}", key.namespace, key.id)
+    }
+}
+
+impl TryFrom<String> for Key {
+    type Error = String;
+
+    /// Nomad allows a slash in an ID but not in a namespace.
+    fn try_from(text: String) -> Result<Self, String> {
+        text.split_once('/')
+            .map(|(namespace, id)| Self::new(namespace, id))
+            .ok_or(format!("{text:?} is not NAMESPACE/ID"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Plugin,
+    Volume,
+    Job,
+    Allocation,
+    Node,
+}
+
+/// Points at an object, which may no longer exist.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ref {
+    pub kind: Kind,
+    pub namespace: Option<String>,
+    pub id: String,
+    /// What an operator calls it. Not part of its identity.
+    pub name: String,
+}
+
+impl Ref {
+    pub fn new(kind: Kind, namespace: Option<&str>, id: &str) -> Self {
+        let is_uuid = matches!(kind, Kind::Allocation | Kind::Node);
+        let name = if is_uuid { id.chars().take(8).collect() } else { id.into() };
+        Self { kind, namespace: namespace.map(String::from), id: id.into(), name }
+    }
+
+    pub fn plugin(id: &str) -> Self {
+        Self::new(Kind::Plugin, None, id)
+    }
+
+    pub fn volume(key: &Key) -> Self {
+        Self::new(Kind::Volume, Some(&key.namespace), &key.id)
+    }
+
+    pub fn job(key: &Key) -> Self {
+        Self::new(Kind::Job, Some(&key.namespace), &key.id)
+    }
+
+    pub fn allocation(namespace: &str, id: &str) -> Self {
+        Self::new(Kind::Allocation, Some(namespace), id)
+    }
+
+    pub fn node(id: &str, name: &str) -> Self {
+        let unnamed = Self::new(Kind::Node, None, id);
+        if name.is_empty() { unnamed } else { Self { name: name.into(), ..unnamed } }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new(self.namespace.as_deref().unwrap_or_default(), &self.id)
+    }
+
+    /// The namespace, where it is needed to tell this object from another of the same ID.
+    pub fn scope(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| matches!(self.kind, Kind::Volume | Kind::Job))
+    }
+
+    /// The route of its page, and of its JSON below `/api/v1`.
+    pub fn path(&self) -> String {
+        let scope = self.scope().map(|namespace| format!("{}/", escape(namespace))).unwrap_or_default();
+        format!("/{}s/{scope}{}", self.kind, escape(&self.id))
+    }
+
+    fn identity(&self) -> (Kind, Option<&str>, &str) {
+        (self.kind, self.scope(), &self.id)
+    }
+}
+
+impl fmt::Display for Ref {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.scope() {
+            Some(namespace) if namespace != "default" => write!(f, "{namespace}/{}", self.name),
+            _ => f.write_str(&self.name),
+        }
+    }
+}
+
+impl PartialEq for Ref {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Ref {}
+
+impl PartialOrd for Ref {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Ref {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.identity().cmp(&other.identity())
+    }
+}
+
+/// Makes any text one path segment or query value.
+pub fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub(crate) fn id_only<S: Serializer>(object: &Ref, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&object.id)
+}
+
+/// Flattens to `"node": ID, "node_name": NAME`.
+pub(crate) fn node_fields<S: Serializer>(node: &Option<Ref>, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serializer.serialize_map(Some(2))?;
+    fields.serialize_entry("node", &node.as_ref().map(|node| &node.id))?;
+    fields.serialize_entry("node_name", &node.as_ref().map(|node| &node.name))?;
+    fields.end()
+}

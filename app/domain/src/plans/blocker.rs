@@ -1,0 +1,174 @@
+//! Every reason to refuse an action, with what would lift it.
+
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::Action;
+use crate::finding::Remedy;
+use crate::report::{ClaimReport, ClaimState};
+use crate::{Ref, Sentence};
+
+#[derive(IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Blocker<'a> {
+    Stale,
+    Unreadable(Sentence),
+    TargetAbsent,
+    UnsafeId,
+    NothingToDo(&'static str),
+    NotCsi,
+    ClaimInUse { volume: &'a Ref, claim: &'a ClaimReport },
+    LastInstance { plugin: &'a Ref, volume: &'a Ref, claim: &'a ClaimReport },
+    LastController { plugin: &'a Ref },
+    NoDeadClaim { first: Option<&'a ClaimReport> },
+    NodePluginDown { plugin: &'a Ref, node: &'a Ref },
+    ControllerDown { plugin: &'a Ref },
+    PluginAbsent { plugin: &'a Ref },
+    ReaperWouldUnmount { volume: &'a Ref, claim: &'a ClaimReport },
+    NoSavedSpec,
+    IdTaken,
+    DiskClaimed { volume: &'a Ref },
+    NodeNotReady,
+    ControllerCannotMove { plugin: &'a Ref },
+    NodePluginNotSystem { plugin: &'a Ref, job: &'a Ref },
+    ClaimOnUnknownNode { volume: &'a Ref },
+}
+
+/// A blocker in words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blocked {
+    pub code: String,
+    #[serde(flatten)]
+    pub text: Sentence,
+    pub lift: Remedy,
+}
+
+impl Blocker<'_> {
+    pub(super) fn explain(self, target: &Ref) -> Blocked {
+        let code = <&str>::from(&self).into();
+        let advice = Remedy::advice;
+        let (text, lift) = match self {
+            Self::Stale => (
+                say!("Nomad cannot be read, so no guard can be checked."),
+                advice(say!("Wait until csiwatch reaches Nomad again.")),
+            ),
+            Self::Unreadable(what) => (
+                say!("A guard lacks a fact. {}", what),
+                advice(say!(
+                    "Let csiwatch's token read it. A volume with / in its ID can be vouched for only while it has no claims."
+                )),
+            ),
+            Self::TargetAbsent => (
+                say!("Nomad has no {} {}.", target.kind.to_string(), target),
+                advice(say!("Check the ID and the namespace.")),
+            ),
+            Self::UnsafeId => (
+                say!(
+                    "Nomad could route a call about {} to another object, because of the / or the dots in its ID.",
+                    target
+                ),
+                advice(say!("Nothing lifts this. Leave the object alone, and use another ID in its place.")),
+            ),
+            Self::NothingToDo(why) => (say!("{} {}.", target, why), advice(say!("Nothing needs doing."))),
+            Self::NotCsi => {
+                (say!("{} neither provides nor uses CSI.", target), advice(say!("Use Nomad itself for other jobs.")))
+            }
+            Self::ClaimInUse { volume, claim } => {
+                (say!("{} is claimed by {}, which {}.", volume, claim.holder(), claim.condition()), end(claim))
+            }
+            Self::LastInstance { plugin, volume, claim } => (
+                say!("It runs the last instance of {} that could unmount {} from {}.", plugin, volume, claim.holder()),
+                if claim.state.is_dead() {
+                    Remedy::action(say!("Release the dead claim on {} first.", volume), Action::DetachVolume, volume)
+                } else {
+                    end(claim)
+                },
+            ),
+            Self::LastController { plugin } => (
+                say!("It runs the last controller of {}, and claims exist that only a controller can detach.", plugin),
+                advice(say!("Start another controller, or first stop every consumer of {}.", plugin)),
+            ),
+            Self::NoDeadClaim { first: None } => {
+                (say!("{} has no claim to release.", target), advice(say!("Nothing needs doing.")))
+            }
+            Self::NoDeadClaim { first: Some(claim) } => {
+                (say!("No claim is dead: {} {}.", claim.holder(), claim.condition()), end(claim))
+            }
+            Self::NodePluginDown { plugin, node } => (
+                say!(
+                    "{} is up but has no healthy instance of {}, so the claim would go with the disk still mounted.",
+                    node,
+                    plugin
+                ),
+                advice(say!("Restore {} on {}, or power that node off.", plugin, node)),
+            ),
+            Self::ControllerDown { plugin } => (
+                say!("{} needs a controller and has no healthy one.", plugin),
+                advice(say!("Restore the controller of {}.", plugin)),
+            ),
+            Self::PluginAbsent { plugin } => (
+                say!("Nomad does not list plugin {}.", plugin),
+                advice(say!("Run the job of {} again, and let it turn healthy.", plugin)),
+            ),
+            Self::ReaperWouldUnmount { volume, claim } => (
+                say!(
+                    "This wakes Nomad's reaper, which would also unmount {} under {}. That {}, and may be writing.",
+                    volume,
+                    claim.holder(),
+                    claim.condition()
+                ),
+                end(claim),
+            ),
+            Self::NoSavedSpec => (
+                say!("csiwatch has no saved spec of {}.", target),
+                advice(say!(
+                    "Only a volume that csiwatch deregistered can be restored. Register it from its own file."
+                )),
+            ),
+            Self::IdTaken => (
+                say!("A volume {} is registered, and registering over it would erase its secrets.", target),
+                advice(say!("If that is the wrong volume, deregister it first.")),
+            ),
+            Self::DiskClaimed { volume } => (
+                say!("{} is the same disk, and is claimed.", volume),
+                advice(say!("Stop the consumers of {} and deregister it.", volume)),
+            ),
+            Self::NodeNotReady => (
+                say!("{} is not ready, so nothing on it can be stopped or unmounted.", target),
+                advice(say!("Bring it back, or power it off and detach its volumes.")),
+            ),
+            Self::ControllerCannotMove { plugin } => (
+                say!("It runs the last healthy controller of {}, and no other node is known to be able to.", plugin),
+                advice(say!("Add an eligible node that meets the constraints of the controller of {}.", plugin)),
+            ),
+            Self::NodePluginNotSystem { plugin, job } => (
+                say!(
+                    "{} runs the node plugin of {} but is not a system job, so any drain stops it together with its consumers.",
+                    job,
+                    plugin
+                ),
+                advice(say!("Run {} as a system job.", job)),
+            ),
+            Self::ClaimOnUnknownNode { volume } => (
+                say!("{} has a claim whose node is unknown, and it may be this one.", volume),
+                Remedy::action(say!("Release the dead claim on {} first.", volume), Action::DetachVolume, volume),
+            ),
+        };
+        Blocked { code, text, lift }
+    }
+}
+
+/// How a claim that is not dead comes to an end.
+fn end(claim: &ClaimReport) -> Remedy {
+    match (claim.state, &claim.job) {
+        (ClaimState::Live, Some(job)) => Remedy::action(say!("Stop {} first.", job), Action::StopJob, job),
+        (ClaimState::Unreachable, _) => Remedy::advice(say!(
+            "Reconnect the node of {}, or power it off and let Nomad mark it lost.",
+            claim.holder()
+        )),
+        _ if claim.has_consumer() => {
+            Remedy::advice(say!("Wait for {} to end, or end its task on its node.", &claim.allocation))
+        }
+        _ => Remedy::advice("Wait for the grace period, in which Nomad may release the claim by itself."),
+    }
+}

@@ -1,0 +1,219 @@
+//! Plans: what an action would do, and every reason not to. The server carries them out and decides nothing.
+
+mod blocker;
+mod call;
+mod detach_volume;
+mod drain_node;
+mod enable_node;
+mod end_job;
+mod force_deregister_volume;
+mod goal;
+mod guard;
+mod placeholder;
+mod reaper;
+mod restore_volume;
+mod run;
+mod step;
+mod volume_file;
+
+use std::collections::BTreeSet;
+
+pub use blocker::{Blocked, Blocker};
+pub use call::{Call, Request};
+pub use goal::{Goal, Progress};
+pub use guard::Guard;
+use jiff::SignedDuration;
+pub use restore_volume::SavedVolume;
+pub use run::{Exchange, Run, RunState, StepRun, StepState};
+use serde::{Deserialize, Serialize};
+pub use step::{Step, Work};
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+pub use volume_file::volume_file;
+
+use crate::facts::Source;
+use crate::{Kind, Ref, Report, Sentence, shell};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Action {
+    StopJob,
+    PurgeJob,
+    DetachVolume,
+    ForceDeregisterVolume,
+    RestoreVolume,
+    /// Removes what an interrupted detach left in Nomad.
+    RemovePlaceholder,
+    DrainNode,
+    /// Makes a drained node eligible again.
+    EnableNode,
+}
+
+impl Action {
+    pub fn target_kind(self) -> Kind {
+        match self {
+            Self::StopJob | Self::PurgeJob => Kind::Job,
+            Self::DetachVolume | Self::ForceDeregisterVolume | Self::RestoreVolume | Self::RemovePlaceholder => {
+                Kind::Volume
+            }
+            Self::DrainNode | Self::EnableNode => Kind::Node,
+        }
+    }
+
+    /// The same from a terminal.
+    pub fn command(self, target: &Ref) -> String {
+        shell::about(&format!("csiwatch fix {self}"), "--namespace", target)
+    }
+
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::StopJob => "Stop",
+            Self::PurgeJob => "Purge",
+            Self::DetachVolume => "Detach",
+            Self::ForceDeregisterVolume => "Force-deregister",
+            Self::RestoreVolume => "Restore",
+            Self::RemovePlaceholder => "Remove",
+            Self::DrainNode => "Drain",
+            Self::EnableNode => "Enable",
+        }
+    }
+}
+
+/// What was asked for. Planning the same intent again, just before applying, must give the same plan.
+#[derive(Clone, Debug)]
+pub struct Intent {
+    pub action: Action,
+    pub target: Ref,
+    /// Random text that names the placeholder of a detach.
+    pub nonce: String,
+    /// How long a drain waits for the node's consumers, and then for its claims.
+    pub deadline: SignedDuration,
+    /// What a restore registers.
+    pub saved: Option<SavedVolume>,
+}
+
+impl Intent {
+    pub const DEFAULT_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
+
+    pub fn new(action: Action, target: Ref) -> Self {
+        Self { action, target, nonce: String::new(), deadline: Self::DEFAULT_DEADLINE, saved: None }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub action: Action,
+    pub target: Ref,
+    /// What the operator must type.
+    pub confirm: String,
+    pub allowed: bool,
+    pub blockers: Vec<Blocked>,
+    pub warnings: Vec<Note>,
+    pub acknowledgements: Vec<Note>,
+    /// What depends on the target, and what else the action touches.
+    pub affected: Vec<Sentence>,
+    /// None when it is blocked.
+    pub steps: Vec<Step>,
+    /// The identities and claims that the operator's decision rests on.
+    #[serde(skip)]
+    premises: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub code: String,
+    #[serde(flatten)]
+    pub text: Sentence,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unconfirmed {
+    #[error("The confirmation must be exactly {0:?}.")]
+    Name(String),
+    #[error("This plan needs the acknowledgement {}: {}", .0.code, .0.text)]
+    Acknowledgement(Note),
+}
+
+pub fn plan(report: &Report, intent: &Intent) -> Plan {
+    let target = report.find(&intent.target).map_or(&intent.target, |(named, _)| named);
+    let mut plan = Plan {
+        action: intent.action,
+        target: target.clone(),
+        confirm: target.name.clone(),
+        allowed: false,
+        blockers: Vec::new(),
+        warnings: Vec::new(),
+        acknowledgements: Vec::new(),
+        affected: Vec::new(),
+        steps: Vec::new(),
+        premises: BTreeSet::new(),
+    };
+    if report.stale {
+        plan.block(Blocker::Stale);
+    } else {
+        match intent.action {
+            Action::StopJob | Action::PurgeJob => end_job::plan(&mut plan, report),
+            Action::DetachVolume => detach_volume::plan(&mut plan, report, &intent.nonce),
+            Action::ForceDeregisterVolume => force_deregister_volume::plan(&mut plan, report),
+            Action::RestoreVolume => restore_volume::plan(&mut plan, report, intent.saved.as_ref()),
+            Action::RemovePlaceholder => placeholder::plan_removal(&mut plan, report),
+            Action::DrainNode => drain_node::plan(&mut plan, report, intent.deadline),
+            Action::EnableNode => enable_node::plan(&mut plan, report),
+        }
+    }
+    plan.allowed = plan.blockers.is_empty();
+    if !plan.allowed {
+        plan.steps.clear();
+        plan.acknowledgements.clear();
+    }
+    plan
+}
+
+impl Plan {
+    pub fn check_confirmation(&self, typed: &str, acknowledged: &[String]) -> Result<(), Unconfirmed> {
+        if typed != self.confirm && typed.trim() != self.confirm {
+            return Err(Unconfirmed::Name(self.confirm.clone()));
+        }
+        let missing = self.acknowledgements.iter().find(|note| !acknowledged.contains(&note.code));
+        missing.map_or(Ok(()), |note| Err(Unconfirmed::Acknowledgement(note.clone())))
+    }
+
+    /// What makes `fresh` another decision than the one that the operator took, if anything does.
+    pub fn difference(&self, fresh: &Self) -> Option<Sentence> {
+        let codes = |notes: &[Note]| notes.iter().map(|note| note.code.clone()).collect::<BTreeSet<_>>();
+        let calls = |plan: &Self| plan.steps.iter().map(|step| step.work.call.clone()).collect::<Vec<_>>();
+        let known = codes(&self.warnings);
+        if let Some(blocker) = fresh.blockers.first() {
+            Some(say!("It is now blocked. {}", blocker.text.clone()))
+        } else if let Some(warning) = fresh.warnings.iter().find(|warning| !known.contains(&warning.code)) {
+            Some(say!("It has a new warning. {}", warning.text.clone()))
+        } else if self.premises != fresh.premises || codes(&self.acknowledgements) != codes(&fresh.acknowledgements) {
+            Some("Its target, or the claims that it touches, have changed.".into())
+        } else {
+            (calls(self) != calls(fresh)).then(|| "Its steps have changed.".into())
+        }
+    }
+
+    fn block(&mut self, blocker: Blocker) {
+        let blocked = blocker.explain(&self.target);
+        if !self.blockers.contains(&blocked) {
+            self.blockers.push(blocked);
+        }
+    }
+
+    fn warn(&mut self, code: &str, text: impl Into<Sentence>) {
+        self.warnings.push(Note { code: code.into(), text: text.into() });
+    }
+
+    fn ask(&mut self, code: &str, text: Sentence) {
+        self.acknowledgements.push(Note { code: code.into(), text });
+    }
+
+    /// A fact that a guard needs and cannot read is a blocker.
+    fn require(&mut self, report: &Report, sources: &[Source]) {
+        report.facts.gaps_in(sources).for_each(|gap| self.block(Blocker::Unreadable(gap.sentence())));
+    }
+}
+
+/// What a guard needs to know who holds which claim, and which instance serves it.
+const CLAIM_FACTS: &[Source] = &[Source::Volumes, Source::Allocations, Source::Nodes, Source::Plugins, Source::Jobs];

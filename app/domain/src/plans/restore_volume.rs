@@ -1,0 +1,73 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Blocker, Call, Goal, Plan, Step, call, reaper, step};
+use crate::facts::VolumeSpec;
+use crate::finding::Remedy;
+use crate::report::VolumeReport;
+use crate::{Ref, Report, Sentence};
+
+/// A volume as it was just before csiwatch deregistered it. Its context and parameters are not masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedVolume {
+    pub spec: VolumeSpec,
+    /// Who held a claim, and where.
+    pub holders: Vec<Sentence>,
+    pub saved_at: Timestamp,
+}
+
+pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
+    if report.volumes.get(&plan.target).is_some() {
+        plan.block(Blocker::IdTaken);
+    }
+    if !call::is_routable(&plan.target) {
+        plan.block(Blocker::UnsafeId);
+    }
+    let Some(SavedVolume { spec, holders, saved_at }) = saved else { return plan.block(Blocker::NoSavedSpec) };
+    plan.premises.insert(format!("saved {saved_at}"));
+    let plugin = Ref::plugin(&spec.plugin);
+    match report.plugins.get(&plugin).filter(|it| it.listed) {
+        None => plan.block(Blocker::PluginAbsent { plugin: &plugin }),
+        Some(it) if it.controllers.is_down() => plan.block(Blocker::ControllerDown { plugin: &plugin }),
+        Some(_) => {}
+    }
+    let masked = spec.masked();
+    // A block device is one disk whatever context it is registered with. Only shared storage is split by context.
+    let shared = |other: &VolumeReport| !other.single_writer && other.spec().disk() != masked.disk();
+    let twins = report
+        .volumes
+        .iter()
+        .filter(|other| other.plugin == plugin && other.spec().external_id == spec.external_id && !shared(other));
+    for twin in twins.filter(|twin| twin.this != plan.target).collect::<Vec<_>>() {
+        if twin.claims.is_empty() {
+            plan.warn("same-disk", say!("{} has the same external ID. Do not let both be written.", &twin.this));
+        } else {
+            plan.block(Blocker::DiskClaimed { volume: &twin.this });
+        }
+    }
+    reaper::answer_for(plan, report);
+    if !holders.is_empty() {
+        let text = say!(
+            "I have checked that disk {} is detached from {}. Deregistering detached nothing.",
+            &spec.external_id,
+            Sentence::list(holders.clone())
+        );
+        plan.ask("disk-is-detached", text);
+    }
+    if spec.has_mount_flags {
+        plan.warn(
+            "mount-flags-lost",
+            "It had mount flags, which Nomad never returns. Give them again, or it mounts without them.",
+        );
+    }
+    let waiting = report.jobs.iter().filter(|job| job.volumes.contains(&plan.target));
+    plan.affected.extend(waiting.map(|job| say!("Job {} asks for it.", &job.this)).collect::<Vec<_>>());
+
+    let spec = Box::new(spec.clone());
+    let register =
+        Step::new(say!("Register it as it was, on disk {}", &spec.external_id)).calling(Call::Register(spec.clone()));
+    let advice =
+        Remedy::advice("The saved spec is kept. Check the secrets and the controller's log, and restore again.");
+    plan.steps.push(register.until(Goal::VolumeRegistered(spec), 10).or_try(advice));
+    plan.steps.extend(step::place_waiting_jobs(report, &plan.target));
+}

@@ -1,0 +1,50 @@
+//! A saved spec as a file for `nomad volume register`.
+
+use std::collections::BTreeMap;
+
+use crate::facts::{Topology, VolumeSpec};
+
+pub fn volume_file(spec: &VolumeSpec) -> String {
+    let mut file = String::from("# Nomad never returns secrets or mount flags. Add them here if the volume had any.\n");
+    let names = [("type", "csi"), ("id", &spec.key.id), ("namespace", &spec.key.namespace), ("name", &spec.name)];
+    for (name, value) in names.into_iter().chain([("plugin_id", &*spec.plugin), ("external_id", &spec.external_id)]) {
+        file += &format!("{name} = {}\n", quote(value));
+    }
+    for (name, bytes) in [("capacity_min", spec.capacity_min), ("capacity_max", spec.capacity_max)]
+        .into_iter()
+        .filter(|(_, bytes)| *bytes > 0)
+    {
+        file += &format!("{name} = \"{bytes}\"\n");
+    }
+    for capability in &spec.capabilities {
+        let (access, attachment) = (quote(&capability.access_mode.to_string()), quote(&capability.attachment_mode));
+        file += &block("capability", format!("access_mode = {access}\nattachment_mode = {attachment}\n"));
+    }
+    if !spec.fs_type.is_empty() {
+        file += &block("mount_options", format!("fs_type = {}\n", quote(&spec.fs_type)));
+    }
+    // A file cannot set the topologies themselves. Nomad takes them from the required ones.
+    let required = if spec.topologies.is_empty() { &spec.required_topologies } else { &spec.topologies };
+    let topologies =
+        |list: &[Topology]| list.iter().map(|it| block("topology", block("segments", pairs(it)))).collect::<String>();
+    file += &block(
+        "topology_request",
+        block("required", topologies(required)) + &block("preferred", topologies(&spec.preferred_topologies)),
+    );
+    file + &block("parameters", pairs(&spec.parameters)) + &block("context", pairs(&spec.context))
+}
+
+/// Nothing, when the body is empty.
+fn block(name: &str, body: String) -> String {
+    let indented: String = body.lines().map(|line| format!("  {line}\n")).collect();
+    if body.is_empty() { body } else { format!("{name} {{\n{indented}}}\n") }
+}
+
+fn pairs(map: &BTreeMap<String, String>) -> String {
+    map.iter().map(|(key, value)| format!("{} = {}\n", quote(key), quote(value))).collect()
+}
+
+/// HCL reads JSON's escapes, but takes `${` as the start of an expression.
+fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string().replace("${", "\\u0024{")
+}

@@ -1,0 +1,195 @@
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use strum::Display;
+
+use super::Index;
+use crate::facts::{Allocation, Claim, ClaimMode, ClientStatus, Source, Volume};
+use crate::memory::{Holder, Retries, VolumeMemory};
+use crate::names::{id_only, node_fields};
+use crate::{Key, Memory, Ref, Sentence};
+
+/// The reaper retries every second, so this much silence means that it has stopped.
+const RETRY_SILENCE: SignedDuration = SignedDuration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ClaimReport {
+    #[serde(serialize_with = "id_only")]
+    pub allocation: Ref,
+    pub mode: ClaimMode,
+    pub state: ClaimState,
+    /// `None` when the holder was collected before csiwatch saw it.
+    #[serde(flatten, serialize_with = "node_fields")]
+    pub node: Option<Ref>,
+    pub job: Option<Ref>,
+    pub since: Timestamp,
+    /// The holder's client status when it was last seen.
+    pub holder_status: ClientStatus,
+    pub holder_exists: bool,
+    pub may_be_writing: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ClaimState {
+    Orphaned,
+    Stale,
+    Unreachable,
+    Stuck,
+    Releasing,
+    Live,
+}
+
+impl ClaimState {
+    pub fn is_dead(self) -> bool {
+        matches!(self, Self::Stale | Self::Orphaned)
+    }
+
+    pub fn is_normal(self) -> bool {
+        matches!(self, Self::Live | Self::Releasing)
+    }
+}
+
+impl ClaimReport {
+    pub fn is_on(&self, node: &Ref) -> bool {
+        self.node.as_ref() == Some(node)
+    }
+
+    /// Whether Nomad has the holder on record as not yet ended.
+    pub fn has_consumer(&self) -> bool {
+        self.holder_exists && !self.holder_status.has_ended()
+    }
+
+    /// "allocation 8cafab90 of postgres on app-1"
+    pub fn holder(&self) -> Sentence {
+        let job = self.job.as_ref().map(|job| say!(" of {}", job)).unwrap_or_default();
+        let node = self.node.as_ref().map_or("an unknown node".into(), Sentence::from);
+        say!("allocation {}{} on {}", &self.allocation, job, node)
+    }
+
+    /// Completes "the holder ...".
+    pub fn condition(&self) -> &'static str {
+        match (self.holder_exists, self.holder_status, self.state) {
+            (false, status, _) if status.has_exited() => "has ended and was garbage-collected",
+            (false, ..) => "is gone from Nomad, which never saw it end",
+            (true, ClientStatus::Lost, _) => "was lost with its node",
+            (true, ClientStatus::Failed, _) => "has failed",
+            (true, ClientStatus::Complete, _) => "has ended",
+            (true, _, ClaimState::Unreachable) => "cannot be reached",
+            (true, _, ClaimState::Stuck) => "was told to stop and has not",
+            (true, _, ClaimState::Releasing) => "is stopping",
+            (true, ClientStatus::Pending, _) => "is starting",
+            (true, ..) => "is running",
+        }
+    }
+}
+
+/// The claims of each volume whose claims could be read, worst first.
+pub(super) fn derive<'a>(
+    index: &Index<'a>,
+    earlier: &Memory,
+    memory: &mut Memory,
+) -> BTreeMap<&'a Key, Vec<ClaimReport>> {
+    let facts = index.facts;
+    // What cannot be seen now is not gone.
+    let hidden = |key: &Key| match facts.volumes.get(key) {
+        Some(volume) => volume.claims.is_none(),
+        None => facts.lacks(&[Source::Volumes]) || facts.is_blind_to(&key.namespace),
+    };
+    memory
+        .volumes
+        .extend(earlier.volumes.iter().filter(|(key, _)| hidden(key)).map(|(key, kept)| (key.clone(), kept.clone())));
+
+    let mut reports = BTreeMap::new();
+    for (key, volume) in &facts.volumes {
+        let Some(claims) = &volume.claims else { continue };
+        let before = earlier.volumes.get(key);
+        let (mut judged, mut holders) = (Vec::new(), BTreeMap::new());
+        for claim in claims {
+            let (report, holder) =
+                judge(index, key, claim, before.and_then(|before| before.holders.get(&claim.allocation)));
+            judged.push(report);
+            holders.insert(claim.allocation.clone(), holder);
+        }
+        if !holders.is_empty() {
+            let unchanged = before.filter(|before| before.holders.keys().eq(holders.keys()));
+            let retries = judged.iter().any(|claim| claim.state.is_dead()).then(|| retries(index, volume, unchanged));
+            memory
+                .volumes
+                .insert(key.clone(), VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries });
+        }
+        judged.sort_by(|a, b| (a.state, &a.allocation).cmp(&(b.state, &b.allocation)));
+        reports.insert(key, judged);
+    }
+    reports
+}
+
+fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>) -> (ClaimReport, Holder) {
+    let clock = index.clock;
+    let alloc = index.facts.allocations.get(&claim.allocation).filter(|_| !claim.orphaned);
+    let mut holder = match alloc {
+        Some(alloc) => Holder {
+            job: Some(alloc.job.id.clone()),
+            node: Some(alloc.node_ref()),
+            status: alloc.client,
+            created_at: Some(alloc.created_at),
+            gone_at: index.ended_at(alloc),
+            abandoned: false,
+        },
+        None => remembered.cloned().unwrap_or_default(),
+    };
+    if claim.orphaned && holder.node.is_some() {
+        holder.gone_at.get_or_insert(clock.now);
+    }
+    let first_sight = |state: &str| clock.since(format!("{state}/{}", claim.allocation), None);
+    let (state, since) = match (holder.gone_at, alloc) {
+        (Some(at), _) if !clock.has_passed(at, clock.grace) => (ClaimState::Releasing, at),
+        (at, _) if claim.orphaned => (ClaimState::Orphaned, at.unwrap_or_else(|| first_sight("orphaned"))),
+        (Some(at), Some(_)) => (ClaimState::Stale, at),
+        (None, Some(alloc)) => judge_unended(index, alloc),
+        // The volume says that it exists, and we cannot see it.
+        (_, None) => (ClaimState::Unreachable, first_sight("unseen")),
+    };
+    let vanished_running = claim.orphaned && !holder.status.has_exited();
+    holder.abandoned = !state.is_normal() || vanished_running || holder.status == ClientStatus::Lost;
+    let report = ClaimReport {
+        allocation: Ref::allocation(&volume.namespace, &claim.allocation),
+        mode: claim.mode,
+        node: holder.node.clone(),
+        job: holder.job.as_ref().map(|job| Ref::job(&Key::new(&volume.namespace, job))),
+        holder_status: holder.status,
+        holder_exists: !claim.orphaned,
+        may_be_writing: !(state.is_dead() && holder.status.has_exited()),
+        state,
+        since,
+    };
+    (report, holder)
+}
+
+fn judge_unended(index: &Index, alloc: &Allocation) -> (ClaimState, Timestamp) {
+    if alloc.client == ClientStatus::Unknown || !index.facts.node_is_ready(&alloc.node) {
+        let node_changed = index.facts.nodes.get(&alloc.node).and_then(|node| node.status_since);
+        let at_latest = node_changed.map_or(alloc.modified_at, |at| at.max(alloc.modified_at));
+        return (ClaimState::Unreachable, index.clock.since(format!("unreachable/{}", alloc.id), Some(at_latest)));
+    }
+    match index.stop(alloc) {
+        Some(stop) if stop.stuck => (ClaimState::Stuck, stop.since),
+        Some(stop) => (ClaimState::Releasing, stop.since),
+        None => (ClaimState::Live, alloc.created_at),
+    }
+}
+
+fn retries(index: &Index, volume: &Volume, unchanged: Option<&VolumeMemory>) -> Retries {
+    let (now, modify_index) = (index.clock.now, volume.modify_index);
+    let none = Retries { modify_index, count: 0, first_at: now, last_at: now };
+    let Some(before) = unchanged.and_then(|volume| volume.retries.as_ref()) else { return none };
+    let ongoing = before.count > 0 && !index.clock.has_passed(before.last_at, RETRY_SILENCE);
+    match (before.modify_index != modify_index, ongoing) {
+        (true, true) => Retries { count: before.count + 1, first_at: before.first_at, ..none },
+        (true, false) => Retries { count: 1, ..none },
+        (false, true) => before.clone(),
+        (false, false) => Retries { count: 0, ..before.clone() },
+    }
+}

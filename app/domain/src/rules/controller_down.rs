@@ -1,0 +1,37 @@
+use super::Context;
+use super::shared::{instance_evidence, unhealthy};
+use crate::Health;
+use crate::facts::Role;
+use crate::finding::{Code, Evidence, Finding, Severity};
+use crate::report::PluginReport;
+
+pub fn check(context: &Context) -> Vec<Finding> {
+    context
+        .plugins()
+        .filter(|plugin| plugin.controllers.health < Health::Healthy)
+        .filter_map(|plugin| finding(context, plugin))
+        .collect()
+}
+
+fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
+    let controllers = &plugin.controllers;
+    let since = context.overdue(Code::ControllerDown, &plugin.this, controllers.changed_at)?;
+    let summary = match controllers.healthy {
+        0 => say!("The controller of {} is down. No volume of it can be attached or detached.", &plugin.this),
+        healthy => say!(
+            "Only {} of {} controllers of {} work. Attaching depends on the rest.",
+            healthy,
+            controllers.expected,
+            &plugin.this
+        ),
+    };
+    let none_left = controllers
+        .instances
+        .is_empty()
+        .then(|| Evidence::new("It needs a controller, and no allocation runs one.".into()));
+    let finding =
+        Finding::new(Code::ControllerDown, Severity::critical_if(controllers.is_down()), &plugin.this, since, summary)
+            .because(context.earlier(&[Code::PluginNeverHealthy, Code::PluginGhost], &plugin.this))
+            .evidence(unhealthy(plugin, Role::Controller).map(instance_evidence).chain(none_left));
+    Some(finding.remedies(context.revive(plugin, Role::Controller)))
+}

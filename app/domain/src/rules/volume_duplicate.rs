@@ -1,0 +1,57 @@
+use std::collections::BTreeMap;
+
+use super::Context;
+use crate::facts::ClaimMode;
+use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
+use crate::report::VolumeReport;
+use crate::{count, shell};
+
+pub fn check(context: &Context) -> Vec<Finding> {
+    let mut by_disk = BTreeMap::<_, Vec<_>>::new();
+    let writable = |volume: &&VolumeReport| volume.spec().capabilities.iter().any(|it| it.access_mode.allows_writing());
+    for (disk, volume) in
+        context.report.volumes.iter().filter(writable).filter_map(|volume| Some((volume.spec().disk()?, volume)))
+    {
+        by_disk.entry(disk).or_default().push(volume);
+    }
+    // Where every volume admits many writers, sharing is what the storage is for.
+    let clashes = by_disk.values().filter(|twins| twins.len() > 1 && twins.iter().any(|volume| volume.single_writer));
+    clashes.flat_map(|twins| findings(context, twins)).collect()
+}
+
+/// One for each volume, so that each page shows it. The rest follow from the first, so that it reads as one problem.
+fn findings(context: &Context, twins: &[&VolumeReport]) -> Vec<Finding> {
+    let writers = |volume: &VolumeReport| volume.claims.iter().filter(|claim| claim.mode == ClaimMode::Write).count();
+    let severity = Severity::critical_if(twins.iter().filter(|volume| writers(volume) > 0).count() > 1);
+    let mut findings: Vec<Finding> = Vec::new();
+    for (position, volume) in twins.iter().enumerate() {
+        let other = twins[usize::from(position == 0)];
+        let since = context.index.clock.since(Finding::id_of(Code::VolumeDuplicate, &volume.this), None);
+        let summary = say!(
+            "Volumes {} and {} are the same disk. Nomad does not know that, and will let both be written at once.",
+            &volume.this,
+            &other.this,
+        );
+        let evidence = [volume, &other].map(|it| {
+            Evidence::new(say!(
+                "{} has external ID {} and {}.",
+                &it.this,
+                &it.spec().external_id,
+                count(writers(it), "writer")
+            ))
+        });
+        let spare = if writers(volume) <= writers(other) { volume } else { &other };
+        let text = say!(
+            "Point every job at one of them, then deregister {}. Never delete it: that destroys the disk.",
+            &spare.this
+        );
+        let finding =
+            Finding::new(Code::VolumeDuplicate, severity, &volume.this, since, summary).because(findings.first());
+        findings.push(
+            finding
+                .evidence(evidence)
+                .remedies([Remedy::command(text, shell::nomad("volume deregister", &spare.this))]),
+        );
+    }
+    findings
+}

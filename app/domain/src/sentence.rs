@@ -1,0 +1,186 @@
+//! Plain text that knows which of its words name objects, so that a page can link them.
+
+use std::fmt;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::Ref;
+
+/// Like `format!` with `{}` only. A [`Ref`] argument becomes a link.
+macro_rules! say {
+    ($template:expr $(, $part:expr)* $(,)?) => {
+        $crate::Sentence::fill($template, [$($crate::Sentence::from($part)),*])
+    };
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sentence {
+    text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    links: Vec<Link>,
+}
+
+/// `start` and `end` are byte offsets into the text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Link {
+    start: usize,
+    end: usize,
+    #[serde(flatten)]
+    to: Ref,
+}
+
+impl Sentence {
+    pub(crate) fn fill<const N: usize>(template: &str, parts: [Self; N]) -> Self {
+        debug_assert_eq!(template.matches("{}").count(), N, "{template}");
+        let mut parts = parts.into_iter();
+        template
+            .split("{}")
+            .fold(Self::default(), |so_far, words| so_far.then(words).then(parts.next().unwrap_or_default()))
+    }
+
+    pub fn then(mut self, more: impl Into<Self>) -> Self {
+        let (more, shift) = (more.into(), self.text.len());
+        self.text += &more.text;
+        self.links.extend(more.links.into_iter().map(|link| Link {
+            start: link.start + shift,
+            end: link.end + shift,
+            ..link
+        }));
+        self
+    }
+
+    /// "a", "a and b", "a, b and c", and past four items "a, b, c and 2 more".
+    pub fn list(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        let mut items: Vec<Self> = items.into_iter().map(Into::into).collect();
+        if items.len() > 4 {
+            let hidden = items.split_off(3).len();
+            items.push(format!("{hidden} more").into());
+        }
+        let last = items.len().saturating_sub(1);
+        let joint = |index| {
+            if index == 0 {
+                ""
+            } else if index == last {
+                " and "
+            } else {
+                ", "
+            }
+        };
+        items
+            .into_iter()
+            .enumerate()
+            .fold(Self::default(), |so_far, (index, item)| so_far.then(joint(index)).then(item))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn refs(&self) -> impl Iterator<Item = &Ref> {
+        self.links.iter().map(|link| &link.to)
+    }
+
+    /// The text in order, each piece with the object that it names.
+    pub fn pieces(&self) -> Vec<(&str, Option<&Ref>)> {
+        let slice = |start, end| self.text.get(start..end).unwrap_or_default();
+        let (mut pieces, mut done) = (Vec::new(), 0);
+        for link in &self.links {
+            pieces.extend([(slice(done, link.start), None), (slice(link.start, link.end), Some(&link.to))]);
+            done = link.end;
+        }
+        pieces.push((slice(done, self.text.len()), None));
+        pieces.retain(|(text, _)| !text.is_empty());
+        pieces
+    }
+
+    pub(crate) fn as_plain_text<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+impl fmt::Display for Sentence {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl From<String> for Sentence {
+    fn from(text: String) -> Self {
+        Self { text, links: Vec::new() }
+    }
+}
+
+impl From<&str> for Sentence {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<&String> for Sentence {
+    fn from(text: &String) -> Self {
+        text.clone().into()
+    }
+}
+
+impl From<usize> for Sentence {
+    fn from(number: usize) -> Self {
+        number.to_string().into()
+    }
+}
+
+impl From<Ref> for Sentence {
+    fn from(to: Ref) -> Self {
+        let text = to.to_string();
+        Self { links: vec![Link { start: 0, end: text.len(), to }], text }
+    }
+}
+
+impl From<&Ref> for Sentence {
+    fn from(to: &Ref) -> Self {
+        to.clone().into()
+    }
+}
+
+/// "1 claim", "3 claims".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A duration in its one most telling unit.
+pub fn span(duration: SignedDuration) -> String {
+    match duration.as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7_200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3_600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn braces_in_a_name_stay_text_and_links_keep_their_place() {
+        let (odd, plain) = (Ref::plugin("é{}"), Ref::plugin("b"));
+        let sentence = say!("{} needs {}.", &odd, Sentence::list([&plain, &plain]));
+        assert_eq!(
+            sentence.pieces(),
+            [
+                ("é{}", Some(&odd)),
+                (" needs ", None),
+                ("b", Some(&plain)),
+                (" and ", None),
+                ("b", Some(&plain)),
+                (".", None)
+            ]
+        );
+    }
+
+    #[test]
+    fn a_long_list_is_cut_short() {
+        assert_eq!(Sentence::list(["a", "b", "c", "d"]).text(), "a, b, c and d");
+        assert_eq!(Sentence::list(["a", "b", "c", "d", "e"]).text(), "a, b, c and 2 more");
+    }
+}

@@ -1,0 +1,43 @@
+//! The facts and the memory as one versioned file. It holds no secrets, because facts hold none.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Facts, Memory};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    csiwatch_snapshot: u32,
+    pub facts: Facts,
+    pub memory: Memory,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is not a file that `csiwatch snapshot` wrote: {0}")]
+    NotASnapshot(serde_json::Error),
+    #[error("it has snapshot format {0}, and this csiwatch reads up to format {FORMAT}; upgrade csiwatch")]
+    TooNew(u32),
+    #[error("the snapshot is damaged: {0}")]
+    Damaged(serde_json::Error),
+}
+
+impl Snapshot {
+    pub fn new(facts: Facts, memory: Memory) -> Self {
+        Self { csiwatch_snapshot: FORMAT, facts, memory }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Header {
+            csiwatch_snapshot: u32,
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        match serde_json::from_str::<Header>(text) {
+            Ok(Header { csiwatch_snapshot: format }) if format > FORMAT => Err(Error::TooNew(format)),
+            Err(error) if !text.contains("\"csiwatch_snapshot\"") => Err(Error::NotASnapshot(error)),
+            _ => serde_json::from_str(text).map_err(Error::Damaged),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The parts that all detail pages share.
+
+use domain::list::Row;
+use domain::plans::{Action, Run};
+use domain::{Health, Ref, escape};
+use leptos::prelude::*;
+
+use super::table::Table;
+use super::text::{capitalised, muted};
+use super::{actions, badge, each, findings};
+use crate::frame::frame;
+use crate::pages::{Page, audit};
+
+/// More rows than this belong on a list page.
+const MOST_ROWS: usize = 20;
+
+pub struct Detail<'a> {
+    pub this: &'a Ref,
+    pub health: Health,
+    pub facts: Vec<(&'static str, AnyView)>,
+    /// The heading over the findings that touch it.
+    pub question: &'static str,
+    pub sections: Vec<Option<AnyView>>,
+    pub actions: &'a [Action],
+    pub runs: &'a [Run],
+}
+
+impl Detail<'_> {
+    pub fn page(self) -> Page {
+        let (frame, this) = (frame(), self.this);
+        let list = format!("/{}s", this.kind);
+        let in_nomad = frame.in_nomad(this).filter(|_| frame.view.find(this).is_some());
+        let in_nomad = in_nomad.map(|href| view! { <a class="button" href=href rel="noreferrer">"Open in Nomad"</a> });
+        let touching = frame.view.findings_touching(this);
+        let runs: Vec<_> = self.runs.iter().collect();
+        let body = view! {
+            <header class="heading">
+                <div class="min-w-0">
+                    <a class="crumb" href=list.clone()>{format!("{}s", capitalised(this.kind))}</a>
+                    <div class="title"><h1>{this.name.clone()}</h1>{badge::health(self.health)}</div>
+                </div>
+                {in_nomad}
+            </header>
+            {facts(self.facts)}
+            {(!touching.is_empty()).then(|| section(self.question, findings::about(this, &touching)))}
+            {self.sections.into_iter().flatten().collect::<Vec<_>>()}
+            {(!self.actions.is_empty()).then(|| section("Actions", actions::panel(self.actions, this)))}
+            {(!runs.is_empty()).then(|| section("Recent actions", audit::table().draw("Recent actions", &runs, None)))}
+        };
+        Page::new(format!("{this} · {}", capitalised(this.kind)), &list, body)
+    }
+}
+
+pub fn facts(facts: Vec<(&'static str, AnyView)>) -> AnyView {
+    let pairs =
+        each(facts, |(name, value)| view! { <div data-key=name><dt>{name}</dt><dd>{value}</dd></div> }.into_any());
+    view! { <dl class="card facts">{pairs}</dl> }.into_any()
+}
+
+pub fn section(title: &str, body: impl IntoView + 'static) -> AnyView {
+    view! { <section data-key=title.to_owned() aria-label=title.to_owned()><h2>{title.to_owned()}</h2>{body}</section> }
+        .into_any()
+}
+
+/// The worst of an object's related rows, with a link to a search for the rest. Nothing when there are none.
+pub fn related<T: Row>(title: &str, table: Table<T>, rows: Vec<&T>, search: &Ref) -> Option<AnyView> {
+    let shown = &rows[..rows.len().min(MOST_ROWS)];
+    let all = format!("/{}?q={}", title.to_lowercase(), escape(&search.name));
+    let more = (rows.len() > shown.len()).then(|| {
+        view! { <p class="pager">{muted(format!("The worst {} of {}", shown.len(), rows.len()))}<a href=all>"Show all"</a></p> }
+    });
+    (!rows.is_empty()).then(|| section(title, view! { {table.draw(title, shown, None)} {more} }))
+}

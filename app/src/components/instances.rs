@@ -1,0 +1,27 @@
+//! The cells of a plugin's instance, for the plugin's page and the node's.
+
+use domain::report::Instance;
+use leptos::prelude::*;
+
+use super::text::{ago, link, muted, plain, quote};
+
+pub fn state(instance: &Instance) -> AnyView {
+    let uncounted = (!instance.expected).then(|| muted(" (not counted)"));
+    view! { {plain(instance.state)} {uncounted} {instance.message.as_deref().map(quote)} }.into_any()
+}
+
+pub fn allocation(instance: &Instance) -> AnyView {
+    instance.allocation.as_ref().map_or_else(|| muted("none"), link)
+}
+
+pub fn job(instance: &Instance) -> AnyView {
+    instance.job.as_ref().map_or_else(|| muted("none"), link)
+}
+
+pub fn since(instance: &Instance) -> AnyView {
+    instance.since.map_or_else(|| muted("unknown"), ago)
+}
+
+pub fn key(instance: &Instance) -> String {
+    instance.allocation.as_ref().unwrap_or(instance.node()).id.clone()
+}

@@ -1,0 +1,91 @@
+//! One file for each noun: its table, its list and its detail.
+
+mod allocations;
+pub mod audit;
+pub mod findings;
+pub mod help;
+mod jobs;
+mod nodes;
+pub mod overview;
+mod plugins;
+pub mod status;
+mod volumes;
+
+use domain::list::{Query, QueryError};
+use domain::plans::{Run, RunState};
+use domain::{Kind, Ref};
+use leptos::prelude::*;
+
+pub use crate::components::plan::Dialog;
+pub use crate::components::shell::document;
+use crate::frame::frame;
+
+pub struct Page {
+    pub(crate) title: String,
+    /// The path of the tab that it belongs to.
+    pub(crate) section: String,
+    pub(crate) body: AnyView,
+    pub(crate) dialog: Option<AnyView>,
+    /// Without JavaScript, it reloads itself.
+    pub(crate) reloads: bool,
+    /// Where live updates come from, when that may not be the address in the browser.
+    pub(crate) url: Option<String>,
+}
+
+impl Page {
+    pub(crate) fn new(title: impl Into<String>, section: &str, body: impl IntoView + 'static) -> Self {
+        Self {
+            title: title.into(),
+            section: section.into(),
+            body: body.into_any(),
+            dialog: None,
+            reloads: false,
+            url: None,
+        }
+    }
+}
+
+pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
+    let view = &frame().view;
+    match kind {
+        Kind::Plugin => plugins::list().page(&view.plugins, query, None),
+        Kind::Volume => volumes::list().page(&view.volumes, query, volumes::restorable()),
+        Kind::Job => jobs::list().page(&view.jobs, query, None),
+        Kind::Allocation => allocations::list().page(&view.allocations, query, None),
+        Kind::Node => nodes::list().page(&view.nodes, query, None),
+    }
+}
+
+/// `runs` are the latest actions on the object.
+pub fn detail(object: &Ref, runs: &[Run]) -> Option<Page> {
+    let frame = frame();
+    let view = &frame.view;
+    match object.kind {
+        Kind::Plugin => view.plugins.get(object).map(plugins::detail),
+        Kind::Volume => match view.volumes.get(object) {
+            Some(volume) => Some(volumes::detail(volume, runs)),
+            None => frame.saved(object).map(|saved| volumes::deregistered(saved, runs)),
+        },
+        Kind::Job => view.jobs.get(object).map(|job| jobs::detail(job, runs)),
+        Kind::Allocation => view.allocations.get(object).map(allocations::detail),
+        Kind::Node => view.nodes.get(object).map(|node| nodes::detail(node, runs)),
+    }
+}
+
+/// The dialog, over the page of its target.
+pub fn plan(dialog: &Dialog) -> Page {
+    let behind = detail(&dialog.run.plan.target, &[]).unwrap_or_else(overview::page);
+    let (reloads, url) = (dialog.run.state == RunState::Running, Some(format!("/plans/{}", dialog.run.id)));
+    Page { title: dialog.title(), dialog: Some(dialog.draw()), reloads, url, ..behind }
+}
+
+pub fn problem(title: &str, detail: &str) -> Page {
+    let body = view! {
+        <div class="card empty">
+            <h1>{title.to_owned()}</h1>
+            <p>{detail.to_owned()}</p>
+            <a class="button" href="/">"Go to the overview"</a>
+        </div>
+    };
+    Page::new(title, "", body)
+}

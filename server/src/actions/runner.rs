@@ -1,0 +1,294 @@
+//! Carries out the steps of one plan. Each call is in the audit log before it is sent, is sent at most once,
+//! and counts only when its effect has been read back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use domain::plans::{Action, Call, Exchange, Goal, Progress, Run, RunState, SavedVolume, StepState, Work};
+use domain::{Ref, Report, Sentence, span};
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::{Instant, timeout};
+
+use super::Unsaved;
+use crate::nomad::{self, wire};
+use crate::store::{self, Lock, Store};
+use crate::watch::{Watcher, detail_path};
+
+const POLL: Duration = Duration::from_millis(250);
+/// Between fresh reads, the watcher's reports say when to look.
+const REREAD: Duration = Duration::from_secs(5);
+const RETREAT_PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+
+pub struct Runner {
+    watcher: Arc<Watcher>,
+    store: Arc<Store>,
+    run: Run,
+    unsaved: Unsaved,
+    /// What the plan was last checked against.
+    checked: Arc<Report>,
+    /// Held from that check until the first call has been answered.
+    gate: Option<Lock>,
+    /// Cleaning up cannot be cancelled.
+    cancellable: bool,
+}
+
+enum Halt {
+    /// The step did not work out.
+    Failed(Sentence),
+    /// A guard forbids the call. Even an optional step ends the action so.
+    Objection(Sentence),
+    Cancelled,
+    /// Nothing more may be sent.
+    Audit(store::Error),
+}
+
+impl From<store::Error> for Halt {
+    fn from(error: store::Error) -> Self {
+        Self::Audit(error)
+    }
+}
+
+impl Runner {
+    pub fn new(
+        watcher: Arc<Watcher>,
+        store: Arc<Store>,
+        run: Run,
+        unsaved: Unsaved,
+        checked: Arc<Report>,
+        gate: Lock,
+    ) -> Self {
+        Self { watcher, store, run, unsaved, checked, gate: Some(gate), cancellable: true }
+    }
+
+    /// `_alive` tells other processes that the run has not been interrupted.
+    pub async fn run(mut self, _alive: Lock) {
+        let (state, outcome) = self.all_steps().await.unwrap_or_else(|error| {
+            (RunState::Failed, format!("The audit log cannot be written, so nothing more was sent: {error}.").into())
+        });
+        self.run.finish(state, outcome, Timestamp::now());
+        tracing::info!("{} {}: {state}", self.run.plan.action, self.run.plan.target.path());
+        if let Err(error) = self.record() {
+            tracing::error!(
+                "The outcome of action {} could not be logged, so it will read as interrupted: {error}",
+                self.run.id
+            );
+        }
+    }
+
+    async fn all_steps(&mut self) -> Result<(RunState, Sentence), store::Error> {
+        let steps = self.run.plan.steps.clone();
+        let mut ended = None;
+        for (number, step) in steps.iter().enumerate() {
+            let work = &step.work;
+            if ended.is_some() && !(work.cleans_up && self.has_something_to_clean(work).await) {
+                continue;
+            }
+            self.cancellable = !work.cleans_up;
+            let (state, detail) = match self.step(number, work).await {
+                Ok(seen) => {
+                    self.note(number, StepState::Done, seen)?;
+                    continue;
+                }
+                Err(Halt::Failed(why)) if work.optional => {
+                    self.run.next.extend(work.advice.clone());
+                    self.note(number, StepState::Passed, Some(why))?;
+                    continue;
+                }
+                Err(Halt::Failed(why) | Halt::Objection(why)) => (RunState::Failed, why),
+                Err(Halt::Cancelled) => (RunState::Cancelled, "The operator cancelled it.".into()),
+                Err(Halt::Audit(error)) => return Err(error),
+            };
+            self.gate = None;
+            let detail = detail.then(self.retreat(number, work).await?);
+            self.note(
+                number,
+                if state == RunState::Failed { StepState::Failed } else { StepState::Interrupted },
+                Some(detail.clone()),
+            )?;
+            self.run.next.extend(work.advice.clone());
+            let at_step = Sentence::from(format!(
+                "It {} at step {} (",
+                if state == RunState::Failed { "failed" } else { "stopped" },
+                number + 1
+            ));
+            ended.get_or_insert((state, at_step.then(step.text.clone()).then("). ").then(detail)));
+        }
+        Ok(ended.unwrap_or_else(|| (RunState::Succeeded, self.run.success())))
+    }
+
+    async fn step(&mut self, number: usize, work: &Work) -> Result<Option<Sentence>, Halt> {
+        self.check_cancel()?;
+        self.note(number, StepState::Running, None)?;
+        // With the gate still held, the whole plan has only just been checked.
+        if let Some(guard) = work.guard.as_ref().filter(|_| self.gate.is_none()) {
+            self.gate = Some(self.store.gate().await?);
+            let report = self.watcher.read_afresh().await.map_err(|error| Halt::Objection(unreadable(&error)))?;
+            guard.objection(&report).map_or(Ok(()), |objection| Err(Halt::Objection(objection)))?;
+        }
+        if let Some(volume) = &work.save {
+            self.save(volume).await?;
+        }
+        let sent = match &work.call {
+            Some(call) => self.send(number, call).await?,
+            None => Ok(()),
+        };
+        self.gate = None;
+        match (&work.goal, sent) {
+            (Some(goal), Ok(())) => self.read_back(number, goal, work.patience).await.map(Some),
+            // The reply was lost, not the call. Sending it again could undo what someone did meanwhile.
+            (Some(goal), Err(error)) if error.is_inconclusive() => {
+                match self.read_back(number, goal, work.patience).await {
+                    Err(Halt::Failed(left)) => Err(Halt::Failed(self.describe(&error).then(" ").then(left))),
+                    other => other.map(Some),
+                }
+            }
+            (_, Err(error)) => Err(Halt::Failed(self.describe(&error))),
+            (None, Ok(())) => Ok(None),
+        }
+    }
+
+    async fn send(&mut self, number: usize, call: &Call) -> Result<Result<(), nomad::Error>, store::Error> {
+        let mut request = call.request();
+        if let (Action::RestoreVolume, Call::Register(_), Some(body)) = (self.run.plan.action, call, &mut request.body)
+        {
+            self.unsaved.add_to(body);
+        }
+        let mut exchange = Exchange {
+            at: Timestamp::now(),
+            call: format!("{} {}", request.method, request.path),
+            status: None,
+            answer: None,
+        };
+        self.run.progress[number].calls.push(exchange.clone());
+        self.record().inspect_err(|_| drop(self.run.progress[number].calls.pop()))?;
+
+        let answer = self.watcher.nomad.write(&request).await;
+        exchange.status = answer.as_ref().map_or_else(nomad::Error::status, |status| Some(*status));
+        exchange.answer =
+            Some(answer.as_ref().map_or_else(|error| self.describe(error).to_string(), |_| "Accepted.".into()));
+        self.run.progress[number].calls.last_mut().into_iter().for_each(|logged| logged.clone_from(&exchange));
+        self.record()?;
+        Ok(answer.map(drop))
+    }
+
+    async fn read_back(&mut self, number: usize, goal: &Goal, patience: SignedDuration) -> Result<Sentence, Halt> {
+        let (began, mut reports) = (Instant::now(), self.watcher.publisher.subscribe());
+        let (mut read_at, mut settling_since) = (None::<Instant>, None);
+        loop {
+            let hoped = goal.progress(&reports.borrow_and_update().report.clone());
+            let settled = |since: Option<Instant>, hold: SignedDuration| {
+                since.is_some_and(|since| since.elapsed() >= hold.unsigned_abs())
+            };
+            let overdue = began.elapsed() > patience.unsigned_abs();
+            // Only a fresh read may end the wait, either way.
+            let decisive = match &hoped {
+                Progress::Met(_) => true,
+                Progress::Settling(hold, _) => settled(settling_since, *hold),
+                Progress::Waiting(_) => overdue,
+            };
+            let fresh = decisive || read_at.is_none_or(|at| at.elapsed() > REREAD);
+            let progress = if fresh {
+                let report = self.watcher.read_afresh().await;
+                read_at = Some(Instant::now());
+                report.map_or_else(|error| Progress::Waiting(unreadable(&error)), |report| goal.progress(&report))
+            } else {
+                hoped
+            };
+            let detail = match progress {
+                Progress::Met(seen) => return Ok(seen),
+                Progress::Settling(hold, seen) if fresh && settled(settling_since, hold) => return Ok(seen),
+                Progress::Settling(hold, seen) => {
+                    settling_since.get_or_insert_with(Instant::now);
+                    seen.then(format!(" Watching for {} that it stays so.", span(hold)))
+                }
+                Progress::Waiting(left) if overdue => {
+                    return Err(Halt::Failed(Sentence::from(format!("After {}: ", span(patience))).then(left)));
+                }
+                Progress::Waiting(left) => {
+                    settling_since = None;
+                    left
+                }
+            };
+            self.note(number, StepState::Running, Some(detail))?;
+            self.check_cancel()?;
+            let _ = timeout(POLL, reports.changed()).await;
+        }
+    }
+
+    /// The facts hold a masked spec, so this reads the whole one.
+    async fn save(&self, volume: &Ref) -> Result<(), Halt> {
+        let read = self
+            .watcher
+            .nomad
+            .detail::<wire::Volume>(&detail_path(volume))
+            .await
+            .map_err(|error| Halt::Objection(unreadable(&error)))?;
+        let checked = self.checked.facts.volumes.get(&volume.key());
+        let unchanged = |read: &wire::Volume| {
+            checked.is_some_and(|it| it.spec == read.spec().masked() && it.claims == Some(read.claims()))
+        };
+        let read = read
+            .filter(unchanged)
+            .ok_or(Halt::Objection("The volume or its claims changed a moment ago, so nothing was sent.".into()))?;
+        let holders = self
+            .checked
+            .volumes
+            .get(volume)
+            .into_iter()
+            .flat_map(|it| &it.claims)
+            .map(|claim| claim.holder())
+            .collect();
+        Ok(self.store.save_volume(&SavedVolume { spec: read.spec(), holders, saved_at: Timestamp::now() })?)
+    }
+
+    /// Leaves the cluster in a safe state after a step did not finish, and says what came of that.
+    async fn retreat(&mut self, number: usize, work: &Work) -> Result<Sentence, store::Error> {
+        let Some((call, goal)) = work.retreat.as_ref().filter(|_| !self.run.progress[number].calls.is_empty()) else {
+            return Ok(Sentence::default());
+        };
+        self.cancellable = false;
+        let _ = self.send(number, call).await?;
+        match self.read_back(number, goal, RETREAT_PATIENCE).await {
+            Ok(seen) => Ok(Sentence::from(" ").then(seen)),
+            Err(Halt::Audit(error)) => Err(error),
+            Err(_) => Ok(format!(" Undoing it failed too. Run: {}", call.command()).into()),
+        }
+    }
+
+    async fn has_something_to_clean(&self, work: &Work) -> bool {
+        let report = self.watcher.read_afresh().await.ok();
+        report
+            .zip(work.goal.as_ref())
+            .is_some_and(|(report, goal)| matches!(goal.progress(&report), Progress::Waiting(_)))
+    }
+
+    fn check_cancel(&self) -> Result<(), Halt> {
+        if self.cancellable && self.store.cancel_requested(&self.run.id)? { Err(Halt::Cancelled) } else { Ok(()) }
+    }
+
+    fn describe(&self, error: &nomad::Error) -> Sentence {
+        let text = if error.status().is_some() {
+            error.to_string()
+        } else {
+            format!("The call got no proper answer: {error}")
+        };
+        format!("{}.", self.unsaved.scrub(text).trim_end_matches('.')).into()
+    }
+
+    fn note(&mut self, number: usize, state: StepState, detail: Option<Sentence>) -> Result<(), store::Error> {
+        let step = &mut self.run.progress[number];
+        if (step.state, &step.detail) == (state, &detail) {
+            return Ok(());
+        }
+        (step.state, step.detail) = (state, detail);
+        self.record()
+    }
+
+    fn record(&self) -> Result<(), store::Error> {
+        self.store.record(&self.run).inspect(|()| self.watcher.publisher.nudge())
+    }
+}
+
+fn unreadable(error: &nomad::Error) -> Sentence {
+    format!("Nomad cannot be read: {error}.").into()
+}

@@ -1,0 +1,67 @@
+//! The command line.
+
+mod check;
+mod fix;
+mod paint;
+mod report;
+mod serve;
+mod snapshot;
+mod source;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  csiwatch demo                                     look around a recording of five incidents
+  NOMAD_ADDR=http://127.0.0.1:4646 csiwatch         watch a cluster on http://127.0.0.1:4680
+  csiwatch check --plugin aws-ebs                   gate a deployment on one plugin
+  csiwatch fix drain-node app-1 --confirm app-1     drain a node from a script";
+
+/// Shows what is true of CSI storage on Nomad, says why it is broken, and repairs it without making it worse.
+#[derive(Parser)]
+#[command(name = "csiwatch", version, args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Serve,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the dashboard (the default)
+    Serve(serve::Serve),
+    /// Serve the dashboard on an embedded recording of five incidents
+    Demo(serve::Demo),
+    /// Print the findings once; exits 0 well, 1 warning, 2 critical, 3 could not tell
+    Check(check::Check),
+    /// Take an action, through the same plan and audit log as the dashboard
+    Fix(fix::Fix),
+    /// Write the facts, without secrets, to a file for a bug report
+    Snapshot(snapshot::Write),
+}
+
+pub async fn run() -> ExitCode {
+    // To a monitor, 2 means critical, so bad usage of `check` must not exit with it.
+    let is_check = std::env::args_os().skip(1).any(|argument| argument == "check");
+    let cli = match Cli::try_parse() {
+        Err(error) if is_check && error.use_stderr() => {
+            let _ = error.print();
+            return check::COULD_NOT_TELL.into();
+        }
+        parsed => parsed.unwrap_or_else(|error| error.exit()),
+    };
+    let result = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
+        Command::Serve(serve) => serve.run().await,
+        Command::Demo(demo) => demo.run().await,
+        Command::Check(check) => Ok(check.run().await),
+        Command::Fix(fix) => fix.run().await,
+        Command::Snapshot(write) => write.run().await,
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("csiwatch: {}", paint::harmless(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,30 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use super::source::Source;
+
+#[derive(clap::Args)]
+pub struct Write {
+    /// The file to write, which --from opens
+    file: PathBuf,
+    /// A server's data folder, to include what it remembers and Nomad has forgotten
+    #[arg(long, env = "CSIWATCH_DATA_DIR", value_name = "FOLDER")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Write {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let snapshot = self.source.look_once(self.data_dir.as_deref()).await?;
+        std::fs::write(&self.file, serde_json::to_string(&snapshot)? + "\n")
+            .with_context(|| format!("cannot write {}", self.file.display()))?;
+        eprintln!(
+            "Wrote {}. It holds names and IDs, and no tokens, task arguments or volume secrets.",
+            self.file.display()
+        );
+        Ok(ExitCode::SUCCESS)
+    }
+}

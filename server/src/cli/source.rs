@@ -1,0 +1,91 @@
+//! Where the facts come from, for every command that needs them.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use domain::snapshot::Snapshot;
+use domain::{Facts, Memory};
+use jiff::SignedDuration;
+
+use crate::nomad::{self, Client, Connection};
+use crate::store::Store;
+use crate::watch::{Publisher, Watcher};
+
+/// Nomad's reaper retries every second, and it takes three retries to be sure.
+const RETRY_LOOKS: usize = 3;
+const RETRY_INTERVAL: Duration = Duration::from_millis(1_300);
+
+#[derive(clap::Args)]
+pub struct Grace {
+    /// How long a passing state may last before it is a finding, such as 90s or 5m
+    #[arg(long, env = "CSIWATCH_GRACE", default_value = "60s", value_parser = duration, value_name = "DURATION")]
+    pub grace: SignedDuration,
+}
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// Read a snapshot instead of a live Nomad
+    #[arg(long, env = "CSIWATCH_FROM", value_name = "PATH")]
+    pub from: Option<PathBuf>,
+    #[command(flatten)]
+    pub grace: Grace,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+pub fn duration(text: &str) -> Result<SignedDuration, String> {
+    let parsed = text.parse::<u32>().map(|seconds| SignedDuration::from_secs(seconds.into())).or_else(|_| text.parse());
+    parsed.ok().filter(|duration| !duration.is_negative()).ok_or("expected a duration such as 90s, 5m or 1h".into())
+}
+
+pub fn read_snapshot(path: &Path) -> anyhow::Result<Snapshot> {
+    let context = || format!("cannot open {}", path.display());
+    Snapshot::parse(&std::fs::read_to_string(path).with_context(context)?).with_context(context)
+}
+
+/// One folder for each address and region, so that clusters are not mixed unless the operator mixes them.
+pub fn default_data_dir(nomad: &Client) -> anyhow::Result<PathBuf> {
+    let cluster = format!("{}-{}", nomad.address(), nomad.region().unwrap_or_default());
+    let words: Vec<_> =
+        cluster.split(|c: char| !c.is_alphanumeric() && c != '.').filter(|word| !word.is_empty()).collect();
+    Ok(dirs::data_local_dir()
+        .context("there is no home folder; give --data-dir")?
+        .join("csiwatch")
+        .join(words.join("-")))
+}
+
+pub fn unusable(folder: &Path) -> String {
+    format!("cannot use the data folder {}", folder.display())
+}
+
+pub fn unreachable(nomad: &Client, error: nomad::Error) -> anyhow::Error {
+    anyhow!("cannot read Nomad at {}: {error}. {}", nomad.address(), error.advice())
+}
+
+impl Source {
+    /// The facts now, with the memory of the server whose data folder is given.
+    pub async fn look_once(&self, data_dir: Option<&Path>) -> anyhow::Result<Snapshot> {
+        if let Some(path) = &self.from {
+            return read_snapshot(path);
+        }
+        let remembered =
+            |folder| Store::open_existing(folder).and_then(|store| store.memory()).with_context(|| unusable(folder));
+        let memory: Memory = data_dir.map(remembered).transpose()?.unwrap_or_default();
+        let watcher = Watcher::new(self.connection.client()?, Publisher::new(memory.for_one_look(), self.grace.grace));
+        let look = async || watcher.read_afresh().await.map_err(|error| unreachable(&watcher.nomad, error));
+        let mut report = look().await?;
+        // That Nomad keeps failing to release a claim shows only over time.
+        for _ in 0..RETRY_LOOKS {
+            if report
+                .volumes
+                .iter()
+                .any(|volume| volume.dead_claims().next().is_some() && volume.release_failing_since.is_none())
+            {
+                tokio::time::sleep(RETRY_INTERVAL).await;
+                report = look().await?;
+            }
+        }
+        Ok(Snapshot::new(Facts::clone(&report.facts), watcher.publisher.memory()))
+    }
+}

@@ -1,0 +1,119 @@
+//! Pages, JSON and events. Handlers read the latest view, and only planning and applying reach Nomad.
+
+mod api;
+mod assets;
+mod events;
+mod guard;
+mod pages;
+mod plans;
+mod problem;
+mod render;
+
+use std::sync::Arc;
+
+use app::Source;
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{get, post};
+use domain::Kind;
+use domain::list::Query;
+use domain::plans::Run;
+pub use guard::Hosts;
+use problem::Problem;
+use strum::IntoEnumIterator;
+use tower_http::compression::CompressionLayer;
+
+use crate::actions::{Actions, Refusal};
+use crate::store::Store;
+use crate::watch::Publisher;
+
+const MOST_REQUEST_BYTES: usize = 64 << 10;
+
+pub struct Site {
+    pub publisher: Arc<Publisher>,
+    pub source: Source,
+    pub actions: Arc<Actions>,
+    pub store: Option<Arc<Store>>,
+    pub hosts: Hosts,
+    /// Who may frame the status page, as a content security policy spells it.
+    pub frame_ancestors: String,
+}
+
+type State = axum::extract::State<Arc<Site>>;
+
+pub fn router(site: Arc<Site>) -> Router {
+    let mut pages = Router::new()
+        .route("/", get(pages::overview))
+        .route("/findings", get(pages::findings))
+        .route("/findings/{*id}", get(pages::finding))
+        .route("/audit", get(pages::audit))
+        .route("/help/findings", get(pages::help))
+        .route("/status", get(pages::status))
+        .route("/plans", post(plans::create_by_form))
+        .route("/plans/{id}", get(plans::page))
+        .route("/plans/{id}/apply", post(plans::apply_by_form))
+        .route("/plans/{id}/cancel", post(plans::cancel_by_form));
+    let mut api = Router::new()
+        .route("/summary", get(api::summary))
+        .route("/events", get(events::stream))
+        .route("/findings", get(api::findings))
+        .route("/findings/{*id}", get(api::finding))
+        .route("/audit", get(api::audit))
+        .route("/audit/{id}", get(plans::read))
+        .route("/saved/volumes/{namespace}/{*id}", get(api::saved_volume))
+        .route("/plans", post(plans::create))
+        .route("/plans/{id}", get(plans::read))
+        .route("/plans/{id}/apply", post(plans::apply))
+        .route("/plans/{id}/cancel", post(plans::cancel));
+    for kind in Kind::iter() {
+        let list = format!("/{kind}s");
+        let detail =
+            format!("{list}{}/{{*id}}", if matches!(kind, Kind::Volume | Kind::Job) { "/{namespace}" } else { "" });
+        pages = pages
+            .route(&list, get(move |site, request| pages::list(kind, site, request)))
+            .route(&detail, get(move |site, path, request| pages::detail(kind, site, path, request)));
+        api = api
+            .route(&list, get(move |site, uri| api::list(kind, site, uri)))
+            .route(&detail, get(move |site, path| api::detail(kind, site, path)));
+    }
+    pages
+        .nest("/api/v1", api)
+        .route("/healthz", get(async || "ok\n"))
+        .route("/assets/{hash}/{name}", get(assets::serve))
+        .layer(DefaultBodyLimit::max(MOST_REQUEST_BYTES))
+        .layer(from_fn_with_state(site.clone(), problem::present))
+        .layer(from_fn_with_state(site.clone(), guard::check))
+        .layer(CompressionLayer::new().quality(tower_http::CompressionLevel::Fastest))
+        .with_state(site)
+}
+
+/// The part of a detail route that names its object.
+#[derive(serde::Deserialize)]
+struct Named {
+    namespace: Option<String>,
+    id: String,
+}
+
+impl Named {
+    fn to_ref(&self, kind: Kind) -> domain::Ref {
+        domain::Ref::new(kind, self.namespace.as_deref(), &self.id)
+    }
+}
+
+fn query_of(uri: &axum::http::Uri) -> Result<Query, Problem> {
+    Ok(Query::parse(url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned())?)
+}
+
+impl Site {
+    /// What a read of the data folder gives, or nothing when there is none.
+    fn stored<T: Default>(&self, read: impl FnOnce(&Store) -> Result<T, crate::store::Error>) -> Result<T, Problem> {
+        Ok(self.store.as_deref().map(read).transpose()?.unwrap_or_default())
+    }
+
+    fn run(&self, id: &str) -> Result<Run, Problem> {
+        // A plan is logged before it is dropped from the pending ones, so asking in this order cannot miss it.
+        let pending = self.actions.pending(id);
+        self.stored(|store| store.run(id))?.or(pending).ok_or(Refusal::NoSuchPlan.into())
+    }
+}

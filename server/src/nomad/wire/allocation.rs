@@ -1,0 +1,99 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use domain::facts::{self, ClientStatus, DesiredStatus, Group, JobKind};
+use domain::{Key, redact};
+use serde::Deserialize;
+
+use super::{Job, nanoseconds, or_default};
+
+/// A list entry, or the detail, which has its own job in place of the job's type and version.
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Allocation {
+    #[serde_with(skip_apply)]
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub create_index: u64,
+    pub modify_index: u64,
+    pub task_group: String,
+    pub client_status: ClientStatus,
+    pub job: Option<Box<Job>>,
+    name: String,
+    namespace: String,
+    #[serde(rename = "JobID")]
+    job_id: String,
+    job_type: JobKind,
+    job_version: u64,
+    #[serde(rename = "NodeID")]
+    node_id: String,
+    node_name: String,
+    desired_status: DesiredStatus,
+    create_time: i64,
+    modify_time: i64,
+    task_states: BTreeMap<String, TaskState>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct TaskState {
+    events: Vec<TaskEvent>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct TaskEvent {
+    #[serde(rename = "Type")]
+    kind: String,
+    time: i64,
+    display_message: String,
+    message: String,
+}
+
+impl Allocation {
+    pub fn job_key(&self) -> Key {
+        Key::new(&self.namespace, &self.job_id)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.job.as_ref().map_or(self.job_version, |job| job.version)
+    }
+
+    pub fn to_fact(&self, group: Option<Arc<Group>>) -> facts::Allocation {
+        let events =
+            self.task_states.iter().flat_map(|(task, state)| state.events.iter().map(move |event| (task, event)));
+        let mut events: Vec<_> = events
+            .map(|(task, event)| facts::TaskEvent {
+                at: nanoseconds(event.time).unwrap_or_default(),
+                task: task.clone(),
+                kind: event.kind.clone(),
+                message: redact::text(if event.display_message.is_empty() {
+                    &event.message
+                } else {
+                    &event.display_message
+                }),
+            })
+            .collect();
+        events.sort_by_key(|event| event.at);
+        facts::Allocation {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            job: self.job_key(),
+            job_kind: self.job.as_ref().map_or(self.job_type, |job| job.kind),
+            job_version: self.version(),
+            group_name: self.task_group.clone(),
+            node: self.node_id.clone(),
+            node_name: self.node_name.clone(),
+            desired: self.desired_status,
+            client: self.client_status,
+            create_index: self.create_index,
+            created_at: nanoseconds(self.create_time).unwrap_or_default(),
+            modified_at: nanoseconds(self.modify_time).unwrap_or_default(),
+            group,
+            events,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+use std::collections::BTreeMap;
+
+use domain::facts::Cluster;
+use serde::Deserialize;
+
+use super::or_default;
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Members {
+    server_region: String,
+    members: Vec<Member>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Member {
+    status: String,
+    tags: BTreeMap<String, String>,
+}
+
+impl Members {
+    pub fn to_fact(&self, region: Option<&str>) -> Cluster {
+        let region = region.unwrap_or(&self.server_region);
+        let servers = self
+            .members
+            .iter()
+            .filter(|it| it.status != "left" && it.tags.get("region").is_some_and(|own| own == region));
+        let oldest =
+            servers.filter_map(|server| server.tags.get("build")).min_by_key(|build| Cluster::parse_version(build));
+        Cluster { region: Some(region.to_owned()).filter(|name| !name.is_empty()), version: oldest.cloned() }
+    }
+}
+
+/// One line of the event stream. A heartbeat has no events.
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Events {
+    pub index: u64,
+    pub events: Vec<Event>,
+}
+
+/// Only says what changed. The payload, which holds task arguments, is never parsed.
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Event {
+    pub topic: String,
+    #[serde(rename = "Type")]
+    pub kind: String,
+    pub key: String,
+    pub namespace: String,
+    /// For an allocation or an evaluation, the first is its job's ID.
+    pub filter_keys: Vec<String>,
+}

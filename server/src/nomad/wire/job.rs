@@ -1,0 +1,235 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use domain::Key;
+use domain::facts::{self, AccessMode, JobKind, JobSpec, PlacementFailure, Serves};
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+use super::{nanoseconds, or_default};
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct JobStub {
+    #[serde_with(skip_apply)]
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub create_index: u64,
+    /// Moves when the spec changes, and not when the status does.
+    pub job_modify_index: u64,
+    namespace: String,
+    #[serde(rename = "Type")]
+    kind: JobKind,
+    status: String,
+    stop: bool,
+    periodic: bool,
+    parameterized_job: bool,
+    submit_time: i64,
+    job_summary: JobSummary,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct JobSummary {
+    summary: BTreeMap<String, GroupSummary>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct GroupSummary {
+    queued: i64,
+}
+
+impl JobStub {
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.id)
+    }
+
+    pub fn to_fact(&self, spec: Option<Arc<JobSpec>>) -> facts::Job {
+        let queued = self.job_summary.summary.iter().filter(|(_, group)| group.queued > 0);
+        facts::Job {
+            key: self.key(),
+            kind: self.kind,
+            status: self.status.clone(),
+            stopped: self.stop,
+            template: self.periodic || self.parameterized_job,
+            create_index: self.create_index,
+            submitted_at: nanoseconds(self.submit_time),
+            queued: queued.map(|(name, group)| (name.clone(), group.queued as usize)).collect(),
+            spec,
+        }
+    }
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Job {
+    #[serde_with(skip_apply)]
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub version: u64,
+    #[serde(rename = "Type")]
+    pub kind: JobKind,
+    datacenters: Vec<String>,
+    node_pool: String,
+    constraints: Vec<Constraint>,
+    task_groups: Vec<Group>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Group {
+    name: String,
+    count: usize,
+    update: Update,
+    shutdown_delay: i64,
+    constraints: Vec<Constraint>,
+    volumes: BTreeMap<String, VolumeRequest>,
+    tasks: Vec<Task>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Update {
+    canary: usize,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Task {
+    shutdown_delay: i64,
+    kill_timeout: i64,
+    constraints: Vec<Constraint>,
+    #[serde(rename = "CSIPluginConfig")]
+    plugin: Option<PluginConfig>,
+}
+
+#[derive(Deserialize)]
+struct PluginConfig {
+    #[serde(rename = "ID")]
+    id: String,
+    #[serde(rename = "Type")]
+    serves: Serves,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct VolumeRequest {
+    #[serde(rename = "Type")]
+    kind: String,
+    source: String,
+    per_alloc: bool,
+    read_only: bool,
+    access_mode: AccessMode,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Constraint {
+    l_target: String,
+    r_target: String,
+    operand: String,
+}
+
+impl Job {
+    pub fn to_spec(&self) -> JobSpec {
+        let groups = self.task_groups.iter().map(|group| self.group(group));
+        JobSpec {
+            version: self.version,
+            datacenters: self.datacenters.clone(),
+            pool: self.node_pool.clone(),
+            groups: groups
+                .filter(|group| !group.plugins.is_empty() || !group.volumes.is_empty())
+                .map(Arc::new)
+                .collect(),
+        }
+    }
+
+    fn group(&self, group: &Group) -> facts::Group {
+        let constraints = self
+            .constraints
+            .iter()
+            .chain(&group.constraints)
+            .chain(group.tasks.iter().flat_map(|task| &task.constraints));
+        let plugins = group.tasks.iter().filter_map(|task| task.plugin.as_ref());
+        let volumes =
+            group.volumes.values().filter(|request| request.kind == "csi").map(|request| facts::VolumeRequest {
+                source: request.source.clone(),
+                per_alloc: request.per_alloc,
+                read_only: request.read_only,
+                access_mode: request.access_mode.clone(),
+            });
+        // Leaders, main tasks and sidecars stop one after another, so at worst their times add up.
+        let task_times = group.tasks.iter().flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
+        facts::Group {
+            name: group.name.clone(),
+            count: group.count,
+            canaries: if self.kind == JobKind::Service { group.update.canary } else { 0 },
+            stop_time: SignedDuration::from_nanos(task_times.fold(group.shutdown_delay, i64::saturating_add)),
+            plugins: plugins
+                .map(|config| facts::PluginTask { plugin: config.id.clone(), serves: config.serves })
+                .collect(),
+            volumes: volumes.collect(),
+            constraints: constraints
+                .map(|it| facts::Constraint {
+                    attribute: it.l_target.clone(),
+                    operator: it.operand.clone(),
+                    value: it.r_target.clone(),
+                })
+                .collect(),
+        }
+    }
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Evaluation {
+    #[serde_with(skip_apply)]
+    #[serde(rename = "ID")]
+    pub id: String,
+    namespace: String,
+    #[serde(rename = "JobID")]
+    job_id: String,
+    status: String,
+    create_time: i64,
+    #[serde(rename = "FailedTGAllocs")]
+    failures: BTreeMap<String, Metrics>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Metrics {
+    constraint_filtered: BTreeMap<String, i64>,
+    nodes_exhausted: usize,
+}
+
+impl Evaluation {
+    /// `None` for one that Nomad cancelled, whose failures no longer hold.
+    pub fn to_fact(&self) -> Option<facts::Evaluation> {
+        let failure = |metrics: &Metrics| {
+            let about_csi = |reason: &&String| reason.contains("CSI ") || reason.contains("topology requirement");
+            PlacementFailure {
+                csi_reasons: metrics.constraint_filtered.keys().filter(about_csi).cloned().collect(),
+                nodes_exhausted: metrics.nodes_exhausted,
+            }
+        };
+        (self.status != "canceled").then(|| facts::Evaluation {
+            id: self.id.clone(),
+            job: Key::new(&self.namespace, &self.job_id),
+            blocked: self.status == "blocked",
+            created_at: nanoseconds(self.create_time).unwrap_or_default(),
+            failures: self.failures.iter().map(|(group, metrics)| (group.clone(), failure(metrics))).collect(),
+        })
+    }
+}

@@ -1,0 +1,120 @@
+use std::collections::BTreeMap;
+
+use domain::facts::{self, NodeEventKind, NodeStatus};
+use domain::redact;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{or_default, time};
+
+/// A list entry, or the detail, which adds events, attributes and the drain's strategy.
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Node {
+    #[serde_with(skip_apply)]
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub modify_index: u64,
+    name: String,
+    datacenter: String,
+    node_pool: String,
+    node_class: String,
+    status: NodeStatus,
+    status_updated_at: i64,
+    scheduling_eligibility: String,
+    drain: bool,
+    drain_strategy: Option<DrainStrategy>,
+    last_drain: LastDrain,
+    events: Vec<NodeEvent>,
+    attributes: BTreeMap<String, String>,
+    meta: BTreeMap<String, String>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct DrainStrategy {
+    deadline: i64,
+    ignore_system_jobs: bool,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct LastDrain {
+    started_at: String,
+    status: String,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct NodeEvent {
+    message: String,
+    timestamp: String,
+    details: BTreeMap<String, String>,
+}
+
+impl Node {
+    pub fn to_fact(&self) -> facts::Node {
+        let started_at = time(&self.last_drain.started_at);
+        let strategy = self.drain_strategy.as_ref();
+        facts::Node {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            datacenter: self.datacenter.clone(),
+            pool: self.node_pool.clone(),
+            status: self.status,
+            // For a ready node it says nothing, and it moves whenever the node registers again.
+            status_since: Timestamp::from_second(self.status_updated_at)
+                .ok()
+                .filter(|_| self.status_updated_at > 0 && self.status != NodeStatus::Ready),
+            eligible: self.scheduling_eligibility == "eligible",
+            drain: (self.drain || strategy.is_some()).then(|| facts::Drain {
+                started_at,
+                forced: strategy.is_some_and(|it| it.deadline < 0),
+                spares_system_jobs: strategy.is_some_and(|it| it.ignore_system_jobs),
+            }),
+            drained_at: started_at.filter(|_| self.last_drain.status == "complete"),
+            events: self.events.iter().filter_map(NodeEvent::to_fact).collect(),
+        }
+    }
+
+    /// The value that a constraint such as `${attr.cpu.arch}` sees on this node.
+    pub fn variable(&self, name: &str) -> Option<&String> {
+        match name.strip_prefix("${")?.strip_suffix('}')?.split_once('.')? {
+            ("attr", key) => self.attributes.get(key),
+            ("meta", key) => self.meta.get(key),
+            ("node", "unique.id") => Some(&self.id),
+            ("node", "unique.name") => Some(&self.name),
+            ("node", "datacenter") => Some(&self.datacenter),
+            ("node", "class") => Some(&self.node_class),
+            ("node", "pool") => Some(&self.node_pool),
+            _ => None,
+        }
+    }
+}
+
+impl NodeEvent {
+    fn to_fact(&self) -> Option<facts::NodeEvent> {
+        let detail = |name| self.details.get(name).map(String::as_str);
+        let kind = match &*self.message {
+            "Mount volume" => NodeEventKind::Mount,
+            "Unmount volume" => NodeEventKind::Unmount,
+            "Node drain strategy set" => NodeEventKind::DrainStarted,
+            "Node drain disabled" => NodeEventKind::DrainCancelled,
+            "Node drain complete" if detail("deadline_reached") == Some("true") => NodeEventKind::DrainForced,
+            "Node drain complete" => NodeEventKind::DrainCompleted,
+            _ => return None,
+        };
+        let error =
+            (detail("success") == Some("false")).then(|| redact::text(detail("error").unwrap_or("no reason given")));
+        Some(facts::NodeEvent {
+            at: time(&self.timestamp)?,
+            kind,
+            volume: detail("volume_id").map(String::from),
+            error,
+        })
+    }
+}

@@ -1,0 +1,94 @@
+use std::collections::BTreeMap;
+
+use domain::facts::{self, PluginDetail, ReportedCount};
+use domain::{Key, redact};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Topology, or_default, time};
+
+/// A list entry, or the detail, which adds fingerprints and jobs.
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Plugin {
+    #[serde_with(skip_apply)]
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub modify_index: u64,
+    provider: String,
+    version: String,
+    controller_required: bool,
+    controllers_healthy: i64,
+    controllers_expected: i64,
+    nodes_healthy: i64,
+    nodes_expected: i64,
+    controllers: BTreeMap<String, Fingerprint>,
+    nodes: BTreeMap<String, Fingerprint>,
+    controller_jobs: JobsByNamespace,
+    node_jobs: JobsByNamespace,
+}
+
+type JobsByNamespace = BTreeMap<String, Option<BTreeMap<String, IgnoredAny>>>;
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Fingerprint {
+    #[serde(rename = "AllocID")]
+    allocation: String,
+    healthy: bool,
+    health_description: String,
+    update_time: String,
+    node_info: NodeInfo,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct NodeInfo {
+    max_volumes: i64,
+    accessible_topology: Option<Topology>,
+}
+
+impl Plugin {
+    pub fn to_fact(&self, detail: Option<PluginDetail>) -> facts::Plugin {
+        facts::Plugin {
+            id: self.id.clone(),
+            provider: self.provider.clone(),
+            controller_required: self.controller_required,
+            controllers: ReportedCount { healthy: self.controllers_healthy, expected: self.controllers_expected },
+            nodes: ReportedCount { healthy: self.nodes_healthy, expected: self.nodes_expected },
+            detail,
+        }
+    }
+
+    pub fn detail(&self) -> PluginDetail {
+        let by_node =
+            |all: &BTreeMap<String, Fingerprint>| all.iter().map(|(node, it)| (node.clone(), it.to_fact())).collect();
+        let namespaces = self.controller_jobs.iter().chain(&self.node_jobs);
+        PluginDetail {
+            version: self.version.clone(),
+            jobs: namespaces
+                .flat_map(|(namespace, jobs)| jobs.iter().flatten().map(move |(id, _)| Key::new(namespace, id)))
+                .collect(),
+            controllers: by_node(&self.controllers),
+            nodes: by_node(&self.nodes),
+        }
+    }
+}
+
+impl Fingerprint {
+    fn to_fact(&self) -> facts::Fingerprint {
+        let limit = self.node_info.max_volumes;
+        facts::Fingerprint {
+            allocation: self.allocation.clone(),
+            healthy: self.healthy,
+            description: redact::text(&self.health_description),
+            updated_at: time(&self.update_time),
+            // The largest number means that there is no limit.
+            max_volumes: (1..i64::MAX).contains(&limit).then_some(limit as usize),
+            topology: self.node_info.accessible_topology.as_ref().map(|it| it.segments.clone()).unwrap_or_default(),
+        }
+    }
+}

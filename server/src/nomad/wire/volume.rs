@@ -1,0 +1,123 @@
+use std::collections::BTreeMap;
+
+use domain::Key;
+use domain::facts::{self, AccessMode, Claim, ClaimMode, VolumeSpec};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Allocation, Topology, or_default};
+
+/// A list entry, or the detail, which adds claims, capabilities, parameters and context.
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Volume {
+    #[serde_with(skip_apply)]
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub modify_index: u64,
+    pub current_readers: usize,
+    pub current_writers: usize,
+    pub allocations: Vec<Allocation>,
+    create_index: u64,
+    namespace: String,
+    name: String,
+    #[serde(rename = "PluginID")]
+    plugin: String,
+    #[serde(rename = "ExternalID")]
+    external_id: String,
+    access_mode: AccessMode,
+    read_allocs: BTreeMap<String, IgnoredAny>,
+    write_allocs: BTreeMap<String, IgnoredAny>,
+    requested_capabilities: Vec<Capability>,
+    topologies: Vec<Option<Topology>>,
+    requested_topologies: RequestedTopologies,
+    parameters: BTreeMap<String, String>,
+    context: BTreeMap<String, String>,
+    mount_options: MountOptions,
+    capacity: i64,
+    requested_capacity_min: i64,
+    requested_capacity_max: i64,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Capability {
+    access_mode: AccessMode,
+    attachment_mode: String,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct RequestedTopologies {
+    required: Vec<Option<Topology>>,
+    preferred: Vec<Option<Topology>>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct MountOptions {
+    #[serde(rename = "FSType")]
+    fs_type: String,
+    mount_flags: Vec<IgnoredAny>,
+}
+
+impl Volume {
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.id)
+    }
+
+    /// Not masked.
+    pub fn spec(&self) -> VolumeSpec {
+        let segments =
+            |list: &[Option<Topology>]| list.iter().flatten().map(|topology| topology.segments.clone()).collect();
+        let capabilities = self.requested_capabilities.iter();
+        VolumeSpec {
+            key: self.key(),
+            name: self.name.clone(),
+            plugin: self.plugin.clone(),
+            external_id: self.external_id.clone(),
+            capabilities: capabilities
+                .map(|it| facts::Capability {
+                    access_mode: it.access_mode.clone(),
+                    attachment_mode: it.attachment_mode.clone(),
+                })
+                .collect(),
+            topologies: segments(&self.topologies),
+            required_topologies: segments(&self.requested_topologies.required),
+            preferred_topologies: segments(&self.requested_topologies.preferred),
+            parameters: self.parameters.clone(),
+            context: self.context.clone(),
+            fs_type: self.mount_options.fs_type.clone(),
+            has_mount_flags: !self.mount_options.mount_flags.is_empty(),
+            capacity: self.capacity,
+            capacity_min: self.requested_capacity_min,
+            capacity_max: self.requested_capacity_max,
+        }
+    }
+
+    /// Only a detail has them.
+    pub fn claims(&self) -> Vec<Claim> {
+        let readers = self.read_allocs.keys().map(|id| (id, ClaimMode::Read));
+        let by_holder: BTreeMap<_, _> =
+            readers.chain(self.write_allocs.keys().map(|id| (id, ClaimMode::Write))).collect();
+        let is_orphan = |id: &String| self.allocations.iter().all(|alloc| alloc.id != *id);
+        by_holder
+            .into_iter()
+            .map(|(id, mode)| Claim { allocation: id.clone(), mode, orphaned: is_orphan(id) })
+            .collect()
+    }
+
+    pub fn to_fact(&self, claims: Option<Vec<Claim>>) -> facts::Volume {
+        facts::Volume {
+            spec: self.spec().masked(),
+            access_mode: self.access_mode.clone(),
+            create_index: self.create_index,
+            modify_index: self.modify_index,
+            claims,
+        }
+    }
+}

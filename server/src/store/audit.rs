@@ -1,0 +1,60 @@
+//! The audit log. Entries are never removed.
+
+use domain::Ref;
+use domain::plans::Run;
+use jiff::Timestamp;
+
+use super::{Error, Store};
+
+impl Store {
+    pub fn record(&self, run: &Run) -> Result<(), Error> {
+        let upsert = "INSERT INTO audit (id, target, state, entry) VALUES (?1, ?2, ?3, ?4)
+                      ON CONFLICT (id) DO UPDATE SET state = ?3, entry = ?4";
+        self.execute(upsert, [&run.id, &run.plan.target.path(), &run.state.to_string(), &serde_json::to_string(run)?])
+            .map(drop)
+    }
+
+    pub fn run(&self, id: &str) -> Result<Option<Run>, Error> {
+        Ok(self.entries("SELECT entry FROM audit WHERE id = ?1", [id])?.pop())
+    }
+
+    pub fn runs(&self) -> Result<Vec<Run>, Error> {
+        self.entries("SELECT entry FROM audit", [])
+    }
+
+    /// Newest first.
+    pub fn recent_runs_on(&self, target: &Ref) -> Result<Vec<Run>, Error> {
+        self.entries("SELECT entry FROM audit WHERE target = ?1 ORDER BY rowid DESC LIMIT 5", [target.path()])
+    }
+
+    /// Those that run now, and those that were interrupted and not followed by another on their target.
+    pub fn unfinished_runs(&self) -> Result<Vec<Run>, Error> {
+        let query = "SELECT entry FROM audit WHERE state = 'running'
+                     OR state = 'interrupted' AND rowid IN (SELECT max(rowid) FROM audit GROUP BY target) ORDER BY rowid DESC";
+        self.entries(query, [])
+    }
+
+    /// Returns whether it was still running.
+    pub fn request_cancel(&self, id: &str) -> Result<bool, Error> {
+        Ok(self.execute("UPDATE audit SET cancel_requested = 1 WHERE id = ?1 AND state = 'running'", [id])? > 0)
+    }
+
+    pub fn cancel_requested(&self, id: &str) -> Result<bool, Error> {
+        self.exists("SELECT 1 FROM audit WHERE id = ?1 AND cancel_requested", [id])
+    }
+
+    /// Closes the entries whose process is gone, and returns whether there were any.
+    pub fn close_interrupted(&self) -> Result<bool, Error> {
+        let mut any = false;
+        for listed in self.entries::<Run>("SELECT entry FROM audit WHERE state = 'running'", [])? {
+            let Some(_ownerless) = self.try_lock(&listed.id)? else { continue };
+            // Read again, because it may have finished just before it let go of the lock.
+            if let Some(mut run) = self.run(&listed.id)?.filter(|run| !run.state.is_over()) {
+                run.interrupt(Timestamp::now());
+                self.record(&run)?;
+                any = true;
+            }
+        }
+        Ok(any)
+    }
+}

@@ -1,0 +1,57 @@
+//! What is known to be out of date.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use domain::Key;
+use domain::facts::Source;
+
+use crate::nomad::wire::Event;
+
+pub const SOURCES: [Source; 6] =
+    [Source::Volumes, Source::Plugins, Source::Nodes, Source::Jobs, Source::Allocations, Source::Evaluations];
+
+/// Past this many objects of a kind, reading their list is cheaper than reading each.
+const MOST_SINGLE_READS: usize = 100;
+const MOST_SINGLE_JOBS: usize = 20;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Changes {
+    pub lists: BTreeSet<Source>,
+    pub nodes: BTreeSet<String>,
+    /// Each with whether it was submitted anew, which can bring CSI into a job that had none.
+    pub jobs: BTreeMap<Key, bool>,
+    /// Each with its job.
+    pub allocations: BTreeMap<String, Key>,
+}
+
+impl Changes {
+    pub fn everything() -> Self {
+        Self { lists: SOURCES.into(), ..Self::default() }
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.lists.len() == SOURCES.len()
+    }
+
+    pub fn note(&mut self, event: Event) {
+        let job = Key::new(&event.namespace, event.filter_keys.first().unwrap_or(&event.key));
+        match (&*event.topic, &*event.kind) {
+            // No event reports the allocations that a purge deletes.
+            (_, kind) if kind.contains("Deregist") => self.lists.extend(SOURCES),
+            // Every allocation update touches its node, in a field of no interest.
+            ("Node", "AllocationUpdated") => {}
+            ("Node", _) => drop(self.nodes.insert(event.key)),
+            ("Job", kind) => {
+                *self.jobs.entry(Key::new(event.namespace, event.key)).or_default() |= kind == "JobRegistered"
+            }
+            ("Evaluation", _) => _ = self.jobs.entry(job).or_default(),
+            ("Allocation", _) => drop(self.allocations.insert(event.key, job)),
+            _ => {}
+        }
+        self.lists.extend((self.nodes.len() > MOST_SINGLE_READS).then_some(Source::Nodes));
+        self.lists.extend((self.allocations.len() > MOST_SINGLE_READS).then_some(Source::Allocations));
+        if self.jobs.len() > MOST_SINGLE_JOBS {
+            self.lists.extend([Source::Jobs, Source::Evaluations]);
+        }
+    }
+}

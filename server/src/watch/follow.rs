@@ -1,0 +1,88 @@
+//! The loop that keeps the mirror current.
+//!
+//! It works in rounds of a minute: subscribe, read every list, then follow signals. Starting afresh so often
+//! bounds the harm of any signal that was missed.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use domain::facts::Source;
+use futures::StreamExt;
+use futures::stream::select_all;
+use tokio::time::sleep;
+
+use super::Watcher;
+use super::changes::{Changes, SOURCES};
+use super::signals::{self, Signal};
+use crate::nomad::{Client, Error};
+
+const ROUND: Duration = Duration::from_secs(60);
+/// Lets a burst of changes arrive, so that it is read once.
+const SHORT_REST: Duration = Duration::from_millis(100);
+const LONG_REST: Duration = Duration::from_secs(1);
+
+impl Watcher {
+    pub(super) async fn follow(&self, nomad: &Client) {
+        let policy =
+            ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(Duration::from_secs(4));
+        let policy = policy.with_jitter().without_max_times();
+        let mut delays = policy.build();
+        loop {
+            let began = tokio::time::Instant::now();
+            let result = self.round(nomad).await;
+            if began.elapsed() > ROUND / 2 {
+                delays = policy.build();
+            }
+            if let Err(error) = &result {
+                self.publisher.report_trouble(nomad, error);
+            }
+            if result.is_err() || began.elapsed() < ROUND {
+                sleep(delays.next().unwrap_or(ROUND)).await;
+            }
+        }
+    }
+
+    async fn round(&self, nomad: &Client) -> Result<(), Error> {
+        let events = signals::events(nomad).await;
+        self.read_afresh().await?;
+        let mut seen = self.indexes().await;
+        let pulse = SOURCES.into_iter().find(|source| seen.contains_key(source));
+        let wakers = seen.iter().filter_map(|(source, index)| {
+            let rest = match source {
+                Source::Volumes | Source::Plugins => SHORT_REST,
+                // With events, this wakes for one thing only: a deleted allocation, which no event reports.
+                Source::Allocations => LONG_REST,
+                _ if events.is_none() || pulse == Some(*source) => LONG_REST,
+                _ => return None,
+            };
+            Some(signals::index(nomad.clone(), *source, *index, pulse == Some(*source), rest))
+        });
+        let wakers: Vec<_> = wakers.collect();
+        let mut batches =
+            std::pin::pin!(select_all(wakers.into_iter().chain(events)).take_until(sleep(ROUND)).ready_chunks(4096));
+        let mut allocation_events = 0;
+        while let Some(batch) = batches.next().await {
+            let (mut changes, mut confirmed) = (Changes::default(), None);
+            for signal in batch {
+                match signal? {
+                    Signal::Cut => return Ok(()),
+                    Signal::Events(events) => {
+                        if events.events.iter().any(|event| event.topic == "Allocation") {
+                            allocation_events = events.index;
+                        }
+                        events.events.into_iter().for_each(|event| changes.note(event));
+                    }
+                    Signal::Index { source, index, at } => {
+                        // An index can also go backwards, after a restore.
+                        let moved = seen.insert(source, index) != Some(index);
+                        let explained = source == Source::Allocations && index <= allocation_events;
+                        changes.lists.extend((moved && !explained).then_some(source));
+                        confirmed = confirmed.or((pulse == Some(source)).then_some(at));
+                    }
+                }
+            }
+            self.catch_up(changes, confirmed).await?;
+        }
+        Ok(())
+    }
+}

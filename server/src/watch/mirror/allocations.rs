@@ -1,0 +1,99 @@
+//! Only allocations that provide or use CSI are kept. A list entry does not say, so each is matched with the
+//! spec of its own job version.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use domain::facts::{Group, JobSpec, Source};
+use domain::{Key, Ref};
+
+use super::{Changes, Detail, Entry, Error, Mirror, detail_path, wire};
+
+/// A job, its create index while it exists, and a version.
+pub type SpecId = (Key, Option<u64>, u64);
+
+impl Mirror {
+    pub(super) async fn refresh_allocations(&mut self, changes: &Changes) -> Result<(), Error> {
+        if changes.lists.contains(&Source::Allocations) {
+            let listed: Vec<wire::Allocation> = self.list(Source::Allocations).await?;
+            let ids: BTreeSet<_> = listed.iter().map(|alloc| &alloc.id).collect();
+            self.allocations.retain(|id, _| ids.contains(id));
+            let in_use: BTreeSet<_> = listed.iter().map(|alloc| self.spec_id(alloc)).collect();
+            self.old_specs.retain(|id, _| in_use.contains(id));
+            return self.absorb(listed, false).await;
+        }
+        let changed = changes
+            .allocations
+            .iter()
+            .filter(|(id, job)| self.allocations.contains_key(*id) || !self.is_unrelated(job));
+        let changed = changed.map(|(id, job)| Ref::allocation(&job.namespace, id)).collect();
+        let mut read = Vec::new();
+        for (alloc, detail) in self.details(changed, detail_path).await? {
+            match detail {
+                Detail::Read(detail) => read.push(detail),
+                Detail::Gone => drop(self.allocations.remove(&alloc.id)),
+                // What we hold is out of date. Without its group it reads as unknown.
+                Detail::Unreadable => self.allocations.get_mut(&alloc.id).into_iter().for_each(|entry| {
+                    entry.index = None;
+                    Arc::make_mut(&mut entry.fact).group = None;
+                }),
+            }
+        }
+        self.absorb(read, false).await
+    }
+
+    /// Takes in what is new. The holder of a claim is kept whatever its spec says.
+    pub(super) async fn absorb(&mut self, mut allocs: Vec<wire::Allocation>, are_holders: bool) -> Result<(), Error> {
+        allocs.retain(|alloc| {
+            self.allocations.get(&alloc.id).is_none_or(|known| known.index != Some(alloc.modify_index))
+        });
+        let mut unknown = BTreeMap::new();
+        for alloc in &allocs {
+            let (id, job) = (self.spec_id(alloc), alloc.job_key());
+            let is_history =
+                alloc.client_status.has_ended() && (self.is_unrelated(&job) || !self.jobs.contains_key(&job));
+            match &alloc.job {
+                _ if self.spec(&id).is_some() => {}
+                Some(own_job) => drop(self.old_specs.insert(id, own_job.to_spec().into())),
+                None if is_history && !are_holders && !self.allocations.contains_key(&alloc.id) => {}
+                None => drop(unknown.insert(id, Ref::allocation(&job.namespace, &alloc.id))),
+            }
+        }
+        // One allocation's detail gives the spec for all of that version.
+        for (_, detail) in self.details::<wire::Allocation>(unknown.values().cloned().collect(), detail_path).await? {
+            if let Detail::Read(alloc) = detail {
+                self.old_specs.extend(alloc.job.as_ref().map(|job| (self.spec_id(&alloc), job.to_spec().into())));
+            }
+        }
+        for alloc in allocs {
+            let id = self.spec_id(&alloc);
+            let group =
+                self.spec(&id).map(|spec| spec.groups.iter().find(|group| group.name == alloc.task_group).cloned());
+            let entry = match group {
+                Some(None) if are_holders => {
+                    Entry::new(Some(alloc.modify_index), alloc.to_fact(Some(Arc::<Group>::default())))
+                }
+                Some(Some(group)) => Entry::new(Some(alloc.modify_index), alloc.to_fact(Some(group))),
+                None if unknown.contains_key(&id) => Entry::new(None, alloc.to_fact(None)),
+                _ => {
+                    self.allocations.remove(&alloc.id);
+                    continue;
+                }
+            };
+            self.allocations.insert(alloc.id, entry);
+        }
+        Ok(())
+    }
+
+    fn spec_id(&self, alloc: &wire::Allocation) -> SpecId {
+        let key = alloc.job_key();
+        let create_index =
+            self.jobs.get(&key).map(|job| job.fact.create_index).filter(|index| *index <= alloc.create_index);
+        (key, create_index, alloc.version())
+    }
+
+    fn spec(&self, id @ (key, create_index, version): &SpecId) -> Option<&Arc<JobSpec>> {
+        let current = create_index.and_then(|_| self.jobs.get(key)?.fact.spec.as_ref());
+        current.filter(|spec| spec.version == *version).or(self.old_specs.get(id))
+    }
+}

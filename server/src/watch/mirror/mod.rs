@@ -1,0 +1,226 @@
+//! A copy of what Nomad holds, brought up to date with as few calls as will do. An object whose index has
+//! not moved is not fetched again.
+
+mod allocations;
+mod blind_spots;
+mod jobs;
+mod nodes;
+mod storage;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use domain::facts::{self, Facts, Gap, JobSpec, Scope, Source};
+use domain::{Key, Ref};
+use futures::StreamExt;
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+
+use super::changes::Changes;
+use crate::nomad::{Client, Error, Indexed, wire};
+
+/// So many details failing is an outage, and not a few bad objects.
+const MOST_FAILED_DETAILS: usize = 8;
+const DETAILS_IN_FLIGHT: usize = 16;
+
+pub struct Mirror {
+    nomad: Client,
+    observed_at: Timestamp,
+    cluster: facts::Cluster,
+    nodes: BTreeMap<String, nodes::Entry>,
+    jobs: BTreeMap<Key, Entry<facts::Job>>,
+    /// The specs of allocations whose job has changed or is gone.
+    old_specs: BTreeMap<allocations::SpecId, Arc<JobSpec>>,
+    allocations: BTreeMap<String, Entry<facts::Allocation>>,
+    evaluations: BTreeMap<Key, Vec<Arc<facts::Evaluation>>>,
+    plugins: BTreeMap<String, Entry<facts::Plugin>>,
+    volumes: BTreeMap<Key, Entry<facts::Volume>>,
+    gaps: BTreeMap<Scope, Error>,
+    /// Of the lists that could be read.
+    pub indexes: BTreeMap<Source, u64>,
+}
+
+/// A fact, and Nomad's index for it. `None` while its detail is still to be read.
+struct Entry<T> {
+    index: Option<u64>,
+    fact: Arc<T>,
+}
+
+impl<T> Entry<T> {
+    fn new(index: Option<u64>, fact: T) -> Self {
+        Self { index, fact: Arc::new(fact) }
+    }
+}
+
+pub fn list_path(source: Source) -> &'static str {
+    match source {
+        Source::Nodes => "/v1/nodes?resources=false",
+        Source::Jobs => "/v1/jobs?namespace=*",
+        Source::Allocations => "/v1/allocations?namespace=*",
+        Source::Evaluations => "/v1/evaluations?namespace=*",
+        Source::Plugins => "/v1/plugins?type=csi",
+        Source::Volumes => "/v1/volumes?type=csi&namespace=*",
+    }
+}
+
+/// Never escapes the slash in `csi/`, on which Nomad routes.
+pub fn detail_path(object: &Ref) -> String {
+    let route = match object.kind {
+        domain::Kind::Plugin => "plugin/csi".into(),
+        domain::Kind::Volume => "volume/csi".into(),
+        kind => kind.to_string(),
+    };
+    let namespace = object.namespace.as_deref().map(|name| format!("?namespace={}", domain::escape(name)));
+    format!("/v1/{route}/{}{}", domain::escape(&object.id), namespace.unwrap_or_default())
+}
+
+impl Mirror {
+    pub fn new(nomad: Client) -> Self {
+        let (observed_at, cluster, nodes, jobs, old_specs, allocations, evaluations, plugins, volumes, gaps, indexes) =
+            Default::default();
+        Self {
+            nomad,
+            observed_at,
+            cluster,
+            nodes,
+            jobs,
+            old_specs,
+            allocations,
+            evaluations,
+            plugins,
+            volumes,
+            gaps,
+            indexes,
+        }
+    }
+
+    /// Volumes are read last, so that no claim is older than what is known of its holder.
+    pub async fn refresh(&mut self, changes: &Changes) -> Result<(), Error> {
+        let started = Timestamp::now();
+        self.refresh_nodes(changes).await?;
+        self.refresh_jobs(changes).await?;
+        self.refresh_allocations(changes).await?;
+        self.refresh_evaluations(changes).await?;
+        self.refresh_plugins(changes).await?;
+        self.refresh_volumes(changes).await?;
+        if let Some(forbidden) = self.gaps.values().next().filter(|_| self.indexes.is_empty()) {
+            return Err(forbidden.clone());
+        }
+        if changes.is_everything() {
+            self.refresh_cluster().await?;
+            self.find_blind_spots().await?;
+            self.observed_at = started;
+        }
+        Ok(())
+    }
+
+    /// Records that Nomad had nothing newer at that time.
+    pub fn confirm(&mut self, at: Timestamp) {
+        self.observed_at = self.observed_at.max(at);
+    }
+
+    /// Whether something failed that may well work at the next try.
+    pub fn has_passing_gaps(&self) -> bool {
+        self.gaps
+            .values()
+            .any(|error| !error.is_forbidden() && matches!(error, Error::Refused { .. } | Error::Unreachable(_)))
+    }
+
+    pub fn facts(&self) -> Facts {
+        fn facts_of<K: Ord + Clone, T>(entries: &BTreeMap<K, Entry<T>>) -> BTreeMap<K, Arc<T>> {
+            entries.iter().map(|(key, entry)| (key.clone(), entry.fact.clone())).collect()
+        }
+        let constraints = self.jobs.values().flat_map(|job| job.fact.groups()).flat_map(|group| &group.constraints);
+        let variables: BTreeSet<_> = constraints.flat_map(facts::Constraint::variables).collect();
+        // One gap for a namespace says it for every object in it.
+        let in_blind_namespace =
+            |object: &Ref| object.namespace.clone().is_some_and(|it| self.gaps.contains_key(&Scope::Namespace(it)));
+        let gaps =
+            self.gaps.iter().filter(|(scope, _)| !matches!(scope, Scope::Object(object) if in_blind_namespace(object)));
+        Facts {
+            observed_at: self.observed_at,
+            cluster: self.cluster.clone(),
+            nodes: self.nodes.iter().map(|(id, node)| (id.clone(), node.fact.clone())).collect(),
+            attributes: self
+                .nodes
+                .iter()
+                .filter_map(|(id, node)| Some((id.clone(), node.values_of(&variables)?)))
+                .collect(),
+            jobs: facts_of(&self.jobs),
+            allocations: facts_of(&self.allocations),
+            evaluations: self.evaluations.values().flatten().map(|it| (it.id.clone(), it.clone())).collect(),
+            plugins: facts_of(&self.plugins),
+            volumes: facts_of(&self.volumes),
+            gaps: gaps.map(|(scope, error)| Gap { scope: scope.clone(), reason: reason(error) }).collect(),
+        }
+    }
+
+    async fn refresh_cluster(&mut self) -> Result<(), Error> {
+        // Without the right to it the version stays unknown, and guards assume the oldest.
+        let members = match self.nomad.detail::<wire::Members>("/v1/agent/members").await {
+            Err(Error::Refused { .. }) => None,
+            members => members?,
+        };
+        self.cluster = members.map(|members| members.to_fact(self.nomad.region())).unwrap_or_default();
+        Ok(())
+    }
+
+    /// A whole list. One that is forbidden reads as empty, and leaves a gap.
+    async fn list<T: DeserializeOwned>(&mut self, source: Source) -> Result<Vec<T>, Error> {
+        let listed = self.nomad.list(list_path(source)).await;
+        self.gaps.retain(|scope, _| matches!(scope, Scope::Namespace(_)) || !scope.touches(source));
+        match listed {
+            Ok(Indexed { value, index }) => {
+                self.indexes.insert(source, index);
+                Ok(value)
+            }
+            Err(error) if error.is_forbidden() => {
+                self.indexes.remove(&source);
+                self.gaps.insert(Scope::List(source), error);
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads details side by side. One that fails leaves a gap, and does not spoil the rest.
+    async fn details<T: DeserializeOwned>(
+        &mut self,
+        objects: Vec<Ref>,
+        path: fn(&Ref) -> String,
+    ) -> Result<Vec<(Ref, Detail<T>)>, Error> {
+        let nomad = self.nomad.clone();
+        let fetch = async |object: Ref| (nomad.detail(&path(&object)).await, object);
+        let mut replies =
+            futures::stream::iter(objects).map(|object| fetch(object)).buffer_unordered(DETAILS_IN_FLIGHT);
+        let (mut details, mut failures) = (Vec::new(), 0);
+        while let Some((reply, object)) = replies.next().await {
+            let scope = Scope::Object(object.clone());
+            self.gaps.remove(&scope);
+            let detail = match reply {
+                Ok(found) => found.map_or(Detail::Gone, Detail::Read),
+                Err(error) => {
+                    failures += usize::from(!error.is_forbidden());
+                    if failures > MOST_FAILED_DETAILS {
+                        return Err(error);
+                    }
+                    self.gaps.insert(scope, error);
+                    Detail::Unreadable
+                }
+            };
+            details.push((object, detail));
+        }
+        Ok(details)
+    }
+}
+
+enum Detail<T> {
+    Read(T),
+    /// It vanished between the list and the detail.
+    Gone,
+    Unreadable,
+}
+
+fn reason(error: &Error) -> String {
+    if error.is_forbidden() { "csiwatch's token lacks the right".into() } else { error.to_string() }
+}

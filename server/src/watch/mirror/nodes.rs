@@ -1,0 +1,51 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use domain::facts::{self, Source};
+use domain::{Ref, redact};
+
+use super::{Changes, Detail, Error, Mirror, detail_path, wire};
+
+pub struct Entry {
+    pub fact: Arc<facts::Node>,
+    detail: Option<wire::Node>,
+}
+
+impl Entry {
+    /// `None` while its attributes are not known.
+    pub fn values_of(&self, variables: &BTreeSet<&String>) -> Option<BTreeMap<String, String>> {
+        let detail = self.detail.as_ref()?;
+        let values = variables.iter().filter_map(|name| Some((name.to_string(), detail.variable(name)?.clone())));
+        Some(redact::map(&values.collect()))
+    }
+}
+
+impl Mirror {
+    pub(super) async fn refresh_nodes(&mut self, changes: &Changes) -> Result<(), Error> {
+        let mut wanted: BTreeSet<_> = changes.nodes.iter().map(|id| Ref::node(id, "")).collect();
+        if changes.lists.contains(&Source::Nodes) {
+            let listed: Vec<wire::Node> = self.list(Source::Nodes).await?;
+            let mut before = std::mem::take(&mut self.nodes);
+            for stub in listed {
+                let is_current =
+                    |entry: &Entry| entry.detail.as_ref().is_some_and(|it| it.modify_index == stub.modify_index);
+                let entry = before
+                    .remove(&stub.id)
+                    .filter(is_current)
+                    .unwrap_or_else(|| Entry { fact: stub.to_fact().into(), detail: None });
+                wanted.extend(entry.detail.is_none().then(|| entry.fact.to_ref()));
+                self.nodes.insert(stub.id, entry);
+            }
+        }
+        for (node, detail) in self.details::<wire::Node>(wanted.into_iter().collect(), detail_path).await? {
+            match detail {
+                Detail::Read(read) => {
+                    drop(self.nodes.insert(node.id, Entry { fact: read.to_fact().into(), detail: Some(read) }))
+                }
+                Detail::Gone => drop(self.nodes.remove(&node.id)),
+                Detail::Unreadable => self.nodes.get_mut(&node.id).into_iter().for_each(|entry| entry.detail = None),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use domain::Ref;
+use domain::facts::{self, Claim, Scope, Source};
+
+use super::{Changes, Detail, Entry, Error, Mirror, detail_path, wire};
+
+impl Mirror {
+    pub(super) async fn refresh_plugins(&mut self, changes: &Changes) -> Result<(), Error> {
+        if !changes.lists.contains(&Source::Plugins) {
+            return Ok(());
+        }
+        let listed: Vec<wire::Plugin> = self.list(Source::Plugins).await?;
+        let before = std::mem::take(&mut self.plugins);
+        for stub in listed {
+            let same = |known: &&Entry<facts::Plugin>| {
+                known.index == Some(stub.modify_index) && *known.fact == stub.to_fact(known.fact.detail.clone())
+            };
+            let known = before.get(&stub.id).filter(same);
+            let entry = Entry::new(
+                known.and_then(|known| known.index),
+                stub.to_fact(known.and_then(|known| known.fact.detail.clone())),
+            );
+            self.plugins.insert(stub.id, entry);
+        }
+        let unread =
+            self.plugins.iter().filter(|(_, plugin)| plugin.index.is_none()).map(|(id, _)| Ref::plugin(id)).collect();
+        for (plugin, detail) in self.details::<wire::Plugin>(unread, detail_path).await? {
+            match detail {
+                Detail::Read(read) => drop(
+                    self.plugins
+                        .insert(plugin.id, Entry::new(Some(read.modify_index), read.to_fact(Some(read.detail())))),
+                ),
+                Detail::Gone => drop(self.plugins.remove(&plugin.id)),
+                Detail::Unreadable => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn refresh_volumes(&mut self, changes: &Changes) -> Result<(), Error> {
+        let mut wanted = BTreeSet::new();
+        if changes.lists.contains(&Source::Volumes) {
+            let listed: Vec<wire::Volume> = self.list(Source::Volumes).await?;
+            let mut before = std::mem::take(&mut self.volumes);
+            for (key, stub) in listed.iter().map(|stub| (stub.key(), stub)) {
+                let mut entry = before.remove(&key).filter(|known| known.index == Some(stub.modify_index));
+                if key.id.contains('/') {
+                    // The list entry still shows that it has no claims, when it has none.
+                    let unclaimed = stub.current_readers + stub.current_writers == 0;
+                    entry = Some(Entry::new(None, stub.to_fact(unclaimed.then(Vec::new))));
+                    self.gaps.extend((!unclaimed).then(|| (Scope::Object(Ref::volume(&key)), Error::Unaddressable)));
+                }
+                wanted.extend(entry.is_none().then(|| Ref::volume(&key)));
+                self.volumes.insert(key, entry.unwrap_or_else(|| Entry::new(None, stub.to_fact(None))));
+            }
+        }
+        // Collecting a holder does not move the volume's index, and only its detail can prove an orphan.
+        let in_doubt = |claim: &Claim| claim.orphaned == self.allocations.contains_key(&claim.allocation);
+        let doubtful = self.volumes.iter().filter(|(_, volume)| volume.fact.claims.iter().flatten().any(in_doubt));
+        wanted.extend(doubtful.map(|(key, _)| Ref::volume(key)));
+
+        let mut holders = BTreeMap::new();
+        for (key, detail) in self
+            .details::<wire::Volume>(wanted.into_iter().collect(), detail_path)
+            .await?
+            .into_iter()
+            .map(|(it, detail)| (it.key(), detail))
+        {
+            match detail {
+                Detail::Read(read) => {
+                    let claims = read.claims();
+                    for orphan in claims.iter().filter(|claim| claim.orphaned) {
+                        self.allocations.remove(&orphan.allocation);
+                    }
+                    self.volumes.insert(key, Entry::new(Some(read.modify_index), read.to_fact(Some(claims))));
+                    holders.extend(read.allocations.into_iter().map(|alloc| (alloc.id.clone(), alloc)));
+                }
+                Detail::Gone => drop(self.volumes.remove(&key)),
+                Detail::Unreadable => self.volumes.get_mut(&key).into_iter().for_each(|entry| {
+                    entry.index = None;
+                    Arc::make_mut(&mut entry.fact).claims = None;
+                }),
+            }
+        }
+        self.absorb(holders.into_values().collect(), true).await
+    }
+}

@@ -1,0 +1,84 @@
+//! One watcher reads Nomad and publishes an immutable report. Requests read the latest one, so a viewer
+//! causes no call to Nomad.
+
+mod changes;
+mod follow;
+mod keeper;
+mod mirror;
+mod publisher;
+mod signals;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use changes::Changes;
+use domain::Report;
+use domain::facts::Source;
+use jiff::Timestamp;
+pub use keeper::Keeper;
+use mirror::Mirror;
+pub use mirror::detail_path;
+pub use publisher::{Published, Publisher};
+use tokio::sync::Mutex;
+
+use crate::nomad::{Client, Error};
+
+const TICK: Duration = Duration::from_millis(250);
+
+pub struct Watcher {
+    pub nomad: Client,
+    pub publisher: Arc<Publisher>,
+    mirror: Mutex<Mirror>,
+}
+
+impl Watcher {
+    pub fn new(nomad: Client, publisher: Publisher) -> Self {
+        Self { mirror: Mutex::new(Mirror::new(nomad.clone())), publisher: Arc::new(publisher), nomad }
+    }
+
+    /// Never returns. The ticks go on whatever Nomad does, so a call that hangs cannot keep an old view looking fresh.
+    pub async fn run(self: Arc<Self>) {
+        let publisher = self.publisher.clone();
+        let ticks = tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(TICK).await;
+                publisher.tick();
+            }
+        });
+        tokio::select! {
+            () = self.follow(&self.nomad) => {}
+            _ = ticks => {}
+        }
+    }
+
+    /// Reads every list now. What guards and read-backs rely on comes from here.
+    pub async fn read_afresh(&self) -> Result<Arc<Report>, Error> {
+        let mut mirror = self.mirror.lock().await;
+        mirror.refresh(&Changes::everything()).await?;
+        Ok(self.publisher.publish(mirror.facts()))
+    }
+
+    async fn catch_up(&self, mut changes: Changes, confirmed: Option<Timestamp>) -> Result<(), Error> {
+        let mut mirror = self.mirror.lock().await;
+        if confirmed.is_some() && mirror.has_passing_gaps() {
+            changes = Changes::everything();
+        }
+        let changed = changes != Changes::default();
+        if changed {
+            mirror.refresh(&changes).await?;
+        }
+        if let Some(at) = confirmed {
+            mirror.confirm(at);
+            self.publisher.confirm(at);
+        }
+        if changed {
+            self.publisher.publish(mirror.facts());
+        }
+        Ok(())
+    }
+
+    async fn indexes(&self) -> BTreeMap<Source, u64> {
+        self.mirror.lock().await.indexes.clone()
+    }
+}

@@ -1,0 +1,119 @@
+//! Turns facts into the report that everyone reads, and derives it again when time alone changes it.
+
+use std::sync::{Arc, Mutex};
+
+use app::Trouble;
+use domain::snapshot::Snapshot;
+use domain::{Facts, Memory, Report, STALE_AFTER, View};
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::watch;
+
+use crate::nomad::{Client, Error};
+
+#[derive(Clone)]
+pub struct Published {
+    pub report: Arc<Report>,
+    pub view: Arc<View>,
+    /// Moves whenever a page could look different. It starts from the clock, so a restart never repeats one.
+    pub revision: u64,
+    /// `None` until Nomad has answered once.
+    pub observed_at: Option<Timestamp>,
+    pub trouble: Option<Trouble>,
+}
+
+pub struct Publisher {
+    grace: SignedDuration,
+    /// Its lock also keeps derivations in order.
+    memory: Mutex<Memory>,
+    latest: watch::Sender<Published>,
+}
+
+impl Publisher {
+    pub fn new(memory: Memory, grace: SignedDuration) -> Self {
+        let report = Arc::new(Report::blank());
+        let revision = Timestamp::now().as_millisecond().unsigned_abs();
+        let blank =
+            Published { view: View::of(report.clone()).into(), report, revision, observed_at: None, trouble: None };
+        Self { grace, memory: Mutex::new(memory), latest: watch::Sender::new(blank) }
+    }
+
+    /// A recording is judged once, at the time of its capture.
+    pub fn of_recording(snapshot: Snapshot, grace: SignedDuration) -> Self {
+        let publisher = Self::new(snapshot.memory, grace);
+        let captured_at = snapshot.facts.observed_at;
+        publisher.derive(&mut publisher.memory.lock().unwrap(), snapshot.facts, captured_at);
+        publisher
+    }
+
+    pub fn latest(&self) -> Published {
+        self.latest.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Published> {
+        self.latest.subscribe()
+    }
+
+    pub fn memory(&self) -> Memory {
+        self.memory.lock().unwrap().clone()
+    }
+
+    /// For a change that pages show and reports do not hold, such as an action's progress.
+    pub fn nudge(&self) {
+        self.latest.send_modify(|latest| latest.revision += 1);
+    }
+
+    pub(super) fn publish(&self, facts: Facts) -> Arc<Report> {
+        if self.latest.send_if_modified(|latest| latest.trouble.take().is_some()) {
+            tracing::info!("Nomad answers again");
+            self.nudge();
+        }
+        tokio::task::block_in_place(|| self.derive(&mut self.memory.lock().unwrap(), facts, Timestamp::now()))
+    }
+
+    /// Nomad had nothing newer at that time.
+    pub(super) fn confirm(&self, at: Timestamp) {
+        self.latest.send_if_modified(|latest| {
+            latest.observed_at = latest.observed_at.max(Some(at));
+            false
+        });
+    }
+
+    pub(super) fn report_trouble(&self, nomad: &Client, error: &Error) {
+        let trouble = Trouble {
+            what: format!("Cannot read Nomad at {}: {error}.", nomad.address()),
+            advice: error.advice().into(),
+        };
+        if self.latest.borrow().trouble.as_ref() != Some(&trouble) {
+            tracing::warn!("{} {} csiwatch keeps trying.", trouble.what, trouble.advice);
+            self.latest.send_modify(|latest| (latest.trouble, latest.revision) = (Some(trouble), latest.revision + 1));
+        }
+    }
+
+    pub(super) fn tick(&self) {
+        // A derivation is under way, and will answer for this moment too.
+        let Ok(mut memory) = self.memory.try_lock() else { return };
+        let (now, Published { report, observed_at, .. }) = (Timestamp::now(), self.latest());
+        let Some(observed_at) = observed_at else { return };
+        let stale = now.duration_since(observed_at) > STALE_AFTER;
+        if stale != report.stale || !stale && report.changes_at.is_some_and(|at| at <= now) {
+            tokio::task::block_in_place(|| {
+                self.derive(&mut memory, Facts { observed_at, ..Facts::clone(&report.facts) }, now)
+            });
+        }
+    }
+
+    fn derive(&self, memory: &mut Memory, facts: Facts, now: Timestamp) -> Arc<Report> {
+        let observed_at = Some(facts.observed_at);
+        let (report, learned) = domain::derive(Arc::new(facts), memory, now, self.grace);
+        *memory = learned;
+        let report = Arc::new(report);
+        let (view, is_news) = (Arc::new(View::of(report.clone())), !report.shows_the_same_as(&self.latest().report));
+        self.latest.send_if_modified(|latest| {
+            (latest.report, latest.view, latest.observed_at) =
+                (report.clone(), view, latest.observed_at.max(observed_at));
+            latest.revision += u64::from(is_news);
+            is_news
+        });
+        report
+    }
+}
