@@ -110,6 +110,11 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<T>) -> Result<T
     }
 }
 
+/// Waits until `holds` is true.
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    wait_for(what, || holds()?.then_some(()).ok_or(anyhow!("it does not hold")))
+}
+
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -174,6 +174,17 @@ impl Cluster {
         self.nomad.put(&format!("/v1/node/{}/drain", self.node_id(node)?), json!({"DrainSpec": spec})).map(drop)
     }
 
+    pub fn pause_scheduler(&self, paused: bool) -> Result<()> {
+        self.nomad.put("/v1/operator/scheduler/configuration", json!({"PauseEvalBroker": paused})).map(drop)
+    }
+
+    /// A new ACL token whose one policy has these rules.
+    pub fn token_with(&self, rules: &str) -> Result<String> {
+        let name = uuid::Uuid::new_v4().to_string();
+        self.nomad.put(&format!("/v1/acl/policy/{name}"), json!({"Name": name, "Rules": rules}))?;
+        Ok(text(&self.nomad.put("/v1/acl/token", json!({"Type": "client", "Policies": [name]}))?["SecretID"]).into())
+    }
+
     fn ensure_namespace(&self, name: &str) -> Result<()> {
         if name != "default" {
             self.nomad.put("/v1/namespace", json!({"Name": name}))?;
@@ -198,9 +209,13 @@ impl Cluster {
         })
     }
 
-    /// Submits a job and returns once it runs, and for a plugin once every instance has a healthy fingerprint.
     pub fn run(&self, job: &Job) -> Result<Vec<Value>> {
         self.submit(job)?;
+        self.await_healthy(job)
+    }
+
+    /// Waits until a job runs, and for a plugin until every instance has a healthy fingerprint.
+    pub fn await_healthy(&self, job: &Job) -> Result<Vec<Value>> {
         let running = self.running(&job.id)?;
         if let Some(plugin) = &job.plugin {
             wait_for("healthy fingerprints", || {

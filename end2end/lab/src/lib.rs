@@ -18,7 +18,7 @@ mod proxy;
 mod rpc;
 mod specs;
 
-pub use api::{Api, Reply, escape, wait_for};
+pub use api::{Api, Reply, escape, wait_for, wait_until};
 pub use cluster::{Cluster, Options};
 pub use csiwatch::Csiwatch;
 pub use fleet::Fleet;

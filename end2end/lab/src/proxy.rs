@@ -1,5 +1,6 @@
 //! A proxy in front of the real Nomad. It records every call, and injects what no current Nomad produces.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -57,6 +58,7 @@ struct Shared {
     client: Client<HttpConnector, Body>,
     rules: watch::Sender<Vec<(Regex, Effect)>>,
     calls: Mutex<Vec<String>>,
+    holding: AtomicBool,
 }
 
 impl Proxy {
@@ -65,8 +67,13 @@ impl Proxy {
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
         let url = format!("http://{}", listener.local_addr()?);
         let client = Client::builder(TokioExecutor::new()).build_http();
-        let shared =
-            Arc::new(Shared { upstream: upstream.into(), client, rules: Default::default(), calls: Mutex::default() });
+        let shared = Arc::new(Shared {
+            upstream: upstream.into(),
+            client,
+            rules: Default::default(),
+            calls: Mutex::default(),
+            holding: false.into(),
+        });
         runtime
             .spawn(axum::serve(listener, axum::Router::new().fallback(relay).with_state(shared.clone())).into_future());
         Ok(Self { url, shared, _runtime: runtime })
@@ -75,8 +82,14 @@ impl Proxy {
     /// Replaces the rules. This also cuts open event streams, and ends calls that an earlier rule held.
     pub fn set(&self, rules: impl IntoIterator<Item = Rule>) -> Result<()> {
         let compiled = rules.into_iter().map(|rule| Ok((Regex::new(&rule.call)?, rule.effect)));
+        self.shared.holding.store(false, Ordering::SeqCst);
         self.shared.rules.send_replace(compiled.collect::<Result<_>>()?);
         Ok(())
+    }
+
+    /// Waits until one of the current rules makes a call hang.
+    pub fn wait_until_holding(&self) -> Result<()> {
+        crate::wait_until("a call to hang", || Ok(self.shared.holding.load(Ordering::SeqCst)))
     }
 
     /// Every call so far, as `METHOD /path?query`.
@@ -119,6 +132,7 @@ async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> 
             if matches!(effect, Effect::HangAfter) {
                 nomad.await?;
             }
+            shared.holding.store(true, Ordering::SeqCst);
             rules_change.await?;
             StatusCode::GATEWAY_TIMEOUT.into_response()
         }

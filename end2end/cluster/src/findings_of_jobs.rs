@@ -1,0 +1,112 @@
+use crate::world::*;
+
+#[test]
+fn job_ghost_is_a_stopped_job_that_nomad_still_means_to_run() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
+    world.lab.pause_scheduler(true)?;
+    world.lab.nomad.delete("/v1/job/db")?;
+    assert_mentions(&world.finding("job-ghost", "db")?["evidence"], &["on n1 is desired run"]);
+
+    world.lab.pause_scheduler(false)?;
+    world.cleared("job-ghost")?;
+    world.lab.fleet.tend("db")?;
+    world.all_well()
+}
+
+#[test]
+fn alloc_stuck_stopping_says_since_when_and_where() -> Result<()> {
+    let world = World::with_nodes(&["n1"])?;
+    let alloc = world.lab.run(&Job::plugin("do-csi", "do", "monolith"))?.remove(0);
+    world.lab.stop("do-csi", false)?;
+    world.lab.fleet.hang(&alloc)?;
+    let finding = world.finding("alloc-stuck-stopping", text(&alloc["ID"]))?;
+    assert_mentions(&finding["summary"], &["of do-csi on n1", "no longer counts as serving do"]);
+
+    // Its modify time keeps moving, and the start of the stop must not.
+    world.lab.fleet.report(&alloc, "running", &[("Driver", "still trying")])?;
+    let later = world.finding_that("alloc-stuck-stopping", text(&alloc["ID"]), |it| {
+        it["evidence"].to_string().contains("still trying")
+    })?;
+    assert_eq!(later["since"], finding["since"]);
+
+    world.lab.fleet.finish(&alloc)?;
+    world.all_well()
+}
+
+#[test]
+fn volume_missing_names_what_is_absent_and_then_gives_way_to_the_blocked_evaluation() -> Result<()> {
+    let world = World::with_nodes(&["n1"])?;
+    world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+    for id in ["x", "x[1]"] {
+        world.lab.register(&Volume::new(id, "disk"))?;
+    }
+    world.lab.submit(&Job { per_alloc: true, ..Job::consumer("db", "x").count(2) })?;
+    let missing = world.finding("volume-missing", "db")?;
+    assert_mentions(&missing["summary"], &["asks for x[0], which"]);
+    assert_mentions(&missing["evidence"], &["x exists, but per_alloc appends"]);
+    world.effect("placement-blocked", "db", &missing)?;
+
+    // Nomad 1.11 looks again by itself, so hold its scheduler as older versions do.
+    world.lab.pause_scheduler(true)?;
+    world.lab.register(&Volume::new("x[0]", "disk"))?;
+    world.cleared("volume-missing")?;
+    let blocked = world.finding_that("placement-blocked", "db", |it| it["caused_by"].is_null())?;
+    assert_eq!(each(&blocked["remedies"], "command"), ["nomad job eval -namespace default db"]);
+
+    world.lab.pause_scheduler(false)?;
+    world.place("db", 2)?;
+    world.all_well()
+}
+
+#[test]
+fn single_writer_conflict_by_count_and_by_canary_never_offers_detach() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
+    world.lab.submit(&Job::consumer("db", "data").count(2))?;
+    let conflict = world.finding("single-writer-conflict", "db")?;
+    assert_mentions(&conflict["summary"], &["wants 2 writers on data"]);
+    world.effect("placement-blocked", "db", &conflict)?;
+    world.lab.run(&Job::consumer("db", "data"))?;
+    world.all_well()?;
+
+    let (group, task) = (json!({"Update": {"Canary": 1, "MaxParallel": 1}}), json!({"Env": {"VERSION": "2"}}));
+    world.lab.submit(&Job { group, task, ..Job::consumer("db", "data") })?;
+    let conflict = world.finding_that("single-writer-conflict", "db", |it| it["severity"] == "warning")?;
+    assert_mentions(&conflict["summary"], &["canary"]);
+    world.effect("placement-blocked", "db", &conflict)?;
+    assert!(!json!(world.findings()?).to_string().contains("detach-volume"));
+
+    world.lab.run(&Job::consumer("db", "data"))?;
+    world.all_well()
+}
+
+#[test]
+fn placement_blocked_by_topology_shows_both_and_the_key_that_differs() -> Result<()> {
+    let world = World::with_nodes(&["n1"])?;
+    let instance = world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?.remove(0);
+    let topology = |segments| json!({"NodeInfo": {"AccessibleTopology": {"Segments": segments}}});
+    world.lab.fleet.fingerprint(&instance, &topology(json!({"region": "eu", "topology/zone": "a"})))?;
+    world.lab.register(
+        &Volume::new("data", "disk").with(json!({"Topologies": [{"Segments": {"region": "eu", "zone": "a"}}]})),
+    )?;
+    world
+        .proxy
+        .set([Effect::Rewrite(r#""Topologies":\[\{"#.into(), r#""Topologies":[null,{"#.into()).on("GET /v1/volume")])?;
+    world.lab.submit(&Job::consumer("db", "data"))?;
+    let blocked = world.finding("placement-blocked", "db")?;
+    assert_mentions(&blocked["summary"], &["differ in topology/zone and zone."]);
+    assert_mentions(&blocked["evidence"], &["[region=eu, zone=a]", "[region=eu, topology/zone=a]"]);
+
+    world.lab.fleet.fingerprint(&instance, &topology(json!({"region": "eu", "zone": "a"})))?;
+    world.place("db", 1)?;
+    world.all_well()
+}
+
+#[test]
+fn a_job_behind_another_jobs_live_claim_is_told_who_holds_it() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
+    world.lab.submit(&Job::consumer("backup", "data"))?;
+    let blocked = world.finding("placement-blocked", "backup")?;
+    assert_mentions(&blocked["summary"], &["of db on n1, which is running"]);
+    assert_eq!(each(&blocked["remedies"], "action"), ["stop-job"]);
+    Ok(())
+}

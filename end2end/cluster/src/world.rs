@@ -1,0 +1,208 @@
+//! A cluster, a recording proxy in front of it, and csiwatch watching through that.
+
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+pub use anyhow::{Result, ensure};
+pub use lab::{Cluster, Csiwatch, Effect, Job, Options, Proxy, Reply, Volume, wait_for, wait_until};
+pub use serde_json::{Value, json};
+
+pub const MANY_WRITERS: &str = "multi-node-multi-writer";
+
+pub struct World {
+    pub csiwatch: Csiwatch,
+    pub proxy: Proxy,
+    pub lab: Cluster,
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// One field of each item.
+pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    list.as_array().into_iter().flatten().map(|item| text(&item[field])).collect()
+}
+
+#[track_caller]
+pub fn assert_mentions(value: impl ToString, words: &[&str]) {
+    let value = value.to_string();
+    for word in words {
+        assert!(value.contains(word), "{word:?} is not in {value}");
+    }
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { code: output.status.code().unwrap_or(-1), out, err }
+    }
+}
+
+impl Ran {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("not JSON: {} {}", self.out, self.err))
+    }
+}
+
+impl World {
+    pub fn around(lab: Cluster, grace: &str) -> Result<Self> {
+        let proxy = Proxy::start(&lab.nomad.url)?;
+        let token = lab.token.clone().unwrap_or_default();
+        let environment = [("NOMAD_ADDR", &*proxy.url), ("NOMAD_TOKEN", &token), ("CSIWATCH_GRACE", grace)];
+        Ok(Self { csiwatch: Csiwatch::start(&["serve"], &environment)?, proxy, lab })
+    }
+
+    /// Synthetic nodes, and a grace period of one second.
+    pub fn with_nodes(nodes: &[&str]) -> Result<Self> {
+        Self::around(Cluster::synthetic(nodes)?, "1s")
+    }
+
+    /// Nodes n1 and n2, plugin `disk`, and job `db` writing to volume `data` on n1. Returns that allocation too.
+    pub fn with_database(controller: bool) -> Result<(Self, Value)> {
+        let world = Self::with_nodes(&["n1"])?;
+        let lab = &world.lab;
+        lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+        lab.register(&Volume::new("data", "disk"))?;
+        let holder = lab.run(&Job::consumer("db", "data"))?.remove(0);
+        lab.fleet.add_nodes(&["n2"])?;
+        world.place("disk-nodes", 2)?;
+        if controller {
+            lab.run(&Job::plugin("disk-controller", "disk", "controller").on("n2"))?;
+        }
+        world.until("volumes/default/data", |volume| {
+            volume["health"] == "healthy" && volume["claims"][0]["state"] == "live"
+        })?;
+        Ok((world, holder))
+    }
+
+    /// Has Nomad place a job again, and waits until that many of its allocations run.
+    pub fn place(&self, job: &str, count: usize) -> Result<Vec<Value>> {
+        self.lab.evaluate(job)?;
+        wait_for(job, || {
+            let running = self.lab.running(job)?;
+            ensure!(running.len() >= count, "{} run", running.len());
+            Ok(running)
+        })
+    }
+
+    /// Cuts n1 off, and waits until the claim of its holder is dead.
+    pub fn lose_n1(&self) -> Result<()> {
+        self.lab.fleet.set_status(&self.lab.node_id("n1")?, "down")?;
+        self.finding("claim-stale", "data").map(drop)
+    }
+
+    /// Makes the controller one that must detach disks. Nomad cannot reach a synthetic one, so that always fails.
+    pub fn break_detaching(&self, broken: bool) -> Result<()> {
+        let controller = self.lab.running("disk-controller")?.remove(0);
+        self.lab.fleet.fingerprint(&controller, &json!({"ControllerInfo": {"SupportsAttachDetach": broken}}))
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        self.csiwatch.api.get(&format!("/api/v1/{path}"))
+    }
+
+    pub fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+        wait_for(path, || {
+            let value = self.get(path)?;
+            ensure!(holds(&value), "{value}");
+            Ok(value)
+        })
+    }
+
+    pub fn findings(&self) -> Result<Vec<Value>> {
+        Ok(self.get("findings?per_page=1000")?["items"].as_array().cloned().unwrap_or_default())
+    }
+
+    pub fn finding(&self, code: &str, subject: &str) -> Result<Value> {
+        self.finding_that(code, subject, |_| true)
+    }
+
+    pub fn finding_that(&self, code: &str, subject: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+        wait_for(&format!("{code} on {subject}"), || {
+            let all = self.findings()?;
+            let found = all.iter().find(|it| it["code"] == code && it["subject"]["id"] == subject && holds(it));
+            found.cloned().ok_or_else(|| anyhow::anyhow!("{}", json!(all)))
+        })
+    }
+
+    /// Waits for the finding to have that cause.
+    pub fn effect(&self, code: &str, subject: &str, cause: &Value) -> Result<Value> {
+        self.finding_that(code, subject, |finding| finding["caused_by"] == cause["id"])
+    }
+
+    pub fn cleared(&self, code: &str) -> Result<()> {
+        self.until("findings?per_page=1000", |page| !each(&page["items"], "code").contains(&code)).map(drop)
+    }
+
+    pub fn all_well(&self) -> Result<()> {
+        self.until("findings", |page| each(&page["items"], "severity").iter().all(|severity| *severity == "info"))?;
+        self.until("summary", |summary| summary["health"] == "healthy").map(drop)
+    }
+
+    pub fn post(&self, path: &str, body: Value) -> Result<Reply> {
+        self.csiwatch.api.send("POST", &format!("/api/v1/{path}"), &body)
+    }
+
+    pub fn plan(&self, action: &str, id: &str) -> Result<Value> {
+        self.csiwatch.api.call("POST", "/api/v1/plans", &json!({"action": action, "namespace": "default", "id": id}))
+    }
+
+    /// With the right name and every acknowledgement.
+    pub fn apply(&self, plan: &Value) -> Result<Reply> {
+        let confirmation = json!({"confirm": plan["confirm"], "acknowledge": each(&plan["acknowledgements"], "code")});
+        self.post(&format!("plans/{}/apply", text(&plan["id"])), confirmation)
+    }
+
+    pub fn start(&self, action: &str, id: &str) -> Result<Value> {
+        let plan = self.plan(action, id)?;
+        let reply = self.apply(&plan)?;
+        ensure!(reply.status == 202, "{}", reply.body);
+        Ok(plan)
+    }
+
+    /// Waits for the end of an action, while the synthetic clients of these jobs do their part.
+    pub fn outcome(&self, plan: &Value, tended: &[&str]) -> Result<Value> {
+        self.until(&format!("plans/{}", text(&plan["id"])), |run| {
+            tended.iter().for_each(|job| drop(self.lab.fleet.tend(job)));
+            !["planned", "running"].contains(&text(&run["state"]))
+        })
+    }
+
+    pub fn succeed(&self, action: &str, id: &str, tended: &[&str]) -> Result<Value> {
+        let run = self.outcome(&self.start(action, id)?, tended)?;
+        ensure!(run["state"] == "succeeded", "{run}");
+        Ok(run)
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Result<Ran> {
+        Ok(self.csiwatch.command()?.args(arguments).output()?.into())
+    }
+
+    /// Runs csiwatch on a pseudo-terminal, and types `keys`.
+    pub fn in_terminal(&self, arguments: &str, keys: &str, environment: &[(&str, &str)]) -> Result<Ran> {
+        let csiwatch = self.csiwatch.command()?;
+        let mut script = Command::new("/usr/bin/script");
+        script.args(["-qec", &format!("'{}' {arguments}", csiwatch.get_program().display()), "/dev/null"]).env_clear();
+        script
+            .envs(csiwatch.get_envs().filter_map(|(name, value)| Some((name, value?))))
+            .envs(environment.iter().copied());
+        let mut child = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut keyboard = child.stdin.take().unwrap();
+        keyboard.write_all(keys.as_bytes())?;
+        Ok(child.wait_with_output()?.into())
+    }
+
+    /// Every byte in the database's files.
+    pub fn stored(&self) -> Result<String> {
+        let files =
+            std::fs::read_dir(self.csiwatch.data_dir())?.flatten().filter_map(|file| std::fs::read(file.path()).ok());
+        Ok(files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect())
+    }
+}
