@@ -25,7 +25,7 @@ pub fn labelled(health: Health, word: impl ToString) -> AnyView {
 }
 
 pub fn health(health: Health) -> AnyView {
-    labelled(health, health)
+    view! { <span class="verified">{labelled(health, health)}</span> }.into_any()
 }
 
 pub fn severity(severity: Severity) -> AnyView {

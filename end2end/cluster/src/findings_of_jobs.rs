@@ -60,22 +60,26 @@ fn volume_missing_names_what_is_absent_and_then_gives_way_to_the_blocked_evaluat
 
 #[test]
 fn single_writer_conflict_by_count_and_by_canary_never_offers_detach() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    world.lab.submit(&Job::consumer("db", "data").count(2))?;
+    let world = World::with_nodes(&["n1", "n2"])?;
+    world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+    world.lab.register(&Volume::new("data", "disk").mode("multi-node-single-writer"))?;
+    let db = Job::consumer("db", "data").mode("multi-node-single-writer");
+    world.lab.run(&db)?;
+    world.lab.submit(&db.clone().count(2))?;
     let conflict = world.finding("single-writer-conflict", "db")?;
     assert_mentions(&conflict["summary"], &["wants 2 writers on data"]);
     world.effect("placement-blocked", "db", &conflict)?;
-    world.lab.run(&Job::consumer("db", "data"))?;
+    world.lab.run(&db)?;
     world.all_well()?;
 
     let (group, task) = (json!({"Update": {"Canary": 1, "MaxParallel": 1}}), json!({"Env": {"VERSION": "2"}}));
-    world.lab.submit(&Job { group, task, ..Job::consumer("db", "data") })?;
+    world.lab.submit(&Job { group, task, ..db.clone() })?;
     let conflict = world.finding_that("single-writer-conflict", "db", |it| it["severity"] == "warning")?;
     assert_mentions(&conflict["summary"], &["canary"]);
     world.effect("placement-blocked", "db", &conflict)?;
     assert!(!json!(world.findings()?).to_string().contains("detach-volume"));
 
-    world.lab.run(&Job::consumer("db", "data"))?;
+    world.lab.run(&db)?;
     world.all_well()
 }
 

@@ -68,6 +68,18 @@ fn a_token_that_misses_a_namespace_gives_unknown_and_invents_no_orphan() -> Resu
 }
 
 #[test]
+fn a_namespace_made_later_is_subscribed_to() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
+    let subscriptions = || world.proxy.calls().iter().filter(|call| call.contains("/event/stream")).count();
+    let before = subscriptions();
+    // A job that is never placed moves no index that is polled.
+    world.lab.submit(&Job::consumer("waiting", "absent").in_namespace("late"))?;
+    world.finding("volume-missing", "waiting")?;
+    assert!(subscriptions() > before);
+    Ok(())
+}
+
+#[test]
 fn without_the_event_stream_it_polls() -> Result<()> {
     let (world, holder) = World::with_database(false)?;
     world.proxy.set([Effect::Answer(403, "Permission denied".into()).on("/v1/event/stream")])?;

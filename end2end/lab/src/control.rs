@@ -3,7 +3,7 @@
 
 use std::io::{self, BufRead};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,7 +15,6 @@ enum Command {
     Start(Options),
     /// Starts csiwatch with these arguments, behind the proxy when there is a cluster.
     Csiwatch(Vec<String>),
-    CsiwatchLog,
     KillCsiwatch,
     RestartCsiwatch,
     Proxy(Vec<Rule>),
@@ -23,18 +22,16 @@ enum Command {
     Incidents,
     AddNodes(Vec<String>),
     Submit(Job),
-    Run(Job),
+    AwaitHealthy(Job),
     Register(Volume),
     Allocations(String),
     Claims(String),
     NodeId(String),
     PowerOff(String),
-    StartAgent(String),
     KillTask(String, String),
     Fault(String, Option<String>),
     PluginCalls,
     Nomad(String, String, Value),
-    NomadCommand(Vec<String>),
     Tend(String),
     Fail(Value),
     Hang(Value),
@@ -74,7 +71,6 @@ impl Session {
                 let nomad = self.lab.as_ref().map(|(proxy, _)| ("NOMAD_ADDR", &*proxy.url));
                 Ok(json!(self.csiwatch.insert(Csiwatch::start(&arguments, nomad.as_slice())?).api.url))
             }
-            Command::CsiwatchLog => Ok(json!(csiwatch?.log())),
             Command::KillCsiwatch => reply(csiwatch.map(Csiwatch::kill)),
             Command::RestartCsiwatch => reply(csiwatch?.restart()),
             other => {
@@ -92,13 +88,12 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         Command::Incidents => reply(incidents::stage(lab, |_| Ok(()))),
         Command::AddNodes(names) => reply(lab.fleet.add_nodes(&names)),
         Command::Submit(job) => reply(lab.submit(&job)),
-        Command::Run(job) => reply(lab.run(&job)),
+        Command::AwaitHealthy(job) => reply(lab.await_healthy(&job)),
         Command::Register(volume) => reply(lab.register(&volume)),
         Command::Allocations(job) => reply(lab.allocations(&job)),
         Command::Claims(volume) => reply(lab.claims(&volume)),
         Command::NodeId(name) => reply(lab.node_id(&name)),
         Command::PowerOff(name) => reply(lab.power_off(&name)),
-        Command::StartAgent(name) => reply(lab.start_agent(&name)),
         Command::KillTask(job, node) => {
             lab.kill_task(&job, &node);
             Ok(Value::Null)
@@ -108,11 +103,6 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         Command::Nomad(method, path, body) => {
             let answer = lab.nomad.send(&method, &path, &body)?;
             Ok(json!({"status": answer.status, "body": answer.json()}))
-        }
-        Command::NomadCommand(arguments) => {
-            let ran = lab.command().args(arguments).output()?;
-            ensure!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
-            Ok(Value::Null)
         }
         Command::Tend(job) => reply(lab.fleet.tend(&job)),
         Command::Fail(alloc) => reply(lab.fleet.fail(&alloc, "Exit Code: 1")),

@@ -13,6 +13,8 @@ use crate::nomad::{Client, Error, wire};
 
 /// Never `CSIVolume` or `*`: on Nomad 1.10.0 to 1.11.0, subscribing to them erases the volumes' secrets.
 const EVENTS: &str = "/v1/event/stream?namespace=*&topic=Allocation&topic=Evaluation&topic=Job&topic=Node";
+const NAMESPACES: &str = "/v1/namespaces?prefix=";
+const AT_ONCE: Duration = Duration::from_millis(1);
 const OPENING: Duration = Duration::from_secs(2);
 /// Nomad sends a heartbeat every ten seconds.
 const SILENCE: Duration = Duration::from_secs(12);
@@ -35,18 +37,22 @@ pub type Signals = BoxStream<'static, Result<Signal, Error>>;
 
 /// `None` when Nomad, or a proxy in front of it, does not give the stream.
 pub async fn events(nomad: &Client) -> Option<Signals> {
+    let namespaces = nomad.wait_for_change(NAMESPACES, 0, AT_ONCE).await.ok()?;
     let lines = timeout(OPENING, nomad.lines(EVENTS)).await.ok()?.ok()?.boxed();
     let parsed = stream::unfold(lines, async |mut lines| {
         let line = timeout(SILENCE, lines.next()).await.ok()??.ok()?;
         Some((Signal::Events(serde_json::from_str(if line.is_empty() { "{}" } else { &line }).ok()?), lines))
     });
-    Some(parsed.chain(stream::iter([Signal::Cut])).map(Ok).boxed())
+    // Nomad expands `namespace=*` when the stream opens, so it never reports on a namespace made later.
+    let nomad = nomad.clone();
+    let outgrown = async move { nomad.wait_for_change(NAMESPACES, namespaces, LONG_WAIT).await };
+    Some(parsed.take_until(outgrown).chain(stream::iter([Signal::Cut])).map(Ok).boxed())
 }
 
 /// Reports a list's index whenever it moves, but no sooner than `rest` after the last time.
 /// As the pulse it also reports at once, and then every five seconds, which is what keeps the view fresh.
 pub fn index(nomad: Client, source: Source, known: u64, is_pulse: bool, rest: Duration) -> Signals {
-    let first_wait = if is_pulse { Duration::from_millis(1) } else { LONG_WAIT };
+    let first_wait = if is_pulse { AT_ONCE } else { LONG_WAIT };
     let wake = move |(known, wait)| {
         let nomad = nomad.clone();
         async move {

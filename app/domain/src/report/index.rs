@@ -15,6 +15,7 @@ pub(crate) struct Index<'a> {
     pub allocations_by_job: BTreeMap<&'a Key, Vec<&'a Allocation>>,
     evaluations_by_job: BTreeMap<&'a Key, Vec<&'a Evaluation>>,
     replaced: BTreeSet<&'a str>,
+    predecessors: BTreeMap<&'a str, &'a Allocation>,
 }
 
 /// An allocation that was told to stop, and has not.
@@ -27,17 +28,18 @@ impl<'a> Index<'a> {
     pub fn new(facts: &'a Facts, clock: &'a Clock<'a>) -> Self {
         let mut allocations: Vec<&Allocation> = facts.allocations.values().map(|alloc| &**alloc).collect();
         allocations.sort_by_key(|alloc| alloc.create_index);
-        let (mut allocations_by_job, mut latest, mut replaced) =
-            (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeSet::new());
+        let (mut allocations_by_job, mut latest, mut predecessors) =
+            (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeMap::new());
         for alloc in allocations {
             allocations_by_job.entry(&alloc.job).or_default().push(alloc);
-            replaced.extend(latest.insert(alloc.slot(), &*alloc.id));
+            predecessors.extend(latest.insert(alloc.slot(), alloc).map(|earlier| (&*alloc.id, earlier)));
         }
         let mut evaluations_by_job = BTreeMap::<_, Vec<_>>::new();
         for evaluation in facts.evaluations.values() {
             evaluations_by_job.entry(&evaluation.job).or_default().push(&**evaluation);
         }
-        Self { facts, clock, allocations_by_job, evaluations_by_job, replaced }
+        let replaced = predecessors.values().map(|earlier| &*earlier.id).collect();
+        Self { facts, clock, allocations_by_job, evaluations_by_job, replaced, predecessors }
     }
 
     pub fn allocations_of(&self, job: &Key) -> &[&'a Allocation] {
@@ -56,6 +58,11 @@ impl<'a> Index<'a> {
     /// Whether a later allocation has taken its place.
     pub fn is_replaced(&self, alloc: &Allocation) -> bool {
         self.replaced.contains(&*alloc.id)
+    }
+
+    /// The allocation, then the one that it replaced, and so on.
+    pub fn attempts<'b>(&'b self, alloc: &'b Allocation) -> impl Iterator<Item = &'b Allocation> {
+        std::iter::successors(Some(alloc), |later| self.predecessors.get(&*later.id).copied())
     }
 
     /// The job that the allocation belongs to, unless that was purged and its ID used again.

@@ -104,7 +104,10 @@ impl Instance {
             _ => own.map_or(Unregistered, |own| if own.healthy { Serving } else { Unhealthy }),
         };
         let changed_at = Some(index.changed_at(alloc));
-        let trouble = || alloc.trouble().map(|event| event.message.clone());
+        // In a crash loop the newest allocation has not failed yet, and the one before it says why it will.
+        let crashed = index.attempts(alloc).nth(1).filter(|earlier| state == Starting && earlier.client == ClientStatus::Failed);
+        let earlier_trouble = || Some(format!("The attempt before it: {}", crashed?.trouble()?.message));
+        let trouble = || alloc.trouble().map(|event| event.message.clone()).or_else(earlier_trouble);
         let (since, message) = match state {
             Unhealthy => (changed_at.max(own.and_then(|own| own.updated_at)), own.map(|own| own.description.clone())),
             Unreachable | NodeDown => (changed_at.max(node.and_then(|node| node.status_since)), None),

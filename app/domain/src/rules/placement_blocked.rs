@@ -129,6 +129,9 @@ fn held<'a>(context: &'a Context, job: &JobReport, volume: &VolumeReport, claim:
     if let Some(other) = claim.job.as_ref().filter(|other| cause.is_none() && **other != job.this) {
         let text = say!("Only one of them can have the volume. If {} should give way, stop it.", other);
         obstacle.remedies.push(Remedy::action(text, Action::StopJob, other));
+    } else if cause.is_none() {
+        let text = say!("It starts once {} has let go of the volume. See what that is doing.", &claim.allocation);
+        obstacle.remedies.push(Remedy::command(text, shell::nomad("alloc status", &claim.allocation)));
     }
     obstacle
 }

@@ -1,0 +1,6 @@
+mod claims;
+mod generated;
+mod plans_are_safe;
+mod plugins;
+mod reports_hold;
+mod scene;

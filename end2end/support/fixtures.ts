@@ -1,0 +1,60 @@
+import { test as base, expect, type Locator, type Page } from "@playwright/test";
+import { Lab } from "./lab";
+
+export const test = base.extend<{ lab: Lab }, { incidents: Lab }>({
+  // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's dependencies from this pattern.
+  lab: async ({}, use, info): Promise<void> => {
+    const lab = new Lab(info.project.metadata.nomad);
+    await use(lab);
+    await lab.close();
+  },
+
+  /** The five incidents, staged once for tests that only look. */
+  incidents: [
+    // biome-ignore lint/correctness/noEmptyPattern: as above.
+    async ({}, use, info): Promise<void> => {
+      const lab = new Lab(info.project.metadata.nomad);
+      await lab.start({});
+      await lab.csiwatch("--grace", "1s");
+      await lab.send("incidents");
+      const codes = async (): Promise<string> => (await fetch(`${lab.url}/api/v1/findings`)).text();
+      await expect.poll(codes).toMatch(/claim-orphaned:default:pg-data[\s\S]*placement-blocked:default:postgres/);
+      await use(lab);
+      await lab.close();
+    },
+    { scope: "worker", timeout: 120_000 },
+  ],
+});
+
+export { expect };
+
+/** Opens a page and waits for its islands. */
+export async function open(page: Page, url: string): Promise<void> {
+  await page.goto(url);
+  await expect(page.locator("html[data-hydrated]")).toBeAttached();
+}
+
+/** The row of a table that has a cell or a link of exactly that name. */
+export function row(page: Page, table: string, name: string): Locator {
+  const rows = page.getByRole("table", { name: table, exact: true }).getByRole("row");
+  return rows.filter({ has: page.getByText(name, { exact: true }) });
+}
+
+export function region(page: Page, name: string): Locator {
+  return page.getByRole("region", { name, exact: true });
+}
+
+/** A button of the page's own Actions panel. */
+export function action(page: Page, verb: string): Locator {
+  return region(page, "Actions").getByRole("button", { name: verb, exact: true });
+}
+
+/** Ticks every acknowledgement, types the name, and applies the plan in the open dialog. */
+export async function confirm(page: Page, name: string): Promise<Locator> {
+  const dialog = page.getByRole("dialog");
+  const typed = dialog.getByRole("textbox", { name: `Type ${name} to confirm` });
+  await typed.fill(name);
+  for (const box of await dialog.getByRole("checkbox").all()) await box.check();
+  await typed.press("Enter");
+  return dialog.getByRole("status");
+}

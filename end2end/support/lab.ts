@@ -1,0 +1,123 @@
+import { type ChildProcessByStdio, spawn } from "node:child_process";
+import { once } from "node:events";
+import path from "node:path";
+import { createInterface } from "node:readline";
+import type { Readable, Writable } from "node:stream";
+
+/** `lab::Job`. */
+export interface Job {
+  id: string;
+  namespace?: string;
+  on?: string;
+  plugin?: string;
+  role?: "node" | "controller" | "monolith";
+  node_only?: boolean;
+  crash?: boolean;
+  volume?: string;
+  mode?: string;
+  stop_seconds?: number;
+  job?: object;
+  group?: object;
+  task?: object;
+}
+
+/** `lab::Volume`. */
+export interface Volume {
+  id: string;
+  plugin: string;
+  namespace?: string;
+  mode?: string;
+  fields?: object;
+}
+
+export interface Allocation {
+  ID: string;
+  NodeName: string;
+  ClientStatus: string;
+  DesiredStatus: string;
+}
+
+/** `lab::Rule`. */
+export interface Rule {
+  call: string;
+  effect: string | object;
+}
+
+const root: string = path.resolve(import.meta.dirname, "../..");
+const binary: string = path.resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "debug/lab");
+
+/** A real Nomad behind a recording proxy, and csiwatch watching it. `end2end/lab/src/control.rs` is the other end. */
+export class Lab {
+  readonly #process: ChildProcessByStdio<Writable, Readable, null> = spawn(binary, ["control"], {
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  readonly #replies: AsyncIterator<string> = createInterface(this.#process.stdout)[Symbol.asyncIterator]();
+  readonly #version: string;
+  /** The address that csiwatch has for Nomad. */
+  nomadUrl = "";
+  url = "";
+
+  constructor(version: string) {
+    this.#version = version;
+  }
+
+  async send<T = void>(command: string, argument?: unknown): Promise<T> {
+    this.#process.stdin.write(`${JSON.stringify(argument === undefined ? command : { [command]: argument })}\n`);
+    const reply: { value: T; error?: string } = JSON.parse((await this.#replies.next()).value);
+    if (reply.error !== undefined) throw new Error(`lab ${command}: ${reply.error}`);
+    return reply.value;
+  }
+
+  async start(options: { nodes?: string[]; clients?: string[] }): Promise<void> {
+    this.nomadUrl = await this.send("start", { version: this.#version, clients: options.clients ?? [] });
+    await this.send("addNodes", options.nodes ?? []);
+  }
+
+  async csiwatch(...flags: string[]): Promise<void> {
+    this.url = await this.send("csiwatch", flags);
+  }
+
+  /** Submits the jobs together, and returns the running allocations of the last once all are healthy. */
+  async run(...jobs: Job[]): Promise<Allocation[]> {
+    for (const job of jobs) await this.send("submit", job);
+    let running: Allocation[] = [];
+    for (const job of jobs) running = await this.send("awaitHealthy", job);
+    return running;
+  }
+
+  register(volume: Volume): Promise<void> {
+    return this.send("register", volume);
+  }
+
+  allocations(job: string): Promise<Allocation[]> {
+    return this.send("allocations", job);
+  }
+
+  /** The names of the nodes on which Nomad has the job running. */
+  async runningOn(job: string): Promise<string[]> {
+    const running = (await this.allocations(job)).filter((alloc) => alloc.ClientStatus === "running");
+    return running.map((alloc) => alloc.NodeName);
+  }
+
+  claims(volume: string): Promise<string[]> {
+    return this.send("claims", volume);
+  }
+
+  /** Every write that csiwatch has sent to Nomad. */
+  writes(): Promise<string[]> {
+    return this.send("writes");
+  }
+
+  proxy(...rules: Rule[]): Promise<void> {
+    return this.send("proxy", rules);
+  }
+
+  nomad<T>(method: string, route: string, body: unknown = null): Promise<{ status: number; body: T }> {
+    return this.send("nomad", [method, route, body]);
+  }
+
+  async close(): Promise<void> {
+    this.#process.stdin.end();
+    await once(this.#process, "exit");
+  }
+}

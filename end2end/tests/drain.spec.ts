@@ -1,0 +1,38 @@
+import { action, confirm, expect, open, region, test } from "../support/fixtures";
+
+test("a drain is followed live, cancelled, continued after a crash, and undone", async ({ page, lab }) => {
+  await lab.start({ nodes: ["n1"] });
+  await lab.run({ id: "disk-nodes", plugin: "disk", role: "node" });
+  await lab.register({ id: "data", plugin: "disk" });
+  await lab.run({ id: "db", volume: "data" });
+  await lab.csiwatch();
+  const dialog = page.getByRole("dialog");
+  await open(page, `${lab.url}/nodes/${await lab.send("nodeId", "n1")}`);
+  await action(page, "Drain").click();
+  await expect(dialog).toContainText(/db \(allocation \w+, with data\) has nowhere to go/);
+  const status = await confirm(page, "n1");
+  await expect(dialog).toContainText("1 allocation left");
+  await dialog.getByRole("button", { name: "Cancel" }).click();
+  await expect(status).toContainText(/cancelled.*n1 stays ineligible/);
+
+  await dialog.getByRole("button", { name: "Drain n1" }).click();
+  await expect(await confirm(page, "n1")).toContainText("running");
+  await expect(dialog).toContainText("1 allocation left");
+  await page.getByRole("link", { name: "Close" }).click();
+  await lab.send("restartCsiwatch");
+  await page.getByRole("link", { name: "See what was done, and continue" }).click();
+  await expect(status).toContainText(/interrupted.*after 1 of 4 steps/);
+
+  await dialog.getByRole("button", { name: "Drain n1" }).click();
+  await expect(await confirm(page, "n1")).toContainText("running");
+  expect((await lab.allocations("disk-nodes"))[0].DesiredStatus).toBe("run");
+  await expect(async () => {
+    for (const job of ["db", "disk-nodes"]) await lab.send("tend", job);
+    await expect(status).toContainText("succeeded", { timeout: 500 });
+  }).toPass({ timeout: 90_000 });
+
+  await page.getByRole("link", { name: "Close" }).click();
+  await expect(region(page, "Is it safe to drain or reboot this node?")).toContainText("Yes.");
+  await action(page, "Enable").click();
+  await expect(await confirm(page, "n1")).toContainText(/succeeded.*n1 is eligible/);
+});

@@ -1,0 +1,85 @@
+import { action, expect, open, row, test } from "../support/fixtures";
+
+const plugin = { id: "nfs-nodes", plugin: "nfs", role: "node" };
+
+test("a killed plugin task appears without a reload", { tag: "@root" }, async ({ page, lab }) => {
+  await lab.start({ clients: ["n1", "n2"] });
+  await lab.run(plugin);
+  await lab.csiwatch();
+  await open(page, `${lab.url}/plugins/nfs`);
+  await expect(row(page, "Node instances", "n2")).toContainText("serving");
+  await page.evaluate(() => Object.assign(window, { sameDocument: true }));
+
+  await lab.send("killTask", ["nfs-nodes", "n2"]);
+  await expect(row(page, "Node instances", "n2")).toContainText(/down.*failed/);
+  await expect(page.getByRole("main")).toContainText("1/2");
+  expect(await page.evaluate(() => "sameDocument" in window)).toBe(true);
+});
+
+test("an update keeps scroll, focus and typed text", async ({ page, lab }) => {
+  await lab.start({ nodes: ["n1"] });
+  const [instance] = await lab.run(plugin);
+  for (let n = 10; n < 50; n++) await lab.register({ id: `v${n}`, plugin: "nfs" });
+  await lab.csiwatch();
+  await open(page, `${lab.url}/volumes`);
+  await page.getByRole("searchbox").fill("half typed");
+  const link = page.getByRole("link", { name: "v45" });
+  await link.focus();
+  const scrolled = await page.evaluate(() => scrollY);
+  expect(scrolled).toBeGreaterThan(0);
+
+  await lab.send("fail", instance);
+  await expect(row(page, "Volumes", "v45")).toContainText("down");
+  await expect(link).toBeFocused();
+  await expect(page.getByRole("searchbox")).toHaveValue("half typed");
+  expect(await page.evaluate(() => scrollY)).toBe(scrolled);
+});
+
+test("an update keeps an open dialog and what was typed in it", async ({ page, lab }) => {
+  await lab.start({ nodes: ["n1"] });
+  const [instance] = await lab.run(plugin);
+  await lab.csiwatch();
+  await open(page, `${lab.url}/jobs/default/nfs-nodes`);
+  await action(page, "Purge").click();
+  const typed = page.getByRole("dialog").getByRole("textbox");
+  await typed.fill("nfs-no");
+  await lab.send("fail", instance);
+  await expect(page.locator("main .title")).toContainText("down");
+  await expect(typed).toHaveValue("nfs-no");
+  await expect(typed).toBeFocused();
+
+  await page.keyboard.press("Escape");
+  await expect(page).toHaveURL(`${lab.url}/jobs/default/nfs-nodes`);
+});
+
+test("with its event stream blocked, a page polls", async ({ page, lab }) => {
+  await lab.start({ nodes: ["n1"] });
+  const [instance] = await lab.run(plugin);
+  await lab.csiwatch();
+  await page.route("**/api/v1/events", (route) => route.abort());
+  await open(page, `${lab.url}/plugins`);
+  await expect(row(page, "Plugins", "nfs")).toContainText("healthy");
+  await lab.send("fail", instance);
+  await expect(row(page, "Plugins", "nfs")).toContainText("down");
+});
+
+test("a page that loses csiwatch says so, and survives its restart", async ({ page, lab }) => {
+  await lab.start({ nodes: ["n1"] });
+  const [instance] = await lab.run(plugin);
+  await lab.csiwatch();
+  await open(page, lab.url);
+  await expect(row(page, "Plugins", "nfs")).toContainText("healthy");
+  await lab.send("killCsiwatch");
+  await expect(page.getByRole("alert")).toContainText("Lost contact with csiwatch");
+  await expect(
+    page
+      .getByRole("main")
+      .getByText(/healthy/)
+      .filter({ visible: true }),
+  ).toHaveCount(0);
+
+  await lab.send("fail", instance);
+  await lab.send("restartCsiwatch");
+  await expect(row(page, "Plugins", "nfs")).toContainText("down");
+  await expect(page.getByRole("alert")).toHaveText("");
+});
