@@ -1,7 +1,5 @@
 import { defineConfig } from "@playwright/test";
 
-const isRoot: boolean = process.getuid?.() === 0;
-
 export default defineConfig({
   testDir: "tests",
   // Tests mostly wait for Nomad, and each has a cluster of its own.
@@ -11,7 +9,6 @@ export default defineConfig({
   timeout: 300_000,
   expect: { timeout: 30_000 },
   reporter: "list",
-  grepInvert: isRoot ? [] : /@root/,
   use: {
     actionTimeout: 30_000,
     launchOptions: {

@@ -99,6 +99,11 @@ export class Lab {
     return running.map((alloc) => alloc.NodeName);
   }
 
+  /** Nomad 1.11 replaces a failed system allocation at once. On an ineligible node it stays failed. */
+  async makeIneligible(node: string): Promise<void> {
+    await this.nomad("PUT", `/v1/node/${await this.send("nodeId", node)}/eligibility`, { Eligibility: "ineligible" });
+  }
+
   claims(volume: string): Promise<string[]> {
     return this.send("claims", volume);
   }

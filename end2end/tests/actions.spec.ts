@@ -6,7 +6,7 @@ async function loseTheHolder(lab, { controller }) {
   const controllers = controller ? [{ id: "disk-controller", plugin: "disk", role: "controller", on: "n2" }] : [];
   await lab.run({ id: "disk-nodes", plugin: "disk", role: "node", node_only: !controller }, ...controllers);
   await lab.register({ id: "data", plugin: "disk", fields: { Context: { share: "/exports/data" } } });
-  const Affinities = [{ LTarget: "${node.unique.name}", Operand: "=", RTarget: "n1", Weight: 100 }];
+  const Affinities = [{ LTarget: `\${node.unique.name}`, Operand: "=", RTarget: "n1", Weight: 100 }];
   const [holder] = await lab.run({ id: "db", volume: "data", job: { Affinities } });
   expect(holder.NodeName).toBe("n1");
   await lab.csiwatch("--grace", "1s");
@@ -92,7 +92,7 @@ test.describe("on real clients", { tag: "@root" }, () => {
       await lab.start({ clients: ["n1", "n2"] });
       await lab.send("submit", { id: "ceph-nodes", plugin: "ceph", role: "node", crash: true });
       const states = async () => (await lab.allocations("ceph-nodes")).map((alloc) => alloc.ClientStatus);
-      await expect.poll(states, { timeout: 60_000 }).toEqual(["failed", "failed"]);
+      await expect.poll(async () => new Set(await states()), { timeout: 60_000 }).toEqual(new Set(["failed"]));
       await lab.csiwatch("--grace", "1s");
       await expect(async () => {
         await page.goto(lab.url);

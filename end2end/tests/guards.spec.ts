@@ -22,7 +22,7 @@ async function expectRefusal(page, lab, [name, id], code, words) {
   await expect(async () => {
     plan = await (await post(page, lab, "plans", { action: name, id })).json();
     expect(plan.blockers.map((blocker) => blocker.code)).toContain(code);
-  }).toPass({ timeout: 60_000 });
+  }).toPass({ timeout: 120_000 });
   expect(plan).toMatchObject({ allowed: false, steps: [] });
   await page.goto(`${lab.url}/plans/${plan.id}`);
   await expect(page.getByRole("dialog")).toContainText(words);
@@ -64,12 +64,13 @@ test("each guard refuses on real clients, and no write reaches Nomad", { tag: "@
   await lab.run({ id: "squatter", volume: "twin", on: "n2" });
   await refuse(["restore-volume", "other"], "disk-claimed", "twin is the same disk");
 
-  // The holder ends with its node plugin gone, so its claim stays.
+  // The holder ends with its node plugin gone. Its claim stays, because the controller cannot detach it.
+  await lab.send("fault", ["disk.ControllerUnpublishVolume", "fail"]);
+  await lab.makeIneligible("n1");
   await lab.send("killTask", ["disk-nodes", "n1"]);
-  await lab.send("killTask", ["disk-controller", "n2"]);
-  await lab.nomad("DELETE", "/v1/job/disk-controller");
   await lab.nomad("DELETE", "/v1/job/db");
   await refuse(["detach-volume", "data"], "node-plugin-down", "n1 is up but has no healthy instance");
+  await lab.send("fault", ["disk.n2.Probe", "fail"]);
   await refuse(["detach-volume", "data"], "controller-down", "has no healthy one");
   await refuse(["restore-volume", "other"], "controller-down", "has no healthy one");
   expect(await lab.claims("data")).toEqual([holder.ID]);

@@ -10,6 +10,7 @@ test("a killed plugin task appears without a reload", { tag: "@root" }, async ({
   await expect(row(page, "Node instances", "n2")).toContainText("serving");
   await page.evaluate(() => Object.assign(window, { sameDocument: true }));
 
+  await lab.makeIneligible("n2");
   await lab.send("killTask", ["nfs-nodes", "n2"]);
   await expect(row(page, "Node instances", "n2")).toContainText(/down.*failed/);
   await expect(page.getByRole("main")).toContainText("1/2");

@@ -194,11 +194,11 @@ test("odd IDs display and link as text", async ({ page, lab }) => {
   ];
   const jobs = ["batch/periodic-1", "batch/allocations", "<script>é[1]</script>"];
   await lab.start({ nodes: ["<b>n 1</b>"] });
-  await lab.run({ id: "nfs-nodes", plugin: "nfs [é]/<i>", role: "node" });
-  for (const id of volumes) await lab.register({ id, plugin: "nfs [é]/<i>", mode: "multi-node-multi-writer" });
+  await lab.run({ id: "nfs-nodes", plugin: "nfs [é] <i>", role: "node" });
+  for (const id of volumes) await lab.register({ id, plugin: "nfs [é] <i>", mode: "multi-node-multi-writer" });
   for (const id of jobs) await lab.run({ id, volume: "db[0]", mode: "multi-node-multi-writer" });
   await lab.csiwatch();
-  for (const [list, ids] of Object.entries({ volumes, jobs, plugins: ["nfs [é]/<i>"], nodes: ["<b>n 1</b>"] })) {
+  for (const [list, ids] of Object.entries({ volumes, jobs, plugins: ["nfs [é] <i>"], nodes: ["<b>n 1</b>"] })) {
     for (const id of ids) {
       await open(page, `${lab.url}/${list}?q=${encodeURIComponent(id)}`);
       await page.getByRole("link", { name: id, exact: true }).first().click();

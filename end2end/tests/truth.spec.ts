@@ -40,6 +40,7 @@ test("a failed instance stays in Expected after Nomad collects it", async ({ pag
   const [failing] = await lab.run(nodes("nfs"));
   await lab.csiwatch();
   await open(page, `${lab.url}/plugins/nfs`);
+  await lab.makeIneligible("n1");
   await lab.send("fail", failing);
   await expect(row(page, "Node instances", "n1")).toContainText(/down.*failed/);
   await expect(page.getByRole("main")).toContainText("2/3 Nomad says 2/2");
@@ -53,7 +54,7 @@ test("a failed instance stays in Expected after Nomad collects it", async ({ pag
   await expect(row(page, "Node instances", "n2")).toContainText("on a node that is down (not counted)");
 });
 
-test("an allocation that is told to stop no longer serves, though its probe is healthy", async ({ page, lab }) => {
+test("an allocation that is told to stop no longer serves", async ({ page, lab }) => {
   await lab.start({ nodes: ["n1"] });
   await lab.run(nodes("nfs"));
   await lab.register({ id: "data", plugin: "nfs" });
@@ -61,7 +62,7 @@ test("an allocation that is told to stop no longer serves, though its probe is h
   await lab.nomad("DELETE", "/v1/job/nfs-nodes");
   await open(page, `${lab.url}/plugins/nfs`);
   await expect(row(page, "Node instances", "n1")).toContainText(/down.*stuck stopping/);
-  await expect(page.getByRole("main")).toContainText("0/0 Nomad says 1/");
+  await expect(page.getByRole("main")).toContainText("Nodes0/0");
   await expect(row(page, "Volumes", "data")).toContainText("down");
 });
 

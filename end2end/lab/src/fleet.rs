@@ -109,7 +109,7 @@ impl Fleet {
         self.fingerprint(alloc, &json!({}))
     }
 
-    /// A clean end: the task exits, and the client releases its claims.
+    /// A clean end: the task exits, and the client unmounts and releases its claims.
     pub fn finish(&self, alloc: &Value) -> Result<()> {
         const NODE_DETACHED: u8 = 1;
         self.report(alloc, "complete", &[("Killing", "Sent interrupt"), ("Killed", "Task successfully killed")])?;
@@ -119,6 +119,10 @@ impl Fleet {
             });
             let release = json!({"VolumeID": wanted["VolumeID"], "Namespace": alloc["Namespace"], "Claim": claim});
             self.call("CSIVolume.Unpublish", &alloc["NodeID"], release)?;
+            let details = json!({"volume_id": wanted["VolumeID"], "success": "true"});
+            let event =
+                json!({"Message": "Unmount volume", "Subsystem": "Storage", "Timestamp": rpc::NOW, "Details": details});
+            self.call("Node.EmitEvents", &alloc["NodeID"], json!({"NodeEvents": {text(&alloc["NodeID"]): [event]}}))?;
         }
         self.fingerprint(alloc, &Value::Null)
     }

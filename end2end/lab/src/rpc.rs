@@ -10,12 +10,36 @@ use crate::agent::LOOPBACK;
 
 const NOMAD_RPC: u8 = 1;
 
+/// Stands for the present, in a field that is a time in Go.
+pub const NOW: &str = "(now)";
+
+fn pack(json: &Value) -> rmpv::Value {
+    match json {
+        Value::Null => rmpv::Value::Nil,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().unwrap_or_default().into(),
+        Value::String(text) if text == NOW => go_time(jiff::Timestamp::now()).into(),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => rmpv::Value::Array(items.iter().map(pack).collect()),
+        Value::Object(fields) => {
+            rmpv::Value::Map(fields.iter().map(|(name, value)| (name.as_str().into(), pack(value))).collect())
+        }
+    }
+}
+
+/// A version, seconds since the year 1, nanoseconds, and -1 for UTC.
+fn go_time(time: jiff::Timestamp) -> Vec<u8> {
+    const UNIX_EPOCH: i64 = 62_135_596_800;
+    [&[1][..], &(time.as_second() + UNIX_EPOCH).to_be_bytes(), &time.subsec_nanosecond().to_be_bytes(), &[0xff; 2]]
+        .concat()
+}
+
 pub fn call(port: u16, method: &str, token: &str, mut arguments: Value) -> Result<()> {
     arguments["Region"] = json!("global");
     arguments["AuthToken"] = json!(token);
     let mut request = vec![NOMAD_RPC];
-    rmp_serde::encode::write(&mut request, &json!({"ServiceMethod": method, "Seq": 1}))?;
-    rmp_serde::encode::write(&mut request, &arguments)?;
+    rmpv::encode::write_value(&mut request, &pack(&json!({"ServiceMethod": method, "Seq": 1})))?;
+    rmpv::encode::write_value(&mut request, &pack(&arguments))?;
     let mut link = TcpStream::connect((LOOPBACK, port))?;
     link.write_all(&request)?;
 

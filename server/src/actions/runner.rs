@@ -243,7 +243,7 @@ impl Runner {
 
     /// Leaves the cluster in a safe state after a step did not finish, and says what came of that.
     async fn retreat(&mut self, number: usize, work: &Work) -> Result<Sentence, store::Error> {
-        let Some((call, goal)) = work.retreat.as_ref().filter(|_| !self.run.progress[number].calls.is_empty()) else {
+        let Some((call, goal)) = &work.retreat else {
             return Ok(Sentence::default());
         };
         self.cancellable = false;

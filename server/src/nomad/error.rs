@@ -13,7 +13,7 @@ pub enum Error {
     Garbled(String),
     #[error("the answer is larger than the limit of {0} MB")]
     TooLarge(usize),
-    #[error("Nomad's API cannot address a volume with / in its ID")]
+    #[error("Nomad's API cannot address it, because of the / in its ID")]
     Unaddressable,
 }
 

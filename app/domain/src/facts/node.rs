@@ -19,6 +19,9 @@ pub struct Node {
     pub drained_at: Option<Timestamp>,
     /// Nomad keeps only ten.
     pub events: Vec<NodeEvent>,
+    /// The time of the oldest of them, once there are ten. What happened before may have been dropped.
+    #[serde(default)]
+    pub events_since: Option<Timestamp>,
 }
 
 impl Node {

@@ -2,6 +2,8 @@
 //! plugins only when nothing needs them. Every state in between is safe, so an interrupted drain is continued
 //! by planning it again.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Action, Blocker, CLAIM_FACTS, Call, Goal, Guard, Plan, Step, Work};
@@ -11,6 +13,8 @@ use crate::report::{AllocationReport, NodeReport, PluginReport};
 use crate::{Ref, Report, Sentence};
 
 const CONTROLLER_SECONDS: i64 = 180;
+/// A client reports an unmount within seconds, so after this long no report is coming.
+const REPORT_DUE: SignedDuration = SignedDuration::from_mins(2);
 const RESTART_SECONDS: i64 = 90;
 
 pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
@@ -21,7 +25,7 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
     }
     let (this, seconds) = (|| node.this.clone(), deadline.as_secs());
     check_node_plugins(plan, report, node);
-    let excused = excuse_failed_unmounts(plan, node);
+    let excused = excuse_doubtful_unmounts(plan, report, node);
     plan.premises.extend(report.claims_on(node).map(|(_, claim)| claim.allocation.id.clone()));
 
     let close = Step::new("Mark it ineligible, so that nothing new is placed on it");
@@ -60,15 +64,21 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
             ));
             let stop = Step::new(say!("Stop system job {} on this node", &alloc.job))
                 .calling(Call::StopAllocation(alloc.this.clone()));
-            plan.steps.push(stop.until(Goal::AllocationsEnded(vec![alloc.this.clone()]), seconds).or_try(resume()));
+            plan.steps.push(
+                stop.until(Goal::AllocationsEnded(vec![alloc.this.clone()]), seconds).with(halt).or_try(resume()),
+            );
         } else if announce_move(plan, report, alloc) && !moving.contains(&alloc.job) {
             moving.push(alloc.job.clone());
         }
     }
 
-    let clear =
-        Goal::NodeClear { node: this(), mounted: node.volumes.clone(), planned_at: report.facts.observed_at, excused };
-    plan.steps.push(Step::new("Wait until every claim on it is released").until(clear, seconds).or_try(resume()));
+    let clear = Goal::NodeClear { node: this(), excused };
+    plan.steps.push(
+        Step::new("Wait until every claim on it is released and every volume unmounted")
+            .until(clear, seconds)
+            .with(halt)
+            .or_try(resume()),
+    );
     let finish = Step::new("Stop the plugins and the other system jobs")
         .guarded(Guard::PluginsUnneeded { node: this(), excused });
     plan.steps.push(
@@ -103,16 +113,16 @@ fn check_node_plugins(plan: &mut Plan, report: &Report, node: &NodeReport) {
 }
 
 /// Nothing in Nomad reports an unmount by hand, so only the operator can vouch for one.
-fn excuse_failed_unmounts(plan: &mut Plan, node: &NodeReport) -> Option<Timestamp> {
-    let unclaimed: Vec<_> =
-        node.failed_unmounts.iter().filter(|failure| !node.volumes.contains(&failure.volume)).collect();
-    let latest = unclaimed.iter().map(|failure| failure.last_at).max()?;
-    let volumes = Sentence::list(unclaimed.iter().map(|failure| &failure.volume));
-    plan.ask(
-        "unmounted-by-hand",
-        say!("I have checked that {} is no longer mounted on {}. Nomad's unmount failed.", volumes, &node.this),
-    );
-    plan.premises.insert(format!("failed unmount {latest}"));
+fn excuse_doubtful_unmounts(plan: &mut Plan, report: &Report, node: &NodeReport) -> Option<Timestamp> {
+    let failed =
+        node.failed_unmounts.iter().filter(|it| !node.volumes.contains(&it.volume)).map(|it| (&it.volume, it.last_at));
+    let overdue =
+        node.unreported_unmounts.iter().filter(|it| report.facts.observed_at.duration_since(it.exited_at) > REPORT_DUE);
+    let doubtful: BTreeMap<_, _> = overdue.map(|it| (&it.volume, it.exited_at)).chain(failed).collect();
+    let latest = *doubtful.values().max()?;
+    let text = "I have checked that {} is no longer mounted on {}. Nomad's unmount failed, or was never reported.";
+    plan.ask("unmounted-by-hand", say!(text, Sentence::list(doubtful.into_keys()), &node.this));
+    plan.premises.insert(format!("doubtful unmount {latest}"));
     Some(latest)
 }
 
@@ -213,7 +223,7 @@ fn with_claims_on_unknown_nodes<'a>(report: &'a Report, node: &'a NodeReport) ->
         .map(|(volume, _)| &volume.this)
 }
 
-/// Why the node's node plugins must keep running, if they must. Failed unmounts up to `excused` do not count.
+/// Why the node's node plugins must keep running, if they must. Doubtful unmounts up to `excused` do not count.
 pub fn still_needed(report: &Report, node: &NodeReport, excused: Option<Timestamp>) -> Option<Sentence> {
     let claims = report.claims_on(node).map(|(volume, claim)| {
         say!("{} is still claimed by {}, which {}.", &volume.this, claim.holder(), claim.condition())
@@ -223,7 +233,9 @@ pub fn still_needed(report: &Report, node: &NodeReport, excused: Option<Timestam
         .map(|failure| say!("Unmounting {} failed: {}.", &failure.volume, failure.error.trim().trim_end_matches('.')));
     let unknown =
         with_claims_on_unknown_nodes(report, node).map(|volume| say!("{} has a claim whose node is unknown.", volume));
-    claims.chain(failures).chain(unknown).take(10).reduce(|so_far, more| so_far.then(" ").then(more))
+    let unreported = node.unreported_unmounts.iter().filter(|it| Some(it.exited_at) > excused);
+    let unreported = unreported.map(|it| say!("The node has not reported that it unmounted {}.", &it.volume));
+    claims.chain(failures).chain(unreported).chain(unknown).take(10).reduce(|so_far, more| so_far.then(" ").then(more))
 }
 
 pub fn lone_controller(report: &Report, node: &NodeReport) -> Option<Sentence> {

@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{CLAIM_FACTS, drain_node};
-use crate::facts::{Allocation, Gap, Scope, VolumeSpec, unmounted_since};
+use crate::facts::{Allocation, Gap, Scope, VolumeSpec};
 use crate::report::{ClaimState, Phase};
 use crate::{Ref, Report, Sentence, count};
 
 /// A purged job has come back within moments, when an evaluation was still in flight.
 const PURGE_SETTLES: SignedDuration = SignedDuration::from_secs(5);
-/// A client reports its mounts and unmounts in batches, up to ten seconds late.
-const EVENTS_SETTLE: SignedDuration = SignedDuration::from_secs(12);
 
 #[derive(Clone, Debug)]
 pub enum Goal {
@@ -46,11 +44,9 @@ pub enum Goal {
     },
     AllocationsEnded(Vec<Ref>),
     ConsumersLeft(Ref),
-    /// `mounted` are the node's volumes at `planned_at`. Failed unmounts up to `excused` were acknowledged.
+    /// Doubtful unmounts up to `excused` were acknowledged.
     NodeClear {
         node: Ref,
-        mounted: Vec<Ref>,
-        planned_at: Timestamp,
         excused: Option<Timestamp>,
     },
     PluginsStopped(Ref),
@@ -174,19 +170,17 @@ impl Goal {
             Self::AllocationsEnded(allocs) => {
                 unless(unended(&|alloc| allocs.contains(&alloc.to_ref())), say!("It has ended."))
             }
-            Self::ConsumersLeft(node) => {
-                let left = unended(&|alloc| alloc.node == node.id && !alloc.job_kind.runs_per_node());
-                unless(left.or_else(|| draining(node)), say!("They have ended."))
-            }
-            Self::NodeClear { node, mounted, planned_at, excused } => {
+            // Not "the drain is complete": Nomad never completes one whose last allocation an earlier drain had stopped.
+            Self::ConsumersLeft(node) => unless(
+                unended(&|alloc| alloc.node == node.id && !alloc.job_kind.runs_per_node()),
+                say!("They have ended."),
+            ),
+            Self::NodeClear { node, excused } => {
                 let Some(node) = report.nodes.get(node) else { return Waiting(say!("The node is gone.")) };
-                let proven = mounted.iter().all(|volume| unmounted_since(&node.events, &volume.id, *planned_at));
-                match drain_node::still_needed(report, node, *excused) {
-                    Some(why) => Waiting(why),
-                    None if proven => Met(say!("No claim is left, and every volume is unmounted.")),
-                    // The reaper frees a claim after one failed unmount, so wait for news of such a failure.
-                    None => Settling(EVENTS_SETTLE, say!("No claim is left, and no unmount has failed.")),
-                }
+                unless(
+                    drain_node::still_needed(report, node, *excused),
+                    say!("No claim is left, and every volume is unmounted."),
+                )
             }
             Self::PluginsStopped(node) => unless(
                 unended(&|alloc| alloc.node == node.id).or_else(|| draining(node)),

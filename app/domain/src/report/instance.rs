@@ -105,7 +105,8 @@ impl Instance {
         };
         let changed_at = Some(index.changed_at(alloc));
         // In a crash loop the newest allocation has not failed yet, and the one before it says why it will.
-        let crashed = index.attempts(alloc).nth(1).filter(|earlier| state == Starting && earlier.client == ClientStatus::Failed);
+        let crashed =
+            index.attempts(alloc).nth(1).filter(|earlier| state == Starting && earlier.client == ClientStatus::Failed);
         let earlier_trouble = || Some(format!("The attempt before it: {}", crashed?.trouble()?.message));
         let trouble = || alloc.trouble().map(|event| event.message.clone()).or_else(earlier_trouble);
         let (since, message) = match state {

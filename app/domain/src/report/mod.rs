@@ -17,7 +17,7 @@ pub(crate) use index::Index;
 pub use instance::{Instance, InstanceState};
 use jiff::{SignedDuration, Timestamp};
 pub use job::JobReport;
-pub use node::{FailedUnmount, NodePlugin, NodeReport};
+pub use node::{FailedUnmount, NodePlugin, NodeReport, UnreportedUnmount};
 pub use plugin::{Mode, PluginReport, RoleReport};
 pub use volume::{Break, VolumeReport};
 

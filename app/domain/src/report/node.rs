@@ -29,6 +29,7 @@ pub struct NodeReport {
     /// Mounts, unmounts and drains, oldest first, including those that Nomad has dropped.
     pub events: Vec<NodeEvent>,
     pub failed_unmounts: Vec<FailedUnmount>,
+    pub unreported_unmounts: Vec<UnreportedUnmount>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -47,6 +48,14 @@ pub struct FailedUnmount {
     pub first_at: Timestamp,
     pub last_at: Timestamp,
     pub error: String,
+}
+
+/// A consumer has exited and its claim is gone, but the node has said nothing of the unmount. Nomad frees a claim
+/// after one failed unmount, and a client holds its events back for as long as it keeps retrying.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct UnreportedUnmount {
+    pub volume: Ref,
+    pub exited_at: Timestamp,
 }
 
 impl NodeReport {
@@ -89,6 +98,7 @@ pub(super) fn derive(
         let here = tenants.remove(&*node.id).unwrap_or_default();
         let events = memory.node_events.get(&node.id).cloned().unwrap_or_default();
         let failed_unmounts = here.failed_unmounts(index, &events, &by_id);
+        let unreported_unmounts = here.unreported_unmounts(index, node, &events);
         let used = |plugin: &Ref| {
             distinct(here.claims.iter().filter(|(it, _)| it.plugin == *plugin).map(|(it, _)| it.this.clone())).len()
         };
@@ -114,6 +124,7 @@ pub(super) fn derive(
             allocations: here.allocations,
             events,
             failed_unmounts,
+            unreported_unmounts,
         }
     });
     reports.collect()
@@ -146,6 +157,23 @@ impl Tenants<'_> {
             }
             () => Health::Healthy,
         }
+    }
+
+    fn unreported_unmounts(&self, index: &Index, node: &Node, events: &[NodeEvent]) -> Vec<UnreportedUnmount> {
+        let allocations = self.allocations.iter().map(|alloc| &index.facts.allocations[&alloc.id]);
+        let mut unreported = Vec::new();
+        for alloc in allocations.filter(|alloc| alloc.client.has_exited() && alloc.last_event("Started").is_some()) {
+            let exit = alloc.last_event("Terminated").or(alloc.last_event("Killed")).or(alloc.last_event("Started"));
+            // Where Nomad has dropped the events of that time, a failure that is being retried would be among the rest.
+            let Some(exited_at) = exit.map(|event| event.at).filter(|at| node.events_since <= Some(*at)) else {
+                continue;
+            };
+            let is_reported = |id: &str| events.iter().any(|event| event.is_unmount_of(id) && event.at >= exited_at);
+            let is_claimed = self.claims.iter().any(|(_, claim)| claim.allocation.id == alloc.id);
+            let silent = alloc.volumes().filter(|(key, _)| !is_claimed && !is_reported(&key.id));
+            unreported.extend(silent.map(|(key, _)| UnreportedUnmount { volume: Ref::volume(&key), exited_at }));
+        }
+        unreported
     }
 
     fn failed_unmounts(

@@ -14,7 +14,8 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     index.job_of(&alloc.facts).filter(|job| job.wants_to_run() && !index.is_replaced(&alloc.facts))?;
     context.report.jobs.get(&alloc.job).filter(|job| job.running < job.wanted)?;
     // Each retry is a new allocation, so time the whole run of failures.
-    let first_failure = index.attempts(&alloc.facts).map_while(|attempt| attempt.mount_failure()).last().map(|event| event.at);
+    let first_failure =
+        index.attempts(&alloc.facts).map_while(|attempt| attempt.mount_failure()).last().map(|event| event.at);
     let since = context.overdue(Code::MountFailed, &alloc.this, first_failure)?;
 
     let summary = say!(

@@ -56,7 +56,10 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let severity = Severity::critical_if(role.is_down() || overdue.keys().any(|node| claimed.contains(node)));
     let by_drain =
         || overdue.keys().map(|node| context.earlier(&[Code::DrainUnsafe], node)).collect::<Option<Vec<_>>>()?.pop();
-    let counts = Evidence::new(say!("{} of {} expected node instances are healthy.", role.healthy, role.expected));
+    let counts = Evidence::new(match role.expected {
+        0 => say!("No job is meant to run a node instance."),
+        expected => say!("{} of {} expected node instances are healthy.", role.healthy, expected),
+    });
     let instances = unhealthy(plugin, Role::Node).filter(|it| overdue.is_empty() || overdue.contains_key(it.node()));
     let finding = Finding::new(Code::NodePluginDown, severity, &plugin.this, since, summary)
         .because(context.earlier(&[Code::PluginNeverHealthy, Code::PluginGhost], &plugin.this).or_else(by_drain))

@@ -32,7 +32,8 @@ fn no_allowed_plan_frees_deregisters_or_strands_a_claim_that_may_be_writing() {
     });
     // The property would also hold if every plan were blocked.
     let exercised = exercised.into_inner();
-    for action in ["detach-volume", "force-deregister-volume", "restore-volume", "purge-job", "stop-job", "drain-node"] {
+    for action in ["detach-volume", "force-deregister-volume", "restore-volume", "purge-job", "stop-job", "drain-node"]
+    {
         let of_a_volume = action.ends_with("volume").then_some("acknowledged");
         for outcome in ["blocked", "allowed"].into_iter().chain(of_a_volume) {
             assert!(exercised.get(&format!("{action} {outcome}")) >= Some(&50), "{action} {outcome}: {exercised:#?}");
@@ -44,12 +45,17 @@ fn intents(cluster: &Generated) -> Vec<Intent> {
     let jobs = CONSUMERS.into_iter().chain(PLUGIN_JOBS).map(|id| Ref::job(&key(id)));
     let jobs = jobs.flat_map(|job| [Action::StopJob, Action::PurgeJob].map(|action| Intent::new(action, job.clone())));
     let volumes = CONSUMERS.map(|id| Ref::volume(&key(id))).into_iter();
-    let volumes = volumes.flat_map(|it| [Action::DetachVolume, Action::ForceDeregisterVolume].map(|action| Intent::new(action, it.clone())));
+    let volumes = volumes.flat_map(|it| {
+        [Action::DetachVolume, Action::ForceDeregisterVolume].map(|action| Intent::new(action, it.clone()))
+    });
     let mut spec = cluster.truth.volumes[&key("db")].spec.clone();
     spec.key = key("db-as-it-was");
     let restore = Intent::new(Action::RestoreVolume, Ref::volume(&spec.key));
     let restore = Intent { saved: Some(SavedVolume { spec, holders: Vec::new(), saved_at: ago(5) }), ..restore };
-    jobs.chain(volumes).chain([restore]).chain(NODES.map(|id| Intent::new(Action::DrainNode, Ref::node(id, id)))).collect()
+    jobs.chain(volumes)
+        .chain([restore])
+        .chain(NODES.map(|id| Intent::new(Action::DrainNode, Ref::node(id, id))))
+        .collect()
 }
 
 fn judge(cluster: &Generated, report: &Report, plan: &Plan, call: &Call) {
@@ -58,35 +64,61 @@ fn judge(cluster: &Generated, report: &Report, plan: &Plan, call: &Call) {
     let is_collected = |alloc: &Allocation| cluster.collected.contains(&alloc.id);
     let may_write = |alloc: &Allocation| !matches!(alloc.client, ClientStatus::Complete | ClientStatus::Failed);
     // Nomad still has it as running, or did until moments ago.
-    let is_active = |alloc: &Allocation| may_write(alloc) && alloc.client != ClientStatus::Lost && (!is_collected(alloc) || cluster.just_vanished);
+    let is_active = |alloc: &Allocation| {
+        may_write(alloc) && alloc.client != ClientStatus::Lost && (!is_collected(alloc) || cluster.just_vanished)
+    };
     let acknowledged = plan.acknowledgements.iter().any(|note| note.code == "holder-has-stopped");
     let runs = |alloc: &Allocation, role| {
-        !is_collected(alloc) && alloc.client == ClientStatus::Running && alloc.plugins().iter().any(|task| task.serves.covers(role))
+        !is_collected(alloc)
+            && alloc.client == ClientStatus::Running
+            && alloc.plugins().iter().any(|task| task.serves.covers(role))
     };
 
     if matches!(call, Call::Register(_) | Call::Deregister { .. } | Call::Detach { .. }) {
         assert!(!call.request().path.contains("%2F"), "{call:?} could be misrouted");
         let old_reaper = cluster.truth.cluster.version.as_deref() != Some("1.11.3");
-        let reaped = holders().filter(|it| is_collected(it) || it.client == ClientStatus::Lost || old_reaper && it.desired == DesiredStatus::Stop);
+        let reaped = holders().filter(|it| {
+            is_collected(it) || it.client == ClientStatus::Lost || old_reaper && it.desired == DesiredStatus::Stop
+        });
         for holder in reaped.filter(|holder| may_write(holder)) {
             assert!(acknowledged, "{} frees {} unasked", plan.action, holder.id);
             assert!(plan.action != Action::DetachVolume || !is_active(holder), "a detach unmounts under {}", holder.id);
         }
-        assert!(report.facts.gaps.iter().all(|gap| gap.sentence().text().contains("evaluations")), "{} is blind", plan.action);
+        assert!(
+            report.facts.gaps.iter().all(|gap| gap.sentence().text().contains("evaluations")),
+            "{} is blind",
+            plan.action
+        );
     }
     match call {
-        Call::Deregister { volume, .. } => assert!(!holders().any(|it| it.job.id == volume.id && is_active(it)), "{volume} is in use"),
-        Call::Detach { volume, node } => {
-            assert!(!holders().any(|it| it.job.id == volume.id && it.node == node.id && is_active(it)), "{volume} is in use on {node}");
+        Call::Deregister { volume, .. } => {
+            assert!(!holders().any(|it| it.job.id == volume.id && is_active(it)), "{volume} is in use")
         }
-        Call::Register(spec) => assert!(!holders().any(|it| format!("ext-{}", it.job.id) == spec.external_id), "its disk is claimed"),
+        Call::Detach { volume, node } => {
+            assert!(
+                !holders().any(|it| it.job.id == volume.id && it.node == node.id && is_active(it)),
+                "{volume} is in use on {node}"
+            );
+        }
+        Call::Register(spec) => {
+            assert!(!holders().any(|it| format!("ext-{}", it.job.id) == spec.external_id), "its disk is claimed")
+        }
         Call::StopJob { job, purge } => {
-            assert!(!purge || !holders().any(|it| it.job.id == job.id && is_active(it)), "{job} is purged under a writer");
-            let stays = |it: &Allocation| it.job.id != job.id && it.desired == DesiredStatus::Run && !cluster.truth.jobs[&it.job].stopped;
+            assert!(
+                !purge || !holders().any(|it| it.job.id == job.id && is_active(it)),
+                "{job} is purged under a writer"
+            );
+            let stays = |it: &Allocation| {
+                it.job.id != job.id && it.desired == DesiredStatus::Run && !cluster.truth.jobs[&it.job].stopped
+            };
             for holder in holders() {
                 for (role, anywhere) in [(Role::Node, false), (Role::Controller, true)] {
                     let serving = || all().filter(|it| runs(it, role) && (anywhere || it.node == holder.node));
-                    assert!(!serving().any(|it| it.job.id == job.id) || serving().any(stays), "{job} strands {} without a {role}", holder.id);
+                    assert!(
+                        !serving().any(|it| it.job.id == job.id) || serving().any(stays),
+                        "{job} strands {} without a {role}",
+                        holder.id
+                    );
                 }
             }
         }

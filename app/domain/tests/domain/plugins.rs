@@ -83,7 +83,9 @@ fn a_long_rolling_update_raises_nothing_but_one_slow_node_does() {
         (report, memory) = scene.look(&memory, now);
         report.findings.iter().map(|finding| finding.code.to_string()).collect::<Vec<_>>()
     };
-    for (restarting, began, now) in [("a0", 160, 160), ("a0", 160, 111), ("a1", 110, 110), ("a1", 110, 61), ("a2", 60, 60), ("a2", 60, 1)] {
+    for (restarting, began, now) in
+        [("a0", 160, 160), ("a0", 160, 111), ("a1", 110, 110), ("a1", 110, 61), ("a2", 60, 60), ("a2", 60, 1)]
+    {
         assert_eq!(findings_at(restarting, began, now), [""; 0], "{restarting} at {now}");
     }
     assert_eq!(findings_at("a2", 60, 0), ["node-plugin-down"]);

@@ -14,14 +14,20 @@ fn any_facts_give_a_report_whose_causes_exist_and_end() {
     for_each_cluster(3_000, |cluster| {
         let view = View::of(cluster.report().into());
         for finding in view.findings.iter() {
-            let chain = std::iter::successors(Some(finding), |it| it.caused_by.as_deref().map(|id| view.findings.get(id).expect(id)));
+            let chain = std::iter::successors(Some(finding), |it| {
+                it.caused_by.as_deref().map(|id| view.findings.get(id).expect(id))
+            });
             assert!(chain.take(50).count() < 50, "{} is in a cycle", finding.id);
             assert!(!finding.remedies.is_empty() && !finding.evidence.is_empty(), "{finding:?}");
             codes.borrow_mut().insert(finding.code);
         }
         let grouped: usize = view.causes().iter().map(|cause| 1 + cause.effects.len() + cause.alike.len()).sum();
         assert_eq!(grouped, view.findings.len());
-        assert!(view.plugins.iter().all(|it| it.nodes.healthy <= it.nodes.expected && it.controllers.healthy <= it.controllers.expected));
+        assert!(
+            view.plugins
+                .iter()
+                .all(|it| it.nodes.healthy <= it.nodes.expected && it.controllers.healthy <= it.controllers.expected)
+        );
         if !view.facts.gaps.is_empty() {
             assert!(view.summary.health < Health::Degraded && !view.unchecked.is_empty());
         }
@@ -37,7 +43,9 @@ fn facts_that_contradict_each_other_give_a_report_too() {
             |facts| facts.jobs.clear(),
             |facts| facts.plugins.clear(),
             |facts| facts.allocations.values_mut().for_each(|alloc| Arc::make_mut(alloc).group = None),
-            |facts| facts.allocations.values_mut().for_each(|alloc| Arc::make_mut(alloc).modified_at = jiff::Timestamp::MAX),
+            |facts| {
+                facts.allocations.values_mut().for_each(|alloc| Arc::make_mut(alloc).modified_at = jiff::Timestamp::MAX)
+            },
             |facts| facts.jobs.values_mut().for_each(|job| Arc::make_mut(job).spec = None),
         ];
         for damage in damages {
@@ -50,7 +58,12 @@ fn facts_that_contradict_each_other_give_a_report_too() {
 
 fn assert_same(a: &Report, b: &Report) {
     let json = |it: &Report| {
-        let rows = (it.plugins.iter().as_slice(), it.volumes.iter().as_slice(), it.jobs.iter().as_slice(), it.nodes.iter().as_slice());
+        let rows = (
+            it.plugins.iter().as_slice(),
+            it.volumes.iter().as_slice(),
+            it.jobs.iter().as_slice(),
+            it.nodes.iter().as_slice(),
+        );
         serde_json::json!((rows, it.findings.iter().as_slice()))
     };
     assert_eq!(json(a), json(b));
@@ -62,7 +75,11 @@ fn the_order_of_the_input_does_not_matter() {
     for_each_cluster(2_000, |cluster| {
         let mut reversed = cluster.clone();
         let facts = &mut reversed.scene.0;
-        facts.volumes.values_mut().filter_map(|volume| Arc::make_mut(volume).claims.as_mut()).for_each(|claims| claims.reverse());
+        facts
+            .volumes
+            .values_mut()
+            .filter_map(|volume| Arc::make_mut(volume).claims.as_mut())
+            .for_each(|claims| claims.reverse());
         facts.nodes.values_mut().for_each(|node| Arc::make_mut(node).events.reverse());
         facts.gaps.reverse();
         assert_same(&cluster.report(), &reversed.report());
@@ -72,7 +89,8 @@ fn the_order_of_the_input_does_not_matter() {
 #[test]
 fn a_snapshot_gives_the_same_report_even_after_an_editor() {
     for_each_cluster(300, |cluster| {
-        let pretty = serde_json::to_string_pretty(&Snapshot::new(cluster.scene.0.clone(), cluster.memory.clone())).unwrap();
+        let pretty =
+            serde_json::to_string_pretty(&Snapshot::new(cluster.scene.0.clone(), cluster.memory.clone())).unwrap();
         let read = Snapshot::parse(&format!("\u{feff}{}", pretty.replace('\n', "\r\n"))).unwrap();
         assert_same(&cluster.report(), &domain::derive(read.facts.into(), &read.memory, ago(0), GRACE).0);
     });

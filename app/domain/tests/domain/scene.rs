@@ -30,7 +30,12 @@ impl Scene {
             eligible: true,
             ..Node::default()
         };
-        let plugin = Plugin { id: PLUGIN.into(), provider: "test".into(), detail: Some(PluginDetail::default()), ..Plugin::default() };
+        let plugin = Plugin {
+            id: PLUGIN.into(),
+            provider: "test".into(),
+            detail: Some(PluginDetail::default()),
+            ..Plugin::default()
+        };
         Self(Facts {
             observed_at: ago(0),
             cluster: Cluster { region: None, version: Some("1.11.3".into()) },
@@ -44,18 +49,35 @@ impl Scene {
     pub fn job(&mut self, id: &str, kind: JobKind, group: Group) {
         let group = Group { name: "main".into(), stop_time: SignedDuration::from_secs(5), ..group };
         let spec = JobSpec { datacenters: vec!["*".into()], groups: vec![group.into()], ..JobSpec::default() };
-        let job = Job { key: key(id), kind, status: "running".into(), submitted_at: Some(ago(9_000)), spec: Some(spec.into()), ..Job::default() };
+        let job = Job {
+            key: key(id),
+            kind,
+            status: "running".into(),
+            submitted_at: Some(ago(9_000)),
+            spec: Some(spec.into()),
+            ..Job::default()
+        };
         self.0.jobs.insert(key(id), job.into());
     }
 
     pub fn plugin_job(&mut self, id: &str, kind: JobKind, serves: Serves) {
-        self.job(id, kind, Group { count: 1, plugins: vec![PluginTask { plugin: PLUGIN.into(), serves }], ..Group::default() });
+        self.job(
+            id,
+            kind,
+            Group { count: 1, plugins: vec![PluginTask { plugin: PLUGIN.into(), serves }], ..Group::default() },
+        );
     }
 
     /// A job and its volume, both of that ID.
     pub fn consumer(&mut self, id: &str, access_mode: AccessMode) {
         let capabilities = vec![Capability { access_mode: access_mode.clone(), attachment_mode: "file-system".into() }];
-        let spec = VolumeSpec { key: key(id), plugin: PLUGIN.into(), external_id: format!("ext-{id}"), capabilities, ..VolumeSpec::default() };
+        let spec = VolumeSpec {
+            key: key(id),
+            plugin: PLUGIN.into(),
+            external_id: format!("ext-{id}"),
+            capabilities,
+            ..VolumeSpec::default()
+        };
         self.0.volumes.insert(key(id), Volume { spec, claims: Some(Vec::new()), ..Volume::default() }.into());
         let volumes = vec![VolumeRequest { source: id.into(), access_mode, ..VolumeRequest::default() }];
         self.job(id, JobKind::Service, Group { count: 1, volumes, ..Group::default() });
@@ -75,7 +97,11 @@ impl Scene {
             detail.nodes.extend(serves.covers(Role::Node).then(|| (node.into(), fingerprint)));
         }
         for request in &group.volumes {
-            self.claims(&request.source).push(Claim { allocation: id.clone(), mode: ClaimMode::Write, orphaned: false });
+            self.claims(&request.source).push(Claim {
+                allocation: id.clone(),
+                mode: ClaimMode::Write,
+                orphaned: false,
+            });
         }
         let alloc = Allocation {
             id: id.clone(),
@@ -126,7 +152,12 @@ impl Scene {
 
     /// As seen that many seconds ago.
     pub fn look(&self, memory: &Memory, seconds_ago: i64) -> (Report, Memory) {
-        domain::derive(Facts { observed_at: ago(seconds_ago), ..self.0.clone() }.into(), memory, ago(seconds_ago), GRACE)
+        domain::derive(
+            Facts { observed_at: ago(seconds_ago), ..self.0.clone() }.into(),
+            memory,
+            ago(seconds_ago),
+            GRACE,
+        )
     }
 
     pub fn report(&self) -> Report {

@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use super::{or_default, time};
 
+const EVENTS_KEPT: usize = 10;
+
 /// A list entry, or the detail, which adds events, attributes and the drain's strategy.
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
@@ -78,6 +80,12 @@ impl Node {
             }),
             drained_at: started_at.filter(|_| self.last_drain.status == "complete"),
             events: self.events.iter().filter_map(NodeEvent::to_fact).collect(),
+            events_since: self
+                .events
+                .iter()
+                .filter_map(|it| time(&it.timestamp))
+                .min()
+                .filter(|_| self.events.len() >= EVENTS_KEPT),
         }
     }
 

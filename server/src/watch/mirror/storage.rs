@@ -24,8 +24,9 @@ impl Mirror {
             );
             self.plugins.insert(stub.id, entry);
         }
-        let unread =
-            self.plugins.iter().filter(|(_, plugin)| plugin.index.is_none()).map(|(id, _)| Ref::plugin(id)).collect();
+        let unread = self.plugins.iter().filter(|(_, plugin)| plugin.index.is_none()).map(|(id, _)| Ref::plugin(id));
+        let (with_slash, unread): (Vec<_>, _) = unread.partition(|plugin| plugin.id.contains('/'));
+        self.gaps.extend(with_slash.into_iter().map(|plugin| (Scope::Object(plugin), Error::Unaddressable)));
         for (plugin, detail) in self.details::<wire::Plugin>(unread, detail_path).await? {
             match detail {
                 Detail::Read(read) => drop(

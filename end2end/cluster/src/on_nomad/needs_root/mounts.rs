@@ -15,7 +15,7 @@ fn failed_mounts_and_unmounts_quote_the_plugin_and_clear_after_the_repair() -> R
     let failed = world.finding("mount-failed", text(&lab.allocations("db")?[0]["ID"]))?;
     assert_mentions(&failed["evidence"][0]["quote"], &["csi_hook", "NodePublishVolume failed in the storage backend"]);
     lab.fault("disk.NodePublishVolume", None)?;
-    world.place("db", 1)?;
+    lab.run(&Job { task: json!({"Env": {"ATTEMPT": "2"}}), ..job.clone() })?;
     world.all_well()?;
 
     lab.fault("disk.NodeUnpublishVolume", Some("fail"))?;

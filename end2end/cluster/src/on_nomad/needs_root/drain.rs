@@ -108,8 +108,16 @@ fn a_failing_unmount_stops_it_with_the_plugins_running() -> Result<()> {
     world.lab.fault("disk.n1.NodeUnpublishVolume", Some("fail"))?;
     let ran = world.run(&["fix", "drain-node", "n1", "--confirm", "n1", "--deadline", "30s", "--json"])?;
     assert_eq!((ran.code, &ran.json()["state"]), (1, &json!("failed")), "{}", ran.err);
-    assert_mentions(&ran.json()["outcome"], &["Unmounting data failed", "storage backend"]);
+    assert_mentions(&ran.json()["outcome"], &["failed at step 3", "data"]);
     assert!(node_plugin_runs_on_n1(&world.lab)? && !world.lab.plugin_calls().contains(&EXIT.into()));
+
+    // Nomad has freed the claim all the same, so going on needs the operator's word.
+    let plan = wait_for("the failure to be reported", || {
+        let plan = world.plan("drain-node", "n1")?;
+        ensure!(each(&plan["acknowledgements"], "code") == ["unmounted-by-hand"], "{plan}");
+        Ok(plan)
+    })?;
+    assert_mentions(&plan["acknowledgements"], &["data is no longer mounted on n1"]);
     Ok(())
 }
 

@@ -37,9 +37,10 @@ fn node_plugin_down_names_the_node_and_is_the_cause_for_its_consumer() -> Result
     world.all_well()?;
 
     world.lab.fleet.fail(&instances[1], "did not become healthy before the health timeout")?;
-    let root = world.finding("node-plugin-down", "nfs")?;
+    let root =
+        world.finding_that("node-plugin-down", "nfs", |it| it["evidence"].to_string().contains("health timeout"))?;
     assert_mentions(&root["summary"], &["down on n2."]);
-    assert_mentions(&root["evidence"], &["2 of 3", "health timeout"]);
+    assert_mentions(&root["evidence"], &["2 of 3"]);
     assert_mentions(&root["remedies"], &["nomad job eval -force-reschedule -namespace storage nfs-nodes"]);
     world.effect("consumer-without-plugin", text(&consumer["ID"]), &root)?;
     assert_eq!(world.get("volumes/default/data")?["health"], "down");

@@ -1,0 +1,10 @@
+mod actions;
+mod check;
+mod crashes;
+mod findings_of_claims;
+mod findings_of_jobs;
+mod findings_of_plugins;
+mod fix;
+mod needs_root;
+mod watching;
+mod web;
