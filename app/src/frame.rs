@@ -19,6 +19,11 @@ pub struct Frame {
     pub source: Source,
     pub trouble: Option<Trouble>,
     pub theme: Theme,
+    /// The prefix of every path, without a slash at its end.
+    pub base_path: String,
+    /// The name of the token that the viewer signed in with.
+    pub signed_in: Option<String>,
+    pub needs_sign_in: bool,
     /// The hash that names the folder of this build's assets.
     pub assets: &'static str,
     /// Why no action can be planned, if none can.
@@ -47,9 +52,14 @@ pub(crate) fn frame() -> Arc<Frame> {
     expect_context()
 }
 
+/// A route as the browser must spell it.
+pub(crate) fn href(route: impl AsRef<str>) -> String {
+    format!("{}{}", frame().base_path, route.as_ref())
+}
+
 impl Frame {
     pub(crate) fn asset(&self, name: &str) -> String {
-        format!("/assets/{}/{name}", self.assets)
+        format!("{}/assets/{}/{name}", self.base_path, self.assets)
     }
 
     pub fn saved(&self, volume: &Ref) -> Option<&SavedVolume> {
@@ -63,6 +73,7 @@ impl Frame {
     /// The object's page in Nomad's own UI.
     pub(crate) fn in_nomad(&self, object: &Ref) -> Option<String> {
         let Source::Live { address } = &self.source else { return None };
+        address.strip_prefix("http")?;
         let cluster = &self.view.facts.cluster;
         let renamed = cluster.version.is_none() || !cluster.is_before([1, 10, 0]);
         let route = match object.kind {

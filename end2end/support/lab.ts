@@ -68,8 +68,12 @@ export class Lab {
     return reply.value;
   }
 
-  async start(options: { nodes?: string[]; clients?: string[] }): Promise<void> {
-    this.nomadUrl = await this.send("start", { version: this.#version, clients: options.clients ?? [] });
+  async start(options: { nodes?: string[]; clients?: string[]; acl?: boolean }): Promise<void> {
+    this.nomadUrl = await this.send("start", {
+      version: this.#version,
+      clients: options.clients ?? [],
+      acl: options.acl ?? false,
+    });
     await this.send("addNodes", options.nodes ?? []);
   }
 

@@ -70,10 +70,14 @@ test("each guard refuses on real clients, and no write reaches Nomad", { tag: "@
   await lab.send("killTask", ["disk-nodes", "n1"]);
   await lab.nomad("DELETE", "/v1/job/db");
   await refuse(["detach-volume", "data"], "node-plugin-down", "n1 is up but has no healthy instance");
-  await lab.send("fault", ["disk.n2.Probe", "fail"]);
-  await refuse(["detach-volume", "data"], "controller-down", "has no healthy one");
-  await refuse(["restore-volume", "other"], "controller-down", "has no healthy one");
   expect(await lab.claims("data")).toEqual([holder.ID]);
+  await lab.send("fault", ["disk.ControllerUnpublishVolume", null]);
+  await expect.poll(() => lab.claims("data")).toEqual([]);
+
+  // The controller dies together with the holder of another volume.
+  await lab.send("powerOff", "n2");
+  await refuse(["detach-volume", "twin"], "controller-down", "has no healthy one");
+  await refuse(["restore-volume", "other"], "controller-down", "has no healthy one");
 });
 
 test("a holder that is stopping blocks what Nomad itself would allow", async ({ page, lab }, { project }) => {

@@ -1,4 +1,5 @@
 mod actions;
+mod auth;
 mod cli;
 mod http;
 mod nomad;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
 use crate::plans::Action;
-use crate::{Health, Ref, Sentence};
+use crate::{Health, Ref, Sentence, shell};
 
 /// Never renamed, because scripts match on them. Rules run in this order, and a finding can be caused only
 /// by one made before it, so causes cannot form a cycle.
@@ -95,6 +95,7 @@ pub struct Remedy {
     #[serde(flatten)]
     pub text: Sentence,
     pub action: Option<Action>,
+    /// What the action or the command is about.
     pub target: Option<Ref>,
     pub command: Option<String>,
 }
@@ -174,6 +175,11 @@ impl Remedy {
 
     pub(crate) fn command(text: impl Into<Sentence>, command: String) -> Self {
         Self { command: Some(command), ..Self::advice(text) }
+    }
+
+    /// `nomad WORDS ID`
+    pub(crate) fn nomad(text: impl Into<Sentence>, words: &str, target: &Ref) -> Self {
+        Self { target: Some(target.clone()), ..Self::command(text, shell::nomad(words, target)) }
     }
 
     pub fn action(text: impl Into<Sentence>, action: Action, target: &Ref) -> Self {

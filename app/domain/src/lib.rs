@@ -34,4 +34,4 @@ pub use memory::{Memory, UnprovenRelease};
 pub use names::{Key, Kind, Ref, escape};
 pub use report::{Report, STALE_AFTER, derive};
 pub use sentence::{Sentence, count, span};
-pub use view::{Summary, View};
+pub use view::{Access, Rights, Summary, View};

@@ -19,6 +19,9 @@ pub struct Sentence {
     text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     links: Vec<Link>,
+    /// Namespaces that it names in plain words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    namespaces: Vec<String>,
 }
 
 /// `start` and `end` are byte offsets into the text.
@@ -42,6 +45,7 @@ impl Sentence {
     pub fn then(mut self, more: impl Into<Self>) -> Self {
         let (more, shift) = (more.into(), self.text.len());
         self.text += &more.text;
+        self.namespaces.extend(more.namespaces);
         self.links.extend(more.links.into_iter().map(|link| Link {
             start: link.start + shift,
             end: link.end + shift,
@@ -71,6 +75,14 @@ impl Sentence {
             .into_iter()
             .enumerate()
             .fold(Self::default(), |so_far, (index, item)| so_far.then(joint(index)).then(item))
+    }
+
+    pub(crate) fn namespace(name: &str) -> Self {
+        Self { namespaces: vec![name.into()], ..name.into() }
+    }
+
+    pub(crate) fn namespaces(&self) -> &[String] {
+        &self.namespaces
     }
 
     pub fn text(&self) -> &str {
@@ -107,7 +119,7 @@ impl fmt::Display for Sentence {
 
 impl From<String> for Sentence {
     fn from(text: String) -> Self {
-        Self { text, links: Vec::new() }
+        Self { text, ..Self::default() }
     }
 }
 
@@ -132,7 +144,7 @@ impl From<usize> for Sentence {
 impl From<Ref> for Sentence {
     fn from(to: Ref) -> Self {
         let text = to.to_string();
-        Self { links: vec![Link { start: 0, end: text.len(), to }], text }
+        Self { links: vec![Link { start: 0, end: text.len(), to }], text, ..Self::default() }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use domain::Ref;
 use domain::finding::Remedy;
-use domain::plans::{self, Action, Blocked, Intent};
+use domain::plans::{Action, Blocked, Intent};
 use leptos::prelude::*;
 
 use super::each;
 use super::text::{command, muted, sentence};
-use crate::frame::frame;
+use crate::frame::{frame, href};
 
 pub fn panel(actions: &[Action], target: &Ref) -> AnyView {
     let rows = each(actions, |action| {
@@ -81,8 +81,7 @@ impl Hindrance {
 fn button(action: Action, target: &Ref, label: String) -> (AnyView, Option<Hindrance>) {
     let frame = frame();
     let intent = Intent { saved: frame.saved(target).cloned(), ..Intent::new(action, target.clone()) };
-    let blocked =
-        || plans::plan(&frame.view, &intent).blockers.into_iter().next().map(|it| Hindrance::Blocked(it.into()));
+    let blocked = || frame.view.blocker(&intent).map(|it| Hindrance::Blocked(it.into()));
     let Some(hindrance) = frame.actions_off.clone().map(Hindrance::Off).or_else(blocked) else {
         return (form(action, target, label), None);
     };
@@ -99,7 +98,7 @@ fn button(action: Action, target: &Ref, label: String) -> (AnyView, Option<Hindr
 
 fn form(action: Action, target: &Ref, label: String) -> AnyView {
     view! {
-        <form method="post" action="/plans" data-key=format!("{action}{}", target.path())>
+        <form method="post" action=href("/plans") data-key=format!("{action}{}", target.path())>
             <input type="hidden" name="action" value=action.to_string() />
             <input type="hidden" name="namespace" value=target.namespace.clone().unwrap_or_default() />
             <input type="hidden" name="id" value=target.id.clone() />

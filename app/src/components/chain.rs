@@ -1,5 +1,6 @@
 //! A volume's chain for each claim: plugin, node, allocation, job, with the broken link marked.
 
+use domain::facts::NodeStatus;
 use domain::report::{Break, ClaimReport, PluginReport, VolumeReport};
 use domain::{Health, Ref};
 use leptos::prelude::*;
@@ -8,15 +9,16 @@ use super::text::{ago, link, links, muted};
 use super::{badge, each};
 use crate::frame::frame;
 
-pub fn chains(volume: &VolumeReport, plugin: &PluginReport) -> AnyView {
+/// `plugin` is `None` for a viewer who may not read plugins.
+pub fn chains(volume: &VolumeReport, plugin: Option<&PluginReport>) -> AnyView {
     if !volume.claims.is_empty() {
-        return each(&volume.claims, |claim| chain(claim, plugin)).into_any();
+        return each(&volume.claims, |claim| chain(volume, claim, plugin)).into_any();
     }
     let absent = if volume.claims_known { "no claim" } else { "cannot be read" };
     view! {
         <div class="card claim">
             <ol class="chain" aria-label="Chain">
-                {plugin_link(plugin, plugin.health == Health::Down)}
+                {plugin_link(volume, plugin, plugin.is_some_and(|it| it.health == Health::Down))}
                 {chain_link("Node", muted(absent), None, false)}
                 {chain_link("Allocation", muted(absent), None, false)}
                 {chain_link("Job", links(&volume.jobs), None, false)}
@@ -26,19 +28,21 @@ pub fn chains(volume: &VolumeReport, plugin: &PluginReport) -> AnyView {
     .into_any()
 }
 
-fn chain(claim: &ClaimReport, plugin: &PluginReport) -> AnyView {
+fn chain(volume: &VolumeReport, claim: &ClaimReport, plugin: Option<&PluginReport>) -> AnyView {
     let (view, broken) = (frame().view.clone(), VolumeReport::broken_link(claim, plugin));
     let node = claim.node.as_ref().map(|node| match view.nodes.get(node) {
+        None if !view.access().reads(node) => "hidden from you".into(),
         None => "collected by Nomad".into(),
-        Some(it) if view.facts.node_is_ready(&node.id) && broken == Some(Break::Node) => {
+        Some(it) if it.status == NodeStatus::Ready && broken == Some(Break::Node) => {
             format!("{}, with no healthy node plugin", it.status)
         }
         Some(it) => it.status.to_string(),
     });
-    let job = claim
-        .job
-        .as_ref()
-        .map(|job| view.jobs.get(job).map_or("purged".into(), |it| format!("{} of {} running", it.running, it.wanted)));
+    let job = claim.job.as_ref().map(|job| {
+        view.jobs.get(job).map_or(if view.access().reads(job) { "purged" } else { "hidden from you" }.into(), |it| {
+            format!("{} of {} running", it.running, it.wanted)
+        })
+    });
     let named = |object: &Option<Ref>| object.as_ref().map_or_else(|| muted("unknown"), link);
     let never_seen = || Some("collected before csiwatch saw it".into());
     view! {
@@ -49,7 +53,7 @@ fn chain(claim: &ClaimReport, plugin: &PluginReport) -> AnyView {
                 {(claim.may_be_writing && !claim.state.is_normal()).then(|| view! { <strong>"May still be writing"</strong> })}
             </p>
             <ol class="chain" aria-label="Chain">
-                {plugin_link(plugin, broken == Some(Break::Plugin))}
+                {plugin_link(volume, plugin, broken == Some(Break::Plugin))}
                 {chain_link("Node", named(&claim.node), node.or_else(never_seen), broken == Some(Break::Node))}
                 {chain_link("Allocation", link(&claim.allocation), Some(claim.condition().into()), broken == Some(Break::Allocation))}
                 {chain_link("Job", named(&claim.job), job, false)}
@@ -59,8 +63,8 @@ fn chain(claim: &ClaimReport, plugin: &PluginReport) -> AnyView {
     .into_any()
 }
 
-fn plugin_link(plugin: &PluginReport, broken: bool) -> AnyView {
-    chain_link("Plugin", link(&plugin.this), Some(format!("{}, {}", plugin.mode, plugin.health)), broken)
+fn plugin_link(volume: &VolumeReport, plugin: Option<&PluginReport>, broken: bool) -> AnyView {
+    chain_link("Plugin", link(&volume.plugin), plugin.map(|it| format!("{}, {}", it.mode, it.health)), broken)
 }
 
 fn chain_link(kind: &'static str, name: AnyView, state: Option<String>, broken: bool) -> AnyView {

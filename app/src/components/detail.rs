@@ -8,7 +8,7 @@ use leptos::prelude::*;
 use super::table::Table;
 use super::text::{capitalised, muted};
 use super::{actions, badge, each, findings};
-use crate::frame::frame;
+use crate::frame::{frame, href};
 use crate::pages::{Page, audit};
 
 /// More rows than this belong on a list page.
@@ -30,13 +30,13 @@ impl Detail<'_> {
         let (frame, this) = (frame(), self.this);
         let list = format!("/{}s", this.kind);
         let in_nomad = frame.in_nomad(this).filter(|_| frame.view.find(this).is_some());
-        let in_nomad = in_nomad.map(|href| view! { <a class="button" href=href rel="noreferrer">"Open in Nomad"</a> });
+        let in_nomad = in_nomad.map(|url| view! { <a class="button" href=url rel="noreferrer">"Open in Nomad"</a> });
         let touching = frame.view.findings_touching(this);
         let runs: Vec<_> = self.runs.iter().collect();
         let body = view! {
             <header class="heading">
                 <div class="min-w-0">
-                    <a class="crumb" href=list.clone()>{format!("{}s", capitalised(this.kind))}</a>
+                    <a class="crumb" href=href(list.clone())>{format!("{}s", capitalised(this.kind))}</a>
                     <div class="title"><h1>{this.name.clone()}</h1>{badge::health(self.health)}</div>
                 </div>
                 {in_nomad}
@@ -67,7 +67,7 @@ pub fn related<T: Row>(title: &str, table: Table<T>, rows: Vec<&T>, search: &Ref
     let shown = &rows[..rows.len().min(MOST_ROWS)];
     let all = format!("/{}?q={}", title.to_lowercase(), escape(&search.name));
     let more = (rows.len() > shown.len()).then(|| {
-        view! { <p class="pager">{muted(format!("The worst {} of {}", shown.len(), rows.len()))}<a href=all>"Show all"</a></p> }
+        view! { <p class="pager">{muted(format!("The worst {} of {}", shown.len(), rows.len()))}<a href=href(all)>"Show all"</a></p> }
     });
     (!rows.is_empty()).then(|| section(title, view! { {table.draw(title, shown, None)} {more} }))
 }

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 
 use super::text::{ago, capitalised, links, quote, sentence};
 use super::{actions, badge, each};
-use crate::frame::frame;
+use crate::frame::{frame, href};
 
 const MOST_LINES: usize = 6;
 const MOST_CARDS: usize = 20;
@@ -24,7 +24,7 @@ pub fn about(object: &Ref, touching: &[&Finding]) -> AnyView {
 }
 
 pub fn by_cause(causes: &[Cause]) -> AnyView {
-    let more = (causes.len() > MOST_CARDS).then(|| view! { <a href="/findings">"Show all findings"</a> });
+    let more = (causes.len() > MOST_CARDS).then(|| view! { <a href=href("/findings")>"Show all findings"</a> });
     view! { <div class="grid gap-3">{each(causes.iter().take(MOST_CARDS), folded)}{more}</div> }.into_any()
 }
 
@@ -33,7 +33,7 @@ pub fn card(finding: &Finding, cause: Option<&Cause>, most_evidence: Option<usiz
     let view = frame().view.clone();
     let root = causes::root_of(&view.findings, finding);
     let because = (root.id != finding.id).then(|| {
-        view! { <p class="because"><a href=path(root)>"Root cause"</a>": "{sentence(&root.summary)}</p> }
+        view! { <p class="because"><a href=href(path(root))>"Root cause"</a>": "{sentence(&root.summary)}</p> }
     });
     let body = view! { {because} {cause.and_then(impact)} {explanation(finding, most_evidence)} };
     article(finding, finding.severity, sentence(&finding.summary), body.into_any())
@@ -59,9 +59,9 @@ fn article(finding: &Finding, severity: Severity, headline: AnyView, body: AnyVi
         <article class="card finding" data-key=finding.id.clone() data-tone=badge::tone(severity).to_string() aria-label=format!("{} on {}", finding.code, finding.subject)>
             <p class="meta">
                 {badge::severity(severity)}
-                <a class="code" href=format!("/help/findings#{}", finding.code) title="What this means">{finding.code.to_string()}</a>
+                <a class="code" href=href(format!("/help/findings#{}", finding.code)) title="What this means">{finding.code.to_string()}</a>
                 <span class="muted">"began "{ago(finding.since)}</span>
-                <a class="ml-auto" href=path(finding) aria-label=format!("Details of {} on {}", finding.code, finding.subject)>"Details"</a>
+                <a class="ml-auto" href=href(path(finding)) aria-label=format!("Details of {} on {}", finding.code, finding.subject)>"Details"</a>
             </p>
             <p class="headline">{headline}</p>
             {body}
@@ -82,7 +82,7 @@ fn impact(cause: &Cause) -> Option<AnyView> {
 fn explanation(finding: &Finding, most_evidence: Option<usize>) -> AnyView {
     let shown = most_evidence.unwrap_or(usize::MAX).min(finding.evidence.len());
     let hidden = finding.evidence.len() - shown;
-    let more = (hidden > 0).then(|| view! { <li><a href=path(finding)>{format!("{hidden} more")}</a></li> });
+    let more = (hidden > 0).then(|| view! { <li><a href=href(path(finding))>{format!("{hidden} more")}</a></li> });
     view! {
         <div class="explanation" data-key="explanation">
             <div><p class="label">"Evidence"</p><ul class="bullets">{each(&finding.evidence[..shown], evidence)}{more}</ul></div>
@@ -99,10 +99,10 @@ fn evidence(evidence: &Evidence) -> AnyView {
 
 pub fn lines(findings: &[&Finding]) -> AnyView {
     let line = |finding: &&Finding| {
-        let code = view! { <a class="code" href=path(finding)>{finding.code.to_string()}</a> };
+        let code = view! { <a class="code" href=href(path(finding))>{finding.code.to_string()}</a> };
         view! { <li data-key=finding.id.clone()>{badge::severity(finding.severity)}<span>{sentence(&finding.summary)}" "{code}</span></li> }.into_any()
     };
     let hidden = findings.len().saturating_sub(MOST_LINES);
-    let more = (hidden > 0).then(|| view! { <li><a href="/findings">{format!("{hidden} more")}</a></li> });
+    let more = (hidden > 0).then(|| view! { <li><a href=href("/findings")>{format!("{hidden} more")}</a></li> });
     view! { <ul class="lines">{each(findings.iter().take(MOST_LINES), line)}{more}</ul> }.into_any()
 }

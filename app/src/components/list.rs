@@ -7,7 +7,7 @@ use strum::IntoEnumIterator;
 
 use super::each;
 use super::table::Table;
-use crate::frame::frame;
+use crate::frame::{frame, href};
 use crate::pages::Page;
 
 pub struct List<T> {
@@ -41,7 +41,7 @@ impl<T: Row> List<T> {
 
     fn nothing(&self, none_exist: bool) -> AnyView {
         match () {
-            () if !none_exist => empty("Nothing matches", view! { <a href=self.path>"Show all"</a> }),
+            () if !none_exist => empty("Nothing matches", view! { <a href=href(self.path)>"Show all"</a> }),
             () if frame().view.summary.health == Health::Unknown => {
                 empty("Nothing to show", "csiwatch cannot read all of Nomad, so there may be more.")
             }
@@ -66,7 +66,7 @@ impl<T: Row> List<T> {
         });
         let label = if self.states.is_some() { "State" } else { "Health" };
         view! {
-            <form id="filters" class="filters" role="search" action=self.path>
+            <form id="filters" class="filters" role="search" action=href(self.path)>
                 <input type="search" name="q" id="q" value=query.q.clone() aria-label="Search" placeholder=format!("Search {}", self.title.to_lowercase()) />
                 {namespaces}
                 <select name="health" id="health" aria-label=label><option value="">{format!("Any {}", label.to_lowercase())}</option>{states}</select>
@@ -80,7 +80,7 @@ impl<T: Row> List<T> {
 
     fn pager(&self, query: &Query, shown: usize, total: usize) -> AnyView {
         let to = |page: usize, word: &'static str| {
-            view! { <a class="button" data-key=word href=format!("{}{}", self.path, Query { page, ..query.clone() }.to_url())>{word}</a> }
+            view! { <a class="button" data-key=word href=href(format!("{}{}", self.path, Query { page, ..query.clone() }.to_url()))>{word}</a> }
         };
         let last = query.offset() + shown;
         view! {

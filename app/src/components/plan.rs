@@ -8,7 +8,7 @@ use leptos::prelude::*;
 
 use super::text::{ago, bullets, capitalised, code, muted, sentence};
 use super::{actions, badge, each};
-use crate::frame::frame;
+use crate::frame::{frame, href};
 use crate::islands::Confirm;
 
 pub struct Dialog<'a> {
@@ -45,7 +45,7 @@ impl Dialog<'_> {
                 <dialog open aria-modal="true" aria-labelledby="plan-title">
                     <header>
                         <div class="min-w-0"><h1 id="plan-title">{self.title()}</h1><p class="muted">{self.byline()}</p></div>
-                        <a class="button quiet" href=back data-close autofocus>"Close"</a>
+                        <a class="button quiet" href=href(back) data-close autofocus>"Close"</a>
                     </header>
                     <div role="status" id="outcome">{outcome(run)}</div>
                     {self.error.map(|error| view! { <p class="notice" id="error" data-tone="down" role="alert">{error.to_owned()}</p> })}
@@ -76,13 +76,13 @@ impl Dialog<'_> {
             (RunState::Planned, Some(why)) => Some(view! { <p class="notice" id="obstacle" data-tone="unknown">{why.to_owned()}</p> }.into_any()),
             (RunState::Planned, None) => Some(confirmation(run)),
             (RunState::Running, _) => Some(
-                view! { <form id="cancel" method="post" action=format!("/plans/{}/cancel", run.id)><button class="button">"Cancel"</button></form> }.into_any(),
+                view! { <form id="cancel" method="post" action=href(format!("/plans/{}/cancel", run.id))><button class="button">"Cancel"</button></form> }.into_any(),
             ),
             _ => {
                 let frame = frame();
                 let undo = frame.saved(&plan.target).filter(|_| plan.action == Action::ForceDeregisterVolume);
                 let undo = undo.map(|_| Remedy::action("Its spec is saved, so this can be undone.", Action::RestoreVolume, &plan.target));
-                let remedies: Vec<_> = run.leftover(&frame.view).into_iter().chain(run.next.clone()).chain(undo).collect();
+                let remedies: Vec<_> = frame.view.leftover(run).into_iter().chain(run.next.clone()).chain(undo).collect();
                 (!remedies.is_empty()).then(|| part("What next", actions::remedies(&remedies)))
             }
         }
@@ -150,7 +150,7 @@ fn confirmation(run: &Run) -> AnyView {
     });
     let verb = format!("{} {}", plan.action.verb(), plan.target.kind);
     view! {
-        <form id="confirm" class="grid gap-3" method="post" action=format!("/plans/{}/apply", run.id)>
+        <form id="confirm" class="grid gap-3" method="post" action=href(format!("/plans/{}/apply", run.id))>
             {unsaved}
             {each(&plan.acknowledgements, acknowledgement)}
             <Confirm name=plan.confirm.clone() verb=verb />

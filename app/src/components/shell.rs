@@ -6,7 +6,7 @@ use leptos::prelude::*;
 
 use super::text::{ago, bullets, exact, sentence};
 use super::{badge, each};
-use crate::frame::{Frame, Source, frame};
+use crate::frame::{Frame, Source, frame, href};
 use crate::islands::{Live, Shortcuts, ThemeSwitch};
 use crate::pages::Page;
 
@@ -14,7 +14,8 @@ const MOST_GAPS: usize = 5;
 
 pub fn document(page: Page) -> impl IntoView {
     let frame = frame();
-    let live = matches!(frame.source, Source::Live { .. }).then(|| view! { <Live events="/api/v1/events".into() /> });
+    let is_live = matches!(frame.source, Source::Live { .. }) && !frame.needs_sign_in;
+    let live = is_live.then(|| view! { <Live events=href("/api/v1/events") /> });
     let reload =
         page.reloads.then(|| view! { <noscript inner_html=r#"<meta http-equiv="refresh" content="2">"#></noscript> });
     view! {
@@ -31,7 +32,7 @@ pub fn document(page: Page) -> impl IntoView {
             </head>
             <body>
                 {live}
-                <div id="page" data-revision=frame.revision data-assets=frame.assets data-url=page.url>
+                <div id="page" data-revision=frame.revision data-assets=frame.assets data-url=page.url.map(href)>
                     <div id="behind" class="app" inert=page.dialog.is_some()>
                         <a class="skip" href="#main">"Skip to content"</a>
                         {header(&frame, &page.section)}
@@ -64,22 +65,26 @@ fn header(frame: &Frame, section: &str) -> AnyView {
     let tabs = each(tabs, |(path, name, tally)| {
         let down = tally.map(|tally| tally.by_health[&Health::Down]).filter(|down| *down > 0);
         let down = down.map(|down| view! { <span class="tally" data-health="down">{down}<span class="hidden-text">" down"</span></span> });
-        view! { <a href=path aria-current=(path == section).then_some("page")>{name}{down}</a> }.into_any()
+        view! { <a href=href(path) aria-current=(path == section).then_some("page")>{name}{down}</a> }.into_any()
     });
     let freshness = match (&frame.source, frame.observed_at) {
         (Source::Recording, _) => badge::labelled(Health::Stopped, "Recording"),
+        _ if frame.needs_sign_in => badge::labelled(Health::Stopped, "Signed out"),
         (_, None) => badge::labelled(Health::Unknown, "Connecting"),
         (_, Some(at)) if summary.stale => {
             badge::labelled(Health::Unknown, format!("{} old", span(frame.now.duration_since(at))))
         }
         (_, Some(_)) => badge::labelled(Health::Healthy, "Live"),
     };
+    let sign_out = frame.signed_in.as_ref().map(|name| {
+        view! { <form method="post" action=href("/sign-out")><button class="button quiet" title=format!("Signed in as {name}")>"Sign out"</button></form> }
+    });
     view! {
         <header class="top">
             <div class="bar">
-                <a class="brand" href="/"><img src=frame.asset("icon.svg") alt="" width="24" height="24" />"csiwatch"</a>
+                <a class="brand" href=href("/")><img src=frame.asset("icon.svg") alt="" width="24" height="24" />"csiwatch"</a>
                 <nav class="tabs" aria-label="Main">{tabs}</nav>
-                <div class="tools">{freshness}<ThemeSwitch initial=frame.theme /></div>
+                <div class="tools">{freshness}{sign_out}<ThemeSwitch initial=frame.theme /></div>
             </div>
         </header>
     }
@@ -93,6 +98,7 @@ fn notices(frame: &Frame) -> Vec<AnyView> {
     let trouble = frame.trouble.as_ref().map(|it| format!("{} {} csiwatch keeps trying.", it.what, it.advice));
     let mut notices = Vec::new();
     match (&frame.source, frame.observed_at) {
+        _ if frame.needs_sign_in && trouble.is_none() => {}
         (Source::Recording, at) => {
             let text = format!(
                 "It was captured from a real Nomad at {}. Plans can be viewed, but not applied.",
@@ -143,11 +149,11 @@ fn unfinished(run: &Run) -> AnyView {
         .then(&run.plan.target)
         .then(format!(", by {}. ", run.actor));
     let next = if run.state == RunState::Running { "Follow it" } else { "See what was done, and continue" };
-    view! { {sentence(&what)}<a href=format!("/plans/{}", run.id)>{next}</a> }.into_any()
+    view! { {sentence(&what)}<a href=href(format!("/plans/{}", run.id))>{next}</a> }.into_any()
 }
 
 fn footer(frame: &Frame) -> AnyView {
-    let cluster = &frame.view.facts.cluster;
+    let cluster = if frame.needs_sign_in { &Default::default() } else { &frame.view.facts.cluster };
     let address = if let Source::Live { address } = &frame.source { Some(address.clone()) } else { None };
     let about = [
         cluster.version.as_ref().map(|version| format!("Nomad {version}")),
@@ -158,7 +164,7 @@ fn footer(frame: &Frame) -> AnyView {
     view! {
         <footer class="foot">
             <span>{about.into_iter().flatten().collect::<Vec<_>>().join(" · ")}</span>
-            <span class="flex gap-4"><a href="/status">"Status page"</a><a href="/help/findings">"Help"</a><a href="/api/v1/summary">"API"</a></span>
+            <span class="flex gap-4"><a href=href("/status")>"Status page"</a><a href=href("/help/findings")>"Help"</a><a href=href("/api/v1/summary")>"API"</a></span>
         </footer>
     }
     .into_any()

@@ -3,6 +3,7 @@ use domain::list::Query;
 use leptos::prelude::*;
 
 use super::each;
+use crate::frame::href;
 
 pub struct Column<T> {
     title: &'static str,
@@ -62,6 +63,7 @@ fn heading<T>(column: &Column<T>, sorting: Option<(&str, &Query)>) -> AnyView {
         Some(sort) if sort.strip_prefix('-') == Some(key) => (Some("descending"), key.into()),
         _ => (None, key.into()),
     };
-    let href = format!("{path}{}", Query { sort: Some(next), page: 1, ..query.clone() }.to_url());
-    view! { <th scope="col" data-wide=column.wide_only aria-sort=order><a href=href>{column.title}</a></th> }.into_any()
+    let sorted = format!("{path}{}", Query { sort: Some(next), page: 1, ..query.clone() }.to_url());
+    view! { <th scope="col" data-wide=column.wide_only aria-sort=order><a href=href(sorted)>{column.title}</a></th> }
+        .into_any()
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use leptos::prelude::*;
 
 use super::each;
-use crate::frame::frame;
+use crate::frame::{frame, href};
 
 pub fn plain(text: impl ToString) -> AnyView {
     text.to_string().into_any()
@@ -31,9 +31,13 @@ pub fn short_link(object: &Ref) -> AnyView {
 fn named_link(object: &Ref, name: String) -> AnyView {
     let is_uuid = object.kind == Kind::Allocation;
     if frame().has_page_for(object) {
-        view! { <a href=object.path() class=if is_uuid { "name uuid" } else { "name" } title=is_uuid.then(|| object.id.clone())>{name}</a> }.into_any()
+        view! { <a href=href(object.path()) class=if is_uuid { "name uuid" } else { "name" } title=is_uuid.then(|| object.id.clone())>{name}</a> }.into_any()
     } else {
-        let title = format!("Nomad has no {} {}", object.kind, object.id);
+        let title = if frame().view.access().reads(object) {
+            format!("Nomad has no {} {}", object.kind, object.id)
+        } else {
+            "You may not read it".into()
+        };
         view! { <span class=if is_uuid { "name uuid gone" } else { "name gone" } title=title>{name}</span> }.into_any()
     }
 }

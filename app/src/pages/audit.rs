@@ -8,6 +8,7 @@ use crate::components::badge;
 use crate::components::list::List;
 use crate::components::table::{Table, column};
 use crate::components::text::{ago, link, muted, plain, sentence};
+use crate::frame::href;
 
 pub fn list(runs: &list::Table<Run>, query: &Query) -> Result<Page, QueryError> {
     let list = List {
@@ -29,7 +30,7 @@ pub fn list(runs: &list::Table<Run>, query: &Query) -> Result<Page, QueryError> 
 
 pub(crate) fn table() -> Table<Run> {
     let action = |it: &Run| {
-        view! { <a class="name" href=format!("/plans/{}", it.id)>{it.plan.action.to_string()}</a> }.into_any()
+        view! { <a class="name" href=href(format!("/plans/{}", it.id))>{it.plan.action.to_string()}</a> }.into_any()
     };
     Table {
         identify: |it| (it.id.clone(), it.state.health()),

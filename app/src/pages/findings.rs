@@ -9,7 +9,7 @@ use crate::components::list::List;
 use crate::components::table::{Table, column};
 use crate::components::text::{ago, muted, sentence};
 use crate::components::{badge, findings};
-use crate::frame::frame;
+use crate::frame::{frame, href};
 
 pub fn list(query: &Query) -> Result<Page, QueryError> {
     let list = List {
@@ -25,18 +25,19 @@ pub fn list(query: &Query) -> Result<Page, QueryError> {
 }
 
 fn table() -> Table<Finding> {
-    let code = |it: &Finding| view! { <a class="code" href=findings::path(it)>{it.code.to_string()}</a> }.into_any();
+    let code =
+        |it: &Finding| view! { <a class="code" href=href(findings::path(it))>{it.code.to_string()}</a> }.into_any();
     let cause = |it: &Finding| {
         let view = &frame().view;
         let root = causes::root_of(&view.findings, it);
         if root.id == it.id {
             muted("root cause")
         } else {
-            view! { <a class="code" href=findings::path(root)>{root.code.to_string()}</a> }.into_any()
+            view! { <a class="code" href=href(findings::path(root))>{root.code.to_string()}</a> }.into_any()
         }
     };
     let summary = |it: &Finding| {
-        view! { {sentence(&it.summary)}" "<a class="narrow" href=findings::path(it)>"Details"</a> }.into_any()
+        view! { {sentence(&it.summary)}" "<a class="narrow" href=href(findings::path(it))>"Details"</a> }.into_any()
     };
     Table {
         identify: |it| (it.id.clone(), it.severity.health()),
@@ -58,7 +59,7 @@ pub fn detail(id: &str) -> Option<Page> {
     let effects = cause.map(|cause| &cause.effects).filter(|effects| !effects.is_empty());
     let title = format!("{} on {}", finding.code, finding.subject);
     let body = view! {
-        <header class="heading"><div><a class="crumb" href="/findings">"Findings"</a><h1>{title.clone()}</h1></div></header>
+        <header class="heading"><div><a class="crumb" href=href("/findings")>"Findings"</a><h1>{title.clone()}</h1></div></header>
         {findings::card(finding, cause, None)}
         {effects.map(|effects| section("What follows from it", table().draw("Effects", effects, None)))}
     };

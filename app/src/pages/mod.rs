@@ -18,7 +18,7 @@ use leptos::prelude::*;
 
 pub use crate::components::plan::Dialog;
 pub use crate::components::shell::document;
-use crate::frame::frame;
+use crate::frame::{frame, href};
 
 pub struct Page {
     pub(crate) title: String,
@@ -79,12 +79,27 @@ pub fn plan(dialog: &Dialog) -> Page {
     Page { title: dialog.title(), dialog: Some(dialog.draw()), reloads, url, ..behind }
 }
 
+/// `next` is the route to go to afterwards.
+pub fn sign_in(why: &str, next: &str) -> Page {
+    let body = view! {
+        <form id="sign-in" class="card sign-in" method="post" action=href("/sign-in")>
+            <h1>"Sign in"</h1>
+            <p role="status">{why.to_owned()}</p>
+            <input type="hidden" name="next" value=next.to_owned() />
+            <label class="field"><span>"Nomad token"</span><input type="password" name="token" required autocomplete="off" autofocus /></label>
+            <button class="button action">"Sign in"</button>
+            <p class="muted">"You see what this token may read from Nomad, and actions run with it."</p>
+        </form>
+    };
+    Page::new("Sign in", "", body)
+}
+
 pub fn problem(title: &str, detail: &str) -> Page {
     let body = view! {
         <div class="card empty">
             <h1>{title.to_owned()}</h1>
             <p>{detail.to_owned()}</p>
-            <a class="button" href="/">"Go to the overview"</a>
+            <a class="button" href=href("/")>"Go to the overview"</a>
         </div>
     };
     Page::new(title, "", body)

@@ -77,7 +77,7 @@ pub fn detail(node: &NodeReport, runs: &[Run]) -> Page {
 }
 
 fn safety(node: &NodeReport) -> AnyView {
-    let (tone, lead, text) = match node.reason_to_stay_up(&frame().view) {
+    let (tone, lead, text) = match frame().view.reason_to_stay_up(&node.this) {
         None if node.eligible => (
             Health::Healthy,
             "Yes, for now. ",

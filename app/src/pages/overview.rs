@@ -7,7 +7,7 @@ use super::{Page, plugins, volumes};
 use crate::components::detail::section;
 use crate::components::list::empty;
 use crate::components::{badge, each, findings};
-use crate::frame::frame;
+use crate::frame::{frame, href};
 
 pub fn page() -> Page {
     let view = &frame().view;
@@ -49,10 +49,10 @@ fn verdict(view: &View, problems: &[Cause]) -> AnyView {
         let path = format!("/{}", name.to_lowercase());
         let states = each(tally.by_health.iter().filter(|(_, number)| **number > 0), |(health, number)| {
             let label = format!("{number} {health} {}", name.to_lowercase());
-            view! { <a href=format!("{path}?health={health}") data-key=health.to_string() aria-label=label>{badge::labelled(*health, format!("{number} {health}"))}</a> }.into_any()
+            view! { <a href=href(format!("{path}?health={health}")) data-key=health.to_string() aria-label=label>{badge::labelled(*health, format!("{number} {health}"))}</a> }.into_any()
         });
         let total = if frame().observed_at.is_none() { "–".into() } else { tally.total.to_string() };
-        view! { <div class="tile"><a class="total" href=path><span>{total}</span>{name}</a><div class="states">{states}</div></div> }.into_any()
+        view! { <div class="tile"><a class="total" href=href(path)><span>{total}</span>{name}</a><div class="states">{states}</div></div> }.into_any()
     });
     view! {
         <section id="verdict" class="card verdict" data-health=summary.health.to_string() aria-label="Verdict">

@@ -12,7 +12,7 @@ use crate::components::list::List;
 use crate::components::table::{Table, column};
 use crate::components::text::{ago, bullets, code, copyable, link, links, muted, plain, sentence, short_link};
 use crate::components::{badge, chain, each};
-use crate::frame::frame;
+use crate::frame::{frame, href};
 
 pub fn list() -> List<VolumeReport> {
     List {
@@ -50,14 +50,14 @@ fn claims(volume: &VolumeReport) -> AnyView {
 
 pub fn detail(volume: &VolumeReport, runs: &[Run]) -> Page {
     let view = &frame().view;
-    let chains = view.plugins.get(&volume.plugin).map(|plugin| chain::chains(volume, plugin));
+    let chains = chain::chains(volume, view.plugins.get(&volume.plugin));
     Detail {
         this: &volume.this,
         health: volume.health,
         facts: facts(volume.spec()),
         question: "Findings",
         sections: vec![
-            chains.map(|chains| section("Claims", view! { <div class="grid gap-3">{chains}</div> })),
+            Some(section("Claims", view! { <div class="grid gap-3">{chains}</div> })),
             (!volume.notes.is_empty()).then(|| {
                 section("Notes", view! { <div class="card related">{bullets(each(&volume.notes, sentence))}</div> })
             }),
@@ -78,13 +78,13 @@ pub fn deregistered(saved: &SavedVolume, runs: &[Run]) -> Page {
         <div class="card related grid gap-2">
             <p>"Nomad no longer has this volume. csiwatch saved its spec "{ago(saved.saved_at)}"."</p>
             {holders}
-            <p><a href=format!("/api/v1/saved{}", this.path()) download>"Download the spec"</a>" for "{code("nomad volume register")}"."</p>
+            <p><a href=href(format!("/api/v1/saved{}", this.path())) download>"Download the spec"</a>" for "{code("nomad volume register")}"."</p>
         </div>
     };
     Detail {
         this: &this,
         health: Health::Stopped,
-        facts: facts(&saved.spec.masked()),
+        facts: facts(&saved.spec),
         question: "Findings",
         sections: vec![Some(section("Deregistered", about))],
         actions: &[Action::RestoreVolume],

@@ -53,9 +53,12 @@ impl Ran {
 
 impl World {
     pub fn around(lab: Cluster, grace: &str) -> Result<Self> {
+        Self::watching_as(lab, "", grace)
+    }
+
+    pub fn watching_as(lab: Cluster, token: &str, grace: &str) -> Result<Self> {
         let proxy = Proxy::start(&lab.nomad.url)?;
-        let token = lab.token.clone().unwrap_or_default();
-        let environment = [("NOMAD_ADDR", &*proxy.url), ("NOMAD_TOKEN", &token), ("CSIWATCH_GRACE", grace)];
+        let environment = [("NOMAD_ADDR", &*proxy.url), ("NOMAD_TOKEN", token), ("CSIWATCH_GRACE", grace)];
         Ok(Self { csiwatch: Csiwatch::start(&["serve"], &environment)?, proxy, lab })
     }
 

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use crate::agent::{self, LOOPBACK};
 use crate::api::text;
 use crate::processes::{self, MARKER, free_port};
+use crate::specs::merge;
 use crate::{Api, Fleet, Job, Volume, escape, install, wait_for};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -29,12 +30,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let version = std::env::var("LAB_NOMAD").unwrap_or_else(|_| "1.11.3".into());
+        let version = std::env::var("LAB_NOMAD").unwrap_or_else(|_| Self::NEWEST.into());
         Self { version, acl: false, clients: Vec::new(), server: Value::Null }
     }
 }
 
 impl Options {
+    pub const NEWEST: &str = "1.11.3";
+
     pub fn minor_version(&self) -> u32 {
         self.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)
     }
@@ -118,6 +121,14 @@ impl Cluster {
         let child = agent.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
         self.agents.lock().unwrap().insert(name.into(), child);
         Ok(())
+    }
+
+    /// `patch` is merged over its configuration. This does not wait for it.
+    pub fn restart_server_with(&self, patch: &Value) -> Result<()> {
+        self.power_off("server")?;
+        let mut config = serde_json::from_slice(&fs::read(self.folder().join("server.json"))?)?;
+        merge(&mut config, patch);
+        self.configure("server", config)
     }
 
     pub fn add_clients(&self, names: &[String]) -> Result<()> {

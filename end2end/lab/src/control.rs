@@ -15,6 +15,7 @@ enum Command {
     Start(Options),
     /// Starts csiwatch with these arguments, behind the proxy when there is a cluster.
     Csiwatch(Vec<String>),
+    CsiwatchLog,
     KillCsiwatch,
     RestartCsiwatch,
     Proxy(Vec<Rule>),
@@ -27,6 +28,7 @@ enum Command {
     Allocations(String),
     Claims(String),
     NodeId(String),
+    TokenWith(String),
     PowerOff(String),
     KillTask(String, String),
     Fault(String, Option<String>),
@@ -68,9 +70,12 @@ impl Session {
                 Ok(json!(self.lab.insert((proxy, cluster)).0.url))
             }
             Command::Csiwatch(arguments) => {
-                let nomad = self.lab.as_ref().map(|(proxy, _)| ("NOMAD_ADDR", &*proxy.url));
-                Ok(json!(self.csiwatch.insert(Csiwatch::start(&arguments, nomad.as_slice())?).api.url))
+                let nomad = self.lab.as_ref().map(|(proxy, lab)| {
+                    [("NOMAD_ADDR", &*proxy.url), ("NOMAD_TOKEN", lab.token.as_deref().unwrap_or_default())]
+                });
+                Ok(json!(self.csiwatch.insert(Csiwatch::start(&arguments, nomad.as_slice().as_flattened())?).api.url))
             }
+            Command::CsiwatchLog => Ok(json!(csiwatch?.log())),
             Command::KillCsiwatch => reply(csiwatch.map(Csiwatch::kill)),
             Command::RestartCsiwatch => reply(csiwatch?.restart()),
             other => {
@@ -93,6 +98,7 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         Command::Allocations(job) => reply(lab.allocations(&job)),
         Command::Claims(volume) => reply(lab.claims(&volume)),
         Command::NodeId(name) => reply(lab.node_id(&name)),
+        Command::TokenWith(rules) => reply(lab.token_with(&rules)),
         Command::PowerOff(name) => reply(lab.power_off(&name)),
         Command::KillTask(job, node) => {
             lab.kill_task(&job, &node);

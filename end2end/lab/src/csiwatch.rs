@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::processes::free_port;
@@ -68,6 +69,13 @@ impl Csiwatch {
         if let Some(mut process) = self.process.take() {
             let _ = process.kill().and_then(|()| process.wait());
         }
+    }
+
+    /// SIGTERM. Returns the exit code.
+    pub fn terminate(&mut self) -> Result<Option<i32>> {
+        let mut process = self.process.take().context("it is not running")?;
+        kill_process(Pid::from_child(&process), Signal::TERM)?;
+        Ok(process.wait()?.code())
     }
 
     pub fn data_dir(&self) -> PathBuf {

@@ -18,11 +18,13 @@ pub enum Refusal {
     Expired,
     #[error("This plan has been applied already.")]
     Used,
-    #[error("This plan is blocked. {0}")]
+    #[error("This plan belongs to another token.")]
+    NotYours,
+    #[error("{}", self.sentence())]
     Blocked(Sentence),
     #[error("Another action, {0}, is running on this target.")]
     Busy(Action),
-    #[error("The cluster changed after this plan was made, so nothing was sent. {0}")]
+    #[error("{}", self.sentence())]
     Changed(Sentence),
     #[error("This action is not running.")]
     NotRunning,
@@ -30,4 +32,20 @@ pub enum Refusal {
     Nomad(#[from] nomad::Error),
     #[error("The audit log cannot be written, so nothing was sent: {0}.")]
     Audit(#[from] store::Error),
+}
+
+impl Refusal {
+    /// With the objects that it names, so that they can be hidden from a viewer.
+    pub fn sentence(&self) -> Sentence {
+        match self {
+            Self::Blocked(why) => Sentence::from("This plan is blocked. ").then(why.clone()),
+            Self::Changed(how) => {
+                Sentence::from("The cluster changed after this plan was made, so nothing was sent. ").then(how.clone())
+            }
+            Self::Unconfirmed(Unconfirmed::Acknowledgement(note)) => {
+                Sentence::from(format!("This plan needs the acknowledgement {}: ", note.code)).then(note.text.clone())
+            }
+            other => other.to_string().into(),
+        }
+    }
 }

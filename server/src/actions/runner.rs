@@ -10,20 +10,26 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout};
 
 use super::Unsaved;
-use crate::nomad::{self, wire};
+use crate::nomad::{self, Client, detail_path, wire};
 use crate::store::{self, Lock, Store};
-use crate::watch::{Watcher, detail_path};
+use crate::watch::Watcher;
 
 const POLL: Duration = Duration::from_millis(250);
 /// Between fresh reads, the watcher's reports say when to look.
 const REREAD: Duration = Duration::from_secs(5);
 const RETREAT_PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 
+/// What the actor brings.
+pub struct Writer {
+    pub nomad: Client,
+    pub unsaved: Unsaved,
+}
+
 pub struct Runner {
     watcher: Arc<Watcher>,
     store: Arc<Store>,
     run: Run,
-    unsaved: Unsaved,
+    writer: Writer,
     /// What the plan was last checked against.
     checked: Arc<Report>,
     /// Held from that check until the first call has been answered.
@@ -53,11 +59,11 @@ impl Runner {
         watcher: Arc<Watcher>,
         store: Arc<Store>,
         run: Run,
-        unsaved: Unsaved,
+        writer: Writer,
         checked: Arc<Report>,
         gate: Lock,
     ) -> Self {
-        Self { watcher, store, run, unsaved, checked, gate: Some(gate), cancellable: true }
+        Self { watcher, store, run, writer, checked, gate: Some(gate), cancellable: true }
     }
 
     /// `_alive` tells other processes that the run has not been interrupted.
@@ -151,7 +157,7 @@ impl Runner {
         let mut request = call.request();
         if let (Action::RestoreVolume, Call::Register(_), Some(body)) = (self.run.plan.action, call, &mut request.body)
         {
-            self.unsaved.add_to(body);
+            self.writer.unsaved.add_to(body);
         }
         let mut exchange = Exchange {
             at: Timestamp::now(),
@@ -162,7 +168,7 @@ impl Runner {
         self.run.progress[number].calls.push(exchange.clone());
         self.record().inspect_err(|_| drop(self.run.progress[number].calls.pop()))?;
 
-        let answer = self.watcher.nomad.write(&request).await;
+        let answer = self.writer.nomad.write(&request).await;
         exchange.status = answer.as_ref().map_or_else(nomad::Error::status, |status| Some(*status));
         exchange.answer =
             Some(answer.as_ref().map_or_else(|error| self.describe(error).to_string(), |_| "Accepted.".into()));
@@ -238,7 +244,12 @@ impl Runner {
             .flat_map(|it| &it.claims)
             .map(|claim| claim.holder())
             .collect();
-        Ok(self.store.save_volume(&SavedVolume { spec: read.spec(), holders, saved_at: Timestamp::now() })?)
+        Ok(self.store.save_volume(&SavedVolume {
+            spec: read.spec(),
+            holders,
+            saved_at: Timestamp::now(),
+            region: self.run.region.clone(),
+        })?)
     }
 
     /// Leaves the cluster in a safe state after a step did not finish, and says what came of that.
@@ -272,7 +283,7 @@ impl Runner {
         } else {
             format!("The call got no proper answer: {error}")
         };
-        format!("{}.", self.unsaved.scrub(text).trim_end_matches('.')).into()
+        format!("{}.", self.writer.unsaved.scrub(text).trim_end_matches('.')).into()
     }
 
     fn note(&mut self, number: usize, state: StepState, detail: Option<Sentence>) -> Result<(), store::Error> {

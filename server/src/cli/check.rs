@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use domain::finding::Severity;
-use domain::{Focus, Health, View};
+use domain::{Access, Focus, Health, View};
 use serde_json::json;
 
 use super::source::Source;
@@ -105,6 +105,6 @@ impl Check {
             namespace: self.namespace.clone().filter(|name| name != "*"),
             node: self.node.clone(),
         };
-        Ok(View::of(Arc::new(focus.narrow(report).map_err(anyhow::Error::msg)?)))
+        Ok(View::of(Arc::new(focus.narrow(report).map_err(anyhow::Error::msg)?), &Access::Everything))
     }
 }

@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use domain::Health;
 use domain::plans::{Action, Run, RunState, StepRun, StepState};
+use domain::{Access, Health};
 use jiff::SignedDuration;
 use strum::IntoEnumIterator;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::paint::{self, bold, plain, tinted};
 use super::source::{self, Grace};
-use crate::actions::{Actions, Backend, Confirmation, Refusal, Request, Unsaved};
-use crate::nomad::Connection;
+use crate::actions::{Actions, Actor, Backend, Confirmation, Refusal, Request, Unsaved};
+use crate::nomad::{Connection, Identity};
 use crate::store::Store;
 use crate::watch::{Publisher, Watcher};
 
@@ -78,8 +78,10 @@ impl Fix {
         let nomad = self.connection.client()?;
         let folder = self.data_dir.clone().map_or_else(|| source::default_data_dir(&nomad), Ok)?;
         let store = Arc::new(Store::open(&folder).with_context(|| source::unusable(&folder))?);
-        let watcher = Arc::new(Watcher::new(nomad, Publisher::new(store.memory()?, self.grace.grace)));
-        let actions = Actions::new(Backend::Live { watcher: watcher.clone(), store: store.clone() });
+        let watcher =
+            Arc::new(Watcher::new(nomad, Publisher::new(store.memory()?, self.grace.grace), Some(store.clone())));
+        let actions = Actions::new(Backend::Live { watcher: watcher.clone(), store: store.clone(), needs_acls: false });
+        let actor = actor(watcher.nomad.identity().await.map_err(|error| source::unreachable(&watcher.nomad, error))?);
 
         let request = Request {
             action: self.action,
@@ -87,7 +89,7 @@ impl Fix {
             id: self.id.clone(),
             deadline: self.deadline,
         };
-        let run = actions.plan(request, actor()).await.map_err(|refusal| match refusal {
+        let run = actions.plan(request, &actor).await.map_err(|refusal| match refusal {
             Refusal::Nomad(error) => source::unreachable(&watcher.nomad, error),
             other => other.into(),
         })?;
@@ -102,7 +104,7 @@ impl Fix {
         // From here on a signal cancels, which retreats to a safe state. Dying would leave the action half done.
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         tokio::spawn(watcher.run());
-        let started = actions.apply(&run.id, confirmation).await;
+        let started = actions.apply(&run.id, confirmation, &actor).await;
         let mut shown = run.progress.clone();
         loop {
             store.close_interrupted()?;
@@ -119,7 +121,7 @@ impl Fix {
                 _ = interrupt.recv() => true,
                 _ = terminate.recv() => true,
             };
-            if signalled && actions.cancel(&run.id).is_ok() {
+            if signalled && actions.cancel(run, &actor).is_ok() {
                 self.say("Cancelling.");
             }
         }
@@ -217,7 +219,15 @@ fn read(file: &Option<PathBuf>) -> anyhow::Result<String> {
     })
 }
 
-fn actor() -> String {
+fn actor(identity: Identity) -> Actor {
     let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-    format!("{} in a terminal", user.unwrap_or("an unnamed user".into()))
+    let (token, accessor) = match identity {
+        Identity::Token { name, accessor, .. } => {
+            (format!(", with token {name:?} (accessor {accessor})"), Some(accessor))
+        }
+        _ => Default::default(),
+    };
+    let name = format!("{} in a terminal{token}", user.unwrap_or("an unnamed user".into()));
+    // It reads and writes with the one token, so it sees nothing that the token could not.
+    Actor { name, accessor, nomad: None, access: Access::Everything }
 }

@@ -3,11 +3,13 @@
 mod check;
 mod fix;
 mod paint;
+mod policy;
 mod report;
 mod serve;
 mod snapshot;
 mod source;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -41,12 +43,35 @@ enum Command {
     Fix(fix::Fix),
     /// Write the facts, without secrets, to a file for a bug report
     Snapshot(snapshot::Write),
+    /// Print the least ACL policy that csiwatch needs
+    Policy(policy::Policy),
+}
+
+/// The `nomad` command spells its flags with one dash, and fingers remember that.
+fn with_two_dashes(argument: OsString) -> OsString {
+    const FLAGS: [&str; 11] = [
+        "address",
+        "region",
+        "namespace",
+        "token",
+        "ca-cert",
+        "ca-path",
+        "client-cert",
+        "client-key",
+        "tls-server-name",
+        "tls-skip-verify",
+        "json",
+    ];
+    let is_nomads = |text: &&str| {
+        text.strip_prefix('-').and_then(|rest| rest.split('=').next()).is_some_and(|name| FLAGS.contains(&name))
+    };
+    argument.to_str().filter(is_nomads).map_or(argument.clone(), |text| format!("-{text}").into())
 }
 
 pub async fn run() -> ExitCode {
     // To a monitor, 2 means critical, so bad usage of `check` must not exit with it.
     let is_check = std::env::args_os().skip(1).any(|argument| argument == "check");
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse_from(std::env::args_os().map(with_two_dashes)) {
         Err(error) if is_check && error.use_stderr() => {
             let _ = error.print();
             return check::COULD_NOT_TELL.into();
@@ -59,6 +84,7 @@ pub async fn run() -> ExitCode {
         Command::Check(check) => Ok(check.run().await),
         Command::Fix(fix) => fix.run().await,
         Command::Snapshot(write) => write.run().await,
+        Command::Policy(policy) => Ok(policy.run()),
     };
     result.unwrap_or_else(|error| {
         eprintln!("csiwatch: {}", paint::harmless(&format!("{error:#}")));

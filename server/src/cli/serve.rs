@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use domain::snapshot::Snapshot;
 use jiff::SignedDuration;
 use tokio::net::TcpListener;
@@ -13,7 +13,8 @@ use url::Url;
 
 use super::source::{self, Grace, Source};
 use crate::actions::{Actions, Backend};
-use crate::http::{self, Hosts, Site};
+use crate::auth::{Auth, Sessions};
+use crate::http::{self, Hosts, Limited, Site};
 use crate::store::{self, Store};
 use crate::watch::{Keeper, Publisher, Watcher};
 
@@ -30,7 +31,13 @@ pub struct Serve {
     /// Turn actions off
     #[arg(long, env = "CSIWATCH_READ_ONLY", value_parser = clap::builder::BoolishValueParser::new())]
     read_only: bool,
-    /// Allow actions although --listen or --public-url lets other machines reach csiwatch
+    /// Use the data folder although none of the servers and nodes that it knows is left
+    #[arg(long, env = "CSIWATCH_ADOPT_DATA_DIR", value_parser = clap::builder::BoolishValueParser::new())]
+    adopt_data_dir: bool,
+    /// With ACLs on, serve /status without sign-in
+    #[arg(long, env = "CSIWATCH_PUBLIC_STATUS", value_parser = clap::builder::BoolishValueParser::new())]
+    public_status: bool,
+    /// With ACLs off, allow actions although --listen or --public-url lets other machines reach csiwatch
     #[arg(long, env = "CSIWATCH_ALLOW_ACTIONS", value_parser = clap::builder::BoolishValueParser::new())]
     allow_actions: bool,
     #[command(flatten)]
@@ -53,6 +60,9 @@ struct Web {
     /// The URL at which browsers reach csiwatch, when that is a host name
     #[arg(long, env = "CSIWATCH_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
     public_url: Option<Url>,
+    /// The path prefix behind a proxy [default: the path of --public-url]
+    #[arg(long, env = "CSIWATCH_BASE_PATH", value_name = "PATH")]
+    base_path: Option<String>,
     /// The origins that may frame /status, separated by spaces or commas
     #[arg(long, env = "CSIWATCH_FRAME_ANCESTORS", default_value = "*", value_name = "ORIGINS", value_parser = frame_ancestors)]
     frame_ancestors: String,
@@ -89,35 +99,35 @@ impl Serve {
         let nomad = self.source.connection.client()?;
         let (listener, hosts) = self.web.bind().await?;
         let folder = self.data_dir.clone().map_or_else(|| source::default_data_dir(&nomad), Ok)?;
-        let store = match Store::open(&folder) {
+        let opened = Store::open(&folder)
+            .and_then(|store| if self.adopt_data_dir { store.adopt().map(|()| store) } else { Ok(store) });
+        let opened = match opened {
             Err(error @ store::Error::TooNew(_)) => return Err(error).context(source::unusable(&folder)),
             opened => opened.map(Arc::new).map_err(|error| format!("csiwatch {}: {error}", source::unusable(&folder))),
         };
+        let store = opened.clone().inspect_err(|why| tracing::warn!("Actions are off, because {why}.")).ok();
         let memory = store.iter().find_map(|store| {
             store.memory().inspect_err(|error| tracing::warn!("Starting without memory: {error}")).ok()
         });
-        let watcher = Arc::new(Watcher::new(nomad, Publisher::new(memory.unwrap_or_default(), grace)));
+        let watcher = Arc::new(Watcher::new(nomad, Publisher::new(memory.unwrap_or_default(), grace), store.clone()));
         let exposed = !hosts.listens_on_loopback || hosts.public_url.is_some();
-        let actions = Actions::new(match &store {
+        let actions = Actions::new(match opened {
             _ if self.read_only => Backend::Off("Actions are off, because csiwatch runs with --read-only.".into()),
-            _ if exposed && !self.allow_actions => Backend::Off(
-                "Actions are off, because other machines can reach csiwatch. --allow-actions lets all of them act."
-                    .into(),
-            ),
             Err(why) => Backend::Off(format!("Actions are off, because {why}.")),
-            Ok(store) => Backend::Live { watcher: watcher.clone(), store: store.clone() },
+            Ok(store) => Backend::Live { watcher: watcher.clone(), store, needs_acls: exposed && !self.allow_actions },
         });
         tracing::info!("Watching Nomad at {}, with data in {}", watcher.nomad.address(), folder.display());
-        actions.why_off().inspect(|why| tracing::warn!("{why}"));
 
-        let (store, source) = (store.ok(), app::Source::Live { address: watcher.nomad.address() });
+        let key = store.iter().find_map(|store| store.cookie_key().ok()).unwrap_or_else(cookie::Key::generate);
+        let is_https = hosts.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
+        let sessions = Sessions::new(key, listener.local_addr()?.port(), &self.web.base_path()?, is_https);
+        let link = (!exposed && watcher.nomad.has_token()).then(|| format!("/sign-in?code={}", sessions.issue_link()));
         let site = Site {
-            publisher: watcher.publisher.clone(),
-            frame_ancestors: self.web.frame_ancestors,
+            source: app::Source::Live { address: watcher.nomad.address() },
+            auth: Some(Auth::new(watcher.nomad.clone(), sessions)),
             store: store.clone(),
-            source,
-            actions,
-            hosts,
+            public_status: self.public_status,
+            ..self.web.site(watcher.publisher.clone(), actions, hosts)?
         };
         let mut keeper = store.map(|store| Keeper::new(store, watcher.publisher.clone()));
         let keep = async {
@@ -127,7 +137,7 @@ impl Serve {
             }
         };
         tokio::select! {
-            served = serve(listener, site) => served?,
+            served = serve(listener, site, link) => served?,
             () = keep => {}
             // Serving on without a watcher would show an old view as fresh.
             _ = tokio::spawn(watcher.run()) => bail!("the watcher stopped"),
@@ -150,29 +160,46 @@ impl Web {
         Ok((listener, hosts))
     }
 
+    fn base_path(&self) -> anyhow::Result<String> {
+        let path = self.base_path.as_deref().or(self.public_url.as_ref().map(Url::path)).unwrap_or_default();
+        let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
+        ensure!(is_plain, "the base path {path:?} may hold only letters, digits and / - _ . ~");
+        Ok(path.split('/').filter(|segment| !segment.is_empty()).flat_map(|segment| ["/", segment]).collect())
+    }
+
+    /// As it is for a recording.
+    fn site(&self, publisher: Arc<Publisher>, actions: Arc<Actions>, hosts: Hosts) -> anyhow::Result<Site> {
+        let (base_path, frame_ancestors) = (self.base_path()?, self.frame_ancestors.clone());
+        Ok(Site {
+            source: app::Source::Recording,
+            store: None,
+            auth: None,
+            public_status: false,
+            base_path,
+            frame_ancestors,
+            publisher,
+            actions,
+            hosts,
+        })
+    }
+
     async fn show_recording(self, snapshot: Snapshot, grace: SignedDuration) -> anyhow::Result<ExitCode> {
         let (listener, hosts) = self.bind().await?;
         let publisher = Arc::new(Publisher::of_recording(snapshot, grace));
         let actions = Actions::new(Backend::Recording(publisher.clone()));
-        let site = Site {
-            source: app::Source::Recording,
-            store: None,
-            frame_ancestors: self.frame_ancestors,
-            publisher,
-            actions,
-            hosts,
-        };
-        serve(listener, site).await.map(|()| ExitCode::SUCCESS)
+        serve(listener, self.site(publisher, actions, hosts)?, None).await.map(|()| ExitCode::SUCCESS)
     }
 }
 
-/// Until SIGINT or SIGTERM.
-async fn serve(listener: TcpListener, site: Site) -> anyhow::Result<()> {
+/// Until SIGINT or SIGTERM. `link` is the route that the start-up line points at.
+async fn serve(listener: TcpListener, site: Site, link: Option<String>) -> anyhow::Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let _ = any_spawner::Executor::init_tokio();
-    println!("csiwatch is at http://{}", listener.local_addr()?);
+    println!("csiwatch is at http://{}{}{}", listener.local_addr()?, site.base_path, link.unwrap_or_default());
     let service = http::router(Arc::new(site)).into_make_service_with_connect_info::<SocketAddr>();
-    let listener = axum::serve::ListenerExt::tap_io(listener, |connection| drop(connection.set_nodelay(true)));
+    let listener = axum::serve::ListenerExt::tap_io(Limited::new(listener), |connection| {
+        drop(connection.stream.set_nodelay(true))
+    });
     tokio::select! {
         served = axum::serve(listener, service) => served?,
         _ = interrupt.recv() => {}

@@ -1,15 +1,16 @@
 //! Where the facts come from, for every command that needs them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use domain::snapshot::Snapshot;
 use domain::{Facts, Memory};
 use jiff::SignedDuration;
 
 use crate::nomad::{self, Client, Connection};
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::watch::{Publisher, Watcher};
 
 /// Nomad's reaper retries every second, and it takes three retries to be sure.
@@ -69,12 +70,17 @@ impl Source {
         if let Some(path) = &self.from {
             return read_snapshot(path);
         }
-        let remembered =
-            |folder| Store::open_existing(folder).and_then(|store| store.memory()).with_context(|| unusable(folder));
-        let memory: Memory = data_dir.map(remembered).transpose()?.unwrap_or_default();
-        let watcher = Watcher::new(self.connection.client()?, Publisher::new(memory.for_one_look(), self.grace.grace));
+        let open = |folder| {
+            Store::open_existing(folder)
+                .and_then(|store| Ok((store.memory()?, Arc::new(store))))
+                .with_context(|| unusable(folder))
+        };
+        let (memory, store): (Option<Memory>, _) = data_dir.map(open).transpose()?.unzip();
+        let publisher = Publisher::new(memory.unwrap_or_default().for_one_look(), self.grace.grace);
+        let watcher = Watcher::new(self.connection.client()?, publisher, store.clone());
         let look = async || watcher.read_afresh().await.map_err(|error| unreachable(&watcher.nomad, error));
         let mut report = look().await?;
+        ensure!(!store.is_some_and(|store| store.is_foreign()), store::Error::Foreign);
         // That Nomad keeps failing to release a claim shows only over time.
         for _ in 0..RETRY_LOOKS {
             if report

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Named, Problem, State, query_of};
+use super::{Named, Problem, Viewer, query_of};
 use crate::watch::Published;
 
 type Reply = Result<Response, Problem>;
@@ -32,8 +32,8 @@ struct Overall<'a> {
     unchecked: &'a [Unchecked],
 }
 
-pub async fn summary(site: State) -> Response {
-    let Published { view, revision, observed_at, trouble, .. } = site.publisher.latest();
+pub async fn summary(viewer: Viewer) -> Response {
+    let Viewer { site, view, latest: Published { revision, observed_at, trouble, .. }, .. } = viewer;
     let overall = Overall {
         summary: &view.summary,
         cluster: &view.facts.cluster,
@@ -51,8 +51,8 @@ fn page<T: Row + Serialize>(table: &Table<T>, uri: &Uri) -> Reply {
     Ok(Json(table.page(&query_of(uri)?)?).into_response())
 }
 
-pub async fn list(kind: Kind, site: State, uri: Uri) -> Reply {
-    let view = site.publisher.latest().view;
+pub async fn list(kind: Kind, viewer: Viewer, uri: Uri) -> Reply {
+    let view = viewer.view;
     match kind {
         Kind::Plugin => page(&view.plugins, &uri),
         Kind::Volume => page(&view.volumes, &uri),
@@ -62,8 +62,8 @@ pub async fn list(kind: Kind, site: State, uri: Uri) -> Reply {
     }
 }
 
-pub async fn detail(kind: Kind, site: State, Path(named): Path<Named>) -> Reply {
-    let (view, object) = (site.publisher.latest().view, named.to_ref(kind));
+pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<Named>) -> Reply {
+    let (view, object) = (viewer.view, named.to_ref(kind));
     let found = match kind {
         Kind::Plugin => view.plugins.get(&object).map(|it| json!(it)),
         Kind::Volume => view.volumes.get(&object).map(|it| json!(it)),
@@ -76,26 +76,33 @@ pub async fn detail(kind: Kind, site: State, Path(named): Path<Named>) -> Reply 
     Ok(Json(found).into_response())
 }
 
-pub async fn findings(site: State, uri: Uri) -> Reply {
-    page(&site.publisher.latest().view.findings, &uri)
+pub async fn findings(viewer: Viewer, uri: Uri) -> Reply {
+    page(&viewer.view.findings, &uri)
 }
 
-pub async fn finding(site: State, Path(id): Path<String>) -> Reply {
-    Ok(Json(site.publisher.latest().view.findings.get(&id).ok_or_else(Problem::no_finding)?).into_response())
+pub async fn finding(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    Ok(Json(viewer.view.findings.get(&id).ok_or_else(Problem::no_finding)?).into_response())
 }
 
-pub async fn audit(site: State, uri: Uri) -> Reply {
-    page(&site.stored(|store| store.runs())?.into_iter().collect::<Table<Run>>(), &uri)
+pub async fn audit(viewer: Viewer, uri: Uri) -> Reply {
+    page(&viewer.runs(|store| store.runs())?.into_iter().collect::<Table<Run>>(), &uri)
 }
 
-pub async fn saved_volume(site: State, Path(named): Path<Named>) -> Reply {
+pub async fn saved_volume(viewer: Viewer, Path(named): Path<Named>) -> Reply {
     let key = named.to_ref(Kind::Volume).key();
-    let saved = site.stored(|store| store.saved_volume(&key))?;
+    // It is the one place where a context is given unmasked.
+    if !viewer.view.access().reads(&named.to_ref(Kind::Volume)) || !viewer.actor.may_register_in(&key.namespace).await {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "A saved spec is given only to a token that may register the volume.",
+        ));
+    }
+    let saved = viewer.site.stored(|store| store.saved_volume(&key))?;
     let saved = saved.ok_or_else(|| {
         Problem::new(StatusCode::NOT_FOUND, format!("csiwatch has no saved spec of volume {:?}.", key.id))
     })?;
     let disposition = format!("attachment; filename*=UTF-8''{}.hcl", escape(&key.id));
     let headers =
         [(header::CONTENT_TYPE, "text/plain; charset=utf-8".into()), (header::CONTENT_DISPOSITION, disposition)];
-    Ok((headers, volume_file(&saved.spec)).into_response())
+    Ok((headers, volume_file(&saved)).into_response())
 }

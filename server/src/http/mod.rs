@@ -4,27 +4,33 @@ mod api;
 mod assets;
 mod events;
 mod guard;
+mod listener;
 mod pages;
 mod plans;
 mod problem;
 mod render;
+mod sign_in;
+mod viewer;
 
 use std::sync::Arc;
 
 use app::Source;
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
-use axum::middleware::from_fn_with_state;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::middleware::{from_fn_with_state, map_request_with_state};
+use axum::response::Redirect;
 use axum::routing::{get, post};
 use domain::Kind;
 use domain::list::Query;
-use domain::plans::Run;
 pub use guard::Hosts;
+pub use listener::Limited;
 use problem::Problem;
 use strum::IntoEnumIterator;
 use tower_http::compression::CompressionLayer;
+use viewer::Viewer;
 
-use crate::actions::{Actions, Refusal};
+use crate::actions::Actions;
+use crate::auth::Auth;
 use crate::store::Store;
 use crate::watch::Publisher;
 
@@ -35,7 +41,12 @@ pub struct Site {
     pub source: Source,
     pub actions: Arc<Actions>,
     pub store: Option<Arc<Store>>,
+    /// `None` for a recording.
+    pub auth: Option<Arc<Auth>>,
     pub hosts: Hosts,
+    /// Without a slash at its end.
+    pub base_path: String,
+    pub public_status: bool,
     /// Who may frame the status page, as a content security policy spells it.
     pub frame_ancestors: String,
 }
@@ -50,6 +61,8 @@ pub fn router(site: Arc<Site>) -> Router {
         .route("/audit", get(pages::audit))
         .route("/help/findings", get(pages::help))
         .route("/status", get(pages::status))
+        .route("/sign-in", get(sign_in::by_link).post(sign_in::by_token))
+        .route("/sign-out", post(sign_in::sign_out))
         .route("/plans", post(plans::create_by_form))
         .route("/plans/{id}", get(plans::page))
         .route("/plans/{id}/apply", post(plans::apply_by_form))
@@ -71,13 +84,13 @@ pub fn router(site: Arc<Site>) -> Router {
         let detail =
             format!("{list}{}/{{*id}}", if matches!(kind, Kind::Volume | Kind::Job) { "/{namespace}" } else { "" });
         pages = pages
-            .route(&list, get(move |site, request| pages::list(kind, site, request)))
-            .route(&detail, get(move |site, path, request| pages::detail(kind, site, path, request)));
+            .route(&list, get(move |viewer, request| pages::list(kind, viewer, request)))
+            .route(&detail, get(move |viewer, path, request| pages::detail(kind, viewer, path, request)));
         api = api
-            .route(&list, get(move |site, uri| api::list(kind, site, uri)))
-            .route(&detail, get(move |site, path| api::detail(kind, site, path)));
+            .route(&list, get(move |viewer, uri| api::list(kind, viewer, uri)))
+            .route(&detail, get(move |viewer, path| api::detail(kind, viewer, path)));
     }
-    pages
+    let routes = pages
         .nest("/api/v1", api)
         .route("/healthz", get(async || "ok\n"))
         .route("/assets/{hash}/{name}", get(assets::serve))
@@ -85,7 +98,18 @@ pub fn router(site: Arc<Site>) -> Router {
         .layer(from_fn_with_state(site.clone(), problem::present))
         .layer(from_fn_with_state(site.clone(), guard::check))
         .layer(CompressionLayer::new().quality(tower_http::CompressionLevel::Fastest))
-        .with_state(site)
+        .with_state(site.clone());
+    Router::new().fallback_service(routes).layer(map_request_with_state(site, strip_base_path))
+}
+
+/// Before routing, so that it makes no difference whether the proxy strips the prefix or passes it on.
+async fn strip_base_path(site: State, mut request: Request) -> Request {
+    let rest = request.uri().path_and_query().and_then(|it| it.as_str().strip_prefix(&site.base_path));
+    let rest = rest.filter(|rest| !site.base_path.is_empty() && (rest.is_empty() || rest.starts_with(['/', '?'])));
+    if let Some(uri) = rest.and_then(|rest| format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse().ok()) {
+        *request.uri_mut() = uri;
+    }
+    request
 }
 
 /// The part of a detail route that names its object.
@@ -108,12 +132,10 @@ fn query_of(uri: &axum::http::Uri) -> Result<Query, Problem> {
 impl Site {
     /// What a read of the data folder gives, or nothing when there is none.
     fn stored<T: Default>(&self, read: impl FnOnce(&Store) -> Result<T, crate::store::Error>) -> Result<T, Problem> {
-        Ok(self.store.as_deref().map(read).transpose()?.unwrap_or_default())
+        Ok(self.store.as_deref().filter(|store| !store.is_foreign()).map(read).transpose()?.unwrap_or_default())
     }
 
-    fn run(&self, id: &str) -> Result<Run, Problem> {
-        // A plan is logged before it is dropped from the pending ones, so asking in this order cannot miss it.
-        let pending = self.actions.pending(id);
-        self.stored(|store| store.run(id))?.or(pending).ok_or(Refusal::NoSuchPlan.into())
+    fn redirect(&self, route: &str) -> Redirect {
+        Redirect::to(&format!("{}{route}", self.base_path))
     }
 }

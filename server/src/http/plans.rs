@@ -1,14 +1,13 @@
 //! Plans, by JSON and by form. Both only translate, and `actions` does the work.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 
 use app::pages::{self, Dialog};
 use axum::body::Bytes;
-use axum::extract::{ConnectInfo, Path};
+use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use axum::{Form, Json};
 use domain::finding::Remedy;
 use domain::plans::{Action, Run};
@@ -16,7 +15,7 @@ use jiff::SignedDuration;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, Site, State, render};
+use super::{Problem, Viewer, render};
 use crate::actions::{self, Confirmation, Refusal, Unsaved};
 
 type Reply = Result<Response, Problem>;
@@ -50,53 +49,51 @@ struct Shown {
     leftover: Option<Remedy>,
 }
 
-async fn make(site: &Site, wanted: Wanted, actor: String) -> Result<Run, Refusal> {
+async fn make(viewer: &Viewer, wanted: Wanted) -> Result<String, Problem> {
     let Wanted { action, namespace, id, deadline } = wanted;
-    site.actions.plan(actions::Request { action, namespace, id, deadline }, actor).await
+    let planned = viewer.site.actions.plan(actions::Request { action, namespace, id, deadline }, &viewer.actor).await;
+    planned.map(|run| run.id).map_err(|refusal| viewer.refused(refusal))
 }
 
-fn shown(site: &Site, run: Run) -> Json<Shown> {
-    Json(Shown { leftover: run.leftover(&site.publisher.latest().view), run })
+fn shown(viewer: &Viewer, id: &str, status: StatusCode) -> Reply {
+    let run = viewer.run(id)?;
+    Ok((status, Json(Shown { leftover: viewer.view.leftover(&run), run })).into_response())
 }
 
-pub async fn create(site: State, ConnectInfo(peer): ConnectInfo<SocketAddr>, Json(wanted): Json<Wanted>) -> Reply {
-    Ok(shown(&site, make(&site, wanted, format!("API client at {}", peer.ip())).await?).into_response())
+pub async fn create(viewer: Viewer, Json(wanted): Json<Wanted>) -> Reply {
+    shown(&viewer, &make(&viewer, wanted).await?, StatusCode::OK)
 }
 
-pub async fn read(site: State, Path(id): Path<String>) -> Reply {
-    Ok(shown(&site, site.run(&id)?).into_response())
+pub async fn read(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    shown(&viewer, &id, StatusCode::OK)
 }
 
-pub async fn apply(site: State, Path(id): Path<String>, Json(confirmed): Json<Confirmed>) -> Reply {
+pub async fn apply(viewer: Viewer, Path(id): Path<String>, Json(confirmed): Json<Confirmed>) -> Reply {
     let Confirmed { confirm, acknowledge, secrets, mount_flags } = confirmed;
     let confirmation =
         Confirmation { typed: confirm, acknowledged: acknowledge, unsaved: Unsaved { secrets, mount_flags } };
-    Ok((StatusCode::ACCEPTED, shown(&site, site.actions.apply(&id, confirmation).await?)).into_response())
+    viewer.site.actions.apply(&id, confirmation, &viewer.actor).await.map_err(|refusal| viewer.refused(refusal))?;
+    shown(&viewer, &id, StatusCode::ACCEPTED)
 }
 
-pub async fn cancel(site: State, Path(id): Path<String>) -> Reply {
-    let run = site.run(&id)?;
-    site.actions.cancel(&id)?;
-    Ok((StatusCode::ACCEPTED, shown(&site, run)).into_response())
+pub async fn cancel(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    viewer.site.actions.cancel(&viewer.run(&id)?, &viewer.actor).map_err(|refusal| viewer.refused(refusal))?;
+    shown(&viewer, &id, StatusCode::ACCEPTED)
 }
 
-fn to_dialog(run: &Run) -> Response {
-    Redirect::to(&format!("/plans/{}", run.id)).into_response()
+fn to_dialog(viewer: &Viewer, id: &str) -> Reply {
+    Ok(viewer.site.redirect(&format!("/plans/{}", viewer.run(id)?.id)).into_response())
 }
 
-pub async fn create_by_form(
-    site: State,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    Form(wanted): Form<Wanted>,
-) -> Reply {
-    Ok(to_dialog(&make(&site, wanted, format!("browser at {}", peer.ip())).await?))
+pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<Wanted>) -> Reply {
+    to_dialog(&viewer, &make(&viewer, wanted).await?)
 }
 
-pub async fn page(site: State, Path(id): Path<String>, head: Parts) -> Reply {
-    dialog(&site, &id, head, None).await
+pub async fn page(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Reply {
+    dialog(&viewer, &id, head, None).await
 }
 
-pub async fn apply_by_form(site: State, Path(id): Path<String>, head: Parts, form: Bytes) -> Reply {
+pub async fn apply_by_form(viewer: Viewer, Path(id): Path<String>, head: Parts, form: Bytes) -> Reply {
     // `acknowledge` repeats, which axum's `Form` cannot read.
     let all = |name| {
         url::form_urlencoded::parse(&form).filter(move |(field, _)| field == name).map(|(_, value)| value.into_owned())
@@ -104,29 +101,28 @@ pub async fn apply_by_form(site: State, Path(id): Path<String>, head: Parts, for
     let one = |name| all(name).next().unwrap_or_default();
     let applied = async {
         let unsaved = Unsaved::from_lines(&one("secrets"), &one("mount_flags"))?;
-        site.actions
-            .apply(&id, Confirmation { typed: one("confirm"), acknowledged: all("acknowledge").collect(), unsaved })
-            .await
+        let confirmation = Confirmation { typed: one("confirm"), acknowledged: all("acknowledge").collect(), unsaved };
+        viewer.site.actions.apply(&id, confirmation, &viewer.actor).await
     };
     match applied.await {
         // The second click of a double click, and a refusal that the dialog itself now shows.
-        Ok(_) | Err(Refusal::Used | Refusal::Changed(_)) => Ok(to_dialog(&site.run(&id)?)),
-        Err(refusal) => dialog(&site, &id, head, Some(refusal.into())).await,
+        Ok(_) | Err(Refusal::Used | Refusal::Changed(_)) => to_dialog(&viewer, &id),
+        Err(refusal) => dialog(&viewer, &id, head, Some(viewer.refused(refusal))).await,
     }
 }
 
-pub async fn cancel_by_form(site: State, Path(id): Path<String>) -> Reply {
-    match site.actions.cancel(&id) {
-        Ok(()) | Err(Refusal::NotRunning) => Ok(to_dialog(&site.run(&id)?)),
-        Err(refusal) => Err(refusal.into()),
+pub async fn cancel_by_form(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    match viewer.site.actions.cancel(&viewer.run(&id)?, &viewer.actor) {
+        Ok(()) | Err(Refusal::NotRunning) => to_dialog(&viewer, &id),
+        Err(refusal) => Err(viewer.refused(refusal)),
     }
 }
 
-async fn dialog(site: &Site, id: &str, head: Parts, error: Option<Problem>) -> Reply {
-    let run = site.run(id)?;
-    let obstacle = site.actions.obstacle(&run).map(|obstacle| obstacle.to_string());
+async fn dialog(viewer: &Viewer, id: &str, head: Parts, error: Option<Problem>) -> Reply {
+    let run = viewer.run(id)?;
+    let obstacle = viewer.site.actions.obstacle(&run).map(|obstacle| obstacle.to_string());
     let status = error.as_ref().map_or(StatusCode::OK, |problem| problem.status);
     let error = error.map(|problem| problem.detail).filter(|detail| Some(detail) != obstacle.as_ref());
     let draw = move || pages::plan(&Dialog { run: &run, obstacle: obstacle.as_deref(), error: error.as_deref() });
-    Ok(render::page_with_status(site, head, status, draw).await)
+    Ok(render::page_with_status(viewer, head, status, draw).await)
 }

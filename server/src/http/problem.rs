@@ -7,8 +7,9 @@ use axum::response::{IntoResponse, Response};
 use domain::list::QueryError;
 use domain::{Ref, View};
 
-use super::{State, render};
+use super::{State, Viewer, render};
 use crate::actions::Refusal;
+use crate::auth::Denied;
 use crate::store;
 
 const MEDIA_TYPE: &str = "application/problem+json";
@@ -30,12 +31,26 @@ impl Problem {
 
     pub fn absent(object: &Ref, view: &View) -> Self {
         let place = object.scope().map(|namespace| format!(" in namespace {namespace:?}")).unwrap_or_default();
-        let why = if view.stale || !view.facts.gaps.is_empty() {
+        let why = if !view.access().reads(object) {
+            "If there is one, your token may not read it."
+        } else if view.stale || !view.facts.gaps.is_empty() {
             "It cannot read all of Nomad now, so there may be one."
         } else {
             "Nomad may have collected it, or it has nothing to do with CSI."
         };
         Self::new(StatusCode::NOT_FOUND, format!("csiwatch knows no {} {:?}{place}. {why}", object.kind, object.id))
+    }
+
+    pub fn status_of(refusal: &Refusal) -> StatusCode {
+        use Refusal::*;
+        match refusal {
+            Off(_) | NotYours => StatusCode::FORBIDDEN,
+            Invalid(_) | Unconfirmed(_) => StatusCode::BAD_REQUEST,
+            NoSuchPlan => StatusCode::NOT_FOUND,
+            Expired => StatusCode::GONE,
+            Used | Blocked(_) | Busy(_) | Changed(_) | NotRunning => StatusCode::CONFLICT,
+            Nomad(_) | Audit(_) => StatusCode::SERVICE_UNAVAILABLE,
+        }
     }
 
     pub fn no_finding() -> Self {
@@ -62,18 +77,14 @@ impl From<store::Error> for Problem {
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
-        use Refusal::*;
-        let status = match refusal {
-            Off(_) => StatusCode::FORBIDDEN,
-            Invalid(_) | Unconfirmed(_) => StatusCode::BAD_REQUEST,
-            NoSuchPlan => StatusCode::NOT_FOUND,
-            Expired => StatusCode::GONE,
-            Used | Blocked(_) | Busy(_) | Changed(_) | NotRunning => StatusCode::CONFLICT,
-            Nomad(_) | Audit(_) => StatusCode::SERVICE_UNAVAILABLE,
+impl From<Denied> for Problem {
+    fn from(denied: Denied) -> Self {
+        let status = match denied {
+            Denied::NoToken | Denied::BadToken => StatusCode::UNAUTHORIZED,
+            Denied::Throttled => StatusCode::TOO_MANY_REQUESTS,
+            Denied::Unverified(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self::new(status, refusal)
+        Self::new(status, denied)
     }
 }
 
@@ -105,5 +116,12 @@ pub async fn present(site: State, request: Request, next: Next) -> Response {
     if head.uri.path().starts_with("/api/") {
         return problem.into_response();
     }
-    render::page(&site, head, move |_| Err(problem.clone())).await
+    match Viewer::of(&site, &head).await {
+        Ok(viewer) => render::page(&viewer, head, move |_| Err(problem.clone())).await,
+        Err(denied) => {
+            let next =
+                head.uri.path_and_query().filter(|_| head.method.is_safe()).map_or("/".into(), ToString::to_string);
+            render::sign_in(&site, head, denied, next).await
+        }
+    }
 }

@@ -10,19 +10,20 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
+use domain::Access;
 use jiff::Timestamp;
 use leptos::nonce::use_nonce;
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
 
-use super::{Problem, Site, assets};
+use super::{Problem, Site, Viewer, assets, viewer};
 
 pub async fn page(
-    site: &Site,
+    viewer: &Viewer,
     head: Parts,
     draw: impl Fn(&Frame) -> Result<Page, Problem> + Send + Sync + 'static,
 ) -> Response {
-    let (frame, draw) = (Arc::new(frame(site, &head)), Arc::new(draw));
+    let (frame, draw) = (Arc::new(frame(viewer, &head)), Arc::new(draw));
     let document = move || {
         provide_context(frame.clone());
         let response = expect_context::<ResponseOptions>();
@@ -42,53 +43,50 @@ pub async fn page(
 }
 
 pub async fn page_with_status(
-    site: &Site,
+    viewer: &Viewer,
     head: Parts,
     status: StatusCode,
     draw: impl Fn() -> Page + Send + Sync + 'static,
 ) -> Response {
-    let mut response = page(site, head, move |_| Ok(draw())).await;
+    let mut response = page(viewer, head, move |_| Ok(draw())).await;
     *response.status_mut() = status;
     response
 }
 
+pub async fn sign_in(site: &Arc<Site>, head: Parts, why: Problem, next: String) -> Response {
+    let nobody = Viewer::anonymous(site, &head, Access::nothing());
+    page_with_status(&nobody, head, why.status, move || pages::sign_in(&why.detail, &next)).await
+}
+
 /// It has no islands, so it needs none of the hydration data that [`page`] appends.
-pub fn status_page(site: &Site, head: &Parts) -> String {
+pub fn status_page(viewer: &Viewer, head: &Parts) -> String {
     Owner::new().with(|| {
-        provide_context(Arc::new(frame(site, head)));
+        provide_context(Arc::new(frame(viewer, head)));
         pages::status::document().into_view().to_html()
     })
 }
 
-fn frame(site: &Site, head: &Parts) -> Frame {
-    let latest = site.publisher.latest();
+fn frame(viewer: &Viewer, head: &Parts) -> Frame {
+    let Viewer { site, latest, view, actor } = viewer;
     // Trouble with the data folder must not take the dashboard down. The audit page reports it.
-    let mut restorable = site.stored(|store| store.saved_volumes()).unwrap_or_default();
-    restorable.retain(|saved| !latest.view.facts.volumes.contains_key(&saved.spec.key));
+    let saved = site.stored(|store| store.saved_volumes()).unwrap_or_default();
+    let theme =
+        viewer::cookies(head).find(|cookie| cookie.name() == Theme::COOKIE).and_then(|it| Theme::named(it.value()));
+    let needs_sign_in = latest.has_acls == Some(true) && actor.accessor.is_none() && actor.access != Access::Everything;
     Frame {
         now: latest.observed_at.filter(|_| matches!(site.source, Source::Recording)).unwrap_or_else(Timestamp::now),
-        view: latest.view,
+        view: view.clone(),
         revision: latest.revision,
-        observed_at: latest.observed_at,
-        trouble: latest.trouble,
+        observed_at: latest.observed_at.filter(|_| !needs_sign_in),
+        trouble: latest.trouble.clone(),
         source: site.source.clone(),
-        theme: theme(head).unwrap_or_default(),
+        theme: theme.unwrap_or_default(),
+        base_path: site.base_path.clone(),
+        signed_in: actor.accessor.as_ref().map(|_| actor.name.clone()),
+        needs_sign_in,
         assets: assets::HASH,
-        actions_off: site.actions.why_off().map(String::from),
-        unfinished: site.stored(|store| store.unfinished_runs()).unwrap_or_default(),
-        restorable,
+        actions_off: site.actions.why_off(),
+        unfinished: viewer.runs(|store| store.unfinished_runs()).unwrap_or_default(),
+        restorable: saved.into_iter().filter_map(|saved| view.restorable(saved)).collect(),
     }
-}
-
-fn theme(head: &Parts) -> Option<Theme> {
-    let cookies = head
-        .headers
-        .get_all(header::COOKIE)
-        .iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|line| line.split(';'));
-    cookies
-        .filter_map(|cookie| cookie.trim().split_once('='))
-        .find(|(name, _)| *name == Theme::COOKIE)
-        .and_then(|(_, value)| Theme::named(value))
 }

@@ -1,61 +1,92 @@
 //! Where Nomad is and how to reach it, spelt as for the `nomad` command.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use reqwest::header::HeaderValue;
-use secrecy::{ExposeSecret, SecretString};
+use reqwest::redirect::Policy;
+use secrecy::SecretString;
 use url::Url;
 
-use super::Client;
+use super::tls::Tls;
+use super::{Client, Token};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Nomad")]
 pub struct Connection {
-    /// Nomad's HTTP address [default: NOMAD_ADDR, or http://127.0.0.1:4646]
+    /// Nomad's address: http://, https:// or unix:// [default: NOMAD_ADDR, or http://127.0.0.1:4646]
     #[arg(long, env = "CSIWATCH_ADDRESS", value_name = "URL", hide_env_values = true)]
     address: Option<String>,
-    /// The ACL token to watch with [default: NOMAD_TOKEN]
-    #[arg(long, env = "CSIWATCH_TOKEN", hide_env_values = true)]
+    /// An ACL token or a workload identity [default: NOMAD_TOKEN]
+    #[arg(long, env = "CSIWATCH_TOKEN", hide_env_values = true, conflicts_with = "token_file")]
     token: Option<SecretString>,
+    /// A file that holds the token, read again when it changes
+    #[arg(long, env = "CSIWATCH_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
     /// The region to watch [default: NOMAD_REGION, or the agent's own]
     #[arg(long, env = "CSIWATCH_REGION")]
     region: Option<String>,
+    #[command(flatten)]
+    tls: Tls,
+    /// The largest reply to accept from Nomad
+    #[arg(long, env = "CSIWATCH_REPLY_LIMIT", default_value_t = 256, value_name = "MB", value_parser = clap::value_parser!(u16).range(1..))]
+    reply_limit: u16,
 }
 
 /// An empty variable counts as unset, as it does for the `nomad` command.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+pub(super) fn variable<T: From<String>>(name: &str) -> Option<T> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty()).map(Into::into)
 }
 
 impl Connection {
     pub fn client(&self) -> anyhow::Result<Client> {
-        let address = self.address.clone().or(variable("NOMAD_ADDR")).unwrap_or("http://127.0.0.1:4646".into());
-        let token = self.token.clone().or(variable("NOMAD_TOKEN").map(Into::into));
+        let address: String = self.address.clone().or(variable("NOMAD_ADDR")).unwrap_or("http://127.0.0.1:4646".into());
         // A redirect would carry the token to wherever it points.
-        let http = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(5));
-        let http = http.user_agent(concat!("csiwatch/", env!("CARGO_PKG_VERSION"))).build()?;
-        let token = token.map(|token| token_header(&token)).transpose()?;
-        Ok(Client::new(http, parse_address(&address)?, token, self.region.clone().or(variable("NOMAD_REGION"))))
+        let mut http = reqwest::Client::builder().redirect(Policy::none()).connect_timeout(Duration::from_secs(5));
+        let socket = address.trim().strip_prefix("unix://");
+        let mut url = parse_address(
+            if socket.is_some() { "localhost" } else { &address },
+            self.tls.is_configured() && socket.is_none(),
+        )?;
+        let shown = format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
+        let shown = socket.map_or(shown, |path| format!("unix://{path}"));
+        if let Some(path) = socket {
+            http = http.unix_socket(path);
+        }
+        // As in Go, HTTP_PROXY does not apply to this machine.
+        if ["localhost", "127.0.0.1", "[::1]"].contains(&url.host_str().unwrap_or_default()) {
+            http = http.no_proxy();
+        }
+        if let Some(credentials) = variable::<String>("NOMAD_HTTP_AUTH") {
+            let (user, password) = credentials.trim_end().split_once(':').unwrap_or((credentials.trim_end(), ""));
+            let _ = url.set_username(&domain::escape(user)).and(url.set_password(Some(&domain::escape(password))));
+        }
+        let http = self.tls.configure(http, &mut url)?.user_agent(concat!("csiwatch/", env!("CARGO_PKG_VERSION")));
+        let http =
+            http.build().context("cannot set up TLS; check that the client certificate and key belong together")?;
+        let token = match (&self.token_file, self.token.clone().or(variable("NOMAD_TOKEN"))) {
+            (Some(path), _) => Token::file(path)?,
+            (None, Some(secret)) => Token::new(&secret).context("the Nomad token has characters that no token has")?,
+            (None, None) => Token::None,
+        };
+        Ok(Client::new(
+            http,
+            url,
+            shown,
+            token,
+            self.region.clone().or(variable("NOMAD_REGION")),
+            self.reply_limit.into(),
+        ))
     }
 }
 
-fn token_header(token: &SecretString) -> anyhow::Result<HeaderValue> {
-    let mut header = HeaderValue::from_str(token.expose_secret().trim())
-        .context("the Nomad token has characters that no token has")?;
-    header.set_sensitive(true);
-    Ok(header)
-}
-
-fn parse_address(address: &str) -> anyhow::Result<Url> {
-    let address = address.trim();
-    let mut url = Url::parse(&if address.contains("://") { address.into() } else { format!("http://{address}") })
+fn parse_address(address: &str, uses_tls: bool) -> anyhow::Result<Url> {
+    let (address, scheme) = (address.trim(), if uses_tls { "https" } else { "http" });
+    let mut url = Url::parse(&if address.contains("://") { address.into() } else { format!("{scheme}://{address}") })
         .context("Nomad's address is not a URL such as http://127.0.0.1:4646")?;
     ensure!(
         ["http", "https"].contains(&url.scheme()),
-        "Nomad's address must start with http:// or https://, not {}://",
+        "Nomad's address must start with http://, https:// or unix://, not {}://",
         url.scheme()
     );
     // People paste the address from the browser.
@@ -80,9 +111,9 @@ mod tests {
             " http://127.0.0.1:4646/ui/jobs?x=1\n",
             "http://127.0.0.1:4646/v1",
         ] {
-            assert_eq!(parse_address(typed).unwrap().as_str(), "http://127.0.0.1:4646/", "{typed:?}");
+            assert_eq!(parse_address(typed, false).unwrap().as_str(), "http://127.0.0.1:4646/", "{typed:?}");
         }
-        assert_eq!(parse_address("https://localhost/nomad/ui/").unwrap().as_str(), "https://localhost/nomad");
-        assert!(parse_address("ftp://localhost").unwrap_err().to_string().contains("not ftp://"));
+        assert_eq!(parse_address("https://localhost/nomad/ui/", false).unwrap().as_str(), "https://localhost/nomad");
+        assert!(parse_address("ftp://localhost", false).unwrap_err().to_string().contains("not ftp://"));
     }
 }

@@ -15,6 +15,10 @@ pub enum Error {
     TooLarge(usize),
     #[error("Nomad's API cannot address it, because of the / in its ID")]
     Unaddressable,
+    #[error("its index went backwards, as after a restore")]
+    Rewound,
+    #[error("{0}")]
+    Token(&'static str),
 }
 
 impl Error {
@@ -30,7 +34,7 @@ impl Error {
 
     /// Over a forwarded call, Nomad can report this as a 500.
     pub fn is_forbidden(&self) -> bool {
-        matches!(self, Self::Refused { status, message } if *status == 403 || message.ends_with("Permission denied"))
+        matches!(self, Self::Refused { status, message } if *status == 403 || ["Permission denied", "ACL token not found", "ACL token expired"].iter().any(|it| message.ends_with(it)))
     }
 
     /// Whether a write may have been carried out although no answer says so.
@@ -41,8 +45,26 @@ impl Error {
     /// What an operator can do about it.
     pub fn advice(&self) -> &'static str {
         match self {
-            _ if self.is_forbidden() => {
-                "Set NOMAD_TOKEN to a token that is valid and may read jobs, nodes, plugins and volumes."
+            Self::Token(_) => {
+                "Set NOMAD_TOKEN or --token-file to a token with the policy that `csiwatch policy` prints."
+            }
+            Self::Rewound => "Everything is read again.",
+            Self::TooLarge(_) => "If Nomad's lists really are that large, raise --reply-limit.",
+            Self::Refused { status: 401, .. } => "A proxy wants a password. Set NOMAD_HTTP_AUTH to user:password.",
+            Self::Refused { message, .. } if message.contains("No path to region") => {
+                "Nomad has no such region. Check --region and NOMAD_REGION."
+            }
+            Self::Unreachable(cause) if cause.contains("UnknownIssuer") || cause.contains("BadSignature") => {
+                "Nomad's certificate is not signed by the CA given. Check NOMAD_CACERT or --ca-cert."
+            }
+            Self::Unreachable(cause) if cause.contains("not valid for name") => {
+                "Give a name that the certificate has, with --tls-server-name."
+            }
+            Self::Unreachable(cause) if cause.contains("fatal alert") => {
+                "Nomad wants a client certificate that its CA signed. Set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY."
+            }
+            Self::Unreachable(cause) if cause.contains("corrupt message") => {
+                "This Nomad does not use TLS. Start NOMAD_ADDR with http://."
             }
             Self::Refused { message, .. } if message.contains("No cluster leader") => {
                 "Nomad's servers have no leader. Check `nomad server members`."
@@ -51,7 +73,7 @@ impl Error {
                 "This Nomad uses TLS. Start NOMAD_ADDR with https://."
             }
             Self::Refused { status: 429, .. } => "Nomad is limiting connections from this address.",
-            Self::Refused { status: 500.., .. } | Self::Timeout | Self::TooLarge(_) => {
+            Self::Refused { status: 500.., .. } | Self::Timeout => {
                 "Check Nomad's servers, and any proxy in front of them."
             }
             _ => "Check that Nomad is running, and that NOMAD_ADDR or --address is its HTTP address.",

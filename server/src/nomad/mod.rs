@@ -1,10 +1,27 @@
 //! Talking to Nomad: a client, and the wire types that turn its replies into facts.
 
+mod acl;
 mod client;
 mod connection;
 mod error;
+mod tls;
+mod token;
 pub mod wire;
 
+pub use acl::Identity;
 pub use client::{Client, Indexed};
 pub use connection::Connection;
+use domain::{Kind, Ref, escape};
 pub use error::Error;
+pub use token::Token;
+
+/// Never escapes the slash in `csi/`, on which Nomad routes.
+pub fn detail_path(object: &Ref) -> String {
+    let route = match object.kind {
+        Kind::Plugin => "plugin/csi".into(),
+        Kind::Volume => "volume/csi".into(),
+        kind => kind.to_string(),
+    };
+    let namespace = object.namespace.as_deref().map(|name| format!("?namespace={}", escape(name)));
+    format!("/v1/{route}/{}{}", escape(&object.id), namespace.unwrap_or_default())
+}

@@ -1,5 +1,7 @@
 //! The audit log. Entries are never removed.
 
+use std::collections::BTreeSet;
+
 use domain::Ref;
 use domain::plans::Run;
 use jiff::Timestamp;
@@ -32,6 +34,11 @@ impl Store {
         let query = "SELECT entry FROM audit WHERE state = 'running'
                      OR state = 'interrupted' AND rowid IN (SELECT max(rowid) FROM audit GROUP BY target) ORDER BY rowid DESC";
         self.entries(query, [])
+    }
+
+    pub fn audited_namespaces(&self) -> Result<BTreeSet<String>, Error> {
+        let query = "SELECT entry -> '$.target.namespace' FROM audit WHERE rowid IN (SELECT max(rowid) FROM audit GROUP BY target)";
+        Ok(self.entries::<Option<String>>(query, [])?.into_iter().flatten().collect())
     }
 
     /// Returns whether it was still running.

@@ -4,6 +4,11 @@ CREATE TABLE memory (
     entry TEXT NOT NULL
 ) STRICT;
 
+CREATE TABLE cluster (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    entry TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE audit (
     id TEXT PRIMARY KEY,
     target TEXT NOT NULL,

@@ -1,13 +1,16 @@
 //! The data folder: an SQLite database, and lock files. Several csiwatch processes may use one at a time.
 
 mod audit;
+mod cluster;
 mod locks;
 mod volumes;
 
 use std::fs::{DirBuilder, File};
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use domain::Memory;
@@ -26,6 +29,10 @@ pub enum Error {
     TooNew(usize),
     #[error("it has no {DATABASE}; give the --data-dir of a csiwatch server")]
     Missing,
+    #[error(
+        "the data folder belongs to another cluster; give another --data-dir, or --adopt-data-dir if it is the same one"
+    )]
+    Foreign,
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
     #[error(transparent)]
@@ -37,6 +44,8 @@ pub enum Error {
 pub struct Store {
     folder: PathBuf,
     connection: Mutex<Connection>,
+    /// It belongs to another cluster than the one that is watched, so it must not be used.
+    foreign: AtomicBool,
 }
 
 impl Store {
@@ -48,7 +57,7 @@ impl Store {
         connection.busy_timeout(Duration::from_secs(3))?;
         migrate(&mut connection)?;
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-        Ok(Self { folder: folder.into(), connection: Mutex::new(connection) })
+        Ok(Self { folder: folder.into(), connection: Mutex::new(connection), foreign: false.into() })
     }
 
     pub fn open_existing(folder: &Path) -> Result<Self, Error> {
@@ -69,11 +78,27 @@ impl Store {
         Ok(self.with(|database| database.pragma_query_value(None, "data_version", |row| row.get(0)))?)
     }
 
+    /// The key that seals sign-in cookies. It is kept, so that a restart signs nobody out.
+    pub fn cookie_key(&self) -> Result<cookie::Key, Error> {
+        let path = self.folder.join("cookie.key");
+        if let Some(key) = std::fs::read(&path).ok().and_then(|bytes| cookie::Key::try_from(&*bytes).ok()) {
+            return Ok(key);
+        }
+        let key = cookie::Key::generate();
+        File::options().create(true).write(true).truncate(true).mode(0o600).open(path)?.write_all(key.master())?;
+        Ok(key)
+    }
+
+    fn require_own(&self) -> Result<(), Error> {
+        if self.is_foreign() { Err(Error::Foreign) } else { Ok(()) }
+    }
+
     fn with<T>(&self, work: impl FnOnce(&Connection) -> T) -> T {
         tokio::task::block_in_place(|| work(&self.connection.lock().unwrap()))
     }
 
     fn execute(&self, statement: &str, parameters: impl Params) -> Result<usize, Error> {
+        self.require_own()?;
         Ok(self.with(|database| database.execute(statement, parameters))?)
     }
 
@@ -83,6 +108,7 @@ impl Store {
 
     /// The rows of a query whose one column is JSON.
     fn entries<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>, Error> {
+        self.require_own()?;
         self.with(|database| {
             let mut statement = database.prepare_cached(query)?;
             let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;

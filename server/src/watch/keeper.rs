@@ -23,7 +23,7 @@ impl Keeper {
     /// A full disk is logged once, and does not stop the dashboard.
     pub fn keep(&mut self) {
         let result = self.try_to_keep();
-        if let Some(error) = result.as_ref().err().filter(|_| !self.failing) {
+        if let Some(error) = result.as_ref().err().filter(|_| !self.failing && !self.store.is_foreign()) {
             tracing::error!(
                 "The data folder cannot be written, so actions are refused and a restart would forget what is new: {error}"
             );

@@ -18,11 +18,11 @@ use domain::facts::Source;
 use jiff::Timestamp;
 pub use keeper::Keeper;
 use mirror::Mirror;
-pub use mirror::detail_path;
 pub use publisher::{Published, Publisher};
 use tokio::sync::Mutex;
 
 use crate::nomad::{Client, Error};
+use crate::store::Store;
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -30,11 +30,13 @@ pub struct Watcher {
     pub nomad: Client,
     pub publisher: Arc<Publisher>,
     mirror: Mutex<Mirror>,
+    /// Where the publisher's memory came from.
+    store: Option<Arc<Store>>,
 }
 
 impl Watcher {
-    pub fn new(nomad: Client, publisher: Publisher) -> Self {
-        Self { mirror: Mutex::new(Mirror::new(nomad.clone())), publisher: Arc::new(publisher), nomad }
+    pub fn new(nomad: Client, publisher: Publisher, store: Option<Arc<Store>>) -> Self {
+        Self { mirror: Mutex::new(Mirror::new(nomad.clone())), publisher: Arc::new(publisher), nomad, store }
     }
 
     /// Never returns. The ticks go on whatever Nomad does, so a call that hangs cannot keep an old view looking fresh.
@@ -55,8 +57,18 @@ impl Watcher {
     /// Reads every list now. What guards and read-backs rely on comes from here.
     pub async fn read_afresh(&self) -> Result<Arc<Report>, Error> {
         let mut mirror = self.mirror.lock().await;
-        mirror.refresh(&Changes::everything()).await?;
-        Ok(self.publisher.publish(mirror.facts()))
+        let refreshed = mirror.refresh(&Changes::everything()).await;
+        self.publisher.note_acls(mirror.has_acls);
+        refreshed?;
+        let facts = mirror.facts();
+        if self
+            .store
+            .as_ref()
+            .is_some_and(|store| store.meet_cluster(facts.cluster.region.as_deref(), mirror.member_ids()))
+        {
+            self.publisher.forget();
+        }
+        Ok(self.publisher.publish(facts))
     }
 
     async fn catch_up(&self, mut changes: Changes, confirmed: Option<Timestamp>) -> Result<(), Error> {

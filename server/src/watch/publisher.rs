@@ -1,10 +1,11 @@
 //! Turns facts into the report that everyone reads, and derives it again when time alone changes it.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use app::Trouble;
 use domain::snapshot::Snapshot;
-use domain::{Facts, Memory, Report, STALE_AFTER, View};
+use domain::{Access, Facts, Memory, Report, STALE_AFTER, View};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
@@ -13,12 +14,22 @@ use crate::nomad::{Client, Error};
 #[derive(Clone)]
 pub struct Published {
     pub report: Arc<Report>,
-    pub view: Arc<View>,
+    /// One for each set of rights that a viewer has, made when it is first asked for.
+    views: Arc<Mutex<HashMap<Access, Arc<View>>>>,
+    /// `None` until Nomad has said.
+    pub has_acls: Option<bool>,
     /// Moves whenever a page could look different. It starts from the clock, so a restart never repeats one.
     pub revision: u64,
     /// `None` until Nomad has answered once.
     pub observed_at: Option<Timestamp>,
     pub trouble: Option<Trouble>,
+}
+
+impl Published {
+    pub fn view(&self, access: &Access) -> Arc<View> {
+        let mut views = self.views.lock().unwrap();
+        views.entry(access.clone()).or_insert_with(|| View::of(self.report.clone(), access).into()).clone()
+    }
 }
 
 pub struct Publisher {
@@ -33,13 +44,14 @@ impl Publisher {
         let report = Arc::new(Report::blank());
         let revision = Timestamp::now().as_millisecond().unsigned_abs();
         let blank =
-            Published { view: View::of(report.clone()).into(), report, revision, observed_at: None, trouble: None };
+            Published { views: Arc::default(), has_acls: None, report, revision, observed_at: None, trouble: None };
         Self { grace, memory: Mutex::new(memory), latest: watch::Sender::new(blank) }
     }
 
     /// A recording is judged once, at the time of its capture.
     pub fn of_recording(snapshot: Snapshot, grace: SignedDuration) -> Self {
         let publisher = Self::new(snapshot.memory, grace);
+        publisher.note_acls(Some(false));
         let captured_at = snapshot.facts.observed_at;
         publisher.derive(&mut publisher.memory.lock().unwrap(), snapshot.facts, captured_at);
         publisher
@@ -68,6 +80,17 @@ impl Publisher {
             self.nudge();
         }
         tokio::task::block_in_place(|| self.derive(&mut self.memory.lock().unwrap(), facts, Timestamp::now()))
+    }
+
+    pub(super) fn note_acls(&self, has_acls: Option<bool>) {
+        if self.latest().has_acls != has_acls {
+            self.latest.send_modify(|latest| (latest.has_acls, latest.revision) = (has_acls, latest.revision + 1));
+        }
+    }
+
+    /// For when the memory turns out to be of another cluster.
+    pub(super) fn forget(&self) {
+        *self.memory.lock().unwrap() = Memory::default();
     }
 
     /// Nomad had nothing newer at that time.
@@ -107,10 +130,10 @@ impl Publisher {
         let (report, learned) = domain::derive(Arc::new(facts), memory, now, self.grace);
         *memory = learned;
         let report = Arc::new(report);
-        let (view, is_news) = (Arc::new(View::of(report.clone())), !report.shows_the_same_as(&self.latest().report));
+        let is_news = !report.shows_the_same_as(&self.latest().report);
         self.latest.send_if_modified(|latest| {
-            (latest.report, latest.view, latest.observed_at) =
-                (report.clone(), view, latest.observed_at.max(observed_at));
+            (latest.report, latest.views) = (report.clone(), Arc::default());
+            latest.observed_at = latest.observed_at.max(observed_at);
             latest.revision += u64::from(is_news);
             is_news
         });

@@ -87,6 +87,8 @@ pub enum Scope {
     List(Source),
     Namespace(String),
     Object(Ref),
+    /// In a view, what stands for a gap that the viewer may not know of.
+    Withheld,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
@@ -105,6 +107,7 @@ impl Scope {
     pub fn touches(&self, source: Source) -> bool {
         match self {
             Scope::List(list) => *list == source,
+            Scope::Withheld => true,
             Scope::Namespace(_) => !matches!(source, Source::Nodes | Source::Plugins),
             Scope::Object(object) => {
                 source
@@ -124,7 +127,9 @@ impl Gap {
     pub fn sentence(&self) -> Sentence {
         let what = match &self.scope {
             Scope::List(source) => say!("The list of {}", source.to_string()),
-            Scope::Namespace(namespace) => say!("Namespace {}", namespace),
+            Scope::Namespace(any) if any == "*" => say!("Any namespace that the policy does not name"),
+            Scope::Namespace(namespace) => say!("Namespace {}", Sentence::namespace(namespace)),
+            Scope::Withheld => say!("Something that you may not read"),
             Scope::Object(object) => say!("The detail of {} {}", object.kind.to_string(), object),
         };
         say!("{} cannot be read: {}.", what, self.reason.trim_end_matches('.'))

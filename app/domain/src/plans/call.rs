@@ -118,6 +118,19 @@ impl Call {
         Request { method, path, body }
     }
 
+    pub(super) fn object(&self) -> Ref {
+        match self {
+            Self::SubmitPlaceholderJob(key) => Ref::job(key),
+            Self::Register(spec) => Ref::volume(&spec.key),
+            Self::StopJob { job: it, .. }
+            | Self::EvaluateJob(it)
+            | Self::StopAllocation(it)
+            | Self::CancelDrain(it) => it.clone(),
+            Self::Detach { volume: it, .. } | Self::Deregister { volume: it, .. } => it.clone(),
+            Self::SetEligible { node: it, .. } | Self::Drain { node: it, .. } => it.clone(),
+        }
+    }
+
     /// The same by hand.
     pub fn command(&self) -> String {
         match self {

@@ -247,7 +247,7 @@ pub fn lone_controller(report: &Report, node: &NodeReport) -> Option<Sentence> {
 
 impl NodeReport {
     /// Why it is not safe to reboot this node, or to drain it with Nomad's own drain. `None` when it is.
-    pub fn reason_to_stay_up(&self, report: &Report) -> Option<Sentence> {
+    pub(crate) fn reason_to_stay_up(&self, report: &Report) -> Option<Sentence> {
         let gap = report.facts.gaps_in(CLAIM_FACTS).next();
         match gap {
             _ if report.stale => Some(say!("Nomad cannot be read, so csiwatch cannot tell.")),

@@ -80,12 +80,9 @@ fn keep_plugin_for_claims(plan: &mut Plan, report: &Report, job: &JobReport, plu
         there().filter(is_ours).any(|instance| instance.running)
             && !there().filter(|it| !is_ours(it)).any(|it| stays(&it))
     };
-    plan.affected.push(say!(
-        "It runs plugin {}, which has {} and {}.",
-        &plugin.this,
-        count(plugin.volumes, "volume"),
-        count(plugin.claims, "claim")
-    ));
+    let volumes = report.volumes.iter().filter(|volume| volume.plugin == plugin.this).map(|volume| &volume.this);
+    let serves = if plugin.volumes == 0 { "no volume".into() } else { Sentence::list(volumes) };
+    plan.affected.push(say!("It runs plugin {}, which serves {}.", &plugin.this, serves));
     if plugin.claims > 0 && takes_last(&plugin.controllers, None) {
         plan.block(Blocker::LastController { plugin: &plugin.this });
     }

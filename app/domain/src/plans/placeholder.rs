@@ -72,7 +72,7 @@ fn leftovers(report: &Report, key: &Key) -> (bool, bool) {
 
 impl super::Run {
     /// Offers to remove the placeholder, if this detach has left one in Nomad.
-    pub fn leftover(&self, report: &Report) -> Option<Remedy> {
+    pub(crate) fn leftover(&self, report: &Report) -> Option<Remedy> {
         let key = Key::new(self.plan.target.namespace.as_ref()?, format!("{PREFIX}{}", self.id));
         let text = say!("Its placeholder {} is still in Nomad.", &key.id);
         (self.state.is_over() && leftovers(report, &key) != (false, false))

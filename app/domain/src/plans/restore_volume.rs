@@ -14,6 +14,7 @@ pub struct SavedVolume {
     /// Who held a claim, and where.
     pub holders: Vec<Sentence>,
     pub saved_at: Timestamp,
+    pub region: Option<String>,
 }
 
 pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
@@ -23,7 +24,7 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     if !call::is_routable(&plan.target) {
         plan.block(Blocker::UnsafeId);
     }
-    let Some(SavedVolume { spec, holders, saved_at }) = saved else { return plan.block(Blocker::NoSavedSpec) };
+    let Some(SavedVolume { spec, holders, saved_at, .. }) = saved else { return plan.block(Blocker::NoSavedSpec) };
     plan.premises.insert(format!("saved {saved_at}"));
     let plugin = Ref::plugin(&spec.plugin);
     match report.plugins.get(&plugin).filter(|it| it.listed) {

@@ -16,6 +16,8 @@ pub struct Run {
     #[serde(flatten)]
     pub plan: Plan,
     pub actor: String,
+    /// The accessor of the token that made it. Only that token may apply or cancel it.
+    pub owner: Option<String>,
     pub region: Option<String>,
     pub planned_at: Timestamp,
     pub started_at: Option<Timestamp>,
@@ -94,13 +96,14 @@ pub struct Exchange {
 impl Run {
     pub fn new(id: String, plan: Plan, actor: String, region: Option<String>, now: Timestamp) -> Self {
         let progress = vec![StepRun::default(); plan.steps.len()];
-        let (started_at, finished_at, outcome, next) = Default::default();
+        let (owner, started_at, finished_at, outcome, next) = Default::default();
         Self {
             state: RunState::Planned,
             planned_at: now,
             id,
             plan,
             actor,
+            owner,
             region,
             progress,
             started_at,

@@ -12,6 +12,8 @@ pub struct Step {
     /// `METHOD /path`
     pub call: Option<String>,
     pub command: Option<String>,
+    /// The object that the call names.
+    pub object: Option<Ref>,
     /// Never stored: the audit log keeps words, which every later version can read.
     #[serde(skip)]
     pub work: Work,
@@ -41,13 +43,14 @@ pub struct Work {
 
 impl Step {
     pub(super) fn new(text: impl Into<Sentence>) -> Self {
-        Self { text: text.into(), call: None, command: None, work: Work::default() }
+        Self { text: text.into(), call: None, command: None, object: None, work: Work::default() }
     }
 
     pub(super) fn calling(mut self, call: Call) -> Self {
         let request = call.request();
         self.call = Some(format!("{} {}", request.method, request.path));
         self.command = Some(call.command());
+        self.object = Some(call.object());
         self.work.call = Some(call);
         self
     }

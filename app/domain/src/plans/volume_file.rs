@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::facts::{Topology, VolumeSpec};
+use super::SavedVolume;
+use crate::facts::Topology;
+use crate::shell;
 
-pub fn volume_file(spec: &VolumeSpec) -> String {
+pub fn volume_file(SavedVolume { spec, region, .. }: &SavedVolume) -> String {
     let mut file = String::from("# Nomad never returns secrets or mount flags. Add them here if the volume had any.\n");
+    file.extend(region.iter().map(|region| format!("# Register it with -region {}\n", shell::quote(region))));
     let names = [("type", "csi"), ("id", &spec.key.id), ("namespace", &spec.key.namespace), ("name", &spec.name)];
     for (name, value) in names.into_iter().chain([("plugin_id", &*spec.plugin), ("external_id", &spec.external_id)]) {
         file += &format!("{name} = {}\n", quote(value));

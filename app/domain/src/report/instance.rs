@@ -66,6 +66,10 @@ impl Instance {
         self.node.as_ref().expect("both constructors set it")
     }
 
+    pub(crate) fn rename_node(&mut self, node: Ref) {
+        self.node = Some(node);
+    }
+
     pub fn is_serving(&self) -> bool {
         self.state == InstanceState::Serving
     }

@@ -56,15 +56,11 @@ impl VolumeReport {
         self.claims.iter().filter(|claim| claim.state.is_dead())
     }
 
-    pub fn broken_link(claim: &ClaimReport, plugin: &PluginReport) -> Option<Break> {
-        match () {
-            () if plugin.health == Health::Down => Some(Break::Plugin),
-            () if plugin.health != Health::Unknown
-                && claim.node.as_ref().is_some_and(|node| !plugin.nodes.serves(node)) =>
-            {
-                Some(Break::Node)
-            }
-            () => (!claim.state.is_normal()).then_some(Break::Allocation),
+    pub fn broken_link(claim: &ClaimReport, plugin: Option<&PluginReport>) -> Option<Break> {
+        match plugin.filter(|plugin| plugin.health != Health::Unknown) {
+            Some(plugin) if plugin.health == Health::Down => Some(Break::Plugin),
+            Some(plugin) if claim.node.as_ref().is_some_and(|node| !plugin.nodes.serves(node)) => Some(Break::Node),
+            _ => (!claim.state.is_normal()).then_some(Break::Allocation),
         }
     }
 

@@ -1,7 +1,7 @@
 use super::Context;
+use crate::Sentence;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::report::NodeReport;
-use crate::{Sentence, shell};
 
 pub fn check(context: &Context) -> Vec<Finding> {
     context.report.nodes.iter().filter_map(|node| finding(context, node)).collect()
@@ -24,9 +24,10 @@ fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
     let since = context.index.clock.since(Finding::id_of(Code::AttachLimit, &node.this), None);
     let attached = context.report.volumes.pick(&node.volumes).into_iter().filter(|volume| volume.plugin == *plugin);
     let evidence = Evidence::new(say!("It has claims on {}.", Sentence::list(attached.map(|volume| &volume.this))));
-    let remedy = Remedy::command(
+    let remedy = Remedy::nomad(
         "Add a node, or move a consumer to another one. To see what runs here:",
-        shell::nomad("node status", &node.this),
+        "node status",
+        &node.this,
     );
     Some(Finding::new(Code::AttachLimit, severity, &node.this, since, summary).evidence([evidence]).remedies([remedy]))
 }

@@ -1,8 +1,8 @@
 use super::Context;
 use super::shared::claim_evidence;
+use crate::Sentence;
 use crate::finding::{Code, Finding, Remedy, Severity};
 use crate::report::{ClaimState, VolumeReport};
-use crate::{Sentence, shell};
 
 pub fn check(context: &Context) -> Vec<Finding> {
     context.report.volumes.iter().filter_map(|volume| finding(context, volume)).collect()
@@ -19,14 +19,11 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         Sentence::list(claims.iter().map(|claim| claim.holder())),
     );
     let reconnect = claims.iter().filter_map(|claim| claim.node.as_ref()).map(|node| {
-        Remedy::command(
-            say!("Reconnect {}. If it is gone for good, power it off first.", node),
-            shell::nomad("node status", node),
-        )
+        Remedy::nomad(say!("Reconnect {}. If it is gone for good, power it off first.", node), "node status", node)
     });
     let give_up = claims.iter().map(|claim| {
         let text = say!("Only once its host is off, give up {}. Its claim can then be detached.", &claim.allocation);
-        Remedy::command(text, shell::nomad("alloc stop", &claim.allocation))
+        Remedy::nomad(text, "alloc stop", &claim.allocation)
     });
     let severity = Severity::critical_if(claims.iter().any(|claim| volume.is_barred_by(claim)));
     let finding = Finding::new(Code::ClaimUnreachable, severity, &volume.this, since, summary);

@@ -25,13 +25,13 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
             &plugin.this
         ),
     };
-    let none_left = controllers
-        .instances
-        .is_empty()
-        .then(|| Evidence::new("It needs a controller, and no allocation runs one.".into()));
+    let counts = Evidence::new(match controllers.expected {
+        0 => say!("It needs a controller, and no job is meant to run one."),
+        expected => say!("{} of {} expected controllers are healthy.", controllers.healthy, expected),
+    });
     let finding =
         Finding::new(Code::ControllerDown, Severity::critical_if(controllers.is_down()), &plugin.this, since, summary)
             .because(context.earlier(&[Code::PluginNeverHealthy, Code::PluginGhost], &plugin.this))
-            .evidence(unhealthy(plugin, Role::Controller).map(instance_evidence).chain(none_left));
+            .evidence([counts].into_iter().chain(unhealthy(plugin, Role::Controller).map(instance_evidence)));
     Some(finding.remedies(context.revive(plugin, Role::Controller)))
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::Context;
+use crate::Sentence;
 use crate::facts::{Drain, Node, NodeEventKind, unmounted_since};
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::plans::Action;
 use crate::report::{Instance, NodeReport};
-use crate::{Sentence, shell};
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let findings = context.report.nodes.iter().filter_map(|node| {
@@ -39,9 +39,10 @@ fn will_stop(context: &Context, node: &NodeReport, drain: &Drain) -> Option<Find
         &node.this
     );
     let remedies = [
-        Remedy::command(
+        Remedy::nomad(
             "Halt this drain. The node stays ineligible.",
-            shell::nomad("node drain -disable -keep-ineligible", &node.this),
+            "node drain -disable -keep-ineligible",
+            &node.this,
         ),
         Remedy::action("Drain it in the safe order.", Action::DrainNode, &node.this),
     ];

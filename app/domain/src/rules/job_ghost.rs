@@ -2,7 +2,7 @@ use super::Context;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::plans::Action;
 use crate::report::JobReport;
-use crate::{Health, count, shell};
+use crate::{Health, count};
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let is_over = |job: &&JobReport| job.health != Health::Unknown && ["stopped", "purged"].contains(&&*job.status);
@@ -36,9 +36,9 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
         ))
         .at(alloc.created_at)
     });
-    let stops = ghosts.iter().map(|alloc| {
-        Remedy::command(say!("Or stop {} by itself.", alloc.to_ref()), shell::nomad("alloc stop", &alloc.to_ref()))
-    });
+    let stops = ghosts
+        .iter()
+        .map(|alloc| Remedy::nomad(say!("Or stop {} by itself.", alloc.to_ref()), "alloc stop", &alloc.to_ref()));
     let stop = (job.status == "stopped")
         .then(|| Remedy::action("Stop it again, and watch its allocations end.", Action::StopJob, &job.this));
     let purge = Remedy::action("Purge it, and watch that it stays gone.", Action::PurgeJob, &job.this);

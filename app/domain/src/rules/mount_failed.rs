@@ -1,7 +1,7 @@
 use super::Context;
+use crate::Sentence;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::report::AllocationReport;
-use crate::{Sentence, shell};
 
 pub fn check(context: &Context) -> Vec<Finding> {
     context.report.allocations.iter().filter_map(|alloc| finding(context, alloc)).collect()
@@ -35,13 +35,10 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     let instances = volumes
         .iter()
         .filter_map(|volume| context.plugin_of(volume)?.nodes.on(&alloc.node).find_map(|it| it.allocation.as_ref()));
-    let logs = instances.map(|it| {
-        Remedy::command(say!("Read the log of the node plugin, {}.", it), shell::nomad("alloc logs -stderr", it))
-    });
-    let retry = Remedy::command(
-        "Once the cause is fixed, have Nomad try again.",
-        shell::nomad("job eval -force-reschedule", &alloc.job),
-    );
+    let logs =
+        instances.map(|it| Remedy::nomad(say!("Read the log of the node plugin, {}.", it), "alloc logs -stderr", it));
+    let retry =
+        Remedy::nomad("Once the cause is fixed, have Nomad try again.", "job eval -force-reschedule", &alloc.job);
     let evidence =
         Evidence::new("It failed in Nomad's CSI hook.".into()).at(failure.at).quoting(Some(&failure.message));
     let finding = Finding::new(Code::MountFailed, Severity::Critical, &alloc.this, since, summary);

@@ -8,7 +8,7 @@ use crate::facts::{Evaluation, Topology};
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::plans::Action;
 use crate::report::{ClaimReport, JobReport, Phase, PluginReport, VolumeReport};
-use crate::{Health, Ref, Sentence, shell};
+use crate::{Health, Ref, Sentence};
 
 struct Obstacle<'a> {
     /// Completes "the job cannot start: ...".
@@ -43,7 +43,7 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
         let reason =
             say!("nothing is wrong with {} now, but Nomad has not looked again", Sentence::list(&job.waiting_for));
         Obstacle {
-            remedies: vec![Remedy::command("Have Nomad look again.", shell::nomad("job eval", &job.this))],
+            remedies: vec![Remedy::nomad("Have Nomad look again.", "job eval", &job.this)],
             ..Obstacle::new(reason, None)
         }
     });
@@ -131,7 +131,7 @@ fn held<'a>(context: &'a Context, job: &JobReport, volume: &VolumeReport, claim:
         obstacle.remedies.push(Remedy::action(text, Action::StopJob, other));
     } else if cause.is_none() {
         let text = say!("It starts once {} has let go of the volume. See what that is doing.", &claim.allocation);
-        obstacle.remedies.push(Remedy::command(text, shell::nomad("alloc status", &claim.allocation)));
+        obstacle.remedies.push(Remedy::nomad(text, "alloc status", &claim.allocation));
     }
     obstacle
 }
@@ -158,7 +158,7 @@ fn out_of_reach<'a>(context: &Context, volume: &VolumeReport, plugin: &PluginRep
     let text = "Run the node plugin where the volume is. If the driver changed its keys, register the volume again with the new ones.";
     Some(Obstacle {
         evidence,
-        remedies: vec![Remedy::command(text, shell::nomad("volume status -verbose", &volume.this))],
+        remedies: vec![Remedy::nomad(text, "volume status -verbose", &volume.this)],
         ..Obstacle::new(reason, None)
     })
 }
@@ -190,9 +190,10 @@ fn no_node_left<'a>(
         let reason =
             say!("no node that it may run on has a healthy instance of {} for volume {}", &plugin.this, &volume.this);
         let mut obstacle = Obstacle::new(reason, context.earlier(&[Code::NodePluginDown], &plugin.this));
-        obstacle.remedies.push(Remedy::command(
+        obstacle.remedies.push(Remedy::nomad(
             "Run the node plugin on a node that meets the job's constraints.",
-            shell::nomad("job status", &job.this),
+            "job status",
+            &job.this,
         ));
         return Some(obstacle);
     }

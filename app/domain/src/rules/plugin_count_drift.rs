@@ -2,7 +2,7 @@ use super::Context;
 use crate::facts::Role;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::report::{InstanceState, PluginReport};
-use crate::{Health, Sentence, shell};
+use crate::{Health, Sentence};
 
 pub fn check(context: &Context) -> Vec<Finding> {
     // A plugin that is not whole, or is on its way out, has a better explanation for its counts.
@@ -38,10 +38,7 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
         "" => say!("Nomad adds up the counts of {}, and csiwatch counts instances.", Sentence::list(&plugin.jobs)),
         _ => say!("More than one of {} runs on {}, and Nomad counts each.", Sentence::list(&plugin.jobs), overlaps),
     };
-    let compare = Remedy::command(
-        "No repair is needed. To see Nomad's side:",
-        shell::nomad("plugin status -verbose", &plugin.this),
-    );
+    let compare = Remedy::nomad("No repair is needed. To see Nomad's side:", "plugin status -verbose", &plugin.this);
     Some(
         Finding::new(Code::PluginCountDrift, Severity::Info, &plugin.this, since, summary)
             .evidence([Evidence::new(evidence)])

@@ -2,7 +2,6 @@ use super::Context;
 use super::shared::claim_evidence;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::report::VolumeReport;
-use crate::shell;
 
 pub fn check(context: &Context) -> Vec<Finding> {
     context.report.volumes.iter().filter_map(|volume| finding(context, volume)).collect()
@@ -25,7 +24,7 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         .filter_map(|instance| instance.allocation.as_ref());
     let logs = controllers.map(|alloc| {
         let text = say!("Read the log of the controller, {}. The claim goes within seconds of a fix.", alloc);
-        Remedy::command(text, shell::nomad("alloc logs -stderr", alloc))
+        Remedy::nomad(text, "alloc logs -stderr", alloc)
     });
     let server_log = Remedy::command(
         "The error itself is only in the leader's log.",

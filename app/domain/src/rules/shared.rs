@@ -7,7 +7,7 @@ use crate::facts::Role;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::plans::Action;
 use crate::report::{ClaimReport, ClaimState, Instance, InstanceState, PluginReport, VolumeReport};
-use crate::{Health, Ref, count, shell};
+use crate::{Health, Ref, count};
 
 pub fn instance_evidence(instance: &Instance) -> Evidence {
     let verb = if matches!(instance.state, InstanceState::Failed | InstanceState::Exited) { "has" } else { "is" };
@@ -45,9 +45,7 @@ impl Context<'_> {
                 .any(|task| task.plugin == plugin.this.id && task.serves.covers(role))
         };
         let crashed = unhealthy(plugin, role).filter(|it| it.message.is_some()).find_map(|it| it.allocation.as_ref());
-        let logs = crashed.map(|alloc| {
-            Remedy::command(say!("Read the log of {}.", alloc), shell::nomad("alloc logs -stderr", alloc))
-        });
+        let logs = crashed.map(|alloc| Remedy::nomad(say!("Read the log of {}.", alloc), "alloc logs -stderr", alloc));
         let restarts: Vec<_> = plugin.jobs.iter().filter(declares).map(|job| self.restart(job)).collect();
         let resubmit = restarts.is_empty().then(|| {
             let text = say!("No job runs a {} instance of {}. Submit that job again.", role.to_string(), &plugin.this);
@@ -62,9 +60,10 @@ impl Context<'_> {
                 say!("{} is stopped. Run it again from its job file.", job),
                 "nomad job run PLUGIN_JOB_FILE".into(),
             ),
-            None => Remedy::command(
+            None => Remedy::nomad(
                 say!("Once the cause is fixed, have Nomad place {} again.", job),
-                shell::nomad("job eval -force-reschedule", job),
+                "job eval -force-reschedule",
+                job,
             ),
         }
     }
@@ -152,10 +151,7 @@ impl Context<'_> {
                 &volume.plugin,
                 &node.this
             );
-            let restart = Remedy::command(
-                say!("Restart the node plugin on {}.", &node.this),
-                shell::nomad("alloc restart", instance),
-            );
+            let restart = Remedy::nomad(say!("Restart the node plugin on {}.", &node.this), "alloc restart", instance);
             (Evidence::new(text), restart)
         })
     }

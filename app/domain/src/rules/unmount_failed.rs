@@ -34,9 +34,8 @@ fn finding(context: &Context, volume: &VolumeReport, failures: &[(&NodeReport, &
     });
     let plugin = context.plugin_of(volume);
     let instances = nodes().filter_map(|node| plugin?.nodes.on(node).find_map(|instance| instance.allocation.as_ref()));
-    let logs = instances.map(|alloc| {
-        Remedy::command(say!("Read the log of the node plugin, {}.", alloc), shell::nomad("alloc logs -stderr", alloc))
-    });
+    let logs = instances
+        .map(|alloc| Remedy::nomad(say!("Read the log of the node plugin, {}.", alloc), "alloc logs -stderr", alloc));
     let look = format!("grep -F -- {} /proc/mounts", shell::quote(&volume.this.id));
     let by_hand = Remedy::command(
         say!("On {}, see whether it is still mounted, and unmount it by hand.", Sentence::list(nodes())),

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use super::Context;
+use crate::count;
 use crate::facts::ClaimMode;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::report::VolumeReport;
-use crate::{count, shell};
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let mut by_disk = BTreeMap::<_, Vec<_>>::new();
@@ -47,11 +47,7 @@ fn findings(context: &Context, twins: &[&VolumeReport]) -> Vec<Finding> {
         );
         let finding =
             Finding::new(Code::VolumeDuplicate, severity, &volume.this, since, summary).because(findings.first());
-        findings.push(
-            finding
-                .evidence(evidence)
-                .remedies([Remedy::command(text, shell::nomad("volume deregister", &spare.this))]),
-        );
+        findings.push(finding.evidence(evidence).remedies([Remedy::nomad(text, "volume deregister", &spare.this)]));
     }
     findings
 }

@@ -38,7 +38,7 @@ fn finding(context: &Context, job: &Job) -> Option<Finding> {
             "Register it under exactly that ID. If csiwatch deregistered it, its page can restore it.",
             register,
         ),
-        Remedy::command("Then have Nomad try the job again.", shell::nomad("job eval", &this)),
+        Remedy::nomad("Then have Nomad try the job again.", "job eval", &this),
     ];
     Some(
         Finding::new(Code::VolumeMissing, Severity::Critical, &this, since, summary)

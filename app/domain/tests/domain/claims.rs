@@ -81,7 +81,7 @@ fn facts_older_than_twelve_seconds_verify_nothing() {
     let (scene, _) = database();
     for (age, expected) in [(12, Health::Healthy), (13, Health::Unknown)] {
         let (report, _) = domain::derive(scene.0.clone().into(), &Memory::default(), ago(-age), GRACE);
-        let view = View::of(report.into());
+        let view = View::of(report.into(), &domain::Access::Everything);
         let summary = &view.summary;
         assert_eq!(summary.health, expected);
         for tally in [&summary.plugins, &summary.volumes, &summary.jobs, &summary.allocations, &summary.nodes] {

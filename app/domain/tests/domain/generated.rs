@@ -135,7 +135,7 @@ fn hide(facts: &mut Facts, what: usize) {
         Scope::List(Evaluations) => facts.evaluations.clear(),
         Scope::List(Plugins) => facts.plugins.clear(),
         Scope::List(Volumes) => facts.volumes.clear(),
-        Scope::Object(_) => Arc::make_mut(facts.volumes.get_mut(&key("web")).unwrap()).claims = None,
+        Scope::Object(_) | Scope::Withheld => Arc::make_mut(facts.volumes.get_mut(&key("web")).unwrap()).claims = None,
     }
     facts.gaps.push(Gap { scope, reason: "forbidden".into() });
 }

@@ -12,7 +12,7 @@ use crate::scene::{GRACE, ago};
 fn any_facts_give_a_report_whose_causes_exist_and_end() {
     let codes = RefCell::new(BTreeSet::new());
     for_each_cluster(3_000, |cluster| {
-        let view = View::of(cluster.report().into());
+        let view = View::of(cluster.report().into(), &domain::Access::Everything);
         for finding in view.findings.iter() {
             let chain = std::iter::successors(Some(finding), |it| {
                 it.caused_by.as_deref().map(|id| view.findings.get(id).expect(id))

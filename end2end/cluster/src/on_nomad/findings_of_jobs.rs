@@ -62,13 +62,18 @@ fn volume_missing_names_what_is_absent_and_then_gives_way_to_the_blocked_evaluat
 fn single_writer_conflict_by_count_and_by_canary_never_offers_detach() -> Result<()> {
     let world = World::with_nodes(&["n1", "n2"])?;
     world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
-    world.lab.register(&Volume::new("data", "disk").mode("multi-node-single-writer"))?;
-    let db = Job::consumer("db", "data").mode("multi-node-single-writer");
-    world.lab.run(&db)?;
-    world.lab.submit(&db.clone().count(2))?;
-    let conflict = world.finding("single-writer-conflict", "db")?;
-    assert_mentions(&conflict["summary"], &["wants 2 writers on data"]);
-    world.effect("placement-blocked", "db", &conflict)?;
+    for id in ["data", "logs"] {
+        world.lab.register(&Volume::new(id, "disk"))?;
+    }
+    // Nomad itself refuses a count above one, but not a system job on two nodes.
+    let shipper = Job { job: json!({"Type": "system"}), ..Job::consumer("shipper", "logs") };
+    world.lab.submit(&shipper)?;
+    world.lab.fleet.start(&world.lab.allocations("shipper")?[0])?;
+    let conflict = world.finding("single-writer-conflict", "shipper")?;
+    assert_mentions(&conflict["summary"], &["wants 2 writers on logs"]);
+    world.effect("placement-blocked", "shipper", &conflict)?;
+    world.lab.run(&shipper.on("n1"))?;
+    let db = Job::consumer("db", "data");
     world.lab.run(&db)?;
     world.all_well()?;
 

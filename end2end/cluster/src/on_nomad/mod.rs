@@ -1,10 +1,13 @@
+mod acls;
 mod actions;
 mod check;
+mod connecting;
 mod crashes;
 mod findings_of_claims;
 mod findings_of_jobs;
 mod findings_of_plugins;
 mod fix;
 mod needs_root;
+mod outages;
 mod watching;
 mod web;

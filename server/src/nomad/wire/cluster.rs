@@ -22,15 +22,25 @@ struct Member {
 }
 
 impl Members {
-    pub fn to_fact(&self, region: Option<&str>) -> Cluster {
+    fn tags<'a>(&'a self, region: Option<&'a str>, name: &'a str) -> impl Iterator<Item = &'a String> {
         let region = region.unwrap_or(&self.server_region);
         let servers = self
             .members
             .iter()
-            .filter(|it| it.status != "left" && it.tags.get("region").is_some_and(|own| own == region));
-        let oldest =
-            servers.filter_map(|server| server.tags.get("build")).min_by_key(|build| Cluster::parse_version(build));
-        Cluster { region: Some(region.to_owned()).filter(|name| !name.is_empty()), version: oldest.cloned() }
+            .filter(move |it| it.status != "left" && it.tags.get("region").is_some_and(|own| own == region));
+        servers.filter_map(move |server| server.tags.get(name))
+    }
+
+    pub fn server_ids(&self, region: Option<&str>) -> Vec<String> {
+        self.tags(region, "id").cloned().collect()
+    }
+
+    pub fn to_fact(&self, region: Option<&str>) -> Cluster {
+        let oldest = self.tags(region, "build").min_by_key(|build| Cluster::parse_version(build));
+        Cluster {
+            region: Some(region.unwrap_or(&self.server_region).to_owned()).filter(|name| !name.is_empty()),
+            version: oldest.cloned(),
+        }
     }
 }
 

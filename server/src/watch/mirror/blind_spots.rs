@@ -2,45 +2,32 @@
 
 use std::collections::BTreeSet;
 
+use domain::Kind;
 use domain::facts::Scope;
-use domain::{Key, Ref};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-use super::{Error, Mirror, detail_path};
+use super::{Error, Mirror};
 
-#[derive(Deserialize)]
-struct Token {
-    #[serde(rename = "Type", default)]
-    kind: String,
-    #[serde(rename = "AccessorID", default)]
-    accessor: String,
-}
+const ANY_OTHER: &str = "*";
 
 impl Mirror {
-    pub(super) async fn find_blind_spots(&mut self) -> Result<(), Error> {
-        let sees_everything = match self.nomad.detail::<Token>("/v1/acl/token/self").await {
-            Ok(token) => token.is_some_and(|token| token.kind == "management" || token.accessor == "acls-disabled"),
-            // So up to 1.10.0 with ACLs off.
-            Err(Error::Refused { status, .. }) => status == 400,
-            Err(error) => return Err(error),
-        };
+    pub(super) async fn find_blind_spots(&mut self, is_privileged: bool) -> Result<(), Error> {
         let plugin_jobs =
             self.plugins.values().filter_map(|plugin| plugin.fact.detail.as_ref()).flat_map(|detail| &detail.jobs);
-        let keys = self.volumes.keys().chain(self.jobs.keys()).chain(plugin_jobs);
-        let namespaces: BTreeSet<_> = keys.map(|key| &key.namespace).filter(|_| !sees_everything).collect();
-        let mut blind = Vec::new();
+        let keys = self.volumes.keys().chain(self.jobs.keys()).chain(plugin_jobs).map(|key| &*key.namespace);
+        // Only a policy for every namespace covers one that does not exist. Without it, any could be hidden.
+        let sees_everything = is_privileged || self.reads_all_of("csiwatch-no-such-namespace").await?;
+        let namespaces: BTreeSet<_> = keys.filter(|_| !is_privileged).collect();
+        let mut blind = Vec::from_iter((!sees_everything).then(|| ANY_OTHER.to_owned()));
         for namespace in namespaces {
-            let absent = Key::new(namespace, "csiwatch-probe-for-rights");
-            for probe in [Ref::job(&absent), Ref::volume(&absent)] {
-                match self.nomad.detail::<IgnoredAny>(&detail_path(&probe)).await {
-                    Err(error) if error.is_forbidden() => blind.push((Scope::Namespace(namespace.clone()), error)),
-                    answer => drop(answer?),
-                }
-            }
+            blind.extend((!self.reads_all_of(namespace).await?).then(|| namespace.to_owned()));
         }
         self.gaps.retain(|scope, _| !matches!(scope, Scope::Namespace(_)));
-        self.gaps.extend(blind);
+        let forbidden = || Error::Refused { status: 403, message: "Permission denied".into() };
+        self.gaps.extend(blind.into_iter().map(|namespace| (Scope::Namespace(namespace), forbidden())));
         Ok(())
+    }
+
+    async fn reads_all_of(&self, namespace: &str) -> Result<bool, Error> {
+        Ok(self.nomad.may_read(Kind::Job, namespace).await? && self.nomad.may_read(Kind::Volume, namespace).await?)
     }
 }

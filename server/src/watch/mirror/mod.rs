@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::changes::Changes;
-use crate::nomad::{Client, Error, Indexed, wire};
+use crate::nomad::{Client, Error, Identity, Indexed, detail_path, wire};
 
 /// So many details failing is an outage, and not a few bad objects.
 const MOST_FAILED_DETAILS: usize = 8;
@@ -27,6 +27,9 @@ pub struct Mirror {
     nomad: Client,
     observed_at: Timestamp,
     cluster: facts::Cluster,
+    servers: Vec<String>,
+    /// `None` until Nomad has said.
+    pub has_acls: Option<bool>,
     nodes: BTreeMap<String, nodes::Entry>,
     jobs: BTreeMap<Key, Entry<facts::Job>>,
     /// The specs of allocations whose job has changed or is gone.
@@ -63,25 +66,18 @@ pub fn list_path(source: Source) -> &'static str {
     }
 }
 
-/// Never escapes the slash in `csi/`, on which Nomad routes.
-pub fn detail_path(object: &Ref) -> String {
-    let route = match object.kind {
-        domain::Kind::Plugin => "plugin/csi".into(),
-        domain::Kind::Volume => "volume/csi".into(),
-        kind => kind.to_string(),
-    };
-    let namespace = object.namespace.as_deref().map(|name| format!("?namespace={}", domain::escape(name)));
-    format!("/v1/{route}/{}{}", domain::escape(&object.id), namespace.unwrap_or_default())
-}
-
 impl Mirror {
     pub fn new(nomad: Client) -> Self {
-        let (observed_at, cluster, nodes, jobs, old_specs, allocations, evaluations, plugins, volumes, gaps, indexes) =
-            Default::default();
+        let (observed_at, cluster, servers, has_acls, gaps, indexes) = Default::default();
+        let (nodes, jobs, old_specs, allocations, evaluations, plugins, volumes) = Default::default();
         Self {
             nomad,
             observed_at,
             cluster,
+            servers,
+            has_acls,
+            gaps,
+            indexes,
             nodes,
             jobs,
             old_specs,
@@ -89,29 +85,44 @@ impl Mirror {
             evaluations,
             plugins,
             volumes,
-            gaps,
-            indexes,
         }
     }
 
     /// Volumes are read last, so that no claim is older than what is known of its holder.
     pub async fn refresh(&mut self, changes: &Changes) -> Result<(), Error> {
         let started = Timestamp::now();
+        let identity = if changes.is_everything() { Some(self.identify().await?) } else { None };
         self.refresh_nodes(changes).await?;
         self.refresh_jobs(changes).await?;
         self.refresh_allocations(changes).await?;
         self.refresh_evaluations(changes).await?;
         self.refresh_plugins(changes).await?;
         self.refresh_volumes(changes).await?;
-        if let Some(forbidden) = self.gaps.values().next().filter(|_| self.indexes.is_empty()) {
-            return Err(forbidden.clone());
+        if self.indexes.is_empty() {
+            return Err(Error::Token(match identity {
+                _ if !self.nomad.has_token() => "ACLs are on, and there is no token",
+                Some(Identity::Invalid) => "the token has expired, or Nomad does not know it",
+                _ => "the token may read nothing",
+            }));
         }
-        if changes.is_everything() {
+        if let Some(identity) = identity {
             self.refresh_cluster().await?;
-            self.find_blind_spots().await?;
+            self.find_blind_spots(matches!(identity, Identity::AclsOff | Identity::Token { is_management: true, .. }))
+                .await?;
             self.observed_at = started;
         }
         Ok(())
+    }
+
+    async fn identify(&mut self) -> Result<Identity, Error> {
+        let identity = self.nomad.identity().await?;
+        self.has_acls = Some(!matches!(identity, Identity::AclsOff));
+        Ok(identity)
+    }
+
+    /// The IDs of its servers and nodes, which tell this cluster from any other.
+    pub fn member_ids(&self) -> BTreeSet<String> {
+        self.servers.iter().chain(self.nodes.keys()).cloned().collect()
     }
 
     /// Records that Nomad had nothing newer at that time.
@@ -151,7 +162,7 @@ impl Mirror {
             evaluations: self.evaluations.values().flatten().map(|it| (it.id.clone(), it.clone())).collect(),
             plugins: facts_of(&self.plugins),
             volumes: facts_of(&self.volumes),
-            gaps: gaps.map(|(scope, error)| Gap { scope: scope.clone(), reason: reason(error) }).collect(),
+            gaps: gaps.map(|(scope, error)| Gap { scope: scope.clone(), reason: reason(scope, error) }).collect(),
         }
     }
 
@@ -161,6 +172,7 @@ impl Mirror {
             Err(Error::Refused { .. }) => None,
             members => members?,
         };
+        self.servers = members.iter().flat_map(|members| members.server_ids(self.nomad.region())).collect();
         self.cluster = members.map(|members| members.to_fact(self.nomad.region())).unwrap_or_default();
         Ok(())
     }
@@ -170,6 +182,11 @@ impl Mirror {
         let listed = self.nomad.list(list_path(source)).await;
         self.gaps.retain(|scope, _| matches!(scope, Scope::Namespace(_)) || !scope.touches(source));
         match listed {
+            // After a restore the same index can mean another state, so nothing that is held can be trusted.
+            Ok(Indexed { index, .. }) if self.indexes.get(&source).is_some_and(|seen| index < *seen) => {
+                *self = Self { has_acls: self.has_acls, ..Self::new(self.nomad.clone()) };
+                Err(Error::Rewound)
+            }
             Ok(Indexed { value, index }) => {
                 self.indexes.insert(source, index);
                 Ok(value)
@@ -221,6 +238,16 @@ enum Detail<T> {
     Unreadable,
 }
 
-fn reason(error: &Error) -> String {
-    if error.is_forbidden() { "csiwatch's token lacks the right".into() } else { error.to_string() }
+fn reason(scope: &Scope, error: &Error) -> String {
+    let capability = match scope {
+        _ if !error.is_forbidden() => return error.to_string(),
+        _ if scope.touches(Source::Nodes) => "node read",
+        _ if scope.touches(Source::Plugins) => "plugin read",
+        Scope::Namespace(_) => "read-job or csi-read-volume there",
+        Scope::List(Source::Volumes) => "csi-list-volume",
+        Scope::List(Source::Jobs) => "list-jobs",
+        _ if scope.touches(Source::Volumes) => "csi-read-volume",
+        _ => "read-job",
+    };
+    format!("csiwatch's token lacks {capability}")
 }

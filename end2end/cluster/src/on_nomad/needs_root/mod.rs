@@ -1,5 +1,6 @@
 //! On real clients, whose `exec` driver needs root. The test plugin logs each call.
 
+mod deployment;
 mod drain;
 mod mounts;
 mod no_false_alarms;

@@ -1,20 +1,29 @@
 //! A report as a viewer gets it. Pages, JSON and `check` accept nothing else.
 
+mod access;
+mod cut;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use access::{Access, Rights};
+use cut::Cutter;
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use crate::causes::{self, Cause};
-use crate::finding::{Finding, Severity};
+use crate::finding::{Finding, Remedy, Severity};
 use crate::list::{Row, Table};
-use crate::{Health, Ref, Report};
+use crate::plans::{self, Blocked, Intent, Run, SavedVolume};
+use crate::{Health, Ref, Report, Sentence};
 
 #[derive(Debug)]
 pub struct View {
     report: Arc<Report>,
+    /// Guards see everything, so plans are made from this.
+    whole: Arc<Report>,
+    cutter: Cutter,
     pub summary: Summary,
     pub namespaces: BTreeSet<String>,
 }
@@ -58,11 +67,14 @@ impl Tally {
 }
 
 impl View {
-    pub fn of(report: Arc<Report>) -> Self {
+    pub fn of(whole: Arc<Report>, access: &Access) -> Self {
+        let cutter = Cutter::new(&whole, access.clone());
+        let report = if *access == Access::Everything { whole.clone() } else { Arc::new(cutter.report(&whole)) };
         let of_severity =
             |severity| (severity, report.findings.iter().filter(|finding| finding.severity == severity).count());
         let summary = Summary {
-            health: verdict(&report),
+            // A viewer who may read nothing has verified nothing.
+            health: if *access == Access::nothing() { Health::Unknown } else { verdict(&report) },
             stale: report.stale,
             plugins: Tally::of(&report.plugins),
             volumes: Tally::of(&report.volumes),
@@ -73,7 +85,43 @@ impl View {
         };
         let namespaces = report.volumes.iter().map(Row::namespace).chain(report.jobs.iter().map(Row::namespace));
         let namespaces = namespaces.flatten().collect::<BTreeSet<_>>().into_iter().map(String::from).collect();
-        Self { report, summary, namespaces }
+        Self { report, whole, cutter, summary, namespaces }
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.cutter.access
+    }
+
+    pub fn sentence(&self, sentence: &Sentence) -> Sentence {
+        self.cutter.sentence(sentence)
+    }
+
+    /// What blocks an action now, if anything does.
+    pub fn blocker(&self, intent: &Intent) -> Option<Blocked> {
+        let mut blocked = plans::plan(&self.whole, intent).blockers.into_iter().next()?;
+        self.cutter.blocked(&mut blocked);
+        Some(blocked)
+    }
+
+    pub fn reason_to_stay_up(&self, node: &Ref) -> Option<Sentence> {
+        Some(self.cutter.sentence(&self.whole.nodes.get(node)?.reason_to_stay_up(&self.whole)?))
+    }
+
+    /// A plan or an audit entry as the viewer may see it, if they may.
+    pub fn run(&self, run: Run) -> Option<Run> {
+        self.access().reads(&run.plan.target).then(|| self.cutter.run(run))
+    }
+
+    pub fn leftover(&self, run: &Run) -> Option<Remedy> {
+        run.leftover(&self.whole)
+    }
+
+    /// A volume that can be restored, if the viewer may see it.
+    pub fn restorable(&self, mut saved: SavedVolume) -> Option<SavedVolume> {
+        saved.holders = saved.holders.iter().map(|holder| self.cutter.sentence(holder)).collect();
+        saved.spec = saved.spec.masked();
+        let volume = Ref::volume(&saved.spec.key);
+        (self.access().reads(&volume) && self.whole.volumes.get(&volume).is_none()).then_some(saved)
     }
 
     pub fn causes(&self) -> Vec<Cause<'_>> {

@@ -1,0 +1,209 @@
+use lab::Api;
+
+use crate::world::*;
+
+const READS_DEFAULT: &str = r#"namespace "default" { policy = "read" capabilities = ["csi-read-volume"] } node { policy = "read" } plugin { policy = "read" }"#;
+
+/// Job `db` holds `data` on n1. In namespace `covert`, job `mole` holds `dossier` on n2.
+/// csiwatch watches with the least policy.
+fn two_tenants() -> Result<World> {
+    let lab = Cluster::start(Options { acl: true, ..Options::default() })?;
+    lab.fleet.add_nodes(&["n1", "n2"])?;
+    lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+    lab.register(&Volume::new("data", "disk").with(json!({"Context": {"password": "kept-whole"}})))?;
+    lab.register(&Volume::new("dossier", "disk").in_namespace("covert"))?;
+    lab.run(&Job::consumer("db", "data").on("n1"))?;
+    lab.run(&Job::consumer("mole", "dossier").in_namespace("covert").on("n2"))?;
+    let token = lab.token_with(&policy(&[])?)?;
+    let mut world = World::watching_as(lab, &token, "1s")?;
+    world.csiwatch.api = viewer(&world, &policy(&["--operator"])?)?;
+    world.all_well()?;
+    Ok(world)
+}
+
+fn policy(flags: &[&str]) -> Result<String> {
+    Ok(Ran::from(Csiwatch::bare()?.arg("policy").args(flags).output()?).out)
+}
+
+fn viewer(world: &World, rules: &str) -> Result<Api> {
+    Ok(Api::new(&world.csiwatch.api.url).with_header("x-nomad-token", &world.lab.token_with(rules)?))
+}
+
+#[test]
+fn nothing_is_shown_without_a_token_and_guessing_is_throttled() -> Result<()> {
+    let world = two_tenants()?;
+    let nobody = Api::new(&world.csiwatch.api.url);
+    for path in [
+        "/",
+        "/volumes",
+        "/plugins/disk",
+        "/audit",
+        "/status",
+        "/nowhere",
+        "/api/v1/summary",
+        "/api/v1/events",
+        "/api/v1/audit",
+    ] {
+        let reply = nobody.fetch(path)?;
+        assert_eq!(reply.status, 401, "{path}");
+        assert!(!reply.body.contains("disk-nodes") && !reply.body.contains("covert"), "{path}");
+    }
+    let bearer = format!("Bearer {}", world.lab.token.as_ref().unwrap());
+    assert_eq!(nobody.with_header("authorization", &bearer).get("/api/v1/volumes")?["total"], 2);
+
+    let guess = |n: u32| {
+        Ok(nobody
+            .with_header("x-nomad-token", &format!("00000000-0000-0000-0000-{n:012}"))
+            .fetch("/api/v1/summary")?
+            .status)
+    };
+    assert_eq!((0..12).map(guess).collect::<Result<Vec<_>>>()?, [[401; 10].as_slice(), &[429; 2]].concat());
+    assert_eq!(world.get("summary")?["health"], "healthy");
+    Ok(())
+}
+
+#[test]
+fn a_viewer_sees_only_what_their_token_reads_and_guards_see_everything() -> Result<()> {
+    let world = two_tenants()?;
+    let (hidden_alloc, n2) = (world.lab.allocations("mole")?.remove(0), world.lab.node_id("n2")?);
+    world.lab.stop("db", false)?;
+    world.lab.fleet.tend("db")?;
+    let limited = viewer(&world, &READS_DEFAULT.replacen("read", "write", 1))?;
+    let plan = |action: &str, id: &str| limited.call("POST", "/api/v1/plans", &json!({"action": action, "id": id}));
+    let purge = plan("purge-job", "disk-nodes")?;
+    assert_eq!(each(&purge["blockers"], "code"), ["last-instance"]);
+    assert_mentions(&purge["blockers"], &["(a hidden volume)"]);
+    let mut seen = vec![purge.to_string(), plan("drain-node", "n2")?.to_string()];
+
+    // Findings, an audit entry and a saved spec in the other namespace, and an entry of ours that frees its claim.
+    world.lab.fleet.fail(&world.lab.allocations("disk-nodes")?[1], "Exit Code: 1")?;
+    world.lab.fleet.fail(&hidden_alloc, "Exit Code: 2")?;
+    world.finding("claim-stale", "dossier")?;
+    let mut paths = [
+        "/",
+        "/findings",
+        "/plugins",
+        "/plugins/disk",
+        "/volumes",
+        "/jobs",
+        "/jobs/default/disk-nodes",
+        "/allocations",
+        "/nodes",
+        "/audit",
+    ]
+    .map(String::from)
+    .to_vec();
+    paths.push(format!("/nodes/{n2}"));
+    let mut look = || {
+        for path in &paths {
+            let json = if path == "/" { "/summary" } else { path };
+            seen.extend([limited.fetch(path)?.body, limited.get(&format!("/api/v1{json}"))?.to_string()]);
+        }
+        anyhow::Ok(())
+    };
+    look()?;
+    let ours = world.succeed("force-deregister-volume", "data", &[])?;
+    assert_mentions(&ours["affected"], &["covert/dossier"]);
+    let theirs = wait_for("the claim to go", || {
+        let plan = world
+            .post("plans", json!({"action": "force-deregister-volume", "namespace": "covert", "id": "dossier"}))?
+            .json();
+        ensure!(world.apply(&plan)?.status == 202);
+        Ok(plan)
+    })?;
+    world.outcome(&theirs, &[])?;
+    look()?;
+    seen.push(limited.fetch(&format!("/plans/{}", text(&ours["id"])))?.body);
+
+    for word in ["covert", "dossier", "mole", &text(&hidden_alloc["ID"])[..8], "kept-whole"] {
+        assert_eq!(seen.iter().find(|output| output.contains(word)), None, "{word}");
+    }
+    assert_eq!((&limited.get("/api/v1/audit")?["total"], &world.get("audit")?["total"]), (&json!(1), &json!(2)));
+    assert_eq!(limited.get("/api/v1/summary")?["jobs"]["total"], 2);
+    for path in [
+        "/api/v1/jobs/covert/mole".into(),
+        "/volumes/covert/dossier".into(),
+        format!("/api/v1/plans/{}", text(&theirs["id"])),
+    ] {
+        assert_eq!(limited.fetch(&path)?.status, 404, "{path}");
+    }
+
+    let jobs_only = viewer(&world, r#"namespace "default" { capabilities = ["list-jobs", "read-job"] }"#)?;
+    let totals = ["plugins", "nodes", "volumes", "jobs"]
+        .map(|list| jobs_only.get(&format!("/api/v1/{list}")).unwrap()["total"].clone());
+    assert_eq!(totals, [0, 0, 0, 2]);
+    Ok(())
+}
+
+#[test]
+fn actions_run_with_the_viewers_token_and_the_least_policies_suffice() -> Result<()> {
+    let world = two_tenants()?;
+    let reader = viewer(&world, READS_DEFAULT)?;
+    let theirs = reader.call("POST", "/api/v1/plans", &json!({"action": "stop-job", "id": "db"}))?;
+    assert_eq!(world.apply(&theirs)?.status, 403, "a plan belongs to whoever made it");
+    reader.call("POST", &format!("/api/v1/plans/{}/apply", text(&theirs["id"])), &json!({"confirm": "db"}))?;
+    let refused = world.outcome(&theirs, &[])?;
+    assert_mentions(&refused["outcome"], &["403"]);
+    assert_eq!(world.lab.nomad.get("/v1/job/db")?["Stop"], false);
+
+    // With a controller, a detach needs the placeholder's job too.
+    world.lab.run(&Job::plugin("disk-controller", "disk", "controller").on("n2"))?;
+    world.lose_n1()?;
+    let detached = world.succeed("detach-volume", "data", &[])?;
+    assert_mentions(&detached["actor"], &["accessor", text(&detached["owner"])]);
+    assert!(!detached["progress"].to_string().contains("403"), "{detached}");
+    world.succeed("stop-job", "db", &["db"])?;
+    world.succeed("purge-job", "db", &[])?;
+    world.succeed("force-deregister-volume", "data", &[])?;
+    assert_eq!(reader.fetch("/api/v1/saved/volumes/default/data")?.status, 403);
+    assert_mentions(world.csiwatch.api.fetch("/api/v1/saved/volumes/default/data")?.body, &["kept-whole"]);
+
+    world.lab.fleet.add_nodes(&["n3"])?;
+    world.succeed("drain-node", "n3", &["disk-nodes"])?;
+    world.succeed("enable-node", "n3", &[]).map(drop)
+}
+
+#[test]
+fn a_revoked_token_loses_access_and_no_token_is_kept() -> Result<()> {
+    let world = two_tenants()?;
+    let secret = world.lab.token_with(READS_DEFAULT)?;
+    let signed_in = Api::new(&world.csiwatch.api.url).send(
+        "POST",
+        "/sign-in",
+        &json!(format!("token={secret}&next=//elsewhere.example")),
+    )?;
+    assert_eq!(signed_in.header("location"), "/");
+    assert_mentions(signed_in.header("set-cookie"), &["HttpOnly", "SameSite=Lax"]);
+    let browser = Api::new(&world.csiwatch.api.url)
+        .with_header("cookie", signed_in.header("set-cookie").split(';').next().unwrap());
+    let page = browser.fetch("/volumes")?;
+    assert_eq!(page.status, 200);
+    assert_mentions(page.header("content-security-policy"), &["default-src 'none'", "frame-ancestors 'none'"]);
+    assert!(
+        ![page.body, world.stored()?, world.csiwatch.log(), signed_in.header("set-cookie").into()]
+            .concat()
+            .contains(&secret)
+    );
+    let wanted = json!({"action": "stop-job", "id": "db"});
+    assert_eq!(browser.send("POST", "/api/v1/plans", &wanted)?.status, 401, "a cookie alone cannot write");
+
+    let own = world.lab.nomad.with_header("X-Nomad-Token", &secret).get("/v1/acl/token/self")?;
+    world.lab.nomad.delete(&format!("/v1/acl/token/{}", text(&own["AccessorID"])))?;
+    wait_until("the revocation", || Ok(browser.fetch("/volumes")?.status == 401))
+}
+
+#[test]
+fn a_blind_spot_of_the_watcher_is_shown_and_blocks_guards() -> Result<()> {
+    let World { lab, .. } = two_tenants()?;
+    let (half_blind, root) = (lab.token_with(READS_DEFAULT)?, lab.token.clone().unwrap());
+    let mut world = World::watching_as(lab, &half_blind, "1s")?;
+    world.csiwatch.api = world.csiwatch.api.with_header("x-nomad-token", &root);
+    world.until("summary", |summary| summary["health"] == "unknown" && summary["stale"] == false)?;
+    assert_mentions(
+        world.csiwatch.api.fetch("/")?.body,
+        &["cannot see everything", "lacks read-job or csi-read-volume"],
+    );
+    assert!(each(&world.plan("stop-job", "disk-nodes")?["blockers"], "code").contains(&"unreadable"));
+    assert_eq!(world.plan("stop-job", "db")?["allowed"], true, "a consumer may always be stopped");
+    Ok(())
+}

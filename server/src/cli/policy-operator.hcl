@@ -1,0 +1,20 @@
+# For someone who may take every action. In the dashboard, "*" can be narrowed to their namespaces;
+# `csiwatch fix` also checks its guards with this token, and needs it to read all of them.
+namespace "*" {
+  capabilities = [
+    "list-jobs", "read-job", "csi-list-volume", "csi-read-volume",
+    "submit-job",          # stop, purge and evaluate jobs; submit a detach's placeholder
+    "csi-register-plugin", # the placeholder declares a plugin
+    "csi-mount-volume",    # detach
+    "csi-write-volume",    # detach, deregister, restore
+    "alloc-lifecycle",     # move a controller or stop a system job in a drain
+  ]
+}
+
+node {
+  policy = "write" # drain and enable
+}
+
+plugin {
+  policy = "read"
+}

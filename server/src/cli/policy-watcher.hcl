@@ -1,0 +1,12 @@
+# For the token that csiwatch watches with. Guards must see every namespace.
+namespace "*" {
+  capabilities = ["list-jobs", "read-job", "csi-list-volume", "csi-read-volume"]
+}
+
+node {
+  policy = "read"
+}
+
+plugin {
+  policy = "read"
+}

@@ -1,0 +1,50 @@
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::Context;
+use reqwest::header::HeaderValue;
+use secrecy::{ExposeSecret, SecretString};
+
+#[derive(Clone)]
+pub enum Token {
+    None,
+    Fixed(HeaderValue),
+    /// With the last token that it held.
+    File(PathBuf, Arc<Mutex<HeaderValue>>),
+}
+
+fn header(token: &str) -> Option<HeaderValue> {
+    let mut header =
+        HeaderValue::from_str(token.trim_start_matches('\u{feff}').trim()).ok().filter(|it| !it.is_empty())?;
+    header.set_sensitive(true);
+    Some(header)
+}
+
+impl Token {
+    pub fn new(secret: &SecretString) -> Option<Self> {
+        header(secret.expose_secret()).map(Self::Fixed)
+    }
+
+    pub fn file(path: &Path) -> anyhow::Result<Self> {
+        let text =
+            std::fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))?;
+        let token = header(&text)
+            .with_context(|| format!("the token file {} must hold one line: the token", path.display()))?;
+        Ok(Self::File(path.into(), Arc::new(token.into())))
+    }
+
+    pub(super) fn current(&self) -> Option<HeaderValue> {
+        match self {
+            Self::None => None,
+            Self::Fixed(token) => Some(token.clone()),
+            Self::File(path, last) => {
+                let mut last = last.lock().unwrap();
+                // While the file is being rewritten it is missing or empty, and the last token serves.
+                if let Some(token) = std::fs::read_to_string(path).ok().as_deref().and_then(header) {
+                    *last = token;
+                }
+                Some(last.clone())
+            }
+        }
+    }
+}
