@@ -36,6 +36,8 @@ fn go_time(time: jiff::Timestamp) -> Vec<u8> {
 
 pub fn call(port: u16, method: &str, token: &str, mut arguments: Value) -> Result<()> {
     arguments["Region"] = json!("global");
+    // Otherwise the server takes this connection for the node's own, and crashes when it calls back over it.
+    arguments["Forwarded"] = json!(true);
     arguments["AuthToken"] = json!(token);
     let mut request = vec![NOMAD_RPC];
     rmpv::encode::write_value(&mut request, &pack(&json!({"ServiceMethod": method, "Seq": 1})))?;

@@ -127,7 +127,7 @@ impl Gap {
     pub fn sentence(&self) -> Sentence {
         let what = match &self.scope {
             Scope::List(source) => say!("The list of {}", source.to_string()),
-            Scope::Namespace(any) if any == "*" => say!("Any namespace that the policy does not name"),
+
             Scope::Namespace(namespace) => say!("Namespace {}", Sentence::namespace(namespace)),
             Scope::Withheld => say!("Something that you may not read"),
             Scope::Object(object) => say!("The detail of {} {}", object.kind.to_string(), object),

@@ -1,4 +1,5 @@
-//! Lists are silently cut to what the token may read, so an empty one proves nothing. This asks.
+//! Job and allocation lists are silently cut to what the token may read. The volume list and a plugin's jobs are
+//! not, so they name every namespace that matters, and this asks about each.
 
 use std::collections::BTreeSet;
 
@@ -7,17 +8,13 @@ use domain::facts::Scope;
 
 use super::{Error, Mirror};
 
-const ANY_OTHER: &str = "*";
-
 impl Mirror {
     pub(super) async fn find_blind_spots(&mut self, is_privileged: bool) -> Result<(), Error> {
         let plugin_jobs =
             self.plugins.values().filter_map(|plugin| plugin.fact.detail.as_ref()).flat_map(|detail| &detail.jobs);
         let keys = self.volumes.keys().chain(self.jobs.keys()).chain(plugin_jobs).map(|key| &*key.namespace);
-        // Only a policy for every namespace covers one that does not exist. Without it, any could be hidden.
-        let sees_everything = is_privileged || self.reads_all_of("csiwatch-no-such-namespace").await?;
         let namespaces: BTreeSet<_> = keys.filter(|_| !is_privileged).collect();
-        let mut blind = Vec::from_iter((!sees_everything).then(|| ANY_OTHER.to_owned()));
+        let mut blind = Vec::new();
         for namespace in namespaces {
             blind.extend((!self.reads_all_of(namespace).await?).then(|| namespace.to_owned()));
         }
