@@ -80,7 +80,11 @@ impl Hindrance {
 /// Judged on the current view. The plan itself is made from a fresh read.
 fn button(action: Action, target: &Ref, label: String) -> (AnyView, Option<Hindrance>) {
     let frame = frame();
-    let intent = Intent { saved: frame.saved(target).cloned(), ..Intent::new(action, target.clone()) };
+    let intent = Intent {
+        saved: frame.saved(target).cloned(),
+        access: frame.view.access().clone(),
+        ..Intent::new(action, target.clone())
+    };
     let blocked = || frame.view.blocker(&intent).map(|it| Hindrance::Blocked(it.into()));
     let Some(hindrance) = frame.actions_off.clone().map(Hindrance::Off).or_else(blocked) else {
         return (form(action, target, label), None);

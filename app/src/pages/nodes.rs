@@ -123,7 +123,7 @@ fn storage_events() -> Table<NodeEvent> {
             column("Event", |it| plain(format!("{} {}", it.kind, it.volume.as_deref().unwrap_or_default()))),
             column("Result", |it| {
                 it.error.as_deref().map_or_else(
-                    || plain("succeeded"),
+                    || plain(if it.volume.is_some() { "succeeded" } else { "" }),
                     |error| view! { <strong>"failed"</strong>{quote(error)} }.into_any(),
                 )
             }),

@@ -149,7 +149,7 @@ impl Actions {
             }
             _ => None,
         };
-        Ok(Intent { deadline, saved, ..Intent::new(request.action, target) })
+        Ok(Intent { deadline, saved, access: access.clone(), ..Intent::new(request.action, target) })
     }
 
     /// A plan that is not in the audit log yet.

@@ -249,6 +249,8 @@ impl Runner {
             holders,
             saved_at: Timestamp::now(),
             region: self.run.region.clone(),
+            create_index: checked.map_or(0, |it| it.create_index),
+            outdated: false,
         })?)
     }
 

@@ -68,6 +68,8 @@ impl Watcher {
         {
             self.publisher.forget();
         }
+        // Tried again at each read, and a folder that cannot be written refuses every restore anyway.
+        let _ = self.store.as_ref().map(|store| store.mark_outdated_saves(&facts));
         Ok(self.publisher.publish(facts))
     }
 

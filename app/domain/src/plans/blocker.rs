@@ -25,6 +25,7 @@ pub enum Blocker<'a> {
     ControllerDown { plugin: &'a Ref },
     PluginAbsent { plugin: &'a Ref },
     ReaperWouldUnmount { volume: &'a Ref, claim: &'a ClaimReport },
+    HiddenRisk,
     NoSavedSpec,
     IdTaken,
     DiskClaimed { volume: &'a Ref },
@@ -118,6 +119,12 @@ impl Blocker<'_> {
                     claim.condition()
                 ),
                 end(claim),
+            ),
+            Self::HiddenRisk => (
+                say!(
+                    "Someone must vouch for a volume that may still be in use, and your token may not read that volume."
+                ),
+                advice(say!("Ask someone who may read every namespace.")),
             ),
             Self::NoSavedSpec => (
                 say!("csiwatch has no saved spec of {}.", target),

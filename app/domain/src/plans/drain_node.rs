@@ -72,7 +72,7 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
         }
     }
 
-    let clear = Goal::NodeClear { node: this(), excused };
+    let clear = Goal::NodeClear { node: this(), excused: excused.clone() };
     plan.steps.push(
         Step::new("Wait until every claim on it is released and every volume unmounted")
             .until(clear, seconds)
@@ -112,18 +112,26 @@ fn check_node_plugins(plan: &mut Plan, report: &Report, node: &NodeReport) {
     }
 }
 
+/// For each volume, the time up to which the operator has vouched for its doubtful unmounts.
+pub type Excused = BTreeMap<Ref, Timestamp>;
+
 /// Nothing in Nomad reports an unmount by hand, so only the operator can vouch for one.
-fn excuse_doubtful_unmounts(plan: &mut Plan, report: &Report, node: &NodeReport) -> Option<Timestamp> {
+fn excuse_doubtful_unmounts(plan: &mut Plan, report: &Report, node: &NodeReport) -> Excused {
     let failed =
         node.failed_unmounts.iter().filter(|it| !node.volumes.contains(&it.volume)).map(|it| (&it.volume, it.last_at));
     let overdue =
         node.unreported_unmounts.iter().filter(|it| report.facts.observed_at.duration_since(it.exited_at) > REPORT_DUE);
-    let doubtful: BTreeMap<_, _> = overdue.map(|it| (&it.volume, it.exited_at)).chain(failed).collect();
-    let latest = *doubtful.values().max()?;
-    let text = "I have checked that {} is no longer mounted on {}. Nomad's unmount failed, or was never reported.";
-    plan.ask("unmounted-by-hand", say!(text, Sentence::list(doubtful.into_keys()), &node.this));
-    plan.premises.insert(format!("doubtful unmount {latest}"));
-    Some(latest)
+    let mut excused = Excused::new();
+    for (volume, at) in overdue.map(|it| (&it.volume, it.exited_at)).chain(failed) {
+        plan.require_sight_of(volume);
+        plan.premises.insert(format!("doubtful unmount {} {at}", volume.path()));
+        excused.entry(volume.clone()).and_modify(|latest| *latest = at.max(*latest)).or_insert(at);
+    }
+    if !excused.is_empty() {
+        let text = "I have checked that {} is no longer mounted on {}. Nomad's unmount failed, or was never reported.";
+        plan.ask("unmounted-by-hand", say!(text, Sentence::list(excused.keys()), &node.this));
+    }
+    excused
 }
 
 fn move_controllers(plan: &mut Plan, report: &Report, node: &NodeReport) {
@@ -223,17 +231,16 @@ fn with_claims_on_unknown_nodes<'a>(report: &'a Report, node: &'a NodeReport) ->
         .map(|(volume, _)| &volume.this)
 }
 
-/// Why the node's node plugins must keep running, if they must. Doubtful unmounts up to `excused` do not count.
-pub fn still_needed(report: &Report, node: &NodeReport, excused: Option<Timestamp>) -> Option<Sentence> {
+/// Why the node's node plugins must keep running, if they must.
+pub fn still_needed(report: &Report, node: &NodeReport, excused: &Excused) -> Option<Sentence> {
     let claims = report.claims_on(node).map(|(volume, claim)| {
         say!("{} is still claimed by {}, which {}.", &volume.this, claim.holder(), claim.condition())
     });
-    let failures = node.failed_unmounts.iter().filter(|failure| Some(failure.last_at) > excused);
-    let failures = failures
-        .map(|failure| say!("Unmounting {} failed: {}.", &failure.volume, failure.error.trim().trim_end_matches('.')));
+    let failures = node.failed_unmounts.iter().filter(|failure| Some(&failure.last_at) > excused.get(&failure.volume));
+    let failures = failures.map(|failure| say!("Unmounting {} failed.", &failure.volume));
     let unknown =
         with_claims_on_unknown_nodes(report, node).map(|volume| say!("{} has a claim whose node is unknown.", volume));
-    let unreported = node.unreported_unmounts.iter().filter(|it| Some(it.exited_at) > excused);
+    let unreported = node.unreported_unmounts.iter().filter(|it| Some(&it.exited_at) > excused.get(&it.volume));
     let unreported = unreported.map(|it| say!("The node has not reported that it unmounted {}.", &it.volume));
     claims.chain(failures).chain(unreported).chain(unknown).take(10).reduce(|so_far, more| so_far.then(" ").then(more))
 }
@@ -252,7 +259,7 @@ impl NodeReport {
         match gap {
             _ if report.stale => Some(say!("Nomad cannot be read, so csiwatch cannot tell.")),
             Some(gap) => Some(say!("csiwatch cannot tell. {}", gap.sentence())),
-            None => still_needed(report, self, None).or_else(|| lone_controller(report, self)),
+            None => still_needed(report, self, &Excused::new()).or_else(|| lone_controller(report, self)),
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::{Health, Ref, Report, Sentence, count};
 
 /// Beyond the job's own shutdown delay and kill timeout.
 const MARGIN_SECONDS: i64 = 20;
+const MOST_VOLUMES_NAMED: usize = 5;
 
 pub fn plan(plan: &mut Plan, report: &Report) {
     let purge = plan.action == Action::PurgeJob;
@@ -80,9 +81,9 @@ fn keep_plugin_for_claims(plan: &mut Plan, report: &Report, job: &JobReport, plu
         there().filter(is_ours).any(|instance| instance.running)
             && !there().filter(|it| !is_ours(it)).any(|it| stays(&it))
     };
-    let volumes = report.volumes.iter().filter(|volume| volume.plugin == plugin.this).map(|volume| &volume.this);
-    let serves = if plugin.volumes == 0 { "no volume".into() } else { Sentence::list(volumes) };
-    plan.affected.push(say!("It runs plugin {}, which serves {}.", &plugin.this, serves));
+    plan.affected.push(say!("It runs plugin {}.", &plugin.this));
+    let volumes = report.volumes.worst_first().filter(|volume| volume.plugin == plugin.this).take(MOST_VOLUMES_NAMED);
+    plan.affected.extend(volumes.map(|volume| say!("{} is one of its volumes.", &volume.this)));
     if plugin.claims > 0 && takes_last(&plugin.controllers, None) {
         plan.block(Blocker::LastController { plugin: &plugin.this });
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::{CLAIM_FACTS, drain_node};
 use crate::facts::{Allocation, Gap, Scope, VolumeSpec};
@@ -44,10 +44,9 @@ pub enum Goal {
     },
     AllocationsEnded(Vec<Ref>),
     ConsumersLeft(Ref),
-    /// Doubtful unmounts up to `excused` were acknowledged.
     NodeClear {
         node: Ref,
-        excused: Option<Timestamp>,
+        excused: drain_node::Excused,
     },
     PluginsStopped(Ref),
     JobsRunning(Vec<Ref>),
@@ -178,7 +177,7 @@ impl Goal {
             Self::NodeClear { node, excused } => {
                 let Some(node) = report.nodes.get(node) else { return Waiting(say!("The node is gone.")) };
                 unless(
-                    drain_node::still_needed(report, node, *excused),
+                    drain_node::still_needed(report, node, excused),
                     say!("No claim is left, and every volume is unmounted."),
                 )
             }

@@ -3,17 +3,16 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-
 use super::{CLAIM_FACTS, drain_node, reaper};
 use crate::{Ref, Report, Sentence};
 
 #[derive(Clone, Debug)]
 pub enum Guard {
-    /// The reaper would free no claim that may be writing, but those of these holders, which the operator saw.
+    /// The reaper would free no claim that may be writing, but those of these holders, which the operator saw
+    /// and which have not come back since.
     Reaper { accepted: BTreeSet<Ref> },
     /// Nothing needs the node's plugins any more.
-    PluginsUnneeded { node: Ref, excused: Option<Timestamp> },
+    PluginsUnneeded { node: Ref, excused: drain_node::Excused },
 }
 
 impl Guard {
@@ -24,7 +23,9 @@ impl Guard {
         }
         match self {
             Self::Reaper { accepted } => reaper::reach(report)
-                .find(|(_, claim)| reaper::is_risky(claim) && !accepted.contains(&claim.allocation))
+                .find(|(_, claim)| {
+                    reaper::is_active(claim) || reaper::is_risky(claim) && !accepted.contains(&claim.allocation)
+                })
                 .map(|(volume, claim)| {
                     say!(
                         "Nomad would now also release {} from {}, which {}.",
@@ -34,7 +35,7 @@ impl Guard {
                     )
                 }),
             Self::PluginsUnneeded { node, excused } => match report.nodes.get(node) {
-                Some(node) => drain_node::still_needed(report, node, *excused)
+                Some(node) => drain_node::still_needed(report, node, excused)
                     .or_else(|| drain_node::lone_controller(report, node)),
                 None => Some(say!("{} is gone.", node)),
             },

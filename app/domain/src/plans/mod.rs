@@ -31,7 +31,7 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 pub use volume_file::volume_file;
 
 use crate::facts::Source;
-use crate::{Kind, Ref, Report, Sentence, shell};
+use crate::{Access, Kind, Ref, Report, Sentence, shell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -90,13 +90,22 @@ pub struct Intent {
     pub deadline: SignedDuration,
     /// What a restore registers.
     pub saved: Option<SavedVolume>,
+    /// What the operator can see, and so vouch for.
+    pub access: Access,
 }
 
 impl Intent {
     pub const DEFAULT_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 
     pub fn new(action: Action, target: Ref) -> Self {
-        Self { action, target, nonce: String::new(), deadline: Self::DEFAULT_DEADLINE, saved: None }
+        Self {
+            action,
+            target,
+            nonce: String::new(),
+            deadline: Self::DEFAULT_DEADLINE,
+            saved: None,
+            access: Access::Everything,
+        }
     }
 }
 
@@ -117,6 +126,8 @@ pub struct Plan {
     /// The identities and claims that the operator's decision rests on.
     #[serde(skip)]
     premises: BTreeSet<String>,
+    #[serde(skip)]
+    access: Access,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,6 +158,7 @@ pub fn plan(report: &Report, intent: &Intent) -> Plan {
         affected: Vec::new(),
         steps: Vec::new(),
         premises: BTreeSet::new(),
+        access: intent.access.clone(),
     };
     if report.stale {
         plan.block(Blocker::Stale);
@@ -207,6 +219,13 @@ impl Plan {
 
     fn ask(&mut self, code: &str, text: Sentence) {
         self.acknowledgements.push(Note { code: code.into(), text });
+    }
+
+    /// Nobody can vouch for what they cannot see.
+    fn require_sight_of(&mut self, volume: &Ref) {
+        if !self.access.reads(volume) {
+            self.block(Blocker::HiddenRisk);
+        }
     }
 
     /// A fact that a guard needs and cannot read is a blocker.

@@ -9,8 +9,12 @@ use crate::{Health, Key, Ref, Report};
 const PREFIX: &str = "csiwatch-wake-";
 const SECONDS: i64 = 10;
 
+fn key_for(namespace: &str, nonce: &str) -> Key {
+    Key::new(namespace, format!("{PREFIX}{nonce:.12}"))
+}
+
 pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str, guard: Guard) -> Vec<Step> {
-    let key = Key::new(namespace, format!("{PREFIX}{nonce}"));
+    let key = key_for(namespace, nonce);
     // A real controller would reject a disk that it does not know.
     let node_only =
         report.plugins.iter().find(|it| it.listed && it.mode == Mode::NodeOnly && it.health == Health::Healthy);
@@ -73,7 +77,7 @@ fn leftovers(report: &Report, key: &Key) -> (bool, bool) {
 impl super::Run {
     /// Offers to remove the placeholder, if this detach has left one in Nomad.
     pub(crate) fn leftover(&self, report: &Report) -> Option<Remedy> {
-        let key = Key::new(self.plan.target.namespace.as_ref()?, format!("{PREFIX}{}", self.id));
+        let key = key_for(self.plan.target.namespace.as_ref()?, &self.id);
         let text = say!("Its placeholder {} is still in Nomad.", &key.id);
         (self.state.is_over() && leftovers(report, &key) != (false, false))
             .then(|| Remedy::action(text, Action::RemovePlaceholder, &Ref::volume(&key)))

@@ -22,6 +22,11 @@ pub fn is_risky(claim: &ClaimReport) -> bool {
     !claim.holder_status.has_exited()
 }
 
+/// Purged while it ran, or still stopping: its node is up, and would unmount under a running task.
+pub fn is_active(claim: &ClaimReport) -> bool {
+    !claim.state.is_dead() && !claim.holder_status.has_ended()
+}
+
 /// Adds what waking the reaper means to the plan, and returns the guard for the call that wakes it.
 pub fn answer_for(plan: &mut Plan, report: &Report) -> Guard {
     plan.require(report, CLAIM_FACTS);
@@ -37,8 +42,7 @@ pub fn answer_for(plan: &mut Plan, report: &Report) -> Guard {
             claim.holder(),
             claim.condition()
         ));
-        // Purged while it ran, or still stopping: its node is up, and would unmount under a running task.
-        if !claim.state.is_dead() && !claim.holder_status.has_ended() {
+        if is_active(claim) {
             if plan.action == Action::DetachVolume {
                 plan.block(Blocker::ReaperWouldUnmount { volume: &volume.this, claim });
             } else {
@@ -50,7 +54,10 @@ pub fn answer_for(plan: &mut Plan, report: &Report) -> Guard {
                 plan.warn("reaper-unmounts", text);
             }
         }
-        risky.extend(is_risky(claim).then_some(claim));
+        if is_risky(claim) {
+            plan.require_sight_of(&volume.this);
+            risky.push(claim);
+        }
     }
     if !risky.is_empty() {
         let holders = Sentence::list(risky.iter().map(|claim| claim.holder()));

@@ -1,11 +1,13 @@
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Blocker, Call, Goal, Plan, Step, call, reaper, step};
-use crate::facts::VolumeSpec;
+use crate::facts::{Facts, VolumeSpec};
 use crate::finding::Remedy;
 use crate::report::VolumeReport;
 use crate::{Ref, Report, Sentence};
+
+const DISK_IS_DETACHED: &str = "disk-is-detached";
 
 /// A volume as it was just before csiwatch deregistered it. Its context and parameters are not masked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +17,17 @@ pub struct SavedVolume {
     pub holders: Vec<Sentence>,
     pub saved_at: Timestamp,
     pub region: Option<String>,
+    pub create_index: u64,
+    /// The volume has been in Nomad since, so whoever removed it last did so without a save.
+    pub outdated: bool,
+}
+
+impl SavedVolume {
+    /// Between the save and the deregistration it is still there, for a few seconds at most.
+    pub fn is_overtaken_by(&self, facts: &Facts) -> bool {
+        let lingers = facts.observed_at.duration_since(self.saved_at) > SignedDuration::from_mins(1);
+        facts.volumes.get(&self.spec.key).is_some_and(|volume| volume.create_index != self.create_index || lingers)
+    }
 }
 
 pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
@@ -24,7 +37,9 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     if !call::is_routable(&plan.target) {
         plan.block(Blocker::UnsafeId);
     }
-    let Some(SavedVolume { spec, holders, saved_at, .. }) = saved else { return plan.block(Blocker::NoSavedSpec) };
+    let Some(SavedVolume { spec, holders, saved_at, outdated, .. }) = saved else {
+        return plan.block(Blocker::NoSavedSpec);
+    };
     plan.premises.insert(format!("saved {saved_at}"));
     let plugin = Ref::plugin(&spec.plugin);
     match report.plugins.get(&plugin).filter(|it| it.listed) {
@@ -47,13 +62,20 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
         }
     }
     reaper::answer_for(plan, report);
-    if !holders.is_empty() {
+    if *outdated {
+        plan.warn(
+            "spec-outdated",
+            "It was in Nomad after this spec was saved, and was then removed some other way. It may have changed.",
+        );
+        let text = "I have checked that disk {} is the right one, and is attached to no node. csiwatch does not know who held it last.";
+        plan.ask(DISK_IS_DETACHED, say!(text, &spec.external_id));
+    } else if !holders.is_empty() {
         let text = say!(
             "I have checked that disk {} is detached from {}. Deregistering detached nothing.",
             &spec.external_id,
             Sentence::list(holders.clone())
         );
-        plan.ask("disk-is-detached", text);
+        plan.ask(DISK_IS_DETACHED, text);
     }
     if spec.has_mount_flags {
         plan.warn(

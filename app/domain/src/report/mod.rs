@@ -7,6 +7,7 @@ mod instance;
 mod job;
 mod node;
 mod plugin;
+mod role;
 mod volume;
 
 use std::sync::Arc;
@@ -18,7 +19,8 @@ pub use instance::{Instance, InstanceState};
 use jiff::{SignedDuration, Timestamp};
 pub use job::JobReport;
 pub use node::{FailedUnmount, NodePlugin, NodeReport, UnreportedUnmount};
-pub use plugin::{Mode, PluginReport, RoleReport};
+pub use plugin::{Mode, PluginReport};
+pub use role::RoleReport;
 pub use volume::{Break, VolumeReport};
 
 use crate::clock::Clock;

@@ -189,9 +189,6 @@ impl Tenants<'_> {
             .filter_map(|event| event.volume.as_deref())
             .collect::<BTreeSet<_>>()
         {
-            let failed = events.iter().filter(|event| event.is_unmount_of(id) && event.error.is_some());
-            let open: Vec<_> = failed.filter(|event| !unmounted_since(events, id, event.at)).collect();
-            let (Some(first), Some(last)) = (open.first(), open.last()) else { continue };
             // The event names no namespace. Of equal IDs, blame those whose namespace has run here.
             let namesakes = by_id.get(id).map_or(&[][..], Vec::as_slice);
             let claimed = |volume: &VolumeReport| self.claims.iter().any(|(held, _)| held.this == volume.this);
@@ -200,8 +197,12 @@ impl Tenants<'_> {
                     |alloc: &Ref| index.facts.allocations[&alloc.id].volumes().any(|(key, _)| key == volume.spec().key);
                 claimed(volume) || self.allocations.iter().any(asks)
             };
-            let any_ran_here = namesakes.iter().any(|volume| ran_here(volume));
-            let suspects = namesakes.iter().filter(|volume| !any_ran_here || ran_here(volume));
+            let local = namesakes.iter().filter(|volume| ran_here(volume)).count();
+            let failed = events.iter().filter(|event| event.is_unmount_of(id) && event.error.is_some());
+            // With two of them here, a success may be the other's.
+            let open: Vec<_> = failed.filter(|event| local > 1 || !unmounted_since(events, id, event.at)).collect();
+            let (Some(first), Some(last)) = (open.first(), open.last()) else { continue };
+            let suspects = namesakes.iter().filter(|volume| local == 0 || ran_here(volume));
             let current =
                 suspects.filter(|volume| claimed(volume) || !index.clock.has_passed(last.at, FAILED_UNMOUNT_LIFETIME));
             failures.extend(current.map(|volume| FailedUnmount {

@@ -74,12 +74,17 @@ fn has_stopped(context: &Context, node: &NodeReport, facts: &Node) -> Option<Fin
         })
         .collect();
     if forced.is_some() && !node.plugins.iter().any(|hosted| hosted.instance.is_serving()) {
-        victims.extend(left_mounted(node, facts).map(|(volume, mounted_at)| {
+        for (id, mounted_at) in left_mounted(node, facts) {
             let failure =
-                node.events.iter().rfind(|event| event.is_unmount_of(volume)).and_then(|event| event.error.as_ref());
-            let text = say!("Volume {} was mounted here, and its claim went without an unmount.", volume);
-            (volume.into(), Evidence::new(text).at(mounted_at).quoting(failure))
-        }));
+                node.events.iter().rfind(|event| event.is_unmount_of(id)).and_then(|event| event.error.as_ref());
+            // The event has no namespace, so it speaks of every volume of that ID.
+            let volumes =
+                Sentence::list(context.report.volumes.iter().filter(|it| it.this.id == id).map(|it| &it.this));
+            if !volumes.text().is_empty() {
+                let text = say!("Volume {} was mounted here, and its claim went without an unmount.", volumes.clone());
+                victims.push((volumes, Evidence::new(text).at(mounted_at).quoting(failure)));
+            }
+        }
     }
     victims.first()?;
 

@@ -3,8 +3,9 @@ use std::collections::BTreeSet;
 use crate::{Kind, Ref};
 
 /// What a viewer's token could read from Nomad.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Access {
+    #[default]
     Everything,
     Only(Rights),
 }
@@ -33,6 +34,10 @@ impl Access {
             Kind::Job | Kind::Allocation => within(&rights.jobs),
             Kind::Volume => within(&rights.volumes),
         }
+    }
+
+    pub(super) fn reads_any_storage(&self) -> bool {
+        !matches!(self, Self::Only(rights) if !rights.plugins && rights.volumes.is_empty())
     }
 
     pub(super) fn knows_namespace(&self, name: &str) -> bool {

@@ -82,11 +82,15 @@ impl Cutter {
             plugin.jobs.retain(reads);
             plugin.controllers.instances.iter_mut().chain(&mut plugin.nodes.instances).for_each(|it| self.instance(it));
         });
+        // A node's event names a volume without its namespace.
+        let mut unambiguous: BTreeSet<_> = volumes.iter().map(|volume| volume.this.id.as_str()).collect();
+        whole.volumes.iter().filter(|it| !reads(&it.this)).for_each(|it| _ = unambiguous.remove(it.this.id.as_str()));
         let nodes = self.rows(&whole.nodes, |node| {
             node.volumes.retain(reads);
             node.allocations.retain(reads);
             node.failed_unmounts.retain(|it| reads(&it.volume));
             node.unreported_unmounts.retain(|it| reads(&it.volume));
+            node.events.retain(|event| event.volume.as_deref().is_none_or(|id| unambiguous.contains(id)));
             for hosted in &mut node.plugins {
                 hosted.used_volumes =
                     volumes.pick(&node.volumes).iter().filter(|volume| volume.plugin == hosted.plugin).count();
@@ -172,6 +176,12 @@ impl Cutter {
     pub fn run(&self, mut run: Run) -> Run {
         let plan = &mut run.plan;
         plan.blockers.iter_mut().for_each(|blocked| self.blocked(blocked));
+        // A line for each hidden object would count them.
+        plan.blockers.dedup();
+        plan.warnings.dedup_by(|a, b| a.code == b.code && !self.may_say(&a.text) && !self.may_say(&b.text));
+        if plan.affected.extract_if(.., |line| !self.may_say(line)).count() > 0 {
+            plan.affected.push("It also touches what your token may not read.".into());
+        }
         for (step, progress) in plan.steps.iter_mut().zip(&mut run.progress) {
             if step.object.take_if(|object| !self.may_name(object)).is_some() || !self.may_say(&step.text) {
                 (step.call, step.command) = (None, None);
@@ -187,11 +197,7 @@ impl Cutter {
             .iter_mut()
             .map(|step| &mut step.text)
             .chain(run.progress.iter_mut().flat_map(|it| &mut it.detail));
-        notes
-            .chain(steps)
-            .chain(&mut plan.affected)
-            .chain(&mut run.outcome)
-            .for_each(|sentence| *sentence = self.sentence(sentence));
+        notes.chain(steps).chain(&mut run.outcome).for_each(|sentence| *sentence = self.sentence(sentence));
         run.next.retain(|remedy| self.may_offer(remedy));
         run
     }

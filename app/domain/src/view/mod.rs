@@ -73,8 +73,8 @@ impl View {
         let of_severity =
             |severity| (severity, report.findings.iter().filter(|finding| finding.severity == severity).count());
         let summary = Summary {
-            // A viewer who may read nothing has verified nothing.
-            health: if *access == Access::nothing() { Health::Unknown } else { verdict(&report) },
+            // A viewer who may read no storage has verified nothing.
+            health: if access.reads_any_storage() { verdict(&report) } else { Health::Unknown },
             stale: report.stale,
             plugins: Tally::of(&report.plugins),
             volumes: Tally::of(&report.volumes),

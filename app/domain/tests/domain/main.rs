@@ -1,5 +1,6 @@
 mod claims;
 mod generated;
+mod guards;
 mod plans_are_safe;
 mod plugins;
 mod reports_hold;

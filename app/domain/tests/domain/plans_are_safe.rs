@@ -51,8 +51,17 @@ fn intents(cluster: &Generated) -> Vec<Intent> {
     let mut spec = cluster.truth.volumes[&key("db")].spec.clone();
     spec.key = key("db-as-it-was");
     let restore = Intent::new(Action::RestoreVolume, Ref::volume(&spec.key));
-    let restore =
-        Intent { saved: Some(SavedVolume { spec, holders: Vec::new(), saved_at: ago(5), region: None }), ..restore };
+    let restore = Intent {
+        saved: Some(SavedVolume {
+            spec,
+            holders: Vec::new(),
+            saved_at: ago(5),
+            region: None,
+            create_index: 1,
+            outdated: false,
+        }),
+        ..restore
+    };
     jobs.chain(volumes)
         .chain([restore])
         .chain(NODES.map(|id| Intent::new(Action::DrainNode, Ref::node(id, id))))

@@ -132,6 +132,7 @@ fn a_viewer_sees_only_what_their_token_reads_and_guards_see_everything() -> Resu
     let totals = ["plugins", "nodes", "volumes", "jobs"]
         .map(|list| jobs_only.get(&format!("/api/v1/{list}")).unwrap()["total"].clone());
     assert_eq!(totals, [0, 0, 0, 2]);
+    assert_eq!(jobs_only.get("/api/v1/summary")?["health"], "unknown");
     Ok(())
 }
 
@@ -149,7 +150,17 @@ fn actions_run_with_the_viewers_token_and_the_least_policies_suffice() -> Result
     // With a controller, a detach needs the placeholder's job too.
     world.lab.run(&Job::plugin("disk-controller", "disk", "controller").on("n2"))?;
     world.lose_n1()?;
-    let detached = world.succeed("detach-volume", "data", &[])?;
+    let tenant = viewer(&world, r#"namespace "covert" { policy = "write" }"#)?;
+    let blind = tenant.call(
+        "POST",
+        "/api/v1/plans",
+        &json!({"action": "force-deregister-volume", "namespace": "covert", "id": "dossier"}),
+    )?;
+    assert!(
+        each(&blind["blockers"], "code").contains(&"hidden-risk"),
+        "nobody vouches for a holder that they cannot see"
+    );
+    let detached = world.succeed("detach-volume", "data", &["db"])?;
     assert_mentions(&detached["actor"], &["accessor", text(&detached["owner"])]);
     assert!(!detached["progress"].to_string().contains("403"), "{detached}");
     world.succeed("stop-job", "db", &["db"])?;

@@ -204,5 +204,10 @@ fn restore_registers_the_volume_as_it_was_and_stores_no_secret() -> Result<()> {
     let registered: Ran = world.lab.command().args(["volume", "register"]).arg(&file).output()?.into();
     assert_eq!(registered.code, 0, "{}", registered.err);
     assert_eq!(spec(false)?, without_flags);
+
+    // Removed behind csiwatch's back, the save no longer says who held it.
+    assert_eq!(each(&world.plan("restore-volume", "db[0]")?["blockers"], "code"), ["id-taken"]);
+    world.lab.nomad.delete("/v1/volume/csi/db%5B0%5D")?;
+    assert_eq!(each(&world.plan("restore-volume", "db[0]")?["acknowledgements"], "code"), ["disk-is-detached"]);
     Ok(())
 }

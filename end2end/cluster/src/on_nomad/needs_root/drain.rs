@@ -85,7 +85,7 @@ fn ours_unmounts_and_detaches_before_the_plugin_stops_and_covers_system_jobs() -
     assert!(!node_plugin_runs_on_n1(lab)? && !json!(world.findings()?).to_string().contains("drain-unsafe"));
 
     world.succeed("enable-node", "n1", &[])?;
-    wait_until("the plugin to return", || Ok(node_plugin_runs_on_n1(lab)?))
+    wait_until("the plugin to return", || node_plugin_runs_on_n1(lab))
 }
 
 #[test]

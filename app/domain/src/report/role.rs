@@ -1,0 +1,210 @@
+//! Healthy/Expected for one role of a plugin: its controllers, or its node instances.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::plugin::Mentions;
+use super::{ClaimState, Index, Instance, InstanceState};
+use crate::facts::{Allocation, Job, NodeStatus, Role};
+use crate::memory::{PluginMemory, Seat};
+use crate::{Health, Ref};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RoleReport {
+    pub healthy: usize,
+    pub expected: usize,
+    pub reported_healthy: i64,
+    pub reported_expected: i64,
+    pub required: bool,
+    pub health: Health,
+    /// Worst first.
+    pub instances: Vec<Instance>,
+    #[serde(skip)]
+    is_reported: bool,
+    /// The nodes that have a healthy instance.
+    #[serde(skip)]
+    serving: BTreeSet<String>,
+    /// When one of the role's jobs or allocations last changed.
+    #[serde(skip)]
+    pub changed_at: Option<Timestamp>,
+}
+
+impl RoleReport {
+    pub fn serves(&self, node: &Ref) -> bool {
+        self.serving.contains(&node.id)
+    }
+
+    pub fn serving(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|instance| instance.is_serving())
+    }
+
+    pub fn on<'a>(&'a self, node: &'a Ref) -> impl Iterator<Item = &'a Instance> {
+        self.instances.iter().filter(move |instance| instance.node() == node)
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.required && self.healthy == 0
+    }
+
+    pub fn differs_from_nomad(&self) -> bool {
+        self.is_reported
+            && (self.healthy as i64, self.expected as i64) != (self.reported_healthy, self.reported_expected)
+    }
+}
+
+impl Mentions<'_> {
+    pub fn role(
+        &self,
+        index: &Index,
+        role: Role,
+        required: bool,
+        before: &PluginMemory,
+        seats: &mut BTreeSet<Seat>,
+    ) -> RoleReport {
+        let allocations: Vec<_> =
+            self.allocations.iter().filter(|(_, serves)| serves.covers(role)).map(|(alloc, _)| *alloc).collect();
+        let declarations = || self.active().filter(|(.., serves)| serves.covers(role));
+        let mut instances = self.instances(index, role, &allocations);
+        let serving: BTreeSet<_> =
+            instances.iter().filter(|it| it.is_serving()).map(|it| it.node().id.clone()).collect();
+
+        seats.extend(seats_of(index, role, &allocations, before));
+        let mut owed: BTreeMap<&str, Option<Ref>> = seats
+            .iter()
+            .filter(|seat| seat.role == role)
+            .map(|seat| (&*seat.node, Some(Ref::job(&seat.job))))
+            .collect();
+        if role == Role::Node && declarations().all(|(job, ..)| job.kind.runs_per_node()) {
+            for node in self
+                .claims
+                .iter()
+                .filter(|claim| claim.state == ClaimState::Live)
+                .filter_map(|claim| claim.node.as_ref())
+            {
+                owed.entry(&node.id).or_default();
+            }
+        }
+        let mut covered: BTreeSet<_> = instances
+            .iter()
+            .filter(|it| it.expected || it.state == InstanceState::NodeDown)
+            .map(|it| it.node().id.clone())
+            .collect();
+        // An owed node that has only unwanted allocations, such as one that is stopping, is counted by one of them.
+        for instance in instances.iter_mut().filter(|instance| instance.per_node) {
+            instance.expected |= owed.contains_key(&*instance.node().id) && covered.insert(instance.node().id.clone());
+        }
+        let vacant = owed.into_iter().filter(|(node, _)| !covered.contains(*node));
+        instances.extend(vacant.filter_map(|(node, job)| Some(Instance::missing(index.facts.nodes.get(node)?, job))));
+
+        let nodes: BTreeSet<_> =
+            instances.iter().filter(|it| it.per_node && it.expected).map(|it| &it.node().id).collect();
+        let (mut healthy, mut expected) = (nodes.iter().filter(|node| serving.contains(**node)).count(), nodes.len());
+        for (job, group, _) in declarations() {
+            if job.kind.runs_per_node() {
+                expected += job.queued_in(group);
+            } else {
+                let ours = |id: &str| {
+                    index.facts.allocations.get(id).is_some_and(|it| it.job == job.key && it.group_name == group.name)
+                };
+                let up = instances
+                    .iter()
+                    .filter(|it| it.is_serving() && it.allocation.as_ref().is_some_and(|alloc| ours(&alloc.id)));
+                // Canaries do not lift Healthy above Expected.
+                healthy += up.count().min(group.count);
+                expected += group.count;
+            }
+        }
+        instances
+            .sort_by(|a, b| (a.health, &a.node().name, &a.allocation).cmp(&(b.health, &b.node().name, &b.allocation)));
+
+        let reported = self
+            .listed
+            .map(|plugin| if role == Role::Node { plugin.nodes } else { plugin.controllers })
+            .unwrap_or_default();
+        let submissions = self
+            .declarations
+            .iter()
+            .filter(|(.., serves)| serves.covers(role))
+            .filter_map(|(job, ..)| job.submitted_at);
+        RoleReport {
+            health: match () {
+                () if required && healthy == 0 => Health::Down,
+                () if required && healthy < expected => Health::Degraded,
+                () => Health::Healthy,
+            },
+            changed_at: allocations.iter().map(|alloc| index.changed_at(alloc)).chain(submissions).max(),
+            is_reported: self.listed.is_some(),
+            reported_healthy: reported.healthy,
+            reported_expected: reported.expected,
+            healthy,
+            expected,
+            required,
+            instances,
+            serving,
+        }
+    }
+
+    /// One for each allocation that has not ended, is still owed, or was the last on a node that is down.
+    fn instances(&self, index: &Index, role: Role, allocations: &[&Allocation]) -> Vec<Instance> {
+        let fingerprints =
+            self.listed.and_then(|plugin| plugin.detail.as_ref()).map(|detail| detail.fingerprints(role));
+        let went_down_with_node = |alloc: &Allocation| {
+            let node_is_down = index
+                .facts
+                .nodes
+                .get(&alloc.node)
+                .is_some_and(|node| node.status == NodeStatus::Down && !node.is_drained());
+            node_is_down && !index.is_replaced(alloc) && index.job_of(alloc).is_some_and(Job::wants_to_run)
+        };
+        let shown = allocations
+            .iter()
+            .filter(|alloc| !alloc.client.has_ended() || index.is_owed(alloc) || went_down_with_node(alloc));
+        let mut instances: Vec<_> =
+            shown.map(|alloc| Instance::of(index, alloc, fingerprints.and_then(|all| all.get(&alloc.node)))).collect();
+        let served: BTreeSet<_> = instances.iter().filter(|it| it.is_serving()).map(|it| it.node().clone()).collect();
+        for beside in
+            instances.iter_mut().filter(|it| it.state == InstanceState::Unregistered && served.contains(it.node()))
+        {
+            (beside.state, beside.health) = (InstanceState::Standby, Health::Stopped);
+        }
+        instances
+    }
+}
+
+/// The nodes that the current version of a system job was placed on, even if Nomad has collected the proof.
+fn seats_of(index: &Index, role: Role, allocations: &[&Allocation], before: &PluginMemory) -> BTreeSet<Seat> {
+    let seat = |alloc: &Allocation| {
+        let job = index.job_of(alloc).filter(|job| job.kind.runs_per_node())?;
+        Some(Seat {
+            role,
+            node: alloc.node.clone(),
+            job: job.key.clone(),
+            job_create_index: job.create_index,
+            job_version: alloc.job_version,
+        })
+    };
+    let mut seats: BTreeSet<_> = before.seats.iter().filter(|seat| seat.role == role).cloned().collect();
+    // Oldest first, so the latest allocation on a node decides.
+    for (alloc, seat) in allocations.iter().filter_map(|alloc| Some((alloc, seat(alloc)?))) {
+        if alloc.is_wanted() {
+            seats.insert(seat)
+        } else {
+            seats.remove(&seat)
+        };
+    }
+    seats.retain(|seat| {
+        let job = index
+            .facts
+            .jobs
+            .get(&seat.job)
+            .filter(|job| job.wants_to_run() && job.create_index == seat.job_create_index);
+        let node = index.facts.nodes.get(&seat.node).filter(|node| !node.is_drained());
+        job.and_then(|job| job.spec.as_ref()).is_some_and(|spec| spec.version == seat.job_version)
+            && node.is_some_and(|node| {
+                matches!(node.status, NodeStatus::Ready | NodeStatus::Disconnected | NodeStatus::Down)
+            })
+    });
+    seats
+}
