@@ -98,7 +98,7 @@ test("a holder that is stopping blocks what Nomad itself would allow", async ({ 
 });
 
 test("a holder that vanished while it ran blocks a detach elsewhere", async ({ page, lab }) => {
-  const holder = await stage(lab, { real: false, grace: "15s" });
+  const holder = await stage(lab, { real: false, grace: "20s" });
   const [bystander] = await lab.run({ id: "bystander", volume: "other", on: "n2" });
   await lab.send("fail", holder);
   await open(page, `${lab.url}/volumes/default/data`);

@@ -16,7 +16,7 @@ pub const LOOPBACK: &str = "127.0.0.1";
 
 pub fn server(folder: &Path, options: &Options, http: u16, rpc: u16) -> Value {
     // Synthetic nodes send no heartbeats.
-    let grace = if options.clients.is_empty() { "24h" } else { "6s" };
+    let grace = if options.clients.is_empty() { "24h" } else { "12s" };
     let mut config = common(folder, "server", options, http, rpc);
     config["server"] =
         json!({"enabled": true, "bootstrap_expect": 1, "heartbeat_grace": grace, "min_heartbeat_ttl": "2s"});

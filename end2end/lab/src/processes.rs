@@ -4,6 +4,8 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -35,8 +37,11 @@ pub fn unmount_below(folder: &Path) {
     }
 }
 
-/// Below the ephemeral range, so that no outgoing connection takes it before its owner binds it.
+/// Below the ephemeral range, so that no outgoing connection takes it before its owner binds it. Handed out in
+/// turn from a random start, so that no other test of this process does.
 pub fn free_port() -> u16 {
-    let random = || 20_000 + (uuid::Uuid::new_v4().as_u128() % 12_000) as u16;
-    std::iter::repeat_with(random).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("endless")
+    static NEXT: LazyLock<AtomicUsize> =
+        LazyLock::new(|| AtomicUsize::new(uuid::Uuid::new_v4().as_u128() as u16 as usize));
+    let next = || 20_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 12_000) as u16;
+    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("endless")
 }

@@ -12,12 +12,14 @@ use domain::{Access, Kind, Rights};
 use secrecy::{ExposeSecret, SecretString};
 pub use session::Sessions;
 use throttle::Throttle;
+use tokio::time::timeout;
 
 use crate::actions::Actor;
 use crate::nomad::{self, Client, Identity, Token};
 
 /// An open page is drawn again every 20 seconds, so a revoked token loses it within a minute.
 const RECHECK: Duration = Duration::from_secs(25);
+const BRIEFLY: Duration = Duration::from_secs(2);
 const FORGET: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone)]
@@ -59,7 +61,7 @@ impl Auth {
         Arc::new(Self { nomad, sessions, grants: Mutex::default(), throttle: Throttle::default() })
     }
 
-    /// `namespaces` are those in which there is anything to see. While `frozen`, nothing new is read from Nomad.
+    /// `namespaces` are those in which there is anything to see. While `frozen`, the view has stopped changing.
     pub async fn admit(
         &self,
         credential: &Credential,
@@ -75,17 +77,22 @@ impl Auth {
         };
         let known = self.grants.lock().unwrap().get(&key).cloned();
         match &known {
-            // In an outage a viewer keeps the view that they already had. They need it most then.
-            Some(grant) if frozen || grant.checked_at.elapsed() < RECHECK && grant.probed.is_superset(&namespaces) => {
+            Some(grant) if grant.checked_at.elapsed() < RECHECK && grant.probed.is_superset(&namespaces) => {
                 return Ok(grant.actor.clone());
             }
             None if !self.throttle.allows(peer) => return Err(Denied::Throttled),
             _ => {}
         }
-        let nameless = known.and_then(|grant| grant.actor.accessor).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let asked = match nomad {
-            Some(nomad) => ask(nomad, &namespaces, nameless).await?,
-            None => None,
+        let earlier = known.map(|grant| grant.actor);
+        let nameless =
+            earlier.as_ref().and_then(|it| it.accessor.clone()).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let asked = match (nomad, earlier.filter(|_| frozen)) {
+            (None, _) => None,
+            (Some(nomad), None) => ask(nomad, &namespaces, nameless).await?,
+            // In an outage a viewer keeps the view that they already had, unless Nomad says otherwise.
+            (Some(nomad), earlier) => {
+                timeout(BRIEFLY, ask(nomad, &namespaces, nameless)).await.ok().and_then(Result::ok).unwrap_or(earlier)
+            }
         };
         let mut grants = self.grants.lock().unwrap();
         grants.retain(|other, grant| *other != key && grant.checked_at.elapsed() < FORGET);

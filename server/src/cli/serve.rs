@@ -1,5 +1,5 @@
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -99,12 +99,7 @@ impl Serve {
         let nomad = self.source.connection.client()?;
         let (listener, hosts) = self.web.bind().await?;
         let folder = self.data_dir.clone().map_or_else(|| source::default_data_dir(&nomad), Ok)?;
-        let opened = Store::open(&folder)
-            .and_then(|store| if self.adopt_data_dir { store.adopt().map(|()| store) } else { Ok(store) });
-        let opened = match opened {
-            Err(error @ store::Error::TooNew(_)) => return Err(error).context(source::unusable(&folder)),
-            opened => opened.map(Arc::new).map_err(|error| format!("csiwatch {}: {error}", source::unusable(&folder))),
-        };
+        let opened = self.open_store(&folder)?;
         let store = opened.clone().inspect_err(|why| tracing::warn!("Actions are off, because {why}.")).ok();
         let memory = store.iter().find_map(|store| {
             store.memory().inspect_err(|error| tracing::warn!("Starting without memory: {error}")).ok()
@@ -144,6 +139,18 @@ impl Serve {
         }
         keeper.iter_mut().for_each(Keeper::keep);
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// The inner error turns actions off. Only a database from a newer csiwatch stops the dashboard.
+    fn open_store(&self, folder: &Path) -> anyhow::Result<Result<Arc<Store>, String>> {
+        match Store::open(folder)
+            .and_then(|store| if self.adopt_data_dir { store.adopt().map(|()| store) } else { Ok(store) })
+        {
+            Err(error @ store::Error::TooNew(_)) => Err(error).context(source::unusable(folder)),
+            opened => {
+                Ok(opened.map(Arc::new).map_err(|error| format!("csiwatch {}: {error}", source::unusable(folder))))
+            }
+        }
     }
 }
 

@@ -99,6 +99,10 @@ fn cluster() -> impl Strategy<Value = Generated> {
                     (oddity == 3).then(|| [unmount(300, None), unmount(200, Some("busy"))]).into_iter().flatten(),
                 );
             }
+            if stopped % 4 == 0 {
+                let volumes = vec![VolumeRequest { source: "never-registered".into(), ..VolumeRequest::default() }];
+                scene.job("waiting", JobKind::Service, Group { count: 1, volumes, ..Group::default() });
+            }
             let mut collected = Vec::new();
             for (job, node, (desired, client, seconds_ago, is_collected)) in instances.into_iter().chain(holders) {
                 let id = scene.place(job, node);

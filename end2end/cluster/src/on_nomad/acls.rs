@@ -204,6 +204,22 @@ fn a_revoked_token_loses_access_and_no_token_is_kept() -> Result<()> {
 }
 
 #[test]
+fn in_an_outage_a_viewer_keeps_the_last_view_and_nobody_new_gets_in() -> Result<()> {
+    let world = two_tenants()?;
+    let newcomer = viewer(&world, READS_DEFAULT)?;
+    world.proxy.set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
+    world.until("summary", |summary| summary["stale"] == true)?;
+    let asked = || world.proxy.calls().iter().filter(|call| call.contains("/acl/token/self")).count();
+    // Past the time for which a token's rights are kept.
+    std::thread::sleep(std::time::Duration::from_secs(26));
+    let before = asked();
+    assert_eq!(world.get("volumes")?["total"], 2);
+    assert!(asked() > before);
+    assert_eq!(newcomer.fetch("/api/v1/volumes")?.status, 503);
+    Ok(())
+}
+
+#[test]
 fn a_blind_spot_of_the_watcher_is_shown_and_blocks_guards() -> Result<()> {
     let World { lab, .. } = two_tenants()?;
     let (half_blind, root) = (lab.token_with(READS_DEFAULT)?, lab.token.clone().unwrap());

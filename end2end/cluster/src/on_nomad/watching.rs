@@ -110,7 +110,7 @@ fn it_never_subscribes_to_volume_events_and_viewers_cause_no_calls() -> Result<(
 
 #[test]
 fn planted_secrets_appear_in_no_output() -> Result<()> {
-    let world = World::with_nodes(&["n1"])?;
+    let world = World::watching_as(Cluster::synthetic(&["n1"])?, "PLANTED-0", "1s")?;
     let task =
         json!({"Config": {"args": ["--token=PLANTED-1"]}, "Env": {"KEY": "PLANTED-2"}, "Meta": {"k": "PLANTED-3"}});
     world.lab.run(&Job { task, ..Job::plugin("disk-nodes", "disk", "node") })?;
