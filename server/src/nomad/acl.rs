@@ -44,6 +44,8 @@ impl Client {
                 accessor: token.accessor,
             },
             Ok(_) => Identity::Nameless,
+            // So on 1.3, with ACLs on and no token.
+            Err(Error::Refused { message, .. }) if message.contains("missing secret id") => Identity::Nameless,
             Err(error) if error.is_forbidden() => Identity::Invalid,
             Err(error) => return Err(error),
         })

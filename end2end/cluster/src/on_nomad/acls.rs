@@ -132,7 +132,8 @@ fn a_viewer_sees_only_what_their_token_reads_and_guards_see_everything() -> Resu
     let totals = ["plugins", "nodes", "volumes", "jobs"]
         .map(|list| jobs_only.get(&format!("/api/v1/{list}")).unwrap()["total"].clone());
     assert_eq!(totals, [0, 0, 0, 2]);
-    assert_eq!(jobs_only.get("/api/v1/summary")?["health"], "unknown");
+    let sees_no_storage = viewer(&world, r#"node { policy = "read" }"#)?;
+    assert_eq!(sees_no_storage.get("/api/v1/summary")?["health"], "unknown");
     Ok(())
 }
 

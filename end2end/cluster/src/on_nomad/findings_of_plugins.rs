@@ -126,7 +126,7 @@ fn plugin_ghost_follows_a_change_of_the_plugin_id() -> Result<()> {
     world.lab.running("driver")?;
     let ghost = world.finding("plugin-ghost", "old-id")?;
     assert_mentions(&ghost["summary"], &["No volume uses it"]);
-    assert_eq!(world.get("plugins/new-id")?["health"], "healthy");
+    world.until("plugins/new-id", |plugin| plugin["health"] == "healthy")?;
 
     world.lab.run(&Job::plugin("old-driver", "old-id", "node"))?;
     world.cleared("plugin-ghost")
