@@ -102,7 +102,9 @@ impl Mirror {
             return Err(Error::Token(match identity {
                 _ if !self.nomad.has_token() => "ACLs are on, and there is no token",
                 Some(Identity::Invalid) => "the token has expired, or Nomad does not know it",
-                _ => "the token may read nothing",
+                // Older versions answer alike for a token that they do not know and for a workload identity.
+                Some(Identity::Nameless) => "the token has expired, or Nomad does not know it, or it has no policy",
+                _ => "the token has expired, or may read nothing",
             }));
         }
         if let Some(identity) = identity {
