@@ -50,7 +50,7 @@ impl Watcher {
         let wakers = seen.iter().filter_map(|(source, index)| {
             let rest = match source {
                 Source::Volumes | Source::Plugins => SHORT_REST,
-                // With events, this wakes for one thing only: a deleted allocation, which no event reports.
+                // With events, this matters for what they miss, such as a deleted allocation.
                 Source::Allocations => LONG_REST,
                 _ if events.is_none() || pulse == Some(*source) => LONG_REST,
                 _ => return None,
@@ -77,6 +77,10 @@ impl Watcher {
                         let moved = seen.insert(source, index) != Some(index);
                         let explained = source == Source::Allocations && index <= allocation_events;
                         changes.lists.extend((moved && !explained).then_some(source));
+                        if moved && !explained && source == Source::Allocations {
+                            // A stream can stay open and report nothing, so its other topics are in doubt too.
+                            changes.lists.extend([Source::Nodes, Source::Jobs, Source::Evaluations]);
+                        }
                         confirmed = confirmed.or((pulse == Some(source)).then_some(at));
                     }
                 }
