@@ -69,7 +69,8 @@ fn operate(world: &World) -> Result<()> {
     wait_until("the handover", || Ok(lab.claims("handover")?.is_empty() || lab.allocations("second")?.len() == 1))?;
     world.place("second", 1)?;
 
-    // A failed allocation that is replaced.
+    // A failed allocation that is replaced. During a deployment, Nomad might fail that instead.
+    wait_until("its deployment", || Ok(lab.nomad.get("/v1/job/db/deployment")?["Status"] == "successful"))?;
     let failed = lab.running("db")?.remove(0);
     lab.kill_task("db", text(&failed["NodeName"]));
     world.until("jobs/default/db", |job| job["health"] == "healthy" && job["allocations"][0]["id"] != failed["ID"])?;
