@@ -17,6 +17,8 @@ pub struct Frame {
     /// `None` until Nomad has answered once.
     pub observed_at: Option<Timestamp>,
     pub source: Source,
+    /// What the first read of Nomad is at.
+    pub progress: String,
     pub trouble: Option<Trouble>,
     pub theme: Theme,
     /// The prefix of every path, without a slash at its end.
@@ -28,6 +30,7 @@ pub struct Frame {
     pub assets: &'static str,
     /// Why no action can be planned, if none can.
     pub actions_off: Option<String>,
+    pub mutes_off: Option<String>,
     /// Actions that run now, or were interrupted and not taken up again.
     pub unfinished: Vec<Run>,
     /// Volumes that csiwatch deregistered and can restore.
@@ -77,25 +80,16 @@ impl Frame {
         let cluster = &self.view.facts.cluster;
         let renamed = cluster.version.is_none() || !cluster.is_before([1, 10, 0]);
         let route = match object.kind {
-            Kind::Plugin => {
-                if renamed {
-                    "storage/plugins"
-                } else {
-                    "csi/plugins"
-                }
-            }
-            Kind::Volume => {
-                if renamed {
-                    "storage/volumes/csi"
-                } else {
-                    "csi/volumes"
-                }
-            }
+            Kind::Plugin if renamed => "storage/plugins",
+            Kind::Plugin => "csi/plugins",
+            Kind::Volume if renamed => "storage/volumes/csi",
+            Kind::Volume => "csi/volumes",
             Kind::Job => "jobs",
             Kind::Allocation => "allocations",
             Kind::Node => "clients",
         };
         let namespace = object.scope().map(|namespace| format!("@{}", escape(namespace))).unwrap_or_default();
-        Some(format!("{address}/ui/{route}/{}{namespace}", escape(&object.id)))
+        let region = cluster.region.as_ref().filter(|_| cluster.federated).map(|it| format!("?region={}", escape(it)));
+        Some(format!("{address}/ui/{route}/{}{namespace}{}", escape(&object.id), region.unwrap_or_default()))
     }
 }

@@ -10,7 +10,7 @@ use tailwind_rs_core::CssGenerator;
 use walkdir::WalkDir;
 
 /// In cascade order.
-const SHEETS: [&str; 5] = ["theme.css", "base.css", "layout.css", "components.css", "actions.css"];
+const SHEETS: [&str; 6] = ["theme.css", "base.css", "layout.css", "components.css", "actions.css", "jump.css"];
 
 /// tailwind-rs gets plain layout and spacing right, and colours and variants wrong, so only these reach it.
 const UTILITIES: [&str; 9] = ["flex", "grid", "items-", "justify-", "gap-", "mt-", "mb-", "ml-", "min-w-"];

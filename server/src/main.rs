@@ -1,9 +1,12 @@
 mod actions;
+mod alerts;
 mod auth;
 mod cli;
 mod http;
 mod nomad;
+mod recording;
 mod store;
+mod telemetry;
 mod watch;
 
 #[tokio::main]

@@ -17,7 +17,13 @@ pub struct Cause<'a> {
 
 impl Cause<'_> {
     pub fn severity(&self) -> Severity {
-        self.effects.iter().map(|effect| effect.severity).fold(self.root.severity, Severity::min)
+        let counted = self.effects.iter().filter(|effect| effect.muted.is_none() || self.root.muted.is_some());
+        counted.map(|effect| effect.severity).fold(self.root.severity, Severity::min)
+    }
+
+    /// Whether it counts against the verdict.
+    pub fn is_problem(&self) -> bool {
+        self.severity() != Severity::Info && self.root.muted.is_none()
     }
 
     /// "3 claims cannot be released, 2 jobs are blocked", or nothing when nothing follows from it.
@@ -48,12 +54,22 @@ impl Cause<'_> {
     }
 }
 
+/// The finding, then its cause, and so on.
+pub fn chain<'a>(findings: &'a Table<Finding>, finding: &'a Finding) -> impl Iterator<Item = &'a Finding> {
+    std::iter::successors(Some(finding), |it| findings.get(it.caused_by.as_deref()?))
+}
+
 pub fn root_of<'a>(findings: &'a Table<Finding>, finding: &'a Finding) -> &'a Finding {
-    finding.caused_by.as_deref().and_then(|id| findings.get(id)).map_or(finding, |cause| root_of(findings, cause))
+    chain(findings, finding).last().unwrap_or(finding)
+}
+
+/// The finding of that ID, and everything that follows from it.
+pub fn with_effects<'a>(findings: &'a Table<Finding>, id: &str) -> Vec<&'a Finding> {
+    findings.iter().filter(|finding| chain(findings, finding).any(|it| it.id == id)).collect()
 }
 
 /// Worst first, and those that block a job before those that do not.
-pub fn group(findings: &Table<Finding>) -> Vec<Cause<'_>> {
+pub fn roots(findings: &Table<Finding>) -> Vec<Cause<'_>> {
     let mut causes = BTreeMap::new();
     for finding in findings.worst_first() {
         let root = root_of(findings, finding);
@@ -66,9 +82,15 @@ pub fn group(findings: &Table<Finding>) -> Vec<Cause<'_>> {
     causes.sort_by_cached_key(|cause| {
         (cause.severity(), !blocks_a_job(cause), cause.root.code, cause.effects.is_empty())
     });
+    causes
+}
 
+/// The root causes, with many of one kind folded into one.
+pub fn group(findings: &Table<Finding>) -> Vec<Cause<'_>> {
+    let causes = roots(findings);
     let alike = |a: &Cause, b: &Cause| {
-        (a.root.code, a.root.severity) == (b.root.code, b.root.severity) && a.effects.is_empty() && b.effects.is_empty()
+        let is_plain = |it: &Cause| it.effects.is_empty() && it.root.muted.is_none();
+        (a.root.code, a.root.severity) == (b.root.code, b.root.severity) && is_plain(a) && is_plain(b)
     };
     let merged = causes.chunk_by(alike).flat_map(|group| match group {
         [first, rest @ ..] if rest.len() > 1 => {

@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
+use utoipa::ToSchema;
 
 use crate::plans::Action;
-use crate::{Health, Ref, Sentence, shell};
+use crate::{Health, Muted, Ref, Sentence, escape, shell};
 
 /// Never renamed, because scripts match on them. Rules run in this order, and a finding can be caused only
 /// by one made before it, so causes cannot form a cycle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Code {
@@ -37,7 +38,7 @@ pub enum Code {
 }
 
 /// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Severity {
@@ -56,18 +57,24 @@ impl Severity {
         }
     }
 
+    /// Its colour. Info is neither good nor bad.
+    pub fn tone(self) -> Health {
+        if self == Self::Info { Health::Stopped } else { self.health() }
+    }
+
     pub(crate) fn critical_if(condition: bool) -> Self {
         if condition { Self::Critical } else { Self::Warning }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Finding {
     /// The same for as long as the code applies to the subject.
     pub id: String,
     pub code: Code,
     pub severity: Severity,
     #[serde(serialize_with = "Sentence::as_plain_text")]
+    #[schema(value_type = String)]
     pub summary: Sentence,
     pub since: Timestamp,
     /// The ID of the finding that this one follows from.
@@ -76,12 +83,13 @@ pub struct Finding {
     pub evidence: Vec<Evidence>,
     /// Safest first.
     pub remedies: Vec<Remedy>,
+    pub muted: Option<Muted>,
     /// How many claims it keeps from being released.
     #[serde(skip)]
     pub claims: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Evidence {
     #[serde(flatten)]
     pub text: Sentence,
@@ -90,7 +98,7 @@ pub struct Evidence {
     pub quote: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Remedy {
     #[serde(flatten)]
     pub text: Sentence,
@@ -101,10 +109,11 @@ pub struct Remedy {
 }
 
 /// A rule that could not look everywhere.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Unchecked {
     pub code: Code,
     #[serde(serialize_with = "Sentence::as_plain_text")]
+    #[schema(value_type = String)]
     pub reason: Sentence,
 }
 
@@ -119,6 +128,7 @@ impl Finding {
             id: Self::id_of(code, subject),
             subject: subject.clone(),
             caused_by: None,
+            muted: None,
             claims: 0,
             code,
             severity,
@@ -127,6 +137,11 @@ impl Finding {
             evidence,
             remedies,
         }
+    }
+
+    /// The route of the page of the finding with that ID.
+    pub fn path_of(id: &str) -> String {
+        format!("/findings/{}", escape(id))
     }
 
     pub(crate) fn because(self, cause: Option<&Finding>) -> Self {

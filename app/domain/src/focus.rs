@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::finding::{Code, Finding};
 use crate::report::{NodeReport, PluginReport, VolumeReport};
-use crate::{Ref, Report};
+use crate::{Ref, Report, causes};
 
 #[derive(Clone, Debug, Default)]
 pub struct Focus {
@@ -62,8 +62,7 @@ fn keep(report: &Report, node: Option<&NodeReport>, chosen: impl Fn(&Ref) -> boo
         let elsewhere = node.is_some() && finding.code == Code::NodePluginDown;
         finding.touches().any(&chosen) || !elsewhere && plugins.iter().any(|plugin| plugin.this == finding.subject)
     };
-    let with_causes =
-        |finding| std::iter::successors(Some(finding), |it: &&Finding| report.findings.get(it.caused_by.as_deref()?));
+    let with_causes = |finding| causes::chain(&report.findings, finding);
     let ids: BTreeSet<_> =
         report.findings.iter().filter(matters).flat_map(with_causes).map(|finding| &finding.id).collect();
     Report {

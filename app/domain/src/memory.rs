@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::clock::Clock;
 use crate::facts::{ClientStatus, Facts, NodeEvent, Role, Source, unmounted_since};
 use crate::report::Mode;
-use crate::{Key, Ref};
+use crate::{Key, Mute, Ref};
 
 const EVENTS_PER_NODE: usize = 60;
 const NOTE_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -23,6 +24,8 @@ pub struct Memory {
     /// These outlive their volume, so that they are there when it is restored.
     pub(crate) unproven_releases: BTreeMap<Key, Vec<UnprovenRelease>>,
     pub(crate) first_seen: BTreeMap<String, Timestamp>,
+    /// By finding.
+    pub mutes: BTreeMap<String, Mute>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,7 +75,7 @@ pub(crate) struct Seat {
 }
 
 /// A claim that went without proof of an unmount. The disk may still be attached to the old node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct UnprovenRelease {
     pub allocation: String,
     pub node: Option<Ref>,

@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use strum::{Display, EnumIter};
+use utoipa::ToSchema;
 
 /// A job's or volume's identity. The same ID in two namespaces is two objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ impl TryFrom<String> for Key {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
@@ -51,7 +51,7 @@ pub enum Kind {
 }
 
 /// Points at an object, which may no longer exist.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Ref {
     pub kind: Kind,
     pub namespace: Option<String>,
@@ -147,10 +147,13 @@ pub(crate) fn id_only<S: Serializer>(object: &Ref, serializer: S) -> Result<S::O
     serializer.serialize_str(&object.id)
 }
 
-/// Flattens to `"node": ID, "node_name": NAME`.
+#[derive(Serialize, ToSchema)]
+pub struct NodeFields<'a> {
+    node: Option<&'a str>,
+    node_name: Option<&'a str>,
+}
+
 pub(crate) fn node_fields<S: Serializer>(node: &Option<Ref>, serializer: S) -> Result<S::Ok, S::Error> {
-    let mut fields = serializer.serialize_map(Some(2))?;
-    fields.serialize_entry("node", &node.as_ref().map(|node| &node.id))?;
-    fields.serialize_entry("node_name", &node.as_ref().map(|node| &node.name))?;
-    fields.end()
+    let node = node.as_ref();
+    NodeFields { node: node.map(|it| &*it.id), node_name: node.map(|it| &*it.name) }.serialize(serializer)
 }

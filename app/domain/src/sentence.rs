@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
 
 use crate::Ref;
 
@@ -14,7 +15,7 @@ macro_rules! say {
     };
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Sentence {
     text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -25,7 +26,7 @@ pub struct Sentence {
 }
 
 /// `start` and `end` are byte offsets into the text.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 struct Link {
     start: usize,
     end: usize,
@@ -167,6 +168,13 @@ pub fn span(duration: SignedDuration) -> String {
         seconds @ ..172_800 => format!("{} h", seconds / 3_600),
         seconds => format!("{} days", seconds / 86_400),
     }
+}
+
+/// `90s`, `5m`, `1h 30m` or `30d`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<SignedDuration, &'static str> {
+    let as_span = || text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
+    let parsed = text.parse::<u32>().ok().map(|seconds| SignedDuration::from_secs(seconds.into())).or_else(as_span);
+    parsed.filter(|duration| !duration.is_negative()).ok_or("expected a duration such as 90s, 5m, 1h or 30d")
 }
 
 #[cfg(test)]

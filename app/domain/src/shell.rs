@@ -1,6 +1,7 @@
 //! Commands for an operator to paste. Names from the cluster stay one argument, and never become a flag.
 
 use crate::Ref;
+use crate::facts::Cluster;
 
 pub fn quote(word: &str) -> String {
     // Quoting cannot make a control character safe to paste into a terminal.
@@ -18,6 +19,14 @@ pub fn about(command: &str, namespace_flag: &str, object: &Ref) -> String {
         object.namespace.as_ref().map(|name| format!(" {namespace_flag} {}", quote(name))).unwrap_or_default();
     let end_of_flags = if object.id.starts_with('-') { " --" } else { "" };
     format!("{command}{namespace}{end_of_flags} {}", quote(&object.id))
+}
+
+/// In a federation, the same command in another region could hit a namesake.
+pub fn name_region<'a>(commands: impl IntoIterator<Item = &'a mut String>, cluster: &Cluster) {
+    let Some(region) = cluster.region.as_ref().filter(|_| cluster.federated) else { return };
+    for command in commands.into_iter().filter(|it| it.starts_with("nomad ") || it.starts_with("csiwatch ")) {
+        *command = format!("NOMAD_REGION={} {command}", quote(region));
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
-//! The facts and the memory as one versioned file. It holds no secrets, because facts hold none.
+//! The facts, the memory and the history as one versioned file. It holds no secrets, because facts hold none.
 
 use serde::{Deserialize, Serialize};
 
+use crate::history::Span;
 use crate::{Facts, Memory};
 
 const FORMAT: u32 = 1;
@@ -11,21 +12,25 @@ pub struct Snapshot {
     csiwatch_snapshot: u32,
     pub facts: Facts,
     pub memory: Memory,
+    #[serde(default)]
+    pub history: Vec<Span>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("it is not a file that `csiwatch snapshot` wrote: {0}")]
-    NotASnapshot(serde_json::Error),
+    #[error("it is neither a snapshot that `csiwatch snapshot` wrote nor an archive that `nomad operator debug` wrote")]
+    NotASnapshot,
     #[error("it has snapshot format {0}, and this csiwatch reads up to format {FORMAT}; upgrade csiwatch")]
     TooNew(u32),
+    #[error("the snapshot is cut short at line {}, column {}; get the file again", .0.line(), .0.column())]
+    CutShort(serde_json::Error),
     #[error("the snapshot is damaged: {0}")]
     Damaged(serde_json::Error),
 }
 
 impl Snapshot {
-    pub fn new(facts: Facts, memory: Memory) -> Self {
-        Self { csiwatch_snapshot: FORMAT, facts, memory }
+    pub fn new(facts: Facts, memory: Memory, history: Vec<Span>) -> Self {
+        Self { csiwatch_snapshot: FORMAT, facts, memory, history }
     }
 
     pub fn parse(text: &str) -> Result<Self, Error> {
@@ -36,7 +41,8 @@ impl Snapshot {
         let text = text.trim_start_matches('\u{feff}');
         match serde_json::from_str::<Header>(text) {
             Ok(Header { csiwatch_snapshot: format }) if format > FORMAT => Err(Error::TooNew(format)),
-            Err(error) if !text.contains("\"csiwatch_snapshot\"") => Err(Error::NotASnapshot(error)),
+            Err(_) if !text.contains("\"csiwatch_snapshot\"") => Err(Error::NotASnapshot),
+            Err(error) if error.is_eof() => Err(Error::CutShort(error)),
             _ => serde_json::from_str(text).map_err(Error::Damaged),
         }
     }

@@ -56,6 +56,7 @@ fn purpose(action: Action) -> &'static str {
             "Move controllers, then consumers, and stop the plugins only when every claim is released."
         }
         Action::EnableNode => "Make the node eligible again, so that its plugins start and it takes work.",
+        Action::MuteFinding | Action::UnmuteFinding => "Mutes are on the page of each finding.",
     }
 }
 

@@ -29,11 +29,7 @@ pub fn health(health: Health) -> AnyView {
 }
 
 pub fn severity(severity: Severity) -> AnyView {
-    labelled(tone(severity), severity)
-}
-
-pub fn tone(severity: Severity) -> Health {
-    if severity == Severity::Info { Health::Stopped } else { severity.health() }
+    labelled(severity.tone(), severity)
 }
 
 pub fn claim(state: ClaimState) -> AnyView {
@@ -51,7 +47,7 @@ pub fn claim(state: ClaimState) -> AnyView {
 pub fn counts(role: &RoleReport) -> AnyView {
     let nomad =
         role.differs_from_nomad().then(|| format!(" Nomad says {}/{}", role.reported_healthy, role.reported_expected));
-    let ours = if role.required || role.expected > 0 {
+    let ours = if role.is_wanted() {
         view! { <span class="count" data-health=role.health.to_string()>{format!("{}/{}", role.healthy, role.expected)}</span> }.into_any()
     } else {
         view! { <span class="muted">"not required"</span> }.into_any()

@@ -1,7 +1,7 @@
 //! The parts that all detail pages share.
 
 use domain::list::Row;
-use domain::plans::{Action, Run};
+use domain::plans::Action;
 use domain::{Health, Ref, escape};
 use leptos::prelude::*;
 
@@ -9,7 +9,7 @@ use super::table::Table;
 use super::text::{capitalised, muted};
 use super::{actions, badge, each, findings};
 use crate::frame::{frame, href};
-use crate::pages::{Page, audit};
+use crate::pages::{Page, Past, audit, history};
 
 /// More rows than this belong on a list page.
 const MOST_ROWS: usize = 20;
@@ -22,7 +22,7 @@ pub struct Detail<'a> {
     pub question: &'static str,
     pub sections: Vec<Option<AnyView>>,
     pub actions: &'a [Action],
-    pub runs: &'a [Run],
+    pub past: &'a Past,
 }
 
 impl Detail<'_> {
@@ -32,7 +32,7 @@ impl Detail<'_> {
         let in_nomad = frame.in_nomad(this).filter(|_| frame.view.find(this).is_some());
         let in_nomad = in_nomad.map(|url| view! { <a class="button" href=url rel="noreferrer">"Open in Nomad"</a> });
         let touching = frame.view.findings_touching(this);
-        let runs: Vec<_> = self.runs.iter().collect();
+        let runs: Vec<_> = self.past.runs.iter().collect();
         let body = view! {
             <header class="heading">
                 <div class="min-w-0">
@@ -46,6 +46,7 @@ impl Detail<'_> {
             {self.sections.into_iter().flatten().collect::<Vec<_>>()}
             {(!self.actions.is_empty()).then(|| section("Actions", actions::panel(self.actions, this)))}
             {(!runs.is_empty()).then(|| section("Recent actions", audit::table().draw("Recent actions", &runs, None)))}
+            {history::latest(this, &self.past.timeline)}
         };
         Page::new(format!("{this} · {}", capitalised(this.kind)), &list, body)
     }

@@ -1,17 +1,17 @@
 use domain::causes::{self, Cause};
 use domain::finding::{Evidence, Finding, Severity};
-use domain::{Kind, Ref, count, escape};
+use domain::{Health, Kind, Ref, count};
 use leptos::prelude::*;
 
 use super::text::{ago, capitalised, links, quote, sentence};
-use super::{actions, badge, each};
+use super::{actions, badge, each, mute};
 use crate::frame::{frame, href};
 
 const MOST_LINES: usize = 6;
 const MOST_CARDS: usize = 20;
 
 pub fn path(finding: &Finding) -> String {
-    format!("/findings/{}", escape(&finding.id))
+    Finding::path_of(&finding.id)
 }
 
 /// The findings that touch an object. Its own come whole, and the others as a line each.
@@ -55,15 +55,18 @@ fn folded(cause: &Cause) -> AnyView {
 }
 
 fn article(finding: &Finding, severity: Severity, headline: AnyView, body: AnyView) -> AnyView {
+    let tone = if finding.muted.is_some() { Health::Stopped } else { severity.tone() };
     view! {
-        <article class="card finding" data-key=finding.id.clone() data-tone=badge::tone(severity).to_string() aria-label=format!("{} on {}", finding.code, finding.subject)>
+        <article class="card finding" data-key=finding.id.clone() data-tone=tone.to_string() aria-label=format!("{} on {}", finding.code, finding.subject)>
             <p class="meta">
                 {badge::severity(severity)}
+                {finding.muted.is_some().then(|| badge::labelled(Health::Stopped, "muted"))}
                 <a class="code" href=href(format!("/help/findings#{}", finding.code)) title="What this means">{finding.code.to_string()}</a>
                 <span class="muted">"began "{ago(finding.since)}</span>
                 <a class="ml-auto" href=href(path(finding)) aria-label=format!("Details of {} on {}", finding.code, finding.subject)>"Details"</a>
             </p>
             <p class="headline">{headline}</p>
+            {finding.muted.as_ref().map(mute::note)}
             {body}
         </article>
     }

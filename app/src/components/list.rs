@@ -10,9 +10,9 @@ use super::table::Table;
 use crate::frame::{frame, href};
 use crate::pages::Page;
 
-pub struct List<T> {
+pub struct List<'a, T> {
     pub title: &'static str,
-    pub path: &'static str,
+    pub path: &'a str,
     pub about: &'static str,
     /// What to say when there is nothing at all, and what to do next.
     pub when_empty: (&'static str, &'static str),
@@ -22,7 +22,7 @@ pub struct List<T> {
     pub table: Table<T>,
 }
 
-impl<T: Row> List<T> {
+impl<T: Row> List<'_, T> {
     pub fn page(&self, rows: &list::Table<T>, query: &Query, above: Option<AnyView>) -> Result<Page, QueryError> {
         let found = rows.page(query)?;
         let results = if found.items.is_empty() {

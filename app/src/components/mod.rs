@@ -8,8 +8,11 @@ pub mod detail;
 pub mod findings;
 pub mod instances;
 pub mod list;
+pub mod mute;
+mod notices;
 pub mod plan;
 pub mod shell;
+pub mod strip;
 pub mod table;
 pub mod text;
 

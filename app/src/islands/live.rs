@@ -7,7 +7,7 @@ use gloo_net::http::Request;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use web_sys::js_sys::Date;
-use web_sys::{AbortSignal, DomParser, SupportedType};
+use web_sys::{AbortSignal, Document, DomParser, SupportedType};
 
 use super::morph::morph;
 
@@ -70,13 +70,17 @@ async fn listen(events: &str, lost: RwSignal<bool>) -> Option<()> {
     Some(())
 }
 
+pub(super) async fn fetch_page(url: &str) -> Option<Document> {
+    let deadline = AbortSignal::timeout_with_u32(FETCH_MS);
+    let reply = Request::get(url).abort_signal(Some(&deadline)).send().await.ok()?;
+    DomParser::new().ok()?.parse_from_string(&reply.text().await.ok()?, SupportedType::TextHtml).ok()
+}
+
 async fn redraw() -> Option<()> {
     let location = window().location();
     // A page that answered a form has no address of its own to fetch, and names one.
     let url = document().get_element_by_id("page")?.get_attribute("data-url").or(location.href().ok())?;
-    let deadline = AbortSignal::timeout_with_u32(FETCH_MS);
-    let reply = Request::get(&url).abort_signal(Some(&deadline)).send().await.ok()?;
-    let fresh = DomParser::new().ok()?.parse_from_string(&reply.text().await.ok()?, SupportedType::TextHtml).ok()?;
+    let fresh = fetch_page(&url).await?;
     // A proxy's error page has no such element, and counts as lost contact.
     let (old, new) = (document().get_element_by_id("page")?, fresh.get_element_by_id("page")?);
     if old.get_attribute("data-assets") != new.get_attribute("data-assets") {

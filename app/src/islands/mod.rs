@@ -1,12 +1,14 @@
 //! The parts of a page that run in the browser. Each improves something that already works without it.
 
 mod confirm;
+mod jump;
 mod live;
 mod morph;
 mod shortcuts;
 mod theme;
 
 pub use confirm::Confirm;
+pub use jump::Jump;
 pub use live::Live;
 pub use shortcuts::Shortcuts;
 pub use theme::{Theme, ThemeSwitch};

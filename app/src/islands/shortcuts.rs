@@ -17,6 +17,7 @@ pub fn Shortcuts() -> impl IntoView {
         });
         window_event_listener(ev::keydown, |key| {
             if key.key() == "Escape"
+                && let Ok(None) = document().query_selector(":modal")
                 && let Ok(Some(close)) = document().query_selector("dialog[open] [data-close]")
             {
                 close.unchecked_into::<HtmlElement>().click();

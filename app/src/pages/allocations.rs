@@ -2,7 +2,7 @@ use domain::Health;
 use domain::facts::TaskEvent;
 use domain::report::AllocationReport;
 
-use super::{Page, volumes};
+use super::{Page, Past, volumes};
 use crate::components::badge;
 use crate::components::detail::{Detail, related, section};
 use crate::components::list::{List, empty};
@@ -10,7 +10,7 @@ use crate::components::table::{Table, column};
 use crate::components::text::{ago, copyable, link, links, plain};
 use crate::frame::frame;
 
-pub fn list() -> List<AllocationReport> {
+pub fn list() -> List<'static, AllocationReport> {
     List {
         title: "Allocations",
         path: "/allocations",
@@ -37,7 +37,7 @@ pub fn list() -> List<AllocationReport> {
     }
 }
 
-pub fn detail(alloc: &AllocationReport) -> Page {
+pub fn detail(alloc: &AllocationReport, past: &Past) -> Page {
     let events = Table {
         identify: |it: &TaskEvent| (format!("{}{}{}", it.at, it.task, it.kind), Health::Healthy),
         columns: vec![
@@ -78,7 +78,7 @@ pub fn detail(alloc: &AllocationReport) -> Page {
             Some(section("Task events", events)),
         ],
         actions: &[],
-        runs: &[],
+        past,
     }
     .page()
 }

@@ -1,8 +1,8 @@
-use domain::plans::{Action, Run};
+use domain::plans::Action;
 use domain::report::JobReport;
 use leptos::prelude::*;
 
-use super::{Page, allocations, volumes};
+use super::{Page, Past, allocations, volumes};
 use crate::components::badge;
 use crate::components::detail::{Detail, related, section};
 use crate::components::list::List;
@@ -10,7 +10,7 @@ use crate::components::table::{Table, column};
 use crate::components::text::{ago, links, muted, plain, short_link};
 use crate::frame::frame;
 
-pub fn list() -> List<JobReport> {
+pub fn list() -> List<'static, JobReport> {
     List {
         title: "Jobs",
         path: "/jobs",
@@ -37,7 +37,7 @@ fn running(job: &JobReport) -> AnyView {
     plain(format!("{}/{}", job.running, job.wanted))
 }
 
-pub fn detail(job: &JobReport, runs: &[Run]) -> Page {
+pub fn detail(job: &JobReport, past: &Past) -> Page {
     let view = &frame().view;
     let is_explained = view.findings.iter().any(|finding| finding.subject == job.this);
     let question = if job.running < job.wanted { "Why is this not running?" } else { "Findings" };
@@ -67,7 +67,7 @@ pub fn detail(job: &JobReport, runs: &[Run]) -> Page {
             related("Volumes", volumes::list().table, view.volumes.pick(&job.volumes), &job.this),
         ],
         actions: &[Action::StopJob, Action::PurgeJob],
-        runs,
+        past,
     }
     .page()
 }

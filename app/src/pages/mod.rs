@@ -2,16 +2,20 @@
 
 mod allocations;
 pub mod audit;
+pub mod embed;
 pub mod findings;
 pub mod help;
+pub mod history;
 mod jobs;
 mod nodes;
 pub mod overview;
 mod plugins;
+pub mod search;
 pub mod status;
 mod volumes;
 
-use domain::list::{Query, QueryError};
+use domain::history::Entry;
+use domain::list::{Query, QueryError, Table};
 use domain::plans::{Run, RunState};
 use domain::{Kind, Ref};
 use leptos::prelude::*;
@@ -30,6 +34,14 @@ pub struct Page {
     pub(crate) reloads: bool,
     /// Where live updates come from, when that may not be the address in the browser.
     pub(crate) url: Option<String>,
+}
+
+/// What an object's page shows of its past.
+#[derive(Default)]
+pub struct Past {
+    /// The latest actions on it.
+    pub runs: Vec<Run>,
+    pub timeline: Table<Entry>,
 }
 
 impl Page {
@@ -56,25 +68,24 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
     }
 }
 
-/// `runs` are the latest actions on the object.
-pub fn detail(object: &Ref, runs: &[Run]) -> Option<Page> {
+pub fn detail(object: &Ref, past: &Past) -> Option<Page> {
     let frame = frame();
     let view = &frame.view;
     match object.kind {
-        Kind::Plugin => view.plugins.get(object).map(plugins::detail),
+        Kind::Plugin => view.plugins.get(object).map(|plugin| plugins::detail(plugin, past)),
         Kind::Volume => match view.volumes.get(object) {
-            Some(volume) => Some(volumes::detail(volume, runs)),
-            None => frame.saved(object).map(|saved| volumes::deregistered(saved, runs)),
+            Some(volume) => Some(volumes::detail(volume, past)),
+            None => frame.saved(object).map(|saved| volumes::deregistered(saved, past)),
         },
-        Kind::Job => view.jobs.get(object).map(|job| jobs::detail(job, runs)),
-        Kind::Allocation => view.allocations.get(object).map(allocations::detail),
-        Kind::Node => view.nodes.get(object).map(|node| nodes::detail(node, runs)),
+        Kind::Job => view.jobs.get(object).map(|job| jobs::detail(job, past)),
+        Kind::Allocation => view.allocations.get(object).map(|alloc| allocations::detail(alloc, past)),
+        Kind::Node => view.nodes.get(object).map(|node| nodes::detail(node, past)),
     }
 }
 
 /// The dialog, over the page of its target.
 pub fn plan(dialog: &Dialog) -> Page {
-    let behind = detail(&dialog.run.plan.target, &[]).unwrap_or_else(overview::page);
+    let behind = detail(&dialog.run.plan.target, &Past::default()).unwrap_or_else(overview::page);
     let (reloads, url) = (dialog.run.state == RunState::Running, Some(format!("/plans/{}", dialog.run.id)));
     Page { title: dialog.title(), dialog: Some(dialog.draw()), reloads, url, ..behind }
 }

@@ -2,11 +2,11 @@ use std::collections::BTreeSet;
 
 use domain::Health;
 use domain::facts::{NodeEvent, Role};
-use domain::plans::{Action, Run};
+use domain::plans::Action;
 use domain::report::{NodePlugin, NodeReport};
 use leptos::prelude::*;
 
-use super::{Page, allocations, volumes};
+use super::{Page, Past, allocations, volumes};
 use crate::components::detail::{Detail, related, section};
 use crate::components::list::List;
 use crate::components::table::{Table, column};
@@ -14,7 +14,7 @@ use crate::components::text::{ago, copyable, link, links, muted, plain, quote, s
 use crate::components::{badge, instances};
 use crate::frame::frame;
 
-pub fn list() -> List<NodeReport> {
+pub fn list() -> List<'static, NodeReport> {
     List {
         title: "Nodes",
         path: "/nodes",
@@ -50,7 +50,7 @@ fn status(node: &NodeReport) -> AnyView {
     plain(format!("{}{scheduling}", node.status))
 }
 
-pub fn detail(node: &NodeReport, runs: &[Run]) -> Page {
+pub fn detail(node: &NodeReport, past: &Past) -> Page {
     let view = &frame().view;
     let (hosted, events): (Vec<_>, Vec<_>) = (node.plugins.iter().collect(), node.events.iter().rev().collect());
     Detail {
@@ -71,7 +71,7 @@ pub fn detail(node: &NodeReport, runs: &[Run]) -> Page {
                 .then(|| section("Storage events", storage_events().draw("Storage events", &events, None))),
         ],
         actions: if node.eligible { &[Action::DrainNode] } else { &[Action::DrainNode, Action::EnableNode] },
-        runs,
+        past,
     }
     .page()
 }

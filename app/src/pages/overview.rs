@@ -1,5 +1,4 @@
 use domain::causes::Cause;
-use domain::finding::Severity;
 use domain::{Health, Sentence, View, count};
 use leptos::prelude::*;
 
@@ -11,8 +10,8 @@ use crate::frame::{frame, href};
 
 pub fn page() -> Page {
     let view = &frame().view;
-    let (problems, notes): (Vec<_>, Vec<_>) =
-        view.causes().into_iter().partition(|cause| cause.severity() != Severity::Info);
+    let (problems, rest): (Vec<_>, Vec<_>) = view.causes().into_iter().partition(Cause::is_problem);
+    let (muted, notes): (Vec<_>, Vec<_>) = rest.into_iter().partition(|cause| cause.root.muted.is_some());
     let all_plugins: Vec<_> = view.plugins.worst_first().collect();
     let plugins = match all_plugins[..] {
         [] if view.summary.health == Health::Unknown => None,
@@ -22,6 +21,7 @@ pub fn page() -> Page {
     let body = view! {
         {verdict(view, &problems)}
         {(!problems.is_empty()).then(|| section("Root causes", findings::by_cause(&problems)))}
+        {(!muted.is_empty()).then(|| section("Muted", findings::by_cause(&muted)))}
         {unchecked(view)}
         {volumes::restorable()}
         {plugins.map(|plugins| section("Plugins", plugins))}
@@ -33,7 +33,8 @@ pub fn page() -> Page {
 fn verdict(view: &View, problems: &[Cause]) -> AnyView {
     let summary = &view.summary;
     let explanation = match (summary.health, problems.len()) {
-        (Health::Unknown, _) => "csiwatch shows nothing as healthy that it could not verify.".into(),
+        (Health::Unknown, 0) => "csiwatch shows nothing as healthy that it could not verify.".into(),
+        (Health::Healthy, _) if summary.muted_findings > 0 => format!("The verdict leaves out {}.", count(summary.muted_findings, "muted finding")),
         (Health::Healthy, _) if summary.plugins.total == 0 => "This cluster uses no CSI storage.".into(),
         (Health::Healthy, _) => "Every plugin that should run is healthy, and every claim is accounted for.".into(),
         (_, 0) => "It began moments ago, and may be a deployment or a restart. Findings appear if it outlasts the grace period.".into(),

@@ -1,7 +1,7 @@
 use domain::report::{Instance, Mode, PluginReport, RoleReport};
 use leptos::prelude::AnyView;
 
-use super::{Page, volumes};
+use super::{Page, Past, volumes};
 use crate::components::detail::{Detail, related, section};
 use crate::components::list::{List, empty};
 use crate::components::table::{Table, column};
@@ -9,7 +9,7 @@ use crate::components::text::{link, links, muted, plain};
 use crate::components::{badge, instances};
 use crate::frame::frame;
 
-pub fn list() -> List<PluginReport> {
+pub fn list() -> List<'static, PluginReport> {
     List {
         title: "Plugins",
         path: "/plugins",
@@ -32,7 +32,7 @@ pub fn list() -> List<PluginReport> {
     }
 }
 
-pub fn detail(plugin: &PluginReport) -> Page {
+pub fn detail(plugin: &PluginReport, past: &Past) -> Page {
     let view = &frame().view;
     let driver = match (&plugin.provider, plugin.listed) {
         (Some(provider), _) => plain(format!("{provider} {}", plugin.version.as_deref().unwrap_or_default())),
@@ -58,7 +58,7 @@ pub fn detail(plugin: &PluginReport) -> Page {
             related("Volumes", volumes::list().table, its_volumes, &plugin.this),
         ],
         actions: &[],
-        runs: &[],
+        past,
     }
     .page()
 }

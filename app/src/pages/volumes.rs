@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
 use domain::facts::VolumeSpec;
-use domain::plans::{Action, Run, SavedVolume};
+use domain::plans::{Action, SavedVolume};
 use domain::report::VolumeReport;
 use domain::{Health, Ref, count};
 use leptos::prelude::*;
 
-use super::{Page, jobs};
+use super::{Page, Past, jobs};
 use crate::components::detail::{Detail, related, section};
 use crate::components::list::List;
 use crate::components::table::{Table, column};
@@ -14,7 +14,7 @@ use crate::components::text::{ago, bullets, code, copyable, link, links, muted, 
 use crate::components::{badge, chain, each};
 use crate::frame::{frame, href};
 
-pub fn list() -> List<VolumeReport> {
+pub fn list() -> List<'static, VolumeReport> {
     List {
         title: "Volumes",
         path: "/volumes",
@@ -48,7 +48,7 @@ fn claims(volume: &VolumeReport) -> AnyView {
     }
 }
 
-pub fn detail(volume: &VolumeReport, runs: &[Run]) -> Page {
+pub fn detail(volume: &VolumeReport, past: &Past) -> Page {
     let view = &frame().view;
     let chains = chain::chains(volume, view.plugins.get(&volume.plugin));
     Detail {
@@ -64,12 +64,12 @@ pub fn detail(volume: &VolumeReport, runs: &[Run]) -> Page {
             related("Jobs", jobs::list().table, view.jobs.pick(&volume.jobs), &volume.this),
         ],
         actions: &[Action::DetachVolume, Action::ForceDeregisterVolume],
-        runs,
+        past,
     }
     .page()
 }
 
-pub fn deregistered(saved: &SavedVolume, runs: &[Run]) -> Page {
+pub fn deregistered(saved: &SavedVolume, past: &Past) -> Page {
     let this = Ref::volume(&saved.spec.key);
     let holders = (!saved.holders.is_empty()).then(|| {
         view! { <p>{format!("It had {}, and nothing was detached:", count(saved.holders.len(), "claim"))}</p>{bullets(each(&saved.holders, sentence))} }
@@ -88,7 +88,7 @@ pub fn deregistered(saved: &SavedVolume, runs: &[Run]) -> Page {
         question: "Findings",
         sections: vec![Some(section("Deregistered", about))],
         actions: &[Action::RestoreVolume],
-        runs,
+        past,
     }
     .page()
 }

@@ -1,6 +1,7 @@
 //! The one way in which csiwatch writes to Nomad: plan, confirm, read afresh and plan again, audit, apply,
 //! read back. The browser, the API and `csiwatch fix` all come through here.
 
+mod mutes;
 mod refusal;
 mod runner;
 mod secrets;
@@ -20,7 +21,6 @@ use crate::nomad::Client;
 use crate::store::{self, Store};
 use crate::watch::{Publisher, Watcher};
 
-const PLAN_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
 /// An expired plan is kept a while, so that its page can say that it expired.
 const PLAN_MEMORY: SignedDuration = SignedDuration::from_hours(1);
 const MOST_PLANS: usize = 1_000;
@@ -77,6 +77,11 @@ impl Actions {
         self.live().err().filter(|_| !matches!(self.backend, Backend::Recording(_))).map(|refusal| refusal.to_string())
     }
 
+    pub fn why_no_mutes(&self) -> Option<String> {
+        let recording = matches!(self.backend, Backend::Recording(_)).then(|| "A recording cannot be muted.".into());
+        recording.or(self.why_off())
+    }
+
     fn live(&self) -> Result<(&Arc<Watcher>, &Arc<Store>), Refusal> {
         match &self.backend {
             Backend::Live { store, .. } if store.is_foreign() => Err(Refusal::Off(format!("Actions are off, because {}.", store::Error::Foreign))),
@@ -128,7 +133,8 @@ impl Actions {
         } else if deadline.as_secs() < 1 || deadline > LONGEST_DEADLINE {
             return Err(Refusal::Invalid("The deadline must be between 1s and 24h.".into()));
         }
-        let kind = request.action.target_kind();
+        let kind =
+            request.action.target_kind().ok_or(Refusal::Invalid("A mute needs no plan. Use /api/v1/mutes.".into()))?;
         if !access.reads(&Ref::new(
             kind,
             request.namespace.as_deref().filter(|it| !it.is_empty()).or(Some("default")),
@@ -159,8 +165,7 @@ impl Actions {
 
     /// Why an allowed plan cannot be applied now, if it cannot.
     pub fn obstacle(&self, run: &Run) -> Option<Refusal> {
-        let expired = Timestamp::now().duration_since(run.planned_at) > PLAN_LIFETIME;
-        self.live().err().or(expired.then_some(Refusal::Expired))
+        self.live().err().or(run.has_expired(Timestamp::now()).then_some(Refusal::Expired))
     }
 
     /// Returns once the action has started. It goes on in a task of its own, whatever becomes of the caller.

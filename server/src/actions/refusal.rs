@@ -14,6 +14,8 @@ pub enum Refusal {
     Unconfirmed(#[from] Unconfirmed),
     #[error("There is no such plan. A plan that was not applied does not outlive a restart of csiwatch.")]
     NoSuchPlan,
+    #[error("There is no such finding. If there was one, it has cleared.")]
+    NoSuchFinding,
     #[error("This plan is more than five minutes old. Make a new one.")]
     Expired,
     #[error("This plan has been applied already.")]

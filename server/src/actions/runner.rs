@@ -264,7 +264,11 @@ impl Runner {
         match self.read_back(number, goal, RETREAT_PATIENCE).await {
             Ok(seen) => Ok(Sentence::from(" ").then(seen)),
             Err(Halt::Audit(error)) => Err(error),
-            Err(_) => Ok(format!(" Undoing it failed too. Run: {}", call.command()).into()),
+            Err(_) => {
+                let mut command = call.command();
+                domain::name_region([&mut command], &self.watcher.publisher.latest().report.facts.cluster);
+                Ok(format!(" Undoing it failed too. Run: {command}").into())
+            }
         }
     }
 

@@ -122,8 +122,7 @@ async fn probe(nomad: &Client, namespaces: &BTreeSet<String>) -> Result<Rights, 
     let (plugins, nodes) = (nomad.may_read(Kind::Plugin, "").await?, nomad.may_read(Kind::Node, "").await?);
     let mut rights = Rights { plugins, nodes, ..Rights::default() };
     for namespace in namespaces {
-        let (jobs, volumes) =
-            futures::try_join!(nomad.may_read(Kind::Job, namespace), nomad.may_read(Kind::Volume, namespace))?;
+        let (jobs, volumes) = nomad.may_read_in(namespace).await?;
         rights.jobs.extend(jobs.then(|| namespace.clone()));
         rights.volumes.extend(volumes.then(|| namespace.clone()));
     }

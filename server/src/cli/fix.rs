@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use domain::facts::Cluster;
 use domain::plans::{Action, Run, RunState, StepRun, StepState};
 use domain::{Access, Health};
 use jiff::SignedDuration;
@@ -23,7 +24,7 @@ use crate::watch::{Publisher, Watcher};
 
 #[derive(clap::Args)]
 pub struct Fix {
-    #[arg(value_parser = PossibleValuesParser::new(Action::iter().map(<&str>::from)).try_map(|name| name.parse::<Action>()))]
+    #[arg(value_parser = PossibleValuesParser::new(Action::iter().filter(|it| it.target_kind().is_some()).map(<&str>::from)).try_map(|name| name.parse::<Action>()))]
     action: Action,
     /// The job or the volume; for a node, its name or the start of its ID
     id: String,
@@ -43,7 +44,7 @@ pub struct Fix {
     #[arg(long)]
     json: bool,
     /// How long a drain waits for consumers to end, and then for claims to be released [default: 10m]
-    #[arg(long, env = "CSIWATCH_DEADLINE", value_parser = source::duration, value_name = "DURATION")]
+    #[arg(long, env = "CSIWATCH_DEADLINE", value_parser = domain::parse_duration, value_name = "DURATION")]
     deadline: Option<SignedDuration>,
     /// For a restore: a file of the volume's secrets, one name=value a line
     #[arg(long, value_name = "FILE")]
@@ -94,7 +95,8 @@ impl Fix {
             other => other.into(),
         })?;
         let run = latest.insert(run);
-        self.say(describe(run));
+        let cluster = watcher.publisher.latest().report.facts.cluster.clone();
+        self.say(describe(run, &cluster));
         ensure!(run.plan.allowed, "the plan is blocked, so nothing was done");
         if self.dry_run {
             return Ok(());
@@ -114,7 +116,7 @@ impl Fix {
             }
             self.show_progress(run, &mut shown);
             if run.state.is_over() {
-                return self.conclude(run);
+                return self.conclude(run, &cluster);
             }
             let signalled = tokio::select! {
                 () = tokio::time::sleep(Duration::from_millis(100)) => false,
@@ -166,13 +168,13 @@ impl Fix {
         shown.clone_from(&run.progress);
     }
 
-    fn conclude(&self, run: &Run) -> anyhow::Result<()> {
+    fn conclude(&self, run: &Run, cluster: &Cluster) -> anyhow::Result<()> {
         self.say(format!(
             "\n{} {}",
             tinted(run.state.health(), run.state),
             plain(run.outcome.clone().unwrap_or_default())
         ));
-        run.next.iter().for_each(|remedy| self.say(paint::remedy(remedy, "  ")));
+        run.next.iter().for_each(|remedy| self.say(paint::remedy(remedy, "  ", cluster)));
         if run.state != RunState::Succeeded {
             bail!("{} {}: {}", self.action, run.plan.target, run.state);
         }
@@ -184,13 +186,13 @@ impl Fix {
     }
 }
 
-fn describe(run: &Run) -> String {
+fn describe(run: &Run, cluster: &Cluster) -> String {
     let plan = &run.plan;
     let region = run.region.as_ref().map(|region| format!(" in region {}", plain(region))).unwrap_or_default();
     let mut lines = vec![bold(format!("{} {} {}{region}", plan.action.verb(), plan.target.kind, plain(&plan.target)))];
     lines.extend(plan.affected.iter().map(|line| format!("  - {}", plain(line))));
     lines.extend(plan.blockers.iter().map(|it| {
-        format!("{} {}\n{}", tinted(Health::Down, "Blocked:"), plain(&it.text), paint::remedy(&it.lift, "  "))
+        format!("{} {}\n{}", tinted(Health::Down, "Blocked:"), plain(&it.text), paint::remedy(&it.lift, "  ", cluster))
     }));
     lines
         .extend(plan.warnings.iter().map(|it| format!("{} {}", tinted(Health::Degraded, "Warning:"), plain(&it.text))));

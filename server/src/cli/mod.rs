@@ -8,16 +8,18 @@ mod report;
 mod serve;
 mod snapshot;
 mod source;
+mod web;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
   csiwatch demo                                     look around a recording of five incidents
   NOMAD_ADDR=http://127.0.0.1:4646 csiwatch         watch a cluster on http://127.0.0.1:4680
+  csiwatch --from nomad-debug.tar.gz                diagnose a cluster that you cannot reach
   csiwatch check --plugin aws-ebs                   gate a deployment on one plugin
   csiwatch fix drain-node app-1 --confirm app-1     drain a node from a script";
 
@@ -38,13 +40,24 @@ enum Command {
     /// Serve the dashboard on an embedded recording of five incidents
     Demo(serve::Demo),
     /// Print the findings once; exits 0 well, 1 warning, 2 critical, 3 could not tell
+    #[command(
+        after_help = "Examples:\n  csiwatch check --plugin aws-ebs --grace 0\n  csiwatch check --json --from nomad-debug.tar.gz"
+    )]
     Check(check::Check),
     /// Take an action, through the same plan and audit log as the dashboard
+    #[command(
+        after_help = "Examples:\n  csiwatch fix detach-volume pg-data --dry-run\n  csiwatch fix drain-node app-1 --confirm app-1"
+    )]
     Fix(fix::Fix),
     /// Write the facts, without secrets, to a file for a bug report
     Snapshot(snapshot::Write),
     /// Print the least ACL policy that csiwatch needs
     Policy(policy::Policy),
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  csiwatch completions bash > ~/.local/share/bash-completion/completions/csiwatch"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 /// The `nomad` command spells its flags with one dash, and fingers remember that.
@@ -85,6 +98,12 @@ pub async fn run() -> ExitCode {
         Command::Fix(fix) => fix.run().await,
         Command::Snapshot(write) => write.run().await,
         Command::Policy(policy) => Ok(policy.run()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "csiwatch", &mut script);
+            paint::print(String::from_utf8_lossy(&script).trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
     };
     result.unwrap_or_else(|error| {
         eprintln!("csiwatch: {}", paint::harmless(&format!("{error:#}")));

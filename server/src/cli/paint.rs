@@ -5,6 +5,7 @@ use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 use domain::Health;
+use domain::facts::Cluster;
 use domain::finding::Remedy;
 
 /// Text from the cluster must not be able to move the cursor or forge a line.
@@ -33,8 +34,8 @@ pub fn plain(text: impl Display) -> String {
 }
 
 /// The remedy's words, then the command that carries it out.
-pub fn remedy(remedy: &Remedy, indent: &str) -> String {
-    let fix = remedy.action.zip(remedy.target.as_ref()).map(|(action, target)| action.command(target));
+pub fn remedy(remedy: &Remedy, indent: &str, cluster: &Cluster) -> String {
+    let fix = remedy.action.zip(remedy.target.as_ref()).map(|(action, target)| action.command(target, cluster));
     let command = remedy.command.clone().or(fix).map(|command| format!("\n{indent}  $ {}", harmless(&command)));
     format!("{indent}{}{}", plain(&remedy.text), command.unwrap_or_default())
 }

@@ -23,11 +23,14 @@ pub fn text(view: &View, status: Status) -> String {
 }
 
 fn first_line(view: &View, status: Status, causes: &[Cause]) -> String {
-    let problems: Vec<_> = causes.iter().filter(|cause| cause.severity() != Severity::Info).collect();
+    let problems: Vec<_> = causes.iter().filter(|cause| cause.is_problem()).collect();
     let sizes = format!("{}, {}", count(view.plugins.len(), "plugin"), count(view.volumes.len(), "volume"));
     let summary = match (status, problems.first(), view.facts.gaps.first()) {
         (Status::Unknown, _, Some(gap)) => plain(gap.sentence()),
         (_, Some(worst), _) => format!("{}. {}", count(problems.len(), "root cause"), plain(&worst.root.summary)),
+        _ if view.summary.muted_findings > 0 => {
+            format!("{sizes}, {}", count(view.summary.muted_findings, "muted finding"))
+        }
         _ if view.summary.health == Health::Healthy => format!("{sizes}, all healthy"),
         _ => format!("{sizes}. {}, but not yet for the grace period; --grace 0 counts it", view.summary.headline()),
     };
@@ -37,17 +40,17 @@ fn first_line(view: &View, status: Status, causes: &[Cause]) -> String {
 fn cause(view: &View, cause: &Cause) -> String {
     let (root, severity) = (cause.root, cause.severity());
     let age = span(view.facts.observed_at.duration_since(root.since));
-    let tone = if severity == Severity::Info { Health::Stopped } else { severity.health() };
     let mut lines = vec![
         format!(
             "{} {} on {} {}, for {age}",
-            tinted(tone, severity),
+            tinted(severity.tone(), severity),
             bold(root.code),
             root.subject.kind,
             plain(&root.subject)
         ),
         format!("  {}", plain(&root.summary)),
     ];
+    lines.extend(root.muted.iter().map(|it| format!("  Muted until {:.0}: {}", it.until, plain(&it.reason))));
     let evidence = root.evidence.iter().map(|it| {
         format!(
             "  - {}{}",
@@ -70,7 +73,7 @@ fn cause(view: &View, cause: &Cause) -> String {
         lines.extend(at_most(cause.alike.iter().map(|it| format!("  - {}", plain(&it.summary))).collect()));
     }
     lines.push(format!("  {}", bold("What to do, safest first:")));
-    lines.extend(root.remedies.iter().map(|remedy| paint::remedy(remedy, "    ")));
+    lines.extend(root.remedies.iter().map(|remedy| paint::remedy(remedy, "    ", &view.facts.cluster)));
     lines.join("\n")
 }
 

@@ -1,31 +1,30 @@
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use domain::snapshot::Snapshot;
+use anyhow::{Context, bail};
 use jiff::SignedDuration;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use url::Url;
+use secrecy::SecretString;
+use tokio_util::sync::CancellationToken;
 
 use super::source::{self, Grace, Source};
+use super::web::{self, Web};
 use crate::actions::{Actions, Backend};
+use crate::alerts::{Format, Notifier, Webhook};
 use crate::auth::{Auth, Sessions};
-use crate::http::{self, Hosts, Limited, Site};
+use crate::http::Site;
+use crate::recording;
 use crate::store::{self, Store};
 use crate::watch::{Keeper, Publisher, Watcher};
 
 /// Made from a real Nomad by `end2end/record-demo`.
-const DEMO: &str = include_str!("../../demo.json");
+const DEMO: &[u8] = include_bytes!("../../demo.json");
 
 #[derive(clap::Args)]
 pub struct Serve {
     #[command(flatten)]
     web: Web,
-    /// Where to keep the audit log, saved specs and memory [default: a folder for this cluster in ~/.local/share/csiwatch]
+    /// Where to keep the audit log, saved specs and history [default: a folder for this cluster in ~/.local/share/csiwatch]
     #[arg(long, env = "CSIWATCH_DATA_DIR", value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
     /// Turn actions off
@@ -34,12 +33,21 @@ pub struct Serve {
     /// Use the data folder although none of the servers and nodes that it knows is left
     #[arg(long, env = "CSIWATCH_ADOPT_DATA_DIR", value_parser = clap::builder::BoolishValueParser::new())]
     adopt_data_dir: bool,
-    /// With ACLs on, serve /status without sign-in
+    /// With ACLs on, serve /status and the badges, to anyone
     #[arg(long, env = "CSIWATCH_PUBLIC_STATUS", value_parser = clap::builder::BoolishValueParser::new())]
     public_status: bool,
     /// With ACLs off, allow actions although --listen or --public-url lets other machines reach csiwatch
     #[arg(long, env = "CSIWATCH_ALLOW_ACTIONS", value_parser = clap::builder::BoolishValueParser::new())]
     allow_actions: bool,
+    /// How long to keep history. The audit log and saved specs are kept for ever
+    #[arg(long, env = "CSIWATCH_RETENTION", default_value = "30d", value_parser = domain::parse_duration, value_name = "DURATION")]
+    retention: SignedDuration,
+    /// Post to this URL when a root cause opens, and when it clears
+    #[arg(long, env = "CSIWATCH_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    webhook: Option<SecretString>,
+    /// The shape of the webhook's messages [default: slack for hooks.slack.com, and otherwise json]
+    #[arg(long, env = "CSIWATCH_WEBHOOK_FORMAT", value_name = "FORMAT")]
+    webhook_format: Option<Format>,
     #[command(flatten)]
     source: Source,
 }
@@ -52,41 +60,10 @@ pub struct Demo {
     grace: Grace,
 }
 
-#[derive(clap::Args)]
-struct Web {
-    /// The address to listen on
-    #[arg(long, env = "CSIWATCH_LISTEN", default_value = "127.0.0.1:4680", value_name = "HOST:PORT")]
-    listen: String,
-    /// The URL at which browsers reach csiwatch, when that is a host name
-    #[arg(long, env = "CSIWATCH_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
-    public_url: Option<Url>,
-    /// The path prefix behind a proxy [default: the path of --public-url]
-    #[arg(long, env = "CSIWATCH_BASE_PATH", value_name = "PATH")]
-    base_path: Option<String>,
-    /// The origins that may frame /status, separated by spaces or commas
-    #[arg(long, env = "CSIWATCH_FRAME_ANCESTORS", default_value = "*", value_name = "ORIGINS", value_parser = frame_ancestors)]
-    frame_ancestors: String,
-}
-
-fn web_url(text: &str) -> Result<Url, String> {
-    text.parse()
-        .ok()
-        .filter(|url: &Url| ["http", "https"].contains(&url.scheme()))
-        .ok_or("expected a URL such as https://csi.example.com".into())
-}
-
-fn frame_ancestors(text: &str) -> Result<String, String> {
-    let quoted = |source: &str| if ["self", "none"].contains(&source) { format!("'{source}'") } else { source.into() };
-    let sources: Vec<_> = text.split([' ', ',']).filter(|source| !source.is_empty()).map(quoted).collect();
-    let is_valid = !sources.is_empty() && sources.concat().chars().all(|c| c.is_ascii_graphic() && c != ';');
-    is_valid
-        .then(|| sources.join(" "))
-        .ok_or("expected origins such as https://wiki.example.com, or self, none or *".into())
-}
-
 impl Demo {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.web.show_recording(Snapshot::parse(DEMO)?, self.grace.grace).await
+        let grace = self.grace.grace;
+        self.web.show_recording(recording::read(DEMO, grace)?, grace).await.map(|()| ExitCode::SUCCESS)
     }
 }
 
@@ -94,10 +71,13 @@ impl Serve {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let grace = self.source.grace.grace;
         if let Some(path) = &self.source.from {
-            return self.web.show_recording(source::read_snapshot(path)?, grace).await;
+            return self.web.show_recording(recording::open(path, grace)?, grace).await.map(|()| ExitCode::SUCCESS);
         }
         let nomad = self.source.connection.client()?;
         let (listener, hosts) = self.web.bind().await?;
+        let origin = hosts.public_url.as_ref().map(|url| url.origin().ascii_serialization());
+        let site_url = origin.unwrap_or(format!("http://{}", listener.local_addr()?)) + &self.web.base_path()?;
+        let webhook = self.webhook.as_ref().map(|url| Webhook::new(url, self.webhook_format, site_url)).transpose()?;
         let folder = self.data_dir.clone().map_or_else(|| source::default_data_dir(&nomad), Ok)?;
         let opened = self.open_store(&folder)?;
         let store = opened.clone().inspect_err(|why| tracing::warn!("Actions are off, because {why}.")).ok();
@@ -124,20 +104,19 @@ impl Serve {
             public_status: self.public_status,
             ..self.web.site(watcher.publisher.clone(), actions, hosts)?
         };
-        let mut keeper = store.map(|store| Keeper::new(store, watcher.publisher.clone()));
-        let keep = async {
-            loop {
-                keeper.iter_mut().for_each(Keeper::keep);
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        };
+        if let Some(webhook) = webhook {
+            tokio::spawn(Notifier::new(webhook, watcher.publisher.clone(), store.clone()).run());
+        }
+        let stop = CancellationToken::new();
+        let keeper = store
+            .map(|store| tokio::spawn(Keeper::new(store, watcher.publisher.clone(), self.retention).run(stop.clone())));
         tokio::select! {
-            served = serve(listener, site, link) => served?,
-            () = keep => {}
+            served = web::serve(listener, site, link) => served?,
             // Serving on without a watcher would show an old view as fresh.
             _ = tokio::spawn(watcher.run()) => bail!("the watcher stopped"),
         }
-        keeper.iter_mut().for_each(Keeper::keep);
+        stop.cancel();
+        futures::future::try_join_all(keeper).await?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -152,65 +131,4 @@ impl Serve {
             }
         }
     }
-}
-
-impl Web {
-    async fn bind(&self) -> anyhow::Result<(TcpListener, Hosts)> {
-        tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
-        let listener = TcpListener::bind(&self.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}; give another --listen HOST:PORT", self.listen))?;
-        let hosts = Hosts {
-            listens_on_loopback: listener.local_addr()?.ip().is_loopback(),
-            public_url: self.public_url.clone(),
-        };
-        Ok((listener, hosts))
-    }
-
-    fn base_path(&self) -> anyhow::Result<String> {
-        let path = self.base_path.as_deref().or(self.public_url.as_ref().map(Url::path)).unwrap_or_default();
-        let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
-        ensure!(is_plain, "the base path {path:?} may hold only letters, digits and / - _ . ~");
-        Ok(path.split('/').filter(|segment| !segment.is_empty()).flat_map(|segment| ["/", segment]).collect())
-    }
-
-    /// As it is for a recording.
-    fn site(&self, publisher: Arc<Publisher>, actions: Arc<Actions>, hosts: Hosts) -> anyhow::Result<Site> {
-        let (base_path, frame_ancestors) = (self.base_path()?, self.frame_ancestors.clone());
-        Ok(Site {
-            source: app::Source::Recording,
-            store: None,
-            auth: None,
-            public_status: false,
-            base_path,
-            frame_ancestors,
-            publisher,
-            actions,
-            hosts,
-        })
-    }
-
-    async fn show_recording(self, snapshot: Snapshot, grace: SignedDuration) -> anyhow::Result<ExitCode> {
-        let (listener, hosts) = self.bind().await?;
-        let publisher = Arc::new(Publisher::of_recording(snapshot, grace));
-        let actions = Actions::new(Backend::Recording(publisher.clone()));
-        serve(listener, self.site(publisher, actions, hosts)?, None).await.map(|()| ExitCode::SUCCESS)
-    }
-}
-
-/// Until SIGINT or SIGTERM. `link` is the route that the start-up line points at.
-async fn serve(listener: TcpListener, site: Site, link: Option<String>) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let _ = any_spawner::Executor::init_tokio();
-    println!("csiwatch is at http://{}{}{}", listener.local_addr()?, site.base_path, link.unwrap_or_default());
-    let service = http::router(Arc::new(site)).into_make_service_with_connect_info::<SocketAddr>();
-    let listener = axum::serve::ListenerExt::tap_io(Limited::new(listener), |connection| {
-        drop(connection.stream.set_nodelay(true))
-    });
-    tokio::select! {
-        served = axum::serve(listener, service) => served?,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
-    Ok(())
 }

@@ -3,7 +3,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use super::source::Source;
+use super::source::{self, Source};
+use crate::store::Store;
 
 #[derive(clap::Args)]
 pub struct Write {
@@ -18,7 +19,11 @@ pub struct Write {
 
 impl Write {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let snapshot = self.source.look_once(self.data_dir.as_deref()).await?;
+        let mut snapshot = self.source.look_once(self.data_dir.as_deref()).await?;
+        if let Some(folder) = self.data_dir.as_deref().filter(|_| self.source.from.is_none()) {
+            let history = Store::open_existing(folder).and_then(|store| store.recent_spans());
+            snapshot.history = history.with_context(|| source::unusable(folder))?;
+        }
         std::fs::write(&self.file, serde_json::to_string(&snapshot)? + "\n")
             .with_context(|| format!("cannot write {}", self.file.display()))?;
         eprintln!(

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use domain::snapshot::Snapshot;
-use domain::{Facts, Memory};
+use domain::{Facts, Memory, parse_duration};
 use jiff::SignedDuration;
 
 use crate::nomad::{self, Client, Connection};
+use crate::recording;
 use crate::store::{self, Store};
 use crate::watch::{Publisher, Watcher};
 
@@ -20,29 +21,19 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(1_300);
 #[derive(clap::Args)]
 pub struct Grace {
     /// How long a passing state may last before it is a finding, such as 90s or 5m
-    #[arg(long, env = "CSIWATCH_GRACE", default_value = "60s", value_parser = duration, value_name = "DURATION")]
+    #[arg(long, env = "CSIWATCH_GRACE", default_value = "60s", value_parser = parse_duration, value_name = "DURATION")]
     pub grace: SignedDuration,
 }
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// Read a snapshot instead of a live Nomad
+    /// Read a snapshot, or what `nomad operator debug` wrote, instead of a live Nomad
     #[arg(long, env = "CSIWATCH_FROM", value_name = "PATH")]
     pub from: Option<PathBuf>,
     #[command(flatten)]
     pub grace: Grace,
     #[command(flatten)]
     pub connection: Connection,
-}
-
-pub fn duration(text: &str) -> Result<SignedDuration, String> {
-    let parsed = text.parse::<u32>().map(|seconds| SignedDuration::from_secs(seconds.into())).or_else(|_| text.parse());
-    parsed.ok().filter(|duration| !duration.is_negative()).ok_or("expected a duration such as 90s, 5m or 1h".into())
-}
-
-pub fn read_snapshot(path: &Path) -> anyhow::Result<Snapshot> {
-    let context = || format!("cannot open {}", path.display());
-    Snapshot::parse(&std::fs::read_to_string(path).with_context(context)?).with_context(context)
 }
 
 /// One folder for each address and region, so that clusters are not mixed unless the operator mixes them.
@@ -68,7 +59,7 @@ impl Source {
     /// The facts now, with the memory of the server whose data folder is given.
     pub async fn look_once(&self, data_dir: Option<&Path>) -> anyhow::Result<Snapshot> {
         if let Some(path) = &self.from {
-            return read_snapshot(path);
+            return recording::open(path, self.grace.grace);
         }
         let open = |folder| {
             Store::open_existing(folder)
@@ -92,6 +83,6 @@ impl Source {
                 report = look().await?;
             }
         }
-        Ok(Snapshot::new(Facts::clone(&report.facts), watcher.publisher.memory()))
+        Ok(Snapshot::new(Facts::clone(&report.facts), Memory::clone(&watcher.publisher.memory()), Vec::new()))
     }
 }

@@ -1,25 +1,27 @@
 //! The same data as the pages, as JSON.
 
 use axum::Json;
-use axum::extract::Path;
+use axum::extract::{Path, Query};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use domain::facts::Cluster;
 use domain::finding::Unchecked;
-use domain::list::{Row, Table};
+use domain::list::{Page, Row, Table};
 use domain::plans::{Run, volume_file};
-use domain::{Kind, Summary, escape};
+use domain::snapshot::Snapshot;
+use domain::{Access, Facts, Kind, Memory, Summary, escape};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
+use utoipa::ToSchema;
 
-use super::{Named, Problem, Viewer, query_of};
+use super::{Named, Problem, Sought, Viewer, query_of};
 use crate::watch::Published;
 
 type Reply = Result<Response, Problem>;
 
-#[derive(Serialize)]
-struct Overall<'a> {
+#[derive(Serialize, ToSchema)]
+pub struct Overall<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     #[serde(flatten)]
@@ -54,7 +56,10 @@ fn page<T: Row + Serialize>(table: &Table<T>, uri: &Uri) -> Reply {
 pub async fn list(kind: Kind, viewer: Viewer, uri: Uri) -> Reply {
     let view = viewer.view;
     match kind {
-        Kind::Plugin => page(&view.plugins, &uri),
+        Kind::Plugin => {
+            let Page { items, total } = view.plugins.page(&query_of(&uri)?)?;
+            Ok(Json(Page { items: items.iter().map(|it| it.without_instances()).collect(), total }).into_response())
+        }
         Kind::Volume => page(&view.volumes, &uri),
         Kind::Job => page(&view.jobs, &uri),
         Kind::Allocation => page(&view.allocations, &uri),
@@ -74,6 +79,32 @@ pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<Named>) -> Rep
     let mut found = found.ok_or_else(|| Problem::absent(&object, &view))?;
     found["findings"] = json!(view.findings_touching(&object));
     Ok(Json(found).into_response())
+}
+
+pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<Named>, uri: Uri) -> Reply {
+    page(&viewer.whole_timeline(&named.to_ref(kind))?.1, &uri)
+}
+
+pub async fn search(viewer: Viewer, Query(sought): Query<Sought>) -> Response {
+    let items = viewer.view.search(&sought.q);
+    Json(Page { total: items.len(), items }).into_response()
+}
+
+pub async fn snapshot(viewer: Viewer) -> Reply {
+    let Viewer { site, latest, actor, .. } = &viewer;
+    let Some(observed_at) = latest.observed_at else {
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "Nomad has not answered yet."));
+    };
+    if actor.access != Access::Everything {
+        let why = "A snapshot holds every namespace, so it needs a management token. `csiwatch snapshot` writes one of what your token reads.";
+        return Err(Problem::new(StatusCode::FORBIDDEN, why));
+    }
+    let mut history = site.stored(|store| store.recent_spans())?;
+    history.extend(site.recorded_history.iter().cloned());
+    let facts = Facts { observed_at, ..Facts::clone(&latest.report.facts) };
+    let snapshot = Snapshot::new(facts, Memory::clone(&site.publisher.memory()), history);
+    let disposition = format!("attachment; filename=csiwatch-{}.json", observed_at.strftime("%Y-%m-%d-%H%M%SZ"));
+    Ok(([(header::CONTENT_DISPOSITION, disposition)], Json(snapshot)).into_response())
 }
 
 pub async fn findings(viewer: Viewer, uri: Uri) -> Reply {

@@ -1,63 +1,65 @@
-//! Bounds the number of open connections. Past the limit, new ones wait in the kernel's queue.
+//! Accepts connections, within limits. Past the most that may be open, new ones wait in the kernel's queue.
 
-use std::io;
-use std::net::SocketAddr;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::time::Duration;
 
+use axum::extract::ConnectInfo;
 use axum::serve::Listener;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use axum::{Extension, Router};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+pub struct Limits {
+    pub connections: usize,
+    /// For a request's headers to arrive. It also closes an idle connection.
+    pub patience: Duration,
+}
 
 /// Below the usual limit of 1,024 open files, so that Nomad and the database can still be reached.
-const MOST_CONNECTIONS: usize = 900;
+pub const LIMITS: Limits = Limits { connections: 900, patience: Duration::from_secs(30) };
 
-pub struct Limited(TcpListener, Arc<Semaphore>);
-
-pub struct Connection {
-    pub stream: TcpStream,
-    _slot: OwnedSemaphorePermit,
-}
-
-impl Limited {
-    pub fn new(listener: TcpListener) -> Self {
-        Self(listener, Arc::new(Semaphore::new(MOST_CONNECTIONS)))
+/// Never returns.
+pub async fn serve(mut listener: TcpListener, router: Router, limits: Limits) {
+    let slots = Arc::new(Semaphore::new(limits.connections));
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        let (stream, peer) = Listener::accept(&mut listener).await;
+        let _ = stream.set_nodelay(true);
+        let service = TowerToHyperService::new(router.clone().layer(Extension(ConnectInfo(peer))));
+        tokio::spawn(async move {
+            let mut http = http1::Builder::new();
+            http.timer(TokioTimer::new()).header_read_timeout(limits.patience);
+            let _ = http.serve_connection(TokioIo::new(stream), service).await;
+            drop(slot);
+        });
     }
 }
 
-impl Listener for Limited {
-    type Io = Connection;
-    type Addr = SocketAddr;
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
 
-    async fn accept(&mut self) -> (Connection, SocketAddr) {
-        let slot = self.1.clone().acquire_owned().await.expect("it is never closed");
-        let (stream, peer) = Listener::accept(&mut self.0).await;
-        (Connection { stream, _slot: slot }, peer)
-    }
+    use super::*;
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
-    }
-}
+    #[tokio::test]
+    async fn a_silent_client_holds_its_slot_only_until_it_is_cut_off() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let limits = Limits { connections: 1, patience: Duration::from_millis(500) };
+        tokio::spawn(serve(listener, Router::new().fallback(async || "served"), limits));
 
-impl AsyncRead for Connection {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Connection {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        let mut silent = TcpStream::connect(address).await.unwrap();
+        silent.write_all(b"GET / HT").await.unwrap();
+        let mut second = TcpStream::connect(address).await.unwrap();
+        second.write_all(b"GET / HTTP/1.0\r\n\r\n").await.unwrap();
+        let mut reply = String::new();
+        second.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.ends_with("served"), "{reply}");
+        // Had both been served at once, this one would still be open.
+        let silent = silent.into_std().unwrap();
+        assert_eq!(silent.peek(&mut [0]).unwrap(), 0);
     }
 }

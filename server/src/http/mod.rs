@@ -4,12 +4,19 @@ mod api;
 mod assets;
 mod events;
 mod guard;
-mod listener;
+mod history;
+pub mod listener;
+mod metrics;
+mod mutes;
+pub mod openapi;
 mod pages;
 mod plans;
 mod problem;
 mod render;
+mod route;
+mod routes;
 mod sign_in;
+mod status;
 mod viewer;
 
 use std::sync::Arc;
@@ -19,13 +26,11 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::middleware::{from_fn_with_state, map_request_with_state};
 use axum::response::Redirect;
-use axum::routing::{get, post};
 use domain::Kind;
+use domain::history::Span;
 use domain::list::Query;
 pub use guard::Hosts;
-pub use listener::Limited;
 use problem::Problem;
-use strum::IntoEnumIterator;
 use tower_http::compression::CompressionLayer;
 use viewer::Viewer;
 
@@ -41,6 +46,8 @@ pub struct Site {
     pub source: Source,
     pub actions: Arc<Actions>,
     pub store: Option<Arc<Store>>,
+    /// Empty for a live cluster, whose history is in the store.
+    pub recorded_history: Vec<Span>,
     /// `None` for a recording.
     pub auth: Option<Arc<Auth>>,
     pub hosts: Hosts,
@@ -54,46 +61,9 @@ pub struct Site {
 type State = axum::extract::State<Arc<Site>>;
 
 pub fn router(site: Arc<Site>) -> Router {
-    let mut pages = Router::new()
-        .route("/", get(pages::overview))
-        .route("/findings", get(pages::findings))
-        .route("/findings/{*id}", get(pages::finding))
-        .route("/audit", get(pages::audit))
-        .route("/help/findings", get(pages::help))
-        .route("/status", get(pages::status))
-        .route("/sign-in", get(sign_in::by_link).post(sign_in::by_token))
-        .route("/sign-out", post(sign_in::sign_out))
-        .route("/plans", post(plans::create_by_form))
-        .route("/plans/{id}", get(plans::page))
-        .route("/plans/{id}/apply", post(plans::apply_by_form))
-        .route("/plans/{id}/cancel", post(plans::cancel_by_form));
-    let mut api = Router::new()
-        .route("/summary", get(api::summary))
-        .route("/events", get(events::stream))
-        .route("/findings", get(api::findings))
-        .route("/findings/{*id}", get(api::finding))
-        .route("/audit", get(api::audit))
-        .route("/audit/{id}", get(plans::read))
-        .route("/saved/volumes/{namespace}/{*id}", get(api::saved_volume))
-        .route("/plans", post(plans::create))
-        .route("/plans/{id}", get(plans::read))
-        .route("/plans/{id}/apply", post(plans::apply))
-        .route("/plans/{id}/cancel", post(plans::cancel));
-    for kind in Kind::iter() {
-        let list = format!("/{kind}s");
-        let detail =
-            format!("{list}{}/{{*id}}", if matches!(kind, Kind::Volume | Kind::Job) { "/{namespace}" } else { "" });
-        pages = pages
-            .route(&list, get(move |viewer, request| pages::list(kind, viewer, request)))
-            .route(&detail, get(move |viewer, path, request| pages::detail(kind, viewer, path, request)));
-        api = api
-            .route(&list, get(move |viewer, uri| api::list(kind, viewer, uri)))
-            .route(&detail, get(move |viewer, path| api::detail(kind, viewer, path)));
-    }
-    let routes = pages
-        .nest("/api/v1", api)
-        .route("/healthz", get(async || "ok\n"))
-        .route("/assets/{hash}/{name}", get(assets::serve))
+    let routes =
+        routes::all().into_iter().fold(Router::new(), |router, route| router.route(&route.path, route.handler));
+    let routes = routes
         .layer(DefaultBodyLimit::max(MOST_REQUEST_BYTES))
         .layer(from_fn_with_state(site.clone(), problem::present))
         .layer(from_fn_with_state(site.clone(), guard::check))
@@ -123,6 +93,12 @@ impl Named {
     fn to_ref(&self, kind: Kind) -> domain::Ref {
         domain::Ref::new(kind, self.namespace.as_deref(), &self.id)
     }
+}
+
+#[derive(serde::Deserialize)]
+struct Sought {
+    #[serde(default)]
+    q: String,
 }
 
 fn query_of(uri: &axum::http::Uri) -> Result<Query, Problem> {

@@ -1,11 +1,15 @@
-use app::pages;
-use axum::extract::Path;
+use app::pages::{self, Past};
+use axum::extract::{Path, Query};
 use axum::http::header;
 use axum::http::request::Parts;
-use axum::response::{Html, IntoResponse, Response};
-use domain::{Access, Kind};
+use axum::response::Response;
+use domain::{Kind, history, markdown};
 
-use super::{Named, Problem, State, Viewer, query_of, render};
+use super::{Named, Problem, Sought, Viewer, query_of, render, status};
+
+/// Of the spans behind the timeline on a detail page or in a bug report.
+const RECENT: u32 = 30;
+const RECENT_RUNS: u32 = 5;
 
 type Reply = Result<Response, Problem>;
 
@@ -20,9 +24,17 @@ pub async fn list(kind: Kind, viewer: Viewer, head: Parts) -> Reply {
 
 pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<Named>, head: Parts) -> Response {
     let object = named.to_ref(kind);
-    let runs = viewer.runs(|store| store.recent_runs_on(&object)).unwrap_or_default();
+    // Trouble with the data folder must not take the page down.
+    let past = Past {
+        runs: viewer.runs(|store| store.runs_on(&object, RECENT_RUNS)).unwrap_or_default(),
+        timeline: history::KINDS
+            .contains(&kind)
+            .then(|| viewer.timeline(&object, RECENT).ok())
+            .flatten()
+            .unwrap_or_default(),
+    };
     render::page(&viewer, head, move |frame| {
-        pages::detail(&object, &runs).ok_or_else(|| Problem::absent(&object, &frame.view))
+        pages::detail(&object, &past).ok_or_else(|| Problem::absent(&object, &frame.view))
     })
     .await
 }
@@ -33,7 +45,9 @@ pub async fn findings(viewer: Viewer, head: Parts) -> Reply {
 }
 
 pub async fn finding(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Response {
-    render::page(&viewer, head, move |_| pages::findings::detail(&id).ok_or_else(Problem::no_finding)).await
+    let subject = viewer.view.findings.get(&id).and_then(markdown::timeline_subject);
+    let timeline = subject.and_then(|subject| viewer.timeline(subject, RECENT).ok()).unwrap_or_default();
+    render::page(&viewer, head, move |_| pages::findings::detail(&id, &timeline).ok_or_else(Problem::no_finding)).await
 }
 
 pub async fn audit(viewer: Viewer, head: Parts) -> Reply {
@@ -45,17 +59,20 @@ pub async fn help(viewer: Viewer, head: Parts) -> Response {
     render::page(&viewer, head, |_| Ok(pages::help::findings())).await
 }
 
-pub async fn status(site: State, head: Parts) -> Reply {
-    let viewer = if site.public_status {
-        Viewer::anonymous(&site, &head, Access::Everything)
-    } else {
-        Viewer::of(&site, &head).await?
-    };
-    let policy = format!(
-        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors {}",
-        site.frame_ancestors
-    );
-    // Often enough that, with the twelve seconds until data is stale, it turns unknown within fifteen.
-    let headers = [(header::CONTENT_SECURITY_POLICY, policy), (header::REFRESH, "2".into())];
-    Ok((headers, Html(render::status_page(&viewer, &head))).into_response())
+pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<Named>, head: Parts) -> Reply {
+    let (query, (object, timeline)) = (query_of(&head.uri)?, viewer.whole_timeline(&named.to_ref(kind))?);
+    Ok(render::page(&viewer, head, move |_| Ok(pages::history::list(&object, &timeline, &query)?)).await)
+}
+
+pub async fn search(viewer: Viewer, Query(sought): Query<Sought>, head: Parts) -> Response {
+    render::page(&viewer, head, move |_| Ok(pages::search::page(&sought.q))).await
+}
+
+pub async fn embed(viewer: Viewer, head: Parts) -> Response {
+    let site = &viewer.site;
+    let host = head.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
+    let origin =
+        site.hosts.public_url.as_ref().map_or(format!("http://{host}"), |url| url.origin().ascii_serialization());
+    let (url, why_not) = (origin + &site.base_path, (!site.shows_status()).then_some(status::NOT_PUBLIC));
+    render::page(&viewer, head, move |_| Ok(pages::embed::page(&url, why_not))).await
 }

@@ -14,43 +14,51 @@ use domain::plans::{Action, Run};
 use jiff::SignedDuration;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Problem, Viewer, render};
 use crate::actions::{self, Confirmation, Refusal, Unsaved};
 
 type Reply = Result<Response, Problem>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Wanted {
+#[schema(as = PlanRequest)]
+pub struct Asked {
     action: Action,
     namespace: Option<String>,
     id: String,
+    /// For a drain, such as `10m`.
+    #[schema(value_type = Option<String>)]
     deadline: Option<SignedDuration>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = Confirmation)]
 pub struct Confirmed {
     confirm: String,
     #[serde(default)]
     acknowledge: Vec<String>,
     #[serde(default)]
+    #[schema(value_type = BTreeMap<String, String>)]
     secrets: BTreeMap<String, SecretString>,
     #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     mount_flags: Vec<SecretString>,
 }
 
-#[derive(Serialize)]
-struct Shown {
+#[derive(Serialize, ToSchema)]
+#[schema(as = PlanState)]
+pub struct Shown {
     #[serde(flatten)]
     run: Run,
     /// A placeholder that it left in Nomad, and how to remove it.
     leftover: Option<Remedy>,
 }
 
-async fn make(viewer: &Viewer, wanted: Wanted) -> Result<String, Problem> {
-    let Wanted { action, namespace, id, deadline } = wanted;
+async fn make(viewer: &Viewer, wanted: Asked) -> Result<String, Problem> {
+    let Asked { action, namespace, id, deadline } = wanted;
     let planned = viewer.site.actions.plan(actions::Request { action, namespace, id, deadline }, &viewer.actor).await;
     planned.map(|run| run.id).map_err(|refusal| viewer.refused(refusal))
 }
@@ -60,7 +68,7 @@ fn shown(viewer: &Viewer, id: &str, status: StatusCode) -> Reply {
     Ok((status, Json(Shown { leftover: viewer.view.leftover(&run), run })).into_response())
 }
 
-pub async fn create(viewer: Viewer, Json(wanted): Json<Wanted>) -> Reply {
+pub async fn create(viewer: Viewer, Json(wanted): Json<Asked>) -> Reply {
     shown(&viewer, &make(&viewer, wanted).await?, StatusCode::OK)
 }
 
@@ -85,7 +93,7 @@ fn to_dialog(viewer: &Viewer, id: &str) -> Reply {
     Ok(viewer.site.redirect(&format!("/plans/{}", viewer.run(id)?.id)).into_response())
 }
 
-pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<Wanted>) -> Reply {
+pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<Asked>) -> Reply {
     to_dialog(&viewer, &make(&viewer, wanted).await?)
 }
 

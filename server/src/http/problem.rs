@@ -6,13 +6,15 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use domain::list::QueryError;
 use domain::{Ref, View};
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::{State, Viewer, render};
 use crate::actions::Refusal;
 use crate::auth::Denied;
 use crate::store;
 
-const MEDIA_TYPE: &str = "application/problem+json";
+pub const MEDIA_TYPE: &str = "application/problem+json";
 
 #[derive(Clone, Debug)]
 pub struct Problem {
@@ -46,7 +48,7 @@ impl Problem {
         match refusal {
             Off(_) | NotYours => StatusCode::FORBIDDEN,
             Invalid(_) | Unconfirmed(_) => StatusCode::BAD_REQUEST,
-            NoSuchPlan => StatusCode::NOT_FOUND,
+            NoSuchPlan | NoSuchFinding => StatusCode::NOT_FOUND,
             Expired => StatusCode::GONE,
             Used | Blocked(_) | Busy(_) | Changed(_) | NotRunning => StatusCode::CONFLICT,
             Nomad(_) | Audit(_) => StatusCode::SERVICE_UNAVAILABLE,
@@ -54,13 +56,28 @@ impl Problem {
     }
 
     pub fn no_finding() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "There is no such finding. If there was one, it has cleared.")
+        Self::new(StatusCode::NOT_FOUND, Refusal::NoSuchFinding)
     }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct Document<'a> {
+    r#type: &'a str,
+    status: u16,
+    title: &'a str,
+    /// The cause, and what to do about it.
+    detail: &'a str,
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let body = serde_json::json!({"type": "about:blank", "status": self.status.as_u16(), "title": self.title(), "detail": self.detail});
+        let body = serde_json::json!(Document {
+            r#type: "about:blank",
+            status: self.status.as_u16(),
+            title: self.title(),
+            detail: &self.detail
+        });
         (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], axum::Extension(self), body.to_string()).into_response()
     }
 }
@@ -113,7 +130,7 @@ pub async fn present(site: State, request: Request, next: Next) -> Response {
             )
         }
     };
-    if head.uri.path().starts_with("/api/") {
+    if ["/api/", "/metrics", "/status", "/badge/"].iter().any(|start| head.uri.path().starts_with(start)) {
         return problem.into_response();
     }
     match Viewer::of(&site, &head).await {

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
+use app::Frame;
 use app::islands::Theme;
 use app::pages::{self, Page};
-use app::{Frame, Source};
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use domain::Access;
-use jiff::Timestamp;
 use leptos::nonce::use_nonce;
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
@@ -30,7 +29,7 @@ pub async fn page(
         let nonce = use_nonce().map(|nonce| nonce.to_string()).unwrap_or_default();
         let policy = format!(
             "default-src 'none'; script-src 'self' 'wasm-unsafe-eval' 'nonce-{nonce}'; style-src 'self'; img-src 'self'; \
-             connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+             connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
         );
         response
             .insert_header(header::CONTENT_SECURITY_POLICY, HeaderValue::from_str(&policy).expect("a nonce is base64"));
@@ -58,11 +57,11 @@ pub async fn sign_in(site: &Arc<Site>, head: Parts, why: Problem, next: String) 
     page_with_status(&nobody, head, why.status, move || pages::sign_in(&why.detail, &next)).await
 }
 
-/// It has no islands, so it needs none of the hydration data that [`page`] appends.
-pub fn status_page(viewer: &Viewer, head: &Parts) -> String {
+/// For what has no islands, and so needs none of the hydration data that [`page`] appends.
+pub fn plain<V: IntoView>(viewer: &Viewer, head: &Parts, draw: impl FnOnce() -> V) -> String {
     Owner::new().with(|| {
         provide_context(Arc::new(frame(viewer, head)));
-        pages::status::document().into_view().to_html()
+        draw().into_view().to_html()
     })
 }
 
@@ -74,10 +73,11 @@ fn frame(viewer: &Viewer, head: &Parts) -> Frame {
         viewer::cookies(head).find(|cookie| cookie.name() == Theme::COOKIE).and_then(|it| Theme::named(it.value()));
     let needs_sign_in = latest.has_acls == Some(true) && actor.accessor.is_none() && actor.access != Access::Everything;
     Frame {
-        now: latest.observed_at.filter(|_| matches!(site.source, Source::Recording)).unwrap_or_else(Timestamp::now),
+        now: viewer.now(),
         view: view.clone(),
         revision: latest.revision,
         observed_at: latest.observed_at.filter(|_| !needs_sign_in),
+        progress: latest.progress.clone(),
         trouble: latest.trouble.clone(),
         source: site.source.clone(),
         theme: theme.unwrap_or_default(),
@@ -86,6 +86,7 @@ fn frame(viewer: &Viewer, head: &Parts) -> Frame {
         needs_sign_in,
         assets: assets::HASH,
         actions_off: site.actions.why_off(),
+        mutes_off: site.actions.why_no_mutes(),
         unfinished: viewer.runs(|store| store.unfinished_runs()).unwrap_or_default(),
         restorable: saved.into_iter().filter_map(|saved| view.restorable(saved)).collect(),
     }

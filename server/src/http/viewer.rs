@@ -5,13 +5,13 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{ConnectInfo, FromRequestParts, NestedPath};
+use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use cookie::Cookie;
 use domain::plans::Run;
 use domain::{Access, View};
-
+use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::{Problem, Site};
@@ -97,8 +97,14 @@ impl Viewer {
     }
 
     fn nobody(head: &Parts, access: Access) -> Actor {
-        let client = if head.extensions.get::<NestedPath>().is_some() { "API client" } else { "browser" };
+        let client = if head.uri.path().starts_with("/api/") { "API client" } else { "browser" };
         Actor { name: format!("{client} at {}", peer(head)), accessor: None, nomad: None, access }
+    }
+
+    /// For a recording, the time of its capture.
+    pub fn now(&self) -> Timestamp {
+        let captured_at = self.latest.observed_at.filter(|_| matches!(self.site.source, app::Source::Recording));
+        captured_at.unwrap_or_else(Timestamp::now)
     }
 
     /// The audit entries that a read of the data folder gives, as far as this viewer may see them.

@@ -51,6 +51,11 @@ impl Client {
         })
     }
 
+    /// Whether the token may read jobs there, and whether it may read volumes.
+    pub async fn may_read_in(&self, namespace: &str) -> Result<(bool, bool), Error> {
+        futures::try_join!(self.may_read(Kind::Job, namespace), self.may_read(Kind::Volume, namespace))
+    }
+
     /// Whether the token may read objects of that kind. `namespace` matters for jobs and volumes.
     pub async fn may_read(&self, kind: Kind, namespace: &str) -> Result<bool, Error> {
         let absent = Ref::new(kind, matches!(kind, Kind::Job | Kind::Volume).then_some(namespace), ABSENT);

@@ -11,13 +11,15 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use url::Url;
 
+use super::wire::Items;
 use super::{Error, Token};
+use crate::telemetry;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const DETAIL_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// An agent allows 100 connections for each address, and csiwatch may share its address.
-const PARALLEL_READS: usize = 8;
+pub(super) const PARALLEL_READS: usize = 8;
 
 #[derive(Clone)]
 pub struct Client {
@@ -29,11 +31,6 @@ pub struct Client {
     region: Option<String>,
     most_megabytes: usize,
     reads: Arc<Semaphore>,
-}
-
-pub struct Indexed<T> {
-    pub value: T,
-    pub index: u64,
 }
 
 impl Client {
@@ -65,11 +62,18 @@ impl Client {
         self.region.as_deref()
     }
 
-    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Indexed<Vec<T>>, Error> {
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, Error> {
+        let mut all = Vec::new();
+        self.each(path, |item| all.push(item)).await.map(|_| all)
+    }
+
+    /// Hands over each item of a list as it arrives, and returns the list's index.
+    pub async fn each<T: DeserializeOwned>(&self, path: &str, mut take: impl FnMut(T)) -> Result<u64, Error> {
         let _turn = self.reads.acquire().await;
-        let reply = self.send(self.request(Method::GET, path).timeout(LIST_TIMEOUT)).await?;
-        let index = index_of(&reply)?;
-        Ok(Indexed { value: self.parse::<Option<_>>(reply).await?.unwrap_or_default(), index })
+        let reply = self.send("list", self.request(Method::GET, path).timeout(LIST_TIMEOUT)).await?;
+        let (index, mut items) = (index_of(&reply)?, Items::default());
+        self.read(reply, |chunk| items.feed(chunk, &mut take).map_err(garbled)).await?;
+        items.finish(&mut take).map_err(garbled)?.then_some(index).ok_or(Error::Garbled("it is empty".into()))
     }
 
     /// `None` when Nomad has no such object.
@@ -77,11 +81,11 @@ impl Client {
         let _turn = self.reads.acquire().await;
         // Compressing a small reply costs Nomad seven times the CPU of making it.
         match self
-            .send(self.request(Method::GET, path).timeout(DETAIL_TIMEOUT).header(ACCEPT_ENCODING, "identity"))
+            .send("detail", self.request(Method::GET, path).timeout(DETAIL_TIMEOUT).header(ACCEPT_ENCODING, "identity"))
             .await
         {
             Err(Error::Refused { status: 404, .. }) => Ok(None),
-            reply => self.parse(reply?).await.map(Some),
+            reply => serde_json::from_slice(&self.body(reply?).await?).map(Some).map_err(garbled),
         }
     }
 
@@ -90,13 +94,13 @@ impl Client {
         // Index 0 would not block. Nomad adds up to a sixteenth to the wait.
         let path = format!("{list}&per_page=1&index={}&wait={}ms", index.max(1), wait.as_millis());
         let request = self.request(Method::GET, &path).timeout(wait + wait / 16 + DETAIL_TIMEOUT);
-        let reply = self.send(request.header(ACCEPT_ENCODING, "identity")).await?;
+        let reply = self.send("wait", request.header(ACCEPT_ENCODING, "identity")).await?;
         let index = index_of(&reply)?;
         self.body(reply).await.map(|_| index)
     }
 
     pub async fn lines(&self, path: &str) -> Result<impl Stream<Item = Result<String, Error>> + use<>, Error> {
-        let reply = self.send(self.request(Method::GET, path).header(ACCEPT_ENCODING, "identity")).await?;
+        let reply = self.send("stream", self.request(Method::GET, path).header(ACCEPT_ENCODING, "identity")).await?;
         let bytes = StreamReader::new(reply.bytes_stream().map_err(|error| std::io::Error::other(Error::from(error))));
         let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(self.most_megabytes << 20));
         Ok(lines.map(|line| line.map_err(|error| Error::Unreachable(error.to_string()))))
@@ -109,7 +113,7 @@ impl Client {
         if let Some(body) = &call.body {
             request = request.json(body);
         }
-        let reply = self.send(request).await?;
+        let reply = self.send("write", request).await?;
         let status = reply.status().as_u16();
         self.body(reply).await.map(|_| status)
     }
@@ -125,29 +129,51 @@ impl Client {
         }
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        let reply = request.send().await?;
-        match reply.status() {
-            status if status.is_success() => Ok(reply),
-            status => Err(Error::refused(status.as_u16(), &self.body(reply).await.unwrap_or_default())),
+    async fn send(&self, kind: &'static str, request: RequestBuilder) -> Result<Response, Error> {
+        let mut call = Counted([("kind", kind), ("outcome", "abandoned")]);
+        let reply = request.send().await.inspect_err(|_| call.0[1].1 = "unreachable")?;
+        let status = reply.status();
+        call.0[1].1 = if status.is_success() || [403, 404].contains(&status.as_u16()) { "answered" } else { "failed" };
+        if status.is_success() {
+            Ok(reply)
+        } else {
+            Err(Error::refused(status.as_u16(), &self.body(reply).await.unwrap_or_default()))
         }
     }
 
-    async fn body(&self, mut reply: Response) -> Result<Vec<u8>, Error> {
-        let mut body = Vec::new();
+    async fn read(&self, mut reply: Response, mut take: impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
+        let mut size = 0;
         while let Some(chunk) = reply.chunk().await? {
-            if body.len() + chunk.len() > self.most_megabytes << 20 {
+            size += chunk.len();
+            if size > self.most_megabytes << 20 {
                 return Err(Error::TooLarge(self.most_megabytes));
             }
-            body.extend_from_slice(&chunk);
+            take(&chunk)?;
         }
-        Ok(body)
+        Ok(())
     }
 
-    async fn parse<T: DeserializeOwned>(&self, reply: Response) -> Result<T, Error> {
-        serde_json::from_slice(&self.body(reply).await?)
-            .map_err(|error| Error::Garbled(domain::redact::text(&error.to_string())))
+    async fn body(&self, reply: Response) -> Result<Vec<u8>, Error> {
+        let mut body = Vec::new();
+        let append = |chunk: &[u8]| {
+            body.extend_from_slice(chunk);
+            Ok(())
+        };
+        self.read(reply, append).await.map(|()| body)
     }
+}
+
+/// Counts a call when it is dropped, so that a query given up while it blocks is counted too.
+struct Counted([(&'static str, &'static str); 2]);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        telemetry::NOMAD_CALLS.get_or_create(&self.0).inc();
+    }
+}
+
+fn garbled(error: serde_json::Error) -> Error {
+    Error::Garbled(domain::redact::text(&error.to_string()))
 }
 
 fn index_of(reply: &Response) -> Result<u64, Error> {

@@ -8,6 +8,7 @@ use reqwest::redirect::Policy;
 use secrecy::SecretString;
 use url::Url;
 
+use super::client::PARALLEL_READS;
 use super::tls::Tls;
 use super::{Client, Token};
 
@@ -38,11 +39,17 @@ pub(super) fn variable<T: From<String>>(name: &str) -> Option<T> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty()).map(Into::into)
 }
 
+pub fn http_client(url: &Url) -> reqwest::ClientBuilder {
+    // A redirect would carry a token to wherever it points.
+    let http = reqwest::Client::builder().redirect(Policy::none()).connect_timeout(Duration::from_secs(5));
+    // As in Go, HTTP_PROXY does not apply to this machine.
+    let is_local = ["localhost", "127.0.0.1", "[::1]"].contains(&url.host_str().unwrap_or_default());
+    if is_local { http.no_proxy() } else { http }.user_agent(concat!("csiwatch/", env!("CARGO_PKG_VERSION")))
+}
+
 impl Connection {
     pub fn client(&self) -> anyhow::Result<Client> {
         let address: String = self.address.clone().or(variable("NOMAD_ADDR")).unwrap_or("http://127.0.0.1:4646".into());
-        // A redirect would carry the token to wherever it points.
-        let mut http = reqwest::Client::builder().redirect(Policy::none()).connect_timeout(Duration::from_secs(5));
         let socket = address.trim().strip_prefix("unix://");
         let mut url = parse_address(
             if socket.is_some() { "localhost" } else { &address },
@@ -50,18 +57,15 @@ impl Connection {
         )?;
         let shown = format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
         let shown = socket.map_or(shown, |path| format!("unix://{path}"));
+        let mut http = http_client(&url).pool_max_idle_per_host(PARALLEL_READS);
         if let Some(path) = socket {
             http = http.unix_socket(path);
-        }
-        // As in Go, HTTP_PROXY does not apply to this machine.
-        if ["localhost", "127.0.0.1", "[::1]"].contains(&url.host_str().unwrap_or_default()) {
-            http = http.no_proxy();
         }
         if let Some(credentials) = variable::<String>("NOMAD_HTTP_AUTH") {
             let (user, password) = credentials.trim_end().split_once(':').unwrap_or((credentials.trim_end(), ""));
             let _ = url.set_username(&domain::escape(user)).and(url.set_password(Some(&domain::escape(password))));
         }
-        let http = self.tls.configure(http, &mut url)?.user_agent(concat!("csiwatch/", env!("CARGO_PKG_VERSION")));
+        let http = self.tls.configure(http, &mut url)?;
         let http =
             http.build().context("cannot set up TLS; check that the client certificate and key belong together")?;
         let token = match (&self.token_file, self.token.clone().or(variable("NOMAD_TOKEN"))) {

@@ -9,8 +9,8 @@ mod token;
 pub mod wire;
 
 pub use acl::Identity;
-pub use client::{Client, Indexed};
-pub use connection::Connection;
+pub use client::Client;
+pub use connection::{Connection, http_client};
 use domain::{Kind, Ref, escape};
 pub use error::Error;
 pub use token::Token;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use domain::Ref;
-use domain::plans::Run;
+use domain::plans::{Action, Run, RunState};
 use jiff::Timestamp;
+use rusqlite::params;
 
 use super::{Error, Store};
 
@@ -25,14 +26,25 @@ impl Store {
     }
 
     /// Newest first.
-    pub fn recent_runs_on(&self, target: &Ref) -> Result<Vec<Run>, Error> {
-        self.entries("SELECT entry FROM audit WHERE target = ?1 ORDER BY rowid DESC LIMIT 5", [target.path()])
+    pub fn runs_on(&self, target: &Ref, most: u32) -> Result<Vec<Run>, Error> {
+        self.entries(
+            "SELECT entry FROM audit WHERE target = ?1 ORDER BY rowid DESC LIMIT ?2",
+            params![target.path(), most],
+        )
+    }
+
+    /// How many actions have ended, by target, action and outcome.
+    pub fn outcomes(&self) -> Result<Vec<(Ref, Action, RunState, u64)>, Error> {
+        let query = "SELECT json_array(entry -> 'target', entry ->> 'action', state, count(*)) FROM audit
+                     WHERE state != 'running' GROUP BY target, entry ->> 'action', state";
+        self.entries(query, [])
     }
 
     /// Those that run now, and those that were interrupted and not followed by another on their target.
     pub fn unfinished_runs(&self) -> Result<Vec<Run>, Error> {
-        let query = "SELECT entry FROM audit WHERE state = 'running'
-                     OR state = 'interrupted' AND rowid IN (SELECT max(rowid) FROM audit GROUP BY target) ORDER BY rowid DESC";
+        let query = "SELECT entry FROM audit AS it WHERE state = 'running' OR state = 'interrupted' AND NOT EXISTS (
+                         SELECT 1 FROM audit WHERE target = it.target AND rowid > it.rowid AND entry ->> 'action' NOT LIKE '%mute-finding'
+                     ) ORDER BY rowid DESC";
         self.entries(query, [])
     }
 

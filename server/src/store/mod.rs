@@ -2,6 +2,7 @@
 
 mod audit;
 mod cluster;
+mod history;
 mod locks;
 mod volumes;
 
@@ -16,12 +17,13 @@ use std::time::Duration;
 use domain::Memory;
 pub use locks::Lock;
 use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const DATABASE: &str = "csiwatch.db";
 
 /// Entry N takes the format from N to N + 1. Never edit one that was released.
-const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("format-1.sql"), include_str!("format-2.sql")];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,7 +45,9 @@ pub enum Error {
 
 pub struct Store {
     folder: PathBuf,
-    connection: Mutex<Connection>,
+    writer: Mutex<Connection>,
+    /// A connection of its own, so that a page never waits for a write to reach the disk.
+    reader: Mutex<Connection>,
     /// It belongs to another cluster than the one that is watched, so it must not be used.
     foreign: AtomicBool,
 }
@@ -53,11 +57,14 @@ impl Store {
         // A saved spec keeps its context whole, and that can hold a password.
         DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
         File::options().create(true).append(true).mode(0o600).open(folder.join(DATABASE))?;
-        let mut connection = Connection::open(folder.join(DATABASE))?;
-        connection.busy_timeout(Duration::from_secs(3))?;
-        migrate(&mut connection)?;
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-        Ok(Self { folder: folder.into(), connection: Mutex::new(connection), foreign: false.into() })
+        let connect = || {
+            let connection = Connection::open(folder.join(DATABASE))?;
+            connection.busy_timeout(Duration::from_secs(3)).map(|()| connection)
+        };
+        let mut writer = connect()?;
+        migrate(&mut writer)?;
+        writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        Ok(Self { folder: folder.into(), writer: writer.into(), reader: connect()?.into(), foreign: false.into() })
     }
 
     pub fn open_existing(folder: &Path) -> Result<Self, Error> {
@@ -73,9 +80,18 @@ impl Store {
             .map(drop)
     }
 
+    pub fn alerts<T: Default + DeserializeOwned>(&self) -> Result<T, Error> {
+        Ok(self.entries("SELECT entry FROM alerts", [])?.pop().unwrap_or_default())
+    }
+
+    pub fn save_alerts(&self, alerts: &impl Serialize) -> Result<(), Error> {
+        self.execute("INSERT OR REPLACE INTO alerts (id, entry) VALUES (1, ?1)", [serde_json::to_string(alerts)?])
+            .map(drop)
+    }
+
     /// Changes whenever another process has written to the database.
     pub fn foreign_writes(&self) -> Result<i64, Error> {
-        Ok(self.with(|database| database.pragma_query_value(None, "data_version", |row| row.get(0)))?)
+        self.write(|database| Ok(database.pragma_query_value(None, "data_version", |row| row.get(0))?))
     }
 
     /// The key that seals sign-in cookies. It is kept, so that a restart signs nobody out.
@@ -93,27 +109,26 @@ impl Store {
         if self.is_foreign() { Err(Error::Foreign) } else { Ok(()) }
     }
 
-    fn with<T>(&self, work: impl FnOnce(&Connection) -> T) -> T {
-        tokio::task::block_in_place(|| work(&self.connection.lock().unwrap()))
+    fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+        self.require_own()?;
+        tokio::task::block_in_place(|| work(&self.writer.lock().unwrap()))
     }
 
     fn execute(&self, statement: &str, parameters: impl Params) -> Result<usize, Error> {
-        self.require_own()?;
-        Ok(self.with(|database| database.execute(statement, parameters))?)
+        self.write(|database| Ok(database.execute(statement, parameters)?))
     }
 
     fn exists(&self, query: &str, parameters: impl Params) -> Result<bool, Error> {
-        Ok(self.with(|database| database.query_row(query, parameters, |_| Ok(())).optional())?.is_some())
+        Ok(self.reader.lock().unwrap().query_row(query, parameters, |_| Ok(())).optional()?.is_some())
     }
 
     /// The rows of a query whose one column is JSON.
     fn entries<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>, Error> {
         self.require_own()?;
-        self.with(|database| {
-            let mut statement = database.prepare_cached(query)?;
-            let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
-            rows.map(|entry| Ok(serde_json::from_str(&entry?)?)).collect()
-        })
+        let database = self.reader.lock().unwrap();
+        let mut statement = database.prepare_cached(query)?;
+        let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
+        rows.map(|entry| Ok(serde_json::from_str(&entry?)?)).collect()
     }
 }
 
@@ -148,6 +163,24 @@ mod tests {
         let before = std::fs::read(&path).unwrap();
         assert!(matches!(Store::open(folder.path()), Err(Error::TooNew(99))));
         assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+
+    #[test]
+    fn every_older_format_opens_with_all_that_it_held() {
+        for format in 1..MIGRATIONS.len() {
+            let folder = tempfile::tempdir().unwrap();
+            let old = Connection::open(folder.path().join(DATABASE)).unwrap();
+            old.execute_batch(&MIGRATIONS[..format].concat()).unwrap();
+            old.execute_batch(include_str!("format-1-sample.sql")).unwrap();
+            old.pragma_update(None, "user_version", format as u32).unwrap();
+            drop(old);
+
+            let store = Store::open(folder.path()).unwrap();
+            assert_eq!(store.runs().unwrap()[0].plan.target.id, "pg-data");
+            assert!(store.saved_volumes().unwrap()[0].spec.external_id.starts_with("vol-"));
+            assert!(serde_json::json!(store.memory().unwrap())["volumes"]["billing/ledger"].is_object());
+            assert_eq!(store.open_spans().unwrap(), []);
+        }
     }
 
     #[test]

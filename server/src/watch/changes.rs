@@ -16,6 +16,8 @@ const MOST_SINGLE_JOBS: usize = 20;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Changes {
+    /// Whether all that is not named here is known to be current.
+    pub are_all: bool,
     pub lists: BTreeSet<Source>,
     pub nodes: BTreeSet<String>,
     /// Each with whether it was submitted anew, which can bring CSI into a job that had none.
@@ -26,11 +28,7 @@ pub struct Changes {
 
 impl Changes {
     pub fn everything() -> Self {
-        Self { lists: SOURCES.into(), ..Self::default() }
-    }
-
-    pub fn is_everything(&self) -> bool {
-        self.lists.len() == SOURCES.len()
+        Self { are_all: true, lists: SOURCES.into(), ..Self::default() }
     }
 
     pub fn note(&mut self, event: Event) {

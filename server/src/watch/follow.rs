@@ -1,6 +1,6 @@
 //! The loop that keeps the mirror current.
 //!
-//! It works in rounds of a minute: subscribe, read every list, then follow signals. Starting afresh so often
+//! It works in rounds of a minute: subscribe, read every list that has moved, then follow signals. Starting afresh so often
 //! bounds the harm of any signal that was missed.
 
 use std::time::Duration;
@@ -17,6 +17,8 @@ use super::signals::{self, Signal};
 use crate::nomad::{Client, Error};
 
 const ROUND: Duration = Duration::from_secs(60);
+/// Every so many rounds, lists are read whether or not their index has moved.
+const THOROUGH: usize = 10;
 /// Lets a burst of changes arrive, so that it is read once.
 const SHORT_REST: Duration = Duration::from_millis(100);
 const LONG_REST: Duration = Duration::from_secs(1);
@@ -27,9 +29,9 @@ impl Watcher {
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(Duration::from_secs(4));
         let policy = policy.with_jitter().without_max_times();
         let mut delays = policy.build();
-        loop {
+        for number in 0.. {
             let began = tokio::time::Instant::now();
-            let result = self.round(nomad).await;
+            let result = self.round(nomad, number % THOROUGH != 0).await;
             if began.elapsed() > ROUND / 2 {
                 delays = policy.build();
             }
@@ -42,9 +44,9 @@ impl Watcher {
         }
     }
 
-    async fn round(&self, nomad: &Client) -> Result<(), Error> {
+    async fn round(&self, nomad: &Client, trusts_indexes: bool) -> Result<(), Error> {
         let events = signals::events(nomad).await;
-        self.read_afresh().await?;
+        self.read(trusts_indexes).await?;
         let mut seen = self.indexes().await;
         let pulse = SOURCES.into_iter().find(|source| seen.contains_key(source));
         let wakers = seen.iter().filter_map(|(source, index)| {

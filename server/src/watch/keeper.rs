@@ -1,28 +1,66 @@
 //! Keeps the data folder and the running server in step.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use domain::Memory;
+use domain::history::{Condition, Ledger, Span};
+use domain::{Memory, Report, STALE_AFTER};
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::Publisher;
 use crate::store::{Error, Store};
 
+const TICK: Duration = Duration::from_secs(1);
+
 pub struct Keeper {
     store: Arc<Store>,
     publisher: Arc<Publisher>,
-    saved: Memory,
+    retention: SignedDuration,
+    saved: Arc<Memory>,
+    /// `None` until Nomad has answered, which is when the folder proves to be this cluster's.
+    ledger: Option<Ledger>,
+    recorded: Weak<Report>,
+    /// By key and start. They wait here while the disk is full.
+    unsaved: BTreeMap<(String, Timestamp), Span>,
     foreign_writes: i64,
     failing: bool,
 }
 
 impl Keeper {
-    pub fn new(store: Arc<Store>, publisher: Arc<Publisher>) -> Self {
-        Self { saved: publisher.memory(), foreign_writes: 0, failing: false, store, publisher }
+    pub fn new(store: Arc<Store>, publisher: Arc<Publisher>, retention: SignedDuration) -> Self {
+        let (ledger, recorded, unsaved, foreign_writes, failing) = Default::default();
+        Self {
+            saved: publisher.memory(),
+            store,
+            publisher,
+            retention,
+            ledger,
+            recorded,
+            unsaved,
+            foreign_writes,
+            failing,
+        }
+    }
+
+    /// Saves a last time when it is stopped.
+    pub async fn run(mut self, stop: CancellationToken) {
+        loop {
+            tokio::task::block_in_place(|| self.keep());
+            if stop.run_until_cancelled(sleep(TICK)).await.is_none() {
+                break;
+            }
+        }
+        self.keep();
+        let last = self.ledger.as_mut().and_then(Ledger::end_watch);
+        let _ = self.store.save_spans(&last);
     }
 
     /// A full disk is logged once, and does not stop the dashboard.
-    pub fn keep(&mut self) {
-        let result = self.try_to_keep();
+    fn keep(&mut self) {
+        let result = self.keep_history().and(self.keep_memory()).and(self.follow_other_processes());
         if let Some(error) = result.as_ref().err().filter(|_| !self.failing && !self.store.is_foreign()) {
             tracing::error!(
                 "The data folder cannot be written, so actions are refused and a restart would forget what is new: {error}"
@@ -31,18 +69,43 @@ impl Keeper {
         self.failing = result.is_err();
     }
 
-    fn try_to_keep(&mut self) -> Result<(), Error> {
-        // `csiwatch fix` shares the audit log, and open pages should follow its actions too.
+    /// `csiwatch fix` shares the audit log, and open pages should follow its actions too.
+    fn follow_other_processes(&mut self) -> Result<(), Error> {
         let foreign_writes = self.store.foreign_writes()?;
-        if self.store.close_interrupted()?
-            | (std::mem::replace(&mut self.foreign_writes, foreign_writes) != foreign_writes)
-        {
+        let has_written = std::mem::replace(&mut self.foreign_writes, foreign_writes) != foreign_writes;
+        if self.store.close_interrupted()? || has_written {
             self.publisher.nudge();
         }
+        Ok(())
+    }
+
+    fn keep_memory(&mut self) -> Result<(), Error> {
         let memory = self.publisher.memory();
-        if memory != self.saved {
+        if !Arc::ptr_eq(&memory, &self.saved) && memory != self.saved {
             self.store.save_memory(&memory)?;
-            self.saved = memory;
+        }
+        self.saved = memory;
+        Ok(())
+    }
+
+    fn keep_history(&mut self) -> Result<(), Error> {
+        let (report, now) = (self.publisher.latest().report, Timestamp::now());
+        let ledger = match &mut self.ledger {
+            _ if self.store.is_foreign() => return Ok(()),
+            None if report.stale => return Ok(()),
+            None => self.ledger.insert(Ledger::new(self.store.open_spans()?, STALE_AFTER)),
+            Some(ledger) => ledger,
+        };
+        let is_recorded = std::mem::replace(&mut self.recorded, Arc::downgrade(&report)).ptr_eq(&self.recorded);
+        let changed = if is_recorded { ledger.confirm(now) } else { ledger.record(&report, now) };
+        self.unsaved.extend(changed.into_iter().map(|span| ((span.condition.key(), span.since), span)));
+        if self.unsaved.is_empty() {
+            return Ok(());
+        }
+        self.store.prune_spans(now.checked_sub(self.retention).unwrap_or(Timestamp::MIN))?;
+        self.store.save_spans(self.unsaved.values())?;
+        if std::mem::take(&mut self.unsaved).values().any(|span| span.condition != Condition::Watched) {
+            self.publisher.nudge();
         }
         Ok(())
     }

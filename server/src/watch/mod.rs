@@ -17,7 +17,7 @@ use domain::Report;
 use domain::facts::Source;
 use jiff::Timestamp;
 pub use keeper::Keeper;
-use mirror::Mirror;
+use mirror::{Mirror, Progress};
 pub use publisher::{Published, Publisher};
 use tokio::sync::Mutex;
 
@@ -30,21 +30,25 @@ pub struct Watcher {
     pub nomad: Client,
     pub publisher: Arc<Publisher>,
     mirror: Mutex<Mirror>,
+    progress: Progress,
     /// Where the publisher's memory came from.
     store: Option<Arc<Store>>,
 }
 
 impl Watcher {
     pub fn new(nomad: Client, publisher: Publisher, store: Option<Arc<Store>>) -> Self {
-        Self { mirror: Mutex::new(Mirror::new(nomad.clone())), publisher: Arc::new(publisher), nomad, store }
+        let progress = Progress::default();
+        let mirror = Mutex::new(Mirror::new(nomad.clone(), progress.clone()));
+        Self { publisher: Arc::new(publisher), mirror, progress, nomad, store }
     }
 
     /// Never returns. The ticks go on whatever Nomad does, so a call that hangs cannot keep an old view looking fresh.
     pub async fn run(self: Arc<Self>) {
-        let publisher = self.publisher.clone();
+        let (publisher, progress) = (self.publisher.clone(), self.progress.clone());
         let ticks = tokio::spawn(async move {
             loop {
                 tokio::time::sleep(TICK).await;
+                publisher.note_progress(&progress.lock().unwrap());
                 publisher.tick();
             }
         });
@@ -56,8 +60,13 @@ impl Watcher {
 
     /// Reads every list now. What guards and read-backs rely on comes from here.
     pub async fn read_afresh(&self) -> Result<Arc<Report>, Error> {
+        self.read(false).await
+    }
+
+    async fn read(&self, trusts_indexes: bool) -> Result<Arc<Report>, Error> {
         let mut mirror = self.mirror.lock().await;
-        let refreshed = mirror.refresh(&Changes::everything()).await;
+        let changes = if trusts_indexes { mirror.what_moved().await } else { Changes::everything() };
+        let refreshed = mirror.refresh(&changes).await;
         self.publisher.note_acls(mirror.has_acls);
         refreshed?;
         let facts = mirror.facts();

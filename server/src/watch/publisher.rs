@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use app::Trouble;
-use domain::snapshot::Snapshot;
-use domain::{Access, Facts, Memory, Report, STALE_AFTER, View};
+use domain::{Access, Facts, Memory, Mute, Report, STALE_AFTER, View};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
 use crate::nomad::{Client, Error};
+use crate::telemetry;
 
 #[derive(Clone)]
 pub struct Published {
@@ -22,6 +23,10 @@ pub struct Published {
     pub revision: u64,
     /// `None` until Nomad has answered once.
     pub observed_at: Option<Timestamp>,
+    /// Since when the data has not been stale. `None` while it is.
+    pub fresh_since: Option<Timestamp>,
+    /// What the first read of Nomad is at.
+    pub progress: String,
     pub trouble: Option<Trouble>,
 }
 
@@ -33,9 +38,9 @@ impl Published {
 }
 
 pub struct Publisher {
-    grace: SignedDuration,
+    pub grace: SignedDuration,
     /// Its lock also keeps derivations in order.
-    memory: Mutex<Memory>,
+    memory: Mutex<Arc<Memory>>,
     latest: watch::Sender<Published>,
 }
 
@@ -43,17 +48,17 @@ impl Publisher {
     pub fn new(memory: Memory, grace: SignedDuration) -> Self {
         let report = Arc::new(Report::blank());
         let revision = Timestamp::now().as_millisecond().unsigned_abs();
-        let blank =
-            Published { views: Arc::default(), has_acls: None, report, revision, observed_at: None, trouble: None };
-        Self { grace, memory: Mutex::new(memory), latest: watch::Sender::new(blank) }
+        let (views, has_acls, observed_at, fresh_since, progress, trouble) = Default::default();
+        let blank = Published { report, views, has_acls, revision, observed_at, fresh_since, progress, trouble };
+        Self { grace, memory: Mutex::new(memory.into()), latest: watch::Sender::new(blank) }
     }
 
     /// A recording is judged once, at the time of its capture.
-    pub fn of_recording(snapshot: Snapshot, grace: SignedDuration) -> Self {
-        let publisher = Self::new(snapshot.memory, grace);
+    pub fn of_recording(facts: Facts, memory: Memory, grace: SignedDuration) -> Self {
+        let publisher = Self::new(memory, grace);
         publisher.note_acls(Some(false));
-        let captured_at = snapshot.facts.observed_at;
-        publisher.derive(&mut publisher.memory.lock().unwrap(), snapshot.facts, captured_at);
+        let captured_at = facts.observed_at;
+        publisher.derive(&mut publisher.memory.lock().unwrap(), facts, captured_at);
         publisher
     }
 
@@ -65,13 +70,34 @@ impl Publisher {
         self.latest.subscribe()
     }
 
-    pub fn memory(&self) -> Memory {
+    pub fn memory(&self) -> Arc<Memory> {
         self.memory.lock().unwrap().clone()
     }
 
     /// For a change that pages show and reports do not hold, such as an action's progress.
     pub fn nudge(&self) {
         self.latest.send_modify(|latest| latest.revision += 1);
+    }
+
+    /// Sets or lifts the mute of a finding, and shows it at once.
+    pub fn set_mute(&self, finding: &str, mute: Option<Mute>) {
+        tokio::task::block_in_place(|| {
+            let mut memory = self.memory.lock().unwrap();
+            let mutes = &mut Arc::make_mut(&mut memory).mutes;
+            mutes.remove(finding);
+            mutes.extend(mute.map(|mute| (finding.into(), mute)));
+            self.derive_again(&mut memory);
+        });
+    }
+
+    pub(super) fn note_progress(&self, progress: &str) {
+        self.latest.send_if_modified(|latest| {
+            let is_news = latest.observed_at.is_none() && latest.progress != progress;
+            if is_news {
+                (latest.progress, latest.revision) = (progress.into(), latest.revision + 1);
+            }
+            is_news
+        });
     }
 
     pub(super) fn publish(&self, facts: Facts) -> Arc<Report> {
@@ -90,7 +116,7 @@ impl Publisher {
 
     /// For when the memory turns out to be of another cluster.
     pub(super) fn forget(&self) {
-        *self.memory.lock().unwrap() = Memory::default();
+        *self.memory.lock().unwrap() = Arc::default();
     }
 
     /// Nomad had nothing newer at that time.
@@ -119,21 +145,28 @@ impl Publisher {
         let Some(observed_at) = observed_at else { return };
         let stale = now.duration_since(observed_at) > STALE_AFTER;
         if stale != report.stale || !stale && report.changes_at.is_some_and(|at| at <= now) {
-            tokio::task::block_in_place(|| {
-                self.derive(&mut memory, Facts { observed_at, ..Facts::clone(&report.facts) }, now)
-            });
+            tokio::task::block_in_place(|| self.derive_again(&mut memory));
         }
     }
 
-    fn derive(&self, memory: &mut Memory, facts: Facts, now: Timestamp) -> Arc<Report> {
-        let observed_at = Some(facts.observed_at);
+    fn derive_again(&self, memory: &mut Arc<Memory>) {
+        let Published { report, observed_at: Some(observed_at), .. } = self.latest() else { return };
+        self.derive(memory, Facts { observed_at, ..Facts::clone(&report.facts) }, Timestamp::now());
+    }
+
+    fn derive(&self, memory: &mut Arc<Memory>, facts: Facts, now: Timestamp) -> Arc<Report> {
+        let (observed_at, began) = (Some(facts.observed_at), Instant::now());
         let (report, learned) = domain::derive(Arc::new(facts), memory, now, self.grace);
-        *memory = learned;
+        telemetry::DERIVATIONS.observe(began.elapsed().as_secs_f64());
+        *memory = learned.into();
         let report = Arc::new(report);
-        let is_news = !report.shows_the_same_as(&self.latest().report);
+        // Held here, so that freeing it does not keep readers waiting.
+        let replaced = self.latest();
+        let is_news = !report.shows_the_same_as(&replaced.report);
         self.latest.send_if_modified(|latest| {
             (latest.report, latest.views) = (report.clone(), Arc::default());
             latest.observed_at = latest.observed_at.max(observed_at);
+            latest.fresh_since = latest.fresh_since.or(Some(now)).filter(|_| !report.stale);
             latest.revision += u64::from(is_news);
             is_news
         });

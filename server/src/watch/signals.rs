@@ -8,16 +8,15 @@ use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use super::mirror::list_path;
+use super::mirror::{AT_ONCE, list_path};
 use crate::nomad::{Client, Error, wire};
 
 /// Never `CSIVolume` or `*`: on Nomad 1.10.0 to 1.11.0, subscribing to them erases the volumes' secrets.
 const EVENTS: &str = "/v1/event/stream?namespace=*&topic=Allocation&topic=Evaluation&topic=Job&topic=Node";
 const NAMESPACES: &str = "/v1/namespaces?prefix=";
-const AT_ONCE: Duration = Duration::from_millis(1);
 const OPENING: Duration = Duration::from_secs(2);
-/// Nomad sends a heartbeat every ten seconds.
-const SILENCE: Duration = Duration::from_secs(12);
+/// Nomad sends a heartbeat every 30 seconds.
+const SILENCE: Duration = Duration::from_secs(35);
 const PULSE: Duration = Duration::from_secs(5);
 const LONG_WAIT: Duration = Duration::from_secs(120);
 

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::Display;
+use utoipa::ToSchema;
 
 use super::{Group, JobKind, PluginTask, VolumeRequest};
 use crate::{Key, Ref};
@@ -29,7 +30,7 @@ pub struct Allocation {
     pub events: Vec<TaskEvent>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum DesiredStatus {
@@ -41,7 +42,7 @@ pub enum DesiredStatus {
     Unrecognised,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ClientStatus {
@@ -67,7 +68,7 @@ impl ClientStatus {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TaskEvent {
     pub at: Timestamp,
     pub task: String,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use strum::Display;
+use utoipa::ToSchema;
 
 use super::AccessMode;
 use crate::Key;
@@ -32,6 +33,10 @@ impl Job {
         !(self.stopped || self.template || finished)
     }
 
+    pub fn has_version(&self, version: u64) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.version == version)
+    }
+
     pub fn groups(&self) -> &[Arc<Group>] {
         self.spec.as_ref().map_or(&[], |spec| &spec.groups)
     }
@@ -41,7 +46,7 @@ impl Job {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum JobKind {
@@ -75,7 +80,8 @@ pub struct Group {
     pub count: usize,
     pub canaries: usize,
     /// Shutdown delays and kill timeouts together: how long a clean stop may take.
-    pub stop_time: SignedDuration,
+    /// `None` when an archive does not tell.
+    pub stop_time: Option<SignedDuration>,
     pub plugins: Vec<PluginTask>,
     pub volumes: Vec<VolumeRequest>,
     /// The job's, the group's and its tasks'.
@@ -98,7 +104,7 @@ pub enum Serves {
     Node,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Role {

@@ -18,7 +18,8 @@ pub use job::*;
 pub use node::*;
 pub use plugin::*;
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, EnumIter};
+use utoipa::ToSchema;
 pub use volume::*;
 
 use crate::{Key, Kind, Ref, Sentence};
@@ -40,11 +41,14 @@ pub struct Facts {
     pub gaps: Vec<Gap>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Cluster {
     pub region: Option<String>,
     /// That of the region's oldest server.
     pub version: Option<String>,
+    /// There are other regions, so a command must name this one.
+    #[serde(default)]
+    pub federated: bool,
 }
 
 impl Cluster {
@@ -87,11 +91,15 @@ pub enum Scope {
     List(Source),
     Namespace(String),
     Object(Ref),
+    /// What no `nomad operator debug` archive has: job specs, and nodes' details.
+    Archive,
+    /// The part of a file after the place where it breaks off.
+    Remainder,
     /// In a view, what stands for a gap that the viewer may not know of.
     Withheld,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Source {
@@ -108,6 +116,8 @@ impl Scope {
         match self {
             Scope::List(list) => *list == source,
             Scope::Withheld => true,
+            Scope::Archive => matches!(source, Source::Jobs | Source::Nodes),
+            Scope::Remainder => false,
             Scope::Namespace(_) => !matches!(source, Source::Nodes | Source::Plugins),
             Scope::Object(object) => {
                 source
@@ -127,7 +137,8 @@ impl Gap {
     pub fn sentence(&self) -> Sentence {
         let what = match &self.scope {
             Scope::List(source) => say!("The list of {}", source.to_string()),
-
+            Scope::Archive => say!("Job specs and node events"),
+            Scope::Remainder => say!("The end of the archive"),
             Scope::Namespace(namespace) => say!("Namespace {}", Sentence::namespace(namespace)),
             Scope::Withheld => say!("Something that you may not read"),
             Scope::Object(object) => say!("The detail of {} {}", object.kind.to_string(), object),
@@ -149,6 +160,23 @@ impl Facts {
 
     pub fn is_blind_to(&self, namespace: &str) -> bool {
         self.gaps.iter().any(|gap| matches!(&gap.scope, Scope::Namespace(name) if name == namespace))
+    }
+
+    pub fn has_gap(&self, scope: &Scope) -> bool {
+        self.gaps.iter().any(|gap| gap.scope == *scope)
+    }
+
+    /// Its specs are then inferred from what ran, and a job that left no trace is not known at all.
+    pub fn is_from_archive(&self) -> bool {
+        self.has_gap(&Scope::Archive)
+    }
+
+    /// Whether a claim that is not there is really gone.
+    pub fn shows_claims_of(&self, volume: &Key) -> bool {
+        match self.volumes.get(volume) {
+            Some(volume) => volume.claims.is_some(),
+            None => !self.lacks(&[Source::Volumes]) && !self.is_blind_to(&volume.namespace),
+        }
     }
 
     pub fn node_is_ready(&self, id: &str) -> bool {

@@ -1,7 +1,11 @@
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::Display;
+use utoipa::ToSchema;
 
+use super::Fingerprint;
 use crate::Ref;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +26,9 @@ pub struct Node {
     /// The time of the oldest of them, once there are ten. What happened before may have been dropped.
     #[serde(default)]
     pub events_since: Option<Timestamp>,
+    /// Its own record of its node plugins, by plugin.
+    #[serde(default)]
+    pub fingerprints: BTreeMap<String, Fingerprint>,
 }
 
 impl Node {
@@ -38,7 +45,7 @@ impl Node {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum NodeStatus {
@@ -51,14 +58,14 @@ pub enum NodeStatus {
     Unrecognised,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Drain {
     pub started_at: Option<Timestamp>,
     pub forced: bool,
     pub spares_system_jobs: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct NodeEvent {
     pub at: Timestamp,
     pub kind: NodeEventKind,
@@ -67,7 +74,7 @@ pub struct NodeEvent {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum NodeEventKind {
     Mount,

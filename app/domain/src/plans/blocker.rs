@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
+use utoipa::ToSchema;
 
 use super::Action;
 use crate::finding::Remedy;
@@ -36,7 +37,7 @@ pub enum Blocker<'a> {
 }
 
 /// A blocker in words.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Blocked {
     pub code: String,
     #[serde(flatten)]

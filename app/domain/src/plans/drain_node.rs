@@ -233,9 +233,7 @@ fn with_claims_on_unknown_nodes<'a>(report: &'a Report, node: &'a NodeReport) ->
 
 /// Why the node's node plugins must keep running, if they must.
 pub fn still_needed(report: &Report, node: &NodeReport, excused: &Excused) -> Option<Sentence> {
-    let claims = report.claims_on(node).map(|(volume, claim)| {
-        say!("{} is still claimed by {}, which {}.", &volume.this, claim.holder(), claim.condition())
-    });
+    let claims = report.claims_on(node).map(|(volume, claim)| volume.still_claimed_by(claim));
     let failures = node.failed_unmounts.iter().filter(|failure| Some(&failure.last_at) > excused.get(&failure.volume));
     let failures = failures.map(|failure| say!("Unmounting {} failed.", &failure.volume));
     let unknown =

@@ -39,8 +39,11 @@ pub fn plan(plan: &mut Plan, report: &Report) {
 
     let unended: Vec<_> =
         report.allocations.pick(&job.allocations).into_iter().filter(|alloc| !alloc.facts.client.has_ended()).collect();
-    let stop_time =
-        unended.iter().filter_map(|alloc| alloc.facts.group.as_ref()).map(|group| group.stop_time.as_secs()).max();
+    let stop_time = unended
+        .iter()
+        .filter_map(|alloc| alloc.facts.group.as_ref())
+        .filter_map(|group| Some(group.stop_time?.as_secs()))
+        .max();
     let seconds = stop_time.unwrap_or(0) + MARGIN_SECONDS;
     let on_nodes = || Sentence::list(unended.iter().map(|alloc| &alloc.node).collect::<BTreeSet<_>>());
     let step = if purge {

@@ -9,6 +9,7 @@ mod end_job;
 mod force_deregister_volume;
 mod goal;
 mod guard;
+mod muting;
 mod placeholder;
 mod reaper;
 mod restore_volume;
@@ -28,12 +29,15 @@ pub use run::{Exchange, Run, RunState, StepRun, StepState};
 use serde::{Deserialize, Serialize};
 pub use step::{Step, Work};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+use utoipa::ToSchema;
 pub use volume_file::volume_file;
 
-use crate::facts::Source;
+use crate::facts::{Cluster, Source};
 use crate::{Access, Kind, Ref, Report, Sentence, shell};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Action {
@@ -47,22 +51,28 @@ pub enum Action {
     DrainNode,
     /// Makes a drained node eligible again.
     EnableNode,
+    MuteFinding,
+    UnmuteFinding,
 }
 
 impl Action {
-    pub fn target_kind(self) -> Kind {
+    /// `None` for those that are only ever audited, and never planned.
+    pub fn target_kind(self) -> Option<Kind> {
         match self {
-            Self::StopJob | Self::PurgeJob => Kind::Job,
+            Self::MuteFinding | Self::UnmuteFinding => None,
+            Self::StopJob | Self::PurgeJob => Some(Kind::Job),
             Self::DetachVolume | Self::ForceDeregisterVolume | Self::RestoreVolume | Self::RemovePlaceholder => {
-                Kind::Volume
+                Some(Kind::Volume)
             }
-            Self::DrainNode | Self::EnableNode => Kind::Node,
+            Self::DrainNode | Self::EnableNode => Some(Kind::Node),
         }
     }
 
     /// The same from a terminal.
-    pub fn command(self, target: &Ref) -> String {
-        shell::about(&format!("csiwatch fix {self}"), "--namespace", target)
+    pub fn command(self, target: &Ref, cluster: &Cluster) -> String {
+        let mut command = shell::about(&format!("csiwatch fix {self}"), "--namespace", target);
+        shell::name_region([&mut command], cluster);
+        command
     }
 
     pub fn verb(self) -> &'static str {
@@ -75,6 +85,8 @@ impl Action {
             Self::RemovePlaceholder => "Remove",
             Self::DrainNode => "Drain",
             Self::EnableNode => "Enable",
+            Self::MuteFinding => "Mute a finding on",
+            Self::UnmuteFinding => "Unmute a finding on",
         }
     }
 }
@@ -109,7 +121,7 @@ impl Intent {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     pub action: Action,
     pub target: Ref,
@@ -130,7 +142,7 @@ pub struct Plan {
     access: Access,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Note {
     pub code: String,
     #[serde(flatten)]
@@ -147,19 +159,7 @@ pub enum Unconfirmed {
 
 pub fn plan(report: &Report, intent: &Intent) -> Plan {
     let target = report.find(&intent.target).map_or(&intent.target, |(named, _)| named);
-    let mut plan = Plan {
-        action: intent.action,
-        target: target.clone(),
-        confirm: target.name.clone(),
-        allowed: false,
-        blockers: Vec::new(),
-        warnings: Vec::new(),
-        acknowledgements: Vec::new(),
-        affected: Vec::new(),
-        steps: Vec::new(),
-        premises: BTreeSet::new(),
-        access: intent.access.clone(),
-    };
+    let mut plan = Plan::blank(intent, target);
     if report.stale {
         plan.block(Blocker::Stale);
     } else {
@@ -171,6 +171,7 @@ pub fn plan(report: &Report, intent: &Intent) -> Plan {
             Action::RemovePlaceholder => placeholder::plan_removal(&mut plan, report),
             Action::DrainNode => drain_node::plan(&mut plan, report, intent.deadline),
             Action::EnableNode => enable_node::plan(&mut plan, report),
+            Action::MuteFinding | Action::UnmuteFinding => plan.block(Blocker::NothingToDo("A mute needs no plan.")),
         }
     }
     plan.allowed = plan.blockers.is_empty();
@@ -178,10 +179,32 @@ pub fn plan(report: &Report, intent: &Intent) -> Plan {
         plan.steps.clear();
         plan.acknowledgements.clear();
     }
+    let lifts = plan.blockers.iter_mut().map(|blocked| &mut blocked.lift.command);
+    let steps = plan
+        .steps
+        .iter_mut()
+        .flat_map(|step| step.work.advice.iter_mut().map(|advice| &mut advice.command).chain([&mut step.command]));
+    shell::name_region(lifts.chain(steps).flatten(), &report.facts.cluster);
     plan
 }
 
 impl Plan {
+    fn blank(intent: &Intent, target: &Ref) -> Self {
+        Self {
+            action: intent.action,
+            target: target.clone(),
+            confirm: target.name.clone(),
+            allowed: false,
+            blockers: Vec::new(),
+            warnings: Vec::new(),
+            acknowledgements: Vec::new(),
+            affected: Vec::new(),
+            steps: Vec::new(),
+            premises: BTreeSet::new(),
+            access: intent.access.clone(),
+        }
+    }
+
     pub fn check_confirmation(&self, typed: &str, acknowledged: &[String]) -> Result<(), Unconfirmed> {
         if typed != self.confirm && typed.trim() != self.confirm {
             return Err(Unconfirmed::Name(self.confirm.clone()));

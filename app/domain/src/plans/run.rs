@@ -1,15 +1,16 @@
 //! A plan and what became of it. Once applied, this is its entry in the audit log.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use strum::Display;
+use utoipa::ToSchema;
 
 use super::Plan;
 use crate::finding::Remedy;
 use crate::list::{Comparison, Row};
 use crate::{Health, Sentence};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Run {
     pub id: String,
     pub state: RunState,
@@ -30,7 +31,7 @@ pub struct Run {
     pub next: Vec<Remedy>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum RunState {
@@ -60,7 +61,7 @@ impl RunState {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StepRun {
     pub state: StepState,
     /// What it waits for, saw, or failed on.
@@ -68,7 +69,7 @@ pub struct StepRun {
     pub calls: Vec<Exchange>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum StepState {
@@ -84,7 +85,7 @@ pub enum StepState {
 }
 
 /// One call to Nomad. It is logged before it is sent, and again with its answer. Bodies sent are never logged.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Exchange {
     pub at: Timestamp,
     pub call: String,
@@ -111,6 +112,10 @@ impl Run {
             outcome,
             next,
         }
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        now.duration_since(self.planned_at) > SignedDuration::from_mins(5)
     }
 
     pub fn finish(&mut self, state: RunState, outcome: Sentence, now: Timestamp) {

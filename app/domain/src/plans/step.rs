@@ -1,11 +1,12 @@
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Call, Goal, Guard};
 use crate::finding::Remedy;
 use crate::{Ref, Report, Sentence};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     #[serde(flatten)]
     pub text: Sentence,

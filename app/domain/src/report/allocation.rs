@@ -4,13 +4,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use strum::Display;
+use utoipa::ToSchema;
 
 use super::{Index, PluginReport, VolumeReport};
-use crate::facts::{Allocation, ClientStatus, JobKind, Source};
+use crate::facts::{Allocation, ClientStatus, DesiredStatus, JobKind, Source, TaskEvent};
 use crate::list::Table;
 use crate::{Health, Ref};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct AllocationReport {
     #[serde(flatten)]
     pub this: Ref,
@@ -25,10 +26,11 @@ pub struct AllocationReport {
     /// The volumes that it asks for or holds.
     pub volumes: Vec<Ref>,
     #[serde(flatten, serialize_with = "fact_fields")]
+    #[schema(value_type = AllocationFields)]
     pub facts: Arc<Allocation>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Phase {
@@ -129,16 +131,28 @@ fn phase(index: &Index, alloc: &Allocation) -> Phase {
     }
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct AllocationFields<'a> {
+    slot: &'a str,
+    node: &'a str,
+    node_name: &'a str,
+    desired_status: DesiredStatus,
+    client_status: ClientStatus,
+    job_version: u64,
+    created_at: Timestamp,
+    events: &'a [TaskEvent],
+}
+
 fn fact_fields<S: Serializer>(alloc: &Arc<Allocation>, serializer: S) -> Result<S::Ok, S::Error> {
-    serde_json::json!({
-        "slot": alloc.name,
-        "node": alloc.node,
-        "node_name": alloc.node_name,
-        "desired_status": alloc.desired,
-        "client_status": alloc.client,
-        "job_version": alloc.job_version,
-        "created_at": alloc.created_at,
-        "events": alloc.events,
-    })
-    .serialize(serializer)
+    let fields = AllocationFields {
+        slot: &alloc.name,
+        node: &alloc.node,
+        node_name: &alloc.node_name,
+        desired_status: alloc.desired,
+        client_status: alloc.client,
+        job_version: alloc.job_version,
+        created_at: alloc.created_at,
+        events: &alloc.events,
+    };
+    fields.serialize(serializer)
 }

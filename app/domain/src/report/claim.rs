@@ -2,25 +2,28 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use strum::Display;
+use strum::{Display, EnumIter};
+use utoipa::ToSchema;
 
 use super::Index;
-use crate::facts::{Allocation, Claim, ClaimMode, ClientStatus, Source, Volume};
+use crate::facts::{Allocation, Claim, ClaimMode, ClientStatus, Volume};
 use crate::memory::{Holder, Retries, VolumeMemory};
-use crate::names::{id_only, node_fields};
+use crate::names::{NodeFields, id_only, node_fields};
 use crate::{Key, Memory, Ref, Sentence};
 
 /// The reaper retries every second, so this much silence means that it has stopped.
 const RETRY_SILENCE: SignedDuration = SignedDuration::from_secs(15);
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct ClaimReport {
     #[serde(serialize_with = "id_only")]
+    #[schema(value_type = String)]
     pub allocation: Ref,
     pub mode: ClaimMode,
     pub state: ClaimState,
     /// `None` when the holder was collected before csiwatch saw it.
     #[serde(flatten, serialize_with = "node_fields")]
+    #[schema(value_type = NodeFields)]
     pub node: Option<Ref>,
     pub job: Option<Ref>,
     pub since: Timestamp,
@@ -30,7 +33,7 @@ pub struct ClaimReport {
     pub may_be_writing: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ClaimState {
@@ -62,11 +65,8 @@ impl ClaimReport {
         self.holder_exists && !self.holder_status.has_ended()
     }
 
-    /// "allocation 8cafab90 of postgres on app-1"
     pub fn holder(&self) -> Sentence {
-        let job = self.job.as_ref().map(|job| say!(" of {}", job)).unwrap_or_default();
-        let node = self.node.as_ref().map_or("an unknown node".into(), Sentence::from);
-        say!("allocation {}{} on {}", &self.allocation, job, node)
+        describe_holder(&self.allocation, self.job.as_ref(), self.node.as_ref())
     }
 
     /// Completes "the holder ...".
@@ -86,6 +86,12 @@ impl ClaimReport {
     }
 }
 
+/// "allocation 8cafab90 of postgres on app-1"
+pub fn describe_holder(allocation: &Ref, job: Option<&Ref>, node: Option<&Ref>) -> Sentence {
+    let job = job.map(|job| say!(" of {}", job)).unwrap_or_default();
+    say!("allocation {}{} on {}", allocation, job, node.map_or("an unknown node".into(), Sentence::from))
+}
+
 /// The claims of each volume whose claims could be read, worst first.
 pub(super) fn derive<'a>(
     index: &Index<'a>,
@@ -94,13 +100,8 @@ pub(super) fn derive<'a>(
 ) -> BTreeMap<&'a Key, Vec<ClaimReport>> {
     let facts = index.facts;
     // What cannot be seen now is not gone.
-    let hidden = |key: &Key| match facts.volumes.get(key) {
-        Some(volume) => volume.claims.is_none(),
-        None => facts.lacks(&[Source::Volumes]) || facts.is_blind_to(&key.namespace),
-    };
-    memory
-        .volumes
-        .extend(earlier.volumes.iter().filter(|(key, _)| hidden(key)).map(|(key, kept)| (key.clone(), kept.clone())));
+    let hidden = earlier.volumes.iter().filter(|(key, _)| !facts.shows_claims_of(key));
+    memory.volumes.extend(hidden.map(|(key, kept)| (key.clone(), kept.clone())));
 
     let mut reports = BTreeMap::new();
     for (key, volume) in &facts.volumes {

@@ -72,9 +72,12 @@ impl<'a> Index<'a> {
 
     /// Whether Nomad still means it to run. A failed allocation stays desired `run` even after its job stops.
     pub fn is_owed(&self, alloc: &Allocation) -> bool {
-        let current = |job: &Job| job.spec.as_ref().is_some_and(|spec| spec.version == alloc.job_version);
         let drained = || self.facts.nodes.get(&alloc.node).is_some_and(|node| node.is_drained());
-        let abandoned = |job| !current(job) || self.is_replaced(alloc) || alloc.job_kind.runs_per_node() && drained();
+        let abandoned = |job: &Job| {
+            !job.has_version(alloc.job_version)
+                || self.is_replaced(alloc)
+                || alloc.job_kind.runs_per_node() && drained()
+        };
         alloc.is_wanted()
             && self.job_of(alloc).is_some_and(|job| job.wants_to_run() && !(alloc.client.has_ended() && abandoned(job)))
     }
@@ -108,7 +111,8 @@ impl<'a> Index<'a> {
         let signalled = alloc.last_event("Killing").map_or(alloc.modified_at, |event| event.at);
         let since = self.clock.since(format!("stopping/{}", alloc.id), Some(signalled));
         // Without the spec there is no telling how long a clean stop may take.
-        let allowed = alloc.group.as_ref().map(|group| group.stop_time.saturating_add(self.clock.grace));
+        let allowed =
+            alloc.group.as_ref().and_then(|group| group.stop_time).map(|it| it.saturating_add(self.clock.grace));
         Some(Stop { since, stuck: allowed.is_some_and(|allowed| self.clock.has_passed(since, allowed)) })
     }
 

@@ -1,16 +1,18 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use strum::Display;
+use utoipa::ToSchema;
 
 use super::Index;
 use crate::facts::{Allocation, ClientStatus, Fingerprint, Node, NodeStatus, Topology};
-use crate::names::node_fields;
+use crate::names::{NodeFields, node_fields};
 use crate::{Health, Ref};
 
 /// One allocation of a plugin in one role, or the place where one is missing.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Instance {
     #[serde(flatten, serialize_with = "node_fields")]
+    #[schema(value_type = NodeFields)]
     node: Option<Ref>,
     pub allocation: Option<Ref>,
     pub job: Option<Ref>,
@@ -27,10 +29,11 @@ pub struct Instance {
     /// It belongs to a system job.
     pub per_node: bool,
     pub max_volumes: Option<usize>,
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
     pub topology: Topology,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum InstanceState {
     #[strum(to_string = "serving")]
@@ -116,6 +119,8 @@ impl Instance {
         let (since, message) = match state {
             Unhealthy => (changed_at.max(own.and_then(|own| own.updated_at)), own.map(|own| own.description.clone())),
             Unreachable | NodeDown => (changed_at.max(node.and_then(|node| node.status_since)), None),
+            // Before 1.11, submitting a job drops the fingerprints of its running allocations.
+            Unregistered => (changed_at.max(index.job_of(alloc).and_then(|job| job.submitted_at)), trouble()),
             Serving => (alloc.last_event("Started").map(|event| event.at), None),
             _ => (changed_at, trouble()),
         };

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::allocation::distinct;
 use super::{AllocationReport, Index, Phase, VolumeReport};
@@ -10,7 +11,7 @@ use crate::list::Table;
 use crate::{Health, Key, Ref};
 
 /// A job that provides or uses CSI. Its counts cover only the groups that do.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct JobReport {
     #[serde(flatten)]
     pub this: Ref,

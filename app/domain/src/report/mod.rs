@@ -13,6 +13,7 @@ mod volume;
 use std::sync::Arc;
 
 pub use allocation::{AllocationReport, Phase};
+pub(crate) use claim::describe_holder;
 pub use claim::{ClaimReport, ClaimState};
 pub(crate) use index::Index;
 pub use instance::{Instance, InstanceState};
@@ -24,9 +25,10 @@ pub use role::RoleReport;
 pub use volume::{Break, VolumeReport};
 
 use crate::clock::Clock;
-use crate::finding::{Finding, Unchecked};
+use crate::facts::Scope;
+use crate::finding::{Code, Finding, Unchecked};
 use crate::list::Table;
-use crate::{Facts, Health, Kind, Memory, Ref, Sentence, rules};
+use crate::{Facts, Health, Kind, Memory, Ref, Sentence, mutes, rules};
 
 /// Facts older than this verify nothing. The watcher confirms them every five seconds.
 pub const STALE_AFTER: SignedDuration = SignedDuration::from_secs(12);
@@ -66,6 +68,13 @@ pub fn derive(facts: Arc<Facts>, earlier: &Memory, now: Timestamp, grace: Signed
     let mut report =
         Report { plugins, volumes, jobs, allocations, nodes, stale, facts: facts.clone(), ..Report::default() };
     (report.findings, report.unchecked) = rules::run(&report, &index);
+    memory.mutes = mutes::apply(&mut report.findings, &earlier.mutes, &clock);
+    // After the rules, which rest on the instances that are there.
+    report.plugins.update(|plugin| {
+        if facts.has_gap(&Scope::Object(plugin.this.clone())) {
+            plugin.doubt_health();
+        }
+    });
     (memory.first_seen, report.changes_at) = clock.finish();
     if stale {
         report.withdraw_health();
@@ -96,6 +105,15 @@ impl Report {
             Kind::Allocation => self.allocations.get(object).map(|row| (&row.this, row.health)),
             Kind::Node => self.nodes.get(object).map(|row| (&row.this, row.health)),
         }
+    }
+
+    /// Whether the lack of that finding proves nothing.
+    pub fn cannot_tell(&self, code: Code, subject: &Ref) -> bool {
+        let is_hidden = match self.find(subject) {
+            Some((_, health)) => health == Health::Unknown,
+            None => subject.namespace.as_ref().is_some_and(|namespace| self.facts.is_blind_to(namespace)),
+        };
+        self.stale || !rules::can_run(code, &self.facts) || is_hidden && self.unchecked.iter().any(|it| it.code == code)
     }
 
     /// The one node that has that name, or whose ID starts with it.

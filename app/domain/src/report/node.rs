@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::allocation::distinct;
 use super::{ClaimReport, Index, Instance, InstanceState, PluginReport, VolumeReport};
@@ -12,7 +13,7 @@ use crate::{Health, Memory, Ref};
 /// Nothing in Nomad reports a reboot or an unmount by hand, so a failure with no claim left has to age out.
 const FAILED_UNMOUNT_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct NodeReport {
     #[serde(flatten)]
     pub this: Ref,
@@ -32,7 +33,7 @@ pub struct NodeReport {
     pub unreported_unmounts: Vec<UnreportedUnmount>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct NodePlugin {
     pub plugin: Ref,
     pub role: Role,
@@ -42,7 +43,7 @@ pub struct NodePlugin {
 }
 
 /// An unmount that failed, with none succeeding since.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct FailedUnmount {
     pub volume: Ref,
     pub first_at: Timestamp,
@@ -52,7 +53,7 @@ pub struct FailedUnmount {
 
 /// A consumer has exited and its claim is gone, but the node has said nothing of the unmount. Nomad frees a claim
 /// after one failed unmount, and a client holds its events back for as long as it keeps retrying.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct UnreportedUnmount {
     pub volume: Ref,
     pub exited_at: Timestamp,
@@ -133,11 +134,8 @@ pub(super) fn derive(
 impl Tenants<'_> {
     fn health(&self, index: &Index, node: &Node, plugins: &Table<PluginReport>) -> Health {
         let this = node.to_ref();
-        let unread = index
-            .facts
-            .gaps
-            .iter()
-            .any(|gap| gap.scope.touches(Source::Volumes) || gap.scope == Scope::Object(this.clone()))
+        let unread = index.facts.gaps_in(&[Source::Volumes]).next().is_some()
+            || index.facts.has_gap(&Scope::Object(this.clone()))
             || index.facts.lacks(&[Source::Plugins, Source::Jobs, Source::Allocations])
             || self.instances.iter().any(|(plugin, ..)| plugin.health == Health::Unknown);
         let unserved =
@@ -155,12 +153,15 @@ impl Tenants<'_> {
             {
                 Health::Degraded
             }
+            // A failed unmount shows only in its events.
+            () if index.facts.is_from_archive() => Health::Unknown,
             () => Health::Healthy,
         }
     }
 
     fn unreported_unmounts(&self, index: &Index, node: &Node, events: &[NodeEvent]) -> Vec<UnreportedUnmount> {
         let allocations = self.allocations.iter().map(|alloc| &index.facts.allocations[&alloc.id]);
+        let allocations = allocations.filter(|_| !index.facts.is_from_archive());
         let mut unreported = Vec::new();
         for alloc in allocations.filter(|alloc| alloc.client.has_exited() && alloc.last_event("Started").is_some()) {
             let exit = alloc.last_event("Terminated").or(alloc.last_event("Killed")).or(alloc.last_event("Started"));

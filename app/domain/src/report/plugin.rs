@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
+use utoipa::ToSchema;
 
 use super::{ClaimReport, Index, Instance, RoleReport};
 use crate::facts::{Allocation, Group, Job, Plugin, Role, Serves, Source};
@@ -9,7 +10,7 @@ use crate::list::Table;
 use crate::memory::PluginMemory;
 use crate::{Health, Key, Memory, Ref};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct PluginReport {
     #[serde(flatten)]
     pub this: Ref,
@@ -29,7 +30,7 @@ pub struct PluginReport {
     pub claims: usize,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Mode {
@@ -55,9 +56,29 @@ impl PluginReport {
             .flat_map(|role| self.role(role).instances.iter().map(move |it| (role, it)))
     }
 
+    /// For a list, whose size should not grow with the cluster's.
+    pub fn without_instances(&self) -> Self {
+        Self {
+            this: self.this.clone(),
+            controllers: self.controllers.without_instances(),
+            nodes: self.nodes.without_instances(),
+            provider: self.provider.clone(),
+            version: self.version.clone(),
+            jobs: self.jobs.clone(),
+            ..*self
+        }
+    }
+
     /// Nothing in Nomad is left of it but the volumes that name it.
     pub fn is_absent(&self) -> bool {
         !self.listed && self.jobs.is_empty()
+    }
+
+    /// For when an unread job may be one of its own. That could only make it worse.
+    pub(super) fn doubt_health(&mut self) {
+        if self.health >= Health::Healthy {
+            (self.health, self.nodes.health) = (Health::Unknown, Health::Unknown);
+        }
     }
 
     pub(super) fn withdraw_health(&mut self) {
@@ -171,7 +192,8 @@ impl Mentions<'_> {
             nodes,
             provider,
         };
-        if !self.is_fully_read(index) {
+        // An archive cannot show that nothing wants it: a job that has no instance leaves no trace.
+        if !self.is_fully_read(index) || index.facts.is_from_archive() && self.declarations.is_empty() && unused {
             report.withdraw_health();
         }
         let learned = PluginMemory { mode: report.mode, has_registered: report.has_registered, seats };

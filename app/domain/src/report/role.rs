@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::plugin::Mentions;
 use super::{ClaimState, Index, Instance, InstanceState};
@@ -11,7 +12,7 @@ use crate::facts::{Allocation, Job, NodeStatus, Role};
 use crate::memory::{PluginMemory, Seat};
 use crate::{Health, Ref};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct RoleReport {
     pub healthy: usize,
     pub expected: usize,
@@ -19,7 +20,8 @@ pub struct RoleReport {
     pub reported_expected: i64,
     pub required: bool,
     pub health: Health,
-    /// Worst first.
+    /// Worst first. Left out of lists.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub instances: Vec<Instance>,
     #[serde(skip)]
     is_reported: bool,
@@ -42,6 +44,14 @@ impl RoleReport {
 
     pub fn on<'a>(&'a self, node: &'a Ref) -> impl Iterator<Item = &'a Instance> {
         self.instances.iter().filter(move |instance| instance.node() == node)
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.required || self.expected > 0
+    }
+
+    pub(super) fn without_instances(&self) -> Self {
+        Self { instances: Vec::new(), serving: BTreeSet::new(), ..*self }
     }
 
     pub fn is_down(&self) -> bool {
@@ -161,8 +171,15 @@ impl Mentions<'_> {
         let shown = allocations
             .iter()
             .filter(|alloc| !alloc.client.has_ended() || index.is_owed(alloc) || went_down_with_node(alloc));
-        let mut instances: Vec<_> =
-            shown.map(|alloc| Instance::of(index, alloc, fingerprints.and_then(|all| all.get(&alloc.node)))).collect();
+        // Before 1.11, a rolling update empties the plugin's record at its start. The instances that wait their turn
+        // serve on, as their nodes' own records show.
+        let awaiting_update = |alloc: &Allocation| {
+            index.job_of(alloc).filter(|job| role == Role::Node && !job.has_version(alloc.job_version))?;
+            index.facts.nodes.get(&alloc.node)?.fingerprints.get(&self.listed?.id)
+        };
+        let fingerprint =
+            |alloc: &Allocation| fingerprints.and_then(|all| all.get(&alloc.node)).or_else(|| awaiting_update(alloc));
+        let mut instances: Vec<_> = shown.map(|alloc| Instance::of(index, alloc, fingerprint(alloc))).collect();
         let served: BTreeSet<_> = instances.iter().filter(|it| it.is_serving()).map(|it| it.node().clone()).collect();
         for beside in
             instances.iter_mut().filter(|it| it.state == InstanceState::Unregistered && served.contains(it.node()))
@@ -201,7 +218,7 @@ fn seats_of(index: &Index, role: Role, allocations: &[&Allocation], before: &Plu
             .get(&seat.job)
             .filter(|job| job.wants_to_run() && job.create_index == seat.job_create_index);
         let node = index.facts.nodes.get(&seat.node).filter(|node| !node.is_drained());
-        job.and_then(|job| job.spec.as_ref()).is_some_and(|spec| spec.version == seat.job_version)
+        job.is_some_and(|job| job.has_version(seat.job_version))
             && node.is_some_and(|node| {
                 matches!(node.status, NodeStatus::Ready | NodeStatus::Disconnected | NodeStatus::Down)
             })

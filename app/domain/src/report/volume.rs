@@ -3,18 +3,20 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Serialize, Serializer};
+use utoipa::ToSchema;
 
 use super::{ClaimReport, Index, PluginReport};
-use crate::facts::{ClaimMode, Volume, VolumeSpec};
+use crate::facts::{AccessMode, Capability, ClaimMode, Volume, VolumeSpec};
 use crate::list::Table;
 use crate::names::id_only;
 use crate::{Health, Key, Memory, Ref, Sentence, UnprovenRelease};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct VolumeReport {
     #[serde(flatten)]
     pub this: Ref,
     #[serde(serialize_with = "id_only")]
+    #[schema(value_type = String)]
     pub plugin: Ref,
     pub health: Health,
     /// Worst first.
@@ -30,6 +32,7 @@ pub struct VolumeReport {
     /// What an operator should know, though it may be no problem.
     pub notes: Vec<Sentence>,
     #[serde(flatten, serialize_with = "spec_fields")]
+    #[schema(value_type = SpecFields)]
     pub(crate) facts: Arc<Volume>,
 }
 
@@ -50,6 +53,10 @@ impl VolumeReport {
     /// Whether no other allocation can write while this claim stays.
     pub fn is_barred_by(&self, claim: &ClaimReport) -> bool {
         self.single_writer && claim.mode == ClaimMode::Write
+    }
+
+    pub(crate) fn still_claimed_by(&self, claim: &ClaimReport) -> Sentence {
+        say!("{} is still claimed by {}, which {}.", &self.this, claim.holder(), claim.condition())
     }
 
     pub fn dead_claims(&self) -> impl Iterator<Item = &ClaimReport> {
@@ -153,15 +160,19 @@ fn plugin_is_newer(claim: &ClaimReport) -> Sentence {
     )
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct SpecFields<'a> {
+    external_id: &'a str,
+    #[schema(value_type = String)]
+    access_mode: &'a AccessMode,
+    capabilities: &'a [Capability],
+    topologies: &'a [BTreeMap<String, String>],
+    parameters: &'a BTreeMap<String, String>,
+    context: &'a BTreeMap<String, String>,
+}
+
 fn spec_fields<S: Serializer>(volume: &Arc<Volume>, serializer: S) -> Result<S::Ok, S::Error> {
-    let spec = &volume.spec;
-    serde_json::json!({
-        "external_id": spec.external_id,
-        "access_mode": volume.access_mode,
-        "capabilities": spec.capabilities,
-        "topologies": spec.topologies,
-        "parameters": spec.parameters,
-        "context": spec.context,
-    })
-    .serialize(serializer)
+    let VolumeSpec { external_id, capabilities, topologies, parameters, context, .. } = &volume.spec;
+    SpecFields { access_mode: &volume.access_mode, external_id, capabilities, topologies, parameters, context }
+        .serialize(serializer)
 }

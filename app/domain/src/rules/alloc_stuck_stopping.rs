@@ -32,7 +32,7 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
         &alloc.node,
         consequence
     );
-    let allowed = span(alloc.facts.group.as_ref().map(|group| group.stop_time).unwrap_or_default());
+    let allowed = span(alloc.facts.group.as_ref().and_then(|group| group.stop_time).unwrap_or_default());
     let told = Evidence::new(say!(
         "It is desired {} and still {}. A clean stop takes {} at most.",
         alloc.facts.desired.to_string(),

@@ -26,6 +26,7 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
         ),
     };
     let counts = Evidence::new(match controllers.expected {
+        0 if context.index.facts.is_from_archive() => say!("It needs a controller, and none is registered."),
         0 => say!("It needs a controller, and no job is meant to run one."),
         expected => say!("{} of {} expected controllers are healthy.", controllers.healthy, expected),
     });

@@ -14,7 +14,9 @@ use crate::report::{Instance, NodeReport};
 pub fn check(context: &Context) -> Vec<Finding> {
     let findings = context.report.nodes.iter().filter_map(|node| {
         let facts = context.index.facts.nodes.get(&node.this.id).filter(|facts| facts.is_drained())?;
-        has_stopped(context, node, facts).or_else(|| will_stop(context, node, node.drain.as_ref()?))
+        // An archive does not say whether the drain spares system jobs.
+        let drain = node.drain.as_ref().filter(|_| !context.index.facts.is_from_archive());
+        has_stopped(context, node, facts).or_else(|| will_stop(context, node, drain?))
     });
     findings.collect()
 }
@@ -69,8 +71,7 @@ fn has_stopped(context: &Context, node: &NodeReport, facts: &Node) -> Option<Fin
     });
     let mut victims: Vec<_> = stranded
         .map(|(volume, claim)| {
-            let text = say!("{} is still claimed by {}, which {}.", &volume.this, claim.holder(), claim.condition());
-            (Sentence::from(&volume.this), Evidence::new(text).at(claim.since))
+            (Sentence::from(&volume.this), Evidence::new(volume.still_claimed_by(claim)).at(claim.since))
         })
         .collect();
     if forced.is_some() && !node.plugins.iter().any(|hosted| hosted.instance.is_serving()) {

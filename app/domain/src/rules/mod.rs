@@ -28,11 +28,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use strum::IntoEnumIterator;
 
-use crate::facts::Source;
+use crate::facts::{Gap, Scope, Source};
 use crate::finding::{Code, Finding, Unchecked};
 use crate::list::Table;
 use crate::report::{Index, PluginReport, VolumeReport};
-use crate::{Health, Ref, Report};
+use crate::{Facts, Health, Ref, Report, shell};
 
 struct Context<'a> {
     report: &'a Report,
@@ -72,19 +72,29 @@ fn rule(code: Code) -> (Check, &'static [Source]) {
     }
 }
 
+/// With a smaller gap than a whole list, a rule still judges the objects that it can see.
+pub(crate) fn can_run(code: Code, facts: &Facts) -> bool {
+    use Code::*;
+    let needs_whole_specs = matches!(code, PluginNeverHealthy | PluginGhost | SingleWriterConflict);
+    !(facts.lacks(rule(code).1) || needs_whole_specs && facts.is_from_archive())
+}
+
 pub(crate) fn run(report: &Report, index: &Index) -> (Table<Finding>, Vec<Unchecked>) {
     let mut context = Context { report, index, found: BTreeMap::new() };
     let mut unchecked = Vec::new();
     for code in Code::iter() {
         let (check, needs) = rule(code);
-        let gap = index.facts.gaps_in(needs).next();
+        // An archive's intervals are too far apart to show retries.
+        let too_coarse = |gap: &&Gap| code == Code::ReleaseFailing && gap.scope == Scope::Archive;
+        let gap = index.facts.gaps_in(needs).next().or(index.facts.gaps.iter().find(too_coarse));
         unchecked.extend(gap.map(|gap| Unchecked { code, reason: gap.sentence() }));
-        // With a smaller gap than a whole list, the rule still judges the objects that it can see.
-        if !index.facts.lacks(needs) {
+        if can_run(code, index.facts) {
             let findings = check(&context);
             context.found.extend(findings.into_iter().map(|finding| (finding.id.clone(), finding)));
         }
     }
+    let remedies = context.found.values_mut().flat_map(|finding| &mut finding.remedies);
+    shell::name_region(remedies.flat_map(|remedy| &mut remedy.command), &index.facts.cluster);
     (context.found.into_values().collect(), unchecked)
 }
 

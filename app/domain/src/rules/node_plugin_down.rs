@@ -57,6 +57,7 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let by_drain =
         || overdue.keys().map(|node| context.earlier(&[Code::DrainUnsafe], node)).collect::<Option<Vec<_>>>()?.pop();
     let counts = Evidence::new(match role.expected {
+        0 if context.index.facts.is_from_archive() => say!("No node instance is registered."),
         0 => say!("No job is meant to run a node instance."),
         expected => say!("{} of {} expected node instances are healthy.", role.healthy, expected),
     });

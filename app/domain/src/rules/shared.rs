@@ -48,6 +48,13 @@ impl Context<'_> {
         let logs = crashed.map(|alloc| Remedy::nomad(say!("Read the log of {}.", alloc), "alloc logs -stderr", alloc));
         let restarts: Vec<_> = plugin.jobs.iter().filter(declares).map(|job| self.restart(job)).collect();
         let resubmit = restarts.is_empty().then(|| {
+            if self.index.facts.is_from_archive() {
+                return Remedy::nomad(
+                    "The archive does not show its job. Look for it.",
+                    "plugin status -verbose",
+                    &plugin.this,
+                );
+            }
             let text = say!("No job runs a {} instance of {}. Submit that job again.", role.to_string(), &plugin.this);
             Remedy::command(text, "nomad job run PLUGIN_JOB_FILE".into())
         });
@@ -113,9 +120,7 @@ impl Context<'_> {
     ) -> Finding {
         let bars = claims.iter().any(|claim| volume.is_barred_by(claim));
         let held = match claims {
-            [claim] => {
-                say!("Volume {} is still claimed by {}, which {}.", &volume.this, claim.holder(), claim.condition())
-            }
+            [claim] => say!("Volume {}", volume.still_claimed_by(claim)),
             _ => say!("Volume {} has {} whose holders no longer run.", &volume.this, count(claims.len(), "claim")),
         };
         let summary = held.then(if bars {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::Access;
 use crate::facts::{Facts, Gap, Scope};
 use crate::finding::{Code, Finding, Remedy, Unchecked};
+use crate::history::Condition;
 use crate::list::{Row, Table};
 use crate::plans::{Blocked, Run};
 use crate::report::Instance;
-use crate::{Kind, Ref, Report, Sentence};
+use crate::{Kind, Ref, Report, Sentence, causes};
 
 const WITHHELD: &str = "(withheld)";
 
@@ -52,6 +53,17 @@ impl Cutter {
 
     fn may_offer(&self, remedy: &Remedy) -> bool {
         self.may_say(&remedy.text) && remedy.target.as_ref().is_none_or(|target| self.access.reads(target))
+    }
+
+    pub fn may_recall(&self, condition: &Condition) -> bool {
+        match condition {
+            Condition::Watched => true,
+            // Its figures counted volumes that may have been hidden.
+            Condition::Finding { code: Code::AttachLimit, .. } => self.access == Access::Everything,
+            Condition::Health { object: it, .. }
+            | Condition::Claim { volume: it, .. }
+            | Condition::Finding { subject: it, .. } => self.access.reads(it),
+        }
     }
 
     pub fn sentence(&self, sentence: &Sentence) -> Sentence {
@@ -154,9 +166,12 @@ impl Cutter {
             self.access.reads(&finding.subject) && !counts_hidden
         };
         let mut cut = Some(finding).filter(is_visible)?.clone();
-        let mut causes =
-            std::iter::successors(Some(finding), |it| whole.findings.get(it.caused_by.as_deref()?)).skip(1);
-        cut.caused_by = causes.find(is_visible).map(|cause| cause.id.clone());
+        cut.caused_by = causes::chain(&whole.findings, finding).skip(1).find(is_visible).map(|cause| cause.id.clone());
+        if let Some(muted) =
+            cut.muted.as_mut().filter(|it| whole.findings.get(&it.finding).filter(is_visible).is_none())
+        {
+            (muted.finding, muted.reason, muted.by) = (WITHHELD.into(), WITHHELD.into(), WITHHELD.into());
+        }
         cut.summary = self.sentence(&cut.summary);
         // A quote comes from one of the objects named, so a name alone is not enough for it.
         let may_quote =

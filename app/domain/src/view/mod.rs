@@ -1,22 +1,29 @@
 //! A report as a viewer gets it. Pages, JSON and `check` accept nothing else.
 
 mod access;
+mod board;
 mod cut;
+mod search;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
 pub use access::{Access, Rights};
+pub use board::{Board, Counts, Line};
 use cut::Cutter;
+use jiff::Timestamp;
+pub use search::Hit;
 use serde::Serialize;
 use strum::IntoEnumIterator;
+use utoipa::ToSchema;
 
 use crate::causes::{self, Cause};
 use crate::finding::{Finding, Remedy, Severity};
+use crate::history::{self, Entry, Span};
 use crate::list::{Row, Table};
 use crate::plans::{self, Blocked, Intent, Run, SavedVolume};
-use crate::{Health, Ref, Report, Sentence};
+use crate::{Health, Ref, Report, Sentence, mutes};
 
 #[derive(Debug)]
 pub struct View {
@@ -28,7 +35,7 @@ pub struct View {
     pub namespaces: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Summary {
     pub health: Health,
     pub stale: bool,
@@ -37,22 +44,31 @@ pub struct Summary {
     pub jobs: Tally,
     pub allocations: Tally,
     pub nodes: Tally,
+    /// Those that are not muted, by severity.
+    #[schema(value_type = BTreeMap<String, usize>)]
     pub findings: BTreeMap<Severity, usize>,
+    pub muted_findings: usize,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Tally {
     pub total: usize,
     #[serde(flatten)]
+    #[schema(value_type = BTreeMap<String, usize>)]
     pub by_health: BTreeMap<Health, usize>,
 }
 
 impl Summary {
     pub fn headline(&self) -> &'static str {
-        match self.health {
+        Self::headline_for(self.health, self.muted_findings > 0)
+    }
+
+    pub fn headline_for(verdict: Health, has_mutes: bool) -> &'static str {
+        match verdict {
             Health::Down => "Some storage is down",
             Health::Unknown => "Storage health is unknown",
             Health::Degraded => "Some storage is degraded",
+            _ if has_mutes => "Storage is healthy, but for what is muted",
             Health::Healthy | Health::Stopped => "Storage is healthy",
         }
     }
@@ -70,18 +86,19 @@ impl View {
     pub fn of(whole: Arc<Report>, access: &Access) -> Self {
         let cutter = Cutter::new(&whole, access.clone());
         let report = if *access == Access::Everything { whole.clone() } else { Arc::new(cutter.report(&whole)) };
-        let of_severity =
-            |severity| (severity, report.findings.iter().filter(|finding| finding.severity == severity).count());
+        let unmuted = || report.findings.iter().filter(|finding| finding.muted.is_none());
+        let of_severity = |severity| (severity, unmuted().filter(|finding| finding.severity == severity).count());
         let summary = Summary {
             // A viewer who may read no storage has verified nothing.
-            health: if access.reads_any_storage() { verdict(&report) } else { Health::Unknown },
+            health: if access.reads_any_storage() { verdict(&report, |_| true) } else { Health::Unknown },
             stale: report.stale,
             plugins: Tally::of(&report.plugins),
             volumes: Tally::of(&report.volumes),
             jobs: Tally::of(&report.jobs),
             allocations: Tally::of(&report.allocations),
             nodes: Tally::of(&report.nodes),
-            findings: [Severity::Critical, Severity::Warning, Severity::Info].map(of_severity).into(),
+            findings: Severity::iter().map(of_severity).collect(),
+            muted_findings: report.findings.len() - unmuted().count(),
         };
         let namespaces = report.volumes.iter().map(Row::namespace).chain(report.jobs.iter().map(Row::namespace));
         let namespaces = namespaces.flatten().collect::<BTreeSet<_>>().into_iter().map(String::from).collect();
@@ -110,6 +127,19 @@ impl View {
     /// A plan or an audit entry as the viewer may see it, if they may.
     pub fn run(&self, run: Run) -> Option<Run> {
         self.access().reads(&run.plan.target).then(|| self.cutter.run(run))
+    }
+
+    /// Of an object that the viewer may read. `spans` are those that concern it, and `runs` have been through [`Self::run`].
+    pub fn timeline(&self, object: &Ref, mut spans: Vec<Span>, runs: &[Run], now: Timestamp) -> Table<Entry> {
+        spans.retain(|span| self.access().reads(object) && self.cutter.may_recall(&span.condition));
+        let mut entries = history::timeline(object, &spans, runs, self.stale.then_some(now));
+        entries.iter_mut().for_each(|entry| entry.text = self.cutter.sentence(&entry.text));
+        entries.into_iter().collect()
+    }
+
+    /// Whether the viewer sees all that a mute of this finding would cover.
+    pub fn sees_effects_of(&self, finding: &str) -> bool {
+        causes::with_effects(&self.whole.findings, finding).iter().all(|it| self.findings.get(&it.id).is_some())
     }
 
     pub fn leftover(&self, run: &Run) -> Option<Remedy> {
@@ -145,12 +175,14 @@ impl Deref for View {
     }
 }
 
-/// The worst of the plugins, the volumes and the findings. A gap in the facts rules out anything better than unknown.
-fn verdict(report: &Report) -> Health {
+/// The worst of the chosen plugins and volumes, and of the findings that touch them. A gap in the facts rules out
+/// anything better than unknown.
+fn verdict(report: &Report, is_chosen: impl Fn(&Ref) -> bool) -> Health {
     if report.stale {
         return Health::Unknown;
     }
     let best = if report.facts.gaps.is_empty() { Health::Healthy } else { Health::Unknown };
-    let objects = report.plugins.iter().map(Row::health).chain(report.volumes.iter().map(Row::health));
-    objects.chain(report.findings.iter().map(Row::health)).fold(best, Health::min)
+    let objects = mutes::unexcused(report).filter(|(object, _)| is_chosen(object)).map(|(_, health)| health);
+    let findings = report.findings.iter().filter(|it| it.muted.is_none() && it.touches().any(&is_chosen));
+    objects.chain(findings.map(Row::health)).fold(best, Health::min)
 }

@@ -90,7 +90,8 @@ fn the_order_of_the_input_does_not_matter() {
 fn a_snapshot_gives_the_same_report_even_after_an_editor() {
     for_each_cluster(300, |cluster| {
         let pretty =
-            serde_json::to_string_pretty(&Snapshot::new(cluster.scene.0.clone(), cluster.memory.clone())).unwrap();
+            serde_json::to_string_pretty(&Snapshot::new(cluster.scene.0.clone(), cluster.memory.clone(), Vec::new()))
+                .unwrap();
         let read = Snapshot::parse(&format!("\u{feff}{}", pretty.replace('\n', "\r\n"))).unwrap();
         assert_same(&cluster.report(), &domain::derive(read.facts.into(), &read.memory, ago(0), GRACE).0);
     });

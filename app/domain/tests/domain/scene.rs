@@ -38,7 +38,7 @@ impl Scene {
         };
         Self(Facts {
             observed_at: ago(0),
-            cluster: Cluster { region: None, version: Some("1.11.3".into()) },
+            cluster: Cluster { region: None, version: Some("1.11.3".into()), federated: false },
             nodes: nodes.iter().map(|id| (id.to_string(), node(id).into())).collect(),
             attributes: nodes.iter().map(|id| (id.to_string(), Default::default())).collect(),
             plugins: [(PLUGIN.into(), plugin.into())].into(),
@@ -47,7 +47,7 @@ impl Scene {
     }
 
     pub fn job(&mut self, id: &str, kind: JobKind, group: Group) {
-        let group = Group { name: "main".into(), stop_time: SignedDuration::from_secs(5), ..group };
+        let group = Group { name: "main".into(), stop_time: Some(SignedDuration::from_secs(5)), ..group };
         let spec = JobSpec { datacenters: vec!["*".into()], groups: vec![group.into()], ..JobSpec::default() };
         let job = Job {
             key: key(id),

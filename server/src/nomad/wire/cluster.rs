@@ -40,6 +40,10 @@ impl Members {
         Cluster {
             region: Some(region.unwrap_or(&self.server_region).to_owned()).filter(|name| !name.is_empty()),
             version: oldest.cloned(),
+            federated: self
+                .members
+                .iter()
+                .any(|it| it.tags.get("region").is_some_and(|own| *own != self.server_region)),
         }
     }
 }

@@ -174,7 +174,7 @@ impl Job {
             name: group.name.clone(),
             count: group.count,
             canaries: if self.kind == JobKind::Service { group.update.canary } else { 0 },
-            stop_time: SignedDuration::from_nanos(task_times.fold(group.shutdown_delay, i64::saturating_add)),
+            stop_time: Some(SignedDuration::from_nanos(task_times.fold(group.shutdown_delay, i64::saturating_add))),
             plugins: plugins
                 .map(|config| facts::PluginTask { plugin: config.id.clone(), serves: config.serves })
                 .collect(),
@@ -215,6 +215,10 @@ struct Metrics {
 }
 
 impl Evaluation {
+    pub fn job_key(&self) -> Key {
+        Key::new(&self.namespace, &self.job_id)
+    }
+
     /// `None` for one that Nomad cancelled, whose failures no longer hold.
     pub fn to_fact(&self) -> Option<facts::Evaluation> {
         let failure = |metrics: &Metrics| {
@@ -226,7 +230,7 @@ impl Evaluation {
         };
         (self.status != "canceled").then(|| facts::Evaluation {
             id: self.id.clone(),
-            job: Key::new(&self.namespace, &self.job_id),
+            job: self.job_key(),
             blocked: self.status == "blocked",
             created_at: nanoseconds(self.create_time).unwrap_or_default(),
             failures: self.failures.iter().map(|(group, metrics)| (group.clone(), failure(metrics))).collect(),

@@ -5,6 +5,7 @@
 
 mod allocation;
 mod cluster;
+mod items;
 mod job;
 mod node;
 mod plugin;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 
 pub use allocation::Allocation;
 pub use cluster::{Event, Events, Members};
+pub use items::Items;
 use jiff::Timestamp;
 pub use job::{Evaluation, Job, JobStub};
 pub use node::Node;

@@ -5,6 +5,7 @@ use domain::redact;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::plugin::Fingerprint;
 use super::{or_default, time};
 
 const EVENTS_KEPT: usize = 10;
@@ -31,6 +32,8 @@ pub struct Node {
     events: Vec<NodeEvent>,
     attributes: BTreeMap<String, String>,
     meta: BTreeMap<String, String>,
+    #[serde(rename = "CSINodePlugins")]
+    plugins: BTreeMap<String, Fingerprint>,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -80,6 +83,7 @@ impl Node {
             }),
             drained_at: started_at.filter(|_| self.last_drain.status == "complete"),
             events: self.events.iter().filter_map(NodeEvent::to_fact).collect(),
+            fingerprints: self.plugins.iter().map(|(plugin, it)| (plugin.clone(), it.to_fact())).collect(),
             events_since: self
                 .events
                 .iter()

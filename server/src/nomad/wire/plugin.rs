@@ -34,7 +34,7 @@ type JobsByNamespace = BTreeMap<String, Option<BTreeMap<String, IgnoredAny>>>;
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Fingerprint {
+pub(super) struct Fingerprint {
     #[serde(rename = "AllocID")]
     allocation: String,
     healthy: bool,
@@ -79,7 +79,7 @@ impl Plugin {
 }
 
 impl Fingerprint {
-    fn to_fact(&self) -> facts::Fingerprint {
+    pub(super) fn to_fact(&self) -> facts::Fingerprint {
         let limit = self.node_info.max_volumes;
         facts::Fingerprint {
             allocation: self.allocation.clone(),

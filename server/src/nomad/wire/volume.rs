@@ -16,9 +16,9 @@ pub struct Volume {
     #[serde(rename = "ID")]
     pub id: String,
     pub modify_index: u64,
-    pub current_readers: usize,
-    pub current_writers: usize,
     pub allocations: Vec<Allocation>,
+    current_readers: usize,
+    current_writers: usize,
     create_index: u64,
     namespace: String,
     name: String,
@@ -97,6 +97,11 @@ impl Volume {
             capacity_min: self.requested_capacity_min,
             capacity_max: self.requested_capacity_max,
         }
+    }
+
+    /// Only a list entry says.
+    pub fn is_unclaimed(&self) -> bool {
+        self.current_readers == 0 && self.current_writers == 0
     }
 
     /// Only a detail has them.

@@ -15,10 +15,17 @@ pub type SpecId = (Key, Option<u64>, u64);
 impl Mirror {
     pub(super) async fn refresh_allocations(&mut self, changes: &Changes) -> Result<(), Error> {
         if changes.lists.contains(&Source::Allocations) {
-            let listed: Vec<wire::Allocation> = self.list(Source::Allocations).await?;
-            let ids: BTreeSet<_> = listed.iter().map(|alloc| &alloc.id).collect();
-            self.allocations.retain(|id, _| ids.contains(id));
-            let in_use: BTreeSet<_> = listed.iter().map(|alloc| self.spec_id(alloc)).collect();
+            let (mut still_there, mut in_use) = (BTreeSet::new(), BTreeSet::new());
+            // Most of a cluster's allocations have nothing to do with CSI, and are dropped as they arrive.
+            let is_news = |mirror: &Self, alloc: &wire::Allocation| {
+                let (known, spec_id) = (mirror.allocations.get(&alloc.id), mirror.spec_id(alloc));
+                let may_matter = mirror.spec(&spec_id).is_none_or(|spec| !spec.groups.is_empty());
+                still_there.extend(known.map(|_| alloc.id.clone()));
+                in_use.insert(spec_id);
+                known.map_or(may_matter, |known| known.index != Some(alloc.modify_index))
+            };
+            let listed = self.list_some(Source::Allocations, is_news).await?;
+            self.allocations.retain(|id, _| still_there.contains(id));
             self.old_specs.retain(|id, _| in_use.contains(id));
             return self.absorb(listed, false).await;
         }

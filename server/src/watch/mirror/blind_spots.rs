@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use domain::Kind;
 use domain::facts::Scope;
 
 use super::{Error, Mirror};
@@ -16,15 +15,11 @@ impl Mirror {
         let namespaces: BTreeSet<_> = keys.filter(|_| !is_privileged).collect();
         let mut blind = Vec::new();
         for namespace in namespaces {
-            blind.extend((!self.reads_all_of(namespace).await?).then(|| namespace.to_owned()));
+            blind.extend((self.nomad.may_read_in(namespace).await? != (true, true)).then(|| namespace.to_owned()));
         }
         self.gaps.retain(|scope, _| !matches!(scope, Scope::Namespace(_)));
         let forbidden = || Error::Refused { status: 403, message: "Permission denied".into() };
         self.gaps.extend(blind.into_iter().map(|namespace| (Scope::Namespace(namespace), forbidden())));
         Ok(())
-    }
-
-    async fn reads_all_of(&self, namespace: &str) -> Result<bool, Error> {
-        Ok(self.nomad.may_read(Kind::Job, namespace).await? && self.nomad.may_read(Kind::Volume, namespace).await?)
     }
 }

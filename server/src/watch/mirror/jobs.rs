@@ -43,7 +43,7 @@ impl Mirror {
             for key in self.changed_jobs(changes) {
                 // Only a list entry has the queued placements.
                 let path = format!("/v1/jobs?namespace={}&prefix={}", escape(&key.namespace), escape(&key.id));
-                match self.nomad.list::<wire::JobStub>(&path).await?.value.into_iter().find(|stub| stub.key() == *key) {
+                match self.nomad.list::<wire::JobStub>(&path).await?.into_iter().find(|stub| stub.key() == *key) {
                     Some(stub) => drop(stubs.insert(key.clone(), stub)),
                     None => drop(self.jobs.remove(key)),
                 }
@@ -91,18 +91,18 @@ impl Mirror {
     pub(super) async fn refresh_evaluations(&mut self, changes: &Changes) -> Result<(), Error> {
         let mut read = Vec::<wire::Evaluation>::new();
         if changes.lists.contains(&Source::Evaluations) {
-            read = self.list(Source::Evaluations).await?;
+            read = self
+                .list_some(Source::Evaluations, |mirror, it: &wire::Evaluation| !mirror.is_unrelated(&it.job_key()))
+                .await?;
             self.evaluations.clear();
         } else if self.indexes.contains_key(&Source::Evaluations) {
             for key in self.changed_jobs(changes) {
-                read.extend(
-                    self.nomad.list(&detail_path(&Ref::job(key)).replacen('?', "/evaluations?", 1)).await?.value,
-                );
+                read.extend(self.nomad.list(&detail_path(&Ref::job(key)).replacen('?', "/evaluations?", 1)).await?);
                 self.evaluations.remove(key);
             }
         }
         let mut by_job = BTreeMap::<Key, Vec<facts::Evaluation>>::new();
-        for evaluation in read.iter().filter_map(wire::Evaluation::to_fact).filter(|it| !self.is_unrelated(&it.job)) {
+        for evaluation in read.iter().filter_map(wire::Evaluation::to_fact) {
             by_job.entry(evaluation.job.clone()).or_default().push(evaluation);
         }
         // A job can have thousands, and only the blocked ones and the latest say anything about now.

@@ -8,7 +8,8 @@ mod nodes;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use domain::facts::{self, Facts, Gap, JobSpec, Scope, Source};
 use domain::{Key, Ref};
@@ -17,14 +18,20 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::changes::Changes;
-use crate::nomad::{Client, Error, Identity, Indexed, detail_path, wire};
+use crate::nomad::{Client, Error, Identity, detail_path, wire};
 
 /// So many details failing is an outage, and not a few bad objects.
 const MOST_FAILED_DETAILS: usize = 8;
 const DETAILS_IN_FLIGHT: usize = 16;
+/// As the wait of a blocking query that only asks for the index.
+pub const AT_ONCE: Duration = Duration::from_millis(1);
+
+/// What is being read, in words.
+pub type Progress = Arc<Mutex<String>>;
 
 pub struct Mirror {
     nomad: Client,
+    progress: Progress,
     observed_at: Timestamp,
     cluster: facts::Cluster,
     servers: Vec<String>,
@@ -39,6 +46,8 @@ pub struct Mirror {
     plugins: BTreeMap<String, Entry<facts::Plugin>>,
     volumes: BTreeMap<Key, Entry<facts::Volume>>,
     gaps: BTreeMap<Scope, Error>,
+    /// A refresh broke off, so a list may have been read and its details not.
+    is_torn: bool,
     /// Of the lists that could be read.
     pub indexes: BTreeMap<Source, u64>,
 }
@@ -67,11 +76,13 @@ pub fn list_path(source: Source) -> &'static str {
 }
 
 impl Mirror {
-    pub fn new(nomad: Client) -> Self {
+    pub fn new(nomad: Client, progress: Progress) -> Self {
         let (observed_at, cluster, servers, has_acls, gaps, indexes) = Default::default();
         let (nodes, jobs, old_specs, allocations, evaluations, plugins, volumes) = Default::default();
         Self {
             nomad,
+            progress,
+            is_torn: false,
             observed_at,
             cluster,
             servers,
@@ -88,10 +99,25 @@ impl Mirror {
         }
     }
 
+    /// Everything, but for the long lists whose index has not moved since they were read.
+    pub async fn what_moved(&self) -> Changes {
+        let mut changes = Changes::everything();
+        // A gap can close with no change to any list.
+        let is_sound = self.gaps.is_empty() && !self.is_torn;
+        // The plugins' index does not cover all that their list says.
+        for (source, read_at) in self.indexes.iter().filter(|(it, _)| is_sound && **it != Source::Plugins) {
+            if self.nomad.wait_for_change(list_path(*source), 0, AT_ONCE).await.is_ok_and(|index| index == *read_at) {
+                changes.lists.remove(source);
+            }
+        }
+        changes
+    }
+
     /// Volumes are read last, so that no claim is older than what is known of its holder.
     pub async fn refresh(&mut self, changes: &Changes) -> Result<(), Error> {
         let started = Timestamp::now();
-        let identity = if changes.is_everything() { Some(self.identify().await?) } else { None };
+        let was_torn = std::mem::replace(&mut self.is_torn, true);
+        let identity = if changes.are_all { Some(self.identify().await?) } else { None };
         self.refresh_nodes(changes).await?;
         self.refresh_jobs(changes).await?;
         self.refresh_allocations(changes).await?;
@@ -113,6 +139,7 @@ impl Mirror {
                 .await?;
             self.observed_at = started;
         }
+        self.is_torn = was_torn && !changes.are_all;
         Ok(())
     }
 
@@ -175,23 +202,40 @@ impl Mirror {
             members => members?,
         };
         self.servers = members.iter().flat_map(|members| members.server_ids(self.nomad.region())).collect();
-        self.cluster = members.map(|members| members.to_fact(self.nomad.region())).unwrap_or_default();
+        self.cluster = match members {
+            Some(members) => members.to_fact(self.nomad.region()),
+            None => {
+                let region = self.nomad.region().map(String::from);
+                facts::Cluster { federated: region.is_some(), region, version: None }
+            }
+        };
         Ok(())
     }
 
-    /// A whole list. One that is forbidden reads as empty, and leaves a gap.
     async fn list<T: DeserializeOwned>(&mut self, source: Source) -> Result<Vec<T>, Error> {
-        let listed = self.nomad.list(list_path(source)).await;
+        self.list_some(source, |_, _| true).await
+    }
+
+    /// The items of a list that `is_wanted` picks as they arrive. One that is forbidden reads as empty, and leaves a gap.
+    async fn list_some<T: DeserializeOwned>(
+        &mut self,
+        source: Source,
+        mut is_wanted: impl FnMut(&Self, &T) -> bool,
+    ) -> Result<Vec<T>, Error> {
+        *self.progress.lock().unwrap() = format!("the list of {source}");
+        let mut items = Vec::new();
+        let listed =
+            self.nomad.each(list_path(source), |item| items.extend(Some(item).filter(|it| is_wanted(self, it)))).await;
         self.gaps.retain(|scope, _| matches!(scope, Scope::Namespace(_)) || !scope.touches(source));
         match listed {
             // After a restore the same index can mean another state, so nothing that is held can be trusted.
-            Ok(Indexed { index, .. }) if self.indexes.get(&source).is_some_and(|seen| index < *seen) => {
-                *self = Self { has_acls: self.has_acls, ..Self::new(self.nomad.clone()) };
+            Ok(index) if self.indexes.get(&source).is_some_and(|seen| index < *seen) => {
+                *self = Self { has_acls: self.has_acls, ..Self::new(self.nomad.clone(), self.progress.clone()) };
                 Err(Error::Rewound)
             }
-            Ok(Indexed { value, index }) => {
+            Ok(index) => {
                 self.indexes.insert(source, index);
-                Ok(value)
+                Ok(items)
             }
             Err(error) if error.is_forbidden() => {
                 self.indexes.remove(&source);
@@ -209,11 +253,13 @@ impl Mirror {
         path: fn(&Ref) -> String,
     ) -> Result<Vec<(Ref, Detail<T>)>, Error> {
         let nomad = self.nomad.clone();
+        let total = objects.len();
         let fetch = async |object: Ref| (nomad.detail(&path(&object)).await, object);
         let mut replies =
             futures::stream::iter(objects).map(|object| fetch(object)).buffer_unordered(DETAILS_IN_FLIGHT);
         let (mut details, mut failures) = (Vec::new(), 0);
         while let Some((reply, object)) = replies.next().await {
+            *self.progress.lock().unwrap() = format!("{} {} of {total}", object.kind, details.len() + 1);
             let scope = Scope::Object(object.clone());
             self.gaps.remove(&scope);
             let detail = match reply {

@@ -49,7 +49,7 @@ impl Mirror {
                 let mut entry = before.remove(&key).filter(|known| known.index == Some(stub.modify_index));
                 if key.id.contains('/') {
                     // The list entry still shows that it has no claims, when it has none.
-                    let unclaimed = stub.current_readers + stub.current_writers == 0;
+                    let unclaimed = stub.is_unclaimed();
                     entry = Some(Entry::new(None, stub.to_fact(unclaimed.then(Vec::new))));
                     self.gaps.extend((!unclaimed).then(|| (Scope::Object(Ref::volume(&key)), Error::Unaddressable)));
                 }

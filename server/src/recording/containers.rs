@@ -1,0 +1,140 @@
+//! Hands a capture each file of a folder or an archive, as a stream. Nothing is unpacked to disk.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use anyhow::{bail, ensure};
+use flate2::read::MultiGzDecoder;
+use jiff::Timestamp;
+use walkdir::WalkDir;
+
+use super::{Capture, Progress};
+
+const MOST_ARCHIVES_DEEP: usize = 3;
+const MOST_FOLDERS_DEEP: usize = 32;
+/// The tar reader keeps a file's long name and attributes in memory.
+const MOST_HEADER_BYTES: u64 = 1 << 20;
+const BLOCK: u64 = 512;
+
+type Stream<'a> = Box<dyn Read + 'a>;
+
+pub enum Unpacked<'a> {
+    Tar(Stream<'a>),
+    /// Its first bytes, and then all of it.
+    Other(Vec<u8>, Stream<'a>),
+}
+
+pub struct Entry<'a> {
+    pub path: &'a Path,
+    pub size: u64,
+    pub written_at: Option<Timestamp>,
+    pub content: &'a mut dyn Read,
+}
+
+/// Goes by content, because files get renamed.
+pub fn unpack(mut stream: Stream<'_>) -> anyhow::Result<Unpacked<'_>> {
+    // A browser or a ticket system may have compressed it once more.
+    for _ in 0..MOST_ARCHIVES_DEEP {
+        let mut start = Vec::new();
+        if let Err(error) = stream.by_ref().take(BLOCK).read_to_end(&mut start) {
+            bail!("it breaks off or is damaged before its first file: {error}");
+        }
+        stream = Box::new(Cursor::new(start.clone()).chain(stream));
+        let foreign = match start[..] {
+            [] => bail!("it is empty; expected a snapshot, or an archive from `nomad operator debug`"),
+            [0x1f, 0x8b, ..] => {
+                stream = Box::new(MultiGzDecoder::new(stream));
+                continue;
+            }
+            _ if start.get(257..262) == Some(b"ustar") => return Ok(Unpacked::Tar(stream)),
+            [b'P', b'K', 3, 4, ..] => "zip",
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => "zstd",
+            [0xfd, b'7', b'z', ..] => "xz",
+            [b'B', b'Z', b'h', ..] => "bzip2",
+            _ => return Ok(Unpacked::Other(start, stream)),
+        };
+        bail!(
+            "it is packed as {foreign}; unpack it, and give the folder or the .tar.gz that `nomad operator debug` wrote"
+        );
+    }
+    bail!("it is compressed more than {} times over", MOST_ARCHIVES_DEEP - 1)
+}
+
+pub fn walk_folder(folder: &Path, capture: &mut Capture) -> anyhow::Result<()> {
+    for found in WalkDir::new(folder).sort_by_file_name() {
+        let found = found?;
+        ensure!(found.depth() <= MOST_FOLDERS_DEEP, "its folders nest deeper than the limit of {MOST_FOLDERS_DEEP}");
+        // A link could lead anywhere, and a pipe could block for ever.
+        if found.file_type().is_file() && (is_archive(found.path()) || Capture::wants(found.path())) {
+            let about = found.metadata()?;
+            let written_at = about.modified().ok().and_then(|time| time.try_into().ok());
+            let content = &mut Progress::of(File::open(found.path())?)?;
+            visit(Entry { path: found.path(), size: about.len(), written_at, content }, 0, capture)?;
+        }
+    }
+    Ok(())
+}
+
+/// Where it breaks off, the capture keeps what came before.
+pub fn walk_tar(stream: Stream<'_>, place: &Path, depth: usize, capture: &mut Capture) -> anyhow::Result<()> {
+    ensure!(depth <= MOST_ARCHIVES_DEEP, "its archives nest deeper than the limit of {MOST_ARCHIVES_DEEP}");
+    let allowance = Cell::new(MOST_HEADER_BYTES);
+    let mut archive = tar::Archive::new(Rationed { stream, allowance: &allowance });
+    for entry in archive.entries()? {
+        let mut entry = match entry {
+            Ok(entry) => entry,
+            Err(_) if allowance.get() == 0 => bail!("a file's header is larger than the limit of 1 MB"),
+            Err(error) => return Ok(capture.break_off(&error)),
+        };
+        allowance.set(entry.size().saturating_add(MOST_HEADER_BYTES));
+        let name = entry.path()?.into_owned();
+        ensure!(
+            name.iter().count() <= MOST_FOLDERS_DEEP,
+            "its folders nest deeper than the limit of {MOST_FOLDERS_DEEP}"
+        );
+        if entry.header().entry_type().is_file() {
+            let written_at =
+                entry.header().mtime().ok().and_then(|it| Timestamp::from_second(it.try_into().ok()?).ok());
+            visit(
+                Entry { path: &place.join(name), size: entry.size(), written_at, content: &mut entry },
+                depth,
+                capture,
+            )?;
+        }
+    }
+    // Only the checksum at its very end shows that the bytes before were right.
+    if let Err(error) = io::copy(&mut archive.into_inner(), &mut io::sink()) {
+        capture.break_off(&error);
+    }
+    Ok(())
+}
+
+fn is_archive(path: &Path) -> bool {
+    [".tar.gz", ".tgz", ".tar"].iter().any(|ending| path.to_string_lossy().ends_with(ending))
+}
+
+fn visit(entry: Entry, depth: usize, capture: &mut Capture) -> anyhow::Result<()> {
+    if !is_archive(entry.path) {
+        return capture.read(entry);
+    }
+    match unpack(Box::new(entry.content)) {
+        Ok(Unpacked::Tar(inner)) => walk_tar(inner, entry.path, depth + 1, capture),
+        _ => Ok(()),
+    }
+}
+
+/// Ends when its allowance is used up.
+struct Rationed<'a> {
+    stream: Stream<'a>,
+    allowance: &'a Cell<u64>,
+}
+
+impl Read for Rationed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.stream.by_ref().take(self.allowance.get()).read(buffer)?;
+        self.allowance.set(self.allowance.get() - read as u64);
+        Ok(read)
+    }
+}

@@ -1,0 +1,224 @@
+//! An archive has no job specs. What a job provides or uses is inferred from the traces that it left: a
+//! fingerprint, a claim, or the scheduler's refusal. A job that left none is dropped, and never guessed at.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use domain::facts::*;
+use domain::{Key, Ref};
+use jiff::SignedDuration;
+use regex_lite::Regex;
+
+static REFUSED_VOLUME: LazyLock<Regex> =
+    LazyLock::new(|| pattern("^CSI volume (.+?) (?:has exhausted|is unschedulable)|^missing CSI Volume (.+)$"));
+static STOP_WAIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"Waiting (?:for shutdown_delay of )?(\d\S*) before"));
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("it is a constant")
+}
+
+/// Gathered over all intervals so far.
+#[derive(Default)]
+pub struct Traces(BTreeMap<GroupId, Uses>);
+
+/// A job, its create index, its version, and one of its groups.
+type GroupId = (Key, u64, u64, String);
+
+#[derive(Default)]
+struct Uses {
+    plugins: BTreeMap<String, BTreeSet<Role>>,
+    /// Each with whether it is only read.
+    volumes: BTreeMap<String, bool>,
+}
+
+impl Traces {
+    pub fn infer_specs(&mut self, facts: &mut Facts) {
+        let all = std::mem::take(&mut facts.allocations);
+        let mut by_job = BTreeMap::<&Key, Vec<&Allocation>>::new();
+        all.values().for_each(|alloc| by_job.entry(&alloc.job).or_default().push(alloc));
+        let versions: BTreeMap<_, _> =
+            facts.jobs.values().map(|job| (job.key.clone(), version(job, &by_job))).collect();
+        self.gather(facts, &all, &versions);
+
+        let mut specs = BTreeMap::<Key, Vec<Arc<Group>>>::new();
+        let mut groups = BTreeMap::new();
+        for (id @ (key, create_index, version, name), uses) in &self.0 {
+            let job = facts.jobs.get(key).filter(|job| job.create_index == *create_index && versions[key] == *version);
+            let own = by_job.get(key).map_or(&[][..], Vec::as_slice);
+            let group = uses.to_group(name, own, job.and_then(|job| job.queued.get(name)).copied().unwrap_or(0));
+            specs.entry(key.clone()).or_default().extend(job.map(|_| Arc::new(group.clone())));
+            groups.insert(id, group);
+        }
+        let mut unidentified = Vec::new();
+        for alloc in all.values() {
+            let Some(group) = groups.get(&group_id(facts, alloc)) else {
+                unidentified.push(&**alloc);
+                continue;
+            };
+            let group = Some(Group { stop_time: stop_time(alloc, &facts.cluster), ..group.clone() }.into());
+            facts.allocations.insert(alloc.id.clone(), Allocation { group, ..Allocation::clone(alloc) }.into());
+        }
+        note_doubts(facts, &specs, &unidentified);
+        facts.jobs.retain(|key, job| {
+            let spec = specs.remove(key).map(|groups| JobSpec { version: versions[key], groups, ..JobSpec::default() });
+            Arc::make_mut(job).spec = spec.map(Arc::new);
+            job.spec.is_some()
+        });
+        facts.evaluations.retain(|_, evaluation| facts.jobs.contains_key(&evaluation.job));
+        let reason = "a debug archive has none. A job shows only if it registered a plugin, held a claim or was refused a volume";
+        facts.gaps.insert(0, Gap { scope: Scope::Archive, reason: reason.into() });
+    }
+
+    fn gather(
+        &mut self,
+        facts: &Facts,
+        allocations: &BTreeMap<String, Arc<Allocation>>,
+        versions: &BTreeMap<Key, u64>,
+    ) {
+        for (plugin, role, fingerprint) in fingerprints(facts) {
+            if let Some(alloc) = allocations.get(&fingerprint.allocation) {
+                self.0
+                    .entry(group_id(facts, alloc))
+                    .or_default()
+                    .plugins
+                    .entry(plugin.id.clone())
+                    .or_default()
+                    .insert(role);
+            }
+        }
+        // A crashed instance loses its fingerprint. Its events still name the plugin, though not the role.
+        for alloc in allocations.values() {
+            let named =
+                alloc.last_event("Plugin became healthy").and_then(|event| event.message.strip_prefix("plugin: "));
+            let Some(plugin) = named.and_then(|id| facts.plugins.get(id)) else { continue };
+            let role = if plugin.controller_required && !alloc.job_kind.runs_per_node() {
+                Role::Controller
+            } else {
+                Role::Node
+            };
+            self.0.entry(group_id(facts, alloc)).or_default().plugins.entry(plugin.id.clone()).or_insert([role].into());
+        }
+        for (key, claim) in
+            facts.volumes.iter().flat_map(|(key, it)| it.claims.iter().flatten().map(move |it| (key, it)))
+        {
+            if let Some(alloc) = allocations.get(&claim.allocation) {
+                self.0
+                    .entry(group_id(facts, alloc))
+                    .or_default()
+                    .volumes
+                    .insert(key.id.clone(), claim.mode == ClaimMode::Read);
+            }
+        }
+        for evaluation in facts.evaluations.values().filter(|evaluation| evaluation.blocked) {
+            let Some(job) = facts.jobs.get(&evaluation.job) else { continue };
+            for (group, failure) in &evaluation.failures {
+                let matches = failure.csi_reasons.iter().filter_map(|reason| REFUSED_VOLUME.captures(reason));
+                for volume in matches.filter_map(|found| found.get(1).or(found.get(2))) {
+                    let id = (job.key.clone(), job.create_index, versions[&job.key], group.clone());
+                    self.0.entry(id).or_default().volumes.entry(volume.as_str().into()).or_insert(false);
+                }
+            }
+        }
+    }
+}
+
+impl Uses {
+    /// Its count is what Nomad has placed or still owes.
+    fn to_group(&self, name: &str, of_job: &[&Allocation], queued: usize) -> Group {
+        let wanted = || of_job.iter().filter(|alloc| alloc.group_name == name && alloc.is_wanted());
+        let slots = |alive: bool| {
+            let counted = wanted().filter(|alloc| !alive || !alloc.client.has_ended());
+            counted.map(|alloc| &alloc.name).collect::<BTreeSet<_>>().len()
+        };
+        let count = slots(false).max(slots(true) + queued);
+        let plugins = self.plugins.iter().map(|(plugin, roles)| {
+            let serves = match (roles.contains(&Role::Controller), roles.contains(&Role::Node)) {
+                (true, true) => Serves::Monolith,
+                (true, false) => Serves::Controller,
+                (false, _) => Serves::Node,
+            };
+            PluginTask { plugin: plugin.clone(), serves }
+        });
+        let volumes = self.volumes.iter().map(|(id, read_only)| {
+            let indexed = id.strip_suffix(']').and_then(|id| id.rsplit_once('['));
+            let source = indexed.filter(|(_, index)| index.parse::<usize>().is_ok()).map(|(source, _)| source);
+            // One allocation can also name `db[3]` outright.
+            let source = source.filter(|source| count > 1 || self.volumes.contains_key(&format!("{source}[0]")));
+            let (per_alloc, source) = (source.is_some(), source.unwrap_or(id).into());
+            VolumeRequest { source, per_alloc, read_only: *read_only, ..VolumeRequest::default() }
+        });
+        let mut volumes: Vec<_> = volumes.collect();
+        volumes.dedup();
+        Group { name: name.into(), count, plugins: plugins.collect(), volumes, ..Group::default() }
+    }
+}
+
+fn group_id(facts: &Facts, alloc: &Allocation) -> GroupId {
+    let create_index = facts.jobs.get(&alloc.job).map(|job| job.create_index).filter(|it| *it <= alloc.create_index);
+    (alloc.job.clone(), create_index.unwrap_or(0), alloc.job_version, alloc.group_name.clone())
+}
+
+/// A job's list entry has none, so it is that of its newest allocation.
+fn version(job: &Job, by_job: &BTreeMap<&Key, Vec<&Allocation>>) -> u64 {
+    let own = by_job.get(&job.key).into_iter().flatten().filter(|alloc| alloc.create_index >= job.create_index);
+    own.map(|alloc| alloc.job_version).max().unwrap_or(0)
+}
+
+fn fingerprints(facts: &Facts) -> impl Iterator<Item = (&Plugin, Role, &Fingerprint)> {
+    let details = facts.plugins.values().filter_map(|plugin| Some((&**plugin, plugin.detail.as_ref()?)));
+    details.flat_map(|(plugin, detail)| {
+        [Role::Controller, Role::Node]
+            .into_iter()
+            .flat_map(move |role| detail.fingerprints(role).values().map(move |it| (plugin, role, it)))
+    })
+}
+
+/// A client announces its kill timeout. From 1.6 at the latest, it announces a shutdown delay too.
+fn stop_time(alloc: &Allocation, cluster: &Cluster) -> Option<SignedDuration> {
+    let wait = |event: &TaskEvent| STOP_WAIT.captures(&event.message)?[1].parse::<SignedDuration>().ok();
+    wait(alloc.last_event("Killing").filter(|_| !cluster.is_before([1, 6, 0]))?)?;
+    alloc.events.iter().filter_map(wait).reduce(SignedDuration::saturating_add)
+}
+
+/// Leaves a gap for each plugin that may have a job that was not identified.
+fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, unidentified: &[&Allocation]) {
+    let is_partial = facts.gaps.iter().any(|gap| matches!(gap.scope, Scope::Namespace(_)));
+    let elsewhere =
+        fingerprints(facts).filter(|(.., it)| is_partial && !facts.allocations.contains_key(&it.allocation));
+    let elsewhere: BTreeSet<_> = elsewhere.map(|(plugin, ..)| plugin.id.clone()).collect();
+    let crashed = unidentified.iter().filter(|alloc| {
+        let is_owed = alloc.is_wanted() && facts.jobs.get(&alloc.job).is_some_and(|job| job.wants_to_run());
+        alloc.job_kind == JobKind::System && alloc.client.has_exited() && is_owed && facts.node_is_ready(&alloc.node)
+    });
+    let crashed: Vec<_> = crashed.collect();
+    let mut doubts = Vec::new();
+    for (plugin, detail) in facts.plugins.values().filter_map(|plugin| Some((plugin, plugin.detail.as_ref()?))) {
+        let is_explained =
+            |role, reported: ReportedCount| reported.expected <= explained(facts, specs, plugin, role) as i64;
+        let reason = if elsewhere.contains(&plugin.id) {
+            "some of its instances are in a namespace that the archive does not cover".into()
+        } else if !is_explained(Role::Controller, plugin.controllers) || !is_explained(Role::Node, plugin.nodes) {
+            "Nomad expects instances whose job the archive does not show".into()
+        } else if let Some(alloc) = crashed.iter().find(|alloc| !detail.nodes.contains_key(&alloc.node)) {
+            format!("system job {} has failed on {}, and may be one of its jobs", Ref::job(&alloc.job), alloc.node_name)
+        } else {
+            continue;
+        };
+        doubts.push(Gap { scope: Scope::Object(Ref::plugin(&plugin.id)), reason });
+    }
+    facts.gaps.extend(doubts);
+    // Counting only some of its instances could show it down when it is well.
+    let undercounted = facts.plugins.values_mut().filter(|plugin| elsewhere.contains(&plugin.id));
+    undercounted.for_each(|plugin| Arc::make_mut(plugin).detail = None);
+}
+
+/// How many instances Nomad would expect, by its own sums, of the jobs that were identified.
+fn explained(facts: &Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, plugin: &Plugin, role: Role) -> usize {
+    let serves = |tasks: &[PluginTask]| tasks.iter().any(|task| task.plugin == plugin.id && task.serves.covers(role));
+    let alive = facts.allocations.values().filter(|it| it.job_kind.runs_per_node() && !it.client.has_ended());
+    let groups = specs.iter().flat_map(|(key, groups)| groups.iter().map(move |group| (&facts.jobs[key], group)));
+    let declared = groups
+        .filter(|(_, group)| serves(&group.plugins))
+        .map(|(job, group)| if job.kind.runs_per_node() { job.queued_in(group) } else { group.count });
+    alive.filter(|alloc| serves(alloc.plugins())).count() + declared.sum::<usize>()
+}

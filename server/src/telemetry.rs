@@ -1,0 +1,23 @@
+//! What csiwatch counts of its own work, for `/metrics`.
+
+use std::sync::LazyLock;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+type Counters<const LABELS: usize> = LazyLock<Family<[(&'static str, &'static str); LABELS], Counter>>;
+
+pub static NOMAD_CALLS: Counters<2> = LazyLock::new(Family::default);
+pub static DELIVERIES: Counters<1> = LazyLock::new(Family::default);
+pub static UNDELIVERED: LazyLock<Gauge> = LazyLock::new(Gauge::default);
+pub static DERIVATIONS: LazyLock<Histogram> = LazyLock::new(|| Histogram::new(exponential_buckets(0.001, 4.0, 7)));
+
+pub fn register(registry: &mut Registry) {
+    registry.register("nomad_calls", "Calls to Nomad, by kind and outcome", NOMAD_CALLS.clone());
+    registry.register("webhook_deliveries", "Attempts to deliver an alert, by outcome", DELIVERIES.clone());
+    registry.register("webhook_undelivered", "Alerts that wait to be delivered", UNDELIVERED.clone());
+    registry.register("derive_seconds", "Time to derive a report from the facts", DERIVATIONS.clone());
+}
