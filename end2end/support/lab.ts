@@ -32,6 +32,8 @@ export interface Volume {
 
 export interface Allocation {
   ID: string;
+  Name: string;
+  JobID: string;
   NodeName: string;
   ClientStatus: string;
   DesiredStatus: string;

@@ -1,4 +1,3 @@
-import { createServer } from "node:http";
 import AxeBuilder from "@axe-core/playwright";
 import { action, expect, open, region, row, test } from "../support/fixtures";
 
@@ -28,6 +27,9 @@ async function everyPage(lab) {
     [`/allocations/${await first("allocations")}`, "Task events"],
     ["/nodes", "store-1"],
     [`/nodes/${await first("nodes")}`, "Drain completed by force"],
+    ["/history/volumes/default/pg-data", "write claim held by"],
+    ["/search?q=kafka", "kafka[1]"],
+    ["/embed", "/badge/iscsi.svg"],
     ["/audit", "No actions yet"],
     ["/help/findings", "What the API cannot tell"],
     [`/plans/${(await made.json()).id}`, "Type pg-data to confirm"],
@@ -153,18 +155,6 @@ test("the theme is chosen by a button, and the server remembers it", async ({ pa
   expect(await (await page.request.get(incidents.url)).text()).toContain('data-theme="dark"');
 });
 
-test("another site can frame the status page, and no other page", async ({ page, incidents }) => {
-  const frames = `<iframe title="status" src="${incidents.url}/status"></iframe><iframe title="other" src="${incidents.url}/"></iframe>`;
-  const wiki = createServer((_, reply) => reply.writeHead(200, { "content-type": "text/html" }).end(frames));
-  await new Promise((listening) => wiki.listen(0, "127.0.0.1", listening));
-  await page.goto(`http://127.0.0.1:${wiki.address().port}`);
-  const status = page.getByTitle("status").contentFrame();
-  await expect(status.getByRole("row", { name: /aws-efs/ })).toContainText(/healthy.*not required.*4\/4/);
-  await expect(status.getByRole("row", { name: /ceph-rbd/ })).toContainText("down");
-  await expect(page.getByTitle("other").contentFrame().getByText("Some storage is down")).toHaveCount(0);
-  wiki.close();
-});
-
 test("an unknown ID is a 404 page, and a bad parameter a clear 400", async ({ page, incidents }) => {
   for (const path of [
     "/plugins/x",
@@ -192,7 +182,7 @@ test("odd IDs display and link as text", async ({ page, lab }) => {
     "größe-数据",
     "50%25?x#y",
   ];
-  const jobs = ["batch/periodic-1", "batch/allocations", "<script>é[1]</script>"];
+  const jobs = ["batch/periodic-1", "batch/allocations", "</title><b>", "<script>é[1]</script>"];
   await lab.start({ nodes: ["<b>n 1</b>"] });
   await lab.run({ id: "nfs-nodes", plugin: "nfs [é] <i>", role: "node" });
   for (const id of volumes) await lab.register({ id, plugin: "nfs [é] <i>", mode: "multi-node-multi-writer" });

@@ -67,11 +67,13 @@ test("behind nginx under a base path, pages link, update and act", async ({ page
     await page.getByRole("link", { name: "data", exact: true }).click();
     await action(page, "Force-deregister").click();
     await expect(await confirm(page, "data")).toContainText("succeeded");
-    const lists = ["findings", "plugins", "volumes", "jobs", "allocations", "nodes", "audit"];
+    const lists = ["findings", "plugins", "volumes", "jobs", "allocations", "nodes", "audit", "embed", "search?q=nfs"];
     for (const path of [
       "",
       ...lists,
       "plugins/nfs",
+      "history/plugins/nfs",
+      "findings/node-plugin-down:nfs",
       "volumes/default/data",
       "jobs/default/nfs-nodes",
       "nowhere",

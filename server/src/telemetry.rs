@@ -16,6 +16,10 @@ pub static UNDELIVERED: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 pub static DERIVATIONS: LazyLock<Histogram> = LazyLock::new(|| Histogram::new(exponential_buckets(0.001, 4.0, 7)));
 
 pub fn register(registry: &mut Registry) {
+    // A series that first appears at 1 shows no increase.
+    for outcome in ["delivered", "failed", "dropped"] {
+        DELIVERIES.get_or_create(&[("outcome", outcome)]).inc_by(0);
+    }
     registry.register("nomad_calls", "Calls to Nomad, by kind and outcome", NOMAD_CALLS.clone());
     registry.register("webhook_deliveries", "Attempts to deliver an alert, by outcome", DELIVERIES.clone());
     registry.register("webhook_undelivered", "Alerts that wait to be delivered", UNDELIVERED.clone());

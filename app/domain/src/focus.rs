@@ -33,7 +33,7 @@ impl Focus {
             });
         }
         if let Some(namespace) = &self.namespace {
-            report = keep(&report, None, |object| object.namespace.as_ref() == Some(namespace));
+            report = keep(&report, None, |object| object.namespace.as_deref() == Some(namespace));
             if report.volumes.is_empty() && report.jobs.is_empty() {
                 return Err(format!("Namespace {namespace:?} has no matching CSI volume or job."));
             }

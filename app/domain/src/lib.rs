@@ -36,7 +36,7 @@ pub use focus::Focus;
 pub use health::Health;
 pub use memory::{Memory, UnprovenRelease};
 pub use mutes::{Mute, Muted};
-pub use names::{Key, Kind, Ref, escape};
+pub use names::{Id, Key, Kind, Ref, escape};
 pub use report::{Report, STALE_AFTER, derive};
 pub use sentence::{Sentence, count, parse_duration, span};
 pub use shell::name_region;

@@ -1,6 +1,7 @@
 //! What Nomad forgets and csiwatch needs later. It is stored in the database and in snapshots.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use utoipa::ToSchema;
 use crate::clock::Clock;
 use crate::facts::{ClientStatus, Facts, NodeEvent, Role, Source, unmounted_since};
 use crate::report::Mode;
-use crate::{Key, Mute, Ref};
+use crate::{Id, Key, Mute, Ref};
 
 const EVENTS_PER_NODE: usize = 60;
 const NOTE_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -18,9 +19,9 @@ const NOTE_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 #[serde(default)]
 pub struct Memory {
     pub(crate) has_looked: bool,
-    pub(crate) volumes: BTreeMap<Key, VolumeMemory>,
-    pub(crate) plugins: BTreeMap<String, PluginMemory>,
-    pub(crate) node_events: BTreeMap<String, Vec<NodeEvent>>,
+    pub(crate) volumes: BTreeMap<Key, Arc<VolumeMemory>>,
+    pub(crate) plugins: BTreeMap<Id, PluginMemory>,
+    pub(crate) node_events: BTreeMap<Id, Vec<NodeEvent>>,
     /// These outlive their volume, so that they are there when it is restored.
     pub(crate) unproven_releases: BTreeMap<Key, Vec<UnprovenRelease>>,
     pub(crate) first_seen: BTreeMap<String, Timestamp>,
@@ -31,14 +32,14 @@ pub struct Memory {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct VolumeMemory {
     pub external_id: String,
-    /// By allocation.
-    pub holders: BTreeMap<String, Holder>,
+    /// By allocation. Boxed, because a map with one entry has room for eleven.
+    pub holders: BTreeMap<Id, Box<Holder>>,
     pub retries: Option<Retries>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Holder {
-    pub job: Option<String>,
+    pub job: Option<Id>,
     pub node: Option<Ref>,
     pub status: ClientStatus,
     pub created_at: Option<Timestamp>,
@@ -68,7 +69,7 @@ pub(crate) struct PluginMemory {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Seat {
     pub role: Role,
-    pub node: String,
+    pub node: Id,
     pub job: Key,
     pub job_create_index: u64,
     pub job_version: u64,
@@ -91,7 +92,7 @@ impl Memory {
     }
 
     /// Every node's events: those that Nomad still has, and those it has dropped.
-    pub(crate) fn merged_events(&self, facts: &Facts) -> BTreeMap<String, Vec<NodeEvent>> {
+    pub(crate) fn merged_events(&self, facts: &Facts) -> BTreeMap<Id, Vec<NodeEvent>> {
         if facts.lacks(&[Source::Nodes]) {
             return self.node_events.clone();
         }
@@ -107,10 +108,10 @@ impl Memory {
     pub(crate) fn note_releases(&mut self, earlier: &Self, clock: &Clock) {
         let mut notes = earlier.unproven_releases.clone();
         for (key, volume) in &earlier.volumes {
-            let still_held = |id: &String| self.volumes.get(key).is_some_and(|now| now.holders.contains_key(id));
+            let still_held = |id: &Id| self.volumes.get(key).is_some_and(|now| now.holders.contains_key(id));
             for (id, holder) in volume.holders.iter().filter(|(id, holder)| holder.abandoned && !still_held(id)) {
                 notes.entry(key.clone()).or_default().push(UnprovenRelease {
-                    allocation: id.clone(),
+                    allocation: id.to_string(),
                     node: holder.node.clone(),
                     external_id: volume.external_id.clone(),
                     claimed_at: holder.created_at,

@@ -8,17 +8,20 @@ use serde::{Deserialize, Serialize, Serializer};
 use strum::{Display, EnumIter};
 use utoipa::ToSchema;
 
+/// An ID or a name. A report repeats each many times, so a copy must cost no allocation.
+pub type Id = smol_str::SmolStr;
+
 /// A job's or volume's identity. The same ID in two namespaces is two objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Key {
-    pub namespace: String,
-    pub id: String,
+    pub namespace: Id,
+    pub id: Id,
 }
 
 impl Key {
-    pub fn new(namespace: impl Into<String>, id: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), id: id.into() }
+    pub fn new(namespace: impl AsRef<str>, id: impl AsRef<str>) -> Self {
+        Self { namespace: Id::new(namespace), id: Id::new(id) }
     }
 }
 
@@ -54,17 +57,20 @@ pub enum Kind {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Ref {
     pub kind: Kind,
-    pub namespace: Option<String>,
-    pub id: String,
+    #[schema(value_type = Option<String>)]
+    pub namespace: Option<Id>,
+    #[schema(value_type = String)]
+    pub id: Id,
     /// What an operator calls it. Not part of its identity.
-    pub name: String,
+    #[schema(value_type = String)]
+    pub name: Id,
 }
 
 impl Ref {
-    pub fn new(kind: Kind, namespace: Option<&str>, id: &str) -> Self {
-        let is_uuid = matches!(kind, Kind::Allocation | Kind::Node);
-        let name = if is_uuid { id.chars().take(8).collect() } else { id.into() };
-        Self { kind, namespace: namespace.map(String::from), id: id.into(), name }
+    pub fn new(kind: Kind, namespace: Option<&str>, id: impl Into<Id>) -> Self {
+        let (id, is_uuid) = (id.into(), matches!(kind, Kind::Allocation | Kind::Node));
+        let name = id.get(..8).filter(|_| is_uuid).map_or_else(|| id.clone(), Id::new);
+        Self { kind, namespace: namespace.map(Id::new), id, name }
     }
 
     pub fn plugin(id: &str) -> Self {
@@ -72,24 +78,28 @@ impl Ref {
     }
 
     pub fn volume(key: &Key) -> Self {
-        Self::new(Kind::Volume, Some(&key.namespace), &key.id)
+        Self::keyed(Kind::Volume, key)
     }
 
     pub fn job(key: &Key) -> Self {
-        Self::new(Kind::Job, Some(&key.namespace), &key.id)
+        Self::keyed(Kind::Job, key)
     }
 
-    pub fn allocation(namespace: &str, id: &str) -> Self {
+    fn keyed(kind: Kind, key: &Key) -> Self {
+        Self { kind, namespace: Some(key.namespace.clone()), id: key.id.clone(), name: key.id.clone() }
+    }
+
+    pub fn allocation(namespace: &str, id: impl Into<Id>) -> Self {
         Self::new(Kind::Allocation, Some(namespace), id)
     }
 
-    pub fn node(id: &str, name: &str) -> Self {
-        let unnamed = Self::new(Kind::Node, None, id);
-        if name.is_empty() { unnamed } else { Self { name: name.into(), ..unnamed } }
+    pub fn node(id: impl Into<Id>, name: impl Into<Id>) -> Self {
+        let (unnamed, name) = (Self::new(Kind::Node, None, id), name.into());
+        if name.is_empty() { unnamed } else { Self { name, ..unnamed } }
     }
 
     pub fn key(&self) -> Key {
-        Key::new(self.namespace.as_deref().unwrap_or_default(), &self.id)
+        Key { namespace: self.namespace.clone().unwrap_or_default(), id: self.id.clone() }
     }
 
     /// The namespace, where it is needed to tell this object from another of the same ID.

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use crate::Ref;
+use crate::{Id, Ref};
 
 /// Like `format!` with `{}` only. A [`Ref`] argument becomes a link.
 macro_rules! say {
@@ -133,6 +133,12 @@ impl From<&str> for Sentence {
 impl From<&String> for Sentence {
     fn from(text: &String) -> Self {
         text.clone().into()
+    }
+}
+
+impl From<&Id> for Sentence {
+    fn from(text: &Id) -> Self {
+        text.as_str().into()
     }
 }
 

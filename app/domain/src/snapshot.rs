@@ -1,11 +1,13 @@
 //! The facts, the memory and the history as one versioned file. It holds no secrets, because facts hold none.
 
+use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 
 use crate::history::Span;
 use crate::{Facts, Memory};
 
 const FORMAT: u32 = 1;
+const MOST_COUNT: usize = 1_000_000;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -43,7 +45,30 @@ impl Snapshot {
             Ok(Header { csiwatch_snapshot: format }) if format > FORMAT => Err(Error::TooNew(format)),
             Err(_) if !text.contains("\"csiwatch_snapshot\"") => Err(Error::NotASnapshot),
             Err(error) if error.is_eof() => Err(Error::CutShort(error)),
-            _ => serde_json::from_str(text).map_err(Error::Damaged),
+            _ => serde_json::from_str(text).and_then(Self::checked).map_err(Error::Damaged),
+        }
+    }
+
+    /// Deriving relies on what facts from Nomad always hold to.
+    fn checked(self) -> Result<Self, serde_json::Error> {
+        let facts = &self.facts;
+        let are_filed_right = facts.nodes.iter().all(|(id, it)| *id == it.id)
+            && facts.allocations.iter().all(|(id, it)| *id == it.id)
+            && facts.plugins.iter().all(|(id, it)| *id == it.id)
+            && facts.jobs.iter().all(|(key, it)| *key == it.key)
+            && facts.volumes.iter().all(|(key, it)| *key == it.spec.key);
+        let mut counts = facts
+            .jobs
+            .values()
+            .flat_map(|job| job.groups().iter().map(|it| it.count).chain(job.queued.values().copied()));
+        match () {
+            () if !are_filed_right => {
+                Err(serde_json::Error::custom("an object is filed under another ID than its own"))
+            }
+            () if counts.any(|count| count > MOST_COUNT) => {
+                Err(serde_json::Error::custom("a job has an impossible count"))
+            }
+            () => Ok(self),
         }
     }
 }

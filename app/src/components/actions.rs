@@ -105,8 +105,8 @@ fn form(action: Action, target: &Ref, label: String) -> AnyView {
     view! {
         <form method="post" action=href("/plans") data-key=format!("{action}{}", target.path())>
             <input type="hidden" name="action" value=action.to_string() />
-            <input type="hidden" name="namespace" value=target.namespace.clone().unwrap_or_default() />
-            <input type="hidden" name="id" value=target.id.clone() />
+            <input type="hidden" name="namespace" value=target.namespace.clone().unwrap_or_default().to_string() />
+            <input type="hidden" name="id" value=target.id.to_string() />
             <button class="button action">{label}</button>
         </form>
     }

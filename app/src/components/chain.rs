@@ -46,7 +46,7 @@ fn chain(volume: &VolumeReport, claim: &ClaimReport, plugin: Option<&PluginRepor
     let named = |object: &Option<Ref>| object.as_ref().map_or_else(|| muted("unknown"), link);
     let never_seen = || Some("collected before csiwatch saw it".into());
     view! {
-        <div class="card claim" data-key=claim.allocation.id.clone()>
+        <div class="card claim" data-key=claim.allocation.id.to_string()>
             <p class="flex items-center gap-2 flex-wrap">
                 {badge::claim(claim.state)}
                 <span>{format!("{} claim, since ", claim.mode)}{ago(claim.since)}</span>

@@ -37,7 +37,7 @@ impl Detail<'_> {
             <header class="heading">
                 <div class="min-w-0">
                     <a class="crumb" href=href(list.clone())>{format!("{}s", capitalised(this.kind))}</a>
-                    <div class="title"><h1>{this.name.clone()}</h1>{badge::health(self.health)}</div>
+                    <div class="title"><h1>{this.name.to_string()}</h1>{badge::health(self.health)}</div>
                 </div>
                 {in_nomad}
             </header>

@@ -23,5 +23,5 @@ pub fn since(instance: &Instance) -> AnyView {
 }
 
 pub fn key(instance: &Instance) -> String {
-    instance.allocation.as_ref().unwrap_or(instance.node()).id.clone()
+    instance.allocation.as_ref().unwrap_or(instance.node()).id.to_string()
 }

@@ -25,13 +25,13 @@ pub fn link(object: &Ref) -> AnyView {
 
 /// For a table that has the namespace in a column of its own.
 pub fn short_link(object: &Ref) -> AnyView {
-    named_link(object, object.name.clone())
+    named_link(object, object.name.to_string())
 }
 
 fn named_link(object: &Ref, name: String) -> AnyView {
     let is_uuid = object.kind == Kind::Allocation;
     if frame().has_page_for(object) {
-        view! { <a href=href(object.path()) class=if is_uuid { "name uuid" } else { "name" } title=is_uuid.then(|| object.id.clone())>{name}</a> }.into_any()
+        view! { <a href=href(object.path()) class=if is_uuid { "name uuid" } else { "name" } title=is_uuid.then(|| object.id.to_string())>{name}</a> }.into_any()
     } else {
         let title = if frame().view.access().reads(object) {
             format!("Nomad has no {} {}", object.kind, object.id)

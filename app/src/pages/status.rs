@@ -28,7 +28,7 @@ pub fn document(board: &Board, history: &[Vec<Span>], theme: Theme) -> impl Into
             line.controllers.map_or_else(|| view! { <span class="muted">"not required"</span> }.into_any(), figures);
         view! {
             <tr>
-                <th scope="row">{line.plugin.id.clone()}</th>
+                <th scope="row">{line.plugin.id.to_string()}</th>
                 <td>{badge::labelled(line.health, line.health)}</td>
                 <td>{controllers}</td>
                 <td>{figures(line.nodes)}</td>

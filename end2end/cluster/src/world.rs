@@ -119,6 +119,10 @@ impl World {
         })
     }
 
+    pub fn metrics(&self) -> Result<String> {
+        Ok(self.csiwatch.api.fetch("/metrics")?.body)
+    }
+
     pub fn findings(&self) -> Result<Vec<Value>> {
         Ok(self.get("findings?per_page=1000")?["items"].as_array().cloned().unwrap_or_default())
     }
@@ -163,9 +167,13 @@ impl World {
         self.post(&format!("plans/{}/apply", text(&plan["id"])), confirmation)
     }
 
+    /// A warning can come up between a plan and its apply. As an operator would, this then plans again.
     pub fn start(&self, action: &str, id: &str) -> Result<Value> {
         let plan = self.plan(action, id)?;
         let reply = self.apply(&plan)?;
+        if reply.body.contains("It has a new warning.") {
+            return self.start(action, id);
+        }
         ensure!(reply.status == 202, "{}", reply.body);
         Ok(plan)
     }

@@ -38,12 +38,13 @@ pub fn client(folder: &Path, name: &str, options: &Options, rpc: u16) -> Result<
         "cpu_total_compute": 20000,
         "gc_disk_usage_threshold": 99,
         "gc_inode_usage_threshold": 99,
-        "chroot_env": chroot()?,
+        "chroot_env": chroot(&["/bin/sleep", "/bin/sh"])?,
         "options": {
             "fingerprint.allowlist": "arch,cgroup,cpu,host,memory,network,nomad,signal,storage",
             "driver.allowlist": "raw_exec,exec",
         },
     });
+    merge(&mut config, &options.client);
     Ok(config)
 }
 
@@ -60,12 +61,11 @@ fn common(folder: &Path, name: &str, options: &Options, http: u16, rpc: u16) -> 
     })
 }
 
-/// Just what a consumer runs. The default chroot copies gigabytes for each task.
-fn chroot() -> Result<BTreeMap<String, String>> {
-    let programs = ["/bin/sleep", "/bin/sh"];
+/// Just these programs and their libraries. The default chroot copies gigabytes for each task.
+pub fn chroot(programs: &[&str]) -> Result<BTreeMap<String, String>> {
     let linked = String::from_utf8(Command::new("ldd").args(programs).output()?.stdout)?;
     let libraries = linked.split_whitespace().filter(|word| word.starts_with('/') && !word.ends_with(':'));
-    let paths = programs.into_iter().chain(libraries).chain(["/etc/passwd", "/etc/group"]).map(Path::new);
+    let paths = programs.iter().copied().chain(libraries).chain(["/etc/passwd", "/etc/group"]).map(Path::new);
     let with_link_targets =
         paths.flat_map(|path| [Some(path.to_owned()), path.read_link().ok().map(|to| path.with_file_name(to))]);
     Ok(with_link_targets.flatten().map(|path| (path.display().to_string(), path.display().to_string())).collect())

@@ -60,7 +60,7 @@ impl Api {
             }
             json => self.agent.run(request.header("content-type", "application/json").body(json.to_string())?),
         }?;
-        let body = reply.body_mut().with_config().limit(u64::MAX).lossy_utf8(true).read_to_string()?;
+        let body = String::from_utf8_lossy(&reply.body_mut().with_config().limit(u64::MAX).read_to_vec()?).into_owned();
         Ok(Reply { status: reply.status().as_u16(), headers: reply.headers().clone(), body })
     }
 

@@ -26,12 +26,14 @@ pub struct Options {
     pub clients: Vec<String>,
     /// Merged over the server's configuration.
     pub server: Value,
+    /// And over each client's.
+    pub client: Value,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let version = std::env::var("LAB_NOMAD").unwrap_or_else(|_| Self::NEWEST.into());
-        Self { version, acl: false, clients: Vec::new(), server: Value::Null }
+        Self { version, acl: false, clients: Vec::new(), server: Value::Null, client: Value::Null }
     }
 }
 
@@ -153,6 +155,10 @@ impl Cluster {
         Ok(())
     }
 
+    pub fn pid(&self, agent: &str) -> Option<u32> {
+        self.agents.lock().unwrap().get(agent).map(Child::id)
+    }
+
     pub fn kill_task(&self, job: &str, node: &str) {
         let marker = format!("{MARKER}={}", self.folder().join(node).display());
         processes::kill_marked(&[marker, format!("NOMAD_JOB_ID={job}")]);
@@ -166,6 +172,18 @@ impl Cluster {
             .env("NOMAD_ADDR", &self.nomad.url)
             .envs(self.token.iter().map(|token| ("NOMAD_TOKEN", token)));
         nomad
+    }
+
+    /// Runs `nomad operator debug` for three intervals, and returns its archive.
+    pub fn capture(&self, namespace: &str) -> Result<PathBuf> {
+        let folder = tempfile::tempdir_in(self.folder())?.keep();
+        let mut debug = self.command();
+        debug.args(["operator", "debug", "-duration=5s", "-interval=2s", "-pprof-duration=0s", "-node-id="]);
+        // It would otherwise call the default addresses of Consul and Vault.
+        debug.args(["-consul-http-addr", &self.nomad.url, "-vault-address", &self.nomad.url, "-namespace", namespace]);
+        let output = debug.current_dir(&folder).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(fs::read_dir(folder)?.next().context("it wrote no archive")??.path())
     }
 
     pub fn node(&self, name: &str) -> Result<Value> {
@@ -264,6 +282,17 @@ impl Cluster {
         self.fleet.let_reaper_rest();
         let stopped = self.nomad.delete(&format!("/v1/job/{}?purge={purge}", escape(job)))?;
         if purge { Ok(()) } else { self.scheduled(&stopped, "default") }
+    }
+
+    /// Stops an allocation on a synthetic node cleanly, and returns its successor, running.
+    pub fn replace(&self, alloc: &Value) -> Result<Value> {
+        self.fleet.finish(alloc)?;
+        self.scheduled(&self.nomad.put(&format!("/v1/allocation/{}/stop", text(&alloc["ID"])), json!({}))?, "default")?;
+        let successor = wait_for("a successor", || {
+            let all = self.nomad.list(&format!("/v1/job/{}/allocations", escape(text(&alloc["JobID"]))))?;
+            all.into_iter().find(|it| it["Name"] == alloc["Name"] && it["ClientStatus"] == "pending").context("none")
+        })?;
+        self.fleet.start(&successor).map(|()| successor)
     }
 
     pub fn evaluate(&self, job: &str) -> Result<()> {

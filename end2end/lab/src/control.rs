@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Cluster, Csiwatch, Job, Options, Proxy, Rule, Volume, incidents};
+use crate::{Cluster, Csiwatch, Job, Options, Proxy, Rule, Volume, crowd, incidents};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +20,9 @@ enum Command {
     RestartCsiwatch,
     Proxy(Vec<Rule>),
     Writes,
+    Gauges,
+    Fill(usize),
+    Bystanders(u32),
     Incidents,
     AddNodes(Vec<String>),
     Submit(Job),
@@ -36,6 +39,8 @@ enum Command {
     Nomad(String, String, Value),
     Tend(String),
     Fail(Value),
+    Signal(Value),
+    Replace(Value),
     Hang(Value),
     Collect(Vec<Value>),
     SetNodeStatus(String, String),
@@ -78,6 +83,13 @@ impl Session {
             Command::CsiwatchLog => Ok(json!(csiwatch?.log())),
             Command::KillCsiwatch => reply(csiwatch.map(Csiwatch::kill)),
             Command::RestartCsiwatch => reply(csiwatch?.restart()),
+            Command::Gauges => {
+                let (proxy, cluster) = self.lab.as_ref().context("no cluster is started")?;
+                Ok(json!({
+                    "calls": proxy.calls().len(), "mostConnections": proxy.most_connections(),
+                    "nomadUrl": cluster.nomad.url, "nomadPid": cluster.pid("server"), "pid": csiwatch.ok().and_then(|it| it.pid()),
+                }))
+            }
             other => {
                 let (proxy, cluster) = self.lab.as_ref().context("no cluster is started")?;
                 on_cluster(other, proxy, cluster)
@@ -90,6 +102,8 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
     match command {
         Command::Proxy(rules) => reply(proxy.set(rules)),
         Command::Writes => Ok(json!(proxy.writes())),
+        Command::Fill(nodes) => reply(crowd::fill(lab, nodes)),
+        Command::Bystanders(allocations) => reply(crowd::add_bystanders(lab, allocations)),
         Command::Incidents => reply(incidents::stage(lab, |_| Ok(()))),
         Command::AddNodes(names) => reply(lab.fleet.add_nodes(&names)),
         Command::Submit(job) => reply(lab.submit(&job)),
@@ -112,6 +126,10 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         }
         Command::Tend(job) => reply(lab.fleet.tend(&job)),
         Command::Fail(alloc) => reply(lab.fleet.fail(&alloc, "Exit Code: 1")),
+        Command::Signal(alloc) => {
+            reply(lab.fleet.report(&alloc, "running", &[("Signaling", "Task being sent a signal")]))
+        }
+        Command::Replace(alloc) => reply(lab.replace(&alloc)),
         Command::Hang(alloc) => reply(lab.fleet.hang(&alloc)),
         Command::Collect(allocs) => reply(lab.fleet.collect(&allocs)),
         Command::SetNodeStatus(name, status) => reply(lab.fleet.set_status(&lab.node_id(&name)?, &status)),

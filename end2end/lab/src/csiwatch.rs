@@ -22,7 +22,7 @@ pub struct Csiwatch {
 impl Csiwatch {
     /// The binary, cut off from the caller's `NOMAD_*` variables so that it can reach no other cluster.
     pub fn bare() -> Result<Command> {
-        let mut command = Command::new(install::sibling("csiwatch")?);
+        let mut command = Command::new(install::csiwatch()?);
         command.env_clear().stdin(Stdio::null());
         Ok(command)
     }
@@ -60,7 +60,14 @@ impl Csiwatch {
     pub fn restart(&mut self) -> Result<()> {
         self.kill();
         let log = File::options().create(true).append(true).open(self.folder.path().join("log"))?;
-        self.process = Some(self.command()?.args(&self.arguments).stdout(log.try_clone()?).stderr(log).spawn()?);
+        self.process = Some(
+            self.command()?
+                .args(&self.arguments)
+                .current_dir(&self.folder)
+                .stdout(log.try_clone()?)
+                .stderr(log)
+                .spawn()?,
+        );
         wait_for("csiwatch to listen", || self.api.fetch("/healthz").with_context(|| self.log())).map(drop)
     }
 
@@ -76,6 +83,10 @@ impl Csiwatch {
         let mut process = self.process.take().context("it is not running")?;
         kill_process(Pid::from_child(&process), Signal::TERM)?;
         Ok(process.wait()?.code())
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
     }
 
     pub fn data_dir(&self) -> PathBuf {

@@ -15,6 +15,8 @@ use crate::api::text;
 use crate::specs::merge;
 use crate::{Api, Options, rpc, wait_for};
 
+const STARTED: [(&str, &str); 2] = [("Received", "Task received by client"), ("Started", "Task started by client")];
+
 pub struct Fleet {
     nomad: Api,
     rpc_port: u16,
@@ -101,12 +103,21 @@ impl Fleet {
         for claim in self.claims(alloc)? {
             self.call("CSIVolume.Claim", &alloc["NodeID"], claim)?;
         }
-        self.report(
-            alloc,
-            "running",
-            &[("Received", "Task received by client"), ("Started", "Task started by client")],
-        )?;
+        self.report(alloc, "running", &STARTED)?;
         self.fingerprint(alloc, &json!({}))
+    }
+
+    /// Starts, in one call, allocations of one node that have neither a plugin nor a volume.
+    pub(crate) fn start_plain(&self, allocs: &[Value]) -> Result<()> {
+        let now = i64::try_from(jiff::Timestamp::now().as_nanosecond())?;
+        let events = STARTED.map(|(kind, message)| json!({"Type": kind, "DisplayMessage": message, "Time": now}));
+        let states = json!({"app": {"State": "running", "Events": events}});
+        let update = |it: &Value| json!({"ID": it["ID"], "NodeID": it["NodeID"], "ClientStatus": "running", "TaskStates": states});
+        self.call(
+            "Node.UpdateAlloc",
+            &allocs[0]["NodeID"],
+            json!({"Alloc": allocs.iter().map(update).collect::<Vec<_>>()}),
+        )
     }
 
     /// A clean end: the task exits, and the client unmounts and releases its claims.

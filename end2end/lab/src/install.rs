@@ -34,6 +34,11 @@ pub fn nomad(version: &str) -> Result<PathBuf> {
     Ok(binary)
 }
 
+/// The one that LAB_CSIWATCH names, such as a release build, or else this workspace's.
+pub fn csiwatch() -> Result<PathBuf> {
+    env::var_os("LAB_CSIWATCH").map_or_else(|| sibling("csiwatch"), |path| Ok(std::path::absolute(path)?))
+}
+
 /// A binary of this workspace, which cargo puts beside the running one or beside a test's `deps` folder.
 pub fn sibling(name: &str) -> Result<PathBuf> {
     let running = env::current_exe().context("where is this program?")?;

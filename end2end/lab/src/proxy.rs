@@ -1,6 +1,6 @@
 //! A proxy in front of the real Nomad. It records every call, and injects what no current Nomad produces.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -11,9 +11,12 @@ use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use hyper_util::service::TowerToHyperService;
 use regex_lite::Regex;
 use serde::Deserialize;
+use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
@@ -59,12 +62,19 @@ struct Shared {
     rules: watch::Sender<Vec<(Regex, Effect)>>,
     calls: Mutex<Vec<String>>,
     holding: AtomicBool,
+    connections: AtomicUsize,
+    most_connections: AtomicUsize,
+}
+
+pub(crate) fn on_loopback() -> Result<(Runtime, TcpListener)> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
+    Ok((runtime, listener))
 }
 
 impl Proxy {
     pub fn start(upstream: &str) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+        let (runtime, listener) = on_loopback()?;
         let url = format!("http://{}", listener.local_addr()?);
         let client = Client::builder(TokioExecutor::new()).build_http();
         let shared = Arc::new(Shared {
@@ -73,9 +83,10 @@ impl Proxy {
             rules: Default::default(),
             calls: Mutex::default(),
             holding: false.into(),
+            connections: 0.into(),
+            most_connections: 0.into(),
         });
-        runtime
-            .spawn(axum::serve(listener, axum::Router::new().fallback(relay).with_state(shared.clone())).into_future());
+        runtime.spawn(accept(listener, shared.clone()));
         Ok(Self { url, shared, _runtime: runtime })
     }
 
@@ -97,8 +108,28 @@ impl Proxy {
         self.shared.calls.lock().unwrap().clone()
     }
 
+    /// The most that were ever open at once.
+    pub fn most_connections(&self) -> usize {
+        self.shared.most_connections.load(Ordering::SeqCst)
+    }
+
     pub fn writes(&self) -> Vec<String> {
         self.calls().into_iter().filter(|call| !call.starts_with("GET ")).collect()
+    }
+}
+
+async fn accept(mut listener: TcpListener, shared: Arc<Shared>) {
+    let service = TowerToHyperService::new(axum::Router::new().fallback(relay).with_state(shared.clone()));
+    loop {
+        let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
+        let (service, shared) = (service.clone(), shared.clone());
+        let _ = stream.set_nodelay(true);
+        tokio::spawn(async move {
+            let open = shared.connections.fetch_add(1, Ordering::SeqCst) + 1;
+            shared.most_connections.fetch_max(open, Ordering::SeqCst);
+            let _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+            shared.connections.fetch_sub(1, Ordering::SeqCst);
+        });
     }
 }
 

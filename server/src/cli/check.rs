@@ -86,6 +86,7 @@ impl Check {
                 "plugins": view.plugins.worst_first().collect::<Vec<_>>(),
                 "volumes": view.volumes.worst_first().collect::<Vec<_>>(),
                 "findings": view.findings.worst_first().collect::<Vec<_>>(),
+                "gaps": view.gap_sentences(),
                 "unchecked": view.unchecked,
                 "observed_at": view.facts.observed_at,
             }));

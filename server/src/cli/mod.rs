@@ -1,6 +1,8 @@
 //! The command line.
 
 mod check;
+#[cfg(test)]
+mod docs_match;
 mod fix;
 mod paint;
 mod policy;

@@ -41,7 +41,7 @@ pub async fn summary(viewer: Viewer) -> Response {
         cluster: &view.facts.cluster,
         recording: matches!(site.source, app::Source::Recording),
         error: trouble.map(|trouble| trouble.what),
-        gaps: view.facts.gaps.iter().map(|gap| gap.sentence().to_string()).collect(),
+        gaps: view.gap_sentences(),
         unchecked: &view.unchecked,
         revision,
         observed_at,

@@ -167,7 +167,7 @@ impl Run {
         let all = self.namespaces.clone().unwrap_or(vec!["*".into()]);
         let reason = format!("the archive covers only namespace {covered}");
         let others = all.into_iter().filter(|name| name != covered);
-        others.map(|name| Gap { scope: Scope::Namespace(name), reason: reason.clone() }).collect()
+        others.map(|name| Gap { scope: Scope::Namespace(name.into()), reason: reason.clone() }).collect()
     }
 }
 

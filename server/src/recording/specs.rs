@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use domain::facts::*;
-use domain::{Key, Ref};
+use domain::{Id, Key, Ref};
 use jiff::SignedDuration;
 use regex_lite::Regex;
 
@@ -22,13 +22,13 @@ fn pattern(text: &str) -> Regex {
 pub struct Traces(BTreeMap<GroupId, Uses>);
 
 /// A job, its create index, its version, and one of its groups.
-type GroupId = (Key, u64, u64, String);
+type GroupId = (Key, u64, u64, Id);
 
 #[derive(Default)]
 struct Uses {
-    plugins: BTreeMap<String, BTreeSet<Role>>,
+    plugins: BTreeMap<Id, BTreeSet<Role>>,
     /// Each with whether it is only read.
-    volumes: BTreeMap<String, bool>,
+    volumes: BTreeMap<Id, bool>,
 }
 
 impl Traces {
@@ -45,7 +45,8 @@ impl Traces {
         for (id @ (key, create_index, version, name), uses) in &self.0 {
             let job = facts.jobs.get(key).filter(|job| job.create_index == *create_index && versions[key] == *version);
             let own = by_job.get(key).map_or(&[][..], Vec::as_slice);
-            let group = uses.to_group(name, own, job.and_then(|job| job.queued.get(name)).copied().unwrap_or(0));
+            let group =
+                uses.to_group(name, own, job.and_then(|job| job.queued.get(name.as_str())).copied().unwrap_or(0));
             specs.entry(key.clone()).or_default().extend(job.map(|_| Arc::new(group.clone())));
             groups.insert(id, group);
         }
@@ -69,12 +70,7 @@ impl Traces {
         facts.gaps.insert(0, Gap { scope: Scope::Archive, reason: reason.into() });
     }
 
-    fn gather(
-        &mut self,
-        facts: &Facts,
-        allocations: &BTreeMap<String, Arc<Allocation>>,
-        versions: &BTreeMap<Key, u64>,
-    ) {
+    fn gather(&mut self, facts: &Facts, allocations: &BTreeMap<Id, Arc<Allocation>>, versions: &BTreeMap<Key, u64>) {
         for (plugin, role, fingerprint) in fingerprints(facts) {
             if let Some(alloc) = allocations.get(&fingerprint.allocation) {
                 self.0
@@ -114,7 +110,7 @@ impl Traces {
             for (group, failure) in &evaluation.failures {
                 let matches = failure.csi_reasons.iter().filter_map(|reason| REFUSED_VOLUME.captures(reason));
                 for volume in matches.filter_map(|found| found.get(1).or(found.get(2))) {
-                    let id = (job.key.clone(), job.create_index, versions[&job.key], group.clone());
+                    let id = (job.key.clone(), job.create_index, versions[&job.key], group.into());
                     self.0.entry(id).or_default().volumes.entry(volume.as_str().into()).or_insert(false);
                 }
             }
@@ -143,7 +139,7 @@ impl Uses {
             let indexed = id.strip_suffix(']').and_then(|id| id.rsplit_once('['));
             let source = indexed.filter(|(_, index)| index.parse::<usize>().is_ok()).map(|(source, _)| source);
             // One allocation can also name `db[3]` outright.
-            let source = source.filter(|source| count > 1 || self.volumes.contains_key(&format!("{source}[0]")));
+            let source = source.filter(|source| count > 1 || self.volumes.contains_key(&*format!("{source}[0]")));
             let (per_alloc, source) = (source.is_some(), source.unwrap_or(id).into());
             VolumeRequest { source, per_alloc, read_only: *read_only, ..VolumeRequest::default() }
         });
@@ -200,11 +196,11 @@ fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, uniden
         } else if !is_explained(Role::Controller, plugin.controllers) || !is_explained(Role::Node, plugin.nodes) {
             "Nomad expects instances whose job the archive does not show".into()
         } else if let Some(alloc) = crashed.iter().find(|alloc| !detail.nodes.contains_key(&alloc.node)) {
-            format!("system job {} has failed on {}, and may be one of its jobs", Ref::job(&alloc.job), alloc.node_name)
+            format!("system job {} has failed on {}, and may be one of them", Ref::job(&alloc.job), alloc.node_name)
         } else {
             continue;
         };
-        doubts.push(Gap { scope: Scope::Object(Ref::plugin(&plugin.id)), reason });
+        doubts.push(Gap { scope: Scope::JobsOf(Ref::plugin(&plugin.id)), reason });
     }
     facts.gaps.extend(doubts);
     // Counting only some of its instances could show it down when it is well.

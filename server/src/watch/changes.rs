@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use domain::Key;
 use domain::facts::Source;
+use domain::{Id, Key};
 
 use crate::nomad::wire::Event;
 
@@ -19,11 +19,11 @@ pub struct Changes {
     /// Whether all that is not named here is known to be current.
     pub are_all: bool,
     pub lists: BTreeSet<Source>,
-    pub nodes: BTreeSet<String>,
+    pub nodes: BTreeSet<Id>,
     /// Each with whether it was submitted anew, which can bring CSI into a job that had none.
     pub jobs: BTreeMap<Key, bool>,
     /// Each with its job.
-    pub allocations: BTreeMap<String, Key>,
+    pub allocations: BTreeMap<Id, Key>,
 }
 
 impl Changes {

@@ -6,21 +6,21 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use super::{Group, JobKind, PluginTask, VolumeRequest};
-use crate::{Key, Ref};
+use crate::{Id, Key, Ref};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Allocation {
-    pub id: String,
+    pub id: Id,
     /// `job.group[index]`
-    pub name: String,
+    pub name: Id,
     pub job: Key,
     pub job_kind: JobKind,
     pub job_version: u64,
-    pub group_name: String,
+    pub group_name: Id,
     /// Its group as of its own job version. `None` when that could not be read.
     pub group: Option<Arc<Group>>,
-    pub node: String,
-    pub node_name: String,
+    pub node: Id,
+    pub node_name: Id,
     pub desired: DesiredStatus,
     pub client: ClientStatus,
     pub create_index: u64,
@@ -71,18 +71,20 @@ impl ClientStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TaskEvent {
     pub at: Timestamp,
-    pub task: String,
-    pub kind: String,
+    #[schema(value_type = String)]
+    pub task: Id,
+    #[schema(value_type = String)]
+    pub kind: Id,
     pub message: String,
 }
 
 impl Allocation {
     pub fn to_ref(&self) -> Ref {
-        Ref::allocation(&self.job.namespace, &self.id)
+        Ref::allocation(&self.job.namespace, self.id.clone())
     }
 
     pub fn node_ref(&self) -> Ref {
-        Ref::node(&self.node, &self.node_name)
+        Ref::node(self.node.clone(), self.node_name.clone())
     }
 
     pub fn is_wanted(&self) -> bool {

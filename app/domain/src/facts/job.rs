@@ -7,7 +7,7 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use super::AccessMode;
-use crate::Key;
+use crate::{Id, Key};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -90,7 +90,7 @@ pub struct Group {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PluginTask {
-    pub plugin: String,
+    pub plugin: Id,
     pub serves: Serves,
 }
 
@@ -128,12 +128,12 @@ pub struct VolumeRequest {
 
 impl VolumeRequest {
     /// The ID of the volume that the allocation of this index gets.
-    pub fn id_for(&self, index: usize) -> String {
-        if self.per_alloc { format!("{}[{index}]", self.source) } else { self.source.clone() }
+    pub fn id_for(&self, index: usize) -> Id {
+        if self.per_alloc { smol_str::format_smolstr!("{}[{index}]", self.source) } else { Id::new(&self.source) }
     }
 
     /// The IDs of all volumes that a group of this count gets.
-    pub fn ids(&self, count: usize) -> impl Iterator<Item = String> {
+    pub fn ids(&self, count: usize) -> impl Iterator<Item = Id> {
         (0..if self.per_alloc { count } else { count.min(1) }).map(|index| self.id_for(index))
     }
 }

@@ -22,22 +22,22 @@ use strum::{Display, EnumIter};
 use utoipa::ToSchema;
 pub use volume::*;
 
-use crate::{Key, Kind, Ref, Sentence};
+use crate::{Id, Key, Kind, Ref, Sentence};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
     /// When all of this was last known to be current.
     pub observed_at: Timestamp,
     pub cluster: Cluster,
-    pub nodes: BTreeMap<String, Arc<Node>>,
+    pub nodes: BTreeMap<Id, Arc<Node>>,
     pub jobs: BTreeMap<Key, Arc<Job>>,
     /// Those that provide or use CSI, or might.
-    pub allocations: BTreeMap<String, Arc<Allocation>>,
+    pub allocations: BTreeMap<Id, Arc<Allocation>>,
     pub evaluations: BTreeMap<String, Arc<Evaluation>>,
-    pub plugins: BTreeMap<String, Arc<Plugin>>,
+    pub plugins: BTreeMap<Id, Arc<Plugin>>,
     pub volumes: BTreeMap<Key, Arc<Volume>>,
     /// By node, the attributes that the constraints of CSI jobs mention.
-    pub attributes: BTreeMap<String, BTreeMap<String, String>>,
+    pub attributes: BTreeMap<Id, BTreeMap<String, String>>,
     pub gaps: Vec<Gap>,
 }
 
@@ -89,10 +89,12 @@ pub struct Gap {
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     List(Source),
-    Namespace(String),
+    Namespace(Id),
     Object(Ref),
     /// What no `nomad operator debug` archive has: job specs, and nodes' details.
     Archive,
+    /// A plugin in an archive, which may have jobs that left no trace.
+    JobsOf(Ref),
     /// The part of a file after the place where it breaks off.
     Remainder,
     /// In a view, what stands for a gap that the viewer may not know of.
@@ -111,24 +113,28 @@ pub enum Source {
     Volumes,
 }
 
+impl From<Kind> for Source {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Plugin => Self::Plugins,
+            Kind::Volume => Self::Volumes,
+            Kind::Job => Self::Jobs,
+            Kind::Allocation => Self::Allocations,
+            Kind::Node => Self::Nodes,
+        }
+    }
+}
+
 impl Scope {
     pub fn touches(&self, source: Source) -> bool {
         match self {
             Scope::List(list) => *list == source,
             Scope::Withheld => true,
             Scope::Archive => matches!(source, Source::Jobs | Source::Nodes),
+            Scope::JobsOf(_) => source == Source::Jobs,
             Scope::Remainder => false,
             Scope::Namespace(_) => !matches!(source, Source::Nodes | Source::Plugins),
-            Scope::Object(object) => {
-                source
-                    == match object.kind {
-                        Kind::Plugin => Source::Plugins,
-                        Kind::Volume => Source::Volumes,
-                        Kind::Job => Source::Jobs,
-                        Kind::Allocation => Source::Allocations,
-                        Kind::Node => Source::Nodes,
-                    }
-            }
+            Scope::Object(object) => source == object.kind.into(),
         }
     }
 }
@@ -138,6 +144,7 @@ impl Gap {
         let what = match &self.scope {
             Scope::List(source) => say!("The list of {}", source.to_string()),
             Scope::Archive => say!("Job specs and node events"),
+            Scope::JobsOf(plugin) => say!("Some jobs of plugin {}", plugin),
             Scope::Remainder => say!("The end of the archive"),
             Scope::Namespace(namespace) => say!("Namespace {}", Sentence::namespace(namespace)),
             Scope::Withheld => say!("Something that you may not read"),
@@ -171,11 +178,16 @@ impl Facts {
         self.has_gap(&Scope::Archive)
     }
 
+    /// Whether the object can exist without being here.
+    pub fn may_hide(&self, object: &Ref) -> bool {
+        self.lacks(&[object.kind.into()]) || object.namespace.as_ref().is_some_and(|it| self.is_blind_to(it))
+    }
+
     /// Whether a claim that is not there is really gone.
     pub fn shows_claims_of(&self, volume: &Key) -> bool {
         match self.volumes.get(volume) {
             Some(volume) => volume.claims.is_some(),
-            None => !self.lacks(&[Source::Volumes]) && !self.is_blind_to(&volume.namespace),
+            None => !self.may_hide(&Ref::volume(volume)),
         }
     }
 

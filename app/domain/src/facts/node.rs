@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,12 +7,12 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use super::Fingerprint;
-use crate::Ref;
+use crate::{Id, Ref};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Node {
-    pub id: String,
-    pub name: String,
+    pub id: Id,
+    pub name: Id,
     pub datacenter: String,
     pub pool: String,
     pub status: NodeStatus,
@@ -28,12 +29,12 @@ pub struct Node {
     pub events_since: Option<Timestamp>,
     /// Its own record of its node plugins, by plugin.
     #[serde(default)]
-    pub fingerprints: BTreeMap<String, Fingerprint>,
+    pub fingerprints: BTreeMap<Id, Arc<Fingerprint>>,
 }
 
 impl Node {
     pub fn to_ref(&self) -> Ref {
-        Ref::node(&self.id, &self.name)
+        Ref::node(self.id.clone(), self.name.clone())
     }
 
     pub fn is_drained(&self) -> bool {

@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Role, Topology};
-use crate::Key;
+use crate::{Id, Key};
 
 /// Nomad's record of a plugin. Its counts are shown beside ours, and never used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plugin {
-    pub id: String,
+    pub id: Id,
     /// Empty until an instance has registered.
     pub provider: String,
     pub controller_required: bool,
@@ -30,12 +30,12 @@ pub struct PluginDetail {
     pub version: String,
     pub jobs: BTreeSet<Key>,
     /// By node.
-    pub controllers: BTreeMap<String, Fingerprint>,
-    pub nodes: BTreeMap<String, Fingerprint>,
+    pub controllers: BTreeMap<Id, Fingerprint>,
+    pub nodes: BTreeMap<Id, Fingerprint>,
 }
 
 impl PluginDetail {
-    pub fn fingerprints(&self, role: Role) -> &BTreeMap<String, Fingerprint> {
+    pub fn fingerprints(&self, role: Role) -> &BTreeMap<Id, Fingerprint> {
         match role {
             Role::Controller => &self.controllers,
             Role::Node => &self.nodes,
@@ -46,7 +46,7 @@ impl PluginDetail {
 /// A client's last probe of an instance.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    pub allocation: String,
+    pub allocation: Id,
     pub healthy: bool,
     pub description: String,
     pub updated_at: Option<Timestamp>,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use crate::{Key, redact};
+use crate::{Id, Key, redact};
 
 pub type Topology = BTreeMap<String, String>;
 
@@ -34,7 +34,7 @@ impl Volume {
 pub struct VolumeSpec {
     pub key: Key,
     pub name: String,
-    pub plugin: String,
+    pub plugin: Id,
     pub external_id: String,
     pub capabilities: Vec<Capability>,
     pub topologies: Vec<Topology>,
@@ -99,7 +99,7 @@ impl AccessMode {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
-    pub allocation: String,
+    pub allocation: Id,
     pub mode: ClaimMode,
     /// The volume's own list of allocations lacks the holder. Nothing else proves an orphan, because other
     /// lists are silently cut to what the token may read.

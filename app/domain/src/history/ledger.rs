@@ -1,6 +1,6 @@
 //! Turns a series of reports into spans.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -12,10 +12,15 @@ const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
 
 pub struct Ledger {
     /// By key.
-    open: BTreeMap<String, Span>,
+    open: HashMap<String, Open>,
     watch: Option<Watch>,
     /// A longer pause between two reports counts as not watching.
     patience: SignedDuration,
+}
+
+struct Open {
+    span: Box<Span>,
+    is_seen: bool,
 }
 
 struct Watch {
@@ -27,7 +32,11 @@ struct Watch {
 impl Ledger {
     /// `open` are the spans that held when the last ledger ended.
     pub fn new(open: Vec<Span>, patience: SignedDuration) -> Self {
-        Self { open: open.into_iter().map(|span| (span.condition.key(), span)).collect(), watch: None, patience }
+        Self {
+            open: open.into_iter().map(|span| (span.condition.key(), Open::of(span))).collect(),
+            watch: None,
+            patience,
+        }
     }
 
     /// The spans that began or ended with this report. Each replaces an earlier one of its key and start.
@@ -36,29 +45,33 @@ impl Ledger {
         if report.stale {
             return self.end_watch().into_iter().collect();
         }
-        let mut earlier = std::mem::take(&mut self.open);
         let mut changed = Vec::new();
-        for (condition, since) in conditions(report) {
-            let key = condition.key();
-            let span = earlier.remove(&key).unwrap_or_else(|| {
-                let span = Span { condition, since: since.map_or(now, |since| since.min(now)), until: None };
-                changed.push(span.clone());
-                span
-            });
-            self.open.insert(key, span);
-        }
-        for (key, span) in earlier {
-            match span.condition {
-                // What cannot be seen now is not gone.
-                Condition::Claim { ref volume, .. } if !report.facts.shows_claims_of(&volume.key()) => {
-                    self.open.insert(key, span);
-                }
-                Condition::Finding { code, ref subject, .. } if report.cannot_tell(code, subject) => {
-                    self.open.insert(key, span);
-                }
-                _ => changed.push(Span { until: Some(now), ..span }),
+        let mut hidden = Vec::new();
+        for open in self.open.values_mut() {
+            open.is_seen = false;
+            if let Condition::Health { object, .. } = &open.span.condition
+                && report.facts.may_hide(object)
+                && report.find(object).is_none()
+            {
+                hidden.push((Condition::Health { object: object.clone(), health: Health::Unknown }, None));
             }
         }
+        for (condition, since) in conditions(report).chain(hidden) {
+            let open = self.open.entry(condition.key()).or_insert_with(|| {
+                let span = Span { condition, since: since.map_or(now, |since| since.min(now)), until: None };
+                changed.push(span.clone());
+                Open::of(span)
+            });
+            open.is_seen = true;
+        }
+        // What cannot be seen now is not gone.
+        let is_hidden = |condition: &Condition| match condition {
+            Condition::Claim { volume, .. } => !report.facts.shows_claims_of(&volume.key()),
+            Condition::Finding { code, subject, .. } => report.cannot_tell(*code, subject),
+            Condition::Watched | Condition::Health { .. } => false,
+        };
+        let ended = self.open.extract_if(|_, open| !open.is_seen && !is_hidden(&open.span.condition));
+        changed.extend(ended.map(|(_, open)| Span { until: Some(now), ..*open.span }));
         changed.extend(self.extend_watch(now, !changed.is_empty()));
         changed
     }
@@ -81,6 +94,12 @@ impl Ledger {
             watch.reported_until = now;
         }
         broken.map(|watch| watch.span()).into_iter().chain(is_due.then(|| watch.span())).collect()
+    }
+}
+
+impl Open {
+    fn of(span: Span) -> Self {
+        Self { span: span.into(), is_seen: false }
     }
 }
 

@@ -25,11 +25,13 @@ pub trait Row: Sized + 'static {
     fn words(&self) -> impl Iterator<Item = &str>;
 }
 
-/// Rows in the order of their IDs. Other orders are worked out once, when a reader first asks.
+/// Rows in the order of their IDs. Other orders, and the text to search, are worked out once, when a reader first asks.
 #[derive(Clone, Debug)]
 pub struct Table<T> {
     rows: Vec<T>,
     orders: Vec<OnceLock<Vec<usize>>>,
+    /// Each row's words in lower case.
+    texts: OnceLock<Vec<Box<str>>>,
 }
 
 #[derive(Debug, serde::Serialize)]
@@ -70,16 +72,18 @@ impl<T: Row> Table<T> {
     pub fn page(&self, query: &Query) -> Result<Page<&T>, QueryError> {
         let (sort, descending) = query.sort_among(T::SORTS.iter().map(|(name, _)| *name))?;
         let order = self.order(sort);
-        let at = |rank: usize| &self.rows[order[if descending { order.len() - 1 - rank } else { rank }]];
+        let at = |rank: usize| order[if descending { order.len() - 1 - rank } else { rank }];
+        let row = |position: usize| &self.rows[position];
         if !query.filters() {
-            let items = (0..order.len()).skip(query.offset()).take(query.per_page).map(at).collect();
+            let items = (0..order.len()).skip(query.offset()).take(query.per_page).map(at).map(row).collect();
             return Ok(Page { items, total: order.len() });
         }
-        let admits = query.matcher();
-        let matching: Vec<_> = (0..order.len()).map(at).filter(|row| admits(*row)).collect();
+        let terms: Vec<_> = query.q.split_whitespace().map(str::to_lowercase).collect();
+        let has_terms = |position: usize| terms.iter().all(|term| self.texts()[position].contains(term));
+        let matching: Vec<_> = (0..order.len()).map(at).filter(|it| query.admits(row(*it)) && has_terms(*it)).collect();
         Ok(Page {
             total: matching.len(),
-            items: matching.into_iter().skip(query.offset()).take(query.per_page).collect(),
+            items: matching.into_iter().skip(query.offset()).take(query.per_page).map(row).collect(),
         })
     }
 
@@ -91,17 +95,24 @@ impl<T: Row> Table<T> {
         })
     }
 
+    fn texts(&self) -> &[Box<str>] {
+        let text = |row: &T| row.words().collect::<Vec<_>>().join(" ").to_lowercase().into();
+        self.texts.get_or_init(|| self.rows.iter().map(text).collect())
+    }
+
     pub(crate) fn update(&mut self, change: impl FnMut(&mut T)) {
         self.rows.iter_mut().for_each(change);
         self.orders.fill(OnceLock::new());
+        self.texts.take();
     }
 }
 
 impl<T: Row> FromIterator<T> for Table<T> {
     fn from_iter<I: IntoIterator<Item = T>>(rows: I) -> Self {
         let mut rows: Vec<T> = rows.into_iter().collect();
-        rows.sort_by(|a, b| a.id().cmp(b.id()));
-        Self { rows, orders: vec![OnceLock::new(); T::SORTS.len()] }
+        rows.sort_unstable_by(|a, b| a.id().cmp(b.id()));
+        rows.shrink_to_fit();
+        Self { rows, texts: OnceLock::new(), orders: vec![OnceLock::new(); T::SORTS.len()] }
     }
 }
 

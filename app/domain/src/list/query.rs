@@ -94,19 +94,12 @@ impl Query {
         })
     }
 
-    pub(super) fn matcher<T: Row>(&self) -> impl Fn(&T) -> bool {
-        let terms: Vec<_> = self.q.split_whitespace().map(str::to_lowercase).collect();
-        move |row| {
-            self.health.is_none_or(|health| health == row.health())
-                // Plugins and nodes belong to every namespace.
-                && self.namespace.as_deref().zip(row.namespace()).is_none_or(|(wanted, own)| wanted == own)
-                && terms.iter().all(|term| row.words().any(|word| contains_lowercase(word, term)))
-        }
+    /// By all but `q`.
+    pub(super) fn admits(&self, row: &impl Row) -> bool {
+        self.health.is_none_or(|health| health == row.health())
+            // Plugins and nodes belong to every namespace.
+            && self.namespace.as_deref().zip(row.namespace()).is_none_or(|(wanted, own)| wanted == own)
     }
-}
-
-fn contains_lowercase(word: &str, term: &str) -> bool {
-    if word.chars().any(char::is_uppercase) { word.to_lowercase().contains(term) } else { word.contains(term) }
 }
 
 fn one_of(words: impl Iterator<Item = impl ToString>) -> String {

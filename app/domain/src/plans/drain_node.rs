@@ -26,7 +26,7 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
     let (this, seconds) = (|| node.this.clone(), deadline.as_secs());
     check_node_plugins(plan, report, node);
     let excused = excuse_doubtful_unmounts(plan, report, node);
-    plan.premises.extend(report.claims_on(node).map(|(_, claim)| claim.allocation.id.clone()));
+    plan.premises.extend(report.claims_on(node).map(|(_, claim)| claim.allocation.id.to_string()));
 
     let close = Step::new("Mark it ineligible, so that nothing new is placed on it");
     // Nomad refuses to change the eligibility of a draining node, and halting the drain has the same effect.

@@ -193,7 +193,7 @@ impl Plan {
         Self {
             action: intent.action,
             target: target.clone(),
-            confirm: target.name.clone(),
+            confirm: target.name.to_string(),
             allowed: false,
             blockers: Vec::new(),
             warnings: Vec::new(),

@@ -19,10 +19,10 @@ pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str, guard: Guard) 
     let node_only =
         report.plugins.iter().find(|it| it.listed && it.mode == Mode::NodeOnly && it.health == Health::Healthy);
     let spec = Box::new(VolumeSpec {
-        name: key.id.clone(),
+        name: key.id.to_string(),
         plugin: node_only.map_or(key.id.clone(), |plugin| plugin.this.id.clone()),
         // Never a real disk's ID: a later delete would destroy that disk.
-        external_id: key.id.clone(),
+        external_id: key.id.to_string(),
         capabilities: vec![Capability {
             access_mode: AccessMode::SingleNodeReaderOnly,
             attachment_mode: "file-system".into(),

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -50,11 +50,11 @@ pub(super) fn derive(
     plugins: &Table<PluginReport>,
     volumes: &Table<VolumeReport>,
 ) -> Table<AllocationReport> {
-    let mut held = BTreeMap::<&str, Vec<_>>::new();
+    let mut held = HashMap::<&str, Vec<_>>::new();
     for volume in volumes.iter() {
         volume.claims.iter().for_each(|claim| held.entry(&claim.allocation.id).or_default().push((volume, claim)));
     }
-    let mut as_instance = BTreeMap::<&str, Vec<Health>>::new();
+    let mut as_instance = HashMap::<&str, Vec<Health>>::new();
     for (_, instance) in plugins.iter().flat_map(PluginReport::instances) {
         // An instance on standby does its job by being there.
         let health = if instance.health == Health::Stopped { Health::Healthy } else { instance.health };
@@ -115,7 +115,11 @@ pub(super) fn derive(
 }
 
 pub(super) fn distinct(objects: impl Iterator<Item = Ref>) -> Vec<Ref> {
-    objects.collect::<BTreeSet<_>>().into_iter().collect()
+    let mut all: Vec<_> = objects.collect();
+    all.sort_unstable();
+    all.dedup();
+    all.shrink_to_fit();
+    all
 }
 
 fn phase(index: &Index, alloc: &Allocation) -> Phase {

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -107,19 +108,26 @@ pub(super) fn derive<'a>(
     for (key, volume) in &facts.volumes {
         let Some(claims) = &volume.claims else { continue };
         let before = earlier.volumes.get(key);
-        let (mut judged, mut holders) = (Vec::new(), BTreeMap::new());
+        let (mut judged, mut holders) = (Vec::with_capacity(claims.len()), BTreeMap::new());
         for claim in claims {
-            let (report, holder) =
-                judge(index, key, claim, before.and_then(|before| before.holders.get(&claim.allocation)));
+            let (report, holder) = judge(
+                index,
+                key,
+                claim,
+                before.and_then(|before| before.holders.get(&claim.allocation)).map(Box::as_ref),
+            );
             judged.push(report);
-            holders.insert(claim.allocation.clone(), holder);
+            holders.insert(claim.allocation.clone(), Box::new(holder));
         }
         if !holders.is_empty() {
             let unchanged = before.filter(|before| before.holders.keys().eq(holders.keys()));
-            let retries = judged.iter().any(|claim| claim.state.is_dead()).then(|| retries(index, volume, unchanged));
-            memory
-                .volumes
-                .insert(key.clone(), VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries });
+            let retries = judged
+                .iter()
+                .any(|claim| claim.state.is_dead())
+                .then(|| retries(index, volume, unchanged.map(Arc::as_ref)));
+            let learned = VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries };
+            let same = before.filter(|before| ***before == learned).cloned();
+            memory.volumes.insert(key.clone(), same.unwrap_or_else(|| learned.into()));
         }
         judged.sort_by(|a, b| (a.state, &a.allocation).cmp(&(b.state, &b.allocation)));
         reports.insert(key, judged);
@@ -156,7 +164,7 @@ fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>
     let vanished_running = claim.orphaned && !holder.status.has_exited();
     holder.abandoned = !state.is_normal() || vanished_running || holder.status == ClientStatus::Lost;
     let report = ClaimReport {
-        allocation: Ref::allocation(&volume.namespace, &claim.allocation),
+        allocation: Ref::allocation(&volume.namespace, claim.allocation.clone()),
         mode: claim.mode,
         node: holder.node.clone(),
         job: holder.job.as_ref().map(|job| Ref::job(&Key::new(&volume.namespace, job))),

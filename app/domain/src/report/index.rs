@@ -1,6 +1,6 @@
 //! Joins that several derivations need, made once so that deriving stays linear in the cluster's size.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
@@ -29,7 +29,7 @@ impl<'a> Index<'a> {
         let mut allocations: Vec<&Allocation> = facts.allocations.values().map(|alloc| &**alloc).collect();
         allocations.sort_by_key(|alloc| alloc.create_index);
         let (mut allocations_by_job, mut latest, mut predecessors) =
-            (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeMap::new());
+            (BTreeMap::<_, Vec<_>>::new(), HashMap::new(), BTreeMap::new());
         for alloc in allocations {
             allocations_by_job.entry(&alloc.job).or_default().push(alloc);
             predecessors.extend(latest.insert(alloc.slot(), alloc).map(|earlier| (&*alloc.id, earlier)));

@@ -71,7 +71,7 @@ pub fn derive(facts: Arc<Facts>, earlier: &Memory, now: Timestamp, grace: Signed
     memory.mutes = mutes::apply(&mut report.findings, &earlier.mutes, &clock);
     // After the rules, which rest on the instances that are there.
     report.plugins.update(|plugin| {
-        if facts.has_gap(&Scope::Object(plugin.this.clone())) {
+        if facts.has_gap(&Scope::JobsOf(plugin.this.clone())) {
             plugin.doubt_health();
         }
     });
@@ -109,10 +109,8 @@ impl Report {
 
     /// Whether the lack of that finding proves nothing.
     pub fn cannot_tell(&self, code: Code, subject: &Ref) -> bool {
-        let is_hidden = match self.find(subject) {
-            Some((_, health)) => health == Health::Unknown,
-            None => subject.namespace.as_ref().is_some_and(|namespace| self.facts.is_blind_to(namespace)),
-        };
+        let is_hidden =
+            self.find(subject).map_or(self.facts.may_hide(subject), |(_, health)| health == Health::Unknown);
         self.stale || !rules::can_run(code, &self.facts) || is_hidden && self.unchecked.iter().any(|it| it.code == code)
     }
 

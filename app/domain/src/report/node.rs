@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -79,13 +79,13 @@ pub(super) fn derive(
     volumes: &Table<VolumeReport>,
     memory: &Memory,
 ) -> Table<NodeReport> {
-    let mut tenants = BTreeMap::<&str, Tenants>::new();
+    let mut tenants = HashMap::<&str, Tenants>::new();
     for plugin in plugins.iter() {
         plugin
             .instances()
             .for_each(|(role, it)| tenants.entry(&it.node().id).or_default().instances.push((plugin, role, it)));
     }
-    let mut by_id = BTreeMap::<&str, Vec<_>>::new();
+    let mut by_id = HashMap::<&str, Vec<_>>::new();
     for volume in volumes.iter() {
         by_id.entry(&volume.this.id).or_default().push(volume);
         for (claim, node) in volume.claims.iter().filter_map(|claim| Some((claim, claim.node.as_ref()?))) {
@@ -181,7 +181,7 @@ impl Tenants<'_> {
         &self,
         index: &Index,
         events: &[NodeEvent],
-        by_id: &BTreeMap<&str, Vec<&VolumeReport>>,
+        by_id: &HashMap<&str, Vec<&VolumeReport>>,
     ) -> Vec<FailedUnmount> {
         let mut failures = Vec::new();
         for id in events

@@ -76,7 +76,7 @@ impl PluginReport {
 
     /// For when an unread job may be one of its own. That could only make it worse.
     pub(super) fn doubt_health(&mut self) {
-        if self.health >= Health::Healthy {
+        if self.health == Health::Healthy {
             (self.health, self.nodes.health) = (Health::Unknown, Health::Unknown);
         }
     }
@@ -136,7 +136,7 @@ pub(super) fn derive(
     let reports = all.iter().map(|(id, mentions)| {
         let before = earlier.plugins.get(*id).unwrap_or(&nothing);
         let (report, learned) = mentions.report(index, id, before);
-        memory.plugins.insert(id.to_string(), if report.health == Health::Unknown { before.clone() } else { learned });
+        memory.plugins.insert((*id).into(), if report.health == Health::Unknown { before.clone() } else { learned });
         report
     });
     reports.collect()
@@ -162,7 +162,7 @@ impl Mentions<'_> {
         let mut nodes = self.role(index, Role::Node, true, before, &mut seats);
 
         let wanted = self.active().any(|(job, group, _)| job.kind.runs_per_node() || group.count > 0);
-        let unused = self.volumes == 0 && !index.facts.lacks(&[Source::Volumes]);
+        let unused = self.volumes == 0;
         if !wanted && unused {
             (controllers.health, nodes.health) = (Health::Stopped, Health::Stopped);
         }
@@ -192,8 +192,10 @@ impl Mentions<'_> {
             nodes,
             provider,
         };
-        // An archive cannot show that nothing wants it: a job that has no instance leaves no trace.
-        if !self.is_fully_read(index) || index.facts.is_from_archive() && self.declarations.is_empty() && unused {
+        // In an archive, a job that has no instance leaves no trace.
+        let may_be_needed =
+            index.facts.lacks(&[Source::Volumes]) || index.facts.is_from_archive() && self.declarations.is_empty();
+        if !self.is_fully_read(index) || report.health == Health::Stopped && may_be_needed {
             report.withdraw_health();
         }
         let learned = PluginMemory { mode: report.mode, has_registered: report.has_registered, seats };

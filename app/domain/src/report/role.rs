@@ -1,6 +1,6 @@
 //! Healthy/Expected for one role of a plugin: its controllers, or its node instances.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -10,7 +10,7 @@ use super::plugin::Mentions;
 use super::{ClaimState, Index, Instance, InstanceState};
 use crate::facts::{Allocation, Job, NodeStatus, Role};
 use crate::memory::{PluginMemory, Seat};
-use crate::{Health, Ref};
+use crate::{Health, Id, Ref};
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct RoleReport {
@@ -27,7 +27,7 @@ pub struct RoleReport {
     is_reported: bool,
     /// The nodes that have a healthy instance.
     #[serde(skip)]
-    serving: BTreeSet<String>,
+    serving: HashSet<Id>,
     /// When one of the role's jobs or allocations last changed.
     #[serde(skip)]
     pub changed_at: Option<Timestamp>,
@@ -51,7 +51,7 @@ impl RoleReport {
     }
 
     pub(super) fn without_instances(&self) -> Self {
-        Self { instances: Vec::new(), serving: BTreeSet::new(), ..*self }
+        Self { instances: Vec::new(), serving: HashSet::new(), ..*self }
     }
 
     pub fn is_down(&self) -> bool {
@@ -77,7 +77,7 @@ impl Mentions<'_> {
             self.allocations.iter().filter(|(_, serves)| serves.covers(role)).map(|(alloc, _)| *alloc).collect();
         let declarations = || self.active().filter(|(.., serves)| serves.covers(role));
         let mut instances = self.instances(index, role, &allocations);
-        let serving: BTreeSet<_> =
+        let serving: HashSet<_> =
             instances.iter().filter(|it| it.is_serving()).map(|it| it.node().id.clone()).collect();
 
         seats.extend(seats_of(index, role, &allocations, before));
@@ -175,7 +175,7 @@ impl Mentions<'_> {
         // serve on, as their nodes' own records show.
         let awaiting_update = |alloc: &Allocation| {
             index.job_of(alloc).filter(|job| role == Role::Node && !job.has_version(alloc.job_version))?;
-            index.facts.nodes.get(&alloc.node)?.fingerprints.get(&self.listed?.id)
+            index.facts.nodes.get(&alloc.node)?.fingerprints.get(&self.listed?.id).map(AsRef::as_ref)
         };
         let fingerprint =
             |alloc: &Allocation| fingerprints.and_then(|all| all.get(&alloc.node)).or_else(|| awaiting_update(alloc));

@@ -1,10 +1,11 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
+use super::allocation::distinct;
 use super::{ClaimReport, Index, PluginReport};
 use crate::facts::{AccessMode, Capability, ClaimMode, Volume, VolumeSpec};
 use crate::list::Table;
@@ -95,17 +96,17 @@ pub(super) fn derive(
     plugins: &Table<PluginReport>,
     memory: &Memory,
 ) -> Table<VolumeReport> {
-    let mut consumers = BTreeMap::<Key, BTreeSet<Ref>>::new();
+    let mut consumers = HashMap::<Key, Vec<&Key>>::new();
     for job in index.facts.jobs.values().filter(|job| job.wants_to_run()) {
         for id in
             job.groups().iter().flat_map(|group| group.volumes.iter().flat_map(|request| request.ids(group.count)))
         {
-            consumers.entry(Key::new(&job.key.namespace, id)).or_default().insert(Ref::job(&job.key));
+            consumers.entry(Key::new(&job.key.namespace, id)).or_default().push(&job.key);
         }
     }
-    let mut restarts = BTreeMap::new();
+    let mut restarts = HashMap::new();
     for plugin in plugins.iter() {
-        restarts.extend(plugin.nodes.serving().filter_map(|it| Some(((&plugin.this, it.node()), it.since?))));
+        restarts.extend(plugin.nodes.serving().filter_map(|it| Some(((&plugin.this.id, &it.node().id), it.since?))));
     }
     let reports = index.facts.volumes.iter().filter_map(|(key, volume)| {
         let plugin = plugins.get(&Ref::plugin(&volume.spec.plugin))?;
@@ -120,7 +121,7 @@ pub(super) fn derive(
             claims: claims.remove(key).unwrap_or_default(),
             claims_known: volume.claims.is_some(),
             single_writer: volume.admits_one_writer(),
-            jobs: consumers.remove(key).into_iter().flatten().collect(),
+            jobs: distinct(consumers.remove(key).into_iter().flatten().map(Ref::job)),
             release_failing_since: failing.map(|retries| retries.first_at),
             unproven_releases: memory.unproven_releases.get(key).cloned().unwrap_or_default(),
             notes: Vec::new(),
@@ -135,7 +136,8 @@ pub(super) fn derive(
         let restarted = report.claims.iter().filter_map(|claim| {
             let (node, consumer) = (claim.node.as_ref()?, index.facts.allocations.get(&claim.allocation.id)?);
             let mounted_at = consumer.events.iter().find(|event| event.kind == "Started")?.at;
-            (claim.has_consumer() && *restarts.get(&(&plugin.this, node))? > mounted_at).then(|| plugin_is_newer(claim))
+            (claim.has_consumer() && *restarts.get(&(&plugin.this.id, &node.id))? > mounted_at)
+                .then(|| plugin_is_newer(claim))
         });
         report.notes = report.unproven_releases.iter().map(went_unproven).chain(restarted).collect();
         Some(report)

@@ -148,7 +148,7 @@ impl Context<'_> {
     /// A client unmounts as soon as its allocation ends. When it has reported nothing, its plugin has not answered.
     fn hanging_unmount(&self, volume: &VolumeReport, claim: &ClaimReport) -> Option<(Evidence, Remedy)> {
         let node = self.report.nodes.get(claim.node.as_ref()?)?;
-        let last = node.events.iter().rfind(|event| event.volume.as_ref() == Some(&volume.this.id))?;
+        let last = node.events.iter().rfind(|event| event.volume.as_deref() == Some(&volume.this.id))?;
         let instance = self.plugin_of(volume)?.nodes.on(&node.this).find(|it| it.is_serving())?.allocation.as_ref()?;
         (claim.holder_status.has_exited() && !last.is_unmount_of(&volume.this.id)).then(|| {
             let text = say!(

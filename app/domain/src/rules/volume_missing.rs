@@ -55,10 +55,10 @@ fn resemblance(wanted: &Key, other: &Key) -> Option<&'static str> {
         () if wanted.namespace != other.namespace => {
             (wanted.id == other.id).then_some("but a job can use only its own namespace")
         }
-        () if without_index(&wanted.id).as_ref() == Some(&other.id) => {
+        () if without_index(&wanted.id).as_deref() == Some(&other.id) => {
             Some("but per_alloc appends the allocation's index")
         }
-        () if without_index(&other.id).as_ref() == Some(&wanted.id) => Some("but the job does not set per_alloc"),
+        () if without_index(&other.id).as_deref() == Some(&wanted.id) => Some("but the job does not set per_alloc"),
         () => (spelling(&wanted.id) == spelling(&other.id)).then_some("which is spelt differently"),
     }
 }

@@ -27,7 +27,7 @@ impl Access {
     pub fn reads(&self, object: &Ref) -> bool {
         let Self::Only(rights) = self else { return true };
         let within =
-            |namespaces: &BTreeSet<String>| object.namespace.as_ref().is_some_and(|own| namespaces.contains(own));
+            |namespaces: &BTreeSet<String>| object.namespace.as_deref().is_some_and(|own| namespaces.contains(own));
         match object.kind {
             Kind::Plugin => rights.plugins,
             Kind::Node => rights.nodes,

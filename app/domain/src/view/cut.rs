@@ -144,7 +144,7 @@ impl Cutter {
         }
         // A plugin's detail has its nodes' IDs, and not their names.
         if !self.may_name(instance.node()) {
-            instance.rename_node(Ref::node(&instance.node().id, ""));
+            instance.rename_node(Ref::node(instance.node().id.clone(), ""));
         }
     }
 

@@ -154,6 +154,10 @@ impl View {
         (self.access().reads(&volume) && self.whole.volumes.get(&volume).is_none()).then_some(saved)
     }
 
+    pub fn gap_sentences(&self) -> Vec<String> {
+        self.facts.gaps.iter().map(|gap| gap.sentence().to_string()).collect()
+    }
+
     pub fn causes(&self) -> Vec<Cause<'_>> {
         causes::group(&self.findings)
     }

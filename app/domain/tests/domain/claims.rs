@@ -6,7 +6,7 @@ use domain::{Health, Memory, Report, View};
 
 use crate::scene::*;
 
-fn database() -> (Scene, String) {
+fn database() -> (Scene, domain::Id) {
     let mut scene = Scene::new(&["n1"]);
     scene.plugin_job("nodes", JobKind::System, Serves::Node);
     scene.place("nodes", "n1");

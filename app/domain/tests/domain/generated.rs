@@ -21,7 +21,7 @@ pub struct Generated {
     pub truth: Facts,
     pub scene: Scene,
     pub memory: Memory,
-    pub collected: Vec<String>,
+    pub collected: Vec<domain::Id>,
     /// They vanished from under csiwatch's eyes within the grace period.
     pub just_vanished: bool,
 }
@@ -139,7 +139,7 @@ fn hide(facts: &mut Facts, what: usize) {
         Scope::List(Evaluations) => facts.evaluations.clear(),
         Scope::List(Plugins) => facts.plugins.clear(),
         Scope::List(Volumes) => facts.volumes.clear(),
-        Scope::Object(_) | Scope::Withheld => Arc::make_mut(facts.volumes.get_mut(&key("web")).unwrap()).claims = None,
+        _ => Arc::make_mut(facts.volumes.get_mut(&key("web")).unwrap()).claims = None,
     }
     facts.gaps.push(Gap { scope, reason: "forbidden".into() });
 }

@@ -8,7 +8,7 @@ use domain::plans::{self, Action, Intent, Plan};
 
 use crate::scene::*;
 
-fn with_consumers(jobs: [&str; 2]) -> (Scene, [String; 2]) {
+fn with_consumers(jobs: [&str; 2]) -> (Scene, [domain::Id; 2]) {
     let mut scene = Scene::new(&["n1"]);
     scene.plugin_job("nodes", JobKind::System, Serves::Node);
     scene.place("nodes", "n1");

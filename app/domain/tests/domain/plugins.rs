@@ -90,3 +90,20 @@ fn a_long_rolling_update_raises_nothing_but_one_slow_node_does() {
     }
     assert_eq!(findings_at("a2", 60, 0), ["node-plugin-down"]);
 }
+
+#[test]
+fn an_update_that_empties_nomads_record_raises_nothing_for_instances_that_wait_their_turn() {
+    let mut scene = three_nodes();
+    let dropped = std::mem::take(&mut scene.plugin().detail.as_mut().unwrap().nodes);
+    let job = scene.job_mut("nodes");
+    (job.submitted_at, Arc::make_mut(job.spec.as_mut().unwrap()).version) = (Some(ago(10)), 1);
+    let just_now = scene.report();
+    assert_eq!((nodes(&just_now), just_now.findings.len()), ((0, 3, Health::Down), 0));
+
+    scene.job_mut("nodes").submitted_at = Some(ago(600));
+    assert!(scene.report().findings.get("node-plugin-down:disk").is_some());
+    for (node, fingerprint) in dropped {
+        scene.node(&node).fingerprints.insert(PLUGIN.into(), fingerprint.into());
+    }
+    assert_eq!(nodes(&scene.report()), (3, 3, Health::Healthy));
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use domain::facts::*;
-use domain::{Key, Memory, Report};
+use domain::{Id, Key, Memory, Report};
 use jiff::{SignedDuration, Timestamp};
 
 pub const GRACE: SignedDuration = SignedDuration::from_secs(60);
@@ -23,8 +23,8 @@ pub struct Scene(pub Facts);
 impl Scene {
     pub fn new(nodes: &[&str]) -> Self {
         let node = |id: &&str| Node {
-            id: id.to_string(),
-            name: id.to_string(),
+            id: Id::new(id),
+            name: Id::new(id),
             datacenter: "dc1".into(),
             status: NodeStatus::Ready,
             eligible: true,
@@ -39,8 +39,8 @@ impl Scene {
         Self(Facts {
             observed_at: ago(0),
             cluster: Cluster { region: None, version: Some("1.11.3".into()), federated: false },
-            nodes: nodes.iter().map(|id| (id.to_string(), node(id).into())).collect(),
-            attributes: nodes.iter().map(|id| (id.to_string(), Default::default())).collect(),
+            nodes: nodes.iter().map(|id| (Id::new(id), node(id).into())).collect(),
+            attributes: nodes.iter().map(|id| (Id::new(id), Default::default())).collect(),
             plugins: [(PLUGIN.into(), plugin.into())].into(),
             ..Facts::default()
         })
@@ -84,9 +84,9 @@ impl Scene {
     }
 
     /// A running allocation, with its healthy fingerprint or its claim. Returns its ID.
-    pub fn place(&mut self, job: &str, node: &str) -> String {
+    pub fn place(&mut self, job: &str, node: &str) -> Id {
         let (job, number) = (self.0.jobs[&key(job)].clone(), self.0.allocations.len());
-        let (id, group) = (format!("a{number}"), job.groups()[0].clone());
+        let (id, group) = (Id::from(format!("a{number}")), job.groups()[0].clone());
         for serves in group.plugins.iter().map(|task| task.serves) {
             let fingerprint = Fingerprint { allocation: id.clone(), healthy: true, ..Fingerprint::default() };
             let plugin = self.plugin();
@@ -105,10 +105,10 @@ impl Scene {
         }
         let alloc = Allocation {
             id: id.clone(),
-            name: format!("{}.main[{}]", job.key.id, if job.kind.runs_per_node() { 0 } else { number }),
+            name: format!("{}.main[{}]", job.key.id, if job.kind.runs_per_node() { 0 } else { number }).into(),
             job: job.key.clone(),
             job_kind: job.kind,
-            group_name: group.name.clone(),
+            group_name: Id::new(&group.name),
             group: Some(group),
             node: node.into(),
             node_name: node.into(),

@@ -38,7 +38,11 @@ fn nothing_is_shown_without_a_token_and_guessing_is_throttled() -> Result<()> {
         "/volumes",
         "/plugins/disk",
         "/audit",
-        "/status",
+        "/embed",
+        "/search?q=d",
+        "/metrics",
+        "/history/plugins/disk",
+        "/api/v1/snapshot",
         "/nowhere",
         "/api/v1/summary",
         "/api/v1/events",
@@ -59,6 +63,27 @@ fn nothing_is_shown_without_a_token_and_guessing_is_throttled() -> Result<()> {
     };
     assert_eq!((0..12).map(guess).collect::<Result<Vec<_>>>()?, [[401; 10].as_slice(), &[429; 2]].concat());
     assert_eq!(world.get("summary")?["health"], "healthy");
+    Ok(())
+}
+
+#[test]
+fn the_status_page_and_badges_exist_only_when_public_and_show_names_and_counts_alone() -> Result<()> {
+    let mut world = two_tenants()?;
+    for path in ["/status", "/badge/disk.svg"] {
+        let reply = world.csiwatch.api.fetch(path)?;
+        assert!(reply.status == 404 && reply.body.contains("--public-status"), "{path}, even with a token");
+    }
+    world.lose_n1()?;
+    let environment = [("NOMAD_ADDR", &*world.proxy.url), ("NOMAD_TOKEN", world.lab.token.as_ref().unwrap())];
+    world.csiwatch = Csiwatch::start(&["--public-status", "--grace", "1s"], &environment)?;
+    let fetch = |path| anyhow::Ok(world.csiwatch.api.fetch(path)?.body);
+    wait_until("the verdict", || Ok(fetch("/status")?.contains("Some storage is down")))?;
+    let shown = fetch("/status")? + &fetch("/badge/disk.svg")?;
+    assert_mentions(&shown, &[">disk<", ">1/1<", "healthy 1/1"]);
+    for word in ["covert", "dossier", "disk-nodes", ">data<", "n1", "claim", "127.0.0.1"] {
+        assert!(!shown.contains(word), "{word}");
+    }
+    assert_eq!(world.csiwatch.api.fetch("/metrics")?.status, 401);
     Ok(())
 }
 
@@ -93,7 +118,17 @@ fn a_viewer_sees_only_what_their_token_reads_and_guards_see_everything() -> Resu
     ]
     .map(String::from)
     .to_vec();
-    paths.push(format!("/nodes/{n2}"));
+    paths.extend([
+        format!("/nodes/{n2}"),
+        format!("/history/nodes/{n2}"),
+        "/history/plugins/disk".into(),
+        "/search?q=o".into(),
+    ]);
+    world.until(&format!("history/nodes/{n2}"), |page| page.to_string().contains("claim-stale"))?;
+    let mute = json!({"finding": "node-plugin-down:disk", "reason": "none", "duration": "1h"});
+    assert_eq!(limited.send("POST", "/api/v1/mutes", &mute)?.status, 403, "it would mute what they cannot see");
+    assert_eq!(limited.fetch("/api/v1/snapshot")?.status, 403);
+    assert_mentions(limited.fetch("/metrics")?.body, &[r#"csiwatch_claims{state="stale"} 0"#]);
     let mut look = || {
         for path in &paths {
             let json = if path == "/" { "/summary" } else { path };
@@ -123,6 +158,7 @@ fn a_viewer_sees_only_what_their_token_reads_and_guards_see_everything() -> Resu
     for path in [
         "/api/v1/jobs/covert/mole".into(),
         "/volumes/covert/dossier".into(),
+        "/api/v1/history/volumes/covert/dossier".into(),
         format!("/api/v1/plans/{}", text(&theirs["id"])),
     ] {
         assert_eq!(limited.fetch(&path)?.status, 404, "{path}");
@@ -151,6 +187,9 @@ fn actions_run_with_the_viewers_token_and_the_least_policies_suffice() -> Result
     // With a controller, a detach needs the placeholder's job too.
     world.lab.run(&Job::plugin("disk-controller", "disk", "controller").on("n2"))?;
     world.lose_n1()?;
+    let mute = json!({"finding": "claim-stale:default:data", "reason": "none", "duration": "1h"});
+    assert_mentions(reader.send("POST", "/api/v1/mutes", &mute)?.body, &["needs csi-write-volume"]);
+    assert_eq!(world.post("mutes", mute)?.status, 200);
     let tenant = viewer(&world, r#"namespace "covert" { policy = "write" }"#)?;
     let blind = tenant.call(
         "POST",

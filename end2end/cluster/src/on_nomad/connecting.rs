@@ -148,6 +148,7 @@ fn a_region_is_picked_and_a_data_folder_is_never_mixed_between_clusters() -> Res
     ready(&global)?;
     let plan = global.api.call("POST", "/api/v1/plans", &restore)?;
     assert_eq!((text(&plan["region"]), &plan["allowed"]), ("global", &json!(true)));
+    assert_mentions(&plan["steps"], &["NOMAD_REGION=global nomad "]);
     assert_mentions(global.api.fetch("/volumes")?.body, &["region global", ">data</a>"]);
     assert_mentions(global.api.fetch("/api/v1/saved/volumes/default/spare")?.body, &["-region global"]);
     assert_check(&[("NOMAD_ADDR", &eu.nomad.url), ("NOMAD_REGION", "mars")], &[], 3, "no such region");

@@ -134,7 +134,18 @@ fn planted_secrets_appear_in_no_output() -> Result<()> {
         outputs
             .extend([world.csiwatch.api.fetch(path)?.body, world.csiwatch.api.fetch(&format!("/api/v1{path}"))?.body]);
     }
-    outputs.extend([world.plan("force-deregister-volume", "data")?.to_string(), world.csiwatch.log(), world.stored()?]);
+    outputs.extend([world.plan("force-deregister-volume", "data")?.to_string(), world.csiwatch.log()]);
+    world.until("history/volumes/default/data", |page| page.to_string().contains("claim-stale"))?;
+    for path in [
+        "/metrics",
+        "/status",
+        "/api/v1/snapshot",
+        "/history/volumes/default/data",
+        "/findings/claim-stale:default:data",
+    ] {
+        outputs.push(world.csiwatch.api.fetch(path)?.body);
+    }
+    outputs.push(world.stored()?);
     assert_mentions(outputs.concat(), &["password=[masked] failed"]);
     assert!(outputs.iter().all(|output| !output.contains("PLANTED")));
     Ok(())

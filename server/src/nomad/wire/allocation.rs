@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use domain::facts::{self, ClientStatus, DesiredStatus, Group, JobKind};
-use domain::{Key, redact};
+use domain::{Id, Key, redact};
 use serde::Deserialize;
 
 use super::{Job, nanoseconds, or_default};
@@ -14,25 +14,25 @@ use super::{Job, nanoseconds, or_default};
 pub struct Allocation {
     #[serde_with(skip_apply)]
     #[serde(rename = "ID")]
-    pub id: String,
+    pub id: Id,
     pub create_index: u64,
     pub modify_index: u64,
-    pub task_group: String,
+    pub task_group: Id,
     pub client_status: ClientStatus,
     pub job: Option<Box<Job>>,
-    name: String,
-    namespace: String,
+    name: Id,
+    namespace: Id,
     #[serde(rename = "JobID")]
-    job_id: String,
+    job_id: Id,
     job_type: JobKind,
     job_version: u64,
     #[serde(rename = "NodeID")]
-    node_id: String,
-    node_name: String,
+    node_id: Id,
+    node_name: Id,
     desired_status: DesiredStatus,
     create_time: i64,
     modify_time: i64,
-    task_states: BTreeMap<String, TaskState>,
+    task_states: BTreeMap<Id, TaskState>,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -47,7 +47,7 @@ struct TaskState {
 #[serde(rename_all = "PascalCase")]
 struct TaskEvent {
     #[serde(rename = "Type")]
-    kind: String,
+    kind: Id,
     time: i64,
     display_message: String,
     message: String,
@@ -78,6 +78,7 @@ impl Allocation {
             })
             .collect();
         events.sort_by_key(|event| event.at);
+        events.shrink_to_fit();
         facts::Allocation {
             id: self.id.clone(),
             name: self.name.clone(),

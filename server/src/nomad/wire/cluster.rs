@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use domain::Id;
 use domain::facts::Cluster;
 use serde::Deserialize;
 
@@ -65,8 +66,8 @@ pub struct Event {
     pub topic: String,
     #[serde(rename = "Type")]
     pub kind: String,
-    pub key: String,
-    pub namespace: String,
+    pub key: Id,
+    pub namespace: Id,
     /// For an allocation or an evaluation, the first is its job's ID.
-    pub filter_keys: Vec<String>,
+    pub filter_keys: Vec<Id>,
 }

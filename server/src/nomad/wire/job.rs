@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use domain::Key;
 use domain::facts::{self, AccessMode, JobKind, JobSpec, PlacementFailure, Serves};
+use domain::{Id, Key};
 use jiff::SignedDuration;
 use serde::Deserialize;
 
@@ -114,7 +114,7 @@ struct Task {
 #[derive(Deserialize)]
 struct PluginConfig {
     #[serde(rename = "ID")]
-    id: String,
+    id: Id,
     #[serde(rename = "Type")]
     serves: Serves,
 }

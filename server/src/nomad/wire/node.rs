@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use domain::facts::{self, NodeEventKind, NodeStatus};
-use domain::redact;
+use domain::{Id, redact};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -17,9 +17,9 @@ const EVENTS_KEPT: usize = 10;
 pub struct Node {
     #[serde_with(skip_apply)]
     #[serde(rename = "ID")]
-    pub id: String,
+    pub id: Id,
     pub modify_index: u64,
-    name: String,
+    name: Id,
     datacenter: String,
     node_pool: String,
     node_class: String,
@@ -33,7 +33,7 @@ pub struct Node {
     attributes: BTreeMap<String, String>,
     meta: BTreeMap<String, String>,
     #[serde(rename = "CSINodePlugins")]
-    plugins: BTreeMap<String, Fingerprint>,
+    plugins: BTreeMap<Id, Fingerprint>,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -83,7 +83,7 @@ impl Node {
             }),
             drained_at: started_at.filter(|_| self.last_drain.status == "complete"),
             events: self.events.iter().filter_map(NodeEvent::to_fact).collect(),
-            fingerprints: self.plugins.iter().map(|(plugin, it)| (plugin.clone(), it.to_fact())).collect(),
+            fingerprints: self.plugins.iter().map(|(plugin, it)| (plugin.clone(), it.to_fact().into())).collect(),
             events_since: self
                 .events
                 .iter()
@@ -94,10 +94,10 @@ impl Node {
     }
 
     /// The value that a constraint such as `${attr.cpu.arch}` sees on this node.
-    pub fn variable(&self, name: &str) -> Option<&String> {
+    pub fn variable(&self, name: &str) -> Option<&str> {
         match name.strip_prefix("${")?.strip_suffix('}')?.split_once('.')? {
-            ("attr", key) => self.attributes.get(key),
-            ("meta", key) => self.meta.get(key),
+            ("attr", key) => self.attributes.get(key).map(String::as_str),
+            ("meta", key) => self.meta.get(key).map(String::as_str),
             ("node", "unique.id") => Some(&self.id),
             ("node", "unique.name") => Some(&self.name),
             ("node", "datacenter") => Some(&self.datacenter),

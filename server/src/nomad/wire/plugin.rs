@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use domain::facts::{self, PluginDetail, ReportedCount};
-use domain::{Key, redact};
+use domain::{Id, Key, redact};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -14,7 +14,7 @@ use super::{Topology, or_default, time};
 pub struct Plugin {
     #[serde_with(skip_apply)]
     #[serde(rename = "ID")]
-    pub id: String,
+    pub id: Id,
     pub modify_index: u64,
     provider: String,
     version: String,
@@ -23,8 +23,8 @@ pub struct Plugin {
     controllers_expected: i64,
     nodes_healthy: i64,
     nodes_expected: i64,
-    controllers: BTreeMap<String, Fingerprint>,
-    nodes: BTreeMap<String, Fingerprint>,
+    controllers: BTreeMap<Id, Fingerprint>,
+    nodes: BTreeMap<Id, Fingerprint>,
     controller_jobs: JobsByNamespace,
     node_jobs: JobsByNamespace,
 }
@@ -36,7 +36,7 @@ type JobsByNamespace = BTreeMap<String, Option<BTreeMap<String, IgnoredAny>>>;
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Fingerprint {
     #[serde(rename = "AllocID")]
-    allocation: String,
+    allocation: Id,
     healthy: bool,
     health_description: String,
     update_time: String,
@@ -65,7 +65,7 @@ impl Plugin {
 
     pub fn detail(&self) -> PluginDetail {
         let by_node =
-            |all: &BTreeMap<String, Fingerprint>| all.iter().map(|(node, it)| (node.clone(), it.to_fact())).collect();
+            |all: &BTreeMap<Id, Fingerprint>| all.iter().map(|(node, it)| (node.clone(), it.to_fact())).collect();
         let namespaces = self.controller_jobs.iter().chain(&self.node_jobs);
         PluginDetail {
             version: self.version.clone(),

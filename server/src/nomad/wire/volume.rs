@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use domain::Key;
 use domain::facts::{self, AccessMode, Claim, ClaimMode, VolumeSpec};
+use domain::{Id, Key};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -23,12 +23,12 @@ pub struct Volume {
     namespace: String,
     name: String,
     #[serde(rename = "PluginID")]
-    plugin: String,
+    plugin: Id,
     #[serde(rename = "ExternalID")]
     external_id: String,
     access_mode: AccessMode,
-    read_allocs: BTreeMap<String, IgnoredAny>,
-    write_allocs: BTreeMap<String, IgnoredAny>,
+    read_allocs: BTreeMap<Id, IgnoredAny>,
+    write_allocs: BTreeMap<Id, IgnoredAny>,
     requested_capabilities: Vec<Capability>,
     topologies: Vec<Option<Topology>>,
     requested_topologies: RequestedTopologies,
@@ -109,11 +109,14 @@ impl Volume {
         let readers = self.read_allocs.keys().map(|id| (id, ClaimMode::Read));
         let by_holder: BTreeMap<_, _> =
             readers.chain(self.write_allocs.keys().map(|id| (id, ClaimMode::Write))).collect();
-        let is_orphan = |id: &String| self.allocations.iter().all(|alloc| alloc.id != *id);
-        by_holder
-            .into_iter()
-            .map(|(id, mode)| Claim { allocation: id.clone(), mode, orphaned: is_orphan(id) })
-            .collect()
+        let is_orphan = |id: &Id| self.allocations.iter().all(|alloc| alloc.id != *id);
+        let mut claims = Vec::with_capacity(by_holder.len());
+        claims.extend(by_holder.into_iter().map(|(id, mode)| Claim {
+            allocation: id.clone(),
+            mode,
+            orphaned: is_orphan(id),
+        }));
+        claims
     }
 
     pub fn to_fact(&self, claims: Option<Vec<Claim>>) -> facts::Volume {

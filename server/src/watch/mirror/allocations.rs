@@ -33,7 +33,7 @@ impl Mirror {
             .allocations
             .iter()
             .filter(|(id, job)| self.allocations.contains_key(*id) || !self.is_unrelated(job));
-        let changed = changed.map(|(id, job)| Ref::allocation(&job.namespace, id)).collect();
+        let changed = changed.map(|(id, job)| Ref::allocation(&job.namespace, id.clone())).collect();
         let mut read = Vec::new();
         for (alloc, detail) in self.details(changed, detail_path).await? {
             match detail {
@@ -63,7 +63,7 @@ impl Mirror {
                 _ if self.spec(&id).is_some() => {}
                 Some(own_job) => drop(self.old_specs.insert(id, own_job.to_spec().into())),
                 None if is_history && !are_holders && !self.allocations.contains_key(&alloc.id) => {}
-                None => drop(unknown.insert(id, Ref::allocation(&job.namespace, &alloc.id))),
+                None => drop(unknown.insert(id, Ref::allocation(&job.namespace, alloc.id.clone()))),
             }
         }
         // One allocation's detail gives the spec for all of that version.

@@ -15,7 +15,7 @@ impl Mirror {
         let namespaces: BTreeSet<_> = keys.filter(|_| !is_privileged).collect();
         let mut blind = Vec::new();
         for namespace in namespaces {
-            blind.extend((self.nomad.may_read_in(namespace).await? != (true, true)).then(|| namespace.to_owned()));
+            blind.extend((self.nomad.may_read_in(namespace).await? != (true, true)).then(|| namespace.into()));
         }
         self.gaps.retain(|scope, _| !matches!(scope, Scope::Namespace(_)));
         let forbidden = || Error::Refused { status: 403, message: "Permission denied".into() };

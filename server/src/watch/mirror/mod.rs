@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use domain::facts::{self, Facts, Gap, JobSpec, Scope, Source};
-use domain::{Key, Ref};
+use domain::{Id, Key, Ref};
 use futures::StreamExt;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -37,13 +37,13 @@ pub struct Mirror {
     servers: Vec<String>,
     /// `None` until Nomad has said.
     pub has_acls: Option<bool>,
-    nodes: BTreeMap<String, nodes::Entry>,
+    nodes: BTreeMap<Id, nodes::Entry>,
     jobs: BTreeMap<Key, Entry<facts::Job>>,
     /// The specs of allocations whose job has changed or is gone.
     old_specs: BTreeMap<allocations::SpecId, Arc<JobSpec>>,
-    allocations: BTreeMap<String, Entry<facts::Allocation>>,
+    allocations: BTreeMap<Id, Entry<facts::Allocation>>,
     evaluations: BTreeMap<Key, Vec<Arc<facts::Evaluation>>>,
-    plugins: BTreeMap<String, Entry<facts::Plugin>>,
+    plugins: BTreeMap<Id, Entry<facts::Plugin>>,
     volumes: BTreeMap<Key, Entry<facts::Volume>>,
     gaps: BTreeMap<Scope, Error>,
     /// A refresh broke off, so a list may have been read and its details not.
@@ -151,7 +151,7 @@ impl Mirror {
 
     /// The IDs of its servers and nodes, which tell this cluster from any other.
     pub fn member_ids(&self) -> BTreeSet<String> {
-        self.servers.iter().chain(self.nodes.keys()).cloned().collect()
+        self.servers.iter().cloned().chain(self.nodes.keys().map(Id::to_string)).collect()
     }
 
     /// Records that Nomad had nothing newer at that time.
@@ -246,12 +246,21 @@ impl Mirror {
         }
     }
 
-    /// Reads details side by side. One that fails leaves a gap, and does not spoil the rest.
     async fn details<T: DeserializeOwned>(
         &mut self,
         objects: Vec<Ref>,
         path: fn(&Ref) -> String,
     ) -> Result<Vec<(Ref, Detail<T>)>, Error> {
+        self.details_as(objects, path, std::convert::identity).await
+    }
+
+    /// Reads details side by side. One that fails leaves a gap, and does not spoil the rest.
+    async fn details_as<T: DeserializeOwned, U>(
+        &mut self,
+        objects: Vec<Ref>,
+        path: fn(&Ref) -> String,
+        reduce: impl Fn(T) -> U,
+    ) -> Result<Vec<(Ref, Detail<U>)>, Error> {
         let nomad = self.nomad.clone();
         let total = objects.len();
         let fetch = async |object: Ref| (nomad.detail(&path(&object)).await, object);
@@ -263,7 +272,7 @@ impl Mirror {
             let scope = Scope::Object(object.clone());
             self.gaps.remove(&scope);
             let detail = match reply {
-                Ok(found) => found.map_or(Detail::Gone, Detail::Read),
+                Ok(found) => found.map(&reduce).map_or(Detail::Gone, Detail::Read),
                 Err(error) => {
                     failures += usize::from(!error.is_forbidden());
                     if failures > MOST_FAILED_DETAILS {

@@ -15,14 +15,14 @@ impl Entry {
     /// `None` while its attributes are not known.
     pub fn values_of(&self, variables: &BTreeSet<&String>) -> Option<BTreeMap<String, String>> {
         let detail = self.detail.as_ref()?;
-        let values = variables.iter().filter_map(|name| Some((name.to_string(), detail.variable(name)?.clone())));
+        let values = variables.iter().filter_map(|name| Some((name.to_string(), detail.variable(name)?.into())));
         Some(redact::map(&values.collect()))
     }
 }
 
 impl Mirror {
     pub(super) async fn refresh_nodes(&mut self, changes: &Changes) -> Result<(), Error> {
-        let mut wanted: BTreeSet<_> = changes.nodes.iter().map(|id| Ref::node(id, "")).collect();
+        let mut wanted: BTreeSet<_> = changes.nodes.iter().map(|id| Ref::node(id.clone(), "")).collect();
         if changes.lists.contains(&Source::Nodes) {
             let listed: Vec<wire::Node> = self.list(Source::Nodes).await?;
             let mut before = std::mem::take(&mut self.nodes);

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use domain::Ref;
@@ -62,21 +62,26 @@ impl Mirror {
         let doubtful = self.volumes.iter().filter(|(_, volume)| volume.fact.claims.iter().flatten().any(in_doubt));
         wanted.extend(doubtful.map(|(key, _)| Ref::volume(key)));
 
+        // Thousands of details are held until all have come, so each is cut down as it arrives.
+        let known = self.allocations.iter().filter(|_| !wanted.is_empty());
+        let known: HashSet<_> = known.filter_map(|(id, entry)| Some((id.clone(), entry.index?))).collect();
+        let reduce = |read: wire::Volume| {
+            let entry = Entry::new(Some(read.modify_index), read.to_fact(Some(read.claims())));
+            let mut holders = read.allocations;
+            holders.retain(|holder| !known.contains(&(holder.id.clone(), holder.modify_index)));
+            holders.shrink_to_fit();
+            (entry, holders)
+        };
         let mut holders = BTreeMap::new();
-        for (key, detail) in self
-            .details::<wire::Volume>(wanted.into_iter().collect(), detail_path)
-            .await?
-            .into_iter()
-            .map(|(it, detail)| (it.key(), detail))
-        {
+        for (volume, detail) in self.details_as(wanted.into_iter().collect(), detail_path, reduce).await? {
+            let key = volume.key();
             match detail {
-                Detail::Read(read) => {
-                    let claims = read.claims();
-                    for orphan in claims.iter().filter(|claim| claim.orphaned) {
+                Detail::Read((entry, changed)) => {
+                    for orphan in entry.fact.claims.iter().flatten().filter(|claim| claim.orphaned) {
                         self.allocations.remove(&orphan.allocation);
                     }
-                    self.volumes.insert(key, Entry::new(Some(read.modify_index), read.to_fact(Some(claims))));
-                    holders.extend(read.allocations.into_iter().map(|alloc| (alloc.id.clone(), alloc)));
+                    self.volumes.insert(key, entry);
+                    holders.extend(changed.into_iter().map(|alloc| (alloc.id.clone(), alloc)));
                 }
                 Detail::Gone => drop(self.volumes.remove(&key)),
                 Detail::Unreadable => self.volumes.get_mut(&key).into_iter().for_each(|entry| {

@@ -25,27 +25,54 @@ fn a_full_disk_stops_actions_and_not_the_dashboard() -> Result<()> {
     world.succeed("stop-job", "db", &["db"]).map(drop)
 }
 
-/// Workload identities and the task socket came with Nomad 1.5, so this always runs on the newest.
+/// The job as it is shipped. It needs a workload identity, so this always runs on the newest Nomad.
 #[test]
-fn a_workload_identity_works_over_the_task_socket() -> Result<()> {
+fn the_shipped_job_watches_its_own_cluster_and_keeps_its_data_on_the_host() -> Result<()> {
+    let (data, port) = (tempfile::tempdir()?, lab::free_port());
+    ensure!(Command::new("chown").arg("nobody").arg(data.path()).status()?.success());
+    let binary = Csiwatch::bare()?.get_program().display().to_string();
+    let mut chroot = lab::chroot(&[&binary])?;
+    chroot.insert(binary, "/usr/local/bin/csiwatch".into());
+    let client = json!({"client": {"chroot_env": chroot, "host_volume": {"csiwatch-data": {"path": data.path()}}}});
     let lab = Cluster::start(Options {
         version: Options::NEWEST.into(),
         acl: true,
         clients: vec!["n1".into()],
+        client,
         ..Options::default()
     })?;
-    let rules = Ran::from(Csiwatch::bare()?.arg("policy").output()?).out;
-    lab.nomad.put(
-        "/v1/acl/policy/watch",
-        json!({"Name": "watch", "Rules": rules, "JobACL": {"Namespace": "default", "JobID": "watch"}}),
-    )?;
-    let (binary, report) = (Csiwatch::bare()?.get_program().display().to_string(), lab.folder().join("report"));
-    let script = format!(
-        "'{binary}' check --address unix://secrets/api.sock --token-file secrets/nomad_token > {0}.new 2>&1; mv {0}.new {0}",
-        report.display()
-    );
-    let task = json!({"Driver": "raw_exec", "Config": {"command": "/bin/sh", "args": ["-c", script]}, "Identity": {"File": true}});
-    lab.submit(&Job { id: "watch".into(), job: json!({"Type": "batch"}), task, ..Job::default() })?;
-    assert_mentions(wait_for("the report", || Ok(fs::read_to_string(&report)?))?, &["CSI OK"]);
+    let policy = lab.folder().join("policy.hcl");
+    fs::write(&policy, Csiwatch::bare()?.arg("policy").output()?.stdout)?;
+    let nomad = |arguments: &[&str]| {
+        let ran = Ran::from(lab.command().args(arguments).output()?);
+        ensure!(ran.code == 0, "{}{}", ran.out, ran.err);
+        Ok(())
+    };
+    nomad(&[
+        "acl",
+        "policy",
+        "apply",
+        "-namespace",
+        "default",
+        "-job",
+        "csiwatch",
+        "csiwatch",
+        &policy.display().to_string(),
+    ])?;
+    let job = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/csiwatch.nomad.hcl");
+    nomad(&["job", "run", "-detach", "-var", &format!("port={port}"), job])?;
+    lab.submit(&Job::consumer("db", "absent"))?;
+
+    let nobody = lab::Api::new(format!("http://127.0.0.1:{port}"));
+    let operator = nobody.with_header("x-nomad-token", lab.token.as_ref().unwrap());
+    wait_for("it to see the cluster", || {
+        let summary =
+            operator.get("/api/v1/summary").map_err(|error| error.context(json!(lab.allocations("csiwatch").ok())))?;
+        ensure!(summary["jobs"]["total"] == 1 && summary["gaps"] == json!([]), "{summary}");
+        Ok(())
+    })?;
+    assert_eq!(nobody.fetch("/api/v1/summary")?.status, 401);
+    wait_until("its health check", || Ok(lab.nomad.get("/v1/job/csiwatch/deployment")?["Status"] == "successful"))?;
+    assert!(data.path().join("csiwatch.db").exists());
     Ok(())
 }

@@ -1,0 +1,69 @@
+# promtool test rules deploy/prometheus/rules.test.yml
+rule_files: [rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a root cause fires at once, and ends with its series
+    interval: 1m
+    input_series:
+      - { series: 'csiwatch_root_causes{code="controller-down",severity="critical"}', values: _ 1 1 stale }
+    alert_rule_test:
+      - { eval_time: 0m, alertname: CSIRootCause }
+      - eval_time: 1m
+        alertname: CSIRootCause
+        exp_alerts:
+          - exp_labels: { code: controller-down, severity: critical }
+            exp_annotations: { summary: CSI storage has 1 root cause(s) of kind controller-down. }
+      - { eval_time: 4m, alertname: CSIRootCause }
+
+  - name: trouble of csiwatch's own fires once it lasts
+    interval: 1m
+    input_series:
+      - { series: csiwatch_data_stale, values: 0 1 0 1+0x12 }
+      - { series: csiwatch_gaps, values: 2+0x15 }
+      - { series: csiwatch_webhook_undelivered, values: 1+0x15 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: CSIHealthUnknown }
+      - eval_time: 5m
+        alertname: CSIHealthUnknown
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "csiwatch cannot read Nomad, so the health of CSI storage is unknown." }
+      - { eval_time: 9m, alertname: CSIBlindSpot }
+      - eval_time: 10m
+        alertname: CSIBlindSpot
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: csiwatch cannot read a part of Nomad. Its overview says which. }
+      - { eval_time: 9m, alertname: CSIWebhookFailing }
+      - eval_time: 10m
+        alertname: CSIWebhookFailing
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: csiwatch cannot deliver alerts to its webhook. }
+      - { eval_time: 10m, alertname: CSIWatchMissing }
+
+  - name: silence is not health
+    interval: 1m
+    input_series:
+      - { series: csiwatch_data_stale, values: 0 stale }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: CSIWatchMissing }
+      - eval_time: 6m
+        alertname: CSIWatchMissing
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "csiwatch cannot be scraped, so nothing watches CSI storage." }
+
+  - name: only an action that went wrong fires, and not for ever
+    interval: 1m
+    input_series:
+      - { series: 'csiwatch_actions_total{action="drain-node",outcome="failed"}', values: 0 0 1+0x20 }
+      - { series: 'csiwatch_actions_total{action="drain-node",outcome="succeeded"}', values: 0+1x22 }
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: CSIActionFailed
+        exp_alerts:
+          - exp_labels: { action: drain-node, outcome: failed, severity: warning }
+            exp_annotations: { summary: An action drain-node ended as failed. See the audit log. }
+      - { eval_time: 20m, alertname: CSIActionFailed }

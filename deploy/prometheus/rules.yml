@@ -1,0 +1,47 @@
+# Findings have already outlasted csiwatch's grace period, so their rules wait no longer.
+groups:
+  - name: csiwatch
+    rules:
+      - alert: CSIRootCause
+        expr: csiwatch_root_causes{severity=~"critical|warning"} > 0
+        annotations:
+          summary: "CSI storage has {{ $value }} root cause(s) of kind {{ $labels.code }}."
+
+      - alert: CSIHealthUnknown
+        expr: csiwatch_data_stale == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: csiwatch cannot read Nomad, so the health of CSI storage is unknown.
+
+      - alert: CSIBlindSpot
+        expr: csiwatch_gaps > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: csiwatch cannot read a part of Nomad. Its overview says which.
+
+      - alert: CSIWatchMissing
+        expr: absent(csiwatch_data_stale) or up{job="csiwatch"} == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: csiwatch cannot be scraped, so nothing watches CSI storage.
+
+      - alert: CSIActionFailed
+        expr: increase(csiwatch_actions_total{outcome=~"failed|interrupted"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "An action {{ $labels.action }} ended as {{ $labels.outcome }}. See the audit log."
+
+      - alert: CSIWebhookFailing
+        expr: csiwatch_webhook_undelivered > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: csiwatch cannot deliver alerts to its webhook.

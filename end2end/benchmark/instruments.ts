@@ -1,0 +1,107 @@
+import { readFileSync } from "node:fs";
+import { Agent, type ClientRequest, get } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Browser } from "@playwright/test";
+
+export function percentile(samples: number[], share: number): number {
+  return samples.toSorted((a, b) => a - b)[Math.ceil(share * samples.length) - 1] ?? Number.NaN;
+}
+
+export async function times<T>(count: number, take: (index: number) => Promise<T>): Promise<T[]> {
+  const samples: T[] = [];
+  for (let index = 0; index < count; index++) samples.push(await take(index));
+  return samples;
+}
+
+export async function milliseconds(work: () => Promise<unknown>): Promise<number> {
+  const began = performance.now();
+  await work();
+  return performance.now() - began;
+}
+
+/** Points of one core that a process uses while `work` runs. */
+export async function cpuPoints(pid: number, work: () => Promise<unknown>): Promise<number> {
+  // A tick is a hundredth of a second, so ticks a second are points.
+  const ticks = (): number => {
+    const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ");
+    return Number(fields[13]) + Number(fields[14]);
+  };
+  const before = ticks();
+  const elapsed = await milliseconds(work);
+  return (ticks() - before) / (elapsed / 1000);
+}
+
+/** `VmRSS` is resident now, and `VmHWM` the most ever. */
+export function megabytes(pid: number, field: "VmRSS" | "VmHWM"): number {
+  return Number(readFileSync(`/proc/${pid}/status`, "utf8").match(`${field}:\\s*(\\d+)`)?.[1]) / 1024;
+}
+
+const agent: Agent = new Agent({ keepAlive: true });
+
+/** Throws the reply away. */
+export function download(url: string, encoding = "gzip"): Promise<void> {
+  return new Promise((done, fail) => {
+    const request = get(url, { agent, headers: { "accept-encoding": encoding } }, (reply) => {
+      if (reply.statusCode === 200) reply.on("end", done).resume();
+      else fail(new Error(`${url}: ${reply.statusCode}`));
+    });
+    request.on("error", fail);
+  });
+}
+
+/** From a cold cache: the time until `selector` is on the page, and the bytes until the network rests. */
+export async function visit(browser: Browser, url: string, selector: string): Promise<{ ms: number; bytes: number }> {
+  const page = await browser.newPage();
+  const network = await page.context().newCDPSession(page);
+  let bytes = 0;
+  network.on("Network.loadingFinished", (loaded) => {
+    bytes += loaded.encodedDataLength;
+  });
+  await network.send("Network.enable");
+  // Frames wait for stylesheets, so this is when the row can be seen, and not just when it was parsed.
+  await page.addInitScript((wanted: string) => {
+    const look = (): void => {
+      if (document.querySelector(wanted)) document.documentElement.dataset.seenAt = `${performance.now()}`;
+      else requestAnimationFrame(look);
+    };
+    requestAnimationFrame(look);
+  }, selector);
+  await page.goto(url);
+  const ms = Number(await page.locator("html[data-seen-at]").getAttribute("data-seen-at", { timeout: 120_000 }));
+  await sleep(1_500);
+  await page.close();
+  return { ms, bytes };
+}
+
+/** Does on the network what that many open tabs do: each listens for revisions, and fetches its page at each. */
+export function openPages(site: string, count: number): () => void {
+  const paths = ["/", "/volumes", "/plugins", "/jobs", "/nodes"];
+  const streams = Array.from({ length: count }, (_, index): ClientRequest => {
+    let [shown, latest, busy] = ["", "", false];
+    const request = get(`${site}/api/v1/events`, { agent: false }, (reply) => {
+      reply.on("error", () => {});
+      reply.on("data", async (chunk: Buffer) => {
+        latest = chunk.toString().match(/\d+/g)?.at(-1) ?? latest;
+        while (!busy && shown !== latest && !request.destroyed) {
+          [shown, busy] = [latest, true];
+          await download(site + paths[index % paths.length]).catch(() => {});
+          busy = false;
+        }
+      });
+    });
+    return request.on("error", () => {});
+  });
+  return () => {
+    for (const stream of streams) stream.destroy();
+  };
+}
+
+/** Browsers that ask for a stream, or for a long list, and then never read. */
+export function stalledPages(site: string, count: number): () => void {
+  const paths = ["/api/v1/events", "/api/v1/allocations?per_page=1000"];
+  const ask = (index: number): ClientRequest => get(site + paths[index % 2], { agent: false }, (reply) => reply.pause());
+  const requests = Array.from({ length: count }, (_, index) => ask(index).on("error", () => {}));
+  return () => {
+    for (const request of requests) request.destroy();
+  };
+}

@@ -1,0 +1,173 @@
+// Prints figures, and judges none: docs/performance.md has them beside their targets.
+
+import { execFile } from "node:child_process";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { test as base, expect, type Page } from "@playwright/test";
+import { open } from "../support/fixtures";
+import type { Allocation } from "../support/lab";
+import { Cluster } from "./cluster";
+import { cpuPoints, download, megabytes, milliseconds, openPages, percentile, stalledPages, times, visit } from "./instruments";
+
+const WINDOW_SECONDS = 120;
+const SOAK_MINUTES = 20;
+
+const test = base.extend<object, { cluster: Cluster }>({
+  cluster: [
+    // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's dependencies from this pattern.
+    async ({}, use, info): Promise<void> => {
+      const cluster = new Cluster("1.11.3");
+      await cluster.fill(info.project.metadata.nodes);
+      // Nomad's reaper goes through the volumes for a while after the last claim.
+      await sleep(15_000);
+      await use(cluster);
+      await cluster.close();
+    },
+    { scope: "worker", timeout: 900_000 },
+  ],
+});
+
+function report(measure: string, value: number, unit: string): void {
+  console.log(`${test.info().project.name.padEnd(6)}${measure.padEnd(56)}${Number(value.toPrecision(3))} ${unit}`);
+}
+
+const median = (samples: number[]): number => percentile(samples, 0.5);
+const onlyLarge = (): void => test.skip(test.info().project.name !== "large");
+
+test("navigation", async ({ browser, cluster }) => {
+  await cluster.watch("direct");
+  const rows = cluster.holders.slice(0, 50).map((alloc) => `<tr><td>${alloc.Name}<td>${alloc.ID}<td>${alloc.NodeName}`);
+  const html = `<!doctype html><title>Volumes</title><table><tbody>${rows.join("")}</table>`;
+  const server = createServer((_, reply) => reply.writeHead(200, { "content-type": "text/html" }).end(html));
+  await new Promise<void>((listening) => server.listen(0, "127.0.0.1", listening));
+  const pages: [string, string, string, number][] = [
+    ["static page", `http://127.0.0.1:${(server.address() as AddressInfo).port}`, "tbody tr", 15],
+    ["csiwatch", `${cluster.url}/volumes`, "tbody tr", 15],
+    ["Nomad's UI", `${(await cluster.gauges()).nomadUrl}/ui/storage`, 'tbody a[href*="/volumes/csi/"]', 5],
+  ];
+  for (const [name, url, selector, runs] of pages) {
+    const visits = await times(runs, () => visit(browser, url, selector));
+    report(`first volume row, ${name}`, median(visits.map((it) => it.ms)), "ms");
+    report(`bytes for that view, ${name}`, median(visits.map((it) => it.bytes)) / 1000, "KB");
+  }
+  server.close();
+});
+
+test("lists", async ({ cluster }) => {
+  await cluster.watch("direct");
+  await sleep(3_000);
+  const lists = ["plugins", "volumes", "jobs", "allocations", "nodes", "findings", "audit"];
+  for (const list of [...lists, "volumes?q=db-0", "volumes?health=healthy"]) {
+    for (const path of [`/${list}`, `/api/v1/${list}`]) {
+      report(`server time, ${path}`, median(await times(301, () => milliseconds(() => download(cluster.url + path)))), "ms");
+    }
+  }
+});
+
+test("start", async ({ cluster }) => {
+  const { nomadUrl } = await cluster.gauges();
+  const check = (): Promise<unknown> => promisify(execFile)(`${process.env.LAB_CSIWATCH}`, ["check"], { env: { NOMAD_ADDR: nomadUrl } });
+  const runs = await times(5, async (): Promise<number[]> => {
+    const start = await milliseconds(() => cluster.watch("direct"));
+    await cluster.send("killCsiwatch");
+    return [await milliseconds(() => cluster.readPlainly()), start, await milliseconds(check)];
+  });
+  for (const [index, name] of ["one plain read", "start to complete view", "check"].entries()) {
+    report(name, median(runs.map((run) => run[index] ?? Number.NaN)), "ms");
+  }
+});
+
+test("derive", async ({ cluster }) => {
+  await cluster.watch("direct");
+  const total = async (part: string): Promise<number> =>
+    Number((await (await fetch(`${cluster.url}/metrics`)).text()).match(`csiwatch_derive_seconds_${part} (\\S+)`)?.[1]);
+  const samples = await times(21, async (): Promise<number> => {
+    const [sum, count] = [await total("sum"), await total("count")];
+    await cluster.churn(0.1);
+    await sleep(1_000);
+    return ((await total("sum")) - sum) / ((await total("count")) - count);
+  });
+  report("time to derive the report", 1000 * median(samples), "ms");
+});
+
+test("cpu", async ({ cluster }) => {
+  onlyLarge();
+  const { nomadPid } = await cluster.gauges();
+  const loads: [string, () => Promise<void>][] = [
+    ["idle", () => sleep(WINDOW_SECONDS * 1000)],
+    ["at five updates a second", () => cluster.churn(WINDOW_SECONDS)],
+  ];
+  for (const [name, load] of loads) {
+    await cluster.watch("direct");
+    await sleep(5_000);
+    report(`Nomad's CPU ${name}, watched`, await cpuPoints(nomadPid, load), "points");
+    await cluster.send("killCsiwatch");
+    report(`Nomad's CPU ${name}, alone`, await cpuPoints(nomadPid, load), "points");
+  }
+});
+
+async function idleCalls(cluster: Cluster): Promise<number> {
+  const before = (await cluster.gauges()).calls;
+  await sleep(WINDOW_SECONDS * 1000);
+  return ((await cluster.gauges()).calls - before) / WINDOW_SECONDS;
+}
+
+test("calls", async ({ cluster }) => {
+  await cluster.watch("proxied");
+  await sleep(15_000);
+  report("idle calls to Nomad, no page open", await idleCalls(cluster), "a second");
+  const close = openPages(cluster.url, 200);
+  report("idle calls to Nomad, 200 pages open", await idleCalls(cluster), "a second");
+  close();
+  report("most connections to Nomad", (await cluster.gauges()).mostConnections, "");
+});
+
+test("latency", async ({ page, cluster }) => {
+  await cluster.watch("direct");
+  const release = stalledPages(cluster.url, 20);
+  // The time includes the lab's own calls, and the 50 ms for which Nomad holds an update.
+  const untilShown = async (tab: Page, alloc: Allocation, words: string): Promise<number> => {
+    await sleep(500 + 1000 * Math.random());
+    const shown = tab.waitForFunction((text: string) => document.querySelector("main")?.textContent?.includes(text), words);
+    return milliseconds(() => Promise.all([cluster.send("fail", alloc), shown]));
+  };
+  const ofHolders = await times(30, async (): Promise<number> => {
+    const holder = cluster.holders.pop() as Allocation;
+    await open(page, `${cluster.url}/volumes/default/${encodeURIComponent(holder.Name.replace(".main", ""))}`);
+    return untilShown(page, holder, "releasing");
+  });
+  report("a holder failing, to the open page, p95", percentile(ofHolders, 0.95), "ms");
+  await open(page, `${cluster.url}/plugins`);
+  const ofPlugins = await times(30, (failed) =>
+    untilShown(page, cluster.instances.pop() as Allocation, `${cluster.nodes - failed - 1}/${cluster.nodes}`),
+  );
+  report("a plugin failing, to the open page, p95", percentile(ofPlugins, 0.95), "ms");
+  release();
+  await expect(page.getByRole("alert")).toHaveText("");
+});
+
+test("memory", async ({ cluster }) => {
+  onlyLarge();
+  await cluster.watch("direct");
+  const [{ pid }, close] = [await cluster.gauges(), openPages(cluster.url, 200)];
+  for (let minute = 2; minute <= SOAK_MINUTES; minute += 2) {
+    await cluster.churn(120, true);
+    report(`resident memory, 200 pages, ${minute} min of churn`, megabytes(pid, "VmRSS"), "MB");
+  }
+  report("resident memory, at its highest", megabytes(pid, "VmHWM"), "MB");
+  close();
+});
+
+test("bystanders", async ({ cluster }) => {
+  onlyLarge();
+  for (const allocations of [0, 20_000]) {
+    await cluster.send("bystanders", allocations);
+    await cluster.watch("proxied");
+    await sleep(15_000);
+    report(`idle calls, ${allocations} allocations without CSI`, await idleCalls(cluster), "a second");
+    report(`highest memory, ${allocations} allocations without CSI`, megabytes((await cluster.gauges()).pid, "VmHWM"), "MB");
+    await cluster.send("killCsiwatch");
+  }
+});

@@ -1,0 +1,62 @@
+//! A cluster at scale, for the benchmark.
+
+use std::sync::Mutex;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{Cluster, Job, Volume};
+
+const VOLUMES_A_NODE: u32 = 10;
+const ALLOCATIONS_A_JOB: u32 = 100;
+/// A server holds each allocation update for 50 ms, to batch it with others.
+const AT_ONCE: usize = 24;
+
+/// On each node, an instance of plugin `disk`, and a job whose ten allocations each claim a volume.
+pub fn fill(lab: &Cluster, nodes: usize) -> Result<()> {
+    let names: Vec<_> = (0..nodes).map(|number| format!("node-{number:03}")).collect();
+    in_parallel(&names, |name| lab.fleet.add_nodes(&[name]))?;
+    lab.submit(&Job::plugin("disk-nodes", "disk", "node"))?;
+    start_pending(lab)?;
+    let id = |node: &str| node.replace("node", "db");
+    for node in &names {
+        let volumes = (0..VOLUMES_A_NODE).map(|index| Volume::new(&format!("{}[{index}]", id(node)), "disk").to_json());
+        lab.nomad.put("/v1/volumes", json!({"Volumes": volumes.collect::<Vec<_>>()}))?;
+    }
+    in_parallel(&names, |node| {
+        let job = json!({"Constraints": [{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node}]});
+        lab.submit(&Job { job, per_alloc: true, ..Job::consumer(&id(node), &id(node)) }.count(VOLUMES_A_NODE))
+    })?;
+    start_pending(lab)
+}
+
+/// Running allocations that have nothing to do with CSI.
+pub fn add_bystanders(lab: &Cluster, allocations: u32) -> Result<()> {
+    let jobs: Vec<_> = (0..allocations / ALLOCATIONS_A_JOB).map(|number| format!("batch-{number}")).collect();
+    in_parallel(&jobs, |id| {
+        lab.submit(&Job { id: id.clone(), job: json!({"Type": "batch"}), ..Job::default() }.count(ALLOCATIONS_A_JOB))
+    })?;
+    let mut bystanders = pending(lab)?;
+    bystanders.retain(|alloc| alloc["JobType"] == "batch");
+    bystanders.sort_by_key(|alloc| alloc["NodeID"].to_string());
+    bystanders.chunk_by(|a, b| a["NodeID"] == b["NodeID"]).try_for_each(|on_node| lab.fleet.start_plain(on_node))
+}
+
+fn pending(lab: &Cluster) -> Result<Vec<Value>> {
+    let mut all = lab.nomad.list("/v1/allocations?task_states=false")?;
+    all.retain(|alloc| alloc["ClientStatus"] == "pending");
+    Ok(all)
+}
+
+fn start_pending(lab: &Cluster) -> Result<()> {
+    in_parallel(&pending(lab)?, |alloc| lab.fleet.start(alloc))
+}
+
+fn in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    let queue = Mutex::new(items.iter());
+    let drain = || std::iter::from_fn(|| queue.lock().unwrap().next()).try_for_each(&work);
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(drain)).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
+    })
+}

@@ -1,0 +1,53 @@
+//! A webhook's other end.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use axum::Json;
+use axum::http::StatusCode;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+pub struct Receiver {
+    pub url: String,
+    inbox: Arc<Mutex<Inbox>>,
+    _runtime: Runtime,
+}
+
+#[derive(Default)]
+struct Inbox {
+    is_down: bool,
+    accepted: Vec<Value>,
+    refused: usize,
+}
+
+impl Receiver {
+    pub fn start() -> Result<Self> {
+        let (runtime, listener) = crate::proxy::on_loopback()?;
+        let (url, inbox) = (format!("http://{}", listener.local_addr()?), Arc::<Mutex<Inbox>>::default());
+        let shared = inbox.clone();
+        let receive = async move |Json(message): Json<Value>| {
+            let mut inbox = shared.lock().unwrap();
+            if inbox.is_down {
+                inbox.refused += 1;
+                return StatusCode::SERVICE_UNAVAILABLE;
+            }
+            inbox.accepted.push(message);
+            StatusCode::OK
+        };
+        runtime.spawn(axum::serve(listener, axum::Router::new().fallback(receive)).into_future());
+        Ok(Self { url, inbox, _runtime: runtime })
+    }
+
+    pub fn set_down(&self, is_down: bool) {
+        self.inbox.lock().unwrap().is_down = is_down;
+    }
+
+    pub fn accepted(&self) -> Vec<Value> {
+        self.inbox.lock().unwrap().accepted.clone()
+    }
+
+    pub fn refused(&self) -> usize {
+        self.inbox.lock().unwrap().refused
+    }
+}
