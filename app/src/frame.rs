@@ -61,7 +61,7 @@ pub(crate) fn href(route: impl AsRef<str>) -> String {
 }
 
 impl Frame {
-    pub(crate) fn asset(&self, name: &str) -> String {
+    pub fn asset(&self, name: &str) -> String {
         format!("{}/assets/{}/{name}", self.base_path, self.assets)
     }
 

@@ -28,7 +28,7 @@ tests:
         alertname: CSIHealthUnknown
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: "csiwatch cannot read Nomad, so the health of CSI storage is unknown." }
+            exp_annotations: { summary: The health of CSI storage is unknown. Check that csiwatch and the scrape token can read Nomad. }
       - { eval_time: 9m, alertname: CSIBlindSpot }
       - eval_time: 10m
         alertname: CSIBlindSpot
@@ -42,6 +42,19 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations: { summary: csiwatch cannot deliver alerts to its webhook. }
       - { eval_time: 10m, alertname: CSIWatchMissing }
+
+  - name: a token that reads nothing is not health
+    interval: 1m
+    input_series:
+      - { series: csiwatch_data_stale, values: 0+0x5 }
+      - { series: csiwatch_gaps, values: 0+0x5 }
+      - { series: 'csiwatch_health{health="unknown"}', values: 1+0x5 }
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CSIHealthUnknown
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: The health of CSI storage is unknown. Check that csiwatch and the scrape token can read Nomad. }
 
   - name: silence is not health
     interval: 1m

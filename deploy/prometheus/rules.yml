@@ -8,12 +8,15 @@ groups:
           summary: "CSI storage has {{ $value }} root cause(s) of kind {{ $labels.code }}."
 
       - alert: CSIHealthUnknown
-        expr: csiwatch_data_stale == 1
+        # The second case is a scrape token that may read no storage.
+        expr: >-
+          csiwatch_data_stale == 1
+          or max without (health) (csiwatch_health{health="unknown"}) == 1 unless csiwatch_gaps > 0
         for: 2m
         labels:
           severity: critical
         annotations:
-          summary: csiwatch cannot read Nomad, so the health of CSI storage is unknown.
+          summary: The health of CSI storage is unknown. Check that csiwatch and the scrape token can read Nomad.
 
       - alert: CSIBlindSpot
         expr: csiwatch_gaps > 0

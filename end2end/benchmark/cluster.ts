@@ -63,7 +63,14 @@ export class Cluster extends Lab {
   /** What any tool must read once: six lists, and each node, job, plugin and volume, eight at a time. */
   async readPlainly(): Promise<void> {
     const { nomadUrl } = await this.gauges();
-    const lists = { nodes: "node", jobs: "job", plugins: "plugin/csi", volumes: "volume/csi", allocations: "", evaluations: "" };
+    const lists = {
+      nodes: "node",
+      jobs: "job",
+      plugins: "plugin/csi",
+      volumes: "volume/csi",
+      allocations: "",
+      evaluations: "",
+    };
     const details: string[] = [];
     for (const [list, detail] of Object.entries(lists)) {
       const items = (await (await fetch(`${nomadUrl}/v1/${list}?namespace=*&type=csi`)).json()) as { ID: string }[];

@@ -99,7 +99,8 @@ export function openPages(site: string, count: number): () => void {
 /** Browsers that ask for a stream, or for a long list, and then never read. */
 export function stalledPages(site: string, count: number): () => void {
   const paths = ["/api/v1/events", "/api/v1/allocations?per_page=1000"];
-  const ask = (index: number): ClientRequest => get(site + paths[index % 2], { agent: false }, (reply) => reply.pause());
+  const ask = (index: number): ClientRequest =>
+    get(site + paths[index % 2], { agent: false }, (reply) => reply.pause());
   const requests = Array.from({ length: count }, (_, index) => ask(index).on("error", () => {}));
   return () => {
     for (const request of requests) request.destroy();

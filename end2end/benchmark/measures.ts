@@ -9,7 +9,17 @@ import { test as base, expect, type Page } from "@playwright/test";
 import { open } from "../support/fixtures";
 import type { Allocation } from "../support/lab";
 import { Cluster } from "./cluster";
-import { cpuPoints, download, megabytes, milliseconds, openPages, percentile, stalledPages, times, visit } from "./instruments";
+import {
+  cpuPoints,
+  download,
+  megabytes,
+  milliseconds,
+  openPages,
+  percentile,
+  stalledPages,
+  times,
+  visit,
+} from "./instruments";
 
 const WINDOW_SECONDS = 120;
 const SOAK_MINUTES = 20;
@@ -47,8 +57,15 @@ test("navigation", async ({ browser, cluster }) => {
     ["csiwatch", `${cluster.url}/volumes`, "tbody tr", 15],
     ["Nomad's UI", `${(await cluster.gauges()).nomadUrl}/ui/storage`, 'tbody a[href*="/volumes/csi/"]', 5],
   ];
-  for (const [name, url, selector, runs] of pages) {
-    const visits = await times(runs, () => visit(browser, url, selector));
+  // In turns, so that a slow minute of the machine's falls on all three.
+  const all: { name: string; ms: number; bytes: number }[] = [];
+  for (let turn = 0; turn < 15; turn++) {
+    for (const [name, url, selector, runs] of pages) {
+      if (turn < runs) all.push({ name, ...(await visit(browser, url, selector)) });
+    }
+  }
+  for (const [name] of pages) {
+    const visits = all.filter((it) => it.name === name);
     report(`first volume row, ${name}`, median(visits.map((it) => it.ms)), "ms");
     report(`bytes for that view, ${name}`, median(visits.map((it) => it.bytes)) / 1000, "KB");
   }
@@ -61,14 +78,19 @@ test("lists", async ({ cluster }) => {
   const lists = ["plugins", "volumes", "jobs", "allocations", "nodes", "findings", "audit"];
   for (const list of [...lists, "volumes?q=db-0", "volumes?health=healthy"]) {
     for (const path of [`/${list}`, `/api/v1/${list}`]) {
-      report(`server time, ${path}`, median(await times(301, () => milliseconds(() => download(cluster.url + path)))), "ms");
+      report(
+        `server time, ${path}`,
+        median(await times(301, () => milliseconds(() => download(cluster.url + path)))),
+        "ms",
+      );
     }
   }
 });
 
 test("start", async ({ cluster }) => {
   const { nomadUrl } = await cluster.gauges();
-  const check = (): Promise<unknown> => promisify(execFile)(`${process.env.LAB_CSIWATCH}`, ["check"], { env: { NOMAD_ADDR: nomadUrl } });
+  const check = (): Promise<unknown> =>
+    promisify(execFile)(`${process.env.LAB_CSIWATCH}`, ["check"], { env: { NOMAD_ADDR: nomadUrl } });
   const runs = await times(5, async (): Promise<number[]> => {
     const start = await milliseconds(() => cluster.watch("direct"));
     await cluster.send("killCsiwatch");
@@ -130,7 +152,10 @@ test("latency", async ({ page, cluster }) => {
   // The time includes the lab's own calls, and the 50 ms for which Nomad holds an update.
   const untilShown = async (tab: Page, alloc: Allocation, words: string): Promise<number> => {
     await sleep(500 + 1000 * Math.random());
-    const shown = tab.waitForFunction((text: string) => document.querySelector("main")?.textContent?.includes(text), words);
+    const shown = tab.waitForFunction(
+      (text: string) => document.querySelector("main")?.textContent?.includes(text),
+      words,
+    );
     return milliseconds(() => Promise.all([cluster.send("fail", alloc), shown]));
   };
   const ofHolders = await times(30, async (): Promise<number> => {
@@ -167,7 +192,11 @@ test("bystanders", async ({ cluster }) => {
     await cluster.watch("proxied");
     await sleep(15_000);
     report(`idle calls, ${allocations} allocations without CSI`, await idleCalls(cluster), "a second");
-    report(`highest memory, ${allocations} allocations without CSI`, megabytes((await cluster.gauges()).pid, "VmHWM"), "MB");
+    report(
+      `highest memory, ${allocations} allocations without CSI`,
+      megabytes((await cluster.gauges()).pid, "VmHWM"),
+      "MB",
+    );
     await cluster.send("killCsiwatch");
   }
 });

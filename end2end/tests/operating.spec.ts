@@ -37,7 +37,7 @@ test("a finding copies as Markdown, and a snapshot downloads and opens", async (
   await open(page, `${incidents.url}/findings/claim-orphaned%3Adefault%3Apg-data`);
   await page.getByRole("button", { name: "Copy as Markdown" }).click();
   expect(await page.evaluate(() => navigator.clipboard.readText())).toMatch(
-    /^### claim-orphaned on volume pg-data\n.*Nomad 1\.11\.3\n- csiwatch \d.*aws-ebs\.csi\.example 1\.0\.0.*#### Evidence.*#### Timeline of volume pg-data.*write claim held by/s,
+    /^### claim-orphaned on volume pg-data\n.*Nomad 1\.11\.3\n- csiwatch \d.*aws-ebs\.csi\.example 1\.0\.0.*#### Evidence.*#### Timeline of volume pg-data.*write claim was taken by/s,
   );
 
   const download = page.waitForEvent("download");
@@ -45,7 +45,7 @@ test("a finding copies as Markdown, and a snapshot downloads and opens", async (
   await lab.csiwatch("--grace", "1s", "--from", await (await download).path());
   await open(page, `${lab.url}/volumes/default/pg-data`);
   await expect(page.getByRole("main")).toContainText("This is a recording.");
-  await expect(region(page, "Timeline")).toContainText("write claim held by");
+  await expect(region(page, "Timeline")).toContainText("write claim was taken by");
 });
 
 test("a finding is muted and unmuted on its page, and the timeline follows", async ({ page, lab }) => {
@@ -53,9 +53,9 @@ test("a finding is muted and unmuted on its page, and the timeline follows", asy
   const [instance] = await lab.run({ id: "nfs-nodes", plugin: "nfs", role: "node" });
   await lab.csiwatch("--grace", "1s");
   await open(page, `${lab.url}/plugins/nfs`);
-  await expect(region(page, "Timeline")).toContainText("Seen healthy.");
+  await expect(region(page, "Timeline")).toContainText("First seen as healthy.");
   await lab.send("fail", instance);
-  await expect(region(page, "Timeline")).toContainText(/node-plugin-down.*Turned down\..*Seen healthy\./);
+  await expect(region(page, "Timeline")).toContainText(/node-plugin-down.*Changed to down\..*First seen as healthy\./);
 
   await page.getByRole("link", { name: "Details of node-plugin-down" }).click();
   await page.getByLabel("Reason").fill("<b>new kernel</b> on its way");
@@ -79,7 +79,9 @@ test("every JSON answer fits its schema in openapi.json", async ({ request, inci
   const get = async (path) => (await request.get(incidents.url + path)).json();
   const document = await get("/api/v1/openapi.json");
   const ajv = new Ajv({ strict: false, validateFormats: false });
-  const plan = await request.post(`${incidents.url}/api/v1/plans`, { data: { action: "detach-volume", id: "pg-data" } });
+  const plan = await request.post(`${incidents.url}/api/v1/plans`, {
+    data: { action: "detach-volume", id: "pg-data" },
+  });
   const checked = [];
   for (const [route, { get: operation }] of Object.entries(document.paths)) {
     const schema = operation?.responses[200]?.content["application/json"]?.schema;

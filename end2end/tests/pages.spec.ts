@@ -27,7 +27,7 @@ async function everyPage(lab) {
     [`/allocations/${await first("allocations")}`, "Task events"],
     ["/nodes", "store-1"],
     [`/nodes/${await first("nodes")}`, "Drain completed by force"],
-    ["/history/volumes/default/pg-data", "write claim held by"],
+    ["/history/volumes/default/pg-data", "write claim was taken by"],
     ["/search?q=kafka", "kafka[1]"],
     ["/embed", "/badge/iscsi.svg"],
     ["/audit", "No actions yet"],

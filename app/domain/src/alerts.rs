@@ -16,7 +16,7 @@ const SETTLING: SignedDuration = SignedDuration::from_secs(5);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Alerts {
-    /// By finding, since when it has been a root cause that nobody was told of.
+    /// By a finding's thread, since when it has been a root cause that nobody was told of.
     rising: BTreeMap<String, Timestamp>,
     open: BTreeMap<String, Open>,
 }
@@ -41,6 +41,8 @@ pub struct Alert {
     pub summary: String,
     pub impact: Option<String>,
     pub since: Timestamp,
+    /// Other findings of its code that opened or cleared with it.
+    pub likewise: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,29 +62,31 @@ impl Alerts {
         }
         let mut due = self.clear(report, now, grace);
         let is_news = |cause: &Cause| {
-            let is_told = self.open.get(&cause.root.id).is_some_and(|open| !open.muted);
+            let is_told = self.open.get(&cause.root.thread).is_some_and(|open| !open.muted);
             cause.is_problem() && !is_told
         };
-        let news: Vec<_> = causes::roots(&report.findings).into_iter().filter(is_news).collect();
-        let ids: BTreeSet<_> = news.iter().map(|cause| &cause.root.id).collect();
-        self.rising.retain(|id, _| ids.contains(id));
+        let mut threads = BTreeSet::new();
+        let mut news = causes::roots(&report.findings);
+        news.retain(|cause| is_news(cause) && threads.insert(&cause.root.thread));
+        self.rising.retain(|thread, _| threads.contains(thread));
         for cause in news {
             let root = cause.root;
-            let rose_at = *self.rising.entry(root.id.clone()).or_insert(now);
+            let rose_at = *self.rising.entry(root.thread.clone()).or_insert(now);
             // A few rules apply no grace of their own.
             if now.duration_since(rose_at) >= SETTLING && now.duration_since(root.since) >= grace {
                 let alert = Alert::open(&cause, now);
-                self.rising.remove(&root.id);
-                self.open.insert(root.id.clone(), Open { alert: alert.clone(), muted: false, gone_since: None });
+                self.rising.remove(&root.thread);
+                self.open.insert(root.thread.clone(), Open { alert: alert.clone(), muted: false, gone_since: None });
                 due.push(alert);
             }
         }
-        due
+        fold_alike(due)
     }
 
     fn clear(&mut self, report: &Report, now: Timestamp, grace: SignedDuration) -> Vec<Alert> {
-        let has_cleared = |id: &String, open: &mut Open| {
-            let (finding, subject) = (report.findings.get(id), &open.alert.subject);
+        let current: BTreeMap<_, _> = report.findings.iter().map(|finding| (&finding.thread, finding)).collect();
+        let has_cleared = |thread: &String, open: &mut Open| {
+            let (finding, subject) = (current.get(thread), &open.alert.subject);
             open.muted |= finding.is_some_and(|finding| finding.muted.is_some());
             if finding.is_some() || report.cannot_tell(open.alert.code, subject) {
                 open.gone_since = None;
@@ -94,13 +98,25 @@ impl Alerts {
             now.duration_since(*open.gone_since.get_or_insert(now)) >= calm
         };
         let mut cleared = Vec::new();
-        self.open.retain(|id, open| {
-            let is_over = has_cleared(id, open);
+        self.open.retain(|thread, open| {
+            let is_over = has_cleared(thread, open);
             cleared.extend(is_over.then(|| Alert { status: Status::Cleared, at: now, ..open.alert.clone() }));
             !is_over
         });
         cleared
     }
+}
+
+/// Three or more of one code at one moment are one event, such as a node that died under its volumes.
+fn fold_alike(mut due: Vec<Alert>) -> Vec<Alert> {
+    due.sort_by_key(|alert| (alert.status == Status::Open, alert.code, alert.severity));
+    let folded = due.chunk_by(|a, b| (a.status, a.code) == (b.status, b.code)).flat_map(|alike| match alike {
+        [first, rest @ ..] if rest.len() > 1 => {
+            vec![Alert { likewise: rest.iter().map(|it| it.finding.clone()).collect(), ..first.clone() }]
+        }
+        few => few.to_vec(),
+    });
+    folded.collect()
 }
 
 impl Alert {
@@ -115,6 +131,7 @@ impl Alert {
             summary: root.summary.to_string(),
             impact: cause.impact(),
             since: root.since,
+            likewise: Vec::new(),
             at,
         }
     }

@@ -63,9 +63,9 @@ pub fn root_of<'a>(findings: &'a Table<Finding>, finding: &'a Finding) -> &'a Fi
     chain(findings, finding).last().unwrap_or(finding)
 }
 
-/// The finding of that ID, and everything that follows from it.
-pub fn with_effects<'a>(findings: &'a Table<Finding>, id: &str) -> Vec<&'a Finding> {
-    findings.iter().filter(|finding| chain(findings, finding).any(|it| it.id == id)).collect()
+/// The findings of that thread, and everything that follows from them.
+pub fn with_effects<'a>(findings: &'a Table<Finding>, thread: &str) -> Vec<&'a Finding> {
+    findings.iter().filter(|finding| chain(findings, finding).any(|it| it.thread == thread)).collect()
 }
 
 /// Worst first, and those that block a job before those that do not.

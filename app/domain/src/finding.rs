@@ -84,6 +84,9 @@ pub struct Finding {
     /// Safest first.
     pub remedies: Vec<Remedy>,
     pub muted: Option<Muted>,
+    /// What alerts and mutes follow. It is the ID, unless the same trouble comes back under new IDs.
+    #[serde(skip)]
+    pub thread: String,
     /// How many claims it keeps from being released.
     #[serde(skip)]
     pub claims: usize,
@@ -126,6 +129,7 @@ impl Finding {
         let (evidence, remedies) = Default::default();
         Self {
             id: Self::id_of(code, subject),
+            thread: Self::id_of(code, subject),
             subject: subject.clone(),
             caused_by: None,
             muted: None,

@@ -25,7 +25,7 @@ pub struct Memory {
     /// These outlive their volume, so that they are there when it is restored.
     pub(crate) unproven_releases: BTreeMap<Key, Vec<UnprovenRelease>>,
     pub(crate) first_seen: BTreeMap<String, Timestamp>,
-    /// By finding.
+    /// By the finding's thread.
     pub mutes: BTreeMap<String, Mute>,
 }
 

@@ -7,14 +7,19 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::clock::Clock;
-use crate::finding::{Finding, Severity};
+use crate::finding::{Code, Finding, Severity};
 use crate::list::Table;
 use crate::{Health, Kind, Ref, Report, causes};
+
+/// A finding that comes back later than this is a new incident.
+const REPAIRED: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mute {
     #[serde(flatten)]
     pub muted: Muted,
+    code: Code,
+    subject: Ref,
     /// The objects that it touched when it was muted. One more, and it has got worse.
     extent: BTreeSet<String>,
 }
@@ -33,9 +38,14 @@ pub struct Muted {
 
 impl Mute {
     pub fn new(findings: &Table<Finding>, finding: &Finding, reason: String, by: String, until: Timestamp) -> Self {
-        let covered = causes::with_effects(findings, &finding.id);
+        let covered = causes::with_effects(findings, &finding.thread);
         let severity = covered.iter().map(|it| it.severity).fold(finding.severity, Severity::min);
-        Self { muted: Muted { finding: finding.id.clone(), reason, by, until, severity }, extent: extent(&covered) }
+        Self {
+            muted: Muted { finding: finding.id.clone(), reason, by, until, severity },
+            code: finding.code,
+            subject: finding.subject.clone(),
+            extent: extent(&covered),
+        }
     }
 
     fn holds_for(&self, covered: &[&Finding]) -> bool {
@@ -48,21 +58,23 @@ fn extent(findings: &[&Finding]) -> BTreeSet<String> {
     findings.iter().flat_map(|it| it.touches()).filter(|it| it.kind != Kind::Allocation).map(Ref::path).collect()
 }
 
-/// Marks the muted findings, and returns the mutes that have neither expired nor got worse.
-pub(crate) fn apply(
-    findings: &mut Table<Finding>,
-    mutes: &BTreeMap<String, Mute>,
-    clock: &Clock,
-) -> BTreeMap<String, Mute> {
+/// Marks the muted findings, and returns the mutes that have not expired, got worse, or outlived their finding.
+pub(crate) fn apply(report: &mut Report, mutes: &BTreeMap<String, Mute>, clock: &Clock) -> BTreeMap<String, Mute> {
     let (mut kept, mut marks) = (BTreeMap::new(), BTreeMap::new());
-    for (id, mute) in mutes.iter().filter(|(_, mute)| !clock.has_passed(mute.muted.until, SignedDuration::ZERO)) {
-        let covered = causes::with_effects(findings, id);
-        if mute.holds_for(&covered) {
-            marks.extend(covered.iter().map(|finding| (finding.id.clone(), &mute.muted)));
-            kept.insert(id.clone(), mute.clone());
+    for (thread, mute) in mutes.iter().filter(|(_, mute)| !clock.has_passed(mute.muted.until, SignedDuration::ZERO)) {
+        let covered = causes::with_effects(&report.findings, thread);
+        let is_gone = covered.is_empty() && !report.cannot_tell(mute.code, &mute.subject);
+        if mute.holds_for(&covered)
+            && !(is_gone && clock.has_passed(clock.since(format!("repaired/{thread}"), None), REPAIRED))
+        {
+            for finding in covered {
+                let own = causes::chain(&report.findings, finding).find(|it| it.thread == *thread).unwrap_or(finding);
+                marks.insert(finding.id.clone(), Muted { finding: own.id.clone(), ..mute.muted.clone() });
+            }
+            kept.insert(thread.clone(), mute.clone());
         }
     }
-    findings.update(|finding| finding.muted = marks.get(&finding.id).copied().cloned());
+    report.findings.update(|finding| finding.muted = marks.remove(&finding.id));
     kept
 }
 

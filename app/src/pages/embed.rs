@@ -15,12 +15,12 @@ use crate::frame::{frame, href};
 pub fn page(site: &str, why_not: Option<&str>) -> Page {
     let frame = frame();
     let plugins = &frame.view.plugins;
-    let height = 132 + 36 * plugins.len();
+    let height = 120 + 35 * plugins.len();
     let snippet = format!(
         r#"<iframe src="{site}/status" title="CSI storage" width="720" height="{height}" style="border:0"></iframe>"#
     );
     let status = view! {
-        <div class="grid gap-3">
+        <div class="card related grid gap-3">
             <iframe class="card preview" title="Preview of the status page" height=height src=href(format!("/status?theme={}", frame.theme.name()))></iframe>
             {command(&snippet)}
             <p class="muted">

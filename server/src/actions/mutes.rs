@@ -34,7 +34,7 @@ impl Actions {
 
     pub async fn unmute(&self, view: &View, id: &str, actor: &Actor) -> Result<Run, Refusal> {
         let finding = self.mutable(view, id, actor).await?;
-        if !self.live()?.0.publisher.memory().mutes.contains_key(id) {
+        if !self.live()?.0.publisher.memory().mutes.contains_key(&finding.thread) {
             return Err(Refusal::Invalid("That finding has no mute of its own. Its cause may have one.".into()));
         }
         self.set_mute(finding, None, view, actor)
@@ -45,7 +45,7 @@ impl Actions {
         self.why_no_mutes().map_or(Ok(()), |why| Err(Refusal::Off(why)))?;
         let finding = view.findings.get(id).ok_or(Refusal::NoSuchFinding)?;
         let namespace = finding.subject.namespace.as_deref().unwrap_or("default");
-        if !view.sees_effects_of(id) {
+        if !view.sees_effects_of(finding) {
             Err(Refusal::Off("It has effects that your token may not read, so you cannot mute it.".into()))
         } else if !actor.may_register_in(namespace).await {
             Err(Refusal::Off(format!(
@@ -65,7 +65,7 @@ impl Actions {
             ..Run::of_mute(id, finding, muted, actor.name.clone(), Timestamp::now())
         };
         store.record(&run)?;
-        watcher.publisher.set_mute(&finding.id, mute);
+        watcher.publisher.set_mute(&finding.thread, mute);
         // The keeper tries again, should this fail.
         let _ = store.save_memory(&watcher.publisher.memory());
         Ok(run)

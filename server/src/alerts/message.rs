@@ -32,6 +32,8 @@ fn slack_text(alert: &Alert, region: Option<&str>, url: &str) -> String {
     let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let region = region.filter(|name| *name != "global").map(|name| format!(" in {name}")).unwrap_or_default();
     let link = format!("<{url}|{}>", escaped(&format!("{} on {}{region}", alert.code, alert.subject)));
+    let link =
+        if alert.likewise.is_empty() { link } else { format!("{link}, and {} more like it", alert.likewise.len()) };
     match alert.status {
         Status::Cleared => format!("*Cleared:* {link}"),
         Status::Open => {
@@ -59,6 +61,7 @@ mod tests {
             severity: Severity::Critical,
             subject: Ref::plugin("<!channel>"),
             summary: "The controller of <!channel> is down.".into(),
+            likewise: Vec::new(),
             impact: Some("1 job is blocked".into()),
         };
         assert_eq!(

@@ -46,13 +46,15 @@ impl Notifier {
     }
 
     pub async fn run(mut self) {
-        // Only Nomad's first answer shows whether the data folder is this cluster's.
-        let _ = self.publisher.subscribe().wait_for(|latest| !latest.report.stale).await.map(drop);
         self.state = self.store.iter().find_map(|store| store.alerts().ok()).unwrap_or_default();
         let policy = ExponentialBuilder::new().with_max_delay(LONGEST_DELAY).with_jitter().without_max_times();
         let (mut delays, mut retry_at) = (policy.build(), Instant::now());
         loop {
             let report = self.publisher.latest().report;
+            // What was told of another cluster must not be cleared by this one.
+            if self.store.take_if(|store| store.is_foreign()).is_some() {
+                self.state.alerts = Alerts::default();
+            }
             self.state.outbox.extend(self.state.alerts.step(&report, Timestamp::now(), self.publisher.grace));
             drop(report);
             self.save();

@@ -75,8 +75,7 @@ impl Serve {
         }
         let nomad = self.source.connection.client()?;
         let (listener, hosts) = self.web.bind().await?;
-        let origin = hosts.public_url.as_ref().map(|url| url.origin().ascii_serialization());
-        let site_url = origin.unwrap_or(format!("http://{}", listener.local_addr()?)) + &self.web.base_path()?;
+        let site_url = hosts.origin(&listener.local_addr()?.to_string()) + &self.web.base_path()?;
         let webhook = self.webhook.as_ref().map(|url| Webhook::new(url, self.webhook_format, site_url)).transpose()?;
         let folder = self.data_dir.clone().map_or_else(|| source::default_data_dir(&nomad), Ok)?;
         let opened = self.open_store(&folder)?;

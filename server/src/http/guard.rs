@@ -27,6 +27,11 @@ impl Hosts {
             || self.public_url.as_ref().is_some_and(|url| url.host_str() == Some(&name))
     }
 
+    /// As other sites must spell it. `host` stands in when there is no public URL.
+    pub fn origin(&self, host: &str) -> String {
+        self.public_url.as_ref().map_or(format!("http://{host}"), |url| url.origin().ascii_serialization())
+    }
+
     fn is_own_origin(&self, origin: &str, host: &str) -> bool {
         let public = self.public_url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin);
         public || origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host))

@@ -71,8 +71,8 @@ pub async fn search(viewer: Viewer, Query(sought): Query<Sought>, head: Parts) -
 pub async fn embed(viewer: Viewer, head: Parts) -> Response {
     let site = &viewer.site;
     let host = head.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
-    let origin =
-        site.hosts.public_url.as_ref().map_or(format!("http://{host}"), |url| url.origin().ascii_serialization());
-    let (url, why_not) = (origin + &site.base_path, (!site.shows_status()).then_some(status::NOT_PUBLIC));
+
+    let (url, why_not) =
+        (site.hosts.origin(host) + &site.base_path, (!site.shows_status()).then_some(status::NOT_PUBLIC));
     render::page(&viewer, head, move |_| Ok(pages::embed::page(&url, why_not))).await
 }

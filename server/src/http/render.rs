@@ -33,6 +33,10 @@ pub async fn page(
         );
         response
             .insert_header(header::CONTENT_SECURITY_POLICY, HeaderValue::from_str(&policy).expect("a nonce is base64"));
+        // The browser can then ask for the stylesheet before it has parsed anything.
+        if let Ok(link) = HeaderValue::from_str(&format!("<{}>; rel=preload; as=style", frame.asset("app.css"))) {
+            response.insert_header(header::LINK, link);
+        }
         pages::document(draw(&frame).unwrap_or_else(|problem| {
             response.set_status(problem.status);
             pages::problem(problem.title(), &problem.detail)

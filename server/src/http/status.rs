@@ -6,15 +6,16 @@ use axum::extract::Path;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use domain::{Access, Ref};
+use domain::{Access, Line, Ref};
 
 use super::{Problem, Site, State, Viewer, render};
 
+const MOST_CHOSEN: usize = 50;
 pub const NOT_PUBLIC: &str =
     "This cluster has ACLs, so the status page and the badges exist only when csiwatch runs with --public-status.";
 
 impl Site {
-    /// Before Nomad has said whether it has ACLs, there is nothing to show and so nothing to hide.
+    /// Before Nomad has said whether it has ACLs, the view is blank, and the page says only that.
     pub(super) fn shows_status(&self) -> bool {
         self.public_status || self.publisher.latest().has_acls != Some(true)
     }
@@ -42,10 +43,18 @@ pub async fn page(site: State, head: Parts) -> Result<Response, Problem> {
             _ => {}
         }
     }
+    if ids.len() > MOST_CHOSEN {
+        return Err(Problem::new(
+            StatusCode::BAD_REQUEST,
+            format!("The parameter plugin takes {MOST_CHOSEN} plugins at most."),
+        ));
+    }
+    let may_recall = site.public_status || viewer.latest.has_acls == Some(false);
     let board = viewer.view.board(&ids);
     // Without its history a strip reads unknown, which is better than no page.
-    let history: Vec<_> =
-        board.lines.iter().map(|line| viewer.spans(&line.plugin, u32::MAX).unwrap_or_default()).collect();
+    let spans =
+        |line: &Line| may_recall.then(|| viewer.spans(&line.plugin, u32::MAX).ok()).flatten().unwrap_or_default();
+    let history: Vec<_> = board.lines.iter().map(spans).collect();
     let policy = format!(
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors {}",
         site.frame_ancestors

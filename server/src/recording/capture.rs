@@ -23,8 +23,8 @@ use crate::nomad::wire;
 
 /// The latest ones. A capture of hours would otherwise fill the memory.
 const MOST_INTERVALS: usize = 20;
-/// Capturing takes time itself, so intervals start later than planned.
-const MOST_LATENESS: SignedDuration = SignedDuration::from_mins(10);
+/// From the start of a capture to the writing of its flags.
+const MOST_LATENESS: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Default)]
 pub struct Capture {
@@ -38,6 +38,7 @@ struct Run {
     intervals: BTreeMap<u32, Interval>,
     started_at: Option<Timestamp>,
     flags: Value,
+    flags_written_at: Option<Timestamp>,
     members: Option<wire::Members>,
     namespaces: Option<Vec<String>>,
 }
@@ -77,7 +78,9 @@ impl Capture {
         match file {
             File::Interval(number, part) => run.read_interval(number, part, entry),
             File::Index => run.started_at = title_time(entry.content),
-            File::Flags => run.flags = json(entry.content).unwrap_or_default(),
+            File::Flags => {
+                (run.flags, run.flags_written_at) = (json(entry.content).unwrap_or_default(), entry.written_at)
+            }
             File::Members => run.members = json(entry.content),
             File::Namespaces => {
                 let listed = json::<Vec<Value>>(entry.content);
@@ -151,9 +154,10 @@ impl Run {
     fn time_of(&self, number: u32, interval: &Interval) -> Timestamp {
         let spacing: SignedDuration = self.flag("interval").and_then(|it| it.parse().ok()).unwrap_or_default();
         let planned = self.started_at.and_then(|at| at.checked_add(spacing.checked_mul(number.try_into().ok()?)?).ok());
-        let is_likely =
-            |at: &Timestamp| planned.is_none_or(|planned| at.duration_since(planned).abs() <= MOST_LATENESS);
-        let written = interval.written_at.filter(is_likely);
+        let were_reset = self
+            .started_at
+            .is_some_and(|start| self.flags_written_at.is_none_or(|at| at.duration_since(start).abs() > MOST_LATENESS));
+        let written = interval.written_at.filter(|_| !were_reset);
         written.max(planned).max(interval.latest_change()).unwrap_or_default()
     }
 

@@ -1,5 +1,5 @@
 //! An archive has no job specs. What a job provides or uses is inferred from the traces that it left: a
-//! fingerprint, a claim, or the scheduler's refusal. A job that left none is dropped, and never guessed at.
+//! fingerprint, a claim, a refusal or a failed mount. A job that left none is dropped, and never guessed at.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -66,12 +66,12 @@ impl Traces {
             job.spec.is_some()
         });
         facts.evaluations.retain(|_, evaluation| facts.jobs.contains_key(&evaluation.job));
-        let reason = "a debug archive has none. A job shows only if it registered a plugin, held a claim or was refused a volume";
+        let reason = "a debug archive has none. A job shows only if it registered a plugin, held a claim, or was refused a volume or a mount";
         facts.gaps.insert(0, Gap { scope: Scope::Archive, reason: reason.into() });
     }
 
     fn gather(&mut self, facts: &Facts, allocations: &BTreeMap<Id, Arc<Allocation>>, versions: &BTreeMap<Key, u64>) {
-        for (plugin, role, fingerprint) in fingerprints(facts) {
+        for (plugin, role, _, fingerprint) in fingerprints(facts) {
             if let Some(alloc) = allocations.get(&fingerprint.allocation) {
                 self.0
                     .entry(group_id(facts, alloc))
@@ -104,6 +104,9 @@ impl Traces {
                     .volumes
                     .insert(key.id.clone(), claim.mode == ClaimMode::Read);
             }
+        }
+        for alloc in allocations.values().filter(|alloc| alloc.mount_failure().is_some()) {
+            self.0.entry(group_id(facts, alloc)).or_default();
         }
         for evaluation in facts.evaluations.values().filter(|evaluation| evaluation.blocked) {
             let Some(job) = facts.jobs.get(&evaluation.job) else { continue };
@@ -160,12 +163,12 @@ fn version(job: &Job, by_job: &BTreeMap<&Key, Vec<&Allocation>>) -> u64 {
     own.map(|alloc| alloc.job_version).max().unwrap_or(0)
 }
 
-fn fingerprints(facts: &Facts) -> impl Iterator<Item = (&Plugin, Role, &Fingerprint)> {
+fn fingerprints(facts: &Facts) -> impl Iterator<Item = (&Plugin, Role, &Id, &Fingerprint)> {
     let details = facts.plugins.values().filter_map(|plugin| Some((&**plugin, plugin.detail.as_ref()?)));
     details.flat_map(|(plugin, detail)| {
         [Role::Controller, Role::Node]
             .into_iter()
-            .flat_map(move |role| detail.fingerprints(role).values().map(move |it| (plugin, role, it)))
+            .flat_map(move |role| detail.fingerprints(role).iter().map(move |(node, it)| (plugin, role, node, it)))
     })
 }
 
@@ -178,10 +181,23 @@ fn stop_time(alloc: &Allocation, cluster: &Cluster) -> Option<SignedDuration> {
 
 /// Leaves a gap for each plugin that may have a job that was not identified.
 fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, unidentified: &[&Allocation]) {
-    let is_partial = facts.gaps.iter().any(|gap| matches!(gap.scope, Scope::Namespace(_)));
-    let elsewhere =
-        fingerprints(facts).filter(|(.., it)| is_partial && !facts.allocations.contains_key(&it.allocation));
-    let elsewhere: BTreeSet<_> = elsewhere.map(|(plugin, ..)| plugin.id.clone()).collect();
+    let unseen = fingerprints(facts).filter(|(_, _, node, it)| {
+        it.healthy && facts.node_is_ready(node) && !facts.allocations.contains_key(&it.allocation)
+    });
+    let mut undercounted: BTreeMap<_, _> = unseen
+        .map(|(plugin, ..)| (plugin.id.clone(), "the archive lacks the allocations of some of its instances"))
+        .collect();
+    // Before 1.11 an update empties the plugin's record, and only a node's detail shows who still serves.
+    for alloc in facts.allocations.values().filter(|it| it.client == ClientStatus::Running && it.is_wanted()) {
+        let is_outdated = facts.jobs.get(&alloc.job).is_some_and(|job| job.submitted_at > Some(alloc.created_at));
+        for task in alloc.plugins().iter().filter(|it| is_outdated && it.serves.covers(Role::Node)) {
+            let detail = facts.plugins.get(&task.plugin).and_then(|plugin| plugin.detail.as_ref());
+            if facts.cluster.is_before([1, 11, 0]) && detail.is_some_and(|it| !it.nodes.contains_key(&alloc.node)) {
+                undercounted
+                    .insert(task.plugin.clone(), "its job was updated, which dropped its instances' fingerprints");
+            }
+        }
+    }
     let crashed = unidentified.iter().filter(|alloc| {
         let is_owed = alloc.is_wanted() && facts.jobs.get(&alloc.job).is_some_and(|job| job.wants_to_run());
         alloc.job_kind == JobKind::System && alloc.client.has_exited() && is_owed && facts.node_is_ready(&alloc.node)
@@ -191,8 +207,8 @@ fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, uniden
     for (plugin, detail) in facts.plugins.values().filter_map(|plugin| Some((plugin, plugin.detail.as_ref()?))) {
         let is_explained =
             |role, reported: ReportedCount| reported.expected <= explained(facts, specs, plugin, role) as i64;
-        let reason = if elsewhere.contains(&plugin.id) {
-            "some of its instances are in a namespace that the archive does not cover".into()
+        let reason = if let Some(reason) = undercounted.get(&plugin.id) {
+            reason.to_string()
         } else if !is_explained(Role::Controller, plugin.controllers) || !is_explained(Role::Node, plugin.nodes) {
             "Nomad expects instances whose job the archive does not show".into()
         } else if let Some(alloc) = crashed.iter().find(|alloc| !detail.nodes.contains_key(&alloc.node)) {
@@ -204,8 +220,9 @@ fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, uniden
     }
     facts.gaps.extend(doubts);
     // Counting only some of its instances could show it down when it is well.
-    let undercounted = facts.plugins.values_mut().filter(|plugin| elsewhere.contains(&plugin.id));
-    undercounted.for_each(|plugin| Arc::make_mut(plugin).detail = None);
+    for plugin in facts.plugins.values_mut().filter(|plugin| undercounted.contains_key(&plugin.id)) {
+        Arc::make_mut(plugin).detail = None;
+    }
 }
 
 /// How many instances Nomad would expect, by its own sums, of the jobs that were identified.

@@ -21,6 +21,7 @@ const ROUND: Duration = Duration::from_secs(60);
 const THOROUGH: usize = 10;
 /// Lets a burst of changes arrive, so that it is read once.
 const SHORT_REST: Duration = Duration::from_millis(100);
+const MOST_PAUSE: Duration = Duration::from_millis(200);
 const LONG_REST: Duration = Duration::from_secs(1);
 
 impl Watcher {
@@ -87,7 +88,10 @@ impl Watcher {
                     }
                 }
             }
+            let began = tokio::time::Instant::now();
             self.catch_up(changes, confirmed).await?;
+            // On a large and busy cluster, deriving would otherwise take a whole core.
+            sleep(began.elapsed().min(MOST_PAUSE)).await;
         }
         Ok(())
     }

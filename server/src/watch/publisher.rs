@@ -80,12 +80,12 @@ impl Publisher {
     }
 
     /// Sets or lifts the mute of a finding, and shows it at once.
-    pub fn set_mute(&self, finding: &str, mute: Option<Mute>) {
+    pub fn set_mute(&self, thread: &str, mute: Option<Mute>) {
         tokio::task::block_in_place(|| {
             let mut memory = self.memory.lock().unwrap();
             let mutes = &mut Arc::make_mut(&mut memory).mutes;
-            mutes.remove(finding);
-            mutes.extend(mute.map(|mute| (finding.into(), mute)));
+            mutes.remove(thread);
+            mutes.extend(mute.map(|mute| (thread.into(), mute)));
             self.derive_again(&mut memory);
         });
     }

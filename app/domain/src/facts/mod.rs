@@ -183,6 +183,10 @@ impl Facts {
         self.lacks(&[object.kind.into()]) || object.namespace.as_ref().is_some_and(|it| self.is_blind_to(it))
     }
 
+    pub fn may_hide_jobs_of(&self, plugin: &Ref) -> bool {
+        self.gaps.iter().any(|gap| matches!(&gap.scope, Scope::JobsOf(it) if it == plugin))
+    }
+
     /// Whether a claim that is not there is really gone.
     pub fn shows_claims_of(&self, volume: &Key) -> bool {
         match self.volumes.get(volume) {

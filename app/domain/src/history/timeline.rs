@@ -67,7 +67,7 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeSet<Timestamp>) -> Vec<Entry>
     let pair = match &span.condition {
         Condition::Watched => [None, None],
         Condition::Health { health, .. } => {
-            let verb = if turns.contains(&span.since) { "Turned" } else { "Seen" };
+            let verb = if turns.contains(&span.since) { "Changed to" } else { "First seen as" };
             [
                 began(Health, *health, say!("{} {}.", verb, health.to_string())),
                 ended(Health, neutral, "No longer found in Nomad.".into()).filter(|end| !turns.contains(&end.at)),
@@ -80,7 +80,7 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeSet<Timestamp>) -> Vec<Entry>
                 began(
                     ClaimTaken,
                     neutral,
-                    say!("A {} claim{} held by {}.", mode.to_string(), on.clone(), holder.clone()),
+                    say!("A {} claim{} was taken by {}.", mode.to_string(), on.clone(), holder.clone()),
                 ),
                 ended(ClaimReleased, neutral, say!("The claim{} of {} is gone.", on, holder)),
             ]

@@ -25,7 +25,6 @@ pub use role::RoleReport;
 pub use volume::{Break, VolumeReport};
 
 use crate::clock::Clock;
-use crate::facts::Scope;
 use crate::finding::{Code, Finding, Unchecked};
 use crate::list::Table;
 use crate::{Facts, Health, Kind, Memory, Ref, Sentence, mutes, rules};
@@ -68,13 +67,8 @@ pub fn derive(facts: Arc<Facts>, earlier: &Memory, now: Timestamp, grace: Signed
     let mut report =
         Report { plugins, volumes, jobs, allocations, nodes, stale, facts: facts.clone(), ..Report::default() };
     (report.findings, report.unchecked) = rules::run(&report, &index);
-    memory.mutes = mutes::apply(&mut report.findings, &earlier.mutes, &clock);
-    // After the rules, which rest on the instances that are there.
-    report.plugins.update(|plugin| {
-        if facts.has_gap(&Scope::JobsOf(plugin.this.clone())) {
-            plugin.doubt_health();
-        }
-    });
+    memory.mutes = mutes::apply(&mut report, &earlier.mutes, &clock);
+    report.doubt_health();
     (memory.first_seen, report.changes_at) = clock.finish();
     if stale {
         report.withdraw_health();
@@ -141,6 +135,22 @@ impl Report {
         volumes.flat_map(|volume| {
             volume.claims.iter().filter(|claim| claim.is_on(&node.this)).map(move |claim| (volume, claim))
         })
+    }
+
+    /// An unread job can only make its plugin worse, so the findings stand and nothing of it stays healthy.
+    fn doubt_health(&mut self) {
+        let facts = self.facts.clone();
+        let doubt = |plugin: &Ref, health: &mut Health| {
+            if *health == Health::Healthy && facts.may_hide_jobs_of(plugin) {
+                *health = Health::Unknown;
+            }
+        };
+        self.plugins.update(|it| {
+            for health in [&mut it.health, &mut it.nodes.health, &mut it.controllers.health] {
+                doubt(&it.this, health);
+            }
+        });
+        self.volumes.update(|it| doubt(&it.plugin, &mut it.health));
     }
 
     fn withdraw_health(&mut self) {

@@ -74,13 +74,6 @@ impl PluginReport {
         !self.listed && self.jobs.is_empty()
     }
 
-    /// For when an unread job may be one of its own. That could only make it worse.
-    pub(super) fn doubt_health(&mut self) {
-        if self.health == Health::Healthy {
-            (self.health, self.nodes.health) = (Health::Unknown, Health::Unknown);
-        }
-    }
-
     pub(super) fn withdraw_health(&mut self) {
         self.health = Health::Unknown;
         for role in [&mut self.controllers, &mut self.nodes] {

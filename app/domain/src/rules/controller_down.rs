@@ -15,7 +15,9 @@ pub fn check(context: &Context) -> Vec<Finding> {
 
 fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let controllers = &plugin.controllers;
-    let since = context.overdue(Code::ControllerDown, &plugin.this, controllers.changed_at)?;
+    // A node that is cut off, or a probe that fails, changes no allocation.
+    let fell_at = unhealthy(plugin, Role::Controller).filter(|it| it.expected).filter_map(|it| it.since).min();
+    let since = context.overdue(Code::ControllerDown, &plugin.this, controllers.changed_at.max(fell_at))?;
     let summary = match controllers.healthy {
         0 => say!("The controller of {} is down. No volume of it can be attached or detached.", &plugin.this),
         healthy => say!(

@@ -22,7 +22,7 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
         "Allocation {} of {} could not mount {} on {}, so it never started.",
         &alloc.this,
         &alloc.job,
-        Sentence::list(&alloc.volumes),
+        if alloc.volumes.is_empty() { "a volume".into() } else { Sentence::list(&alloc.volumes) },
         &alloc.node
     );
     let volumes = context.report.volumes.pick(&alloc.volumes);
@@ -42,5 +42,6 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     let evidence =
         Evidence::new("It failed in Nomad's CSI hook.".into()).at(failure.at).quoting(Some(&failure.message));
     let finding = Finding::new(Code::MountFailed, Severity::Critical, &alloc.this, since, summary);
+    let finding = Finding { thread: Finding::id_of(Code::MountFailed, &alloc.job), ..finding };
     Some(finding.because(cause).evidence([evidence]).remedies(logs.chain([retry])))
 }

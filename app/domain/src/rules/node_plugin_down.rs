@@ -6,7 +6,7 @@ use super::Context;
 use super::shared::{instance_evidence, unhealthy};
 use crate::facts::Role;
 use crate::finding::{Code, Evidence, Finding, Severity};
-use crate::report::PluginReport;
+use crate::report::{Mode, PluginReport};
 use crate::{Health, Ref, Sentence, count};
 
 pub fn check(context: &Context) -> Vec<Finding> {
@@ -56,6 +56,7 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let severity = Severity::critical_if(role.is_down() || overdue.keys().any(|node| claimed.contains(node)));
     let by_drain =
         || overdue.keys().map(|node| context.earlier(&[Code::DrainUnsafe], node)).collect::<Option<Vec<_>>>()?.pop();
+    let same_tasks = context.earlier(&[Code::ControllerDown], &plugin.this).filter(|_| plugin.mode == Mode::Monolith);
     let counts = Evidence::new(match role.expected {
         0 if context.index.facts.is_from_archive() => say!("No node instance is registered."),
         0 => say!("No job is meant to run a node instance."),
@@ -63,7 +64,12 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     });
     let instances = unhealthy(plugin, Role::Node).filter(|it| overdue.is_empty() || overdue.contains_key(it.node()));
     let finding = Finding::new(Code::NodePluginDown, severity, &plugin.this, since, summary)
-        .because(context.earlier(&[Code::PluginNeverHealthy, Code::PluginGhost], &plugin.this).or_else(by_drain))
+        .because(
+            context
+                .earlier(&[Code::PluginNeverHealthy, Code::PluginGhost], &plugin.this)
+                .or_else(by_drain)
+                .or(same_tasks),
+        )
         .evidence([counts].into_iter().chain(instances.map(instance_evidence)));
     Some(finding.remedies(context.revive(plugin, Role::Node)))
 }

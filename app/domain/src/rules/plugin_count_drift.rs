@@ -9,7 +9,10 @@ pub fn check(context: &Context) -> Vec<Finding> {
     let is_settled = |plugin: &&PluginReport| {
         let in_passing =
             plugin.instances().any(|(_, it)| matches!(it.state, InstanceState::Stopping | InstanceState::Stuck));
-        plugin.listed && plugin.health == Health::Healthy && !in_passing
+        plugin.listed
+            && plugin.health == Health::Healthy
+            && !in_passing
+            && !context.index.facts.may_hide_jobs_of(&plugin.this)
     };
     context.plugins().filter(is_settled).filter_map(|plugin| finding(context, plugin)).collect()
 }

@@ -138,8 +138,8 @@ impl View {
     }
 
     /// Whether the viewer sees all that a mute of this finding would cover.
-    pub fn sees_effects_of(&self, finding: &str) -> bool {
-        causes::with_effects(&self.whole.findings, finding).iter().all(|it| self.findings.get(&it.id).is_some())
+    pub fn sees_effects_of(&self, finding: &Finding) -> bool {
+        causes::with_effects(&self.whole.findings, &finding.thread).iter().all(|it| self.findings.get(&it.id).is_some())
     }
 
     pub fn leftover(&self, run: &Run) -> Option<Remedy> {

@@ -3,7 +3,7 @@
 use domain::alerts::{Alerts, Status};
 use domain::facts::ClientStatus::{Failed, Running};
 use domain::facts::DesiredStatus::Run;
-use domain::facts::{AccessMode, Gap, JobKind, Scope, Serves, Source};
+use domain::facts::{AccessMode, Gap, JobKind, NodeStatus, Scope, Serves, Source, TaskEvent};
 use domain::history::{Ledger, Span, Strip};
 use domain::{Access, Health, Memory, Mute, Ref, Report, View};
 use jiff::SignedDuration;
@@ -112,7 +112,7 @@ fn what_cannot_be_seen_has_not_cleared() {
     assert!(watch.report.findings.is_empty());
     assert_eq!(watch.sent.len(), 1);
     let told = [watch.timeline(&Ref::plugin(PLUGIN)), watch.timeline(&Ref::volume(&key("db")))].concat().concat();
-    assert!(!told.contains("cleared") && !told.contains("is gone") && told.ends_with("Turned unknown."), "{told}");
+    assert!(!told.contains("cleared") && !told.contains("is gone") && told.ends_with("Changed to unknown."), "{told}");
 }
 
 #[test]
@@ -155,11 +155,11 @@ fn a_timeline_and_a_strip_show_unwatched_time_as_unknown() {
     assert_eq!(
         watch.timeline(&plugin),
         [
-            "Seen healthy.",
-            "Turned degraded.",
+            "First seen as healthy.",
+            "Changed to degraded.",
             "node-plugin-down",
             "node-plugin-down on disk has cleared.",
-            "Turned healthy.",
+            "Changed to healthy.",
             "csiwatch was not watching for 50 s.",
         ]
     );
@@ -181,8 +181,8 @@ fn a_claim_stands_on_its_volume_and_on_its_node() {
     assert_eq!(
         on_volume,
         [
-            "A write claim held by allocation a2 of db on n0.",
-            "Seen healthy.",
+            "A write claim was taken by allocation a2 of db on n0.",
+            "First seen as healthy.",
             "The claim of allocation a2 of db on n0 is gone."
         ]
     );
@@ -195,4 +195,62 @@ fn a_plan_lasts_five_minutes() {
     let plan = domain::plans::plan(&Watch::new().report, &intent);
     let run = domain::plans::Run::new("id".into(), plan, "us".into(), None, at(0));
     assert_eq!([300, 301].map(|second| run.has_expired(at(second))), [false, true]);
+}
+
+#[test]
+fn a_node_that_dies_under_many_volumes_is_one_message() {
+    let mut watch = Watch::new();
+    for job in ["a", "b", "c"] {
+        watch.scene.consumer(job, AccessMode::SingleNodeWriter);
+        watch.scene.place(job, "n1");
+    }
+    watch.scene.node("n1").status = NodeStatus::Down;
+    watch.until(200);
+    assert_eq!(watch.sent, [(75, Status::Open, "claim-unreachable:default:a".into())]);
+}
+
+#[test]
+fn a_monolith_that_dies_is_one_message_and_a_short_disconnect_none() {
+    let mut watch = Watch::new();
+    watch.scene = Scene::new(&["n0"]);
+    watch.scene.plugin_job("both", JobKind::System, Serves::Monolith);
+    watch.scene.place("both", "n0");
+    (watch.scene.node("n0").status, watch.scene.node("n0").status_since) = (NodeStatus::Disconnected, Some(at(10)));
+    watch.until(69);
+    assert!(watch.report.findings.is_empty());
+    watch.until(200);
+    assert_eq!(watch.sent, [(75, Status::Open, "controller-down:disk".into())]);
+}
+
+#[test]
+fn a_mount_that_fails_at_every_retry_is_one_message() {
+    let mut watch = Watch::new();
+    watch.scene.0.allocations.remove("a2");
+    watch.scene.claims("db").clear();
+    for end in [100, 200, 300] {
+        let id = watch.scene.place("db", "n0");
+        watch.scene.claims("db").clear();
+        let alloc = std::sync::Arc::make_mut(watch.scene.0.allocations.get_mut(&id).unwrap());
+        alloc.name = "db.main[0]".into();
+        alloc.events = vec![TaskEvent {
+            at: at(watch.second),
+            task: "app".into(),
+            kind: "Setup Failure".into(),
+            message: "csi_hook".into(),
+        }];
+        watch.set(&id, false, end);
+    }
+    assert!(watch.report.findings.get("mount-failed:a4").is_some());
+    assert_eq!(watch.sent, [(75, Status::Open, "mount-failed:a2".into())]);
+}
+
+#[test]
+fn a_mute_does_not_cover_the_same_outage_hours_after_its_repair() {
+    let mut watch = Watch::new();
+    watch.set("a1", false, 100);
+    watch.mute(100_000);
+    watch.set("a1", true, 3_700);
+    assert_eq!(watch.memory.mutes.len(), 1);
+    watch.until(3_701);
+    assert_eq!(watch.memory.mutes.len(), 0);
 }

@@ -84,6 +84,14 @@ fn the_status_page_and_badges_exist_only_when_public_and_show_names_and_counts_a
         assert!(!shown.contains(word), "{word}");
     }
     assert_eq!(world.csiwatch.api.fetch("/metrics")?.status, 401);
+
+    // Without the flag, a start during an outage must not show the history that the data folder has.
+    let strip = "<path data-health";
+    world.lab.fleet.fail(&world.lab.allocations("disk-nodes")?[1], "Exit Code: 1")?;
+    wait_until("a strip", || Ok(fetch("/status")?.contains(strip)))?;
+    world.proxy.set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
+    let private = Csiwatch::start(&["--data-dir", &world.csiwatch.data_dir().display().to_string()], &environment)?;
+    assert!(!private.api.fetch("/status?plugin=disk")?.body.contains(strip));
     Ok(())
 }
 

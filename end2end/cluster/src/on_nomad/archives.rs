@@ -142,7 +142,7 @@ fn earlier_intervals_feed_the_memory_and_the_timeline_and_a_well_cluster_gets_no
     assert_eq!([&claim["state"], &claim["node_name"], &claim["job"]["id"]], ["orphaned", "n1", "db"]);
     assert_mentions(
         served.api.get("/api/v1/history/volumes/default/data")?,
-        &["Seen healthy.", "Turned down.", "claim-orphaned"],
+        &["First seen as healthy.", "Changed to down.", "claim-orphaned"],
     );
     Ok(())
 }
@@ -189,5 +189,11 @@ fn a_damaged_archive_never_crashes_it_and_never_invents_a_finding() -> Result<()
         }
         fs::write(file, whole)?;
     }
+    // As from a token that may not read the plugins' jobs, and lists only its own namespace.
+    shell(
+        lab.folder(),
+        r#"cd one; echo '[{"Name": "default"}]' > cluster/namespaces.json; : > interval/0000/allocations.json"#,
+    )?;
+    assert_eq!(each(&judge(&lab.folder().join("one"), "hidden jobs")?["plugins"], "health"), ["unknown"; 4]);
     Ok(())
 }

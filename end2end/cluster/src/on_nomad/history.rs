@@ -28,14 +28,14 @@ fn a_timeline_outlives_nomads_memory_and_a_restart_and_shows_the_gap() -> Result
     world.succeed("force-deregister-volume", "data", &[])?;
 
     let of_volume = timeline(&world, "volumes/default/data", "No longer found")?;
-    let (taken, released) = (format!("write claim held by {held}"), format!("{held} is gone."));
+    let (taken, released) = (format!("write claim was taken by {held}"), format!("{held} is gone."));
     assert_in_order(
         &of_volume,
         &[&taken, "down.", "not watching", "claim-orphaned:", "force-deregister-volume by", &released],
     );
     assert_eq!(of_volume.iter().filter(|line| line.contains(&taken)).count(), 1, "a restart repeats nothing");
     let of_node = timeline(&world, &format!("nodes/{}", world.lab.node_id("n1")?), "is gone.")?;
-    assert_in_order(&of_node, &["claim on data held by", "Turned degraded.", &released]);
+    assert_in_order(&of_node, &["claim on data was taken by", "Changed to degraded.", &released]);
     assert_eq!(world.csiwatch.api.fetch("/api/v1/history/plugins/typo")?.status, 404);
     Ok(())
 }
@@ -51,6 +51,6 @@ fn retention_prunes_history_and_never_the_audit_log_or_a_saved_spec() -> Result<
     world.until("history/volumes/default/spare", |page| each(&page["items"], "kind") == ["action"])?;
     assert_eq!(world.get("audit")?["total"], 1);
     assert_eq!(world.csiwatch.api.fetch("/api/v1/saved/volumes/default/spare")?.status, 200);
-    assert_in_order(&timeline(&world, "volumes/default/data", "claim")?, &["write claim held by"]);
+    assert_in_order(&timeline(&world, "volumes/default/data", "claim")?, &["write claim was taken by"]);
     Ok(())
 }

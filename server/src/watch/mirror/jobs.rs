@@ -90,7 +90,8 @@ impl Mirror {
 
     pub(super) async fn refresh_evaluations(&mut self, changes: &Changes) -> Result<(), Error> {
         let mut read = Vec::<wire::Evaluation>::new();
-        if changes.lists.contains(&Source::Evaluations) {
+        // Those of a job that has just gained a volume were dropped as unrelated.
+        if changes.lists.contains(&Source::Evaluations) || changes.lists.contains(&Source::Jobs) {
             read = self
                 .list_some(Source::Evaluations, |mirror, it: &wire::Evaluation| !mirror.is_unrelated(&it.job_key()))
                 .await?;
