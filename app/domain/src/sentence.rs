@@ -48,8 +48,8 @@ impl Sentence {
         self.text += &more.text;
         self.namespaces.extend(more.namespaces);
         self.links.extend(more.links.into_iter().map(|link| Link {
-            start: link.start + shift,
-            end: link.end + shift,
+            start: link.start.saturating_add(shift),
+            end: link.end.saturating_add(shift),
             ..link
         }));
         self

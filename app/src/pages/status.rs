@@ -55,7 +55,7 @@ pub fn document(board: &Board, history: &[Vec<Span>], theme: Theme) -> impl Into
         <html lang="en" data-theme=theme.name()>
             {head(headline, own)}
             <body>
-                <main>
+                <main aria-label="CSI storage">
                     <h1 data-health=board.verdict.to_string()>{badge::icon(board.verdict)}{headline}</h1>
                     {table}
                     <p class="muted">{age}{legend}</p>

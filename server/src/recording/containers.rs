@@ -86,7 +86,10 @@ pub fn walk_tar(stream: Stream<'_>, place: &Path, depth: usize, capture: &mut Ca
         let mut entry = match entry {
             Ok(entry) => entry,
             Err(_) if allowance.get() == 0 => bail!("a file's header is larger than the limit of 1 MB"),
-            Err(error) => return Ok(capture.break_off(&error)),
+            Err(error) => {
+                capture.break_off(&error);
+                return Ok(());
+            }
         };
         allowance.set(entry.size().saturating_add(MOST_HEADER_BYTES));
         let name = entry.path()?.into_owned();

@@ -204,7 +204,7 @@ fn a_node_that_dies_under_many_volumes_is_one_message() {
         watch.scene.consumer(job, AccessMode::SingleNodeWriter);
         watch.scene.place(job, "n1");
     }
-    watch.scene.node("n1").status = NodeStatus::Down;
+    (watch.scene.node("n1").status, watch.scene.node("n1").status_since) = (NodeStatus::Down, Some(at(10)));
     watch.until(200);
     assert_eq!(watch.sent, [(75, Status::Open, "claim-unreachable:default:a".into())]);
 }
