@@ -9,7 +9,10 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use domain::facts::Source;
 use futures::StreamExt;
 use futures::stream::select_all;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
+use tokio_util::sync::PollSender;
 
 use super::Watcher;
 use super::changes::{Changes, SOURCES};
@@ -21,7 +24,8 @@ const ROUND: Duration = Duration::from_secs(60);
 const THOROUGH: usize = 10;
 /// Lets a burst of changes arrive, so that it is read once.
 const SHORT_REST: Duration = Duration::from_millis(100);
-const MOST_PAUSE: Duration = Duration::from_millis(200);
+const MOST_SIGNALS: usize = 4096;
+const MOST_PAUSE: Duration = Duration::from_millis(150);
 const LONG_REST: Duration = Duration::from_secs(1);
 
 impl Watcher {
@@ -60,13 +64,19 @@ impl Watcher {
             };
             Some(signals::index(nomad.clone(), *source, *index, pulse == Some(*source), rest))
         });
-        let wakers: Vec<_> = wakers.collect();
-        let mut batches =
-            std::pin::pin!(select_all(wakers.into_iter().chain(events)).take_until(sleep(ROUND)).ready_chunks(4096));
-        let mut allocation_events = 0;
-        while let Some(batch) = batches.next().await {
+        let signals = select_all(wakers.collect::<Vec<_>>().into_iter().chain(events)).take_until(sleep(ROUND));
+        // A task of its own reads them. Read only between refreshes, events would queue up in the socket, and the
+        // index would seem to move without them.
+        let (sender, mut queue) = mpsc::channel(MOST_SIGNALS);
+        let mut reader = JoinSet::new();
+        reader.spawn(signals.map(Ok).forward(PollSender::new(sender)));
+
+        let (mut batch, mut allocation_events) = (Vec::new(), 0);
+        while queue.recv_many(&mut batch, MOST_SIGNALS).await > 0 {
             let (mut changes, mut confirmed) = (Changes::default(), None);
-            for signal in batch {
+            // Events first, because they explain the indexes.
+            batch.sort_by_key(|signal| !matches!(signal, Ok(Signal::Events(_))));
+            for signal in batch.drain(..) {
                 match signal? {
                     Signal::Cut => return Ok(()),
                     Signal::Events(events) => {

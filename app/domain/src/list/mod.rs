@@ -4,6 +4,8 @@ mod query;
 mod rows;
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::OnceLock;
 
 pub use query::{Query, QueryError};
@@ -13,7 +15,7 @@ use crate::Health;
 pub type Comparison<T> = fn(&T, &T) -> Ordering;
 
 pub trait Row: Sized + 'static {
-    type Id: Ord + ?Sized;
+    type Id: Ord + Hash + ?Sized;
 
     /// The values of `sort`. The first is the default, and puts the worst first.
     const SORTS: &[(&str, Comparison<Self>)];
@@ -29,6 +31,8 @@ pub trait Row: Sized + 'static {
 #[derive(Clone, Debug)]
 pub struct Table<T> {
     rows: Vec<T>,
+    /// By the hash of an ID. Deriving looks up most rows several times, and a search costs a cache miss a step.
+    positions: HashMap<u64, usize>,
     orders: Vec<OnceLock<Vec<usize>>>,
     /// Each row's words in lower case.
     texts: OnceLock<Vec<Box<str>>>,
@@ -43,7 +47,9 @@ pub struct Page<T> {
 
 impl<T: Row> Table<T> {
     pub fn get(&self, id: &T::Id) -> Option<&T> {
-        self.rows.binary_search_by(|row| row.id().cmp(id)).ok().map(|position| &self.rows[position])
+        let likely = &self.rows[*self.positions.get(&self.positions.hasher().hash_one(id))?];
+        let search = || self.rows.binary_search_by(|row| row.id().cmp(id)).ok().map(|position| &self.rows[position]);
+        if likely.id() == id { Some(likely) } else { search() }
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, T> {
@@ -112,7 +118,10 @@ impl<T: Row> FromIterator<T> for Table<T> {
         let mut rows: Vec<T> = rows.into_iter().collect();
         rows.sort_unstable_by(|a, b| a.id().cmp(b.id()));
         rows.shrink_to_fit();
-        Self { rows, texts: OnceLock::new(), orders: vec![OnceLock::new(); T::SORTS.len()] }
+        let hasher = RandomState::new();
+        let mut positions = HashMap::with_capacity_and_hasher(rows.len(), hasher.clone());
+        positions.extend(rows.iter().map(|row| hasher.hash_one(row.id())).zip(0..));
+        Self { rows, positions, texts: OnceLock::new(), orders: vec![OnceLock::new(); T::SORTS.len()] }
     }
 }
 

@@ -50,7 +50,7 @@ pub(super) fn derive(
     plugins: &Table<PluginReport>,
     volumes: &Table<VolumeReport>,
 ) -> Table<AllocationReport> {
-    let mut held = HashMap::<&str, Vec<_>>::new();
+    let mut held = HashMap::<&str, Vec<_>>::with_capacity(volumes.len());
     for volume in volumes.iter() {
         volume.claims.iter().for_each(|claim| held.entry(&claim.allocation.id).or_default().push((volume, claim)));
     }
@@ -127,7 +127,7 @@ fn phase(index: &Index, alloc: &Allocation) -> Phase {
         (ClientStatus::Complete, _) => Phase::Complete,
         (ClientStatus::Failed, _) => Phase::Failed,
         (ClientStatus::Lost, _) => Phase::Lost,
-        (client, _) if client == ClientStatus::Unknown || !index.facts.node_is_ready(&alloc.node) => Phase::Unreachable,
+        (client, _) if client == ClientStatus::Unknown || !index.node_is_ready(&alloc.node) => Phase::Unreachable,
         (_, Some(stop)) if stop.stuck => Phase::Stuck,
         (_, Some(_)) => Phase::Stopping,
         (ClientStatus::Pending, None) => Phase::Pending,

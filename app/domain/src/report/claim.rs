@@ -102,9 +102,9 @@ pub(super) fn derive<'a>(
     let facts = index.facts;
     // What cannot be seen now is not gone.
     let hidden = earlier.volumes.iter().filter(|(key, _)| !facts.shows_claims_of(key));
-    memory.volumes.extend(hidden.map(|(key, kept)| (key.clone(), kept.clone())));
-
-    let mut reports = BTreeMap::new();
+    // A map is built faster from a whole list than entry by entry.
+    let mut remembered: Vec<_> = hidden.map(|(key, kept)| (key.clone(), kept.clone())).collect();
+    let mut reports = Vec::new();
     for (key, volume) in &facts.volumes {
         let Some(claims) = &volume.claims else { continue };
         let before = earlier.volumes.get(key);
@@ -127,17 +127,18 @@ pub(super) fn derive<'a>(
                 .then(|| retries(index, volume, unchanged.map(Arc::as_ref)));
             let learned = VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries };
             let same = before.filter(|before| ***before == learned).cloned();
-            memory.volumes.insert(key.clone(), same.unwrap_or_else(|| learned.into()));
+            remembered.push((key.clone(), same.unwrap_or_else(|| learned.into())));
         }
         judged.sort_by(|a, b| (a.state, &a.allocation).cmp(&(b.state, &b.allocation)));
-        reports.insert(key, judged);
+        reports.push((key, judged));
     }
-    reports
+    memory.volumes = remembered.into_iter().collect();
+    reports.into_iter().collect()
 }
 
 fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>) -> (ClaimReport, Holder) {
     let clock = index.clock;
-    let alloc = index.facts.allocations.get(&claim.allocation).filter(|_| !claim.orphaned);
+    let alloc = index.allocation(&claim.allocation).filter(|_| !claim.orphaned);
     let mut holder = match alloc {
         Some(alloc) => Holder {
             job: Some(alloc.job.id.clone()),
@@ -178,7 +179,7 @@ fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>
 }
 
 fn judge_unended(index: &Index, alloc: &Allocation) -> (ClaimState, Timestamp) {
-    if alloc.client == ClientStatus::Unknown || !index.facts.node_is_ready(&alloc.node) {
+    if alloc.client == ClientStatus::Unknown || !index.node_is_ready(&alloc.node) {
         let node_changed = index.facts.nodes.get(&alloc.node).and_then(|node| node.status_since);
         let at_latest = node_changed.map_or(alloc.modified_at, |at| at.max(alloc.modified_at));
         return (ClaimState::Unreachable, index.clock.since(format!("unreachable/{}", alloc.id), Some(at_latest)));

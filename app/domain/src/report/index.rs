@@ -1,6 +1,6 @@
 //! Joins that several derivations need, made once so that deriving stays linear in the cluster's size.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 
@@ -14,8 +14,10 @@ pub(crate) struct Index<'a> {
     /// Oldest first.
     pub allocations_by_job: BTreeMap<&'a Key, Vec<&'a Allocation>>,
     evaluations_by_job: BTreeMap<&'a Key, Vec<&'a Evaluation>>,
-    replaced: BTreeSet<&'a str>,
-    predecessors: BTreeMap<&'a str, &'a Allocation>,
+    allocations: HashMap<&'a str, &'a Allocation>,
+    ready_nodes: HashSet<&'a str>,
+    replaced: HashSet<&'a str>,
+    predecessors: HashMap<&'a str, &'a Allocation>,
 }
 
 /// An allocation that was told to stop, and has not.
@@ -27,9 +29,9 @@ pub(crate) struct Stop {
 impl<'a> Index<'a> {
     pub fn new(facts: &'a Facts, clock: &'a Clock<'a>) -> Self {
         let mut allocations: Vec<&Allocation> = facts.allocations.values().map(|alloc| &**alloc).collect();
-        allocations.sort_by_key(|alloc| alloc.create_index);
+        allocations.sort_by_cached_key(|alloc| alloc.create_index);
         let (mut allocations_by_job, mut latest, mut predecessors) =
-            (BTreeMap::<_, Vec<_>>::new(), HashMap::new(), BTreeMap::new());
+            (BTreeMap::<_, Vec<_>>::new(), HashMap::with_capacity(allocations.len()), HashMap::new());
         for alloc in allocations {
             allocations_by_job.entry(&alloc.job).or_default().push(alloc);
             predecessors.extend(latest.insert(alloc.slot(), alloc).map(|earlier| (&*alloc.id, earlier)));
@@ -39,7 +41,17 @@ impl<'a> Index<'a> {
             evaluations_by_job.entry(&evaluation.job).or_default().push(&**evaluation);
         }
         let replaced = predecessors.values().map(|earlier| &*earlier.id).collect();
-        Self { facts, clock, allocations_by_job, evaluations_by_job, replaced, predecessors }
+        let allocations = facts.allocations.iter().map(|(id, alloc)| (&**id, &**alloc)).collect();
+        let ready_nodes = facts.nodes.keys().map(|id| &**id).filter(|id| facts.node_is_ready(id)).collect();
+        Self { facts, clock, allocations, ready_nodes, allocations_by_job, evaluations_by_job, replaced, predecessors }
+    }
+
+    pub fn allocation(&self, id: &str) -> Option<&'a Allocation> {
+        self.allocations.get(id).copied()
+    }
+
+    pub fn node_is_ready(&self, id: &str) -> bool {
+        self.ready_nodes.contains(id)
     }
 
     pub fn allocations_of(&self, job: &Key) -> &[&'a Allocation] {

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::allocation::distinct;
 use super::{ClaimReport, Index, Instance, InstanceState, PluginReport, VolumeReport};
-use crate::facts::{Drain, Node, NodeEvent, NodeStatus, Role, Scope, Source, unmounted_since};
+use crate::facts::{Allocation, Drain, Node, NodeEvent, NodeStatus, Role, Scope, Source, unmounted_since};
 use crate::list::Table;
 use crate::{Health, Memory, Ref};
 
@@ -70,7 +70,7 @@ impl NodeReport {
 struct Tenants<'a> {
     instances: Vec<(&'a PluginReport, Role, &'a Instance)>,
     claims: Vec<(&'a VolumeReport, &'a ClaimReport)>,
-    allocations: Vec<Ref>,
+    allocations: Vec<&'a Allocation>,
 }
 
 pub(super) fn derive(
@@ -85,7 +85,7 @@ pub(super) fn derive(
             .instances()
             .for_each(|(role, it)| tenants.entry(&it.node().id).or_default().instances.push((plugin, role, it)));
     }
-    let mut by_id = HashMap::<&str, Vec<_>>::new();
+    let mut by_id = HashMap::<&str, Vec<_>>::with_capacity(volumes.len());
     for volume in volumes.iter() {
         by_id.entry(&volume.this.id).or_default().push(volume);
         for (claim, node) in volume.claims.iter().filter_map(|claim| Some((claim, claim.node.as_ref()?))) {
@@ -93,7 +93,7 @@ pub(super) fn derive(
         }
     }
     for alloc in index.facts.allocations.values() {
-        tenants.entry(&alloc.node).or_default().allocations.push(alloc.to_ref());
+        tenants.entry(&alloc.node).or_default().allocations.push(alloc);
     }
     let reports = index.facts.nodes.values().map(|node| {
         let here = tenants.remove(&*node.id).unwrap_or_default();
@@ -122,7 +122,7 @@ pub(super) fn derive(
             drain: node.drain.clone(),
             plugins: hosted.collect(),
             volumes: distinct(here.claims.iter().map(|(volume, _)| volume.this.clone())),
-            allocations: here.allocations,
+            allocations: here.allocations.iter().map(|alloc| alloc.to_ref()).collect(),
             events,
             failed_unmounts,
             unreported_unmounts,
@@ -160,8 +160,7 @@ impl Tenants<'_> {
     }
 
     fn unreported_unmounts(&self, index: &Index, node: &Node, events: &[NodeEvent]) -> Vec<UnreportedUnmount> {
-        let allocations = self.allocations.iter().map(|alloc| &index.facts.allocations[&alloc.id]);
-        let allocations = allocations.filter(|_| !index.facts.is_from_archive());
+        let allocations = self.allocations.iter().filter(|_| !index.facts.is_from_archive());
         let mut unreported = Vec::new();
         for alloc in allocations.filter(|alloc| alloc.client.has_exited() && alloc.last_event("Started").is_some()) {
             let exit = alloc.last_event("Terminated").or(alloc.last_event("Killed")).or(alloc.last_event("Started"));
@@ -194,8 +193,7 @@ impl Tenants<'_> {
             let namesakes = by_id.get(id).map_or(&[][..], Vec::as_slice);
             let claimed = |volume: &VolumeReport| self.claims.iter().any(|(held, _)| held.this == volume.this);
             let ran_here = |volume: &VolumeReport| {
-                let asks =
-                    |alloc: &Ref| index.facts.allocations[&alloc.id].volumes().any(|(key, _)| key == volume.spec().key);
+                let asks = |alloc: &&Allocation| alloc.volumes().any(|(key, _)| key == volume.spec().key);
                 claimed(volume) || self.allocations.iter().any(asks)
             };
             let local = namesakes.iter().filter(|volume| ran_here(volume)).count();

@@ -115,9 +115,8 @@ impl Mentions<'_> {
             if job.kind.runs_per_node() {
                 expected += job.queued_in(group);
             } else {
-                let ours = |id: &str| {
-                    index.facts.allocations.get(id).is_some_and(|it| it.job == job.key && it.group_name == group.name)
-                };
+                let ours =
+                    |id: &str| index.allocation(id).is_some_and(|it| it.job == job.key && it.group_name == group.name);
                 let up = instances
                     .iter()
                     .filter(|it| it.is_serving() && it.allocation.as_ref().is_some_and(|alloc| ours(&alloc.id)));

@@ -96,7 +96,7 @@ pub(super) fn derive(
     plugins: &Table<PluginReport>,
     memory: &Memory,
 ) -> Table<VolumeReport> {
-    let mut consumers = HashMap::<Key, Vec<&Key>>::new();
+    let mut consumers = HashMap::<Key, Vec<&Key>>::with_capacity(index.facts.volumes.len());
     for job in index.facts.jobs.values().filter(|job| job.wants_to_run()) {
         for id in
             job.groups().iter().flat_map(|group| group.volumes.iter().flat_map(|request| request.ids(group.count)))
@@ -134,7 +134,7 @@ pub(super) fn derive(
         };
         report.health = report.judge(index, plugin);
         let restarted = report.claims.iter().filter_map(|claim| {
-            let (node, consumer) = (claim.node.as_ref()?, index.facts.allocations.get(&claim.allocation.id)?);
+            let (node, consumer) = (claim.node.as_ref()?, index.allocation(&claim.allocation.id)?);
             let mounted_at = consumer.events.iter().find(|event| event.kind == "Started")?.at;
             (claim.has_consumer() && *restarts.get(&(&plugin.this.id, &node.id))? > mounted_at)
                 .then(|| plugin_is_newer(claim))

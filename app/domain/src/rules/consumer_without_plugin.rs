@@ -12,7 +12,7 @@ pub fn check(context: &Context) -> Vec<Finding> {
     let mut stranded = BTreeMap::<_, Vec<_>>::new();
     for (volume, claim) in context.report.claims().filter(|(_, claim)| claim.has_consumer()) {
         let Some((plugin, node)) = context.plugin_of(volume).zip(claim.node.as_ref()) else { continue };
-        if context.index.facts.node_is_ready(&node.id) && !plugin.nodes.serves(node) {
+        if context.index.node_is_ready(&node.id) && !plugin.nodes.serves(node) {
             stranded.entry(&claim.allocation).or_default().push((volume, plugin));
         }
     }

@@ -56,7 +56,7 @@ fn will_stop(context: &Context, node: &NodeReport, drain: &Drain) -> Option<Find
 }
 
 fn has_stopped(context: &Context, node: &NodeReport, facts: &Node) -> Option<Finding> {
-    if !context.index.facts.node_is_ready(&facts.id) {
+    if !context.index.node_is_ready(&facts.id) {
         return None;
     }
     let started = facts.drain.as_ref().and_then(|drain| drain.started_at).or(facts.drained_at);

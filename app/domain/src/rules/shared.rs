@@ -77,7 +77,7 @@ impl Context<'_> {
 
     /// The finding that says why a node has no healthy instance of a plugin.
     pub fn why_unserved(&self, plugin: &PluginReport, node: &Ref) -> Option<&Finding> {
-        if plugin.nodes.serves(node) || !self.index.facts.node_is_ready(&node.id) {
+        if plugin.nodes.serves(node) || !self.index.node_is_ready(&node.id) {
             return None;
         }
         self.earlier(&[Code::DrainUnsafe], node)
@@ -168,10 +168,8 @@ impl Context<'_> {
             if plugin.controllers.is_down() {
                 remedies.extend(self.revive(plugin, Role::Controller));
             }
-            let mut ready = claims
-                .iter()
-                .filter_map(|claim| claim.node.as_ref())
-                .filter(|node| self.index.facts.node_is_ready(&node.id));
+            let mut ready =
+                claims.iter().filter_map(|claim| claim.node.as_ref()).filter(|node| self.index.node_is_ready(&node.id));
             if let Some(node) = ready.find(|node| !plugin.nodes.serves(node)) {
                 remedies.push(Remedy::advice(say!(
                     "Restore the node plugin of {} on {}: only it can unmount.",

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::Context;
 use crate::count;
@@ -7,7 +7,7 @@ use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::report::VolumeReport;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    let mut by_disk = BTreeMap::<_, Vec<_>>::new();
+    let mut by_disk = HashMap::<_, Vec<_>>::with_capacity(context.report.volumes.len());
     let writable = |volume: &&VolumeReport| volume.spec().capabilities.iter().any(|it| it.access_mode.allows_writing());
     for (disk, volume) in
         context.report.volumes.iter().filter(writable).filter_map(|volume| Some((volume.spec().disk()?, volume)))

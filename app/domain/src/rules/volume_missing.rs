@@ -14,8 +14,10 @@ pub fn check(context: &Context) -> Vec<Finding> {
 fn finding(context: &Context, job: &Job) -> Option<Finding> {
     let volumes = &context.index.facts.volumes;
     let asked = job.groups().iter().flat_map(|group| group.volumes.iter().flat_map(|request| request.ids(group.count)));
-    let missing: BTreeSet<_> =
-        asked.map(|id| Key::new(&job.key.namespace, id)).filter(|key| !volumes.contains_key(key)).collect();
+    let missing: BTreeSet<_> = asked
+        .map(|id| Key::new(&job.key.namespace, id))
+        .filter(|key| context.report.volumes.get(&Ref::volume(key)).is_none())
+        .collect();
     missing.first()?;
     let this = Ref::job(&job.key);
     let refused = context.index.evaluation_of(&job.key).filter(|evaluation| !evaluation.failures.is_empty());
