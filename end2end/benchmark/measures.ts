@@ -114,21 +114,18 @@ test("derive", async ({ cluster }) => {
   report("time to derive the report", 1000 * median(samples), "ms");
 });
 
-test("cpu", async ({ cluster }) => {
-  onlyLarge();
-  const { nomadPid } = await cluster.gauges();
-  const loads: [string, () => Promise<void>][] = [
-    ["idle", () => sleep(WINDOW_SECONDS * 1000)],
-    ["at five updates a second", () => cluster.churn(WINDOW_SECONDS)],
-  ];
-  for (const [name, load] of loads) {
+for (const load of ["idle", "busy"]) {
+  test(`cpu, ${load}`, async ({ cluster }) => {
+    onlyLarge();
+    const { nomadPid } = await cluster.gauges();
+    const wait = (): Promise<void> => (load === "idle" ? sleep(WINDOW_SECONDS * 1000) : cluster.churn(WINDOW_SECONDS));
     await cluster.watch("direct");
     await sleep(5_000);
-    report(`Nomad's CPU ${name}, watched`, await cpuPoints(nomadPid, load), "points");
+    report(`Nomad's CPU, ${load}, watched`, await cpuPoints(nomadPid, wait), "points");
     await cluster.send("killCsiwatch");
-    report(`Nomad's CPU ${name}, alone`, await cpuPoints(nomadPid, load), "points");
-  }
-});
+    report(`Nomad's CPU, ${load}, alone`, await cpuPoints(nomadPid, wait), "points");
+  });
+}
 
 async function idleCalls(cluster: Cluster): Promise<number> {
   const before = (await cluster.gauges()).calls;
