@@ -13,6 +13,8 @@ use crate::nomad::{Client, Error, wire};
 
 /// Never `CSIVolume` or `*`: on Nomad 1.10.0 to 1.11.0, subscribing to them erases the volumes' secrets.
 const EVENTS: &str = "/v1/event/stream?namespace=*&topic=Allocation&topic=Evaluation&topic=Job&topic=Node";
+/// Without an index, Nomad first replays its last hundred events. Given one beyond them all, it starts at the last.
+const FROM_NOW: u64 = 1 << 52;
 const NAMESPACES: &str = "/v1/namespaces?prefix=";
 const OPENING: Duration = Duration::from_secs(2);
 /// Nomad sends a heartbeat every 30 seconds.
@@ -37,7 +39,7 @@ pub type Signals = BoxStream<'static, Result<Signal, Error>>;
 /// `None` when Nomad, or a proxy in front of it, does not give the stream.
 pub async fn events(nomad: &Client) -> Option<Signals> {
     let namespaces = nomad.wait_for_change(NAMESPACES, 0, AT_ONCE).await.ok()?;
-    let lines = timeout(OPENING, nomad.lines(EVENTS)).await.ok()?.ok()?.boxed();
+    let lines = timeout(OPENING, nomad.lines(&format!("{EVENTS}&index={FROM_NOW}"))).await.ok()?.ok()?.boxed();
     let parsed = stream::unfold(lines, async |mut lines| {
         let line = timeout(SILENCE, lines.next()).await.ok()??.ok()?;
         Some((Signal::Events(serde_json::from_str(if line.is_empty() { "{}" } else { &line }).ok()?), lines))

@@ -80,6 +80,21 @@ fn a_namespace_made_later_is_subscribed_to() -> Result<()> {
 }
 
 #[test]
+fn a_new_subscription_does_not_read_again_what_old_events_name() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
+    // The very last event is replayed all the same.
+    world.lab.fleet.add_nodes(&["last"])?;
+    let proxy = Proxy::start(&world.lab.nomad.url)?;
+    let _second = Csiwatch::watch(&proxy.url, &["serve"])?;
+    // The second pulse comes five seconds after the first.
+    wait_until("two pulses", || Ok(proxy.calls().iter().filter(|call| call.contains("wait=5000ms")).count() >= 2))?;
+    let calls = proxy.calls();
+    assert!(calls.iter().any(|call| call.contains("/v1/evaluations?namespace=*")), "{calls:?}");
+    assert!(calls.iter().all(|call| !call.contains("/v1/job/db/evaluations")), "{calls:?}");
+    Ok(())
+}
+
+#[test]
 fn without_the_event_stream_it_polls() -> Result<()> {
     let (world, holder) = World::with_database(false)?;
     world.proxy.set([Effect::Answer(403, "Permission denied".into()).on("/v1/event/stream")])?;
