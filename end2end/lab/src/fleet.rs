@@ -130,12 +130,16 @@ impl Fleet {
             });
             let release = json!({"VolumeID": wanted["VolumeID"], "Namespace": alloc["Namespace"], "Claim": claim});
             self.call("CSIVolume.Unpublish", &alloc["NodeID"], release)?;
-            let details = json!({"volume_id": wanted["VolumeID"], "success": "true"});
-            let event =
-                json!({"Message": "Unmount volume", "Subsystem": "Storage", "Timestamp": rpc::NOW, "Details": details});
-            self.call("Node.EmitEvents", &alloc["NodeID"], json!({"NodeEvents": {text(&alloc["NodeID"]): [event]}}))?;
+            self.report_unmount(alloc, &wanted["VolumeID"])?;
         }
         self.fingerprint(alloc, &Value::Null)
+    }
+
+    pub fn report_unmount(&self, alloc: &Value, volume: &Value) -> Result<()> {
+        let details = json!({"volume_id": volume, "success": "true"});
+        let event =
+            json!({"Message": "Unmount volume", "Subsystem": "Storage", "Timestamp": rpc::NOW, "Details": details});
+        self.call("Node.EmitEvents", &alloc["NodeID"], json!({"NodeEvents": {text(&alloc["NodeID"]): [event]}}))
     }
 
     /// The task dies, and any claim stays behind.

@@ -34,9 +34,11 @@ impl Watcher {
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(Duration::from_secs(4));
         let policy = policy.with_jitter().without_max_times();
         let mut delays = policy.build();
+        let mut was_unbroken = false;
         for number in 0.. {
             let began = tokio::time::Instant::now();
-            let result = self.round(nomad, number % THOROUGH != 0).await;
+            let result = self.round(nomad, was_unbroken && number % THOROUGH != 0).await;
+            was_unbroken = matches!(result, Ok(true));
             if began.elapsed() > ROUND / 2 {
                 delays = policy.build();
             }
@@ -49,8 +51,13 @@ impl Watcher {
         }
     }
 
-    async fn round(&self, nomad: &Client, trusts_indexes: bool) -> Result<(), Error> {
+    /// Returns whether the event stream ran through all of it.
+    async fn round(&self, nomad: &Client, trusts_indexes: bool) -> Result<bool, Error> {
         let events = signals::events(nomad).await;
+        let has_events = events.is_some();
+        if !trusts_indexes {
+            self.mirror.lock().await.doubt_node_events();
+        }
         self.read(trusts_indexes).await?;
         let mut seen = self.indexes().await;
         let pulse = SOURCES.into_iter().find(|source| seen.contains_key(source));
@@ -78,7 +85,7 @@ impl Watcher {
             batch.sort_by_key(|signal| !matches!(signal, Ok(Signal::Events(_))));
             for signal in batch.drain(..) {
                 match signal? {
-                    Signal::Cut => return Ok(()),
+                    Signal::Cut => return Ok(false),
                     Signal::Events(events) => {
                         if events.events.iter().any(|event| event.topic == "Allocation") {
                             allocation_events = events.index;
@@ -103,6 +110,6 @@ impl Watcher {
             // On a large and busy cluster, deriving would otherwise take a whole core.
             sleep(began.elapsed().min(MOST_PAUSE)).await;
         }
-        Ok(())
+        Ok(has_events)
     }
 }

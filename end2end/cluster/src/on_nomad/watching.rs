@@ -89,9 +89,25 @@ fn a_new_subscription_does_not_read_again_what_old_events_name() -> Result<()> {
     // The second pulse comes five seconds after the first.
     wait_until("two pulses", || Ok(proxy.calls().iter().filter(|call| call.contains("wait=5000ms")).count() >= 2))?;
     let calls = proxy.calls();
-    assert!(calls.iter().any(|call| call.contains("/v1/evaluations?namespace=*")), "{calls:?}");
-    assert!(calls.iter().all(|call| !call.contains("/v1/job/db/evaluations")), "{calls:?}");
+    let read_of_n2 = format!("GET /v1/node/{}", world.lab.node_id("n2")?);
+    assert_eq!(calls.iter().filter(|call| **call == read_of_n2).count(), 1, "{calls:?}");
     Ok(())
+}
+
+#[test]
+fn an_unmount_reported_while_the_stream_is_cut_is_not_missed() -> Result<()> {
+    let (world, holder) = World::with_database(false)?;
+    let lists = || world.proxy.calls().iter().filter(|call| call.contains("/agent/members")).count();
+    let before = lists();
+    world.proxy.set([Effect::Answer(500, "cut".into()).on("/event/stream")])?;
+    wait_until("a round without the stream", || Ok(lists() > before))?;
+    world.lab.fleet.report_unmount(&holder, &json!("data"))?;
+    // Changes nothing, but makes the unmount an old event.
+    world.lab.fleet.add_nodes(&["last"])?;
+    world.proxy.set([])?;
+    world
+        .until(&format!("nodes/{}", text(&holder["NodeID"])), |node| each(&node["events"], "kind") == ["unmount"])
+        .map(drop)
 }
 
 #[test]

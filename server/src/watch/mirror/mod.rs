@@ -48,6 +48,7 @@ pub struct Mirror {
     gaps: BTreeMap<Scope, Error>,
     /// A refresh broke off, so a list may have been read and its details not.
     is_torn: bool,
+    node_events: nodes::Events,
     /// Of the lists that could be read.
     pub indexes: BTreeMap<Source, u64>,
 }
@@ -83,6 +84,7 @@ impl Mirror {
             nomad,
             progress,
             is_torn: false,
+            node_events: nodes::Events::default(),
             observed_at,
             cluster,
             servers,
