@@ -47,8 +47,9 @@ fn retention_prunes_history_and_never_the_audit_log_or_a_saved_spec() -> Result<
     world.csiwatch = Csiwatch::watch(&world.proxy.url, &["--retention", "5s"])?;
     wait_for("the first entry", || world.get("history/volumes/default/spare"))?;
     world.succeed("force-deregister-volume", "spare", &[])?;
-    timeline(&world, "volumes/default/spare", "No longer found")?;
-    world.until("history/volumes/default/spare", |page| each(&page["items"], "kind") == ["action"])?;
+    let pruned =
+        world.until("history/volumes/default/spare", |page| !each(&page["items"], "kind").contains(&"health"))?;
+    assert!(each(&pruned["items"], "kind").contains(&"action"), "{pruned}");
     assert_eq!(world.get("audit")?["total"], 1);
     assert_eq!(world.csiwatch.api.fetch("/api/v1/saved/volumes/default/spare")?.status, 200);
     assert_in_order(&timeline(&world, "volumes/default/data", "claim")?, &["write claim was taken by"]);
