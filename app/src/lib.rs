@@ -8,6 +8,8 @@ mod components;
 mod frame;
 pub mod islands;
 #[cfg(feature = "ssr")]
+mod page;
+#[cfg(feature = "ssr")]
 pub mod pages;
 
 #[cfg(feature = "ssr")]

@@ -15,7 +15,5 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> std::process::ExitCode {
-    // Kept for reuse, the pages of replaced reports would add a third to the resident size.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::run().await
 }

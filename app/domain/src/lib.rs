@@ -8,36 +8,31 @@
 //! ```
 
 #[macro_use]
-mod sentence;
+mod text;
 
-pub mod alerts;
-pub mod causes;
 mod clock;
 pub mod facts;
 pub mod finding;
-mod focus;
 mod health;
 pub mod history;
 pub mod list;
-pub mod markdown;
 mod memory;
-mod mutes;
 mod names;
 pub mod plans;
-pub mod redact;
 pub mod report;
 mod rules;
-mod shell;
 pub mod snapshot;
 mod view;
 
 pub use facts::Facts;
-pub use focus::Focus;
+pub use finding::mutes::{Mute, Muted};
+pub use finding::{alerts, causes, markdown};
 pub use health::Health;
 pub use memory::{Memory, UnprovenRelease};
-pub use mutes::{Mute, Muted};
 pub use names::{Id, Key, Kind, Ref, escape};
 pub use report::{Report, STALE_AFTER, derive};
-pub use sentence::{Sentence, count, parse_duration, span};
-pub use shell::name_region;
-pub use view::{Access, Board, Counts, Hit, Line, Rights, Summary, View};
+pub use text::quantities::{count, parse_duration, span};
+pub use text::redact;
+pub use text::sentence::Sentence;
+pub use text::shell::name_region;
+pub use view::{Access, Board, Counts, Focus, Hit, Line, Rights, Summary, View};

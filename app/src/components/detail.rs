@@ -7,9 +7,9 @@ use leptos::prelude::*;
 
 use super::table::Table;
 use super::text::{capitalised, muted};
-use super::{actions, badge, each, findings};
+use super::{actions, badge, each, findings, runs, timeline};
 use crate::frame::{frame, href};
-use crate::pages::{Page, Past, audit, history};
+use crate::page::{Page, Past};
 
 /// More rows than this belong on a list page.
 const MOST_ROWS: usize = 20;
@@ -32,7 +32,7 @@ impl Detail<'_> {
         let in_nomad = frame.in_nomad(this).filter(|_| frame.view.find(this).is_some());
         let in_nomad = in_nomad.map(|url| view! { <a class="button" href=url rel="noreferrer">"Open in Nomad"</a> });
         let touching = frame.view.findings_touching(this);
-        let runs: Vec<_> = self.past.runs.iter().collect();
+        let recent: Vec<_> = self.past.runs.iter().collect();
         let body = view! {
             <header class="heading">
                 <div class="min-w-0">
@@ -45,8 +45,8 @@ impl Detail<'_> {
             {(!touching.is_empty()).then(|| section(self.question, findings::about(this, &touching)))}
             {self.sections.into_iter().flatten().collect::<Vec<_>>()}
             {(!self.actions.is_empty()).then(|| section("Actions", actions::panel(self.actions, this)))}
-            {(!runs.is_empty()).then(|| section("Recent actions", audit::table().draw("Recent actions", &runs, None)))}
-            {history::latest(this, &self.past.timeline)}
+            {(!recent.is_empty()).then(|| section("Recent actions", runs::table().draw("Recent actions", &recent, None)))}
+            {timeline::latest(this, &self.past.timeline)}
         };
         Page::new(format!("{this} · {}", capitalised(this.kind)), &list, body)
     }

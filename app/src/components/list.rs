@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 use super::each;
 use super::table::Table;
 use crate::frame::{frame, href};
-use crate::pages::Page;
+use crate::page::Page;
 
 pub struct List<'a, T> {
     pub title: &'static str,

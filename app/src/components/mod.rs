@@ -11,10 +11,12 @@ pub mod list;
 pub mod mute;
 mod notices;
 pub mod plan;
+pub mod runs;
 pub mod shell;
 pub mod strip;
 pub mod table;
 pub mod text;
+pub mod timeline;
 
 use leptos::prelude::*;
 

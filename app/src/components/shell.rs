@@ -8,7 +8,7 @@ use super::text::exact;
 use super::{badge, each};
 use crate::frame::{Frame, Source, frame, href};
 use crate::islands::{Jump, Live, Shortcuts, ThemeSwitch};
-use crate::pages::Page;
+use crate::page::Page;
 
 pub fn document(page: Page) -> impl IntoView {
     let frame = frame();

@@ -1,14 +1,10 @@
 use domain::Health;
 use domain::list::{self, Query, QueryError};
 use domain::plans::Run;
-use leptos::prelude::*;
 
 use super::Page;
-use crate::components::badge;
 use crate::components::list::List;
-use crate::components::table::{Table, column};
-use crate::components::text::{ago, link, muted, plain, sentence};
-use crate::frame::href;
+use crate::components::runs::table;
 
 pub fn list(runs: &list::Table<Run>, query: &Query) -> Result<Page, QueryError> {
     let list = List {
@@ -26,21 +22,4 @@ pub fn list(runs: &list::Table<Run>, query: &Query) -> Result<Page, QueryError> 
         table: table(),
     };
     list.page(runs, query, None)
-}
-
-pub(crate) fn table() -> Table<Run> {
-    let action = |it: &Run| {
-        view! { <a class="name" href=href(format!("/plans/{}", it.id))>{it.plan.action.to_string()}</a> }.into_any()
-    };
-    Table {
-        identify: |it| (it.id.clone(), it.state.health()),
-        columns: vec![
-            column("State", |it: &Run| badge::labelled(it.state.health(), it.state)).sorts("health"),
-            column("Action", action).sorts("action"),
-            column("Target", |it| link(&it.plan.target)),
-            column("Who", |it: &Run| plain(&it.actor)).wide_only(),
-            column("When", |it: &Run| ago(it.started_at.unwrap_or(it.planned_at))).sorts("newest").wide_only(),
-            column("Outcome", |it: &Run| it.outcome.as_ref().map_or_else(|| muted("none yet"), sentence)).wide_only(),
-        ],
-    }
 }

@@ -14,48 +14,15 @@ pub mod search;
 pub mod status;
 mod volumes;
 
-use domain::history::Entry;
-use domain::list::{Query, QueryError, Table};
-use domain::plans::{Run, RunState};
+use domain::list::{Query, QueryError};
+use domain::plans::RunState;
 use domain::{Kind, Ref};
 use leptos::prelude::*;
 
 pub use crate::components::plan::Dialog;
 pub use crate::components::shell::document;
 use crate::frame::{frame, href};
-
-pub struct Page {
-    pub(crate) title: String,
-    /// The path of the tab that it belongs to.
-    pub(crate) section: String,
-    pub(crate) body: AnyView,
-    pub(crate) dialog: Option<AnyView>,
-    /// Without JavaScript, it reloads itself.
-    pub(crate) reloads: bool,
-    /// Where live updates come from, when that may not be the address in the browser.
-    pub(crate) url: Option<String>,
-}
-
-/// What an object's page shows of its past.
-#[derive(Default)]
-pub struct Past {
-    /// The latest actions on it.
-    pub runs: Vec<Run>,
-    pub timeline: Table<Entry>,
-}
-
-impl Page {
-    pub(crate) fn new(title: impl Into<String>, section: &str, body: impl IntoView + 'static) -> Self {
-        Self {
-            title: title.into(),
-            section: section.into(),
-            body: body.into_any(),
-            dialog: None,
-            reloads: false,
-            url: None,
-        }
-    }
-}
+pub use crate::page::{Page, Past};
 
 pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
     let view = &frame().view;

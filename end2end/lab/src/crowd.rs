@@ -33,9 +33,10 @@ pub fn fill(lab: &Cluster, nodes: usize) -> Result<()> {
 /// Running allocations that have nothing to do with CSI.
 pub fn add_bystanders(lab: &Cluster, allocations: u32) -> Result<()> {
     let jobs: Vec<_> = (0..allocations / ALLOCATIONS_A_JOB).map(|number| format!("batch-{number}")).collect();
-    in_parallel(&jobs, |id| {
-        lab.submit(&Job { id: id.clone(), job: json!({"Type": "batch"}), ..Job::default() }.count(ALLOCATIONS_A_JOB))
-    })?;
+    // One at a time: the scheduler is the bottleneck, and a queue of such jobs would outlast the wait for it.
+    for id in jobs {
+        lab.submit(&Job { id, job: json!({"Type": "batch"}), ..Job::default() }.count(ALLOCATIONS_A_JOB))?;
+    }
     let mut bystanders = pending(lab)?;
     bystanders.retain(|alloc| alloc["JobType"] == "batch");
     bystanders.sort_by_key(|alloc| alloc["NodeID"].to_string());

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 pub use webhook::Webhook;
 
 use crate::store::Store;
-use crate::telemetry;
+use crate::telemetry::{self, Delivery};
 use crate::watch::Publisher;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -74,22 +74,22 @@ impl Notifier {
         let Some(alert) = self.state.outbox.front() else { return true };
         let region = self.publisher.latest().report.facts.cluster.region.clone();
         let outcome = match self.webhook.send(alert, region.as_deref()).await {
-            Ok(()) => "delivered",
+            Ok(()) => Delivery::Delivered,
             Err(failure) if failure.is_final || Timestamp::now().duration_since(alert.at) > GIVE_UP => {
                 tracing::error!("The alert on {:?} is dropped: {}.", alert.finding, failure.why);
-                "dropped"
+                Delivery::Dropped
             }
             Err(failure) => {
                 tracing::warn!("The alert on {:?} will be sent again: {}.", alert.finding, failure.why);
-                "failed"
+                Delivery::Failed
             }
         };
-        telemetry::DELIVERIES.get_or_create(&[("outcome", outcome)]).inc();
-        if outcome != "failed" {
+        outcome.count(1);
+        if outcome != Delivery::Failed {
             self.state.outbox.pop_front();
             self.save();
         }
-        outcome != "failed"
+        outcome != Delivery::Failed
     }
 
     fn save(&mut self) {

@@ -1,11 +1,10 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, bail};
 use jiff::SignedDuration;
 use secrecy::SecretString;
-use tokio_util::sync::CancellationToken;
 
 use super::source::{self, Grace, Source};
 use super::web::{self, Web};
@@ -106,15 +105,17 @@ impl Serve {
         if let Some(webhook) = webhook {
             tokio::spawn(Notifier::new(webhook, watcher.publisher.clone(), store.clone()).run());
         }
-        let stop = CancellationToken::new();
-        let keeper = store
-            .map(|store| tokio::spawn(Keeper::new(store, watcher.publisher.clone(), self.retention).run(stop.clone())));
+        // The keeper and the watcher each stay on one thread. The allocator holds freed memory for each thread, and
+        // their work would leave the size of a report behind on every thread of the pool.
+        let (running, stop) = mpsc::channel();
+        let keeper = store.map(|store| Keeper::new(store, watcher.publisher.clone(), self.retention));
+        let keeper = keeper.map(|keeper| tokio::task::spawn_blocking(|| keeper.run(stop)));
         tokio::select! {
-            served = web::serve(listener, site, link) => served?,
+            served = tokio::spawn(web::serve(listener, site, link)) => served??,
             // Serving on without a watcher would show an old view as fresh.
-            _ = tokio::spawn(watcher.run()) => bail!("the watcher stopped"),
+            () = watcher.run() => bail!("the watcher stopped"),
         }
-        stop.cancel();
+        drop(running);
         futures::future::try_join_all(keeper).await?;
         Ok(ExitCode::SUCCESS)
     }

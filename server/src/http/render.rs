@@ -15,7 +15,8 @@ use leptos::nonce::use_nonce;
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
 
-use super::{Problem, Site, Viewer, assets, viewer};
+use super::handlers::assets;
+use super::{Problem, Site, Viewer, viewer};
 
 pub async fn page(
     viewer: &Viewer,

@@ -7,8 +7,9 @@ use domain::report::{AllocationReport, JobReport, NodeReport, PluginReport, Volu
 use domain::{Hit, Kind};
 use strum::IntoEnumIterator;
 
+use super::handlers::{api, assets, events, metrics, mutes, pages, plans, sign_in, status};
+use super::openapi;
 use super::route::Route;
-use super::{api, assets, events, metrics, mutes, openapi, pages, plans, sign_in, status};
 
 pub fn all() -> Vec<Route> {
     let objects = Kind::iter().flat_map(|kind| match kind {

@@ -15,6 +15,8 @@ use super::wire::Items;
 use super::{Error, Token};
 use crate::telemetry;
 
+/// As the wait of a blocking query that only asks for the index.
+pub const AT_ONCE: Duration = Duration::from_millis(1);
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const DETAIL_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);

@@ -123,10 +123,10 @@ impl Capture {
             let report;
             (report, memory) = domain::derive(Arc::new(facts.clone()), &memory, observed_at, grace);
             let spans = ledger.record(&report, observed_at).into_iter();
-            history.extend(spans.map(|span| ((span.since, span.condition.key()), span)));
+            history.extend(spans.map(|span| (span.identity(), span)));
             last = facts;
         }
-        history.extend(ledger.end_watch().map(|span| ((span.since, span.condition.key()), span)));
+        history.extend(ledger.end_watch().map(|span| (span.identity(), span)));
         Ok(Snapshot::new(last, memory, history.into_values().collect()))
     }
 }

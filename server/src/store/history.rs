@@ -11,7 +11,7 @@ use super::{Error, Store};
 const RECENT: SignedDuration = SignedDuration::from_hours(24);
 
 impl Store {
-    /// Each replaces an earlier one of its key and start.
+    /// Each replaces an earlier one of its identity.
     pub fn save_spans<'a>(&self, spans: impl IntoIterator<Item = &'a Span>) -> Result<(), Error> {
         self.write(|database| {
             let transaction = database.unchecked_transaction()?;

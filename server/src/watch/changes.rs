@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use domain::facts::Source;
 use domain::{Id, Key};
+use strum::IntoEnumIterator;
 
 use crate::nomad::wire::Event;
-
-pub const SOURCES: [Source; 6] =
-    [Source::Volumes, Source::Plugins, Source::Nodes, Source::Jobs, Source::Allocations, Source::Evaluations];
 
 /// Past this many objects of a kind, reading their list is cheaper than reading each.
 const MOST_SINGLE_READS: usize = 100;
@@ -19,6 +17,8 @@ pub struct Changes {
     /// Whether all that is not named here is known to be current.
     pub are_all: bool,
     pub lists: BTreeSet<Source>,
+    /// The event stream may have missed a node's event, which moves no index of that node.
+    pub node_events: bool,
     pub nodes: BTreeSet<Id>,
     /// Each with whether it was submitted anew, which can bring CSI into a job that had none.
     pub jobs: BTreeMap<Key, bool>,
@@ -28,14 +28,19 @@ pub struct Changes {
 
 impl Changes {
     pub fn everything() -> Self {
-        Self { are_all: true, lists: SOURCES.into(), ..Self::default() }
+        Self { are_all: true, lists: Source::iter().collect(), ..Self::default() }
+    }
+
+    /// For when the event stream cannot vouch for the time since the last read.
+    pub fn unwatched() -> Self {
+        Self { node_events: true, ..Self::everything() }
     }
 
     pub fn note(&mut self, event: Event) {
         let job = Key::new(&event.namespace, event.filter_keys.first().unwrap_or(&event.key));
         match (&*event.topic, &*event.kind) {
             // No event reports the allocations that a purge deletes.
-            (_, kind) if kind.contains("Deregist") => self.lists.extend(SOURCES),
+            (_, kind) if kind.contains("Deregist") => self.lists.extend(Source::iter()),
             // Every allocation update touches its node, in a field of no interest.
             ("Node", "AllocationUpdated") => {}
             ("Node", _) => drop(self.nodes.insert(event.key)),

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use tokio_util::sync::PollSender;
 
 use super::Watcher;
-use super::changes::{Changes, SOURCES};
+use super::changes::Changes;
 use super::signals::{self, Signal};
 use crate::nomad::{Client, Error};
 
@@ -55,12 +55,11 @@ impl Watcher {
     async fn round(&self, nomad: &Client, trusts_indexes: bool) -> Result<bool, Error> {
         let events = signals::events(nomad).await;
         let has_events = events.is_some();
-        if !trusts_indexes {
-            self.mirror.lock().await.doubt_node_events();
-        }
-        self.read(trusts_indexes).await?;
+        let changes = if trusts_indexes { self.mirror.lock().await.what_moved().await } else { Changes::unwatched() };
+        self.read(changes).await?;
         let mut seen = self.indexes().await;
-        let pulse = SOURCES.into_iter().find(|source| seen.contains_key(source));
+        // The volumes, unless the token may not list them.
+        let pulse = seen.keys().last().copied();
         let wakers = seen.iter().filter_map(|(source, index)| {
             let rest = match source {
                 Source::Volumes | Source::Plugins => SHORT_REST,

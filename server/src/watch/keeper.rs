@@ -1,14 +1,13 @@
 //! Keeps the data folder and the running server in step.
 
 use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use domain::history::{Condition, Ledger, Span};
 use domain::{Memory, Report, STALE_AFTER};
 use jiff::{SignedDuration, Timestamp};
-use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
 use super::Publisher;
 use crate::store::{Error, Store};
@@ -23,8 +22,8 @@ pub struct Keeper {
     /// `None` until Nomad has answered, which is when the folder proves to be this cluster's.
     ledger: Option<Ledger>,
     recorded: Weak<Report>,
-    /// By key and start. They wait here while the disk is full.
-    unsaved: BTreeMap<(String, Timestamp), Span>,
+    /// By identity. They wait here while the disk is full.
+    unsaved: BTreeMap<(Timestamp, String), Span>,
     foreign_writes: i64,
     failing: bool,
 }
@@ -45,13 +44,11 @@ impl Keeper {
         }
     }
 
-    /// Saves a last time when it is stopped.
-    pub async fn run(mut self, stop: CancellationToken) {
-        loop {
-            tokio::task::block_in_place(|| self.keep());
-            if stop.run_until_cancelled(sleep(TICK)).await.is_none() {
-                break;
-            }
+    /// Blocks until the sender of `stop` is dropped, and then saves a last time.
+    pub fn run(mut self, stop: Receiver<()>) {
+        self.keep();
+        while stop.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            self.keep();
         }
         self.keep();
         let last = self.ledger.as_mut().and_then(Ledger::end_watch);
@@ -98,7 +95,7 @@ impl Keeper {
         };
         let is_recorded = std::mem::replace(&mut self.recorded, Arc::downgrade(&report)).ptr_eq(&self.recorded);
         let changed = if is_recorded { ledger.confirm(now) } else { ledger.record(&report, now) };
-        self.unsaved.extend(changed.into_iter().map(|span| ((span.condition.key(), span.since), span)));
+        self.unsaved.extend(changed.into_iter().map(|span| (span.identity(), span)));
         if self.unsaved.is_empty() {
             return Ok(());
         }

@@ -60,13 +60,12 @@ impl Watcher {
 
     /// Reads every list now. What guards and read-backs rely on comes from here.
     pub async fn read_afresh(&self) -> Result<Arc<Report>, Error> {
-        self.read(false).await
+        self.read(Changes::everything()).await
     }
 
-    async fn read(&self, trusts_indexes: bool) -> Result<Arc<Report>, Error> {
+    async fn read(&self, changes: Changes) -> Result<Arc<Report>, Error> {
         let mut mirror = self.mirror.lock().await;
-        let changes = if trusts_indexes { mirror.what_moved().await } else { Changes::everything() };
-        let refreshed = mirror.refresh(&changes).await;
+        let refreshed = mirror.refresh(changes).await;
         self.publisher.note_acls(mirror.has_acls);
         refreshed?;
         let facts = mirror.facts();
@@ -84,12 +83,12 @@ impl Watcher {
 
     async fn catch_up(&self, mut changes: Changes, confirmed: Option<Timestamp>) -> Result<(), Error> {
         let mut mirror = self.mirror.lock().await;
-        if confirmed.is_some() && mirror.has_passing_gaps() {
+        if confirmed.is_some() && mirror.is_incomplete() {
             changes = Changes::everything();
         }
         let changed = changes != Changes::default();
         if changed {
-            mirror.refresh(&changes).await?;
+            mirror.refresh(changes).await?;
         }
         if let Some(at) = confirmed {
             mirror.confirm(at);

@@ -8,8 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use super::mirror::{AT_ONCE, list_path};
-use crate::nomad::{Client, Error, wire};
+use crate::nomad::{AT_ONCE, Client, Error, list_path, wire};
 
 /// Never `CSIVolume` or `*`: on Nomad 1.10.0 to 1.11.0, subscribing to them erases the volumes' secrets.
 const EVENTS: &str = "/v1/event/stream?namespace=*&topic=Allocation&topic=Evaluation&topic=Job&topic=Node";

@@ -196,6 +196,6 @@ impl Facts {
     }
 
     pub fn node_is_ready(&self, id: &str) -> bool {
-        self.nodes.get(id).is_some_and(|node| node.status == NodeStatus::Ready)
+        self.nodes.get(id).is_some_and(|node| node.is_ready())
     }
 }

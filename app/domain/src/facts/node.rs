@@ -37,12 +37,16 @@ impl Node {
         Ref::node(self.id.clone(), self.name.clone())
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.status == NodeStatus::Ready
+    }
+
     pub fn is_drained(&self) -> bool {
         !self.eligible && (self.drain.is_some() || self.drained_at.is_some())
     }
 
     pub fn takes_work(&self) -> bool {
-        self.status == NodeStatus::Ready && self.eligible && self.drain.is_none()
+        self.is_ready() && self.eligible && self.drain.is_none()
     }
 }
 

@@ -39,7 +39,7 @@ impl Ledger {
         }
     }
 
-    /// The spans that began or ended with this report. Each replaces an earlier one of its key and start.
+    /// The spans that began or ended with this report.
     pub fn record(&mut self, report: &Report, now: Timestamp) -> Vec<Span> {
         // An outage is one gap in the watch, and not a change to every object.
         if report.stale {

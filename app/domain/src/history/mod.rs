@@ -82,6 +82,11 @@ impl Condition {
 }
 
 impl Span {
+    /// A later span with the same identity replaces this one.
+    pub fn identity(&self) -> (Timestamp, String) {
+        (self.since, self.condition.key())
+    }
+
     /// Whether it is needed for that object's timeline.
     pub fn concerns(&self, object: &Ref) -> bool {
         self.condition == Condition::Watched || self.condition.objects().contains(object)

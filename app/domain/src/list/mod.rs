@@ -115,8 +115,11 @@ impl<T: Row> Table<T> {
 
 impl<T: Row> FromIterator<T> for Table<T> {
     fn from_iter<I: IntoIterator<Item = T>>(rows: I) -> Self {
-        let mut rows: Vec<T> = rows.into_iter().collect();
-        rows.sort_unstable_by(|a, b| a.id().cmp(b.id()));
+        let all = rows.into_iter();
+        // Rows are large, and few are ever filtered out. Growing by doubling would copy them several times.
+        let mut rows = Vec::with_capacity(all.size_hint().1.unwrap_or_default());
+        rows.extend(all);
+        rows.sort_unstable_by(|a: &T, b| a.id().cmp(b.id()));
         rows.shrink_to_fit();
         let hasher = RandomState::new();
         let mut positions = HashMap::with_capacity_and_hasher(rows.len(), hasher.clone());

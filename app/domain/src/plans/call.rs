@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::facts::{Topology, VolumeSpec};
-use crate::{Key, Kind, Ref, escape, shell};
+use crate::text::shell;
+use crate::{Key, Kind, Ref, escape};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {

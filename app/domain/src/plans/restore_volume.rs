@@ -89,6 +89,7 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     let spec = Box::new(spec.clone());
     let register =
         Step::new(say!("Register it as it was, on disk {}", &spec.external_id)).calling(Call::Register(spec.clone()));
+    let register = register.with(|work| work.takes_secrets = true);
     let advice =
         Remedy::advice("The saved spec is kept. Check the secrets and the controller's log, and restore again.");
     plan.steps.push(register.until(Goal::VolumeRegistered(spec), 10).or_try(advice));

@@ -29,6 +29,8 @@ pub struct Work {
     pub save: Option<Ref>,
     /// Sent at most once.
     pub call: Option<Call>,
+    /// The call also carries the secrets and mount flags that the operator gave.
+    pub takes_secrets: bool,
     /// What must be read back from Nomad, within `patience`.
     pub goal: Option<Goal>,
     pub patience: SignedDuration,

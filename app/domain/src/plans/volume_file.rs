@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::SavedVolume;
 use crate::facts::Topology;
-use crate::shell;
+use crate::text::shell;
 
 pub fn volume_file(SavedVolume { spec, region, .. }: &SavedVolume) -> String {
     let mut file = String::from("# Nomad never returns secrets or mount flags. Add them here if the volume had any.\n");

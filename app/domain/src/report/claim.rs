@@ -93,47 +93,51 @@ pub fn describe_holder(allocation: &Ref, job: Option<&Ref>, node: Option<&Ref>) 
     say!("allocation {}{} on {}", allocation, job, node.map_or("an unknown node".into(), Sentence::from))
 }
 
-/// The claims of each volume whose claims could be read, worst first.
-pub(super) fn derive<'a>(
-    index: &Index<'a>,
-    earlier: &Memory,
-    memory: &mut Memory,
-) -> BTreeMap<&'a Key, Vec<ClaimReport>> {
+/// A volume with its claims judged. They stay side by side, so that no later step has to look them up.
+pub(super) struct Claimed<'a> {
+    pub volume: &'a Arc<Volume>,
+    /// Worst first. Empty when they could not be read.
+    pub claims: Vec<ClaimReport>,
+    pub remembered: Option<Arc<VolumeMemory>>,
+}
+
+/// Every volume, in the order of their keys.
+pub(super) fn derive<'a>(index: &Index<'a>, earlier: &Memory, memory: &mut Memory) -> Vec<Claimed<'a>> {
     let facts = index.facts;
+    // Both maps have one order, so they are walked in step.
+    let mut earlier_volumes = earlier.volumes.iter().peekable();
+    let claimed = facts.volumes.iter().map(|(key, volume)| {
+        while earlier_volumes.next_if(|(other, _)| *other < key).is_some() {}
+        judge_all(index, volume, earlier_volumes.next_if(|(other, _)| *other == key).map(|(_, before)| before))
+    });
+    let claimed: Vec<_> = claimed.collect();
     // What cannot be seen now is not gone.
-    let hidden = earlier.volumes.iter().filter(|(key, _)| !facts.shows_claims_of(key));
-    // A map is built faster from a whole list than entry by entry.
-    let mut remembered: Vec<_> = hidden.map(|(key, kept)| (key.clone(), kept.clone())).collect();
-    let mut reports = Vec::new();
-    for (key, volume) in &facts.volumes {
-        let Some(claims) = &volume.claims else { continue };
-        let before = earlier.volumes.get(key);
-        let (mut judged, mut holders) = (Vec::with_capacity(claims.len()), BTreeMap::new());
-        for claim in claims {
-            let (report, holder) = judge(
-                index,
-                key,
-                claim,
-                before.and_then(|before| before.holders.get(&claim.allocation)).map(Box::as_ref),
-            );
-            judged.push(report);
-            holders.insert(claim.allocation.clone(), Box::new(holder));
-        }
-        if !holders.is_empty() {
-            let unchanged = before.filter(|before| before.holders.keys().eq(holders.keys()));
-            let retries = judged
-                .iter()
-                .any(|claim| claim.state.is_dead())
-                .then(|| retries(index, volume, unchanged.map(Arc::as_ref)));
-            let learned = VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries };
-            let same = before.filter(|before| ***before == learned).cloned();
-            remembered.push((key.clone(), same.unwrap_or_else(|| learned.into())));
-        }
-        judged.sort_by(|a, b| (a.state, &a.allocation).cmp(&(b.state, &b.allocation)));
-        reports.push((key, judged));
+    let is_hidden = |key: &Key| facts.may_hide(&Ref::volume(key)) && !facts.volumes.contains_key(key);
+    let hidden = earlier.volumes.iter().filter(|(key, _)| is_hidden(key));
+    let seen = claimed.iter().filter_map(|it| Some((&it.volume.spec.key, it.remembered.as_ref()?)));
+    memory.volumes = hidden.chain(seen).map(|(key, kept)| (key.clone(), kept.clone())).collect();
+    claimed
+}
+
+fn judge_all<'a>(index: &Index, volume: &'a Arc<Volume>, before: Option<&Arc<VolumeMemory>>) -> Claimed<'a> {
+    let Some(claims) = &volume.claims else {
+        return Claimed { volume, claims: Vec::new(), remembered: before.cloned() };
+    };
+    let (mut judged, mut holders) = (Vec::with_capacity(claims.len()), BTreeMap::new());
+    for claim in claims {
+        let known = before.and_then(|before| before.holders.get(&claim.allocation));
+        let (report, holder) = judge(index, &volume.spec.key, claim, known.map(Box::as_ref));
+        judged.push(report);
+        holders.insert(claim.allocation.clone(), Box::new(holder));
     }
-    memory.volumes = remembered.into_iter().collect();
-    reports.into_iter().collect()
+    judged.sort_by(|a, b| (a.state, &a.allocation).cmp(&(b.state, &b.allocation)));
+    let remembered = (!holders.is_empty()).then(|| {
+        let unchanged = || before.filter(|before| before.holders.keys().eq(holders.keys())).map(Arc::as_ref);
+        let retries = judged.iter().any(|claim| claim.state.is_dead()).then(|| retries(index, volume, unchanged()));
+        let learned = VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries };
+        before.filter(|before| ***before == learned).cloned().unwrap_or_else(|| learned.into())
+    });
+    Claimed { volume, claims: judged, remembered }
 }
 
 fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>) -> (ClaimReport, Holder) {
@@ -180,7 +184,7 @@ fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>
 
 fn judge_unended(index: &Index, alloc: &Allocation) -> (ClaimState, Timestamp) {
     if alloc.client == ClientStatus::Unknown || !index.node_is_ready(&alloc.node) {
-        let node_changed = index.facts.nodes.get(&alloc.node).and_then(|node| node.status_since);
+        let node_changed = index.node(&alloc.node).and_then(|node| node.status_since);
         let at_latest = node_changed.map_or(alloc.modified_at, |at| at.max(alloc.modified_at));
         return (ClaimState::Unreachable, index.clock.since(format!("unreachable/{}", alloc.id), Some(at_latest)));
     }

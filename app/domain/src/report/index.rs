@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::Key;
 use crate::clock::Clock;
-use crate::facts::{Allocation, ClientStatus, Evaluation, Facts, Group, Job, JobKind};
+use crate::facts::{Allocation, ClientStatus, Evaluation, Facts, Group, Job, JobKind, Node};
 
 pub(crate) struct Index<'a> {
     pub facts: &'a Facts,
@@ -15,7 +15,7 @@ pub(crate) struct Index<'a> {
     pub allocations_by_job: BTreeMap<&'a Key, Vec<&'a Allocation>>,
     evaluations_by_job: BTreeMap<&'a Key, Vec<&'a Evaluation>>,
     allocations: HashMap<&'a str, &'a Allocation>,
-    ready_nodes: HashSet<&'a str>,
+    nodes: HashMap<&'a str, &'a Node>,
     replaced: HashSet<&'a str>,
     predecessors: HashMap<&'a str, &'a Allocation>,
 }
@@ -28,30 +28,37 @@ pub(crate) struct Stop {
 
 impl<'a> Index<'a> {
     pub fn new(facts: &'a Facts, clock: &'a Clock<'a>) -> Self {
-        let mut allocations: Vec<&Allocation> = facts.allocations.values().map(|alloc| &**alloc).collect();
-        allocations.sort_by_cached_key(|alloc| alloc.create_index);
-        let (mut allocations_by_job, mut latest, mut predecessors) =
-            (BTreeMap::<_, Vec<_>>::new(), HashMap::with_capacity(allocations.len()), HashMap::new());
-        for alloc in allocations {
-            allocations_by_job.entry(&alloc.job).or_default().push(alloc);
-            predecessors.extend(latest.insert(alloc.slot(), alloc).map(|earlier| (&*alloc.id, earlier)));
+        let mut by_job = HashMap::<_, Vec<&Allocation>>::new();
+        facts.allocations.values().for_each(|alloc| by_job.entry(&alloc.job).or_default().push(alloc));
+        let mut predecessors = HashMap::new();
+        for of_job in by_job.values_mut() {
+            of_job.sort_by_key(|alloc| alloc.create_index);
+            let mut latest = HashMap::with_capacity(of_job.len());
+            for alloc in of_job.iter().copied() {
+                predecessors.extend(latest.insert(alloc.slot(), alloc).map(|earlier| (&*alloc.id, earlier)));
+            }
         }
+        let allocations_by_job = by_job.into_iter().collect();
         let mut evaluations_by_job = BTreeMap::<_, Vec<_>>::new();
         for evaluation in facts.evaluations.values() {
             evaluations_by_job.entry(&evaluation.job).or_default().push(&**evaluation);
         }
         let replaced = predecessors.values().map(|earlier| &*earlier.id).collect();
         let allocations = facts.allocations.iter().map(|(id, alloc)| (&**id, &**alloc)).collect();
-        let ready_nodes = facts.nodes.keys().map(|id| &**id).filter(|id| facts.node_is_ready(id)).collect();
-        Self { facts, clock, allocations, ready_nodes, allocations_by_job, evaluations_by_job, replaced, predecessors }
+        let nodes = facts.nodes.iter().map(|(id, node)| (&**id, &**node)).collect();
+        Self { facts, clock, allocations, nodes, allocations_by_job, evaluations_by_job, replaced, predecessors }
     }
 
     pub fn allocation(&self, id: &str) -> Option<&'a Allocation> {
         self.allocations.get(id).copied()
     }
 
+    pub fn node(&self, id: &str) -> Option<&'a Node> {
+        self.nodes.get(id).copied()
+    }
+
     pub fn node_is_ready(&self, id: &str) -> bool {
-        self.ready_nodes.contains(id)
+        self.node(id).is_some_and(Node::is_ready)
     }
 
     pub fn allocations_of(&self, job: &Key) -> &[&'a Allocation] {
@@ -84,7 +91,7 @@ impl<'a> Index<'a> {
 
     /// Whether Nomad still means it to run. A failed allocation stays desired `run` even after its job stops.
     pub fn is_owed(&self, alloc: &Allocation) -> bool {
-        let drained = || self.facts.nodes.get(&alloc.node).is_some_and(|node| node.is_drained());
+        let drained = || self.node(&alloc.node).is_some_and(|node| node.is_drained());
         let abandoned = |job: &Job| {
             !job.has_version(alloc.job_version)
                 || self.is_replaced(alloc)
@@ -105,7 +112,7 @@ impl<'a> Index<'a> {
         if job.kind.runs_per_node() {
             job.queued_in(group) + of_group.filter(|alloc| self.is_owed(alloc) && !finished(alloc)).count()
         } else {
-            group.count.saturating_sub(of_group.filter(|alloc| self.is_owed(alloc) && finished(alloc)).count())
+            group.count.saturating_sub(of_group.filter(|alloc| finished(alloc) && self.is_owed(alloc)).count())
         }
     }
 

@@ -97,7 +97,7 @@ impl Instance {
     /// `on_node` is the fingerprint that Nomad holds for the allocation's node, whoever made it.
     pub(super) fn of(index: &Index, alloc: &Allocation, on_node: Option<&Fingerprint>) -> Self {
         use InstanceState::*;
-        let node = index.facts.nodes.get(&alloc.node);
+        let node = index.node(&alloc.node);
         let status = node.map_or(NodeStatus::Down, |node| node.status);
         let own = on_node.filter(|fingerprint| fingerprint.allocation == alloc.id);
         let state = match (status, alloc.client, index.stop(alloc)) {

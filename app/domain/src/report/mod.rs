@@ -25,9 +25,9 @@ pub use role::RoleReport;
 pub use volume::{Break, VolumeReport};
 
 use crate::clock::Clock;
-use crate::finding::{Code, Finding, Unchecked};
+use crate::finding::{Code, Finding, Unchecked, mutes};
 use crate::list::Table;
-use crate::{Facts, Health, Kind, Memory, Ref, Sentence, mutes, rules};
+use crate::{Facts, Health, Kind, Memory, Ref, Sentence, rules};
 
 /// Facts older than this verify nothing. The watcher confirms them every five seconds.
 pub const STALE_AFTER: SignedDuration = SignedDuration::from_secs(12);
@@ -140,6 +140,9 @@ impl Report {
     /// An unread job can only make its plugin worse, so the findings stand and nothing of it stays healthy.
     fn doubt_health(&mut self) {
         let facts = self.facts.clone();
+        if facts.gaps.is_empty() {
+            return;
+        }
         let doubt = |plugin: &Ref, health: &mut Health| {
             if *health == Health::Healthy && facts.may_hide_jobs_of(plugin) {
                 *health = Health::Unknown;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
+use super::claim::Claimed;
 use super::{ClaimReport, Index, Instance, RoleReport};
 use crate::facts::{Allocation, Group, Job, Plugin, Role, Serves, Source};
 use crate::list::Table;
@@ -93,12 +94,7 @@ pub(super) struct Mentions<'a> {
     pub claims: Vec<&'a ClaimReport>,
 }
 
-pub(super) fn derive(
-    index: &Index,
-    claims: &BTreeMap<&Key, Vec<ClaimReport>>,
-    earlier: &Memory,
-    memory: &mut Memory,
-) -> Table<PluginReport> {
+pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memory: &mut Memory) -> Table<PluginReport> {
     let facts = index.facts;
     let mut all = BTreeMap::<&str, Mentions>::new();
     for plugin in facts.plugins.values() {
@@ -110,10 +106,10 @@ pub(super) fn derive(
             .iter()
             .for_each(|task| all.entry(&task.plugin).or_default().declarations.push((job, group, task.serves)));
     }
-    for (key, volume) in &facts.volumes {
+    for Claimed { volume, claims, .. } in volumes {
         let mentions = all.entry(&volume.spec.plugin).or_default();
         mentions.volumes += 1;
-        mentions.claims.extend(claims.get(key).into_iter().flatten());
+        mentions.claims.extend(claims);
     }
     for alloc in index.allocations_by_job.values().flatten() {
         for task in alloc.plugins() {

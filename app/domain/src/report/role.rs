@@ -106,7 +106,7 @@ impl Mentions<'_> {
             instance.expected |= owed.contains_key(&*instance.node().id) && covered.insert(instance.node().id.clone());
         }
         let vacant = owed.into_iter().filter(|(node, _)| !covered.contains(*node));
-        instances.extend(vacant.filter_map(|(node, job)| Some(Instance::missing(index.facts.nodes.get(node)?, job))));
+        instances.extend(vacant.filter_map(|(node, job)| Some(Instance::missing(index.node(node)?, job))));
 
         let nodes: BTreeSet<_> =
             instances.iter().filter(|it| it.per_node && it.expected).map(|it| &it.node().id).collect();
@@ -160,11 +160,8 @@ impl Mentions<'_> {
         let fingerprints =
             self.listed.and_then(|plugin| plugin.detail.as_ref()).map(|detail| detail.fingerprints(role));
         let went_down_with_node = |alloc: &Allocation| {
-            let node_is_down = index
-                .facts
-                .nodes
-                .get(&alloc.node)
-                .is_some_and(|node| node.status == NodeStatus::Down && !node.is_drained());
+            let node_is_down =
+                index.node(&alloc.node).is_some_and(|node| node.status == NodeStatus::Down && !node.is_drained());
             node_is_down && !index.is_replaced(alloc) && index.job_of(alloc).is_some_and(Job::wants_to_run)
         };
         let shown = allocations
@@ -174,7 +171,7 @@ impl Mentions<'_> {
         // serve on, as their nodes' own records show.
         let awaiting_update = |alloc: &Allocation| {
             index.job_of(alloc).filter(|job| role == Role::Node && !job.has_version(alloc.job_version))?;
-            index.facts.nodes.get(&alloc.node)?.fingerprints.get(&self.listed?.id).map(AsRef::as_ref)
+            index.node(&alloc.node)?.fingerprints.get(&self.listed?.id).map(AsRef::as_ref)
         };
         let fingerprint =
             |alloc: &Allocation| fingerprints.and_then(|all| all.get(&alloc.node)).or_else(|| awaiting_update(alloc));
@@ -216,7 +213,7 @@ fn seats_of(index: &Index, role: Role, allocations: &[&Allocation], before: &Plu
             .jobs
             .get(&seat.job)
             .filter(|job| job.wants_to_run() && job.create_index == seat.job_create_index);
-        let node = index.facts.nodes.get(&seat.node).filter(|node| !node.is_drained());
+        let node = index.node(&seat.node).filter(|node| !node.is_drained());
         job.is_some_and(|job| job.has_version(seat.job_version))
             && node.is_some_and(|node| {
                 matches!(node.status, NodeStatus::Ready | NodeStatus::Disconnected | NodeStatus::Down)

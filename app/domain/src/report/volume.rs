@@ -6,6 +6,7 @@ use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::allocation::distinct;
+use super::claim::Claimed;
 use super::{ClaimReport, Index, PluginReport};
 use crate::facts::{AccessMode, Capability, ClaimMode, Volume, VolumeSpec};
 use crate::list::Table;
@@ -92,7 +93,7 @@ impl VolumeReport {
 
 pub(super) fn derive(
     index: &Index,
-    mut claims: BTreeMap<&Key, Vec<ClaimReport>>,
+    volumes: Vec<Claimed>,
     plugins: &Table<PluginReport>,
     memory: &Memory,
 ) -> Table<VolumeReport> {
@@ -108,9 +109,10 @@ pub(super) fn derive(
     for plugin in plugins.iter() {
         restarts.extend(plugin.nodes.serving().filter_map(|it| Some(((&plugin.this.id, &it.node().id), it.since?))));
     }
-    let reports = index.facts.volumes.iter().filter_map(|(key, volume)| {
+    let reports = volumes.into_iter().filter_map(|Claimed { volume, claims, remembered }| {
+        let key = &volume.spec.key;
         let plugin = plugins.get(&Ref::plugin(&volume.spec.plugin))?;
-        let retries = memory.volumes.get(key).and_then(|remembered| remembered.retries.as_ref());
+        let retries = remembered.as_ref().and_then(|remembered| remembered.retries.as_ref());
         // One release writes several times within a moment. Only a failing one keeps at it.
         let failing = retries
             .filter(|it| it.count >= 3 && it.last_at.duration_since(it.first_at) >= SignedDuration::from_secs(2));
@@ -118,7 +120,7 @@ pub(super) fn derive(
             this: Ref::volume(key),
             plugin: plugin.this.clone(),
             health: Health::Unknown,
-            claims: claims.remove(key).unwrap_or_default(),
+            claims,
             claims_known: volume.claims.is_some(),
             single_writer: volume.admits_one_writer(),
             jobs: distinct(consumers.remove(key).into_iter().flatten().map(Ref::job)),

@@ -1,7 +1,8 @@
 use super::Context;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::report::{AllocationReport, Phase};
-use crate::{Sentence, shell, span};
+use crate::text::shell;
+use crate::{Sentence, span};
 
 /// An allocation turns stuck only after its shutdown delay, its kill timeout and the grace period.
 pub fn check(context: &Context) -> Vec<Finding> {

@@ -32,7 +32,8 @@ use crate::facts::{Gap, Scope, Source};
 use crate::finding::{Code, Finding, Unchecked};
 use crate::list::Table;
 use crate::report::{Index, PluginReport, VolumeReport};
-use crate::{Facts, Health, Ref, Report, shell};
+use crate::text::shell;
+use crate::{Facts, Health, Ref, Report};
 
 struct Context<'a> {
     report: &'a Report,

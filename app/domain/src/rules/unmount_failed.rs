@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 
 use super::Context;
+use crate::Sentence;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
 use crate::report::{FailedUnmount, NodeReport, VolumeReport};
-use crate::{Sentence, shell};
+use crate::text::shell;
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let clock = context.index.clock;

@@ -3,7 +3,8 @@ use std::collections::BTreeSet;
 use super::Context;
 use crate::facts::Job;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
-use crate::{Key, Ref, Sentence, shell};
+use crate::text::shell;
+use crate::{Key, Ref, Sentence};
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let facts = context.index.facts;

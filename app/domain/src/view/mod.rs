@@ -3,6 +3,7 @@
 mod access;
 mod board;
 mod cut;
+mod focus;
 mod search;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use access::{Access, Rights};
 pub use board::{Board, Counts, Line};
 use cut::Cutter;
+pub use focus::Focus;
 use jiff::Timestamp;
 pub use search::Hit;
 use serde::Serialize;
@@ -19,11 +21,11 @@ use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 
 use crate::causes::{self, Cause};
-use crate::finding::{Finding, Remedy, Severity};
+use crate::finding::{Finding, Remedy, Severity, mutes};
 use crate::history::{self, Entry, Span};
 use crate::list::{Row, Table};
 use crate::plans::{self, Blocked, Intent, Run, SavedVolume};
-use crate::{Health, Ref, Report, Sentence, mutes};
+use crate::{Health, Ref, Report, Sentence};
 
 #[derive(Debug)]
 pub struct View {

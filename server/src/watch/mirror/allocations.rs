@@ -17,14 +17,14 @@ impl Mirror {
         if changes.lists.contains(&Source::Allocations) {
             let (mut still_there, mut in_use) = (BTreeSet::new(), BTreeSet::new());
             // Most of a cluster's allocations have nothing to do with CSI, and are dropped as they arrive.
-            let is_news = |mirror: &Self, alloc: &wire::Allocation| {
+            let is_wanted = |mirror: &Self, alloc: &wire::Allocation| {
                 let (known, spec_id) = (mirror.allocations.get(&alloc.id), mirror.spec_id(alloc));
                 let may_matter = mirror.spec(&spec_id).is_none_or(|spec| !spec.groups.is_empty());
                 still_there.extend(known.map(|_| alloc.id.clone()));
                 in_use.insert(spec_id);
                 known.map_or(may_matter, |known| known.index != Some(alloc.modify_index))
             };
-            let listed = self.list_some(Source::Allocations, is_news).await?;
+            let listed = self.list_some(Source::Allocations, is_wanted).await?;
             self.allocations.retain(|id, _| still_there.contains(id));
             self.old_specs.retain(|id, _| in_use.contains(id));
             return self.absorb(listed, false).await;
@@ -51,9 +51,7 @@ impl Mirror {
 
     /// Takes in what is new. The holder of a claim is kept whatever its spec says.
     pub(super) async fn absorb(&mut self, mut allocs: Vec<wire::Allocation>, are_holders: bool) -> Result<(), Error> {
-        allocs.retain(|alloc| {
-            self.allocations.get(&alloc.id).is_none_or(|known| known.index != Some(alloc.modify_index))
-        });
+        allocs.retain(|alloc| self.is_news(alloc));
         let mut unknown = BTreeMap::new();
         for alloc in &allocs {
             let (id, job) = (self.spec_id(alloc), alloc.job_key());
@@ -90,6 +88,10 @@ impl Mirror {
             self.allocations.insert(alloc.id, entry);
         }
         Ok(())
+    }
+
+    pub(super) fn is_news(&self, alloc: &wire::Allocation) -> bool {
+        self.allocations.get(&alloc.id).is_none_or(|known| known.index != Some(alloc.modify_index))
     }
 
     fn spec_id(&self, alloc: &wire::Allocation) -> SpecId {

@@ -20,27 +20,15 @@ impl Entry {
     }
 }
 
-/// A node's event moves the list's index and not the node's own, so only the event stream says whose it is.
-#[derive(Default)]
-pub struct Events {
-    are_in_doubt: bool,
-    /// The list's index when every detail was last read.
-    read_at: Option<u64>,
-}
-
 impl Mirror {
-    /// For when the event stream may have missed some. The next list is then followed by every detail.
-    pub fn doubt_node_events(&mut self) {
-        self.node_events.are_in_doubt = true;
-    }
-
     pub(super) async fn refresh_nodes(&mut self, changes: &Changes) -> Result<(), Error> {
         let mut wanted: BTreeSet<_> = changes.nodes.iter().map(|id| Ref::node(id.clone(), "")).collect();
         if changes.lists.contains(&Source::Nodes) {
             let listed: Vec<wire::Node> = self.list(Source::Nodes).await?;
             let index = self.indexes.get(&Source::Nodes).copied();
-            if std::mem::take(&mut self.node_events.are_in_doubt) && self.node_events.read_at != index {
-                self.node_events.read_at = index;
+            // An event moves the list's index and not its node's, so there is no telling whose it was.
+            if changes.node_events && self.node_events_read_at != index {
+                self.node_events_read_at = index;
                 self.nodes.clear();
             }
             let mut before = std::mem::take(&mut self.nodes);

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use domain::Ref;
@@ -63,17 +63,16 @@ impl Mirror {
         wanted.extend(doubtful.map(|(key, _)| Ref::volume(key)));
 
         // Thousands of details are held until all have come, so each is cut down as it arrives.
-        let known = self.allocations.iter().filter(|_| !wanted.is_empty());
-        let known: HashSet<_> = known.filter_map(|(id, entry)| Some((id.clone(), entry.index?))).collect();
         let reduce = |read: wire::Volume| {
             let entry = Entry::new(Some(read.modify_index), read.to_fact(Some(read.claims())));
             let mut holders = read.allocations;
-            holders.retain(|holder| !known.contains(&(holder.id.clone(), holder.modify_index)));
+            holders.retain(|holder| self.is_news(holder));
             holders.shrink_to_fit();
             (entry, holders)
         };
+        let replies = self.fetch(wanted.into_iter().collect(), detail_path, reduce).await?;
         let mut holders = BTreeMap::new();
-        for (volume, detail) in self.details_as(wanted.into_iter().collect(), detail_path, reduce).await? {
+        for (volume, detail) in self.note_gaps(replies) {
             let key = volume.key();
             match detail {
                 Detail::Read((entry, changed)) => {

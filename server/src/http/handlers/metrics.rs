@@ -15,7 +15,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
-use super::Viewer;
+use crate::http::Viewer;
 use crate::telemetry;
 
 type Labels = Vec<(&'static str, String)>;

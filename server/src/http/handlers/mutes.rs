@@ -8,8 +8,8 @@ use domain::plans::Run;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Problem, Viewer};
 use crate::actions::Refusal;
+use crate::http::{Problem, Viewer};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -15,7 +15,8 @@ use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::{Named, Problem, Sought, Viewer, query_of};
+use super::params::{Named, Sought, query_of};
+use crate::http::{Problem, Viewer};
 use crate::watch::Published;
 
 type Reply = Result<Response, Problem>;

@@ -1,4 +1,9 @@
-//! What a rule says when something is wrong.
+//! What a rule says when something is wrong, and what becomes of it: causes, mutes, alerts and bug reports.
+
+pub mod alerts;
+pub mod causes;
+pub mod markdown;
+pub(crate) mod mutes;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,7 +11,8 @@ use strum::{Display, EnumIter};
 use utoipa::ToSchema;
 
 use crate::plans::Action;
-use crate::{Health, Muted, Ref, Sentence, escape, shell};
+use crate::text::shell;
+use crate::{Health, Muted, Ref, Sentence, escape};
 
 /// Never renamed, because scripts match on them. Rules run in this order, and a finding can be caused only
 /// by one made before it, so causes cannot form a cycle.

@@ -16,8 +16,8 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Problem, Viewer, render};
 use crate::actions::{self, Confirmation, Refusal, Unsaved};
+use crate::http::{Problem, Viewer, render};
 
 type Reply = Result<Response, Problem>;
 

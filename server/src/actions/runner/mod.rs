@@ -1,22 +1,20 @@
 //! Carries out the steps of one plan. Each call is in the audit log before it is sent, is sent at most once,
 //! and counts only when its effect has been read back.
 
-use std::sync::Arc;
-use std::time::Duration;
+mod read_back;
+mod save;
 
-use domain::plans::{Action, Call, Exchange, Goal, Progress, Run, RunState, SavedVolume, StepState, Work};
-use domain::{Ref, Report, Sentence, span};
+use std::sync::Arc;
+
+use domain::plans::{Exchange, Progress, Request, Run, RunState, StepState, Work};
+use domain::{Report, Sentence};
 use jiff::{SignedDuration, Timestamp};
-use tokio::time::{Instant, timeout};
 
 use super::Unsaved;
-use crate::nomad::{self, Client, detail_path, wire};
+use crate::nomad::{self, Client};
 use crate::store::{self, Lock, Store};
 use crate::watch::Watcher;
 
-const POLL: Duration = Duration::from_millis(250);
-/// Between fresh reads, the watcher's reports say when to look.
-const REREAD: Duration = Duration::from_secs(5);
 const RETREAT_PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 
 /// What the actor brings.
@@ -135,7 +133,13 @@ impl Runner {
             self.save(volume).await?;
         }
         let sent = match &work.call {
-            Some(call) => self.send(number, call).await?,
+            Some(call) => {
+                let mut request = call.request();
+                if let Some(body) = request.body.as_mut().filter(|_| work.takes_secrets) {
+                    self.writer.unsaved.add_to(body);
+                }
+                self.send(number, request).await?
+            }
             None => Ok(()),
         };
         self.gate = None;
@@ -153,12 +157,7 @@ impl Runner {
         }
     }
 
-    async fn send(&mut self, number: usize, call: &Call) -> Result<Result<(), nomad::Error>, store::Error> {
-        let mut request = call.request();
-        if let (Action::RestoreVolume, Call::Register(_), Some(body)) = (self.run.plan.action, call, &mut request.body)
-        {
-            self.writer.unsaved.add_to(body);
-        }
+    async fn send(&mut self, number: usize, request: Request) -> Result<Result<(), nomad::Error>, store::Error> {
         let mut exchange = Exchange {
             at: Timestamp::now(),
             call: format!("{} {}", request.method, request.path),
@@ -177,90 +176,13 @@ impl Runner {
         Ok(answer.map(drop))
     }
 
-    async fn read_back(&mut self, number: usize, goal: &Goal, patience: SignedDuration) -> Result<Sentence, Halt> {
-        let (began, mut reports) = (Instant::now(), self.watcher.publisher.subscribe());
-        let (mut read_at, mut settling_since) = (None::<Instant>, None);
-        loop {
-            let hoped = goal.progress(&reports.borrow_and_update().report.clone());
-            let settled = |since: Option<Instant>, hold: SignedDuration| {
-                since.is_some_and(|since| since.elapsed() >= hold.unsigned_abs())
-            };
-            let overdue = began.elapsed() > patience.unsigned_abs();
-            // Only a fresh read may end the wait, either way.
-            let decisive = match &hoped {
-                Progress::Met(_) => true,
-                Progress::Settling(hold, _) => settled(settling_since, *hold),
-                Progress::Waiting(_) => overdue,
-            };
-            let fresh = decisive || read_at.is_none_or(|at| at.elapsed() > REREAD);
-            let progress = if fresh {
-                let report = self.watcher.read_afresh().await;
-                read_at = Some(Instant::now());
-                report.map_or_else(|error| Progress::Waiting(unreadable(&error)), |report| goal.progress(&report))
-            } else {
-                hoped
-            };
-            let detail = match progress {
-                Progress::Met(seen) => return Ok(seen),
-                Progress::Settling(hold, seen) if fresh && settled(settling_since, hold) => return Ok(seen),
-                Progress::Settling(hold, seen) => {
-                    settling_since.get_or_insert_with(Instant::now);
-                    seen.then(format!(" Watching for {} that it stays so.", span(hold)))
-                }
-                Progress::Waiting(left) if overdue => {
-                    return Err(Halt::Failed(Sentence::from(format!("After {}: ", span(patience))).then(left)));
-                }
-                Progress::Waiting(left) => {
-                    settling_since = None;
-                    left
-                }
-            };
-            self.note(number, StepState::Running, Some(detail))?;
-            self.check_cancel()?;
-            let _ = timeout(POLL, reports.changed()).await;
-        }
-    }
-
-    /// The facts hold a masked spec, so this reads the whole one.
-    async fn save(&self, volume: &Ref) -> Result<(), Halt> {
-        let read = self
-            .watcher
-            .nomad
-            .detail::<wire::Volume>(&detail_path(volume))
-            .await
-            .map_err(|error| Halt::Objection(unreadable(&error)))?;
-        let checked = self.checked.facts.volumes.get(&volume.key());
-        let unchanged = |read: &wire::Volume| {
-            checked.is_some_and(|it| it.spec == read.spec().masked() && it.claims == Some(read.claims()))
-        };
-        let read = read
-            .filter(unchanged)
-            .ok_or(Halt::Objection("The volume or its claims changed a moment ago, so nothing was sent.".into()))?;
-        let holders = self
-            .checked
-            .volumes
-            .get(volume)
-            .into_iter()
-            .flat_map(|it| &it.claims)
-            .map(|claim| claim.holder())
-            .collect();
-        Ok(self.store.save_volume(&SavedVolume {
-            spec: read.spec(),
-            holders,
-            saved_at: Timestamp::now(),
-            region: self.run.region.clone(),
-            create_index: checked.map_or(0, |it| it.create_index),
-            outdated: false,
-        })?)
-    }
-
     /// Leaves the cluster in a safe state after a step did not finish, and says what came of that.
     async fn retreat(&mut self, number: usize, work: &Work) -> Result<Sentence, store::Error> {
         let Some((call, goal)) = &work.retreat else {
             return Ok(Sentence::default());
         };
         self.cancellable = false;
-        let _ = self.send(number, call).await?;
+        let _ = self.send(number, call.request()).await?;
         match self.read_back(number, goal, RETREAT_PATIENCE).await {
             Ok(seen) => Ok(Sentence::from(" ").then(seen)),
             Err(Halt::Audit(error)) => Err(error),

@@ -8,8 +8,8 @@ use axum::response::{IntoResponse, Response};
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use super::{Problem, Site, State, Viewer, render};
 use crate::auth::Credential;
+use crate::http::{Problem, Site, State, Viewer, render};
 
 #[derive(Deserialize)]
 pub struct Typed {

@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use domain::{Access, Line, Ref};
 
-use super::{Problem, Site, State, Viewer, render};
+use crate::http::{Problem, Site, State, Viewer, render};
 
 const MOST_CHOSEN: usize = 50;
 pub const NOT_PUBLIC: &str =

@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
 use tokio::time::{sleep, timeout};
 
-use super::Viewer;
+use crate::http::Viewer;
 
 /// The revision is repeated this often, so that a page can tell silence from calm.
 const HEARTBEAT: Duration = Duration::from_secs(5);

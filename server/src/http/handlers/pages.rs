@@ -5,7 +5,9 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use domain::{Kind, history, markdown};
 
-use super::{Named, Problem, Sought, Viewer, query_of, render, status};
+use super::params::{Named, Sought, query_of};
+use super::status;
+use crate::http::{Problem, Viewer, render};
 
 /// Of the spans behind the timeline on a detail page or in a bug report.
 const RECENT: u32 = 30;

@@ -1,0 +1,191 @@
+//! One server and any number of real clients, ended and removed on drop.
+
+mod operating;
+mod workloads;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::agent::{self, LOOPBACK};
+use crate::api::text;
+use crate::processes::{self, MARKER, free_port};
+use crate::specs::merge;
+use crate::{Api, Fleet, install, wait_for};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub version: String,
+    pub acl: bool,
+    /// Names of real clients. A cluster without any can have synthetic nodes.
+    pub clients: Vec<String>,
+    /// Merged over the server's configuration.
+    pub server: Value,
+    /// And over each client's.
+    pub client: Value,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let version = std::env::var("LAB_NOMAD").unwrap_or_else(|_| Self::NEWEST.into());
+        Self { version, acl: false, clients: Vec::new(), server: Value::Null, client: Value::Null }
+    }
+}
+
+impl Options {
+    pub const NEWEST: &str = "1.11.3";
+
+    pub fn minor_version(&self) -> u32 {
+        self.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)
+    }
+}
+
+pub struct Cluster {
+    pub nomad: Api,
+    pub fleet: Fleet,
+    pub options: Options,
+    /// The management token, when ACLs are on.
+    pub token: Option<String>,
+    binary: PathBuf,
+    rpc_port: u16,
+    agents: Mutex<BTreeMap<String, Child>>,
+    folder: TempDir,
+}
+
+impl Cluster {
+    pub fn start(options: Options) -> Result<Self> {
+        // A short path: the plugins' Unix socket paths must stay under 108 bytes.
+        let folder = tempfile::Builder::new().prefix("nl").rand_bytes(5).tempdir_in("/tmp")?;
+        fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+        fs::create_dir(folder.path().join("plugins"))?;
+        let (http_port, rpc_port) = (free_port(), free_port());
+        let nomad = Api::new(format!("http://{LOOPBACK}:{http_port}"));
+        let mut cluster = Self {
+            fleet: Fleet::new(nomad.clone(), rpc_port, &options),
+            binary: install::nomad(&options.version)?,
+            agents: Mutex::default(),
+            token: None,
+            nomad,
+            options,
+            rpc_port,
+            folder,
+        };
+        cluster.configure("server", agent::server(cluster.folder(), &cluster.options, http_port, rpc_port))?;
+        wait_for("a leader", || {
+            let status = cluster.nomad.fetch("/v1/nodes")?.status;
+            ensure!([200, 403].contains(&status), "{}", cluster.log("server"));
+            Ok(())
+        })?;
+        if cluster.options.acl {
+            let root = wait_for("ACLs", || cluster.nomad.put("/v1/acl/bootstrap", json!({})))?;
+            cluster.nomad = cluster.nomad.with_header("X-Nomad-Token", text(&root["SecretID"]));
+            cluster.fleet = Fleet::new(cluster.nomad.clone(), rpc_port, &cluster.options);
+            cluster.token = Some(text(&root["SecretID"]).into());
+        }
+        cluster.add_clients(&cluster.options.clients)?;
+        Ok(cluster)
+    }
+
+    /// A server with these synthetic nodes.
+    pub fn synthetic(nodes: &[&str]) -> Result<Self> {
+        let cluster = Self::start(Options::default())?;
+        cluster.fleet.add_nodes(nodes)?;
+        Ok(cluster)
+    }
+
+    pub fn real(clients: &[&str]) -> Result<Self> {
+        Self::start(Options { clients: clients.iter().map(|name| name.to_string()).collect(), ..Options::default() })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    fn log(&self, agent: &str) -> String {
+        fs::read_to_string(self.folder().join(format!("{agent}.log"))).unwrap_or_default()
+    }
+
+    fn configure(&self, name: &str, config: Value) -> Result<()> {
+        fs::write(self.folder().join(format!("{name}.json")), config.to_string())?;
+        self.start_agent(name)
+    }
+
+    pub fn start_agent(&self, name: &str) -> Result<()> {
+        let path = self.folder().join(name);
+        let log = File::options().create(true).append(true).open(path.with_extension("log"))?;
+        let mut agent = Command::new(&self.binary);
+        agent.args(["agent", "-config"]).arg(path.with_extension("json")).env(MARKER, &path);
+        let child = agent.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
+        self.agents.lock().unwrap().insert(name.into(), child);
+        Ok(())
+    }
+
+    /// `patch` is merged over its configuration. This does not wait for it.
+    pub fn restart_server_with(&self, patch: &Value) -> Result<()> {
+        self.power_off("server")?;
+        let mut config = serde_json::from_slice(&fs::read(self.folder().join("server.json"))?)?;
+        merge(&mut config, patch);
+        self.configure("server", config)
+    }
+
+    pub fn add_clients(&self, names: &[String]) -> Result<()> {
+        for name in names {
+            self.configure(name, agent::client(self.folder(), name, &self.options, self.rpc_port)?)?;
+        }
+        for name in names {
+            wait_for(name, || {
+                ensure!(self.node(name)?["Status"] == "ready", "{}", self.log(name));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Ends an agent and its tasks at once, as a power cut does.
+    pub fn power_off(&self, name: &str) -> Result<()> {
+        let mut agent = self.agents.lock().unwrap().remove(name).with_context(|| format!("no agent {name}"))?;
+        agent.kill()?;
+        agent.wait()?;
+        processes::kill_marked(&[format!("{MARKER}={}", self.folder().join(name).display())]);
+        Ok(())
+    }
+
+    pub fn pid(&self, agent: &str) -> Option<u32> {
+        self.agents.lock().unwrap().get(agent).map(Child::id)
+    }
+
+    pub fn kill_task(&self, job: &str, node: &str) {
+        let marker = format!("{MARKER}={}", self.folder().join(node).display());
+        processes::kill_marked(&[marker, format!("NOMAD_JOB_ID={job}")]);
+    }
+
+    /// Sets `PLUGIN.METHOD` or `PLUGIN.NODE.METHOD` of the test plugin to `fail` or `hang`, or heals it.
+    pub fn fault(&self, call: &str, fault: Option<&str>) -> Result<()> {
+        let path = self.folder().join("plugins").join(call);
+        Ok(fault.map_or_else(|| fs::remove_file(&path), |fault| fs::write(&path, fault))?)
+    }
+
+    /// What the test plugins were asked, in order, as `PLUGIN NODE METHOD [DISK] OUTCOME`.
+    pub fn plugin_calls(&self) -> Vec<String> {
+        let log = fs::read_to_string(self.folder().join("plugins").join(crate::plugin::CALL_LOG));
+        log.unwrap_or_default().lines().map(String::from).collect()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        for agent in self.agents.get_mut().into_iter().flat_map(|agents| agents.values_mut()) {
+            let _ = agent.kill().and_then(|()| agent.wait());
+        }
+        processes::kill_marked(&[format!("{MARKER}={}/", self.folder().display())]);
+        processes::unmount_below(self.folder());
+    }
+}

@@ -1,0 +1,54 @@
+//! The mirror as facts, which share its objects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use domain::Ref;
+use domain::facts::{self, Facts, Gap, Scope, Source};
+
+use super::{Entry, Error, Mirror};
+
+impl Mirror {
+    pub fn facts(&self) -> Facts {
+        fn facts_of<K: Ord + Clone, T>(entries: &BTreeMap<K, Entry<T>>) -> BTreeMap<K, Arc<T>> {
+            entries.iter().map(|(key, entry)| (key.clone(), entry.fact.clone())).collect()
+        }
+        let constraints = self.jobs.values().flat_map(|job| job.fact.groups()).flat_map(|group| &group.constraints);
+        let variables: BTreeSet<_> = constraints.flat_map(facts::Constraint::variables).collect();
+        // One gap for a namespace says it for every object in it.
+        let in_blind_namespace =
+            |object: &Ref| object.namespace.clone().is_some_and(|it| self.gaps.contains_key(&Scope::Namespace(it)));
+        let gaps =
+            self.gaps.iter().filter(|(scope, _)| !matches!(scope, Scope::Object(object) if in_blind_namespace(object)));
+        Facts {
+            observed_at: self.observed_at,
+            cluster: self.cluster.clone(),
+            nodes: self.nodes.iter().map(|(id, node)| (id.clone(), node.fact.clone())).collect(),
+            attributes: self
+                .nodes
+                .iter()
+                .filter_map(|(id, node)| Some((id.clone(), node.values_of(&variables)?)))
+                .collect(),
+            jobs: facts_of(&self.jobs),
+            allocations: facts_of(&self.allocations),
+            evaluations: self.evaluations.values().flatten().map(|it| (it.id.clone(), it.clone())).collect(),
+            plugins: facts_of(&self.plugins),
+            volumes: facts_of(&self.volumes),
+            gaps: gaps.map(|(scope, error)| Gap { scope: scope.clone(), reason: reason(scope, error) }).collect(),
+        }
+    }
+}
+
+fn reason(scope: &Scope, error: &Error) -> String {
+    let capability = match scope {
+        _ if !error.is_forbidden() => return error.to_string(),
+        _ if scope.touches(Source::Nodes) => "node read",
+        _ if scope.touches(Source::Plugins) => "plugin read",
+        Scope::Namespace(_) => "read-job or csi-read-volume there",
+        Scope::List(Source::Volumes) => "csi-list-volume",
+        Scope::List(Source::Jobs) => "list-jobs",
+        _ if scope.touches(Source::Volumes) => "csi-read-volume",
+        _ => "read-job",
+    };
+    format!("csiwatch's token lacks {capability}")
+}
