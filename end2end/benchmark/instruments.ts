@@ -49,8 +49,17 @@ export function download(url: string, encoding = "gzip"): Promise<void> {
   });
 }
 
-/** From a cold cache: the time until `selector` is on the page, and the bytes until the network rests. */
-export async function visit(browser: Browser, url: string, selector: string): Promise<{ ms: number; bytes: number }> {
+export interface Visit {
+  /** Until the first frame that has the element. */
+  ms: number;
+  /** Until anything is on the screen. */
+  paintedMs: number;
+  /** Until the network rests. */
+  bytes: number;
+}
+
+/** From a cold cache. */
+export async function visit(browser: Browser, url: string, selector: string): Promise<Visit> {
   const page = await browser.newPage();
   const network = await page.context().newCDPSession(page);
   let bytes = 0;
@@ -66,11 +75,14 @@ export async function visit(browser: Browser, url: string, selector: string): Pr
     };
     requestAnimationFrame(look);
   }, selector);
+  // A new page starts processes, which would otherwise compete with the load for the cores.
+  await sleep(1_000);
   await page.goto(url);
   const ms = Number(await page.locator("html[data-seen-at]").getAttribute("data-seen-at", { timeout: 120_000 }));
   await sleep(1_500);
+  const paintedMs = await page.evaluate(() => performance.getEntriesByName("first-contentful-paint")[0]?.startTime);
   await page.close();
-  return { ms, bytes };
+  return { ms, paintedMs: paintedMs ?? Number.NaN, bytes };
 }
 
 /** Does on the network what that many open tabs do: each listens for revisions, and fetches its page at each. */

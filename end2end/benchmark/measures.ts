@@ -18,11 +18,13 @@ import {
   percentile,
   stalledPages,
   times,
+  type Visit,
   visit,
 } from "./instruments";
 
 const WINDOW_SECONDS = 120;
 const SOAK_MINUTES = 20;
+const VISITS = 31;
 
 const test = base.extend<object, { cluster: Cluster }>({
   cluster: [
@@ -53,13 +55,13 @@ test("navigation", async ({ browser, cluster }) => {
   const server = createServer((_, reply) => reply.writeHead(200, { "content-type": "text/html" }).end(html));
   await new Promise<void>((listening) => server.listen(0, "127.0.0.1", listening));
   const pages: [string, string, string, number][] = [
-    ["static page", `http://127.0.0.1:${(server.address() as AddressInfo).port}`, "tbody tr", 15],
-    ["csiwatch", `${cluster.url}/volumes`, "tbody tr", 15],
+    ["static page", `http://127.0.0.1:${(server.address() as AddressInfo).port}`, "tbody tr", VISITS],
+    ["csiwatch", `${cluster.url}/volumes`, "tbody tr", VISITS],
     ["Nomad's UI", `${(await cluster.gauges()).nomadUrl}/ui/storage`, 'tbody a[href*="/volumes/csi/"]', 5],
   ];
   // In turns, so that a slow minute of the machine's falls on all three.
-  const all: { name: string; ms: number; bytes: number }[] = [];
-  for (let turn = 0; turn < 15; turn++) {
+  const all: (Visit & { name: string })[] = [];
+  for (let turn = 0; turn < VISITS; turn++) {
     for (const [name, url, selector, runs] of pages) {
       if (turn < runs) all.push({ name, ...(await visit(browser, url, selector)) });
     }
@@ -67,6 +69,7 @@ test("navigation", async ({ browser, cluster }) => {
   for (const [name] of pages) {
     const visits = all.filter((it) => it.name === name);
     report(`first volume row, ${name}`, median(visits.map((it) => it.ms)), "ms");
+    if (name !== "Nomad's UI") report(`first paint, ${name}`, median(visits.map((it) => it.paintedMs)), "ms");
     report(`bytes for that view, ${name}`, median(visits.map((it) => it.bytes)) / 1000, "KB");
   }
   server.close();

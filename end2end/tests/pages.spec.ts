@@ -214,7 +214,7 @@ test("the demo is a recording of the five incidents, whose plans cannot be appli
   }
   await open(page, `${lab.url}/volumes/default/pg-data`);
   await action(page, "Detach").click();
-  await expect(page.getByRole("dialog")).toContainText(/Wake Nomad's reaper.*can be viewed but not applied/);
+  await expect(page.getByRole("dialog")).toContainText(/Register a placeholder volume.*can be viewed but not applied/);
   await expect(page.getByRole("dialog").getByRole("textbox")).toHaveCount(0);
   const apply = `${page.url().replace("/plans/", "/api/v1/plans/")}/apply`;
   expect((await page.request.post(apply, { data: { confirm: "pg-data" } })).status()).toBe(403);

@@ -15,5 +15,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> std::process::ExitCode {
+    // Kept for reuse, the pages of replaced reports would add a fifth to the resident size.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::run().await
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::clock::Clock;
-use crate::facts::{ClientStatus, Facts, NodeEvent, Role, Source, unmounted_since};
+use crate::facts::{Allocation, ClientStatus, Facts, NodeEvent, Role, Source, unmounted_since};
 use crate::report::Mode;
 use crate::{Id, Key, Mute, Ref};
 
@@ -24,6 +24,8 @@ pub struct Memory {
     pub(crate) node_events: BTreeMap<Id, Vec<NodeEvent>>,
     /// These outlive their volume, so that they are there when it is restored.
     pub(crate) unproven_releases: BTreeMap<Key, Vec<UnprovenRelease>>,
+    /// By allocation.
+    pub(crate) stuck: BTreeMap<Id, StuckAllocation>,
     pub(crate) first_seen: BTreeMap<String, Timestamp>,
     /// By the finding's thread.
     pub mutes: BTreeMap<String, Mute>,
@@ -75,6 +77,14 @@ pub(crate) struct Seat {
     pub job_version: u64,
 }
 
+/// An allocation that would not stop. A purge deletes its record, and not its tasks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StuckAllocation {
+    pub job: Key,
+    pub node: Id,
+    pub vanished_at: Option<Timestamp>,
+}
+
 /// A claim that went without proof of an unmount. The disk may still be attached to the old node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct UnprovenRelease {
@@ -102,6 +112,26 @@ impl Memory {
             (node.id.clone(), all.into_iter().skip(too_old).cloned().collect::<Vec<_>>())
         });
         merged.filter(|(_, events)| !events.is_empty()).collect()
+    }
+
+    /// Notes the allocations that are stuck, and keeps those of `earlier` that vanished while they were.
+    pub(crate) fn note_stuck<'a>(
+        &mut self,
+        stuck: impl Iterator<Item = &'a Allocation>,
+        earlier: &Self,
+        facts: &Facts,
+        clock: &Clock,
+    ) {
+        for (id, known) in earlier.stuck.iter().filter(|(id, _)| !facts.allocations.contains_key(*id)) {
+            let is_hidden = facts.may_hide(&Ref::allocation(&known.job.namespace, id.clone()));
+            let vanished_at = known.vanished_at.or((!is_hidden).then_some(clock.now));
+            if !vanished_at.is_some_and(|at| clock.has_passed(at, NOTE_LIFETIME)) {
+                self.stuck.insert(id.clone(), StuckAllocation { vanished_at, ..known.clone() });
+            }
+        }
+        self.stuck.extend(stuck.map(|alloc| {
+            (alloc.id.clone(), StuckAllocation { job: alloc.job.clone(), node: alloc.node.clone(), vanished_at: None })
+        }));
     }
 
     /// Notes each abandoned claim that `earlier` had and this memory has not.

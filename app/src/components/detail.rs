@@ -2,11 +2,11 @@
 
 use domain::list::Row;
 use domain::plans::Action;
-use domain::{Health, Ref, escape};
+use domain::{Health, Ref, Sentence, escape};
 use leptos::prelude::*;
 
 use super::table::Table;
-use super::text::{capitalised, muted};
+use super::text::{bullets, capitalised, muted, sentence};
 use super::{actions, badge, each, findings, runs, timeline};
 use crate::frame::{frame, href};
 use crate::page::{Page, Past};
@@ -32,7 +32,6 @@ impl Detail<'_> {
         let in_nomad = frame.in_nomad(this).filter(|_| frame.view.find(this).is_some());
         let in_nomad = in_nomad.map(|url| view! { <a class="button" href=url rel="noreferrer">"Open in Nomad"</a> });
         let touching = frame.view.findings_touching(this);
-        let recent: Vec<_> = self.past.runs.iter().collect();
         let body = view! {
             <header class="heading">
                 <div class="min-w-0">
@@ -45,7 +44,7 @@ impl Detail<'_> {
             {(!touching.is_empty()).then(|| section(self.question, findings::about(this, &touching)))}
             {self.sections.into_iter().flatten().collect::<Vec<_>>()}
             {(!self.actions.is_empty()).then(|| section("Actions", actions::panel(self.actions, this)))}
-            {(!recent.is_empty()).then(|| section("Recent actions", runs::table().draw("Recent actions", &recent, None)))}
+            {recent_actions(self.past)}
             {timeline::latest(this, &self.past.timeline)}
         };
         Page::new(format!("{this} · {}", capitalised(this.kind)), &list, body)
@@ -61,6 +60,16 @@ pub fn facts(facts: Vec<(&'static str, AnyView)>) -> AnyView {
 pub fn section(title: &str, body: impl IntoView + 'static) -> AnyView {
     view! { <section data-key=title.to_owned() aria-label=title.to_owned()><h2>{title.to_owned()}</h2>{body}</section> }
         .into_any()
+}
+
+pub fn notes(notes: &[Sentence]) -> Option<AnyView> {
+    let list = || view! { <div class="card related">{bullets(each(notes, sentence))}</div> };
+    (!notes.is_empty()).then(|| section("Notes", list()))
+}
+
+pub fn recent_actions(past: &Past) -> Option<AnyView> {
+    let recent: Vec<_> = past.runs.iter().collect();
+    (!recent.is_empty()).then(|| section("Recent actions", runs::table().draw("Recent actions", &recent, None)))
 }
 
 /// The worst of an object's related rows, with a link to a search for the rest. Nothing when there are none.

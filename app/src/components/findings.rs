@@ -1,6 +1,6 @@
 use domain::causes::{self, Cause};
-use domain::finding::{Evidence, Finding, Severity};
-use domain::{Health, Kind, Ref, count};
+use domain::finding::{Code, Evidence, Finding, Severity};
+use domain::{Health, Ref, count};
 use leptos::prelude::*;
 
 use super::text::{ago, capitalised, links, quote, sentence};
@@ -47,6 +47,7 @@ fn folded(cause: &Cause) -> AnyView {
         (!cause.alike.is_empty()).then(|| view! { <p class="impact">{format!("Likewise for {others}")}</p> });
     let alike = (!cause.alike.is_empty()).then(|| lines(&cause.alike));
     let body = view! {
+        {root.error().map(quote)}
         {impact(cause)}
         {likewise}
         <details><summary>"Evidence and what to do"</summary>{alike}{explanation(root, Some(MOST_LINES))}</details>
@@ -75,7 +76,7 @@ fn article(finding: &Finding, severity: Severity, headline: AnyView, body: AnyVi
 
 fn impact(cause: &Cause) -> Option<AnyView> {
     let blocked: Vec<_> =
-        cause.effects.iter().copied().filter(|it| it.subject.kind == Kind::Job).map(|it| &it.subject).collect();
+        cause.effects.iter().copied().filter(|it| it.code == Code::PlacementBlocked).map(|it| &it.subject).collect();
     let jobs = (!blocked.is_empty()).then(|| view! { ": "{links(blocked)} });
     cause
         .impact()
@@ -102,8 +103,8 @@ fn evidence(evidence: &Evidence) -> AnyView {
 
 pub fn lines(findings: &[&Finding]) -> AnyView {
     let line = |finding: &&Finding| {
-        let code = view! { <a class="code" href=href(path(finding))>{finding.code.to_string()}</a> };
-        view! { <li data-key=finding.id.clone()>{badge::severity(finding.severity)}<span>{sentence(&finding.summary)}" "{code}</span></li> }.into_any()
+        let more = view! { <a class="more" href=href(path(finding)) aria-label=format!("What to do about {} on {}", finding.code, finding.subject)>"What to do"</a> };
+        view! { <li data-key=finding.id.clone()>{badge::severity(finding.severity)}<span>{sentence(&finding.summary)}" "{more}</span></li> }.into_any()
     };
     let hidden = findings.len().saturating_sub(MOST_LINES);
     let more = (hidden > 0).then(|| view! { <li><a href=href("/findings")>{format!("{hidden} more")}</a></li> });

@@ -1,9 +1,19 @@
 //! The cells of a plugin's instance, for the plugin's page and the node's.
 
-use domain::report::Instance;
+use domain::Health;
+use domain::report::{Instance, InstanceState};
 use leptos::prelude::*;
 
+use super::badge;
 use super::text::{ago, link, muted, plain, quote};
+
+/// One on standby is neither good nor bad, and "stopped" would contradict its state.
+pub fn health(instance: &Instance) -> AnyView {
+    match (instance.state, instance.health) {
+        (InstanceState::Standby, Health::Stopped) => badge::labelled(Health::Stopped, "standby"),
+        (_, health) => badge::health(health),
+    }
+}
 
 pub fn state(instance: &Instance) -> AnyView {
     let uncounted = (!instance.expected).then(|| muted(" (not counted)"));

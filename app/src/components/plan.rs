@@ -3,7 +3,7 @@
 
 use domain::Health;
 use domain::finding::Remedy;
-use domain::plans::{Action, Exchange, Note, Run, RunState, Step, StepRun, StepState};
+use domain::plans::{Action, Exchange, Note, Plan, Run, RunState, Step, StepRun, StepState};
 use leptos::prelude::*;
 
 use super::text::{ago, bullets, capitalised, code, muted, sentence};
@@ -31,15 +31,16 @@ impl Dialog<'_> {
         let blockers = each(&plan.blockers, |blocker| {
             view! { <div class="notice" data-tone="down"><p><strong>"Blocked. "</strong>{sentence(&blocker.text)}</p>{actions::remedy(&blocker.lift, false)}</div> }.into_any()
         });
+        let unapplied = run.state == RunState::Planned;
         let warnings = each(&plan.warnings, |note| {
             view! { <p class="notice" data-tone="degraded"><strong>"Warning. "</strong>{sentence(&note.text)}</p> }
                 .into_any()
         });
+        let (warnings, accepted) = if unapplied { (warnings, None) } else { (Vec::new(), accepted(plan)) };
         let affected =
             (!plan.affected.is_empty()).then(|| part("What it touches", bullets(each(&plan.affected, sentence))));
         let steps = each(plan.steps.iter().zip(&run.progress), |(step, progress)| step_row(step, progress, run.state));
         let steps = (!steps.is_empty()).then(|| part("Steps", view! { <ol class="steps">{steps}</ol> }.into_any()));
-        let unapplied = run.state == RunState::Planned;
         view! {
             <div class="backdrop" id="backdrop">
                 <dialog open aria-modal="true" aria-labelledby="plan-title">
@@ -50,8 +51,9 @@ impl Dialog<'_> {
                     <div role="status" id="outcome">{outcome(run)}</div>
                     {self.error.map(|error| view! { <p class="notice" id="error" data-tone="down" role="alert">{error.to_owned()}</p> })}
                     {unapplied.then_some(blockers)}
-                    {unapplied.then_some(warnings)}
+                    {warnings}
                     {affected}
+                    {accepted}
                     {steps}
                     {self.next()}
                 </dialog>
@@ -91,6 +93,14 @@ impl Dialog<'_> {
 
 fn part(title: &'static str, body: AnyView) -> AnyView {
     view! { <section data-key=title><h2 class="label">{title}</h2>{body}</section> }.into_any()
+}
+
+/// For the record: what the operator was warned of, and vouched for.
+fn accepted(plan: &Plan) -> Option<AnyView> {
+    let notes = [("Warned: ", &plan.warnings), ("Vouched: ", &plan.acknowledgements)];
+    let lines = notes.into_iter().flat_map(|(lead, notes)| notes.iter().map(move |note| (lead, note)));
+    let lines = each(lines, |(lead, note)| view! { <strong>{lead}</strong>{sentence(&note.text)} }.into_any());
+    (!lines.is_empty()).then(|| part("What the operator accepted", bullets(lines)))
 }
 
 fn outcome(run: &Run) -> Option<AnyView> {

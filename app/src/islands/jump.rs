@@ -50,7 +50,7 @@ pub fn Jump(page: String) -> impl IntoView {
     let go_to_first = move |submit: ev::SubmitEvent| {
         submit.prevent_default();
         task::spawn_local(async move {
-            let first = search().await.and_then(|results| results.query_selector("a").ok()?);
+            let first = search().await.and_then(|results| results.query_selector(".hits a").ok()?);
             first.inspect(|link| link.unchecked_ref::<HtmlElement>().click());
         });
     };

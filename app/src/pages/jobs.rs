@@ -34,12 +34,13 @@ pub fn list() -> List<'static, JobReport> {
 }
 
 fn running(job: &JobReport) -> AnyView {
-    plain(format!("{}/{}", job.running, job.wanted))
+    let stuck = if job.stuck > 0 { format!(", and {} stuck", job.stuck) } else { String::new() };
+    plain(format!("{}/{}{stuck}", job.running, job.wanted))
 }
 
 pub fn detail(job: &JobReport, past: &Past) -> Page {
     let view = &frame().view;
-    let is_explained = view.findings.iter().any(|finding| finding.subject == job.this);
+    let is_explained = !view.findings_touching(&job.this).is_empty();
     let question = if job.running < job.wanted { "Why is this not running?" } else { "Findings" };
     let waiting = (!job.waiting_for.is_empty() && !is_explained).then(|| {
         let text = view! { "It is waiting to run with "{links(&job.waiting_for)}". If storage is the cause, a finding says so once the wait outlasts the grace period." };

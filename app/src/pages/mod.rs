@@ -19,6 +19,7 @@ use domain::plans::RunState;
 use domain::{Kind, Ref};
 use leptos::prelude::*;
 
+use crate::components::detail::recent_actions;
 pub use crate::components::plan::Dialog;
 pub use crate::components::shell::document;
 use crate::frame::{frame, href};
@@ -70,6 +71,12 @@ pub fn sign_in(why: &str, next: &str) -> Page {
         </form>
     };
     Page::new("Sign in", "", body)
+}
+
+/// For an object that is gone, which may well be the work of an action.
+pub fn absent(title: &str, detail: &str, past: &Past) -> Page {
+    let page = problem(title, detail);
+    Page { body: view! { {page.body} {recent_actions(past)} }.into_any(), ..page }
 }
 
 pub fn problem(title: &str, detail: &str) -> Page {

@@ -2,12 +2,12 @@ use std::collections::BTreeSet;
 
 use domain::Health;
 use domain::facts::{NodeEvent, Role};
-use domain::plans::Action;
+use domain::plans::{Action, Intent};
 use domain::report::{NodePlugin, NodeReport};
 use leptos::prelude::*;
 
 use super::{Page, Past, allocations, volumes};
-use crate::components::detail::{Detail, related, section};
+use crate::components::detail::{Detail, notes, related, section};
 use crate::components::list::List;
 use crate::components::table::{Table, column};
 use crate::components::text::{ago, copyable, link, links, muted, plain, quote, sentence};
@@ -25,9 +25,9 @@ pub fn list() -> List<'static, NodeReport> {
         table: Table {
             identify: |it| (it.this.path(), it.health),
             columns: vec![
-                column("Health", |it: &NodeReport| badge::health(it.health)).sorts("health"),
+                column("Storage", |it: &NodeReport| badge::health(it.health)).sorts("health"),
                 column("Node", |it: &NodeReport| link(&it.this)).sorts("name"),
-                column("Status", status),
+                column("In Nomad", status),
                 column("Datacenter", |it: &NodeReport| plain(&it.datacenter)).sorts("datacenter").wide_only(),
                 column("Plugins", |it: &NodeReport| {
                     links(it.plugins.iter().map(|it| &it.plugin).collect::<BTreeSet<_>>())
@@ -57,12 +57,13 @@ pub fn detail(node: &NodeReport, past: &Past) -> Page {
         this: &node.this,
         health: node.health,
         facts: vec![
-            ("Status", status(node)),
+            ("In Nomad", status(node)),
             ("Datacenter", plain(&node.datacenter)),
             ("ID", copyable(&node.this.id, "ID")),
         ],
         question: "Findings",
         sections: vec![
+            notes(&node.notes),
             Some(section("Is it safe to drain or reboot this node?", safety(node))),
             (!hosted.is_empty()).then(|| section("Plugins", plugins().draw("Plugins", &hosted, None))),
             related("Volumes", volumes::list().table, view.volumes.pick(&node.volumes), &node.this),
@@ -77,7 +78,8 @@ pub fn detail(node: &NodeReport, past: &Past) -> Page {
 }
 
 fn safety(node: &NodeReport) -> AnyView {
-    let (tone, lead, text) = match frame().view.reason_to_stay_up(&node.this) {
+    let view = &frame().view;
+    let (tone, lead, text) = match view.reason_to_stay_up(&node.this) {
         None if node.eligible => (
             Health::Healthy,
             "Yes, for now. ",
@@ -88,6 +90,10 @@ fn safety(node: &NodeReport) -> AnyView {
             "Yes. ",
             plain("It holds no claim and no last controller, and nothing new is placed on it."),
         ),
+        Some(why) if view.blocker(&Intent::new(Action::DrainNode, node.this.clone())).is_some() => {
+            let how = view! { {sentence(&why)}" A safe drain is blocked too: "<a href="#actions">"see why"</a>"." };
+            (Health::Degraded, "No. ", how.into_any())
+        }
         Some(why) => {
             let how = view! { {sentence(&why)}" "<a href="#actions">"Drain it with csiwatch first"</a>": Nomad's own drain does not wait for claims." };
             (Health::Degraded, "No. ", how.into_any())
@@ -105,7 +111,7 @@ fn plugins() -> Table<NodePlugin> {
     Table {
         identify: |it| (format!("{}{}{}", it.plugin.id, it.role, instances::key(&it.instance)), it.instance.health),
         columns: vec![
-            column("Health", |it: &NodePlugin| badge::health(it.instance.health)),
+            column("Health", |it: &NodePlugin| instances::health(&it.instance)),
             column("Plugin", |it| link(&it.plugin)),
             column("Role", |it| plain(it.role)),
             column("State", |it: &NodePlugin| instances::state(&it.instance)).wide_only(),

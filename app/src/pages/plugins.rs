@@ -67,7 +67,7 @@ fn role(title: &str, role: &RoleReport) -> AnyView {
     let table = Table {
         identify: |it: &Instance| (instances::key(it), it.health),
         columns: vec![
-            column("Health", |it: &Instance| badge::health(it.health)),
+            column("Health", instances::health),
             column("Node", |it| link(it.node())),
             column("State", instances::state),
             column("Allocation", instances::allocation).wide_only(),

@@ -1,6 +1,6 @@
 //! The search without JavaScript. The `Jump` island shows this page's results in a dialog.
 
-use domain::{Hit, Kind};
+use domain::{Hit, Kind, escape};
 use leptos::prelude::*;
 
 use super::Page;
@@ -11,8 +11,11 @@ pub fn page(term: &str) -> Page {
     let hits = frame().view.search(term);
     let nothing = match term.trim() {
         _ if !hits.is_empty() => None,
-        "" => Some("Type a name, or the first characters of an ID as Nomad prints it."),
-        _ => Some("Nothing matches. csiwatch knows only what provides or uses CSI."),
+        "" => Some("Type a name, or the first characters of an ID as Nomad prints it.".into_any()),
+        term => {
+            let audit = view! { <a href=href(format!("/audit?q={}", escape(term)))>"Search the audit log"</a> };
+            Some(view! { "Nothing that provides or uses CSI now matches. "{audit} }.into_any())
+        }
     };
     let body = view! {
         <header class="heading"><h1>"Search"</h1></header>
@@ -30,8 +33,10 @@ pub fn page(term: &str) -> Page {
 
 fn hit(hit: &Hit) -> AnyView {
     let object = &hit.object;
-    let about =
-        [Some(object.kind.to_string()), hit.matched.clone()].into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let view = &frame().view;
+    let place = view.allocations.get(object).map(|it| format!(" of {} on {}", it.job, it.node)).unwrap_or_default();
+    let matched = hit.matched.as_ref().map(|matched| format!(", {matched}")).unwrap_or_default();
+    let about = format!("{}{place}{matched}", object.kind);
     let name = if object.kind == Kind::Allocation { "name uuid" } else { "name" };
     view! {
         <li data-key=hit.path.clone()>

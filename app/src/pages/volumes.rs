@@ -7,7 +7,7 @@ use domain::{Health, Ref, count};
 use leptos::prelude::*;
 
 use super::{Page, Past, jobs};
-use crate::components::detail::{Detail, related, section};
+use crate::components::detail::{Detail, notes, related, section};
 use crate::components::list::List;
 use crate::components::table::{Table, column};
 use crate::components::text::{ago, bullets, code, copyable, link, links, muted, plain, sentence, short_link};
@@ -58,9 +58,7 @@ pub fn detail(volume: &VolumeReport, past: &Past) -> Page {
         question: "Findings",
         sections: vec![
             Some(section("Claims", view! { <div class="grid gap-3">{chains}</div> })),
-            (!volume.notes.is_empty()).then(|| {
-                section("Notes", view! { <div class="card related">{bullets(each(&volume.notes, sentence))}</div> })
-            }),
+            notes(&volume.notes),
             related("Jobs", jobs::list().table, view.jobs.pick(&volume.jobs), &volume.this),
         ],
         actions: &[Action::DetachVolume, Action::ForceDeregisterVolume],

@@ -24,6 +24,8 @@ enum Command {
     Fill(usize),
     Bystanders(u32),
     Incidents,
+    TendIncidents,
+    KillStuckTasks,
     AddNodes(Vec<String>),
     Submit(Job),
     AwaitHealthy(Job),
@@ -105,6 +107,11 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         Command::Fill(nodes) => reply(crowd::fill(lab, nodes)),
         Command::Bystanders(allocations) => reply(crowd::add_bystanders(lab, allocations)),
         Command::Incidents => reply(incidents::stage(lab, |_| Ok(()))),
+        Command::TendIncidents => {
+            incidents::tend(lab);
+            Ok(Value::Null)
+        }
+        Command::KillStuckTasks => reply(incidents::kill_stuck_tasks(lab)),
         Command::AddNodes(names) => reply(lab.fleet.add_nodes(&names)),
         Command::Submit(job) => reply(lab.submit(&job)),
         Command::AwaitHealthy(job) => reply(lab.await_healthy(&job)),

@@ -9,8 +9,8 @@ use crate::{Cluster, Job, Volume, wait_for};
 pub const CLOUD_TOKEN: &str = "planted-cloud-token-7f3a9c";
 
 /// The jobs whose clients behave. The others are left stuck on purpose.
-const WELL_BEHAVED: [&str; 8] =
-    ["efs-amd64", "efs-arm64", "ebs-nodes", "ebs-controller", "web", "kafka", "ledger", "postgres"];
+const WELL_BEHAVED: [&str; 9] =
+    ["efs-amd64", "efs-arm64", "ebs-nodes", "ebs-controller", "iscsi-nodes", "web", "kafka", "ledger", "postgres"];
 
 /// `witness` is called with the zombie claim's holder just before Nomad collects it, so that a watcher can see it.
 pub fn stage(lab: &Cluster, witness: impl FnOnce(&Value) -> Result<()>) -> Result<()> {
@@ -35,6 +35,16 @@ pub fn tend(lab: &Cluster) {
         let _ = lab.fleet.tend(job);
     }
     let _ = crash_ghost_job(lab);
+    // The drain's victim hangs until its plugin is back to unmount.
+    let is_back = |alloc: &Value| alloc["NodeName"] == "store-1" && alloc["ClientStatus"] == "running";
+    if lab.allocations("iscsi-nodes").is_ok_and(|all| all.iter().any(is_back)) {
+        let _ = lab.fleet.tend("search");
+    }
+}
+
+/// What an operator must do on the hosts, which synthetic nodes do not have.
+pub fn kill_stuck_tasks(lab: &Cluster) -> Result<()> {
+    lab.fleet.tend("do-csi")
 }
 
 /// Two system jobs serve one node-only plugin and overlap on three nodes, so Nomad expects seven of four.

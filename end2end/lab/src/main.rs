@@ -5,6 +5,14 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use lab::{Cluster, Csiwatch, Options, control, incidents, plugin, wait_for};
 
+const GUIDE: &str = "\
+The five incidents are staged. In a second terminal, run:
+
+    NOMAD_ADDR=ADDRESS cargo run --release -- --grace 5s
+
+Three are repaired in the browser, and the wrong counts need no repair. A stuck stop must be ended on its hosts, and
+these nodes have none: Enter here kills its tasks instead. Ctrl-C ends the cluster.";
+
 /// A real Nomad on loopback. LAB_NOMAD picks its version.
 #[derive(Parser)]
 enum Command {
@@ -33,9 +41,16 @@ async fn up() -> Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let lab = Cluster::start(Options::default())?;
     incidents::stage(&lab, |_| Ok(()))?;
-    println!("The five incidents are staged. Ctrl-C ends the cluster.\n\n    NOMAD_ADDR={} cargo run\n", lab.nomad.url);
+    println!("{}", GUIDE.replace("ADDRESS", &lab.nomad.url));
+    // Tokio's own stdin would keep the process from ending.
+    let (enter, entered) = std::sync::mpsc::channel();
+    std::thread::spawn(move || std::io::stdin().lines().map_while(Result::ok).try_for_each(|_| enter.send(())));
     loop {
         incidents::tend(&lab);
+        if entered.try_recv().is_ok() {
+            incidents::kill_stuck_tasks(&lab)?;
+            println!("The tasks of do-csi are killed.");
+        }
         tokio::select! {
             _ = interrupt.recv() => return Ok(()),
             _ = terminate.recv() => return Ok(()),

@@ -38,7 +38,7 @@ impl Problem {
         } else if view.stale || !view.facts.gaps.is_empty() {
             "It cannot read all of Nomad now, so there may be one."
         } else {
-            "Nomad may have collected it, or it has nothing to do with CSI."
+            "It was removed, or Nomad collected it, or it has nothing to do with CSI."
         };
         Self::new(StatusCode::NOT_FOUND, format!("csiwatch knows no {} {:?}{place}. {why}", object.kind, object.id))
     }

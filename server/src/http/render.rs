@@ -39,11 +39,16 @@ pub async fn page(
             response.insert_header(header::LINK, link);
         }
         pages::document(draw(&frame).unwrap_or_else(|problem| {
-            response.set_status(problem.status);
+            set_status(problem.status);
             pages::problem(problem.title(), &problem.detail)
         }))
     };
     leptos_axum::render_app_async_with_context(|| {}, document)(Request::from_parts(head, Body::empty())).await
+}
+
+/// Of the page that is being drawn.
+pub fn set_status(status: StatusCode) {
+    expect_context::<ResponseOptions>().set_status(status);
 }
 
 pub async fn page_with_status(

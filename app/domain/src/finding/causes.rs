@@ -40,11 +40,12 @@ impl Cause<'_> {
                 "cannot be released",
                 "cannot be released",
             ),
-            (subjects(&[PlacementBlocked]), "job", "is blocked", "are blocked"),
             (subjects(&[VolumeWithoutPlugin]), "volume", "has no working plugin", "have no working plugin"),
             (subjects(&[ConsumerWithoutPlugin, UnmountFailed]), "mount", "is stranded", "are stranded"),
             (subjects(&[AllocStuckStopping]), "allocation", "is stuck stopping", "are stuck stopping"),
             (subjects(&[MountFailed]), "allocation", "failed to mount", "failed to mount"),
+            // Last, so that a page can follow it with their names.
+            (subjects(&[PlacementBlocked]), "job", "is blocked", "are blocked"),
         ];
         let phrases = tallies.into_iter().filter(|(number, ..)| *number > 0);
         let phrases: Vec<_> = phrases

@@ -172,6 +172,14 @@ impl Finding {
         self
     }
 
+    /// The error that says why, where the evidence has one. Other quotes only repeat the summary.
+    pub fn error(&self) -> Option<&str> {
+        use Code::*;
+        let quotes_an_error =
+            matches!(self.code, PluginNeverHealthy | ControllerDown | NodePluginDown | MountFailed | UnmountFailed);
+        self.evidence.iter().find_map(|it| it.quote.as_deref()).filter(|_| quotes_an_error)
+    }
+
     /// Its subject, and every object that its sentence and evidence name.
     pub fn touches(&self) -> impl Iterator<Item = &Ref> {
         let named = self.summary.refs().chain(self.evidence.iter().flat_map(|evidence| evidence.text.refs()));

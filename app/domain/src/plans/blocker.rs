@@ -51,11 +51,11 @@ impl Blocker<'_> {
         let advice = Remedy::advice;
         let (text, lift) = match self {
             Self::Stale => (
-                say!("Nomad cannot be read, so no guard can be checked."),
+                say!("Nomad cannot be read, so csiwatch cannot tell whether this is safe."),
                 advice(say!("Wait until csiwatch reaches Nomad again.")),
             ),
             Self::Unreadable(what) => (
-                say!("A guard lacks a fact. {}", what),
+                say!("csiwatch cannot tell whether this is safe. {}", what),
                 advice(say!(
                     "Let csiwatch's token read it. A volume with / in its ID can be vouched for only while it has no claims."
                 )),
@@ -102,11 +102,11 @@ impl Blocker<'_> {
                     node,
                     plugin
                 ),
-                advice(say!("Restore {} on {}, or power that node off.", plugin, node)),
+                advice(say!("Get {} running on {} again, or power that node off.", plugin, node)),
             ),
             Self::ControllerDown { plugin } => (
                 say!("{} needs a controller and has no healthy one.", plugin),
-                advice(say!("Restore the controller of {}.", plugin)),
+                advice(say!("Get the controller of {} running again.", plugin)),
             ),
             Self::PluginAbsent { plugin } => (
                 say!("Nomad does not list plugin {}.", plugin),
@@ -114,7 +114,7 @@ impl Blocker<'_> {
             ),
             Self::ReaperWouldUnmount { volume, claim } => (
                 say!(
-                    "This wakes Nomad's reaper, which would also unmount {} under {}. That {}, and may be writing.",
+                    "This makes Nomad release claims, and it would also unmount {} under {}. That {}, and may be writing.",
                     volume,
                     claim.holder(),
                     claim.condition()

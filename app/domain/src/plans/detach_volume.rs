@@ -72,7 +72,11 @@ fn warn(plan: &mut Plan, report: &Report, volume: &VolumeReport, plugin: &Plugin
     if volume.dead_claims().any(|claim| claim.node.as_ref().is_none_or(|node| !report.facts.node_is_ready(&node.id))) {
         plan.warn(
             "no-unmount",
-            "The holder's node is down or unknown, so Nomad may free the claim without unmounting there.",
+            say!(
+                "The holder's node is down or unknown, so Nomad may free the claim without unmounting there. Your \
+                 storage provider shows where disk {} is attached.",
+                &volume.spec().external_id
+            ),
         );
     }
     if volume.release_failing_since.is_some() {

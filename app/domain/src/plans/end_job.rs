@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Action, Blocker, CLAIM_FACTS, Call, Goal, Plan, Step, call};
 use crate::facts::Source;
 use crate::finding::Remedy;
-use crate::report::{Instance, InstanceState, JobReport, PluginReport, RoleReport};
+use crate::report::{Instance, InstanceState, JobReport, Phase, PluginReport, RoleReport};
 use crate::{Health, Ref, Report, Sentence, count};
 
 /// Beyond the job's own shutdown delay and kill timeout.
@@ -55,17 +55,24 @@ pub fn plan(plan: &mut Plan, report: &Report) {
             );
             plan.warn("forgets-running", text);
         }
+        plan.affected.push("Nomad forgets its spec. Only its job file can bring it back.".into());
         let known = job.allocations.iter().cloned().collect();
+        let stuck_on = unended.iter().filter(|it| it.phase == Phase::Stuck).map(|it| it.node.clone()).collect();
         Step::new("Purge it, and watch that it stays gone")
-            .until(Goal::JobGone { job: this.clone(), known }, seconds)
+            .until(Goal::JobGone { job: this.clone(), known, stuck_on }, seconds)
             .or_try(Remedy::action("Stop it, let its allocations end, and purge it again.", Action::StopJob, &this))
     } else {
         if unended.is_empty() && ["stopped", "purged"].contains(&&*job.status) {
             plan.block(Blocker::NothingToDo("is already stopped"));
         }
+        if job.stuck > 0 && job.stuck == unended.len() && job.status == "stopped" {
+            let text = "It is already stopped, and stopping it again does not end a stuck task. End those on {}.";
+            plan.warn("already-stopping", say!(text, on_nodes()));
+        }
+        let pages = Sentence::list(unended.iter().map(|alloc| &alloc.this));
         Step::new("Stop it, and wait for its allocations to end")
             .until(Goal::JobStopped(this.clone()), seconds)
-            .or_try(Remedy::advice(say!("The page of {} shows what is stuck, and on which node.", &this)))
+            .or_try(Remedy::advice(say!("A task that is stuck must be ended on its host. To see how, open {}.", pages)))
     };
     plan.steps.push(step.calling(Call::StopJob { job: this, purge }));
 }

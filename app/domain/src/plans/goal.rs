@@ -19,9 +19,15 @@ pub enum Goal {
     JobGone {
         job: Ref,
         known: BTreeSet<Ref>,
+        /// The nodes of those that were stuck.
+        stuck_on: BTreeSet<Ref>,
     },
     JobAbsent(Ref),
     PluginListed(Ref),
+    PluginServes {
+        plugin: Ref,
+        node: Ref,
+    },
     VolumeRegistered(Box<VolumeSpec>),
     VolumeAbsent(Ref),
     ClaimsGone {
@@ -74,7 +80,8 @@ impl Goal {
             let left: Vec<_> =
                 report.facts.allocations.values().filter(|alloc| !alloc.client.has_ended() && chosen(alloc)).collect();
             let each = left.iter().map(|alloc| {
-                say!("{} on {} ({})", alloc.to_ref(), alloc.node_ref(), format!("{}/{}", alloc.desired, alloc.client))
+                let state = if alloc.is_wanted() { "not told to stop" } else { "told to stop" };
+                say!("{} on {} ({}, {})", alloc.to_ref(), alloc.node_ref(), alloc.client.to_string(), state)
             });
             (!left.is_empty()).then(|| say!("{} left: {}.", count(left.len(), "allocation"), Sentence::list(each)))
         };
@@ -93,7 +100,7 @@ impl Goal {
                     say!("Every allocation has ended."),
                 )
             }
-            Self::JobGone { job, known } => {
+            Self::JobGone { job, known, stuck_on } => {
                 let new = report
                     .facts
                     .allocations
@@ -104,14 +111,22 @@ impl Goal {
                     .next();
                 let left =
                     [still_listed(job), came_back, unended(&|alloc| alloc.job == job.key())].into_iter().flatten();
-                left.reduce(|so_far, more| so_far.then(" ").then(more))
-                    .map_or(Settling(PURGE_SETTLES, say!("The job is gone, and has no allocation left.")), Waiting)
+                let gone = if stuck_on.is_empty() {
+                    say!("The job is gone, and has no allocation left.")
+                } else {
+                    say!("The job is gone from Nomad. Its stuck tasks may still run on {}.", Sentence::list(stuck_on))
+                };
+                left.reduce(|so_far, more| so_far.then(" ").then(more)).map_or(Settling(PURGE_SETTLES, gone), Waiting)
             }
             Self::JobAbsent(job) => unless(still_listed(job), say!("It is gone.")),
             Self::PluginListed(plugin) => unless(
                 (!report.facts.plugins.contains_key(&plugin.id)).then(|| say!("Nomad does not list its plugin.")),
                 say!("Submitted."),
             ),
+            Self::PluginServes { plugin, node } => match report.plugins.get(plugin) {
+                Some(it) if it.nodes.serves(node) => Met(say!("{} is healthy on {}.", plugin, node)),
+                _ => Waiting(say!("{} has no healthy instance on {} yet.", plugin, node)),
+            },
             Self::VolumeRegistered(spec) => match report.facts.volumes.get(&spec.key) {
                 None => Waiting(say!("Nomad does not list the volume.")),
                 Some(volume) if volume.spec.equals_as_registered(&spec.masked()) => Met(say!("Registered.")),

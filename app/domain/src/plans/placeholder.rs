@@ -30,17 +30,21 @@ pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str, guard: Guard) 
         key: key.clone(),
         ..VolumeSpec::default()
     });
-    let by_itself =
-        || Remedy::advice("Without the rights for this step, wait: Nomad's reaper wakes by itself within ten minutes.");
+    let by_itself = || {
+        Remedy::advice(
+            "Without the rights for this step, wait: Nomad releases dead claims by itself within ten minutes.",
+        )
+    };
     let submit = Step::new("Declare a placeholder plugin, by a job that runs nothing")
         .calling(Call::SubmitPlaceholderJob(key.clone()))
         .until(Goal::PluginListed(Ref::plugin(&key.id)), SECONDS)
         .or_try(by_itself());
-    let register = Step::new("Wake Nomad's reaper by registering a placeholder volume")
-        .guarded(guard)
-        .calling(Call::Register(spec.clone()))
-        .until(Goal::VolumeRegistered(spec), SECONDS)
-        .or_try(by_itself());
+    let register =
+        Step::new("Register a placeholder volume that has no disk. Any such write makes Nomad release dead claims")
+            .guarded(guard)
+            .calling(Call::Register(spec.clone()))
+            .until(Goal::VolumeRegistered(spec), SECONDS)
+            .or_try(by_itself());
     match node_only {
         Some(_) => vec![register, deregister(&key)],
         None => vec![submit, register, deregister(&key), purge(&key)],

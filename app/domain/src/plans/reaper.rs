@@ -47,7 +47,7 @@ pub fn answer_for(plan: &mut Plan, report: &Report) -> Guard {
                 plan.block(Blocker::ReaperWouldUnmount { volume: &volume.this, claim });
             } else {
                 let text = say!(
-                    "This wakes Nomad's reaper, which will unmount {} under {}. That may be writing.",
+                    "This makes Nomad release claims, and it will unmount {} under {}. That may be writing.",
                     &volume.this,
                     claim.holder()
                 );

@@ -179,6 +179,8 @@ impl Row for Run {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.id, &self.plan.target.id, &self.plan.target.name, &self.actor, self.plan.action.verb()].into_iter()
+        [&*self.id, &self.plan.target.id, &self.plan.target.name, &self.actor, self.plan.action.verb()]
+            .into_iter()
+            .chain(self.plan.affected.iter().chain(&self.outcome).map(Sentence::text))
     }
 }

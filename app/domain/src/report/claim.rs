@@ -74,7 +74,7 @@ impl ClaimReport {
     pub fn condition(&self) -> &'static str {
         match (self.holder_exists, self.holder_status, self.state) {
             (false, status, _) if status.has_exited() => "has ended and was garbage-collected",
-            (false, ..) => "is gone from Nomad, which never saw it end",
+            (false, ..) => "vanished from Nomad and may still run",
             (true, ClientStatus::Lost, _) => "was lost with its node",
             (true, ClientStatus::Failed, _) => "has failed",
             (true, ClientStatus::Complete, _) => "has ended",
@@ -90,7 +90,7 @@ impl ClaimReport {
 /// "allocation 8cafab90 of postgres on app-1"
 pub fn describe_holder(allocation: &Ref, job: Option<&Ref>, node: Option<&Ref>) -> Sentence {
     let job = job.map(|job| say!(" of {}", job)).unwrap_or_default();
-    say!("allocation {}{} on {}", allocation, job, node.map_or("an unknown node".into(), Sentence::from))
+    say!("allocation {}{} {}", allocation, job, node.map_or("(node unknown)".into(), |node| say!("on {}", node)))
 }
 
 /// A volume with its claims judged. They stay side by side, so that no later step has to look them up.

@@ -24,6 +24,8 @@ pub struct JobReport {
     pub submitted_at: Option<Timestamp>,
     pub running: usize,
     pub wanted: usize,
+    /// Allocations that were told to stop and have not.
+    pub stuck: usize,
     pub plugins: Vec<Ref>,
     pub volumes: Vec<Ref>,
     /// The volumes of the allocations that should be running and are not.
@@ -109,6 +111,7 @@ fn report(
         submitted_at: job.and_then(|job| job.submitted_at),
         plugins: distinct(declared.chain(unended().flat_map(|alloc| alloc.plugins.clone()))),
         volumes: distinct(asked.into_iter().chain(unended().flat_map(|alloc| alloc.volumes.clone()))),
+        stuck: own.iter().filter(|alloc| alloc.phase == Phase::Stuck).count(),
         waiting_for: distinct(waiting_for.into_iter()),
         allocations: own.iter().map(|alloc| alloc.this.clone()).collect(),
         health,

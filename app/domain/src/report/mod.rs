@@ -61,6 +61,8 @@ pub fn derive(facts: Arc<Facts>, earlier: &Memory, now: Timestamp, grace: Signed
     let plugins = plugin::derive(&index, &claims, earlier, &mut memory);
     let volumes = volume::derive(&index, claims, &plugins, &memory);
     let allocations = allocation::derive(&index, &plugins, &volumes);
+    let stuck = allocations.iter().filter(|alloc| alloc.phase == Phase::Stuck);
+    memory.note_stuck(stuck.map(|alloc| &*alloc.facts), earlier, &facts, &clock);
     let jobs = job::derive(&index, &allocations, &volumes);
     let nodes = node::derive(&index, &plugins, &volumes, &memory);
 

@@ -8,7 +8,7 @@ use super::allocation::distinct;
 use super::{ClaimReport, Index, Instance, InstanceState, PluginReport, VolumeReport};
 use crate::facts::{Allocation, Drain, Node, NodeEvent, NodeStatus, Role, Scope, Source, unmounted_since};
 use crate::list::Table;
-use crate::{Health, Memory, Ref};
+use crate::{Health, Memory, Ref, Sentence};
 
 /// Nothing in Nomad reports a reboot or an unmount by hand, so a failure with no claim left has to age out.
 const FAILED_UNMOUNT_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
@@ -31,6 +31,8 @@ pub struct NodeReport {
     pub events: Vec<NodeEvent>,
     pub failed_unmounts: Vec<FailedUnmount>,
     pub unreported_unmounts: Vec<UnreportedUnmount>,
+    /// What an operator should know, though it may be no problem.
+    pub notes: Vec<Sentence>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -71,6 +73,7 @@ struct Tenants<'a> {
     instances: Vec<(&'a PluginReport, Role, &'a Instance)>,
     claims: Vec<(&'a VolumeReport, &'a ClaimReport)>,
     allocations: Vec<&'a Allocation>,
+    notes: Vec<Sentence>,
 }
 
 pub(super) fn derive(
@@ -94,6 +97,13 @@ pub(super) fn derive(
     }
     for alloc in index.facts.allocations.values() {
         tenants.entry(&alloc.node).or_default().allocations.push(alloc);
+    }
+    for (id, stuck) in memory.stuck.iter().filter(|(_, stuck)| stuck.vanished_at.is_some()) {
+        tenants.entry(&stuck.node).or_default().notes.push(say!(
+            "Allocation {} of {} would not stop, and Nomad has since forgotten it. Its tasks may still run here.",
+            Ref::allocation(&stuck.job.namespace, id.clone()),
+            Ref::job(&stuck.job),
+        ));
     }
     let reports = index.facts.nodes.values().map(|node| {
         let here = tenants.remove(&*node.id).unwrap_or_default();
@@ -126,6 +136,7 @@ pub(super) fn derive(
             events,
             failed_unmounts,
             unreported_unmounts,
+            notes: here.notes,
         }
     });
     reports.collect()

@@ -35,23 +35,28 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
     );
     let allowed = span(alloc.facts.group.as_ref().and_then(|group| group.stop_time).unwrap_or_default());
     let told = Evidence::new(say!(
-        "It is desired {} and still {}. A clean stop takes {} at most.",
-        alloc.facts.desired.to_string(),
+        "Nomad told it to stop, and it is still {}. A clean stop takes {} at most.",
         alloc.facts.client.to_string(),
         allowed
     ));
     let last_event = alloc.facts.events.last().map(|event| {
         Evidence::new(say!("Its last task event is {}.", &event.kind)).at(event.at).quoting(Some(&event.message))
     });
-    let find_process =
-        format!("sudo grep -lzx {} /proc/[0-9]*/environ", shell::quote(&format!("NOMAD_ALLOC_ID={}", alloc.this.id)));
+    // Their arguments are left out, because they can hold secrets.
+    let list_processes = format!(
+        "sudo grep -slzx {} /proc/[0-9]*/environ | cut -d/ -f3 | xargs -r ps -o pid,stat,comm -p",
+        shell::quote(&format!("NOMAD_ALLOC_ID={}", alloc.this.id))
+    );
     let remedies = [
-        Remedy::command(say!("On {}, find its processes. End them if they are idle.", &alloc.node), find_process),
+        Remedy::command(say!("On {}, list its processes, and kill them by their PID.", &alloc.node), list_processes),
         Remedy::command(
             say!("If none is left, restart the Nomad client on {}. Its other tasks keep running.", &alloc.node),
             "sudo systemctl restart nomad".into(),
         ),
-        Remedy::advice(say!("A process that waits on a dead mount cannot be killed. Then reboot {}.", &alloc.node)),
+        Remedy::advice(say!(
+            "A process in state D waits on a dead mount, and cannot be killed. Then reboot {}.",
+            &alloc.node
+        )),
     ];
     let cause = held.iter().find_map(|volume| context.why_unserved(context.plugin_of(volume)?, &alloc.node));
     let finding = Finding::new(

@@ -106,7 +106,7 @@ fn has_stopped(context: &Context, node: &NodeReport, facts: &Node) -> Option<Fin
             &node.this,
         ),
         Remedy::command(say!("On {}, see what is still mounted.", &node.this), "grep /csi/ /proc/mounts".into()),
-        Remedy::advice(say!("If a task hangs on a dead mount, reboot {}.", &node.this)),
+        Remedy::advice(say!("Only if a task still hangs on a dead mount after that, reboot {}.", &node.this)),
     ];
     let finding = Finding::new(Code::DrainUnsafe, Severity::Critical, &node.this, since, summary);
     Some(finding.evidence(deadline.into_iter().chain(evidence)).remedies(remedies))

@@ -29,7 +29,7 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
     );
     let evidence = ghosts.iter().map(|alloc| {
         Evidence::new(say!(
-            "Allocation {} on {} is desired run, and {}.",
+            "Allocation {} on {} is meant to run, and is {}.",
             alloc.to_ref(),
             alloc.node_ref(),
             alloc.client.to_string()

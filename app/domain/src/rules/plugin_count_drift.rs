@@ -39,7 +39,7 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let overlaps = Sentence::list(overlaps);
     let evidence = match overlaps.text() {
         "" => say!("Nomad adds up the counts of {}, and csiwatch counts instances.", Sentence::list(&plugin.jobs)),
-        _ => say!("More than one of {} runs on {}, and Nomad counts each.", Sentence::list(&plugin.jobs), overlaps),
+        _ => say!("Jobs {} overlap on {}, and Nomad counts each there.", Sentence::list(&plugin.jobs), overlaps),
     };
     let compare = Remedy::nomad("No repair is needed. To see Nomad's side:", "plugin status -verbose", &plugin.this);
     Some(

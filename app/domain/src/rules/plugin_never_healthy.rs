@@ -24,7 +24,7 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
         jobs.iter().filter_map(|job| job.submitted_at).min(),
     )?;
     let summary = say!(
-        "Plugin {} has never registered an instance, though {} should run it. None of its volumes can be registered or mounted.",
+        "Plugin {} has never come up, though {} should run it. None of its volumes can be registered or mounted.",
         &plugin.this,
         Sentence::list(jobs.iter().map(|job| &job.this)),
     );

@@ -100,6 +100,7 @@ impl Cutter {
         let nodes = self.rows(&whole.nodes, |node| {
             node.volumes.retain(reads);
             node.allocations.retain(reads);
+            node.notes.retain(|note| self.may_say(note));
             node.failed_unmounts.retain(|it| reads(&it.volume));
             node.unreported_unmounts.retain(|it| reads(&it.volume));
             node.events.retain(|event| event.volume.as_deref().is_none_or(|id| unambiguous.contains(id)));

@@ -48,7 +48,7 @@ impl Watch {
         for second in self.second..end {
             (self.report, self.memory) = self.scene.look(&self.memory, 1_000 - second);
             for span in self.ledger.record(&self.report, at(second)) {
-                self.spans.retain(|it| (it.condition.key(), it.since) != (span.condition.key(), span.since));
+                self.spans.retain(|it| it.identity() != span.identity());
                 self.spans.push(span);
             }
             // As if it were restarted every second.

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use domain::facts::ClientStatus::{Complete, Failed, Lost, Pending, Running};
 use domain::facts::DesiredStatus::{Run, Stop};
-use domain::facts::{AccessMode, JobKind, NodeStatus, Serves};
+use domain::facts::{AccessMode, Gap, JobKind, NodeStatus, Scope, Serves, Source};
 use domain::report::Mode;
 use domain::{Health, Memory, Report};
 
@@ -106,4 +106,25 @@ fn an_update_that_empties_nomads_record_raises_nothing_for_instances_that_wait_t
         scene.node(&node).fingerprints.insert(PLUGIN.into(), fingerprint.into());
     }
     assert_eq!(nodes(&scene.report()), (3, 3, Health::Healthy));
+}
+
+#[test]
+fn only_an_allocation_that_vanishes_while_stuck_leaves_a_note_on_its_node_and_for_a_week() {
+    const WEEK: i64 = 7 * 24 * 3_600;
+    for (case, client, is_hidden, expected) in
+        [("stuck", Running, false, 1), ("seen to end", Complete, false, 0), ("only out of sight", Running, true, 0)]
+    {
+        let mut scene = Scene::new(&["n0"]);
+        scene.plugin_job("nodes", JobKind::System, Serves::Node);
+        let id = scene.place("nodes", "n0");
+        scene.set(&id, Stop, Running, 900);
+        let (_, memory) = scene.look(&Memory::default(), 20);
+        scene.set(&id, Stop, client, 900);
+        let (_, memory) = scene.look(&memory, 10);
+        scene.collect(&id);
+        scene.0.gaps.extend(is_hidden.then(|| Gap { scope: Scope::List(Source::Allocations), reason: "403".into() }));
+        let (_, memory) = scene.look(&memory, 0);
+        let notes = |later: i64| scene.look(&memory, -later).0.nodes.iter().flat_map(|it| &it.notes).count();
+        assert_eq!((notes(WEEK - 1), notes(WEEK)), (expected, 0), "{case}");
+    }
 }

@@ -35,7 +35,7 @@ fn detach_frees_an_orphan_of_an_unknown_node_and_leaves_nothing_behind() -> Resu
     world.lab.fleet.collect(&[holder])?;
     world.csiwatch = Csiwatch::watch(&world.proxy.url, &["serve"])?;
     let run = world.succeed("detach-volume", "data", &["db"])?;
-    assert_mentions(&run["acknowledgements"], &["an unknown node"]);
+    assert_mentions(&run["acknowledgements"], &["(node unknown)"]);
     assert_mentions(&run["steps"], &["PUT /v1/jobs"]);
     assert_eq!(each(&world.lab.nomad.get("/v1/volumes?type=csi")?, "ID"), ["data"]);
     assert_eq!(each(&world.lab.nomad.get("/v1/plugins?type=csi")?, "ID"), ["disk"]);

@@ -64,7 +64,7 @@ fn a_claim_on_a_node_without_its_plugin_points_at_the_plugin() -> Result<()> {
     world.lab.fleet.fail(&holder, "Exit Code: 1")?;
     world.lab.fleet.fail(&world.lab.allocations("disk-nodes")?[0], "Exit Code: 2")?;
     let claim = world.effect("claim-stale", "data", &world.finding("node-plugin-down", "disk")?)?;
-    assert_mentions(&claim["remedies"][0], &["Restore the node plugin of disk on n1"]);
+    assert_mentions(&claim["remedies"][0], &["Get the node plugin of disk running on n1"]);
     assert_eq!(each(&world.plan("detach-volume", "data")?["blockers"], "code"), ["node-plugin-down"]);
     Ok(())
 }

@@ -36,7 +36,11 @@ pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<Named>, head: 
             .unwrap_or_default(),
     };
     render::page(&viewer, head, move |frame| {
-        pages::detail(&object, &past).ok_or_else(|| Problem::absent(&object, &frame.view))
+        Ok(pages::detail(&object, &past).unwrap_or_else(|| {
+            let problem = Problem::absent(&object, &frame.view);
+            render::set_status(problem.status);
+            pages::absent(problem.title(), &problem.detail, &past)
+        }))
     })
     .await
 }

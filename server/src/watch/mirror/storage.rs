@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use domain::Ref;
@@ -43,18 +43,25 @@ impl Mirror {
     pub(super) async fn refresh_volumes(&mut self, changes: &Changes) -> Result<(), Error> {
         let mut wanted = BTreeSet::new();
         if changes.lists.contains(&Source::Volumes) {
-            let listed: Vec<wire::Volume> = self.list(Source::Volumes).await?;
-            let mut before = std::mem::take(&mut self.volumes);
-            for (key, stub) in listed.iter().map(|stub| (stub.key(), stub)) {
-                let mut entry = before.remove(&key).filter(|known| known.index == Some(stub.modify_index));
-                if key.id.contains('/') {
-                    // The list entry still shows that it has no claims, when it has none.
-                    let unclaimed = stub.is_unclaimed();
-                    entry = Some(Entry::new(None, stub.to_fact(unclaimed.then(Vec::new))));
-                    self.gaps.extend((!unclaimed).then(|| (Scope::Object(Ref::volume(&key)), Error::Unaddressable)));
+            let mut still_there = HashSet::with_capacity(self.volumes.len());
+            // Every claim moves the list's index, so the entries that have not changed are dropped as they arrive.
+            let has_changed = |mirror: &Self, stub: &wire::Volume| {
+                still_there.insert(stub.key());
+                mirror.volumes.get(&stub.key()).is_none_or(|known| known.index != Some(stub.modify_index))
+            };
+            let changed = self.list_some(Source::Volumes, has_changed).await?;
+            self.volumes.retain(|key, _| still_there.contains(key));
+            for stub in changed {
+                let (this, mut claims) = (Ref::volume(&stub.key()), None);
+                if !this.id.contains('/') {
+                    wanted.insert(this);
+                } else if stub.is_unclaimed() {
+                    // It has no detail, but the list entry still shows that it has no claims.
+                    claims = Some(Vec::new());
+                } else {
+                    self.gaps.insert(Scope::Object(this), Error::Unaddressable);
                 }
-                wanted.extend(entry.is_none().then(|| Ref::volume(&key)));
-                self.volumes.insert(key, entry.unwrap_or_else(|| Entry::new(None, stub.to_fact(None))));
+                self.volumes.insert(stub.key(), Entry::new(None, stub.to_fact(claims)));
             }
         }
         // Collecting a holder does not move the volume's index, and only its detail can prove an orphan.

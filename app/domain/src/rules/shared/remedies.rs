@@ -3,7 +3,7 @@ use crate::Ref;
 use crate::facts::Role;
 use crate::finding::Remedy;
 use crate::plans::Action;
-use crate::report::{ClaimReport, PluginReport, VolumeReport};
+use crate::report::{ClaimReport, InstanceState, PluginReport, VolumeReport};
 use crate::rules::Context;
 
 impl Context<'_> {
@@ -30,7 +30,14 @@ impl Context<'_> {
             let text = say!("No job runs a {} instance of {}. Submit that job again.", role.to_string(), &plugin.this);
             Remedy::command(text, "nomad job run PLUGIN_JOB_FILE".into())
         });
-        logs.into_iter().chain(restarts).chain(resubmit).collect()
+        let is_unreported = |alloc: &Ref| self.index.allocation(&alloc.id).is_some_and(|it| it.events.is_empty());
+        let ignored = unhealthy(plugin, role)
+            .find(|it| it.state == InstanceState::Starting && it.allocation.as_ref().is_some_and(is_unreported));
+        let client_log = ignored.map(|it| {
+            let text = say!("The Nomad client on {} has not picked its instance up. Read its log there.", it.node());
+            Remedy::command(text, "journalctl -u nomad -n 100".into())
+        });
+        logs.into_iter().chain(client_log).chain(restarts).chain(resubmit).collect()
     }
 
     fn restart(&self, job: &Ref) -> Remedy {
@@ -40,7 +47,7 @@ impl Context<'_> {
                 "nomad job run PLUGIN_JOB_FILE".into(),
             ),
             None => Remedy::nomad(
-                say!("Once the cause is fixed, have Nomad place {} again.", job),
+                say!("Once it can start, have Nomad place {} again.", job),
                 "job eval -force-reschedule",
                 job,
             ),
@@ -58,7 +65,7 @@ impl Context<'_> {
                 claims.iter().filter_map(|claim| claim.node.as_ref()).filter(|node| self.index.node_is_ready(&node.id));
             if let Some(node) = ready.find(|node| !plugin.nodes.serves(node)) {
                 remedies.push(Remedy::advice(say!(
-                    "Restore the node plugin of {} on {}: only it can unmount.",
+                    "Get the node plugin of {} running on {}: only it can unmount.",
                     &plugin.this,
                     node
                 )));
@@ -66,9 +73,7 @@ impl Context<'_> {
             }
         }
         let unsure = claims.iter().filter(|claim| claim.may_be_writing);
-        remedies.extend(unsure.map(|claim| {
-            Remedy::advice(say!("Make sure that {} has stopped: its host is off, or its task is gone.", claim.holder()))
-        }));
+        remedies.extend(unsure.map(|claim| make_sure_it_stopped(volume, claim)));
         if volume.release_failing_since.is_none() {
             remedies.push(Remedy::action(
                 "Have Nomad unmount and detach it, and place the waiting jobs.",
@@ -80,4 +85,11 @@ impl Context<'_> {
         remedies.push(Remedy::action(last_resort, Action::ForceDeregisterVolume, &volume.this));
         remedies
     }
+}
+
+fn make_sure_it_stopped(volume: &VolumeReport, claim: &ClaimReport) -> Remedy {
+    let text = say!("Make sure that {} has stopped: its host is off, or its task is gone.", claim.holder());
+    let find_host =
+        say!(" To find the host, ask your storage provider where disk {} is attached.", &volume.spec().external_id);
+    Remedy::advice(if claim.node.is_some() { text } else { text.then(find_host) })
 }
