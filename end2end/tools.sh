@@ -30,7 +30,8 @@ need_browser() {
 # usage: need_program VARIABLE PROGRAM DEBIAN_PACKAGE CONDA_PACKAGE. Exports the program's path as VARIABLE.
 need_program() {
   local own=$HOME/.cache/csiwatch-lab/$4
-  [[ -n $(find_program "$2" "$own/bin/$2") ]] || apt_install "$3"
+  # Under systemd, Debian's package would start a service whatever the runlevel.
+  [[ -n $(find_program "$2" "$own/bin/$2") || -d /run/systemd/system ]] || apt_install "$3"
   [[ -n $(find_program "$2" "$own/bin/$2") ]] || micromamba create -qy -c conda-forge -p "$own" "$4" || true
   export "$1=$(find_program "$2" "$own/bin/$2")"
   [[ -n ${!1} ]] || { echo "Install $2 first: a test runs it." >&2; exit 1; }

@@ -32,7 +32,8 @@ test("an operator gets from the five incidents to a healthy verdict by what the 
   await test.step("the forced drain", async () => {
     const card = await fromOverview(page, lab, "drain-unsafe");
     await card.getByRole("button", { name: "Enable store-1" }).click();
-    await settle(await confirm(page, "store-1"), /succeeded.*search is running on store-1/);
+    await settle(await confirm(page, "store-1"), /succeeded.*Running again: search/);
+    expect(await lab.runningOn("search")).toEqual(["store-1"]);
   });
 
   await test.step("the ghost job", async () => {

@@ -10,6 +10,7 @@
 #[macro_use]
 mod text;
 
+mod action;
 mod clock;
 pub mod facts;
 pub mod finding;
@@ -26,7 +27,7 @@ mod view;
 
 pub use facts::Facts;
 pub use finding::mutes::{Mute, Muted};
-pub use finding::{alerts, causes, markdown};
+pub use finding::{alerts, causes};
 pub use health::Health;
 pub use memory::{Memory, UnprovenRelease};
 pub use names::{Id, Key, Kind, Ref, escape};
@@ -35,4 +36,4 @@ pub use text::quantities::{count, parse_duration, span};
 pub use text::redact;
 pub use text::sentence::Sentence;
 pub use text::shell::name_region;
-pub use view::{Access, Board, Counts, Focus, Hit, Line, Rights, Summary, View};
+pub use view::{Access, Board, Counts, Focus, Hit, Line, Rights, Summary, View, markdown};

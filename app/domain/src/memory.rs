@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::clock::Clock;
-use crate::facts::{Allocation, ClientStatus, Facts, NodeEvent, Role, Source, unmounted_since};
-use crate::report::Mode;
+use crate::facts::{Allocation, ClientStatus, Facts, Mode, NodeEvent, Role, Source, unmounted_since};
 use crate::{Id, Key, Mute, Ref};
 
 const EVENTS_PER_NODE: usize = 60;
@@ -114,7 +113,7 @@ impl Memory {
         merged.filter(|(_, events)| !events.is_empty()).collect()
     }
 
-    /// Notes the allocations that are stuck, and keeps those of `earlier` that vanished while they were.
+    /// Notes the allocations that are stuck, and keeps those of `earlier` that were never seen to exit.
     pub(crate) fn note_stuck<'a>(
         &mut self,
         stuck: impl Iterator<Item = &'a Allocation>,
@@ -122,9 +121,14 @@ impl Memory {
         facts: &Facts,
         clock: &Clock,
     ) {
-        for (id, known) in earlier.stuck.iter().filter(|(id, _)| !facts.allocations.contains_key(*id)) {
-            let is_hidden = facts.may_hide(&Ref::allocation(&known.job.namespace, id.clone()));
-            let vanished_at = known.vanished_at.or((!is_hidden).then_some(clock.now));
+        for (id, known) in &earlier.stuck {
+            let vanished_at = match facts.allocations.get(id) {
+                Some(alloc) if alloc.client.has_exited() => continue,
+                // Its node may be cut off, which ends nothing.
+                Some(_) => None,
+                None if facts.may_hide(&Ref::allocation(&known.job.namespace, id.clone())) => known.vanished_at,
+                None => known.vanished_at.or(Some(clock.now)),
+            };
             if !vanished_at.is_some_and(|at| clock.has_passed(at, NOTE_LIFETIME)) {
                 self.stuck.insert(id.clone(), StuckAllocation { vanished_at, ..known.clone() });
             }

@@ -114,6 +114,14 @@ impl Ref {
         format!("/{}s/{scope}{}", self.kind, escape(&self.id))
     }
 
+    /// Each once, in the order of their names. Their own order is by ID, which for a node is random.
+    pub fn by_name<'a>(objects: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
+        let mut all: Vec<_> = objects.into_iter().collect();
+        all.sort_by_key(|object| (&object.name, *object));
+        all.dedup();
+        all
+    }
+
     fn identity(&self) -> (Kind, Option<&str>, &str) {
         (self.kind, self.scope(), &self.id)
     }

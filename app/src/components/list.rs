@@ -1,7 +1,7 @@
 //! A list page. Its whole state is in the URL, and its form needs no JavaScript.
 
-use domain::Health;
 use domain::list::{self, Query, QueryError, Row};
+use domain::{Access, Health};
 use leptos::prelude::*;
 use strum::IntoEnumIterator;
 
@@ -9,6 +9,8 @@ use super::each;
 use super::table::Table;
 use crate::frame::{frame, href};
 use crate::page::Page;
+
+pub const NOT_READ_YET: &str = "This fills in as soon as csiwatch has read Nomad.";
 
 pub struct List<'a, T> {
     pub title: &'static str,
@@ -40,10 +42,15 @@ impl<T: Row> List<'_, T> {
     }
 
     fn nothing(&self, none_exist: bool) -> AnyView {
+        let view = &frame().view;
         match () {
             () if !none_exist => empty("Nothing matches", view! { <a href=href(self.path)>"Show all"</a> }),
-            () if frame().view.summary.health == Health::Unknown => {
+            () if view.is_blank() => empty("Not read yet", NOT_READ_YET),
+            () if view.summary.health == Health::Unknown => {
                 empty("Nothing to show", "csiwatch cannot read all of Nomad, so there may be more.")
+            }
+            () if *view.access() != Access::Everything => {
+                empty("Nothing to show", "Your token may not read all of Nomad, so there may be more.")
             }
             () => empty(self.when_empty.0, self.when_empty.1),
         }

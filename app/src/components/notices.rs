@@ -5,7 +5,7 @@ use domain::{Health, Sentence};
 use leptos::prelude::*;
 
 use super::each;
-use super::text::{ago, bullets, exact, sentence};
+use super::text::{ago, bullets, code, exact, plain, sentence};
 use crate::frame::{Frame, Source, href};
 
 const MOST_GAPS: usize = 5;
@@ -14,7 +14,11 @@ pub fn notices(frame: &Frame) -> Vec<AnyView> {
     let notice = |key: &str, tone: Health, lead: &str, rest: AnyView| {
         view! { <div class="notice" data-key=key.to_owned() data-tone=tone.to_string()><strong>{lead.to_owned()}</strong>" "{rest}</div> }.into_any()
     };
-    let trouble = frame.trouble.as_ref().map(|it| format!("{} {} csiwatch keeps trying.", it.what, it.advice));
+    let trouble = frame.trouble.as_ref().map(|it| {
+        let pieces = it.advice.split('`').zip([false, true].into_iter().cycle());
+        let advice = each(pieces, |(text, is_code)| if is_code { code(text) } else { plain(text) });
+        view! { {it.what.clone()}" "{advice}" csiwatch keeps trying." }.into_any()
+    });
     let mut notices = Vec::new();
     match (&frame.source, frame.observed_at) {
         _ if frame.needs_sign_in && trouble.is_none() => {}
@@ -32,12 +36,12 @@ pub fn notices(frame: &Frame) -> Vec<AnyView> {
                 "source",
                 Health::Unknown,
                 lead,
-                trouble.unwrap_or(format!("Reading Nomad at {address}{progress}.")).into_any(),
+                trouble.unwrap_or(plain(format!("Reading Nomad at {address}{progress}."))),
             ));
         }
         (Source::Live { address }, Some(at)) if frame.view.stale || trouble.is_some() => {
             let lead = if frame.view.stale { "Health is unknown." } else { "Contact with Nomad is failing." };
-            let why = trouble.unwrap_or(format!("Nomad at {address} is not answering. csiwatch keeps trying."));
+            let why = trouble.unwrap_or(plain(format!("Nomad at {address} is not answering. csiwatch keeps trying.")));
             notices.push(notice(
                 "source",
                 Health::Unknown,

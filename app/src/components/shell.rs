@@ -85,6 +85,7 @@ fn header(frame: &Frame, section: &str) -> AnyView {
         }
         (_, Some(_)) => badge::labelled(Health::Healthy, "Live"),
     };
+    let theme = view! { <ThemeSwitch initial=frame.theme /> }.into_any();
     let sign_out = frame.signed_in.as_ref().map(|name| {
         view! { <form method="post" action=href("/sign-out")><button class="button quiet" title=format!("Signed in as {name}")>"Sign out"</button></form> }
     });
@@ -93,7 +94,7 @@ fn header(frame: &Frame, section: &str) -> AnyView {
             <div class="bar">
                 <a class="brand" href=href("/")><img src=frame.asset("icon.svg") alt="" width="24" height="24" />"csiwatch"</a>
                 <nav class="tabs" aria-label="Main">{tabs}</nav>
-                <div class="tools">{freshness}<a class="button quiet" href=href("/search") data-jump aria-keyshortcuts="/ Control+K">"Search"<kbd aria-hidden="true">"/"</kbd></a>{sign_out}<ThemeSwitch initial=frame.theme /></div>
+                <div class="tools">{freshness}<a class="button quiet" href=href("/search") data-jump aria-keyshortcuts="/ Control+K">"Search"<kbd aria-hidden="true">"/"</kbd></a>{sign_out}{theme}</div>
             </div>
         </header>
     }

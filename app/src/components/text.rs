@@ -65,7 +65,7 @@ pub fn ago(at: Timestamp) -> AnyView {
         .into_any()
 }
 
-pub fn copy_button(text: &str, what: &str) -> AnyView {
+fn copy_button(text: &str, what: &str) -> AnyView {
     view! { <button type="button" class="button quiet small scripted" data-copy=text.to_owned() aria-label=format!("Copy {what}")>"Copy"</button> }.into_any()
 }
 

@@ -50,7 +50,7 @@ pub fn ThemeSwitch(initial: Theme) -> impl IntoView {
     };
     view! {
         <button type="button" class="button quiet scripted" on:click=switch>
-            {move || format!("Theme: {}", theme.get().name())}
+            <span>"Theme"<span data-wide>": "{move || theme.get().name()}</span></span>
         </button>
     }
 }

@@ -1,5 +1,5 @@
 use domain::causes::Cause;
-use domain::{Health, Sentence, View, count};
+use domain::{Access, Health, Sentence, View, count};
 use leptos::prelude::*;
 
 use super::{Page, plugins, volumes};
@@ -14,7 +14,7 @@ pub fn page() -> Page {
     let (muted, notes): (Vec<_>, Vec<_>) = rest.into_iter().partition(|cause| cause.root.muted.is_some());
     let all_plugins: Vec<_> = view.plugins.worst_first().collect();
     let plugins = match all_plugins[..] {
-        [] if view.summary.health == Health::Unknown => None,
+        [] if view.summary.health == Health::Unknown || *view.access() != Access::Everything => None,
         [] => Some(empty(plugins::list().when_empty.0, plugins::list().when_empty.1)),
         _ => Some(plugins::list().table.draw("Plugins", &all_plugins, None)),
     };
@@ -35,6 +35,7 @@ fn verdict(view: &View, problems: &[Cause]) -> AnyView {
     let explanation = match (summary.health, problems.len()) {
         (Health::Unknown, 0) => "csiwatch shows nothing as healthy that it could not verify.".into(),
         (Health::Healthy, _) if summary.muted_findings > 0 => format!("The verdict leaves out {}.", count(summary.muted_findings, "muted finding")),
+        (Health::Healthy, _) if *view.access() != Access::Everything => "That goes for all that your token may read.".into(),
         (Health::Healthy, _) if summary.plugins.total == 0 => "This cluster uses no CSI storage.".into(),
         (Health::Healthy, _) => "Every plugin that should run is healthy, and every claim is accounted for.".into(),
         (_, 0) => "It began moments ago, and may be a deployment or a restart. Findings appear if it outlasts the grace period.".into(),

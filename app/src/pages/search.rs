@@ -4,6 +4,7 @@ use domain::{Hit, Kind, escape};
 use leptos::prelude::*;
 
 use super::Page;
+use crate::components::list::NOT_READ_YET;
 use crate::components::{badge, each};
 use crate::frame::{frame, href};
 
@@ -12,6 +13,7 @@ pub fn page(term: &str) -> Page {
     let nothing = match term.trim() {
         _ if !hits.is_empty() => None,
         "" => Some("Type a name, or the first characters of an ID as Nomad prints it.".into_any()),
+        _ if frame().view.is_blank() => Some(NOT_READ_YET.into_any()),
         term => {
             let audit = view! { <a href=href(format!("/audit?q={}", escape(term)))>"Search the audit log"</a> };
             Some(view! { "Nothing that provides or uses CSI now matches. "{audit} }.into_any())

@@ -30,8 +30,10 @@ pub fn list() -> List<'static, VolumeReport> {
                 column("Namespace", |it: &VolumeReport| plain(&it.spec().key.namespace)).sorts("namespace").wide_only(),
                 column("Plugin", |it: &VolumeReport| link(&it.plugin)).sorts("plugin").wide_only(),
                 column("Claims", claims).sorts("claims"),
-                column("Nodes", |it: &VolumeReport| links(it.claims.iter().filter_map(|claim| claim.node.as_ref())))
-                    .wide_only(),
+                column("Nodes", |it: &VolumeReport| {
+                    links(Ref::by_name(it.claims.iter().filter_map(|claim| claim.node.as_ref())))
+                })
+                .wide_only(),
                 column("Jobs", |it: &VolumeReport| links(&it.jobs)).wide_only(),
             ],
         },

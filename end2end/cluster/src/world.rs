@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
 pub use anyhow::{Result, ensure};
-pub use lab::{Cluster, Csiwatch, Effect, Job, Options, Proxy, Reply, Volume, wait_for, wait_until};
+pub use lab::{Cluster, Csiwatch, Effect, Job, Options, Proxy, Reply, Volume, text, wait_for, wait_until};
 pub use serde_json::{Value, json};
 
 pub const MANY_WRITERS: &str = "multi-node-multi-writer";
@@ -13,10 +13,6 @@ pub struct World {
     pub csiwatch: Csiwatch,
     pub proxy: Proxy,
     pub lab: Cluster,
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 /// One field of each item.

@@ -115,6 +115,6 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result
     wait_for(what, || holds()?.then_some(()).ok_or(anyhow!("it does not hold")))
 }
 
-pub(crate) fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

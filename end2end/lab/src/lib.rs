@@ -21,7 +21,7 @@ mod rpc;
 mod specs;
 
 pub use agent::chroot;
-pub use api::{Api, Reply, escape, wait_for, wait_until};
+pub use api::{Api, Reply, escape, text, wait_for, wait_until};
 pub use cluster::{Cluster, Options};
 pub use csiwatch::Csiwatch;
 pub use fleet::Fleet;

@@ -17,6 +17,7 @@ pub struct Request {
     /// For a node, also its name or the start of its ID.
     pub id: String,
     pub deadline: Option<SignedDuration>,
+    pub follow: bool,
 }
 
 impl Actions {
@@ -79,7 +80,13 @@ impl Actions {
             }
             _ => None,
         };
-        Ok(Intent { deadline, saved, access: access.clone(), ..Intent::new(request.action, target) })
+        Ok(Intent {
+            deadline,
+            saved,
+            follow: request.follow,
+            access: access.clone(),
+            ..Intent::new(request.action, target)
+        })
     }
 
     /// A plan that is not in the audit log yet.

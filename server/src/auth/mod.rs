@@ -76,13 +76,13 @@ impl Auth {
             }
         };
         let known = self.grants.lock().unwrap().get(&key).cloned();
-        match &known {
+        let _turn = match &known {
             Some(grant) if grant.checked_at.elapsed() < RECHECK && grant.probed.is_superset(&namespaces) => {
                 return Ok(grant.actor.clone());
             }
-            None if !self.throttle.allows(peer) => return Err(Denied::Throttled),
-            _ => {}
-        }
+            Some(_) => None,
+            None => Some(self.throttle.turn(peer).await.ok_or(Denied::Throttled)?),
+        };
         let earlier = known.map(|grant| grant.actor);
         let nameless =
             earlier.as_ref().and_then(|it| it.accessor.clone()).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());

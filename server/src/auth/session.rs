@@ -2,6 +2,7 @@
 //! which browsers also send the cookie to, cannot read it.
 
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use cookie::{Cookie, CookieBuilder, CookieJar, Key, SameSite};
 use jiff::Timestamp;
@@ -10,6 +11,8 @@ use secrecy::ExposeSecret;
 use super::Credential;
 
 const LIFETIME_SECONDS: i64 = 12 * 3_600;
+/// A service prints its link into a log, which others may read later.
+const LINK_LIFETIME: Duration = Duration::from_secs(600);
 
 pub struct Sessions {
     key: Key,
@@ -17,7 +20,7 @@ pub struct Sessions {
     name: String,
     path: String,
     secure: bool,
-    link_code: Mutex<Option<String>>,
+    link_code: Mutex<Option<(String, Instant)>>,
 }
 
 impl Sessions {
@@ -28,11 +31,13 @@ impl Sessions {
 
     /// A code that signs in once, as csiwatch's own token.
     pub fn issue_link(&self) -> String {
-        self.link_code.lock().unwrap().insert(uuid::Uuid::new_v4().simple().to_string()).clone()
+        let code = uuid::Uuid::new_v4().simple().to_string();
+        self.link_code.lock().unwrap().insert((code, Instant::now())).0.clone()
     }
 
     pub fn redeem_link(&self, code: &str) -> Option<Credential> {
-        self.link_code.lock().unwrap().take_if(|issued| issued == code).map(|_| Credential::Own)
+        let (_, issued_at) = self.link_code.lock().unwrap().take_if(|(issued, _)| issued == code)?;
+        (issued_at.elapsed() < LINK_LIFETIME).then_some(Credential::Own)
     }
 
     /// A `Set-Cookie` header.

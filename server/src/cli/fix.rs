@@ -46,6 +46,9 @@ pub struct Fix {
     /// How long a drain waits for consumers to end, and then for claims to be released [default: 10m]
     #[arg(long, env = "CSIWATCH_DEADLINE", value_parser = domain::parse_duration, value_name = "DURATION")]
     deadline: Option<SignedDuration>,
+    /// For enable-node: also watch stranded claims be released, and place the jobs that wait for them
+    #[arg(long, env = "CSIWATCH_FOLLOW", value_parser = clap::builder::BoolishValueParser::new())]
+    follow: bool,
     /// For a restore: a file of the volume's secrets, one name=value a line
     #[arg(long, value_name = "FILE")]
     secrets_file: Option<PathBuf>,
@@ -89,6 +92,7 @@ impl Fix {
             namespace: Some(self.namespace.clone()),
             id: self.id.clone(),
             deadline: self.deadline,
+            follow: self.follow,
         };
         let run = actions.plan(request, &actor).await.map_err(|refusal| match refusal {
             Refusal::Nomad(error) => source::unreachable(&watcher.nomad, error),

@@ -1,8 +1,10 @@
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, bail};
+use futures::FutureExt;
 use jiff::SignedDuration;
 use secrecy::SecretString;
 
@@ -105,15 +107,15 @@ impl Serve {
         if let Some(webhook) = webhook {
             tokio::spawn(Notifier::new(webhook, watcher.publisher.clone(), store.clone()).run());
         }
-        // The keeper and the watcher each stay on one thread. The allocator holds freed memory for each thread, and
-        // their work would leave the size of a report behind on every thread of the pool.
+        // The keeper, and the loop that follows Nomad, each stay on one thread. The allocator holds freed memory for
+        // each thread, so on the pool they would leave the size of a report behind on every one.
         let (running, stop) = mpsc::channel();
         let keeper = store.map(|store| Keeper::new(store, watcher.publisher.clone(), self.retention));
         let keeper = keeper.map(|keeper| tokio::task::spawn_blocking(|| keeper.run(stop)));
         tokio::select! {
             served = tokio::spawn(web::serve(listener, site, link)) => served??,
             // Serving on without a watcher would show an old view as fresh.
-            () = watcher.run() => bail!("the watcher stopped"),
+            _ = AssertUnwindSafe(watcher.run()).catch_unwind() => bail!("the watcher stopped"),
         }
         drop(running);
         futures::future::try_join_all(keeper).await?;

@@ -33,7 +33,9 @@ impl Problem {
 
     pub fn absent(object: &Ref, view: &View) -> Self {
         let place = object.scope().map(|namespace| format!(" in namespace {namespace:?}")).unwrap_or_default();
-        let why = if !view.access().reads(object) {
+        let why = if view.is_blank() {
+            "It has not read Nomad yet, so there may be one."
+        } else if !view.access().reads(object) {
             "If there is one, your token may not read it."
         } else if view.stale || !view.facts.gaps.is_empty() {
             "It cannot read all of Nomad now, so there may be one."

@@ -31,6 +31,8 @@ pub struct Capture {
     /// By the folder that holds `interval/`. There must be one only.
     runs: BTreeMap<PathBuf, Run>,
     broke_off: Option<String>,
+    /// The first archive inside that could not be unpacked. It matters only if there is no capture beside it.
+    skipped: Option<String>,
 }
 
 #[derive(Default)]
@@ -102,12 +104,21 @@ impl Capture {
         self.broke_off = Some(format!("{why}, so this may not be its last interval"));
     }
 
+    pub fn skip(&mut self, archive: &Path, error: &anyhow::Error) {
+        self.skipped.get_or_insert(format!("{} cannot be unpacked: {error:#}", archive.display()));
+    }
+
     /// Judges each interval at its own time. The earlier ones leave only their memory and history.
     pub fn replay(self, grace: SignedDuration) -> anyhow::Result<Snapshot> {
-        let mut run = self.runs.into_values().find(|run| !run.intervals.is_empty()).context(match self.broke_off {
-            Some(_) => "it breaks off before its first interval; get the file again",
-            None => "it has no interval/0000/nodes.json or the like; expected what `nomad operator debug` wrote",
-        })?;
+        let mut run = self.runs.into_values().find(|run| !run.intervals.is_empty()).context(
+            match (&self.broke_off, self.skipped) {
+                (Some(_), _) => "it breaks off before its first interval; get the file again".into(),
+                (None, Some(why)) => why,
+                _ => {
+                    "it has no interval/0000/nodes.json or the like; expected what `nomad operator debug` wrote".into()
+                }
+            },
+        )?;
         // One that was cut off would hide a whole one before it.
         if run.intervals.values().any(Interval::is_whole) {
             run.intervals.retain(|_, interval| interval.is_whole());

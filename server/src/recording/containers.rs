@@ -124,7 +124,11 @@ fn visit(entry: Entry, depth: usize, capture: &mut Capture) -> anyhow::Result<()
     }
     match unpack(Box::new(entry.content)) {
         Ok(Unpacked::Tar(inner)) => walk_tar(inner, entry.path, depth + 1, capture),
-        _ => Ok(()),
+        Ok(Unpacked::Other(..)) => Ok(()),
+        Err(error) => {
+            capture.skip(entry.path, &error);
+            Ok(())
+        }
     }
 }
 

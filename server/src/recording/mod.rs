@@ -2,6 +2,7 @@
 
 mod capture;
 mod containers;
+mod doubts;
 mod interval;
 mod progress;
 mod specs;

@@ -61,6 +61,7 @@ fn a_wrong_file_is_told_what_was_expected() {
     for (file, words) in [
         (&b""[..], "it is empty"),
         (b"PK\x03\x04", "packed as zip"),
+        (&tar_of(&[("inner.tar.gz", b"\x28\xb5\x2f\xfd")]), "inner.tar.gz cannot be unpacked: it is packed as zstd"),
         (b"{\"Job\": {}}", "neither a snapshot"),
         (&tar_of(&[("notes.txt", b"hello")]), "expected what `nomad operator debug` wrote"),
         (

@@ -58,8 +58,9 @@ impl Watcher {
         let changes = if trusts_indexes { self.mirror.lock().await.what_moved().await } else { Changes::unwatched() };
         self.read(changes).await?;
         let mut seen = self.indexes().await;
-        // The volumes, unless the token may not list them.
-        let pulse = seen.keys().last().copied();
+        // Of the lists that the token may read, one that is watched anyway, or else a quiet one.
+        let pulse = [Source::Volumes, Source::Plugins].into_iter().find(|it| seen.contains_key(it));
+        let pulse = pulse.or(seen.keys().next().copied());
         let wakers = seen.iter().filter_map(|(source, index)| {
             let rest = match source {
                 Source::Volumes | Source::Plugins => SHORT_REST,

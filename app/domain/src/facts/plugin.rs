@@ -2,6 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
 
 use super::{Role, Topology};
 use crate::{Id, Key};
@@ -41,6 +43,19 @@ impl PluginDetail {
             Role::Node => &self.nodes,
         }
     }
+}
+
+/// How a plugin's roles are spread over tasks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Mode {
+    NodeOnly,
+    Split,
+    Monolith,
+    /// Only volumes name this plugin.
+    #[default]
+    Unknown,
 }
 
 /// A client's last probe of an instance.

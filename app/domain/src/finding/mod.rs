@@ -1,8 +1,7 @@
-//! What a rule says when something is wrong, and what becomes of it: causes, mutes, alerts and bug reports.
+//! What a rule says when something is wrong, and what becomes of it: causes, mutes and alerts.
 
 pub mod alerts;
 pub mod causes;
-pub mod markdown;
 pub(crate) mod mutes;
 
 use jiff::Timestamp;
@@ -10,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 use utoipa::ToSchema;
 
-use crate::plans::Action;
+use crate::action::Action;
 use crate::text::shell;
 use crate::{Health, Muted, Ref, Sentence, escape};
 

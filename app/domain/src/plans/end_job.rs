@@ -45,7 +45,7 @@ pub fn plan(plan: &mut Plan, report: &Report) {
         .filter_map(|group| Some(group.stop_time?.as_secs()))
         .max();
     let seconds = stop_time.unwrap_or(0) + MARGIN_SECONDS;
-    let on_nodes = || Sentence::list(unended.iter().map(|alloc| &alloc.node).collect::<BTreeSet<_>>());
+    let on_nodes = || Sentence::list(Ref::by_name(unended.iter().map(|alloc| &alloc.node)));
     let step = if purge {
         if !unended.is_empty() {
             let text = say!(
@@ -57,7 +57,11 @@ pub fn plan(plan: &mut Plan, report: &Report) {
         }
         plan.affected.push("Nomad forgets its spec. Only its job file can bring it back.".into());
         let known = job.allocations.iter().cloned().collect();
-        let stuck_on = unended.iter().filter(|it| it.phase == Phase::Stuck).map(|it| it.node.clone()).collect();
+        let stuck_on = unended
+            .iter()
+            .filter(|it| matches!(it.phase, Phase::Stuck | Phase::Unreachable))
+            .map(|it| it.node.clone())
+            .collect();
         Step::new("Purge it, and watch that it stays gone")
             .until(Goal::JobGone { job: this.clone(), known, stuck_on }, seconds)
             .or_try(Remedy::action("Stop it, let its allocations end, and purge it again.", Action::StopJob, &this))
@@ -70,9 +74,10 @@ pub fn plan(plan: &mut Plan, report: &Report) {
             plan.warn("already-stopping", say!(text, on_nodes()));
         }
         let pages = Sentence::list(unended.iter().map(|alloc| &alloc.this));
+        let advice = Remedy::advice(say!("If a task does not stop, its page says how to end it: {}.", pages));
         Step::new("Stop it, and wait for its allocations to end")
             .until(Goal::JobStopped(this.clone()), seconds)
-            .or_try(Remedy::advice(say!("A task that is stuck must be ended on its host. To see how, open {}.", pages)))
+            .with(|work| work.advice.extend((!unended.is_empty()).then_some(advice)))
     };
     plan.steps.push(step.calling(Call::StopJob { job: this, purge }));
 }

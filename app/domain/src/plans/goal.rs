@@ -19,15 +19,17 @@ pub enum Goal {
     JobGone {
         job: Ref,
         known: BTreeSet<Ref>,
-        /// The nodes of those that were stuck.
+        /// The nodes of those that were stuck or unreachable.
         stuck_on: BTreeSet<Ref>,
     },
     JobAbsent(Ref),
     PluginListed(Ref),
-    PluginServes {
-        plugin: Ref,
+    PluginsServe {
+        plugins: Vec<Ref>,
         node: Ref,
     },
+    /// These allocations hold no claim any more.
+    HoldersLetGo(Vec<Ref>),
     VolumeRegistered(Box<VolumeSpec>),
     VolumeAbsent(Ref),
     ClaimsGone {
@@ -114,7 +116,8 @@ impl Goal {
                 let gone = if stuck_on.is_empty() {
                     say!("The job is gone, and has no allocation left.")
                 } else {
-                    say!("The job is gone from Nomad. Its stuck tasks may still run on {}.", Sentence::list(stuck_on))
+                    let nodes = Sentence::list(Ref::by_name(stuck_on));
+                    say!("The job is gone from Nomad. Its stuck tasks may still run on {}.", nodes)
                 };
                 left.reduce(|so_far, more| so_far.then(" ").then(more)).map_or(Settling(PURGE_SETTLES, gone), Waiting)
             }
@@ -123,10 +126,17 @@ impl Goal {
                 (!report.facts.plugins.contains_key(&plugin.id)).then(|| say!("Nomad does not list its plugin.")),
                 say!("Submitted."),
             ),
-            Self::PluginServes { plugin, node } => match report.plugins.get(plugin) {
-                Some(it) if it.nodes.serves(node) => Met(say!("{} is healthy on {}.", plugin, node)),
-                _ => Waiting(say!("{} has no healthy instance on {} yet.", plugin, node)),
-            },
+            Self::PluginsServe { plugins, node } => {
+                let missing = plugins.iter().find(|it| report.plugins.get(it).is_none_or(|it| !it.nodes.serves(node)));
+                unless(
+                    missing.map(|plugin| say!("{} has no healthy instance on {} yet.", plugin, node)),
+                    say!("Healthy on {}: {}.", node, Sentence::list(plugins)),
+                )
+            }
+            Self::HoldersLetGo(holders) => {
+                let left = report.claims().find(|(_, claim)| holders.contains(&claim.allocation));
+                unless(left.map(|(volume, claim)| volume.still_claimed_by(claim)), say!("Released."))
+            }
             Self::VolumeRegistered(spec) => match report.facts.volumes.get(&spec.key) {
                 None => Waiting(say!("Nomad does not list the volume.")),
                 Some(volume) if volume.spec.equals_as_registered(&spec.masked()) => Met(say!("Registered.")),
@@ -209,8 +219,8 @@ impl Goal {
                     .map(|job| &job.this)
                     .collect();
                 unless(
-                    (!short.is_empty()).then(|| say!("{} has not started elsewhere yet.", Sentence::list(short))),
-                    say!("They run elsewhere."),
+                    (!short.is_empty()).then(|| say!("{} has not started yet.", Sentence::list(short))),
+                    say!("Running again: {}.", Sentence::list(jobs)),
                 )
             }
         }

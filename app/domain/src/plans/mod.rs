@@ -24,7 +24,7 @@ pub use blocker::{Blocked, Blocker};
 pub use call::{Call, Request};
 pub use goal::{Goal, Progress};
 pub use guard::Guard;
-pub use intent::{Action, Intent};
+pub use intent::Intent;
 pub use restore_volume::SavedVolume;
 pub use run::{Exchange, Run, RunState, StepRun, StepState};
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,7 @@ pub use step::{Step, Work};
 use utoipa::ToSchema;
 pub use volume_file::volume_file;
 
+pub use crate::action::Action;
 use crate::facts::Source;
 use crate::text::shell;
 use crate::{Access, Ref, Report, Sentence};
@@ -85,7 +86,7 @@ pub fn plan(report: &Report, intent: &Intent) -> Plan {
             Action::RestoreVolume => restore_volume::plan(&mut plan, report, intent.saved.as_ref()),
             Action::RemovePlaceholder => placeholder::plan_removal(&mut plan, report),
             Action::DrainNode => drain_node::plan(&mut plan, report, intent.deadline),
-            Action::EnableNode => enable_node::plan(&mut plan, report),
+            Action::EnableNode => enable_node::plan(&mut plan, report, intent.follow),
             Action::MuteFinding | Action::UnmuteFinding => plan.block(Blocker::NothingToDo("A mute needs no plan.")),
         }
     }

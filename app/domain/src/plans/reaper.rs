@@ -6,7 +6,7 @@ use crate::facts::DesiredStatus;
 use crate::report::{ClaimReport, VolumeReport};
 use crate::{Report, Sentence};
 
-pub const HOLDER_HAS_STOPPED: &str = "holder-has-stopped";
+const HOLDER_HAS_STOPPED: &str = "holder-has-stopped";
 
 /// The claims that the reaper would take.
 pub fn reach(report: &Report) -> impl Iterator<Item = (&VolumeReport, &ClaimReport)> {

@@ -129,12 +129,12 @@ impl Run {
         (self.state, self.outcome, self.finished_at) = (state, Some(outcome), Some(now));
     }
 
-    /// What its last waits saw, once every step is through.
+    /// What its last waits saw, once every step is through. One that ran out comes before any that went well.
     pub fn success(&self) -> Sentence {
         let waits = self.plan.steps.iter().zip(&self.progress).filter(|(step, _)| step.work.goal.is_some());
         let (optional, required): (Vec<_>, Vec<_>) = waits.partition(|(step, _)| step.work.optional);
-        let seen =
-            required.last().into_iter().chain(optional.last()).filter_map(|(_, progress)| progress.detail.clone());
+        let telling = optional.iter().find(|(_, progress)| progress.state == StepState::Passed).or(optional.last());
+        let seen = required.last().into_iter().chain(telling).filter_map(|(_, progress)| progress.detail.clone());
         seen.reduce(|so_far, more| so_far.then(" ").then(more)).unwrap_or_default()
     }
 

@@ -85,13 +85,8 @@ const START_SECONDS: i64 = 90;
 
 /// A repair ends with the workload, because a blocked evaluation stays blocked after its volume is free.
 pub(super) fn place_waiting_jobs(report: &Report, volume: &Ref) -> Vec<Step> {
-    let jobs: Vec<_> =
-        report.jobs.iter().filter(|job| job.waiting_for.contains(volume)).map(|job| job.this.clone()).collect();
-    let evaluations = jobs
-        .iter()
-        .filter(|job| super::call::is_routable(job))
-        .map(|job| Step::new(say!("Have Nomad place {}", job)).calling(Call::EvaluateJob(job.clone())).optional());
-    let mut steps: Vec<_> = evaluations.collect();
+    let jobs = waiting_for(report, std::slice::from_ref(volume));
+    let mut steps: Vec<_> = evaluate(&jobs).collect();
     if !jobs.is_empty() {
         let text = say!("Watch {} start", Sentence::list(&jobs));
         let advice = Remedy::advice(say!("The volume is free. See what else holds up {}.", Sentence::list(&jobs)));
@@ -103,4 +98,14 @@ pub(super) fn place_waiting_jobs(report: &Report, volume: &Ref) -> Vec<Step> {
         );
     }
     steps
+}
+
+pub(super) fn waiting_for(report: &Report, volumes: &[Ref]) -> Vec<Ref> {
+    let waiting = report.jobs.iter().filter(|job| job.waiting_for.iter().any(|it| volumes.contains(it)));
+    waiting.map(|job| job.this.clone()).collect()
+}
+
+pub(super) fn evaluate(jobs: &[Ref]) -> impl Iterator<Item = Step> {
+    let routable = jobs.iter().filter(|job| super::call::is_routable(job));
+    routable.map(|job| Step::new(say!("Have Nomad place {}", job)).calling(Call::EvaluateJob(job.clone())).optional())
 }

@@ -20,11 +20,12 @@ pub use instance::{Instance, InstanceState};
 use jiff::{SignedDuration, Timestamp};
 pub use job::JobReport;
 pub use node::{FailedUnmount, NodePlugin, NodeReport, UnreportedUnmount};
-pub use plugin::{Mode, PluginReport};
+pub use plugin::PluginReport;
 pub use role::RoleReport;
 pub use volume::{Break, VolumeReport};
 
 use crate::clock::Clock;
+pub use crate::facts::Mode;
 use crate::finding::{Code, Finding, Unchecked, mutes};
 use crate::list::Table;
 use crate::{Facts, Health, Kind, Memory, Ref, Sentence, rules};
@@ -83,6 +84,10 @@ impl Report {
     /// What there is to show before Nomad has ever answered.
     pub fn blank() -> Self {
         Self { stale: true, ..Self::default() }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.stale && self.facts.observed_at == Timestamp::default()
     }
 
     /// Whether a reader would see no difference.

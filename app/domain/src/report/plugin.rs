@@ -1,12 +1,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-use strum::Display;
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::claim::Claimed;
 use super::{ClaimReport, Index, Instance, RoleReport};
-use crate::facts::{Allocation, Group, Job, Plugin, Role, Serves, Source};
+use crate::facts::{Allocation, Group, Job, Mode, Plugin, Role, Serves, Source};
 use crate::list::Table;
 use crate::memory::PluginMemory;
 use crate::{Health, Key, Memory, Ref};
@@ -29,18 +28,6 @@ pub struct PluginReport {
     pub jobs: Vec<Ref>,
     pub volumes: usize,
     pub claims: usize,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Mode {
-    NodeOnly,
-    Split,
-    Monolith,
-    /// Only volumes name this plugin.
-    #[default]
-    Unknown,
 }
 
 impl PluginReport {

@@ -3,9 +3,9 @@ use std::collections::BTreeMap;
 use super::Context;
 use super::shared::instance_evidence;
 use crate::Sentence;
+use crate::action::Action;
 use crate::facts::Role;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
-use crate::plans::Action;
 use crate::report::{AllocationReport, PluginReport, VolumeReport};
 
 pub fn check(context: &Context) -> Vec<Finding> {

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::Context;
 use crate::Sentence;
+use crate::action::Action;
 use crate::facts::{Drain, Node, NodeEventKind, unmounted_since};
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
-use crate::plans::Action;
 use crate::report::{Instance, NodeReport};
 
 pub fn check(context: &Context) -> Vec<Finding> {

@@ -1,6 +1,6 @@
 use super::Context;
+use crate::action::Action;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
-use crate::plans::Action;
 use crate::report::JobReport;
 use crate::{Health, count};
 

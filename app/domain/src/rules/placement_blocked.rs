@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::Context;
 use super::shared::claim_evidence;
+use crate::action::Action;
 use crate::facts::{Evaluation, Topology};
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
-use crate::plans::Action;
 use crate::report::{ClaimReport, JobReport, Phase, PluginReport, VolumeReport};
 use crate::{Health, Ref, Sentence};
 

@@ -1,8 +1,8 @@
 use super::Context;
 use super::shared::{instance_evidence, unhealthy};
+use crate::action::Action;
 use crate::facts::Role;
 use crate::finding::{Code, Evidence, Finding, Remedy, Severity};
-use crate::plans::Action;
 use crate::report::PluginReport;
 use crate::{Health, Sentence};
 

@@ -4,6 +4,7 @@ mod access;
 mod board;
 mod cut;
 mod focus;
+pub mod markdown;
 mod search;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -64,7 +64,11 @@ fn intents(cluster: &Generated) -> Vec<Intent> {
     };
     jobs.chain(volumes)
         .chain([restore])
-        .chain(NODES.map(|id| Intent::new(Action::DrainNode, Ref::node(id, id))))
+        .chain(
+            [Action::DrainNode, Action::EnableNode]
+                .into_iter()
+                .flat_map(|it| NODES.map(|id| Intent { follow: true, ..Intent::new(it, Ref::node(id, id)) })),
+        )
         .collect()
 }
 

@@ -111,9 +111,12 @@ fn an_update_that_empties_nomads_record_raises_nothing_for_instances_that_wait_t
 #[test]
 fn only_an_allocation_that_vanishes_while_stuck_leaves_a_note_on_its_node_and_for_a_week() {
     const WEEK: i64 = 7 * 24 * 3_600;
-    for (case, client, is_hidden, expected) in
-        [("stuck", Running, false, 1), ("seen to end", Complete, false, 0), ("only out of sight", Running, true, 0)]
-    {
+    for (case, client, is_hidden, expected) in [
+        ("stuck", Running, false, 1),
+        ("lost with its node", Lost, false, 1),
+        ("seen to end", Complete, false, 0),
+        ("only out of sight", Running, true, 0),
+    ] {
         let mut scene = Scene::new(&["n0"]);
         scene.plugin_job("nodes", JobKind::System, Serves::Node);
         let id = scene.place("nodes", "n0");

@@ -59,16 +59,19 @@ fn at_each_call_of_the_other_actions_with_the_saved_spec_intact() -> Result<()> 
     let (mut world, _) = World::with_database(false)?;
     world.lose_n1()?;
     crash(&mut world, "detach-volume", "data", "/evaluate", Effect::Hang)?;
+    let eligibility = format!("/v1/node/{}/eligibility", world.lab.node_id("n2")?);
+    world.lab.nomad.put(&eligibility, json!({"Eligibility": "ineligible"}))?;
     for (action, id, call) in [
         ("force-deregister-volume", "data", "DELETE /v1/volume/"),
         ("restore-volume", "data", "PUT /v1/volume/"),
         ("stop-job", "db", "DELETE /v1/job/"),
         ("purge-job", "db", "DELETE /v1/job/"),
+        ("enable-node", "n2", "/eligibility"),
     ] {
         crash(&mut world, action, id, call, Effect::Hang)?;
         crash(&mut world, action, id, call, Effect::HangAfter)?;
     }
     assert_eq!(world.lab.nomad.get("/v1/volume/csi/data")?["ExternalID"], "ext-default-data");
-    assert_eq!(world.get("audit")?["total"], 9);
+    assert_eq!(world.get("audit")?["total"], 11);
     Ok(())
 }

@@ -5,7 +5,7 @@ fn job_ghost_is_a_stopped_job_that_nomad_still_means_to_run() -> Result<()> {
     let (world, _) = World::with_database(false)?;
     world.lab.pause_scheduler(true)?;
     world.lab.nomad.delete("/v1/job/db")?;
-    assert_mentions(&world.finding("job-ghost", "db")?["evidence"], &["on n1 is desired run"]);
+    assert_mentions(&world.finding("job-ghost", "db")?["evidence"], &["on n1 is meant to run"]);
 
     world.lab.pause_scheduler(false)?;
     world.cleared("job-ghost")?;

@@ -86,7 +86,10 @@ fn controller_down_is_the_root_of_the_claim_and_the_job_that_it_blocks() -> Resu
     let claim = world.effect("claim-stale", "data", &root)?;
     assert_mentions(&claim["remedies"][0], &["disk-controller is stopped"]);
     world.effect("placement-blocked", "db", &claim)?;
-    assert_mentions(world.csiwatch.api.fetch("/")?.body, &["1 claim cannot be released, 1 job is blocked"]);
+    assert_mentions(
+        world.csiwatch.api.fetch("/")?.body,
+        &["1 claim cannot be released, 1 volume has no working plugin, 1 job is blocked"],
+    );
 
     world.lab.run(&Job::plugin("disk-controller", "disk", "controller"))?;
     world.cleared("controller-down")

@@ -31,6 +31,9 @@ pub struct Asked {
     /// For a drain, such as `10m`.
     #[schema(value_type = Option<String>)]
     deadline: Option<SignedDuration>,
+    /// For `enable-node`: also watch stranded claims be released, and place the jobs that wait for them.
+    #[serde(default)]
+    follow: bool,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -58,8 +61,9 @@ pub struct Shown {
 }
 
 async fn make(viewer: &Viewer, wanted: Asked) -> Result<String, Problem> {
-    let Asked { action, namespace, id, deadline } = wanted;
-    let planned = viewer.site.actions.plan(actions::Request { action, namespace, id, deadline }, &viewer.actor).await;
+    let Asked { action, namespace, id, deadline, follow } = wanted;
+    let planned =
+        viewer.site.actions.plan(actions::Request { action, namespace, id, deadline, follow }, &viewer.actor).await;
     planned.map(|run| run.id).map_err(|refusal| viewer.refused(refusal))
 }
 
@@ -94,7 +98,7 @@ fn to_dialog(viewer: &Viewer, id: &str) -> Reply {
 }
 
 pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<Asked>) -> Reply {
-    to_dialog(&viewer, &make(&viewer, wanted).await?)
+    to_dialog(&viewer, &make(&viewer, Asked { follow: true, ..wanted }).await?)
 }
 
 pub async fn page(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Reply {

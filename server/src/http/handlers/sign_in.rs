@@ -43,7 +43,7 @@ pub async fn by_link(site: State, Query(link): Query<Link>, head: Parts) -> Resp
     render::sign_in(
         &site,
         head,
-        Problem::new(StatusCode::UNAUTHORIZED, "That link works only once, and has been used."),
+        Problem::new(StatusCode::UNAUTHORIZED, "That link works only once, and only for ten minutes."),
         "/".into(),
     )
     .await

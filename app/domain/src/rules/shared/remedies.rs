@@ -1,8 +1,8 @@
 use super::unhealthy;
 use crate::Ref;
+use crate::action::Action;
 use crate::facts::Role;
 use crate::finding::Remedy;
-use crate::plans::Action;
 use crate::report::{ClaimReport, InstanceState, PluginReport, VolumeReport};
 use crate::rules::Context;
 
