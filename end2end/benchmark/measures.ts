@@ -46,7 +46,6 @@ function report(measure: string, value: number, unit: string): void {
 }
 
 const median = (samples: number[]): number => percentile(samples, 0.5);
-const onlyLarge = (): void => test.skip(test.info().project.name !== "large");
 
 test("navigation", async ({ browser, cluster }) => {
   await cluster.watch("direct");
@@ -119,7 +118,6 @@ test("derive", async ({ cluster }) => {
 
 for (const load of ["idle", "busy"]) {
   test(`cpu, ${load}`, async ({ cluster }) => {
-    onlyLarge();
     const { nomadPid } = await cluster.gauges();
     const wait = (): Promise<void> => (load === "idle" ? sleep(WINDOW_SECONDS * 1000) : cluster.churn(WINDOW_SECONDS));
     await cluster.watch("direct");
@@ -174,7 +172,6 @@ test("latency", async ({ page, cluster }) => {
 });
 
 test("memory", async ({ cluster }) => {
-  onlyLarge();
   await cluster.watch("direct");
   const [{ pid }, close] = [await cluster.gauges(), openPages(cluster.url, 200)];
   for (let minute = 2; minute <= SOAK_MINUTES; minute += 2) {
@@ -186,7 +183,6 @@ test("memory", async ({ cluster }) => {
 });
 
 test("bystanders", async ({ cluster }) => {
-  onlyLarge();
   for (const allocations of [0, 20_000]) {
     await cluster.send("bystanders", allocations);
     await cluster.watch("proxied");

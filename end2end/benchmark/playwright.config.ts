@@ -10,7 +10,10 @@ export default defineConfig({
   reporter: "list",
   use: tests.use ?? {},
   projects: [
-    { name: "small", metadata: { nodes: 50 } },
-    { name: "large", metadata: { nodes: 500 } },
+    { name: "small", metadata: { nodes: 50 }, grepInvert: /cpu|memory|bystanders/ },
+    // Each entry gets a cluster of its own, and `latency` leaves plugins and holders failed.
+    { name: "large", metadata: { nodes: 500 }, grepInvert: /memory|bystanders/ },
+    { name: "large", metadata: { nodes: 500 }, grep: /memory/ },
+    { name: "large", metadata: { nodes: 500 }, grep: /bystanders/ },
   ],
 });
