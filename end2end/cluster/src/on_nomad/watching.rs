@@ -124,12 +124,18 @@ fn without_the_event_stream_it_polls() -> Result<()> {
 fn it_never_subscribes_to_volume_events_and_viewers_cause_no_calls() -> Result<()> {
     let (world, _) = World::with_database(false)?;
     let is_read_of_an_object = |call: &&String| !call.contains("per_page=1") && call.contains("/csi/");
-    let before = world.proxy.calls().iter().filter(is_read_of_an_object).count();
+    let reads = || world.proxy.calls().iter().filter(is_read_of_an_object).count();
+    let before = wait_for("the watcher to catch up with the staging", || {
+        let earlier = reads();
+        std::thread::sleep(Duration::from_secs(2));
+        ensure!(reads() == earlier, "it still reads");
+        Ok(earlier)
+    })?;
     for path in ["/", "/volumes/default/data", "/plugins/disk", "/status", "/api/v1/volumes"].repeat(10) {
         assert_eq!(world.csiwatch.api.fetch(path)?.status, 200, "{path}");
     }
     let calls = world.proxy.calls();
-    assert!(calls.iter().filter(is_read_of_an_object).count() <= before + 1, "{calls:?}");
+    assert!(reads() <= before + 1, "{calls:?}");
     let streams: Vec<_> = calls.iter().filter(|call| call.contains("/event/stream")).collect();
     assert!(
         !streams.is_empty() && streams.iter().all(|call| !call.contains("CSI") && !call.contains("topic=*")),
