@@ -1,4 +1,4 @@
-import { confirm, expect, open, region, test } from "../support/fixtures";
+import { action, confirm, expect, open, region, test } from "../support/fixtures";
 
 const fromOverview = async (page, lab, code) => {
   await open(page, lab.url);
@@ -62,11 +62,11 @@ test("a purge of stuck allocations says that their tasks may run on, and so do t
   await lab.csiwatch("--grace", "1s");
   await open(page, `${lab.url}/jobs/default/nfs-nodes`);
   await expect(page.getByRole("main")).toContainText("0/0, and 1 stuck");
-  await region(page, "Actions").getByRole("button", { name: "Stop" }).click();
+  await action(page, "Stop").click();
   await expect(page.getByRole("dialog")).toContainText("stopping it again does not end a stuck task");
   await page.getByRole("link", { name: "Close" }).click();
 
-  await region(page, "Actions").getByRole("button", { name: "Purge" }).click();
+  await action(page, "Purge").click();
   await expect(await confirm(page, "nfs-nodes")).toContainText(/succeeded.*stuck tasks may still run on n1/);
   await open(page, `${lab.url}/nodes/${await lab.send("nodeId", "n1")}`);
   await expect(region(page, "Notes")).toContainText(`${stuck.ID.slice(0, 8)} of nfs-nodes would not stop`);

@@ -36,7 +36,6 @@ impl Dialog<'_> {
             view! { <p class="notice" data-tone="degraded"><strong>"Warning. "</strong>{sentence(&note.text)}</p> }
                 .into_any()
         });
-        let (warnings, accepted) = if unapplied { (warnings, None) } else { (Vec::new(), accepted(plan)) };
         let affected =
             (!plan.affected.is_empty()).then(|| part("What it touches", bullets(each(&plan.affected, sentence))));
         let steps = each(plan.steps.iter().zip(&run.progress), |(step, progress)| step_row(step, progress, run.state));
@@ -51,9 +50,9 @@ impl Dialog<'_> {
                     <div role="status" id="outcome">{outcome(run)}</div>
                     {self.error.map(|error| view! { <p class="notice" id="error" data-tone="down" role="alert">{error.to_owned()}</p> })}
                     {unapplied.then_some(blockers)}
-                    {warnings}
+                    {unapplied.then_some(warnings)}
                     {affected}
-                    {accepted}
+                    {(!unapplied).then(|| accepted(plan))}
                     {steps}
                     {self.next()}
                 </dialog>

@@ -57,9 +57,11 @@ pub async fn page_with_status(
     status: StatusCode,
     draw: impl Fn() -> Page + Send + Sync + 'static,
 ) -> Response {
-    let mut response = page(viewer, head, move |_| Ok(draw())).await;
-    *response.status_mut() = status;
-    response
+    page(viewer, head, move |_| {
+        set_status(status);
+        Ok(draw())
+    })
+    .await
 }
 
 pub async fn sign_in(site: &Arc<Site>, head: Parts, why: Problem, next: String) -> Response {

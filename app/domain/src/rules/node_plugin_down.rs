@@ -31,8 +31,7 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let short_since = short.then(|| context.overdue(Code::NodePluginDown, &plugin.this, role.changed_at)).flatten();
     let since = overdue.values().copied().chain(short_since).min()?;
 
-    let mut nodes: Vec<_> = overdue.keys().collect();
-    nodes.sort_by_key(|node| &node.name);
+    let nodes = Ref::by_name(overdue.keys());
     let summary = match (role.healthy, nodes.is_empty()) {
         (0, true) => say!(
             "No node runs a healthy instance of {}. None of its volumes can be mounted or unmounted.",
