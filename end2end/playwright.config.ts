@@ -5,8 +5,6 @@ export default defineConfig({
   // Tests mostly wait for Nomad, and each has a cluster of its own.
   fullyParallel: true,
   workers: 3,
-  // A test that passes only then is reported as flaky.
-  retries: 1,
   forbidOnly: true,
   timeout: 300_000,
   expect: { timeout: 30_000 },

@@ -1,10 +1,13 @@
-# Finds or installs what the tests, the benchmark and the screenshot need. Source it from the top of the checkout.
+# Finds or installs what the demo, the tests, the benchmark and the screenshot need. Source it from the top of the checkout.
 
 is_root() { [[ $(id -u) == 0 ]]; }
 
 need_rust() {
   command -v cargo >/dev/null || { echo "Install Rust first: https://rustup.rs" >&2; exit 1; }
-  [[ -d $(rustc --print target-libdir --target wasm32-unknown-unknown) ]] || rustup target add wasm32-unknown-unknown
+  command -v "${CC:-cc}" >/dev/null || { echo "Install a C compiler first, such as gcc or clang." >&2; exit 1; }
+  [[ -d $(rustc --print target-libdir --target wasm32-unknown-unknown) ]] && return
+  command -v rustup >/dev/null || { echo "Install Rust's wasm32-unknown-unknown target first." >&2; exit 1; }
+  rustup target add wasm32-unknown-unknown
 }
 
 need_npm_packages() {
@@ -25,6 +28,23 @@ need_browser() {
   [[ -n ${CHROMIUM:-}$(find_program "${names[@]}") ]] || apt_install chromium
   export CHROMIUM=${CHROMIUM:-$(find_program "${names[@]}")}
   [[ -n $CHROMIUM ]] || (cd end2end && npx playwright install chromium)
+}
+
+need_faketime() {
+  local own=$HOME/.cache/csiwatch-lab/libfaketime
+  find_faketime() { find /usr/lib /usr/lib64 "$own" -name libfaketimeMT.so.1 2>/dev/null | head -n 1 || true; }
+  [[ -n $(find_faketime) ]] || apt_install libfaketime
+  [[ -n $(find_faketime) ]] || micromamba create -qy -c conda-forge -p "$own" libfaketime || true
+  FAKETIME_LIBRARY=$(find_faketime)
+  export FAKETIME_LIBRARY=${FAKETIME_LIBRARY:?Install libfaketime first: a test sets the clock with it.}
+}
+
+# The test plugin's real mounts. Only root can make them.
+need_mount_tools() {
+  is_root || return 0
+  has_all() { [[ -n $(find_program bindfs) && -n $(find_program mkfs.ext4) && -n $(find_program mkfs.xfs) ]]; }
+  has_all || apt_install bindfs e2fsprogs xfsprogs
+  has_all || { echo "Install bindfs, e2fsprogs and xfsprogs first: the tests mount with them." >&2; exit 1; }
 }
 
 # usage: need_program VARIABLE PROGRAM DEBIAN_PACKAGE CONDA_PACKAGE. Exports the program's path as VARIABLE.

@@ -1,9 +1,10 @@
 //! What every page is drawn from.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use domain::plans::{Run, SavedVolume};
-use domain::{Kind, Ref, View, escape};
+use domain::{Kind, Ref, View, WriteRight, escape};
 use jiff::Timestamp;
 use leptos::prelude::expect_context;
 
@@ -12,14 +13,24 @@ use crate::islands::Theme;
 pub struct Frame {
     pub view: Arc<View>,
     pub revision: u64,
+    /// Of the request, without the base path.
+    pub path: String,
+    pub query: Vec<(String, String)>,
     /// For a recording, the time of its capture.
     pub now: Timestamp,
-    /// `None` until Nomad has answered once.
+    /// `None` until Nomad has been read whole.
     pub observed_at: Option<Timestamp>,
     pub source: Source,
     /// What the first read of Nomad is at.
     pub progress: String,
     pub trouble: Option<Trouble>,
+    /// Why the data folder cannot be used.
+    pub folder_trouble: Option<String>,
+    pub has_webhook: bool,
+    /// Why alerts do not get through.
+    pub webhook_trouble: Option<String>,
+    /// How far the clock of csiwatch's machine is off, when that is far.
+    pub skew: Option<String>,
     pub theme: Theme,
     /// The prefix of every path, without a slash at its end.
     pub base_path: String,
@@ -31,9 +42,13 @@ pub struct Frame {
     /// Why no action can be planned, if none can.
     pub actions_off: Option<String>,
     pub mutes_off: Option<String>,
-    /// Actions that run now, or were interrupted and not taken up again.
+    /// What Nomad has said that the viewer may not do.
+    pub refused_rights: HashSet<WriteRight>,
+    /// The page cannot be fetched again from the address in the browser.
+    pub answers_a_form: bool,
+    /// Actions that run now, or were interrupted and are not closed.
     pub unfinished: Vec<Run>,
-    /// Volumes that csiwatch deregistered and can restore.
+    /// The last volumes to have left Nomad, and the one that the page is about.
     pub restorable: Vec<SavedVolume>,
 }
 
@@ -77,7 +92,7 @@ impl Frame {
     pub(crate) fn in_nomad(&self, object: &Ref) -> Option<String> {
         let Source::Live { address } = &self.source else { return None };
         address.strip_prefix("http")?;
-        let cluster = &self.view.facts.cluster;
+        let cluster = &self.view.cluster;
         let renamed = cluster.version.is_none() || !cluster.is_before([1, 10, 0]);
         let route = match object.kind {
             Kind::Plugin if renamed => "storage/plugins",

@@ -1,8 +1,9 @@
 //! What a route draws, before the document is put around it.
 
-use domain::history::Entry;
-use domain::list::Table;
 use domain::plans::Run;
+use domain::survey::Point;
+use domain::view::list::Listing;
+use domain::view::{Entry, Lanes};
 use leptos::prelude::*;
 
 pub struct Page {
@@ -22,7 +23,13 @@ pub struct Page {
 pub struct Past {
     /// The latest actions on it.
     pub runs: Vec<Run>,
-    pub timeline: Table<Entry>,
+    pub timeline: Listing<Entry>,
+    /// For the kinds that have a timeline.
+    pub lanes: Option<Lanes>,
+    /// Of a volume.
+    pub usage: Vec<Point>,
+    /// The data folder cannot be read, so the rest is not all that there is.
+    pub is_unread: bool,
 }
 
 impl Page {

@@ -22,6 +22,7 @@ tests:
       - { series: csiwatch_data_stale, values: 0 1 0 1+0x12 }
       - { series: csiwatch_gaps, values: 2+0x15 }
       - { series: csiwatch_webhook_undelivered, values: 1+0x15 }
+      - { series: csiwatch_data_folder_failing, values: 1+0x15 }
     alert_rule_test:
       - { eval_time: 4m, alertname: CSIHealthUnknown }
       - eval_time: 5m
@@ -29,6 +30,12 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations: { summary: The health of CSI storage is unknown. Check that csiwatch and the scrape token can read Nomad. }
+      - { eval_time: 4m, alertname: CSIDataFolderFailing }
+      - eval_time: 5m
+        alertname: CSIDataFolderFailing
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "csiwatch cannot use its data folder, so it refuses every repair. Its overview says why." }
       - { eval_time: 9m, alertname: CSIBlindSpot }
       - eval_time: 10m
         alertname: CSIBlindSpot
@@ -80,3 +87,25 @@ tests:
           - exp_labels: { action: drain-node, outcome: failed, severity: warning }
             exp_annotations: { summary: An action drain-node ended as failed. See the audit log. }
       - { eval_time: 20m, alertname: CSIActionFailed }
+
+  - name: a volume fills by its bytes, its inodes or its growth
+    interval: 1m
+    input_series:
+      - { series: 'csiwatch_volume_size_bytes{namespace="a",volume="bytes"}', values: 100x6 }
+      - { series: 'csiwatch_volume_used_bytes{namespace="a",volume="bytes"}', values: 85x6 }
+      - { series: 'csiwatch_volume_inodes_used_ratio{namespace="a",volume="inodes"}', values: 0.9x6 }
+      - { series: 'csiwatch_volume_full_timestamp_seconds{namespace="a",volume="soon"}', values: 80000x6 }
+      - { series: 'csiwatch_volume_size_bytes{namespace="a",volume="roomy"}', values: 100x6 }
+      - { series: 'csiwatch_volume_used_bytes{namespace="a",volume="roomy"}', values: 84x6 }
+      - { series: 'csiwatch_volume_full_timestamp_seconds{namespace="a",volume="roomy"}', values: 90000x6 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: CSIVolumeFilling }
+      - eval_time: 5m
+        alertname: CSIVolumeFilling
+        exp_alerts:
+          - exp_labels: { namespace: a, volume: bytes, severity: warning }
+            exp_annotations: { summary: "Volume a/bytes is nearly full, or will be full within a day." }
+          - exp_labels: { namespace: a, volume: inodes, severity: warning }
+            exp_annotations: { summary: "Volume a/inodes is nearly full, or will be full within a day." }
+          - exp_labels: { namespace: a, volume: soon, severity: warning }
+            exp_annotations: { summary: "Volume a/soon is nearly full, or will be full within a day." }

@@ -7,6 +7,18 @@ groups:
         annotations:
           summary: "CSI storage has {{ $value }} root cause(s) of kind {{ $labels.code }}."
 
+      # It needs --volume-metrics. CSIRootCause fires for volume-filling without that, but cannot name the volume.
+      - alert: CSIVolumeFilling
+        expr: >-
+          csiwatch_volume_used_bytes / csiwatch_volume_size_bytes >= 0.85
+          or csiwatch_volume_inodes_used_ratio >= 0.85
+          or csiwatch_volume_full_timestamp_seconds - time() < 86400
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Volume {{ $labels.namespace }}/{{ $labels.volume }} is nearly full, or will be full within a day."
+
       - alert: CSIHealthUnknown
         # The second case is a scrape token that may read no storage.
         expr: >-
@@ -40,6 +52,14 @@ groups:
           severity: warning
         annotations:
           summary: "An action {{ $labels.action }} ended as {{ $labels.outcome }}. See the audit log."
+
+      - alert: CSIDataFolderFailing
+        expr: csiwatch_data_folder_failing == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: csiwatch cannot use its data folder, so it refuses every repair. Its overview says why.
 
       - alert: CSIWebhookFailing
         expr: csiwatch_webhook_undelivered > 0

@@ -10,22 +10,39 @@ export interface Gauges {
   nomadUrl: string;
   nomadPid: number;
   pid: number;
+  dataDir: string;
 }
 
 interface Summary {
   stale: boolean;
-  volumes: { total: number; unknown: number };
+  plugins: { healthy: number };
+  volumes: { total: number; unknown: number; healthy: number; down: number };
+  nodes: { total: number };
+  findings: { critical: number };
 }
+
+/** Rules by the right that they give. */
+export const RIGHTS = {
+  plugins: 'plugin { policy = "read" }',
+  nodes: 'node { policy = "read" }',
+  jobs: 'namespace "*" { capabilities = ["list-jobs", "read-job"] }',
+  volumes: 'namespace "*" { capabilities = ["csi-list-volume", "csi-read-volume"] }',
+  both: 'namespace "*" { policy = "read" }',
+};
+const READS_ALL: string = [RIGHTS.plugins, RIGHTS.nodes, RIGHTS.both].join("\n");
 
 /** The lab, filled with synthetic nodes that hold ten volumes each. */
 export class Cluster extends Lab {
   nodes = 0;
+  /** With ACLs, one that reads all. */
+  token = "";
   /** Running consumers. Churn takes from the front, and failures from the back. */
   holders: Allocation[] = [];
   instances: Allocation[] = [];
 
-  async fill(nodes: number): Promise<void> {
-    await this.start({});
+  async fill(nodes: number, acl = false): Promise<void> {
+    await this.start({ acl, keepsDeadClaims: true });
+    if (acl) this.token = await this.send("tokenWith", READS_ALL);
     await this.send("fill", nodes);
     const all = (await this.nomad<Allocation[]>("GET", "/v1/allocations?task_states=false")).body;
     this.nodes = nodes;
@@ -39,24 +56,41 @@ export class Cluster extends Lab {
   }
 
   /** Starts csiwatch on an empty data folder, and waits for its complete view. Timings leave the proxy out. */
-  async watch(route: "direct" | "proxied"): Promise<void> {
-    await this.csiwatch("--address", route === "direct" ? (await this.gauges()).nomadUrl : this.nomadUrl);
+  async watch(route: "direct" | "proxied", ...flags: string[]): Promise<void> {
+    await this.csiwatch("--address", route === "direct" ? (await this.gauges()).nomadUrl : this.nomadUrl, ...flags);
     for (;;) {
-      const summary = (await (await fetch(`${this.url}/api/v1/summary`)).json()) as Summary;
-      if (!summary.stale && summary.volumes.total === this.nodes * 10 && summary.volumes.unknown === 0) return;
+      const summary = await this.summary();
+      if (summary.stale === false && summary.volumes.total >= this.nodes * 10 && summary.volumes.unknown === 0) return;
       await sleep(20);
     }
   }
 
-  /** Five allocation updates a second. With `replacing`, every tenth second a claim also changes hands. */
-  async churn(seconds: number, replacing = false): Promise<void> {
+  async summary(): Promise<Summary> {
+    const headers: Record<string, string> = this.token ? { "x-nomad-token": this.token } : {};
+    return (await (await fetch(`${this.url}/api/v1/summary`, { headers })).json()) as Summary;
+  }
+
+  async until(holds: (summary: Summary) => boolean): Promise<void> {
+    while (!holds(await this.summary())) await sleep(50);
+  }
+
+  /** The sum of the samples whose names and labels start so. */
+  async metric(start: string): Promise<number> {
+    const lines = (await (await fetch(`${this.url}/metrics`)).text()).split("\n");
+    return lines
+      .filter((line) => line.startsWith(start))
+      .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+  }
+
+  /** Allocation updates. With `replacing`, every fiftieth is a claim that changes hands. */
+  async churn(seconds: number, replacing = false, aSecond = 5): Promise<void> {
     const began = performance.now();
     for (let step = 0; performance.now() - began < seconds * 1000; step++) {
       const alloc = this.holders.shift() as Allocation;
       const isReplaced = replacing && step % 50 === 0;
       const successor = await this.send<Allocation | null>(isReplaced ? "replace" : "signal", alloc);
       this.holders.push(successor ?? alloc);
-      await sleep(Math.max(0, began + (step + 1) * 200 - performance.now()));
+      await sleep(Math.max(0, began + ((step + 1) * 1000) / aSecond - performance.now()));
     }
   }
 

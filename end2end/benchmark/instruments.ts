@@ -7,6 +7,8 @@ export function percentile(samples: number[], share: number): number {
   return samples.toSorted((a, b) => a - b)[Math.ceil(share * samples.length) - 1] ?? Number.NaN;
 }
 
+export const median = (samples: number[]): number => percentile(samples, 0.5);
+
 export async function times<T>(count: number, take: (index: number) => Promise<T>): Promise<T[]> {
   const samples: T[] = [];
   for (let index = 0; index < count; index++) samples.push(await take(index));
@@ -31,22 +33,32 @@ export async function cpuPoints(pid: number, work: () => Promise<unknown>): Prom
   return (ticks() - before) / (elapsed / 1000);
 }
 
-/** `VmRSS` is resident now, and `VmHWM` the most ever. */
-export function megabytes(pid: number, field: "VmRSS" | "VmHWM"): number {
+/** `VmRSS` is resident now, `RssAnon` that without the mapped binary, and `VmHWM` the most ever. */
+export function megabytes(pid: number, field: "VmRSS" | "RssAnon" | "VmHWM"): number {
   return Number(readFileSync(`/proc/${pid}/status`, "utf8").match(`${field}:\\s*(\\d+)`)?.[1]) / 1024;
 }
 
 const agent: Agent = new Agent({ keepAlive: true });
 
-/** Throws the reply away. */
-export function download(url: string, encoding = "gzip"): Promise<void> {
+/** Throws the reply away, and returns its size. */
+export function download(url: string, encoding = "gzip", token?: string): Promise<number> {
+  const headers = { "accept-encoding": encoding, ...(token && { "x-nomad-token": token }) };
   return new Promise((done, fail) => {
-    const request = get(url, { agent, headers: { "accept-encoding": encoding } }, (reply) => {
-      if (reply.statusCode === 200) reply.on("end", done).resume();
+    let bytes = 0;
+    const request = get(url, { agent, headers }, (reply) => {
+      reply.on("data", (chunk: Buffer) => {
+        bytes += chunk.length;
+      });
+      if (reply.statusCode === 200) reply.on("end", () => done(bytes));
       else fail(new Error(`${url}: ${reply.statusCode}`));
     });
     request.on("error", fail);
   });
+}
+
+/** The median of a whole request, with gzip. */
+export async function serverTime(url: string, turns: number): Promise<number> {
+  return median(await times(turns, () => milliseconds(() => download(url))));
 }
 
 export interface Visit {
@@ -86,21 +98,26 @@ export async function visit(browser: Browser, url: string, selector: string): Pr
 }
 
 /** Does on the network what that many open tabs do: each listens for revisions, and fetches its page at each. */
-export function openPages(site: string, count: number): () => void {
+export function openPages(site: string, count: number, tokens: string[] = []): () => void {
   const paths = ["/", "/volumes", "/plugins", "/jobs", "/nodes"];
   const streams = Array.from({ length: count }, (_, index): ClientRequest => {
     let [shown, latest, busy] = ["", "", false];
-    const request = get(`${site}/api/v1/events`, { agent: false }, (reply) => {
-      reply.on("error", () => {});
-      reply.on("data", async (chunk: Buffer) => {
-        latest = chunk.toString().match(/\d+/g)?.at(-1) ?? latest;
-        while (!busy && shown !== latest && !request.destroyed) {
-          [shown, busy] = [latest, true];
-          await download(site + paths[index % paths.length]).catch(() => {});
-          busy = false;
-        }
-      });
-    });
+    const token = tokens[Math.floor(index / paths.length) % tokens.length];
+    const request = get(
+      `${site}/api/v1/events`,
+      { agent: false, headers: token ? { "x-nomad-token": token } : {} },
+      (reply) => {
+        reply.on("error", () => {});
+        reply.on("data", async (chunk: Buffer) => {
+          latest = chunk.toString().match(/\d+/g)?.at(-1) ?? latest;
+          while (!busy && shown !== latest && !request.destroyed) {
+            [shown, busy] = [latest, true];
+            await download(site + paths[index % paths.length], "gzip", token).catch(() => {});
+            busy = false;
+          }
+        });
+      },
+    );
     return request.on("error", () => {});
   });
   return () => {

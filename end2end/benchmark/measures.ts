@@ -1,51 +1,34 @@
 // Prints figures, and judges none: docs/performance.md has them beside their targets.
 
 import { execFile } from "node:child_process";
+import { statSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { test as base, expect, type Page } from "@playwright/test";
 import { open } from "../support/fixtures";
-import type { Allocation } from "../support/lab";
-import { Cluster } from "./cluster";
+import { type Allocation, Lab, PROBE_SECRET } from "../support/lab";
+import type { Cluster } from "./cluster";
+import { report, test } from "./fixture";
 import {
   cpuPoints,
-  download,
+  median,
   megabytes,
   milliseconds,
   openPages,
   percentile,
+  serverTime,
   stalledPages,
   times,
   type Visit,
   visit,
 } from "./instruments";
+import { Host, Probes, SECRET } from "./probes";
 
 const WINDOW_SECONDS = 120;
 const SOAK_MINUTES = 20;
 const VISITS = 31;
-
-const test = base.extend<object, { cluster: Cluster }>({
-  cluster: [
-    // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's dependencies from this pattern.
-    async ({}, use, info): Promise<void> => {
-      const cluster = new Cluster("1.11.3");
-      await cluster.fill(info.project.metadata.nodes);
-      // Nomad's reaper goes through the volumes for a while after the last claim.
-      await sleep(15_000);
-      await use(cluster);
-      await cluster.close();
-    },
-    { scope: "worker", timeout: 900_000 },
-  ],
-});
-
-function report(measure: string, value: number, unit: string): void {
-  console.log(`${test.info().project.name.padEnd(6)}${measure.padEnd(56)}${Number(value.toPrecision(3))} ${unit}`);
-}
-
-const median = (samples: number[]): number => percentile(samples, 0.5);
 
 test("navigation", async ({ browser, cluster }) => {
   await cluster.watch("direct");
@@ -80,11 +63,7 @@ test("lists", async ({ cluster }) => {
   const lists = ["plugins", "volumes", "jobs", "allocations", "nodes", "findings", "audit"];
   for (const list of [...lists, "volumes?q=db-0", "volumes?health=healthy"]) {
     for (const path of [`/${list}`, `/api/v1/${list}`]) {
-      report(
-        `server time, ${path}`,
-        median(await times(301, () => milliseconds(() => download(cluster.url + path)))),
-        "ms",
-      );
+      report(`server time, ${path}`, await serverTime(cluster.url + path, 301), "ms");
     }
   }
 });
@@ -105,8 +84,7 @@ test("start", async ({ cluster }) => {
 
 test("derive", async ({ cluster }) => {
   await cluster.watch("direct");
-  const total = async (part: string): Promise<number> =>
-    Number((await (await fetch(`${cluster.url}/metrics`)).text()).match(`csiwatch_derive_seconds_${part} (\\S+)`)?.[1]);
+  const total = (part: string): Promise<number> => cluster.metric(`csiwatch_derive_seconds_${part}`);
   const samples = await times(21, async (): Promise<number> => {
     const [sum, count] = [await total("sum"), await total("count")];
     await cluster.churn(0.1);
@@ -142,6 +120,91 @@ test("calls", async ({ cluster }) => {
   report("idle calls to Nomad, 200 pages open", await idleCalls(cluster), "a second");
   close();
   report("most connections to Nomad", (await cluster.gauges()).mostConnections, "");
+});
+
+test("probes", async ({ cluster }) => {
+  await cluster.watch("direct", "--probe-secret", SECRET);
+  const [{ pid }, wait] = [await cluster.gauges(), (): Promise<void> => sleep(WINDOW_SECONDS * 500)];
+  const counted = async (start: string): Promise<[number, number]> => {
+    const before = await cluster.metric(start);
+    return [await cpuPoints(pid, wait), (await cluster.metric(start)) - before];
+  };
+  const [alone, calls] = await counted('csiwatch_nomad_calls_total{kind="statistics"');
+  report("the dashboard's CPU, no probe", alone, "points");
+  report("calls for statistics", calls / (WINDOW_SECONDS / 2), "a second");
+  const probes = new Probes(cluster.url, cluster.holders);
+  await sleep(20_000);
+  expect(await cluster.metric("csiwatch_volumes_unverified")).toBe(0);
+  const [probed, derivations] = await counted("csiwatch_derive_seconds_count");
+  report("the dashboard's CPU, a probe on each node", probed, "points");
+  report("derivations meanwhile, with every figure changing", derivations, "a minute");
+  report("the dashboard's memory meanwhile", megabytes(pid, "VmRSS"), "MB");
+  probes.stop();
+});
+
+test("one probe", async ({ cluster }) => {
+  test.skip(process.getuid?.() !== 0, "It mounts, which needs root.");
+  await cluster.watch("direct", "--probe-secret", SECRET);
+  const host = new Host(`${cluster.holders[0]?.NodeID}`, 100, 2_000);
+  const pid = host.probe(cluster.url);
+  await sleep(15_000);
+  report(
+    "a probe's CPU, 100 mounts and 2,000 processes",
+    await cpuPoints(pid, () => sleep(WINDOW_SECONDS * 500)),
+    "points",
+  );
+  report("its own memory", megabytes(pid, "RssAnon"), "MB");
+  report("with the mapped binary", megabytes(pid, "VmRSS"), "MB");
+  report("its reports that were accepted", await cluster.metric('csiwatch_probe_reports_total{outcome="accepted"'), "");
+  host.close();
+});
+
+test("a month of use", async ({ cluster }) => {
+  await cluster.watch("direct", "--probe-secret", SECRET);
+  const probes = new Probes(cluster.url, cluster.holders);
+  await sleep(15_000);
+  probes.stop();
+  const { pid, dataDir } = await cluster.gauges();
+  process.kill(pid, "SIGTERM");
+  await sleep(3_000);
+  // A series has at most 200 samples, as a test of the domain shows.
+  const series = JSON.stringify(
+    Array.from({ length: 200 }, (_, age) => [29_900_000 + age, 123_456_790_000 + age, 0.12345679]),
+  );
+  const sql = `UPDATE latest SET entry = json_set(entry, '$.series', json('${series}')) WHERE topic = 'gauge'`;
+  const script = `import sqlite3, sys; it = sqlite3.connect(sys.argv[1]); print(it.execute(sys.argv[2]).rowcount); it.commit()`;
+  const filled = await promisify(execFile)("python3", ["-c", script, `${dataDir}/csiwatch.db`, sql]);
+  report("volumes with a full history", Number(filled.stdout), "");
+  report("the whole database", statSync(`${dataDir}/csiwatch.db`).size / 1e6, "MB");
+});
+
+base("a broken mount", async ({ page }) => {
+  base.skip(process.getuid?.() !== 0 || base.info().project.name !== "small", "It needs root, and one size will do.");
+  const lab = new Lab("1.11.3");
+  await lab.start({ clients: ["n1"] });
+  await lab.csiwatch("--grace", "0", "--probe-secret", PROBE_SECRET);
+  await lab.run({ id: "disk-nodes", plugin: "disk", role: "node", node_only: true, mounts: "fuse" });
+  await lab.register({ id: "data", plugin: "disk" });
+  await lab.run({ id: "db", volume: "data", writes: true });
+  await lab.send("probe", "n1");
+  await open(page, `${lab.url}/volumes/default/data`);
+  const until = async (signal: string, words: string): Promise<number> => {
+    const shown = page.waitForFunction(
+      (text: string) => document.querySelector("#title")?.textContent?.includes(text),
+      words,
+    );
+    return milliseconds(() => Promise.all([lab.send("signalFuse", ["n1", "data", signal]), shown]));
+  };
+  const samples = await times(10, async (turn): Promise<number> => {
+    await until("CONT", "healthy");
+    // It has just reported, so this covers its whole period.
+    await sleep(turn * 500);
+    return until("STOP", "down");
+  });
+  report("a mount that hangs, to the open page, the slowest of 10", Math.max(...samples), "ms");
+  await until("CONT", "healthy");
+  report("a mount that dies, to the open page, just after a report", await until("KILL", "down"), "ms");
+  await lab.close();
 });
 
 test("latency", async ({ page, cluster }) => {

@@ -10,10 +10,12 @@ export default defineConfig({
   reporter: "list",
   use: tests.use ?? {},
   projects: [
-    { name: "small", metadata: { nodes: 50 }, grepInvert: /cpu|memory|bystanders/ },
+    { name: "small", metadata: { nodes: 50 }, grepInvert: /cpu|memory|bystanders|probes|month/ },
     // Each entry gets a cluster of its own, and `latency` leaves plugins and holders failed.
     { name: "large", metadata: { nodes: 500 }, grepInvert: /memory|bystanders/ },
     { name: "large", metadata: { nodes: 500 }, grep: /memory/ },
     { name: "large", metadata: { nodes: 500 }, grep: /bystanders/ },
+    { name: "broken", metadata: { nodes: 500 }, testMatch: "bad-day.ts", grepInvert: /tokens/ },
+    { name: "broken", metadata: { nodes: 500, acl: true }, testMatch: "bad-day.ts", grep: /tokens/ },
   ],
 });

@@ -2,7 +2,7 @@
 
 import { open, test } from "../support/fixtures";
 
-test.use({ viewport: { width: 1280, height: 720 }, deviceScaleFactor: 1.5 });
+test.use({ viewport: { width: 1366, height: 768 }, deviceScaleFactor: 1.5 });
 
 test("the demo's overview", async ({ page, lab }) => {
   await lab.csiwatch("demo");

@@ -14,11 +14,13 @@ export const test = base.extend<{ lab: Lab }, { incidents: Lab }>({
     // biome-ignore lint/correctness/noEmptyPattern: as above.
     async ({}, use, info): Promise<void> => {
       const lab = new Lab(info.project.metadata.nomad);
-      await lab.start({});
+      await lab.start({ keepsDeadClaims: true });
       await lab.csiwatch("--grace", "1s");
       await lab.send("incidents");
       const codes = async (): Promise<string> => (await fetch(`${lab.url}/api/v1/findings`)).text();
       await expect.poll(codes).toMatch(/claim-orphaned:default:pg-data[\s\S]*placement-blocked:default:postgres/);
+      const open = async (): Promise<string> => (await fetch(`${lab.url}/api/v1/incidents`)).text();
+      await expect.poll(open).toContain(":pg-data");
       await use(lab);
       await lab.close();
     },
@@ -44,9 +46,22 @@ export function region(page: Page, name: string): Locator {
   return page.getByRole("region", { name, exact: true });
 }
 
-/** A button of the page's own Actions panel. */
-export function action(page: Page, verb: string): Locator {
-  return region(page, "Actions").getByRole("button", { name: verb, exact: true });
+/** A plugin on the overview's map. */
+export function onMap(page: Page, plugin: string): Locator {
+  const plugins = region(page, "Plugins on nodes").getByRole("listitem");
+  return plugins.filter({ has: page.getByText(plugin, { exact: true }) });
+}
+
+/** One of the page's own actions, with their menu open. */
+export async function action(page: Page, verb: string): Promise<Locator> {
+  const actions = region(page, "Actions");
+  await expect(actions).toBeVisible();
+  for (const closed of await actions.locator("details:not([open]) > summary").all()) await closed.click();
+  return actions.getByRole("button", { name: verb, exact: true });
+}
+
+export async function act(page: Page, verb: string): Promise<void> {
+  await (await action(page, verb)).click();
 }
 
 /** Ticks every acknowledgement, types the name, and applies the plan in the open dialog. */

@@ -12,6 +12,8 @@ export interface Job {
   plugin?: string;
   role?: "node" | "controller" | "monolith";
   node_only?: boolean;
+  mounts?: "ext4" | "xfs" | "fuse";
+  writes?: boolean;
   crash?: boolean;
   volume?: string;
   mode?: string;
@@ -34,6 +36,7 @@ export interface Allocation {
   ID: string;
   Name: string;
   JobID: string;
+  NodeID: string;
   NodeName: string;
   ClientStatus: string;
   DesiredStatus: string;
@@ -44,6 +47,9 @@ export interface Rule {
   call: string;
   effect: string | object;
 }
+
+/** `lab::PROBE_SECRET`. */
+export const PROBE_SECRET = "lab-probe-secret";
 
 const root: string = path.resolve(import.meta.dirname, "../..");
 const binary: string = path.resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "debug/lab");
@@ -70,11 +76,20 @@ export class Lab {
     return reply.value;
   }
 
-  async start(options: { nodes?: string[]; clients?: string[]; acl?: boolean }): Promise<void> {
+  async start(options: {
+    nodes?: string[];
+    clients?: string[];
+    acl?: boolean;
+    keepsDeadClaims?: boolean;
+    /** Merged over the server's configuration. */
+    server?: object;
+  }): Promise<void> {
     this.nomadUrl = await this.send("start", {
       version: this.#version,
       clients: options.clients ?? [],
       acl: options.acl ?? false,
+      keeps_dead_claims: options.keepsDeadClaims ?? false,
+      server: options.server ?? null,
     });
     await this.send("addNodes", options.nodes ?? []);
   }

@@ -1,4 +1,4 @@
-import { action, confirm, expect, open, region, row, test } from "../support/fixtures";
+import { act, confirm, expect, open, region, row, test } from "../support/fixtures";
 
 /** A real client killed while job `db` writes to `data` on it. The replacement waits on n2. */
 async function loseTheHolder(lab, { controller }) {
@@ -28,8 +28,8 @@ test.describe("on real clients", { tag: "@root" }, () => {
       await open(page, `${lab.url}/jobs/default/db`);
       await region(page, "Why is this not running?").getByRole("button", { name: "Detach data" }).click();
       const dialog = page.getByRole("dialog", { name: "Detach data" });
-      await expect(dialog.getByRole("checkbox")).toHaveAccessibleName(/host is off.*on n1/);
-      await dialog.getByRole("textbox").fill("dat");
+      await expect(dialog.getByRole("checkbox")).toHaveAccessibleName(/host is off.*On n1 \(127.0.0.1\)/);
+      await dialog.getByRole("textbox", { name: "to confirm" }).fill("dat");
       await expect(dialog.getByRole("button", { name: "Detach volume" })).toBeDisabled();
 
       const status = await confirm(page, "data");
@@ -47,7 +47,11 @@ test.describe("on real clients", { tag: "@root" }, () => {
       await open(page, `${lab.url}/audit`);
       await expect(row(page, "Audit log", "detach-volume")).toContainText(/succeeded.*data.*browser at 127.0.0.1/);
       await page.getByRole("link", { name: "detach-volume" }).click();
-      await expect(dialog).toContainText(/DELETE \/v1\/volume\/csi\/data\/detach.*Nomad answered 500/);
+      const call = dialog.getByText(/^PUT \/v1\/volume\/csi\/csiwatch-wake/);
+      await expect(call).toBeHidden();
+      await dialog.getByText("The calls to Nomad").click();
+      await expect(call).toBeVisible();
+      await expect(dialog).toContainText(/\d\d UTC: Accepted/);
     });
   }
 
@@ -61,8 +65,8 @@ test.describe("on real clients", { tag: "@root" }, () => {
       await lab.send("fault", ["disk.ControllerUnpublishVolume", fault]);
       await open(page, `${lab.url}/volumes/default/data`);
       if (fault === "fail") await expect(page.getByRole("article", { name: "release-failing" })).toBeVisible();
-      await action(page, "Detach").click();
-      await expect(await confirm(page, "data")).toContainText(/failed at step 6.*still claimed/, untilOver);
+      await act(page, "Detach");
+      await expect(await confirm(page, "data")).toContainText(/failed at step 5.*still claimed/, untilOver);
       await expect(page.getByRole("dialog")).toContainText("Read the logs of disk");
       expect(await lab.claims("data")).toEqual([holder.ID]);
     }
@@ -99,9 +103,9 @@ test.describe("on real clients", { tag: "@root" }, () => {
         await expect(page.getByRole("article", { name: "plugin-never-healthy" })).toBeVisible({ timeout: 500 });
       }).toPass();
 
-      await page.getByText("Evidence and what to do").click();
+      await page.getByRole("link", { name: "Details of plugin-never-healthy" }).click();
       await page.getByRole("button", { name: "Purge ceph-nodes" }).click();
-      await page.getByRole("textbox").fill("ceph");
+      await page.getByRole("textbox", { name: "to confirm" }).fill("ceph");
       await page.getByRole("button", { name: "Purge job" }).click();
       await expect(page.getByRole("alert").last()).toContainText('must be exactly "ceph-nodes"');
       expect(await lab.writes()).toEqual([]);

@@ -1,4 +1,4 @@
-import { action, confirm, expect, open, region, test } from "../support/fixtures";
+import { act, confirm, expect, open, region, test } from "../support/fixtures";
 
 test("a drain is followed live, cancelled, continued after a crash, and undone", async ({ page, lab }) => {
   await lab.start({ nodes: ["n1"] });
@@ -8,10 +8,11 @@ test("a drain is followed live, cancelled, continued after a crash, and undone",
   await lab.csiwatch();
   const dialog = page.getByRole("dialog");
   await open(page, `${lab.url}/nodes/${await lab.send("nodeId", "n1")}`);
-  await action(page, "Drain").click();
+  await act(page, "Drain");
   await expect(dialog).toContainText(/db \(allocation \w+, with data\) has nowhere to go/);
   const status = await confirm(page, "n1");
   await expect(dialog).toContainText("1 allocation left");
+  await expect(dialog.getByRole("region", { name: "Volumes leaving" })).toContainText(/0 of 1 released.*data.*in use/);
   await dialog.getByRole("button", { name: "Cancel" }).click();
   await expect(status).toContainText(/cancelled.*n1 stays ineligible/);
 
@@ -20,7 +21,7 @@ test("a drain is followed live, cancelled, continued after a crash, and undone",
   await expect(dialog).toContainText("1 allocation left");
   await page.getByRole("link", { name: "Close" }).click();
   await lab.send("restartCsiwatch");
-  await page.getByRole("link", { name: "See what was done, and continue" }).click();
+  await page.getByRole("link", { name: "See what is done and what is left" }).click();
   await expect(status).toContainText(/interrupted.*after 1 of 4 steps/);
 
   await dialog.getByRole("button", { name: "Drain n1" }).click();
@@ -32,7 +33,8 @@ test("a drain is followed live, cancelled, continued after a crash, and undone",
   }).toPass({ timeout: 90_000 });
 
   await page.getByRole("link", { name: "Close" }).click();
-  await expect(region(page, "Is it safe to drain or reboot this node?")).toContainText("Yes.");
-  await action(page, "Enable").click();
+  await expect(region(page, "Safe to reboot?")).toContainText("Yes");
+  await expect(region(page, "Volumes leaving")).toContainText(/1 of 1 released.*data.*stopped/);
+  await act(page, "Enable");
   await expect(await confirm(page, "n1")).toContainText(/succeeded.*n1 is eligible/);
 });

@@ -1,17 +1,14 @@
-import { createServer } from "node:http";
 import { expect, open, region, test } from "../support/fixtures";
+import { listen } from "../support/servers";
 
 const plugin = { id: "nfs-nodes", plugin: "nfs", role: "node" };
 
 /** Another origin, whose page has a frame for each of those URLs. */
-async function wiki(frames) {
-  const server = createServer((_, reply) => {
+function wiki(frames) {
+  return listen((_, reply) => {
     const html = Object.entries(frames()).map(([title, url]) => `<iframe title="${title}" src="${url}"></iframe>`);
     reply.writeHead(200, { "content-type": "text/html" }).end(html.join(""));
   });
-  await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
-  server.unref();
-  return `http://127.0.0.1:${server.address().port}`;
 }
 
 test.describe("without JavaScript", () => {
@@ -42,14 +39,13 @@ test.describe("without JavaScript", () => {
   });
 });
 
-test("the status page fits 280 px, and covers itself when it stops refreshing", async ({ page, incidents }) => {
+test("the status page fits 280 px, and covers itself when a refresh hangs", async ({ page, incidents }) => {
   await page.setViewportSize({ width: 280, height: 700 });
-  // No content keeps the page as it is, like a refresh that hangs.
-  await page.route("**/status", (route) => route.fulfill({ status: 204 }));
+  await page.route("**/status", () => {});
   await page.route("**/status", (route) => route.continue(), { times: 1 });
   await page.goto(`${incidents.url}/status`);
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(280);
-  await expect(page.getByText("stopped refreshing")).toBeVisible();
+  await expect(page.getByText("csiwatch does not answer")).toBeVisible();
 });
 
 test("the embed page previews the status page and each badge, and gives snippets", async ({ page, incidents }) => {
@@ -60,4 +56,28 @@ test("the embed page previews the status page and each badge, and gives snippets
   await expect(region(page, "Badges")).toContainText(`(${incidents.url}/badge/aws-efs.svg)`);
   const badge = page.getByRole("img", { name: "Badge of aws-efs" });
   await expect.poll(() => badge.evaluate((image) => image.naturalWidth)).toBeGreaterThan(100);
+});
+
+test("a framed status page reads unknown while csiwatch is down, returns by itself, and shows its errors", async ({
+  page,
+  lab,
+}) => {
+  await lab.start({ nodes: ["n1"] });
+  await lab.run(plugin);
+  await lab.csiwatch();
+  await page.goto(
+    await wiki(() => ({ status: `${lab.url}/status?theme=Dark`, wrong: `${lab.url}/status?theme=pink` })),
+  );
+  const status = page.getByTitle("status").contentFrame();
+  await expect(status.getByRole("heading")).toHaveText("Storage is healthy");
+  await expect(page.getByTitle("wrong").contentFrame().getByRole("alert")).toContainText(
+    "It takes light, dark or system",
+  );
+
+  await lab.send("killCsiwatch");
+  await expect(status.getByText("Storage health is unknown")).toBeVisible();
+  await expect(status.getByText("Storage is healthy")).toBeHidden();
+  await page.waitForTimeout(6_000);
+  await lab.send("restartCsiwatch");
+  await expect(status.getByRole("heading")).toHaveText("Storage is healthy");
 });

@@ -1,4 +1,4 @@
-import { action, confirm, expect, open, region, test } from "../support/fixtures";
+import { act, action, confirm, expect, open, region, test } from "../support/fixtures";
 
 /** Job `db` writes to `data` on n1. The plugin has a controller on n2. */
 async function stage(lab, { real, grace = "1s" }) {
@@ -58,7 +58,7 @@ test("each guard refuses on real clients, and no write reaches Nomad", { tag: "@
 
   // A saved spec, whose disk another volume has since taken.
   await open(page, `${lab.url}/volumes/default/other`);
-  await action(page, "Force-deregister").click();
+  await act(page, "Force-deregister");
   await expect(await confirm(page, "other")).toContainText("succeeded");
   await lab.register({ id: "twin", plugin: "disk", fields: { ExternalID: "ext-default-other" } });
   await lab.run({ id: "squatter", volume: "twin", on: "n2" });
@@ -89,11 +89,10 @@ test("a holder that is stopping blocks what Nomad itself would allow", async ({ 
   await expectRefusal(page, lab, ["force-deregister-volume", "other"], "claim-in-use", /is stopping|told to stop/);
   if (project.name === "older") {
     await expectRefusal(page, lab, ["detach-volume", "data"], "reaper-would-unmount", "also unmount other");
-    const plan = await (await post(page, lab, "plans", { action: "force-deregister-volume", id: "data" })).json();
-    expect(plan.warnings.map((warning) => warning.code)).toContain("reaper-unmounts");
+    await expectRefusal(page, lab, ["force-deregister-volume", "data"], "reaper-would-unmount", "also unmount other");
   } else {
     await open(page, `${lab.url}/volumes/default/data`);
-    await expect(action(page, "Detach")).toBeEnabled();
+    await expect(await action(page, "Detach")).toBeEnabled();
   }
 });
 
@@ -102,30 +101,31 @@ test("a holder that vanished while it ran blocks a detach elsewhere", async ({ p
   const [bystander] = await lab.run({ id: "bystander", volume: "other", on: "n2" });
   await lab.send("fail", holder);
   await open(page, `${lab.url}/volumes/default/data`);
-  await expect(action(page, "Detach")).toBeEnabled();
+  await expect(await action(page, "Detach")).toBeEnabled();
   await lab.send("collect", [bystander]);
-  await expect(action(page, "Detach")).toBeDisabled();
+  await expect(await action(page, "Detach")).toBeDisabled();
   await expectRefusal(page, lab, ["detach-volume", "data"], "reaper-would-unmount", "also unmount other");
 });
 
-test("a blocked action stays visible, says why, and leads to what lifts the block", async ({ page, lab }) => {
+test("a blocked action stays visible, says why, and says what lifts the block", async ({ page, lab }) => {
   await stage(lab, { real: false });
   await open(page, `${lab.url}/jobs/default/db`);
-  await expect(action(page, "Purge")).toBeDisabled();
+  await expect(await action(page, "Purge")).toBeDisabled();
   await expect(region(page, "Actions")).toContainText(/Blocked\. data is claimed by allocation \w+ of db on n1/);
-  await region(page, "Actions").getByRole("button", { name: "Stop db" }).click();
+  await expect(region(page, "Actions")).toContainText("Stop db first.");
+  await act(page, "Stop");
   const status = await confirm(page, "db");
   await expect(page.getByRole("dialog")).toContainText("1 allocation left");
   await lab.send("tend", "db");
   await expect(status).toContainText("succeeded");
   await page.getByRole("link", { name: "Close" }).click();
-  await expect(action(page, "Purge")).toBeEnabled();
+  await expect(await action(page, "Purge")).toBeEnabled();
 });
 
 test("a plan is refused when the cluster changed after it was made", async ({ page, lab }) => {
   await stage(lab, { real: false });
   await open(page, `${lab.url}/volumes/default/other`);
-  await action(page, "Force-deregister").click();
+  await act(page, "Force-deregister");
   await expect(page.getByRole("dialog")).toBeVisible();
   const viaApi = await (await post(page, lab, "plans", { action: "force-deregister-volume", id: "other" })).json();
   await lab.run({ id: "newcomer", volume: "other" });

@@ -1,4 +1,4 @@
-import { action, expect, open, row, test } from "../support/fixtures";
+import { act, expect, onMap, open, row, test } from "../support/fixtures";
 
 const plugin = { id: "nfs-nodes", plugin: "nfs", role: "node" };
 
@@ -36,16 +36,30 @@ test("an update keeps scroll, focus and typed text", async ({ page, lab }) => {
   expect(await page.evaluate(() => scrollY)).toBe(scrolled);
 });
 
+test("a long list on a page is paged, and an update keeps its page", async ({ page, lab }) => {
+  await lab.start({ nodes: Array.from({ length: 22 }, (_, number) => `n${number + 10}`) });
+  await lab.run(plugin);
+  await lab.csiwatch();
+  await open(page, `${lab.url}/plugins/nfs`);
+  const pager = page.getByRole("navigation", { name: "Pages of Node instances" });
+  await pager.getByRole("link", { name: "Next" }).click();
+  await expect(pager).toContainText("21–22 of 22");
+
+  await lab.send("addNodes", ["n99"]);
+  await expect(pager).toContainText("21–23 of 23");
+  await expect(row(page, "Node instances", "n31")).toContainText("serving");
+});
+
 test("an update keeps an open dialog and what was typed in it", async ({ page, lab }) => {
   await lab.start({ nodes: ["n1"] });
   const [instance] = await lab.run(plugin);
   await lab.csiwatch();
   await open(page, `${lab.url}/jobs/default/nfs-nodes`);
-  await action(page, "Purge").click();
-  const typed = page.getByRole("dialog").getByRole("textbox");
+  await act(page, "Purge");
+  const typed = page.getByRole("dialog").getByRole("textbox", { name: "to confirm" });
   await typed.fill("nfs-no");
   await lab.send("fail", instance);
-  await expect(page.locator("main .title")).toContainText("down");
+  await expect(page.locator("#title")).toContainText("down");
   await expect(typed).toHaveValue("nfs-no");
   await expect(typed).toBeFocused();
 
@@ -69,7 +83,7 @@ test("a page that loses csiwatch says so, and survives its restart", async ({ pa
   const [instance] = await lab.run(plugin);
   await lab.csiwatch();
   await open(page, lab.url);
-  await expect(row(page, "Plugins", "nfs")).toContainText("healthy");
+  await expect(onMap(page, "nfs")).toContainText("healthy");
   await lab.send("killCsiwatch");
   await expect(page.getByRole("alert")).toContainText("Lost contact with csiwatch");
   await expect(
@@ -81,6 +95,6 @@ test("a page that loses csiwatch says so, and survives its restart", async ({ pa
 
   await lab.send("fail", instance);
   await lab.send("restartCsiwatch");
-  await expect(row(page, "Plugins", "nfs")).toContainText("down");
+  await expect(onMap(page, "nfs")).toContainText("down");
   await expect(page.getByRole("alert")).toHaveText("");
 });

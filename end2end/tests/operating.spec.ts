@@ -1,5 +1,5 @@
 import Ajv from "ajv/dist/2020.js";
-import { expect, open, region, row, test } from "../support/fixtures";
+import { expect, onMap, open, region, test } from "../support/fixtures";
 
 test("/ and Ctrl-K jump to anything, by name or by the ID prefix that Nomad prints", async ({ page, incidents }) => {
   const [holder] = await incidents.allocations("search");
@@ -10,6 +10,9 @@ test("/ and Ctrl-K jump to anything, by name or by the ID prefix that Nomad prin
     ["Control+k", node.slice(0, 8), `/nodes/${node}`],
     ["/", orphan.slice(0, 8), "/volumes/default/pg-data"],
     ["/", " AWS-efs", "/plugins/aws-efs"],
+    ["/", "billing/ledger", "/volumes/billing/ledger"],
+    ["/", holder.ID.toUpperCase(), `/allocations/${holder.ID}`],
+    ["/", `/allocations/${holder.ID.slice(0, 8)}`, `/allocations/${holder.ID}`],
   ]) {
     await open(page, incidents.url);
     await page.keyboard.press(key);
@@ -17,6 +20,9 @@ test("/ and Ctrl-K jump to anything, by name or by the ID prefix that Nomad prin
     await page.keyboard.press("Enter");
     await expect(page).toHaveURL(incidents.url + path);
   }
+
+  await page.goto(`${incidents.url}/allocations/${holder.ID.slice(0, 8)}`);
+  await expect(page).toHaveURL(`${incidents.url}/allocations/${holder.ID}`);
 
   await open(page, `${incidents.url}/volumes`);
   await page.getByRole("searchbox").press("/");
@@ -55,7 +61,9 @@ test("a finding is muted and unmuted on its page, and the timeline follows", asy
   await open(page, `${lab.url}/plugins/nfs`);
   await expect(region(page, "Timeline")).toContainText("First seen as healthy.");
   await lab.send("fail", instance);
-  await expect(region(page, "Timeline")).toContainText(/node-plugin-down.*Changed to down\..*First seen as healthy\./);
+  await expect(region(page, "Timeline")).toContainText(
+    /node-plugin-down.*Changed to down\. Because the node instance on n1 is failed.*First seen as healthy\./,
+  );
 
   await page.getByRole("link", { name: "Details of node-plugin-down" }).click();
   await page.getByLabel("Reason").fill("<b>new kernel</b> on its way");
@@ -63,10 +71,11 @@ test("a finding is muted and unmuted on its page, and the timeline follows", asy
   await page.getByRole("link", { name: "Overview" }).click();
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("Storage is healthy, but for what is muted");
   await expect(region(page, "Muted")).toContainText("<b>new kernel</b> on its way");
-  await expect(row(page, "Plugins", "nfs")).toContainText("down");
+  await expect(onMap(page, "nfs")).toContainText("down");
 
-  await page.getByRole("link", { name: "Details of node-plugin-down" }).click();
-  await page.getByRole("button", { name: "Unmute" }).click();
+  await page.getByRole("link", { name: "Alerts" }).click();
+  await page.getByRole("button", { name: "Unmute node-plugin-down on nfs" }).click();
+  await expect(region(page, "Mutes")).toContainText("Nothing is muted");
   await page.getByRole("link", { name: "Audit" }).click();
   await expect(page.getByRole("table")).toContainText(/unmute-finding.*mute-finding.*is muted until/);
   await page.getByRole("link", { name: "mute-finding", exact: true }).click();
@@ -85,7 +94,8 @@ test("every JSON answer fits its schema in openapi.json", async ({ request, inci
   const checked = [];
   for (const [route, { get: operation }] of Object.entries(document.paths)) {
     const schema = operation?.responses[200]?.content["application/json"]?.schema;
-    if (!schema) continue;
+    // Synthetic nodes have no logs.
+    if (!schema || route.includes("/logs/")) continue;
     const list = route.match(/(\w+)(\/\{namespace})?\/\{id}/)?.[1];
     const isPlan = ["plans", "audit"].includes(list);
     const objects = isPlan ? [await plan.json()] : list ? (await get(`/api/v1/${list}`)).items : [{}];

@@ -1,5 +1,5 @@
 import AxeBuilder from "@axe-core/playwright";
-import { action, expect, open, region, row, test } from "../support/fixtures";
+import { act, expect, open, region, row, test } from "../support/fixtures";
 
 /** Every kind of page, with words that only a complete one has. */
 async function everyPage(lab) {
@@ -11,7 +11,10 @@ async function everyPage(lab) {
     headers: { "content-type": "application/json" },
   });
   return [
-    ["/", "Some storage is down"],
+    ["/", "no working storage"],
+    ["/incidents", "pg-data is held by"],
+    [`/incidents/${await first("incidents")}`, "What was found"],
+    ["/alerts", "Nothing is muted"],
     ["/findings", "claim-orphaned"],
     ["/findings/claim-orphaned%3Adefault%3Apg-data", "What follows from it"],
     ["/plugins", "aws-efs"],
@@ -19,7 +22,7 @@ async function everyPage(lab) {
     ["/plugins/ceph-rbd", "modprobe rbd failed"],
     ["/volumes", "kafka[0]"],
     ["/volumes?q=nothing-like-this", "Nothing matches"],
-    ["/volumes/default/pg-data", "broken here"],
+    ["/volumes/default/pg-data", "has ended and was garbage-collected"],
     ["/volumes/billing/ledger", "is running"],
     ["/jobs", "do-csi"],
     ["/jobs/default/postgres", "Why is this not running?"],
@@ -31,6 +34,8 @@ async function everyPage(lab) {
     ["/search?q=kafka", "kafka[1]"],
     ["/embed", "/badge/iscsi.svg"],
     ["/audit", "No actions yet"],
+    ["/saved/volumes", "No volume has left Nomad"],
+    ["/help/probe", "Deploying it"],
     ["/help/findings", "What the API cannot tell"],
     [`/plans/${(await made.json()).id}`, "Type pg-data to confirm"],
   ];
@@ -56,40 +61,48 @@ test("every class on every page has a rule", async ({ page, incidents }) => {
       const css = [...document.styleSheets]
         .flatMap((sheet) => [...sheet.cssRules].map((rule) => rule.cssText))
         .join("");
+      const styled = new Set(css.match(/(?<=\.)(?:[\w-]|\\.)+/g));
       const classes = [...document.querySelectorAll("[class]")].flatMap((element) => [...element.classList]);
-      return [...new Set(classes)].filter((name) => !new RegExp(`\\.${name}(?![\\w-])`).test(css));
+      return [...new Set(classes)].filter((name) => !styled.has(CSS.escape(name)));
     });
     expect(unstyled, path).toEqual([]);
   }
 });
 
-for (const [look, options] of Object.entries({
-  light: { colorScheme: "light" },
-  dark: { colorScheme: "dark" },
-  "on a phone": { viewport: { width: 360, height: 740 } },
-})) {
-  test.describe(look, () => {
-    test.use(options);
-    test("no page has an axe violation or scrolls sideways", async ({ page, incidents }) => {
-      for (const [path] of [...(await everyPage(incidents)), ["/nowhere"], ["/status"]]) {
-        await (path === "/status" ? page.goto(incidents.url + path) : open(page, incidents.url + path));
-        // Stops the status page's refresh from interrupting the audit.
-        await page.evaluate(() => window.stop());
-        await page.locator("details").evaluateAll((all) => all.map((details) => details.setAttribute("open", "")));
-        const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
-        expect
-          .soft(
-            violations.map((it) => `${it.id}: ${it.nodes[0].html} ${it.nodes[0].failureSummary}`),
-            path,
-          )
-          .toEqual([]);
-        expect
-          .soft(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth), path)
-          .toBeLessThanOrEqual(0);
-      }
-    });
-  });
-}
+test("no page has an axe violation or scrolls sideways, in light, in dark or on a phone", async ({
+  page,
+  incidents,
+}) => {
+  // The markup is the same in each look, so the later ones run only the rules that colours or a layout can break.
+  const looks = [
+    { width: 1280, colorScheme: "light" },
+    { width: 1280, colorScheme: "dark", rules: ["color-contrast", "link-in-text-block"] },
+    {
+      width: 360,
+      colorScheme: "light",
+      rules: ["scrollable-region-focusable", "link-name", "button-name", "empty-table-header"],
+    },
+  ];
+  for (const [path] of [...(await everyPage(incidents)), ["/nowhere"], ["/status"]]) {
+    await (path === "/status" ? page.goto(incidents.url + path) : open(page, incidents.url + path));
+    // Stops the status page's refresh from interrupting the audit.
+    await page.evaluate(() => window.stop());
+    await page
+      .locator("details:not(.menu)")
+      .evaluateAll((all) => all.map((details) => details.setAttribute("open", "")));
+    for (const { width, colorScheme, rules } of looks) {
+      await Promise.all([page.setViewportSize({ width, height: 740 }), page.emulateMedia({ colorScheme })]);
+      const axe = new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ["violations"] });
+      const { violations } = await (rules ? axe.withRules(rules) : axe).analyze();
+      const found = violations.map((it) => `${it.id}: ${it.nodes[0].html} ${it.nodes[0].failureSummary}`);
+      const look = `${path}, ${colorScheme}, ${width} px`;
+      expect.soft(found, look).toEqual([]);
+      expect
+        .soft(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth), look)
+        .toBeLessThanOrEqual(0);
+    }
+  }
+});
 
 test.describe("without JavaScript", () => {
   test.use({ javaScriptEnabled: false });
@@ -102,7 +115,7 @@ test.describe("without JavaScript", () => {
   });
 
   test("a list is searched, filtered, sorted and paged through its URL", async ({ page, incidents }) => {
-    const names = page.getByRole("table").locator("tbody td:nth-child(2)");
+    const names = page.getByRole("table").locator("tbody td:nth-child(2) .name");
     await page.goto(`${incidents.url}/volumes?per_page=2`);
     await expect(names).toHaveText(["pg-data", "search-index"]);
     await page.getByRole("searchbox").fill("kafka");
@@ -123,9 +136,10 @@ test("the overview leads from a root cause to its explanation, by keyboard", asy
   await expect(page.getByRole("link", { name: "Skip to content" })).toBeFocused();
   const first = region(page, "Root causes").getByRole("article").first();
   await expect(first).toContainText(/pg-data is still claimed.*1 job is blocked: postgres/);
-  await first.getByText("Evidence and what to do").press("Enter");
   await expect(first.getByRole("button", { name: "Detach pg-data" })).toBeVisible();
-  await first.getByRole("link", { name: "claim-orphaned", exact: true }).press("Enter");
+  await first.getByRole("link", { name: "Details" }).press("Enter");
+  await expect(page.getByRole("article")).toContainText(/What to do, safest first.*Force-deregister pg-data/);
+  await page.getByRole("link", { name: "claim-orphaned", exact: true }).first().press("Enter");
   await expect(page.locator("h3:target")).toHaveText("claim-orphaned");
 });
 
@@ -140,11 +154,11 @@ test("pages link to each other and to Nomad's UI", async ({ page, incidents }) =
 });
 
 test("a node's page says whether it is safe to reboot", async ({ page, incidents }) => {
-  const answer = region(page, "Is it safe to drain or reboot this node?");
+  const answer = region(page, "Safe to reboot?");
   await open(page, `${incidents.url}/nodes/${await incidents.send("nodeId", "store-1")}`);
-  await expect(answer).toContainText(/No\. search-index is still claimed/);
+  await expect(answer).toContainText(/No.*A volume is claimed here.*search-index is still claimed/);
   await open(page, `${incidents.url}/nodes/${await incidents.send("nodeId", "store-2")}`);
-  await expect(answer).toContainText("Yes, for now.");
+  await expect(answer).toContainText(/Yes, for now.*Mounts are not checked/);
 });
 
 test("the theme is chosen by a button, and the server remembers it", async ({ page, incidents }) => {
@@ -193,7 +207,7 @@ test("odd IDs display and link as text", async ({ page, lab }) => {
       await open(page, `${lab.url}/${list}?q=${encodeURIComponent(id)}`);
       await page.getByRole("link", { name: id, exact: true }).first().click();
       await expect(page.getByRole("heading", { level: 1 })).toHaveText(id);
-      await expect(page.locator("main .title")).toContainText("healthy");
+      await expect(page.locator("#title")).toContainText("healthy");
       await expect(page.locator("main :is(script, img, b, i)")).toHaveCount(0);
     }
   }
@@ -213,8 +227,10 @@ test("the demo is a recording of the five incidents, whose plans cannot be appli
     await expect(page.getByRole("article", { name: code })).toBeVisible();
   }
   await open(page, `${lab.url}/volumes/default/pg-data`);
-  await action(page, "Detach").click();
-  await expect(page.getByRole("dialog")).toContainText(/Register a placeholder volume.*can be viewed but not applied/);
+  await act(page, "Detach");
+  await expect(page.getByRole("dialog")).toContainText(
+    /registering a placeholder volume.*can be viewed but not applied/,
+  );
   await expect(page.getByRole("dialog").getByRole("textbox")).toHaveCount(0);
   const apply = `${page.url().replace("/plans/", "/api/v1/plans/")}/apply`;
   expect((await page.request.post(apply, { data: { confirm: "pg-data" } })).status()).toBe(403);

@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import AxeBuilder from "@axe-core/playwright";
-import { action, confirm, expect, open, row, test } from "../support/fixtures";
+import { act, confirm, expect, onMap, open, row, test } from "../support/fixtures";
 
 const plugin = { id: "nfs-nodes", plugin: "nfs", role: "node" };
 
@@ -21,7 +21,7 @@ test("the start-up link signs in once, and a viewer signs in with their own toke
   await lab.csiwatch();
   const link = (await lab.send("csiwatchLog")).match(/http:\S+code=\w+/)[0];
   await page.goto(link);
-  await expect(row(page, "Plugins", "nfs")).toContainText("healthy");
+  await expect(onMap(page, "nfs")).toContainText("healthy");
 
   await page.getByRole("button", { name: "Sign out" }).click();
   await page.goto(link);
@@ -65,9 +65,21 @@ test("behind nginx under a base path, pages link, update and act", async ({ page
     await expect(page.getByRole("article", { name: "node-plugin-down" })).toBeVisible();
     await page.getByRole("link", { name: /^Volumes/ }).click();
     await page.getByRole("link", { name: "data", exact: true }).click();
-    await action(page, "Force-deregister").click();
+    await act(page, "Force-deregister");
     await expect(await confirm(page, "data")).toContainText("succeeded");
-    const lists = ["findings", "plugins", "volumes", "jobs", "allocations", "nodes", "audit", "embed", "search?q=nfs"];
+    const lists = [
+      "findings",
+      "plugins",
+      "volumes",
+      "jobs",
+      "allocations",
+      "nodes",
+      "audit",
+      "incidents",
+      "alerts",
+      "embed",
+      "search?q=nfs",
+    ];
     for (const path of [
       "",
       ...lists,

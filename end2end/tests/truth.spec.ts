@@ -1,4 +1,4 @@
-import { expect, open, region, row, test } from "../support/fixtures";
+import { expect, onMap, open, region, row, test } from "../support/fixtures";
 
 const nodes = (plugin, more = {}) => ({ id: `${plugin}-nodes`, plugin, role: "node", ...more });
 
@@ -62,7 +62,7 @@ test("an allocation that is told to stop no longer serves", async ({ page, lab }
   await lab.nomad("DELETE", "/v1/job/nfs-nodes");
   await open(page, `${lab.url}/plugins/nfs`);
   await expect(row(page, "Node instances", "n1")).toContainText(/down.*stuck stopping/);
-  await expect(page.getByRole("main")).toContainText("Nodes0/0");
+  await expect(page.getByRole("main")).toContainText("Nodes 0/0");
   await expect(row(page, "Volumes", "data")).toContainText("down");
 });
 
@@ -74,7 +74,7 @@ test("a collected holder's claim is shown, with its node only if csiwatch saw it
   await lab.csiwatch("--grace", "1s");
   await open(page, `${lab.url}/volumes/default/data`);
   const chain = page.getByRole("list", { name: "Chain" }).getByRole("listitem");
-  await expect(chain).toContainText(["nfs", "n1", "is running", "db"]);
+  await expect(chain).toContainText(["nfs", "n1", "unchecked", "is running", "db"]);
 
   await lab.send("collect", [holder]);
   await expect(region(page, "Claims")).toContainText(/orphaned.*May still be writing/);
@@ -98,7 +98,7 @@ for (const [outage, effect] of [
 
     await lab.proxy({ call: ".", effect });
     await expect(page.getByRole("heading", { level: 1 })).toHaveText("Storage health is unknown");
-    await expect(row(page, "Plugins", "nfs")).toContainText(/unknown.*1\/1/);
+    await expect(onMap(page, "nfs")).toContainText(/unknown.*1\/1/);
     await expect(page.getByRole("main")).toContainText(/This is the last view, from \d+ s ago/);
     await expect(page.getByRole("main")).toContainText(lab.nomadUrl);
 

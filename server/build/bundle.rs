@@ -1,4 +1,4 @@
-//! Compresses the assets and writes the table that `src/http/handlers/assets.rs` includes.
+//! Compresses the assets and writes the table that `src/http/assets.rs` includes.
 
 use std::fmt::Write as _;
 use std::fs;

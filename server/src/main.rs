@@ -2,10 +2,16 @@ mod actions;
 mod alerts;
 mod auth;
 mod cli;
+mod clock;
 mod http;
+mod lanes;
 mod nomad;
+mod probe;
 mod recording;
+#[cfg(test)]
+mod released;
 mod store;
+mod tasks;
 mod telemetry;
 mod watch;
 
@@ -15,7 +21,5 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> std::process::ExitCode {
-    // Kept for reuse, the pages of replaced reports would add a fifth to the resident size.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::run().await
 }

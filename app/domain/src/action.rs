@@ -4,9 +4,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
-use crate::facts::Cluster;
+use crate::names::{Kind, Ref};
 use crate::text::shell;
-use crate::{Kind, Ref};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr, Serialize, Deserialize, ToSchema,
@@ -24,6 +23,11 @@ pub enum Action {
     DrainNode,
     /// Makes a drained node eligible again.
     EnableNode,
+    /// Vouches that a writer whose claim Nomad freed has stopped. It sends nothing to Nomad.
+    ConfirmStopped,
+    /// Has Nomad place what is blocked or has failed.
+    EvaluateJob,
+    ReplaceAllocation,
     MuteFinding,
     UnmuteFinding,
 }
@@ -33,19 +37,27 @@ impl Action {
     pub fn target_kind(self) -> Option<Kind> {
         match self {
             Self::MuteFinding | Self::UnmuteFinding => None,
-            Self::StopJob | Self::PurgeJob => Some(Kind::Job),
-            Self::DetachVolume | Self::ForceDeregisterVolume | Self::RestoreVolume | Self::RemovePlaceholder => {
-                Some(Kind::Volume)
-            }
+            Self::StopJob | Self::PurgeJob | Self::EvaluateJob => Some(Kind::Job),
+            Self::ReplaceAllocation => Some(Kind::Allocation),
+            Self::DetachVolume
+            | Self::ForceDeregisterVolume
+            | Self::RestoreVolume
+            | Self::RemovePlaceholder
+            | Self::ConfirmStopped => Some(Kind::Volume),
             Self::DrainNode | Self::EnableNode => Some(Kind::Node),
         }
     }
 
     /// The same from a terminal.
-    pub fn command(self, target: &Ref, cluster: &Cluster) -> String {
+    pub fn command(self, target: &Ref, region: Option<&str>) -> String {
         let mut command = shell::about(&format!("csiwatch fix {self}"), "--namespace", target);
-        shell::name_region([&mut command], cluster);
+        shell::name_region([&mut command], region);
         command
+    }
+
+    /// It takes something away that no later step brings back.
+    pub fn is_destructive(self) -> bool {
+        matches!(self, Self::StopJob | Self::PurgeJob | Self::ForceDeregisterVolume)
     }
 
     pub fn verb(self) -> &'static str {
@@ -58,6 +70,9 @@ impl Action {
             Self::RemovePlaceholder => "Remove",
             Self::DrainNode => "Drain",
             Self::EnableNode => "Enable",
+            Self::ConfirmStopped => "Confirm one writer on",
+            Self::EvaluateJob => "Evaluate",
+            Self::ReplaceAllocation => "Replace",
             Self::MuteFinding => "Mute a finding on",
             Self::UnmuteFinding => "Unmute a finding on",
         }

@@ -1,29 +1,35 @@
 //! How long each state has lasted, and when the answer will next matter.
 
+use crate::names::Name;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::Memory;
-
 pub struct Clock<'a> {
     pub now: Timestamp,
     pub grace: SignedDuration,
-    earlier: &'a Memory,
-    seen: RefCell<BTreeMap<String, Timestamp>>,
+    first_seen: &'a BTreeMap<Name, Timestamp>,
+    pub is_first_look: bool,
+    seen: RefCell<BTreeMap<Name, Timestamp>>,
     next_deadline: Cell<Option<Timestamp>>,
 }
 
 impl<'a> Clock<'a> {
-    pub fn new(now: Timestamp, grace: SignedDuration, earlier: &'a Memory) -> Self {
-        Self { now, grace, earlier, seen: RefCell::default(), next_deadline: Cell::default() }
+    pub fn new(
+        now: Timestamp,
+        grace: SignedDuration,
+        first_seen: &'a BTreeMap<Name, Timestamp>,
+        is_first_look: bool,
+    ) -> Self {
+        Self { now, grace, first_seen, is_first_look, seen: RefCell::default(), next_deadline: Cell::default() }
     }
 
     /// When `state` began: the earlier of its first sighting and `at_latest`, a time from Nomad by which it
     /// had begun. A state that is not asked about is forgotten.
-    pub fn since(&self, state: String, at_latest: Option<Timestamp>) -> Timestamp {
-        let first_seen = self.earlier.first_seen.get(&state).copied().unwrap_or(self.now);
+    pub fn since(&self, state: impl Into<Name>, at_latest: Option<Timestamp>) -> Timestamp {
+        let state = state.into();
+        let first_seen = self.first_seen.get(&state).map_or(self.now, |seen| self.now.min(*seen));
         let since = at_latest.map_or(first_seen, |hint| hint.min(first_seen));
         self.seen.borrow_mut().insert(state, since);
         since
@@ -37,18 +43,25 @@ impl<'a> Clock<'a> {
         deadline <= self.now
     }
 
-    /// The start of `state`, once it has outlasted the grace period.
-    ///
+    /// Has the report derived again just after that moment, or just after now if it has passed.
+    pub fn look_again(&self, after: Timestamp) {
+        self.has_passed(after.max(self.now), SignedDuration::from_secs(1));
+    }
+
     /// On a first look, a state that Nomad gives no time for counts as old. Otherwise `check`, which looks
     /// only once, could never report it.
-    pub fn overdue(&self, state: String, at_latest: Option<Timestamp>) -> Option<Timestamp> {
-        let assumed = self.now.saturating_sub(self.grace).ok().filter(|_| !self.earlier.has_looked);
-        let since = self.since(state, at_latest.or(assumed));
+    pub fn assumed_start(&self) -> Option<Timestamp> {
+        self.now.saturating_sub(self.grace).ok().filter(|_| self.is_first_look)
+    }
+
+    /// The start of `state`, once it has outlasted the grace period.
+    pub fn overdue(&self, state: impl Into<Name>, at_latest: Option<Timestamp>) -> Option<Timestamp> {
+        let since = self.since(state, at_latest.or(self.assumed_start()));
         self.has_passed(since, self.grace).then_some(since)
     }
 
     /// The states seen, and the first moment at which time alone can change the report.
-    pub fn finish(self) -> (BTreeMap<String, Timestamp>, Option<Timestamp>) {
+    pub fn finish(self) -> (BTreeMap<Name, Timestamp>, Option<Timestamp>) {
         (self.seen.into_inner(), self.next_deadline.get())
     }
 }

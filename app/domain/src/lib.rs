@@ -1,39 +1,49 @@
 //! What is true of a Nomad cluster's CSI storage, why it is broken, and how to repair it.
 //!
-//! Everything here is a pure function: no I/O, and time is an argument.
-//!
-//! ```text
-//! Facts + Memory + now -> derive -> Report -> View -> page, JSON
-//!                                   Report -> Plan, history, alerts
-//! ```
+//! Everything here is a pure function: no I/O, and time is an argument. The modules are floors, and each uses only
+//! those above it in this file. `server/tests/floors.rs` holds them to that.
 
 #[macro_use]
 mod text;
-
+mod access;
 mod action;
 mod clock;
-pub mod facts;
-pub mod finding;
+mod code;
 mod health;
-pub mod history;
-pub mod list;
-mod memory;
 mod names;
-pub mod plans;
-pub mod report;
-mod rules;
-pub mod snapshot;
-mod view;
+mod table;
 
+pub mod facts;
+
+mod memory;
+
+pub mod state;
+
+pub mod diagnosis;
+
+mod report;
+
+pub mod alerts;
+pub mod history;
+pub mod plans;
+pub mod survey;
+
+pub mod snapshot;
+pub mod view;
+
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
+
+pub use access::{Access, Rights, WriteRight};
+pub use action::Action;
+pub use code::{Code, Severity};
 pub use facts::Facts;
-pub use finding::mutes::{Mute, Muted};
-pub use finding::{alerts, causes};
 pub use health::Health;
-pub use memory::{Memory, UnprovenRelease};
-pub use names::{Id, Key, Kind, Ref, escape};
-pub use report::{Report, STALE_AFTER, derive};
-pub use text::quantities::{count, parse_duration, span};
-pub use text::redact;
-pub use text::sentence::Sentence;
-pub use text::shell::name_region;
-pub use view::{Access, Board, Counts, Focus, Hit, Line, Rights, Summary, View, markdown};
+pub use memory::{EndedMute, Memory, Mute, Muted};
+pub use names::{AllocationId, Key, Kind, Name, NodeId, PluginId, Ref};
+pub use report::{Report, STALE_AFTER, derive, derive_after};
+pub use table::{Identified, Shared, Table};
+pub use text::{Sentence, bytes, count, exact, parse_duration, redact, shell, span};
+pub use view::{HasPage, Tone, View, escape};

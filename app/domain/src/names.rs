@@ -9,20 +9,85 @@ use serde::{Deserialize, Serialize, Serializer};
 use strum::{Display, EnumIter};
 use utoipa::ToSchema;
 
-/// An ID or a name. A report repeats each many times, so a copy must cost no allocation.
-pub type Id = smol_str::SmolStr;
+/// A short text that a report repeats many times, so that a copy must cost no allocation.
+pub type Name = smol_str::SmolStr;
+
+/// Orders names as people count: `node-2` comes before `node-10`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Natural<'a>(pub &'a str);
+
+impl PartialOrd for Natural<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Natural<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        alphanumeric_sort::compare_str(self.0, other.0)
+    }
+}
+
+macro_rules! id_type {
+    ($name:ident, $kind:ident) => {
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Name);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(id: &str) -> Self {
+                Self(id.into())
+            }
+        }
+
+        impl From<&Self> for $name {
+            fn from(id: &Self) -> Self {
+                id.clone()
+            }
+        }
+
+        impl From<&Ref> for $name {
+            fn from(object: &Ref) -> Self {
+                debug_assert_eq!(object.kind, Kind::$kind);
+                Self(object.id.clone())
+            }
+        }
+
+        impl PartialEq<$name> for Ref {
+            fn eq(&self, id: &$name) -> bool {
+                self.kind == Kind::$kind && self.id == id.0
+            }
+        }
+    };
+}
+
+id_type!(AllocationId, Allocation);
+id_type!(NodeId, Node);
+id_type!(PluginId, Plugin);
 
 /// A job's or volume's identity. The same ID in two namespaces is two objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Key {
-    pub namespace: Id,
-    pub id: Id,
+    pub namespace: Name,
+    pub id: Name,
 }
 
 impl Key {
     pub fn new(namespace: impl AsRef<str>, id: impl AsRef<str>) -> Self {
-        Self { namespace: Id::new(namespace), id: Id::new(id) }
+        Self { namespace: Name::new(namespace), id: Name::new(id) }
     }
 }
 
@@ -59,23 +124,23 @@ pub enum Kind {
 pub struct Ref {
     pub kind: Kind,
     #[schema(value_type = Option<String>)]
-    pub namespace: Option<Id>,
+    pub namespace: Option<Name>,
     #[schema(value_type = String)]
-    pub id: Id,
+    pub id: Name,
     /// What an operator calls it. Not part of its identity.
     #[schema(value_type = String)]
-    pub name: Id,
+    pub name: Name,
 }
 
 impl Ref {
-    pub fn new(kind: Kind, namespace: Option<&str>, id: impl Into<Id>) -> Self {
+    pub fn new(kind: Kind, namespace: Option<&str>, id: impl Into<Name>) -> Self {
         let (id, is_uuid) = (id.into(), matches!(kind, Kind::Allocation | Kind::Node));
-        let name = id.get(..8).filter(|_| is_uuid).map_or_else(|| id.clone(), Id::new);
-        Self { kind, namespace: namespace.map(Id::new), id, name }
+        let name = id.get(..8).filter(|_| is_uuid).map_or_else(|| id.clone(), Name::new);
+        Self { kind, namespace: namespace.map(Name::new), id, name }
     }
 
-    pub fn plugin(id: &str) -> Self {
-        Self::new(Kind::Plugin, None, id)
+    pub fn plugin(id: impl Into<PluginId>) -> Self {
+        Self::new(Kind::Plugin, None, id.into().0)
     }
 
     pub fn volume(key: &Key) -> Self {
@@ -90,12 +155,12 @@ impl Ref {
         Self { kind, namespace: Some(key.namespace.clone()), id: key.id.clone(), name: key.id.clone() }
     }
 
-    pub fn allocation(namespace: &str, id: impl Into<Id>) -> Self {
-        Self::new(Kind::Allocation, Some(namespace), id)
+    pub fn allocation(namespace: &str, id: impl Into<AllocationId>) -> Self {
+        Self::new(Kind::Allocation, Some(namespace), id.into().0)
     }
 
-    pub fn node(id: impl Into<Id>, name: impl Into<Id>) -> Self {
-        let (unnamed, name) = (Self::new(Kind::Node, None, id), name.into());
+    pub fn node(id: impl Into<NodeId>, name: impl Into<Name>) -> Self {
+        let (unnamed, name) = (Self::new(Kind::Node, None, id.into().0), name.into());
         if name.is_empty() { unnamed } else { Self { name, ..unnamed } }
     }
 
@@ -108,17 +173,27 @@ impl Ref {
         self.namespace.as_deref().filter(|_| matches!(self.kind, Kind::Volume | Kind::Job))
     }
 
-    /// The route of its page, and of its JSON below `/api/v1`.
-    pub fn path(&self) -> String {
-        let scope = self.scope().map(|namespace| format!("{}/", escape(namespace))).unwrap_or_default();
-        format!("/{}s/{scope}{}", self.kind, escape(&self.id))
+    /// What the history, the audit log and mutes know it by. Databases hold these, so the form is fixed for good.
+    pub fn stored_key(&self) -> String {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+        let parts = self.scope().into_iter().chain([&*self.id]);
+        parts.fold(format!("/{}s", self.kind), |key, part| format!("{key}/{}", utf8_percent_encode(part, ESCAPED)))
     }
 
     /// Each once, in the order of their names. Their own order is by ID, which for a node is random.
     pub fn by_name<'a>(objects: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
         let mut all: Vec<_> = objects.into_iter().collect();
-        all.sort_by_key(|object| (&object.name, *object));
+        all.sort_by_key(|object| (Natural(&object.name), *object));
         all.dedup();
+        all
+    }
+
+    /// Each once, in their own order.
+    pub(crate) fn distinct(objects: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut all: Vec<_> = objects.into_iter().collect();
+        all.sort_unstable();
+        all.dedup();
+        all.shrink_to_fit();
         all
     }
 
@@ -138,7 +213,7 @@ impl fmt::Display for Ref {
 
 impl PartialEq for Ref {
     fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
+        self.id == other.id && (self.kind, self.scope()) == (other.kind, other.scope())
     }
 }
 
@@ -162,12 +237,6 @@ impl Ord for Ref {
     }
 }
 
-/// Makes any text one path segment or query value.
-pub fn escape(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-    utf8_percent_encode(text, RESERVED).to_string()
-}
-
 pub(crate) fn id_only<S: Serializer>(object: &Ref, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&object.id)
 }
@@ -181,4 +250,27 @@ pub struct NodeFields<'a> {
 pub(crate) fn node_fields<S: Serializer>(node: &Option<Ref>, serializer: S) -> Result<S::Ok, S::Error> {
     let node = node.as_ref();
     NodeFields { node: node.map(|it| &*it.id), node_name: node.map(|it| &*it.name) }.serialize(serializer)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn the_stored_key_is_what_released_databases_hold() {
+        let keys = [Ref::volume(&Key::new("a b", "db[0]/x_y-z.1")), alloc("a1"), Ref::plugin("disk"), node("n0")]
+            .map(|it| it.stored_key());
+        assert_eq!(keys, ["/volumes/a%20b/db%5B0%5D%2Fx_y-z.1", "/allocations/a1", "/plugins/disk", "/nodes/n0"]);
+    }
+
+    #[test]
+    fn an_id_names_only_an_object_of_its_kind() {
+        let id = NodeId::from("0123456789");
+        assert!(Ref::node(&id, "app") == id && Ref::plugin("0123456789") != id && node("n0") != id);
+        assert_eq!(
+            [Ref::node(&id, "").to_string(), Ref::plugin("0123456789").to_string(), id.to_string()],
+            ["01234567", "0123456789", "0123456789"]
+        );
+        assert_eq!(joined(Ref::by_name([&Ref::node("1", "b"), &Ref::node("2", "a"), &Ref::node("1", "b")])), "a, b");
+    }
 }

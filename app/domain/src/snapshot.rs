@@ -1,10 +1,17 @@
 //! The facts, the memory and the history as one versioned file. It holds no secrets, because facts hold none.
 
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
 use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 
+use crate::alerts::Incident;
+use crate::facts::Facts;
 use crate::history::Span;
-use crate::{Facts, Memory};
+use crate::memory::Memory;
+use crate::names::Key;
+use crate::survey::{Gauge, Survey};
 
 const FORMAT: u32 = 1;
 const MOST_COUNT: usize = 1_000_000;
@@ -16,6 +23,17 @@ pub struct Snapshot {
     pub memory: Memory,
     #[serde(default)]
     pub history: Vec<Span>,
+    /// How full each volume is, and was.
+    #[serde(default)]
+    pub gauges: BTreeMap<Key, Gauge>,
+    #[serde(default)]
+    pub incidents: Vec<Incident>,
+    /// The grace period of the csiwatch that took it.
+    #[serde(default)]
+    pub grace: Option<SignedDuration>,
+    /// When it was taken, if its facts were stale by then.
+    #[serde(default)]
+    pub stale_at: Option<Timestamp>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +50,17 @@ pub enum Error {
 
 impl Snapshot {
     pub fn new(facts: Facts, memory: Memory, history: Vec<Span>) -> Self {
-        Self { csiwatch_snapshot: FORMAT, facts, memory, history }
+        let (gauges, incidents, grace, stale_at) = Default::default();
+        Self { csiwatch_snapshot: FORMAT, facts, memory, history, gauges, incidents, grace, stale_at }
+    }
+
+    /// The moment as of which it is judged.
+    pub fn taken_at(&self) -> Timestamp {
+        self.stale_at.unwrap_or(self.facts.observed_at)
+    }
+
+    pub fn survey(&self) -> Survey {
+        Survey::of(self.facts.disks.hosts.clone(), self.gauges.clone(), self.facts.disks.provider.clone())
     }
 
     pub fn parse(text: &str) -> Result<Self, Error> {
@@ -65,10 +93,43 @@ impl Snapshot {
             () if !are_filed_right => {
                 Err(serde_json::Error::custom("an object is filed under another ID than its own"))
             }
+            () if facts.disks.hosts.iter().any(|(id, it)| *id != it.report.node || it.fault().is_some()) => {
+                Err(serde_json::Error::custom("a probe's report cannot be right"))
+            }
             () if counts.any(|count| count > MOST_COUNT) => {
                 Err(serde_json::Error::custom("a job has an impossible count"))
             }
             () => Ok(self),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn a_file_that_cannot_be_right_is_refused_with_the_reason() {
+        let outline =
+            |text: &str| Snapshot::parse(text).map_or_else(|error| format!("refused | {error}"), |_| "opens".into());
+        let text =
+            |s: &Scene| serde_json::json!(Snapshot::new(s.facts.clone(), Memory::default(), Vec::new())).to_string();
+        cases!(s = Scene::usual(), outline(&text(&s));
+            "whole": () => "opens",
+            "a node": s.node("n0").id = "x".into() => "refused | filed under another ID",
+            "an allocation": s.alloc("a0").id = "x".into() => "refused",
+            "a plugin": s.plugin().id = "x".into() => "refused",
+            "a job": s.job("db").key = key("x") => "refused",
+            "a volume": s.volume("db").spec.key = key("x") => "refused",
+            "the largest count": s.scale("db", MOST_COUNT) => "opens",
+            "a larger one": s.scale("db", MOST_COUNT + 1) => "refused | impossible count",
+        );
+        cases!(file = text(&Scene::usual()), outline(&file);
+            "newer": file = file.replace("snapshot\":1", "snapshot\":2") => "refused | format 2",
+            "cut": file.truncate(99) => "refused | cut short",
+            "damaged": file.insert(30, '"') => "refused | damaged",
+            "something else": file.replace_range(2..5, "") => "refused | neither a snapshot",
+        );
     }
 }

@@ -1,78 +1,114 @@
-//! A volume's chain for each claim: plugin, node, allocation, job, with the broken link marked.
+//! A volume's chain for each claim: plugin, node, mount, allocation, job, with the broken link marked.
 
+use super::paging::paged;
 use domain::facts::NodeStatus;
-use domain::report::{Break, ClaimReport, PluginReport, VolumeReport};
-use domain::{Health, Ref};
+use domain::state::{BrokenLink, ClaimReport, PluginReport, VolumeReport};
+use domain::{Health, Ref, Tone};
 use leptos::prelude::*;
 
-use super::text::{ago, link, links, muted};
-use super::{badge, each};
+use super::badge::{ClaimBadge, Icon};
+use super::content::Content;
+use super::text::{Ago, Link, Links, Muted, or_muted};
 use crate::frame::frame;
 
-/// `plugin` is `None` for a viewer who may not read plugins.
-pub fn chains(volume: &VolumeReport, plugin: Option<&PluginReport>) -> AnyView {
+const MOST_CHAINS: usize = 10;
+
+#[component]
+pub fn Chains<'a>(
+    volume: &'a VolumeReport,
+    /// `None` for a viewer who may not read plugins.
+    plugin: Option<&'a PluginReport>,
+) -> AnyView {
     if !volume.claims.is_empty() {
-        return each(&volume.claims, |claim| chain(volume, claim, plugin)).into_any();
+        let chains = |claims: &[ClaimReport], _| view! { <div class="grid gap-3">{claims.iter().map(|claim| view! { <Chain volume claim plugin /> }).collect_view()}</div> };
+        return paged("Claims", &volume.claims, MOST_CHAINS, chains);
     }
     let absent = if volume.claims_known { "no claim" } else { "cannot be read" };
+    let broken = plugin.is_some_and(|it| it.health == Health::Down);
     view! {
-        <div class="card claim">
+        <div class="card p-4">
             <ol class="chain" aria-label="Chain">
-                {plugin_link(volume, plugin, plugin.is_some_and(|it| it.health == Health::Down))}
-                {chain_link("Node", muted(absent), None, false)}
-                {chain_link("Allocation", muted(absent), None, false)}
-                {chain_link("Job", links(&volume.jobs), None, false)}
+                <PluginLink volume plugin broken />
+                <ChainLink kind="Node"><Muted>{absent}</Muted></ChainLink>
+                <ChainLink kind="Mount"><Muted>{absent}</Muted></ChainLink>
+                <ChainLink kind="Allocation"><Muted>{absent}</Muted></ChainLink>
+                <ChainLink kind="Job"><Links to=&volume.jobs /></ChainLink>
             </ol>
         </div>
     }
     .into_any()
 }
 
-fn chain(volume: &VolumeReport, claim: &ClaimReport, plugin: Option<&PluginReport>) -> AnyView {
+#[component]
+fn Chain<'a>(volume: &'a VolumeReport, claim: &'a ClaimReport, plugin: Option<&'a PluginReport>) -> AnyView {
     let (view, broken) = (frame().view.clone(), VolumeReport::broken_link(claim, plugin));
-    let node = claim.node.as_ref().map(|node| match view.nodes.get(node) {
-        None if !view.access().reads(node) => "hidden from you".into(),
-        None => "collected by Nomad".into(),
-        Some(it) if it.status == NodeStatus::Ready && broken == Some(Break::Node) => {
-            format!("{}, with no healthy node plugin", it.status)
-        }
-        Some(it) => it.status.to_string(),
+    let node =
+        claim.node.as_ref().map_or("collected before csiwatch saw it".into(), |node| match view.nodes.get(node) {
+            None if !view.access().reads(node) => "hidden from you".into(),
+            None => "collected by Nomad".into(),
+            Some(it) if it.status == NodeStatus::Ready && broken == Some(BrokenLink::Node) => {
+                format!("{}, with no healthy node plugin", it.status)
+            }
+            Some(it) => it.status.to_string(),
+        });
+    let job = claim.job.as_ref().map(|job| match view.jobs.get(job) {
+        None if !view.access().reads(job) => "hidden from you".into(),
+        None => "purged".into(),
+        Some(it) => format!("{} of {} running", it.running, it.wanted),
     });
-    let job = claim.job.as_ref().map(|job| {
-        view.jobs.get(job).map_or(if view.access().reads(job) { "purged" } else { "hidden from you" }.into(), |it| {
-            format!("{} of {} running", it.running, it.wanted)
-        })
-    });
-    let named = |object: &Option<Ref>| object.as_ref().map_or_else(|| muted("unknown"), link);
-    let never_seen = || Some("collected before csiwatch saw it".into());
+    let mount = volume.mounts.iter().find(|it| it.is_of(claim));
+    let seen = match mount.and_then(|it| it.facts.as_ref()) {
+        Some(it) => format!("{} on {}", it.fs_type, it.device),
+        None if mount.is_some() => "the probe sees none".into(),
+        None => "not seen on its host".into(),
+    };
+    let mounted = or_muted(
+        mount
+            .filter(|_| !view.stale)
+            .map(|it| view! { <span class="verified"><span>{it.state.to_string()}</span></span> }),
+        "unchecked",
+    );
+    let named = |object: &Option<Ref>| or_muted(object.as_ref().map(|to| view! { <Link to /> }), "unknown");
+    let is_broken = |link| broken == Some(link);
     view! {
-        <div class="card claim" data-key=claim.allocation.id.to_string()>
+        <div class="card grid gap-3 px-4 pt-3.5 pb-4" data-key=claim.allocation.id.to_string()>
             <p class="flex items-center gap-2 flex-wrap">
-                {badge::claim(claim.state)}
-                <span>{format!("{} claim, since ", claim.mode)}{ago(claim.since)}</span>
+                <ClaimBadge state=claim.state />
+                <span>{format!("{} claim, since ", claim.mode)}<Ago at=claim.since /></span>
                 {(claim.may_be_writing && !claim.state.is_normal()).then(|| view! { <strong>"May still be writing"</strong> })}
             </p>
             <ol class="chain" aria-label="Chain">
-                {plugin_link(volume, plugin, broken == Some(Break::Plugin))}
-                {chain_link("Node", named(&claim.node), node.or_else(never_seen), broken == Some(Break::Node))}
-                {chain_link("Allocation", link(&claim.allocation), Some(claim.condition().into()), broken == Some(Break::Allocation))}
-                {chain_link("Job", named(&claim.job), job, false)}
+                <PluginLink volume plugin broken=is_broken(BrokenLink::Plugin) />
+                <ChainLink kind="Node" state=Some(node) broken=is_broken(BrokenLink::Node)>{named(&claim.node)}</ChainLink>
+                <ChainLink kind="Mount" state=Some(seen) broken=mount.is_some_and(|it| it.state.is_down())>{mounted}</ChainLink>
+                <ChainLink kind="Allocation" state=Some(claim.condition().into()) broken=is_broken(BrokenLink::Allocation)>
+                    <Link to=&claim.allocation />
+                </ChainLink>
+                <ChainLink kind="Job" state=job>{named(&claim.job)}</ChainLink>
             </ol>
         </div>
     }
     .into_any()
 }
 
-fn plugin_link(volume: &VolumeReport, plugin: Option<&PluginReport>, broken: bool) -> AnyView {
-    chain_link("Plugin", link(&volume.plugin), plugin.map(|it| format!("{}, {}", it.mode, it.health)), broken)
+#[component]
+fn PluginLink<'a>(volume: &'a VolumeReport, plugin: Option<&'a PluginReport>, broken: bool) -> AnyView {
+    let state = plugin.map(|it| format!("{}, {}", it.mode, it.health));
+    view! { <ChainLink kind="Plugin" state broken><Link to=&volume.plugin /></ChainLink> }.into_any()
 }
 
-fn chain_link(kind: &'static str, name: AnyView, state: Option<String>, broken: bool) -> AnyView {
+#[component]
+fn ChainLink(
+    kind: &'static str,
+    #[prop(optional_no_strip)] state: Option<String>,
+    #[prop(optional)] broken: bool,
+    children: Content,
+) -> AnyView {
     view! {
-        <li data-broken=broken data-tone=broken.then_some("down")>
-            <span class="label">{kind}{broken.then(|| badge::labelled(Health::Down, "broken here"))}</span>
-            <span>{name}</span>
-            {state.map(muted)}
+        <li data-broken=broken data-tone=broken.then(|| Tone::Bad.to_string())>
+            <span class="label">{kind}{broken.then(|| view! { <Icon tone=Tone::Bad /><span class="sr-only">"broken here"</span> })}</span>
+            <span>{children.0}</span>
+            {state.map(|state| view! { <span class="verified muted"><span>{state}</span></span> })}
         </li>
     }
     .into_any()

@@ -1,83 +1,140 @@
 //! The parts that all detail pages share.
 
-use domain::list::Row;
-use domain::plans::Action;
-use domain::{Health, Ref, Sentence, escape};
+use domain::view::timeline_path;
+use domain::{Action, Health, Ref, Sentence, Tone};
 use leptos::prelude::*;
 
-use super::table::Table;
-use super::text::{bullets, capitalised, muted, sentence};
-use super::{actions, badge, each, findings, runs, timeline};
+use super::badge::HealthBadge;
+use super::content::Content;
+use super::findings::FindingsAbout;
+use super::lanes::OverTime;
+use super::layout::{Notice, Panel, Section};
+use super::menu::ActionBar;
+use super::paging::{filter_for, paged};
+use super::table::{Table, Tabular};
+use super::text::{PagedBullets, capitalised};
 use crate::frame::{frame, href};
-use crate::page::{Page, Past};
+use crate::page::Past;
 
-/// More rows than this belong on a list page.
 const MOST_ROWS: usize = 20;
+const MOST_ENTRIES: usize = 10;
+const MOST_RUNS: usize = 5;
 
-pub struct Detail<'a> {
-    pub this: &'a Ref,
-    pub health: Health,
-    pub facts: Vec<(&'static str, AnyView)>,
+/// The list of `<Fact>`s at the side.
+#[slot]
+pub struct Facts {
+    children: Content,
+}
+
+/// What stands between the findings and the lanes of time.
+#[slot]
+pub struct Lead {
+    children: Content,
+}
+
+#[component]
+pub fn Fact(name: &'static str, children: Content) -> AnyView {
+    view! { <div data-key=name><dt>{name}</dt><dd>{children.0}</dd></div> }.into_any()
+}
+
+/// An object's page. Its children have the whole width, below its two columns.
+#[component]
+pub fn Detail<'a>(
+    this: &'a Ref,
+    health: Health,
+    facts: Facts,
     /// The heading over the findings that touch it.
-    pub question: &'static str,
-    pub sections: Vec<Option<AnyView>>,
-    pub actions: &'a [Action],
-    pub past: &'a Past,
-}
-
-impl Detail<'_> {
-    pub fn page(self) -> Page {
-        let (frame, this) = (frame(), self.this);
-        let list = format!("/{}s", this.kind);
-        let in_nomad = frame.in_nomad(this).filter(|_| frame.view.find(this).is_some());
-        let in_nomad = in_nomad.map(|url| view! { <a class="button" href=url rel="noreferrer">"Open in Nomad"</a> });
-        let touching = frame.view.findings_touching(this);
-        let body = view! {
-            <header class="heading">
-                <div class="min-w-0">
-                    <a class="crumb" href=href(list.clone())>{format!("{}s", capitalised(this.kind))}</a>
-                    <div class="title"><h1>{this.name.to_string()}</h1>{badge::health(self.health)}</div>
+    #[prop(default = "Findings")]
+    question: &'static str,
+    lead: Lead,
+    /// What stands above the facts.
+    #[prop(optional_no_strip)]
+    side: Option<AnyView>,
+    /// What its state calls for, beyond the remedies of its findings.
+    #[prop(optional_no_strip)]
+    called_for: Option<Action>,
+    #[prop(optional)] actions: &'a [Action],
+    past: &'a Past,
+    #[prop(optional)] children: Option<Content>,
+) -> AnyView {
+    let frame = frame();
+    let touching = &frame.view.findings_touching(this);
+    let findings = (!touching.is_empty()).then(|| {
+        view! {
+            <section data-key="findings" aria-label=question>
+                <h2 class=(question == "Findings").then_some("sr-only")>{question}</h2>
+                <FindingsAbout object=this touching />
+            </section>
+        }
+    });
+    let unread = past.is_unread.then(
+        || view! { <Notice id="unread" tone=Tone::Unsure>"Its past cannot be read from the data folder."</Notice> },
+    );
+    let namespace = this.namespace.as_ref().map(|name| format!(" / {name}"));
+    view! {
+        <header class="heading">
+            <div class="min-w-0">
+                <a class="crumb" href=href(format!("/{}s", this.kind))>{format!("{}s", capitalised(this.kind))}{namespace}</a>
+                <div class="flex flex-wrap items-center gap-x-3 gap-y-1" id="title">
+                    <h1>{this.name.to_string()}</h1>
+                    <HealthBadge health />
                 </div>
-                {in_nomad}
-            </header>
-            {facts(self.facts)}
-            {(!touching.is_empty()).then(|| section(self.question, findings::about(this, &touching)))}
-            {self.sections.into_iter().flatten().collect::<Vec<_>>()}
-            {(!self.actions.is_empty()).then(|| section("Actions", actions::panel(self.actions, this)))}
-            {recent_actions(self.past)}
-            {timeline::latest(this, &self.past.timeline)}
-        };
-        Page::new(format!("{this} · {}", capitalised(this.kind)), &list, body)
+            </div>
+            <ActionBar target=this touching called_for others=actions />
+        </header>
+        <div class="columns">
+            <div data-key="lead">{findings}{lead.children.0}{unread}<OverTime object=this past /></div>
+            <div data-key="side">{side}<dl class="card facts">{facts.children.0}</dl></div>
+        </div>
+        {children.map(|it| it.0)}
+        <Rows title="Recent actions" rows=past.runs.iter().take(MOST_RUNS).collect() />
+        <LatestEntries object=this past />
     }
+    .into_any()
 }
 
-pub fn facts(facts: Vec<(&'static str, AnyView)>) -> AnyView {
-    let pairs =
-        each(facts, |(name, value)| view! { <div data-key=name><dt>{name}</dt><dd>{value}</dd></div> }.into_any());
-    view! { <dl class="card facts">{pairs}</dl> }.into_any()
-}
-
-pub fn section(title: &str, body: impl IntoView + 'static) -> AnyView {
-    view! { <section data-key=title.to_owned() aria-label=title.to_owned()><h2>{title.to_owned()}</h2>{body}</section> }
+#[component]
+pub fn Notes<'a>(of: &'a [Sentence]) -> AnyView {
+    (!of.is_empty())
+        .then(|| view! { <Section title="Notes"><Panel><PagedBullets name="Notes" of /></Panel></Section> })
         .into_any()
 }
 
-pub fn notes(notes: &[Sentence]) -> Option<AnyView> {
-    let list = || view! { <div class="card related">{bullets(each(notes, sentence))}</div> };
-    (!notes.is_empty()).then(|| section("Notes", list()))
+/// A table under a heading. Nothing when it has no rows.
+#[component]
+pub fn Rows<'a, T: Tabular>(
+    title: &'a str,
+    /// The table's name, where that is shorter.
+    #[prop(optional)]
+    label: Option<&'a str>,
+    rows: Vec<&'a T>,
+    /// What stands below the table.
+    #[prop(optional)]
+    children: Option<Content>,
+) -> AnyView {
+    let label = label.unwrap_or(title);
+    let table = (!rows.is_empty())
+        .then(|| paged(label, &rows, MOST_ROWS, |rows, _| view! { <Table label rows=rows.to_vec() /> }));
+    table.map(|table| view! { <Section title>{table}{children.map(|it| it.0)}</Section> }).into_any()
 }
 
-pub fn recent_actions(past: &Past) -> Option<AnyView> {
-    let recent: Vec<_> = past.runs.iter().collect();
-    (!recent.is_empty()).then(|| section("Recent actions", runs::table().draw("Recent actions", &recent, None)))
-}
-
-/// The worst of an object's related rows, with a link to a search for the rest. Nothing when there are none.
-pub fn related<T: Row>(title: &str, table: Table<T>, rows: Vec<&T>, search: &Ref) -> Option<AnyView> {
-    let shown = &rows[..rows.len().min(MOST_ROWS)];
-    let all = format!("/{}?q={}", title.to_lowercase(), escape(&search.name));
-    let more = (rows.len() > shown.len()).then(|| {
-        view! { <p class="pager">{muted(format!("The worst {} of {}", shown.len(), rows.len()))}<a href=href(all)>"Show all"</a></p> }
+/// The worst of the rows that belong to an object, with a link to the list of all of them.
+#[component]
+pub fn Related<'a, T: Tabular>(title: &'a str, rows: Vec<&'a T>, to: &'a Ref) -> AnyView {
+    let more = (rows.len() > MOST_ROWS).then(|| {
+        view! {
+            <p class="flex items-center justify-between mt-2.5">
+                <span class="muted">{format!("The worst {MOST_ROWS} of {}", rows.len())}</span>
+                <a href=href(format!("/{}?{}", title.to_lowercase(), filter_for(to)))>"Show all"</a>
+            </p>
+        }
     });
-    (!rows.is_empty()).then(|| section(title, view! { {table.draw(title, shown, None)} {more} }))
+    view! { <Rows title rows=rows.into_iter().take(MOST_ROWS).collect()>{more}</Rows> }.into_any()
+}
+
+#[component]
+fn LatestEntries<'a>(object: &'a Ref, past: &'a Past) -> AnyView {
+    let more = (past.timeline.len() > MOST_ENTRIES)
+        .then(|| view! { <p class="mt-2.5"><a href=href(timeline_path(object))>"Show the whole timeline"</a></p> });
+    view! { <Rows title="Timeline" rows=past.timeline.iter().take(MOST_ENTRIES).collect()>{more}</Rows> }.into_any()
 }

@@ -1,112 +1,121 @@
-use domain::causes::{self, Cause};
-use domain::finding::{Code, Evidence, Finding, Severity};
-use domain::{Health, Ref, count};
+//! Lists of problems, and a finding's evidence and remedies.
+
+use domain::diagnosis::causes::{self, Cause};
+use domain::diagnosis::{Evidence, Finding};
+use domain::{HasPage, Kind, Ref};
 use leptos::prelude::*;
 
-use super::text::{ago, capitalised, links, quote, sentence};
-use super::{actions, badge, each, mute};
+use super::badge::SeverityBadge;
+use super::paging::{filter_for, paged};
+use super::problem::ProblemCard;
+use super::remedies::{MOST_REMEDIES, PagedRemedies, Remedies};
+use super::text::{Ago, Prose, Quote};
 use crate::frame::{frame, href};
 
 const MOST_LINES: usize = 6;
-const MOST_CARDS: usize = 20;
+const MOST_EVIDENCE: usize = 20;
 
-pub fn path(finding: &Finding) -> String {
-    Finding::path_of(&finding.id)
-}
-
-/// The findings that touch an object. Its own come whole, and the others as a line each.
-pub fn about(object: &Ref, touching: &[&Finding]) -> AnyView {
-    let (own, others): (Vec<&Finding>, Vec<_>) = touching.iter().partition(|finding| finding.subject == *object);
-    let others =
-        (!others.is_empty()).then(|| view! { <div class="card related" data-key="others">{lines(&others)}</div> });
-    view! { <div class="grid gap-3">{each(own, |finding| card(finding, None, Some(MOST_LINES)))} {others}</div> }
-        .into_any()
-}
-
-pub fn by_cause(causes: &[Cause]) -> AnyView {
-    let more = (causes.len() > MOST_CARDS).then(|| view! { <a href=href("/findings")>"Show all findings"</a> });
-    view! { <div class="grid gap-3">{each(causes.iter().take(MOST_CARDS), folded)}{more}</div> }.into_any()
-}
-
-/// A finding with its evidence and remedies in view.
-pub fn card(finding: &Finding, cause: Option<&Cause>, most_evidence: Option<usize>) -> AnyView {
-    let view = frame().view.clone();
-    let root = causes::root_of(&view.findings, finding);
-    let because = (root.id != finding.id).then(|| {
-        view! { <p class="because"><a href=href(path(root))>"Root cause"</a>": "{sentence(&root.summary)}</p> }
-    });
-    let body = view! { {because} {cause.and_then(impact)} {explanation(finding, most_evidence)} };
-    article(finding, finding.severity, sentence(&finding.summary), body.into_any())
-}
-
-/// The overview's card: what is wrong and what that blocks, with the rest a click away.
-fn folded(cause: &Cause) -> AnyView {
-    let root = cause.root;
-    let others = count(cause.alike.len(), &format!("other {}", root.subject.kind));
-    let likewise =
-        (!cause.alike.is_empty()).then(|| view! { <p class="impact">{format!("Likewise for {others}")}</p> });
-    let alike = (!cause.alike.is_empty()).then(|| lines(&cause.alike));
-    let body = view! {
-        {root.error().map(quote)}
-        {impact(cause)}
-        {likewise}
-        <details><summary>"Evidence and what to do"</summary>{alike}{explanation(root, Some(MOST_LINES))}</details>
-    };
-    article(root, cause.severity(), sentence(&root.summary), body.into_any())
-}
-
-fn article(finding: &Finding, severity: Severity, headline: AnyView, body: AnyView) -> AnyView {
-    let tone = if finding.muted.is_some() { Health::Stopped } else { severity.tone() };
-    view! {
-        <article class="card finding" data-key=finding.id.clone() data-tone=tone.to_string() aria-label=format!("{} on {}", finding.code, finding.subject)>
-            <p class="meta">
-                {badge::severity(severity)}
-                {finding.muted.is_some().then(|| badge::labelled(Health::Stopped, "muted"))}
-                <a class="code" href=href(format!("/help/findings#{}", finding.code)) title="What this means">{finding.code.to_string()}</a>
-                <span class="muted">"began "{ago(finding.since)}</span>
-                <a class="ml-auto" href=href(path(finding)) aria-label=format!("Details of {} on {}", finding.code, finding.subject)>"Details"</a>
-            </p>
-            <p class="headline">{headline}</p>
-            {finding.muted.as_ref().map(mute::note)}
-            {body}
-        </article>
+/// The findings that touch an object. Its own come as cards, or else the worst root cause does. The rest get a line each.
+#[component]
+pub fn FindingsAbout<'a>(object: &'a Ref, touching: &'a [&'a Finding]) -> AnyView {
+    let view = &frame().view;
+    let own: Vec<_> = touching.iter().copied().take_while(|it| it.subject == *object).collect();
+    // The card of an effect would repeat that of its cause.
+    let follows = |it: &Finding| causes::chain(&view.findings, it).skip(1).any(|cause| cause.subject == *object);
+    let mut carded: Vec<_> = own.iter().copied().filter(|it| !follows(it)).collect();
+    if carded.iter().all(|it| it.code.is_advice()) {
+        carded.splice(..0, touching.get(own.len()).map(|worst| causes::root_of(&view.findings, worst)));
     }
-    .into_any()
+    let is_told =
+        |it: &&Finding| carded.iter().any(|card| card.id == it.id || causes::root_of(&view.findings, card).id == it.id);
+    let others: Vec<_> = touching.iter().copied().filter(|it| !is_told(it)).collect();
+    let is_plain = object.kind == Kind::Volume;
+    let card = |finding: &&Finding| {
+        let cause = &Cause { root: finding, effects: Vec::new(), alike: Vec::new() };
+        view! {
+            <ProblemCard cause is_plain>
+                <details><summary>"Evidence and what to do"</summary><Explanation finding is_abridged=true /></details>
+            </ProblemCard>
+        }
+    };
+    let filter = filter_for(object);
+    let others = (!others.is_empty()).then(|| view! { <div class="card px-4 py-3" data-key="others"><Lines of=&others route=format!("/findings?{filter}") /></div> });
+    view! { <div class="grid gap-3">{carded.iter().map(card).collect_view()}{others}</div> }.into_any()
 }
 
-fn impact(cause: &Cause) -> Option<AnyView> {
-    let blocked: Vec<_> =
-        cause.effects.iter().copied().filter(|it| it.code == Code::PlacementBlocked).map(|it| &it.subject).collect();
-    let jobs = (!blocked.is_empty()).then(|| view! { ": "{links(blocked)} });
-    cause
-        .impact()
-        .map(|impact| view! { <p class="impact" data-key="impact">{capitalised(impact)}{jobs}</p> }.into_any())
+#[component]
+pub fn Causes<'a>(
+    title: &'a str,
+    of: &'a [Cause<'a>],
+    per_page: usize,
+    /// What stands above says what they are.
+    #[prop(optional)]
+    is_untitled: bool,
+) -> AnyView {
+    let cards = |of: &[Cause], _| view! { <div class="grid gap-3">{of.iter().map(|cause| view! { <ProblemCard cause /> }).collect_view()}</div> };
+    let section = || {
+        view! {
+            <section data-key=title.to_owned() aria-label=title.to_owned()>
+                <h2 class=is_untitled.then_some("sr-only")>{title.to_owned()}</h2>
+                {paged(title, of, per_page, cards)}
+            </section>
+        }
+    };
+    (!of.is_empty()).then(section).into_any()
 }
 
-fn explanation(finding: &Finding, most_evidence: Option<usize>) -> AnyView {
-    let shown = most_evidence.unwrap_or(usize::MAX).min(finding.evidence.len());
-    let hidden = finding.evidence.len() - shown;
-    let more = (hidden > 0).then(|| view! { <li><a href=href(path(finding))>{format!("{hidden} more")}</a></li> });
+#[component]
+pub fn Explanation<'a>(finding: &'a Finding, is_abridged: bool) -> AnyView {
+    let line = |evidence: &Evidence| {
+        let at = evidence.at.map(|at| view! { " "<span class="muted"><Ago at /></span> });
+        view! { <li><Prose of=&evidence.text />{at}<Quote text=evidence.quote.as_deref() /></li> }
+    };
+    let (evidence, remedies) = (&finding.evidence, &finding.remedies);
+    let lines = |shown: &[Evidence], hidden| {
+        view! { <ul class="grid gap-1.5 pl-4">{shown.iter().map(line).collect_view()}<More hidden route=finding.path() /></ul> }
+    };
+    let (evidence, remedies) = if is_abridged {
+        let (shown, hidden) = evidence.split_at(evidence.len().min(MOST_LINES));
+        let (of, others) = remedies.split_at(remedies.len().min(MOST_REMEDIES));
+        let more = (!others.is_empty()).then(
+            || view! { <p class="mt-2.5"><a href=href(finding.path())>{format!("{} more", others.len())}</a></p> },
+        );
+        (lines(shown, hidden.len()).into_any(), view! { <Remedies of />{more} }.into_any())
+    } else {
+        (
+            paged("Evidence", evidence, MOST_EVIDENCE, |shown, _| lines(shown, 0)),
+            view! { <PagedRemedies of=remedies /> }.into_any(),
+        )
+    };
     view! {
         <div class="explanation" data-key="explanation">
-            <div><p class="label">"Evidence"</p><ul class="bullets">{each(&finding.evidence[..shown], evidence)}{more}</ul></div>
-            <div><p class="label">"What to do, safest first"</p>{actions::remedies(&finding.remedies)}</div>
+            <div><p class="label">"Evidence"</p>{evidence}</div>
+            <div><p class="label">"What to do, safest first"</p>{remedies}</div>
         </div>
     }
     .into_any()
 }
 
-fn evidence(evidence: &Evidence) -> AnyView {
-    let at = evidence.at.map(|at| view! { " "<span class="muted">{ago(at)}</span> });
-    view! { <li>{sentence(&evidence.text)}{at}{evidence.quote.as_deref().map(quote)}</li> }.into_any()
+#[component]
+fn Lines<'a>(of: &'a [&'a Finding], route: String) -> AnyView {
+    let line = |finding: &&Finding| {
+        view! {
+            <li data-key=finding.id.to_string()>
+                <SeverityBadge severity=finding.severity />
+                <a href=href(finding.path())>{frame().view.title(finding)}</a>
+            </li>
+        }
+    };
+    view! {
+        <ul class="lines">
+            {of.iter().take(MOST_LINES).map(line).collect_view()}
+            <More hidden=of.len().saturating_sub(MOST_LINES) route />
+        </ul>
+    }
+    .into_any()
 }
 
-pub fn lines(findings: &[&Finding]) -> AnyView {
-    let line = |finding: &&Finding| {
-        let more = view! { <a class="more" href=href(path(finding)) aria-label=format!("What to do about {} on {}", finding.code, finding.subject)>"What to do"</a> };
-        view! { <li data-key=finding.id.clone()>{badge::severity(finding.severity)}<span>{sentence(&finding.summary)}" "{more}</span></li> }.into_any()
-    };
-    let hidden = findings.len().saturating_sub(MOST_LINES);
-    let more = (hidden > 0).then(|| view! { <li><a href=href("/findings")>{format!("{hidden} more")}</a></li> });
-    view! { <ul class="lines">{each(findings.iter().take(MOST_LINES), line)}{more}</ul> }.into_any()
+#[component]
+fn More(hidden: usize, route: String) -> AnyView {
+    (hidden > 0).then(|| view! { <li><a href=href(route)>{format!("{hidden} more")}</a></li> }).into_any()
 }

@@ -1,18 +1,33 @@
 //! A list page. Its whole state is in the URL, and its form needs no JavaScript.
 
-use domain::list::{self, Query, QueryError, Row};
-use domain::{Access, Health};
+use super::paging::Pager;
+use domain::view::list::Page as Found;
+use domain::view::list::{Filter, Listing, Query, QueryError, Row};
+use domain::{Access, Health, Kind, Tone};
 use leptos::prelude::*;
 use strum::IntoEnumIterator;
 
-use super::each;
-use super::table::Table;
+use super::layout::{Empty, Heading};
+use super::table::{Table, Tabular};
 use crate::frame::{frame, href};
 use crate::page::Page;
 
 pub const NOT_READ_YET: &str = "This fills in as soon as csiwatch has read Nomad.";
 
-pub struct List<'a, T> {
+type Choices = &'static [(&'static str, &'static str)];
+/// The filters of an inventory: the parameter, the label, the word for no filter, and values with their words.
+const LEAST: [(&str, &str, &str, Choices); 3] = [
+    ("min_size", "Size", "Any size", &[("10GiB", "10 GiB"), ("100GiB", "100 GiB"), ("1TiB", "1 TiB")]),
+    ("min_use", "Use", "Any use", &[("50", "50%"), ("75", "75%"), ("90", "90%")]),
+    (
+        "min_unclaimed",
+        "Unclaimed",
+        "Claimed or not",
+        &[("1h", "1 h"), ("1d", "1 day"), ("7d", "7 days"), ("30d", "30 days")],
+    ),
+];
+
+pub struct List<'a> {
     pub title: &'static str,
     pub path: &'a str,
     pub about: &'static str,
@@ -20,86 +35,144 @@ pub struct List<'a, T> {
     pub when_empty: (&'static str, &'static str),
     pub has_namespaces: bool,
     /// The words of the filter, where they are not those of health.
-    pub states: Option<&'static [(Health, &'static str)]>,
-    pub table: Table<T>,
+    pub states: Option<&'static [(Tone, &'static str)]>,
 }
 
-impl<T: Row> List<'_, T> {
-    pub fn page(&self, rows: &list::Table<T>, query: &Query, above: Option<AnyView>) -> Result<Page, QueryError> {
-        let found = rows.page(query)?;
-        let results = if found.items.is_empty() {
-            self.nothing(rows.is_empty())
-        } else {
-            view! { {self.table.draw(self.title, &found.items, Some((self.path, query)))} {self.pager(query, found.items.len(), found.total)} }.into_any()
+impl List<'_> {
+    pub fn page<T: Row + Tabular>(
+        &self,
+        rows: &Listing<T>,
+        query: &Query,
+        above: impl IntoAny,
+    ) -> Result<Page, QueryError> {
+        let query = &query.clone().fitted::<T>(|query| rows.page(query).map_or(0, |found| found.total));
+        Ok(self.showing(rows.page(query)?, !rows.is_empty(), query, above))
+    }
+
+    pub fn showing<T: Row + Tabular>(
+        &self,
+        found: Found<&T>,
+        has_any: bool,
+        query: &Query,
+        above: impl IntoAny,
+    ) -> Page {
+        let (list, before) = (self, query.offset());
+        let route = &|page| format!("{}{}", list.path, Query { page, ..query.clone() }.to_url());
+        let results = match found.items.len() {
+            0 => view! { <Nothing list none_exist=!has_any /> }.into_any(),
+            shown => view! {
+                <Table label=list.title rows=found.items sorting=(list.path, query) />
+                <Pager label="Pages".into() page=query.page before last=before + shown total=found.total route />
+            }
+            .into_any(),
         };
+        self.around(query, T::HAS_AT_LEAST.is_some(), above.into_any(), results)
+    }
+
+    /// Otherwise it is csiwatch's own record, and whole however little of Nomad can be read.
+    fn is_of_nomad(&self) -> bool {
+        !["/audit", "/incidents"].contains(&self.path)
+    }
+
+    fn around(&self, query: &Query, is_inventory: bool, above: AnyView, results: AnyView) -> Page {
         let body = view! {
-            <header class="heading"><div><h1>{self.title}</h1><p class="muted">{self.about}</p></div></header>
+            <Heading title=self.title about=self.about />
             <div id="above">{above}</div>
-            {self.filters(query)}
+            <Filters list=self query is_inventory />
             <div id="results">{results}</div>
         };
-        Ok(Page::new(self.title, self.path, body))
-    }
-
-    fn nothing(&self, none_exist: bool) -> AnyView {
-        let view = &frame().view;
-        match () {
-            () if !none_exist => empty("Nothing matches", view! { <a href=href(self.path)>"Show all"</a> }),
-            () if view.is_blank() => empty("Not read yet", NOT_READ_YET),
-            () if view.summary.health == Health::Unknown => {
-                empty("Nothing to show", "csiwatch cannot read all of Nomad, so there may be more.")
-            }
-            () if *view.access() != Access::Everything => {
-                empty("Nothing to show", "Your token may not read all of Nomad, so there may be more.")
-            }
-            () => empty(self.when_empty.0, self.when_empty.1),
-        }
-    }
-
-    fn filters(&self, query: &Query) -> AnyView {
-        let option = |value: String, word: String, chosen: bool| {
-            view! { <option value=value.clone() data-key=value selected=chosen>{word}</option> }.into_any()
-        };
-        let states = self.states.map_or_else(
-            || Health::iter().map(|it| (it, it.to_string())).collect(),
-            |states| states.iter().map(|(health, word)| (*health, word.to_string())).collect::<Vec<_>>(),
-        );
-        let states = each(states, |(health, word)| option(health.to_string(), word, query.health == Some(health)));
-        let mut names = frame().view.namespaces.clone();
-        names.extend(query.namespace.clone());
-        let namespaces = (self.has_namespaces && (names.len() > 1 || query.namespace.is_some())).then(|| {
-            let options = each(names, |name| option(name.clone(), name.clone(), query.namespace.as_ref() == Some(&name)));
-            view! { <select name="namespace" id="namespace" aria-label="Namespace"><option value="">"All namespaces"</option>{options}</select> }
-        });
-        let label = if self.states.is_some() { "State" } else { "Health" };
-        view! {
-            <form id="filters" class="filters" role="search" action=href(self.path)>
-                <input type="search" name="q" id="q" value=query.q.clone() aria-label="Search" placeholder=format!("Search {}", self.title.to_lowercase()) />
-                {namespaces}
-                <select name="health" id="health" aria-label=label><option value="">{format!("Any {}", label.to_lowercase())}</option>{states}</select>
-                {query.sort.clone().map(|sort| view! { <input type="hidden" name="sort" value=sort /> })}
-                {(query.per_page != Query::default().per_page).then(|| view! { <input type="hidden" name="per_page" value=query.per_page /> })}
-                <button class="button">"Filter"</button>
-            </form>
-        }
-        .into_any()
-    }
-
-    fn pager(&self, query: &Query, shown: usize, total: usize) -> AnyView {
-        let to = |page: usize, word: &'static str| {
-            view! { <a class="button" data-key=word href=href(format!("{}{}", self.path, Query { page, ..query.clone() }.to_url()))>{word}</a> }
-        };
-        let last = query.offset() + shown;
-        view! {
-            <nav class="pager" aria-label="Pages">
-                <span class="muted">{format!("{}–{last} of {total}", query.offset() + 1)}</span>
-                <span class="flex gap-2">{(query.page > 1).then(|| to(query.page - 1, "Previous"))} {(last < total).then(|| to(query.page + 1, "Next"))}</span>
-            </nav>
-        }
-        .into_any()
+        Page::new(self.title, self.path, body)
     }
 }
 
-pub fn empty(title: &str, next: impl IntoView + 'static) -> AnyView {
-    view! { <div class="card empty"><strong>{title.to_owned()}</strong><p class="muted">{next}</p></div> }.into_any()
+#[component]
+fn Nothing<'a>(list: &'a List<'a>, none_exist: bool) -> AnyView {
+    let view = &frame().view;
+    let kind = Kind::iter().find(|kind| list.path == format!("/{kind}s"));
+    if let Some(right) = kind.and_then(|kind| view.access().right_to_list(kind)).filter(|_| !view.is_blank()) {
+        return view! { <Empty title="Hidden from you">{format!("To see them, your token needs {right}.")}</Empty> }
+            .into_any();
+    }
+    let (title, next) = match () {
+        () if !none_exist => {
+            return view! { <Empty title="Nothing matches"><a href=href(list.path)>"Show all"</a></Empty> }.into_any();
+        }
+        () if !list.is_of_nomad() && *view.access() == Access::Everything => list.when_empty,
+        () if view.is_blank() => ("Not read yet", NOT_READ_YET),
+        () if view.summary.health == Health::Unknown => {
+            ("Nothing to show", "csiwatch cannot read all of Nomad, so there may be more.")
+        }
+        () if *view.access() != Access::Everything => {
+            ("Nothing to show", "Your token may not read all of Nomad, so there may be more.")
+        }
+        () => list.when_empty,
+    };
+    view! { <Empty title>{next}</Empty> }.into_any()
+}
+
+#[component]
+fn Filters<'a>(list: &'a List<'a>, query: &'a Query, is_inventory: bool) -> AnyView {
+    let option = |value: String, word: String, chosen: bool| {
+        view! { <option value=value.clone() data-key=value selected=chosen>{word}</option> }
+    };
+    let (label, states): (_, Vec<_>) = match list.states {
+        Some(states) => ("State", states.iter().map(|(tone, word)| (*tone, word.to_string())).collect()),
+        None => ("Health", Tone::iter().map(|tone| (tone, tone.to_string())).collect()),
+    };
+    let states = states.into_iter().map(|(tone, word)| option(tone.to_string(), word, query.health == Some(tone)));
+    let mut names = frame().view.namespaces.clone();
+    names.extend(query.namespace.clone());
+    let namespaces = (list.has_namespaces && (names.len() > 1 || query.namespace.is_some())).then(|| {
+        let options =
+            names.iter().map(|name| option(name.clone(), name.clone(), query.namespace.as_ref() == Some(name)));
+        view! {
+            <select name="namespace" id="namespace" aria-label="Namespace">
+                <option value="">"All namespaces"</option>
+                {options.collect_view()}
+            </select>
+        }
+    });
+    let least = LEAST.iter().filter(|_| is_inventory).map(|(name, label, any, choices)| {
+        let typed = query.least.iter().find(|(parameter, ..)| parameter == name).map(|(_, typed, _)| typed.as_str());
+        // A URL can hold any value, and the box must not contradict the rows.
+        let other = typed.filter(|it| choices.iter().all(|(value, _)| value != it)).map(|it| (it, it));
+        let options = choices.iter().copied().chain(other).map(|(value, word)| option(value.into(), format!("{label} {word}+"), typed == Some(value)));
+        view! { <select name=*name id=*name aria-label=*label><option value="">{*any}</option>{options.collect_view()}</select> }
+    });
+    let placeholder = format!("Search {}", list.title.to_lowercase());
+    let per_page = Some(query.per_page).filter(|size| *size != Query::default().per_page);
+    view! {
+        <form id="filters" class="filters" role="search" autocomplete="off" action=href(list.path)>
+            <input type="search" name="q" id="q" value=query.q.clone() aria-label="Search" placeholder=placeholder />
+            {namespaces}
+            <select name="health" id="health" aria-label=label>
+                <option value="">{format!("Any {}", label.to_lowercase())}</option>
+                {states.collect_view()}
+            </select>
+            {least.collect_view()}
+            {query.filters.iter().map(|filter| view! { <Chip list query filter /> }).collect_view()}
+            {query.sort.clone().map(|sort| view! { <input type="hidden" name="sort" value=sort /> })}
+            {per_page.map(|size| view! { <input type="hidden" name="per_page" value=size /> })}
+            <button class="button">"Filter"</button>
+            {is_inventory.then(|| view! { <a class="button quiet ml-auto" href=href("/saved/volumes")>"Former volumes"</a> })}
+        </form>
+    }
+    .into_any()
+}
+
+/// A filter that a link has set. It leads to the list without it.
+#[component]
+fn Chip<'a>(list: &'a List<'a>, query: &'a Query, filter: &'a Filter) -> AnyView {
+    let (view, mut without) = (&frame().view, Query { page: 1, ..query.clone() });
+    without.filters.retain(|it| it != filter);
+    let name = match Vec::from_iter(view.called(filter.kind, &filter.typed, None))[..] {
+        [only] => only.to_string(),
+        _ => filter.typed.clone(),
+    };
+    let text = format!("{} {name}", filter.kind);
+    view! {
+        <input type="hidden" name=filter.kind.to_string() value=filter.typed.clone() />
+        <a class="button chip" href=href(format!("{}{}", list.path, without.to_url())) aria-label=format!("Remove the filter {text}")>{text.clone()}</a>
+    }
+    .into_any()
 }

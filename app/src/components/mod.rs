@@ -1,26 +1,27 @@
-//! The parts that pages are made of. They borrow from the view, so they are functions that return an owned
-//! `AnyView`, which also keeps the types, and so the build, small.
+//! The components that pages are made of. Their props borrow from the view, and each returns an owned `AnyView`,
+//! which also keeps the types, and so the build, small.
 
-pub mod actions;
 pub mod badge;
+pub mod button;
 pub mod chain;
+mod content;
 pub mod detail;
 pub mod findings;
-pub mod instances;
+pub mod lanes;
+pub mod layout;
 pub mod list;
+pub mod map;
+pub mod menu;
 pub mod mute;
 mod notices;
+pub mod paging;
 pub mod plan;
-pub mod runs;
+pub mod problem;
+pub mod reboot;
+pub mod remedies;
 pub mod shell;
+pub mod space;
 pub mod strip;
 pub mod table;
+pub mod tables;
 pub mod text;
-pub mod timeline;
-
-use leptos::prelude::*;
-
-/// The views of all items, one after another.
-pub fn each<T>(items: impl IntoIterator<Item = T>, draw: impl FnMut(T) -> AnyView) -> Vec<AnyView> {
-    items.into_iter().map(draw).collect()
-}

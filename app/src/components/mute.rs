@@ -1,30 +1,36 @@
-use domain::Muted;
-use domain::finding::Finding;
+use domain::diagnosis::Finding;
+use domain::exact;
 use leptos::prelude::*;
 
-use super::each;
-use super::text::{exact, muted};
+use super::layout::Panel;
+use super::text::Muted;
 use crate::frame::{frame, href};
 
 const DURATIONS: [(&str, &str); 5] =
     [("1h", "1 hour"), ("8h", "8 hours"), ("1d", "1 day"), ("7d", "7 days"), ("30d", "30 days")];
 
-pub fn note(mute: &Muted) -> AnyView {
+#[component]
+pub fn MuteNote<'a>(mute: &'a domain::Muted) -> AnyView {
     let text = format!("Muted until {} by {}: {}", exact(mute.until), mute.by, mute.reason);
-    view! { <p class="because" data-key="muted">{text}</p> }.into_any()
+    view! { <p class="muted" data-key="muted">{text}</p> }.into_any()
 }
 
-pub fn panel(finding: &Finding) -> AnyView {
-    let which = view! { <input type="hidden" name="finding" value=finding.id.clone() /> };
-    let durations = each(DURATIONS, |(value, name)| view! { <option value=value>{name}</option> }.into_any());
-    let control = match (&frame().mutes_off, &finding.muted) {
-        (Some(why), _) => muted(why),
-        (_, Some(mute)) if mute.finding != finding.id => muted("It is muted with its cause."),
-        (_, Some(_)) => view! { <form id="unmute" method="post" action=href("/mutes/lift")>{which}<button class="button action">"Unmute"</button></form> }.into_any(),
+#[component]
+pub fn MutePanel<'a>(finding: &'a Finding) -> AnyView {
+    let which = view! { <input type="hidden" name="finding" value=finding.id.to_string() /> };
+    let durations = DURATIONS.map(|(value, name)| view! { <option value=value>{name}</option> });
+    let control = match (frame().mutes_off.clone(), &finding.muted) {
+        (Some(why), _) => view! { <Muted>{why}</Muted> }.into_any(),
+        (_, Some(mute)) if mute.finding != finding.id => view! { <Muted>"It is muted with its cause."</Muted> }.into_any(),
+        (_, Some(_)) => view! {
+            <form id="unmute" method="post" action=href("/mutes/lift")>{which}<button class="button action">"Unmute"</button></form>
+        }
+        .into_any(),
         (_, None) => view! {
-            <form id="mute" class="confirm" method="post" action=href("/mutes")>
+            <form id="mute" class="flex flex-wrap items-end gap-2.5" method="post" action=href("/mutes")>
                 {which}
                 <label class="field"><span>"Reason"</span><input name="reason" required maxlength="200" autocomplete="off" /></label>
+                <label class="field"><span>"Your name (optional)"</span><input name="name" maxlength="60" autocomplete="name" /></label>
                 <label class="grid gap-1"><span>"For"</span><select name="duration">{durations}</select></label>
                 <button class="button action">"Mute"</button>
             </form>
@@ -32,10 +38,13 @@ pub fn panel(finding: &Finding) -> AnyView {
         .into_any(),
     };
     view! {
-        <div class="card related grid gap-3">
-            <p>"A muted finding stays visible, and leaves the verdict and the alerts with all that follows from it. It comes back if it gets worse."</p>
+        <Panel>
+            <p>
+                "A muted finding stays visible. It and its effects send no alerts, and do not count in the verdict. \
+                 The mute ends when it clears or gets worse."
+            </p>
             {control}
-        </div>
+        </Panel>
     }
     .into_any()
 }

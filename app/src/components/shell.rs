@@ -1,42 +1,40 @@
 //! The document around every page: navigation, and how fresh the view is.
 
-use domain::{Access, Health, span};
+use domain::{Access, Health, Tone, exact, span};
 use leptos::prelude::*;
 
-use super::notices::notices;
-use super::text::exact;
-use super::{badge, each};
-use crate::frame::{Frame, Source, frame, href};
+use super::badge::Badge;
+use super::content::Content;
+use super::notices::Notices;
+use crate::frame::{Source, frame, href};
 use crate::islands::{Jump, Live, Shortcuts, ThemeSwitch};
 use crate::page::Page;
 
 pub fn document(page: Page) -> impl IntoView {
-    let frame = frame();
+    let frame = &*frame();
     let is_live = matches!(frame.source, Source::Live { .. }) && !frame.needs_sign_in;
-    let live = is_live.then(|| view! { <Live events=href("/api/v1/events") /> });
+    // The rest of such a page stays as live as any other.
+    let keeps_main = frame.answers_a_form && page.url.is_none();
+    let url = page.url.or(keeps_main.then(|| "/".into()));
     let reload =
         page.reloads.then(|| view! { <noscript inner_html=r#"<meta http-equiv="refresh" content="2">"#></noscript> });
-    let assets = view! {
-        <link rel="stylesheet" href=frame.asset("app.css") />
-        <link rel="icon" href=frame.asset("icon.svg") />
-        <script type="module" src=frame.asset("boot.js")></script>
-        {reload}
-    };
     view! {
         <!DOCTYPE html>
         <html lang="en" data-theme=frame.theme.name()>
-            {head(&page.title, assets)}
+            <Head title=&page.title>
+                <link rel="stylesheet" href=frame.asset("app.css") />
+                <link rel="icon" href=frame.asset("icon.svg") />
+                <script type="module" src=frame.asset("boot.js")></script>
+                {reload}
+            </Head>
             <body>
-                {live}
-                <div id="page" data-revision=frame.revision data-assets=frame.assets data-url=page.url.map(href)>
+                {is_live.then(|| view! { <Live events=href("/api/v1/events") /> })}
+                <div id="page" data-revision=frame.revision data-assets=frame.assets data-url=url.map(href)>
                     <div id="behind" class="app" inert=page.dialog.is_some()>
                         <a class="skip" href="#main">"Skip to content"</a>
-                        {header(&frame, &page.section)}
-                        <main id="main">
-                            <div id="notices" class="notices">{notices(&frame)}</div>
-                            {page.body}
-                        </main>
-                        {footer(&frame)}
+                        <Header section=&page.section />
+                        <main id="main" data-keep=keeps_main><Notices />{page.body}</main>
+                        <Footer />
                     </div>
                     {page.dialog}
                 </div>
@@ -47,19 +45,22 @@ pub fn document(page: Page) -> impl IntoView {
     }
 }
 
-pub fn head(title: &str, rest: impl IntoView + 'static) -> AnyView {
+#[component]
+pub fn Head<'a>(title: &'a str, children: Content) -> AnyView {
     view! {
         <head>
             <meta charset="utf-8" />
             <meta name="viewport" content="width=device-width, initial-scale=1" />
             <title>{format!("{title} · csiwatch")}</title>
-            {rest}
+            {children.0}
         </head>
     }
     .into_any()
 }
 
-fn header(frame: &Frame, section: &str) -> AnyView {
+#[component]
+fn Header<'a>(section: &'a str) -> AnyView {
+    let frame = frame();
     let summary = &frame.view.summary;
     let tabs = [
         ("/", "Overview", None),
@@ -69,40 +70,54 @@ fn header(frame: &Frame, section: &str) -> AnyView {
         ("/jobs", "Jobs", Some(&summary.jobs)),
         ("/allocations", "Allocations", Some(&summary.allocations)),
         ("/nodes", "Nodes", Some(&summary.nodes)),
+        ("/incidents", "Incidents", None),
+        ("/alerts", "Alerts", None),
         ("/audit", "Audit", None),
     ];
-    let tabs = each(tabs, |(path, name, tally)| {
+    let tabs = tabs.map(|(path, name, tally)| {
         let down = tally.map(|tally| tally.by_health[&Health::Down]).filter(|down| *down > 0);
-        let down = down.map(|down| view! { <span class="tally" data-health="down">{down}<span class="hidden-text">" down"</span></span> });
-        view! { <a href=href(path) aria-current=(path == section).then_some("page")>{name}{down}</a> }.into_any()
+        let down = down.map(
+            |down| view! { <span class="tally" data-health="down">{down}<span class="sr-only">" down"</span></span> },
+        );
+        view! { <a href=href(path) aria-current=(path == section).then_some("page")>{name}{down}</a> }
     });
-    let freshness = match (&frame.source, frame.observed_at) {
-        (Source::Recording, _) => badge::labelled(Health::Stopped, "Recording"),
-        _ if frame.needs_sign_in => badge::labelled(Health::Stopped, "Signed out"),
-        (_, None) => badge::labelled(Health::Unknown, "Connecting"),
-        (_, Some(at)) if summary.stale => {
-            badge::labelled(Health::Unknown, format!("{} old", span(frame.now.duration_since(at))))
-        }
-        (_, Some(_)) => badge::labelled(Health::Healthy, "Live"),
+    let (tone, word) = match (&frame.source, frame.observed_at) {
+        (Source::Recording, _) => (Tone::Neutral, "Recording".into()),
+        _ if frame.needs_sign_in => (Tone::Neutral, "Signed out".into()),
+        (_, None) => (Tone::Unsure, if frame.view.is_blank() { "Connecting" } else { "Reading" }.into()),
+        (_, Some(at)) if summary.stale => (Tone::Unsure, format!("{} old", span(frame.now.duration_since(at)))),
+        (_, Some(_)) => (Tone::Good, "Live".into()),
     };
-    let theme = view! { <ThemeSwitch initial=frame.theme /> }.into_any();
     let sign_out = frame.signed_in.as_ref().map(|name| {
-        view! { <form method="post" action=href("/sign-out")><button class="button quiet" title=format!("Signed in as {name}")>"Sign out"</button></form> }
+        view! {
+            <form method="post" action=href("/sign-out")>
+                <button class="button quiet" title=format!("Signed in as {name}")>"Sign out"</button>
+            </form>
+        }
     });
     view! {
         <header class="top">
             <div class="bar">
                 <a class="brand" href=href("/")><img src=frame.asset("icon.svg") alt="" width="24" height="24" />"csiwatch"</a>
-                <nav class="tabs" aria-label="Main">{tabs}</nav>
-                <div class="tools">{freshness}<a class="button quiet" href=href("/search") data-jump aria-keyshortcuts="/ Control+K">"Search"<kbd aria-hidden="true">"/"</kbd></a>{sign_out}{theme}</div>
+                <nav class="tabs" id="tabs" aria-label="Main" popover="auto">{tabs}</nav>
+                <div class="tools">
+                    <Badge tone word />
+                    <a class="button quiet" href=href("/search") data-jump aria-keyshortcuts="/ Control+K">
+                        "Search"<kbd aria-hidden="true">"/"</kbd>
+                    </a>
+                    {sign_out}
+                    <button type="button" class="button narrow" popovertarget="tabs">"Menu"</button>
+                </div>
             </div>
         </header>
     }
     .into_any()
 }
 
-fn footer(frame: &Frame) -> AnyView {
-    let cluster = if frame.needs_sign_in { &Default::default() } else { &frame.view.facts.cluster };
+#[component]
+fn Footer() -> AnyView {
+    let frame = frame();
+    let cluster = if frame.needs_sign_in { &Default::default() } else { &frame.view.cluster };
     let address = if let Source::Live { address } = &frame.source { Some(address.clone()) } else { None };
     let about = [
         cluster.version.as_ref().map(|version| format!("Nomad {version}")),
@@ -110,16 +125,18 @@ fn footer(frame: &Frame) -> AnyView {
         address,
         frame.observed_at.map(|at| format!("as of {}", exact(at))),
     ];
-    let snapshot = (*frame.view.access() == Access::Everything && frame.observed_at.is_some())
-        .then(|| view! { <a href=href("/api/v1/snapshot") download title="The facts without secrets, for a bug report">"Download a snapshot"</a> });
+    let snapshot = (*frame.view.access() == Access::Everything && frame.observed_at.is_some()).then(|| {
+        view! { <a href=href("/api/v1/snapshot") download title="The facts without secrets, for a bug report">"Download a snapshot"</a> }
+    });
     view! {
         <footer class="foot">
             <span>{about.into_iter().flatten().collect::<Vec<_>>().join(" · ")}</span>
-            <span class="flex flex-wrap gap-4">
+            <span class="flex flex-wrap items-center gap-x-4">
                 <a href=href("/embed")>"Status page"</a>
                 {snapshot}
                 <a href=href("/help/findings")>"Help"</a>
                 <a href=href("/api/v1/openapi.json")>"API"</a>
+                {view! { <ThemeSwitch initial=frame.theme /> }.into_any()}
             </span>
         </footer>
     }

@@ -1,19 +1,30 @@
-use domain::Health;
-use domain::list::Query;
+use domain::view::list::Query;
 use leptos::prelude::*;
 
-use super::each;
 use crate::frame::href;
+
+/// What a table shows of a kind of row. `tables/` has one for each kind.
+pub trait Tabular: Sized + 'static {
+    fn columns() -> Vec<Column<Self>>;
+
+    /// Lets a live update move the row rather than redraw it.
+    fn key(&self) -> String;
+
+    /// Such a row is dimmed.
+    fn has_ended(&self) -> bool {
+        false
+    }
+}
 
 pub struct Column<T> {
     title: &'static str,
-    cell: fn(&T) -> AnyView,
+    cell: Box<dyn Fn(&T) -> AnyView>,
     sort: Option<&'static str>,
     wide_only: bool,
 }
 
-pub fn column<T>(title: &'static str, cell: fn(&T) -> AnyView) -> Column<T> {
-    Column { title, cell, sort: None, wide_only: false }
+pub fn column<T, V: IntoAny>(title: &'static str, cell: impl Fn(&T) -> V + 'static) -> Column<T> {
+    Column { title, cell: Box::new(move |row| cell(row).into_any()), sort: None, wide_only: false }
 }
 
 impl<T> Column<T> {
@@ -27,36 +38,50 @@ impl<T> Column<T> {
     }
 }
 
-pub struct Table<T> {
-    pub columns: Vec<Column<T>>,
-    /// A row's key, which lets a live update move it rather than redraw it, and its health.
-    pub identify: fn(&T) -> (String, Health),
-}
-
-impl<T> Table<T> {
+#[component]
+pub fn Table<'a, T: Tabular>(
+    label: &'a str,
+    rows: Vec<&'a T>,
     /// With a list's path and query, the headings sort it.
-    pub fn draw(&self, label: &str, rows: &[&T], sorting: Option<(&str, &Query)>) -> AnyView {
-        let headings = each(&self.columns, |column| heading(column, sorting));
-        let rows = each(rows, |row| {
-            let (key, health) = (self.identify)(row);
-            let cells = each(&self.columns, |it| view! { <td data-wide=it.wide_only>{(it.cell)(row)}</td> }.into_any());
-            view! { <tr data-key=key data-ended=health == Health::Stopped>{cells}</tr> }.into_any()
-        });
-        view! {
-            <div class="card scroll" role="group" aria-label=label.to_owned() tabindex="0">
-                <table aria-label=label.to_owned()>
-                    <thead><tr>{headings}</tr></thead>
-                    <tbody>{rows}</tbody>
-                </table>
-            </div>
-        }
-        .into_any()
-    }
+    #[prop(optional)]
+    sorting: Option<(&'a str, &'a Query)>,
+) -> AnyView {
+    let columns = T::columns();
+    let heading =
+        |it: &Column<T>| view! { <Heading title=it.title wide_only=it.wide_only sorts=it.sort.zip(sorting) /> };
+    let row = |row: &T| {
+        let cells = columns.iter().map(|it| cell(it.wide_only, (it.cell)(row))).collect();
+        line(row.key(), row.has_ended(), cells)
+    };
+    frame(label, columns.iter().map(|it| heading(it).into_any()).collect(), rows.into_iter().map(row).collect())
 }
 
-fn heading<T>(column: &Column<T>, sorting: Option<(&str, &Query)>) -> AnyView {
-    let Some((key, (path, query))) = column.sort.zip(sorting) else {
-        return view! { <th scope="col" data-wide=column.wide_only>{column.title}</th> }.into_any();
+// These three are not generic, so that their markup is compiled once for all kinds of row.
+
+fn frame(label: &str, headings: Vec<AnyView>, rows: Vec<AnyView>) -> AnyView {
+    view! {
+        <div class="card overflow-x-auto" role="group" aria-label=label.to_owned() tabindex="0">
+            <table aria-label=label.to_owned()>
+                <thead><tr>{headings}</tr></thead>
+                <tbody>{rows}</tbody>
+            </table>
+        </div>
+    }
+    .into_any()
+}
+
+fn line(key: String, has_ended: bool, cells: Vec<AnyView>) -> AnyView {
+    view! { <tr data-key=key data-ended=has_ended>{cells}</tr> }.into_any()
+}
+
+fn cell(wide_only: bool, content: AnyView) -> AnyView {
+    view! { <td data-wide=wide_only>{content}</td> }.into_any()
+}
+
+#[component]
+fn Heading<'a>(title: &'static str, wide_only: bool, sorts: Option<(&'a str, (&'a str, &'a Query))>) -> AnyView {
+    let Some((key, (path, query))) = sorts else {
+        return view! { <th scope="col" data-wide=wide_only>{title}</th> }.into_any();
     };
     let (order, next) = match query.sort.as_deref() {
         Some(sort) if sort == key => (Some("ascending"), format!("-{key}")),
@@ -64,6 +89,5 @@ fn heading<T>(column: &Column<T>, sorting: Option<(&str, &Query)>) -> AnyView {
         _ => (None, key.into()),
     };
     let sorted = format!("{path}{}", Query { sort: Some(next), page: 1, ..query.clone() }.to_url());
-    view! { <th scope="col" data-wide=column.wide_only aria-sort=order><a href=href(sorted)>{column.title}</a></th> }
-        .into_any()
+    view! { <th scope="col" data-wide=wide_only aria-sort=order><a href=href(sorted)>{title}</a></th> }.into_any()
 }

@@ -4,7 +4,7 @@ use leptos::html::Input;
 use leptos::prelude::*;
 
 #[island]
-pub fn Confirm(name: String, verb: String) -> impl IntoView {
+pub fn Confirm(name: String, verb: String, initial: String) -> impl IntoView {
     let input = NodeRef::<Input>::new();
     // `None` until hydration, so that the button works without JavaScript.
     let typed = RwSignal::new(None::<String>);
@@ -12,12 +12,13 @@ pub fn Confirm(name: String, verb: String) -> impl IntoView {
     let expected = name.clone();
     let mismatch = move || typed.read().as_ref().is_some_and(|typed| *typed != expected && typed.trim() != expected);
     view! {
-        <div class="confirm">
+        <div class="flex flex-wrap items-end gap-2.5">
             <label class="field">
                 <span>"Type " <code>{name}</code> " to confirm"</span>
                 <input
                     node_ref=input
                     name="confirm"
+                    value=initial
                     required
                     autocomplete="off"
                     autocapitalize="none"

@@ -1,5 +1,7 @@
 //! Jumps to any object. `/` and Ctrl-K open it, and it shows what the search page would.
 
+use std::time::Duration;
+
 use leptos::html::{Dialog, Div, Input};
 use leptos::prelude::*;
 use leptos::{ev, task};
@@ -8,6 +10,10 @@ use web_sys::js_sys::encode_uri_component;
 use web_sys::{Element, HtmlElement};
 
 use super::live::fetch_page;
+use super::morph::morph;
+
+/// The results show health, which must not stand still while the dialog is open.
+const REFRESH: Duration = Duration::from_secs(2);
 
 #[island]
 pub fn Jump(page: String) -> impl IntoView {
@@ -20,7 +26,7 @@ pub fn Jump(page: String) -> impl IntoView {
         let results =
             results.get_untracked().filter(|_| input.get_untracked().is_some_and(|it| it.value() == typed))?;
         match fetched.and_then(|document| document.get_element_by_id("found")) {
-            Some(found) => results.set_inner_html(&found.inner_html()),
+            Some(found) => morph(&results, &found),
             None => results.set_text_content(Some("The search did not answer.")),
         }
         Some(results)
@@ -33,6 +39,7 @@ pub fn Jump(page: String) -> impl IntoView {
         update();
     };
     Effect::new(move || {
+        set_interval(move || _ = dialog.get_untracked().is_some_and(|it| it.open()).then(update), REFRESH);
         window_event_listener(ev::keydown, move |key| {
             let is_chord = key.ctrl_key() || key.meta_key();
             if key.key() == "k" && is_chord

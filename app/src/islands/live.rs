@@ -9,7 +9,7 @@ use leptos::prelude::*;
 use web_sys::js_sys::Date;
 use web_sys::{AbortSignal, Document, DomParser, SupportedType};
 
-use super::morph::morph;
+use super::morph::{morph, update_attributes};
 
 /// The server speaks at once and then every five seconds. A proxy that buffers the stream shows as silence.
 const FIRST_EVENT_MS: u32 = 2_000;
@@ -26,6 +26,9 @@ pub fn Live(events: String) -> impl IntoView {
     // The stylesheet takes the colour out of every health badge while this attribute is set.
     Effect::new(move || {
         let _ = document().document_element().map(|root| root.toggle_attribute_with_force("data-lost", lost.get()));
+        if lost.get() {
+            document().set_title("Storage health is unknown · csiwatch");
+        }
     });
     view! {
         <div role="alert">
@@ -41,9 +44,14 @@ pub fn Live(events: String) -> impl IntoView {
 
 async fn follow(events: String, lost: RwSignal<bool>) {
     loop {
-        // Browsers allow six connections to a host, so a hidden tab gives its stream up.
+        // Browsers allow six connections to a host, so a hidden tab gives its stream up. Its title is still read.
+        let mut drawn_at = Date::now();
         while document().hidden() {
             TimeoutFuture::new(250).await;
+            if Date::now() - drawn_at > REDRAW_MS {
+                lost.set(redraw().await.is_none());
+                drawn_at = Date::now();
+            }
         }
         listen(&events, lost).await;
         lost.set(redraw().await.is_none());
@@ -60,7 +68,7 @@ async fn listen(events: &str, lost: RwSignal<bool>) -> Option<()> {
         let Either::Left((batch, _)) = select(revisions.next(), TimeoutFuture::new(patience)).await else { break };
         let latest = batch?.pop()?.ok()?.1.data().as_string();
         let shown = document().get_element_by_id("page")?.get_attribute("data-revision");
-        if latest != shown || Date::now() - drawn_at > REDRAW_MS {
+        if latest != shown || lost.get_untracked() || Date::now() - drawn_at > REDRAW_MS {
             redraw().await?;
             drawn_at = Date::now();
         }
@@ -87,7 +95,10 @@ async fn redraw() -> Option<()> {
         // csiwatch was upgraded, and the new markup needs the new stylesheet.
         return if url.starts_with('/') { location.replace(&url) } else { location.reload() }.ok();
     }
+    update_attributes(&old, &new);
     morph(&old, &new);
-    document().set_title(&fresh.title());
+    if !document().get_element_by_id("main")?.has_attribute("data-keep") {
+        document().set_title(&fresh.title());
+    }
     Some(())
 }

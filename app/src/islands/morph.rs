@@ -1,36 +1,67 @@
 //! Turns the page on screen into a newly rendered one, touching only what differs.
 //!
-//! Elements that stay are never recreated, which is what keeps scroll, focus, typed text and an open dialog.
+//! Elements that stay are never recreated, which is what keeps scroll, focus, typed text and an open dialog. What the
+//! reader has focused, selected or opened is held: its list keeps its order, and it keeps its place on the screen.
 
-use leptos::prelude::document;
+use leptos::prelude::{document, window};
 use wasm_bindgen::JsCast;
-use web_sys::{Element, HtmlElement, Node};
+use web_sys::{Element, Node};
 
+/// Of the two elements, only the content.
 pub fn morph(old: &Element, new: &Element) {
-    let focused = document().active_element().and_then(|element| element.dyn_into::<HtmlElement>().ok());
-    update(old, new);
-    // Moving a row to its new rank takes the focus from it.
-    if let Some(focused) = focused.filter(|it| it.is_connected() && document().active_element().as_ref() != Some(it)) {
-        let _ = focused.focus();
+    let held = held();
+    let mut anchors = on_screen(held.iter().cloned());
+    // At the top of a page, a new problem is meant to push the rest down.
+    if anchors.is_empty() && window().scroll_y().is_ok_and(|y| y > 0.0) {
+        anchors = on_screen(all("#main [data-key]"));
+    }
+    update_children(old, new, &held);
+    let stayed = anchors.iter().filter(|(it, _)| it.is_connected());
+    let mut shifts: Vec<_> = stayed.map(|(it, top)| it.get_bounding_client_rect().top() - top).collect();
+    // The median, so that one row that changes its rank does not take the page with it.
+    shifts.sort_by(f64::total_cmp);
+    if let Some(shift) = shifts.get(shifts.len() / 2).filter(|it| it.abs() >= 1.0) {
+        window().scroll_by_with_x_and_y(0.0, *shift);
     }
 }
 
-fn update(old: &Node, new: &Node) {
+fn all(selector: &str) -> impl Iterator<Item = Element> {
+    let found = document().query_selector_all(selector).ok();
+    (0..).map_while(move |index| Some(found.as_ref()?.get(index)?.unchecked_into()))
+}
+
+fn held() -> Vec<Element> {
+    let selection = window().get_selection().ok().flatten().filter(|it| !it.is_collapsed());
+    let selected = selection.and_then(|it| it.anchor_node()?.parent_element());
+    all(":is(#main, dialog) :is(:focus, details[open])").chain(selected).collect()
+}
+
+/// Each with its top.
+fn on_screen(elements: impl Iterator<Item = Element>) -> Vec<(Element, f64)> {
+    let height = window().inner_height().ok().and_then(|it| it.as_f64()).unwrap_or_default();
+    let visible = |element: Element| {
+        let place = element.get_bounding_client_rect();
+        (place.bottom() > 0.0 && place.top() < height).then(|| (element, place.top()))
+    };
+    elements.filter_map(visible).collect()
+}
+
+fn update(old: &Node, new: &Node, held: &[Element]) {
     if old.is_equal_node(Some(new)) {
         return;
     }
     match (old.dyn_ref::<Element>(), new.dyn_ref::<Element>()) {
-        // An island owns its content.
-        (Some(old), Some(_)) if old.local_name() == "leptos-island" => {}
+        // An island owns its content, and what answered a form cannot be drawn again.
+        (Some(old), Some(_)) if old.local_name() == "leptos-island" || old.has_attribute("data-keep") => {}
         (Some(old), Some(new)) => {
             update_attributes(old, new);
-            update_children(old, new);
+            update_children(old, new, held);
         }
         _ => old.set_node_value(new.node_value().as_deref()),
     }
 }
 
-fn update_attributes(old: &Element, new: &Element) {
+pub fn update_attributes(old: &Element, new: &Element) {
     let names = old.get_attribute_names().concat(&new.get_attribute_names());
     for name in names.iter().filter_map(|name| name.as_string()) {
         let set_by_the_reader = name == "open" && old.local_name() == "details";
@@ -44,25 +75,27 @@ fn update_attributes(old: &Element, new: &Element) {
     }
 }
 
-fn update_children(old: &Element, new: &Element) {
-    let mut spare = children(old);
-    let pairs: Vec<_> = children(new)
-        .into_iter()
-        .map(|(identity, wanted)| {
-            let kept = spare.iter().position(|(other, _)| *other == identity).map(|index| spare.remove(index).1);
-            (kept, wanted)
-        })
-        .collect();
+fn update_children(old: &Element, new: &Element, held: &[Element]) {
+    let (mut spare, wanted) = (children(old), children(new));
+    let is_list = wanted.iter().all(|(_, node)| node.dyn_ref::<Element>().is_none_or(|it| key(it).is_some()));
+    let keeps_order = is_list && held.iter().any(|it| it != old && old.contains(Some(it)));
+    let pair = |(identity, wanted)| {
+        let kept = spare.iter().position(|(other, _)| *other == identity).map(|index| spare.remove(index).1);
+        (kept, wanted)
+    };
+    let pairs: Vec<(Option<Node>, Node)> = wanted.into_iter().map(pair).collect();
     for (_, gone) in spare {
         let _ = old.remove_child(&gone);
     }
     let mut cursor = old.first_child();
     for (kept, wanted) in pairs {
         if let Some(kept) = &kept {
-            update(kept, &wanted);
+            update(kept, &wanted, held);
         }
+        // A node that is moved loses its focus, its selection and its scroll.
+        let is_pinned = kept.as_ref().is_some_and(|kept| keeps_order || held.iter().any(|it| kept.contains(Some(it))));
         let node = kept.unwrap_or(wanted);
-        if cursor.as_ref() == Some(&node) {
+        if is_pinned || cursor.as_ref() == Some(&node) {
             cursor = node.next_sibling();
         } else {
             let _ = old.insert_before(&node, cursor.as_ref());
@@ -70,15 +103,16 @@ fn update_children(old: &Element, new: &Element) {
     }
 }
 
-/// Two nodes are the same thing when their tag and their `id` or `data-key` agree.
+fn key(element: &Element) -> Option<String> {
+    element.get_attribute("id").or_else(|| element.get_attribute("data-key"))
+}
+
+/// Two nodes are the same thing when their tag agrees, and their key or else their class.
 type Identity = (String, Option<String>);
 
 fn children(parent: &Element) -> Vec<(Identity, Node)> {
-    let key = |node: &Node| {
-        let element = node.dyn_ref::<Element>()?;
-        element.get_attribute("id").or_else(|| element.get_attribute("data-key"))
-    };
+    let mark = |node: &Node| node.dyn_ref::<Element>().and_then(|it| key(it).or_else(|| it.get_attribute("class")));
     std::iter::successors(parent.first_child(), Node::next_sibling)
-        .map(|node| ((node.node_name(), key(&node)), node))
+        .map(|node| ((node.node_name(), mark(&node)), node))
         .collect()
 }

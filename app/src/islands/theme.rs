@@ -49,8 +49,8 @@ pub fn ThemeSwitch(initial: Theme) -> impl IntoView {
         let _ = document().document_element().map(|root| root.set_attribute("data-theme", name));
     };
     view! {
-        <button type="button" class="button quiet scripted" on:click=switch>
-            <span>"Theme"<span data-wide>": "{move || theme.get().name()}</span></span>
+        <button type="button" class="button quiet small scripted" on:click=switch>
+            <span>"Theme: "{move || theme.get().name()}</span>
         </button>
     }
 }

@@ -1,25 +1,30 @@
-use domain::Health;
-use domain::list::{self, Query, QueryError};
+use domain::Tone;
 use domain::plans::Run;
+use domain::view::list::Page as Found;
+use domain::view::list::Query;
 
-use super::Page;
 use crate::components::list::List;
-use crate::components::runs::table;
+use crate::frame::{Source, frame};
+use crate::page::Page;
 
-pub fn list(runs: &list::Table<Run>, query: &Query) -> Result<Page, QueryError> {
+pub fn list(found: &Found<Run>, has_any: bool, query: &Query) -> Page {
     let list = List {
         title: "Audit log",
         path: "/audit",
         about: "Every action that was applied: who, what and when. Open one for each call and Nomad's answer.",
-        when_empty: ("No actions yet", "Actions are on the pages of volumes, jobs and nodes."),
+        when_empty: match frame().source {
+            Source::Recording => ("Not recorded", "A snapshot holds no audit log. Ask its sender what was done."),
+            Source::Live { .. } => {
+                ("No actions yet", "Actions are on the pages of volumes, jobs, allocations and nodes.")
+            }
+        },
         has_namespaces: true,
         states: Some(&[
-            (Health::Healthy, "succeeded"),
-            (Health::Down, "failed or interrupted"),
-            (Health::Unknown, "running"),
-            (Health::Stopped, "cancelled or refused"),
+            (Tone::Good, "succeeded"),
+            (Tone::Bad, "failed or interrupted"),
+            (Tone::Unsure, "running"),
+            (Tone::Neutral, "cancelled or refused"),
         ]),
-        table: table(),
     };
-    list.page(runs, query, None)
+    list.showing(Found { items: found.items.iter().collect(), total: found.total }, has_any, query, ())
 }

@@ -1,52 +1,67 @@
 //! Previews of the status page and the badges, with what to paste.
 
+use crate::components::paging::paged;
 use domain::escape;
-use domain::report::PluginReport;
+use domain::state::PluginReport;
 use leptos::prelude::*;
 
-use super::Page;
-use crate::components::detail::section;
-use crate::components::each;
-use crate::components::list::empty;
-use crate::components::text::{code, command};
+use crate::components::layout::{Empty, Heading, Panel, Section};
+use crate::components::text::{Code, Command};
 use crate::frame::{frame, href};
+use crate::page::Page;
 
 /// `site` is the dashboard's URL as other sites must spell it.
-pub fn page(site: &str, why_not: Option<&str>) -> Page {
+pub fn page(site: &str, why_not: Option<&'static str>) -> Page {
+    let parts = match why_not {
+        Some(why) => view! { <Empty title="Not served">{why}</Empty> }.into_any(),
+        None => view! { <StatusPreview site /><Badges site /> }.into_any(),
+    };
+    let about = "For a wiki, a portal or Grafana. They need no sign-in, and show only plugins' names and counts.";
+    Page::new("Embed", "", view! { <Heading title="Embed" about />{parts} })
+}
+
+#[component]
+fn StatusPreview<'a>(site: &'a str) -> AnyView {
     let frame = frame();
-    let plugins = &frame.view.plugins;
-    let height = 120 + 35 * plugins.len();
+    let (height, preview) =
+        (120 + 35 * frame.view.plugins.len(), href(format!("/status?theme={}", frame.theme.name())));
     let snippet = format!(
         r#"<iframe src="{site}/status" title="CSI storage" width="720" height="{height}" style="border:0"></iframe>"#
     );
-    let status = view! {
-        <div class="card related grid gap-3">
-            <iframe class="card preview" title="Preview of the status page" height=height src=href(format!("/status?theme={}", frame.theme.name()))></iframe>
-            {command(&snippet)}
-            <p class="muted">
-                "Add "{code("?plugin=ID")}" for some plugins only, and "{code("?theme=dark")}" or "{code("light")}" to match the page around it. "
-                <a href=href("/status")>"Open it alone"</a>" for a wall screen."
-            </p>
-        </div>
-    };
-    let badges = (!plugins.is_empty()).then(|| {
-        section("Badges", view! { <ul class="card panel badges">{each(plugins.iter(), |it| badge(it, site))}</ul> })
-    });
-    let parts = why_not.map_or_else(
-        || view! { {section("Status page", status)} {badges} }.into_any(),
-        |why| empty("Not served", why.to_owned()),
-    );
-    let body = view! {
-        <header class="heading"><div><h1>"Embed"</h1><p class="muted">"For a wiki, a portal or Grafana. They need no sign-in, and show only plugins' names and counts."</p></div></header>
-        {parts}
-    };
-    Page::new("Embed", "", body)
+    view! {
+        <Section title="Status page">
+            <Panel>
+                <iframe class="card w-full max-w-3xl" title="Preview of the status page" height=height src=preview></iframe>
+                <Command text=&snippet />
+                <p class="muted">
+                    "Add "<Code text="?plugin=ID" />" for some plugins only, and "<Code text="?theme=dark" />" or "
+                    <Code text="light" />" to match the page around it. "
+                    <a href=href("/status")>"Open it alone"</a>" for a wall screen."
+                </p>
+            </Panel>
+        </Section>
+    }
+    .into_any()
 }
 
-fn badge(plugin: &PluginReport, site: &str) -> AnyView {
-    let route = format!("/badge/{}.svg", escape(&plugin.this.id));
-    // The query makes a live update load it again.
-    let shown = href(format!("{route}?{}-{}-{}", plugin.health, plugin.nodes.healthy, plugin.nodes.expected));
-    let image = view! { <img src=shown height="20" alt=format!("Badge of {}", plugin.this) /> };
-    view! { <li data-key=route.clone()><span class="verified">{image}</span>{command(&format!("![CSI health]({site}{route})"))}</li> }.into_any()
+#[component]
+fn Badges<'a>(site: &'a str) -> AnyView {
+    let row = |plugin: &PluginReport| {
+        let route = format!("/badge/{}.svg", escape(&plugin.this.id));
+        let snippet = format!("![CSI health]({site}{route})");
+        // The query makes a live update load it again.
+        let shown = href(format!("{route}?{}-{}-{}", plugin.health, plugin.nodes.healthy, plugin.nodes.expected));
+        view! {
+            <li data-key=route.clone()>
+                <span class="verified"><img src=shown height="20" alt=format!("Badge of {}", plugin.this) /></span>
+                <Command text=&snippet />
+            </li>
+        }
+    };
+    let frame = frame();
+    let plugins: Vec<_> = frame.view.plugins.iter().collect();
+    let rows = |shown: &[&PluginReport], _| view! { <ul class="card panel badges">{shown.iter().copied().map(row).collect_view()}</ul> };
+    (!plugins.is_empty())
+        .then(|| view! { <Section title="Badges">{paged("Badges", &plugins, 20, rows)}</Section> })
+        .into_any()
 }

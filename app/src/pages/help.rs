@@ -1,11 +1,17 @@
-//! The manual's page on findings, served from the binary so that it is there when the network is not.
+//! The manual's pages on findings and on the probe, served from the binary so that they are there when the network is not.
 
 use leptos::prelude::*;
-use pulldown_cmark::{Event, Options, Parser, Tag, html};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, html};
 
-use super::Page;
+use crate::page::Page;
 
 const FINDINGS: &str = include_str!("../../../docs/findings.md");
+
+const PROBE: &str = include_str!("../../../docs/probe.md");
+
+pub fn probe() -> Page {
+    Page::new("The probe", "/nodes", view! { <article class="card prose" inner_html=to_html(PROBE)></article> })
+}
 
 pub fn findings() -> Page {
     Page::new(
@@ -17,7 +23,12 @@ pub fn findings() -> Page {
 
 /// Gives each heading its text as an ID, as code hosts do, so that a finding can link to its entry in both.
 fn to_html(markdown: &str) -> String {
-    let mut events: Vec<_> = Parser::new_ext(markdown, Options::ENABLE_TABLES).collect();
+    // Nothing colours code here, so its language would be a class without a rule.
+    let plain = |event| match event {
+        Event::Start(Tag::CodeBlock(_)) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
+        other => other,
+    };
+    let mut events: Vec<_> = Parser::new_ext(markdown, Options::ENABLE_TABLES).map(plain).collect();
     for position in 1..events.len() {
         if let [Event::Start(Tag::Heading { id, .. }), Event::Text(text)] = &mut events[position - 1..=position] {
             *id = Some(text.to_lowercase().replace(' ', "-").into());
@@ -30,7 +41,7 @@ fn to_html(markdown: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use domain::finding::Code;
+    use domain::Code;
     use strum::IntoEnumIterator;
 
     #[test]

@@ -1,83 +1,71 @@
-use domain::report::{Instance, Mode, PluginReport, RoleReport};
-use leptos::prelude::AnyView;
+use crate::components::detail::Rows;
+use domain::Ref;
+use domain::facts::Mode;
+use domain::state::{PluginReport, RoleReport};
+use leptos::prelude::*;
 
-use super::{Page, Past, volumes};
-use crate::components::detail::{Detail, related, section};
-use crate::components::list::{List, empty};
-use crate::components::table::{Table, column};
-use crate::components::text::{link, links, muted, plain};
-use crate::components::{badge, instances};
+use crate::components::badge::Counts;
+use crate::components::detail::{Detail, Fact, Facts, Lead, Related};
+use crate::components::layout::{Card, Empty, Section};
+use crate::components::list::List;
+use crate::components::map::InstanceMap;
+use crate::components::text::{Links, or_muted};
 use crate::frame::frame;
+use crate::page::Past;
 
-pub fn list() -> List<'static, PluginReport> {
-    List {
-        title: "Plugins",
-        path: "/plugins",
-        about: "Healthy/Expected, counted from allocations, nodes and probes. Nomad's own figure is shown where it differs.",
-        when_empty: ("No CSI plugins", "Run a job with a csi_plugin block, and it appears here."),
-        has_namespaces: false,
-        states: None,
-        table: Table {
-            identify: |it| (it.this.path(), it.health),
-            columns: vec![
-                column("Health", |it: &PluginReport| badge::health(it.health)).sorts("health"),
-                column("Plugin", |it: &PluginReport| link(&it.this)).sorts("id"),
-                column("Mode", |it: &PluginReport| plain(it.mode)).sorts("mode").wide_only(),
-                column("Controllers", |it| badge::counts(&it.controllers)),
-                column("Nodes", |it| badge::counts(&it.nodes)),
-                column("Volumes", |it: &PluginReport| plain(it.volumes)).sorts("volumes").wide_only(),
-                column("Jobs", |it: &PluginReport| links(&it.jobs)).wide_only(),
-            ],
-        },
-    }
-}
+pub const LIST: List = List {
+    title: "Plugins",
+    path: "/plugins",
+    about: "Healthy/Expected, counted from allocations, nodes and probes. Nomad's own figure is shown where it differs.",
+    when_empty: ("No CSI plugins", "Run a job with a csi_plugin block, and it appears here."),
+    has_namespaces: false,
+    states: None,
+};
 
-pub fn detail(plugin: &PluginReport, past: &Past) -> Page {
+#[component]
+pub fn PluginDetail<'a>(plugin: &'a PluginReport, past: &'a Past) -> AnyView {
     let view = &frame().view;
-    let driver = match (&plugin.provider, plugin.listed) {
-        (Some(provider), _) => plain(format!("{provider} {}", plugin.version.as_deref().unwrap_or_default())),
-        (None, true) => muted("has not registered"),
-        (None, false) => muted("not listed by Nomad"),
-    };
+    let driver =
+        plugin.provider.as_ref().map(|name| format!("{name} {}", plugin.version.as_deref().unwrap_or_default()));
     let has_controllers = plugin.mode != Mode::NodeOnly || !plugin.controllers.instances.is_empty();
-    let its_volumes = view.volumes.worst_first().filter(|volume| volume.plugin == plugin.this).collect();
-    Detail {
-        this: &plugin.this,
-        health: plugin.health,
-        facts: vec![
-            ("Mode", plain(plugin.mode)),
-            ("Controllers", badge::counts(&plugin.controllers)),
-            ("Nodes", badge::counts(&plugin.nodes)),
-            ("Driver", driver),
-            ("Jobs", links(&plugin.jobs)),
-        ],
-        question: "Findings",
-        sections: vec![
-            has_controllers.then(|| role("Controller instances", &plugin.controllers)),
-            Some(role("Node instances", &plugin.nodes)),
-            related("Volumes", volumes::list().table, its_volumes, &plugin.this),
-        ],
-        actions: &[],
-        past,
+    let volumes = view.volumes_of(&plugin.this);
+    view! {
+        <Detail this=&plugin.this health=plugin.health past>
+            <Facts slot>
+                <Fact name="Mode">{plugin.mode.to_string()}</Fact>
+
+                <Fact name="Driver">{or_muted(driver, if plugin.listed { "has not registered" } else { "not listed by Nomad" })}</Fact>
+                <Fact name="Jobs"><Links to=&plugin.jobs /></Fact>
+            </Facts>
+            <Lead slot>
+                <Card title="Map">
+                    <Role plugin=&plugin.this label="Controllers" of=&plugin.controllers />
+                    <Role plugin=&plugin.this label="Nodes" of=&plugin.nodes />
+                </Card>
+            </Lead>
+            {has_controllers.then(|| view! { <Instances title="Controller instances" of=&plugin.controllers /> })}
+            <Instances title="Node instances" of=&plugin.nodes />
+            <Related title="Volumes" rows=volumes to=&plugin.this />
+        </Detail>
     }
-    .page()
+    .into_any()
 }
 
-fn role(title: &str, role: &RoleReport) -> AnyView {
-    let table = Table {
-        identify: |it: &Instance| (instances::key(it), it.health),
-        columns: vec![
-            column("Health", instances::health),
-            column("Node", |it| link(it.node())),
-            column("State", instances::state),
-            column("Allocation", instances::allocation).wide_only(),
-            column("Job", instances::job).wide_only(),
-            column("Since", instances::since).wide_only(),
-        ],
-    };
-    let rows: Vec<_> = role.instances.iter().collect();
-    section(
-        title,
-        if rows.is_empty() { empty("None", "No allocation runs one.") } else { table.draw(title, &rows, None) },
-    )
+#[component]
+fn Role<'a>(plugin: &'a Ref, label: &'static str, of: &'a RoleReport) -> AnyView {
+    view! {
+        <div class="grid gap-1.5" data-key=label>
+            <p><span class="muted">{label}" "</span><Counts of /></p>
+            <InstanceMap plugin of label most=200 most_named=30 />
+        </div>
+    }
+    .into_any()
+}
+
+#[component]
+fn Instances<'a>(title: &'a str, of: &'a RoleReport) -> AnyView {
+    if of.instances.is_empty() {
+        return view! { <Section title><Empty title="None">"No allocation runs one."</Empty></Section> }.into_any();
+    }
+    view! { <Rows title rows=of.instances.iter().collect() /> }.into_any()
 }

@@ -1,15 +1,15 @@
 //! The search without JavaScript. The `Jump` island shows this page's results in a dialog.
 
-use domain::{Hit, Kind, escape};
+use domain::view::Hit;
+use domain::{Kind, escape};
 use leptos::prelude::*;
 
-use super::Page;
+use crate::components::badge::HealthBadge;
 use crate::components::list::NOT_READ_YET;
-use crate::components::{badge, each};
 use crate::frame::{frame, href};
+use crate::page::Page;
 
-pub fn page(term: &str) -> Page {
-    let hits = frame().view.search(term);
+pub fn page(term: &str, hits: &[Hit]) -> Page {
     let nothing = match term.trim() {
         _ if !hits.is_empty() => None,
         "" => Some("Type a name, or the first characters of an ID as Nomad prints it.".into_any()),
@@ -21,19 +21,20 @@ pub fn page(term: &str) -> Page {
     };
     let body = view! {
         <header class="heading"><h1>"Search"</h1></header>
-        <form id="filters" class="filters" role="search" action=href("/search")>
+        <form id="filters" class="filters" role="search" autocomplete="off" action=href("/search")>
             <input type="search" name="q" id="q" value=term.to_owned() aria-label="Name or ID" placeholder="Name or ID" />
             <button class="button">"Search"</button>
         </form>
         <div id="found" class="card">
-            {nothing.map(|text| view! { <p class="related muted">{text}</p> })}
-            <ul class="hits">{each(&hits, hit)}</ul>
+            {nothing.map(|text| view! { <p class="muted px-4 py-3.5">{text}</p> })}
+            <ul class="hits">{hits.iter().map(|hit| view! { <Found hit /> }).collect_view()}</ul>
         </div>
     };
     Page::new("Search", "", body)
 }
 
-fn hit(hit: &Hit) -> AnyView {
+#[component]
+fn Found<'a>(hit: &'a Hit) -> AnyView {
     let object = &hit.object;
     let view = &frame().view;
     let place = view.allocations.get(object).map(|it| format!(" of {} on {}", it.job, it.node)).unwrap_or_default();
@@ -42,7 +43,7 @@ fn hit(hit: &Hit) -> AnyView {
     let name = if object.kind == Kind::Allocation { "name uuid" } else { "name" };
     view! {
         <li data-key=hit.path.clone()>
-            <a href=href(&hit.path)><span class=name>{object.to_string()}</span>" "<span class="muted">{about}</span>" "{badge::health(hit.health)}</a>
+            <a href=href(&hit.path)><span class=name>{object.to_string()}</span>" "<span class="muted">{about}</span>" "<HealthBadge health=hit.health /></a>
         </li>
     }
     .into_any()

@@ -1,125 +1,152 @@
+use crate::components::text::PagedBullets;
 use std::collections::BTreeMap;
 
 use domain::facts::VolumeSpec;
-use domain::plans::{Action, SavedVolume};
-use domain::report::VolumeReport;
-use domain::{Health, Ref, count};
+use domain::plans::SavedVolume;
+use domain::state::VolumeReport;
+use domain::{Action, HasPage, Health, Ref, Tone, bytes, count, span};
 use leptos::prelude::*;
 
-use super::{Page, Past, jobs};
-use crate::components::detail::{Detail, notes, related, section};
+use crate::components::chain::Chains;
+use crate::components::detail::{Detail, Fact, Facts, Lead, Notes, Related, Rows};
+use crate::components::layout::{Notice, Panel, Section};
 use crate::components::list::List;
-use crate::components::table::{Table, column};
-use crate::components::text::{ago, bullets, code, copyable, link, links, muted, plain, sentence, short_link};
-use crate::components::{badge, chain, each};
+use crate::components::space::Space;
+use crate::components::text::{Ago, Code, Copyable, Link, Links, Muted};
 use crate::frame::{frame, href};
+use crate::page::Past;
 
-pub fn list() -> List<'static, VolumeReport> {
-    List {
-        title: "Volumes",
-        path: "/volumes",
-        about: "Every CSI volume in every namespace, with the claims that Nomad's own pages leave out.",
-        when_empty: ("No CSI volumes", "Register one with nomad volume register, and it appears here."),
-        has_namespaces: true,
-        states: None,
-        table: Table {
-            identify: |it| (it.this.path(), it.health),
-            columns: vec![
-                column("Health", |it: &VolumeReport| badge::health(it.health)).sorts("health"),
-                column("Volume", |it: &VolumeReport| short_link(&it.this)).sorts("id"),
-                column("Namespace", |it: &VolumeReport| plain(&it.spec().key.namespace)).sorts("namespace").wide_only(),
-                column("Plugin", |it: &VolumeReport| link(&it.plugin)).sorts("plugin").wide_only(),
-                column("Claims", claims).sorts("claims"),
-                column("Nodes", |it: &VolumeReport| {
-                    links(Ref::by_name(it.claims.iter().filter_map(|claim| claim.node.as_ref())))
-                })
-                .wide_only(),
-                column("Jobs", |it: &VolumeReport| links(&it.jobs)).wide_only(),
-            ],
-        },
-    }
-}
+pub const LIST: List = List {
+    title: "Volumes",
+    path: "/volumes",
+    about: "Every CSI volume in every namespace, with the claims that Nomad's own pages leave out.",
+    when_empty: ("No CSI volumes", "Register one with nomad volume register, and it appears here."),
+    has_namespaces: true,
+    states: None,
+};
 
-fn claims(volume: &VolumeReport) -> AnyView {
-    let by_state = volume.claims.chunk_by(|a, b| a.state == b.state);
-    match by_state.map(|same| format!("{} {}", same.len(), same[0].state)).collect::<Vec<_>>().join(", ") {
-        _ if !volume.claims_known => muted("unknown"),
-        none if none.is_empty() => muted("none"),
-        text if volume.claims.iter().all(|claim| claim.state.is_normal()) => plain(text),
-        text => view! { <strong>{text}</strong> }.into_any(),
-    }
-}
-
-pub fn detail(volume: &VolumeReport, past: &Past) -> Page {
+#[component]
+pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
     let view = &frame().view;
-    let chains = chain::chains(volume, view.plugins.get(&volume.plugin));
-    Detail {
-        this: &volume.this,
-        health: volume.health,
-        facts: facts(volume.spec()),
-        question: "Findings",
-        sections: vec![
-            Some(section("Claims", view! { <div class="grid gap-3">{chains}</div> })),
-            notes(&volume.notes),
-            related("Jobs", jobs::list().table, view.jobs.pick(&volume.jobs), &volume.this),
-        ],
-        actions: &[Action::DetachVolume, Action::ForceDeregisterVolume],
-        past,
+    let side = volume.usage.as_deref().map(|usage| view! { <Space volume=&volume.this usage /> }.into_any());
+    let unclaimed = volume
+        .unclaimed_since
+        .map(|at| view! { <Fact name="Unclaimed for">{span(frame().now.duration_since(at))}</Fact> });
+    view! {
+        <Detail this=&volume.this health=volume.health actions=&[Action::DetachVolume, Action::ForceDeregisterVolume] side past>
+            <Facts slot><SpecFacts spec=volume.spec() size=volume.size() />{unclaimed}<Provider volume /></Facts>
+            <Lead slot>
+                <section class="grid gap-3" data-key="claims" aria-label="Claims">
+                    <h2 class="sr-only">"Claims"</h2>
+                    <Chains volume plugin=view.plugins.get(&volume.plugin) />
+                    <Unverified volume />
+                </section>
+            </Lead>
+            <Rows title="Mounts" rows=volume.mounts.iter().collect() />
+            <Notes of=&volume.notes />
+            <Related title="Jobs" rows=view.jobs.pick(&volume.jobs) to=&volume.this />
+        </Detail>
     }
-    .page()
+    .into_any()
 }
 
-pub fn deregistered(saved: &SavedVolume, past: &Past) -> Page {
-    let this = Ref::volume(&saved.spec.key);
-    let holders = (!saved.holders.is_empty()).then(|| {
-        view! { <p>{format!("It had {}, and nothing was detached:", count(saved.holders.len(), "claim"))}</p>{bullets(each(&saved.holders, sentence))} }
+/// Said once for all the claims whose nodes have no probe that reports.
+#[component]
+fn Unverified<'a>(volume: &'a VolumeReport) -> AnyView {
+    let unseen =
+        volume.claims.iter().filter(|claim| !volume.mounts.iter().any(|mount| mount.is_of(claim) && mount.fresh));
+    let nodes = Ref::by_name(unseen.flat_map(|claim| &claim.node));
+    let on = (!nodes.is_empty()).then(|| view! { " on "<Links to=nodes /> });
+    let notice = view! {
+        <Notice id="unverified" tone=Tone::Neutral>
+            "Nothing has checked the mount"{on}". Nomad's records cannot tell whether it works. "
+            <a href=href("/help/probe")>"Run the probe"</a>" to have it checked."
+        </Notice>
+    };
+    (!volume.verified && !volume.claims.is_empty() && !frame().view.stale).then_some(notice).into_any()
+}
+
+#[component]
+fn Provider<'a>(volume: &'a VolumeReport) -> AnyView {
+    let said = volume.provider.as_ref().map(|word| {
+        let state = match (word.gone, word.abnormal, &word.attached_to[..]) {
+            (true, ..) => "no longer listed".into(),
+            (_, true, _) => "abnormal".into(),
+            (.., []) => "listed".into(),
+            (.., hosts) => format!("attached to {}", domain::Sentence::list(hosts)),
+        };
+        view! { <Fact name="At its provider">{state}<Muted>", "<Ago at=word.asked_at /></Muted></Fact> }
     });
-    let about = view! {
-        <div class="card related grid gap-2">
-            <p>"Nomad no longer has this volume. csiwatch saved its spec "{ago(saved.saved_at)}"."</p>
-            {holders}
-            <p><a href=href(format!("/api/v1/saved{}", this.path())) download>"Download the spec"</a>" for "{code("nomad volume register")}"."</p>
-        </div>
+    said.into_any()
+}
+
+#[component]
+pub fn DeregisteredVolume<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
+    let this = &Ref::volume(&saved.spec.key);
+    let holders = (!saved.holders.is_empty()).then(|| {
+        view! {
+            <p>{format!("It had {}, and nothing was detached:", count(saved.holders.len(), "claim"))}</p>
+            <PagedBullets name="Holders" of=&saved.holders />
+        }
+    });
+    let how = if saved.unannounced {
+        "It was removed by other hands, and csiwatch found it gone "
+    } else {
+        "csiwatch saved its spec "
     };
-    Detail {
-        this: &this,
-        health: Health::Stopped,
-        facts: facts(&saved.spec),
-        question: "Findings",
-        sections: vec![Some(section("Deregistered", about))],
-        actions: &[Action::RestoreVolume],
-        past,
+    view! {
+        <Detail this health=Health::Stopped called_for=Some(Action::RestoreVolume) past>
+            <Facts slot><SpecFacts spec=&saved.spec size=saved.spec.size() /></Facts>
+            <Lead slot><Section title="Deregistered">
+                <Panel>
+                    <p>"Nomad no longer has this volume. "{how}<Ago at=saved.saved_at />"."</p>
+                    {holders}
+                    <p>
+                        <a href=href(format!("/api/v1/saved{}", this.path())) download>"Download the spec"</a>
+                        " for "<Code text="nomad volume register" />"."
+                    </p>
+                </Panel>
+            </Section></Lead>
+        </Detail>
     }
-    .page()
+    .into_any()
 }
 
-/// Points at the volumes that can be restored, which no list of Nomad's has any more.
-pub fn restorable() -> Option<AnyView> {
-    let volumes: Vec<_> = frame().restorable.iter().map(|saved| Ref::volume(&saved.spec.key)).collect();
-    let notice = view! { <p class="notice" id="restorable" data-tone="stopped"><strong>"Deregistered, and can be restored: "</strong>{links(&volumes)}</p> };
-    (!volumes.is_empty()).then(|| notice.into_any())
+/// Points at the volumes that csiwatch deregistered, which no list of Nomad's has any more.
+#[component]
+pub fn Restorable() -> AnyView {
+    let to: &Vec<_> = &frame()
+        .restorable
+        .iter()
+        .filter(|saved| !saved.unannounced)
+        .map(|saved| Ref::volume(&saved.spec.key))
+        .collect();
+    let notice = || view! { <Notice id="restorable" tone=Tone::Neutral lead="Deregistered, and can be restored:"><Links to /></Notice> };
+    (!to.is_empty()).then(notice).into_any()
 }
 
-fn facts(spec: &VolumeSpec) -> Vec<(&'static str, AnyView)> {
-    let lines = |lines: Vec<String>| {
-        (!lines.is_empty()).then(|| view! { <span class="grid gap-1">{each(lines, code)}</span> }.into_any())
-    };
+#[component]
+fn SpecFacts<'a>(spec: &'a VolumeSpec, size: Option<u64>) -> AnyView {
     let pairs =
         |map: &BTreeMap<String, String>| map.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>();
-    let modes = spec
-        .capabilities
-        .iter()
-        .map(|it| format!("{} ({})", it.access_mode, it.attachment_mode))
-        .collect::<Vec<_>>()
-        .join(", ");
-    let facts = [
-        ("Namespace", Some(plain(&spec.key.namespace))),
-        ("Plugin", Some(link(&Ref::plugin(&spec.plugin)))),
-        ("External ID", Some(copyable(&spec.external_id, "external ID"))),
-        ("Access", (!modes.is_empty()).then(|| plain(modes))),
-        ("Topology", lines(spec.topologies.iter().map(|topology| pairs(topology).join(", ")).collect())),
-        ("Parameters", lines(pairs(&spec.parameters))),
-        ("Context", lines(pairs(&spec.context))),
-    ];
-    facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    let plugin = &Ref::plugin(&spec.plugin);
+    let modes: Vec<_> =
+        spec.capabilities.iter().map(|it| format!("{} ({})", it.access_mode, it.attachment_mode)).collect();
+    view! {
+        {(!spec.name.is_empty() && spec.name != spec.key.id).then(|| view! { <Fact name="Name">{spec.name.clone()}</Fact> })}
+                <Fact name="Plugin"><Link to=plugin /></Fact>
+        {size.map(|size| view! { <Fact name="Size">{bytes(size)}</Fact> })}
+        <Fact name="External ID"><Copyable text=&spec.external_id what="external ID" /></Fact>
+        {(!modes.is_empty()).then(|| view! { <Fact name="Access">{modes.join(", ")}</Fact> })}
+        <CodeFact name="Topology" lines=spec.topologies.iter().map(|topology| pairs(topology).join(", ")).collect() />
+        <CodeFact name="Parameters" lines=pairs(&spec.parameters) />
+        <CodeFact name="Context" lines=pairs(&spec.context) />
+    }
+    .into_any()
+}
+
+#[component]
+fn CodeFact(name: &'static str, lines: Vec<String>) -> AnyView {
+    let lines: Vec<_> = lines.iter().map(|text| view! { <Code text /> }).collect();
+    (!lines.is_empty()).then(|| view! { <Fact name><span class="grid gap-1">{lines}</span></Fact> }).into_any()
 }

@@ -9,6 +9,11 @@ pub use serde_json::{Value, json};
 
 pub const MANY_WRITERS: &str = "multi-node-multi-writer";
 
+/// For a group that Nomad replaces only when it is asked to.
+pub fn slow_to_reschedule() -> Value {
+    json!({"ReschedulePolicy": {"Unlimited": true, "Delay": 3_600_000_000_000_i64, "DelayFunction": "constant"}})
+}
+
 pub struct World {
     pub csiwatch: Csiwatch,
     pub proxy: Proxy,
@@ -26,6 +31,16 @@ pub fn assert_mentions(value: impl ToString, words: &[&str]) {
     for word in words {
         assert!(value.contains(word), "{word:?} is not in {value}");
     }
+}
+
+/// What `csiwatch policy` prints.
+pub fn policy(flags: &[&str]) -> Result<String> {
+    Ok(Ran::from(Csiwatch::bare()?.arg("policy").args(flags).output()?).out)
+}
+
+/// csiwatch's API, with a new token that has these rules.
+pub fn viewer(world: &World, rules: &str) -> Result<lab::Api> {
+    Ok(lab::Api::new(&world.csiwatch.api.url).with_header("x-nomad-token", &world.lab.token_with(rules)?))
 }
 
 pub struct Ran {
@@ -54,7 +69,12 @@ impl World {
 
     pub fn watching_as(lab: Cluster, token: &str, grace: &str) -> Result<Self> {
         let proxy = Proxy::start(&lab.nomad.url)?;
-        let environment = [("NOMAD_ADDR", &*proxy.url), ("NOMAD_TOKEN", token), ("CSIWATCH_GRACE", grace)];
+        let environment = [
+            ("NOMAD_ADDR", &*proxy.url),
+            ("NOMAD_TOKEN", token),
+            ("CSIWATCH_GRACE", grace),
+            ("CSIWATCH_PROBE_SECRET", lab::PROBE_SECRET),
+        ];
         Ok(Self { csiwatch: Csiwatch::start(&["serve"], &environment)?, proxy, lab })
     }
 
@@ -101,6 +121,17 @@ impl World {
     pub fn break_detaching(&self, broken: bool) -> Result<()> {
         let controller = self.lab.running("disk-controller")?.remove(0);
         self.lab.fleet.fingerprint(&controller, &json!({"ControllerInfo": {"SupportsAttachDetach": broken}}))
+    }
+
+    /// Starts a probe for that node, and waits until it is heard.
+    pub fn probe(&self, node: &str) -> Result<lab::Probe> {
+        let probe = self.lab.start_probe(node, &self.csiwatch.api.url, &[])?;
+        wait_until("its first report", || Ok(probe.log().contains("Reporting to")))?;
+        self.until(&format!("nodes/{}", self.lab.node_id(node)?), |it| it["probe"]["reporting"] == true).map(|_| probe)
+    }
+
+    pub fn blockers(&self, action: &str, id: &str) -> Result<String> {
+        Ok(self.plan(action, id)?["blockers"].to_string())
     }
 
     pub fn get(&self, path: &str) -> Result<Value> {
@@ -182,10 +213,41 @@ impl World {
         })
     }
 
+    pub fn cancel(&self, plan: &Value) -> Result<()> {
+        self.csiwatch.api.call("POST", &format!("/api/v1/plans/{}/cancel", text(&plan["id"])), &json!({})).map(drop)
+    }
+
+    /// Waits until the action waits in the step that has these words.
+    pub fn reach(&self, plan: &Value, words: &str, tended: &[&str]) -> Result<Value> {
+        let step = each(&plan["steps"], "text").iter().position(|text| text.contains(words)).expect("such a step");
+        self.until(&format!("plans/{}", text(&plan["id"])), |run| {
+            let is_there = run["progress"][step]["detail"].is_object() && run["progress"][step]["state"] == "running";
+            tended.iter().filter(|_| !is_there).for_each(|job| drop(self.lab.fleet.tend(job)));
+            is_there
+        })
+    }
+
     pub fn succeed(&self, action: &str, id: &str, tended: &[&str]) -> Result<Value> {
         let run = self.outcome(&self.start(action, id)?, tended)?;
         ensure!(run["state"] == "succeeded", "{run}");
         Ok(run)
+    }
+
+    /// Does what a remedy says: its action, or else its `nomad` command.
+    pub fn follow(&self, remedy: &Value, tended: &[&str]) -> Result<()> {
+        if let Some(action) = remedy["action"].as_str() {
+            return self.succeed(action, text(&remedy["target"]["id"]), tended).map(drop);
+        }
+        let mut words = text(&remedy["command"]).split(' ');
+        ensure!(words.next() == Some("nomad"), "{remedy}");
+        let ran = Ran::from(self.lab.command().args(words).output()?);
+        ensure!(ran.code == 0, "{}{}", ran.out, ran.err);
+        Ok(())
+    }
+
+    /// `check`, with nothing that the dashboard remembers.
+    pub fn check_afresh(&self, flags: &[&str]) -> Result<Ran> {
+        Ok(self.csiwatch.command()?.env_remove("CSIWATCH_DATA_DIR").arg("check").args(flags).output()?.into())
     }
 
     pub fn run(&self, arguments: &[&str]) -> Result<Ran> {

@@ -15,13 +15,13 @@ use crate::specs::merge;
 pub const LOOPBACK: &str = "127.0.0.1";
 
 pub fn server(folder: &Path, options: &Options, http: u16, rpc: u16) -> Value {
-    // Synthetic nodes send no heartbeats.
-    let grace = if options.clients.is_empty() { "24h" } else { "12s" };
     let mut config = common(folder, "server", options, http, rpc);
-    config["server"] =
-        json!({"enabled": true, "bootstrap_expect": 1, "heartbeat_grace": grace, "min_heartbeat_ttl": "2s"});
-    if options.minor_version() >= 6 {
-        // Otherwise Nomad frees a staged dead claim by itself within minutes.
+    config["server"] = json!({"enabled": true, "bootstrap_expect": 1});
+    if options.clients.is_empty() {
+        // Synthetic nodes send no heartbeats.
+        config["server"]["heartbeat_grace"] = json!("24h");
+    }
+    if options.keeps_dead_claims && options.minor_version() >= 5 {
         config["server"]["csi_volume_claim_gc_interval"] = json!("24h");
     }
     merge(&mut config, &options.server);

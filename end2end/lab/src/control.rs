@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Cluster, Csiwatch, Job, Options, Proxy, Rule, Volume, crowd, incidents};
+use crate::{Cluster, Csiwatch, Job, Options, Probe, Proxy, Rule, Signal, Volume, crowd, incidents};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +23,8 @@ enum Command {
     Gauges,
     Fill(usize),
     Bystanders(u32),
+    SetPluginHealth(bool),
+    CrashPlugin,
     Incidents,
     TendIncidents,
     KillStuckTasks,
@@ -37,6 +39,12 @@ enum Command {
     PowerOff(String),
     KillTask(String, String),
     Fault(String, Option<String>),
+    /// Starts a probe for that client.
+    Probe(String),
+    FillVolume(String, String, u64),
+    Damage(String, String),
+    SignalFuse(String, String, FuseSignal),
+    KillAgent(String),
     PluginCalls,
     Nomad(String, String, Value),
     Tend(String),
@@ -48,9 +56,18 @@ enum Command {
     SetNodeStatus(String, String),
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum FuseSignal {
+    Stop,
+    Cont,
+    Kill,
+}
+
 /// Fields drop in this order: csiwatch ends before what it watches.
 #[derive(Default)]
 struct Session {
+    probes: Vec<Probe>,
     csiwatch: Option<Csiwatch>,
     lab: Option<(Proxy, Cluster)>,
 }
@@ -85,11 +102,22 @@ impl Session {
             Command::CsiwatchLog => Ok(json!(csiwatch?.log())),
             Command::KillCsiwatch => reply(csiwatch.map(Csiwatch::kill)),
             Command::RestartCsiwatch => reply(csiwatch?.restart()),
+            Command::Probe(node) => {
+                let (_, cluster) = self.lab.as_ref().context("no cluster is started")?;
+                self.probes.push(cluster.start_probe(&node, &csiwatch?.api.url, &[])?);
+                Ok(Value::Null)
+            }
+            Command::Incidents => {
+                let (_, cluster) = self.lab.as_ref().context("no cluster is started")?;
+                reply(incidents::stage(cluster, csiwatch.ok().map(|it| &it.api)))
+            }
             Command::Gauges => {
+                let csiwatch = csiwatch.ok();
                 let (proxy, cluster) = self.lab.as_ref().context("no cluster is started")?;
                 Ok(json!({
                     "calls": proxy.calls().len(), "mostConnections": proxy.most_connections(),
-                    "nomadUrl": cluster.nomad.url, "nomadPid": cluster.pid("server"), "pid": csiwatch.ok().and_then(|it| it.pid()),
+                    "nomadUrl": cluster.nomad.url, "nomadPid": cluster.pid("server"), "pid": csiwatch.as_ref().and_then(|it| it.pid()),
+                    "dataDir": csiwatch.map(|it| it.data_dir()),
                 }))
             }
             other => {
@@ -106,7 +134,8 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         Command::Writes => Ok(json!(proxy.writes())),
         Command::Fill(nodes) => reply(crowd::fill(lab, nodes)),
         Command::Bystanders(allocations) => reply(crowd::add_bystanders(lab, allocations)),
-        Command::Incidents => reply(incidents::stage(lab, |_| Ok(()))),
+        Command::SetPluginHealth(is_healthy) => reply(crowd::set_plugin_health(lab, is_healthy)),
+        Command::CrashPlugin => reply(crowd::crash_plugin(lab)),
         Command::TendIncidents => {
             incidents::tend(lab);
             Ok(Value::Null)
@@ -126,6 +155,17 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
             Ok(Value::Null)
         }
         Command::Fault(call, fault) => reply(lab.fault(&call, fault.as_deref())),
+        Command::FillVolume(node, volume, percent) => reply(lab.fill(&node, &volume, percent)),
+        Command::Damage(node, volume) => reply(lab.damage(&node, &volume)),
+        Command::SignalFuse(node, volume, signal) => {
+            let signal = match signal {
+                FuseSignal::Stop => Signal::STOP,
+                FuseSignal::Cont => Signal::CONT,
+                FuseSignal::Kill => Signal::KILL,
+            };
+            reply(lab.signal_fuse(&node, &volume, signal))
+        }
+        Command::KillAgent(name) => reply(lab.kill_agent(&name)),
         Command::PluginCalls => Ok(json!(lab.plugin_calls())),
         Command::Nomad(method, path, body) => {
             let answer = lab.nomad.send(&method, &path, &body)?;

@@ -43,6 +43,17 @@ pub fn add_bystanders(lab: &Cluster, allocations: u32) -> Result<()> {
     bystanders.chunk_by(|a, b| a["NodeID"] == b["NodeID"]).try_for_each(|on_node| lab.fleet.start_plain(on_node))
 }
 
+/// Has every running instance of the plugin pass or fail its probe.
+pub fn set_plugin_health(lab: &Cluster, is_healthy: bool) -> Result<()> {
+    let patch =
+        if is_healthy { json!({}) } else { json!({"Healthy": false, "HealthDescription": "failed fingerprinting"}) };
+    in_parallel(&lab.running("disk-nodes")?, |alloc| lab.fleet.fingerprint(alloc, &patch))
+}
+
+pub fn crash_plugin(lab: &Cluster) -> Result<()> {
+    in_parallel(&lab.running("disk-nodes")?, |alloc| lab.fleet.fail(alloc, "Exit Code: 1"))
+}
+
 fn pending(lab: &Cluster) -> Result<Vec<Value>> {
     let mut all = lab.nomad.list("/v1/allocations?task_states=false")?;
     all.retain(|alloc| alloc["ClientStatus"] == "pending");

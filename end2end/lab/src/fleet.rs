@@ -78,6 +78,16 @@ impl Fleet {
         Ok(())
     }
 
+    /// Registers a node again, with `patch` over it.
+    pub fn describe(&self, id: &str, patch: &Value) -> Result<()> {
+        let mut nodes = self.nodes.lock().unwrap();
+        let node = nodes.get_mut(id).context("not a synthetic node")?;
+        merge(node, patch);
+        let node = node.clone();
+        drop(nodes);
+        self.call("Node.Register", &json!(id), json!({"Node": node}))
+    }
+
     /// `ready`, `down` or `disconnected`.
     pub fn set_status(&self, node: &str, status: &str) -> Result<()> {
         self.let_reaper_rest();
@@ -130,13 +140,14 @@ impl Fleet {
             });
             let release = json!({"VolumeID": wanted["VolumeID"], "Namespace": alloc["Namespace"], "Claim": claim});
             self.call("CSIVolume.Unpublish", &alloc["NodeID"], release)?;
-            self.report_unmount(alloc, &wanted["VolumeID"])?;
+            self.report_unmount(alloc, &wanted["VolumeID"], None)?;
         }
         self.fingerprint(alloc, &Value::Null)
     }
 
-    pub fn report_unmount(&self, alloc: &Value, volume: &Value) -> Result<()> {
-        let details = json!({"volume_id": volume, "success": "true"});
+    pub fn report_unmount(&self, alloc: &Value, volume: &Value, error: Option<&str>) -> Result<()> {
+        let mut details = json!({"volume_id": volume, "success": error.is_none().to_string()});
+        merge(&mut details, &json!(error.map(|error| json!({"error": error}))));
         let event =
             json!({"Message": "Unmount volume", "Subsystem": "Storage", "Timestamp": rpc::NOW, "Details": details});
         self.call("Node.EmitEvents", &alloc["NodeID"], json!({"NodeEvents": {text(&alloc["NodeID"]): [event]}}))

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Cluster, Job, Volume, wait_for};
+use crate::{Api, Cluster, Job, Volume, text, wait_for};
 
 /// Planted in a plugin's arguments. It must never show up in csiwatch.
 pub const CLOUD_TOKEN: &str = "planted-cloud-token-7f3a9c";
@@ -12,18 +12,32 @@ pub const CLOUD_TOKEN: &str = "planted-cloud-token-7f3a9c";
 const WELL_BEHAVED: [&str; 9] =
     ["efs-amd64", "efs-arm64", "ebs-nodes", "ebs-controller", "iscsi-nodes", "web", "kafka", "ledger", "postgres"];
 
-/// `witness` is called with the zombie claim's holder just before Nomad collects it, so that a watcher can see it.
-pub fn stage(lab: &Cluster, witness: impl FnOnce(&Value) -> Result<()>) -> Result<()> {
+pub fn stage(lab: &Cluster, watcher: Option<&Api>) -> Result<()> {
+    break_down(lab, build(lab)?, watcher)
+}
+
+/// The storage that works. Returns the allocation of `postgres`.
+pub(crate) fn build(lab: &Cluster) -> Result<Value> {
     lab.fleet.add_nodes(&["app-1", "app-2", "app-3", "app-4", "store-1", "store-2"])?;
     wrong_counts(lab)?;
-    let zombie = healthy_block_storage(lab)?;
+    healthy_block_storage(lab)
+}
+
+/// A watching csiwatch sees the zombie claim's holder end before Nomad collects it, as it would in a real cluster.
+pub(crate) fn break_down(lab: &Cluster, zombie: Value, watcher: Option<&Api>) -> Result<()> {
     ghost_job(lab)?;
     stuck_stop(lab)?;
     forced_drain(lab)?;
     crash_ghost_job(lab)?;
     // Last, because any write to a volume would free the claim.
     lab.fleet.fail(&zombie, "Exit Code: 137, Exit Message: \"OOM Killed\"")?;
-    witness(&zombie)?;
+    if let Some(api) = watcher {
+        wait_for("csiwatch to see the holder fail", || {
+            let seen = api.get(&format!("/api/v1/allocations/{}", text(&zombie["ID"])))?;
+            ensure!(seen["client_status"] == "failed", "{seen}");
+            Ok(())
+        })?;
+    }
     lab.fleet.collect(&[zombie])?;
     lab.evaluate("postgres")
 }
@@ -77,7 +91,11 @@ fn healthy_block_storage(lab: &Cluster) -> Result<Value> {
 }
 
 fn ghost_job(lab: &Cluster) -> Result<()> {
-    lab.submit(&Job::plugin("ceph-nodes", "ceph-rbd", "node").on("^app-"))?;
+    let ceph = Job::plugin("ceph-nodes", "ceph-rbd", "node");
+    // Only a real client has a log.
+    let script = "echo 'starting the node server'; echo 'fatal: modprobe rbd failed: module not found' >&2; exit 1";
+    let task = json!({"Config": {"command": "/bin/sh", "args": ["-c", script]}});
+    lab.submit(&if lab.options.clients.is_empty() { ceph.on("^app-") } else { Job { task, ..ceph.on("^edge-") } })?;
     crash_ghost_job(lab)
 }
 
@@ -85,7 +103,10 @@ fn ghost_job(lab: &Cluster) -> Result<()> {
 fn crash_ghost_job(lab: &Cluster) -> Result<()> {
     let crash = "Exit Code: 1, Exit Message: \"modprobe rbd failed: module not found\"";
     let allocs = lab.allocations("ceph-nodes")?;
-    allocs.iter().filter(|alloc| alloc["ClientStatus"] == "pending").try_for_each(|alloc| lab.fleet.fail(alloc, crash))
+    allocs
+        .iter()
+        .filter(|alloc| alloc["ClientStatus"] == "pending" && lab.options.clients.is_empty())
+        .try_for_each(|alloc| lab.fleet.fail(alloc, crash))
 }
 
 fn stuck_stop(lab: &Cluster) -> Result<()> {

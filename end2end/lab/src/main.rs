@@ -1,25 +1,29 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Parser;
-use lab::{Cluster, Csiwatch, Options, control, incidents, plugin, wait_for};
+use lab::{Cluster, Csiwatch, Options, control, incidents, plugin, recording, sample};
 
 const GUIDE: &str = "\
-The five incidents are staged. In a second terminal, run:
+The five incidents are staged on a real Nomad, at ADDRESS.
 
-    NOMAD_ADDR=ADDRESS cargo run --release -- --grace 5s
+- Repair pg-data and store-1 in the browser. The wrong counts of aws-efs need no repair.
+- The hosts of ceph-nodes will never have the kernel module that it needs, and nobody wants that job any more.
+- On a real cluster you would kill the stuck tasks of do-csi on their hosts. Press Enter here instead.
 
-Three are repaired in the browser, and the wrong counts need no repair. A stuck stop must be ended on its hosts, and
-these nodes have none: Enter here kills its tasks instead. Ctrl-C ends the cluster.";
+Ctrl-C ends the cluster and csiwatch.
+";
 
 /// A real Nomad on loopback. LAB_NOMAD picks its version.
 #[derive(Parser)]
 enum Command {
-    /// Stage the five incidents, and keep the cluster running until Ctrl-C
+    /// Stage the five incidents, and run csiwatch on them until Ctrl-C
     Up,
-    /// Record the five incidents for `csiwatch demo`
-    Record { file: PathBuf },
+    /// Record the five incidents for `csiwatch demo`; it needs root
+    Record { folder: PathBuf },
+    /// Have the csiwatch that LAB_CSIWATCH names write a database and a snapshot, for later versions to open
+    Sample { folder: PathBuf },
     /// Take commands from Playwright on standard input
     Control,
     /// Be the test CSI plugin; Nomad runs this
@@ -29,7 +33,8 @@ enum Command {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Up => up(),
-        Command::Record { file } => record(&file),
+        Command::Record { folder } => recording::record(&folder),
+        Command::Sample { folder } => sample::write(&folder),
         Command::Control => control::serve(),
         Command::Plugin(plugin) => plugin::serve(plugin),
     }
@@ -39,9 +44,11 @@ fn main() -> Result<()> {
 async fn up() -> Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let lab = Cluster::start(Options::default())?;
-    incidents::stage(&lab, |_| Ok(()))?;
+    let lab = Cluster::start(Options { keeps_dead_claims: true, ..Options::default() })?;
+    let csiwatch = Csiwatch::watch(&lab.nomad.url, &["--grace", "5s"])?;
+    incidents::stage(&lab, Some(&csiwatch.api))?;
     println!("{}", GUIDE.replace("ADDRESS", &lab.nomad.url));
+    println!("csiwatch is at {}", csiwatch.api.url);
     // Tokio's own stdin would keep the process from ending.
     let (enter, entered) = std::sync::mpsc::channel();
     std::thread::spawn(move || std::io::stdin().lines().map_while(Result::ok).try_for_each(|_| enter.send(())));
@@ -57,21 +64,4 @@ async fn up() -> Result<()> {
             () = tokio::time::sleep(Duration::from_secs(1)) => {}
         }
     }
-}
-
-fn record(file: &Path) -> Result<()> {
-    let lab = Cluster::start(Options::default())?;
-    let csiwatch = Csiwatch::watch(&lab.nomad.url, &["serve"])?;
-    incidents::stage(&lab, |zombie| {
-        wait_for("csiwatch to see the holder fail", || {
-            let seen =
-                csiwatch.api.get(&format!("/api/v1/allocations/{}", zombie["ID"].as_str().unwrap_or_default()))?;
-            ensure!(seen["client_status"] == "failed", "{seen}");
-            Ok(())
-        })
-    })?;
-    eprintln!("Staged. Letting the incidents outlast the grace period.");
-    std::thread::sleep(Duration::from_secs(130));
-    ensure!(csiwatch.command()?.arg("snapshot").arg(file).status()?.success(), "csiwatch snapshot failed");
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,28 +12,34 @@ use rustix::process::{Pid, Signal, kill_process};
 /// Every agent and task carries this variable, set to `LAB_FOLDER/NODE_NAME`. Nothing else is ever signalled.
 pub const MARKER: &str = "CSIWATCH_LAB";
 
-/// Kills the processes whose environment has all of these entries. An entry ending in `/` is a prefix.
-pub fn kill_marked(entries: &[String]) {
-    for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = process.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?)) else {
-            continue;
-        };
+/// The processes whose environment has all of these entries. An entry ending in `/` is a prefix.
+pub fn marked(entries: &[String]) -> Vec<Pid> {
+    let is_marked = |process: &fs::DirEntry| {
         let environment = fs::read(process.path().join("environ")).unwrap_or_default();
         let environment = String::from_utf8_lossy(&environment);
         let has = |wanted: &String| {
             environment.split('\0').any(|entry| entry == wanted || wanted.ends_with('/') && entry.starts_with(wanted))
         };
-        if entries.iter().all(has) {
-            let _ = kill_process(pid, Signal::KILL);
-        }
-    }
+        entries.iter().all(has)
+    };
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().filter(is_marked);
+    processes.filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+pub fn kill_marked(entries: &[String]) {
+    marked(entries).into_iter().for_each(|pid| _ = kill_process(pid, Signal::KILL));
+}
+
+/// The mount points at and below a folder, oldest first.
+pub fn mounts_below(folder: &Path) -> Vec<PathBuf> {
+    let mounts = fs::read_to_string("/proc/mounts").unwrap_or_default();
+    let points = mounts.lines().filter_map(|line| line.split(' ').nth(1)).map(|it| it.replace("\\040", " ").into());
+    points.filter(|point: &PathBuf| point.starts_with(folder)).collect()
 }
 
 pub fn unmount_below(folder: &Path) {
-    let mounts = fs::read_to_string("/proc/mounts").unwrap_or_default();
-    let points = mounts.lines().filter_map(|line| line.split(' ').nth(1));
-    for point in points.filter(|point| Path::new(point).starts_with(folder)).rev() {
-        let _ = Command::new("umount").args(["-l", point]).status();
+    for point in mounts_below(folder).iter().rev() {
+        let _ = Command::new("umount").arg("-l").arg(point).status();
     }
 }
 

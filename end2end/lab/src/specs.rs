@@ -7,12 +7,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::install;
+use crate::plugin::{FileSystem, mounts};
 use crate::processes::MARKER;
 
 const SECOND: u64 = 1_000_000_000;
+const NODE: &str = "${node.unique.name}";
 const SINGLE_WRITER: &str = "single-node-writer";
 
-/// A job of one group and one task: a plugin, a consumer of a volume, or neither.
+/// A job of one group: a plugin, a consumer of a volume, or neither.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Job {
@@ -25,12 +27,18 @@ pub struct Job {
     pub role: Option<String>,
     /// The plugin's binary offers no controller service.
     pub node_only: bool,
+    /// The plugin really mounts.
+    pub mounts: Option<FileSystem>,
     pub crash: bool,
     pub volume: Option<String>,
     pub mode: Option<String>,
     pub per_alloc: bool,
+    /// The consumer appends its node's name to a file on the volume, five times a second.
+    pub writes: bool,
     /// How long a consumer takes to end after its signal.
     pub stop_seconds: u64,
+    /// A second task, like the first, runs once that has ended.
+    pub poststop: bool,
     /// Merged over the job, the group and the task as Nomad's API spells them.
     pub job: Value,
     pub group: Value,
@@ -74,16 +82,25 @@ impl Job {
             "Driver": "exec",
             "Config": {"command": "/bin/sleep", "args": ["86400"]},
             "Resources": {"CPU": 20, "MemoryMB": 128},
-            "Env": {MARKER: format!("{}/${{node.unique.name}}", lab.display())},
+            "Env": {MARKER: format!("{}/{NODE}", lab.display())},
         });
         let mut group = json!({"Name": "main", "EphemeralDisk": {"SizeMB": 110}});
+        // No deployment unless a test asks for one: Nomad can undo a stop that races with a deployment's success.
+        if !self.job["Type"].as_str().is_some_and(|kind| kind.ends_with("batch")) {
+            group["Update"] = json!({"MaxParallel": 0});
+        }
         let mut kind = "service";
         if let Some(plugin) = &self.plugin {
             let role = self.role.as_deref().unwrap_or("node");
             kind = if role == "controller" { "service" } else { "system" };
             let services = if self.node_only { "node-only" } else { "controller" };
             let command = if self.crash { "/bin/false".into() } else { install::sibling("lab")? };
-            let arguments = json!(["plugin", lab.join("plugins"), plugin, "${node.unique.name}", services]);
+            let mut arguments = json!(["plugin", lab.join("plugins"), plugin, NODE, services]);
+            if let Some((file_system, arguments)) = self.mounts.zip(arguments.as_array_mut()) {
+                let folder = lab.join(format!("{NODE}/client/csi/{role}/{plugin}"));
+                arguments.extend([json!(format!("--mounts={file_system}")), json!("--client-folder"), json!(folder)]);
+                task["CSIPluginConfig"] = json!({"StagePublishBaseDir": mounts::BASE});
+            }
             merge(
                 &mut task,
                 &json!({
@@ -102,16 +119,22 @@ impl Job {
                 "ReadOnly": mode.contains("reader-only"), "AccessMode": mode, "AttachmentMode": "file-system",
             }});
         }
+        if self.writes {
+            let script = format!("while :; do echo {NODE} >> /data/log; /bin/sleep 0.2; done");
+            task["Config"] = json!({"command": "/bin/sh", "args": ["-c", script]});
+            task["VolumeMounts"] = json!([{"Volume": "data", "Destination": "/data"}]);
+        }
         if self.stop_seconds > 0 {
             let script = format!("trap '/bin/sleep {}; exit 0' INT TERM; /bin/sleep 86400 & wait", self.stop_seconds);
             task["Config"] = json!({"command": "/bin/sh", "args": ["-c", script]});
             task["KillTimeout"] = json!(30 * SECOND);
         }
         merge(&mut task, &self.task);
-        group["Tasks"] = json!([task]);
+        let mut poststop = task.clone();
+        merge(&mut poststop, &json!({"Name": "after", "Lifecycle": {"Hook": "poststop"}}));
+        group["Tasks"] = if self.poststop { json!([task, poststop]) } else { json!([task]) };
         merge(&mut group, &self.group);
-        let constraints =
-            self.on.iter().map(|on| json!({"LTarget": "${node.unique.name}", "Operand": "regexp", "RTarget": on}));
+        let constraints = self.on.iter().map(|on| json!({"LTarget": NODE, "Operand": "regexp", "RTarget": on}));
         let mut job = json!({
             "ID": self.id, "Name": self.id, "Type": kind, "Namespace": self.namespace(), "Datacenters": ["dc1"],
             "Constraints": constraints.collect::<Vec<_>>(), "TaskGroups": [group],

@@ -1,5 +1,6 @@
-use domain::{Access, plans};
+use domain::{Access, WriteRight};
 
+use super::refusal::Refusal;
 use crate::nomad::Client;
 
 /// Who acts.
@@ -14,16 +15,10 @@ pub struct Actor {
 }
 
 impl Actor {
-    /// Whether Nomad would let them register a volume there. It checks the right first, and then refuses this
-    /// volume without an ID before it stores anything.
-    pub async fn may_register_in(&self, namespace: &str) -> bool {
-        let Some(nomad) = &self.nomad else { return true };
-        let body = Some(serde_json::json!({"Volumes": [{"Namespace": namespace}]}));
-        let probe = plans::Request {
-            method: "PUT",
-            path: format!("/v1/volumes?namespace={}", domain::escape(namespace)),
-            body,
-        };
-        nomad.write(&probe).await.is_err_and(|error| error.to_string().contains("missing volume id"))
+    /// For what changes only csiwatch's own state, and so meets no check of Nomad's.
+    pub async fn require(&self, right: &WriteRight, deed: &str) -> Result<(), Refusal> {
+        let Some(nomad) = &self.nomad else { return Ok(()) };
+        let why = || Refusal::Off(format!("{deed} needs {}. Your token lacks that.", self.access.lack_of(right)));
+        nomad.may_write(right).await?.then_some(()).ok_or_else(why)
     }
 }

@@ -1,14 +1,17 @@
 //! Muting a finding. It sends nothing to Nomad, and is audited like any action.
 
-use domain::finding::Finding;
+use domain::diagnosis::{Finding, mutes};
 use domain::plans::Run;
-use domain::{Mute, View, redact};
-use jiff::{SignedDuration, Timestamp};
+use domain::{Mute, Ref, View, WriteRight};
+use jiff::SignedDuration;
 
-use super::{Actions, Actor, Refusal};
+use super::actor::Actor;
+use super::backend::Actions;
+use super::refusal::Refusal;
+use super::signature::Signature;
+use crate::clock;
 
 const LONGEST: SignedDuration = SignedDuration::from_hours(30 * 24);
-const LONGEST_REASON: usize = 200;
 
 impl Actions {
     /// `view` is the actor's.
@@ -16,58 +19,84 @@ impl Actions {
         &self,
         view: &View,
         id: &str,
-        reason: &str,
+        signature: Signature,
         duration: SignedDuration,
         actor: &Actor,
     ) -> Result<Run, Refusal> {
-        let reason = redact::text(&reason.split_whitespace().collect::<Vec<_>>().join(" "));
-        if !(1..=LONGEST_REASON).contains(&reason.chars().count()) {
-            return Err(Refusal::Invalid(format!("A mute needs a reason of 1 to {LONGEST_REASON} characters.")));
-        } else if duration.as_secs() < 1 || duration > LONGEST {
+        let Some(reason) = signature.reason.clone() else {
+            return Err(Refusal::Invalid("A mute needs a reason.".into()));
+        };
+        if duration.as_secs() < 1 || duration > LONGEST {
             return Err(Refusal::Invalid("A mute lasts between 1s and 30d.".into()));
         }
-        let finding = self.mutable(view, id, actor).await?;
-        let whole = self.live()?.0.publisher.latest().report;
-        let mute = Mute::new(&whole.findings, finding, reason, actor.name.clone(), Timestamp::now() + duration);
-        self.set_mute(finding, Some(mute), view, actor)
+        let finding = view.findings.get(id);
+        self.check_mutable(view, finding)?;
+        let (finding, whole) = (finding.ok_or(Refusal::NoSuchFinding)?, self.for_mutes()?.0.publisher.latest().report);
+        require_a_say(&finding.subject, actor).await?;
+        let mute = mutes::cover(&whole.findings, finding, reason, signature.of(actor), clock::now() + duration);
+        let run = Run::of_mute(new_id(), &mute, clock::now());
+        self.set_mute(&finding.trouble_id, Some(mute), run, view, actor).await
     }
 
+    /// Its finding may have gone.
     pub async fn unmute(&self, view: &View, id: &str, actor: &Actor) -> Result<Run, Refusal> {
-        let finding = self.mutable(view, id, actor).await?;
-        if !self.live()?.0.publisher.memory().mutes.contains_key(&finding.thread) {
-            return Err(Refusal::Invalid("That finding has no mute of its own. Its cause may have one.".into()));
-        }
-        self.set_mute(finding, None, view, actor)
+        let finding = view.findings.get(id);
+        self.check_mutable(view, finding)?;
+        let memory = self.for_mutes()?.0.publisher.memory();
+        let mut all = view.mutes_in_sight(&memory);
+        let own =
+            all.find(|(trouble_id, mute)| finding.map_or(mute.muted.finding == id, |it| it.trouble_id == **trouble_id));
+        let (trouble_id, mute) = own.ok_or(match finding {
+            Some(_) => Refusal::Invalid("That finding has no mute of its own. Its cause may have one.".into()),
+            None => Refusal::NoSuchFinding,
+        })?;
+        require_a_say(&mute.subject, actor).await?;
+        self.set_mute(trouble_id, None, Run::of_unmute(new_id(), mute, actor.name.clone(), clock::now()), view, actor)
+            .await
     }
 
-    /// A mute silences alerts for everyone, so reading the finding is not enough.
-    async fn mutable<'a>(&self, view: &'a View, id: &str, actor: &Actor) -> Result<&'a Finding, Refusal> {
-        self.why_no_mutes().map_or(Ok(()), |why| Err(Refusal::Off(why)))?;
-        let finding = view.findings.get(id).ok_or(Refusal::NoSuchFinding)?;
-        let namespace = finding.subject.namespace.as_deref().unwrap_or("default");
-        if !view.sees_effects_of(finding) {
-            Err(Refusal::Off("It has effects that your token may not read, so you cannot mute it.".into()))
-        } else if !actor.may_register_in(namespace).await {
-            Err(Refusal::Off(format!(
-                "Muting needs csi-write-volume in namespace {namespace}, and Nomad did not grant it."
-            )))
+    fn check_mutable(&self, view: &View, finding: Option<&Finding>) -> Result<(), Refusal> {
+        let why = if self.for_mutes()?.0.publisher.latest().preview.is_some() {
+            "csiwatch is still reading Nomad, and cannot tell yet what a mute would cover.".into()
+        } else if let Some(rights) = finding.and_then(|it| view.rights_to_see_effects(it)) {
+            format!("It has effects that are hidden from you. To mute it, your token also needs {rights}.")
         } else {
-            Ok(finding)
-        }
+            return Ok(());
+        };
+        Err(Refusal::Off(why))
     }
 
-    fn set_mute(&self, finding: &Finding, mute: Option<Mute>, view: &View, actor: &Actor) -> Result<Run, Refusal> {
-        let (watcher, store) = self.live()?;
-        let (id, muted) = (uuid::Uuid::new_v4().simple().to_string(), mute.as_ref().map(|mute| &mute.muted));
-        let run = Run {
-            owner: actor.accessor.clone(),
-            region: view.facts.cluster.region.clone(),
-            ..Run::of_mute(id, finding, muted, actor.name.clone(), Timestamp::now())
-        };
-        store.record(&run)?;
-        watcher.publisher.set_mute(&finding.thread, mute);
+    /// A test message pages someone, so it takes what a mute does.
+    pub async fn admit_test(&self, actor: &Actor) -> Result<(), Refusal> {
+        self.for_mutes()?;
+        actor.require(&WriteRight::Volumes("default".into()), "A test message").await
+    }
+
+    async fn set_mute(
+        &self,
+        trouble_id: &str,
+        mute: Option<Mute>,
+        run: Run,
+        view: &View,
+        actor: &Actor,
+    ) -> Result<Run, Refusal> {
+        let (watcher, store) = self.for_mutes()?;
+        let run = Run { owner: actor.accessor.clone(), region: view.cluster.region.clone(), ..run };
+        let run = store.with(|folder| folder.record(&run).map(|()| run)).await?;
+        watcher.publisher.set_mute(trouble_id, mute);
+        watcher.publisher.announce_change();
         // The keeper tries again, should this fail.
-        let _ = store.save_memory(&watcher.publisher.memory());
+        let memory = watcher.publisher.memory();
+        let _ = store.with(move |folder| folder.save_memory(&memory)).await;
         Ok(run)
     }
+}
+
+fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+/// A mute silences alerts for everyone, so reading the finding is not enough.
+async fn require_a_say(subject: &Ref, actor: &Actor) -> Result<(), Refusal> {
+    actor.require(&WriteRight::Volumes(subject.namespace.clone().unwrap_or("default".into())), "Muting").await
 }

@@ -1,27 +1,32 @@
 //! Makes a plan from a fresh read, and holds it until it is applied or forgotten.
 
-use domain::plans::{self, Action, Intent, Run};
-use domain::{Access, Kind, Ref, Report};
-use jiff::{SignedDuration, Timestamp};
+use domain::plans::{self, Intent, Plan, Run};
+use domain::{Access, Action, Kind, Ref, Report};
+use jiff::SignedDuration;
 
-use super::{Actions, Actor, Backend, Refusal};
+use super::actor::Actor;
+use super::backend::{Actions, Backend};
+use super::refusal::Refusal;
+use crate::clock;
+use crate::nomad::Request;
 
 /// An expired plan is kept a while, so that its page can say that it expired.
 const PLAN_MEMORY: SignedDuration = SignedDuration::from_hours(1);
 const MOST_PLANS: usize = 1_000;
 const LONGEST_DEADLINE: SignedDuration = SignedDuration::from_hours(24);
 
-pub struct Request {
+/// What an operator asked for, as the API and the command line take it.
+pub struct Order {
     pub action: Action,
     pub namespace: Option<String>,
-    /// For a node, also its name or the start of its ID.
+    /// For a node also its name, and for a node or an allocation the start of its ID.
     pub id: String,
     pub deadline: Option<SignedDuration>,
     pub follow: bool,
 }
 
 impl Actions {
-    pub async fn plan(&self, request: Request, actor: &Actor) -> Result<Run, Refusal> {
+    pub async fn plan(&self, order: Order, actor: &Actor) -> Result<Run, Refusal> {
         let report = match &self.backend {
             Backend::Recording(publisher) => publisher.latest().report,
             _ => self.live()?.0.read_afresh().await?,
@@ -29,15 +34,9 @@ impl Actions {
         // Only that read may have shown whose data folder this is.
         self.why_off().map_or(Ok(()), |why| Err(Refusal::Off(why)))?;
         let id = uuid::Uuid::new_v4().simple().to_string();
-        let intent = Intent { nonce: id.clone(), ..self.intent(&report, request, &actor.access)? };
-        let now = Timestamp::now();
-        let run = Run::new(
-            id.clone(),
-            plans::plan(&report, &intent),
-            actor.name.clone(),
-            report.facts.cluster.region.clone(),
-            now,
-        );
+        let intent = self.intent(&report, order, &id, &actor.access).await?;
+        let (plan, now) = (spelt_plan(&report, &intent, &actor.access), clock::now());
+        let run = Run::new(id.clone(), plan, actor.name.clone(), report.facts.cluster.region.clone(), now);
         let run = Run { owner: actor.accessor.clone(), ..run };
 
         let mut planned = self.planned.lock().unwrap();
@@ -51,46 +50,63 @@ impl Actions {
         Ok(run)
     }
 
-    fn intent(&self, report: &Report, request: Request, access: &Access) -> Result<Intent, Refusal> {
-        let deadline = request.deadline.unwrap_or(Intent::DEFAULT_DEADLINE);
-        if request.id.is_empty() {
-            return Err(Refusal::Invalid("The ID is empty.".into()));
-        } else if deadline.as_secs() < 1 || deadline > LONGEST_DEADLINE {
+    async fn intent(&self, report: &Report, order: Order, id: &str, access: &Access) -> Result<Intent, Refusal> {
+        if order.deadline.is_some_and(|deadline| deadline.as_secs() < 1 || deadline > LONGEST_DEADLINE) {
             return Err(Refusal::Invalid("The deadline must be between 1s and 24h.".into()));
         }
-        let kind =
-            request.action.target_kind().ok_or(Refusal::Invalid("A mute needs no plan. Use /api/v1/mutes.".into()))?;
-        if !access.reads(&Ref::new(
-            kind,
-            request.namespace.as_deref().filter(|it| !it.is_empty()).or(Some("default")),
-            &request.id,
-        )) {
-            return Err(Refusal::Off(format!(
-                "Your token may not read that {kind}, so it cannot plan an action on it."
-            )));
+        let mut intent = Intent::plain(order.action, order.target(report, access)?).ok_or_else(needs_no_plan)?;
+        match &mut intent {
+            Intent::DetachVolume { nonce, .. } => *nonce = id.into(),
+            Intent::DrainNode { deadline, .. } => *deadline = order.deadline.unwrap_or(*deadline),
+            Intent::EnableNode { follow, .. } => *follow = order.follow,
+            _ => {}
         }
-        let target = match (kind, request.namespace.as_deref().filter(|name| !name.is_empty())) {
-            (Kind::Node, _) => report.node_called(&request.id).map_err(Refusal::Invalid)?.this.clone(),
-            (_, Some("*")) => return Err(Refusal::Invalid("An action needs one namespace, not *.".into())),
-            (kind, namespace) => Ref::new(kind, namespace.or(Some("default")), &request.id),
-        };
-        let saved = match &self.backend {
-            Backend::Live { store, .. } if request.action == Action::RestoreVolume => {
-                store.saved_volume(&target.key())?
-            }
-            _ => None,
-        };
-        Ok(Intent {
-            deadline,
-            saved,
-            follow: request.follow,
-            access: access.clone(),
-            ..Intent::new(request.action, target)
-        })
+        self.read_saved_spec(&mut intent).await.map(|()| intent)
+    }
+
+    pub(super) async fn read_saved_spec(&self, intent: &mut Intent) -> Result<(), Refusal> {
+        if let (Intent::RestoreVolume { volume, saved }, Backend::Live { store, .. }) = (intent, &self.backend) {
+            let key = volume.key();
+            *saved = store.with(move |folder| folder.saved_volume(&key)).await?.map(Box::new);
+        }
+        Ok(())
     }
 
     /// A plan that is not in the audit log yet.
     pub fn pending(&self, id: &str) -> Option<Run> {
         self.planned.lock().unwrap().get(id).map(|(_, run)| run.clone())
     }
+}
+
+impl Order {
+    fn target(&self, report: &Report, access: &Access) -> Result<Ref, Refusal> {
+        if self.id.is_empty() {
+            return Err(Refusal::Invalid("The ID is empty.".into()));
+        }
+        let kind = self.action.target_kind().ok_or_else(needs_no_plan)?;
+        let namespace = self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
+        let named = Ref::new(kind, Some(namespace), &self.id);
+        match kind {
+            Kind::Allocation => report.allocation_called(&self.id, access).cloned().map_err(Refusal::Invalid),
+            _ if !access.reads(&named) => {
+                Err(Refusal::Off(format!("Your token may not read that {kind}, so it cannot plan an action on it.")))
+            }
+            Kind::Node => report.node_called(&self.id).map(|node| node.this.clone()).map_err(Refusal::Invalid),
+            _ if namespace == "*" => Err(Refusal::Invalid("An action needs one namespace, not *.".into())),
+            _ => Ok(named),
+        }
+    }
+}
+
+fn needs_no_plan() -> Refusal {
+    Refusal::Invalid("A mute needs no plan. Use /api/v1/mutes.".into())
+}
+
+/// The domain's plan, with each call as Nomad's API spells it.
+pub(super) fn spelt_plan(report: &Report, intent: &Intent, access: &Access) -> Plan {
+    let mut plan = plans::plan(report, intent, access);
+    for step in &mut plan.steps {
+        step.call = step.work.call.as_ref().map(|call| Request::of(call).to_string());
+    }
+    plan
 }

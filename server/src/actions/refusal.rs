@@ -1,5 +1,5 @@
-use domain::Sentence;
-use domain::plans::{Action, Unconfirmed};
+use domain::plans::Unconfirmed;
+use domain::{Action, Sentence};
 
 use crate::{nomad, store};
 
@@ -30,6 +30,8 @@ pub enum Refusal {
     Changed(Sentence),
     #[error("This action is not running.")]
     NotRunning,
+    #[error("This action was not interrupted, or is closed already.")]
+    NotOpen,
     #[error("Nomad cannot be read, so nothing was sent: {0}.")]
     Nomad(#[from] nomad::Error),
     #[error("The audit log cannot be written, so nothing was sent: {0}.")]

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::Refusal;
+use super::refusal::Refusal;
 
 #[derive(Default)]
-pub struct Unsaved {
+pub struct RestoreSecrets {
     pub secrets: BTreeMap<String, SecretString>,
     pub mount_flags: Vec<SecretString>,
 }
 
-impl Unsaved {
+impl RestoreSecrets {
     /// Secrets as `name=value` and mount flags, one a line.
     pub fn from_lines(secrets: &str, mount_flags: &str) -> Result<Self, Refusal> {
         fn filled(text: &str) -> impl Iterator<Item = (usize, &str)> {
@@ -54,13 +54,14 @@ mod tests {
 
     #[test]
     fn typed_secrets_reach_the_registration_and_no_message() {
-        let unsaved = Unsaved::from_lines("\u{feff}user = bob\r\n\r\nkey=a=b==\r\n", "noatime\r\npass=x").unwrap();
+        let restore =
+            RestoreSecrets::from_lines("\u{feff}user = bob\r\n\r\nkey=a=b==\r\n", "noatime\r\npass=x").unwrap();
         let mut body = json!({"Volumes": [{"ID": "db"}]});
-        unsaved.add_to(&mut body);
+        restore.add_to(&mut body);
         let expected = json!({"ID": "db", "Secrets": {"user": "bob", "key": "a=b=="}, "MountOptions": {"MountFlags": ["noatime", "pass=x"]}});
         assert_eq!(body["Volumes"][0], expected);
-        assert_eq!(unsaved.scrub("denied for bob".into()), "denied for [masked]");
-        let refusal = Unsaved::from_lines("a=b\nhunter2", "").err().unwrap();
+        assert_eq!(restore.scrub("denied for bob".into()), "denied for [masked]");
+        let refusal = RestoreSecrets::from_lines("a=b\nhunter2", "").err().unwrap();
         assert_eq!(refusal.to_string(), "Line 2 of the secrets is not name=value.");
     }
 }

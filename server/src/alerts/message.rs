@@ -1,7 +1,8 @@
 //! What a webhook receives.
 
-use domain::alerts::{Alert, Status};
-use domain::finding::Finding;
+use domain::Code;
+use domain::alerts::{Alert, Event, Status, Topic};
+use domain::view::{finding_path, incident_path};
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -12,14 +13,22 @@ pub enum Format {
 
 impl Format {
     pub fn message(self, alert: &Alert, region: Option<&str>, site: &str) -> Value {
-        // A finding that has cleared has no page.
-        let route = if alert.status == Status::Open { Finding::path_of(&alert.finding) } else { alert.subject.path() };
+        let route = match (&alert.incident, alert.code) {
+            (Some(id), _) => incident_path(id),
+            (None, Topic::Finding(_)) => finding_path(&alert.finding),
+            (None, Topic::Own(_)) => "/alerts".into(),
+        };
         let url = format!("{site}{route}");
         match self {
             Self::Json => {
                 let mut message = json!(alert);
                 message["id"] = json!(format!("{}@{}", alert.finding, alert.at.as_millisecond()));
                 (message["region"], message["url"]) = (json!(region), json!(url));
+                // A receiver may count on these fields.
+                if alert.subject.is_none() {
+                    let name = region.unwrap_or("nomad");
+                    message["subject"] = json!({"kind": "cluster", "namespace": null, "id": name, "name": name});
+                }
                 message
             }
             Self::Slack => json!({"text": slack_text(alert, region, &url)}),
@@ -31,22 +40,27 @@ fn slack_text(alert: &Alert, region: Option<&str>, url: &str) -> String {
     // With these three escaped, a name cannot become a link or a mention.
     let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let region = region.filter(|name| *name != "global").map(|name| format!(" in {name}")).unwrap_or_default();
-    let link = format!("<{url}|{}>", escaped(&format!("{} on {}{region}", alert.code, alert.subject)));
-    let link =
-        if alert.likewise.is_empty() { link } else { format!("{link}, and {} more like it", alert.likewise.len()) };
+    let link = format!("<{url}|{}>", escaped(&format!("{}{region}", alert.name())));
+    // The summary of dead nodes counts them itself.
+    let is_counted = alert.code == Topic::Finding(Code::NodeDown) && alert.status == Status::Open;
+    let link = if alert.likewise.is_empty() || is_counted {
+        link
+    } else {
+        format!("{link}, and {} more like it", alert.likewise.len())
+    };
     match alert.status {
         Status::Cleared => format!("*Cleared:* {link}"),
         Status::Open => {
+            let turn = alert.event.filter(|it| *it != Event::Opened).map(|it| format!(" ({it})")).unwrap_or_default();
             let impact = alert.impact.as_ref().map(|impact| format!("\n{impact}.")).unwrap_or_default();
-            format!("*CSI {}:* {link}\n{}{impact}", alert.severity, escaped(&alert.summary))
+            format!("*CSI {}:* {link}{turn}\n{}{impact}", alert.severity, escaped(&alert.summary))
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use domain::Ref;
-    use domain::finding::{Code, Severity};
+    use domain::{Ref, Severity};
 
     use super::*;
 
@@ -57,9 +71,12 @@ mod tests {
             at: Default::default(),
             since: Default::default(),
             finding: "controller-down:<!channel>".into(),
-            code: Code::ControllerDown,
+            code: Topic::Finding(Code::ControllerDown),
+            event: None,
+            incident: None,
+            cause: None,
             severity: Severity::Critical,
-            subject: Ref::plugin("<!channel>"),
+            subject: Some(Ref::plugin("<!channel>")),
             summary: "The controller of <!channel> is down.".into(),
             likewise: Vec::new(),
             impact: Some("1 job is blocked".into()),

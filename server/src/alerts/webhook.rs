@@ -5,7 +5,7 @@ use domain::alerts::Alert;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::Format;
+use super::message::Format;
 use crate::nomad;
 
 const TIMEOUT: Duration = Duration::from_secs(10);

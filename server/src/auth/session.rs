@@ -1,18 +1,33 @@
 //! A browser's sign-in is a sealed cookie. The server stores no token, and other programs on the same host,
 //! which browsers also send the cookie to, cannot read it.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use cookie::{Cookie, CookieBuilder, CookieJar, Key, SameSite};
-use jiff::Timestamp;
-use secrecy::ExposeSecret;
+use axum::http::HeaderMap;
+use axum_extra::extract::{CookieJar, PrivateCookieJar};
+use cookie::{Cookie, CookieBuilder, Key, SameSite};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
-use super::Credential;
+use crate::clock;
 
 const LIFETIME_SECONDS: i64 = 12 * 3_600;
+const AWAY: &str = "_away";
 /// A service prints its link into a log, which others may read later.
 const LINK_LIFETIME: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub enum Credential {
+    Token(SecretString),
+    /// From a cookie, and so accepted once.
+    SignedIn(SecretString),
+    /// The token that csiwatch itself watches with, through the link that it printed.
+    Own,
+}
 
 pub struct Sessions {
     key: Key,
@@ -21,12 +36,21 @@ pub struct Sessions {
     path: String,
     secure: bool,
     link_code: Mutex<Option<(String, Instant)>>,
+    /// By their digest, the sign-ins that were ended, with their expiry.
+    ended: Mutex<HashMap<String, i64>>,
 }
 
 impl Sessions {
-    pub fn new(key: Key, port: u16, base_path: &str, secure: bool) -> Self {
+    pub fn new(key: Key, ended: HashMap<String, i64>, port: u16, base_path: &str, secure: bool) -> Self {
         let path = if base_path.is_empty() { "/" } else { base_path }.into();
-        Self { key, name: format!("csiwatch_session_{port}"), path, secure, link_code: Mutex::default() }
+        Self {
+            key,
+            name: format!("csiwatch_session_{port}"),
+            path,
+            secure,
+            link_code: Mutex::default(),
+            ended: ended.into(),
+        }
     }
 
     /// A code that signs in once, as csiwatch's own token.
@@ -40,32 +64,53 @@ impl Sessions {
         (issued_at.elapsed() < LINK_LIFETIME).then_some(Credential::Own)
     }
 
-    /// A `Set-Cookie` header.
-    pub fn open(&self, credential: &Credential) -> String {
+    pub fn open(&self, credential: &Credential) -> PrivateCookieJar {
         let token = match credential {
-            Credential::Token(secret) => secret.expose_secret(),
+            Credential::Token(secret) | Credential::SignedIn(secret) => secret.expose_secret(),
             Credential::Own => "",
         };
-        let mut jar = CookieJar::new();
-        jar.private_mut(&self.key)
-            .add(self.cookie(format!("{}:{token}", Timestamp::now().as_second() + LIFETIME_SECONDS)));
-        jar.delta().map(Cookie::to_string).collect()
+        let sealed =
+            format!("{}.{}:{token}", clock::now().as_second() + LIFETIME_SECONDS, uuid::Uuid::new_v4().simple());
+        PrivateCookieJar::new(self.key.clone()).add(self.cookie("", sealed))
     }
 
-    pub fn close(&self) -> String {
-        self.cookie(String::new()).removal().to_string()
+    /// No copy of the cookie works after this. Returns its digest and its expiry too, to be stored.
+    pub fn close(&self, headers: &HeaderMap) -> (CookieJar, Option<(String, i64)>) {
+        let closed = self.unseal(headers).map(|(digest, expiry, _)| (digest, expiry));
+        let mut ended = self.ended.lock().unwrap();
+        ended.retain(|_, expiry| *expiry >= clock::now().as_second());
+        ended.extend(closed.clone());
+        (CookieJar::new().add(self.cookie("", String::new()).removal()), closed)
     }
 
-    pub fn read<'a>(&self, mut cookies: impl Iterator<Item = Cookie<'a>>) -> Option<Credential> {
-        let sealed = cookies.find(|cookie| cookie.name() == self.name)?.into_owned();
-        let opened = CookieJar::new().private(&self.key).decrypt(sealed)?;
-        let (expiry, token) = opened.value().split_once(':')?;
-        let credential = if token.is_empty() { Credential::Own } else { Credential::Token(token.into()) };
-        (expiry.parse::<i64>().ok()? > Timestamp::now().as_second()).then_some(credential)
+    pub fn read(&self, headers: &HeaderMap) -> Option<Credential> {
+        let (digest, _, credential) = self.unseal(headers)?;
+        (!self.ended.lock().unwrap().contains_key(&digest)).then_some(credential)
     }
 
-    fn cookie(&self, value: String) -> CookieBuilder<'static> {
-        Cookie::build((self.name.clone(), value))
+    fn unseal(&self, headers: &HeaderMap) -> Option<(String, i64, Credential)> {
+        let opened = PrivateCookieJar::from_headers(headers, self.key.clone()).get(&self.name)?;
+        let (head, token) = opened.value().split_once(':')?;
+        let expiry = head.split('.').next()?.parse().ok().filter(|it| *it > clock::now().as_second())?;
+        let credential = if token.is_empty() { Credential::Own } else { Credential::SignedIn(token.into()) };
+        Some((hex::encode(Sha256::digest(opened.value())), expiry, credential))
+    }
+
+    /// What a browser holds while it is away at its identity provider.
+    pub fn hold(&self, pending: &impl Serialize) -> PrivateCookieJar {
+        let sealed = serde_json::to_string(pending).expect("its keys are text");
+        PrivateCookieJar::new(self.key.clone()).add(self.cookie(AWAY, sealed))
+    }
+
+    /// With the removal of its cookie.
+    pub fn take_back<T: DeserializeOwned>(&self, headers: &HeaderMap) -> (CookieJar, Option<T>) {
+        let held = PrivateCookieJar::from_headers(headers, self.key.clone()).get(&format!("{}{AWAY}", self.name));
+        let removal = CookieJar::new().add(self.cookie(AWAY, String::new()).removal());
+        (removal, held.and_then(|it| serde_json::from_str(it.value()).ok()))
+    }
+
+    fn cookie(&self, suffix: &str, value: String) -> CookieBuilder<'static> {
+        Cookie::build((format!("{}{suffix}", self.name), value))
             .path(self.path.clone())
             .http_only(true)
             .same_site(SameSite::Lax)

@@ -2,12 +2,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use domain::finding::Severity;
-use domain::{Access, Focus, Health, View};
+use domain::view::Focus;
+use domain::{Access, Health, View};
 use serde_json::json;
 
 use super::source::Source;
+use super::status::Status;
 use super::{paint, report};
+use crate::watch::LogReader;
 
 pub const COULD_NOT_TELL: u8 = 3;
 
@@ -30,37 +32,6 @@ pub struct Check {
     data_dir: Option<PathBuf>,
     #[command(flatten)]
     source: Source,
-}
-
-/// As Nagios names them. The position is the exit code.
-#[derive(Clone, Copy)]
-pub enum Status {
-    Ok,
-    Warning,
-    Critical,
-    Unknown,
-}
-
-impl Status {
-    /// A critical finding is certain whatever else is hidden. Anything milder is not.
-    fn of(view: &View) -> Self {
-        let any = |severity| view.summary.findings[&severity] > 0;
-        match () {
-            () if any(Severity::Critical) => Self::Critical,
-            () if view.stale || !view.facts.gaps.is_empty() => Self::Unknown,
-            () if any(Severity::Warning) => Self::Warning,
-            () => Self::Ok,
-        }
-    }
-
-    pub fn word(self) -> String {
-        match self {
-            Self::Ok => paint::tinted(Health::Healthy, "OK"),
-            Self::Warning => paint::tinted(Health::Degraded, "WARNING"),
-            Self::Critical => paint::tinted(Health::Down, "CRITICAL"),
-            Self::Unknown => paint::tinted(Health::Unknown, "UNKNOWN"),
-        }
-    }
 }
 
 impl Check {
@@ -88,24 +59,35 @@ impl Check {
                 "findings": view.findings.worst_first().collect::<Vec<_>>(),
                 "gaps": view.gap_sentences(),
                 "unchecked": view.unchecked,
-                "observed_at": view.facts.observed_at,
+                "within_grace": view.unexplained,
+                "clock_skew_seconds": crate::clock::skew().as_secs(),
+                "observed_at": view.observed_at,
+                "stale": view.stale,
+                "recording": self.source.from.is_some(),
             }));
         } else {
-            paint::print(report::text(&view, status));
+            paint::print(report::text(&view, status, self.source.from.is_some()));
         }
+        // Freeing it row by row would take a tenth of the run, and the process ends here.
+        std::mem::forget(view);
         (status as u8).into()
     }
 
     async fn view(&self) -> anyhow::Result<View> {
         let snapshot = self.source.look_once(self.data_dir.as_deref()).await?;
-        let captured_at = snapshot.facts.observed_at;
-        let (report, _) =
-            domain::derive(Arc::new(snapshot.facts), &snapshot.memory, captured_at, self.source.grace.grace);
+        let (captured_at, figures, grace) =
+            (snapshot.taken_at(), snapshot.survey().figures(), self.source.grace.of(&snapshot));
+        let (report, _) = domain::derive(Arc::new(snapshot.facts), &snapshot.memory, captured_at, grace);
         let focus = Focus {
             plugin: self.plugin.clone(),
             namespace: self.namespace.clone().filter(|name| name != "*"),
             node: self.node.clone(),
         };
-        Ok(View::of(Arc::new(focus.narrow(report).map_err(anyhow::Error::msg)?), &Access::Everything))
+        let report = focus.narrow(report).map_err(anyhow::Error::msg)?;
+        let excerpts = match self.source.from {
+            Some(_) => Default::default(),
+            None => LogReader::new(self.source.connection.client()?).catch_up(&report).await,
+        };
+        Ok(View::with(Arc::new(report), &Access::Everything, &excerpts, &figures))
     }
 }

@@ -42,6 +42,6 @@ fn flags_variables_and_commands() {
 
 #[test]
 fn routes() {
-    let paths = crate::http::openapi::document().paths.paths;
+    let paths = crate::http::openapi().paths.paths;
     assert_same(&found(r"`(?:[A-Z]+ )?(/[^`? ]*)", &read("docs/api.md")), &paths.into_keys().collect());
 }

@@ -1,5 +1,7 @@
 //! An action from a terminal. It needs no server, and shares the audit log and its locks with one that runs.
 
+use super::progress;
+use crate::actions::Permit;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,24 +11,26 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use domain::facts::Cluster;
-use domain::plans::{Action, Run, RunState, StepRun, StepState};
-use domain::{Access, Health};
+use domain::plans::{Run, RunState, StepRun, StepState};
+use domain::survey::Survey;
+use domain::{Access, Action, Tone};
 use jiff::SignedDuration;
 use strum::IntoEnumIterator;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::paint::{self, bold, plain, tinted};
 use super::source::{self, Grace};
-use crate::actions::{Actions, Actor, Backend, Confirmation, Refusal, Request, Unsaved};
+use crate::actions::{Actions, Actor, Backend, Confirmation, Order, Refusal, RestoreSecrets, Signature};
 use crate::nomad::{Connection, Identity};
-use crate::store::Store;
+use crate::store::{DataFolder, Store};
+use crate::tasks::Essential;
 use crate::watch::{Publisher, Watcher};
 
 #[derive(clap::Args)]
 pub struct Fix {
     #[arg(value_parser = PossibleValuesParser::new(Action::iter().filter(|it| it.target_kind().is_some()).map(<&str>::from)).try_map(|name| name.parse::<Action>()))]
     action: Action,
-    /// The job or the volume; for a node, its name or the start of its ID
+    /// The job or the volume; for an allocation or a node, the start of its ID; for a node, also its name
     id: String,
     /// The namespace of the job or the volume
     #[arg(long, env = "NOMAD_NAMESPACE", default_value = "default")]
@@ -40,6 +44,12 @@ pub struct Fix {
     /// Give an acknowledgement that the plan asks for; may be repeated
     #[arg(long, value_name = "CODE", value_delimiter = ',')]
     acknowledge: Vec<String>,
+    /// Your name, for the audit log
+    #[arg(long, env = "CSIWATCH_NAME")]
+    name: Option<String>,
+    /// Why you do this, for the audit log
+    #[arg(long)]
+    reason: Option<String>,
     /// Print the plan and its outcome as JSON, and everything else on standard error
     #[arg(long)]
     json: bool,
@@ -78,26 +88,37 @@ impl Fix {
 
     /// Succeeds only when the effect was read back, or a dry run's plan is allowed.
     async fn take_action(&self, latest: &mut Option<Run>) -> anyhow::Result<()> {
-        let unsaved = Unsaved::from_lines(&read(&self.secrets_file)?, &read(&self.mount_flags_file)?)?;
+        let restore = RestoreSecrets::from_lines(&read(&self.secrets_file)?, &read(&self.mount_flags_file)?)?;
+        let signature =
+            Signature::new(self.name.as_deref().unwrap_or_default(), self.reason.as_deref().unwrap_or_default())?;
         let nomad = self.connection.client()?;
         let folder = self.data_dir.clone().map_or_else(|| source::default_data_dir(&nomad), Ok)?;
-        let store = Arc::new(Store::open(&folder).with_context(|| source::unusable(&folder))?);
-        let watcher =
-            Arc::new(Watcher::new(nomad, Publisher::new(store.memory()?, self.grace.grace), Some(store.clone())));
-        let actions = Actions::new(Backend::Live { watcher: watcher.clone(), store: store.clone(), needs_acls: false });
+        let store = Store::open(&folder, DataFolder::open).await.with_context(|| source::unusable(&folder))?;
+        let memory = store.with(DataFolder::memory).await?;
+        let watcher = Arc::new(
+            Watcher::new(nomad, Publisher::new(memory, Survey::default(), self.grace.period()), Some(store.clone()))
+                .beside_server(),
+        );
+        let actions = Actions::new(Backend::Live {
+            watcher: watcher.clone(),
+            store: store.clone(),
+            actions: Permit::Always,
+            mutes: Permit::Never,
+        });
         let actor = actor(watcher.nomad.identity().await.map_err(|error| source::unreachable(&watcher.nomad, error))?);
 
-        let request = Request {
+        let order = Order {
             action: self.action,
             namespace: Some(self.namespace.clone()),
             id: self.id.clone(),
             deadline: self.deadline,
             follow: self.follow,
         };
-        let run = actions.plan(request, &actor).await.map_err(|refusal| match refusal {
-            Refusal::Nomad(error) => source::unreachable(&watcher.nomad, error),
-            other => other.into(),
-        })?;
+        let run =
+            progress::of_first_read(&watcher, actions.plan(order, &actor)).await.map_err(|refusal| match refusal {
+                Refusal::Nomad(error) => source::unreachable(&watcher.nomad, error),
+                other => other.into(),
+            })?;
         let run = latest.insert(run);
         let cluster = watcher.publisher.latest().report.facts.cluster.clone();
         self.say(describe(run, &cluster));
@@ -105,16 +126,18 @@ impl Fix {
         if self.dry_run {
             return Ok(());
         }
-        let confirmation = Confirmation { unsaved, ..self.confirmation(run)? };
+        let confirmation = Confirmation { restore, signature, ..self.confirmation(run)? };
 
         // From here on a signal cancels, which retreats to a safe state. Dying would leave the action half done.
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        tokio::spawn(watcher.run());
+        let mut essential = Essential::default();
+        essential.spawn("watcher", watcher.run());
         let started = actions.apply(&run.id, confirmation, &actor).await;
-        let mut shown = run.progress.clone();
+        let (mut shown, mut is_cancelled) = (run.progress.clone(), false);
         loop {
-            store.close_interrupted()?;
-            *run = store.run(&run.id)?.unwrap_or(run.clone());
+            let id = run.id.clone();
+            let logged = store.with(move |folder| folder.mark_interrupted().and_then(|_| folder.run(&id))).await?;
+            *run = logged.unwrap_or(run.clone());
             if let Err(refusal) = started {
                 return Err(refusal.into());
             }
@@ -126,9 +149,15 @@ impl Fix {
                 () = tokio::time::sleep(Duration::from_millis(100)) => false,
                 _ = interrupt.recv() => true,
                 _ = terminate.recv() => true,
+                failure = essential.failure() => return Err(failure),
             };
-            if signalled && actions.cancel(run, &actor).is_ok() {
-                self.say("Cancelling.");
+            ensure!(
+                !(signalled && is_cancelled),
+                "left in the middle; the dashboard shows what is done and what is left"
+            );
+            if signalled && actions.cancel(run, &actor).await.is_ok() {
+                is_cancelled = true;
+                self.say("Cancelling. A second signal leaves at once.");
             }
         }
     }
@@ -173,11 +202,7 @@ impl Fix {
     }
 
     fn conclude(&self, run: &Run, cluster: &Cluster) -> anyhow::Result<()> {
-        self.say(format!(
-            "\n{} {}",
-            tinted(run.state.health(), run.state),
-            plain(run.outcome.clone().unwrap_or_default())
-        ));
+        self.say(format!("\n{} {}", tinted(run.state, run.state), plain(run.outcome.clone().unwrap_or_default())));
         run.next.iter().for_each(|remedy| self.say(paint::remedy(remedy, "  ", cluster)));
         if run.state != RunState::Succeeded {
             bail!("{} {}: {}", self.action, run.plan.target, run.state);
@@ -194,12 +219,12 @@ fn describe(run: &Run, cluster: &Cluster) -> String {
     let plan = &run.plan;
     let region = run.region.as_ref().map(|region| format!(" in region {}", plain(region))).unwrap_or_default();
     let mut lines = vec![bold(format!("{} {} {}{region}", plan.action.verb(), plan.target.kind, plain(&plan.target)))];
+    lines.extend(plan.summary.iter().map(plain));
     lines.extend(plan.affected.iter().map(|line| format!("  - {}", plain(line))));
     lines.extend(plan.blockers.iter().map(|it| {
-        format!("{} {}\n{}", tinted(Health::Down, "Blocked:"), plain(&it.text), paint::remedy(&it.lift, "  ", cluster))
+        format!("{} {}\n{}", tinted(Tone::Bad, "Blocked:"), plain(&it.text), paint::remedy(&it.lift, "  ", cluster))
     }));
-    lines
-        .extend(plan.warnings.iter().map(|it| format!("{} {}", tinted(Health::Degraded, "Warning:"), plain(&it.text))));
+    lines.extend(plan.warnings.iter().map(|it| format!("{} {}", tinted(Tone::Warning, "Warning:"), plain(&it.text))));
     lines.extend(
         plan.acknowledgements
             .iter()

@@ -1,21 +1,25 @@
 //! The command line.
 
 mod check;
+mod disks;
 #[cfg(test)]
 mod docs_match;
 mod fix;
 mod paint;
 mod policy;
+mod probe;
+mod progress;
 mod report;
 mod serve;
 mod snapshot;
 mod source;
+mod status;
 mod web;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,6 +55,11 @@ enum Command {
         after_help = "Examples:\n  csiwatch fix detach-volume pg-data --dry-run\n  csiwatch fix drain-node app-1 --confirm app-1"
     )]
     Fix(fix::Fix),
+    /// Look at this Nomad client's mounts, and report them to the dashboard
+    #[command(
+        after_help = "Examples:\n  sudo csiwatch probe --once\n  sudo csiwatch probe --to http://10.0.0.5:4680 --probe-secret-file /etc/csiwatch-probe.secret"
+    )]
+    Probe(probe::Probe),
     /// Write the facts, without secrets, to a file for a bug report
     Snapshot(snapshot::Write),
     /// Print the least ACL policy that csiwatch needs
@@ -83,21 +92,36 @@ fn with_two_dashes(argument: OsString) -> OsString {
     argument.to_str().filter(is_nomads).map_or(argument.clone(), |text| format!("-{text}").into())
 }
 
+/// A template leaves a variable empty where it has no value for it.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name| std::env::var(name).is_ok_and(|value| value.trim().is_empty());
+    command
+        .mut_args(|it| if it.get_env().map(ToOwned::to_owned).is_some_and(is_empty) { it.env(None) } else { it })
+        .mut_subcommands(without_empty_variables)
+}
+
 pub async fn run() -> ExitCode {
     // To a monitor, 2 means critical, so bad usage of `check` must not exit with it.
     let is_check = std::env::args_os().skip(1).any(|argument| argument == "check");
-    let cli = match Cli::try_parse_from(std::env::args_os().map(with_two_dashes)) {
+    let matches =
+        without_empty_variables(Cli::command()).try_get_matches_from(std::env::args_os().map(with_two_dashes));
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Err(error) if is_check && error.use_stderr() => {
             let _ = error.print();
             return check::COULD_NOT_TELL.into();
         }
         parsed => parsed.unwrap_or_else(|error| error.exit()),
     };
-    let result = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
+    let command = cli.command.unwrap_or(Command::Serve(cli.serve));
+    // Kept for reuse, the pages of replaced reports would add a fifth to the resident size. `check` ends before that matters.
+    let purge_delay = if matches!(command, Command::Check(_)) { -1 } else { 0 };
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, purge_delay);
+    let result = match command {
         Command::Serve(serve) => serve.run().await,
         Command::Demo(demo) => demo.run().await,
         Command::Check(check) => Ok(check.run().await),
         Command::Fix(fix) => fix.run().await,
+        Command::Probe(probe) => probe.run().await,
         Command::Snapshot(write) => write.run().await,
         Command::Policy(policy) => Ok(policy.run()),
         Command::Completions { shell } => {

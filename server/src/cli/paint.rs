@@ -4,29 +4,29 @@ use std::fmt::Display;
 use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
-use domain::Health;
+use domain::Tone;
+use domain::diagnosis::Remedy;
 use domain::facts::Cluster;
-use domain::finding::Remedy;
 
 /// Text from the cluster must not be able to move the cursor or forge a line.
 pub fn harmless(text: &str) -> String {
     text.trim_end().replace(['\n', '\t'], " ").replace(char::is_control, "\u{fffd}")
 }
 
-pub fn tinted(health: Health, text: impl Display) -> String {
-    let colour = match health {
-        Health::Down => Some(AnsiColor::Red),
-        Health::Degraded => Some(AnsiColor::Yellow),
-        Health::Unknown => Some(AnsiColor::Magenta),
-        Health::Healthy => Some(AnsiColor::Green),
-        Health::Stopped => None,
+pub fn tinted(tone: impl Into<Tone>, text: impl Display) -> String {
+    let colour = match tone.into() {
+        Tone::Bad => Some(AnsiColor::Red),
+        Tone::Warning => Some(AnsiColor::Yellow),
+        Tone::Unsure => Some(AnsiColor::Magenta),
+        Tone::Good => Some(AnsiColor::Green),
+        Tone::Neutral => None,
     };
     let style = Style::new().bold().fg_color(colour.map(Into::into));
     format!("{style}{text}{style:#}")
 }
 
 pub fn bold(text: impl Display) -> String {
-    tinted(Health::Stopped, text)
+    tinted(Tone::Neutral, text)
 }
 
 pub fn plain(text: impl Display) -> String {
@@ -35,9 +35,14 @@ pub fn plain(text: impl Display) -> String {
 
 /// The remedy's words, then the command that carries it out.
 pub fn remedy(remedy: &Remedy, indent: &str, cluster: &Cluster) -> String {
-    let fix = remedy.action.zip(remedy.target.as_ref()).map(|(action, target)| action.command(target, cluster));
-    let command = remedy.command.clone().or(fix).map(|command| format!("\n{indent}  $ {}", harmless(&command)));
-    format!("{indent}{}{}", plain(&remedy.text), command.unwrap_or_default())
+    let fix = remedy
+        .action
+        .zip(remedy.target.as_ref())
+        .map(|(action, target)| action.command(target, cluster.region_to_name()));
+    let command = fix.or(remedy.command.clone()).map(|command| format!("\n{indent}  $ {}", harmless(&command)));
+    let snippet: String =
+        remedy.snippet.iter().flat_map(|it| it.lines()).map(|line| format!("\n{indent}  {line}")).collect();
+    format!("{indent}{}{}{snippet}", plain(&remedy.text), command.unwrap_or_default())
 }
 
 /// Colour only on a terminal, and never under NO_COLOR. A reader that has gone away, such as `head`, is no error.

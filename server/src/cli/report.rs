@@ -1,23 +1,29 @@
 //! What `csiwatch check` prints. The first line stands alone, because it is all that Nagios shows.
 
-use domain::causes::Cause;
-use domain::finding::Severity;
-use domain::report::RoleReport;
-use domain::{Health, Sentence, View, count, span};
+use domain::diagnosis::causes::Cause;
+use domain::state::RoleReport;
+use domain::{Health, Sentence, Severity, Tone, View, count, exact, span};
 
-use super::check::Status;
 use super::paint::{self, bold, plain, tinted};
+use super::status::Status;
 
 const MOST_LINES: usize = 8;
 
-pub fn text(view: &View, status: Status) -> String {
+pub fn text(view: &View, status: Status, is_recording: bool) -> String {
     let causes = view.causes();
     let (critical, warning) = (view.summary.findings[&Severity::Critical], view.summary.findings[&Severity::Warning]);
+    let origin = if is_recording {
+        format!(" (in a snapshot or archive of {})", exact(view.observed_at))
+    } else {
+        String::new()
+    };
     // Nagios takes whatever follows a bar as performance data.
     let verdict = first_line(view, status, &causes).replace('|', "/");
-    let mut parts = vec![format!("{verdict} | critical={critical} warning={warning}")];
+    let mut parts = vec![format!("{verdict}{origin} | critical={critical} warning={warning}")];
+    parts.extend(crate::clock::large_skew());
     parts.extend(causes.iter().map(|it| cause(view, it)));
-    parts.extend((!view.facts.gaps.is_empty()).then(|| cannot_tell(view)));
+    parts.extend(view.within_grace().map(plain));
+    parts.extend((!view.gaps.is_empty()).then(|| cannot_tell(view)));
     parts.extend((!view.plugins.is_empty()).then(|| plugins(view)));
     parts.join("\n\n")
 }
@@ -25,9 +31,10 @@ pub fn text(view: &View, status: Status) -> String {
 fn first_line(view: &View, status: Status, causes: &[Cause]) -> String {
     let problems: Vec<_> = causes.iter().filter(|cause| cause.is_problem()).collect();
     let sizes = format!("{}, {}", count(view.plugins.len(), "plugin"), count(view.volumes.len(), "volume"));
-    let summary = match (status, problems.first(), view.facts.gaps.first()) {
+    let summary = match (status, problems.first(), view.gaps.first()) {
+        (Status::Unknown, ..) if view.stale => "Nomad could not be read, so the facts were stale".into(),
         (Status::Unknown, _, Some(gap)) => plain(gap.sentence()),
-        (_, Some(worst), _) => format!("{}. {}", count(problems.len(), "root cause"), plain(&worst.root.summary)),
+        (_, Some(worst), _) => format!("{}. {}", count(problems.len(), "root cause"), plain(worst.summary())),
         _ if view.summary.muted_findings > 0 => {
             format!("{sizes}, {}", count(view.summary.muted_findings, "muted finding"))
         }
@@ -39,25 +46,22 @@ fn first_line(view: &View, status: Status, causes: &[Cause]) -> String {
 
 fn cause(view: &View, cause: &Cause) -> String {
     let (root, severity) = (cause.root, cause.severity());
-    let age = span(view.facts.observed_at.duration_since(root.since));
+    let age = span(view.observed_at.duration_since(root.since));
     let mut lines = vec![
         format!(
             "{} {} on {} {}, for {age}",
-            tinted(severity.tone(), severity),
+            tinted(severity, severity),
             bold(root.code),
             root.subject.kind,
             plain(&root.subject)
         ),
-        format!("  {}", plain(&root.summary)),
+        format!("  {}", plain(cause.summary())),
     ];
     lines.extend(root.muted.iter().map(|it| format!("  Muted until {:.0}: {}", it.until, plain(&it.reason))));
-    let evidence = root.evidence.iter().map(|it| {
-        format!(
-            "  - {}{}",
-            plain(&it.text),
-            it.quote.as_ref().map(|quote| format!(" \"{}\"", plain(quote))).unwrap_or_default()
-        )
-    });
+    let evidence = root
+        .evidence
+        .iter()
+        .map(|it| format!("  - {}{}", plain(&it.text), it.quote.as_deref().map(quoted).unwrap_or_default()));
     lines.extend(at_most(evidence.collect()));
     if !cause.effects.is_empty() {
         lines.push(format!(
@@ -68,13 +72,20 @@ fn cause(view: &View, cause: &Cause) -> String {
             cause.effects.iter().map(|it| format!("  - {}: {}", it.code, plain(&it.summary))).collect(),
         ));
     }
-    if !cause.alike.is_empty() {
+    if !cause.alike.is_empty() && cause.summary() == *root.summary {
         lines.push(format!("  {}", bold("Likewise:")));
         lines.extend(at_most(cause.alike.iter().map(|it| format!("  - {}", plain(&it.summary))).collect()));
     }
     lines.push(format!("  {}", bold("What to do, safest first:")));
-    lines.extend(root.remedies.iter().map(|remedy| paint::remedy(remedy, "    ", &view.facts.cluster)));
+    lines.extend(root.remedies.iter().map(|remedy| paint::remedy(remedy, "    ", &view.cluster)));
     lines.join("\n")
+}
+
+fn quoted(quote: &str) -> String {
+    match quote.trim_end().contains('\n') {
+        true => quote.lines().map(|line| format!("\n      > {}", plain(line))).collect(),
+        false => format!(" \"{}\"", plain(quote)),
+    }
 }
 
 fn at_most(mut lines: Vec<String>) -> Vec<String> {
@@ -87,8 +98,8 @@ fn at_most(mut lines: Vec<String>) -> Vec<String> {
 
 fn cannot_tell(view: &View) -> String {
     let codes = Sentence::list(view.unchecked.iter().map(|rule| rule.code.to_string()));
-    let gaps = at_most(view.facts.gaps.iter().map(|gap| format!("  - {}", plain(gap.sentence()))).collect());
-    format!("{} {codes}\n{}", tinted(Health::Unknown, "cannot tell"), gaps.join("\n"))
+    let gaps = at_most(view.gaps.iter().map(|gap| format!("  - {}", plain(gap.sentence()))).collect());
+    format!("{} {codes}\n{}", tinted(Tone::Unsure, "cannot tell"), gaps.join("\n"))
 }
 
 fn plugins(view: &View) -> String {

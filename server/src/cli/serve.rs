@@ -1,25 +1,31 @@
+use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, bail};
+
 use futures::FutureExt;
 use jiff::SignedDuration;
 use secrecy::SecretString;
 
+use super::probe::ProbeSecret;
 use super::source::{self, Grace, Source};
 use super::web::{self, Web};
-use crate::actions::{Actions, Backend};
-use crate::alerts::{Format, Notifier, Webhook};
+use crate::actions::{Actions, Backend, Permit};
+use crate::alerts::{Desk, Format, Notifier, Webhook};
 use crate::auth::{Auth, Sessions};
 use crate::http::Site;
+use crate::probe::Inbox;
 use crate::recording;
-use crate::store::{self, Store};
-use crate::watch::{Keeper, Publisher, Watcher};
+use crate::store::{self, DataFolder, Store};
+use crate::tasks::Essential;
+use crate::watch::{self, Keeper, LogReader, Publisher, Watcher};
 
 /// Made from a real Nomad by `end2end/record-demo`.
 const DEMO: &[u8] = include_bytes!("../../demo.json");
+const DEMO_LOGS: &[u8] = include_bytes!("../../demo-logs.json");
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -40,15 +46,23 @@ pub struct Serve {
     /// With ACLs off, allow actions although --listen or --public-url lets other machines reach csiwatch
     #[arg(long, env = "CSIWATCH_ALLOW_ACTIONS", value_parser = clap::builder::BoolishValueParser::new())]
     allow_actions: bool,
-    /// How long to keep history. The audit log and saved specs are kept for ever
-    #[arg(long, env = "CSIWATCH_RETENTION", default_value = "30d", value_parser = domain::parse_duration, value_name = "DURATION")]
+    /// Allow mutes, notes and test messages where actions are off
+    #[arg(long, env = "CSIWATCH_ALLOW_MUTES", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_mutes: bool,
+    /// How long to keep history. The audit log, incidents, and the specs of the volumes that csiwatch deregistered, are kept for ever
+    #[arg(long, env = "CSIWATCH_RETENTION", default_value = "30d", value_parser = retention, value_name = "DURATION")]
     retention: SignedDuration,
-    /// Post to this URL when a root cause opens, and when it clears
+    /// Post to this URL when an incident opens, changes and clears
     #[arg(long, env = "CSIWATCH_WEBHOOK", hide_env_values = true, value_name = "URL")]
     webhook: Option<SecretString>,
     /// The shape of the webhook's messages [default: slack for hooks.slack.com, and otherwise json]
     #[arg(long, env = "CSIWATCH_WEBHOOK_FORMAT", value_name = "FORMAT")]
     webhook_format: Option<Format>,
+    /// Add metrics for each volume's use, which makes several series a volume
+    #[arg(long, env = "CSIWATCH_VOLUME_METRICS", value_parser = clap::builder::BoolishValueParser::new())]
+    volume_metrics: bool,
+    #[command(flatten)]
+    probe_secret: ProbeSecret,
     #[command(flatten)]
     source: Source,
 }
@@ -61,76 +75,109 @@ pub struct Demo {
     grace: Grace,
 }
 
+/// Elsewhere a bare number is seconds. Here it is meant as days, and would erase the history.
+fn retention(text: &str) -> Result<SignedDuration, String> {
+    match text.trim().parse::<u32>() {
+        Ok(number @ 1..) => Err(format!("give it a unit, such as {number}d for days")),
+        _ => Ok(domain::parse_duration(text)?),
+    }
+}
+
 impl Demo {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let grace = self.grace.grace;
-        self.web.show_recording(recording::read(DEMO, grace)?, grace).await.map(|()| ExitCode::SUCCESS)
+        let (snapshot, logs) = (recording::read(DEMO, self.grace.period())?, serde_json::from_slice(DEMO_LOGS)?);
+        self.web.show_recording(snapshot, logs, &self.grace).await.map(|()| ExitCode::SUCCESS)
     }
 }
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let grace = self.source.grace.grace;
+        let grace = self.source.grace.period();
         if let Some(path) = &self.source.from {
-            return self.web.show_recording(recording::open(path, grace)?, grace).await.map(|()| ExitCode::SUCCESS);
+            return self
+                .web
+                .show_recording(recording::open(path, grace)?, Vec::new(), &self.source.grace)
+                .await
+                .map(|()| ExitCode::SUCCESS);
         }
         let nomad = self.source.connection.client()?;
+        let (inbox, thresholds) = (Inbox::new(self.probe_secret.read()?), self.source.disks.thresholds()?);
         let (listener, hosts) = self.web.bind().await?;
         let site_url = hosts.origin(&listener.local_addr()?.to_string()) + &self.web.base_path()?;
         let webhook = self.webhook.as_ref().map(|url| Webhook::new(url, self.webhook_format, site_url)).transpose()?;
         let folder = self.data_dir.clone().map_or_else(|| source::default_data_dir(&nomad), Ok)?;
-        let opened = self.open_store(&folder)?;
-        let store = opened.clone().inspect_err(|why| tracing::warn!("Actions are off, because {why}.")).ok();
-        let memory = store.iter().find_map(|store| {
-            store.memory().inspect_err(|error| tracing::warn!("Starting without memory: {error}")).ok()
-        });
-        let watcher = Arc::new(Watcher::new(nomad, Publisher::new(memory.unwrap_or_default(), grace), store.clone()));
+        let store =
+            self.open_store(&folder, listener.local_addr()?).await.with_context(|| source::unusable(&folder))?;
+        // Without the list of those who signed out, no earlier cookie may be trusted.
+        let sign_ins = |folder: &DataFolder| folder.cookie_key().ok().zip(folder.signed_out().ok());
+        let (memory, sign_ins) = store.with(move |folder| (folder.memory(), sign_ins(folder))).await;
+        let memory = memory.inspect_err(|error| tracing::warn!("Starting without memory: {error}"));
+        let lacks_past = memory.is_err();
+        let mut survey = watch::stored_survey(Some(&store), thresholds).await;
+        // Without the secret the probes were given up, and have not fallen silent.
+        survey.hosts.retain(|_, _| inbox.is_open());
+        let watcher = Arc::new(Watcher::new(
+            nomad,
+            Publisher::new(memory.unwrap_or_default(), survey, grace),
+            Some(store.clone()),
+        ));
+        let keeper = Keeper::new(store.clone().into_folder(), watcher.publisher.clone(), self.retention, lacks_past);
         let exposed = !hosts.listens_on_loopback || hosts.public_url.is_some();
-        let actions = Actions::new(match opened {
-            _ if self.read_only => Backend::Off("Actions are off, because csiwatch runs with --read-only.".into()),
-            Err(why) => Backend::Off(format!("Actions are off, because {why}.")),
-            Ok(store) => Backend::Live { watcher: watcher.clone(), store, needs_acls: exposed && !self.allow_actions },
-        });
+        let permit = match () {
+            () if self.read_only => Permit::Never,
+            () if exposed && !self.allow_actions => Permit::WithAcls,
+            () => Permit::Always,
+        };
+        let mutes = if self.allow_mutes { Permit::Always } else { permit };
+        let actions =
+            Actions::new(Backend::Live { watcher: watcher.clone(), store: store.clone(), actions: permit, mutes });
         tracing::info!("Watching Nomad at {}, with data in {}", watcher.nomad.address(), folder.display());
 
-        let key = store.iter().find_map(|store| store.cookie_key().ok()).unwrap_or_else(cookie::Key::generate);
+        let (key, signed_out) = sign_ins.unwrap_or_else(|| (cookie::Key::generate(), Default::default()));
         let is_https = hosts.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
-        let sessions = Sessions::new(key, listener.local_addr()?.port(), &self.web.base_path()?, is_https);
+        let sessions = Sessions::new(key, signed_out, listener.local_addr()?.port(), &self.web.base_path()?, is_https);
         let link = (!exposed && watcher.nomad.has_token()).then(|| format!("/sign-in?code={}", sessions.issue_link()));
+        let desk = Desk::new(watcher.publisher.clone(), webhook, Vec::new());
         let site = Site {
+            desk: desk.clone(),
             source: app::Source::Live { address: watcher.nomad.address() },
             auth: Some(Auth::new(watcher.nomad.clone(), sessions)),
-            store: store.clone(),
+            store: Some(store.clone()),
+            nomad: Some(watcher.nomad.clone()),
             public_status: self.public_status,
+            volume_metrics: self.volume_metrics,
+            inbox,
             ..self.web.site(watcher.publisher.clone(), actions, hosts)?
         };
-        if let Some(webhook) = webhook {
-            tokio::spawn(Notifier::new(webhook, watcher.publisher.clone(), store.clone()).run());
-        }
+        let mut essential = Essential::default();
+        essential.spawn("reader of logs", LogReader::new(watcher.nomad.clone()).run(watcher.publisher.clone()));
+        essential.spawn("reader of statistics", watch::follow_statistics(watcher.clone()));
+        essential.spawn(
+            "reader of providers",
+            watch::follow_providers(watcher.clone(), self.source.disks.provider_interval),
+        );
+        essential.spawn("notifier", Notifier::new(desk, store.clone()).run());
         // The keeper, and the loop that follows Nomad, each stay on one thread. The allocator holds freed memory for
         // each thread, so on the pool they would leave the size of a report behind on every one.
         let (running, stop) = mpsc::channel();
-        let keeper = store.map(|store| Keeper::new(store, watcher.publisher.clone(), self.retention));
-        let keeper = keeper.map(|keeper| tokio::task::spawn_blocking(|| keeper.run(stop)));
+        essential.spawn_blocking("keeper of the data folder", || keeper.run(stop));
         tokio::select! {
             served = tokio::spawn(web::serve(listener, site, link)) => served??,
-            // Serving on without a watcher would show an old view as fresh.
             _ = AssertUnwindSafe(watcher.run()).catch_unwind() => bail!("the watcher stopped"),
+            failure = essential.failure() => return Err(failure),
         }
         drop(running);
-        futures::future::try_join_all(keeper).await?;
+        essential.end().await;
         Ok(ExitCode::SUCCESS)
     }
 
-    /// The inner error turns actions off. Only a database from a newer csiwatch stops the dashboard.
-    fn open_store(&self, folder: &Path) -> anyhow::Result<Result<Arc<Store>, String>> {
-        match Store::open(folder)
-            .and_then(|store| if self.adopt_data_dir { store.adopt().map(|()| store) } else { Ok(store) })
-        {
-            Err(error @ store::Error::TooNew(_)) => Err(error).context(source::unusable(folder)),
-            opened => {
-                Ok(opened.map(Arc::new).map_err(|error| format!("csiwatch {}: {error}", source::unusable(folder))))
-            }
+    async fn open_store(&self, folder: &Path, address: SocketAddr) -> Result<Store, store::Error> {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let name = format!("process {} on {host}, listening at {address}", std::process::id());
+        let store = Store::open(folder, |folder| DataFolder::serve(folder, name)).await?;
+        if self.adopt_data_dir {
+            store.with(DataFolder::adopt).await?;
         }
+        Ok(store)
     }
 }

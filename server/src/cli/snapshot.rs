@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use super::source::{self, Source};
-use crate::store::Store;
+use crate::store::{self, DataFolder, Store};
 
 #[derive(clap::Args)]
 pub struct Write {
@@ -20,9 +20,12 @@ pub struct Write {
 impl Write {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut snapshot = self.source.look_once(self.data_dir.as_deref()).await?;
+        snapshot.grace = Some(self.source.grace.of(&snapshot));
         if let Some(folder) = self.data_dir.as_deref().filter(|_| self.source.from.is_none()) {
-            let history = Store::open_existing(folder).and_then(|store| store.recent_spans());
-            snapshot.history = history.with_context(|| source::unusable(folder))?;
+            let read =
+                |folder: &DataFolder| Ok::<_, store::Error>((folder.recent_spans()?, folder.recent_incidents()?));
+            let past = async { Store::open(folder, DataFolder::open_existing).await?.with(read).await };
+            (snapshot.history, snapshot.incidents) = past.await.with_context(|| source::unusable(folder))?;
         }
         std::fs::write(&self.file, serde_json::to_string(&snapshot)? + "\n")
             .with_context(|| format!("cannot write {}", self.file.display()))?;

@@ -1,17 +1,20 @@
 //! The flags and the start-up that every way of serving the dashboard shares.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use domain::snapshot::Snapshot;
-use jiff::SignedDuration;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
 
+use super::source::Grace;
 use crate::actions::{Actions, Backend};
+use crate::alerts::Desk;
 use crate::http::{self, Hosts, Site, listener};
-use crate::watch::Publisher;
+use crate::probe::Inbox;
+use crate::watch::{Publisher, RecordedLog};
 
 #[derive(clap::Args)]
 pub struct Web {
@@ -29,7 +32,7 @@ pub struct Web {
     frame_ancestors: String,
 }
 
-fn web_url(text: &str) -> Result<Url, String> {
+pub fn web_url(text: &str) -> Result<Url, String> {
     text.parse()
         .ok()
         .filter(|url: &Url| ["http", "https"].contains(&url.scheme()))
@@ -74,8 +77,13 @@ impl Web {
             source: app::Source::Recording,
             store: None,
             recorded_history: Vec::new(),
+            recorded_logs: Vec::new(),
+            desk: Desk::new(publisher.clone(), None, Vec::new()),
             auth: None,
+            nomad: None,
             public_status: false,
+            inbox: Inbox::new(None),
+            volume_metrics: false,
             base_path,
             frame_ancestors,
             publisher,
@@ -84,12 +92,25 @@ impl Web {
         })
     }
 
-    pub async fn show_recording(self, snapshot: Snapshot, grace: SignedDuration) -> anyhow::Result<()> {
+    pub async fn show_recording(
+        self,
+        mut snapshot: Snapshot,
+        logs: Vec<RecordedLog>,
+        grace: &Grace,
+    ) -> anyhow::Result<()> {
         let (listener, hosts) = self.bind().await?;
-        let publisher = Arc::new(Publisher::of_recording(snapshot.facts, snapshot.memory, grace));
-        let actions = Actions::new(Backend::Recording(publisher.clone()));
-        serve(listener, Site { recorded_history: snapshot.history, ..self.site(publisher, actions, hosts)? }, None)
-            .await
+        let (history, incidents, grace) =
+            (take(&mut snapshot.history), take(&mut snapshot.incidents), grace.of(&snapshot));
+        let publisher = Arc::new(Publisher::of_recording(snapshot, grace));
+        publisher.quote(&logs);
+        let (actions, desk) =
+            (Actions::new(Backend::Recording(publisher.clone())), Desk::new(publisher.clone(), None, incidents));
+        serve(
+            listener,
+            Site { recorded_history: history, recorded_logs: logs, desk, ..self.site(publisher, actions, hosts)? },
+            None,
+        )
+        .await
     }
 }
 

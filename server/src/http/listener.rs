@@ -11,6 +11,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tower_layer::Layer;
 
 pub struct Limits {
     pub connections: usize,
@@ -27,7 +28,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, limits: Limits) {
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let (stream, peer) = Listener::accept(&mut listener).await;
         let _ = stream.set_nodelay(true);
-        let service = TowerToHyperService::new(router.clone().layer(Extension(ConnectInfo(peer))));
+        let service = TowerToHyperService::new(Extension(ConnectInfo(peer)).layer(router.clone()));
         tokio::spawn(async move {
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(limits.patience);

@@ -1,50 +1,27 @@
 //! Pages, JSON and events. Handlers read the latest view, and only planning and applying reach Nomad.
 
+mod assets;
+mod audit;
+mod crowd;
+mod framed;
 mod guard;
 mod handlers;
 mod history;
+mod hosts;
+mod incidents;
 pub mod listener;
-pub mod openapi;
+mod openapi;
+mod present;
 mod problem;
 mod render;
 mod route;
+mod router;
 mod routes;
 mod site;
 mod viewer;
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request};
-use axum::middleware::{from_fn_with_state, map_request_with_state};
-pub use guard::Hosts;
-use problem::Problem;
+pub use hosts::Hosts;
+#[cfg(test)]
+pub use router::openapi;
+pub use router::router;
 pub use site::Site;
-use tower_http::compression::CompressionLayer;
-use viewer::Viewer;
-
-const MOST_REQUEST_BYTES: usize = 64 << 10;
-
-type State = axum::extract::State<Arc<Site>>;
-
-pub fn router(site: Arc<Site>) -> Router {
-    let routes =
-        routes::all().into_iter().fold(Router::new(), |router, route| router.route(&route.path, route.handler));
-    let routes = routes
-        .layer(DefaultBodyLimit::max(MOST_REQUEST_BYTES))
-        .layer(from_fn_with_state(site.clone(), problem::present))
-        .layer(from_fn_with_state(site.clone(), guard::check))
-        .layer(CompressionLayer::new().quality(tower_http::CompressionLevel::Fastest))
-        .with_state(site.clone());
-    Router::new().fallback_service(routes).layer(map_request_with_state(site, strip_base_path))
-}
-
-/// Before routing, so that it makes no difference whether the proxy strips the prefix or passes it on.
-async fn strip_base_path(site: State, mut request: Request) -> Request {
-    let rest = request.uri().path_and_query().and_then(|it| it.as_str().strip_prefix(&site.base_path));
-    let rest = rest.filter(|rest| !site.base_path.is_empty() && (rest.is_empty() || rest.starts_with(['/', '?'])));
-    if let Some(uri) = rest.and_then(|rest| format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse().ok()) {
-        *request.uri_mut() = uri;
-    }
-    request
-}

@@ -1,21 +1,26 @@
 //! The OpenAPI document, made from the routes.
 
-use axum::Json;
+use axum::{Extension, Json};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{ComponentsBuilder, Info, OpenApi, Paths, Server};
 
-use super::{State, routes};
+use super::route::Route;
+use super::site::State;
 
-pub async fn serve(site: State) -> Json<OpenApi> {
+/// The document has its own route in it, so the handler is told how to make it.
+#[derive(Clone)]
+pub struct Describe(pub fn() -> OpenApi);
+
+pub async fn serve(site: State, Extension(Describe(document)): Extension<Describe>) -> Json<OpenApi> {
     let servers = vec![Server::new(if site.base_path.is_empty() { "/" } else { &site.base_path })];
     let mut document = document();
     document.servers = Some(servers);
     Json(document)
 }
 
-pub fn document() -> OpenApi {
+pub fn document(routes: Vec<Route>) -> OpenApi {
     let (mut paths, mut components) = (Paths::new(), ComponentsBuilder::new());
-    for route in routes::all() {
+    for route in routes {
         paths.add_path_operation(route.path.replace("{*", "{"), vec![route.method], route.operation);
         components = components.schemas_from_iter(route.schemas);
     }

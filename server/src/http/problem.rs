@@ -1,15 +1,12 @@
 //! Errors: `application/problem+json` for the API, and a page for a browser.
 
-use axum::extract::Request;
 use axum::http::{StatusCode, header};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use domain::list::QueryError;
+use domain::view::list::QueryError;
 use domain::{Ref, View};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{State, Viewer, render};
 use crate::actions::Refusal;
 use crate::auth::Denied;
 use crate::store;
@@ -37,7 +34,7 @@ impl Problem {
             "It has not read Nomad yet, so there may be one."
         } else if !view.access().reads(object) {
             "If there is one, your token may not read it."
-        } else if view.stale || !view.facts.gaps.is_empty() {
+        } else if view.stale || !view.gaps.is_empty() {
             "It cannot read all of Nomad now, so there may be one."
         } else {
             "It was removed, or Nomad collected it, or it has nothing to do with CSI."
@@ -52,7 +49,7 @@ impl Problem {
             Invalid(_) | Unconfirmed(_) => StatusCode::BAD_REQUEST,
             NoSuchPlan | NoSuchFinding => StatusCode::NOT_FOUND,
             Expired => StatusCode::GONE,
-            Used | Blocked(_) | Busy(_) | Changed(_) | NotRunning => StatusCode::CONFLICT,
+            Used | Blocked(_) | Busy(_) | Changed(_) | NotRunning | NotOpen => StatusCode::CONFLICT,
             Nomad(_) | Audit(_) => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
@@ -70,6 +67,11 @@ pub struct Document<'a> {
     title: &'a str,
     /// The cause, and what to do about it.
     detail: &'a str,
+}
+
+/// Whether an error there is a [`Document`]. Otherwise it is a page.
+pub fn is_for_a_program(path: &str) -> bool {
+    ["/api/", "/metrics", "/status", "/badge/"].iter().any(|start| path.starts_with(start))
 }
 
 impl IntoResponse for Problem {
@@ -104,43 +106,5 @@ impl From<Denied> for Problem {
             Denied::Unverified(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, denied)
-    }
-}
-
-/// Gives every error, axum's own included, the form that its reader expects.
-pub async fn present(site: State, request: Request, next: Next) -> Response {
-    let (head, body) = request.into_parts();
-    let response = next.run(Request::from_parts(head.clone(), body)).await;
-    let is_page =
-        response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
-    if response.status().as_u16() < 400 || is_page {
-        return response;
-    }
-    let problem = match (response.extensions().get::<Problem>().cloned(), response.status()) {
-        (Some(problem), _) => problem,
-        (None, status @ StatusCode::NOT_FOUND) => {
-            Problem::new(status, format!("There is nothing at {}.", head.uri.path()))
-        }
-        (None, status @ StatusCode::METHOD_NOT_ALLOWED) => {
-            Problem::new(status, format!("{} does not take {}.", head.uri.path(), head.method))
-        }
-        (None, status) => {
-            let text = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
-            Problem::new(
-                if status == StatusCode::UNPROCESSABLE_ENTITY { StatusCode::BAD_REQUEST } else { status },
-                String::from_utf8_lossy(&text),
-            )
-        }
-    };
-    if ["/api/", "/metrics", "/status", "/badge/"].iter().any(|start| head.uri.path().starts_with(start)) {
-        return problem.into_response();
-    }
-    match Viewer::of(&site, &head).await {
-        Ok(viewer) => render::page(&viewer, head, move |_| Err(problem.clone())).await,
-        Err(denied) => {
-            let next =
-                head.uri.path_and_query().filter(|_| head.method.is_safe()).map_or("/".into(), ToString::to_string);
-            render::sign_in(&site, head, denied, next).await
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! Hands a page to Leptos.
 
+use crate::lanes::Lane;
+use axum::body::to_bytes;
 use std::sync::Arc;
 
 use app::Frame;
@@ -10,20 +12,37 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
-use domain::Access;
+use axum_extra::extract::CookieJar;
+use domain::{Access, Kind, Ref};
 use leptos::nonce::use_nonce;
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
 
-use super::handlers::assets;
-use super::{Problem, Site, Viewer, viewer};
+use super::assets;
+use super::problem::Problem;
+use super::site::Site;
+use super::viewer::Viewer;
+use crate::store::DataFolder;
+
+/// Of the volumes that have left Nomad, every page knows this many, to link to them.
+const RECENT_DEPARTURES: u32 = 20;
 
 pub async fn page(
     viewer: &Viewer,
     head: Parts,
     draw: impl Fn(&Frame) -> Result<Page, Problem> + Send + Sync + 'static,
 ) -> Response {
-    let (frame, draw) = (Arc::new(frame(viewer, &head)), Arc::new(draw));
+    page_about(viewer, head, None, draw).await
+}
+
+/// `subject` may have left Nomad long ago.
+pub async fn page_about(
+    viewer: &Viewer,
+    head: Parts,
+    subject: Option<&Ref>,
+    draw: impl Fn(&Frame) -> Result<Page, Problem> + Send + Sync + 'static,
+) -> Response {
+    let (frame, draw) = (Arc::new(frame(viewer, &head, subject).await), Arc::new(draw));
     let document = move || {
         provide_context(frame.clone());
         let response = expect_context::<ResponseOptions>();
@@ -43,7 +62,13 @@ pub async fn page(
             pages::problem(problem.title(), &problem.detail)
         }))
     };
-    leptos_axum::render_app_async_with_context(|| {}, document)(Request::from_parts(head, Body::empty())).await
+    let drawn = Lane::Pages.run(async move {
+        let render = leptos_axum::render_app_async_with_context(|| {}, document);
+        let (head, body) = render(Request::from_parts(head, Body::empty())).await.into_parts();
+        (head, to_bytes(body, usize::MAX).await.expect("a page is drawn into memory"))
+    });
+    let (head, html) = drawn.await;
+    Response::from_parts(head, html.into())
 }
 
 /// Of the page that is being drawn.
@@ -65,32 +90,64 @@ pub async fn page_with_status(
 }
 
 pub async fn sign_in(site: &Arc<Site>, head: Parts, why: Problem, next: String) -> Response {
-    let nobody = Viewer::anonymous(site, &head, Access::nothing());
-    page_with_status(&nobody, head, why.status, move || pages::sign_in(&why.detail, &next)).await
+    let nobody = Viewer::anonymous(site, &head, Access::nothing()).await;
+    let methods = match &site.auth {
+        Some(auth) => auth.providers.methods().await,
+        None => Vec::new(),
+    };
+    page_with_status(&nobody, head, why.status, move || pages::sign_in(&why.detail, &next, &methods)).await
 }
 
 /// For what has no islands, and so needs none of the hydration data that [`page`] appends.
-pub fn plain<V: IntoView>(viewer: &Viewer, head: &Parts, draw: impl FnOnce() -> V) -> String {
-    Owner::new().with(|| {
-        provide_context(Arc::new(frame(viewer, head)));
+pub async fn plain<V: IntoView>(viewer: &Viewer, head: &Parts, draw: impl FnOnce() -> V + Send + 'static) -> String {
+    let frame = Arc::new(bare_frame(viewer, head));
+    let in_frame = || {
+        provide_context(frame);
         draw().into_view().to_html()
-    })
+    };
+    Lane::Status.run(async { Owner::new().with(in_frame) }).await
 }
 
-fn frame(viewer: &Viewer, head: &Parts) -> Frame {
-    let Viewer { site, latest, view, actor } = viewer;
+async fn frame(viewer: &Viewer, head: &Parts, subject: Option<&Ref>) -> Frame {
     // Trouble with the data folder must not take the dashboard down. The audit page reports it.
-    let saved = site.stored(|store| store.saved_volumes()).unwrap_or_default();
-    let theme =
-        viewer::cookies(head).find(|cookie| cookie.name() == Theme::COOKIE).and_then(|it| Theme::named(it.value()));
+    let gone = subject.filter(|it| it.kind == Kind::Volume && viewer.view.find(it).is_none()).map(Ref::key);
+    let read = |folder: &DataFolder| {
+        let mut saved = folder.saved_volumes(RECENT_DEPARTURES).unwrap_or_default();
+        saved.extend(gone.and_then(|key| folder.saved_volume(&key).ok()?));
+        Ok((folder.unfinished_runs().unwrap_or_default(), saved))
+    };
+    let (unfinished, saved) = viewer.site.stored(read).await.unwrap_or_default();
+    let refused_rights =
+        match viewer.site.auth.as_ref().filter(|_| !viewer.view.stale && viewer.site.actions.why_off().is_none()) {
+            Some(auth) => auth.write_rights.refused(&viewer.actor).await,
+            None => Default::default(),
+        };
+    Frame {
+        refused_rights,
+        unfinished: unfinished.into_iter().filter_map(|run| viewer.view.run(run)).collect(),
+        restorable: saved.into_iter().filter_map(|saved| viewer.view.restorable(saved)).collect(),
+        ..bare_frame(viewer, head)
+    }
+}
+
+/// Without what the data folder has.
+fn bare_frame(viewer: &Viewer, head: &Parts) -> Frame {
+    let Viewer { site, latest, view, actor, .. } = viewer;
+    let theme = CookieJar::from_headers(&head.headers).get(Theme::COOKIE).and_then(|it| Theme::named(it.value()));
     let needs_sign_in = latest.has_acls == Some(true) && actor.accessor.is_none() && actor.access != Access::Everything;
     Frame {
         now: viewer.now(),
         view: view.clone(),
         revision: latest.revision,
+        path: head.uri.path().into(),
+        query: url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
         observed_at: latest.observed_at.filter(|_| !needs_sign_in),
-        progress: latest.progress.clone(),
+        progress: if needs_sign_in { String::new() } else { latest.progress.clone() },
         trouble: latest.trouble.clone(),
+        skew: latest.skew.clone().filter(|_| !needs_sign_in),
+        folder_trouble: site.folder_trouble().filter(|_| !needs_sign_in),
+        has_webhook: site.desk.has_webhook(),
+        webhook_trouble: site.desk.trouble().filter(|_| !needs_sign_in),
         source: site.source.clone(),
         theme: theme.unwrap_or_default(),
         base_path: site.base_path.clone(),
@@ -99,7 +156,9 @@ fn frame(viewer: &Viewer, head: &Parts) -> Frame {
         assets: assets::HASH,
         actions_off: site.actions.why_off(),
         mutes_off: site.actions.why_no_mutes(),
-        unfinished: viewer.runs(|store| store.unfinished_runs()).unwrap_or_default(),
-        restorable: saved.into_iter().filter_map(|saved| view.restorable(saved)).collect(),
+        answers_a_form: !head.method.is_safe(),
+        refused_rights: Default::default(),
+        unfinished: Vec::new(),
+        restorable: Vec::new(),
     }
 }

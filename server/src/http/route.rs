@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::handler::Handler;
 use axum::routing::{self, MethodRouter};
-use domain::finding::Finding;
+use domain::diagnosis::Finding;
 use utoipa::openapi::path::{OperationBuilder, ParameterBuilder, ParameterIn};
 use utoipa::openapi::request_body::RequestBodyBuilder;
 use utoipa::openapi::schema::AllOfBuilder;
@@ -14,8 +14,8 @@ use utoipa::openapi::{
 };
 use utoipa::{PartialSchema, ToSchema};
 
-use super::Site;
 use super::problem::{self, Document};
+use super::site::Site;
 
 pub struct Route {
     /// As axum spells it.
@@ -47,9 +47,11 @@ impl Route {
             names.map(|name| parameter(name.trim_start_matches('*'), ParameterIn::Path).required(Required::True));
         let operation = parameters.fold(OperationBuilder::new().summary(Some(summary)), OperationBuilder::parameter);
         let mut route = Self { path: path.into(), method, handler, operation, schemas: Vec::new(), status: 200 };
-        let problem = Content::new(Some(route.refer_to::<Document>()));
-        let error =
-            ResponseBuilder::new().description("An error. A page's is a page.").content(problem::MEDIA_TYPE, problem);
+        let (media_type, schema) = match problem::is_for_a_program(path) {
+            true => (problem::MEDIA_TYPE, Some(route.refer_to::<Document>())),
+            false => ("text/html", None),
+        };
+        let error = ResponseBuilder::new().description("An error").content(media_type, Content::new(schema));
         route.describe(|operation| operation.response("default", error))
     }
 
@@ -95,8 +97,20 @@ impl Route {
     /// An object, with the findings that touch it.
     pub fn detail<T: ToSchema>(mut self) -> Self {
         let findings = ObjectBuilder::new().property("findings", ArrayBuilder::new().items(self.refer_to::<Finding>()));
-        let schema = AllOfBuilder::new().item(self.refer_to::<T>()).item(findings.required("findings"));
-        self.answers("application/json", Some(schema.into()))
+        let total =
+            findings.required("findings").property("findings_total", usize::schema()).required("findings_total");
+        self.bounded_with::<T>(total)
+    }
+
+    pub fn bounded<T: ToSchema>(self) -> Self {
+        self.bounded_with::<T>(ObjectBuilder::new())
+    }
+
+    fn bounded_with<T: ToSchema>(mut self, more: ObjectBuilder) -> Self {
+        let more = more.property("truncated", bool::schema()).required("truncated");
+        let schema = AllOfBuilder::new().item(self.refer_to::<T>()).item(more);
+        self.parameter("limit", "The most items of each list in it. By default there is no limit.")
+            .answers("application/json", Some(schema.into()))
     }
 
     pub fn items<T: ToSchema>(mut self) -> Self {
@@ -107,6 +121,19 @@ impl Route {
 
     pub fn list<T: ToSchema>(self) -> Self {
         self.with_list_parameters().items::<T>()
+    }
+
+    pub fn with_filters(self) -> Self {
+        self.parameter("plugin", "Only what has to do with this plugin")
+            .parameter("node", "The same for a node, by its name or the start of its ID")
+            .parameter("job", "The same for a job, as `ID` or `NAMESPACE/ID`")
+            .parameter("volume", "The same for a volume")
+    }
+
+    pub fn with_inventory_parameters(self) -> Self {
+        self.parameter("min_size", "Only volumes of at least this size, such as `10GiB`")
+            .parameter("min_use", "Only those with at least this percentage of their bytes or inodes used")
+            .parameter("min_unclaimed", "Only those without a claim for at least this long, such as `30d`")
     }
 
     fn with_list_parameters(self) -> Self {

@@ -1,9 +1,8 @@
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use domain::plans::Request;
 use futures::{Stream, StreamExt, TryStreamExt};
-use reqwest::header::ACCEPT_ENCODING;
+use reqwest::header::{ACCEPT_ENCODING, DATE};
 use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
@@ -11,9 +10,11 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use url::Url;
 
+use super::error::Error;
+use super::request::Request;
+use super::token::Token;
 use super::wire::Items;
-use super::{Error, Token};
-use crate::telemetry;
+use crate::{clock, telemetry};
 
 /// As the wait of a blocking query that only asks for the index.
 pub const AT_ONCE: Duration = Duration::from_millis(1);
@@ -21,7 +22,7 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const DETAIL_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// An agent allows 100 connections for each address, and csiwatch may share its address.
-pub(super) const PARALLEL_READS: usize = 8;
+pub(super) const PARALLEL_READS: usize = 11;
 
 #[derive(Clone)]
 pub struct Client {
@@ -33,6 +34,8 @@ pub struct Client {
     region: Option<String>,
     most_megabytes: usize,
     reads: Arc<Semaphore>,
+    /// Anyone can begin a sign-in, so those queue among themselves.
+    exchanges: Arc<Semaphore>,
 }
 
 impl Client {
@@ -44,12 +47,21 @@ impl Client {
         region: Option<String>,
         most_megabytes: usize,
     ) -> Self {
-        Self { http, url, address, token, region, most_megabytes, reads: Arc::new(Semaphore::new(PARALLEL_READS)) }
+        let [reads, exchanges] = [PARALLEL_READS, 2].map(|turns| Arc::new(Semaphore::new(turns)));
+        Self { http, url, address, token, region, most_megabytes, reads, exchanges }
     }
 
     /// The same Nomad, for someone else.
     pub fn with_token(&self, token: Token) -> Self {
         Self { token, ..self.clone() }
+    }
+
+    pub fn has_misspelt_token(&self) -> bool {
+        self.token.is_misspelt()
+    }
+
+    pub(super) fn has_jwt(&self) -> bool {
+        self.token.current().is_some_and(|it| it.as_bytes().starts_with(b"eyJ"))
     }
 
     pub fn has_token(&self) -> bool {
@@ -91,6 +103,17 @@ impl Client {
         }
     }
 
+    /// For what Nomad only passes on. It takes no turn, so that a slow host or provider holds up no other read.
+    pub(super) async fn relayed<T: DeserializeOwned>(&self, kind: &'static str, path: &str) -> Result<T, Error> {
+        let request = self.request(Method::GET, path).timeout(LIST_TIMEOUT).header(ACCEPT_ENCODING, "identity");
+        serde_json::from_slice(&self.body(self.send(kind, request).await?).await?).map_err(garbled)
+    }
+
+    pub(super) async fn text(&self, path: &str) -> Result<String, Error> {
+        let reply = self.send("detail", self.request(Method::GET, path).timeout(DETAIL_TIMEOUT)).await?;
+        Ok(String::from_utf8_lossy(&self.body(reply).await?).into_owned())
+    }
+
     /// Blocks until a list's index is past `index` or `wait` is over, and returns the index then.
     pub async fn wait_for_change(&self, list: &str, index: u64, wait: Duration) -> Result<u64, Error> {
         // Index 0 would not block. Nomad adds up to a sixteenth to the wait.
@@ -120,6 +143,13 @@ impl Client {
         self.body(reply).await.map(|_| status)
     }
 
+    /// For signing in, which changes nothing of the cluster's storage.
+    pub(super) async fn exchange<T: DeserializeOwned>(&self, path: &str, body: &serde_json::Value) -> Result<T, Error> {
+        let _turn = self.exchanges.acquire().await;
+        let reply = self.send("sign-in", self.request(Method::POST, path).timeout(WRITE_TIMEOUT).json(body)).await?;
+        serde_json::from_slice(&self.body(reply).await?).map_err(garbled)
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let mut request = self.http.request(method, format!("{}{path}", self.url.as_str().trim_end_matches('/')));
         if let Some(region) = &self.region {
@@ -133,10 +163,14 @@ impl Client {
 
     async fn send(&self, kind: &'static str, request: RequestBuilder) -> Result<Response, Error> {
         let mut call = Counted([("kind", kind), ("outcome", "abandoned")]);
+        let asked = Instant::now();
         let reply = request.send().await.inspect_err(|_| call.0[1].1 = "unreachable")?;
         let status = reply.status();
         call.0[1].1 = if status.is_success() || [403, 404].contains(&status.as_u16()) { "answered" } else { "failed" };
         if status.is_success() {
+            // Without an index, it may be a proxy's own page.
+            let date = reply.headers().get(DATE).filter(|_| index_of(&reply).is_ok());
+            date.and_then(|date| date.to_str().ok()).inspect(|date| clock::hear(date, asked));
             Ok(reply)
         } else {
             Err(Error::refused(status.as_u16(), &self.body(reply).await.unwrap_or_default()))

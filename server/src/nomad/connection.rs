@@ -8,9 +8,10 @@ use reqwest::redirect::Policy;
 use secrecy::SecretString;
 use url::Url;
 
-use super::client::PARALLEL_READS;
+use super::client::{Client, PARALLEL_READS};
+use super::environment::variable;
 use super::tls::Tls;
-use super::{Client, Token};
+use super::token::Token;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Nomad")]
@@ -32,11 +33,6 @@ pub struct Connection {
     /// The largest reply to accept from Nomad
     #[arg(long, env = "CSIWATCH_REPLY_LIMIT", default_value_t = 256, value_name = "MB", value_parser = clap::value_parser!(u16).range(1..))]
     reply_limit: u16,
-}
-
-/// An empty variable counts as unset, as it does for the `nomad` command.
-pub(super) fn variable<T: From<String>>(name: &str) -> Option<T> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty()).map(Into::into)
 }
 
 pub fn http_client(url: &Url) -> reqwest::ClientBuilder {

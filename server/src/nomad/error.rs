@@ -17,6 +17,8 @@ pub enum Error {
     Unaddressable,
     #[error("its index went backwards, as after a restore")]
     Rewound,
+    #[error("csiwatch's token lacks {0}")]
+    Lacks(&'static str),
     #[error("{0}")]
     Token(&'static str),
 }
@@ -62,6 +64,12 @@ impl Error {
             }
             Self::Unreachable(cause) if cause.contains("fatal alert") => {
                 "Nomad wants a client certificate that its CA signed. Set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY."
+            }
+            // With TLS 1.3 the refusal of a client follows the handshake, and its alert can be lost with the connection.
+            Self::Unreachable(cause)
+                if ["was not ready", "Broken pipe", "Connection reset"].iter().any(|it| cause.contains(it)) =>
+            {
+                "Check that Nomad is running. If it wants a client certificate, set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY."
             }
             Self::Unreachable(cause) if cause.contains("corrupt message") => {
                 "This Nomad does not use TLS. Start NOMAD_ADDR with http://."

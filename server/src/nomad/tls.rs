@@ -7,7 +7,7 @@ use reqwest::header::{HOST, HeaderMap};
 use reqwest::{Certificate, ClientBuilder, Identity};
 use url::{Position, Url};
 
-use super::connection::variable;
+use super::environment::variable;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Tls {

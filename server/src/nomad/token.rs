@@ -1,7 +1,8 @@
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::Context;
+use regex_lite::Regex;
 use reqwest::header::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -31,6 +32,15 @@ impl Token {
         let token = header(&text)
             .with_context(|| format!("the token file {} must hold one line: the token", path.display()))?;
         Ok(Self::File(path.into(), Arc::new(token.into())))
+    }
+
+    /// Whether it is neither an ID nor a JWT. Nomad answers such a token with an error of its own.
+    pub(super) fn is_misspelt(&self) -> bool {
+        static FORM: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^([[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|eyJ[\w-]+\.[\w-]+\.[\w-]+)$")
+                .expect("a valid pattern")
+        });
+        self.current().is_some_and(|it| !it.to_str().is_ok_and(|it| FORM.is_match(it)))
     }
 
     pub(super) fn current(&self) -> Option<HeaderValue> {

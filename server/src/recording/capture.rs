@@ -15,10 +15,9 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::containers::Entry;
+use super::entry::{Entry, MOST_BYTES, text};
 use super::interval::{Interval, Part};
 use super::specs::Traces;
-use super::{MOST_BYTES, text};
 use crate::nomad::wire;
 
 /// The latest ones. A capture of hours would otherwise fill the memory.

@@ -2,15 +2,18 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Cursor, Read};
-use std::path::Path;
+use std::io::{self, Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use jiff::Timestamp;
 use walkdir::WalkDir;
+use zip::ZipArchive;
 
-use super::{Capture, Progress};
+use super::capture::Capture;
+use super::entry::Entry;
+use super::progress::Progress;
 
 const MOST_ARCHIVES_DEEP: usize = 3;
 const MOST_FOLDERS_DEEP: usize = 32;
@@ -24,13 +27,6 @@ pub enum Unpacked<'a> {
     Tar(Stream<'a>),
     /// Its first bytes, and then all of it.
     Other(Vec<u8>, Stream<'a>),
-}
-
-pub struct Entry<'a> {
-    pub path: &'a Path,
-    pub size: u64,
-    pub written_at: Option<Timestamp>,
-    pub content: &'a mut dyn Read,
 }
 
 /// Goes by content, because files get renamed.
@@ -49,7 +45,7 @@ pub fn unpack(mut stream: Stream<'_>) -> anyhow::Result<Unpacked<'_>> {
                 continue;
             }
             _ if start.get(257..262) == Some(b"ustar") => return Ok(Unpacked::Tar(stream)),
-            [b'P', b'K', 3, 4, ..] => "zip",
+            [b'P', b'K', 3, 4, ..] => "zip, within another file or a pipe",
             [0x28, 0xb5, 0x2f, 0xfd, ..] => "zstd",
             [0xfd, b'7', b'z', ..] => "xz",
             [b'B', b'Z', b'h', ..] => "bzip2",
@@ -110,6 +106,33 @@ pub fn walk_tar(stream: Stream<'_>, place: &Path, depth: usize, capture: &mut Ca
     // Only the checksum at its very end shows that the bytes before were right.
     if let Err(error) = io::copy(&mut archive.into_inner(), &mut io::sink()) {
         capture.break_off(&error);
+    }
+    Ok(())
+}
+
+/// Each with its position, and without what a desktop adds.
+pub fn files_of_zip(zip: &mut ZipArchive<impl Read + Seek>) -> anyhow::Result<Vec<(usize, PathBuf)>> {
+    let mut files = Vec::new();
+    for position in 0..zip.len() {
+        let file = zip.by_index_raw(position)?;
+        let is_litter = |path: &PathBuf| path.starts_with("__MACOSX") || path.ends_with(".DS_Store");
+        files.extend(
+            file.enclosed_name().filter(|path| file.is_file() && !is_litter(path)).map(|path| (position, path)),
+        );
+    }
+    Ok(files)
+}
+
+pub fn walk_zip(
+    zip: &mut ZipArchive<impl Read + Seek>,
+    files: &[(usize, PathBuf)],
+    capture: &mut Capture,
+) -> anyhow::Result<()> {
+    for (position, path) in files.iter().filter(|(_, path)| is_archive(path) || Capture::wants(path)) {
+        let file = zip.by_index(*position).with_context(|| format!("{} cannot be unpacked", path.display()))?;
+        // A zip's times have no zone, and its sizes are only its word.
+        let size = file.size();
+        visit(Entry { path, size, written_at: None, content: &mut file.take(size) }, 1, capture)?;
     }
     Ok(())
 }

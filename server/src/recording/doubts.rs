@@ -4,21 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use domain::facts::*;
-use domain::{Id, Key, Ref};
-
-pub fn fingerprints(facts: &Facts) -> impl Iterator<Item = (&Plugin, Role, &Id, &Fingerprint)> {
-    let details = facts.plugins.values().filter_map(|plugin| Some((&**plugin, plugin.detail.as_ref()?)));
-    details.flat_map(|(plugin, detail)| {
-        [Role::Controller, Role::Node]
-            .into_iter()
-            .flat_map(move |role| detail.fingerprints(role).iter().map(move |(node, it)| (plugin, role, node, it)))
-    })
-}
+use domain::{Key, Ref};
 
 /// Leaves a gap for each plugin that may have a job that was not identified.
 pub fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, unidentified: &[&Allocation]) {
-    let unseen = fingerprints(facts).filter(|(_, _, node, it)| {
-        it.healthy && facts.node_is_ready(node) && !facts.allocations.contains_key(&it.allocation)
+    let unseen = facts.fingerprints().filter(|(_, _, node, it)| {
+        it.healthy && facts.node_is_ready(*node) && !facts.allocations.contains_key(&it.allocation)
     });
     let mut undercounted: BTreeMap<_, _> = unseen
         .map(|(plugin, ..)| (plugin.id.clone(), "the archive lacks the allocations of some of its instances"))
@@ -36,7 +27,7 @@ pub fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, un
     }
     let crashed = unidentified.iter().filter(|alloc| {
         let is_owed = alloc.is_wanted() && facts.jobs.get(&alloc.job).is_some_and(|job| job.wants_to_run());
-        alloc.job_kind == JobKind::System && alloc.client.has_exited() && is_owed && facts.node_is_ready(&alloc.node)
+        alloc.job_kind == JobKind::System && alloc.has_exited() && is_owed && facts.node_is_ready(&alloc.node)
     });
     let crashed: Vec<_> = crashed.collect();
     let mut doubts = Vec::new();
@@ -64,7 +55,7 @@ pub fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, un
 /// How many instances Nomad would expect, by its own sums, of the jobs that were identified.
 fn explained(facts: &Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, plugin: &Plugin, role: Role) -> usize {
     let serves = |tasks: &[PluginTask]| tasks.iter().any(|task| task.plugin == plugin.id && task.serves.covers(role));
-    let alive = facts.allocations.values().filter(|it| it.job_kind.runs_per_node() && !it.client.has_ended());
+    let alive = facts.allocations.values().filter(|it| it.job_kind.runs_per_node() && !it.has_ended());
     let groups = specs.iter().flat_map(|(key, groups)| groups.iter().map(move |group| (&facts.jobs[key], group)));
     let declared = groups
         .filter(|(_, group)| serves(&group.plugins))

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use strum::IntoEnumIterator;
 
-use super::containers::Entry;
+use super::entry::Entry;
 use crate::nomad::wire::{self, Items};
 
 pub enum Part<'a> {

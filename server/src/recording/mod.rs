@@ -3,32 +3,50 @@
 mod capture;
 mod containers;
 mod doubts;
+mod entry;
 mod interval;
 mod progress;
 mod specs;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use capture::Capture;
 use containers::Unpacked;
 use domain::snapshot::{self, Snapshot};
+use entry::{MOST_BYTES, text};
 use jiff::SignedDuration;
 use progress::Progress;
-
-/// Of a snapshot, and of each file of an archive that is read. Those that are skipped can have any size.
-const MOST_BYTES: u64 = 256 << 20;
+use zip::ZipArchive;
 
 pub fn open(path: &Path, grace: SignedDuration) -> anyhow::Result<Snapshot> {
     let opened = if path.is_dir() {
         let mut capture = Capture::default();
         containers::walk_folder(path, &mut capture).and_then(|()| capture.replay(grace))
     } else {
-        File::open(path).and_then(Progress::of).map_err(Into::into).and_then(|file| read(file, grace))
+        File::open(path).map_err(Into::into).and_then(|file| open_file(file, grace))
     };
     opened.with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// A zip has its index at its end, so it cannot be read as a stream.
+fn open_file(file: File, grace: SignedDuration) -> anyhow::Result<Snapshot> {
+    let mut start = [0; 4];
+    if file.read_exact_at(&mut start, 0).is_err() || start != *b"PK\x03\x04" {
+        return read(Progress::of(file)?, grace);
+    }
+    let mut zip =
+        ZipArchive::new(BufReader::new(file)).context("the zip is cut short or damaged; get the file again")?;
+    let mut capture = Capture::default();
+    match containers::files_of_zip(&mut zip)?[..] {
+        [(only, _)] => read(zip.by_index(only)?, grace),
+        ref files => containers::walk_zip(&mut zip, files, &mut capture).and_then(|()| capture.replay(grace)),
+    }
 }
 
 pub fn read(file: impl Read, grace: SignedDuration) -> anyhow::Result<Snapshot> {
@@ -48,11 +66,3 @@ pub fn read(file: impl Read, grace: SignedDuration) -> anyhow::Result<Snapshot> 
         }
     }
 }
-
-/// UTF-8, or what a byte order mark says.
-fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
-}
-
-#[cfg(test)]
-mod tests;

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use domain::facts::*;
-use domain::{Id, Key};
+use domain::{AllocationId, Key, Name, PluginId};
 use jiff::SignedDuration;
 use regex_lite::Regex;
 
-use super::doubts::{fingerprints, note_doubts};
+use super::doubts::note_doubts;
 
 static REFUSED_VOLUME: LazyLock<Regex> =
     LazyLock::new(|| pattern("^CSI volume (.+?) (?:has exhausted|is unschedulable)|^missing CSI Volume (.+)$"));
@@ -24,13 +24,13 @@ fn pattern(text: &str) -> Regex {
 pub struct Traces(BTreeMap<GroupId, Uses>);
 
 /// A job, its create index, its version, and one of its groups.
-type GroupId = (Key, u64, u64, Id);
+type GroupId = (Key, u64, u64, Name);
 
 #[derive(Default)]
 struct Uses {
-    plugins: BTreeMap<Id, BTreeSet<Role>>,
+    plugins: BTreeMap<PluginId, BTreeSet<Role>>,
     /// Each with whether it is only read.
-    volumes: BTreeMap<Id, bool>,
+    volumes: BTreeMap<Name, bool>,
 }
 
 impl Traces {
@@ -72,8 +72,13 @@ impl Traces {
         facts.gaps.insert(0, Gap { scope: Scope::Archive, reason: reason.into() });
     }
 
-    fn gather(&mut self, facts: &Facts, allocations: &BTreeMap<Id, Arc<Allocation>>, versions: &BTreeMap<Key, u64>) {
-        for (plugin, role, _, fingerprint) in fingerprints(facts) {
+    fn gather(
+        &mut self,
+        facts: &Facts,
+        allocations: &BTreeMap<AllocationId, Arc<Allocation>>,
+        versions: &BTreeMap<Key, u64>,
+    ) {
+        for (plugin, role, _, fingerprint) in facts.fingerprints() {
             if let Some(alloc) = allocations.get(&fingerprint.allocation) {
                 self.0
                     .entry(group_id(facts, alloc))
@@ -88,7 +93,7 @@ impl Traces {
         for alloc in allocations.values() {
             let named =
                 alloc.last_event("Plugin became healthy").and_then(|event| event.message.strip_prefix("plugin: "));
-            let Some(plugin) = named.and_then(|id| facts.plugins.get(id)) else { continue };
+            let Some(plugin) = named.and_then(|id| facts.plugins.get(&id.into())) else { continue };
             let role = if plugin.controller_required && !alloc.job_kind.runs_per_node() {
                 Role::Controller
             } else {
@@ -128,7 +133,7 @@ impl Uses {
     fn to_group(&self, name: &str, of_job: &[&Allocation], queued: usize) -> Group {
         let wanted = || of_job.iter().filter(|alloc| alloc.group_name == name && alloc.is_wanted());
         let slots = |alive: bool| {
-            let counted = wanted().filter(|alloc| !alive || !alloc.client.has_ended());
+            let counted = wanted().filter(|alloc| !alive || !alloc.has_ended());
             counted.map(|alloc| &alloc.name).collect::<BTreeSet<_>>().len()
         };
         let count = slots(false).max(slots(true) + queued);

@@ -57,6 +57,25 @@ fn a_snapshot_reads_the_same_after_an_editor_or_a_ticket_system() {
 }
 
 #[test]
+fn a_zip_opens_as_what_it_holds() {
+    let zipped = |files: &[(&str, &[u8])]| {
+        let mut zip = zip::ZipWriter::new(tempfile::NamedTempFile::new().unwrap());
+        for (name, content) in files {
+            zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+            std::io::Write::write_all(&mut zip, content).unwrap();
+        }
+        zip.finish().unwrap()
+    };
+    let from_a_mac = zipped(&[("snapshot.json", DEMO.as_bytes()), ("__MACOSX/._snapshot.json", b"litter")]);
+    assert_eq!(super::open(from_a_mac.path(), GRACE).unwrap(), read(DEMO.as_bytes(), GRACE).unwrap());
+    let from_windows = zipped(&[(r"a\interval\0000\jobs.json", b""), (r"b\interval\0000\jobs.json", b"")]);
+    let refusal = |file: &tempfile::NamedTempFile| format!("{:#}", super::open(file.path(), GRACE).unwrap_err());
+    assert!(refusal(&from_windows).contains("more than one capture: a and b"), "{}", refusal(&from_windows));
+    from_a_mac.as_file().set_len(500).unwrap();
+    assert!(refusal(&from_a_mac).contains("cut short"));
+}
+
+#[test]
 fn a_wrong_file_is_told_what_was_expected() {
     for (file, words) in [
         (&b""[..], "it is empty"),
@@ -110,7 +129,7 @@ fn show(snapshot: Snapshot) -> usize {
         View::of(Arc::new(domain::derive(snapshot.facts.into(), &snapshot.memory, now, GRACE).0), &Access::Everything);
     for plugin in view.plugins.iter() {
         view.timeline(&plugin.this, snapshot.history.clone(), &[], now);
-        domain::history::Strip::of(&snapshot.history, now, SignedDuration::from_hours(24), 144);
+        domain::view::Strip::of(&snapshot.history, now, SignedDuration::from_hours(24), 144);
     }
     view.causes().len()
 }

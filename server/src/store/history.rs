@@ -1,16 +1,24 @@
-//! The history, which is the only part of the data folder that is ever pruned.
+//! The history.
 
+use domain::Health;
 use domain::Ref;
 use domain::history::{Condition, Span};
+use domain::history::{Exposure, exposures};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
+use std::collections::BTreeMap;
+use strum::IntoEnumIterator;
 
-use super::{Error, Store};
+use super::error::Error;
+use super::folder::DataFolder;
+use crate::clock;
 
 /// How far back the history in a snapshot goes.
 const RECENT: SignedDuration = SignedDuration::from_hours(24);
+/// And how large it may be, so that `--from` opens the snapshot whatever happened that day.
+const MOST_BYTES: u32 = 32 << 20;
 
-impl Store {
+impl DataFolder {
     /// Each replaces an earlier one of its identity.
     pub fn save_spans<'a>(&self, spans: impl IntoIterator<Item = &'a Span>) -> Result<(), Error> {
         self.write(|database| {
@@ -25,7 +33,7 @@ impl Store {
                 let row = params![span.condition.key(), since, until, serde_json::to_string(span)?];
                 let id: i64 = save.query_row(row, |row| row.get(0))?;
                 for object in span.condition.objects() {
-                    file.execute(params![object.path(), id])?;
+                    file.execute(params![object.stored_key(), id])?;
                 }
             }
             Ok(transaction.commit()?)
@@ -36,20 +44,91 @@ impl Store {
         self.entries("SELECT entry FROM spans WHERE until IS NULL", [])
     }
 
-    /// The object's latest spans, and every stretch of watching.
+    /// The object's spans that hold and the latest that have ended, as many outages that bear on those, and every stretch of
+    /// watching.
     pub fn spans_of(&self, object: &Ref, most: u32) -> Result<Vec<Span>, Error> {
-        let query = "SELECT entry FROM spans WHERE key = ?1 UNION ALL SELECT * FROM (
-                         SELECT entry FROM timelines JOIN spans ON id = span WHERE object = ?2
-                         ORDER BY coalesce(until, since) DESC LIMIT ?3)";
-        self.entries(query, params![Condition::Watched.key(), object.path(), most])
+        let query = "WITH own AS (SELECT id, until FROM timelines JOIN spans ON id = span WHERE object = ?1 AND key NOT LIKE 'outage %')
+            SELECT entry FROM spans WHERE key = ?3 OR id IN (SELECT id FROM own WHERE until IS NULL)
+            OR id IN (SELECT id FROM own WHERE until NOT NULL ORDER BY until DESC LIMIT ?2)";
+        let mut spans = self.entries(query, params![object.stored_key(), most, Condition::Watched.key()])?;
+        let query = "SELECT entry FROM timelines JOIN spans ON id = span
+            WHERE object = ?1 AND key LIKE 'outage %' AND instr(key, ?2) AND since <= ?4 AND coalesce(until >= ?3, 1)
+            ORDER BY until IS NULL DESC, until DESC LIMIT ?5";
+        let mut outages = BTreeMap::new();
+        for Exposure { place, plugin, since, until } in exposures(object, &spans) {
+            let plugin = plugin.map_or(" ".into(), |it| format!(" {} ", it.stored_key()));
+            let found = self.entries::<Span>(
+                query,
+                params![place.stored_key(), plugin, since.as_millisecond(), until.as_millisecond(), most],
+            )?;
+            outages.extend(found.into_iter().map(|span| (span.identity(), span)));
+        }
+        spans.extend(outages.into_values());
+        Ok(spans)
     }
 
+    /// A plugin's healths and the stretches of watching, back to the last of each that began before that time.
+    pub fn healths_of(&self, plugin: &Ref, since: Timestamp) -> Result<Vec<Span>, Error> {
+        let query = "SELECT since, until FROM spans INDEXED BY spans_of_strips
+            WHERE (key = 'watched' OR instr(key, ' /plugins/')) AND key = ?1
+            AND since >= coalesce((SELECT max(since) FROM spans WHERE key = ?1 AND since <= ?2), 0)";
+        let at = |milliseconds| Timestamp::from_millisecond(milliseconds).unwrap_or_default();
+        self.read(|database| {
+            let (mut statement, mut spans) = (database.prepare_cached(query)?, Vec::new());
+            let healths = Health::iter().map(|health| Condition::health(plugin, health, None));
+            for condition in healths.chain([Condition::Watched]) {
+                let mut rows = statement.query(params![condition.key(), since.as_millisecond()])?;
+                while let Some(row) = rows.next()? {
+                    let (since, until) = (at(row.get(0)?), row.get::<_, Option<_>>(1)?.map(at));
+                    spans.push(Span { condition: condition.clone(), since, until });
+                }
+            }
+            Ok(spans)
+        })
+    }
+
+    /// For a snapshot. Where they are too many, the oldest are left out, and outages last of all.
     pub fn recent_spans(&self) -> Result<Vec<Span>, Error> {
-        let query = "SELECT entry FROM spans WHERE until IS NULL OR until >= ?1";
-        self.entries(query, [(Timestamp::now() - RECENT).as_millisecond()])
+        self.spans_since(clock::now() - RECENT, MOST_BYTES)
+    }
+
+    fn spans_since(&self, start: Timestamp, most_bytes: u32) -> Result<Vec<Span>, Error> {
+        let query = "WITH sized AS (
+                SELECT id, sum(octet_length(entry)) OVER (
+                    ORDER BY key = 'watched' OR key LIKE 'outage %' DESC, until IS NULL DESC, until DESC, id
+                ) AS bytes FROM spans WHERE until IS NULL OR until >= ?1
+            ) SELECT entry FROM spans WHERE id IN (SELECT id FROM sized WHERE bytes <= ?2)";
+        self.entries(query, params![start.as_millisecond(), most_bytes])
     }
 
     pub fn prune_spans(&self, ended_before: Timestamp) -> Result<(), Error> {
         self.execute("DELETE FROM spans WHERE until < ?1", [ended_before.as_millisecond()]).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_strip_and_a_snapshot_read_only_what_they_need_of_a_long_history() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, plugin) = (DataFolder::open(folder.path()).unwrap(), Ref::plugin("disk"));
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let span = |second: i64| {
+            let health = if second % 2 == 0 { Health::Healthy } else { Health::Down };
+            let condition = Condition::health(&plugin, health, None);
+            Span { condition, since: at(second), until: (second < 19).then(|| at(second + 1)) }
+        };
+        let watch = Span { condition: Condition::Watched, since: at(10), until: Some(at(15)) };
+        store.save_spans(&(10..20).map(span).chain([watch.clone()]).collect::<Vec<_>>()).unwrap();
+        let expected = |from| [watch.clone()].into_iter().chain((from..20).map(span)).collect::<Vec<_>>();
+        let sorted = |mut spans: Vec<Span>| {
+            spans.sort_by_key(Span::identity);
+            spans
+        };
+        assert_eq!(sorted(store.healths_of(&plugin, at(17)).unwrap()), expected(16));
+        let bytes: usize = expected(17).iter().map(|it| serde_json::to_string(it).unwrap().len()).sum();
+        assert_eq!(sorted(store.spans_since(at(0), bytes as u32).unwrap()), expected(17));
     }
 }

@@ -1,12 +1,12 @@
 //! Locks between tasks and between processes. The kernel releases them when their holder dies, even by `kill -9`.
 
 use std::fs::{self, File, TryLockError};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
-use super::{Error, Store};
+use super::error::Error;
 
-const GATE: &str = "gate";
+pub(super) const GATE: &str = "gate";
+const SERVER: &str = "server";
 
 pub struct Lock {
     _file: File,
@@ -20,26 +20,24 @@ impl Drop for Lock {
     }
 }
 
-impl Store {
-    /// A run holds the lock of its ID for as long as it lives.
-    pub fn try_lock(&self, name: &str) -> Result<Option<Lock>, Error> {
-        let path = self.folder.join("locks").join(name);
+impl Lock {
+    pub(super) fn try_take(folder: &Path, name: &str) -> Result<Option<Self>, Error> {
+        let path = folder.join("locks").join(name);
         let file = File::options().create(true).append(true).open(&path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Lock { _file: file, disposable: (name != GATE).then_some(path) })),
+            Ok(()) => Ok(Some(Self { _file: file, disposable: (![GATE, SERVER].contains(&name)).then_some(path) })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }
     }
 
-    /// Held from a guard's read to its write. Without it, two actions that are each safe could both pass,
-    /// such as stopping either of a plugin's two jobs.
-    pub async fn gate(&self) -> Result<Lock, Error> {
-        loop {
-            if let Some(lock) = self.try_lock(GATE)? {
-                return Ok(lock);
-            }
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
+    /// Two would send each alert twice, and overwrite each other's mutes.
+    pub(super) fn against_other_servers(folder: &Path, name: &str) -> Result<Self, Error> {
+        let path = folder.join("locks").join(SERVER);
+        let in_use = || Error::InUse(fs::read_to_string(&path).unwrap_or_default());
+        let lock = Self::try_take(folder, SERVER)?.ok_or_else(in_use)?;
+        // On a full disk the lock holds without the name.
+        let _ = fs::write(path, name);
+        Ok(lock)
     }
 }

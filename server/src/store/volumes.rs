@@ -1,11 +1,13 @@
-//! The specs of deregistered volumes. They are never removed.
+//! The specs of volumes that have left Nomad. Those that csiwatch deregistered are never removed.
 
 use domain::plans::SavedVolume;
 use domain::{Facts, Key};
+use jiff::Timestamp;
 
-use super::{Error, Store};
+use super::error::Error;
+use super::folder::DataFolder;
 
-impl Store {
+impl DataFolder {
     pub fn save_volume(&self, saved: &SavedVolume) -> Result<(), Error> {
         let row = [saved.spec.key.clone().into(), serde_json::to_string(saved)?];
         self.execute("INSERT INTO saved_volumes (volume, entry) VALUES (?1, ?2)", row).map(drop)
@@ -13,7 +15,8 @@ impl Store {
 
     pub fn mark_outdated_saves(&self, facts: &Facts) -> Result<(), Error> {
         let mark = "UPDATE saved_volumes SET entry = json_set(entry, '$.outdated', json('true')) WHERE volume = ?1 AND entry ->> 'saved_at' = ?2";
-        for saved in self.saved_volumes()?.into_iter().filter(|saved| !saved.outdated && saved.is_overtaken_by(facts)) {
+        let own = "SELECT entry FROM saved_volumes WHERE NOT entry ->> 'outdated' AND NOT coalesce(entry ->> 'unannounced', 0)";
+        for saved in self.entries::<SavedVolume>(own, [])?.into_iter().filter(|saved| saved.is_overtaken_by(facts)) {
             self.execute(mark, [saved.spec.key.into(), saved.saved_at.to_string()])?;
         }
         Ok(())
@@ -25,7 +28,15 @@ impl Store {
     }
 
     /// The latest of each volume, newest first.
-    pub fn saved_volumes(&self) -> Result<Vec<SavedVolume>, Error> {
-        self.entries("SELECT entry FROM saved_volumes WHERE id IN (SELECT max(id) FROM saved_volumes GROUP BY volume) ORDER BY id DESC", [])
+    pub fn saved_volumes(&self, most: u32) -> Result<Vec<SavedVolume>, Error> {
+        let query = "SELECT entry FROM saved_volumes AS it WHERE id = (SELECT max(id) FROM saved_volumes WHERE volume = it.volume)
+                     ORDER BY id DESC LIMIT ?1";
+        self.entries(query, [most])
+    }
+
+    /// Those that left by other hands go with their history.
+    pub fn prune_departures(&self, before: Timestamp) -> Result<(), Error> {
+        let prune = "DELETE FROM saved_volumes WHERE entry ->> 'unannounced' AND unixepoch(entry ->> 'saved_at') < ?1";
+        self.execute(prune, [before.as_second()]).map(drop)
     }
 }

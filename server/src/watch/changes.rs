@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use domain::facts::Source;
-use domain::{Id, Key};
+use domain::{AllocationId, Key, NodeId};
 use strum::IntoEnumIterator;
 
 use crate::nomad::wire::Event;
@@ -19,11 +19,11 @@ pub struct Changes {
     pub lists: BTreeSet<Source>,
     /// The event stream may have missed a node's event, which moves no index of that node.
     pub node_events: bool,
-    pub nodes: BTreeSet<Id>,
+    pub nodes: BTreeSet<NodeId>,
     /// Each with whether it was submitted anew, which can bring CSI into a job that had none.
     pub jobs: BTreeMap<Key, bool>,
     /// Each with its job.
-    pub allocations: BTreeMap<Id, Key>,
+    pub allocations: BTreeMap<AllocationId, Key>,
 }
 
 impl Changes {
@@ -43,12 +43,12 @@ impl Changes {
             (_, kind) if kind.contains("Deregist") => self.lists.extend(Source::iter()),
             // Every allocation update touches its node, in a field of no interest.
             ("Node", "AllocationUpdated") => {}
-            ("Node", _) => drop(self.nodes.insert(event.key)),
+            ("Node", _) => drop(self.nodes.insert(event.key.as_str().into())),
             ("Job", kind) => {
                 *self.jobs.entry(Key::new(event.namespace, event.key)).or_default() |= kind == "JobRegistered"
             }
             ("Evaluation", _) => _ = self.jobs.entry(job).or_default(),
-            ("Allocation", _) => drop(self.allocations.insert(event.key, job)),
+            ("Allocation", _) => drop(self.allocations.insert(event.key.as_str().into(), job)),
             _ => {}
         }
         self.lists.extend((self.nodes.len() > MOST_SINGLE_READS).then_some(Source::Nodes));

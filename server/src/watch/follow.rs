@@ -3,10 +3,10 @@
 //! It works in rounds of a minute: subscribe, read every list that has moved, then follow signals. Starting afresh so often
 //! bounds the harm of any signal that was missed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use domain::facts::Source;
 use futures::StreamExt;
 use futures::stream::select_all;
 use tokio::sync::mpsc;
@@ -14,22 +14,37 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::PollSender;
 
-use super::Watcher;
 use super::changes::Changes;
-use super::signals::{self, Signal};
+use super::round::Round;
+use super::signals;
+use super::watcher::Watcher;
 use crate::nomad::{Client, Error};
 
+const TICK: Duration = Duration::from_millis(250);
 const ROUND: Duration = Duration::from_secs(60);
 /// Every so many rounds, lists are read whether or not their index has moved.
 const THOROUGH: usize = 10;
-/// Lets a burst of changes arrive, so that it is read once.
-const SHORT_REST: Duration = Duration::from_millis(100);
 const MOST_SIGNALS: usize = 4096;
 const MOST_PAUSE: Duration = Duration::from_millis(150);
-const LONG_REST: Duration = Duration::from_secs(1);
 
 impl Watcher {
-    pub(super) async fn follow(&self, nomad: &Client) {
+    /// Never returns. The ticks go on whatever Nomad does, so a call that hangs cannot keep an old view looking fresh.
+    pub async fn run(self: Arc<Self>) {
+        let (publisher, progress) = (self.publisher.clone(), self.progress.clone());
+        let ticks = tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(TICK).await;
+                publisher.note_progress(&progress.lock().unwrap());
+                publisher.tick();
+            }
+        });
+        tokio::select! {
+            () = self.follow(&self.nomad) => {}
+            _ = ticks => {}
+        }
+    }
+
+    async fn follow(&self, nomad: &Client) {
         let policy =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(Duration::from_secs(4));
         let policy = policy.with_jitter().without_max_times();
@@ -57,20 +72,10 @@ impl Watcher {
         let has_events = events.is_some();
         let changes = if trusts_indexes { self.mirror.lock().await.what_moved().await } else { Changes::unwatched() };
         self.read(changes).await?;
-        let mut seen = self.indexes().await;
-        // Of the lists that the token may read, one that is watched anyway, or else a quiet one.
-        let pulse = [Source::Volumes, Source::Plugins].into_iter().find(|it| seen.contains_key(it));
-        let pulse = pulse.or(seen.keys().next().copied());
-        let wakers = seen.iter().filter_map(|(source, index)| {
-            let rest = match source {
-                Source::Volumes | Source::Plugins => SHORT_REST,
-                // With events, this matters for what they miss, such as a deleted allocation.
-                Source::Allocations => LONG_REST,
-                _ if events.is_none() || pulse == Some(*source) => LONG_REST,
-                _ => return None,
-            };
-            Some(signals::index(nomad.clone(), *source, *index, pulse == Some(*source), rest))
-        });
+        let mut round = Round::new(self.indexes().await);
+        let wakers = round
+            .lists_to_watch(has_events)
+            .map(|(source, index, is_pulse, rest)| signals::index(nomad.clone(), source, index, is_pulse, rest));
         let signals = select_all(wakers.collect::<Vec<_>>().into_iter().chain(events)).take_until(sleep(ROUND));
         // A task of its own reads them. Read only between refreshes, events would queue up in the socket, and the
         // index would seem to move without them.
@@ -78,33 +83,9 @@ impl Watcher {
         let mut reader = JoinSet::new();
         reader.spawn(signals.map(Ok).forward(PollSender::new(sender)));
 
-        let (mut batch, mut allocation_events) = (Vec::new(), 0);
+        let mut batch = Vec::new();
         while queue.recv_many(&mut batch, MOST_SIGNALS).await > 0 {
-            let (mut changes, mut confirmed) = (Changes::default(), None);
-            // Events first, because they explain the indexes.
-            batch.sort_by_key(|signal| !matches!(signal, Ok(Signal::Events(_))));
-            for signal in batch.drain(..) {
-                match signal? {
-                    Signal::Cut => return Ok(false),
-                    Signal::Events(events) => {
-                        if events.events.iter().any(|event| event.topic == "Allocation") {
-                            allocation_events = events.index;
-                        }
-                        events.events.into_iter().for_each(|event| changes.note(event));
-                    }
-                    Signal::Index { source, index, at } => {
-                        // An index can also go backwards, after a restore.
-                        let moved = seen.insert(source, index) != Some(index);
-                        let explained = source == Source::Allocations && index <= allocation_events;
-                        changes.lists.extend((moved && !explained).then_some(source));
-                        if moved && !explained && source == Source::Allocations {
-                            // A stream can stay open and report nothing, so its other topics are in doubt too.
-                            changes.lists.extend([Source::Nodes, Source::Jobs, Source::Evaluations]);
-                        }
-                        confirmed = confirmed.or((pulse == Some(source)).then_some(at));
-                    }
-                }
-            }
+            let Some((changes, confirmed)) = round.take_in(std::mem::take(&mut batch))? else { return Ok(false) };
             let began = tokio::time::Instant::now();
             self.catch_up(changes, confirmed).await?;
             // On a large and busy cluster, deriving would otherwise take a whole core.

@@ -6,16 +6,20 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use domain::history::{Condition, Ledger, Span};
-use domain::{Memory, Report, STALE_AFTER};
+use domain::plans::{Closed, Run, RunState};
+use domain::{Facts, Memory, Report, STALE_AFTER, Sentence};
 use jiff::{SignedDuration, Timestamp};
 
-use super::Publisher;
-use crate::store::{Error, Store};
+use super::keep_departures::Departures;
+use super::keep_survey::SurveyKeeper;
+use super::publisher::Publisher;
+use crate::clock;
+use crate::store::{DataFolder, Error};
 
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Keeper {
-    store: Arc<Store>,
+    folder: Arc<DataFolder>,
     publisher: Arc<Publisher>,
     retention: SignedDuration,
     saved: Arc<Memory>,
@@ -24,23 +28,37 @@ pub struct Keeper {
     recorded: Weak<Report>,
     /// By identity. They wait here while the disk is full.
     unsaved: BTreeMap<(Timestamp, String), Span>,
-    foreign_writes: i64,
-    failing: bool,
+    survey: SurveyKeeper,
+    /// With the facts that it has seen.
+    departures: Option<(Departures, Weak<Facts>)>,
+    data_version: i64,
+    /// Of the folder, when this last took stock of it.
+    opening: Option<u64>,
+    /// The memory could not be read at the start.
+    lacks_past: bool,
 }
 
 impl Keeper {
-    pub fn new(store: Arc<Store>, publisher: Arc<Publisher>, retention: SignedDuration) -> Self {
-        let (ledger, recorded, unsaved, foreign_writes, failing) = Default::default();
+    pub fn new(
+        folder: Arc<DataFolder>,
+        publisher: Arc<Publisher>,
+        retention: SignedDuration,
+        lacks_past: bool,
+    ) -> Self {
+        let (ledger, recorded, unsaved, data_version) = Default::default();
         Self {
             saved: publisher.memory(),
-            store,
+            survey: SurveyKeeper::default(),
+            departures: None,
+            opening: None,
+            lacks_past,
+            folder,
             publisher,
             retention,
             ledger,
             recorded,
             unsaved,
-            foreign_writes,
-            failing,
+            data_version,
         }
     }
 
@@ -51,27 +69,70 @@ impl Keeper {
             self.keep();
         }
         self.keep();
+        if !self.folder.is_ready() {
+            return;
+        }
+        let _ = self.survey.keep(&self.folder, &self.publisher, true);
         let last = self.ledger.as_mut().and_then(Ledger::end_watch);
-        let _ = self.store.save_spans(&last);
+        let _ = self.folder.save_spans(&last);
     }
 
-    /// A full disk is logged once, and does not stop the dashboard.
+    /// No trouble with the folder stops the dashboard. It is shown, and all is tried again at the next tick.
     fn keep(&mut self) {
-        let result = self.keep_history().and(self.keep_memory()).and(self.follow_other_processes());
-        if let Some(error) = result.as_ref().err().filter(|_| !self.failing && !self.store.is_foreign()) {
-            tracing::error!(
-                "The data folder cannot be written, so actions are refused and a restart would forget what is new: {error}"
-            );
+        let result = self.follow_reopening().and_then(|()| {
+            self.keep_memory()
+                .and(self.keep_history())
+                .and(self.survey.keep(&self.folder, &self.publisher, false))
+                .and(self.keep_departures())
+                .and(self.follow_other_processes())
+                .and(self.close_finished_work())
+        });
+        if self.folder.note_trouble(result.err().as_ref()) {
+            self.publisher.announce_change();
         }
-        self.failing = result.is_err();
+    }
+
+    /// A database that opens late can hold what the server has not read, and lack what it has stored.
+    fn follow_reopening(&mut self) -> Result<(), Error> {
+        let opening = self.folder.opening()?;
+        if Some(opening) == self.opening {
+            return Ok(());
+        }
+        self.folder.check_cluster()?;
+        let stored = match self.folder.memory() {
+            Err(Error::Entry(_)) => Memory::default(),
+            read => read?,
+        };
+        if std::mem::take(&mut self.lacks_past) {
+            self.publisher.recall(&stored, self.folder.survey().unwrap_or_default());
+        }
+        self.survey = self.publisher.survey(|survey| SurveyKeeper::new(&self.folder, survey));
+        (self.saved, self.opening, self.departures) = (stored.into(), Some(opening), None);
+        (self.ledger, self.recorded) = Default::default();
+        self.folder.accept(opening);
+        Ok(())
     }
 
     /// `csiwatch fix` shares the audit log, and open pages should follow its actions too.
     fn follow_other_processes(&mut self) -> Result<(), Error> {
-        let foreign_writes = self.store.foreign_writes()?;
-        let has_written = std::mem::replace(&mut self.foreign_writes, foreign_writes) != foreign_writes;
-        if self.store.close_interrupted()? || has_written {
-            self.publisher.nudge();
+        let data_version = self.folder.data_version()?;
+        let has_written = std::mem::replace(&mut self.data_version, data_version) != data_version;
+        if self.folder.mark_interrupted()? || has_written {
+            self.publisher.set_vouched(self.folder.vouchings()?);
+            self.publisher.announce_change();
+        }
+        Ok(())
+    }
+
+    /// An interrupted action needs attention for as long as something of it is left to do.
+    fn close_finished_work(&self) -> Result<(), Error> {
+        let report = self.publisher.latest().report;
+        for run in self.folder.unfinished_runs()?.into_iter().filter(|run| run.state == RunState::Interrupted) {
+            let standing = run.standing(&report);
+            let closed = Closed { at: clock::now(), by: None, text: Sentence::joined(standing.done) };
+            if standing.left.is_empty() && !self.folder.is_foreign() && self.folder.close_run(&run.id, &closed)? {
+                self.publisher.announce_change();
+            }
         }
         Ok(())
     }
@@ -79,18 +140,36 @@ impl Keeper {
     fn keep_memory(&mut self) -> Result<(), Error> {
         let memory = self.publisher.memory();
         if !Arc::ptr_eq(&memory, &self.saved) && memory != self.saved {
-            self.store.save_memory(&memory)?;
+            for ended in memory.ended_mutes.iter().filter(|it| !self.saved.ended_mutes.contains(it)) {
+                let region = self.publisher.latest().report.facts.cluster.region.clone();
+                self.folder.record(&Run { region, ..Run::of_ended_mute(ended) })?;
+                self.publisher.announce_change();
+            }
+            self.folder.save_memory(&memory)?;
         }
         self.saved = memory;
         Ok(())
     }
 
+    fn keep_departures(&mut self) -> Result<(), Error> {
+        let (report, now) = (self.publisher.latest().report, clock::now());
+        let (departures, seen) = match &mut self.departures {
+            _ if report.stale => return Ok(()),
+            None => self.departures.insert((Departures::new(&self.folder)?, Weak::new())),
+            Some(known) => known,
+        };
+        if !seen.ptr_eq(&Arc::downgrade(&report.facts)) && departures.keep(&self.folder, &report.facts, now)? {
+            self.publisher.announce_change();
+        }
+        *seen = Arc::downgrade(&report.facts);
+        Ok(())
+    }
+
     fn keep_history(&mut self) -> Result<(), Error> {
-        let (report, now) = (self.publisher.latest().report, Timestamp::now());
+        let (report, now) = (self.publisher.latest().report, clock::now());
         let ledger = match &mut self.ledger {
-            _ if self.store.is_foreign() => return Ok(()),
             None if report.stale => return Ok(()),
-            None => self.ledger.insert(Ledger::new(self.store.open_spans()?, STALE_AFTER)),
+            None => self.ledger.insert(Ledger::new(self.folder.open_spans()?, STALE_AFTER)),
             Some(ledger) => ledger,
         };
         let is_recorded = std::mem::replace(&mut self.recorded, Arc::downgrade(&report)).ptr_eq(&self.recorded);
@@ -99,10 +178,11 @@ impl Keeper {
         if self.unsaved.is_empty() {
             return Ok(());
         }
-        self.store.prune_spans(now.checked_sub(self.retention).unwrap_or(Timestamp::MIN))?;
-        self.store.save_spans(self.unsaved.values())?;
+        let oldest = now.checked_sub(self.retention).unwrap_or(Timestamp::MIN);
+        self.folder.prune_spans(oldest).and(self.folder.prune_departures(oldest))?;
+        self.folder.save_spans(self.unsaved.values())?;
         if std::mem::take(&mut self.unsaved).values().any(|span| span.condition != Condition::Watched) {
-            self.publisher.nudge();
+            self.publisher.announce_change();
         }
         Ok(())
     }

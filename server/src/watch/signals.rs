@@ -1,11 +1,10 @@
 //! How the watcher learns that something changed, at almost no cost to Nomad.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use domain::facts::Source;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use crate::nomad::{AT_ONCE, Client, Error, list_path, wire};
@@ -29,7 +28,7 @@ pub enum Signal {
     Index {
         source: Source,
         index: u64,
-        at: Timestamp,
+        at: Instant,
     },
 }
 
@@ -57,7 +56,7 @@ pub fn index(nomad: Client, source: Source, known: u64, is_pulse: bool, rest: Du
         let nomad = nomad.clone();
         async move {
             let index = nomad.wait_for_change(list_path(source), known, wait).await?;
-            let at = Timestamp::now();
+            let at = Instant::now();
             // Also when nothing moved, in case a proxy answers without blocking.
             sleep(rest).await;
             Ok::<_, Error>(Some((

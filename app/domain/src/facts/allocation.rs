@@ -5,24 +5,34 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use super::{Group, JobKind, PluginTask, VolumeRequest};
-use crate::{Id, Key, Ref};
+use super::job::{Group, JobKind, PluginTask, VolumeRequest};
+use crate::names::{AllocationId, Key, Name, NodeId, Ref};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The kinds of task event that say what went wrong, the most telling first.
+const FAILURES: [&str; 5] =
+    ["Plugin became unhealthy", "Setup Failure", "Driver Failure", "Failed Validation", "Terminated"];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
-    pub id: Id,
+    pub id: AllocationId,
     /// `job.group[index]`
-    pub name: Id,
+    pub name: Name,
     pub job: Key,
     pub job_kind: JobKind,
     pub job_version: u64,
-    pub group_name: Id,
+    pub group_name: Name,
     /// Its group as of its own job version. `None` when that could not be read.
     pub group: Option<Arc<Group>>,
-    pub node: Id,
-    pub node_name: Id,
+    pub node: NodeId,
+    pub node_name: Name,
     pub desired: DesiredStatus,
     pub client: ClientStatus,
+    /// One of its tasks is not dead. Nomad calls it `failed` at the first task that fails, while others still write.
+    #[serde(default)]
+    pub has_live_task: bool,
+    /// When the last of its tasks finished, by its client's clock.
+    #[serde(default)]
+    pub finished_at: Option<Timestamp>,
     pub create_index: u64,
     pub created_at: Timestamp,
     pub modified_at: Timestamp,
@@ -30,7 +40,7 @@ pub struct Allocation {
     pub events: Vec<TaskEvent>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum DesiredStatus {
@@ -42,7 +52,7 @@ pub enum DesiredStatus {
     Unrecognised,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ClientStatus {
@@ -58,23 +68,19 @@ pub enum ClientStatus {
 }
 
 impl ClientStatus {
-    pub fn has_ended(self) -> bool {
+    /// Nomad counts it as over, and its reaper takes the claims. That proves no exit.
+    pub fn is_terminal(self) -> bool {
         matches!(self, Self::Complete | Self::Failed | Self::Lost)
-    }
-
-    /// Its own client saw the tasks exit. `lost` is only the server's guess: a cut-off host keeps writing.
-    pub fn has_exited(self) -> bool {
-        matches!(self, Self::Complete | Self::Failed)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct TaskEvent {
     pub at: Timestamp,
     #[schema(value_type = String)]
-    pub task: Id,
+    pub task: Name,
     #[schema(value_type = String)]
-    pub kind: Id,
+    pub kind: Name,
     pub message: String,
 }
 
@@ -91,6 +97,37 @@ impl Allocation {
         self.desired == DesiredStatus::Run
     }
 
+    /// Its own client saw every task exit. `lost` is only the server's guess: a cut-off host keeps writing.
+    pub fn has_exited(&self) -> bool {
+        matches!(self.client, ClientStatus::Complete | ClientStatus::Failed) && !self.has_live_task
+    }
+
+    /// Nothing more is to be heard of it.
+    pub fn has_ended(&self) -> bool {
+        self.has_exited() || self.client == ClientStatus::Lost
+    }
+
+    /// Nomad counts it as over, and its client says that a task is not.
+    pub fn lingers(&self) -> bool {
+        self.client.is_terminal() && !self.has_ended()
+    }
+
+    /// When a task first ran, which it does only once the volumes are mounted.
+    pub fn started_at(&self) -> Option<Timestamp> {
+        self.events.iter().find(|event| event.kind == "Started").map(|event| event.at)
+    }
+
+    /// Its client got past mounting, and has not failed it since without running a task.
+    pub fn got_its_volumes(&self) -> bool {
+        self.started_at().is_some()
+            || !self.has_ended() && self.last_event("Task Setup").is_some() && self.mount_failure().is_none()
+    }
+
+    /// A time by its client's clock, which may be ahead. Nothing happened after the server heard of it.
+    pub fn bounded(&self, at: Timestamp) -> Timestamp {
+        at.min(self.modified_at)
+    }
+
     pub fn plugins(&self) -> &[PluginTask] {
         self.group.as_ref().map_or(&[], |group| &group.plugins)
     }
@@ -103,8 +140,8 @@ impl Allocation {
     }
 
     /// What it shares with the allocations that it replaced and that replace it.
-    pub fn slot(&self) -> (&Key, &str, &str) {
-        (&self.job, &self.name, if self.job_kind.runs_per_node() { &self.node } else { "" })
+    pub fn slot(&self) -> (&Key, &str, Option<&NodeId>) {
+        (&self.job, &self.name, self.job_kind.runs_per_node().then_some(&self.node))
     }
 
     pub fn last_event(&self, kind: &str) -> Option<&TaskEvent> {
@@ -113,15 +150,32 @@ impl Allocation {
 
     /// The event that best explains why it does not work.
     pub fn trouble(&self) -> Option<&TaskEvent> {
-        let telling = ["Plugin became unhealthy", "Setup Failure", "Driver Failure", "Failed Validation", "Terminated"];
         let since_start = || self.events.iter().rev().take_while(|event| event.kind != "Started");
-        telling.iter().find_map(|kind| since_start().find(|event| event.kind == *kind))
+        FAILURES.iter().find_map(|kind| since_start().find(|event| event.kind == *kind))
     }
 
+    /// The task whose log says most: the one in trouble, or else the plugin's, or else the last to be heard of.
+    pub fn telling_event(&self) -> Option<&TaskEvent> {
+        self.trouble()
+            .or(self.events.iter().rfind(|event| event.kind.starts_with("Plugin became")))
+            .or(self.events.last())
+    }
+
+    /// A plugin can also call a mount done and make none. The task's driver then misses the path.
     pub fn mount_failure(&self) -> Option<&TaskEvent> {
+        let names_a_mount = |event: &&TaskEvent| {
+            event.message.contains("csi_hook")
+                || event.kind == "Driver Failure" && event.message.contains("/per-alloc/")
+        };
         self.events
             .iter()
-            .rfind(|event| event.message.contains("csi_hook"))
-            .filter(|_| self.client == ClientStatus::Failed)
+            .rfind(names_a_mount)
+            .filter(|_| matches!(self.client, ClientStatus::Failed | ClientStatus::Pending))
+    }
+}
+
+impl TaskEvent {
+    pub fn is_failure(&self) -> bool {
+        FAILURES.contains(&&*self.kind)
     }
 }

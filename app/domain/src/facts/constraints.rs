@@ -3,7 +3,10 @@
 
 use regex_lite::Regex;
 
-use super::{Constraint, Facts, Group, Job, Node};
+use super::gathered::Facts;
+use super::job::{Constraint, Group, Job};
+use super::node::Node;
+use crate::names::NodeId;
 
 impl Constraint {
     /// The node attributes that it mentions, such as `${attr.cpu.arch}`.
@@ -14,11 +17,12 @@ impl Constraint {
 
 impl Facts {
     /// `None` when a constraint cannot be judged here. `runs_on` is a node that the group is known to fit.
-    pub fn admits(&self, job: &Job, group: &Group, node: &Node, runs_on: Option<&str>) -> Option<bool> {
+    pub fn admits(&self, job: &Job, group: &Group, node: &Node, runs_on: Option<&NodeId>) -> Option<bool> {
         let spec = job.spec.as_ref()?;
         let in_datacenter = spec.datacenters.iter().any(|pattern| {
-            Regex::new(&format!("^{}$", regex_lite::escape(pattern).replace(r"\*", ".*")))
-                .is_ok_and(|it| it.is_match(&node.datacenter))
+            let glob = || Regex::new(&format!("^{}$", regex_lite::escape(pattern).replace(r"\*", ".*")));
+            ["*", &node.datacenter].contains(&pattern.as_str())
+                || pattern.contains('*') && glob().is_ok_and(|it| it.is_match(&node.datacenter))
         });
         let in_pool = ["", "all", &node.pool].contains(&&*spec.pool);
         let verdicts: Vec<_> =
@@ -29,8 +33,8 @@ impl Facts {
         verdicts.iter().all(Option::is_some).then_some(true)
     }
 
-    fn meets(&self, job: &Job, constraint: &Constraint, node: &Node, runs_on: Option<&str>) -> Option<bool> {
-        let sides = |node: &str| {
+    fn meets(&self, job: &Job, constraint: &Constraint, node: &Node, runs_on: Option<&NodeId>) -> Option<bool> {
+        let sides = |node: &NodeId| {
             let attributes = self.attributes.get(node)?;
             Some(
                 [&constraint.attribute, &constraint.value]
@@ -41,7 +45,7 @@ impl Facts {
         Some(match (&*constraint.operator, sides(&node.id)?) {
             ("distinct_hosts", _) if constraint.value == "false" => true,
             ("distinct_hosts", _) => {
-                !self.allocations.values().any(|it| it.job == job.key && it.node == node.id && !it.client.has_ended())
+                !self.allocations.values().any(|it| it.job == job.key && it.node == node.id && !it.has_ended())
             }
             ("distinct_property", _) => return None,
             ("=" | "==" | "is", [left, right]) => left.is_some() && left == right,
@@ -59,5 +63,58 @@ impl Facts {
             // Versions and orderings: the same values as on a node where it runs give the same answer.
             (_, here) => (sides(runs_on?)? == here).then_some(true)?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn a_job_is_admitted_refused_or_in_doubt_on_a_node() {
+        let mut scene = Scene::usual();
+        scene.facts.attributes.insert("n0".into(), topology("${a}=x,y ${v}=2 ${w}=1"));
+        scene.facts.attributes.insert("n1".into(), topology("${a}=x,y ${v}=2 ${w}=3"));
+        let admits = |s: &Scene, on| {
+            let job = &s.facts.jobs[&key("db")];
+            s.facts.admits(job, &job.groups()[0], s.facts.node(on).unwrap(), Some(&"n0".into()))
+        };
+        for (constraint, expected) in [
+            ("${v} = 2", Some(true)),
+            ("${v} = 3", Some(false)),
+            ("${none} = ${nor}", Some(false)),
+            ("${v} != 3", Some(true)),
+            ("${v} != 2", Some(false)),
+            ("${v} is_set -", Some(true)),
+            ("${v} is_not_set -", Some(false)),
+            ("${a} regexp ^x", Some(true)),
+            ("${a} regexp ^y", Some(false)),
+            ("${a} regexp (", None),
+            ("${none} version 1", Some(false)),
+            ("${a} set_contains y,x", Some(true)),
+            ("${a} set_contains x,z", Some(false)),
+            ("${a} set_contains_any x,z", Some(true)),
+            ("${a} set_contains_any z", Some(false)),
+            ("${v} version >1", Some(true)),
+            ("${w} version >1", None),
+            ("${v} distinct_property 1", None),
+            ("- distinct_hosts true", Some(true)),
+        ] {
+            let [attribute, operator, value] =
+                constraint.split(' ').map(String::from).collect::<Vec<_>>().try_into().unwrap();
+            scene.group("db").constraints = vec![Constraint { attribute, operator, value }];
+            assert_eq!(admits(&scene, "n1"), expected, "{constraint}");
+        }
+        cases!(s = scene, format!("{:?}", admits(&s, "n0"));
+            "it runs there": () => "Some(false)",
+            "it has ended": s.end("a2", 5) => "Some(true)",
+            "it may share": s.group("db").constraints[0].value = "false".into() => "Some(true)",
+            "a datacenter pattern": s.end("a2", 5).spec("db").datacenters = vec!["d*".into()] => "Some(true)",
+            "part of a name": s.end("a2", 5).spec("db").datacenters = vec!["dc".into()] => "Some(false)",
+            "another pool": s.end("a2", 5).spec("db").pool = "gpu".into() => "Some(false)",
+            "unread attributes": s.facts.attributes.clear() => "None",
+        );
+        let constraint = Constraint { attribute: "${a}".into(), operator: "=".into(), value: "x".into() };
+        assert_eq!(joined(constraint.variables()), "${a}");
     }
 }

@@ -6,17 +6,20 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use super::AccessMode;
-use crate::{Id, Key};
+use super::volume::{AccessMode, ClaimMode};
+use crate::names::{Key, Name, PluginId};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
     pub key: Key,
     pub kind: JobKind,
-    pub status: String,
+    pub status: JobStatus,
     pub stopped: bool,
     /// A periodic or parameterized job, which runs nothing itself.
     pub template: bool,
+    /// The template that it is a run of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Name>,
     /// Tells this job from an earlier one of the same ID that was purged.
     pub create_index: u64,
     pub submitted_at: Option<Timestamp>,
@@ -29,8 +32,13 @@ pub struct Job {
 impl Job {
     /// Whether it should have running allocations. A batch job that has finished should not.
     pub fn wants_to_run(&self) -> bool {
-        let finished = matches!(self.kind, JobKind::Batch | JobKind::Sysbatch) && self.status == "dead";
+        let finished = self.kind.is_batch() && self.status == JobStatus::Dead;
         !(self.stopped || self.template || finished)
+    }
+
+    /// What its earlier and later runs have in common with it.
+    pub fn family(&self) -> Key {
+        Key::new(&self.key.namespace, self.parent.as_ref().unwrap_or(&self.key.id))
     }
 
     pub fn has_version(&self, version: u64) -> bool {
@@ -46,7 +54,30 @@ impl Job {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum JobStatus {
+    #[default]
+    Pending,
+    Running,
+    Dead,
+    /// csiwatch's word for a job that was told to stop, whatever still runs.
+    Stopped,
+    /// csiwatch's word for a job of which only allocations are left.
+    Purged,
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Other(String),
+}
+
+impl JobStatus {
+    pub fn is_over(&self) -> bool {
+        matches!(self, Self::Stopped | Self::Purged)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum JobKind {
@@ -60,12 +91,16 @@ pub enum JobKind {
 }
 
 impl JobKind {
+    pub fn is_batch(self) -> bool {
+        matches!(self, Self::Batch | Self::Sysbatch)
+    }
+
     pub fn runs_per_node(self) -> bool {
         matches!(self, Self::System | Self::Sysbatch)
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobSpec {
     pub version: u64,
     pub datacenters: Vec<String>,
@@ -74,7 +109,7 @@ pub struct JobSpec {
     pub groups: Vec<Arc<Group>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
     pub name: String,
     pub count: usize,
@@ -86,15 +121,30 @@ pub struct Group {
     pub volumes: Vec<VolumeRequest>,
     /// The job's, the group's and its tasks'.
     pub constraints: Vec<Constraint>,
+    /// `None` when a recording does not tell.
+    #[serde(default)]
+    pub on_disconnect: Option<OnDisconnect>,
+    /// Its `reschedule` block allows no attempt. Nomad then ignores `-force-reschedule` too.
+    #[serde(default)]
+    pub never_rescheduled: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What Nomad does with an allocation whose node stops answering.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OnDisconnect {
+    /// How long it keeps its claims before it counts as lost.
+    pub lost_after: SignedDuration,
+    /// It never counts as lost, and is not replaced.
+    pub waits_for_ever: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PluginTask {
-    pub plugin: Id,
+    pub plugin: PluginId,
     pub serves: Serves,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Serves {
@@ -118,44 +168,53 @@ impl Serves {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VolumeRequest {
     pub source: String,
     pub per_alloc: bool,
     pub read_only: bool,
     pub access_mode: AccessMode,
+    /// Blank when a recording does not tell.
+    #[serde(default)]
+    pub attachment_mode: Name,
 }
 
 impl VolumeRequest {
+    pub fn claim_mode(&self) -> ClaimMode {
+        if self.read_only { ClaimMode::Read } else { ClaimMode::Write }
+    }
+
     /// The ID of the volume that the allocation of this index gets.
-    pub fn id_for(&self, index: usize) -> Id {
-        if self.per_alloc { smol_str::format_smolstr!("{}[{index}]", self.source) } else { Id::new(&self.source) }
+    pub fn id_for(&self, index: usize) -> Name {
+        if self.per_alloc { smol_str::format_smolstr!("{}[{index}]", self.source) } else { Name::new(&self.source) }
     }
 
     /// The IDs of all volumes that a group of this count gets.
-    pub fn ids(&self, count: usize) -> impl Iterator<Item = Id> {
+    pub fn ids(&self, count: usize) -> impl Iterator<Item = Name> {
         (0..if self.per_alloc { count } else { count.min(1) }).map(|index| self.id_for(index))
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Constraint {
     pub attribute: String,
     pub operator: String,
     pub value: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evaluation {
     pub id: String,
     pub job: Key,
     pub blocked: bool,
+    #[serde(default)]
+    pub create_index: u64,
     pub created_at: Timestamp,
     /// By group that could not be placed.
     pub failures: BTreeMap<String, PlacementFailure>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PlacementFailure {
     /// The scheduler's reasons for ruling nodes out that concern CSI.
     pub csi_reasons: Vec<String>,

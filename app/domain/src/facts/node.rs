@@ -6,15 +6,23 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use super::Fingerprint;
-use crate::{Id, Ref};
+use super::plugin::Fingerprint;
+use crate::names::{Name, NodeId, PluginId, Ref};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Node {
-    pub id: Id,
-    pub name: Id,
+    pub id: NodeId,
+    pub name: Name,
+    /// The host at which its agent listens.
+    #[serde(default)]
+    pub address: Option<String>,
     pub datacenter: String,
     pub pool: String,
+    #[serde(default)]
+    pub class: Name,
+    /// Where its cloud or its `meta` block puts it.
+    #[serde(default)]
+    pub zone: Name,
     pub status: NodeStatus,
     pub status_since: Option<Timestamp>,
     pub eligible: bool,
@@ -29,7 +37,7 @@ pub struct Node {
     pub events_since: Option<Timestamp>,
     /// Its own record of its node plugins, by plugin.
     #[serde(default)]
-    pub fingerprints: BTreeMap<Id, Arc<Fingerprint>>,
+    pub fingerprints: BTreeMap<PluginId, Arc<Fingerprint>>,
 }
 
 impl Node {

@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use super::{Role, Topology};
-use crate::{Id, Key};
+use super::job::Role;
+use super::volume::Topology;
+use crate::names::{AllocationId, Key, Name, NodeId, PluginId};
 
 /// Nomad's record of a plugin. Its counts are shown beside ours, and never used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plugin {
-    pub id: Id,
+    pub id: PluginId,
     /// Empty until an instance has registered.
     pub provider: String,
     pub controller_required: bool,
@@ -32,12 +33,12 @@ pub struct PluginDetail {
     pub version: String,
     pub jobs: BTreeSet<Key>,
     /// By node.
-    pub controllers: BTreeMap<Id, Fingerprint>,
-    pub nodes: BTreeMap<Id, Fingerprint>,
+    pub controllers: BTreeMap<NodeId, Fingerprint>,
+    pub nodes: BTreeMap<NodeId, Fingerprint>,
 }
 
 impl PluginDetail {
-    pub fn fingerprints(&self, role: Role) -> &BTreeMap<Id, Fingerprint> {
+    pub fn fingerprints(&self, role: Role) -> &BTreeMap<NodeId, Fingerprint> {
         match role {
             Role::Controller => &self.controllers,
             Role::Node => &self.nodes,
@@ -61,10 +62,29 @@ pub enum Mode {
 /// A client's last probe of an instance.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    pub allocation: Id,
+    pub allocation: AllocationId,
     pub healthy: bool,
     pub description: String,
     pub updated_at: Option<Timestamp>,
     pub max_volumes: Option<usize>,
     pub topology: Topology,
+    /// Whether it is a controller that attaches and detaches disks. `None` when a recording does not tell.
+    #[serde(default)]
+    pub attaches: Option<bool>,
+    #[serde(default)]
+    pub driver: Driver,
+}
+
+/// What an instance says of itself. It is blank when a recording does not tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Driver {
+    pub name: Name,
+    pub version: Name,
+    /// What the storage provider calls the node. A controller attaches disks to that.
+    pub node_id: Name,
+    pub offers_controller: bool,
+    /// It is a controller that can list the provider's disks.
+    pub lists_disks: bool,
+    pub grows_disks: bool,
 }

@@ -1,26 +1,50 @@
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use crate::{Id, Key, redact};
+use crate::names::{AllocationId, Key, Name, PluginId};
+use crate::text::redact;
 
 pub type Topology = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Volume {
     /// Holds only what the list gives while `claims` is `None`. Secret-looking values are masked.
     pub spec: VolumeSpec,
     /// The mode that its current claims fixed. Blank while it is unclaimed.
     pub access_mode: AccessMode,
+    /// Likewise.
+    #[serde(default)]
+    pub attachment_mode: Name,
     pub create_index: u64,
     pub modify_index: u64,
     /// `None` when they could not be read.
     pub claims: Option<Vec<Claim>>,
+    /// How many there are, which the list says even then.
+    #[serde(default)]
+    pub claim_count: Option<usize>,
+    /// Its last write, while it has no claims. Nomad has said so since 1.9.
+    #[serde(default)]
+    pub untouched_since: Option<Timestamp>,
 }
 
 impl Volume {
+    /// The mode that its claims have fixed, or else the only one that it allows.
+    pub fn mode(&self) -> &AccessMode {
+        match &self.spec.capabilities[..] {
+            [first, rest @ ..]
+                if self.access_mode == AccessMode::Unset
+                    && rest.iter().all(|it| it.access_mode == first.access_mode) =>
+            {
+                &first.access_mode
+            }
+            _ => &self.access_mode,
+        }
+    }
+
     pub fn admits_one_writer(&self) -> bool {
         if self.access_mode != AccessMode::Unset {
             return self.access_mode != AccessMode::MultiNodeMultiWriter;
@@ -30,11 +54,11 @@ impl Volume {
 }
 
 /// All that is needed to register a volume, short of what Nomad never returns: secrets and mount flags.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VolumeSpec {
     pub key: Key,
     pub name: String,
-    pub plugin: Id,
+    pub plugin: PluginId,
     pub external_id: String,
     pub capabilities: Vec<Capability>,
     pub topologies: Vec<Topology>,
@@ -47,11 +71,34 @@ pub struct VolumeSpec {
     pub capacity: i64,
     pub capacity_min: i64,
     pub capacity_max: i64,
+    /// What it was created from. Nomad refuses any later spec that names another source.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub snapshot_id: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub clone_id: String,
 }
 
 impl VolumeSpec {
+    pub fn allows_writing(&self) -> bool {
+        self.capabilities.iter().any(|it| it.access_mode.allows_writing())
+    }
+
+    /// Whether a task may be given the device itself, with no file system.
+    pub fn may_be_raw(&self) -> bool {
+        self.capabilities.iter().any(|it| it.attachment_mode == "block-device")
+    }
+
     pub fn masked(&self) -> Self {
         Self { parameters: redact::map(&self.parameters), context: redact::map(&self.context), ..self.clone() }
+    }
+
+    pub fn has_masked_values(&self) -> bool {
+        self.parameters.values().chain(self.context.values()).any(|value| redact::has_mask(value))
+    }
+
+    /// In bytes, if Nomad knows it.
+    pub fn size(&self) -> Option<u64> {
+        u64::try_from(self.capacity).ok().filter(|bytes| *bytes > 0)
     }
 
     /// Equal in all that a registration sets. A controller may correct the capacity.
@@ -60,19 +107,19 @@ impl VolumeSpec {
     }
 
     /// Shared file systems give many volumes one external ID, and tell them apart by their context.
-    pub fn disk(&self) -> Option<(&str, &str, &BTreeMap<String, String>)> {
+    pub fn disk(&self) -> Option<(&PluginId, &str, &BTreeMap<String, String>)> {
         (!self.external_id.is_empty()).then_some((&self.plugin, &self.external_id, &self.context))
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Capability {
     #[schema(value_type = String)]
     pub access_mode: AccessMode,
     pub attachment_mode: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum AccessMode {
@@ -92,21 +139,30 @@ pub enum AccessMode {
 }
 
 impl AccessMode {
+    /// Whether Nomad refuses a claim of the second kind while one of the first stays.
+    pub fn excludes(&self, held: ClaimMode, wanted: ClaimMode) -> bool {
+        match wanted {
+            ClaimMode::Read => matches!(self, Self::SingleNodeReaderOnly | Self::SingleNodeWriter),
+            ClaimMode::Write if held == ClaimMode::Read => !self.allows_writing(),
+            ClaimMode::Write => matches!(self, Self::SingleNodeWriter | Self::MultiNodeSingleWriter),
+        }
+    }
+
     pub fn allows_writing(&self) -> bool {
         !matches!(self, Self::SingleNodeReaderOnly | Self::MultiNodeReaderOnly)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
-    pub allocation: Id,
+    pub allocation: AllocationId,
     pub mode: ClaimMode,
     /// The volume's own list of allocations lacks the holder. Nothing else proves an orphan, because other
     /// lists are silently cut to what the token may read.
     pub orphaned: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ClaimMode {

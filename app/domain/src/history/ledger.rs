@@ -1,11 +1,17 @@
 //! Turns a series of reports into spans.
 
+use crate::text::Sentence;
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Condition, Span};
-use crate::{Health, Ref, Report};
+use super::outages::Outages;
+use super::reasons;
+use super::span::{Condition, Span};
+use crate::code::Code;
+use crate::health::Health;
+use crate::names::{Kind, Ref};
+use crate::report::Report;
 
 /// How often a quiet watch is reported as still going on. A crash loses this much of it.
 const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
@@ -49,16 +55,27 @@ impl Ledger {
         let mut hidden = Vec::new();
         for open in self.open.values_mut() {
             open.is_seen = false;
-            if let Condition::Health { object, .. } = &open.span.condition
+            if let Condition::Health { object, plugin, .. } = &open.span.condition
                 && report.facts.may_hide(object)
                 && report.find(object).is_none()
             {
-                hidden.push((Condition::Health { object: object.clone(), health: Health::Unknown }, None));
+                hidden.push(Condition::health(object, Health::Unknown, plugin.as_ref()));
             }
         }
-        for (condition, since) in conditions(report).chain(hidden) {
-            let open = self.open.entry(condition.key()).or_insert_with(|| {
-                let span = Span { condition, since: since.map_or(now, |since| since.min(now)), until: None };
+        let outages = Outages::of(report);
+        let healths = self.healths(report, &outages);
+        let conditions = outages.conditions(now).chain(healths).chain(claims_and_findings(report));
+        for mut condition in conditions.chain(hidden) {
+            let key = condition.key();
+            if let Some(open) = self.open.get_mut(&key).filter(|open| says_more(&condition, &open.span.condition)) {
+                open.span.condition = condition.clone();
+                changed.push(Span::clone(&open.span));
+            }
+            let open = self.open.entry(key).or_insert_with(|| {
+                if let Condition::Health { object, health, reason, .. } = &mut condition {
+                    *reason = reasons::of(report, object, *health);
+                }
+                let span = Span { condition, since: now, until: None };
                 changed.push(span.clone());
                 Open::of(span)
             });
@@ -68,12 +85,33 @@ impl Ledger {
         let is_hidden = |condition: &Condition| match condition {
             Condition::Claim { volume, .. } => !report.facts.shows_claims_of(&volume.key()),
             Condition::Finding { code, subject, .. } => report.cannot_tell(*code, subject),
+            Condition::Outage { plugin, found_at, .. } => {
+                found_at.is_some() && report.cannot_tell(Code::ConsumerWithoutPlugin, plugin)
+            }
             Condition::Watched | Condition::Health { .. } => false,
         };
         let ended = self.open.extract_if(|_, open| !open.is_seen && !is_hidden(&open.span.condition));
         changed.extend(ended.map(|(_, open)| Span { until: Some(now), ..*open.span }));
         changed.extend(self.extend_watch(now, !changed.is_empty()));
         changed
+    }
+
+    /// One that is on record as healthy stays so while outages alone explain that it is not.
+    fn healths(&self, report: &Report, outages: &Outages) -> Vec<Condition> {
+        let on_record = |object: &Ref, health, plugin: Option<&Ref>, is_explained: &dyn Fn() -> bool| {
+            let of = |health| Condition::health(object, health, plugin);
+            let was_healthy =
+                |healthy: &Condition| self.open.get(&healthy.key()).is_some_and(|it| it.span.condition == *healthy);
+            let stays = health != Health::Healthy && is_explained() && was_healthy(&of(Health::Healthy));
+            of(if stays { Health::Healthy } else { health })
+        };
+        let plugins = report.plugins.iter().map(|it| on_record(&it.this, it.health, None, &|| false));
+        let volumes = report
+            .volumes
+            .iter()
+            .map(|it| on_record(&it.this, it.health, Some(&it.plugin), &|| outages.explain_volume(it)));
+        let nodes = report.nodes.iter().map(|it| on_record(&it.this, it.health, None, &|| outages.explain_node(it)));
+        plugins.chain(volumes).chain(nodes).collect()
     }
 
     /// For a report that is the same as the last one, which is cheaper than [`Self::record`].
@@ -109,26 +147,29 @@ impl Watch {
     }
 }
 
-/// Each with its start, where Nomad knows one.
-fn conditions(report: &Report) -> impl Iterator<Item = (Condition, Option<Timestamp>)> {
-    let health = |object: &Ref, health: Health| (Condition::Health { object: object.clone(), health }, None);
-    let plugins = report.plugins.iter().map(move |it| health(&it.this, it.health));
-    let volumes = report.volumes.iter().map(move |it| health(&it.this, it.health));
-    let nodes = report.nodes.iter().map(move |it| health(&it.this, it.health));
-    let claims = report.claims().map(|(volume, claim)| {
-        let condition = Condition::Claim {
-            volume: volume.this.clone(),
-            mode: claim.mode,
-            allocation: claim.allocation.clone(),
-            job: claim.job.clone(),
-            node: claim.node.clone(),
-        };
-        let placed_at = report.facts.allocations.get(&claim.allocation.id).map(|holder| holder.created_at);
-        (condition, placed_at)
+fn says_more(now: &Condition, stored: &Condition) -> bool {
+    match (now, stored) {
+        // What is learnt of two writers afterwards is what the timeline is opened for.
+        (Condition::Finding { code, .. }, _) => code.is_urgent() && now != stored,
+        (Condition::Outage { found_at: Some(_), .. }, Condition::Outage { found_at: None, .. }) => true,
+        _ => false,
+    }
+}
+
+fn claims_and_findings(report: &Report) -> impl Iterator<Item = Condition> {
+    let claims = report.claims().map(|(volume, claim)| Condition::Claim {
+        volume: volume.this.clone(),
+        mode: claim.mode,
+        allocation: claim.allocation.clone(),
+        job: claim.job.clone(),
+        node: claim.node.clone(),
+        placed_at: report.facts.allocation(&claim.allocation).map(|holder| holder.created_at),
     });
-    let findings = report.findings.iter().map(|it| {
-        let (subject, summary) = (it.subject.clone(), it.summary.clone());
-        (Condition::Finding { code: it.code, severity: it.severity, subject, summary }, None)
+    let findings = report.findings.iter().filter(|it| !it.code.is_advice() && !Outages::stand_for(it.code)).map(|it| {
+        let (subject, summary) = (it.subject.clone(), Sentence::clone(&it.summary));
+        // Hundreds of volumes can relate to one plugin, whose own finding says it all.
+        let related = it.related.iter().filter(|it| matches!(it.kind, Kind::Volume | Kind::Node)).cloned().collect();
+        Condition::Finding { code: it.code, severity: it.severity, subject, summary, related: Some(related) }
     });
-    plugins.chain(volumes).chain(nodes).chain(claims).chain(findings)
+    claims.chain(findings)
 }

@@ -4,10 +4,13 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
-use super::Action;
-use crate::finding::Remedy;
-use crate::report::{ClaimReport, ClaimState};
-use crate::{Ref, Sentence};
+use crate::action::Action;
+use crate::diagnosis::{Remedy, by_hand};
+use crate::facts::Process;
+use crate::memory::LostWriter;
+use crate::names::Ref;
+use crate::state::{AllocationReport, ClaimReport, ClaimState, Phase, VolumeReport};
+use crate::text::Sentence;
 
 #[derive(IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -25,15 +28,28 @@ pub enum Blocker<'a> {
     NodePluginDown { plugin: &'a Ref, node: &'a Ref },
     ControllerDown { plugin: &'a Ref },
     PluginAbsent { plugin: &'a Ref },
-    ReaperWouldUnmount { volume: &'a Ref, claim: &'a ClaimReport },
+    ReaperWouldUnmount { volume: &'a VolumeReport, claim: &'a ClaimReport },
+    DetachWouldCutOff { volume: &'a VolumeReport, used: &'a VolumeReport, user: &'a AllocationReport },
+    StillRuns { volume: &'a Ref, allocation: &'a Ref, node: &'a Ref },
+    StillMounted { volume: Ref, node: Ref, process: Option<&'a Process>, lift: Option<Box<Remedy>> },
     HiddenRisk,
     NoSavedSpec,
+    SpecIncomplete,
     IdTaken,
     DiskClaimed { volume: &'a Ref },
     NodeNotReady,
     ControllerCannotMove { plugin: &'a Ref },
     NodePluginNotSystem { plugin: &'a Ref, job: &'a Ref },
     ClaimOnUnknownNode { volume: &'a Ref },
+    JobStopped { job: &'a Ref },
+    VolumeAbsent { volume: &'a Ref },
+    WriterInDoubt { volume: &'a Ref, lost: &'a LostWriter },
+    NotRetried { job: &'a Ref },
+    AlreadyStopping,
+    HasEnded { job: &'a Ref },
+    OutOfReach { node: &'a Ref },
+    NodeIneligible { node: &'a Ref },
+    MountsMayDie { volume: &'a Ref, node: &'a Ref },
 }
 
 /// A blocker in words.
@@ -57,7 +73,7 @@ impl Blocker<'_> {
             Self::Unreadable(what) => (
                 say!("csiwatch cannot tell whether this is safe. {}", what),
                 advice(say!(
-                    "Let csiwatch's token read it. A volume with / in its ID can be vouched for only while it has no claims."
+                    "Let csiwatch's token read it. If its ID has a /, stop the jobs that use it, and wait until it has no claims."
                 )),
             ),
             Self::TargetAbsent => (
@@ -76,15 +92,11 @@ impl Blocker<'_> {
                 (say!("{} neither provides nor uses CSI.", target), advice(say!("Use Nomad itself for other jobs.")))
             }
             Self::ClaimInUse { volume, claim } => {
-                (say!("{} is claimed by {}, which {}.", volume, claim.holder(), claim.condition()), end(claim))
+                (say!("{} is claimed by {}, which {}.", volume, claim.holder(), claim.condition()), free(volume, claim))
             }
             Self::LastInstance { plugin, volume, claim } => (
                 say!("It runs the last instance of {} that could unmount {} from {}.", plugin, volume, claim.holder()),
-                if claim.state.is_dead() {
-                    Remedy::action(say!("Release the dead claim on {} first.", volume), Action::DetachVolume, volume)
-                } else {
-                    end(claim)
-                },
+                free(volume, claim),
             ),
             Self::LastController { plugin } => (
                 say!("It runs the last controller of {}, and claims exist that only a controller can detach.", plugin),
@@ -105,8 +117,8 @@ impl Blocker<'_> {
                 advice(say!("Get {} running on {} again, or power that node off.", plugin, node)),
             ),
             Self::ControllerDown { plugin } => (
-                say!("{} needs a controller and has no healthy one.", plugin),
-                advice(say!("Get the controller of {} running again.", plugin)),
+                say!("{} needs a controller, and has no healthy one that Nomad would call.", plugin),
+                advice(say!("Get the controller of {} running again, on an eligible node.", plugin)),
             ),
             Self::PluginAbsent { plugin } => (
                 say!("Nomad does not list plugin {}.", plugin),
@@ -115,11 +127,50 @@ impl Blocker<'_> {
             Self::ReaperWouldUnmount { volume, claim } => (
                 say!(
                     "This makes Nomad release claims, and it would also unmount {} under {}. That {}, and may be writing.",
-                    volume,
+                    &volume.this,
                     claim.holder(),
                     claim.condition()
                 ),
                 end(claim),
+            ),
+            Self::DetachWouldCutOff { volume, used, user } => (
+                say!(
+                    "This makes Nomad release a claim on {}, and its controller would take the disk from {}, where allocation {} of {} uses it as {}.",
+                    &volume.this,
+                    &user.node,
+                    &user.this,
+                    &user.job,
+                    &used.this,
+                ),
+                match user.phase {
+                    Phase::Running | Phase::Pending => {
+                        Remedy::action(say!("Stop {} first.", &user.job), Action::StopJob, &user.job)
+                    }
+                    _ => advice(wait_for(&user.this)),
+                },
+            ),
+            Self::StillRuns { volume, allocation, node } => (
+                say!(
+                    "{} reports that allocation {} still has a task, which may be writing to {}.",
+                    node,
+                    allocation,
+                    volume
+                ),
+                advice(wait_for(allocation)),
+            ),
+            Self::StillMounted { volume, node, process, lift } => (
+                match process {
+                    Some(it) => say!(
+                        "The probe on {} sees that {} has {}, and may be writing.",
+                        &node,
+                        by_hand::name(it, &volume),
+                        &volume
+                    ),
+                    None => {
+                        say!("The probe on {} sees {} mounted there, and Nomad will not unmount it.", &node, &volume)
+                    }
+                },
+                lift.map_or(advice(say!("End what uses it there, or power that host off.")), |it| *it),
             ),
             Self::HiddenRisk => (
                 say!(
@@ -130,8 +181,15 @@ impl Blocker<'_> {
             Self::NoSavedSpec => (
                 say!("csiwatch has no saved spec of {}.", target),
                 advice(say!(
-                    "Only a volume that csiwatch deregistered can be restored. Register it from its own file."
+                    "Only a volume that csiwatch has seen in Nomad can be restored. Register it from its own file."
                 )),
+            ),
+            Self::SpecIncomplete => (
+                say!(
+                    "{} left Nomad by other hands, and a part of its spec was masked as a secret or could not be read.",
+                    target
+                ),
+                advice(say!("Download its spec from its page, fill in what is missing, and register that.")),
             ),
             Self::IdTaken => (
                 say!("A volume {} is registered, and registering over it would erase its secrets.", target),
@@ -161,8 +219,60 @@ impl Blocker<'_> {
                 say!("{} has a claim whose node is unknown, and it may be this one.", volume),
                 Remedy::action(say!("Release the dead claim on {} first.", volume), Action::DetachVolume, volume),
             ),
+            Self::JobStopped { job } => (
+                say!("{} is stopped, so Nomad would place nothing.", job),
+                advice(say!("Run {} again from its job file.", job)),
+            ),
+            Self::VolumeAbsent { volume } => (
+                say!("{} is not registered, so nothing can start with it.", volume),
+                advice(say!("Register or restore {} first.", volume)),
+            ),
+            Self::WriterInDoubt { volume, lost } => (
+                say!(
+                    "Nobody saw {} stop, so a new task could be a second writer on {}.",
+                    lost.writer.describe(),
+                    volume
+                ),
+                Remedy::action(
+                    "Check that host, and confirm that it has stopped.",
+                    Action::ConfirmStopped,
+                    &Ref::volume(&lost.volume),
+                ),
+            ),
+            Self::NotRetried { job } => (
+                say!("Nomad would start no new allocation: {} is a sysbatch job, or has rescheduling off.", job),
+                Remedy::run_changed("To have it run", job),
+            ),
+            Self::AlreadyStopping => (say!("{} is stopping already.", target), advice(wait_for(target))),
+            Self::HasEnded { job } => (
+                say!("{} has ended already.", target),
+                Remedy::action(say!("Have Nomad place {} again.", job), Action::EvaluateJob, job),
+            ),
+            Self::OutOfReach { node } => (
+                say!("{} cannot be reached, so it would run on beside its successor.", node),
+                advice(say!("Reconnect {}, or power it off and let Nomad mark it lost.", node)),
+            ),
+            Self::NodeIneligible { node } => (
+                say!("{} is ineligible, so nothing would take its place.", node),
+                Remedy::action(say!("Make {} eligible first.", node), Action::EnableNode, node),
+            ),
+            Self::MountsMayDie { volume, node } => (
+                say!(
+                    "It works, and a task uses {} on {}. A FUSE mount would die with it, under that task.",
+                    volume,
+                    node
+                ),
+                Remedy::action(say!("Move the consumers off {} first.", node), Action::DrainNode, node),
+            ),
         };
         Blocked { code, text, lift }
+    }
+}
+
+fn free(volume: &Ref, claim: &ClaimReport) -> Remedy {
+    match claim.state.is_dead() {
+        true => Remedy::action(say!("Release the dead claim on {} first.", volume), Action::DetachVolume, volume),
+        false => end(claim),
     }
 }
 
@@ -174,9 +284,11 @@ fn end(claim: &ClaimReport) -> Remedy {
             "Reconnect the node of {}, or power it off and let Nomad mark it lost.",
             claim.holder()
         )),
-        _ if claim.has_consumer() => {
-            Remedy::advice(say!("Wait for {} to end, or end its task on its node.", &claim.allocation))
-        }
+        _ if claim.has_consumer() => Remedy::advice(wait_for(&claim.allocation)),
         _ => Remedy::advice("Wait for the grace period, in which Nomad may release the claim by itself."),
     }
+}
+
+fn wait_for(allocation: &Ref) -> Sentence {
+    say!("Wait for {} to end, or end its task on its node.", allocation)
 }

@@ -1,18 +1,21 @@
-//! Nomad's own detach call fails on every current version, so this also wakes the reaper that releases claims.
+//! Nomad's own detach call fails on every current version, so this wakes the reaper that releases claims.
 
 use std::collections::BTreeSet;
 
-use super::{Action, Blocker, Call, Goal, Plan, Step, call, placeholder, reaper, step};
-use crate::finding::Remedy;
-use crate::report::{PluginReport, VolumeReport};
-use crate::{Ref, Report};
-
-/// A release takes a fraction of a second when the plugin works.
-const RELEASE_SECONDS: i64 = 30;
+use super::blocker::Blocker;
+use super::goal::Goal;
+use super::plan::Plan;
+use super::step::Step;
+use super::{mounted, placeholder, placing, volume_write};
+use crate::action::Action;
+use crate::diagnosis::Remedy;
+use crate::names::Ref;
+use crate::report::Report;
+use crate::state::{OnHost, PluginReport, VolumeReport};
 
 pub fn plan(plan: &mut Plan, report: &Report, nonce: &str) {
-    let guard = reaper::answer_for(plan, report);
-    let Some((volume, plugin)) = target(plan, report) else { return };
+    let guard = volume_write::answer_for_reaper(plan, report);
+    let Some((volume, plugin)) = volume_write::target(plan, report) else { return };
     if volume.dead_claims().next().is_none() && volume.claims_known {
         // The only reason that matters while there is nothing to release.
         plan.blockers.clear();
@@ -24,52 +27,34 @@ pub fn plan(plan: &mut Plan, report: &Report, nonce: &str) {
     } else if plugin.controllers.is_down() {
         plan.block(Blocker::ControllerDown { plugin: &plugin.this });
     }
-    for node in nodes.iter().filter(|node| report.facts.node_is_ready(&node.id) && !plugin.nodes.serves(node)) {
+    for node in nodes.iter().filter(|node| report.facts.node_is_ready(**node) && !plugin.nodes.serves(node)) {
         plan.block(Blocker::NodePluginDown { plugin: &plugin.this, node });
     }
+    plan.block_all(mounted::beside_new_writer(report, volume, None));
     warn(plan, report, volume, plugin);
 
-    // Where this call works, it detaches the disk from the node under every holder there.
-    let unshared = |node: &&Ref| {
-        volume.claims.iter().all(|claim| claim.state.is_dead() || claim.node.as_ref().is_some_and(|it| it != *node))
-    };
-    plan.steps.extend(nodes.into_iter().filter(unshared).map(|node| {
-        let step = Step::new(say!("Try Nomad's own detach from {}, which current versions refuse", node))
-            .guarded(guard.clone());
-        step.calling(Call::Detach { volume: volume.this.clone(), node: node.clone() }).optional()
-    }));
+    let summary = "Nomad releases the dead claims on {}, and has its plugin unmount and detach it where that can be done. \
+                   The jobs that wait are then placed.";
+    plan.summary = Some(say!(summary, &volume.this));
     plan.steps.extend(placeholder::wake_reaper(report, &volume.spec().key.namespace, nonce, guard));
     let holders = volume.dead_claims().map(|claim| claim.allocation.clone()).collect();
     let last_resort =
         "As a last resort, detach the disk at the storage provider, then deregister and restore the volume.";
     plan.steps.push(
         Step::new("Wait for the plugin to detach it, and for Nomad to release the claim")
-            .until(Goal::ClaimsGone { volume: volume.this.clone(), holders }, RELEASE_SECONDS)
+            .until(Goal::ClaimsGone { volume: volume.this.clone(), holders }, placing::RELEASE_SECONDS)
             .or_try(Remedy::advice(say!(
                 "Read the logs of {}. Nomad keeps trying, and the claim goes once the plugin works.",
                 &plugin.this
             )))
             .or_try(Remedy::action(last_resort, Action::ForceDeregisterVolume, &volume.this)),
     );
-    plan.steps.extend(step::place_waiting_jobs(report, &volume.this));
-}
-
-/// The volume that a plan is about, if Nomad has it and can be asked about it safely.
-pub fn target<'a>(plan: &mut Plan, report: &'a Report) -> Option<(&'a VolumeReport, &'a PluginReport)> {
-    if !call::is_routable(&plan.target) {
-        plan.block(Blocker::UnsafeId);
-    }
-    let Some(volume) = report.volumes.get(&plan.target) else {
-        plan.block(Blocker::TargetAbsent);
-        return None;
-    };
-    plan.premises.insert(format!("volume {} {}", volume.facts.create_index, volume.spec().external_id));
-    plan.affected.extend(volume.jobs.iter().map(|job| say!("Job {} uses it.", job)));
-    Some((volume, report.plugins.get(&volume.plugin)?))
+    placing::after_release(plan, report, Some(&volume.this));
 }
 
 fn warn(plan: &mut Plan, report: &Report, volume: &VolumeReport, plugin: &PluginReport) {
-    if volume.dead_claims().any(|claim| claim.node.as_ref().is_none_or(|node| !report.facts.node_is_ready(&node.id))) {
+    let mut unseen = volume.dead_claims().filter(|claim| claim.on_host != OnHost::Gone);
+    if unseen.any(|claim| claim.node.as_ref().is_none_or(|node| !report.facts.node_is_ready(node))) {
         plan.warn(
             "no-unmount",
             say!(
@@ -97,5 +82,63 @@ fn warn(plan: &mut Plan, report: &Report, volume: &VolumeReport, plugin: &Plugin
             controller.node()
         );
         plan.warn("controller-draining", text);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn it_needs_a_dead_claim_and_a_plugin_that_can_release_it() {
+        cases!(s = Scene::usual().end("a2", 60), s.planned(&detach("db"));
+            "dead": ()
+                => "allowed | Frees the claim on db | Job db uses it \
+                    | csiwatch-wake-x.hcl] guarded in 10 s \
+                    | csiwatch-wake-x] guarded cleans up | release the claim [] in 30 s | Have Nomad place db \
+                    | Watch db start | !Declare a placeholder",
+            "nobody waits": s.stop_job("db") => "allowed | !Have Nomad place | !Watch",
+            "just ended": s.end("a2", 59) => "no-dead-claim | Wait for the grace period",
+            "running": s.set("a2", Run, Running, 99) => "no-dead-claim | is running | [stop-job db]",
+            "stuck": s.signal("a2", 99) => "no-dead-claim | Wait for a2 to end",
+            "a task is left": s.linger("a2", 99) => "no-dead-claim | Wait for a2 to end",
+            "out of reach": s.signal("a2", 99).node_down("n0", 99) => "no-dead-claim | Reconnect the node",
+            "no claim": s.release("a2") => "no-dead-claim | has no claim to release",
+            "no volume": s.deregister("db") => "target-absent",
+            "old facts": s.go_stale() => "stale",
+            "unread claims": s.hide_claims("db") => "unreadable",
+            "no node plugin": s.fail("a0", 5) => "node-plugin-down",
+            "none elsewhere": s.fail("a1", 5) => "allowed | Declare a placeholder plugin | Purge the placeholder's job",
+            "no plugin": s.unlist_plugin() => "plugin-absent, node-plugin-down",
+            "lost": s.crash("n0", 5)
+                => "allowed, asks holder-has-stopped, warns no-unmount | On n0 (n0.example): allocation a2 of db.",
+            "lost on a node that is back": s.lose("a2", 5) => "allowed, asks holder-has-stopped",
+            "never seen": s.collect("a2")
+                => "allowed, asks holder-has-stopped, warns no-unmount",
+            "a live holder beside it": s.share("db").and("db", "n0") => "allowed",
+
+        );
+        cases!(s = Scene::with_controller().end("a2", 99), s.planned(&detach("db"));
+            "a controller": () => "allowed | Declare a placeholder plugin | nomad.hcl] prepares",
+            "no controller": s.fail("a3", 5) => "controller-down",
+            "it keeps failing": s.retry_release("db", &[6, 5, 4, 3]) => "allowed, warns release-failing",
+            "it is being drained": s.drain("n1", Drain::default()) => "allowed, warns controller-draining",
+            "another is not": s.drain("n1", Drain::default()).and("controller", "n0") => "allowed",
+        );
+        let mut odd = Scene::usual();
+        odd.writer("db/delete", "n0").end("a3", 99);
+        assert_eq!(mismatch("a slash", &odd.planned(&detach("db/delete")), "unsafe-id"), None);
+    }
+
+    #[test]
+    fn every_holder_to_vouch_for_is_named_under_its_host() {
+        let mut scene = Scene::usual();
+        for number in 0..11 {
+            scene.writer(&format!("v{number}"), ["n1", "n0"][number % 2]);
+        }
+        let plan = scene.crash("n0", 5).crash("n1", 5).plan(&detach("db"));
+        let lines: Vec<_> = plan.acknowledgements[0].text.text().lines().skip(1).collect();
+        let hosts: Vec<_> = lines.iter().map(|line| (&line[..18], line.matches(" of ").count())).collect();
+        assert_eq!((hosts, plan.vouches_for.len()), (vec![("On n0 (n0.example)", 6), ("On n1 (n1.example)", 6)], 12));
     }
 }

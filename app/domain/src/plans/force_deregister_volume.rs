@@ -1,14 +1,22 @@
 //! Stricter than Nomad, which also deregisters a volume under a holder that is stopping and still runs.
 
-use super::{Blocker, Call, Goal, Plan, Step, detach_volume, reaper};
-use crate::Report;
+use super::blocker::Blocker;
+use super::call::Call;
+use super::goal::Goal;
+use super::plan::Plan;
+use super::step::Step;
+use super::{mounted, placing, volume_write};
+use crate::report::Report;
 
 pub fn plan(plan: &mut Plan, report: &Report) {
-    let Some((volume, _)) = detach_volume::target(plan, report) else { return };
+    let Some((volume, _)) = volume_write::target(plan, report) else { return };
     for claim in volume.claims.iter().filter(|claim| !claim.state.is_dead()) {
         plan.block(Blocker::ClaimInUse { volume: &volume.this, claim });
     }
-    reaper::answer_for(plan, report);
+    plan.forbid_unclaimed_users(report, &volume.this);
+    plan.block_all(mounted::under_mounts(report, volume, |_| true));
+    plan.block_all(mounted::under_strays(report, &volume.this));
+    volume_write::answer_for_reaper(plan, report);
     let flags =
         if volume.spec().has_mount_flags { "It has mount flags, and may have secrets" } else { "It may have secrets" };
     plan.warn(
@@ -28,4 +36,34 @@ pub fn plan(plan: &mut Plan, report: &Report) {
             .calling(Call::Deregister { volume: this(), force: true })
             .until(Goal::VolumeAbsent(this()), 10),
     );
+    plan.summary = Some(say!("Nomad forgets {}. The disk and its data stay, and csiwatch can restore it.", this()));
+    placing::after_release(plan, report, None);
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn it_is_allowed_only_when_nothing_may_still_use_the_volume() {
+        cases!(s = Scene::usual(), s.planned(&Intent::ForceDeregisterVolume(volume("db")));
+            "unclaimed": s.exit("a2", 5)
+                => "allowed, warns secrets-lost | It may have secrets | deregister -force -namespace default db] saves",
+            "mount flags": s.exit("a2", 5).volume("db").spec.has_mount_flags = true
+                => "allowed, warns secrets-lost | It has mount flags",
+            "dead": s.end("a2", 60) => "allowed, warns secrets-lost, warns nothing-detached",
+            "lost": s.crash("n0", 5) => "allowed, asks holder-has-stopped, warns secrets-lost, warns nothing-detached",
+            "just ended": s.end("a2", 59) => "claim-in-use",
+            "running": () => "claim-in-use | [stop-job db]",
+            "stuck": s.signal("a2", 99) => "claim-in-use | was told to stop and has not",
+            "out of reach": s.node_down("n0", 99) => "claim-in-use",
+            "a task is left": s.linger("a2", 99) => "claim-in-use, reaper-would-unmount",
+            "running without its claim": s.event("a2", "Started", 500).linger("a2", 99).release("a2") => "still-runs",
+            "another runs without its claim":
+                s.exit("a2", 5).writer("web", "n0").event("a3", "Started", 500).release("a3")
+                => "allowed, warns secrets-lost",
+            "unread": s.exit("a2", 5).hide_claims("db") => "unreadable",
+            "absent": s.deregister("db") => "target-absent",
+        );
+    }
 }

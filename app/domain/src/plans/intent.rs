@@ -1,37 +1,72 @@
 use jiff::SignedDuration;
 
-use super::{Action, SavedVolume};
-use crate::{Access, Ref};
+use super::saved_volume::SavedVolume;
+use crate::action::Action;
+use crate::names::Ref;
 
 /// What was asked for. Planning the same intent again, just before applying, must give the same plan.
 #[derive(Clone, Debug)]
-pub struct Intent {
-    pub action: Action,
-    pub target: Ref,
-    /// Random text that names the placeholder of a detach.
-    pub nonce: String,
-    /// How long a drain waits for the node's consumers, and then for its claims.
-    pub deadline: SignedDuration,
-    /// Whether enabling a node also sees its stranded claims and their jobs through, which takes minutes.
-    pub follow: bool,
-    /// What a restore registers.
-    pub saved: Option<SavedVolume>,
-    /// What the operator can see, and so vouch for.
-    pub access: Access,
+pub enum Intent {
+    StopJob(Ref),
+    PurgeJob(Ref),
+    DetachVolume {
+        volume: Ref,
+        /// Random text that names its placeholder.
+        nonce: String,
+    },
+    ForceDeregisterVolume(Ref),
+    RestoreVolume {
+        volume: Ref,
+        saved: Option<Box<SavedVolume>>,
+    },
+    RemovePlaceholder(Ref),
+    ConfirmStopped(Ref),
+    EvaluateJob(Ref),
+    ReplaceAllocation(Ref),
+    DrainNode {
+        node: Ref,
+        /// How long to wait for its consumers, and then for its claims.
+        deadline: SignedDuration,
+    },
+    EnableNode {
+        node: Ref,
+        /// Whether to see its stranded claims and their jobs through too, which takes minutes.
+        follow: bool,
+    },
 }
 
 impl Intent {
-    pub const DEFAULT_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
+    /// With every option at its default. `None` for an action that is never planned.
+    pub fn plain(action: Action, target: Ref) -> Option<Self> {
+        Some(match action {
+            Action::StopJob => Self::StopJob(target),
+            Action::PurgeJob => Self::PurgeJob(target),
+            Action::DetachVolume => Self::DetachVolume { volume: target, nonce: String::new() },
+            Action::ForceDeregisterVolume => Self::ForceDeregisterVolume(target),
+            Action::RestoreVolume => Self::RestoreVolume { volume: target, saved: None },
+            Action::RemovePlaceholder => Self::RemovePlaceholder(target),
+            Action::ConfirmStopped => Self::ConfirmStopped(target),
+            Action::EvaluateJob => Self::EvaluateJob(target),
+            Action::ReplaceAllocation => Self::ReplaceAllocation(target),
+            Action::DrainNode => Self::DrainNode { node: target, deadline: SignedDuration::from_mins(10) },
+            Action::EnableNode => Self::EnableNode { node: target, follow: false },
+            Action::MuteFinding | Action::UnmuteFinding => return None,
+        })
+    }
 
-    pub fn new(action: Action, target: Ref) -> Self {
-        Self {
-            action,
-            target,
-            nonce: String::new(),
-            deadline: Self::DEFAULT_DEADLINE,
-            follow: false,
-            saved: None,
-            access: Access::Everything,
+    pub fn action_and_target(&self) -> (Action, &Ref) {
+        match self {
+            Self::StopJob(job) => (Action::StopJob, job),
+            Self::PurgeJob(job) => (Action::PurgeJob, job),
+            Self::DetachVolume { volume, .. } => (Action::DetachVolume, volume),
+            Self::ForceDeregisterVolume(volume) => (Action::ForceDeregisterVolume, volume),
+            Self::RestoreVolume { volume, .. } => (Action::RestoreVolume, volume),
+            Self::RemovePlaceholder(volume) => (Action::RemovePlaceholder, volume),
+            Self::ConfirmStopped(volume) => (Action::ConfirmStopped, volume),
+            Self::EvaluateJob(job) => (Action::EvaluateJob, job),
+            Self::ReplaceAllocation(allocation) => (Action::ReplaceAllocation, allocation),
+            Self::DrainNode { node, .. } => (Action::DrainNode, node),
+            Self::EnableNode { node, .. } => (Action::EnableNode, node),
         }
     }
 }

@@ -1,34 +1,17 @@
-use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
-
-use super::{Blocker, Call, Goal, Plan, Step, call, reaper, step};
-use crate::facts::{Facts, VolumeSpec};
-use crate::finding::Remedy;
-use crate::report::VolumeReport;
-use crate::{Ref, Report, Sentence};
+use super::blocker::Blocker;
+use super::call::{self, Call};
+use super::goal::Goal;
+use super::plan::Plan;
+use super::saved_volume::SavedVolume;
+use super::step::Step;
+use super::{mounted, placing, volume_write};
+use crate::diagnosis::Remedy;
+use crate::names::Ref;
+use crate::report::Report;
+use crate::state::VolumeReport;
+use crate::text::Sentence;
 
 const DISK_IS_DETACHED: &str = "disk-is-detached";
-
-/// A volume as it was just before csiwatch deregistered it. Its context and parameters are not masked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SavedVolume {
-    pub spec: VolumeSpec,
-    /// Who held a claim, and where.
-    pub holders: Vec<Sentence>,
-    pub saved_at: Timestamp,
-    pub region: Option<String>,
-    pub create_index: u64,
-    /// The volume has been in Nomad since, so whoever removed it last did so without a save.
-    pub outdated: bool,
-}
-
-impl SavedVolume {
-    /// Between the save and the deregistration it is still there, for a few seconds at most.
-    pub fn is_overtaken_by(&self, facts: &Facts) -> bool {
-        let lingers = facts.observed_at.duration_since(self.saved_at) > SignedDuration::from_mins(1);
-        facts.volumes.get(&self.spec.key).is_some_and(|volume| volume.create_index != self.create_index || lingers)
-    }
-}
 
 pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     if report.volumes.get(&plan.target).is_some() {
@@ -37,9 +20,11 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     if !call::is_routable(&plan.target) {
         plan.block(Blocker::UnsafeId);
     }
-    let Some(SavedVolume { spec, holders, saved_at, outdated, .. }) = saved else {
+    let Some(SavedVolume { spec, holders, saved_at, outdated, unannounced, incomplete, .. }) = saved else {
         return plan.block(Blocker::NoSavedSpec);
     };
+    plan.block_all(incomplete.then_some(Blocker::SpecIncomplete));
+    plan.block_all(mounted::under_strays(report, &plan.target));
     plan.premises.insert(format!("saved {saved_at}"));
     let plugin = Ref::plugin(&spec.plugin);
     match report.plugins.get(&plugin).filter(|it| it.listed) {
@@ -50,30 +35,35 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     let masked = spec.masked();
     // A block device is one disk whatever context it is registered with. Only shared storage is split by context.
     let shared = |other: &VolumeReport| !other.single_writer && other.spec().disk() != masked.disk();
-    let twins = report
-        .volumes
-        .iter()
-        .filter(|other| other.plugin == plugin && other.spec().external_id == spec.external_id && !shared(other));
+    let twins =
+        report.volumes_on_disk(&spec.external_id).into_iter().filter(|other| other.plugin == plugin && !shared(other));
     for twin in twins.filter(|twin| twin.this != plan.target).collect::<Vec<_>>() {
-        if twin.claims.is_empty() {
+        if twin.claims.is_empty() && twin.claims_known {
             plan.warn("same-disk", say!("{} has the same external ID. Do not let both be written.", &twin.this));
         } else {
             plan.block(Blocker::DiskClaimed { volume: &twin.this });
         }
     }
-    reaper::answer_for(plan, report);
-    if *outdated {
+    volume_write::answer_for_reaper(plan, report);
+    if *unannounced {
+        plan.warn(
+            "removed-elsewhere",
+            "csiwatch did not remove it. If that was `nomad volume delete`, its disk is gone too.",
+        );
+    } else if *outdated {
         plan.warn(
             "spec-outdated",
             "It was in Nomad after this spec was saved, and was then removed some other way. It may have changed.",
         );
+    }
+    if *outdated || *unannounced {
         let text = "I have checked that disk {} is the right one, and is attached to no node. csiwatch does not know who held it last.";
         plan.ask(DISK_IS_DETACHED, say!(text, &spec.external_id));
     } else if !holders.is_empty() {
         let text = say!(
             "I have checked that disk {} is detached from {}. Deregistering detached nothing.",
             &spec.external_id,
-            Sentence::list(holders.clone())
+            Sentence::all(holders.clone())
         );
         plan.ask(DISK_IS_DETACHED, text);
     }
@@ -93,5 +83,47 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     let advice =
         Remedy::advice("The saved spec is kept. Check the secrets and the controller's log, and restore again.");
     plan.steps.push(register.until(Goal::VolumeRegistered(spec), 10).or_try(advice));
-    plan.steps.extend(step::place_waiting_jobs(report, &plan.target));
+    let volume = plan.target.clone();
+    plan.summary = Some(say!("{} is registered again as it was, and the jobs that wait for it are placed.", &volume));
+    placing::after_release(plan, report, Some(&volume));
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn it_never_overwrites_a_volume_or_doubles_a_claimed_disk() {
+        let mut scene = Scene::usual();
+        let spec = scene.volume("db").spec.clone();
+        scene.exit("a2", 99).deregister("db");
+        let other_context = |s: &mut Scene| s.volume("twin").spec.context = topology("path=/a");
+        cases!(s = scene, s.planned(&restore(saved(spec.clone())));
+            "gone": () => "allowed | Job db asks for it | on disk ext-db | Have Nomad place db",
+            "there": s.consumer("db", AccessMode::SingleNodeWriter) => "id-taken",
+            "no plugin": s.unlist_plugin() => "plugin-absent",
+            "no controller": s.plugin_job("controller", JobKind::Service, Serves::Controller) => "controller-down",
+            "another disk": s.writer("web", "n0") => "allowed",
+            "an idle twin": s.twin("twin") => "allowed, warns same-disk",
+            "a claimed twin": s.twin("twin").and("twin", "n0") => "disk-claimed",
+            "an unread twin": s.twin("twin").hide_claims("twin") => "disk-claimed",
+            "in another context": s.twin("twin").and("twin", "n0").with(other_context) => "disk-claimed",
+            "a shared twin": s.twin("twin").and("twin", "n0").share("twin") => "disk-claimed",
+            "another share": s.twin("twin").and("twin", "n0").share("twin").with(other_context) => "allowed",
+            "another plugin's": s.twin("twin").and("twin", "n0").volume("twin").spec.plugin = "other".into()
+                => "allowed",
+            "it wakes the reaper": s.writer("web", "n0").linger("a3", 5) => "reaper-would-unmount",
+        );
+        cases!(it = saved(spec.clone()), scene.planned(&restore(it));
+            "it had holders": it.holders.push("a2 on n0".into())
+                => "allowed, asks disk-is-detached | detached from a2 on n0",
+            "outdated": it.outdated = true => "allowed, asks disk-is-detached, warns spec-outdated",
+            "by other hands": it.unannounced = true => "allowed, asks disk-is-detached, warns removed-elsewhere",
+            "with a secret": it.incomplete = true => "spec-incomplete",
+            "mount flags": it.spec.has_mount_flags = true => "allowed, warns mount-flags-lost",
+            "a slash": it.spec.key = key("db/delete") => "unsafe-id",
+        );
+        let unsaved = Intent::plain(Action::RestoreVolume, volume("db")).unwrap();
+        assert_eq!(mismatch("unsaved", &scene.planned(&unsaved), "no-saved-spec"), None);
+    }
 }

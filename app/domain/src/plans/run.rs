@@ -2,13 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, IntoStaticStr};
 use utoipa::ToSchema;
 
-use super::Plan;
-use crate::finding::Remedy;
-use crate::list::{Comparison, Row};
-use crate::{Health, Sentence};
+use super::plan::Plan;
+use crate::diagnosis::Remedy;
+use crate::table::Identified;
+use crate::text::Sentence;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Run {
@@ -17,7 +17,7 @@ pub struct Run {
     #[serde(flatten)]
     pub plan: Plan,
     pub actor: String,
-    /// The accessor of the token that made it. Only that token may apply or cancel it.
+    /// The accessor of the token that made it. Only that token may apply it.
     pub owner: Option<String>,
     pub region: Option<String>,
     pub planned_at: Timestamp,
@@ -29,9 +29,31 @@ pub struct Run {
     pub outcome: Option<Sentence>,
     /// What to do next.
     pub next: Vec<Remedy>,
+    /// Why the operator took the action, if they said.
+    #[serde(default)]
+    pub reason: Option<String>,
+    /// A call has gone out after which a cancel cannot hold the action back.
+    #[serde(default)]
+    pub committed: bool,
+    #[serde(default)]
+    pub cancelled_by: Option<String>,
+    /// Of an interrupted one: why it needs no more attention.
+    #[serde(default)]
+    pub closed: Option<Closed>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Closed {
+    pub at: Timestamp,
+    /// Who dismissed it. `None` when csiwatch saw that nothing was left to do.
+    pub by: Option<String>,
+    #[serde(flatten)]
+    pub text: Sentence,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum RunState {
@@ -40,7 +62,7 @@ pub enum RunState {
     Succeeded,
     Failed,
     Cancelled,
-    /// csiwatch ended before the action did.
+    /// csiwatch ended, or was told to stop watching, before the action was through.
     Interrupted,
     /// The cluster changed after planning, so nothing was sent.
     Refused,
@@ -49,15 +71,6 @@ pub enum RunState {
 impl RunState {
     pub fn is_over(self) -> bool {
         !matches!(self, Self::Planned | Self::Running)
-    }
-
-    pub fn health(self) -> Health {
-        match self {
-            Self::Succeeded => Health::Healthy,
-            Self::Failed | Self::Interrupted => Health::Down,
-            Self::Planned | Self::Running => Health::Unknown,
-            Self::Cancelled | Self::Refused => Health::Stopped,
-        }
     }
 }
 
@@ -77,8 +90,9 @@ pub enum StepState {
     Pending,
     Running,
     Done,
-    /// An optional step that did not work out.
-    Passed,
+    #[serde(rename = "passed")]
+    #[strum(to_string = "passed")]
+    FailedButOptional,
     Failed,
     Skipped,
     Interrupted,
@@ -97,7 +111,8 @@ pub struct Exchange {
 impl Run {
     pub fn new(id: String, plan: Plan, actor: String, region: Option<String>, now: Timestamp) -> Self {
         let progress = vec![StepRun::default(); plan.steps.len()];
-        let (owner, started_at, finished_at, outcome, next) = Default::default();
+        let (owner, started_at, finished_at, outcome, next, reason, committed, cancelled_by, closed) =
+            Default::default();
         Self {
             state: RunState::Planned,
             planned_at: now,
@@ -111,6 +126,10 @@ impl Run {
             finished_at,
             outcome,
             next,
+            reason,
+            committed,
+            cancelled_by,
+            closed,
         }
     }
 
@@ -129,58 +148,78 @@ impl Run {
         (self.state, self.outcome, self.finished_at) = (state, Some(outcome), Some(now));
     }
 
-    /// What its last waits saw, once every step is through. One that ran out comes before any that went well.
+    /// What its last required wait saw, once every step is through. Then what went wrong after it, or else what the
+    /// watches after the last call saw.
     pub fn success(&self) -> Sentence {
-        let waits = self.plan.steps.iter().zip(&self.progress).filter(|(step, _)| step.work.goal.is_some());
-        let (optional, required): (Vec<_>, Vec<_>) = waits.partition(|(step, _)| step.work.optional);
-        let telling = optional.iter().find(|(_, progress)| progress.state == StepState::Passed).or(optional.last());
-        let seen = required.last().into_iter().chain(telling).filter_map(|(_, progress)| progress.detail.clone());
-        seen.reduce(|so_far, more| so_far.then(" ").then(more)).unwrap_or_default()
+        let steps: Vec<_> = self.plan.steps.iter().map(|step| &step.work).zip(&self.progress).collect();
+        let required = steps.iter().rfind(|(work, _)| !work.optional && work.goal.is_some());
+        let mut telling: Vec<_> = steps.iter().filter(|(_, it)| it.state == StepState::FailedButOptional).collect();
+        if telling.is_empty() {
+            let watches = steps.rsplit(|(work, _)| work.call.is_some() || !work.optional).next();
+            telling.extend(watches.into_iter().flatten().filter(|(_, it)| it.state == StepState::Done));
+        }
+        Sentence::joined(required.into_iter().chain(telling).filter_map(|(_, progress)| progress.detail.clone()))
     }
 
     /// Closes the entry of an action whose process is gone.
     pub fn interrupt(&mut self, now: Timestamp) {
-        let done =
-            self.progress.iter().filter(|step| matches!(step.state, StepState::Done | StepState::Passed)).count();
+        let done = self
+            .progress
+            .iter()
+            .filter(|step| matches!(step.state, StepState::Done | StepState::FailedButOptional))
+            .count();
         let outcome = say!(
             "csiwatch ended after {} of {} steps. A call without an answer may have reached Nomad.",
             done,
             self.progress.len()
         );
         self.finish(RunState::Interrupted, outcome, now);
-        self.next = vec![Remedy::action(
-            "Continue: a new plan starts from what Nomad has now.",
-            self.plan.action,
-            &self.plan.target,
-        )];
     }
 }
 
-impl Row for Run {
-    type Id = str;
+impl Identified for Run {
+    type Id = String;
 
-    const SORTS: &[(&str, Comparison<Self>)] = &[
-        ("newest", |a, b| b.started_at.cmp(&a.started_at)),
-        ("action", |a, b| a.plan.action.verb().cmp(b.plan.action.verb())),
-        ("id", |a, b| a.id.cmp(&b.id)),
-        ("health", |a, b| a.state.health().cmp(&b.state.health())),
-    ];
-
-    fn id(&self) -> &str {
+    fn id(&self) -> &String {
         &self.id
     }
+}
 
-    fn health(&self) -> Health {
-        self.state.health()
+#[cfg(test)]
+mod tests {
+    use super::StepState::*;
+    use super::{Run, StepState};
+    use crate::testing::*;
+
+    /// A detach: the placeholder's two steps, the wait, the evaluation, and the job's start.
+    fn detaching(states: [StepState; 5]) -> Run {
+        let mut run =
+            Run::new("id".into(), Scene::usual().end("a2", 99).plan(&detach("db")), "us".into(), None, ago(0));
+        for (number, (step, state)) in run.progress.iter_mut().zip(states).enumerate() {
+            (step.state, step.detail) = (state, Some(format!("saw {number}.").into()));
+        }
+        run
     }
 
-    fn namespace(&self) -> Option<&str> {
-        self.plan.target.namespace.as_deref()
+    #[test]
+    fn a_plan_lasts_five_minutes() {
+        let run = detaching([StepState::Pending; 5]);
+        assert_eq!([run.has_expired(ago(-300)), run.has_expired(ago(-301)), run.state.is_over()], [false, true, false]);
     }
 
-    fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.id, &self.plan.target.id, &self.plan.target.name, &self.actor, self.plan.action.verb()]
-            .into_iter()
-            .chain(self.plan.affected.iter().chain(&self.outcome).map(Sentence::text))
+    #[test]
+    fn success_tells_of_the_last_wait_and_of_the_workload() {
+        assert_eq!(detaching([Done; 5]).success().text(), "saw 2. saw 4.");
+        assert_eq!(detaching([Done, Done, Done, FailedButOptional, Done]).success().text(), "saw 2. saw 3.");
+        assert_eq!(detaching([Done, Done, Done, Done, Skipped]).success().text(), "saw 2.");
+    }
+
+    #[test]
+    fn an_interruption_says_how_far_it_got() {
+        let mut run = detaching([FailedButOptional, Done, StepState::Running, StepState::Pending, StepState::Pending]);
+        run.interrupt(ago(0));
+        let states: Vec<_> = run.progress.iter().map(|step| step.state).collect();
+        assert_eq!(states, [FailedButOptional, Done, Interrupted, Skipped, Skipped]);
+        assert!(run.state.is_over() && run.outcome.unwrap().text().contains("after 2 of 5 steps"));
     }
 }

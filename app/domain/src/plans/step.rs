@@ -2,27 +2,30 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Call, Goal, Guard};
-use crate::finding::Remedy;
-use crate::{Ref, Report, Sentence};
+use super::call::Call;
+use super::goal::Goal;
+use super::guard::Guard;
+use crate::diagnosis::Remedy;
+use crate::names::Ref;
+use crate::text::Sentence;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     #[serde(flatten)]
     pub text: Sentence,
-    /// `METHOD /path`
+    /// `METHOD /path`. The server spells it.
     pub call: Option<String>,
     pub command: Option<String>,
     /// The object that the call names.
     pub object: Option<Ref>,
     /// Never stored: the audit log keeps words, which every later version can read.
     #[serde(skip)]
-    pub work: Work,
+    pub work: StepWork,
 }
 
 /// Its parts happen in this order.
 #[derive(Clone, Debug, Default)]
-pub struct Work {
+pub struct StepWork {
     /// Checked on a fresh read just before the call.
     pub guard: Option<Guard>,
     /// A volume whose spec and holders are saved.
@@ -38,7 +41,9 @@ pub struct Work {
     pub optional: bool,
     /// It runs even after a failure, unless its goal is met already.
     pub cleans_up: bool,
-    /// Sent when it fails or is cancelled, and read back like any call.
+    /// Its call only makes ready, and a cancel can still hold the action back. After any other call it cannot.
+    pub prepares: bool,
+    /// Sent when it fails or is cancelled while the action can be held back, and read back like any call.
     pub retreat: Option<(Call, Goal)>,
     /// What to try when it fails.
     pub advice: Vec<Remedy>,
@@ -46,12 +51,10 @@ pub struct Work {
 
 impl Step {
     pub(super) fn new(text: impl Into<Sentence>) -> Self {
-        Self { text: text.into(), call: None, command: None, object: None, work: Work::default() }
+        Self { text: text.into(), call: None, command: None, object: None, work: StepWork::default() }
     }
 
     pub(super) fn calling(mut self, call: Call) -> Self {
-        let request = call.request();
-        self.call = Some(format!("{} {}", request.method, request.path));
         self.command = Some(call.command());
         self.object = Some(call.object());
         self.work.call = Some(call);
@@ -70,42 +73,16 @@ impl Step {
         self.with(|work| work.optional = true)
     }
 
+    pub(super) fn preparing(self) -> Self {
+        self.with(|work| work.prepares = true)
+    }
+
     pub(super) fn or_try(self, advice: Remedy) -> Self {
         self.with(|work| work.advice.push(advice))
     }
 
-    pub(super) fn with(mut self, change: impl FnOnce(&mut Work)) -> Self {
+    pub(super) fn with(mut self, change: impl FnOnce(&mut StepWork)) -> Self {
         change(&mut self.work);
         self
     }
-}
-
-/// A client retries a refused claim up to a minute later.
-const START_SECONDS: i64 = 90;
-
-/// A repair ends with the workload, because a blocked evaluation stays blocked after its volume is free.
-pub(super) fn place_waiting_jobs(report: &Report, volume: &Ref) -> Vec<Step> {
-    let jobs = waiting_for(report, std::slice::from_ref(volume));
-    let mut steps: Vec<_> = evaluate(&jobs).collect();
-    if !jobs.is_empty() {
-        let text = say!("Watch {} start", Sentence::list(&jobs));
-        let advice = Remedy::advice(say!("The volume is free. See what else holds up {}.", Sentence::list(&jobs)));
-        steps.push(
-            Step::new(text)
-                .until(Goal::VolumeInUse { volume: volume.clone(), jobs }, START_SECONDS)
-                .optional()
-                .or_try(advice),
-        );
-    }
-    steps
-}
-
-pub(super) fn waiting_for(report: &Report, volumes: &[Ref]) -> Vec<Ref> {
-    let waiting = report.jobs.iter().filter(|job| job.waiting_for.iter().any(|it| volumes.contains(it)));
-    waiting.map(|job| job.this.clone()).collect()
-}
-
-pub(super) fn evaluate(jobs: &[Ref]) -> impl Iterator<Item = Step> {
-    let routable = jobs.iter().filter(|job| super::call::is_routable(job));
-    routable.map(|job| Step::new(say!("Have Nomad place {}", job)).calling(Call::EvaluateJob(job.clone())).optional())
 }

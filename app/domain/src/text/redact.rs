@@ -11,10 +11,14 @@ const SECRET_NAME: &str = r"(?:pass(?:word|wd|phrase)?\b|passw|secret|token|cred
 static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("(?i){SECRET_NAME}")).expect("a valid pattern"));
 
 /// The first group of each pattern is kept, and the rest of the match is masked.
-static VALUES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
+static VALUES: LazyLock<[Regex; 8]> = LazyLock::new(|| {
     let value = r#"(?:\\?"[^"]*"|'[^']*'|[^\s,;&"']+)"#;
     [
-        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*".into(),
+        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)".into(),
+        // The rest of a key whose first line is cut off.
+        r"(?m)^()[A-Za-z0-9+/]{40,}={0,2}\r?$".into(),
+        // The secrets of a CSI request, as Go prints a map, JSON and protobuf. Their names can be anything.
+        r#"(?i)(secrets\\?"?\s*[=:]\s*)(?:map\[.*\]|[{<](?:\\?"(?:[^"\\]|\\[^"])*\\?"|[^}>])*[}>]?)"#.into(),
         r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{8,}".into(),
         r"(://[^/\s:@]*:)[^\s@]+".to_owned() + "@",
         format!(r#"(?i)({SECRET_NAME}[\w.-]*\\?["']?\s*[=:]\s*){value}"#),
@@ -31,6 +35,16 @@ pub fn text(text: &str) -> String {
         return text.into();
     }
     VALUES.iter().fold(text.into(), |text, pattern| pattern.replace_all(&text, format!("${{1}}{MASK}")).into_owned())
+}
+
+/// Colours go first, since they can stand between a name and its value.
+pub fn log(log: &str) -> String {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").expect("a valid pattern"));
+    text(&COLOUR.replace_all(log, ""))
+}
+
+pub fn has_mask(text: &str) -> bool {
+    text.contains(MASK)
 }
 
 /// For a volume's context and parameters.
@@ -57,6 +71,23 @@ mod tests {
             assert_eq!(text(raw), shown);
         }
         assert!(!text("Authorization: Bearer abc.def-1234").contains("abc"));
+    }
+
+    #[test]
+    fn a_logged_request_loses_its_secrets_and_the_next_line_stays() {
+        for line in [
+            r#"request: {"secrets":{"a":"hunter2}","b":"hunter2"},"volume_id":"x"}"#,
+            r#"msg="request {\"secrets\":{\"a\":\"hunter2\"}}""#,
+            "args {VolumeId:x Secrets:map[a:hunter2] b:hunter2]}",
+            r#"secrets:<key:"a" value:"hunter2" > secrets:{key:"b" value:"hunter2"}"#,
+            "\"secrets\": {\n  \"a\": \"hunter2\"\n}",
+            "\x1b[36mpassword\x1b[0m=hunter2",
+            "-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----",
+            "MIIEvQIBADANBgkqhkiG9w0BAQEFAAShunter2CBKcwggSjAgEAAoIBAQC7VJTUt",
+        ] {
+            let masked = log(&format!("{line}\nno such disk"));
+            assert!(!masked.contains("hunter2") && masked.ends_with("\nno such disk"), "{masked}");
+        }
     }
 
     #[test]

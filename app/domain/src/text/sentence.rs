@@ -5,16 +5,16 @@ use std::fmt;
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use crate::{Id, Ref};
+use crate::names::{Name, Ref};
 
 /// Like `format!` with `{}` only. A [`Ref`] argument becomes a link.
 macro_rules! say {
     ($template:expr $(, $part:expr)* $(,)?) => {
-        $crate::Sentence::fill($template, [$($crate::Sentence::from($part)),*])
+        $crate::text::Sentence::fill($template, [$($crate::text::Sentence::from($part)),*])
     };
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Sentence {
     text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -25,7 +25,7 @@ pub struct Sentence {
 }
 
 /// `start` and `end` are byte offsets into the text.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 struct Link {
     start: usize,
     end: usize,
@@ -36,10 +36,15 @@ struct Link {
 impl Sentence {
     pub(crate) fn fill<const N: usize>(template: &str, parts: [Self; N]) -> Self {
         debug_assert_eq!(template.matches("{}").count(), N, "{template}");
+        // A report holds tens of thousands, so each gets just the room that it needs.
+        let mut whole = Self::default();
+        whole.text.reserve_exact(template.len() + parts.iter().map(|it| it.text.len()).sum::<usize>());
+        whole.links.reserve_exact(parts.iter().map(|it| it.links.len()).sum());
         let mut parts = parts.into_iter();
-        template
-            .split("{}")
-            .fold(Self::default(), |so_far, words| so_far.then(words).then(parts.next().unwrap_or_default()))
+        template.split("{}").fold(whole, |mut so_far, words| {
+            so_far.text += words;
+            so_far.then(parts.next().unwrap_or_default())
+        })
     }
 
     pub fn then(mut self, more: impl Into<Self>) -> Self {
@@ -56,10 +61,19 @@ impl Sentence {
 
     /// "a", "a and b", "a, b and c", and past four items "a, b, c and 2 more".
     pub fn list(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        let mut rest = items.into_iter().fuse();
+        let mut items: Vec<Self> = rest.by_ref().take(4).map(Into::into).collect();
+        if let hidden @ 1.. = rest.count() {
+            items[3] = format!("{} more", hidden + 1).into();
+        }
+        Self::all(items)
+    }
+
+    /// A list that is never cut short, for what someone must vouch for.
+    pub fn all(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
         let mut items: Vec<Self> = items.into_iter().map(Into::into).collect();
-        if items.len() > 4 {
-            let hidden = items.split_off(3).len();
-            items.push(format!("{hidden} more").into());
+        if items.len() == 1 {
+            return items.remove(0);
         }
         let last = items.len().saturating_sub(1);
         let joint = |index| {
@@ -75,6 +89,16 @@ impl Sentence {
             .into_iter()
             .enumerate()
             .fold(Self::default(), |so_far, (index, item)| so_far.then(joint(index)).then(item))
+    }
+
+    /// One after another, as a paragraph.
+    pub fn joined(sentences: impl IntoIterator<Item = Self>) -> Self {
+        sentences.into_iter().reduce(|so_far, more| so_far.then(" ").then(more)).unwrap_or_default()
+    }
+
+    /// Words that tell more of an object than its name, and so are only for those who may read it.
+    pub(crate) fn detail_of(to: &Ref, text: &str) -> Self {
+        Self { links: vec![Link { start: 0, end: text.len(), to: to.clone() }], ..text.into() }
     }
 
     pub(crate) fn namespace(name: &str) -> Self {
@@ -135,8 +159,8 @@ impl From<&String> for Sentence {
     }
 }
 
-impl From<&Id> for Sentence {
-    fn from(text: &Id) -> Self {
+impl From<&Name> for Sentence {
+    fn from(text: &Name) -> Self {
         text.as_str().into()
     }
 }

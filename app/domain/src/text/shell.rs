@@ -1,7 +1,6 @@
 //! Commands for an operator to paste. Names from the cluster stay one argument, and never become a flag.
 
-use crate::Ref;
-use crate::facts::Cluster;
+use crate::names::Ref;
 
 pub fn quote(word: &str) -> String {
     // Quoting cannot make a control character safe to paste into a terminal.
@@ -22,8 +21,8 @@ pub fn about(command: &str, namespace_flag: &str, object: &Ref) -> String {
 }
 
 /// In a federation, the same command in another region could hit a namesake.
-pub fn name_region<'a>(commands: impl IntoIterator<Item = &'a mut String>, cluster: &Cluster) {
-    let Some(region) = cluster.region.as_ref().filter(|_| cluster.federated) else { return };
+pub fn name_region<'a>(commands: impl IntoIterator<Item = &'a mut String>, region: Option<&str>) {
+    let Some(region) = region else { return };
     for command in commands.into_iter().filter(|it| it.starts_with("nomad ") || it.starts_with("csiwatch ")) {
         *command = format!("NOMAD_REGION={} {command}", quote(region));
     }

@@ -1,15 +1,22 @@
-//! A finding as Markdown, for a bug report.
+//! A finding as Markdown for a bug report, and an incident for its review.
 
+use crate::alerts::{Clue, Found, Incident, Remark};
+use crate::diagnosis::Evidence;
+use crate::plans::Run;
+use crate::text::{Sentence, count, exact, span};
 use std::fmt::Display;
+use strum::IntoEnumIterator;
 
-use crate::finding::Finding;
-use crate::history::Entry;
-use crate::{Ref, View, causes};
+use super::seen::View;
+use super::timeline::Entry;
+use crate::diagnosis::{Finding, causes};
+use crate::names::{Kind, Ref};
+use crate::table::Table;
 
 const MOST_LINES: usize = 20;
 
 /// `timeline` is that of [`timeline_subject`], newest first.
-pub fn finding(view: &View, finding: &Finding, timeline: &[Entry]) -> String {
+pub fn finding(view: &View, finding: &Finding, timeline: &Table<Entry>) -> String {
     let subject = &finding.subject;
     let root = causes::root_of(&view.findings, finding);
     let plugins = finding.touches().filter_map(|it| view.plugins.get(view.volumes.get(it).map_or(it, |it| &it.plugin)));
@@ -17,32 +24,74 @@ pub fn finding(view: &View, finding: &Finding, timeline: &[Entry]) -> String {
         .map(|it| {
             let driver = [&it.provider, &it.version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
             let driver = if driver.is_empty() { "driver not known" } else { &driver };
-            item(format!("Plugin {} ({}): {driver}", it.this, it.mode))
+            format!("Plugin {} ({}): {driver}", it.this, it.mode)
         })
         .collect();
     let programs = [
-        format!("Nomad {}", view.facts.cluster.version.as_deref().unwrap_or("of an unknown version")),
+        format!("Nomad {}", view.cluster.version.as_deref().unwrap_or("of an unknown version")),
         format!("csiwatch {}", env!("CARGO_PKG_VERSION")),
     ];
-    let evidence = finding.evidence.iter().map(|it| {
+    // A bug report is public, and masking a log is best effort.
+    let evidence = finding.evidence.iter().filter(|it| !it.from_log);
+    let with_quote = |it: &Evidence| {
         let at = it.at.map(|at| format!(" ({at:.0})")).unwrap_or_default();
         item(format!("{}{at}", it.text)) + &it.quote.as_deref().map(quoted).unwrap_or_default()
-    });
-    let mut entries: Vec<_> =
-        timeline.iter().take(MOST_LINES).map(|it| item(format!("{:.0} {}", it.at, it.text))).collect();
+    };
+    let mut entries: Vec<_> = timeline.iter().take(MOST_LINES).map(|it| format!("{:.0} {}", it.at, it.text)).collect();
     entries.reverse();
     let parts = [
         Some(format!("### {} on {} {}", finding.code, subject.kind, text(subject))),
         Some(text(&finding.summary)),
-        Some(format!(
-            "Severity {}, since {:.0}. Seen at {:.0}.",
-            finding.severity, finding.since, view.facts.observed_at
-        )),
+        Some(format!("Severity {}, since {:.0}. Seen at {:.0}.", finding.severity, finding.since, view.observed_at)),
         (root.id != finding.id).then(|| format!("Root cause: {}. {}", root.code, text(&root.summary))),
-        section("Versions", programs.into_iter().map(item).chain(drivers).collect()),
-        section("Evidence", evidence.collect()),
-        timeline_subject(finding).and_then(|it| section(&format!("Timeline of {} {}", it.kind, text(it)), entries)),
-        section("Not known", view.facts.gaps.iter().map(|gap| item(gap.sentence())).collect()),
+        section("Versions", programs.into_iter().chain(drivers), item),
+        section("Evidence", evidence, with_quote),
+        timeline_subject(finding)
+            .and_then(|it| section(&format!("Timeline of {} {}", it.kind, text(it)), entries, item)),
+        section("Not known", &view.gaps, |gap| item(gap.sentence())),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+/// `runs` are the actions that were taken on it, oldest first.
+pub fn incident(view: &View, incident: &Incident, runs: &[Run]) -> String {
+    let (since, ended_at) = (incident.since, incident.ended_at);
+    let end = ended_at.map_or("It is still open.".into(), |at| {
+        format!("It ended at {}, after {}.", exact(at), span(at.duration_since(since)))
+    });
+    let found = |it: &Found| {
+        let clue = |it: &Clue| format!("\n{}{}", item(&it.text), it.quote.as_deref().map(quoted).unwrap_or_default());
+        format!(
+            "**{}**, from {}: {}\n{}\n",
+            it.code,
+            exact(it.since),
+            text(&it.summary),
+            it.evidence.iter().map(clue).collect::<String>()
+        )
+    };
+    let affected = Kind::iter().filter_map(|kind| {
+        let objects = Ref::by_name(incident.affected.iter().filter(|it| it.kind == kind));
+        (!objects.is_empty())
+            .then(|| format!("{}: {}", count(objects.len(), &kind.to_string()), Sentence::all(objects)))
+    });
+    let turns = incident.turns.iter().map(|it| format!("{}: {}, {}", exact(it.at), it.event, it.severity));
+    let deeds = runs.iter().map(|it| {
+        let reason = it.reason.as_ref().map(|it| format!(" Reason: {it}")).unwrap_or_default();
+        let (at, outcome) = (exact(it.started_at.unwrap_or(it.planned_at)), it.outcome.clone().unwrap_or_default());
+        format!("{at}: {} on {} by {}: {}. {outcome}{reason}", it.plan.action, it.plan.target, it.actor, it.state)
+    });
+    let note = |it: &Remark| item(format!("{}, {}:", exact(it.at), it.by)) + &quoted(&it.text);
+    let whole = |title, items: Vec<String>| {
+        (!items.is_empty()).then(|| format!("## {title}\n\n{}", items.join("\n").trim_end()))
+    };
+    let parts = [
+        Some(format!("# Incident {}: {}", incident.id, text(view.title_of_incident(incident)))),
+        Some(format!("Severity {}. It began at {}. {end}", incident.severity, exact(since))),
+        whole("What was found", incident.found.iter().map(found).collect()),
+        whole("What it affected", incident.impact.iter().cloned().chain(affected).map(item).collect()),
+        whole("Who did what", deeds.map(item).collect()),
+        whole("Alerts", turns.map(item).collect()),
+        whole("Notes", incident.notes.iter().map(note).collect()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
 }
@@ -52,9 +101,11 @@ pub fn timeline_subject(finding: &Finding) -> Option<&Ref> {
     finding.touches().find(|it| crate::history::KINDS.contains(&it.kind))
 }
 
-fn section(title: &str, mut items: Vec<String>) -> Option<String> {
-    let hidden = items.split_off(items.len().min(MOST_LINES)).len();
-    items.extend((hidden > 0).then(|| format!("- and {hidden} more")));
+/// Only the items that are shown are worded.
+fn section<T>(title: &str, all: impl IntoIterator<Item = T>, word: impl Fn(T) -> String) -> Option<String> {
+    let mut all = all.into_iter().fuse();
+    let mut items: Vec<_> = all.by_ref().take(MOST_LINES).map(word).collect();
+    items.extend(Some(all.count()).filter(|hidden| *hidden > 0).map(|hidden| format!("- and {hidden} more")));
     (!items.is_empty()).then(|| format!("#### {title}\n\n{}", items.join("\n")))
 }
 
@@ -82,10 +133,29 @@ fn quoted(words: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::*;
 
     #[test]
     fn text_from_the_cluster_stays_text() {
         assert_eq!(text("![x](y) <b>@all\n# db[0]"), r"!\[x\](y) \<b\>\@all \# db\[0\]");
         assert_eq!(quoted("a\n```\nb"), "\n  ````\n  a\n  ```\n  b\n  ````");
+    }
+
+    #[test]
+    fn a_report_has_the_cause_the_versions_and_what_is_not_known() {
+        let outline = |s: &Scene| {
+            let view = s.view(&Access::Everything);
+            let about = view.findings.get("claim-stale:default:db").unwrap();
+            format!("{} | {}", timeline_subject(about).unwrap(), finding(&view, about, &Table::default()))
+        };
+        cases!(s = Scene::usual().end("a2", 99), outline(&s);
+            "plain": ()
+                => "db | ### claim-stale on volume db | - Nomad 1.11.3 | (node-only): test-driver | #### Evidence \
+                    | !Root cause | !Not known | !more",
+            "caused": s.fail("a0", 99) => "db | Root cause: node-plugin-down",
+            "a gap": s.hide(Source::Evaluations) => "db | #### Not known",
+            "long": (3..23).for_each(|number| _ = s.and("db", "n0").end(&format!("a{number}"), 99))
+                => "db | - and 1 more",
+        );
     }
 }

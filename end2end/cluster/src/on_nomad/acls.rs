@@ -21,14 +21,6 @@ fn two_tenants() -> Result<World> {
     Ok(world)
 }
 
-fn policy(flags: &[&str]) -> Result<String> {
-    Ok(Ran::from(Csiwatch::bare()?.arg("policy").args(flags).output()?).out)
-}
-
-fn viewer(world: &World, rules: &str) -> Result<Api> {
-    Ok(Api::new(&world.csiwatch.api.url).with_header("x-nomad-token", &world.lab.token_with(rules)?))
-}
-
 #[test]
 fn nothing_is_shown_without_a_token_and_guessing_is_throttled() -> Result<()> {
     let world = two_tenants()?;
@@ -90,6 +82,7 @@ fn the_status_page_and_badges_exist_only_when_public_and_show_names_and_counts_a
     world.lab.fleet.fail(&world.lab.allocations("disk-nodes")?[1], "Exit Code: 1")?;
     wait_until("a strip", || Ok(fetch("/status")?.contains(strip)))?;
     world.proxy.set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
+    world.csiwatch.kill();
     let private = Csiwatch::start(&["--data-dir", &world.csiwatch.data_dir().display().to_string()], &environment)?;
     assert!(!private.api.fetch("/status?plugin=disk")?.body.contains(strip));
     Ok(())
@@ -208,9 +201,11 @@ fn actions_run_with_the_viewers_token_and_the_least_policies_suffice() -> Result
         each(&blind["blockers"], "code").contains(&"hidden-risk"),
         "nobody vouches for a holder that they cannot see"
     );
+    world.lab.submit(&Job::consumer("db", "data"))?;
     let detached = world.succeed("detach-volume", "data", &["db"])?;
     assert_mentions(&detached["actor"], &["accessor", text(&detached["owner"])]);
-    assert!(!detached["progress"].to_string().contains("403"), "{detached}");
+    assert!(!detached["progress"].to_string().contains(r#""status":403"#), "{detached}");
+    world.succeed("replace-allocation", text(&world.lab.running("db")?[0]["ID"]), &["db"])?;
     world.succeed("stop-job", "db", &["db"])?;
     world.succeed("purge-job", "db", &[])?;
     world.succeed("force-deregister-volume", "data", &[])?;
@@ -220,6 +215,42 @@ fn actions_run_with_the_viewers_token_and_the_least_policies_suffice() -> Result
     world.lab.fleet.add_nodes(&["n3"])?;
     world.succeed("drain-node", "n3", &["disk-nodes"])?;
     world.succeed("enable-node", "n3", &[]).map(drop)
+}
+
+#[test]
+fn a_button_is_enabled_and_a_colleagues_action_cancelled_only_with_the_right_to_write() -> Result<()> {
+    let world = two_tenants()?;
+    let (reader, colleague) = (viewer(&world, READS_DEFAULT)?, viewer(&world, &policy(&["--operator"])?)?);
+    let node = format!("/nodes/{}", world.lab.node_id("n1")?);
+    // Every action on a volume in use is blocked, whoever asks.
+    world.lab.register(&Volume::new("spare", "disk"))?;
+    wait_for("the spare volume", || reader.get("/api/v1/volumes/default/spare"))?;
+    for (path, right) in
+        [("/jobs/default/db", "submit-job"), ("/volumes/default/spare", "csi-write-volume"), (&node, "the node policy")]
+    {
+        let (theirs, ours) = (reader.fetch(path)?.body, colleague.fetch(path)?.body);
+        assert!(
+            theirs.contains(&format!("Your token lacks {right}")) && !theirs.contains(r#"action="/plans""#),
+            "{path}"
+        );
+        assert!(!ours.contains("Your token lacks") && ours.contains(r#"action="/plans""#), "{path}");
+    }
+    assert_eq!(world.lab.nomad.list("/v1/evaluations?job=00000000-0000-0000-0000-c51000000000")?, [Value::Null; 0]);
+
+    let drain = world.start("drain-node", "n1")?;
+    world.reach(&drain, "Move the consumers", &[])?;
+    let cancel = |who: &Api| {
+        anyhow::Ok(who.send("POST", &format!("/api/v1/plans/{}/cancel", text(&drain["id"])), &json!({}))?.status)
+    };
+    assert_eq!([cancel(&reader)?, cancel(&colleague)?], [403, 202]);
+    let run = world.outcome(&drain, &[])?;
+    assert!(
+        run["state"] == "cancelled"
+            && text(&run["cancelled_by"]).contains("accessor")
+            && run["cancelled_by"] != run["actor"],
+        "{run}"
+    );
+    Ok(())
 }
 
 #[test]
@@ -280,5 +311,85 @@ fn a_blind_spot_of_the_watcher_is_shown_and_blocks_guards() -> Result<()> {
     );
     assert!(each(&world.plan("stop-job", "disk-nodes")?["blockers"], "code").contains(&"unreadable"));
     assert_eq!(world.plan("stop-job", "db")?["allowed"], true, "a consumer may always be stopped");
+    Ok(())
+}
+
+#[test]
+fn a_watcher_that_reads_jobs_but_cannot_list_them_knows_that_it_is_blind() -> Result<()> {
+    let World { lab, .. } = two_tenants()?;
+    let instances = lab.run(&Job::plugin("nfs-nodes", "nfs", "node").in_namespace("infra"))?;
+    lab.fleet.fail(&instances[0], "Exit Code: 1")?;
+    let infra = r#"namespace "infra" { capabilities = ["read-job", "csi-list-volume", "csi-read-volume"] }"#;
+    let token = lab.token_with(&format!("{}\n{infra}", policy(&[])?))?;
+    let mut check = Csiwatch::bare()?;
+    check.envs([("NOMAD_ADDR", &lab.nomad.url), ("NOMAD_TOKEN", &token)]).args(["check", "--json", "--grace", "0"]);
+    let ran = Ran::from(check.output()?);
+    assert_eq!(ran.code, 3, "{}", ran.out);
+    assert_mentions(&ran.json()["gaps"], &["Namespace infra", "lacks list-jobs"]);
+    assert_eq!(
+        (&ran.json()["plugins"][0]["id"], &ran.json()["plugins"][0]["health"]),
+        (&json!("nfs"), &json!("unknown"))
+    );
+    assert!(!each(&ran.json()["findings"], "code").contains(&"job-ghost"));
+    Ok(())
+}
+
+#[test]
+fn a_reader_cannot_vouch_for_a_writer() -> Result<()> {
+    let world = two_tenants()?;
+    world.lose_n1()?;
+    world.lab.register(&Volume::new("wakes-the-reaper", "disk"))?;
+    let reader = viewer(&world, READS_DEFAULT)?;
+    let plan = wait_for("a lost writer", || {
+        let plan = reader.call("POST", "/api/v1/plans", &json!({"action": "confirm-stopped", "id": "data"}))?;
+        ensure!(plan["allowed"] == true, "{plan}");
+        Ok(plan)
+    })?;
+    let word = json!({"confirm": "data", "acknowledge": ["holder-has-stopped"]});
+    let refused = reader.send("POST", &format!("/api/v1/plans/{}/apply", text(&plan["id"])), &word)?;
+    assert_eq!(refused.status, 403);
+    assert_mentions(refused.body, &["needs csi-write-volume"]);
+    world.succeed("confirm-stopped", "data", &[]).map(drop)
+}
+
+#[test]
+fn a_dead_or_mistyped_token_is_blamed_on_itself_and_a_sign_out_ends_every_copy() -> Result<()> {
+    let mut world = two_tenants()?;
+    let (nobody, secret) = (Api::new(&world.csiwatch.api.url), world.lab.token_with(READS_DEFAULT)?);
+    let status_with =
+        |token: &str| anyhow::Ok(nobody.with_header("x-nomad-token", token).fetch("/api/v1/summary")?.status);
+    for typed in ["hunter2", &secret[1..], &format!("{secret}0"), "a.b.c", "eyJh.eyJi.c2ln"] {
+        assert_eq!(status_with(typed)?, 401, "{typed}");
+    }
+    for _ in 0..40 {
+        assert_eq!(status_with("00000000-0000-0000-0000-000000000001")?, 401);
+    }
+    assert_eq!(status_with(&world.lab.token_with(READS_DEFAULT)?)?, 200);
+
+    let sign_in = || {
+        let reply = nobody.send("POST", "/sign-in", &json!(format!("token={secret}")))?;
+        anyhow::Ok(nobody.with_header("cookie", reply.header("set-cookie").split(';').next().unwrap()))
+    };
+    let (copy, elsewhere) = (sign_in()?, sign_in()?);
+    assert_eq!(copy.fetch("/volumes")?.status, 200);
+    copy.send("POST", "/sign-out", &json!(""))?;
+    assert_eq!(copy.fetch("/volumes")?.status, 401);
+    world.csiwatch.restart()?;
+    world.all_well()?;
+    assert_eq!([copy.fetch("/volumes")?.status, elsewhere.fetch("/volumes")?.status], [401, 200]);
+    Ok(())
+}
+
+#[test]
+fn a_viewer_is_told_what_is_hidden_and_which_right_shows_it() -> Result<()> {
+    let world = two_tenants()?;
+    let nodes_only = viewer(&world, r#"node { policy = "read" }"#)?;
+    assert_mentions(nodes_only.fetch("/")?.body, &["Storage is hidden from you", "the plugin policy read"]);
+    assert_mentions(nodes_only.fetch("/volumes")?.body, &["your token needs csi-read-volume"]);
+    let tenant = viewer(&world, r#"namespace "default" { policy = "write" }"#)?;
+    world.lab.fleet.fail(&world.lab.allocations("db")?[0], "Exit Code: 1")?;
+    world.finding("claim-stale", "data")?;
+    let mute = json!({"finding": "claim-stale:default:data", "reason": "none", "duration": "1h"});
+    assert_mentions(tenant.send("POST", "/api/v1/mutes", &mute)?.body, &["needs the plugin policy read"]);
     Ok(())
 }

@@ -64,7 +64,7 @@ fn without_the_rights_to_wake_the_reaper_it_says_when_nomad_will() -> Result<()>
     world.proxy.set([Effect::Answer(403, "Permission denied".into()).on("PUT /v1/volume/")])?;
     let run = world.outcome(&world.start("detach-volume", "data")?, &[])?;
     assert_eq!((text(&run["state"]), &run["leftover"]), ("failed", &Value::Null));
-    assert_mentions(&run["outcome"], &["at step 2", "403"]);
+    assert_mentions(&run["outcome"], &["at step 1", "403"]);
     assert_mentions(&run["next"], &["within ten minutes"]);
     Ok(())
 }
@@ -74,8 +74,9 @@ fn the_reaper_is_not_woken_when_a_holder_elsewhere_vanishes_in_mid_action() -> R
     let (world, _) = World::with_database(false)?;
     world.lab.register(&Volume::new("other", "disk"))?;
     let bystander = world.lab.run(&Job::consumer("bystander", "other").on("n2"))?;
+    world.lab.run(&Job::plugin("disk-controller", "disk", "controller").on("n2"))?;
     world.lose_n1()?;
-    world.proxy.set([Effect::Hang.on("/detach")])?;
+    world.proxy.set([Effect::HangAfter.on("PUT /v1/jobs")])?;
     let plan = world.start("detach-volume", "data")?;
     world.proxy.wait_until_holding()?;
     world.lab.fleet.collect(&bystander)?;
@@ -83,7 +84,7 @@ fn the_reaper_is_not_woken_when_a_holder_elsewhere_vanishes_in_mid_action() -> R
     let run = world.outcome(&plan, &[])?;
     assert_eq!(run["state"], "failed");
     assert_mentions(&run["outcome"], &["would now also release other"]);
-    assert_eq!(world.proxy.writes().len(), 1);
+    assert!(world.proxy.writes().iter().all(|call| !call.contains("/volume/")));
     Ok(())
 }
 
@@ -166,6 +167,11 @@ fn nothing_is_sent_when_the_audit_entry_cannot_be_written() -> Result<()> {
 
 #[test]
 fn restore_registers_the_volume_as_it_was_and_stores_no_secret() -> Result<()> {
+    ["SnapshotID", "CloneID"].into_iter().try_for_each(round_trip)
+}
+
+/// A volume has at most one `source`.
+fn round_trip(source: &str) -> Result<()> {
     let world = World::with_nodes(&["n1"])?;
     world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
     let zone = json!([{"Segments": {"topology.example/zone": "a"}}]);
@@ -173,8 +179,10 @@ fn restore_registers_the_volume_as_it_was_and_stores_no_secret() -> Result<()> {
         "Name": "Data \"one\"", "Context": {"password": "kept-whole", "a.b/c": "${x é"}, "Parameters": {"type": "gp3"},
         "MountOptions": {"FSType": "xfs", "MountFlags": ["noatime"]}, "Secrets": {"key": "old"},
         "RequestedTopologies": {"Required": zone, "Preferred": zone}, "Topologies": zone, "RequestedCapacityMin": 1_000_000,
+        "RequestedCapacityMax": 2_000_000, source: "ext-source",
     });
-    world.lab.register(&Volume::new("db[0]", "disk").with(fields))?;
+    let owners = Volume::new("db[0]", "disk").with(fields);
+    world.lab.register(&owners)?;
     world.lab.register(&Volume::new("db[0]", "disk").in_namespace("team"))?;
     let spec = |with_flags: bool| -> Result<Value> {
         let mut volume = world.lab.nomad.get("/v1/volume/csi/db%5B0%5D")?;
@@ -195,6 +203,7 @@ fn restore_registers_the_volume_as_it_was_and_stores_no_secret() -> Result<()> {
     assert_eq!(world.post(&format!("plans/{}/apply", text(&plan["id"])), confirmation)?.status, 202);
     assert_eq!(world.outcome(&plan, &[])?["state"], "succeeded");
     assert_eq!(spec(true)?, original);
+    world.lab.register(&owners)?;
     let shown = [world.get("audit")?.to_string(), world.csiwatch.log()].concat();
     assert!(!(world.stored()? + &shown).contains("TYPED") && !shown.contains("kept-whole"));
 

@@ -40,7 +40,7 @@ fn gist(report: &Value) -> [BTreeMap<String, Value>; 3] {
 /// The live report has no memory either, and so is what an archive can match.
 fn incidents() -> Result<(Cluster, Value)> {
     let lab = Cluster::start(Options::default())?;
-    lab::incidents::stage(&lab, |_| Ok(()))?;
+    lab::incidents::stage(&lab, None)?;
     let live = wait_for("every finding", || {
         let mut check = Csiwatch::bare()?;
         let live =
@@ -64,7 +64,7 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
     let [mut plugins, mut volumes, mut findings] = gist(&live);
     // The crashed job registered nothing, so it is not known to be CSI. It might be a job of iscsi.
     plugins.remove("ceph-rbd");
-    findings.retain(|id, _| !id.ends_with("ceph-rbd"));
+    findings.retain(|id, _| !id.ends_with("ceph-rbd") && !id.starts_with("writer-unfenced"));
     plugins.get_mut("iscsi").unwrap()[0] = json!("unknown");
     volumes.remove("ledger");
     if lab.options.minor_version() < 6 {

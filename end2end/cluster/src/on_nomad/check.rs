@@ -1,48 +1,53 @@
 use crate::world::*;
 
-/// With no data folder, and so no memory.
-fn check(world: &World, arguments: &[&str]) -> Result<Ran> {
-    Ok(world.csiwatch.command()?.env_remove("CSIWATCH_DATA_DIR").arg("check").args(arguments).output()?.into())
-}
-
 #[test]
 fn it_exits_as_nagios_expects_and_narrows() -> Result<()> {
     let (world, _) = World::with_database(false)?;
     let instances = world.lab.run(&Job::plugin("nfs-nodes", "nfs", "node").in_namespace("team"))?;
-    let well = check(&world, &[])?;
+    let well = world.check_afresh(&[])?;
     assert_eq!(
         (well.code, well.out.lines().next()),
         (0, Some("CSI OK: 2 plugins, 1 volume, all healthy | critical=0 warning=0"))
     );
 
     world.lab.fleet.fail(&instances[1], "Exit Code: 1")?;
-    let passing = check(&world, &["--grace", "1h"])?;
+    let passing = world.check_afresh(&["--grace", "1h"])?;
     assert_eq!(passing.code, 0);
     assert_mentions(passing.out, &["is degraded, but not yet for the grace period"]);
     world.finding("node-plugin-down", "nfs")?;
-    assert_eq!(check(&world, &[])?.code, 1);
+    assert_eq!(world.check_afresh(&[])?.code, 1);
     for (arguments, code) in
         [(["--plugin", "disk"], 0), (["--plugin", "nfs"], 1), (["--node", "n1"], 0), (["--node", "n2"], 1)]
     {
-        assert_eq!(check(&world, &arguments)?.code, code, "{arguments:?}");
+        assert_eq!(world.check_afresh(&arguments)?.code, code, "{arguments:?}");
     }
     assert_eq!(
-        (check(&world, &["--namespace", "default"])?.code, check(&world, &["--namespace", "team"])?.code),
+        (world.check_afresh(&["--namespace", "default"])?.code, world.check_afresh(&["--namespace", "team"])?.code),
         (0, 1)
     );
 
     world.lose_n1()?;
-    let broken = check(&world, &["--plugin", "disk"])?;
+    let broken = world.check_afresh(&["--plugin", "disk"])?;
     assert_eq!(broken.code, 2);
     assert_mentions(
         &broken.out,
         &[
             "CSI CRITICAL: 1 root cause.",
-            "claim-stale on volume data",
+            "node-down on node n1",
             "$ csiwatch fix detach-volume --namespace default data",
         ],
     );
     assert!(!broken.out.contains('\u{1b}') && !broken.out.contains("nfs"));
+    Ok(())
+}
+
+#[test]
+fn what_nomad_gives_no_time_for_is_past_any_grace() -> Result<()> {
+    let (world, holder) = World::with_database(false)?;
+    world.lab.pause_scheduler(true)?;
+    world.lab.fleet.finish(&holder)?;
+    wait_for("its removal", || world.lab.nomad.delete("/v1/volume/csi/data"))?;
+    assert_mentions(world.check_afresh(&["--grace", "1h"])?.out, &["CSI CRITICAL", "volume-missing on job db"]);
     Ok(())
 }
 
@@ -57,12 +62,12 @@ fn it_cannot_tell_when_it_is_misused_or_nomad_is_gone() -> Result<()> {
         &["--grace", "typo"],
         &["--data-dir", "/typo"],
     ] {
-        let ran = check(&world, arguments)?;
+        let ran = world.check_afresh(arguments)?;
         assert_eq!(ran.code, 3, "{arguments:?}");
         assert_mentions(ran.out + &ran.err, &["typo"]);
     }
     world.proxy.set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
-    let ran = check(&world, &["--json"])?;
+    let ran = world.check_afresh(&["--json"])?;
     assert_eq!((ran.code, &ran.json()["health"]), (3, &json!("unknown")));
     assert_mentions(&ran.json()["error"], &[&world.proxy.url, "no leader"]);
     Ok(())
@@ -73,7 +78,7 @@ fn only_a_servers_data_folder_tells_it_an_orphans_node() -> Result<()> {
     let (world, holder) = World::with_database(false)?;
     world.lab.fleet.collect(std::slice::from_ref(&holder))?;
     world.finding("claim-orphaned", "data")?;
-    let unaided = check(&world, &["--json"])?.json();
+    let unaided = world.check_afresh(&["--json"])?.json();
     let claim = &unaided["volumes"][0]["claims"][0];
     assert_eq!(
         [&claim["allocation"], &claim["mode"], &claim["state"], &claim["node"]],
@@ -110,5 +115,32 @@ fn a_snapshot_gives_the_same_report_as_the_cluster() -> Result<()> {
     for part in ["health", "plugins", "volumes", "findings"] {
         assert_eq!(live[part], recorded[part], "{part}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_snapshot_shows_what_its_sender_saw_and_says_that_it_is_one() -> Result<()> {
+    let (world, holder) = World::with_database(false)?;
+    let file = world.lab.folder().join("snapshot.json");
+    let download = || anyhow::Ok(std::fs::write(&file, world.csiwatch.api.fetch("/api/v1/snapshot")?.body)?);
+    let check = |flags: &[&str]| {
+        anyhow::Ok(Ran::from(Csiwatch::bare()?.args(["check", "--from"]).arg(&file).args(flags).output()?))
+    };
+    world.proxy.set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
+    world.until("summary", |summary| summary["stale"] == true)?;
+    download()?;
+    let away = check(&[])?;
+    assert_eq!(away.code, 3);
+    assert_mentions(away.out.lines().next().unwrap(), &["CSI UNKNOWN: Nomad could not be read", "in a snapshot"]);
+    let colleague = Csiwatch::start(&["--from", &file.display().to_string()], &[])?;
+    assert_eq!(colleague.api.get("/api/v1/summary")?["health"], "unknown");
+    assert_mentions(colleague.api.fetch("/badge/disk.svg")?.body, &["unknown in a recording"]);
+    assert_mentions(colleague.api.fetch("/audit")?.body, &["A snapshot holds no audit log"]);
+
+    world.proxy.set([])?;
+    world.lab.fleet.fail(&holder, "Exit Code: 1")?;
+    world.finding("claim-stale", "data")?;
+    download()?;
+    assert_eq!((check(&[])?.code, check(&["--grace", "1h"])?.code), (2, 0));
     Ok(())
 }

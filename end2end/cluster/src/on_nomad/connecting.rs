@@ -107,6 +107,7 @@ fn token_trouble_is_named_and_a_token_file_is_read_again() -> Result<()> {
         (("NOMAD_ADDR", &*lab.nomad.url), lab.token.clone().unwrap(), "00000000-0000-0000-0000-000000000001");
     assert_check(&[address, ("NOMAD_TOKEN", &format!("{root}\r\n"))], &[], 0, "CSI OK");
     assert_check(&[address], &[], 3, "there is no token");
+    assert_check(&[address, ("NOMAD_TOKEN", &format!("\"{root}\""))], &[], 3, "the token has quotes");
     assert_check(&[address, ("NOMAD_TOKEN", unknown)], &[], 3, "Nomad does not know it");
     let no_nodes = lab.token_with(r#"namespace "*" { policy = "read" } plugin { policy = "read" }"#)?;
     assert_check(&[address, ("NOMAD_TOKEN", &no_nodes)], &[], 3, "lacks node read");
@@ -153,14 +154,47 @@ fn a_region_is_picked_and_a_data_folder_is_never_mixed_between_clusters() -> Res
     assert_mentions(global.api.fetch("/api/v1/saved/volumes/default/spare")?.body, &["-region global"]);
     assert_check(&[("NOMAD_ADDR", &eu.nomad.url), ("NOMAD_REGION", "mars")], &[], 3, "no such region");
 
+    drop(global);
     let local = through_eu(&[])?;
     ready(&local)?;
     let refused = local.api.send("POST", "/api/v1/plans", &restore)?;
     assert_eq!((refused.status, &local.api.get("/api/v1/audit")?["total"]), (403, &json!(0)));
     assert_mentions(refused.body, &["belongs to another cluster"]);
     assert_check(&[("NOMAD_ADDR", &eu.nomad.url)], &["--data-dir", &data], 3, "belongs to another cluster");
+    drop(local);
     let adopted = through_eu(&["--adopt-data-dir"])?;
     ready(&adopted)?;
     assert_eq!(adopted.api.get("/api/v1/audit")?["total"], 1);
+    Ok(())
+}
+
+#[test]
+fn settings_are_taken_as_people_type_them_and_a_second_server_is_refused() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
+    let help = Ran::from(Csiwatch::bare()?.args(["serve", "--help"]).output()?).out;
+    let names = help.split(|it: char| !it.is_ascii_uppercase() && it != '_').filter(|it| it.starts_with("CSIWATCH_"));
+    let empty = names.filter(|it| !["CSIWATCH_LISTEN", "CSIWATCH_DATA_DIR"].contains(it)).map(|name| (name, ""));
+    let environment: Vec<_> = empty.chain([("NOMAD_ADDR", &*world.proxy.url)]).collect();
+    assert!(environment.len() > 15, "{help}");
+    let first = Csiwatch::start(&["--retention", "1y"], &environment)?;
+    wait_until("a view", || Ok(first.api.get("/api/v1/summary")?["health"] == "healthy"))?;
+    assert_eq!(Ran::from(first.command()?.arg("check").output()?).code, 0);
+
+    let refusal = |flags: &[&str]| {
+        anyhow::Ok(Ran::from(first.command()?.args(["--listen", "127.0.0.1:0"]).args(flags).output()?).err)
+    };
+    assert_mentions(refusal(&["--retention", "90"])?, &["give it a unit, such as 90d"]);
+    let (process, address) = (format!("process {} on", first.pid().unwrap()), first.api.url.replace("http://", ""));
+    assert_mentions(refusal(&[])?, &["another server uses it", &process, &address]);
+
+    let routes = first.api.get("/api/v1/openapi.json")?;
+    for route in ["/volumes", "/api/v1/volumes"] {
+        let sent = first.api.fetch(&format!("{route}?page=x"))?;
+        let described = routes["paths"][route]["get"]["responses"]["default"]["content"].as_object().unwrap();
+        assert!(
+            sent.status == 400 && described.keys().all(|it| sent.header("content-type").starts_with(it)),
+            "{route}"
+        );
+    }
     Ok(())
 }

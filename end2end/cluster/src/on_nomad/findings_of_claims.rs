@@ -105,8 +105,7 @@ fn release_failing_points_at_the_controller_and_offers_no_detach() -> Result<()>
     let root = world.finding("release-failing", "data")?;
     assert_mentions(&root["summary"], &["controller of disk"]);
     assert!(!world.effect("claim-stale", "data", &root)?["remedies"].to_string().contains("detach-volume"));
-    let unaided: Ran =
-        world.csiwatch.command()?.env_remove("CSIWATCH_DATA_DIR").args(["check", "--json"]).output()?.into();
+    let unaided = world.check_afresh(&["--json"])?;
     assert!(each(&unaided.json()["findings"], "code").contains(&"release-failing"));
 
     world.break_detaching(false)?;

@@ -43,7 +43,7 @@ fn volume_missing_names_what_is_absent_and_then_gives_way_to_the_blocked_evaluat
     world.lab.submit(&Job { per_alloc: true, ..Job::consumer("db", "x").count(2) })?;
     let missing = world.finding("volume-missing", "db")?;
     assert_mentions(&missing["summary"], &["asks for x[0], which"]);
-    assert_mentions(&missing["evidence"], &["x exists, but per_alloc appends"]);
+    assert_mentions(&missing["evidence"], &["x[1] exists, but per_alloc needs one for each index"]);
     world.effect("placement-blocked", "db", &missing)?;
 
     // Nomad 1.11 looks again by itself, so hold its scheduler as older versions do.
@@ -51,7 +51,7 @@ fn volume_missing_names_what_is_absent_and_then_gives_way_to_the_blocked_evaluat
     world.lab.register(&Volume::new("x[0]", "disk"))?;
     world.cleared("volume-missing")?;
     let blocked = world.finding_that("placement-blocked", "db", |it| it["caused_by"].is_null())?;
-    assert_eq!(each(&blocked["remedies"], "command"), ["nomad job eval -namespace default db"]);
+    assert_eq!(blocked["remedies"][0]["action"], "evaluate-job");
 
     world.lab.pause_scheduler(false)?;
     world.place("db", 2)?;
@@ -70,9 +70,13 @@ fn single_writer_conflict_by_count_and_by_canary_never_offers_detach() -> Result
     world.lab.submit(&shipper)?;
     world.lab.fleet.start(&world.lab.allocations("shipper")?[0])?;
     let conflict = world.finding("single-writer-conflict", "shipper")?;
-    assert_mentions(&conflict["summary"], &["wants 2 writers on logs"]);
+    assert_mentions(&conflict["summary"], &["wants 2 writers on logs, as a system job runs on every node"]);
+    assert_mentions(&conflict["remedies"][0], &["Make it a service job"]);
     world.effect("placement-blocked", "shipper", &conflict)?;
-    world.lab.run(&shipper.on("n1"))?;
+    world.lab.stop("shipper", false)?;
+    world.lab.fleet.tend("shipper")?;
+    world.lab.stop("shipper", true)?;
+    world.lab.run(&Job::consumer("shipper", "logs"))?;
     let db = Job::consumer("db", "data");
     world.lab.run(&db)?;
     world.all_well()?;
@@ -118,4 +122,22 @@ fn a_job_behind_another_jobs_live_claim_is_told_who_holds_it() -> Result<()> {
     assert_mentions(&blocked["summary"], &["of db on n1, which is running"]);
     assert_eq!(each(&blocked["remedies"], "action"), ["stop-job"]);
     Ok(())
+}
+
+#[test]
+fn a_job_that_no_rule_explains_counts_against_the_verdict_and_then_gets_nomads_words() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
+    world.lab.register(&Volume::new("logs", "disk"))?;
+    world.lab.submit(&Job { group: slow_to_reschedule(), ..Job::consumer("shipper", "logs") })?;
+    let alloc = world.lab.allocations("shipper")?.remove(0);
+    world.lab.fleet.report(&alloc, "failed", &[("Setup Failure", "failed to setup alloc: no room")])?;
+    let early = world.run(&["check", "--grace", "1h"])?;
+    assert_eq!(early.code, 0);
+    assert_mentions(early.out, &["Some storage is degraded", "still within the grace period: job shipper"]);
+
+    let finding = world.finding("job-down", "shipper")?;
+    assert_mentions(&finding, &["no rule that says why", "no room"]);
+    assert_eq!(world.get("summary")?["health"], "down");
+    world.place("shipper", 1)?;
+    world.all_well()
 }

@@ -23,7 +23,8 @@ fn a_plugin_whose_socket_never_appears_quotes_the_probe() -> Result<()> {
     world.lab.submit(&Job::plugin("nfs-nodes", "nfs", "node"))?;
     let events = [("Started", "Task started by client"), ("Plugin became unhealthy", "failed to stat socket")];
     world.lab.fleet.report(&world.lab.allocations("nfs-nodes")?[0], "running", &events)?;
-    world.finding_that("plugin-never-healthy", "nfs", |it| it["evidence"][0]["quote"] == "failed to stat socket")?;
+    // What became of its log goes first, once that has been asked for.
+    world.finding_that("plugin-never-healthy", "nfs", |it| it["evidence"][1]["quote"] == "failed to stat socket")?;
     assert_eq!(world.get("plugins/nfs")?["nodes"]["instances"][0]["state"], "unregistered");
     Ok(())
 }
@@ -84,7 +85,9 @@ fn controller_down_is_the_root_of_the_claim_and_the_job_that_it_blocks() -> Resu
     world.lose_n1()?;
     let root = world.finding("controller-down", "disk")?;
     let claim = world.effect("claim-stale", "data", &root)?;
-    assert_mentions(&claim["remedies"][0], &["disk-controller is stopped"]);
+    world.finding_that("claim-stale", "data", |it| {
+        text(&it["remedies"][0]["text"]).contains("disk-controller is stopped")
+    })?;
     world.effect("placement-blocked", "db", &claim)?;
     assert_mentions(
         world.csiwatch.api.fetch("/")?.body,

@@ -8,7 +8,14 @@ fn it_refuses_until_confirmed_and_then_shares_the_servers_audit_log() -> Result<
     let fix = |more: &[&str]| world.run(&[&["fix", "detach-volume", "data"], more].concat());
     let dry = fix(&["--dry-run"])?;
     assert_eq!(dry.code, 0);
-    assert_mentions(dry.out, &["Needs --acknowledge holder-has-stopped", "$ nomad volume detach"]);
+    assert_mentions(
+        dry.out,
+        &[
+            "Needs --acknowledge holder-has-stopped",
+            "Nomad releases the dead claims on data",
+            "$ nomad volume register",
+        ],
+    );
     for (arguments, words) in [
         (&[][..], "no terminal"),
         (&["--confirm", "date"], "exactly \"data\""),
@@ -20,12 +27,23 @@ fn it_refuses_until_confirmed_and_then_shares_the_servers_audit_log() -> Result<
     }
     assert_eq!(world.proxy.writes(), [""; 0]);
 
-    let done = fix(&["--confirm", "data", "--acknowledge", "holder-has-stopped", "--json"])?;
+    let done = fix(&[
+        "--confirm",
+        "data",
+        "--acknowledge",
+        "holder-has-stopped",
+        "--json",
+        "--name",
+        "Ana",
+        "--reason",
+        "n1 is off",
+    ])?;
     assert_eq!((done.code, &done.json()["state"]), (0, &json!("succeeded")), "{}", done.err);
     assert_eq!(world.lab.claims("data")?, [""; 0]);
     let audit = world.get("audit")?;
     assert_eq!(each(&audit["items"], "id"), [text(&done.json()["id"])]);
-    assert_mentions(&audit["items"][0]["actor"], &["in a terminal"]);
+    assert_mentions(&audit["items"][0]["actor"], &["Ana, as", "in a terminal"]);
+    assert_eq!(audit["items"][0]["reason"], "n1 is off");
     Ok(())
 }
 
@@ -77,6 +95,9 @@ fn a_drain_is_refused_where_no_order_is_safe() -> Result<()> {
     // The controller's constraint ties it to n2.
     assert_eq!((blockers("n1")?, blockers("n2")?), ("".into(), "controller-cannot-move".into()));
     world.lab.run(&Job { job: json!({"Type": "service"}), ..Job::plugin("as-service", "nfs", "node").on("n1") })?;
+    assert_eq!(blockers("n1")?, "", "nothing needs it");
+    world.lab.register(&Volume::new("share", "nfs"))?;
+    world.lab.run(&Job::consumer("web", "share"))?;
     assert_eq!(blockers("n1")?, "node-plugin-not-system");
     assert_eq!(world.proxy.writes(), [""; 0]);
     Ok(())

@@ -6,7 +6,7 @@ use crate::world::*;
 fn it_serves_the_demo_and_a_cluster_with_every_asset() -> Result<()> {
     let (world, _) = World::with_database(false)?;
     for (csiwatch, words) in
-        [(&Csiwatch::start(&["demo"], &[])?, "This is a recording."), (&world.csiwatch, "disk-nodes")]
+        [(&Csiwatch::start(&["demo"], &[])?, "This is a recording."), (&world.csiwatch, "/plugins/disk")]
     {
         let page = csiwatch.api.fetch("/")?.body;
         assert_mentions(&page, &[words]);

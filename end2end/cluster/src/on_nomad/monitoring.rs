@@ -1,49 +1,8 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::process::{Child, Command, Stdio};
 
-use lab::{Api, escape, free_port};
-
+use crate::prometheus::{Prometheus, shipped, tool};
 use crate::world::*;
-
-fn tool(name: &str) -> Command {
-    Command::new(std::env::var(name.to_uppercase()).unwrap_or(name.into()))
-}
-
-fn shipped(path: &str) -> String {
-    format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))
-}
-
-struct Prometheus(Child, Api);
-
-impl Prometheus {
-    fn scraping(world: &World, token: &str) -> Result<Self> {
-        let (config, listen) = (world.lab.folder().join("prometheus.yml"), format!("127.0.0.1:{}", free_port()));
-        let targets = json!([{"targets": [world.csiwatch.api.url.trim_start_matches("http://")]}]);
-        let settings = json!({
-            "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
-            "rule_files": [shipped("deploy/prometheus/rules.yml")],
-            "scrape_configs": [{"job_name": "csiwatch", "authorization": {"credentials": token}, "static_configs": targets}],
-        });
-        fs::write(&config, settings.to_string())?;
-        let mut server = tool("prometheus");
-        server.arg("--config.file").arg(&config).arg("--storage.tsdb.path").arg(config.with_extension("data"));
-        let process = server.args(["--web.listen-address", &listen]).stderr(Stdio::null()).spawn()?;
-        Ok(Self(process, Api::new(format!("http://{listen}"))))
-    }
-
-    fn wait_for(&self, query: &str) -> Result<()> {
-        wait_until(query, || {
-            Ok(self.1.get(&format!("/api/v1/query?query={}", escape(query)))?["data"]["result"][0].is_object())
-        })
-    }
-}
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
 
 fn names_in(text: &str) -> BTreeSet<&str> {
     text.split(|c: char| !c.is_ascii_lowercase() && c != '_').filter(|word| word.starts_with("csiwatch_")).collect()
@@ -65,10 +24,7 @@ fn prometheus_scrapes_with_a_token_fires_the_rules_and_answers_every_panel() -> 
     prometheus.wait_for(
         r#"ALERTS{alertname="CSIRootCause", alertstate="firing", code="node-plugin-down", severity="critical"}"#,
     )?;
-    let dashboard: Value = serde_json::from_str(&fs::read_to_string(shipped("deploy/grafana.json"))?)?;
-    for query in dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| each(&panel["targets"], "expr")) {
-        prometheus.wait_for(&query.replace("$instance", world.csiwatch.api.url.trim_start_matches("http://")))?;
-    }
+    prometheus.answer_panels(&world, |query| !query.contains("csiwatch_volume_"))?;
 
     world.proxy.set([Effect::Hang.on(".")])?;
     prometheus
@@ -107,7 +63,10 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
     let checked = Ran::from(tool("promtool").args(["check", "metrics"]).stdin(File::open(file)?).output()?);
     assert_eq!(checked.code, 0, "{}{}", checked.out, checked.err);
 
-    let declared: String = metrics.lines().filter(|line| line.starts_with("# TYPE")).collect();
+    let mut declared: String = metrics.lines().filter(|line| line.starts_with("# TYPE")).collect();
+    // These are opt-in, and exist only once a disk has been measured.
+    declared += " csiwatch_volume_used_bytes csiwatch_volume_size_bytes csiwatch_volume_inodes_used_ratio";
+    declared += " csiwatch_volume_full_timestamp_seconds csiwatch_volume_measured_timestamp_seconds";
     assert_eq!(names_in(&fs::read_to_string(shipped("docs/monitoring.md"))?), names_in(&declared));
     assert!(names_in(&fs::read_to_string(shipped("deploy/prometheus/rules.yml"))?).is_subset(&names_in(&declared)));
     Ok(())

@@ -14,15 +14,13 @@ fn the_page_is_small_takes_its_parameters_and_turns_unknown_with_the_badge() -> 
 
     let whole = fetch("/status")?;
     assert!(whole.body.len() < 15_000, "{}", whole.body.len());
-    assert!(
-        !whole.body.contains("<script") && whole.header("set-cookie").is_empty() && !whole.header("refresh").is_empty()
-    );
+    assert!(whole.header("set-cookie").is_empty() && whole.body.contains(r#"<noscript><meta http-equiv="refresh""#));
     assert_mentions(
         whole.header("content-security-policy"),
         &["frame-ancestors https://wiki.example https://b.example 'self'"],
     );
     assert_mentions(&whole.body, &["Some storage is degraded", "1/2", r#"<path data-health="degraded" d="M143 1h1">"#]);
-    let some = fetch("/status?plugin=disk&plugin=b,c&theme=dark&cache=1")?.body;
+    let some = fetch("/status?plugin=disk&plugin=b,%20c&theme=Dark&cache=1")?.body;
     assert_mentions(&some, &["Storage is healthy", r#"<html lang="en" data-theme="dark">"#]);
     assert_eq!(some.matches(r#"scope="row""#).count(), 3);
     assert_mentions(fetch("/status?plugin=disk&plugin=typo")?.body, &["<title>Storage health is unknown"]);

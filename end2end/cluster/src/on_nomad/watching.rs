@@ -101,7 +101,7 @@ fn an_unmount_reported_while_the_stream_is_cut_is_not_missed() -> Result<()> {
     let before = lists();
     world.proxy.set([Effect::Answer(500, "cut".into()).on("/event/stream")])?;
     wait_until("a round without the stream", || Ok(lists() > before))?;
-    world.lab.fleet.report_unmount(&holder, &json!("data"))?;
+    world.lab.fleet.report_unmount(&holder, &json!("data"), None)?;
     // Changes nothing, but makes the unmount an old event.
     world.lab.fleet.add_nodes(&["last"])?;
     world.proxy.set([])?;

@@ -17,6 +17,11 @@ fn lists_search_filter_sort_and_page_with_the_worst_first() -> Result<()> {
     assert_eq!(ids("namespace=team")?.1, 1);
     assert_eq!(ids("q=n1")?.1, 1);
     assert_eq!(ids("page=99")?, (vec![], 122));
+    assert_eq!(
+        [ids("node=n1")?.1, ids("node=n2")?.1, ids("job=db")?.1, ids("plugin=disk&q=team/data")?.1],
+        [1, 0, 1, 1]
+    );
+    assert_mentions(world.csiwatch.api.fetch("/volumes?page=99&utm_source=chat")?.body, &["101–122 of 122"]);
     Ok(())
 }
 
@@ -24,7 +29,7 @@ fn lists_search_filter_sort_and_page_with_the_worst_first() -> Result<()> {
 fn api_errors_are_problem_documents_that_name_the_cause() -> Result<()> {
     let demo = Csiwatch::start(&["demo"], &[])?;
     for (method, path, body, status, words) in [
-        ("GET", "volumes?sort=size", Value::Null, 400, "one of health, id, namespace"),
+        ("GET", "volumes?sort=colour", Value::Null, 400, "one of health, id, namespace"),
         ("GET", "plugins?page=-1", Value::Null, 400, "page cannot be"),
         ("GET", "volumes/default/nope", Value::Null, 404, "no volume"),
         ("GET", "nope", Value::Null, 404, "nothing at"),

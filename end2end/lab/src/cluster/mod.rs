@@ -1,5 +1,6 @@
 //! One server and any number of real clients, ended and removed on drop.
 
+mod hosts;
 mod operating;
 mod workloads;
 
@@ -10,6 +11,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
+pub use hosts::{PROBE_SECRET, Probe};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -27,6 +29,8 @@ pub struct Options {
     pub acl: bool,
     /// Names of real clients. A cluster without any can have synthetic nodes.
     pub clients: Vec<String>,
+    /// Turns off the sweep by which Nomad frees every dead claim within ten minutes.
+    pub keeps_dead_claims: bool,
     /// Merged over the server's configuration.
     pub server: Value,
     /// And over each client's.
@@ -36,7 +40,8 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let version = std::env::var("LAB_NOMAD").unwrap_or_else(|_| Self::NEWEST.into());
-        Self { version, acl: false, clients: Vec::new(), server: Value::Null, client: Value::Null }
+        let (acl, clients, keeps_dead_claims, server, client) = Default::default();
+        Self { version, acl, clients, keeps_dead_claims, server, client }
     }
 }
 
@@ -65,7 +70,7 @@ impl Cluster {
         // A short path: the plugins' Unix socket paths must stay under 108 bytes.
         let folder = tempfile::Builder::new().prefix("nl").rand_bytes(5).tempdir_in("/tmp")?;
         fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-        fs::create_dir(folder.path().join("plugins"))?;
+        fs::create_dir_all(folder.path().join("plugins").join(crate::plugin::DISKS))?;
         let (http_port, rpc_port) = (free_port(), free_port());
         let nomad = Api::new(format!("http://{LOOPBACK}:{http_port}"));
         let mut cluster = Self {
@@ -149,11 +154,16 @@ impl Cluster {
         Ok(())
     }
 
-    /// Ends an agent and its tasks at once, as a power cut does.
-    pub fn power_off(&self, name: &str) -> Result<()> {
+    /// `kill -9` of the agent alone. Its tasks run on, and keep their mounts.
+    pub fn kill_agent(&self, name: &str) -> Result<()> {
         let mut agent = self.agents.lock().unwrap().remove(name).with_context(|| format!("no agent {name}"))?;
         agent.kill()?;
-        agent.wait()?;
+        Ok(agent.wait().map(drop)?)
+    }
+
+    /// Ends an agent and its tasks at once, as a power cut does.
+    pub fn power_off(&self, name: &str) -> Result<()> {
+        self.kill_agent(name)?;
         processes::kill_marked(&[format!("{MARKER}={}", self.folder().join(name).display())]);
         Ok(())
     }
@@ -167,10 +177,17 @@ impl Cluster {
         processes::kill_marked(&[marker, format!("NOMAD_JOB_ID={job}")]);
     }
 
-    /// Sets `PLUGIN.METHOD` or `PLUGIN.NODE.METHOD` of the test plugin to `fail` or `hang`, or heals it.
+    /// Gives `PLUGIN.METHOD` or `PLUGIN.NODE.METHOD` of the [test plugin](crate::plugin) a fault, or heals it.
     pub fn fault(&self, call: &str, fault: Option<&str>) -> Result<()> {
         let path = self.folder().join("plugins").join(call);
         Ok(fault.map_or_else(|| fs::remove_file(&path), |fault| fs::write(&path, fault))?)
+    }
+
+    /// The lines that consumers have written to a volume with real mounts. Each is the name of a node.
+    pub fn written(&self, volume: &str) -> Result<Vec<String>> {
+        let is_staged = |path: &PathBuf| ["staging", volume].iter().all(|name| path.iter().any(|part| part == *name));
+        let mount = processes::mounts_below(self.folder()).into_iter().rfind(is_staged).context("it is not mounted")?;
+        Ok(fs::read_to_string(mount.join("log"))?.lines().map(String::from).collect())
     }
 
     /// What the test plugins were asked, in order, as `PLUGIN NODE METHOD [DISK] OUTCOME`.

@@ -7,59 +7,64 @@ use domain::{Sentence, span};
 use jiff::SignedDuration;
 use tokio::time::{Instant, timeout};
 
-use super::{Halt, Runner, unreadable};
+use super::cluster::Cluster;
+use super::halt::{Halt, unreadable};
+use super::journal::Journal;
 
 const POLL: Duration = Duration::from_millis(250);
 /// Between fresh reads, the watcher's reports say when to look.
 const REREAD: Duration = Duration::from_secs(5);
 
-impl Runner {
-    pub(super) async fn read_back(
-        &mut self,
-        number: usize,
-        goal: &Goal,
-        patience: SignedDuration,
-    ) -> Result<Sentence, Halt> {
-        let (began, mut reports) = (Instant::now(), self.watcher.publisher.subscribe());
-        let (mut read_at, mut settling_since) = (None::<Instant>, None);
-        loop {
-            let hoped = goal.progress(&reports.borrow_and_update().report.clone());
-            let settled = |since: Option<Instant>, hold: SignedDuration| {
-                since.is_some_and(|since| since.elapsed() >= hold.unsigned_abs())
-            };
-            let overdue = began.elapsed() > patience.unsigned_abs();
-            // Only a fresh read may end the wait, either way.
-            let decisive = match &hoped {
-                Progress::Met(_) => true,
-                Progress::Settling(hold, _) => settled(settling_since, *hold),
-                Progress::Waiting(_) => overdue,
-            };
-            let fresh = decisive || read_at.is_none_or(|at| at.elapsed() > REREAD);
-            let progress = if fresh {
-                let report = self.watcher.read_afresh().await;
-                read_at = Some(Instant::now());
-                report.map_or_else(|error| Progress::Waiting(unreadable(&error)), |report| goal.progress(&report))
-            } else {
-                hoped
-            };
-            let detail = match progress {
-                Progress::Met(seen) => return Ok(seen),
-                Progress::Settling(hold, seen) if fresh && settled(settling_since, hold) => return Ok(seen),
-                Progress::Settling(hold, seen) => {
-                    settling_since.get_or_insert_with(Instant::now);
-                    seen.then(format!(" Watching for {} that it stays so.", span(hold)))
-                }
-                Progress::Waiting(left) if overdue => {
-                    return Err(Halt::Failed(Sentence::from(format!("After {}: ", span(patience))).then(left)));
-                }
-                Progress::Waiting(left) => {
-                    settling_since = None;
-                    left
-                }
-            };
-            self.note(number, StepState::Running, Some(detail))?;
-            self.check_cancel()?;
-            let _ = timeout(POLL, reports.changed()).await;
-        }
+pub async fn read_back(
+    cluster: &impl Cluster,
+    journal: &mut Journal,
+    number: usize,
+    goal: &Goal,
+    patience: SignedDuration,
+) -> Result<Sentence, Halt> {
+    let (began, mut reports) = (Instant::now(), journal.publisher.subscribe());
+    let (mut read_at, mut settling_since) = (None::<Instant>, None);
+    loop {
+        let hoped = goal.progress(&reports.borrow_and_update().report.clone());
+        let settled = |since: Option<Instant>, hold: SignedDuration| {
+            since.is_some_and(|since| since.elapsed() >= hold.unsigned_abs())
+        };
+        let overdue = began.elapsed() > patience.unsigned_abs();
+        // Only a fresh read may end the wait, either way.
+        let decisive = match &hoped {
+            Progress::Met(_) | Progress::Missed(_) => true,
+            Progress::Settling(hold, _) => settled(settling_since, *hold),
+            Progress::Waiting(_) => overdue,
+        };
+        let was_missed = matches!(hoped, Progress::Missed(_));
+        let fresh = decisive || read_at.is_none_or(|at| at.elapsed() > REREAD);
+        let progress = if fresh {
+            let report = cluster.read_afresh().await;
+            read_at = Some(Instant::now());
+            report.map_or_else(|error| Progress::Waiting(unreadable(&error)), |report| goal.progress(&report))
+        } else {
+            hoped
+        };
+        let detail = match progress {
+            Progress::Met(seen) => return Ok(seen),
+            Progress::Settling(hold, seen) if fresh && settled(settling_since, hold) => return Ok(seen),
+            Progress::Settling(hold, seen) => {
+                settling_since.get_or_insert_with(Instant::now);
+                seen.then(format!(" Watching for {} that it stays so.", span(hold)))
+            }
+            // One read can catch Nomad between two of its writes.
+            Progress::Missed(why) if was_missed => return Err(Halt::Failed(why)),
+            Progress::Missed(why) => why,
+            Progress::Waiting(left) if overdue => {
+                return Err(Halt::Failed(Sentence::from(format!("After {}: ", span(patience))).then(left)));
+            }
+            Progress::Waiting(left) => {
+                settling_since = None;
+                left
+            }
+        };
+        journal.note(number, StepState::Running, Some(detail)).await?;
+        journal.check_cancel().await?;
+        let _ = timeout(POLL, reports.changed()).await;
     }
 }

@@ -4,19 +4,25 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use domain::facts::Cluster;
-use domain::finding::Unchecked;
-use domain::list::{Page, Row, Table};
-use domain::plans::{Run, volume_file};
+use domain::alerts::Incident;
+use domain::diagnosis::Unchecked;
+use domain::facts::{Cluster, Disks};
+use domain::history::Span;
 use domain::snapshot::Snapshot;
-use domain::{Access, Facts, Kind, Memory, Summary, escape};
+use domain::view::Summary;
+use domain::view::list::{self, Listing, Page, Row};
+use domain::{Access, Facts, Kind, Memory, WriteRight, escape};
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
+use std::collections::BTreeMap;
+use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 
-use super::params::{Named, Sought, query_of};
-use crate::http::{Problem, Viewer};
+use super::params::{ObjectPath, SearchQuery, query_of};
+use crate::clock;
+use crate::http::problem::Problem;
+use crate::http::viewer::Viewer;
+use crate::nomad::volume_file;
 use crate::watch::Published;
 
 type Reply = Result<Response, Problem>;
@@ -29,19 +35,34 @@ pub struct Overall<'a> {
     cluster: &'a Cluster,
     revision: u64,
     observed_at: Option<Timestamp>,
+    /// What the first read is at. Until it ends, `stale` is true.
+    progress: Option<String>,
     recording: bool,
+    /// How far the clock of csiwatch's machine is ahead of Nomad's.
+    clock_skew_seconds: i64,
     error: Option<String>,
+    /// Why the data folder cannot be used.
+    data_folder_error: Option<String>,
+    /// Why alerts do not get through.
+    webhook_error: Option<String>,
+    /// For each kind of object that the token may not read at all, the right that would show it.
+    hidden: BTreeMap<Kind, String>,
     gaps: Vec<String>,
     unchecked: &'a [Unchecked],
 }
 
 pub async fn summary(viewer: Viewer) -> Response {
-    let Viewer { site, view, latest: Published { revision, observed_at, trouble, .. }, .. } = viewer;
+    let Viewer { site, view, latest: Published { revision, observed_at, trouble, progress, .. }, .. } = viewer;
     let overall = Overall {
         summary: &view.summary,
-        cluster: &view.facts.cluster,
+        cluster: &view.cluster,
         recording: matches!(site.source, app::Source::Recording),
+        clock_skew_seconds: clock::skew().as_secs(),
         error: trouble.map(|trouble| trouble.what),
+        data_folder_error: site.folder_trouble(),
+        progress: observed_at.is_none().then_some(progress),
+        webhook_error: site.desk.trouble(),
+        hidden: Kind::iter().filter_map(|kind| Some((kind, view.access().right_to_list(kind)?))).collect(),
         gaps: view.gap_sentences(),
         unchecked: &view.unchecked,
         revision,
@@ -50,86 +71,100 @@ pub async fn summary(viewer: Viewer) -> Response {
     Json(overall).into_response()
 }
 
-fn page<T: Row + Serialize>(table: &Table<T>, uri: &Uri) -> Reply {
-    Ok(Json(table.page(&query_of(uri)?)?).into_response())
+pub(super) fn page<T: Row + Serialize>(table: &Listing<T>, query: &list::Query) -> Reply {
+    Ok(Json(table.page(query)?).into_response())
 }
 
 pub async fn list(kind: Kind, viewer: Viewer, uri: Uri) -> Reply {
-    let view = viewer.view;
-    match kind {
-        Kind::Plugin => {
-            let Page { items, total } = view.plugins.page(&query_of(&uri)?)?;
-            Ok(Json(Page { items: items.iter().map(|it| it.without_instances()).collect(), total }).into_response())
-        }
-        Kind::Volume => page(&view.volumes, &uri),
-        Kind::Job => page(&view.jobs, &uri),
-        Kind::Allocation => page(&view.allocations, &uri),
-        Kind::Node => page(&view.nodes, &uri),
-    }
+    let query = query_of(&uri, &viewer)?;
+    viewer
+        .aside(move |Viewer { view, .. }| match kind {
+            Kind::Plugin => {
+                let Page { items, total } = view.plugins.page(&query)?;
+                Ok(Json(Page { items: items.iter().map(|it| it.without_instances()).collect(), total }).into_response())
+            }
+            Kind::Volume => page(&view.volumes, &query),
+            Kind::Job => page(&view.jobs, &query),
+            Kind::Allocation => page(&view.allocations, &query),
+            Kind::Node => page(&view.nodes, &query),
+        })
+        .await
 }
 
-pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<Named>) -> Reply {
-    let (view, object) = (viewer.view, named.to_ref(kind));
-    let found = match kind {
-        Kind::Plugin => view.plugins.get(&object).map(|it| json!(it)),
-        Kind::Volume => view.volumes.get(&object).map(|it| json!(it)),
-        Kind::Job => view.jobs.get(&object).map(|it| json!(it)),
-        Kind::Allocation => view.allocations.get(&object).map(|it| json!(it)),
-        Kind::Node => view.nodes.get(&object).map(|it| json!(it)),
-    };
-    let mut found = found.ok_or_else(|| Problem::absent(&object, &view))?;
-    found["findings"] = json!(view.findings_touching(&object));
-    Ok(Json(found).into_response())
+pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<ObjectPath>, uri: Uri) -> Reply {
+    let (_, timeline) = viewer.whole_timeline(&named.to_ref(kind)).await?;
+    viewer.aside(move |viewer| page(&timeline, &query_of(&uri, viewer)?)).await
 }
 
-pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<Named>, uri: Uri) -> Reply {
-    page(&viewer.whole_timeline(&named.to_ref(kind))?.1, &uri)
-}
-
-pub async fn search(viewer: Viewer, Query(sought): Query<Sought>) -> Response {
-    let items = viewer.view.search(&sought.q);
+pub async fn search(viewer: Viewer, Query(sought): Query<SearchQuery>) -> Response {
+    let items = viewer.search(&sought.q).await;
     Json(Page { total: items.len(), items }).into_response()
 }
 
 pub async fn snapshot(viewer: Viewer) -> Reply {
     let Viewer { site, latest, actor, .. } = &viewer;
     let Some(observed_at) = latest.observed_at else {
-        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "Nomad has not answered yet."));
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "Nomad has not been read yet."));
     };
     if actor.access != Access::Everything {
         let why = "A snapshot holds every namespace, so it needs a management token. `csiwatch snapshot` writes one of what your token reads.";
         return Err(Problem::new(StatusCode::FORBIDDEN, why));
     }
-    let mut history = site.stored(|store| store.recent_spans())?;
-    history.extend(site.recorded_history.iter().cloned());
-    let facts = Facts { observed_at, ..Facts::clone(&latest.report.facts) };
-    let snapshot = Snapshot::new(facts, Memory::clone(&site.publisher.memory()), history);
+    let (history, incidents) = site.stored(|folder| Ok((folder.recent_spans()?, folder.recent_incidents()?))).await?;
+    let file =
+        viewer.aside(move |viewer| Json(snapshot_of(viewer, observed_at, history, incidents)).into_response()).await;
     let disposition = format!("attachment; filename=csiwatch-{}.json", observed_at.strftime("%Y-%m-%d-%H%M%SZ"));
-    Ok(([(header::CONTENT_DISPOSITION, disposition)], Json(snapshot)).into_response())
+    Ok(([(header::CONTENT_DISPOSITION, disposition)], file).into_response())
+}
+
+fn snapshot_of(viewer: &Viewer, observed_at: Timestamp, mut history: Vec<Span>, incidents: Vec<Incident>) -> Snapshot {
+    let Viewer { site, latest, .. } = viewer;
+    viewer.extend_watch(&mut history);
+    history.extend(site.recorded_history.iter().cloned());
+    // The report's own copy of the hosts is as old as its last change.
+    let disks =
+        Disks { hosts: site.publisher.survey(|survey| survey.hosts.clone()), ..latest.report.facts.disks.clone() };
+    let facts = Facts { observed_at, disks, ..Facts::clone(&latest.report.facts) };
+    let mut snapshot = Snapshot::new(facts, Memory::clone(&site.publisher.memory()), history);
+    snapshot.gauges = site.publisher.recent_gauges();
+    snapshot.incidents = if incidents.is_empty() { site.desk.incidents().to_vec() } else { incidents };
+    (snapshot.grace, snapshot.stale_at) = (Some(site.publisher.grace), latest.report.stale.then(|| viewer.now()));
+    snapshot
 }
 
 pub async fn findings(viewer: Viewer, uri: Uri) -> Reply {
-    page(&viewer.view.findings, &uri)
-}
-
-pub async fn finding(viewer: Viewer, Path(id): Path<String>) -> Reply {
-    Ok(Json(viewer.view.findings.get(&id).ok_or_else(Problem::no_finding)?).into_response())
+    viewer.aside(move |viewer| page(&viewer.view.findings, &query_of(&uri, viewer)?)).await
 }
 
 pub async fn audit(viewer: Viewer, uri: Uri) -> Reply {
-    page(&viewer.runs(|store| store.runs())?.into_iter().collect::<Table<Run>>(), &uri)
+    let (found, _) = viewer.audit(&query_of(&uri, &viewer)?).await?;
+    Ok(viewer.aside(|_| Json(found).into_response()).await)
 }
 
-pub async fn saved_volume(viewer: Viewer, Path(named): Path<Named>) -> Reply {
+pub async fn usage(viewer: Viewer, Path(named): Path<ObjectPath>) -> Reply {
+    let volume = named.to_ref(Kind::Volume);
+    viewer.view.find(&volume).ok_or_else(|| Problem::absent(&volume, &viewer.view))?;
+    let items = viewer.usage(&volume);
+    Ok(Json(Page { total: items.len(), items }).into_response())
+}
+
+pub async fn departed(viewer: Viewer, uri: Uri) -> Reply {
+    let departed = viewer.departed().await?;
+    viewer.aside(move |viewer| page(&departed.into_iter().collect(), &query_of(&uri, viewer)?)).await
+}
+
+pub async fn saved_volume(viewer: Viewer, Path(named): Path<ObjectPath>) -> Reply {
     let key = named.to_ref(Kind::Volume).key();
     // It is the one place where a context is given unmasked.
-    if !viewer.view.access().reads(&named.to_ref(Kind::Volume)) || !viewer.actor.may_register_in(&key.namespace).await {
+    let right = WriteRight::Volumes(key.namespace.clone());
+    if !viewer.view.access().reads(&named.to_ref(Kind::Volume)) || viewer.actor.require(&right, "It").await.is_err() {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "A saved spec is given only to a token that may register the volume.",
         ));
     }
-    let saved = viewer.site.stored(|store| store.saved_volume(&key))?;
+    let wanted = key.clone();
+    let saved = viewer.site.stored(move |folder| folder.saved_volume(&wanted)).await?;
     let saved = saved.ok_or_else(|| {
         Problem::new(StatusCode::NOT_FOUND, format!("csiwatch has no saved spec of volume {:?}.", key.id))
     })?;

@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
 use tokio::time::{sleep, timeout};
 
-use crate::http::Viewer;
+use crate::http::viewer::Viewer;
 
 /// The revision is repeated this often, so that a page can tell silence from calm.
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -22,7 +22,7 @@ pub async fn stream(viewer: Viewer, head: Parts) -> impl IntoResponse {
             sleep(SPACING).await;
             timeout(HEARTBEAT - SPACING, published.changed()).await.unwrap_or(Ok(())).ok()?;
             // A revoked token loses the stream too.
-            Viewer::of(&site, &head).await.ok()?;
+            Viewer::admit(&site, &head).await.ok()?;
         }
         let event = Event::default().event("revision").data(published.borrow_and_update().revision.to_string());
         Some((Ok::<_, Infallible>(event), (published, site, head, false)))

@@ -1,22 +1,28 @@
-//! Metrics, made from the scraper's own view. No series is about one volume, job or allocation.
+//! Metrics, made from the scraper's own view. Unless asked for, no series is about one volume.
 
+use domain::view::RunTally;
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use domain::facts::Role;
-use domain::finding::{Code, Severity};
-use domain::report::ClaimState;
-use domain::{Health, View};
-use jiff::Timestamp;
+use domain::facts::{Role, Usage};
+use domain::state::ClaimState;
+use domain::view::Summary;
+use domain::{Action, Code, Health, Severity, View};
+use jiff::SignedDuration;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
-use crate::http::Viewer;
-use crate::telemetry;
+use crate::http::viewer::Viewer;
+use crate::store::DataFolder;
+use crate::{clock, telemetry};
+
+/// A volume that is no longer mounted is no longer measured, and its old figures must not pass for current ones.
+const OLDEST_FIGURE: SignedDuration = SignedDuration::from_hours(1);
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -27,18 +33,29 @@ macro_rules! labels {
 }
 
 pub async fn serve(viewer: Viewer) -> Response {
+    // Trouble with the data folder must not take the other metrics down.
+    let tallies = viewer.site.stored(DataFolder::run_tallies).await.ok();
+    let text = viewer.aside(|viewer| text(viewer, tallies)).await;
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
+}
+
+fn text(viewer: &Viewer, tallies: Option<Vec<RunTally>>) -> String {
     let mut registry = Registry::with_prefix("csiwatch");
-    of_freshness(&mut registry, &viewer);
+    of_freshness(&mut registry, viewer);
     of_health(&mut registry, &viewer.view);
     // Old counts would pass for current ones. Absent series cannot.
     if !viewer.view.stale {
         of_counts(&mut registry, &viewer.view);
+        of_hosts(&mut registry, &viewer.view);
+        if viewer.site.volume_metrics {
+            of_each_volume(&mut registry, viewer);
+        }
     }
-    of_actions(&mut registry, &viewer);
+    tallies.inspect(|tallies| of_actions(&mut registry, &viewer.view, tallies));
     telemetry::register(&mut registry);
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
+    text
 }
 
 /// Values of equal labels add up.
@@ -48,17 +65,39 @@ fn gauges(registry: &mut Registry, name: &str, help: &str, values: impl IntoIter
     registry.register(name, help, family);
 }
 
+/// How often each of `all` occurs, even if never.
+fn counted<K: Ord>(
+    all: impl Iterator<Item = K>,
+    occurring: impl Iterator<Item = K>,
+) -> impl Iterator<Item = (K, usize)> {
+    let mut counts: BTreeMap<_, _> = all.map(|key| (key, 0)).collect();
+    occurring.for_each(|key| *counts.entry(key).or_default() += 1);
+    counts.into_iter()
+}
+
 fn of_freshness(registry: &mut Registry, viewer: &Viewer) {
     let age = Gauge::<f64, AtomicU64>::default();
-    age.set(viewer.latest.observed_at.map_or(f64::INFINITY, |at| Timestamp::now().duration_since(at).as_secs_f64()));
+    age.set(viewer.latest.observed_at.map_or(f64::INFINITY, |at| clock::now().duration_since(at).as_secs_f64()));
     registry.register("data_age_seconds", "Time since Nomad last confirmed the data", age);
+    let skew = Gauge::<i64>::default();
+    skew.set(crate::clock::skew().as_secs());
+    registry.register("clock_skew_seconds", "How far this machine's clock is ahead of Nomad's", skew);
     gauges(
         registry,
         "data_stale",
         "1 when the data is too old to verify anything",
         [(labels![], viewer.view.stale.into())],
     );
-    gauges(registry, "gaps", "Parts of Nomad that cannot be read", [(labels![], viewer.view.facts.gaps.len())]);
+    let is_failing = viewer.site.folder_trouble().is_some();
+    gauges(registry, "data_folder_failing", "1 when the data folder cannot be used", [(labels![], is_failing.into())]);
+    let is_failing = viewer.site.desk.trouble().is_some();
+    gauges(
+        registry,
+        "webhook_failing",
+        "1 when the last message did not get through",
+        [(labels![], is_failing.into())],
+    );
+    gauges(registry, "gaps", "Parts of Nomad that cannot be read", [(labels![], viewer.view.gaps.len())]);
 }
 
 fn of_health(registry: &mut Registry, view: &View) {
@@ -83,33 +122,69 @@ fn of_counts(registry: &mut Registry, view: &View) {
         .unzip();
     gauges(registry, "plugin_instances_healthy", "Healthy instances of a plugin, by role", healthy);
     gauges(registry, "plugin_instances_expected", "Expected instances of a plugin, by role", expected);
-    let in_state = |state| view.claims().filter(|(_, claim)| claim.state == state).count();
-    gauges(registry, "claims", "Claims by state", ClaimState::iter().map(|it| (labels![state = it], in_state(it))));
+    let claims = counted(ClaimState::iter(), view.claims().map(|(_, claim)| claim.state));
+    gauges(registry, "claims", "Claims by state", claims.map(|(state, number)| (labels![state = state], number)));
 
-    let none =
-        || Code::iter().flat_map(|code| Severity::iter().map(move |it| (labels![code = code, severity = it], 0)));
+    let kinds = Code::iter().flat_map(|code| Severity::iter().map(move |severity| (code, severity)));
     let findings = view.findings.iter().filter(|finding| finding.muted.is_none());
-    let findings = findings.map(|it| (labels![code = it.code, severity = it.severity], 1));
-    gauges(registry, "findings", "Findings that are not muted, by code and severity", none().chain(findings));
+    let findings = counted(kinds, findings.map(|it| (it.code, it.severity)));
+    let findings = findings.map(|((code, severity), number)| (labels![code = code, severity = severity], number));
+    gauges(registry, "findings", "Findings that are not muted, by code and severity", findings);
     gauges(registry, "findings_muted", "Muted findings", [(labels![], view.summary.muted_findings)]);
-    let causes = domain::causes::roots(&view.findings).into_iter().filter(|cause| cause.is_problem());
+    let causes = view.causes().into_iter().filter(|cause| cause.is_problem());
     let causes = causes.map(|cause| (labels![code = cause.root.code, severity = cause.severity()], 1));
     gauges(registry, "root_causes", "Root causes that are not muted, by code and worst severity", causes);
 }
 
+fn of_hosts(registry: &mut Registry, view: &View) {
+    let Summary { claimed_volumes, verified_volumes, probes, .. } = view.summary;
+    let unverified = claimed_volumes - verified_volumes;
+    gauges(registry, "volumes_unverified", "Claimed volumes whose mounts no probe sees", [(labels![], unverified)]);
+    gauges(registry, "probes", "Nodes whose probe reports", [(labels![], probes)]);
+}
+
+fn of_each_volume(registry: &mut Registry, viewer: &Viewer) {
+    type Figure = fn(&Usage) -> Option<f64>;
+    let figures: [(&str, &str, Figure); 5] = [
+        ("volume_used_bytes", "Bytes in use", |it| Some(it.bytes_used as f64)),
+        ("volume_size_bytes", "Bytes in use or left", |it| Some(it.bytes_total as f64)),
+        ("volume_inodes_used_ratio", "The share of inodes in use", |it| {
+            Some(f64::from(it.inodes_percent).round() / 100.0)
+        }),
+        ("volume_full_timestamp_seconds", "When it will be full, if it grows steadily", |it| {
+            Some(it.full_at?.as_second() as f64)
+        }),
+        ("volume_measured_timestamp_seconds", "When these were measured", |it| Some(it.measured_at.as_second() as f64)),
+    ];
+    for (name, help, figure) in figures {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for volume in viewer.view.volumes.iter() {
+            let recent =
+                volume.usage.as_deref().filter(|it| viewer.now().duration_since(it.measured_at) < OLDEST_FIGURE);
+            if let Some(value) = recent.and_then(figure) {
+                let key = &volume.spec().key;
+                family
+                    .get_or_create(&labels![namespace = key.namespace, volume = key.id, plugin = volume.plugin.id])
+                    .set(value);
+            }
+        }
+        registry.register(name, help, family);
+    }
+}
+
 /// From the audit log, so that they outlast a restart and include those of `csiwatch fix`.
-fn of_actions(registry: &mut Registry, viewer: &Viewer) {
-    // Trouble with the data folder must not take the other metrics down.
-    let Ok(tallies) = viewer.site.stored(|store| store.outcomes()) else { return };
+fn of_actions(registry: &mut Registry, view: &View, tallies: &[RunTally]) {
     let actions = Family::<Labels, Counter>::default();
     // A series that first appears at 1 shows no increase.
-    for action in domain::plans::Action::iter() {
+    for action in Action::iter() {
         for outcome in ["succeeded", "failed", "interrupted"] {
             actions.get_or_create(&labels![action = action, outcome = outcome]).inc_by(0);
         }
     }
-    for (_, action, outcome, number) in tallies.iter().filter(|(target, ..)| viewer.view.access().reads(target)) {
-        actions.get_or_create(&labels![action = action, outcome = outcome]).inc_by(*number);
+    for RunTally { class, entries, .. } in
+        tallies.iter().filter(|it| it.class.state.is_over() && view.sees_runs_of(&it.class))
+    {
+        actions.get_or_create(&labels![action = class.action, outcome = class.state]).inc_by(*entries as u64);
     }
     registry.register("actions", "Actions that have ended, by outcome", actions);
 }

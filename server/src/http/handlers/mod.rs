@@ -1,12 +1,16 @@
 //! One file for each group of routes.
 
+pub mod alerts;
 pub mod api;
-pub mod assets;
+pub mod details;
 pub mod events;
+pub mod incidents;
+pub mod logs;
 pub mod metrics;
 pub mod mutes;
 pub mod pages;
 mod params;
 pub mod plans;
+pub mod probes;
 pub mod sign_in;
 pub mod status;

@@ -3,35 +3,50 @@
 use axum::extract::Path;
 use axum::response::Redirect;
 use axum::{Form, Json};
-use domain::finding::Finding;
 use domain::plans::Run;
+use domain::view::list::Page;
+use domain::view::{ListedMute, finding_path};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::actions::Refusal;
-use crate::http::{Problem, Viewer};
+use crate::actions::{Refusal, Signature};
+use crate::http::problem::Problem;
+use crate::http::viewer::Viewer;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(as = MuteRequest)]
-pub struct Wanted {
+pub struct MuteRequest {
     /// Its ID.
     finding: String,
     reason: String,
+    /// Yours, for the audit log.
+    #[serde(default)]
+    name: String,
     /// Such as `90m`, `8h` or `7d`.
     duration: String,
 }
 
 #[derive(Deserialize)]
-pub struct Lifted {
+pub struct UnmuteForm {
     finding: String,
+    #[serde(default)]
+    from_list: bool,
 }
 
-pub async fn create(viewer: Viewer, Json(wanted): Json<Wanted>) -> Result<Json<Run>, Problem> {
+pub async fn list(viewer: Viewer) -> Json<Page<ListedMute>> {
+    let items = viewer.mutes().await;
+    Json(Page { total: items.len(), items })
+}
+
+pub async fn create(viewer: Viewer, Json(wanted): Json<MuteRequest>) -> Result<Json<Run>, Problem> {
     let muted = async {
         let duration = domain::parse_duration(&wanted.duration)
             .map_err(|why| Refusal::Invalid(format!("Bad duration: {why}.")))?;
-        viewer.site.actions.mute(&viewer.view, &wanted.finding, &wanted.reason, duration, &viewer.actor).await
+        viewer
+            .site
+            .actions
+            .mute(&viewer.view, &wanted.finding, Signature::new(&wanted.name, &wanted.reason)?, duration, &viewer.actor)
+            .await
     };
     muted.await.map(Json).map_err(|refusal| viewer.refused(refusal))
 }
@@ -41,12 +56,12 @@ pub async fn lift(viewer: Viewer, Path(id): Path<String>) -> Result<Json<Run>, P
     lifted.map(Json).map_err(|refusal| viewer.refused(refusal))
 }
 
-pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<Wanted>) -> Result<Redirect, Problem> {
-    let back = viewer.site.redirect(&Finding::path_of(&wanted.finding));
+pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<MuteRequest>) -> Result<Redirect, Problem> {
+    let back = viewer.site.redirect(&finding_path(&wanted.finding));
     create(viewer, Json(wanted)).await.map(|_| back)
 }
 
-pub async fn lift_by_form(viewer: Viewer, Form(lifted): Form<Lifted>) -> Result<Redirect, Problem> {
-    let back = viewer.site.redirect(&Finding::path_of(&lifted.finding));
+pub async fn lift_by_form(viewer: Viewer, Form(lifted): Form<UnmuteForm>) -> Result<Redirect, Problem> {
+    let back = viewer.site.redirect(&if lifted.from_list { "/alerts".into() } else { finding_path(&lifted.finding) });
     lift(viewer, Path(lifted.finding)).await.map(|_| back)
 }

@@ -1,41 +1,52 @@
-use app::pages::{self, Past};
+use app::pages::{self, overview::Lately};
 use axum::extract::{Path, Query};
-use axum::http::header;
 use axum::http::request::Parts;
-use axum::response::Response;
-use domain::{Kind, history, markdown};
+use axum::response::{IntoResponse, Response};
+use domain::diagnosis::causes;
+use domain::plans::Run;
+use domain::view::markdown;
+use domain::{HasPage, Kind};
+use jiff::SignedDuration;
 
-use super::params::{Named, Sought, query_of};
+use super::params::{ObjectPath, SearchQuery, page_query_of, pairs};
 use super::status;
-use crate::http::{Problem, Viewer, render};
+use crate::http::history::RECENT;
+use crate::http::problem::Problem;
+use crate::http::render;
+use crate::http::viewer::Viewer;
 
-/// Of the spans behind the timeline on a detail page or in a bug report.
-const RECENT: u32 = 30;
-const RECENT_RUNS: u32 = 5;
+const FULLEST: usize = 4;
+/// Of the latest incidents, the overview shows the first few that the viewer may read.
+const LATEST: u32 = 20;
 
 type Reply = Result<Response, Problem>;
 
 pub async fn overview(viewer: Viewer, head: Parts) -> Response {
-    render::page(&viewer, head, |_| Ok(pages::overview::page())).await
+    let with_usage = |viewer: &Viewer| {
+        viewer.view.fullest(FULLEST).into_iter().map(|it| (it.this.clone(), viewer.usage(&it.this))).collect()
+    };
+    let lately = Lately { incidents: viewer.incidents(LATEST).await.ok(), fullest: viewer.aside(with_usage).await };
+    render::page(&viewer, head, move |_| Ok(pages::overview::page(&lately))).await
 }
 
 pub async fn list(kind: Kind, viewer: Viewer, head: Parts) -> Reply {
-    let query = query_of(&head.uri)?;
+    let query = page_query_of(&head.uri, &viewer)?;
     Ok(render::page(&viewer, head, move |_| Ok(pages::list(kind, &query)?)).await)
 }
 
-pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<Named>, head: Parts) -> Response {
+pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<ObjectPath>, head: Parts) -> Response {
     let object = named.to_ref(kind);
-    // Trouble with the data folder must not take the page down.
-    let past = Past {
-        runs: viewer.runs(|store| store.runs_on(&object, RECENT_RUNS)).unwrap_or_default(),
-        timeline: history::KINDS
-            .contains(&kind)
-            .then(|| viewer.timeline(&object, RECENT).ok())
-            .flatten()
-            .unwrap_or_default(),
-    };
-    render::page(&viewer, head, move |frame| {
+    if viewer.view.find(&object).is_none()
+        && matches!(kind, Kind::Allocation | Kind::Node)
+        && let [only] = Vec::from_iter(viewer.view.called(kind, &object.id, None))[..]
+    {
+        return viewer.site.redirect(&only.path()).into_response();
+    }
+    let periods = SignedDuration::from_mins(1)..=pages::status::LONGEST_PERIOD;
+    let asked =
+        pairs(&head.uri).find_map(|(name, value)| domain::parse_duration(&value).ok().filter(|_| name == "period"));
+    let past = viewer.past(&object, asked.filter(|it| periods.contains(it))).await;
+    render::page_about(&viewer, head, Some(&object.clone()), move |frame| {
         Ok(pages::detail(&object, &past).unwrap_or_else(|| {
             let problem = Problem::absent(&object, &frame.view);
             render::set_status(problem.status);
@@ -46,39 +57,60 @@ pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<Named>, head: 
 }
 
 pub async fn findings(viewer: Viewer, head: Parts) -> Reply {
-    let query = query_of(&head.uri)?;
+    let query = page_query_of(&head.uri, &viewer)?;
     Ok(render::page(&viewer, head, move |_| Ok(pages::findings::list(&query)?)).await)
 }
 
 pub async fn finding(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Response {
-    let subject = viewer.view.findings.get(&id).and_then(markdown::timeline_subject);
-    let timeline = subject.and_then(|subject| viewer.timeline(subject, RECENT).ok()).unwrap_or_default();
-    render::page(&viewer, head, move |_| pages::findings::detail(&id, &timeline).ok_or_else(Problem::no_finding)).await
+    let (findings, found) = (&viewer.view.findings, viewer.view.findings.get(&*id));
+    let incident = viewer.incident_of(found.map_or(&*id, |it| &causes::root_of(findings, it).id)).await;
+    let timeline = match (found.map(markdown::timeline_subject), &incident) {
+        // A link to a finding outlives it.
+        (None, Some(incident)) => return viewer.site.redirect(&incident.path()).into_response(),
+        (Some(Some(subject)), _) => viewer.timeline(subject, RECENT).await.unwrap_or_default(),
+        _ => Default::default(),
+    };
+    let incident = incident.filter(|it| it.ended_at.is_none());
+    let draw = move |_: &_| pages::findings::detail(&id, &timeline, incident.as_ref()).ok_or_else(Problem::no_finding);
+    render::page(&viewer, head, draw).await
 }
 
 pub async fn audit(viewer: Viewer, head: Parts) -> Reply {
-    let (query, runs) = (query_of(&head.uri)?, viewer.runs(|store| store.runs())?.into_iter().collect());
-    Ok(render::page(&viewer, head, move |_| Ok(pages::audit::list(&runs, &query)?)).await)
+    let asked = page_query_of(&head.uri, &viewer)?;
+    let first = asked.clone().fitted::<Run>(|_| usize::MAX);
+    let (mut found, has_any) = viewer.audit(&first).await?;
+    let query = asked.fitted::<Run>(|_| found.total);
+    if query.page != first.page {
+        (found, _) = viewer.audit(&query).await?;
+    }
+    Ok(render::page(&viewer, head, move |_| Ok(pages::audit::list(&found, has_any, &query))).await)
+}
+
+pub async fn departed(viewer: Viewer, head: Parts) -> Reply {
+    let (query, departed) = (page_query_of(&head.uri, &viewer)?, viewer.departed().await?.into_iter().collect());
+    Ok(render::page(&viewer, head, move |_| Ok(pages::departed::list(&departed, &query)?)).await)
+}
+
+pub async fn probe_help(viewer: Viewer, head: Parts) -> Response {
+    render::page(&viewer, head, |_| Ok(pages::help::probe())).await
 }
 
 pub async fn help(viewer: Viewer, head: Parts) -> Response {
     render::page(&viewer, head, |_| Ok(pages::help::findings())).await
 }
 
-pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<Named>, head: Parts) -> Reply {
-    let (query, (object, timeline)) = (query_of(&head.uri)?, viewer.whole_timeline(&named.to_ref(kind))?);
+pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<ObjectPath>, head: Parts) -> Reply {
+    let (query, (object, timeline)) =
+        (page_query_of(&head.uri, &viewer)?, viewer.whole_timeline(&named.to_ref(kind)).await?);
     Ok(render::page(&viewer, head, move |_| Ok(pages::history::list(&object, &timeline, &query)?)).await)
 }
 
-pub async fn search(viewer: Viewer, Query(sought): Query<Sought>, head: Parts) -> Response {
-    render::page(&viewer, head, move |_| Ok(pages::search::page(&sought.q))).await
+pub async fn search(viewer: Viewer, Query(sought): Query<SearchQuery>, head: Parts) -> Response {
+    let hits = viewer.search(&sought.q).await;
+    render::page(&viewer, head, move |_| Ok(pages::search::page(&sought.q, &hits))).await
 }
 
 pub async fn embed(viewer: Viewer, head: Parts) -> Response {
-    let site = &viewer.site;
-    let host = head.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
-
-    let (url, why_not) =
-        (site.hosts.origin(host) + &site.base_path, (!site.shows_status()).then_some(status::NOT_PUBLIC));
+    let (url, why_not) = (viewer.site.url(&head), (!viewer.site.shows_status()).then_some(status::NOT_PUBLIC));
     render::page(&viewer, head, move |_| Ok(pages::embed::page(&url, why_not))).await
 }

@@ -1,31 +1,44 @@
 //! What a URL says.
 
 use axum::http::Uri;
-use domain::list::Query;
+use domain::view::list::{Query, QueryError};
 use domain::{Kind, Ref};
 use serde::Deserialize;
 
-use crate::http::Problem;
+use crate::http::problem::Problem;
+use crate::http::viewer::Viewer;
 
 /// The part of a detail route that names its object.
 #[derive(Deserialize)]
-pub struct Named {
+pub struct ObjectPath {
     namespace: Option<String>,
     id: String,
 }
 
-impl Named {
+impl ObjectPath {
     pub fn to_ref(&self, kind: Kind) -> Ref {
         Ref::new(kind, self.namespace.as_deref(), &self.id)
     }
 }
 
 #[derive(Deserialize)]
-pub struct Sought {
+pub struct SearchQuery {
     #[serde(default)]
     pub q: String,
 }
 
-pub fn query_of(uri: &Uri) -> Result<Query, Problem> {
-    Ok(Query::parse(url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned())?)
+pub fn pairs(uri: &Uri) -> impl Iterator<Item = (String, String)> {
+    url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned()
+}
+
+/// A program is told of a parameter that does not exist, or a typo would give it every row.
+pub fn query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
+    Ok(viewer.view.resolve(Query::parse(pairs(uri), viewer.now())?))
+}
+
+/// A page ignores it, because chat programs and portals add their own.
+pub fn page_query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
+    let is_known =
+        |pair: &(String, String)| !matches!(Query::parse([pair.clone()], viewer.now()), Err(QueryError::Name(_)));
+    Ok(viewer.view.resolve(Query::parse(pairs(uri).filter(is_known), viewer.now())?))
 }

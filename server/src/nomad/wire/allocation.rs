@@ -2,10 +2,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use domain::facts::{self, ClientStatus, DesiredStatus, Group, JobKind};
-use domain::{Id, Key, redact};
+use domain::{AllocationId, Key, Name, NodeId, redact};
 use serde::Deserialize;
 
-use super::{Job, nanoseconds, or_default};
+use super::fields::{nanoseconds, or_default, time};
+use super::job::Job;
 
 /// A list entry, or the detail, which has its own job in place of the job's type and version.
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -14,31 +15,33 @@ use super::{Job, nanoseconds, or_default};
 pub struct Allocation {
     #[serde_with(skip_apply)]
     #[serde(rename = "ID")]
-    pub id: Id,
+    pub id: AllocationId,
     pub create_index: u64,
     pub modify_index: u64,
-    pub task_group: Id,
-    pub client_status: ClientStatus,
+    pub task_group: Name,
+    client_status: ClientStatus,
     pub job: Option<Box<Job>>,
-    name: Id,
-    namespace: Id,
+    name: Name,
+    namespace: Name,
     #[serde(rename = "JobID")]
-    job_id: Id,
+    job_id: Name,
     job_type: JobKind,
     job_version: u64,
     #[serde(rename = "NodeID")]
-    node_id: Id,
-    node_name: Id,
+    node_id: NodeId,
+    node_name: Name,
     desired_status: DesiredStatus,
     create_time: i64,
     modify_time: i64,
-    task_states: BTreeMap<Id, TaskState>,
+    task_states: BTreeMap<Name, TaskState>,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct TaskState {
+    state: Name,
+    finished_at: String,
     events: Vec<TaskEvent>,
 }
 
@@ -47,7 +50,7 @@ struct TaskState {
 #[serde(rename_all = "PascalCase")]
 struct TaskEvent {
     #[serde(rename = "Type")]
-    kind: Id,
+    kind: Name,
     time: i64,
     display_message: String,
     message: String,
@@ -56,6 +59,14 @@ struct TaskEvent {
 impl Allocation {
     pub fn job_key(&self) -> Key {
         Key::new(&self.namespace, &self.job_id)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.client_status == ClientStatus::Lost || self.client_status.is_terminal() && !self.has_live_task()
+    }
+
+    fn has_live_task(&self) -> bool {
+        self.task_states.values().any(|task| task.state != "dead")
     }
 
     pub fn version(&self) -> u64 {
@@ -90,6 +101,8 @@ impl Allocation {
             node_name: self.node_name.clone(),
             desired: self.desired_status,
             client: self.client_status,
+            has_live_task: self.has_live_task(),
+            finished_at: self.task_states.values().filter_map(|task| time(&task.finished_at)).max(),
             create_index: self.create_index,
             created_at: nanoseconds(self.create_time).unwrap_or_default(),
             modified_at: nanoseconds(self.modify_time).unwrap_or_default(),

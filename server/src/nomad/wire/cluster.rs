@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
-use domain::Id;
+use domain::Name;
 use domain::facts::Cluster;
 use serde::Deserialize;
 
-use super::or_default;
+use super::fields::or_default;
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
@@ -37,15 +37,43 @@ impl Members {
     }
 
     pub fn to_fact(&self, region: Option<&str>) -> Cluster {
-        let oldest = self.tags(region, "build").min_by_key(|build| Cluster::parse_version(build));
+        let mut versions: Vec<_> = self.tags(region, "build").cloned().collect();
+        versions.sort_by_cached_key(|build| (Cluster::parse_version(build), build.clone()));
+        versions.dedup();
+        let mut versions = versions.into_iter();
         Cluster {
             region: Some(region.unwrap_or(&self.server_region).to_owned()).filter(|name| !name.is_empty()),
-            version: oldest.cloned(),
+            version: versions.next(),
+            newer_versions: versions.collect(),
             federated: self
                 .members
                 .iter()
                 .any(|it| it.tags.get("region").is_some_and(|own| *own != self.server_region)),
         }
+    }
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Namespace {
+    name: Name,
+    capabilities: Capabilities,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Capabilities {
+    enabled_task_drivers: Vec<String>,
+    disabled_task_drivers: Vec<String>,
+}
+
+impl Namespace {
+    /// Its name and one task driver, if it allows only certain ones.
+    pub fn allowed_driver(self) -> Option<(Name, String)> {
+        let Capabilities { enabled_task_drivers: enabled, disabled_task_drivers: disabled } = self.capabilities;
+        Some((self.name, enabled.into_iter().find(|driver| !disabled.contains(driver))?))
     }
 }
 
@@ -66,8 +94,8 @@ pub struct Event {
     pub topic: String,
     #[serde(rename = "Type")]
     pub kind: String,
-    pub key: Id,
-    pub namespace: Id,
+    pub key: Name,
+    pub namespace: Name,
     /// For an allocation or an evaluation, the first is its job's ID.
-    pub filter_keys: Vec<Id>,
+    pub filter_keys: Vec<Name>,
 }

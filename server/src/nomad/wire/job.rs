@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use domain::facts::{self, AccessMode, JobKind, JobSpec, PlacementFailure, Serves};
-use domain::{Id, Key};
+use domain::facts::{self, AccessMode, JobKind, JobSpec, JobStatus, PlacementFailure, Serves};
+use domain::{Key, Name, PluginId};
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use super::{nanoseconds, or_default};
+use super::fields::{nanoseconds, or_default};
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
@@ -21,10 +21,12 @@ pub struct JobStub {
     namespace: String,
     #[serde(rename = "Type")]
     kind: JobKind,
-    status: String,
+    status: JobStatus,
     stop: bool,
     periodic: bool,
     parameterized_job: bool,
+    #[serde(rename = "ParentID")]
+    parent: Option<Name>,
     submit_time: i64,
     job_summary: JobSummary,
 }
@@ -56,6 +58,7 @@ impl JobStub {
             status: self.status.clone(),
             stopped: self.stop,
             template: self.periodic || self.parameterized_job,
+            parent: self.parent.clone().filter(|id| !id.is_empty()),
             create_index: self.create_index,
             submitted_at: nanoseconds(self.submit_time),
             queued: queued.map(|(name, group)| (name.clone(), group.queued as usize)).collect(),
@@ -87,6 +90,10 @@ struct Group {
     name: String,
     count: usize,
     update: Update,
+    disconnect: Disconnect,
+    reschedule_policy: Option<Reschedule>,
+    max_client_disconnect: i64,
+    prevent_reschedule_on_lost: bool,
     shutdown_delay: i64,
     constraints: Vec<Constraint>,
     volumes: BTreeMap<String, VolumeRequest>,
@@ -103,6 +110,22 @@ struct Update {
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
+struct Reschedule {
+    attempts: i64,
+    unlimited: bool,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Disconnect {
+    lost_after: i64,
+    replace: Option<bool>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
 struct Task {
     shutdown_delay: i64,
     kill_timeout: i64,
@@ -114,7 +137,7 @@ struct Task {
 #[derive(Deserialize)]
 struct PluginConfig {
     #[serde(rename = "ID")]
-    id: Id,
+    id: PluginId,
     #[serde(rename = "Type")]
     serves: Serves,
 }
@@ -129,6 +152,7 @@ struct VolumeRequest {
     per_alloc: bool,
     read_only: bool,
     access_mode: AccessMode,
+    attachment_mode: Name,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -167,6 +191,7 @@ impl Job {
                 per_alloc: request.per_alloc,
                 read_only: request.read_only,
                 access_mode: request.access_mode.clone(),
+                attachment_mode: request.attachment_mode.clone(),
             });
         // Leaders, main tasks and sidecars stop one after another, so at worst their times add up.
         let task_times = group.tasks.iter().flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
@@ -179,6 +204,11 @@ impl Job {
                 .map(|config| facts::PluginTask { plugin: config.id.clone(), serves: config.serves })
                 .collect(),
             volumes: volumes.collect(),
+            never_rescheduled: group.reschedule_policy.as_ref().is_some_and(|it| it.attempts == 0 && !it.unlimited),
+            on_disconnect: Some(facts::OnDisconnect {
+                lost_after: SignedDuration::from_nanos(group.disconnect.lost_after.max(group.max_client_disconnect)),
+                waits_for_ever: group.disconnect.replace == Some(false) || group.prevent_reschedule_on_lost,
+            }),
             constraints: constraints
                 .map(|it| facts::Constraint {
                     attribute: it.l_target.clone(),
@@ -201,6 +231,7 @@ pub struct Evaluation {
     #[serde(rename = "JobID")]
     job_id: String,
     status: String,
+    create_index: u64,
     create_time: i64,
     #[serde(rename = "FailedTGAllocs")]
     failures: BTreeMap<String, Metrics>,
@@ -232,6 +263,7 @@ impl Evaluation {
             id: self.id.clone(),
             job: self.job_key(),
             blocked: self.status == "blocked",
+            create_index: self.create_index,
             created_at: nanoseconds(self.create_time).unwrap_or_default(),
             failures: self.failures.iter().map(|(group, metrics)| (group.clone(), failure(metrics))).collect(),
         })

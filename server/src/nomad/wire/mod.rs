@@ -5,42 +5,22 @@
 
 mod allocation;
 mod cluster;
+mod disks;
+mod fields;
 mod items;
 mod job;
 mod node;
 mod plugin;
 mod volume;
 
-use std::collections::BTreeMap;
-
 pub use allocation::Allocation;
-pub use cluster::{Event, Events, Members};
+pub use cluster::{Event, Events, Members, Namespace};
+pub use disks::{ClientStatistics, ExternalVolumes};
 pub use items::Items;
-use jiff::Timestamp;
 pub use job::{Evaluation, Job, JobStub};
 pub use node::Node;
 pub use plugin::Plugin;
-use serde::{Deserialize, Deserializer};
 pub use volume::Volume;
-
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-fn nanoseconds(since_epoch: i64) -> Option<Timestamp> {
-    Timestamp::from_nanosecond(since_epoch.into()).ok().filter(|_| since_epoch > 0)
-}
-
-/// Go writes a time that was never set as the year 1.
-fn time(text: &str) -> Option<Timestamp> {
-    text.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
-}
-
-#[derive(Deserialize)]
-struct Topology {
-    #[serde(rename = "Segments", default, deserialize_with = "or_default")]
-    segments: BTreeMap<String, String>,
-}
 
 #[cfg(test)]
 mod tests {

@@ -1,14 +1,21 @@
 use std::collections::BTreeMap;
 
 use domain::facts::{self, NodeEventKind, NodeStatus};
-use domain::{Id, redact};
+use domain::{Name, NodeId, PluginId, redact};
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::fields::{or_default, time};
 use super::plugin::Fingerprint;
-use super::{or_default, time};
 
 const EVENTS_KEPT: usize = 10;
+const ZONES: [&str; 5] = [
+    "${attr.platform.aws.placement.availability-zone}",
+    "${attr.platform.gce.zone}",
+    "${attr.platform.azure.zone}",
+    "${attr.platform.digitalocean.region}",
+    "${meta.zone}",
+];
 
 /// A list entry, or the detail, which adds events, attributes and the drain's strategy.
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -17,9 +24,14 @@ const EVENTS_KEPT: usize = 10;
 pub struct Node {
     #[serde_with(skip_apply)]
     #[serde(rename = "ID")]
-    pub id: Id,
+    pub id: NodeId,
     pub modify_index: u64,
-    name: Id,
+    name: Name,
+    /// Only in a list entry.
+    address: Option<String>,
+    /// Only in a detail, and with its port.
+    #[serde(rename = "HTTPAddr")]
+    http_address: String,
     datacenter: String,
     node_pool: String,
     node_class: String,
@@ -33,7 +45,7 @@ pub struct Node {
     attributes: BTreeMap<String, String>,
     meta: BTreeMap<String, String>,
     #[serde(rename = "CSINodePlugins")]
-    plugins: BTreeMap<Id, Fingerprint>,
+    plugins: BTreeMap<PluginId, Fingerprint>,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -65,11 +77,15 @@ impl Node {
     pub fn to_fact(&self) -> facts::Node {
         let started_at = time(&self.last_drain.started_at);
         let strategy = self.drain_strategy.as_ref();
+        let host = self.http_address.rsplit_once(':').map(|(host, _)| host).or(self.address.as_deref());
         facts::Node {
             id: self.id.clone(),
             name: self.name.clone(),
+            address: host.map(|host| host.trim_matches(['[', ']']).to_owned()).filter(|host| !host.is_empty()),
             datacenter: self.datacenter.clone(),
             pool: self.node_pool.clone(),
+            class: Name::new(&self.node_class),
+            zone: ZONES.iter().find_map(|name| self.variable(name)).unwrap_or_default().into(),
             status: self.status,
             // For a ready node it says nothing, and it moves whenever the node registers again.
             status_since: Timestamp::from_second(self.status_updated_at)
@@ -98,7 +114,7 @@ impl Node {
         match name.strip_prefix("${")?.strip_suffix('}')?.split_once('.')? {
             ("attr", key) => self.attributes.get(key).map(String::as_str),
             ("meta", key) => self.meta.get(key).map(String::as_str),
-            ("node", "unique.id") => Some(&self.id),
+            ("node", "unique.id") => Some(self.id.as_str()),
             ("node", "unique.name") => Some(&self.name),
             ("node", "datacenter") => Some(&self.datacenter),
             ("node", "class") => Some(&self.node_class),

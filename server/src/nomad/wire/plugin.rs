@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 
 use domain::facts::{self, PluginDetail, ReportedCount};
-use domain::{Id, Key, redact};
+use domain::{AllocationId, Key, Name, NodeId, PluginId, redact};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Topology, or_default, time};
+use super::fields::{Topology, or_default, time};
 
 /// A list entry, or the detail, which adds fingerprints and jobs.
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -14,7 +14,7 @@ use super::{Topology, or_default, time};
 pub struct Plugin {
     #[serde_with(skip_apply)]
     #[serde(rename = "ID")]
-    pub id: Id,
+    pub id: PluginId,
     pub modify_index: u64,
     provider: String,
     version: String,
@@ -23,8 +23,8 @@ pub struct Plugin {
     controllers_expected: i64,
     nodes_healthy: i64,
     nodes_expected: i64,
-    controllers: BTreeMap<Id, Fingerprint>,
-    nodes: BTreeMap<Id, Fingerprint>,
+    controllers: BTreeMap<NodeId, Fingerprint>,
+    nodes: BTreeMap<NodeId, Fingerprint>,
     controller_jobs: JobsByNamespace,
     node_jobs: JobsByNamespace,
 }
@@ -36,17 +36,32 @@ type JobsByNamespace = BTreeMap<String, Option<BTreeMap<String, IgnoredAny>>>;
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Fingerprint {
     #[serde(rename = "AllocID")]
-    allocation: Id,
+    allocation: AllocationId,
     healthy: bool,
     health_description: String,
     update_time: String,
+    provider: Name,
+    provider_version: Name,
+    requires_controller_plugin: bool,
     node_info: NodeInfo,
+    controller_info: ControllerInfo,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ControllerInfo {
+    supports_attach_detach: bool,
+    supports_list_volumes: bool,
+    supports_expand: bool,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct NodeInfo {
+    #[serde(rename = "ID")]
+    id: Name,
     max_volumes: i64,
     accessible_topology: Option<Topology>,
 }
@@ -65,7 +80,7 @@ impl Plugin {
 
     pub fn detail(&self) -> PluginDetail {
         let by_node =
-            |all: &BTreeMap<Id, Fingerprint>| all.iter().map(|(node, it)| (node.clone(), it.to_fact())).collect();
+            |all: &BTreeMap<NodeId, Fingerprint>| all.iter().map(|(node, it)| (node.clone(), it.to_fact())).collect();
         let namespaces = self.controller_jobs.iter().chain(&self.node_jobs);
         PluginDetail {
             version: self.version.clone(),
@@ -85,6 +100,15 @@ impl Fingerprint {
             allocation: self.allocation.clone(),
             healthy: self.healthy,
             description: redact::text(&self.health_description),
+            attaches: Some(self.controller_info.supports_attach_detach),
+            driver: facts::Driver {
+                name: self.provider.clone(),
+                version: self.provider_version.clone(),
+                node_id: self.node_info.id.clone(),
+                offers_controller: self.requires_controller_plugin,
+                lists_disks: self.controller_info.supports_list_volumes,
+                grows_disks: self.controller_info.supports_expand,
+            },
             updated_at: time(&self.update_time),
             // The largest number means that there is no limit.
             max_volumes: (1..i64::MAX).contains(&limit).then_some(limit as usize),

@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 
 use domain::facts::{self, AccessMode, Claim, ClaimMode, VolumeSpec};
-use domain::{Id, Key};
+use domain::{AllocationId, Key, Name, PluginId};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Allocation, Topology, or_default};
+use super::allocation::Allocation;
+use super::fields::{Topology, nanoseconds, or_default};
 
 /// A list entry, or the detail, which adds claims, capabilities, parameters and context.
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -20,15 +21,17 @@ pub struct Volume {
     current_readers: usize,
     current_writers: usize,
     create_index: u64,
+    modify_time: i64,
     namespace: String,
     name: String,
     #[serde(rename = "PluginID")]
-    plugin: Id,
+    plugin: PluginId,
     #[serde(rename = "ExternalID")]
     external_id: String,
     access_mode: AccessMode,
-    read_allocs: BTreeMap<Id, IgnoredAny>,
-    write_allocs: BTreeMap<Id, IgnoredAny>,
+    attachment_mode: Name,
+    read_allocs: BTreeMap<AllocationId, IgnoredAny>,
+    write_allocs: BTreeMap<AllocationId, IgnoredAny>,
     requested_capabilities: Vec<Capability>,
     topologies: Vec<Option<Topology>>,
     requested_topologies: RequestedTopologies,
@@ -38,6 +41,10 @@ pub struct Volume {
     capacity: i64,
     requested_capacity_min: i64,
     requested_capacity_max: i64,
+    #[serde(rename = "SnapshotID")]
+    snapshot_id: String,
+    #[serde(rename = "CloneID")]
+    clone_id: String,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -96,6 +103,8 @@ impl Volume {
             capacity: self.capacity,
             capacity_min: self.requested_capacity_min,
             capacity_max: self.requested_capacity_max,
+            snapshot_id: self.snapshot_id.clone(),
+            clone_id: self.clone_id.clone(),
         }
     }
 
@@ -109,7 +118,7 @@ impl Volume {
         let readers = self.read_allocs.keys().map(|id| (id, ClaimMode::Read));
         let by_holder: BTreeMap<_, _> =
             readers.chain(self.write_allocs.keys().map(|id| (id, ClaimMode::Write))).collect();
-        let is_orphan = |id: &Id| self.allocations.iter().all(|alloc| alloc.id != *id);
+        let is_orphan = |id: &AllocationId| self.allocations.iter().all(|alloc| alloc.id != *id);
         let mut claims = Vec::with_capacity(by_holder.len());
         claims.extend(by_holder.into_iter().map(|(id, mode)| Claim {
             allocation: id.clone(),
@@ -123,8 +132,11 @@ impl Volume {
         facts::Volume {
             spec: self.spec().masked(),
             access_mode: self.access_mode.clone(),
+            attachment_mode: self.attachment_mode.clone(),
             create_index: self.create_index,
             modify_index: self.modify_index,
+            claim_count: Some(claims.as_ref().map_or(self.current_readers + self.current_writers, Vec::len)),
+            untouched_since: nanoseconds(self.modify_time).filter(|_| claims.as_ref().is_some_and(Vec::is_empty)),
             claims,
         }
     }

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use domain::Ref;
 use domain::facts::{Group, JobSpec, Source};
-use domain::{Key, Ref};
 
-use super::{Changes, Detail, Entry, Error, Mirror, detail_path, wire};
-
-/// A job, its create index while it exists, and a version.
-pub type SpecId = (Key, Option<u64>, u64);
+use super::held::{Entry, Mirror, SpecId};
+use super::reading::Detail;
+use crate::nomad::{Error, detail_path, wire};
+use crate::watch::changes::Changes;
 
 impl Mirror {
     pub(super) async fn refresh_allocations(&mut self, changes: &Changes) -> Result<(), Error> {
@@ -19,16 +19,20 @@ impl Mirror {
             // Most of a cluster's allocations have nothing to do with CSI, and are dropped as they arrive.
             let is_wanted = |mirror: &Self, alloc: &wire::Allocation| {
                 let (known, spec_id) = (mirror.allocations.get(&alloc.id), mirror.spec_id(alloc));
-                let may_matter = mirror.spec(&spec_id).is_none_or(|spec| !spec.groups.is_empty());
+                let may_matter = mirror
+                    .spec(&spec_id)
+                    .map_or_else(|| !mirror.is_awaited(&spec_id.0), |spec| !spec.groups.is_empty());
                 still_there.extend(known.map(|_| alloc.id.clone()));
                 in_use.insert(spec_id);
                 known.map_or(may_matter, |known| known.index != Some(alloc.modify_index))
             };
             let listed = self.list_some(Source::Allocations, is_wanted).await?;
             self.allocations.retain(|id, _| still_there.contains(id));
+            self.sight.with_allocations = in_use.iter().map(|(job, ..)| job.namespace.clone()).collect();
             self.old_specs.retain(|id, _| in_use.contains(id));
             return self.absorb(listed, false).await;
         }
+        self.sight.with_allocations.extend(changes.allocations.values().map(|job| job.namespace.clone()));
         let changed = changes
             .allocations
             .iter()
@@ -38,9 +42,9 @@ impl Mirror {
         for (alloc, detail) in self.details(changed, detail_path).await? {
             match detail {
                 Detail::Read(detail) => read.push(detail),
-                Detail::Gone => drop(self.allocations.remove(&alloc.id)),
+                Detail::Gone => drop(self.allocations.remove(&(&alloc).into())),
                 // What we hold is out of date. Without its group it reads as unknown.
-                Detail::Unreadable => self.allocations.get_mut(&alloc.id).into_iter().for_each(|entry| {
+                Detail::Unreadable => self.allocations.get_mut(&(&alloc).into()).into_iter().for_each(|entry| {
                     entry.index = None;
                     Arc::make_mut(&mut entry.fact).group = None;
                 }),
@@ -55,8 +59,7 @@ impl Mirror {
         let mut unknown = BTreeMap::new();
         for alloc in &allocs {
             let (id, job) = (self.spec_id(alloc), alloc.job_key());
-            let is_history =
-                alloc.client_status.has_ended() && (self.is_unrelated(&job) || !self.jobs.contains_key(&job));
+            let is_history = alloc.has_ended() && (self.is_unrelated(&job) || !self.jobs.contains_key(&job));
             match &alloc.job {
                 _ if self.spec(&id).is_some() => {}
                 Some(own_job) => drop(self.old_specs.insert(id, own_job.to_spec().into())),

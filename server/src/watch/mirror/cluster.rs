@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use domain::{Id, facts};
+use domain::facts;
 
-use super::{Error, Mirror, wire};
-use crate::nomad::Identity;
+use super::held::Mirror;
+use crate::nomad::{Error, Identity, wire};
 
 impl Mirror {
     pub(super) async fn identify(&mut self) -> Result<Identity, Error> {
@@ -16,7 +16,7 @@ impl Mirror {
 
     /// The IDs of its servers and nodes, which tell this cluster from any other.
     pub fn member_ids(&self) -> BTreeSet<String> {
-        self.servers.iter().cloned().chain(self.nodes.keys().map(Id::to_string)).collect()
+        self.servers.iter().cloned().chain(self.nodes.keys().map(ToString::to_string)).collect()
     }
 
     pub(super) async fn refresh_cluster(&mut self) -> Result<(), Error> {
@@ -30,9 +30,19 @@ impl Mirror {
             Some(members) => members.to_fact(self.nomad.region()),
             None => {
                 let region = self.nomad.region().map(String::from);
-                facts::Cluster { federated: region.is_some(), region, version: None }
+                facts::Cluster { federated: region.is_some(), region, ..Default::default() }
             }
         };
+        Ok(())
+    }
+
+    /// Only the placeholder of a detach needs these, and it fails with Nomad's own words if they are wrong.
+    pub(super) async fn refresh_drivers(&mut self) -> Result<(), Error> {
+        let namespaces = match self.nomad.list::<wire::Namespace>("/v1/namespaces?prefix=").await {
+            Err(Error::Refused { .. }) => Vec::new(),
+            listed => listed?,
+        };
+        self.drivers = namespaces.into_iter().filter_map(wire::Namespace::allowed_driver).collect();
         Ok(())
     }
 }

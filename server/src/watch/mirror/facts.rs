@@ -6,7 +6,9 @@ use std::sync::Arc;
 use domain::Ref;
 use domain::facts::{self, Facts, Gap, Scope, Source};
 
-use super::{Entry, Error, Mirror};
+use super::held::{Entry, Mirror};
+use crate::clock;
+use crate::nomad::Error;
 
 impl Mirror {
     pub fn facts(&self) -> Facts {
@@ -20,8 +22,17 @@ impl Mirror {
             |object: &Ref| object.namespace.clone().is_some_and(|it| self.gaps.contains_key(&Scope::Namespace(it)));
         let gaps =
             self.gaps.iter().filter(|(scope, _)| !matches!(scope, Scope::Object(object) if in_blind_namespace(object)));
+        // Jobs and volumes show by themselves that they are unread.
+        let lacks_allocations = self.last_stretch.as_ref().is_some_and(|it| it.behind.contains(&Source::Jobs));
+        let nodes =
+            self.nodes.values().filter(|it| it.detail.is_none() || lacks_allocations).map(|it| it.fact.to_ref());
+        let awaited = nodes
+            .take_while(|_| !self.is_whole)
+            .map(|it| Gap { scope: Scope::Object(it), reason: "its turn has not come".into() });
         Facts {
-            observed_at: self.observed_at,
+            observed_at: self.confirmed_at.map(clock::at).unwrap_or_default(),
+            drivers: self.drivers.clone(),
+            disks: Default::default(),
             cluster: self.cluster.clone(),
             nodes: self.nodes.iter().map(|(id, node)| (id.clone(), node.fact.clone())).collect(),
             attributes: self
@@ -34,7 +45,10 @@ impl Mirror {
             evaluations: self.evaluations.values().flatten().map(|it| (it.id.clone(), it.clone())).collect(),
             plugins: facts_of(&self.plugins),
             volumes: facts_of(&self.volumes),
-            gaps: gaps.map(|(scope, error)| Gap { scope: scope.clone(), reason: reason(scope, error) }).collect(),
+            gaps: gaps
+                .map(|(scope, error)| Gap { scope: scope.clone(), reason: reason(scope, error) })
+                .chain(awaited)
+                .collect(),
         }
     }
 }
@@ -44,11 +58,10 @@ fn reason(scope: &Scope, error: &Error) -> String {
         _ if !error.is_forbidden() => return error.to_string(),
         _ if scope.touches(Source::Nodes) => "node read",
         _ if scope.touches(Source::Plugins) => "plugin read",
-        Scope::Namespace(_) => "read-job or csi-read-volume there",
         Scope::List(Source::Volumes) => "csi-list-volume",
         Scope::List(Source::Jobs) => "list-jobs",
         _ if scope.touches(Source::Volumes) => "csi-read-volume",
         _ => "read-job",
     };
-    format!("csiwatch's token lacks {capability}")
+    Error::Lacks(capability).to_string()
 }

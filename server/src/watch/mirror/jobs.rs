@@ -1,11 +1,14 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use domain::facts::{self, Scope, Source};
 use domain::{Key, Ref, escape};
 use serde::Deserialize;
 
-use super::{Changes, Detail, Entry, Error, Mirror, detail_path, wire};
+use super::held::{Entry, Mirror};
+use super::reading::Detail;
+use crate::nomad::{Error, detail_path, wire};
+use crate::watch::changes::Changes;
 
 /// Newest first.
 #[derive(Deserialize)]
@@ -23,6 +26,12 @@ impl Mirror {
     /// Whether it is known to have nothing to do with CSI.
     pub(super) fn is_unrelated(&self, job: &Key) -> bool {
         self.jobs.get(job).and_then(|job| job.fact.spec.as_ref()).is_some_and(|spec| spec.groups.is_empty())
+    }
+
+    /// Whether the first read has left its spec for later.
+    pub(super) fn is_awaited(&self, job: &Key) -> bool {
+        self.jobs.get(job).is_some_and(|job| job.index.is_none())
+            && self.pace.lock().unwrap().behind.contains(&Source::Jobs)
     }
 
     fn changed_jobs<'a>(&self, changes: &'a Changes) -> Vec<&'a Key> {
@@ -61,6 +70,9 @@ impl Mirror {
             unread.extend(entry.index.is_none().then(|| Ref::job(key)));
             self.jobs.insert(key.clone(), entry);
         }
+        let of_plugins: BTreeSet<_> =
+            self.plugins.values().flat_map(|it| &it.fact.detail).flat_map(|it| &it.jobs).collect();
+        unread.sort_by_key(|job| !of_plugins.contains(&job.key()));
         let (with_slash, plain) = unread.into_iter().partition(|job| job.id.contains('/'));
         let mut read = self.details::<wire::Job>(plain, detail_path).await?;
         for (job, detail) in self.details::<Versions>(with_slash, versions_path).await? {

@@ -1,17 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use domain::facts::{self, Source};
+use domain::facts::Source;
 use domain::{Ref, redact};
 
-use super::{Changes, Detail, Error, Mirror, detail_path, wire};
+use super::held::{Mirror, NodeEntry};
+use super::reading::Detail;
+use crate::nomad::{Error, detail_path, wire};
+use crate::watch::changes::Changes;
 
-pub struct Entry {
-    pub fact: Arc<facts::Node>,
-    detail: Option<wire::Node>,
-}
-
-impl Entry {
+impl NodeEntry {
     /// `None` while its attributes are not known.
     pub fn values_of(&self, variables: &BTreeSet<&String>) -> Option<BTreeMap<String, String>> {
         let detail = self.detail.as_ref()?;
@@ -34,22 +31,24 @@ impl Mirror {
             let mut before = std::mem::take(&mut self.nodes);
             for stub in listed {
                 let is_current =
-                    |entry: &Entry| entry.detail.as_ref().is_some_and(|it| it.modify_index == stub.modify_index);
+                    |entry: &NodeEntry| entry.detail.as_ref().is_some_and(|it| it.modify_index == stub.modify_index);
                 let entry = before
                     .remove(&stub.id)
                     .filter(is_current)
-                    .unwrap_or_else(|| Entry { fact: stub.to_fact().into(), detail: None });
+                    .unwrap_or_else(|| NodeEntry { fact: stub.to_fact().into(), detail: None });
                 wanted.extend(entry.detail.is_none().then(|| entry.fact.to_ref()));
                 self.nodes.insert(stub.id, entry);
             }
         }
         for (node, detail) in self.details::<wire::Node>(wanted.into_iter().collect(), detail_path).await? {
             match detail {
-                Detail::Read(read) => {
-                    drop(self.nodes.insert(node.id, Entry { fact: read.to_fact().into(), detail: Some(read) }))
+                Detail::Read(read) => drop(
+                    self.nodes.insert((&node).into(), NodeEntry { fact: read.to_fact().into(), detail: Some(read) }),
+                ),
+                Detail::Gone => drop(self.nodes.remove(&(&node).into())),
+                Detail::Unreadable => {
+                    self.nodes.get_mut(&(&node).into()).into_iter().for_each(|entry| entry.detail = None)
                 }
-                Detail::Gone => drop(self.nodes.remove(&node.id)),
-                Detail::Unreadable => self.nodes.get_mut(&node.id).into_iter().for_each(|entry| entry.detail = None),
             }
         }
         Ok(())

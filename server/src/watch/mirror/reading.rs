@@ -1,12 +1,14 @@
 //! Reads lists and details, and keeps account of what could not be read.
 
+use domain::Kind;
 use domain::Ref;
 use domain::facts::{Scope, Source};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
+use std::time::Instant;
 
-use super::{Error, Mirror};
-use crate::nomad::list_path;
+use super::held::Mirror;
+use crate::nomad::{Error, list_path};
 
 /// So many details failing is an outage, and not a few bad objects.
 const MOST_FAILED_DETAILS: usize = 8;
@@ -32,7 +34,9 @@ impl Mirror {
         source: Source,
         mut is_wanted: impl FnMut(&Self, &T) -> bool,
     ) -> Result<Vec<T>, Error> {
-        *self.progress.lock().unwrap() = format!("the list of {source}");
+        if !self.indexes.contains_key(&source) {
+            *self.progress.lock().unwrap() = format!("the list of {source}");
+        }
         let mut items = Vec::new();
         let listed =
             self.nomad.each(list_path(source), |item| items.extend(Some(item).filter(|it| is_wanted(self, it)))).await;
@@ -65,27 +69,44 @@ impl Mirror {
         Ok(self.note_gaps(replies))
     }
 
-    /// Reads details side by side, and cuts each down with `reduce` as it arrives.
+    /// Reads details side by side, as far as the pace allows, and cuts each down with `reduce` as it arrives.
     pub(super) async fn fetch<T: DeserializeOwned, U>(
         &self,
         objects: Vec<Ref>,
         path: fn(&Ref) -> String,
         reduce: impl Fn(T) -> U,
     ) -> Result<Vec<Reply<U>>, Error> {
-        let total = objects.len();
+        let Some(kind) = objects.first().map(|it| it.kind) else { return Ok(Vec::new()) };
+        let objects = self.pace.lock().unwrap().choose(objects);
+        let (total, began) = (objects.len(), Instant::now());
+        let read_before = self.count(kind).saturating_sub(total);
+        let is_allowed =
+            |(asked, object): &(usize, Ref)| self.pace.lock().unwrap().allows(object, *asked, total, began.elapsed());
+        let objects = objects.into_iter().enumerate().take_while(is_allowed).map(|(_, object)| object);
         let fetch = async |object: Ref| (self.nomad.detail(&path(&object)).await, object);
         let mut arriving =
             futures::stream::iter(objects).map(|object| fetch(object)).buffer_unordered(DETAILS_IN_FLIGHT);
         let (mut replies, mut failures) = (Vec::with_capacity(total), 0);
         while let Some((reply, object)) = arriving.next().await {
-            *self.progress.lock().unwrap() = format!("{} {} of {total}", object.kind, replies.len() + 1);
+            *self.progress.lock().unwrap() =
+                format!("{kind} {} of {}", read_before + replies.len() + 1, read_before + total);
             failures += usize::from(reply.as_ref().is_err_and(|error| !error.is_forbidden()));
             match reply {
                 Err(error) if failures > MOST_FAILED_DETAILS => return Err(error),
                 reply => replies.push((object, reply.map(|found| found.map(&reduce)))),
             }
         }
+        self.pace.lock().unwrap().spend(kind.into(), began.elapsed(), replies.len() == total);
         Ok(replies)
+    }
+
+    fn count(&self, kind: Kind) -> usize {
+        match kind {
+            Kind::Node => self.nodes.len(),
+            Kind::Job => self.jobs.len(),
+            Kind::Volume => self.volumes.len(),
+            Kind::Plugin | Kind::Allocation => 0,
+        }
     }
 
     /// A detail that failed leaves a gap, and does not spoil the rest.

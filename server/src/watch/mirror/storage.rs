@@ -4,7 +4,10 @@ use std::sync::Arc;
 use domain::Ref;
 use domain::facts::{self, Claim, Scope, Source};
 
-use super::{Changes, Detail, Entry, Error, Mirror, detail_path, wire};
+use super::held::{Entry, Mirror};
+use super::reading::Detail;
+use crate::nomad::{Error, detail_path, wire};
+use crate::watch::changes::Changes;
 
 impl Mirror {
     pub(super) async fn refresh_plugins(&mut self, changes: &Changes) -> Result<(), Error> {
@@ -29,11 +32,13 @@ impl Mirror {
         self.gaps.extend(with_slash.into_iter().map(|plugin| (Scope::Object(plugin), Error::Unaddressable)));
         for (plugin, detail) in self.details::<wire::Plugin>(unread, detail_path).await? {
             match detail {
-                Detail::Read(read) => drop(
-                    self.plugins
-                        .insert(plugin.id, Entry::new(Some(read.modify_index), read.to_fact(Some(read.detail())))),
-                ),
-                Detail::Gone => drop(self.plugins.remove(&plugin.id)),
+                Detail::Read(read) => {
+                    drop(self.plugins.insert(
+                        (&plugin).into(),
+                        Entry::new(Some(read.modify_index), read.to_fact(Some(read.detail()))),
+                    ))
+                }
+                Detail::Gone => drop(self.plugins.remove(&(&plugin).into())),
                 Detail::Unreadable => {}
             }
         }

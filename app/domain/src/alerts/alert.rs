@@ -1,0 +1,146 @@
+//! One message.
+
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+use crate::code::{Code, Severity};
+use crate::diagnosis::causes::Cause;
+use crate::names::Ref;
+use crate::text::span;
+
+/// An effect can show a moment before its cause, or outlast it by one.
+pub(super) const SETTLING: SignedDuration = SignedDuration::from_secs(5);
+
+/// `finding`, `code`, `subject` and `since` are the same in all messages of an incident, so that a receiver can pair them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub status: Status,
+    /// `None` in one that an earlier version queued, like `incident`.
+    #[serde(default)]
+    pub event: Option<Event>,
+    #[serde(default)]
+    pub incident: Option<String>,
+    pub at: Timestamp,
+    pub finding: String,
+    pub code: Topic,
+    /// The worst of the cause and its effects.
+    pub severity: Severity,
+    /// `None` when it is about the whole cluster.
+    pub subject: Option<Ref>,
+    /// The finding that `summary` is of.
+    #[serde(default)]
+    pub cause: Option<String>,
+    pub summary: String,
+    pub impact: Option<String>,
+    pub since: Timestamp,
+    /// Other findings of the cause's code that it stands for.
+    pub likewise: Vec<String>,
+}
+
+/// Receivers know only these two, so every update is `open` again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Open,
+    Cleared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[schema(as = IncidentEvent)]
+pub enum Event {
+    Opened,
+    Worsened,
+    Eased,
+    /// What the last message named is over, or has turned out to be a small part of it.
+    Changed,
+    Unmuted,
+    Cleared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Topic {
+    Finding(Code),
+    Own(OwnTopic),
+}
+
+/// What is told of, and is no finding.
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum OwnTopic {
+    NomadUnreadable,
+    WebhookTest,
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Finding(code) => code.fmt(f),
+            Self::Own(topic) => topic.fmt(f),
+        }
+    }
+}
+
+impl Alert {
+    pub(super) fn of_cause(cause: &Cause, at: Timestamp) -> Self {
+        let root = cause.root;
+        Self {
+            status: Status::Open,
+            event: Some(Event::Opened),
+            incident: None,
+            finding: root.id.to_string(),
+            code: Topic::Finding(root.code),
+            severity: cause.severity(),
+            subject: Some(root.subject.clone()),
+            cause: Some(root.id.to_string()),
+            summary: cause.summary().to_string(),
+            impact: cause.impact(),
+            since: root.since,
+            likewise: cause.alike.iter().map(|it| it.id.to_string()).collect(),
+            at,
+        }
+    }
+
+    pub(super) fn of_own(
+        topic: OwnTopic,
+        severity: Severity,
+        summary: String,
+        since: Timestamp,
+        at: Timestamp,
+    ) -> Self {
+        let (incident, subject, cause, impact, likewise) = Default::default();
+        let (status, event) = (Status::Open, Some(Event::Opened));
+        let (finding, code) = (topic.to_string(), Topic::Own(topic));
+        Self { status, event, incident, at, finding, code, severity, subject, cause, summary, impact, since, likewise }
+    }
+
+    /// It opens and clears, so that a receiver is left as it was.
+    pub fn test(by: &str, at: Timestamp) -> [Self; 2] {
+        let summary = format!("This is a test, sent by {by}. Nothing is wrong.");
+        let opened = Self::of_own(OwnTopic::WebhookTest, Severity::Warning, summary, at, at);
+        [opened.clone(), opened.cleared(at, at + SignedDuration::from_millis(1))]
+    }
+
+    /// `news`, under the keys of this one.
+    pub(super) fn followed_by(&self, event: Event, news: Self) -> Self {
+        let Self { incident, finding, code, subject, since, .. } = self.clone();
+        Self { event: Some(event), incident, finding, code, subject, since, ..news }
+    }
+
+    pub(super) fn cleared(&self, ended_at: Timestamp, at: Timestamp) -> Self {
+        let summary = format!("{} has cleared, after {}.", self.name(), span(ended_at.duration_since(self.since)));
+        Self { status: Status::Cleared, event: Some(Event::Cleared), at, summary, impact: None, ..self.clone() }
+    }
+
+    /// "controller-down on aws-ebs"
+    pub fn name(&self) -> String {
+        format!("{}{}", self.code, self.subject.as_ref().map(|it| format!(" on {it}")).unwrap_or_default())
+    }
+}

@@ -1,0 +1,108 @@
+//! The last word on a job that is down and that no other rule explains.
+
+use std::cell::LazyCell;
+use std::collections::HashSet;
+
+use crate::code::{Code, Severity};
+use crate::diagnosis::accounts::Accounts;
+use crate::diagnosis::context::Context;
+use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::health::Health;
+use crate::names::Ref;
+use crate::state::{AllocationReport, JobReport, Phase};
+
+pub fn check(context: &Context) -> Vec<Finding> {
+    let state = context.state;
+    let accounts =
+        LazyCell::new(|| Accounts::new(state, context.found.values().flat_map(|it| it.values()).map(|it| &**it)));
+    let with_down: HashSet<_> =
+        state.allocations.iter().filter(|it| it.health == Health::Down).map(|it| &it.job).collect();
+    let unwell = state.jobs.iter().filter(|job| job.health == Health::Down || with_down.contains(&job.this));
+    let unexplained: Vec<_> = unwell.filter(|job| !accounts.covers_job(job)).collect();
+    let waiting: HashSet<_> =
+        if unexplained.is_empty() { HashSet::new() } else { accounts.left_over().into_iter().collect() };
+    // Storage that is unwell is timed by its own rules, which will explain the job.
+    let is_timed = |it: &Ref| waiting.contains(it) || state.find(it).is_some_and(|(_, health)| health == Health::Down);
+    let on_sound_storage = unexplained.into_iter().filter(|job| !job.plugins.iter().chain(&job.volumes).any(is_timed));
+    on_sound_storage.filter_map(|job| finding(context, job)).collect()
+}
+
+fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
+    let own: Vec<_> = job.allocations.iter().filter_map(|alloc| context.state.allocations.get(alloc)).collect();
+    let down = own.iter().find(|alloc| alloc.health == Health::Down);
+    // While a holder is stopping within its allowed time, its successor is meant to wait.
+    // And a wait for a volume is timed by its own rules.
+    let is_waiting = |alloc: &&AllocationReport| alloc.phase == Phase::Stopping || context.wait_of(alloc).is_some();
+    if job.health == Health::Unknown || own.iter().any(is_waiting) {
+        return None;
+    }
+    let evaluation = context.index.evaluation_of(&job.this.key());
+    let changes = own.iter().map(|alloc| alloc.since).chain(job.submitted_at).chain(evaluation.map(|it| it.created_at));
+    let nodes = own.iter().filter_map(|alloc| context.index.node(&alloc.node)?.status_since);
+    let since = context.overdue(
+        Code::JobDown,
+        &job.this,
+        own.first().and_then(|it| context.index.failing_since(&it.facts)).or(changes.chain(nodes).max()),
+    )?;
+
+    let alloc = down.or(own.iter().find(|alloc| alloc.phase == Phase::Pending)).or(own.first());
+    let reason = evaluation.and_then(|it| it.failures.values().flat_map(|failure| &failure.csi_reasons).next());
+    let refusal = reason
+        .map(|reason| Evidence::new("Nomad's scheduler refused to place it.".into()).quoting(&job.this, Some(reason)));
+    let mut evidence: Vec<_> = alloc.map(|alloc| last_word(alloc)).into_iter().chain(refusal).collect();
+    if evidence.is_empty() {
+        evidence.push(Evidence::new("Nomad has no allocation of it, and gives no reason.".into()));
+    }
+    let summary = say!(
+        "Job {} {}, and csiwatch has no rule that says why. Its storage may be the cause.",
+        &job.this,
+        if job.health == Health::Down { "is down" } else { "has an allocation that is down" },
+    );
+    let status =
+        alloc.map(|alloc| Remedy::nomad(say!("See what Nomad says of {}.", &alloc.this), "alloc status", &alloc.this));
+    let remedies = status.into_iter().chain([Remedy::nomad("See what it says of the job.", "job status", &job.this)]);
+    let severity = Severity::critical_if(job.health == Health::Down && job.plugins.is_empty());
+    Some(Finding::new(Code::JobDown, severity, &job.this, since, summary).evidence(evidence).remedies(remedies))
+}
+
+fn last_word(alloc: &AllocationReport) -> Evidence {
+    let event = alloc.facts.trouble().or(alloc.facts.events.last());
+    let text = say!("Allocation {} on {} is {}.", &alloc.this, &alloc.node, alloc.phase.to_string());
+    Evidence::new(text)
+        .at(alloc.since)
+        .quoting(&alloc.this, event.map(|event| &event.message))
+        .about([&alloc.this, &alloc.node])
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn it_is_raised_for_a_job_that_is_down_with_no_explanation() {
+        cases!(s = Scene::usual().release("a2"), s.findings(Code::JobDown);
+            "just failed": s.event("a2", "Setup Failure", 59).fail("a2", 59) => "",
+            "again and again": s.event("a2", "Setup Failure", 99).fail("a2", 99).replace("a2", "n0").release("a3").event("a3", "Setup Failure", 5).fail("a3", 5)
+                => "critical db | for 99 s",
+            "it waits for its volume": s.wait("a2", 99) => "",
+            "failed": s.event("a2", "Setup Failure: task-words", 60).fail("a2", 60)
+                => "critical db | for 60 s | Job db is down | a2 on n0 is failed. task-words | alloc status \
+                    | !gives no reason",
+            "never placed": s.collect("a2") => "critical db | Nomad has no allocation of it",
+            "refused": s.collect("a2").refuse("db", "CSI words", 99).evaluation("db").blocked = false
+                => "critical db | refused to place it. CSI words",
+            "one of two": s.share("db").scale("db", 2).fail("a2", 99).and("db", "n1")
+                => "warning db | has an allocation that is down | a2 on n0 is failed",
+            "another rule says why": s.collect("a2").refuse("db", "CSI words", 99) => "",
+            "its plugin is being timed": s.collect("a2").fail("a0", 5).fail("a1", 5) => "",
+            "its plugin is only short": s.collect("a2").fail("a1", 5) => "critical db",
+            "it crashed with its volume": s.event("a2", "Started", 500).fail("a2", 99) => "",
+            "it has no room":
+                s.collect("a2").refuse("db", "CSI words", 99).evaluation("db").failures.values_mut().for_each(|it| it.nodes_exhausted = 1)
+                => "",
+            "it is stopping":
+                s.and("db", "n0").signal("a3", 5).set("a2", Run, Pending, 99).alloc("a2").created_at = ago(5)
+                => "",
+        );
+    }
+}

@@ -1,0 +1,125 @@
+//! Which Nomad this is, and what that version does.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::volume::{Topology, VolumeSpec};
+
+type Release = [u32; 3];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Cluster {
+    pub region: Option<String>,
+    /// That of the region's oldest server.
+    pub version: Option<String>,
+    /// Those of its other servers, where they differ. An older one can have a backport that they lack.
+    #[serde(default)]
+    pub newer_versions: Vec<String>,
+    /// There are other regions, so a command must name this one.
+    #[serde(default)]
+    pub federated: bool,
+}
+
+impl Cluster {
+    pub fn parse_version(version: &str) -> Option<Release> {
+        let mut numbers = version.split(['.', '-', '+']).map(|number| number.parse().ok());
+        Some([numbers.next()??, numbers.next()??, numbers.next()??])
+    }
+
+    /// The region that a command must name, if it must name one.
+    pub fn region_to_name(&self) -> Option<&str> {
+        self.region.as_deref().filter(|_| self.federated)
+    }
+
+    /// Not knowing counts as old.
+    pub fn is_before(&self, release: Release) -> bool {
+        !self.has_change(release, &[])
+    }
+
+    /// Whether every server has what came with `release`, or with one of its backports to Enterprise.
+    fn has_change(&self, release: Release, backports: &[Release]) -> bool {
+        let has = |version: &String| {
+            let Some(number) = Self::parse_version(version) else { return false };
+            // A beta of a release may lack what that release has.
+            let reaches = |first: &Release| number > *first || number == *first && !version.contains('-');
+            let backported = backports.iter().any(|first| first[..2] == number[..2] && reaches(first));
+            reaches(&release) || version.contains("+ent") && backported
+        };
+        self.version.as_ref().is_some_and(has) && self.newer_versions.iter().all(has)
+    }
+
+    /// Whether a node of that topology can mount the volume. In older versions an extra key on the node rules it out.
+    pub fn reaches(&self, node: &Topology, volume: &VolumeSpec) -> bool {
+        if volume.topologies.is_empty() {
+            return true;
+        }
+        let allows_extra_keys = self.has_change([1, 9, 4], &[[1, 8, 8], [1, 7, 16]]);
+        let within = |wanted: &Topology| wanted.iter().all(|(key, value)| node.get(key) == Some(value));
+        volume.topologies.iter().any(|wanted| if allows_extra_keys { within(wanted) } else { wanted == node })
+    }
+
+    /// Whether Nomad is known never to call a controller on an ineligible node.
+    pub fn skips_ineligible_controllers(&self) -> bool {
+        let fixed_in = |[major, minor, _]: Release| match (major, minor) {
+            (1, 4) => [1, 4, 12],
+            (1, 5) => [1, 5, 8],
+            _ => [1, 6, 1],
+        };
+        self.version.as_deref().and_then(Self::parse_version).is_some_and(|number| number < fixed_in(number))
+    }
+
+    /// Whether Nomad's reaper unmounts under a task that is still stopping.
+    pub fn reaps_stopping_holders(&self) -> bool {
+        !self.has_change([1, 11, 0], &[[1, 10, 6], [1, 8, 18]])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(versions: &[&str]) -> Cluster {
+        let mut versions = versions.iter().map(|version| version.to_string());
+        Cluster { version: versions.next(), newer_versions: versions.collect(), ..Cluster::default() }
+    }
+
+    #[test]
+    fn the_reaper_is_trusted_only_where_every_server_has_the_fix() {
+        for (versions, reaps) in [
+            (&[][..], true),
+            (&["garbled"], true),
+            (&["1.10.5"], true),
+            (&["1.10.6"], true),
+            (&["1.10.5+ent"], true),
+            (&["1.10.6+ent"], false),
+            (&["1.8.17+ent"], true),
+            (&["1.8.18+ent"], false),
+            (&["1.9.20+ent"], true),
+            (&["1.8.18+ent", "1.9.7+ent"], true),
+            (&["1.11.0-beta.1"], true),
+            (&["1.11.0"], false),
+            (&["1.11.1-dev", "2.0.0"], false),
+        ] {
+            assert_eq!(of(versions).reaps_stopping_holders(), reaps, "{versions:?}");
+        }
+    }
+
+    #[test]
+    fn a_controller_on_an_ineligible_node_is_skipped_only_before_the_fix_of_its_branch() {
+        let skips = |version| of(&[version]).skips_ineligible_controllers();
+        assert_eq!(["1.3.14", "1.4.11", "1.5.7", "1.6.0"].map(skips), [true; 4]);
+        assert_eq!(["garbled", "1.4.12", "1.5.8", "1.6.1", "2.4.0"].map(skips), [false; 5]);
+    }
+
+    #[test]
+    fn an_extra_topology_key_on_a_node_matters_only_before_its_fix() {
+        let topology = |keys: &[&str]| keys.iter().map(|key| (key.to_string(), "a".into())).collect::<Topology>();
+        let volume = VolumeSpec { topologies: vec![topology(&["zone"])], ..VolumeSpec::default() };
+        for (version, allowed) in
+            [("1.9.3", false), ("1.9.4", true), ("1.8.7+ent", false), ("1.8.8+ent", true), ("1.7.16+ent", true)]
+        {
+            let reaches = |keys| of(&[version]).reaches(&topology(keys), &volume);
+            assert_eq!([reaches(&["zone"]), reaches(&["zone", "rack"]), reaches(&["rack"])], [true, allowed, false]);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What is known of the disks themselves, beyond Nomad's bookkeeping. Figures are not here, so that a byte written
+//! changes no fact.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+use super::host::Host;
+use crate::code::Severity;
+use crate::names::{Key, NodeId};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Disks {
+    /// Each probe's latest report, however old.
+    pub hosts: BTreeMap<NodeId, Host>,
+    pub filling: BTreeMap<Key, Filling>,
+    pub provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
+}
+
+/// The worst threshold that a volume is past.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Filling {
+    pub severity: Severity,
+    pub of: Resource,
+    pub limit: Limit,
+    pub is_shared: bool,
+    /// The first of the filling volumes on its file system.
+    pub first: Key,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Resource {
+    Space,
+    Inodes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Limit {
+    Percent(u8),
+    FullWithin(SignedDuration),
+}
+
+/// What the storage provider last said of a volume's disk.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ProviderWord {
+    pub external_id: String,
+    pub asked_at: Timestamp,
+    pub abnormal: bool,
+    /// It listed the disk before, and no longer does.
+    pub gone: bool,
+    pub status: String,
+    /// The hosts, as the provider calls them.
+    pub attached_to: Vec<String>,
+    pub capacity_bytes: Option<u64>,
+}

@@ -1,0 +1,102 @@
+//! All the facts of one moment.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::allocation::Allocation;
+use super::cluster::Cluster;
+use super::disks::Disks;
+use super::gap::{Gap, Scope, Source};
+use super::job::{Evaluation, Job, Role};
+use super::node::Node;
+use super::plugin::{Fingerprint, Plugin};
+use super::volume::Volume;
+use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    /// When all of this was last known to be current.
+    pub observed_at: Timestamp,
+    pub cluster: Cluster,
+    pub nodes: BTreeMap<NodeId, Arc<Node>>,
+    pub jobs: BTreeMap<Key, Arc<Job>>,
+    /// Those that provide or use CSI, or might.
+    pub allocations: BTreeMap<AllocationId, Arc<Allocation>>,
+    pub evaluations: BTreeMap<String, Arc<Evaluation>>,
+    pub plugins: BTreeMap<PluginId, Arc<Plugin>>,
+    pub volumes: BTreeMap<Key, Arc<Volume>>,
+    /// By node, the attributes that the constraints of CSI jobs mention.
+    pub attributes: BTreeMap<NodeId, BTreeMap<String, String>>,
+    /// For each namespace that allows only certain task drivers, one of them.
+    #[serde(default)]
+    pub drivers: BTreeMap<Name, String>,
+    #[serde(default)]
+    pub disks: Disks,
+    pub gaps: Vec<Gap>,
+}
+
+impl Facts {
+    /// Whether any of these lists is missing as a whole.
+    pub fn lacks(&self, sources: &[Source]) -> bool {
+        self.gaps.iter().any(|gap| matches!(gap.scope, Scope::List(source) if sources.contains(&source)))
+    }
+
+    /// The gaps, large or small, in any of these sources.
+    pub fn gaps_in(&self, sources: &[Source]) -> impl Iterator<Item = &Gap> {
+        self.gaps.iter().filter(|gap| sources.iter().any(|source| gap.scope.touches(*source)))
+    }
+
+    pub fn is_blind_to(&self, namespace: &str) -> bool {
+        self.gaps.iter().any(|gap| matches!(&gap.scope, Scope::Namespace(name) if name == namespace))
+    }
+
+    pub fn has_gap(&self, scope: &Scope) -> bool {
+        self.gaps.iter().any(|gap| gap.scope == *scope)
+    }
+
+    /// Its specs are then inferred from what ran, and a job that left no trace is not known at all.
+    pub fn is_from_archive(&self) -> bool {
+        self.has_gap(&Scope::Archive)
+    }
+
+    /// Whether the object can exist without being here.
+    pub fn may_hide(&self, object: &Ref) -> bool {
+        self.lacks(&[object.kind.into()]) || object.namespace.as_ref().is_some_and(|it| self.is_blind_to(it))
+    }
+
+    pub fn may_hide_jobs_of(&self, plugin: &Ref) -> bool {
+        self.gaps.iter().any(|gap| matches!(&gap.scope, Scope::JobsOf(it) if it == plugin))
+    }
+
+    /// Whether a claim that is not there is really gone.
+    pub fn shows_claims_of(&self, volume: &Key) -> bool {
+        match self.volumes.get(volume) {
+            Some(volume) => volume.claims.is_some(),
+            None => !self.may_hide(&Ref::volume(volume)),
+        }
+    }
+
+    pub fn node(&self, id: impl Into<NodeId>) -> Option<&Node> {
+        self.nodes.get(&id.into()).map(AsRef::as_ref)
+    }
+
+    pub fn allocation(&self, id: impl Into<AllocationId>) -> Option<&Allocation> {
+        self.allocations.get(&id.into()).map(AsRef::as_ref)
+    }
+
+    pub fn node_is_ready(&self, id: impl Into<NodeId>) -> bool {
+        self.node(id).is_some_and(Node::is_ready)
+    }
+
+    /// Every instance's fingerprint, with its plugin, its role and its node.
+    pub fn fingerprints(&self) -> impl Iterator<Item = (&Plugin, Role, &NodeId, &Fingerprint)> {
+        let details = self.plugins.values().filter_map(|plugin| Some((&**plugin, plugin.detail.as_ref()?)));
+        details.flat_map(|(plugin, detail)| {
+            let of = move |role| detail.fingerprints(role).iter().map(move |(node, it)| (plugin, role, node, it));
+            [Role::Controller, Role::Node].into_iter().flat_map(of)
+        })
+    }
+}

@@ -1,0 +1,93 @@
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::placeholder;
+use crate::facts::{Facts, Volume, VolumeSpec};
+use crate::text::Sentence;
+
+/// A volume as it was just before it left Nomad. Its context and parameters are masked only if csiwatch had no hand in that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedVolume {
+    pub spec: VolumeSpec,
+    /// Who held a claim, and where.
+    pub holders: Vec<Sentence>,
+    pub saved_at: Timestamp,
+    pub region: Option<String>,
+    pub create_index: u64,
+    /// The volume has been in Nomad since, so whoever removed it last did so without a save.
+    pub outdated: bool,
+    /// It left by other hands, and this is what csiwatch last saw of it.
+    #[serde(default)]
+    pub unannounced: bool,
+    /// Then a part of it was masked, or could not be read.
+    #[serde(default)]
+    pub incomplete: bool,
+}
+
+impl SavedVolume {
+    /// What to keep of a volume that has left Nomad, unless csiwatch's own `latest` save has the same and more.
+    pub fn of_departed(
+        last_seen: &Volume,
+        latest: Option<&Self>,
+        region: Option<String>,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let is_saved = latest.is_some_and(|it| !it.unannounced && it.spec.masked() == last_seen.spec);
+        let incomplete = last_seen.spec.has_masked_values() || last_seen.claims.is_none();
+        (!is_saved && !placeholder::is_placeholder(&last_seen.spec.key)).then(|| Self {
+            spec: last_seen.spec.clone(),
+            holders: Vec::new(),
+            saved_at: now,
+            create_index: last_seen.create_index,
+            outdated: false,
+            unannounced: true,
+            incomplete,
+            region,
+        })
+    }
+
+    /// Between the save and the deregistration it is still there, for a few seconds at most.
+    pub fn is_overtaken_by(&self, facts: &Facts) -> bool {
+        let lingers = facts.observed_at.duration_since(self.saved_at) > SignedDuration::from_mins(1);
+        facts.volumes.get(&self.spec.key).is_some_and(|volume| volume.create_index != self.create_index || lingers)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn a_volume_that_left_by_other_hands_is_kept_as_last_seen() {
+        let mut whole = Scene::usual().volume("db").clone();
+        whole.spec.context = topology("password=x");
+        let outline = |(volume, latest): &(Volume, Option<super::SavedVolume>)| {
+            super::SavedVolume::of_departed(volume, latest.as_ref(), None, ago(0))
+                .map_or("nothing", |it| if it.incomplete { "incomplete" } else { "whole" })
+                .to_owned()
+        };
+        let masked = Volume { spec: whole.spec.masked(), ..whole.clone() };
+        cases!(it = (Scene::usual().volume("db").clone(), None), outline(&it);
+            "plain": () => "whole",
+            "with a secret": it.0 = masked.clone() => "incomplete",
+            "unread": it.0.claims = None => "incomplete",
+            "csiwatch saved it": it = (masked.clone(), Some(saved(whole.spec.clone()))) => "nothing",
+            "in an earlier form": it.1 = Some(saved(whole.spec.clone())) => "whole",
+            "a placeholder": it.0.spec.key = key("csiwatch-wake-1") => "nothing",
+        );
+    }
+
+    #[test]
+    fn a_save_is_overtaken_once_the_volume_is_back() {
+        let save = |age| super::SavedVolume {
+            saved_at: ago(age),
+            create_index: 0,
+            ..saved(Scene::usual().volume("db").spec.clone())
+        };
+        let mut scene = Scene::usual();
+        assert_eq!([60, 61].map(|age| save(age).is_overtaken_by(&scene.facts)), [false, true]);
+        scene.volume("db").create_index = 9;
+        assert!(save(1).is_overtaken_by(&scene.facts));
+        assert!(!save(999).is_overtaken_by(&scene.deregister("db").facts));
+    }
+}

@@ -1,0 +1,246 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use strum::Display;
+use utoipa::ToSchema;
+
+use super::index::Index;
+use super::plugin::PluginReport;
+use super::volume::VolumeReport;
+use crate::facts::{Allocation, ClientStatus, DesiredStatus, Source, TaskEvent};
+use crate::health::Health;
+use crate::names::Ref;
+use crate::table::{Identified, Table};
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct AllocationReport {
+    #[serde(flatten)]
+    pub this: Ref,
+    pub health: Health,
+    pub phase: Phase,
+    pub since: Timestamp,
+    pub job: Ref,
+    #[serde(skip)]
+    pub node: Ref,
+    /// The plugins that it runs.
+    pub plugins: Vec<Ref>,
+    /// The volumes that it asks for or holds.
+    pub volumes: Vec<Ref>,
+    #[serde(flatten, serialize_with = "fact_fields")]
+    #[schema(value_type = AllocationFields)]
+    pub facts: Arc<Allocation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Phase {
+    Pending,
+    Running,
+    Stopping,
+    #[strum(to_string = "stuck stopping")]
+    Stuck,
+    Unreachable,
+    Complete,
+    Failed,
+    Lost,
+}
+
+impl Phase {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed | Self::Lost)
+    }
+}
+
+impl AllocationReport {
+    /// How long to wait for it to end: its own shutdown delay and kill timeout, and a margin.
+    pub(crate) fn seconds_to_stop(&self) -> i64 {
+        self.facts.group.as_ref().and_then(|group| group.stop_time).unwrap_or_default().as_secs() + Self::STOP_MARGIN
+    }
+
+    pub(crate) const STOP_MARGIN: i64 = 20;
+}
+
+impl Identified for AllocationReport {
+    type Id = Ref;
+
+    fn id(&self) -> &Ref {
+        &self.this
+    }
+}
+
+pub(super) fn derive(
+    index: &Index,
+    plugins: &Table<PluginReport>,
+    volumes: &Table<VolumeReport>,
+    before: &Table<AllocationReport>,
+) -> Table<AllocationReport> {
+    let mut held = HashMap::<&str, Vec<_>>::with_capacity(volumes.len());
+    for volume in volumes.iter() {
+        volume.claims.iter().for_each(|claim| held.entry(&claim.allocation.id).or_default().push((volume, claim)));
+    }
+    let mut as_instance = HashMap::<&str, Vec<Health>>::new();
+    for (_, instance) in plugins.iter().flat_map(PluginReport::instances) {
+        // An instance on standby does its job by being there.
+        let health = if instance.health == Health::Stopped { Health::Healthy } else { instance.health };
+        instance.allocation.iter().for_each(|alloc| as_instance.entry(&alloc.id).or_default().push(health));
+    }
+
+    let reports = index.facts.allocations.values().map(|alloc| {
+        let claims = held.get(alloc.id.as_str()).map_or(&[][..], Vec::as_slice);
+        let (phase, node) = (phase(index, alloc), alloc.node_ref());
+        let storage = claims.iter().map(|(volume, claim)| match plugins.get(&volume.plugin) {
+            _ if volume.mounts.iter().any(|mount| mount.is_of(claim) && mount.state.is_down()) => Health::Down,
+            Some(plugin) if plugin.health == Health::Unknown => Health::Unknown,
+            Some(plugin) if plugin.nodes.serves(&node) => Health::Healthy,
+            // Its tasks run, and may well go on writing. Only the unmount is lost.
+            _ => Health::Degraded,
+        });
+        // A consumer that runs without its claim has lost its volume, or we cannot see it.
+        let unclaimed = alloc
+            .volumes()
+            .map(|(key, _)| Ref::volume(&key))
+            .filter(|it| claims.iter().all(|(held, _)| held.this != *it));
+        let unclaimed = unclaimed.map(|volume| match volumes.get(&volume) {
+            Some(volume) if !volume.claims_known => Health::Unknown,
+            None if index.lacks(&[Source::Volumes]) => Health::Unknown,
+            _ => Health::Degraded,
+        });
+        let finished_batch = phase == Phase::Complete && alloc.job_kind.is_batch();
+        let health = match phase {
+            _ if index.lacks(&[Source::Nodes, Source::Jobs, Source::Allocations]) => Health::Unknown,
+            Phase::Complete | Phase::Failed | Phase::Lost => {
+                let missed = index.is_owed(alloc) && !finished_batch;
+                match () {
+                    () if claims.iter().any(|(_, claim)| claim.state.is_dead()) => Health::Down,
+                    () if !missed => Health::Stopped,
+                    // It had its volumes, so what ended it is not theirs to answer for.
+                    () if alloc.plugins().is_empty() && alloc.got_its_volumes() => Health::Degraded,
+                    () => Health::Down,
+                }
+            }
+            _ if alloc.group.is_none() || index.is_blind_to(&alloc.job.namespace) => Health::Unknown,
+            Phase::Stuck => Health::Down,
+            Phase::Unreachable if !claims.is_empty() => Health::Down,
+            Phase::Unreachable | Phase::Pending | Phase::Stopping => Health::Degraded,
+            Phase::Running => {
+                let as_plugin = as_instance.get(alloc.id.as_str()).into_iter().flatten().copied();
+                as_plugin.chain(storage).chain(unclaimed).min().unwrap_or(Health::Healthy)
+            }
+        };
+        let asked = alloc.volumes().map(|(key, _)| Ref::volume(&key));
+        AllocationReport {
+            this: alloc.to_ref(),
+            since: index.changed_at(alloc),
+            job: Ref::job(&alloc.job),
+            plugins: Ref::distinct(alloc.plugins().iter().map(|task| Ref::plugin(&task.plugin))),
+            volumes: Ref::distinct(asked.chain(claims.iter().map(|(volume, _)| volume.this.clone()))),
+            facts: alloc.clone(),
+            health,
+            phase,
+            node,
+        }
+    });
+    before.followed_by(reports)
+}
+
+fn phase(index: &Index, alloc: &Allocation) -> Phase {
+    let has_ended = index.ended_at(alloc).is_some();
+    match (alloc.client, index.stop(alloc)) {
+        (ClientStatus::Complete, _) if has_ended => Phase::Complete,
+        (ClientStatus::Failed, _) if has_ended => Phase::Failed,
+        (ClientStatus::Lost, _) => Phase::Lost,
+        (client, _) if client == ClientStatus::Unknown || !index.node_is_ready(&alloc.node) => Phase::Unreachable,
+        (_, Some(stop)) if stop.stuck => Phase::Stuck,
+        (_, Some(_)) => Phase::Stopping,
+        (ClientStatus::Pending, None) => Phase::Pending,
+        (_, None) => Phase::Running,
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AllocationFields<'a> {
+    slot: &'a str,
+    node: &'a str,
+    node_name: &'a str,
+    desired_status: DesiredStatus,
+    client_status: ClientStatus,
+    job_version: u64,
+    created_at: Timestamp,
+    events: &'a [TaskEvent],
+}
+
+fn fact_fields<S: Serializer>(alloc: &Arc<Allocation>, serializer: S) -> Result<S::Ok, S::Error> {
+    let fields = AllocationFields {
+        slot: &alloc.name,
+        node: alloc.node.as_str(),
+        node_name: &alloc.node_name,
+        desired_status: alloc.desired,
+        client_status: alloc.client,
+        job_version: alloc.job_version,
+        created_at: alloc.created_at,
+        events: &alloc.events,
+    };
+    fields.serialize(serializer)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn it_is_found_by_the_start_of_its_id_by_who_may_read_it() {
+        let report = Scene::usual().writer("covert", "n1").report();
+        let found =
+            |start, access| report.allocation_called(start, &access).map_or_else(|why| why, |it| it.id.to_string());
+        assert_eq!(found("c", Access::Everything), "covert3");
+        assert!(
+            found("c", default_only()).starts_with("No allocation") && found("a", default_only()).contains("several")
+        );
+    }
+
+    #[test]
+    fn its_health_is_that_of_its_storage() {
+        let outline = |s: &Scene, id| {
+            s.report().allocations.get(&alloc(id)).map(|it| format!("{} {}", it.health, it.phase)).unwrap()
+        };
+        cases!(s = Scene::usual(), outline(&s, "a2");
+            "running": () => "healthy running",
+            "no node plugin": s.fail("a0", 1) => "degraded running",
+            "a broken mount": s.probe("n0", 1).mount("a2").state = MountState::Failing => "down running",
+            "an unread plugin": s.hide_plugin_detail() => "unknown running",
+            "without its claim": s.release("a2") => "degraded running",
+            "without its volume": s.deregister("db") => "degraded running",
+            "unread claims": s.hide_claims("db") => "unknown running",
+            "unread volumes": s.hide(Source::Volumes) => "unknown running",
+            "an unread spec": s.alloc("a2").group = None => "unknown running",
+            "an unread namespace": s.release("a2").gap(Scope::Namespace("default".into())) => "unknown running",
+            "unread jobs": s.exit("a2", 5).hide(Source::Jobs) => "unknown complete",
+            "pending": s.set("a2", Run, Pending, 5) => "degraded pending",
+            "stopping": s.signal("a2", 5) => "degraded stopping",
+            "over, with a task left": s.linger("a2", 5).alloc("a2").client = Complete => "degraded stopping",
+            "stuck": s.linger("a2", 99) => "down stuck stopping",
+            "out of reach": s.node_down("n0", 1) => "down unreachable",
+            "out of reach, with no claim": s.release("a2").set("a2", Run, ClientStatus::Unknown, 1)
+                => "degraded unreachable",
+            "stopped": s.exit("a2", 5) => "stopped complete",
+            "with a dead claim": s.lose("a2", 5) => "down lost",
+            "failed before it mounted": s.fail("a2", 5).release("a2") => "down failed",
+            "failed after": s.event("a2", "Started", 500).fail("a2", 5).release("a2") => "degraded failed",
+            "failed in its set-up": s.event("a2", "Task Setup", 500).fail("a2", 5).release("a2") => "down failed",
+            "replaced": s.fail("a2", 5).release("a2").replace("a2", "n1") => "stopped failed",
+            "of an old version": s.fail("a2", 5).release("a2").spec("db").version = 1 => "stopped failed",
+            "of a purged namesake": s.fail("a2", 5).release("a2").job("db").create_index = 3 => "stopped failed",
+            "a finished batch": s.make("db", JobKind::Batch).set("a2", Run, Complete, 5).release("a2")
+                => "stopped complete",
+            "a failed batch": s.make("db", JobKind::Batch).fail("a2", 5).release("a2") => "down failed",
+        );
+        cases!(s = Scene::usual(), outline(&s, "a1");
+            "a failing probe": s.fail_probe(Role::Node, "n1", 1) => "down running",
+            "on standby": s.and("nodes", "n1") => "healthy running",
+            "crashed": s.event("a1", "Started", 500).fail("a1", 5) => "down failed",
+        );
+    }
+}

@@ -1,0 +1,228 @@
+use jiff::Timestamp;
+use serde::Serialize;
+use strum::Display;
+use utoipa::ToSchema;
+
+use super::index::Index;
+use crate::facts::{Allocation, ClientStatus, Fingerprint, Node, NodeStatus, Topology};
+use crate::health::Health;
+use crate::names::{Name, NodeFields, Ref, node_fields};
+
+/// One allocation of a plugin in one role, or the place where one is missing.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Instance {
+    #[serde(flatten, serialize_with = "node_fields")]
+    #[schema(value_type = NodeFields)]
+    pub(crate) node: Option<Ref>,
+    pub allocation: Option<Ref>,
+    pub job: Option<Ref>,
+    pub health: Health,
+    pub state: InstanceState,
+    /// Nomad's time for the start of this state, where it has one.
+    pub since: Option<Timestamp>,
+    /// The probe's or the task's own words on what is wrong.
+    pub message: Option<String>,
+    /// Whether it is part of Expected.
+    pub expected: bool,
+    /// Its process may be alive, healthy or not.
+    pub running: bool,
+    /// It is new, nothing of it has failed, and the grace period has not passed.
+    #[serde(skip)]
+    pub(crate) is_coming_up: bool,
+    /// `since` is the failure of an attempt before it.
+    #[serde(skip)]
+    pub(crate) follows_failures: bool,
+    /// It belongs to a system job.
+    pub per_node: bool,
+    /// The driver's, once it has registered.
+    #[schema(value_type = Option<String>)]
+    pub version: Option<Name>,
+    pub job_version: Option<u64>,
+    pub max_volumes: Option<usize>,
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    pub topology: Topology,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum InstanceState {
+    #[strum(to_string = "serving")]
+    Serving,
+    /// Nomad keeps one fingerprint for a node, and it is another allocation's.
+    #[strum(to_string = "running beside the one that serves")]
+    Standby,
+    #[strum(to_string = "starting")]
+    Starting,
+    #[strum(to_string = "running, but not registered")]
+    Unregistered,
+    #[strum(to_string = "failing its probe")]
+    Unhealthy,
+    #[strum(to_string = "stopping")]
+    Stopping,
+    #[strum(to_string = "stuck stopping")]
+    Stuck,
+    #[strum(to_string = "failed")]
+    Failed,
+    #[strum(to_string = "exited")]
+    Exited,
+    /// Collected by Nomad, or never placed on a node that has a claim.
+    #[strum(to_string = "missing")]
+    Missing,
+    #[strum(to_string = "unreachable")]
+    Unreachable,
+    #[strum(to_string = "on a node that is down")]
+    NodeDown,
+}
+
+impl Instance {
+    pub fn node(&self) -> &Ref {
+        self.node.as_ref().expect("both constructors set it")
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.state == InstanceState::Serving
+    }
+
+    pub(super) fn missing(node: &Node, job: Option<Ref>) -> Self {
+        Self {
+            node: Some(node.to_ref()),
+            allocation: None,
+            job,
+            health: Health::Down,
+            state: if node.status == NodeStatus::Down { InstanceState::NodeDown } else { InstanceState::Missing },
+            since: None,
+            message: None,
+            expected: node.status != NodeStatus::Down,
+            running: false,
+            is_coming_up: false,
+            follows_failures: false,
+            per_node: true,
+            version: None,
+            job_version: None,
+            max_volumes: None,
+            topology: Topology::new(),
+        }
+    }
+
+    /// `on_node` is the fingerprint that Nomad holds for the allocation's node, whoever made it.
+    pub(super) fn of(index: &Index, alloc: &Allocation, on_node: Option<&Fingerprint>) -> Self {
+        use InstanceState::*;
+        let node = index.node(&alloc.node);
+        let status = node.map_or(NodeStatus::Down, |node| node.status);
+        let own = on_node.filter(|fingerprint| fingerprint.allocation == alloc.id);
+        let state = match (status, alloc.client, index.stop(alloc)) {
+            (NodeStatus::Down, ..) | (_, ClientStatus::Lost, _) => NodeDown,
+            (_, ClientStatus::Failed, _) => Failed,
+            (_, ClientStatus::Complete, _) => Exited,
+            (status, client, _) if status != NodeStatus::Ready || client == ClientStatus::Unknown => Unreachable,
+            (.., Some(stop)) if stop.stuck => Stuck,
+            (.., Some(_)) => Stopping,
+            (_, ClientStatus::Pending, _) => Starting,
+            _ => own.map_or(Unregistered, |own| if own.healthy { Serving } else { Unhealthy }),
+        };
+        let changed_at = Some(index.changed_at(alloc));
+        // In a crash loop the newest allocation has not failed yet, and the one before it says why it will.
+        let crashed =
+            index.attempts(alloc).nth(1).filter(|earlier| state == Starting && earlier.client == ClientStatus::Failed);
+        let earlier_trouble = || Some(format!("The attempt before it: {}", crashed?.trouble()?.message));
+        let trouble = || alloc.trouble().map(|event| event.message.clone()).or_else(earlier_trouble);
+        let (since, message) = match state {
+            Unhealthy => (changed_at.max(own.and_then(|own| own.updated_at)), own.map(|own| own.description.clone())),
+            Unreachable | NodeDown => (changed_at.max(node.and_then(|node| node.status_since)), None),
+            // Before 1.11, submitting a job drops the fingerprints of its running allocations.
+            Unregistered => (changed_at.max(index.job_of(alloc).and_then(|job| job.submitted_at)), trouble()),
+            Serving => (alloc.last_event("Started").map(|event| event.at), None),
+            _ => (changed_at, trouble()),
+        };
+        let failing_since =
+            matches!(state, Starting | Unregistered | Unhealthy | Failed).then(|| index.failing_since(alloc)).flatten();
+        let began = index
+            .job_of(alloc)
+            .and_then(|job| job.submitted_at)
+            .map_or(alloc.created_at, |at| at.max(alloc.created_at));
+        let is_coming_up = matches!(state, Starting | Unregistered)
+            && failing_since.is_none()
+            && !index.clock.has_passed(began, index.clock.grace);
+        Self {
+            node: Some(alloc.node_ref()),
+            allocation: Some(alloc.to_ref()),
+            job: Some(Ref::job(&alloc.job)),
+            health: match state {
+                Serving => Health::Healthy,
+                Starting | Stopping => Health::Degraded,
+                _ if is_coming_up => Health::Degraded,
+                _ => Health::Down,
+            },
+            expected: index.is_owed(alloc) && matches!(status, NodeStatus::Ready | NodeStatus::Disconnected),
+            running: matches!(alloc.client, ClientStatus::Running | ClientStatus::Unknown),
+            per_node: alloc.job_kind.runs_per_node(),
+            version: own.map(|own| own.driver.version.clone()).filter(|it| !it.is_empty()),
+            job_version: Some(alloc.job_version),
+            max_volumes: own.and_then(|own| own.max_volumes),
+            topology: own.map(|own| own.topology.clone()).unwrap_or_default(),
+            since: since.into_iter().chain(failing_since).min(),
+            follows_failures: failing_since.is_some_and(|at| at < alloc.created_at),
+            state,
+            message,
+            is_coming_up,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    fn restart<'a>(scene: &'a mut Scene, seconds_ago: &[i64]) -> &'a mut Scene {
+        scene.fingerprint(Role::Node, "n1").allocation = "old".into();
+        seconds_ago.iter().fold(scene, |s, at| {
+            s.event("a1", "Terminated", *at).event("a1", "Started", *at).set("a1", Run, Running, *at)
+        })
+    }
+
+    #[test]
+    fn its_state_comes_from_its_node_its_allocation_and_its_probe() {
+        let outline = |s: &Scene| {
+            let report = s.report();
+            let there = node("n1");
+            let age = |it: &super::Instance| it.since.map_or(0, |at| ago(0).duration_since(at).as_secs());
+            joined(
+                report
+                    .plugins
+                    .iter()
+                    .flat_map(|it| it.nodes.on(&there))
+                    .map(|it| format!("{} {:?} {} {}", it.health, it.state, it.expected, age(it))),
+            )
+        };
+        cases!(s = Scene::usual().event("a1", "Started", 500), outline(&s);
+            "serving": () => "healthy Serving true 500",
+            "a failing probe": s.fail_probe(Role::Node, "n1", 7) => "down Unhealthy true 7",
+            "unregistered": s.submit("nodes", 7).fingerprint(Role::Node, "n1").allocation = "old".into()
+                => "degraded Unregistered true 7",
+            "for too long": s.submit("nodes", 60).fingerprint(Role::Node, "n1").allocation = "old".into() => "down Unregistered true 60",
+            "it keeps restarting": restart(&mut s, &[200, 81, 7]) => "down Unregistered true 200",
+            "a fast loop fills its events": restart(s.with(|s| s.alloc("a1").events.clear()), &[20, 7]) => "down Unregistered true 60",
+            "or not yet": restart(s.with(|s| s.alloc("a1").events.clear()).event("a1", "Received", 21), &[20, 7]) => "down Unregistered true 20",
+            "it never came up": restart(restart(&mut s, &[300]).event("a1", "Plugin became unhealthy", 8), &[7]).alloc("a1").events.remove(0) => "down Unregistered true 300",
+            "it had come up": restart(restart(&mut s, &[300]).event("a1", "Plugin became healthy", 299).event("a1", "Plugin became unhealthy", 8), &[7]) => "down Unregistered true 8",
+            "it had recovered": restart(&mut s, &[201, 81, 7]) => "down Unregistered true 81",
+            "it recovered long ago": restart(&mut s, &[120]).submit("nodes", 7) => "degraded Unregistered true 7",
+            "its attempts fail": s.event("a1", "Terminated", 99).fail("a1", 99).replace("a1", "n1").set("a3", Run, Pending, 5).event("a3", "Received", 5)
+                => "degraded Starting true 99",
+            "the one before was stopped": s.event("a1", "Terminated", 99).end("a1", 99).replace("a1", "n1").set("a3", Run, Pending, 5).event("a3", "Received", 5)
+                => "degraded Starting true 5",
+            "starting": s.set("a1", Run, Pending, 7) => "degraded Starting true 500",
+            "stopping": s.signal("a1", 7) => "degraded Stopping false 7",
+            "stuck": s.signal("a1", 99) => "down Stuck false 99",
+            "exited": s.set("a1", Run, Complete, 7) => "down Exited true 500",
+            "disconnected": s.status("n1", NodeStatus::Disconnected, 7) => "down Unreachable true 7",
+            "silent": s.set("a1", Run, ClientStatus::Unknown, 7) => "down Unreachable true 500",
+            "lost": s.crash("n1", 7) => "down NodeDown false 7",
+            "lost after a drain": s.crash("n1", 7).drained("n1", 99) => "",
+            "collected": s.seen(9).collect("a1") => "down Missing true 0",
+            "collected, and its node is down": s.seen(9).collect("a1").node_down("n1", 7) => "down NodeDown false 0",
+            "collected, and the job is another": s.seen(9).collect("a1").job("nodes").create_index = 9 => "",
+            "two": s.and("nodes", "n1") => "healthy Serving true 0, stopped Standby true 500",
+        );
+    }
+}

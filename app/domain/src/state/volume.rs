@@ -1,0 +1,345 @@
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Serialize, Serializer};
+use utoipa::ToSchema;
+
+use super::claim::{ClaimReport, Claimed};
+use super::index::Index;
+use super::mount::{self, MountReport};
+use super::plugin::PluginReport;
+use super::unread_claims::{self, UnreadClaims};
+use crate::code::Severity;
+use crate::facts::{AccessMode, Capability, ClaimMode, ProviderWord, Usage, Volume, VolumeSpec};
+use crate::health::Health;
+use crate::memory::{LostWriter, Memory, UnprovenRelease};
+use crate::names::{Key, NodeId, Ref, id_only};
+use crate::table::{Identified, Table};
+use crate::text::Sentence;
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct VolumeReport {
+    #[serde(flatten)]
+    pub this: Ref,
+    #[serde(serialize_with = "id_only")]
+    #[schema(value_type = String)]
+    pub plugin: Ref,
+    pub health: Health,
+    /// Worst first.
+    pub claims: Vec<ClaimReport>,
+    /// When false, `claims` is empty for want of knowledge.
+    pub claims_known: bool,
+    #[serde(skip)]
+    pub(crate) unread_claims: Option<UnreadClaims>,
+    pub single_writer: bool,
+    /// Since when it has had no claim, at the least.
+    pub unclaimed_since: Option<Timestamp>,
+    /// A fresh report of a probe covers every claim. Otherwise its health is Nomad's word.
+    pub verified: bool,
+    /// Worst first.
+    pub mounts: Vec<MountReport>,
+    /// The last figures, if there ever were any. Only a view has them.
+    pub usage: Option<Arc<Usage>>,
+    pub provider: Option<Arc<ProviderWord>>,
+    /// The jobs that ask for it and are meant to run.
+    pub jobs: Vec<Ref>,
+    /// Since when Nomad has been trying, and failing, to release a dead claim.
+    pub release_failing_since: Option<Timestamp>,
+    pub unproven_releases: Vec<UnprovenRelease>,
+    /// What an operator should know, though it may be no problem.
+    pub notes: Vec<Sentence>,
+    #[serde(flatten, serialize_with = "spec_fields")]
+    #[schema(value_type = SpecFields)]
+    pub(crate) facts: Arc<Volume>,
+}
+
+/// The link in a claim's chain that does not hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BrokenLink {
+    Plugin,
+    /// The node is not ready, or has no healthy instance of the plugin.
+    Node,
+    Allocation,
+}
+
+impl VolumeReport {
+    pub fn spec(&self) -> &VolumeSpec {
+        &self.facts.spec
+    }
+
+    /// In bytes, by Nomad, by the provider, or by its own file system.
+    pub fn size(&self) -> Option<u64> {
+        let measured = self.usage.as_ref().filter(|usage| !usage.shared).map(|usage| usage.bytes_total);
+        self.spec().size().or(self.provider.as_ref().and_then(|word| word.capacity_bytes)).or(measured)
+    }
+
+    /// Whether no other allocation can write while this claim stays.
+    pub fn is_barred_by(&self, claim: &ClaimReport) -> bool {
+        self.single_writer && claim.mode == ClaimMode::Write
+    }
+
+    /// Whether Nomad refuses a claim of that kind while this one stays.
+    pub fn bars(&self, claim: &ClaimReport, wanted: ClaimMode) -> bool {
+        wanted == ClaimMode::Write && self.is_barred_by(claim) || self.facts.mode().excludes(claim.mode, wanted)
+    }
+
+    /// Whether the claim keeps out its holder's successor, or a writer that the volume would allow.
+    pub fn is_shut_by(&self, claim: &ClaimReport) -> bool {
+        self.bars(claim, claim.mode) || self.spec().allows_writing() && self.bars(claim, ClaimMode::Write)
+    }
+
+    /// Itself beside each of its claims.
+    pub(crate) fn with_claims(&self) -> impl Iterator<Item = (&Self, &ClaimReport)> {
+        self.claims.iter().map(move |claim| (self, claim))
+    }
+
+    pub fn claim_of(&self, allocation: &Ref) -> Option<&ClaimReport> {
+        self.claims.iter().find(|claim| claim.allocation == *allocation)
+    }
+
+    pub(crate) fn still_claimed_by(&self, claim: &ClaimReport) -> Sentence {
+        say!("{} is still claimed by {}, which {}.", &self.this, claim.holder(), claim.condition())
+    }
+
+    /// Whether a controller that detaches one from a node takes the other away too. It goes by the external ID alone.
+    pub fn is_same_device_as(&self, other: &Self) -> bool {
+        let id = &self.spec().external_id;
+        self.this == other.this || !id.is_empty() && *id == other.spec().external_id
+    }
+
+    pub fn may_hide_dead_claim(&self) -> bool {
+        self.unread_claims.as_ref().is_some_and(|claims| !claims.are_all_live)
+    }
+
+    /// Whether a claim that cannot be read may be on that node.
+    pub(super) fn may_hide_claim_on(&self, node: &NodeId, runs_its_plugin: bool) -> bool {
+        self.unread_claims.as_ref().is_some_and(|it| it.nodes.contains(node) || !it.are_all_live && runs_its_plugin)
+    }
+
+    pub fn dead_claims(&self) -> impl Iterator<Item = &ClaimReport> {
+        self.claims.iter().filter(|claim| claim.state.is_dead())
+    }
+
+    pub fn broken_link(claim: &ClaimReport, plugin: Option<&PluginReport>) -> Option<BrokenLink> {
+        match plugin.filter(|plugin| plugin.health != Health::Unknown) {
+            Some(plugin) if plugin.health == Health::Down => Some(BrokenLink::Plugin),
+            Some(plugin) if claim.node.as_ref().is_some_and(|node| !plugin.nodes.serves(node)) => {
+                Some(BrokenLink::Node)
+            }
+            _ => (!claim.state.is_normal()).then_some(BrokenLink::Allocation),
+        }
+    }
+
+    fn judge(&self, index: &Index, plugin: &PluginReport) -> Health {
+        let consumers = self.claims.iter().filter(|claim| claim.has_consumer()).filter_map(|claim| claim.node.as_ref());
+        let served = consumers.map(|node| plugin.nodes.health_on(node)).min().unwrap_or(Health::Healthy);
+        let blind = index.is_blind_to(&self.spec().key.namespace);
+        let filling = index.facts.disks.filling.get(&self.spec().key);
+        match () {
+            () if self.mounts.iter().any(|mount| mount.state.is_down()) => Health::Down,
+            () if !self.claims_known || blind || plugin.health == Health::Unknown => Health::Unknown,
+            () if plugin.health == Health::Down || served == Health::Down => Health::Down,
+            () if self.dead_claims().any(|claim| self.is_shut_by(claim)) => Health::Down,
+            () if self.claims.iter().any(|claim| !claim.state.is_normal()) => Health::Degraded,
+            () if filling.is_some_and(|it| it.severity == Severity::Critical) => Health::Degraded,
+            () => served.min(plugin.health_of_volumes()),
+        }
+    }
+}
+
+impl Identified for VolumeReport {
+    type Id = Ref;
+
+    fn id(&self) -> &Ref {
+        &self.this
+    }
+}
+
+pub(super) fn derive(
+    index: &Index,
+    volumes: Vec<Claimed>,
+    plugins: &Table<PluginReport>,
+    lost_writers: &[LostWriter],
+    memory: &Memory,
+    before: &Table<VolumeReport>,
+) -> Table<VolumeReport> {
+    let mut consumers = HashMap::<Key, Vec<&Key>>::with_capacity(index.facts.volumes.len());
+    for job in index.facts.jobs.values().filter(|job| index.is_due(job)) {
+        for id in
+            job.groups().iter().flat_map(|group| group.volumes.iter().flat_map(|request| request.ids(group.count)))
+        {
+            consumers.entry(Key::new(&job.key.namespace, id)).or_default().push(&job.key);
+        }
+    }
+    let contested: HashSet<_> = lost_writers.iter().filter_map(|it| Some(&it.successor.as_ref()?.0)).collect();
+    let mut unread_claims = unread_claims::derive(index);
+    let reports = volumes.into_iter().filter_map(|Claimed { volume, claims, remembered }| {
+        let key = &volume.spec.key;
+        let plugin = plugins.get(&Ref::plugin(&volume.spec.plugin))?;
+        let retries = remembered.as_ref().and_then(|remembered| remembered.retries.as_ref());
+        // One release writes several times within a moment. Only a failing one keeps at it.
+        let failing = retries
+            .filter(|it| it.count >= 3 && it.last_at.duration_since(it.first_at) >= SignedDuration::from_secs(2));
+        let (mounts, verified) = mount::derive(index, volume, &claims);
+        let mut report = VolumeReport {
+            this: Ref::volume(key),
+            plugin: plugin.this.clone(),
+            health: Health::Unknown,
+            claims,
+            mounts,
+            verified,
+            usage: None,
+            provider: index.facts.disks.provider.get(key).cloned(),
+            unclaimed_since: memory.unclaimed.get(key).copied(),
+            claims_known: volume.claims.is_some(),
+            unread_claims: unread_claims.remove(key),
+            single_writer: volume.admits_one_writer(),
+            jobs: Ref::distinct(consumers.remove(key).into_iter().flatten().map(Ref::job)),
+            release_failing_since: failing.map(|retries| retries.first_at),
+            unproven_releases: memory.unproven_releases.get(key).cloned().unwrap_or_default(),
+            notes: Vec::new(),
+            // The index moves at each retry of the reaper, which is no news to a reader.
+            facts: if retries.is_some() {
+                Arc::new(Volume { modify_index: 0, ..Volume::clone(volume) })
+            } else {
+                volume.clone()
+            },
+        };
+        report.health = if contested.contains(key) { Health::Down } else { report.judge(index, plugin) };
+        report.notes = report.unproven_releases.iter().map(went_unproven).collect();
+        Some(report)
+    });
+    before.followed_by(reports)
+}
+
+fn went_unproven(release: &UnprovenRelease) -> Sentence {
+    say!(
+        "The claim of allocation {} went without proof of an unmount. Disk {} may still be attached to {}.",
+        release.allocation.chars().take(8).collect::<String>(),
+        &release.external_id,
+        release.node.as_ref().map_or("the node that held it".into(), Sentence::from),
+    )
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SpecFields<'a> {
+    /// Its `Name` in Nomad.
+    volume_name: &'a str,
+    capacity_bytes: Option<u64>,
+    external_id: &'a str,
+    #[schema(value_type = String)]
+    access_mode: &'a AccessMode,
+    capabilities: &'a [Capability],
+    topologies: &'a [BTreeMap<String, String>],
+    parameters: &'a BTreeMap<String, String>,
+    context: &'a BTreeMap<String, String>,
+}
+
+fn spec_fields<S: Serializer>(volume: &Arc<Volume>, serializer: S) -> Result<S::Ok, S::Error> {
+    let VolumeSpec { name: volume_name, external_id, capabilities, topologies, parameters, context, .. } = &volume.spec;
+    SpecFields {
+        access_mode: &volume.access_mode,
+        capacity_bytes: volume.spec.size(),
+        volume_name,
+        external_id,
+        capabilities,
+        topologies,
+        parameters,
+        context,
+    }
+    .serialize(serializer)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn its_health_is_that_of_its_plugin_and_its_claims() {
+        cases!(s = Scene::with_controller(), s.health(&volume("db"));
+            "well": () => "healthy",
+            "no controller": s.fail("a3", 1) => "down",
+            "one controller of two": s.scale("controller", 2) => "degraded",
+            "no node plugin under it": s.fail("a0", 1) => "down",
+            "it is being updated": s.renew("a0", 59) => "degraded",
+            "for too long": s.renew("a0", 60) => "down",
+            "everywhere, and unclaimed": s.exit("a2", 99).renew("a0", 5).renew("a1", 5) => "degraded",
+            "the update crashed": s.renew("a0", 9).event("a4", "Terminated", 5) => "down",
+            "the controller is being updated": s.renew("a3", 5) => "degraded",
+            "one that mounts do not need": s.fail("a3", 1).plugin().controller_required = false => "healthy",
+            "a dead reader": s.read_in("db", AccessMode::SingleNodeReaderOnly).lose("a2", 0) => "down",
+            "one of many readers": s.read_in("db", AccessMode::MultiNodeReaderOnly).lose("a2", 0).volume("db").spec.capabilities[0].access_mode = AccessMode::MultiNodeReaderOnly
+                => "degraded",
+            "whose mode bars writers": s.read_in("db", AccessMode::MultiNodeReaderOnly).lose("a2", 0) => "down",
+            "none elsewhere": s.fail("a1", 1) => "healthy",
+            "none, and it has exited": s.fail("a0", 1).end("a2", 1) => "healthy",
+            "just lost": s.lose("a2", 0) => "down",
+            "just lost, one of many": s.share("db").lose("a2", 0) => "degraded",
+            "stuck": s.share("db").signal("a2", 99) => "degraded",
+            "a finding of its own": s.twin("twin") => "degraded",
+            "unread claims": s.hide_claims("db") => "unknown",
+            "an unread namespace": s.writer("covert", "n1").gap(Scope::Namespace("default".into())) => "unknown",
+            "an unread plugin": s.hide_plugin_detail() => "unknown",
+            "a job of its plugin may be hidden": s.gap(Scope::JobsOf(Ref::plugin(PLUGIN))) => "unknown",
+            "of another plugin": s.gap(Scope::JobsOf(Ref::plugin("other"))) => "healthy",
+            "down, whatever is hidden": s.lose("a2", 0).gap(Scope::JobsOf(Ref::plugin(PLUGIN))) => "down",
+        );
+    }
+
+    #[test]
+    fn the_chain_breaks_at_its_first_bad_link() {
+        let outline = |s: &Scene| {
+            let report = s.report();
+            format!(
+                "{:?}",
+                super::VolumeReport::broken_link(report.claims().next().unwrap().1, report.plugins.iter().next())
+            )
+        };
+        cases!(s = Scene::usual(), outline(&s);
+            "whole": () => "None",
+            "plugin": s.fail("a0", 1).fail("a1", 1) => "Some(Plugin)",
+            "node": s.fail("a0", 1).end("a2", 99) => "Some(Node)",
+            "allocation": s.end("a2", 99) => "Some(Allocation)",
+            "an unread plugin": s.hide_plugin_detail() => "None",
+        );
+    }
+
+    #[test]
+    fn a_note_says_what_nomad_cannot_prove() {
+        let outline = |s: &Scene| {
+            s.report().volumes.iter().flat_map(|it| &it.notes).map(|it| format!("note | {it}")).collect::<String>()
+        };
+        cases!(s = Scene::usual(), outline(&s);
+            "an ordinary release": s.end("a2", 9).seen(9).release("a2") => "",
+            "a dead claim stays": s.end("a2", 99).seen(9) => "",
+            "it goes unproven": s.end("a2", 99).seen(9).release("a2") => "note | may still be attached to n0",
+            "it goes with an unmount": s.end("a2", 99).seen(9).release("a2").unmount("n0", "db", 5) => "",
+            "the proof comes later": s.end("a2", 99).seen(9).release("a2").seen(8).unmount("n0", "db", 5) => "",
+            "its holder had just vanished": s.seen(9).collect("a2").seen(8).release("a2") => "note",
+            "within a week": s.lose("a2", 700_000).seen(700_000).release("a2").seen(604_799) => "note",
+            "after a week": s.lose("a2", 700_000).seen(700_000).release("a2").seen(604_800) => "",
+        );
+    }
+
+    #[test]
+    fn it_is_unclaimed_since_its_last_claim_went() {
+        let outline = |s: &Scene| {
+            joined(
+                s.report()
+                    .volumes
+                    .iter()
+                    .flat_map(|it| it.unclaimed_since)
+                    .map(|at| ago(0).duration_since(at).as_secs()),
+            )
+        };
+        cases!(s = Scene::usual(), outline(&s);
+            "claimed": s.seen(99) => "",
+            "released": s.seen(99).exit("a2", 60).seen(50).seen(40) => "50",
+            "before csiwatch looked": s.exit("a2", 60).volume("db").untouched_since = Some(ago(60)) => "60",
+            "written to since": s.exit("a2", 60).seen(50).volume("db").untouched_since = Some(ago(5)) => "50",
+            "claimed again": s.exit("a2", 60).seen(50).and("db", "n1") => "",
+            "out of sight meanwhile": s.exit("a2", 60).seen(50).with(|s| s.memory = s.clone().hide(Source::Volumes).seen(9).memory.clone()) => "50",
+        );
+    }
+}

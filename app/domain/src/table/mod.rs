@@ -1,0 +1,11 @@
+//! Rows that reports and views share, and the indexes that find them.
+
+mod lookup;
+mod rows;
+mod shared;
+mod sharing;
+
+pub(crate) use lookup::Lookup;
+pub use rows::Table;
+pub use shared::{Identified, Shared};
+pub(crate) use sharing::Sharing;

@@ -1,0 +1,22 @@
+//! What the fast tests are made with. A test module takes all of it with one import.
+
+mod cases;
+mod generated;
+mod intents;
+mod outlines;
+mod probing;
+mod scene;
+mod staging;
+
+pub(crate) use cases::{cases, mismatch};
+pub use generated::*;
+pub use intents::*;
+pub use outlines::*;
+pub use probing::*;
+pub use scene::*;
+
+pub use crate::facts::ClientStatus::{Complete, Failed, Lost, Pending, Running};
+pub use crate::facts::DesiredStatus::{Run, Stop};
+pub use crate::facts::*;
+pub use crate::plans::Intent;
+pub use crate::*;

@@ -1,0 +1,9 @@
+//! Tests that go through several floors. Those of one rule, plan or goal are beside its code.
+
+mod claims;
+mod on_call;
+mod over_time;
+mod plans_are_safe;
+mod plugins;
+mod reports_hold;
+mod watch;

@@ -1,0 +1,171 @@
+//! The verdict, and the counts below it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use strum::IntoEnumIterator;
+use utoipa::ToSchema;
+
+use crate::access::Access;
+use crate::code::Severity;
+use crate::diagnosis::causes::Cause;
+use crate::diagnosis::mutes;
+use crate::facts::{Gap, Scope};
+use crate::health::Health;
+use crate::names::{Kind, Ref};
+use crate::report::Report;
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Summary {
+    pub health: Health,
+    pub stale: bool,
+    pub plugins: Tally,
+    pub volumes: Tally,
+    /// The volumes that have claims, and those of them whose mounts the probes see.
+    pub claimed_volumes: usize,
+    pub verified_volumes: usize,
+    /// The nodes whose probe reports.
+    pub probes: usize,
+    pub jobs: Tally,
+    pub allocations: Tally,
+    pub nodes: Tally,
+    /// Those that are not muted, by severity.
+    #[schema(value_type = BTreeMap<String, usize>)]
+    pub findings: BTreeMap<Severity, usize>,
+    pub muted_findings: usize,
+    /// Those that count against the verdict, with alike ones folded into one.
+    pub root_causes: usize,
+    /// How many objects are unwell, but not yet for the grace period.
+    pub within_grace: usize,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Tally {
+    pub total: usize,
+    #[serde(flatten)]
+    #[schema(value_type = BTreeMap<String, usize>)]
+    pub by_health: BTreeMap<Health, usize>,
+}
+
+impl Summary {
+    pub(super) fn of(report: &Report, causes: &[Cause], unexplained: &[Ref], access: &Access) -> Self {
+        let unmuted = || report.findings.iter().filter(|finding| finding.muted.is_none());
+        let of_severity = |severity| (severity, unmuted().filter(|finding| finding.severity == severity).count());
+        Self {
+            // A viewer who may read no storage has verified nothing.
+            health: if access.reads_any_storage() { verdict(report, unexplained, |_| true) } else { Health::Unknown },
+            stale: report.stale,
+            plugins: Tally::of(report.plugins.iter().map(|it| it.health)),
+            volumes: Tally::of(report.volumes.iter().map(|it| it.health)),
+            claimed_volumes: report.volumes.iter().filter(|it| !it.claims.is_empty()).count(),
+            verified_volumes: report.volumes.iter().filter(|it| it.verified).count(),
+            probes: report.nodes.iter().filter(|it| it.probe.as_ref().is_some_and(|probe| probe.reporting)).count(),
+            jobs: Tally::of(report.jobs.iter().map(|it| it.health)),
+            allocations: Tally::of(report.allocations.iter().map(|it| it.health)),
+            nodes: Tally::of(report.nodes.iter().map(|it| it.health)),
+            findings: Severity::iter().map(of_severity).collect(),
+            muted_findings: report.findings.len() - unmuted().count(),
+            root_causes: causes.iter().filter(|cause| cause.is_problem()).count(),
+            within_grace: unexplained.len(),
+        }
+    }
+
+    pub fn headline(&self) -> &'static str {
+        Self::headline_for(self.health, self.muted_findings > 0)
+    }
+
+    pub fn headline_for(verdict: Health, has_mutes: bool) -> &'static str {
+        match verdict {
+            Health::Down => "Some storage is down",
+            Health::Unknown => "Storage health is unknown",
+            Health::Degraded => "Some storage is degraded",
+            _ if has_mutes => "Storage is healthy, but for what is muted",
+            Health::Healthy | Health::Stopped => "Storage is healthy",
+        }
+    }
+}
+
+impl Tally {
+    fn of(healths: impl ExactSizeIterator<Item = Health> + Clone) -> Self {
+        let by_health = Health::iter().map(|health| (health, healths.clone().filter(|it| *it == health).count()));
+        Self { total: healths.len(), by_health: by_health.collect() }
+    }
+}
+
+/// The worst of the chosen plugins and volumes, and of the findings that touch them. A gap in the facts rules out
+/// anything better than unknown, and anything else that is down rules out healthy.
+pub(super) fn verdict(report: &Report, unexplained: &[Ref], is_chosen: impl Fn(&Ref) -> bool) -> Health {
+    let is_about_chosen =
+        |gap: &Gap| !matches!(&gap.scope, Scope::Object(it) if it.kind == Kind::Volume && !is_chosen(it));
+    let best = match () {
+        () if report.stale => return Health::Unknown,
+        () if report.facts.gaps.iter().any(is_about_chosen) => Health::Unknown,
+        () if unexplained.iter().any(&is_chosen) => Health::Degraded,
+        () => Health::Healthy,
+    };
+    let objects =
+        mutes::unexcused(report, &report.findings).filter(|(object, _)| is_chosen(object)).map(|(_, health)| health);
+    let findings = report.findings.iter().filter(|it| it.muted.is_none() && it.touches().any(&is_chosen));
+    objects.chain(findings.map(|it| it.severity.ceiling())).fold(best, Health::min)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    fn mute(scene: &mut Scene, id: &str) {
+        let findings = scene.report().findings;
+        let mute = diagnosis::mutes::cover(&findings, findings.get(id).unwrap(), "known".into(), "us".into(), ago(-99));
+        scene.memory.mutes.insert(id.into(), mute);
+    }
+
+    #[test]
+    fn the_verdict_is_the_worst_of_what_is_not_muted() {
+        let outline = |s: &Scene, access: &Access| {
+            let view = s.view(access);
+            let (summary, grace) = (&view.summary, view.within_grace().unwrap_or_default());
+            format!(
+                "{} | {}. {} critical. {grace}",
+                summary.health,
+                summary.headline(),
+                summary.findings[&Severity::Critical]
+            )
+        };
+        cases!(s = Scene::with_controller(), outline(&s, &Access::Everything);
+            "well": () => "healthy | Storage is healthy. 0 critical | !grace",
+            "a warning": s.twin("twin").purge("twin") => "degraded | is degraded",
+            "critical": s.asker("web", "data") => "down | is down. 1 critical | !grace",
+            "a restart": s.fail("a1", 5) => "degraded | within the grace period: plugin disk",
+            "under a consumer": s.fail("a0", 5) => "down | plugin disk, volume db, node n0",
+            "a job that starts": s.release("a2").event("a2", "Received", 5).wait("a2", 5)
+                => "degraded | period: job db.",
+            "an idle node is cut off": s.and("controller", "n0").end("a3", 99).status("n1", NodeStatus::Disconnected, 5)
+                => "degraded | node n1",
+            "a gap": s.hide(Source::Evaluations) => "unknown",
+            "a gap, and worse": s.hide(Source::Evaluations).end("a2", 99) => "down",
+            "old facts": s.end("a2", 99).go_stale() => "unknown",
+            "muted": s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db"))
+                => "healthy | but for what is muted. 0 critical",
+            "all that a dead node did is muted": s.crash("n0", 99).with(|s| mute(s, "claim-stale:default:db")) => "healthy",
+            "only some": s.writer("x", "n0").crash("n0", 99).with(|s| mute(s, "claim-stale:default:db")) => "down | 2 critical",
+            "an update that goes well": s.renew("a0", 40) => "degraded",
+            "muted with its volumes": s.scale("controller", 2).with(|s| mute(s, "controller-down:disk")) => "healthy",
+            "one of them has its own trouble":
+                s.scale("controller", 2).with(|s| mute(s, "controller-down:disk")).share("db").lose("a2", 0)
+                => "degraded",
+            "muted, and then worse":
+                s.share("db").end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).volume("db").access_mode = AccessMode::Unset
+                => "down",
+            "muted, and then wider":
+                s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).and("db", "n1").end("a4", 99)
+                => "down",
+            "muted by an earlier version":
+                s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).memory.mutes.values_mut().for_each(|it| (it.extent, it.has_whole_extent) = Default::default())
+                => "healthy",
+        );
+        let jobs_only = Access::Only(Rights { jobs: ["default".into()].into(), nodes: true, ..Rights::default() });
+        let plugins_only = Access::Only(Rights { plugins: true, ..Rights::default() });
+        let verdicts = [jobs_only, plugins_only].map(|access| Scene::usual().view(&access).summary.health);
+        assert_eq!(verdicts, [Health::Unknown, Health::Healthy]);
+    }
+}

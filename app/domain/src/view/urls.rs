@@ -1,0 +1,53 @@
+//! Where things are shown.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::alerts::Incident;
+use crate::diagnosis::Finding;
+use crate::names::Ref;
+
+pub trait HasPage {
+    /// The route of its page, and of its JSON below `/api/v1`.
+    fn path(&self) -> String;
+}
+
+impl HasPage for Ref {
+    fn path(&self) -> String {
+        let scope = self.scope().map(|namespace| format!("{}/", escape(namespace))).unwrap_or_default();
+        format!("/{}s/{scope}{}", self.kind, escape(&self.id))
+    }
+}
+
+impl HasPage for Finding {
+    fn path(&self) -> String {
+        finding_path(&self.id)
+    }
+}
+
+impl HasPage for Incident {
+    fn path(&self) -> String {
+        incident_path(&self.id)
+    }
+}
+
+pub fn incident_path(id: &str) -> String {
+    format!("/incidents/{}", escape(id))
+}
+
+pub fn timeline_path(object: &Ref) -> String {
+    format!("/history{}", object.path())
+}
+
+pub fn finding_path(id: &str) -> String {
+    format!("/findings/{}", escape(id))
+}
+
+pub fn log_path(allocation: &Ref) -> String {
+    format!("/logs{}", allocation.path())
+}
+
+/// Makes any text one path segment or query value.
+pub fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

@@ -1,0 +1,125 @@
+use crate::components::paging::paged;
+use crate::components::text::PagedBullets;
+use domain::plans::{Blocked, Note, Plan, Run, RunState};
+use domain::{Action, HasPage, Tone};
+use leptos::prelude::*;
+
+use super::ending::{Ending, Outcome};
+use super::forms::{Cancel, Confirmation, Typed};
+use super::part::Part;
+use super::steps::Steps;
+use crate::components::button::Button;
+use crate::components::layout::Notice;
+use crate::components::reboot::Departures;
+use crate::components::remedies::RemedyItem;
+use crate::components::text::{Ago, Prose, Quote, capitalised};
+use crate::frame::{frame, href};
+
+const MOST_NOTICES: usize = 10;
+
+pub struct Dialog<'a> {
+    pub run: &'a Run,
+    /// Why the plan cannot be applied, though no guard blocks it.
+    pub obstacle: Option<&'a str>,
+    /// Why the last attempt to apply it was turned down.
+    pub error: Option<&'a str>,
+    pub typed: &'a Typed,
+}
+
+impl Dialog<'_> {
+    pub fn title(&self) -> String {
+        format!("{} {}", self.run.plan.action.verb(), self.run.plan.target)
+    }
+}
+
+#[component]
+pub fn PlanDialog<'a>(dialog: &'a Dialog<'a>) -> AnyView {
+    let (run, plan) = (dialog.run, &dialog.run.plan);
+    let back = if frame().has_page_for(&plan.target) { plan.target.path() } else { format!("/{}s", plan.target.kind) };
+    let is_applied = run.state != RunState::Planned;
+    let view = &frame().view;
+    let drained =
+        view.nodes.get(&plan.target).filter(|_| plan.action == Action::DrainNode && run.state == RunState::Running);
+    let summary = plan.summary.as_ref().filter(|_| !is_applied);
+    view! {
+        <div class="backdrop" id="backdrop">
+            <dialog open aria-modal="true" aria-labelledby="plan-title">
+                <header>
+                    <div class="min-w-0"><h1 id="plan-title">{dialog.title()}</h1><Byline run /></div>
+                    <a class="button quiet" href=href(back) data-close autofocus>"Close"</a>
+                </header>
+                <div role="status" id="outcome">{is_applied.then(|| view! { <Outcome run /> })}</div>
+                {run.state.is_over().then(|| view! { <Ending run /> })}
+                {summary.map(|of| view! { <p class="font-medium" id="summary"><Prose of /></p> })}
+                {(!is_applied).then(|| view! { <Objections plan /> })}
+                {(!plan.affected.is_empty()).then(|| view! { <Part title="What it touches"><PagedBullets name="Touched" of=&plan.affected /></Part> })}
+                {drained.map(|node| view! { <Departures node /> })}
+                {is_applied.then(|| view! { <Accepted plan /> })}
+                {(!plan.steps.is_empty()).then(|| view! { <Steps run /> })}
+                <Next dialog />
+            </dialog>
+        </div>
+    }
+    .into_any()
+}
+
+#[component]
+fn Byline<'a>(run: &'a Run) -> AnyView {
+    let target = &run.plan.target;
+    let namespace = target.namespace.as_ref().map(|name| format!(" in namespace {name}")).unwrap_or_default();
+    let region = run.region.as_ref().map(|name| format!(", region {name}")).unwrap_or_default();
+    let started = run.started_at.map(|at| view! { {format!(" · by {}, ", run.actor)}<Ago at /> });
+    view! { <p class="muted">{format!("{}{namespace}{region}", capitalised(target.kind))}{started}</p><Quote text=run.reason.as_deref() /> }.into_any()
+}
+
+#[component]
+fn Objections<'a>(plan: &'a Plan) -> AnyView {
+    let blocker = |it: &Blocked| {
+        view! { <Notice tone=Tone::Bad lead="Blocked."><Prose of=&it.text /><RemedyItem remedy=&it.lift /></Notice> }
+    };
+    let warning = |it: &Note| view! { <Notice tone=Tone::Warning lead="Warning."><Prose of=&it.text /></Notice> };
+    let blockers = paged("Blockers", &plan.blockers, MOST_NOTICES, |shown, _| {
+        stack(shown.iter().map(|it| blocker(it).into_any()))
+    });
+    let warnings = paged("Warnings", &plan.warnings, MOST_NOTICES, |shown, _| {
+        stack(shown.iter().map(|it| warning(it).into_any()))
+    });
+    view! { {blockers}{warnings} }.into_any()
+}
+
+fn stack(notices: impl Iterator<Item = AnyView>) -> AnyView {
+    let notices: Vec<_> = notices.collect();
+    (!notices.is_empty()).then(|| view! { <div class="grid gap-3">{notices}</div> }).into_any()
+}
+
+/// What the operator can do now.
+#[component]
+fn Next<'a>(dialog: &'a Dialog<'a>) -> AnyView {
+    let (run, plan) = (dialog.run, &dialog.run.plan);
+    let is_worth_again = !plan.allowed || run.has_expired(frame().now);
+    let again = is_worth_again
+        .then(|| view! { <Button action=plan.action target=&plan.target label="Plan again".into() hindrance=None /> });
+    match (run.state, dialog.obstacle.map(String::from)) {
+        (RunState::Planned, _) if !plan.allowed => again.into_any(),
+        (RunState::Planned, Some(why)) => {
+            view! { <Notice id="obstacle" tone=Tone::Unsure>{why}</Notice>{again} }.into_any()
+        }
+        (RunState::Planned, None) => view! { <Confirmation run typed=dialog.typed error=dialog.error /> }.into_any(),
+        (RunState::Running, _) => view! { <Cancel run /> }.into_any(),
+        _ => ().into_any(),
+    }
+}
+
+/// For the record: what the operator was warned of, and vouched for.
+#[component]
+fn Accepted<'a>(plan: &'a Plan) -> AnyView {
+    let line = |lead: &'static str, note: &Note| {
+        view! { <li><strong>{lead}</strong><span class="whitespace-pre-line"><Prose of=&note.text /></span></li> }
+    };
+    let warned = plan.warnings.iter().map(|note| ("Warned: ", note));
+    let notes: Vec<_> = warned.chain(plan.acknowledgements.iter().map(|note| ("Vouched: ", note))).collect();
+    let lines = paged("Accepted", &notes, MOST_NOTICES, |shown, _| {
+        view! { <ul class="grid gap-1.5 pl-4">{shown.iter().map(|(lead, note)| line(lead, note)).collect_view()}</ul> }
+    });
+    (!notes.is_empty()).then(|| view! { <Part title="What the operator accepted">{lines}</Part> }).into_any()
+}

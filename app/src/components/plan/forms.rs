@@ -1,0 +1,108 @@
+use domain::Action;
+use domain::plans::{Note, Run};
+use leptos::prelude::*;
+
+use crate::frame::href;
+use crate::islands::Confirm;
+
+/// What was in a form that was turned down. It goes back to the one who sent it, and nowhere else.
+#[derive(Default)]
+pub struct Typed {
+    pub confirm: String,
+    pub acknowledge: Vec<String>,
+    pub secrets: String,
+    pub mount_flags: String,
+    pub name: String,
+    pub reason: String,
+}
+
+#[component]
+pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) -> AnyView {
+    let plan = &run.plan;
+    let acknowledgement = |note: &Note| {
+        view! {
+            <label class="check">
+                <input type="checkbox" name="acknowledge" value=note.code.clone() checked=typed.acknowledge.contains(&note.code) required />
+                <span class="whitespace-pre-line">{note.text.to_string()}</span>
+            </label>
+        }
+    };
+    let lines = |name: &'static str, label: &'static str, text: &str| {
+        // Leptos does not escape the children of a textarea.
+        let text = html_escape::encode_text(text).into_owned();
+        view! {
+            <label class="field"><span>{label}</span><textarea name=name rows="2" autocomplete="off" spellcheck="false" inner_html=text></textarea></label>
+        }
+    };
+    let secrets = (plan.action == Action::RestoreVolume).then(|| {
+        view! {
+            <p class="muted">"Nomad never returns these, so csiwatch could not save them. They go to Nomad and are not stored."</p>
+            {lines("secrets", "Secrets, one name=value a line", &typed.secrets)}
+            {lines("mount_flags", "Mount flags, one a line", &typed.mount_flags)}
+        }
+    });
+    let verb = match plan.action {
+        Action::ConfirmStopped => "Confirm stopped".into(),
+        action => format!("{} {}", action.verb(), plan.target.kind),
+    };
+    view! {
+        <form id="confirm" class="grid gap-3" method="post" action=href(format!("/plans/{}/apply", run.id)) data-keep>
+            {error.map(|error| view! { <p class="notice" id="error" data-tone="down" role="alert">{error.to_owned()}</p> })}
+            {secrets}
+            {plan.acknowledgements.iter().map(acknowledgement).collect_view()}
+            <Signature typed />
+            <Confirm name=plan.confirm.clone() verb initial=typed.confirm.clone() />
+        </form>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn Cancel<'a>(run: &'a Run) -> AnyView {
+    let (label, note) = match (&run.cancelled_by, run.committed) {
+        (Some(by), _) => {
+            return view! { <p class="muted">{format!("Cancelled by {by}. It ends in a moment.")}</p> }.into_any();
+        }
+        (None, true) => ("Stop watching", "Nomad has the call, so it can no longer be held back."),
+        (None, false) => ("Cancel", "No later step is taken."),
+    };
+    view! {
+        <form id="cancel" class="flex flex-wrap items-center gap-2.5" method="post" action=href(format!("/plans/{}/cancel", run.id))>
+            <button class="button">{label}</button>
+            <span class="muted">{note}</span>
+        </form>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn Dismissal<'a>(run: &'a Run) -> AnyView {
+    let typed = &Typed::default();
+    view! {
+        <details id="dismiss">
+            <summary>"Leave it as it is"</summary>
+            <form class="grid gap-3 mt-2.5" method="post" action=href(format!("/plans/{}/dismiss", run.id))>
+                <Signature typed />
+                <p><button class="button">"Dismiss, on the record"</button></p>
+            </form>
+        </details>
+    }
+    .into_any()
+}
+
+#[component]
+fn Signature<'a>(typed: &'a Typed) -> AnyView {
+    view! {
+        <div class="flex flex-wrap gap-2.5">
+            <label class="field">
+                <span>"Your name (optional)"</span>
+                <input name="name" value=typed.name.clone() maxlength="60" autocomplete="name" />
+            </label>
+            <label class="field">
+                <span>"Reason (optional)"</span>
+                <input name="reason" value=typed.reason.clone() maxlength="200" autocomplete="off" />
+            </label>
+        </div>
+    }
+    .into_any()
+}

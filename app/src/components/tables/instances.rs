@@ -1,0 +1,74 @@
+//! A plugin's instances, on the plugin's page and on a node's.
+
+use domain::facts::Role;
+use domain::state::{Instance, InstanceState, NodePlugin};
+use domain::{Health, Ref, Tone};
+use leptos::prelude::*;
+
+use crate::components::badge::{Badge, HealthBadge};
+use crate::components::table::{Column, Tabular, column};
+use crate::components::text::{Ago, Link, Muted, Quote, or_muted};
+
+impl Tabular for Instance {
+    fn columns() -> Vec<Column<Self>> {
+        vec![
+            column("Health", health),
+            column("Node", |it: &Self| view! { <Link to=it.node() /> }),
+            column("State", state),
+            column("Allocation", |it: &Self| link(&it.allocation)).wide_only(),
+            column("Job", |it: &Self| link(&it.job)).wide_only(),
+            column("Version", |it: &Self| or_muted(it.version.as_ref().map(ToString::to_string), "–")).wide_only(),
+            column("Since", |it: &Self| or_muted(it.since.map(|at| view! { <Ago at /> }), "unknown")).wide_only(),
+        ]
+    }
+
+    fn key(&self) -> String {
+        self.allocation.as_ref().unwrap_or(self.node()).id.to_string()
+    }
+
+    fn has_ended(&self) -> bool {
+        self.health == Health::Stopped
+    }
+}
+
+impl Tabular for NodePlugin {
+    fn columns() -> Vec<Column<Self>> {
+        let attached = |it: &Self| {
+            let limit = it.instance.max_volumes.map(|most| format!("/{most}")).unwrap_or_default();
+            or_muted((it.role == Role::Node).then(|| format!("{}{limit}", it.used_volumes)), "none")
+        };
+        vec![
+            column("Health", |it: &Self| health(&it.instance)),
+            column("Plugin", |it: &Self| view! { <Link to=&it.plugin /> }),
+            column("Role", |it: &Self| it.role.to_string()),
+            column("State", |it: &Self| state(&it.instance)).wide_only(),
+            column("Attached", attached),
+            column("Allocation", |it: &Self| link(&it.instance.allocation)).wide_only(),
+        ]
+    }
+
+    fn key(&self) -> String {
+        format!("{}{}{}", self.plugin.id, self.role, self.instance.key())
+    }
+
+    fn has_ended(&self) -> bool {
+        self.instance.has_ended()
+    }
+}
+
+/// One on standby is neither good nor bad, and "stopped" would contradict its state.
+fn health(instance: &Instance) -> AnyView {
+    match (instance.state, instance.health) {
+        (InstanceState::Standby, Health::Stopped) => view! { <Badge tone=Tone::Neutral word="standby" /> }.into_any(),
+        (_, health) => view! { <HealthBadge health /> }.into_any(),
+    }
+}
+
+fn state(instance: &Instance) -> AnyView {
+    let uncounted = (!instance.expected).then(|| view! { <Muted>" (not counted)"</Muted> });
+    view! { {instance.state.to_string()} {uncounted} <Quote text=instance.message.as_deref() /> }.into_any()
+}
+
+fn link(object: &Option<Ref>) -> AnyView {
+    or_muted(object.as_ref().map(|to| view! { <Link to /> }), "none")
+}

@@ -1,0 +1,130 @@
+use domain::alerts::{Found, Incident, Remark};
+use domain::plans::Run;
+use domain::view::list::{Listing, Query, QueryError};
+use domain::{HasPage, Kind, Ref, Tone, count, exact, span};
+use leptos::prelude::*;
+use strum::IntoEnumIterator;
+
+use crate::components::badge::SeverityBadge;
+use crate::components::detail::{Fact, Rows};
+use crate::components::findings::Causes;
+use crate::components::layout::{Card, Notice};
+use crate::components::list::List;
+use crate::components::paging::paged;
+use crate::components::tables::incident_state;
+use crate::components::text::{Clock, Links, Prose, Quote, capitalised};
+use crate::frame::{frame, href};
+use crate::page::Page;
+
+const MOST_NOTES: usize = 15;
+
+pub fn list(incidents: &Listing<Incident>, query: &Query) -> Result<Page, QueryError> {
+    let list = List {
+        title: "Incidents",
+        path: "/incidents",
+        about: "Each outage from its first alert to its last: what was found, what it affected, and who did what.",
+        when_empty: ("No incidents yet", "One opens when a problem outlasts the grace period."),
+        has_namespaces: true,
+        states: Some(&[(Tone::Bad, "open, critical"), (Tone::Warning, "open, warning"), (Tone::Neutral, "over")]),
+    };
+    list.page(incidents, query, ())
+}
+
+/// `runs` is `None` when they and the notes cannot be read.
+pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
+    let frame = frame();
+    let title = frame.view.title_of_incident(incident);
+    let mut causes = frame.view.causes();
+    causes.retain(|cause| cause.roots().any(|root| incident.causes.iter().any(|id| *id == root.id)));
+    let lasted = span(incident.ended_at.unwrap_or(frame.now).duration_since(incident.since));
+    let turns = incident.turns.iter().map(|it| view! { <li><span><Clock at=it.at />{format!(" {}", it.event)}</span><SeverityBadge severity=it.severity /></li> });
+    let body = view! {
+        <header class="heading">
+            <div class="min-w-0">
+                <a class="crumb" href=href("/incidents")>"Incidents"</a>
+                <div class="flex flex-wrap items-center gap-x-3 gap-y-1" id="title"><h1>{title.clone()}</h1>{incident_state(incident)}</div>
+            </div>
+            <a class="button" href=href(format!("/api/v1{}/markdown", incident.path())) download>"Export as Markdown"</a>
+        </header>
+        <div class="columns">
+            <div data-key="lead">
+                <Causes title="Now" of=&causes per_page=3 is_untitled=true />
+                <Card title="What was found">{incident.found.iter().map(|found| view! { <Finding found is_open=causes.is_empty() /> }).collect_view()}</Card>
+                {match runs {
+                    Some(_) => view! { <Notes incident /> }.into_any(),
+                    None => view! { <Notice tone=Tone::Unsure>"Its notes, and who did what, cannot be read from the data folder."</Notice> }.into_any(),
+                }}
+            </div>
+            <div data-key="side">
+                <dl class="card facts">
+                    <Fact name="Began">{exact(incident.since)}</Fact>
+                    <Fact name="Ended">{incident.ended_at.map_or(format!("Not yet, after {lasted}"), |at| format!("{}, after {lasted}", exact(at)))}</Fact>
+                    <Fact name="At its worst"><SeverityBadge severity=incident.severity /></Fact>
+                </dl>
+                <Affected incident />
+                <Card title="Alerts (UTC)"><ul class="rows">{turns.collect_view()}</ul></Card>
+            </div>
+        </div>
+        <Rows title="Who did what" rows=runs.into_iter().flatten().collect() />
+    };
+    Page::new(format!("{title} · Incident"), "/incidents", body)
+}
+
+/// While a card says what is so now, what was so then is folded.
+#[component]
+fn Finding<'a>(found: &'a Found, is_open: bool) -> AnyView {
+    let clues =
+        found.evidence.iter().map(|it| view! { <li><Prose of=&it.text /><Quote text=it.quote.as_deref() /></li> });
+    view! {
+        <details data-key=format!("{}{is_open}", found.code) open=is_open>
+            <summary><span class="code">{found.code.to_string()}</span>", from "<Clock at=found.since />" UTC"</summary>
+            <p class="mt-1"><Prose of=&found.summary /></p>
+            <ul class="grid gap-1.5 pl-4 mt-2 muted">{clues.collect_view()}</ul>
+        </details>
+    }
+    .into_any()
+}
+
+#[component]
+fn Affected<'a>(incident: &'a Incident) -> AnyView {
+    let of_kind = |kind: Kind| {
+        let to = Ref::by_name(incident.affected.iter().filter(|it| it.kind == kind));
+        (!to.is_empty()).then(|| view! { <li><span class="muted">{count(to.len(), &kind.to_string())}</span><span><Links to /></span></li> })
+    };
+    let card = || {
+        view! {
+            <Card title="What it affected">
+                {incident.impact.as_ref().map(|it| view! { <p>{capitalised(it)}"."</p> })}
+                <ul class="rows">{Kind::iter().map(of_kind).collect_view()}</ul>
+            </Card>
+        }
+    };
+    (!incident.affected.is_empty()).then(card).into_any()
+}
+
+#[component]
+fn Notes<'a>(incident: &'a Incident) -> AnyView {
+    let note = |it: &Remark| {
+        view! { <li data-key=it.at.to_string()><p class="muted"><Clock at=it.at />{format!(" UTC, {}", it.by)}</p><p class="whitespace-pre-line">{it.text.clone()}</p></li> }
+    };
+    let notes = paged(
+        "Notes",
+        &incident.notes,
+        MOST_NOTES,
+        |shown, _| view! { <ul class="lines remarks">{shown.iter().map(note).collect_view()}</ul> },
+    );
+    let form = match frame().mutes_off.clone() {
+        Some(why) => view! { <p class="muted" id="notes">{why}</p> }.into_any(),
+        None => view! {
+            <form id="notes" class="grid gap-2.5" method="post" action=href(format!("{}/notes", incident.path()))>
+                <label class="grid gap-1"><span>"Add a note"<span class="muted">", for all who can see this incident"</span></span><textarea name="text" rows="2" required maxlength="4000"></textarea></label>
+                <div class="flex flex-wrap items-end gap-2.5">
+                    <label class="field"><span>"Your name (optional)"</span><input name="name" maxlength="60" autocomplete="name" /></label>
+                    <button class="button action">"Add"</button>
+                </div>
+            </form>
+        }
+        .into_any(),
+    };
+    view! { <Card title="Notes">{notes}{form}</Card> }.into_any()
+}

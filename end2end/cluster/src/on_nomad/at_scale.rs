@@ -1,0 +1,71 @@
+//! More objects than a page shows, or than one stretch of the first read gets through.
+
+use lab::crowd;
+
+use crate::world::*;
+
+fn crowded(nodes: usize) -> Result<Cluster> {
+    let lab = Cluster::synthetic(&[])?;
+    crowd::fill(&lab, nodes).map(|()| lab)
+}
+
+#[test]
+fn far_from_nomad_plugins_come_first_and_nothing_rests_on_the_part_that_was_read() -> Result<()> {
+    let lab = crowded(14)?;
+    let proxy = Proxy::start(&lab.nomad.url)?;
+    proxy.set([Effect::Delay(900).on("^GET /v1/volume/csi/")])?;
+    let world = World { csiwatch: Csiwatch::watch(&proxy.url, &["--grace", "0"])?, proxy, lab };
+
+    let early = world.until("summary", |it| it["plugins"]["healthy"] == 1)?;
+    assert_eq!(
+        [&early["stale"], &early["health"], &early["nodes"]["total"], &early["volumes"]["total"]],
+        [&json!(true), &json!("unknown"), &json!(14), &json!(140)]
+    );
+    assert!(early["volumes"]["unknown"].as_u64() > Some(0) && early["findings"]["critical"] == 0, "{early}");
+    assert_mentions(&early["progress"], &["of 140"]);
+    assert_mentions(world.csiwatch.api.fetch("/")?.body, &["This is not all yet."]);
+    world.until("summary", |it| it["stale"] == false && it["volumes"]["healthy"] == 140 && it["progress"].is_null())?;
+    let timeline = world.until("history/volumes/default/db-013[9]", |it| it["total"] == 2)?;
+    assert_eq!(timeline["items"][0]["text"], "First seen as healthy.");
+
+    let check = world.check_afresh(&[])?;
+    assert_eq!(check.code, 0, "{}", check.out);
+    assert_mentions(check.err, &["disk: healthy, 14/14 nodes", "Reading Nomad: volume "]);
+    Ok(())
+}
+
+#[test]
+fn a_plugin_that_is_down_under_many_volumes_has_small_pages_whole_json_and_little_history() -> Result<()> {
+    let world = World::around(crowded(22)?, "0")?;
+    world.all_well()?;
+    world.until("history/volumes/default/db-000[0]", |it| it["total"] == 2)?;
+    crowd::set_plugin_health(&world.lab, false)?;
+    let whole = world.until("plugins/disk", |it| it["findings_total"].as_u64() > Some(440))?;
+    let length = |list: &Value| list.as_array().map_or(0, Vec::len);
+    assert_eq!(
+        (json!(length(&whole["findings"])), &whole["truncated"]),
+        (whole["findings_total"].clone(), &json!(false))
+    );
+    let bounded = world.get("plugins/disk?limit=3")?;
+    let lists = [&bounded["findings"], &bounded["nodes"]["instances"], &bounded["findings"][0]["evidence"]];
+    assert_eq!((lists.map(length), &bounded["truncated"]), ([3; 3], &json!(true)));
+    assert_eq!(length(&world.get("findings/node-plugin-down:disk?limit=2")?["related"]), 2);
+
+    for (path, words) in [
+        ("/plugins/disk", "1–20 of 22"),
+        ("/plugins/disk?node-instances=2", "21–22 of 22"),
+        ("/findings/node-plugin-down:disk", "1–20 of 440"),
+        ("/findings/node-plugin-down:disk?effects=99", "421–440 of 440"),
+    ] {
+        let page = world.csiwatch.api.fetch(path)?.body;
+        assert!(page.len() < 150_000, "{path} has {} bytes", page.len());
+        assert_mentions(page, &[words]);
+    }
+
+    let told =
+        world.until("history/volumes/default/db-000[0]", |it| it.to_string().contains("volume-without-plugin"))?;
+    assert_mentions(told, &["Changed to down.", "consumer-without-plugin"]);
+    let stored = world.get("snapshot")?["history"].to_string();
+    assert!(!stored.contains("without-plugin") && stored.matches(r#""down""#).count() < 50, "{stored}");
+    Ok(())
+}

@@ -1,0 +1,180 @@
+//! A CSI plugin for Nomad's raw_exec driver. It stores nothing, unless it is given a file system to mount.
+//!
+//! A file `PLUGIN.METHOD` or `PLUGIN.NODE.METHOD` in its folder makes that call fail. When the file says `hang`, the
+//! call blocks until it is removed; `refuse` answers as for a disk that is attached elsewhere; `needs-context` fails only
+//! a publish without a volume context. Like a real controller it knows only its own disks: those whose ID starts
+//! with `ext-`. Where its folder has a file `PLUGIN.list`, with a line `DISK` or `DISK TROUBLE` for each, it lists those.
+
+pub(crate) mod mounts;
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use axum::response::IntoResponse;
+use http_body_util::{BodyExt, Full};
+pub use mounts::FileSystem;
+use prost::Message;
+use prost::encoding::{bytes, uint64};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub(crate) const CALL_LOG: &str = "calls.log";
+pub(crate) const DISKS: &str = "disks";
+const INVALID_ARGUMENT: u16 = 3;
+const NOT_FOUND: u16 = 5;
+const FAILED_PRECONDITION: u16 = 9;
+const INTERNAL: u16 = 13;
+
+#[derive(clap::Args)]
+pub struct Plugin {
+    folder: PathBuf,
+    id: String,
+    node: String,
+    #[arg(value_parser = ["controller", "node-only"])]
+    services: String,
+    #[arg(long, requires = "client_folder")]
+    mounts: Option<FileSystem>,
+    /// Where the Nomad client expects this plugin's mounts.
+    #[arg(long)]
+    client_folder: Option<PathBuf>,
+}
+
+/// Every request about a volume starts with its ID.
+#[derive(Message)]
+struct VolumeRequest {
+    #[prost(string, tag = "1")]
+    volume_id: String,
+}
+
+#[derive(Message)]
+struct ListRequest {
+    #[prost(string, tag = "2")]
+    starting_token: String,
+}
+
+#[derive(Message)]
+struct PublishRequest {
+    #[prost(map = "string, string", tag = "8")]
+    volume_context: HashMap<String, String>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn serve(plugin: Plugin) -> Result<()> {
+    let endpoint = std::env::var("CSI_ENDPOINT").context("Nomad sets CSI_ENDPOINT for a plugin's task")?;
+    let socket = endpoint.trim_start_matches("unix://");
+    let _ = fs::remove_file(socket);
+    let listener = tokio::net::UnixListener::bind(socket)?;
+    plugin.client_folder.as_deref().map(mounts::link_base).transpose()?;
+    let plugin = Arc::new(plugin);
+    let routes = axum::Router::new().route("/{service}/{method}", axum::routing::post(grpc)).with_state(plugin.clone());
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        served = axum::serve(listener, routes) => served?,
+        _ = tokio::signal::ctrl_c() => {}
+        _ = terminate.recv() => {}
+    }
+    plugin.log("Exit ok");
+    Ok(())
+}
+
+/// A gRPC message is a flag, four bytes of length and the protobuf; the status follows in trailers.
+async fn grpc(
+    State(plugin): State<Arc<Plugin>>,
+    Path((_, method)): Path<(String, String)>,
+    body: Bytes,
+) -> impl IntoResponse {
+    let request = body.get(5..).unwrap_or_default();
+    let disk = VolumeRequest::decode(request).unwrap_or_default().volume_id;
+    let answer = plugin.answer(&method, &disk, request).await;
+    if !disk.is_empty() {
+        plugin.log(&format!("{method} {disk} {}", if answer.is_ok() { "ok" } else { "failed" }));
+    }
+    let (frame, status, message) = match answer {
+        Ok(reply) => ([&[0], &(reply.len() as u32).to_be_bytes()[..], &reply].concat(), 0, String::new()),
+        Err((status, message)) => (Vec::new(), status, message),
+    };
+    let mut trailers = HeaderMap::new();
+    trailers.insert("grpc-status", status.into());
+    trailers.insert("grpc-message", crate::escape(&message).parse().expect("escaped"));
+    let body = Full::new(Bytes::from(frame)).with_trailers(async { Some(Ok(trailers)) });
+    ([("content-type", "application/grpc")], Body::new(body))
+}
+
+impl Plugin {
+    async fn answer(&self, method: &str, disk: &str, request: &[u8]) -> Result<Vec<u8>, (u16, String)> {
+        if method == "ValidateVolumeCapabilities" && !disk.starts_with("ext-") {
+            return Err((NOT_FOUND, "no such disk".into()));
+        }
+        for name in [format!("{}.{method}", self.id), format!("{}.{}.{method}", self.id, self.node)] {
+            while let Ok(fault) = fs::read_to_string(self.folder.join(&name)) {
+                match &*fault {
+                    "hang" => tokio::time::sleep(Duration::from_millis(200)).await,
+                    "refuse" => return Err((FAILED_PRECONDITION, format!("{disk} is attached to another host"))),
+                    "needs-context"
+                        if PublishRequest::decode(request).is_ok_and(|it| !it.volume_context.is_empty()) =>
+                    {
+                        break;
+                    }
+                    "needs-context" => return Err((INVALID_ARGUMENT, "a required field is missing".into())),
+                    _ => return Err((INTERNAL, format!("{method} failed in the storage backend"))),
+                }
+            }
+        }
+        if let Some(file_system) = self.mounts {
+            let done = file_system.obey(method, request, &self.folder.join(DISKS), disk);
+            done.map_err(|error| (INTERNAL, format!("{error:#}")))?;
+        }
+        let (controller_service, publish_unpublish, list, stage_unstage, max_volumes) = (1, 2, 3, 1, 16);
+        let listed = fs::read_to_string(self.folder.join(format!("{}.list", self.id)));
+        let capability = |kind| nested(1, nested(1, number(1, kind)));
+        Ok(match method {
+            "GetPluginInfo" => [nested(1, format!("{}.csi.example", self.id)), nested(2, "1.0.0")].concat(),
+            "GetPluginCapabilities" if self.services == "controller" => capability(controller_service),
+            "Probe" => nested(1, number(1, 1)),
+            "ControllerGetCapabilities" if listed.is_ok() => [capability(publish_unpublish), capability(list)].concat(),
+            "ControllerGetCapabilities" => capability(publish_unpublish),
+            "ListVolumes" => page_of_disks(&listed.unwrap_or_default(), request),
+            "NodeGetCapabilities" if self.mounts.is_some() => capability(stage_unstage),
+            "NodeGetInfo" => [nested(1, &*self.node), number(2, max_volumes)].concat(),
+            _ => Vec::new(),
+        })
+    }
+
+    fn log(&self, event: &str) {
+        let log = File::options().create(true).append(true).open(self.folder.join(CALL_LOG));
+        let _ = log.and_then(|mut log| log.write_all(format!("{} {} {event}\n", self.id, self.node).as_bytes()));
+    }
+}
+
+/// One disk a page, so that a reader must follow the pages.
+fn page_of_disks(list: &str, request: &[u8]) -> Vec<u8> {
+    let at = ListRequest::decode(request).unwrap_or_default().starting_token.parse().unwrap_or(0);
+    let Some(line) = list.lines().nth(at) else { return Vec::new() };
+    let (disk, trouble) = line.split_once(' ').unwrap_or((line, ""));
+    let condition = nested(2, [number(1, (!trouble.is_empty()).into()), nested(2, trouble)].concat());
+    let entry = [
+        nested(1, [number(1, 1 << 30), nested(2, disk)].concat()),
+        nested(2, [nested(1, "host-1"), condition].concat()),
+    ];
+    let next = if at + 1 < list.lines().count() { (at + 1).to_string() } else { String::new() };
+    [nested(1, entry.concat()), nested(2, next)].concat()
+}
+
+fn nested(tag: u32, value: impl Into<Vec<u8>>) -> Vec<u8> {
+    let mut field = Vec::new();
+    bytes::encode(tag, &value.into(), &mut field);
+    field
+}
+
+fn number(tag: u32, value: u64) -> Vec<u8> {
+    let mut field = Vec::new();
+    uint64::encode(tag, &value, &mut field);
+    field
+}

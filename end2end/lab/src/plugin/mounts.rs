@@ -1,0 +1,123 @@
+//! Real mounts for the test plugin. A disk is staged once on a node, and bound from there for each allocation.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use prost::Message;
+use serde::Deserialize;
+use strum::Display;
+
+use crate::wait_until;
+
+/// `raw_exec` mounts nothing into a task, so Nomad is told to hand out paths below this link in the task's folder.
+pub(crate) const BASE: &str = "mounts";
+
+#[derive(Clone, Copy, Debug, Display, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum FileSystem {
+    /// An image file on a loop device. The kernel gives every node the same device, so two writers do no harm.
+    Ext4,
+    /// Likewise. It is large, because XFS takes no less, and sparse.
+    Xfs,
+    /// A folder behind `bindfs`, whose daemon dies with the plugin as a real driver's does.
+    Fuse,
+}
+
+#[derive(Message)]
+struct Stage {
+    #[prost(string, tag = "3")]
+    staging: String,
+    /// Its `file_system` overrides the plugin's.
+    #[prost(map = "string, string", tag = "6")]
+    volume_context: HashMap<String, String>,
+}
+
+#[derive(Message)]
+struct Publish {
+    #[prost(string, tag = "3")]
+    staging: String,
+    #[prost(string, tag = "4")]
+    target: String,
+}
+
+#[derive(Message)]
+struct Unmount {
+    #[prost(string, tag = "2")]
+    path: String,
+}
+
+/// `mounts` is the client's folder for this plugin.
+pub(super) fn link_base(mounts: &Path) -> Result<()> {
+    let _ = fs::remove_file(BASE);
+    Ok(symlink(mounts, BASE)?)
+}
+
+impl FileSystem {
+    /// Does what that call asks of a node. `disks` is the folder that stands for the storage provider.
+    pub(super) fn obey(self, method: &str, request: &[u8], disks: &Path, disk: &str) -> Result<()> {
+        match method {
+            "NodeStageVolume" => {
+                let Stage { staging, volume_context } = Stage::decode(request)?;
+                let named =
+                    volume_context.get("file_system").and_then(|name| clap::ValueEnum::from_str(name, true).ok());
+                mount(&staging, |at| named.unwrap_or(self).stage(&disks.join(disk), at))
+            }
+            "NodePublishVolume" => {
+                let Publish { staging, target } = Publish::decode(request)?;
+                mount(&target, |at| run(Command::new("mount").arg("--bind").arg(staging).arg(at)))
+            }
+            "NodeUnpublishVolume" | "NodeUnstageVolume" => {
+                let path = PathBuf::from(Unmount::decode(request)?.path);
+                if is_mounted(&path) { run(Command::new("umount").arg(path)) } else { Ok(()) }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn stage(self, disk: &Path, at: &Path) -> Result<()> {
+        match self {
+            Self::Ext4 | Self::Xfs => {
+                let (megabytes, options) =
+                    if let Self::Xfs = self { (300, "loop") } else { (32, "loop,errors=remount-ro") };
+                if let Ok(image) = File::create_new(disk) {
+                    image.set_len(megabytes << 20)?;
+                    run(Command::new(format!("/sbin/mkfs.{self}")).arg("-q").arg(disk))?;
+                }
+                run(Command::new("mount").args(["-o", options]).arg(disk).arg(at))?;
+            }
+            Self::Fuse => {
+                fs::create_dir_all(disk)?;
+                let mut daemon = Command::new("bindfs").arg("-f").arg(disk).arg(at).spawn()?;
+                std::thread::spawn(move || daemon.wait());
+                wait_until("bindfs", || Ok(is_mounted(at)))?;
+            }
+        }
+        // Consumers run as `nobody`.
+        Ok(fs::set_permissions(at, Permissions::from_mode(0o777))?)
+    }
+}
+
+/// CSI calls are repeated, and must then do nothing.
+fn mount(path: &str, mount: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    fs::create_dir_all(path)?;
+    let path = fs::canonicalize(path)?;
+    if is_mounted(&path) { Ok(()) } else { mount(&path) }
+}
+
+/// By the mount table, because a dead FUSE mount answers nothing.
+fn is_mounted(path: &Path) -> bool {
+    let parent = path.parent().and_then(|parent| fs::canonicalize(parent).ok());
+    let path = parent.zip(path.file_name()).map(|(parent, name)| parent.join(name));
+    path.is_some_and(|path| crate::processes::mounts_below(&path).contains(&path))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! The recording that `csiwatch demo` embeds: the five incidents, beside real disks that fill and are probed.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use crate::{Cluster, Csiwatch, FileSystem, Job, Options, PROBE_SECRET, Volume, incidents, text};
+
+const CLIENTS: [&str; 2] = ["edge-1", "edge-2"];
+const MINUTES: usize = 10;
+const MINUTE_OF_TROUBLE: usize = 7;
+
+/// Each job with its volume, its node, and how full that is in each minute.
+const DISKS: [(&str, &str, &str, [u64; MINUTES]); 4] = [
+    ("prometheus", "prometheus-data", "edge-1", [58, 62, 66, 70, 74, 78, 82, 86, 89, 91]),
+    ("registry", "registry", "edge-1", [60, 90, 90, 66, 66, 67, 67, 67, 68, 68]),
+    ("loki", "loki", "edge-2", [35, 45, 55, 30, 40, 52, 28, 38, 48, 55]),
+    ("grafana", "grafana", "edge-2", [20; MINUTES]),
+];
+
+/// Writes `demo.json` and `demo-logs.json`.
+pub fn record(folder: &Path) -> Result<()> {
+    // Synthetic nodes send no heartbeats.
+    let server = json!({"server": {"heartbeat_grace": "24h"}});
+    let lab = Cluster::start(Options {
+        clients: CLIENTS.map(String::from).into(),
+        keeps_dead_claims: true,
+        server,
+        ..Options::default()
+    })?;
+    lab.run(&Job {
+        node_only: true,
+        mounts: Some(FileSystem::Ext4),
+        ..Job::plugin("lvm-nodes", "lvm", "node").on("^edge-")
+    })?;
+    for (job, volume, node, _) in DISKS {
+        lab.register(&Volume::new(volume, "lvm"))?;
+        lab.run(&Job { writes: true, ..Job::consumer(job, volume).on(node) })?;
+    }
+    let zombie = incidents::build(&lab)?;
+    let csiwatch = Csiwatch::watch(&lab.nomad.url, &["--probe-secret", PROBE_SECRET])?;
+    let api = &csiwatch.api;
+    let _probes = CLIENTS.iter().map(|node| lab.start_probe(node, &api.url, &[])).collect::<Result<Vec<_>>>()?;
+    for minute in 0..MINUTES {
+        DISKS.iter().try_for_each(|(_, volume, node, percent)| lab.fill(node, volume, percent[minute]))?;
+        if minute == MINUTE_OF_TROUBLE {
+            incidents::break_down(&lab, zombie.clone(), Some(api))?;
+        }
+        eprintln!("Minute {} of {MINUTES}", minute + 1);
+        std::thread::sleep(Duration::from_secs(60));
+    }
+    let past = api.get("/api/v1/incidents?q=registry")?;
+    let notes =
+        format!("/api/v1/incidents/{}/notes", past["items"][0]["id"].as_str().context("the registry had no incident")?);
+    api.call("POST", &notes, &json!({"text": "Deleting the filler file freed the space."}))?;
+
+    let snapshot = api.get("/api/v1/snapshot")?;
+    let mut logs = Vec::new();
+    for alloc in [lab.allocations("ceph-nodes")?, lab.allocations("lvm-nodes")?].concat() {
+        for stream in ["stderr", "stdout"] {
+            let tail = api.get(&format!("/api/v1/logs/allocations/{}?stream={stream}", text(&alloc["ID"])));
+            logs.extend(tail.map(|tail| json!({"allocation": alloc["ID"], "stream": stream, "text": tail["text"]})));
+        }
+    }
+    // The lab's folder has a random name. Its stand-in is as long, because a sentence's links are byte offsets.
+    let portable =
+        |file: serde_json::Value| file.to_string().replace(&lab.folder().display().to_string(), "/srv/clients") + "\n";
+    fs::write(folder.join("demo.json"), portable(snapshot))?;
+    Ok(fs::write(folder.join("demo-logs.json"), portable(json!(logs)))?)
+}

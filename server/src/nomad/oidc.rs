@@ -1,0 +1,66 @@
+//! Nomad's calls for signing in through an identity provider. It has them from 1.5.
+
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use url::Url;
+
+use super::client::Client;
+use super::error::Error;
+
+/// What both calls of one sign-in must agree on.
+#[derive(Serialize, Deserialize)]
+pub struct Login {
+    #[serde(rename = "AuthMethodName")]
+    pub method: String,
+    #[serde(rename = "RedirectURI")]
+    pub redirect_uri: String,
+    #[serde(rename = "ClientNonce")]
+    pub nonce: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Method {
+    name: String,
+    r#type: String,
+    default: bool,
+}
+
+#[derive(Deserialize)]
+struct Begun {
+    #[serde(rename = "AuthURL")]
+    url: String,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    #[serde(rename = "SecretID")]
+    secret: SecretString,
+}
+
+impl Client {
+    /// The default one first.
+    pub async fn oidc_methods(&self) -> Result<Vec<String>, Error> {
+        let mut all = self.detail::<Option<Vec<Method>>>("/v1/acl/auth-methods").await?.flatten().unwrap_or_default();
+        all.sort_by_key(|it| !it.default);
+        Ok(all.into_iter().filter(|it| it.r#type == "OIDC").map(|it| it.name).collect())
+    }
+
+    pub async fn oidc_url(&self, login: &Login) -> Result<Url, Error> {
+        let Begun { url } = self.exchange("/v1/acl/oidc/auth-url", &json!(login)).await?;
+        url.parse().map_err(|_| Error::Garbled("it has no URL to sign in at".into()))
+    }
+
+    pub async fn oidc_token(
+        &self,
+        login: &Login,
+        state: &str,
+        code: &str,
+        issuer: &str,
+    ) -> Result<SecretString, Error> {
+        let mut body = json!(login);
+        (body["State"], body["Code"], body["Iss"]) = (state.into(), code.into(), issuer.into());
+        self.exchange("/v1/acl/oidc/complete-auth", &body).await.map(|issued: Issued| issued.secret)
+    }
+}

@@ -1,0 +1,35 @@
+//! Where Nomad lists a kind of object, and where it has one in detail.
+
+use domain::facts::Source;
+use domain::view::Stream;
+use domain::{Kind, Ref, escape};
+
+pub fn list_path(source: Source) -> &'static str {
+    match source {
+        Source::Nodes => "/v1/nodes?resources=false",
+        Source::Jobs => "/v1/jobs?namespace=*",
+        Source::Allocations => "/v1/allocations?namespace=*",
+        Source::Evaluations => "/v1/evaluations?namespace=*",
+        Source::Plugins => "/v1/plugins?type=csi",
+        Source::Volumes => "/v1/volumes?type=csi&namespace=*",
+    }
+}
+
+/// Never escapes the slash in `csi/`, on which Nomad routes.
+pub fn detail_path(object: &Ref) -> String {
+    let route = match object.kind {
+        Kind::Plugin => "plugin/csi".into(),
+        Kind::Volume => "volume/csi".into(),
+        kind => kind.to_string(),
+    };
+    let namespace = object.namespace.as_deref().map(|name| format!("?namespace={}", escape(name)));
+    format!("/v1/{route}/{}{}", escape(&object.id), namespace.unwrap_or_default())
+}
+
+/// The last `bytes` of a task's log.
+pub fn log_path(allocation: &Ref, task: &str, stream: Stream, bytes: usize) -> String {
+    let (id, namespace, task) = (escape(&allocation.id), escape(&allocation.key().namespace), escape(task));
+    format!(
+        "/v1/client/fs/logs/{id}?namespace={namespace}&task={task}&type={stream}&origin=end&offset={bytes}&plain=true"
+    )
+}

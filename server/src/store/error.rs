@@ -1,0 +1,32 @@
+use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, ReadOnly};
+
+use super::format::{DATABASE, MIGRATIONS};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("its database has format {0}, and this csiwatch reads up to format {newest}; upgrade csiwatch", newest = MIGRATIONS.len())]
+    TooNew(usize),
+    #[error("it has no {DATABASE}; give the --data-dir of a csiwatch server")]
+    Missing,
+    #[error(
+        "the data folder belongs to another cluster; give another --data-dir, or --adopt-data-dir if it is the same one"
+    )]
+    Foreign,
+    #[error("another server uses it ({0}); stop that one, or give another --data-dir")]
+    InUse(String),
+    #[error("it has only just opened")]
+    Unread,
+    #[error(transparent)]
+    Database(#[from] rusqlite::Error),
+    #[error(transparent)]
+    File(#[from] std::io::Error),
+    #[error("an entry is damaged: {0}")]
+    Entry(#[from] serde_json::Error),
+}
+
+impl Error {
+    /// A full or busy disk does not.
+    pub(super) fn spoils_connection(&self) -> bool {
+        matches!(self, Self::Database(it) if matches!(it.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase | ReadOnly)))
+    }
+}

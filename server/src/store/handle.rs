@@ -1,0 +1,65 @@
+//! The data folder, for async code. Its work runs on the blocking pool, so a slow disk holds up nothing else.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::Error;
+use super::folder::DataFolder;
+use super::locks::{GATE, Lock};
+
+#[derive(Clone)]
+pub struct Store(Arc<DataFolder>);
+
+impl Store {
+    /// `open` is [`DataFolder::open`], or one of its kind.
+    pub async fn open(
+        path: &Path,
+        open: impl FnOnce(&Path) -> Result<DataFolder, Error> + Send + 'static,
+    ) -> Result<Self, Error> {
+        let path = path.to_owned();
+        blocking(move || open(&path)).await.map(|folder| Self(folder.into()))
+    }
+
+    pub async fn with<T: Send + 'static>(&self, work: impl FnOnce(&DataFolder) -> T + Send + 'static) -> T {
+        let folder = self.0.clone();
+        blocking(move || work(&folder)).await
+    }
+
+    /// For a thread that may block.
+    pub fn into_folder(self) -> Arc<DataFolder> {
+        self.0
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.0.is_foreign()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.0.is_ready()
+    }
+
+    pub fn trouble(&self) -> Option<String> {
+        self.0.trouble()
+    }
+
+    /// Held from a guard's read to its write. Without it, two actions that are each safe could both pass,
+    /// such as stopping either of a plugin's two jobs.
+    pub async fn gate(&self) -> Result<Lock, Error> {
+        loop {
+            if let Some(lock) = self.with(|folder| folder.try_lock(GATE)).await? {
+                return Ok(lock);
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The process is ending, and this task with it.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

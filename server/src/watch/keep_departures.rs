@@ -1,0 +1,50 @@
+//! Keeps each volume's last spec, so that one which leaves Nomad can be found, even if csiwatch was not running then.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use domain::facts::Volume;
+use domain::plans::SavedVolume;
+use domain::{Facts, Key, Ref};
+use jiff::Timestamp;
+
+use crate::store::{Batch, DataFolder, Error, Topic};
+
+/// What the folder has.
+pub struct Departures(BTreeMap<Key, Arc<Volume>>);
+
+impl Departures {
+    pub fn new(folder: &DataFolder) -> Result<Self, Error> {
+        folder.latest(Topic::Volume).map(Self)
+    }
+
+    /// Returns whether a volume has left.
+    pub fn keep(&mut self, folder: &DataFolder, facts: &Facts, now: Timestamp) -> Result<bool, Error> {
+        let (mut batch, mut kept) = (Batch::default(), Vec::with_capacity(facts.volumes.len()));
+        for (key, volume) in &facts.volumes {
+            let known = self.0.get(key).filter(|known| known.create_index == volume.create_index);
+            // While its detail cannot be read, only a part of its spec is known.
+            let best = known.filter(|known| known.claims.is_some() && volume.claims.is_none()).unwrap_or(volume);
+            if known.is_none_or(|known| {
+                !Arc::ptr_eq(known, best)
+                    && (&known.spec, known.claims.is_some()) != (&best.spec, best.claims.is_some())
+            }) {
+                batch.put(Topic::Volume, String::from(key.clone()), best);
+            }
+            kept.push((key.clone(), best.clone()));
+        }
+        let absent = self.0.iter().filter(|(key, _)| !facts.volumes.contains_key(key));
+        let (hidden, gone): (Vec<_>, Vec<_>) = absent.partition(|(key, _)| facts.may_hide(&Ref::volume(key)));
+        for (key, volume) in &gone {
+            let latest = folder.saved_volume(key)?;
+            SavedVolume::of_departed(volume, latest.as_ref(), facts.cluster.region.clone(), now)
+                .map(|it| folder.save_volume(&it))
+                .transpose()?;
+            batch.remove(Topic::Volume, String::from((*key).clone()));
+        }
+        folder.store_latest(&batch)?;
+        let has_left = !gone.is_empty();
+        self.0 = kept.into_iter().chain(hidden.into_iter().map(|(key, it)| (key.clone(), it.clone()))).collect();
+        Ok(has_left)
+    }
+}
