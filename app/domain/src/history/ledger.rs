@@ -1,6 +1,5 @@
 //! Turns a series of reports into spans.
 
-use crate::text::Sentence;
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
@@ -12,6 +11,7 @@ use crate::code::Code;
 use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::report::Report;
+use crate::text::Sentence;
 
 /// How often a quiet watch is reported as still going on. A crash loses this much of it.
 const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
@@ -49,7 +49,10 @@ impl Ledger {
     pub fn record(&mut self, report: &Report, now: Timestamp) -> Vec<Span> {
         // An outage is one gap in the watch, and not a change to every object.
         if report.stale {
-            return self.end_watch().into_iter().collect();
+            // The watch went on until the facts proved old, but they verify nothing past the last look.
+            let until_last_look =
+                |watch: Watch| Watch { until: watch.until.min(report.judged_at).max(watch.since), ..watch }.span();
+            return self.watch.take().map(until_last_look).into_iter().collect();
         }
         let mut changed = Vec::new();
         let mut hidden = Vec::new();

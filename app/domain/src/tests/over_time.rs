@@ -94,6 +94,17 @@ fn a_timeline_and_a_strip_show_unwatched_time_as_unknown() {
 }
 
 #[test]
+fn a_lane_is_healthy_only_until_the_last_look_at_nomad() {
+    let mut watch = Watch::new();
+    watch.until(50);
+    watch.away_since = Some(50);
+    watch.until(100);
+    let lanes = watch.view().lanes(&volume("db"), watch.spans_of(&volume("db")), &[], at(100), None);
+    let bars: Vec<_> = lanes.health.iter().map(|it| (it.label.as_str(), it.from, it.to)).collect();
+    assert_eq!(bars, [("healthy", at(0), at(50))]);
+}
+
+#[test]
 fn a_plugin_that_flaps_stores_as_much_under_many_volumes_as_under_one() {
     let stored = |volumes: usize| {
         let mut watch = Watch::new();
