@@ -130,6 +130,22 @@ impl Sentence {
         pieces
     }
 
+    pub fn lines(&self) -> Vec<Self> {
+        let (mut links, mut start) = (self.links.iter().peekable(), 0);
+        let line = |text: &str| {
+            let (shift, end) = (start, start + text.len());
+            start = end + 1;
+            let own = std::iter::from_fn(|| links.next_if(|link| link.start < end));
+            let moved = |link: &Link| Link {
+                start: link.start.saturating_sub(shift),
+                end: link.end.saturating_sub(shift),
+                to: link.to.clone(),
+            };
+            Self { text: text.into(), links: own.map(moved).collect(), namespaces: self.namespaces.clone() }
+        };
+        self.text.split('\n').map(line).collect()
+    }
+
     pub(crate) fn as_plain_text<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.text)
     }
@@ -203,6 +219,13 @@ mod tests {
                 (".", None)
             ]
         );
+    }
+
+    #[test]
+    fn each_line_keeps_its_links() {
+        let (a, b) = (Ref::plugin("é"), Ref::plugin("b"));
+        let lines = say!("Lead\n{} and {}\nOn {}.", &a, &b, &a).lines();
+        assert_eq!(lines, ["Lead".into(), say!("{} and {}", &a, &b), say!("On {}.", &a)]);
     }
 
     #[test]

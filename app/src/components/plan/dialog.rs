@@ -1,7 +1,7 @@
-use crate::components::paging::paged;
-use crate::components::text::PagedBullets;
+use std::iter::repeat;
+
 use domain::plans::{Blocked, Note, Plan, Run, RunState};
-use domain::{Action, HasPage, Tone};
+use domain::{Action, HasPage, Sentence, Tone};
 use leptos::prelude::*;
 
 use super::ending::{Ending, Outcome};
@@ -10,9 +10,10 @@ use super::part::Part;
 use super::steps::Steps;
 use crate::components::button::Button;
 use crate::components::layout::Notice;
+use crate::components::paging::paged;
 use crate::components::reboot::Departures;
 use crate::components::remedies::RemedyItem;
-use crate::components::text::{Ago, Prose, Quote, capitalised};
+use crate::components::text::{Ago, PagedBullets, Prose, Quote, capitalised};
 use crate::frame::{frame, href};
 
 const MOST_NOTICES: usize = 10;
@@ -113,13 +114,12 @@ fn Next<'a>(dialog: &'a Dialog<'a>) -> AnyView {
 /// For the record: what the operator was warned of, and vouched for.
 #[component]
 fn Accepted<'a>(plan: &'a Plan) -> AnyView {
-    let line = |lead: &'static str, note: &Note| {
-        view! { <li><strong>{lead}</strong><span class="whitespace-pre-line"><Prose of=&note.text /></span></li> }
-    };
-    let warned = plan.warnings.iter().map(|note| ("Warned: ", note));
-    let notes: Vec<_> = warned.chain(plan.acknowledgements.iter().map(|note| ("Vouched: ", note))).collect();
+    let line = |(lead, of): &(&'static str, Sentence)| view! { <li><strong>{*lead}</strong><Prose of /></li> };
+    let notes = [("Warned: ", &plan.warnings), ("Vouched: ", &plan.acknowledgements)].into_iter();
+    let notes = notes.flat_map(|(lead, notes)| repeat(lead).zip(notes.iter().flat_map(|note| note.text.lines())));
+    let notes: Vec<_> = notes.collect();
     let lines = paged("Accepted", &notes, MOST_NOTICES, |shown, _| {
-        view! { <ul class="grid gap-1.5 pl-4">{shown.iter().map(|(lead, note)| line(lead, note)).collect_view()}</ul> }
+        view! { <ul class="grid gap-1.5 pl-4">{shown.iter().map(line).collect_view()}</ul> }
     });
     (!notes.is_empty()).then(|| view! { <Part title="What the operator accepted">{lines}</Part> }).into_any()
 }

@@ -2,8 +2,11 @@ use domain::Action;
 use domain::plans::{Note, Run};
 use leptos::prelude::*;
 
+use crate::components::paging::paged;
 use crate::frame::href;
 use crate::islands::Confirm;
+
+const MOST_HOSTS: usize = 20;
 
 /// What was in a form that was turned down. It goes back to the one who sent it, and nowhere else.
 #[derive(Default)]
@@ -19,14 +22,6 @@ pub struct Typed {
 #[component]
 pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) -> AnyView {
     let plan = &run.plan;
-    let acknowledgement = |note: &Note| {
-        view! {
-            <label class="check">
-                <input type="checkbox" name="acknowledge" value=note.code.clone() checked=typed.acknowledge.contains(&note.code) required />
-                <span class="whitespace-pre-line">{note.text.to_string()}</span>
-            </label>
-        }
-    };
     let lines = |name: &'static str, label: &'static str, text: &str| {
         // Leptos does not escape the children of a textarea.
         let text = html_escape::encode_text(text).into_owned();
@@ -49,12 +44,28 @@ pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) 
         <form id="confirm" class="grid gap-3" method="post" action=href(format!("/plans/{}/apply", run.id)) data-keep>
             {error.map(|error| view! { <p class="notice" id="error" data-tone="down" role="alert">{error.to_owned()}</p> })}
             {secrets}
-            {plan.acknowledgements.iter().map(acknowledgement).collect_view()}
+            {plan.acknowledgements.iter().map(|note| view! { <Acknowledgement note typed /> }).collect_view()}
             <Signature typed />
             <Confirm name=plan.confirm.clone() verb initial=typed.confirm.clone() />
         </form>
     }
     .into_any()
+}
+
+/// After its first line, it has one for each host that it is about.
+#[component]
+fn Acknowledgement<'a>(note: &'a Note, typed: &'a Typed) -> AnyView {
+    let mut lines = note.text.text().lines();
+    let (lead, hosts): (_, Vec<_>) = (lines.next().unwrap_or_default(), lines.collect());
+    let label = |hosts: &[&str], _| {
+        view! {
+            <label class="check">
+                <input type="checkbox" name="acknowledge" value=note.code.clone() checked=typed.acknowledge.contains(&note.code) required />
+                <span class="whitespace-pre-line">{[&[lead], hosts].concat().join("\n")}</span>
+            </label>
+        }
+    };
+    if hosts.is_empty() { label(&[], 0).into_any() } else { paged("Hosts", &hosts, MOST_HOSTS, label) }
 }
 
 #[component]

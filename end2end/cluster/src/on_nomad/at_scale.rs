@@ -69,3 +69,20 @@ fn a_plugin_that_is_down_under_many_volumes_has_small_pages_whole_json_and_littl
     assert!(!stored.contains("without-plugin") && stored.matches(r#""down""#).count() < 50, "{stored}");
     Ok(())
 }
+
+#[test]
+fn a_plan_names_each_of_many_hosts_to_vouch_for_a_page_at_a_time() -> Result<()> {
+    let world = World::around(crowded(22)?, "0")?;
+    for number in 0..22 {
+        world.lab.fleet.set_status(&world.lab.node_id(&format!("node-{number:03}"))?, "down")?;
+    }
+    world.until("findings?q=claim-stale:", |it| it["total"] == 220)?;
+    let plan = world.plan("force-deregister-volume", "db-000[0]")?;
+    assert_mentions(&plan["acknowledgements"][0]["text"], &["On node-000 ", "On node-021 "]);
+    let page = |query: &str| world.csiwatch.api.fetch(&format!("/plans/{}{query}", text(&plan["id"])));
+    let (first, second) = (page("")?.body, page("?hosts=2")?.body);
+    assert!(!first.contains("On node-020 "));
+    assert_mentions(first, &["On node-019 ", "1–20 of 22<"]);
+    assert_mentions(second, &["each host is off", "On node-021 ", "21–22 of 22<"]);
+    Ok(())
+}
