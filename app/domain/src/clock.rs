@@ -1,10 +1,11 @@
 //! How long each state has lasted, and when the answer will next matter.
 
-use crate::names::Name;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+
+use crate::names::Name;
 
 pub struct Clock<'a> {
     pub now: Timestamp,

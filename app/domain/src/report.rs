@@ -1,6 +1,5 @@
 //! The truth about a cluster at one moment: its state, and the findings on it. `derive` is the one way to get one.
 
-use crate::facts::Node;
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -11,6 +10,7 @@ use crate::clock::Clock;
 use crate::code::Code;
 use crate::diagnosis::{Finding, Unchecked, mutes, rules};
 use crate::facts::Facts;
+use crate::facts::Node;
 use crate::health::Health;
 use crate::memory::Memory;
 use crate::names::Ref;

@@ -1,6 +1,5 @@
 //! A volume's chain for each claim: plugin, node, mount, allocation, job, with the broken link marked.
 
-use super::paging::paged;
 use domain::facts::NodeStatus;
 use domain::state::{BrokenLink, ClaimReport, PluginReport, VolumeReport};
 use domain::{Health, Ref, Tone};
@@ -8,6 +7,7 @@ use leptos::prelude::*;
 
 use super::badge::{ClaimBadge, Icon};
 use super::content::Content;
+use super::paging::paged;
 use super::text::{Ago, Link, Links, Muted, or_muted};
 use crate::frame::frame;
 

@@ -1,6 +1,5 @@
 //! A list page. Its whole state is in the URL, and its form needs no JavaScript.
 
-use super::paging::Pager;
 use domain::view::list::Page as Found;
 use domain::view::list::{Filter, Listing, Query, QueryError, Row};
 use domain::{Access, Health, Kind, Tone};
@@ -8,6 +7,7 @@ use leptos::prelude::*;
 use strum::IntoEnumIterator;
 
 use super::layout::{Empty, Heading};
+use super::paging::Pager;
 use super::table::{Table, Tabular};
 use crate::frame::{frame, href};
 use crate::page::Page;

@@ -1,11 +1,11 @@
 //! Names, sentences, times and commands.
 
-use super::paging::paged;
 use domain::{HasPage, Kind, Ref, Sentence, exact, span};
 use jiff::Timestamp;
 use leptos::prelude::*;
 
 use super::content::Content;
+use super::paging::paged;
 use crate::frame::{frame, href};
 
 const MOST_BULLETS: usize = 20;

@@ -1,11 +1,11 @@
 //! Previews of the status page and the badges, with what to paste.
 
-use crate::components::paging::paged;
 use domain::escape;
 use domain::state::PluginReport;
 use leptos::prelude::*;
 
 use crate::components::layout::{Empty, Heading, Panel, Section};
+use crate::components::paging::paged;
 use crate::components::text::{Code, Command};
 use crate::frame::{frame, href};
 use crate::page::Page;

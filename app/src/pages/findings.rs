@@ -1,4 +1,3 @@
-use crate::components::detail::Rows;
 use domain::alerts::Incident;
 use domain::diagnosis::causes::Cause;
 use domain::view::list::{Listing, Query, QueryError};
@@ -6,6 +5,7 @@ use domain::view::{Entry, markdown};
 use domain::{HasPage, Tone};
 use leptos::prelude::*;
 
+use crate::components::detail::Rows;
 use crate::components::findings::Explanation;
 use crate::components::layout::Section;
 use crate::components::list::List;

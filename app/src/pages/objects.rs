@@ -1,6 +1,5 @@
 //! The pages of any kind of object.
 
-use crate::components::paging::query_string;
 use domain::plans::RunState;
 use domain::view::list::{Query, QueryError};
 use domain::{Kind, Ref};
@@ -12,6 +11,7 @@ use super::nodes::{self, NodeDetail};
 use super::overview;
 use super::plugins::{self, PluginDetail};
 use super::volumes::{self, DeregisteredVolume, Restorable, VolumeDetail};
+use crate::components::paging::query_string;
 use crate::components::plan::{Dialog, PlanDialog};
 use crate::components::text::capitalised;
 use crate::frame::frame;

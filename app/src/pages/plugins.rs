@@ -1,10 +1,10 @@
-use crate::components::detail::Rows;
 use domain::Ref;
 use domain::facts::Mode;
 use domain::state::{PluginReport, RoleReport};
 use leptos::prelude::*;
 
 use crate::components::badge::Counts;
+use crate::components::detail::Rows;
 use crate::components::detail::{Detail, Fact, Facts, Lead, Related};
 use crate::components::layout::{Card, Empty, Section};
 use crate::components::list::List;

@@ -1,4 +1,3 @@
-use crate::components::text::PagedBullets;
 use std::collections::BTreeMap;
 
 use domain::facts::VolumeSpec;
@@ -12,6 +11,7 @@ use crate::components::detail::{Detail, Fact, Facts, Lead, Notes, Related, Rows}
 use crate::components::layout::{Notice, Panel, Section};
 use crate::components::list::List;
 use crate::components::space::Space;
+use crate::components::text::PagedBullets;
 use crate::components::text::{Ago, Code, Copyable, Link, Links, Muted};
 use crate::frame::{frame, href};
 use crate::page::Past;

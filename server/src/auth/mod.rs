@@ -11,17 +11,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use domain::Access;
+pub use provider::{Answer, Failure, Providers};
+pub use rights::Sights;
 use rights::WriteRights;
 use secrecy::ExposeSecret;
+pub use session::{Credential, Sessions};
 use throttle::{Attempt, Stopped, Throttle};
 use tokio::time::timeout;
 
 use crate::actions::Actor;
 use crate::nomad::{self, Client, Identity, Token};
-
-pub use provider::{Answer, Failure, Providers};
-pub use rights::Sights;
-pub use session::{Credential, Sessions};
 
 /// An open page is drawn again every 20 seconds, so a revoked token loses it within a minute.
 const RECHECK: Duration = Duration::from_secs(25);

@@ -1,7 +1,5 @@
 //! An action from a terminal. It needs no server, and shares the audit log and its locks with one that runs.
 
-use super::progress;
-use crate::actions::Permit;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,7 +17,9 @@ use strum::IntoEnumIterator;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::paint::{self, bold, plain, tinted};
+use super::progress;
 use super::source::{self, Grace};
+use crate::actions::Permit;
 use crate::actions::{Actions, Actor, Backend, Confirmation, Order, Refusal, RestoreSecrets, Signature};
 use crate::nomad::{Connection, Identity};
 use crate::store::{DataFolder, Store};

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, bail};
-
 use futures::FutureExt;
 use jiff::SignedDuration;
 use secrecy::SecretString;

@@ -1,6 +1,5 @@
 //! Where the facts come from, for every command that needs them.
 
-use super::progress;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use domain::{Facts, Memory, parse_duration};
 use jiff::SignedDuration;
 
 use super::disks::Disks;
+use super::progress;
 use crate::nomad::{self, Client, Connection};
 use crate::recording;
 use crate::store::{self, DataFolder, Store};

@@ -1,13 +1,12 @@
 //! Hands a page to Leptos.
 
-use crate::lanes::Lane;
-use axum::body::to_bytes;
 use std::sync::Arc;
 
 use app::Frame;
 use app::islands::Theme;
 use app::pages::{self, Page};
 use axum::body::Body;
+use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -22,6 +21,7 @@ use super::assets;
 use super::problem::Problem;
 use super::site::Site;
 use super::viewer::Viewer;
+use crate::lanes::Lane;
 use crate::store::DataFolder;
 
 /// Of the volumes that have left Nomad, every page knows this many, to link to them.

@@ -1,6 +1,5 @@
 //! What every request shares.
 
-use crate::lanes::Lane;
 use std::sync::Arc;
 
 use app::Source;
@@ -14,6 +13,7 @@ use super::problem::Problem;
 use crate::actions::Actions;
 use crate::alerts::Desk;
 use crate::auth::Auth;
+use crate::lanes::Lane;
 use crate::nomad::Client;
 use crate::probe::Inbox;
 use crate::store::{self, DataFolder, Store};

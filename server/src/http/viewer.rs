@@ -1,6 +1,5 @@
 //! Who is asking. Every handler that shows anything of the cluster gets it through a [`Viewer`].
 
-use crate::lanes::Lane;
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -21,6 +20,7 @@ use super::site::Site;
 use crate::actions::{Actor, Refusal};
 use crate::auth::{Credential, Denied, Sights};
 use crate::clock;
+use crate::lanes::Lane;
 use crate::store::DataFolder;
 use crate::watch::Published;
 

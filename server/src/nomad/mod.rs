@@ -19,9 +19,8 @@ pub use acl::Identity;
 pub use client::{AT_ONCE, Client};
 pub use connection::{Connection, http_client};
 pub use error::Error;
-pub use token::Token;
-
 pub use oidc::Login;
 pub use paths::{detail_path, list_path};
 pub use request::Request;
+pub use token::Token;
 pub use volume_file::volume_file;

@@ -1,12 +1,13 @@
 //! The history.
 
+use std::collections::BTreeMap;
+
 use domain::Health;
 use domain::Ref;
 use domain::history::{Condition, Span};
 use domain::history::{Exposure, exposures};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
-use std::collections::BTreeMap;
 use strum::IntoEnumIterator;
 
 use super::error::Error;

@@ -1,10 +1,10 @@
 //! Reads the log that a finding points at, once for each failure. What it reads lives only as long as the finding.
 
-use domain::Name;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use domain::Name;
 use domain::Report;
 use domain::diagnosis::{Log, LogSource};
 use domain::view::{Excerpt, Excerpts, Stream};

@@ -1,6 +1,5 @@
 //! Turns facts into the report that everyone reads, and derives it again when time alone changes it.
 
-use super::published::Published;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -13,6 +12,7 @@ use domain::{AllocationId, Facts, Key, Memory, Mute, Report, STALE_AFTER};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
+use super::published::Published;
 use crate::nomad::{Client, Error};
 use crate::{clock, telemetry};
 

@@ -1,6 +1,5 @@
 //! What a rule may look at.
 
-use crate::table::Shared;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,6 +12,7 @@ use crate::facts::Fingerprint;
 use crate::health::Health;
 use crate::names::{Name, Ref};
 use crate::state::{Index, PluginReport, State, VolumeReport};
+use crate::table::Shared;
 
 pub(super) struct Context<'a> {
     pub state: &'a State,

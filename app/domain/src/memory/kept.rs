@@ -1,6 +1,5 @@
 //! The memory as a whole, and how long each part of it is kept.
 
-use crate::names::Name;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use super::mute::{EndedMute, Mute};
 use super::records::{LostWriter, PluginMemory, StuckAllocation, UnprovenRelease, VolumeMemory};
 use crate::clock::Clock;
 use crate::facts::{Allocation, Facts, NodeEvent, Source, unmounted_since};
+use crate::names::Name;
 use crate::names::{AllocationId, Key, NodeId, PluginId, Ref};
 
 const EVENTS_PER_NODE: usize = 60;

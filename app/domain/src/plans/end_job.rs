@@ -1,6 +1,5 @@
 //! `stop-job` and `purge-job`, which share the guard that keeps a plugin alive for its claims.
 
-use crate::state::VolumeReport;
 use std::collections::HashSet;
 
 use strum::IntoEnumIterator;
@@ -17,6 +16,7 @@ use crate::facts::JobStatus;
 use crate::health::Health;
 use crate::names::Ref;
 use crate::report::Report;
+use crate::state::VolumeReport;
 use crate::state::{AllocationReport, Instance, InstanceState, JobReport, Phase, PluginReport, RoleReport};
 use crate::text::{Sentence, count};
 

@@ -1,6 +1,5 @@
 //! Joins what the probes saw to Nomad's volumes, and says what it proves.
 
-use crate::names::Name;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -8,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::clock::Clock;
 use crate::facts::{Allocation, Facts, Host, Mount, MountPath, Process, Volume};
+use crate::names::Name;
 use crate::names::{AllocationId, Key, NodeId};
 
 /// Nomad and a probe each take a moment to tell of the same change.

@@ -1,4 +1,3 @@
-use crate::facts::{Allocation, Scope};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
@@ -9,6 +8,7 @@ use super::index::Index;
 use super::instance::Instance;
 use super::mentions::Mentions;
 use super::role::{Need, RoleReport};
+use crate::facts::{Allocation, Scope};
 use crate::facts::{ClientStatus, Mode, Plugin, Role, Serves, Source};
 use crate::health::Health;
 use crate::memory::{Memory, PluginMemory};

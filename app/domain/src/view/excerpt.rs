@@ -1,6 +1,5 @@
 //! What was read of a finding's log. It joins a view after the cut, so no report, alert, snapshot or history can hold it.
 
-use crate::names::Name;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -11,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::diagnosis::{Evidence, Log, LogSource};
+use crate::names::Name;
 use crate::text::Sentence;
 
 const MOST_LINES: usize = 6;

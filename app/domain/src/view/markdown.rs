@@ -1,17 +1,18 @@
 //! A finding as Markdown for a bug report, and an incident for its review.
 
-use crate::alerts::{Clue, Found, Incident, Remark};
-use crate::diagnosis::Evidence;
-use crate::plans::Run;
-use crate::text::{Sentence, count, exact, span};
 use std::fmt::Display;
+
 use strum::IntoEnumIterator;
 
 use super::seen::View;
 use super::timeline::Entry;
+use crate::alerts::{Clue, Found, Incident, Remark};
+use crate::diagnosis::Evidence;
 use crate::diagnosis::{Finding, causes};
 use crate::names::{Kind, Ref};
+use crate::plans::Run;
 use crate::table::Table;
+use crate::text::{Sentence, count, exact, span};
 
 const MOST_LINES: usize = 20;
 

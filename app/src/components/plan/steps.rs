@@ -1,12 +1,12 @@
 //! The steps in words, with their calls folded below.
 
-use crate::components::paging::paged_at;
 use domain::plans::{Exchange, Run, RunState, Step, StepRun, StepState};
 use domain::{Sentence, Tone, exact};
 use leptos::prelude::*;
 
 use super::part::Part;
 use crate::components::badge::Badge;
+use crate::components::paging::paged_at;
 use crate::components::text::{Code, Prose};
 
 const MOST_STEPS: usize = 25;

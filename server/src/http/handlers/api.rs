@@ -1,5 +1,7 @@
 //! The same data as the pages, as JSON.
 
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::{StatusCode, Uri, header};
@@ -14,7 +16,6 @@ use domain::view::list::{self, Listing, Page, Row};
 use domain::{Access, Facts, Kind, Memory, WriteRight, escape};
 use jiff::Timestamp;
 use serde::Serialize;
-use std::collections::BTreeMap;
 use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 

@@ -1,6 +1,5 @@
 //! Metrics, made from the scraper's own view. Unless asked for, no series is about one volume.
 
-use domain::view::RunTally;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 
@@ -8,6 +7,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use domain::facts::{Role, Usage};
 use domain::state::ClaimState;
+use domain::view::RunTally;
 use domain::view::Summary;
 use domain::{Action, Code, Health, Severity, View};
 use jiff::SignedDuration;

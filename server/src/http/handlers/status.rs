@@ -1,6 +1,5 @@
 //! The status page and the badges. They take no token, and show only a `Board`.
 
-use crate::lanes::Lane;
 use app::islands::Theme;
 use app::pages;
 use axum::extract::Path;
@@ -14,6 +13,7 @@ use crate::http::problem::Problem;
 use crate::http::site::State;
 use crate::http::viewer::Viewer;
 use crate::http::{framed, render};
+use crate::lanes::Lane;
 
 const MOST_CHOSEN: usize = 50;
 pub const NOT_PUBLIC: &str =

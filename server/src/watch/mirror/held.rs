@@ -1,6 +1,5 @@
 //! What the mirror holds.
 
-use super::pace::Pace;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -8,6 +7,7 @@ use std::time::Instant;
 use domain::facts::{Allocation, Cluster, Evaluation, Job, JobSpec, Node, Plugin, Scope, Source, Volume};
 use domain::{AllocationId, Key, Name, NodeId, PluginId};
 
+use super::pace::Pace;
 use crate::nomad::{Client, Error, wire};
 
 /// What is being read, in words.

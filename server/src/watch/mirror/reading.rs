@@ -1,11 +1,12 @@
 //! Reads lists and details, and keeps account of what could not be read.
 
+use std::time::Instant;
+
 use domain::Kind;
 use domain::Ref;
 use domain::facts::{Scope, Source};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
-use std::time::Instant;
 
 use super::held::Mirror;
 use crate::nomad::{Error, list_path};

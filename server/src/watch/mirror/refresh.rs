@@ -1,12 +1,12 @@
 //! The order in which the mirror is brought up to date.
 
-use super::pace::Pace;
-use futures::future::join_all;
 use std::time::Instant;
 
 use domain::facts::Source;
+use futures::future::join_all;
 
 use super::held::Mirror;
+use super::pace::Pace;
 use crate::nomad::{AT_ONCE, Error, Identity, list_path};
 use crate::watch::changes::Changes;
 

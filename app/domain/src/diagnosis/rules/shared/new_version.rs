@@ -1,6 +1,5 @@
 //! Trouble that began with a new version of a job.
 
-use crate::text::Sentence;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::code::Code;
@@ -9,6 +8,7 @@ use crate::diagnosis::finding::{Finding, Remedy};
 use crate::facts::{Allocation, ClientStatus};
 use crate::health::Health;
 use crate::names::{Kind, Ref};
+use crate::text::Sentence;
 
 /// A version that worked for this long is not to blame for what came later.
 const PROVEN: SignedDuration = SignedDuration::from_mins(10);

@@ -7,7 +7,6 @@ use super::peers::is_in_use;
 use crate::diagnosis::context::{Context, Peers};
 use crate::diagnosis::finding::Remedy;
 use crate::facts::{Fingerprint, VolumeSpec};
-
 use crate::state::VolumeReport;
 use crate::text::Sentence;
 
