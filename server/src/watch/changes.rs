@@ -24,6 +24,8 @@ pub struct Changes {
     pub jobs: BTreeMap<Key, bool>,
     /// Each with its job.
     pub allocations: BTreeMap<AllocationId, Key>,
+    /// The index of the latest event, and the list that has that index once its change can be read.
+    pub announced: Option<(u64, Source)>,
 }
 
 impl Changes {
@@ -38,18 +40,25 @@ impl Changes {
 
     pub fn note(&mut self, event: Event) {
         let job = Key::new(&event.namespace, event.filter_keys.first().unwrap_or(&event.key));
-        match (&*event.topic, &*event.kind) {
-            // No event reports the allocations that a purge deletes.
-            (_, kind) if kind.contains("Deregist") => self.lists.extend(Source::iter()),
+        let source = match (&*event.topic, &*event.kind) {
             // Every allocation update touches its node, in a field of no interest.
-            ("Node", "AllocationUpdated") => {}
-            ("Node", _) => drop(self.nodes.insert(event.key.as_str().into())),
-            ("Job", kind) => {
-                *self.jobs.entry(Key::new(event.namespace, event.key)).or_default() |= kind == "JobRegistered"
+            ("Node", "AllocationUpdated") => return,
+            ("Node", _) => Source::Nodes,
+            ("Job", _) => Source::Jobs,
+            ("Evaluation", _) => Source::Evaluations,
+            ("Allocation", _) => Source::Allocations,
+            _ => return,
+        };
+        self.announced = self.announced.max(Some((event.index, source)));
+        match source {
+            // No event reports the allocations that a purge deletes.
+            _ if event.kind.contains("Deregist") => self.lists.extend(Source::iter()),
+            Source::Nodes => drop(self.nodes.insert(event.key.as_str().into())),
+            Source::Jobs => {
+                *self.jobs.entry(Key::new(event.namespace, event.key)).or_default() |= event.kind == "JobRegistered"
             }
-            ("Evaluation", _) => _ = self.jobs.entry(job).or_default(),
-            ("Allocation", _) => drop(self.allocations.insert(event.key.as_str().into(), job)),
-            _ => {}
+            Source::Evaluations => _ = self.jobs.entry(job).or_default(),
+            _ => drop(self.allocations.insert(event.key.as_str().into(), job)),
         }
         self.lists.extend((self.nodes.len() > MOST_SINGLE_READS).then_some(Source::Nodes));
         self.lists.extend((self.allocations.len() > MOST_SINGLE_READS).then_some(Source::Allocations));

@@ -96,7 +96,7 @@ mod tests {
     /// That many events at index 11, each about another object.
     fn events(topic: &str, kind: &str, count: usize) -> Signal {
         let events: Vec<_> =
-            (0..count).map(|id| json!({"Topic": topic, "Type": kind, "Key": id.to_string()})).collect();
+            (0..count).map(|id| json!({"Index": 11, "Topic": topic, "Type": kind, "Key": id.to_string()})).collect();
         Signal::Events(serde_json::from_value(json!({"Index": 11, "Events": events})).unwrap())
     }
 
@@ -126,6 +126,20 @@ mod tests {
                 (lists, single_reads, confirms),
                 "{case}"
             );
+        }
+    }
+
+    #[test]
+    fn an_event_names_the_list_whose_index_proves_its_commit() {
+        for (topic, kind, list) in [
+            ("Allocation", "AllocationUpdated", Some(Allocations)),
+            ("Evaluation", "EvaluationUpdated", Some(Evaluations)),
+            ("Job", "JobDeregistered", Some(Jobs)),
+            ("Node", "NodeStreamEvent", Some(Nodes)),
+            ("Node", "AllocationUpdated", None),
+        ] {
+            let (changes, _) = round(Source::iter()).take_in(vec![Ok(events(topic, kind, 1))]).unwrap().unwrap();
+            assert_eq!(changes.announced, list.map(|it| (11, it)), "{topic} {kind}");
         }
     }
 

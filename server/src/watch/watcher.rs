@@ -91,7 +91,7 @@ impl Watcher {
     pub(super) async fn catch_up(&self, mut changes: Changes, confirmed: Option<Instant>) -> Result<(), Error> {
         let mut mirror = self.mirror.lock().await;
         if confirmed.is_some() && mirror.is_incomplete() {
-            changes = Changes::everything();
+            changes = Changes { announced: changes.announced, ..Changes::everything() };
         }
         let changed = changes != Changes::default();
         if changed {

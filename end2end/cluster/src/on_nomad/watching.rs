@@ -95,6 +95,24 @@ fn a_new_subscription_does_not_read_again_what_old_events_name() -> Result<()> {
 }
 
 #[test]
+fn what_an_event_names_is_read_after_nomad_has_committed_it() -> Result<()> {
+    let (world, holder) = World::with_database(false)?;
+    world.all_well()?;
+    world.lab.fleet.fail(&holder, "Exit Code: 1")?;
+    let path = format!("/v1/allocation/{}", text(&holder["ID"]));
+    let failed_at = world.lab.nomad.get(&path)?["ModifyIndex"].as_u64().unwrap();
+    let waits_for_it = |call: &&String| {
+        let index = call.strip_suffix("&wait=1000ms").and_then(|it| it.rsplit('=').next()?.parse::<u64>().ok());
+        index.is_some_and(|index| index + 1 >= failed_at)
+    };
+    wait_for("a wait, and then the read", || {
+        let calls = world.proxy.calls();
+        ensure!(calls.iter().skip_while(|it| !waits_for_it(it)).any(|it| it.contains(&path)), "{calls:?}");
+        Ok(())
+    })
+}
+
+#[test]
 fn an_unmount_reported_while_the_stream_is_cut_is_not_missed() -> Result<()> {
     let (world, holder) = World::with_database(false)?;
     let lists = || world.proxy.calls().iter().filter(|call| call.contains("/agent/members")).count();

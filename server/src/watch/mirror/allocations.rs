@@ -13,6 +13,14 @@ use crate::nomad::{Error, detail_path, wire};
 use crate::watch::changes::Changes;
 
 impl Mirror {
+    pub(super) fn changed_allocations(&self, changes: &Changes) -> Vec<Ref> {
+        let changed = changes
+            .allocations
+            .iter()
+            .filter(|(id, job)| self.allocations.contains_key(*id) || !self.is_unrelated(job));
+        changed.map(|(id, job)| Ref::allocation(&job.namespace, id.clone())).collect()
+    }
+
     pub(super) async fn refresh_allocations(&mut self, changes: &Changes) -> Result<(), Error> {
         if changes.lists.contains(&Source::Allocations) {
             let (mut still_there, mut in_use) = (BTreeSet::new(), BTreeSet::new());
@@ -33,13 +41,8 @@ impl Mirror {
             return self.absorb(listed, false).await;
         }
         self.sight.with_allocations.extend(changes.allocations.values().map(|job| job.namespace.clone()));
-        let changed = changes
-            .allocations
-            .iter()
-            .filter(|(id, job)| self.allocations.contains_key(*id) || !self.is_unrelated(job));
-        let changed = changed.map(|(id, job)| Ref::allocation(&job.namespace, id.clone())).collect();
         let mut read = Vec::new();
-        for (alloc, detail) in self.details(changed, detail_path).await? {
+        for (alloc, detail) in self.details(self.changed_allocations(changes), detail_path).await? {
             match detail {
                 Detail::Read(detail) => read.push(detail),
                 Detail::Gone => drop(self.allocations.remove(&(&alloc).into())),

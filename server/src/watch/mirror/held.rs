@@ -33,7 +33,7 @@ pub struct Mirror {
     pub(super) plugins: BTreeMap<PluginId, Entry<Plugin>>,
     pub(super) volumes: BTreeMap<Key, Entry<Volume>>,
     pub(super) gaps: BTreeMap<Scope, Error>,
-    /// False at first, and after a refresh broke off: a list may then have been read, and its details not.
+    /// False at first, and after a refresh broke off or may have come too early: what is held can then be out of date.
     pub is_whole: bool,
     /// Of the refresh that is under way.
     pub(super) pace: Mutex<Pace>,

@@ -34,7 +34,7 @@ impl Mirror {
             && self.pace.lock().unwrap().behind.contains(&Source::Jobs)
     }
 
-    fn changed_jobs<'a>(&self, changes: &'a Changes) -> Vec<&'a Key> {
+    pub(super) fn changed_jobs<'a>(&self, changes: &'a Changes) -> Vec<&'a Key> {
         changes
             .jobs
             .iter()

@@ -1,6 +1,6 @@
 //! The order in which the mirror is brought up to date.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use domain::facts::Source;
 use futures::future::join_all;
@@ -9,6 +9,8 @@ use super::held::Mirror;
 use super::pace::Pace;
 use crate::nomad::{AT_ONCE, Error, Identity, list_path};
 use crate::watch::changes::Changes;
+
+const COMMIT_WAIT: Duration = Duration::from_secs(1);
 
 impl Mirror {
     /// Everything, but for the long lists whose index has not moved since they were read.
@@ -30,8 +32,22 @@ impl Mirror {
     }
 
     pub async fn refresh(&mut self, changes: Changes) -> Result<(), Error> {
+        let is_committed = self.wait_for_commit(&changes).await;
         let changes = if self.is_whole { changes } else { Changes::unwatched() };
-        self.refresh_at(Pace::default(), &changes).await
+        self.refresh_at(Pace::default(), &changes).await?;
+        self.is_whole &= is_committed;
+        Ok(())
+    }
+
+    /// Nomad sends an event before it commits the change, so a read that follows at once can get the old state.
+    async fn wait_for_commit(&self, changes: &Changes) -> bool {
+        let is_of_interest = !changes.lists.is_empty()
+            || !changes.nodes.is_empty()
+            || !self.changed_jobs(changes).is_empty()
+            || !self.changed_allocations(changes).is_empty();
+        let is_ahead = |(index, source): &(u64, Source)| self.indexes.get(source).is_some_and(|known| known < index);
+        let Some((index, source)) = changes.announced.filter(|it| is_of_interest && is_ahead(it)) else { return true };
+        self.nomad.wait_for_change(list_path(source), index - 1, COMMIT_WAIT).await.is_ok_and(|now| now >= index)
     }
 
     /// The next stretch of the first read. Each also brings what was read before up to date.

@@ -65,6 +65,7 @@ fn failed_mounts_are_explained_by_what_differs_and_outlast_a_dead_job() -> Resul
     lab.fault("disk.NodePublishVolume", Some("needs-context"))?;
     lab.run(&Job::consumer("web", "web"))?;
     let failed = failed_mount(&world, &consumer("db", "data"))?;
+    assert!(failed["caused_by"].is_null(), "{failed}");
     assert_mentions(&failed["evidence"], &["data lacks context share, unlike web", "is a guess"]);
     assert_mentions(&failed["remedies"][0], &["Register data again"]);
     wait_until("the release", || Ok(lab.claims("data")?.is_empty()))?;
