@@ -31,9 +31,9 @@ pub struct Snapshot {
     /// The grace period of the csiwatch that took it.
     #[serde(default)]
     pub grace: Option<SignedDuration>,
-    /// When it was taken, if its facts were stale by then.
+    /// When a dashboard gave it out. Since its last look, a grace period can have passed or the facts gone stale.
     #[serde(default)]
-    pub stale_at: Option<Timestamp>,
+    pub downloaded_at: Option<Timestamp>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,13 +50,13 @@ pub enum Error {
 
 impl Snapshot {
     pub fn new(facts: Facts, memory: Memory, history: Vec<Span>) -> Self {
-        let (gauges, incidents, grace, stale_at) = Default::default();
-        Self { csiwatch_snapshot: FORMAT, facts, memory, history, gauges, incidents, grace, stale_at }
+        let (gauges, incidents, grace, downloaded_at) = Default::default();
+        Self { csiwatch_snapshot: FORMAT, facts, memory, history, gauges, incidents, grace, downloaded_at }
     }
 
     /// The moment as of which it is judged.
     pub fn taken_at(&self) -> Timestamp {
-        self.stale_at.unwrap_or(self.facts.observed_at)
+        self.downloaded_at.unwrap_or(self.facts.observed_at)
     }
 
     pub fn survey(&self) -> Survey {

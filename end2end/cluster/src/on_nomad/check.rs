@@ -126,6 +126,12 @@ fn a_snapshot_shows_what_its_sender_saw_and_says_that_it_is_one() -> Result<()> 
     let check = |flags: &[&str]| {
         anyhow::Ok(Ran::from(Csiwatch::bare()?.args(["check", "--from"]).arg(&file).args(flags).output()?))
     };
+    // Its grace period ends between two looks at Nomad.
+    world.lab.fleet.fail(&holder, "Exit Code: 1")?;
+    world.finding("claim-stale", "data")?;
+    download()?;
+    assert_eq!((check(&[])?.code, check(&["--grace", "1h"])?.code), (2, 0));
+
     world.proxy.set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
     world.until("summary", |summary| summary["stale"] == true)?;
     download()?;
@@ -136,11 +142,5 @@ fn a_snapshot_shows_what_its_sender_saw_and_says_that_it_is_one() -> Result<()> 
     assert_eq!(colleague.api.get("/api/v1/summary")?["health"], "unknown");
     assert_mentions(colleague.api.fetch("/badge/disk.svg")?.body, &["unknown in a recording"]);
     assert_mentions(colleague.api.fetch("/audit")?.body, &["A snapshot holds no audit log"]);
-
-    world.proxy.set([])?;
-    world.lab.fleet.fail(&holder, "Exit Code: 1")?;
-    world.finding("claim-stale", "data")?;
-    download()?;
-    assert_eq!((check(&[])?.code, check(&["--grace", "1h"])?.code), (2, 0));
     Ok(())
 }

@@ -129,7 +129,7 @@ fn snapshot_of(viewer: &Viewer, observed_at: Timestamp, mut history: Vec<Span>, 
     let mut snapshot = Snapshot::new(facts, Memory::clone(&site.publisher.memory()), history);
     snapshot.gauges = site.publisher.recent_gauges();
     snapshot.incidents = if incidents.is_empty() { site.desk.incidents().to_vec() } else { incidents };
-    (snapshot.grace, snapshot.stale_at) = (Some(site.publisher.grace), latest.report.stale.then(|| viewer.now()));
+    (snapshot.grace, snapshot.downloaded_at) = (Some(site.publisher.grace), Some(viewer.now()));
     snapshot
 }
 
