@@ -150,10 +150,7 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         Command::NodeId(name) => reply(lab.node_id(&name)),
         Command::TokenWith(rules) => reply(lab.token_with(&rules)),
         Command::PowerOff(name) => reply(lab.power_off(&name)),
-        Command::KillTask(job, node) => {
-            lab.kill_task(&job, &node);
-            Ok(Value::Null)
-        }
+        Command::KillTask(job, node) => reply(lab.kill_task(&job, &node)),
         Command::Fault(call, fault) => reply(lab.fault(&call, fault.as_deref())),
         Command::FillVolume(node, volume, percent) => reply(lab.fill(&node, &volume, percent)),
         Command::Damage(node, volume) => reply(lab.damage(&node, &volume)),

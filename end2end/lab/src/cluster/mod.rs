@@ -172,9 +172,12 @@ impl Cluster {
         self.agents.lock().unwrap().get(agent).map(Child::id)
     }
 
-    pub fn kill_task(&self, job: &str, node: &str) {
-        let marker = format!("{MARKER}={}", self.folder().join(node).display());
-        processes::kill_marked(&[marker, format!("NOMAD_JOB_ID={job}")]);
+    pub fn kill_task(&self, job: &str, node: &str) -> Result<()> {
+        let entries = [format!("{MARKER}={}", self.folder().join(node).display()), format!("NOMAD_JOB_ID={job}")];
+        // Nomad can report a task as running before its process has the environment by which it is found.
+        crate::wait_until(&format!("a process of {job} on {node}"), || Ok(!processes::marked(&entries).is_empty()))?;
+        processes::kill_marked(&entries);
+        Ok(())
     }
 
     /// Gives `PLUGIN.METHOD` or `PLUGIN.NODE.METHOD` of the [test plugin](crate::plugin) a fault, or heals it.

@@ -69,7 +69,7 @@ fn operate(world: &World) -> Result<()> {
     // A failed allocation that is replaced. During a deployment, Nomad might fail that instead.
     wait_until("its deployment", || Ok(lab.nomad.get("/v1/job/db/deployment")?["Status"] == "successful"))?;
     let failed = lab.running("db")?.remove(0);
-    lab.kill_task("db", text(&failed["NodeName"]));
+    lab.kill_task("db", text(&failed["NodeName"]))?;
     world.until("jobs/default/db", |job| job["health"] == "healthy" && job["allocations"][0]["id"] != failed["ID"])?;
 
     for job in [web, db, nodes] {

@@ -142,7 +142,7 @@ fn a_process_on_a_lost_node_blocks_by_name_and_a_clean_host_needs_no_vouching() 
         world.blockers("force-deregister-volume", "db")?,
         &["still-mounted", &format!("process {pid} (sh)")],
     );
-    lab.kill_task("db", "n1");
+    lab.kill_task("db", "n1")?;
     world.until("volumes/default/db", |it| it["claims"][0]["may_be_writing"] == false)?;
     let purge = world.plan("purge-job", "db")?;
     assert_eq!((&purge["allowed"], &purge["acknowledgements"]), (&json!(true), &json!([])), "{purge}");
@@ -161,7 +161,7 @@ fn a_process_on_a_lost_node_blocks_by_name_and_a_clean_host_needs_no_vouching() 
     assert_eq!(mount_in(&world, "db", "ok")?["health"], "healthy");
     assert!(world.findings()?.iter().all(|it| it["severity"] == "info" || it["subject"]["id"] != "db"));
 
-    lab.kill_task("web", "n1");
+    lab.kill_task("web", "n1")?;
     let left = world.finding_that("mount-leftover", "web", |it| it["severity"] == "warning")?;
     let mounts = lab.mounts("n1", "web");
     assert_eq!(
@@ -209,8 +209,12 @@ fn the_shipped_job_names_a_stuck_process_and_sees_a_drain_to_its_last_unmount() 
     let once = json!({"RestartPolicy": {"Attempts": 0, "Mode": "fail"}, "ReschedulePolicy": {"Attempts": 0, "Unlimited": false}});
     lab.register(&Volume::new("stuck", "disk"))?;
     let holder = lab.run(&Job { group: once, poststop: true, ..writer("stuck") })?.remove(0);
-    lab.kill_task("stuck", "n1");
-    wait_until("the poststop task", || Ok(lab.allocations("stuck")?[0]["TaskStates"]["after"]["State"] == "running"))?;
+    lab.kill_task("stuck", "n1")?;
+    wait_for("the poststop task", || {
+        let tasks = &lab.allocations("stuck")?[0]["TaskStates"];
+        ensure!(tasks["after"]["State"] == "running", "{tasks}");
+        Ok(())
+    })?;
     let names_its_shell = |it: &Value| {
         let pid = text(&it["remedies"][0]["command"]).split(' ').nth(3).unwrap_or("none");
         fs::read_to_string(format!("/proc/{pid}/environ")).is_ok_and(|it| it.contains(text(&holder["ID"])))

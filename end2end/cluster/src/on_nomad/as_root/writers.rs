@@ -160,7 +160,7 @@ fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() 
     let lab = &world.lab;
     let once = json!({"RestartPolicy": {"Attempts": 0, "Mode": "fail"}, "ReschedulePolicy": {"Attempts": 0, "Unlimited": false}});
     let holder = writing_on_n1(lab, FileSystem::Ext4, &Job { group: once, poststop: true, ..writer() })?;
-    lab.kill_task("db", "n1");
+    lab.kill_task("db", "n1")?;
     let tasks = || anyhow::Ok(lab.allocations("db")?.remove(0));
     wait_until("the poststop task", || Ok(tasks()?["TaskStates"]["after"]["State"] == "running"))?;
     assert_eq!(tasks()?["ClientStatus"], "failed");
@@ -174,7 +174,7 @@ fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() 
         assert_eq!(world.plan(action, id)?["allowed"], false, "{action}");
     }
 
-    lab.kill_task("db", "n1");
+    lab.kill_task("db", "n1")?;
     world.cleared("alloc-stuck-stopping")?;
     wait_until("the release", || Ok(lab.claims("data")?.is_empty()))?;
     world.succeed("purge-job", "db", &[]).map(drop)
