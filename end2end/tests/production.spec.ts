@@ -56,7 +56,7 @@ test("behind nginx under a base path, pages link, update and act", async ({ page
      http { access_log off; ${temporary.join(" ")}
        server { listen 127.0.0.1:${port}; location /ops/csi/ { proxy_pass ${lab.url}; proxy_set_header Host $host; } } }`,
   );
-  const nginx = spawn(process.env.NGINX ?? "nginx", ["-e", "stderr", "-c", `${folder}/nginx.conf`], {
+  const nginx = spawn(process.env.NGINX_PROGRAM ?? "nginx", ["-e", "stderr", "-c", `${folder}/nginx.conf`], {
     stdio: "inherit",
   });
   try {
