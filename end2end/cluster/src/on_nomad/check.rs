@@ -118,27 +118,37 @@ fn a_snapshot_gives_the_same_report_as_the_cluster() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn a_snapshot_shows_what_its_sender_saw_and_says_that_it_is_one() -> Result<()> {
-    let (world, holder) = World::with_database(false)?;
+/// The dashboard's snapshot, as a file.
+fn download(world: &World) -> Result<String> {
     let file = world.lab.folder().join("snapshot.json");
-    let download = || anyhow::Ok(std::fs::write(&file, world.csiwatch.api.fetch("/api/v1/snapshot")?.body)?);
-    let check = |flags: &[&str]| {
-        anyhow::Ok(Ran::from(Csiwatch::bare()?.args(["check", "--from"]).arg(&file).args(flags).output()?))
-    };
-    // Its grace period ends between two looks at Nomad.
+    std::fs::write(&file, world.csiwatch.api.fetch("/api/v1/snapshot")?.body)?;
+    Ok(file.display().to_string())
+}
+
+fn check_from(file: &str, flags: &[&str]) -> Result<Ran> {
+    Ok(Csiwatch::bare()?.args(["check", "--from", file]).args(flags).output()?.into())
+}
+
+#[test]
+fn a_snapshot_has_the_finding_whose_grace_ended_since_the_last_look() -> Result<()> {
+    let (world, holder) = World::with_database(false)?;
     world.lab.fleet.fail(&holder, "Exit Code: 1")?;
     world.finding("claim-stale", "data")?;
-    download()?;
-    assert_eq!((check(&[])?.code, check(&["--grace", "1h"])?.code), (2, 0));
+    let file = download(&world)?;
+    assert_eq!((check_from(&file, &[])?.code, check_from(&file, &["--grace", "1h"])?.code), (2, 0));
+    Ok(())
+}
 
+#[test]
+fn a_snapshot_shows_what_its_sender_saw_and_says_that_it_is_one() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
     world.proxy.set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
     world.until("summary", |summary| summary["stale"] == true)?;
-    download()?;
-    let away = check(&[])?;
+    let file = download(&world)?;
+    let away = check_from(&file, &[])?;
     assert_eq!(away.code, 3);
     assert_mentions(away.out.lines().next().unwrap(), &["CSI UNKNOWN: Nomad could not be read", "in a snapshot"]);
-    let colleague = Csiwatch::start(&["--from", &file.display().to_string()], &[])?;
+    let colleague = Csiwatch::start(&["--from", &file], &[])?;
     assert_eq!(colleague.api.get("/api/v1/summary")?["health"], "unknown");
     assert_mentions(colleague.api.fetch("/badge/disk.svg")?.body, &["unknown in a recording"]);
     assert_mentions(colleague.api.fetch("/audit")?.body, &["A snapshot holds no audit log"]);
