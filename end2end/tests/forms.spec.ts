@@ -1,4 +1,4 @@
-import { act, confirm, expect, open, region, test } from "../support/fixtures";
+import { act, confirm, expect, open, test } from "../support/fixtures";
 
 const nodes = { id: "disk-nodes", plugin: "disk", role: "node" };
 
@@ -34,10 +34,10 @@ test("a form that is turned down keeps what was typed and its error, through liv
 
   // This form's answer is a page with no address of its own.
   await open(page, `${lab.url}/volumes/default/data`);
-  await region(page, "Actions")
-    .locator("input[name=id]")
-    .last()
-    .evaluate((input) => input.setAttribute("value", ""));
+  // Emptied any sooner, the field could be put right by a live update.
+  await page.evaluate(() =>
+    addEventListener("submit", ({ target }) => target.querySelector("[name=id]").setAttribute("value", ""), true),
+  );
   await act(page, "Force-deregister");
   await expect(page.locator("html[data-hydrated]")).toBeAttached();
   await expect(page.getByRole("main")).toContainText("The ID is empty");
