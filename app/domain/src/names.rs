@@ -3,11 +3,14 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize, Serializer};
 use strum::{Display, EnumIter};
-use utoipa::ToSchema;
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
 
 /// A short text that a report repeats many times, so that a copy must cost no allocation.
 pub type Name = smol_str::SmolStr;
@@ -119,9 +122,13 @@ pub enum Kind {
     Node,
 }
 
+/// A [`Named`] behind a pointer, because a report names each object dozens of times.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ref(Arc<Named>);
+
 /// Points at an object, which may no longer exist.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Ref {
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Named {
     pub kind: Kind,
     #[schema(value_type = Option<String>)]
     pub namespace: Option<Name>,
@@ -136,7 +143,7 @@ impl Ref {
     pub fn new(kind: Kind, namespace: Option<&str>, id: impl Into<Name>) -> Self {
         let (id, is_uuid) = (id.into(), matches!(kind, Kind::Allocation | Kind::Node));
         let name = id.get(..8).filter(|_| is_uuid).map_or_else(|| id.clone(), Name::new);
-        Self { kind, namespace: namespace.map(Name::new), id, name }
+        Named { kind, namespace: namespace.map(Name::new), id, name }.into()
     }
 
     pub fn plugin(id: impl Into<PluginId>) -> Self {
@@ -152,7 +159,7 @@ impl Ref {
     }
 
     fn keyed(kind: Kind, key: &Key) -> Self {
-        Self { kind, namespace: Some(key.namespace.clone()), id: key.id.clone(), name: key.id.clone() }
+        Named { kind, namespace: Some(key.namespace.clone()), id: key.id.clone(), name: key.id.clone() }.into()
     }
 
     pub fn allocation(namespace: &str, id: impl Into<AllocationId>) -> Self {
@@ -160,8 +167,10 @@ impl Ref {
     }
 
     pub fn node(id: impl Into<NodeId>, name: impl Into<Name>) -> Self {
-        let (unnamed, name) = (Self::new(Kind::Node, None, id.into().0), name.into());
-        if name.is_empty() { unnamed } else { Self { name, ..unnamed } }
+        match (id.into().0, name.into()) {
+            (id, name) if name.is_empty() => Self::new(Kind::Node, None, id),
+            (id, name) => Named { kind: Kind::Node, namespace: None, id, name }.into(),
+        }
     }
 
     pub fn key(&self) -> Key {
@@ -202,6 +211,32 @@ impl Ref {
     }
 }
 
+impl From<Named> for Ref {
+    fn from(named: Named) -> Self {
+        Self(Arc::new(named))
+    }
+}
+
+impl Deref for Ref {
+    type Target = Named;
+
+    fn deref(&self) -> &Named {
+        &self.0
+    }
+}
+
+impl PartialSchema for Ref {
+    fn schema() -> RefOr<Schema> {
+        Named::schema()
+    }
+}
+
+impl ToSchema for Ref {
+    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
+        Named::schemas(schemas);
+    }
+}
+
 impl fmt::Display for Ref {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.scope() {
@@ -213,7 +248,8 @@ impl fmt::Display for Ref {
 
 impl PartialEq for Ref {
     fn eq(&self, other: &Self) -> bool {
-        self.id == other.id && (self.kind, self.scope()) == (other.kind, other.scope())
+        Arc::ptr_eq(&self.0, &other.0)
+            || self.id == other.id && (self.kind, self.scope()) == (other.kind, other.scope())
     }
 }
 

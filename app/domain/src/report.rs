@@ -1,6 +1,5 @@
 //! The truth about a cluster at one moment: its state, and the findings on it. `derive` is the one way to get one.
 
-use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -15,7 +14,7 @@ use crate::health::Health;
 use crate::memory::Memory;
 use crate::names::Ref;
 use crate::state::{Index, State};
-use crate::table::Table;
+use crate::table::{HashMap, Table};
 
 /// Facts older than this verify nothing. The watcher confirms them every five seconds.
 pub const STALE_AFTER: SignedDuration = SignedDuration::from_secs(12);
@@ -74,7 +73,7 @@ pub fn derive_after(
 
 /// Nothing reads healthy above a finding of its own.
 fn heed(findings: &Table<Finding>, state: &mut State) {
-    let mut ceilings = HashMap::new();
+    let mut ceilings = HashMap::default();
     for finding in findings.iter().filter(|it| it.severity.ceiling() != Health::Healthy) {
         let ceiling = ceilings.entry(&finding.subject).or_insert(Health::Healthy);
         *ceiling = finding.severity.ceiling().min(*ceiling);

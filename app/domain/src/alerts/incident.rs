@@ -1,7 +1,5 @@
 //! The record of one outage, from its first message to its last.
 
-use std::collections::HashSet;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,7 +9,7 @@ use crate::code::Severity;
 use crate::diagnosis::Finding;
 use crate::diagnosis::causes::Cause;
 use crate::names::Ref;
-use crate::table::Identified;
+use crate::table::{HashSet, Identified};
 use crate::text::Sentence;
 
 const MOST_AFFECTED: usize = 300;

@@ -1,6 +1,6 @@
 //! One open incident, followed from cause to cause until all of them are over.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use crate::diagnosis::causes::{self, Cause};
 use crate::diagnosis::{Finding, mutes};
 use crate::names::{Kind, Name, Ref};
 use crate::report::Report;
+use crate::table::HashMap;
 
 const MOST_KIN: usize = 300;
 /// A cause that turns up behind what was told is news when this many times as much follows from it.

@@ -1,13 +1,13 @@
 //! Which unwell objects the findings account for. The rest are within the grace period, and still count.
 
 use std::cell::LazyCell;
-use std::collections::HashSet;
 
 use super::finding::Finding;
 use crate::code::Severity;
 use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::state::{JobReport, NodeReport, State};
+use crate::table::HashSet;
 
 pub(crate) struct Accounts<'a> {
     state: &'a State,
@@ -18,7 +18,7 @@ pub(crate) struct Accounts<'a> {
 
 impl<'a> Accounts<'a> {
     pub fn new(state: &'a State, findings: impl Iterator<Item = &'a Finding>) -> Self {
-        let (mut touched, mut faulty) = (HashSet::new(), HashSet::new());
+        let (mut touched, mut faulty) = (HashSet::default(), HashSet::default());
         for finding in findings.filter(|finding| finding.severity != Severity::Info) {
             let subject = &finding.subject;
             touched.extend(finding.afflicts());

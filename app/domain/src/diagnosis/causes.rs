@@ -1,11 +1,11 @@
 //! Findings grouped under their root causes, so that a dead plugin under 200 volumes reads as one problem.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::finding::Finding;
 use crate::code::{Code, Severity};
 use crate::names::{Kind, Ref};
-use crate::table::Table;
+use crate::table::{HashSet, Table};
 use crate::text::{Sentence, count};
 
 #[derive(Clone, Debug)]

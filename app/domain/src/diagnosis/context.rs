@@ -1,7 +1,7 @@
 //! What a rule may look at.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use crate::facts::Fingerprint;
 use crate::health::Health;
 use crate::names::{Name, Ref};
 use crate::state::{Index, PluginReport, State, VolumeReport};
-use crate::table::Shared;
+use crate::table::{HashMap, Hashing, Shared};
 
 pub(super) struct Context<'a> {
     pub state: &'a State,
@@ -24,7 +24,7 @@ pub(super) struct Context<'a> {
 }
 
 /// By code, and by subject.
-pub(super) type Found = BTreeMap<Code, IndexMap<Ref, Shared<Finding>>>;
+pub(super) type Found = BTreeMap<Code, IndexMap<Ref, Shared<Finding>, Hashing>>;
 
 /// What a plugin has to hold a failed mount against.
 #[derive(Default)]

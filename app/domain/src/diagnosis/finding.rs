@@ -1,6 +1,5 @@
 //! What a rule says when something is wrong.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,7 +11,7 @@ use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::memory::Muted;
 use crate::names::{Kind, Name, Ref};
-use crate::table::Identified;
+use crate::table::{HashSet, Identified};
 use crate::text::{Sentence, shell};
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -232,7 +231,7 @@ fn with_evidence(
 }
 
 fn distinct(remedies: impl IntoIterator<Item = Remedy>) -> Arc<[Remedy]> {
-    let (all, mut seen): (Vec<_>, _) = (remedies.into_iter().collect(), HashSet::new());
+    let (all, mut seen): (Vec<_>, _) = (remedies.into_iter().collect(), HashSet::default());
     let are_first: Vec<_> = all.iter().map(|it| seen.insert((it.text.text(), &it.target, &it.command))).collect();
     all.into_iter().zip(are_first).filter_map(|(remedy, is_first)| is_first.then_some(remedy)).collect()
 }

@@ -167,10 +167,8 @@ impl Allocation {
             event.message.contains("csi_hook")
                 || event.kind == "Driver Failure" && event.message.contains("/per-alloc/")
         };
-        self.events
-            .iter()
-            .rfind(names_a_mount)
-            .filter(|_| matches!(self.client, ClientStatus::Failed | ClientStatus::Pending))
+        let is_down = matches!(self.client, ClientStatus::Failed | ClientStatus::Pending);
+        self.events.iter().rev().take_while(|_| is_down).find(names_a_mount)
     }
 }
 

@@ -1,7 +1,5 @@
 //! Turns a series of reports into spans.
 
-use std::collections::HashMap;
-
 use jiff::{SignedDuration, Timestamp};
 
 use super::outages::Outages;
@@ -11,6 +9,7 @@ use crate::code::Code;
 use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::report::Report;
+use crate::table::HashMap;
 use crate::text::Sentence;
 
 /// How often a quiet watch is reported as still going on. A crash loses this much of it.

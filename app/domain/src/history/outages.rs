@@ -2,7 +2,7 @@
 //! record as healthy, and its timeline is put together when it is read.
 
 use std::cmp::min_by_key;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
@@ -14,13 +14,14 @@ use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::report::Report;
 use crate::state::{NodeReport, VolumeReport};
+use crate::table::HashMap;
 
 /// By plugin and node, the health that is left, and whether a finding says so.
 pub(super) struct Outages<'a>(HashMap<(&'a Ref, Option<&'a Ref>), (Health, bool)>);
 
 impl<'a> Outages<'a> {
     pub fn of(report: &'a Report) -> Self {
-        let mut all = HashMap::new();
+        let mut all = HashMap::default();
         for plugin in report.plugins.iter().filter(|it| it.volumes > 0 && it.health != Health::Healthy) {
             all.insert((&plugin.this, None), (plugin.health_of_volumes(), false));
         }

@@ -1,7 +1,5 @@
 //! `stop-job` and `purge-job`, which share the guard that keeps a plugin alive for its claims.
 
-use std::collections::HashSet;
-
 use strum::IntoEnumIterator;
 
 use super::blocker::Blocker;
@@ -18,6 +16,7 @@ use crate::names::Ref;
 use crate::report::Report;
 use crate::state::VolumeReport;
 use crate::state::{AllocationReport, Instance, InstanceState, JobReport, Phase, PluginReport, RoleReport};
+use crate::table::HashSet;
 use crate::text::{Sentence, count};
 
 const MOST_VOLUMES_NAMED: usize = 5;
@@ -130,7 +129,7 @@ fn keep_plugin_for_claims(plan: &mut Plan, report: &Report, job: &JobReport, plu
     if plugin.claims > 0 && takes_last(&plugin.controllers, None) {
         plan.block(Blocker::LastController { plugin: &plugin.this });
     }
-    let mut named = HashSet::new();
+    let mut named = HashSet::default();
     let stranded =
         volumes.into_iter().flat_map(VolumeReport::with_claims).filter(|(_, claim)| named.insert(&claim.node)).filter(
             |(_, claim)| match &claim.node {

@@ -1,7 +1,7 @@
 //! Having Nomad place jobs. A repair ends with this, because a blocked evaluation stays blocked after its volume is free.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::blocker::Blocker;
 use super::call::{self, Call};
@@ -16,6 +16,7 @@ use crate::memory::LostWriter;
 use crate::names::Ref;
 use crate::report::Report;
 use crate::state::{ClaimReport, ClaimState, JobReport, VolumeReport};
+use crate::table::HashSet;
 use crate::text::Sentence;
 
 /// A release takes a fraction of a second when the plugin works.

@@ -1,4 +1,3 @@
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,7 +11,7 @@ use super::volume::VolumeReport;
 use crate::facts::{Allocation, ClientStatus, DesiredStatus, Source, TaskEvent};
 use crate::health::Health;
 use crate::names::Ref;
-use crate::table::{Identified, Table};
+use crate::table::{HashMap, Identified, Table};
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct AllocationReport {
@@ -77,11 +76,11 @@ pub(super) fn derive(
     volumes: &Table<VolumeReport>,
     before: &Table<AllocationReport>,
 ) -> Table<AllocationReport> {
-    let mut held = HashMap::<&str, Vec<_>>::with_capacity(volumes.len());
+    let mut held = HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
     for volume in volumes.iter() {
         volume.claims.iter().for_each(|claim| held.entry(&claim.allocation.id).or_default().push((volume, claim)));
     }
-    let mut as_instance = HashMap::<&str, Vec<Health>>::new();
+    let mut as_instance = HashMap::<&str, Vec<Health>>::default();
     for (_, instance) in plugins.iter().flat_map(PluginReport::instances) {
         // An instance on standby does its job by being there.
         let health = if instance.health == Health::Stopped { Health::Healthy } else { instance.health };
@@ -99,11 +98,9 @@ pub(super) fn derive(
             _ => Health::Degraded,
         });
         // A consumer that runs without its claim has lost its volume, or we cannot see it.
-        let unclaimed = alloc
-            .volumes()
-            .map(|(key, _)| Ref::volume(&key))
-            .filter(|it| claims.iter().all(|(held, _)| held.this != *it));
-        let unclaimed = unclaimed.map(|volume| match volumes.get(&volume) {
+        let asked = alloc.volumes().map(|(key, _)| Ref::volume(&key));
+        let unclaimed: Vec<_> = asked.filter(|it| claims.iter().all(|(held, _)| held.this != *it)).collect();
+        let unheld = unclaimed.iter().map(|volume| match volumes.get(volume) {
             Some(volume) if !volume.claims_known => Health::Unknown,
             None if index.lacks(&[Source::Volumes]) => Health::Unknown,
             _ => Health::Degraded,
@@ -127,16 +124,15 @@ pub(super) fn derive(
             Phase::Unreachable | Phase::Pending | Phase::Stopping => Health::Degraded,
             Phase::Running => {
                 let as_plugin = as_instance.get(alloc.id.as_str()).into_iter().flatten().copied();
-                as_plugin.chain(storage).chain(unclaimed).min().unwrap_or(Health::Healthy)
+                as_plugin.chain(storage).chain(unheld).min().unwrap_or(Health::Healthy)
             }
         };
-        let asked = alloc.volumes().map(|(key, _)| Ref::volume(&key));
         AllocationReport {
             this: alloc.to_ref(),
             since: index.changed_at(alloc),
             job: Ref::job(&alloc.job),
             plugins: Ref::distinct(alloc.plugins().iter().map(|task| Ref::plugin(&task.plugin))),
-            volumes: Ref::distinct(asked.chain(claims.iter().map(|(volume, _)| volume.this.clone()))),
+            volumes: Ref::distinct(unclaimed.into_iter().chain(claims.iter().map(|(volume, _)| volume.this.clone()))),
             facts: alloc.clone(),
             health,
             phase,

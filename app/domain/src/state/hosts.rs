@@ -1,6 +1,5 @@
 //! Joins what the probes saw to Nomad's volumes, and says what it proves.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -9,6 +8,7 @@ use crate::clock::Clock;
 use crate::facts::{Allocation, Facts, Host, Mount, MountPath, Process, Volume};
 use crate::names::Name;
 use crate::names::{AllocationId, Key, NodeId};
+use crate::table::HashMap;
 
 /// Nomad and a probe each take a moment to tell of the same change.
 const LAG: SignedDuration = SignedDuration::from_secs(2);
@@ -35,11 +35,11 @@ pub(crate) struct Hosts<'a> {
 
 impl<'a> Hosts<'a> {
     pub(super) fn new(facts: &'a Facts, clock: &'a Clock<'a>) -> Self {
-        let mut by_id = HashMap::<&str, Vec<&Volume>>::new();
+        let mut by_id = HashMap::<&str, Vec<&Volume>>::default();
         for volume in facts.volumes.values().take_while(|_| !facts.disks.hosts.is_empty()) {
             by_id.entry(&volume.spec.key.id).or_default().push(volume);
         }
-        let mut hosts = Self { facts, clock, by_volume: HashMap::new(), strays: HashMap::new() };
+        let mut hosts = Self { facts, clock, by_volume: HashMap::default(), strays: HashMap::default() };
         for (node, host) in &facts.disks.hosts {
             for mount in &host.report.mounts {
                 let namesakes = by_id.get(&*mount.of.volume).map_or(&[][..], Vec::as_slice);

@@ -1,7 +1,7 @@
 //! Joins that several derivations need, made once so that deriving stays linear in the cluster's size.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -10,6 +10,7 @@ use super::hosts::Hosts;
 use crate::clock::Clock;
 use crate::facts::{Allocation, ClientStatus, Evaluation, Facts, Group, Job, Node, NodeStatus, Scope, Source};
 use crate::names::{AllocationId, Key, Name, NodeId, PluginId};
+use crate::table::{HashMap, HashSet};
 
 /// A task that ran for this long had recovered, so its next failure is new trouble.
 const RECOVERED: SignedDuration = SignedDuration::from_mins(2);
@@ -43,12 +44,12 @@ pub(crate) struct Stop {
 
 impl<'a> Index<'a> {
     pub fn new(facts: &'a Facts, clock: &'a Clock<'a>) -> Self {
-        let mut by_job = HashMap::<_, Vec<&Allocation>>::new();
+        let mut by_job = HashMap::<_, Vec<&Allocation>>::default();
         facts.allocations.values().for_each(|alloc| by_job.entry(&alloc.job).or_default().push(alloc));
-        let mut predecessors = HashMap::new();
+        let mut predecessors = HashMap::default();
         for of_job in by_job.values_mut() {
             of_job.sort_by_key(|alloc| alloc.create_index);
-            let mut latest = HashMap::with_capacity(of_job.len());
+            let mut latest = HashMap::with_capacity_and_hasher(of_job.len(), Default::default());
             for alloc in of_job.iter().copied() {
                 predecessors.extend(latest.insert(alloc.slot(), alloc).map(|earlier| (&alloc.id, earlier)));
             }
@@ -83,7 +84,7 @@ impl<'a> Index<'a> {
 
     /// Only the last of a template's finished runs counts, and not once a later one has got its volumes.
     fn with_runs(mut self) -> Self {
-        let mut families = HashMap::<_, Vec<&Job>>::new();
+        let mut families = HashMap::<_, Vec<&Job>>::default();
         for job in
             self.facts.jobs.values().filter(|job| job.kind.is_batch() && !job.template && !job.groups().is_empty())
         {
@@ -189,7 +190,7 @@ impl<'a> Index<'a> {
     /// A node's events name no namespace, so they may be about another volume of that ID that it was asked for.
     pub fn has_namesake_on(&self, volume: &Key, node: &NodeId) -> bool {
         let by_node = self.by_node.get_or_init(|| {
-            let mut by_node = HashMap::<_, Vec<_>>::new();
+            let mut by_node = HashMap::<_, Vec<_>>::default();
             self.facts.allocations.values().for_each(|it| by_node.entry(it.node.clone()).or_default().push(it.clone()));
             by_node
         });

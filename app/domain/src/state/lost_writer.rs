@@ -1,7 +1,7 @@
 //! Nomad frees the claim of a holder that it has lost, and gives the disk to another node. Unless a controller
 //! detached it, the first may still write. This follows each such writer until it is known to have stopped.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -11,7 +11,7 @@ use super::index::Index;
 use crate::facts::{Allocation, ClaimMode, ClientStatus, NodeEvent, NodeEventKind, VolumeSpec};
 use crate::memory::{Exclusive, Holder, LostWriter, Memory, Tenant, VolumeMemory};
 use crate::names::{AllocationId, Key, Ref};
-use crate::table::Lookup;
+use crate::table::{HashSet, Lookup};
 
 /// A client that is in contact releases its claim first, and reports the exit and the unmount within this time.
 const REPORT_LAG: SignedDuration = SignedDuration::from_secs(15);
@@ -61,7 +61,7 @@ fn seen_gone<'a>(
     earlier: &Memory,
     sights: impl Iterator<Item = (&'a Ref, Option<&'a Ref>, &'a OnHost)>,
 ) -> BTreeMap<AllocationId, Timestamp> {
-    let (mut gone, mut present) = (BTreeMap::new(), HashSet::new());
+    let (mut gone, mut present) = (BTreeMap::new(), HashSet::default());
     for (allocation, node, sight) in sights {
         let (id, looked_at) =
             (AllocationId::from(allocation), node.and_then(|it| index.hosts.get(it)).map(|it| it.heard_at));

@@ -1,4 +1,4 @@
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -14,7 +14,7 @@ use crate::facts::{Allocation, Drain, Mount, Node, NodeEvent, NodeStatus, Role, 
 use crate::health::Health;
 use crate::memory::Memory;
 use crate::names::{NodeId, Ref};
-use crate::table::{Identified, Table};
+use crate::table::{HashMap, HashSet, Identified, Table};
 use crate::text::Sentence;
 
 /// Nothing in Nomad reports a reboot or an unmount by hand, so a failure with no claim left has to age out.
@@ -137,13 +137,13 @@ pub(super) fn derive(
     memory: &Memory,
     before: &Table<NodeReport>,
 ) -> Table<NodeReport> {
-    let mut by_node = HashMap::<&str, OnNode>::new();
+    let mut by_node = HashMap::<&str, OnNode>::default();
     for plugin in plugins.iter() {
         plugin
             .instances()
             .for_each(|(role, it)| by_node.entry(&it.node().id).or_default().instances.push((plugin, role, it)));
     }
-    let mut by_id = HashMap::<&str, Vec<_>>::with_capacity(volumes.len());
+    let mut by_id = HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
     for volume in volumes.iter() {
         by_id.entry(&volume.this.id).or_default().push(volume);
         for (claim, node) in volume.claims.iter().filter_map(|claim| Some((claim, claim.node.as_ref()?))) {

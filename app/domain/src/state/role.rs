@@ -1,6 +1,6 @@
 //! Healthy/Expected for one role of a plugin: its controllers, or its node instances.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -14,6 +14,7 @@ use crate::facts::{Allocation, Job, NodeStatus, Role};
 use crate::health::Health;
 use crate::memory::{PluginMemory, Seat};
 use crate::names::{Name, Natural, Ref};
+use crate::table::HashSet;
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct RoleReport {
@@ -81,7 +82,13 @@ impl RoleReport {
     }
 
     pub(super) fn without_instances(&self) -> Self {
-        Self { instances: Vec::new(), by_node: Vec::new(), serving: HashSet::new(), awaited: HashSet::new(), ..*self }
+        Self {
+            instances: Vec::new(),
+            by_node: Vec::new(),
+            serving: HashSet::default(),
+            awaited: HashSet::default(),
+            ..*self
+        }
     }
 
     /// Nothing can be mounted or released through it now.

@@ -1,8 +1,9 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::index::Index;
 use crate::facts::{Allocation, ClientStatus};
 use crate::names::{Key, NodeId};
+use crate::table::HashMap;
 
 /// What the allocations tell of claims that cannot be read.
 #[derive(Clone, Debug, PartialEq)]

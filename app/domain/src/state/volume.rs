@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -15,7 +15,7 @@ use crate::facts::{AccessMode, Capability, ClaimMode, ProviderWord, Usage, Volum
 use crate::health::Health;
 use crate::memory::{LostWriter, Memory, UnprovenRelease};
 use crate::names::{Key, NodeId, Ref, id_only};
-use crate::table::{Identified, Table};
+use crate::table::{HashMap, HashSet, Identified, Table};
 use crate::text::Sentence;
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -164,7 +164,8 @@ pub(super) fn derive(
     memory: &Memory,
     before: &Table<VolumeReport>,
 ) -> Table<VolumeReport> {
-    let mut consumers = HashMap::<Key, Vec<&Key>>::with_capacity(index.facts.volumes.len());
+    let mut consumers =
+        HashMap::<Key, Vec<&Key>>::with_capacity_and_hasher(index.facts.volumes.len(), Default::default());
     for job in index.facts.jobs.values().filter(|job| index.is_due(job)) {
         for id in
             job.groups().iter().flat_map(|group| group.volumes.iter().flat_map(|request| request.ids(group.count)))

@@ -1,6 +1,6 @@
 //! The storage provider's own word on its disks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::ledger::Survey;
 use crate::facts::{Facts, Fingerprint, ProviderWord, Role};
 use crate::names::{Name, PluginId};
+use crate::table::HashMap;
 
 /// Those whose controller can list its disks, each with a namespace in which to ask.
 pub fn plugins_to_ask(facts: &Facts) -> BTreeMap<PluginId, Name> {

@@ -1,6 +1,6 @@
 //! The figures that Nomad's clients keep of their own disks, and whose turn it is to be asked for them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -8,6 +8,7 @@ use super::ledger::Survey;
 use crate::facts::{MountPath, Reading};
 use crate::names::{Name, NodeId};
 use crate::state::{NodeReport, State};
+use crate::table::HashMap;
 
 /// How long a node rests between two turns. With many nodes each waits longer, in the same proportions.
 const REST: SignedDuration = SignedDuration::from_secs(15);

@@ -1,12 +1,14 @@
 //! Finds a table's rows by what they name.
 
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{BuildHasher, Hash};
 use std::sync::OnceLock;
+
+use super::hashing::Hashing;
 
 /// It is made when it is first asked, and holds only each key's hash with its row's position.
 #[derive(Debug, Default)]
 pub struct Lookup {
-    hasher: RandomState,
+    hasher: Hashing,
     entries: OnceLock<Vec<(u32, u32)>>,
 }
 

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use indexmap::set::MutableValues;
 use indexmap::{Equivalent, IndexSet};
 
+use super::hashing::Hashing;
 use super::shared::{Identified, Shared};
 
 #[derive(Debug)]
-pub struct Table<T: Identified>(Arc<IndexSet<Shared<T>>>);
+pub struct Table<T: Identified>(Arc<IndexSet<Shared<T>, Hashing>>);
 
 #[derive(Hash)]
 struct Wanted<'a, Q: ?Sized>(&'a Q);
@@ -106,14 +107,24 @@ impl<T: Identified + Clone + PartialEq> Table<T> {
 
     /// A table of these rows, which shares those that this one has too.
     pub(crate) fn followed_by(&self, rows: impl Iterator<Item = T>) -> Self {
-        Self::of_shared(rows.map(|row| self.share(row)).collect())
+        let rows: Vec<_> = rows.map(|row| self.share(row)).collect();
+        if !self.0.iter().eq(&rows) {
+            return Self::of_shared(rows);
+        }
+        // The IDs are the same, so the order and the index hold.
+        let mut next = self.clone();
+        for (position, row) in rows.into_iter().enumerate().filter(|(position, row)| !row.is(&self.0[*position])) {
+            *next.slot(position) = row;
+        }
+        next
     }
 
     /// Trades each row for the other table's equal one.
     pub(crate) fn share_with(&mut self, other: &Self) {
         for position in 0..self.len() {
             let own = &self.0[position];
-            if let Some(equal) = other.shared(own.id()).filter(|theirs| !theirs.is(own) && ***theirs == **own) {
+            let theirs = other.0.get_index(position).filter(|it| *it == own).or_else(|| other.shared(own.id()));
+            if let Some(equal) = theirs.filter(|theirs| !theirs.is(own) && ***theirs == **own) {
                 *self.slot(position) = equal.clone();
             }
         }
@@ -175,6 +186,8 @@ mod tests {
         assert_eq!(beside(&copy, &whole), "b*b");
         assert_eq!(beside(&whole.copy_with(|&(id, _)| Some((id, 'b'))), &copy), "bb*b*");
         assert_eq!(beside(&whole.followed_by([(2, 'x'), (1, 'a')].into_iter()), &whole), "a*x");
+        assert_eq!(beside(&whole.followed_by([(1, 'a'), (2, 'x'), (3, 'c')].into_iter()), &whole), "a*xc*");
+        assert_eq!(whole.followed_by([(1, 'a'), (2, 'b'), (4, 'd')].into_iter()).get(&4), Some(&(4, 'd')));
         assert!(Arc::ptr_eq(&whole.copy_with(|row| Some(*row)).0, &whole.0));
 
         let mut updated = whole.clone();

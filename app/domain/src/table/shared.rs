@@ -85,7 +85,7 @@ impl<T: Identified> Hash for Shared<T> {
 
 impl<T: Identified> PartialEq for Shared<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.id() == other.id()
+        self.is(other) || self.id() == other.id()
     }
 }
 

@@ -1,7 +1,8 @@
 //! Thousands of findings can share one list. This changes each such list once, so that they still share it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use super::hashing::HashMap;
 
 type List<T> = Arc<[T]>;
 
@@ -10,7 +11,7 @@ pub struct Sharing<T>(HashMap<*const T, (List<T>, List<T>)>);
 
 impl<T: PartialEq> Sharing<T> {
     pub fn new() -> Self {
-        Self(HashMap::new())
+        Self(HashMap::default())
     }
 
     pub fn map(&mut self, list: &List<T>, change: impl FnOnce(&[T]) -> Vec<T>) -> List<T> {

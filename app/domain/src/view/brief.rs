@@ -1,7 +1,5 @@
 //! A problem at a glance: its title in plain words, and its chain from plugin to job.
 
-use std::collections::HashSet;
-
 use super::seen::View;
 use crate::action::Action;
 use crate::alerts::{Incident, OwnTopic, Topic};
@@ -11,6 +9,7 @@ use crate::diagnosis::causes::{self, Cause};
 use crate::facts::NodeStatus;
 use crate::health::Health;
 use crate::names::{Kind, Natural, Ref};
+use crate::table::HashSet;
 use crate::text::{Sentence, count};
 
 /// Past these, the effects' own subjects say enough.

@@ -1,10 +1,9 @@
 //! What the filters `plugin`, `node`, `job` and `volume` let through: the object, and those that it has to do with.
 
-use std::collections::HashSet;
-
 use super::list::{Circle, Query};
 use super::seen::View;
 use crate::names::{Kind, Ref};
+use crate::table::HashSet;
 
 impl View {
     /// A filter that names nothing admits nothing.

@@ -1,13 +1,12 @@
 //! Who is hurt, and what is unwell with no finding to show for it.
 
-use std::collections::HashSet;
-
 use super::seen::{Harm, View};
 use crate::access::Access;
 use crate::code::Severity;
 use crate::diagnosis::{Accounts, Finding, causes};
 use crate::health::Health;
 use crate::names::{Natural, Ref};
+use crate::table::HashSet;
 use crate::text::{Sentence, count};
 
 /// "volume db". A list of thousands words only the few that it shows.

@@ -1,5 +1,3 @@
-use std::collections::HashMap;
-
 use super::shared::instance_evidence;
 use crate::action::Action;
 use crate::code::{Code, Severity};
@@ -8,17 +6,18 @@ use crate::diagnosis::finding::{Evidence, Explanation, Finding, Remedy};
 use crate::facts::Role;
 use crate::names::Ref;
 use crate::state::{AllocationReport, PluginReport, VolumeReport};
+use crate::table::HashMap;
 use crate::text::Sentence;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    let mut stranded = HashMap::<_, Vec<_>>::new();
+    let mut stranded = HashMap::<_, Vec<_>>::default();
     for (volume, claim) in context.state.claims().filter(|(_, claim)| claim.has_consumer()) {
         let Some((plugin, node)) = context.plugin_of(volume).zip(claim.node.as_ref()) else { continue };
         if context.index.node_is_ready(node) && !plugin.nodes.serves(node) {
             stranded.entry(&claim.allocation).or_default().push((volume, plugin));
         }
     }
-    let mut explanations = HashMap::new();
+    let mut explanations = HashMap::default();
     let findings = context.state.allocations.iter().take_while(|_| !stranded.is_empty()).filter_map(|alloc| {
         let held = stranded.get(&alloc.this)?;
         let (_, plugin) = held.first()?;

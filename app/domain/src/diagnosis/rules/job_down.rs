@@ -1,7 +1,6 @@
 //! The last word on a job that is down and that no other rule explains.
 
 use std::cell::LazyCell;
-use std::collections::HashSet;
 
 use crate::code::{Code, Severity};
 use crate::diagnosis::accounts::Accounts;
@@ -10,6 +9,7 @@ use crate::diagnosis::finding::{Evidence, Finding, Remedy};
 use crate::health::Health;
 use crate::names::Ref;
 use crate::state::{AllocationReport, JobReport, Phase};
+use crate::table::HashSet;
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let state = context.state;
@@ -20,7 +20,7 @@ pub fn check(context: &Context) -> Vec<Finding> {
     let unwell = state.jobs.iter().filter(|job| job.health == Health::Down || with_down.contains(&job.this));
     let unexplained: Vec<_> = unwell.filter(|job| !accounts.covers_job(job)).collect();
     let waiting: HashSet<_> =
-        if unexplained.is_empty() { HashSet::new() } else { accounts.left_over().into_iter().collect() };
+        if unexplained.is_empty() { HashSet::default() } else { accounts.left_over().into_iter().collect() };
     // Storage that is unwell is timed by its own rules, which will explain the job.
     let is_timed = |it: &Ref| waiting.contains(it) || state.find(it).is_some_and(|(_, health)| health == Health::Down);
     let on_sound_storage = unexplained.into_iter().filter(|job| !job.plugins.iter().chain(&job.volumes).any(is_timed));

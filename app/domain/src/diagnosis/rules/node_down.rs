@@ -1,7 +1,5 @@
 //! Raised for every node that is out, so that later rules can name it, and dropped again where none did.
 
-use std::collections::HashSet;
-
 use super::shared::{bring_back, instance_evidence};
 use crate::action::Action;
 use crate::code::{Code, Severity};
@@ -9,6 +7,7 @@ use crate::diagnosis::context::{Context, Found};
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
 use crate::facts::{Node, NodeStatus};
 use crate::state::NodeReport;
+use crate::table::HashSet;
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let out =

@@ -1,14 +1,13 @@
-use std::collections::HashMap;
-
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
 use crate::facts::ClaimMode;
 use crate::state::VolumeReport;
+use crate::table::HashMap;
 use crate::text::count;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    let mut by_disk = HashMap::<_, Vec<_>>::with_capacity(context.state.volumes.len());
+    let mut by_disk = HashMap::<_, Vec<_>>::with_capacity_and_hasher(context.state.volumes.len(), Default::default());
     let writable = |volume: &&VolumeReport| volume.spec().allows_writing();
     for (disk, volume) in
         context.state.volumes.iter().filter(writable).filter_map(|volume| Some((volume.spec().disk()?, volume)))

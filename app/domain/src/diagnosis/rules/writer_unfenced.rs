@@ -1,16 +1,15 @@
-use std::collections::HashMap;
-
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
 use crate::facts::{Cluster, Constraint, Group, Job, OnDisconnect};
 use crate::names::{Key, Ref};
 use crate::state::VolumeReport;
+use crate::table::HashMap;
 use crate::text::Sentence;
 use crate::text::span;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    let mut reach = HashMap::new();
+    let mut reach = HashMap::default();
     let mut can_move = |volume: &VolumeReport| {
         let topologies = &volume.spec().topologies;
         topologies.is_empty()

@@ -1,7 +1,5 @@
 //! What a viewer may be told the name of, and sentences cut to that.
 
-use std::collections::HashSet;
-
 use crate::access::Access;
 use crate::code::Code;
 use crate::diagnosis::Remedy;
@@ -9,6 +7,7 @@ use crate::history::Condition;
 use crate::names::Ref;
 use crate::report::Report;
 use crate::state::ClaimReport;
+use crate::table::HashSet;
 use crate::text::Sentence;
 
 pub(super) const WITHHELD: &str = "(withheld)";
@@ -22,7 +21,7 @@ pub struct Cutter {
 
 impl Cutter {
     pub fn new(whole: &Report, access: Access) -> Self {
-        let mut named = HashSet::new();
+        let mut named = HashSet::default();
         if access != Access::Everything {
             let of_volumes = whole.volumes.iter().filter(|it| access.reads(&it.this)).flat_map(|volume| {
                 let mounts = volume.mounts.iter().flat_map(|mount| mount.allocation.iter().chain([&mount.node]));

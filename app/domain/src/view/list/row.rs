@@ -1,9 +1,8 @@
 use std::cmp::Ordering;
-use std::collections::HashSet;
 
 use super::least::Least;
 use crate::names::Ref;
-use crate::table::Identified;
+use crate::table::{HashSet, Identified};
 use crate::view::tone::Tone;
 
 pub type Comparison<T> = fn(&T, &T) -> Ordering;

@@ -1,10 +1,10 @@
 //! The registered volume that a missing one resembles most.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
 
 use crate::facts::{Facts, VolumeSpec};
 use crate::names::Key;
+use crate::table::HashMap;
 
 /// The surest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +31,7 @@ impl<'a> Lookalikes<'a> {
 
     pub fn nearest(&self, wanted: &Key) -> Option<(Likeness, &'a Key)> {
         let by_word = self.by_word.get_or_init(|| {
-            let mut by_word = HashMap::<_, Vec<_>>::new();
+            let mut by_word = HashMap::<_, Vec<_>>::default();
             for spec in self.facts.volumes.values().map(|it| &it.spec) {
                 let all = words(&spec.key.id).chain([spec.name.clone(), spec.external_id.clone()]);
                 all.for_each(|word| by_word.entry(word).or_default().push(spec));

@@ -1,11 +1,10 @@
 //! The volumes and nodes that a failed mount is held against. They are picked once, however many mounts fail.
 
-use std::collections::HashMap;
-
 use crate::diagnosis::context::{Context, Peers};
 use crate::facts::ClientStatus;
 use crate::names::Ref;
 use crate::state::VolumeReport;
+use crate::table::HashMap;
 
 /// Enough to tell what is usual, even without the one that failed.
 const MOST_PEERS: usize = 21;
@@ -16,7 +15,7 @@ impl<'a> Context<'a> {
     }
 
     fn pick_peers(&self) -> HashMap<&'a Ref, Peers<'a>> {
-        let (state, mut by_plugin) = (self.state, HashMap::<_, Peers>::new());
+        let (state, mut by_plugin) = (self.state, HashMap::<_, Peers>::default());
         let (used, idle): (Vec<_>, Vec<_>) =
             state.volumes.iter().filter(|it| it.claims_known).partition(|it| is_in_use(it));
         for volume in used.into_iter().chain(idle) {
