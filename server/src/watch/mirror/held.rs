@@ -60,6 +60,8 @@ impl<T> Entry<T> {
 pub struct NodeEntry {
     pub fact: Arc<Node>,
     pub(super) detail: Option<wire::Node>,
+    /// The values of that detail that jobs last asked about. Masking them anew would be a tenth of each refresh.
+    pub(super) masked: Mutex<BTreeMap<String, String>>,
 }
 
 /// A job, its create index while it exists, and a version.
