@@ -38,7 +38,7 @@ impl Changes {
         Self { node_events: true, ..Self::everything() }
     }
 
-    pub fn note(&mut self, event: Event) {
+    pub fn note(&mut self, index: u64, event: Event) {
         let job = Key::new(&event.namespace, event.filter_keys.first().unwrap_or(&event.key));
         let source = match (&*event.topic, &*event.kind) {
             // Every allocation update touches its node, in a field of no interest.
@@ -49,7 +49,7 @@ impl Changes {
             ("Allocation", _) => Source::Allocations,
             _ => return,
         };
-        self.announced = self.announced.max(Some((event.index, source)));
+        self.announced = self.announced.max(Some((index, source)));
         match source {
             // No event reports the allocations that a purge deletes.
             _ if event.kind.contains("Deregist") => self.lists.extend(Source::iter()),

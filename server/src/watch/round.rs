@@ -58,7 +58,7 @@ impl Round {
                     if events.events.iter().any(|event| event.topic == "Allocation") {
                         self.allocation_events = events.index;
                     }
-                    events.events.into_iter().for_each(|event| changes.note(event));
+                    events.events.into_iter().for_each(|event| changes.note(events.index, event));
                 }
                 Signal::Index { source, index, at } => {
                     // An index can also go backwards, after a restore.
@@ -96,7 +96,7 @@ mod tests {
     /// That many events at index 11, each about another object.
     fn events(topic: &str, kind: &str, count: usize) -> Signal {
         let events: Vec<_> =
-            (0..count).map(|id| json!({"Index": 11, "Topic": topic, "Type": kind, "Key": id.to_string()})).collect();
+            (0..count).map(|id| json!({"Topic": topic, "Type": kind, "Key": id.to_string()})).collect();
         Signal::Events(serde_json::from_value(json!({"Index": 11, "Events": events})).unwrap())
     }
 

@@ -91,7 +91,6 @@ pub struct Events {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Event {
-    pub index: u64,
     pub topic: String,
     #[serde(rename = "Type")]
     pub kind: String,
