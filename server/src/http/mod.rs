@@ -18,6 +18,7 @@ mod route;
 mod router;
 mod routes;
 mod site;
+mod streamed;
 mod viewer;
 
 pub use hosts::Hosts;

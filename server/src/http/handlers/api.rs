@@ -22,6 +22,7 @@ use utoipa::ToSchema;
 use super::params::{ObjectPath, SearchQuery, query_of};
 use crate::clock;
 use crate::http::problem::Problem;
+use crate::http::streamed;
 use crate::http::viewer::Viewer;
 use crate::nomad::volume_file;
 use crate::watch::Published;
@@ -112,8 +113,7 @@ pub async fn snapshot(viewer: Viewer) -> Reply {
         return Err(Problem::new(StatusCode::FORBIDDEN, why));
     }
     let (history, incidents) = site.stored(|folder| Ok((folder.recent_spans()?, folder.recent_incidents()?))).await?;
-    let file =
-        viewer.aside(move |viewer| Json(snapshot_of(viewer, observed_at, history, incidents)).into_response()).await;
+    let file = streamed::json(viewer.aside(move |viewer| snapshot_of(viewer, observed_at, history, incidents)).await);
     let disposition = format!("attachment; filename=csiwatch-{}.json", observed_at.strftime("%Y-%m-%d-%H%M%SZ"));
     Ok(([(header::CONTENT_DISPOSITION, disposition)], file).into_response())
 }
