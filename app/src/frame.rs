@@ -39,6 +39,8 @@ pub struct Frame {
     pub needs_sign_in: bool,
     /// The hash that names the folder of this build's assets.
     pub assets: &'static str,
+    /// It is in the page, because a browser draws nothing while it fetches one. `None` for an open page's redraw.
+    pub stylesheet: Option<&'static str>,
     /// Why no action can be planned, if none can.
     pub actions_off: Option<String>,
     pub mutes_off: Option<String>,

@@ -16,6 +16,7 @@ import {
   openPages,
   percentile,
   serverTime,
+  timeApart,
   times,
   visit,
 } from "./instruments";
@@ -209,8 +210,7 @@ test("nodes are down", async ({ browser, page, cluster }) => {
   const load = [
     keep(() => cluster.churn(5, false, 2)),
     keep(async () => {
-      for (const [path, all] of Object.entries(samples))
-        all.push(await milliseconds(() => download(cluster.url + path)));
+      for (const [path, all] of Object.entries(samples)) all.push(await timeApart(cluster.url + path));
       staleLooks += Number((await cluster.summary()).stale);
       await sleep(100);
     }),

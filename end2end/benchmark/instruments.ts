@@ -1,6 +1,8 @@
+import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { Agent, type ClientRequest, get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 import type { Browser } from "@playwright/test";
 
 export function percentile(samples: number[], share: number): number {
@@ -41,8 +43,8 @@ export function megabytes(pid: number, field: "VmRSS" | "RssAnon" | "VmHWM"): nu
 const agent: Agent = new Agent({ keepAlive: true });
 
 /** Throws the reply away, and returns its size. */
-export function download(url: string, encoding = "gzip", token?: string): Promise<number> {
-  const headers = { "accept-encoding": encoding, ...(token && { "x-nomad-token": token }) };
+export function download(url: string, encoding = "gzip", more: Record<string, string> = {}): Promise<number> {
+  const headers = { "accept-encoding": encoding, ...more };
   return new Promise((done, fail) => {
     let bytes = 0;
     const request = get(url, { agent, headers }, (reply) => {
@@ -59,6 +61,12 @@ export function download(url: string, encoding = "gzip", token?: string): Promis
 /** The median of a whole request, with gzip. */
 export async function serverTime(url: string, turns: number): Promise<number> {
   return median(await times(turns, () => milliseconds(() => download(url))));
+}
+
+/** One request, timed by another process. In this one, it would queue behind the replies to hundreds of tabs. */
+export async function timeApart(url: string): Promise<number> {
+  const flags = ["--fail", "--silent", "--compressed", "--output", "/dev/null", "--write-out", "%{time_total}"];
+  return 1000 * Number((await promisify(execFile)("curl", [...flags, url])).stdout);
 }
 
 export interface Visit {
@@ -103,21 +111,18 @@ export function openPages(site: string, count: number, tokens: string[] = []): (
   const streams = Array.from({ length: count }, (_, index): ClientRequest => {
     let [shown, latest, busy] = ["", "", false];
     const token = tokens[Math.floor(index / paths.length) % tokens.length];
-    const request = get(
-      `${site}/api/v1/events`,
-      { agent: false, headers: token ? { "x-nomad-token": token } : {} },
-      (reply) => {
-        reply.on("error", () => {});
-        reply.on("data", async (chunk: Buffer) => {
-          latest = chunk.toString().match(/\d+/g)?.at(-1) ?? latest;
-          while (!busy && shown !== latest && !request.destroyed) {
-            [shown, busy] = [latest, true];
-            await download(site + paths[index % paths.length], "gzip", token).catch(() => {});
-            busy = false;
-          }
-        });
-      },
-    );
+    const headers = { "x-csiwatch-redraw": "1", ...(token && { "x-nomad-token": token }) };
+    const request = get(`${site}/api/v1/events`, { agent: false, headers }, (reply) => {
+      reply.on("error", () => {});
+      reply.on("data", async (chunk: Buffer) => {
+        latest = chunk.toString().match(/\d+/g)?.at(-1) ?? latest;
+        while (!busy && shown !== latest && !request.destroyed) {
+          [shown, busy] = [latest, true];
+          await download(site + paths[index % paths.length], "gzip", headers).catch(() => {});
+          busy = false;
+        }
+      });
+    });
     return request.on("error", () => {});
   });
   return () => {

@@ -78,6 +78,17 @@ test("with its event stream blocked, a page polls", async ({ page, lab }) => {
   await expect(row(page, "Plugins", "nfs")).toContainText("down");
 });
 
+test("a page brings its style, and its redraws come without", async ({ page, lab }) => {
+  await lab.start({ nodes: ["n1"] });
+  await lab.csiwatch();
+  await page.route("**/*.css", (route) => route.abort());
+  await open(page, `${lab.url}/plugins`);
+  const redrawn = page.waitForResponse(`${lab.url}/plugins`);
+  await lab.run(plugin);
+  expect(await (await redrawn).text()).not.toContain("<style");
+  await expect(row(page, "Plugins", "nfs").locator(".badge")).toHaveCSS("display", "inline-flex");
+});
+
 test("a page that loses csiwatch says so, and survives its restart", async ({ page, lab }) => {
   await lab.start({ nodes: ["n1"] });
   const [instance] = await lab.run(plugin);

@@ -21,7 +21,10 @@ fn build() -> anyhow::Result<()> {
     }
 
     let mut files = wasm::build(&workspace, &out)?;
-    files.push(("app.css".into(), css::build(&workspace)?.into_bytes()));
+    let css = css::build(&workspace)?;
+    fs::write(out.join("app.css"), &css)?;
+    // Pages have it inline. It is an asset too, so that a change to it moves the hash, at which open pages reload.
+    files.push(("app.css".into(), css.into_bytes()));
     for entry in fs::read_dir(workspace.join("public"))? {
         let entry = entry?;
         files.push((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?));

@@ -1,6 +1,7 @@
 //! The document around every page: navigation, and how fresh the view is.
 
 use domain::{Access, Health, Tone, exact, span};
+use leptos::nonce::use_nonce;
 use leptos::prelude::*;
 
 use super::badge::Badge;
@@ -22,7 +23,7 @@ pub fn document(page: Page) -> impl IntoView {
         <!DOCTYPE html>
         <html lang="en" data-theme=frame.theme.name()>
             <Head title=&page.title>
-                <link rel="stylesheet" href=frame.asset("app.css") />
+                {frame.stylesheet.map(|css| view! { <style nonce=use_nonce() inner_html=css></style> }.into_any())}
                 <link rel="icon" href=frame.asset("icon.svg") />
                 <script type="module" src=frame.asset("boot.js")></script>
                 {reload}

@@ -19,6 +19,9 @@ const POLL_MS: u32 = 2_000;
 /// Relative times ("3 min ago") age even when nothing changes.
 const REDRAW_MS: f64 = 20_000.0;
 
+/// The header by which an open page says that it has the stylesheet.
+pub const REDRAW_HEADER: &str = "x-csiwatch-redraw";
+
 #[island]
 pub fn Live(events: String) -> impl IntoView {
     let lost = RwSignal::new(false);
@@ -80,7 +83,7 @@ async fn listen(events: &str, lost: RwSignal<bool>) -> Option<()> {
 
 pub(super) async fn fetch_page(url: &str) -> Option<Document> {
     let deadline = AbortSignal::timeout_with_u32(FETCH_MS);
-    let reply = Request::get(url).abort_signal(Some(&deadline)).send().await.ok()?;
+    let reply = Request::get(url).header(REDRAW_HEADER, "1").abort_signal(Some(&deadline)).send().await.ok()?;
     DomParser::new().ok()?.parse_from_string(&reply.text().await.ok()?, SupportedType::TextHtml).ok()
 }
 

@@ -9,6 +9,6 @@ mod theme;
 
 pub use confirm::Confirm;
 pub use jump::Jump;
-pub use live::Live;
+pub use live::{Live, REDRAW_HEADER};
 pub use shortcuts::Shortcuts;
 pub use theme::{Theme, ThemeSwitch};

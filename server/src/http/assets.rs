@@ -5,6 +5,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 pub const HASH: &str = env!("ASSETS_HASH");
+pub const STYLESHEET: &str = include_str!(concat!(env!("OUT_DIR"), "/app.css"));
 
 struct Asset {
     name: &'static str,

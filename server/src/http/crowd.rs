@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 
+use app::islands::REDRAW_HEADER;
 use axum::body::{Bytes, to_bytes};
 use axum::extract::Request;
 use axum::http::{HeaderValue, Method, Uri, response};
@@ -14,7 +15,7 @@ use super::problem::is_for_a_program;
 use super::site::State;
 
 /// All that makes a difference to a page: the revision, its URL, and these.
-const TELLING: [&str; 5] = ["host", "cookie", "authorization", "x-nomad-token", "accept-encoding"];
+const TELLING: [&str; 6] = ["host", "cookie", "authorization", "x-nomad-token", "accept-encoding", REDRAW_HEADER];
 
 type Wish = (u64, Uri, Vec<Vec<HeaderValue>>);
 type Drawing = OnceCell<(response::Parts, Bytes)>;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use app::Frame;
-use app::islands::Theme;
+use app::islands::{REDRAW_HEADER, Theme};
 use app::pages::{self, Page};
 use axum::body::Body;
 use axum::body::to_bytes;
@@ -48,15 +48,11 @@ pub async fn page_about(
         let response = expect_context::<ResponseOptions>();
         let nonce = use_nonce().map(|nonce| nonce.to_string()).unwrap_or_default();
         let policy = format!(
-            "default-src 'none'; script-src 'self' 'wasm-unsafe-eval' 'nonce-{nonce}'; style-src 'self'; img-src 'self'; \
-             connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+            "default-src 'none'; script-src 'self' 'wasm-unsafe-eval' 'nonce-{nonce}'; style-src 'nonce-{nonce}'; \
+             img-src 'self'; connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
         );
         response
             .insert_header(header::CONTENT_SECURITY_POLICY, HeaderValue::from_str(&policy).expect("a nonce is base64"));
-        // The browser can then ask for the stylesheet before it has parsed anything.
-        if let Ok(link) = HeaderValue::from_str(&format!("<{}>; rel=preload; as=style", frame.asset("app.css"))) {
-            response.insert_header(header::LINK, link);
-        }
         pages::document(draw(&frame).unwrap_or_else(|problem| {
             set_status(problem.status);
             pages::problem(problem.title(), &problem.detail)
@@ -154,6 +150,7 @@ fn bare_frame(viewer: &Viewer, head: &Parts) -> Frame {
         signed_in: actor.accessor.as_ref().map(|_| actor.name.clone()),
         needs_sign_in,
         assets: assets::HASH,
+        stylesheet: (!head.headers.contains_key(REDRAW_HEADER)).then_some(assets::STYLESHEET),
         actions_off: site.actions.why_off(),
         mutes_off: site.actions.why_no_mutes(),
         answers_a_form: !head.method.is_safe(),
