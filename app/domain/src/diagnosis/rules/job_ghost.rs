@@ -23,7 +23,9 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
     let newest = ghosts.iter().map(|alloc| alloc.created_at).max()?;
     // The stop's own evaluation dates it, where Nomad does not.
     let stopped_at = job.submitted_at.max(context.index.evaluation_of(&key).map(|evaluation| evaluation.created_at));
-    let since = context.overdue(Code::JobGhost, &job.this, stopped_at.map(|at| at.max(newest)))?;
+    // A job that is submitted between the reads of the two lists looks purged, so it is never older than its allocations.
+    let at_latest = stopped_at.or(context.index.clock.assumed_start()).map(|at| at.max(newest));
+    let since = context.overdue(Code::JobGhost, &job.this, at_latest)?;
     let summary = say!(
         "Job {} was {}, yet Nomad still means to run {} of it. That keeps its plugins and volumes in use.",
         &job.this,
@@ -63,6 +65,7 @@ mod tests {
                     | related [a2, n0]",
             "just placed": s.stop_job("db").alloc("a2").created_at = ago(59) => "",
             "purged": s.purge("db") => "warning db | was purged | !stop-job",
+            "submitted while the lists were read": s.purge("db").alloc("a2").created_at = ago(1) => "",
             "told to stop": s.stop_job("db").signal("a2", 99) => "",
             "failed": s.stop_job("db").fail("a2", 99) => "",
             "out of sight": s.purge("db").gap(Scope::Namespace("default".into())) => "",
