@@ -9,13 +9,14 @@ export default defineConfig({
   expect: { timeout: 120_000 },
   reporter: "list",
   use: tests.use ?? {},
+  // Each entry gets a cluster of its own. The last two time nothing, so other work can go on beside them.
   projects: [
-    { name: "small", metadata: { nodes: 50 }, grepInvert: /cpu|memory|bystanders|probes|month/ },
-    // Each entry gets a cluster of its own, and `latency` leaves plugins and holders failed.
+    { name: "broken", metadata: { nodes: 500 }, testMatch: "bad-day.ts", grepInvert: /tokens/ },
+    { name: "broken", metadata: { nodes: 500, acl: true }, testMatch: "bad-day.ts", grep: /tokens/ },
+    { name: "small", metadata: { nodes: 50 }, grepInvert: /cpu|memory|bystanders|probe|month/ },
+    // `latency` leaves plugins and holders failed.
     { name: "large", metadata: { nodes: 500 }, grepInvert: /memory|bystanders/ },
     { name: "large", metadata: { nodes: 500 }, grep: /memory/ },
     { name: "large", metadata: { nodes: 500 }, grep: /bystanders/ },
-    { name: "broken", metadata: { nodes: 500 }, testMatch: "bad-day.ts", grepInvert: /tokens/ },
-    { name: "broken", metadata: { nodes: 500, acl: true }, testMatch: "bad-day.ts", grep: /tokens/ },
   ],
 });
