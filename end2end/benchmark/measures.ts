@@ -29,6 +29,7 @@ import { Host, Probes, SECRET } from "./probes";
 const WINDOW_SECONDS = 120;
 const SOAK_MINUTES = 20;
 const VISITS = 31;
+const STATISTICS_CALLS = 'csiwatch_nomad_calls_total{kind="statistics"';
 
 test("navigation", async ({ browser, cluster }) => {
   await cluster.watch("direct");
@@ -106,10 +107,12 @@ for (const load of ["idle", "busy"]) {
   });
 }
 
+/** Without those for statistics, which have a budget of their own. */
 async function idleCalls(cluster: Cluster): Promise<number> {
-  const before = (await cluster.gauges()).calls;
+  const count = async (): Promise<number> => (await cluster.gauges()).calls - (await cluster.metric(STATISTICS_CALLS));
+  const before = await count();
   await sleep(WINDOW_SECONDS * 1000);
-  return ((await cluster.gauges()).calls - before) / WINDOW_SECONDS;
+  return ((await count()) - before) / WINDOW_SECONDS;
 }
 
 test("calls", async ({ cluster }) => {
@@ -129,7 +132,7 @@ test("probes", async ({ cluster }) => {
     const before = await cluster.metric(start);
     return [await cpuPoints(pid, wait), (await cluster.metric(start)) - before];
   };
-  const [alone, calls] = await counted('csiwatch_nomad_calls_total{kind="statistics"');
+  const [alone, calls] = await counted(STATISTICS_CALLS);
   report("the dashboard's CPU, no probe", alone, "points");
   report("calls for statistics", calls / (WINDOW_SECONDS / 2), "a second");
   const probes = new Probes(cluster.url, cluster.holders);
