@@ -52,8 +52,8 @@ impl<T: Row> Listing<T> {
             return Ok(Page { items, total: order.len() });
         }
         let terms = query.terms();
-        let has_terms = |position: usize| terms.iter().all(|term| self.texts()[position].contains(term));
-        let matching: Vec<_> = (0..order.len()).map(at).filter(|it| query.admits(row(*it)) && has_terms(*it)).collect();
+        let has_terms = |position: usize| terms.is_empty() || has_all(&self.texts()[position], &terms);
+        let matching: Vec<_> = (0..order.len()).map(at).filter(|it| has_terms(*it) && query.admits(row(*it))).collect();
         Ok(Page {
             total: matching.len(),
             items: matching.into_iter().skip(query.offset()).take(query.per_page).map(row).collect(),
@@ -71,6 +71,11 @@ impl<T: Row> Listing<T> {
     fn texts(&self) -> &[Box<str>] {
         self.texts.get_or_init(|| self.rows.iter().map(|row| row.text().into()).collect())
     }
+}
+
+/// Not generic, so that it is compiled here for speed, and not with the pages for size.
+fn has_all(text: &str, terms: &[String]) -> bool {
+    terms.iter().all(|term| text.contains(term))
 }
 
 impl<T: Row> FromIterator<T> for Listing<T> {
