@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize, Serializer};
@@ -124,6 +124,7 @@ pub enum Kind {
 
 /// A [`Named`] behind a pointer, because a report names each object dozens of times.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Named")]
 pub struct Ref(Arc<Named>);
 
 /// Points at an object, which may no longer exist.
@@ -137,13 +138,21 @@ pub struct Named {
     /// What an operator calls it. Not part of its identity.
     #[schema(value_type = String)]
     pub name: Name,
+    /// A hash of `id`, whose text lies behind one more pointer. In a large report, following that is most of a lookup.
+    #[serde(skip)]
+    digest: u32,
 }
 
 impl Ref {
     pub fn new(kind: Kind, namespace: Option<&str>, id: impl Into<Name>) -> Self {
         let (id, is_uuid) = (id.into(), matches!(kind, Kind::Allocation | Kind::Node));
         let name = id.get(..8).filter(|_| is_uuid).map_or_else(|| id.clone(), Name::new);
-        Named { kind, namespace: namespace.map(Name::new), id, name }.into()
+        Self::named(kind, namespace.map(Name::new), id, name)
+    }
+
+    fn named(kind: Kind, namespace: Option<Name>, id: Name, name: Name) -> Self {
+        static HASHING: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
+        Self(Arc::new(Named { digest: HASHING.hash_one(&id) as u32, kind, namespace, id, name }))
     }
 
     pub fn plugin(id: impl Into<PluginId>) -> Self {
@@ -159,7 +168,7 @@ impl Ref {
     }
 
     fn keyed(kind: Kind, key: &Key) -> Self {
-        Named { kind, namespace: Some(key.namespace.clone()), id: key.id.clone(), name: key.id.clone() }.into()
+        Self::named(kind, Some(key.namespace.clone()), key.id.clone(), key.id.clone())
     }
 
     pub fn allocation(namespace: &str, id: impl Into<AllocationId>) -> Self {
@@ -169,7 +178,7 @@ impl Ref {
     pub fn node(id: impl Into<NodeId>, name: impl Into<Name>) -> Self {
         match (id.into().0, name.into()) {
             (id, name) if name.is_empty() => Self::new(Kind::Node, None, id),
-            (id, name) => Named { kind: Kind::Node, namespace: None, id, name }.into(),
+            (id, name) => Self::named(Kind::Node, None, id, name),
         }
     }
 
@@ -212,8 +221,8 @@ impl Ref {
 }
 
 impl From<Named> for Ref {
-    fn from(named: Named) -> Self {
-        Self(Arc::new(named))
+    fn from(Named { kind, namespace, id, name, .. }: Named) -> Self {
+        Self::named(kind, namespace, id, name)
     }
 }
 
@@ -249,7 +258,9 @@ impl fmt::Display for Ref {
 impl PartialEq for Ref {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
-            || self.id == other.id && (self.kind, self.scope()) == (other.kind, other.scope())
+            || self.digest == other.digest
+                && self.id == other.id
+                && (self.kind, self.scope()) == (other.kind, other.scope())
     }
 }
 
@@ -257,7 +268,7 @@ impl Eq for Ref {}
 
 impl Hash for Ref {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.id.hash(state);
+        self.digest.hash(state);
     }
 }
 
@@ -297,6 +308,14 @@ mod tests {
         let keys = [Ref::volume(&Key::new("a b", "db[0]/x_y-z.1")), alloc("a1"), Ref::plugin("disk"), node("n0")]
             .map(|it| it.stored_key());
         assert_eq!(keys, ["/volumes/a%20b/db%5B0%5D%2Fx_y-z.1", "/allocations/a1", "/plugins/disk", "/nodes/n0"]);
+    }
+
+    #[test]
+    fn a_ref_that_was_stored_finds_its_object_again() {
+        let stored = r#"{"kind":"volume","namespace":"default","id":"db","name":"db"}"#;
+        assert_eq!(serde_json::to_string(&volume("db")).unwrap(), stored);
+        let read: Ref = serde_json::from_str(stored).unwrap();
+        assert!(Scene::usual().report().volumes.get(&read).is_some());
     }
 
     #[test]

@@ -7,41 +7,45 @@ use crate::code::Severity;
 use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::state::{JobReport, NodeReport, State};
-use crate::table::HashSet;
+use crate::table::{HashMap, HashSet};
 
 pub(crate) struct Accounts<'a> {
     state: &'a State,
-    touched: HashSet<&'a Ref>,
-    /// The plugins and volumes that cannot serve, by a finding of their own.
-    faulty: HashSet<&'a Ref>,
+    /// Each with whether it is faulty: a plugin or volume that cannot serve, by a finding of its own.
+    touched: HashMap<&'a Ref, bool>,
 }
 
 impl<'a> Accounts<'a> {
     pub fn new(state: &'a State, findings: impl Iterator<Item = &'a Finding>) -> Self {
-        let (mut touched, mut faulty) = (HashSet::default(), HashSet::default());
+        let mut touched = HashMap::with_capacity_and_hasher(findings.size_hint().1.unwrap_or(0), Default::default());
         for finding in findings.filter(|finding| finding.severity != Severity::Info) {
-            let subject = &finding.subject;
-            touched.extend(finding.afflicts());
-            faulty.extend((subject.kind == Kind::Plugin || finding.severity == Severity::Critical).then_some(subject));
+            let is_fault = finding.subject.kind == Kind::Plugin || finding.severity == Severity::Critical;
+            for object in finding.afflicts() {
+                *touched.entry(object).or_default() |= is_fault && *object == finding.subject;
+            }
         }
-        Self { state, touched, faulty }
+        Self { state, touched }
+    }
+
+    fn is_faulty(&self, object: &Ref) -> bool {
+        self.touched.get(object) == Some(&true)
     }
 
     pub fn covers_job(&self, job: &JobReport) -> bool {
-        job.allocations.iter().chain([&job.this]).any(|it| self.touched.contains(it))
-            || job.plugins.iter().chain(&job.volumes).any(|it| self.faulty.contains(it))
+        job.allocations.iter().chain([&job.this]).any(|it| self.touched.contains_key(it))
+            || job.plugins.iter().chain(&job.volumes).any(|it| self.is_faulty(it))
     }
 
     fn covers_node(&self, node: &NodeReport) -> bool {
-        node.volumes.iter().chain([&node.this]).any(|it| self.touched.contains(it))
-            || node.plugins.iter().any(|hosted| self.faulty.contains(&hosted.plugin))
+        node.volumes.iter().chain([&node.this]).any(|it| self.touched.contains_key(it))
+            || node.plugins.iter().any(|hosted| self.is_faulty(&hosted.plugin))
     }
 
     /// The plugins and volumes that are unwell, and all else that is down, with no finding to show for it.
     pub fn left_over(&self) -> Vec<&'a Ref> {
         let State { plugins, volumes, jobs, allocations, nodes, .. } = self.state;
         let is_unwell = |health| matches!(health, Health::Down | Health::Degraded);
-        let is_covered = |object: &Ref| self.touched.contains(object);
+        let is_covered = |object: &Ref| self.touched.contains_key(object);
         let plugins = plugins.iter().filter(|it| is_unwell(it.health) && !is_covered(&it.this));
         let volumes =
             volumes.iter().filter(|it| is_unwell(it.health) && !is_covered(&it.this) && !is_covered(&it.plugin));

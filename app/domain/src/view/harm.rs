@@ -1,6 +1,6 @@
 //! Who is hurt, and what is unwell with no finding to show for it.
 
-use super::seen::{Harm, View};
+use super::seen::{Excuses, View};
 use crate::access::Access;
 use crate::code::Severity;
 use crate::diagnosis::{Accounts, Finding, causes};
@@ -19,15 +19,21 @@ impl From<Kinded<'_>> for Sentence {
 }
 
 impl View {
-    fn harm(&self) -> &Harm {
-        self.harm.get_or_init(|| {
+    fn hurt_jobs(&self) -> &[(Health, Ref)] {
+        self.hurt_jobs.get_or_init(|| {
             let accounts = Accounts::new(&self.cut, self.findings.iter().filter(|it| it.muted.is_none()));
             let unwell = self.jobs.iter().filter(|it| matches!(it.health, Health::Down | Health::Degraded));
             let hurt = unwell.filter(|it| !it.volumes.is_empty() && accounts.covers_job(it));
             let mut jobs: Vec<_> = hurt.map(|it| (it.health, it.this.clone())).collect();
             jobs.sort_by(|a, b| (a.0, Natural(&a.1.id)).cmp(&(b.0, Natural(&b.1.id))));
+            jobs
+        })
+    }
+
+    fn excuses(&self) -> &Excuses {
+        self.excuses.get_or_init(|| {
             if *self.access() == Access::Everything || self.unexplained.is_empty() {
-                return Harm { jobs, within_grace: self.unexplained.clone(), out_of_sight: None };
+                return Excuses { within_grace: self.unexplained.clone(), out_of_sight: None };
             }
             let whole = &self.whole;
             let passing: HashSet<_> = Accounts::new(whole, whole.findings.iter()).left_over().into_iter().collect();
@@ -35,13 +41,13 @@ impl View {
                 self.unexplained.iter().cloned().partition(|it| passing.contains(it));
             let hidden = whole.findings.iter().filter(|it| it.severity != Severity::Info).map(|it| &it.subject);
             let rights = self.access().rights_to_read(hidden).unwrap_or("csi-read-volume in another namespace".into());
-            Harm { jobs, within_grace, out_of_sight: (!explained.is_empty()).then_some((explained, rights)) }
+            Excuses { within_grace, out_of_sight: (!explained.is_empty()).then_some((explained, rights)) }
         })
     }
 
     /// The verdict, by whom it hurts where that is anyone.
     pub fn headline(&self) -> Sentence {
-        let jobs = &self.harm().jobs[..];
+        let jobs = self.hurt_jobs();
         let Some((worst, _)) = jobs.first().filter(|_| matches!(self.summary.health, Health::Down | Health::Degraded))
         else {
             return self.summary.headline().into();
@@ -62,17 +68,17 @@ impl View {
     }
 
     pub fn hurts_a_job(&self) -> bool {
-        !self.harm().jobs.is_empty()
+        !self.hurt_jobs().is_empty()
     }
 
     pub fn within_grace(&self) -> Option<Sentence> {
-        let objects = Some(&self.harm().within_grace).filter(|it| !it.is_empty())?;
+        let objects = Some(&self.excuses().within_grace).filter(|it| !it.is_empty())?;
         Some(say!("Unwell, but still within the grace period: {}.", Sentence::list(objects.iter().map(Kinded))))
     }
 
     /// What is unwell for a reason that the viewer may not read.
     pub fn out_of_sight(&self) -> Option<Sentence> {
-        let (objects, rights) = self.harm().out_of_sight.as_ref()?;
+        let (objects, rights) = self.excuses().out_of_sight.as_ref()?;
         let objects = Sentence::list(objects.iter().map(Kinded));
         Some(say!("Unwell for a reason that is hidden from you: {}. To see it, your token needs {}.", objects, rights))
     }

@@ -49,7 +49,9 @@ pub struct View {
     /// Guards see everything, so plans are made from this.
     pub(super) whole: Arc<Report>,
     cutter: Cutter,
-    pub(super) harm: OnceLock<Harm>,
+    /// The jobs that use volumes and are down or degraded for a finding that is not muted, worst first.
+    pub(super) hurt_jobs: OnceLock<Vec<(Health, Ref)>>,
+    pub(super) excuses: OnceLock<Excuses>,
     causes: Vec<Grouping>,
     touching: Lookup,
     of_plugins: Lookup,
@@ -71,11 +73,9 @@ impl Grouping {
     }
 }
 
-/// Whom the problems hurt, and what is unwell without one. Only the overview and `check` ask.
+/// Why no finding shows for what is unexplained. Only the overview and `check` ask.
 #[derive(Debug)]
-pub(super) struct Harm {
-    /// The jobs that use volumes and are down or degraded for a finding that is not muted, worst first.
-    pub jobs: Vec<(Health, Ref)>,
+pub(super) struct Excuses {
     pub within_grace: Vec<Ref>,
     /// What only a finding that the viewer may not read explains, and the rights that would show those.
     pub out_of_sight: Option<(Vec<Ref>, String)>,
@@ -114,7 +114,8 @@ impl View {
             stale: cut.stale,
             summary: Summary::of(&cut, &causes, &unexplained, access),
             causes: causes.iter().map(|cause| Grouping::of(cause, &cut.findings)).collect(),
-            harm: OnceLock::new(),
+            hurt_jobs: OnceLock::new(),
+            excuses: OnceLock::new(),
             touching: Lookup::default(),
             of_plugins: Lookup::default(),
             namespaces: namespaces.into_iter().map(String::from).collect(),
