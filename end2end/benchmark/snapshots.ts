@@ -1,9 +1,10 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { report } from "./fixture";
 import { median, milliseconds, times } from "./instruments";
 
+const TURNS = 9;
 const UUID = /([0-9a-f]{8}-(?:[0-9a-f]{4}-){3}[0-9a-f]{11})[0-9a-f]/g;
 
 function merge(own: unknown, more: unknown): unknown {
@@ -37,25 +38,24 @@ export function checkFrom(file: string): Promise<void> {
   });
 }
 
-export async function withSnapshot(text: string, work: (file: string) => Promise<void>): Promise<void> {
+export async function withSnapshot<T>(text: string, work: (file: string) => Promise<T>): Promise<T> {
   const folder = mkdtempSync(`${tmpdir()}/csiwatch-snapshot-`);
   writeFileSync(`${folder}/snapshot.json`, text);
-  await work(`${folder}/snapshot.json`).finally(() => rmSync(folder, { recursive: true }));
+  return work(`${folder}/snapshot.json`).finally(() => rmSync(folder, { recursive: true }));
 }
 
 /** Times `check --from` on the dashboard's snapshot, and on ten times that. */
 export async function scaling(site: string, state: string): Promise<void> {
   const snapshot = await (await fetch(`${site}/api/v1/snapshot`)).text();
-  const costs: number[] = [];
-  for (const copies of [1, 10]) {
-    await withSnapshot(multiply(snapshot, copies), async (file) => {
-      costs.push(median(await times(copies > 1 ? 3 : 9, () => milliseconds(() => checkFrom(file)))));
-      report(
-        `${state}: check --from, ${copies} times the size (${Math.round(statSync(file).size / 1e6)} MB)`,
-        costs.at(-1) ?? Number.NaN,
-        "ms",
-      );
-    });
-  }
+  const [small, large] = [multiply(snapshot, 1), multiply(snapshot, 10)];
+  // In turns, so that a slow minute of the machine's falls on both.
+  const inTurns = (files: string[]): Promise<number[][]> =>
+    times(TURNS, () => times(files.length, (size) => milliseconds(() => checkFrom(`${files[size]}`))));
+  const turns = await withSnapshot(small, (one) => withSnapshot(large, (ten) => inTurns([one, ten])));
+  const costs = [small, large].map((text, size): number => {
+    const cost = median(turns.map((turn) => turn[size] ?? Number.NaN));
+    report(`${state}: check --from, ${Math.round(text.length / 1e6)} MB`, cost, "ms");
+    return cost;
+  });
   report(`${state}: the one against the other`, Math.max(...costs) / Math.min(...costs), "times");
 }
