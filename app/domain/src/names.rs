@@ -12,6 +12,8 @@ use strum::{Display, EnumIter};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
+use crate::table::Hashing;
+
 /// A short text that a report repeats many times, so that a copy must cost no allocation.
 pub type Name = smol_str::SmolStr;
 
@@ -151,7 +153,7 @@ impl Ref {
     }
 
     fn named(kind: Kind, namespace: Option<Name>, id: Name, name: Name) -> Self {
-        static HASHING: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
+        static HASHING: LazyLock<Hashing> = LazyLock::new(Default::default);
         Self(Arc::new(Named { digest: HASHING.hash_one(&id) as u32, kind, namespace, id, name }))
     }
 

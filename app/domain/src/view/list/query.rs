@@ -168,6 +168,7 @@ impl Query {
 
     /// By all but `q`.
     pub(super) fn admits<T: Row>(&self, row: &T) -> bool {
+        // A row's namespace lies behind a pointer, so it is read only when one is asked for.
         self.admits_all(row.tone(), self.namespace.as_ref().and_then(|_| row.namespace()))
             && self.filters.iter().all(|it| T::IS_IN.is_some_and(|is_in| is_in(row, &it.circle)))
             && self.least.iter().all(|(.., least)| T::HAS_AT_LEAST.is_some_and(|has| has(*least, row)))
