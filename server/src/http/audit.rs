@@ -2,7 +2,7 @@
 
 use domain::Ref;
 use domain::plans::Run;
-use domain::view::list::{Page, Query, Row};
+use domain::view::list::{Page, Query, Row, has_all};
 use tokio::sync::Semaphore;
 
 use super::problem::Problem;
@@ -55,8 +55,4 @@ impl Viewer {
         let run = self.site.stored(move |folder| folder.run(&id)).await?.or(pending);
         run.and_then(|run| self.view.run(run)).ok_or_else(|| self.refused(Refusal::NoSuchPlan))
     }
-}
-
-fn has_all(text: &str, terms: &[String]) -> bool {
-    terms.iter().all(|term| text.contains(term))
 }

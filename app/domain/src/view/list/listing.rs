@@ -74,7 +74,7 @@ impl<T: Row> Listing<T> {
 }
 
 /// Not generic, so that it is compiled here for speed, and not with the pages for size.
-fn has_all(text: &str, terms: &[String]) -> bool {
+pub fn has_all(text: &str, terms: &[String]) -> bool {
     terms.iter().all(|term| text.contains(term))
 }
 

@@ -7,6 +7,6 @@ mod row;
 mod rows;
 
 pub use least::Least;
-pub use listing::{Listing, Page};
+pub use listing::{Listing, Page, has_all};
 pub use query::{Filter, Query, QueryError};
 pub use row::{Circle, Row};
