@@ -31,6 +31,7 @@ pub fn write(folder: &Path) -> Result<()> {
     lab.fleet.set_status(text(&holder["NodeID"]), "down")?;
     shows("findings", "claim-stale")?;
     act("detach-volume", "data", &["holder-has-stopped"])?;
+    lose_a_writer(&lab, &shows)?;
     lab.submit(&Job::consumer("search", "absent"))?;
     wait_until("an alert", || Ok(receiver.accepted().iter().any(|it| it["code"] == "volume-missing")))?;
     let mute = json!({"finding": "volume-missing:default:search", "reason": "it comes on Monday", "duration": "30d"});
@@ -41,4 +42,21 @@ pub fn write(folder: &Path) -> Result<()> {
     ensure!(csiwatch.command()?.arg("snapshot").arg(folder.join("snapshot.json")).status()?.success(), "no snapshot");
     ensure!(!csiwatch.data_dir().join("csiwatch.db-wal").exists(), "the database is not whole without its log");
     Ok(fs::copy(csiwatch.data_dir().join("csiwatch.db"), folder.join("csiwatch.db")).map(drop)?)
+}
+
+/// Volume `ledger` gets a second writer after Nomad has forgotten the first, so only the stored memory knows of that one.
+fn lose_a_writer(lab: &Cluster, shows: &impl Fn(&str, &str) -> Result<()>) -> Result<()> {
+    lab.fleet.add_nodes(&["n3", "n4"])?;
+    lab.evaluate("disk-nodes")?;
+    lab.running("disk-nodes")?;
+    lab.register(&Volume::new("ledger", "disk"))?;
+    let first = lab.run(&Job::consumer("books", "ledger").on("n[34]"))?.remove(0);
+    shows("volumes/default/ledger", text(&first["ID"]))?;
+    lab.fleet.set_status(text(&first["NodeID"]), "down")?;
+    shows("volumes/default/ledger", "claim-stale")?;
+    lab.register(&Volume::new("wakes-the-reaper", "disk"))?;
+    wait_until("the reaper", || Ok(lab.claims("ledger")?.is_empty()))?;
+    lab.running("books")?;
+    lab.fleet.collect(std::slice::from_ref(&first))?;
+    shows("volumes/default/ledger", "two-writers-possible")
 }
