@@ -93,7 +93,7 @@ impl Frame {
     /// The object's page in Nomad's own UI.
     pub(crate) fn in_nomad(&self, object: &Ref) -> Option<String> {
         let Source::Live { address } = &self.source else { return None };
-        address.strip_prefix("http")?;
+        let address = address.split(", ").find(|it| it.starts_with("http"))?;
         let cluster = &self.view.cluster;
         let renamed = cluster.version.is_none() || !cluster.is_before([1, 10, 0]);
         let route = match object.kind {

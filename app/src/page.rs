@@ -1,9 +1,9 @@
 //! What a route draws, before the document is put around it.
 
-use domain::plans::Run;
+use domain::plans::{Run, SavedVolume};
 use domain::survey::Point;
 use domain::view::list::Listing;
-use domain::view::{Entry, Lanes};
+use domain::view::{Departed, Entry, Lanes};
 use leptos::prelude::*;
 
 pub struct Page {
@@ -28,6 +28,10 @@ pub struct Past {
     pub lanes: Option<Lanes>,
     /// Of a volume.
     pub usage: Vec<Point>,
+    /// The page is of this disk, which the volume's ID named before.
+    pub former_disk: Option<SavedVolume>,
+    /// The other disks that the volume's ID has named.
+    pub other_disks: Vec<Departed>,
     /// The data folder cannot be read, so the rest is not all that there is.
     pub is_unread: bool,
 }

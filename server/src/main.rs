@@ -13,6 +13,7 @@ mod released;
 mod store;
 mod tasks;
 mod telemetry;
+mod terminal;
 mod watch;
 
 // Each report is freed on another thread than made it, and glibc then keeps several times the memory in use.

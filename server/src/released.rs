@@ -1,6 +1,6 @@
 //! What a release stored opens whole. `lab sample` wrote each folder of `server/released` with that commit's binary.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use domain::{Key, Memory, Ref};
@@ -11,7 +11,12 @@ use serde_json::{Value, json};
 use crate::recording;
 use crate::store::DataFolder;
 
-const RELEASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/released/eb5cf4d");
+const RELEASES: [&str; 2] = ["eb5cf4d", "cce312b"];
+const GRACE: SignedDuration = SignedDuration::from_secs(1);
+
+fn sample(release: &str, file: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "released", release, file].iter().collect()
+}
 
 /// Whether all that `old` says is in `new`, which may say more.
 fn is_kept(old: &Value, new: &Value) -> bool {
@@ -26,9 +31,13 @@ fn is_kept(old: &Value, new: &Value) -> bool {
 
 #[test]
 fn a_database_opens_with_every_entry_as_it_was() {
+    RELEASES.into_iter().for_each(check_database);
+}
+
+fn check_database(release: &str) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("csiwatch.db");
-    std::fs::copy(Path::new(RELEASE).join("csiwatch.db"), &path).unwrap();
+    std::fs::copy(sample(release, "csiwatch.db"), &path).unwrap();
     let stored = |rows: &str| -> Value {
         let query = format!("SELECT json_group_array(json(entry)) FROM {rows}");
         let entries: String = Connection::open(&path).unwrap().query_row(&query, [], |row| row.get(0)).unwrap();
@@ -66,11 +75,28 @@ fn a_database_opens_with_every_entry_as_it_was() {
 
 #[test]
 fn a_snapshot_opens_whole_and_gives_its_findings() {
-    let (path, grace) = (Path::new(RELEASE).join("snapshot.json"), SignedDuration::from_secs(1));
-    let snapshot = recording::open(&path, grace).unwrap();
-    assert!(is_kept(&serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap(), &json!(snapshot)));
-    assert_ne!(snapshot.memory, Memory::default());
-    let now = snapshot.facts.observed_at;
-    let (report, _) = domain::derive(Arc::new(snapshot.facts), &snapshot.memory, now, grace);
-    assert!(report.findings.get("volume-missing:default:search").unwrap().muted.is_some());
+    for path in RELEASES.map(|release| sample(release, "snapshot.json")) {
+        let snapshot = recording::open(&path, GRACE).unwrap();
+        assert!(is_kept(&serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap(), &json!(snapshot)));
+        assert_ne!(snapshot.memory, Memory::default());
+        let now = snapshot.facts.observed_at;
+        let (report, _) = domain::derive(Arc::new(snapshot.facts), &snapshot.memory, now, GRACE);
+        assert!(report.findings.get("volume-missing:default:search").unwrap().muted.is_some());
+    }
+}
+
+/// Nomad had collected that allocation, so only the memory knows of it.
+#[test]
+fn a_lost_writer_of_cce312b_is_still_in_doubt() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(sample("cce312b", "csiwatch.db"), folder.path().join("csiwatch.db")).unwrap();
+    let snapshot = recording::open(&sample("cce312b", "snapshot.json"), GRACE).unwrap();
+    let (facts, ledger) = (Arc::new(snapshot.facts), Ref::volume(&Key::new("default", "ledger")));
+    for memory in [snapshot.memory, DataFolder::open(folder.path()).unwrap().memory().unwrap()] {
+        let (report, _) = domain::derive(facts.clone(), &memory, facts.observed_at, GRACE);
+        let volume = json!(report.volumes.get(&ledger).unwrap());
+        let states: Vec<_> = volume["writers"].as_array().unwrap().iter().map(|it| &it["state"]).collect();
+        assert_eq!(json!([volume["health"], states]), json!(["down", ["in-doubt", "running"]]));
+        assert!(report.findings.get("two-writers-possible:default:ledger").is_some());
+    }
 }

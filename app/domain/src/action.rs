@@ -23,8 +23,12 @@ pub enum Action {
     DrainNode,
     /// Makes a drained node eligible again.
     EnableNode,
-    /// Vouches that a writer whose claim Nomad freed has stopped. It sends nothing to Nomad.
+    /// Vouches that the writers in doubt on a volume's disk have stopped. It sends nothing to Nomad.
     ConfirmStopped,
+    /// Likewise for all the writers in doubt on a node.
+    ConfirmNodeStopped,
+    /// Likewise for the writers of a plugin's disks that a damaged memory may have lost.
+    ConfirmNoLostWriters,
     /// Has Nomad place what is blocked or has failed.
     EvaluateJob,
     ReplaceAllocation,
@@ -44,7 +48,8 @@ impl Action {
             | Self::RestoreVolume
             | Self::RemovePlaceholder
             | Self::ConfirmStopped => Some(Kind::Volume),
-            Self::DrainNode | Self::EnableNode => Some(Kind::Node),
+            Self::DrainNode | Self::EnableNode | Self::ConfirmNodeStopped => Some(Kind::Node),
+            Self::ConfirmNoLostWriters => Some(Kind::Plugin),
         }
     }
 
@@ -71,6 +76,8 @@ impl Action {
             Self::DrainNode => "Drain",
             Self::EnableNode => "Enable",
             Self::ConfirmStopped => "Confirm one writer on",
+            Self::ConfirmNodeStopped => "Confirm no writer on",
+            Self::ConfirmNoLostWriters => "Confirm no lost writer of",
             Self::EvaluateJob => "Evaluate",
             Self::ReplaceAllocation => "Replace",
             Self::MuteFinding => "Mute a finding on",

@@ -31,6 +31,8 @@ pub enum Code {
     ClaimStale,
     ClaimUnreachable,
     ClaimMissing,
+    WriterInDoubt,
+    WritersForgotten,
     VolumeAbnormal,
     MountBroken,
     MountMissing,

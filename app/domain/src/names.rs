@@ -290,6 +290,10 @@ pub(crate) fn id_only<S: Serializer>(object: &Ref, serializer: S) -> Result<S::O
     serializer.serialize_str(&object.id)
 }
 
+pub(crate) fn id_if_any<S: Serializer>(object: &Option<Ref>, serializer: S) -> Result<S::Ok, S::Error> {
+    object.as_ref().map(|it| &it.id).serialize(serializer)
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct NodeFields<'a> {
     node: Option<&'a str>,

@@ -64,7 +64,7 @@ pub fn derive_after(
     (memory.first_seen, changes_at) = clock.finish();
     if stale {
         state.withdraw_health();
-        memory = earlier.clone();
+        memory = Memory { last_look: None, ..earlier.clone() };
     }
     let mut report = Report { state, findings, unchecked, stale, judged_at, changes_at };
     report.share_with(before);

@@ -58,6 +58,12 @@ fn purpose(action: Action) -> &'static str {
         }
         Action::EnableNode => "Make the node eligible again, so that its plugins start and it takes work.",
         Action::ConfirmStopped => "Put on record that its former writer has stopped. Nothing is sent to Nomad.",
+        Action::ConfirmNodeStopped => {
+            "Put on record that every writer in doubt on it has stopped. Nothing is sent to Nomad."
+        }
+        Action::ConfirmNoLostWriters => {
+            "Put on record that no forgotten writer is on its disks. Nothing is sent to Nomad."
+        }
         Action::EvaluateJob => "Have Nomad place what is blocked or has failed, and see it come up.",
         Action::ReplaceAllocation => {
             "Stop it, and see a new one come up. Unlike a restart, that mounts its volumes afresh."

@@ -4,7 +4,7 @@
 pub mod badge;
 pub mod button;
 pub mod chain;
-mod content;
+pub mod content;
 pub mod detail;
 pub mod findings;
 pub mod lanes;

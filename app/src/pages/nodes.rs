@@ -22,8 +22,10 @@ pub const LIST: List = List {
 #[component]
 pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
     let view = &frame().view;
-    let (called_for, actions): (_, &[_]) =
-        if node.eligible { (Action::DrainNode, &[]) } else { (Action::EnableNode, &[Action::DrainNode]) };
+    let doubts: Vec<_> = view.doubts().map(|it| it.writer).filter(|it| it.is_on(&node.this)).collect();
+    let called_for = if node.eligible { Action::DrainNode } else { Action::EnableNode };
+    let others = [(Action::DrainNode, !node.eligible), (Action::ConfirmNodeStopped, !doubts.is_empty())];
+    let actions: &Vec<_> = &others.into_iter().filter_map(|(action, applies)| applies.then_some(action)).collect();
     let address = node.address.as_deref().map(|text| view! { <Copyable text what="address" /> });
     let heard = match node.probe.as_ref() {
         Some(probe) => probe.heard_at.map(|at| view! { ", heard "<Ago at /> }).into_any(),
@@ -39,6 +41,7 @@ pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
                 <Fact name="ID"><Copyable text=&node.this.id what="ID" /></Fact>
             </Facts>
             <Lead slot><SafeToReboot node /><Departures node /><Notes of=&node.notes /></Lead>
+            <Rows title="Writers in doubt" rows=doubts.iter().collect() />
             <Rows title="Plugins" rows=node.plugins.iter().collect() />
             <Related title="Volumes" rows=view.volumes.pick(&node.volumes) to=&node.this />
             <Related title="Allocations" rows=view.allocations.pick(&node.allocations) to=&node.this />

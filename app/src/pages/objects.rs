@@ -6,11 +6,13 @@ use domain::{Kind, Ref};
 use leptos::prelude::*;
 
 use super::allocations::{self, AllocationDetail};
+use super::doubts::QuietDoubts;
+use super::former_volumes::{DeregisteredVolume, FormerDisk, Restorable};
 use super::jobs::{self, JobDetail};
 use super::nodes::{self, NodeDetail};
 use super::overview;
 use super::plugins::{self, PluginDetail};
-use super::volumes::{self, DeregisteredVolume, Restorable, VolumeDetail};
+use super::volumes::{self, VolumeDetail};
 use crate::components::paging::query_string;
 use crate::components::plan::{Dialog, PlanDialog};
 use crate::components::text::capitalised;
@@ -21,7 +23,7 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
     let view = &frame().view;
     match kind {
         Kind::Plugin => plugins::LIST.page(&view.plugins, query, ()),
-        Kind::Volume => volumes::LIST.page(&view.volumes, query, view! { <Restorable /> }),
+        Kind::Volume => volumes::LIST.page(&view.volumes, query, view! { <QuietDoubts /><Restorable /> }),
         Kind::Job => jobs::LIST.page(&view.jobs, query, ()),
         Kind::Allocation => allocations::LIST.page(&view.allocations, query, ()),
         Kind::Node => nodes::LIST.page(&view.nodes, query, ()),
@@ -31,6 +33,9 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
 pub fn detail(object: &Ref, past: &Past) -> Option<Page> {
     let frame = frame();
     let view = &frame.view;
+    if let Some(saved) = &past.former_disk {
+        return Some(Page::new(format!("{object} · Former disk"), "/volumes", view! { <FormerDisk saved past /> }));
+    }
     let body = match (object.kind, view.volumes.get(object)) {
         (Kind::Plugin, _) => view! { <PluginDetail plugin=view.plugins.get(object)? past /> }.into_any(),
         (Kind::Volume, Some(volume)) => view! { <VolumeDetail volume past /> }.into_any(),

@@ -8,9 +8,10 @@ use domain::view::list::Listing;
 use domain::{Access, HasPage, Health, Kind, Ref, Sentence, Tone};
 use leptos::prelude::*;
 
+use super::doubts::QuietDoubts;
+use super::former_volumes::Restorable;
 use super::plugins;
 use super::verdict::Verdict;
-use super::volumes::Restorable;
 use crate::components::badge::{Counts, HealthBadge};
 use crate::components::findings::Causes;
 use crate::components::layout::{Card, Notice};
@@ -47,6 +48,7 @@ pub fn page(lately: &Lately) -> Page {
             <div data-key="lead">
                 <Causes title="Root causes" of=&problems per_page=8 is_untitled=true />
                 <Unchecked />
+                <QuietDoubts />
                 <Restorable />
                 {wide_map}
                 <Causes title="Muted" of=&muted per_page=3 />

@@ -1,17 +1,15 @@
 use std::collections::BTreeMap;
 
 use domain::facts::VolumeSpec;
-use domain::plans::SavedVolume;
 use domain::state::VolumeReport;
-use domain::{Action, HasPage, Health, Ref, Tone, bytes, count, span};
+use domain::{Action, Ref, Tone, bytes, span};
 use leptos::prelude::*;
 
 use crate::components::chain::Chains;
 use crate::components::detail::{Detail, Fact, Facts, Lead, Notes, Related, Rows};
-use crate::components::layout::{Notice, Panel, Section};
+use crate::components::layout::Notice;
 use crate::components::list::List;
 use crate::components::space::Space;
-use crate::components::text::PagedBullets;
 use crate::components::text::{Ago, Code, Copyable, Link, Links, Muted};
 use crate::frame::{frame, href};
 use crate::page::Past;
@@ -42,9 +40,11 @@ pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
                     <Unverified volume />
                 </section>
             </Lead>
+            <Rows title="Writers" rows=volume.disk.writers.iter().collect() />
             <Rows title="Mounts" rows=volume.mounts.iter().collect() />
             <Notes of=&volume.notes />
             <Related title="Jobs" rows=view.jobs.pick(&volume.jobs) to=&volume.this />
+            <Rows title="Other disks that had this ID" rows=past.other_disks.iter().collect() />
         </Detail>
     }
     .into_any()
@@ -81,52 +81,7 @@ fn Provider<'a>(volume: &'a VolumeReport) -> AnyView {
 }
 
 #[component]
-pub fn DeregisteredVolume<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
-    let this = &Ref::volume(&saved.spec.key);
-    let holders = (!saved.holders.is_empty()).then(|| {
-        view! {
-            <p>{format!("It had {}, and nothing was detached:", count(saved.holders.len(), "claim"))}</p>
-            <PagedBullets name="Holders" of=&saved.holders />
-        }
-    });
-    let how = if saved.unannounced {
-        "It was removed by other hands, and csiwatch found it gone "
-    } else {
-        "csiwatch saved its spec "
-    };
-    view! {
-        <Detail this health=Health::Stopped called_for=Some(Action::RestoreVolume) past>
-            <Facts slot><SpecFacts spec=&saved.spec size=saved.spec.size() /></Facts>
-            <Lead slot><Section title="Deregistered">
-                <Panel>
-                    <p>"Nomad no longer has this volume. "{how}<Ago at=saved.saved_at />"."</p>
-                    {holders}
-                    <p>
-                        <a href=href(format!("/api/v1/saved{}", this.path())) download>"Download the spec"</a>
-                        " for "<Code text="nomad volume register" />"."
-                    </p>
-                </Panel>
-            </Section></Lead>
-        </Detail>
-    }
-    .into_any()
-}
-
-/// Points at the volumes that csiwatch deregistered, which no list of Nomad's has any more.
-#[component]
-pub fn Restorable() -> AnyView {
-    let to: &Vec<_> = &frame()
-        .restorable
-        .iter()
-        .filter(|saved| !saved.unannounced)
-        .map(|saved| Ref::volume(&saved.spec.key))
-        .collect();
-    let notice = || view! { <Notice id="restorable" tone=Tone::Neutral lead="Deregistered, and can be restored:"><Links to /></Notice> };
-    (!to.is_empty()).then(notice).into_any()
-}
-
-#[component]
-fn SpecFacts<'a>(spec: &'a VolumeSpec, size: Option<u64>) -> AnyView {
+pub fn SpecFacts<'a>(spec: &'a VolumeSpec, size: Option<u64>) -> AnyView {
     let pairs =
         |map: &BTreeMap<String, String>| map.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>();
     let plugin = &Ref::plugin(&spec.plugin);

@@ -268,6 +268,18 @@ impl World {
         Ok(child.wait_with_output()?.into())
     }
 
+    /// Waits until the dashboard has stored a memory, which it does within a second of its first read.
+    pub fn await_stored(&self) -> Result<()> {
+        wait_until("a stored memory", || Ok(self.stored()?.contains(r#""has_looked":true"#)))
+    }
+
+    /// A command that knows only the dashboard's address, as on an operator's own machine.
+    pub fn through_server(&self, arguments: &[&str]) -> Result<Command> {
+        let mut command = Csiwatch::bare()?;
+        command.env("CSIWATCH_SERVER", &self.csiwatch.api.url).args(arguments);
+        Ok(command)
+    }
+
     /// Every byte in the database's files.
     pub fn stored(&self) -> Result<String> {
         let files =

@@ -14,12 +14,31 @@ use crate::specs::merge;
 
 pub const LOOPBACK: &str = "127.0.0.1";
 
-pub fn server(folder: &Path, options: &Options, http: u16, rpc: u16) -> Value {
-    let mut config = common(folder, "server", options, http, rpc);
-    config["server"] = json!({"enabled": true, "bootstrap_expect": 1});
+#[derive(Clone, Copy)]
+pub struct Ports {
+    pub http: u16,
+    pub rpc: u16,
+    serf: u16,
+}
+
+impl Ports {
+    pub fn free() -> Self {
+        Self { http: free_port(), rpc: free_port(), serf: free_port() }
+    }
+}
+
+/// `all` are the ports of every server, this one among them.
+pub fn server(folder: &Path, name: &str, options: &Options, own: Ports, all: &[Ports]) -> Value {
+    let mut config = common(folder, name, options, own);
+    config["server"] = json!({"enabled": true, "bootstrap_expect": all.len()});
+    if all.len() > 1 {
+        let others = all.iter().filter(|it| it.serf != own.serf).map(|it| format!("{LOOPBACK}:{}", it.serf));
+        config["server"]["server_join"] = json!({"retry_join": others.collect::<Vec<_>>(), "retry_interval": "1s"});
+    }
     if options.clients.is_empty() {
         // Synthetic nodes send no heartbeats.
         config["server"]["heartbeat_grace"] = json!("24h");
+        config["server"]["failover_heartbeat_ttl"] = json!("24h");
     }
     if options.keeps_dead_claims && options.minor_version() >= 5 {
         config["server"]["csi_volume_claim_gc_interval"] = json!("24h");
@@ -28,12 +47,12 @@ pub fn server(folder: &Path, options: &Options, http: u16, rpc: u16) -> Value {
     config
 }
 
-pub fn client(folder: &Path, name: &str, options: &Options, rpc: u16) -> Result<Value> {
-    let mut config = common(folder, name, options, free_port(), rpc);
+pub fn client(folder: &Path, name: &str, options: &Options, servers: &[Ports]) -> Result<Value> {
+    let mut config = common(folder, name, options, Ports::free());
     config["plugin"] = json!({"raw_exec": {"config": {"enabled": true}}});
     config["client"] = json!({
         "enabled": true,
-        "servers": [format!("{LOOPBACK}:{rpc}")],
+        "servers": servers.iter().map(|it| format!("{LOOPBACK}:{}", it.rpc)).collect::<Vec<_>>(),
         "network_interface": "lo",
         "cpu_total_compute": 20000,
         "gc_disk_usage_threshold": 99,
@@ -48,12 +67,12 @@ pub fn client(folder: &Path, name: &str, options: &Options, rpc: u16) -> Result<
     Ok(config)
 }
 
-fn common(folder: &Path, name: &str, options: &Options, http: u16, rpc: u16) -> Value {
+fn common(folder: &Path, name: &str, options: &Options, Ports { http, rpc, serf }: Ports) -> Value {
     json!({
         "name": name,
         "data_dir": folder.join(name),
         "bind_addr": LOOPBACK,
-        "ports": {"http": http, "rpc": rpc, "serf": free_port()},
+        "ports": {"http": http, "rpc": rpc, "serf": serf},
         "advertise": {"http": LOOPBACK, "rpc": LOOPBACK, "serf": LOOPBACK},
         "disable_update_check": true,
         "acl": {"enabled": options.acl},

@@ -15,7 +15,9 @@ use crate::api::text;
 use crate::specs::merge;
 use crate::{Api, Options, rpc, wait_for};
 
-const STARTED: [(&str, &str); 2] = [("Received", "Task received by client"), ("Started", "Task started by client")];
+pub(crate) const STARTED: [(&str, &str); 2] =
+    [("Received", "Task received by client"), ("Started", "Task started by client")];
+pub(crate) const KILLED: [(&str, &str); 2] = [("Killing", "Sent interrupt"), ("Killed", "Task successfully killed")];
 
 pub struct Fleet {
     nomad: Api,
@@ -47,7 +49,7 @@ impl Fleet {
         std::thread::sleep(rests_at.saturating_duration_since(Instant::now()));
     }
 
-    fn call(&self, method: &str, node: &Value, arguments: Value) -> Result<()> {
+    pub(crate) fn call(&self, method: &str, node: &Value, arguments: Value) -> Result<()> {
         if method.starts_with("CSIVolume.") {
             self.note_volume_write();
         }
@@ -86,6 +88,14 @@ impl Fleet {
         let node = node.clone();
         drop(nodes);
         self.call("Node.Register", &json!(id), json!({"Node": node}))
+    }
+
+    /// As an agent does when it starts, also if Nomad has forgotten its node.
+    pub(crate) fn rejoin(&self, id: &str) -> Result<()> {
+        let node = self.nodes.lock().unwrap().get(id).context("not a synthetic node")?.clone();
+        let register = |token| rpc::call(self.rpc_port, "Node.Register", token, json!({"Node": node}));
+        register(text(&node["SecretID"])).or_else(|_| register(""))?;
+        self.call("Node.UpdateStatus", &json!(id), json!({"NodeID": id, "Status": "ready"}))
     }
 
     /// `ready`, `down` or `disconnected`.
@@ -132,24 +142,38 @@ impl Fleet {
 
     /// A clean end: the task exits, and the client unmounts and releases its claims.
     pub fn finish(&self, alloc: &Value) -> Result<()> {
-        const NODE_DETACHED: u8 = 1;
-        self.report(alloc, "complete", &[("Killing", "Sent interrupt"), ("Killed", "Task successfully killed")])?;
-        for wanted in self.claims(alloc)? {
-            let claim = json!({
-                "AllocationID": alloc["ID"], "NodeID": alloc["NodeID"], "Mode": wanted["Claim"], "State": NODE_DETACHED,
-            });
-            let release = json!({"VolumeID": wanted["VolumeID"], "Namespace": alloc["Namespace"], "Claim": claim});
-            self.call("CSIVolume.Unpublish", &alloc["NodeID"], release)?;
-            self.report_unmount(alloc, &wanted["VolumeID"], None)?;
+        self.report(alloc, "complete", &KILLED)?;
+        for claim in self.claims(alloc)? {
+            self.release(&claim)?;
+            self.report_unmount(alloc, &claim["VolumeID"], None)?;
         }
         self.fingerprint(alloc, &Value::Null)
     }
 
+    /// `claim` is the request by which it was taken.
+    pub(crate) fn release(&self, claim: &Value) -> Result<()> {
+        const NODE_DETACHED: u8 = 1;
+        let held = json!({
+            "AllocationID": claim["AllocationID"], "NodeID": claim["NodeID"], "Mode": claim["Claim"], "State": NODE_DETACHED,
+        });
+        let release = json!({"VolumeID": claim["VolumeID"], "Namespace": claim["Namespace"], "Claim": held});
+        self.call("CSIVolume.Unpublish", &claim["NodeID"], release)
+    }
+
     pub fn report_unmount(&self, alloc: &Value, volume: &Value, error: Option<&str>) -> Result<()> {
+        self.report_storage_event("Unmount volume", alloc, volume, error)
+    }
+
+    pub(crate) fn report_storage_event(
+        &self,
+        what: &str,
+        alloc: &Value,
+        volume: &Value,
+        error: Option<&str>,
+    ) -> Result<()> {
         let mut details = json!({"volume_id": volume, "success": error.is_none().to_string()});
         merge(&mut details, &json!(error.map(|error| json!({"error": error}))));
-        let event =
-            json!({"Message": "Unmount volume", "Subsystem": "Storage", "Timestamp": rpc::NOW, "Details": details});
+        let event = json!({"Message": what, "Subsystem": "Storage", "Timestamp": rpc::NOW, "Details": details});
         self.call("Node.EmitEvents", &alloc["NodeID"], json!({"NodeEvents": {text(&alloc["NodeID"]): [event]}}))
     }
 
@@ -192,7 +216,11 @@ impl Fleet {
     ///
     /// Nomad cannot call a synthetic controller, so register a plugin's volumes before its controller starts.
     pub fn fingerprint(&self, alloc: &Value, patch: &Value) -> Result<()> {
-        let config = self.read(alloc)?.1["Tasks"][0]["CSIPluginConfig"].clone();
+        self.fingerprint_as(alloc, &self.read(alloc)?.1["Tasks"][0]["CSIPluginConfig"], patch)
+    }
+
+    /// For an allocation that Nomad may no longer have.
+    pub(crate) fn fingerprint_as(&self, alloc: &Value, config: &Value, patch: &Value) -> Result<()> {
         let (plugin, role) = (text(&config["ID"]), text(&config["Type"]));
         if plugin.is_empty() {
             return Ok(());
@@ -244,7 +272,7 @@ impl Fleet {
         Ok((current, group))
     }
 
-    fn claims(&self, alloc: &Value) -> Result<Vec<Value>> {
+    pub(crate) fn claims(&self, alloc: &Value) -> Result<Vec<Value>> {
         let group = self.read(alloc)?.1;
         let name = text(&alloc["Name"]);
         let claim = |request: &Value| {

@@ -21,6 +21,7 @@ pub mod recording;
 mod rpc;
 pub mod sample;
 mod specs;
+pub mod walk;
 
 pub use agent::chroot;
 pub use api::{Api, Reply, escape, text, wait_for, wait_until};

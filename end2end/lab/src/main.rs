@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
-use lab::{Cluster, Csiwatch, Options, control, incidents, plugin, recording, sample};
+use lab::{Cluster, Csiwatch, Options, control, incidents, plugin, recording, sample, walk};
 
 const GUIDE: &str = "\
 The five incidents are staged on a real Nomad, at ADDRESS.
@@ -24,6 +24,8 @@ enum Command {
     Record { folder: PathBuf },
     /// Have the csiwatch that LAB_CSIWATCH names write a database and a snapshot, for later versions to open
     Sample { folder: PathBuf },
+    /// Break a cluster by seeded moves, and hold csiwatch against the truth after each
+    Walk(walk::Walks),
     /// Take commands from Playwright on standard input
     Control,
     /// Be the test CSI plugin; Nomad runs this
@@ -35,6 +37,7 @@ fn main() -> Result<()> {
         Command::Up => up(),
         Command::Record { folder } => recording::record(&folder),
         Command::Sample { folder } => sample::write(&folder),
+        Command::Walk(walks) => walks.run(),
         Command::Control => control::serve(),
         Command::Plugin(plugin) => plugin::serve(plugin),
     }

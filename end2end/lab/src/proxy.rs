@@ -32,6 +32,8 @@ pub struct Rule {
 pub enum Effect {
     /// Answers with this status and body in Nomad's place.
     Answer(u16, String),
+    /// Reaches Nomad, and then answers with this status and body.
+    AnswerAfter(u16, String),
     /// Never reaches Nomad, and never answers.
     Hang,
     /// Reaches Nomad, but never answers.
@@ -155,6 +157,10 @@ async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> 
         }
         None => nomad.await?,
         Some(Effect::Answer(status, body)) => (StatusCode::from_u16(status)?, body).into_response(),
+        Some(Effect::AnswerAfter(status, body)) => {
+            nomad.await?;
+            (StatusCode::from_u16(status)?, body).into_response()
+        }
         Some(Effect::Delay(milliseconds)) => {
             tokio::time::sleep(std::time::Duration::from_millis(milliseconds)).await;
             nomad.await?

@@ -1,6 +1,5 @@
 //! Checks a confirmation, plans again on a fresh read, and starts a runner if nothing of substance has changed.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use domain::diagnosis::Remedy;
@@ -9,7 +8,6 @@ use domain::{HasPage, WriteRight};
 
 use super::actor::Actor;
 use super::backend::Actions;
-use super::planning::spelt_plan;
 use super::refusal::Refusal;
 use super::runner::{Journal, LiveCluster, Runner};
 use super::secrets::RestoreSecrets;
@@ -86,7 +84,9 @@ impl Actions {
     ) -> Result<Run, Refusal> {
         let (watcher, store) = self.live()?;
         // A vouching silences an alert for everyone and is no call that Nomad could refuse, so reading is not enough.
-        for namespace in run.plan.vouches_for.iter().flat_map(|it| it.namespace.clone()).collect::<BTreeSet<_>>() {
+        for namespace in &run.plan.vouches_in {
+            // Of a volume that only a probe has seen, the namespace may be unknown.
+            let namespace = if namespace.is_empty() { "default".into() } else { namespace.clone() };
             actor.require(&WriteRight::Volumes(namespace), "Vouching that a holder has stopped").await?;
         }
         let gate = store.gate().await?;
@@ -98,7 +98,7 @@ impl Actions {
         }
         self.read_saved_spec(&mut intent).await?;
         let report = watcher.read_afresh().await?;
-        let fresh = spelt_plan(&report, &intent, &actor.access);
+        let fresh = self.spelt_plan(&report, &intent, &actor.access);
         run.started_at = Some(clock::now());
         if let Some(difference) = run.plan.difference(&fresh) {
             let refusal = Refusal::Changed(difference);

@@ -8,8 +8,15 @@ use crate::store::{self, Store};
 use crate::watch::{Publisher, Watcher};
 
 pub enum Backend {
-    /// `mutes` also covers notes and test messages, which send nothing to Nomad either.
-    Live { watcher: Arc<Watcher>, store: Store, actions: Permit, mutes: Permit },
+    Live {
+        watcher: Arc<Watcher>,
+        store: Store,
+        actions: Permit,
+        /// It also covers notes and test messages, which send nothing to Nomad either.
+        mutes: Permit,
+        /// It has neither a server's memory nor its probes.
+        knows_only_nomad: bool,
+    },
     /// Plans can be viewed but not applied.
     Recording(Arc<Publisher>),
 }

@@ -35,7 +35,7 @@ impl Actions {
         self.why_off().map_or(Ok(()), |why| Err(Refusal::Off(why)))?;
         let id = uuid::Uuid::new_v4().simple().to_string();
         let intent = self.intent(&report, order, &id, &actor.access).await?;
-        let (plan, now) = (spelt_plan(&report, &intent, &actor.access), clock::now());
+        let (plan, now) = (self.spelt_plan(&report, &intent, &actor.access), clock::now());
         let run = Run::new(id.clone(), plan, actor.name.clone(), report.facts.cluster.region.clone(), now);
         let run = Run { owner: actor.accessor.clone(), ..run };
 
@@ -72,6 +72,18 @@ impl Actions {
         Ok(())
     }
 
+    /// The domain's plan, with each call as Nomad's API spells it.
+    pub(super) fn spelt_plan(&self, report: &Report, intent: &Intent, access: &Access) -> Plan {
+        let mut plan = plans::plan(report, intent, access);
+        for step in &mut plan.steps {
+            step.call = step.work.call.as_ref().map(|call| Request::of(call).to_string());
+        }
+        if matches!(self.backend, Backend::Live { knows_only_nomad: true, .. }) {
+            plan.ask_to_go_without_dashboard();
+        }
+        plan
+    }
+
     /// A plan that is not in the audit log yet.
     pub fn pending(&self, id: &str) -> Option<Run> {
         self.planned.lock().unwrap().get(id).map(|(_, run)| run.clone())
@@ -91,8 +103,13 @@ impl Order {
             _ if !access.reads(&named) => {
                 Err(Refusal::Off(format!("Your token may not read that {kind}, so it cannot plan an action on it.")))
             }
+            Kind::Node if self.action == Action::ConfirmNodeStopped => {
+                report.doubtful_node_called(&self.id).cloned().map_err(Refusal::Invalid)
+            }
             Kind::Node => report.node_called(&self.id).map(|node| node.this.clone()).map_err(Refusal::Invalid),
-            _ if namespace == "*" => Err(Refusal::Invalid("An action needs one namespace, not *.".into())),
+            Kind::Job | Kind::Volume if namespace == "*" => {
+                Err(Refusal::Invalid("An action needs one namespace, not *.".into()))
+            }
             _ => Ok(named),
         }
     }
@@ -100,13 +117,4 @@ impl Order {
 
 fn needs_no_plan() -> Refusal {
     Refusal::Invalid("A mute needs no plan. Use /api/v1/mutes.".into())
-}
-
-/// The domain's plan, with each call as Nomad's API spells it.
-pub(super) fn spelt_plan(report: &Report, intent: &Intent, access: &Access) -> Plan {
-    let mut plan = plans::plan(report, intent, access);
-    for step in &mut plan.steps {
-        step.call = step.work.call.as_ref().map(|call| Request::of(call).to_string());
-    }
-    plan
 }

@@ -10,8 +10,8 @@ const LONGEST_REASON: usize = 200;
 
 #[derive(Default)]
 pub struct Signature {
-    name: Option<String>,
-    pub(super) reason: Option<String>,
+    pub name: Option<String>,
+    pub reason: Option<String>,
 }
 
 impl Signature {

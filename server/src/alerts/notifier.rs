@@ -30,8 +30,9 @@ pub struct State {
 
 pub struct Notifier {
     desk: Arc<Desk>,
-    /// While it cannot be written, alerts still go out, and a restart repeats them. `None` once it is another cluster's.
-    store: Option<Store>,
+    /// While it cannot be written, alerts still go out, and a restart repeats them.
+    store: Store,
+    is_store_foreign: bool,
     has_read_store: bool,
     state: State,
     saved: State,
@@ -54,7 +55,7 @@ impl State {
 impl Notifier {
     pub fn new(desk: Arc<Desk>, store: Store) -> Self {
         let (has_read_store, state, saved, seen) = Default::default();
-        Self { desk, store: Some(store), has_read_store, state, saved, seen }
+        Self { desk, store, is_store_foreign: false, has_read_store, state, saved, seen }
     }
 
     pub async fn run(mut self) {
@@ -79,8 +80,13 @@ impl Notifier {
         let (publisher, now) = (&self.desk.publisher, clock::now());
         let (latest, State { alerts, outbox }) = (publisher.latest(), &mut self.state);
         // What was told of another cluster must not be cleared by this one.
-        if self.store.take_if(|store| store.is_foreign()).is_some() {
-            *alerts = Alerts::default();
+        let is_foreign = self.store.is_foreign();
+        if std::mem::replace(&mut self.is_store_foreign, is_foreign) != is_foreign {
+            (*alerts, self.has_read_store) = (Alerts::default(), false);
+            // What is open in this cluster was told before, and is read back first.
+            if !is_foreign {
+                return;
+            }
         }
         outbox.extend(self.desk.owed.lock().unwrap().drain(..));
         let report = &latest.report;
@@ -101,13 +107,16 @@ impl Notifier {
 
     /// Until that has worked, nothing is saved over it.
     async fn recall(&mut self) {
-        let Some(store) = self.store.as_ref().filter(|_| !self.has_read_store) else { return };
-        let State { alerts, mut outbox } = match store.with(DataFolder::alerts).await {
+        if self.has_read_store || self.is_store_foreign {
+            return;
+        }
+        let State { alerts, mut outbox } = match self.store.with(DataFolder::alerts).await {
             Ok(stored) => stored,
             Err(store::Error::Entry(_)) => State::default(),
             Err(_) => return,
         };
         self.state.alerts.recall(alerts);
+        outbox.retain(|stored| !self.saved.outbox.contains(stored));
         outbox.append(&mut self.state.outbox);
         (self.state.outbox, self.has_read_store, self.seen) = (outbox, true, Weak::new());
     }
@@ -136,7 +145,7 @@ impl Notifier {
 
     async fn save(&mut self) {
         telemetry::UNDELIVERED.set(if self.desk.has_webhook() { self.state.outbox.len() as i64 } else { 0 });
-        if let Some(store) = self.store.as_ref().filter(|_| self.has_read_store && self.state != self.saved) {
+        if self.has_read_store && self.state != self.saved {
             let changed =
                 self.state.alerts.incidents().filter(|it| self.saved.alerts.incidents().all(|saved| saved != *it));
             let (changed, mut state): (Vec<_>, _) = (changed.cloned().collect(), self.state.clone());
@@ -146,7 +155,7 @@ impl Notifier {
                 changed.iter().try_for_each(|it| folder.file_incident(it))?;
                 folder.save_alerts(&state).map(|()| state)
             };
-            if let Ok(saved) = store.with(write).await {
+            if let Ok(saved) = self.store.with(write).await {
                 self.state.alerts.ended.clear();
                 self.saved = saved;
             }

@@ -1,19 +1,17 @@
 //! The command line.
 
 mod check;
+mod dashboard;
 mod disks;
 #[cfg(test)]
 mod docs_match;
 mod fix;
-mod paint;
 mod policy;
 mod probe;
 mod progress;
-mod report;
 mod serve;
 mod snapshot;
 mod source;
-mod status;
 mod web;
 
 use std::ffi::OsString;
@@ -21,11 +19,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::terminal::{Status, paint};
+
 const EXAMPLES: &str = "\
 Examples:
   csiwatch demo                                     look around a recording of five incidents
   NOMAD_ADDR=http://127.0.0.1:4646 csiwatch         watch a cluster on http://127.0.0.1:4680
   csiwatch --from nomad-debug.tar.gz                diagnose a cluster that you cannot reach
+  export CSIWATCH_SERVER=http://127.0.0.1:4680      have check, fix and snapshot ask that dashboard
   csiwatch check --plugin aws-ebs                   gate a deployment on one plugin
   csiwatch fix drain-node app-1 --confirm app-1     drain a node from a script";
 
@@ -108,7 +109,7 @@ pub async fn run() -> ExitCode {
     let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Err(error) if is_check && error.use_stderr() => {
             let _ = error.print();
-            return check::COULD_NOT_TELL.into();
+            return (Status::Unknown as u8).into();
         }
         parsed => parsed.unwrap_or_else(|error| error.exit()),
     };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use domain::{Report, count};
 use tokio::time::{Instant, sleep};
 
-use super::paint::{self, plain};
+use crate::terminal::paint::{self, plain};
 use crate::watch::Watcher;
 
 const TICK: Duration = Duration::from_millis(200);

@@ -110,16 +110,18 @@ impl Serve {
         // Without the list of those who signed out, no earlier cookie may be trusted.
         let sign_ins = |folder: &DataFolder| folder.cookie_key().ok().zip(folder.signed_out().ok());
         let (memory, sign_ins) = store.with(move |folder| (folder.memory(), sign_ins(folder))).await;
-        let memory = memory.inspect_err(|error| tracing::warn!("Starting without memory: {error}"));
-        let lacks_past = memory.is_err();
-        let mut survey = watch::stored_survey(Some(&store), thresholds).await;
+        let survey = store.with(DataFolder::survey).await;
+        let trouble = memory.as_ref().err().or(survey.as_ref().err());
+        let lacks_past = trouble.inspect(|error| tracing::warn!("Starting without memory: {error}")).is_some();
+        let memory = match memory {
+            Ok(memory) => memory,
+            Err(_) => store.with(DataFolder::stand_in_memory).await,
+        };
+        let mut survey = survey.unwrap_or_default();
+        survey.thresholds = thresholds;
         // Without the secret the probes were given up, and have not fallen silent.
         survey.hosts.retain(|_, _| inbox.is_open());
-        let watcher = Arc::new(Watcher::new(
-            nomad,
-            Publisher::new(memory.unwrap_or_default(), survey, grace),
-            Some(store.clone()),
-        ));
+        let watcher = Arc::new(Watcher::new(nomad, Publisher::new(memory, survey, grace), Some(store.clone())));
         let keeper = Keeper::new(store.clone().into_folder(), watcher.publisher.clone(), self.retention, lacks_past);
         let exposed = !hosts.listens_on_loopback || hosts.public_url.is_some();
         let permit = match () {
@@ -128,8 +130,13 @@ impl Serve {
             () => Permit::Always,
         };
         let mutes = if self.allow_mutes { Permit::Always } else { permit };
-        let actions =
-            Actions::new(Backend::Live { watcher: watcher.clone(), store: store.clone(), actions: permit, mutes });
+        let actions = Actions::new(Backend::Live {
+            watcher: watcher.clone(),
+            store: store.clone(),
+            actions: permit,
+            mutes,
+            knows_only_nomad: false,
+        });
         tracing::info!("Watching Nomad at {}, with data in {}", watcher.nomad.address(), folder.display());
 
         let (key, signed_out) = sign_ins.unwrap_or_else(|| (cookie::Key::generate(), Default::default()));

@@ -1,15 +1,17 @@
 //! An object's past, from the data folder or from a recording.
 
 use app::pages::Past;
+use axum::http::StatusCode;
 use domain::history::{Condition, KINDS, Span};
 use domain::survey::Point;
 use domain::view::list::Listing;
-use domain::view::{Departed, Entry, Hit};
+use domain::view::{Departed, Entry, Hit, Tenure};
 use domain::{Kind, Ref};
 use jiff::SignedDuration;
 
 use super::problem::Problem;
 use super::viewer::Viewer;
+use crate::store::DataFolder;
 
 /// The end of a running watch is stored every ten seconds. If it is older than this, storing has failed.
 const MOST_LAG: SignedDuration = SignedDuration::from_secs(30);
@@ -47,31 +49,63 @@ impl Viewer {
         }
     }
 
-    /// For an object's page. Trouble with the data folder must not take that down.
-    pub async fn past(&self, object: &Ref, period: Option<SignedDuration>) -> Past {
+    /// Which part of a volume's past is that of the disk with that external ID, or else of its latest disk.
+    async fn tenure(&self, object: &Ref, disk: Option<&str>) -> Result<Tenure, Problem> {
+        if object.kind != Kind::Volume {
+            return Ok(Tenure::default());
+        }
+        let key = object.key();
+        let saves = self.site.stored(move |folder| folder.saves_of(&key)).await?;
+        self.view.tenure(object, saves, disk).ok_or_else(|| {
+            let detail = format!(
+                "csiwatch knows of no disk {:?} that volume {:?} has had.",
+                disk.unwrap_or_default(),
+                object.id
+            );
+            Problem::new(StatusCode::NOT_FOUND, detail)
+        })
+    }
+
+    /// For an object's page. Trouble with the data folder must not take that down, unless the page is of a former disk.
+    pub async fn past(
+        &self,
+        object: &Ref,
+        disk: Option<&str>,
+        period: Option<SignedDuration>,
+    ) -> Result<Past, Problem> {
         let (wanted, object, has_timeline) = (object.clone(), object.clone(), KINDS.contains(&object.kind));
-        let spans = self
-            .site
-            .stored(move |folder| if has_timeline { folder.spans_of(&wanted, RECENT) } else { Ok(Vec::new()) })
-            .await;
-        let runs = self.runs_on(&object, RECENT).await;
-        let is_unread = spans.is_err() || runs.is_err();
-        self.aside(move |it| {
-            let (spans, runs) = (it.up_to_now(&object, spans.unwrap_or_default()), runs.unwrap_or_default());
+        let tenure = match self.tenure(&object, disk).await {
+            Err(problem) if disk.is_some() => return Err(problem),
+            tenure => tenure,
+        };
+        // The latest of the ID's past may all be of later disks.
+        let most = if disk.is_some() { u32::MAX } else { RECENT };
+        let read =
+            move |folder: &DataFolder| if has_timeline { folder.spans_of(&wanted, most) } else { Ok(Vec::new()) };
+        let (spans, runs) = (self.site.stored(read).await, self.runs_on(&object, most).await);
+        let is_unread = tenure.is_err() || spans.is_err() || runs.is_err();
+        let past = self.aside(move |it| {
+            let tenure = tenure.unwrap_or_default();
+            let spans = tenure.spans(it.up_to_now(&object, spans.unwrap_or_default()));
+            let runs = tenure.runs(runs.unwrap_or_default());
             let lanes = has_timeline.then(|| it.view.lanes(&object, spans.clone(), &runs, it.now(), period));
             let timeline =
                 if has_timeline { it.view.timeline(&object, spans, &runs, it.now()) } else { Listing::default() };
-            Past { usage: it.usage(&object), runs, timeline, lanes, is_unread }
-        })
-        .await
+            let (former_disk, other_disks) = (tenure.former, tenure.others);
+            Past { usage: it.usage(&object), runs, timeline, lanes, is_unread, former_disk, other_disks }
+        });
+        Ok(past.await)
     }
 
     /// From the object's latest `most` spans and actions.
-    pub async fn timeline(&self, object: &Ref, most: u32) -> Result<Listing<Entry>, Problem> {
-        let runs = self.runs_on(object, most).await?;
+    pub async fn timeline(&self, object: &Ref, disk: Option<&str>, most: u32) -> Result<Listing<Entry>, Problem> {
+        let tenure = self.tenure(object, disk).await?;
+        let runs = tenure.runs(self.runs_on(object, most).await?);
         let (wanted, object) = (object.clone(), object.clone());
         let stored = self.site.stored(move |folder| folder.spans_of(&wanted, most)).await?;
-        Ok(self.aside(move |it| it.view.timeline(&object, it.up_to_now(&object, stored), &runs, it.now())).await)
+        let draw =
+            move |it: &Self| it.view.timeline(&object, tenure.spans(it.up_to_now(&object, stored)), &runs, it.now());
+        Ok(self.aside(draw).await)
     }
 
     /// A volume's use, oldest first.
@@ -83,7 +117,7 @@ impl Viewer {
     /// The volumes that have left Nomad, newest first.
     pub async fn departed(&self) -> Result<Vec<Departed>, Problem> {
         let saved = self.site.stored(|folder| folder.saved_volumes(u32::MAX)).await?;
-        Ok(saved.into_iter().filter_map(|it| self.view.restorable(it)).map(|it| Departed::from(&it)).collect())
+        Ok(self.view.departed(&saved))
     }
 
     /// Trouble with the data folder must not take the search down.
@@ -93,8 +127,8 @@ impl Viewer {
     }
 
     /// All of it, with the object's proper name. An object that Nomad has forgotten still has one.
-    pub async fn whole_timeline(&self, object: &Ref) -> Result<(Ref, Listing<Entry>), Problem> {
-        let timeline = self.timeline(object, u32::MAX).await?;
+    pub async fn whole_timeline(&self, object: &Ref, disk: Option<&str>) -> Result<(Ref, Listing<Entry>), Problem> {
+        let timeline = self.timeline(object, disk, u32::MAX).await?;
         match self.view.find(object) {
             None if timeline.is_empty() => Err(Problem::absent(object, &self.view)),
             found => Ok((found.map_or(object, |(named, _)| named).clone(), timeline)),

@@ -8,16 +8,19 @@ use domain::diagnosis::Finding;
 use domain::plans::Run;
 use domain::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
 use domain::survey::Point;
-use domain::view::{Departed, Entry, Hit, ListedMute};
+use domain::view::{Departed, Doubt, Entry, Hit, ListedMute};
 use domain::{Kind, history};
 use strum::IntoEnumIterator;
 
 use super::handlers::{
-    alerts, api, details, events, incidents, logs, metrics, mutes, pages, plans, probes, sign_in, status,
+    alerts, api, check, details, events, incidents, logs, metrics, mutes, pages, plans, probes, sign_in, status,
 };
 use super::route::Route;
 use super::site::Site;
 use super::{assets, openapi};
+use crate::terminal::Printout;
+
+const DISK: &str = "Of the disks that the volume's ID has named, the one with this external ID. By default the latest.";
 
 pub fn all() -> Vec<Route> {
     let objects = Kind::iter().flat_map(|kind| match kind {
@@ -34,6 +37,13 @@ fn of_api() -> Vec<Route> {
     vec![
         Route::get("/api/v1/summary", api::summary, "The verdict, counts, and how fresh they are")
             .json::<api::Overall>(),
+        Route::get("/api/v1/check", check::answer, "What `csiwatch check --server` prints")
+            .parameter("plugin", "Only this plugin")
+            .parameter("namespace", "Only this namespace")
+            .parameter("node", "Only this node")
+            .parameter("grace", "Another grace period than the dashboard's, such as `0s`")
+            .parameter("json", "`true` for what `--json` prints")
+            .json::<Printout>(),
         Route::get("/api/v1/events", events::stream, "A `revision` event at each change, and every five seconds")
             .gives("text/event-stream"),
         Route::get("/api/v1/search", api::search, "Any object, by its name or the start of its ID")
@@ -72,6 +82,8 @@ fn of_api() -> Vec<Route> {
         of_a_log("/api/v1/logs/allocations/{id}", logs::json).json::<logs::LogTail>(),
         Route::get("/api/v1/usage/volumes/{namespace}/{*id}", api::usage, "A volume's use over time, oldest first")
             .items::<Point>(),
+        Route::get("/api/v1/writers-in-doubt", api::doubts, "The writers that nobody saw stop, by node")
+            .list::<Doubt>(),
         Route::get("/api/v1/saved/volumes", api::departed, "The volumes that have left Nomad, newest first")
             .list::<Departed>(),
         Route::get(
@@ -79,6 +91,7 @@ fn of_api() -> Vec<Route> {
             api::saved_volume,
             "The spec of a volume that has left Nomad, as HCL",
         )
+        .parameter("disk", DISK)
         .gives("text/plain"),
         Route::get("/api/v1/snapshot", api::snapshot, "The facts as a file that `--from` opens")
             .gives("application/json"),
@@ -112,9 +125,11 @@ fn of_objects<T: utoipa::ToSchema>(kind: Kind) -> Vec<Route> {
     }
     if history::KINDS.contains(&kind) {
         let (page, json) = (format!("/history{detail}"), format!("/api/v1/history{detail}"));
+        let json =
+            Route::get(&json, move |viewer, path, uri| api::history(kind, viewer, path, uri), &past).list::<Entry>();
         routes.extend([
             Route::get(&page, move |viewer, path, head| pages::history(kind, viewer, path, head), &past).list_page(),
-            Route::get(&json, move |viewer, path, uri| api::history(kind, viewer, path, uri), &past).list::<Entry>(),
+            if kind == Kind::Volume { json.parameter("disk", DISK) } else { json },
         ]);
     }
     routes
@@ -158,6 +173,7 @@ fn of_dashboard() -> Vec<Route> {
         Route::get("/alerts", alerts::page, "The webhook and the mutes").page(),
         Route::post("/alerts/test", alerts::test_by_form, "Send a test alert from that page").redirects(),
         Route::get("/saved/volumes", pages::departed, "The volumes that have left Nomad").list_page(),
+        Route::get("/writers-in-doubt", pages::doubts, "The writers that nobody saw stop").list_page(),
         Route::get("/audit", pages::audit, "The audit log").list_page(),
         Route::get("/embed", pages::embed, "Previews of the status page and the badges, with snippets").page(),
         Route::get("/help/findings", pages::help, "What each finding code means").page(),

@@ -8,6 +8,7 @@ use reqwest::redirect::Policy;
 use secrecy::SecretString;
 use url::Url;
 
+use super::agents::{Agent, Agents};
 use super::client::{Client, PARALLEL_READS};
 use super::environment::variable;
 use super::tls::Tls;
@@ -16,7 +17,7 @@ use super::token::Token;
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Nomad")]
 pub struct Connection {
-    /// Nomad's address: http://, https:// or unix:// [default: NOMAD_ADDR, or http://127.0.0.1:4646]
+    /// Nomad's address: http://, https:// or unix://. Of several, separated by commas, the next is used when one fails [default: NOMAD_ADDR, or http://127.0.0.1:4646]
     #[arg(long, env = "CSIWATCH_ADDRESS", value_name = "URL", hide_env_values = true)]
     address: Option<String>,
     /// An ACL token or a workload identity [default: NOMAD_TOKEN]
@@ -45,10 +46,29 @@ pub fn http_client(url: &Url) -> reqwest::ClientBuilder {
 
 impl Connection {
     pub fn client(&self) -> anyhow::Result<Client> {
-        let address: String = self.address.clone().or(variable("NOMAD_ADDR")).unwrap_or("http://127.0.0.1:4646".into());
+        let given: String = self.address.clone().or(variable("NOMAD_ADDR")).unwrap_or("http://127.0.0.1:4646".into());
+        let addresses = given.split(',').filter(|address| !address.trim().is_empty());
+        let agents = addresses.map(|address| self.agent(address)).collect::<anyhow::Result<Vec<_>>>()?;
+        ensure!(!agents.is_empty(), "Nomad's address is empty");
+        Ok(Client::new(Agents::new(agents), self.token()?, self.region(), self.reply_limit.into()))
+    }
+
+    pub fn region(&self) -> Option<String> {
+        self.region.clone().or(variable("NOMAD_REGION"))
+    }
+
+    pub fn token(&self) -> anyhow::Result<Token> {
+        match (&self.token_file, self.token.clone().or(variable("NOMAD_TOKEN"))) {
+            (Some(path), _) => Token::file(path),
+            (None, Some(secret)) => Token::new(&secret).context("the Nomad token has characters that no token has"),
+            (None, None) => Ok(Token::None),
+        }
+    }
+
+    fn agent(&self, address: &str) -> anyhow::Result<Agent> {
         let socket = address.trim().strip_prefix("unix://");
         let mut url = parse_address(
-            if socket.is_some() { "localhost" } else { &address },
+            if socket.is_some() { "localhost" } else { address },
             self.tls.is_configured() && socket.is_none(),
         )?;
         let shown = format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
@@ -64,19 +84,7 @@ impl Connection {
         let http = self.tls.configure(http, &mut url)?;
         let http =
             http.build().context("cannot set up TLS; check that the client certificate and key belong together")?;
-        let token = match (&self.token_file, self.token.clone().or(variable("NOMAD_TOKEN"))) {
-            (Some(path), _) => Token::file(path)?,
-            (None, Some(secret)) => Token::new(&secret).context("the Nomad token has characters that no token has")?,
-            (None, None) => Token::None,
-        };
-        Ok(Client::new(
-            http,
-            url,
-            shown,
-            token,
-            self.region.clone().or(variable("NOMAD_REGION")),
-            self.reply_limit.into(),
-        ))
+        Ok(Agent { http, url, address: shown })
     }
 }
 

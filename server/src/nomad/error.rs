@@ -21,6 +21,8 @@ pub enum Error {
     Lacks(&'static str),
     #[error("{0}")]
     Token(&'static str),
+    #[error("the data folder, which has what goes with Nomad's facts, cannot be read: {0}")]
+    Folder(String),
 }
 
 impl Error {
@@ -39,9 +41,20 @@ impl Error {
         matches!(self, Self::Refused { status, message } if *status == 403 || ["Permission denied", "ACL token not found", "ACL token expired"].iter().any(|it| message.ends_with(it)))
     }
 
-    /// Whether a write may have been carried out although no answer says so.
+    /// Whether a write may have been carried out although no answer says so. In an election, Nomad answers 500 to one
+    /// that the next leader commits.
     pub fn is_inconclusive(&self) -> bool {
-        self.status().is_none_or(|status| (502..=504).contains(&status))
+        self.status().is_none_or(|status| status >= 500) && !self.is_forbidden()
+    }
+
+    pub(super) fn says_nomad_has_none(&self) -> bool {
+        let Self::Refused { message, .. } = self else { return false };
+        message.strip_suffix(" not found").is_some_and(|it| ["alloc", "job", "node", "plugin", "volume"].contains(&it))
+    }
+
+    /// Whether another agent of the same cluster might answer better.
+    pub(super) fn may_be_the_agents(&self) -> bool {
+        self.is_inconclusive() || matches!(self.status(), Some(404 | 429))
     }
 
     /// What an operator can do about it.
@@ -50,6 +63,7 @@ impl Error {
             Self::Token(_) => {
                 "Set NOMAD_TOKEN or --token-file to a token with the policy that `csiwatch policy` prints."
             }
+            Self::Folder(_) => "Check the data folder's disk and permissions.",
             Self::Rewound => "Everything is read again.",
             Self::TooLarge(_) => "If Nomad's lists really are that large, raise --reply-limit.",
             Self::Refused { status: 401, .. } => "A proxy wants a password. Set NOMAD_HTTP_AUTH to user:password.",

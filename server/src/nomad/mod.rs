@@ -1,6 +1,7 @@
 //! Talking to Nomad: a client, and the wire types that turn its replies into facts.
 
 mod acl;
+mod agents;
 mod client;
 mod connection;
 mod disks;

@@ -42,7 +42,11 @@ struct Issued {
 impl Client {
     /// The default one first.
     pub async fn oidc_methods(&self) -> Result<Vec<String>, Error> {
-        let mut all = self.detail::<Option<Vec<Method>>>("/v1/acl/auth-methods").await?.flatten().unwrap_or_default();
+        let mut all = match self.detail::<Option<Vec<Method>>>("/v1/acl/auth-methods").await {
+            // Before 1.5 there is no such route.
+            Err(Error::Refused { status: 404, .. }) => Vec::new(),
+            listed => listed?.flatten().unwrap_or_default(),
+        };
         all.sort_by_key(|it| !it.default);
         Ok(all.into_iter().filter(|it| it.r#type == "OIDC").map(|it| it.name).collect())
     }

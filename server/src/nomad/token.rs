@@ -43,7 +43,7 @@ impl Token {
         self.current().is_some_and(|it| !it.to_str().is_ok_and(|it| FORM.is_match(it)))
     }
 
-    pub(super) fn current(&self) -> Option<HeaderValue> {
+    pub fn current(&self) -> Option<HeaderValue> {
         match self {
             Self::None => None,
             Self::Fixed(token) => Some(token.clone()),

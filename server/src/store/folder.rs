@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use domain::Memory;
 use rusqlite::{Connection, Params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::cluster::Cluster;
+use super::cluster::Meeting;
 use super::connection::{self, Link};
 use super::error::Error;
 use super::format::DATABASE;
@@ -32,8 +31,8 @@ pub struct DataFolder {
     /// Of the file that is open.
     inode: AtomicU64,
     trouble: Mutex<Option<String>>,
-    pub(super) watched: Mutex<Option<Cluster>>,
-    /// It belongs to another cluster than the one that is watched, so it must not be used.
+    pub(super) watched: Mutex<Option<Meeting>>,
+    /// It is not known to belong to the cluster that is watched, so it must not be used.
     pub(super) foreign: AtomicBool,
 }
 
@@ -108,14 +107,6 @@ impl DataFolder {
         is_news
     }
 
-    pub fn memory(&self) -> Result<Memory, Error> {
-        Ok(self.entries("SELECT entry FROM memory", [])?.pop().unwrap_or_default())
-    }
-
-    pub fn save_memory(&self, memory: &Memory) -> Result<(), Error> {
-        self.replace("memory", memory)
-    }
-
     pub fn alerts<T: Default + DeserializeOwned>(&self) -> Result<T, Error> {
         Ok(self.entries("SELECT entry FROM alerts", [])?.pop().unwrap_or_default())
     }
@@ -124,7 +115,7 @@ impl DataFolder {
         self.replace("alerts", alerts)
     }
 
-    fn replace(&self, table: &str, entry: &impl Serialize) -> Result<(), Error> {
+    pub(super) fn replace(&self, table: &str, entry: &impl Serialize) -> Result<(), Error> {
         let (statement, entry) =
             (format!("INSERT OR REPLACE INTO {table} (id, entry) VALUES (1, ?1)"), serde_json::to_string(entry)?);
         self.write(|database| {
@@ -188,7 +179,7 @@ impl DataFolder {
         }
     }
 
-    fn close(&self) {
+    pub(super) fn close(&self) {
         if self.is_open.swap(false, Ordering::SeqCst) {
             self.reader.close();
             self.writer.close();
@@ -202,6 +193,10 @@ impl DataFolder {
 
     pub(super) fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
         self.require_own()?;
+        self.read_whoever_owns(work)
+    }
+
+    pub(super) fn read_whoever_owns<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
         if !self.is_open.load(Ordering::SeqCst) {
             return work(&connection::to_glance(&self.path)?);
         }
@@ -216,17 +211,27 @@ impl DataFolder {
 
     /// The rows of a query whose one column is JSON.
     pub(super) fn entries<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>, Error> {
-        self.read(|database| {
-            let mut statement = database.prepare_cached(query)?;
-            let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
-            rows.map(|entry| Ok(serde_json::from_str(&entry?)?)).collect()
-        })
+        self.read(|database| rows(database, query, parameters, |entry| Ok(serde_json::from_str(entry)?)))
     }
+}
+
+/// What `parse` makes of each row of a query that has one column of text.
+pub(super) fn rows<T>(
+    database: &Connection,
+    query: &str,
+    parameters: impl Params,
+    parse: impl Fn(&str) -> Result<T, Error>,
+) -> Result<Vec<T>, Error> {
+    let mut statement = database.prepare_cached(query)?;
+    let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
+    rows.map(|entry| parse(&entry?)).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::PermissionsExt;
+
+    use domain::Memory;
 
     use super::super::format::MIGRATIONS;
     use super::*;

@@ -41,6 +41,12 @@ impl DataFolder {
         })
     }
 
+    /// When a server last noted here that it was reading Nomad.
+    pub fn last_watched_at(&self) -> Result<Option<Timestamp>, Error> {
+        let query = "SELECT entry FROM spans WHERE key = ?1 ORDER BY since DESC LIMIT 1";
+        Ok(self.entries::<Span>(query, [Condition::Watched.key()])?.pop().and_then(|span| span.until))
+    }
+
     pub fn open_spans(&self) -> Result<Vec<Span>, Error> {
         self.entries("SELECT entry FROM spans WHERE until IS NULL", [])
     }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::Error;
-use super::folder::DataFolder;
+use super::folder::{DataFolder, rows};
 
 /// Databases hold these names.
 #[derive(Clone, Copy, strum::IntoStaticStr)]
@@ -63,12 +63,16 @@ impl DataFolder {
         })
     }
 
+    /// A damaged entry is left out, so that it does not take the others with it. The next report or read replaces it.
     pub fn latest<K: DeserializeOwned + Ord, T: DeserializeOwned>(
         &self,
         topic: Topic,
     ) -> Result<BTreeMap<K, T>, Error> {
         let query = "SELECT '[' || json_quote(key) || ',' || entry || ']' FROM latest WHERE topic = ?1";
-        Ok(self.entries(query, [<&str>::from(topic)])?.into_iter().collect())
+        let topic = <&str>::from(topic);
+        let warn = |error: &serde_json::Error| tracing::warn!("A stored {topic} is damaged, and left out: {error}");
+        let parse = |entry: &str| Ok(serde_json::from_str::<(K, T)>(entry).inspect_err(warn).ok());
+        Ok(self.read(|database| rows(database, query, [topic], parse))?.into_iter().flatten().collect())
     }
 
     /// Each report, with when its probe last said the same.

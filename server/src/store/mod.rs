@@ -12,11 +12,13 @@ mod history;
 mod incidents;
 mod latest;
 mod locks;
+mod memory;
 mod ownership;
 mod sessions;
 mod volumes;
 mod vouched;
 
+pub use cluster::{Meeting, Owner};
 pub use error::Error;
 pub use folder::DataFolder;
 pub use handle::Store;

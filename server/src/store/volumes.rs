@@ -27,10 +27,17 @@ impl DataFolder {
         Ok(self.entries(query, [String::from(key.clone())])?.pop())
     }
 
-    /// The latest of each volume, newest first.
+    /// Every time that a disk left that ID, oldest first.
+    pub fn saves_of(&self, key: &Key) -> Result<Vec<SavedVolume>, Error> {
+        self.entries("SELECT entry FROM saved_volumes WHERE volume = ?1 ORDER BY id", [String::from(key.clone())])
+    }
+
+    /// The latest of each volume and external ID, newest first.
     pub fn saved_volumes(&self, most: u32) -> Result<Vec<SavedVolume>, Error> {
-        let query = "SELECT entry FROM saved_volumes AS it WHERE id = (SELECT max(id) FROM saved_volumes WHERE volume = it.volume)
-                     ORDER BY id DESC LIMIT ?1";
+        let query = "SELECT entry FROM saved_volumes AS it WHERE NOT EXISTS (
+                SELECT 1 FROM saved_volumes WHERE volume = it.volume AND id > it.id
+                AND entry ->> '$.spec.external_id' = it.entry ->> '$.spec.external_id'
+            ) ORDER BY id DESC LIMIT ?1";
         self.entries(query, [most])
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use domain::facts::Meter;
-use domain::survey::{self, Survey, Thresholds, Turns};
+use domain::survey::{self, Turns};
 use domain::{Facts, Name, NodeId, PluginId};
 use futures::StreamExt;
 use jiff::SignedDuration;
@@ -14,28 +14,12 @@ use tokio::time::{sleep, timeout};
 
 use super::watcher::Watcher;
 use crate::clock;
-use crate::store::{DataFolder, Store};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const CLIENT_PATIENCE: Duration = Duration::from_secs(3);
 /// For all that a single look asks.
 const PATIENCE: Duration = Duration::from_secs(8);
 const PARALLEL: usize = 6;
-
-/// What the data folder has of it, if anything.
-pub async fn stored_survey(store: Option<&Store>, thresholds: Thresholds) -> Survey {
-    let stored = match store {
-        Some(store) => store
-            .with(DataFolder::survey)
-            .await
-            .inspect_err(|error| tracing::warn!("Starting without the disks' past: {error}"))
-            .ok(),
-        None => None,
-    };
-    let mut survey = stored.unwrap_or_default();
-    survey.thresholds = thresholds;
-    survey
-}
 
 pub async fn follow_statistics(watcher: Arc<Watcher>) {
     let mut turns = Turns::default();

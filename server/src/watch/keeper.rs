@@ -80,10 +80,12 @@ impl Keeper {
     /// No trouble with the folder stops the dashboard. It is shown, and all is tried again at the next tick.
     fn keep(&mut self) {
         let result = self.follow_reopening().and_then(|()| {
+            // The history and the departures tell of one moment, or the end of a disk's past would fall to its successor.
+            let (report, now) = (self.publisher.latest().report, clock::now());
             self.keep_memory()
-                .and(self.keep_history())
+                .and(self.keep_history(&report, now))
                 .and(self.survey.keep(&self.folder, &self.publisher, false))
-                .and(self.keep_departures())
+                .and(self.keep_departures(&report, now))
                 .and(self.follow_other_processes())
                 .and(self.close_finished_work())
         });
@@ -99,12 +101,10 @@ impl Keeper {
             return Ok(());
         }
         self.folder.check_cluster()?;
-        let stored = match self.folder.memory() {
-            Err(Error::Entry(_)) => Memory::default(),
-            read => read?,
-        };
-        if std::mem::take(&mut self.lacks_past) {
-            self.publisher.recall(&stored, self.folder.survey().unwrap_or_default());
+        let stored = self.folder.memory()?;
+        if self.lacks_past {
+            self.publisher.recall(&stored, self.folder.survey()?);
+            self.lacks_past = false;
         }
         self.survey = self.publisher.survey(|survey| SurveyKeeper::new(&self.folder, survey));
         (self.saved, self.opening, self.departures) = (stored.into(), Some(opening), None);
@@ -151,8 +151,7 @@ impl Keeper {
         Ok(())
     }
 
-    fn keep_departures(&mut self) -> Result<(), Error> {
-        let (report, now) = (self.publisher.latest().report, clock::now());
+    fn keep_departures(&mut self, report: &Report, now: Timestamp) -> Result<(), Error> {
         let (departures, seen) = match &mut self.departures {
             _ if report.stale => return Ok(()),
             None => self.departures.insert((Departures::new(&self.folder)?, Weak::new())),
@@ -165,15 +164,14 @@ impl Keeper {
         Ok(())
     }
 
-    fn keep_history(&mut self) -> Result<(), Error> {
-        let (report, now) = (self.publisher.latest().report, clock::now());
+    fn keep_history(&mut self, report: &Arc<Report>, now: Timestamp) -> Result<(), Error> {
         let ledger = match &mut self.ledger {
             None if report.stale => return Ok(()),
             None => self.ledger.insert(Ledger::new(self.folder.open_spans()?, STALE_AFTER)),
             Some(ledger) => ledger,
         };
-        let is_recorded = std::mem::replace(&mut self.recorded, Arc::downgrade(&report)).ptr_eq(&self.recorded);
-        let changed = if is_recorded { ledger.confirm(now) } else { ledger.record(&report, now) };
+        let is_recorded = std::mem::replace(&mut self.recorded, Arc::downgrade(report)).ptr_eq(&self.recorded);
+        let changed = if is_recorded { ledger.confirm(now) } else { ledger.record(report, now) };
         self.unsaved.extend(changed.into_iter().map(|span| (span.identity(), span)));
         if self.unsaved.is_empty() {
             return Ok(());

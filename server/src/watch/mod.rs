@@ -16,7 +16,7 @@ mod round;
 mod signals;
 mod watcher;
 
-pub use disks::{follow_providers, follow_statistics, stored_survey, survey_once};
+pub use disks::{follow_providers, follow_statistics, survey_once};
 pub use keeper::Keeper;
 pub use logs::LogReader;
 pub use published::Published;

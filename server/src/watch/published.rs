@@ -20,7 +20,7 @@ pub struct Published {
     pub preview: Option<Arc<Report>>,
     /// Only a view may show them.
     pub excerpts: Arc<Excerpts>,
-    pub(super) figures: Arc<Figures>,
+    pub figures: Arc<Figures>,
     pub(super) views: Arc<Views>,
     /// `None` until Nomad has said.
     pub has_acls: Option<bool>,

@@ -182,12 +182,12 @@ impl Publisher {
         }
     }
 
-    /// For when the memory turns out to be of another cluster.
-    pub(super) fn forget(&self) {
-        *self.memory.lock().unwrap() = Arc::default();
+    /// For when Nomad turns out to be another cluster than the one that is remembered.
+    pub(super) fn start_over(&self, memory: Memory, mut fresh: Survey) {
+        *self.memory.lock().unwrap() = memory.into();
         self.survey(|survey| {
-            let thresholds = std::mem::take(survey).thresholds;
-            survey.thresholds = thresholds;
+            fresh.thresholds = std::mem::take(survey).thresholds;
+            *survey = fresh;
         });
     }
 

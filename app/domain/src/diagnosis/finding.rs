@@ -273,6 +273,17 @@ impl Remedy {
         Self::command(text, "nomad job run JOB_FILE".into())
     }
 
+    /// A stop makes a new version of a job, so going back to the one before it starts the job as it was.
+    pub(crate) fn start_again(when: &str, job: &Ref, version_before_stop: u64) -> Self {
+        let revert = Self::nomad(say!("{}, start {} again as it was.", when, job), "job revert", job);
+        Self { command: revert.command.map(|command| format!("{command} {version_before_stop}")), ..revert }
+    }
+
+    pub(crate) fn confirm_no_lost_writers(plugin: &Ref) -> Self {
+        let text = say!("Check that no host which Nomad has lost still uses a disk of {}, and say so.", plugin);
+        Self::action(text, Action::ConfirmNoLostWriters, plugin)
+    }
+
     pub fn advice(text: impl Into<Sentence>) -> Self {
         Self { text: text.into(), action: None, target: None, command: None, snippet: None, opens_log: false }
     }

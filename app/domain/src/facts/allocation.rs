@@ -11,6 +11,7 @@ use crate::names::{AllocationId, Key, Name, NodeId, Ref};
 /// The kinds of task event that say what went wrong, the most telling first.
 const FAILURES: [&str; 5] =
     ["Plugin became unhealthy", "Setup Failure", "Driver Failure", "Failed Validation", "Terminated"];
+const KEPT_EVENTS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
@@ -121,6 +122,16 @@ impl Allocation {
     pub fn got_its_volumes(&self) -> bool {
         self.started_at().is_some()
             || !self.has_ended() && self.last_event("Task Setup").is_some() && self.mount_failure().is_none()
+    }
+
+    /// Whether anything shows that its client got as far as mounting. Nomad keeps only a task's last ten events, so
+    /// a list that has lost its first one shows that too.
+    pub fn may_have_mounted(&self) -> bool {
+        let has_lost_events = self.events.len() >= KEPT_EVENTS && self.last_event("Received").is_none();
+        self.client == ClientStatus::Running
+            || self.started_at().is_some()
+            || self.last_event("Task Setup").is_some()
+            || has_lost_events
     }
 
     /// A time by its client's clock, which may be ahead. Nothing happened after the server heard of it.

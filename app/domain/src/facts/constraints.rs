@@ -25,12 +25,18 @@ impl Facts {
                 || pattern.contains('*') && glob().is_ok_and(|it| it.is_match(&node.datacenter))
         });
         let in_pool = ["", "all", &node.pool].contains(&&*spec.pool);
-        let verdicts: Vec<_> =
-            group.constraints.iter().map(|constraint| self.meets(job, constraint, node, runs_on)).collect();
-        if !in_datacenter || !in_pool || verdicts.contains(&Some(false)) {
+        if !in_datacenter || !in_pool {
             return Some(false);
         }
-        verdicts.iter().all(Option::is_some).then_some(true)
+        let mut verdict = Some(true);
+        for constraint in &group.constraints {
+            match self.meets(job, constraint, node, runs_on) {
+                Some(true) => {}
+                Some(false) => return Some(false),
+                None => verdict = None,
+            }
+        }
+        verdict
     }
 
     fn meets(&self, job: &Job, constraint: &Constraint, node: &Node, runs_on: Option<&NodeId>) -> Option<bool> {

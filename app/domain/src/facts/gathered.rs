@@ -91,6 +91,16 @@ impl Facts {
         self.node(id).is_some_and(Node::is_ready)
     }
 
+    /// Whether releasing a claim through this plugin has a controller detach the disk. `None` when that is unknown.
+    pub fn detaches(&self, plugin: &PluginId) -> Option<bool> {
+        let plugin = self.plugins.get(plugin)?;
+        let mut controllers = plugin.detail.as_ref()?.controllers.values().map(|controller| controller.attaches);
+        match controllers.next() {
+            Some(first) => first.filter(|_| controllers.all(|other| other == first)),
+            None => (!plugin.controller_required).then_some(false),
+        }
+    }
+
     /// Every instance's fingerprint, with its plugin, its role and its node.
     pub fn fingerprints(&self) -> impl Iterator<Item = (&Plugin, Role, &NodeId, &Fingerprint)> {
         let details = self.plugins.values().filter_map(|plugin| Some((&**plugin, plugin.detail.as_ref()?)));

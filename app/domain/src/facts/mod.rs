@@ -5,6 +5,7 @@
 mod allocation;
 mod cluster;
 mod constraints;
+mod disk_name;
 mod disks;
 mod gap;
 mod gathered;
@@ -18,6 +19,7 @@ mod volume;
 
 pub use allocation::*;
 pub use cluster::*;
+pub use disk_name::*;
 pub use disks::*;
 pub use gap::*;
 pub use gathered::*;

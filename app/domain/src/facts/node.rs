@@ -30,6 +30,9 @@ pub struct Node {
     pub drain: Option<Drain>,
     /// The start of the last drain, if it ran to its end.
     pub drained_at: Option<Timestamp>,
+    /// When it last registered, came back or became eligible, as far as its events tell.
+    #[serde(default)]
+    pub joined_at: Option<Timestamp>,
     /// Nomad keeps only ten.
     pub events: Vec<NodeEvent>,
     /// The time of the oldest of them, once there are ten. What happened before may have been dropped.

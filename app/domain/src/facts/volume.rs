@@ -45,11 +45,20 @@ impl Volume {
         }
     }
 
-    pub fn admits_one_writer(&self) -> bool {
-        if self.access_mode != AccessMode::Unset {
-            return self.access_mode != AccessMode::MultiNodeMultiWriter;
+    /// By its capabilities, which Nomad does not hold a job to. The list leaves those out, and then its mode must do.
+    pub fn allows_many_writers(&self) -> bool {
+        match &self.spec.capabilities[..] {
+            [] => self.access_mode == AccessMode::MultiNodeMultiWriter,
+            all => all.iter().any(|it| it.access_mode == AccessMode::MultiNodeMultiWriter),
         }
-        self.spec.capabilities.iter().all(|capability| capability.access_mode != AccessMode::MultiNodeMultiWriter)
+    }
+
+    /// Whether Nomad refuses a second claim for writing. It goes by the mode that the first claim asked for.
+    pub fn takes_one_write_claim(&self) -> bool {
+        match self.access_mode {
+            AccessMode::Unset => !self.allows_many_writers(),
+            _ => self.access_mode != AccessMode::MultiNodeMultiWriter,
+        }
     }
 }
 
@@ -104,11 +113,6 @@ impl VolumeSpec {
     /// Equal in all that a registration sets. A controller may correct the capacity.
     pub fn equals_as_registered(&self, other: &Self) -> bool {
         *self == Self { capacity: self.capacity, has_mount_flags: self.has_mount_flags, ..other.clone() }
-    }
-
-    /// Shared file systems give many volumes one external ID, and tell them apart by their context.
-    pub fn disk(&self) -> Option<(&PluginId, &str, &BTreeMap<String, String>)> {
-        (!self.external_id.is_empty()).then_some((&self.plugin, &self.external_id, &self.context))
     }
 }
 

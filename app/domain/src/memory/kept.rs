@@ -6,8 +6,9 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::lost_writer::LostWriter;
 use super::mute::{EndedMute, Mute};
-use super::records::{LostWriter, PluginMemory, StuckAllocation, UnprovenRelease, VolumeMemory};
+use super::records::{PluginMemory, StuckAllocation, UnprovenRelease, VolumeMemory};
 use crate::clock::Clock;
 use crate::facts::{Allocation, Facts, NodeEvent, Source, unmounted_since};
 use crate::names::Name;
@@ -28,7 +29,7 @@ pub struct Memory {
     /// By allocation.
     pub(crate) stuck: BTreeMap<AllocationId, StuckAllocation>,
     pub(crate) lost_writers: Vec<LostWriter>,
-    /// By allocation, when an operator last vouched that it had stopped.
+    /// When an operator last vouched that an allocation had stopped, or all on a node, or all that a plugin had lost.
     pub vouched: BTreeMap<AllocationId, Timestamp>,
     /// By allocation, when a probe first saw that a holder which Nomad had lost was gone.
     pub(crate) seen_gone: BTreeMap<AllocationId, Timestamp>,
@@ -38,9 +39,26 @@ pub struct Memory {
     /// By the finding's `trouble_id`.
     pub mutes: BTreeMap<String, Mute>,
     pub ended_mutes: Vec<EndedMute>,
+    /// When a part of a stored memory that may have named writers could not be read.
+    pub(crate) forgot_writers_at: Option<Timestamp>,
+    /// It is never stored, so it is `None` whenever Nomad may have changed unseen since the look before.
+    #[serde(skip)]
+    pub(crate) last_look: Option<LastLook>,
+}
+
+/// Enough of the volumes to tell at the next look whether any was written to, which wakes Nomad's reaper.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct LastLook {
+    pub newest_write: u64,
+    pub volumes: usize,
 }
 
 impl Memory {
+    /// Only a server stores a memory.
+    pub fn is_a_servers(&self) -> bool {
+        self.has_looked || self.forgot_writers_at.is_some()
+    }
+
     /// For a command that will not be there to see a state outlast the grace period.
     pub fn for_one_look(self) -> Self {
         Self { has_looked: false, ..self }
@@ -58,6 +76,9 @@ impl Memory {
                 own.splice(..0, list.iter().cloned());
             }
         }
+        // An empty memory is that of a new database, which does not bring back what the old one held.
+        self.forgot_writers_at = earlier.forgot_writers_at.or(self.forgot_writers_at.filter(|_| !earlier.has_looked));
+        self.last_look = None;
         fill(&mut self.mutes, &earlier.mutes);
         self.ended_mutes.extend(earlier.ended_mutes.iter().cloned());
         fill(&mut self.stuck, &earlier.stuck);
@@ -66,19 +87,26 @@ impl Memory {
         self.node_events.values_mut().for_each(|events| events.sort());
         for (key, volume) in &earlier.volumes {
             let own = Arc::make_mut(self.volumes.entry(key.clone()).or_insert_with(|| volume.clone()));
-            own.exclusive = own.exclusive.take().or(volume.exclusive.clone());
+            // The holders of another disk that had this ID are no holders of the present one.
+            if own.external_id != volume.external_id {
+                own.clone_from(volume);
+            }
+            own.registration = own.registration.take().or(volume.registration.clone());
             fill(&mut own.holders, &volume.holders);
         }
-        for lost in &earlier.lost_writers {
-            if self
-                .lost_writers
-                .iter()
-                .all(|it| (&it.volume, &it.writer.allocation) != (&lost.volume, &lost.writer.allocation))
-            {
-                self.lost_writers.push(lost.clone());
-            }
-        }
+        let is_the_same = |one: &LostWriter, other: &LostWriter| {
+            (&one.volume, &one.writer.allocation) == (&other.volume, &other.writer.allocation)
+        };
+        self.lost_writers.retain(|own| !earlier.lost_writers.iter().any(|it| is_the_same(it, own)));
+        self.lost_writers.extend(earlier.lost_writers.iter().cloned());
         self
+    }
+
+    /// Those of the plugins for whose disks nobody has vouched since writers were forgotten, each with that time.
+    pub(crate) fn forgotten_writers<'a>(&self, plugins: impl Iterator<Item = &'a Ref>) -> BTreeMap<Ref, Timestamp> {
+        let Some(forgot_at) = self.forgot_writers_at else { return BTreeMap::new() };
+        let is_open = |plugin: &&Ref| self.vouched.get(&plugin.id.as_str().into()).is_none_or(|at| *at < forgot_at);
+        plugins.filter(is_open).map(|plugin| (plugin.clone(), forgot_at)).collect()
     }
 
     /// Every node's events: those that Nomad still has, and those it has dropped.
@@ -169,13 +197,13 @@ mod tests {
             let (earlier, mut now) = (stored.memory.clone(), stored.clone());
             now.memory = Memory::default();
             now.release("a2").collect("a2").seen(9);
-            assert!(now.report().lost_writers.is_empty());
+            assert_eq!(now.writers("db"), "");
             now.memory = now.memory.clone().with_earlier(&earlier).with_earlier(&earlier);
-            now.report().lost_writers.len()
+            now.writers("db")
         };
         let mut scene = Scene::usual();
-        assert_eq!(lost_writers(scene.seen(200)), 0, "it was well");
-        assert_eq!(lost_writers(scene.crash("n0", 99).seen(99)), 1, "it still had its claim");
-        assert_eq!(lost_writers(scene.release("a2").seen(80)), 1, "it was in doubt already");
+        assert_eq!(lost_writers(scene.seen(200)), "a2 in doubt", "it was well, and nothing reported its exit");
+        assert_eq!(lost_writers(scene.crash("n0", 99).seen(99)), "a2 in doubt", "it still had its claim");
+        assert_eq!(lost_writers(scene.release("a2").seen(80)), "a2 in doubt", "it was in doubt already");
     }
 }

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::facts::{ClientStatus, Mode, Process, Role};
+use super::lost_writer::Tenant;
+use crate::facts::{ClientStatus, Mode, Role};
 use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,63 +16,23 @@ pub(crate) struct VolumeMemory {
     /// By allocation. Boxed, because a map with one entry has room for eleven.
     pub holders: BTreeMap<AllocationId, Box<Holder>>,
     pub retries: Option<Retries>,
-    /// Only while it admits one writer.
-    #[serde(default)]
-    pub exclusive: Option<Exclusive>,
+    /// Release cce312b stored it only for a volume that allows one writer.
+    #[serde(default, rename = "exclusive")]
+    pub registration: Option<Registration>,
 }
 
-/// What it takes to tell, once a claim has gone, whether a second writer can follow.
+/// What it takes to tell, once a claim has gone, which disk it was on and whether that was detached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Exclusive {
+pub(crate) struct Registration {
     pub create_index: u64,
     pub plugin: PluginId,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub context: BTreeMap<String, String>,
     /// Releasing a claim would have had a controller detach the disk.
     pub is_detached_on_release: bool,
-}
-
-/// A writer whose claim went before anyone saw it stop.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LostWriter {
-    pub volume: Key,
-    pub plugin: PluginId,
-    pub external_id: String,
-    pub context: BTreeMap<String, String>,
-    pub writer: Tenant,
-    /// When its claim was first missed.
-    pub released_at: Timestamp,
-    /// csiwatch never saw its claim, and so cannot have seen anyone vouch for it either.
-    pub is_inferred: bool,
-    /// Its node was out of contact, so that nothing it reports is prompt.
-    pub was_cut_off: bool,
-    /// A controller took the disk from its node.
-    pub is_detached: bool,
-    /// Its node, or the probe there, says now that a task of it runs.
-    pub runs: bool,
-    /// What that probe sees of it now.
+    /// The volume allows many writers.
     #[serde(default)]
-    pub process: Option<Process>,
-    /// A probe saw it run after its claim had gone.
-    #[serde(default)]
-    pub was_seen_running: bool,
-    /// It certainly ran until then.
-    pub ran_until: Option<Timestamp>,
-    /// It had certainly stopped by then.
-    pub stopped_by: Option<Timestamp>,
-    /// The first writer on another node since, and the volume through which it has the disk.
-    pub successor: Option<(Key, Tenant)>,
-}
-
-/// An allocation with a disk, as it can be named after Nomad has forgotten it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tenant {
-    pub allocation: Ref,
-    pub job: Option<Ref>,
-    pub node: Option<Ref>,
-    pub address: Option<String>,
-    /// When it got the disk, at the earliest.
-    pub since: Option<Timestamp>,
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,9 +51,24 @@ pub(crate) struct Holder {
     pub gone_at: Option<Timestamp>,
     /// Its own client can no longer be trusted to unmount.
     pub abandoned: bool,
+    #[serde(default)]
+    pub create_index: Option<u64>,
+    /// When its node's status last changed.
+    #[serde(default)]
+    pub node_status_since: Option<Timestamp>,
 }
 
 impl Holder {
+    pub fn tenant(&self, volume: &Key, allocation: &AllocationId) -> Tenant {
+        Tenant {
+            allocation: Ref::allocation(&volume.namespace, allocation),
+            job: self.job.as_ref().map(|job| Ref::job(&Key::new(&volume.namespace, job))),
+            node: self.node.clone(),
+            address: self.address.clone(),
+            since: self.created_at,
+        }
+    }
+
     pub fn has_exited(&self) -> bool {
         matches!(self.status, ClientStatus::Complete | ClientStatus::Failed) && !self.has_live_task
     }

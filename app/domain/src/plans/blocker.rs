@@ -7,9 +7,9 @@ use utoipa::ToSchema;
 use crate::action::Action;
 use crate::diagnosis::{Remedy, by_hand};
 use crate::facts::Process;
-use crate::memory::LostWriter;
 use crate::names::Ref;
-use crate::state::{AllocationReport, ClaimReport, ClaimState, Phase, VolumeReport};
+use crate::report::Report;
+use crate::state::{ClaimReport, ClaimState, DiskUser, VolumeReport, WaitingWriter};
 use crate::text::Sentence;
 
 #[derive(IntoStaticStr)]
@@ -29,8 +29,8 @@ pub enum Blocker<'a> {
     ControllerDown { plugin: &'a Ref },
     PluginAbsent { plugin: &'a Ref },
     ReaperWouldUnmount { volume: &'a VolumeReport, claim: &'a ClaimReport },
-    DetachWouldCutOff { volume: &'a VolumeReport, used: &'a VolumeReport, user: &'a AllocationReport },
-    StillRuns { volume: &'a Ref, allocation: &'a Ref, node: &'a Ref },
+    DetachWouldCutOff { volume: &'a VolumeReport, user: &'a DiskUser },
+    StillRuns { user: &'a DiskUser },
     StillMounted { volume: Ref, node: Ref, process: Option<&'a Process>, lift: Option<Box<Remedy>> },
     HiddenRisk,
     NoSavedSpec,
@@ -43,13 +43,15 @@ pub enum Blocker<'a> {
     ClaimOnUnknownNode { volume: &'a Ref },
     JobStopped { job: &'a Ref },
     VolumeAbsent { volume: &'a Ref },
-    WriterInDoubt { volume: &'a Ref, lost: &'a LostWriter },
+    WriterInDoubt { volume: Ref, writer: &'a DiskUser },
+    WritersForgotten { plugin: &'a Ref },
+    TwoWouldStart { other: &'a WaitingWriter },
     NotRetried { job: &'a Ref },
     AlreadyStopping,
     HasEnded { job: &'a Ref },
     OutOfReach { node: &'a Ref },
     NodeIneligible { node: &'a Ref },
-    MountsMayDie { volume: &'a Ref, node: &'a Ref },
+    MountsMayDie { user: &'a DiskUser },
 }
 
 /// A blocker in words.
@@ -61,7 +63,21 @@ pub struct Blocked {
     pub lift: Remedy,
 }
 
-impl Blocker<'_> {
+impl<'a> Blocker<'a> {
+    /// For a user of a disk for whom no person's word will do, by the best that is known of it.
+    pub(super) fn in_use(report: &'a Report, user: &'a DiskUser) -> Self {
+        match (&user.volume, &user.node, report.claim_of(user)) {
+            (Some(volume), Some(node), _) if user.is_known_only_to_a_probe() => {
+                let process = user.process.as_ref();
+                let lift = by_hand::clear(report, node, volume, process).into_iter().next().map(Box::new);
+                Self::StillMounted { volume: volume.clone(), node: node.clone(), process, lift }
+            }
+            (.., Some((volume, claim))) => Self::ClaimInUse { volume: &volume.this, claim },
+            (Some(volume), ..) if !user.is_running() => Self::WriterInDoubt { volume: volume.clone(), writer: user },
+            _ => Self::StillRuns { user },
+        }
+    }
+
     pub(super) fn explain(self, target: &Ref) -> Blocked {
         let code = <&str>::from(&self).into();
         let advice = Remedy::advice;
@@ -133,31 +149,16 @@ impl Blocker<'_> {
                 ),
                 end(claim),
             ),
-            Self::DetachWouldCutOff { volume, used, user } => (
+            Self::DetachWouldCutOff { volume, user } => (
                 say!(
-                    "This makes Nomad release a claim on {}, and its controller would take the disk from {}, where allocation {} of {} uses it as {}.",
+                    "This makes Nomad release a claim on {}, and its controller would take the disk from {}, which uses it as {}.",
                     &volume.this,
-                    &user.node,
-                    &user.this,
-                    &user.job,
-                    &used.this,
+                    user.describe(),
+                    Sentence::list(&user.volume),
                 ),
-                match user.phase {
-                    Phase::Running | Phase::Pending => {
-                        Remedy::action(say!("Stop {} first.", &user.job), Action::StopJob, &user.job)
-                    }
-                    _ => advice(wait_for(&user.this)),
-                },
+                end_user(user),
             ),
-            Self::StillRuns { volume, allocation, node } => (
-                say!(
-                    "{} reports that allocation {} still has a task, which may be writing to {}.",
-                    node,
-                    allocation,
-                    volume
-                ),
-                advice(wait_for(allocation)),
-            ),
+            Self::StillRuns { user } => (user.still_there(), end_user(user)),
             Self::StillMounted { volume, node, process, lift } => (
                 match process {
                     Some(it) => say!(
@@ -227,17 +228,26 @@ impl Blocker<'_> {
                 say!("{} is not registered, so nothing can start with it.", volume),
                 advice(say!("Register or restore {} first.", volume)),
             ),
-            Self::WriterInDoubt { volume, lost } => (
+            Self::WriterInDoubt { volume, writer } => (
+                say!("Nobody saw {} stop, so this could start a second writer on {}.", writer.describe(), &volume),
+                match &writer.volume {
+                    Some(own) if writer.takes_word() => {
+                        Remedy::action("Check that host, and confirm that it has stopped.", Action::ConfirmStopped, own)
+                    }
+                    _ => end_user(writer),
+                },
+            ),
+            Self::WritersForgotten { plugin } => (
+                say!("csiwatch's memory was damaged, so disks of {} may have writers that it no longer knows.", plugin),
+                Remedy::confirm_no_lost_writers(plugin),
+            ),
+            Self::TwoWouldStart { other } => (
                 say!(
-                    "Nobody saw {} stop, so a new task could be a second writer on {}.",
-                    lost.writer.describe(),
-                    volume
+                    "This could start two writers on a disk that allows one. Nothing would keep job {} from getting it as {} too.",
+                    &other.job,
+                    &other.volume
                 ),
-                Remedy::action(
-                    "Check that host, and confirm that it has stopped.",
-                    Action::ConfirmStopped,
-                    &Ref::volume(&lost.volume),
-                ),
+                Remedy::action(say!("Stop {} first.", &other.job), Action::StopJob, &other.job),
             ),
             Self::NotRetried { job } => (
                 say!("Nomad would start no new allocation: {} is a sysbatch job, or has rescheduling off.", job),
@@ -256,13 +266,18 @@ impl Blocker<'_> {
                 say!("{} is ineligible, so nothing would take its place.", node),
                 Remedy::action(say!("Make {} eligible first.", node), Action::EnableNode, node),
             ),
-            Self::MountsMayDie { volume, node } => (
+            Self::MountsMayDie { user } => (
                 say!(
                     "It works, and a task uses {} on {}. A FUSE mount would die with it, under that task.",
-                    volume,
-                    node
+                    Sentence::list(&user.volume),
+                    Sentence::list(&user.node)
                 ),
-                Remedy::action(say!("Move the consumers off {} first.", node), Action::DrainNode, node),
+                match &user.node {
+                    Some(node) => {
+                        Remedy::action(say!("Move the consumers off {} first.", node), Action::DrainNode, node)
+                    }
+                    None => end_user(user),
+                },
             ),
         };
         Blocked { code, text, lift }
@@ -286,6 +301,19 @@ fn end(claim: &ClaimReport) -> Remedy {
         )),
         _ if claim.has_consumer() => Remedy::advice(wait_for(&claim.allocation)),
         _ => Remedy::advice("Wait for the grace period, in which Nomad may release the claim by itself."),
+    }
+}
+
+/// How a user of a disk comes to an end, where no person's word will do.
+fn end_user(user: &DiskUser) -> Remedy {
+    match (&user.job, &user.allocation) {
+        _ if user.is_wanted && !user.is_running() => Remedy::advice(say!(
+            "Reconnect the node of {}, or power it off and let Nomad mark it lost.",
+            user.describe()
+        )),
+        (Some(job), _) if user.is_wanted => Remedy::action(say!("Stop {} first.", job), Action::StopJob, job),
+        (_, Some(allocation)) if user.is_running() => Remedy::advice(wait_for(allocation)),
+        _ => Remedy::advice("Wait for the grace period, in which its node may report that it has stopped."),
     }
 }
 

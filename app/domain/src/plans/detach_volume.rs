@@ -6,7 +6,7 @@ use super::blocker::Blocker;
 use super::goal::Goal;
 use super::plan::Plan;
 use super::step::Step;
-use super::{mounted, placeholder, placing, volume_write};
+use super::{placeholder, placing};
 use crate::action::Action;
 use crate::diagnosis::Remedy;
 use crate::names::Ref;
@@ -14,8 +14,7 @@ use crate::report::Report;
 use crate::state::{OnHost, PluginReport, VolumeReport};
 
 pub fn plan(plan: &mut Plan, report: &Report, nonce: &str) {
-    let guard = volume_write::answer_for_reaper(plan, report);
-    let Some((volume, plugin)) = volume_write::target(plan, report) else { return };
+    let Some((volume, plugin)) = plan.target_volume(report) else { return };
     if volume.dead_claims().next().is_none() && volume.claims_known {
         // The only reason that matters while there is nothing to release.
         plan.blockers.clear();
@@ -30,13 +29,12 @@ pub fn plan(plan: &mut Plan, report: &Report, nonce: &str) {
     for node in nodes.iter().filter(|node| report.facts.node_is_ready(**node) && !plugin.nodes.serves(node)) {
         plan.block(Blocker::NodePluginDown { plugin: &plugin.this, node });
     }
-    plan.block_all(mounted::beside_new_writer(report, volume, None));
     warn(plan, report, volume, plugin);
 
     let summary = "Nomad releases the dead claims on {}, and has its plugin unmount and detach it where that can be done. \
                    The jobs that wait are then placed.";
     plan.summary = Some(say!(summary, &volume.this));
-    plan.steps.extend(placeholder::wake_reaper(report, &volume.spec().key.namespace, nonce, guard));
+    plan.steps.extend(placeholder::wake_reaper(report, &volume.spec().key.namespace, nonce));
     let holders = volume.dead_claims().map(|claim| claim.allocation.clone()).collect();
     let last_resort =
         "As a last resort, detach the disk at the storage provider, then deregister and restore the volume.";
@@ -94,8 +92,8 @@ mod tests {
         cases!(s = Scene::usual().end("a2", 60), s.planned(&detach("db"));
             "dead": ()
                 => "allowed | Frees the claim on db | Job db uses it \
-                    | csiwatch-wake-x.hcl] guarded in 10 s \
-                    | csiwatch-wake-x] guarded cleans up | release the claim [] in 30 s | Have Nomad place db \
+                    | csiwatch-wake-x.hcl] in 10 s \
+                    | csiwatch-wake-x] cleans up | release the claim [] in 30 s | Have Nomad place db \
                     | Watch db start | !Declare a placeholder",
             "nobody waits": s.stop_job("db") => "allowed | !Have Nomad place | !Watch",
             "just ended": s.end("a2", 59) => "no-dead-claim | Wait for the grace period",

@@ -8,7 +8,6 @@ use super::blocker::Blocker;
 use super::call::Call;
 use super::goal::Goal;
 use super::guard::Guard;
-use super::mounted;
 use super::node_needs::{VouchedUnmounts, is_in_use, other_controllers, with_claims_on_unknown_nodes};
 use super::plan::Plan;
 use super::step::{Step, StepWork};
@@ -33,7 +32,6 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
     }
     let (this, seconds) = (|| node.this.clone(), deadline.as_secs());
     check_node_plugins(plan, report, node);
-    plan.block_all(mounted::leftovers(report, node));
     let seen = report
         .volumes_naming(&node.this)
         .into_iter()
@@ -272,7 +270,7 @@ mod tests {
                 s.exit("a2", 5).unmount("n0", "db", 4).make("nodes", JobKind::Service).fail("a0", 5)
                 => "allowed",
             "a claim on an unknown node": s.collect("a2") => "claim-on-unknown-node",
-            "of a plugin that is not there": s.collect("a2").end("a0", 99) => "allowed",
+            "of a plugin that is not there": s.keep_off("nodes", "n0").collect("a2").end("a0", 99) => "allowed",
             "unread claims there": s.hide_claims("db") => "unreadable",
             "unread claims elsewhere": s.writer("web", "n1").hide_claims("web") => "allowed",
             "unread, and maybe dead": s.writer("web", "n1").end("a3", 99).hide_claims("web") => "unreadable",

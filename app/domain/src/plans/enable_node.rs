@@ -3,6 +3,7 @@ use super::call::Call;
 use super::goal::Goal;
 use super::placing;
 use super::plan::Plan;
+use super::safety::Settled;
 use super::step::Step;
 use crate::diagnosis::Remedy;
 use crate::facts::{JobStatus, Source};
@@ -60,7 +61,9 @@ fn watch_recovery(plan: &mut Plan, report: &Report, node: &NodeReport) -> Vec<St
     let plugins = listed(stranded().map(|(volume, _)| &volume.plugin));
     let holders = listed(leaving().map(|(_, claim)| &claim.allocation));
     let volumes = listed(leaving().map(|(volume, _)| &volume.this));
-    let waiting = placing::waiting_for(plan, report, |volume| volumes.contains(volume));
+    let mut settled = Settled::default();
+    settled.await_exits(&holders);
+    let waiting = placing::waiting_for(plan, report, &settled, |volume| volumes.contains(volume));
 
     let watch = |text, goal, named: &[Ref]| {
         let advice = Remedy::advice(say!("See what holds up {}.", Sentence::list(named)));
@@ -101,7 +104,7 @@ mod tests {
                 => "allowed | Watch disk start on it [] optional | Watch db be released | Have Nomad place db \
                     | Watch db start",
             "live": s.set("a2", Run, Running, 99) => "allowed | Watch disk start | !released | !Have Nomad",
-            "another holder is lost": s.and("db", "n1").lose("a3", 5) => "allowed | db waits too | !Have Nomad",
+            "another holder is lost": s.and("db", "n1").lose("a3", 5) => "writer-in-doubt",
             "out of reach": s.and("db", "n1").node_down("n1", 5) => "allowed | !Have Nomad",
             "just vanished": s.and("db", "n1").seen(9).collect("a3").seen(5) => "allowed | !Have Nomad",
             "it has exited": s.and("db", "n1").end("a3", 99) => "allowed | Have Nomad",

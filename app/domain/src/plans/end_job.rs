@@ -5,7 +5,6 @@ use strum::IntoEnumIterator;
 use super::blocker::Blocker;
 use super::call::{self, Call};
 use super::goal::Goal;
-use super::mounted;
 use super::plan::Plan;
 use super::step::Step;
 use crate::action::Action;
@@ -14,8 +13,7 @@ use crate::facts::JobStatus;
 use crate::health::Health;
 use crate::names::Ref;
 use crate::report::Report;
-use crate::state::VolumeReport;
-use crate::state::{AllocationReport, Instance, InstanceState, JobReport, Phase, PluginReport, RoleReport};
+use crate::state::{AllocationReport, Disk, JobReport, Phase, PluginReport, VolumeReport};
 use crate::table::HashSet;
 use crate::text::{Sentence, count};
 
@@ -47,19 +45,7 @@ pub fn plan(plan: &mut Plan, report: &Report) {
             plan.block(Blocker::ClaimInUse { volume: &volume.this, claim });
         }
         if purge {
-            plan.block_all(mounted::under_claim(report, volume, claim));
             plan.cite_sighting(report, volume, claim);
-        }
-    }
-    if purge {
-        plan.forbid_unclaimed_users(report, &this);
-        for volume in report.volumes.pick(&job.volumes) {
-            plan.block_all(mounted::under_strays(report, &volume.this));
-            // A holder that Nomad has forgotten may be one of its own.
-            let is_anothers = |holder: &Ref| report.allocations.get(holder).is_some_and(|it| it.job != this);
-            plan.block_all(mounted::under_mounts(report, volume, |it| {
-                it.allocation.as_ref().is_some_and(|it| !is_anothers(it))
-            }));
         }
     }
     let unended: Vec<_> =
@@ -102,42 +88,38 @@ pub fn plan(plan: &mut Plan, report: &Report) {
         Step::new("Stop it, and wait for its allocations to end")
             .until(Goal::JobStopped(this.clone()), seconds)
             .with(|work| work.advice.extend((!unended.is_empty()).then_some(advice)))
+            .with(|work| work.afterwards.extend(start_again(report, job)))
     };
     plan.steps.push(step.calling(Call::StopJob { job: this, purge }));
 }
 
+/// For a consumer that is stopped to keep it off a disk.
+fn start_again(report: &Report, job: &JobReport) -> Option<Remedy> {
+    let is_in_danger = |disk: &Disk| disk.one_writer && (disk.is_contested() || disk.doubts().next().is_some());
+    let version = job.version.filter(|_| !job.status.is_over() && !job.job_kind.is_batch())?;
+    let when = "Once no other writer is left on its disk";
+    report.disks_naming(&job.this).into_iter().any(is_in_danger).then(|| Remedy::start_again(when, &job.this, version))
+}
+
 fn keep_plugin_for_claims(plan: &mut Plan, report: &Report, job: &JobReport, plugin: &PluginReport) {
-    let is_ours = |instance: &&Instance| instance.job.as_ref() == Some(&job.this);
-    // Another job's instance will do only if it is meant to stay, and Nomad can reach it.
-    let stays = |it: &&Instance| {
-        it.running
-            && it.expected
-            && it.state != InstanceState::Unreachable
-            && !matches!(it.state, InstanceState::Stopping | InstanceState::Stuck)
-    };
-    let takes_last = |role: &RoleReport, on: Option<&Ref>| {
-        let there: Vec<_> = on.map_or_else(|| role.instances.iter().collect(), |node| role.on(node).collect());
-        let (ours, others): (Vec<_>, Vec<_>) = there.into_iter().partition(is_ours);
-        ours.iter().any(|instance| instance.running) && !others.iter().any(stays)
-    };
     plan.affected.push(say!("It runs plugin {}.", &plugin.this));
     let volumes = report.volumes_naming(&plugin.this);
     let is_unused = volumes.is_empty() && report.facts.gaps.is_empty();
     plan.affected.extend(is_unused.then(|| say!("No volume is registered with {}.", &plugin.this)));
     let worst = Health::iter().flat_map(|health| volumes.iter().filter(move |volume| volume.health == health));
     plan.affected.extend(worst.take(MOST_VOLUMES_NAMED).map(|volume| say!("{} is one of its volumes.", &volume.this)));
-    if plugin.claims > 0 && takes_last(&plugin.controllers, None) {
+    if plugin.claims > 0 && plugin.controllers.loses_last(&job.this, None) {
         plan.block(Blocker::LastController { plugin: &plugin.this });
     }
+    // The guard for disks answers for the holders that run. A claim whose holder does not needs an instance too.
+    let loses_last = |node: &Ref| plugin.nodes.loses_last(&job.this, Some(node));
     let mut named = HashSet::default();
-    let stranded =
-        volumes.into_iter().flat_map(VolumeReport::with_claims).filter(|(_, claim)| named.insert(&claim.node)).filter(
-            |(_, claim)| match &claim.node {
-                Some(node) => takes_last(&plugin.nodes, Some(node)),
-                // It may be on any node.
-                None => plugin.nodes.instances.iter().any(|instance| takes_last(&plugin.nodes, Some(instance.node()))),
-            },
-        );
+    let left = volumes.into_iter().flat_map(VolumeReport::with_claims).filter(|(_, claim)| !claim.has_consumer());
+    let stranded = left.filter(|(_, claim)| named.insert(&claim.node)).filter(|(_, claim)| match &claim.node {
+        Some(node) => loses_last(node),
+        // It may be on any node.
+        None => plugin.nodes.instances.iter().any(|instance| loses_last(instance.node())),
+    });
     plan.block_all(stranded.map(|(volume, claim)| Blocker::LastInstance {
         plugin: &plugin.this,
         volume: &volume.this,

@@ -25,7 +25,7 @@ pub fn plan(plan: &mut Plan, report: &Report) {
     }
     plan.premises.insert(format!("job {:?}", job.version));
     let volumes = if job.job_kind.runs_per_node() { &job.volumes } else { &job.waiting_for };
-    placing::forbid_second_writer(plan, report, volumes);
+    placing::require_no_dead_claim(plan, report, volumes);
     if let Some(volume) = volumes.first().filter(|_| report.volumes.pick(volumes).is_empty()) {
         plan.block(Blocker::VolumeAbsent { volume });
     }
@@ -58,7 +58,7 @@ mod tests {
             "starting": s.and("db", "n1").set("a3", Run, Pending, 5) => "nothing-to-do",
             "stopping": s.and("db", "n1").signal("a3", 5) => "claim-in-use",
             "just exited": s.and("db", "n1").end("a3", 5) => "allowed",
-            "just vanished": s.and("db", "n1").seen(9).collect("a3").seen(5) => "claim-in-use",
+            "just vanished": s.and("db", "n1").seen(9).collect("a3").seen(5) => "writer-in-doubt",
             "stopped": s.stop_job("db") => "job-stopped",
             "a template": s.job("db").template = true => "nothing-to-do",
             "rescheduling is off": s.with(never) => "not-retried | a new env value",

@@ -3,20 +3,16 @@
 use super::blocker::Blocker;
 use super::call::Call;
 use super::goal::Goal;
+use super::placing;
 use super::plan::Plan;
 use super::step::Step;
-use super::{mounted, placing, volume_write};
 use crate::report::Report;
 
 pub fn plan(plan: &mut Plan, report: &Report) {
-    let Some((volume, _)) = volume_write::target(plan, report) else { return };
+    let Some((volume, _)) = plan.target_volume(report) else { return };
     for claim in volume.claims.iter().filter(|claim| !claim.state.is_dead()) {
         plan.block(Blocker::ClaimInUse { volume: &volume.this, claim });
     }
-    plan.forbid_unclaimed_users(report, &volume.this);
-    plan.block_all(mounted::under_mounts(report, volume, |_| true));
-    plan.block_all(mounted::under_strays(report, &volume.this));
-    volume_write::answer_for_reaper(plan, report);
     let flags =
         if volume.spec().has_mount_flags { "It has mount flags, and may have secrets" } else { "It may have secrets" };
     plan.warn(
@@ -57,7 +53,7 @@ mod tests {
             "running": () => "claim-in-use | [stop-job db]",
             "stuck": s.signal("a2", 99) => "claim-in-use | was told to stop and has not",
             "out of reach": s.node_down("n0", 99) => "claim-in-use",
-            "a task is left": s.linger("a2", 99) => "claim-in-use, reaper-would-unmount",
+            "a task is left": s.linger("a2", 99) => "claim-in-use",
             "running without its claim": s.event("a2", "Started", 500).linger("a2", 99).release("a2") => "still-runs",
             "another runs without its claim":
                 s.exit("a2", 5).writer("web", "n0").event("a3", "Started", 500).release("a3")

@@ -10,7 +10,7 @@ use super::startup::Startup;
 use crate::facts::{Allocation, Gap, Scope, VolumeSpec};
 use crate::names::Ref;
 use crate::report::Report;
-use crate::state::{ClaimState, Phase};
+use crate::state::{ClaimState, Disk, DiskUser, Phase};
 use crate::text::{Sentence, count};
 
 /// A purged job has come back within moments, when an evaluation was still in flight.
@@ -94,10 +94,14 @@ impl Goal {
             Self::JobStopped(job) => {
                 let not_stopped =
                     still_listed(job).filter(|_| report.facts.jobs.get(&job.key()).is_some_and(|it| !it.stopped));
-                unless(
-                    not_stopped.or_else(|| unended(&|alloc| alloc.job == job.key())),
-                    say!("Every allocation has ended."),
-                )
+                let left = not_stopped.or_else(|| unended(&|alloc| alloc.job == job.key()));
+                let writers = || writers_of(report, job).filter(|writer| !writer.is_only_a_mount());
+                let leaving = writers().find(|writer| writer.may_be_leaving).map(DiskUser::still_there);
+                let met = match writers().next() {
+                    Some(writer) => say!("Nomad runs nothing of it any more. {}", writer.still_there()),
+                    None => say!("Every allocation has ended."),
+                };
+                unless(left.or(leaving), met)
             }
             Self::JobGone { job, known, stuck_on } => {
                 let new = report
@@ -110,7 +114,9 @@ impl Goal {
                     .next();
                 let left =
                     [still_listed(job), came_back, unended(&|alloc| alloc.job == job.key())].into_iter().flatten();
-                let gone = if stuck_on.is_empty() {
+                let gone = if let Some(writer) = writers_of(report, job).next() {
+                    say!("The job is gone from Nomad. {}", writer.still_there())
+                } else if stuck_on.is_empty() {
                     say!("The job is gone, and has no allocation left.")
                 } else {
                     let nodes = Sentence::list(Ref::by_name(stuck_on));
@@ -132,7 +138,8 @@ impl Goal {
             }
             Self::HoldersLetGo(holders) => {
                 let left = report.claims().find(|(_, claim)| holders.contains(&claim.allocation));
-                unless(left.map(|(volume, claim)| volume.still_claimed_by(claim)), say!("Released."))
+                let left = left.map(|(volume, claim)| volume.still_claimed_by(claim));
+                unless(left.or_else(|| still_writing(report, holders)), say!("Released."))
             }
             Self::VolumeRegistered(spec) => match report.facts.volumes.get(&spec.key) {
                 None => Waiting(say!("Nomad does not list the volume.")),
@@ -153,10 +160,8 @@ impl Goal {
                     ""
                 };
                 let released = if holders.len() == 1 { "Claim released." } else { "Claims released." };
-                unless(
-                    left.map(|claim| say!("It is still claimed by {}.{}", claim.holder(), retrying)),
-                    released.into(),
-                )
+                let left = left.map(|claim| say!("It is still claimed by {}.{}", claim.holder(), retrying));
+                unless(left.or_else(|| still_writing(report, holders)), released.into())
             }
             Self::VolumeInUse { volume, jobs } => {
                 let claims = report.volumes.get(volume).into_iter().flat_map(|volume| &volume.claims);
@@ -189,7 +194,8 @@ impl Goal {
                 unless(waiting, say!("It is healthy on {}.", Sentence::list(others)))
             }
             Self::AllocationsEnded(allocs) => {
-                unless(unended(&|alloc| allocs.contains(&alloc.to_ref())), say!("It has ended."))
+                let left = unended(&|alloc| allocs.contains(&alloc.to_ref()));
+                unless(left.or_else(|| still_writing(report, allocs)), say!("It has ended."))
             }
             // Not "the drain is complete": Nomad never completes one whose last allocation an earlier drain had stopped.
             Self::ConsumersLeft(node) => unless(
@@ -205,17 +211,24 @@ impl Goal {
             }
             Self::PluginsStopped(node) => unless(
                 unended(&|alloc| *node == alloc.node).or_else(|| draining(node)).or_else(|| {
-                    let (volume, claim) = report.claims_on(report.nodes.get(node)?).next()?;
-                    Some(volume.still_claimed_by(claim))
+                    let claimed = report.claims_on(report.nodes.get(node)?).next();
+                    let claimed = claimed.map(|(volume, claim)| volume.still_claimed_by(claim));
+                    claimed.or_else(|| writers_of(report, node).next().map(DiskUser::still_there))
                 }),
                 say!("{} runs no plugin and holds no claim.", node),
             ),
             Self::Started(startup) => startup.progress(report),
-            Self::VouchedFor(writers) => {
-                let left = report.lost_writers.iter().find(|lost| writers.contains(&lost.writer.allocation));
+            Self::VouchedFor(vouched) => {
+                let is_open = |it: &&Ref| {
+                    let has_overlapped = |disk: &Disk| disk.overlaps.iter().any(|lost| lost.writer.allocation == **it);
+                    writers_of(report, it).any(|writer| writer.vouchee() == Some(it))
+                        || report.disks_naming(it).into_iter().any(has_overlapped)
+                        || report.forgotten_writers.contains_key(it)
+                };
+                let named = vouched.iter().map(|it| say!("{} {}", it.kind.to_string(), it));
                 unless(
-                    left.map(|lost| say!("Allocation {} still counts as a writer.", &lost.writer.allocation)),
-                    say!("On record as stopped: allocation {}.", Sentence::all(writers)),
+                    vouched.iter().find(is_open).map(|it| say!("{} still counts as a writer.", it)),
+                    say!("Your word is on record for {}.", Sentence::all(named)),
                 )
             }
             Self::JobsRunning(jobs) => {
@@ -270,6 +283,16 @@ impl Goal {
     }
 }
 
+fn writers_of<'a>(report: &'a Report, object: &Ref) -> impl Iterator<Item = &'a DiskUser> + use<'a> {
+    let writers = report.disks_naming(object).into_iter().flat_map(|disk| &disk.writers);
+    writers.filter(|writer| writer.is_of(object)).collect::<Vec<_>>().into_iter()
+}
+
+/// Nomad's word that an allocation is over is no proof of that.
+fn still_writing(report: &Report, allocations: &[Ref]) -> Option<Sentence> {
+    allocations.iter().find_map(|it| writers_of(report, it).next()).map(DiskUser::still_there)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -281,7 +304,8 @@ mod tests {
             "not told": () => "waiting | 1 allocation left: a2 on n0 (running, not told to stop)",
             "told": s.signal("a2", 5) => "waiting | (running, told to stop)",
             "a task is left": s.linger("a2", 5) => "waiting",
-            "ended": s.end("a2", 5) => "met",
+            "ended": s.end("a2", 5) => "met | Every allocation has ended",
+            "lost": s.crash("n0", 5) => "met | Nobody saw allocation a2 of db on n0 stop | !Every allocation",
             "started again": s.end("a2", 5).job("db").stopped = false => "waiting | still lists db",
             "its namespace is unread": s.end("a2", 5).gap(Scope::Namespace("default".into()))
                 => "waiting | cannot be read",
@@ -344,7 +368,8 @@ mod tests {
         );
         cases!(s = Scene::usual(), s.progress(&Goal::HoldersLetGo(vec![alloc("a2")]));
             "held": () => "waiting",
-            "released": s.release("a2").and("db", "n1") => "met",
+            "released under its task": s.release("a2") => "waiting | still in use by allocation a2",
+            "released": s.exit("a2", 5).and("db", "n1") => "met",
         );
         cases!(s = Scene::usual(), s.progress(&Goal::VolumeInUse { volume: volume("db"), jobs: vec![job("db")] });
             "running": () => "met | db is running on n0",

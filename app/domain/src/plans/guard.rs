@@ -1,21 +1,13 @@
-//! Checks made again in the middle of an action. No write to Nomad takes an index, so only a fresh read
-//! just before a dangerous call protects it.
-
-use std::collections::BTreeSet;
+//! What one action checks again in its middle, besides the writers. No write to Nomad takes an index, so only a fresh
+//! read just before a dangerous call protects it.
 
 use super::node_needs::{self, VouchedUnmounts};
-use super::reaper;
-use crate::facts::Gap;
 use crate::names::Ref;
 use crate::report::Report;
-use crate::state::ClaimReport;
 use crate::text::Sentence;
 
 #[derive(Clone, Debug)]
 pub enum Guard {
-    /// The reaper would free no claim that may be writing, but those of these holders, which the operator saw
-    /// and which have not come back since.
-    Reaper { volume: Ref, accepted: BTreeSet<Ref> },
     /// Nothing needs the node's plugins any more.
     PluginsUnneeded { node: Ref, excused: VouchedUnmounts },
 }
@@ -23,32 +15,16 @@ pub enum Guard {
 impl Guard {
     /// Why the call must not be made.
     pub fn objection(&self, report: &Report) -> Option<Sentence> {
-        match self {
-            _ if report.stale => Some("Nomad cannot be read.".into()),
-            Self::Reaper { volume, accepted } => {
-                let is_new = |claim: &ClaimReport| {
-                    !claim.state.is_dead() || !claim.holder_exited && !accepted.contains(&claim.allocation)
-                };
-                let new = reaper::reach(report).find(|(_, claim)| is_new(claim)).map(|(volume, claim)| {
-                    say!(
-                        "Nomad would now also release {} from {}, which {}.",
-                        &volume.this,
-                        claim.holder(),
-                        claim.condition()
-                    )
-                });
-                let hazard = || reaper::hazards(report).next().map(|hazard| hazard.explain(volume).text);
-                reaper::doubts(report, volume).next().map(Gap::sentence).or(new).or_else(hazard)
-            }
-            Self::PluginsUnneeded { node, excused } => match report.nodes.get(node) {
-                Some(node) => (report.doubts_about(&node.this).next().map(Gap::sentence))
-                    .or_else(|| node_needs::still_needed(report, node, excused))
-                    .or_else(|| {
-                        node_needs::lone_controller(report, node, |it| node_needs::is_in_use(report, it, |_| true))
-                    }),
-                None => Some(say!("{} is gone.", node)),
-            },
+        let Self::PluginsUnneeded { node, excused } = self;
+        if report.stale {
+            return Some("Nomad cannot be read.".into());
         }
+        let Some(node) = report.nodes.get(node) else { return Some(say!("{} is gone.", node)) };
+        if let Some(gap) = report.doubts_about(&node.this).next() {
+            return Some(gap.sentence());
+        }
+        let is_in_use = |plugin: &Ref| node_needs::is_in_use(report, plugin, |_| true);
+        node_needs::still_needed(report, node, excused).or_else(|| node_needs::lone_controller(report, node, is_in_use))
     }
 }
 
@@ -56,22 +32,6 @@ impl Guard {
 mod tests {
     use super::*;
     use crate::testing::*;
-
-    #[test]
-    fn the_reaper_may_free_only_what_has_exited_or_was_vouched_for() {
-        let guard = Guard::Reaper { volume: volume("db"), accepted: [alloc("a2")].into() };
-        cases!(s = Scene::usual().lose("a2", 99).writer("web", "n1"), s.objection(&guard);
-            "as planned": () => "passes",
-            "another has exited": s.end("a3", 99) => "passes",
-            "another is lost": s.lose("a3", 1) => "objects | also release web",
-            "it has come back": s.version("1.6.3").signal("a2", 5) => "objects | also release db",
-            "unread": s.hide_claims("db") => "objects | cannot be read",
-            "old facts": s.go_stale() => "objects | Nomad cannot be read",
-            "its disk is used there":
-                s.plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1").twin("twin").and("twin", "n0")
-                => "objects | would take the disk",
-        );
-    }
 
     #[test]
     fn plugins_stop_only_when_nothing_needs_them() {
@@ -92,8 +52,8 @@ mod tests {
             "a claim": s.and("web", "n1").event("a4", "Started", 5)
                 => "objects | web is still claimed | !still runs with",
             "a task without its claim": s.and("web", "n1").event("a4", "Started", 5).release("a4")
-                => "objects | a4 still runs with web",
-            "one that has not mounted": s.and("web", "n1").release("a4") => "passes",
+                => "objects | web is still in use by allocation a4",
+            "one that has not mounted": s.and("web", "n1").release("a4").wait("a4", 5) => "passes",
             "the plugin has started": s.event("a1", "Started", 500) => "passes",
             "a claim on an unknown node": s.collect("a2") => "objects | whose node is unknown",
             "the last controller":

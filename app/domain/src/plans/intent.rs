@@ -2,7 +2,7 @@ use jiff::SignedDuration;
 
 use super::saved_volume::SavedVolume;
 use crate::action::Action;
-use crate::names::Ref;
+use crate::names::{Kind, Ref};
 
 /// What was asked for. Planning the same intent again, just before applying, must give the same plan.
 #[derive(Clone, Debug)]
@@ -20,6 +20,7 @@ pub enum Intent {
         saved: Option<Box<SavedVolume>>,
     },
     RemovePlaceholder(Ref),
+    /// Of a volume, a node or a plugin.
     ConfirmStopped(Ref),
     EvaluateJob(Ref),
     ReplaceAllocation(Ref),
@@ -45,7 +46,9 @@ impl Intent {
             Action::ForceDeregisterVolume => Self::ForceDeregisterVolume(target),
             Action::RestoreVolume => Self::RestoreVolume { volume: target, saved: None },
             Action::RemovePlaceholder => Self::RemovePlaceholder(target),
-            Action::ConfirmStopped => Self::ConfirmStopped(target),
+            Action::ConfirmStopped | Action::ConfirmNodeStopped | Action::ConfirmNoLostWriters => {
+                Self::ConfirmStopped(target)
+            }
             Action::EvaluateJob => Self::EvaluateJob(target),
             Action::ReplaceAllocation => Self::ReplaceAllocation(target),
             Action::DrainNode => Self::DrainNode { node: target, deadline: SignedDuration::from_mins(10) },
@@ -62,7 +65,11 @@ impl Intent {
             Self::ForceDeregisterVolume(volume) => (Action::ForceDeregisterVolume, volume),
             Self::RestoreVolume { volume, .. } => (Action::RestoreVolume, volume),
             Self::RemovePlaceholder(volume) => (Action::RemovePlaceholder, volume),
-            Self::ConfirmStopped(volume) => (Action::ConfirmStopped, volume),
+            Self::ConfirmStopped(target) => match target.kind {
+                Kind::Node => (Action::ConfirmNodeStopped, target),
+                Kind::Plugin => (Action::ConfirmNoLostWriters, target),
+                Kind::Volume | Kind::Job | Kind::Allocation => (Action::ConfirmStopped, target),
+            },
             Self::EvaluateJob(job) => (Action::EvaluateJob, job),
             Self::ReplaceAllocation(allocation) => (Action::ReplaceAllocation, allocation),
             Self::DrainNode { node, .. } => (Action::DrainNode, node),

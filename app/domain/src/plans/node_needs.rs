@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::mounted;
+use crate::diagnosis::by_hand;
 use crate::facts::Role;
 use crate::names::Ref;
 use crate::report::Report;
-use crate::state::{NodeReport, PluginReport, VolumeReport};
+use crate::state::{Disk, DiskUser, NodeReport, PluginReport, VolumeReport};
 use crate::text::Sentence;
 
 const MOST_REASONS: usize = 10;
@@ -41,18 +41,15 @@ pub fn still_needed(report: &Report, node: &NodeReport, excused: &VouchedUnmount
 /// The first few reasons of each sort: claims, tasks, and mounts.
 fn needs(report: &Report, node: &NodeReport, excused: &VouchedUnmounts) -> [Vec<Sentence>; 3] {
     let claims = report.claims_on(node).map(|(volume, claim)| volume.still_claimed_by(claim));
-    let users = report.allocations.pick(&node.allocations).into_iter();
-    let users = users.filter(|it| !it.volumes.is_empty() && !it.facts.has_ended() && it.facts.started_at().is_some());
-    let unclaimed = users.filter(|it| report.claims_on(node).all(|(_, claim)| claim.allocation != it.this));
-    let unclaimed =
-        unclaimed.map(|it| say!("Allocation {} still runs with {}.", &it.this, Sentence::list(&it.volumes)));
+    let users = report.users_of(&node.this).into_iter().map(|(_, user)| user);
+    let unclaimed = users.filter(|user| user.claim.is_none() && !user.is_only_a_mount()).map(DiskUser::still_there);
     let failures = node.failed_unmounts.iter().filter(|failure| Some(&failure.last_at) > excused.get(&failure.volume));
     let failures = failures.map(|failure| say!("Unmounting {} failed.", &failure.volume));
     let unknown =
         with_claims_on_unknown_nodes(report, node).map(|volume| say!("{} has a claim whose node is unknown.", volume));
     let unreported = node.unreported_unmounts.iter().filter(|it| Some(&it.exited_at) > excused.get(&it.volume));
     let unreported = unreported.map(|it| say!("The node has not reported that it unmounted {}.", &it.volume));
-    let mounts = mounted::still_on(report, node).into_iter().chain(failures).chain(unreported);
+    let mounts = still_mounted(report, node).into_iter().chain(failures).chain(unreported);
     [
         claims.chain(unknown).take(MOST_REASONS).collect(),
         unclaimed.take(MOST_REASONS).collect(),
@@ -60,13 +57,26 @@ fn needs(report: &Report, node: &NodeReport, excused: &VouchedUnmounts) -> [Vec<
     ]
 }
 
+/// What a fresh report still shows mounted on the node.
+fn still_mounted(report: &Report, node: &NodeReport) -> Vec<Sentence> {
+    let is_unclaimed = |volume: &&VolumeReport| !node.volumes.contains(&volume.this);
+    let mounts = report.volumes_naming(&node.this).into_iter().filter(is_unclaimed).filter_map(|volume| {
+        let mount = volume.mounts.iter().find(|it| it.node == node.this && it.fresh && it.facts.is_some())?;
+        let by = mount.processes().first().map(|it| say!(", held by {}", by_hand::name(it, &volume.this)));
+        Some(say!("The probe sees {} mounted{}.", &volume.this, by.unwrap_or_default()))
+    });
+    let strays = node.strays.first().map(|_| say!("The probe sees a mount of a volume that Nomad does not list."));
+    mounts.chain(strays).collect()
+}
+
 /// Whether a volume of the plugin may be in use on a chosen node. An unknown node is always chosen.
 pub fn is_in_use(report: &Report, plugin: &Ref, is_chosen: impl Fn(&Ref) -> bool) -> bool {
     let is_claimed = |it: &VolumeReport| {
         !it.claims_known || it.claims.iter().any(|claim| claim.node.as_ref().is_none_or(&is_chosen))
     };
+    let runs_on_chosen = |user: &DiskUser| user.is_running() && user.node.as_ref().is_none_or(&is_chosen);
     report.volumes.iter().any(|volume| volume.plugin == *plugin && is_claimed(volume))
-        || report.users().any(|(volume, user)| volume.plugin == *plugin && is_chosen(&user.node))
+        || report.disks().filter(|disk| *plugin == disk.name.plugin).flat_map(Disk::users).any(runs_on_chosen)
 }
 
 pub fn lone_controller(report: &Report, node: &NodeReport, matters: impl Fn(&Ref) -> bool) -> Option<Sentence> {
@@ -100,6 +110,9 @@ pub fn reboot_checklist(report: &Report, node: &NodeReport) -> Result<[Precondit
         return Err("Nomad cannot be read.".into());
     }
     report.doubts_about(&node.this).next().map_or(Ok(()), |gap| Err(gap.sentence()))?;
+    if let Some(plugin) = report.forgotten_writers.keys().next() {
+        return Err(say!("csiwatch's memory was damaged, so it may have forgotten a writer of {} here.", plugin));
+    }
     let [claims, tasks, mounts] = needs(report, node, &VouchedUnmounts::new());
     let controllers = lone_controller(report, node, |_| true).into_iter().collect();
     let mounts = if mounts.is_empty() && !node.probe.as_ref().is_some_and(|it| it.reporting) {
@@ -109,7 +122,7 @@ pub fn reboot_checklist(report: &Report, node: &NodeReport) -> Result<[Precondit
     };
     Ok([
         Precondition::new(claims, "No volume is claimed here", "A volume is claimed here"),
-        Precondition::new(tasks, "No task uses a volume without a claim", "A task uses a volume without a claim"),
+        Precondition::new(tasks, "No task uses a volume without a claim", "A task may use a volume without a claim"),
         mounts,
         Precondition::new(
             controllers,

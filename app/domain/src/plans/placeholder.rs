@@ -3,11 +3,10 @@
 use super::blocker::Blocker;
 use super::call::Call;
 use super::goal::Goal;
-use super::guard::Guard;
+use super::placing;
 use super::plan::Plan;
 use super::run::Run;
 use super::step::Step;
-use super::{placing, volume_write};
 use crate::action::Action;
 use crate::diagnosis::Remedy;
 use crate::facts::{AccessMode, Capability, Mode, VolumeSpec};
@@ -26,7 +25,7 @@ fn key_for(namespace: &str, nonce: &str) -> Key {
     Key::new(namespace, format!("{PREFIX}{nonce:.12}"))
 }
 
-pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str, guard: Guard) -> Vec<Step> {
+pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str) -> Vec<Step> {
     let key = key_for(namespace, nonce);
     // A real controller would reject a disk that it does not know.
     let node_only =
@@ -56,20 +55,18 @@ pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str, guard: Guard) 
         .preparing()
         .or_try(by_itself());
     let register = Step::new("Make Nomad release dead claims, by registering a placeholder volume that has no disk")
-        .guarded(guard.clone())
         .calling(Call::Register(spec.clone()))
         .until(Goal::VolumeRegistered(spec), SECONDS)
         .or_try(by_itself());
     match node_only {
-        Some(_) => vec![register, deregister(&key, guard)],
-        None => vec![submit, register, deregister(&key, guard), purge(&key)],
+        Some(_) => vec![register, deregister(&key)],
+        None => vec![submit, register, deregister(&key), purge(&key)],
     }
 }
 
-fn deregister(key: &Key, guard: Guard) -> Step {
+fn deregister(key: &Key) -> Step {
     let volume = Ref::volume(key);
     let step = Step::new("Deregister the placeholder volume")
-        .guarded(guard)
         .calling(Call::Deregister { volume: volume.clone(), force: false });
     step.until(Goal::VolumeAbsent(volume), SECONDS).with(|work| work.cleans_up = true)
 }
@@ -115,8 +112,7 @@ pub fn plan_removal(plan: &mut Plan, report: &Report) {
         return plan.block(Blocker::NothingToDo("is not a placeholder that csiwatch left"));
     }
     if volume {
-        let guard = volume_write::answer_for_reaper(plan, report);
-        plan.steps.push(deregister(&key, guard));
+        plan.steps.push(deregister(&key));
     }
     plan.steps.extend(job.then(|| purge(&key)));
     plan.summary = Some("The placeholder is removed from Nomad. It has no disk, and runs nothing.".into());

@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::blocker::{Blocked, Blocker};
+use super::call;
 use super::step::Step;
 use crate::access::Access;
 use crate::action::Action;
 use crate::facts::{Gap, Source};
 use crate::memory::Tenant;
-use crate::names::Ref;
+use crate::names::{Name, Ref};
 use crate::report::Report;
-use crate::state::{ClaimReport, JobReport, OnHost, VolumeReport};
+use crate::state::{ClaimReport, JobReport, OnHost, PluginReport, VolumeReport};
 use crate::text::{Sentence, exact};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -44,6 +45,12 @@ pub struct Plan {
     /// All that is wanted of it is its first blocker, for a button. What only describes it may then be left out.
     #[serde(skip)]
     pub(crate) is_only_tried: bool,
+    /// A call of it may take a disk away, drop its record, or start a writer.
+    #[serde(skip)]
+    pub(crate) touches_disks: bool,
+    /// The namespaces of the volumes whose writers it vouches for.
+    #[serde(skip)]
+    pub vouches_in: BTreeSet<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -78,6 +85,17 @@ impl Plan {
             premises: BTreeSet::new(),
             access: access.clone(),
             is_only_tried: false,
+            touches_disks: false,
+            vouches_in: BTreeSet::new(),
+        }
+    }
+
+    /// For a plan that was made from Nomad's records alone, which leave out the writers that Nomad has forgotten.
+    pub fn ask_to_go_without_dashboard(&mut self) {
+        if self.allowed && self.touches_disks {
+            let text = "I know that this plan rests on Nomad's records alone. It knows of no writer that Nomad has \
+                        forgotten, and of nothing that a probe sees. With --server it would.";
+            self.ask("no-dashboard", text.into());
         }
     }
 
@@ -151,6 +169,21 @@ impl Plan {
         })
     }
 
+    /// The volume that the plan is about, if Nomad has it and can be asked about it safely.
+    pub(super) fn target_volume<'a>(&mut self, report: &'a Report) -> Option<(&'a VolumeReport, &'a PluginReport)> {
+        if !call::is_routable(&self.target) {
+            self.block(Blocker::UnsafeId);
+        }
+        self.require(report.doubts_about(&self.target.clone()));
+        let Some(volume) = report.volumes.get(&self.target) else {
+            self.block(Blocker::TargetAbsent);
+            return None;
+        };
+        self.premises.insert(format!("volume {} {}", volume.facts.create_index, volume.spec().external_id));
+        self.affected.extend(volume.jobs.iter().map(|job| say!("Job {} uses it.", job)));
+        Some((volume, report.plugins.get(&volume.plugin)?))
+    }
+
     pub(super) fn warn(&mut self, code: &str, text: impl Into<Sentence>) {
         self.warnings.push(Note { code: code.into(), text: text.into() });
     }
@@ -159,34 +192,28 @@ impl Plan {
         self.acknowledgements.push(Note { code: code.into(), text });
     }
 
-    /// Names every one of them, host by host. Nobody can vouch for "9 more".
-    pub(super) fn ask_whether_stopped(&mut self, mut holders: Vec<Tenant>) {
+    /// Names every one of them, host by host. Nobody can vouch for "9 more". Each comes with its volume.
+    pub(super) fn ask_whether_stopped(&mut self, writers: Vec<(Tenant, Ref)>) {
+        let mut holders = Vec::new();
+        for (holder, volume) in writers {
+            self.require_sight_of(&volume);
+            if !self.is_only_tried {
+                self.premises.insert(format!("vouch {}", holder.allocation.id));
+                self.vouches_in.insert(volume.key().namespace);
+                holders.push(holder);
+            }
+        }
         holders.sort_by_cached_key(|it| {
             (it.node.as_ref().map(|node| (node.name.clone(), node.id.clone())), it.allocation.clone())
         });
         holders.dedup_by(|a, b| a.allocation == b.allocation);
-        let name = |it: &Tenant| {
-            say!("{}{}", &it.allocation, it.job.as_ref().map(|job| say!(" of {}", job)).unwrap_or_default())
-        };
         let hosts = holders.chunk_by(|a, b| a.node == b.node);
         let lines =
-            hosts.map(|there| say!("\nOn {}: allocation {}.", there[0].host(), Sentence::all(there.iter().map(name))));
+            hosts.map(|there| say!("\nOn {}: {}.", there[0].host(), Sentence::all(there.iter().map(Tenant::name))));
         let lead =
             "I have checked that each host is off, or that these tasks are gone. Two writers would corrupt the disk.";
-        if !holders.is_empty() {
-            self.ask("holder-has-stopped", lines.fold(lead.into(), Sentence::then));
-        }
+        self.ask("holder-has-stopped", lines.fold(lead.into(), Sentence::then));
         self.vouches_for = holders.into_iter().map(|holder| holder.allocation).collect();
-    }
-
-    /// Blocks for each allocation of that volume or job that runs with a volume whose claim has already gone.
-    pub(super) fn forbid_unclaimed_users(&mut self, report: &Report, object: &Ref) {
-        for (volume, user) in report.users_of(object) {
-            // Its target is stopped first, and a successor waits for that.
-            if !user.phase.has_ended() && volume.claim_of(&user.this).is_none() && user.this != self.target {
-                self.block(Blocker::StillRuns { volume: &volume.this, allocation: &user.this, node: &user.node });
-            }
-        }
     }
 
     /// Nobody can vouch for what they cannot see.

@@ -3,7 +3,7 @@ use super::intent::Intent;
 use super::plan::Plan;
 use super::{
     confirm_stopped, detach_volume, drain_node, enable_node, end_job, evaluate_job, force_deregister_volume,
-    placeholder, replace_allocation, restore_volume,
+    placeholder, replace_allocation, restore_volume, safety,
 };
 use crate::access::Access;
 use crate::report::Report;
@@ -36,6 +36,7 @@ fn draw_up(report: &Report, intent: &Intent, access: &Access, is_only_tried: boo
         Intent::DrainNode { deadline, .. } => drain_node::plan(&mut plan, report, *deadline),
         Intent::EnableNode { follow, .. } => enable_node::plan(&mut plan, report, *follow),
     }
+    safety::guard(&mut plan, report);
     plan.allowed = plan.blockers.is_empty();
     if !plan.allowed {
         plan.summary = None;
@@ -44,10 +45,10 @@ fn draw_up(report: &Report, intent: &Intent, access: &Access, is_only_tried: boo
         plan.vouches_for.clear();
     }
     let lifts = plan.blockers.iter_mut().map(|blocked| &mut blocked.lift.command);
-    let steps = plan
-        .steps
-        .iter_mut()
-        .flat_map(|step| step.work.advice.iter_mut().map(|advice| &mut advice.command).chain([&mut step.command]));
+    let steps = plan.steps.iter_mut().flat_map(|step| {
+        let remedies = step.work.advice.iter_mut().chain(&mut step.work.afterwards);
+        remedies.map(|remedy| &mut remedy.command).chain([&mut step.command])
+    });
     shell::name_region(lifts.chain(steps).flatten(), report.facts.cluster.region_to_name());
     plan
 }
@@ -59,7 +60,8 @@ mod tests {
     #[test]
     fn every_action_but_a_mute_has_a_plan_under_its_own_name() {
         for action in <Action as strum::IntoEnumIterator>::iter() {
-            let planned = Intent::plain(action, node("n0")).map(|intent| intent.action_and_target().0);
+            let planned = Intent::plain(action, Ref::new(action.target_kind().unwrap_or(Kind::Node), None, "x"))
+                .map(|intent| intent.action_and_target().0);
             assert_eq!(planned, action.target_kind().map(|_| action));
         }
     }

@@ -1,11 +1,9 @@
 //! Any write to any volume wakes Nomad's reaper, which then frees claims in the whole region.
 
-use super::blocker::Blocker;
-use super::mounted;
+use super::plan::Plan;
 use crate::facts::{DesiredStatus, Gap, Scope};
-use crate::names::Ref;
 use crate::report::Report;
-use crate::state::{ClaimReport, ClaimState, VolumeReport};
+use crate::state::{ClaimReport, VolumeReport};
 
 /// The claims that the reaper would take. A holder that has just exited is left out: it is being released anyway,
 /// and busy clusters always have some.
@@ -21,44 +19,27 @@ pub fn reach(report: &Report) -> impl Iterator<Item = (&VolumeReport, &ClaimRepo
     })
 }
 
-/// The gaps that could hide a claim of the volume, or any that the reaper would take.
-pub fn doubts<'a>(report: &'a Report, volume: &'a Ref) -> impl Iterator<Item = &'a Gap> {
-    let may_hide_dead_claim = |gap: &&Gap| match &gap.scope {
+/// The gaps that could hide a claim that the reaper would take.
+pub fn doubts(report: &Report) -> impl Iterator<Item = &Gap> {
+    report.facts.gaps.iter().filter(|gap| match &gap.scope {
         Scope::Object(unread) => report.volumes.get(unread).is_some_and(VolumeReport::may_hide_dead_claim),
         _ => false,
-    };
-    report.doubts_about(volume).chain(report.facts.gaps.iter().filter(may_hide_dead_claim))
-}
-
-/// Each way in which waking the reaper would take a disk from a task that is known to run.
-pub fn hazards(report: &Report) -> impl Iterator<Item = Blocker<'_>> {
-    let to_holders = reach(report).flat_map(|(volume, claim)| {
-        let is_stopping = (!claim.state.is_dead()).then_some(Blocker::ReaperWouldUnmount { volume, claim });
-        is_stopping.into_iter().chain(mounted::under_claim(report, volume, claim))
-    });
-    let may_detach =
-        |volume: &VolumeReport| report.plugins.get(&volume.plugin).is_none_or(|it| it.detaches != Some(false));
-    let detached = reach(report).filter(move |(volume, _)| may_detach(volume));
-    to_holders.chain(detached.flat_map(|(volume, claim)| cut_off(report, volume, claim)))
-}
-
-/// A controller takes the disk from the whole node. Only a live claim on the same volume there holds Nomad back.
-fn cut_off<'a>(
-    report: &'a Report,
-    volume: &'a VolumeReport,
-    claim: &'a ClaimReport,
-) -> impl Iterator<Item = Blocker<'a>> {
-    let twins =
-        report.volumes_on_disk(&volume.spec().external_id).into_iter().filter(|it| it.is_same_device_as(volume));
-    twins.flat_map(|twin| report.users_of(&twin.this)).filter_map(move |(used, user)| {
-        let is_spared = volume.claims.iter().any(|it| it.state == ClaimState::Live && it.is_on(&user.node));
-        let shares_node = claim.node.is_none() || claim.is_on(&user.node);
-        (shares_node && !is_spared && user.this != claim.allocation).then_some(Blocker::DetachWouldCutOff {
-            volume,
-            used,
-            user,
-        })
     })
+}
+
+pub fn list_what_it_frees(plan: &mut Plan, report: &Report) {
+    for (volume, claim) in reach(report) {
+        plan.premises.insert(format!("{} {} {}", volume.this.stored_key(), claim.allocation.id, claim.may_be_writing));
+        let frees = if volume.this == plan.target { "Frees" } else { "Also frees" };
+        plan.affected.push(say!(
+            "{} the claim on {} of {}, which {}.",
+            frees,
+            &volume.this,
+            claim.holder(),
+            claim.condition()
+        ));
+        plan.cite_sighting(report, volume, claim);
+    }
 }
 
 #[cfg(test)]
@@ -96,7 +77,7 @@ mod tests {
 
     #[test]
     fn a_controller_must_not_take_the_disk_from_a_node_that_uses_it() {
-        cases!(s = Scene::with_controller().end("a2", 99), s.planned(&detach("db"));
+        cases!(s = Scene::with_controller().end("a2", 99).stop_job("db"), s.planned(&detach("db"));
             "another disk": s.writer("web", "n0") => "allowed",
             "another ID": s.twin("twin").and("twin", "n0")
                 => "detach-would-cut-off | uses it as twin | [stop-job twin]",
@@ -109,7 +90,7 @@ mod tests {
                 => "detach-would-cut-off",
             "without its claim": s.twin("twin").and("twin", "n0").release("a4").event("a4", "Started", 500)
                 => "detach-would-cut-off",
-            "not yet mounted": s.twin("twin").and("twin", "n0").release("a4") => "allowed",
+            "not yet mounted": s.twin("twin").and("twin", "n0").release("a4").wait("a4", 5) => "allowed",
             "it has exited": s.twin("twin").and("twin", "n0").end("a4", 5) => "allowed",
             "no external IDs":
                 s.twin("twin").and("twin", "n0").with(|s| ["db", "twin"].into_iter().for_each(|id| s.volume(id).spec.external_id.clear()))

@@ -12,7 +12,6 @@ use crate::diagnosis::Remedy;
 use crate::facts::{JobKind, MountState, Role, Source};
 use crate::names::Ref;
 use crate::report::Report;
-use crate::state::VolumeReport;
 use crate::state::{AllocationReport, Instance, MountReport, Phase, PluginReport};
 use crate::text::Sentence;
 
@@ -76,7 +75,7 @@ pub fn plan(plan: &mut Plan, report: &Report) {
 }
 
 fn check_volumes(plan: &mut Plan, report: &Report, alloc: &AllocationReport) {
-    placing::forbid_second_writer(plan, report, &alloc.volumes);
+    placing::require_no_dead_claim(plan, report, &alloc.volumes);
     for wanted in &alloc.volumes {
         let Some((volume, plugin)) =
             report.volumes.get(wanted).and_then(|it| Some((it, report.plugins.get(&it.plugin)?)))
@@ -116,17 +115,14 @@ fn check_plugin(plan: &mut Plan, report: &Report, alloc: &AllocationReport, plug
         let text = "{} has no controller until the new one is healthy. Attaching and detaching wait meanwhile.";
         plan.warn("controller-gap", say!(text, &plugin.this));
     }
-    let Some(instance) = own(Role::Node) else { return };
-    let users = report.users_of(&alloc.node).filter(|(volume, _)| volume.plugin == plugin.this);
-    let mut mounted: Vec<_> = users.map(|(volume, _)| &volume.this).collect();
-    if let Some(volume) = mounted.first().filter(|_| instance.is_serving()) {
-        return plan.block(Blocker::MountsMayDie { volume, node: &alloc.node });
+    // Under a working instance, the guard for disks keeps the mounts alive.
+    if own(Role::Node).is_none_or(Instance::is_serving) {
+        return;
     }
-    let here = report.volumes_naming(&alloc.node).into_iter().flat_map(VolumeReport::with_claims);
-    let anywhere = report.unsettled_claims().filter(|(_, claim)| claim.node.is_none());
-    let unproven = here.filter(|(_, claim)| claim.is_on(&alloc.node)).chain(anywhere);
-    let unproven = unproven.filter(|(volume, claim)| volume.plugin == plugin.this && !claim.holder_exited);
-    mounted.extend(unproven.map(|(volume, _)| &volume.this));
+    let mut here = report.users_of(&alloc.node);
+    here.extend(report.users_on_unknown_nodes());
+    here.retain(|(disk, user)| plugin.this == disk.name.plugin && !user.is_only_a_mount());
+    let mounted: Vec<_> = here.into_iter().flat_map(|(_, user)| &user.volume).collect();
     for volume in &mounted {
         plan.require_sight_of(volume);
         plan.premises.insert(volume.stored_key());
@@ -189,8 +185,8 @@ mod tests {
             "the writer has no claim": s.event("a2", "Started", 500).release("a2") => "mounts-may-die",
             "sick": s.with(sick) => "allowed, asks mounts-may-die | mounts of db on n0 | the new one is healthy",
             "the holder has exited": s.end("a2", 99) => "allowed",
-            "it was lost": s.lose("a2", 99) => "allowed, asks mounts-may-die",
-            "it vanished": s.collect("a2") => "allowed, asks mounts-may-die",
+            "it was lost": s.lose("a2", 99) => "allowed, asks holder-has-stopped",
+            "it vanished": s.collect("a2") => "allowed, asks holder-has-stopped",
             "a writer elsewhere": s.exit("a2", 5).and("db", "n1") => "allowed",
             "another plugin's": s.volume("db").spec.plugin = "other".into() => "allowed",
             "ineligible": s.exit("a2", 5).close("n0") => "node-ineligible | [enable-node n0]",

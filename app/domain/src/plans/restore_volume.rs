@@ -1,14 +1,13 @@
 use super::blocker::Blocker;
 use super::call::{self, Call};
 use super::goal::Goal;
+use super::placing;
 use super::plan::Plan;
 use super::saved_volume::SavedVolume;
 use super::step::Step;
-use super::{mounted, placing, volume_write};
 use crate::diagnosis::Remedy;
 use crate::names::Ref;
 use crate::report::Report;
-use crate::state::VolumeReport;
 use crate::text::Sentence;
 
 const DISK_IS_DETACHED: &str = "disk-is-detached";
@@ -24,7 +23,6 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
         return plan.block(Blocker::NoSavedSpec);
     };
     plan.block_all(incomplete.then_some(Blocker::SpecIncomplete));
-    plan.block_all(mounted::under_strays(report, &plan.target));
     plan.premises.insert(format!("saved {saved_at}"));
     let plugin = Ref::plugin(&spec.plugin);
     match report.plugins.get(&plugin).filter(|it| it.listed) {
@@ -32,19 +30,11 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
         Some(it) if it.controllers.is_down() => plan.block(Blocker::ControllerDown { plugin: &plugin }),
         Some(_) => {}
     }
-    let masked = spec.masked();
-    // A block device is one disk whatever context it is registered with. Only shared storage is split by context.
-    let shared = |other: &VolumeReport| !other.single_writer && other.spec().disk() != masked.disk();
-    let twins =
-        report.volumes_on_disk(&spec.external_id).into_iter().filter(|other| other.plugin == plugin && !shared(other));
-    for twin in twins.filter(|twin| twin.this != plan.target).collect::<Vec<_>>() {
-        if twin.claims.is_empty() && twin.claims_known {
-            plan.warn("same-disk", say!("{} has the same external ID. Do not let both be written.", &twin.this));
-        } else {
-            plan.block(Blocker::DiskClaimed { volume: &twin.this });
-        }
+    let same_disk = report.disks_of(&spec.masked()).into_iter().flat_map(|disk| &disk.volumes);
+    for twin in report.volumes.pick(same_disk).into_iter().filter(|twin| twin.this != plan.target).collect::<Vec<_>>() {
+        plan.require(report.doubts_about(&twin.this));
+        plan.warn("same-disk", say!("{} has the same external ID. Do not let both be written.", &twin.this));
     }
-    volume_write::answer_for_reaper(plan, report);
     if *unannounced {
         plan.warn(
             "removed-elsewhere",
@@ -106,10 +96,9 @@ mod tests {
             "another disk": s.writer("web", "n0") => "allowed",
             "an idle twin": s.twin("twin") => "allowed, warns same-disk",
             "a claimed twin": s.twin("twin").and("twin", "n0") => "disk-claimed",
-            "an unread twin": s.twin("twin").hide_claims("twin") => "disk-claimed",
+            "an unread twin": s.twin("twin").hide_claims("twin") => "unreadable",
             "in another context": s.twin("twin").and("twin", "n0").with(other_context) => "disk-claimed",
             "a shared twin": s.twin("twin").and("twin", "n0").share("twin") => "disk-claimed",
-            "another share": s.twin("twin").and("twin", "n0").share("twin").with(other_context) => "allowed",
             "another plugin's": s.twin("twin").and("twin", "n0").volume("twin").spec.plugin = "other".into()
                 => "allowed",
             "it wakes the reaper": s.writer("web", "n0").linger("a3", 5) => "reaper-would-unmount",

@@ -49,7 +49,8 @@ impl SavedVolume {
     /// Between the save and the deregistration it is still there, for a few seconds at most.
     pub fn is_overtaken_by(&self, facts: &Facts) -> bool {
         let lingers = facts.observed_at.duration_since(self.saved_at) > SignedDuration::from_mins(1);
-        facts.volumes.get(&self.spec.key).is_some_and(|volume| volume.create_index != self.create_index || lingers)
+        let same_disk = facts.volumes.get(&self.spec.key).filter(|it| facts.is_one_disk(&it.spec, &self.spec.masked()));
+        same_disk.is_some_and(|volume| volume.create_index != self.create_index || lingers)
     }
 }
 

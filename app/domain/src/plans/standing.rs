@@ -53,7 +53,9 @@ impl Tally<'_> {
             Action::RemovePlaceholder => {
                 self.listing(placeholder::leftovers(report, &plan.target.key()) != (false, false), false)
             }
-            Action::ConfirmStopped => self.goal(&Goal::VouchedFor(plan.vouches_for.clone())),
+            Action::ConfirmStopped | Action::ConfirmNodeStopped | Action::ConfirmNoLostWriters => {
+                self.goal(&Goal::VouchedFor(plan.vouches_for.clone()))
+            }
             Action::EnableNode => self.goal(&Goal::Eligible { node: target(), eligible: true }),
             Action::DrainNode => self.drain(),
             Action::ReplaceAllocation => self.replacement(),
@@ -110,6 +112,8 @@ impl Tally<'_> {
         };
         if let Progress::Waiting(left) = Goal::JobStopped(target.clone()).progress(self.report) {
             self.wait(left);
+        } else if let Some((_, user)) = self.report.users_of(target).first() {
+            self.wait(user.still_there());
         }
         true
     }
@@ -140,7 +144,13 @@ impl Tally<'_> {
     fn replacement(&mut self) -> bool {
         let target = &self.run.plan.target;
         match self.report.facts.allocation(target).filter(|alloc| !alloc.has_ended()) {
-            None => self.done(say!("{} has ended.", target)),
+            None => match self.report.users_of(target).first() {
+                None => self.done(say!("{} has ended.", target)),
+                Some((_, user)) => {
+                    self.wait(user.still_there());
+                    false
+                }
+            },
             Some(alloc) if alloc.is_wanted() => self.again(say!("{} has not been told to stop.", target)),
             Some(_) => {
                 self.wait(say!("{} was told to stop, and has not ended yet.", target));

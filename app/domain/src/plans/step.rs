@@ -26,7 +26,7 @@ pub struct Step {
 /// Its parts happen in this order.
 #[derive(Clone, Debug, Default)]
 pub struct StepWork {
-    /// Checked on a fresh read just before the call.
+    /// Checked on a fresh read just before the call, besides the guard for disks that every call has.
     pub guard: Option<Guard>,
     /// A volume whose spec and holders are saved.
     pub save: Option<Ref>,
@@ -47,6 +47,8 @@ pub struct StepWork {
     pub retreat: Option<(Call, Goal)>,
     /// What to try when it fails.
     pub advice: Vec<Remedy>,
+    /// What the operator may want to do once it is done.
+    pub afterwards: Vec<Remedy>,
 }
 
 impl Step {

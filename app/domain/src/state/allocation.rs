@@ -5,6 +5,7 @@ use serde::{Serialize, Serializer};
 use strum::Display;
 use utoipa::ToSchema;
 
+use super::disks::Ceilings;
 use super::index::Index;
 use super::plugin::PluginReport;
 use super::volume::VolumeReport;
@@ -74,6 +75,7 @@ pub(super) fn derive(
     index: &Index,
     plugins: &Table<PluginReport>,
     volumes: &Table<VolumeReport>,
+    ceilings: &Ceilings,
     before: &Table<AllocationReport>,
 ) -> Table<AllocationReport> {
     let mut held = HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
@@ -127,14 +129,15 @@ pub(super) fn derive(
                 as_plugin.chain(storage).chain(unheld).min().unwrap_or(Health::Healthy)
             }
         };
+        let this = alloc.to_ref();
         AllocationReport {
-            this: alloc.to_ref(),
+            health: ceilings.get(&this).map_or(health, |ceiling| health.min(*ceiling)),
+            this,
             since: index.changed_at(alloc),
             job: Ref::job(&alloc.job),
             plugins: Ref::distinct(alloc.plugins().iter().map(|task| Ref::plugin(&task.plugin))),
             volumes: Ref::distinct(unclaimed.into_iter().chain(claims.iter().map(|(volume, _)| volume.this.clone()))),
             facts: alloc.clone(),
-            health,
             phase,
             node,
         }

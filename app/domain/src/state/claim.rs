@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::hosts::OnHost;
 use super::index::Index;
 use crate::facts::{Allocation, Claim, ClaimMode, ClientStatus, Volume, VolumeSpec};
-use crate::memory::{Exclusive, Holder, Memory, Retries, Tenant, VolumeMemory};
+use crate::memory::{Holder, Memory, Registration, Retries, Tenant, VolumeMemory};
 use crate::names::{Key, NodeFields, Ref, id_only, node_fields};
 use crate::text::Sentence;
 
@@ -37,6 +37,7 @@ pub struct ClaimReport {
     pub holder_exists: bool,
     /// Its own client saw every task of it exit, or its node's probe sees none of them and no mount.
     pub holder_exited: bool,
+    /// Its holder is among the users of the disk, or is not dead.
     pub may_be_writing: bool,
     /// Of a claim that is not live.
     #[serde(skip)]
@@ -75,6 +76,11 @@ impl ClaimReport {
         self.holder_exists && !self.holder_exited && !self.state.is_dead()
     }
 
+    /// Whether Nomad has it as running on a node that is in contact.
+    pub fn is_seen_running(&self) -> bool {
+        self.has_consumer() && self.state != ClaimState::Unreachable
+    }
+
     /// Its holder, and that one's job and node where they are known.
     pub fn parties(&self) -> impl Iterator<Item = &Ref> {
         [&self.allocation].into_iter().chain(&self.job).chain(&self.node)
@@ -86,7 +92,7 @@ impl ClaimReport {
     }
 
     pub fn holder(&self) -> Sentence {
-        describe_holder(&self.allocation, self.job.as_ref(), self.node.as_ref())
+        self.tenant().describe()
     }
 
     /// Completes "the holder ...".
@@ -108,14 +114,9 @@ impl ClaimReport {
     }
 }
 
-/// "allocation 8cafab90 of postgres on app-1"
-pub fn describe_holder(allocation: &Ref, job: Option<&Ref>, node: Option<&Ref>) -> Sentence {
-    let job = job.map(|job| say!(" of {}", job)).unwrap_or_default();
-    say!("allocation {}{} {}", allocation, job, node.map_or("(node unknown)".into(), |node| say!("on {}", node)))
-}
-
 /// A volume with its claims judged. They stay side by side, so that no later step has to look them up.
 pub(super) struct Claimed<'a> {
+    pub this: Ref,
     pub volume: &'a Arc<Volume>,
     /// Worst first. Empty when they could not be read.
     pub claims: Vec<ClaimReport>,
@@ -141,8 +142,9 @@ pub(super) fn derive<'a>(index: &Index<'a>, earlier: &Memory, memory: &mut Memor
 }
 
 fn judge_all<'a>(index: &Index, volume: &'a Arc<Volume>, before: Option<&Arc<VolumeMemory>>) -> Claimed<'a> {
+    let this = Ref::volume(&volume.spec.key);
     let Some(claims) = &volume.claims else {
-        return Claimed { volume, claims: Vec::new(), remembered: before.cloned() };
+        return Claimed { this, volume, claims: Vec::new(), remembered: before.cloned() };
     };
     let (mut judged, mut holders) = (Vec::with_capacity(claims.len()), BTreeMap::new());
     for claim in claims {
@@ -155,40 +157,22 @@ fn judge_all<'a>(index: &Index, volume: &'a Arc<Volume>, before: Option<&Arc<Vol
     let remembered = (!holders.is_empty()).then(|| {
         let unchanged = || before.filter(|before| before.holders.keys().eq(holders.keys())).map(Arc::as_ref);
         let retries = judged.iter().any(|claim| claim.state.is_dead()).then(|| retries(index, volume, unchanged()));
-        let exclusive = Exclusive::of(index, volume);
-        let learned = VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries, exclusive };
+        let registration = Some(Registration::of(index, volume));
+        let learned = VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries, registration };
         before.filter(|before| ***before == learned).cloned().unwrap_or_else(|| learned.into())
     });
-    Claimed { volume, claims: judged, remembered }
+    Claimed { this, volume, claims: judged, remembered }
 }
 
-impl Exclusive {
-    pub(super) fn of(index: &Index, volume: &Volume) -> Option<Self> {
+impl Registration {
+    fn of(index: &Index, volume: &Volume) -> Self {
         let VolumeSpec { plugin, context, .. } = &volume.spec;
-        volume.admits_one_writer().then(|| Self {
+        Self {
             create_index: volume.create_index,
             plugin: plugin.clone(),
             context: context.clone(),
-            is_detached_on_release: index.detaches(plugin) == Some(true),
-        })
-    }
-}
-
-impl Tenant {
-    pub fn parties(&self) -> impl Iterator<Item = &Ref> {
-        [&self.allocation].into_iter().chain(&self.job).chain(&self.node)
-    }
-
-    pub fn describe(&self) -> Sentence {
-        describe_holder(&self.allocation, self.job.as_ref(), self.node.as_ref())
-    }
-
-    /// "app-1 (10.0.0.7)"
-    pub fn host(&self) -> Sentence {
-        match (&self.node, &self.address) {
-            (Some(node), Some(address)) => say!("{} ({})", node, Sentence::detail_of(node, address)),
-            (Some(node), None) => node.into(),
-            (None, _) => "a host (node unknown)".into(),
+            is_detached_on_release: index.facts.detaches(plugin) == Some(true),
+            is_shared: volume.allows_many_writers(),
         }
     }
 }
@@ -203,6 +187,8 @@ impl Holder {
             has_live_task: alloc.lingers(),
             created_at: Some(alloc.created_at),
             gone_at: index.ended_at(alloc),
+            create_index: Some(alloc.create_index),
+            node_status_since: index.node(&alloc.node).and_then(|node| node.status_since),
             ..Self::default()
         }
     }
@@ -255,7 +241,7 @@ fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>
         job: holder.job.as_ref().map(|job| Ref::job(&Key::new(&volume.namespace, job))),
         holder_status: holder.status,
         holder_exists: !claim.orphaned,
-        may_be_writing: !(state.is_dead() && holder_exited),
+        may_be_writing: !state.is_dead(),
         holder_exited,
         on_host,
         state,

@@ -36,7 +36,7 @@ impl State {
             (_, Some(volume)) if object.kind == Kind::Node => {
                 volume.may_hide_claim_on(&object.into(), runs(&volume.plugin))
             }
-            (_, Some(volume)) => runs(&volume.plugin) || used.any(|it| it.is_same_device_as(volume)),
+            (_, Some(volume)) => runs(&volume.plugin) || used.any(|it| it.disk.volumes.contains(&volume.this)),
             // An unread job or allocation could be anything.
             (_, None) => true,
         }

@@ -29,6 +29,7 @@ pub(crate) struct Hosts<'a> {
     facts: &'a Facts,
     clock: &'a Clock<'a>,
     by_volume: HashMap<&'a Key, Vec<(&'a Host, &'a Arc<Mount>)>>,
+    all: Vec<(Key, &'a Host, &'a Mount)>,
     /// By node, the mounts of volumes that Nomad does not list, or that it cannot tell from a namesake.
     strays: HashMap<&'a NodeId, Vec<&'a Arc<Mount>>>,
 }
@@ -39,11 +40,14 @@ impl<'a> Hosts<'a> {
         for volume in facts.volumes.values().take_while(|_| !facts.disks.hosts.is_empty()) {
             by_id.entry(&volume.spec.key.id).or_default().push(volume);
         }
-        let mut hosts = Self { facts, clock, by_volume: HashMap::default(), strays: HashMap::default() };
+        let mut hosts =
+            Self { facts, clock, by_volume: HashMap::default(), all: Vec::new(), strays: HashMap::default() };
         for (node, host) in &facts.disks.hosts {
             for mount in &host.report.mounts {
                 let namesakes = by_id.get(&*mount.of.volume).map_or(&[][..], Vec::as_slice);
-                match owner(facts, node, &mount.of, namesakes) {
+                let owner = owner(facts, node, &mount.of, namesakes);
+                hosts.all.push((owner.cloned().unwrap_or_else(|| stray_volume(facts, &mount.of)), host, mount));
+                match owner {
                     Some(key) => hosts.by_volume.entry(key).or_default().push((host, mount)),
                     None => hosts.strays.entry(node).or_default().push(mount),
                 }
@@ -63,6 +67,11 @@ impl<'a> Hosts<'a> {
 
     pub(super) fn mounts_of(&self, volume: &Key) -> &[(&'a Host, &'a Arc<Mount>)] {
         self.by_volume.get(volume).map_or(&[], Vec::as_slice)
+    }
+
+    /// Each with its volume. Where nothing tells that volume's namespace, it is blank.
+    pub(super) fn all_mounts(&self) -> impl Iterator<Item = (Key, &'a Host, &'a Mount)> {
+        self.all.iter().cloned()
     }
 
     pub(super) fn strays_on(&self, node: &NodeId) -> &[&'a Arc<Mount>] {
@@ -168,4 +177,12 @@ fn owner<'a>(facts: &'a Facts, node: &NodeId, path: &MountPath, namesakes: &[&'a
         candidates.retain(|it| it.claims.iter().flatten().any(|claim| is_its_holder(&claim.allocation)));
     }
     candidates.first().filter(|_| candidates.len() == 1).map(|it| &it.spec.key)
+}
+
+/// The volume of a mount that no listed volume owns, as far as the path or its allocation tells.
+fn stray_volume(facts: &Facts, path: &MountPath) -> Key {
+    match path.allocation.as_ref().and_then(|id| facts.allocation(id)) {
+        Some(alloc) => Key::new(&alloc.job.namespace, &path.volume),
+        None => path.key().unwrap_or_else(|| Key::new("", &path.volume)),
+    }
 }

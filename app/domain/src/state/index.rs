@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::hosts::Hosts;
 use crate::clock::Clock;
 use crate::facts::{Allocation, ClientStatus, Evaluation, Facts, Group, Job, Node, NodeStatus, Scope, Source};
-use crate::names::{AllocationId, Key, Name, NodeId, PluginId};
+use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::table::{HashMap, HashSet};
 
 /// A task that ran for this long had recovered, so its next failure is new trouble.
@@ -147,16 +147,6 @@ impl<'a> Index<'a> {
             .iter()
             .max_by_key(|evaluation| (evaluation.blocked, evaluation.created_at))
             .copied()
-    }
-
-    /// Whether releasing a claim through this plugin has a controller detach the disk. `None` when that is unknown.
-    pub fn detaches(&self, plugin: &PluginId) -> Option<bool> {
-        let plugin = self.facts.plugins.get(plugin)?;
-        let mut controllers = plugin.detail.as_ref()?.controllers.values().map(|controller| controller.attaches);
-        match controllers.next() {
-            Some(first) => first.filter(|_| controllers.all(|other| other == first)),
-            None => (!plugin.controller_required).then_some(false),
-        }
     }
 
     /// Whether a later allocation has taken its place.

@@ -212,8 +212,9 @@ mod tests {
             "the one before was stopped": s.event("a1", "Terminated", 99).end("a1", 99).replace("a1", "n1").set("a3", Run, Pending, 5).event("a3", "Received", 5)
                 => "degraded Starting true 5",
             "starting": s.set("a1", Run, Pending, 7) => "degraded Starting true 500",
-            "stopping": s.signal("a1", 7) => "degraded Stopping false 7",
-            "stuck": s.signal("a1", 99) => "down Stuck false 99",
+            "stopping": s.signal("a1", 7) => "degraded Stopping true 7",
+            "stopping for good": s.keep_off("nodes", "n1").signal("a1", 7) => "degraded Stopping false 7",
+            "stuck": s.signal("a1", 99) => "down Stuck true 99",
             "exited": s.set("a1", Run, Complete, 7) => "down Exited true 500",
             "disconnected": s.status("n1", NodeStatus::Disconnected, 7) => "down Unreachable true 7",
             "silent": s.set("a1", Run, ClientStatus::Unknown, 7) => "down Unreachable true 500",
@@ -221,7 +222,7 @@ mod tests {
             "lost after a drain": s.crash("n1", 7).drained("n1", 99) => "",
             "collected": s.seen(9).collect("a1") => "down Missing true 0",
             "collected, and its node is down": s.seen(9).collect("a1").node_down("n1", 7) => "down NodeDown false 0",
-            "collected, and the job is another": s.seen(9).collect("a1").job("nodes").create_index = 9 => "",
+            "collected, and the job is another": s.seen(9).keep_off("nodes", "n1").collect("a1").job("nodes").create_index = 9 => "",
             "two": s.and("nodes", "n1") => "healthy Serving true 0, stopped Standby true 500",
         );
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::allocation::{AllocationReport, Phase};
+use super::disks::Ceilings;
 use super::index::Index;
 use super::volume::VolumeReport;
 use crate::facts::{Allocation, Job, JobKind, JobStatus, Source};
@@ -52,6 +53,7 @@ pub(super) fn derive(
     index: &Index,
     allocations: &Table<AllocationReport>,
     volumes: &Table<VolumeReport>,
+    ceilings: &Ceilings,
     before: &Table<JobReport>,
 ) -> Table<JobReport> {
     let facts = index.facts;
@@ -63,7 +65,9 @@ pub(super) fn derive(
             index.allocations_of(key).iter().rev().filter_map(|alloc| allocations.get(&alloc.to_ref())).collect();
         let job = facts.jobs.get(key).map(|job| &**job);
         let matters = job.is_some() || own.iter().any(|alloc| alloc.health != Health::Stopped);
-        matters.then(|| report(index, key, job, &own, volumes))
+        let mut report = matters.then(|| report(index, key, job, &own, volumes))?;
+        report.health = ceilings.get(&report.this).map_or(report.health, |ceiling| report.health.min(*ceiling));
+        Some(report)
     });
     before.followed_by(reports)
 }

@@ -1,22 +1,21 @@
 //! Indexes that keep a question about one object from costing a look at all. Each is made when it is first asked, and
 //! holds for as long as its table has the same rows.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::allocation::AllocationReport;
 use super::claim::{ClaimReport, ClaimState};
-use super::node::NodeReport;
+use super::disk::Disk;
 use super::volume::VolumeReport;
 use crate::names::Ref;
-use crate::table::{Identified, Lookup, Table};
+use crate::table::{Lookup, Table};
 
 #[derive(Debug, Default)]
 pub struct Joins {
     volumes: Lookup,
-    external_ids: Lookup,
-    allocations: Lookup,
+    disks: Lookup,
+    disk_ids: Lookup,
     unsettled: OnceLock<Vec<usize>>,
-    with_strays: OnceLock<Vec<usize>>,
+    unsettled_disks: OnceLock<Vec<usize>>,
 }
 
 impl Joins {
@@ -28,17 +27,22 @@ impl Joins {
         self.volumes.find(all.len(), |position| all.at(position), names, object)
     }
 
-    pub(super) fn volumes_on_disk<'a>(&'a self, all: &'a Table<VolumeReport>, id: &str) -> Vec<&'a VolumeReport> {
-        self.external_ids.find(all.len(), |position| all.at(position), |it| [&*it.spec().external_id], id)
+    pub(super) fn disks_naming<'a>(&'a self, all: &'a [Arc<Disk>], object: &Ref) -> Vec<&'a Disk> {
+        self.disks.find(all.len(), |position| &*all[position], Disk::parties, object)
     }
 
-    pub(super) fn allocations_naming<'a>(
-        &'a self,
-        all: &'a Table<AllocationReport>,
-        object: &Ref,
-    ) -> Vec<&'a AllocationReport> {
-        let names = |it: &'a AllocationReport| [&it.job, &it.node].into_iter().chain(&it.volumes);
-        self.allocations.find(all.len(), |position| all.at(position), names, object)
+    pub(super) fn disks_with_id<'a>(&'a self, all: &'a [Arc<Disk>], id: &str) -> Vec<&'a Disk> {
+        self.disk_ids.find(all.len(), |position| &*all[position], |disk| [&*disk.name.id], id)
+    }
+
+    /// Those for which a job waits, or which have a writer in doubt or a user whose node is unknown.
+    pub(super) fn unsettled_disks<'a>(&'a self, all: &'a [Arc<Disk>]) -> impl Iterator<Item = &'a Disk> {
+        let is_unsettled = |disk: &Disk| {
+            !disk.waiting.is_empty() || disk.doubts().next().is_some() || disk.users().any(|user| user.node.is_none())
+        };
+        let positions =
+            self.unsettled_disks.get_or_init(|| (0..all.len()).filter(|it| is_unsettled(&all[*it])).collect());
+        positions.iter().map(|position| &*all[*position])
     }
 
     pub(super) fn unsettled_claims<'a>(
@@ -46,19 +50,8 @@ impl Joins {
         all: &'a Table<VolumeReport>,
     ) -> impl Iterator<Item = (&'a VolumeReport, &'a ClaimReport)> {
         let of = |volume: &'a VolumeReport| volume.with_claims().filter(|(_, claim)| claim.state != ClaimState::Live);
-        chosen(&self.unsettled, all, move |volume| of(volume).next().is_some()).flat_map(of)
+        let is_unsettled = |position: &usize| of(all.at(*position)).next().is_some();
+        let positions = self.unsettled.get_or_init(|| (0..all.len()).filter(is_unsettled).collect());
+        positions.iter().map(|position| all.at(*position)).flat_map(of)
     }
-
-    pub(super) fn nodes_with_strays<'a>(&'a self, all: &'a Table<NodeReport>) -> impl Iterator<Item = &'a NodeReport> {
-        chosen(&self.with_strays, all, |node| !node.strays.is_empty())
-    }
-}
-
-fn chosen<'a, T: Identified>(
-    positions: &'a OnceLock<Vec<usize>>,
-    all: &'a Table<T>,
-    is_chosen: impl Fn(&'a T) -> bool,
-) -> impl Iterator<Item = &'a T> {
-    let positions = positions.get_or_init(|| (0..all.len()).filter(|position| is_chosen(all.at(*position))).collect());
-    positions.iter().map(|position| all.at(*position))
 }

@@ -1,21 +1,24 @@
 //! Every object of a cluster, judged.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use jiff::Timestamp;
 
 use super::allocation::{self, AllocationReport, Phase};
 use super::claim::{self, ClaimReport};
+use super::disk::{Disk, DiskUser, WaitingWriter};
 use super::index::Index;
 use super::job::{self, JobReport};
 use super::joins::Joins;
 use super::node::{self, NodeReport};
 use super::plugin::{self, PluginReport};
 use super::volume::{self, VolumeReport};
-use super::{hosts, lost_writer};
+use super::{disks, hosts};
 use crate::access::Access;
-use crate::facts::{Facts, Mount};
+use crate::facts::{DiskName, Facts, Mount, VolumeSpec};
 use crate::health::Health;
-use crate::memory::{LostWriter, Memory};
+use crate::memory::{LastLook, Memory};
 use crate::names::{AllocationId, Key, Kind, Ref};
 use crate::table::Table;
 use crate::text::Sentence;
@@ -27,10 +30,12 @@ pub struct State {
     pub jobs: Table<JobReport>,
     pub allocations: Table<AllocationReport>,
     pub nodes: Table<NodeReport>,
-    /// Those that may still write, and for which nobody answers.
-    pub lost_writers: Vec<LostWriter>,
+    /// Those that volumes name, and those that none names any more while someone may still be using them.
+    pub(crate) disks: Arc<[Arc<Disk>]>,
     /// The holders and former writers that Nomad has forgotten.
     pub(crate) unaccounted: BTreeSet<AllocationId>,
+    /// The plugins whose disks may have writers that a damaged memory no longer names, and since when.
+    pub(crate) forgotten_writers: BTreeMap<Ref, Timestamp>,
     pub facts: Arc<Facts>,
     pub(crate) joins: Arc<Joins>,
 }
@@ -39,23 +44,31 @@ impl State {
     /// With what there is to remember of it. It shares the rows that `before` has too.
     pub(crate) fn derive(facts: &Arc<Facts>, index: &Index, earlier: &Memory, before: &Self) -> (Self, Memory) {
         let (node_events, vouched) = (earlier.merged_events(facts), earlier.vouched.clone());
-        let mut memory = Memory { has_looked: true, node_events, vouched, ..Memory::default() };
+        let (forgot_writers_at, last_look) = (earlier.forgot_writers_at, LastLook::at(facts));
+        let mut memory =
+            Memory { has_looked: true, node_events, vouched, forgot_writers_at, last_look, ..Memory::default() };
         let claims = claim::derive(index, earlier, &mut memory);
         memory.note_releases(earlier, index.clock);
         memory.note_unclaimed(earlier, facts, index.clock.now);
-        let lost_writers = lost_writer::derive(index, &claims, earlier, &mut memory);
+        let disks::Disks { of_volumes, former } = disks::derive(index, &claims, earlier, &mut memory);
         let plugins = plugin::derive(index, &claims, earlier, &mut memory);
-        let volumes = volume::derive(index, claims, &plugins, &lost_writers, &memory, &before.volumes);
-        let allocations = allocation::derive(index, &plugins, &volumes, &before.allocations);
+        let forgotten_writers = memory.forgotten_writers(plugins.iter().filter(|it| it.volumes > 0).map(|it| &it.this));
+        let volumes = volume::derive(index, claims, of_volumes, &plugins, &forgotten_writers, &memory, &before.volumes);
+        let named = volumes.iter().filter(|it| it.disk.volumes.first() == Some(&it.this)).map(|it| it.disk.clone());
+        let disks: Arc<[_]> = named.chain(former).collect();
+        let ceilings = disks::ceilings(&disks, index.clock);
+        let allocations = allocation::derive(index, &plugins, &volumes, &ceilings, &before.allocations);
         let stuck = allocations.iter().filter(|alloc| alloc.phase == Phase::Stuck);
         memory.note_stuck(stuck.map(|alloc| &*alloc.facts), earlier, facts, index.clock);
-        let jobs = job::derive(index, &allocations, &volumes, &before.jobs);
-        let nodes = node::derive(index, &plugins, &volumes, &memory, &before.nodes);
+        let jobs = job::derive(index, &allocations, &volumes, &ceilings, &before.jobs);
+        let nodes = node::derive(index, &plugins, &volumes, &ceilings, &memory, &before.nodes);
         let orphans = volumes.iter().flat_map(|it| &it.claims).filter(|it| !it.holder_exists).map(|it| &it.allocation);
         let unaccounted =
             orphans.chain(memory.lost_writers.iter().map(|it| &it.writer.allocation)).map(Into::into).collect();
         let (facts, joins) = (facts.clone(), Arc::default());
-        (Self { plugins, volumes, jobs, allocations, nodes, lost_writers, unaccounted, facts, joins }, memory)
+        let state =
+            Self { plugins, volumes, jobs, allocations, nodes, disks, unaccounted, forgotten_writers, facts, joins };
+        (state, memory)
     }
 
     /// The object by its proper name, and its health, if it exists.
@@ -86,6 +99,21 @@ impl State {
         }
     }
 
+    /// As [`Self::node_called`], among the nodes of the writers in doubt. Nomad may have forgotten those.
+    pub fn doubtful_node_called(&self, name: &str) -> Result<&Ref, String> {
+        let doubts = self.disks.iter().flat_map(|disk| disk.doubts().flat_map(|it| &it.node));
+        let mut matching = Ref::by_name(doubts);
+        matching.retain(|node| node.name == name || node.id.starts_with(name));
+        match matching[..] {
+            [node] => Ok(node),
+            [] => self.node_called(name).map(|node| &node.this),
+            _ => {
+                let each = Sentence::list(matching.iter().map(|node| format!("{} ({})", node.id, node.name)));
+                Err(format!("{name:?} fits several nodes: {each}. Give more of the ID."))
+            }
+        }
+    }
+
     /// The one allocation whose ID starts so, among those that the asker may read.
     pub fn allocation_called(&self, start: &str, access: &Access) -> Result<&Ref, String> {
         let all = self.allocations.iter().map(|alloc| &alloc.this);
@@ -106,39 +134,66 @@ impl State {
         volumes.flat_map(VolumeReport::with_claims).filter(|(_, claim)| claim.is_on(&node.this))
     }
 
-    /// Each allocation that has not ended, with each volume that it holds or has started with. A claim can go first.
-    pub fn users(&self) -> impl Iterator<Item = (&VolumeReport, &AllocationReport)> {
-        self.allocations.iter().flat_map(|alloc| self.uses_of(alloc))
+    /// Every disk that a volume names, or that someone may still be using.
+    pub fn disks(&self) -> impl Iterator<Item = &Disk> {
+        self.disks.iter().map(AsRef::as_ref)
     }
 
-    /// Those of [`Self::users`] that are of that volume, of that job or on that node.
-    pub(crate) fn users_of<'a>(
-        &'a self,
-        object: &'a Ref,
-    ) -> impl Iterator<Item = (&'a VolumeReport, &'a AllocationReport)> {
-        let uses =
-            self.joins.allocations_naming(&self.allocations, object).into_iter().flat_map(|alloc| self.uses_of(alloc));
-        uses.filter(move |(volume, _)| object.kind != Kind::Volume || volume.this == *object)
+    /// Those that the allocation, the job or the node uses or waits for, or that were got under that volume's ID.
+    pub fn disks_naming(&self, object: &Ref) -> Vec<&Disk> {
+        self.joins.disks_naming(&self.disks, object)
     }
 
-    fn uses_of<'a>(
-        &'a self,
-        alloc: &'a AllocationReport,
-    ) -> impl Iterator<Item = (&'a VolumeReport, &'a AllocationReport)> {
-        let volumes =
-            alloc.volumes.iter().take_while(|_| !alloc.facts.has_ended()).filter_map(|it| self.volumes.get(it));
-        volumes
-            .filter(|it| it.claim_of(&alloc.this).is_some() || alloc.facts.started_at().is_some())
-            .map(move |it| (it, alloc))
+    /// The writers and readers that are that allocation, are of that job, or are on that node.
+    pub fn users_of<'a>(&'a self, object: &Ref) -> Vec<(&'a Disk, &'a DiskUser)> {
+        let users = self.disks_naming(object).into_iter().flat_map(|disk| disk.users().map(move |user| (disk, user)));
+        users.filter(|(_, user)| user.is_of(object)).collect()
+    }
+
+    /// Those that have a writer in doubt, a user on an unknown node, or a job that waits.
+    pub(crate) fn unsettled_disks(&self) -> impl Iterator<Item = &Disk> {
+        self.joins.unsettled_disks(&self.disks)
+    }
+
+    /// They may be on any node.
+    pub(crate) fn users_on_unknown_nodes(&self) -> impl Iterator<Item = (&Disk, &DiskUser)> {
+        let users = self.unsettled_disks().flat_map(|disk| disk.users().map(move |user| (disk, user)));
+        users.filter(|(_, user)| user.node.is_none())
+    }
+
+    /// Its claim, if it still has one.
+    pub fn claim_of(&self, user: &DiskUser) -> Option<(&VolumeReport, &ClaimReport)> {
+        let volume = self.volumes.get(user.claim.and(user.volume.as_ref())?)?;
+        Some((volume, volume.claim_of(user.allocation.as_ref()?)?))
+    }
+
+    pub(crate) fn waiting_writers(&self) -> impl Iterator<Item = (&Disk, &WaitingWriter)> {
+        let awaited = self.unsettled_disks();
+        awaited.flat_map(|disk| disk.waiting.iter().map(move |waiting| (disk, waiting)))
+    }
+
+    /// The disks that a volume of that spec names or would name. A disk that is known only by a volume's ID may be one.
+    pub(crate) fn disks_of(&self, spec: &VolumeSpec) -> Vec<&Disk> {
+        let own = DiskName::of(spec);
+        let mut disks = match self.volumes.get(&Ref::volume(&spec.key)).filter(|it| it.spec() == spec) {
+            Some(volume) => vec![&*volume.disk],
+            None => {
+                let alike = self.joins.disks_with_id(&self.disks, &own.id);
+                let names: Vec<_> = [own].into_iter().chain(alike.iter().map(|disk| disk.name.clone())).collect();
+                let numbers = self.facts.number_disks(&names);
+                alike.into_iter().zip(&numbers[1..]).filter(|(_, number)| **number == 0).map(|(disk, _)| disk).collect()
+            }
+        };
+        for key in [spec.key.clone(), Key::new("", &spec.key.id)] {
+            let unknown = self.joins.disks_with_id(&self.disks, &DiskName::unknown(&key).id);
+            disks.extend(unknown.into_iter().filter(|disk| disk.name.is_unknown()));
+        }
+        disks
     }
 
     /// Those of that plugin, with a claim of that job, or with a claim or a mount on that node.
     pub(crate) fn volumes_naming(&self, object: &Ref) -> Vec<&VolumeReport> {
         self.joins.volumes_naming(&self.volumes, object)
-    }
-
-    pub(crate) fn volumes_on_disk(&self, external_id: &str) -> Vec<&VolumeReport> {
-        self.joins.volumes_on_disk(&self.volumes, external_id)
     }
 
     /// Those that are not live. A live one has a known node, and a holder that Nomad has and means to run.
@@ -150,30 +205,6 @@ impl State {
     pub fn left_on(&self, node: &Ref, volume: &Ref) -> Vec<&Mount> {
         let host = self.facts.disks.hosts.get(&node.into());
         host.map(|host| hosts::left_by(&self.facts, host, &volume.key(), None)).unwrap_or_default()
-    }
-
-    /// The mounts that may be the volume's, and that no volume lists: Nomad lacks it, has a namesake, or forgot the node.
-    pub(crate) fn strays_of(&self, volume: &Ref, now: jiff::Timestamp) -> Vec<(Ref, &Mount)> {
-        let mut strays = Vec::new();
-        let (hosts, is_listed) = (&self.facts.disks.hosts, self.volumes.get(volume).is_some());
-        let suspects: Vec<_> = match is_listed {
-            true => self
-                .joins
-                .nodes_with_strays(&self.nodes)
-                .filter_map(|it| hosts.get_key_value(&(&it.this).into()))
-                .collect(),
-            false => hosts.iter().collect(),
-        };
-        for (id, host) in suspects.into_iter().filter(|(_, host)| host.is_fresh(now)) {
-            let (node, mounts) = match self.nodes.get(&Ref::node(id, "")) {
-                Some(node) => (node.this.clone(), &node.strays),
-
-                None => (Ref::node(id, ""), &host.report.mounts),
-            };
-            let its = mounts.iter().filter(|mount| hosts::may_be_of(&self.facts, mount, &volume.key()));
-            strays.extend(its.map(|mount| (node.clone(), &**mount)));
-        }
-        strays
     }
 
     /// What is left on a node of volumes that Nomad does not list. One whose namespace nothing tells has a blank one, so that

@@ -1,254 +1,214 @@
-//! Nomad frees the claim of a holder that it has lost, and gives the disk to another node. Unless a controller
-//! detached it, the first may still write. This follows each such writer until it is known to have stopped.
+//! Follows each allocation whose use of a disk its claim no longer accounts for, until there is proof that it has stopped.
+//!
+//! Only four things are proof: its node reported the exit, its host released the device, a controller took the disk
+//! away, or a person gave their word. Time is none, and nor is silence, a purge, a collection or a deregistration.
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::claim::{ClaimReport, Claimed};
 use super::hosts::OnHost;
 use super::index::Index;
-use crate::facts::{Allocation, ClaimMode, ClientStatus, NodeEvent, NodeEventKind, VolumeSpec};
-use crate::memory::{Exclusive, Holder, LostWriter, Memory, Tenant, VolumeMemory};
-use crate::names::{AllocationId, Key, Ref};
-use crate::table::{HashSet, Lookup};
+use super::volume_writes::VolumeWrites;
+use crate::facts::{Allocation, ClientStatus, NodeEvent, NodeEventKind, Source};
+use crate::memory::{LostWriter, Memory};
+use crate::names::{AllocationId, NodeId};
+use crate::table::HashSet;
 
 /// A client that is in contact releases its claim first, and reports the exit and the unmount within this time.
-const REPORT_LAG: SignedDuration = SignedDuration::from_secs(15);
+pub(super) const REPORT_LAG: SignedDuration = SignedDuration::from_secs(15);
 /// How far the clocks of two hosts may differ without that deciding which came first.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(1);
+/// A client kills a purged task within 30 seconds by default. A claim that goes later was taken by the reaper.
+const PURGE_TIME: SignedDuration = SignedDuration::from_secs(45);
 
-/// Returns those for which neither a controller nor an operator answers. The memory keeps the others too.
-pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memory: &mut Memory) -> Vec<LostWriter> {
-    let mut writers = earlier.lost_writers.clone();
-    let identity = |it: &LostWriter| (it.volume.clone(), it.writer.allocation.clone());
-    let mut known: HashSet<_> = writers.iter().map(identity).collect();
-    writers.extend(released(index, earlier, memory).chain(inferred(index)).filter(|it| known.insert(identity(it))));
-    let by_disk = Lookup::default();
-    let on_disk = |id: &str| by_disk.find(volumes.len(), |at| &volumes[at], |it| [&*it.volume.spec.external_id], id);
-    let sight = |it: &LostWriter| {
-        let (node, allocation) = (it.writer.node.as_ref()?.into(), (&it.writer.allocation).into());
-        let lost_at = index.allocation(&allocation).and_then(|alloc| index.ended_at(alloc));
-        let lost_at =
-            lost_at.into_iter().chain(earlier.seen_gone.get(&allocation).copied()).fold(it.released_at, Timestamp::min);
-        Some(index.hosts.sight(&node, &it.volume, &allocation, lost_at))
-    };
-    let sights: Vec<_> = writers.iter().map(|it| sight(it).unwrap_or_default()).collect();
-    let of_claims = volumes.iter().flat_map(|it| &it.claims).filter(|it| it.state.is_dead());
-    let of_claims = of_claims.map(|it| (&it.allocation, it.node.as_ref(), &it.on_host));
-    let of_writers =
-        writers.iter().zip(&sights).map(|(it, sight)| (&it.writer.allocation, it.writer.node.as_ref(), sight));
-    memory.seen_gone = seen_gone(index, earlier, of_claims.chain(of_writers));
-    let mut sights = sights.into_iter();
-    writers.retain_mut(|writer| {
-        writer.follow(index, earlier, memory, sights.next().unwrap_or_default());
-        if writer.successor.is_none() && !writer.is_detached {
-            writer.successor = writer.find_successor(index, &on_disk(&writer.external_id));
+/// Takes in what Nomad and the probes say of each now.
+pub(super) fn follow_all(index: &Index, writers: &mut [LostWriter], earlier: &Memory, memory: &mut Memory) {
+    let sights: Vec<_> = writers.iter().map(|writer| sight(index, writer, earlier)).collect();
+    let writes = VolumeWrites::since(earlier.last_look, index.facts);
+    for (writer, sight) in writers.iter_mut().zip(&sights) {
+        follow_claim(index, writer, &writes, earlier, memory);
+        // An allocation that cannot be read has not vanished.
+        if index.allocation(&writer.writer.allocation).is_some() || !index.facts.may_hide(&writer.writer.allocation) {
+            follow_task(index, writer, memory, sight);
         }
-        // While Nomad has its record, that can still show that it ran on.
-        let is_closed = writer.is_answered_for(memory) && index.allocation(&writer.writer.allocation).is_none();
-        !is_closed && !writer.stopped_in_time()
-    });
-    let is_due = |it: &LostWriter| it.was_cut_off || index.clock.has_passed(it.released_at, REPORT_LAG);
-    let open = writers.iter().filter(|it| !it.is_answered_for(memory) && is_due(it)).cloned().collect();
-    memory.lost_writers = writers;
-    open
+    }
+    memory.seen_gone = seen_gone(index, writers, &sights, earlier);
+    for writer in writers {
+        let seen_gone_at = memory.seen_gone.get(&(&writer.writer.allocation).into()).copied();
+        writer.stopped_by = writer.stopped_by.into_iter().chain(seen_gone_at).min();
+    }
 }
 
-/// For each allocation, the first look that found it gone, unless it has been seen since.
-fn seen_gone<'a>(
+fn sight(index: &Index, writer: &LostWriter, earlier: &Memory) -> OnHost {
+    let Some(node) = &writer.writer.node else { return OnHost::Unseen };
+    let allocation = (&writer.writer.allocation).into();
+    let ended_at = index.allocation(&allocation).and_then(|alloc| index.ended_at(alloc));
+    let known = [writer.doubted_at, ended_at, earlier.seen_gone.get(&allocation).copied()];
+    let lost_at = known.into_iter().flatten().fold(writer.released_at, Timestamp::min);
+    index.hosts.sight(&node.into(), &writer.volume, &allocation, lost_at)
+}
+
+/// For each allocation, the first look of a probe that found it gone, unless it has been seen since.
+fn seen_gone(
     index: &Index,
+    writers: &[LostWriter],
+    sights: &[OnHost],
     earlier: &Memory,
-    sights: impl Iterator<Item = (&'a Ref, Option<&'a Ref>, &'a OnHost)>,
 ) -> BTreeMap<AllocationId, Timestamp> {
     let (mut gone, mut present) = (BTreeMap::new(), HashSet::default());
-    for (allocation, node, sight) in sights {
-        let (id, looked_at) =
-            (AllocationId::from(allocation), node.and_then(|it| index.hosts.get(it)).map(|it| it.heard_at));
-        match sight {
-            OnHost::InUse(_) | OnHost::Mounted => _ = present.insert(id),
-            OnHost::Gone | OnHost::Unseen => {
-                let at = earlier.seen_gone.get(&id).copied().or(looked_at.filter(|_| *sight == OnHost::Gone));
-                gone.extend(at.map(|at| (id, at)));
-            }
+    for (writer, sight) in writers.iter().zip(sights) {
+        let id = AllocationId::from(&writer.writer.allocation);
+        let host = writer.writer.node.as_ref().and_then(|node| index.hosts.get(node));
+        if writer.runs || is_wanted(index, writer) || *sight == OnHost::Mounted {
+            present.insert(id);
+        } else if let Some(at) = earlier.seen_gone.get(&id) {
+            gone.insert(id, *at);
+        } else if let (Some(host), OnHost::Gone) = (host, sight) {
+            gone.insert(id, host.heard_at);
         }
     }
     gone.retain(|id, _| !present.contains(id));
     gone
 }
 
-/// The writers whose claims went since the last look.
-fn released<'a>(index: &'a Index, earlier: &'a Memory, now: &Memory) -> impl Iterator<Item = LostWriter> + use<'a> {
-    let mut gone = Vec::new();
-    for (key, before) in &earlier.volumes {
-        let is_held = |id| now.volumes.get(key).is_some_and(|volume| volume.holders.contains_key(id));
-        let writers = before.holders.iter().filter(|(id, it)| !it.is_reader && !it.has_exited() && !is_held(*id));
-        gone.extend(writers.map(|(id, holder)| (key, before, id, holder)));
-    }
-    gone.into_iter().filter_map(|(key, before, id, holder)| {
-        let is_in_contact = holder.node.as_ref().is_some_and(|node| index.node_is_ready(node));
-        // Last seen well, on a node that is well, and since collected: it ended while csiwatch was not looking.
-        let is_ordinary = is_in_contact && !holder.abandoned && index.allocation(id).is_none();
-        LostWriter::of(index, key, before, id, holder).filter(|_| !is_ordinary)
-    })
+pub(super) fn is_wanted(index: &Index, writer: &LostWriter) -> bool {
+    index.allocation(&writer.writer.allocation).is_some_and(|alloc| alloc.is_wanted() && !alloc.client.is_terminal())
 }
 
-/// The writers that Nomad's records show by themselves: started, never seen to exit, and without their claim.
-fn inferred(index: &Index) -> impl Iterator<Item = LostWriter> {
-    let is_adrift = |alloc: &&Allocation| {
-        (alloc.client.is_terminal() || !alloc.is_wanted()) && !alloc.has_exited() && alloc.started_at().is_some()
+fn is_in_contact(index: &Index, writer: &LostWriter) -> bool {
+    writer.writer.node.as_ref().is_some_and(|node| index.node_is_ready(node))
+}
+
+/// Notes when its claim goes, and what Nomad did about the disk then.
+fn follow_claim(index: &Index, writer: &mut LostWriter, writes: &VolumeWrites, earlier: &Memory, memory: &Memory) {
+    let volume = index.facts.volumes.get(&writer.volume).filter(|it| it.spec.external_id == writer.external_id);
+    let holders = memory.volumes.get(&writer.volume).filter(|it| it.external_id == writer.external_id);
+    let holder = holders.and_then(|it| it.holders.get(&(&writer.writer.allocation).into()));
+    if let Some(holder) = holder.filter(|_| writer.writer.node.is_none()) {
+        (writer.writer.node, writer.writer.address) = (holder.node.clone(), holder.address.clone());
+    }
+    let had_claim = writer.has_claim;
+    writer.has_claim = holder.is_some() || had_claim && !index.facts.shows_claims_of(&writer.volume);
+    if !had_claim {
+        return;
+    }
+    // The reaper has a node that is in contact unmount, whether or not the task there has ended.
+    if is_in_contact(index, writer) || earlier.last_look.is_none() && !writer.was_cut_off {
+        let own_write = volume.filter(|_| !writer.has_claim).map(|it| it.modify_index);
+        writer.reaper_may_have_unmounted |= writes.may_have_woken_reaper(&writer.volume, own_write)
+            || earlier.stuck.contains_key(&(&writer.writer.allocation).into())
+            || writer.doubted_at.is_some_and(|at| index.clock.now.duration_since(at) > PURGE_TIME);
+    }
+    if !writer.has_claim {
+        writer.released_at = index.clock.now;
+        writer.is_detached = was_detached(index, writer, earlier, memory);
+    }
+}
+
+/// Whether the release of its claim must have had a controller take the disk from its node.
+fn was_detached(index: &Index, writer: &LostWriter, earlier: &Memory, memory: &Memory) -> bool {
+    let (Some(before), Some(volume)) = (earlier.volumes.get(&writer.volume), index.facts.volumes.get(&writer.volume))
+    else {
+        // Deregistering detaches nothing.
+        return false;
     };
-    index.facts.allocations.values().map(AsRef::as_ref).filter(is_adrift).flat_map(move |alloc| {
-        alloc.volumes().filter(|(_, request)| !request.read_only).filter_map(move |(key, _)| {
-            let volume = index.facts.volumes.get(&key)?;
-            volume.claims.as_ref().filter(|claims| claims.iter().all(|claim| claim.allocation != alloc.id))?;
-            let (external_id, exclusive) = (volume.spec.external_id.clone(), Some(Exclusive::of(index, volume)?));
-            let before = VolumeMemory { external_id, exclusive, ..VolumeMemory::default() };
-            let writer = LostWriter::of(index, &key, &before, &alloc.id, &Holder::of(index, alloc, None))?;
-            let released_at = index.stop(alloc).map_or(writer.released_at, |stop| stop.since);
-            Some(LostWriter { is_inferred: true, released_at, ..writer })
-        })
-    })
+    let would_detach = before
+        .registration
+        .as_ref()
+        .is_some_and(|it| it.is_detached_on_release && it.create_index == volume.create_index);
+    // Nomad leaves the disk attached for another holder on the same node.
+    let mut remaining = memory.volumes.get(&writer.volume).into_iter().flat_map(|it| &it.holders);
+    let is_shared = remaining.any(|(id, it)| it.node == writer.writer.node && before.holders.contains_key(id));
+    would_detach && !is_shared && has_had_a_controller(index, writer, earlier.last_look.is_some())
 }
 
-impl LostWriter {
-    /// `None` for a volume that admits many writers.
-    fn of(index: &Index, key: &Key, before: &VolumeMemory, allocation: &AllocationId, holder: &Holder) -> Option<Self> {
-        let (exclusive, volume) = (before.exclusive.as_ref()?, index.facts.volumes.get(key));
-        // Deregistering detaches nothing, and nor can Nomad detach from a node that it has forgotten.
-        let is_detached = exclusive.is_detached_on_release
-            && index.detaches(&exclusive.plugin) == Some(true)
-            && volume.is_some_and(|volume| volume.create_index == exclusive.create_index)
-            && holder.node.as_ref().is_none_or(|node| index.node(node).is_some());
-        Some(Self {
-            volume: key.clone(),
-            plugin: exclusive.plugin.clone(),
-            external_id: before.external_id.clone(),
-            context: exclusive.context.clone(),
-            writer: Tenant {
-                allocation: Ref::allocation(&key.namespace, allocation),
-                job: holder.job.as_ref().map(|job| Ref::job(&Key::new(&key.namespace, job))),
-                node: holder.node.clone(),
-                address: holder.address.clone(),
-                since: holder.created_at,
-            },
-            released_at: index.clock.now,
-            is_inferred: false,
-            was_cut_off: holder.status == ClientStatus::Lost,
-            runs: false,
-            process: None,
-            was_seen_running: false,
-            ran_until: None,
-            stopped_by: None,
-            successor: None,
-            is_detached,
-        })
-    }
-
-    /// Takes in what its node has reported.
-    fn follow(&mut self, index: &Index, earlier: &Memory, memory: &Memory, sight: OnHost) {
-        let Tenant { allocation, node, .. } = &self.writer;
-        let is_in_contact = node.as_ref().is_some_and(|node| index.node_is_ready(node));
-        let alloc = index.allocation(allocation);
-        self.was_cut_off |= !is_in_contact || alloc.is_some_and(|alloc| alloc.client == ClientStatus::Lost);
-        // In an ordinary release, the probe's last look is only a moment older than the exit.
-        let is_exit_due = self.was_cut_off || index.clock.has_passed(self.released_at, REPORT_LAG);
-        // The host knows better than a client, which may repeat what it knew before a reboot.
-        let is_said_to_run = is_in_contact && alloc.is_some_and(has_running_task) && sight != OnHost::Gone;
-        let process = match sight {
-            OnHost::InUse(process) if is_exit_due => Some(process),
-            _ => None,
-        };
-        let had_process = std::mem::replace(&mut self.process, process).is_some();
-        self.was_seen_running |= self.process.is_some();
-        let ran = std::mem::replace(&mut self.runs, is_said_to_run || self.process.is_some());
-        if had_process && self.process.is_none() {
-            let last_look = node.as_ref().and_then(|it| index.hosts.get(it)).map_or(index.clock.now, |it| it.heard_at);
-            self.ran_until = self.ran_until.max(Some(last_look.min(index.clock.now)));
-        }
-        match alloc {
-            _ if self.process.is_some() => self.stopped_by = None,
-            Some(alloc) if alloc.has_exited() => {
-                let exited_at = exited_at(alloc);
-                self.stopped_by = Some(exited_at);
-                self.ran_until = self.ran_until.max((ran || was_killed(alloc)).then_some(exited_at));
-            }
-            Some(_) if ran && !self.runs && !had_process => self.ran_until = Some(index.clock.now),
-            Some(_) => {}
-            // A client ends a purged allocation and then unmounts, unless the allocation is one that would not end.
-            None if self.stopped_by.is_none() && !earlier.stuck.contains_key(&allocation.into()) => {
-                self.stopped_by = self.unmounted_at(index, memory);
-            }
-            None => {}
-        }
-        let seen_gone_at = memory.seen_gone.get(&allocation.into()).copied().filter(|_| !self.runs);
-        self.stopped_by = self.stopped_by.into_iter().chain(seen_gone_at).min();
-    }
-
-    /// The allocation that it replaced unmounts after it was made, but before it mounts.
-    fn unmounted_at(&self, index: &Index, memory: &Memory) -> Option<Timestamp> {
-        let node = self.writer.node.as_ref()?.into();
-        let is_its = |it: &&NodeEvent| it.volume.as_deref() == Some(&self.volume.id) && it.error.is_none();
-        let first = |kind, from| {
-            let mut events = memory.node_events.get(&node).into_iter().flatten().filter(is_its);
-            events.find(|it| it.kind == kind && Some(it.at) >= from).map(|it| it.at)
-        };
-        let mounted_at = first(NodeEventKind::Mount, self.writer.since).or(self.writer.since);
-        first(NodeEventKind::Unmount, mounted_at).filter(|_| !index.has_namesake_on(&self.volume, &node))
-    }
-
-    fn find_successor(&self, index: &Index, volumes: &[&Claimed]) -> Option<(Key, Tenant)> {
-        let has_the_disk = |spec: &VolumeSpec| {
-            (&spec.plugin, &spec.external_id) == (&self.plugin, &self.external_id)
-                && (spec.key == self.volume || spec.disk().is_some_and(|(.., context)| *context == self.context))
-        };
-        let is_elsewhere = |claim: &&ClaimReport| {
-            let is_another = claim.allocation != self.writer.allocation && claim.mode == ClaimMode::Write;
-            is_another && (claim.node.is_none() || claim.node != self.writer.node)
-        };
-        volumes.iter().filter(|it| has_the_disk(&it.volume.spec)).find_map(|Claimed { volume, claims, .. }| {
-            let claim = claims.iter().find(is_elsewhere)?;
-            let started_at = index.allocation(&claim.allocation).and_then(Allocation::started_at);
-            let address =
-                claim.node.as_ref().and_then(|node| index.node(node)?.address.clone()).or(claim.address.clone());
-            let since = started_at.map_or(index.clock.now, |at| at.min(index.clock.now));
-            Some((volume.spec.key.clone(), Tenant { since: Some(since), address, ..claim.tenant() }))
-        })
-    }
-
-    /// When the successor got the disk.
-    pub fn succeeded_at(&self) -> Option<Timestamp> {
-        self.successor.as_ref()?.1.since
-    }
-
-    /// Whether it is known to have stopped before any other node got the disk.
-    fn stopped_in_time(&self) -> bool {
-        // A client that stayed in contact releases a claim only after the exit, whatever its clock says.
-        let margin = if self.was_cut_off { CLOCK_SLACK } else { -REPORT_LAG };
-        self.stopped_by.is_some_and(|at| self.succeeded_at().is_none_or(|next| next.duration_since(at) >= margin))
-    }
-
-    /// An operator's word holds until the writer is seen to have run after it. A probe's does not excuse a known overlap.
-    fn is_answered_for(&self, memory: &Memory) -> bool {
-        let id = (&self.writer.allocation).into();
-        let is_seen_gone = memory.seen_gone.contains_key(&id) && !self.runs && self.overlap().is_none();
-        let vouched_at = memory.vouched.get(&id).copied();
-        self.is_detached || is_seen_gone || vouched_at.is_some() && !self.runs && self.ran_until <= vouched_at
-    }
-
-    /// From when to when both certainly ran. The end is `None` while they still do.
-    pub fn overlap(&self) -> Option<(Timestamp, Option<Timestamp>)> {
-        let from = self.succeeded_at()?;
-        if self.runs { Some((from, None)) } else { self.ran_until.filter(|to| *to > from).map(|to| (from, Some(to))) }
-    }
-
-    pub fn concerns(&self, volume: &Key) -> bool {
-        self.volume == *volume || self.successor.as_ref().is_some_and(|(key, _)| key == volume)
-    }
+/// Nomad frees a claim without detaching while it lists no controller, and when it has forgotten the node.
+pub(super) fn has_had_a_controller(index: &Index, writer: &LostWriter, was_watching: bool) -> bool {
+    let controllers = index.facts.plugins.get(&writer.plugin).and_then(|it| it.detail.as_ref());
+    let mut placed = controllers.into_iter().flat_map(|it| it.controllers.values());
+    let lost_at = index.allocation(&writer.writer.allocation).map(|it| it.modified_at).or(writer.doubted_at);
+    let is_old_enough = |alloc: &Allocation| lost_at.or(writer.writer.since).is_some_and(|at| alloc.created_at <= at);
+    index.facts.detaches(&writer.plugin) == Some(true)
+        && !is_wanted(index, writer)
+        && writer.writer.node.as_ref().is_none_or(|node| index.node(node).is_some())
+        && (was_watching || placed.any(|it| index.allocation(&it.allocation).is_some_and(is_old_enough)))
 }
 
-fn has_running_task(alloc: &Allocation) -> bool {
-    alloc.client == ClientStatus::Running || alloc.lingers()
+/// Notes whether it runs, until when it certainly ran, and by when it had certainly stopped.
+fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &OnHost) {
+    let now = index.clock.now;
+    let alloc = index.allocation(&writer.writer.allocation);
+    let is_in_contact = is_in_contact(index, writer);
+    writer.was_cut_off |= !is_in_contact && !index.lacks(&[Source::Nodes])
+        || alloc.is_some_and(|alloc| alloc.client == ClientStatus::Lost);
+
+    let host = writer.writer.node.as_ref().and_then(|node| index.hosts.get(node));
+    let process = if let OnHost::InUse(process) = sight { Some(process.clone()) } else { None };
+    let had_process = std::mem::replace(&mut writer.process, process).is_some();
+    // In an ordinary release, the probe's last look is only a moment older than the exit.
+    let exit_is_due = writer.released_at.saturating_add(REPORT_LAG).unwrap_or(Timestamp::MAX);
+    if let Some(host) = host.filter(|_| writer.process.is_some()) {
+        writer.was_seen_running |= writer.was_cut_off || index.hosts.has_looked_since(host, exit_is_due);
+    }
+    if had_process && writer.process.is_none() && writer.was_seen_running {
+        writer.ran_until = writer.ran_until.max(Some(host.map_or(now, |it| it.heard_at.min(now))));
+    }
+    writer.is_left_mounted = *sight == OnHost::Mounted && !(is_in_contact && writer.has_claim);
+
+    // The host knows better than a client, which may repeat what it knew before a reboot.
+    // One that is back reports an allocation as pending until it has looked for the tasks.
+    let is_restoring = |alloc: &Allocation| writer.was_cut_off && alloc.client == ClientStatus::Pending;
+    let is_said_to_run = is_in_contact
+        && alloc
+            .is_some_and(|alloc| !alloc.has_ended() && alloc.client != ClientStatus::Unknown && !is_restoring(alloc))
+        && (*sight != OnHost::Gone || is_wanted(index, writer));
+    let ran = std::mem::replace(&mut writer.runs, is_said_to_run || writer.process.is_some());
+    // The next unmount is not from an allocation that will not stop.
+    writer.reaper_may_have_unmounted |= alloc.and_then(|alloc| index.stop(alloc)).is_some_and(|stop| stop.stuck);
+    match alloc {
+        // A task that a probe saw outlive its allocation is not over because Nomad says so.
+        _ if writer.runs || writer.was_seen_running && alloc.is_none_or(Allocation::has_exited) && had_process => {
+            writer.stopped_by = None;
+        }
+        Some(alloc) if alloc.has_exited() && writer.ran_until <= Some(alloc.modified_at) => {
+            let exited_at = exited_at(alloc);
+            writer.stopped_by = Some(exited_at);
+            if ran || was_killed(alloc) {
+                writer.ran_until = writer.ran_until.max(Some(exited_at));
+            }
+        }
+        Some(alloc) if ran && !had_process && !alloc.has_exited() => writer.ran_until = Some(now),
+        Some(_) => {}
+        None if ran && !had_process => writer.ran_until = Some(now),
+        None if writer.stopped_by.is_none() => {
+            writer.stopped_by = own_unmount(index, writer, memory).filter(|at| writer.ran_until <= Some(*at));
+        }
+        None => {}
+    }
+    writer.doubted_at = match writer.doubted_at {
+        _ if writer.runs => None,
+        None if !ran => Some(alloc.and_then(|alloc| index.ended_at(alloc)).unwrap_or(writer.released_at)),
+        at => at.or(Some(now)),
+    };
+}
+
+/// Nomad keeps no record of a purged allocation's exit. Its client unmounts once the task has ended, so that unmount is
+/// the report. The reaper's unmount looks the same and ends no task, so after one of those it takes a second.
+fn own_unmount(index: &Index, writer: &LostWriter, memory: &Memory) -> Option<Timestamp> {
+    let node = NodeId::from(writer.writer.node.as_ref()?);
+    if index.has_namesake_on(&writer.volume, &node) {
+        return None;
+    }
+    let is_its = |it: &&NodeEvent| it.volume.as_deref() == Some(&writer.volume.id) && it.error.is_none();
+    let events = memory.node_events.get(&node)?.iter().filter(is_its).filter(|it| Some(it.at) >= writer.writer.since);
+    // The allocation that it replaced unmounts after it was made, but before it mounts.
+    let mounted_at = events.clone().find(|it| it.kind == NodeEventKind::Mount).map(|it| it.at);
+    let later = events.filter(|it| Some(it.at) > mounted_at.max(writer.unmounts_count_after));
+    // Once the next allocation has mounted there, an unmount may be that one's.
+    let mut unmounts = later.take_while(|it| it.kind == NodeEventKind::Unmount);
+    let each = if writer.has_claim || writer.reaper_may_have_unmounted { 2 } else { 1 };
+    unmounts.nth((writer.neighbours + 1) * each - 1).map(|it| it.at)
 }
 
 fn exited_at(alloc: &Allocation) -> Timestamp {
@@ -262,53 +222,164 @@ fn was_killed(alloc: &Allocation) -> bool {
     at("Failed Restoring Task").is_none() && at("Killing").is_some() && at("Killing") <= at("Terminated")
 }
 
+/// How it stands with a followed writer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    /// It may be writing now.
+    Writer,
+    /// It runs or reads, but cannot write.
+    Reader,
+    /// It has stopped, but perhaps only after the next writer began.
+    StoppedLate,
+    /// It needs no attention. It is still followed, because Nomad's record of it can yet show that it ran on.
+    AnsweredFor,
+    Over,
+}
+
+pub(super) fn verdict(index: &Index, writer: &LostWriter, memory: &Memory) -> Verdict {
+    let id = AllocationId::from(&writer.writer.allocation);
+    let is_there = writer.runs || writer.is_left_mounted;
+    // A person's word holds until the writer is seen to have run after it.
+    let is_vouched_for = memory.vouched.get(&id).is_some_and(|at| writer.ran_until <= Some(*at));
+    let is_vouched_for = is_vouched_for && !is_there && !is_wanted(index, writer);
+    let has_stopped = writer.stopped_by.is_some() && !is_there;
+    // A probe's word does not excuse a known overlap.
+    let is_excused = is_vouched_for || memory.seen_gone.contains_key(&id) && writer.overlap().is_none();
+    let cannot_write = writer.is_reader || writer.is_detached;
+    if has_stopped && stopped_in_time(writer) {
+        Verdict::Over
+    } else if cannot_write && (writer.runs || writer.has_claim && !has_stopped && !is_excused) {
+        Verdict::Reader
+    } else if cannot_write || is_excused {
+        if index.allocation(&id).is_some() || writer.has_claim { Verdict::AnsweredFor } else { Verdict::Over }
+    } else if has_stopped {
+        Verdict::StoppedLate
+    } else {
+        Verdict::Writer
+    }
+}
+
+fn stopped_in_time(writer: &LostWriter) -> bool {
+    // A client that stayed in contact releases a claim only after the exit, whatever its clock says.
+    let margin = if writer.was_cut_off { CLOCK_SLACK } else { -REPORT_LAG };
+    let next = writer.succeeded_at();
+    writer.stopped_by.is_some_and(|at| next.is_none_or(|next| next.duration_since(at) >= margin))
+}
+
+/// Whether the report that it has gone may still be on its way.
+pub(super) fn may_be_leaving(index: &Index, writer: &LostWriter) -> bool {
+    if writer.stopped_by.is_some() && writer.is_left_mounted {
+        return true;
+    }
+    if writer.was_cut_off || writer.was_seen_running {
+        return false;
+    }
+    let has_exited = index.allocation(&writer.writer.allocation).is_some_and(Allocation::has_exited);
+    let waiting_since = match writer.has_claim {
+        true => writer.doubted_at,
+        false => Some(writer.succeeded_at().map_or(writer.released_at, |at| at.min(writer.released_at))),
+    };
+    has_exited || !waiting_since.is_some_and(|at| index.clock.has_passed(at, REPORT_LAG))
+}
+
 #[cfg(test)]
 mod tests {
     use crate::testing::*;
 
+    /// The writers of every disk, and then those that may have stopped too late.
     fn outline(scene: &Scene) -> String {
-        joined(scene.report().lost_writers.iter().map(|it| &it.writer.allocation))
+        let report = scene.report();
+        let writers =
+            report.disks().flat_map(|disk| &disk.writers).map(|it| format!("{} {}", it.vouchee().unwrap(), it.state));
+        let late = report.disks().flat_map(|disk| &disk.overlaps).filter(|it| it.stopped_by.is_some());
+        joined(writers.chain(late.map(|it| format!("{} late", it.writer.allocation))))
     }
 
     #[test]
-    fn a_claim_that_goes_before_its_holder_was_seen_to_stop_leaves_a_lost_writer() {
+    fn a_holder_is_a_writer_until_there_is_proof_that_it_stopped() {
         cases!(s = Scene::usual().seen(200), outline(&s);
-            "still claimed": s.crash("n0", 99).seen(99) => "",
-            "lost": s.crash("n0", 99).seen(99).release("a2") => "a2",
-            "lost on a node that is back": s.lose("a2", 99).seen(99).release("a2") => "a2",
-            "lost between two looks": s.crash("n0", 99).release("a2") => "a2",
-            "collected with its node down": s.crash("n0", 99).release("a2").collect("a2") => "a2",
-            "collected after it was lost": s.lose("a2", 99).seen(99).release("a2").collect("a2") => "a2",
-            "collected while all was well": s.release("a2").collect("a2").seen(99) => "",
+            "it runs": () => "a2 running",
+            "it has exited": s.end("a2", 1) => "",
+            "its node is cut off": s.node_down("n0", 1) => "a2 in doubt",
+            "and back": s.node_down("n0", 50).seen(50).status("n0", NodeStatus::Ready, 1) => "a2 running",
+            "lost, with its claim": s.crash("n0", 99).seen(99) => "a2 in doubt",
+            "without": s.crash("n0", 99).seen(99).release("a2") => "a2 in doubt",
+            "lost on a node that is back": s.lose("a2", 99).seen(99).release("a2") => "a2 in doubt",
+            "lost between two looks": s.crash("n0", 99).release("a2") => "a2 in doubt",
+            "collected with its node down": s.crash("n0", 99).release("a2").collect("a2") => "a2 in doubt",
+            "purged": s.release("a2").collect("a2").purge("db") => "a2 in doubt",
+            "a year ago": s.release("a2").collect("a2").purge("db").seen(31_000_000) => "a2 in doubt",
+            "deregistered": s.crash("n0", 99).deregister("db") => "a2 in doubt",
             "it had exited": s.end("a2", 99).seen(99).node_down("n0", 50).release("a2").collect("a2") => "",
-            "a reader": s.with(|s| s.claims("db")[0].mode = ClaimMode::Read).crash("n0", 99).seen(99).release("a2")
-                => "",
-            "one of many writers": s.share("db").crash("n0", 99).seen(99).release("a2") => "",
-            "its exit may yet be reported": s.signal("a2", 99).seen(99).release("a2").seen(14) => "",
-            "it was not": s.signal("a2", 99).seen(99).release("a2").seen(15) => "a2",
-            "its node fell silent meanwhile": s.signal("a2", 99).seen(99).release("a2").seen(5).node_down("n0", 1)
-                => "a2",
+            "a reader": s.with(|s| s.claims("db")[0].mode = ClaimMode::Read).crash("n0", 99).seen(99).release("a2") => "",
+            "one of many writers": s.share("db").crash("n0", 99).seen(99).release("a2") => "a2 in doubt",
+            "its exit is on its way": s.signal("a2", 99).seen(99).release("a2") => "a2 running",
+            "its claim was erased": s.release("a2") => "a2 running",
+            "allocations cannot be read": s.hide(Source::Allocations) => "a2 in doubt",
+            "and then can": s.with(|s| s.memory = s.clone().hide(Source::Allocations).seen(9).memory.clone()) => "a2 running",
             "a slow clock, in contact":
                 s.signal("a2", 99).seen(99).release("a2").and("db", "n1").seen(50).event("a2", "Terminated", 35).end("a2", 30)
-                => "",
+                => "a3 running",
             "it outlasted the next by more":
                 s.signal("a2", 99).seen(99).release("a2").and("db", "n1").seen(50).event("a2", "Terminated", 34).end("a2", 30)
-                => "a2",
+                => "a3 running, a2 late",
+        );
+    }
+
+    #[test]
+    fn one_that_was_collected_unseen_has_stopped_only_if_its_node_shows_that() {
+        cases!(s = Scene::usual().seen(200).release("a2").collect("a2"), outline(&s);
+            "nothing does": s.away() => "a2 in doubt",
+            "an unmount": s.away().unmount("n0", "db", 99) => "",
+            "which may be the reaper's, after a purge": s.away().unmount("n0", "db", 99).purge("db") => "a2 in doubt",
+            "or a purge and a new job": s.away().unmount("n0", "db", 99).job("db").create_index = 9 => "a2 in doubt",
+            "its events were dropped": s.away().node("n0").events_since = Some(ago(99)) => "",
+            "and it was down meanwhile": s.away().status("n0", NodeStatus::Ready, 150).node("n0").events_since = Some(ago(99))
+                => "a2 in doubt",
+        );
+    }
+
+    #[test]
+    fn a_purged_one_has_stopped_once_its_own_client_has_unmounted() {
+        let wake_reaper = |s: &mut Scene| s.volume("web").modify_index += 1;
+        let released = |s: &mut Scene| s.release("a2").volume("db").modify_index += 5;
+        let purged =
+            Scene::usual().writer("web", "n1").exit("a3", 300).seen(99).collect("a2").purge("db").seen(20).clone();
+        cases!(s = purged, outline(&s);
+            "no unmount": s.with(released) => "a2 in doubt",
+            "an unmount": s.with(released).unmount("n0", "db", 5) => "",
+            "it failed": s.with(released).unmount("n0", "db: busy", 5) => "a2 in doubt",
+            "another volume's": s.with(released).unmount("n0", "web", 5) => "a2 in doubt",
+            "its claim is still there": s.unmount("n0", "db", 5) => "a2 in doubt",
+            "the reaper was woken": s.with(wake_reaper).with(released).unmount("n0", "db", 5) => "a2 in doubt",
+            "and then its client unmounted too": s.with(wake_reaper).with(released).unmount("n0", "db", 9).unmount("n0", "db", 5) => "",
+            "or the next allocation did":
+                s.with(wake_reaper).with(released).unmount("n0", "db", 9).node_event("n0", NodeEventKind::Mount, "db", 8).unmount("n0", "db", 5)
+                => "a2 in doubt",
+            "the reaper was woken afterwards": s.with(released).with(|s| s.volume("web").modify_index = 9).unmount("n0", "db", 5) => "",
+            "csiwatch was away": s.away().with(released).unmount("n0", "db", 5) => "a2 in doubt",
+            "it took longer than a task may": s.with(|s| s.memory.lost_writers[0].doubted_at = Some(ago(46))).with(released).unmount("n0", "db", 5)
+                => "a2 in doubt",
+        );
+        cases!(s = Scene::usual().share("db").and("db", "n0").seen(99).collect("a2").collect("a3").purge("db").release("a2").release("a3"), outline(&s);
+            "one of two on a node": s.unmount("n0", "db", 5) => "a2 in doubt, a3 in doubt",
+            "both": s.unmount("n0", "db", 5).unmount("n0", "db", 4) => "",
         );
     }
 
     #[test]
     fn nomads_records_show_one_without_a_memory() {
         cases!(s = Scene::usual().event("a2", "Started", 500).release("a2"), outline(&s);
-            "lost": s.crash("n0", 1) => "a2",
-            "stopping": s.signal("a2", 15) => "a2",
-            "just told to stop": s.signal("a2", 14) => "",
-            "a task is left": s.linger("a2", 15) => "a2",
-            "meant to run": s.seen(99) => "",
+            "lost": s.crash("n0", 1) => "a2 in doubt",
+            "stopping": s.signal("a2", 1) => "a2 running",
+            "a task is left": s.linger("a2", 15) => "a2 running",
             "exited": s.end("a2", 99) => "",
             "never started": s.crash("n0", 1).alloc("a2").events.clear() => "",
-            "unread claims": s.crash("n0", 1).hide_claims("db") => "",
-            "one of many writers": s.crash("n0", 1).share("db") => "",
+            "its start is among the dropped events":
+                s.crash("n0", 1).with(|s| s.alloc("a2").events.clear()).with(|s| (0..10).for_each(|_| _ = s.event("a2", "Signaling", 9)))
+                => "a2 in doubt",
+            "unread claims": s.crash("n0", 1).hide_claims("db") => "a2 in doubt",
+            "no volume": s.crash("n0", 1).deregister("db") => "a2 in doubt",
         );
     }
 
@@ -318,18 +389,19 @@ mod tests {
             "detached": s.release("a2") => "",
             "it does not detach":
                 s.with(|s| s.fingerprint(Role::Controller, "n1").attaches = Some(false)).seen(98).release("a2")
-                => "a2",
+                => "a2 in doubt",
             "it did not then":
                 s.with(|s| s.fingerprint(Role::Controller, "n1").attaches = None).seen(98).release("a2").fingerprint(Role::Controller, "n1").attaches = Some(true)
-                => "a2",
-            "it may not now": s.release("a2").hide_plugin_detail() => "a2",
+                => "a2 in doubt",
+            "it may not now": s.release("a2").hide_plugin_detail() => "a2 in doubt",
             "only one of two does":
                 s.and("controller", "n0").with(|s| s.fingerprint(Role::Controller, "n1").attaches = Some(false)).seen(98).release("a2")
-                => "a2",
-            "deregistered": s.deregister("db") => "a2",
-            "registered anew": s.release("a2").volume("db").create_index = 9 => "a2",
-            "Nomad forgot the node": s.release("a2").facts.nodes.remove(&"n0".into()) => "a2",
-            "only out of sight": s.hide(Source::Volumes) => "",
+                => "a2 in doubt",
+            "csiwatch was away": s.away().release("a2") => "",
+            "and the controller is new": s.away().release("a2").alloc("a3").created_at = ago(50) => "a2 in doubt",
+            "deregistered": s.deregister("db") => "a2 in doubt",
+            "registered anew": s.release("a2").volume("db").create_index = 9 => "a2 in doubt",
+            "Nomad forgot the node": s.release("a2").facts.nodes.remove(&"n0".into()) => "a2 in doubt",
         );
     }
 
@@ -338,34 +410,24 @@ mod tests {
         let back = |s: &mut Scene| _ = s.status("n0", NodeStatus::Ready, 60).signal("a2", 60).seen(60);
         cases!(s = Scene::with_lost_writer(), outline(&s);
             "its exit is reported": s.end("a2", 5) => "",
-            "purged, and unmounted": s.collect("a2").unmount("n0", "db", 5) => "",
-            "the unmount failed": s.collect("a2").unmount("n0", "db: busy", 5) => "a2",
-            "another's unmount": s.collect("a2").unmount("n0", "web", 5) => "a2",
-            "its predecessor's": s.collect("a2").unmount("n0", "db", 300).node_event("n0", NodeEventKind::Mount, "db", 299) => "a2",
+            "collected, and unmounted": s.collect("a2").unmount("n0", "db", 5) => "",
+            "its predecessor's unmount": s.collect("a2").unmount("n0", "db", 300).node_event("n0", NodeEventKind::Mount, "db", 299) => "a2 in doubt",
             "its own after that": s.collect("a2").node_event("n0", NodeEventKind::Mount, "db", 299).unmount("n0", "db", 5) => "",
-            "or a namesake's": s.collect("a2").unmount("n0", "db", 5).asker("covert", "db").and("covert", "n0") => "a2",
-            "a namesake elsewhere": s.collect("a2").unmount("n0", "db", 5).asker("covert", "db").and("covert", "n1") => "",
-            "an earlier one": s.collect("a2").unmount("n0", "db", 9_001) => "a2",
-            "it would not stop": s.with(back).signal("a2", 999).seen(50).collect("a2").unmount("n0", "db", 5) => "a2",
+            "or a namesake's": s.collect("a2").unmount("n0", "db", 5).asker("covert", "db").and("covert", "n0").release("covert3").end("covert3", 5) => "a2 in doubt",
+            "an earlier one": s.collect("a2").unmount("n0", "db", 9_001) => "a2 in doubt",
+            "it would not stop": s.with(back).signal("a2", 999).seen(50).collect("a2").unmount("n0", "db", 5) => "a2 in doubt",
             "vouched for after it ran": s.with(back).crash("n0", 50).seen(50).vouch("a2", 50) => "",
-            "vouched for before": s.vouch("a2", 70).seen(70).with(back).crash("n0", 50) => "a2",
-            "a task is left after the word": s.vouch("a2", 70).seen(70).with(back).linger("a2", 5) => "a2",
-            "under another context":
-                s.twin("twin").and("twin", "n1").with(|s| s.volume("twin").spec.context = topology("a=b")).seen(80).exit("a2", 5)
-                => "",
-            "its context has changed":
-                s.and("db", "n1").with(|s| s.volume("db").spec.context = topology("a=b")).seen(80).exit("a2", 5)
-                => "a2",
+            "vouched for before": s.vouch("a2", 70).seen(70).with(back).crash("n0", 50) => "a2 in doubt",
+            "and then purged": s.vouch("a2", 70).seen(70).with(back).collect("a2") => "a2 in doubt",
+            "a task is left after the word": s.vouch("a2", 70).seen(70).with(back).linger("a2", 5) => "a2 running",
         );
     }
 
     #[test]
     fn a_task_that_its_agent_killed_on_its_return_had_run_until_then() {
         let overlap = |s: &Scene| {
-            format!(
-                "{:?}",
-                s.report().lost_writers[0].overlap().and_then(|(_, to)| to).map(|to| ago(0).duration_since(to))
-            )
+            let until = s.report().disks().flat_map(|it| &it.overlaps).next().unwrap().overlap().and_then(|(_, to)| to);
+            format!("{:?}", until.map(|to| ago(0).duration_since(to)))
         };
         cases!(s = Scene::with_lost_writer().and("db", "n1").seen(80).end("a2", 30), overlap(&s);
             "killed": s.event("a2", "Killing", 41).event("a2", "Terminated", 40) => "Some(40s)",
@@ -378,6 +440,8 @@ mod tests {
                 s.event("a2", "Failed Restoring Task", 42).event("a2", "Killing", 41).event("a2", "Terminated", 40)
                 => "None",
             "found dead": s.event("a2", "Terminated", 41).event("a2", "Killing", 40) => "None",
+            "pending while its agent looked for it":
+                s.status("n0", NodeStatus::Ready, 60).set("a2", Stop, Pending, 50).seen(50).end("a2", 30) => "None",
             "never signalled": s.event("a2", "Terminated", 40) => "None",
         );
     }

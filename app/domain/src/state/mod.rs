@@ -2,6 +2,8 @@
 
 mod allocation;
 mod claim;
+mod disk;
+mod disks;
 mod doubts;
 mod hosts;
 mod index;
@@ -17,10 +19,13 @@ mod plugin;
 mod role;
 mod unread_claims;
 mod volume;
+mod volume_writes;
+mod waiting_writers;
+mod writer_signs;
 
 pub use allocation::{AllocationReport, Phase};
-pub(crate) use claim::describe_holder;
 pub use claim::{ClaimReport, ClaimState};
+pub use disk::{Disk, DiskUser, UserState, WaitingWriter};
 pub use hosts::OnHost;
 pub(crate) use index::Index;
 pub use instance::{Instance, InstanceState};

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::claim::{ClaimReport, ClaimState};
 use super::index::Index;
 use crate::facts::{ClientStatus, Host, Mount, MountState, Process, Volume};
-use crate::names::{NodeId, Ref, id_only};
+use crate::names::{NodeId, Ref, id_if_any, id_only};
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct MountReport {
@@ -124,10 +124,6 @@ pub(super) fn derive(index: &Index, volume: &Volume, claims: &[ClaimReport]) -> 
 fn node_ref(index: &Index, id: &NodeId, claims: &[ClaimReport]) -> Ref {
     let remembered = || claims.iter().flat_map(|claim| &claim.node).find(|node| *node == id).cloned();
     index.node(id).map(|it| it.to_ref()).or_else(remembered).unwrap_or_else(|| Ref::node(id, ""))
-}
-
-fn id_if_any<S: Serializer>(object: &Option<Ref>, serializer: S) -> Result<S::Ok, S::Error> {
-    object.as_ref().map(|it| &it.id).serialize(serializer)
 }
 
 #[derive(Serialize, ToSchema)]

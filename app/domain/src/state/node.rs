@@ -6,6 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::claim::ClaimReport;
+use super::disks::Ceilings;
 use super::index::Index;
 use super::instance::{Instance, InstanceState};
 use super::plugin::PluginReport;
@@ -134,6 +135,7 @@ pub(super) fn derive(
     index: &Index,
     plugins: &Table<PluginReport>,
     volumes: &Table<VolumeReport>,
+    ceilings: &Ceilings,
     memory: &Memory,
     before: &Table<NodeReport>,
 ) -> Table<NodeReport> {
@@ -185,13 +187,14 @@ pub(super) fn derive(
             instance: Instance::clone(instance),
             used_volumes: used(&plugin.this),
         });
+        let this = node.to_ref();
+        let mut health = here.health(index, node, plugins, &unread);
+        if !failed_unmounts.is_empty() || ceilings.contains_key(&this) {
+            health = health.min(Health::Degraded);
+        }
         NodeReport {
-            this: node.to_ref(),
-            health: here.health(index, node, plugins, &unread).min(if failed_unmounts.is_empty() {
-                Health::Stopped
-            } else {
-                Health::Degraded
-            }),
+            this,
+            health,
             status: node.status,
             address: node.address.clone(),
             datacenter: node.datacenter.clone(),
@@ -355,11 +358,11 @@ mod tests {
             "lost with a claim": s.writer("web", "n1").crash("n1", 1) => "down",
             "drained": s.drained("n1", 99).end("a1", 99) => "stopped",
             "ineligible": s.close("n1") => "healthy",
-            "without plugins": s.end("a1", 99) => "healthy",
+            "without plugins": s.keep_off("nodes", "n1").end("a1", 99) => "healthy",
             "unread claims there": s.writer("web", "n1").hide_claims("web") => "unknown",
             "unread claims elsewhere": s.hide_claims("db") => "healthy",
             "unread, and maybe dead": s.end("a2", 99).hide_claims("db") => "unknown",
-            "the same, without its plugin": s.end("a1", 99).end("a2", 99).hide_claims("db") => "healthy",
+            "the same, without its plugin": s.keep_off("nodes", "n1").end("a1", 99).end("a2", 99).hide_claims("db") => "healthy",
             "unread, and one has left": s.asker("web", "db").and("web", "n1").exit("a3", 5).hide_claims("db")
                 => "healthy",
             "unread volumes": s.hide(Source::Volumes) => "unknown",

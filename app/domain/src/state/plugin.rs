@@ -184,7 +184,7 @@ impl Mentions<'_> {
                 .collect(),
             volumes: self.volumes,
             claims: self.claims.len(),
-            detaches: index.detaches(id),
+            detaches: index.facts.detaches(id),
             controllers,
             nodes,
             provider,
@@ -270,7 +270,7 @@ mod tests {
             "a stopped controller job":
                 s.plugin_job("controller", JobKind::Service, Serves::Controller).stop_job("controller")
                 => "healthy node-only 1v 1c",
-            "a monolith": s.plugin_job("both", JobKind::System, Serves::Monolith).and("both", "n1")
+            "a monolith": s.plugin_job("both", JobKind::System, Serves::Monolith).and("both", "n1").keep_off("both", "n0")
                 => "healthy monolith 1v 1c",
             "stopped and unused": s.with(unused).stop_job("nodes") => "stopped node-only 0v 0c",
             "scaled to nothing": s.with(unused).make("nodes", JobKind::Service).scale("nodes", 0)
@@ -292,7 +292,7 @@ mod tests {
                 => "down node-only 1v 1c",
             "an unread job": s.hide_spec("nodes") => "unknown node-only 1v 1c",
             "an unread allocation": s.alloc("a1").group = None => "unknown node-only 1v 1c",
-            "one that has ended": s.end("a1", 9).alloc("a1").group = None => "healthy node-only 1v 1c",
+            "one that has ended": s.keep_off("nodes", "n1").end("a1", 9).alloc("a1").group = None => "healthy node-only 1v 1c",
             "a hidden namespace":
                 s.plugin_job("covert", JobKind::System, Serves::Node).and("covert", "n1").unlist_plugin().gap(Scope::Namespace("covert-team".into()))
                 => "unknown node-only 1v 1c",

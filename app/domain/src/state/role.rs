@@ -1,6 +1,7 @@
 //! Healthy/Expected for one role of a plugin: its controllers, or its node instances.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -10,7 +11,7 @@ use super::claim::ClaimState;
 use super::index::Index;
 use super::instance::{Instance, InstanceState};
 use super::mentions::Mentions;
-use crate::facts::{Allocation, Job, NodeStatus, Role};
+use crate::facts::{Allocation, Job, JobKind, Node, NodeStatus, Role};
 use crate::health::Health;
 use crate::memory::{PluginMemory, Seat};
 use crate::names::{Name, Natural, Ref};
@@ -69,6 +70,18 @@ impl RoleReport {
     pub fn on<'a>(&'a self, node: &'a Ref) -> impl Iterator<Item = &'a Instance> {
         let start = self.by_node.partition_point(|position| self.instances[*position].node().id < node.id);
         self.by_node[start..].iter().map(|position| &self.instances[*position]).take_while(move |it| it.node() == node)
+    }
+
+    /// Whether stopping the job leaves no instance, on that node or anywhere. Another job's instance will do only if it
+    /// is meant to stay, and Nomad can reach it.
+    pub(crate) fn loses_last(&self, job: &Ref, on: Option<&Ref>) -> bool {
+        let there: Vec<_> = on.map_or_else(|| self.instances.iter().collect(), |node| self.on(node).collect());
+        let (own, others): (Vec<_>, Vec<_>) = there.into_iter().partition(|it| it.job.as_ref() == Some(job));
+        let stays = |it: &&Instance| {
+            use InstanceState::{Stopping, Stuck, Unreachable};
+            it.running && it.expected && !matches!(it.state, Unreachable | Stopping | Stuck)
+        };
+        own.iter().any(|instance| instance.running) && !others.iter().any(stays)
     }
 
     /// Those of a service job that landed beside another. Nomad keeps one instance for a node.
@@ -147,6 +160,23 @@ impl Mentions<'_> {
             .filter(|it| it.expected || it.state == InstanceState::NodeDown)
             .map(|it| it.node().id.clone())
             .collect();
+        let mut unplaced = 0;
+        for (job, group, _) in declarations().filter(|(job, ..)| job.kind.runs_per_node()) {
+            let runs_on = allocations.iter().find(|it| it.job == job.key && job.has_version(it.job_version));
+            let is_vacant =
+                |node: &&Arc<Node>| !covered.contains(node.id.as_str()) && !owed.contains_key(node.id.as_str());
+            let mut admitted: Vec<_> =
+                index.facts.nodes.values().filter(|it| it.takes_work()).filter(is_vacant).collect();
+            admitted.retain(|node| {
+                job.kind == JobKind::System
+                    && index.facts.admits(job, group, node, runs_on.map(|it| &it.node)) == Some(true)
+            });
+            match job.queued_in(group) {
+                0 => owed.extend(admitted.iter().map(|node| (node.id.as_str(), Some(Ref::job(&job.key))))),
+                // Nomad says why it could not place these, and not where.
+                queued => unplaced += queued.max(admitted.len()),
+            }
+        }
         // An owed node that has only unwanted allocations, such as one that is stopping, is counted by one of them.
         for instance in instances.iter_mut().filter(|instance| instance.per_node) {
             instance.expected |= owed.contains_key(&*instance.node().id) && covered.insert(instance.node().id.clone());
@@ -156,20 +186,17 @@ impl Mentions<'_> {
 
         let nodes: BTreeSet<_> =
             instances.iter().filter(|it| it.per_node && it.expected).map(|it| &it.node().id).collect();
-        let (mut healthy, mut expected) = (nodes.iter().filter(|node| serving.contains(**node)).count(), nodes.len());
-        for (job, group, _) in declarations() {
-            if job.kind.runs_per_node() {
-                expected += job.queued_in(group);
-            } else {
-                let ours =
-                    |id: &str| index.allocation(id).is_some_and(|it| it.job == job.key && it.group_name == group.name);
-                let up = instances
-                    .iter()
-                    .filter(|it| it.is_serving() && it.allocation.as_ref().is_some_and(|alloc| ours(&alloc.id)));
-                // Canaries do not lift Healthy above Expected.
-                healthy += up.count().min(group.count);
-                expected += group.count;
-            }
+        let mut healthy = nodes.iter().filter(|node| serving.contains(**node)).count();
+        let mut expected = nodes.len() + unplaced;
+        for (job, group, _) in declarations().filter(|(job, ..)| !job.kind.runs_per_node()) {
+            let ours =
+                |id: &str| index.allocation(id).is_some_and(|it| it.job == job.key && it.group_name == group.name);
+            let up = instances
+                .iter()
+                .filter(|it| it.is_serving() && it.allocation.as_ref().is_some_and(|alloc| ours(&alloc.id)));
+            // Canaries do not lift Healthy above Expected.
+            healthy += up.count().min(group.count);
+            expected += group.count;
         }
         instances.sort_by(|a, b| {
             (a.health, Natural(&a.node().name), &a.allocation).cmp(&(b.health, Natural(&b.node().name), &b.allocation))

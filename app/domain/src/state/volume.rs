@@ -6,6 +6,7 @@ use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::claim::{ClaimReport, Claimed};
+use super::disk::{Disk, DiskUser};
 use super::index::Index;
 use super::mount::{self, MountReport};
 use super::plugin::PluginReport;
@@ -13,9 +14,9 @@ use super::unread_claims::{self, UnreadClaims};
 use crate::code::Severity;
 use crate::facts::{AccessMode, Capability, ClaimMode, ProviderWord, Usage, Volume, VolumeSpec};
 use crate::health::Health;
-use crate::memory::{LostWriter, Memory, UnprovenRelease};
+use crate::memory::{Memory, UnprovenRelease};
 use crate::names::{Key, NodeId, Ref, id_only};
-use crate::table::{HashMap, HashSet, Identified, Table};
+use crate::table::{HashMap, Identified, Table};
 use crate::text::Sentence;
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -32,7 +33,9 @@ pub struct VolumeReport {
     pub claims_known: bool,
     #[serde(skip)]
     pub(crate) unread_claims: Option<UnreadClaims>,
-    pub single_writer: bool,
+    #[serde(flatten, serialize_with = "disk_fields")]
+    #[schema(value_type = DiskFields)]
+    pub disk: Arc<Disk>,
     /// Since when it has had no claim, at the least.
     pub unclaimed_since: Option<Timestamp>,
     /// A fresh report of a probe covers every claim. Otherwise its health is Nomad's word.
@@ -76,7 +79,7 @@ impl VolumeReport {
 
     /// Whether no other allocation can write while this claim stays.
     pub fn is_barred_by(&self, claim: &ClaimReport) -> bool {
-        self.single_writer && claim.mode == ClaimMode::Write
+        self.facts.takes_one_write_claim() && claim.mode == ClaimMode::Write
     }
 
     /// Whether Nomad refuses a claim of that kind while this one stays.
@@ -102,12 +105,6 @@ impl VolumeReport {
         say!("{} is still claimed by {}, which {}.", &self.this, claim.holder(), claim.condition())
     }
 
-    /// Whether a controller that detaches one from a node takes the other away too. It goes by the external ID alone.
-    pub fn is_same_device_as(&self, other: &Self) -> bool {
-        let id = &self.spec().external_id;
-        self.this == other.this || !id.is_empty() && *id == other.spec().external_id
-    }
-
     pub fn may_hide_dead_claim(&self) -> bool {
         self.unread_claims.as_ref().is_some_and(|claims| !claims.are_all_live)
     }
@@ -131,16 +128,18 @@ impl VolumeReport {
         }
     }
 
-    fn judge(&self, index: &Index, plugin: &PluginReport) -> Health {
+    fn judge(&self, index: &Index, plugin: &PluginReport, has_forgotten_writers: bool) -> Health {
         let consumers = self.claims.iter().filter(|claim| claim.has_consumer()).filter_map(|claim| claim.node.as_ref());
         let served = consumers.map(|node| plugin.nodes.health_on(node)).min().unwrap_or(Health::Healthy);
         let blind = index.is_blind_to(&self.spec().key.namespace);
         let filling = index.facts.disks.filling.get(&self.spec().key);
         match () {
-            () if self.mounts.iter().any(|mount| mount.state.is_down()) => Health::Down,
+            () if self.disk.is_contested() || self.mounts.iter().any(|mount| mount.state.is_down()) => Health::Down,
             () if !self.claims_known || blind || plugin.health == Health::Unknown => Health::Unknown,
             () if plugin.health == Health::Down || served == Health::Down => Health::Down,
             () if self.dead_claims().any(|claim| self.is_shut_by(claim)) => Health::Down,
+            () if self.disk.one_writer && has_forgotten_writers => Health::Unknown,
+            () if self.disk.is_unsettled(index.clock) => Health::Degraded,
             () if self.claims.iter().any(|claim| !claim.state.is_normal()) => Health::Degraded,
             () if filling.is_some_and(|it| it.severity == Severity::Critical) => Health::Degraded,
             () => served.min(plugin.health_of_volumes()),
@@ -159,8 +158,9 @@ impl Identified for VolumeReport {
 pub(super) fn derive(
     index: &Index,
     volumes: Vec<Claimed>,
+    disks: Vec<Arc<Disk>>,
     plugins: &Table<PluginReport>,
-    lost_writers: &[LostWriter],
+    forgotten_writers: &BTreeMap<Ref, Timestamp>,
     memory: &Memory,
     before: &Table<VolumeReport>,
 ) -> Table<VolumeReport> {
@@ -173,44 +173,48 @@ pub(super) fn derive(
             consumers.entry(Key::new(&job.key.namespace, id)).or_default().push(&job.key);
         }
     }
-    let contested: HashSet<_> = lost_writers.iter().filter_map(|it| Some(&it.successor.as_ref()?.0)).collect();
     let mut unread_claims = unread_claims::derive(index);
-    let reports = volumes.into_iter().filter_map(|Claimed { volume, claims, remembered }| {
-        let key = &volume.spec.key;
-        let plugin = plugins.get(&Ref::plugin(&volume.spec.plugin))?;
-        let retries = remembered.as_ref().and_then(|remembered| remembered.retries.as_ref());
-        // One release writes several times within a moment. Only a failing one keeps at it.
-        let failing = retries
-            .filter(|it| it.count >= 3 && it.last_at.duration_since(it.first_at) >= SignedDuration::from_secs(2));
-        let (mounts, verified) = mount::derive(index, volume, &claims);
-        let mut report = VolumeReport {
-            this: Ref::volume(key),
-            plugin: plugin.this.clone(),
-            health: Health::Unknown,
-            claims,
-            mounts,
-            verified,
-            usage: None,
-            provider: index.facts.disks.provider.get(key).cloned(),
-            unclaimed_since: memory.unclaimed.get(key).copied(),
-            claims_known: volume.claims.is_some(),
-            unread_claims: unread_claims.remove(key),
-            single_writer: volume.admits_one_writer(),
-            jobs: Ref::distinct(consumers.remove(key).into_iter().flatten().map(Ref::job)),
-            release_failing_since: failing.map(|retries| retries.first_at),
-            unproven_releases: memory.unproven_releases.get(key).cloned().unwrap_or_default(),
-            notes: Vec::new(),
-            // The index moves at each retry of the reaper, which is no news to a reader.
-            facts: if retries.is_some() {
-                Arc::new(Volume { modify_index: 0, ..Volume::clone(volume) })
-            } else {
-                volume.clone()
-            },
-        };
-        report.health = if contested.contains(key) { Health::Down } else { report.judge(index, plugin) };
-        report.notes = report.unproven_releases.iter().map(went_unproven).collect();
-        Some(report)
-    });
+    let reports =
+        volumes.into_iter().zip(disks).filter_map(|(Claimed { this, volume, mut claims, remembered }, disk)| {
+            for claim in claims.iter_mut().filter(|claim| claim.state.is_dead()) {
+                claim.may_be_writing = disk.users().any(|user| user.allocation.as_ref() == Some(&claim.allocation));
+            }
+            let key = &volume.spec.key;
+            let plugin = plugins.get(&Ref::plugin(&volume.spec.plugin))?;
+            let retries = remembered.as_ref().and_then(|remembered| remembered.retries.as_ref());
+            // One release writes several times within a moment. Only a failing one keeps at it.
+            let failing = retries
+                .filter(|it| it.count >= 3 && it.last_at.duration_since(it.first_at) >= SignedDuration::from_secs(2));
+            let (mounts, verified) = mount::derive(index, volume, &claims);
+            let mut report = VolumeReport {
+                this,
+                plugin: plugin.this.clone(),
+                health: Health::Unknown,
+                claims,
+                mounts,
+                verified,
+                usage: None,
+                provider: index.facts.disks.provider.get(key).cloned(),
+                unclaimed_since: memory.unclaimed.get(key).copied(),
+                claims_known: volume.claims.is_some(),
+                unread_claims: unread_claims.remove(key),
+                disk,
+                jobs: Ref::distinct(consumers.remove(key).into_iter().flatten().map(Ref::job)),
+                release_failing_since: failing.map(|retries| retries.first_at),
+                unproven_releases: memory.unproven_releases.get(key).cloned().unwrap_or_default(),
+                notes: Vec::new(),
+                // The index moves at each retry of the reaper, which is no news to a reader.
+                facts: if retries.is_some() {
+                    Arc::new(Volume { modify_index: 0, ..Volume::clone(volume) })
+                } else {
+                    volume.clone()
+                },
+            };
+            report.health = report.judge(index, plugin, forgotten_writers.contains_key(&plugin.this));
+            report.unproven_releases.retain(|release| release.external_id == volume.spec.external_id);
+            report.notes = report.unproven_releases.iter().map(went_unproven).collect();
+            Some(report)
+        });
     before.followed_by(reports)
 }
 
@@ -221,6 +225,18 @@ fn went_unproven(release: &UnprovenRelease) -> Sentence {
         &release.external_id,
         release.node.as_ref().map_or("the node that held it".into(), Sentence::from),
     )
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct DiskFields<'a> {
+    /// Its disk allows one writer, by the capabilities of the volumes that name it.
+    single_writer: bool,
+    /// Everyone who may be writing to its disk, under any volume's ID, oldest first.
+    writers: &'a [DiskUser],
+}
+
+fn disk_fields<S: Serializer>(disk: &Arc<Disk>, serializer: S) -> Result<S::Ok, S::Error> {
+    DiskFields { single_writer: disk.one_writer, writers: &disk.writers }.serialize(serializer)
 }
 
 #[derive(Serialize, ToSchema)]

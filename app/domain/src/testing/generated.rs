@@ -9,7 +9,7 @@ use strum::IntoEnumIterator;
 use crate::testing::*;
 
 pub const NODES: [&str; 3] = ["n0", "n1", "n2"];
-pub const CONSUMERS: [&str; 3] = ["db", "covert-web", "odd/id"];
+pub const CONSUMERS: [&str; 5] = ["db", "covert-web", "odd/id", "db-twin", "covert-twin"];
 pub const PLUGIN_JOBS: [&str; 4] = ["nodes", "covert-nodes", "controller", "monolith"];
 
 #[derive(Clone, Debug)]
@@ -19,11 +19,44 @@ pub struct Generated {
     pub scene: Scene,
     pub memory: Memory,
     pub collected: Vec<String>,
-    /// They vanished from under csiwatch's eyes within the grace period.
-    pub just_vanished: bool,
+    /// They wait for their claims, or a controller has taken their disks away.
+    without_a_disk: Vec<AllocationId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TrueWriter {
+    pub id: AllocationId,
+    pub job: Key,
+    pub node: NodeId,
+    /// Its external ID.
+    pub disk: String,
+    /// Nomad has it as running on a node that is in contact, or a probe sees it.
+    pub is_seen_running: bool,
 }
 
 impl Generated {
+    /// Who really has a disk: all who got one, unless they exited or their host's probe finds them gone.
+    pub fn writers(&self) -> Vec<TrueWriter> {
+        let mut writers = Vec::new();
+        for alloc in self.truth.allocations.values().filter(|it| !self.without_a_disk.contains(&it.id)) {
+            let host = self.scene.facts.disks.hosts.get(&alloc.node);
+            let by_probe = host.map(|host| host.report.tasks.contains_key(&alloc.id));
+            let by_nomad = matches!(alloc.client, Pending | Running)
+                && self.truth.node_is_ready(&alloc.node)
+                && !self.collected.contains(&alloc.id.to_string());
+            for (volume, _) in alloc.volumes().filter(|_| by_probe.unwrap_or(!alloc.has_exited())) {
+                writers.push(TrueWriter {
+                    id: alloc.id.clone(),
+                    job: alloc.job.clone(),
+                    node: alloc.node.clone(),
+                    disk: self.truth.volumes[&volume].spec.external_id.clone(),
+                    is_seen_running: by_nomad || by_probe.is_some(),
+                });
+            }
+        }
+        writers
+    }
+
     pub fn report(&self) -> Report {
         self.scene.look(&self.memory, 0).0
     }
@@ -52,10 +85,11 @@ fn cluster() -> impl Strategy<Value = Generated> {
     let gap = prop::option::weighted(0.15, 0..8usize);
     let instances = vec((select(PLUGIN_JOBS.to_vec()), select(NODES.to_vec()), state()), 0..4);
     let holders = vec((select(CONSUMERS.to_vec()), select(NODES.to_vec()), state()), 0..4);
+    let without_claim = vec(prop::bool::weighted(0.3), 8);
     let settings =
         (select(vec![Some("1.6.3"), Some("1.11.3"), None]), select(vec![None, Some(10), Some(500)]), any::<u8>(), gap);
-    (vec(node, 3), instances, holders, settings).prop_map(
-        |(nodes, instances, holders, (version, seen_ago, stopped, gap))| {
+    (vec(node, 3), instances, holders, without_claim, settings).prop_map(
+        |(nodes, instances, holders, without_claim, (version, seen_ago, stopped, gap))| {
             let mut scene = Scene::new(&NODES);
             scene.facts.cluster.version = version.map(String::from);
             let kinds = [
@@ -77,6 +111,12 @@ fn cluster() -> impl Strategy<Value = Generated> {
                 AccessMode::SingleNodeWriter,
             ]) {
                 scene.consumer(id, mode);
+            }
+            // A twin is there whenever it has a holder, and sometimes idle.
+            for id in CONSUMERS.into_iter().filter(|id| id.ends_with("twin")) {
+                if holders.iter().any(|it| it.0 == id) || stopped % 8 == 3 {
+                    scene.twin(id);
+                }
             }
             for (id, (status, oddity)) in NODES.into_iter().zip(nodes) {
                 if oddity != 0 {
@@ -100,10 +140,21 @@ fn cluster() -> impl Strategy<Value = Generated> {
                 let volumes = vec![VolumeRequest { source: "never-registered".into(), ..VolumeRequest::default() }];
                 scene.add_job("unplaced-job", JobKind::Service, Group { count: 1, volumes, ..Group::default() });
             }
-            let mut collected = Vec::new();
-            for (job, node, (desired, client, seconds_ago, is_collected)) in instances.into_iter().chain(holders) {
+            let (mut collected, mut released, mut without_a_disk) = (Vec::new(), Vec::new(), Vec::new());
+            let placed = instances.into_iter().chain(holders).zip(without_claim);
+            for ((job, node, (desired, client, seconds_ago, is_collected)), lacks_claim) in placed {
                 let id = scene.place(job, node);
                 scene.set(&id, desired, client, seconds_ago);
+                if client != Pending && CONSUMERS.contains(&job) {
+                    scene.event(&id, "Started", 8_000);
+                }
+                // Without a memory, nothing at all would be left of one that was also collected.
+                if lacks_claim && client == Pending {
+                    without_a_disk.push(id.as_str().into());
+                    scene.release(&id);
+                } else if lacks_claim && (seen_ago.is_some() || !is_collected) {
+                    released.push(id.clone());
+                }
                 if client == Failed {
                     scene.event(&id, &format!("Driver Failure: task-words of {job}"), seconds_ago);
                 }
@@ -118,15 +169,23 @@ fn cluster() -> impl Strategy<Value = Generated> {
                 let mut host = scene.clone();
                 let lost = truth.allocations.values().filter(|it| it.client == Lost && stopped % 2 == 0);
                 lost.for_each(|it| host.alloc(it.id.as_str()).client = Running);
+                host.facts.allocations.retain(|id, _| !without_a_disk.contains(id));
                 scene.facts.disks.hosts.append(&mut host.probe(id, 0).facts.disks.hosts);
             }
             let mut memory = seen_ago.map(|seconds| scene.look(&Memory::default(), seconds + 1).1).unwrap_or_default();
+            for id in &released {
+                let alloc = scene.release(id).alloc(id);
+                let is_given_up = !alloc.is_wanted() || alloc.client.is_terminal() || collected.contains(id);
+                if is_given_up && scene.facts.detaches(&PLUGIN.into()) == Some(true) {
+                    without_a_disk.push(id.as_str().into());
+                }
+            }
             collected.iter().for_each(|id| _ = scene.collect(id));
             if let Some(seconds) = seen_ago {
                 memory = scene.look(&memory, seconds).1;
             }
             gap.into_iter().for_each(|gap| hide(&mut scene, gap));
-            Generated { truth, scene, memory, collected, just_vanished: seen_ago == Some(10) }
+            Generated { truth, scene, memory, collected, without_a_disk }
         },
     )
 }

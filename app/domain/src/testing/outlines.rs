@@ -14,6 +14,10 @@ pub fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+pub fn head(outline: &str) -> String {
+    outline.split(" | ").next().unwrap_or_default().into()
+}
+
 fn remedy(it: &Remedy) -> String {
     let action = it.action.zip(it.target.as_ref()).map(|(action, target)| format!("{action} {target}"));
     format!("{} [{}]", it.text, joined(action.iter().chain(&it.command).chain(&it.snippet)))
@@ -97,6 +101,13 @@ impl Scene {
 
     pub fn objection(&self, guard: &Guard) -> String {
         guard.objection(&self.report()).map_or("passes".into(), |why| format!("objects | {why}"))
+    }
+
+    /// Those of that volume's disk.
+    pub fn writers(&self, id: &str) -> String {
+        let report = self.report();
+        let disk = &report.volumes.get(&super::scene::volume(id)).unwrap().disk;
+        joined(disk.writers.iter().map(|it| format!("{} {}", it.vouchee().unwrap(), it.state)))
     }
 
     pub fn health(&self, object: &Ref) -> String {

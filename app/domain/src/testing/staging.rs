@@ -156,6 +156,16 @@ impl Scene {
         self.status(id, NodeStatus::Down, seconds_ago)
     }
 
+    /// Gives the job a constraint that rules the node out.
+    pub fn keep_off(&mut self, job: &str, node: &str) -> &mut Self {
+        let attribute = "${node.unique.id}".to_owned();
+        for id in self.facts.nodes.keys() {
+            self.facts.attributes.entry(id.clone()).or_default().insert(attribute.clone(), id.to_string());
+        }
+        self.group(job).constraints.push(Constraint { attribute, operator: "!=".into(), value: node.into() });
+        self
+    }
+
     pub fn close(&mut self, node: &str) -> &mut Self {
         self.node(node).eligible = false;
         self
@@ -218,6 +228,7 @@ impl Scene {
 
     pub fn share(&mut self, id: &str) -> &mut Self {
         self.volume(id).access_mode = AccessMode::MultiNodeMultiWriter;
+        self.volume(id).spec.capabilities[0].access_mode = AccessMode::MultiNodeMultiWriter;
         self
     }
 
@@ -257,6 +268,12 @@ impl Scene {
             self.lose(id.as_str(), seconds_ago);
         }
         self.node_down(node, seconds_ago)
+    }
+
+    /// csiwatch has not been running since its last look.
+    pub fn away(&mut self) -> &mut Self {
+        self.memory.last_look = None;
+        self
     }
 
     pub fn vouch(&mut self, id: &str, seconds_ago: i64) -> &mut Self {

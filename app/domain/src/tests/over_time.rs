@@ -268,6 +268,7 @@ fn a_mount_that_fails_at_every_retry_is_one_message() {
     let mut watch = Watch::new();
     watch.scene.facts.allocations.remove(&"a2".into());
     watch.scene.claims("db").clear();
+    watch.memory = Memory::default();
     for end in [100, 200, 300] {
         let id = watch.scene.place("db", "n0");
         watch.scene.claims("db").clear();

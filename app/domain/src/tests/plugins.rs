@@ -46,13 +46,29 @@ fn expected_nodes_are_derived() {
         scene.set("a0", Run, Failed, 1);
         (scene.node("n0").eligible, scene.node("n0").drained_at) = (false, Some(ago(1)));
     });
-    check("constrained away", smaller, |scene| _ = scene.set("a0", Stop, Complete, 1));
-    check("collected, then a new version", smaller, |scene| {
+    check("constrained away", smaller, |scene| _ = scene.keep_off("nodes", "n0").set("a0", Stop, Complete, 1));
+    check("stopped by hand", short, |scene| _ = scene.set("a0", Stop, Complete, 1));
+    check("collected, then a new version", short, |scene| {
         scene.collect("a0");
         Arc::make_mut(scene.job("nodes").spec.as_mut().unwrap()).version = 1;
     });
     check("stopped", (0, 0, Health::Stopped), |scene| scene.job("nodes").stopped = true);
     check("detail unreadable", (0, 3, Health::Unknown), |scene| scene.plugin().detail = None);
+}
+
+#[test]
+fn a_node_that_the_job_admits_is_expected_without_a_memory() {
+    let unjudged =
+        Constraint { attribute: "${attr.x}".into(), operator: "distinct_property".into(), value: "1".into() };
+    cases!(s = three_nodes().collect("a0"), format!("{:?}", nodes(&s.report()));
+        "admitted": () => "(2, 3, Degraded)",
+        "ruled out": s.keep_off("nodes", "n0") => "(2, 2, Healthy)",
+        "another datacenter": s.node("n0").datacenter = "dc2".into() => "(2, 3, Degraded)",
+        "one that it does not name": s.with(|s| s.spec("nodes").datacenters = vec!["dc1".into()]).node("n0").datacenter = "dc2".into() => "(2, 2, Healthy)",
+        "ineligible": s.close("n0") => "(2, 2, Healthy)",
+        "a constraint that cannot be judged": s.group("nodes").constraints.push(unjudged.clone()) => "(2, 2, Healthy)",
+        "Nomad has it as queued": s.job("nodes").queued = [("main".into(), 1)].into() => "(2, 3, Degraded)",
+    );
 }
 
 #[test]

@@ -56,6 +56,8 @@ fn template(code: Code) -> &'static str {
         ClaimStale => "{} is held by a dead claim",
         ClaimUnreachable => "{} is held by a node that is out of reach",
         ClaimMissing => "{} runs without its claim",
+        WriterInDoubt => "{} may still have its former writer",
+        WritersForgotten => "csiwatch may have forgotten writers of {}",
         VolumeAbnormal => "The provider reports trouble with {}",
         MountBroken => "The mount of {} is broken",
         MountMissing => "{} is not mounted where it is used",

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::urls::{HasPage, former_disk_path};
 use crate::names::{Ref, id_only};
 use crate::plans::SavedVolume;
 use crate::table::Identified;
@@ -21,28 +22,35 @@ pub struct Departed {
     pub capacity_bytes: Option<u64>,
     /// When csiwatch deregistered it, or found it gone.
     pub left_at: Timestamp,
-    /// All of its spec is known.
+    /// All of its spec is known, and its ID has named no other disk since.
     pub restorable: bool,
+    /// Its ID has named another disk since.
+    pub id_reused: bool,
+    /// The route of its page.
+    pub path: String,
 }
 
-impl From<&SavedVolume> for Departed {
-    fn from(SavedVolume { spec, saved_at, incomplete, .. }: &SavedVolume) -> Self {
+impl Departed {
+    pub(super) fn new(SavedVolume { spec, saved_at, incomplete, .. }: &SavedVolume, id_reused: bool) -> Self {
+        let this = Ref::volume(&spec.key);
         Self {
-            this: Ref::volume(&spec.key),
+            path: if id_reused { former_disk_path(&this, &spec.external_id) } else { this.path() },
             volume_name: spec.name.clone(),
             plugin: Ref::plugin(&spec.plugin),
             external_id: spec.external_id.clone(),
             capacity_bytes: spec.size(),
             left_at: *saved_at,
-            restorable: !incomplete,
+            restorable: !incomplete && !id_reused,
+            id_reused,
+            this,
         }
     }
 }
 
 impl Identified for Departed {
-    type Id = Ref;
+    type Id = String;
 
-    fn id(&self) -> &Ref {
-        &self.this
+    fn id(&self) -> &String {
+        &self.path
     }
 }

@@ -64,7 +64,11 @@ mod tests {
     #[test]
     fn a_filter_goes_by_relations_and_not_by_words() {
         let mut scene = Scene::new(&["n1", "n10", "n2"]);
-        scene.plugin_job("nodes", JobKind::System, Serves::Node).and("nodes", "n1").and("nodes", "n10");
+        scene
+            .plugin_job("nodes", JobKind::System, Serves::Node)
+            .and("nodes", "n1")
+            .and("nodes", "n10")
+            .keep_off("nodes", "n2");
         scene
             .writer("db", "n1")
             .writer("db-n1", "n10")

@@ -1,13 +1,15 @@
 //! Narrows a report to one plugin, namespace or node.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use crate::access::Access;
 use crate::code::Code;
 use crate::diagnosis::{Finding, causes};
 use crate::facts::{Facts, Scope};
-use crate::names::{Kind, Ref};
+use crate::names::{Key, Kind, Ref};
 use crate::report::Report;
-use crate::state::{NodeReport, PluginReport, State, VolumeReport};
+use crate::state::{Disk, NodeReport, PluginReport, State, VolumeReport};
 
 #[derive(Clone, Debug, Default)]
 pub struct Focus {
@@ -18,6 +20,15 @@ pub struct Focus {
 }
 
 impl Focus {
+    /// Whether it names something would tell a viewer of what they may not read.
+    pub fn require_sight(&self, access: &Access) -> Result<(), String> {
+        let plugin = self.plugin.as_deref().map(Ref::plugin);
+        let namespace = self.namespace.as_deref().map(|name| Ref::volume(&Key::new(name, "")));
+        let named = plugin.into_iter().chain(namespace).chain(self.node.as_deref().map(|id| Ref::node(id, "")));
+        let mut hidden = named.filter(|it| !access.reads(it));
+        hidden.next().map_or(Ok(()), |it| Err(format!("For that, your token needs {}.", access.right_to_read(&it))))
+    }
+
     /// Fails when it names nothing, because an empty report would read as a healthy one.
     pub fn narrow(&self, mut report: Report) -> Result<Report, String> {
         let node = self.node.as_ref().map(|name| report.node_called(name).cloned()).transpose()?;
@@ -82,13 +93,19 @@ fn keep(report: &Report, node: Option<&NodeReport>, chosen: impl Fn(&Ref) -> boo
         _ => true,
     });
     let unchecked = report.unchecked.iter().filter(|_| !facts.gaps.is_empty()).cloned().collect();
+    let is_chosen = |disk: &&Arc<Disk>| {
+        let of_users = disk.users().flat_map(|user| user.parties().chain(&user.volume));
+        disk.volumes.iter().chain(of_users).any(&chosen)
+            || disk.volumes.is_empty() && chosen(&Ref::plugin(&disk.name.plugin))
+    };
     let state = State {
         plugins: plugins.into_iter().cloned().collect(),
         volumes: volumes.into_iter().cloned().collect(),
         jobs: report.jobs.iter().filter(|job| chosen(&job.this)).cloned().collect(),
         allocations: report.allocations.iter().filter(|alloc| chosen(&alloc.this)).cloned().collect(),
         nodes: node.into_iter().cloned().collect(),
-        lost_writers: report.lost_writers.clone(),
+        disks: report.disks.iter().filter(is_chosen).cloned().collect(),
+        forgotten_writers: report.forgotten_writers.clone(),
         unaccounted: report.unaccounted.clone(),
         facts: facts.into(),
         joins: Default::default(),

@@ -67,8 +67,18 @@ impl View {
         say!("{} {}", who, what)
     }
 
+    /// A writer in doubt may be harming its disk, whatever has become of its job.
     pub fn hurts_a_job(&self) -> bool {
-        !self.hurt_jobs().is_empty()
+        !self.hurt_jobs().is_empty() || self.doubts().any(|it| it.is_a_finding())
+    }
+
+    /// The writers in doubt of which no finding tells.
+    pub fn quiet_doubts(&self) -> Option<Sentence> {
+        let doubts: Vec<_> = self.doubts().filter(|it| !it.is_a_finding()).collect();
+        let nodes = Ref::by_name(doubts.iter().flat_map(|it| &it.writer.node));
+        let place = if nodes.is_empty() { Sentence::default() } else { say!(" on {}", Sentence::list(nodes)) };
+        let text = "Nobody saw {} stop{}. No volume that allows only one writer names those disks now.";
+        (!doubts.is_empty()).then(|| say!(text, count(doubts.len(), "former writer"), place))
     }
 
     pub fn within_grace(&self) -> Option<Sentence> {

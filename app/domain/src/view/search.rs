@@ -92,7 +92,7 @@ impl View {
             // The scheduler's error names a holder that has no page any more.
             volume.claims.iter().for_each(|claim| offer(&volume.this, Some(CLAIMED_BY), &claim.allocation.id, true));
         }
-        for volume in departed {
+        for volume in departed.iter().filter(|it| !it.id_reused) {
             offer(&volume.this, Some("left Nomad as"), &volume.this.id, false);
             offer(&volume.this, Some("left Nomad, with the name"), &volume.volume_name, false);
             offer(&volume.this, Some("left Nomad, with the external ID"), &volume.external_id, false);
@@ -111,7 +111,16 @@ impl View {
             matched: matched.map(|(what, text)| format!("{what} {text}")),
             health,
         };
-        best.into_iter().map(hit).collect()
+        // The ID of such a disk leads to its successor, so only its whole external ID finds it.
+        let former =
+            departed.iter().filter(|it| it.id_reused && !term.is_empty() && it.external_id.eq_ignore_ascii_case(term));
+        let former = former.map(|it| Hit {
+            object: it.this.clone(),
+            health: Health::Stopped,
+            path: it.path.clone(),
+            matched: Some(format!("left Nomad, with the external ID {}", it.external_id)),
+        });
+        former.chain(best.into_iter().map(hit)).take(MOST_HITS).collect()
     }
 }
 
@@ -130,9 +139,11 @@ mod tests {
         scene.consumer("my-db", AccessMode::SingleNodeWriter).purge("my-db").refuse("db", "CSI words", 5);
         scene.claims("db").push(Claim { allocation: "12345678".into(), mode: ClaimMode::Write, orphaned: true });
         scene.volume("my-db").spec.name = "Orders".into();
-        let departed =
-            [(&saved(VolumeSpec { key: key("past"), external_id: "vol-9".into(), ..VolumeSpec::default() })).into()];
+        let left =
+            |id, disk: &str| saved(VolumeSpec { key: key(id), external_id: disk.into(), ..VolumeSpec::default() });
         let view = scene.view(&Access::Everything);
+        let departed = view.departed(&[left("past", "vol-9"), left("db", "vol-8")]);
+        assert_eq!(view.search("vol-8", &departed)[0].path, "/volumes/default/db?disk=vol-8");
         let found = |typed| {
             joined(view.search(typed, &departed).iter().map(|hit| {
                 format!("{}{}", hit.path, hit.matched.as_ref().map(|it| format!(" by {it}")).unwrap_or_default())

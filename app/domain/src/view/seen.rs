@@ -48,7 +48,7 @@ pub struct View {
     pub(super) cut: Report,
     /// Guards see everything, so plans are made from this.
     pub(super) whole: Arc<Report>,
-    cutter: Cutter,
+    pub(super) cutter: Cutter,
     /// The jobs that use volumes and are down or degraded for a finding that is not muted, worst first.
     pub(super) hurt_jobs: OnceLock<Vec<(Health, Ref)>>,
     pub(super) excuses: OnceLock<Excuses>,
@@ -218,6 +218,10 @@ impl View {
 
     /// A volume that can be restored, if the viewer may see it.
     pub fn restorable(&self, saved: SavedVolume) -> Option<SavedVolume> {
+        self.saved(saved).filter(|it| self.whole.volumes.get(&Ref::volume(&it.spec.key)).is_none())
+    }
+
+    pub(super) fn saved(&self, saved: SavedVolume) -> Option<SavedVolume> {
         let SavedVolume { spec, holders, saved_at, region, create_index, outdated, unannounced, incomplete } = saved;
         let (volume, holders) = (Ref::volume(&spec.key), holders.iter().map(|it| self.sentence(it)).collect());
         let cut = SavedVolume {
@@ -230,7 +234,7 @@ impl View {
             unannounced,
             incomplete,
         };
-        (self.access().reads(&volume) && self.whole.volumes.get(&volume).is_none()).then_some(cut)
+        self.access().reads(&volume).then_some(cut)
     }
 
     pub fn gap_sentences(&self) -> Vec<String> {

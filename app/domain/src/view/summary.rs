@@ -154,7 +154,7 @@ mod tests {
                 s.scale("controller", 2).with(|s| mute(s, "controller-down:disk")).share("db").lose("a2", 0)
                 => "degraded",
             "muted, and then worse":
-                s.share("db").end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).volume("db").access_mode = AccessMode::Unset
+                s.share("db").end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).volume("db").access_mode = AccessMode::SingleNodeWriter
                 => "down",
             "muted, and then wider":
                 s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).and("db", "n1").end("a4", 99)

@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 
 use super::tone::Tone;
 use crate::history::{Condition, Span, watched};
+use crate::memory::Tenant;
 use crate::names::Ref;
 use crate::plans::Run;
-use crate::state::describe_holder;
 use crate::table::Identified;
 use crate::text::{Sentence, span};
 
@@ -97,7 +97,14 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
         }
         Condition::Claim { volume, mode, allocation, job, node, placed_at } => {
             let on = if volume == object { Sentence::default() } else { say!(" on {}", volume) };
-            let holder = describe_holder(allocation, job.as_ref(), node.as_ref());
+            let holder = Tenant {
+                allocation: allocation.clone(),
+                job: job.clone(),
+                node: node.clone(),
+                address: None,
+                since: None,
+            }
+            .describe();
             [
                 began(
                     ClaimTaken,

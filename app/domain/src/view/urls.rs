@@ -34,6 +34,11 @@ pub fn incident_path(id: &str) -> String {
     format!("/incidents/{}", escape(id))
 }
 
+/// Of a disk that the volume's ID named before.
+pub fn former_disk_path(volume: &Ref, external_id: &str) -> String {
+    format!("{}?disk={}", volume.path(), escape(external_id))
+}
+
 pub fn timeline_path(object: &Ref) -> String {
     format!("/history{}", object.path())
 }

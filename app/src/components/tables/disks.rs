@@ -3,7 +3,7 @@
 use domain::facts::MountState;
 use domain::state::MountReport;
 use domain::view::Departed;
-use domain::{HasPage, Sentence, Tone, bytes};
+use domain::{Sentence, Tone, bytes};
 use leptos::prelude::*;
 
 use crate::components::badge::Badge;
@@ -50,7 +50,7 @@ impl Tabular for MountReport {
 
 impl Tabular for Departed {
     fn columns() -> Vec<Column<Self>> {
-        let name = |it: &Self| view! { <a class="name" href=href(it.this.path())>{it.this.id.to_string()}</a> };
+        let name = |it: &Self| view! { <a class="name" href=href(&it.path)>{it.this.id.to_string()}</a> };
         vec![
             column("Left", |it: &Self| view! { <Ago at=it.left_at /> }).sorts("newest"),
             column("Volume", name).sorts("id"),
@@ -58,11 +58,15 @@ impl Tabular for Departed {
             column("Plugin", |it: &Self| view! { <Link to=&it.plugin /> }).sorts("plugin").wide_only(),
             column("External ID", |it: &Self| view! { <Code text=&it.external_id /> }).wide_only(),
             column("Size", |it: &Self| or_muted(it.capacity_bytes.map(bytes), "unknown")).sorts("size").wide_only(),
-            column("Spec", |it: &Self| if it.restorable { "whole" } else { "incomplete" }),
+            column("Spec", |it: &Self| match (it.id_reused, it.restorable) {
+                (true, _) => "ID reused",
+                (_, true) => "whole",
+                _ => "incomplete",
+            }),
         ]
     }
 
     fn key(&self) -> String {
-        self.this.path()
+        self.path.clone()
     }
 }

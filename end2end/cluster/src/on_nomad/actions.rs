@@ -83,7 +83,7 @@ fn the_reaper_is_not_woken_when_a_holder_elsewhere_vanishes_in_mid_action() -> R
     world.proxy.set([])?;
     let run = world.outcome(&plan, &[])?;
     assert_eq!(run["state"], "failed");
-    assert_mentions(&run["outcome"], &["would now also release other"]);
+    assert_mentions(&run["outcome"], &["would also unmount other"]);
     assert!(world.proxy.writes().iter().all(|call| !call.contains("/volume/")));
     Ok(())
 }

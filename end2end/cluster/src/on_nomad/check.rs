@@ -7,7 +7,12 @@ fn it_exits_as_nagios_expects_and_narrows() -> Result<()> {
     let well = world.check_afresh(&[])?;
     assert_eq!(
         (well.code, well.out.lines().next()),
-        (0, Some("CSI OK: 2 plugins, 1 volume, all healthy | critical=0 warning=0"))
+        (
+            0,
+            Some(
+                "CSI OK: 2 plugins, 1 volume, all healthy (saw only Nomad's records; --server adds what a dashboard knows) | critical=0 warning=0"
+            )
+        )
     );
 
     world.lab.fleet.fail(&instances[1], "Exit Code: 1")?;

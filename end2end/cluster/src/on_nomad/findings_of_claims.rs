@@ -7,7 +7,7 @@ fn claim_stale_names_the_dead_node_and_explains_the_pending_replacement() -> Res
     let root = world.finding("claim-stale", "data")?;
     assert_eq!(root["severity"], "critical");
     assert_mentions(&root["summary"], &["on n1", "lost"]);
-    assert_eq!(each(&root["remedies"], "action"), ["", "detach-volume", "force-deregister-volume"]);
+    assert_eq!(each(&root["remedies"], "action"), ["stop-job", "", "detach-volume", "force-deregister-volume"]);
     let blocked = world.effect("placement-blocked", "db", &root)?;
     assert_mentions(&blocked["summary"], &["volume data", &text(&holder["ID"])[..8], "on n1"]);
     assert_mentions(&blocked["evidence"], &["is pending on n2"]);

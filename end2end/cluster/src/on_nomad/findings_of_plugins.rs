@@ -86,7 +86,8 @@ fn controller_down_is_the_root_of_the_claim_and_the_job_that_it_blocks() -> Resu
     let root = world.finding("controller-down", "disk")?;
     let claim = world.effect("claim-stale", "data", &root)?;
     world.finding_that("claim-stale", "data", |it| {
-        text(&it["remedies"][0]["text"]).contains("disk-controller is stopped")
+        it["remedies"][0]["action"] == "stop-job"
+            && text(&it["remedies"][1]["text"]).contains("disk-controller is stopped")
     })?;
     world.effect("placement-blocked", "db", &claim)?;
     assert_mentions(

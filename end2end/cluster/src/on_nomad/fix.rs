@@ -52,6 +52,7 @@ fn on_a_terminal_it_asks_for_the_name() -> Result<()> {
     let world = World::with_nodes(&["n1"])?;
     world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
     world.lab.register(&Volume::new("data", "disk"))?;
+    world.await_stored()?;
     assert_eq!(world.in_terminal("fix force-deregister-volume data", "wrong\n", &[])?.code, 1);
     assert_eq!(world.proxy.writes(), [""; 0]);
     let ran = world.in_terminal("fix force-deregister-volume data", "data\n", &[])?;

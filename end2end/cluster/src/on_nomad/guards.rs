@@ -19,6 +19,8 @@ fn a_detach_waits_for_a_task_that_has_the_same_disk_under_another_id() -> Result
     lab.run(&Job::plugin("disk-controller", "disk", "controller"))?;
     lab.fleet.fail(&holder, "Exit Code: 1")?;
     world.finding("claim-stale", "data")?;
+    assert_eq!(blockers(&world, "detach-volume", "data")?, ["disk-claimed"], "db would start beside the other");
+    lab.stop("db", false)?;
     assert_eq!(blockers(&world, "detach-volume", "data")?, [""; 0], "this controller detaches nothing");
     world.break_detaching(true)?;
     assert_eq!(blockers(&world, "detach-volume", "data")?, ["detach-would-cut-off"]);

@@ -59,10 +59,14 @@ fn a_job_with_rescheduling_off_is_not_offered_an_evaluation_which_would_do_nothi
 #[test]
 fn evaluate_job_quotes_a_refusal_and_places_a_job_whose_volume_has_come_free() -> Result<()> {
     let (world, _) = World::with_database(false)?;
-    world.lab.submit(&Job::consumer("web", "data"))?;
+    world.lab.register(&Volume::new("free", "disk"))?;
+    world.lab.submit(&Job::consumer("web", "free").on("nowhere"))?;
+    world.await_stored()?;
     let refused = world.run(&["fix", "evaluate-job", "web", "--confirm", "web"])?;
     assert_eq!(refused.code, 1);
-    assert_mentions(refused.out, &["refused to place web", "CSI volume data"]);
+    assert_mentions(refused.out, &["found no node that suits web"]);
+    world.lab.submit(&Job::consumer("web", "data"))?;
+    assert_eq!(each(&world.plan("evaluate-job", "web")?["blockers"], "code"), ["claim-in-use"]);
     world.succeed("stop-job", "db", &["db"])?;
     world.lab.fleet.tend("web")?;
     if world.lab.allocations("web")?.is_empty() {

@@ -1,7 +1,8 @@
-//! One server and any number of real clients, ended and removed on drop.
+//! Servers and any number of real clients, ended and removed on drop.
 
 mod hosts;
 mod operating;
+mod servers;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -16,9 +17,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::agent::{self, LOOPBACK};
+use crate::agent::{self, LOOPBACK, Ports};
 use crate::api::text;
-use crate::processes::{self, MARKER, free_port};
+use crate::processes::{self, MARKER};
 use crate::specs::merge;
 use crate::{Api, Fleet, install, wait_for};
 
@@ -27,6 +28,8 @@ use crate::{Api, Fleet, install, wait_for};
 pub struct Options {
     pub version: String,
     pub acl: bool,
+    /// They are called `server`, `server2` and so on. The lab itself talks to the first.
+    pub servers: usize,
     /// Names of real clients. A cluster without any can have synthetic nodes.
     pub clients: Vec<String>,
     /// Turns off the sweep by which Nomad frees every dead claim within ten minutes.
@@ -41,7 +44,7 @@ impl Default for Options {
     fn default() -> Self {
         let version = std::env::var("LAB_NOMAD").unwrap_or_else(|_| Self::NEWEST.into());
         let (acl, clients, keeps_dead_claims, server, client) = Default::default();
-        Self { version, acl, clients, keeps_dead_claims, server, client }
+        Self { version, servers: 1, acl, clients, keeps_dead_claims, server, client }
     }
 }
 
@@ -60,7 +63,7 @@ pub struct Cluster {
     /// The management token, when ACLs are on.
     pub token: Option<String>,
     binary: PathBuf,
-    rpc_port: u16,
+    servers: Vec<Ports>,
     agents: Mutex<BTreeMap<String, Child>>,
     folder: TempDir,
 }
@@ -71,7 +74,8 @@ impl Cluster {
         let folder = tempfile::Builder::new().prefix("nl").rand_bytes(5).tempdir_in("/tmp")?;
         fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
         fs::create_dir_all(folder.path().join("plugins").join(crate::plugin::DISKS))?;
-        let (http_port, rpc_port) = (free_port(), free_port());
+        let servers: Vec<_> = (0..options.servers).map(|_| Ports::free()).collect();
+        let Ports { http: http_port, rpc: rpc_port, .. } = *servers.first().context("it needs a server")?;
         let nomad = Api::new(format!("http://{LOOPBACK}:{http_port}"));
         let mut cluster = Self {
             fleet: Fleet::new(nomad.clone(), rpc_port, &options),
@@ -80,15 +84,14 @@ impl Cluster {
             token: None,
             nomad,
             options,
-            rpc_port,
+            servers,
             folder,
         };
-        cluster.configure("server", agent::server(cluster.folder(), &cluster.options, http_port, rpc_port))?;
-        wait_for("a leader", || {
-            let status = cluster.nomad.fetch("/v1/nodes")?.status;
-            ensure!([200, 403].contains(&status), "{}", cluster.log("server"));
-            Ok(())
-        })?;
+        for (name, ports) in cluster.server_names().zip(&cluster.servers) {
+            let config = agent::server(cluster.folder(), &name, &cluster.options, *ports, &cluster.servers);
+            cluster.configure(&name, config)?;
+        }
+        cluster.await_leader()?;
         if cluster.options.acl {
             let root = wait_for("ACLs", || cluster.nomad.put("/v1/acl/bootstrap", json!({})))?;
             cluster.nomad = cluster.nomad.with_header("X-Nomad-Token", text(&root["SecretID"]));
@@ -143,7 +146,7 @@ impl Cluster {
 
     pub fn add_clients(&self, names: &[String]) -> Result<()> {
         for name in names {
-            self.configure(name, agent::client(self.folder(), name, &self.options, self.rpc_port)?)?;
+            self.configure(name, agent::client(self.folder(), name, &self.options, &self.servers)?)?;
         }
         for name in names {
             wait_for(name, || {
@@ -191,6 +194,13 @@ impl Cluster {
         let is_staged = |path: &PathBuf| ["staging", volume].iter().all(|name| path.iter().any(|part| part == *name));
         let mount = processes::mounts_below(self.folder()).into_iter().rfind(is_staged).context("it is not mounted")?;
         Ok(fs::read_to_string(mount.join("log"))?.lines().map(String::from).collect())
+    }
+
+    /// Each disk that a controller took from a host, with that host, in order.
+    pub fn detachments(&self) -> Vec<(String, String)> {
+        let log =
+            fs::read_to_string(self.folder().join("plugins").join(crate::plugin::DETACHMENTS)).unwrap_or_default();
+        log.lines().filter_map(|line| line.split_once(' ')).map(|(disk, host)| (disk.into(), host.into())).collect()
     }
 
     /// What the test plugins were asked, in order, as `PLUGIN NODE METHOD [DISK] OUTCOME`.

@@ -26,6 +26,8 @@ use prost::encoding::{bytes, uint64};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) const CALL_LOG: &str = "calls.log";
+/// Has a line `DISK HOST` for each disk that a controller took from a host.
+pub(crate) const DETACHMENTS: &str = "detachments";
 pub(crate) const DISKS: &str = "disks";
 const INVALID_ARGUMENT: u16 = 3;
 const NOT_FOUND: u16 = 5;
@@ -65,6 +67,12 @@ struct PublishRequest {
     volume_context: HashMap<String, String>,
 }
 
+#[derive(Message)]
+struct UnpublishRequest {
+    #[prost(string, tag = "2")]
+    node_id: String,
+}
+
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(plugin: Plugin) -> Result<()> {
     let endpoint = std::env::var("CSI_ENDPOINT").context("Nomad sets CSI_ENDPOINT for a plugin's task")?;
@@ -95,6 +103,10 @@ async fn grpc(
     let answer = plugin.answer(&method, &disk, request).await;
     if !disk.is_empty() {
         plugin.log(&format!("{method} {disk} {}", if answer.is_ok() { "ok" } else { "failed" }));
+    }
+    if method == "ControllerUnpublishVolume" && answer.is_ok() {
+        let host = UnpublishRequest::decode(request).unwrap_or_default().node_id;
+        plugin.append(DETACHMENTS, &format!("{disk} {host}"));
     }
     let (frame, status, message) = match answer {
         Ok(reply) => ([&[0], &(reply.len() as u32).to_be_bytes()[..], &reply].concat(), 0, String::new()),
@@ -148,8 +160,12 @@ impl Plugin {
     }
 
     fn log(&self, event: &str) {
-        let log = File::options().create(true).append(true).open(self.folder.join(CALL_LOG));
-        let _ = log.and_then(|mut log| log.write_all(format!("{} {} {event}\n", self.id, self.node).as_bytes()));
+        self.append(CALL_LOG, &format!("{} {} {event}", self.id, self.node));
+    }
+
+    fn append(&self, file: &str, line: &str) {
+        let log = File::options().create(true).append(true).open(self.folder.join(file));
+        let _ = log.and_then(|mut log| log.write_all(format!("{line}\n").as_bytes()));
     }
 }
 

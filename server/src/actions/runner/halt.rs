@@ -6,6 +6,8 @@ use crate::{nomad, store};
 pub enum Halt {
     /// The step did not work out.
     Failed(Sentence),
+    /// Nomad could not be read, so nobody knows whether the step worked out.
+    Unknown(Sentence),
     /// A guard forbids the call. Even an optional step ends the action so.
     Objection(Sentence),
     Cancelled,

@@ -14,6 +14,8 @@ use super::journal::Journal;
 const POLL: Duration = Duration::from_millis(250);
 /// Between fresh reads, the watcher's reports say when to look.
 const REREAD: Duration = Duration::from_secs(5);
+/// How much longer it waits for a Nomad that cannot be read.
+const OUTAGE: Duration = Duration::from_secs(30);
 
 pub async fn read_back(
     cluster: &impl Cluster,
@@ -29,7 +31,7 @@ pub async fn read_back(
         let settled = |since: Option<Instant>, hold: SignedDuration| {
             since.is_some_and(|since| since.elapsed() >= hold.unsigned_abs())
         };
-        let overdue = began.elapsed() > patience.unsigned_abs();
+        let mut overdue = began.elapsed() > patience.unsigned_abs();
         // Only a fresh read may end the wait, either way.
         let decisive = match &hoped {
             Progress::Met(_) | Progress::Missed(_) => true,
@@ -41,7 +43,16 @@ pub async fn read_back(
         let progress = if fresh {
             let report = cluster.read_afresh().await;
             read_at = Some(Instant::now());
-            report.map_or_else(|error| Progress::Waiting(unreadable(&error)), |report| goal.progress(&report))
+            match report {
+                Ok(report) => goal.progress(&report),
+                Err(error) if began.elapsed() > patience.unsigned_abs() + OUTAGE => {
+                    return Err(Halt::Unknown(unreadable(&error)));
+                }
+                Err(error) => {
+                    overdue = false;
+                    Progress::Waiting(unreadable(&error))
+                }
+            }
         } else {
             hoped
         };

@@ -1,6 +1,8 @@
 use std::sync::Arc;
+use std::time::Duration;
 
-use domain::plans::{Exchange, Goal, Progress, RunState, Standing, StepState, StepWork};
+use backon::{ConstantBuilder, Retryable};
+use domain::plans::{self, Exchange, Goal, Progress, RunState, Standing, StepState, StepWork};
 use domain::{HasPage, Report, Sentence, shell};
 use jiff::SignedDuration;
 
@@ -16,6 +18,7 @@ use crate::nomad::{self, Request};
 use crate::store::{self, Lock};
 
 const RETREAT_PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+const MOST_REREADS: usize = 10;
 
 pub struct Runner<C> {
     cluster: C,
@@ -91,8 +94,11 @@ impl<C: Cluster> Runner<C> {
         let cancelled =
             || Sentence::from(format!("It was cancelled by {} ", run.cancelled_by.as_deref().unwrap_or_default()));
         let (state, lead, detail) = match result {
-            Ok(seen) => return self.journal.note(number, StepState::Done, seen).await.map(|()| None),
-            Err(Halt::Failed(why)) if work.optional => {
+            Ok(seen) => {
+                run.next.extend(work.afterwards.clone());
+                return self.journal.note(number, StepState::Done, seen).await.map(|()| None);
+            }
+            Err(Halt::Failed(why) | Halt::Unknown(why)) if work.optional => {
                 run.next.extend(work.advice.clone());
                 return self.journal.note(number, StepState::FailedButOptional, Some(why)).await.map(|()| None);
             }
@@ -106,6 +112,7 @@ impl<C: Cluster> Runner<C> {
                 "Nomad had the call already, so that stands. csiwatch has stopped watching.".into(),
             ),
             Err(Halt::Cancelled) => (RunState::Cancelled, cancelled(), "No later step was taken.".into()),
+            Err(Halt::Unknown(why)) => (RunState::Interrupted, "What became of it is unknown ".into(), why),
             Err(Halt::Failed(why) | Halt::Objection(why)) => {
                 run.next.extend(work.advice.clone());
                 (RunState::Failed, "It failed ".into(), why)
@@ -121,12 +128,7 @@ impl<C: Cluster> Runner<C> {
     async fn step(&mut self, number: usize, work: &StepWork) -> Result<Option<Sentence>, Halt> {
         self.journal.check_cancel().await?;
         self.journal.note(number, StepState::Running, None).await?;
-        // With the gate still held, the whole plan has only just been checked.
-        if let Some(guard) = work.guard.as_ref().filter(|_| self.gate.is_none()) {
-            self.gate = Some(self.journal.store.gate().await?);
-            let report = self.cluster.read_afresh().await.map_err(|error| Halt::Objection(unreadable(&error)))?;
-            guard.objection(&report).map_or(Ok(()), |objection| Err(Halt::Objection(objection)))?;
-        }
+        self.pass_guards(work).await?;
         // Reading Nomad can take a while.
         self.journal.check_cancel().await?;
         if let Some(volume) = &work.save {
@@ -163,6 +165,25 @@ impl<C: Cluster> Runner<C> {
         }
     }
 
+    /// Leaves the gate held for the call. With the gate still held, the whole plan has only just been checked.
+    async fn pass_guards(&mut self, work: &StepWork) -> Result<(), Halt> {
+        let Some(call) = work.call.as_ref().filter(|_| self.gate.is_none()) else { return Ok(()) };
+        self.gate = Some(self.journal.store.gate().await?);
+        // An election is over within seconds, and should not end an action that is half done.
+        let tries = ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(MOST_REREADS);
+        let report = match (|| self.cluster.read_afresh()).retry(tries).sleep(tokio::time::sleep).await {
+            Ok(report) => report,
+            Err(error) if work.guard.is_some() => return Err(Halt::Objection(unreadable(&error))),
+            // On old facts, only a call that touches no disk passes.
+            Err(_) => Report { stale: true, ..Report::clone(&self.checked) }.into(),
+        };
+        if let Some(objection) = work.guard.as_ref().and_then(|guard| guard.objection(&report)) {
+            return Err(Halt::Objection(objection));
+        }
+        // What was only meant to follow, such as placing a job, is left out, and the rest of the action stands.
+        plans::objection(&report, call).map_or(Ok(()), |objection| Err(Halt::Failed(objection)))
+    }
+
     async fn send(&mut self, number: usize, request: Request) -> Result<Result<(), nomad::Error>, store::Error> {
         let mut exchange = Exchange { at: clock::now(), call: request.to_string(), status: None, answer: None };
         self.journal.run.progress[number].calls.push(exchange.clone());
@@ -183,10 +204,18 @@ impl<C: Cluster> Runner<C> {
             return Ok(Sentence::default());
         };
         self.journal.on_cancel = OnCancel::Ignore;
-        let _ = self.send(number, Request::of(call)).await?;
-        match self.read_back(number, goal, RETREAT_PATIENCE).await {
+        let retreated = async {
+            self.pass_guards(&StepWork { call: Some(call.clone()), ..StepWork::default() }).await?;
+            let _ = self.send(number, Request::of(call)).await?;
+            self.gate = None;
+            self.read_back(number, goal, RETREAT_PATIENCE).await
+        };
+        let retreated = retreated.await;
+        let was_sent = self.gate.take().is_none();
+        match retreated {
             Ok(seen) => Ok(Sentence::from(" ").then(seen)),
             Err(Halt::Audit(error)) => Err(error),
+            Err(Halt::Failed(why)) if !was_sent => Ok(Sentence::from(" It was not undone. ").then(why)),
             Err(_) => {
                 let mut command = call.command();
                 shell::name_region([&mut command], self.checked.facts.cluster.region_to_name());

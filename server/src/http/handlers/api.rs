@@ -19,7 +19,7 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 
-use super::params::{ObjectPath, SearchQuery, query_of};
+use super::params::{ObjectPath, SearchQuery, disk_of, pairs, query_of};
 use crate::clock;
 use crate::http::problem::Problem;
 use crate::http::streamed;
@@ -94,8 +94,10 @@ pub async fn list(kind: Kind, viewer: Viewer, uri: Uri) -> Reply {
 }
 
 pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<ObjectPath>, uri: Uri) -> Reply {
-    let (_, timeline) = viewer.whole_timeline(&named.to_ref(kind)).await?;
-    viewer.aside(move |viewer| page(&timeline, &query_of(&uri, viewer)?)).await
+    let (_, timeline) = viewer.whole_timeline(&named.to_ref(kind), disk_of(&uri).as_deref()).await?;
+    let query =
+        list::Query::parse(pairs(&uri).filter(|(name, _)| kind != Kind::Volume || name != "disk"), viewer.now())?;
+    viewer.aside(move |_| page(&timeline, &query)).await
 }
 
 pub async fn search(viewer: Viewer, Query(sought): Query<SearchQuery>) -> Response {
@@ -109,7 +111,7 @@ pub async fn snapshot(viewer: Viewer) -> Reply {
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "Nomad has not been read yet."));
     };
     if actor.access != Access::Everything {
-        let why = "A snapshot holds every namespace, so it needs a management token. `csiwatch snapshot` writes one of what your token reads.";
+        let why = "A snapshot holds every namespace, so it needs a management token. Without --server, `csiwatch snapshot` writes one of what your token reads.";
         return Err(Problem::new(StatusCode::FORBIDDEN, why));
     }
     let (history, incidents) = site.stored(|folder| Ok((folder.recent_spans()?, folder.recent_incidents()?))).await?;
@@ -154,7 +156,11 @@ pub async fn departed(viewer: Viewer, uri: Uri) -> Reply {
     viewer.aside(move |viewer| page(&departed.into_iter().collect(), &query_of(&uri, viewer)?)).await
 }
 
-pub async fn saved_volume(viewer: Viewer, Path(named): Path<ObjectPath>) -> Reply {
+pub async fn doubts(viewer: Viewer, uri: Uri) -> Reply {
+    viewer.aside(move |viewer| page(&viewer.view.doubts().collect(), &query_of(&uri, viewer)?)).await
+}
+
+pub async fn saved_volume(viewer: Viewer, Path(named): Path<ObjectPath>, uri: Uri) -> Reply {
     let key = named.to_ref(Kind::Volume).key();
     // It is the one place where a context is given unmasked.
     let right = WriteRight::Volumes(key.namespace.clone());
@@ -164,8 +170,9 @@ pub async fn saved_volume(viewer: Viewer, Path(named): Path<ObjectPath>) -> Repl
             "A saved spec is given only to a token that may register the volume.",
         ));
     }
-    let wanted = key.clone();
-    let saved = viewer.site.stored(move |folder| folder.saved_volume(&wanted)).await?;
+    let (wanted, disk) = (key.clone(), disk_of(&uri));
+    let saves = viewer.site.stored(move |folder| folder.saves_of(&wanted)).await?;
+    let saved = saves.into_iter().rfind(|it| disk.as_ref().is_none_or(|disk| *disk == it.spec.external_id));
     let saved = saved.ok_or_else(|| {
         Problem::new(StatusCode::NOT_FOUND, format!("csiwatch has no saved spec of volume {:?}.", key.id))
     })?;

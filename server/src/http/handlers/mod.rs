@@ -2,6 +2,7 @@
 
 pub mod alerts;
 pub mod api;
+pub mod check;
 pub mod details;
 pub mod events;
 pub mod incidents;

@@ -8,7 +8,7 @@ use domain::view::markdown;
 use domain::{HasPage, Kind};
 use jiff::SignedDuration;
 
-use super::params::{ObjectPath, SearchQuery, page_query_of, pairs};
+use super::params::{ObjectPath, SearchQuery, disk_of, page_query_of, pairs};
 use super::status;
 use crate::http::history::RECENT;
 use crate::http::problem::Problem;
@@ -34,26 +34,27 @@ pub async fn list(kind: Kind, viewer: Viewer, head: Parts) -> Reply {
     Ok(render::page(&viewer, head, move |_| Ok(pages::list(kind, &query)?)).await)
 }
 
-pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<ObjectPath>, head: Parts) -> Response {
+pub async fn detail(kind: Kind, viewer: Viewer, Path(named): Path<ObjectPath>, head: Parts) -> Reply {
     let object = named.to_ref(kind);
     if viewer.view.find(&object).is_none()
         && matches!(kind, Kind::Allocation | Kind::Node)
         && let [only] = Vec::from_iter(viewer.view.called(kind, &object.id, None))[..]
     {
-        return viewer.site.redirect(&only.path()).into_response();
+        return Ok(viewer.site.redirect(&only.path()).into_response());
     }
     let periods = SignedDuration::from_mins(1)..=pages::status::LONGEST_PERIOD;
     let asked =
         pairs(&head.uri).find_map(|(name, value)| domain::parse_duration(&value).ok().filter(|_| name == "period"));
-    let past = viewer.past(&object, asked.filter(|it| periods.contains(it))).await;
-    render::page_about(&viewer, head, Some(&object.clone()), move |frame| {
+    let past = viewer.past(&object, disk_of(&head.uri).as_deref(), asked.filter(|it| periods.contains(it))).await?;
+    let subject = object.clone();
+    let page = render::page_about(&viewer, head, Some(&subject), move |frame| {
         Ok(pages::detail(&object, &past).unwrap_or_else(|| {
             let problem = Problem::absent(&object, &frame.view);
             render::set_status(problem.status);
             pages::absent(problem.title(), &problem.detail, &past)
         }))
-    })
-    .await
+    });
+    Ok(page.await)
 }
 
 pub async fn findings(viewer: Viewer, head: Parts) -> Reply {
@@ -67,7 +68,7 @@ pub async fn finding(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Res
     let timeline = match (found.map(markdown::timeline_subject), &incident) {
         // A link to a finding outlives it.
         (None, Some(incident)) => return viewer.site.redirect(&incident.path()).into_response(),
-        (Some(Some(subject)), _) => viewer.timeline(subject, RECENT).await.unwrap_or_default(),
+        (Some(Some(subject)), _) => viewer.timeline(subject, None, RECENT).await.unwrap_or_default(),
         _ => Default::default(),
     };
     let incident = incident.filter(|it| it.ended_at.is_none());
@@ -91,6 +92,11 @@ pub async fn departed(viewer: Viewer, head: Parts) -> Reply {
     Ok(render::page(&viewer, head, move |_| Ok(pages::departed::list(&departed, &query)?)).await)
 }
 
+pub async fn doubts(viewer: Viewer, head: Parts) -> Reply {
+    let query = page_query_of(&head.uri, &viewer)?;
+    Ok(render::page(&viewer, head, move |frame| Ok(pages::doubts::list(&frame.view.doubts().collect(), &query)?)).await)
+}
+
 pub async fn probe_help(viewer: Viewer, head: Parts) -> Response {
     render::page(&viewer, head, |_| Ok(pages::help::probe())).await
 }
@@ -101,7 +107,7 @@ pub async fn help(viewer: Viewer, head: Parts) -> Response {
 
 pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<ObjectPath>, head: Parts) -> Reply {
     let (query, (object, timeline)) =
-        (page_query_of(&head.uri, &viewer)?, viewer.whole_timeline(&named.to_ref(kind)).await?);
+        (page_query_of(&head.uri, &viewer)?, viewer.whole_timeline(&named.to_ref(kind), None).await?);
     Ok(render::page(&viewer, head, move |_| Ok(pages::history::list(&object, &timeline, &query)?)).await)
 }
 

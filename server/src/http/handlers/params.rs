@@ -31,6 +31,11 @@ pub fn pairs(uri: &Uri) -> impl Iterator<Item = (String, String)> {
     url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned()
 }
 
+/// The external ID of one of the disks that a volume's ID has named.
+pub fn disk_of(uri: &Uri) -> Option<String> {
+    pairs(uri).find_map(|(name, value)| (name == "disk").then_some(value))
+}
+
 /// A program is told of a parameter that does not exist, or a typo would give it every row.
 pub fn query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
     Ok(viewer.view.resolve(Query::parse(pairs(uri), viewer.now())?))

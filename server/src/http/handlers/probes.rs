@@ -5,6 +5,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use domain::NodeId;
 use domain::facts::Source;
+use domain::state::Disk;
 
 use crate::http::problem::Problem;
 use crate::http::site::{Site, State};
@@ -33,7 +34,7 @@ fn knows(site: &Site, node: &NodeId) -> Option<bool> {
     let report = &latest.report;
     let remembered = || {
         let holders = report.claims().flat_map(|(_, claim)| &claim.node);
-        let mut nodes = holders.chain(report.lost_writers.iter().flat_map(|it| &it.writer.node));
+        let mut nodes = holders.chain(report.disks().flat_map(Disk::users).flat_map(|it| &it.node));
         nodes.any(|it| it == node) || site.publisher.survey(|survey| survey.hosts.contains_key(node))
     };
     let is_known = report.facts.node(node).is_some() || remembered();

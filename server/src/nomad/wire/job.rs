@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use domain::facts::{self, AccessMode, JobKind, JobSpec, JobStatus, PlacementFailure, Serves};
@@ -127,6 +127,7 @@ struct Disconnect {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Task {
+    driver: String,
     shutdown_delay: i64,
     kill_timeout: i64,
     constraints: Vec<Constraint>,
@@ -184,6 +185,16 @@ impl Job {
             .iter()
             .chain(&group.constraints)
             .chain(group.tasks.iter().flat_map(|task| &task.constraints));
+        // Nomad also passes over a node that lacks a task's driver or a host volume, so those count as constraints.
+        let drivers =
+            group.tasks.iter().filter(|it| !it.driver.is_empty()).map(|it| format!("${{driver.{}}}", it.driver));
+        let on_host = group.volumes.values().filter(|request| request.kind == "host" && !request.per_alloc);
+        let needs: BTreeSet<_> = drivers.chain(on_host.map(|it| format!("${{host_volume.{}}}", it.source))).collect();
+        let needs = needs.into_iter().map(|attribute| facts::Constraint {
+            attribute,
+            operator: "is_set".into(),
+            value: String::new(),
+        });
         let plugins = group.tasks.iter().filter_map(|task| task.plugin.as_ref());
         let volumes =
             group.volumes.values().filter(|request| request.kind == "csi").map(|request| facts::VolumeRequest {
@@ -215,6 +226,7 @@ impl Job {
                     operator: it.operand.clone(),
                     value: it.r_target.clone(),
                 })
+                .chain(needs)
                 .collect(),
         }
     }

@@ -4,11 +4,19 @@ use domain::facts::{self, NodeEventKind, NodeStatus};
 use domain::{Name, NodeId, PluginId, redact};
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::fields::{or_default, time};
 use super::plugin::Fingerprint;
 
 const EVENTS_KEPT: usize = 10;
+const JOININGS: [&str; 5] = [
+    "Node registered",
+    "Node re-registered",
+    "Node reregistered by heartbeat",
+    "Node marked as eligible for scheduling",
+    "Node drain disabled",
+];
 const ZONES: [&str; 5] = [
     "${attr.platform.aws.placement.availability-zone}",
     "${attr.platform.gce.zone}",
@@ -44,6 +52,8 @@ pub struct Node {
     events: Vec<NodeEvent>,
     attributes: BTreeMap<String, String>,
     meta: BTreeMap<String, String>,
+    drivers: BTreeMap<String, Driver>,
+    host_volumes: BTreeMap<String, IgnoredAny>,
     #[serde(rename = "CSINodePlugins")]
     plugins: BTreeMap<PluginId, Fingerprint>,
 }
@@ -73,6 +83,12 @@ struct NodeEvent {
     details: BTreeMap<String, String>,
 }
 
+#[derive(Deserialize)]
+struct Driver {
+    #[serde(rename = "Detected", default)]
+    detected: bool,
+}
+
 impl Node {
     pub fn to_fact(&self) -> facts::Node {
         let started_at = time(&self.last_drain.started_at);
@@ -98,6 +114,12 @@ impl Node {
                 spares_system_jobs: strategy.is_some_and(|it| it.ignore_system_jobs),
             }),
             drained_at: started_at.filter(|_| self.last_drain.status == "complete"),
+            joined_at: self
+                .events
+                .iter()
+                .filter(|it| JOININGS.contains(&&*it.message))
+                .filter_map(|it| time(&it.timestamp))
+                .max(),
             events: self.events.iter().filter_map(NodeEvent::to_fact).collect(),
             fingerprints: self.plugins.iter().map(|(plugin, it)| (plugin.clone(), it.to_fact().into())).collect(),
             events_since: self
@@ -114,6 +136,8 @@ impl Node {
         match name.strip_prefix("${")?.strip_suffix('}')?.split_once('.')? {
             ("attr", key) => self.attributes.get(key).map(String::as_str),
             ("meta", key) => self.meta.get(key).map(String::as_str),
+            ("driver", name) => self.drivers.get(name).filter(|it| it.detected).map(|_| "1"),
+            ("host_volume", name) => self.host_volumes.get(name).map(|_| "1"),
             ("node", "unique.id") => Some(self.id.as_str()),
             ("node", "unique.name") => Some(&self.name),
             ("node", "datacenter") => Some(&self.datacenter),

@@ -19,7 +19,8 @@ pub struct Mirror {
     /// When all of it was last known to be current.
     pub confirmed_at: Option<Instant>,
     pub(super) cluster: Cluster,
-    pub(super) servers: Vec<String>,
+    /// `None` while they cannot be read.
+    pub(super) servers: Option<BTreeSet<String>>,
     pub(super) drivers: BTreeMap<Name, String>,
     pub(super) sight: Sight,
     /// `None` until Nomad has said.

@@ -34,7 +34,9 @@ mod volume_duplicate;
 mod volume_filling;
 mod volume_missing;
 mod volume_without_plugin;
+mod writer_in_doubt;
 mod writer_unfenced;
+mod writers_forgotten;
 
 use std::collections::BTreeMap;
 
@@ -77,6 +79,8 @@ fn rule(code: Code) -> (Check, &'static [Source]) {
         Code::ClaimStale => (claim_stale::check, &[Volumes, Allocations]),
         Code::ClaimUnreachable => (claim_unreachable::check, &[Volumes, Allocations, Nodes]),
         Code::ClaimMissing => (claim_missing::check, &[Volumes, Allocations, Nodes]),
+        Code::WriterInDoubt => (writer_in_doubt::check, &[Volumes, Allocations, Nodes]),
+        Code::WritersForgotten => (writers_forgotten::check, &[Volumes]),
         Code::VolumeAbnormal => (volume_abnormal::check, &[Volumes]),
         Code::MountBroken => (mount_broken::check, &[Volumes]),
         Code::MountMissing => (mount_missing::check, &[Volumes, Allocations, Nodes]),

@@ -1,8 +1,9 @@
 use super::shared::mount_evidence;
+use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding};
+use crate::diagnosis::finding::{Evidence, Finding, Remedy};
 use crate::facts::{MountState, Scope, Source};
 use crate::names::Ref;
 use crate::state::{MountReport, NodeReport, VolumeReport};
@@ -30,12 +31,18 @@ fn of_volume(context: &Context, volume: &VolumeReport, mounts: &[&MountReport]) 
         .or(held.and_then(|claim| context.why_held(volume, claim)))
         .or(context.earlier(&[Code::UnmountFailed], &volume.this))
         .or(context.why_out(nodes.iter().copied()));
-    let severity = Severity::critical_if(user.is_some() && volume.single_writer);
+    // Nothing is to be killed or unmounted under an allocation that Nomad still has.
+    let unended = context.state.allocations.pick(mounts.iter().flat_map(|it| &it.allocation));
+    let replace = unended.into_iter().filter(|it| !it.facts.has_ended()).map(|it| {
+        Remedy::action(say!("Replace {}, so that the next has a claim.", &it.this), Action::ReplaceAllocation, &it.this)
+    });
+    let severity = Severity::critical_if(user.is_some() && volume.disk.one_writer);
     Some(
         Finding::new(Code::MountLeftover, severity, &volume.this, since, summary)
             .because(cause)
             .evidence(mounts.iter().map(|mount| mount_evidence(context, volume, mount)))
-            .remedies(nodes.iter().flat_map(|node| by_hand::clear(context.state, node, &volume.this, None))),
+            .remedies(nodes.iter().flat_map(|node| by_hand::clear(context.state, node, &volume.this, None)))
+            .remedies(replace),
     )
 }
 

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::shared::mount_evidence;
 use crate::action::Action;
@@ -15,13 +15,16 @@ type Seen<'a> = (&'a VolumeReport, &'a MountReport);
 
 /// No grace applies. Each probe is only heard once more, since in an ordinary move the old node's report lags.
 pub fn check(context: &Context) -> Vec<Finding> {
-    let mut by_disk = BTreeMap::<_, Vec<Seen>>::new();
-    for volume in context.state.volumes.iter().filter(|it| it.single_writer) {
-        for mount in volume.mounts.iter().filter(|it| it.fresh && it.facts.is_some()) {
-            by_disk.entry(volume.spec().disk().ok_or(&volume.this)).or_default().push((volume, mount));
+    let mut findings = Vec::new();
+    for disk in context.state.disks().filter(|disk| disk.one_writer && !context.index.facts.disks.hosts.is_empty()) {
+        let volumes = context.state.volumes.pick(&disk.volumes).into_iter();
+        let mounts = volumes.flat_map(|volume| volume.mounts.iter().map(move |mount| (volume, mount)));
+        let seen: Vec<Seen> = mounts.filter(|(_, mount)| mount.fresh && mount.facts.is_some()).collect();
+        if seen.len() > 1 {
+            findings.extend(finding(context, &seen));
         }
     }
-    by_disk.into_values().filter(|seen| seen.len() > 1).filter_map(|seen| finding(context, &seen)).collect()
+    findings
 }
 
 fn finding(context: &Context, seen: &[Seen]) -> Option<Finding> {
@@ -30,7 +33,7 @@ fn finding(context: &Context, seen: &[Seen]) -> Option<Finding> {
     let is_for_one_node = |volume: &VolumeReport| {
         let is_single =
             |mode: &AccessMode| matches!(mode, AccessMode::SingleNodeWriter | AccessMode::SingleNodeReaderOnly);
-        is_single(volume.facts.mode()) || volume.spec().capabilities.iter().all(|it| is_single(&it.access_mode))
+        volume.spec().capabilities.iter().all(|it| is_single(&it.access_mode))
     };
     let nodes = Ref::by_name(seen.iter().map(|(_, mount)| &mount.node));
     let least_writers = if seen.iter().any(|(volume, _)| is_for_one_node(volume)) { 1 } else { 2 };
@@ -94,12 +97,12 @@ mod tests {
             "it has fallen silent": s.heard("n0", 31) => "",
             "one reads": read(&mut s, "a2") => "critical db | and n1 can write",
             "both read": (read(&mut s, "a2"), read(&mut s, "a3")) => "",
-            "many writers": s.share("db") => "",
+            "many writers": s.share("db").memory.lost_writers.clear() => "",
             "readers are allowed": (one_of_many(&mut s), read(&mut s, "a2")) => "",
             "a second writer is not": one_of_many(&mut s) => "critical db",
         );
         cases!(s = Scene::usual().twin("twin"), s.findings(Code::MountedTwice);
-            "under two IDs": s.and("twin", "n1").probe("n0", 1).probe("n1", 1) => "critical db | [stop-job db] | [stop-job twin] | !kill",
+            "under two IDs": s.and("twin", "n1").probe("n0", 1).probe("n1", 1) => "critical db from two-writers-possible | [stop-job db] | [stop-job twin] | !kill",
             "on one node": s.and("twin", "n0").probe("n0", 1) => "",
             "two disks": s.writer("web", "n1").probe("n0", 1).probe("n1", 1) => "",
             "after a loss": s.probe("n0", 1).event("a2", "Started", 500).crash("n0", 99).release("a2").and("db", "n1").probe("n1", 1)

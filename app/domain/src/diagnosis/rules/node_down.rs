@@ -30,11 +30,8 @@ pub fn drop_the_harmless(found: &mut Found) {
 fn finding(context: &Context, node: &NodeReport, facts: &Node) -> Finding {
     let since = context.index.clock.since(Finding::id_of(Code::NodeDown, &node.this), facts.status_since);
     let claims: Vec<_> = context.state.claims_on(node).collect();
-    let risk = if claims.iter().any(|(_, claim)| claim.may_be_writing) {
-        " If its host runs, its tasks may still use their volumes."
-    } else {
-        ""
-    };
+    let users = context.state.users_of(&node.this);
+    let risk = if !users.is_empty() { " If its host runs, its tasks may still use their volumes." } else { "" };
     let summary = say!("Node {} is {}.{}", &node.this, node.status.to_string(), risk);
     let silence = Evidence::new(say!("Nomad has stopped hearing from {}.", &node.this)).at(facts.status_since);
     let held = claims.iter().map(|(volume, claim)| Evidence::new(volume.still_claimed_by(claim)).about([&volume.this]));
@@ -44,13 +41,23 @@ fn finding(context: &Context, node: &NodeReport, facts: &Node) -> Finding {
             "If it stays away, make sure that its host is off. Then release its claims, and place the jobs that wait.";
         Remedy::action(text, Action::DetachVolume, &volume.this)
     });
+    let confirm = users.iter().any(|(_, user)| user.claim.is_none() && user.takes_word()).then(|| {
+        let text = "If it stays away, make sure that its host is off, and say so.";
+        Remedy::action(text, Action::ConfirmNodeStopped, &node.this)
+    });
+    // One job can have many disks there, and the findings of its claims name each.
+    let mut stopped = HashSet::default();
+    let stops =
+        users.iter().flat_map(|(disk, _)| context.hold_back(disk)).filter(|it| stopped.insert(it.target.clone()));
     let severity = Severity::critical_if(claims.iter().any(|(volume, claim)| volume.is_shut_by(claim)));
     let finding =
         Finding { traits: traits(node, facts), ..Finding::new(Code::NodeDown, severity, &node.this, since, summary) };
     finding
         .evidence([silence].into_iter().chain(held).chain(instances))
+        .remedies(stops)
         .remedies([bring_back(&node.this)])
-        .remedies(detach)
+        .remedies(detach.into_iter().chain(confirm))
+        .remedies(users.iter().flat_map(|(disk, _)| context.start_again(disk)))
 }
 
 fn traits(node: &NodeReport, facts: &Node) -> Vec<String> {

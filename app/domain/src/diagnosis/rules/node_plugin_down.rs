@@ -26,7 +26,9 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     // Each node is timed by itself, so that a rolling update of many nodes never adds up to an alarm.
     let timed = |(node, changed_at): (&&Ref, &Option<Timestamp>)| {
         let state = format!("{}/{}", Finding::id_of(Code::NodePluginDown, &plugin.this), node.id);
-        Some((Ref::clone(node), context.index.clock.overdue(state, changed_at.or(role.changed_at))?))
+        // A node that has just joined gets its instance in a moment.
+        let joined_at = context.index.node(*node).and_then(|it| it.joined_at);
+        Some((Ref::clone(node), context.index.clock.overdue(state, changed_at.or(role.changed_at.max(joined_at)))?))
     };
     let overdue: BTreeMap<_, _> = lacking.iter().filter_map(timed).collect();
     let unplaced = role.expected.saturating_sub(role.healthy + lacking.len());

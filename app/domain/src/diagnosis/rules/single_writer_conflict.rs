@@ -29,7 +29,8 @@ fn demands(context: &Context, job: &Job) -> BTreeMap<Ref, Demand> {
         for request in group.volumes.iter().filter(|request| !request.per_alloc) {
             let (volume, mode) = (Ref::volume(&Key::new(&job.key.namespace, &request.source)), request.claim_mode());
             let is_alone = |it: &VolumeReport| {
-                request.access_mode.excludes(mode, mode) || !request.read_only && it.claims_known && it.single_writer
+                request.access_mode.excludes(mode, mode)
+                    || !request.read_only && it.claims_known && it.facts.takes_one_write_claim()
             };
             if context.state.volumes.get(&volume).is_some_and(is_alone) && counted.insert(&request.source) {
                 let demand = demands.entry(volume).or_default();

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use jiff::Timestamp;
 
 use crate::action::Action;
 use crate::code::{Code, Severity};
@@ -7,43 +7,85 @@ use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
 use crate::memory::{LostWriter, Tenant};
 use crate::names::Ref;
-use crate::text::{Sentence, exact};
-
-type Pair<'a> = (&'a LostWriter, &'a Tenant);
+use crate::state::{Disk, DiskUser};
+use crate::text::{Sentence, count, exact};
 
 /// No grace applies: the damage is done in the first seconds.
 pub fn check(context: &Context) -> Vec<Finding> {
-    let mut by_volume = BTreeMap::<_, Vec<Pair>>::new();
-    for lost in &context.state.lost_writers {
-        lost.successor.iter().for_each(|(key, next)| by_volume.entry(key).or_default().push((lost, next)));
-    }
-    let reports_blindly = context.index.facts.cluster.is_before([1, 6, 0]);
-    by_volume.into_iter().filter_map(|(key, pairs)| finding(&Ref::volume(key), &pairs, reports_blindly)).collect()
+    context.state.disks().filter(|disk| disk.is_contested()).flat_map(|disk| findings(context, disk)).collect()
 }
 
-/// `reports_blindly`: a client that returns waits for its claim before it looks at its tasks, and reports their old state.
-fn finding(volume: &Ref, pairs: &[Pair], reports_blindly: bool) -> Option<Finding> {
-    let since = pairs.iter().filter_map(|(lost, _)| lost.succeeded_at()).min()?;
-    let (lost, next) = pairs.iter().max_by_key(|(lost, _)| (lost.runs, lost.overlap().is_some()))?;
+/// One for each volume of the disk, so that each page shows it. The rest follow from that of the newest writer.
+fn findings(context: &Context, disk: &Disk) -> Vec<Finding> {
+    let newest = disk.lasting_writers().filter(|it| it.is_running()).last().and_then(|it| it.volume.clone());
+    let successor = disk.overlaps.iter().find_map(|lost| Some(Ref::volume(&lost.successor.as_ref()?.0)));
+    let named = newest.into_iter().chain(successor).chain(disk.writers.iter().flat_map(|it| it.volume.clone()));
+    let mut volumes: Vec<_> = named.filter(|it| disk.volumes.is_empty() || disk.volumes.contains(it)).take(1).collect();
+    volumes.extend(disk.volumes.iter().filter(|it| !volumes.contains(it)).cloned().collect::<Vec<_>>());
+    let mut findings: Vec<Finding> = Vec::new();
+    for volume in &volumes {
+        let Some((since, summary)) = after_a_loss(context, disk, volume).or_else(|| side_by_side(disk, volume)) else {
+            continue;
+        };
+        let finding = Finding::new(Code::TwoWritersPossible, Severity::Critical, volume, since, summary)
+            .because(findings.first())
+            .related(&disk.volumes)
+            .evidence(evidence(disk))
+            .remedies(remedies(disk, volume));
+        findings.push(finding);
+    }
+    findings
+}
+
+/// For writers of which none is known to have come after another was lost.
+fn side_by_side(disk: &Disk, volume: &Ref) -> Option<(Timestamp, Sentence)> {
+    let writers: Vec<_> = disk.lasting_writers().collect();
+    let named = Sentence::list(writers.iter().map(|writer| writer.describe()));
+    let has = if writers.iter().all(|writer| writer.is_running()) { "has" } else { "may have" };
+    let text = "{} allows one writer, and {} {}: {}. Stop all but one, and check the file system.";
+    Some((writers.get(1)?.since, say!(text, volume, has, count(writers.len(), "writer"), named)))
+}
+
+/// The writer that has the disk now, or else the first that got it after the lost one.
+fn next_writer(disk: &Disk, lost: &LostWriter) -> Option<Tenant> {
+    let (_, first) = lost.successor.as_ref()?;
+    let is_another = |it: &&DiskUser| it.is_running() && it.allocation.as_ref() != Some(&lost.writer.allocation);
+    let mut running = disk.writers.iter().filter(is_another);
+    if running.clone().any(|it| it.allocation.as_ref() == Some(&first.allocation)) || lost.stopped_by.is_some() {
+        return Some(first.clone());
+    }
+    running.next_back().map_or(Some(first.clone()), DiskUser::tenant)
+}
+
+fn after_a_loss(context: &Context, disk: &Disk, volume: &Ref) -> Option<(Timestamp, Sentence)> {
+    // A client that returns waits for its claim before it looks at its tasks, and reports their old state.
+    let reports_blindly = context.index.facts.cluster.is_before([1, 6, 0]);
+    let since = disk.overlaps.iter().filter_map(LostWriter::succeeded_at).min()?;
+    let lost = disk.overlaps.iter().max_by_key(|lost| (lost.runs, lost.overlap().is_some()))?;
+    let next = next_writer(disk, lost)?;
     let (first, second) = (lost.writer.describe(), next.describe());
+    let two = if lost.writer.node.is_some() && lost.writer.node == next.node { "Two tasks" } else { "Two nodes" };
     let summary = match (lost.overlap(), lost.stopped_by) {
         (Some((from, _)), _) if reports_blindly && !lost.was_seen_running => say!(
-            "Two nodes may have written to {}. Nomad gave it to {} at {}, and {} was reported as running after that. \
+            "{} may have written to {}. Nomad gave it to {} at {}, and {} was reported as running after that. \
              Before Nomad 1.6 a client reports that even after a reboot: look on its host, and check the file system.",
+            two,
             volume,
             second,
             exact(from),
             first,
         ),
         (Some((from, None)), _) => say!(
-            "Two nodes have {} now: {} and {} have both run since {}. Stop one, and check the file system.",
+            "{} have {} now: {} and {} have both run since {}. Stop one, and check the file system.",
+            two,
             volume,
             first,
             second,
             exact(from),
         ),
         (Some((from, Some(to))), _) => say!(
-            "Two nodes had {} at once: {} and {} both ran from {} to {}. Check the file system.",
+            "{} had {} at once: {} and {} both ran from {} to {}. Check the file system.",
+            two,
             volume,
             first,
             second,
@@ -51,7 +93,8 @@ fn finding(volume: &Ref, pairs: &[Pair], reports_blindly: bool) -> Option<Findin
             exact(to),
         ),
         (None, Some(by)) => say!(
-            "Two nodes may have written to {}. Nomad gave it to {} at {}, and {} stopped at some time before {}.",
+            "{} may have written to {}. Nomad gave it to {} at {}, and {} stopped at some time before {}.",
+            two,
             volume,
             second,
             exact(since),
@@ -59,56 +102,74 @@ fn finding(volume: &Ref, pairs: &[Pair], reports_blindly: bool) -> Option<Findin
             exact(by),
         ),
         (None, None) => say!(
-            "Two nodes may be writing to {}. Nomad gave it to {}, though nothing shows that {} has stopped.",
+            "{} may be writing to {}. Nomad gave it to {}, though nothing shows that {} has stopped.",
+            two,
             volume,
             second,
             first,
         ),
     };
-    let finding = Finding::new(Code::TwoWritersPossible, Severity::Critical, volume, since, summary);
-    Some(finding.evidence(pairs.iter().flat_map(evidence)).remedies(remedies(volume, pairs)))
+    Some((since, summary))
 }
 
-fn evidence((lost, next): &Pair) -> Vec<Evidence> {
-    let released = say!(
-        "The claim of {} went with no proof of an exit, and nothing detached disk {}.",
-        lost.writer.describe(),
-        &lost.external_id
-    );
-    let mut all = vec![
-        Evidence::new(released).at((!lost.is_inferred).then_some(lost.released_at)).about(lost.writer.parties()),
-        Evidence::new(say!("The disk went to {}.", next.describe())).at(next.since).about(next.parties()),
-    ];
-    all.extend(lost.process.iter().map(|process| {
-        let process = by_hand::name(process, &Ref::volume(&lost.volume));
-        Evidence::new(say!(
-            "The probe on {} sees {} of allocation {}.",
-            lost.writer.host(),
-            process,
-            &lost.writer.allocation
-        ))
-    }));
-    let unseen =
-        "csiwatch did not see that claim go. If someone has vouched for its holder, that is in another data folder.";
-    all.extend(lost.is_inferred.then(|| Evidence::new(unseen.into())));
+fn evidence(disk: &Disk) -> Vec<Evidence> {
+    let mut all = Vec::new();
+    for lost in &disk.overlaps {
+        let volume = Ref::volume(&lost.volume);
+        let released = say!(
+            "The claim of {} went with no proof of an exit, and nothing detached disk {}.",
+            lost.writer.describe(),
+            disk.describe(&volume)
+        );
+        if !lost.has_claim {
+            let at = (!lost.is_inferred).then_some(lost.released_at);
+            all.push(Evidence::new(released).at(at).about(lost.writer.parties()));
+        }
+        if let Some(process) = &lost.process {
+            let text = "The probe on {} sees {} of allocation {}.";
+            all.push(Evidence::new(say!(
+                text,
+                lost.writer.host(),
+                by_hand::name(process, &volume),
+                &lost.writer.allocation
+            )));
+        }
+        if lost.is_inferred {
+            let text = "csiwatch did not see that claim go. If someone has vouched for its holder, that is in another data folder.";
+            all.push(Evidence::new(text.into()));
+        }
+    }
+    let is_told = |it: &DiskUser| {
+        disk.overlaps.iter().any(|lost| !lost.has_claim && it.vouchee() == Some(&lost.writer.allocation))
+    };
+    for writer in disk.lasting_writers().filter(|writer| !is_told(writer)) {
+        all.push(Evidence::new(writer.still_there()).at(writer.since).about(writer.parties()));
+    }
     all
 }
 
-fn remedies(volume: &Ref, pairs: &[Pair]) -> Vec<Remedy> {
-    let unstopped = pairs.iter().filter(|(lost, _)| lost.stopped_by.is_none());
-    let fence = unstopped.map(|(lost, _)| {
-        let text = say!("Power off {}, or end allocation {} there.", lost.writer.host(), &lost.writer.allocation);
-        by_hand::end(lost.writer.host(), lost.process.as_slice(), &Ref::volume(&lost.volume))
-            .unwrap_or(Remedy::advice(text))
-    });
-    let stop = pairs.iter().filter_map(|(_, next)| next.job.as_ref()).map(|job| {
+fn remedies(disk: &Disk, volume: &Ref) -> Vec<Remedy> {
+    let mut remedies = Vec::new();
+    let (meant_to_run, given_up): (Vec<_>, Vec<_>) = disk.lasting_writers().partition(|it| it.is_wanted);
+    for writer in &given_up {
+        let Some(tenant) = writer.tenant() else { continue };
+        let by_process =
+            by_hand::end(tenant.host(), writer.process.as_slice(), writer.volume.as_ref().unwrap_or(volume));
+        let by_host = Remedy::advice(say!("Power off {}, or end {} there.", tenant.host(), tenant.name()));
+        remedies.push(by_process.unwrap_or(by_host));
+    }
+    for job in meant_to_run.iter().rev().flat_map(|writer| &writer.job) {
         let text = say!("Stop {}, and check the file system while nothing has it mounted.", job);
-        Remedy::action(text, Action::StopJob, job)
-    });
-    let writers = Sentence::list(pairs.iter().map(|(lost, _)| &lost.writer.allocation));
-    let confirm =
-        Remedy::action(say!("Once you know that {} has stopped, say so.", writers), Action::ConfirmStopped, volume);
-    fence.chain(stop).chain([confirm]).collect()
+        remedies.push(Remedy::action(text, Action::StopJob, job));
+    }
+    let lost =
+        disk.overlaps.iter().map(|lost| &lost.writer.allocation).chain(given_up.iter().flat_map(|it| it.vouchee()));
+    let lost = Ref::by_name(lost);
+    if !lost.is_empty() {
+        let text = say!("Once you know that {} has stopped, say so.", Sentence::list(lost));
+        remedies.push(Remedy::action(text, Action::ConfirmStopped, volume));
+    }
+    remedies
 }
 
 #[cfg(test)]
@@ -122,12 +183,35 @@ mod tests {
             "another node": s.and("db", "n1")
                 => "critical db | for 0 s | Two nodes may be writing | Power off n0 (n0.example) | [stop-job db] \
                     | [confirm-stopped db] | !did not see",
-            "the same node": s.and("db", "n0") => "",
+            "the same node": s.status("n0", NodeStatus::Ready, 5).and("db", "n0") => "critical db | Two tasks may be writing",
             "a reader": s.and("db", "n1").claims("db")[0].mode = ClaimMode::Read => "",
-            "under another ID": s.twin("copy").and("copy", "n1") => "critical copy",
+            "under another ID": s.twin("copy").and("copy", "n1") => "critical copy, critical db from two-writers-possible",
+            "a new ID, after the first successor has ended":
+                s.and("db", "n1").seen(80).exit("a3", 70).twin("copy").deregister("db").and("copy", "n1")
+                => "critical copy | Nomad gave it to allocation a4 of copy | [stop-job copy] | ![stop-job db]",
+            "no ID is left": s.and("db", "n1").seen(80).exit("a3", 70).deregister("db") => "critical db",
+            "its ID names another disk now": s.with(|s| s.volume("db").spec.external_id = "new".into()).and("db", "n1") => "",
             "another disk": s.writer("web", "n1") => "",
             "without a memory": s.and("db", "n1").memory = Memory::default()
                 => "critical db | did not see that claim go",
+        );
+    }
+
+    #[test]
+    fn it_goes_by_what_the_disk_allows_and_not_by_what_the_claims_ask_for() {
+        let outline = |s: &Scene| {
+            let healths = joined([volume("db"), job("db"), node("n0")].map(|it| s.health(&it)));
+            format!("{healths}; {}", s.findings(Code::TwoWritersPossible))
+        };
+        cases!(s = Scene::usual().with(|s| s.volume("db").access_mode = AccessMode::MultiNodeMultiWriter), outline(&s);
+            "one writer": () => "healthy, healthy, healthy; ",
+            "two": s.and("db", "n1") => "down, down, degraded; critical db | db allows one writer, and has 2 writers | [stop-job db] | !confirm",
+            "many are allowed": s.share("db").and("db", "n1") => "healthy, healthy, healthy; ",
+            "one has exited": s.and("db", "n1").seen(9).exit("a3", 5) => "healthy, healthy, healthy; ",
+        );
+        cases!(s = Scene::usual().seen(99).signal("a2", 20).seen(20).release("a2").replace("a2", "n1"), outline(&s);
+            "a deploy whose exit is on its way": s.seen(14) => "degraded, degraded, healthy; ",
+            "it is overdue": s.seen(15) => "down, down, degraded; critical db",
         );
     }
 

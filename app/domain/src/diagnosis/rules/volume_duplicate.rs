@@ -1,27 +1,27 @@
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::facts::ClaimMode;
 use crate::state::VolumeReport;
-use crate::table::HashMap;
 use crate::text::count;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    let mut by_disk = HashMap::<_, Vec<_>>::with_capacity_and_hasher(context.state.volumes.len(), Default::default());
-    let writable = |volume: &&VolumeReport| volume.spec().allows_writing();
-    for (disk, volume) in
-        context.state.volumes.iter().filter(writable).filter_map(|volume| Some((volume.spec().disk()?, volume)))
-    {
-        by_disk.entry(disk).or_default().push(volume);
-    }
+    let mut all = Vec::new();
     // Where every volume admits many writers, sharing is what the storage is for.
-    let clashes = by_disk.values().filter(|twins| twins.len() > 1 && twins.iter().any(|volume| volume.single_writer));
-    clashes.flat_map(|twins| findings(context, twins)).collect()
+    for disk in context.state.disks().filter(|disk| disk.one_writer && disk.volumes.len() > 1) {
+        let mut twins = context.state.volumes.pick(&disk.volumes);
+        twins.retain(|volume| volume.spec().allows_writing());
+        if twins.len() > 1 {
+            all.extend(findings(context, &twins));
+        }
+    }
+    all
 }
 
 /// One for each volume, so that each page shows it. The rest follow from the first, so that it reads as one problem.
 fn findings(context: &Context, twins: &[&VolumeReport]) -> Vec<Finding> {
-    let writers = |volume: &VolumeReport| volume.claims.iter().filter(|claim| claim.mode == ClaimMode::Write).count();
+    let writers = |volume: &VolumeReport| {
+        volume.disk.writers.iter().filter(|it| it.volume.as_ref() == Some(&volume.this)).count()
+    };
     let severity = Severity::critical_if(twins.iter().filter(|volume| writers(volume) > 0).count() > 1);
     let mut findings: Vec<Finding> = Vec::new();
     for (position, volume) in twins.iter().enumerate() {
@@ -47,7 +47,7 @@ fn findings(context: &Context, twins: &[&VolumeReport]) -> Vec<Finding> {
         );
         let finding = Finding::new(Code::VolumeDuplicate, severity, &volume.this, since, summary)
             .related([&other.this])
-            .because(findings.first());
+            .because(findings.first().or(context.earlier(&[Code::TwoWritersPossible], &volume.this)));
         findings.push(finding.evidence(evidence).remedies([Remedy::nomad(text, "volume deregister", &spare.this)]));
     }
     findings
@@ -63,13 +63,13 @@ mod tests {
             "one is written": ()
                 => "warning db, warning twin from volume-duplicate | db and twin are the same \
                     | twin and db are the same | deregister twin. | !deregister db.",
-            "both are": s.and("twin", "n1") => "critical db, critical twin from volume-duplicate",
+            "both are": s.and("twin", "n1") => "critical db from two-writers-possible, critical twin from volume-duplicate",
             "one is read": s.and("twin", "n1").claims("twin")[0].mode = ClaimMode::Read
                 => "warning db, warning twin from volume-duplicate",
             "one is shared": s.share("db") => "warning db, warning twin from volume-duplicate",
             "both are shared": s.share("db").share("twin") => "",
             "read-only": s.volume("twin").spec.capabilities[0].access_mode = AccessMode::MultiNodeReaderOnly => "",
-            "another context": s.volume("twin").spec.context = topology("path=/a") => "",
+            "two folders": ["db", "twin"].map(|id| s.volume(id).spec.context = topology(&format!("path=/{id}"))) => "",
             "no external ID": ["db", "twin"].map(|id| s.volume(id).spec.external_id.clear()) => "",
         );
     }

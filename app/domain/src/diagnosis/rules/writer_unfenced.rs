@@ -35,7 +35,7 @@ fn finding(context: &Context, job: &Job, can_move: &mut impl FnMut(&VolumeReport
         let volumes =
             written.filter_map(|id| context.state.volumes.get(&Ref::volume(&Key::new(&job.key.namespace, id))));
         let stays_attached = |it: &VolumeReport| context.plugin_of(it).is_some_and(|it| it.detaches == Some(false));
-        let exposed: Vec<_> = volumes.filter(|it| it.single_writer && stays_attached(it) && can_move(it)).collect();
+        let exposed: Vec<_> = volumes.filter(|it| it.disk.one_writer && stays_attached(it) && can_move(it)).collect();
         (!exposed.is_empty()).then_some((group, policy, exposed))
     })?;
     let this = Ref::job(&job.key);

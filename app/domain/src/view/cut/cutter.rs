@@ -6,7 +6,7 @@ use crate::diagnosis::Remedy;
 use crate::history::Condition;
 use crate::names::Ref;
 use crate::report::Report;
-use crate::state::ClaimReport;
+use crate::state::{ClaimReport, Disk, DiskUser};
 use crate::table::HashSet;
 use crate::text::Sentence;
 
@@ -33,6 +33,9 @@ impl Cutter {
                 .filter(|it| access.reads(&it.this))
                 .flat_map(|it| it.plugins.iter().chain(&it.volumes));
             let nodes = whole.allocations.iter().filter(|it| access.reads(&it.this)).map(|it| &it.node);
+            let users = whole.disks().flat_map(Disk::users);
+            let own_users = users.filter(|user| user.volume.as_ref().is_some_and(|it| access.reads(it)));
+            let of_volumes = of_volumes.chain(own_users.flat_map(DiskUser::parties));
             named.extend(of_volumes.chain(of_jobs).chain(nodes).filter(|it| !access.reads(it)));
         }
         let mut named: Vec<_> = named.into_iter().cloned().collect();

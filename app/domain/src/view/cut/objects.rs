@@ -9,8 +9,8 @@ use crate::memory::UnprovenRelease;
 use crate::names::Ref;
 use crate::report::Report;
 use crate::state::{
-    AllocationReport, ClaimReport, Instance, JobReport, MountReport, NodePlugin, NodeReport, PluginReport, RoleReport,
-    State, VolumeReport,
+    AllocationReport, ClaimReport, Disk, DiskUser, Instance, JobReport, MountReport, NodePlugin, NodeReport,
+    PluginReport, RoleReport, State, VolumeReport,
 };
 use crate::table::{Identified, Table};
 
@@ -31,8 +31,9 @@ impl Cutter {
             jobs: self.rows(&whole.jobs, job),
             allocations: self.rows(&whole.allocations, allocation),
             nodes: self.rows(&whole.nodes, |node| self.node(node, &volumes, &unambiguous)),
-            // A viewer learns of them by their findings.
-            lost_writers: Vec::new(),
+            // A viewer learns of a disk by its volumes, and by the list of writers in doubt.
+            disks: Arc::default(),
+            forgotten_writers: Default::default(),
             unaccounted: BTreeSet::new(),
             facts: Arc::new(self.facts(&whole.facts)),
             joins: Arc::default(),
@@ -122,7 +123,7 @@ impl Cutter {
             provider: it.provider.clone(),
             health: it.health,
             claims_known: it.claims_known,
-            single_writer: it.single_writer,
+            disk: self.disk(&it.disk),
             release_failing_since: it.release_failing_since,
             this: it.this.clone(),
             plugin: it.plugin.clone(),
@@ -132,6 +133,39 @@ impl Cutter {
             jobs: self.readable(&it.jobs),
             unproven_releases: it.unproven_releases.iter().map(release).collect(),
             notes: it.notes.iter().map(|note| self.sentence(note)).collect(),
+        }
+    }
+
+    /// Whoever may read a volume learns that its disk has a writer in another namespace, and not which.
+    fn disk(&self, it: &Arc<Disk>) -> Arc<Disk> {
+        let cut = Disk {
+            name: it.name.clone(),
+            volumes: self.readable(&it.volumes),
+            one_writer: it.one_writer,
+            writers: it.writers.iter().map(|user| self.disk_user(user)).collect(),
+            readers: Vec::new(),
+            overlaps: Vec::new(),
+            waiting: Vec::new(),
+        };
+        if cut == **it { it.clone() } else { cut.into() }
+    }
+
+    pub(in crate::view) fn disk_user(&self, it: &DiskUser) -> DiskUser {
+        let is_readable = it.volume.as_ref().is_some_and(|volume| self.access.reads(volume));
+        let shown = |object: &Option<Ref>| object.clone().filter(|_| is_readable);
+        DiskUser {
+            state: it.state,
+            since: it.since,
+            claim: it.claim,
+            is_left_mounted: it.is_left_mounted,
+            is_wanted: it.is_wanted,
+            may_be_leaving: it.may_be_leaving,
+            allocation: shown(&it.allocation),
+            node: shown(&it.node),
+            job: shown(&it.job),
+            volume: shown(&it.volume),
+            process: it.process.clone().filter(|_| is_readable),
+            address: shown(&it.node).filter(|node| self.access.reads(node)).and(it.address.clone()),
         }
     }
 

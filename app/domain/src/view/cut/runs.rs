@@ -55,7 +55,9 @@ impl Cutter {
             acknowledgements: it.acknowledgements.into_iter().map(note).collect(),
             vouches_for: self.nameable(&it.vouches_for),
             steps: it.steps.into_iter().map(|step| self.step(step)).collect(),
+            touches_disks: it.touches_disks,
             premises: Default::default(),
+            vouches_in: Default::default(),
             blockers,
             affected,
         }

@@ -47,6 +47,7 @@ fn all_output(report: &Arc<Report>, plans: &[Plan], access: &Access) -> String {
     let runs = serde_json::json!((runs, standings)).to_string();
     // The plugin is called `disk`.
     let cut = format!("{:?}", view.cut).replace(&format!("disks: {:?}", Disks::default()), "");
+    let cut = cut.replace("disks: []", "").replace(&format!("{:?}", view.cut.joins), "");
     format!(
         "{:?}",
         (cut, &view.summary, &view.namespaces, view.within_grace(), view.gap_sentences(), pasts, reports, hits, runs)
@@ -157,7 +158,7 @@ fn a_count_gives_nothing_away_either() {
         mismatch(
             "blockers",
             &scene.planned_by(&default_only(), &detach("db")),
-            "reaper-would-unmount, hidden-risk | (a hidden volume) | Ask someone"
+            "reaper-would-unmount | (a hidden volume) | Ask someone"
         ),
         None
     );

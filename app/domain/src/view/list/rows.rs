@@ -11,6 +11,7 @@ use crate::plans::Run;
 use crate::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
 use crate::text::Sentence;
 use crate::view::departed::Departed;
+use crate::view::doubt::Doubt;
 use crate::view::timeline::Entry;
 use crate::view::tone::Tone;
 
@@ -103,6 +104,27 @@ impl Row for Departed {
 
     fn words(&self) -> impl Iterator<Item = &str> {
         [&*self.this.id, &self.volume_name, &self.plugin.id, &self.external_id].into_iter()
+    }
+}
+
+impl Row for Doubt {
+    const SORTS: &[(&str, Comparison<Self>)] = &[
+        ("node", by!(it => (it.writer.node.as_ref().map(|node| Natural(&node.name)), it.writer.since))),
+        ("newest", by!(it => Reverse(it.writer.since))),
+        ("volume", by!(it => it.writer.volume.as_ref().map(|volume| Natural(&volume.id)))),
+    ];
+
+    fn tone(&self) -> Tone {
+        if self.registered { Tone::Warning } else { Tone::Neutral }
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        self.writer.volume.as_ref()?.namespace.as_deref()
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let objects = self.writer.volume.iter().chain(self.writer.parties());
+        objects.flat_map(|it| [&*it.id, &*it.name]).chain([&*self.external_id])
     }
 }
 

@@ -161,7 +161,7 @@ mod tests {
                 => "critical db | is in [kind=x, zone=a], and the job may run only in [kind=x, zone=b] | constraints of db",
             "its volumes are in two": s.with(zones).with(second) => "critical db | reaches both db and logs; they differ in zone",
             "the plugin is down in its zone": s.with(zones).fail("a0", 99) => "critical db from node-plugin-down | that reaches volume db",
-            "it runs elsewhere": s.end("a0", 99).close("n1").with(|s| s.node("n1").datacenter = "dc2".into()).spec("db").datacenters = vec!["dc1".into()]
+            "it runs elsewhere": s.keep_off("nodes", "n0").end("a0", 99).close("n1").with(|s| s.node("n1").datacenter = "dc2".into()).spec("db").datacenters = vec!["dc1".into()]
                 => "critical db | has a healthy instance of disk | Let nodes run",
             "its own start": s.and("db", "n0").set("a3", Run, Pending, 5) => "critical db | does not know",
             "a dead claim": s.and("db", "n0").end("a3", 99)

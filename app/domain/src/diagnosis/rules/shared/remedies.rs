@@ -3,10 +3,12 @@ use crate::action::Action;
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::Remedy;
-use crate::facts::{Allocation, Role};
+use crate::facts::{Allocation, JobStatus, Role};
 use crate::health::Health;
 use crate::names::Ref;
-use crate::state::{ClaimReport, Instance, InstanceState, JobReport, OnHost, PluginReport, VolumeReport};
+use crate::state::{
+    ClaimReport, Disk, DiskUser, Instance, InstanceState, JobReport, OnHost, PluginReport, VolumeReport, WaitingWriter,
+};
 use crate::text::shell;
 
 const MOST_REPLACEMENTS: usize = 3;
@@ -137,9 +139,37 @@ impl Context<'_> {
         }
     }
 
+    /// Stops the jobs to which Nomad would give a disk that a writer in doubt may still have.
+    pub fn hold_back(&self, disk: &Disk) -> Vec<Remedy> {
+        // A controller takes the disk from the lost node before Nomad hands it on.
+        let will_be_detached = self.index.facts.detaches(&disk.name.plugin) == Some(true);
+        let is_exposed = |doubt: &DiskUser| !doubt.is_wanted && !(will_be_detached && doubt.claim.is_some());
+        let Some(doubt) = disk.doubts().find(|it| disk.one_writer && is_exposed(it)) else { return Vec::new() };
+        let is_short = |job: &Ref| self.state.jobs.get(job).is_some_and(|job| job.running < job.wanted);
+        let stop = |waiting: &WaitingWriter| {
+            let text = say!(
+                "Stop {} before Nomad hands {} on, since {} may still be writing to it.",
+                &waiting.job,
+                &waiting.volume,
+                doubt.describe()
+            );
+            Remedy::action(text, Action::StopJob, &waiting.job)
+        };
+        disk.waiting.iter().filter(|waiting| is_short(&waiting.job)).map(stop).collect()
+    }
+
+    /// How to undo [`Self::hold_back`].
+    pub fn start_again(&self, disk: &Disk) -> Vec<Remedy> {
+        let jobs = self.state.jobs.pick(disk.doubts().flat_map(|doubt| &doubt.job));
+        let stopped = jobs.into_iter().filter(|job| job.status == JobStatus::Stopped && !job.job_kind.is_batch());
+        let start = |job: &JobReport| Some(Remedy::start_again("After that", &job.this, job.version?.checked_sub(1)?));
+        stopped.filter(|_| disk.one_writer).filter_map(start).collect()
+    }
+
     /// How to get rid of dead claims, safest first.
     pub fn release(&self, volume: &VolumeReport, claims: &[&ClaimReport]) -> Vec<Remedy> {
-        let mut remedies = Vec::new();
+        let is_cut_off = |claim: &&ClaimReport| claim.node.as_ref().is_some_and(|node| !self.index.node_is_ready(node));
+        let mut remedies = if claims.iter().any(is_cut_off) { self.hold_back(&volume.disk) } else { Vec::new() };
         if let Some(plugin) = self.plugin_of(volume) {
             if plugin.controllers.is_down() {
                 remedies.extend(self.revive(plugin, Role::Controller, None));

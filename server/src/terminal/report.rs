@@ -2,27 +2,29 @@
 
 use domain::diagnosis::causes::Cause;
 use domain::state::RoleReport;
-use domain::{Health, Sentence, Severity, Tone, View, count, exact, span};
+use domain::{Access, Health, Sentence, Severity, Tone, View, count, exact, span};
 
 use super::paint::{self, bold, plain, tinted};
+use super::printout::Origin;
 use super::status::Status;
 
 const MOST_LINES: usize = 8;
 
-pub fn text(view: &View, status: Status, is_recording: bool) -> String {
+pub fn text(view: &View, status: Status, origin: Origin) -> String {
     let causes = view.causes();
     let (critical, warning) = (view.summary.findings[&Severity::Critical], view.summary.findings[&Severity::Warning]);
-    let origin = if is_recording {
-        format!(" (in a snapshot or archive of {})", exact(view.observed_at))
-    } else {
-        String::new()
+    let origin = match origin {
+        Origin::Recording => format!(" (in a snapshot or archive of {})", exact(view.observed_at)),
+        Origin::Nomad => " (saw only Nomad's records; --server adds what a dashboard knows)".into(),
+        Origin::Dashboard if *view.access() != Access::Everything => " (of what your token may read)".into(),
+        Origin::Dashboard => String::new(),
     };
     // Nagios takes whatever follows a bar as performance data.
     let verdict = first_line(view, status, &causes).replace('|', "/");
     let mut parts = vec![format!("{verdict}{origin} | critical={critical} warning={warning}")];
     parts.extend(crate::clock::large_skew());
     parts.extend(causes.iter().map(|it| cause(view, it)));
-    parts.extend(view.within_grace().map(plain));
+    parts.extend([view.within_grace(), view.out_of_sight(), view.quiet_doubts()].into_iter().flatten().map(plain));
     parts.extend((!view.gaps.is_empty()).then(|| cannot_tell(view)));
     parts.extend((!view.plugins.is_empty()).then(|| plugins(view)));
     parts.join("\n\n")
@@ -34,6 +36,8 @@ fn first_line(view: &View, status: Status, causes: &[Cause]) -> String {
     let summary = match (status, problems.first(), view.gaps.first()) {
         (Status::Unknown, ..) if view.stale => "Nomad could not be read, so the facts were stale".into(),
         (Status::Unknown, _, Some(gap)) => plain(gap.sentence()),
+        (Status::Unknown, ..) if !view.access().reads_any_storage() => "Your token may read no storage".into(),
+        (Status::Unknown, ..) => "Something is unwell for a reason that your token may not read".into(),
         (_, Some(worst), _) => format!("{}. {}", count(problems.len(), "root cause"), plain(worst.summary())),
         _ if view.summary.muted_findings > 0 => {
             format!("{sizes}, {}", count(view.summary.muted_findings, "muted finding"))

@@ -1,0 +1,43 @@
+use crate::code::{Code, Severity};
+use crate::diagnosis::context::Context;
+use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+
+pub fn check(context: &Context) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (plugin, forgot_at) in &context.state.forgotten_writers {
+        let summary = say!(
+            "A part of csiwatch's stored memory was damaged. Disks of {} may have writers that only that part knew of, \
+             so no action that touches a disk is allowed.",
+            plugin
+        );
+        let evidence = Evidence::new("csiwatch's log says what it could not read.".into()).at(*forgot_at);
+        let finding = Finding::new(Code::WritersForgotten, Severity::Warning, plugin, *forgot_at, summary);
+        findings.push(finding.evidence([evidence]).remedies([Remedy::confirm_no_lost_writers(plugin)]));
+    }
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn it_is_raised_and_holds_actions_back_until_a_person_has_looked() {
+        let mut damaged = Scene::usual();
+        damaged.writer("web", "n1").fail("a3", 99).release("a3").memory.forgot_writers_at = Some(ago(50));
+        let outline = |s: &Scene| {
+            let plans = [
+                Intent::EvaluateJob(job("web")),
+                Intent::StopJob(job("db")),
+                Intent::ConfirmStopped(Ref::plugin(PLUGIN)),
+            ];
+            let plans = joined(plans.iter().map(|it| head(&s.planned(it))));
+            format!("{}; {}; {plans}", head(&s.findings(Code::WritersForgotten)), s.health(&volume("db")))
+        };
+        cases!(s = damaged, outline(&s);
+            "damaged": () => "warning disk; unknown; writers-forgotten, allowed, allowed, asks holder-has-stopped",
+            "vouched for before": s.vouch(PLUGIN, 51) => "warning disk; unknown; writers-forgotten, allowed, allowed, asks holder-has-stopped",
+            "vouched for": s.vouch(PLUGIN, 50) => "; healthy; allowed, allowed, nothing-to-do",
+        );
+    }
+}

@@ -1,0 +1,117 @@
+//! Which volumes are one disk. Nothing else in csiwatch decides that.
+
+use std::collections::BTreeMap;
+
+use super::gathered::Facts;
+use super::volume::VolumeSpec;
+use crate::names::{Key, Name, PluginId};
+use crate::table::HashMap;
+
+/// A context key with one of these in its name says where on shared storage a volume is.
+const PLACE_WORDS: [&str; 13] = [
+    "bucket", "cluster", "dir", "export", "folder", "iqn", "lun", "path", "pool", "prefix", "server", "share", "source",
+];
+/// Nobody types so many hex digits in a row, so an ID that has them was issued by a provider and is unique.
+const ISSUED_ID_DIGITS: usize = 12;
+
+/// What a volume says about the disk behind it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DiskName {
+    pub plugin: PluginId,
+    /// The ID that Nomad gives the plugin.
+    pub id: Name,
+    place: BTreeMap<String, String>,
+}
+
+impl DiskName {
+    /// Nomad gives the plugin the volume's own ID when there is no external ID.
+    pub fn new(plugin: &PluginId, external_id: &str, volume_id: &str, context: &BTreeMap<String, String>) -> Self {
+        let mut place = context.clone();
+        place.retain(|key, _| PLACE_WORDS.iter().any(|word| key.to_lowercase().contains(word)));
+        let id = if external_id.is_empty() { volume_id } else { external_id };
+        Self { plugin: plugin.clone(), id: id.into(), place }
+    }
+
+    pub fn of(spec: &VolumeSpec) -> Self {
+        Self::new(&spec.plugin, &spec.external_id, &spec.key.id, &spec.context)
+    }
+
+    /// For a volume that Nomad does not list and that csiwatch never saw.
+    pub fn unknown(volume: &Key) -> Self {
+        Self { id: String::from(volume.clone()).into(), ..Self::default() }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.plugin == PluginId::default()
+    }
+
+    /// An ID that a provider issued names the same disk under any plugin ID.
+    fn device(&self) -> (Option<&PluginId>, &str) {
+        let is_issued = self.id.split(|it: char| !it.is_ascii_hexdigit()).any(|run| run.len() >= ISSUED_ID_DIGITS);
+        (if is_issued { None } else { Some(&self.plugin) }, &self.id)
+    }
+}
+
+impl Facts {
+    /// Numbers the disks that these names stand for, from 0 and in the order in which they first appear.
+    ///
+    /// One plugin and one ID are one disk. The exception is shared storage, where volumes with one ID name different
+    /// places in their contexts. A controller attaches by the ID alone, so its disks have no such exception.
+    pub fn number_disks(&self, names: &[DiskName]) -> Vec<usize> {
+        let mut places = HashMap::default();
+        let mut is_split = HashMap::default();
+        for name in names {
+            for (key, value) in &name.place {
+                if *places.entry((name.device(), key)).or_insert(value) != value {
+                    is_split.entry(name.device()).or_insert_with(|| self.detaches(&name.plugin) != Some(true));
+                }
+            }
+        }
+        let mut numbers = HashMap::with_capacity_and_hasher(names.len(), Default::default());
+        let mut numbered = Vec::with_capacity(names.len());
+        for name in names {
+            let device = name.device();
+            let place = (is_split.get(&device) == Some(&true)).then_some(&name.place);
+            let next = numbers.len();
+            numbered.push(*numbers.entry((device, place)).or_insert(next));
+        }
+        numbered
+    }
+
+    pub fn is_one_disk(&self, one: &VolumeSpec, other: &VolumeSpec) -> bool {
+        self.number_disks(&[DiskName::of(one), DiskName::of(other)]) == [0, 0]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn volumes_are_one_disk_unless_they_clearly_are_not() {
+        let outline = |s: &Scene| {
+            let names: Vec<_> = s.facts.volumes.values().map(|it| DiskName::of(&it.spec)).collect();
+            joined(s.facts.number_disks(&names))
+        };
+        let contexts = |s: &mut Scene, first: &str, second: &str| {
+            s.volume("db").spec.context = topology(first);
+            s.volume("twin").spec.context = topology(second);
+        };
+        let ids = |s: &mut Scene, id: &str| ["db", "twin"].map(|it| s.volume(it).spec.external_id = id.into());
+        cases!(s = Scene::usual().twin("twin"), outline(&s);
+            "one external ID": () => "0, 0",
+            "another": s.volume("twin").spec.external_id = "other".into() => "0, 1",
+            "another plugin": s.volume("twin").spec.plugin = "other".into() => "0, 1",
+            "under an ID that a provider issued": (ids(&mut s, "vol-0a1b2c3d4e5f"), s.volume("twin").spec.plugin = "other".into())
+                => "0, 0",
+            "contexts that name no place": contexts(&mut s, "made-by=a", "made-by=b") => "0, 0",
+            "one has lost its context": contexts(&mut s, "share=/a", "") => "0, 0",
+            "two folders of a share": contexts(&mut s, "server=x subDir=a", "server=x subDir=b") => "0, 1",
+            "which a controller attaches":
+                (contexts(&mut s, "share=/a", "share=/b"), s.plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1"))
+                => "0, 0",
+            "no external IDs": ids(&mut s, "") => "0, 1",
+            "the ID of one that has none": (ids(&mut s, ""), s.volume("twin").spec.external_id = "db".into()) => "0, 0",
+        );
+    }
+}

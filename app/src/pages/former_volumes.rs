@@ -1,0 +1,93 @@
+//! A volume that has left Nomad, and a disk whose ID has named another since.
+
+use domain::plans::SavedVolume;
+use domain::{Action, HasPage, Health, Ref, Tone, count, escape};
+use leptos::prelude::*;
+
+use super::volumes::SpecFacts;
+use crate::components::badge::Badge;
+use crate::components::content::Content;
+use crate::components::detail::{Detail, Facts, Lead, Rows};
+use crate::components::layout::{Notice, Panel, Section};
+use crate::components::text::{Ago, Code, Link, Links, PagedBullets};
+use crate::frame::{frame, href};
+use crate::page::Past;
+
+#[component]
+pub fn DeregisteredVolume<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
+    let this = &Ref::volume(&saved.spec.key);
+    let writers = frame().view.writers_of(&saved.spec);
+    let actions: &[_] = if writers.iter().all(|it| it.is_running()) { &[] } else { &[Action::ConfirmStopped] };
+    view! {
+        <Detail this health=Health::Stopped called_for=Some(Action::RestoreVolume) actions past>
+            <Facts slot><SpecFacts spec=&saved.spec size=saved.spec.size() /></Facts>
+            <Lead slot><Departure saved>"Nomad no longer has this volume. "</Departure></Lead>
+            <Rows title="Writers" rows=writers.iter().collect() />
+            <Rows title="Other disks that had this ID" rows=past.other_disks.iter().collect() />
+        </Detail>
+    }
+    .into_any()
+}
+
+/// The findings and the actions of the ID are its successor's, so this page has none.
+#[component]
+pub fn FormerDisk<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
+    let this = &Ref::volume(&saved.spec.key);
+    let writers = frame().view.writers_of(&saved.spec);
+    view! {
+        <header class="heading">
+            <div class="min-w-0">
+                <a class="crumb" href=href("/saved/volumes")>{format!("Former volumes / {}", saved.spec.key.namespace)}</a>
+                <div class="flex flex-wrap items-center gap-x-3 gap-y-1" id="title">
+                    <h1>{this.name.to_string()}</h1>
+                    <Badge tone=Tone::Neutral word="former disk" />
+                </div>
+            </div>
+        </header>
+        <div class="columns">
+            <div data-key="lead"><Departure saved>"The ID "<Link to=this />" has named another disk since this one left. "</Departure></div>
+            <div data-key="side"><dl class="card facts"><SpecFacts spec=&saved.spec size=saved.spec.size() /></dl></div>
+        </div>
+        <Rows title="Writers" rows=writers.iter().collect() />
+        <Rows title="Actions" rows=past.runs.iter().collect() />
+        <Rows title="Timeline" rows=past.timeline.iter().collect() />
+    }
+    .into_any()
+}
+
+#[component]
+fn Departure<'a>(saved: &'a SavedVolume, children: Content) -> AnyView {
+    let holders = (!saved.holders.is_empty()).then(|| {
+        view! {
+            <p>{format!("It had {}, and nothing was detached:", count(saved.holders.len(), "claim"))}</p>
+            <PagedBullets name="Holders" of=&saved.holders />
+        }
+    });
+    let how = if saved.unannounced {
+        "It was removed by other hands, and csiwatch found it gone "
+    } else {
+        "csiwatch saved its spec "
+    };
+    let spec = format!("/api/v1/saved{}?disk={}", Ref::volume(&saved.spec.key).path(), escape(&saved.spec.external_id));
+    view! {
+        <Section title="Deregistered">
+            <Panel>
+                <p>{children.0}{how}<Ago at=saved.saved_at />"."</p>
+                {holders}
+                <p><a href=href(spec) download>"Download the spec"</a>" for "<Code text="nomad volume register" />"."</p>
+            </Panel>
+        </Section>
+    }
+    .into_any()
+}
+
+/// Points at the volumes that csiwatch deregistered, which no list of Nomad's has any more.
+#[component]
+pub fn Restorable() -> AnyView {
+    let frame = frame();
+    let is_latest = |saved: &&SavedVolume| frame.saved(&Ref::volume(&saved.spec.key)) == Some(saved);
+    let own = frame.restorable.iter().filter(|saved| !saved.unannounced).filter(is_latest);
+    let to: &Vec<_> = &own.map(|saved| Ref::volume(&saved.spec.key)).collect();
+    let notice = || view! { <Notice id="restorable" tone=Tone::Neutral lead="Deregistered, and can be restored:"><Links to /></Notice> };
+    (!to.is_empty()).then(notice).into_any()
+}

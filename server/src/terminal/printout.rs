@@ -1,0 +1,64 @@
+//! The whole result of a check.
+
+use domain::{Health, View};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::status::Status;
+use super::{paint, report};
+
+/// What a check rests on.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// Nomad's records, with what a dashboard remembers and its probes see.
+    Dashboard,
+    Nomad,
+    Recording,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Printout {
+    /// 0 well, 1 warning, 2 critical, 3 could not tell.
+    pub exit_code: u8,
+    /// Text with a terminal's colours, or JSON.
+    pub output: String,
+}
+
+impl Printout {
+    pub fn of(view: &View, origin: Origin, as_json: bool) -> Self {
+        let status = Status::of(view);
+        let output = if as_json { json_of(view, origin) } else { report::text(view, status, origin) };
+        Self { exit_code: status as u8, output }
+    }
+
+    pub fn of_failure(error: &anyhow::Error, as_json: bool) -> Self {
+        let error = paint::harmless(&format!("{error:#}"));
+        let output = match as_json {
+            true => json!({"health": Health::Unknown, "plugins": [], "volumes": [], "findings": [], "error": error})
+                .to_string(),
+            false => format!("CSI {}: {error}", Status::Unknown.word()),
+        };
+        Self { exit_code: Status::Unknown as u8, output }
+    }
+}
+
+fn json_of(view: &View, origin: Origin) -> String {
+    let all = json!({
+        "health": view.summary.health,
+        "plugins": view.plugins.worst_first().collect::<Vec<_>>(),
+        "volumes": view.volumes.worst_first().collect::<Vec<_>>(),
+        "findings": view.findings.worst_first().collect::<Vec<_>>(),
+        "writers_in_doubt": view.doubts().collect::<Vec<_>>(),
+        "gaps": view.gap_sentences(),
+        "unchecked": view.unchecked,
+        "within_grace": view.unexplained,
+        "clock_skew_seconds": crate::clock::skew().as_secs(),
+        "observed_at": view.observed_at,
+        "stale": view.stale,
+        "recording": origin == Origin::Recording,
+        "source": origin,
+    });
+    all.to_string()
+}
