@@ -10,9 +10,9 @@ use super::moves::{Dice, Errors, JOBS, VOLUMES};
 use super::stage::{PLUGIN_JOB, Stage};
 use crate::{text, wait_for};
 
-const MOST_TRIES: usize = 6;
+const MOST_TRIES: usize = 8;
 /// An action that waits for longer, as for a task that hangs, is cancelled.
-const PATIENCE: Duration = Duration::from_secs(4);
+const PATIENCE: Duration = Duration::from_secs(8);
 /// They free dead claims on purpose. Any other action does at most what Nomad would have done within ten minutes.
 const WAKE_THE_REAPER: [&str; 3] = ["detach-volume", "force-deregister-volume", "restore-volume"];
 
@@ -29,12 +29,7 @@ struct Before {
 impl Stage {
     pub fn act(&mut self, seed: u64) -> Result<()> {
         // What Nomad was about to do by itself must not be laid to the plan.
-        if self
-            .hosts
-            .tasks
-            .iter()
-            .any(|task| task.hangs || !self.hosts.all.iter().any(|it| it.name == task.host && it.is_in_contact))
-        {
+        if !self.hosts.in_trouble().is_empty() {
             self.lab.fleet.let_reaper_rest();
             self.hosts.settle(&self.lab)?;
         }
@@ -60,14 +55,24 @@ impl Stage {
     }
 
     fn choose(&self, dice: &mut Dice) -> (&'static str, String) {
-        let (job, volume) = (dice.pick(&JOBS).into(), dice.pick(&VOLUMES).into());
-        let host = &self.hosts.all[dice.below(self.hosts.all.len())];
+        let (mut job, mut volume) = (dice.pick(&JOBS).into(), dice.pick(&VOLUMES).into());
+        let mut host = &self.hosts.all[dice.below(self.hosts.all.len())];
+        // An operator turns to what is broken, and that is where a plan can do harm.
+        let in_trouble = self.hosts.in_trouble();
+        if !in_trouble.is_empty() {
+            let task = dice.pick(&in_trouble);
+            match dice.below(3) {
+                0 => (job, volume) = (text(&task.alloc["JobID"]).into(), task.volume().into()),
+                1 => volume = task.volume().into(),
+                _ => host = self.hosts.all.iter().find(|it| it.name == task.host).unwrap_or(host),
+            }
+        }
         let on_host = self.hosts.tasks.iter().find(|task| task.host == host.name).map(|task| task.id().into());
         match dice.below(24) {
-            0..4 => ("evaluate-job", job),
-            4..7 => ("replace-allocation", on_host.unwrap_or_default()),
-            7..11 => ("detach-volume", volume),
-            11..13 => ("force-deregister-volume", volume),
+            0..5 => ("evaluate-job", job),
+            5 => ("replace-allocation", on_host.unwrap_or_default()),
+            6..12 => ("detach-volume", volume),
+            12 => ("force-deregister-volume", volume),
             13..16 => ("restore-volume", volume),
             16 => ("purge-job", job),
             17 => ("stop-job", job),

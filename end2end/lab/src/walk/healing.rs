@@ -32,6 +32,7 @@ impl Stage {
             self.hosts.tasks.first().cloned().ok_or(anyhow::anyhow!("none starts"))
         })?;
         self.succeed("replace-allocation", task.id())?;
+        self.succeed("stop-job", JOBS[0])?;
         self.succeed("purge-job", JOBS[0])?;
         self.succeed("force-deregister-volume", VOLUMES[0])?;
         self.succeed("restore-volume", VOLUMES[0])?;

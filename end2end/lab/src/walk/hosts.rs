@@ -91,6 +91,12 @@ impl Hosts {
         self.tasks.iter().filter(|task| task.writes() && task.was_visible)
     }
 
+    /// Those that hang, that Nomad has lost, or that have left their mount behind.
+    pub fn in_trouble(&self) -> Vec<&Task> {
+        let is_cut_off = |task: &Task| self.all.iter().any(|host| host.name == task.host && !host.is_in_contact);
+        self.tasks.iter().filter(|task| task.hangs || !task.runs || is_cut_off(task)).collect()
+    }
+
     /// As a person does on the host before they give their word.
     pub fn clear(&mut self, is_chosen: impl Fn(&Task) -> bool) {
         self.tasks

@@ -102,12 +102,22 @@ impl Dice {
 
 pub fn of_seed(seed: u64, length: usize) -> Vec<Move> {
     let mut dice = Dice(seed);
-    (0..length).map(|_| next(&mut dice)).collect()
+    let mut moves = Vec::new();
+    while moves.len() < length {
+        // A dead claim lasts only until the next write to any volume, so a plan meets one only if it comes at once.
+        let may_leave_one = matches!(moves.last(), Some(Move::CutOff(_) | Move::PowerOff(_) | Move::Stop { .. }));
+        moves.push(if may_leave_one && dice.one_in(2) { act(&mut dice) } else { next(&mut dice) });
+    }
+    moves
+}
+
+fn act(dice: &mut Dice) -> Move {
+    Move::Act { seed: dice.below(usize::MAX) as u64 }
 }
 
 fn next(dice: &mut Dice) -> Move {
     let (host, job, volume) = (dice.pick(&HOSTS), dice.pick(&JOBS), dice.pick(&VOLUMES));
-    match dice.below(100) {
+    match dice.below(92) {
         0..14 => Move::Deploy { job, volume, on: dice.one_in(3).then_some(host), asks_to_share: dice.one_in(10) },
         14..22 => Move::Stop { job, purge: dice.one_in(2), tasks_hang: dice.one_in(2) },
         22..25 => Move::HangingTasksEnd,
@@ -140,6 +150,6 @@ fn next(dice: &mut Dice) -> Move {
         }
         74..75 => Move::Election,
         75..78 => Move::KillCsiwatch { moves: dice.below(5) },
-        _ => Move::Act { seed: dice.below(usize::MAX) as u64 },
+        _ => act(dice),
     }
 }
