@@ -27,12 +27,10 @@ impl Agents {
         self.all.iter().enumerate().cycle().skip(self.current.load(Ordering::SeqCst)).take(self.all.len())
     }
 
-    /// Moves on from the one at that position, unless another call has done so already.
-    pub fn give_up(&self, position: usize) {
-        let next = (position + 1) % self.all.len();
-        let has_moved = self.current.compare_exchange(position, next, Ordering::SeqCst, Ordering::SeqCst).is_ok();
-        if has_moved && next != position {
-            tracing::info!("Nomad at {} failed, so {} is asked", self.all[position].address, self.all[next].address);
+    /// For when the one at that position has answered after another had failed.
+    pub fn keep_to(&self, position: usize) {
+        if self.current.swap(position, Ordering::SeqCst) != position {
+            tracing::info!("Nomad is now asked at {}, because the address before failed", self.all[position].address);
         }
     }
 }

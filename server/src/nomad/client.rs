@@ -177,9 +177,13 @@ impl Client {
             let may_move_on = !was_sent || repeat == Repeat::AfterAnyFailure;
             match answer {
                 Err(error) if may_move_on && error.may_be_the_agents() => _ = first_failure.get_or_insert(error),
-                answer => return answer,
+                answer => {
+                    if first_failure.is_some() {
+                        self.agents.keep_to(position);
+                    }
+                    return answer;
+                }
             }
-            self.agents.give_up(position);
         }
         Err(first_failure.expect("there is an agent"))
     }

@@ -52,9 +52,10 @@ impl Error {
         message.strip_suffix(" not found").is_some_and(|it| ["alloc", "job", "node", "plugin", "volume"].contains(&it))
     }
 
-    /// Whether another agent of the same cluster might answer better.
+    /// Whether another agent of the same cluster might answer better. One that has just started knows no token.
     pub(super) fn may_be_the_agents(&self) -> bool {
-        self.is_inconclusive() || matches!(self.status(), Some(404 | 429))
+        let knows_no_token = matches!(self, Self::Refused { message, .. } if message.ends_with("ACL token not found"));
+        self.is_inconclusive() || matches!(self.status(), Some(404 | 429)) || knows_no_token
     }
 
     /// What an operator can do about it.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::gathered::Facts;
 use super::volume::VolumeSpec;
 use crate::names::{Key, Name, PluginId};
-use crate::table::HashMap;
+use crate::table::{HashMap, HashSet};
 
 /// A context key with one of these in its name says where on shared storage a volume is.
 const PLACE_WORDS: [&str; 13] = [
@@ -28,6 +28,7 @@ impl DiskName {
     pub fn new(plugin: &PluginId, external_id: &str, volume_id: &str, context: &BTreeMap<String, String>) -> Self {
         let mut place = context.clone();
         place.retain(|key, _| PLACE_WORDS.iter().any(|word| key.to_lowercase().contains(word)));
+        place.values_mut().for_each(|value| value.truncate(value.trim_end_matches('/').len()));
         let id = if external_id.is_empty() { volume_id } else { external_id };
         Self { plugin: plugin.clone(), id: id.into(), place }
     }
@@ -59,11 +60,11 @@ impl Facts {
     /// places in their contexts. A controller attaches by the ID alone, so its disks have no such exception.
     pub fn number_disks(&self, names: &[DiskName]) -> Vec<usize> {
         let mut places = HashMap::default();
-        let mut is_split = HashMap::default();
+        let mut telling = HashSet::default();
         for name in names {
             for (key, value) in &name.place {
-                if *places.entry((name.device(), key)).or_insert(value) != value {
-                    is_split.entry(name.device()).or_insert_with(|| self.detaches(&name.plugin) != Some(true));
+                if *places.entry((name.device(), key)).or_insert(value) != value && !self.may_attach(&name.plugin) {
+                    telling.insert((name.device(), key));
                 }
             }
         }
@@ -71,11 +72,16 @@ impl Facts {
         let mut numbered = Vec::with_capacity(names.len());
         for name in names {
             let device = name.device();
-            let place = (is_split.get(&device) == Some(&true)).then_some(&name.place);
+            let place: Vec<_> = name.place.iter().filter(|(key, _)| telling.contains(&(device, *key))).collect();
             let next = numbers.len();
             numbered.push(*numbers.entry((device, place)).or_insert(next));
         }
         numbered
+    }
+
+    /// A controller that is down or unread may be one that attaches.
+    fn may_attach(&self, plugin: &PluginId) -> bool {
+        self.detaches(plugin).unwrap_or_else(|| self.plugins.get(plugin).is_some_and(|it| it.controller_required))
     }
 
     pub fn is_one_disk(&self, one: &VolumeSpec, other: &VolumeSpec) -> bool {

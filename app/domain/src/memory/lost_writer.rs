@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::facts::{DiskName, Process};
@@ -61,6 +61,9 @@ pub struct LostWriter {
     /// How many other allocations had its volume on its node. Their unmounts look like its own.
     #[serde(default)]
     pub neighbours: usize,
+    /// How long its tasks may take to end.
+    #[serde(default)]
+    pub stop_time: Option<SignedDuration>,
 }
 
 impl LostWriter {
@@ -89,6 +92,7 @@ impl LostWriter {
             reaper_may_have_unmounted: false,
             unmounts_count_after: None,
             neighbours: 0,
+            stop_time: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -53,9 +53,9 @@ pub(crate) struct Holder {
     pub abandoned: bool,
     #[serde(default)]
     pub create_index: Option<u64>,
-    /// When its node's status last changed.
+    /// How long its tasks may take to end.
     #[serde(default)]
-    pub node_status_since: Option<Timestamp>,
+    pub stop_time: Option<SignedDuration>,
 }
 
 impl Holder {

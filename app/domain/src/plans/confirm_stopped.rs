@@ -75,6 +75,9 @@ fn of_forgotten_writers(plan: &mut Plan, report: &Report, plugin: &Ref) {
         plan.require_sight_of(&volume.this);
         plan.vouches_in.insert(volume.this.key().namespace);
     }
+    if plan.vouches_in.is_empty() {
+        plan.vouches_in.insert("default".into());
+    }
     let text = "I have checked that each host which Nomad lost before {} is off, or no longer uses a disk of {}.";
     plan.ask("holder-has-stopped", say!(text, exact(*forgot_at), plugin));
     plan.vouches_for.push(plugin.clone());

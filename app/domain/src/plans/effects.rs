@@ -3,6 +3,7 @@
 use super::call::Call;
 use super::reaper;
 use crate::facts::{AccessMode, Role, VolumeSpec};
+use crate::health::Health;
 use crate::names::Ref;
 use crate::report::Report;
 use crate::state::{AllocationReport, ClaimReport, ClaimState, Disk, DiskUser, JobReport, VolumeReport, WaitingWriter};
@@ -17,6 +18,8 @@ pub(super) struct Effects<'a> {
     pub freed: HashSet<&'a Ref>,
     /// The allocations that it ends in good order.
     pub ended: HashSet<&'a Ref>,
+    /// One of two writers to which Nomad would give the disk of a volume that the call registers.
+    pub rival: Option<&'a WaitingWriter>,
     pub wakes_reaper: bool,
     /// It is a call that can have any of these effects, also where csiwatch knows of nobody whom they would hit.
     pub touches_disks: bool,
@@ -94,15 +97,15 @@ impl Call {
             }
             Self::SetEligible { eligible: false, .. } | Self::CancelDrain(_) | Self::SubmitPlaceholderJob { .. } => {}
         }
-        effects.touches_disks |= !effects.starts.is_empty();
+        effects.touches_disks |= !effects.starts.is_empty() || !effects.losses.is_empty();
         effects
     }
 }
 
 impl<'a> Effects<'a> {
     fn stop_plugins_of(&mut self, report: &'a Report, job: &'a JobReport) {
-        for plugin in report.plugins.pick(&job.plugins).into_iter().filter(|plugin| plugin.volumes > 0) {
-            self.touches_disks = true;
+        for plugin in report.plugins.pick(&job.plugins) {
+            self.touches_disks |= plugin.volumes > 0;
             let nodes = plugin.nodes.instances.iter().map(|instance| instance.node());
             for node in Ref::by_name(nodes).into_iter().filter(|node| plugin.nodes.loses_last(&job.this, Some(node))) {
                 let users = users_through(report, &plugin.this, node);
@@ -130,6 +133,8 @@ impl<'a> Effects<'a> {
             if own.is_some_and(|instance| instance.is_serving()) {
                 let users = users_through(report, &plugin.this, &alloc.node);
                 self.losses.extend(users.into_iter().map(|user| (user, Loss::InstanceReplaced)));
+            } else if plugin.health != Health::Healthy {
+                self.revive_plugin(report, &plugin.this);
             }
         }
     }
@@ -167,6 +172,10 @@ impl<'a> Effects<'a> {
             let volume = volume.clone();
             self.starts.push(Start { disk, volume, waiting: None, replaces: None, is_asked_for: true, one_writer });
         }
+        let mut waiting = report.waiting_for_none.iter().filter(|it| it.volume == volume);
+        if !is_shared && waiting.clone().map(|it| it.count).sum::<usize>() > 1 {
+            self.rival = waiting.find(|it| it.asks_to_share);
+        }
         for job in report.jobs.iter().filter(|job| job.waiting_for.contains(&volume)) {
             self.start_job(report, &job.this, false, |_| true);
         }
@@ -177,9 +186,12 @@ impl<'a> Effects<'a> {
         if !job.volumes.is_empty() {
             self.move_claims(report);
         }
-        // A plugin that comes up lets the jobs start that wait for its volumes.
-        let of_its_plugins = |disk: &Disk| job.plugins.iter().any(|plugin| *plugin == disk.name.plugin);
-        for (disk, waiting) in report.waiting_writers().filter(|(disk, _)| of_its_plugins(disk)) {
+        job.plugins.iter().for_each(|plugin| self.revive_plugin(report, plugin));
+    }
+
+    /// A plugin that comes up lets the jobs start that wait for its volumes.
+    fn revive_plugin(&mut self, report: &'a Report, plugin: &Ref) {
+        for (disk, waiting) in report.waiting_writers().filter(|(disk, _)| *plugin == disk.name.plugin) {
             self.start(report, disk, waiting, false);
         }
     }
@@ -208,6 +220,10 @@ impl<'a> Effects<'a> {
                     self.starts.push(Start { disk, volume, waiting: None, replaces, is_asked_for, one_writer });
                 }
             }
+        }
+        // Nomad evaluates the whole job of each, and so also places what that lacked before.
+        for job in Ref::by_name(stopped.iter().filter(|it| !it.facts.has_ended()).map(|it| &it.job)) {
+            self.start_job(report, job, false, |waiting| waiting.pending.is_none());
         }
         if !self.ended.is_empty() {
             self.move_claims(report);

@@ -125,7 +125,11 @@ fn blockers<'a: 'b, 'b>(
     // One reason for each user is enough.
     let mut told = HashSet::default();
     let of_users = of_users.filter(move |(user, _)| told.insert(std::ptr::from_ref(*user))).map(|(_, blocker)| blocker);
-    let rivals = starts.filter_map(|start| rival(start, effects)).take(1).map(|other| Blocker::TwoWouldStart { other });
+    let rivals = starts
+        .filter_map(|start| rival(start, effects))
+        .chain(effects.rival)
+        .take(1)
+        .map(|other| Blocker::TwoWouldStart { other });
     unknowns.into_iter().chain(of_users).chain(rivals)
 }
 
@@ -133,6 +137,9 @@ fn blockers<'a: 'b, 'b>(
 fn unknowns<'a>(report: &'a Report, call: &Call, effects: &Effects) -> Vec<Blocker<'a>> {
     let object = call.object();
     let mut gaps: Vec<&Gap> = report.doubts_about(&object).collect();
+    for start in effects.starts.iter().filter(|start| start.one_writer && start.disk.has_unread_claims) {
+        gaps.extend(start.disk.volumes.iter().flat_map(|volume| report.doubts_about(volume)));
+    }
     if effects.wakes_reaper {
         gaps.extend(reaper::doubts(report));
     }
@@ -241,7 +248,8 @@ mod tests {
         let purged = Scene::usual().asker("web", "db").seen(9).collect("a2").purge("db").release("a2").clone();
         cases!(s = purged, s.planned(&Intent::EvaluateJob(job("web")));
             "at once": () => "writer-in-doubt",
-            "its client has unmounted": s.unmount("n0", "db", 1) => "allowed",
+            "its node has unmounted, which the reaper may have asked for": s.unmount("n0", "db", 1) => "writer-in-doubt",
+            "and has done so again": s.unmount("n0", "db", 2).unmount("n0", "db", 1) => "allowed",
             "the job only reads": s.group("web").volumes[0].read_only = true => "allowed",
         );
         cases!(s = purged.clone().and("web", "n1"), s.planned(&Intent::ReplaceAllocation(alloc("a3")));
@@ -257,6 +265,50 @@ mod tests {
         );
         cases!(s = purged.clone().and("web", "n1"), s.planned(&Intent::StopJob(job("web")));
             "a consumer can always be stopped": () => "allowed",
+        );
+    }
+
+    #[test]
+    fn whatever_has_a_job_evaluated_starts_all_that_it_lacks() {
+        let mut scene = Scene::with_lost_writer();
+        scene.stop_job("db").writer("web", "n1");
+        let waiting = Group { name: "second".into(), ..scene.group("db").clone() };
+        scene.spec("web").groups.push(waiting.into());
+        for intent in [Intent::ReplaceAllocation(alloc("a3")), drain("n1")] {
+            cases!(s = scene, head(&s.planned(&intent)).split(',').next().unwrap().to_owned();
+                "its other group waits beside a doubt": () => "writer-in-doubt",
+                "vouched for": s.vouch("a2", 5) => "allowed",
+            );
+        }
+    }
+
+    #[test]
+    fn a_twin_whose_claims_cannot_be_read_hides_no_writer() {
+        let outline = |s: &Scene| {
+            let enable = head(&s.planned(&Intent::EnableNode { node: node("n1"), follow: false }));
+            format!("{}; {}; {enable}", s.writers("twin"), s.health(&volume("twin")))
+        };
+        cases!(s = Scene::usual().event("a2", "Started", 500).twin("twin").close("n1").seen(99), outline(&s);
+            "unread": s.hide_claims("db") => "a2 running; unknown; unreadable, still-runs",
+        );
+    }
+
+    #[test]
+    fn a_plugin_is_not_stopped_under_the_writer_of_a_former_volume() {
+        cases!(s = Scene::usual().seen(99).signal("a2", 5).deregister("db"), s.planned(&Intent::StopJob(job("nodes")));
+            "it runs": () => "still-runs",
+            "it has exited": s.end("a2", 1) => "allowed",
+        );
+    }
+
+    #[test]
+    fn a_restore_does_not_let_a_job_in_that_would_write_twice() {
+        let mut scene = Scene::usual();
+        let spec = scene.facts.volumes[&key("db")].spec.clone();
+        scene.exit("a2", 99).deregister("db").group("db").count = 2;
+        cases!(s = scene, s.planned(&restore(saved(spec.clone())));
+            "Nomad admits one": () => "allowed",
+            "it asks to share": s.group("db").volumes[0].access_mode = AccessMode::MultiNodeMultiWriter => "two-would-start",
         );
     }
 

@@ -188,7 +188,7 @@ impl Holder {
             created_at: Some(alloc.created_at),
             gone_at: index.ended_at(alloc),
             create_index: Some(alloc.create_index),
-            node_status_since: index.node(&alloc.node).and_then(|node| node.status_since),
+            stop_time: alloc.group.as_ref().and_then(|group| group.stop_time),
             ..Self::default()
         }
     }

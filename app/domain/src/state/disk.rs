@@ -20,6 +20,8 @@ pub struct Disk {
     pub volumes: Vec<Ref>,
     /// It follows from the volumes' capabilities, and never from the mode that a claim asked for.
     pub one_writer: bool,
+    /// Those of one of its volumes cannot be read, so it may have more writers.
+    pub has_unread_claims: bool,
     /// Oldest first.
     pub writers: Vec<DiskUser>,
     /// Those that only read. They cannot damage the disk, but an action can still take it from them.

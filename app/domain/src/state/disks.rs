@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::claim::{ClaimReport, Claimed};
-use super::disk::{Disk, DiskUser, UserState};
+use super::disk::{Disk, DiskUser, UserState, WaitingWriter};
 use super::index::Index;
 use super::lost_writer::{self, REPORT_LAG, Verdict};
 use super::{waiting_writers, writer_signs};
@@ -21,6 +21,8 @@ pub(super) struct Disks {
     pub of_volumes: Vec<Arc<Disk>>,
     /// Those that no volume names any more, and that someone may still be using.
     pub former: Vec<Arc<Disk>>,
+    /// The jobs that wait for a volume which is not registered.
+    pub waiting_for_none: Vec<WaitingWriter>,
 }
 
 /// All that is known of one disk.
@@ -58,10 +60,11 @@ pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memor
         position(&mount.0).into_iter().for_each(|position| all[numbers[position]].staged.push(mount.clone()));
     }
 
-    let mut waiting = HashMap::<usize, Vec<_>>::default();
+    let (mut waiting, mut waiting_for_none) = (HashMap::<usize, Vec<_>>::default(), Vec::new());
     for writer in waiting_writers::derive(index, memory) {
-        if let Some(position) = position(&writer.volume.key()) {
-            waiting.entry(numbers[position]).or_default().push(writer);
+        match position(&writer.volume.key()) {
+            Some(position) => waiting.entry(numbers[position]).or_default().push(writer),
+            None => waiting_for_none.push(writer),
         }
     }
     let mut disks = Vec::with_capacity(all.len());
@@ -71,7 +74,7 @@ pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memor
     }
     let of_volumes = numbers[..volumes.len()].iter().map(|number| disks[*number].clone()).collect();
     disks.retain(|disk| disk.volumes.is_empty() && (disk.users().next().is_some() || !disk.overlaps.is_empty()));
-    Disks { of_volumes, former: disks }
+    Disks { of_volumes, former: disks, waiting_for_none }
 }
 
 /// The best health that an allocation, a job or a node can have for its part in a disk that is not well.
@@ -99,6 +102,7 @@ impl Evidence<'_> {
     fn judge(mut self, index: &Index, memory: &mut Memory) -> Disk {
         let volumes = self.volumes.iter().map(|it| it.this.clone()).collect();
         let mut disk = Disk { name: std::mem::take(&mut self.name), volumes, ..Disk::default() };
+        disk.has_unread_claims = self.volumes.iter().any(|it| it.volume.claims.is_none());
         // A holder that is seen to run with its claim again needs no following, unless someone said that it had stopped.
         let mut followed = std::mem::take(&mut self.followed);
         followed.retain(|it| {
@@ -121,7 +125,7 @@ impl Evidence<'_> {
         }
         for writer in followed {
             let verdict = lost_writer::verdict(index, &writer, memory);
-            let user = followed_user(index, &writer, self.claim_of(&writer));
+            let user = followed_user(index, &writer, self.claim_of(&writer), memory);
             let is_due = verdict == Verdict::StoppedLate || verdict == Verdict::Writer && !user.may_be_leaving;
             if is_due && writer.successor.is_some() {
                 disk.one_writer = true;
@@ -238,7 +242,7 @@ fn holder(index: &Index, volume: &Ref, claim: &ClaimReport) -> DiskUser {
     }
 }
 
-fn followed_user(index: &Index, writer: &LostWriter, claim: Option<&ClaimReport>) -> DiskUser {
+fn followed_user(index: &Index, writer: &LostWriter, claim: Option<&ClaimReport>, memory: &Memory) -> DiskUser {
     let Tenant { allocation, job, node, address, since } = writer.writer.clone();
     let since = if writer.runs { since } else { writer.doubted_at };
     DiskUser {
@@ -250,7 +254,7 @@ fn followed_user(index: &Index, writer: &LostWriter, claim: Option<&ClaimReport>
         process: writer.process.clone(),
         is_left_mounted: writer.is_left_mounted,
         is_wanted: lost_writer::is_wanted(index, writer),
-        may_be_leaving: lost_writer::may_be_leaving(index, writer),
+        may_be_leaving: lost_writer::may_be_leaving(index, writer, memory),
         node,
         job,
         address,

@@ -32,6 +32,8 @@ pub struct State {
     pub nodes: Table<NodeReport>,
     /// Those that volumes name, and those that none names any more while someone may still be using them.
     pub(crate) disks: Arc<[Arc<Disk>]>,
+    /// The jobs that would start as writers once their volume is registered.
+    pub(crate) waiting_for_none: Arc<[WaitingWriter]>,
     /// The holders and former writers that Nomad has forgotten.
     pub(crate) unaccounted: BTreeSet<AllocationId>,
     /// The plugins whose disks may have writers that a damaged memory no longer names, and since when.
@@ -50,9 +52,12 @@ impl State {
         let claims = claim::derive(index, earlier, &mut memory);
         memory.note_releases(earlier, index.clock);
         memory.note_unclaimed(earlier, facts, index.clock.now);
-        let disks::Disks { of_volumes, former } = disks::derive(index, &claims, earlier, &mut memory);
+        let disks::Disks { of_volumes, former, waiting_for_none } = disks::derive(index, &claims, earlier, &mut memory);
         let plugins = plugin::derive(index, &claims, earlier, &mut memory);
-        let forgotten_writers = memory.forgotten_writers(plugins.iter().filter(|it| it.volumes > 0).map(|it| &it.this));
+        let in_use = plugins.iter().filter(|it| it.listed || it.volumes > 0);
+        let forgotten_writers = memory.forgotten_writers(in_use.map(|it| &it.this));
+        // A plugin that comes later has had no writer to forget.
+        memory.forgot_writers_at.take_if(|_| forgotten_writers.is_empty() && facts.gaps.is_empty());
         let volumes = volume::derive(index, claims, of_volumes, &plugins, &forgotten_writers, &memory, &before.volumes);
         let named = volumes.iter().filter(|it| it.disk.volumes.first() == Some(&it.this)).map(|it| it.disk.clone());
         let disks: Arc<[_]> = named.chain(former).collect();
@@ -66,8 +71,19 @@ impl State {
         let unaccounted =
             orphans.chain(memory.lost_writers.iter().map(|it| &it.writer.allocation)).map(Into::into).collect();
         let (facts, joins) = (facts.clone(), Arc::default());
-        let state =
-            Self { plugins, volumes, jobs, allocations, nodes, disks, unaccounted, forgotten_writers, facts, joins };
+        let state = Self {
+            waiting_for_none: waiting_for_none.into(),
+            plugins,
+            volumes,
+            jobs,
+            allocations,
+            nodes,
+            disks,
+            unaccounted,
+            forgotten_writers,
+            facts,
+            joins,
+        };
         (state, memory)
     }
 

@@ -13,30 +13,44 @@ use super::volume_writes::VolumeWrites;
 use crate::facts::{Allocation, ClientStatus, NodeEvent, NodeEventKind, Source};
 use crate::memory::{LostWriter, Memory};
 use crate::names::{AllocationId, NodeId};
-use crate::table::HashSet;
+use crate::table::{HashMap, HashSet};
 
 /// A client that is in contact releases its claim first, and reports the exit and the unmount within this time.
 pub(super) const REPORT_LAG: SignedDuration = SignedDuration::from_secs(15);
 /// How far the clocks of two hosts may differ without that deciding which came first.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(1);
-/// A client kills a purged task within 30 seconds by default. A claim that goes later was taken by the reaper.
-const PURGE_TIME: SignedDuration = SignedDuration::from_secs(45);
+/// A client allows no longer kill timeout, by default.
+const LONGEST_KILL: SignedDuration = SignedDuration::from_secs(30);
+/// A purged allocation's claim that goes later than this was taken by the reaper.
+const SLOW_RELEASE: SignedDuration = SignedDuration::from_secs(45);
+/// A client sends its events every two seconds.
+const EVENT_LAG: SignedDuration = SignedDuration::from_secs(5);
 
 /// Takes in what Nomad and the probes say of each now.
 pub(super) fn follow_all(index: &Index, writers: &mut [LostWriter], earlier: &Memory, memory: &mut Memory) {
     let sights: Vec<_> = writers.iter().map(|writer| sight(index, writer, earlier)).collect();
     let writes = VolumeWrites::since(earlier.last_look, index.facts);
+    // The allocations of a purged job release their claims together. Otherwise only the first would ever be cleared.
+    let of_jobs: HashSet<_> = writers.iter().map(|it| (it.writer.job.clone(), it.volume.clone())).collect();
     for (writer, sight) in writers.iter_mut().zip(&sights) {
-        follow_claim(index, writer, &writes, earlier, memory);
+        let job = writer.writer.job.clone();
+        let has_reaper_woken =
+            |before| writes.may_have_woken_reaper(|key| of_jobs.contains(&(job.clone(), key.clone())), before);
+        follow_claim(index, writer, has_reaper_woken, earlier, memory);
         // An allocation that cannot be read has not vanished.
         if index.allocation(&writer.writer.allocation).is_some() || !index.facts.may_hide(&writer.writer.allocation) {
             follow_task(index, writer, memory, sight);
         }
     }
     memory.seen_gone = seen_gone(index, writers, &sights, earlier);
+    // An allocation that has stopped has stopped for all of its volumes.
+    let stopped: HashMap<_, _> =
+        writers.iter().filter_map(|it| Some((it.writer.allocation.clone(), it.stopped_by?))).collect();
     for writer in writers {
         let seen_gone_at = memory.seen_gone.get(&(&writer.writer.allocation).into()).copied();
-        writer.stopped_by = writer.stopped_by.into_iter().chain(seen_gone_at).min();
+        let by_another =
+            stopped.get(&writer.writer.allocation).filter(|at| !writer.runs && writer.ran_until <= Some(**at));
+        writer.stopped_by = writer.stopped_by.or(by_another.copied()).into_iter().chain(seen_gone_at).min();
     }
 }
 
@@ -81,7 +95,13 @@ fn is_in_contact(index: &Index, writer: &LostWriter) -> bool {
 }
 
 /// Notes when its claim goes, and what Nomad did about the disk then.
-fn follow_claim(index: &Index, writer: &mut LostWriter, writes: &VolumeWrites, earlier: &Memory, memory: &Memory) {
+fn follow_claim(
+    index: &Index,
+    writer: &mut LostWriter,
+    has_reaper_woken: impl Fn(Option<u64>) -> bool,
+    earlier: &Memory,
+    memory: &Memory,
+) {
     let volume = index.facts.volumes.get(&writer.volume).filter(|it| it.spec.external_id == writer.external_id);
     let holders = memory.volumes.get(&writer.volume).filter(|it| it.external_id == writer.external_id);
     let holder = holders.and_then(|it| it.holders.get(&(&writer.writer.allocation).into()));
@@ -96,9 +116,11 @@ fn follow_claim(index: &Index, writer: &mut LostWriter, writes: &VolumeWrites, e
     // The reaper has a node that is in contact unmount, whether or not the task there has ended.
     if is_in_contact(index, writer) || earlier.last_look.is_none() && !writer.was_cut_off {
         let own_write = volume.filter(|_| !writer.has_claim).map(|it| it.modify_index);
-        writer.reaper_may_have_unmounted |= writes.may_have_woken_reaper(&writer.volume, own_write)
+        writer.reaper_may_have_unmounted |= has_reaper_woken(own_write)
             || earlier.stuck.contains_key(&(&writer.writer.allocation).into())
-            || writer.doubted_at.is_some_and(|at| index.clock.now.duration_since(at) > PURGE_TIME);
+            || writer
+                .doubted_at
+                .is_some_and(|at| index.clock.now.duration_since(at) > time_to_kill(writer).max(SLOW_RELEASE));
     }
     if !writer.has_claim {
         writer.released_at = index.clock.now;
@@ -131,7 +153,7 @@ pub(super) fn has_had_a_controller(index: &Index, writer: &LostWriter, was_watch
     let is_old_enough = |alloc: &Allocation| lost_at.or(writer.writer.since).is_some_and(|at| alloc.created_at <= at);
     index.facts.detaches(&writer.plugin) == Some(true)
         && !is_wanted(index, writer)
-        && writer.writer.node.as_ref().is_none_or(|node| index.node(node).is_some())
+        && writer.writer.node.as_ref().is_some_and(|node| index.node(node).is_some())
         && (was_watching || placed.any(|it| index.allocation(&it.allocation).is_some_and(is_old_enough)))
 }
 
@@ -194,8 +216,27 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
 }
 
 /// Nomad keeps no record of a purged allocation's exit. Its client unmounts once the task has ended, so that unmount is
-/// the report. The reaper's unmount looks the same and ends no task, so after one of those it takes a second.
+/// the report. The reaper's unmount looks the same and ends no task, so where the reaper may have come it takes a second.
+/// The reaper can also come unseen, so a lone unmount counts only once the client has had the time to kill the task.
 fn own_unmount(index: &Index, writer: &LostWriter, memory: &Memory) -> Option<Timestamp> {
+    let is_killed = || {
+        is_in_contact(index, writer)
+            && index.clock.has_passed(writer.doubted_at.unwrap_or(writer.released_at), time_to_kill(writer))
+    };
+    unmount(index, writer, memory, 2).or_else(|| lone_unmount(index, writer, memory).filter(|_| is_killed()))
+}
+
+/// By then a client that is in contact has killed a purged task, released its claim, and said so.
+fn time_to_kill(writer: &LostWriter) -> SignedDuration {
+    writer.stop_time.unwrap_or(LONGEST_KILL).saturating_add(EVENT_LAG)
+}
+
+fn lone_unmount(index: &Index, writer: &LostWriter, memory: &Memory) -> Option<Timestamp> {
+    unmount(index, writer, memory, 1).filter(|_| !writer.has_claim && !writer.reaper_may_have_unmounted)
+}
+
+/// The unmount by which the writer, and each that shared the volume on its node, has had so many.
+fn unmount(index: &Index, writer: &LostWriter, memory: &Memory, each: usize) -> Option<Timestamp> {
     let node = NodeId::from(writer.writer.node.as_ref()?);
     if index.has_namesake_on(&writer.volume, &node) {
         return None;
@@ -207,7 +248,6 @@ fn own_unmount(index: &Index, writer: &LostWriter, memory: &Memory) -> Option<Ti
     let later = events.filter(|it| Some(it.at) > mounted_at.max(writer.unmounts_count_after));
     // Once the next allocation has mounted there, an unmount may be that one's.
     let mut unmounts = later.take_while(|it| it.kind == NodeEventKind::Unmount);
-    let each = if writer.has_claim || writer.reaper_may_have_unmounted { 2 } else { 1 };
     unmounts.nth((writer.neighbours + 1) * each - 1).map(|it| it.at)
 }
 
@@ -267,14 +307,15 @@ fn stopped_in_time(writer: &LostWriter) -> bool {
 }
 
 /// Whether the report that it has gone may still be on its way.
-pub(super) fn may_be_leaving(index: &Index, writer: &LostWriter) -> bool {
+pub(super) fn may_be_leaving(index: &Index, writer: &LostWriter, memory: &Memory) -> bool {
     if writer.stopped_by.is_some() && writer.is_left_mounted {
         return true;
     }
     if writer.was_cut_off || writer.was_seen_running {
         return false;
     }
-    let has_exited = index.allocation(&writer.writer.allocation).is_some_and(Allocation::has_exited);
+    let has_unmounted = || lone_unmount(index, writer, memory).is_some_and(|at| writer.ran_until <= Some(at));
+    let has_exited = index.allocation(&writer.writer.allocation).map_or_else(has_unmounted, Allocation::has_exited);
     let waiting_since = match writer.has_claim {
         true => writer.doubted_at,
         false => Some(writer.succeeded_at().map_or(writer.released_at, |at| at.min(writer.released_at))),
@@ -285,6 +326,32 @@ pub(super) fn may_be_leaving(index: &Index, writer: &LostWriter) -> bool {
 #[cfg(test)]
 mod tests {
     use crate::testing::*;
+
+    #[test]
+    fn a_lone_unmount_counts_once_the_client_has_had_the_time_to_kill_the_task() {
+        let purged = |s: &mut Scene, at| {
+            _ = s.seen(200).collect("a2").purge("db").release("a2").unmount("n0", "db", at).seen(at)
+        };
+        let outline = |s: &Scene| format!("{} {}", outline(s), s.health(&volume("db")));
+        cases!(s = Scene::usual(), outline(&s);
+            "too soon": s.with(|s| purged(s, 9)) => "a2 in doubt healthy",
+            "in time": s.with(|s| purged(s, 10)) => " healthy",
+            "a second one shows the exit": s.with(|s| purged(s, 9)).unmount("n0", "db", 5) => " healthy",
+            "a task that may take long raises nothing meanwhile":
+                s.with(|s| std::sync::Arc::make_mut(s.alloc("a2").group.as_mut().unwrap()).stop_time = Some(jiff::SignedDuration::from_secs(50))).with(|s| purged(s, 40))
+                => "a2 in doubt healthy",
+            "another allocation of its job released first":
+                s.with(|s| {
+                    s.writer("web", "n1").alloc("a3").job = key("db");
+                    s.seen(200).collect("a2").collect("a3").purge("db").purge("web").seen(21);
+                    s.release("a3").unmount("n1", "web", 20).volume("web").modify_index = 50;
+                    s.release("a2").unmount("n0", "db", 20).volume("db").modify_index = 51;
+                    s.seen(20);
+                })
+                => " healthy",
+            "its node was lost since": s.with(|s| purged(s, 20)).node_down("n0", 15) => "a2 in doubt healthy",
+        );
+    }
 
     /// The writers of every disk, and then those that may have stopped too late.
     fn outline(scene: &Scene) -> String {
@@ -334,7 +401,7 @@ mod tests {
             "which may be the reaper's, after a purge": s.away().unmount("n0", "db", 99).purge("db") => "a2 in doubt",
             "or a purge and a new job": s.away().unmount("n0", "db", 99).job("db").create_index = 9 => "a2 in doubt",
             "its events were dropped": s.away().node("n0").events_since = Some(ago(99)) => "",
-            "and it was down meanwhile": s.away().status("n0", NodeStatus::Ready, 150).node("n0").events_since = Some(ago(99))
+            "and it was down meanwhile": s.away().with(|s| s.node("n0").joined_at = Some(ago(150))).unmount("n0", "db", 99)
                 => "a2 in doubt",
         );
     }
@@ -361,7 +428,7 @@ mod tests {
             "it took longer than a task may": s.with(|s| s.memory.lost_writers[0].doubted_at = Some(ago(46))).with(released).unmount("n0", "db", 5)
                 => "a2 in doubt",
         );
-        cases!(s = Scene::usual().share("db").and("db", "n0").seen(99).collect("a2").collect("a3").purge("db").release("a2").release("a3"), outline(&s);
+        cases!(s = Scene::usual().share("db").and("db", "n0").seen(99).collect("a2").collect("a3").purge("db").release("a2").release("a3").seen(20), outline(&s);
             "one of two on a node": s.unmount("n0", "db", 5) => "a2 in doubt, a3 in doubt",
             "both": s.unmount("n0", "db", 5).unmount("n0", "db", 4) => "",
         );
@@ -410,11 +477,11 @@ mod tests {
         let back = |s: &mut Scene| _ = s.status("n0", NodeStatus::Ready, 60).signal("a2", 60).seen(60);
         cases!(s = Scene::with_lost_writer(), outline(&s);
             "its exit is reported": s.end("a2", 5) => "",
-            "collected, and unmounted": s.collect("a2").unmount("n0", "db", 5) => "",
-            "its predecessor's unmount": s.collect("a2").unmount("n0", "db", 300).node_event("n0", NodeEventKind::Mount, "db", 299) => "a2 in doubt",
-            "its own after that": s.collect("a2").node_event("n0", NodeEventKind::Mount, "db", 299).unmount("n0", "db", 5) => "",
-            "or a namesake's": s.collect("a2").unmount("n0", "db", 5).asker("covert", "db").and("covert", "n0").release("covert3").end("covert3", 5) => "a2 in doubt",
-            "an earlier one": s.collect("a2").unmount("n0", "db", 9_001) => "a2 in doubt",
+            "collected, and unmounted": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 5) => "",
+            "its predecessor's unmount": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 300).node_event("n0", NodeEventKind::Mount, "db", 299) => "a2 in doubt",
+            "its own after that": s.status("n0", NodeStatus::Ready, 9).collect("a2").node_event("n0", NodeEventKind::Mount, "db", 299).unmount("n0", "db", 5) => "",
+            "or a namesake's": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 5).asker("covert", "db").and("covert", "n0").release("covert3").end("covert3", 5) => "a2 in doubt",
+            "an earlier one": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 9_001) => "a2 in doubt",
             "it would not stop": s.with(back).signal("a2", 999).seen(50).collect("a2").unmount("n0", "db", 5) => "a2 in doubt",
             "vouched for after it ran": s.with(back).crash("n0", 50).seen(50).vouch("a2", 50) => "",
             "vouched for before": s.vouch("a2", 70).seen(70).with(back).crash("n0", 50) => "a2 in doubt",
@@ -441,7 +508,7 @@ mod tests {
                 => "None",
             "found dead": s.event("a2", "Terminated", 41).event("a2", "Killing", 40) => "None",
             "pending while its agent looked for it":
-                s.status("n0", NodeStatus::Ready, 60).set("a2", Stop, Pending, 50).seen(50).end("a2", 30) => "None",
+                s.status("n0", NodeStatus::Ready, 60).set("a2", Stop, Pending, 50).seen(50).event("a2", "Terminated", 40).end("a2", 30) => "None",
             "never signalled": s.event("a2", "Terminated", 40) => "None",
         );
     }

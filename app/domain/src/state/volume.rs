@@ -138,7 +138,7 @@ impl VolumeReport {
             () if !self.claims_known || blind || plugin.health == Health::Unknown => Health::Unknown,
             () if plugin.health == Health::Down || served == Health::Down => Health::Down,
             () if self.dead_claims().any(|claim| self.is_shut_by(claim)) => Health::Down,
-            () if self.disk.one_writer && has_forgotten_writers => Health::Unknown,
+            () if self.disk.one_writer && (has_forgotten_writers || self.disk.has_unread_claims) => Health::Unknown,
             () if self.disk.is_unsettled(index.clock) => Health::Degraded,
             () if self.claims.iter().any(|claim| !claim.state.is_normal()) => Health::Degraded,
             () if filling.is_some_and(|it| it.severity == Severity::Critical) => Health::Degraded,

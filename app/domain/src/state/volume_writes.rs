@@ -20,9 +20,9 @@ impl<'a> VolumeWrites<'a> {
         Self { written, may_hide_more: facts.volumes.len() < last_look.volumes }
     }
 
-    /// Whether another volume was written to, before the write with the index `before` if one is given.
-    pub fn may_have_woken_reaper(&self, volume: &Key, before: Option<u64>) -> bool {
-        let first_other = self.written.iter().find(|(_, key)| *key != volume);
+    /// Whether a volume that `is_own` does not pick was written to, before the write with the index `before` if one is given.
+    pub fn may_have_woken_reaper(&self, is_own: impl Fn(&Key) -> bool, before: Option<u64>) -> bool {
+        let first_other = self.written.iter().find(|(_, key)| !is_own(key));
         self.may_hide_more || first_other.is_some_and(|(index, _)| before.is_none_or(|own| *index < own))
     }
 }

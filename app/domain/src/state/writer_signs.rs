@@ -67,8 +67,8 @@ fn holders_without_their_claim(index: &Index, earlier: &Memory, memory: &Memory)
 }
 
 /// For an allocation that ended while csiwatch was not looking. Unless its job is purged, Nomad deletes an allocation
-/// only after its exit or its loss. An unmount shows that it was the exit, and so does a node that was ready all along
-/// where Nomad has dropped the events of that time.
+/// only after its exit or its loss. On a node that was not seen to come back, an unmount shows that it was the exit.
+/// Where Nomad has dropped the events of that time, that has to do.
 fn was_collected_after_its_exit(index: &Index, writer: &LostWriter, holder: &Holder, memory: &Memory) -> bool {
     let Tenant { allocation, job, node, since, .. } = &writer.writer;
     let node = node.as_ref().and_then(|node| index.node(node)).filter(|node| node.is_ready());
@@ -80,8 +80,8 @@ fn was_collected_after_its_exit(index: &Index, writer: &LostWriter, holder: &Hol
     let known_until = writer.unmounts_count_after.max(*since);
     let mut events = memory.node_events.get(&node.id).into_iter().flatten();
     let has_unmounted = events.any(|it| it.is_unmount_of(&writer.volume.id) && Some(it.at) > known_until);
-    let was_always_ready = node.status_since <= holder.node_status_since.or(*since);
-    is_collected && !holder.abandoned && (has_unmounted || node.events_since > known_until && was_always_ready)
+    let was_always_ready = node.joined_at <= *since;
+    is_collected && !holder.abandoned && was_always_ready && (has_unmounted || node.events_since > known_until)
 }
 
 /// Nomad's records show these by themselves, so they are found without a memory too.
@@ -90,7 +90,8 @@ fn tasks_without_a_claim(index: &Index, memory: &Memory, earlier: &Memory) -> Ve
     for alloc in index.facts.allocations.values().filter(|it| !it.has_exited() && it.may_have_mounted()) {
         for (key, request) in alloc.volumes() {
             let is_held = memory.volumes.get(&key).is_some_and(|it| it.holders.contains_key(&alloc.id));
-            if is_held {
+            // A claim that cannot be read now accounts for nothing.
+            if is_held && index.facts.volumes.get(&key).is_none_or(|it| it.claims.is_some()) {
                 continue;
             }
             let mut writer = of_task(index, &key, alloc);
@@ -147,16 +148,17 @@ fn of_holder(
     if let Some(Registration { plugin, context, is_shared, .. }) = volume.registration.clone() {
         (writer.plugin, writer.context, writer.is_shared) = (plugin, context, is_shared);
     }
-    (writer.has_claim, writer.is_reader) = (true, holder.is_reader);
+    (writer.has_claim, writer.is_reader, writer.stop_time) = (true, holder.is_reader, holder.stop_time);
     writer.neighbours = volume.holders.iter().filter(|(other, it)| *other != id && it.node == holder.node).count();
     writer.unmounts_count_after = last_event(&writer, earlier);
     writer
 }
 
 fn of_task(index: &Index, key: &Key, alloc: &Allocation) -> LostWriter {
-    let tenant = Holder::of(index, alloc, None).tenant(key, &alloc.id);
+    let holder = Holder::of(index, alloc, None);
     let stopped_at = index.stop(alloc).map(|stop| stop.since).or_else(|| index.ended_at(alloc));
-    inferred(index, LostWriter::new(key, tenant, stopped_at.unwrap_or(index.clock.now)))
+    let writer = LostWriter::new(key, holder.tenant(key, &alloc.id), stopped_at.unwrap_or(index.clock.now));
+    inferred(index, LostWriter { stop_time: holder.stop_time, ..writer })
 }
 
 fn of_mount(index: &Index, key: &Key, id: &AllocationId, host: &Host, mount: &Mount) -> LostWriter {

@@ -42,6 +42,9 @@ pub struct Task {
     pub is_fenced: bool,
     /// csiwatch has read Nomad while that showed the task and its disk. Of any other, it cannot know.
     pub was_visible: bool,
+    pub was_cut_off: bool,
+    /// The reaper has had its host unmount. The task keeps its own copy of the mount.
+    pub is_reaped: bool,
     is_signalled: bool,
     has_reported_exit: bool,
 }
@@ -172,6 +175,13 @@ impl Hosts {
                 if let Some(alloc) = listed.filter(|_| !std::mem::replace(&mut task.is_signalled, true)) {
                     lab.fleet.hang(alloc)?;
                 }
+                // Nomad cannot reach a synthetic node, so this reports the unmount that it would have asked for.
+                let has_lost_claim = || lab.claims(task.volume()).is_ok_and(|all| !all.contains(&task.id().into()));
+                if listed.is_none() && !task.is_reaped && !task.was_cut_off && host.plugin.is_some() && has_lost_claim()
+                {
+                    lab.fleet.report_unmount(&task.alloc, &task.claim["VolumeID"], None)?;
+                    task.is_reaped = true;
+                }
                 continue;
             }
             let was_killed = std::mem::take(&mut task.runs);
@@ -216,7 +226,8 @@ impl Hosts {
             lab.fleet.report_storage_event("Mount volume", alloc, &claim["VolumeID"], None)?;
             lab.fleet.report(alloc, "running", &STARTED)?;
             let (alloc, disk, runs, is_mounted) = (alloc.clone(), text(&volume["ExternalID"]).into(), true, true);
-            let (hangs, is_fenced, was_visible, is_signalled, has_reported_exit) = Default::default();
+            let (hangs, is_fenced, was_visible, was_cut_off, is_reaped, is_signalled, has_reported_exit) =
+                Default::default();
             self.tasks.push(Task {
                 alloc,
                 host,
@@ -227,6 +238,8 @@ impl Hosts {
                 hangs,
                 is_fenced,
                 was_visible,
+                was_cut_off,
+                is_reaped,
                 is_signalled,
                 has_reported_exit,
             });

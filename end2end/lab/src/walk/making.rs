@@ -115,6 +115,7 @@ impl Stage {
     }
 
     fn cut_off(&mut self, name: &str) -> Result<()> {
+        self.hosts.tasks.iter_mut().filter(|task| task.host == name).for_each(|task| task.was_cut_off = true);
         let host = self.hosts.get(name);
         if std::mem::take(&mut host.is_in_contact) {
             self.lab.fleet.call("Node.UpdateStatus", &json!(host.id), json!({"NodeID": host.id, "Status": "down"}))?;

@@ -32,7 +32,7 @@ impl Stage {
             mounts.push(json!({
                 "path": format!("/opt/nomad/client/csi/node/{PLUGIN}/per-alloc/{id}/{volume}/rw-file-system-single-node-writer"),
                 "of": {"plugin": PLUGIN, "allocation": id, "volume": volume, "is_for_writing": true, "is_block_device": false},
-                "device": format!("/dev/{}", task.disk), "fs_type": "ext4", "writable": true, "is_on_host": true,
+                "device": format!("/dev/{}", task.disk), "fs_type": "ext4", "writable": true, "is_on_host": !task.is_reaped,
                 "state": if task.is_fenced { "failing" } else { "ok" }, "error": null, "processes": processes,
             }));
             tasks.extend(task.runs.then(|| (id.into(), processes)));

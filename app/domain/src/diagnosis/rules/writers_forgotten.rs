@@ -37,6 +37,8 @@ mod tests {
         cases!(s = damaged, outline(&s);
             "damaged": () => "warning disk; unknown; writers-forgotten, allowed, allowed, asks holder-has-stopped",
             "vouched for before": s.vouch(PLUGIN, 51) => "warning disk; unknown; writers-forgotten, allowed, allowed, asks holder-has-stopped",
+            "a plugin that comes after that": s.vouch(PLUGIN, 50).seen(9).volume("web").spec.plugin = "new".into()
+                => "; healthy; allowed, allowed, nothing-to-do",
             "vouched for": s.vouch(PLUGIN, 50) => "; healthy; allowed, allowed, nothing-to-do",
         );
     }

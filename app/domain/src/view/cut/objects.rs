@@ -27,6 +27,7 @@ impl Cutter {
         // These are never shared: the cut can take a node's name from them, and a name makes no difference to equality.
         let plugins = whole.plugins.iter().filter(|it| self.access.reads(&it.this)).map(|it| self.plugin(it, &volumes));
         let state = State {
+            waiting_for_none: Default::default(),
             plugins: plugins.collect(),
             jobs: self.rows(&whole.jobs, job),
             allocations: self.rows(&whole.allocations, allocation),
@@ -142,6 +143,7 @@ impl Cutter {
             name: it.name.clone(),
             volumes: self.readable(&it.volumes),
             one_writer: it.one_writer,
+            has_unread_claims: it.has_unread_claims,
             writers: it.writers.iter().map(|user| self.disk_user(user)).collect(),
             readers: Vec::new(),
             overlaps: Vec::new(),

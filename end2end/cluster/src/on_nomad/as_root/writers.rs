@@ -179,3 +179,54 @@ fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() 
     wait_until("the release", || Ok(lab.claims("data")?.is_empty()))?;
     world.succeed("purge-job", "db", &[]).map(drop)
 }
+
+#[test]
+fn nothing_starts_beside_a_purged_task_until_its_own_client_has_unmounted() -> Result<()> {
+    let world = World::around(Cluster::real(&["n1"])?, "60s")?;
+    let lab = &world.lab;
+    lab.run(&Job { node_only: true, mounts: Some(FileSystem::Ext4), ..Job::plugin("disk-nodes", "disk", "node") })?;
+    ["data", "logs[0]", "logs[1]"].iter().try_for_each(|id| lab.register(&Volume::new(id, "disk")))?;
+    let quick = Job { per_alloc: true, ..Job::consumer("queue", "logs") }.count(2);
+    run_all(lab, &[Job { stop_seconds: 20, ..Job::consumer("db", "data") }, quick.clone()])?;
+    world.until("volumes/default/data", |it| it["writers"][0]["state"] == "running")?;
+
+    lab.stop("db", true)?;
+    lab.submit(&Job::consumer("web", "data").on("nowhere"))?;
+    use_another_volume(lab)?;
+    if lab.options.minor_version() >= 8 {
+        wait_until("the reaper", || Ok(lab.claims("data")?.is_empty()))?;
+    }
+    for _ in 0..3 {
+        assert_eq!(world.plan("evaluate-job", "web")?["allowed"], false);
+        std::thread::sleep(Duration::from_secs(3));
+    }
+    wait_until("its exit", || Ok(world.plan("evaluate-job", "web")?["allowed"] == true))?;
+    lab.stop("web", true)?;
+
+    // An ordinary purge, with the job run again as soon as its claims have gone, leaves nothing behind.
+    lab.stop("queue", true)?;
+    wait_until("the releases", || Ok(lab.claims("logs[0]")?.is_empty() && lab.claims("logs[1]")?.is_empty()))?;
+    lab.run(&quick)?;
+    world.all_well()?;
+    assert_eq!((&world.get("writers-in-doubt")?["total"], &world.get("incidents")?["total"]), (&json!(0), &json!(0)));
+    Ok(())
+}
+
+#[test]
+fn two_nodes_that_write_to_one_file_are_down_and_a_probe_does_not_verify_that_away() -> Result<()> {
+    let world = World::around(Cluster::real(&["n1", "n2"])?, "60s")?;
+    let lab = &world.lab;
+    lab.run(&Job { node_only: true, mounts: Some(FileSystem::Fuse), ..Job::plugin("disk-nodes", "disk", "node") })?;
+    lab.register(&Volume::new("data", "disk"))?;
+    let apart = json!({"Constraints": [{"Operand": "distinct_hosts", "RTarget": "true"}]});
+    lab.run(&Job { group: apart, ..writer().mode(MANY_WRITERS) }.count(2))?;
+    wait_until("both to write", || Ok(lab.written("data")?.windows(2).any(|it| it[0] != it[1])))?;
+    assert_eq!(world.finding("two-writers-possible", "data")?["severity"], "critical");
+
+    let _probes = [world.probe("n1")?, world.probe("n2")?];
+    let volume = world.until("volumes/default/data", |it| each(&it["mounts"], "state").contains(&"ok"))?;
+    assert_eq!((text(&volume["health"]), each(&volume["writers"], "state")), ("down", vec!["running"; 2]));
+    let check = Ran::from(world.through_server(&["check"])?.output()?);
+    assert_eq!(check.code, 2, "{}", check.out);
+    Ok(())
+}
