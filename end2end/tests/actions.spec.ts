@@ -26,7 +26,11 @@ test.describe("on real clients", { tag: "@root" }, () => {
     test(`detaching from a dead client gets the job running, with only a ${kind} plugin`, async ({ page, lab }) => {
       const holder = await loseTheHolder(lab, { controller });
       await open(page, `${lab.url}/jobs/default/db`);
-      await region(page, "Why is this not running?").getByRole("button", { name: "Detach data" }).click();
+      const why = region(page, "Why is this not running?");
+      // Where no controller takes the disk from the lost node, the first step holds the replacement back.
+      await expect(why.getByRole("button", { name: controller ? "Detach data" : "Stop db" }).first()).toBeVisible();
+      if (!controller) await why.getByText("Evidence and what to do").first().click();
+      await why.getByRole("button", { name: "Detach data" }).click();
       const dialog = page.getByRole("dialog", { name: "Detach data" });
       await expect(dialog.getByRole("checkbox")).toHaveAccessibleName(/host is off.*On n1 \(127.0.0.1\)/);
       await dialog.getByRole("textbox", { name: "to confirm" }).fill("dat");

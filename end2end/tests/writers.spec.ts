@@ -53,7 +53,7 @@ test("a lost writer is followed from its card to a reused ID, and settled from t
   await page.getByRole("link", { name: "Settle them" }).click();
   await expect(row(page, "Writers in doubt", "n1")).toContainText("ext-default-data");
   await look("doubts");
-  await page.getByRole("button", { name: "Confirm stopped" }).click();
+  await page.getByRole("button", { name: "Confirm" }).click();
   await expect(page.getByRole("dialog")).toContainText("I have checked that each host is off");
   await look("confirm");
   await expect(await confirm(page, "n1")).toContainText("succeeded");

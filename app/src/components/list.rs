@@ -155,8 +155,10 @@ fn Filters<'a>(list: &'a List<'a>, query: &'a Query, is_inventory: bool) -> AnyV
             {per_page.map(|size| view! { <input type="hidden" name="per_page" value=size /> })}
             <button class="button">"Filter"</button>
             {is_inventory.then(|| view! {
-                <a class="button quiet ml-auto" href=href("/writers-in-doubt")>"Writers in doubt"</a>
-                <a class="button quiet" href=href("/saved/volumes")>"Former volumes"</a>
+                <span class="flex ml-auto">
+                    <a class="button quiet" href=href("/writers-in-doubt")>"Writers in doubt"</a>
+                    <a class="button quiet" href=href("/saved/volumes")>"Former volumes"</a>
+                </span>
             })}
         </form>
     }

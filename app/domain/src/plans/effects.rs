@@ -233,10 +233,11 @@ impl<'a> Effects<'a> {
     /// A write to a volume has the reaper free dead claims in the whole region.
     fn wake_reaper(&mut self, report: &'a Report) {
         (self.wakes_reaper, self.touches_disks) = (true, true);
+        let mut started = HashSet::default();
         for (volume, claim) in reaper::reach(report) {
             self.freed.insert(&claim.allocation);
             self.losses.extend(reaped_with(report, volume, claim));
-            for waiting in volume.disk.waiting.iter().filter(|it| it.volume == volume.this) {
+            for waiting in volume.disk.waiting.iter().filter(|it| it.volume == volume.this && started.insert(&it.job)) {
                 self.start_job(report, &waiting.job, false, |_| true);
             }
         }
@@ -268,9 +269,8 @@ impl<'a> Effects<'a> {
     }
 
     fn start(&mut self, report: &'a Report, disk: &'a Disk, waiting: &'a WaitingWriter, is_asked_for: bool) {
-        let named = report.volumes.get(&waiting.volume).map(|volume| report.disks_of(volume.spec()));
         let one_writer = disk.one_writer;
-        for disk in named.unwrap_or_default() {
+        for disk in [disk].into_iter().chain(report.unknown_disks_of(&waiting.volume)) {
             let volume = waiting.volume.clone();
             self.starts.push(Start { disk, volume, waiting: Some(waiting), replaces: None, is_asked_for, one_writer });
         }

@@ -139,7 +139,7 @@ impl Plan {
         }
     }
 
-    fn has_failed_its_try(&self) -> bool {
+    pub(super) fn has_failed_its_try(&self) -> bool {
         self.is_only_tried && !self.blockers.is_empty()
     }
 

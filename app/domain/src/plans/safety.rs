@@ -26,6 +26,9 @@ pub(super) struct Settled<'a> {
 
 /// Blocks the plan or asks for a person's word, for every call in it.
 pub(super) fn guard(plan: &mut Plan, report: &Report) {
+    if plan.has_failed_its_try() {
+        return;
+    }
     let steps = std::mem::take(&mut plan.steps);
     let calls: Vec<_> = steps.iter().map(|step| step.work.call.as_ref().map(|it| (it, it.effects(report)))).collect();
     let doubts: Vec<_> = calls.iter().flatten().flat_map(|(_, effects)| doubts(effects)).collect();

@@ -35,7 +35,14 @@ struct Evidence<'a> {
     staged: Vec<(Key, &'a Host, &'a Mount)>,
 }
 
-pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memory: &mut Memory) -> Disks {
+/// It shares the disks that `before` has too.
+pub(super) fn derive(
+    index: &Index,
+    volumes: &[Claimed],
+    earlier: &Memory,
+    memory: &mut Memory,
+    before: &[Arc<Disk>],
+) -> Disks {
     let mut followed = writer_signs::gather(index, volumes, earlier, memory);
     lost_writer::follow_all(index, &mut followed, earlier, memory);
     let position = |key: &Key| volumes.binary_search_by(|it| it.volume.spec.key.cmp(key)).ok();
@@ -46,7 +53,7 @@ pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memor
     let of_unlisted = unlisted.iter().map(|(key, ..)| DiskName::unknown(key));
     let names: Vec<_> = of_volumes.chain(followed.iter().map(LostWriter::disk)).chain(of_unlisted).collect();
     let numbers = index.facts.number_disks(&names);
-    let mut all: Vec<Evidence> = Vec::with_capacity(names.len());
+    let mut all: Vec<Evidence> = Vec::with_capacity(numbers.iter().max().map_or(0, |last| last + 1));
     for (name, number) in names.into_iter().zip(&numbers) {
         if *number == all.len() {
             all.push(Evidence { name, ..Evidence::default() });
@@ -70,7 +77,8 @@ pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memor
     let mut disks = Vec::with_capacity(all.len());
     for (number, evidence) in all.into_iter().enumerate() {
         let waiting = waiting.remove(&number).unwrap_or_default();
-        disks.push(Arc::new(Disk { waiting, ..evidence.judge(index, memory) }));
+        let disk = Disk { waiting, ..evidence.judge(index, memory) };
+        disks.push(before.get(number).filter(|it| ***it == disk).cloned().unwrap_or_else(|| disk.into()));
     }
     let of_volumes = numbers[..volumes.len()].iter().map(|number| disks[*number].clone()).collect();
     disks.retain(|disk| disk.volumes.is_empty() && (disk.users().next().is_some() || !disk.overlaps.is_empty()));

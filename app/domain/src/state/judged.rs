@@ -32,6 +32,8 @@ pub struct State {
     pub nodes: Table<NodeReport>,
     /// Those that volumes name, and those that none names any more while someone may still be using them.
     pub(crate) disks: Arc<[Arc<Disk>]>,
+    /// There is a disk of which only a volume's ID is known. Without one, no guard has to search for those.
+    pub(crate) has_nameless: bool,
     /// The jobs that would start as writers once their volume is registered.
     pub(crate) waiting_for_none: Arc<[WaitingWriter]>,
     /// The holders and former writers that Nomad has forgotten.
@@ -52,7 +54,8 @@ impl State {
         let claims = claim::derive(index, earlier, &mut memory);
         memory.note_releases(earlier, index.clock);
         memory.note_unclaimed(earlier, facts, index.clock.now);
-        let disks::Disks { of_volumes, former, waiting_for_none } = disks::derive(index, &claims, earlier, &mut memory);
+        let disks::Disks { of_volumes, former, waiting_for_none } =
+            disks::derive(index, &claims, earlier, &mut memory, &before.disks);
         let plugins = plugin::derive(index, &claims, earlier, &mut memory);
         let in_use = plugins.iter().filter(|it| it.listed || it.volumes > 0);
         let forgotten_writers = memory.forgotten_writers(in_use.map(|it| &it.this));
@@ -60,6 +63,7 @@ impl State {
         memory.forgot_writers_at.take_if(|_| forgotten_writers.is_empty() && facts.gaps.is_empty());
         let volumes = volume::derive(index, claims, of_volumes, &plugins, &forgotten_writers, &memory, &before.volumes);
         let named = volumes.iter().filter(|it| it.disk.volumes.first() == Some(&it.this)).map(|it| it.disk.clone());
+        let has_nameless = former.iter().any(|disk| disk.name.is_unknown());
         let disks: Arc<[_]> = named.chain(former).collect();
         let ceilings = disks::ceilings(&disks, index.clock);
         let allocations = allocation::derive(index, &plugins, &volumes, &ceilings, &before.allocations);
@@ -72,6 +76,7 @@ impl State {
             orphans.chain(memory.lost_writers.iter().map(|it| &it.writer.allocation)).map(Into::into).collect();
         let (facts, joins) = (facts.clone(), Arc::default());
         let state = Self {
+            has_nameless,
             waiting_for_none: waiting_for_none.into(),
             plugins,
             volumes,
@@ -200,11 +205,18 @@ impl State {
                 alike.into_iter().zip(&numbers[1..]).filter(|(_, number)| **number == 0).map(|(disk, _)| disk).collect()
             }
         };
-        for key in [spec.key.clone(), Key::new("", &spec.key.id)] {
-            let unknown = self.joins.disks_with_id(&self.disks, &DiskName::unknown(&key).id);
-            disks.extend(unknown.into_iter().filter(|disk| disk.name.is_unknown()));
-        }
+        disks.extend(self.unknown_disks_of(&Ref::volume(&spec.key)));
         disks
+    }
+
+    /// Those of which only that they were used under this volume's ID is known.
+    pub(crate) fn unknown_disks_of(&self, volume: &Ref) -> Vec<&Disk> {
+        if !self.has_nameless {
+            return Vec::new();
+        }
+        let names = [volume.key(), Key::new("", &volume.id)].map(|key| DiskName::unknown(&key));
+        let alike = names.iter().flat_map(|name| self.joins.disks_with_id(&self.disks, &name.id));
+        alike.filter(|disk| disk.name.is_unknown()).collect()
     }
 
     /// Those of that plugin, with a claim of that job, or with a claim or a mount on that node.

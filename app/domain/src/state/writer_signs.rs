@@ -1,6 +1,8 @@
 //! Any sign makes an allocation a writer to follow: a claim that has lost its holder, a claim that went, a task that has
 //! a volume without one, or a mount.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::claim::Claimed;
@@ -19,7 +21,7 @@ pub(super) fn gather(index: &Index, volumes: &[Claimed], earlier: &Memory, memor
     let signs = [
         holders_out_of_sight(index, volumes, earlier),
         holders_without_their_claim(index, earlier, memory),
-        tasks_without_a_claim(index, memory, earlier),
+        tasks_without_a_claim(index, volumes, memory, earlier),
         mounts_without_a_task(index, memory),
     ];
     writers.extend(signs.into_iter().flatten().filter(|it| known.insert(identity(it))));
@@ -50,8 +52,12 @@ fn holders_out_of_sight(index: &Index, volumes: &[Claimed], earlier: &Memory) ->
 
 fn holders_without_their_claim(index: &Index, earlier: &Memory, memory: &Memory) -> Vec<LostWriter> {
     let mut found = Vec::new();
+    // Both maps have one order, so they are walked in step.
+    let mut present = memory.volumes.iter().peekable();
     for (key, before) in &earlier.volumes {
-        let now = memory.volumes.get(key).filter(|now| now.external_id == before.external_id);
+        while present.next_if(|(other, now)| !Arc::ptr_eq(now, before) && *other < key).is_some() {}
+        let now = present.next_if(|(other, now)| Arc::ptr_eq(now, before) || *other == key).map(|(_, now)| now);
+        let now = now.filter(|now| now.external_id == before.external_id);
         for (id, holder) in &before.holders {
             let is_held = now.is_some_and(|now| now.holders.contains_key(id));
             if is_held || holder.has_exited() {
@@ -85,9 +91,16 @@ fn was_collected_after_its_exit(index: &Index, writer: &LostWriter, holder: &Hol
 }
 
 /// Nomad's records show these by themselves, so they are found without a memory too.
-fn tasks_without_a_claim(index: &Index, memory: &Memory, earlier: &Memory) -> Vec<LostWriter> {
+fn tasks_without_a_claim(index: &Index, volumes: &[Claimed], memory: &Memory, earlier: &Memory) -> Vec<LostWriter> {
+    // Nearly every allocation has one volume and one claim, which spares looking its volume up.
+    let claimants: HashSet<&str> = volumes.iter().flat_map(|it| &it.claims).map(|it| &*it.allocation.id).collect();
+    let is_plain = |alloc: &Allocation| {
+        alloc.group.as_ref().is_some_and(|group| group.volumes.len() == 1) && claimants.contains(alloc.id.as_str())
+    };
     let mut found = Vec::new();
-    for alloc in index.facts.allocations.values().filter(|it| !it.has_exited() && it.may_have_mounted()) {
+    for alloc in
+        index.facts.allocations.values().filter(|it| !is_plain(it) && !it.has_exited() && it.may_have_mounted())
+    {
         for (key, request) in alloc.volumes() {
             let is_held = memory.volumes.get(&key).is_some_and(|it| it.holders.contains_key(&alloc.id));
             // A claim that cannot be read now accounts for nothing.

@@ -105,6 +105,7 @@ fn keep(report: &Report, node: Option<&NodeReport>, chosen: impl Fn(&Ref) -> boo
         allocations: report.allocations.iter().filter(|alloc| chosen(&alloc.this)).cloned().collect(),
         nodes: node.into_iter().cloned().collect(),
         disks: report.disks.iter().filter(is_chosen).cloned().collect(),
+        has_nameless: report.has_nameless,
         waiting_for_none: report.waiting_for_none.clone(),
         forgotten_writers: report.forgotten_writers.clone(),
         unaccounted: report.unaccounted.clone(),

@@ -77,7 +77,7 @@ impl View {
         let doubts: Vec<_> = self.doubts().filter(|it| !it.is_a_finding()).collect();
         let nodes = Ref::by_name(doubts.iter().flat_map(|it| &it.writer.node));
         let place = if nodes.is_empty() { Sentence::default() } else { say!(" on {}", Sentence::list(nodes)) };
-        let text = "Nobody saw {} stop{}. No volume that allows only one writer names those disks now.";
+        let text = "In doubt: {}{}. That is no finding while a disk has no volume, or allows many writers.";
         (!doubts.is_empty()).then(|| say!(text, count(doubts.len(), "former writer"), place))
     }
 

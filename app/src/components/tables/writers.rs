@@ -48,7 +48,7 @@ impl Tabular for Doubt {
             let (action, target) =
                 by_node.or(it.writer.volume.as_ref().map(|volume| (Action::ConfirmStopped, volume)))?;
             let hindrance = Hindrance::to(action, target);
-            Some(view! { <Button action target label="Confirm stopped".into() hindrance=hindrance.as_ref() /> })
+            Some(view! { <Button action target label="Confirm".into() hindrance=hindrance.as_ref() /> })
         };
         let disk = |it: &Self| {
             or_muted(Some(&it.external_id).filter(|id| !id.is_empty()).map(|text| view! { <Code text /> }), "unknown")
@@ -60,7 +60,7 @@ impl Tabular for Doubt {
             column("Allocation", |it: &Self| link(&it.writer.allocation)).wide_only(),
             column("Job", |it: &Self| link(&it.writer.job)).wide_only(),
             column("In doubt since", |it: &Self| view! { <Ago at=it.writer.since /> }).sorts("newest").wide_only(),
-            column("All on its node", settle),
+            column("Node is clear", settle),
         ]
     }
 

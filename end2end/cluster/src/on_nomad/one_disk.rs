@@ -168,8 +168,8 @@ fn doubts_are_listed_when_all_else_is_gone_and_one_word_settles_a_nodes() -> Res
     world.lab.nomad.put("/v1/system/gc", json!({}))?;
     world.until("nodes", |page| each(&page["items"], "name") == ["n2"])?;
     world.until("writers-in-doubt", |page| page["total"] == 2)?;
-    assert_mentions(world.csiwatch.api.fetch("/")?.body, &["Nobody saw 2 former writers stop"]);
-    assert_mentions(world.run(&["check"])?.out, &["Nobody saw 2 former writers stop on n1"]);
+    assert_mentions(world.csiwatch.api.fetch("/")?.body, &["In doubt: 2 former writers"]);
+    assert_mentions(world.run(&["check"])?.out, &["In doubt: 2 former writers on n1"]);
 
     let confirmed = world.succeed("confirm-node-stopped", "n1", &[])?;
     assert_eq!(confirmed["vouches_for"].as_array().map(Vec::len), Some(2));

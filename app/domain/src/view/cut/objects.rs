@@ -27,6 +27,7 @@ impl Cutter {
         // These are never shared: the cut can take a node's name from them, and a name makes no difference to equality.
         let plugins = whole.plugins.iter().filter(|it| self.access.reads(&it.this)).map(|it| self.plugin(it, &volumes));
         let state = State {
+            has_nameless: false,
             waiting_for_none: Default::default(),
             plugins: plugins.collect(),
             jobs: self.rows(&whole.jobs, job),
