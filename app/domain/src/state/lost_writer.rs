@@ -9,22 +9,18 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::hosts::OnHost;
 use super::index::Index;
+use super::unmounts;
 use super::volume_writes::VolumeWrites;
-use crate::facts::{Allocation, ClientStatus, NodeEvent, NodeEventKind, Source};
+use crate::facts::{Allocation, ClientStatus, Source};
 use crate::memory::{LostWriter, Memory};
-use crate::names::{AllocationId, NodeId};
+use crate::names::AllocationId;
 use crate::table::{HashMap, HashSet};
 
 /// A client that is in contact releases its claim first, and reports the exit and the unmount within this time.
 pub(super) const REPORT_LAG: SignedDuration = SignedDuration::from_secs(15);
+const READ_LAG: SignedDuration = SignedDuration::from_secs(5);
 /// How far the clocks of two hosts may differ without that deciding which came first.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(1);
-/// A client allows no longer kill timeout, by default.
-const LONGEST_KILL: SignedDuration = SignedDuration::from_secs(30);
-/// A purged allocation's claim that goes later than this was taken by the reaper.
-const SLOW_RELEASE: SignedDuration = SignedDuration::from_secs(45);
-/// A client sends its events every two seconds.
-const EVENT_LAG: SignedDuration = SignedDuration::from_secs(5);
 
 /// Takes in what Nomad and the probes say of each now.
 pub(super) fn follow_all(index: &Index, writers: &mut [LostWriter], earlier: &Memory, memory: &mut Memory) {
@@ -111,6 +107,9 @@ fn follow_claim(
     let had_claim = writer.has_claim;
     writer.has_claim = holder.is_some() || had_claim && !index.facts.shows_claims_of(&writer.volume);
     if !had_claim {
+        if writer.is_detached && !is_detach_settled(index, writer) {
+            writer.is_detached = has_had_a_controller(index, writer, true);
+        }
         return;
     }
     // The reaper has a node that is in contact unmount, whether or not the task there has ended.
@@ -118,14 +117,17 @@ fn follow_claim(
         let own_write = volume.filter(|_| !writer.has_claim).map(|it| it.modify_index);
         writer.reaper_may_have_unmounted |= has_reaper_woken(own_write)
             || earlier.stuck.contains_key(&(&writer.writer.allocation).into())
-            || writer
-                .doubted_at
-                .is_some_and(|at| index.clock.now.duration_since(at) > time_to_kill(writer).max(SLOW_RELEASE));
+            || unmounts::is_too_late_for_its_client(index, writer);
     }
     if !writer.has_claim {
         writer.released_at = index.clock.now;
         writer.is_detached = was_detached(index, writer, earlier, memory);
     }
+}
+
+/// Nodes and plugins are read before volumes, so that Nomad had lost the node or the controller can show a look later.
+fn is_detach_settled(index: &Index, writer: &LostWriter) -> bool {
+    index.clock.has_passed(writer.released_at, READ_LAG)
 }
 
 /// Whether the release of its claim must have had a controller take the disk from its node.
@@ -204,7 +206,7 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
         Some(_) => {}
         None if ran && !had_process => writer.ran_until = Some(now),
         None if writer.stopped_by.is_none() => {
-            writer.stopped_by = own_unmount(index, writer, memory).filter(|at| writer.ran_until <= Some(*at));
+            writer.stopped_by = unmounts::own_unmount(index, writer, memory).filter(|at| writer.ran_until <= Some(*at));
         }
         None => {}
     }
@@ -213,42 +215,6 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
         None if !ran => Some(alloc.and_then(|alloc| index.ended_at(alloc)).unwrap_or(writer.released_at)),
         at => at.or(Some(now)),
     };
-}
-
-/// Nomad keeps no record of a purged allocation's exit. Its client unmounts once the task has ended, so that unmount is
-/// the report. The reaper's unmount looks the same and ends no task, so where the reaper may have come it takes a second.
-/// The reaper can also come unseen, so a lone unmount counts only once the client has had the time to kill the task.
-fn own_unmount(index: &Index, writer: &LostWriter, memory: &Memory) -> Option<Timestamp> {
-    let is_killed = || {
-        is_in_contact(index, writer)
-            && index.clock.has_passed(writer.doubted_at.unwrap_or(writer.released_at), time_to_kill(writer))
-    };
-    unmount(index, writer, memory, 2).or_else(|| lone_unmount(index, writer, memory).filter(|_| is_killed()))
-}
-
-/// By then a client that is in contact has killed a purged task, released its claim, and said so.
-fn time_to_kill(writer: &LostWriter) -> SignedDuration {
-    writer.stop_time.unwrap_or(LONGEST_KILL).saturating_add(EVENT_LAG)
-}
-
-fn lone_unmount(index: &Index, writer: &LostWriter, memory: &Memory) -> Option<Timestamp> {
-    unmount(index, writer, memory, 1).filter(|_| !writer.has_claim && !writer.reaper_may_have_unmounted)
-}
-
-/// The unmount by which the writer, and each that shared the volume on its node, has had so many.
-fn unmount(index: &Index, writer: &LostWriter, memory: &Memory, each: usize) -> Option<Timestamp> {
-    let node = NodeId::from(writer.writer.node.as_ref()?);
-    if index.has_namesake_on(&writer.volume, &node) {
-        return None;
-    }
-    let is_its = |it: &&NodeEvent| it.volume.as_deref() == Some(&writer.volume.id) && it.error.is_none();
-    let events = memory.node_events.get(&node)?.iter().filter(is_its).filter(|it| Some(it.at) >= writer.writer.since);
-    // The allocation that it replaced unmounts after it was made, but before it mounts.
-    let mounted_at = events.clone().find(|it| it.kind == NodeEventKind::Mount).map(|it| it.at);
-    let later = events.filter(|it| Some(it.at) > mounted_at.max(writer.unmounts_count_after));
-    // Once the next allocation has mounted there, an unmount may be that one's.
-    let mut unmounts = later.take_while(|it| it.kind == NodeEventKind::Unmount);
-    unmounts.nth((writer.neighbours + 1) * each - 1).map(|it| it.at)
 }
 
 fn exited_at(alloc: &Allocation) -> Timestamp {
@@ -291,7 +257,12 @@ pub(super) fn verdict(index: &Index, writer: &LostWriter, memory: &Memory) -> Ve
     } else if cannot_write && (writer.runs || writer.has_claim && !has_stopped && !is_excused) {
         Verdict::Reader
     } else if cannot_write || is_excused {
-        if index.allocation(&id).is_some() || writer.has_claim { Verdict::AnsweredFor } else { Verdict::Over }
+        let may_be_undone = writer.is_detached && !is_detach_settled(index, writer);
+        if index.allocation(&id).is_some() || writer.has_claim || may_be_undone {
+            Verdict::AnsweredFor
+        } else {
+            Verdict::Over
+        }
     } else if has_stopped {
         Verdict::StoppedLate
     } else {
@@ -314,7 +285,7 @@ pub(super) fn may_be_leaving(index: &Index, writer: &LostWriter, memory: &Memory
     if writer.was_cut_off || writer.was_seen_running {
         return false;
     }
-    let has_unmounted = || lone_unmount(index, writer, memory).is_some_and(|at| writer.ran_until <= Some(at));
+    let has_unmounted = || unmounts::lone_unmount(index, writer, memory).is_some_and(|at| writer.ran_until <= Some(at));
     let has_exited = index.allocation(&writer.writer.allocation).map_or_else(has_unmounted, Allocation::has_exited);
     let waiting_since = match writer.has_claim {
         true => writer.doubted_at,
@@ -411,7 +382,7 @@ mod tests {
         let wake_reaper = |s: &mut Scene| s.volume("web").modify_index += 1;
         let released = |s: &mut Scene| s.release("a2").volume("db").modify_index += 5;
         let purged =
-            Scene::usual().writer("web", "n1").exit("a3", 300).seen(99).collect("a2").purge("db").seen(20).clone();
+            Scene::usual().writer("web", "n1").exit("a3", 300).seen(99).collect("a2").purge("db").seen(15).clone();
         cases!(s = purged, outline(&s);
             "no unmount": s.with(released) => "a2 in doubt",
             "an unmount": s.with(released).unmount("n0", "db", 5) => "",
@@ -425,7 +396,7 @@ mod tests {
                 => "a2 in doubt",
             "the reaper was woken afterwards": s.with(released).with(|s| s.volume("web").modify_index = 9).unmount("n0", "db", 5) => "",
             "csiwatch was away": s.away().with(released).unmount("n0", "db", 5) => "a2 in doubt",
-            "it took longer than a task may": s.with(|s| s.memory.lost_writers[0].doubted_at = Some(ago(46))).with(released).unmount("n0", "db", 5)
+            "it took longer than a task may": s.with(|s| s.memory.lost_writers[0].doubted_at = Some(ago(21))).with(released).unmount("n0", "db", 5)
                 => "a2 in doubt",
         );
         cases!(s = Scene::usual().share("db").and("db", "n0").seen(99).collect("a2").collect("a3").purge("db").release("a2").release("a3").seen(20), outline(&s);
@@ -468,6 +439,8 @@ mod tests {
             "and the controller is new": s.away().release("a2").alloc("a3").created_at = ago(50) => "a2 in doubt",
             "deregistered": s.deregister("db") => "a2 in doubt",
             "registered anew": s.release("a2").volume("db").create_index = 9 => "a2 in doubt",
+            "which shows only at the next look": s.collect("a2").release("a2").seen(4).facts.nodes.remove(&"n0".into()) => "a2 in doubt",
+            "long after the detach": s.collect("a2").release("a2").seen(9).facts.nodes.remove(&"n0".into()) => "",
             "Nomad forgot the node": s.release("a2").facts.nodes.remove(&"n0".into()) => "a2 in doubt",
         );
     }

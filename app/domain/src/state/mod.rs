@@ -17,6 +17,7 @@ mod mount;
 mod node;
 mod plugin;
 mod role;
+mod unmounts;
 mod unread_claims;
 mod volume;
 mod volume_writes;

@@ -12,6 +12,8 @@ use crate::{Cluster, text, wait_until};
 pub struct Hosts {
     pub all: Vec<Host>,
     pub tasks: Vec<Task>,
+    /// The present move wakes it, if at all, with no write to another volume.
+    pub does_reaper_wake_unseen: bool,
     /// How many of the controller's detachments have been taken in.
     detachments: usize,
 }
@@ -42,7 +44,10 @@ pub struct Task {
     pub is_fenced: bool,
     /// csiwatch has read Nomad while that showed the task and its disk. Of any other, it cannot know.
     pub was_visible: bool,
-    pub was_cut_off: bool,
+    /// Its claim went, or may have, with no unmount: by a deregistration, or while its node was lost.
+    pub is_past_reaping: bool,
+    /// The reaper unmounted under it with no sign of having woken, which the manual has as a limit.
+    is_unknowable: bool,
     /// The reaper has had its host unmount. The task keeps its own copy of the mount.
     pub is_reaped: bool,
     is_signalled: bool,
@@ -82,7 +87,12 @@ impl Hosts {
         let host = |name: &&'static str| {
             Ok(Host { name, id: lab.node_id(name)?, is_in_contact: true, has_power: true, probe: None, plugin: None })
         };
-        Ok(Self { all: names.iter().map(host).collect::<Result<_>>()?, tasks: Vec::new(), detachments: 0 })
+        Ok(Self {
+            all: names.iter().map(host).collect::<Result<_>>()?,
+            tasks: Vec::new(),
+            does_reaper_wake_unseen: false,
+            detachments: 0,
+        })
     }
 
     pub fn get(&mut self, name: &str) -> &mut Host {
@@ -91,7 +101,7 @@ impl Hosts {
 
     /// Those of which csiwatch could know.
     pub fn writers(&self) -> impl Iterator<Item = &Task> {
-        self.tasks.iter().filter(|task| task.writes() && task.was_visible)
+        self.tasks.iter().filter(|task| task.writes() && task.was_visible && !task.is_unknowable)
     }
 
     /// Those that hang, that Nomad has lost, or that have left their mount behind.
@@ -177,10 +187,14 @@ impl Hosts {
                 }
                 // Nomad cannot reach a synthetic node, so this reports the unmount that it would have asked for.
                 let has_lost_claim = || lab.claims(task.volume()).is_ok_and(|all| !all.contains(&task.id().into()));
-                if listed.is_none() && !task.is_reaped && !task.was_cut_off && host.plugin.is_some() && has_lost_claim()
+                if listed.is_none()
+                    && !task.is_reaped
+                    && !task.is_past_reaping
+                    && host.plugin.is_some()
+                    && has_lost_claim()
                 {
                     lab.fleet.report_unmount(&task.alloc, &task.claim["VolumeID"], None)?;
-                    task.is_reaped = true;
+                    (task.is_reaped, task.is_unknowable) = (true, self.does_reaper_wake_unseen);
                 }
                 continue;
             }
@@ -226,8 +240,16 @@ impl Hosts {
             lab.fleet.report_storage_event("Mount volume", alloc, &claim["VolumeID"], None)?;
             lab.fleet.report(alloc, "running", &STARTED)?;
             let (alloc, disk, runs, is_mounted) = (alloc.clone(), text(&volume["ExternalID"]).into(), true, true);
-            let (hangs, is_fenced, was_visible, was_cut_off, is_reaped, is_signalled, has_reported_exit) =
-                Default::default();
+            let (
+                hangs,
+                is_fenced,
+                was_visible,
+                is_past_reaping,
+                is_unknowable,
+                is_reaped,
+                is_signalled,
+                has_reported_exit,
+            ) = Default::default();
             self.tasks.push(Task {
                 alloc,
                 host,
@@ -238,7 +260,8 @@ impl Hosts {
                 hangs,
                 is_fenced,
                 was_visible,
-                was_cut_off,
+                is_past_reaping,
+                is_unknowable,
                 is_reaped,
                 is_signalled,
                 has_reported_exit,

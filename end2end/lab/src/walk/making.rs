@@ -24,6 +24,7 @@ impl Stage {
             left => self.away = left.map(|moves| moves - 1),
         }
         self.count("moves");
+        self.hosts.does_reaper_wake_unseen = matches!(step, Move::CollectGarbage | Move::Election);
         self.take(step)?;
         self.hosts.settle(&self.lab)
     }
@@ -37,6 +38,9 @@ impl Stage {
             }
             Move::Stop { job, purge, tasks_hang } => {
                 self.hosts.tasks.iter_mut().filter(|it| it.alloc["JobID"] == job).for_each(|it| it.hangs |= tasks_hang);
+                if purge && self.hosts.tasks.iter().any(|it| it.alloc["JobID"] == job && it.hangs) {
+                    lab.fleet.let_reaper_rest();
+                }
                 nomad.send("DELETE", &format!("/v1/job/{job}?purge={purge}"), &Value::Null)?;
             }
             Move::HangingTasksEnd => self.hosts.tasks.iter_mut().for_each(|task| task.hangs = false),
@@ -70,7 +74,13 @@ impl Stage {
             }
             Move::Deregister(volume) => {
                 lab.fleet.note_volume_write();
-                nomad.send("DELETE", &format!("/v1/volume/csi/{volume}?force=true"), &Value::Null)?;
+                let is_gone =
+                    nomad.send("DELETE", &format!("/v1/volume/csi/{volume}?force=true"), &Value::Null)?.status == 200;
+                self.hosts
+                    .tasks
+                    .iter_mut()
+                    .filter(|it| it.volume() == volume)
+                    .for_each(|it| it.is_past_reaping |= is_gone);
             }
             Move::WakeReaper => {
                 let _ = lab.register(&stage::volume_on("spare", "ext-spare"));
@@ -115,7 +125,7 @@ impl Stage {
     }
 
     fn cut_off(&mut self, name: &str) -> Result<()> {
-        self.hosts.tasks.iter_mut().filter(|task| task.host == name).for_each(|task| task.was_cut_off = true);
+        self.hosts.tasks.iter_mut().filter(|task| task.host == name).for_each(|task| task.is_past_reaping = true);
         let host = self.hosts.get(name);
         if std::mem::take(&mut host.is_in_contact) {
             self.lab.fleet.call("Node.UpdateStatus", &json!(host.id), json!({"NodeID": host.id, "Status": "down"}))?;
