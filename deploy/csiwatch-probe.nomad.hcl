@@ -5,13 +5,8 @@ variable "to" {
   type        = string
 }
 
-variable "secret" {
-  description = "The dashboard's CSIWATCH_PROBE_SECRET. Whoever may read this job can read it."
-  default     = ""
-}
-
 variable "secret_file" {
-  description = "In its place, a file on each client that holds it."
+  description = "For Nomad 1.6: a file on each client that holds the dashboard's CSIWATCH_PROBE_SECRET."
   default     = ""
 }
 
@@ -21,14 +16,14 @@ variable "binary" {
 }
 
 variable "datacenters" {
-  description = "Before Nomad 1.5, name them."
-  type        = list(string)
-  default     = ["*"]
+  type    = list(string)
+  default = ["*"]
 }
 
 job "csiwatch-probe" {
   type        = "system"
   datacenters = var.datacenters
+  node_pool   = "all"
 
   constraint {
     attribute = "${attr.kernel.name}"
@@ -53,11 +48,22 @@ job "csiwatch-probe" {
 
       config {
         command = var.binary
-        args    = concat(["probe", "--to", var.to], var.secret_file == "" ? [] : ["--probe-secret-file", var.secret_file])
+        args = concat(
+          ["probe", "--to", var.to],
+          var.secret_file == "" ? ["--identity-file", "$${NOMAD_SECRETS_DIR}/nomad_probe.jwt"] : ["--probe-secret-file", var.secret_file],
+        )
       }
 
-      env {
-        CSIWATCH_PROBE_SECRET = var.secret
+      # It speaks for this allocation's node alone. The dashboard accepts it past its end while that node is lost.
+      dynamic "identity" {
+        for_each = var.secret_file == "" ? ["probe"] : []
+
+        content {
+          name = "probe"
+          aud  = ["csiwatch-probe"]
+          file = true
+          ttl  = "1h"
+        }
       }
 
       logs {

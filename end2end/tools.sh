@@ -42,9 +42,9 @@ need_faketime() {
 # The test plugin's real mounts. Only root can make them.
 need_mount_tools() {
   is_root || return 0
-  has_all() { [[ -n $(find_program bindfs) && -n $(find_program mkfs.ext4) && -n $(find_program mkfs.xfs) ]]; }
-  has_all || apt_install bindfs e2fsprogs xfsprogs
-  has_all || { echo "Install bindfs, e2fsprogs and xfsprogs first: the tests mount with them." >&2; exit 1; }
+  has_all() { for program in bindfs mkfs.{btrfs,ext4,xfs}; do [[ -n $(find_program "$program") ]] || return; done; }
+  has_all || apt_install bindfs btrfs-progs e2fsprogs xfsprogs
+  has_all || { echo "Install bindfs, btrfs-progs, e2fsprogs and xfsprogs first: the tests mount with them." >&2; exit 1; }
 }
 
 # usage: need_program VARIABLE PROGRAM DEBIAN_PACKAGE CONDA_PACKAGE. Exports the program's path as VARIABLE.

@@ -1,7 +1,7 @@
 //! What a route draws, before the document is put around it.
 
 use domain::plans::{Run, SavedVolume};
-use domain::survey::Point;
+use domain::survey::{IoPoint, Point};
 use domain::view::list::Listing;
 use domain::view::{Departed, Entry, Lanes};
 use leptos::prelude::*;
@@ -28,6 +28,7 @@ pub struct Past {
     pub lanes: Option<Lanes>,
     /// Of a volume.
     pub usage: Vec<Point>,
+    pub io: Vec<IoPoint>,
     /// The page is of this disk, which the volume's ID named before.
     pub former_disk: Option<SavedVolume>,
     /// The other disks that the volume's ID has named.

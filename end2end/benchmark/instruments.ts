@@ -28,7 +28,8 @@ export async function cpuPoints(pid: number, work: () => Promise<unknown>): Prom
   // A tick is a hundredth of a second, so ticks a second are points.
   const ticks = (): number => {
     const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ");
-    return Number(fields[13]) + Number(fields[14]);
+    // Its own time, and that of the children that it has waited for.
+    return fields.slice(13, 17).reduce((sum, field) => sum + Number(field), 0);
   };
   const before = ticks();
   const elapsed = await milliseconds(work);

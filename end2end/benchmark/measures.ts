@@ -1,6 +1,7 @@
 // Prints figures, and judges none: docs/performance.md has them beside their targets.
 
 import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { statSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -145,6 +146,25 @@ test("probes", async ({ cluster }) => {
   probes.stop();
 });
 
+test("stray mounts", async ({ cluster }) => {
+  await cluster.watch("direct", "--probe-secret", SECRET, "--grace", "0");
+  for (const [position, count] of [500, 4_000].entries()) {
+    const node = `${cluster.holders.at(-position)?.NodeID}`;
+    // Each has a staging mount and an allocation's.
+    const strays = Array.from({ length: count / 2 }, (_, index) => ({
+      ID: randomUUID(),
+      Name: `stray-${index}`,
+      NodeID: node,
+    }));
+    const probes = new Probes(cluster.url, strays as Allocation[]);
+    await sleep(20_000);
+    const load = async (): Promise<string> => (await fetch(`${cluster.url}/nodes/${node}`)).text();
+    expect(await load()).toContain(`of ${count}`);
+    report(`a node's page with ${count} stray mounts`, median(await times(9, () => milliseconds(load))), "ms");
+    probes.stop();
+  }
+});
+
 test("one probe", async ({ cluster }) => {
   test.skip(process.getuid?.() !== 0, "It mounts, which needs root.");
   await cluster.watch("direct", "--probe-secret", SECRET);
@@ -174,10 +194,18 @@ test("a month of use", async ({ cluster }) => {
   const series = JSON.stringify(
     Array.from({ length: 200 }, (_, age) => [29_900_000 + age, 123_456_790_000 + age, 0.12345679]),
   );
-  const sql = `UPDATE latest SET entry = json_set(entry, '$.series', json('${series}')) WHERE topic = 'gauge'`;
+  // And one of I/O at most 70.
+  const minute = Math.floor(Date.now() / 60_000);
+  const day = Array.from({ length: 70 }, (_, age) => [
+    minute - 20 * (70 - age),
+    1_200.5,
+    [4_123_456.5, 2_123_456.5, 101.25, 51.125, 0.2123456],
+  ]);
+  const sql = `UPDATE latest SET entry = json_set(entry, '$.series',
+    json(iif(topic = 'io', '${JSON.stringify(day)}', '${series}'))) WHERE topic IN ('gauge', 'io')`;
   const script = `import sqlite3, sys; it = sqlite3.connect(sys.argv[1]); print(it.execute(sys.argv[2]).rowcount); it.commit()`;
   const filled = await promisify(execFile)("python3", ["-c", script, `${dataDir}/csiwatch.db`, sql]);
-  report("volumes with a full history", Number(filled.stdout), "");
+  report("volumes with a full history", Number(filled.stdout) / 2, "");
   report("the whole database", statSync(`${dataDir}/csiwatch.db`).size / 1e6, "MB");
 });
 

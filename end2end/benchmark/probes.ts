@@ -1,6 +1,6 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { createHmac, randomUUID } from "node:crypto";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Allocation } from "../support/lab";
@@ -9,8 +9,11 @@ export const SECRET = "benchmark";
 const PERIOD_MS = 5_000;
 const TICK_MS = 500;
 const USAGE = "rw-file-system-single-node-writer";
+/** Only its length matters to the dashboard. */
+const BOOKMARK =
+  '{"f":["259:3","/"],"m":1234,"r":["/sys/fs/ext4/nvme3n1",45678],"d":["259:3",45123,12],"s":false,"o":true,"e":0}';
 
-/** A host whose every volume is a tmpfs that the processes of one mount namespace have. It needs root. */
+/** A host whose every volume is an ext4 on a loop device, which the processes of one container have. It needs root. */
 export class Host {
   readonly #folder: string = mkdtempSync("/tmp/csiwatch-host-");
   readonly #mounts: string[] = [];
@@ -18,14 +21,20 @@ export class Host {
 
   constructor(node: string, mounts: number, processes: number) {
     writeFileSync(`${this.#folder}/client-id`, node);
-    mkdirSync(`${this.#folder}/data`);
+    const root = `${this.#folder}/root`;
+    for (const name of ["data", "old", "usr", "proc"]) mkdirSync(`${root}/${name}`, { recursive: true });
+    for (const name of ["bin", "sbin", "lib", "lib64"]) symlinkSync(`usr/${name}`, `${root}/${name}`);
     for (let index = 0; index < mounts; index++) {
       const point = `${this.#folder}/csi/node/disk/per-alloc/${randomUUID()}/volume-${index}/${USAGE}`;
       mkdirSync(point, { recursive: true });
-      execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", point]);
+      const image = `${this.#folder}/${index}.img`;
+      execFileSync("/sbin/mkfs.ext4", ["-q", image, "8M"]);
+      execFileSync("mount", ["-o", "loop", image, point]);
       this.#mounts.push(point);
-      const task = `mount --bind "$0" "$1"; for each in $(seq ${processes / mounts - 1}); do sleep 3600 & done; wait`;
-      const command = ["--mount", "sh", "-c", task, point, `${this.#folder}/data`];
+      const enter = `mount --bind "$1" "$1"; cd "$1"; mount --bind "$0" data; mount --bind /usr usr; mount -t proc proc proc`;
+      const work = `for each in $(seq ${processes / mounts - 1}); do sleep 3600 <data/lost+found & done; wait`;
+      const task = `${enter}; mkdir -p dev; mount --bind /dev dev; /sbin/pivot_root . old; umount -l /old; ${work}`;
+      const command = ["--mount", "sh", "-c", task, point, root];
       this.#children.push(spawn("unshare", command, { detached: true, stdio: "ignore" }));
     }
   }
@@ -44,7 +53,7 @@ export class Host {
   }
 }
 
-/** Sends what a probe on each synthetic node would: each volume staged and mounted, with bytes that always change. */
+/** Sends what a probe on each synthetic node would: each volume staged and mounted, with figures that always change. */
 export class Probes {
   /** The allocations whose mounts answer with an error. */
   readonly broken: Set<string> = new Set();
@@ -93,12 +102,24 @@ export class Probes {
         is_on_host: true,
         state,
         processes: allocation ? processes : [],
+        bookmark: BOOKMARK,
       };
     };
     const figures = { bytes_used: 1e9 + turn * 1e5, bytes_total: 1e10, inodes: [100, 10_000], inodes_share: 0.01 };
+    const rates = [4e6, 2e6, 100, 50, 0.2].map((rate) => rate * (1 + (turn % 7) / 10));
     return {
+      format: 2,
+      uptime_seconds: 86_400 + turn * 5,
+      io: holders.map((alloc) => ({
+        allocation: alloc.ID,
+        volume: volume(alloc),
+        is_shared: false,
+        rates,
+        is_writing: true,
+      })),
       report: {
         node,
+        machine: { hostname: "app", id: node.slice(0, 16), boot: node.slice(-16) },
         sees_processes: true,
         mounts: holders.flatMap((alloc, index) =>
           [alloc.ID, null].map((id) => mount(alloc, `/dev/nvme${index}n1`, id)),

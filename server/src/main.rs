@@ -20,7 +20,15 @@ mod watch;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+fn main() -> std::process::ExitCode {
+    // A probe starts its helper every few seconds, and that needs neither a runtime nor the command line.
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == probe::HELPER) {
+        return probe::run_helper();
+    }
+    run()
+}
+
 #[tokio::main]
-async fn main() -> std::process::ExitCode {
+async fn run() -> std::process::ExitCode {
     cli::run().await
 }

@@ -45,5 +45,5 @@ pub use memory::{EndedMute, Memory, Mute, Muted};
 pub use names::{AllocationId, Key, Kind, Name, NodeId, PluginId, Ref};
 pub use report::{Report, STALE_AFTER, derive, derive_after};
 pub use table::{Identified, Shared, Table};
-pub use text::{Sentence, bytes, count, exact, parse_duration, redact, shell, span};
+pub use text::{Sentence, bytes, count, exact, latency, parse_duration, rate, redact, shell, span};
 pub use view::{HasPage, Tone, View, escape};

@@ -11,7 +11,7 @@ use crate::facts::Facts;
 use crate::history::Span;
 use crate::memory::Memory;
 use crate::names::Key;
-use crate::survey::{Gauge, Survey};
+use crate::survey::{Gauge, IoGauge, Survey};
 
 const FORMAT: u32 = 1;
 const MOST_COUNT: usize = 1_000_000;
@@ -26,6 +26,8 @@ pub struct Snapshot {
     /// How full each volume is, and was.
     #[serde(default)]
     pub gauges: BTreeMap<Key, Gauge>,
+    #[serde(default)]
+    pub io_gauges: BTreeMap<Key, IoGauge>,
     #[serde(default)]
     pub incidents: Vec<Incident>,
     /// The grace period of the csiwatch that took it.
@@ -50,8 +52,8 @@ pub enum Error {
 
 impl Snapshot {
     pub fn new(facts: Facts, memory: Memory, history: Vec<Span>) -> Self {
-        let (gauges, incidents, grace, downloaded_at) = Default::default();
-        Self { csiwatch_snapshot: FORMAT, facts, memory, history, gauges, incidents, grace, downloaded_at }
+        let (gauges, io_gauges, incidents, grace, downloaded_at) = Default::default();
+        Self { csiwatch_snapshot: FORMAT, facts, memory, history, gauges, io_gauges, incidents, grace, downloaded_at }
     }
 
     /// The moment as of which it is judged.
@@ -60,7 +62,8 @@ impl Snapshot {
     }
 
     pub fn survey(&self) -> Survey {
-        Survey::of(self.facts.disks.hosts.clone(), self.gauges.clone(), self.facts.disks.provider.clone())
+        let disks = &self.facts.disks;
+        Survey::of(disks.hosts.clone(), self.gauges.clone(), self.io_gauges.clone(), disks.provider.clone())
     }
 
     pub fn parse(text: &str) -> Result<Self, Error> {

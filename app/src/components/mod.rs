@@ -7,6 +7,7 @@ pub mod chain;
 pub mod content;
 pub mod detail;
 pub mod findings;
+pub mod io;
 pub mod lanes;
 pub mod layout;
 pub mod list;

@@ -1,8 +1,9 @@
-use domain::Action;
 use domain::state::NodeReport;
+use domain::{Action, Tone};
 use leptos::prelude::*;
 
 use crate::components::detail::{Detail, Fact, Facts, Lead, Notes, Related, Rows};
+use crate::components::layout::Notice;
 use crate::components::list::List;
 use crate::components::reboot::{Departures, SafeToReboot};
 use crate::components::tables::{probe, standing};
@@ -40,8 +41,9 @@ pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
                 <Fact name="Probe">{probe(node)}{heard}</Fact>
                 <Fact name="ID"><Copyable text=&node.this.id what="ID" /></Fact>
             </Facts>
-            <Lead slot><SafeToReboot node /><Departures node /><Notes of=&node.notes /></Lead>
+            <Lead slot><WrongProbe node /><SafeToReboot node /><Departures node /><Notes of=&node.notes /></Lead>
             <Rows title="Writers in doubt" rows=doubts.iter().collect() />
+            <Rows title="Mounts of volumes that Nomad does not list" label="Stray mounts" rows=node.strays.iter().collect() />
             <Rows title="Plugins" rows=node.plugins.iter().collect() />
             <Related title="Volumes" rows=view.volumes.pick(&node.volumes) to=&node.this />
             <Related title="Allocations" rows=view.allocations.pick(&node.allocations) to=&node.this />
@@ -49,4 +51,12 @@ pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
         </Detail>
     }
     .into_any()
+}
+
+#[component]
+fn WrongProbe<'a>(node: &'a NodeReport) -> AnyView {
+    let text = "The probe here is of another version than this dashboard, which refuses its reports. Upgrade it to the \
+                dashboard's version of csiwatch.";
+    let is_refused = node.probe.as_ref().is_some_and(|probe| probe.wrong_version);
+    is_refused.then(|| view! { <Notice id="wrong-probe" tone=Tone::Warning>{text}</Notice> }).into_any()
 }

@@ -14,6 +14,7 @@ use super::plugins;
 use super::verdict::Verdict;
 use crate::components::badge::{Counts, HealthBadge};
 use crate::components::findings::Causes;
+use crate::components::io::IoRanks;
 use crate::components::layout::{Card, Notice};
 use crate::components::map::InstanceMap;
 use crate::components::paging::paged;
@@ -54,7 +55,7 @@ pub fn page(lately: &Lately) -> Page {
                 <Causes title="Muted" of=&muted per_page=3 />
                 <Causes title="Worth knowing" of=&notes per_page=3 />
             </div>
-            <div data-key="side">{narrow_map}<Fullest of=&lately.fullest /><Latest of=lately.incidents.as_ref() /></div>
+            <div data-key="side">{narrow_map}<Fullest of=&lately.fullest /><IoRanks /><Latest of=lately.incidents.as_ref() /></div>
         </div>
     };
     Page::new(format!("{} · Overview", view.summary.headline()), "/", body)

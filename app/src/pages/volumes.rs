@@ -7,6 +7,7 @@ use leptos::prelude::*;
 
 use crate::components::chain::Chains;
 use crate::components::detail::{Detail, Fact, Facts, Lead, Notes, Related, Rows};
+use crate::components::io::IoCard;
 use crate::components::layout::Notice;
 use crate::components::list::List;
 use crate::components::space::Space;
@@ -39,6 +40,7 @@ pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
                     <Chains volume plugin=view.plugins.get(&volume.plugin) />
                     <Unverified volume />
                 </section>
+                <IoCard io=volume.io.as_deref() past=&past.io />
             </Lead>
             <Rows title="Writers" rows=volume.disk.writers.iter().collect() />
             <Rows title="Mounts" rows=volume.mounts.iter().collect() />

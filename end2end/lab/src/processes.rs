@@ -39,7 +39,7 @@ pub fn mounts_below(folder: &Path) -> Vec<PathBuf> {
 
 pub fn unmount_below(folder: &Path) {
     for point in mounts_below(folder).iter().rev() {
-        let _ = Command::new("umount").arg("-l").arg(point).status();
+        let _ = Command::new("umount").args(["--lazy", "--quiet"]).arg(point).status();
     }
 }
 

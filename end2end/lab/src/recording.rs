@@ -1,4 +1,4 @@
-//! The recording that `csiwatch demo` embeds: the five incidents, beside real disks that fill and are probed.
+//! The recording that `csiwatch demo` embeds: the five incidents, beside real disks that fill, work, break and are probed.
 
 use std::fs;
 use std::path::Path;
@@ -10,15 +10,21 @@ use serde_json::json;
 use crate::{Cluster, Csiwatch, FileSystem, Job, Options, PROBE_SECRET, Volume, incidents, text};
 
 const CLIENTS: [&str; 2] = ["edge-1", "edge-2"];
-const MINUTES: usize = 10;
-const MINUTE_OF_TROUBLE: usize = 7;
+/// A forecast takes half an hour of growth.
+const MINUTES: u64 = 34;
+const MINUTE_OF_TROUBLE: u64 = MINUTES - 3;
+/// The volume whose file system fails then.
+const BROKEN: &str = "grafana";
 
-/// Each job with its volume, its node, and how full that is in each minute.
-const DISKS: [(&str, &str, &str, [u64; MINUTES]); 4] = [
-    ("prometheus", "prometheus-data", "edge-1", [58, 62, 66, 70, 74, 78, 82, 86, 89, 91]),
-    ("registry", "registry", "edge-1", [60, 90, 90, 66, 66, 67, 67, 67, 68, 68]),
-    ("loki", "loki", "edge-2", [35, 45, 55, 30, 40, 52, 28, 38, 48, 55]),
-    ("grafana", "grafana", "edge-2", [20; MINUTES]),
+/// How full a volume is in a minute, in percent.
+type Growth = fn(u64) -> u64;
+
+/// Each job with its volume and its node.
+const DISKS: [(&str, &str, &str, Growth); 4] = [
+    ("prometheus", "prometheus-data", "edge-1", |minute| 20 + minute),
+    ("registry", "registry", "edge-1", |minute| if (20..23).contains(&minute) { 90 } else { 66 }),
+    ("loki", "loki", "edge-2", |minute| 30 + 8 * (minute % 4)),
+    ("grafana", "grafana", "edge-2", |_| 20),
 ];
 
 /// Writes `demo.json` and `demo-logs.json`.
@@ -45,8 +51,13 @@ pub fn record(folder: &Path) -> Result<()> {
     let api = &csiwatch.api;
     let _probes = CLIENTS.iter().map(|node| lab.start_probe(node, &api.url, &[])).collect::<Result<Vec<_>>>()?;
     for minute in 0..MINUTES {
-        DISKS.iter().try_for_each(|(_, volume, node, percent)| lab.fill(node, volume, percent[minute]))?;
+        for (_, volume, node, percent) in DISKS {
+            if volume != BROKEN || minute <= MINUTE_OF_TROUBLE {
+                lab.fill(node, volume, percent(minute))?;
+            }
+        }
         if minute == MINUTE_OF_TROUBLE {
+            lab.damage("edge-2", BROKEN)?;
             incidents::break_down(&lab, zombie.clone(), Some(api))?;
         }
         eprintln!("Minute {} of {MINUTES}", minute + 1);

@@ -53,7 +53,7 @@ impl Check {
         }
         let (snapshot, origin) = self.source.look_once(self.data_dir.as_deref()).await?;
         let (captured_at, figures, grace) =
-            (snapshot.taken_at(), snapshot.survey().figures(), self.source.grace.of(&snapshot));
+            (snapshot.taken_at(), snapshot.survey().figures(snapshot.taken_at()), self.source.grace.of(&snapshot));
         let (report, _) = domain::derive(Arc::new(snapshot.facts), &snapshot.memory, captured_at, grace);
         let report = Focus { plugin, namespace, node }.narrow(report).map_err(anyhow::Error::msg)?;
         let excerpts = match self.source.from {

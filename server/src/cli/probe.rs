@@ -3,23 +3,24 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use domain::facts::{Mount, MountState};
-use domain::{Sentence, Tone, bytes};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 use url::Url;
 
-use super::paint::{self, plain, tinted};
 use super::web::web_url;
-use crate::probe::{Look, Looker, Secret, Sender};
+use crate::probe::{Credential, Look, Looker, Secret, Sender};
+use crate::terminal::host;
+use crate::terminal::paint::{self, plain};
 
 const PERIOD: Duration = Duration::from_secs(5);
 const TICK: Duration = Duration::from_millis(500);
+/// It takes nine seconds to tell that a device has stalled.
+const LONGEST_FIRST_LOOK: Duration = Duration::from_secs(14);
 
 #[derive(clap::Args)]
 pub struct ProbeSecret {
-    /// What the probes and the dashboard share. Without it the dashboard takes no report
+    /// What the dashboard shares with probes that have no workload identity
     #[arg(long, env = "CSIWATCH_PROBE_SECRET", hide_env_values = true, value_name = "SECRET")]
     probe_secret: Option<SecretString>,
     /// A file with that secret
@@ -41,6 +42,9 @@ pub struct Probe {
     /// The Nomad client's state folder, usually DATA_DIR/client [default: as NOMAD_ALLOC_DIR implies, or /opt/nomad/data/client]
     #[arg(long, env = "CSIWATCH_STATE_DIR", value_name = "FOLDER")]
     state_dir: Option<PathBuf>,
+    /// A file with the task's workload identity, in place of a secret
+    #[arg(long, env = "CSIWATCH_IDENTITY_FILE", value_name = "FILE")]
+    identity_file: Option<PathBuf>,
     #[command(flatten)]
     secret: ProbeSecret,
 }
@@ -65,16 +69,17 @@ impl Probe {
         let mut looker = Looker::new(&state_dir).context("give another --state-dir")?;
         let Some(dashboard) = self.to.filter(|_| !self.once) else {
             let look = first_look(&mut looker).await?;
-            paint::print(if self.json { serde_json::to_string(&look)? } else { text(&look) });
-            // Returning would wait for the calls that hang.
-            std::process::exit(0);
+            paint::print(if self.json { serde_json::to_string(&look)? } else { host::describe(&look) });
+            return Ok(ExitCode::SUCCESS);
         };
-        let secret = self
-            .secret
-            .read()?
-            .context("give the dashboard's secret as CSIWATCH_PROBE_SECRET or --probe-secret-file")?;
+        let credential = match self.identity_file {
+            Some(file) => Credential::Identity(file),
+            None => Credential::Secret(self.secret.read()?.context(
+                "give --identity-file, or the dashboard's secret as CSIWATCH_PROBE_SECRET or --probe-secret-file",
+            )?),
+        };
         tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
-        let sender = Sender::new(&dashboard, secret)?;
+        let sender = Sender::new(&dashboard, credential)?;
         first_look(&mut looker).await?;
         keep_reporting(looker, sender, &dashboard.origin().ascii_serialization()).await
     }
@@ -82,73 +87,53 @@ impl Probe {
 
 /// A probe that restarts must not call unchecked what it called hung before.
 async fn first_look(looker: &mut Looker) -> anyhow::Result<Look> {
-    for _ in 0..5 {
+    let began = Instant::now();
+    block_in_place(|| looker.look()).context("cannot read /proc")?;
+    while looker.is_undecided() && began.elapsed() < LONGEST_FIRST_LOOK {
+        sleep(TICK).await;
         block_in_place(|| looker.look()).context("cannot read /proc")?;
-        sleep(if looker.is_undecided() { TICK } else { break }).await;
     }
     // The second look also tells a process that is stuck from one that was just reading.
     block_in_place(|| looker.look()).context("cannot read /proc")
 }
 
 async fn keep_reporting(mut looker: Looker, mut sender: Sender, dashboard: &str) -> ! {
-    let mut logged = String::new();
+    let (mut logged, mut is_introduced) = (String::new(), false);
     loop {
         let began = Instant::now();
-        let outcome = match block_in_place(|| looker.look()) {
-            Ok(look) => {
-                let blind = if look.report.sees_processes {
-                    ""
-                } else {
-                    " It cannot see every process, so run it as root on the host itself."
-                };
-                sender.send(look, began).await.map(|()| blind)
-            }
-            Err(error) => Err(anyhow::Error::from(error).context("/proc cannot be read")),
-        };
+        let outcome = report(&mut looker, &mut sender, &mut is_introduced).await;
         let line = match &outcome {
-            Ok(blind) => format!("Reporting to {dashboard}.{blind}"),
+            Ok(true) => format!("Reporting to {dashboard}."),
+            Ok(false) => {
+                format!("Reporting to {dashboard}. It cannot see every process, so run it as root on the host itself.")
+            }
             Err(why) => format!("Cannot report to {dashboard}, and keeps trying: {}", plain(format!("{why:#}"))),
         };
-        match std::mem::replace(&mut logged, line) != logged {
-            true if matches!(outcome, Ok("")) => tracing::info!("{logged}"),
-            true => tracing::warn!("{logged}"),
-            false => {}
+        if line != logged && matches!(outcome, Ok(true)) {
+            tracing::info!("{line}");
+        } else if line != logged {
+            tracing::warn!("{line}");
         }
+        logged = line;
         loop {
             sleep(sender.time_to_next(TICK)).await;
-            if began.elapsed() + TICK / 2 >= PERIOD || looker.has_news() {
+            if looker.has_news() || began.elapsed() + TICK / 2 >= PERIOD {
                 break;
             }
         }
     }
 }
 
-fn text(Look { report, readings }: &Look) -> String {
-    let line = |mount: &Mount| {
-        let tone = match mount.state {
-            MountState::Ok => Tone::Good,
-            MountState::Unchecked => Tone::Unsure,
-            _ => Tone::Bad,
-        };
-        let state = if mount.is_on_host { mount.state.to_string() } else { "in a task".into() };
-        let whose =
-            mount.of.allocation.as_ref().map_or("staging".into(), |id| format!("allocation {:.8}", id.as_str()));
-        let is_its = |it: &&domain::facts::Reading| {
-            Some(&it.allocation) == mount.of.allocation.as_ref() && it.volume == mount.of.volume
-        };
-        let space = readings
-            .iter()
-            .find(is_its)
-            .map(|it| format!("{} of {} used", bytes(it.bytes_used), bytes(it.bytes_total)));
-        let users = (!mount.processes.is_empty())
-            .then(|| Sentence::all(mount.processes.iter().map(ToString::to_string)).to_string());
-        let details =
-            [Some(whose), Some(format!("{} on {}", mount.fs_type, mount.device)), space, mount.error.clone(), users];
-        let details: Vec<_> = details.into_iter().flatten().collect();
-        format!("{} {}: {}", tinted(tone, format!("{state:9}")), plain(&mount.of.volume), plain(details.join(", ")))
-    };
-    let head = format!("Node {} has {} of CSI volumes.", report.node, domain::count(report.mounts.len(), "mount"));
-    let blind =
-        (!report.sees_processes).then(|| "Not every process can be seen. Run it as root, on the host itself.".into());
-    [head].into_iter().chain(report.mounts.iter().map(|it| line(it))).chain(blind).collect::<Vec<_>>().join("\n")
+/// Returns whether the probe sees every process.
+async fn report(looker: &mut Looker, sender: &mut Sender, is_introduced: &mut bool) -> anyhow::Result<bool> {
+    let look = |looker: &mut Looker| block_in_place(|| looker.look()).context("/proc cannot be read");
+    if !*is_introduced {
+        let recollection = sender.introduce(look(looker)?).await?;
+        looker.recall(recollection.mounts, recollection.has_rebooted);
+        *is_introduced = true;
+    }
+    let began = Instant::now();
+    let seen = look(looker)?;
+    let sees_processes = seen.report.sees_processes;
+    sender.send(seen, began).await.map(|()| sees_processes)
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, bail};
+use domain::Key;
 use futures::FutureExt;
 use jiff::SignedDuration;
 use secrecy::SecretString;
@@ -16,7 +17,7 @@ use crate::actions::{Actions, Backend, Permit};
 use crate::alerts::{Desk, Format, Notifier, Webhook};
 use crate::auth::{Auth, Sessions};
 use crate::http::Site;
-use crate::probe::Inbox;
+use crate::probe::{Identities, Inbox};
 use crate::recording;
 use crate::store::{self, DataFolder, Store};
 use crate::tasks::Essential;
@@ -57,9 +58,12 @@ pub struct Serve {
     /// The shape of the webhook's messages [default: slack for hooks.slack.com, and otherwise json]
     #[arg(long, env = "CSIWATCH_WEBHOOK_FORMAT", value_name = "FORMAT")]
     webhook_format: Option<Format>,
-    /// Add metrics for each volume's use, which makes several series a volume
+    /// Add metrics for each volume's use and I/O, which makes several series a volume
     #[arg(long, env = "CSIWATCH_VOLUME_METRICS", value_parser = clap::builder::BoolishValueParser::new())]
     volume_metrics: bool,
+    /// The job whose workload identities may report as probes, each for its own node
+    #[arg(long, env = "CSIWATCH_PROBE_JOB", default_value = "default/csiwatch-probe", value_parser = job, value_name = "NAMESPACE/JOB")]
+    probe_job: Key,
     #[command(flatten)]
     probe_secret: ProbeSecret,
     #[command(flatten)]
@@ -79,6 +83,13 @@ fn retention(text: &str) -> Result<SignedDuration, String> {
     match text.trim().parse::<u32>() {
         Ok(number @ 1..) => Err(format!("give it a unit, such as {number}d for days")),
         _ => Ok(domain::parse_duration(text)?),
+    }
+}
+
+fn job(text: &str) -> Result<Key, &'static str> {
+    match text.trim().split_once('/') {
+        Some((namespace, id)) if !namespace.is_empty() && !id.is_empty() => Ok(Key::new(namespace, id)),
+        _ => Err("expected a namespace and a job, such as default/csiwatch-probe"),
     }
 }
 
@@ -119,8 +130,8 @@ impl Serve {
         };
         let mut survey = survey.unwrap_or_default();
         survey.thresholds = thresholds;
-        // Without the secret the probes were given up, and have not fallen silent.
-        survey.hosts.retain(|_, _| inbox.is_open());
+        // Without the secret the probes that had it were given up, and have not fallen silent.
+        survey.hosts.retain(|_, host| inbox.secret().is_some() || host.probe_allocation.is_some());
         let watcher = Arc::new(Watcher::new(nomad, Publisher::new(memory, survey, grace), Some(store.clone())));
         let keeper = Keeper::new(store.clone().into_folder(), watcher.publisher.clone(), self.retention, lacks_past);
         let exposed = !hosts.listens_on_loopback || hosts.public_url.is_some();
@@ -153,6 +164,7 @@ impl Serve {
             public_status: self.public_status,
             volume_metrics: self.volume_metrics,
             inbox,
+            identities: Some(Identities::new(watcher.nomad.clone(), self.probe_job.clone())),
             ..self.web.site(watcher.publisher.clone(), actions, hosts)?
         };
         let mut essential = Essential::default();

@@ -129,6 +129,7 @@ impl Source {
         let memory = Memory::clone(&watcher.publisher.memory()).for_one_look();
         let mut snapshot = Snapshot::new(Facts::clone(&report.facts), memory, Vec::new());
         snapshot.gauges = watcher.publisher.recent_gauges();
+        snapshot.io_gauges = watcher.publisher.survey(|survey| survey.io_gauges.clone());
         Ok((snapshot, if has_memory && !is_foreign { Origin::Dashboard } else { Origin::Nomad }))
     }
 }

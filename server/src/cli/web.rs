@@ -83,6 +83,7 @@ impl Web {
             nomad: None,
             public_status: false,
             inbox: Inbox::new(None),
+            identities: None,
             volume_metrics: false,
             base_path,
             frame_ancestors,

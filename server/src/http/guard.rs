@@ -35,7 +35,7 @@ pub async fn check(site: State, request: Request, next: Next) -> Response {
 fn objection(hosts: &Hosts, request: &Request) -> Option<String> {
     let text = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text("host").or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
-    // A report is signed, so no page can forge one, and a probe may know the dashboard by any name.
+    // A report carries its own proof, so no page can forge one, and a probe may know the dashboard by any name.
     if request.uri().path() == crate::probe::PATH {
         return None;
     }

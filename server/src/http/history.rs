@@ -3,7 +3,7 @@
 use app::pages::Past;
 use axum::http::StatusCode;
 use domain::history::{Condition, KINDS, Span};
-use domain::survey::Point;
+use domain::survey::{IoPoint, Point};
 use domain::view::list::Listing;
 use domain::view::{Departed, Entry, Hit, Tenure};
 use domain::{Kind, Ref};
@@ -92,7 +92,8 @@ impl Viewer {
             let timeline =
                 if has_timeline { it.view.timeline(&object, spans, &runs, it.now()) } else { Listing::default() };
             let (former_disk, other_disks) = (tenure.former, tenure.others);
-            Past { usage: it.usage(&object), runs, timeline, lanes, is_unread, former_disk, other_disks }
+            let (usage, io) = (it.usage(&object), it.io(&object));
+            Past { usage, io, runs, timeline, lanes, is_unread, former_disk, other_disks }
         });
         Ok(past.await)
     }
@@ -112,6 +113,14 @@ impl Viewer {
     pub fn usage(&self, object: &Ref) -> Vec<Point> {
         let key = Some(object.key()).filter(|_| object.kind == Kind::Volume && self.view.find(object).is_some());
         self.site.publisher.survey(|survey| Some(survey.gauges.get(&key?)?.series.points())).unwrap_or_default()
+    }
+
+    /// A volume's I/O over the last day, oldest first.
+    pub fn io(&self, object: &Ref) -> Vec<IoPoint> {
+        if object.kind != Kind::Volume || self.view.find(object).is_none() {
+            return Vec::new();
+        }
+        self.site.publisher.survey(|survey| Some(survey.io_gauges.get(&object.key())?.points())).unwrap_or_default()
     }
 
     /// The volumes that have left Nomad, newest first.

@@ -7,7 +7,7 @@ use domain::alerts::{Incident, Remark};
 use domain::diagnosis::Finding;
 use domain::plans::Run;
 use domain::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
-use domain::survey::Point;
+use domain::survey::{IoPoint, Point};
 use domain::view::{Departed, Doubt, Entry, Hit, ListedMute};
 use domain::{Kind, history};
 use strum::IntoEnumIterator;
@@ -82,6 +82,8 @@ fn of_api() -> Vec<Route> {
         of_a_log("/api/v1/logs/allocations/{id}", logs::json).json::<logs::LogTail>(),
         Route::get("/api/v1/usage/volumes/{namespace}/{*id}", api::usage, "A volume's use over time, oldest first")
             .items::<Point>(),
+        Route::get("/api/v1/io/volumes/{namespace}/{*id}", api::io, "A volume's I/O over the last day, oldest first")
+            .items::<IoPoint>(),
         Route::get("/api/v1/writers-in-doubt", api::doubts, "The writers that nobody saw stop, by node")
             .list::<Doubt>(),
         Route::get("/api/v1/saved/volumes", api::departed, "The volumes that have left Nomad, newest first")

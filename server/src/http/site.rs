@@ -15,7 +15,7 @@ use crate::alerts::Desk;
 use crate::auth::Auth;
 use crate::lanes::Lane;
 use crate::nomad::Client;
-use crate::probe::Inbox;
+use crate::probe::{Identities, Inbox};
 use crate::store::{self, DataFolder, Store};
 use crate::watch::{Publisher, RecordedLog};
 
@@ -39,6 +39,8 @@ pub struct Site {
     pub public_status: bool,
     pub volume_metrics: bool,
     pub inbox: Inbox,
+    /// `None` for a recording.
+    pub identities: Option<Identities>,
     /// Who may frame the status page, as a content security policy spells it.
     pub frame_ancestors: String,
 }

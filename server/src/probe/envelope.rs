@@ -1,10 +1,11 @@
-//! A report on the wire. It is signed, so the secret never travels, and dated by the dashboard's own clock, so a
-//! host's clock decides nothing and a copy is worth nothing later.
+//! A report on the wire. It is dated by the dashboard's own clock, so a host's clock decides nothing and a copy is worth
+//! nothing later. A shared secret only signs it, and so never travels.
 
 use std::fmt;
 use std::str::FromStr;
 
-use domain::facts::Reading;
+use domain::Name;
+use domain::facts::{FormerMount, IoReading, Reading};
 use hmac::{Hmac, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
@@ -13,15 +14,29 @@ pub const PATH: &str = "/api/v1/probes";
 pub const SIGNATURE_HEADER: &str = "x-csiwatch-signature";
 /// Of every answer.
 pub const CLOCK_HEADER: &str = "x-csiwatch-clock";
-pub const MOST_BYTES: usize = 2 << 20;
+pub const MOST_BYTES: usize = 4 << 20;
+/// It changes whenever a report's words come to mean something else.
+pub const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Envelope<Report> {
-    /// When the look began. `None` until the dashboard has answered once.
+    pub format: u32,
+    /// When the look began. A probe that has just started sends none, and is answered with a `Recollection`.
     pub looked_at: Option<Moment>,
+    pub uptime_seconds: u64,
     pub report: Report,
     /// Apart from the report, which then is nearly always the same as the last.
     pub readings: Vec<Reading>,
+    pub io: Vec<IoReading>,
+}
+
+/// What the dashboard last heard from a host, for a probe there that has just started.
+#[derive(Serialize, Deserialize)]
+pub struct Recollection {
+    /// Of the host that asked, so that no answer to another can pass for this one.
+    pub boot: Name,
+    pub has_rebooted: bool,
+    pub mounts: Vec<FormerMount>,
 }
 
 /// Milliseconds since one run of the dashboard began.

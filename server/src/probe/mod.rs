@@ -1,16 +1,13 @@
-//! `csiwatch probe`, which looks at a host's mounts, and the dashboard's end of it. It takes no orders, writes nothing,
-//! and reads only what the kernel says of mounts and processes.
+//! `csiwatch probe`, which looks at a host's mounts, and the dashboard's end of it. It takes no orders and writes nothing.
 
-mod checks;
 mod envelope;
+mod host;
+mod identity;
 mod inbox;
-mod looker;
-mod namespace;
-mod processes;
 mod sender;
-mod table;
 
 pub use envelope::{CLOCK_HEADER, MOST_BYTES, PATH, SIGNATURE_HEADER, Secret};
-pub use inbox::{Inbox, Refusal};
-pub use looker::{Look, Looker};
-pub use sender::Sender;
+pub use host::{HELPER, Look, Looker, run_helper};
+pub use identity::{Identities, Standing};
+pub use inbox::{Inbox, Letter, Refusal};
+pub use sender::{Credential, Sender};

@@ -22,6 +22,8 @@ pub enum Topic {
     Heard,
     /// By volume.
     Gauge,
+    /// By volume.
+    Io,
     /// One entry: by volume, its provider's word.
     Provider,
     /// By volume, as Nomad last had it.
@@ -87,7 +89,8 @@ impl DataFolder {
     }
 
     pub fn survey(&self) -> Result<Survey, Error> {
-        let mut survey = Survey::of(BTreeMap::new(), self.latest(Topic::Gauge)?, self.single(Topic::Provider)?);
+        let (gauges, io_gauges) = (self.latest(Topic::Gauge)?, self.latest(Topic::Io)?);
+        let mut survey = Survey::of(BTreeMap::new(), gauges, io_gauges, self.single(Topic::Provider)?);
         self.hosts()?.into_iter().for_each(|(host, heard_at)| survey.recall(host, heard_at));
         Ok(survey)
     }

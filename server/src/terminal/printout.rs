@@ -5,18 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
+use super::origin::Origin;
 use super::status::Status;
 use super::{paint, report};
-
-/// What a check rests on.
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Origin {
-    /// Nomad's records, with what a dashboard remembers and its probes see.
-    Dashboard,
-    Nomad,
-    Recording,
-}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Printout {

@@ -4,8 +4,8 @@ use domain::diagnosis::causes::Cause;
 use domain::state::RoleReport;
 use domain::{Access, Health, Sentence, Severity, Tone, View, count, exact, span};
 
+use super::origin::Origin;
 use super::paint::{self, bold, plain, tinted};
-use super::printout::Origin;
 use super::status::Status;
 
 const MOST_LINES: usize = 8;

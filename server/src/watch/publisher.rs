@@ -100,6 +100,7 @@ impl Publisher {
             disks.hosts.append(&mut survey.hosts);
             survey.hosts = disks.hosts;
             survey.gauges.append(&mut disks.gauges);
+            survey.io_gauges.append(&mut disks.io_gauges);
         });
         let mut memory = self.memory.lock().unwrap();
         *memory = Memory::clone(&memory).with_earlier(stored).into();
@@ -241,7 +242,7 @@ impl Publisher {
         });
         if !is_news && (shown_at.elapsed() >= FIGURES_PERIOD || gauges != self.latest().figures.usage.len()) {
             *shown_at = Instant::now();
-            let figures = self.survey(|survey| survey.figures());
+            let figures = self.survey(|survey| survey.figures(clock::now()));
             self.latest.send_if_modified(|latest| *latest.figures != figures && latest.show(figures));
         }
         is_news
@@ -271,7 +272,7 @@ impl Publisher {
 
         let report = Arc::new(report);
         let is_news = replaced.preview.is_some() || !report.shows_the_same_as(&replaced.report);
-        let figures = self.survey(|survey| survey.figures());
+        let figures = self.survey(|survey| survey.figures(now));
         self.latest.send_if_modified(|latest| {
             let has_new_figures = latest.show(figures);
             (latest.report, latest.preview) = (report.clone(), None);

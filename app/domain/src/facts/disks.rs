@@ -1,7 +1,7 @@
 //! What is known of the disks themselves, beyond Nomad's bookkeeping. Figures are not here, so that a byte written
 //! changes no fact.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -10,6 +10,7 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use super::host::Host;
+use super::io::Slowness;
 use crate::code::Severity;
 use crate::names::{Key, NodeId};
 
@@ -19,7 +20,10 @@ pub struct Disks {
     /// Each probe's latest report, however old.
     pub hosts: BTreeMap<NodeId, Host>,
     pub filling: BTreeMap<Key, Filling>,
+    pub slow: BTreeMap<Key, Slowness>,
     pub provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
+    /// The nodes whose probe is of another version than the dashboard, and whose reports it refuses.
+    pub mismatched_probes: BTreeSet<NodeId>,
 }
 
 /// The worst threshold that a volume is past.

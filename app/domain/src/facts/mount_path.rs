@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::names::{AllocationId, Key, Name, PluginId};
 
 /// `…/csi/ROLE/PLUGIN/per-alloc/ALLOCATION/VOLUME/USAGE`, or `…/csi/ROLE/PLUGIN/staging/[NAMESPACE/]VOLUME/USAGE`.
+/// A driver may mount anywhere below either, as Ceph RBD does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MountPath {
     pub plugin: PluginId,
@@ -18,8 +19,8 @@ pub struct MountPath {
 
 impl MountPath {
     pub fn parse(path: &str) -> Option<Self> {
-        let (start, usage) = path.rsplit_once('/')?;
-        let (access, attachment) = usage.split_once('-').filter(|(access, _)| ["ro", "rw"].contains(access))?;
+        let (start, usage) = split_at_usage(path)?;
+        let (access, attachment) = usage.split_once('-')?;
         let (_, below) = earliest(start, ["/csi/node/", "/csi/monolith/"])?;
         let (plugin, rest) = earliest(below, ["/per-alloc/", "/staging/"])?;
         let (allocation, volume) = match below[plugin.len()..].starts_with("/staging/") {
@@ -35,10 +36,19 @@ impl MountPath {
         })
     }
 
-    /// Whether it ends as such a path does. A plugin sees Nomad's folders below a name of its own.
+    /// Whether it is laid out as such a path is. A plugin sees Nomad's folders below a name of its own.
     pub fn is_like(path: &str) -> bool {
-        let usage = path.rsplit('/').next().unwrap_or_default();
-        earliest(path, ["/per-alloc/", "/staging/"]).is_some() && (usage.starts_with("rw-") || usage.starts_with("ro-"))
+        split_at_usage(path).is_some_and(|(start, _)| earliest(start, ["/per-alloc/", "/staging/"]).is_some())
+    }
+
+    /// The client's state folder, as this path spells it.
+    pub fn state_folder(path: &str) -> Option<&str> {
+        earliest(path, ["/csi/node/", "/csi/monolith/"]).map(|(folder, _)| folder)
+    }
+
+    /// The part that Nomad chose, without what a driver has added below it.
+    pub fn nomads_part(path: &str) -> Option<&str> {
+        split_at_usage(path).map(|(start, usage)| &path[..start.len() + 1 + usage.len()])
     }
 
     /// The volume, if the path has a namespace.
@@ -48,6 +58,19 @@ impl MountPath {
 
     pub fn may_be_of(&self, volume: &Key) -> bool {
         self.volume == volume.id || self.key().as_ref() == Some(volume)
+    }
+}
+
+/// The last name in the path that says how the volume is used, and what stands before it.
+fn split_at_usage(path: &str) -> Option<(&str, &str)> {
+    const USAGES: [&str; 4] = ["rw-file-system-", "ro-file-system-", "rw-block-device-", "ro-block-device-"];
+    let mut rest = path;
+    loop {
+        let (start, name) = rest.rsplit_once('/')?;
+        if USAGES.iter().any(|usage| name.starts_with(usage)) {
+            return Some((start, name));
+        }
+        rest = start;
     }
 }
 
@@ -76,7 +99,12 @@ mod tests {
             ("csi/node/ebs/per-alloc/a1/db/rw-file-system-single-node-writer", "ebs [a1] db [writes]"),
             ("csi/monolith/ebs/staging/team/db/ro-block-device-single-node-reader-only", "ebs [] team/db [block]"),
             ("csi/node/ebs/per-alloc/a1/my db/staging/x/rw-file-system-", "ebs [a1] my db/staging/x [writes]"),
-            ("csi/node/ebs/staging/a/csi/monolith/x/per-alloc/b/ro-x", "ebs [] a/csi/monolith/x/per-alloc/b []"),
+            (
+                "csi/node/ebs/staging/a/csi/monolith/x/per-alloc/b/ro-file-system-x",
+                "ebs [] a/csi/monolith/x/per-alloc/b []",
+            ),
+            ("csi/node/rbd/staging/team/db/rw-file-system-single-node-writer/0001-ceph", "rbd [] team/db [writes]"),
+            ("csi/node/rbd/per-alloc/a1/db/rw-block-device-single-node-writer/rw-x/y", "rbd [a1] db [writes, block]"),
             ("csi/node/ebs/per-alloc/a1/rw-file-system-single-node-writer", "none"),
             ("csi/node/ebs/per-alloc/a1/db/lost-found", "none"),
             ("csi/controller/ebs/staging/db/rw-file-system-single-node-writer", "none"),
@@ -87,7 +115,8 @@ mod tests {
 
     #[test]
     fn any_id_comes_back_whole_and_no_path_panics() {
-        let piece = prop_oneof!["(/|/csi/node/|/csi/monolith/|/staging/|/per-alloc/|/rw-|/ro-x)", "\\PC{0,3}"];
+        let piece =
+            prop_oneof!["(/|/csi/node/|/csi/monolith/|/staging/|/per-alloc/|/rw-|/ro-file-system-x)", "\\PC{0,3}"];
         let text = || proptest::collection::vec(piece.clone(), 1..8).prop_map(|pieces| pieces.concat());
         for_each(2_000, (text(), text()), |(id, noise)| {
             assert!(MountPath::parse(&noise).is_none() || MountPath::is_like(&noise));

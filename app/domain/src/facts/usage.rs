@@ -4,6 +4,25 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::names::{AllocationId, Name};
+
+/// How full the file system under an allocation's mount is. It is counted as `df` does, without root's reserve.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub allocation: AllocationId,
+    pub volume: Name,
+    pub device: Name,
+    /// Of a network file system.
+    pub server: Option<Name>,
+    /// The volume is one folder of it.
+    pub is_shared: bool,
+    pub bytes_used: u64,
+    pub bytes_total: u64,
+    /// Used, and in all. Nomad's statistics give only the share.
+    pub inodes: Option<(u64, u64)>,
+    pub inodes_share: f32,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Usage {
     pub bytes_used: u64,
@@ -27,6 +46,12 @@ pub enum Meter {
     Probe,
     /// The statistics of Nomad's client.
     Nomad,
+}
+
+impl Reading {
+    pub(super) fn is_possible(&self) -> bool {
+        self.bytes_total > 0 && self.bytes_used <= self.bytes_total && (0.0..=1.0).contains(&self.inodes_share)
+    }
 }
 
 impl Usage {

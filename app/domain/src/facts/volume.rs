@@ -92,11 +92,6 @@ impl VolumeSpec {
         self.capabilities.iter().any(|it| it.access_mode.allows_writing())
     }
 
-    /// Whether a task may be given the device itself, with no file system.
-    pub fn may_be_raw(&self) -> bool {
-        self.capabilities.iter().any(|it| it.attachment_mode == "block-device")
-    }
-
     pub fn masked(&self) -> Self {
         Self { parameters: redact::map(&self.parameters), context: redact::map(&self.context), ..self.clone() }
     }

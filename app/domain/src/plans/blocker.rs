@@ -69,7 +69,7 @@ impl<'a> Blocker<'a> {
         match (&user.volume, &user.node, report.claim_of(user)) {
             (Some(volume), Some(node), _) if user.is_known_only_to_a_probe() => {
                 let process = user.process.as_ref();
-                let lift = by_hand::clear(report, node, volume, process).into_iter().next().map(Box::new);
+                let lift = by_hand::first_step(report, node, volume, process).map(Box::new);
                 Self::StillMounted { volume: volume.clone(), node: node.clone(), process, lift }
             }
             (.., Some((volume, claim))) => Self::ClaimInUse { volume: &volume.this, claim },

@@ -61,7 +61,8 @@ fn needs(report: &Report, node: &NodeReport, excused: &VouchedUnmounts) -> [Vec<
 fn still_mounted(report: &Report, node: &NodeReport) -> Vec<Sentence> {
     let is_unclaimed = |volume: &&VolumeReport| !node.volumes.contains(&volume.this);
     let mounts = report.volumes_naming(&node.this).into_iter().filter(is_unclaimed).filter_map(|volume| {
-        let mount = volume.mounts.iter().find(|it| it.node == node.this && it.fresh && it.facts.is_some())?;
+        let mount =
+            volume.mounts.iter().find(|it| it.node == node.this && it.fresh && it.facts.is_some() && !it.is_idle)?;
         let by = mount.processes().first().map(|it| say!(", held by {}", by_hand::name(it, &volume.this)));
         Some(say!("The probe sees {} mounted{}.", &volume.this, by.unwrap_or_default()))
     });
@@ -115,10 +116,14 @@ pub fn reboot_checklist(report: &Report, node: &NodeReport) -> Result<[Precondit
     }
     let [claims, tasks, mounts] = needs(report, node, &VouchedUnmounts::new());
     let controllers = lone_controller(report, node, |_| true).into_iter().collect();
-    let mounts = if mounts.is_empty() && !node.probe.as_ref().is_some_and(|it| it.reporting) {
-        Precondition { text: "Mounts are not checked: no probe reports from here", holds: None, against: mounts }
-    } else {
-        Precondition::new(mounts, "No mount is left behind", "A mount may be left behind")
+    let unchecked = match &node.probe {
+        Some(probe) if probe.several_hosts => Some("Mounts are not checked: more than one host reports as this node"),
+        Some(probe) if probe.reporting => None,
+        _ => Some("Mounts are not checked: no probe reports from here"),
+    };
+    let mounts = match unchecked {
+        Some(text) if mounts.is_empty() => Precondition { text, holds: None, against: mounts },
+        _ => Precondition::new(mounts, "No mount is left behind", "A mount may be left behind"),
     };
     Ok([
         Precondition::new(claims, "No volume is claimed here", "A volume is claimed here"),

@@ -148,7 +148,11 @@ impl Plan {
             self.cite_probe(
                 report,
                 node,
-                say!("no mount of {}, and no process of allocation {}", &volume.this, &claim.allocation),
+                say!(
+                    "that the kernel has released {}, and no process of allocation {}",
+                    &volume.this,
+                    &claim.allocation
+                ),
             );
         }
     }

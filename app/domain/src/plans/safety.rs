@@ -44,6 +44,12 @@ pub(super) fn guard(plan: &mut Plan, report: &Report) {
         reaper::list_what_it_frees(plan, report);
     }
     if !doubts.is_empty() {
+        if !plan.is_only_tried {
+            for node in Ref::by_name(doubts.iter().flat_map(|it| &it.node)) {
+                let saw = "nothing of a writer in doubt, but cannot tell that the kernel has released its disk";
+                plan.cite_probe(report, node, saw.into());
+            }
+        }
         plan.ask_whether_stopped(doubts.iter().flat_map(|it| it.tenant().zip(it.volume.clone())).collect());
     }
     plan.steps = steps;
@@ -278,7 +284,7 @@ mod tests {
         let waiting = Group { name: "second".into(), ..scene.group("db").clone() };
         scene.spec("web").groups.push(waiting.into());
         for intent in [Intent::ReplaceAllocation(alloc("a3")), drain("n1")] {
-            cases!(s = scene, head(&s.planned(&intent)).split(',').next().unwrap().to_owned();
+            cases!(s = scene, head(&s.planned(&intent)).split(',').next().unwrap();
                 "its other group waits beside a doubt": () => "writer-in-doubt",
                 "vouched for": s.vouch("a2", 5) => "allowed",
             );
@@ -373,18 +379,24 @@ mod tests {
     fn a_lost_holder_is_judged_by_its_host() {
         let lost = Scene::usual().probe("n0", 1).crash("n0", 20).clone();
         cases!(s = lost, s.planned(&detach("db"));
-            "a process": () => "still-mounted | process 102 (postgres) has db | [sudo kill -KILL 102]",
+            "a process": () => "still-mounted | process 102 (postgres) has db | use sudo kill -KILL 102 | [sudo kill -TERM 102]",
             "only a mount": s.end_on_host("a2") => "still-mounted | will not unmount it | [sudo umount /nomad/",
             "on a node that is back": s.end_on_host("a2").status("n0", NodeStatus::Ready, 5).and("nodes", "n0") => "allowed, asks holder-has-stopped",
             "a task keeps it": s.unmount_on_host("a2") => "still-mounted | process 102",
             "a new probe sees only the task": s.host("n0").mounts.clear() => "still-mounted | process 102 | kill -KILL 102",
             "nothing": s.clear_host("n0")
-                => "allowed | At 2027-01-15 07:59:59 UTC the probe on n0 saw no mount of db, and no process of allocation a2 | place db",
-            "nothing, before the loss": s.clear_host("n0").heard("n0", 21) => "allowed, asks holder-has-stopped, warns no-unmount | !probe",
+                => "allowed | At 2027-01-15 07:59:59 UTC the probe on n0 saw that the kernel has released db, and no process of allocation a2 | place db",
+            "nothing, before the loss": s.clear_host("n0").heard("n0", 21) => "allowed, asks holder-has-stopped, warns no-unmount | !saw that",
+            "nothing, and it never saw the mount": s.clear_host("n0").host("n0").former_mounts.clear()
+                => "allowed, asks holder-has-stopped, warns no-unmount | cannot tell that the kernel has released",
+            "the release of an earlier holder": s.with(|s| s.mount("a2").of.allocation = Some("earlier".into())).clear_host("n0")
+                => "allowed, asks holder-has-stopped, warns no-unmount",
+            "nothing, beside a twin": s.clear_host("n0").twin_host("n0", 999) => "allowed, asks holder-has-stopped, warns no-unmount",
+            "a copy that nothing uses": s.release_on_host("a2", Release::KeptIdle) => "still-mounted | process 77",
             "nothing, without root": s.clear_host("n0").host("n0").sees_processes = false => "allowed, asks holder-has-stopped, warns no-unmount",
             "a process, long ago": s.heard("n0", 31) => "allowed, asks holder-has-stopped, warns no-unmount",
             "clean, and then silent": s.crash("n0", 99).clear_host("n0").heard("n0", 50).seen(50) => "allowed, warns no-unmount",
-            "nothing, of a raw device": s.clear_host("n0").volume("db").spec.capabilities[0].attachment_mode = "block-device".into()
+            "nothing, of a folder or of a raw device": s.release_on_host("a2", Release::Unknown)
                 => "allowed, asks holder-has-stopped, warns no-unmount",
             "it was never seen alive": s.collect("a2") => "still-mounted | on n0",
             "another volume's": s.exit("a2", 99).writer("web", "n1").end("a3", 99) => "no-dead-claim",
@@ -398,7 +410,7 @@ mod tests {
                 "only a mount": s.end_on_host("a2") => "still-mounted",
                 "without its claim": s.release("a2") => "still-mounted",
                 "nor a mount that a new probe knows of": s.release("a2").event("a2", "Started", 500).host("n0").mounts.clear() => "still-mounted | process 102",
-                "nothing": s.clear_host("n0") => "allowed | the probe on n0 saw no mount",
+                "nothing": s.clear_host("n0") => "allowed | the probe on n0 saw that the kernel has released db",
             );
         }
         cases!(s = Scene::usual().end("a2", 99).writer("covert", "n1").probe("n1", 1).crash("n1", 20), s.planned_by(&default_only(), &detach("db"));

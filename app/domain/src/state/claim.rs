@@ -229,7 +229,7 @@ fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>
     let holder_exited = match on_host {
         OnHost::InUse(_) => holder.has_exited() && !state.is_dead(),
         OnHost::Gone => holder.has_exited() || state.is_dead(),
-        OnHost::Mounted | OnHost::Unseen => holder.has_exited(),
+        OnHost::Mounted | OnHost::KeptIdle | OnHost::Unseen => holder.has_exited(),
     };
     let vanished_running = claim.orphaned && !holder.has_exited();
     holder.abandoned = !state.is_normal() || vanished_running;

@@ -49,6 +49,9 @@ pub struct DiskUser {
     pub job: Option<Ref>,
     /// The ID under which it got the disk. Nomad may no longer have that volume, or have it for another disk.
     pub volume: Option<Ref>,
+    /// Whether its host is writing to the disk now, where a probe there can tell. Only a view has it, for a writer that no
+    /// live claim accounts for.
+    pub host_is_writing: Option<bool>,
     #[serde(skip)]
     pub address: Option<String>,
     #[serde(skip)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::clock::Clock;
-use crate::facts::{Allocation, Facts, Host, Mount, MountPath, Process, Volume};
+use crate::facts::{Allocation, Facts, FormerMount, Host, Mount, MountPath, Process, Release, Volume};
 use crate::names::Name;
 use crate::names::{AllocationId, Key, NodeId};
 use crate::table::HashMap;
@@ -16,12 +16,14 @@ const LAG: SignedDuration = SignedDuration::from_secs(2);
 /// What a fresh report shows of an allocation's use of a volume.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum OnHost {
-    /// There is no such report. Silence proves nothing, since a host that is cut off is silent too.
+    /// There is no such report, or it cannot tell. Silence proves nothing, since a host that is cut off is silent too.
     #[default]
     Unseen,
     InUse(Process),
     Mounted,
-    /// No mount of the volume, and no process of the allocation.
+    /// Its file system lives on in a mount that nothing uses.
+    KeptIdle,
+    /// The kernel has released the file system that the allocation had, and no process of the allocation is left.
     Gone,
 }
 
@@ -32,6 +34,8 @@ pub(crate) struct Hosts<'a> {
     all: Vec<(Key, &'a Host, &'a Mount)>,
     /// By node, the mounts of volumes that Nomad does not list, or that it cannot tell from a namesake.
     strays: HashMap<&'a NodeId, Vec<&'a Arc<Mount>>>,
+    /// The file systems that hosts keep without using them.
+    idle: HashMap<&'a Key, Vec<(&'a Host, &'a Arc<Mount>)>>,
 }
 
 impl<'a> Hosts<'a> {
@@ -40,16 +44,23 @@ impl<'a> Hosts<'a> {
         for volume in facts.volumes.values().take_while(|_| !facts.disks.hosts.is_empty()) {
             by_id.entry(&volume.spec.key.id).or_default().push(volume);
         }
-        let mut hosts =
-            Self { facts, clock, by_volume: HashMap::default(), all: Vec::new(), strays: HashMap::default() };
+        let (by_volume, all, strays, idle) = Default::default();
+        let mut hosts = Self { facts, clock, by_volume, all, strays, idle };
+        let owner_of = |node: &NodeId, mount: &Mount| {
+            owner(facts, node, &mount.of, by_id.get(&*mount.of.volume).map_or(&[][..], Vec::as_slice))
+        };
         for (node, host) in &facts.disks.hosts {
             for mount in &host.report.mounts {
-                let namesakes = by_id.get(&*mount.of.volume).map_or(&[][..], Vec::as_slice);
-                let owner = owner(facts, node, &mount.of, namesakes);
+                let owner = owner_of(node, mount);
                 hosts.all.push((owner.cloned().unwrap_or_else(|| stray_volume(facts, &mount.of)), host, mount));
                 match owner {
                     Some(key) => hosts.by_volume.entry(key).or_default().push((host, mount)),
                     None => hosts.strays.entry(node).or_default().push(mount),
+                }
+            }
+            for former in host.report.former_mounts.iter().filter(|it| it.release == Release::KeptIdle) {
+                if let Some(key) = owner_of(node, &former.mount) {
+                    hosts.idle.entry(key).or_default().push((host, &former.mount));
                 }
             }
         }
@@ -67,6 +78,10 @@ impl<'a> Hosts<'a> {
 
     pub(super) fn mounts_of(&self, volume: &Key) -> &[(&'a Host, &'a Arc<Mount>)] {
         self.by_volume.get(volume).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn idle_mounts_of(&self, volume: &Key) -> &[(&'a Host, &'a Arc<Mount>)] {
+        self.idle.get(volume).map_or(&[], Vec::as_slice)
     }
 
     /// Each with its volume. Where nothing tells that volume's namespace, it is blank.
@@ -106,19 +121,21 @@ impl<'a> Hosts<'a> {
             .then_some(since)
     }
 
-    /// Whether a look since then found nothing left of the volume, nor of its `users` there. That stays true however old
-    /// the look is. `since` is by the client's clock, so the look must also be younger than each user.
+    /// Whether a look since then found the volume released, and nothing left of its `users` there. That stays true however
+    /// old the look is. `since` is by the client's clock, so the look must also be younger than each user.
     pub(super) fn shows_unmounted<'u>(
         &self,
         host: &'a Host,
         volume: &Key,
         since: Timestamp,
-        mut users: impl Iterator<Item = &'u Allocation>,
+        users: impl Iterator<Item = &'u Allocation>,
     ) -> bool {
-        let has_left = |it: &Allocation| it.created_at <= host.heard_at && !host.report.tasks.contains_key(&it.id);
-        host.report.sees_processes
-            && left_by(self.facts, host, volume, None).is_empty()
-            && users.all(|it| !it.has_ended() || has_left(it))
+        let ended: Vec<_> = users.filter(|it| it.has_ended()).collect();
+        let has_left = |it: &&Allocation| it.created_at <= host.heard_at && !host.report.tasks.contains_key(&it.id);
+        let last = ended.iter().max_by_key(|it| it.create_index).map(|it| &it.id);
+        left_by(self.facts, host, volume, None).is_empty()
+            && ended.iter().all(has_left)
+            && self.release(host, volume, last) == Release::Confirmed
             && self.has_looked_since(host, since)
     }
 
@@ -126,17 +143,48 @@ impl<'a> Hosts<'a> {
     pub(super) fn sight(&self, node: &NodeId, volume: &Key, allocation: &AllocationId, lost_at: Timestamp) -> OnHost {
         let Some(host) = self.fresh(node) else { return OnHost::Unseen };
         let own = left_by(self.facts, host, volume, Some(allocation));
-        // A probe that started after an unmount knows the task that still has the disk only by its allocation.
+        // A probe that never saw the mount knows the task that still has the disk only by its allocation.
         let tasks = host.report.tasks.get(allocation).into_iter().flatten();
-        // A raw device needs no mount, so there the lack of one is no evidence.
-        let is_raw = self.facts.volumes.get(volume).is_some_and(|it| it.spec.may_be_raw());
-        match own.iter().flat_map(|mount| &mount.processes).chain(tasks).next() {
-            Some(process) => OnHost::InUse(process.clone()),
-            None if !own.is_empty() => OnHost::Mounted,
-            None if !is_raw && host.report.sees_processes && self.has_looked_since(host, lost_at) => OnHost::Gone,
-            None => OnHost::Unseen,
+        if let Some(process) = own.iter().flat_map(|mount| &mount.processes).chain(tasks).next() {
+            return OnHost::InUse(process.clone());
+        }
+        if !own.is_empty() {
+            return OnHost::Mounted;
+        }
+        match self.release(host, volume, Some(allocation)) {
+            Release::KeptIdle => OnHost::KeptIdle,
+            Release::Confirmed if self.has_looked_since(host, lost_at) => OnHost::Gone,
+            Release::Confirmed | Release::Unknown => OnHost::Unseen,
         }
     }
+
+    /// What became of the file systems that the allocation had of the volume, or that any had. Finding no mount proves only
+    /// that none was found, so the probe must have followed that very mount to its release.
+    fn release(&self, host: &Host, volume: &Key, allocation: Option<&AllocationId>) -> Release {
+        let (mut worst, mut was_followed) = (Release::Confirmed, false);
+        for former in former_mounts(self.facts, host, volume) {
+            let holder = former.mount.of.allocation.as_ref();
+            let is_its = allocation.is_none() || holder == allocation;
+            was_followed |= is_its;
+            if is_its || holder.is_none() || former.release == Release::KeptIdle {
+                worst = worst.min(former.release);
+            }
+        }
+        let can_prove = was_followed && host.report.sees_processes && host.speaks_for_its_node();
+        if can_prove { worst } else { worst.min(Release::Unknown) }
+    }
+}
+
+fn former_mounts<'a>(facts: &Facts, host: &'a Host, volume: &Key) -> Vec<&'a FormerMount> {
+    let mut found = host.report.former_mounts_of(volume);
+    found.retain(|former| may_be_of(facts, &former.mount, volume));
+    found
+}
+
+/// The former mount whose file system something still keeps without using it.
+pub(super) fn kept_idle<'a>(facts: &Facts, host: &'a Host, volume: &Key) -> Option<&'a Mount> {
+    let idle = former_mounts(facts, host, volume).into_iter().find(|former| former.release == Release::KeptIdle);
+    idle.map(|former| &*former.mount)
 }
 
 /// The volume's mounts on the host, but for those of other allocations than this one which have not ended.
@@ -150,7 +198,8 @@ pub(super) fn left_by<'a>(
         let other = mount.of.allocation.as_ref().filter(|other| Some(*other) != allocation);
         other.and_then(|other| facts.allocation(other)).is_some_and(|other| !other.has_ended())
     };
-    let mounts = host.report.mounts.iter().map(AsRef::as_ref).filter(|mount| may_be_of(facts, mount, volume));
+    let mounts =
+        host.report.mounts_of(volume).into_iter().map(AsRef::as_ref).filter(|mount| may_be_of(facts, mount, volume));
     let (others, mut left): (Vec<_>, Vec<_>) = mounts.partition(is_anothers);
     // The staging mount stays for them too.
     left.retain(|mount| mount.of.allocation.is_some() || others.is_empty());

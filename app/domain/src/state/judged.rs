@@ -231,26 +231,10 @@ impl State {
 
     /// What the node's probe last saw of the volume, beyond the mounts of allocations that have not ended.
     pub fn left_on(&self, node: &Ref, volume: &Ref) -> Vec<&Mount> {
-        let host = self.facts.disks.hosts.get(&node.into());
-        host.map(|host| hosts::left_by(&self.facts, host, &volume.key(), None)).unwrap_or_default()
-    }
-
-    /// What is left on a node of volumes that Nomad does not list. One whose namespace nothing tells has a blank one, so that
-    /// only who may read everything learns of it.
-    pub(crate) fn strays_on<'a>(&self, node: &'a NodeReport) -> Vec<(Ref, &'a Mount)> {
-        let volume_of = |mount: &Mount| {
-            let holder = mount.of.allocation.as_ref().and_then(|id| self.facts.allocation(id));
-            let by_holder = holder.map(|it| Key::new(&it.job.namespace, &mount.of.volume));
-            let by_staging = || {
-                node.strays
-                    .iter()
-                    .filter(|it| it.device == mount.device)
-                    .find_map(|it| it.of.key().filter(|key| mount.of.may_be_of(key)))
-            };
-            Ref::volume(&by_holder.or_else(by_staging).unwrap_or(Key::new("", &mount.of.volume)))
-        };
-        let strays = node.strays.iter().map(|mount| (volume_of(mount), &**mount));
-        strays.filter(|(volume, mount)| self.left_on(&node.this, volume).contains(mount)).collect()
+        let Some(host) = self.facts.disks.hosts.get(&node.into()) else { return Vec::new() };
+        let mut left = hosts::left_by(&self.facts, host, &volume.key(), None);
+        left.extend(hosts::kept_idle(&self.facts, host, &volume.key()));
+        left
     }
 
     /// Whether it matters what a probe sees of that allocation. Of one that Nomad has forgotten, it matters most.

@@ -70,7 +70,7 @@ fn seen_gone(
     for (writer, sight) in writers.iter().zip(sights) {
         let id = AllocationId::from(&writer.writer.allocation);
         let host = writer.writer.node.as_ref().and_then(|node| index.hosts.get(node));
-        if writer.runs || is_wanted(index, writer) || *sight == OnHost::Mounted {
+        if writer.runs || is_wanted(index, writer) || matches!(sight, OnHost::Mounted | OnHost::KeptIdle) {
             present.insert(id);
         } else if let Some(at) = earlier.seen_gone.get(&id) {
             gone.insert(id, *at);
@@ -178,7 +178,6 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
     if had_process && writer.process.is_none() && writer.was_seen_running {
         writer.ran_until = writer.ran_until.max(Some(host.map_or(now, |it| it.heard_at.min(now))));
     }
-    writer.is_left_mounted = *sight == OnHost::Mounted && !(is_in_contact && writer.has_claim);
 
     // The host knows better than a client, which may repeat what it knew before a reboot.
     // One that is back reports an allocation as pending until it has looked for the tasks.
@@ -210,6 +209,9 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
         }
         None => {}
     }
+    // After an exit that was reported, a mount that nothing uses is no writer.
+    let is_mounted = *sight == OnHost::Mounted || *sight == OnHost::KeptIdle && writer.stopped_by.is_none();
+    writer.is_left_mounted = is_mounted && !(is_in_contact && writer.has_claim);
     writer.doubted_at = match writer.doubted_at {
         _ if writer.runs => None,
         None if !ran => Some(alloc.and_then(|alloc| index.ended_at(alloc)).unwrap_or(writer.released_at)),

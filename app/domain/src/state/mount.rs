@@ -28,6 +28,9 @@ pub struct MountReport {
     /// Since when it is missing or left over.
     #[serde(skip)]
     pub(crate) since: Option<Timestamp>,
+    /// It has left the host's table, and only a mount that nothing uses keeps its file system.
+    #[serde(skip)]
+    pub(crate) is_idle: bool,
     /// Of a missing one, what a task's namespace still has.
     #[serde(flatten, serialize_with = "mount_fields")]
     #[schema(value_type = MountFields)]
@@ -37,6 +40,11 @@ pub struct MountReport {
 impl MountReport {
     pub fn processes(&self) -> &[Process] {
         self.facts.as_ref().map_or(&[], |it| &it.processes)
+    }
+
+    /// How many errors its file system has on record, while that is known.
+    pub(crate) fn recorded_errors(&self) -> u32 {
+        self.facts.as_ref().filter(|it| self.fresh && it.is_on_host).map_or(0, |it| it.recorded_errors)
     }
 
     pub fn is_of(&self, claim: &ClaimReport) -> bool {
@@ -54,6 +62,7 @@ pub(super) fn derive(index: &Index, volume: &Volume, claims: &[ClaimReport]) -> 
         node: node_ref(index, &host.report.node, claims),
         fresh: host.is_fresh(index.clock.now),
         seen_at: None,
+        is_idle: false,
         facts: facts.cloned(),
         allocation,
         state,
@@ -71,7 +80,7 @@ pub(super) fn derive(index: &Index, volume: &Volume, claims: &[ClaimReport]) -> 
         let there = on(&holder.node);
         let own =
             there.iter().filter(|it| it.of.allocation.as_ref() == Some(&holder.id)).min_by_key(|it| it.is_on_host);
-        if own.is_none_or(|it| !it.is_on_host) {
+        if own.is_none_or(|it| !it.is_on_host) && host.speaks_for_its_node() {
             let began_by = holder.started_at().map(|at| holder.bounded(at));
             let since = index.hosts.confirm(format!("missing/{}/{}", holder.id, key.id), &[host], began_by);
             let left = own.or(there.iter().find(|it| it.of.allocation.is_none() && !it.processes.is_empty()));
@@ -106,6 +115,11 @@ pub(super) fn derive(index: &Index, volume: &Volume, claims: &[ClaimReport]) -> 
         };
         rows.push(row(host, allocation, state, since.flatten(), Some(mount)));
     }
+    for &(host, mount) in index.hosts.idle_mounts_of(key) {
+        if rows.iter().all(|it| it.node != host.report.node) {
+            rows.push(MountReport { is_idle: true, ..row(host, None, MountState::Unchecked, None, Some(mount)) });
+        }
+    }
     // A node that is down may have been powered off. If it was lost, its writer is followed as that.
     let may_still_write = |it: &MountReport| {
         it.state == MountState::Leftover && !it.processes().is_empty() && index.node_is_ready(&it.node)
@@ -116,7 +130,11 @@ pub(super) fn derive(index: &Index, volume: &Volume, claims: &[ClaimReport]) -> 
         ClaimState::Live => rows.iter().any(|it| it.is_of(claim) && it.fresh && it.state != MountState::Unchecked),
         _ => claim.node.as_ref().is_some_and(|node| index.hosts.fresh(node).is_some()),
     };
-    let verified = !claims.is_empty() && claims.iter().all(is_covered);
+    let is_on_twins = |claim: &ClaimReport| {
+        let host = claim.node.as_ref().and_then(|node| index.hosts.get(node));
+        host.is_some_and(|host| host.fresh_twins(index.clock.now).next().is_some())
+    };
+    let verified = !claims.is_empty() && claims.iter().all(|claim| is_covered(claim) && !is_on_twins(claim));
     (rows, verified)
 }
 
@@ -179,6 +197,8 @@ mod tests {
             "read-only": s.mount("a2").state = MountState::ReadOnly => "down verified | read-only n0 a2",
             "and then silent": s.heard("n0", 99).mount("a2").state = MountState::Hung => "down unverified | hung",
             "unread claims": s.hide_claims("db") => "unknown unverified | ok n0 a2",
+            "old errors": s.mount("a2").recorded_errors = 2 => "degraded verified | ok n0 a2",
+            "another host reports as its node": s.twin_host("n0", 1) => "healthy unverified | ok n0 a2",
             "its second mount fails": s.with(|s| {
                 let second = Mount { path: "second".into(), state: MountState::Failing, ..s.mount("a2").clone() };
                 s.host("n0").mounts.push(second.into());
@@ -194,6 +214,7 @@ mod tests {
             "no task has it": s.heard("n0", 8).clear_host("n0") => "down verified | missing n0 a2 [].",
             "a new probe knows it by its staging mount": s.heard("n0", 8).mount("a2").of.allocation = None
                 => "down verified | missing n0 a2 [process 102 (postgres)].",
+            "a twin may have it": s.heard("n0", 8).clear_host("n0").twin_host("n0", 99) => "healthy unverified | !missing",
             "it is stopping": s.heard("n0", 8).signal("a2", 5) => "healthy verified | !missing",
             "it has not started": s.heard("n0", 8).clear_host("n0").wait("a2", 5) => "healthy unverified",
             "a device file": s.heard("n0", 8).clear_host("n0").volume("db").attachment_mode = "block-device".into() => "healthy unverified",
@@ -208,6 +229,9 @@ mod tests {
     fn a_mount_without_a_live_claim_is_left_over() {
         cases!(s = Scene::usual().probe("n0", 1), outline(&s);
             "released": s.exit("a2", 99) => "down unverified | leftover n0 a2 [process 102 (postgres)].",
+            "an exporter keeps a copy": s.exit("a2", 99).release_on_host("a2", Release::KeptIdle)
+                => "healthy unverified | unchecked n0  [process 77 (postgres)].",
+            "of a holder that was lost": s.crash("n0", 99).release_on_host("a2", Release::KeptIdle) => "down verified | unchecked n0",
             "only just": s.seen(9).exit("a2", 5) => "healthy unverified | unchecked",
             "lost": s.crash("n0", 9) => "down verified | leftover n0 a2",
             "staged": s.exit("a2", 99).host("n0").mounts.retain(|it| it.of.allocation.is_none()) => "degraded unverified | leftover n0  [].",

@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -10,8 +9,9 @@ use super::disks::Ceilings;
 use super::index::Index;
 use super::instance::{Instance, InstanceState};
 use super::plugin::PluginReport;
+use super::stray_mount::{self, StrayMount};
 use super::volume::VolumeReport;
-use crate::facts::{Allocation, Drain, Mount, Node, NodeEvent, NodeStatus, Role, Scope, Source, unmounted_since};
+use crate::facts::{Allocation, Drain, Node, NodeEvent, NodeStatus, Role, Scope, Source, unmounted_since};
 use crate::health::Health;
 use crate::memory::Memory;
 use crate::names::{NodeId, Ref};
@@ -48,7 +48,7 @@ pub struct NodeReport {
     pub probe: Option<ProbeReport>,
     /// The mounts that its probe sees of volumes that Nomad does not list.
     #[serde(skip)]
-    pub(crate) strays: Vec<Arc<Mount>>,
+    pub strays: Vec<StrayMount>,
     /// What an operator should know, though it may be no problem.
     pub notes: Vec<Sentence>,
 }
@@ -59,8 +59,26 @@ pub struct ProbeReport {
     pub reporting: bool,
     /// Otherwise it cannot show that a holder has stopped.
     pub sees_processes: bool,
+    /// It is of another version than the dashboard, which refuses its reports.
+    pub wrong_version: bool,
+    /// More than one host has reported as this node in the last day, so none of them can show that something is absent.
+    pub several_hosts: bool,
     /// Only a view has it.
     pub heard_at: Option<Timestamp>,
+}
+
+impl ProbeReport {
+    fn of(index: &Index, node: &NodeId) -> Option<Self> {
+        let (host, reporting) = (index.hosts.get(node), index.hosts.fresh(node).is_some());
+        let wrong_version = !reporting && index.facts.disks.mismatched_probes.contains(node);
+        (host.is_some() || wrong_version).then(|| Self {
+            reporting,
+            sees_processes: host.is_some_and(|it| it.report.sees_processes),
+            wrong_version,
+            several_hosts: host.is_some_and(|it| !it.speaks_for_its_node()),
+            heard_at: None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
@@ -176,7 +194,6 @@ pub(super) fn derive(
             here.claims.iter().any(|(held, _)| held.this == it.volume) || is_in_doubt(&it.volume, it.last_at)
         });
         unreported_unmounts.retain(|it| is_in_doubt(&it.volume, it.exited_at));
-        let reporting = index.hosts.fresh(&node.id).is_some();
         let used = |plugin: &Ref| {
             Ref::distinct(here.claims.iter().filter(|(it, _)| it.plugin == *plugin).map(|(it, _)| it.this.clone()))
                 .len()
@@ -206,8 +223,8 @@ pub(super) fn derive(
             events,
             failed_unmounts,
             unreported_unmounts,
-            probe: host.map(|it| ProbeReport { reporting, sees_processes: it.report.sees_processes, heard_at: None }),
-            strays: index.hosts.strays_on(&node.id).iter().copied().filter(|_| reporting).cloned().collect(),
+            probe: ProbeReport::of(index, &node.id),
+            strays: stray_mount::derive(index, &node.id),
             notes: here.notes,
         }
     });
@@ -342,6 +359,9 @@ mod tests {
 
     #[test]
     fn its_health_is_that_of_its_plugins_and_claims() {
+        let released = |s: &mut Scene| {
+            s.and("db", "n1").probe("n1", 99).exit("a3", 99).clear_host("n1").unmount("n1", "db: busy", 9);
+        };
         cases!(s = Scene::usual(), s.health(&node("n1"));
             "well": () => "healthy",
             "no instance": s.fail("a1", 1) => "degraded",
@@ -351,8 +371,9 @@ mod tests {
             "a dead claim": s.writer("web", "n1").end("a3", 99) => "degraded",
             "a failed unmount": s.unmount("n1", "db: busy", 1) => "degraded",
             "a broken mount": s.writer("web", "n1").probe("n1", 1).mount("a3").state = MountState::Hung => "degraded",
-            "a failed unmount, and seen clear since": s.unmount("n1", "db: busy", 9).probe("n1", 9) => "healthy",
-            "seen clear before": s.unmount("n1", "db: busy", 9).probe("n1", 10) => "degraded",
+            "a failed unmount, and seen released since": s.with(released).heard("n1", 9) => "healthy",
+            "seen released before": s.with(released).heard("n1", 10) => "degraded",
+            "never seen mounted": s.with(released).probe("n1", 9) => "degraded",
             "disconnected": s.status("n1", NodeStatus::Disconnected, 1) => "down",
             "lost with nothing": s.crash("n1", 1) => "stopped",
             "lost with a claim": s.writer("web", "n1").crash("n1", 1) => "down",

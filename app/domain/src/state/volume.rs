@@ -12,7 +12,7 @@ use super::mount::{self, MountReport};
 use super::plugin::PluginReport;
 use super::unread_claims::{self, UnreadClaims};
 use crate::code::Severity;
-use crate::facts::{AccessMode, Capability, ClaimMode, ProviderWord, Usage, Volume, VolumeSpec};
+use crate::facts::{AccessMode, Capability, ClaimMode, Io, ProviderWord, Usage, Volume, VolumeSpec};
 use crate::health::Health;
 use crate::memory::{Memory, UnprovenRelease};
 use crate::names::{Key, NodeId, Ref, id_only};
@@ -44,6 +44,8 @@ pub struct VolumeReport {
     pub mounts: Vec<MountReport>,
     /// The last figures, if there ever were any. Only a view has them.
     pub usage: Option<Arc<Usage>>,
+    /// `None` where no probe measures it now, or the kernel has no counters. Only a view has it.
+    pub io: Option<Arc<Io>>,
     pub provider: Option<Arc<ProviderWord>>,
     /// The jobs that ask for it and are meant to run.
     pub jobs: Vec<Ref>,
@@ -141,6 +143,7 @@ impl VolumeReport {
             () if self.disk.one_writer && (has_forgotten_writers || self.disk.has_unread_claims) => Health::Unknown,
             () if self.disk.is_unsettled(index.clock) => Health::Degraded,
             () if self.claims.iter().any(|claim| !claim.state.is_normal()) => Health::Degraded,
+            () if self.mounts.iter().any(|mount| mount.recorded_errors() > 0) => Health::Degraded,
             () if filling.is_some_and(|it| it.severity == Severity::Critical) => Health::Degraded,
             () => served.min(plugin.health_of_volumes()),
         }
@@ -194,6 +197,7 @@ pub(super) fn derive(
                 mounts,
                 verified,
                 usage: None,
+                io: None,
                 provider: index.facts.disks.provider.get(key).cloned(),
                 unclaimed_since: memory.unclaimed.get(key).copied(),
                 claims_known: volume.claims.is_some(),

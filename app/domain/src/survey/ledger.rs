@@ -1,12 +1,18 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::figures::{Figures, HostWrites};
 use super::gauge::Gauge;
+use super::io_gauge::IoGauge;
 use super::thresholds::Thresholds;
-use crate::facts::{Disks, Facts, Filling, Host, HostReport, Meter, ProviderWord, Reading, Usage, Volume};
-use crate::names::{Key, NodeId, Ref};
+use super::twins;
+use crate::facts::{
+    Disks, FRESH_FOR, Facts, Filling, Host, HostReport, IoReading, Meter, ProviderWord, Reading, Slowness, Volume,
+    VolumeSpec,
+};
+use crate::names::{AllocationId, Key, Name, NodeId, Ref};
 use crate::report::Report;
 
 /// A probe that has been silent for this long was removed, and figures this old raise nothing.
@@ -17,37 +23,25 @@ pub struct Survey {
     pub thresholds: Thresholds,
     pub hosts: BTreeMap<NodeId, Host>,
     pub gauges: BTreeMap<Key, Gauge>,
+    pub io_gauges: BTreeMap<Key, IoGauge>,
     pub provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
+    /// When a report from each node was last refused for being of another version.
+    pub mismatched_probes: BTreeMap<NodeId, Timestamp>,
     /// They wait for facts, which alone say whose they are.
     unfiled: BTreeMap<NodeId, (Meter, Timestamp, Arc<[Reading]>)>,
+    unfiled_io: BTreeMap<NodeId, (Timestamp, Arc<[IoReading]>)>,
     filling: BTreeMap<Key, Filling>,
-}
-
-/// What changes too often to be in a report. A view adds it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Figures {
-    pub usage: BTreeMap<Key, Arc<Usage>>,
-    pub heard_at: BTreeMap<NodeId, Timestamp>,
-}
-
-impl Figures {
-    /// Whether no figure has moved by enough to be worth drawing a page again for.
-    pub fn look_like(&self, other: &Self) -> bool {
-        let shown = |it: &Usage| {
-            let permille = (1_000.0 * it.bytes_share()) as u16;
-            (permille, it.inodes_percent as u8, it.full_at.is_some(), it.source)
-        };
-        self.usage.iter().map(|(key, it)| (key, shown(it))).eq(other.usage.iter().map(|(key, it)| (key, shown(it))))
-    }
+    slow: BTreeMap<Key, Slowness>,
 }
 
 impl Survey {
     pub fn of(
         hosts: BTreeMap<NodeId, Host>,
         gauges: BTreeMap<Key, Gauge>,
+        io_gauges: BTreeMap<Key, IoGauge>,
         provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
     ) -> Self {
-        Self { hosts, gauges, provider, ..Self::default() }
+        Self { hosts, gauges, io_gauges, provider, ..Self::default() }
     }
 
     /// The gauges, with only that much of their past.
@@ -59,15 +53,23 @@ impl Survey {
     }
 
     pub fn hear(&mut self, host: Host) {
-        self.measure(host.report.node.clone(), Meter::Probe, host.heard_at, host.readings.clone());
-        self.hosts.insert(host.report.node.clone(), host);
+        let node = host.report.node.clone();
+        twins::file(&mut self.hosts, host);
+        self.measure_as_heard(&node);
     }
 
     /// For a stored report, whose probe has said the same again until `heard_at`, but for its figures.
     pub fn recall(&mut self, stored: Host, heard_at: Timestamp) {
         let node = stored.report.node.clone();
-        self.hear(stored);
+        self.hosts.insert(node.clone(), stored);
+        self.measure_as_heard(&node);
         self.hosts.entry(node).and_modify(|host| host.heard_at = heard_at);
+    }
+
+    fn measure_as_heard(&mut self, node: &NodeId) {
+        let host = &self.hosts[node];
+        self.unfiled_io.insert(node.clone(), (host.heard_at, host.io.clone()));
+        self.measure(node.clone(), Meter::Probe, host.heard_at, host.readings.clone());
     }
 
     pub fn measure(&mut self, node: NodeId, meter: Meter, at: Timestamp, readings: Arc<[Reading]>) {
@@ -76,12 +78,15 @@ impl Survey {
 
     /// For new facts: forgets what is gone, and judges the rest.
     pub fn settle(&mut self, facts: &Facts, now: Timestamp) {
-        self.hosts.retain(|_, host| now.duration_since(host.heard_at).abs() < FORGOTTEN_AFTER);
+        let is_recent = |at: Timestamp| now.duration_since(at).abs() < FORGOTTEN_AFTER;
+        self.hosts.retain(|_, host| is_recent(host.heard_at));
+        self.hosts.values_mut().for_each(|host| host.twins.retain(|twin| is_recent(twin.heard_at)));
         let is_there = |key: &Key, external_id: &str| match facts.volumes.get(key) {
             Some(volume) => volume.spec.external_id == external_id,
             None => facts.may_hide(&Ref::volume(key)),
         };
         self.gauges.retain(|key, gauge| is_there(key, &gauge.external_id));
+        self.io_gauges.retain(|key, gauge| is_there(key, &gauge.external_id) && is_recent(gauge.measured_at));
         if !self.provider.iter().all(|(key, word)| is_there(key, &word.external_id)) {
             Arc::make_mut(&mut self.provider).retain(|key, word| is_there(key, &word.external_id));
         }
@@ -92,9 +97,7 @@ impl Survey {
     pub fn file(&mut self, facts: &Facts, now: Timestamp) {
         for (node, (meter, at, readings)) in std::mem::take(&mut self.unfiled) {
             for reading in &*readings {
-                let holder = facts.allocation(&reading.allocation).filter(|it| it.node == node);
-                let volume = holder.and_then(|it| facts.volumes.get(&Key::new(&it.job.namespace, &reading.volume)));
-                let Some(spec) = volume.map(|it| &it.spec) else { continue };
+                let Some(spec) = volume_of(facts, &node, &reading.allocation, &reading.volume) else { continue };
                 let after = |earlier: Option<&mut Gauge>| Gauge::after(earlier, spec, &node, meter, at, reading);
                 match self.gauges.get_mut(&spec.key) {
                     // A report from the data folder can be older than what was measured since.
@@ -105,6 +108,24 @@ impl Survey {
             }
         }
         self.filling = self.judge(facts, now);
+        self.file_io(facts, now);
+        self.mismatched_probes.retain(|_, at| now.duration_since(*at).abs() <= FRESH_FOR);
+    }
+
+    fn file_io(&mut self, facts: &Facts, now: Timestamp) {
+        for (node, (at, readings)) in std::mem::take(&mut self.unfiled_io) {
+            for reading in &*readings {
+                let holder = reading.allocation.as_ref();
+                let Some(spec) = holder.and_then(|id| volume_of(facts, &node, id, &reading.volume)) else { continue };
+                let gauge = self.io_gauges.entry(spec.key.clone()).or_insert_with(|| IoGauge::new(&spec.external_id));
+                // A report from the data folder can be older than what was measured since.
+                if gauge.measured_at.duration_since(at) <= FRESH_FOR || gauge.measured_at > now {
+                    gauge.add(&node, at, reading);
+                }
+            }
+        }
+        let slow = self.io_gauges.iter().filter_map(|(key, gauge)| gauge.slowness(now).map(|it| (key.clone(), it)));
+        self.slow = slow.collect();
     }
 
     fn judge(&self, facts: &Facts, now: Timestamp) -> BTreeMap<Key, Filling> {
@@ -131,13 +152,26 @@ impl Survey {
     }
 
     pub fn disks(&self) -> Disks {
-        Disks { hosts: self.hosts.clone(), filling: self.filling.clone(), provider: self.provider.clone() }
+        Disks {
+            hosts: self.hosts.clone(),
+            filling: self.filling.clone(),
+            slow: self.slow.clone(),
+            provider: self.provider.clone(),
+            mismatched_probes: self.mismatched_nodes(),
+        }
     }
 
-    pub fn figures(&self) -> Figures {
+    fn mismatched_nodes(&self) -> BTreeSet<NodeId> {
+        self.mismatched_probes.keys().cloned().collect()
+    }
+
+    pub fn figures(&self, now: Timestamp) -> Figures {
+        let reporting = self.hosts.iter().filter(|(_, host)| host.is_fresh(now) && host.speaks_for_its_node());
         Figures {
             usage: self.gauges.iter().map(|(key, gauge)| (key.clone(), gauge.usage().into())).collect(),
+            io: self.io_gauges.iter().filter_map(|(key, gauge)| Some((key.clone(), gauge.io(now)?.into()))).collect(),
             heard_at: self.hosts.iter().map(|(node, host)| (node.clone(), host.heard_at)).collect(),
+            host_writes: HostWrites(Arc::new(reporting.map(|(node, host)| (node.clone(), host.io.clone())).collect())),
         }
     }
 
@@ -146,17 +180,27 @@ impl Survey {
         let known = &report.facts.disks;
         let is_the_same = |old: &HostReport, new: &HostReport| {
             let mut ids = old.tasks.keys().chain(new.tasks.keys()).filter(|id| old.tasks.get(id) != new.tasks.get(id));
-            (old.sees_processes, &old.mounts) == (new.sees_processes, &new.mounts) && !ids.any(|id| report.follows(id))
+            (old.sees_processes, &old.mounts, &old.former_mounts)
+                == (new.sees_processes, &new.mounts, &new.former_mounts)
+                && !ids.any(|id| report.follows(id))
         };
         let has_changed = |((node, new), (known_node, old)): ((&NodeId, &Host), (&NodeId, &Host))| {
+            let freshness = new.with_twins().map(|it| it.is_fresh(now));
             node != known_node
-                || new.is_fresh(now) != old.is_fresh(report.judged_at)
+                || !freshness.eq(old.with_twins().map(|it| it.is_fresh(report.judged_at)))
                 || !Arc::ptr_eq(&old.report, &new.report) && !is_the_same(&old.report, &new.report)
         };
-        (&known.filling, known.hosts.len()) != (&self.filling, self.hosts.len())
+        (&known.filling, &known.slow, known.hosts.len()) != (&self.filling, &self.slow, self.hosts.len())
+            || known.mismatched_probes != self.mismatched_nodes()
             || !Arc::ptr_eq(&known.provider, &self.provider)
             || self.hosts.iter().zip(&known.hosts).any(has_changed)
     }
+}
+
+/// A path names a volume only by its ID. The allocation tells the namespace, and must be on the node that reports.
+fn volume_of<'a>(facts: &'a Facts, node: &NodeId, allocation: &AllocationId, id: &Name) -> Option<&'a VolumeSpec> {
+    let holder = facts.allocation(allocation).filter(|it| it.node == *node)?;
+    facts.volumes.get(&Key::new(&holder.job.namespace, id)).map(|volume| &volume.spec)
 }
 
 #[cfg(test)]
@@ -253,6 +297,22 @@ mod tests {
     }
 
     #[test]
+    fn the_io_of_a_volume_is_the_sum_of_its_nodes_and_only_while_it_is_fresh() {
+        let mut scene =
+            Scene::usual().share("db").and("db", "n0").and("db", "n1").probe("n0", 2).probe("n1", 1).clone();
+        scene.work("n0", [io("a2", "db", 10.0, 0.001), io("a3", "db", 10.0, 0.001)]);
+        scene.work("n1", [io("a4", "db", 30.0, 0.005)]);
+        let mut survey = Survey::default();
+        scene.facts.disks.hosts.values().for_each(|host| survey.hear(host.clone()));
+        survey.settle(&scene.facts, ago(0));
+        let shown = |seconds_ago| {
+            let figures = survey.figures(ago(seconds_ago));
+            figures.io.get(&key("db")).map(|it| (it.writes_per_second, it.write_bytes_per_second, it.latency_seconds))
+        };
+        assert_eq!([shown(0), shown(-30)], [Some((40.0, 40.0 * 4_096.0, Some(0.004))), None]);
+    }
+
+    #[test]
     fn no_figure_and_no_task_without_csi_is_news() {
         let mut before = Scene::usual().probe("n0", 1).clone();
         let mut survey = Survey::default();
@@ -267,6 +327,8 @@ mod tests {
         cases!(s = before, outline(&s);
             "heard again": s.probe("n0", 0) => "false",
             "other figures": s.measure("n0", [reading("a2", "db", 84)]) => "false",
+            "other rates": s.work("n0", [io("a2", "db", 900.0, 5.0)]) => "false",
+            "a release": s.release_on_host("a2", Release::Confirmed) => "true",
             "a threshold": s.measure("n0", [reading("a2", "db", 85)]) => "true",
             "another task": s.host("n0").tasks.insert("bystander".into(), vec![process(9)]) => "false",
             "a holder's task": s.host("n0").tasks.remove(&"a2".into()) => "true",

@@ -108,6 +108,7 @@ mod tests {
             disk("sda", "/"),
             disk("sda", "~/per-alloc/a1/folder/rw-file-system-x"),
             disk("sdb", "~/staging/default/own/rw-file-system-x"),
+            disk("sdb", "~/staging/default/own/rw-file-system-x/below"),
             disk("sdb", "~/per-alloc/a2/own/rw-file-system-x"),
             disk("sdb", "~/per-alloc/a3/own/ro-file-system-x"),
             disk("sdc", "~/per-alloc/a4/raw/rw-block-device-x"),

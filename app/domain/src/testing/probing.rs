@@ -7,7 +7,22 @@ use crate::code::Severity;
 use crate::facts::*;
 
 pub fn process(pid: u32) -> Process {
-    Process { pid, name: "postgres".into(), state: ProcessState::Running }
+    Process { pid, name: "postgres".into(), state: ProcessState::Running, container: None }
+}
+
+pub fn container(id: &str) -> Container {
+    Container { runtime: ContainerRuntime::Docker, id: id.into() }
+}
+
+/// That many writes of 4 KiB a second, which each take that many seconds.
+pub fn io(allocation: &str, volume: &str, writes: f32, latency: f32) -> IoReading {
+    IoReading {
+        allocation: Some(allocation.into()),
+        volume: volume.into(),
+        is_shared: false,
+        rates: Rates { writes, write_bytes: 4_096.0 * writes, waited: writes * latency, ..Rates::default() },
+        is_writing: Some(writes > 0.0),
+    }
 }
 
 pub fn reading(allocation: &str, volume: &str, percent: u64) -> Reading {
@@ -39,16 +54,16 @@ impl Scene {
                         writable: !request.read_only,
                         is_on_host: true,
                         state: MountState::Ok,
-                        error: None,
                         processes,
                         path,
+                        ..Mount::default()
                     };
                     report.mounts.extend(report.mounts.iter().all(|it| it.path != mount.path).then(|| mount.into()));
                 }
             }
             report.tasks.insert(alloc.id.clone(), processes);
         }
-        let host = Host { heard_at: ago(seconds_ago), report: report.into(), readings: [].into() };
+        let host = Host { heard_at: ago(seconds_ago), report: report.into(), ..Host::default() };
         self.facts.disks.hosts.insert(node.into(), host);
         self
     }
@@ -64,12 +79,26 @@ impl Scene {
         self
     }
 
+    pub fn work(&mut self, node: &str, readings: impl Into<Arc<[IoReading]>>) -> &mut Self {
+        self.facts.disks.hosts.get_mut(&node.into()).unwrap().io = readings.into();
+        self
+    }
+
+    /// A clean host reports as that node too.
+    pub fn twin_host(&mut self, node: &str, seconds_ago: i64) -> &mut Self {
+        let machine = Machine { hostname: "clone".into(), id: "clone".into(), boot: "clone".into() };
+        let report = HostReport { node: node.into(), machine, sees_processes: true, ..HostReport::default() };
+        let twin = Host { heard_at: ago(seconds_ago), report: report.into(), ..Host::default() };
+        self.facts.disks.hosts.get_mut(&node.into()).unwrap().twins.push(twin);
+        self
+    }
+
     pub fn host(&mut self, node: &str) -> &mut HostReport {
-        Arc::make_mut(&mut self.facts.disks.hosts.get_mut(&node.into()).unwrap().report)
+        to_change(self.facts.disks.hosts.get_mut(&node.into()).unwrap())
     }
 
     fn hosts(&mut self) -> impl Iterator<Item = &mut HostReport> {
-        self.facts.disks.hosts.values_mut().map(|host| Arc::make_mut(&mut host.report))
+        self.facts.disks.hosts.values_mut().map(to_change)
     }
 
     fn mount_of(&mut self, is_it: impl Fn(&MountPath) -> bool) -> &mut Mount {
@@ -97,8 +126,18 @@ impl Scene {
         self
     }
 
+    /// Its task ends, and its mount and the staging mount leave the host. Process 77 is what keeps an idle one.
+    pub fn release_on_host(&mut self, allocation: &str, release: Release) -> &mut Self {
+        let device = self.end_on_host(allocation).mount(allocation).device.clone();
+        let has_it = |it: &&mut HostReport| it.mounts.iter().any(|it| it.of.allocation == Some(allocation.into()));
+        unmount(self.hosts().find(has_it).unwrap(), |mount| mount.device == device, release);
+        self
+    }
+
+    /// Every task there ends, and the kernel releases every volume.
     pub fn clear_host(&mut self, node: &str) -> &mut Self {
-        (self.host(node).mounts, self.host(node).tasks) = Default::default();
+        self.host(node).tasks.clear();
+        unmount(self.host(node), |_| true, Release::Confirmed);
         self
     }
 
@@ -112,5 +151,19 @@ impl Scene {
             is_shared: false,
             first: key(volume),
         })
+    }
+}
+
+fn to_change(host: &mut Host) -> &mut HostReport {
+    let report = Arc::make_mut(&mut host.report);
+    report.by_volume = MountIndex::default();
+    report
+}
+
+fn unmount(report: &mut HostReport, is_chosen: impl Fn(&Mount) -> bool, release: Release) {
+    for mount in report.mounts.extract_if(.., |mount| is_chosen(mount)) {
+        let processes = if release == Release::KeptIdle { vec![process(77)] } else { Vec::new() };
+        let mount = Mount { is_on_host: false, state: MountState::Unchecked, processes, ..Mount::clone(&mount) };
+        report.former_mounts.push(FormerMount { mount: mount.into(), release });
     }
 }

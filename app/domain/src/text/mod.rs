@@ -7,5 +7,5 @@ mod quantities;
 pub mod redact;
 pub mod shell;
 
-pub use quantities::{bytes, count, exact, parse_duration, span};
+pub use quantities::{bytes, count, exact, latency, parse_duration, rate, span};
 pub use sentence::Sentence;

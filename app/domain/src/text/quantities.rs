@@ -11,6 +11,20 @@ pub fn bytes(number: u64) -> String {
     bytesize::ByteSize(number).display().iec().to_string()
 }
 
+pub fn rate(bytes_per_second: f64) -> String {
+    format!("{}/s", bytes(bytes_per_second as u64))
+}
+
+/// The time that a disk takes for a request.
+pub fn latency(seconds: f64) -> String {
+    match seconds * 1_000.0 {
+        milliseconds @ ..1.0 => format!("{milliseconds:.2} ms"),
+        milliseconds @ ..10.0 => format!("{milliseconds:.1} ms"),
+        milliseconds @ ..1_000.0 => format!("{milliseconds:.0} ms"),
+        _ => format!("{seconds:.1} s"),
+    }
+}
+
 /// A duration in its one most telling unit.
 pub fn span(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {

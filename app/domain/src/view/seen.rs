@@ -16,6 +16,7 @@ use crate::access::Access;
 use crate::alerts::Incident;
 use crate::diagnosis::causes::Cause;
 use crate::diagnosis::{Accounts, Finding, Remedy, Unchecked, causes};
+use crate::facts::Io;
 use crate::facts::{Cluster, Gap};
 use crate::health::Health;
 use crate::history::{self, Span};
@@ -23,7 +24,7 @@ use crate::names::Ref;
 use crate::plans::{self, Blocked, Intent, Precondition, Run, RunState, SavedVolume, Standing};
 use crate::report::Report;
 use crate::state::{AllocationReport, ClaimReport, JobReport, NodeReport, PluginReport, VolumeReport};
-use crate::survey::Figures;
+use crate::survey::{Figures, HostWrites};
 use crate::table::{Lookup, Table};
 use crate::text::Sentence;
 
@@ -52,6 +53,7 @@ pub struct View {
     /// The jobs that use volumes and are down or degraded for a finding that is not muted, worst first.
     pub(super) hurt_jobs: OnceLock<Vec<(Health, Ref)>>,
     pub(super) excuses: OnceLock<Excuses>,
+    pub(super) host_writes: HostWrites,
     causes: Vec<Grouping>,
     touching: Lookup,
     of_plugins: Lookup,
@@ -90,7 +92,11 @@ impl View {
         Self::of_measured(Measured::new(whole, figures), access, excerpts)
     }
 
-    pub fn of_measured(Measured { whole, with_figures }: Measured, access: &Access, excerpts: &Excerpts) -> Self {
+    pub fn of_measured(
+        Measured { whole, with_figures, host_writes }: Measured,
+        access: &Access,
+        excerpts: &Excerpts,
+    ) -> Self {
         let cutter = Cutter::new(&whole, access.clone());
         let mut cut = if *access == Access::Everything { with_figures } else { cutter.report(&with_figures) };
         cut.findings
@@ -120,6 +126,7 @@ impl View {
             of_plugins: Lookup::default(),
             namespaces: namespaces.into_iter().map(String::from).collect(),
             unexplained,
+            host_writes,
             cut,
             whole,
             cutter,
@@ -204,6 +211,15 @@ impl View {
             self.volumes.iter().filter_map(|it| Some((it.usage.as_ref()?.percent(), it))).collect();
         measured.sort_by_key(|(percent, _)| std::cmp::Reverse(*percent));
         measured.into_iter().take(most).map(|(_, volume)| volume).collect()
+    }
+
+    /// Those with the highest figure of I/O, where it is above zero.
+    pub fn most_by_io(&self, most: usize, figure: fn(&Io) -> f64) -> Vec<(&VolumeReport, &Io)> {
+        let measured = self.volumes.iter().filter_map(|volume| Some((volume, volume.io.as_deref()?)));
+        let mut working: Vec<_> = measured.filter(|(_, io)| figure(io) > 0.0).collect();
+        working.sort_by(|(_, a), (_, b)| figure(b).total_cmp(&figure(a)));
+        working.truncate(most);
+        working
     }
 
     pub fn leftover(&self, run: &Run) -> Option<Remedy> {

@@ -1,6 +1,7 @@
 //! The writers in doubt, also those whose volume, job and node Nomad has forgotten.
 
 use super::doubt::Doubt;
+use super::figures;
 use super::seen::View;
 use crate::facts::VolumeSpec;
 use crate::names::{Name, Ref};
@@ -16,11 +17,17 @@ impl View {
     /// Those of the disk that a volume had which has left Nomad.
     pub fn writers_of(&self, spec: &VolumeSpec) -> Vec<DiskUser> {
         let writers = self.whole.disks_of(spec).into_iter().flat_map(|disk| &disk.writers);
-        writers.map(|writer| self.cutter.disk_user(writer)).collect()
+        writers.map(|writer| self.shown_writer(writer)).collect()
+    }
+
+    fn shown_writer(&self, writer: &DiskUser) -> DiskUser {
+        let mut shown = self.cutter.disk_user(writer);
+        figures::add_writes(&self.host_writes, &mut shown);
+        shown
     }
 
     fn doubt(&self, disk: &Disk, writer: &DiskUser) -> Option<Doubt> {
-        let writer = self.cutter.disk_user(writer);
+        let writer = self.shown_writer(writer);
         let known = |name: &str| if disk.name.is_unknown() { Name::default() } else { name.into() };
         let id =
             [writer.vouchee(), Some(writer.volume.as_ref()?)].map(|it| it.map(Ref::stored_key).unwrap_or_default());

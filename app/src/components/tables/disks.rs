@@ -1,15 +1,37 @@
 //! A volume's mounts, and the volumes that have left Nomad.
 
-use domain::facts::MountState;
-use domain::state::MountReport;
+use domain::facts::{MountState, Process};
+use domain::state::{MountReport, StrayMount};
 use domain::view::Departed;
 use domain::{Sentence, Tone, bytes};
 use leptos::prelude::*;
 
 use crate::components::badge::Badge;
 use crate::components::table::{Column, Tabular, column};
-use crate::components::text::{Ago, Code, Link, Quote, or_muted};
+use crate::components::text::{Ago, Code, Copyable, Link, Quote, or_muted};
 use crate::frame::{frame, href};
+
+fn processes(all: &[Process]) -> AnyView {
+    let names = Sentence::all(all.iter().map(|process| format!("{} ({})", process.name, process.pid)));
+    or_muted((!all.is_empty()).then(|| names.to_string()), "none").into_any()
+}
+
+impl Tabular for StrayMount {
+    fn columns() -> Vec<Column<Self>> {
+        let holder = |it: &Self| it.mount.of.allocation.as_ref().map(|id| format!("{:.8}", id.as_str()));
+        vec![
+            column("Volume", |it: &Self| it.volume.id.to_string()),
+            column("Allocation", move |it: &Self| or_muted(holder(it), "staging")),
+            column("Processes", |it: &Self| processes(&it.mount.processes)),
+            column("File system", |it: &Self| format!("{} on {}", it.mount.fs_type, it.mount.device)).wide_only(),
+            column("Path", |it: &Self| view! { <Copyable text=&it.mount.path what="path" /> }).wide_only(),
+        ]
+    }
+
+    fn key(&self) -> String {
+        self.mount.path.clone()
+    }
+}
 
 impl Tabular for MountReport {
     fn columns() -> Vec<Column<Self>> {
@@ -24,9 +46,8 @@ impl Tabular for MountReport {
             view! { <span class="verified"><Badge tone word=it.state.to_string() /></span> }
         };
         let users = |it: &Self| {
-            let names = it.processes().iter().map(|process| format!("{} ({})", process.name, process.pid));
-            let names = Some(Sentence::all(names).to_string()).filter(|names| !names.is_empty());
-            view! { {or_muted(names, "none")}<Quote text=it.facts.as_ref().and_then(|it| it.error.as_deref()) /> }
+            let error = it.facts.as_ref().and_then(|it| it.error.as_deref());
+            view! { {processes(it.processes())}<Quote text=error /> }
         };
         let device =
             |it: &Self| or_muted(it.facts.as_ref().map(|it| format!("{} on {}", it.fs_type, it.device)), "none");

@@ -150,6 +150,10 @@ impl Tabular for NodeReport {
 pub fn probe(node: &NodeReport) -> AnyView {
     match &node.probe {
         None => view! { <Muted>"none"</Muted> }.into_any(),
+        Some(it) if it.wrong_version => view! { <strong>"refused, wrong version"</strong> }.into_any(),
+        Some(it) if it.reporting && it.several_hosts => {
+            view! { <strong>"reports from several hosts"</strong> }.into_any()
+        }
         Some(it) if !it.reporting => view! { <strong>"silent"</strong> }.into_any(),
         Some(it) if !it.sees_processes => "reports, without processes".into_any(),
         Some(_) => "reports".into_any(),

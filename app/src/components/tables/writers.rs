@@ -15,6 +15,14 @@ fn link(object: &Option<Ref>) -> AnyView {
     or_muted(object.as_ref().map(|to| view! { <Link to /> }), "unknown").into_any()
 }
 
+fn writes(writer: &DiskUser) -> AnyView {
+    match writer.host_is_writing {
+        Some(true) => view! { " "<Badge tone=Tone::Bad word="host is writing" /> }.into_any(),
+        Some(false) => view! { " "<span class="muted small-print">"no write in 40 s"</span> }.into_any(),
+        None => ().into_any(),
+    }
+}
+
 impl Tabular for DiskUser {
     fn columns() -> Vec<Column<Self>> {
         let state = |it: &Self| {
@@ -23,7 +31,7 @@ impl Tabular for DiskUser {
                 true => Tone::Neutral,
                 false => Tone::Warning,
             };
-            view! { <Badge tone word=it.state.to_string() /> }
+            view! { <Badge tone word=it.state.to_string() />{writes(it)} }
         };
         vec![
             column("Writer", state),
@@ -54,7 +62,7 @@ impl Tabular for Doubt {
             or_muted(Some(&it.external_id).filter(|id| !id.is_empty()).map(|text| view! { <Code text /> }), "unknown")
         };
         vec![
-            column("Node", |it: &Self| link(&it.writer.node)).sorts("node"),
+            column("Node", |it: &Self| view! { {link(&it.writer.node)}{writes(&it.writer)} }).sorts("node"),
             column("Volume", |it: &Self| link(&it.writer.volume)).sorts("volume"),
             column("External ID", disk).wide_only(),
             column("Allocation", |it: &Self| link(&it.writer.allocation)).wide_only(),

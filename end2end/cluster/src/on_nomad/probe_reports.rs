@@ -5,14 +5,10 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
-use crate::world::*;
+use hmac::{Hmac, Mac};
+use sha2::Sha256;
 
-/// Gives a synthetic node the state folder of a client.
-fn give_folder(lab: &Cluster, node: &str, id: &str) -> Result<()> {
-    let folder = lab.folder().join(node).join("client");
-    fs::create_dir_all(&folder)?;
-    Ok(fs::write(folder.join("client-id"), format!("{id}\n"))?)
-}
+use crate::world::*;
 
 fn exchange(dashboard: &str, request: &[u8]) -> Result<String> {
     let (mut stream, mut reply) = (TcpStream::connect(dashboard.trim_start_matches("http://"))?, Vec::new());
@@ -27,7 +23,7 @@ fn wiretap(dashboard: String) -> Result<(String, mpsc::Receiver<String>)> {
     let url = format!("http://{}", listener.local_addr()?);
     let relay = move |mut stream: TcpStream| {
         let (mut request, mut chunk) = (String::new(), [0; 65_536]);
-        while !request.ends_with("\"readings\":[]}") {
+        while !request.ends_with("\"io\":[]}") {
             let length = stream.read(&mut chunk)?;
             ensure!(length > 0);
             request += &String::from_utf8_lossy(&chunk[..length]);
@@ -46,8 +42,8 @@ fn wiretap(dashboard: String) -> Result<(String, mpsc::Receiver<String>)> {
 fn a_report_that_is_forged_copied_oversize_or_of_another_cluster_is_refused_with_its_reason() -> Result<()> {
     let mut world = World::with_nodes(&["n1"])?;
     let (url, node) = (world.csiwatch.api.url.clone(), format!("nodes/{}", world.lab.node_id("n1")?));
-    give_folder(&world.lab, "n1", &world.lab.node_id("n1")?)?;
-    give_folder(&world.lab, "stranger", "8cafab90-1111-2222-3333-444455556666")?;
+    world.lab.machine("n1", &world.lab.node_id("n1")?)?;
+    world.lab.machine("stranger", "8cafab90-1111-2222-3333-444455556666")?;
     world.until(&node, |it| it["health"] == "healthy")?;
     let closed = Csiwatch::watch(&world.proxy.url, &["serve"])?;
     for (node, to, secret, reason) in [
@@ -67,7 +63,7 @@ fn a_report_that_is_forged_copied_oversize_or_of_another_cluster_is_refused_with
     assert!(!request.contains(lab::PROBE_SECRET));
     assert_mentions(exchange(&url, request.as_bytes())?, &["409", "not newer"]);
     assert_mentions(exchange(&url, request.replace("\"mounts\"", "\"mountz\"").as_bytes())?, &["401", "not signed"]);
-    let oversize = world.csiwatch.api.send("POST", "/api/v1/probes", &json!("x".repeat((2 << 20) + 1)))?;
+    let oversize = world.csiwatch.api.send("POST", "/api/v1/probes", &json!("x".repeat((4 << 20) + 1)))?;
     assert_eq!(oversize.status, 413, "{}", oversize.body);
     world.until(&node, |it| it["probe"]["reporting"] == true)?;
     world.csiwatch.terminate()?;
@@ -85,7 +81,7 @@ fn a_report_that_is_forged_copied_oversize_or_of_another_cluster_is_refused_with
 #[test]
 fn a_wrong_clock_and_a_dashboard_that_was_away_lose_nothing_and_silence_verifies_nothing() -> Result<()> {
     let (mut world, _) = World::with_database(false)?;
-    give_folder(&world.lab, "n1", &world.lab.node_id("n1")?)?;
+    world.lab.machine("n1", &world.lab.node_id("n1")?)?;
     let library = std::env::var("FAKETIME_LIBRARY").expect("end2end/run sets FAKETIME_LIBRARY");
     let wrong_clock = [("LD_PRELOAD", &*library), ("FAKETIME", "-3d"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
     let probe = world.lab.start_probe("n1", &world.csiwatch.api.url, &wrong_clock)?;
@@ -106,5 +102,28 @@ fn a_wrong_clock_and_a_dashboard_that_was_away_lose_nothing_and_silence_verifies
     world.finding("probe-silent", &world.lab.node_id("n1")?)?;
     let volume = world.get("volumes/default/data")?;
     assert_eq!((&volume["verified"], text(&volume["health"])), (&json!(false), "down"));
+    Ok(())
+}
+
+#[test]
+fn the_report_of_an_older_probe_is_refused_and_its_node_says_why() -> Result<()> {
+    let (world, _) = World::with_database(false)?;
+    let node = world.lab.node_id("n1")?;
+    let report = json!({"node": node, "sees_processes": true, "mounts": [], "tasks": {}});
+    let body = json!({"looked_at": null, "report": report, "readings": []});
+    let signature = Hmac::<Sha256>::new_from_slice(lab::PROBE_SECRET.as_bytes())?.chain_update(body.to_string());
+    let old_probe =
+        world.csiwatch.api.with_header("x-csiwatch-signature", &hex::encode(signature.finalize().into_bytes()));
+    let finding = wait_for("the finding", || {
+        let reply = old_probe.send("POST", "/api/v1/probes", &body)?;
+        ensure!(reply.status == 400 && reply.body.contains("of another version than the dashboard"), "{}", reply.body);
+        world.findings()?.into_iter().find(|it| it["code"] == "probe-silent").ok_or(anyhow::anyhow!("none"))
+    })?;
+    assert_mentions(&finding["summary"], &["of another version"]);
+    assert_mentions(world.csiwatch.api.fetch(&format!("/nodes/{node}"))?.body, &["which refuses its reports"]);
+
+    world.lab.machine("n1", &node)?;
+    let _probe = world.probe("n1")?;
+    assert_eq!(world.get(&format!("nodes/{node}"))?["probe"]["wrong_version"], false);
     Ok(())
 }

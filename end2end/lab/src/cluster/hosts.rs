@@ -50,10 +50,18 @@ impl Cluster {
         Ok(Probe { process, log })
     }
 
+    /// Whether the helper of any of this lab's probes runs.
+    pub fn probe_is_asking(&self) -> bool {
+        let is_a_helper = |pid: &Pid| {
+            fs::read_to_string(format!("/proc/{}/comm", pid.as_raw_nonzero())).is_ok_and(|it| it == "csiwatch-check\n")
+        };
+        processes::marked(&[format!("{MARKER}={}", self.folder().join("probe").display())]).iter().any(is_a_helper)
+    }
+
     /// The volume's mounts on that node: the staging mount, then those of its allocations.
     pub fn mounts(&self, node: &str, volume: &str) -> Vec<PathBuf> {
         let all = processes::mounts_below(&self.folder().join(node).join("client/csi"));
-        all.into_iter().filter(|path| path.parent().is_some_and(|parent| parent.ends_with(volume))).collect()
+        all.into_iter().filter(|path| path.to_string_lossy().contains(&format!("/{volume}/r"))).collect()
     }
 
     pub fn mount(&self, node: &str, volume: &str) -> Result<PathBuf> {

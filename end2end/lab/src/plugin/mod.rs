@@ -1,7 +1,7 @@
 //! A CSI plugin for Nomad's raw_exec driver. It stores nothing, unless it is given a file system to mount.
 //!
 //! A file `PLUGIN.METHOD` or `PLUGIN.NODE.METHOD` in its folder makes that call fail. When the file says `hang`, the
-//! call blocks until it is removed; `refuse` answers as for a disk that is attached elsewhere; `needs-context` fails only
+//! call blocks until it is removed; `skip` answers that it is done, and does nothing; `refuse` answers as for a disk that is attached elsewhere; `needs-context` fails only
 //! a publish without a volume context. Like a real controller it knows only its own disks: those whose ID starts
 //! with `ext-`. Where its folder has a file `PLUGIN.list`, with a line `DISK` or `DISK TROUBLE` for each, it lists those.
 
@@ -128,6 +128,7 @@ impl Plugin {
             while let Ok(fault) = fs::read_to_string(self.folder.join(&name)) {
                 match &*fault {
                     "hang" => tokio::time::sleep(Duration::from_millis(200)).await,
+                    "skip" => return Ok(Vec::new()),
                     "refuse" => return Err((FAILED_PRECONDITION, format!("{disk} is attached to another host"))),
                     "needs-context"
                         if PublishRequest::decode(request).is_ok_and(|it| !it.volume_context.is_empty()) =>

@@ -32,7 +32,7 @@ pub enum FileSystem {
 struct Stage {
     #[prost(string, tag = "3")]
     staging: String,
-    /// Its `file_system` overrides the plugin's.
+    /// Its `file_system` overrides the plugin's. With `stages_below`, the mount is in that folder of the staging path.
     #[prost(map = "string, string", tag = "6")]
     volume_context: HashMap<String, String>,
 }
@@ -43,6 +43,8 @@ struct Publish {
     staging: String,
     #[prost(string, tag = "4")]
     target: String,
+    #[prost(map = "string, string", tag = "8")]
+    volume_context: HashMap<String, String>,
 }
 
 #[derive(Message)]
@@ -65,15 +67,22 @@ impl FileSystem {
                 let Stage { staging, volume_context } = Stage::decode(request)?;
                 let named =
                     volume_context.get("file_system").and_then(|name| clap::ValueEnum::from_str(name, true).ok());
-                mount(&staging, |at| named.unwrap_or(self).stage(&disks.join(disk), at))
+                mount(&staged_at(staging, &volume_context), |at| named.unwrap_or(self).stage(&disks.join(disk), at))
             }
             "NodePublishVolume" => {
-                let Publish { staging, target } = Publish::decode(request)?;
+                let Publish { staging, target, volume_context } = Publish::decode(request)?;
+                let staging = staged_at(staging, &volume_context);
                 mount(&target, |at| run(Command::new("mount").arg("--bind").arg(staging).arg(at)))
             }
             "NodeUnpublishVolume" | "NodeUnstageVolume" => {
                 let path = PathBuf::from(Unmount::decode(request)?.path);
-                if is_mounted(&path) { run(Command::new("umount").arg(path)) } else { Ok(()) }
+                for point in mounts_at_and_below(&path).iter().rev() {
+                    // It must not look at the mount itself, which may hang.
+                    run(Command::new("umount").args(["--no-canonicalize", "--internal-only"]).arg(point))?;
+                    // As in real drivers. It also ends the copies of the mount in other namespaces.
+                    let _ = fs::remove_dir(point);
+                }
+                Ok(())
             }
             _ => Ok(()),
         }
@@ -109,11 +118,22 @@ fn mount(path: &str, mount: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     if is_mounted(&path) { Ok(()) } else { mount(&path) }
 }
 
-/// By the mount table, because a dead FUSE mount answers nothing.
+fn staged_at(staging: String, context: &HashMap<String, String>) -> String {
+    match context.get("stages_below") {
+        Some(folder) => format!("{staging}/{folder}"),
+        None => staging,
+    }
+}
+
 fn is_mounted(path: &Path) -> bool {
+    !mounts_at_and_below(path).is_empty()
+}
+
+/// By the mount table, because a dead FUSE mount answers nothing.
+fn mounts_at_and_below(path: &Path) -> Vec<PathBuf> {
     let parent = path.parent().and_then(|parent| fs::canonicalize(parent).ok());
     let path = parent.zip(path.file_name()).map(|(parent, name)| parent.join(name));
-    path.is_some_and(|path| crate::processes::mounts_below(&path).contains(&path))
+    path.map(|path| crate::processes::mounts_below(&path)).unwrap_or_default()
 }
 
 fn run(command: &mut Command) -> Result<()> {

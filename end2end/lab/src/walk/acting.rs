@@ -98,7 +98,10 @@ impl Stage {
             plan["acknowledgements"].as_array().into_iter().flatten().map(|it| text(&it["code"])).collect();
         let vouched: Vec<_> = plan["vouches_for"].as_array().into_iter().flatten().map(|it| text(&it["id"])).collect();
         self.note(format!("{action} {} asks {asked:?} {vouched:?}", text(&plan["target"]["name"])));
-        self.hosts.clear(|task| vouched.contains(&task.id()));
+        self.hosts.clear(|task| vouched.contains(&task.id()))?;
+        if plan["affected"].to_string().contains("saw that the kernel has released") {
+            self.count("plans that took the kernel's word");
+        }
         let before = self.before(text(&plan["target"]["id"]))?;
         let confirmation = json!({"confirm": plan["confirm"], "acknowledge": asked});
         let reply = self.csiwatch.api.send("POST", &format!("{route}/apply"), &confirmation)?;
@@ -110,7 +113,6 @@ impl Stage {
         let run = wait_for("the action to end", || {
             let run = self.csiwatch.api.get(&route)?;
             self.hosts.tend(&self.lab)?;
-            self.send_probe_reports()?;
             if began.elapsed() > patience {
                 self.csiwatch.api.send("POST", &format!("{route}/cancel"), &json!({}))?;
             }

@@ -50,7 +50,6 @@ impl Stage {
     pub fn have_csiwatch_read(&self) -> Result<bool> {
         let mut has_read = false;
         wait_until("csiwatch to read Nomad", || {
-            self.send_probe_reports()?;
             let plan = json!({"action": "stop-job", "namespace": "default", "id": "no-such-job"});
             let reply = self.csiwatch.api.send("POST", "/api/v1/plans", &plan)?;
             has_read = reply.status == 200;

@@ -96,9 +96,13 @@ impl Stage {
 
     fn succeed(&mut self, action: &str, id: &str) -> Result<()> {
         self.check()?;
-        let plan = self.plan(action, id)?;
-        let asks_for_a_word = plan["vouches_for"] != Value::Array(Vec::new());
-        ensure!(plan["allowed"] == true && !asks_for_a_word, "{action} is safe, and is not simply allowed: {plan}");
+        // A probe tells of the last unmount a moment after Nomad does.
+        let plan = wait_for(action, || {
+            let plan = self.plan(action, id)?;
+            let asks_for_a_word = plan["vouches_for"] != Value::Array(Vec::new());
+            ensure!(plan["allowed"] == true && !asks_for_a_word, "it is safe, and is not simply allowed: {plan}");
+            Ok(plan)
+        })?;
         let run = self.apply(&plan, PATIENCE)?;
         ensure!(run["state"] == "succeeded", "{action} is safe, and did not succeed");
         Ok(())

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::machines::Machines;
 use super::stage::{PLUGIN, PLUGIN_JOB};
 use crate::fleet::{KILLED, STARTED};
 use crate::{Cluster, text, wait_until};
@@ -12,6 +13,7 @@ use crate::{Cluster, text, wait_until};
 pub struct Hosts {
     pub all: Vec<Host>,
     pub tasks: Vec<Task>,
+    machines: Machines,
     /// The present move wakes it, if at all, with no write to another volume.
     pub does_reaper_wake_unseen: bool,
     /// How many of the controller's detachments have been taken in.
@@ -30,7 +32,7 @@ pub struct Host {
 }
 
 /// A consumer that has mounted a disk.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Task {
     pub alloc: Value,
     pub host: &'static str,
@@ -50,6 +52,7 @@ pub struct Task {
     is_unknowable: bool,
     /// The reaper has had its host unmount. The task keeps its own copy of the mount.
     pub is_reaped: bool,
+    pub is_unmounted_by_hand: bool,
     is_signalled: bool,
     has_reported_exit: bool,
 }
@@ -67,6 +70,10 @@ impl Task {
         self.runs && !self.is_fenced
     }
 
+    pub fn is_in_mount_table(&self) -> bool {
+        self.is_mounted && !self.is_reaped && !self.is_unmounted_by_hand
+    }
+
     pub fn describe(&self) -> String {
         let job = text(&self.alloc["JobID"]);
         format!("{} of {job} on {}, which has {} as {}", &self.id()[..8], self.host, self.disk, self.volume())
@@ -82,17 +89,14 @@ fn has_ended(alloc: &Value) -> bool {
 }
 
 impl Hosts {
-    pub fn join(lab: &Cluster, names: &[&'static str]) -> Result<Self> {
+    pub fn join(lab: &Cluster, names: &[&'static str], dashboard: &str) -> Result<Self> {
         lab.fleet.add_nodes(names)?;
         let host = |name: &&'static str| {
             Ok(Host { name, id: lab.node_id(name)?, is_in_contact: true, has_power: true, probe: None, plugin: None })
         };
-        Ok(Self {
-            all: names.iter().map(host).collect::<Result<_>>()?,
-            tasks: Vec::new(),
-            does_reaper_wake_unseen: false,
-            detachments: 0,
-        })
+        let all: Vec<_> = names.iter().map(host).collect::<Result<_>>()?;
+        let machines = Machines::new(lab, &all, dashboard)?;
+        Ok(Self { all, machines, tasks: Vec::new(), does_reaper_wake_unseen: false, detachments: 0 })
     }
 
     pub fn get(&mut self, name: &str) -> &mut Host {
@@ -111,11 +115,11 @@ impl Hosts {
     }
 
     /// As a person does on the host before they give their word.
-    pub fn clear(&mut self, is_chosen: impl Fn(&Task) -> bool) {
-        self.tasks
-            .iter_mut()
-            .filter(|task| is_chosen(task))
-            .for_each(|task| (task.runs, task.is_mounted) = (false, false));
+    pub fn clear(&mut self, is_chosen: impl Fn(&Task) -> bool) -> Result<()> {
+        for task in self.tasks.iter_mut().filter(|task| is_chosen(task)) {
+            (task.runs, task.is_mounted) = (false, false);
+        }
+        self.machines.follow(&self.tasks)
     }
 
     /// Lets the scheduler and the clients work until neither has anything left to do.
@@ -136,6 +140,7 @@ impl Hosts {
     pub fn tend(&mut self, lab: &Cluster) -> Result<bool> {
         let (allocs, mut has_acted) = (lab.nomad.list("/v1/allocations")?, false);
         self.take_in_detachments(lab);
+        self.machines.run_probes(lab, &self.all)?;
         for position in 0..self.all.len() {
             if self.all[position].is_in_contact {
                 has_acted |= self.end_tasks(lab, position, &allocs)? | self.tend_plugin(lab, position, &allocs)?;
@@ -146,6 +151,7 @@ impl Hosts {
                 has_acted |= self.start_tasks(lab, position, &allocs)?;
             }
         }
+        self.machines.follow(&self.tasks)?;
         Ok(has_acted)
     }
 
@@ -240,32 +246,7 @@ impl Hosts {
             lab.fleet.report_storage_event("Mount volume", alloc, &claim["VolumeID"], None)?;
             lab.fleet.report(alloc, "running", &STARTED)?;
             let (alloc, disk, runs, is_mounted) = (alloc.clone(), text(&volume["ExternalID"]).into(), true, true);
-            let (
-                hangs,
-                is_fenced,
-                was_visible,
-                is_past_reaping,
-                is_unknowable,
-                is_reaped,
-                is_signalled,
-                has_reported_exit,
-            ) = Default::default();
-            self.tasks.push(Task {
-                alloc,
-                host,
-                disk,
-                claim,
-                runs,
-                is_mounted,
-                hangs,
-                is_fenced,
-                was_visible,
-                is_past_reaping,
-                is_unknowable,
-                is_reaped,
-                is_signalled,
-                has_reported_exit,
-            });
+            self.tasks.push(Task { alloc, host, disk, claim, runs, is_mounted, ..Task::default() });
             has_acted = true;
         }
         Ok(has_acted)

@@ -11,6 +11,8 @@ use crate::{Effect, Job, Rule};
 
 /// csiwatch stores what it has seen each second.
 const STORING: Duration = Duration::from_millis(1_500);
+/// A probe tells of a change within half a second, and csiwatch takes it in within one more.
+const REPORTING: Duration = Duration::from_millis(1_500);
 
 impl Stage {
     pub fn make(&mut self, step: &Move) -> Result<()> {
@@ -48,8 +50,14 @@ impl Stage {
             Move::PowerOff(name) => {
                 let host = self.hosts.get(name);
                 (host.has_power, host.plugin) = (false, None);
-                self.hosts.clear(|task| task.host == name);
+                self.hosts.clear(|task| task.host == name)?;
                 self.cut_off(name)?;
+            }
+            Move::UnmountByHand { host, .. } if self.hosts.get(host).is_in_contact => {}
+            Move::UnmountByHand { host, ends_tasks } => {
+                self.hosts.tasks.iter_mut().filter(|it| it.host == host).for_each(|it| it.is_unmounted_by_hand = true);
+                self.hosts.clear(|task| ends_tasks && task.host == host)?;
+                std::thread::sleep(REPORTING);
             }
             Move::Return(name) => {
                 let host = self.hosts.get(name);

@@ -2,15 +2,15 @@
 //! and holds csiwatch against that record after each move.
 //!
 //! The nodes are synthetic, and `hosts` plays their clients. The servers, the scheduler, the reaper and the controller are
-//! Nomad's own.
+//! Nomad's own. As root, the mounts, the processes and the probes are real too.
 
 mod acting;
 mod checks;
 mod healing;
 mod hosts;
+mod machines;
 mod making;
 mod moves;
-mod probes;
 mod stage;
 
 use std::collections::BTreeMap;

@@ -26,6 +26,11 @@ pub enum Move {
     /// Nomad loses the node, and its tasks write on.
     CutOff(Name),
     PowerOff(Name),
+    /// `umount -l` on a host that Nomad has lost. A task that is not ended writes on, and shows no mount.
+    UnmountByHand {
+        host: Name,
+        ends_tasks: bool,
+    },
     Return(Name),
     PluginFails(Name),
     PluginsHeal,
@@ -104,8 +109,17 @@ pub fn of_seed(seed: u64, length: usize) -> Vec<Move> {
     let mut dice = Dice(seed);
     let mut moves = Vec::new();
     while moves.len() < length {
+        if let Some(&Move::CutOff(host)) = moves.last()
+            && dice.one_in(2)
+        {
+            moves.push(Move::UnmountByHand { host, ends_tasks: dice.one_in(2) });
+            continue;
+        }
         // A dead claim lasts only until the next write to any volume, so a plan meets one only if it comes at once.
-        let may_leave_one = matches!(moves.last(), Some(Move::CutOff(_) | Move::PowerOff(_) | Move::Stop { .. }));
+        let may_leave_one = matches!(
+            moves.last(),
+            Some(Move::CutOff(_) | Move::PowerOff(_) | Move::UnmountByHand { .. } | Move::Stop { .. })
+        );
         moves.push(if may_leave_one && dice.one_in(2) { act(&mut dice) } else { next(&mut dice) });
     }
     moves

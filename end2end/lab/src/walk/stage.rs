@@ -30,7 +30,8 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// Every fourth seed has three servers. Every third has a controller that detaches, if this process is root.
+    /// Every fourth seed has three servers. Every third has a controller that detaches, if this process is root. Every odd one
+    /// begins with a probe on each host.
     pub fn set(seed: u64) -> Result<Self> {
         let has_controller = seed.is_multiple_of(3) && rustix::process::geteuid().is_root();
         let lab = Cluster::start(Options {
@@ -40,11 +41,12 @@ impl Stage {
             server: json!({"server": {"heartbeat_grace": "24h", "failover_heartbeat_ttl": "24h"}}),
             ..Options::default()
         })?;
-        let hosts = Hosts::join(&lab, &HOSTS)?;
         let proxies = lab.server_urls().iter().map(|url| Proxy::start(url)).collect::<Result<Vec<_>>>()?;
         let addresses = proxies.iter().map(|proxy| &*proxy.url).collect::<Vec<_>>().join(",");
         let csiwatch =
             Csiwatch::start(&["serve"], &[("NOMAD_ADDR", &addresses), ("CSIWATCH_PROBE_SECRET", PROBE_SECRET)])?;
+        let mut hosts = Hosts::join(&lab, &HOSTS, &csiwatch.api.url)?;
+        hosts.all.iter_mut().for_each(|host| host.probe = (!seed.is_multiple_of(2)).then_some(true));
         let (errors, away, story, tally) = ((Errors::None, 0), None, Vec::new(), Tally::new());
         let mut stage = Self { csiwatch, proxies, lab, hosts, has_controller, errors, away, story, tally };
         stage.lab.submit(&Job::plugin(PLUGIN_JOB, PLUGIN, "node").on("^n"))?;

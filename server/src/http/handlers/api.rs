@@ -130,6 +130,7 @@ fn snapshot_of(viewer: &Viewer, observed_at: Timestamp, mut history: Vec<Span>, 
     let facts = Facts { observed_at, disks, ..Facts::clone(&latest.report.facts) };
     let mut snapshot = Snapshot::new(facts, Memory::clone(&site.publisher.memory()), history);
     snapshot.gauges = site.publisher.recent_gauges();
+    snapshot.io_gauges = site.publisher.survey(|survey| survey.io_gauges.clone());
     snapshot.incidents = if incidents.is_empty() { site.desk.incidents().to_vec() } else { incidents };
     (snapshot.grace, snapshot.downloaded_at) = (Some(site.publisher.grace), Some(viewer.now()));
     snapshot
@@ -148,6 +149,13 @@ pub async fn usage(viewer: Viewer, Path(named): Path<ObjectPath>) -> Reply {
     let volume = named.to_ref(Kind::Volume);
     viewer.view.find(&volume).ok_or_else(|| Problem::absent(&volume, &viewer.view))?;
     let items = viewer.usage(&volume);
+    Ok(Json(Page { total: items.len(), items }).into_response())
+}
+
+pub async fn io(viewer: Viewer, Path(named): Path<ObjectPath>) -> Reply {
+    let volume = named.to_ref(Kind::Volume);
+    viewer.view.find(&volume).ok_or_else(|| Problem::absent(&volume, &viewer.view))?;
+    let items = viewer.io(&volume);
     Ok(Json(Page { total: items.len(), items }).into_response())
 }
 

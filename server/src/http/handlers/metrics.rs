@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicU64;
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use domain::facts::{Role, Usage};
-use domain::state::ClaimState;
+use domain::facts::{Io, Role, Usage};
+use domain::state::{ClaimState, VolumeReport};
 use domain::view::RunTally;
 use domain::view::Summary;
 use domain::{Action, Code, Health, Severity, View};
@@ -25,6 +25,28 @@ use crate::{clock, telemetry};
 const OLDEST_FIGURE: SignedDuration = SignedDuration::from_hours(1);
 
 type Labels = Vec<(&'static str, String)>;
+
+/// A name, its help, and its value where there is one.
+type Figure<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
+
+const OF_USAGE: [Figure<Usage>; 5] = [
+    ("volume_used_bytes", "Bytes in use", |it| Some(it.bytes_used as f64)),
+    ("volume_size_bytes", "Bytes in use or left", |it| Some(it.bytes_total as f64)),
+    ("volume_inodes_used_ratio", "The share of inodes in use", |it| Some(f64::from(it.inodes_percent).round() / 100.0)),
+    ("volume_full_timestamp_seconds", "When it will be full, if it grows steadily", |it| {
+        Some(it.full_at?.as_second() as f64)
+    }),
+    ("volume_measured_timestamp_seconds", "When these were measured", |it| Some(it.measured_at.as_second() as f64)),
+];
+
+const OF_IO: [Figure<Io>; 6] = [
+    ("volume_read_bytes_per_second", "Bytes read from its disk", |it| Some(it.read_bytes_per_second)),
+    ("volume_write_bytes_per_second", "Bytes written to its disk", |it| Some(it.write_bytes_per_second)),
+    ("volume_reads_per_second", "Reads that its disk completed", |it| Some(it.reads_per_second)),
+    ("volume_writes_per_second", "Writes that its disk completed", |it| Some(it.writes_per_second)),
+    ("volume_latency_seconds", "The mean time that a request took", |it| it.latency_seconds),
+    ("volume_io_shared", "1 when its I/O is that of a device with more on it", |it| Some(it.shared.into())),
+];
 
 macro_rules! labels {
     ($($name:ident = $value:expr),*) => {
@@ -144,31 +166,23 @@ fn of_hosts(registry: &mut Registry, view: &View) {
 }
 
 fn of_each_volume(registry: &mut Registry, viewer: &Viewer) {
-    type Figure = fn(&Usage) -> Option<f64>;
-    let figures: [(&str, &str, Figure); 5] = [
-        ("volume_used_bytes", "Bytes in use", |it| Some(it.bytes_used as f64)),
-        ("volume_size_bytes", "Bytes in use or left", |it| Some(it.bytes_total as f64)),
-        ("volume_inodes_used_ratio", "The share of inodes in use", |it| {
-            Some(f64::from(it.inodes_percent).round() / 100.0)
-        }),
-        ("volume_full_timestamp_seconds", "When it will be full, if it grows steadily", |it| {
-            Some(it.full_at?.as_second() as f64)
-        }),
-        ("volume_measured_timestamp_seconds", "When these were measured", |it| Some(it.measured_at.as_second() as f64)),
-    ];
-    for (name, help, figure) in figures {
+    let mut register = |name: &str, help: &str, figure: &dyn Fn(&VolumeReport) -> Option<f64>| {
         let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
         for volume in viewer.view.volumes.iter() {
-            let recent =
-                volume.usage.as_deref().filter(|it| viewer.now().duration_since(it.measured_at) < OLDEST_FIGURE);
-            if let Some(value) = recent.and_then(figure) {
+            if let Some(value) = figure(volume) {
                 let key = &volume.spec().key;
-                family
-                    .get_or_create(&labels![namespace = key.namespace, volume = key.id, plugin = volume.plugin.id])
-                    .set(value);
+                let labels = labels![namespace = key.namespace, volume = key.id, plugin = volume.plugin.id];
+                family.get_or_create(&labels).set(value);
             }
         }
         registry.register(name, help, family);
+    };
+    for (name, help, figure) in OF_USAGE {
+        let is_recent = |usage: &&Usage| viewer.now().duration_since(usage.measured_at) < OLDEST_FIGURE;
+        register(name, help, &|volume| figure(volume.usage.as_deref().filter(is_recent)?));
+    }
+    for (name, help, figure) in OF_IO {
+        register(name, help, &|volume| figure(volume.io.as_deref()?));
     }
 }
 

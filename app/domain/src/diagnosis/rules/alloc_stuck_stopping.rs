@@ -57,7 +57,8 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
             .at(event.at)
             .quoting(&alloc.this, Some(&event.message))
     });
-    let seen = context.index.hosts.fresh(&alloc.node).filter(|host| host.report.sees_processes);
+    let seen =
+        context.index.hosts.fresh(&alloc.node).filter(|host| host.report.sees_processes && host.speaks_for_its_node());
     let processes = seen.map(|host| host.report.tasks.get(&alloc.facts.id).map_or(&[][..], Vec::as_slice));
     let on_host = processes.map(|processes| {
         let each = processes.iter().map(|it| say!("{} {}", by_hand::name(it, &alloc.this), it.state.to_string()));
@@ -89,9 +90,8 @@ fn remedies(context: &Context, alloc: &AllocationReport, processes: Option<&[Pro
         "sudo systemctl restart nomad".into(),
     );
     if let Some(processes) = processes {
-        return vec![
-            by_hand::end(by_hand::host(context.state, &alloc.node), processes, &alloc.this).unwrap_or(restart),
-        ];
+        let steps = by_hand::end(by_hand::host(context.state, &alloc.node), processes, &alloc.this);
+        return if steps.is_empty() { vec![restart] } else { steps };
     }
     // Their arguments are left out, because they can hold secrets.
     let list_processes = format!(

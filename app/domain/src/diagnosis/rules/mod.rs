@@ -9,6 +9,7 @@ mod claim_unreachable;
 mod consumer_without_plugin;
 mod controller_down;
 mod drain_unsafe;
+mod fsck_needed;
 mod job_down;
 mod job_ghost;
 mod mount_broken;
@@ -18,6 +19,7 @@ mod mount_missing;
 mod mount_stalled;
 mod mounted_twice;
 mod node_down;
+mod node_id_shared;
 mod node_plugin_down;
 mod placement_blocked;
 mod plugin_count_drift;
@@ -33,6 +35,7 @@ mod volume_abnormal;
 mod volume_duplicate;
 mod volume_filling;
 mod volume_missing;
+mod volume_slow;
 mod volume_without_plugin;
 mod writer_in_doubt;
 mod writer_unfenced;
@@ -86,6 +89,9 @@ fn rule(code: Code) -> (Check, &'static [Source]) {
         Code::MountMissing => (mount_missing::check, &[Volumes, Allocations, Nodes]),
         Code::MountLeftover => (mount_leftover::check, &[Volumes, Allocations, Nodes]),
         Code::VolumeFilling => (volume_filling::check, &[Volumes]),
+        Code::VolumeSlow => (volume_slow::check, &[Volumes]),
+        Code::FsckNeeded => (fsck_needed::check, &[Volumes]),
+        Code::NodeIdShared => (node_id_shared::check, &[Nodes]),
         Code::ProbeSilent => (probe_silent::check, &[Volumes, Nodes]),
         Code::VolumeDuplicate => (volume_duplicate::check, &[Volumes]),
         Code::VolumeMissing => (volume_missing::check, &[Volumes, Jobs]),

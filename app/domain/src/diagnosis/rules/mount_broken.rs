@@ -1,10 +1,10 @@
-use super::shared::mount_evidence;
+use super::shared::{check_file_system, how_broken, mount_evidence, stop_holders};
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::facts::{Mount, MountState, Role};
+use crate::facts::{MountFault, MountState, Role};
 use crate::names::Ref;
 use crate::state::{MountReport, VolumeReport};
 use crate::text::{Sentence, shell};
@@ -18,11 +18,7 @@ pub fn check(context: &Context) -> Vec<Finding> {
 fn finding(context: &Context, volume: &VolumeReport, mounts: &[&MountReport]) -> Option<Finding> {
     let (since, worst) = (context.overdue(Code::MountBroken, &volume.this, None)?, mounts.first()?);
     let nodes = Ref::by_name(mounts.iter().map(|it| &it.node));
-    let how = match worst.state {
-        MountState::ReadOnly => "has turned read-only",
-        MountState::Hung => "hangs",
-        _ => "answers with an error",
-    };
+    let how = how_broken(worst);
     let restart = mounts.iter().find_map(|mount| restart_under(context, volume, mount));
     let why = restart.as_ref().map(|_| say!(" The node plugin of {} restarted under it.", &volume.plugin));
     let summary =
@@ -56,64 +52,62 @@ fn restart_under(context: &Context, volume: &VolumeReport, mount: &MountReport) 
         .filter_map(|it| context.index.allocation(it.allocation.as_ref()?));
     let started_at = instances.filter_map(|it| it.last_event("Started")).map(|it| it.at).max()?;
     let text = say!("The node plugin of {} on {} started after the mount was made.", &volume.plugin, &mount.node);
-    let can_be_why = is_fuse(mount) || mount.state == MountState::Hung;
+    let can_be_why = fault(mount).is_none() && (is_fuse(mount) || mount.state == MountState::Hung);
     (started_at > mounted_at && can_be_why).then(|| Evidence::new(text).at(started_at).about([&volume.plugin]))
 }
 
+fn fault(mount: &MountReport) -> Option<MountFault> {
+    mount.facts.as_ref()?.fault
+}
+
 fn cures(context: &Context, volume: &VolumeReport, mount: &MountReport) -> Vec<Remedy> {
-    let (host, facts) = (|| by_hand::host(context.state, &mount.node), mount.facts.as_deref());
-    let of_volume = |remedy| Remedy { target: Some(volume.this.clone()), ..remedy };
+    let host = || by_hand::host(context.state, &mount.node);
+    let (Some(holder), Some(facts)) = (&mount.allocation, &mount.facts) else {
+        return by_hand::unmount(host(), mount.facts.as_deref().into_iter(), &volume.this).into_iter().collect();
+    };
     let kernel_log =
         Remedy::command(say!("On {}, read what the kernel says.", host()), "sudo dmesg -T | tail -n 40".into());
-    let holders = || volume.claims.iter().filter(|claim| claim.is_on(&mount.node) && claim.has_consumer());
-    let stop = |why: &str| {
-        let jobs = Ref::distinct(holders().filter_map(|claim| claim.job.clone()));
-        jobs.iter().map(|job| Remedy::action(say!("Stop {}, {}", job, why), Action::StopJob, job)).collect::<Vec<_>>()
-    };
-    let Some(holder) = &mount.allocation else {
-        let unmount = by_hand::unmount(host(), facts.into_iter(), &volume.this);
-        return unmount.into_iter().collect();
-    };
-    let afresh = match holders().count() {
-        // Each new allocation would be given the dead staging mount that the others keep.
-        2.. => stop(
-            "and run it again once every holder on that node has ended. Until then they keep the broken mount staged.",
-        ),
-        _ => vec![Remedy::action(
-            say!("Replace {}, which mounts it afresh. A restart does not.", holder),
-            Action::ReplaceAllocation,
-            holder,
-        )],
-    };
-    match (mount.state, facts.and_then(repair_command)) {
-        (MountState::Hung, _) => {
-            let text = "Get its server, its disk or its FUSE daemon to answer again. Until then an unmount hangs too.";
+    let afresh = mount_afresh(volume, mount, holder);
+    match (facts.fault, mount.state) {
+        (Some(MountFault::FolderDeleted), _) => {
+            let restore = "Restore the folder from a backup before the job runs again. A new mount would start empty.";
+            let why = "because nothing that it writes there is kept.";
+            [stop_holders(volume, mount, why), vec![Remedy::advice(restore)]].concat()
+        }
+        (Some(MountFault::Frozen), _) => {
+            let text = say!("If no backup is at work on {}, thaw the file system.", host());
+            let thaw = Remedy::command(text, format!("sudo fsfreeze --unfreeze {}", shell::quote(&facts.path)));
+            vec![Remedy { target: Some(volume.this.clone()), ..thaw }]
+        }
+        (Some(MountFault::DeviceGone), _) => {
+            let look = "See at your storage provider that the disk still exists, and where it is attached.";
+            [vec![kernel_log, Remedy::advice(look)], afresh].concat()
+        }
+        (Some(MountFault::Refused), _) => {
+            let look = "See whether its server has evicted this host, or has changed its export or its key.";
+            [vec![kernel_log, Remedy::advice(look)], afresh].concat()
+        }
+        (_, MountState::Hung) => {
+            let text =
+                "Get its server, its disk or its FUSE daemon to answer again. Until then an unmount can hang too.";
             vec![kernel_log, Remedy::advice(text)]
         }
-        (_, Some(command)) => {
-            let text = say!(
-                "Once it is unmounted, and still attached, check the file system on {}. This changes nothing.",
-                host()
-            );
-            let check = of_volume(Remedy::command(text, command));
-            [kernel_log]
-                .into_iter()
-                .chain(stop("so that its file system can be checked."))
-                .chain([check])
-                .chain(afresh)
-                .collect()
-        }
-        (_, None) => afresh,
+        _ => match check_file_system(context, volume, mount) {
+            check if check.is_empty() => afresh,
+            check => [vec![kernel_log], check, afresh].concat(),
+        },
     }
 }
 
-fn repair_command(mount: &Mount) -> Option<String> {
-    let program = match &*mount.fs_type {
-        "ext2" | "ext3" | "ext4" => "e2fsck -fn",
-        "xfs" => "xfs_repair -n",
-        _ => return None,
-    };
-    mount.device.starts_with("/dev/").then(|| format!("sudo {program} {}", shell::quote(&mount.device)))
+fn mount_afresh(volume: &VolumeReport, mount: &MountReport, holder: &Ref) -> Vec<Remedy> {
+    // Each new allocation would be given the dead staging mount that the others keep.
+    if volume.claims.iter().filter(|claim| claim.is_on(&mount.node) && claim.has_consumer()).count() > 1 {
+        let why =
+            "and run it again once every holder on that node has ended. Until then they keep the broken mount staged.";
+        return stop_holders(volume, mount, why);
+    }
+    let text = say!("Replace {}, which mounts it afresh. A restart does not.", holder);
+    vec![Remedy::action(text, Action::ReplaceAllocation, holder)]
 }
 
 #[cfg(test)]
@@ -136,6 +130,11 @@ mod tests {
             "XFS": s.mount("a2").fs_type = "xfs".into() => "critical db | xfs_repair -n /dev/db",
             "read-only": s.mount("a2").state = MountState::ReadOnly => "critical db | has turned read-only | [replace-allocation a2]",
             "hung": s.mount("a2").state = MountState::Hung => "critical db | hangs | to answer again | !replace-allocation",
+            "its device is gone": s.mount("a2").fault = Some(MountFault::DeviceGone) => "critical db | has lost its device | [replace-allocation a2] | !e2fsck",
+            "corrupt": s.mount("a2").fault = Some(MountFault::Corrupt) => "critical db | new errors | e2fsck -fn /dev/db | e2fsck -f /dev/db",
+            "refused": s.mount("a2").fault = Some(MountFault::Refused) => "critical db | now refuses access | evicted | !e2fsck",
+            "deleted": s.mount("a2").fault = Some(MountFault::FolderDeleted) => "critical db | its data is gone | [stop-job db] | backup | !replace-allocation",
+            "frozen": (s.mount("a2").state, s.mount("a2").fault) = (MountState::Hung, Some(MountFault::Frozen)) => "critical db | fsfreeze --unfreeze /nomad/",
             "FUSE": s.with(fuse) => "critical db | not connected | [replace-allocation a2] | alloc logs | !dmesg | !restarted",
             "its plugin restarted": s.with(fuse).event("a0", "Started", 99) => "critical db | The node plugin of disk restarted under it",
             "which harms no disk": s.event("a0", "Started", 99) => "critical db | !restarted",

@@ -6,8 +6,11 @@ use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
 use crate::facts::{MountState, Scope, Source};
 use crate::names::Ref;
-use crate::state::{MountReport, NodeReport, VolumeReport};
+use crate::state::{MountReport, NodeReport, StrayMount, VolumeReport};
 use crate::text::Sentence;
+
+/// The node's page lists them all.
+const MOST_STRAYS: usize = 5;
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let of_volumes = context.mounts_in(|state| state == MountState::Leftover);
@@ -48,13 +51,12 @@ fn of_volume(context: &Context, volume: &VolumeReport, mounts: &[&MountReport]) 
 
 fn of_node(context: &Context, node: &NodeReport) -> Option<Finding> {
     let (id, host) = (Finding::id_of(Code::MountLeftover, &node.this), context.index.hosts.get(&node.this)?);
-    // An allocation that still runs with a volume that was deregistered has a finding of its own.
-    let left = context.state.strays_on(node);
+    let left: Vec<_> = node.strays.iter().filter(|stray| !stray.is_in_use).collect();
     left.first().and_then(|_| context.index.hosts.confirm(format!("stray/{id}"), &[host], None))?;
     let since = context.overdue(Code::MountLeftover, &node.this, None)?;
-    let volumes = Ref::distinct(left.iter().map(|(volume, _)| volume.clone()));
+    let volumes = Ref::distinct(left.iter().map(|stray| stray.volume.clone()));
     let summary = say!("{} still has mounts of {}, which Nomad does not list.", &node.this, Sentence::list(&volumes));
-    let evidence = left.iter().map(|(volume, mount)| {
+    let evidence = left.iter().take(MOST_STRAYS).map(|StrayMount { volume, mount, .. }| {
         let users = mount.processes.iter().map(|it| say!(" It is held by {}.", by_hand::name(it, volume))).next();
         Evidence::new(say!("The probe on {} sees it mounted.{}", &node.this, users.unwrap_or_default()))
             .quoting(volume, Some(&mount.path))
@@ -63,7 +65,12 @@ fn of_node(context: &Context, node: &NodeReport) -> Option<Finding> {
         Finding::new(Code::MountLeftover, Severity::Warning, &node.this, since, summary)
             .because(context.why_out([&node.this]))
             .evidence(evidence)
-            .remedies(volumes.iter().flat_map(|volume| by_hand::clear(context.state, &node.this, volume, None))),
+            .remedies(
+                volumes
+                    .iter()
+                    .take(MOST_STRAYS)
+                    .flat_map(|volume| by_hand::clear(context.state, &node.this, volume, None)),
+            ),
     )
 }
 
@@ -80,6 +87,11 @@ mod tests {
                 => "critical db | still mounted on n0 | process 102 (postgres), which may be writing | n0 (n0.example) | [sudo kill -KILL 102] \
                     | umount /nomad/csi/node/disk/per-alloc/a2/db/rw-file-system-x /nomad/csi/node/disk/staging/default/db/rw-file-system-x]",
             "none has": s.exit("a2", 99).end_on_host("a2") => "warning db | !kill | umount",
+            "only the kernel holds it": s.exit("a2", 99).end_on_host("a2").unmount_on_host("a2").staging("db").is_on_host = false
+                => "warning db | finds no process that has it | !umount",
+            "it is mounted elsewhere": s.exit("a2", 99).end_on_host("a2").unmount_on_host("a2").mount("a2").other_paths = vec!["/mnt/my rescue".into()]
+                => "warning db | umount '/mnt/my rescue' /nomad/",
+            "an exporter keeps a copy": s.exit("a2", 99).release_on_host("a2", Release::KeptIdle) => "",
             "of many writers": s.exit("a2", 99).share("db") => "warning db",
             "beside a live holder": s.share("db").and("db", "n0").probe("n0", 1).exit("a2", 99) => "warning db | per-alloc/a2 | !staging | !per-alloc/a3",
             "its holder was lost": s.crash("n0", 99) => "critical db from claim-stale",

@@ -19,7 +19,11 @@ pub fn check(context: &Context) -> Vec<Finding> {
     for disk in context.state.disks().filter(|disk| disk.one_writer && !context.index.facts.disks.hosts.is_empty()) {
         let volumes = context.state.volumes.pick(&disk.volumes).into_iter();
         let mounts = volumes.flat_map(|volume| volume.mounts.iter().map(move |mount| (volume, mount)));
-        let seen: Vec<Seen> = mounts.filter(|(_, mount)| mount.fresh && mount.facts.is_some()).collect();
+        // Two kernels that keep one block device mounted damage it even when idle. A server's files come to no harm.
+        let counts = |mount: &MountReport| {
+            mount.fresh && mount.facts.as_ref().is_some_and(|it| !mount.is_idle || it.is_on_a_block_device())
+        };
+        let seen: Vec<Seen> = mounts.filter(|(_, mount)| counts(mount)).collect();
         if seen.len() > 1 {
             findings.extend(finding(context, &seen));
         }
@@ -94,6 +98,8 @@ mod tests {
             "both have": () => "critical db | for 5 s | on n0 and n1 at once, and each can write | kill -KILL 102 | per-alloc/a2 | !per-alloc/a3 | [stop-job db]",
             "the old node has not": s.heard("n0", 4) => "",
             "it has, and unmounted": s.clear_host("n0") => "",
+            "an exporter keeps the disk mounted": s.release_on_host("a2", Release::KeptIdle) => "critical db | kill -TERM 77",
+            "or a share": s.with(|s| (s.mount("a2").device, s.staging("db").device) = ("0:50".into(), "0:50".into())).release_on_host("a2", Release::KeptIdle) => "",
             "it has fallen silent": s.heard("n0", 31) => "",
             "one reads": read(&mut s, "a2") => "critical db | and n1 can write",
             "both read": (read(&mut s, "a2"), read(&mut s, "a3")) => "",

@@ -22,6 +22,19 @@ fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
     let since = context
         .overdue(Code::ProbeSilent, &node.this, None)
         .filter(|at| clock.is_first_look || clock.has_passed(*at, TURN))?;
+    if node.probe.as_ref()?.wrong_version {
+        let summary = say!(
+            "The probe on {} is of another version than the dashboard, which refuses its reports. Nothing checks {} there.",
+            &node.this,
+            Sentence::list(&node.volumes)
+        );
+        let host = by_hand::host(context.state, &node.this);
+        let upgrade =
+            Remedy::advice(say!("Put the dashboard's version of csiwatch on {}, and restart the probe.", host));
+        return Some(
+            Finding::new(Code::ProbeSilent, Severity::Warning, &node.this, since, summary).remedies([upgrade]),
+        );
+    }
     let summary = say!(
         "The probe on {} has stopped reporting, so nothing checks {} there.",
         &node.this,
@@ -54,6 +67,8 @@ mod tests {
             "heard": s.heard("n0", 30) => "",
             "the node is down": s.node_down("n0", 5) => "",
             "it never had one": s.facts.disks.hosts.clear() => "",
+            "it is refused": (s.facts.disks.hosts.clear(), s.facts.disks.mismatched_probes.insert("n0".into()))
+                => "warning n0 | of another version | restart the probe",
             "the dashboard was away": s.heard("n0", 999).seen(999).seen(59) => "",
             "and is long back": s.heard("n0", 999).seen(999).seen(60) => "warning n0",
         );

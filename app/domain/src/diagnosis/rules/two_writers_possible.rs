@@ -156,7 +156,7 @@ fn remedies(disk: &Disk, volume: &Ref) -> Vec<Remedy> {
         let by_process =
             by_hand::end(tenant.host(), writer.process.as_slice(), writer.volume.as_ref().unwrap_or(volume));
         let by_host = Remedy::advice(say!("Power off {}, or end {} there.", tenant.host(), tenant.name()));
-        remedies.push(by_process.unwrap_or(by_host));
+        remedies.extend(if by_process.is_empty() { vec![by_host] } else { by_process });
     }
     for job in meant_to_run.iter().rev().flat_map(|writer| &writer.job) {
         let text = say!("Stop {}, and check the file system while nothing has it mounted.", job);

@@ -113,6 +113,7 @@ impl Cutter {
             seen_at: it.seen_at,
             fresh: it.fresh,
             since: it.since,
+            is_idle: it.is_idle,
             node: it.node.clone(),
             allocation: it.allocation.clone(),
             facts: it.facts.clone(),
@@ -122,6 +123,7 @@ impl Cutter {
             unclaimed_since: it.unclaimed_since,
             mounts: it.mounts.iter().map(mount).collect(),
             usage: it.usage.clone(),
+            io: it.io.clone(),
             provider: it.provider.clone(),
             health: it.health,
             claims_known: it.claims_known,
@@ -153,12 +155,13 @@ impl Cutter {
         if cut == **it { it.clone() } else { cut.into() }
     }
 
-    pub(in crate::view) fn disk_user(&self, it: &DiskUser) -> DiskUser {
+    pub fn disk_user(&self, it: &DiskUser) -> DiskUser {
         let is_readable = it.volume.as_ref().is_some_and(|volume| self.access.reads(volume));
         let shown = |object: &Option<Ref>| object.clone().filter(|_| is_readable);
         DiskUser {
             state: it.state,
             since: it.since,
+            host_is_writing: it.host_is_writing,
             claim: it.claim,
             is_left_mounted: it.is_left_mounted,
             is_wanted: it.is_wanted,
@@ -249,7 +252,7 @@ impl Cutter {
             datacenter: it.datacenter.clone(),
             drain: it.drain.clone(),
             probe: it.probe.clone(),
-            strays: Vec::new(),
+            strays: it.strays.iter().filter(|stray| self.access.reads(&stray.volume)).cloned().collect(),
             plugins: it.plugins.iter().map(hosted).collect(),
             volumes: self.readable(&it.volumes),
             allocations: self.readable(&it.allocations),

@@ -159,7 +159,7 @@ mod tests {
         let mut survey = survey::Survey::default();
         survey.measure("n0".into(), Meter::Nomad, ago(0), [reading("a2", "db", 80), reading("a3", "web", 20)].into());
         survey.settle(&scene.facts, ago(0));
-        let view = View::with(scene.report().into(), &Access::Everything, &Default::default(), &survey.figures());
+        let view = View::with(scene.report().into(), &Access::Everything, &Default::default(), &survey.figures(ago(0)));
         for (url, expected) in [
             ("sort=-size&per_page=1", "old of 4"),
             ("sort=-use&per_page=2", "db, web of 4"),

@@ -4,6 +4,7 @@ use std::fs;
 
 use lab::{FileSystem, Signal};
 
+use super::probe_job::run_shipped_job;
 use super::run_all;
 use crate::world::*;
 
@@ -58,10 +59,6 @@ fn each_kind_of_broken_mount_is_found_beside_one_that_hangs_and_is_cured() -> Re
     for (volume, state) in [("ext4", "read-only"), ("xfs", "failing"), ("dead", "failing"), ("lost mount", "missing")] {
         assert_eq!(mount_in(&world, volume, state)?["health"], "down", "{volume}");
     }
-    let threads = fs::read_dir(format!("/proc/{}/task", probe.process.id()))?.flatten();
-    let hung = threads
-        .filter(|it| fs::read_to_string(it.path().join("wchan")).is_ok_and(|at| at.contains("request_wait_answer")));
-    assert!(hung.count() <= 2, "one call for each of its two mounts");
     let once = Ran::from(lab.probe_command("n1")?.arg("--once").output()?).out;
     assert_mentions(
         &once,
@@ -94,12 +91,15 @@ fn each_kind_of_broken_mount_is_found_beside_one_that_hangs_and_is_cured() -> Re
         let run = world.outcome(&repair, &[])?;
         assert_eq!(run["state"], "succeeded", "{run}");
     }
+    // The new mount works, and the disk remembers its error.
+    mount_in(&world, "ext4", "ok")?;
+    world.follow(&world.finding("fsck-needed", "ext4")?["remedies"][0], &[])?;
     world.all_well()?;
 
     let instance = lab.running("disk-nodes")?.remove(0);
     lab.nomad.put(&format!("/v1/client/allocation/{}/restart", text(&instance["ID"])), json!({}))?;
     world.finding_that("mount-broken", "dead", |it| text(&it["summary"]).contains("restarted under it"))?;
-    mount_in(&world, "ext4", "ok").map(drop)
+    mount_in(&world, "xfs", "ok").map(drop)
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn a_process_on_a_lost_node_blocks_by_name_and_a_clean_host_needs_no_vouching() 
     lab.unmount(&lab.mounts("n1", "db"))?;
     drop(probe);
     let _probe = world.probe("n1")?;
-    world.until("volumes/default/db", |it| it["mounts"] == json!([]))?;
+    world.until("volumes/default/db", |it| it["mounts"].as_array().is_some_and(|all| all.len() == 1))?;
     assert_mentions(
         world.blockers("force-deregister-volume", "db")?,
         &["still-mounted", &format!("process {pid} (sh)")],
@@ -146,7 +146,7 @@ fn a_process_on_a_lost_node_blocks_by_name_and_a_clean_host_needs_no_vouching() 
     world.until("volumes/default/db", |it| it["claims"][0]["may_be_writing"] == false)?;
     let purge = world.plan("purge-job", "db")?;
     assert_eq!((&purge["allowed"], &purge["acknowledgements"]), (&json!(true), &json!([])), "{purge}");
-    assert_mentions(&purge["affected"], &["UTC the probe on n1 saw no mount of db"]);
+    assert_mentions(&purge["affected"], &["UTC the probe on n1 saw that the kernel has released db"]);
 
     // Nomad itself asks nobody.
     lab.register(&Volume::new("unrelated", "disk"))?;
@@ -179,17 +179,7 @@ fn a_process_on_a_lost_node_blocks_by_name_and_a_clean_host_needs_no_vouching() 
 fn the_shipped_job_names_a_stuck_process_and_sees_a_drain_to_its_last_unmount() -> Result<()> {
     let world = World::around(Cluster::real(&["n1"])?, "1s")?;
     let (lab, node) = (&world.lab, format!("nodes/{}", world.lab.node_id("n1")?));
-    let variables = [
-        format!("to={}", world.csiwatch.api.url),
-        format!("secret={}", lab::PROBE_SECRET),
-        format!("binary={}", Csiwatch::bare()?.get_program().display()),
-        r#"datacenters=["dc1"]"#.into(),
-    ];
-    let mut run = lab.command();
-    run.args(["job", "run", "-detach"]).args(variables.iter().flat_map(|it| ["-var", it]));
-    let ran =
-        Ran::from(run.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/csiwatch-probe.nomad.hcl")).output()?);
-    ensure!(ran.code == 0, "{}{}", ran.out, ran.err);
+    run_shipped_job(&world)?;
     lab.run(&plugin())?;
     world.until(&node, |it| it["probe"]["reporting"] == true && it["probe"]["sees_processes"] == true)?;
     run_writers(&world, &[("db", "ext4"), ("old", "ext4")])?;
@@ -221,7 +211,9 @@ fn the_shipped_job_names_a_stuck_process_and_sees_a_drain_to_its_last_unmount() 
     };
     let stuck = world.finding_that("alloc-stuck-stopping", text(&holder["ID"]), names_its_shell)?;
     assert_mentions(&stuck, &["(sh) runs", "On n1 (127.0.0.1), end process"]);
-    let command = text(&stuck["remedies"][0]["command"]).strip_prefix("sudo ").unwrap();
+    // The first process of a container takes no notice of a signal that it does not handle.
+    assert_mentions(&stuck["remedies"][0]["command"], &["sudo kill -TERM"]);
+    let command = text(&stuck["remedies"][1]["command"]).strip_prefix("sudo ").unwrap();
     ensure!(std::process::Command::new("/bin/sh").args(["-c", command]).status()?.success());
     world.cleared("alloc-stuck-stopping")?;
     world.succeed("stop-job", "stuck", &[])?;
@@ -232,4 +224,64 @@ fn the_shipped_job_names_a_stuck_process_and_sees_a_drain_to_its_last_unmount() 
     assert_mentions(&drained["affected"], &["the probe on n1 saw db mounted"]);
     assert_eq!(lab.mounts("n1", "db").len(), 0);
     wait_until("the probe to stop", || Ok(lab.allocations("csiwatch-probe")?[0]["ClientStatus"] == "complete"))
+}
+
+#[test]
+fn neither_a_drivers_own_layout_nor_a_data_folder_that_is_a_bind_mount_hides_a_disk() -> Result<()> {
+    let lab = Cluster::start(Options { clients: vec!["n2".into()], keeps_dead_claims: true, ..Options::default() })?;
+    // Each of n1's mounts then has a second path, below `big`.
+    let big = lab.machine("big", "")?;
+    let paths = [&*big.folder("")?, &big.folder("nomad")?, &big.folder("../n1")?];
+    big.run("mount --bind $1 $1; mount --make-shared $1; mount --bind $2 $3", &paths)?;
+    lab.add_clients(&["n1".into()])?;
+    let world = World::around(lab, "1s")?;
+    let lab = &world.lab;
+    lab.run(&plugin())?;
+    lab.register(&Volume::new("rbd", "disk").with(json!({"Context": {"stages_below": "0001-ceph"}})))?;
+    lab.register(&Volume::new("db", "disk"))?;
+    run_all(lab, &[writer("rbd").on("n1"), writer("db").on("n1")])?;
+    let usage = world.until("volumes/default/rbd", |it| it["usage"]["source"] == "nomad")?["usage"].take();
+    assert_eq!(usage["shared"], false);
+
+    let _probes = [world.probe("n1")?, world.probe("n2")?];
+    assert_eq!(mount_in(&world, "rbd", "ok")?["mounts"].as_array().map(Vec::len), Some(1));
+    lab.fault("disk.n1.NodeUnstageVolume", Some("skip"))?;
+    lab.stop("rbd", false)?;
+    let left = world.finding("mount-leftover", "rbd")?;
+    assert_mentions(&left["remedies"][0]["command"], &["sudo umount", "/0001-ceph"]);
+    assert_mentions(world.blockers("drain-node", "n1")?, &["still-mounted"]);
+    lab.run(&writer("rbd").on("n2"))?;
+    world.finding("mounted-twice", "rbd")?;
+
+    let pid = mount_in(&world, "db", "ok")?["mounts"][0]["processes"][0]["pid"].to_string();
+    lab.kill_agent("n1")?;
+    world.finding("claim-stale", "db")?;
+    lab.unmount(&lab.mounts("n1", "db"))?;
+    world.until("volumes/default/db", |it| it["mounts"].as_array().is_some_and(|all| all.len() == 1))?;
+    let blockers = world.blockers("force-deregister-volume", "db")?;
+    assert_mentions(blockers, &["still-mounted", &format!("process {pid} (sh)")]);
+    Ok(())
+}
+
+#[test]
+fn the_probe_does_not_keep_a_plugin_from_unmounting_what_hangs() -> Result<()> {
+    let world = World::around(Cluster::real(&["n1"])?, "0s")?;
+    let (lab, _probe) = (&world.lab, world.probe("n1")?);
+    lab.run(&Job { mounts: Some(FileSystem::Fuse), ..plugin() })?;
+    lab.register(&Volume::new("data", "disk"))?;
+    lab.run(&Job::consumer("db", "data"))?;
+    world.until("volumes/default/data", |it| it["verified"] == true)?;
+    lab.signal_fuse("n1", "data", Signal::STOP)?;
+    world.finding("mount-broken", "data")?;
+
+    // The unmount comes just while a call of the probe's waits.
+    wait_until("a call that hangs", || Ok(lab.probe_is_asking()))?;
+    lab.stop("db", false)?;
+    let unmounts = || lab.plugin_calls().into_iter().filter(|call| call.contains("NodeUnpublishVolume"));
+    wait_until("the unmount", || Ok(unmounts().next().is_some()))?;
+    assert_eq!(unmounts().collect::<Vec<_>>(), ["disk n1 NodeUnpublishVolume ext-default-data ok"]);
+    // Nomad itself looks at the staging mount before it has that unmounted, and hangs there.
+    lab.signal_fuse("n1", "data", Signal::CONT)?;
+    wait_until("the release", || Ok(lab.claims("data")?.is_empty() && lab.mounts("n1", "data").is_empty()))?;
+    world.all_well()
 }

@@ -15,6 +15,6 @@ mod waits;
 pub use evidence::{claim_evidence, instance_evidence, unhealthy};
 pub use lookalikes::{Likeness, Lookalikes};
 pub use mount_errors::Stage;
-pub use mounts::mount_evidence;
+pub use mounts::{check_file_system, how_broken, mount_evidence, stop_holders};
 pub use remedies::bring_back;
 pub use waits::Wait;

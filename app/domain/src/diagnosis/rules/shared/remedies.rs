@@ -143,7 +143,7 @@ impl Context<'_> {
     pub fn hold_back(&self, disk: &Disk) -> Vec<Remedy> {
         // A controller takes the disk from the lost node before Nomad hands it on.
         let will_be_detached = self.index.facts.detaches(&disk.name.plugin) == Some(true);
-        let is_exposed = |doubt: &DiskUser| !doubt.is_wanted && !(will_be_detached && doubt.claim.is_some());
+        let is_exposed = |doubt: &DiskUser| !(doubt.is_wanted || will_be_detached && doubt.claim.is_some());
         let Some(doubt) = disk.doubts().find(|it| disk.one_writer && is_exposed(it)) else { return Vec::new() };
         let is_short = |job: &Ref| self.state.jobs.get(job).is_some_and(|job| job.running < job.wanted);
         let stop = |waiting: &WaitingWriter| {
@@ -188,7 +188,7 @@ impl Context<'_> {
         let unsure = claims.iter().filter(|claim| claim.may_be_writing);
         remedies.extend(unsure.flat_map(|claim| match (&claim.node, &claim.on_host) {
             (Some(node), OnHost::InUse(process)) => by_hand::clear(self.state, node, &volume.this, Some(process)),
-            (Some(node), OnHost::Mounted) if !self.index.node_is_ready(node) => {
+            (Some(node), OnHost::Mounted | OnHost::KeptIdle) if !self.index.node_is_ready(node) => {
                 by_hand::clear(self.state, node, &volume.this, None)
             }
             _ => vec![make_sure_it_stopped(volume, claim)],

@@ -1,0 +1,110 @@
+//! A volume's I/O over the last day, coarser with age.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::series::minute;
+use crate::facts::{Io, Rates};
+
+/// Up to each age, the length of a slot. Both are in minutes. That makes at most 70 samples.
+const TIERS: [(u32, u32); 3] = [(12, 1), (120, 10), (1_440, 30)];
+
+/// Oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct IoSeries(pub(super) Vec<IoSample>);
+
+/// The mean over a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(u32, f32, Rates)", into = "(u32, f32, Rates)")]
+pub(super) struct IoSample {
+    /// The first one in which anything was measured, since 1970.
+    pub minute: u32,
+    /// For how much of the slot.
+    pub seconds: f32,
+    pub rates: Rates,
+}
+
+/// The mean from `measured_at` on, for as many seconds as it says.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct IoPoint {
+    #[serde(flatten)]
+    pub io: Io,
+    pub seconds: u32,
+}
+
+impl From<(u32, f32, Rates)> for IoSample {
+    fn from((minute, seconds, rates): (u32, f32, Rates)) -> Self {
+        Self { minute, seconds, rates }
+    }
+}
+
+impl From<IoSample> for (u32, f32, Rates) {
+    fn from(sample: IoSample) -> Self {
+        (sample.minute, sample.seconds, sample.rates)
+    }
+}
+
+impl IoSample {
+    fn absorb(&mut self, other: &Self) {
+        let seconds = self.seconds + other.seconds;
+        self.rates = self.rates.zip(other.rates, |own, its| (own * self.seconds + its * other.seconds) / seconds);
+        self.seconds = seconds;
+    }
+}
+
+fn slot_length(age: u32) -> Option<u32> {
+    TIERS.iter().find(|(oldest, _)| age <= *oldest).map(|(_, length)| *length)
+}
+
+impl IoSeries {
+    /// Returns whether that began a new minute. `seconds` must be above zero.
+    pub(super) fn add(&mut self, at: Timestamp, seconds: f32, rates: Rates) -> bool {
+        let new = IoSample { minute: minute(at), seconds, rates };
+        if let Some(last) = self.0.last_mut().filter(|last| last.minute == new.minute) {
+            last.absorb(&new);
+            return false;
+        }
+        // What lies ahead was dated by a clock that has since been set back.
+        self.0.retain(|it| it.minute < new.minute && slot_length(new.minute - it.minute).is_some());
+        self.0.dedup_by(|later, kept| {
+            let length = slot_length(new.minute - later.minute).unwrap_or(1);
+            let is_same_slot = later.minute / length == kept.minute / length;
+            if is_same_slot {
+                kept.absorb(later);
+            }
+            is_same_slot
+        });
+        self.0.reserve_exact(1);
+        self.0.push(new);
+        true
+    }
+
+    pub(super) fn points(&self, is_shared: bool) -> Vec<IoPoint> {
+        let point = |it: &IoSample| {
+            let at = Timestamp::UNIX_EPOCH.saturating_add(SignedDuration::from_mins(it.minute.into()));
+            IoPoint { io: Io::new(it.rates, is_shared, at.unwrap_or_default()), seconds: it.seconds.round() as u32 }
+        };
+        self.0.iter().map(point).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn it_holds_one_day_in_few_samples_and_keeps_the_total() {
+        let mut series = IoSeries::default();
+        for minutes in (0..3_000).rev() {
+            let write_bytes = if minutes == 600 { 31_000.0 } else { 1_000.0 };
+            series.add(ago(minutes * 60), 60.0, Rates { write_bytes, ..Rates::default() });
+            assert!(series.0.len() <= 70);
+        }
+        let points = series.points(false);
+        assert_eq!(ago(0).duration_since(points[0].io.measured_at).as_hours(), 24);
+        let above: f64 = points.iter().map(|it| (it.io.write_bytes_per_second - 1_000.0) * f64::from(it.seconds)).sum();
+        assert_eq!(above, 30_000.0 * 60.0);
+    }
+}

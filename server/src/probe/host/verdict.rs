@@ -1,0 +1,118 @@
+//! A mount's state, from all the signs that it gave. `ok` needs a sign of life, since much is answered from memory.
+
+use std::io;
+
+use domain::facts::{MountFault, MountState};
+
+use super::calls::Outcome;
+
+#[derive(Clone, Copy, Default)]
+pub struct Signs {
+    /// What opening its folder gave. A raw device has none, and counts as working.
+    pub folder: Option<Outcome>,
+    pub folder_hangs: bool,
+    pub has_opened_before: bool,
+    pub is_deleted: bool,
+    pub has_turned_read_only: bool,
+    pub has_new_errors: bool,
+    pub is_frozen: bool,
+    /// `None` for a file system without one, whose folder is asked of its server.
+    pub device: Option<DeviceSigns>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct DeviceSigns {
+    pub has_vanished: bool,
+    pub has_stalled: bool,
+    /// What the probe's own read gave.
+    pub read: Option<Outcome>,
+    pub has_completed_lately: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Verdict {
+    pub state: MountState,
+    pub fault: Option<MountFault>,
+    pub error: Option<String>,
+}
+
+pub fn judge(signs: Signs) -> Verdict {
+    use MountState::{Failing, Hung, Ok, ReadOnly, Unchecked};
+    let device = signs.device.unwrap_or_default();
+    let errno = [signs.folder, device.read].into_iter().find_map(|outcome| match outcome {
+        Some(Outcome::Failed(errno)) => Some(errno),
+        _ => None,
+    });
+    let has_changed_to = |outcome| signs.has_opened_before && signs.folder == Some(outcome);
+    let device_lives = signs.device.is_none() || device.read == Some(Outcome::Works) || device.has_completed_lately;
+    let (state, fault) = if device.has_vanished {
+        (Failing, Some(MountFault::DeviceGone))
+    } else if signs.is_deleted || has_changed_to(Outcome::Unlinked) {
+        (Failing, Some(MountFault::FolderDeleted))
+    } else if device.has_stalled {
+        (Hung, Some(MountFault::DeviceStalled))
+    } else if errno.is_some() {
+        (Failing, None)
+    } else if signs.folder_hangs {
+        (Hung, None)
+    } else if signs.has_turned_read_only {
+        (ReadOnly, None)
+    } else if signs.has_new_errors {
+        (Failing, Some(MountFault::Corrupt))
+    } else if has_changed_to(Outcome::Refused) {
+        (Failing, Some(MountFault::Refused))
+    } else if signs.is_frozen {
+        (Hung, Some(MountFault::Frozen))
+    } else if signs.folder == Some(Outcome::Works) && device_lives {
+        (Ok, None)
+    } else {
+        (Unchecked, None)
+    };
+    let errno = errno.or((signs.folder == Some(Outcome::Refused)).then_some(rustix::io::Errno::ACCESS.raw_os_error()));
+    Verdict { state, fault, error: errno.map(|errno| io::Error::from_raw_os_error(errno).to_string()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mount_is_ok_only_with_a_sign_of_life_and_no_sign_of_trouble() {
+        use Outcome::*;
+        let remote = Signs { folder: Some(Works), has_opened_before: true, ..Signs::default() };
+        let works = DeviceSigns { read: Some(Works), ..DeviceSigns::default() };
+        let on = |device| Signs { device: Some(device), ..remote };
+        let never = |outcome| Signs { folder: Some(outcome), ..Signs::default() };
+        for (case, signs, expected) in [
+            ("a server answers", remote, "ok None"),
+            ("not yet", Signs::default(), "unchecked None"),
+            ("no more", Signs { folder: None, folder_hangs: true, ..remote }, "hung None"),
+            ("with an error", Signs { folder: Some(Failed(107)), ..remote }, "failing None"),
+            ("it now refuses", Signs { folder: Some(Refused), ..remote }, "failing Some(Refused)"),
+            ("it always did", never(Refused), "unchecked None"),
+            ("its folder has lost its name", Signs { folder: Some(Unlinked), ..remote }, "failing Some(FolderDeleted)"),
+            ("it never counted names", never(Unlinked), "unchecked None"),
+            ("a disk reads", on(works), "ok None"),
+            ("only its cache answers", on(DeviceSigns::default()), "unchecked None"),
+            (
+                "it works for others",
+                on(DeviceSigns { has_completed_lately: true, ..DeviceSigns::default() }),
+                "ok None",
+            ),
+            ("a read fails", on(DeviceSigns { read: Some(Failed(5)), ..works }), "failing None"),
+            ("its writes hang", on(DeviceSigns { has_stalled: true, ..works }), "hung Some(DeviceStalled)"),
+            ("it has vanished", on(DeviceSigns { has_vanished: true, ..works }), "failing Some(DeviceGone)"),
+            ("deleted", Signs { is_deleted: true, ..on(works) }, "failing Some(FolderDeleted)"),
+            ("corrupt", Signs { has_new_errors: true, ..on(works) }, "failing Some(Corrupt)"),
+            (
+                "and so read-only",
+                Signs { has_new_errors: true, has_turned_read_only: true, ..on(works) },
+                "read-only None",
+            ),
+            ("frozen", Signs { is_frozen: true, ..on(works) }, "hung Some(Frozen)"),
+        ] {
+            let Verdict { state, fault, .. } = judge(signs);
+            assert_eq!(format!("{state} {fault:?}"), expected, "{case}");
+        }
+    }
+}

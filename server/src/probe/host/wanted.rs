@@ -1,0 +1,45 @@
+//! What a scan of the processes looks for.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use super::table::Files;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Wanted {
+    /// By device, the folders of it that are volumes.
+    roots: HashMap<String, HashSet<String>>,
+    /// By the number of a block device, the volume that has all of it.
+    pub disks: HashMap<String, Files>,
+    /// Where the host has any of them mounted.
+    pub points: HashSet<String>,
+    /// By their IDs, the mounts that have left the host's table.
+    pub detached: HashMap<i32, Files>,
+    /// The mounts of other clients on this host.
+    pub foreign_mounts: HashSet<i32>,
+}
+
+impl Wanted {
+    pub fn add(&mut self, volume: &Files) {
+        self.roots.entry(volume.device.clone()).or_default().insert(volume.root.clone());
+    }
+
+    pub fn has_device(&self, device: &str) -> bool {
+        self.roots.contains_key(device)
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &str> {
+        self.roots.keys().map(String::as_str)
+    }
+
+    /// The innermost volume that these files are in.
+    pub fn volume_of(&self, files: &Files) -> Option<Files> {
+        let roots = self.roots.get(&files.device)?;
+        let root = Path::new(&files.root).ancestors().find_map(|above| roots.get(above.to_str()?))?;
+        Some(Files { device: files.device.clone(), root: root.clone() })
+    }
+
+    pub fn is_below_a_point(&self, path: &Path) -> bool {
+        path.ancestors().filter_map(Path::to_str).any(|above| self.points.contains(above))
+    }
+}
