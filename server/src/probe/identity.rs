@@ -55,6 +55,13 @@ impl Identities {
         Self { nomad, job, keys: Default::default(), checked: Mutex::default() }
     }
 
+    /// Whether the token is a probe's at all. No stranger's report is read.
+    pub async fn admit(&self, token: &str) -> Result<(), Refusal> {
+        let digest: [u8; 32] = Sha256::digest(token).into();
+        let is_known = self.checked.lock().unwrap().values().any(|(last, _)| *last == digest);
+        if is_known { Ok(()) } else { self.verify(token).await.map(drop) }
+    }
+
     /// Returns the allocation that the token is of, if that may report for the node.
     pub async fn check(&self, token: &str, node: &NodeId, standing: Standing) -> Result<AllocationId, Refusal> {
         let digest = Sha256::digest(token).into();
@@ -72,9 +79,10 @@ impl Identities {
                 claims
             }
         };
-        // Only a client that is in contact can renew it.
-        if standing.is_ready && claims.exp.is_some_and(|end| end < clock::now().as_second()) {
-            return Err(refuse("it has expired, although its node is in contact"));
+        // Only a client that is in contact can renew it, so the probe that was last heard from a lost node may go on.
+        let may_outlast = !standing.is_ready && standing.probe_allocation.as_ref() == Some(&claims.nomad_allocation_id);
+        if !may_outlast && claims.exp.is_some_and(|end| end < clock::now().as_second()) {
+            return Err(refuse("it has expired"));
         }
         Ok(claims.nomad_allocation_id)
     }

@@ -102,6 +102,11 @@ impl Host {
         self.twins.iter().filter(move |twin| twin.is_fresh(now))
     }
 
+    /// Its own report, and those of the twins that are as recent. What any of them sees is there.
+    pub fn reports(&self) -> impl Iterator<Item = &HostReport> {
+        [self].into_iter().chain(self.fresh_twins(self.heard_at)).map(|host| &*host.report)
+    }
+
     pub fn with_twins(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.twins)
     }

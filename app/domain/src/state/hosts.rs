@@ -50,7 +50,7 @@ impl<'a> Hosts<'a> {
             owner(facts, node, &mount.of, by_id.get(&*mount.of.volume).map_or(&[][..], Vec::as_slice))
         };
         for (node, host) in &facts.disks.hosts {
-            for mount in &host.report.mounts {
+            for mount in host.reports().flat_map(|report| &report.mounts) {
                 let owner = owner_of(node, mount);
                 hosts.all.push((owner.cloned().unwrap_or_else(|| stray_volume(facts, &mount.of)), host, mount));
                 match owner {
@@ -144,7 +144,7 @@ impl<'a> Hosts<'a> {
         let Some(host) = self.fresh(node) else { return OnHost::Unseen };
         let own = left_by(self.facts, host, volume, Some(allocation));
         // A probe that never saw the mount knows the task that still has the disk only by its allocation.
-        let tasks = host.report.tasks.get(allocation).into_iter().flatten();
+        let tasks = host.reports().filter_map(|report| report.tasks.get(allocation)).flatten();
         if let Some(process) = own.iter().flat_map(|mount| &mount.processes).chain(tasks).next() {
             return OnHost::InUse(process.clone());
         }
@@ -198,8 +198,8 @@ pub(super) fn left_by<'a>(
         let other = mount.of.allocation.as_ref().filter(|other| Some(*other) != allocation);
         other.and_then(|other| facts.allocation(other)).is_some_and(|other| !other.has_ended())
     };
-    let mounts =
-        host.report.mounts_of(volume).into_iter().map(AsRef::as_ref).filter(|mount| may_be_of(facts, mount, volume));
+    let mounts = host.reports().flat_map(|report| report.mounts_of(volume));
+    let mounts = mounts.map(AsRef::as_ref).filter(|mount| may_be_of(facts, mount, volume));
     let (others, mut left): (Vec<_>, Vec<_>) = mounts.partition(is_anothers);
     // The staging mount stays for them too.
     left.retain(|mount| mount.of.allocation.is_some() || others.is_empty());

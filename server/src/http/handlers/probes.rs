@@ -26,8 +26,9 @@ async fn take(site: &Site, headers: &HeaderMap, body: Body) -> Result<Response, 
     let (token, signature) = (text(header::AUTHORIZATION.as_str()).strip_prefix("Bearer "), text(SIGNATURE_HEADER));
     // A proxy on the way may add a token of its own to a report that is signed.
     let token = token.filter(|_| signature.is_empty());
-    if token.is_none() {
-        site.inbox.check_signature(&body, signature)?;
+    match token {
+        Some(token) => site.identities.as_ref().ok_or(Refusal::CannotCheck)?.admit(token).await?,
+        None => site.inbox.check_signature(&body, signature)?,
     }
     let read = site.inbox.read(&body);
     let node = match &read {

@@ -18,6 +18,9 @@ const KEPT_FOR: Duration = Duration::from_secs(25 * 3_600);
 /// When the same volume is what it mounts.
 const SUPERSEDED_AFTER: Duration = Duration::from_secs(3_600);
 const MOST_FORMER: usize = 500;
+/// For this long after its unmount, holders are looked for even where nothing says that there are any. It is also how
+/// often every process is searched again while a holder is still unknown.
+pub const SEARCH_TIME: Duration = Duration::from_secs(60);
 
 /// All that it takes to find a file system again. It travels with every report, so its names are short.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,6 +112,14 @@ impl Followed {
         Self { mount, mark: Some(mark), entry: None, left_at: None, release: None, lacks_holder: false }
     }
 
+    /// A path can be mounted anew with all the same numbers, which only the kernel's word tells. An allocation's raw
+    /// device is mounted once, and that mount outlives the disk, so the next disk of that number is not the volume.
+    pub fn is_mounted_anew(&self, entry: &Entry) -> bool {
+        let Some(mark) = &self.mark else { return false };
+        let is_left_over = self.mount.of.is_block_device && self.mount.of.allocation.is_some() && mark.mount_id == entry.id;
+        !is_left_over && mark.word() == Word::Released
+    }
+
     /// Its path below the state folder.
     fn name(&self) -> &str {
         &self.mount.path[MountPath::state_folder(&self.mount.path).map_or(0, str::len)..]
@@ -132,7 +143,7 @@ impl Following {
         let mut newly_mounted = HashSet::new();
         for (name, (entry, path)) in &layout.volumes {
             let before = known.remove(&(name.clone(), Some(entry.files.clone())));
-            let is_the_same = |it: &Followed| it.mark.as_ref().is_some_and(|mark| mark.word() != Word::Released);
+            let is_the_same = |it: &Followed| it.mark.is_some() && !it.is_mounted_anew(entry);
             let mut followed = before.filter(is_the_same).unwrap_or_else(|| {
                 newly_mounted.insert(path.volume.clone());
                 Followed::new(entry, path, table)
@@ -164,16 +175,20 @@ impl Following {
         for FormerMount { mount, release } in remembered {
             let mark: Option<Bookmark> = serde_json::from_str(&mount.bookmark).ok().filter(|_| !has_rebooted);
             // No file system outlives its kernel. Without a bookmark, only what was proved before still holds.
-            let release = match mark {
+            let was_settled = !mount.is_on_host && mount.processes.is_empty() && release == Release::Unknown;
+            let release = match &mark {
                 None if has_rebooted => Some(Release::Confirmed),
                 None => Some(release.max(Release::Unknown)),
+                // Its number may have gone to anything since, so whoever has that now says nothing of it.
+                Some(mark) if was_settled && mark.registration.is_none() && mark.disk.is_none() => Some(release),
                 Some(_) => None,
             };
             let Mount { path, of, device, fs_type, writable, .. } = Mount::clone(&mount);
             let mount = Mount { path, of, device, fs_type, writable, ..Mount::default() };
-            let earlier = Followed { mount, mark, entry: None, left_at: None, release, lacks_holder: false };
+            let left_at = release.and(Instant::now().checked_sub(SEARCH_TIME));
+            let earlier = Followed { mount, mark, entry: None, left_at, release, lacks_holder: false };
             match known.get(&earlier.key()).map(|position| &mut self.0[*position]) {
-                Some(own) if earlier.mark.as_ref().is_some_and(|mark| mark.word() != Word::Released) => {
+                Some(own) if earlier.mark.is_some() && own.entry.as_ref().is_none_or(|it| !earlier.is_mounted_anew(it)) => {
                     own.mark = earlier.mark;
                 }
                 Some(_) => {}
@@ -226,6 +241,10 @@ mod tests {
             (second.0[0].mark.as_ref().unwrap().has_opened, outline(&second).pop().unwrap())
         };
         assert_eq!(recalled(false, true), (true, "a2 false None".into()));
+        let left = Mount { is_on_host: false, ..first.0[1].to_mount() };
+        let mut second = Following::default();
+        second.recall(vec![FormerMount { mount: left.into(), release: Release::Unknown }], false);
+        assert_eq!(outline(&second), ["a2 false Some(Unknown)"], "its number is not sought again");
         assert_eq!(recalled(true, true), (false, "a2 false Some(Confirmed)".into()));
         assert_eq!(recalled(false, false), (false, "a2 false Some(Unknown)".into()));
     }

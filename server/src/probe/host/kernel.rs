@@ -39,18 +39,27 @@ fn read_number(file: PathBuf) -> Option<u64> {
 impl Registration {
     /// It is looked for while the file system is mounted, so a kind that has none is never taken for released.
     pub fn find(entry: &Entry, disk: Option<&BlockDevice>) -> Option<Self> {
-        let folder = match (&*entry.fs_type, disk.and_then(BlockDevice::name)) {
-            ("ext2" | "ext3" | "ext4", Some(name)) => Path::new("/sys/fs/ext4").join(name),
-            ("xfs", Some(name)) => Path::new("/sys/fs/xfs").join(name),
-            ("btrfs", Some(name)) => {
-                let mut all = fs::read_dir("/sys/fs/btrfs").ok()?.flatten().map(|it| it.path());
-                all.find(|folder| folder.join("devices").join(&name).exists())?
+        let kind = &*entry.fs_type;
+        match disk {
+            Some(disk) => Self::on(disk),
+            None if kind == "fuse" || kind.starts_with("fuse.") || kind == "nfs" || kind == "nfs4" => {
+                Self::at(Path::new("/sys/class/bdi").join(&entry.files.device))
             }
-            (kind, None) if kind == "fuse" || kind.starts_with("fuse.") || kind == "nfs" || kind == "nfs4" => {
-                Path::new("/sys/class/bdi").join(&entry.files.device)
-            }
-            _ => return None,
+            None => None,
+        }
+    }
+
+    /// That of the file system which is alive on the disk, in whichever namespace it was mounted.
+    pub fn on(disk: &BlockDevice) -> Option<Self> {
+        let name = disk.name()?;
+        let btrfs = || {
+            let mut all = fs::read_dir("/sys/fs/btrfs").ok()?.flatten().map(|it| it.path());
+            Self::at(all.find(|folder| folder.join("devices").join(&name).exists())?)
         };
+        ["/sys/fs/ext4", "/sys/fs/xfs"].iter().find_map(|kind| Self::at(Path::new(kind).join(&name))).or_else(btrfs)
+    }
+
+    fn at(folder: PathBuf) -> Option<Self> {
         let inode = folder.metadata().ok()?.ino();
         Some(Self(folder, inode))
     }

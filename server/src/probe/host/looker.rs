@@ -109,10 +109,9 @@ impl Looker {
     fn read_table(&mut self) -> io::Result<()> {
         let table = Table::parse(&table::read(Path::new(OWN))?)?;
         let layout = Layout::of(&table, &self.state_folder);
-        // A path can be mounted anew with all the same numbers, which only the kernel's word tells.
-        let is_replaced = |it: &Followed| it.mark.as_ref().is_some_and(|mark| mark.word() == Word::Released);
+        let is_replaced = |it: &Followed| it.entry.as_ref().is_some_and(|entry| it.is_mounted_anew(entry));
         if layout.volumes != self.layout.volumes
-            || self.following.0.iter().filter(|it| it.entry.is_some()).any(is_replaced)
+            || self.following.0.iter().any(is_replaced)
         {
             self.following.update(&layout, &table);
             self.vitals.plan(&self.following.0);

@@ -1,5 +1,6 @@
 //! Where a process stands: what its mount namespace has, and whose it is.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -71,12 +72,14 @@ impl Namespace {
         // Every driver that isolates a task mounts its allocation's shared folder there.
         let allocation = entries.iter().find(|it| it.point == "/alloc").and_then(|it| allocation_in(&it.files.root));
         let is_a_copy = |entry: &Entry| {
-            let mut originals = host.on_device(&entry.files.device);
-            allocation.is_none() && originals.any(|it| it.files == entry.files && entry.point.ends_with(&it.point))
+            let originals = host.on_device(&entry.files.device).filter(|it| it.files == entry.files);
+            let mut prefixes = originals.filter_map(|it| entry.point.strip_suffix(&it.point));
+            // An allocation may have asked for the volume at just that path, unless all of the host is above it.
+            prefixes.any(|prefix| allocation.is_none() || has_hosts_root_at(prefix, &text, host))
         };
-        let volumes = entries.iter().filter_map(|it| wanted.volume_of(&it.files).filter(|_| !is_a_copy(it))).collect();
-        let is_mounted = |device: &&String| text.lines().any(|line| table::place(line).1 == *device);
-        let kept_devices = wanted.detached.values().map(|it| &it.device).filter(is_mounted).cloned().collect();
+        let own = entries.iter().filter(|it| wanted.is_of_its_kind(it) && !is_a_copy(it));
+        let volumes = own.filter_map(|it| wanted.volume_of(&it.files)).collect();
+        let kept_devices = if wanted.detached.is_empty() { Vec::new() } else { kept_devices(&text, wanted) };
         Ok(Self { allocation, volumes, kept_devices, table: text })
     }
 
@@ -84,6 +87,16 @@ impl Namespace {
         let id = id.to_string();
         table::parse(&self.table, |line| table::place(line).0 == id).ok()?.pop()
     }
+}
+
+fn has_hosts_root_at(point: &str, table: &str, host: &Table) -> bool {
+    let mount = table::parse(table, |line| table::place(line).2 == point).unwrap_or_default().pop();
+    mount.is_some_and(|it| Some(it.files) == host.locate(Path::new("/")))
+}
+
+fn kept_devices(table: &str, wanted: &Wanted) -> Vec<String> {
+    let mounted: HashSet<_> = table.lines().map(|line| table::place(line).1).collect();
+    wanted.detached.values().map(|it| &it.device).filter(|device| mounted.contains(device.as_str())).cloned().collect()
 }
 
 /// A process's control groups, which tell whose it is where its namespace does not.
@@ -131,6 +144,13 @@ mod tests {
             assert_eq!(allocation_in(&path.replace("ID", ID)), Some(ID.into()), "{path}");
         }
         assert_eq!(allocation_in("0::/system.slice/nomad.service"), None);
+    }
+
+    #[test]
+    fn an_exporter_has_the_root_of_the_host_and_a_task_has_not() {
+        let host = Table::parse("1 0 8:0 / / rw - ext4 /dev/a rw").unwrap();
+        let table = "5 4 8:0 / /host rw - ext4 /dev/a rw\n6 4 8:0 /srv /data rw - ext4 /dev/a rw";
+        assert_eq!(["/host", "/data", ""].map(|point| has_hosts_root_at(point, table, &host)), [true, false, false]);
     }
 
     #[test]

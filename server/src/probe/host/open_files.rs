@@ -67,7 +67,8 @@ impl Search<'_> {
         }
         let id = mount_id(link, info).filter(|id| !self.wanted.foreign_mounts.contains(id))?;
         let volume = match self.table.with_id(id).cloned().or_else(|| self.namespace.mount_with_id(id)) {
-            Some(mount) => self.wanted.volume_of(&mount.locate(&path)),
+            Some(mount) if self.wanted.is_of_its_kind(&mount) => self.wanted.volume_of(&mount.locate(&path)),
+            Some(_) => None,
             None => self.on_detached_mount(link, id),
         };
         Some((volume?, Some(id)))

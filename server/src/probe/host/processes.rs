@@ -164,7 +164,7 @@ impl Reader<'_> {
             namespace: &namespace,
             is_thorough: self.is_thorough || had_files,
         };
-        let is_searched = (self.is_thorough || !has_volumes) && self.wanted.devices().next().is_some();
+        let is_searched = (self.is_thorough || !has_volumes) && !self.wanted.is_empty();
         let open = if is_searched { search.of(&folder) } else { Vec::new() };
         let cgroups = Cgroups::read(&folder);
         let allocation = namespace.allocation.clone().or_else(|| cgroups.allocation());

@@ -1,44 +1,46 @@
 //! Decides for which file systems a scan looks, and how hard.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use domain::facts::Release;
+use domain::facts::{MountPath, Release};
 
-use super::followed::{Bookmark, Followed};
+use super::followed::{Bookmark, Followed, SEARCH_TIME};
 use super::holders::Candidate;
 use super::kernel::{BlockDevice, Registration, Word};
 use super::layout::Layout;
 use super::processes::Effort;
-use super::release;
 use super::table::Table;
 use super::wanted::Wanted;
-
-/// For this long after its unmount, holders are looked for even where nothing says that there are any. It is also how
-/// often every process is searched again while a holder is still unknown.
-const SEARCH_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Search {
     pub wanted: Wanted,
-    /// The IDs of the mounts whose holders were unknown at the last scan, and when all processes were last searched.
-    unexplained: (Vec<i32>, Option<Instant>),
+    /// The IDs of the mounts whose holders were unknown at the last scan, each with whether it was released, and when all
+    /// processes were last searched.
+    unexplained: (Vec<(i32, bool)>, Option<Instant>),
 }
 
-/// The kernel's word on a former mount. When its disk has since been mounted again outside Nomad, that file system is
-/// followed in its place.
+/// The kernel's word on a former mount. When its disk has since been mounted again outside Nomad, in any namespace,
+/// that file system is followed in its place.
 pub fn ask_kernel(mark: &mut Bookmark, table: &Table) -> Word {
     let word = mark.word();
     let Some(disk) = mark.disk.as_ref().filter(|disk| word == Word::Released && disk.is_attached()) else {
         return word;
     };
-    let again = release::other_mounts(mark, table).first().and_then(|entry| Registration::find(entry, Some(disk)));
-    if again.is_some() {
-        mark.registration = again;
+    if let Some(again) = Registration::on(disk).filter(|_| !has_nomads_mount(disk, table)) {
+        mark.registration = Some(again);
         return Word::Alive;
     }
     // ext4 leaves `/sys` before its last writes, which a device that hangs can hold for long.
     let is_mounted = table.on_device(&mark.files.device).next().is_some();
     if !is_mounted && disk.in_flight()[1] > 0 { Word::Silent } else { Word::Released }
+}
+
+fn has_nomads_mount(disk: &BlockDevice, table: &Table) -> bool {
+    // btrfs numbers itself as if it had no device.
+    let of_btrfs = table.entries.iter().filter(|it| it.fs_type == "btrfs");
+    let of_btrfs = of_btrfs.filter(|it| BlockDevice::under(it, false).as_ref() == Some(disk));
+    table.on_device(disk.number()).chain(of_btrfs).any(|it| MountPath::is_like(&it.point))
 }
 
 impl Search {
@@ -67,14 +69,16 @@ impl Search {
             candidates.push((position, &mark.files, mark.mount_id, followed.mount.of.allocation.as_ref()));
             wanted.disks.extend(disk.map(BlockDevice::number).map(|number| (number.into(), mark.files.clone())));
             if is_sought {
-                wanted.add(&mark.files);
+                wanted.add(&mark.files, &followed.mount.fs_type);
             }
             if is_sought && !is_mounted {
                 wanted.detached.insert(mark.mount_id, mark.files.clone());
             }
             let has_no_task = followed.mount.of.allocation.is_some() && followed.lacks_holder;
-            if is_sought && (!is_mounted || has_no_task) {
-                unexplained.push(mark.mount_id);
+            // A release counts only once no process is found to write to the device itself.
+            let is_just_released = *word == Word::Released && followed.release != Some(Release::Confirmed);
+            if is_sought && (!is_mounted || has_no_task) || is_just_released {
+                unexplained.push((mark.mount_id, is_just_released));
             }
         }
         let mounts = wanted.devices().flat_map(|device| table.on_device(device));

@@ -117,7 +117,7 @@ impl Vitals {
         let (folder, meter, is_raw) = (self.folder_of(entry), self.meter(followed), followed.mount.of.is_block_device);
         let device = match &mark.disk {
             Some(disk) => Some(DeviceSigns {
-                has_vanished: disk.has_vanished(),
+                has_vanished: disk.has_vanished() || is_raw && (entry.is_deleted || !disk.is_attached()),
                 has_stalled: meter.is_some_and(Meter::has_stalled),
                 read: self.read_of(disk).reply.map(|it| it.outcome),
                 has_completed_lately: meter.is_some_and(Meter::has_completed_lately),

@@ -3,12 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::table::Files;
+use domain::Name;
+
+use super::table::{Entry, Files};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Wanted {
     /// By device, the folders of it that are volumes.
     roots: HashMap<String, HashSet<String>>,
+    /// By device, its kind of file system. Once it has gone, its number can go to a container's `/proc` or overlay.
+    kinds: HashMap<String, Name>,
     /// By the number of a block device, the volume that has all of it.
     pub disks: HashMap<String, Files>,
     /// Where the host has any of them mounted.
@@ -20,8 +24,17 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    pub fn add(&mut self, volume: &Files) {
+    pub fn add(&mut self, volume: &Files, fs_type: &Name) {
+        self.kinds.entry(volume.device.clone()).or_insert_with(|| fs_type.clone());
         self.roots.entry(volume.device.clone()).or_default().insert(volume.root.clone());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.roots.is_empty() && self.disks.is_empty()
+    }
+
+    pub fn is_of_its_kind(&self, mount: &Entry) -> bool {
+        self.kinds.get(&mount.files.device).is_some_and(|kind| *kind == mount.fs_type)
     }
 
     pub fn has_device(&self, device: &str) -> bool {

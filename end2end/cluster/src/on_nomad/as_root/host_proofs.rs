@@ -169,3 +169,34 @@ fn two_hosts_that_report_as_one_node_are_a_finding_and_prove_no_absence() -> Res
     stage.host.run("umount $1; rmdir $1", &[&point])?;
     stage.purging_is("db", "asked", &[]).map(drop)
 }
+
+#[test]
+fn a_disk_that_stays_attached_is_not_released_while_anything_else_has_it() -> Result<()> {
+    let stage = Stage::with_volumes(&["rescued", "written"])?;
+    let (host, rescue) = (&stage.host, stage.host.folder("rescue")?);
+    let attach = |id: &str| {
+        let (point, device) = (stage.point(id)?, host.run("losetup --find --show $1", &[&host.image(id, "ext4")?])?);
+        // The device goes by itself once this has closed it.
+        let attached = host.start("sleep", "exec 3<$1; losetup -d $1; exec sleep 86400", &[Path::new(&device)])?;
+        host.run("mount $1 $2", &[Path::new(&device), &point]).map(|_| (point, device, attached))
+    };
+    let (rescued, written) = (attach("rescued")?, attach("written")?);
+    let many_files = "exec bash -c 'for fd in {10..299}; do eval \"exec $fd</dev/null\"; done; exec sleep 86400 300<>$0' $1";
+    let writer = host.start("sleep", many_files, &[Path::new(&written.1)])?;
+    let probe = stage.world.probe("n1")?;
+    ["rescued", "written"].iter().try_for_each(|id| stage.mount_is(id, "ok").map(drop))?;
+
+    stage.lose_node()?;
+    drop(probe);
+    host.run("umount $1 $2", &[&rescued.0, &written.0])?;
+    let in_private = "exec unshare -m sh -ec 'mount $1 $2; exec sleep 86400' sh $1 $2";
+    let rescuer = host.start("sleep", in_private, &[Path::new(&rescued.1), &rescue])?;
+    let _probe = stage.world.probe("n1")?;
+    stage.next_look()?;
+    for (volume, holder) in [("rescued", rescuer), ("written", writer)] {
+        stage.purging_is(volume, "blocked", &[&format!("process {}", holder.pid())])?;
+        drop(holder);
+        stage.purging_is(volume, "unasked", &[])?;
+    }
+    Ok(())
+}
