@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use domain::plans::{Run, SavedVolume};
-use domain::{Kind, Ref, View, WriteRight, escape};
+use domain::{AllocationId, Kind, Ref, View, WriteRight, escape};
 use jiff::Timestamp;
 use leptos::prelude::expect_context;
 
@@ -56,8 +56,13 @@ pub struct Frame {
 
 #[derive(Clone, Debug)]
 pub enum Source {
-    Live { address: String },
-    Recording,
+    Live {
+        address: String,
+    },
+    /// With the allocations whose logs it holds.
+    Recording {
+        logs: Vec<AllocationId>,
+    },
 }
 
 /// Why Nomad cannot be read, and what to do about it.
@@ -84,6 +89,21 @@ impl Frame {
 
     pub fn saved(&self, volume: &Ref) -> Option<&SavedVolume> {
         self.restorable.iter().find(|saved| Ref::volume(&saved.spec.key) == *volume)
+    }
+
+    /// Who will read what is typed about these objects. It completes "for …".
+    pub(crate) fn readers_of(&self, objects: &[Ref]) -> String {
+        match self.signed_in {
+            Some(_) => self.view.access().readers_of(objects),
+            None => "all who can open csiwatch".into(),
+        }
+    }
+
+    pub(crate) fn has_log_of(&self, allocation: &Ref) -> bool {
+        match &self.source {
+            Source::Recording { logs } => logs.iter().any(|id| allocation == id),
+            Source::Live { .. } => self.view.allocations.get(allocation).is_some_and(|it| !it.facts.events.is_empty()),
+        }
     }
 
     pub(crate) fn has_page_for(&self, object: &Ref) -> bool {

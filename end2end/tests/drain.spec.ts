@@ -1,4 +1,4 @@
-import { act, confirm, expect, open, region, test } from "../support/fixtures";
+import { act, action, confirm, expect, open, region, test } from "../support/fixtures";
 
 test("a drain is followed live, cancelled, continued after a crash, and undone", async ({ page, lab }) => {
   await lab.start({ nodes: ["n1"] });
@@ -13,8 +13,14 @@ test("a drain is followed live, cancelled, continued after a crash, and undone",
   const status = await confirm(page, "n1");
   await expect(dialog).toContainText("1 allocation left");
   await expect(dialog.getByRole("region", { name: "Volumes leaving" })).toContainText(/0 of 1 released.*data.*in use/);
+  const other = await page.context().newPage();
+  await open(other, `${lab.url}/nodes/${await lab.send("nodeId", "n1")}`);
+  await expect(await action(other, "Enable")).toBeDisabled();
+  await other.close();
+  await dialog.getByRole("textbox", { name: "Your name" }).fill("Ana");
+  await dialog.getByRole("textbox", { name: "Reason" }).fill("wrong node");
   await dialog.getByRole("button", { name: "Cancel" }).click();
-  await expect(status).toContainText(/cancelled.*n1 stays ineligible/);
+  await expect(status).toContainText(/cancelled by Ana.*wrong node.*n1 stays ineligible/);
 
   await dialog.getByRole("button", { name: "Drain n1" }).click();
   await expect(await confirm(page, "n1")).toContainText("running");
@@ -37,4 +43,6 @@ test("a drain is followed live, cancelled, continued after a crash, and undone",
   await expect(region(page, "Volumes leaving")).toContainText(/1 of 1 released.*data.*stopped/);
   await act(page, "Enable");
   await expect(await confirm(page, "n1")).toContainText(/succeeded.*n1 is eligible/);
+  await open(page, `${lab.url}/audit`);
+  await expect(page.getByRole("table")).toContainText("interrupted, settled");
 });

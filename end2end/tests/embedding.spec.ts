@@ -45,7 +45,21 @@ test("the status page fits 280 px, and covers itself when a refresh hangs", asyn
   await page.route("**/status", (route) => route.continue(), { times: 1 });
   await page.goto(`${incidents.url}/status`);
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(280);
-  await expect(page.getByText("csiwatch does not answer")).toBeVisible();
+  await expect(page.getByText("Storage health is unknown").filter({ visible: true })).toBeVisible();
+});
+
+test("in a sandbox the status page says that it is old, and is current again when its frame is reloaded", async ({
+  page,
+  incidents,
+}) => {
+  const frame = (at) => `<iframe title="status" sandbox src="${incidents.url}/status?at=${at}"></iframe>`;
+  await page.goto(await listen((_, reply) => reply.writeHead(200, { "content-type": "text/html" }).end(frame(1))));
+  const cover = page.getByTitle("status").contentFrame().getByRole("complementary");
+  await expect(cover).toHaveText(/over 15 seconds old/, { useInnerText: true });
+  await expect(cover).not.toHaveText(/does not answer/, { useInnerText: true });
+  await page.locator("body").evaluate((body, html) => body.setHTMLUnsafe(html), frame(2));
+  await expect(page.getByTitle("status").contentFrame().getByRole("heading")).toHaveText("Some storage is down");
+  await expect(cover).toBeHidden();
 });
 
 test("the embed page previews the status page and each badge, and gives snippets", async ({ page, incidents }) => {
@@ -75,7 +89,7 @@ test("a framed status page reads unknown while csiwatch is down, returns by itse
   );
 
   await lab.send("killCsiwatch");
-  await expect(status.getByText("Storage health is unknown")).toBeVisible();
+  await expect(status.getByText("csiwatch does not answer")).toBeVisible();
   await expect(status.getByText("Storage is healthy")).toBeHidden();
   await page.waitForTimeout(6_000);
   await lab.send("restartCsiwatch");

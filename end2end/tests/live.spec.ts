@@ -109,3 +109,20 @@ test("a page that loses csiwatch says so, and survives its restart", async ({ pa
   await expect(onMap(page, "nfs")).toContainText("down");
   await expect(page.getByRole("alert")).toHaveText("");
 });
+
+test("a list stays put when an outage pushes the rows on the screen to its next page", async ({ page, lab }) => {
+  await lab.start({ nodes: ["n1"] });
+  await lab.run({ id: "nfs-nodes", plugin: "nfs", role: "node" });
+  const [instance] = await lab.run({ id: "zfs-nodes", plugin: "zfs", role: "node" });
+  for (let number = 0; number < 50; number++) await lab.register({ id: `a${number}`, plugin: "nfs" });
+  for (let number = 0; number < 36; number++) await lab.register({ id: `z${number}`, plugin: "zfs" });
+  await lab.csiwatch("--grace", "1s");
+  await open(page, `${lab.url}/volumes`);
+  await expect(page.getByRole("main")).toContainText("1–50 of 86");
+  await page.evaluate(() => scrollTo(0, 600));
+  const top = async () => (await page.getByRole("table").boundingBox()).y;
+  const before = await top();
+  await lab.send("fail", instance);
+  await expect(page.getByRole("link", { name: "z35", exact: true })).toBeAttached();
+  expect(await top()).toBeCloseTo(before, -1);
+});

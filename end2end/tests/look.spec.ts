@@ -53,6 +53,7 @@ test("someone who is paged gets from the alert's link to a finished repair on a 
 
   await open(page, alerts[0].url);
   await page.getByRole("button", { name: "Detach data" }).click();
+  await expect(page.getByRole("dialog").getByRole("button", { name: "Detach volume" })).toBeInViewport({ ratio: 1 });
   await page.getByRole("textbox", { name: "Your name" }).fill("Ana");
   const status = await confirm(page, "data");
   await expect(async () => {

@@ -79,10 +79,20 @@ test("people sign in through Nomad's OIDC methods, under a base path, until thei
     await expect(why).toContainText(words);
   }
 
-  await test.step("an answer to another sign-in is refused", async () => {
+  await test.step("two tabs sign in at once", async () => {
+    await begin();
+    const other = await page.context().newPage();
+    await other.goto(`${site}/sign-in/oidc?method=company&next=/nodes`);
+    await page.getByRole("link", { name: "ana" }).click();
+    await expect(page).toHaveURL(`${site}/plugins`);
+    await other.getByRole("link", { name: "ana" }).click();
+    await expect(other).toHaveURL(`${site}/nodes`);
+  });
+
+  await test.step("an answer to another browser's sign-in is refused", async () => {
     await begin();
     const login = page.url();
-    await page.goto(`${site}/sign-in/oidc?method=company`);
+    await page.context().clearCookies({ name: /^csiwatch/ });
     await page.goto(`${login}?as=ana`);
     await expect(why).toContainText("not for a sign-in that this browser began");
     expect((await page.goto(`${site}/plugins`)).status()).toBe(401);

@@ -10,6 +10,7 @@ mod probe;
 mod recording;
 #[cfg(test)]
 mod released;
+mod small_file;
 mod store;
 mod tasks;
 mod telemetry;

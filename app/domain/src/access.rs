@@ -37,6 +37,11 @@ pub enum WriteRight {
 }
 
 impl WriteRight {
+    /// A mute silences alerts for everyone, so reading the finding is not enough.
+    pub fn to_mute(subject: &Ref) -> Self {
+        Self::Volumes(subject.namespace.clone().unwrap_or("default".into()))
+    }
+
     /// Nomad cannot be asked about `alloc-lifecycle` without stopping something, so an allocation goes with its job.
     pub fn over(target: &Ref) -> Self {
         match target.kind {
@@ -98,6 +103,15 @@ impl Access {
         let rights: BTreeSet<_> =
             places.into_iter().map(|(kind, namespace)| self.right_to_read(&Ref::new(kind, namespace, ""))).collect();
         (!rights.is_empty()).then(|| Sentence::all(rights).to_string())
+    }
+
+    /// Who will read what is typed about these objects. It completes "for …".
+    pub fn readers_of<'a>(&self, objects: impl IntoIterator<Item = &'a Ref>) -> String {
+        let rights: BTreeSet<_> = objects.into_iter().map(|it| self.right_to_read(it)).collect();
+        match rights.is_empty() {
+            true => "all who can sign in".into(),
+            false => format!("those whose token has {}", Sentence::all(rights)),
+        }
     }
 
     /// What to name when Nomad refuses that right. It takes a volume only from a token that may read plugins too.

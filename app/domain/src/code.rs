@@ -14,6 +14,7 @@ use crate::health::Health;
 pub enum Code {
     TwoWritersPossible,
     MountedTwice,
+    StagingPathShared,
     NodeDown,
     DrainUnsafe,
     JobGhost,

@@ -20,6 +20,9 @@ impl Hindrance {
             *saved = frame.saved(target).cloned().map(Box::new);
         }
         let off = frame.actions_off.clone().map(Self::Off).or_else(|| Self::by_rights(target));
+        let running = frame.unfinished.iter().find(|run| run.plan.target == *target && !run.state.is_over());
+        let off =
+            off.or(running.map(|run| Self::Off(format!("{} is running on it. Cancel that first.", run.plan.action))));
         off.or_else(|| Some(Self::Blocked(frame.view.blocker(&intent)?.into())))
     }
 

@@ -31,6 +31,8 @@ pub fn FindingsAbout<'a>(object: &'a Ref, touching: &'a [&'a Finding]) -> AnyVie
     let others: Vec<_> = touching.iter().copied().filter(|it| !is_told(it)).collect();
     let is_plain = object.kind == Kind::Volume;
     let card = |finding: &&Finding| {
+        let narrowed = (object.kind == Kind::Node).then(|| view.as_on_node(finding, object));
+        let finding = narrowed.as_ref().unwrap_or(finding);
         let cause = &Cause { root: finding, effects: Vec::new(), alike: Vec::new() };
         view! {
             <ProblemCard cause is_plain>

@@ -45,7 +45,7 @@ fn SourceNotice() -> AnyView {
     let trouble = frame.trouble.as_ref().map(|trouble| view! { <Advice trouble /> }.into_any());
     let (tone, lead, text) = match (&frame.source, frame.observed_at) {
         _ if frame.needs_sign_in && trouble.is_none() => return ().into_any(),
-        (Source::Recording, at) => {
+        (Source::Recording { .. }, at) => {
             let at = exact(at.unwrap_or_default());
             let (tone, text) = match frame.view.stale {
                 true => (

@@ -9,7 +9,7 @@ use leptos::prelude::*;
 use super::badge::{Badge, SeverityBadge};
 use super::button::{Button, Hindrance, label};
 use super::content::Content;
-use super::mute::MuteNote;
+use super::mute::{MuteNote, why_no_mute};
 use super::space::Bar;
 use super::text::{Link, Links, Prose, capitalised};
 use crate::frame::{frame, href};
@@ -36,7 +36,7 @@ pub fn ProblemCard<'a>(
     };
     let error = finding.error().filter(|_| !is_whole);
     let unread_log = finding.evidence.iter().find(|it| !is_whole && it.from_log && it.quote.is_none());
-    let summary = &cause.summary();
+    let (summary, has_step) = (&cause.summary(), !is_whole && tone != Tone::Neutral);
     let line = match error {
         Some(error) if finding.code != Code::JobDown => {
             view! { <blockquote class="cause">{error.to_owned()}</blockquote> }.into_any()
@@ -59,9 +59,10 @@ pub fn ProblemCard<'a>(
                     {unread_log.map(|it| view! { <p class="muted" data-key="unread-log"><Prose of=&it.text /></p> })}
                     <Impact cause />
                     <Because finding />
+                    {has_step.then(|| view! { <StepInWords finding /> })}
                     {finding.muted.as_ref().map(|mute| view! { <MuteNote mute /> })}
                 </div>
-                {(!is_whole && tone != Tone::Neutral).then(|| view! { <NextStep finding /> })}
+                {has_step.then(|| view! { <NextStep finding /> })}
             </div>
             {children.map(|it| it.0)}
         </article>
@@ -75,7 +76,8 @@ fn Picture<'a>(cause: &'a Cause<'a>) -> AnyView {
     let usage =
         view.volumes.get(volume).and_then(|it| it.usage.as_deref()).filter(|_| cause.root.code == Code::VolumeFilling);
     if let Some(usage) = usage {
-        return view! { <Bar volume usage /> }.into_any();
+        return view! { <Bar volume usage /><p class="muted" data-key="outlook">{usage.outlook(frame().now)}</p> }
+            .into_any();
     }
     let link = |ChainLink { object, others, state, part }: ChainLink| {
         let word = (part != Part::Sound).then(|| view! { <span class="sr-only">{format!(", {part}")}</span> });
@@ -113,18 +115,28 @@ fn Because<'a>(finding: &'a Finding) -> AnyView {
     view! { {shown}{hidden} }.into_any()
 }
 
+/// What comes next, where no button does it.
+#[component]
+fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
+    let offer = frame().view.next_step(finding);
+    let (lead, text) = match offer.map(|(action, target)| (label(action, &target), Hindrance::to(action, &target))) {
+        Some((_, None)) => return ().into_any(),
+        Some((label, Some(Hindrance::Blocked(it)))) => (format!("{label} is blocked. "), Some(it.text)),
+        _ => ("Next: ".into(), finding.remedies.first().map(|it| it.text.clone())),
+    };
+    text.as_ref().map(|of| view! { <p data-key="step"><strong>{lead}</strong><Prose of /></p> }).into_any()
+}
+
 #[component]
 fn NextStep<'a>(finding: &'a Finding) -> AnyView {
-    let frame = frame();
-    let offer = frame.view.next_step(finding);
+    let offer = frame().view.next_step(finding);
     let step = match offer.as_ref().map(|(action, target)| (*action, target, Hindrance::to(*action, target))) {
         Some((action, target, None)) => {
             view! { <Button action target label=label(action, target) hindrance=None leads=true /> }.into_any()
         }
         _ => view! { <a class="button action" href=href(finding.path())>"What to do"</a> }.into_any(),
     };
-    let mute = frame
-        .mutes_off
+    let mute = why_no_mute(finding)
         .is_none()
         .then(|| view! { <a class="button quiet" href=href(format!("{}#mute", finding.path()))>"Mute"</a> });
     view! { <div class="flex flex-wrap justify-end gap-2">{mute}{step}</div> }.into_any()

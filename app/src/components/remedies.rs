@@ -7,7 +7,7 @@ use leptos::prelude::*;
 use super::button::{Button, Hindrance, Why, label};
 use super::paging::paged;
 use super::text::{Command, Prose};
-use crate::frame::href;
+use crate::frame::{frame, href};
 
 pub const MOST_REMEDIES: usize = 10;
 
@@ -39,7 +39,8 @@ pub fn RemedyItem<'a>(
         let hindrance = hindrance.as_ref();
         view! { <Button action target label=label(action, target) hindrance /><Why hindrance /> }
     });
-    let log = remedy.target.as_ref().filter(|_| remedy.opens_log).map(|it| href(log_path(it)));
+    let log =
+        remedy.target.as_ref().filter(|it| remedy.opens_log && frame().has_log_of(it)).map(|it| href(log_path(it)));
     view! {
         <div class="grid justify-items-start gap-1.5">
             <p><Prose of=&remedy.text /></p>

@@ -8,7 +8,7 @@ use super::badge::Badge;
 use super::content::Content;
 use super::notices::Notices;
 use crate::frame::{Source, frame, href};
-use crate::islands::{Jump, Live, Shortcuts, ThemeSwitch};
+use crate::islands::{Drafts, Jump, Live, Shortcuts, ThemeSwitch};
 use crate::page::Page;
 
 pub fn document(page: Page) -> impl IntoView {
@@ -40,6 +40,7 @@ pub fn document(page: Page) -> impl IntoView {
                     {page.dialog}
                 </div>
                 <Shortcuts />
+                <Drafts />
                 <Jump page=href("/search") />
             </body>
         </html>
@@ -83,7 +84,7 @@ fn Header<'a>(section: &'a str) -> AnyView {
         view! { <a href=href(path) aria-current=(path == section).then_some("page")>{name}{down}</a> }
     });
     let (tone, word) = match (&frame.source, frame.observed_at) {
-        (Source::Recording, _) => (Tone::Neutral, "Recording".into()),
+        (Source::Recording { .. }, _) => (Tone::Neutral, "Recording".into()),
         _ if frame.needs_sign_in => (Tone::Neutral, "Signed out".into()),
         (_, None) => (Tone::Unsure, if frame.view.is_blank() { "Connecting" } else { "Reading" }.into()),
         (_, Some(at)) if summary.stale => (Tone::Unsure, format!("{} old", span(frame.now.duration_since(at)))),
@@ -91,7 +92,7 @@ fn Header<'a>(section: &'a str) -> AnyView {
     };
     let sign_out = frame.signed_in.as_ref().map(|name| {
         view! {
-            <form method="post" action=href("/sign-out")>
+            <form id="sign-out" method="post" action=href("/sign-out")>
                 <button class="button quiet" title=format!("Signed in as {name}")>"Sign out"</button>
             </form>
         }

@@ -49,6 +49,7 @@ pub fn Space<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
                 {left.map(|left| view! { <strong>{format!("full in about {}", span(left))}</strong> })}
             </p>
             <Bar volume usage />
+            {left.is_none().then(|| view! { <p class="muted" data-key="outlook">{usage.outlook(frame().now)}</p> })}
             <p class="muted">{format!("Inodes: {}%. {source}", usage.inodes_percent.ceil())}<Ago at=usage.measured_at />"."{shared}</p>
         </Card>
     }

@@ -46,7 +46,13 @@ pub fn Table<'a, T: Tabular>(
     #[prop(optional)]
     sorting: Option<(&'a str, &'a Query)>,
 ) -> AnyView {
-    let columns = T::columns();
+    let mut columns = T::columns();
+    // A phone shows the column that the list is sorted by, in place of its last.
+    let sort = sorting.and_then(|(_, query)| query.sort.as_deref()).map(|sort| sort.trim_start_matches('-'));
+    if let Some(sorted) = columns.iter().position(|it| it.wide_only && it.sort.is_some() && it.sort == sort) {
+        columns.iter_mut().filter(|it| !it.wide_only).skip(2).for_each(|it| it.wide_only = true);
+        columns[sorted].wide_only = false;
+    }
     let heading =
         |it: &Column<T>| view! { <Heading title=it.title wide_only=it.wide_only sorts=it.sort.zip(sorting) /> };
     let row = |row: &T| {

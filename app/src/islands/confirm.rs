@@ -12,7 +12,7 @@ pub fn Confirm(name: String, verb: String, initial: String) -> impl IntoView {
     let expected = name.clone();
     let mismatch = move || typed.read().as_ref().is_some_and(|typed| *typed != expected && typed.trim() != expected);
     view! {
-        <div class="flex flex-wrap items-end gap-2.5">
+        <div class="confirm flex flex-wrap items-end gap-2.5">
             <label class="field">
                 <span>"Type " <code>{name}</code> " to confirm"</span>
                 <input

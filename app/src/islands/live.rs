@@ -7,8 +7,9 @@ use gloo_net::http::Request;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use web_sys::js_sys::Date;
-use web_sys::{AbortSignal, Document, DomParser, SupportedType};
+use web_sys::{AbortSignal, Document, DomParser, Event, SupportedType};
 
+use super::drafts::REDRAWN;
 use super::morph::{morph, update_attributes};
 
 /// The server speaks at once and then every five seconds. A proxy that buffers the stream shows as silence.
@@ -100,6 +101,7 @@ async fn redraw() -> Option<()> {
     }
     update_attributes(&old, &new);
     morph(&old, &new);
+    window().dispatch_event(&Event::new(REDRAWN).ok()?).ok()?;
     if !document().get_element_by_id("main")?.has_attribute("data-keep") {
         document().set_title(&fresh.title());
     }

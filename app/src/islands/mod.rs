@@ -1,6 +1,7 @@
 //! The parts of a page that run in the browser. Each improves something that already works without it.
 
 mod confirm;
+mod drafts;
 mod jump;
 mod live;
 mod morph;
@@ -8,6 +9,7 @@ mod shortcuts;
 mod theme;
 
 pub use confirm::Confirm;
+pub use drafts::Drafts;
 pub use jump::Jump;
 pub use live::{Live, REDRAW_HEADER};
 pub use shortcuts::Shortcuts;

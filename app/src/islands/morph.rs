@@ -15,7 +15,12 @@ pub fn morph(old: &Element, new: &Element) {
     if anchors.is_empty() && window().scroll_y().is_ok_and(|y| y > 0.0) {
         anchors = on_screen(all("#main [data-key]"));
     }
+    let list = on_screen(all("#results")).into_iter().filter(|_| !anchors.is_empty()).collect::<Vec<_>>();
     update_children(old, new, &held);
+    // Where most rows have gone to another page, the few that are left would drag the reader to the end of this one.
+    if anchors.iter().filter(|(it, _)| it.is_connected()).count() * 2 <= anchors.len() && !list.is_empty() {
+        anchors = list;
+    }
     let stayed = anchors.iter().filter(|(it, _)| it.is_connected());
     let mut shifts: Vec<_> = stayed.map(|(it, top)| it.get_bounding_client_rect().top() - top).collect();
     // The median, so that one row that changes its rank does not take the page with it.

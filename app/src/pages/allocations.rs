@@ -26,7 +26,7 @@ pub fn AllocationDetail<'a>(alloc: &'a AllocationReport, past: &'a Past) -> AnyV
     let (name, to) =
         if alloc.plugins.is_empty() { ("Uses volumes", &alloc.volumes) } else { ("Runs plugin", &alloc.plugins) };
     let actions: &[_] = if alloc.phase.has_ended() { &[] } else { &[Action::ReplaceAllocation] };
-    let log = (!alloc.plugins.is_empty())
+    let log = (!alloc.plugins.is_empty() && frame().has_log_of(&alloc.this))
         .then(|| view! { <Fact name="Log"><a href=href(log_path(&alloc.this))>"Open the log"</a></Fact> });
     let events = match facts.events.iter().rev().collect::<Vec<_>>() {
         rows if rows.is_empty() => {

@@ -12,7 +12,7 @@ pub fn list(volumes: &Listing<Departed>, query: &Query) -> Result<Page, QueryErr
         about: "The volumes that have left Nomad, each with its last spec and its timeline.",
         when_empty: ("No volume has left Nomad", "One that does can be found and restored here."),
         has_namespaces: true,
-        states: Some(&[(Tone::Neutral, "whole"), (Tone::Warning, "incomplete or reused")]),
+        states: Some(&[(Tone::Neutral, "whole"), (Tone::Warning, "deleted, incomplete or reused")]),
     };
     Ok(Page { section: "/volumes".into(), ..list.page(volumes, query, ())? })
 }

@@ -1,6 +1,7 @@
 //! A volume that has left Nomad, and a disk whose ID has named another since.
 
-use domain::plans::SavedVolume;
+use domain::plans::{DiskFate, SavedVolume};
+use domain::view::list::{Query, Row, has_all};
 use domain::{Action, HasPage, Health, Ref, Tone, count, escape};
 use leptos::prelude::*;
 
@@ -17,9 +18,16 @@ use crate::page::Past;
 pub fn DeregisteredVolume<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
     let this = &Ref::volume(&saved.spec.key);
     let writers = frame().view.writers_of(&saved.spec);
-    let actions: &[_] = if writers.iter().all(|it| it.is_running()) { &[] } else { &[Action::ConfirmStopped] };
+    let called_for = (saved.fate() == DiskFate::Kept).then_some(Action::RestoreVolume);
+    let mut actions = Vec::new();
+    if saved.fate() == DiskFate::Unknown {
+        actions.push(Action::RestoreVolume);
+    }
+    if writers.iter().any(|it| !it.is_running()) {
+        actions.push(Action::ConfirmStopped);
+    }
     view! {
-        <Detail this health=Health::Stopped called_for=Some(Action::RestoreVolume) actions past>
+        <Detail this health=Health::Stopped called_for actions=&actions past>
             <Facts slot><SpecFacts spec=&saved.spec size=saved.spec.size() /></Facts>
             <Lead slot><Departure saved>"Nomad no longer has this volume. "</Departure></Lead>
             <Rows title="Writers" rows=writers.iter().collect() />
@@ -68,11 +76,20 @@ fn Departure<'a>(saved: &'a SavedVolume, children: Content) -> AnyView {
     } else {
         "csiwatch saved its spec "
     };
+    let (title, disk) = match saved.fate() {
+        DiskFate::Kept if saved.unannounced => ("Deregistered", " Its provider still listed the disk then."),
+        DiskFate::Kept => ("Deregistered", ""),
+        DiskFate::Deleted => ("Deleted", " Its provider no longer lists the disk, so there is nothing to restore."),
+        DiskFate::Unknown => (
+            "Gone from Nomad",
+            " Nomad does not say whether it was deregistered or deleted. Before you restore it, check that its disk exists.",
+        ),
+    };
     let spec = format!("/api/v1/saved{}?disk={}", Ref::volume(&saved.spec.key).path(), escape(&saved.spec.external_id));
     view! {
-        <Section title="Deregistered">
+        <Section title>
             <Panel>
-                <p>{children.0}{how}<Ago at=saved.saved_at />"."</p>
+                <p>{children.0}{how}<Ago at=saved.saved_at />"."{disk}</p>
                 {holders}
                 <p><a href=href(spec) download>"Download the spec"</a>" for "<Code text="nomad volume register" />"."</p>
             </Panel>
@@ -89,5 +106,17 @@ pub fn Restorable() -> AnyView {
     let own = frame.restorable.iter().filter(|saved| !saved.unannounced).filter(is_latest);
     let to: &Vec<_> = &own.map(|saved| Ref::volume(&saved.spec.key)).collect();
     let notice = || view! { <Notice id="restorable" tone=Tone::Neutral lead="Deregistered, and can be restored:"><Links to /></Notice> };
+    (!to.is_empty()).then(notice).into_any()
+}
+
+/// A search of the volumes may be for one that has lately left.
+#[component]
+pub fn FormerMatches<'a>(query: &'a Query) -> AnyView {
+    let (frame, terms) = (frame(), query.terms());
+    let mut departed = frame.view.departed(&frame.restorable);
+    departed.retain(|it| !terms.is_empty() && !it.id_reused && has_all(&it.text(), &terms));
+    let to: &Vec<_> = &departed.into_iter().map(|it| it.this).collect();
+    let notice =
+        || view! { <Notice id="former-matches" tone=Tone::Neutral lead="No longer in Nomad:"><Links to /></Notice> };
     (!to.is_empty()).then(notice).into_any()
 }

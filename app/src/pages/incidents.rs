@@ -1,22 +1,24 @@
-use domain::alerts::{Found, Incident, Remark};
+use domain::alerts::{Delivery, Found, Incident, Remark, Turn};
 use domain::plans::Run;
 use domain::view::list::{Listing, Query, QueryError};
-use domain::{HasPage, Kind, Ref, Tone, count, exact, span};
+use domain::{HasPage, Kind, Ref, Tone, count, exact};
 use leptos::prelude::*;
 use strum::IntoEnumIterator;
 
-use crate::components::badge::SeverityBadge;
+use crate::components::badge::{Badge, SeverityBadge};
 use crate::components::detail::{Fact, Rows};
 use crate::components::findings::Causes;
 use crate::components::layout::{Card, Notice};
 use crate::components::list::List;
-use crate::components::paging::paged;
+use crate::components::paging::{paged, paged_at};
 use crate::components::tables::incident_state;
 use crate::components::text::{Clock, Links, Prose, Quote, capitalised};
 use crate::frame::{frame, href};
 use crate::page::Page;
 
 const MOST_NOTES: usize = 15;
+const MOST_CAUSES: usize = 10;
+const MOST_UNFOLDED: usize = 3;
 
 pub fn list(incidents: &Listing<Incident>, query: &Query) -> Result<Page, QueryError> {
     let list = List {
@@ -36,8 +38,12 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
     let title = frame.view.title_of_incident(incident);
     let mut causes = frame.view.causes();
     causes.retain(|cause| cause.roots().any(|root| incident.causes.iter().any(|id| *id == root.id)));
-    let lasted = span(incident.ended_at.unwrap_or(frame.now).duration_since(incident.since));
-    let turns = incident.turns.iter().map(|it| view! { <li><span><Clock at=it.at />{format!(" {}", it.event)}</span><SeverityBadge severity=it.severity /></li> });
+    let ended = incident.ending().map_or(format!("Not yet, after {}", incident.lasted(frame.now)), capitalised);
+    let is_untold = !frame.has_webhook && incident.turns.iter().all(|it| it.delivery.is_none());
+    let is_open = causes.is_empty() && incident.found.len() <= MOST_UNFOLDED;
+    let found = |shown: &[Found], _| {
+        view! { <div class="grid gap-2">{shown.iter().map(|found| view! { <Finding found is_open /> }).collect_view()}</div> }
+    };
     let body = view! {
         <header class="heading">
             <div class="min-w-0">
@@ -49,7 +55,7 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
         <div class="columns">
             <div data-key="lead">
                 <Causes title="Now" of=&causes per_page=3 is_untitled=true />
-                <Card title="What was found">{incident.found.iter().map(|found| view! { <Finding found is_open=causes.is_empty() /> }).collect_view()}</Card>
+                <Card title="What was found">{paged("Causes", &incident.found, MOST_CAUSES, found)}</Card>
                 {match runs {
                     Some(_) => view! { <Notes incident /> }.into_any(),
                     None => view! { <Notice tone=Tone::Unsure>"Its notes, and who did what, cannot be read from the data folder."</Notice> }.into_any(),
@@ -58,11 +64,14 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
             <div data-key="side">
                 <dl class="card facts">
                     <Fact name="Began">{exact(incident.since)}</Fact>
-                    <Fact name="Ended">{incident.ended_at.map_or(format!("Not yet, after {lasted}"), |at| format!("{}, after {lasted}", exact(at)))}</Fact>
+                    <Fact name="Ended">{ended}</Fact>
                     <Fact name="At its worst"><SeverityBadge severity=incident.severity /></Fact>
                 </dl>
                 <Affected incident />
-                <Card title="Alerts (UTC)"><ul class="rows">{turns.collect_view()}</ul></Card>
+                <Card title="Alerts (UTC)">
+                    <ul class="rows">{incident.turns.iter().map(|turn| view! { <Message turn /> }).collect_view()}</ul>
+                    {is_untold.then(|| view! { <p class="muted">"No webhook is set."</p> })}
+                </Card>
             </div>
         </div>
         <Rows title="Who did what" rows=runs.into_iter().flatten().collect() />
@@ -70,14 +79,27 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
     Page::new(format!("{title} · Incident"), "/incidents", body)
 }
 
+#[component]
+fn Message<'a>(turn: &'a Turn) -> AnyView {
+    let badge = match turn.delivery {
+        Some(Delivery::Dropped) => view! { <Badge tone=Tone::Bad word="dropped" /> }.into_any(),
+        Some(Delivery::Waiting) => view! { <Badge tone=Tone::Unsure word="not delivered yet" /> }.into_any(),
+        Some(Delivery::Delivered) => view! { <Badge tone=Tone::Neutral word="delivered" /> }.into_any(),
+        None => ().into_any(),
+    };
+    view! { <li><span><Clock at=turn.at />{format!(" {}, {}", turn.event, turn.severity)}</span>{badge}</li> }
+        .into_any()
+}
+
 /// While a card says what is so now, what was so then is folded.
 #[component]
 fn Finding<'a>(found: &'a Found, is_open: bool) -> AnyView {
     let clues =
         found.evidence.iter().map(|it| view! { <li><Prose of=&it.text /><Quote text=it.quote.as_deref() /></li> });
+    let subject = found.subject.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
     view! {
-        <details data-key=format!("{}{is_open}", found.code) open=is_open>
-            <summary><span class="code">{found.code.to_string()}</span>", from "<Clock at=found.since />" UTC"</summary>
+        <details data-key=format!("{}{subject}{is_open}", found.code) open=is_open>
+            <summary><span class="code">{found.code.to_string()}</span>{subject.clone()}", from "<Clock at=found.since />" UTC"</summary>
             <p class="mt-1"><Prose of=&found.summary /></p>
             <ul class="grid gap-1.5 pl-4 mt-2 muted">{clues.collect_view()}</ul>
         </details>
@@ -107,17 +129,18 @@ fn Notes<'a>(incident: &'a Incident) -> AnyView {
     let note = |it: &Remark| {
         view! { <li data-key=it.at.to_string()><p class="muted"><Clock at=it.at />{format!(" UTC, {}", it.by)}</p><p class="whitespace-pre-line">{it.text.clone()}</p></li> }
     };
-    let notes = paged(
+    let notes = paged_at(
         "Notes",
         &incident.notes,
         MOST_NOTES,
+        incident.notes.len().saturating_sub(1),
         |shown, _| view! { <ul class="lines remarks">{shown.iter().map(note).collect_view()}</ul> },
     );
     let form = match frame().mutes_off.clone() {
         Some(why) => view! { <p class="muted" id="notes">{why}</p> }.into_any(),
         None => view! {
             <form id="notes" class="grid gap-2.5" method="post" action=href(format!("{}/notes", incident.path()))>
-                <label class="grid gap-1"><span>"Add a note"<span class="muted">", for all who can see this incident"</span></span><textarea name="text" rows="2" required maxlength="4000"></textarea></label>
+                <label class="grid gap-1"><span>"Add a note"<span class="muted">{format!(", for {}", frame().readers_of(&incident.scope()))}</span></span><textarea name="text" data-draft=incident.path() rows="2" required maxlength="4000"></textarea></label>
                 <div class="flex flex-wrap items-end gap-2.5">
                     <label class="field"><span>"Your name (optional)"</span><input name="name" maxlength="60" autocomplete="name" /></label>
                     <button class="button action">"Add"</button>

@@ -7,7 +7,7 @@ use leptos::prelude::*;
 
 use super::allocations::{self, AllocationDetail};
 use super::doubts::QuietDoubts;
-use super::former_volumes::{DeregisteredVolume, FormerDisk, Restorable};
+use super::former_volumes::{DeregisteredVolume, FormerDisk, FormerMatches, Restorable};
 use super::jobs::{self, JobDetail};
 use super::nodes::{self, NodeDetail};
 use super::overview;
@@ -23,7 +23,9 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
     let view = &frame().view;
     match kind {
         Kind::Plugin => plugins::LIST.page(&view.plugins, query, ()),
-        Kind::Volume => volumes::LIST.page(&view.volumes, query, view! { <QuietDoubts /><Restorable /> }),
+        Kind::Volume => {
+            volumes::LIST.page(&view.volumes, query, view! { <QuietDoubts /><Restorable /><FormerMatches query /> })
+        }
         Kind::Job => jobs::LIST.page(&view.jobs, query, ()),
         Kind::Allocation => allocations::LIST.page(&view.allocations, query, ()),
         Kind::Node => nodes::LIST.page(&view.nodes, query, ()),

@@ -5,7 +5,7 @@ use domain::diagnosis::causes::Cause;
 use domain::state::PluginReport;
 use domain::survey::Point;
 use domain::view::list::Listing;
-use domain::{Access, HasPage, Health, Kind, Ref, Sentence, Tone};
+use domain::{Access, Code, HasPage, Health, Kind, Ref, Sentence, Tone};
 use leptos::prelude::*;
 
 use super::doubts::QuietDoubts;
@@ -99,7 +99,12 @@ fn Fullest<'a>(of: &'a [(Ref, Vec<Point>)]) -> AnyView {
     let view = &frame().view;
     let row = |(volume, past): &(Ref, Vec<Point>)| {
         let usage = view.volumes.get(volume)?.usage.as_deref()?;
-        Some(view! { <li data-key=volume.path()><Link to=volume /><Trend usage past /><Bar volume usage /></li> })
+        let is_filling = view.findings_touching(volume).iter().any(|it| it.code == Code::VolumeFilling);
+        let outlook = (is_filling || usage.full_at.is_some())
+            .then(|| view! { <span class="outlook muted small-print">{usage.outlook(frame().now)}</span> });
+        Some(
+            view! { <li data-key=volume.path()><Link to=volume /><Trend usage past /><Bar volume usage />{outlook}</li> },
+        )
     };
     let all = view! { <a class="small-print" href=href("/volumes?sort=-use")>"All by use"</a> }.into_any();
     let card = || view! { <Card title="Fullest volumes" aside=all><ul class="rows fullest">{of.iter().map(row).collect_view()}</ul></Card> };

@@ -1,6 +1,6 @@
 //! The search without JavaScript. The `Jump` island shows this page's results in a dialog.
 
-use domain::view::Hit;
+use domain::view::{Hit, Hits};
 use domain::{Kind, escape};
 use leptos::prelude::*;
 
@@ -9,7 +9,8 @@ use crate::components::list::NOT_READ_YET;
 use crate::frame::{frame, href};
 use crate::page::Page;
 
-pub fn page(term: &str, hits: &[Hit]) -> Page {
+pub fn page(term: &str, Hits { items: hits, truncated, .. }: &Hits) -> Page {
+    let more = truncated.then(|| format!("These are the best {}. Type more to find another.", hits.len()));
     let nothing = match term.trim() {
         _ if !hits.is_empty() => None,
         "" => Some("Type a name, or the first characters of an ID as Nomad prints it.".into_any()),
@@ -28,6 +29,7 @@ pub fn page(term: &str, hits: &[Hit]) -> Page {
         <div id="found" class="card">
             {nothing.map(|text| view! { <p class="muted px-4 py-3.5">{text}</p> })}
             <ul class="hits">{hits.iter().map(|hit| view! { <Found hit /> }).collect_view()}</ul>
+            {more.map(|text| view! { <p class="muted px-4 py-2.5" data-key="more">{text}</p> })}
         </div>
     };
     Page::new("Search", "", body)

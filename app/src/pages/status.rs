@@ -24,7 +24,7 @@ const SCRIPT: &str = include_str!("../../../public/status.js");
 type Period = (&'static str, Option<SignedDuration>, usize);
 
 fn is_recording() -> bool {
-    matches!(frame().source, Source::Recording)
+    matches!(frame().source, Source::Recording { .. })
 }
 
 /// `history` has the spans of each of the board's lines.
@@ -43,7 +43,7 @@ pub fn document(board: &Board, history: &[Vec<Span>], theme: Theme, nonce: &str)
     let age = match (&frame.source, frame.observed_at) {
         (_, None) if frame.view.is_blank() => "Nomad has not answered yet.".into(),
         (_, None) => "Nomad is still being read.".into(),
-        (Source::Recording, Some(at)) => format!("A recording from {}.", exact(at)),
+        (Source::Recording { .. }, Some(at)) => format!("A recording from {}.", exact(at)),
         (_, Some(at)) if frame.view.stale => format!("Nomad last answered {} ago.", span(frame.now.duration_since(at))),
         (_, Some(at)) => format!("As of {}.", exact(at)),
     };
@@ -71,7 +71,10 @@ fn framed(headline: &'static str, verdict: Health, theme: Theme, nonce: &str, co
             </Head>
             <body data-status>
                 <main aria-label="CSI storage"><h1 data-health=verdict.to_string()><Icon tone=verdict />{headline}</h1>{content}</main>
-                <aside data-health="unknown">"Storage health is unknown: csiwatch does not answer."</aside>
+                <aside data-health="unknown">
+                    <span class="lost">"Storage health is unknown: csiwatch does not answer."</span>
+                    <span class="old">"Storage health is unknown: this view is over 15 seconds old. In a sandbox it cannot refresh itself, so the page around it must."</span>
+                </aside>
             </body>
         </html>
     }

@@ -238,8 +238,20 @@ impl World {
         if let Some(action) = remedy["action"].as_str() {
             return self.succeed(action, text(&remedy["target"]["id"]), tended).map(drop);
         }
-        let mut words = text(&remedy["command"]).split(' ');
-        ensure!(words.next() == Some("nomad"), "{remedy}");
+        self.nomad(text(&remedy["command"]))
+    }
+
+    /// Runs a remedy's command, with a file of that content in place of the one that it names.
+    pub fn follow_with(&self, remedy: &Value, file: &str) -> Result<()> {
+        let (command, path) = (text(&remedy["command"]), self.lab.folder().join("remedy.hcl"));
+        ensure!(command.ends_with("_FILE"), "{remedy}");
+        std::fs::write(&path, file)?;
+        self.nomad(&format!("{} {}", command.rsplit_once(' ').unwrap_or_default().0, path.display()))
+    }
+
+    pub fn nomad(&self, command: &str) -> Result<()> {
+        let mut words = command.split(' ');
+        ensure!(words.next() == Some("nomad"), "{command:?} is no command of Nomad's");
         let ran = Ran::from(self.lab.command().args(words).output()?);
         ensure!(ran.code == 0, "{}{}", ran.out, ran.err);
         Ok(())
@@ -286,4 +298,17 @@ impl World {
             std::fs::read_dir(self.csiwatch.data_dir())?.flatten().filter_map(|file| std::fs::read(file.path()).ok());
         Ok(files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect())
     }
+}
+
+/// The first of a finding's remedies that has those words.
+#[track_caller]
+pub fn remedy<'a>(finding: &'a Value, words: &str) -> &'a Value {
+    let found = finding["remedies"].as_array().and_then(|all| all.iter().find(|it| it.to_string().contains(words)));
+    found.unwrap_or_else(|| panic!("no remedy has {words:?}: {finding}"))
+}
+
+/// As a person writes one, without a namespace.
+pub fn volume_file(id: &str, more: &str) -> String {
+    let capability = r#"capability { access_mode = "single-node-writer" attachment_mode = "file-system" }"#;
+    format!("type = \"csi\"\nid = \"{id}\"\nname = \"{id}\"\nplugin_id = \"disk\"\n{capability}\n{more}\n")
 }

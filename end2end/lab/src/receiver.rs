@@ -16,7 +16,7 @@ pub struct Receiver {
 
 #[derive(Default)]
 struct Inbox {
-    is_down: bool,
+    refusal: Option<StatusCode>,
     accepted: Vec<Value>,
     refused: usize,
 }
@@ -28,9 +28,9 @@ impl Receiver {
         let shared = inbox.clone();
         let receive = async move |Json(message): Json<Value>| {
             let mut inbox = shared.lock().unwrap();
-            if inbox.is_down {
+            if let Some(status) = inbox.refusal {
                 inbox.refused += 1;
-                return StatusCode::SERVICE_UNAVAILABLE;
+                return status;
             }
             inbox.accepted.push(message);
             StatusCode::OK
@@ -40,7 +40,12 @@ impl Receiver {
     }
 
     pub fn set_down(&self, is_down: bool) {
-        self.inbox.lock().unwrap().is_down = is_down;
+        self.inbox.lock().unwrap().refusal = is_down.then_some(StatusCode::SERVICE_UNAVAILABLE);
+    }
+
+    /// From now on it answers that a message is malformed, which makes its sender give that up.
+    pub fn reject(&self) {
+        self.inbox.lock().unwrap().refusal = Some(StatusCode::BAD_REQUEST);
     }
 
     pub fn accepted(&self) -> Vec<Value> {

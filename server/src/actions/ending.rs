@@ -11,9 +11,10 @@ use crate::clock;
 
 impl Actions {
     /// The action stops at its next step or wait, as far as it still can.
-    pub async fn cancel(&self, run: &Run, actor: &Actor) -> Result<(), Refusal> {
+    pub async fn cancel(&self, run: &Run, signature: Signature, actor: &Actor) -> Result<(), Refusal> {
         require_a_say_in(run, actor, "Cancelling another token's action").await?;
-        let (id, by) = (run.id.clone(), actor.name.clone());
+        let reason = signature.reason.as_ref().map(|reason| format!(" (“{reason}”)")).unwrap_or_default();
+        let (id, by) = (run.id.clone(), signature.of(actor) + &reason);
         let was_running = self.live()?.1.with(move |folder| folder.request_cancel(&id, &by)).await?;
         was_running.then_some(()).ok_or(Refusal::NotRunning)
     }

@@ -11,6 +11,7 @@ mod planning;
 mod refusal;
 mod runner;
 mod secrets;
+mod secrets_text;
 mod signature;
 
 pub use actor::Actor;

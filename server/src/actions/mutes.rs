@@ -2,7 +2,7 @@
 
 use domain::diagnosis::{Finding, mutes};
 use domain::plans::Run;
-use domain::{Mute, Ref, View, WriteRight};
+use domain::{Mute, View, WriteRight};
 use jiff::SignedDuration;
 
 use super::actor::Actor;
@@ -32,7 +32,7 @@ impl Actions {
         let finding = view.findings.get(id);
         self.check_mutable(view, finding)?;
         let (finding, whole) = (finding.ok_or(Refusal::NoSuchFinding)?, self.for_mutes()?.0.publisher.latest().report);
-        require_a_say(&finding.subject, actor).await?;
+        actor.require(&WriteRight::to_mute(&finding.subject), "Muting").await?;
         let mute = mutes::cover(&whole.findings, finding, reason, signature.of(actor), clock::now() + duration);
         let run = Run::of_mute(new_id(), &mute, clock::now());
         self.set_mute(&finding.trouble_id, Some(mute), run, view, actor).await
@@ -50,7 +50,7 @@ impl Actions {
             Some(_) => Refusal::Invalid("That finding has no mute of its own. Its cause may have one.".into()),
             None => Refusal::NoSuchFinding,
         })?;
-        require_a_say(&mute.subject, actor).await?;
+        actor.require(&WriteRight::to_mute(&mute.subject), "Muting").await?;
         self.set_mute(trouble_id, None, Run::of_unmute(new_id(), mute, actor.name.clone(), clock::now()), view, actor)
             .await
     }
@@ -58,8 +58,8 @@ impl Actions {
     fn check_mutable(&self, view: &View, finding: Option<&Finding>) -> Result<(), Refusal> {
         let why = if self.for_mutes()?.0.publisher.latest().preview.is_some() {
             "csiwatch is still reading Nomad, and cannot tell yet what a mute would cover.".into()
-        } else if let Some(rights) = finding.and_then(|it| view.rights_to_see_effects(it)) {
-            format!("It has effects that are hidden from you. To mute it, your token also needs {rights}.")
+        } else if let Some(why) = finding.and_then(|it| view.why_effects_bar_a_mute(it)) {
+            why
         } else {
             return Ok(());
         };
@@ -94,9 +94,4 @@ impl Actions {
 
 fn new_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()
-}
-
-/// A mute silences alerts for everyone, so reading the finding is not enough.
-async fn require_a_say(subject: &Ref, actor: &Actor) -> Result<(), Refusal> {
-    actor.require(&WriteRight::Volumes(subject.namespace.clone().unwrap_or("default".into())), "Muting").await
 }

@@ -1,4 +1,4 @@
-//! Adding a note to an incident. Whoever may read an incident may write on it.
+//! Adding a note to an incident. Whoever may read an incident may write on it, for those who see as much of it.
 
 use domain::alerts::{Incident, Remark};
 use domain::redact;
@@ -13,6 +13,7 @@ const LONGEST: usize = 4_000;
 const MOST: usize = 200;
 
 impl Actions {
+    /// `on` is the incident as the actor sees it.
     pub async fn add_note(
         &self,
         on: &Incident,
@@ -27,8 +28,8 @@ impl Actions {
         } else if on.notes.len() >= MOST {
             return Err(Refusal::Invalid(format!("An incident takes {MOST} notes at most.")));
         }
-        let (id, note) =
-            (on.id.clone(), Remark { at: clock::now(), by: signature.of(actor), text: redact::text(&text) });
+        let (id, about) = (on.id.clone(), Some(on.scope()));
+        let note = Remark { at: clock::now(), by: signature.of(actor), text: redact::text(&text), about };
         let note = store.with(move |folder| folder.add_note(&id, &note).map(|()| note)).await?;
         watcher.publisher.announce_change();
         Ok(note)

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use domain::redact;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
+use super::secrets_text;
 
 #[derive(Default)]
 pub struct RestoreSecrets {
@@ -14,19 +16,13 @@ pub struct RestoreSecrets {
 }
 
 impl RestoreSecrets {
-    /// Secrets as `name=value` and mount flags, one a line.
-    pub fn from_lines(secrets: &str, mount_flags: &str) -> Result<Self, Refusal> {
-        fn filled(text: &str) -> impl Iterator<Item = (usize, &str)> {
-            (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)).filter(|(_, line)| !line.is_empty())
-        }
-        let secret = |(number, line): (usize, &str)| match line.split_once('=') {
-            Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.trim().into())),
-            // The line itself may be the secret, so it is not repeated.
-            _ => Err(Refusal::Invalid(format!("Line {number} of the secrets is not name=value."))),
-        };
+    /// Either text may be blank.
+    pub fn from_text(secrets: &str, mount_flags: &str) -> Result<Self, Refusal> {
+        let secrets = secrets_text::secrets(secrets).map_err(Refusal::Invalid)?;
+        let mount_flags = secrets_text::mount_flags(mount_flags).map_err(Refusal::Invalid)?;
         Ok(Self {
-            secrets: filled(secrets).map(secret).collect::<Result<_, _>>()?,
-            mount_flags: filled(mount_flags).map(|(_, flag)| flag.into()).collect(),
+            secrets: secrets.into_iter().map(|(name, value)| (name, value.into())).collect(),
+            mount_flags: mount_flags.into_iter().map(Into::into).collect(),
         })
     }
 
@@ -43,8 +39,18 @@ impl RestoreSecrets {
 
     /// A plugin's error can quote what it was sent.
     pub(super) fn scrub(&self, text: String) -> String {
-        let values = self.secrets.values().chain(&self.mount_flags).map(ExposeSecret::expose_secret);
-        values.filter(|value| !value.is_empty()).fold(text, |text, value| text.replace(value, "[masked]"))
+        let mut values: Vec<&str> = self.secrets.values().map(ExposeSecret::expose_secret).collect();
+        for flag in self.mount_flags.iter().flat_map(|flags| flags.expose_secret().split(',')) {
+            match flag.split_once('=') {
+                Some((name, value)) if redact::is_secret_name(name) => values.push(value),
+                // A word such as `ro` or `noatime` is no secret, and an error about it must say which it is.
+                None if flag.chars().all(|c| c.is_ascii_lowercase() || c == '_') => {}
+                _ => values.push(flag),
+            }
+        }
+        // One may be a part of another.
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        values.into_iter().fold(text, |text, value| redact::known(&text, value))
     }
 }
 
@@ -54,14 +60,14 @@ mod tests {
 
     #[test]
     fn typed_secrets_reach_the_registration_and_no_message() {
-        let restore =
-            RestoreSecrets::from_lines("\u{feff}user = bob\r\n\r\nkey=a=b==\r\n", "noatime\r\npass=x").unwrap();
+        let restore = RestoreSecrets::from_text("user = bob\nkey=a=b==", "ro\npass=x\nuid=7").unwrap();
         let mut body = json!({"Volumes": [{"ID": "db"}]});
         restore.add_to(&mut body);
-        let expected = json!({"ID": "db", "Secrets": {"user": "bob", "key": "a=b=="}, "MountOptions": {"MountFlags": ["noatime", "pass=x"]}});
+        let expected = json!({"ID": "db", "Secrets": {"user": "bob", "key": "a=b=="}, "MountOptions": {"MountFlags": ["ro", "pass=x", "uid=7"]}});
         assert_eq!(body["Volumes"][0], expected);
-        assert_eq!(restore.scrub("denied for bob".into()), "denied for [masked]");
-        let refusal = RestoreSecrets::from_lines("a=b\nhunter2", "").err().unwrap();
-        assert_eq!(refusal.to_string(), "Line 2 of the secrets is not name=value.");
+        assert_eq!(
+            restore.scrub("controller error 7: ro,pass=x,uid=7 is denied for bob, exit 1".into()),
+            "controller error 7: ro,pass=[masked],[masked] is denied for [masked], exit 1"
+        );
     }
 }

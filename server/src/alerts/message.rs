@@ -37,8 +37,6 @@ impl Format {
 }
 
 fn slack_text(alert: &Alert, region: Option<&str>, url: &str) -> String {
-    // With these three escaped, a name cannot become a link or a mention.
-    let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let region = region.filter(|name| *name != "global").map(|name| format!(" in {name}")).unwrap_or_default();
     let link = format!("<{url}|{}>", escaped(&format!("{}{region}", alert.name())));
     // The summary of dead nodes counts them itself.
@@ -58,11 +56,38 @@ fn slack_text(alert: &Alert, region: Option<&str>, url: &str) -> String {
     }
 }
 
+/// A name must not become a link, a mention, a line of its own or formatting. Slack has no escape for the marks that
+/// format, so they give way to their wide forms. An underscore inside a word formats nothing, and stays.
+fn escaped(text: &str) -> String {
+    let mut plain = String::new();
+    for (at, c) in text.char_indices() {
+        let is_inside_a_word =
+            || text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric);
+        match c {
+            '&' => plain += "&amp;",
+            '<' => plain += "&lt;",
+            '>' => plain += "&gt;",
+            '*' => plain.push('＊'),
+            '~' => plain.push('～'),
+            '`' => plain.push('｀'),
+            '_' if !is_inside_a_word() => plain.push('＿'),
+            _ if c.is_control() || c.is_whitespace() => plain.push(' '),
+            _ => plain.push(c),
+        }
+    }
+    plain
+}
+
 #[cfg(test)]
 mod tests {
     use domain::{Ref, Severity};
 
     use super::*;
+
+    #[test]
+    fn a_name_starts_no_line_and_formats_nothing() {
+        assert_eq!(escaped("a\n*Cleared:* _b_ ~c~ `d`\u{2028}pg_data"), "a ＊Cleared:＊ ＿b＿ ～c～ ｀d｀ pg_data");
+    }
 
     #[test]
     fn a_name_cannot_mention_a_channel() {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use domain::Report;
-use domain::alerts::{Alert, Alerts, Status};
-use jiff::SignedDuration;
+use domain::alerts::{self, Alert, Alerts, Status};
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
@@ -37,25 +37,39 @@ pub struct Notifier {
     state: State,
     saved: State,
     seen: Weak<Report>,
+    /// When the run before this one last saw the cluster.
+    last_look: Timestamp,
 }
 
 impl State {
-    fn drop_superseded(&mut self, is_outdated: impl Fn(&Alert) -> bool) -> usize {
-        let (before, mut kept) = (self.outbox.len(), VecDeque::<Alert>::new());
+    /// Returns those that it has dropped.
+    fn drop_superseded(&mut self, is_outdated: impl Fn(&Alert) -> bool) -> Vec<Alert> {
+        let (mut dropped, mut kept) = (Vec::new(), VecDeque::<Alert>::new());
         while let Some(alert) = self.outbox.pop_back() {
-            if !(is_outdated(&alert) && kept.iter().any(|later| later.finding == alert.finding)) {
+            if is_outdated(&alert) && kept.iter().any(|later| later.finding == alert.finding) {
+                dropped.push(alert);
+            } else {
                 kept.push_front(alert);
             }
         }
         self.outbox = kept;
-        before - self.outbox.len()
+        dropped
     }
 }
 
 impl Notifier {
-    pub fn new(desk: Arc<Desk>, store: Store) -> Self {
+    pub fn new(desk: Arc<Desk>, store: Store, last_look: Option<Timestamp>) -> Self {
         let (has_read_store, state, saved, seen) = Default::default();
-        Self { desk, store, is_store_foreign: false, has_read_store, state, saved, seen }
+        Self {
+            desk,
+            store,
+            is_store_foreign: false,
+            has_read_store,
+            state,
+            saved,
+            seen,
+            last_look: last_look.unwrap_or_default(),
+        }
     }
 
     pub async fn run(mut self) {
@@ -64,6 +78,7 @@ impl Notifier {
         loop {
             self.recall().await;
             self.step();
+            self.tidy_outbox().await;
             self.save().await;
             while self.desk.has_webhook() && retry_at <= Instant::now() && !self.state.outbox.is_empty() {
                 if self.deliver_oldest().await {
@@ -94,14 +109,43 @@ impl Notifier {
         if !is_seen || report.stale || alerts.is_waiting(now) {
             let silence = latest.observed_at.map(|_| "Nomad does not answer.");
             let outage = latest.trouble.as_ref().map(|it| &*it.what).or(silence).filter(|_| report.stale);
-            outbox.extend(block_in_place(|| alerts.step(report, outage, now, publisher.grace)));
+            for alert in block_in_place(|| alerts.step(report, outage, now, publisher.grace)) {
+                if self.desk.has_webhook() {
+                    alerts.note_delivery(&alert, alerts::Delivery::Waiting);
+                }
+                outbox.push_back(alert);
+            }
         }
+    }
+
+    async fn tidy_outbox(&mut self) {
         if self.desk.has_webhook() {
-            Delivery::Dropped.count(self.state.drop_superseded(|it| now.duration_since(it.at) > OUTDATED) as u64);
+            let now = clock::now();
+            for alert in self.state.drop_superseded(|it| now.duration_since(it.at) > OUTDATED) {
+                Delivery::Dropped.count(1);
+                self.note_delivery(alert, alerts::Delivery::Dropped).await;
+            }
         } else {
             // A webhook that is added later is told what is open then.
             self.state.drop_superseded(|_| true);
             self.state.outbox.retain(|it| it.status == Status::Open);
+        }
+    }
+
+    /// The incident of a last message is filed before that message is sent.
+    async fn note_delivery(&mut self, alert: Alert, delivery: alerts::Delivery) {
+        let Some(id) = alert.incident.clone() else { return };
+        if self.state.alerts.note_delivery(&alert, delivery) {
+            return;
+        }
+        let amend = move |folder: &DataFolder| {
+            let Some(mut incident) = folder.incident(&id)? else { return Ok(()) };
+            incident.note_delivery(&alert, delivery);
+            folder.file_incident(&incident)
+        };
+        // Should the folder fail, the record goes on saying that the message is not known to be delivered.
+        if self.store.with(amend).await.is_ok() {
+            self.desk.publisher.announce_change();
         }
     }
 
@@ -115,7 +159,7 @@ impl Notifier {
             Err(store::Error::Entry(_)) => State::default(),
             Err(_) => return,
         };
-        self.state.alerts.recall(alerts);
+        self.state.alerts.recall(alerts, self.last_look);
         outbox.retain(|stored| !self.saved.outbox.contains(stored));
         outbox.append(&mut self.state.outbox);
         (self.state.outbox, self.has_read_store, self.seen) = (outbox, true, Weak::new());
@@ -136,11 +180,16 @@ impl Notifier {
             }
         };
         outcome.count(1);
-        if outcome != Delivery::Failed {
-            self.state.outbox.pop_front();
-            self.save().await;
+        let delivery = match outcome {
+            Delivery::Delivered => alerts::Delivery::Delivered,
+            Delivery::Dropped => alerts::Delivery::Dropped,
+            Delivery::Failed => return false,
+        };
+        if let Some(alert) = self.state.outbox.pop_front() {
+            self.note_delivery(alert, delivery).await;
         }
-        outcome != Delivery::Failed
+        self.save().await;
+        true
     }
 
     async fn save(&mut self) {

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use domain::Access;
-pub use provider::{Answer, Failure, Providers};
+pub use provider::{Answer, Providers};
 pub use rights::Sights;
 use rights::WriteRights;
 use secrecy::ExposeSecret;
@@ -24,6 +24,8 @@ use crate::nomad::{self, Client, Identity, Token};
 
 /// An open page is drawn again every 20 seconds, so a revoked token loses it within a minute.
 const RECHECK: Duration = Duration::from_secs(25);
+/// While Nomad cannot be asked, a grant holds for this long, by when the view has frozen if Nomad is still away.
+const BRIDGE: Duration = Duration::from_secs(75);
 const BRIEFLY: Duration = Duration::from_secs(2);
 const FORGET: Duration = Duration::from_secs(3_600);
 
@@ -97,16 +99,17 @@ impl Auth {
                 Stopped::TooManyGuesses => Denied::Throttled,
             })?),
         };
-        let earlier = known.map(|grant| grant.actor);
-        let nameless =
-            earlier.as_ref().and_then(|it| it.accessor.clone()).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let asked = match (nomad, earlier.filter(|_| frozen)) {
+        let accessor = known.as_ref().and_then(|grant| grant.actor.accessor.clone());
+        let nameless = accessor.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let asked = match (nomad, known.filter(|grant| frozen || grant.checked_at.elapsed() < BRIDGE)) {
             (None, _) => None,
             (Some(nomad), None) => ask(nomad, &sights, nameless).await?,
             // In an outage a viewer keeps the view that they already had, unless Nomad says otherwise.
-            (Some(nomad), earlier) => {
-                timeout(BRIEFLY, ask(nomad, &sights, nameless)).await.ok().and_then(Result::ok).unwrap_or(earlier)
-            }
+            (Some(nomad), Some(earlier)) => match timeout(BRIEFLY, ask(nomad, &sights, nameless)).await {
+                Ok(Ok(answer)) => answer,
+                _ if frozen => Some(earlier.actor),
+                _ => return Ok(earlier.actor),
+            },
         };
         let mut grants = self.grants.lock().unwrap();
         grants.retain(|other, grant| *other != key && grant.checked_at.elapsed() < FORGET);

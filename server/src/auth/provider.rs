@@ -22,7 +22,7 @@ pub struct Providers {
 pub struct Away {
     login: Login,
     /// Only the browser that began a sign-in may end it, or a link could sign someone in as another.
-    state: String,
+    pub state: String,
     pub next: String,
 }
 
@@ -30,7 +30,7 @@ pub struct Away {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Answer {
-    state: String,
+    pub state: String,
     code: String,
     iss: String,
     error: Option<String>,

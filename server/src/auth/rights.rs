@@ -13,6 +13,8 @@ use crate::nomad::{self, Client};
 /// Nomad logs each such question as an error, and the answer only greys a button.
 const WRITE_RIGHTS_LAST: Duration = Duration::from_secs(300);
 const AT_ONCE: usize = 4;
+/// Each namespace costs two calls at every check of a token.
+const MOST_WITHOUT_STORAGE: usize = 50;
 
 /// What there is to see.
 #[derive(Clone)]
@@ -30,7 +32,11 @@ impl Sights {
     pub(super) async fn probe(&self, nomad: &Client) -> Result<Rights, nomad::Error> {
         let (plugins, nodes) = (nomad.may_read(Kind::Plugin, "").await?, nomad.may_read(Kind::Node, "").await?);
         let mut rights = Rights { plugins, nodes, ..Rights::default() };
-        for namespace in &self.namespaces {
+        // A team keeps its incidents and its history in a namespace that has no storage left.
+        let mut namespaces = self.namespaces.clone();
+        let own = nomad.namespaces().await?.into_iter().filter(|name| !self.namespaces.contains(name));
+        namespaces.extend(own.take(MOST_WITHOUT_STORAGE));
+        for namespace in &namespaces {
             let (jobs, volumes) = nomad.may_read_in(namespace).await?;
             rights.jobs.extend(jobs.then(|| namespace.clone()));
             rights.volumes.extend(volumes.then(|| namespace.clone()));
@@ -57,7 +63,10 @@ impl WriteRights {
         };
         self.0.lock().unwrap().retain(|_, (_, at)| at.elapsed() < WRITE_RIGHTS_LAST);
         let jobs = rights.jobs.iter().map(|name| WriteRight::Jobs(name.into()));
-        let volumes = rights.volumes.iter().map(|name| WriteRight::Volumes(name.into()));
+        // Muting a finding on a plugin or a node takes the right in `default`.
+        let namespaces: BTreeSet<_> =
+            rights.volumes.iter().chain(&rights.jobs).map(String::as_str).chain(["default"]).collect();
+        let volumes = namespaces.into_iter().map(|name| WriteRight::Volumes(name.into()));
         let all: Vec<_> = jobs.chain(volumes).chain(rights.nodes.then_some(WriteRight::Nodes)).collect();
         let answers = stream::iter(all).map(|right| async move {
             let key = (accessor.clone(), right);

@@ -16,7 +16,8 @@ use sha2::{Digest, Sha256};
 use crate::clock;
 
 const LIFETIME_SECONDS: i64 = 12 * 3_600;
-const AWAY: &str = "_away";
+/// Nomad gives a sign-in a minute. The cookie outlasts that, so that a late answer can be told from a foreign one.
+const AWAY_LIFETIME: cookie::time::Duration = cookie::time::Duration::minutes(15);
 /// A service prints its link into a log, which others may read later.
 const LINK_LIFETIME: Duration = Duration::from_secs(600);
 
@@ -97,15 +98,16 @@ impl Sessions {
     }
 
     /// What a browser holds while it is away at its identity provider.
-    pub fn hold(&self, pending: &impl Serialize) -> PrivateCookieJar {
+    pub fn hold(&self, state: &str, pending: &impl Serialize) -> PrivateCookieJar {
         let sealed = serde_json::to_string(pending).expect("its keys are text");
-        PrivateCookieJar::new(self.key.clone()).add(self.cookie(AWAY, sealed))
+        PrivateCookieJar::new(self.key.clone()).add(self.cookie(&away_suffix(state), sealed).max_age(AWAY_LIFETIME))
     }
 
     /// With the removal of its cookie.
-    pub fn take_back<T: DeserializeOwned>(&self, headers: &HeaderMap) -> (CookieJar, Option<T>) {
-        let held = PrivateCookieJar::from_headers(headers, self.key.clone()).get(&format!("{}{AWAY}", self.name));
-        let removal = CookieJar::new().add(self.cookie(AWAY, String::new()).removal());
+    pub fn take_back<T: DeserializeOwned>(&self, state: &str, headers: &HeaderMap) -> (CookieJar, Option<T>) {
+        let suffix = away_suffix(state);
+        let held = PrivateCookieJar::from_headers(headers, self.key.clone()).get(&format!("{}{suffix}", self.name));
+        let removal = CookieJar::new().add(self.cookie(&suffix, String::new()).removal());
         (removal, held.and_then(|it| serde_json::from_str(it.value()).ok()))
     }
 
@@ -116,4 +118,9 @@ impl Sessions {
             .same_site(SameSite::Lax)
             .secure(self.secure)
     }
+}
+
+/// Each sign-in has its own cookie, so that two tabs can be away at once.
+fn away_suffix(state: &str) -> String {
+    format!("_away_{}", hex::encode(&Sha256::digest(state)[..8]))
 }

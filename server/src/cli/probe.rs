@@ -54,8 +54,7 @@ impl ProbeSecret {
         let Some(file) = &self.probe_secret_file else {
             return Ok(self.probe_secret.as_ref().and_then(|it| Secret::new(it.expose_secret())));
         };
-        let text =
-            std::fs::read_to_string(file).with_context(|| format!("cannot read the secret file {}", file.display()))?;
+        let text = crate::small_file::read(file, "the secret file")?;
         Secret::new(&text).with_context(|| format!("the secret file {} is empty", file.display())).map(Some)
     }
 }

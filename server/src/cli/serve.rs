@@ -174,7 +174,11 @@ impl Serve {
             "reader of providers",
             watch::follow_providers(watcher.clone(), self.source.disks.provider_interval),
         );
-        essential.spawn("notifier", Notifier::new(desk, store.clone()).run());
+        let interval = self.source.disks.provider_interval;
+        essential.spawn("finder of deleted disks", watch::follow_departures(watcher.clone(), store.clone(), interval));
+        // It is read before the keeper starts, which notes a new watch.
+        let last_look = store.with(|folder| folder.last_watched_at()).await.unwrap_or_default();
+        essential.spawn("notifier", Notifier::new(desk, store.clone(), last_look).run());
         // The keeper, and the loop that follows Nomad, each stay on one thread. The allocator holds freed memory for
         // each thread, so on the pool they would leave the size of a report behind on every one.
         let (running, stop) = mpsc::channel();

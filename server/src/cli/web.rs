@@ -74,7 +74,7 @@ impl Web {
     pub fn site(&self, publisher: Arc<Publisher>, actions: Arc<Actions>, hosts: Hosts) -> anyhow::Result<Site> {
         let (base_path, frame_ancestors) = (self.base_path()?, self.frame_ancestors.clone());
         Ok(Site {
-            source: app::Source::Recording,
+            source: app::Source::Recording { logs: Vec::new() },
             store: None,
             recorded_history: Vec::new(),
             recorded_logs: Vec::new(),
@@ -104,11 +104,18 @@ impl Web {
             (take(&mut snapshot.history), take(&mut snapshot.incidents), grace.of(&snapshot));
         let publisher = Arc::new(Publisher::of_recording(snapshot, grace));
         publisher.quote(&logs);
+        let source = app::Source::Recording { logs: logs.iter().map(|log| log.allocation.clone()).collect() };
         let (actions, desk) =
             (Actions::new(Backend::Recording(publisher.clone())), Desk::new(publisher.clone(), None, incidents));
         serve(
             listener,
-            Site { recorded_history: history, recorded_logs: logs, desk, ..self.site(publisher, actions, hosts)? },
+            Site {
+                source,
+                recorded_history: history,
+                recorded_logs: logs,
+                desk,
+                ..self.site(publisher, actions, hosts)?
+            },
             None,
         )
         .await

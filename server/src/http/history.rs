@@ -2,10 +2,10 @@
 
 use app::pages::Past;
 use axum::http::StatusCode;
-use domain::history::{Condition, KINDS, Span};
+use domain::history::{KINDS, Span};
 use domain::survey::{IoPoint, Point};
 use domain::view::list::Listing;
-use domain::view::{Departed, Entry, Hit, Tenure};
+use domain::view::{Departed, Entry, Hits, Tenure};
 use domain::{Kind, Ref};
 use jiff::SignedDuration;
 
@@ -37,7 +37,7 @@ impl Viewer {
     pub(super) fn extend_watch(&self, spans: &mut [Span]) {
         let now = self.now();
         let is_running = |span: &&mut Span| {
-            span.condition == Condition::Watched
+            span.condition.is_of_the_watch()
                 && self
                     .latest
                     .fresh_since
@@ -130,7 +130,7 @@ impl Viewer {
     }
 
     /// Trouble with the data folder must not take the search down.
-    pub async fn search(&self, typed: &str) -> Vec<Hit> {
+    pub async fn search(&self, typed: &str) -> Hits {
         let (typed, departed) = (typed.to_owned(), self.departed().await.unwrap_or_default());
         self.aside(move |viewer| viewer.view.search(&typed, &departed)).await
     }

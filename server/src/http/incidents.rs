@@ -14,7 +14,12 @@ impl Viewer {
         let unfiled = self.site.desk.incidents();
         let filed = self.site.stored(move |folder| folder.incidents(most)).await?;
         let list = move |viewer: &Self| {
-            unfiled.iter().map(Incident::in_brief).chain(filed).filter_map(|it| viewer.view.incident(it)).collect()
+            let seen = unfiled.iter().map(Incident::in_brief).chain(filed).filter_map(|it| viewer.view.incident(it));
+            let with_its_first = |mut incident: Incident| {
+                incident.found.truncate(1);
+                incident
+            };
+            seen.map(with_its_first).collect()
         };
         Ok(self.aside(list).await)
     }
@@ -54,15 +59,21 @@ impl Viewer {
         found.and_then(cut).ok_or_else(absent)
     }
 
-    /// The open one that has that root cause, or else the latest that began with it.
-    pub async fn incident_of(&self, finding: &str) -> Option<Incident> {
-        let is_its = |it: &&Incident| it.causes.iter().chain([&it.finding]).any(|id| id == finding);
-        let (open, finding) =
-            (self.site.desk.incidents().iter().find(is_its).map(Incident::in_brief), finding.to_owned());
-        let found = match open {
-            None => self.site.stored(move |folder| folder.latest_incident_of(&finding)).await.ok()?,
-            open => open,
-        };
-        self.view.incident(found?)
+    /// The open one that has or had that root cause.
+    pub fn open_incident_of(&self, finding: &str) -> Option<Incident> {
+        let all = self.site.desk.incidents();
+        let seen = all.iter().filter_map(|it| self.view.incident(it.clone()));
+        // One that has it now comes before one that had it once.
+        seen.filter(|it| it.has_had(finding)).max_by_key(|it| it.causes.iter().any(|id| id == finding))
+    }
+
+    /// The latest that had that root cause.
+    pub async fn last_incident_of(&self, finding: &str) -> Option<Incident> {
+        if let Some(open) = self.open_incident_of(finding) {
+            return Some(open);
+        }
+        let id = finding.to_owned();
+        let filed = self.site.stored_apart(move |folder| folder.incidents_naming(&id)).await.ok()?;
+        filed.into_iter().filter_map(|it| self.view.incident(it)).find(|it| it.has_had(finding))
     }
 }

@@ -113,11 +113,11 @@ async fn frame(viewer: &Viewer, head: &Parts, subject: Option<&Ref>) -> Frame {
         Ok((folder.unfinished_runs().unwrap_or_default(), saved))
     };
     let (unfinished, saved) = viewer.site.stored(read).await.unwrap_or_default();
-    let refused_rights =
-        match viewer.site.auth.as_ref().filter(|_| !viewer.view.stale && viewer.site.actions.why_off().is_none()) {
-            Some(auth) => auth.write_rights.refused(&viewer.actor).await,
-            None => Default::default(),
-        };
+    let has_buttons = viewer.site.actions.why_off().is_none() || viewer.site.actions.why_no_mutes().is_none();
+    let refused_rights = match viewer.site.auth.as_ref().filter(|_| !viewer.view.stale && has_buttons) {
+        Some(auth) => auth.write_rights.refused(&viewer.actor).await,
+        None => Default::default(),
+    };
     Frame {
         refused_rights,
         unfinished: unfinished.into_iter().filter_map(|run| viewer.view.run(run)).collect(),

@@ -7,11 +7,9 @@ use tower_http::compression::CompressionLayer;
 use utoipa::openapi::OpenApi;
 
 use super::openapi::{Describe, document};
-use super::present::present;
+use super::present::{MOST_REQUEST_BYTES, present};
 use super::site::{Site, State};
 use super::{crowd, guard, routes};
-
-const MOST_REQUEST_BYTES: usize = 64 << 10;
 
 pub fn openapi() -> OpenApi {
     document(routes::all())

@@ -8,7 +8,7 @@ use domain::diagnosis::Finding;
 use domain::plans::Run;
 use domain::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
 use domain::survey::{IoPoint, Point};
-use domain::view::{Departed, Doubt, Entry, Hit, ListedMute};
+use domain::view::{Departed, Doubt, Entry, Hits, ListedMute};
 use domain::{Kind, history};
 use strum::IntoEnumIterator;
 
@@ -48,7 +48,7 @@ fn of_api() -> Vec<Route> {
             .gives("text/event-stream"),
         Route::get("/api/v1/search", api::search, "Any object, by its name or the start of its ID")
             .parameter("q", "A name, or at least four characters of an ID")
-            .items::<Hit>(),
+            .json::<Hits>(),
         Route::get("/api/v1/findings", api::findings, "Findings").with_filters().list::<Finding>(),
         Route::get("/api/v1/findings/{*id}", details::finding, "One finding").bounded::<Finding>(),
         Route::get("/api/v1/incidents", incidents::list, "Incidents, open ones first").list::<Incident>(),
@@ -74,10 +74,11 @@ fn of_api() -> Vec<Route> {
             .status(202)
             .json::<plans::PlanState>(),
         Route::post("/api/v1/plans/{id}/cancel", plans::cancel, "Cancel a running action")
+            .takes::<plans::Signed>()
             .status(202)
             .json::<plans::PlanState>(),
         Route::post("/api/v1/plans/{id}/dismiss", plans::dismiss, "Dismiss an interrupted action")
-            .takes::<plans::Dismissal>()
+            .takes::<plans::Signed>()
             .json::<plans::PlanState>(),
         of_a_log("/api/v1/logs/allocations/{id}", logs::json).json::<logs::LogTail>(),
         Route::get("/api/v1/usage/volumes/{namespace}/{*id}", api::usage, "A volume's use over time, oldest first")

@@ -37,6 +37,12 @@ struct SelfToken {
     kind: String,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Named {
+    name: String,
+}
+
 fn says_acls_are_off(error: &Error) -> bool {
     matches!(error, Error::Refused { message, .. } if message.contains("ACL support disabled"))
 }
@@ -72,6 +78,14 @@ impl Client {
             Err(error) if says_acls_are_off(&error) => Ok(Identity::AclsOff),
             Err(error) if !error.is_forbidden() => Err(error),
             _ => Ok(Identity::Nameless),
+        }
+    }
+
+    /// Those in which the token has any right.
+    pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
+        match self.detail::<Option<Vec<Named>>>("/v1/namespaces").await {
+            Err(error) if error.is_forbidden() => Ok(Vec::new()),
+            listed => Ok(listed?.flatten().into_iter().flatten().map(|it| it.name).collect()),
         }
     }
 

@@ -5,6 +5,9 @@ use domain::redact;
 pub enum Error {
     #[error("{0}")]
     Unreachable(String),
+    /// Nomad took the connection, and closed it before an answer could be read.
+    #[error("{cause}")]
+    HungUp { cause: String, is_tls: bool },
     #[error("no answer came in time")]
     Timeout,
     #[error("Nomad answered {status}: {message}")]
@@ -81,10 +84,12 @@ impl Error {
                 "Nomad wants a client certificate that its CA signed. Set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY."
             }
             // With TLS 1.3 the refusal of a client follows the handshake, and its alert can be lost with the connection.
-            Self::Unreachable(cause)
-                if ["was not ready", "Broken pipe", "Connection reset"].iter().any(|it| cause.contains(it)) =>
-            {
-                "Check that Nomad is running. If it wants a client certificate, set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY."
+            Self::HungUp { is_tls: true, .. } => {
+                "Nomad hung up. It does so past 100 connections from one address (limits.http_max_conns_per_client), and when it \
+                 wants a client certificate, for which set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY."
+            }
+            Self::HungUp { .. } => {
+                "Nomad hung up. It does so when it stops, and past 100 connections from one address (limits.http_max_conns_per_client)."
             }
             Self::Unreachable(cause) if cause.contains("corrupt message") => {
                 "This Nomad does not use TLS. Start NOMAD_ADDR with http://."
@@ -95,7 +100,9 @@ impl Error {
             Self::Refused { message, .. } if message.contains("HTTPS") => {
                 "This Nomad uses TLS. Start NOMAD_ADDR with https://."
             }
-            Self::Refused { status: 429, .. } => "Nomad is limiting connections from this address.",
+            Self::Refused { status: 429, .. } => {
+                "Nomad takes 100 connections from one address. Close some, or raise limits.http_max_conns_per_client."
+            }
             Self::Refused { status: 500.., .. } | Self::Timeout => {
                 "Check Nomad's servers, and any proxy in front of them."
             }
@@ -110,7 +117,13 @@ impl From<reqwest::Error> for Error {
             return Self::Timeout;
         }
         // The outer errors only repeat the URL, which may hold a password.
-        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
-        Self::Unreachable(redact::text(&cause))
+        let is_tls = error.url().is_some_and(|url| url.scheme() == "https");
+        let cause = redact::text(&anyhow::Error::from(error.without_url()).root_cause().to_string());
+        let hang_ups = ["was not ready", "Broken pipe", "Connection reset", "connection closed", "unexpected message"];
+        if hang_ups.iter().any(|it| cause.contains(it)) {
+            Self::HungUp { cause, is_tls }
+        } else {
+            Self::Unreachable(cause)
+        }
     }
 }

@@ -15,6 +15,8 @@ use super::error::Error;
 use super::paths::log_path;
 
 const TAIL_BYTES: usize = 64 << 10;
+const TOO_LONG: &str =
+    "[The last line is longer than 64 KiB. Its end cannot be masked, so read it with nomad alloc logs.]";
 /// The reaper tries at least once a second.
 const LISTEN: Duration = Duration::from_secs(4);
 
@@ -30,8 +32,13 @@ impl Client {
         let tail = self.text(&log_path(allocation, task, stream, TAIL_BYTES)).await?;
         let masked = tokio::task::spawn_blocking(move || {
             // A line that is cut may start in the middle of a secret, past the name that would mask it.
-            let is_cut = tail.len() >= TAIL_BYTES;
-            redact::log(if is_cut { tail.split_once('\n').unwrap_or_default().1 } else { &tail })
+            if tail.len() < TAIL_BYTES {
+                return redact::log(&tail);
+            }
+            match tail.split_once('\n') {
+                Some((_, whole_lines)) if !whole_lines.trim().is_empty() => redact::log(whole_lines),
+                _ => TOO_LONG.into(),
+            }
         });
         Ok(masked.await.expect("masking does not panic"))
     }

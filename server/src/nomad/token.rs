@@ -6,6 +6,8 @@ use regex_lite::Regex;
 use reqwest::header::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::small_file;
+
 #[derive(Clone)]
 pub enum Token {
     None,
@@ -27,9 +29,7 @@ impl Token {
     }
 
     pub fn file(path: &Path) -> anyhow::Result<Self> {
-        let text =
-            std::fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))?;
-        let token = header(&text)
+        let token = header(&small_file::read(path, "the token file")?)
             .with_context(|| format!("the token file {} must hold one line: the token", path.display()))?;
         Ok(Self::File(path.into(), Arc::new(token.into())))
     }
@@ -50,7 +50,7 @@ impl Token {
             Self::File(path, last) => {
                 let mut last = last.lock().unwrap();
                 // While the file is being rewritten it is missing or empty, and the last token serves.
-                if let Some(token) = std::fs::read_to_string(path).ok().as_deref().and_then(header) {
+                if let Some(token) = small_file::read(path, "the token file").ok().as_deref().and_then(header) {
                     *last = token;
                 }
                 Some(last.clone())

@@ -93,7 +93,7 @@ impl Sender {
         let request = match &self.credential {
             Credential::Secret(secret) => request.header(SIGNATURE_HEADER, secret.sign(&body)),
             Credential::Identity(file) => {
-                let token = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+                let token = crate::small_file::read(file, "the identity file")?;
                 request.bearer_auth(token.trim())
             }
         };

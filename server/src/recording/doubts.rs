@@ -1,5 +1,6 @@
 //! Where the inferred specs cannot be the whole story, a plugin must not read healthy.
 
+use domain::facts::Bug;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -19,7 +20,9 @@ pub fn note_doubts(facts: &mut Facts, specs: &BTreeMap<Key, Vec<Arc<Group>>>, un
         let is_outdated = facts.jobs.get(&alloc.job).is_some_and(|job| job.submitted_at > Some(alloc.created_at));
         for task in alloc.plugins().iter().filter(|it| is_outdated && it.serves.covers(Role::Node)) {
             let detail = facts.plugins.get(&task.plugin).and_then(|plugin| plugin.detail.as_ref());
-            if facts.cluster.is_before([1, 11, 0]) && detail.is_some_and(|it| !it.nodes.contains_key(&alloc.node)) {
+            if facts.cluster.may_have(Bug::UpdateDropsFingerprints)
+                && detail.is_some_and(|it| !it.nodes.contains_key(&alloc.node))
+            {
                 undercounted
                     .insert(task.plugin.clone(), "its job was updated, which dropped its instances' fingerprints");
             }

@@ -55,9 +55,10 @@ impl DataFolder {
     /// watching.
     pub fn spans_of(&self, object: &Ref, most: u32) -> Result<Vec<Span>, Error> {
         let query = "WITH own AS (SELECT id, until FROM timelines JOIN spans ON id = span WHERE object = ?1 AND key NOT LIKE 'outage %')
-            SELECT entry FROM spans WHERE key = ?3 OR id IN (SELECT id FROM own WHERE until IS NULL)
+            SELECT entry FROM spans WHERE key IN (?3, ?4) OR id IN (SELECT id FROM own WHERE until IS NULL)
             OR id IN (SELECT id FROM own WHERE until NOT NULL ORDER BY until DESC LIMIT ?2)";
-        let mut spans = self.entries(query, params![object.stored_key(), most, Condition::Watched.key()])?;
+        let (watched, unreadable) = (Condition::Watched.key(), Condition::Unreadable.key());
+        let mut spans = self.entries(query, params![object.stored_key(), most, watched, unreadable])?;
         let query = "SELECT entry FROM timelines JOIN spans ON id = span
             WHERE object = ?1 AND key LIKE 'outage %' AND instr(key, ?2) AND since <= ?4 AND coalesce(until >= ?3, 1)
             ORDER BY until IS NULL DESC, until DESC LIMIT ?5";

@@ -22,8 +22,12 @@ impl DataFolder {
         self.entries("SELECT brief FROM incidents ORDER BY id DESC LIMIT ?1", [most])
     }
 
-    pub fn latest_incident_of(&self, finding: &str) -> Result<Option<Incident>, Error> {
-        Ok(self.entries("SELECT brief FROM incidents WHERE finding = ?1 ORDER BY id DESC LIMIT 1", [finding])?.pop())
+    /// The latest that have both the code and the name in that finding's ID, newest first.
+    pub fn incidents_naming(&self, finding: &str) -> Result<Vec<Incident>, Error> {
+        let query = "SELECT entry FROM incidents WHERE finding = ?1
+            OR instr(entry, json_quote(?2)) AND instr(entry, substr(json_quote(?3), 2)) ORDER BY id DESC LIMIT 50";
+        let mut parts = finding.split(':');
+        self.entries(query, [finding, parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default()])
     }
 
     /// For a snapshot, whole and with their notes.

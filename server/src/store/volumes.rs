@@ -13,6 +13,13 @@ impl DataFolder {
         self.execute("INSERT INTO saved_volumes (volume, entry) VALUES (?1, ?2)", row).map(drop)
     }
 
+    /// Replaces the save of that volume and that time.
+    pub fn amend_save(&self, saved: &SavedVolume) -> Result<(), Error> {
+        let amend = "UPDATE saved_volumes SET entry = ?3 WHERE volume = ?1 AND entry ->> 'saved_at' = ?2";
+        let row = [saved.spec.key.clone().into(), saved.saved_at.to_string(), serde_json::to_string(saved)?];
+        self.execute(amend, row).map(drop)
+    }
+
     pub fn mark_outdated_saves(&self, facts: &Facts) -> Result<(), Error> {
         let mark = "UPDATE saved_volumes SET entry = json_set(entry, '$.outdated', json('true')) WHERE volume = ?1 AND entry ->> 'saved_at' = ?2";
         let own = "SELECT entry FROM saved_volumes WHERE NOT entry ->> 'outdated' AND NOT coalesce(entry ->> 'unannounced', 0)";

@@ -2,7 +2,7 @@
 
 use domain::diagnosis::causes::Cause;
 use domain::state::RoleReport;
-use domain::{Access, Health, Sentence, Severity, Tone, View, count, exact, span};
+use domain::{Access, Code, Health, Sentence, Severity, Tone, View, count, exact, span};
 
 use super::origin::Origin;
 use super::paint::{self, bold, plain, tinted};
@@ -33,6 +33,7 @@ pub fn text(view: &View, status: Status, origin: Origin) -> String {
 fn first_line(view: &View, status: Status, causes: &[Cause]) -> String {
     let problems: Vec<_> = causes.iter().filter(|cause| cause.is_problem()).collect();
     let sizes = format!("{}, {}", count(view.plugins.len(), "plugin"), count(view.volumes.len(), "volume"));
+    let jobs_down: Vec<_> = view.findings.iter().filter(|it| it.code == Code::JobDown).collect();
     let summary = match (status, problems.first(), view.gaps.first()) {
         (Status::Unknown, ..) if view.stale => "Nomad could not be read, so the facts were stale".into(),
         (Status::Unknown, _, Some(gap)) => plain(gap.sentence()),
@@ -42,7 +43,12 @@ fn first_line(view: &View, status: Status, causes: &[Cause]) -> String {
         _ if view.summary.muted_findings > 0 => {
             format!("{sizes}, {}", count(view.summary.muted_findings, "muted finding"))
         }
-        _ if view.summary.health == Health::Healthy => format!("{sizes}, all healthy"),
+        _ if view.summary.health == Health::Healthy => match jobs_down.first() {
+            Some(first) => {
+                format!("{sizes} healthy, and {} down. {}", count(jobs_down.len(), "job"), plain(&*first.summary))
+            }
+            None => format!("{sizes}, all healthy"),
+        },
         _ => format!("{sizes}. {}, but not yet for the grace period; --grace 0 counts it", view.summary.headline()),
     };
     format!("CSI {}: {summary}", status.word())

@@ -45,10 +45,12 @@ impl Departures {
             left.push(volume);
             batch.remove(Topic::Volume, String::from(key.clone()));
         }
+        let mut holders = if left.is_empty() { BTreeMap::new() } else { SavedVolume::last_holders(facts) };
         for volume in &left {
+            let last_holder = holders.remove(&volume.spec.key).unwrap_or_default();
             let latest = folder.saved_volume(&volume.spec.key)?;
             let departed = SavedVolume::of_departed(volume, latest.as_ref(), facts.cluster.region.clone(), now);
-            departed.map(|it| folder.save_volume(&it)).transpose()?;
+            departed.map(|it| folder.save_volume(&SavedVolume { last_holder, ..it })).transpose()?;
         }
         folder.store_latest(&batch)?;
         let has_left = !left.is_empty();

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use domain::history::{Condition, Ledger, Span};
+use domain::history::{Ledger, Span};
 use domain::plans::{Closed, Run, RunState};
 use domain::{Facts, Memory, Report, STALE_AFTER, Sentence};
 use jiff::{SignedDuration, Timestamp};
@@ -179,7 +179,7 @@ impl Keeper {
         let oldest = now.checked_sub(self.retention).unwrap_or(Timestamp::MIN);
         self.folder.prune_spans(oldest).and(self.folder.prune_departures(oldest))?;
         self.folder.save_spans(self.unsaved.values())?;
-        if std::mem::take(&mut self.unsaved).values().any(|span| span.condition != Condition::Watched) {
+        if std::mem::take(&mut self.unsaved).values().any(|span| !span.condition.is_of_the_watch()) {
             self.publisher.announce_change();
         }
         Ok(())

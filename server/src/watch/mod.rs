@@ -2,6 +2,7 @@
 //! causes no call to Nomad.
 
 mod changes;
+mod departures;
 mod disks;
 mod follow;
 mod keep_departures;
@@ -16,6 +17,7 @@ mod round;
 mod signals;
 mod watcher;
 
+pub use departures::follow_departures;
 pub use disks::{follow_providers, follow_statistics, survey_once};
 pub use keeper::Keeper;
 pub use logs::LogReader;

@@ -125,7 +125,7 @@ impl Alert {
     pub fn test(by: &str, at: Timestamp) -> [Self; 2] {
         let summary = format!("This is a test, sent by {by}. Nothing is wrong.");
         let opened = Self::of_own(OwnTopic::WebhookTest, Severity::Warning, summary, at, at);
-        [opened.clone(), opened.cleared(at, at + SignedDuration::from_millis(1))]
+        [opened.clone(), opened.cleared(&span(SignedDuration::ZERO), at + SignedDuration::from_millis(1))]
     }
 
     /// `news`, under the keys of this one.
@@ -134,8 +134,8 @@ impl Alert {
         Self { event: Some(event), incident, finding, code, subject, since, ..news }
     }
 
-    pub(super) fn cleared(&self, ended_at: Timestamp, at: Timestamp) -> Self {
-        let summary = format!("{} has cleared, after {}.", self.name(), span(ended_at.duration_since(self.since)));
+    pub(super) fn cleared(&self, lasted: &str, at: Timestamp) -> Self {
+        let summary = format!("{} has cleared, after {lasted}.", self.name());
         Self { status: Status::Cleared, event: Some(Event::Cleared), at, summary, impact: None, ..self.clone() }
     }
 

@@ -15,6 +15,8 @@ use crate::text::Sentence;
 pub(super) struct Blindness {
     pub open: Option<(Incident, Alert)>,
     differs: Option<Difference>,
+    /// csiwatch was stopped while it was open, and has not seen since that it goes on.
+    pub last_seen: Option<Timestamp>,
 }
 
 /// It is better or worse than was told.
@@ -54,6 +56,9 @@ impl Blindness {
         let (present, earlier) = (of(report, outage), self.differs.take());
         let rank = |severity: Option<Severity>| severity.unwrap_or(Severity::Info);
         let (is, told) = (rank(present.as_ref().map(|it| it.0)), rank(self.open.as_ref().map(|it| it.1.severity)));
+        if present.is_some() {
+            self.last_seen = None;
+        }
         // A first read that is under way tells nothing either way.
         if is == told || report.stale && outage.is_none() {
             let paused = earlier.map(|it| Difference { paused_at: it.paused_at.or(Some(now)), ..it });
@@ -72,9 +77,8 @@ impl Blindness {
         }
         let Some((severity, why)) = present else {
             let (mut incident, last) = self.open.take()?;
-            let cleared = last.cleared(since, now);
-            incident.note_message(&cleared);
-            return Some((cleared, Some(Incident { ended_at: Some(since), ..incident })));
+            let not_before = self.last_seen.take().map(|at| at.max(last.at).min(since));
+            return Some((incident.end(&last, since, not_before, now), Some(incident)));
         };
         let mut news = Alert::of_own(OwnTopic::NomadUnreadable, severity, why.to_string(), since, now);
         let mut incident = match self.open.take() {

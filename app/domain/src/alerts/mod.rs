@@ -7,5 +7,5 @@ mod ongoing;
 mod tracker;
 
 pub use alert::{Alert, Event, OwnTopic, Status, Topic};
-pub use incident::{Clue, Found, Incident, Remark, Turn};
+pub use incident::{Clue, Delivery, Found, Incident, Remark, Turn};
 pub use tracker::Alerts;

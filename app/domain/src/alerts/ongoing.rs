@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::alert::{Alert, Event, SETTLING};
+use super::alert::{Alert, Event, SETTLING, Topic};
 use super::incident::Incident;
 use crate::code::{Code, Severity};
 use crate::diagnosis::causes::{self, Cause};
@@ -17,6 +17,8 @@ use crate::table::HashMap;
 const MOST_KIN: usize = 300;
 /// A cause that turns up behind what was told is news when this many times as much follows from it.
 const SPREAD: usize = 2;
+/// A cause that comes within this time of the last that was alike is a part of the same event.
+const JOINING: SignedDuration = SignedDuration::from_secs(60);
 
 /// One step's view of the cluster.
 pub(super) struct Look<'a> {
@@ -44,6 +46,9 @@ pub(super) struct Ongoing {
     was_muted: bool,
     /// What is to be told if it lasts, and since when that is so.
     pending: Option<(Event, Timestamp)>,
+    /// When the last cause joined it that no message has named yet.
+    #[serde(default)]
+    joined_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +57,15 @@ struct Root {
     subject: Ref,
     seen_first: Timestamp,
     gone_since: Option<Timestamp>,
+    /// csiwatch lost sight of the cluster then, and has not seen this cause since.
+    #[serde(default)]
+    last_seen: Option<Timestamp>,
+}
+
+impl Root {
+    fn new(code: Code, subject: Ref, seen_first: Timestamp) -> Self {
+        Self { code, subject, seen_first, gone_since: None, last_seen: None }
+    }
 }
 
 /// The same for findings that are one trouble to an operator. A claim that stays goes by several codes.
@@ -77,14 +91,14 @@ impl<'a> Look<'a> {
 
 impl Ongoing {
     pub fn new(incident: Incident, told: Alert) -> Self {
-        let (roots, kin, named, most_findings, was_muted, pending) = Default::default();
-        Self { incident, told, roots, kin, named, most_findings, was_muted, pending }
+        let (roots, kin, named, most_findings, was_muted, pending, joined_at) = Default::default();
+        Self { incident, told, roots, kin, named, most_findings, was_muted, pending, joined_at }
     }
 
     /// For one that an earlier version told of.
     pub fn resume(&mut self, trouble_id: Name, code: Code, subject: Ref, was_muted: bool) {
         self.named = ([trouble_id.clone(), Finding::id_of(Code::ClaimStale, &subject)].into(), usize::MAX);
-        self.roots.insert(trouble_id, Root { code, subject, seen_first: self.told.at, gone_since: None });
+        self.roots.insert(trouble_id, Root::new(code, subject, self.told.at));
         self.was_muted = was_muted;
     }
 
@@ -101,15 +115,26 @@ impl Ongoing {
 
     pub fn adopt(&mut self, cause: &Cause, now: Timestamp) {
         for it in cause.roots() {
-            let root = Root { code: it.code, subject: it.subject.clone(), seen_first: now, gone_since: None };
-            self.roots.entry(it.trouble_id.clone()).or_insert(root);
+            self.roots.entry(it.trouble_id.clone()).or_insert(Root::new(it.code, it.subject.clone(), now));
         }
+    }
+
+    /// How many causes of that code it has, if it is named for one and more may still be coming.
+    pub fn recent_alike(&self, code: Code, now: Timestamp) -> usize {
+        let alike = || self.roots.values().filter(|it| it.code == code && it.gone_since.is_none());
+        let is_recent = alike().any(|it| now.duration_since(it.seen_first) < JOINING);
+        if is_recent && self.incident.code == Topic::Finding(code) { alike().count() } else { 0 }
+    }
+
+    pub fn join(&mut self, cause: &Cause, now: Timestamp) {
+        self.adopt(cause, now);
+        self.joined_at = Some(now);
     }
 
     /// Notes that `told` speaks of that cause.
     pub fn stand_for(&mut self, cause: &Cause) {
         self.named = (cause.roots().map(kin).collect(), cause.findings().count());
-        (self.was_muted, self.pending) = (false, None);
+        (self.was_muted, self.pending, self.joined_at) = (false, None, None);
         self.incident.causes = cause.roots().take(MOST_KIN).map(|it| it.id.to_string()).collect();
         self.record(cause);
     }
@@ -122,25 +147,27 @@ impl Ongoing {
     }
 
     /// Nothing has lasted through a time in which it could not be seen.
-    pub fn lose_sight(&mut self) {
+    pub fn lose_sight(&mut self, last_look: Timestamp) {
         self.pending = None;
-        self.roots.values_mut().for_each(|root| root.gone_since = None);
+        for root in self.roots.values_mut() {
+            root.last_seen = root.last_seen.or(root.gone_since.take()).or(Some(last_look.max(root.seen_first)));
+        }
     }
 
     /// Whether time alone can make it say something.
     pub fn is_waiting(&self, now: Timestamp) -> bool {
         let is_unsettled = |it: &Root| it.gone_since.is_some() || now.duration_since(it.seen_first) <= SETTLING * 2;
-        self.pending.is_some() || self.roots.values().any(is_unsettled)
+        self.pending.is_some() || self.joined_at.is_some() || self.roots.values().any(is_unsettled)
     }
 
     /// The message that is due. After a `cleared`, the incident has its end.
     pub fn follow(&mut self, look: &Look) -> Option<Alert> {
         let now = look.now;
-        if let Some(ended_at) = self.drop_what_is_over(look).filter(|_| self.roots.is_empty()) {
-            let cleared = self.told.cleared(ended_at, now);
-            (self.incident.ended_at, self.incident.causes) = (Some(ended_at), Vec::new());
-            self.incident.note_message(&cleared);
-            return Some(cleared);
+        let over = self.drop_what_is_over(look);
+        if self.roots.is_empty() {
+            let at = over.iter().filter_map(|it| it.gone_since).max().unwrap_or(now);
+            let not_before = over.iter().filter_map(|it| it.last_seen.or(it.gone_since)).max().filter(|it| *it < at);
+            return Some(self.incident.end(&self.told, at, not_before, now));
         }
         let present = self.roots.keys().filter_map(|it| look.findings.get(it));
         let roots: BTreeSet<_> = present.map(|it| &causes::root_of(&look.report.findings, it).id).collect();
@@ -156,6 +183,9 @@ impl Ongoing {
         self.was_muted |= worst.is_none() && !own.is_empty();
         let news = worst.and_then(|worst| Some((worst, self.news(worst, &own, look)?)));
         let earlier = self.pending.take();
+        if news.is_none() {
+            self.joined_at.take_if(|at| now.duration_since(*at) >= JOINING);
+        }
         let (worst, (event, delay)) = news?;
         let since = earlier.filter(|(it, _)| *it == event).map_or(now, |(_, since)| since);
         self.pending = Some((event, since));
@@ -171,7 +201,7 @@ impl Ongoing {
     }
 
     fn own<'a>(&self, look: &Look<'a>) -> Vec<Cause<'a>> {
-        causes::fold(look.causes.iter().filter(|it| self.has_root(it.root)).cloned().collect())
+        causes::fold_all(look.causes.iter().filter(|it| self.has_root(it.root)).cloned().collect())
     }
 
     /// With how long it must be so. What only a repair in progress would say is not worth a message.
@@ -180,10 +210,13 @@ impl Ongoing {
         let has_spread = || worst.findings().count() > self.named.1.saturating_mul(SPREAD).saturating_add(2);
         // It threatens more than what was told, however little follows from it so far.
         let is_shared = matches!(worst.root.subject.kind, Kind::Plugin | Kind::Node) && worst.findings().any(is_named);
+        // Those that have joined are told when no more come, and while they keep coming each time that they double.
+        let has_grown = self.joined_at.is_some_and(|at| look.now.duration_since(at) >= JOINING || has_spread());
         match () {
             () if self.was_muted => Some((Event::Unmuted, SETTLING)),
             () if worst.severity() < self.told.severity => Some((Event::Worsened, SETTLING)),
             () if !worst.roots().any(is_named) && (is_shared || has_spread()) => Some((Event::Changed, SETTLING)),
+            () if has_grown && !worst.roots().all(is_named) => Some((Event::Changed, SETTLING)),
             // What cannot be seen now may be as bad as it was.
             () if self.roots.values().any(|it| look.report.cannot_tell(it.code, &it.subject)) => None,
             () if worst.severity() > self.told.severity => Some((Event::Eased, calm)),
@@ -192,17 +225,25 @@ impl Ongoing {
         }
     }
 
-    /// Returns when the last of them went.
-    fn drop_what_is_over(&mut self, Look { report, findings, now, grace, .. }: &Look) -> Option<Timestamp> {
-        let is_over = |trouble_id: &Name, root: &mut Root| {
-            let may_last = findings.contains_key(trouble_id) || report.cannot_tell(root.code, &root.subject);
-            root.gone_since = Some(root.gone_since.unwrap_or(*now)).filter(|_| !may_last);
+    /// Returns those that it has dropped.
+    fn drop_what_is_over(&mut self, Look { report, findings, now, grace, .. }: &Look) -> Vec<Root> {
+        let mut over = Vec::new();
+        self.roots.retain(|trouble_id, root| {
+            if findings.contains_key(trouble_id) {
+                (root.gone_since, root.last_seen) = (None, None);
+                return true;
+            } else if report.cannot_tell(root.code, &root.subject) {
+                root.last_seen = root.last_seen.or(root.gone_since.take()).or(Some(*now));
+                return true;
+            }
             let calm = mutes::calm(report, &root.subject, *grace).saturating_add(SETTLING);
-            root.gone_since.filter(|since| now.duration_since(*since) >= calm)
-        };
-        let mut last = None;
-        self.roots.retain(|trouble_id, root| is_over(trouble_id, root).map(|at| last = last.max(Some(at))).is_none());
-        last
+            let is_over = now.duration_since(*root.gone_since.get_or_insert(*now)) >= calm;
+            if is_over {
+                over.push(root.clone());
+            }
+            !is_over
+        });
+        over
     }
 
     fn record(&mut self, cause: &Cause) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::alert::{Alert, SETTLING, Topic};
 use super::blindness::Blindness;
-use super::incident::Incident;
+use super::incident::{Delivery, Incident};
 use super::ongoing::{Look, Ongoing};
 use crate::diagnosis::causes::{self, Cause};
 use crate::names::Name;
@@ -50,6 +50,13 @@ impl Alerts {
         self.ongoing.iter().map(|it| &it.incident).chain(of_nomad).chain(&self.ended)
     }
 
+    /// Returns whether its incident is one of these, and not filed away.
+    pub fn note_delivery(&mut self, alert: &Alert, delivery: Delivery) -> bool {
+        let of_nomad = self.blindness.open.iter_mut().map(|(incident, _)| incident);
+        let mut all = self.ongoing.iter_mut().map(|it| &mut it.incident).chain(of_nomad).chain(&mut self.ended);
+        all.find(|it| Some(&it.id) == alert.incident.as_ref()).map(|it| it.note_delivery(alert, delivery)).is_some()
+    }
+
     /// Whether the same report could give another message later.
     pub fn is_waiting(&self, now: Timestamp) -> bool {
         !self.rising.is_empty()
@@ -59,8 +66,11 @@ impl Alerts {
     }
 
     /// Takes in what an earlier run has told, so that its end is told too. Of two under one key, the later has the last word.
-    pub fn recall(&mut self, earlier: Self) {
-        let Self { rising, ongoing, blindness, ended, open } = earlier;
+    /// `last_look` is when that run last saw the cluster.
+    pub fn recall(&mut self, earlier: Self, last_look: Timestamp) {
+        let Self { rising, mut ongoing, mut blindness, ended, open } = earlier;
+        ongoing.iter_mut().for_each(|it| it.lose_sight(last_look));
+        blindness.last_seen = blindness.open.as_ref().map(|_| last_look);
         let (superseded, kept): (Vec<_>, Vec<_>) =
             ongoing.into_iter().partition(|it| self.ongoing.iter().any(|own| own.told.finding == it.told.finding));
         let mut superseded: Vec<_> = superseded.into_iter().map(|it| it.incident).collect();
@@ -87,7 +97,7 @@ impl Alerts {
         }
         if report.stale {
             self.rising.clear();
-            self.ongoing.iter_mut().for_each(Ongoing::lose_sight);
+            self.ongoing.iter_mut().for_each(|it| it.lose_sight(report.facts.observed_at));
             return due;
         }
         let look = Look::new(report, now, grace);
@@ -115,13 +125,28 @@ impl Alerts {
         let (mut news, mut trouble_ids) = (Vec::new(), BTreeSet::new());
         for cause in look.causes.iter().filter(|it| it.is_problem() && trouble_ids.insert(&it.root.trouble_id)) {
             if self.ongoing.iter().all(|it| !it.has_root(cause.root)) {
-                match self.ongoing.iter_mut().find(|it| !cause.root.code.is_urgent() && it.goes_on_as(cause, look)) {
-                    Some(ongoing) => ongoing.adopt(cause, look.now),
-                    None => news.push(cause.clone()),
+                if cause.root.code.is_urgent() {
+                    news.push(cause.clone());
+                } else if let Some(ongoing) = self.ongoing.iter_mut().find(|it| it.goes_on_as(cause, look)) {
+                    ongoing.adopt(cause, look.now);
+                } else if let Some(ongoing) = self.event_of(cause, look.now) {
+                    ongoing.join(cause, look.now);
+                } else {
+                    news.push(cause.clone());
                 }
             }
         }
         news
+    }
+
+    /// The latest incident of causes like this one, if enough of them have just come to make them one event.
+    fn event_of(&mut self, cause: &Cause, now: Timestamp) -> Option<&mut Ongoing> {
+        let code = cause.root.code;
+        let recent: usize = self.ongoing.iter().map(|it| it.recent_alike(code, now)).sum();
+        if recent + 1 < cause.folds_from()? {
+            return None;
+        }
+        self.ongoing.iter_mut().rfind(|it| it.recent_alike(code, now) > 0)
     }
 
     /// Those of one kind that are to be told now.
@@ -152,7 +177,6 @@ impl Alerts {
             return namesake.take_back(cause, look);
         }
         let ongoing = self.begin(Alert::of_cause(cause, look.now));
-        ongoing.incident.note_alike(cause);
         ongoing.adopt(cause, look.now);
         ongoing.stand_for(cause);
         ongoing.told.clone()

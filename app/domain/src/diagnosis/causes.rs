@@ -155,12 +155,21 @@ pub fn group(findings: &Table<Finding>) -> Vec<Cause<'_>> {
 
 /// Each fold takes the place of its first, which stands for it.
 pub(crate) fn fold(causes: Vec<Cause<'_>>) -> Vec<Cause<'_>> {
+    fold_where(causes, |size, least| size >= least)
+}
+
+/// For causes that are known to be one event, however few they are.
+pub(crate) fn fold_all(causes: Vec<Cause<'_>>) -> Vec<Cause<'_>> {
+    fold_where(causes, |_, _| true)
+}
+
+fn fold_where(causes: Vec<Cause<'_>>, is_enough: fn(usize, usize) -> bool) -> Vec<Cause<'_>> {
     let kind = |cause: &Cause| cause.folds_from().map(|_| (cause.root.code, cause.is_problem()));
     let mut sizes = BTreeMap::<_, usize>::new();
     causes.iter().for_each(|cause| *sizes.entry(kind(cause)).or_default() += 1);
     let (mut folded, mut places) = (Vec::<Cause>::new(), BTreeMap::new());
     for cause in causes {
-        let folds = cause.folds_from().is_some_and(|least| sizes[&kind(&cause)] >= least);
+        let folds = cause.folds_from().is_some_and(|least| is_enough(sizes[&kind(&cause)], least));
         let place = if folds { *places.entry(kind(&cause)).or_insert(folded.len()) } else { folded.len() };
         match folded.get_mut(place) {
             Some(first) => {

@@ -270,13 +270,12 @@ impl Remedy {
             when,
             job
         );
-        Self::command(text, "nomad job run JOB_FILE".into())
+        Self::with_file(text, "job run", job)
     }
 
     /// A stop makes a new version of a job, so going back to the one before it starts the job as it was.
     pub(crate) fn start_again(when: &str, job: &Ref, version_before_stop: u64) -> Self {
-        let revert = Self::nomad(say!("{}, start {} again as it was.", when, job), "job revert", job);
-        Self { command: revert.command.map(|command| format!("{command} {version_before_stop}")), ..revert }
+        Self::revert(say!("{}, start {} again as it was.", when, job), job, version_before_stop)
     }
 
     pub(crate) fn confirm_no_lost_writers(plugin: &Ref) -> Self {
@@ -295,6 +294,19 @@ impl Remedy {
     /// `nomad WORDS ID`
     pub(crate) fn nomad(text: impl Into<Sentence>, words: &str, target: &Ref) -> Self {
         Self { target: Some(target.clone()), ..Self::command(text, shell::nomad(words, target)) }
+    }
+
+    /// `nomad WORDS FILE`, for the file of a job or a volume. A file often leaves its namespace to the command.
+    pub(crate) fn with_file(text: impl Into<Sentence>, words: &str, of: &Ref) -> Self {
+        let file = if of.kind == Kind::Job { "JOB_FILE" } else { "VOLUME_FILE" };
+        let command = format!("nomad {words} -namespace {} {file}", shell::quote(&of.key().namespace));
+        Self { target: Some(of.clone()), ..Self::command(text, command) }
+    }
+
+    /// `nomad job revert JOB VERSION`
+    pub(crate) fn revert(text: impl Into<Sentence>, job: &Ref, version: u64) -> Self {
+        let revert = Self::nomad(text, "job revert", job);
+        Self { command: revert.command.map(|command| format!("{command} {version}")), ..revert }
     }
 
     /// csiwatch can do the same, with guards.

@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::known_bugs::{Bug, Fix, Version};
 use super::volume::{Topology, VolumeSpec};
-
-type Release = [u32; 3];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Cluster {
@@ -21,7 +20,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn parse_version(version: &str) -> Option<Release> {
+    pub fn parse_version(version: &str) -> Option<Version> {
         let mut numbers = version.split(['.', '-', '+']).map(|number| number.parse().ok());
         Some([numbers.next()??, numbers.next()??, numbers.next()??])
     }
@@ -31,19 +30,28 @@ impl Cluster {
         self.region.as_deref().filter(|_| self.federated)
     }
 
-    /// Not knowing counts as old.
-    pub fn is_before(&self, release: Release) -> bool {
-        !self.has_change(release, &[])
+    /// For what came with a release. Not knowing counts as old.
+    pub fn is_before(&self, release: Version) -> bool {
+        !self.has_everywhere(&Fix { release, backports: &[], are_for_enterprise: false, symptom: "" })
     }
 
-    /// Whether every server has what came with `release`, or with one of its backports to Enterprise.
-    fn has_change(&self, release: Release, backports: &[Release]) -> bool {
+    /// For a guard, which must allow for the bug unless every server is known to have the fix.
+    pub fn may_have(&self, bug: Bug) -> bool {
+        !self.has_everywhere(&bug.fix())
+    }
+
+    /// For a finding, which must not blame a bug on a version that is not known.
+    pub fn is_known_to_have(&self, bug: Bug) -> bool {
+        self.version.as_deref().and_then(Self::parse_version).is_some() && self.may_have(bug)
+    }
+
+    fn has_everywhere(&self, fix: &Fix) -> bool {
         let has = |version: &String| {
             let Some(number) = Self::parse_version(version) else { return false };
             // A beta of a release may lack what that release has.
-            let reaches = |first: &Release| number > *first || number == *first && !version.contains('-');
-            let backported = backports.iter().any(|first| first[..2] == number[..2] && reaches(first));
-            reaches(&release) || version.contains("+ent") && backported
+            let reaches = |first: &Version| number > *first || number == *first && !version.contains('-');
+            let is_backported = fix.backports.iter().any(|first| first[..2] == number[..2] && reaches(first));
+            reaches(&fix.release) || is_backported && (!fix.are_for_enterprise || version.contains("+ent"))
         };
         self.version.as_ref().is_some_and(has) && self.newer_versions.iter().all(has)
     }
@@ -53,24 +61,9 @@ impl Cluster {
         if volume.topologies.is_empty() {
             return true;
         }
-        let allows_extra_keys = self.has_change([1, 9, 4], &[[1, 8, 8], [1, 7, 16]]);
+        let allows_extra_keys = !self.may_have(Bug::WantsExactTopology);
         let within = |wanted: &Topology| wanted.iter().all(|(key, value)| node.get(key) == Some(value));
         volume.topologies.iter().any(|wanted| if allows_extra_keys { within(wanted) } else { wanted == node })
-    }
-
-    /// Whether Nomad is known never to call a controller on an ineligible node.
-    pub fn skips_ineligible_controllers(&self) -> bool {
-        let fixed_in = |[major, minor, _]: Release| match (major, minor) {
-            (1, 4) => [1, 4, 12],
-            (1, 5) => [1, 5, 8],
-            _ => [1, 6, 1],
-        };
-        self.version.as_deref().and_then(Self::parse_version).is_some_and(|number| number < fixed_in(number))
-    }
-
-    /// Whether Nomad's reaper unmounts under a task that is still stopping.
-    pub fn reaps_stopping_holders(&self) -> bool {
-        !self.has_change([1, 11, 0], &[[1, 10, 6], [1, 8, 18]])
     }
 }
 
@@ -100,13 +93,13 @@ mod tests {
             (&["1.11.0"], false),
             (&["1.11.1-dev", "2.0.0"], false),
         ] {
-            assert_eq!(of(versions).reaps_stopping_holders(), reaps, "{versions:?}");
+            assert_eq!(of(versions).may_have(Bug::ReapsStoppingHolders), reaps, "{versions:?}");
         }
     }
 
     #[test]
     fn a_controller_on_an_ineligible_node_is_skipped_only_before_the_fix_of_its_branch() {
-        let skips = |version| of(&[version]).skips_ineligible_controllers();
+        let skips = |version| of(&[version]).is_known_to_have(Bug::SkipsIneligibleControllers);
         assert_eq!(["1.3.14", "1.4.11", "1.5.7", "1.6.0"].map(skips), [true; 4]);
         assert_eq!(["garbled", "1.4.12", "1.5.8", "1.6.1", "2.4.0"].map(skips), [false; 5]);
     }

@@ -177,6 +177,9 @@ pub struct VolumeRequest {
     /// Blank when a recording does not tell.
     #[serde(default)]
     pub attachment_mode: Name,
+    /// The user of a task that mounts it for writing, if that is known not to be root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writes_as: Option<Name>,
 }
 
 impl VolumeRequest {

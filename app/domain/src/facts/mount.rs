@@ -34,6 +34,9 @@ pub struct Mount {
     /// Where the host has the same files mounted outside Nomad's folders, once it has left its own path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_paths: Vec<String>,
+    /// Its top folder is root's, and lets nobody else write.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_roots_alone: bool,
     /// What a probe needs to find this file system again after its own restart. Nothing else reads it.
     #[serde(default)]
     pub bookmark: Box<str>,

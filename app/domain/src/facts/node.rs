@@ -16,6 +16,9 @@ pub struct Node {
     /// The host at which its agent listens.
     #[serde(default)]
     pub address: Option<String>,
+    /// Of its client. Blank when a recording does not tell.
+    #[serde(default)]
+    pub version: Name,
     pub datacenter: String,
     pub pool: String,
     #[serde(default)]

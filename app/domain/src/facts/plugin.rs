@@ -87,4 +87,6 @@ pub struct Driver {
     /// It is a controller that can list the provider's disks.
     pub lists_disks: bool,
     pub grows_disks: bool,
+    /// It mounts a disk once on a node, and makes each allocation's mount from that.
+    pub stages: bool,
 }

@@ -34,6 +34,9 @@ pub struct Usage {
     pub inodes_percent: f32,
     /// When bytes or inodes run out, if either grows steadily.
     pub full_at: Option<Timestamp>,
+    /// It has been measured for long enough that steady growth would show.
+    #[serde(skip)]
+    pub has_a_past: bool,
     /// The volume is one folder of a file system, and these are the figures of all of that.
     pub shared: bool,
     pub source: Meter,

@@ -19,6 +19,8 @@ pub struct Ledger {
     /// By key.
     open: HashMap<String, Open>,
     watch: Option<Watch>,
+    /// While Nomad cannot be read.
+    unreadable: Option<Span>,
     /// A longer pause between two reports counts as not watching.
     patience: SignedDuration,
 }
@@ -40,6 +42,7 @@ impl Ledger {
         Self {
             open: open.into_iter().map(|span| (span.condition.key(), Open::of(span))).collect(),
             watch: None,
+            unreadable: None,
             patience,
         }
     }
@@ -51,9 +54,14 @@ impl Ledger {
             // The watch went on until the facts proved old, but they verify nothing past the last look.
             let until_last_look =
                 |watch: Watch| Watch { until: watch.until.min(report.judged_at).max(watch.since), ..watch }.span();
-            return self.watch.take().map(until_last_look).into_iter().collect();
+            let watched = self.watch.take().map(until_last_look);
+            if let Some(since) = watched.as_ref().and_then(|it| it.until) {
+                self.unreadable = Some(Span { condition: Condition::Unreadable, since, until: Some(since) });
+            }
+            return watched.into_iter().chain(self.confirm(now)).collect();
         }
-        let mut changed = Vec::new();
+        let mut changed: Vec<_> =
+            self.unreadable.take().map(|it| Span { until: Some(now), ..it }).into_iter().collect();
         let mut hidden = Vec::new();
         for open in self.open.values_mut() {
             open.is_seen = false;
@@ -90,7 +98,7 @@ impl Ledger {
             Condition::Outage { plugin, found_at, .. } => {
                 found_at.is_some() && report.cannot_tell(Code::ConsumerWithoutPlugin, plugin)
             }
-            Condition::Watched | Condition::Health { .. } => false,
+            Condition::Watched | Condition::Unreadable | Condition::Health { .. } => false,
         };
         let ended = self.open.extract_if(|_, open| !open.is_seen && !is_hidden(&open.span.condition));
         changed.extend(ended.map(|(_, open)| Span { until: Some(now), ..*open.span }));
@@ -118,7 +126,14 @@ impl Ledger {
 
     /// For a report that is the same as the last one, which is cheaper than [`Self::record`].
     pub fn confirm(&mut self, now: Timestamp) -> Vec<Span> {
-        if self.watch.is_some() { self.extend_watch(now, false) } else { Vec::new() }
+        match &mut self.unreadable {
+            Some(span) if span.until.is_some_and(|until| now.duration_since(until) >= HEARTBEAT) => {
+                span.until = Some(now);
+                vec![span.clone()]
+            }
+            None if self.watch.is_some() => self.extend_watch(now, false),
+            _ => Vec::new(),
+        }
     }
 
     pub fn end_watch(&mut self) -> Option<Span> {

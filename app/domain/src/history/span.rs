@@ -30,6 +30,8 @@ pub enum Condition {
     /// Nomad was being read. Outside these spans, no other span proves anything. It always has an end, so that a
     /// crash cannot leave it open.
     Watched,
+    /// csiwatch was running, and could not read Nomad. It always has an end, too.
+    Unreadable,
     /// Where it names a plugin, or is a node's, `healthy` holds but for the outages of that time.
     Health {
         object: Ref,
@@ -76,10 +78,16 @@ impl Condition {
         Self::Health { object: object.clone(), health, plugin: plugin.cloned(), reason: None }
     }
 
+    /// Whether it says if csiwatch could see the cluster, and nothing of what it saw.
+    pub fn is_of_the_watch(&self) -> bool {
+        matches!(self, Self::Watched | Self::Unreadable)
+    }
+
     /// The same for as long as it holds.
     pub fn key(&self) -> String {
         match self {
             Self::Watched => "watched".into(),
+            Self::Unreadable => "unreadable".into(),
             Self::Health { object, health, .. } => format!("{health} {}", object.stored_key()),
             Self::Outage { plugin, node, health, .. } => {
                 format!("outage {health} {} {}", plugin.stored_key(), node.as_ref().map_or("", |it| &it.id))
@@ -92,7 +100,7 @@ impl Condition {
     /// The objects on whose timelines it stands.
     pub fn objects(&self) -> BTreeSet<&Ref> {
         let named: Vec<_> = match self {
-            Self::Watched => Vec::new(),
+            Self::Watched | Self::Unreadable => Vec::new(),
             Self::Health { object, .. } => vec![object],
             Self::Outage { plugin, node, .. } => vec![node.as_ref().unwrap_or(plugin)],
             Self::Claim { volume, node, .. } => node.iter().chain([volume]).collect(),
@@ -114,7 +122,7 @@ impl Span {
 
     /// Whether it may be needed for that object's timeline.
     pub fn concerns(&self, object: &Ref) -> bool {
-        matches!(self.condition, Condition::Watched | Condition::Outage { .. })
+        matches!(self.condition, Condition::Watched | Condition::Unreadable | Condition::Outage { .. })
             || self.condition.objects().contains(object)
     }
 }

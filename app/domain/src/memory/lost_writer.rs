@@ -33,6 +33,9 @@ pub struct LostWriter {
     /// A probe saw it run after the report of its exit was due.
     #[serde(default)]
     pub was_seen_running: bool,
+    /// A probe saw it run after Nomad had its exit on record, so that record proves nothing.
+    #[serde(default)]
+    pub outlived_its_exit: bool,
     /// It certainly ran until then.
     pub ran_until: Option<Timestamp>,
     /// It had certainly stopped by then.
@@ -81,6 +84,7 @@ impl LostWriter {
             runs: false,
             process: None,
             was_seen_running: false,
+            outlived_its_exit: false,
             ran_until: None,
             stopped_by: None,
             successor: None,

@@ -35,6 +35,7 @@ pub enum Blocker<'a> {
     HiddenRisk,
     NoSavedSpec,
     SpecIncomplete,
+    DiskDeleted,
     IdTaken,
     DiskClaimed { volume: &'a Ref },
     NodeNotReady,
@@ -184,6 +185,10 @@ impl<'a> Blocker<'a> {
                 advice(say!(
                     "Only a volume that csiwatch has seen in Nomad can be restored. Register it from its own file."
                 )),
+            ),
+            Self::DiskDeleted => (
+                say!("{} was deleted: its provider no longer lists the disk.", target),
+                Remedy::advice("Create a new volume from a snapshot or a backup."),
             ),
             Self::SpecIncomplete => (
                 say!(

@@ -43,6 +43,6 @@ pub use planner::plan;
 pub use progress::Progress;
 pub use run::{Closed, Exchange, Run, RunState, StepRun, StepState};
 pub use safety::objection;
-pub use saved_volume::SavedVolume;
+pub use saved_volume::{DiskFate, SavedVolume};
 pub use standing::Standing;
 pub use step::{Step, StepWork};

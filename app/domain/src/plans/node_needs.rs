@@ -9,7 +9,7 @@ use crate::facts::Role;
 use crate::names::Ref;
 use crate::report::Report;
 use crate::state::{Disk, DiskUser, NodeReport, PluginReport, VolumeReport};
-use crate::text::Sentence;
+use crate::text::{Sentence, count};
 
 const MOST_REASONS: usize = 10;
 
@@ -34,8 +34,21 @@ pub fn with_claims_on_unknown_nodes<'a>(report: &'a Report, node: &'a NodeReport
 
 /// Why the node's node plugins must keep running, if they must.
 pub fn still_needed(report: &Report, node: &NodeReport, excused: &VouchedUnmounts) -> Option<Sentence> {
-    let reasons = needs(report, node, excused).into_iter().flatten();
-    reasons.take(MOST_REASONS).reduce(|so_far, more| so_far.then(" ").then(more))
+    all(report, node, excused).into_iter().reduce(|so_far, more| so_far.then(" ").then(more))
+}
+
+/// The same, a reason at a time.
+pub fn all(report: &Report, node: &NodeReport, excused: &VouchedUnmounts) -> Vec<Sentence> {
+    needs(report, node, excused).concat()
+}
+
+fn first_few(mut reasons: impl Iterator<Item = Sentence>, noun: &str) -> Vec<Sentence> {
+    let mut few: Vec<_> = reasons.by_ref().take(MOST_REASONS).collect();
+    if few.len() == MOST_REASONS {
+        let more = reasons.count();
+        few.extend((more > 0).then(|| say!("And {}.", count(more, &format!("more {noun}")))));
+    }
+    few
 }
 
 /// The first few reasons of each sort: claims, tasks, and mounts.
@@ -50,11 +63,7 @@ fn needs(report: &Report, node: &NodeReport, excused: &VouchedUnmounts) -> [Vec<
     let unreported = node.unreported_unmounts.iter().filter(|it| Some(&it.exited_at) > excused.get(&it.volume));
     let unreported = unreported.map(|it| say!("The node has not reported that it unmounted {}.", &it.volume));
     let mounts = still_mounted(report, node).into_iter().chain(failures).chain(unreported);
-    [
-        claims.chain(unknown).take(MOST_REASONS).collect(),
-        unclaimed.take(MOST_REASONS).collect(),
-        mounts.take(MOST_REASONS).collect(),
-    ]
+    [first_few(claims.chain(unknown), "claim"), first_few(unclaimed, "task"), first_few(mounts, "mount")]
 }
 
 /// What a fresh report still shows mounted on the node.

@@ -1,14 +1,14 @@
 //! Any write to any volume wakes Nomad's reaper, which then frees claims in the whole region.
 
 use super::plan::Plan;
-use crate::facts::{DesiredStatus, Gap, Scope};
+use crate::facts::{Bug, DesiredStatus, Gap, Scope};
 use crate::report::Report;
 use crate::state::{ClaimReport, VolumeReport};
 
 /// The claims that the reaper would take. A holder that has just exited is left out: it is being released anyway,
 /// and busy clusters always have some.
 pub fn reach(report: &Report) -> impl Iterator<Item = (&VolumeReport, &ClaimReport)> {
-    let takes_stopping = report.facts.cluster.reaps_stopping_holders();
+    let takes_stopping = report.facts.cluster.may_have(Bug::ReapsStoppingHolders);
     let is_stopping = |claim: &ClaimReport| {
         report.facts.allocation(&claim.allocation).is_none_or(|it| it.desired != DesiredStatus::Run)
     };

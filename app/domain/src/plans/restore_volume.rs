@@ -3,7 +3,7 @@ use super::call::{self, Call};
 use super::goal::Goal;
 use super::placing;
 use super::plan::Plan;
-use super::saved_volume::SavedVolume;
+use super::saved_volume::{DiskFate, SavedVolume};
 use super::step::Step;
 use crate::diagnosis::Remedy;
 use crate::names::Ref;
@@ -19,10 +19,11 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     if !call::is_routable(&plan.target) {
         plan.block(Blocker::UnsafeId);
     }
-    let Some(SavedVolume { spec, holders, saved_at, outdated, unannounced, incomplete, .. }) = saved else {
+    let Some(SavedVolume { spec, holders, saved_at, outdated, unannounced, incomplete, disk, .. }) = saved else {
         return plan.block(Blocker::NoSavedSpec);
     };
     plan.block_all(incomplete.then_some(Blocker::SpecIncomplete));
+    plan.block_all((*disk == DiskFate::Deleted).then_some(Blocker::DiskDeleted));
     plan.premises.insert(format!("saved {saved_at}"));
     let plugin = Ref::plugin(&spec.plugin);
     match report.plugins.get(&plugin).filter(|it| it.listed) {
@@ -35,7 +36,7 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
         plan.require(report.doubts_about(&twin.this));
         plan.warn("same-disk", say!("{} has the same external ID. Do not let both be written.", &twin.this));
     }
-    if *unannounced {
+    if *unannounced && *disk == DiskFate::Unknown {
         plan.warn(
             "removed-elsewhere",
             "csiwatch did not remove it. If that was `nomad volume delete`, its disk is gone too.",

@@ -394,7 +394,7 @@ mod tests {
             "a process on its twin": s.with(|s| {
                 let busy = s.facts.disks.hosts[&"n0".into()].clone();
                 s.clear_host("n0").facts.disks.hosts.get_mut(&"n0".into()).unwrap().twins.push(busy);
-            }) => "still-mounted, warns no-unmount",
+            }) => "still-mounted | process 102",
             "nothing, beside a twin": s.clear_host("n0").twin_host("n0", 999) => "allowed, asks holder-has-stopped, warns no-unmount",
             "a copy that nothing uses": s.release_on_host("a2", Release::KeptIdle) => "still-mounted | process 77",
             "nothing, without root": s.clear_host("n0").host("n0").sees_processes = false => "allowed, asks holder-has-stopped, warns no-unmount",

@@ -1,8 +1,12 @@
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::placeholder;
-use crate::facts::{Facts, Volume, VolumeSpec};
+use crate::facts::{Allocation, Facts, Volume, VolumeSpec};
+use crate::names::{Key, Ref};
 use crate::text::Sentence;
 
 /// A volume as it was just before it left Nomad. Its context and parameters are masked only if csiwatch had no hand in that.
@@ -22,6 +26,21 @@ pub struct SavedVolume {
     /// Then a part of it was masked, or could not be read.
     #[serde(default)]
     pub incomplete: bool,
+    #[serde(default)]
+    pub disk: DiskFate,
+    /// The allocation that had it last, and that one's job, as far as Nomad still knew.
+    #[serde(default)]
+    pub last_holder: Vec<Ref>,
+}
+
+/// Nomad does not say whether a volume was deregistered, which keeps its disk, or deleted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DiskFate {
+    #[default]
+    Unknown,
+    Kept,
+    Deleted,
 }
 
 impl SavedVolume {
@@ -42,8 +61,23 @@ impl SavedVolume {
             outdated: false,
             unannounced: true,
             incomplete,
+            disk: DiskFate::Unknown,
+            last_holder: Vec::new(),
             region,
         })
+    }
+
+    /// For each volume that any allocation has asked for, what `last_holder` would be.
+    pub fn last_holders(facts: &Facts) -> BTreeMap<Key, Vec<Ref>> {
+        let mut holders: Vec<_> = facts.allocations.values().filter(|alloc| alloc.may_have_mounted()).collect();
+        holders.sort_by_key(|alloc| alloc.create_index);
+        let named = |alloc: &Allocation| vec![alloc.to_ref(), Ref::job(&alloc.job)];
+        holders.into_iter().flat_map(|alloc| alloc.volumes().map(|(key, _)| (key, named(alloc)))).collect()
+    }
+
+    /// What csiwatch removes, it only deregisters.
+    pub fn fate(&self) -> DiskFate {
+        if self.unannounced { self.disk } else { DiskFate::Kept }
     }
 
     /// Between the save and the deregistration it is still there, for a few seconds at most.

@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 
 use super::goal::Goal;
 use super::progress::Progress;
-use super::run::Run;
-use super::{placeholder, placing};
+use super::run::{Run, StepState};
+use super::{node_needs, placeholder, placing};
 use crate::action::Action;
 use crate::diagnosis::Remedy;
 use crate::health::Health;
@@ -127,18 +127,31 @@ impl Tally<'_> {
     }
 
     fn drain(&mut self) -> bool {
-        let node = || self.run.plan.target.clone();
-        let stages = [
-            Goal::Eligible { node: node(), eligible: false },
-            Goal::ConsumersLeft(node()),
-            Goal::PluginsStopped(node()),
-        ];
-        let is_drained = stages.iter().all(|stage| self.goal(stage));
-        if !is_drained && !self.standing.done.is_empty() {
-            let text = say!("Or give the drain up, and let {} take work again.", &self.run.plan.target);
-            self.standing.left.push(Remedy::action(text, Action::EnableNode, &self.run.plan.target));
+        let (target, report) = (&self.run.plan.target, self.report);
+        let Some(node) = report.nodes.get(target) else { return self.listing(false, false) };
+        let had_begun = self.run.progress.iter().any(|step| step.state == StepState::Done && !step.calls.is_empty());
+        if had_begun && node.eligible {
+            self.done(say!("The drain was given up: {} takes work again.", target));
+            return false;
         }
-        is_drained
+        if !self.goal(&Goal::Eligible { node: target.clone(), eligible: false }) {
+            return false;
+        }
+        let plugins_stopped = Goal::PluginsStopped(target.clone());
+        let needs = match plugins_stopped.progress(report) {
+            Progress::Met(_) => Vec::new(),
+            _ => node_needs::all(report, node, &Default::default()),
+        };
+        let has_no_consumers = self.goal(&Goal::ConsumersLeft(target.clone()));
+        if !needs.is_empty() {
+            needs.into_iter().for_each(|need| self.wait(need));
+            self.again(say!("Keep the plugins of {} running until all that is over. A new drain does.", target));
+        } else if has_no_consumers && self.goal(&plugins_stopped) {
+            return true;
+        }
+        let text = say!("Or give the drain up, and let {} take work again.", target);
+        self.standing.left.push(Remedy::action(text, Action::EnableNode, target));
+        false
     }
 
     fn replacement(&mut self) -> bool {
@@ -273,10 +286,22 @@ mod tests {
         let usual = Scene::usual();
         cases!(s = usual, outline(&usual, &drain("n0"), &s);
             "nothing arrived": () => "drain-node | left: n0 is eligible",
-            "closed": s.close("n0") => "drain-node, enable-node | done: n0 is ineligible | a2 on n0",
-            "the plugins run": s.close("n0").exit("a2", 5) => "drain-node, enable-node | a0 on n0",
-            "a claim is stranded": s.close("n0").end("a2", 5).end("a0", 5) => "drain-node, enable-node | db is still claimed",
+            "closed": s.close("n0") => "drain-node, wait, drain-node, enable-node | done: n0 is ineligible | a2 on n0",
+            "the plugins run": s.close("n0").exit("a2", 5).unmount("n0", "db", 4) => "drain-node, enable-node | a0 on n0",
+            "a claim is stranded": s.close("n0").end("a2", 5).end("a0", 5) => "wait, drain-node, enable-node | db is still claimed",
+            "many are stuck": (3..13).for_each(|n| _ = s.writer(&format!("w{n}"), "n0").end(&format!("a{n}"), 5).close("n0").end("a2", 5))
+                => "wait, wait, wait, wait, wait, wait, wait, wait, wait, wait, wait, drain-node, enable-node | And 1 more claim. | Keep the plugins | !a0 on n0",
+            "an unmount failed": s.close("n0").exit("a2", 5).unmount("n0", "db: busy", 4)
+                => "wait, drain-node, enable-node | Unmounting db failed | !a0 on n0",
             "drained": s.close("n0").exit("a2", 5).end("a0", 5) => " | runs no plugin",
+        );
+        let mut given_up = plans::Run::new("x".into(), usual.plan(&drain("n0")), "us".into(), None, ago(9));
+        let call = plans::Exchange { at: ago(9), call: String::new(), status: Some(200), answer: None };
+        given_up.progress[0] = plans::StepRun { state: super::StepState::Done, detail: None, calls: vec![call] };
+        let standing = given_up.standing(&usual.report());
+        assert_eq!(
+            (joined(standing.done), standing.left.len()),
+            ("The drain was given up: n0 takes work again.".into(), 0)
         );
         let closed = usual.clone().close("n0").clone();
         cases!(s = usual, outline(&closed, &Intent::EnableNode { node: node("n0"), follow: false }, &s);

@@ -263,7 +263,13 @@ impl<'a> Index<'a> {
     pub fn failing_since(&self, alloc: &Allocation) -> Option<Timestamp> {
         let attempts = self.attempts(alloc).take_while(|it| it.id == alloc.id || it.client == ClientStatus::Failed);
         let (mut since, mut came_up) = (None, true);
+        // The events are read backwards, so this is whether the plugin passed its probe after the one at hand.
+        let mut has_recovered = false;
         for (at, event) in attempts.flat_map(|it| it.events.iter().rev().map(|event| (it.bounded(event.at), event))) {
+            if has_recovered && event.kind == "Plugin became unhealthy" {
+                return since;
+            }
+            has_recovered = event.kind == "Plugin became healthy";
             since = event.is_failure().then_some(at).or(since);
             match &*event.kind {
                 // However long a plugin ran, it had not recovered if its health timeout ended that run.

@@ -136,6 +136,10 @@ impl Instance {
         };
         let failing_since =
             matches!(state, Starting | Unregistered | Unhealthy | Failed).then(|| index.failing_since(alloc)).flatten();
+        // Within one run the fingerprint dates a failing probe. Task events come from another poll, which can miss a recovery.
+        let started_at = alloc.last_event("Started").map(|event| alloc.bounded(event.at));
+        let failing_since =
+            failing_since.filter(|at| state != Unhealthy || started_at.is_none_or(|start| *at <= start));
         let began = index
             .job_of(alloc)
             .and_then(|job| job.submitted_at)
@@ -197,6 +201,11 @@ mod tests {
         cases!(s = Scene::usual().event("a1", "Started", 500), outline(&s);
             "serving": () => "healthy Serving true 500",
             "a failing probe": s.fail_probe(Role::Node, "n1", 7) => "down Unhealthy true 7",
+            "it fails again": s.event("a1", "Plugin became unhealthy", 300).event("a1", "Plugin became healthy", 200).event("a1", "Plugin became unhealthy", 9).set("a1", Run, Running, 9).fail_probe(Role::Node, "n1", 7)
+                => "down Unhealthy true 7",
+            "no event tells of its recovery": s.event("a1", "Plugin became unhealthy", 300).set("a1", Run, Running, 300).fail_probe(Role::Node, "n1", 7) => "down Unhealthy true 7",
+            "it recovered, and then crashed": s.event("a1", "Plugin became unhealthy", 300).event("a1", "Plugin became healthy", 200).event("a1", "Terminated", 9).fail("a1", 9)
+                => "down Failed true 9",
             "unregistered": s.submit("nodes", 7).fingerprint(Role::Node, "n1").allocation = "old".into()
                 => "degraded Unregistered true 7",
             "for too long": s.submit("nodes", 60).fingerprint(Role::Node, "n1").allocation = "old".into() => "down Unregistered true 60",

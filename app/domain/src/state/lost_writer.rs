@@ -174,6 +174,8 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
     let exit_is_due = writer.released_at.saturating_add(REPORT_LAG).unwrap_or(Timestamp::MAX);
     if let Some(host) = host.filter(|_| writer.process.is_some()) {
         writer.was_seen_running |= writer.was_cut_off || index.hosts.has_looked_since(host, exit_is_due);
+        writer.outlived_its_exit |=
+            alloc.is_some_and(|alloc| alloc.has_exited() && index.hosts.has_looked_since(host, alloc.modified_at));
     }
     if had_process && writer.process.is_none() && writer.was_seen_running {
         writer.ran_until = writer.ran_until.max(Some(host.map_or(now, |it| it.heard_at.min(now))));
@@ -191,8 +193,13 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
     writer.reaper_may_have_unmounted |= alloc.and_then(|alloc| index.stop(alloc)).is_some_and(|stop| stop.stuck);
     match alloc {
         // A task that a probe saw outlive its allocation is not over because Nomad says so.
-        _ if writer.runs || writer.was_seen_running && alloc.is_none_or(Allocation::has_exited) && had_process => {
+        _ if writer.runs || writer.was_seen_running && had_process && (alloc.is_none() || writer.outlived_its_exit) => {
             writer.stopped_by = None;
+        }
+        // The probe missed it at its first look after the exit, and so has not contradicted the client.
+        Some(alloc) if alloc.has_exited() && writer.was_seen_running && !writer.outlived_its_exit => {
+            writer.ran_until = writer.ran_until.max(Some(exited_at(alloc)));
+            writer.stopped_by = writer.ran_until;
         }
         Some(alloc) if alloc.has_exited() && writer.ran_until <= Some(alloc.modified_at) => {
             let exited_at = exited_at(alloc);
@@ -462,6 +469,25 @@ mod tests {
             "vouched for before": s.vouch("a2", 70).seen(70).with(back).crash("n0", 50) => "a2 in doubt",
             "and then purged": s.vouch("a2", 70).seen(70).with(back).collect("a2") => "a2 in doubt",
             "a task is left after the word": s.vouch("a2", 70).seen(70).with(back).linger("a2", 5) => "a2 running",
+        );
+    }
+
+    #[test]
+    fn a_reported_exit_holds_unless_a_probe_saw_the_task_after_it() {
+        let unsure = |s: &mut Scene| _ = s.release_on_host("a2", Release::Unknown).heard("n0", 1);
+        let mut running = Scene::usual();
+        running
+            .probe("n0", 99)
+            .seen(99)
+            .crash("n0", 90)
+            .heard("n0", 80)
+            .seen(80)
+            .release("a2")
+            .heard("n0", 22)
+            .seen(22);
+        cases!(s = running.status("n0", NodeStatus::Ready, 21).end("a2", 20), outline(&s);
+            "it went with its exit": s.seen(20).with(unsure) => "",
+            "it outlived that": s.heard("n0", 10).seen(10).with(unsure) => "a2 in doubt",
         );
     }
 

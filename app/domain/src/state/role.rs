@@ -11,7 +11,7 @@ use super::claim::ClaimState;
 use super::index::Index;
 use super::instance::{Instance, InstanceState};
 use super::mentions::Mentions;
-use crate::facts::{Allocation, Job, JobKind, Node, NodeStatus, Role};
+use crate::facts::{Allocation, Bug, Job, JobKind, Node, NodeStatus, Role};
 use crate::health::Health;
 use crate::memory::{PluginMemory, Seat};
 use crate::names::{Name, Natural, Ref};
@@ -224,7 +224,7 @@ impl Mentions<'_> {
         let is_closed = |it: &Instance| index.node(it.node()).is_some_and(|node| !node.eligible);
         let is_out_of_use = role == Role::Controller
             && healthy > 0
-            && index.facts.cluster.skips_ineligible_controllers()
+            && index.facts.cluster.is_known_to_have(Bug::SkipsIneligibleControllers)
             && instances.iter().filter(|it| it.is_serving()).all(is_closed);
         RoleReport {
             health: match () {

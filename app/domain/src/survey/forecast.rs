@@ -16,6 +16,11 @@ const MEMORY: u32 = 8 * 1_440;
 /// A disk that got this full and was cleared out by hand is no sawtooth.
 const RAN_OUT: f32 = 0.97;
 
+/// Whether it covers the shortest window.
+pub(super) fn has_enough(series: &Series) -> bool {
+    series.0.first().zip(series.0.last()).is_some_and(|(first, last)| last.0 - first.0 >= STEPS * STEP_LENGTHS[0])
+}
+
 /// How long it takes from `used` to `total`, by the window that says soonest.
 pub(super) fn time_left(series: &Series, value: fn(&Sample) -> f32, used: f32, total: f32) -> Option<SignedDuration> {
     let now = series.0.last()?.0;

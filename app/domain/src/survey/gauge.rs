@@ -88,6 +88,7 @@ impl Gauge {
             inodes_total: inodes.map(|(_, total)| total),
             inodes_percent: (inodes_share * 1_000.0).round() / 10.0,
             full_at: self.runs_out.map(|(_, at)| at),
+            has_a_past: forecast::has_enough(&self.series),
             shared: is_shared,
             source: self.meter,
             measured_at: self.measured_at,

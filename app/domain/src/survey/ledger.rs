@@ -12,7 +12,7 @@ use crate::facts::{
     Disks, FRESH_FOR, Facts, Filling, Host, HostReport, IoReading, Meter, ProviderWord, Reading, Slowness, Volume,
     VolumeSpec,
 };
-use crate::names::{AllocationId, Key, Name, NodeId, Ref};
+use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
 use crate::report::Report;
 
 /// A probe that has been silent for this long was removed, and figures this old raise nothing.
@@ -27,11 +27,21 @@ pub struct Survey {
     pub provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
     /// When a report from each node was last refused for being of another version.
     pub mismatched_probes: BTreeMap<NodeId, Timestamp>,
+    /// Who gave each plugin's last list.
+    pub(super) listers: BTreeMap<PluginId, Lister>,
     /// They wait for facts, which alone say whose they are.
     unfiled: BTreeMap<NodeId, (Meter, Timestamp, Arc<[Reading]>)>,
     unfiled_io: BTreeMap<NodeId, (Timestamp, Arc<[IoReading]>)>,
     filling: BTreeMap<Key, Filling>,
     slow: BTreeMap<Key, Slowness>,
+}
+
+/// Whose disks a plugin's list has. A driver for local disks runs whole on each host, and Nomad asks any one of them.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Lister {
+    Provider,
+    OnlyHost(NodeId),
+    AnyHost,
 }
 
 impl Survey {

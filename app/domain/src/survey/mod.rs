@@ -19,7 +19,7 @@ pub use gauge::Gauge;
 pub use io_gauge::IoGauge;
 pub use io_series::IoPoint;
 pub use ledger::Survey;
-pub use provider::plugins_to_ask;
+pub use provider::{can_list, disk_exists, plugins_to_ask};
 pub use series::{Point, Series};
 pub use statistics::{DiskStatistics, Turns, readings_of};
 pub use thresholds::Thresholds;

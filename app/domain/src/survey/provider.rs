@@ -5,36 +5,64 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::ledger::Survey;
-use crate::facts::{Facts, Fingerprint, ProviderWord, Role};
+use super::ledger::{Lister, Survey};
+use crate::facts::{Facts, Fingerprint, ProviderWord, VolumeSpec};
 use crate::names::{Name, PluginId};
 use crate::table::HashMap;
 
 /// Those whose controller can list its disks, each with a namespace in which to ask.
 pub fn plugins_to_ask(facts: &Facts) -> BTreeMap<PluginId, Name> {
-    let listing = facts
-        .fingerprints()
-        .filter(|(_, role, _, it)| *role == Role::Controller && it.healthy && it.driver.lists_disks);
     let namespace =
         |id: &PluginId| facts.volumes.values().find(|it| it.spec.plugin == *id).map(|it| it.spec.key.namespace.clone());
-    listing.filter_map(|(plugin, ..)| Some((plugin.id.clone(), namespace(&plugin.id)?))).collect()
+    facts.plugins.keys().filter(|id| can_list(facts, id)).filter_map(|id| Some((id.clone(), namespace(id)?))).collect()
 }
 
-/// A driver for local disks runs whole on each host, and Nomad asks any one of them.
-fn has_a_list_on_each_host(facts: &Facts, plugin: &PluginId) -> bool {
-    facts.plugins.get(plugin).and_then(|it| it.detail.as_ref()).is_some_and(|it| {
-        let is_whole = |(node, controller): (_, &Fingerprint)| {
-            it.nodes.get(node).is_some_and(|own| own.allocation == controller.allocation)
-        };
-        it.controllers.len() > 1 && it.controllers.iter().all(is_whole)
-    })
+pub fn can_list(facts: &Facts, plugin: &PluginId) -> bool {
+    let detail = facts.plugins.get(plugin).and_then(|it| it.detail.as_ref());
+    detail.is_some_and(|it| it.controllers.values().any(|it| it.healthy && it.driver.lists_disks))
+}
+
+fn lister(facts: &Facts, plugin: &PluginId) -> Lister {
+    let Some(detail) = facts.plugins.get(plugin).and_then(|it| it.detail.as_ref()) else { return Lister::AnyHost };
+    let is_whole = |(node, controller): (_, &Fingerprint)| {
+        detail.nodes.get(node).is_some_and(|own| own.allocation == controller.allocation)
+    };
+    if !detail.controllers.iter().all(is_whole) {
+        return Lister::Provider;
+    }
+    match detail.controllers.keys().collect::<Vec<_>>()[..] {
+        [node] => Lister::OnlyHost(node.clone()),
+        _ => Lister::AnyHost,
+    }
+}
+
+/// Whether the disk of a volume that has left Nomad still exists, by a list from after that. `None` where it cannot tell.
+pub fn disk_exists(facts: &Facts, spec: &VolumeSpec, listed: &[ProviderWord]) -> Option<bool> {
+    if listed.iter().any(|word| word.external_id == spec.external_id) {
+        return Some(true);
+    }
+    let is_whole = match lister(facts, &spec.plugin) {
+        Lister::Provider => true,
+        Lister::OnlyHost(_) => facts.nodes.len() == 1,
+        Lister::AnyHost => false,
+    };
+    // Many providers list only the disks that they made, and Nomad knows the capacity of just those.
+    (is_whole && spec.capacity > 0).then_some(false)
 }
 
 impl Survey {
     /// Takes in a provider's whole list. Many list only the disks that they made, so only a disk that leaves the list is gone.
     pub fn hear_provider(&mut self, facts: &Facts, plugin: &PluginId, listed: Vec<ProviderWord>, at: Timestamp) {
         let listed: HashMap<_, _> = listed.into_iter().map(|word| (word.external_id.clone(), word)).collect();
-        let (words, is_whole) = (Arc::make_mut(&mut self.provider), !has_a_list_on_each_host(facts, plugin));
+        let lister = lister(facts, plugin);
+        let earlier = self.listers.insert(plugin.clone(), lister.clone());
+        // An upgrade or a drain can leave one host of several, whose list says nothing of the others' disks.
+        let is_whole = match lister {
+            Lister::Provider => earlier.is_none_or(|it| it == lister),
+            Lister::OnlyHost(_) => earlier == Some(lister),
+            Lister::AnyHost => false,
+        };
+        let words = Arc::make_mut(&mut self.provider);
         for (key, volume) in facts.volumes.iter().filter(|(_, it)| it.spec.plugin == *plugin) {
             let external_id = &volume.spec.external_id;
             let was_listed = words.remove(key).is_some_and(|it| it.external_id == *external_id);
@@ -77,6 +105,25 @@ mod tests {
             [hear(&scene.facts, &["ext-new"]), hear(&scene.facts, &[])],
             ["db false", ""],
             "each host has its own"
+        );
+        assert_eq!(hear(&scene.facts, &["ext-new"]), "db false");
+        scene.plugin().detail.as_mut().unwrap().controllers.remove(&"n0".into());
+        assert_eq!(hear(&scene.facts, &[]), "", "one host is left");
+        assert_eq!([hear(&scene.facts, &["ext-new"]), hear(&scene.facts, &[])], ["db false", "db true"]);
+    }
+
+    #[test]
+    fn a_former_volume_was_deleted_if_the_provider_made_its_disk_and_no_longer_lists_it() {
+        let mut scene = Scene::with_controller();
+        let made = VolumeSpec { capacity: 1, ..scene.volume("db").spec.clone() };
+        let (registered, listed) = (
+            VolumeSpec { capacity: 0, ..made.clone() },
+            [ProviderWord { external_id: "ext-db".into(), ..Default::default() }],
+        );
+        let cases = [(&made, &listed[..]), (&made, &[]), (&registered, &[])];
+        assert_eq!(
+            cases.map(|(spec, listed)| disk_exists(&scene.facts, spec, listed)),
+            [Some(true), Some(false), None]
         );
     }
 }

@@ -23,6 +23,8 @@ pub fn drain(id: &str) -> Intent {
 
 pub fn saved(spec: VolumeSpec) -> SavedVolume {
     SavedVolume {
+        disk: Default::default(),
+        last_holder: Vec::new(),
         spec,
         holders: Vec::new(),
         saved_at: ago(5),

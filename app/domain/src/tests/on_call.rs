@@ -214,3 +214,44 @@ fn an_incident_is_cut_like_its_findings() {
     assert!(seen(Access::Everything).contains(COVERT) && seen(default_only()).contains(ROOT));
     assert!(!seen(default_only()).contains(COVERT) && seen(Access::nothing()) == "null");
 }
+
+#[test]
+fn causes_that_keep_coming_are_one_incident_that_explains_each() {
+    let mut watch = Watch::new();
+    (0..10).for_each(|number| _ = watch.scene.writer(&format!("w{number}"), "n0"));
+    for number in 0..10 {
+        watch.scene.end(&format!("a{}", number + 3), 1_000 - watch.second);
+        watch.until(watch.second + 20);
+    }
+    watch.until(500);
+    assert_eq!(told(&watch), "opened critical, opened critical, changed critical, changed critical");
+    let last = watch.alerts.incidents().last().unwrap();
+    assert_eq!((last.found.len(), watch.messages[3].likewise.len()), (9, 8));
+    assert!(last.has_had("claim-stale:default:w9") && !last.has_had("claim-stale:default:db"));
+}
+
+#[test]
+fn an_end_during_an_outage_of_nomad_is_not_given_a_time() {
+    let mut watch = Watch::new();
+    watch.set("a0", false, 100);
+    watch.away_since = Some(100);
+    watch.set("a0", true, 150);
+    watch.away_since = None;
+    watch.until(300);
+    assert_eq!(
+        (watch.alerts.ended[0].ended_not_before, watch.alerts.ended[0].ended_at),
+        (Some(at(100)), Some(at(150)))
+    );
+    assert!(watch.messages[1].summary.ends_with("after at most 2 min."), "{}", watch.messages[1].summary);
+}
+
+#[test]
+fn a_note_that_does_not_say_what_it_is_about_is_for_those_who_see_all_of_its_incident() {
+    let mut watch = Watch::new();
+    watch.scene.writer("x", "n0").writer("covert", "n0").end("a2", 990).end("a3", 990).end("covert4", 990);
+    watch.until(200);
+    let mut incident = watch.alerts.incidents().next().unwrap().clone();
+    incident.notes.push(crate::alerts::Remark { at: at(0), by: "us".into(), text: "old".into(), about: None });
+    let notes = |access| View::of(watch.report.clone().into(), &access).incident(incident.clone()).unwrap().notes.len();
+    assert_eq!([notes(Access::Everything), notes(default_only())], [1, 0]);
+}

@@ -235,7 +235,8 @@ fn an_outage_that_keeps_growing_is_told_all_the_same() {
     let (mut watch, nodes) = rack();
     crash_in_turn(&mut watch, &nodes, 10);
     watch.until(200);
-    assert_eq!(watch.sent, [(101, Status::Open, "node-down:r00".into()), (171, Status::Open, "node-down:r10".into())]);
+    assert_eq!(watch.sent, [(101, Status::Open, "node-down:r00".into()), (186, Status::Open, "node-down:r00".into())]);
+    assert!(watch.messages[1].summary.starts_with("12 nodes are down"), "{}", watch.messages[1].summary);
 }
 
 #[test]

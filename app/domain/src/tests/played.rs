@@ -157,7 +157,7 @@ impl<'a> Played<'a> {
 
     /// Frees the dead claims, which lets the allocations start that wait for them.
     fn reap(&mut self, is_asked_for: bool) {
-        let takes_stopping = self.scene.facts.cluster.reaps_stopping_holders();
+        let takes_stopping = self.scene.facts.cluster.may_have(Bug::ReapsStoppingHolders);
         let detaches = self.scene.facts.detaches(&PLUGIN.into()) == Some(true);
         let claims = self.scene.facts.volumes.values().flat_map(|it| it.claims.iter().flatten());
         let mut freed: Vec<_> = claims.map(|claim| claim.allocation.clone()).collect();

@@ -8,25 +8,46 @@ use regex_lite::Regex;
 const MASK: &str = "[masked]";
 const SECRET_NAME: &str = r"(?:pass(?:word|wd|phrase)?\b|passw|secret|token|credential|(?:api|access|account|admin|user|private|encryption|auth|sas)[-_. ]?key|\bkey\b|authorization|\bsig\b)";
 
-static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("(?i){SECRET_NAME}")).expect("a valid pattern"));
+static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?i){SECRET_NAME}")));
 
-/// The first group of each pattern is kept, and the rest of the match is masked.
-static VALUES: LazyLock<[Regex; 8]> = LazyLock::new(|| {
-    let value = r#"(?:\\?"[^"]*"|'[^']*'|[^\s,;&"']+)"#;
+/// Text that is a secret by its form. The first and the second group of each pattern are kept.
+static SECRET_FORMS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     [
-        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)".into(),
+        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)",
         // The rest of a key whose first line is cut off.
-        r"(?m)^()[A-Za-z0-9+/]{40,}={0,2}\r?$".into(),
+        r"(?m)^()[A-Za-z0-9+/]{40,}={0,2}\r?$",
         // The secrets of a CSI request, as Go prints a map, JSON and protobuf. Their names can be anything.
-        r#"(?i)(secrets\\?"?\s*[=:]\s*)(?:map\[.*\]|[{<](?:\\?"(?:[^"\\]|\\[^"])*\\?"|[^}>])*[}>]?)"#.into(),
-        r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{8,}".into(),
-        r"(://[^/\s:@]*:)[^\s@]+".to_owned() + "@",
-        format!(r#"(?i)({SECRET_NAME}[\w.-]*\\?["']?\s*[=:]\s*){value}"#),
-        format!(r"(?i)((?:^|\s)--?[\w.-]*{SECRET_NAME}[\w.-]*\s+){value}"),
-        r"()\b(?:AKIA[0-9A-Z]{16}|eyJ[\w-]{8,}\.[\w.-]{8,}|dop_v1_\w+|gh[pous]_\w{20,}|hv[sb]\.[\w-]{20,})".into(),
+        r#"(?i)(secrets\\?"?\s*[=:]\s*)(?:map\[.*\]|[{<](?:\\?"(?:[^"\\]|\\[^"])*\\?"|[^}>])*[}>]?)"#,
+        r"(://[^/\s:@]*:)[^\s@]+(@)",
+        r"()\b(?:AKIA[0-9A-Z]{16}|eyJ[\w-]{8,}\.[\w.-]{8,}|dop_v1_\w+|gh[pous]_\w{20,}|hv[sb]\.[\w-]{20,})",
     ]
-    .map(|pattern| Regex::new(&pattern).expect("a valid pattern"))
+    .map(pattern)
 });
+
+/// What announces a secret: a name with `=` or `:`, a flag, or the scheme of an `Authorization` header.
+static LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    let flag = format!(r"(?:^|\s)--?[\w.-]*{SECRET_NAME}[\w.-]*[ \t]+");
+    let scheme = r"authorization: \w+ |\b(?:bearer|basic) ";
+    pattern(&format!(r#"(?i){flag}|{scheme}|{SECRET_NAME}[\w.-]*\\?["']?[ \t]*[=:][ \t]*"#))
+});
+static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:\\?"[^"]*"|'[^']*'|[^\s,;&"']+)"#));
+
+/// A label such as `secretName=` or `--token-file` says where a secret is, and its value is none.
+static POINTS_AT_A_SECRET: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)(file|path|dir|name|namespace|ref|ttl)\W*$"));
+static PLAIN_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z][a-z]{0,14}[.:)]?$"));
+/// An HTTP status, or the name of an error such as `InvalidClientTokenId:`.
+static ERROR_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([45]\d\d:?|([A-Z][a-z]{1,14}){2,}:|EOF)$"));
+/// Words that begin a message. Nobody has one of them as a password.
+static OPENING_WORD: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^(a|an|the|no|not|none|is|was|has|does|did|must|can|cannot|could|unable|access|permission|context|rpc|error|timeout|invalid|missing|empty|bad|wrong|unknown|forbidden|authentication|auth|[a-z]{4,}ed)[.:)]?$",
+    )
+});
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
 
 /// For error messages and other free text.
 pub fn text(text: &str) -> String {
@@ -34,12 +55,77 @@ pub fn text(text: &str) -> String {
     if !text.contains(['=', ':', '-', '_', '.']) && !text.contains(|c: char| c.is_ascii_digit()) {
         return text.into();
     }
-    VALUES.iter().fold(text.into(), |text, pattern| pattern.replace_all(&text, format!("${{1}}{MASK}")).into_owned())
+    let mut text = text.to_owned();
+    for form in SECRET_FORMS.iter() {
+        text = form.replace_all(&text, format!("${{1}}{MASK}${{2}}")).into_owned();
+    }
+    mask_labelled_values(&text)
+}
+
+fn mask_labelled_values(text: &str) -> String {
+    let (mut masked, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(label) = LABEL.find(rest) {
+        masked += &rest[..label.end()];
+        rest = &rest[label.end()..];
+        let Some(value) = VALUE.find(rest) else { continue };
+        // In "token: password: x" the second word is a label itself, and masking it would lay its value bare.
+        let is_a_label = value.as_str().ends_with(':') && NAME.is_match(value.as_str());
+        if !is_a_label && is_secret(label.as_str(), value.as_str(), &rest[value.end()..]) {
+            masked += MASK;
+            rest = &rest[value.end()..];
+        }
+    }
+    masked + rest
+}
+
+/// Errors put a colon after whatever failed, so a label may be followed by a sentence. In doubt, it is a secret.
+fn is_secret(label: &str, value: &str, after: &str) -> bool {
+    if POINTS_AT_A_SECRET.is_match(label) {
+        return false;
+    }
+    let may_be_prose = label.ends_with([' ', '\t']) && !label.contains('=');
+    if !may_be_prose {
+        return true;
+    }
+    if OPENING_WORD.is_match(value) || ERROR_CODE.is_match(value) {
+        return false;
+    }
+    // People choose words as passwords. Tokens and keys are made by machines.
+    let label = label.to_lowercase();
+    if label.contains("pass") || !PLAIN_WORD.is_match(value) {
+        return true;
+    }
+    let next_word = after.strip_prefix(' ').and_then(|after| after.split([' ', '\n']).next());
+    let is_a_sentence = next_word.is_some_and(|word| !word.contains('=') && !word.starts_with('-'));
+    !(is_a_sentence || ["key: ", "basic ", "bearer "].contains(&label.as_str()))
+}
+
+/// Masks a secret that is known. A short one goes only where it stands alone, since it is part of many words.
+pub fn known(text: &str, secret: &str) -> String {
+    const SHORT: usize = 8;
+    if secret.is_empty() {
+        return text.into();
+    }
+    let (mut masked, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        let is_in_a_word =
+            text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
+        if secret.len() >= SHORT || !is_in_a_word {
+            masked = masked + &text[copied..start] + MASK;
+            copied = end;
+        }
+    }
+    masked + &text[copied..]
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    NAME.is_match(name)
 }
 
 /// Colours go first, since they can stand between a name and its value.
 pub fn log(log: &str) -> String {
-    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").expect("a valid pattern"));
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
     text(&COLOUR.replace_all(log, ""))
 }
 
@@ -64,13 +150,69 @@ mod tests {
             ("mount -o user=bob,password=hunter2,ro failed", "mount -o user=bob,password=[masked],ro failed"),
             (r#"bad body {"apiKey": "a b c"} sent"#, r#"bad body {"apiKey": [masked]} sent"#),
             ("exec: driver --token hunter2 --debug", "exec: driver --token [masked] --debug"),
-            ("GET https://bob:hunter2@host/x: 401", "GET https://bob:[masked]host/x: 401"),
+            ("GET https://bob:hunter2@host/x: 401", "GET https://bob:[masked]@host/x: 401"),
             ("key AKIAIOSFODNN7EXAMPLE is unknown", "key [masked] is unknown"),
             ("rpc error: code = Internal desc = no such disk", "rpc error: code = Internal desc = no such disk"),
         ] {
             assert_eq!(text(raw), shown);
         }
         assert!(!text("Authorization: Bearer abc.def-1234").contains("abc"));
+    }
+
+    #[test]
+    fn a_sentence_after_a_secret_looking_word_keeps_its_meaning() {
+        for line in [
+            "open /etc/csi/admin.token: no such file or directory",
+            "NoCredentialProviders: no valid providers in chain. Deprecated.",
+            "Vault token: expired at 03:10",
+            "Vault token: expired",
+            "token: renewed by Bob, see the ticket",
+            "failed to get secret: context deadline exceeded",
+            "failed to refresh cached credentials: operation error ec2imds: GetMetadata, canceled",
+            "WebIdentityErr: failed to retrieve credentials: InvalidClientTokenId: The security token is invalid",
+            r#"oauth2: cannot fetch token: Post "https://oauth2.example/token": dial tcp: i/o timeout"#,
+            "cannot fetch token: 401 Unauthorized",
+            "reading the token: open /run/token: permission denied",
+            "mount error(13): password: permission denied",
+            "node lacks topology key: zone",
+            "basic authentication failed for volume db-1",
+            "flag --token is required",
+            "driver --token-file /run/token secretName=ceph-admin",
+        ] {
+            assert_eq!(text(line), line);
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_however_a_driver_words_it() {
+        for (line, secret) in [
+            ("login failed, password: swordfish", "swordfish"),
+            ("password: swordfish for user bob", "swordfish"),
+            ("secret: swordfish", "swordfish"),
+            ("secret: swordfish user=bob", "swordfish"),
+            ("token: s.4kT9xQ2mLp expired at 03:10", "4kT9"),
+            ("token: XyZabcDEFghiJKL was refused", "XyZabc"),
+            ("token: invalid password: hunter2", "hunter2"),
+            ("token: password: hunter2", "hunter2"),
+            ("req {User:bob Password:swordfish Share:a}", "swordfish"),
+            (r#"{"token": "expired"}"#, "expired"),
+            ("rbd map --id admin --key AQD9o0Fd6hQRChAAt7fMaSZXduT3NWEqylNpmg== pool/db", "AQD9"),
+            ("[client.admin] key = AQD9o0Fd6hQRChAA", "AQD9"),
+            ("userKey: AQD9o0Fd6hQRChAA is wrong", "AQD9"),
+            ("Authorization: Basic dXNlcjpwYXNz", "dXNl"),
+            ("Authorization: Token 9944b09199c62bcf", "9944"),
+            ("GET https://a.blob.example/c?sv=2020&sig=k3Jd%2B8&se=1", "k3Jd"),
+            ("SecretID: 3f1c2a9e-77aa-4b0c-9d11-0c5e8f2b6a41", "3f1c"),
+            ("s3fs -o passwd=AK:swordfish", "swordfish"),
+        ] {
+            assert!(!text(line).contains(secret), "{}", text(line));
+        }
+    }
+
+    #[test]
+    fn a_known_secret_does_not_eat_the_words_that_contain_it() {
+        assert_eq!(known("controller error: ro refused", "ro"), "controller error: [masked] refused");
+        assert_eq!(known("key%3Dswordfish1x", "swordfish1"), "key%3D[masked]x");
     }
 
     #[test]

@@ -9,6 +9,7 @@ use crate::diagnosis::causes::{self, Cause};
 use crate::facts::NodeStatus;
 use crate::health::Health;
 use crate::names::{Kind, Natural, Ref};
+use crate::state::PluginReport;
 use crate::table::HashSet;
 use crate::text::{Sentence, count};
 
@@ -39,6 +40,7 @@ fn template(code: Code) -> &'static str {
     match code {
         TwoWritersPossible => "{} may have two writers",
         MountedTwice => "{} is mounted on two nodes",
+        StagingPathShared => "{} can get the data of its namesake",
         NodeDown => "Node {} is down or cut off",
         DrainUnsafe => "The drain of {} strands its volumes",
         JobGhost => "{} was stopped, and Nomad still means to run it",
@@ -156,22 +158,30 @@ impl View {
         let link = |kind| {
             let of_kind = all.iter().filter(|it| it.kind == kind);
             let ranked = of_kind.map(|it| (*it != culprit, health(it), !told.contains(it), Natural(&it.name), *it));
-            let (is_other, health, .., object) = ranked.min()?;
-            let part = match (is_other, health) {
+            let (is_other, its_health, .., object) = ranked.min()?;
+            let part = match (is_other, its_health) {
                 (false, _) => Part::Broken,
                 (_, Health::Down | Health::Degraded) if !self.stale => Part::Hurt,
                 _ => Part::Sound,
             };
-            let (others, state) =
-                (all.iter().filter(|it| it.kind == kind).count() - 1, self.state_of(object, lacks_plugin));
+            // One state is shown for all, so only those that are in it are counted.
+            let state_of = |it: &Ref| self.state_of(it, cause.root.code, lacks_plugin);
+            let (state, as_ill) =
+                (state_of(object), all.iter().filter(|it| it.kind == kind && health(it) == its_health));
+            let others = as_ill.filter(|it| kind != Kind::Node || state_of(it) == state).count() - 1;
             Some(ChainLink { object: object.clone(), others, state, part })
         };
         [Kind::Plugin, Kind::Node, Kind::Volume, Kind::Job].into_iter().filter_map(link).collect()
     }
 
     /// In a few words.
-    fn state_of(&self, object: &Ref, lacks_plugin: impl Fn(&Ref) -> bool) -> String {
-        let plugin = self.plugins.get(object).map(|it| match it.controllers.health < it.nodes.health {
+    fn state_of(&self, object: &Ref, problem: Code, lacks_plugin: impl Fn(&Ref) -> bool) -> String {
+        let is_about_controllers = |it: &PluginReport| match problem {
+            Code::ControllerDown => true,
+            Code::NodePluginDown => false,
+            _ => it.controllers.health < it.nodes.health,
+        };
+        let plugin = self.plugins.get(object).map(|it| match is_about_controllers(it) {
             _ if it.health == Health::Stopped => "stopped".into(),
             true => format!("{} of {}", it.controllers.healthy, count(it.controllers.expected, "controller")),
             false => format!("{} of {}", it.nodes.healthy, count(it.nodes.expected, "node")),

@@ -59,8 +59,11 @@ impl Excerpt {
         let Some((stream, cause)) = all.max_by_key(|(_, line)| weight(line)) else {
             return Self::quoting(&source, [(say!("The log of {} is empty.", &source.allocation), None)]);
         };
-        let lead =
-            if weight(cause) > 0 { "The likely cause, from the {} of {}:" } else { "The last line of the {} of {}:" };
+        let lead = match weight(cause) {
+            0 => "The last line of the {} of {}:",
+            1 => "The last line that speaks of an error, in the {} of {}:",
+            _ => "The likely cause, from the {} of {}:",
+        };
         let cause = (say!(lead, stream.name(), &source.allocation), Some(cause.clone()));
         let ends = streams.iter().map(|(stream, lines)| {
             (
@@ -161,7 +164,7 @@ mod tests {
             "empty": () => "Exit Code: 1 | The log of a1 is empty",
             "one line": logs[1] = "bye\n\n" => "bye | The last line of the standard output of a1 | !The end",
             "both": (logs[0], logs[1]) = ("one", "two") => "one | The end of its standard output: two",
-            "on standard output": (logs[0], logs[1]) = ("starting", "level=error msg=x\nbye") => "level=error msg=x | likely cause",
+            "on standard output": (logs[0], logs[1]) = ("starting", "level=error msg=x\nbye") => "level=error msg=x | speaks of an error | !likely cause",
             "the last error": logs[0] = "E0102 one\nE0102 two\nbye" => "E0102 two",
             "a panic": logs[0] = "panic: nil map\n\ngoroutine 1 [running]:\nlog.Fatal({0x1})\n\t/src/panic.go:1 +0x1\nexit failed"
                 => "panic: nil map",

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use crate::code::Code;
 use crate::diagnosis::Evidence;
 use crate::facts::{Io, Usage};
@@ -81,10 +83,22 @@ impl Io {
 impl Usage {
     pub fn describe(&self) -> String {
         let (used, total, inodes) = (bytes(self.bytes_used), bytes(self.bytes_total), self.inodes_percent.ceil());
-        let forecast =
-            self.full_at.map(|at| format!(" It will be full in about {}.", span(at.duration_since(self.measured_at))));
         let percent = (100.0 * self.bytes_share()).ceil();
-        format!("{used} of {total} are used ({percent}%), and {inodes}% of the inodes.{}", forecast.unwrap_or_default())
+        format!(
+            "{used} of {total} are used ({percent}%), and {inodes}% of the inodes. {}",
+            self.outlook(self.measured_at)
+        )
+    }
+
+    /// When it fills, or why that is not known.
+    pub fn outlook(&self, now: Timestamp) -> String {
+        match self.full_at.map(|at| at.duration_since(now)) {
+            _ if self.bytes_used >= self.bytes_total || self.inodes_percent >= 100.0 => "It is full.".into(),
+            Some(left) if left.is_positive() => format!("It will be full in about {}.", span(left)),
+            Some(_) => "By its last forecast, it is full by now.".into(),
+            None if self.has_a_past => "No forecast: it is not growing steadily.".into(),
+            None => "No forecast yet: that takes half an hour of figures.".into(),
+        }
     }
 }
 

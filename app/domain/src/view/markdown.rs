@@ -1,7 +1,9 @@
 //! A finding as Markdown for a bug report, and an incident for its review.
 
 use std::fmt::Display;
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use strum::IntoEnumIterator;
 
 use super::seen::View;
@@ -12,7 +14,7 @@ use crate::diagnosis::{Finding, causes};
 use crate::names::{Kind, Ref};
 use crate::plans::Run;
 use crate::table::Table;
-use crate::text::{Sentence, count, exact, span};
+use crate::text::{Sentence, count, exact};
 
 const MOST_LINES: usize = 20;
 
@@ -56,10 +58,7 @@ pub fn finding(view: &View, finding: &Finding, timeline: &Table<Entry>) -> Strin
 
 /// `runs` are the actions that were taken on it, oldest first.
 pub fn incident(view: &View, incident: &Incident, runs: &[Run]) -> String {
-    let (since, ended_at) = (incident.since, incident.ended_at);
-    let end = ended_at.map_or("It is still open.".into(), |at| {
-        format!("It ended at {}, after {}.", exact(at), span(at.duration_since(since)))
-    });
+    let end = incident.ending().map_or("It is still open.".into(), |ending| format!("It ended {ending}."));
     let found = |it: &Found| {
         let clue = |it: &Clue| format!("\n{}{}", item(&it.text), it.quote.as_deref().map(quoted).unwrap_or_default());
         format!(
@@ -75,7 +74,10 @@ pub fn incident(view: &View, incident: &Incident, runs: &[Run]) -> String {
         (!objects.is_empty())
             .then(|| format!("{}: {}", count(objects.len(), &kind.to_string()), Sentence::all(objects)))
     });
-    let turns = incident.turns.iter().map(|it| format!("{}: {}, {}", exact(it.at), it.event, it.severity));
+    let turns = incident.turns.iter().map(|it| {
+        let delivery = it.delivery.map(|delivery| format!(", {delivery}")).unwrap_or_default();
+        format!("{}: {}, {}{delivery}", exact(it.at), it.event, it.severity)
+    });
     let deeds = runs.iter().map(|it| {
         let reason = it.reason.as_ref().map(|it| format!(" Reason: {it}")).unwrap_or_default();
         let (at, outcome) = (exact(it.started_at.unwrap_or(it.planned_at)), it.outcome.clone().unwrap_or_default());
@@ -87,7 +89,7 @@ pub fn incident(view: &View, incident: &Incident, runs: &[Run]) -> String {
     };
     let parts = [
         Some(format!("# Incident {}: {}", incident.id, text(view.title_of_incident(incident)))),
-        Some(format!("Severity {}. It began at {}. {end}", incident.severity, exact(since))),
+        Some(format!("Severity {}. It began at {}. {end}", incident.severity, exact(incident.since))),
         whole("What was found", incident.found.iter().map(found).collect()),
         whole("What it affected", incident.impact.iter().cloned().chain(affected).map(item).collect()),
         whole("Who did what", deeds.map(item).collect()),
@@ -121,12 +123,16 @@ fn text(words: impl Display) -> String {
         _ if c.is_control() => " ".into(),
         _ => c.into(),
     };
-    words.to_string().chars().map(escape).collect()
+    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)(www)(\.)|()(://)").expect("a valid pattern"));
+    let escaped: String = words.to_string().chars().map(escape).collect();
+    ADDRESS.replace_all(&escaped, r"$1$3\$2$4").into_owned()
 }
 
 /// A fence longer than any run of backticks inside it.
 fn quoted(words: &str) -> String {
     let fence = "`".repeat(words.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    // Whoever prints the file in a terminal must not get the cluster's escape sequences.
+    let words = words.replace(|c: char| c.is_control() && !c.is_ascii_whitespace(), "\u{fffd}");
     let lines: String = words.split(['\n', '\r']).map(|line| format!("  {line}\n")).collect();
     format!("\n  {fence}\n{lines}  {fence}")
 }
@@ -139,6 +145,8 @@ mod tests {
     #[test]
     fn text_from_the_cluster_stays_text() {
         assert_eq!(text("![x](y) <b>@all\n# db[0]"), r"!\[x\](y) \<b\>\@all \# db\[0\]");
+        assert_eq!(text("www.a.example, https://b"), r"www\.a.example, https\://b");
+        assert!(!quoted("\u{1b}[2J\u{9b}").contains(['\u{1b}', '\u{9b}']));
         assert_eq!(quoted("a\n```\nb"), "\n  ````\n  a\n  ```\n  b\n  ````");
     }
 

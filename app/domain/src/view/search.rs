@@ -11,7 +11,10 @@ use crate::health::Health;
 use crate::names::{Kind, Natural, Ref};
 
 const MOST_HITS: usize = 20;
+/// One more is kept, to tell whether there are more.
+const MOST_KEPT: usize = MOST_HITS + 1;
 const CLAIMED_BY: &str = "claimed by";
+const LEFT_AS: &str = "left Nomad as";
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Hit {
@@ -22,6 +25,15 @@ pub struct Hit {
     pub path: String,
     /// What matched, where that is not its name.
     pub matched: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Hits {
+    pub items: Vec<Hit>,
+    /// Of `items`.
+    pub total: usize,
+    /// More match than the 20 that it has.
+    pub truncated: bool,
 }
 
 /// Best first.
@@ -37,7 +49,7 @@ type Found<'a> = (bool, Fit, Health, (Kind, Natural<'a>, &'a Ref), Option<(&'a s
 
 impl View {
     /// The best matches first, and among equals the worst health.
-    pub fn search<'a>(&'a self, typed: &str, departed: &'a [Departed]) -> Vec<Hit> {
+    pub fn search<'a>(&'a self, typed: &str, departed: &'a [Departed]) -> Hits {
         let term = typed.trim().to_lowercase();
         // As in a URL of csiwatch's or of Nomad's.
         let routed = Kind::iter().find_map(|kind| Some((kind, term.split_once(&format!("/{kind}s/"))?.1)));
@@ -63,23 +75,20 @@ impl View {
                 () if !is_uuid && lower.contains(term) => Fit::Part,
                 () => return,
             };
-            if best.get(MOST_HITS - 1).is_some_and(|last| (last.0, last.1) < (what.is_some(), fit)) {
+            // The whole ID of a former volume is as good a match as that of one which Nomad has.
+            let is_indirect = what.is_some() && (what, fit) != (Some(LEFT_AS), Fit::Whole);
+            if best.get(MOST_KEPT - 1).is_some_and(|last| (last.0, last.1) < (is_indirect, fit)) {
                 return;
             }
             let gone = || departed.iter().find(|it| it.this == *object).map(|it| (&it.this, Health::Stopped));
             let Some((object, health)) = self.find(object).or_else(gone) else { return };
-            let hit = (
-                what.is_some(),
-                fit,
-                health,
-                (object.kind, Natural(&object.name), object),
-                what.map(|what| (what, text)),
-            );
+            let hit =
+                (is_indirect, fit, health, (object.kind, Natural(&object.name), object), what.map(|what| (what, text)));
             let place = best.partition_point(|it| *it < hit);
-            if place < MOST_HITS && best[..place].iter().all(|it| it.3.2 != object) {
+            if place < MOST_KEPT && best[..place].iter().all(|it| it.3.2 != object) {
                 best.retain(|it| it.3.2 != object);
                 best.insert(place, hit);
-                best.truncate(MOST_HITS);
+                best.truncate(MOST_KEPT);
             }
         };
         for object in self.plugins.iter().map(|it| &it.this).chain(self.jobs.iter().map(|it| &it.this)) {
@@ -93,15 +102,29 @@ impl View {
             volume.claims.iter().for_each(|claim| offer(&volume.this, Some(CLAIMED_BY), &claim.allocation.id, true));
         }
         for volume in departed.iter().filter(|it| !it.id_reused) {
-            offer(&volume.this, Some("left Nomad as"), &volume.this.id, false);
+            offer(&volume.this, Some(LEFT_AS), &volume.this.id, false);
             offer(&volume.this, Some("left Nomad, with the name"), &volume.volume_name, false);
             offer(&volume.this, Some("left Nomad, with the external ID"), &volume.external_id, false);
+            for holder in &volume.last_holder {
+                offer(
+                    &volume.this,
+                    Some("left Nomad, and was last held by"),
+                    &holder.id,
+                    holder.kind == Kind::Allocation,
+                );
+            }
         }
         for node in self.nodes.iter() {
             offer(&node.this, None, &node.this.name, false);
             offer(&node.this, None, &node.this.id, true);
         }
-        self.allocations.iter().for_each(|alloc| offer(&alloc.this, None, &alloc.this.id, true));
+        for alloc in self.allocations.iter() {
+            offer(&alloc.this, None, &alloc.this.id, true);
+            // Its name starts with its job's, and a search for a job is not for each of its allocations.
+            if term.contains(['.', '[']) {
+                offer(&alloc.this, Some("name"), &alloc.facts.name, false);
+            }
+        }
         for evaluation in self.whole.facts.evaluations.values() {
             offer(&Ref::job(&evaluation.job), Some("evaluation"), &evaluation.id, true);
         }
@@ -120,7 +143,10 @@ impl View {
             path: it.path.clone(),
             matched: Some(format!("left Nomad, with the external ID {}", it.external_id)),
         });
-        former.chain(best.into_iter().map(hit)).take(MOST_HITS).collect()
+        let mut items: Vec<_> = former.chain(best.into_iter().map(hit)).collect();
+        let truncated = items.len() > MOST_HITS;
+        items.truncate(MOST_HITS);
+        Hits { total: items.len(), items, truncated }
     }
 }
 
@@ -142,10 +168,13 @@ mod tests {
         let left =
             |id, disk: &str| saved(VolumeSpec { key: key(id), external_id: disk.into(), ..VolumeSpec::default() });
         let view = scene.view(&Access::Everything);
-        let departed = view.departed(&[left("past", "vol-9"), left("db", "vol-8")]);
-        assert_eq!(view.search("vol-8", &departed)[0].path, "/volumes/default/db?disk=vol-8");
+        let departed = view.departed(&[
+            plans::SavedVolume { last_holder: vec![alloc("fedcba98")], ..left("past", "vol-9") },
+            left("db", "vol-8"),
+        ]);
+        assert_eq!(view.search("vol-8", &departed).items[0].path, "/volumes/default/db?disk=vol-8");
         let found = |typed| {
-            joined(view.search(typed, &departed).iter().map(|hit| {
+            joined(view.search(typed, &departed).items.iter().map(|hit| {
                 format!("{}{}", hit.path, hit.matched.as_ref().map(|it| format!(" by {it}")).unwrap_or_default())
             }))
         };
@@ -154,6 +183,7 @@ mod tests {
             ("ext-my", "/volumes/default/my-db by external ID ext-my-db"),
             ("orders", "/volumes/default/my-db by name Orders"),
             ("vol-9", "/volumes/default/past by left Nomad, with the external ID vol-9"),
+            ("fedc", "/volumes/default/past by left Nomad, and was last held by fedcba98"),
             ("1234", "/volumes/default/db by claimed by 12345678"),
             ("eval-", "/jobs/default/db by evaluation eval-db"),
             ("default/db-old", "/volumes/default/db-old"),
@@ -171,6 +201,9 @@ mod tests {
             assert_eq!(found(typed), expected, "{typed}");
         }
         (0..30).for_each(|number| _ = scene.asker(&format!("many-{number}"), "db"));
-        assert_eq!(scene.view(&Access::Everything).search("many", &[]).len(), super::MOST_HITS);
+        let (many, by_name) =
+            (scene.view(&Access::Everything).search("many", &[]), Scene::usual().view(&Access::Everything));
+        assert_eq!((many.items.len(), many.truncated), (super::MOST_HITS, true));
+        assert_eq!(joined(by_name.search("db.main[2]", &[]).items.iter().map(|it| &it.object)), "a2");
     }
 }

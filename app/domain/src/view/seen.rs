@@ -173,7 +173,20 @@ impl View {
 
     /// As the viewer may see it, if they may.
     pub fn incident(&self, incident: Incident) -> Option<Incident> {
-        self.cutter.incident(incident, |id| self.findings.get(id).is_some())
+        self.cutter.incident(incident, |roots| self.shown_as(roots))
+    }
+
+    /// A root cause that is hidden shows as the first of its effects that the viewer may read.
+    fn shown_as(&self, roots: &[String]) -> Vec<String> {
+        let (mut shown, hidden): (Vec<_>, Vec<_>) =
+            roots.iter().cloned().partition(|id| self.findings.get(&**id).is_some());
+        if !hidden.is_empty() {
+            let all = &self.whole.findings;
+            let own_roots = self.findings.iter().filter(|it| it.caused_by.is_none()).filter_map(|it| all.get(&it.id));
+            let effects = own_roots.filter(|it| hidden.iter().any(|id| causes::root_of(all, it).id == *id));
+            shown.extend(effects.map(|it| it.id.to_string()));
+        }
+        shown
     }
 
     /// A plan or an audit entry as the viewer may see it, if they may.
@@ -197,12 +210,19 @@ impl View {
         spans
     }
 
-    /// Those that the viewer lacks to see all that a mute of this finding would cover.
-    pub fn rights_to_see_effects(&self, finding: &Finding) -> Option<String> {
+    /// A viewer may mute only what they see all of.
+    pub fn why_effects_bar_a_mute(&self, finding: &Finding) -> Option<String> {
+        if *self.access() == Access::Everything {
+            return None;
+        }
         let mut hidden = causes::with_effects(&self.whole.findings, &finding.trouble_id);
         hidden.retain(|it| self.findings.get(&it.id).is_none());
+        if hidden.is_empty() {
+            return None;
+        }
         let rights = self.access().rights_to_read(hidden.iter().map(|it| &it.subject));
-        rights.or(hidden.first().map(|_| "csi-read-volume in another namespace".into()))
+        let rights = rights.unwrap_or("csi-read-volume in another namespace".into());
+        Some(format!("It has effects that are hidden from you. To mute it, your token also needs {rights}."))
     }
 
     /// Fullest first.
@@ -238,7 +258,19 @@ impl View {
     }
 
     pub(super) fn saved(&self, saved: SavedVolume) -> Option<SavedVolume> {
-        let SavedVolume { spec, holders, saved_at, region, create_index, outdated, unannounced, incomplete } = saved;
+        let SavedVolume {
+            spec,
+            holders,
+            saved_at,
+            region,
+            create_index,
+            outdated,
+            unannounced,
+            incomplete,
+            disk,
+            mut last_holder,
+        } = saved;
+        last_holder.retain(|it| self.access().reads(it));
         let (volume, holders) = (Ref::volume(&spec.key), holders.iter().map(|it| self.sentence(it)).collect());
         let cut = SavedVolume {
             spec: spec.masked(),
@@ -249,6 +281,8 @@ impl View {
             outdated,
             unannounced,
             incomplete,
+            disk,
+            last_holder,
         };
         self.access().reads(&volume).then_some(cut)
     }

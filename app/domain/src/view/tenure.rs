@@ -75,7 +75,7 @@ impl Tenure {
         let mut own = Vec::with_capacity(spans.len());
         for span in spans {
             match span.condition {
-                Condition::Watched | Condition::Outage { .. } => own.push(span),
+                Condition::Watched | Condition::Unreadable | Condition::Outage { .. } => own.push(span),
                 Condition::Health { .. } => own.extend(self.parts_of(span)),
                 Condition::Claim { .. } | Condition::Finding { .. } => {
                     let is_before = |left: &Departure| match left.is_noticed_late {

@@ -11,6 +11,7 @@ use crate::history::{Condition, Span, watched};
 use crate::memory::Tenant;
 use crate::names::Ref;
 use crate::plans::Run;
+use crate::report::STALE_AFTER;
 use crate::table::Identified;
 use crate::text::{Sentence, span};
 
@@ -62,13 +63,31 @@ pub fn of(object: &Ref, spans: &[Span], runs: &[Run], unwatched_until: Option<Ti
         Entry::new(run.started_at.unwrap_or(run.planned_at), EntryKind::Action, run.state.into(), text)
     }));
     let first = entries.iter().map(|entry| entry.at).min();
+    let unreadable: BTreeMap<_, _> =
+        spans.iter().filter(|it| it.condition == Condition::Unreadable).map(|it| (it.since, it.until)).collect();
     let resumptions = watched.iter().skip(1).map(|(since, _)| *since).chain(unwatched_until);
     for ((_, from), to) in watched.iter().zip(resumptions).filter(|(_, to)| first.is_some_and(|first| first < *to)) {
-        let text = say!("csiwatch was not watching for {}.", span(to.duration_since(*from)));
+        let text = gap_text(*from, to, unreadable.get(from).copied().flatten());
         entries.push(Entry::new(*from, EntryKind::Unwatched, Tone::Unsure, text));
     }
     entries.sort_by_key(|entry| std::cmp::Reverse((entry.at, entry.kind == EntryKind::Unwatched, entry.kind)));
     entries.into_iter().enumerate().map(|(age, entry)| Entry { age, ..entry }).collect()
+}
+
+/// `unreadable_until` is how long csiwatch is known to have run without an answer from Nomad.
+fn gap_text(from: Timestamp, to: Timestamp, unreadable_until: Option<Timestamp>) -> Sentence {
+    let lasted = |from, to: Timestamp| span(to.duration_since(from));
+    match unreadable_until {
+        None => say!("csiwatch was not watching for {}.", lasted(from, to)),
+        Some(until) if to.duration_since(until) <= STALE_AFTER => {
+            say!("Nomad could not be read for {}.", lasted(from, to))
+        }
+        Some(until) => say!(
+            "Nomad could not be read for {}, and then csiwatch was not watching for {}.",
+            lasted(from, until),
+            lasted(until, to)
+        ),
+    }
 }
 
 /// `turns` are the moments at which one health gave way to another, each with the one that did.
@@ -78,7 +97,7 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
     let began = |kind, tone, text| Some(Entry::new(span.since, kind, tone, text));
     let ended = |kind, tone, text| span.until.map(|at| Entry::new(at, kind, tone, text));
     let pair = match &span.condition {
-        Condition::Watched | Condition::Outage { .. } => [None, None],
+        Condition::Watched | Condition::Unreadable | Condition::Outage { .. } => [None, None],
         Condition::Health { health, reason, .. } => {
             let earlier = turns.get(&span.since).map(|it| &it.condition);
             let verb = if earlier.is_some() { "Changed to" } else { "First seen as" };

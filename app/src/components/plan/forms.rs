@@ -3,7 +3,7 @@ use domain::plans::{Note, Run};
 use leptos::prelude::*;
 
 use crate::components::paging::paged;
-use crate::frame::href;
+use crate::frame::{frame, href};
 use crate::islands::Confirm;
 
 const MOST_HOSTS: usize = 20;
@@ -45,7 +45,7 @@ pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) 
             {error.map(|error| view! { <p class="notice" id="error" data-tone="down" role="alert">{error.to_owned()}</p> })}
             {secrets}
             {plan.acknowledgements.iter().map(|note| view! { <Acknowledgement note typed /> }).collect_view()}
-            <Signature typed />
+            <Signature run typed />
             <Confirm name=plan.confirm.clone() verb initial=typed.confirm.clone() />
         </form>
     }
@@ -77,10 +77,11 @@ pub fn Cancel<'a>(run: &'a Run) -> AnyView {
         (None, true) => ("Stop watching", "Nomad has the call, so it can no longer be held back."),
         (None, false) => ("Cancel", "No later step is taken."),
     };
+    let typed = &Typed::default();
     view! {
-        <form id="cancel" class="flex flex-wrap items-center gap-2.5" method="post" action=href(format!("/plans/{}/cancel", run.id))>
-            <button class="button">{label}</button>
-            <span class="muted">{note}</span>
+        <form id="cancel" class="grid gap-3" method="post" action=href(format!("/plans/{}/cancel", run.id))>
+            <Signature run typed />
+            <p class="flex flex-wrap items-center gap-2.5"><button class="button">{label}</button><span class="muted">{note}</span></p>
         </form>
     }
     .into_any()
@@ -93,7 +94,7 @@ pub fn Dismissal<'a>(run: &'a Run) -> AnyView {
         <details id="dismiss">
             <summary>"Leave it as it is"</summary>
             <form class="grid gap-3 mt-2.5" method="post" action=href(format!("/plans/{}/dismiss", run.id))>
-                <Signature typed />
+                <Signature run typed />
                 <p><button class="button">"Dismiss, on the record"</button></p>
             </form>
         </details>
@@ -102,7 +103,8 @@ pub fn Dismissal<'a>(run: &'a Run) -> AnyView {
 }
 
 #[component]
-fn Signature<'a>(typed: &'a Typed) -> AnyView {
+fn Signature<'a>(run: &'a Run, typed: &'a Typed) -> AnyView {
+    let readers = frame().readers_of(std::slice::from_ref(&run.plan.target));
     view! {
         <div class="flex flex-wrap gap-2.5">
             <label class="field">
@@ -113,6 +115,7 @@ fn Signature<'a>(typed: &'a Typed) -> AnyView {
                 <span>"Reason (optional)"</span>
                 <input name="reason" value=typed.reason.clone() maxlength="200" autocomplete="off" />
             </label>
+            <p class="muted w-full">{format!("They go into the audit log, for {readers}.")}</p>
         </div>
     }
     .into_any()

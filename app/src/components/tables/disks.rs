@@ -1,6 +1,7 @@
 //! A volume's mounts, and the volumes that have left Nomad.
 
 use domain::facts::{MountState, Process};
+use domain::plans::DiskFate;
 use domain::state::{MountReport, StrayMount};
 use domain::view::Departed;
 use domain::{Sentence, Tone, bytes};
@@ -82,6 +83,7 @@ impl Tabular for Departed {
             column("Spec", |it: &Self| match (it.id_reused, it.restorable) {
                 (true, _) => "ID reused",
                 (_, true) => "whole",
+                _ if it.disk == DiskFate::Deleted => "disk deleted",
                 _ => "incomplete",
             }),
         ]

@@ -1,9 +1,9 @@
 //! Applied actions, incidents, and the entries of a timeline.
 
 use domain::alerts::Incident;
-use domain::plans::Run;
+use domain::plans::{Closed, Run, RunState};
 use domain::view::{Entry, EntryKind};
-use domain::{HasPage, Tone, span};
+use domain::{HasPage, Tone};
 use leptos::prelude::*;
 
 use crate::components::badge::Badge;
@@ -23,7 +23,7 @@ impl Tabular for Run {
         let who = |it: &Self| view! { {it.actor.clone()}<Quote text=it.reason.as_deref() /> };
         let outcome = |it: &Self| or_muted(it.outcome.as_ref().map(|of| view! { <Prose of /> }), "none yet");
         vec![
-            column("State", |it: &Self| view! { <Badge tone=it.state word=it.state.to_string() /> }).sorts("health"),
+            column("State", run_state).sorts("health"),
             column("Action", action).sorts("action"),
             column("Target", |it: &Self| view! { <Link to=&it.plan.target /> }),
             column("Who", who).wide_only(),
@@ -37,8 +37,19 @@ impl Tabular for Run {
     }
 
     fn has_ended(&self) -> bool {
-        Tone::from(self.state) == Tone::Neutral
+        Tone::from(self.state) == Tone::Neutral || self.closed.is_some()
     }
+}
+
+/// An interruption needs attention only until it is closed.
+fn run_state(run: &Run) -> AnyView {
+    let (tone, word) = match (run.state, &run.closed) {
+        (RunState::Interrupted, None) => (Tone::Bad, "interrupted, open".into()),
+        (RunState::Interrupted, Some(Closed { by: None, .. })) => (Tone::Neutral, "interrupted, settled".into()),
+        (RunState::Interrupted, Some(_)) => (Tone::Neutral, "interrupted, dismissed".into()),
+        (state, _) => (state.into(), state.to_string()),
+    };
+    view! { <Badge tone word /> }.into_any()
 }
 
 impl Tabular for Entry {
@@ -68,7 +79,7 @@ impl Tabular for Entry {
 impl Tabular for Incident {
     fn columns() -> Vec<Column<Self>> {
         let title = |it: &Self| view! { <a href=href(it.path())>{frame().view.title_of_incident(it)}</a> };
-        let lasted = |it: &Self| span(it.ended_at.unwrap_or(frame().now).duration_since(it.since));
+        let lasted = |it: &Self| it.lasted(frame().now);
         vec![
             column("State", state).sorts("health"),
             column("Incident", title).sorts("code"),

@@ -4,6 +4,7 @@
 //! call blocks until it is removed; `skip` answers that it is done, and does nothing; `refuse` answers as for a disk that is attached elsewhere; `needs-context` fails only
 //! a publish without a volume context. Like a real controller it knows only its own disks: those whose ID starts
 //! with `ext-`. Where its folder has a file `PLUGIN.list`, with a line `DISK` or `DISK TROUBLE` for each, it lists those.
+//! With a file `PLUGIN.provisions` it creates, grows and deletes disks, of which it keeps no record.
 
 pub(crate) mod mounts;
 
@@ -53,6 +54,19 @@ pub struct Plugin {
 struct VolumeRequest {
     #[prost(string, tag = "1")]
     volume_id: String,
+}
+
+/// To create or to grow a disk.
+#[derive(Message)]
+struct SizeRequest {
+    #[prost(message, tag = "2")]
+    range: Option<SizeRange>,
+}
+
+#[derive(Message)]
+struct SizeRange {
+    #[prost(uint64, tag = "1")]
+    least: u64,
 }
 
 #[derive(Message)]
@@ -145,14 +159,26 @@ impl Plugin {
             done.map_err(|error| (INTERNAL, format!("{error:#}")))?;
         }
         let (controller_service, publish_unpublish, list, stage_unstage, max_volumes) = (1, 2, 3, 1, 16);
+        let (create_delete, expand) = (1, 9);
+        let provisions = self.folder.join(format!("{}.provisions", self.id)).exists();
+        let size = || number(1, SizeRequest::decode(request).unwrap_or_default().range.unwrap_or_default().least);
         let listed = fs::read_to_string(self.folder.join(format!("{}.list", self.id)));
         let capability = |kind| nested(1, nested(1, number(1, kind)));
         Ok(match method {
             "GetPluginInfo" => [nested(1, format!("{}.csi.example", self.id)), nested(2, "1.0.0")].concat(),
             "GetPluginCapabilities" if self.services == "controller" => capability(controller_service),
             "Probe" => nested(1, number(1, 1)),
-            "ControllerGetCapabilities" if listed.is_ok() => [capability(publish_unpublish), capability(list)].concat(),
-            "ControllerGetCapabilities" => capability(publish_unpublish),
+            "ControllerGetCapabilities" => {
+                let kinds = [
+                    (publish_unpublish, true),
+                    (list, listed.is_ok()),
+                    (create_delete, provisions),
+                    (expand, provisions),
+                ];
+                kinds.into_iter().filter(|(_, has)| *has).flat_map(|(kind, _)| capability(kind)).collect()
+            }
+            "CreateVolume" => nested(1, [size(), nested(2, format!("ext-{disk}"))].concat()),
+            "ControllerExpandVolume" => size(),
             "ListVolumes" => page_of_disks(&listed.unwrap_or_default(), request),
             "NodeGetCapabilities" if self.mounts.is_some() => capability(stage_unstage),
             "NodeGetInfo" => [nested(1, &*self.node), number(2, max_volumes)].concat(),

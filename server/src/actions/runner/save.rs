@@ -1,6 +1,6 @@
 //! Saves a volume's spec and holders before it is deregistered.
 
-use domain::plans::SavedVolume;
+use domain::plans::{DiskFate, SavedVolume};
 use domain::{Ref, Report};
 
 use super::cluster::Cluster;
@@ -18,6 +18,8 @@ pub async fn save(cluster: &impl Cluster, journal: &Journal, checked: &Report, v
     };
     let changed = "The volume or its claims changed a moment ago, so nothing was sent.";
     let saved = SavedVolume {
+        disk: DiskFate::Kept,
+        last_holder: SavedVolume::last_holders(&checked.facts).remove(&volume.key()).unwrap_or_default(),
         spec: read.filter(unchanged).ok_or(Halt::Objection(changed.into()))?.spec(),
         holders: checked.volumes.get(volume).into_iter().flat_map(|it| &it.claims).map(|it| it.holder()).collect(),
         saved_at: clock::now(),

@@ -88,7 +88,7 @@ impl Doer for Here {
     }
 
     async fn cancel(&mut self, run: &Run) -> bool {
-        self.actions.cancel(run, &self.actor).await.is_ok()
+        self.actions.cancel(run, Default::default(), &self.actor).await.is_ok()
     }
 }
 

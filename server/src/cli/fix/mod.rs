@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use doer::Doer;
 use domain::plans::{Run, RunState};
@@ -62,7 +62,7 @@ pub struct Fix {
     /// For enable-node: also watch stranded claims be released, and place the jobs that wait for them
     #[arg(long, env = "CSIWATCH_FOLLOW", value_parser = clap::builder::BoolishValueParser::new())]
     follow: bool,
-    /// For a restore: a file of the volume's secrets, one name=value a line
+    /// For a restore: a file of the volume's secrets, one name=value or name = "value" a line
     #[arg(long, value_name = "FILE")]
     secrets_file: Option<PathBuf>,
     /// For a restore: a file of the volume's mount flags, one a line
@@ -137,7 +137,9 @@ impl Fix {
 
     /// Succeeds only when the effect was read back, or a dry run's plan is allowed.
     async fn carry_out(&self, doer: &mut impl Doer, sitting: &mut Sitting) -> anyhow::Result<()> {
-        let restore = RestoreSecrets::from_lines(&read(&self.secrets_file)?, &read(&self.mount_flags_file)?)?;
+        let (secrets, mount_flags) =
+            (read(&self.secrets_file, "the secrets file")?, read(&self.mount_flags_file, "the mount flags file")?);
+        let restore = RestoreSecrets::from_text(&secrets, &mount_flags)?;
         let signature =
             Signature::new(self.name.as_deref().unwrap_or_default(), self.reason.as_deref().unwrap_or_default())?;
         // The rest of an action is on exactly the same target.
@@ -220,8 +222,6 @@ fn ask(question: &str) -> anyhow::Result<String> {
     Ok(answer.trim_end_matches(['\r', '\n']).into())
 }
 
-fn read(file: &Option<PathBuf>) -> anyhow::Result<String> {
-    file.as_ref().map_or(Ok(String::new()), |path| {
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
-    })
+fn read(file: &Option<PathBuf>, what: &str) -> anyhow::Result<String> {
+    file.as_ref().map_or(Ok(String::new()), |path| crate::small_file::read(path, what))
 }

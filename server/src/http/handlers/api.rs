@@ -58,7 +58,7 @@ pub async fn summary(viewer: Viewer) -> Response {
     let overall = Overall {
         summary: &view.summary,
         cluster: &view.cluster,
-        recording: matches!(site.source, app::Source::Recording),
+        recording: matches!(site.source, app::Source::Recording { .. }),
         clock_skew_seconds: clock::skew().as_secs(),
         error: trouble.map(|trouble| trouble.what),
         data_folder_error: site.folder_trouble(),
@@ -101,8 +101,7 @@ pub async fn history(kind: Kind, viewer: Viewer, Path(named): Path<ObjectPath>, 
 }
 
 pub async fn search(viewer: Viewer, Query(sought): Query<SearchQuery>) -> Response {
-    let items = viewer.search(&sought.q).await;
-    Json(Page { total: items.len(), items }).into_response()
+    Json(viewer.search(&sought.q).await).into_response()
 }
 
 pub async fn snapshot(viewer: Viewer) -> Reply {

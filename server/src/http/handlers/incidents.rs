@@ -72,13 +72,8 @@ pub async fn add_note_by_form(
     Path(id): Path<String>,
     Form(wanted): Form<NoteRequest>,
 ) -> Result<Redirect, Problem> {
-    match note(&viewer, &id, &wanted).await {
-        Ok(_) => Ok(viewer.site.redirect(&format!("{}#notes", incident_path(&id)))),
-        // What was typed is not lost.
-        Err(problem) => {
-            Err(Problem { detail: format!("{} Your note was: {}", problem.detail, wanted.text), ..problem })
-        }
-    }
+    note(&viewer, &id, &wanted).await?;
+    Ok(viewer.site.redirect(&format!("{}#notes", incident_path(&id))))
 }
 
 pub async fn list_page(viewer: Viewer, head: Parts) -> Reply {

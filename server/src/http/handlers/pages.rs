@@ -64,7 +64,10 @@ pub async fn findings(viewer: Viewer, head: Parts) -> Reply {
 
 pub async fn finding(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Response {
     let (findings, found) = (&viewer.view.findings, viewer.view.findings.get(&*id));
-    let incident = viewer.incident_of(found.map_or(&*id, |it| &causes::root_of(findings, it).id)).await;
+    let incident = match found {
+        Some(finding) => viewer.open_incident_of(&causes::root_of(findings, finding).id),
+        None => viewer.last_incident_of(&id).await,
+    };
     let timeline = match (found.map(markdown::timeline_subject), &incident) {
         // A link to a finding outlives it.
         (None, Some(incident)) => return viewer.site.redirect(&incident.path()).into_response(),

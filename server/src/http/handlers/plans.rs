@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use app::pages::{self, Dialog, Typed};
+use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -60,9 +61,16 @@ pub struct ApplyRequest {
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Dismissal {
+#[schema(as = Dismissal)]
+pub struct Signed {
     name: String,
     reason: String,
+}
+
+impl Signed {
+    fn signature(&self, viewer: &Viewer) -> Result<Signature, Problem> {
+        Signature::new(&self.name, &self.reason).map_err(|refusal| viewer.refused(refusal))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -120,31 +128,32 @@ pub async fn apply(viewer: Viewer, Path(id): Path<String>, Json(confirmed): Json
     shown(&viewer, &id, StatusCode::ACCEPTED).await
 }
 
-pub async fn cancel(viewer: Viewer, Path(id): Path<String>) -> Reply {
-    viewer
-        .site
-        .actions
-        .cancel(&viewer.run(&id).await?, &viewer.actor)
-        .await
-        .map_err(|refusal| viewer.refused(refusal))?;
+async fn request_cancel(viewer: &Viewer, id: &str, signed: Signed) -> Result<Result<(), Refusal>, Problem> {
+    let (run, signature) = (viewer.run(id).await?, signed.signature(viewer)?);
+    Ok(viewer.site.actions.cancel(&run, signature, &viewer.actor).await)
+}
+
+/// Its body is optional, whatever its `Content-Type` says.
+pub async fn cancel(viewer: Viewer, Path(id): Path<String>, body: Bytes) -> Reply {
+    let signed = match body.is_empty() {
+        true => Signed::default(),
+        false => Json::from_bytes(&body).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.body_text()))?.0,
+    };
+    request_cancel(&viewer, &id, signed).await?.map_err(|refusal| viewer.refused(refusal))?;
     shown(&viewer, &id, StatusCode::ACCEPTED).await
 }
 
-async fn close(
-    viewer: &Viewer,
-    id: &str,
-    Dismissal { name, reason }: Dismissal,
-) -> Result<Result<(), Refusal>, Problem> {
-    let run = viewer.run(id).await?;
-    Ok(async { viewer.site.actions.dismiss(&run, Signature::new(&name, &reason)?, &viewer.actor).await }.await)
+async fn close(viewer: &Viewer, id: &str, signed: Signed) -> Result<Result<(), Refusal>, Problem> {
+    let (run, signature) = (viewer.run(id).await?, signed.signature(viewer)?);
+    Ok(viewer.site.actions.dismiss(&run, signature, &viewer.actor).await)
 }
 
-pub async fn dismiss(viewer: Viewer, Path(id): Path<String>, Json(dismissal): Json<Dismissal>) -> Reply {
+pub async fn dismiss(viewer: Viewer, Path(id): Path<String>, Json(dismissal): Json<Signed>) -> Reply {
     close(&viewer, &id, dismissal).await?.map_err(|refusal| viewer.refused(refusal))?;
     shown(&viewer, &id, StatusCode::OK).await
 }
 
-pub async fn dismiss_by_form(viewer: Viewer, Path(id): Path<String>, Form(dismissal): Form<Dismissal>) -> Reply {
+pub async fn dismiss_by_form(viewer: Viewer, Path(id): Path<String>, Form(dismissal): Form<Signed>) -> Reply {
     match close(&viewer, &id, dismissal).await? {
         Ok(()) | Err(Refusal::NotOpen) => to_dialog(&viewer, &id).await,
         Err(refusal) => Err(viewer.refused(refusal)),
@@ -174,7 +183,7 @@ pub async fn apply_by_form(
     let typed = Typed { confirm, acknowledge, secrets, mount_flags, name, reason };
     let applied = async {
         let (restore, signature) = (
-            RestoreSecrets::from_lines(&typed.secrets, &typed.mount_flags)?,
+            RestoreSecrets::from_text(&typed.secrets, &typed.mount_flags)?,
             Signature::new(&typed.name, &typed.reason)?,
         );
         let confirmation =
@@ -188,8 +197,8 @@ pub async fn apply_by_form(
     }
 }
 
-pub async fn cancel_by_form(viewer: Viewer, Path(id): Path<String>) -> Reply {
-    match viewer.site.actions.cancel(&viewer.run(&id).await?, &viewer.actor).await {
+pub async fn cancel_by_form(viewer: Viewer, Path(id): Path<String>, Form(signed): Form<Signed>) -> Reply {
+    match request_cancel(&viewer, &id, signed).await? {
         Ok(()) | Err(Refusal::NotRunning) => to_dialog(&viewer, &id).await,
         Err(refusal) => Err(viewer.refused(refusal)),
     }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use crate::auth::{Answer, Credential, Failure};
+use crate::auth::{Answer, Credential};
 use crate::http::problem::Problem;
 use crate::http::render;
 use crate::http::site::{Site, State};
@@ -51,18 +51,16 @@ pub async fn to_provider(site: State, Query(choice): Query<Choice>, head: Parts)
     let Some(auth) = &site.auth else { return site.redirect("/").into_response() };
     let next = own_route(choice.next);
     match auth.providers.begin(choice.method, site.url(&head) + CALLBACK, next.clone()).await {
-        Ok((url, away)) => (auth.sessions.hold(&away), Redirect::to(url.as_str())).into_response(),
+        Ok((url, away)) => (auth.sessions.hold(&away.state, &away), Redirect::to(url.as_str())).into_response(),
         Err(failure) => render::sign_in(&site, head, Problem::new(StatusCode::BAD_GATEWAY, failure), next).await,
     }
 }
 
 pub async fn from_provider(site: State, Query(answer): Query<Answer>, head: Parts) -> Response {
     let Some(auth) = &site.auth else { return site.redirect("/").into_response() };
-    let (removal, away) = auth.sessions.take_back(&head.headers);
+    let (removal, away) = auth.sessions.take_back(&answer.state, &head.headers);
     let issued = auth.providers.complete(away.as_ref(), answer).await;
     let next = away.map_or("/".into(), |away| away.next);
-    // An answer that is not for it must not spoil a sign-in that is under way.
-    let removal = (!matches!(issued, Err(Failure::WrongState))).then_some(removal);
     let response = match issued {
         Ok(token) => admit(&site, head, Credential::SignedIn(token), next).await,
         Err(failure) => render::sign_in(&site, head, Problem::new(StatusCode::UNAUTHORIZED, failure), next).await,

@@ -133,6 +133,29 @@ struct Task {
     constraints: Vec<Constraint>,
     #[serde(rename = "CSIPluginConfig")]
     plugin: Option<PluginConfig>,
+    user: String,
+    volume_mounts: Vec<VolumeMount>,
+}
+
+#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct VolumeMount {
+    volume: String,
+    read_only: bool,
+}
+
+impl Task {
+    /// Its user, if it writes to that volume and is known not to be root. A container's user is its image's unless one is set.
+    fn unprivileged_writer_of(&self, volume: &str) -> Option<Name> {
+        let writes = self.volume_mounts.iter().any(|mount| mount.volume == volume && !mount.read_only);
+        match self.user.split(':').next().unwrap_or_default() {
+            _ if !writes => None,
+            "" if ["exec", "java"].contains(&&*self.driver) => Some("nobody".into()),
+            "" | "root" | "0" => None,
+            user => Some(user.into()),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -196,14 +219,16 @@ impl Job {
             value: String::new(),
         });
         let plugins = group.tasks.iter().filter_map(|task| task.plugin.as_ref());
-        let volumes =
-            group.volumes.values().filter(|request| request.kind == "csi").map(|request| facts::VolumeRequest {
+        let volumes = group.volumes.iter().filter(|(_, request)| request.kind == "csi").map(|(name, request)| {
+            facts::VolumeRequest {
+                writes_as: group.tasks.iter().find_map(|task| task.unprivileged_writer_of(name)),
                 source: request.source.clone(),
                 per_alloc: request.per_alloc,
                 read_only: request.read_only,
                 access_mode: request.access_mode.clone(),
                 attachment_mode: request.attachment_mode.clone(),
-            });
+            }
+        });
         // Leaders, main tasks and sidecars stop one after another, so at worst their times add up.
         let task_times = group.tasks.iter().flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
         facts::Group {

@@ -40,6 +40,8 @@ pub struct Node {
     /// Only in a detail, and with its port.
     #[serde(rename = "HTTPAddr")]
     http_address: String,
+    /// Only in a list entry.
+    version: Name,
     datacenter: String,
     node_pool: String,
     node_class: String,
@@ -98,6 +100,7 @@ impl Node {
             id: self.id.clone(),
             name: self.name.clone(),
             address: host.map(|host| host.trim_matches(['[', ']']).to_owned()).filter(|host| !host.is_empty()),
+            version: self.attributes.get("nomad.version").map_or(self.version.clone(), Name::new),
             datacenter: self.datacenter.clone(),
             pool: self.node_pool.clone(),
             class: Name::new(&self.node_class),

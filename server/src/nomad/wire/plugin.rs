@@ -63,6 +63,7 @@ struct NodeInfo {
     #[serde(rename = "ID")]
     id: Name,
     max_volumes: i64,
+    requires_node_stage_volume: bool,
     accessible_topology: Option<Topology>,
 }
 
@@ -108,6 +109,7 @@ impl Fingerprint {
                 offers_controller: self.requires_controller_plugin,
                 lists_disks: self.controller_info.supports_list_volumes,
                 grows_disks: self.controller_info.supports_expand,
+                stages: self.node_info.requires_node_stage_volume,
             },
             updated_at: time(&self.update_time),
             // The largest number means that there is no limit.

@@ -39,6 +39,8 @@ pub enum Call {
 pub struct Reply {
     pub outcome: Outcome,
     pub space: Option<Space>,
+    /// The folder is root's, and lets nobody else write.
+    pub is_roots_alone: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,9 +101,9 @@ pub fn copy_mount(path: &str) -> Result<OwnedFd, Errno> {
 
 impl Call {
     fn make(&self) -> Reply {
-        let mut space = None;
-        let outcome = match self {
-            Self::OpenFolder { path, by_copy } => match open_folder(path, *by_copy, &mut space) {
+        let mut reply = Reply { outcome: Outcome::NotAsked, space: None, is_roots_alone: false };
+        reply.outcome = match self {
+            Self::OpenFolder { path, by_copy } => match open_folder(path, *by_copy, &mut reply) {
                 Ok(outcome) => outcome,
                 Err(Errno::ACCESS | Errno::PERM) => Outcome::Refused,
                 Err(error) => Outcome::Failed(error.raw_os_error()),
@@ -115,11 +117,12 @@ impl Call {
                 Err(_) => Outcome::NotAsked,
             },
         };
-        Reply { outcome, space }
+        reply
     }
 }
 
-fn open_folder(path: &str, by_copy: bool, space: &mut Option<Space>) -> Result<Outcome, Errno> {
+/// What it learns on the way goes into `reply`, also where it then fails.
+fn open_folder(path: &str, by_copy: bool, reply: &mut Reply) -> Result<Outcome, Errno> {
     let opened = if by_copy { copy_mount(path) } else { rustix::fs::open(path, OFlags::PATH, Mode::empty()) };
     // Reaching a mount asks nothing of its file system, so this fails only when it has just been unmounted.
     let Ok(mount) = opened else { return Ok(Outcome::NotAsked) };
@@ -128,12 +131,17 @@ fn open_folder(path: &str, by_copy: bool, space: &mut Option<Space>) -> Result<O
     let (used, free) = (in_bytes(figures.f_blocks.saturating_sub(figures.f_bfree)), in_bytes(figures.f_bavail));
     if used > 0 || free > 0 {
         let inodes = (figures.f_files.saturating_sub(figures.f_ffree), figures.f_files);
-        *space = Some(Space { bytes: (used, used.saturating_add(free)), inodes });
+        reply.space = Some(Space { bytes: (used, used.saturating_add(free)), inodes });
     }
     // A client of a server would otherwise answer from its cache.
     let from_server = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
     let (owner, links) = match rustix::fs::statx(&mount, "", from_server, StatxFlags::BASIC_STATS) {
-        Ok(folder) => (folder.stx_uid, folder.stx_nlink),
+        Ok(folder) => {
+            // An access list shows in the group's bits, so it is not overlooked.
+            let others_write = Mode::from_raw_mode(folder.stx_mode.into()).intersects(Mode::WGRP | Mode::WOTH);
+            reply.is_roots_alone = folder.stx_uid == 0 && !others_write;
+            (folder.stx_uid, folder.stx_nlink)
+        }
         Err(Errno::NOSYS) => (0, 1),
         Err(error) => return Err(error),
     };

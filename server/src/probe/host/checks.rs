@@ -127,7 +127,7 @@ impl Round {
                 Ok((position, reply)) => taken.extend(self.open.remove(&position).map(|it| (it, Some(reply)))),
                 // The helper has died, which says nothing of any mount.
                 Err(RecvTimeoutError::Disconnected) => {
-                    let reply = Reply { outcome: Outcome::NotAsked, space: None };
+                    let reply = Reply { outcome: Outcome::NotAsked, space: None, is_roots_alone: false };
                     taken.extend(self.open.drain().map(|(_, question)| (question, Some(reply))));
                 }
                 Err(RecvTimeoutError::Timeout) => break,

@@ -116,7 +116,8 @@ impl Followed {
     /// device is mounted once, and that mount outlives the disk, so the next disk of that number is not the volume.
     pub fn is_mounted_anew(&self, entry: &Entry) -> bool {
         let Some(mark) = &self.mark else { return false };
-        let is_left_over = self.mount.of.is_block_device && self.mount.of.allocation.is_some() && mark.mount_id == entry.id;
+        let is_left_over =
+            self.mount.of.is_block_device && self.mount.of.allocation.is_some() && mark.mount_id == entry.id;
         !is_left_over && mark.word() == Word::Released
     }
 
@@ -188,7 +189,9 @@ impl Following {
             let left_at = release.and(Instant::now().checked_sub(SEARCH_TIME));
             let earlier = Followed { mount, mark, entry: None, left_at, release, lacks_holder: false };
             match known.get(&earlier.key()).map(|position| &mut self.0[*position]) {
-                Some(own) if earlier.mark.is_some() && own.entry.as_ref().is_none_or(|it| !earlier.is_mounted_anew(it)) => {
+                Some(own)
+                    if earlier.mark.is_some() && own.entry.as_ref().is_none_or(|it| !earlier.is_mounted_anew(it)) =>
+                {
                     own.mark = earlier.mark;
                 }
                 Some(_) => {}

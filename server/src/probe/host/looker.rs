@@ -110,9 +110,7 @@ impl Looker {
         let table = Table::parse(&table::read(Path::new(OWN))?)?;
         let layout = Layout::of(&table, &self.state_folder);
         let is_replaced = |it: &Followed| it.entry.as_ref().is_some_and(|entry| it.is_mounted_anew(entry));
-        if layout.volumes != self.layout.volumes
-            || self.following.0.iter().any(is_replaced)
-        {
+        if layout.volumes != self.layout.volumes || self.following.0.iter().any(is_replaced) {
             self.following.update(&layout, &table);
             self.vitals.plan(&self.following.0);
             self.is_outdated = true;
@@ -199,6 +197,7 @@ fn judge_mounted(followed: &mut Followed, vitals: &Vitals, scan: &Scan, users: &
     let Verdict { state, fault, error } = verdict::judge(signs);
     followed.mark.iter_mut().for_each(|mark| mark.has_opened |= signs.folder == Some(Outcome::Works));
     followed.lacks_holder = users.is_empty();
+    followed.mount.is_roots_alone = vitals.is_roots_alone(entry);
     let (processes, other_paths) = (scan.main(users.iter().copied()), Vec::new());
     followed.mount = Mount { state, fault, error, recorded_errors, processes, other_paths, ..followed.mount.clone() };
 }
@@ -227,7 +226,7 @@ fn judge_former(followed: &mut Followed, word: Word, table: &Table, scan: &Scan,
     if followed.release == Some(Release::KeptIdle) && others.is_empty() {
         users = keepers.to_vec();
     }
-    let Mount { path, of, device, fs_type, writable, .. } = std::mem::take(&mut followed.mount);
+    let Mount { path, of, device, fs_type, writable, is_roots_alone, .. } = std::mem::take(&mut followed.mount);
     followed.mount = Mount {
         processes: scan.main(users),
         other_paths: others.iter().rev().map(|it| it.point.clone()).collect(),
@@ -236,6 +235,7 @@ fn judge_former(followed: &mut Followed, word: Word, table: &Table, scan: &Scan,
         of,
         device,
         fs_type,
+        is_roots_alone,
         ..Mount::default()
     };
 }

@@ -61,7 +61,9 @@ impl From<Files> for (String, String) {
 impl Files {
     pub fn includes(&self, other: &Self) -> bool {
         // Comparing paths is slow, and one device can have thousands of folder volumes.
-        self.device == other.device && other.root.starts_with(&self.root) && Path::new(&other.root).starts_with(&self.root)
+        self.device == other.device
+            && other.root.starts_with(&self.root)
+            && Path::new(&other.root).starts_with(&self.root)
     }
 }
 

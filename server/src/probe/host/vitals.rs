@@ -111,6 +111,10 @@ impl Vitals {
         self.folder_of(entry).reply?.space
     }
 
+    pub fn is_roots_alone(&self, entry: &Entry) -> bool {
+        self.folder_of(entry).reply.is_some_and(|it| it.is_roots_alone)
+    }
+
     /// With how many errors its file system has on record. Only its holders can tell that it is frozen.
     pub fn signs(&self, followed: &Followed, entry: &Entry) -> (Signs, u32) {
         let Some(mark) = &followed.mark else { return Default::default() };

@@ -120,8 +120,10 @@ impl Mirror {
 
     /// Whether something failed that may well work at the next try.
     pub fn is_incomplete(&self) -> bool {
-        let may_pass =
-            |error: &Error| !error.is_forbidden() && matches!(error, Error::Refused { .. } | Error::Unreachable(_));
+        let may_pass = |error: &Error| {
+            !error.is_forbidden()
+                && matches!(error, Error::Refused { .. } | Error::Unreachable(_) | Error::HungUp { .. })
+        };
         !self.is_whole || self.gaps.values().any(may_pass)
     }
 }

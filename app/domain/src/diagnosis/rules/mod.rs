@@ -29,6 +29,7 @@ mod probe_silent;
 mod release_failing;
 mod shared;
 mod single_writer_conflict;
+mod staging_path_shared;
 mod two_writers_possible;
 mod unmount_failed;
 mod volume_abnormal;
@@ -93,6 +94,7 @@ fn rule(code: Code) -> (Check, &'static [Source]) {
         Code::FsckNeeded => (fsck_needed::check, &[Volumes]),
         Code::NodeIdShared => (node_id_shared::check, &[Nodes]),
         Code::ProbeSilent => (probe_silent::check, &[Volumes, Nodes]),
+        Code::StagingPathShared => (staging_path_shared::check, STORAGE),
         Code::VolumeDuplicate => (volume_duplicate::check, &[Volumes]),
         Code::VolumeMissing => (volume_missing::check, &[Volumes, Jobs]),
         Code::SingleWriterConflict => (single_writer_conflict::check, &[Volumes, Jobs, Allocations]),

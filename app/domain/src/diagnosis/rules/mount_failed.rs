@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 
-use super::shared::Stage;
+use super::shared::{Clues, Stage};
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
@@ -39,7 +39,7 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
         &alloc.node,
         stage.outcome(),
     );
-    let cause = volumes.iter().find_map(|volume| {
+    let cause = volumes.iter().filter(|_| !stage.is_the_jobs_own()).find_map(|volume| {
         let plugin = context.plugin_of(volume)?;
         let barring = volume.claims.iter().filter(|claim| claim.allocation != alloc.this && volume.is_shut_by(claim));
         let held = barring.filter_map(|claim| context.why_held(volume, claim)).next();
@@ -48,21 +48,25 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     let quote = Evidence::new(say!("Its task's event is {}.", &failure.kind))
         .at(failure.at)
         .quoting(&alloc.this, Some(&failure.message));
-    let meaning = stage.meaning(&failure.message);
+    let clues = match cause.is_some() || stage.is_the_jobs_own() {
+        true => Clues::default(),
+        false => context.clues(alloc, &volumes, alloc.facts.bounded(failure.at)),
+    };
+    let names: Vec<_> = volumes.iter().flat_map(|it| [&*it.this.id, &it.spec().external_id]).collect();
+    // A guess stands only where nothing is known.
+    let meaning = stage.meaning(&failure.message, &names).filter(|_| !clues.are_certain);
     let guess = meaning.map(|it| Evidence::new(say!("A guess from that error: {}.", it.says)));
     let family = Ref::job(&job.family());
-    let mut finding = Finding {
+    let finding = Finding {
         trouble_id: Finding::id_of(Code::MountFailed, &family),
         ..Finding::new(Code::MountFailed, Severity::critical_if(is_short), &alloc.this, since, summary)
     }
     .related([&alloc.job, &alloc.node].into_iter().chain(&alloc.volumes))
     .because(cause)
     .evidence([quote].into_iter().chain(guess))
-    .remedies(cause.into_iter().flat_map(|it| it.remedies.to_vec()));
-    for volume in volumes.iter().filter(|_| cause.is_none()) {
-        let (clues, cures) = context.clues(alloc, volume, alloc.facts.bounded(failure.at));
-        finding = finding.evidence(clues).remedies(cures);
-    }
+    .evidence(clues.evidence)
+    .remedies(cause.into_iter().flat_map(|it| it.remedies.to_vec()))
+    .remedies(clues.cures);
     let plugins = volumes.iter().filter_map(|volume| context.plugin_of(volume).zip(stage.role()));
     let logs = plugins.flat_map(|(plugin, role)| context.logs_of(plugin, role, &alloc.node));
     // The claim of the failed attempt can stay behind, and would bar the next.
@@ -87,7 +91,12 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     } else if again.is_empty() {
         again = context.try_again(report, "Once the cause is fixed");
     }
-    Some(finding.remedies(meaning.and_then(|it| it.cure).map(Remedy::advice)).remedies(logs).remedies(again))
+    Some(
+        finding
+            .remedies(stage.cure().or(meaning.and_then(|it| it.cure)).map(Remedy::advice))
+            .remedies(logs)
+            .remedies(again),
+    )
 }
 
 /// Each retry is a new allocation, and each run of a periodic job a new job, so this times the whole streak.
@@ -135,6 +144,12 @@ mod tests {
             "another failure": s.event("a2", "Setup Failure: no image", 99).fail("a2", 99) => "",
             "the task finds no mount": s.event("a2", "Driver Failure: stat /csi/per-alloc/a2/db/rw: no such file", 99).fail("a2", 99).release("a2")
                 => "critical a2 | the task found no mount | stage_publish_base_dir | node plugin, a0",
+            "its driver cannot use it": s.event("a2", "Driver Failure: lsetxattr /csi/per-alloc/a2/db/rw: operation not supported", 99).fail("a2", 99).release("a2")
+                => "critical a2 | the task's driver could not use the mount | selinux_label | !node plugin | !stage_publish",
+            "nor a file in place of a folder": s.event("a2", "Driver Failure: mounting /csi/per-alloc/a2/db/rw: not a directory", 99).fail("a2", 99).release("a2")
+                => "critical a2 | could not use the mount | attachment_mode | !node plugin",
+            "its driver mounts nothing": s.fail_mount("a2", "no task supports CSI", 99)
+                => "critical a2 | no claim was asked for | docker or exec | !refused | !guess",
             "and is restarted": s.event("a2", "Task Setup", 99).event("a2", "Driver Failure: /per-alloc/a2/db/", 99).wait("a2", 99)
                 => "critical a2 | [replace-allocation a2] | !evaluate-job",
             "its claim stays": s.event("a2", "Setup Failure: csi_hook: no disk", 99).fail("a2", 99) => "critical a2 | [detach-volume db | !evaluate-job",
@@ -180,6 +195,7 @@ mod tests {
             "the same code on a node": error = "volume \"ext-logs\": code = FailedPrecondition" => "critical a2 | mount logs on | not attached or staged",
             "Nomad": error = "could not claim volume db: volume max claims reached" => "critical a2 | Nomad refused the claim | no further claim | !alloc logs",
             "the kernel's words come first": error = "code = InvalidArgument: wrong fs type" => "critical a2 | Never format | !register it again",
+            "a word of a path": error = "cannot open /srv/fsck/db" => "critical a2 | !guess",
             "a code": error = "rpc error: code = NotFound desc = x" => "critical a2 | knows no such disk | external ID at your",
         );
     }

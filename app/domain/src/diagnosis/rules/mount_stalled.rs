@@ -1,5 +1,6 @@
 use jiff::{SignedDuration, Timestamp};
 
+use super::shared::Clues;
 use super::shared::Wait;
 use crate::action::Action;
 use crate::code::{Code, Severity};
@@ -24,8 +25,8 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     let (stage, evidence, looks) = if has_claim { in_plugin(context, alloc, volume, plugin) } else { in_client(alloc) };
     let summary =
         say!("Job {} waits for {}: allocation {} on {} {}.", &alloc.job, &volume.this, &alloc.this, &alloc.node, stage);
-    let (clues, cures) =
-        if cause.is_none() { context.clues(alloc, volume, context.index.clock.now) } else { Default::default() };
+    let Clues { evidence: clues, cures, .. } =
+        if cause.is_none() { context.clues(alloc, &[volume], context.index.clock.now) } else { Default::default() };
     let replace = Remedy::action(
         "If it stays pending once the cause is fixed, replace it.",
         Action::ReplaceAllocation,

@@ -3,10 +3,11 @@
 use super::shared::{bring_back, instance_evidence};
 use crate::action::Action;
 use crate::code::{Code, Severity};
+use crate::diagnosis::by_hand;
 use crate::diagnosis::context::{Context, Found};
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
 use crate::facts::{Node, NodeStatus};
-use crate::state::NodeReport;
+use crate::state::{NodeReport, OnHost};
 use crate::table::HashSet;
 
 pub fn check(context: &Context) -> Vec<Finding> {
@@ -31,8 +32,27 @@ fn finding(context: &Context, node: &NodeReport, facts: &Node) -> Finding {
     let since = context.index.clock.since(Finding::id_of(Code::NodeDown, &node.this), facts.status_since);
     let claims: Vec<_> = context.state.claims_on(node).collect();
     let users = context.state.users_of(&node.this);
-    let risk = if !users.is_empty() { " If its host runs, its tasks may still use their volumes." } else { "" };
+    let is_host_up =
+        context.index.hosts.fresh(&node.this).is_some_and(|host| host.heard_at > since && host.speaks_for_its_node());
+    let risk = match (is_host_up, users.is_empty()) {
+        (true, true) => " Its host is up, as its probe shows, and its Nomad agent is not, or cannot reach the servers.",
+        (true, false) => {
+            " Its host is up, as its probe shows, and its Nomad agent is not, or cannot reach the servers. Its tasks outlive the agent."
+        }
+        (false, false) => " If its host runs, its tasks may still use their volumes.",
+        (false, true) => "",
+    };
     let summary = say!("Node {} is {}.{}", &node.this, node.status.to_string(), risk);
+    let start_agent = || {
+        let text = say!(
+            "On {}, start the Nomad agent. It then ends the tasks that Nomad has given up.",
+            by_hand::host(context.state, &node.this)
+        );
+        Remedy { target: Some(node.this.clone()), ..Remedy::command(text, "sudo systemctl start nomad".into()) }
+    };
+    // While the probe sees a volume in use there, no word that its host is off can be true.
+    let is_in_use = claims.iter().any(|(_, claim)| matches!(claim.on_host, OnHost::InUse(_) | OnHost::Mounted))
+        || is_host_up && users.iter().any(|(_, user)| user.process.is_some());
     let silence = Evidence::new(say!("Nomad has stopped hearing from {}.", &node.this)).at(facts.status_since);
     let held = claims.iter().map(|(volume, claim)| Evidence::new(volume.still_claimed_by(claim)).about([&volume.this]));
     let instances = node.plugins.iter().map(|hosted| instance_evidence(&hosted.instance));
@@ -55,8 +75,8 @@ fn finding(context: &Context, node: &NodeReport, facts: &Node) -> Finding {
     finding
         .evidence([silence].into_iter().chain(held).chain(instances))
         .remedies(stops)
-        .remedies([bring_back(&node.this)])
-        .remedies(detach.into_iter().chain(confirm))
+        .remedies([if is_host_up { start_agent() } else { bring_back(&node.this) }])
+        .remedies(detach.into_iter().chain(confirm).filter(|_| !is_in_use))
         .remedies(users.iter().flat_map(|(disk, _)| context.start_again(disk)))
 }
 
@@ -89,6 +109,9 @@ mod tests {
             "it held nothing": s.crash("n1", 99) => "",
             "it held a claim": s.crash("n0", 5)
                 => "critical n0 | for 5 s | Node n0 is down. If its host runs | db is still claimed | [nomad node status n0] | [detach-volume db]",
+            "only its agent is dead": s.probe("n0", 1).crash("n0", 5)
+                => "critical n0 | Its host is up | [sudo systemctl start nomad] | !If its host runs | !detach-volume",
+            "its probe has not spoken since": s.probe("n0", 9).crash("n0", 5) => "critical n0 | If its host runs | !systemctl",
             "of many writers": s.share("db").crash("n0", 5) => "warning n0",
             "its holder had exited": s.end("a2", 99).node_down("n0", 5) => "critical n0 | !If its host runs",
             "the claim has gone": s.crash("n0", 99).release("a2") => "",

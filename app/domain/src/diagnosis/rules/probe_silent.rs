@@ -45,7 +45,7 @@ fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
     let remedies = [
         Remedy::command(
             "See that its job runs there. Its log says why a report was refused.",
-            "nomad job status csiwatch-probe".into(),
+            "nomad job status -namespace '*' csiwatch-probe".into(),
         ),
         Remedy::command(unit, "journalctl -u csiwatch-probe -n 20".into()),
     ];
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn it_is_raised_for_a_ready_node_with_claims() {
         cases!(s = Scene::usual().probe("n0", 31).probe("n1", 31), s.findings(Code::ProbeSilent);
-            "silent": () => "warning n0 | nothing checks db there | nomad job status csiwatch-probe",
+            "silent": () => "warning n0 | nothing checks db there | nomad job status -namespace '*' csiwatch-probe",
             "heard": s.heard("n0", 30) => "",
             "the node is down": s.node_down("n0", 5) => "",
             "it never had one": s.facts.disks.hosts.clear() => "",

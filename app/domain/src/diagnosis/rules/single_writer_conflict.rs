@@ -88,7 +88,7 @@ fn finding(context: &Context, job: &Job) -> Option<Finding> {
     let finding = Finding::new(Code::SingleWriterConflict, severity, &this, since, summary)
         .related([volume])
         .evidence([asked].into_iter().chain(holders));
-    Some(finding.remedies([Remedy::command(format!("{remedy} Then submit the job."), "nomad job run JOB_FILE".into())]))
+    Some(finding.remedies([Remedy::with_file(format!("{remedy} Then submit the job."), "job run", &this)]))
 }
 
 #[cfg(test)]

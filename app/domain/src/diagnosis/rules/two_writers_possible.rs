@@ -1,3 +1,4 @@
+use crate::facts::Bug;
 use jiff::Timestamp;
 
 use crate::action::Action;
@@ -59,7 +60,7 @@ fn next_writer(disk: &Disk, lost: &LostWriter) -> Option<Tenant> {
 
 fn after_a_loss(context: &Context, disk: &Disk, volume: &Ref) -> Option<(Timestamp, Sentence)> {
     // A client that returns waits for its claim before it looks at its tasks, and reports their old state.
-    let reports_blindly = context.index.facts.cluster.is_before([1, 6, 0]);
+    let reports_blindly = context.index.facts.cluster.may_have(Bug::ReturningClientReportsBlindly);
     let since = disk.overlaps.iter().filter_map(LostWriter::succeeded_at).min()?;
     let lost = disk.overlaps.iter().max_by_key(|lost| (lost.runs, lost.overlap().is_some()))?;
     let next = next_writer(disk, lost)?;

@@ -1,3 +1,4 @@
+use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
@@ -40,17 +41,41 @@ fn findings(context: &Context, twins: &[&VolumeReport]) -> Vec<Finding> {
                 count(writers(it), "writer")
             ))
         });
-        let spare = if writers(volume) <= writers(other) { volume } else { &other };
-        let text = say!(
-            "Point every job at one of them, then deregister {}. Never delete it: that destroys the disk.",
-            &spare.this
-        );
+        // The one that came second gives way, unless it alone is in use.
+        let spare = [*volume, other].into_iter().max_by_key(|it| (writers(it) == 0, it.facts.create_index, &it.this));
+        let (spare, is_written_twice) = (spare.unwrap_or(other), writers(volume) > 0 && writers(other) > 0);
+        let has_one_name = !volume.spec().name.is_empty() && volume.spec().name == other.spec().name;
+        let by_name = has_one_name.then(|| {
+            let text = "Both have the name {}. A provider knows no namespaces, and gives the same disk to whoever creates that name again.";
+            Evidence::new(say!(text, &volume.spec().name)).drawn_from([&volume.this, &other.this])
+        });
         let finding = Finding::new(Code::VolumeDuplicate, severity, &volume.this, since, summary)
             .related([&other.this])
             .because(findings.first().or(context.earlier(&[Code::TwoWritersPossible], &volume.this)));
-        findings.push(finding.evidence(evidence).remedies([Remedy::nomad(text, "volume deregister", &spare.this)]));
+        let can_share = volume.this.namespace == other.this.namespace;
+        findings.push(finding.evidence(by_name).evidence(evidence).remedies(remedies(
+            spare,
+            is_written_twice,
+            can_share,
+        )));
     }
     findings
+}
+
+/// `can_share` is whether the jobs of one could use the other, which they cannot across namespaces.
+fn remedies(spare: &VolumeReport, is_written_twice: bool, can_share: bool) -> Vec<Remedy> {
+    let mut remedies = Vec::new();
+    let writers = spare.disk.writers.iter().filter(|it| is_written_twice && it.volume.as_ref() == Some(&spare.this));
+    for job in writers.flat_map(|writer| &writer.job) {
+        remedies.push(Remedy::action(say!("Stop {} now, so that the disk has one writer.", job), Action::StopJob, job));
+    }
+    let first = match can_share {
+        true => "Point every job at the other volume",
+        false => "Create a volume with a name that no other has, and give it to the jobs of this one",
+    };
+    let text = say!("{}. Then deregister {}. Never delete it: that destroys the disk.", first, &spare.this);
+    remedies.push(Remedy::nomad(text, "volume deregister", &spare.this));
+    remedies
 }
 
 #[cfg(test)]
@@ -63,7 +88,10 @@ mod tests {
             "one is written": ()
                 => "warning db, warning twin from volume-duplicate | db and twin are the same \
                     | twin and db are the same | deregister twin. | !deregister db.",
-            "both are": s.and("twin", "n1") => "critical db from two-writers-possible, critical twin from volume-duplicate",
+            "both are": s.and("twin", "n1") => "critical db from two-writers-possible, critical twin from volume-duplicate | [stop-job twin]",
+            "one name in two namespaces": s.deregister("twin").twin("covert").and("covert", "n1").with(|s| ["db", "covert"].into_iter().for_each(|id| s.volume(id).spec.name = "pg".into())).volume("covert").create_index = 9
+                => "critical covert-team/covert from two-writers-possible, critical db from volume-duplicate | Both have the name pg | [stop-job covert-team/covert] \
+                    | a name that no other has | !Point every job | !deregister db.",
             "one is read": s.and("twin", "n1").claims("twin")[0].mode = ClaimMode::Read
                 => "warning db, warning twin from volume-duplicate",
             "one is shared": s.share("db") => "warning db, warning twin from volume-duplicate",

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use crate::code::Code;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::facts::{Filling, Limit, Resource, Role};
+use crate::facts::{Bug, Filling, Limit, Resource, Role};
 use crate::names::Ref;
 use crate::state::VolumeReport;
 use crate::text::{Sentence, span};
@@ -71,15 +71,21 @@ fn grow(context: &Context, volume: &VolumeReport) -> Vec<Remedy> {
     }
     let size =
         volume.size().map_or("SIZE".into(), |bytes| format!("{}GiB", bytes.saturating_add(bytes / 2).div_ceil(GIB)));
-    let change = "Grow it: set these in its volume file. Keep its secrets and mount flags there, or Nomad erases them.";
-    let apply = "Apply that file. If you registered the volume, use register in place of create. Either makes Nomad free every dead claim.";
-    vec![
-        Remedy {
-            snippet: Some(format!("capacity_min = \"{size}\"\ncapacity_max = \"{size}\"")),
-            ..Remedy::advice(change)
-        },
-        Remedy::command(apply, "nomad volume create VOLUME_FILE".into()),
-    ]
+    let spec = volume.spec();
+    let mut snippet = format!("capacity_min = \"{size}\"\ncapacity_max = \"{size}\"");
+    // While the volume is in use, Nomad refuses a file whose mount options differ, and no block differs from an empty one.
+    if spec.fs_type.is_empty() && !spec.has_mount_flags {
+        snippet += "\nmount_options {}";
+    }
+    let erased = if facts.cluster.may_have(Bug::GrowingErasesContext) { "secrets and its context" } else { "secrets" };
+    let change = say!(
+        "Grow it: set these in its volume file. Keep its {} there, or Nomad erases them, and leave its mount options as they are.",
+        erased
+    );
+    let apply = "Apply that file. This also makes Nomad free every dead claim.";
+    // Nomad learns a capacity from the provider, when it creates or grows a volume.
+    let command = if spec.size().is_some() { "volume create" } else { "volume register" };
+    vec![Remedy { snippet: Some(snippet), ..Remedy::advice(change) }, Remedy::with_file(apply, command, &volume.this)]
 }
 
 #[cfg(test)]
@@ -94,7 +100,7 @@ mod tests {
             "inodes": s.filling("db").of = Resource::Inodes => "warning db | past 85% of its inodes | takes an inode",
             "soon": s.filling("db").limit = Limit::FullWithin(GRACE * 60) => "warning db | run out of space within 60 min",
             "its plugin can grow it": s.with(expands).volume("db").spec.capacity = 5 << 30
-                => "warning db | capacity_min = \"8GiB\" | Keep its secrets | nomad volume create",
+                => "warning db | capacity_min = \"8GiB\" | Keep its secrets | mount_options {} | nomad volume create -namespace default VOLUME_FILE",
             "of no known size": s.with(expands) => "warning db | \"SIZE\"",
             "an old Nomad": s.with(expands).version("1.6.2") => "warning db | Before 1.6.3 | !capacity_min",
             "a folder": s.with(expands).filling("db").is_shared = true => "warning db | file system under db | is a folder | !capacity_min",

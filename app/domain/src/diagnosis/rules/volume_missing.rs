@@ -4,9 +4,10 @@ use super::shared::{Likeness, Lookalikes};
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::facts::{Allocation, Job};
+use crate::facts::{Allocation, Job, Role};
 use crate::names::{Key, Ref};
-use crate::text::{Sentence, shell};
+use crate::state::PluginReport;
+use crate::text::Sentence;
 
 const MOST_EXPLAINED: usize = 10;
 
@@ -41,24 +42,38 @@ fn finding(context: &Context, job: &Job, registered: &Lookalikes) -> Option<Find
     );
     let (evidence, cures): (Vec<_>, Vec<_>) =
         missing.iter().take(MOST_EXPLAINED).map(|key| explain(context, job, key, registered)).unzip();
-    let register = format!("nomad volume register -namespace {} VOLUME_FILE", shell::quote(&job.key.namespace));
-    let register = Remedy::command(
-        "Register it under exactly that ID. If csiwatch deregistered it, its page can restore it.",
-        register,
-    );
+    let text = "Register it under exactly that ID. If csiwatch deregistered it, its page can restore it.";
+    let register = Remedy::with_file(text, "volume register", &Ref::volume(missing.first()?));
+    let (uncreatable, controllers): (Vec<_>, Vec<_>) = without_controller(context).into_iter().unzip();
     Some(
         Finding::new(Code::VolumeMissing, Severity::Critical, &this, since, summary)
             .related(&missing.iter().map(Ref::volume).collect::<Vec<_>>())
-            .evidence(evidence)
-            .remedies(cures.into_iter().flatten().chain([register]))
+            .evidence(evidence.into_iter().chain(uncreatable))
+            .remedies(cures.into_iter().chain(controllers).flatten().chain([register]))
             .remedies(context.try_again(report, "Once it is there")),
     )
+}
+
+/// The plugins by which no volume can be created, though their driver could do it. Nothing says whose the volume is.
+fn without_controller(context: &Context) -> Vec<(Evidence, Option<Remedy>)> {
+    let offers_controller = |plugin: &PluginReport| {
+        let detail = context.index.facts.plugins.get(&(&plugin.this).into()).and_then(|it| it.detail.as_ref());
+        detail.is_some_and(|it| it.nodes.values().any(|node| node.driver.offers_controller))
+    };
+    let lacking = context
+        .plugins()
+        .filter(|it| it.controllers.healthy == 0 && (it.controllers.required || offers_controller(it)));
+    let explain = |plugin: &PluginReport| {
+        let text = say!("No controller of {} runs, so `nomad volume create` fails for that plugin.", &plugin.this);
+        (Evidence::new(text).drawn_from([&plugin.this]), context.undo_change_of_role(plugin, Role::Controller))
+    };
+    lacking.take(MOST_EXPLAINED).map(explain).collect()
 }
 
 fn explain(context: &Context, job: &Job, wanted: &Key, registered: &Lookalikes) -> (Evidence, Option<Remedy>) {
     let absent = say!("{} is not registered.", Ref::volume(wanted));
     let edit =
-        |text: Sentence| Some(Remedy::command(text.then(" Then submit the job."), "nomad job run JOB_FILE".into()));
+        |text: Sentence| Some(Remedy::with_file(text.then(" Then submit the job."), "job run", &Ref::job(&job.key)));
     let had_it = |alloc: &&&Allocation| alloc.got_its_volumes() && alloc.volumes().any(|(key, _)| key == *wanted);
     if let Some(user) = context.index.allocations_of(&job.key).iter().rfind(had_it) {
         return (
@@ -109,6 +124,8 @@ mod tests {
         cases!(s = Scene::usual(), s.findings(Code::VolumeMissing);
             "registered": s.asker("web", "db") => "",
             "missing": s.asker("web", "data") => "critical web | asks for data | !exists | related [data]",
+            "no controller runs": s.asker("web", "data").fingerprint(Role::Node, "n0").driver.offers_controller = true
+                => "critical web | No controller of disk runs, so `nomad volume create` fails | register -namespace default VOLUME_FILE",
             "just refused": s.asker("web", "data").refuse("web", "CSI words", 59) => "",
             "refused": s.asker("web", "data").refuse("web", "CSI words", 60) => "critical web | for 60 s",
             "stopped": s.asker("web", "data").stop_job("web") => "",

@@ -57,7 +57,7 @@ impl Cutter {
 
     pub fn may_recall(&self, condition: &Condition) -> bool {
         match condition {
-            Condition::Watched => true,
+            Condition::Watched | Condition::Unreadable => true,
             // It shows only as the health of a volume or a node.
             Condition::Outage { .. } => false,
             // Its figures counted volumes that may have been hidden.

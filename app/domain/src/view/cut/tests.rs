@@ -241,7 +241,7 @@ fn a_hidden_cause_and_its_mute_stay_hidden() {
         (
             effect.caused_by.is_some(),
             effect.muted.as_ref().unwrap().reason.clone(),
-            view.rights_to_see_effects(root).is_none(),
+            view.why_effects_bar_a_mute(root).is_none(),
         )
     };
     let jobs_only = Access::Only(Rights { jobs: ["default".into()].into(), ..Rights::default() });

@@ -5,6 +5,8 @@ use super::query::{Query, QueryError};
 use super::row::Row;
 use crate::table::{Identified, Table};
 
+const SHORTEST_ID: usize = 4;
+
 /// A table as a list. Its other orders, and the text to search, are worked out once, when a reader first asks.
 #[derive(Debug)]
 pub struct Listing<T: Identified> {
@@ -53,7 +55,13 @@ impl<T: Row> Listing<T> {
         }
         let terms = query.terms();
         let has_terms = |position: usize| terms.is_empty() || has_all(&self.texts()[position], &terms);
-        let matching: Vec<_> = (0..order.len()).map(at).filter(|it| has_terms(*it) && query.admits(row(*it))).collect();
+        let mut matching: Vec<_> =
+            (0..order.len()).map(at).filter(|it| has_terms(*it) && query.admits(row(*it))).collect();
+        if let ([term], None) = (&terms[..], &query.sort) {
+            // What is called just that comes first.
+            matching
+                .sort_by_cached_key(|it| !row(*it).words().next().is_some_and(|name| name.eq_ignore_ascii_case(term)));
+        }
         Ok(Page {
             total: matching.len(),
             items: matching.into_iter().skip(query.offset()).take(query.per_page).map(row).collect(),
@@ -75,7 +83,19 @@ impl<T: Row> Listing<T> {
 
 /// Not generic, so that it is compiled here for speed, and not with the pages for size.
 pub fn has_all(text: &str, terms: &[String]) -> bool {
-    terms.iter().all(|term| text.contains(term))
+    terms.iter().all(|term| match term.len() < SHORTEST_ID && term.bytes().all(|c| c.is_ascii_hexdigit()) {
+        true => text.match_indices(term.as_str()).any(|(at, _)| !is_in_a_long_id(text, at)),
+        false => text.contains(term),
+    })
+}
+
+/// Two or three hex digits, such as `db`, are somewhere in most UUIDs and external IDs.
+fn is_in_a_long_id(text: &str, at: usize) -> bool {
+    let run = |is_part: fn(&u8) -> bool| {
+        let (before, after) = text.as_bytes().split_at(at);
+        before.iter().rev().take_while(|c| is_part(c)).count() + after.iter().take_while(|c| is_part(c)).count()
+    };
+    run(u8::is_ascii_hexdigit) >= 16 || run(|c| c.is_ascii_hexdigit() || *c == b'-') >= 36
 }
 
 impl<T: Row> FromIterator<T> for Listing<T> {
@@ -145,6 +165,16 @@ mod tests {
             joined(view.volumes.pick([&volume("db"), &volume("none"), &volume("web")]).iter().map(|it| &it.this)),
             "web, db"
         );
+    }
+
+    #[test]
+    fn a_short_term_is_not_found_in_a_long_id_and_a_whole_name_comes_first() {
+        let mut scene = Scene::usual();
+        scene.writer("web", "n1").writer("old-db", "n1").end("a4", 99);
+        scene.volume("web").spec.external_id = "pvc-0a1b2c3d-41db-4e5f-8a9b-0c1d2e3f4a5b".into();
+        let view = scene.view(&Access::Everything);
+        let found = ["q=db", "q=41db", "q=pvc"].map(|url| page(&view.volumes, url, |it| it.this.id.to_string()));
+        assert_eq!(found, ["db, old-db of 2", "web of 1", "web of 1"]);
     }
 
     #[test]

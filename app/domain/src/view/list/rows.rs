@@ -77,11 +77,11 @@ impl Row for VolumeReport {
     const HAS_AT_LEAST: Option<fn(Least, &Self) -> bool> = Some(Least::admits);
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        let holders =
-            self.claims.iter().flat_map(|claim| [Some(&claim.allocation), claim.node.as_ref(), claim.job.as_ref()]);
+        let places = self.claims.iter().flat_map(|claim| claim.node.iter().chain(&claim.job));
         [&*self.this.id, &self.spec().name, &self.plugin.id, &self.spec().external_id]
             .into_iter()
-            .chain(holders.flatten().flat_map(|it| [&*it.name, &it.id]))
+            .chain(self.claims.iter().map(|claim| &*claim.allocation.id))
+            .chain(places.flat_map(|it| [&*it.name, &it.id]))
     }
 }
 
@@ -103,7 +103,9 @@ impl Row for Departed {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.this.id, &self.volume_name, &self.plugin.id, &self.external_id].into_iter()
+        [&*self.this.id, &self.volume_name, &self.plugin.id, &self.external_id]
+            .into_iter()
+            .chain(self.last_holder.iter().map(|it| &*it.id))
     }
 }
 

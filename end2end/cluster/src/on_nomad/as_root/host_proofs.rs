@@ -181,7 +181,8 @@ fn a_disk_that_stays_attached_is_not_released_while_anything_else_has_it() -> Re
         host.run("mount $1 $2", &[Path::new(&device), &point]).map(|_| (point, device, attached))
     };
     let (rescued, written) = (attach("rescued")?, attach("written")?);
-    let many_files = "exec bash -c 'for fd in {10..299}; do eval \"exec $fd</dev/null\"; done; exec sleep 86400 300<>$0' $1";
+    let many_files =
+        "exec bash -c 'for fd in {10..299}; do eval \"exec $fd</dev/null\"; done; exec sleep 86400 300<>$0' $1";
     let writer = host.start("sleep", many_files, &[Path::new(&written.1)])?;
     let probe = stage.world.probe("n1")?;
     ["rescued", "written"].iter().try_for_each(|id| stage.mount_is(id, "ok").map(drop))?;

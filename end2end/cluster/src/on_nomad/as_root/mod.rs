@@ -13,6 +13,7 @@ mod mounts;
 mod no_false_alarms;
 mod probe_job;
 mod probes;
+mod remedies;
 mod reported;
 mod writers;
 

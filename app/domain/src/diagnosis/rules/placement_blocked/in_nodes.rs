@@ -7,7 +7,7 @@ use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::{Evidence, Remedy};
-use crate::facts::{Group, Job, Node, Topology};
+use crate::facts::{Bug, Group, Job, Node, Role, Topology};
 use crate::names::Ref;
 use crate::state::{PluginReport, VolumeReport};
 use crate::text::Sentence;
@@ -36,6 +36,7 @@ pub fn obstacle<'a>(context: &'a Context, job: &Job, group: &Group, volumes: &[&
             reaches(node)
                 && (plugin.nodes.serves(&node.to_ref())
                     || !node.is_ready() && plugin.nodes.on(&node.to_ref()).next().is_some())
+                || gets_its_plugin_back(context, plugin, node) && (reaches(node) || has_had(context, job, volume, node))
         });
         let served: Vec<_> = open.iter().copied().filter(|node| plugin.nodes.serves(&node.to_ref())).collect();
         let reaching: Vec<_> = served.iter().copied().filter(reaches).collect();
@@ -66,6 +67,27 @@ pub fn obstacle<'a>(context: &'a Context, job: &Job, group: &Group, volumes: &[&
     None
 }
 
+/// A drain has stopped the plugin there, and its system job would start it again.
+fn gets_its_plugin_back(context: &Context, plugin: &PluginReport, node: &Node) -> bool {
+    let facts = context.index.facts;
+    let would_run = |job: &Job, group: &Group| {
+        group.plugins.iter().any(|task| plugin.this == task.plugin && task.serves.covers(Role::Node))
+            && facts.admits(job, group, node, None) != Some(false)
+    };
+    let mut jobs = plugin.jobs.iter().filter_map(|job| facts.jobs.get(&job.key()));
+    node.is_ready()
+        && jobs.any(|job| {
+            job.kind.runs_per_node() && job.wants_to_run() && job.groups().iter().any(|it| would_run(job, it))
+        })
+}
+
+/// A node without its plugin may no longer tell its topology. Having mounted the volume shows that it reaches it.
+fn has_had(context: &Context, job: &Job, volume: &VolumeReport, node: &Node) -> bool {
+    let mut there =
+        context.index.allocations_of(&job.key).iter().filter(|it| it.node == node.id && it.got_its_volumes());
+    there.any(|alloc| alloc.volumes().any(|(key, _)| key == volume.spec().key))
+}
+
 fn only_closed<'a>(context: &'a Context, volume: &VolumeReport, closed: &[&Node]) -> Obstacle<'a> {
     let nodes: Vec<_> = closed.iter().map(|node| node.to_ref()).collect();
     let reason = say!(
@@ -74,7 +96,11 @@ fn only_closed<'a>(context: &'a Context, volume: &VolumeReport, closed: &[&Node]
         Sentence::list(Ref::by_name(&nodes))
     );
     let evidence = closed.iter().take(MOST_NODES).map(|node| {
-        let state = if node.is_ready() { "ineligible".into() } else { node.status.to_string() };
+        let state = match node.is_ready() {
+            true if node.is_drained() => "drained".into(),
+            true => "ineligible".into(),
+            false => node.status.to_string(),
+        };
         Evidence::new(say!("{} is {}.", node.to_ref(), state)).drawn_from([&node.to_ref()])
     });
     let remedy = match closed.iter().find(|node| node.is_ready()).map(|node| node.to_ref()) {
@@ -144,15 +170,13 @@ fn out_of_reach<'a>(
         .min_by_key(BTreeSet::len)
         .unwrap_or_default();
     let keys = Sentence::detail_of(&volume.this, Sentence::list(&keys).text());
+    if !is_reached {
+        let has_extra_keys = offered
+            .iter()
+            .any(|node| wanted.iter().any(|it| it.iter().all(|(key, value)| node.get(key) == Some(value))));
+        return in_no_topology(volume, keys, has_extra_keys).shown_by(evidence);
+    }
     let (reason, remedy) = match earlier.iter().find(|it| !it.spec().topologies.is_empty()) {
-        _ if !is_reached => (
-            say!("no node has the topology of volume {}; they differ in {}", &volume.this, keys),
-            Remedy::nomad(
-                "Run the node plugin where the volume is. If the driver changed its keys, register the volume again with the new ones.",
-                "volume status -verbose",
-                &volume.this,
-            ),
-        ),
         Some(other) => (
             say!(
                 "no node that it may run on reaches both {} and {}; they differ in {}",
@@ -168,12 +192,36 @@ fn out_of_reach<'a>(
                     .map(|(owner, all)| Sentence::detail_of(owner, Sentence::list(all.into_iter().map(show)).text()));
             (
                 say!("volume {} is in {}, and the job may run only in {}", &volume.this, here, there),
-                Remedy::command(
+                Remedy::with_file(
                     say!("Change the datacenters or constraints of {}, so that it may run where the volume is.", job),
-                    "nomad job run JOB_FILE".into(),
+                    "job run",
+                    job,
                 ),
             )
         }
     };
     Obstacle::of_plugin(reason, None).shown_by(evidence).or_try([remedy])
+}
+
+/// `has_extra_keys` is whether a node has all of the volume's topology, and more.
+fn in_no_topology<'a>(volume: &VolumeReport, keys: Sentence, has_extra_keys: bool) -> Obstacle<'a> {
+    let (this, fixed_in) = (&volume.this, Bug::WantsExactTopology.fixed_in());
+    let (reason, first) = if has_extra_keys {
+        let text = "the nodes have a topology key that volume {} lacks, {}, and Nomad before {} wants an exact match";
+        let cure =
+            say!("Upgrade Nomad to {} or later, or go back to the version of the driver without that key.", &fixed_in);
+        (say!(text, this, keys, &fixed_in), cure)
+    } else {
+        let cure = "Run the node plugin where the volume is. If a new version of the driver changed its keys, go back to the old one.";
+        (say!("no node has the topology of volume {}; they differ in {}", this, keys), cure.into())
+    };
+    let deregister =
+        "Or give the volume the nodes' topology. Nomad refuses that for a volume that it has, so deregister it first.";
+    let register =
+        "Then register it from its file, with that topology as the required one, its external_id and its secrets.";
+    Obstacle::of_plugin(reason, None).or_try([
+        Remedy::advice(first),
+        Remedy::nomad(deregister, "volume deregister", this),
+        Remedy::with_file(register, "volume register", this),
+    ])
 }

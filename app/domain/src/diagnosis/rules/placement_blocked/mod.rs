@@ -149,9 +149,9 @@ mod tests {
             "none is seen": () => "critical db | does not know why | CSI words | [evaluate-job db | !refuses again",
             "Nomad's reason stands": s.refuse("db", "CSI plugin x has the maximum number of volumes on client y", 99)
                 => "critical db | says that the nodes that it may run on are at their limit | cannot confirm | refuses again: Add a node",
-            "the volume has changed since": s.refuse("db", "missing CSI Volume db", 99).volume("db").modify_index = 6 => "critical db | sees no obstacle now",
+            "the volume has changed since": s.refuse("db", "missing CSI Volume db", 99).volume("db").modify_index = 6 => "critical db | may no longer hold",
             "it has not": s.refuse("db", "missing CSI Volume db", 99).volume("db").modify_index = 5 => "critical db | cannot confirm",
-            "the plugin has": s.refuse("db", "x is unhealthy on client y", 99).event("a0", "Started", 98) => "critical db | sees no obstacle now",
+            "the plugin has": s.refuse("db", "x is unhealthy on client y", 99).event("a0", "Started", 98) => "critical db | may no longer hold",
             "Nomad miscounts": s.refuse("db", "CSI volume db is unschedulable", 99) => "critical db | counts no healthy node instance | [replace-allocation a0]",
             "it counts right": s.refuse("db", "CSI volume db is unschedulable", 99).plugin().nodes.healthy = 1 => "critical db | cannot confirm",
             "read-only": s.volume("db").spec.capabilities[0].access_mode = AccessMode::MultiNodeReaderOnly => "critical db | only for reading",
@@ -175,6 +175,10 @@ mod tests {
                 => "critical db from node-plugin-down | the plugin of volume db, is down | related [disk, db]",
             "another zone": s.with(zoned).fingerprint(Role::Node, "n0").topology = topology("zone=b kind=x")
                 => "critical db | they differ in zone. | Volume db has [kind=x, zone=a]",
+            "one key more, on an old Nomad": s.with(zoned).version("1.6.3").fingerprint(Role::Node, "n0").topology = topology("zone=a kind=x rack=1")
+                => "critical db | key that volume db lacks, rack | Upgrade Nomad to 1.9.4 | volume deregister -namespace default db | volume register",
+            "its zone is drained": s.with(zones).event("a2", "Started", 500).drained("n0", 99).end("a0", 99).fingerprint(Role::Node, "n0").topology.clear()
+                => "critical db | only on n0 | n0 is drained | [enable-node n0] | !keys",
             "its zone": s.with(zoned).fingerprint(Role::Node, "n0").topology = topology("zone=a kind=x")
                 => "critical db | does not know",
             "its zone is closed":

@@ -45,7 +45,7 @@ pub fn obstacle<'a>(context: &Context, job: &JobReport, evaluation: &Evaluation,
     let reason = match known {
         Some(_) if has_changed(context, job, evaluation) => {
             say!(
-                "Nomad refused it before {} last changed, and csiwatch sees no obstacle now",
+                "Nomad refused it before {} last changed, so its reason may no longer hold",
                 Sentence::list(&job.waiting_for)
             )
         }

@@ -19,6 +19,9 @@ impl Context<'_> {
 
     /// In a crash loop the newest allocation has not started yet, and the one before it has the log.
     pub fn attempt_with_a_log(&self, instance: &Instance) -> Option<&Allocation> {
+        if self.setting_to_change(instance).is_some() {
+            return None;
+        }
         let alloc = self.index.allocation(instance.allocation.as_ref()?)?;
         let ran =
             self.index.attempts(alloc).take(if alloc.has_ended() { 1 } else { 2 }).find(|it| it.started_at().is_some());

@@ -4,11 +4,15 @@ use crate::facts::{Role, TaskEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
+    /// No task has a driver that can mount, so the client asked for nothing.
+    Unasked,
     Claim,
     Attach,
     Mount,
     /// The plugin called the mount done, and the task's driver found none.
     Task,
+    /// The mount is there, and the task's driver failed on it.
+    Driver,
 }
 
 /// What the error most likely means, and what cures that.
@@ -17,18 +21,30 @@ pub struct Meaning {
     pub cure: Option<&'static str>,
 }
 
-const FIX_SPEC: Option<&str> = Some("Correct the volume's file, and register it again.");
+const FIX_SPEC: Option<&str> = Some(
+    "Correct the volume's file, and register it again. Nomad takes other mount options only while no job has the volume, and other parameters only after a deregistration.",
+);
 const FIX_HOST: Option<&str> =
     Some("Give the node what the driver's manual asks for, and run the node plugin privileged.");
 
 /// Nomad's own refusals, then the kernel's words, then the codes of the CSI specification. The first that fits wins.
 const MEANINGS: &[(&[&str], Option<Stage>, Meaning)] = &[
     (
-        &["no task supports csi"],
-        None,
+        &["lsetxattr", "relabel"],
+        Some(Stage::Driver),
         Meaning {
-            says: "no task of the group has a driver that can mount volumes",
-            cure: Some("Use a task driver that can, such as docker or exec."),
+            says: "the task's driver puts an SELinux label on the mount, and its file system takes none",
+            cure: Some(
+                "Remove selinux_label from the volume_mount, or volumes.selinuxlabel from the client's settings of that driver.",
+            ),
+        },
+    ),
+    (
+        &["not a directory"],
+        Some(Stage::Driver),
+        Meaning {
+            says: "one of the volume and its destination is a folder, and the other is a file or a device",
+            cure: Some("Check the volume's attachment_mode, and what the image has at the volume_mount's destination."),
         },
     ),
     (
@@ -174,36 +190,60 @@ impl Stage {
     pub fn of(failure: &TaskEvent) -> Self {
         let has = |words: &[&str]| words.iter().any(|it| failure.message.contains(it));
         match () {
-            () if failure.kind == "Driver Failure" => Self::Task,
+            () if failure.kind == "Driver Failure" && has(&["no such file", "does not exist"]) => Self::Task,
+            () if failure.kind == "Driver Failure" => Self::Driver,
+            () if has(&["no task supports CSI"]) => Self::Unasked,
             () if has(&["controller publish", "controller attach", "ControllerPublishVolume"]) => Self::Attach,
-            () if has(&["could not claim", "claiming volumes", "no task supports CSI"]) => Self::Claim,
+            () if has(&["could not claim", "claiming volumes"]) => Self::Claim,
             () => Self::Mount,
         }
     }
 
-    /// `None` where it is Nomad's own refusal.
+    /// The part of the plugin that failed, if one did.
     pub fn role(self) -> Option<Role> {
         match self {
-            Self::Claim => None,
+            Self::Unasked | Self::Claim | Self::Driver => None,
             Self::Attach => Some(Role::Controller),
             Self::Mount | Self::Task => Some(Role::Node),
         }
     }
 
+    /// Whether the job's own file is to blame, whatever state the storage is in.
+    pub fn is_the_jobs_own(self) -> bool {
+        matches!(self, Self::Unasked | Self::Driver)
+    }
+
     pub fn outcome(self) -> &'static str {
         match self {
+            Self::Unasked => "no claim was asked for, because no task of its group has a driver that can mount volumes",
             Self::Claim => "Nomad refused the claim",
             Self::Attach => "the controller failed to attach the disk",
             Self::Mount => "the node plugin failed",
             Self::Task => "the node plugin called it done, and the task found no mount",
+            Self::Driver => "the task's driver could not use the mount",
         }
     }
 
-    pub fn meaning(self, error: &str) -> Option<&'static Meaning> {
-        let error = error.to_lowercase();
-        let fitting = MEANINGS
-            .iter()
-            .find(|(words, stage, _)| stage.is_none_or(|it| it == self) && words.iter().any(|it| error.contains(it)));
+    /// What cures it whatever its error says.
+    pub fn cure(self) -> Option<&'static str> {
+        (self == Self::Unasked).then_some("Use a task driver that can mount volumes, such as docker or exec.")
+    }
+
+    /// `names` are those of the volumes. A volume may be called `fsck`, and a path may have any word in it.
+    pub fn meaning(self, error: &str, names: &[&str]) -> Option<&'static Meaning> {
+        let is_a_name = |word: &str| word.contains('/') || names.contains(&word.trim_matches(['"', ':', ',']));
+        let words: Vec<_> = error.split(' ').filter(|word| !is_a_name(word)).collect();
+        let error = words.join(" ").to_lowercase();
+        // The plugin had no part in those, so what its errors mean says nothing of them.
+        let applies = |stage: &Option<Self>| stage.map_or(!self.is_the_jobs_own(), |it| it == self);
+        let fitting =
+            MEANINGS.iter().find(|(words, stage, _)| applies(stage) && words.iter().any(|it| error.contains(it)));
         fitting.map(|(.., meaning)| meaning)
     }
+}
+
+/// Whether the call did not reach the plugin, or got no answer.
+pub fn is_about_reaching_the_plugin(error: &str) -> bool {
+    let signs = ["code = Unavailable", "code = Canceled", "code = DeadlineExceeded", "plugin not found", "csi.sock"];
+    signs.iter().any(|sign| error.contains(sign))
 }

@@ -20,7 +20,9 @@ impl Context<'_> {
             finding.code,
             PluginNeverHealthy | ControllerDown | NodePluginDown | VolumeMissing | MountFailed | JobDown
         );
-        if !follows_from_a_spec || finding.caused_by.is_some() {
+        let has_a_revert =
+            finding.remedies.iter().flat_map(|it| &it.command).any(|it| it.starts_with("nomad job revert"));
+        if !follows_from_a_spec || finding.caused_by.is_some() || has_a_revert {
             return finding;
         }
         let jobs = finding.touches().filter_map(|it| match it.kind {
@@ -29,12 +31,8 @@ impl Context<'_> {
         });
         let blamed = Ref::by_name(jobs).into_iter().find_map(|job| Some((job.clone(), self.versions(job)?)));
         let Some((job, (good, bad))) = blamed else { return finding };
-        let mut revert = Remedy::nomad(
-            say!("Go back to version {} of {}, which worked.", good.to_string(), &job),
-            "job revert",
-            &job,
-        );
-        revert.command.iter_mut().for_each(|command| *command += &format!(" {good}"));
+        let revert =
+            Remedy::revert(say!("Go back to version {} of {}, which worked.", good.to_string(), &job), &job, good);
         let after_reading =
             finding.remedies.iter().position(|it| it.action.is_some()).unwrap_or(finding.remedies.len());
         let (reading, acting) = finding.remedies.split_at(after_reading);

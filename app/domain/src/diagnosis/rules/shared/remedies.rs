@@ -31,6 +31,7 @@ impl Context<'_> {
         // The log of one that ended because its job was stopped explains nothing.
         let was_stopped =
             |it: &Allocation| it.has_ended() && self.index.facts.jobs.get(&it.job).is_some_and(|job| job.stopped);
+        let setting = unwell().find_map(|it| self.setting_to_change(it));
         let ran =
             unwell().filter_map(|it| self.attempt_with_a_log(it)).find(|it| !was_stopped(it)).map(Allocation::to_ref);
         let logs = ran.iter().flat_map(|alloc| self.read_log(say!("Read the log of {}.", alloc), alloc));
@@ -55,8 +56,11 @@ impl Context<'_> {
                     &plugin.this,
                 );
             }
+            if let Some(revert) = self.undo_change_of_role(plugin, role) {
+                return revert;
+            }
             let text = say!("No job runs a {} instance of {}. Submit that job again.", role.to_string(), &plugin.this);
-            Remedy::command(text, "nomad job run PLUGIN_JOB_FILE".into())
+            Remedy::command(text, "nomad job run -namespace ITS_NAMESPACE PLUGIN_JOB_FILE".into())
         });
         let is_unreported = |alloc: &Ref| self.index.allocation(alloc).is_some_and(|it| it.events.is_empty());
         let ignored = unwell()
@@ -70,6 +74,7 @@ impl Context<'_> {
         misplaced
             .into_iter()
             .chain(cut_off)
+            .chain(setting)
             .chain(logs)
             .chain(client_log)
             .chain(replacements)
@@ -97,10 +102,7 @@ impl Context<'_> {
         let facts = self.index.facts.jobs.get(&job.key());
         let idle = facts.filter(|it| !self.index.is_from_archive() && it.groups().iter().all(|group| group.count == 0));
         if facts.is_some_and(|job| job.stopped) {
-            vec![Remedy::command(
-                say!("{} is stopped. Run it again from its job file.", job),
-                "nomad job run PLUGIN_JOB_FILE".into(),
-            )]
+            vec![Remedy::with_file(say!("{} is stopped. Run it again from its job file.", job), "job run", job)]
         } else if let Some(group) = idle.and_then(|it| it.groups().first()) {
             let scale = Remedy::nomad(say!("{} is scaled to 0. Scale it up.", job), "job scale", job);
             vec![Remedy {

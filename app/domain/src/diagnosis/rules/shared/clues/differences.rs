@@ -47,7 +47,7 @@ impl Inquiry<'_, '_> {
                 ),
                 &sources,
             );
-            self.register_again("with what it lacks");
+            self.register_again(&lacking);
         }
         if !other.is_empty() {
             self.note(
@@ -73,7 +73,9 @@ impl Inquiry<'_, '_> {
             let peers = Sentence::list(working.iter().map(|(it, _)| *it));
             let text = "The node plugin on {} differs in {} from those on {}, where mounts work. That this is the cause is a guess.";
             self.note(say!(text, node, Sentence::list(differing), peers), &[plugin]);
-            self.cures.push(Remedy::advice(say!("Make the node plugin on {} the same as on the other nodes.", node)));
+            self.found
+                .cures
+                .push(Remedy::advice(say!("Make the node plugin on {} the same as on the other nodes.", node)));
         }
     }
 }

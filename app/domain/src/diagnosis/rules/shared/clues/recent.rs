@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Inquiry;
 use crate::diagnosis::finding::Evidence;
+use crate::diagnosis::rules::shared::mount_errors::{Stage, is_about_reaching_the_plugin};
 use crate::facts::{NodeEventKind, Role};
 use crate::names::Ref;
 use crate::text::Sentence;
@@ -22,23 +23,23 @@ impl Inquiry<'_, '_> {
     }
 
     fn note_at(&mut self, at: Timestamp, text: Sentence, sources: &[&Ref]) {
-        self.clues.push(Evidence::new(text).at(at).drawn_from(sources.iter().copied()));
+        self.add(Evidence::new(text).at(at).drawn_from(sources.iter().copied()));
     }
 
+    /// A restart explains only a call that got no answer, and only of the part that was called.
     fn at_the_plugin(&mut self) {
+        let failure = self.alloc.facts.mount_failure().filter(|it| is_about_reaching_the_plugin(&it.message));
+        let Some(role) = failure.and_then(|it| Stage::of(it).role()) else { return };
         let (plugin, node) = (self.plugin, &self.alloc.node);
-        let controllers = plugin.controllers.serving().map(|it| (Role::Controller, it));
-        for (role, instance) in
-            controllers.chain(plugin.nodes.on(node).filter(|it| it.is_serving()).map(|it| (Role::Node, it)))
-        {
-            let Some(at) = instance.since.filter(|at| self.is_recent(*at)) else { continue };
-            let when = if at <= self.at { "had only just started" } else { "has been restarted since" };
-            self.note_at(
-                at,
-                say!("The {} plugin of {} on {} {}.", role.to_string(), &plugin.this, instance.node(), when),
-                &[&plugin.this],
-            );
-        }
+        let called = plugin.role(role).serving().filter(|it| role == Role::Controller || it.node() == node);
+        let started = called.filter_map(|it| Some((it.since.filter(|at| self.is_recent(*at))?, it.node()))).max();
+        let Some((at, node)) = started else { return };
+        let when = if at <= self.at { "had only just started" } else { "has been restarted since" };
+        self.note_at(
+            at,
+            say!("The {} plugin of {} on {} {}.", role.to_string(), &plugin.this, node, when),
+            &[&plugin.this],
+        );
     }
 
     fn at_the_node(&mut self) {
@@ -67,7 +68,7 @@ impl Inquiry<'_, '_> {
                 if event.error.is_some() { "failed to unmount" } else { "unmounted" },
                 &self.volume.this
             );
-            self.clues.push(
+            self.add(
                 Evidence::new(text)
                     .at(event.at)
                     .quoting(&node.this, event.error.as_ref())
@@ -78,7 +79,9 @@ impl Inquiry<'_, '_> {
 
     fn at_the_volume(&mut self) {
         let (volume, here) = (self.volume, &self.alloc.node);
-        let releases = volume.unproven_releases.iter().filter(|it| it.node.as_ref() != Some(here));
+        // Where no controller attaches disks, none stays attached, and no detach is waited for.
+        let attaches = self.plugin.detaches != Some(false);
+        let releases = volume.unproven_releases.iter().filter(|it| attaches && it.node.as_ref() != Some(here));
         if let Some(release) = releases.max_by_key(|it| it.released_at) {
             let node = release.node.as_ref().map_or("another node".into(), Sentence::from);
             self.note_at(
@@ -101,7 +104,7 @@ impl Inquiry<'_, '_> {
                 say!("Unmounting {} failed on {}, which may still have the disk.", &volume.this, &there),
                 &[&volume.this, &there],
             );
-        } else if self.is_recent(ended_at) {
+        } else if attaches && self.is_recent(ended_at) {
             self.note_at(
                 ended_at,
                 say!("{} was in use on {} until just before, and a detach takes time.", &volume.this, &there),
@@ -119,8 +122,10 @@ mod tests {
     fn what_happened_within_two_minutes_is_put_beside_it() {
         cases!(s = Scene::with_controller().fail_mount("a2", "no disk", 200), s.findings(Code::MountFailed);
             "long before": s.event("a0", "Started", 321).event("a1", "Started", 210) => "critical a2 | !just started | !restarted",
-            "the node plugin started": s.event("a0", "Started", 320) => "critical a2 | node plugin of disk on n0 had only just started",
-            "the controller, after it": s.event("a3", "Started", 150) => "critical a2 | controller plugin of disk on n1 has been restarted since",
+            "it answered all the same": s.event("a0", "Started", 320).event("a3", "Started", 320) => "critical a2 | !just started",
+            "the node plugin started": s.event("a0", "Started", 320).event("a3", "Started", 320).fail_mount("a2", "code = Unavailable", 200)
+                => "critical a2 | node plugin of disk on n0 had only just started | !controller plugin",
+            "the controller, after it": s.event("a3", "Started", 150).fail_mount("a2", "controller publish: code = Unavailable", 200) => "critical a2 | controller plugin of disk on n1 has been restarted since",
             "a drain": s.node_event("n0", NodeEventKind::DrainStarted, "", 210) => "critical a2 | A drain of n0 began",
             "others fail": s.node_event("n0", NodeEventKind::Mount, "x: no", 210) => "critical a2 | suspect the node",
             "one works": s.node_event("n0", NodeEventKind::Mount, "x: no", 210).node_event("n0", NodeEventKind::Mount, "y", 205) => "critical a2 | !suspect",
@@ -129,13 +134,13 @@ mod tests {
             "or a namesake's": s.unmount("n0", "db", 210).asker("covert", "db").and("covert", "n0") => "critical a2 | !had just",
             "its own clean-up": s.unmount("n0", "db", 199) => "critical a2 | !had just",
         );
-        let mut moved = Scene::usual();
-        moved.event("a2", "Started", 8_000).replace("a2", "n1").fail_mount("a3", "no disk", 200);
+        let mut moved = Scene::with_controller();
+        moved.event("a2", "Started", 8_000).replace("a2", "n1").fail_mount("a4", "no disk", 200);
         cases!(s = moved, s.findings(Code::MountFailed);
-            "it has just moved": s.exit("a2", 210) => "critical a3 | in use on n0 until just before",
-            "long ago": s.exit("a2", 999) => "critical a3 | !in use on",
-            "with a failed unmount": s.exit("a2", 999).unmount("n0", "db: busy", 990) => "critical a3 | Unmounting db failed on n0",
-            "with none": s.end("a2", 999).seen(900).release("a2") => "critical a3 | may still be attached to n0",
+            "it has just moved": s.exit("a2", 210) => "critical a4 | in use on n0 until just before",
+            "nothing is ever attached": s.exit("a2", 210).fingerprint(Role::Controller, "n1").attaches = Some(false) => "critical a4 | !in use on",
+            "long ago": s.exit("a2", 999) => "critical a4 | !in use on",
+            "with a failed unmount": s.exit("a2", 999).unmount("n0", "db: busy", 990) => "critical a4 | Unmounting db failed on n0",
         );
     }
 }

@@ -27,7 +27,7 @@ impl Inquiry<'_, '_> {
                 say!("The job asks for {}, and {} is registered only for {}.", asked, volume, allowed),
                 &[volume],
             );
-            self.cures.push(Remedy::advice(say!(
+            self.found.cures.push(Remedy::advice(say!(
                 "Ask in {} for an access_mode and attachment_mode that {} has.",
                 &self.alloc.job,
                 volume
@@ -55,14 +55,14 @@ impl Inquiry<'_, '_> {
             .get(node)
             .map(|it| self.context.state.volumes.pick(&it.volumes))
             .unwrap_or_default();
-        let attached: Vec<_> =
-            held.iter().filter(|it| it.plugin == *plugin && it.this != *volume).map(|it| &it.this).collect();
-        if let Some(most) = own.max_volumes.filter(|most| attached.len() >= *most) {
-            self.note(
-                say!("{} already has the {} volumes that {} allows there.", node, most, plugin),
-                &[&attached[..], &[plugin]].concat(),
-            );
-            self.cures.push(Remedy::advice(say!("Add a node, or move a consumer off {}.", node)));
+        let others = held.iter().filter(|it| it.plugin == *plugin && !self.alloc.volumes.contains(&it.this));
+        let attached: Vec<_> = others.map(|it| &it.this).collect();
+        let asked = self.context.wants_of(self.alloc).iter().filter(|(it, _)| it.plugin == *plugin).count();
+        if let Some(most) = own.max_volumes.filter(|most| attached.len() + asked > *most) {
+            let text = "{} already has {} of the {} volumes that {} allows there, and the allocation asks for {}.";
+            self.note(say!(text, node, attached.len(), most, plugin, asked), &[&attached[..], &[plugin]].concat());
+            self.found.cures.push(Remedy::advice(say!("Add a node, or move a consumer off {}.", node)));
+            self.found.are_certain = true;
         }
         if !self.context.index.facts.cluster.reaches(&own.topology, self.volume.spec()) {
             self.note(
@@ -85,7 +85,8 @@ impl Inquiry<'_, '_> {
                 ),
                 &[plugin, node, twin],
             );
-            self.cures
+            self.found
+                .cures
                 .push(Remedy::advice(say!("Give the node plugin of {} a node ID of its own on each node.", plugin)));
         }
     }
@@ -126,6 +127,11 @@ mod tests {
             (request.access_mode, request.attachment_mode) = (access_mode, attachment.into());
             s.alloc("a2").group = Some(s.group("db").clone().into());
         };
+        let second = |s: &mut Scene| {
+            s.consumer("logs", AccessMode::SingleNodeWriter).purge("logs");
+            s.group("db").volumes.push(VolumeRequest { source: "logs".into(), ..Default::default() });
+            s.alloc("a2").group = Some(s.group("db").clone().into());
+        };
         let twins = |s: &mut Scene| {
             ["n0", "n1"].into_iter().for_each(|node| driver(s, Role::Node, node).node_id = "i-1".into())
         };
@@ -137,7 +143,9 @@ mod tests {
                 => "critical a2 | registered only | claimed as file-system",
             "no external ID": s.volume("db").spec.external_id.clear() => "critical a2 | has no external ID",
             "below the limit": s.writer("x", "n0").limit("n0", 2) => "critical a2 | !already has",
-            "at it": s.writer("x", "n0").limit("n0", 1) => "critical a2 | already has the 1 volumes | move a consumer off n0",
+            "at it": s.writer("x", "n0").limit("n0", 1) => "critical a2 | already has 1 of the 1 volumes | move a consumer off n0",
+            "its volumes take it past it": s.writer("x", "n0").limit("n0", 2).with(second).fail_mount("a2", "code = ResourceExhausted", 99)
+                => "critical a2 | n0 already has 1 of the 2 volumes that disk allows there, and the allocation asks for 2. | !guess",
             "out of reach": s.volume("db").spec.topologies = vec![topology("zone=a")] => "critical a2 | topology of n0",
             "one node ID twice": s.with(twins) => "critical a2 | n0 and n1 both call themselves i-1",
             "which nothing uses": s.with(twins).fingerprint(Role::Controller, "n1").attaches = Some(false) => "critical a2 | !themselves",
