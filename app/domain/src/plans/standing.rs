@@ -138,19 +138,25 @@ impl Tally<'_> {
             return false;
         }
         let plugins_stopped = Goal::PluginsStopped(target.clone());
-        let needs = match plugins_stopped.progress(report) {
+        let mut needs = match plugins_stopped.progress(report) {
             Progress::Met(_) => Vec::new(),
             _ => node_needs::all(report, node, &Default::default()),
         };
-        let has_no_consumers = self.goal(&Goal::ConsumersLeft(target.clone()));
+        match Goal::ConsumersLeft(target.clone()).progress(report) {
+            Progress::Met(seen) | Progress::Settling(_, seen) => _ = self.done(seen),
+            Progress::Waiting(left) | Progress::Missed(left) => needs.insert(0, left),
+        }
         if !needs.is_empty() {
-            needs.into_iter().for_each(|need| self.wait(need));
-            self.again(say!("Keep the plugins of {} running until all that is over. A new drain does.", target));
-        } else if has_no_consumers && self.goal(&plugins_stopped) {
+            self.again(say!(
+                "Drain {} again. Its plugins must keep running until all that is listed below is over.",
+                target
+            ));
+        } else if self.goal(&plugins_stopped) {
             return true;
         }
         let text = say!("Or give the drain up, and let {} take work again.", target);
         self.standing.left.push(Remedy::action(text, Action::EnableNode, target));
+        needs.into_iter().for_each(|need| self.wait(need));
         false
     }
 
@@ -286,13 +292,13 @@ mod tests {
         let usual = Scene::usual();
         cases!(s = usual, outline(&usual, &drain("n0"), &s);
             "nothing arrived": () => "drain-node | left: n0 is eligible",
-            "closed": s.close("n0") => "drain-node, wait, drain-node, enable-node | done: n0 is ineligible | a2 on n0",
+            "closed": s.close("n0") => "drain-node, enable-node, wait, wait | done: n0 is ineligible | a2 on n0",
             "the plugins run": s.close("n0").exit("a2", 5).unmount("n0", "db", 4) => "drain-node, enable-node | a0 on n0",
-            "a claim is stranded": s.close("n0").end("a2", 5).end("a0", 5) => "wait, drain-node, enable-node | db is still claimed",
+            "a claim is stranded": s.close("n0").end("a2", 5).end("a0", 5) => "drain-node, enable-node, wait | db is still claimed",
             "many are stuck": (3..13).for_each(|n| _ = s.writer(&format!("w{n}"), "n0").end(&format!("a{n}"), 5).close("n0").end("a2", 5))
-                => "wait, wait, wait, wait, wait, wait, wait, wait, wait, wait, wait, drain-node, enable-node | And 1 more claim. | Keep the plugins | !a0 on n0",
+                => "drain-node, enable-node, wait, wait, wait, wait, wait, wait, wait, wait, wait, wait, wait | And 1 more claim. | must keep running | !a0 on n0",
             "an unmount failed": s.close("n0").exit("a2", 5).unmount("n0", "db: busy", 4)
-                => "wait, drain-node, enable-node | Unmounting db failed | !a0 on n0",
+                => "drain-node, enable-node, wait | Unmounting db failed | !a0 on n0",
             "drained": s.close("n0").exit("a2", 5).end("a0", 5) => " | runs no plugin",
         );
         let mut given_up = plans::Run::new("x".into(), usual.plan(&drain("n0")), "us".into(), None, ago(9));

@@ -78,8 +78,8 @@ fn a_drain_is_held_back_until_its_last_step() -> Result<()> {
         let run = cancel_at(&world, "drain-node", "n1", call, &[])?;
         assert_ended(&run, "cancelled", &["ineligible"]);
         assert_eq!(
-            (each(&run["next"], "action"), &*eligibility(&world, "n1")?),
-            (vec!["drain-node", "enable-node"], "ineligible")
+            (&each(&run["next"], "action")[..2], &*eligibility(&world, "n1")?),
+            (&["drain-node", "enable-node"][..], "ineligible")
         );
     }
     assert_eq!(world.lab.allocations("disk-nodes")?[0]["DesiredStatus"], "run");

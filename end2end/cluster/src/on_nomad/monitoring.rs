@@ -67,6 +67,9 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
     // These are opt-in, and exist only once a disk has been measured.
     declared += " csiwatch_volume_used_bytes csiwatch_volume_size_bytes csiwatch_volume_inodes_used_ratio";
     declared += " csiwatch_volume_full_timestamp_seconds csiwatch_volume_measured_timestamp_seconds";
+    declared += " csiwatch_volume_reads_per_second csiwatch_volume_writes_per_second csiwatch_volume_latency_seconds";
+    declared +=
+        " csiwatch_volume_read_bytes_per_second csiwatch_volume_write_bytes_per_second csiwatch_volume_io_shared";
     assert_eq!(names_in(&fs::read_to_string(shipped("docs/monitoring.md"))?), names_in(&declared));
     assert!(names_in(&fs::read_to_string(shipped("deploy/prometheus/rules.yml"))?).is_subset(&names_in(&declared)));
     Ok(())

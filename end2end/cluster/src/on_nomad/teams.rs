@@ -63,8 +63,7 @@ fn a_note_reaches_those_who_see_as_much_of_its_incident_and_the_incident_outlast
     world.until("incidents", |page| page["items"][0]["ended_at"].is_string())?;
     let zebra = team(&world, "zebra")?;
     assert_eq!(notes(&zebra)?, "stripes");
-    assert_mentions(zebra.fetch("/findings/claim-stale%3Azebra%3Az2")?.body, &["/incidents/"]);
-    assert_ne!(zebra.fetch("/findings/claim-stale%3Azebra%3Az2")?.status, 404);
+    assert_eq!(zebra.fetch("/findings/claim-stale%3Azebra%3Az2")?.header("location"), path);
     assert_eq!(zebra.fetch("/findings/claim-stale%3Aalpha%3Aa1")?.status, 404);
     assert_eq!(zebra.get("/api/v1/summary")?["hidden"]["volume"], Value::Null);
     Ok(())

@@ -139,7 +139,11 @@ fn a_cancel_and_then_kill_9_leave_the_plugins_running_and_it_can_be_continued() 
     world.csiwatch.restart()?;
     world.until("summary", |summary| summary["stale"] == false)?;
     let run = world.outcome(&plan, &[])?;
-    assert_eq!((text(&run["state"]), each(&run["next"], "action")), ("interrupted", vec!["drain-node", "enable-node"]));
+    assert_eq!(
+        (text(&run["state"]), each(&run["next"], "action")),
+        ("interrupted", vec!["drain-node", "enable-node", ""])
+    );
+    assert_mentions(&run["next"][2], &["data"]);
     assert_eq!(each(&run["progress"], "state")[..4], ["done", "done", "interrupted", "skipped"]);
     assert!(node_plugin_runs_on_n1(&world.lab)?);
 

@@ -57,14 +57,12 @@ fn a_task_that_cannot_use_its_volume_is_told_why() -> Result<()> {
     lab.run(&job)?;
     world.all_well()?;
 
-    lab.run(&Job { writes: true, ..Job::consumer("db", "data") })?;
-    let folder = lab.mount("n1", "data")?;
-    fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-    let script = "/bin/touch /data/new && exec /bin/sleep 86400";
-    let restarts =
-        json!({"RestartPolicy": {"Attempts": 100, "Interval": 3_600e9 as i64, "Delay": 5e9 as i64, "Mode": "delay"}});
-    let task = json!({"Config": {"args": ["-c", script]}});
-    lab.submit(&Job { writes: true, task, group: restarts, ..Job::consumer("db", "data") })?;
+    let script = "while echo > /data/$$.$((n += 1)); do /bin/sleep 1; done; exit 1";
+    let restarts = json!({"Attempts": 100, "Interval": 3_600e9 as i64, "Delay": 5e9 as i64, "Mode": "delay"});
+    let (task, group) = (json!({"Config": {"args": ["-c", script]}}), json!({"RestartPolicy": restarts}));
+    lab.run(&Job { writes: true, task, group, ..Job::consumer("db", "data") })?;
+    // The test plugin opens a disk to all, which a real one does not.
+    fs::set_permissions(lab.mount("n1", "data")?, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
     let down = world.finding_that("job-down", "db", |it| it["severity"] == "critical")?;
     assert_mentions(&down["summary"], &["may not write to data", "runs as nobody"]);
     std::os::unix::fs::chown(lab.mount("n1", "data")?, Some(65_534), None)?;
@@ -110,6 +108,8 @@ fn namesakes_on_one_node_are_critical_only_where_they_share_a_staging_path() -> 
 fn a_probe_that_fails_a_second_time_is_timed_from_then() -> Result<()> {
     let world = World::around(Cluster::real(&["n1"])?, "1s")?;
     world.lab.run(&Job { node_only: true, ..Job::plugin("disk-nodes", "disk", "node") })?;
+    world.until("plugins/disk", |plugin| plugin["health"] == "healthy")?;
+    world.all_well()?;
     for _ in 0..2 {
         let began = jiff::Timestamp::now();
         world.lab.fault("disk.Probe", Some("fail"))?;
