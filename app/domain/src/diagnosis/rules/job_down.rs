@@ -59,11 +59,13 @@ fn past_its_volumes(context: &Context, job: &JobReport) -> Option<Finding> {
     let read_log = Remedy::nomad(say!("Read the log of {}.", &alloc.this), "alloc logs -stderr", &alloc.this);
     let finding = match writer.filter(|_| alloc.facts.trouble().is_some()) {
         Some((key, user)) if is_roots_alone(context, alloc, &key) == Some(true) => {
-            let text = "Job {} is down, and may not write to {}: its task runs as {}, and the volume's top folder is root's alone.";
+            let text = "Job {} is down, and may not write to {}: its task runs as {}, and the volume's top folder is root's alone. \
+                        That this is the cause is a guess, which its log can confirm.";
             let cure =
                 say!("Give that folder to {}, with a prestart task that runs as root and calls chown on it.", user);
             let summary = say!(text, &job.this, Ref::volume(&key), user);
-            Finding { severity: Severity::Critical, ..note(summary) }
+            // An `exec` task can write anywhere unless its capabilities are dropped, which no fact tells.
+            Finding { severity: Severity::Warning, ..note(summary) }
                 .remedies([Remedy::with_file(cure, "job run", &job.this)])
         }
         Some((key, user)) if is_roots_alone(context, alloc, &key).is_none() => note(say!(
@@ -177,7 +179,7 @@ mod tests {
             |s: &mut Scene| _ = s.event("a2", "Started", 100).event("a2", "Terminated", 99).set("a2", Run, Pending, 99);
         cases!(s = scene, s.with(crash).findings(Code::JobDown);
             "no probe": () => "info db | Storage can still be the cause: its task runs as nobody",
-            "the folder is root's": s.probe("n0", 1).mount("a2").is_roots_alone = true => "critical db | may not write to db | chown",
+            "the folder is root's": s.probe("n0", 1).mount("a2").is_roots_alone = true => "warning db | may not write to db | chown",
             "it is not": s.probe("n0", 1) => "info db | Only its log | !nobody",
         );
     }

@@ -57,13 +57,14 @@ fn a_task_that_cannot_use_its_volume_is_told_why() -> Result<()> {
     lab.run(&job)?;
     world.all_well()?;
 
-    let script = "while echo > /data/$$.$((n += 1)); do /bin/sleep 1; done; exit 1";
+    let script = "while [ -w /data ]; do /bin/sleep 1; done; exit 1";
     let restarts = json!({"Attempts": 100, "Interval": 3_600e9 as i64, "Delay": 5e9 as i64, "Mode": "delay"});
-    let (task, group) = (json!({"Config": {"args": ["-c", script]}}), json!({"RestartPolicy": restarts}));
+    let (task, group) =
+        (json!({"Config": {"args": ["-c", script], "cap_drop": ["all"]}}), json!({"RestartPolicy": restarts}));
     lab.run(&Job { writes: true, task, group, ..Job::consumer("db", "data") })?;
     // The test plugin opens a disk to all, which a real one does not.
     fs::set_permissions(lab.mount("n1", "data")?, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-    let down = world.finding_that("job-down", "db", |it| it["severity"] == "critical")?;
+    let down = world.finding_that("job-down", "db", |it| it["severity"] == "warning")?;
     assert_mentions(&down["summary"], &["may not write to data", "runs as nobody"]);
     std::os::unix::fs::chown(lab.mount("n1", "data")?, Some(65_534), None)?;
     lab.running("db")?;
