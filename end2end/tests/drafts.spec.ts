@@ -27,7 +27,7 @@ test("a note outlasts an outage of Nomad and the end of its session", async ({ p
   await expect(region(page, "Notes")).toContainText("for those whose token has csi-read-volume in namespace default");
   await note.fill("Half a thought");
 
-  await lab.proxy({ call: "", effect: { Answer: [503, "away"] } });
+  await lab.proxy({ call: "", effect: { answer: [503, "away"] } });
   await expect(page.getByRole("banner")).toContainText("old");
   await expect(note).toHaveValue("Half a thought");
   await lab.proxy();

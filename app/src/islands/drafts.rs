@@ -10,6 +10,9 @@ use web_sys::{Element, Event, Storage};
 /// The event by which a live update says that it has changed the page.
 pub(super) const REDRAWN: &str = "csiwatch-redrawn";
 
+/// The query of the page to which the server leads once it has taken a form with such a field.
+pub const DRAFT_TAKEN: &str = "?saved";
+
 /// A tab has one draft. These are the keys of its parts in the tab's storage.
 const TEXT: &str = "draft-text";
 const FIELD: &str = "draft-field";
@@ -23,8 +26,7 @@ pub fn Drafts() -> impl IntoView {
         homeless.set(None);
     };
     Effect::new(move || {
-        // A page that answers a form with an error has `data-keep`. Any other means that the form was taken.
-        if read(IS_SENT).is_some() && find("#main[data-keep]").is_none() {
+        if read(IS_SENT).is_some() && window().location().search().is_ok_and(|query| query == DRAFT_TAKEN) {
             discard();
         }
         storage().map(|storage| storage.remove_item(IS_SENT));

@@ -9,7 +9,7 @@ mod shortcuts;
 mod theme;
 
 pub use confirm::Confirm;
-pub use drafts::Drafts;
+pub use drafts::{DRAFT_TAKEN, Drafts};
 pub use jump::Jump;
 pub use live::{Live, REDRAW_HEADER};
 pub use shortcuts::Shortcuts;

@@ -18,6 +18,9 @@ static FLAG_LIST: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*(?:mount_flag
 /// `#` within a word is a part of it, as in a shell.
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s+(#|//\s).*$"));
 
+/// A variable, an expression or a comment of a shell or of HCL, or a second `name=`.
+static MAY_BE_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[{(]|/\*|^(var|local)\.|^\w+\(.*\)$|\s[\w.-]+\s*="));
+
 #[derive(Deserialize)]
 struct JsonSecrets(#[serde(with = "serde_with::rust::maps_duplicate_key_is_error")] BTreeMap<String, String>);
 
@@ -79,6 +82,10 @@ fn flag(line: &str) -> Result<String, Cause> {
     if !is_quoted && (flag.contains(char::is_whitespace) || flag.starts_with('-') || flag.ends_with(',')) {
         return Err("is not one flag");
     }
+    // Only an SELinux context takes quotes to the kernel.
+    if !is_quoted && (flag.starts_with("fs_type") || flag.contains(['"', '\'']) && !flag.contains("context=")) {
+        return Err("has quotes or a name that no mount takes. Put a whole flag into quotes if it is meant so");
+    }
     Ok(flag)
 }
 
@@ -99,6 +106,9 @@ fn value(text: &str) -> Result<String, Cause> {
         "" => Err("has no value. Write \"\" for an empty one"),
         bare if bare.starts_with(['“', '‘', '„']) => Err("has typographic quotes. Use straight ones"),
         bare if bare.starts_with("<<") => Err("begins a value of several lines. Put it in double quotes, with \\n"),
+        bare if MAY_BE_CODE.is_match(bare) => {
+            Err("may have a variable, a comment or a second name. Use single quotes if it is text")
+        }
         bare if bare.contains(char::is_control) => Err("has a control character"),
         bare => Ok(bare.to_owned()),
     }
@@ -149,6 +159,10 @@ mod tests {
             ("k= # hunter2", "has no value"),
             ("k=“hunter2”", "typographic"),
             ("k = <<EOF\nhunter2\nEOF", "several lines"),
+            ("userID=admin userKey=hunter2", "a second name"),
+            ("export k=${hunter2}", "may have a variable"),
+            ("k = file(\"hunter2\")", "may have a variable"),
+            ("k=hunter2 /* old */", "a comment"),
             ("# k=hunter2", "hold no name=value"),
             ("{\"k\": \"hunter2\",\n\"k\": \"x\"}", "Line 2 of the secrets is not JSON"),
         ] {
@@ -162,6 +176,7 @@ mod tests {
         for text in ["ro # for now\n# rw\n\"uid=7\"", "mount_flags = [\"ro\", \"uid=7\"] # ours", "[\"ro\"]\nuid=7"] {
             assert_eq!(mount_flags(text).unwrap(), ["ro", "uid=7"], "{text}");
         }
+        assert!(mount_flags("password='abc'").unwrap_err().contains("has quotes"));
         for (text, cause) in [
             ("-o ro", "Line 1 of the mount flags is not one flag."),
             ("ro\nfs_type = \"ext4\"", "Line 2 of the mount flags is not one flag."),

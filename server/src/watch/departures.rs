@@ -21,8 +21,15 @@ const RECENT: SignedDuration = SignedDuration::from_hours(1);
 /// An `interval` of zero means that providers are never asked.
 pub async fn follow_departures(watcher: Arc<Watcher>, store: Store, interval: SignedDuration) {
     let mut asked = BTreeSet::<(Key, Timestamp)>::new();
+    // What the providers last said of each volume. The survey forgets that when the volume leaves.
+    let (mut words, mut heard) = (BTreeMap::new(), Arc::default());
     loop {
         sleep(PAUSE).await;
+        let latest = watcher.publisher.survey(|survey| survey.provider.clone());
+        if !Arc::ptr_eq(&latest, &heard) {
+            words.extend(latest.iter().map(|(key, word)| (key.clone(), word.clone())));
+            heard = latest;
+        }
         if interval.is_zero() || watcher.publisher.latest().report.stale {
             continue;
         }
@@ -32,7 +39,9 @@ pub async fn follow_departures(watcher: Arc<Watcher>, store: Store, interval: Si
         for saved in store.with(|folder| folder.saved_volumes(MOST)).await.unwrap_or_default() {
             let is_open = saved.fate() == DiskFate::Unknown && is_recent(saved.saved_at);
             if is_open && asked.insert((saved.spec.key.clone(), saved.saved_at)) {
-                by_plugin.entry(saved.spec.plugin.clone()).or_default().push(saved);
+                let was_listed =
+                    words.remove(&saved.spec.key).is_some_and(|word| word.external_id == saved.spec.external_id);
+                by_plugin.entry(saved.spec.plugin.clone()).or_default().push((saved, was_listed));
             }
         }
         for (plugin, volumes) in by_plugin {
@@ -41,14 +50,16 @@ pub async fn follow_departures(watcher: Arc<Watcher>, store: Store, interval: Si
     }
 }
 
-async fn ask(watcher: &Watcher, store: &Store, plugin: &PluginId, volumes: Vec<SavedVolume>) {
+/// Each volume comes with whether its provider has listed its disk before.
+async fn ask(watcher: &Watcher, store: &Store, plugin: &PluginId, volumes: Vec<(SavedVolume, bool)>) {
     let facts = watcher.publisher.latest().report.facts.clone();
     let listed = match survey::can_list(&facts, plugin) {
-        true => watcher.nomad.provider_list(plugin, &volumes[0].spec.key.namespace).await.ok(),
+        true => watcher.nomad.provider_list(plugin, &volumes[0].0.spec.key.namespace).await.ok(),
         false => None,
     };
-    for saved in volumes {
-        let disk = match listed.as_ref().and_then(|listed| survey::disk_exists(&facts, &saved.spec, listed)) {
+    for (saved, was_listed) in volumes {
+        let disk = match listed.as_ref().and_then(|listed| survey::disk_exists(&facts, &saved.spec, was_listed, listed))
+        {
             Some(true) => DiskFate::Kept,
             Some(false) => DiskFate::Deleted,
             None => continue,

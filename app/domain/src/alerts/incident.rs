@@ -230,6 +230,12 @@ impl Incident {
         let room = MOST_AFFECTED.saturating_sub(known.len());
         let more: Vec<_> = objects.filter(|it| known.insert(*it)).take(room).cloned().collect();
         self.affected.extend(more);
+        // Who reads a note goes by the namespaces here, so none may be left out for want of room.
+        for first in self.found.iter().chain(&self.effects).flat_map(|it| &it.subject) {
+            if self.affected.iter().all(|it| it.namespace != first.namespace) {
+                self.affected.push(first.clone());
+            }
+        }
     }
 
     fn note_root(&mut self, root: &Finding, summary: impl FnOnce() -> Sentence) {

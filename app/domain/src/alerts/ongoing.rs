@@ -119,11 +119,15 @@ impl Ongoing {
         }
     }
 
-    /// How many causes of that code it has, if it is named for one and more may still be coming.
-    pub fn recent_alike(&self, code: Code, now: Timestamp) -> usize {
-        let alike = || self.roots.values().filter(|it| it.code == code && it.gone_since.is_none());
-        let is_recent = alike().any(|it| now.duration_since(it.seen_first) < JOINING);
-        if is_recent && self.incident.code == Topic::Finding(code) { alike().count() } else { 0 }
+    /// How many root causes of that code it has, if it has no others and more may still be coming.
+    pub fn recent_alike(&self, code: Code, look: &Look) -> usize {
+        let is_recent = |it: &Root| look.now.duration_since(it.seen_first) < JOINING;
+        if self.incident.code != Topic::Finding(code) || !self.roots.values().any(is_recent) {
+            return 0;
+        }
+        let present: Vec<_> = self.roots.keys().filter_map(|id| look.findings.get(id)).collect();
+        let are_alike = present.iter().all(|it| it.code == code && it.caused_by.is_none() && it.muted.is_none());
+        if are_alike { present.len() } else { 0 }
     }
 
     pub fn join(&mut self, cause: &Cause, now: Timestamp) {

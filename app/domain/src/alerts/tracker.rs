@@ -129,7 +129,7 @@ impl Alerts {
                     news.push(cause.clone());
                 } else if let Some(ongoing) = self.ongoing.iter_mut().find(|it| it.goes_on_as(cause, look)) {
                     ongoing.adopt(cause, look.now);
-                } else if let Some(ongoing) = self.event_of(cause, look.now) {
+                } else if let Some(ongoing) = self.event_of(cause, look) {
                     ongoing.join(cause, look.now);
                 } else {
                     news.push(cause.clone());
@@ -140,13 +140,13 @@ impl Alerts {
     }
 
     /// The latest incident of causes like this one, if enough of them have just come to make them one event.
-    fn event_of(&mut self, cause: &Cause, now: Timestamp) -> Option<&mut Ongoing> {
+    fn event_of(&mut self, cause: &Cause, look: &Look) -> Option<&mut Ongoing> {
         let code = cause.root.code;
-        let recent: usize = self.ongoing.iter().map(|it| it.recent_alike(code, now)).sum();
+        let recent: usize = self.ongoing.iter().map(|it| it.recent_alike(code, look)).sum();
         if recent + 1 < cause.folds_from()? {
             return None;
         }
-        self.ongoing.iter_mut().rfind(|it| it.recent_alike(code, now) > 0)
+        self.ongoing.iter_mut().rfind(|it| it.recent_alike(code, look) > 0)
     }
 
     /// Those of one kind that are to be told now.

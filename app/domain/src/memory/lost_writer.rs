@@ -33,9 +33,9 @@ pub struct LostWriter {
     /// A probe saw it run after the report of its exit was due.
     #[serde(default)]
     pub was_seen_running: bool,
-    /// A probe saw it run after Nomad had its exit on record, so that record proves nothing.
+    /// The probe that saw it has looked again, and has not.
     #[serde(default)]
-    pub outlived_its_exit: bool,
+    pub was_missed: bool,
     /// It certainly ran until then.
     pub ran_until: Option<Timestamp>,
     /// It had certainly stopped by then.
@@ -84,7 +84,7 @@ impl LostWriter {
             runs: false,
             process: None,
             was_seen_running: false,
-            outlived_its_exit: false,
+            was_missed: false,
             ran_until: None,
             stopped_by: None,
             successor: None,

@@ -174,10 +174,10 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
     let exit_is_due = writer.released_at.saturating_add(REPORT_LAG).unwrap_or(Timestamp::MAX);
     if let Some(host) = host.filter(|_| writer.process.is_some()) {
         writer.was_seen_running |= writer.was_cut_off || index.hosts.has_looked_since(host, exit_is_due);
-        writer.outlived_its_exit |=
-            alloc.is_some_and(|alloc| alloc.has_exited() && index.hosts.has_looked_since(host, alloc.modified_at));
     }
+    writer.was_missed &= writer.process.is_none();
     if had_process && writer.process.is_none() && writer.was_seen_running {
+        writer.was_missed = host.is_some_and(|host| host.is_fresh(now));
         writer.ran_until = writer.ran_until.max(Some(host.map_or(now, |it| it.heard_at.min(now))));
     }
 
@@ -192,14 +192,19 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
     // The next unmount is not from an allocation that will not stop.
     writer.reaper_may_have_unmounted |= alloc.and_then(|alloc| index.stop(alloc)).is_some_and(|stop| stop.stuck);
     match alloc {
-        // A task that a probe saw outlive its allocation is not over because Nomad says so.
-        _ if writer.runs || writer.was_seen_running && had_process && (alloc.is_none() || writer.outlived_its_exit) => {
-            writer.stopped_by = None;
-        }
-        // The probe missed it at its first look after the exit, and so has not contradicted the client.
-        Some(alloc) if alloc.has_exited() && writer.was_seen_running && !writer.outlived_its_exit => {
+        _ if writer.runs => writer.stopped_by = None,
+        // The probe looks every few seconds, so it misses a task a moment after the client has reported its exit.
+        Some(alloc)
+            if alloc.has_exited()
+                && writer.was_missed
+                && writer.ran_until <= alloc.modified_at.checked_add(REPORT_LAG).ok() =>
+        {
             writer.ran_until = writer.ran_until.max(Some(exited_at(alloc)));
             writer.stopped_by = writer.ran_until;
+        }
+        // A task that a probe saw outlive its allocation is not over because Nomad says so.
+        _ if writer.was_seen_running && had_process && alloc.is_none_or(Allocation::has_exited) => {
+            writer.stopped_by = None
         }
         Some(alloc) if alloc.has_exited() && writer.ran_until <= Some(alloc.modified_at) => {
             let exited_at = exited_at(alloc);
@@ -486,7 +491,8 @@ mod tests {
             .heard("n0", 22)
             .seen(22);
         cases!(s = running.status("n0", NodeStatus::Ready, 21).end("a2", 20), outline(&s);
-            "it went with its exit": s.seen(20).with(unsure) => "",
+            "it went with its exit": s.seen(20).with(unsure).heard("n0", 17) => "",
+            "the probe last saw it after that, and fell silent": s.end("a2", 40).heard("n0", 31) => "a2 in doubt",
             "it outlived that": s.heard("n0", 10).seen(10).with(unsure) => "a2 in doubt",
         );
     }

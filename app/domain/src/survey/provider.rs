@@ -37,7 +37,8 @@ fn lister(facts: &Facts, plugin: &PluginId) -> Lister {
 }
 
 /// Whether the disk of a volume that has left Nomad still exists, by a list from after that. `None` where it cannot tell.
-pub fn disk_exists(facts: &Facts, spec: &VolumeSpec, listed: &[ProviderWord]) -> Option<bool> {
+/// Many providers list only some disks, so only one that `was_listed` can be missed.
+pub fn disk_exists(facts: &Facts, spec: &VolumeSpec, was_listed: bool, listed: &[ProviderWord]) -> Option<bool> {
     if listed.iter().any(|word| word.external_id == spec.external_id) {
         return Some(true);
     }
@@ -46,8 +47,7 @@ pub fn disk_exists(facts: &Facts, spec: &VolumeSpec, listed: &[ProviderWord]) ->
         Lister::OnlyHost(_) => facts.nodes.len() == 1,
         Lister::AnyHost => false,
     };
-    // Many providers list only the disks that they made, and Nomad knows the capacity of just those.
-    (is_whole && spec.capacity > 0).then_some(false)
+    (is_whole && was_listed).then_some(false)
 }
 
 impl Survey {
@@ -113,17 +113,12 @@ mod tests {
     }
 
     #[test]
-    fn a_former_volume_was_deleted_if_the_provider_made_its_disk_and_no_longer_lists_it() {
+    fn a_former_volume_was_deleted_if_its_disk_has_left_the_list() {
         let mut scene = Scene::with_controller();
-        let made = VolumeSpec { capacity: 1, ..scene.volume("db").spec.clone() };
-        let (registered, listed) = (
-            VolumeSpec { capacity: 0, ..made.clone() },
-            [ProviderWord { external_id: "ext-db".into(), ..Default::default() }],
-        );
-        let cases = [(&made, &listed[..]), (&made, &[]), (&registered, &[])];
-        assert_eq!(
-            cases.map(|(spec, listed)| disk_exists(&scene.facts, spec, listed)),
-            [Some(true), Some(false), None]
-        );
+        let spec = scene.volume("db").spec.clone();
+        let listed = [ProviderWord { external_id: "ext-db".into(), ..Default::default() }];
+        let cases = [(false, &listed[..]), (true, &[]), (false, &[])];
+        let answers = cases.map(|(was_listed, listed)| disk_exists(&scene.facts, &spec, was_listed, listed));
+        assert_eq!(answers, [Some(true), Some(false), None]);
     }
 }

@@ -27,8 +27,8 @@ static SECRET_FORMS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
 /// What announces a secret: a name with `=` or `:`, a flag, or the scheme of an `Authorization` header.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let flag = format!(r"(?:^|\s)--?[\w.-]*{SECRET_NAME}[\w.-]*[ \t]+");
-    let scheme = r"authorization: \w+ |\b(?:bearer|basic) ";
-    pattern(&format!(r#"(?i){flag}|{scheme}|{SECRET_NAME}[\w.-]*\\?["']?[ \t]*[=:][ \t]*"#))
+    let scheme = r"authorization: (?:token|digest|negotiate) |\b(?:bearer|basic) ";
+    pattern(&format!(r#"(?i){flag}|{scheme}|{SECRET_NAME}[\w.-]*\\?["']?[ \t]*[=:](?:\r?\n[ \t]+|[ \t]*)"#))
 });
 static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:\\?"[^"]*"|'[^']*'|[^\s,;&"']+)"#));
 
@@ -41,7 +41,7 @@ static ERROR_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([45]\d\d:?|([A
 /// Words that begin a message. Nobody has one of them as a password.
 static OPENING_WORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)^(a|an|the|no|not|none|is|was|has|does|did|must|can|cannot|could|unable|access|permission|context|rpc|error|timeout|invalid|missing|empty|bad|wrong|unknown|forbidden|authentication|auth|[a-z]{4,}ed)[.:)]?$",
+        r"(?i)^(a|an|the|no|not|none|is|was|has|does|did|must|can|cannot|could|unable|access|permission|context|rpc|error|timeout|invalid|missing|empty|bad|wrong|unknown|forbidden|authentication|auth|dial|open|read|get|post|operation|failed|denied|refused|rejected|required|expired|revoked|changed|rotated|renewed|unauthorized)[.:)]?$",
     )
 });
 
@@ -68,14 +68,22 @@ fn mask_labelled_values(text: &str) -> String {
         masked += &rest[..label.end()];
         rest = &rest[label.end()..];
         let Some(value) = VALUE.find(rest) else { continue };
-        // In "token: password: x" the second word is a label itself, and masking it would lay its value bare.
-        let is_a_label = value.as_str().ends_with(':') && NAME.is_match(value.as_str());
-        if !is_a_label && is_secret(label.as_str(), value.as_str(), &rest[value.end()..]) {
+        if !is_a_label_itself(label.as_str(), value.as_str())
+            && is_secret(label.as_str(), value.as_str(), &rest[value.end()..])
+        {
             masked += MASK;
             rest = &rest[value.end()..];
         }
     }
     masked + rest
+}
+
+/// In `token: password: x` and in `Authorization:[Bearer x]`, masking the second word would lay the third bare.
+fn is_a_label_itself(label: &str, value: &str) -> bool {
+    let is_a_scheme =
+        ["bearer", "basic"].iter().any(|scheme| value.trim_start_matches('[').eq_ignore_ascii_case(scheme));
+    let name = value.strip_suffix(':').filter(|name| name.chars().all(char::is_alphabetic));
+    is_a_scheme || label.ends_with(": ") && !label.to_lowercase().contains("pass") && name.is_some_and(is_secret_name)
 }
 
 /// Errors put a colon after whatever failed, so a label may be followed by a sentence. In doubt, it is a secret.
@@ -90,14 +98,16 @@ fn is_secret(label: &str, value: &str, after: &str) -> bool {
     if OPENING_WORD.is_match(value) || ERROR_CODE.is_match(value) {
         return false;
     }
-    // People choose words as passwords. Tokens and keys are made by machines.
     let label = label.to_lowercase();
-    if label.contains("pass") || !PLAIN_WORD.is_match(value) {
+    if ["key: ", "basic ", "bearer "].contains(&label.as_str()) {
+        return !PLAIN_WORD.is_match(value);
+    }
+    // People choose words as passwords and as keys. Tokens are made by machines.
+    if label.contains("pass") || label.contains("key") || !label.ends_with(": ") || !PLAIN_WORD.is_match(value) {
         return true;
     }
     let next_word = after.strip_prefix(' ').and_then(|after| after.split([' ', '\n']).next());
-    let is_a_sentence = next_word.is_some_and(|word| !word.contains('=') && !word.starts_with('-'));
-    !(is_a_sentence || ["key: ", "basic ", "bearer "].contains(&label.as_str()))
+    next_word.is_none_or(|word| word.contains('=') || word.ends_with(':') || word.starts_with('-'))
 }
 
 /// Masks a secret that is known. A short one goes only where it stands alone, since it is part of many words.
@@ -203,6 +213,14 @@ mod tests {
             ("Authorization: Token 9944b09199c62bcf", "9944"),
             ("GET https://a.blob.example/c?sv=2020&sig=k3Jd%2B8&se=1", "k3Jd"),
             ("SecretID: 3f1c2a9e-77aa-4b0c-9d11-0c5e8f2b6a41", "3f1c"),
+            ("headers map[Authorization:[Bearer abc123def456]]", "abc123"),
+            ("authorization=Bearer abc123def456", "abc123"),
+            ("Authorization: 9944b09199c62bcf9418 Accept: */*", "9944"),
+            ("mount -o password=MySecret1: exit status 32", "MySecret"),
+            ("driver --secret-key minioadmin mybucket /mnt", "minioadmin"),
+            ("secretKey: minioadmin region: eu", "minioadmin"),
+            ("password:\n  hunter2", "hunter2"),
+            ("password: Mildred", "Mildred"),
             ("s3fs -o passwd=AK:swordfish", "swordfish"),
         ] {
             assert!(!text(line).contains(secret), "{}", text(line));

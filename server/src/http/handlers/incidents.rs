@@ -1,5 +1,6 @@
 //! Incidents, as pages, as JSON and as Markdown.
 
+use app::islands::DRAFT_TAKEN;
 use app::pages;
 use axum::extract::Path;
 use axum::http::request::Parts;
@@ -73,7 +74,7 @@ pub async fn add_note_by_form(
     Form(wanted): Form<NoteRequest>,
 ) -> Result<Redirect, Problem> {
     note(&viewer, &id, &wanted).await?;
-    Ok(viewer.site.redirect(&format!("{}#notes", incident_path(&id))))
+    Ok(viewer.site.redirect(&format!("{}{DRAFT_TAKEN}#notes", incident_path(&id))))
 }
 
 pub async fn list_page(viewer: Viewer, head: Parts) -> Reply {

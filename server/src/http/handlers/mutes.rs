@@ -1,5 +1,6 @@
 //! Mutes, by JSON and by form.
 
+use app::islands::DRAFT_TAKEN;
 use axum::extract::Path;
 use axum::response::Redirect;
 use axum::{Form, Json};
@@ -57,7 +58,7 @@ pub async fn lift(viewer: Viewer, Path(id): Path<String>) -> Result<Json<Run>, P
 }
 
 pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<MuteRequest>) -> Result<Redirect, Problem> {
-    let back = viewer.site.redirect(&finding_path(&wanted.finding));
+    let back = viewer.site.redirect(&(finding_path(&wanted.finding) + DRAFT_TAKEN));
     create(viewer, Json(wanted)).await.map(|_| back)
 }
 

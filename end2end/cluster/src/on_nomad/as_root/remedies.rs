@@ -13,10 +13,13 @@ fn mounting() -> Job {
 
 #[test]
 fn a_volume_in_use_is_grown_as_printed_and_one_that_is_deleted_is_not_offered_for_a_restore() -> Result<()> {
-    let world = World::around(Cluster::real(&["n1"])?, "1s")?;
+    let lab = Cluster::real(&["n1"])?;
+    let proxy = Proxy::start(&lab.nomad.url)?;
+    let world =
+        World { csiwatch: Csiwatch::watch(&proxy.url, &["--grace", "1s", "--provider-interval", "5s"])?, proxy, lab };
     let (lab, list) = (&world.lab, world.lab.folder().join("plugins/disk.list"));
     fs::write(lab.folder().join("plugins/disk.provisions"), "")?;
-    fs::write(&list, "ext-db\next-kept\n")?;
+    fs::write(&list, "ext-db\next-kept\next-deleted\n")?;
     run_all(lab, &[mounting(), Job::plugin("disk-controller", "disk", "controller")])?;
     lab.nomad.put("/v1/namespace/prod", json!({"Name": "prod"}))?;
     let create = json!({"command": "nomad volume create -namespace prod VOLUME_FILE"});
@@ -30,7 +33,9 @@ fn a_volume_in_use_is_grown_as_printed_and_one_that_is_deleted_is_not_offered_fo
     let volumes = world.until("volumes?q=db", |page| page["items"][0]["capacity_bytes"] == 2_u64 << 30)?;
     assert_eq!(each(&volumes["items"], "namespace"), ["prod"]);
 
+    world.until("volumes/prod/deleted", |volume| volume["provider"].is_object())?;
     world.await_stored()?;
+    fs::write(&list, "ext-db\next-kept\n")?;
     world.nomad("nomad volume deregister -namespace prod kept")?;
     world.nomad("nomad volume delete -namespace prod deleted")?;
     world.until("saved/volumes?sort=id", |page| each(&page["items"], "disk") == ["deleted", "kept"])?;
