@@ -13,7 +13,7 @@ test("every link of the demo leads to a page that shows something", async ({ pag
       hidden: [...document.querySelectorAll("main > *")]
         .filter((it) => it.textContent.trim() && !it.checkVisibility())
         .map((it) => it.textContent),
-      links: [...document.querySelectorAll('a[href^="/"]')].map((it) => it.pathname + it.search),
+      links: [...document.querySelectorAll('a[href^="/"]')].map((it) => it.getAttribute("href").split("#")[0]),
     }));
     expect(hidden, route).toEqual([]);
     await expect(page.getByRole("heading", { level: 1 }).first(), route).toBeVisible();
@@ -32,14 +32,14 @@ test("the demo has a broken mount, a forecast and I/O, and each card says what c
   await open(page, lab.url);
   await expect(page.getByRole("article", { name: "mount-broken on grafana" })).toBeVisible();
   await expect(region(page, "Fullest volumes")).toContainText(/prometheus-data.*It will be full in about/);
-  await expect(region(page, "Busiest volumes")).toContainText("prometheus-data");
+  await expect(region(page, "Busiest volumes")).toContainText("loki");
   for (const card of await region(page, "Root causes").getByRole("article").all()) {
     await expect(card.locator('button.opens, [data-key="step"]')).toBeVisible();
   }
 });
 
 test("a log that cannot be read says so", async ({ page, incidents }) => {
-  const [instance] = await incidents.allocations("efs-nodes");
+  const [instance] = await incidents.allocations("efs-amd64");
   await page.goto(`${incidents.url}/logs/allocations/${instance.ID}`);
   await expect(page.getByText("The log cannot be read")).toBeVisible();
 });

@@ -11,7 +11,7 @@ use super::button::{Button, Hindrance, label};
 use super::content::Content;
 use super::mute::{MuteNote, why_no_mute};
 use super::space::Bar;
-use super::text::{Link, Links, Prose, capitalised};
+use super::text::{Command, Link, Links, Prose, capitalised};
 use crate::frame::{frame, href};
 
 /// Its children stand below, for a page that tells more.
@@ -119,12 +119,18 @@ fn Because<'a>(finding: &'a Finding) -> AnyView {
 #[component]
 fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
     let offer = frame().view.next_step(finding);
-    let (lead, text) = match offer.map(|(action, target)| (label(action, &target), Hindrance::to(action, &target))) {
-        Some((_, None)) => return ().into_any(),
-        Some((label, Some(Hindrance::Blocked(it)))) => (format!("{label} is blocked. "), Some(it.text)),
-        _ => ("Next: ".into(), finding.remedies.first().map(|it| it.text.clone())),
-    };
-    text.as_ref().map(|of| view! { <p data-key="step"><strong>{lead}</strong><Prose of /></p> }).into_any()
+    let remedy = finding.remedies.first();
+    let (lead, text, command) =
+        match offer.map(|(action, target)| (label(action, &target), Hindrance::to(action, &target))) {
+            Some((_, None)) => return ().into_any(),
+            Some((label, Some(Hindrance::Blocked(it)))) => (format!("{label} is blocked. "), Some(it.text), None),
+            _ => ("Next: ".into(), remedy.map(|it| it.text.clone()), remedy.and_then(|it| it.command.as_deref())),
+        };
+    view! {
+        {text.as_ref().map(|of| view! { <p data-key="step"><strong>{lead}</strong><Prose of /></p> })}
+        {command.map(|text| view! { <Command text /> })}
+    }
+    .into_any()
 }
 
 #[component]

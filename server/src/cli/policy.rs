@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use crate::terminal::paint;
+
 #[derive(clap::Args)]
 pub struct Policy {
     /// Print the policy for someone who may also take every action
@@ -22,7 +24,7 @@ impl Policy {
         let logs = if self.logs || self.leader_log { r#", "read-logs""# } else { "" };
         let agent = if self.leader_log { "\nagent {\n  policy = \"read\" # the leader's log\n}" } else { "" };
         let policy = least.replace(r#""read-job""#, &format!(r#""read-job"{logs}"#)) + agent;
-        super::paint::print(policy.trim_end());
+        paint::print(policy.trim_end());
         ExitCode::SUCCESS
     }
 }
