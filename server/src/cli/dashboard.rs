@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use super::web::web_url;
+use super::web_url::web_url;
 use crate::nomad::{self, Connection, Token};
 
 /// A plan waits for a fresh read of all of Nomad.

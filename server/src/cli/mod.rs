@@ -13,6 +13,7 @@ mod serve;
 mod snapshot;
 mod source;
 mod web;
+mod web_url;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

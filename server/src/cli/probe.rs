@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 use tokio::time::sleep;
 use url::Url;
 
-use super::web::web_url;
+use super::web_url::web_url;
 use crate::probe::{Credential, Look, Looker, Secret, Sender};
 use crate::terminal::host;
 use crate::terminal::paint::{self, plain};

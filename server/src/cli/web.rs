@@ -10,6 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
 
 use super::source::Grace;
+use super::web_url::web_url;
 use crate::actions::{Actions, Backend};
 use crate::alerts::Desk;
 use crate::http::{self, Hosts, Site, listener};
@@ -30,13 +31,6 @@ pub struct Web {
     /// The origins that may frame /status, separated by spaces or commas
     #[arg(long, env = "CSIWATCH_FRAME_ANCESTORS", default_value = "*", value_name = "ORIGINS", value_parser = frame_ancestors)]
     frame_ancestors: String,
-}
-
-pub fn web_url(text: &str) -> Result<Url, String> {
-    text.parse()
-        .ok()
-        .filter(|url: &Url| ["http", "https"].contains(&url.scheme()))
-        .ok_or("expected a URL such as https://csi.example.com".into())
 }
 
 fn frame_ancestors(text: &str) -> Result<String, String> {
