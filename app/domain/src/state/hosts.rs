@@ -145,7 +145,12 @@ impl<'a> Hosts<'a> {
         let own = left_by(self.facts, host, volume, Some(allocation));
         // A probe that never saw the mount knows the task that still has the disk only by its allocation.
         let tasks = host.reports().filter_map(|report| report.tasks.get(allocation)).flatten();
-        if let Some(process) = own.iter().flat_map(|mount| &mount.processes).chain(tasks).next() {
+        // A later allocation's last moments on the same node must not undo an exit that is on record. Its mount still counts.
+        let is_anothers = |mount: &&Mount| mount.of.allocation.as_ref().is_some_and(|other| other != allocation);
+        let is_followed_by_another =
+            self.facts.allocation(allocation).is_some_and(Allocation::has_exited) && own.iter().any(is_anothers);
+        let its = own.iter().filter(|it| !is_followed_by_another || it.of.allocation.as_ref() == Some(allocation));
+        if let Some(process) = its.flat_map(|mount| &mount.processes).chain(tasks).next() {
             return OnHost::InUse(process.clone());
         }
         if !own.is_empty() {

@@ -498,6 +498,17 @@ mod tests {
     }
 
     #[test]
+    fn a_later_task_on_its_node_is_not_taken_for_a_writer_that_has_exited() {
+        let mut later = Scene::with_lost_writer();
+        later.and("db", "n1").seen(80).vouch("a2", 75).status("n0", NodeStatus::Ready, 70).end("a2", 70).seen(70);
+        later.end("a3", 60).release("a3").seen(60).and("db", "n0").probe("n0", 50).seen(50);
+        cases!(s = later.end("a4", 20).heard("n0", 19).seen(19).release("a4"), outline(&s);
+            "it ends": s.release_on_host("a4", Release::Confirmed).heard("n0", 1) => "",
+            "it outlives its allocation": s.heard("n0", 1) => "a4 running",
+        );
+    }
+
+    #[test]
     fn a_task_that_its_agent_killed_on_its_return_had_run_until_then() {
         let overlap = |s: &Scene| {
             let until = s.report().disks().flat_map(|it| &it.overlaps).next().unwrap().overlap().and_then(|(_, to)| to);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::disk::WaitingWriter;
 use super::index::Index;
-use crate::facts::{AccessMode, Allocation, ClientStatus, Group, Job};
+use crate::facts::{AccessMode, Allocation, ClientStatus, Group, Job, VolumeRequest};
 use crate::memory::Memory;
 use crate::names::{Key, Ref};
 
@@ -41,17 +41,27 @@ fn pending(alloc: &Allocation, memory: &Memory) -> Vec<WaitingWriter> {
 }
 
 fn unplaced(index: &Index, job: &Job, group: &Group, placed: &[&Allocation]) -> Vec<WaitingWriter> {
-    let mut count = index.wanted(job, group).saturating_sub(placed.len());
+    let mut missing = index.wanted(job, group).saturating_sub(placed.len());
     // Nomad counts nothing for a node on which a system job's allocation was stopped, or which is not eligible yet.
     if job.kind.runs_per_node() && group.count > 0 && job.wants_to_run() {
-        count = count.max(1);
+        missing = missing.max(1);
     }
-    if count == 0 {
-        return Vec::new();
-    }
-    let in_use: BTreeSet<_> = placed.iter().flat_map(|alloc| alloc.volumes()).map(|(key, _)| key.id).collect();
     let mut waiting = Vec::new();
     for request in group.volumes.iter().filter(|request| !request.read_only) {
+        // An allocation of an earlier version runs on while its update cannot be placed, and the update may bring this volume.
+        let (mut count, mut in_use) = (missing, BTreeSet::new());
+        for alloc in placed {
+            let is_it = |own: &VolumeRequest| {
+                own.source == request.source && own.per_alloc == request.per_alloc && !own.read_only
+            };
+            match alloc.volumes().find(|(_, own)| is_it(own)) {
+                Some((key, _)) => _ = in_use.insert(key.id),
+                None => count += 1,
+            }
+        }
+        if count == 0 {
+            continue;
+        }
         for id in request.ids(group.count).filter(|id| !request.per_alloc || !in_use.contains(id)) {
             waiting.push(WaitingWriter {
                 job: Ref::job(&job.key),
@@ -63,4 +73,21 @@ fn unplaced(index: &Index, job: &Job, group: &Group, placed: &[&Allocation]) -> 
         }
     }
     waiting
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn an_update_that_is_not_placed_waits_for_the_volume_that_it_brings() {
+        let waiting = |s: &Scene| {
+            let report = s.report();
+            joined(report.disks().flat_map(|disk| &disk.waiting).map(|it| format!("{} for {}", it.job, it.volume)))
+        };
+        cases!(s = Scene::usual().writer("web", "n1"), waiting(&s);
+            "no update": () => "",
+            "another volume": s.group("web").volumes[0].source = "db".into() => "web for db",
+        );
+    }
 }
