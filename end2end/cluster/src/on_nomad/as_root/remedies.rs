@@ -34,6 +34,8 @@ fn a_volume_in_use_is_grown_as_printed_and_one_that_is_deleted_is_not_offered_fo
     assert_eq!(each(&volumes["items"], "namespace"), ["prod"]);
 
     world.until("volumes/prod/deleted", |volume| volume["provider"].is_object())?;
+    // csiwatch notes every five seconds which disks are listed, and nothing shows that it has.
+    std::thread::sleep(std::time::Duration::from_secs(11));
     world.await_stored()?;
     fs::write(&list, "ext-db\next-kept\n")?;
     world.nomad("nomad volume deregister -namespace prod kept")?;
