@@ -88,7 +88,9 @@ impl Frame {
     }
 
     pub fn saved(&self, volume: &Ref) -> Option<&SavedVolume> {
-        self.restorable.iter().find(|saved| Ref::volume(&saved.spec.key) == *volume)
+        self.restorable
+            .iter()
+            .find(|saved| Ref::volume(&saved.spec.key) == *volume)
     }
 
     /// Who will read what is typed about these objects. It completes "for …".
@@ -102,7 +104,11 @@ impl Frame {
     pub(crate) fn has_log_of(&self, allocation: &Ref) -> bool {
         match &self.source {
             Source::Recording { logs } => logs.iter().any(|id| allocation == id),
-            Source::Live { .. } => self.view.allocations.get(allocation).is_some_and(|it| !it.facts.events.is_empty()),
+            Source::Live { .. } => self
+                .view
+                .allocations
+                .get(allocation)
+                .is_some_and(|it| !it.facts.events.is_empty()),
         }
     }
 
@@ -112,7 +118,9 @@ impl Frame {
 
     /// The object's page in Nomad's own UI.
     pub(crate) fn in_nomad(&self, object: &Ref) -> Option<String> {
-        let Source::Live { address } = &self.source else { return None };
+        let Source::Live { address } = &self.source else {
+            return None;
+        };
         let address = address.split(", ").find(|it| it.starts_with("http"))?;
         let cluster = &self.view.cluster;
         let renamed = cluster.version.is_none() || !cluster.is_before([1, 10, 0]);
@@ -125,8 +133,19 @@ impl Frame {
             Kind::Allocation => "allocations",
             Kind::Node => "clients",
         };
-        let namespace = object.scope().map(|namespace| format!("@{}", escape(namespace))).unwrap_or_default();
-        let region = cluster.region.as_ref().filter(|_| cluster.federated).map(|it| format!("?region={}", escape(it)));
-        Some(format!("{address}/ui/{route}/{}{namespace}{}", escape(&object.id), region.unwrap_or_default()))
+        let namespace = object
+            .scope()
+            .map(|namespace| format!("@{}", escape(namespace)))
+            .unwrap_or_default();
+        let region = cluster
+            .region
+            .as_ref()
+            .filter(|_| cluster.federated)
+            .map(|it| format!("?region={}", escape(it)));
+        Some(format!(
+            "{address}/ui/{route}/{}{namespace}{}",
+            escape(&object.id),
+            region.unwrap_or_default()
+        ))
     }
 }

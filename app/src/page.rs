@@ -38,7 +38,11 @@ pub struct Past {
 }
 
 impl Page {
-    pub(crate) fn new(title: impl Into<String>, section: &str, body: impl IntoView + 'static) -> Self {
+    pub(crate) fn new(
+        title: impl Into<String>,
+        section: &str,
+        body: impl IntoView + 'static,
+    ) -> Self {
         Self {
             title: title.into(),
             section: section.into(),

@@ -20,7 +20,8 @@ pub fn write(mut files: Vec<File>, out: &Path) -> anyhow::Result<()> {
         let hash = format!("{:x}", Sha256::digest(content));
         bundle.update(&hash);
         // Named by content, so that an unchanged file is not compressed again.
-        let [plain, gzip, brotli] = ["raw", "gz", "br"].map(|suffix| out.join(format!("{hash}.{suffix}")));
+        let [plain, gzip, brotli] =
+            ["raw", "gz", "br"].map(|suffix| out.join(format!("{hash}.{suffix}")));
         if !plain.exists() {
             fs::write(&gzip, gzipped(content)?)?;
             fs::write(&brotli, brotlied(content)?)?;
@@ -33,7 +34,10 @@ pub fn write(mut files: Vec<File>, out: &Path) -> anyhow::Result<()> {
         )?;
     }
     fs::write(out.join("assets.rs"), format!("&[{table}]"))?;
-    println!("cargo::rustc-env=ASSETS_HASH={}", &format!("{:x}", bundle.finalize())[..12]);
+    println!(
+        "cargo::rustc-env=ASSETS_HASH={}",
+        &format!("{:x}", bundle.finalize())[..12]
+    );
     Ok(())
 }
 

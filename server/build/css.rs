@@ -25,16 +25,32 @@ const INLINE_SHEET: &str = "status.css";
 
 pub fn build(workspace: &Path) -> anyhow::Result<String> {
     let read = |sheet: &str| fs::read_to_string(workspace.join("style").join(sheet));
-    let mut css = SHEETS.into_iter().map(read).collect::<Result<String, _>>()?;
+    let mut css = SHEETS
+        .into_iter()
+        .map(read)
+        .collect::<Result<String, _>>()?;
     let written = css.clone() + &read(INLINE_SHEET)?;
     let tailwind = CssGenerator::new();
-    for class in classes_in(&workspace.join("app/src"))?.iter().filter(|class| !defines(&written, class)) {
-        let properties = tailwind.class_to_properties(class).map_err(|error| anyhow!("class {class}: {error}"))?;
-        let body: String = properties.iter().map(|it| format!("{}:{};", it.name, it.value)).collect();
+    for class in classes_in(&workspace.join("app/src"))?
+        .iter()
+        .filter(|class| !defines(&written, class))
+    {
+        let properties = tailwind
+            .class_to_properties(class)
+            .map_err(|error| anyhow!("class {class}: {error}"))?;
+        let body: String = properties
+            .iter()
+            .map(|it| format!("{}:{};", it.name, it.value))
+            .collect();
         // tailwind-rs gets layout, spacing and size right. It gets variants, colours and type scales wrong.
-        let is_wrong =
-            class.contains(':') || ["var(", "color", "font-size", "font-family"].iter().any(|it| body.contains(it));
-        ensure!(!is_wrong, "class {class}: tailwind-rs does not get this right, so write it in style/");
+        let is_wrong = class.contains(':')
+            || ["var(", "color", "font-size", "font-family"]
+                .iter()
+                .any(|it| body.contains(it));
+        ensure!(
+            !is_wrong,
+            "class {class}: tailwind-rs does not get this right, so write it in style/"
+        );
         writeln!(css, ".{}{{{body}}}", class.replace('.', "\\."))?;
     }
     Ok(css)
@@ -42,16 +58,26 @@ pub fn build(workspace: &Path) -> anyhow::Result<String> {
 
 fn defines(css: &str, class: &str) -> bool {
     let is_name = |c: char| c.is_alphanumeric() || c == '-';
-    css.split('.').skip(1).any(|rest| rest.strip_prefix(class).is_some_and(|after| !after.starts_with(is_name)))
+    css.split('.').skip(1).any(|rest| {
+        rest.strip_prefix(class)
+            .is_some_and(|after| !after.starts_with(is_name))
+    })
 }
 
 fn classes_in(sources: &Path) -> anyhow::Result<BTreeSet<String>> {
     let mut found = BTreeSet::new();
     for entry in WalkDir::new(sources) {
         let entry = entry?;
-        if entry.path().extension().is_some_and(|extension| extension == "rs") {
+        if entry
+            .path()
+            .extension()
+            .is_some_and(|extension| extension == "rs")
+        {
             let source = fs::read_to_string(entry.path())?;
-            let lists = source.split("class=\"").skip(1).filter_map(|rest| rest.split('"').next());
+            let lists = source
+                .split("class=\"")
+                .skip(1)
+                .filter_map(|rest| rest.split('"').next());
             found.extend(lists.flat_map(str::split_whitespace).map(String::from));
         }
     }

@@ -9,7 +9,10 @@ use std::{env, fs};
 
 fn main() {
     if let Err(error) = build() {
-        println!("cargo::error={}", format!("{error:#}").replace('\n', "\ncargo::error="));
+        println!(
+            "cargo::error={}",
+            format!("{error:#}").replace('\n', "\ncargo::error=")
+        );
     }
 }
 
@@ -17,7 +20,10 @@ fn build() -> anyhow::Result<()> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     for input in ["app/Cargo.toml", "app/src", "style", "public", "Cargo.lock"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+        println!(
+            "cargo::rerun-if-changed={}",
+            workspace.join(input).display()
+        );
     }
 
     let mut files = wasm::build(&workspace, &out)?;
@@ -27,7 +33,10 @@ fn build() -> anyhow::Result<()> {
     files.push(("app.css".into(), css.into_bytes()));
     for entry in fs::read_dir(workspace.join("public"))? {
         let entry = entry?;
-        files.push((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?));
+        files.push((
+            entry.file_name().to_string_lossy().into_owned(),
+            fs::read(entry.path())?,
+        ));
     }
     bundle::write(files, &out)
 }

@@ -12,7 +12,13 @@ const RESOLUTION: SignedDuration = SignedDuration::from_secs(1);
 const TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 const LARGE_SKEW: SignedDuration = SignedDuration::from_secs(30);
 
-static CLOCK: LazyLock<Mutex<Clock>> = LazyLock::new(|| Clock { instant: Instant::now(), time: own_time() }.into());
+static CLOCK: LazyLock<Mutex<Clock>> = LazyLock::new(|| {
+    Clock {
+        instant: Instant::now(),
+        time: own_time(),
+    }
+    .into()
+});
 
 /// One moment, on both clocks.
 struct Clock {
@@ -22,8 +28,14 @@ struct Clock {
 
 impl Clock {
     fn at(&self, instant: Instant) -> Timestamp {
-        let (later, earlier) = (instant.duration_since(self.instant), self.instant.duration_since(instant));
-        self.time.saturating_add(later).and_then(|time| time.saturating_sub(earlier)).unwrap_or(self.time)
+        let (later, earlier) = (
+            instant.duration_since(self.instant),
+            self.instant.duration_since(instant),
+        );
+        self.time
+            .saturating_add(later)
+            .and_then(|time| time.saturating_sub(earlier))
+            .unwrap_or(self.time)
     }
 
     /// Nomad wrote `date` at some moment between `asked` and `answered`.
@@ -31,7 +43,10 @@ impl Clock {
         let is_behind = date.duration_since(self.at(answered)) > TOLERANCE;
         let is_ahead = self.at(asked).duration_since(date) > RESOLUTION + TOLERANCE;
         if is_behind || is_ahead {
-            *self = Self { instant: answered, time: date.saturating_add(RESOLUTION / 2).unwrap_or(date) };
+            *self = Self {
+                instant: answered,
+                time: date.saturating_add(RESOLUTION / 2).unwrap_or(date),
+            };
         }
     }
 }
@@ -65,10 +80,24 @@ pub fn skew() -> SignedDuration {
 pub fn large_skew() -> Option<String> {
     let skew = skew();
     // Half a minute more, so that ten minutes less a second does not read as nine.
-    let amount = domain::span(skew.abs() + if skew.abs().as_mins() >= 2 { LARGE_SKEW } else { RESOLUTION / 2 });
-    let way = if skew.is_negative() { "behind" } else { "ahead of" };
-    (skew.abs() >= LARGE_SKEW)
-        .then(|| format!("The clock of csiwatch's machine is {amount} {way} Nomad's. csiwatch goes by Nomad's."))
+    let amount = domain::span(
+        skew.abs()
+            + if skew.abs().as_mins() >= 2 {
+                LARGE_SKEW
+            } else {
+                RESOLUTION / 2
+            },
+    );
+    let way = if skew.is_negative() {
+        "behind"
+    } else {
+        "ahead of"
+    };
+    (skew.abs() >= LARGE_SKEW).then(|| {
+        format!(
+            "The clock of csiwatch's machine is {amount} {way} Nomad's. csiwatch goes by Nomad's."
+        )
+    })
 }
 
 #[cfg(test)]
@@ -81,11 +110,25 @@ mod tests {
     fn it_is_set_only_by_a_date_that_cannot_be_right_by_it() {
         let (asked, time) = (Instant::now(), Timestamp::constant(1_000, 0));
         let answered = asked + Duration::from_secs(5);
-        for (date, expected) in [(1_007, 1_005), (1_008, 1_008), (997, 1_005), (996, 996), (400, 400), (1_600, 1_600)] {
-            let mut clock = Clock { instant: asked, time };
+        for (date, expected) in [
+            (1_007, 1_005),
+            (1_008, 1_008),
+            (997, 1_005),
+            (996, 996),
+            (400, 400),
+            (1_600, 1_600),
+        ] {
+            let mut clock = Clock {
+                instant: asked,
+                time,
+            };
             clock.correct(Timestamp::constant(date, 0), asked, answered);
             assert_eq!(clock.at(answered).as_second(), expected, "{date}");
-            assert_eq!(clock.at(answered).duration_since(clock.at(asked)).as_secs(), 5, "ages never change");
+            assert_eq!(
+                clock.at(answered).duration_since(clock.at(asked)).as_secs(),
+                5,
+                "ages never change"
+            );
         }
     }
 }

@@ -25,7 +25,11 @@ static STATUS: LazyLock<Runtime> = LazyLock::new(|| threads("status", 1));
 static READS: LazyLock<Runtime> = LazyLock::new(|| threads("reads", 2));
 
 fn threads(name: &str, count: usize) -> Runtime {
-    Builder::new_multi_thread().worker_threads(count).thread_name(name).build().expect("a thread can be started")
+    Builder::new_multi_thread()
+        .worker_threads(count)
+        .thread_name(name)
+        .build()
+        .expect("a thread can be started")
 }
 
 impl Lane {

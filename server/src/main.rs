@@ -23,7 +23,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     // A probe starts its helper every few seconds, and that needs neither a runtime nor the command line.
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == probe::HELPER) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == probe::HELPER)
+    {
         return probe::run_helper();
     }
     run()

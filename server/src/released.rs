@@ -15,7 +15,9 @@ const RELEASES: [&str; 2] = ["eb5cf4d", "cce312b"];
 const GRACE: SignedDuration = SignedDuration::from_secs(1);
 
 fn sample(release: &str, file: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "released", release, file].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "released", release, file]
+        .iter()
+        .collect()
 }
 
 /// Whether all that `old` says is in `new`, which may say more.
@@ -40,10 +42,20 @@ fn check_database(release: &str) {
     std::fs::copy(sample(release, "csiwatch.db"), &path).unwrap();
     let stored = |rows: &str| -> Value {
         let query = format!("SELECT json_group_array(json(entry)) FROM {rows}");
-        let entries: String = Connection::open(&path).unwrap().query_row(&query, [], |row| row.get(0)).unwrap();
+        let entries: String = Connection::open(&path)
+            .unwrap()
+            .query_row(&query, [], |row| row.get(0))
+            .unwrap();
         serde_json::from_str(&entries).unwrap()
     };
-    let before = ["audit", "saved_volumes", "memory", "alerts", "spans WHERE until IS NULL"].map(stored);
+    let before = [
+        "audit",
+        "saved_volumes",
+        "memory",
+        "alerts",
+        "spans WHERE until IS NULL",
+    ]
+    .map(stored);
 
     let store = DataFolder::open(folder.path()).unwrap();
     let after = [
@@ -63,25 +75,47 @@ fn check_database(release: &str) {
     };
     let cleared = [step(2_000_000_000), step(2_000_000_005)].concat();
     assert!(
-        cleared.iter().any(|it| it.finding == "volume-missing:default:search"),
+        cleared
+            .iter()
+            .any(|it| it.finding == "volume-missing:default:search"),
         "what it told is cleared: {cleared:?}"
     );
     let deregistered = Ref::volume(&Key::new("default", "old[0]"));
     assert_eq!(store.runs_on(&deregistered, 9).unwrap().len(), 1);
     let detached = Ref::volume(&Key::new("default", "data"));
-    assert!(store.spans_of(&detached, 9).unwrap().iter().any(|span| span.condition.objects().contains(&detached)));
-    assert_eq!(store.vouchings().unwrap().len(), 1, "the holder that its detach vouched for");
+    assert!(
+        store
+            .spans_of(&detached, 9)
+            .unwrap()
+            .iter()
+            .any(|span| span.condition.objects().contains(&detached))
+    );
+    assert_eq!(
+        store.vouchings().unwrap().len(),
+        1,
+        "the holder that its detach vouched for"
+    );
 }
 
 #[test]
 fn a_snapshot_opens_whole_and_gives_its_findings() {
     for path in RELEASES.map(|release| sample(release, "snapshot.json")) {
         let snapshot = recording::open(&path, GRACE).unwrap();
-        assert!(is_kept(&serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap(), &json!(snapshot)));
+        assert!(is_kept(
+            &serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap(),
+            &json!(snapshot)
+        ));
         assert_ne!(snapshot.memory, Memory::default());
         let now = snapshot.facts.observed_at;
         let (report, _) = domain::derive(Arc::new(snapshot.facts), &snapshot.memory, now, GRACE);
-        assert!(report.findings.get("volume-missing:default:search").unwrap().muted.is_some());
+        assert!(
+            report
+                .findings
+                .get("volume-missing:default:search")
+                .unwrap()
+                .muted
+                .is_some()
+        );
     }
 }
 
@@ -89,14 +123,37 @@ fn a_snapshot_opens_whole_and_gives_its_findings() {
 #[test]
 fn a_lost_writer_of_cce312b_is_still_in_doubt() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::copy(sample("cce312b", "csiwatch.db"), folder.path().join("csiwatch.db")).unwrap();
+    std::fs::copy(
+        sample("cce312b", "csiwatch.db"),
+        folder.path().join("csiwatch.db"),
+    )
+    .unwrap();
     let snapshot = recording::open(&sample("cce312b", "snapshot.json"), GRACE).unwrap();
-    let (facts, ledger) = (Arc::new(snapshot.facts), Ref::volume(&Key::new("default", "ledger")));
-    for memory in [snapshot.memory, DataFolder::open(folder.path()).unwrap().memory().unwrap()] {
+    let (facts, ledger) = (
+        Arc::new(snapshot.facts),
+        Ref::volume(&Key::new("default", "ledger")),
+    );
+    for memory in [
+        snapshot.memory,
+        DataFolder::open(folder.path()).unwrap().memory().unwrap(),
+    ] {
         let (report, _) = domain::derive(facts.clone(), &memory, facts.observed_at, GRACE);
         let volume = json!(report.volumes.get(&ledger).unwrap());
-        let states: Vec<_> = volume["writers"].as_array().unwrap().iter().map(|it| &it["state"]).collect();
-        assert_eq!(json!([volume["health"], states]), json!(["down", ["in-doubt", "running"]]));
-        assert!(report.findings.get("two-writers-possible:default:ledger").is_some());
+        let states: Vec<_> = volume["writers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| &it["state"])
+            .collect();
+        assert_eq!(
+            json!([volume["health"], states]),
+            json!(["down", ["in-doubt", "running"]])
+        );
+        assert!(
+            report
+                .findings
+                .get("two-writers-possible:default:ledger")
+                .is_some()
+        );
     }
 }

@@ -14,10 +14,22 @@ pub fn read(path: &Path, what: &str) -> anyhow::Result<String> {
     File::open(path)
         .and_then(|file| file.take((MOST_KIB << 10) + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {what} {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= MOST_KIB << 10, "{what} {} is larger than {MOST_KIB} KiB", path.display());
+    ensure!(
+        bytes.len() as u64 <= MOST_KIB << 10,
+        "{what} {} is larger than {MOST_KIB} KiB",
+        path.display()
+    );
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed && !text.contains('\0'), "{what} {} is not UTF-8 text", path.display());
-    ensure!(!text.trim().is_empty(), "{what} {} is empty", path.display());
+    ensure!(
+        !is_malformed && !text.contains('\0'),
+        "{what} {} is not UTF-8 text",
+        path.display()
+    );
+    ensure!(
+        !text.trim().is_empty(),
+        "{what} {} is empty",
+        path.display()
+    );
     Ok(text.into_owned())
 }
 
@@ -32,8 +44,19 @@ mod tests {
             std::fs::write(&file, bytes).unwrap();
             read(file.path(), "it").unwrap_or_else(|error| error.to_string())
         };
-        assert_eq!([outcome(b"\xef\xbb\xbfa=b"), outcome(b"\xff\xfea\0=\0b\0")], ["a=b", "a=b"]);
-        assert!(outcome(b"a=\xe4").ends_with("is not UTF-8 text") && outcome(b"\r\n").ends_with("is empty"));
-        assert!(read("/dev/zero".as_ref(), "it").unwrap_err().to_string().ends_with("larger than 32 KiB"));
+        assert_eq!(
+            [outcome(b"\xef\xbb\xbfa=b"), outcome(b"\xff\xfea\0=\0b\0")],
+            ["a=b", "a=b"]
+        );
+        assert!(
+            outcome(b"a=\xe4").ends_with("is not UTF-8 text")
+                && outcome(b"\r\n").ends_with("is empty")
+        );
+        assert!(
+            read("/dev/zero".as_ref(), "it")
+                .unwrap_err()
+                .to_string()
+                .ends_with("larger than 32 KiB")
+        );
     }
 }

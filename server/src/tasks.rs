@@ -18,13 +18,19 @@ impl Essential {
     }
 
     pub fn spawn_blocking(&mut self, name: &'static str, task: impl FnOnce() + Send + 'static) {
-        self.names.insert(self.tasks.spawn_blocking(task).id(), name);
+        self.names
+            .insert(self.tasks.spawn_blocking(task).id(), name);
     }
 
     /// Resolves once one of them has returned or panicked.
     pub async fn failure(&mut self) -> anyhow::Error {
-        let Some(ended) = self.tasks.join_next_with_id().await else { return std::future::pending().await };
-        anyhow!("the {} stopped", self.names[&ended.map_or_else(|error| error.id(), |(id, ())| id)])
+        let Some(ended) = self.tasks.join_next_with_id().await else {
+            return std::future::pending().await;
+        };
+        anyhow!(
+            "the {} stopped",
+            self.names[&ended.map_or_else(|error| error.id(), |(id, ())| id)]
+        )
     }
 
     /// Cancels the async ones, and waits for those that block.
@@ -42,7 +48,10 @@ mod tests {
         let mut essential = Essential::default();
         essential.spawn("watcher", std::future::pending());
         essential.spawn("notifier", async { panic!("on purpose") });
-        assert_eq!(essential.failure().await.to_string(), "the notifier stopped");
+        assert_eq!(
+            essential.failure().await.to_string(),
+            "the notifier stopped"
+        );
         essential.spawn_blocking("keeper", || ());
         assert_eq!(essential.failure().await.to_string(), "the keeper stopped");
     }

@@ -58,9 +58,15 @@ impl Access {
     }
 
     pub fn reads(&self, object: &Ref) -> bool {
-        let Self::Only(rights) = self else { return true };
-        let within =
-            |namespaces: &BTreeSet<String>| object.namespace.as_deref().is_some_and(|own| namespaces.contains(own));
+        let Self::Only(rights) = self else {
+            return true;
+        };
+        let within = |namespaces: &BTreeSet<String>| {
+            object
+                .namespace
+                .as_deref()
+                .is_some_and(|own| namespaces.contains(own))
+        };
         match object.kind {
             Kind::Plugin => rights.plugins,
             Kind::Node => rights.nodes,
@@ -86,7 +92,9 @@ impl Access {
 
     /// The right that it lacks to see any object of that kind.
     pub fn right_to_list(&self, kind: Kind) -> Option<String> {
-        let Self::Only(rights) = self else { return None };
+        let Self::Only(rights) = self else {
+            return None;
+        };
         let reads_any = match kind {
             Kind::Plugin => rights.plugins,
             Kind::Node => rights.nodes,
@@ -97,17 +105,27 @@ impl Access {
     }
 
     /// Those that would show what is hidden of these, as one phrase.
-    pub(crate) fn rights_to_read<'a>(&self, objects: impl IntoIterator<Item = &'a Ref>) -> Option<String> {
+    pub(crate) fn rights_to_read<'a>(
+        &self,
+        objects: impl IntoIterator<Item = &'a Ref>,
+    ) -> Option<String> {
         let hidden = objects.into_iter().filter(|it| !self.reads(it));
-        let places: BTreeSet<_> = hidden.map(|it| (it.kind, it.namespace.as_deref())).collect();
-        let rights: BTreeSet<_> =
-            places.into_iter().map(|(kind, namespace)| self.right_to_read(&Ref::new(kind, namespace, ""))).collect();
+        let places: BTreeSet<_> = hidden
+            .map(|it| (it.kind, it.namespace.as_deref()))
+            .collect();
+        let rights: BTreeSet<_> = places
+            .into_iter()
+            .map(|(kind, namespace)| self.right_to_read(&Ref::new(kind, namespace, "")))
+            .collect();
         (!rights.is_empty()).then(|| Sentence::all(rights).to_string())
     }
 
     /// Who will read what is typed about these objects. It completes "for …".
     pub fn readers_of<'a>(&self, objects: impl IntoIterator<Item = &'a Ref>) -> String {
-        let rights: BTreeSet<_> = objects.into_iter().map(|it| self.right_to_read(it)).collect();
+        let rights: BTreeSet<_> = objects
+            .into_iter()
+            .map(|it| self.right_to_read(it))
+            .collect();
         match rights.is_empty() {
             true => "all who can sign in".into(),
             false => format!("those whose token has {}", Sentence::all(rights)),
@@ -125,7 +143,9 @@ impl Access {
     }
 
     pub(crate) fn reads_logs_of(&self, allocation: &Ref) -> bool {
-        let Self::Only(rights) = self else { return true };
+        let Self::Only(rights) = self else {
+            return true;
+        };
         self.reads(allocation) && rights.logs.contains(&*allocation.key().namespace)
     }
 
@@ -138,7 +158,9 @@ impl Access {
     }
 
     pub(crate) fn knows_namespace(&self, name: &str) -> bool {
-        let Self::Only(rights) = self else { return true };
+        let Self::Only(rights) = self else {
+            return true;
+        };
         rights.jobs.contains(name) || rights.volumes.contains(name)
     }
 }

@@ -8,7 +8,18 @@ use crate::names::{Kind, Ref};
 use crate::text::shell;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr, Serialize, Deserialize, ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
+    Serialize,
+    Deserialize,
+    ToSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -62,7 +73,10 @@ impl Action {
 
     /// It takes something away that no later step brings back.
     pub fn is_destructive(self) -> bool {
-        matches!(self, Self::StopJob | Self::PurgeJob | Self::ForceDeregisterVolume)
+        matches!(
+            self,
+            Self::StopJob | Self::PurgeJob | Self::ForceDeregisterVolume
+        )
     }
 
     pub fn verb(self) -> &'static str {

@@ -23,14 +23,24 @@ impl<'a> Clock<'a> {
         first_seen: &'a BTreeMap<Name, Timestamp>,
         is_first_look: bool,
     ) -> Self {
-        Self { now, grace, first_seen, is_first_look, seen: RefCell::default(), next_deadline: Cell::default() }
+        Self {
+            now,
+            grace,
+            first_seen,
+            is_first_look,
+            seen: RefCell::default(),
+            next_deadline: Cell::default(),
+        }
     }
 
     /// When `state` began: the earlier of its first sighting and `at_latest`, a time from Nomad by which it
     /// had begun. A state that is not asked about is forgotten.
     pub fn since(&self, state: impl Into<Name>, at_latest: Option<Timestamp>) -> Timestamp {
         let state = state.into();
-        let first_seen = self.first_seen.get(&state).map_or(self.now, |seen| self.now.min(*seen));
+        let first_seen = self
+            .first_seen
+            .get(&state)
+            .map_or(self.now, |seen| self.now.min(*seen));
         let since = at_latest.map_or(first_seen, |hint| hint.min(first_seen));
         self.seen.borrow_mut().insert(state, since);
         since
@@ -39,7 +49,11 @@ impl<'a> Clock<'a> {
     pub fn has_passed(&self, since: Timestamp, duration: SignedDuration) -> bool {
         let deadline = since.saturating_add(duration).unwrap_or(Timestamp::MAX);
         if deadline > self.now {
-            self.next_deadline.set(Some(self.next_deadline.get().map_or(deadline, |next| next.min(deadline))));
+            self.next_deadline.set(Some(
+                self.next_deadline
+                    .get()
+                    .map_or(deadline, |next| next.min(deadline)),
+            ));
         }
         deadline <= self.now
     }
@@ -52,11 +66,18 @@ impl<'a> Clock<'a> {
     /// On a first look, a state that Nomad gives no time for counts as old. Otherwise `check`, which looks
     /// only once, could never report it.
     pub fn assumed_start(&self) -> Option<Timestamp> {
-        self.now.saturating_sub(self.grace).ok().filter(|_| self.is_first_look)
+        self.now
+            .saturating_sub(self.grace)
+            .ok()
+            .filter(|_| self.is_first_look)
     }
 
     /// The start of `state`, once it has outlasted the grace period.
-    pub fn overdue(&self, state: impl Into<Name>, at_latest: Option<Timestamp>) -> Option<Timestamp> {
+    pub fn overdue(
+        &self,
+        state: impl Into<Name>,
+        at_latest: Option<Timestamp>,
+    ) -> Option<Timestamp> {
         let since = self.since(state, at_latest.or(self.assumed_start()));
         self.has_passed(since, self.grace).then_some(since)
     }

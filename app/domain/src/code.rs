@@ -8,7 +8,20 @@ use crate::health::Health;
 
 /// Never renamed, because scripts match on them. Rules run in this order, and a finding can be caused only
 /// by one made before it, so causes cannot form a cycle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumIter,
+    Serialize,
+    Deserialize,
+    ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Code {
@@ -67,7 +80,20 @@ impl Code {
 }
 
 /// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumIter,
+    Serialize,
+    Deserialize,
+    ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Severity {
@@ -87,6 +113,10 @@ impl Severity {
     }
 
     pub(crate) fn critical_if(condition: bool) -> Self {
-        if condition { Self::Critical } else { Self::Warning }
+        if condition {
+            Self::Critical
+        } else {
+            Self::Warning
+        }
     }
 }

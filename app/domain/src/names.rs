@@ -35,7 +35,9 @@ impl Ord for Natural<'_> {
 
 macro_rules! id_type {
     ($name:ident, $kind:ident) => {
-        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(
+            Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+        )]
         #[serde(transparent)]
         pub struct $name(Name);
 
@@ -92,7 +94,10 @@ pub struct Key {
 
 impl Key {
     pub fn new(namespace: impl AsRef<str>, id: impl AsRef<str>) -> Self {
-        Self { namespace: Name::new(namespace), id: Name::new(id) }
+        Self {
+            namespace: Name::new(namespace),
+            id: Name::new(id),
+        }
     }
 }
 
@@ -113,7 +118,20 @@ impl TryFrom<String> for Key {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumIter,
+    Serialize,
+    Deserialize,
+    ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
@@ -148,13 +166,22 @@ pub struct Named {
 impl Ref {
     pub fn new(kind: Kind, namespace: Option<&str>, id: impl Into<Name>) -> Self {
         let (id, is_uuid) = (id.into(), matches!(kind, Kind::Allocation | Kind::Node));
-        let name = id.get(..8).filter(|_| is_uuid).map_or_else(|| id.clone(), Name::new);
+        let name = id
+            .get(..8)
+            .filter(|_| is_uuid)
+            .map_or_else(|| id.clone(), Name::new);
         Self::named(kind, namespace.map(Name::new), id, name)
     }
 
     fn named(kind: Kind, namespace: Option<Name>, id: Name, name: Name) -> Self {
         static HASHING: LazyLock<Hashing> = LazyLock::new(Default::default);
-        Self(Arc::new(Named { digest: HASHING.hash_one(&id) as u32, kind, namespace, id, name }))
+        Self(Arc::new(Named {
+            digest: HASHING.hash_one(&id) as u32,
+            kind,
+            namespace,
+            id,
+            name,
+        }))
     }
 
     pub fn plugin(id: impl Into<PluginId>) -> Self {
@@ -170,7 +197,12 @@ impl Ref {
     }
 
     fn keyed(kind: Kind, key: &Key) -> Self {
-        Self::named(kind, Some(key.namespace.clone()), key.id.clone(), key.id.clone())
+        Self::named(
+            kind,
+            Some(key.namespace.clone()),
+            key.id.clone(),
+            key.id.clone(),
+        )
     }
 
     pub fn allocation(namespace: &str, id: impl Into<AllocationId>) -> Self {
@@ -185,19 +217,26 @@ impl Ref {
     }
 
     pub fn key(&self) -> Key {
-        Key { namespace: self.namespace.clone().unwrap_or_default(), id: self.id.clone() }
+        Key {
+            namespace: self.namespace.clone().unwrap_or_default(),
+            id: self.id.clone(),
+        }
     }
 
     /// The namespace, where it is needed to tell this object from another of the same ID.
     pub fn scope(&self) -> Option<&str> {
-        self.namespace.as_deref().filter(|_| matches!(self.kind, Kind::Volume | Kind::Job))
+        self.namespace
+            .as_deref()
+            .filter(|_| matches!(self.kind, Kind::Volume | Kind::Job))
     }
 
     /// What the history, the audit log and mutes know it by. Databases hold these, so the form is fixed for good.
     pub fn stored_key(&self) -> String {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         let parts = self.scope().into_iter().chain([&*self.id]);
-        parts.fold(format!("/{}s", self.kind), |key, part| format!("{key}/{}", utf8_percent_encode(part, ESCAPED)))
+        parts.fold(format!("/{}s", self.kind), |key, part| {
+            format!("{key}/{}", utf8_percent_encode(part, ESCAPED))
+        })
     }
 
     /// Each once, in the order of their names. Their own order is by ID, which for a node is random.
@@ -223,7 +262,15 @@ impl Ref {
 }
 
 impl From<Named> for Ref {
-    fn from(Named { kind, namespace, id, name, .. }: Named) -> Self {
+    fn from(
+        Named {
+            kind,
+            namespace,
+            id,
+            name,
+            ..
+        }: Named,
+    ) -> Self {
         Self::named(kind, namespace, id, name)
     }
 }
@@ -290,7 +337,10 @@ pub(crate) fn id_only<S: Serializer>(object: &Ref, serializer: S) -> Result<S::O
     serializer.serialize_str(&object.id)
 }
 
-pub(crate) fn id_if_any<S: Serializer>(object: &Option<Ref>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn id_if_any<S: Serializer>(
+    object: &Option<Ref>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     object.as_ref().map(|it| &it.id).serialize(serializer)
 }
 
@@ -300,9 +350,16 @@ pub struct NodeFields<'a> {
     node_name: Option<&'a str>,
 }
 
-pub(crate) fn node_fields<S: Serializer>(node: &Option<Ref>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn node_fields<S: Serializer>(
+    node: &Option<Ref>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     let node = node.as_ref();
-    NodeFields { node: node.map(|it| &*it.id), node_name: node.map(|it| &*it.name) }.serialize(serializer)
+    NodeFields {
+        node: node.map(|it| &*it.id),
+        node_name: node.map(|it| &*it.name),
+    }
+    .serialize(serializer)
 }
 
 #[cfg(test)]
@@ -311,9 +368,22 @@ mod tests {
 
     #[test]
     fn the_stored_key_is_what_released_databases_hold() {
-        let keys = [Ref::volume(&Key::new("a b", "db[0]/x_y-z.1")), alloc("a1"), Ref::plugin("disk"), node("n0")]
-            .map(|it| it.stored_key());
-        assert_eq!(keys, ["/volumes/a%20b/db%5B0%5D%2Fx_y-z.1", "/allocations/a1", "/plugins/disk", "/nodes/n0"]);
+        let keys = [
+            Ref::volume(&Key::new("a b", "db[0]/x_y-z.1")),
+            alloc("a1"),
+            Ref::plugin("disk"),
+            node("n0"),
+        ]
+        .map(|it| it.stored_key());
+        assert_eq!(
+            keys,
+            [
+                "/volumes/a%20b/db%5B0%5D%2Fx_y-z.1",
+                "/allocations/a1",
+                "/plugins/disk",
+                "/nodes/n0"
+            ]
+        );
     }
 
     #[test]
@@ -329,9 +399,20 @@ mod tests {
         let id = NodeId::from("0123456789");
         assert!(Ref::node(&id, "app") == id && Ref::plugin("0123456789") != id && node("n0") != id);
         assert_eq!(
-            [Ref::node(&id, "").to_string(), Ref::plugin("0123456789").to_string(), id.to_string()],
+            [
+                Ref::node(&id, "").to_string(),
+                Ref::plugin("0123456789").to_string(),
+                id.to_string()
+            ],
             ["01234567", "0123456789", "0123456789"]
         );
-        assert_eq!(joined(Ref::by_name([&Ref::node("1", "b"), &Ref::node("2", "a"), &Ref::node("1", "b")])), "a, b");
+        assert_eq!(
+            joined(Ref::by_name([
+                &Ref::node("1", "b"),
+                &Ref::node("2", "a"),
+                &Ref::node("1", "b")
+            ])),
+            "a, b"
+        );
     }
 }

@@ -33,7 +33,12 @@ pub struct Report {
     pub changes_at: Option<Timestamp>,
 }
 
-pub fn derive(facts: Arc<Facts>, earlier: &Memory, now: Timestamp, grace: SignedDuration) -> (Report, Memory) {
+pub fn derive(
+    facts: Arc<Facts>,
+    earlier: &Memory,
+    now: Timestamp,
+    grace: SignedDuration,
+) -> (Report, Memory) {
     derive_after(&Report::default(), facts, earlier, now, grace)
 }
 
@@ -46,17 +51,31 @@ pub fn derive_after(
     grace: SignedDuration,
 ) -> (Report, Memory) {
     // A name makes no difference to equality, so a shared row would keep the old one.
-    let is_renamed = |node: &Arc<Node>| before.facts.node(&node.id).is_some_and(|it| it.name != node.name);
-    let before = if facts.nodes.values().any(is_renamed) { &Report::default() } else { before };
+    let is_renamed = |node: &Arc<Node>| {
+        before
+            .facts
+            .node(&node.id)
+            .is_some_and(|it| it.name != node.name)
+    };
+    let before = if facts.nodes.values().any(is_renamed) {
+        &Report::default()
+    } else {
+        before
+    };
     let stale = now.duration_since(facts.observed_at) > STALE_AFTER;
     // Nothing is known to have lasted beyond the last look.
-    let clock =
-        Clock::new(if stale { facts.observed_at } else { now }, grace, &earlier.first_seen, !earlier.has_looked);
+    let clock = Clock::new(
+        if stale { facts.observed_at } else { now },
+        grace,
+        &earlier.first_seen,
+        !earlier.has_looked,
+    );
     let index = Index::new(&facts, &clock);
     let (mut state, mut memory) = State::derive(&facts, &index, earlier, before);
     let (mut findings, unchecked) = rules::run(&state, &index, &before.findings);
     let cannot_tell = |code, subject: &Ref| rules::cannot_tell(&state, &unchecked, code, subject);
-    (memory.mutes, memory.ended_mutes) = mutes::apply(&mut findings, &state, earlier, &clock, cannot_tell);
+    (memory.mutes, memory.ended_mutes) =
+        mutes::apply(&mut findings, &state, earlier, &clock, cannot_tell);
     heed(&findings, &mut state);
     state.doubt_health();
     let judged_at = clock.now;
@@ -64,9 +83,19 @@ pub fn derive_after(
     (memory.first_seen, changes_at) = clock.finish();
     if stale {
         state.withdraw_health();
-        memory = Memory { last_look: None, ..earlier.clone() };
+        memory = Memory {
+            last_look: None,
+            ..earlier.clone()
+        };
     }
-    let mut report = Report { state, findings, unchecked, stale, judged_at, changes_at };
+    let mut report = Report {
+        state,
+        findings,
+        unchecked,
+        stale,
+        judged_at,
+        changes_at,
+    };
     report.share_with(before);
     (report, memory)
 }
@@ -74,7 +103,10 @@ pub fn derive_after(
 /// Nothing reads healthy above a finding of its own.
 fn heed(findings: &Table<Finding>, state: &mut State) {
     let mut ceilings = HashMap::default();
-    for finding in findings.iter().filter(|it| it.severity.ceiling() != Health::Healthy) {
+    for finding in findings
+        .iter()
+        .filter(|it| it.severity.ceiling() != Health::Healthy)
+    {
         let ceiling = ceilings.entry(&finding.subject).or_insert(Health::Healthy);
         *ceiling = finding.severity.ceiling().min(*ceiling);
     }
@@ -90,7 +122,10 @@ fn heed(findings: &Table<Finding>, state: &mut State) {
 impl Report {
     /// What there is to show before Nomad has ever answered.
     pub fn blank() -> Self {
-        Self { stale: true, ..Self::default() }
+        Self {
+            stale: true,
+            ..Self::default()
+        }
     }
 
     /// For pages alone, while the first read goes on. It is stale, so that nothing rests on it. What was read whole keeps
@@ -99,20 +134,40 @@ impl Report {
         let (mut report, _) = derive(facts.into(), earlier, now, grace);
         // Its gaps close by themselves, and the progress tells of them.
         Arc::make_mut(&mut report.state.facts).gaps.clear();
-        let changes_at = report.facts.observed_at.checked_add(STALE_AFTER).ok().filter(|_| !report.stale);
-        Self { stale: true, unchecked: Vec::new(), changes_at, ..report }
+        let changes_at = report
+            .facts
+            .observed_at
+            .checked_add(STALE_AFTER)
+            .ok()
+            .filter(|_| !report.stale);
+        Self {
+            stale: true,
+            unchecked: Vec::new(),
+            changes_at,
+            ..report
+        }
     }
 
     /// A preview that has aged.
     pub fn without_health(&self) -> Self {
-        let mut aged = Self { changes_at: None, ..self.clone() };
+        let mut aged = Self {
+            changes_at: None,
+            ..self.clone()
+        };
         aged.state.withdraw_health();
         aged
     }
 
     /// For the rows that were changed after they were made, by a mute or a finding.
     fn share_with(&mut self, earlier: &Self) {
-        let State { plugins, volumes, jobs, allocations, nodes, .. } = &mut self.state;
+        let State {
+            plugins,
+            volumes,
+            jobs,
+            allocations,
+            nodes,
+            ..
+        } = &mut self.state;
         plugins.share_with(&earlier.plugins);
         volumes.share_with(&earlier.volumes);
         jobs.share_with(&earlier.jobs);
@@ -123,9 +178,12 @@ impl Report {
 
     /// Whether a reader would see no difference.
     pub fn shows_the_same_as(&self, other: &Self) -> bool {
-        (self.stale, &self.facts.gaps, &self.facts.cluster) == (other.stale, &other.facts.gaps, &other.facts.cluster)
-            && (&self.plugins, &self.volumes, &self.jobs) == (&other.plugins, &other.volumes, &other.jobs)
-            && (&self.allocations, &self.nodes, &self.findings) == (&other.allocations, &other.nodes, &other.findings)
+        (self.stale, &self.facts.gaps, &self.facts.cluster)
+            == (other.stale, &other.facts.gaps, &other.facts.cluster)
+            && (&self.plugins, &self.volumes, &self.jobs)
+                == (&other.plugins, &other.volumes, &other.jobs)
+            && (&self.allocations, &self.nodes, &self.findings)
+                == (&other.allocations, &other.nodes, &other.findings)
     }
 
     /// Whether the lack of that finding proves nothing.
@@ -148,7 +206,10 @@ mod tests {
 
     #[test]
     fn only_what_a_reader_would_see_makes_a_report_news() {
-        let before = Scene::usual().end("a2", 99).retry_release("db", &[1]).clone();
+        let before = Scene::usual()
+            .end("a2", 99)
+            .retry_release("db", &[1])
+            .clone();
         cases!(s = before, if s.report().shows_the_same_as(&before.report()) { "same" } else { "news" };
             "a later look": s.facts.observed_at = ago(1) => "same",
             "a retry of the reaper": s.volume("db").modify_index += 1 => "same",
@@ -157,16 +218,34 @@ mod tests {
             "a node": s.node("n1").datacenter.clear() => "news",
         );
         assert!(View::of(Report::blank().into(), &Access::Everything).is_blank());
-        assert!(!before.clone().go_stale().view(&Access::Everything).is_blank());
+        assert!(
+            !before
+                .clone()
+                .go_stale()
+                .view(&Access::Everything)
+                .is_blank()
+        );
     }
 
     #[test]
     fn old_facts_withdraw_every_health_and_teach_nothing() {
         let mut scene = Scene::usual();
-        let (report, memory) = derive(scene.go_stale().facts.clone().into(), &scene.memory, ago(0), GRACE);
-        let (plugin, node) = (report.plugins.iter().next().unwrap(), report.nodes.iter().next().unwrap());
+        let (report, memory) = derive(
+            scene.go_stale().facts.clone().into(),
+            &scene.memory,
+            ago(0),
+            GRACE,
+        );
+        let (plugin, node) = (
+            report.plugins.iter().next().unwrap(),
+            report.nodes.iter().next().unwrap(),
+        );
         assert_eq!(
-            [plugin.nodes.health, plugin.nodes.instances[0].health, node.plugins[0].instance.health],
+            [
+                plugin.nodes.health,
+                plugin.nodes.instances[0].health,
+                node.plugins[0].instance.health
+            ],
             [Health::Unknown; 3]
         );
         assert_eq!(memory, scene.memory);
@@ -179,28 +258,50 @@ mod tests {
         let preview = Report::preview(scene.facts.clone(), &scene.memory, ago(0), GRACE);
         let outline = |report: &Report| {
             let view = View::of(report.clone().into(), &Access::Everything);
-            let healths = [Ref::plugin(PLUGIN), volume("db"), node("n0")].map(|it| view.find(&it).unwrap().1);
-            format!("{} {} {}", joined(healths), view.summary.health, view.blocker(&drain("n1")).unwrap().code)
+            let healths =
+                [Ref::plugin(PLUGIN), volume("db"), node("n0")].map(|it| view.find(&it).unwrap().1);
+            format!(
+                "{} {} {}",
+                joined(healths),
+                view.summary.health,
+                view.blocker(&drain("n1")).unwrap().code
+            )
         };
         assert_eq!(outline(&preview), "healthy, unknown, unknown unknown stale");
-        assert_eq!(outline(&preview.without_health()), "unknown, unknown, unknown unknown stale");
-        assert_eq!((preview.changes_at, preview.without_health().changes_at), (Some(ago(-12)), None));
+        assert_eq!(
+            outline(&preview.without_health()),
+            "unknown, unknown, unknown unknown stale"
+        );
+        assert_eq!(
+            (preview.changes_at, preview.without_health().changes_at),
+            (Some(ago(-12)), None)
+        );
     }
 
     #[test]
     fn the_effects_of_a_plugin_share_their_explanation_with_each_other_and_with_a_viewer() {
         let mut scene = Scene::usual();
-        scene.writer("web", "n0").fail("a0", 99).fail("a1", 99).facts.cluster.federated = true;
+        scene
+            .writer("web", "n0")
+            .fail("a0", 99)
+            .fail("a1", 99)
+            .facts
+            .cluster
+            .federated = true;
         scene.facts.cluster.region = Some("eu".into());
         let report = std::sync::Arc::new(scene.report());
         let view = View::of(report.clone(), &default_only());
         for ids in [
-            ["volume-without-plugin:default:db", "volume-without-plugin:default:web"],
+            [
+                "volume-without-plugin:default:db",
+                "volume-without-plugin:default:web",
+            ],
             ["consumer-without-plugin:a2", "consumer-without-plugin:a3"],
         ] {
             let [one, other] = ids.map(|id| report.findings.get(id).unwrap());
             assert!(
-                one.evidence.as_ptr() == other.evidence.as_ptr() && one.remedies.as_ptr() == other.remedies.as_ptr()
+                one.evidence.as_ptr() == other.evidence.as_ptr()
+                    && one.remedies.as_ptr() == other.remedies.as_ptr()
             );
             assert!(std::ptr::eq(one, view.findings.get(ids[0]).unwrap()));
         }

@@ -40,9 +40,13 @@ pub struct Snapshot {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("it is neither a snapshot that `csiwatch snapshot` wrote nor an archive that `nomad operator debug` wrote")]
+    #[error(
+        "it is neither a snapshot that `csiwatch snapshot` wrote nor an archive that `nomad operator debug` wrote"
+    )]
     NotASnapshot,
-    #[error("it has snapshot format {0}, and this csiwatch reads up to format {FORMAT}; upgrade csiwatch")]
+    #[error(
+        "it has snapshot format {0}, and this csiwatch reads up to format {FORMAT}; upgrade csiwatch"
+    )]
     TooNew(u32),
     #[error("the snapshot is cut short at line {}, column {}; get the file again", .0.line(), .0.column())]
     CutShort(serde_json::Error),
@@ -53,7 +57,17 @@ pub enum Error {
 impl Snapshot {
     pub fn new(facts: Facts, memory: Memory, history: Vec<Span>) -> Self {
         let (gauges, io_gauges, incidents, grace, downloaded_at) = Default::default();
-        Self { csiwatch_snapshot: FORMAT, facts, memory, history, gauges, io_gauges, incidents, grace, downloaded_at }
+        Self {
+            csiwatch_snapshot: FORMAT,
+            facts,
+            memory,
+            history,
+            gauges,
+            io_gauges,
+            incidents,
+            grace,
+            downloaded_at,
+        }
     }
 
     /// The moment as of which it is judged.
@@ -63,7 +77,12 @@ impl Snapshot {
 
     pub fn survey(&self) -> Survey {
         let disks = &self.facts.disks;
-        Survey::of(disks.hosts.clone(), self.gauges.clone(), self.io_gauges.clone(), disks.provider.clone())
+        Survey::of(
+            disks.hosts.clone(),
+            self.gauges.clone(),
+            self.io_gauges.clone(),
+            disks.provider.clone(),
+        )
     }
 
     pub fn parse(text: &str) -> Result<Self, Error> {
@@ -73,10 +92,14 @@ impl Snapshot {
         }
         let text = text.trim_start_matches('\u{feff}');
         match serde_json::from_str::<Header>(text) {
-            Ok(Header { csiwatch_snapshot: format }) if format > FORMAT => Err(Error::TooNew(format)),
+            Ok(Header {
+                csiwatch_snapshot: format,
+            }) if format > FORMAT => Err(Error::TooNew(format)),
             Err(_) if !text.contains("\"csiwatch_snapshot\"") => Err(Error::NotASnapshot),
             Err(error) if error.is_eof() => Err(Error::CutShort(error)),
-            _ => serde_json::from_str(text).and_then(Self::checked).map_err(Error::Damaged),
+            _ => serde_json::from_str(text)
+                .and_then(Self::checked)
+                .map_err(Error::Damaged),
         }
     }
 
@@ -88,16 +111,25 @@ impl Snapshot {
             && facts.plugins.iter().all(|(id, it)| *id == it.id)
             && facts.jobs.iter().all(|(key, it)| *key == it.key)
             && facts.volumes.iter().all(|(key, it)| *key == it.spec.key);
-        let mut counts = facts
-            .jobs
-            .values()
-            .flat_map(|job| job.groups().iter().map(|it| it.count).chain(job.queued.values().copied()));
+        let mut counts = facts.jobs.values().flat_map(|job| {
+            job.groups()
+                .iter()
+                .map(|it| it.count)
+                .chain(job.queued.values().copied())
+        });
         match () {
-            () if !are_filed_right => {
-                Err(serde_json::Error::custom("an object is filed under another ID than its own"))
-            }
-            () if facts.disks.hosts.iter().any(|(id, it)| *id != it.report.node || it.fault().is_some()) => {
-                Err(serde_json::Error::custom("a probe's report cannot be right"))
+            () if !are_filed_right => Err(serde_json::Error::custom(
+                "an object is filed under another ID than its own",
+            )),
+            () if facts
+                .disks
+                .hosts
+                .iter()
+                .any(|(id, it)| *id != it.report.node || it.fault().is_some()) =>
+            {
+                Err(serde_json::Error::custom(
+                    "a probe's report cannot be right",
+                ))
             }
             () if counts.any(|count| count > MOST_COUNT) => {
                 Err(serde_json::Error::custom("a job has an impossible count"))
@@ -114,10 +146,18 @@ mod tests {
 
     #[test]
     fn a_file_that_cannot_be_right_is_refused_with_the_reason() {
-        let outline =
-            |text: &str| Snapshot::parse(text).map_or_else(|error| format!("refused | {error}"), |_| "opens".into());
-        let text =
-            |s: &Scene| serde_json::json!(Snapshot::new(s.facts.clone(), Memory::default(), Vec::new())).to_string();
+        let outline = |text: &str| {
+            Snapshot::parse(text)
+                .map_or_else(|error| format!("refused | {error}"), |_| "opens".into())
+        };
+        let text = |s: &Scene| {
+            serde_json::json!(Snapshot::new(
+                s.facts.clone(),
+                Memory::default(),
+                Vec::new()
+            ))
+            .to_string()
+        };
         cases!(s = Scene::usual(), outline(&text(&s));
             "whole": () => "opens",
             "a node": s.node("n0").id = "x".into() => "refused | filed under another ID",

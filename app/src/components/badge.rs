@@ -13,10 +13,13 @@ pub fn Icon(#[prop(into)] tone: Tone) -> AnyView {
         Tone::Good => "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8M5.3 8.2l1.9 1.9 3.5-4",
         Tone::Warning => "M8 2 1.6 13.5h12.8zM8 6.5v3M8 11.5v.1",
         Tone::Bad => "M5.4 1.8h5.2l3.6 3.6v5.2l-3.6 3.6H5.4l-3.6-3.6V5.4zM6 6l4 4M10 6l-4 4",
-        Tone::Unsure => "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8M6.3 6.4a1.8 1.8 0 1 1 1.7 2.2v.5M8 11.2v.1",
+        Tone::Unsure => {
+            "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8M6.3 6.4a1.8 1.8 0 1 1 1.7 2.2v.5M8 11.2v.1"
+        }
         Tone::Neutral => "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8M5.5 8h5",
     };
-    view! { <svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=shape /></svg> }.into_any()
+    view! { <svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=shape /></svg> }
+        .into_any()
 }
 
 #[component]
@@ -56,7 +59,12 @@ pub fn Counts<'a>(of: &'a RoleReport) -> AnyView {
     } else {
         view! { <span class="muted">"not required"</span> }.into_any()
     };
-    let nomads =
-        of.differs_from_nomad().then(|| format!(" Nomad says {}/{}", of.reported_healthy, of.reported_expected));
-    view! { {ours} {nomads.map(|nomads| view! { <span class="reported">{nomads}</span> })} }.into_any()
+    let nomads = of.differs_from_nomad().then(|| {
+        format!(
+            " Nomad says {}/{}",
+            of.reported_healthy, of.reported_expected
+        )
+    });
+    view! { {ours} {nomads.map(|nomads| view! { <span class="reported">{nomads}</span> })} }
+        .into_any()
 }

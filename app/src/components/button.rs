@@ -19,23 +19,47 @@ impl Hindrance {
         if let Intent::RestoreVolume { saved, .. } = &mut intent {
             *saved = frame.saved(target).cloned().map(Box::new);
         }
-        let off = frame.actions_off.clone().map(Self::Off).or_else(|| Self::by_rights(target));
-        let running = frame.unfinished.iter().find(|run| run.plan.target == *target && !run.state.is_over());
-        let off =
-            off.or(running.map(|run| Self::Off(format!("{} is running on it. Cancel that first.", run.plan.action))));
+        let off = frame
+            .actions_off
+            .clone()
+            .map(Self::Off)
+            .or_else(|| Self::by_rights(target));
+        let running = frame
+            .unfinished
+            .iter()
+            .find(|run| run.plan.target == *target && !run.state.is_over());
+        let off = off.or(running.map(|run| {
+            Self::Off(format!(
+                "{} is running on it. Cancel that first.",
+                run.plan.action
+            ))
+        }));
         off.or_else(|| Some(Self::Blocked(frame.view.blocker(&intent)?.into())))
     }
 
     pub fn by_rights(target: &Ref) -> Option<Self> {
         let (frame, right) = (frame(), WriteRight::over(target));
-        let why = || Self::Off(format!("Your token lacks {}.", frame.view.access().lack_of(&right)));
+        let why = || {
+            Self::Off(format!(
+                "Your token lacks {}.",
+                frame.view.access().lack_of(&right)
+            ))
+        };
         frame.refused_rights.contains(&right).then(why)
     }
 }
 
 /// "Detach pg-data"
 pub fn label(action: Action, target: &Ref) -> String {
-    format!("{} {}", action.verb(), if action == Action::RemovePlaceholder { "placeholder" } else { &target.name })
+    format!(
+        "{} {}",
+        action.verb(),
+        if action == Action::RemovePlaceholder {
+            "placeholder"
+        } else {
+            &target.name
+        }
+    )
 }
 
 #[component]

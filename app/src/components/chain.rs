@@ -23,7 +23,11 @@ pub fn Chains<'a>(
         let chains = |claims: &[ClaimReport], _| view! { <div class="grid gap-3">{claims.iter().map(|claim| view! { <Chain volume claim plugin /> }).collect_view()}</div> };
         return paged("Claims", &volume.claims, MOST_CHAINS, chains);
     }
-    let absent = if volume.claims_known { "no claim" } else { "cannot be read" };
+    let absent = if volume.claims_known {
+        "no claim"
+    } else {
+        "cannot be read"
+    };
     let broken = plugin.is_some_and(|it| it.health == Health::Down);
     view! {
         <div class="card p-4">
@@ -40,17 +44,29 @@ pub fn Chains<'a>(
 }
 
 #[component]
-fn Chain<'a>(volume: &'a VolumeReport, claim: &'a ClaimReport, plugin: Option<&'a PluginReport>) -> AnyView {
-    let (view, broken) = (frame().view.clone(), VolumeReport::broken_link(claim, plugin));
-    let node =
-        claim.node.as_ref().map_or("collected before csiwatch saw it".into(), |node| match view.nodes.get(node) {
-            None if !view.access().reads(node) => "hidden from you".into(),
-            None => "collected by Nomad".into(),
-            Some(it) if it.status == NodeStatus::Ready && broken == Some(BrokenLink::Node) => {
-                format!("{}, with no healthy node plugin", it.status)
-            }
-            Some(it) => it.status.to_string(),
-        });
+fn Chain<'a>(
+    volume: &'a VolumeReport,
+    claim: &'a ClaimReport,
+    plugin: Option<&'a PluginReport>,
+) -> AnyView {
+    let (view, broken) = (
+        frame().view.clone(),
+        VolumeReport::broken_link(claim, plugin),
+    );
+    let node = claim
+        .node
+        .as_ref()
+        .map_or(
+            "collected before csiwatch saw it".into(),
+            |node| match view.nodes.get(node) {
+                None if !view.access().reads(node) => "hidden from you".into(),
+                None => "collected by Nomad".into(),
+                Some(it) if it.status == NodeStatus::Ready && broken == Some(BrokenLink::Node) => {
+                    format!("{}, with no healthy node plugin", it.status)
+                }
+                Some(it) => it.status.to_string(),
+            },
+        );
     let job = claim.job.as_ref().map(|job| match view.jobs.get(job) {
         None if !view.access().reads(job) => "hidden from you".into(),
         None => "purged".into(),
@@ -68,7 +84,8 @@ fn Chain<'a>(volume: &'a VolumeReport, claim: &'a ClaimReport, plugin: Option<&'
             .map(|it| view! { <span class="verified"><span>{it.state.to_string()}</span></span> }),
         "unchecked",
     );
-    let named = |object: &Option<Ref>| or_muted(object.as_ref().map(|to| view! { <Link to /> }), "unknown");
+    let named =
+        |object: &Option<Ref>| or_muted(object.as_ref().map(|to| view! { <Link to /> }), "unknown");
     let is_broken = |link| broken == Some(link);
     view! {
         <div class="card grid gap-3 px-4 pt-3.5 pb-4" data-key=claim.allocation.id.to_string()>
@@ -92,9 +109,14 @@ fn Chain<'a>(volume: &'a VolumeReport, claim: &'a ClaimReport, plugin: Option<&'
 }
 
 #[component]
-fn PluginLink<'a>(volume: &'a VolumeReport, plugin: Option<&'a PluginReport>, broken: bool) -> AnyView {
+fn PluginLink<'a>(
+    volume: &'a VolumeReport,
+    plugin: Option<&'a PluginReport>,
+    broken: bool,
+) -> AnyView {
     let state = plugin.map(|it| format!("{}, {}", it.mode, it.health));
-    view! { <ChainLink kind="Plugin" state broken><Link to=&volume.plugin /></ChainLink> }.into_any()
+    view! { <ChainLink kind="Plugin" state broken><Link to=&volume.plugin /></ChainLink> }
+        .into_any()
 }
 
 #[component]

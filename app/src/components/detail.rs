@@ -113,9 +113,17 @@ pub fn Rows<'a, T: Tabular>(
     children: Option<Content>,
 ) -> AnyView {
     let label = label.unwrap_or(title);
-    let table = (!rows.is_empty())
-        .then(|| paged(label, &rows, MOST_ROWS, |rows, _| view! { <Table label rows=rows.to_vec() /> }));
-    table.map(|table| view! { <Section title>{table}{children.map(|it| it.0)}</Section> }).into_any()
+    let table = (!rows.is_empty()).then(|| {
+        paged(
+            label,
+            &rows,
+            MOST_ROWS,
+            |rows, _| view! { <Table label rows=rows.to_vec() /> },
+        )
+    });
+    table
+        .map(|table| view! { <Section title>{table}{children.map(|it| it.0)}</Section> })
+        .into_any()
 }
 
 /// The worst of the rows that belong to an object, with a link to the list of all of them.

@@ -19,21 +19,41 @@ const MOST_EVIDENCE: usize = 20;
 #[component]
 pub fn FindingsAbout<'a>(object: &'a Ref, touching: &'a [&'a Finding]) -> AnyView {
     let view = &frame().view;
-    let own: Vec<_> = touching.iter().copied().take_while(|it| it.subject == *object).collect();
+    let own: Vec<_> = touching
+        .iter()
+        .copied()
+        .take_while(|it| it.subject == *object)
+        .collect();
     // The card of an effect would repeat that of its cause.
-    let follows = |it: &Finding| causes::chain(&view.findings, it).skip(1).any(|cause| cause.subject == *object);
+    let follows = |it: &Finding| {
+        causes::chain(&view.findings, it)
+            .skip(1)
+            .any(|cause| cause.subject == *object)
+    };
     let mut carded: Vec<_> = own.iter().copied().filter(|it| !follows(it)).collect();
     if carded.iter().all(|it| it.code.is_advice()) {
-        carded.splice(..0, touching.get(own.len()).map(|worst| causes::root_of(&view.findings, worst)));
+        carded.splice(
+            ..0,
+            touching
+                .get(own.len())
+                .map(|worst| causes::root_of(&view.findings, worst)),
+        );
     }
-    let is_told =
-        |it: &&Finding| carded.iter().any(|card| card.id == it.id || causes::root_of(&view.findings, card).id == it.id);
+    let is_told = |it: &&Finding| {
+        carded
+            .iter()
+            .any(|card| card.id == it.id || causes::root_of(&view.findings, card).id == it.id)
+    };
     let others: Vec<_> = touching.iter().copied().filter(|it| !is_told(it)).collect();
     let is_plain = object.kind == Kind::Volume;
     let card = |finding: &&Finding| {
         let narrowed = (object.kind == Kind::Node).then(|| view.as_on_node(finding, object));
         let finding = narrowed.as_ref().unwrap_or(finding);
-        let cause = &Cause { root: finding, effects: Vec::new(), alike: Vec::new() };
+        let cause = &Cause {
+            root: finding,
+            effects: Vec::new(),
+            alike: Vec::new(),
+        };
         view! {
             <ProblemCard cause is_plain>
                 <details><summary>"Evidence and what to do"</summary><Explanation finding is_abridged=true /></details>
@@ -42,7 +62,8 @@ pub fn FindingsAbout<'a>(object: &'a Ref, touching: &'a [&'a Finding]) -> AnyVie
     };
     let filter = filter_for(object);
     let others = (!others.is_empty()).then(|| view! { <div class="card px-4 py-3" data-key="others"><Lines of=&others route=format!("/findings?{filter}") /></div> });
-    view! { <div class="grid gap-3">{carded.iter().map(card).collect_view()}{others}</div> }.into_any()
+    view! { <div class="grid gap-3">{carded.iter().map(card).collect_view()}{others}</div> }
+        .into_any()
 }
 
 #[component]
@@ -69,7 +90,9 @@ pub fn Causes<'a>(
 #[component]
 pub fn Explanation<'a>(finding: &'a Finding, is_abridged: bool) -> AnyView {
     let line = |evidence: &Evidence| {
-        let at = evidence.at.map(|at| view! { " "<span class="muted"><Ago at /></span> });
+        let at = evidence
+            .at
+            .map(|at| view! { " "<span class="muted"><Ago at /></span> });
         view! { <li><Prose of=&evidence.text />{at}<Quote text=evidence.quote.as_deref() /></li> }
     };
     let (evidence, remedies) = (&finding.evidence, &finding.remedies);
@@ -82,10 +105,15 @@ pub fn Explanation<'a>(finding: &'a Finding, is_abridged: bool) -> AnyView {
         let more = (!others.is_empty()).then(
             || view! { <p class="mt-2.5"><a href=href(finding.path())>{format!("{} more", others.len())}</a></p> },
         );
-        (lines(shown, hidden.len()).into_any(), view! { <Remedies of />{more} }.into_any())
+        (
+            lines(shown, hidden.len()).into_any(),
+            view! { <Remedies of />{more} }.into_any(),
+        )
     } else {
         (
-            paged("Evidence", evidence, MOST_EVIDENCE, |shown, _| lines(shown, 0)),
+            paged("Evidence", evidence, MOST_EVIDENCE, |shown, _| {
+                lines(shown, 0)
+            }),
             view! { <PagedRemedies of=remedies /> }.into_any(),
         )
     };
@@ -119,5 +147,7 @@ fn Lines<'a>(of: &'a [&'a Finding], route: String) -> AnyView {
 
 #[component]
 fn More(hidden: usize, route: String) -> AnyView {
-    (hidden > 0).then(|| view! { <li><a href=href(route)>{format!("{hidden} more")}</a></li> }).into_any()
+    (hidden > 0)
+        .then(|| view! { <li><a href=href(route)>{format!("{hidden} more")}</a></li> })
+        .into_any()
 }

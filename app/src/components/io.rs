@@ -23,16 +23,24 @@ type Line = fn(&Io) -> Option<f64>;
 
 #[component]
 pub fn IoCard<'a>(io: Option<&'a Io>, past: &'a [IoPoint]) -> AnyView {
-    let Some(first) = past.first() else { return ().into_any() };
+    let Some(first) = past.first() else {
+        return ().into_any();
+    };
     let now = frame().now;
-    let period = now.duration_since(first.io.measured_at).clamp(SHORTEST, LONGEST);
+    let period = now
+        .duration_since(first.io.measured_at)
+        .clamp(SHORTEST, LONGEST);
     let note = match io {
         Some(io) => view! { "Seen on the host "<Ago at=io.measured_at />"." }.into_any(),
         None => "No probe measures it now.".into_any(),
     };
-    let shared =
-        first.io.shared.then_some(" Its device has more than this volume on it, and these figures are of all of that.");
-    let throughput: &[Line] = &[|it| Some(it.read_bytes_per_second), |it| Some(it.write_bytes_per_second)];
+    let shared = first.io.shared.then_some(
+        " Its device has more than this volume on it, and these figures are of all of that.",
+    );
+    let throughput: &[Line] = &[
+        |it| Some(it.read_bytes_per_second),
+        |it| Some(it.write_bytes_per_second),
+    ];
     let time: &[Line] = &[|it| it.latency_seconds];
     view! {
         <Card title="I/O" aside=view! { <span class="muted small-print">{format!("Last {}", span(period))}</span> }.into_any()>
@@ -52,8 +60,9 @@ pub fn IoCard<'a>(io: Option<&'a Io>, past: &'a [IoPoint]) -> AnyView {
 #[component]
 fn Present<'a>(io: &'a Io) -> AnyView {
     let figure = |name: &'static str, value: String, requests: Option<f64>| {
-        let requests =
-            requests.map(|it| view! { " "<span class="muted small-print">{format!("{it:.0} a second")}</span> });
+        let requests = requests.map(
+            |it| view! { " "<span class="muted small-print">{format!("{it:.0} a second")}</span> },
+        );
         view! { <div data-key=name><dt>{name}</dt><dd><strong>{value}</strong>{requests}</dd></div> }
     };
     view! {
@@ -74,10 +83,19 @@ fn IoPlot<'a>(
     past: &'a [IoPoint],
     period: SignedDuration,
 ) -> AnyView {
-    let values = lines.iter().flat_map(|line| past.iter().filter_map(|point| line(&point.io)));
+    let values = lines
+        .iter()
+        .flat_map(|line| past.iter().filter_map(|point| line(&point.io)));
     let top = values.fold(0.0, f64::max);
-    let label = format!("{name} over the last {}: {} at most", span(period), in_words(top));
-    let paths = lines.iter().map(|line| view! { <path d=steps(past, *line, top, period) /> }).collect_view();
+    let label = format!(
+        "{name} over the last {}: {} at most",
+        span(period),
+        in_words(top)
+    );
+    let paths = lines
+        .iter()
+        .map(|line| view! { <path d=steps(past, *line, top, period) /> })
+        .collect_view();
     view! {
         <span>{in_words(top)}<br />{name}</span>
         <svg class="plot" data-key=name role="img" aria-label=label viewBox="0 0 1000 100" preserveAspectRatio="none">{paths}</svg>
@@ -88,13 +106,28 @@ fn IoPlot<'a>(
 /// Each mean is level for the time that it covers. Time in which nothing was measured stays blank.
 fn steps(past: &[IoPoint], line: Line, top: f64, period: SignedDuration) -> String {
     let now = frame().now;
-    let x = |at: Timestamp| WIDTH * (1.0 - now.duration_since(at).div_duration_f64(period).clamp(0.0, 1.0));
+    let x = |at: Timestamp| {
+        WIDTH
+            * (1.0
+                - now
+                    .duration_since(at)
+                    .div_duration_f64(period)
+                    .clamp(0.0, 1.0))
+    };
     let (mut path, mut drawn_until) = (String::new(), None);
     for point in past {
-        let Some(value) = line(&point.io) else { continue };
-        let (start, y) = (point.io.measured_at, 100.0 * (1.0 - value / top.max(f64::MIN_POSITIVE)));
-        let end = start.saturating_add(SignedDuration::from_secs(point.seconds.into())).unwrap_or(start);
-        let follows_on = drawn_until.is_some_and(|until| start.duration_since(until) < SignedDuration::from_mins(1));
+        let Some(value) = line(&point.io) else {
+            continue;
+        };
+        let (start, y) = (
+            point.io.measured_at,
+            100.0 * (1.0 - value / top.max(f64::MIN_POSITIVE)),
+        );
+        let end = start
+            .saturating_add(SignedDuration::from_secs(point.seconds.into()))
+            .unwrap_or(start);
+        let follows_on = drawn_until
+            .is_some_and(|until| start.duration_since(until) < SignedDuration::from_mins(1));
         let _ = match follows_on {
             true => write!(path, "H{:.0}V{y:.1}H{:.0}", x(start), x(end)),
             false => write!(path, "M{:.0} {y:.1}H{:.0}", x(start), x(end)),
@@ -116,10 +149,19 @@ pub fn IoRanks() -> AnyView {
                 </li>
             }
         };
-        let rows: Vec<_> = frame().view.most_by_io(MOST_RANKED, figure).into_iter().map(row).collect();
+        let rows: Vec<_> = frame()
+            .view
+            .most_by_io(MOST_RANKED, figure)
+            .into_iter()
+            .map(row)
+            .collect();
         (!rows.is_empty()).then(|| view! { <Card title><ul class="rows">{rows}</ul></Card> })
     };
     let busiest = rank("Busiest volumes", Io::bytes_per_second, rate);
-    let slowest = rank("Slowest volumes", |io| io.latency_seconds.unwrap_or_default(), latency);
+    let slowest = rank(
+        "Slowest volumes",
+        |io| io.latency_seconds.unwrap_or_default(),
+        latency,
+    );
     view! { {busiest}{slowest} }.into_any()
 }

@@ -16,7 +16,15 @@ const TICKS: u32 = 4;
 
 #[component]
 pub fn OverTime<'a>(object: &'a Ref, past: &'a Past) -> AnyView {
-    let Some(Lanes { period, health, holders, actions }) = &past.lanes else { return ().into_any() };
+    let Some(Lanes {
+        period,
+        health,
+        holders,
+        actions,
+    }) = &past.lanes
+    else {
+        return ().into_any();
+    };
     let (frame, period) = (frame(), *period);
     let periods = PERIODS.map(|(value, hours)| {
         let (route, is_shown) =
@@ -26,8 +34,11 @@ pub fn OverTime<'a>(object: &'a Ref, past: &'a Past) -> AnyView {
     let plot = frame.view.volumes.get(object).and_then(|it| it.usage.as_deref()).map(|usage| {
         view! { <span data-key="top">{bytes(usage.bytes_total)}</span><Plot usage past=&past.usage period /> }
     });
-    let holders =
-        holders.iter().enumerate().map(|(row, bars)| view! { <Lane name="Holder" row bars period /> }).collect_view();
+    let holders = holders
+        .iter()
+        .enumerate()
+        .map(|(row, bars)| view! { <Lane name="Holder" row bars period /> })
+        .collect_view();
     let title = &format!("Last {}", span(period));
     let tick = |number| {
         let at = frame.now - period.mul_f64(1.0 - f64::from(number) / f64::from(TICKS));
@@ -51,11 +62,21 @@ pub fn OverTime<'a>(object: &'a Ref, past: &'a Past) -> AnyView {
 #[component]
 fn Lane<'a>(name: &'static str, row: usize, bars: &'a [Bar], period: SignedDuration) -> AnyView {
     let (now, is_health) = (frame().now, name == "Health");
-    let percent = |at: Timestamp| 100.0 * (1.0 - now.duration_since(at).div_duration_f64(period)).clamp(0.0, 1.0);
+    let percent = |at: Timestamp| {
+        100.0 * (1.0 - now.duration_since(at).div_duration_f64(period)).clamp(0.0, 1.0)
+    };
     let bar = |it: &Bar| {
         let width = (percent(it.to) - percent(it.from)).max(0.8);
-        let (x, width) = (format!("{:.1}%", percent(it.from).min(100.0 - width)), format!("{width:.1}%"));
-        let title = format!("{}, from {} to {} UTC", it.label, clock_time(it.from, true), clock_time(it.to, true));
+        let (x, width) = (
+            format!("{:.1}%", percent(it.from).min(100.0 - width)),
+            format!("{width:.1}%"),
+        );
+        let title = format!(
+            "{}, from {} to {} UTC",
+            it.label,
+            clock_time(it.from, true),
+            clock_time(it.to, true)
+        );
         // Worse is taller, so that colour is not all that tells.
         let (y, height) = match it.tone {
             Tone::Good | Tone::Neutral if is_health => ("30%", "40%"),
@@ -70,7 +91,11 @@ fn Lane<'a>(name: &'static str, row: usize, bars: &'a [Bar], period: SignedDurat
             </a>
         }
     };
-    let label = if is_health { "Health. Hatched time is unknown." } else { name };
+    let label = if is_health {
+        "Health. Hatched time is unknown."
+    } else {
+        name
+    };
     view! {
         <span data-key=format!("{name}{row}")>{if row == 0 { name } else { "" }}</span>
         <svg class="lane" role="group" aria-label=label data-key=format!("{name}{row}") data-hatched=is_health>

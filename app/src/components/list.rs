@@ -17,13 +17,32 @@ pub const NOT_READ_YET: &str = "This fills in as soon as csiwatch has read Nomad
 type Choices = &'static [(&'static str, &'static str)];
 /// The filters of an inventory: the parameter, the label, the word for no filter, and values with their words.
 const LEAST: [(&str, &str, &str, Choices); 3] = [
-    ("min_size", "Size", "Any size", &[("10GiB", "10 GiB"), ("100GiB", "100 GiB"), ("1TiB", "1 TiB")]),
-    ("min_use", "Use", "Any use", &[("50", "50%"), ("75", "75%"), ("90", "90%")]),
+    (
+        "min_size",
+        "Size",
+        "Any size",
+        &[
+            ("10GiB", "10 GiB"),
+            ("100GiB", "100 GiB"),
+            ("1TiB", "1 TiB"),
+        ],
+    ),
+    (
+        "min_use",
+        "Use",
+        "Any use",
+        &[("50", "50%"), ("75", "75%"), ("90", "90%")],
+    ),
     (
         "min_unclaimed",
         "Unclaimed",
         "Claimed or not",
-        &[("1h", "1 h"), ("1d", "1 day"), ("7d", "7 days"), ("30d", "30 days")],
+        &[
+            ("1h", "1 h"),
+            ("1d", "1 day"),
+            ("7d", "7 days"),
+            ("30d", "30 days"),
+        ],
     ),
 ];
 
@@ -45,7 +64,9 @@ impl List<'_> {
         query: &Query,
         above: impl IntoAny,
     ) -> Result<Page, QueryError> {
-        let query = &query.clone().fitted::<T>(|query| rows.page(query).map_or(0, |found| found.total));
+        let query = &query
+            .clone()
+            .fitted::<T>(|query| rows.page(query).map_or(0, |found| found.total));
         Ok(self.showing(rows.page(query)?, !rows.is_empty(), query, above))
     }
 
@@ -57,7 +78,17 @@ impl List<'_> {
         above: impl IntoAny,
     ) -> Page {
         let (list, before) = (self, query.offset());
-        let route = &|page| format!("{}{}", list.path, Query { page, ..query.clone() }.to_url());
+        let route = &|page| {
+            format!(
+                "{}{}",
+                list.path,
+                Query {
+                    page,
+                    ..query.clone()
+                }
+                .to_url()
+            )
+        };
         let results = match found.items.len() {
             0 => view! { <Nothing list none_exist=!has_any /> }.into_any(),
             shown => view! {
@@ -89,7 +120,10 @@ impl List<'_> {
 fn Nothing<'a>(list: &'a List<'a>, none_exist: bool) -> AnyView {
     let view = &frame().view;
     let kind = Kind::iter().find(|kind| list.path == format!("/{kind}s"));
-    if let Some(right) = kind.and_then(|kind| view.access().right_to_list(kind)).filter(|_| !view.is_blank()) {
+    if let Some(right) = kind
+        .and_then(|kind| view.access().right_to_list(kind))
+        .filter(|_| !view.is_blank())
+    {
         return view! { <Empty title="Hidden from you">{format!("To see them, your token needs {right}.")}</Empty> }
             .into_any();
     }
@@ -99,12 +133,14 @@ fn Nothing<'a>(list: &'a List<'a>, none_exist: bool) -> AnyView {
         }
         () if !list.is_of_nomad() && *view.access() == Access::Everything => list.when_empty,
         () if view.is_blank() => ("Not read yet", NOT_READ_YET),
-        () if view.summary.health == Health::Unknown => {
-            ("Nothing to show", "csiwatch cannot read all of Nomad, so there may be more.")
-        }
-        () if *view.access() != Access::Everything => {
-            ("Nothing to show", "Your token may not read all of Nomad, so there may be more.")
-        }
+        () if view.summary.health == Health::Unknown => (
+            "Nothing to show",
+            "csiwatch cannot read all of Nomad, so there may be more.",
+        ),
+        () if *view.access() != Access::Everything => (
+            "Nothing to show",
+            "Your token may not read all of Nomad, so there may be more.",
+        ),
         () => list.when_empty,
     };
     view! { <Empty title>{next}</Empty> }.into_any()
@@ -116,22 +152,39 @@ fn Filters<'a>(list: &'a List<'a>, query: &'a Query, is_inventory: bool) -> AnyV
         view! { <option value=value.clone() data-key=value selected=chosen>{word}</option> }
     };
     let (label, states): (_, Vec<_>) = match list.states {
-        Some(states) => ("State", states.iter().map(|(tone, word)| (*tone, word.to_string())).collect()),
-        None => ("Health", Tone::iter().map(|tone| (tone, tone.to_string())).collect()),
+        Some(states) => (
+            "State",
+            states
+                .iter()
+                .map(|(tone, word)| (*tone, word.to_string()))
+                .collect(),
+        ),
+        None => (
+            "Health",
+            Tone::iter().map(|tone| (tone, tone.to_string())).collect(),
+        ),
     };
-    let states = states.into_iter().map(|(tone, word)| option(tone.to_string(), word, query.health == Some(tone)));
+    let states = states
+        .into_iter()
+        .map(|(tone, word)| option(tone.to_string(), word, query.health == Some(tone)));
     let mut names = frame().view.namespaces.clone();
     names.extend(query.namespace.clone());
-    let namespaces = (list.has_namespaces && (names.len() > 1 || query.namespace.is_some())).then(|| {
-        let options =
-            names.iter().map(|name| option(name.clone(), name.clone(), query.namespace.as_ref() == Some(name)));
-        view! {
-            <select name="namespace" id="namespace" aria-label="Namespace">
-                <option value="">"All namespaces"</option>
-                {options.collect_view()}
-            </select>
-        }
-    });
+    let namespaces =
+        (list.has_namespaces && (names.len() > 1 || query.namespace.is_some())).then(|| {
+            let options = names.iter().map(|name| {
+                option(
+                    name.clone(),
+                    name.clone(),
+                    query.namespace.as_ref() == Some(name),
+                )
+            });
+            view! {
+                <select name="namespace" id="namespace" aria-label="Namespace">
+                    <option value="">"All namespaces"</option>
+                    {options.collect_view()}
+                </select>
+            }
+        });
     let least = LEAST.iter().filter(|_| is_inventory).map(|(name, label, any, choices)| {
         let typed = query.least.iter().find(|(parameter, ..)| parameter == name).map(|(_, typed, _)| typed.as_str());
         // A URL can hold any value, and the box must not contradict the rows.
@@ -168,7 +221,13 @@ fn Filters<'a>(list: &'a List<'a>, query: &'a Query, is_inventory: bool) -> AnyV
 /// A filter that a link has set. It leads to the list without it.
 #[component]
 fn Chip<'a>(list: &'a List<'a>, query: &'a Query, filter: &'a Filter) -> AnyView {
-    let (view, mut without) = (&frame().view, Query { page: 1, ..query.clone() });
+    let (view, mut without) = (
+        &frame().view,
+        Query {
+            page: 1,
+            ..query.clone()
+        },
+    );
     without.filters.retain(|it| it != filter);
     let name = match Vec::from_iter(view.called(filter.kind, &filter.typed, None))[..] {
         [only] => only.to_string(),

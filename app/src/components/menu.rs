@@ -16,10 +16,14 @@ pub fn ActionBar<'a>(
 ) -> AnyView {
     let frame = frame();
     let is_on_card = |action| {
-        let own = touching.iter().filter(|it| it.subject == *target && it.muted.is_none() && !it.code.is_advice());
-        own.filter_map(|it| frame.view.next_step(it)).any(|step| step == (action, target.clone()))
+        let own = touching
+            .iter()
+            .filter(|it| it.subject == *target && it.muted.is_none() && !it.code.is_advice());
+        own.filter_map(|it| frame.view.next_step(it))
+            .any(|step| step == (action, target.clone()))
     };
-    let standing = called_for.filter(|&action| !is_on_card(action) && Hindrance::to(action, target).is_none());
+    let standing =
+        called_for.filter(|&action| !is_on_card(action) && Hindrance::to(action, target).is_none());
     let item = |action: Action| {
         let hindrance = Hindrance::to(action, target);
         view! {
@@ -30,9 +34,15 @@ pub fn ActionBar<'a>(
             </li>
         }
     };
-    let items: Vec<_> =
-        called_for.filter(|_| standing.is_none()).into_iter().chain(others.iter().copied()).map(item).collect();
-    let in_nomad = frame.in_nomad(target).filter(|_| frame.view.find(target).is_some());
+    let items: Vec<_> = called_for
+        .filter(|_| standing.is_none())
+        .into_iter()
+        .chain(others.iter().copied())
+        .map(item)
+        .collect();
+    let in_nomad = frame
+        .in_nomad(target)
+        .filter(|_| frame.view.find(target).is_some());
     view! {
         <section class="flex flex-wrap gap-2" id="actions" aria-label="Actions">
             {in_nomad.map(|url| view! { <a class="button quiet" href=url rel="noreferrer">"Open in Nomad"</a> })}
@@ -45,9 +55,13 @@ pub fn ActionBar<'a>(
 
 fn purpose(action: Action) -> &'static str {
     match action {
-        Action::StopJob => "Stop the job and wait for its allocations to end. Nomad keeps its spec.",
+        Action::StopJob => {
+            "Stop the job and wait for its allocations to end. Nomad keeps its spec."
+        }
         Action::PurgeJob => "Remove the job from Nomad, and check that it stays gone.",
-        Action::DetachVolume => "Release the volume's dead claims, then place the jobs that wait for it.",
+        Action::DetachVolume => {
+            "Release the volume's dead claims, then place the jobs that wait for it."
+        }
         Action::ForceDeregisterVolume => {
             "Remove the volume from Nomad with its dead claims. The data stays, and csiwatch can restore it."
         }
@@ -56,15 +70,21 @@ fn purpose(action: Action) -> &'static str {
         Action::DrainNode => {
             "Move controllers, then consumers, and stop the plugins only when every claim is released."
         }
-        Action::EnableNode => "Make the node eligible again, so that its plugins start and it takes work.",
-        Action::ConfirmStopped => "Put on record that its former writer has stopped. Nothing is sent to Nomad.",
+        Action::EnableNode => {
+            "Make the node eligible again, so that its plugins start and it takes work."
+        }
+        Action::ConfirmStopped => {
+            "Put on record that its former writer has stopped. Nothing is sent to Nomad."
+        }
         Action::ConfirmNodeStopped => {
             "Put on record that every writer in doubt on it has stopped. Nothing is sent to Nomad."
         }
         Action::ConfirmNoLostWriters => {
             "Put on record that no forgotten writer is on its disks. Nothing is sent to Nomad."
         }
-        Action::EvaluateJob => "Have Nomad place what is blocked or has failed, and see it come up.",
+        Action::EvaluateJob => {
+            "Have Nomad place what is blocked or has failed, and see it come up."
+        }
         Action::ReplaceAllocation => {
             "Stop it, and see a new one come up. Unlike a restart, that mounts its volumes afresh."
         }

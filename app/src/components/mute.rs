@@ -8,12 +8,22 @@ use super::layout::Panel;
 use super::text::Muted;
 use crate::frame::{frame, href};
 
-const DURATIONS: [(&str, &str); 5] =
-    [("1h", "1 hour"), ("8h", "8 hours"), ("1d", "1 day"), ("7d", "7 days"), ("30d", "30 days")];
+const DURATIONS: [(&str, &str); 5] = [
+    ("1h", "1 hour"),
+    ("8h", "8 hours"),
+    ("1d", "1 day"),
+    ("7d", "7 days"),
+    ("30d", "30 days"),
+];
 
 #[component]
 pub fn MuteNote<'a>(mute: &'a domain::Muted) -> AnyView {
-    let text = format!("Muted until {} by {}: {}", exact(mute.until), mute.by, mute.reason);
+    let text = format!(
+        "Muted until {} by {}: {}",
+        exact(mute.until),
+        mute.by,
+        mute.reason
+    );
     view! { <p class="muted" data-key="muted">{text}</p> }.into_any()
 }
 
@@ -23,7 +33,10 @@ pub fn why_no_mute(finding: &Finding) -> Option<String> {
     if frame.mutes_off.is_some() {
         frame.mutes_off.clone()
     } else if frame.refused_rights.contains(&right) {
-        Some(format!("Your token lacks {}.", frame.view.access().lack_of(&right)))
+        Some(format!(
+            "Your token lacks {}.",
+            frame.view.access().lack_of(&right)
+        ))
     } else {
         frame.view.why_effects_bar_a_mute(finding)
     }

@@ -24,12 +24,23 @@ pub fn paged_at<'a, T, V: IntoAny>(
     draw: impl FnOnce(&'a [T], usize) -> V,
 ) -> AnyView {
     let parameter = name.to_lowercase().replace(' ', "-");
-    let asked = frame().query.iter().find(|(it, _)| *it == parameter).and_then(|(_, value)| value.parse().ok());
+    let asked = frame()
+        .query
+        .iter()
+        .find(|(it, _)| *it == parameter)
+        .and_then(|(_, value)| value.parse().ok());
     // A list can shrink under its reader. It keeps its box, so that a live update keeps its elements.
-    let page = asked.unwrap_or(position / per_page + 1).clamp(1, all.len().div_ceil(per_page).max(1));
+    let page = asked
+        .unwrap_or(position / per_page + 1)
+        .clamp(1, all.len().div_ceil(per_page).max(1));
     let shown = (page - 1) * per_page..all.len().min(page * per_page);
     let content = draw(&all[shown.clone()], shown.start).into_any();
-    with_pager(name, &parameter, content, (page, shown.start, shown.end, all.len()))
+    with_pager(
+        name,
+        &parameter,
+        content,
+        (page, shown.start, shown.end, all.len()),
+    )
 }
 
 fn with_pager(
@@ -40,18 +51,32 @@ fn with_pager(
 ) -> AnyView {
     let (frame, id) = (frame(), format!("page-of-{parameter}"));
     let route = &|page: usize| {
-        let others = frame.query.iter().filter(|(it, _)| it != parameter).cloned();
-        format!("{}{}#{id}", frame.path, query_string(others.chain([(parameter.into(), page.to_string())])))
+        let others = frame
+            .query
+            .iter()
+            .filter(|(it, _)| it != parameter)
+            .cloned();
+        format!(
+            "{}{}#{id}",
+            frame.path,
+            query_string(others.chain([(parameter.into(), page.to_string())]))
+        )
     };
     let pager = (last - before < total)
         .then(|| view! { <Pager label=format!("Pages of {name}") page before last total route /> });
-    (total > 0).then(|| view! { <div id=id.clone()>{content}{pager}</div> }).into_any()
+    (total > 0)
+        .then(|| view! { <div id=id.clone()>{content}{pager}</div> })
+        .into_any()
 }
 
 /// The parameter that narrows a list to what has to do with that object.
 pub fn filter_for(object: &Ref) -> String {
     match object.scope() {
-        Some(namespace) => format!("{}={}", object.kind, escape(&format!("{namespace}/{}", object.id))),
+        Some(namespace) => format!(
+            "{}={}",
+            object.kind,
+            escape(&format!("{namespace}/{}", object.id))
+        ),
         None if object.kind == Kind::Allocation => format!("q={}", escape(&object.name)),
         None => format!("{}={}", object.kind, escape(&object.id)),
     }
@@ -60,7 +85,10 @@ pub fn filter_for(object: &Ref) -> String {
 /// From `?` on.
 pub fn query_string(pairs: impl IntoIterator<Item = (String, String)>) -> String {
     let marks = ['?'].into_iter().chain(std::iter::repeat('&'));
-    marks.zip(pairs).map(|(mark, (name, value))| format!("{mark}{}={}", escape(&name), escape(&value))).collect()
+    marks
+        .zip(pairs)
+        .map(|(mark, (name, value))| format!("{mark}{}={}", escape(&name), escape(&value)))
+        .collect()
 }
 
 #[component]
@@ -72,9 +100,11 @@ pub fn Pager<'a>(
     total: usize,
     route: &'a dyn Fn(usize) -> String,
 ) -> AnyView {
-    let to =
-        |page: usize, word: &'static str| view! { <a class="button" data-key=word href=href(route(page))>{word}</a> };
-    let (previous, next) = ((page > 1).then(|| to(page - 1, "Previous")), (last < total).then(|| to(page + 1, "Next")));
+    let to = |page: usize, word: &'static str| view! { <a class="button" data-key=word href=href(route(page))>{word}</a> };
+    let (previous, next) = (
+        (page > 1).then(|| to(page - 1, "Previous")),
+        (last < total).then(|| to(page + 1, "Next")),
+    );
     view! {
         <nav class="flex items-center justify-between mt-2.5" aria-label=label>
             <span class="muted">{format!("{}–{last} of {total}", before + 1)}</span>

@@ -27,7 +27,11 @@ pub fn ProblemCard<'a>(
     #[prop(optional)] children: Option<Content>,
 ) -> AnyView {
     let (frame, finding, severity) = (frame(), cause.root, cause.severity());
-    let tone = if finding.muted.is_some() { Tone::Neutral } else { severity.into() };
+    let tone = if finding.muted.is_some() {
+        Tone::Neutral
+    } else {
+        severity.into()
+    };
     let name = format!("{} on {}", finding.code, finding.subject);
     let title = (!is_whole).then(|| view! { <h3>{frame.view.title_of_cause(cause)}</h3> });
     let link = match is_whole {
@@ -35,7 +39,10 @@ pub fn ProblemCard<'a>(
         false => view! { <a class="ml-auto" href=href(finding.path()) aria-label=format!("Details of {name}")>"Details"</a> }.into_any(),
     };
     let error = finding.error().filter(|_| !is_whole);
-    let unread_log = finding.evidence.iter().find(|it| !is_whole && it.from_log && it.quote.is_none());
+    let unread_log = finding
+        .evidence
+        .iter()
+        .find(|it| !is_whole && it.from_log && it.quote.is_none());
     let (summary, has_step) = (&cause.summary(), !is_whole && tone != Tone::Neutral);
     let line = match error {
         Some(error) if finding.code != Code::JobDown => {
@@ -73,14 +80,23 @@ pub fn ProblemCard<'a>(
 #[component]
 fn Picture<'a>(cause: &'a Cause<'a>) -> AnyView {
     let (view, volume) = (&frame().view, &cause.root.subject);
-    let usage =
-        view.volumes.get(volume).and_then(|it| it.usage.as_deref()).filter(|_| cause.root.code == Code::VolumeFilling);
+    let usage = view
+        .volumes
+        .get(volume)
+        .and_then(|it| it.usage.as_deref())
+        .filter(|_| cause.root.code == Code::VolumeFilling);
     if let Some(usage) = usage {
         return view! { <Bar volume usage /><p class="muted" data-key="outlook">{usage.outlook(frame().now)}</p> }
             .into_any();
     }
-    let link = |ChainLink { object, others, state, part }: ChainLink| {
-        let word = (part != Part::Sound).then(|| view! { <span class="sr-only">{format!(", {part}")}</span> });
+    let link = |ChainLink {
+                    object,
+                    others,
+                    state,
+                    part,
+                }: ChainLink| {
+        let word = (part != Part::Sound)
+            .then(|| view! { <span class="sr-only">{format!(", {part}")}</span> });
         view! {
             <li data-key=object.kind.to_string() data-part=part.to_string()>
                 <span><Link to=&object />{(others > 0).then(|| format!(" + {others}"))}</span>
@@ -88,14 +104,22 @@ fn Picture<'a>(cause: &'a Cause<'a>) -> AnyView {
             </li>
         }
     };
-    let links = if cause.severity().ceiling() == domain::Health::Healthy { Vec::new() } else { view.chain(cause) };
+    let links = if cause.severity().ceiling() == domain::Health::Healthy {
+        Vec::new()
+    } else {
+        view.chain(cause)
+    };
     (links.len() > 1).then(|| view! { <ol class="links" aria-label="What it runs through">{links.into_iter().map(link).collect_view()}</ol> }).into_any()
 }
 
 #[component]
 fn Impact<'a>(cause: &'a Cause<'a>) -> AnyView {
-    let blocked: Vec<_> =
-        cause.effects.iter().filter(|it| it.code == Code::PlacementBlocked).map(|it| &it.subject).collect();
+    let blocked: Vec<_> = cause
+        .effects
+        .iter()
+        .filter(|it| it.code == Code::PlacementBlocked)
+        .map(|it| &it.subject)
+        .collect();
     let jobs = (!blocked.is_empty()).then(|| view! { ": "<Links to=blocked /> });
     cause
         .impact()
@@ -120,12 +144,19 @@ fn Because<'a>(finding: &'a Finding) -> AnyView {
 fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
     let offer = frame().view.next_step(finding);
     let remedy = finding.remedies.first();
-    let (lead, text, command) =
-        match offer.map(|(action, target)| (label(action, &target), Hindrance::to(action, &target))) {
-            Some((_, None)) => return ().into_any(),
-            Some((label, Some(Hindrance::Blocked(it)))) => (format!("{label} is blocked. "), Some(it.text), None),
-            _ => ("Next: ".into(), remedy.map(|it| it.text.clone()), remedy.and_then(|it| it.command.as_deref())),
-        };
+    let (lead, text, command) = match offer
+        .map(|(action, target)| (label(action, &target), Hindrance::to(action, &target)))
+    {
+        Some((_, None)) => return ().into_any(),
+        Some((label, Some(Hindrance::Blocked(it)))) => {
+            (format!("{label} is blocked. "), Some(it.text), None)
+        }
+        _ => (
+            "Next: ".into(),
+            remedy.map(|it| it.text.clone()),
+            remedy.and_then(|it| it.command.as_deref()),
+        ),
+    };
     view! {
         {text.as_ref().map(|of| view! { <p data-key="step"><strong>{lead}</strong><Prose of /></p> })}
         {command.map(|text| view! { <Command text /> })}
@@ -136,11 +167,17 @@ fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
 #[component]
 fn NextStep<'a>(finding: &'a Finding) -> AnyView {
     let offer = frame().view.next_step(finding);
-    let step = match offer.as_ref().map(|(action, target)| (*action, target, Hindrance::to(*action, target))) {
+    let step = match offer
+        .as_ref()
+        .map(|(action, target)| (*action, target, Hindrance::to(*action, target)))
+    {
         Some((action, target, None)) => {
-            view! { <Button action target label=label(action, target) hindrance=None leads=true /> }.into_any()
+            view! { <Button action target label=label(action, target) hindrance=None leads=true /> }
+                .into_any()
         }
-        _ => view! { <a class="button action" href=href(finding.path())>"What to do"</a> }.into_any(),
+        _ => {
+            view! { <a class="button action" href=href(finding.path())>"What to do"</a> }.into_any()
+        }
     };
     let mute = why_no_mute(finding)
         .is_none()

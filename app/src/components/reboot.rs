@@ -16,28 +16,47 @@ const MOST_DEPARTURES: usize = 20;
 
 #[component]
 pub fn SafeToReboot<'a>(node: &'a NodeReport) -> AnyView {
-    let Some(checklist) = frame().view.reboot_checklist(&node.this) else { return ().into_any() };
+    let Some(checklist) = frame().view.reboot_checklist(&node.this) else {
+        return ().into_any();
+    };
     let (tone, answer, note) = match &checklist {
         Err(_) => (Tone::Unsure, "Cannot tell", None),
-        Ok(all) if all.iter().any(|it| !it.against.is_empty()) => {
-            (Tone::Warning, "No", Some("Drain it with csiwatch first: Nomad's own drain does not wait for claims."))
-        }
-        Ok(_) if node.eligible => {
-            (Tone::Good, "Yes, for now", Some("Until it is drained, Nomad may place a volume on it."))
-        }
+        Ok(all) if all.iter().any(|it| !it.against.is_empty()) => (
+            Tone::Warning,
+            "No",
+            Some("Drain it with csiwatch first: Nomad's own drain does not wait for claims."),
+        ),
+        Ok(_) if node.eligible => (
+            Tone::Good,
+            "Yes, for now",
+            Some("Until it is drained, Nomad may place a volume on it."),
+        ),
         Ok(_) => (Tone::Good, "Yes", None),
     };
     let is_unchecked = checklist.iter().flatten().any(|it| it.holds.is_none());
-    let basis = if is_unchecked { " The answer is Nomad's word." } else { " Its probe sees no volume mounted." };
-    let item = |Precondition { text, holds, against }: &Precondition| {
-        let tone = holds.map_or(Tone::Unsure, |holds| if holds { Tone::Good } else { Tone::Bad });
+    let basis = if is_unchecked {
+        " The answer is Nomad's word."
+    } else {
+        " Its probe sees no volume mounted."
+    };
+    let item = |Precondition {
+                    text,
+                    holds,
+                    against,
+                }: &Precondition| {
+        let tone = holds.map_or(
+            Tone::Unsure,
+            |holds| if holds { Tone::Good } else { Tone::Bad },
+        );
         let why = against
             .first()
             .map(|of| view! { <p class="muted"><Prose of />{(against.len() > 1).then_some(" There are more.")}</p> });
         view! { <li data-key=*text data-tone=tone.to_string()><Icon tone /><div>{*text}{why}</div></li> }
     };
     let body = match &checklist {
-        Ok(all) => view! { <ul class="checklist">{all.iter().map(item).collect_view()}</ul> }.into_any(),
+        Ok(all) => {
+            view! { <ul class="checklist">{all.iter().map(item).collect_view()}</ul> }.into_any()
+        }
         Err(why) => view! { <p><Prose of=why /></p> }.into_any(),
     };
     let basis = (tone == Tone::Good).then_some(basis);
@@ -68,7 +87,11 @@ pub fn Departures<'a>(node: &'a NodeReport) -> AnyView {
             </li>
         }
     };
-    let released = format!("{} of {} released", all.iter().filter(|it| it.is_released).count(), all.len());
+    let released = format!(
+        "{} of {} released",
+        all.iter().filter(|it| it.is_released).count(),
+        all.len()
+    );
     let rows = paged(
         "Leaving",
         &all,

@@ -18,13 +18,21 @@ pub fn Remedies<'a>(
     #[prop(optional)]
     before: usize,
 ) -> AnyView {
-    let items = of.iter().map(|remedy| view! { <li><RemedyItem remedy explains_block=true /></li> }).collect_view();
+    let items = of
+        .iter()
+        .map(|remedy| view! { <li><RemedyItem remedy explains_block=true /></li> })
+        .collect_view();
     view! { <ol class="remedies" start=(before > 0).then_some(before + 1)>{items}</ol> }.into_any()
 }
 
 #[component]
 pub fn PagedRemedies<'a>(of: &'a [Remedy]) -> AnyView {
-    paged("Remedies", of, MOST_REMEDIES, |of, before| view! { <Remedies of before /> })
+    paged(
+        "Remedies",
+        of,
+        MOST_REMEDIES,
+        |of, before| view! { <Remedies of before /> },
+    )
 }
 
 #[component]
@@ -39,8 +47,11 @@ pub fn RemedyItem<'a>(
         let hindrance = hindrance.as_ref();
         view! { <Button action target label=label(action, target) hindrance /><Why hindrance /> }
     });
-    let log =
-        remedy.target.as_ref().filter(|it| remedy.opens_log && frame().has_log_of(it)).map(|it| href(log_path(it)));
+    let log = remedy
+        .target
+        .as_ref()
+        .filter(|it| remedy.opens_log && frame().has_log_of(it))
+        .map(|it| href(log_path(it)));
     view! {
         <div class="grid justify-items-start gap-1.5">
             <p><Prose of=&remedy.text /></p>

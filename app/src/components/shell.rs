@@ -17,8 +17,9 @@ pub fn document(page: Page) -> impl IntoView {
     // The rest of such a page stays as live as any other.
     let keeps_main = frame.answers_a_form && page.url.is_none();
     let url = page.url.or(keeps_main.then(|| "/".into()));
-    let reload =
-        page.reloads.then(|| view! { <noscript inner_html=r#"<meta http-equiv="refresh" content="2">"#></noscript> });
+    let reload = page.reloads.then(
+        || view! { <noscript inner_html=r#"<meta http-equiv="refresh" content="2">"#></noscript> },
+    );
     view! {
         <!DOCTYPE html>
         <html lang="en" data-theme=frame.theme.name()>
@@ -86,8 +87,19 @@ fn Header<'a>(section: &'a str) -> AnyView {
     let (tone, word) = match (&frame.source, frame.observed_at) {
         (Source::Recording { .. }, _) => (Tone::Neutral, "Recording".into()),
         _ if frame.needs_sign_in => (Tone::Neutral, "Signed out".into()),
-        (_, None) => (Tone::Unsure, if frame.view.is_blank() { "Connecting" } else { "Reading" }.into()),
-        (_, Some(at)) if summary.stale => (Tone::Unsure, format!("{} old", span(frame.now.duration_since(at)))),
+        (_, None) => (
+            Tone::Unsure,
+            if frame.view.is_blank() {
+                "Connecting"
+            } else {
+                "Reading"
+            }
+            .into(),
+        ),
+        (_, Some(at)) if summary.stale => (
+            Tone::Unsure,
+            format!("{} old", span(frame.now.duration_since(at))),
+        ),
         (_, Some(_)) => (Tone::Good, "Live".into()),
     };
     let sign_out = frame.signed_in.as_ref().map(|name| {
@@ -119,11 +131,25 @@ fn Header<'a>(section: &'a str) -> AnyView {
 #[component]
 fn Footer() -> AnyView {
     let frame = frame();
-    let cluster = if frame.needs_sign_in { &Default::default() } else { &frame.view.cluster };
-    let address = if let Source::Live { address } = &frame.source { Some(address.clone()) } else { None };
+    let cluster = if frame.needs_sign_in {
+        &Default::default()
+    } else {
+        &frame.view.cluster
+    };
+    let address = if let Source::Live { address } = &frame.source {
+        Some(address.clone())
+    } else {
+        None
+    };
     let about = [
-        cluster.version.as_ref().map(|version| format!("Nomad {version}")),
-        cluster.region.as_ref().map(|region| format!("region {region}")),
+        cluster
+            .version
+            .as_ref()
+            .map(|version| format!("Nomad {version}")),
+        cluster
+            .region
+            .as_ref()
+            .map(|region| format!("region {region}")),
         address,
         frame.observed_at.map(|at| format!("as of {}", exact(at))),
     ];

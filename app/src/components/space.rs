@@ -26,7 +26,11 @@ fn tone(volume: &Ref) -> Tone {
 #[component]
 pub fn Bar<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
     let percent = usage.percent();
-    let of = if usage.inodes_percent > 100.0 * usage.bytes_share() { " of inodes" } else { "" };
+    let of = if usage.inodes_percent > 100.0 * usage.bytes_share() {
+        " of inodes"
+    } else {
+        ""
+    };
     view! {
         <span class="use" data-tone=tone(volume).to_string() title=usage.describe()>
             <svg viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true"><rect width=percent height="1" /></svg>
@@ -38,10 +42,18 @@ pub fn Bar<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
 
 #[component]
 pub fn Space<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
-    let source = if usage.source == Meter::Probe { "Seen on the host " } else { "Nomad's client said so " };
-    let left = usage.full_at.map(|at| at.duration_since(frame().now)).filter(SignedDuration::is_positive);
-    let shared =
-        usage.shared.then_some(" It is a folder of a larger file system, and these figures are of all of that.");
+    let source = if usage.source == Meter::Probe {
+        "Seen on the host "
+    } else {
+        "Nomad's client said so "
+    };
+    let left = usage
+        .full_at
+        .map(|at| at.duration_since(frame().now))
+        .filter(SignedDuration::is_positive);
+    let shared = usage.shared.then_some(
+        " It is a folder of a larger file system, and these figures are of all of that.",
+    );
     view! {
         <Card title="Space">
             <p class="flex flex-wrap justify-between gap-x-3">
@@ -59,7 +71,9 @@ pub fn Space<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
 /// The shape of its use over the last day, or as much of that as is known.
 #[component]
 pub fn Trend<'a>(usage: &'a Usage, past: &'a [Point]) -> AnyView {
-    let known_for = past.first().map_or(SignedDuration::ZERO, |first| frame().now.duration_since(first.at));
+    let known_for = past.first().map_or(SignedDuration::ZERO, |first| {
+        frame().now.duration_since(first.at)
+    });
     view! { <Plot usage past period=known_for.clamp(SignedDuration::from_mins(1), SignedDuration::from_hours(24)) /> }
         .into_any()
 }
@@ -68,28 +82,48 @@ pub fn Trend<'a>(usage: &'a Usage, past: &'a [Point]) -> AnyView {
 #[component]
 pub fn Plot<'a>(usage: &'a Usage, past: &'a [Point], period: SignedDuration) -> AnyView {
     let now = frame().now;
-    let last = Point { at: usage.measured_at, bytes_used: usage.bytes_used, inodes_percent: 0.0, follows_gap: false };
+    let last = Point {
+        at: usage.measured_at,
+        bytes_used: usage.bytes_used,
+        inodes_percent: 0.0,
+        follows_gap: false,
+    };
     // A sample stands until the next, so the last one before the period reaches into it.
     let first = past.partition_point(|it| now.duration_since(it.at) > period);
     let first = first.saturating_sub(past.get(first).is_some_and(|it| !it.follows_gap).into());
-    let points: Vec<_> =
-        past[first..].iter().chain(Some(&last).filter(|it| now.duration_since(it.at) <= period)).collect();
+    let points: Vec<_> = past[first..]
+        .iter()
+        .chain(Some(&last).filter(|it| now.duration_since(it.at) <= period))
+        .collect();
     let most = points.iter().map(|it| it.bytes_used).max();
     let top = most.unwrap_or(0).max(usage.bytes_total);
     let place = |it: &Point| {
         (
-            WIDTH * (1.0 - now.duration_since(it.at).div_duration_f64(period).clamp(0.0, 1.0)),
+            WIDTH
+                * (1.0
+                    - now
+                        .duration_since(it.at)
+                        .div_duration_f64(period)
+                        .clamp(0.0, 1.0)),
             100.0 * (1.0 - it.bytes_used as f64 / top as f64),
         )
     };
     let (mut line, mut area) = (String::new(), String::new());
     for stretch in points.chunk_by(|_, next| !next.follows_gap) {
-        let corners: String = stretch.iter().map(|it| place(it)).map(|(x, y)| format!(" {x:.0} {y:.1}")).collect();
+        let corners: String = stretch
+            .iter()
+            .map(|it| place(it))
+            .map(|(x, y)| format!(" {x:.0} {y:.1}"))
+            .collect();
         let _ = write!(line, "M{corners}h.1");
         let _ = write!(area, "M{:.0} 100{corners}V100z", place(stretch[0]).0);
     }
     let label = match most {
-        Some(most) => format!("Use over the last {}: {} at most", span(period), bytes(most)),
+        Some(most) => format!(
+            "Use over the last {}: {} at most",
+            span(period),
+            bytes(most)
+        ),
         None => format!("Nothing was measured in the last {}", span(period)),
     };
     view! {

@@ -24,17 +24,28 @@ pub struct Column<T> {
 }
 
 pub fn column<T, V: IntoAny>(title: &'static str, cell: impl Fn(&T) -> V + 'static) -> Column<T> {
-    Column { title, cell: Box::new(move |row| cell(row).into_any()), sort: None, wide_only: false }
+    Column {
+        title,
+        cell: Box::new(move |row| cell(row).into_any()),
+        sort: None,
+        wide_only: false,
+    }
 }
 
 impl<T> Column<T> {
     pub fn sorts(self, key: &'static str) -> Self {
-        Self { sort: Some(key), ..self }
+        Self {
+            sort: Some(key),
+            ..self
+        }
     }
 
     /// Left out on a phone.
     pub fn wide_only(self) -> Self {
-        Self { wide_only: true, ..self }
+        Self {
+            wide_only: true,
+            ..self
+        }
     }
 }
 
@@ -48,18 +59,33 @@ pub fn Table<'a, T: Tabular>(
 ) -> AnyView {
     let mut columns = T::columns();
     // A phone shows the column that the list is sorted by, in place of its last.
-    let sort = sorting.and_then(|(_, query)| query.sort.as_deref()).map(|sort| sort.trim_start_matches('-'));
-    if let Some(sorted) = columns.iter().position(|it| it.wide_only && it.sort.is_some() && it.sort == sort) {
-        columns.iter_mut().filter(|it| !it.wide_only).skip(2).for_each(|it| it.wide_only = true);
+    let sort = sorting
+        .and_then(|(_, query)| query.sort.as_deref())
+        .map(|sort| sort.trim_start_matches('-'));
+    if let Some(sorted) = columns
+        .iter()
+        .position(|it| it.wide_only && it.sort.is_some() && it.sort == sort)
+    {
+        columns
+            .iter_mut()
+            .filter(|it| !it.wide_only)
+            .skip(2)
+            .for_each(|it| it.wide_only = true);
         columns[sorted].wide_only = false;
     }
-    let heading =
-        |it: &Column<T>| view! { <Heading title=it.title wide_only=it.wide_only sorts=it.sort.zip(sorting) /> };
+    let heading = |it: &Column<T>| view! { <Heading title=it.title wide_only=it.wide_only sorts=it.sort.zip(sorting) /> };
     let row = |row: &T| {
-        let cells = columns.iter().map(|it| cell(it.wide_only, (it.cell)(row))).collect();
+        let cells = columns
+            .iter()
+            .map(|it| cell(it.wide_only, (it.cell)(row)))
+            .collect();
         line(row.key(), row.has_ended(), cells)
     };
-    frame(label, columns.iter().map(|it| heading(it).into_any()).collect(), rows.into_iter().map(row).collect())
+    frame(
+        label,
+        columns.iter().map(|it| heading(it).into_any()).collect(),
+        rows.into_iter().map(row).collect(),
+    )
 }
 
 // These three are not generic, so that their markup is compiled once for all kinds of row.
@@ -85,7 +111,11 @@ fn cell(wide_only: bool, content: AnyView) -> AnyView {
 }
 
 #[component]
-fn Heading<'a>(title: &'static str, wide_only: bool, sorts: Option<(&'a str, (&'a str, &'a Query))>) -> AnyView {
+fn Heading<'a>(
+    title: &'static str,
+    wide_only: bool,
+    sorts: Option<(&'a str, (&'a str, &'a Query))>,
+) -> AnyView {
     let Some((key, (path, query))) = sorts else {
         return view! { <th scope="col" data-wide=wide_only>{title}</th> }.into_any();
     };
@@ -94,6 +124,14 @@ fn Heading<'a>(title: &'static str, wide_only: bool, sorts: Option<(&'a str, (&'
         Some(sort) if sort.strip_prefix('-') == Some(key) => (Some("descending"), key.into()),
         _ => (None, key.into()),
     };
-    let sorted = format!("{path}{}", Query { sort: Some(next), page: 1, ..query.clone() }.to_url());
+    let sorted = format!(
+        "{path}{}",
+        Query {
+            sort: Some(next),
+            page: 1,
+            ..query.clone()
+        }
+        .to_url()
+    );
     view! { <th scope="col" data-wide=wide_only aria-sort=order><a href=href(sorted)>{title}</a></th> }.into_any()
 }

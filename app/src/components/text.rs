@@ -33,7 +33,10 @@ pub fn Link<'a>(
     let (frame, is_uuid) = (frame(), to.kind == Kind::Allocation);
     let name = text.map_or_else(|| to.to_string(), String::from);
     if frame.has_page_for(to) {
-        let (class, title) = (if is_uuid { "name uuid" } else { "name" }, is_uuid.then(|| to.id.to_string()));
+        let (class, title) = (
+            if is_uuid { "name uuid" } else { "name" },
+            is_uuid.then(|| to.id.to_string()),
+        );
         return view! { <a href=href(to.path()) class=class title=title>{name}</a> }.into_any();
     }
     let title = match frame.view.access().reads(to) {
@@ -59,7 +62,10 @@ pub fn Prose<'a>(of: &'a Sentence) -> AnyView {
         None => text.to_owned().into_any(),
     };
     let mut pieces = of.pieces();
-    let rest: String = pieces.drain(pieces.len().min(MOST_PIECES)..).map(|(text, _)| text).collect();
+    let rest: String = pieces
+        .drain(pieces.len().min(MOST_PIECES)..)
+        .map(|(text, _)| text)
+        .collect();
     pieces.extend((!rest.is_empty()).then_some((&*rest, None)));
     pieces.into_iter().map(piece).collect_view().into_any()
 }
@@ -75,8 +81,16 @@ pub fn Ago(at: Timestamp) -> AnyView {
 /// In UTC, with its day where that is not today.
 pub fn clock_time(at: Timestamp, has_seconds: bool) -> String {
     let day = |at: Timestamp| at.as_second().div_euclid(86_400);
-    let date = if day(at) == day(frame().now) { "" } else { "%b %-d " };
-    at.strftime(&format!("{date}%H:%M{}", if has_seconds { ":%S" } else { "" })).to_string()
+    let date = if day(at) == day(frame().now) {
+        ""
+    } else {
+        "%b %-d "
+    };
+    at.strftime(&format!(
+        "{date}%H:%M{}",
+        if has_seconds { ":%S" } else { "" }
+    ))
+    .to_string()
 }
 
 #[component]
@@ -96,7 +110,8 @@ fn CopyButton<'a>(text: &'a str, what: &'a str) -> AnyView {
 
 #[component]
 pub fn Copyable<'a>(text: &'a str, what: &'a str) -> AnyView {
-    view! { <span class="flex items-center gap-2"><Code text /><CopyButton text what /></span> }.into_any()
+    view! { <span class="flex items-center gap-2"><Code text /><CopyButton text what /></span> }
+        .into_any()
 }
 
 #[component]
@@ -106,12 +121,16 @@ pub fn Command<'a>(text: &'a str) -> AnyView {
 
 #[component]
 pub fn Quote<'a>(text: Option<&'a str>) -> AnyView {
-    text.map(|text| view! { <blockquote class="quote">{text.to_owned()}</blockquote> }).into_any()
+    text.map(|text| view! { <blockquote class="quote">{text.to_owned()}</blockquote> })
+        .into_any()
 }
 
 #[component]
 pub fn Bullets<'a>(of: &'a [Sentence]) -> AnyView {
-    let items = of.iter().map(|of| view! { <li><Prose of /></li> }).collect_view();
+    let items = of
+        .iter()
+        .map(|of| view! { <li><Prose of /></li> })
+        .collect_view();
     view! { <ul class="grid gap-1.5 pl-4">{items}</ul> }.into_any()
 }
 
@@ -128,5 +147,9 @@ pub fn or_muted<V: IntoAny>(view: Option<V>, word: &'static str) -> AnyView {
 /// "Volume", for a heading.
 pub fn capitalised(word: impl ToString) -> String {
     let word = word.to_string();
-    word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
+    word.chars()
+        .take(1)
+        .flat_map(char::to_uppercase)
+        .chain(word.chars().skip(1))
+        .collect()
 }

@@ -10,7 +10,12 @@ pub fn Confirm(name: String, verb: String, initial: String) -> impl IntoView {
     let typed = RwSignal::new(None::<String>);
     Effect::new(move || typed.set(input.get().map(|input| input.value())));
     let expected = name.clone();
-    let mismatch = move || typed.read().as_ref().is_some_and(|typed| *typed != expected && typed.trim() != expected);
+    let mismatch = move || {
+        typed
+            .read()
+            .as_ref()
+            .is_some_and(|typed| *typed != expected && typed.trim() != expected)
+    };
     view! {
         <div class="confirm flex flex-wrap items-end gap-2.5">
             <label class="field">

@@ -26,7 +26,12 @@ pub fn Drafts() -> impl IntoView {
         homeless.set(None);
     };
     Effect::new(move || {
-        if read(IS_SENT).is_some() && window().location().search().is_ok_and(|query| query == DRAFT_TAKEN) {
+        if read(IS_SENT).is_some()
+            && window()
+                .location()
+                .search()
+                .is_ok_and(|query| query == DRAFT_TAKEN)
+        {
             discard();
         }
         storage().map(|storage| storage.remove_item(IS_SENT));
@@ -34,7 +39,9 @@ pub fn Drafts() -> impl IntoView {
         window_event_listener_untyped(REDRAWN, move |_| homeless.set(put_back()));
         window_event_listener(ev::input, |input| _ = keep(&input));
         window_event_listener(ev::submit, move |submit| {
-            let Some(form) = submit.target().and_then(|it| it.dyn_into::<Element>().ok()) else { return };
+            let Some(form) = submit.target().and_then(|it| it.dyn_into::<Element>().ok()) else {
+                return;
+            };
             if form.id() == "sign-out" {
                 discard();
             } else if let Ok(Some(_)) = form.query_selector("[data-draft]") {
@@ -71,14 +78,18 @@ fn value_of(field: &Element) -> Option<String> {
 
 fn keep(input: &Event) -> Option<()> {
     let field = input.target()?.dyn_into::<Element>().ok()?;
-    storage()?.set_item(FIELD, &field.get_attribute("data-draft")?).ok()?;
+    storage()?
+        .set_item(FIELD, &field.get_attribute("data-draft")?)
+        .ok()?;
     storage()?.set_item(TEXT, &value_of(&field)?).ok()
 }
 
 /// Returns the text if its field is not on the page.
 fn put_back() -> Option<String> {
     let text = read(TEXT).filter(|text| !text.trim().is_empty())?;
-    let Some(field) = find("[data-draft]").filter(|field| field.get_attribute("data-draft") == read(FIELD)) else {
+    let Some(field) =
+        find("[data-draft]").filter(|field| field.get_attribute("data-draft") == read(FIELD))
+    else {
         return Some(text);
     };
     if value_of(&field)?.is_empty() {

@@ -29,7 +29,9 @@ pub fn Live(events: String) -> impl IntoView {
     Effect::new(move || leptos::task::spawn_local(follow(events.clone(), lost)));
     // The stylesheet takes the colour out of every health badge while this attribute is set.
     Effect::new(move || {
-        let _ = document().document_element().map(|root| root.toggle_attribute_with_force("data-lost", lost.get()));
+        let _ = document()
+            .document_element()
+            .map(|root| root.toggle_attribute_with_force("data-lost", lost.get()));
         if lost.get() {
             document().set_title("Storage health is unknown · csiwatch");
         }
@@ -69,9 +71,14 @@ async fn listen(events: &str, lost: RwSignal<bool>) -> Option<()> {
     let mut revisions = source.subscribe("revision").ok()?.ready_chunks(64);
     let (mut patience, mut drawn_at) = (FIRST_EVENT_MS, Date::now());
     while !document().hidden() {
-        let Either::Left((batch, _)) = select(revisions.next(), TimeoutFuture::new(patience)).await else { break };
+        let Either::Left((batch, _)) = select(revisions.next(), TimeoutFuture::new(patience)).await
+        else {
+            break;
+        };
         let latest = batch?.pop()?.ok()?.1.data().as_string();
-        let shown = document().get_element_by_id("page")?.get_attribute("data-revision");
+        let shown = document()
+            .get_element_by_id("page")?
+            .get_attribute("data-revision");
         if latest != shown || lost.get_untracked() || Date::now() - drawn_at > REDRAW_MS {
             redraw().await?;
             drawn_at = Date::now();
@@ -84,25 +91,47 @@ async fn listen(events: &str, lost: RwSignal<bool>) -> Option<()> {
 
 pub(super) async fn fetch_page(url: &str) -> Option<Document> {
     let deadline = AbortSignal::timeout_with_u32(FETCH_MS);
-    let reply = Request::get(url).header(REDRAW_HEADER, "1").abort_signal(Some(&deadline)).send().await.ok()?;
-    DomParser::new().ok()?.parse_from_string(&reply.text().await.ok()?, SupportedType::TextHtml).ok()
+    let reply = Request::get(url)
+        .header(REDRAW_HEADER, "1")
+        .abort_signal(Some(&deadline))
+        .send()
+        .await
+        .ok()?;
+    DomParser::new()
+        .ok()?
+        .parse_from_string(&reply.text().await.ok()?, SupportedType::TextHtml)
+        .ok()
 }
 
 async fn redraw() -> Option<()> {
     let location = window().location();
     // A page that answered a form has no address of its own to fetch, and names one.
-    let url = document().get_element_by_id("page")?.get_attribute("data-url").or(location.href().ok())?;
+    let url = document()
+        .get_element_by_id("page")?
+        .get_attribute("data-url")
+        .or(location.href().ok())?;
     let fresh = fetch_page(&url).await?;
     // A proxy's error page has no such element, and counts as lost contact.
-    let (old, new) = (document().get_element_by_id("page")?, fresh.get_element_by_id("page")?);
+    let (old, new) = (
+        document().get_element_by_id("page")?,
+        fresh.get_element_by_id("page")?,
+    );
     if old.get_attribute("data-assets") != new.get_attribute("data-assets") {
         // csiwatch was upgraded, and the new markup needs the new stylesheet.
-        return if url.starts_with('/') { location.replace(&url) } else { location.reload() }.ok();
+        return if url.starts_with('/') {
+            location.replace(&url)
+        } else {
+            location.reload()
+        }
+        .ok();
     }
     update_attributes(&old, &new);
     morph(&old, &new);
     window().dispatch_event(&Event::new(REDRAWN).ok()?).ok()?;
-    if !document().get_element_by_id("main")?.has_attribute("data-keep") {
+    if !document()
+        .get_element_by_id("main")?
+        .has_attribute("data-keep")
+    {
         document().set_title(&fresh.title());
     }
     Some(())

@@ -15,14 +15,21 @@ pub fn morph(old: &Element, new: &Element) {
     if anchors.is_empty() && window().scroll_y().is_ok_and(|y| y > 0.0) {
         anchors = on_screen(all("#main [data-key]"));
     }
-    let list = on_screen(all("#results")).into_iter().filter(|_| !anchors.is_empty()).collect::<Vec<_>>();
+    let list = on_screen(all("#results"))
+        .into_iter()
+        .filter(|_| !anchors.is_empty())
+        .collect::<Vec<_>>();
     update_children(old, new, &held);
     // Where most rows have gone to another page, the few that are left would drag the reader to the end of this one.
-    if anchors.iter().filter(|(it, _)| it.is_connected()).count() * 2 <= anchors.len() && !list.is_empty() {
+    if anchors.iter().filter(|(it, _)| it.is_connected()).count() * 2 <= anchors.len()
+        && !list.is_empty()
+    {
         anchors = list;
     }
     let stayed = anchors.iter().filter(|(it, _)| it.is_connected());
-    let mut shifts: Vec<_> = stayed.map(|(it, top)| it.get_bounding_client_rect().top() - top).collect();
+    let mut shifts: Vec<_> = stayed
+        .map(|(it, top)| it.get_bounding_client_rect().top() - top)
+        .collect();
     // The median, so that one row that changes its rank does not take the page with it.
     shifts.sort_by(f64::total_cmp);
     if let Some(shift) = shifts.get(shifts.len() / 2).filter(|it| it.abs() >= 1.0) {
@@ -36,14 +43,24 @@ fn all(selector: &str) -> impl Iterator<Item = Element> {
 }
 
 fn held() -> Vec<Element> {
-    let selection = window().get_selection().ok().flatten().filter(|it| !it.is_collapsed());
+    let selection = window()
+        .get_selection()
+        .ok()
+        .flatten()
+        .filter(|it| !it.is_collapsed());
     let selected = selection.and_then(|it| it.anchor_node()?.parent_element());
-    all(":is(#main, dialog) :is(:focus, details[open])").chain(selected).collect()
+    all(":is(#main, dialog) :is(:focus, details[open])")
+        .chain(selected)
+        .collect()
 }
 
 /// Each with its top.
 fn on_screen(elements: impl Iterator<Item = Element>) -> Vec<(Element, f64)> {
-    let height = window().inner_height().ok().and_then(|it| it.as_f64()).unwrap_or_default();
+    let height = window()
+        .inner_height()
+        .ok()
+        .and_then(|it| it.as_f64())
+        .unwrap_or_default();
     let visible = |element: Element| {
         let place = element.get_bounding_client_rect();
         (place.bottom() > 0.0 && place.top() < height).then(|| (element, place.top()))
@@ -57,7 +74,8 @@ fn update(old: &Node, new: &Node, held: &[Element]) {
     }
     match (old.dyn_ref::<Element>(), new.dyn_ref::<Element>()) {
         // An island owns its content, and what answered a form cannot be drawn again.
-        (Some(old), Some(_)) if old.local_name() == "leptos-island" || old.has_attribute("data-keep") => {}
+        (Some(old), Some(_))
+            if old.local_name() == "leptos-island" || old.has_attribute("data-keep") => {}
         (Some(old), Some(new)) => {
             update_attributes(old, new);
             update_children(old, new, held);
@@ -82,10 +100,15 @@ pub fn update_attributes(old: &Element, new: &Element) {
 
 fn update_children(old: &Element, new: &Element, held: &[Element]) {
     let (mut spare, wanted) = (children(old), children(new));
-    let is_list = wanted.iter().all(|(_, node)| node.dyn_ref::<Element>().is_none_or(|it| key(it).is_some()));
+    let is_list = wanted
+        .iter()
+        .all(|(_, node)| node.dyn_ref::<Element>().is_none_or(|it| key(it).is_some()));
     let keeps_order = is_list && held.iter().any(|it| it != old && old.contains(Some(it)));
     let pair = |(identity, wanted)| {
-        let kept = spare.iter().position(|(other, _)| *other == identity).map(|index| spare.remove(index).1);
+        let kept = spare
+            .iter()
+            .position(|(other, _)| *other == identity)
+            .map(|index| spare.remove(index).1);
         (kept, wanted)
     };
     let pairs: Vec<(Option<Node>, Node)> = wanted.into_iter().map(pair).collect();
@@ -98,7 +121,9 @@ fn update_children(old: &Element, new: &Element, held: &[Element]) {
             update(kept, &wanted, held);
         }
         // A node that is moved loses its focus, its selection and its scroll.
-        let is_pinned = kept.as_ref().is_some_and(|kept| keeps_order || held.iter().any(|it| kept.contains(Some(it))));
+        let is_pinned = kept
+            .as_ref()
+            .is_some_and(|kept| keeps_order || held.iter().any(|it| kept.contains(Some(it))));
         let node = kept.unwrap_or(wanted);
         if is_pinned || cursor.as_ref() == Some(&node) {
             cursor = node.next_sibling();
@@ -109,14 +134,19 @@ fn update_children(old: &Element, new: &Element, held: &[Element]) {
 }
 
 fn key(element: &Element) -> Option<String> {
-    element.get_attribute("id").or_else(|| element.get_attribute("data-key"))
+    element
+        .get_attribute("id")
+        .or_else(|| element.get_attribute("data-key"))
 }
 
 /// Two nodes are the same thing when their tag agrees, and their key or else their class.
 type Identity = (String, Option<String>);
 
 fn children(parent: &Element) -> Vec<(Identity, Node)> {
-    let mark = |node: &Node| node.dyn_ref::<Element>().and_then(|it| key(it).or_else(|| it.get_attribute("class")));
+    let mark = |node: &Node| {
+        node.dyn_ref::<Element>()
+            .and_then(|it| key(it).or_else(|| it.get_attribute("class")))
+    };
     std::iter::successors(parent.first_child(), Node::next_sibling)
         .map(|node| ((node.node_name(), mark(&node)), node))
         .collect()

@@ -13,7 +13,10 @@ pub fn Shortcuts() -> impl IntoView {
             close_menu(click.target().and_then(|it| it.dyn_into().ok()));
             if let Some(text) = text_to_copy(&click) {
                 announcement.set(copy(&text));
-                set_timeout(move || announcement.set(""), std::time::Duration::from_secs(2));
+                set_timeout(
+                    move || announcement.set(""),
+                    std::time::Duration::from_secs(2),
+                );
             }
         });
         // After Back, a form would still have what was chosen for the page that followed.
@@ -41,12 +44,21 @@ pub fn Shortcuts() -> impl IntoView {
 
 /// Unless the click was inside it.
 fn close_menu(clicked: Option<Node>) -> Option<()> {
-    let menu = document().query_selector(".menu[open]").ok()?.filter(|it| !it.contains(clicked.as_ref()))?;
+    let menu = document()
+        .query_selector(".menu[open]")
+        .ok()?
+        .filter(|it| !it.contains(clicked.as_ref()))?;
     menu.remove_attribute("open").ok()
 }
 
 fn text_to_copy(click: &ev::MouseEvent) -> Option<String> {
-    click.target()?.dyn_into::<Element>().ok()?.closest("[data-copy]").ok()??.get_attribute("data-copy")
+    click
+        .target()?
+        .dyn_into::<Element>()
+        .ok()?
+        .closest("[data-copy]")
+        .ok()??
+        .get_attribute("data-copy")
 }
 
 fn copy(text: &str) -> &'static str {

@@ -18,7 +18,9 @@ impl Theme {
     pub const COOKIE: &str = "csiwatch_theme";
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::System, Self::Light, Self::Dark].into_iter().find(|theme| theme.name() == name)
+        [Self::System, Self::Light, Self::Dark]
+            .into_iter()
+            .find(|theme| theme.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -44,9 +46,16 @@ pub fn ThemeSwitch(initial: Theme) -> impl IntoView {
     let switch = move |_| {
         theme.update(|theme| *theme = theme.next());
         let name = theme.get().name();
-        let cookie = format!("{}={name}; path=/; max-age=31536000; samesite=lax", Theme::COOKIE);
-        let _ = document().unchecked_into::<HtmlDocument>().set_cookie(&cookie);
-        let _ = document().document_element().map(|root| root.set_attribute("data-theme", name));
+        let cookie = format!(
+            "{}={name}; path=/; max-age=31536000; samesite=lax",
+            Theme::COOKIE
+        );
+        let _ = document()
+            .unchecked_into::<HtmlDocument>()
+            .set_cookie(&cookie);
+        let _ = document()
+            .document_element()
+            .map(|root| root.set_attribute("data-theme", name));
     };
     view! {
         <button type="button" class="button quiet small scripted" on:click=switch>

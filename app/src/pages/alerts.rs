@@ -35,8 +35,11 @@ fn Webhook() -> AnyView {
         return view! { <Card title="Webhook"><p>"There is none, so nobody is told. Start csiwatch with "<Code text="--webhook URL" />"."</p></Card> }.into_any();
     }
     let was_tested = frame.query.iter().any(|(name, _)| name == "tested");
-    let (tone, word) =
-        if frame.webhook_trouble.is_some() { (Tone::Bad, "failing") } else { (Tone::Neutral, "no failure") };
+    let (tone, word) = if frame.webhook_trouble.is_some() {
+        (Tone::Bad, "failing")
+    } else {
+        (Tone::Neutral, "no failure")
+    };
     let test = match frame.mutes_off.clone() {
         Some(why) => view! { <p class="muted">{why}</p> }.into_any(),
         None => view! {
@@ -47,7 +50,8 @@ fn Webhook() -> AnyView {
         }
         .into_any(),
     };
-    view! { <Card title="Webhook" aside=view! { <Badge tone word /> }.into_any()>{test}</Card> }.into_any()
+    view! { <Card title="Webhook" aside=view! { <Badge tone word /> }.into_any()>{test}</Card> }
+        .into_any()
 }
 
 #[component]

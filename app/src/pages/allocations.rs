@@ -15,7 +15,10 @@ pub const LIST: List = List {
     title: "Allocations",
     path: "/allocations",
     about: "The allocations that run a CSI plugin or use a CSI volume.",
-    when_empty: ("No allocation provides or uses CSI", "They appear here once Nomad places a plugin or a consumer."),
+    when_empty: (
+        "No allocation provides or uses CSI",
+        "They appear here once Nomad places a plugin or a consumer.",
+    ),
     has_namespaces: true,
     states: None,
 };
@@ -23,14 +26,23 @@ pub const LIST: List = List {
 #[component]
 pub fn AllocationDetail<'a>(alloc: &'a AllocationReport, past: &'a Past) -> AnyView {
     let (view, facts) = (&frame().view, &alloc.facts);
-    let (name, to) =
-        if alloc.plugins.is_empty() { ("Uses volumes", &alloc.volumes) } else { ("Runs plugin", &alloc.plugins) };
-    let actions: &[_] = if alloc.phase.has_ended() { &[] } else { &[Action::ReplaceAllocation] };
-    let log = (!alloc.plugins.is_empty() && frame().has_log_of(&alloc.this))
-        .then(|| view! { <Fact name="Log"><a href=href(log_path(&alloc.this))>"Open the log"</a></Fact> });
+    let (name, to) = if alloc.plugins.is_empty() {
+        ("Uses volumes", &alloc.volumes)
+    } else {
+        ("Runs plugin", &alloc.plugins)
+    };
+    let actions: &[_] = if alloc.phase.has_ended() {
+        &[]
+    } else {
+        &[Action::ReplaceAllocation]
+    };
+    let log = (!alloc.plugins.is_empty() && frame().has_log_of(&alloc.this)).then(
+        || view! { <Fact name="Log"><a href=href(log_path(&alloc.this))>"Open the log"</a></Fact> },
+    );
     let events = match facts.events.iter().rev().collect::<Vec<_>>() {
         rows if rows.is_empty() => {
-            view! { <Empty title="None yet">"Its client has not reported on it."</Empty> }.into_any()
+            view! { <Empty title="None yet">"Its client has not reported on it."</Empty> }
+                .into_any()
         }
         rows => view! { <Table label="Task events" rows /> }.into_any(),
     };

@@ -13,12 +13,14 @@ pub fn list(found: &Found<Run>, has_any: bool, query: &Query) -> Page {
         path: "/audit",
         about: "Every action that was applied: who, what and when. Open one for each call and Nomad's answer.",
         when_empty: match frame().source {
-            Source::Recording { .. } => {
-                ("Not recorded", "A snapshot holds no audit log. Ask its sender what was done.")
-            }
-            Source::Live { .. } => {
-                ("No actions yet", "Actions are on the pages of volumes, jobs, allocations and nodes.")
-            }
+            Source::Recording { .. } => (
+                "Not recorded",
+                "A snapshot holds no audit log. Ask its sender what was done.",
+            ),
+            Source::Live { .. } => (
+                "No actions yet",
+                "Actions are on the pages of volumes, jobs, allocations and nodes.",
+            ),
         },
         has_namespaces: true,
         states: Some(&[
@@ -28,5 +30,13 @@ pub fn list(found: &Found<Run>, has_any: bool, query: &Query) -> Page {
             (Tone::Neutral, "cancelled or refused"),
         ]),
     };
-    list.showing(Found { items: found.items.iter().collect(), total: found.total }, has_any, query, ())
+    list.showing(
+        Found {
+            items: found.items.iter().collect(),
+            total: found.total,
+        },
+        has_any,
+        query,
+        (),
+    )
 }

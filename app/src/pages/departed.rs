@@ -10,9 +10,18 @@ pub fn list(volumes: &Listing<Departed>, query: &Query) -> Result<Page, QueryErr
         title: "Former volumes",
         path: "/saved/volumes",
         about: "The volumes that have left Nomad, each with its last spec and its timeline.",
-        when_empty: ("No volume has left Nomad", "One that does can be found and restored here."),
+        when_empty: (
+            "No volume has left Nomad",
+            "One that does can be found and restored here.",
+        ),
         has_namespaces: true,
-        states: Some(&[(Tone::Neutral, "whole"), (Tone::Warning, "deleted, incomplete or reused")]),
+        states: Some(&[
+            (Tone::Neutral, "whole"),
+            (Tone::Warning, "deleted, incomplete or reused"),
+        ]),
     };
-    Ok(Page { section: "/volumes".into(), ..list.page(volumes, query, ())? })
+    Ok(Page {
+        section: "/volumes".into(),
+        ..list.page(volumes, query, ())?
+    })
 }

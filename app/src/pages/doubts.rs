@@ -16,11 +16,20 @@ pub fn list(doubts: &Listing<Doubt>, query: &Query) -> Result<Page, QueryError> 
         title: "Writers in doubt",
         path: PATH,
         about: "The allocations that had a disk, and that nobody saw stop. One confirmation covers all on a node.",
-        when_empty: ("No writer is in doubt", "One appears here when its node is lost, or its job is purged."),
+        when_empty: (
+            "No writer is in doubt",
+            "One appears here when its node is lost, or its job is purged.",
+        ),
         has_namespaces: true,
-        states: Some(&[(Tone::Warning, "disk has a volume"), (Tone::Neutral, "disk has none")]),
+        states: Some(&[
+            (Tone::Warning, "disk has a volume"),
+            (Tone::Neutral, "disk has none"),
+        ]),
     };
-    Ok(Page { section: "/volumes".into(), ..list.page(doubts, query, ())? })
+    Ok(Page {
+        section: "/volumes".into(),
+        ..list.page(doubts, query, ())?
+    })
 }
 
 /// Points at those that no finding tells of.

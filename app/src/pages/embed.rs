@@ -17,14 +17,20 @@ pub fn page(site: &str, why_not: Option<&'static str>) -> Page {
         None => view! { <StatusPreview site /><Badges site /> }.into_any(),
     };
     let about = "For a wiki, a portal or Grafana. They need no sign-in, and show only plugins' names and counts.";
-    Page::new("Embed", "", view! { <Heading title="Embed" about />{parts} })
+    Page::new(
+        "Embed",
+        "",
+        view! { <Heading title="Embed" about />{parts} },
+    )
 }
 
 #[component]
 fn StatusPreview<'a>(site: &'a str) -> AnyView {
     let frame = frame();
-    let (height, preview) =
-        (120 + 35 * frame.view.plugins.len(), href(format!("/status?theme={}", frame.theme.name())));
+    let (height, preview) = (
+        120 + 35 * frame.view.plugins.len(),
+        href(format!("/status?theme={}", frame.theme.name())),
+    );
     let snippet = format!(
         r#"<iframe src="{site}/status" title="CSI storage" width="720" height="{height}" style="border:0"></iframe>"#
     );
@@ -50,7 +56,10 @@ fn Badges<'a>(site: &'a str) -> AnyView {
         let route = format!("/badge/{}.svg", escape(&plugin.this.id));
         let snippet = format!("![CSI health]({site}{route})");
         // The query makes a live update load it again.
-        let shown = href(format!("{route}?{}-{}-{}", plugin.health, plugin.nodes.healthy, plugin.nodes.expected));
+        let shown = href(format!(
+            "{route}?{}-{}-{}",
+            plugin.health, plugin.nodes.healthy, plugin.nodes.expected
+        ));
         view! {
             <li data-key=route.clone()>
                 <span class="verified"><img src=shown height="20" alt=format!("Badge of {}", plugin.this) /></span>

@@ -19,9 +19,16 @@ pub fn list(query: &Query) -> Result<Page, QueryError> {
         title: "Findings",
         path: "/findings",
         about: "Everything that is wrong, causes and effects alike. The overview groups them by root cause.",
-        when_empty: ("No findings", "Nothing has been wrong for longer than the grace period."),
+        when_empty: (
+            "No findings",
+            "Nothing has been wrong for longer than the grace period.",
+        ),
         has_namespaces: true,
-        states: Some(&[(Tone::Bad, "critical"), (Tone::Warning, "warning"), (Tone::Good, "info")]),
+        states: Some(&[
+            (Tone::Bad, "critical"),
+            (Tone::Warning, "warning"),
+            (Tone::Good, "info"),
+        ]),
     };
     list.page(&frame().view.findings, query, ())
 }
@@ -30,9 +37,22 @@ pub fn list(query: &Query) -> Result<Page, QueryError> {
 pub fn detail(id: &str, timeline: &Listing<Entry>, incident: Option<&Incident>) -> Option<Page> {
     let view = &frame().view;
     let (finding, folds) = (view.findings.get(id)?, view.causes());
-    let whole = folds.into_iter().find_map(|fold| fold.of(&view.findings, finding));
-    let Cause { effects, alike, .. } = whole.unwrap_or(Cause { root: finding, effects: Vec::new(), alike: Vec::new() });
-    let (cause, title) = (&Cause { root: finding, effects: effects.clone(), alike: Vec::new() }, view.title(finding));
+    let whole = folds
+        .into_iter()
+        .find_map(|fold| fold.of(&view.findings, finding));
+    let Cause { effects, alike, .. } = whole.unwrap_or(Cause {
+        root: finding,
+        effects: Vec::new(),
+        alike: Vec::new(),
+    });
+    let (cause, title) = (
+        &Cause {
+            root: finding,
+            effects: effects.clone(),
+            alike: Vec::new(),
+        },
+        view.title(finding),
+    );
     let report = markdown::finding(view, finding, timeline);
     let body = view! {
         <header class="heading">
@@ -51,5 +71,9 @@ pub fn detail(id: &str, timeline: &Listing<Entry>, incident: Option<&Incident>) 
             <pre class="card report px-4 py-3.5">{report}</pre>
         </details>
     };
-    Some(Page::new(format!("{} on {}", finding.code, finding.subject), "/findings", body))
+    Some(Page::new(
+        format!("{} on {}", finding.code, finding.subject),
+        "/findings",
+        body,
+    ))
 }

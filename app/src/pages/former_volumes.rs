@@ -77,15 +77,24 @@ fn Departure<'a>(saved: &'a SavedVolume, children: Content) -> AnyView {
         "csiwatch saved its spec "
     };
     let (title, disk) = match saved.fate() {
-        DiskFate::Kept if saved.unannounced => ("Deregistered", " Its provider still listed the disk then."),
+        DiskFate::Kept if saved.unannounced => {
+            ("Deregistered", " Its provider still listed the disk then.")
+        }
         DiskFate::Kept => ("Deregistered", ""),
-        DiskFate::Deleted => ("Deleted", " Its provider no longer lists the disk, so there is nothing to restore."),
+        DiskFate::Deleted => (
+            "Deleted",
+            " Its provider no longer lists the disk, so there is nothing to restore.",
+        ),
         DiskFate::Unknown => (
             "Gone from Nomad",
             " Nomad does not say whether it was deregistered or deleted. Before you restore it, check that its disk exists.",
         ),
     };
-    let spec = format!("/api/v1/saved{}?disk={}", Ref::volume(&saved.spec.key).path(), escape(&saved.spec.external_id));
+    let spec = format!(
+        "/api/v1/saved{}?disk={}",
+        Ref::volume(&saved.spec.key).path(),
+        escape(&saved.spec.external_id)
+    );
     view! {
         <Section title>
             <Panel>
@@ -102,8 +111,13 @@ fn Departure<'a>(saved: &'a SavedVolume, children: Content) -> AnyView {
 #[component]
 pub fn Restorable() -> AnyView {
     let frame = frame();
-    let is_latest = |saved: &&SavedVolume| frame.saved(&Ref::volume(&saved.spec.key)) == Some(saved);
-    let own = frame.restorable.iter().filter(|saved| !saved.unannounced).filter(is_latest);
+    let is_latest =
+        |saved: &&SavedVolume| frame.saved(&Ref::volume(&saved.spec.key)) == Some(saved);
+    let own = frame
+        .restorable
+        .iter()
+        .filter(|saved| !saved.unannounced)
+        .filter(is_latest);
     let to: &Vec<_> = &own.map(|saved| Ref::volume(&saved.spec.key)).collect();
     let notice = || view! { <Notice id="restorable" tone=Tone::Neutral lead="Deregistered, and can be restored:"><Links to /></Notice> };
     (!to.is_empty()).then(notice).into_any()
@@ -116,7 +130,6 @@ pub fn FormerMatches<'a>(query: &'a Query) -> AnyView {
     let mut departed = frame.view.departed(&frame.restorable);
     departed.retain(|it| !terms.is_empty() && !it.id_reused && has_all(&it.text(), &terms));
     let to: &Vec<_> = &departed.into_iter().map(|it| it.this).collect();
-    let notice =
-        || view! { <Notice id="former-matches" tone=Tone::Neutral lead="No longer in Nomad:"><Links to /></Notice> };
+    let notice = || view! { <Notice id="former-matches" tone=Tone::Neutral lead="No longer in Nomad:"><Links to /></Notice> };
     (!to.is_empty()).then(notice).into_any()
 }

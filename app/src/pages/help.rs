@@ -10,7 +10,11 @@ const FINDINGS: &str = include_str!("../../../docs/findings.md");
 const PROBE: &str = include_str!("../../../docs/probe.md");
 
 pub fn probe() -> Page {
-    Page::new("The probe", "/nodes", view! { <article class="card prose" inner_html=to_html(PROBE)></article> })
+    Page::new(
+        "The probe",
+        "/nodes",
+        view! { <article class="card prose" inner_html=to_html(PROBE)></article> },
+    )
 }
 
 pub fn findings() -> Page {
@@ -28,9 +32,13 @@ fn to_html(markdown: &str) -> String {
         Event::Start(Tag::CodeBlock(_)) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
         other => other,
     };
-    let mut events: Vec<_> = Parser::new_ext(markdown, Options::ENABLE_TABLES).map(plain).collect();
+    let mut events: Vec<_> = Parser::new_ext(markdown, Options::ENABLE_TABLES)
+        .map(plain)
+        .collect();
     for position in 1..events.len() {
-        if let [Event::Start(Tag::Heading { id, .. }), Event::Text(text)] = &mut events[position - 1..=position] {
+        if let [Event::Start(Tag::Heading { id, .. }), Event::Text(text)] =
+            &mut events[position - 1..=position]
+        {
             *id = Some(text.to_lowercase().replace(' ', "-").into());
         }
     }

@@ -18,5 +18,9 @@ pub fn list(object: &Ref, timeline: &Listing<Entry>, query: &Query) -> Result<Pa
     };
     let subject = view! { <p>{format!("Of {} ", object.kind)}<Link to=object /></p> };
     let page = list.page(timeline, query, subject)?;
-    Ok(Page { title: format!("{object} · Timeline"), section: format!("/{}s", object.kind), ..page })
+    Ok(Page {
+        title: format!("{object} · Timeline"),
+        section: format!("/{}s", object.kind),
+        ..page
+    })
 }

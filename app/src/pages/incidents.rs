@@ -25,9 +25,16 @@ pub fn list(incidents: &Listing<Incident>, query: &Query) -> Result<Page, QueryE
         title: "Incidents",
         path: "/incidents",
         about: "Each outage from its first alert to its last: what was found, what it affected, and who did what.",
-        when_empty: ("No incidents yet", "One opens when a problem outlasts the grace period."),
+        when_empty: (
+            "No incidents yet",
+            "One opens when a problem outlasts the grace period.",
+        ),
         has_namespaces: true,
-        states: Some(&[(Tone::Bad, "open, critical"), (Tone::Warning, "open, warning"), (Tone::Neutral, "over")]),
+        states: Some(&[
+            (Tone::Bad, "open, critical"),
+            (Tone::Warning, "open, warning"),
+            (Tone::Neutral, "over"),
+        ]),
     };
     list.page(incidents, query, ())
 }
@@ -37,8 +44,15 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
     let frame = frame();
     let title = frame.view.title_of_incident(incident);
     let mut causes = frame.view.causes();
-    causes.retain(|cause| cause.roots().any(|root| incident.causes.iter().any(|id| *id == root.id)));
-    let ended = incident.ending().map_or(format!("Not yet, after {}", incident.lasted(frame.now)), capitalised);
+    causes.retain(|cause| {
+        cause
+            .roots()
+            .any(|root| incident.causes.iter().any(|id| *id == root.id))
+    });
+    let ended = incident.ending().map_or(
+        format!("Not yet, after {}", incident.lasted(frame.now)),
+        capitalised,
+    );
     let is_untold = !frame.has_webhook && incident.turns.iter().all(|it| it.delivery.is_none());
     let is_open = causes.is_empty() && incident.found.len() <= MOST_UNFOLDED;
     let found = |shown: &[Found], _| {
@@ -83,8 +97,12 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
 fn Message<'a>(turn: &'a Turn) -> AnyView {
     let badge = match turn.delivery {
         Some(Delivery::Dropped) => view! { <Badge tone=Tone::Bad word="dropped" /> }.into_any(),
-        Some(Delivery::Waiting) => view! { <Badge tone=Tone::Unsure word="not delivered yet" /> }.into_any(),
-        Some(Delivery::Delivered) => view! { <Badge tone=Tone::Neutral word="delivered" /> }.into_any(),
+        Some(Delivery::Waiting) => {
+            view! { <Badge tone=Tone::Unsure word="not delivered yet" /> }.into_any()
+        }
+        Some(Delivery::Delivered) => {
+            view! { <Badge tone=Tone::Neutral word="delivered" /> }.into_any()
+        }
         None => ().into_any(),
     };
     view! { <li><span><Clock at=turn.at />{format!(" {}, {}", turn.event, turn.severity)}</span>{badge}</li> }
@@ -94,9 +112,15 @@ fn Message<'a>(turn: &'a Turn) -> AnyView {
 /// While a card says what is so now, what was so then is folded.
 #[component]
 fn Finding<'a>(found: &'a Found, is_open: bool) -> AnyView {
-    let clues =
-        found.evidence.iter().map(|it| view! { <li><Prose of=&it.text /><Quote text=it.quote.as_deref() /></li> });
-    let subject = found.subject.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
+    let clues = found
+        .evidence
+        .iter()
+        .map(|it| view! { <li><Prose of=&it.text /><Quote text=it.quote.as_deref() /></li> });
+    let subject = found
+        .subject
+        .as_ref()
+        .map(|it| format!(" on {it}"))
+        .unwrap_or_default();
     view! {
         <details data-key=format!("{}{subject}{is_open}", found.code) open=is_open>
             <summary><span class="code">{found.code.to_string()}</span>{subject.clone()}", from "<Clock at=found.since />" UTC"</summary>

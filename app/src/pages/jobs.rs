@@ -14,7 +14,10 @@ pub const LIST: List = List {
     title: "Jobs",
     path: "/jobs",
     about: "The jobs that run a CSI plugin or use a CSI volume.",
-    when_empty: ("No job provides or uses CSI", "Jobs with a csi_plugin block or a csi volume appear here."),
+    when_empty: (
+        "No job provides or uses CSI",
+        "Jobs with a csi_plugin block or a csi volume appear here.",
+    ),
     has_namespaces: true,
     states: None,
 };
@@ -22,13 +25,27 @@ pub const LIST: List = List {
 #[component]
 pub fn JobDetail<'a>(job: &'a JobReport, past: &'a Past) -> AnyView {
     let view = &frame().view;
-    let is_explained = view.findings_touching(&job.this).iter().any(|finding| finding.severity != Severity::Info);
+    let is_explained = view
+        .findings_touching(&job.this)
+        .iter()
+        .any(|finding| finding.severity != Severity::Info);
     let all = [Action::EvaluateJob, Action::StopJob, Action::PurgeJob];
-    let actions =
-        if matches!(job.health, Health::Down | Health::Degraded) && !job.status.is_over() { &all } else { &all[1..] };
-    let question = if job.running < job.wanted && is_explained { "Why is this not running?" } else { "Findings" };
-    let (name, to) =
-        if job.plugins.is_empty() { ("Uses volumes", &job.volumes) } else { ("Runs plugin", &job.plugins) };
+    let actions = if matches!(job.health, Health::Down | Health::Degraded) && !job.status.is_over()
+    {
+        &all
+    } else {
+        &all[1..]
+    };
+    let question = if job.running < job.wanted && is_explained {
+        "Why is this not running?"
+    } else {
+        "Findings"
+    };
+    let (name, to) = if job.plugins.is_empty() {
+        ("Uses volumes", &job.volumes)
+    } else {
+        ("Runs plugin", &job.plugins)
+    };
     let waiting = (!job.waiting_for.is_empty() && !is_explained).then(|| {
         view! {
             <Section title="Waiting">

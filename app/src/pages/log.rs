@@ -19,18 +19,39 @@ pub struct Tail {
     pub text: Result<String, String>,
 }
 
-pub fn log(Tail { allocation, task, stream, text }: &Tail) -> Page {
+pub fn log(
+    Tail {
+        allocation,
+        task,
+        stream,
+        text,
+    }: &Tail,
+) -> Page {
     let frame = frame();
     let alloc = frame.view.allocations.get(allocation);
     let choice = |label: String, to_task: &str, to_stream: Stream| {
-        let url = href(format!("{}?task={}&stream={to_stream}", log_path(allocation), escape(to_task)));
+        let url = href(format!(
+            "{}?task={}&stream={to_stream}",
+            log_path(allocation),
+            escape(to_task)
+        ));
         view! { <a class="button" href=url aria-current=(to_task == task && to_stream == *stream).then_some("true")>{label}</a> }
     };
-    let streams = Stream::iter().map(|it| choice(capitalised(it.name()), task, it)).collect_view();
-    let tasks: BTreeSet<_> = alloc.iter().flat_map(|alloc| &alloc.facts.events).map(|event| &event.task).collect();
-    let tasks =
-        tasks.iter().filter(|_| tasks.len() > 1).map(|it| choice(format!("Task {it}"), it, *stream)).collect_view();
-    let whose = alloc.map(|alloc| view! { <Link to=&alloc.job />" on "<Link to=&alloc.node />". " });
+    let streams = Stream::iter()
+        .map(|it| choice(capitalised(it.name()), task, it))
+        .collect_view();
+    let tasks: BTreeSet<_> = alloc
+        .iter()
+        .flat_map(|alloc| &alloc.facts.events)
+        .map(|event| &event.task)
+        .collect();
+    let tasks = tasks
+        .iter()
+        .filter(|_| tasks.len() > 1)
+        .map(|it| choice(format!("Task {it}"), it, *stream))
+        .collect_view();
+    let whose =
+        alloc.map(|alloc| view! { <Link to=&alloc.job />" on "<Link to=&alloc.node />". " });
     let text = match text.clone() {
         Err(why) => view! { <Notice tone=Tone::Unsure>{why}</Notice> }.into_any(),
         Ok(text) if text.trim().is_empty() => {

@@ -15,7 +15,10 @@ pub const LIST: List = List {
     title: "Nodes",
     path: "/nodes",
     about: "Nomad's clients, with the plugins that they run and the volumes that they hold.",
-    when_empty: ("No nodes", "Join a Nomad client to the cluster, and it appears here."),
+    when_empty: (
+        "No nodes",
+        "Join a Nomad client to the cluster, and it appears here.",
+    ),
     has_namespaces: false,
     states: None,
 };
@@ -23,13 +26,33 @@ pub const LIST: List = List {
 #[component]
 pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
     let view = &frame().view;
-    let doubts: Vec<_> = view.doubts().map(|it| it.writer).filter(|it| it.is_on(&node.this)).collect();
-    let called_for = if node.eligible { Action::DrainNode } else { Action::EnableNode };
-    let others = [(Action::DrainNode, !node.eligible), (Action::ConfirmNodeStopped, !doubts.is_empty())];
-    let actions: &Vec<_> = &others.into_iter().filter_map(|(action, applies)| applies.then_some(action)).collect();
-    let address = node.address.as_deref().map(|text| view! { <Copyable text what="address" /> });
+    let doubts: Vec<_> = view
+        .doubts()
+        .map(|it| it.writer)
+        .filter(|it| it.is_on(&node.this))
+        .collect();
+    let called_for = if node.eligible {
+        Action::DrainNode
+    } else {
+        Action::EnableNode
+    };
+    let others = [
+        (Action::DrainNode, !node.eligible),
+        (Action::ConfirmNodeStopped, !doubts.is_empty()),
+    ];
+    let actions: &Vec<_> = &others
+        .into_iter()
+        .filter_map(|(action, applies)| applies.then_some(action))
+        .collect();
+    let address = node
+        .address
+        .as_deref()
+        .map(|text| view! { <Copyable text what="address" /> });
     let heard = match node.probe.as_ref() {
-        Some(probe) => probe.heard_at.map(|at| view! { ", heard "<Ago at /> }).into_any(),
+        Some(probe) => probe
+            .heard_at
+            .map(|at| view! { ", heard "<Ago at /> })
+            .into_any(),
         None => view! { ". "<a href=href("/help/probe")>"Run one"</a> }.into_any(),
     };
     view! {
@@ -58,5 +81,7 @@ fn WrongProbe<'a>(node: &'a NodeReport) -> AnyView {
     let text = "The probe here is of another version than this dashboard, which refuses its reports. Upgrade it to the \
                 dashboard's version of csiwatch.";
     let is_refused = node.probe.as_ref().is_some_and(|probe| probe.wrong_version);
-    is_refused.then(|| view! { <Notice id="wrong-probe" tone=Tone::Warning>{text}</Notice> }).into_any()
+    is_refused
+        .then(|| view! { <Notice id="wrong-probe" tone=Tone::Warning>{text}</Notice> })
+        .into_any()
 }

@@ -23,9 +23,11 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
     let view = &frame().view;
     match kind {
         Kind::Plugin => plugins::LIST.page(&view.plugins, query, ()),
-        Kind::Volume => {
-            volumes::LIST.page(&view.volumes, query, view! { <QuietDoubts /><Restorable /><FormerMatches query /> })
-        }
+        Kind::Volume => volumes::LIST.page(
+            &view.volumes,
+            query,
+            view! { <QuietDoubts /><Restorable /><FormerMatches query /> },
+        ),
         Kind::Job => jobs::LIST.page(&view.jobs, query, ()),
         Kind::Allocation => allocations::LIST.page(&view.allocations, query, ()),
         Kind::Node => nodes::LIST.page(&view.nodes, query, ()),
@@ -36,27 +38,51 @@ pub fn detail(object: &Ref, past: &Past) -> Option<Page> {
     let frame = frame();
     let view = &frame.view;
     if let Some(saved) = &past.former_disk {
-        return Some(Page::new(format!("{object} · Former disk"), "/volumes", view! { <FormerDisk saved past /> }));
+        return Some(Page::new(
+            format!("{object} · Former disk"),
+            "/volumes",
+            view! { <FormerDisk saved past /> },
+        ));
     }
     let body = match (object.kind, view.volumes.get(object)) {
-        (Kind::Plugin, _) => view! { <PluginDetail plugin=view.plugins.get(object)? past /> }.into_any(),
+        (Kind::Plugin, _) => {
+            view! { <PluginDetail plugin=view.plugins.get(object)? past /> }.into_any()
+        }
         (Kind::Volume, Some(volume)) => view! { <VolumeDetail volume past /> }.into_any(),
-        (Kind::Volume, None) => view! { <DeregisteredVolume saved=frame.saved(object)? past /> }.into_any(),
+        (Kind::Volume, None) => {
+            view! { <DeregisteredVolume saved=frame.saved(object)? past /> }.into_any()
+        }
         (Kind::Job, _) => view! { <JobDetail job=view.jobs.get(object)? past /> }.into_any(),
-        (Kind::Allocation, _) => view! { <AllocationDetail alloc=view.allocations.get(object)? past /> }.into_any(),
+        (Kind::Allocation, _) => {
+            view! { <AllocationDetail alloc=view.allocations.get(object)? past /> }.into_any()
+        }
         (Kind::Node, _) => view! { <NodeDetail node=view.nodes.get(object)? past /> }.into_any(),
     };
     let named = view.find(object).map_or(object, |(named, _)| named);
-    Some(Page::new(format!("{named} · {}", capitalised(object.kind)), &format!("/{}s", object.kind), body))
+    Some(Page::new(
+        format!("{named} · {}", capitalised(object.kind)),
+        &format!("/{}s", object.kind),
+        body,
+    ))
 }
 
 /// The dialog, over the page of its target.
 pub fn plan(dialog: &Dialog) -> Page {
-    let behind =
-        detail(&dialog.run.plan.target, &Past::default()).unwrap_or_else(|| overview::page(&Default::default()));
+    let behind = detail(&dialog.run.plan.target, &Past::default())
+        .unwrap_or_else(|| overview::page(&Default::default()));
     let (reloads, url) = (
         dialog.run.state == RunState::Running,
-        Some(format!("/plans/{}{}", dialog.run.id, query_string(frame().query.clone()))),
+        Some(format!(
+            "/plans/{}{}",
+            dialog.run.id,
+            query_string(frame().query.clone())
+        )),
     );
-    Page { title: dialog.title(), dialog: Some(view! { <PlanDialog dialog /> }.into_any()), reloads, url, ..behind }
+    Page {
+        title: dialog.title(),
+        dialog: Some(view! { <PlanDialog dialog /> }.into_any()),
+        reloads,
+        url,
+        ..behind
+    }
 }

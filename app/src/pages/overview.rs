@@ -39,10 +39,16 @@ pub struct Lately {
 pub fn page(lately: &Lately) -> Page {
     let view = &frame().view;
     let (problems, rest): (Vec<_>, Vec<_>) = view.causes().into_iter().partition(Cause::is_problem);
-    let (muted, notes): (Vec<_>, Vec<_>) = rest.into_iter().partition(|cause| cause.root.muted.is_some());
+    let (muted, notes): (Vec<_>, Vec<_>) = rest
+        .into_iter()
+        .partition(|cause| cause.root.muted.is_some());
     let map = view! { <Map /> }.into_any();
     // A calm cluster gives the map the room that problems would have.
-    let (wide_map, narrow_map) = if problems.is_empty() { (Some(map), None) } else { (None, Some(map)) };
+    let (wide_map, narrow_map) = if problems.is_empty() {
+        (Some(map), None)
+    } else {
+        (None, Some(map))
+    };
     let body = view! {
         <Verdict view problems=&problems />
         <div class="columns">
@@ -65,8 +71,10 @@ pub fn page(lately: &Lately) -> Page {
 fn Map() -> AnyView {
     let view = &frame().view;
     let row = |it: &&PluginReport| {
-        let controllers =
-            it.controllers.is_wanted().then(|| view! { <span>"controllers "<Counts of=&it.controllers /></span>" " });
+        let controllers = it
+            .controllers
+            .is_wanted()
+            .then(|| view! { <span>"controllers "<Counts of=&it.controllers /></span>" " });
         view! {
             <li class="grid gap-1.5" data-key=it.this.path()>
                 <p class="flex flex-wrap items-center gap-x-2">
@@ -79,12 +87,18 @@ fn Map() -> AnyView {
         }
     };
     let all: Vec<_> = view.plugins.worst_first().collect();
-    let nothing = all.is_empty().then(|| match view.access().right_to_list(Kind::Plugin) {
-        _ if view.is_blank() => "Not read yet.".into(),
-        Some(right) => format!("Hidden from you. To see them, your token needs {right}."),
-        None if view.summary.health == Health::Unknown => "None that csiwatch can read.".into(),
-        None => format!("{}. {}", plugins::LIST.when_empty.0, plugins::LIST.when_empty.1),
-    });
+    let nothing = all
+        .is_empty()
+        .then(|| match view.access().right_to_list(Kind::Plugin) {
+            _ if view.is_blank() => "Not read yet.".into(),
+            Some(right) => format!("Hidden from you. To see them, your token needs {right}."),
+            None if view.summary.health == Health::Unknown => "None that csiwatch can read.".into(),
+            None => format!(
+                "{}. {}",
+                plugins::LIST.when_empty.0,
+                plugins::LIST.when_empty.1
+            ),
+        });
     view! {
         <Card title="Plugins on nodes" aside=view! { <span class="muted small-print">"Healthy/Expected"</span> }.into_any()>
             {paged("Plugins", &all, MOST_PLUGINS, |shown, _| view! { <ul class="rows stacked">{shown.iter().map(row).collect_view()}</ul> })}
@@ -99,14 +113,18 @@ fn Fullest<'a>(of: &'a [(Ref, Vec<Point>)]) -> AnyView {
     let view = &frame().view;
     let row = |(volume, past): &(Ref, Vec<Point>)| {
         let usage = view.volumes.get(volume)?.usage.as_deref()?;
-        let is_filling = view.findings_touching(volume).iter().any(|it| it.code == Code::VolumeFilling);
+        let is_filling = view
+            .findings_touching(volume)
+            .iter()
+            .any(|it| it.code == Code::VolumeFilling);
         let outlook = (is_filling || usage.full_at.is_some())
             .then(|| view! { <span class="outlook muted small-print">{usage.outlook(frame().now)}</span> });
         Some(
             view! { <li data-key=volume.path()><Link to=volume /><Trend usage past /><Bar volume usage />{outlook}</li> },
         )
     };
-    let all = view! { <a class="small-print" href=href("/volumes?sort=-use")>"All by use"</a> }.into_any();
+    let all = view! { <a class="small-print" href=href("/volumes?sort=-use")>"All by use"</a> }
+        .into_any();
     let card = || view! { <Card title="Fullest volumes" aside=all><ul class="rows fullest">{of.iter().map(row).collect_view()}</ul></Card> };
     (!of.is_empty()).then(card).into_any()
 }
@@ -141,7 +159,10 @@ fn Latest<'a>(of: Option<&'a Listing<Incident>>) -> AnyView {
 fn Unchecked() -> AnyView {
     let unchecked = &frame().view.unchecked;
     let codes = Sentence::list(unchecked.iter().map(|rule| rule.code.to_string()));
-    let text =
-        format!("For what it cannot read, csiwatch cannot tell {codes}. The lack of a finding there proves nothing.");
-    (!unchecked.is_empty()).then(|| view! { <Notice id="unchecked" tone=Tone::Unsure>{text}</Notice> }).into_any()
+    let text = format!(
+        "For what it cannot read, csiwatch cannot tell {codes}. The lack of a finding there proves nothing."
+    );
+    (!unchecked.is_empty())
+        .then(|| view! { <Notice id="unchecked" tone=Tone::Unsure>{text}</Notice> })
+        .into_any()
 }

@@ -17,7 +17,10 @@ pub const LIST: List = List {
     title: "Plugins",
     path: "/plugins",
     about: "Healthy/Expected, counted from allocations, nodes and probes. Nomad's own figure is shown where it differs.",
-    when_empty: ("No CSI plugins", "Run a job with a csi_plugin block, and it appears here."),
+    when_empty: (
+        "No CSI plugins",
+        "Run a job with a csi_plugin block, and it appears here.",
+    ),
     has_namespaces: false,
     states: None,
 };
@@ -25,8 +28,10 @@ pub const LIST: List = List {
 #[component]
 pub fn PluginDetail<'a>(plugin: &'a PluginReport, past: &'a Past) -> AnyView {
     let view = &frame().view;
-    let driver =
-        plugin.provider.as_ref().map(|name| format!("{name} {}", plugin.version.as_deref().unwrap_or_default()));
+    let driver = plugin
+        .provider
+        .as_ref()
+        .map(|name| format!("{name} {}", plugin.version.as_deref().unwrap_or_default()));
     let has_controllers = plugin.mode != Mode::NodeOnly || !plugin.controllers.instances.is_empty();
     let volumes = view.volumes_of(&plugin.this);
     view! {

@@ -9,8 +9,20 @@ use crate::components::list::NOT_READ_YET;
 use crate::frame::{frame, href};
 use crate::page::Page;
 
-pub fn page(term: &str, Hits { items: hits, truncated, .. }: &Hits) -> Page {
-    let more = truncated.then(|| format!("These are the best {}. Type more to find another.", hits.len()));
+pub fn page(
+    term: &str,
+    Hits {
+        items: hits,
+        truncated,
+        ..
+    }: &Hits,
+) -> Page {
+    let more = truncated.then(|| {
+        format!(
+            "These are the best {}. Type more to find another.",
+            hits.len()
+        )
+    });
     let nothing = match term.trim() {
         _ if !hits.is_empty() => None,
         "" => Some("Type a name, or the first characters of an ID as Nomad prints it.".into_any()),
@@ -39,10 +51,22 @@ pub fn page(term: &str, Hits { items: hits, truncated, .. }: &Hits) -> Page {
 fn Found<'a>(hit: &'a Hit) -> AnyView {
     let object = &hit.object;
     let view = &frame().view;
-    let place = view.allocations.get(object).map(|it| format!(" of {} on {}", it.job, it.node)).unwrap_or_default();
-    let matched = hit.matched.as_ref().map(|matched| format!(", {matched}")).unwrap_or_default();
+    let place = view
+        .allocations
+        .get(object)
+        .map(|it| format!(" of {} on {}", it.job, it.node))
+        .unwrap_or_default();
+    let matched = hit
+        .matched
+        .as_ref()
+        .map(|matched| format!(", {matched}"))
+        .unwrap_or_default();
     let about = format!("{}{place}{matched}", object.kind);
-    let name = if object.kind == Kind::Allocation { "name uuid" } else { "name" };
+    let name = if object.kind == Kind::Allocation {
+        "name uuid"
+    } else {
+        "name"
+    };
     view! {
         <li data-key=hit.path.clone()>
             <a href=href(&hit.path)><span class=name>{object.to_string()}</span>" "<span class="muted">{about}</span>" "<HealthBadge health=hit.health /></a>

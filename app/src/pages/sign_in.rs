@@ -7,7 +7,11 @@ use crate::page::Page;
 /// `next` is the route to go to afterwards.
 pub fn sign_in(why: &str, next: &str, methods: &[String]) -> Page {
     let method = |name: &String| {
-        let route = format!("/sign-in/oidc?method={}&next={}", escape(name), escape(next));
+        let route = format!(
+            "/sign-in/oidc?method={}&next={}",
+            escape(name),
+            escape(next)
+        );
         view! { <a class="button primary" href=href(route)>{format!("Sign in with {name}")}</a> }
     };
     let body = view! {

@@ -13,11 +13,16 @@ use crate::components::text::or_muted;
 use crate::frame::{Source, frame};
 use crate::islands::Theme;
 
-const STYLE: &str = concat!(include_str!("../../../style/theme.css"), include_str!("../../../style/status.css"));
+const STYLE: &str = concat!(
+    include_str!("../../../style/theme.css"),
+    include_str!("../../../style/status.css")
+);
 pub const LONGEST_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// Steps of ten minutes, and of six hours.
-const PERIODS: [Period; 2] =
-    [("24 hours", Some(SignedDuration::from_hours(24)), 144), ("30 days", Some(LONGEST_PERIOD), 120)];
+const PERIODS: [Period; 2] = [
+    ("24 hours", Some(SignedDuration::from_hours(24)), 144),
+    ("30 days", Some(LONGEST_PERIOD), 120),
+];
 const SCRIPT: &str = include_str!("../../../public/status.js");
 
 /// Its name, its length unless that is all that is known, and its steps.
@@ -32,34 +37,68 @@ pub fn document(board: &Board, history: &[Vec<Span>], theme: Theme, nonce: &str)
     let frame = frame();
     let headline = Summary::headline_for(board.verdict, board.has_mutes);
     // A recording is minutes long, and would be one step of a day's strip.
-    let periods: &[_] = if is_recording() { &[("Recorded", None, 120)] } else { &PERIODS };
-    let rows: Vec<_> =
-        board.lines.iter().zip(history).map(|(line, spans)| view! { <Row line spans periods /> }).collect();
+    let periods: &[_] = if is_recording() {
+        &[("Recorded", None, 120)]
+    } else {
+        &PERIODS
+    };
+    let rows: Vec<_> = board
+        .lines
+        .iter()
+        .zip(history)
+        .map(|(line, spans)| view! { <Row line spans periods /> })
+        .collect();
     let table = (!rows.is_empty()).then(|| {
-        let names = ["Plugin", "Health", "Controllers", "Nodes"].into_iter().chain(periods.iter().map(|it| it.0));
-        let headings = names.map(|name| view! { <th scope="col">{name}</th> }).collect_view();
+        let names = ["Plugin", "Health", "Controllers", "Nodes"]
+            .into_iter()
+            .chain(periods.iter().map(|it| it.0));
+        let headings = names
+            .map(|name| view! { <th scope="col">{name}</th> })
+            .collect_view();
         view! { <table><thead><tr>{headings}</tr></thead><tbody>{rows}</tbody></table> }
     });
     let age = match (&frame.source, frame.observed_at) {
         (_, None) if frame.view.is_blank() => "Nomad has not answered yet.".into(),
         (_, None) => "Nomad is still being read.".into(),
         (Source::Recording { .. }, Some(at)) => format!("A recording from {}.", exact(at)),
-        (_, Some(at)) if frame.view.stale => format!("Nomad last answered {} ago.", span(frame.now.duration_since(at))),
+        (_, Some(at)) if frame.view.stale => format!(
+            "Nomad last answered {} ago.",
+            span(frame.now.duration_since(at))
+        ),
         (_, Some(at)) => format!("As of {}.", exact(at)),
     };
     let legend = table.is_some().then_some(" Hatched time is unknown.");
-    framed(headline, board.verdict, theme, nonce, view! { {table}<p class="muted">{age}{legend}</p> }.into_any())
+    framed(
+        headline,
+        board.verdict,
+        theme,
+        nonce,
+        view! { {table}<p class="muted">{age}{legend}</p> }.into_any(),
+    )
 }
 
 /// It keeps trying, like the page that it stands in for.
 pub fn problem(detail: &str, nonce: &str) -> String {
     let why = view! { <p role="alert">{detail.to_owned()}</p> }.into_any();
     Owner::new().with(|| {
-        framed(Summary::headline_for(Health::Unknown, false), Health::Unknown, Theme::System, nonce, why).to_html()
+        framed(
+            Summary::headline_for(Health::Unknown, false),
+            Health::Unknown,
+            Theme::System,
+            nonce,
+            why,
+        )
+        .to_html()
     })
 }
 
-fn framed(headline: &'static str, verdict: Health, theme: Theme, nonce: &str, content: AnyView) -> AnyView {
+fn framed(
+    headline: &'static str,
+    verdict: Health,
+    theme: Theme,
+    nonce: &str,
+    content: AnyView,
+) -> AnyView {
     view! {
         <!DOCTYPE html>
         <html lang="en" data-theme=theme.name()>
@@ -84,7 +123,10 @@ fn framed(headline: &'static str, verdict: Health, theme: Theme, nonce: &str, co
 #[component]
 fn Row<'a>(line: &'a Line, spans: &'a [Span], periods: &'a [Period]) -> AnyView {
     let strip = |&(name, period, steps): &Period| {
-        let (period, lower) = (period.unwrap_or_else(|| Strip::known_for(spans, frame().now)), &name.to_lowercase());
+        let (period, lower) = (
+            period.unwrap_or_else(|| Strip::known_for(spans, frame().now)),
+            &name.to_lowercase(),
+        );
         view! { <td data-name=name><HealthStrip name=lower spans period steps /></td> }
     };
     view! {
@@ -101,17 +143,30 @@ fn Row<'a>(line: &'a Line, spans: &'a [Span], periods: &'a [Period]) -> AnyView 
 
 #[component]
 fn Figures(counts: Counts) -> AnyView {
-    let text = counts.figures.map_or("?".into(), |(healthy, expected)| format!("{healthy}/{expected}"));
+    let text = counts.figures.map_or("?".into(), |(healthy, expected)| {
+        format!("{healthy}/{expected}")
+    });
     view! { <span class="count" data-health=counts.health.to_string()>{text}</span> }.into_any()
 }
 
 /// It is XML, so it has no optional parts: Leptos marks those in a way that only HTML allows.
 pub fn badge(line: &Line) -> impl IntoView + use<> {
-    let name = line.plugin.id.replace(|c: char| c.is_control() || ('\u{fffe}'..='\u{ffff}').contains(&c), "\u{fffd}");
-    let counts = line.nodes.figures.filter(|_| !matches!(line.health, Health::Unknown | Health::Stopped));
-    let state =
-        counts.map_or(line.health.to_string(), |(healthy, expected)| format!("{} {healthy}/{expected}", line.health));
-    let state = if is_recording() { format!("{state} in a recording") } else { state };
+    let name = line.plugin.id.replace(
+        |c: char| c.is_control() || ('\u{fffe}'..='\u{ffff}').contains(&c),
+        "\u{fffd}",
+    );
+    let counts = line
+        .nodes
+        .figures
+        .filter(|_| !matches!(line.health, Health::Unknown | Health::Stopped));
+    let state = counts.map_or(line.health.to_string(), |(healthy, expected)| {
+        format!("{} {healthy}/{expected}", line.health)
+    });
+    let state = if is_recording() {
+        format!("{state} in a recording")
+    } else {
+        state
+    };
     // An image cannot use the theme. These are its light colours.
     let colour = match line.health {
         _ if is_recording() => "#586274",
@@ -122,7 +177,13 @@ pub fn badge(line: &Line) -> impl IntoView + use<> {
         Health::Stopped => "#586274",
     };
     // In a monospaced font, the width is known without measuring.
-    let width = |text: &str| text.chars().map(|c| if c < '\u{1100}' { 67 } else { 115 }).sum::<usize>() / 10 + 14;
+    let width = |text: &str| {
+        text.chars()
+            .map(|c| if c < '\u{1100}' { 67 } else { 115 })
+            .sum::<usize>()
+            / 10
+            + 14
+    };
     let (left, right, label) = (width(&name), width(&state), format!("{name}: {state}"));
     view! {
         <svg xmlns="http://www.w3.org/2000/svg" width=left + right height="20" role="img" aria-label=label>

@@ -55,17 +55,27 @@ fn Coverage<'a>(summary: &'a Summary) -> AnyView {
     let text = match verified {
         0 => "No mount has been checked on its host".into(),
         _ if verified == claimed => "Every claimed volume was checked on its host".into(),
-        _ => format!("{verified} of {} were checked on their hosts", count(claimed, "claimed volume")),
+        _ => format!(
+            "{verified} of {} were checked on their hosts",
+            count(claimed, "claimed volume")
+        ),
     };
-    let how = (verified < claimed).then(|| view! { ": "<a href=href("/help/probe")>"run the probe"</a> });
-    (claimed > 0 && !summary.stale).then(|| view! { <span id="coverage">{text}{how}"."</span> }).into_any()
+    let how =
+        (verified < claimed).then(|| view! { ": "<a href=href("/help/probe")>"run the probe"</a> });
+    (claimed > 0 && !summary.stale)
+        .then(|| view! { <span id="coverage">{text}{how}"."</span> })
+        .into_any()
 }
 
 #[component]
 fn Tile<'a>(kind: Kind, tally: &'a Tally) -> AnyView {
     let view = &frame().view;
     if view.is_blank() || view.access().right_to_list(kind).is_some() {
-        let word = if view.is_blank() { "not read yet" } else { "hidden from you" };
+        let word = if view.is_blank() {
+            "not read yet"
+        } else {
+            "hidden from you"
+        };
         return view! { <div class="tile"><a class="total" href=href(format!("/{kind}s"))>{format!("{kind}s")}</a><p class="states">{word}</p></div> }.into_any();
     }
     let present = || tally.by_health.iter().filter(|(_, number)| **number > 0);

@@ -19,7 +19,10 @@ pub const LIST: List = List {
     title: "Volumes",
     path: "/volumes",
     about: "Every CSI volume in every namespace, with the claims that Nomad's own pages leave out.",
-    when_empty: ("No CSI volumes", "Register one with nomad volume register, and it appears here."),
+    when_empty: (
+        "No CSI volumes",
+        "Register one with nomad volume register, and it appears here.",
+    ),
     has_namespaces: true,
     states: None,
 };
@@ -27,10 +30,13 @@ pub const LIST: List = List {
 #[component]
 pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
     let view = &frame().view;
-    let side = volume.usage.as_deref().map(|usage| view! { <Space volume=&volume.this usage /> }.into_any());
-    let unclaimed = volume
-        .unclaimed_since
-        .map(|at| view! { <Fact name="Unclaimed for">{span(frame().now.duration_since(at))}</Fact> });
+    let side = volume
+        .usage
+        .as_deref()
+        .map(|usage| view! { <Space volume=&volume.this usage /> }.into_any());
+    let unclaimed = volume.unclaimed_since.map(
+        |at| view! { <Fact name="Unclaimed for">{span(frame().now.duration_since(at))}</Fact> },
+    );
     view! {
         <Detail this=&volume.this health=volume.health actions=&[Action::DetachVolume, Action::ForceDeregisterVolume] side past>
             <Facts slot><SpecFacts spec=volume.spec() size=volume.size() />{unclaimed}<Provider volume /></Facts>
@@ -55,8 +61,12 @@ pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
 /// Said once for all the claims whose nodes have no probe that reports.
 #[component]
 fn Unverified<'a>(volume: &'a VolumeReport) -> AnyView {
-    let unseen =
-        volume.claims.iter().filter(|claim| !volume.mounts.iter().any(|mount| mount.is_of(claim) && mount.fresh));
+    let unseen = volume.claims.iter().filter(|claim| {
+        !volume
+            .mounts
+            .iter()
+            .any(|mount| mount.is_of(claim) && mount.fresh)
+    });
     let nodes = Ref::by_name(unseen.flat_map(|claim| &claim.node));
     let on = (!nodes.is_empty()).then(|| view! { " on "<Links to=nodes /> });
     let notice = view! {
@@ -65,7 +75,9 @@ fn Unverified<'a>(volume: &'a VolumeReport) -> AnyView {
             <a href=href("/help/probe")>"Run the probe"</a>" to have it checked."
         </Notice>
     };
-    (!volume.verified && !volume.claims.is_empty() && !frame().view.stale).then_some(notice).into_any()
+    (!volume.verified && !volume.claims.is_empty() && !frame().view.stale)
+        .then_some(notice)
+        .into_any()
 }
 
 #[component]
@@ -84,11 +96,17 @@ fn Provider<'a>(volume: &'a VolumeReport) -> AnyView {
 
 #[component]
 pub fn SpecFacts<'a>(spec: &'a VolumeSpec, size: Option<u64>) -> AnyView {
-    let pairs =
-        |map: &BTreeMap<String, String>| map.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>();
+    let pairs = |map: &BTreeMap<String, String>| {
+        map.iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>()
+    };
     let plugin = &Ref::plugin(&spec.plugin);
-    let modes: Vec<_> =
-        spec.capabilities.iter().map(|it| format!("{} ({})", it.access_mode, it.attachment_mode)).collect();
+    let modes: Vec<_> = spec
+        .capabilities
+        .iter()
+        .map(|it| format!("{} ({})", it.access_mode, it.attachment_mode))
+        .collect();
     view! {
         {(!spec.name.is_empty() && spec.name != spec.key.id).then(|| view! { <Fact name="Name">{spec.name.clone()}</Fact> })}
                 <Fact name="Plugin"><Link to=plugin /></Fact>
@@ -105,5 +123,7 @@ pub fn SpecFacts<'a>(spec: &'a VolumeSpec, size: Option<u64>) -> AnyView {
 #[component]
 fn CodeFact(name: &'static str, lines: Vec<String>) -> AnyView {
     let lines: Vec<_> = lines.iter().map(|text| view! { <Code text /> }).collect();
-    (!lines.is_empty()).then(|| view! { <Fact name><span class="grid gap-1">{lines}</span></Fact> }).into_any()
+    (!lines.is_empty())
+        .then(|| view! { <Fact name><span class="grid gap-1">{lines}</span></Fact> })
+        .into_any()
 }

@@ -19,7 +19,10 @@ pub struct Prometheus(Child, Api);
 
 impl Prometheus {
     pub fn scraping(world: &World, token: &str) -> Result<Self> {
-        let (config, listen) = (world.lab.folder().join("prometheus.yml"), format!("127.0.0.1:{}", free_port()));
+        let (config, listen) = (
+            world.lab.folder().join("prometheus.yml"),
+            format!("127.0.0.1:{}", free_port()),
+        );
         let targets = json!([{"targets": [world.csiwatch.api.url.trim_start_matches("http://")]}]);
         let settings = json!({
             "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
@@ -28,26 +31,44 @@ impl Prometheus {
         });
         fs::write(&config, settings.to_string())?;
         let mut server = tool("prometheus");
-        server.arg("--config.file").arg(&config).arg("--storage.tsdb.path").arg(config.with_extension("data"));
-        let process = server.args(["--web.listen-address", &listen]).stderr(Stdio::null()).spawn()?;
+        server
+            .arg("--config.file")
+            .arg(&config)
+            .arg("--storage.tsdb.path")
+            .arg(config.with_extension("data"));
+        let process = server
+            .args(["--web.listen-address", &listen])
+            .stderr(Stdio::null())
+            .spawn()?;
         Ok(Self(process, Api::new(format!("http://{listen}"))))
     }
 
     /// Waits until each chosen query of the Grafana dashboard has an answer.
     pub fn answer_panels(&self, world: &World, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
-        let dashboard: Value = serde_json::from_str(&fs::read_to_string(shipped("deploy/grafana.json"))?)?;
-        let mut queries: Vec<_> =
-            dashboard["panels"].as_array().unwrap().iter().flat_map(|it| each(&it["targets"], "expr")).collect();
+        let dashboard: Value =
+            serde_json::from_str(&fs::read_to_string(shipped("deploy/grafana.json"))?)?;
+        let mut queries: Vec<_> = dashboard["panels"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|it| each(&it["targets"], "expr"))
+            .collect();
         queries.retain(|query| is_chosen(query));
         ensure!(!queries.is_empty());
         queries.iter().try_for_each(|it| {
-            self.wait_for(&it.replace("$instance", world.csiwatch.api.url.trim_start_matches("http://")))
+            self.wait_for(&it.replace(
+                "$instance",
+                world.csiwatch.api.url.trim_start_matches("http://"),
+            ))
         })
     }
 
     pub fn wait_for(&self, query: &str) -> Result<()> {
         wait_until(query, || {
-            Ok(self.1.get(&format!("/api/v1/query?query={}", escape(query)))?["data"]["result"][0].is_object())
+            Ok(self
+                .1
+                .get(&format!("/api/v1/query?query={}", escape(query)))?["data"]["result"][0]
+                .is_object())
         })
     }
 }

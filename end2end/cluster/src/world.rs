@@ -4,7 +4,9 @@ use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
 pub use anyhow::{Result, ensure};
-pub use lab::{Cluster, Csiwatch, Effect, Job, Options, Proxy, Reply, Volume, text, wait_for, wait_until};
+pub use lab::{
+    Cluster, Csiwatch, Effect, Job, Options, Proxy, Reply, Volume, text, wait_for, wait_until,
+};
 pub use serde_json::{Value, json};
 
 pub const MANY_WRITERS: &str = "multi-node-multi-writer";
@@ -22,7 +24,11 @@ pub struct World {
 
 /// One field of each item.
 pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
-    list.as_array().into_iter().flatten().map(|item| text(&item[field])).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| text(&item[field]))
+        .collect()
 }
 
 #[track_caller]
@@ -40,7 +46,8 @@ pub fn policy(flags: &[&str]) -> Result<String> {
 
 /// csiwatch's API, with a new token that has these rules.
 pub fn viewer(world: &World, rules: &str) -> Result<lab::Api> {
-    Ok(lab::Api::new(&world.csiwatch.api.url).with_header("x-nomad-token", &world.lab.token_with(rules)?))
+    Ok(lab::Api::new(&world.csiwatch.api.url)
+        .with_header("x-nomad-token", &world.lab.token_with(rules)?))
 }
 
 pub struct Ran {
@@ -51,14 +58,20 @@ pub struct Ran {
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { code: output.status.code().unwrap_or(-1), out, err }
+        let [out, err] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            out,
+            err,
+        }
     }
 }
 
 impl Ran {
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("not JSON: {} {}", self.out, self.err))
+        serde_json::from_str(&self.out)
+            .unwrap_or_else(|_| panic!("not JSON: {} {}", self.out, self.err))
     }
 }
 
@@ -75,7 +88,11 @@ impl World {
             ("CSIWATCH_GRACE", grace),
             ("CSIWATCH_PROBE_SECRET", lab::PROBE_SECRET),
         ];
-        Ok(Self { csiwatch: Csiwatch::start(&["serve"], &environment)?, proxy, lab })
+        Ok(Self {
+            csiwatch: Csiwatch::start(&["serve"], &environment)?,
+            proxy,
+            lab,
+        })
     }
 
     /// Synthetic nodes, and a grace period of one second.
@@ -113,21 +130,31 @@ impl World {
 
     /// Cuts n1 off, and waits until the claim of its holder is dead.
     pub fn lose_n1(&self) -> Result<()> {
-        self.lab.fleet.set_status(&self.lab.node_id("n1")?, "down")?;
+        self.lab
+            .fleet
+            .set_status(&self.lab.node_id("n1")?, "down")?;
         self.finding("claim-stale", "data").map(drop)
     }
 
     /// Makes the controller one that must detach disks. Nomad cannot reach a synthetic one, so that always fails.
     pub fn break_detaching(&self, broken: bool) -> Result<()> {
         let controller = self.lab.running("disk-controller")?.remove(0);
-        self.lab.fleet.fingerprint(&controller, &json!({"ControllerInfo": {"SupportsAttachDetach": broken}}))
+        self.lab.fleet.fingerprint(
+            &controller,
+            &json!({"ControllerInfo": {"SupportsAttachDetach": broken}}),
+        )
     }
 
     /// Starts a probe for that node, and waits until it is heard.
     pub fn probe(&self, node: &str) -> Result<lab::Probe> {
         let probe = self.lab.start_probe(node, &self.csiwatch.api.url, &[])?;
-        wait_until("its first report", || Ok(probe.log().contains("Reporting to")))?;
-        self.until(&format!("nodes/{}", self.lab.node_id(node)?), |it| it["probe"]["reporting"] == true).map(|_| probe)
+        wait_until("its first report", || {
+            Ok(probe.log().contains("Reporting to"))
+        })?;
+        self.until(&format!("nodes/{}", self.lab.node_id(node)?), |it| {
+            it["probe"]["reporting"] == true
+        })
+        .map(|_| probe)
     }
 
     pub fn blockers(&self, action: &str, id: &str) -> Result<String> {
@@ -151,18 +178,30 @@ impl World {
     }
 
     pub fn findings(&self) -> Result<Vec<Value>> {
-        Ok(self.get("findings?per_page=1000")?["items"].as_array().cloned().unwrap_or_default())
+        Ok(self.get("findings?per_page=1000")?["items"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default())
     }
 
     pub fn finding(&self, code: &str, subject: &str) -> Result<Value> {
         self.finding_that(code, subject, |_| true)
     }
 
-    pub fn finding_that(&self, code: &str, subject: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+    pub fn finding_that(
+        &self,
+        code: &str,
+        subject: &str,
+        holds: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
         wait_for(&format!("{code} on {subject}"), || {
             let all = self.findings()?;
-            let found = all.iter().find(|it| it["code"] == code && it["subject"]["id"] == subject && holds(it));
-            found.cloned().ok_or_else(|| anyhow::anyhow!("{}", json!(all)))
+            let found = all
+                .iter()
+                .find(|it| it["code"] == code && it["subject"]["id"] == subject && holds(it));
+            found
+                .cloned()
+                .ok_or_else(|| anyhow::anyhow!("{}", json!(all)))
         })
     }
 
@@ -172,20 +211,34 @@ impl World {
     }
 
     pub fn cleared(&self, code: &str) -> Result<()> {
-        self.until("findings?per_page=1000", |page| !each(&page["items"], "code").contains(&code)).map(drop)
+        self.until("findings?per_page=1000", |page| {
+            !each(&page["items"], "code").contains(&code)
+        })
+        .map(drop)
     }
 
     pub fn all_well(&self) -> Result<()> {
-        self.until("findings", |page| each(&page["items"], "severity").iter().all(|severity| *severity == "info"))?;
-        self.until("summary", |summary| summary["health"] == "healthy").map(drop)
+        self.until("findings", |page| {
+            each(&page["items"], "severity")
+                .iter()
+                .all(|severity| *severity == "info")
+        })?;
+        self.until("summary", |summary| summary["health"] == "healthy")
+            .map(drop)
     }
 
     pub fn post(&self, path: &str, body: Value) -> Result<Reply> {
-        self.csiwatch.api.send("POST", &format!("/api/v1/{path}"), &body)
+        self.csiwatch
+            .api
+            .send("POST", &format!("/api/v1/{path}"), &body)
     }
 
     pub fn plan(&self, action: &str, id: &str) -> Result<Value> {
-        self.csiwatch.api.call("POST", "/api/v1/plans", &json!({"action": action, "namespace": "default", "id": id}))
+        self.csiwatch.api.call(
+            "POST",
+            "/api/v1/plans",
+            &json!({"action": action, "namespace": "default", "id": id}),
+        )
     }
 
     /// With the right name and every acknowledgement.
@@ -214,15 +267,29 @@ impl World {
     }
 
     pub fn cancel(&self, plan: &Value) -> Result<()> {
-        self.csiwatch.api.call("POST", &format!("/api/v1/plans/{}/cancel", text(&plan["id"])), &json!({})).map(drop)
+        self.csiwatch
+            .api
+            .call(
+                "POST",
+                &format!("/api/v1/plans/{}/cancel", text(&plan["id"])),
+                &json!({}),
+            )
+            .map(drop)
     }
 
     /// Waits until the action waits in the step that has these words.
     pub fn reach(&self, plan: &Value, words: &str, tended: &[&str]) -> Result<Value> {
-        let step = each(&plan["steps"], "text").iter().position(|text| text.contains(words)).expect("such a step");
+        let step = each(&plan["steps"], "text")
+            .iter()
+            .position(|text| text.contains(words))
+            .expect("such a step");
         self.until(&format!("plans/{}", text(&plan["id"])), |run| {
-            let is_there = run["progress"][step]["detail"].is_object() && run["progress"][step]["state"] == "running";
-            tended.iter().filter(|_| !is_there).for_each(|job| drop(self.lab.fleet.tend(job)));
+            let is_there = run["progress"][step]["detail"].is_object()
+                && run["progress"][step]["state"] == "running";
+            tended
+                .iter()
+                .filter(|_| !is_there)
+                .for_each(|job| drop(self.lab.fleet.tend(job)));
             is_there
         })
     }
@@ -236,22 +303,34 @@ impl World {
     /// Does what a remedy says: its action, or else its `nomad` command.
     pub fn follow(&self, remedy: &Value, tended: &[&str]) -> Result<()> {
         if let Some(action) = remedy["action"].as_str() {
-            return self.succeed(action, text(&remedy["target"]["id"]), tended).map(drop);
+            return self
+                .succeed(action, text(&remedy["target"]["id"]), tended)
+                .map(drop);
         }
         self.nomad(text(&remedy["command"]))
     }
 
     /// Runs a remedy's command, with a file of that content in place of the one that it names.
     pub fn follow_with(&self, remedy: &Value, file: &str) -> Result<()> {
-        let (command, path) = (text(&remedy["command"]), self.lab.folder().join("remedy.hcl"));
+        let (command, path) = (
+            text(&remedy["command"]),
+            self.lab.folder().join("remedy.hcl"),
+        );
         ensure!(command.ends_with("_FILE"), "{remedy}");
         std::fs::write(&path, file)?;
-        self.nomad(&format!("{} {}", command.rsplit_once(' ').unwrap_or_default().0, path.display()))
+        self.nomad(&format!(
+            "{} {}",
+            command.rsplit_once(' ').unwrap_or_default().0,
+            path.display()
+        ))
     }
 
     pub fn nomad(&self, command: &str) -> Result<()> {
         let mut words = command.split(' ');
-        ensure!(words.next() == Some("nomad"), "{command:?} is no command of Nomad's");
+        ensure!(
+            words.next() == Some("nomad"),
+            "{command:?} is no command of Nomad's"
+        );
         let ran = Ran::from(self.lab.command().args(words).output()?);
         ensure!(ran.code == 0, "{}{}", ran.out, ran.err);
         Ok(())
@@ -259,7 +338,14 @@ impl World {
 
     /// `check`, with nothing that the dashboard remembers.
     pub fn check_afresh(&self, flags: &[&str]) -> Result<Ran> {
-        Ok(self.csiwatch.command()?.env_remove("CSIWATCH_DATA_DIR").arg("check").args(flags).output()?.into())
+        Ok(self
+            .csiwatch
+            .command()?
+            .env_remove("CSIWATCH_DATA_DIR")
+            .arg("check")
+            .args(flags)
+            .output()?
+            .into())
     }
 
     pub fn run(&self, arguments: &[&str]) -> Result<Ran> {
@@ -267,14 +353,32 @@ impl World {
     }
 
     /// Runs csiwatch on a pseudo-terminal, and types `keys`.
-    pub fn in_terminal(&self, arguments: &str, keys: &str, environment: &[(&str, &str)]) -> Result<Ran> {
+    pub fn in_terminal(
+        &self,
+        arguments: &str,
+        keys: &str,
+        environment: &[(&str, &str)],
+    ) -> Result<Ran> {
         let csiwatch = self.csiwatch.command()?;
         let mut script = Command::new("/usr/bin/script");
-        script.args(["-qec", &format!("'{}' {arguments}", csiwatch.get_program().display()), "/dev/null"]).env_clear();
         script
-            .envs(csiwatch.get_envs().filter_map(|(name, value)| Some((name, value?))))
+            .args([
+                "-qec",
+                &format!("'{}' {arguments}", csiwatch.get_program().display()),
+                "/dev/null",
+            ])
+            .env_clear();
+        script
+            .envs(
+                csiwatch
+                    .get_envs()
+                    .filter_map(|(name, value)| Some((name, value?))),
+            )
             .envs(environment.iter().copied());
-        let mut child = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut child = script
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let mut keyboard = child.stdin.take().unwrap();
         keyboard.write_all(keys.as_bytes())?;
         Ok(child.wait_with_output()?.into())
@@ -282,33 +386,45 @@ impl World {
 
     /// Waits until the dashboard has stored a memory, which it does within a second of its first read.
     pub fn await_stored(&self) -> Result<()> {
-        wait_until("a stored memory", || Ok(self.stored()?.contains(r#""has_looked":true"#)))
+        wait_until("a stored memory", || {
+            Ok(self.stored()?.contains(r#""has_looked":true"#))
+        })
     }
 
     /// A command that knows only the dashboard's address, as on an operator's own machine.
     pub fn through_server(&self, arguments: &[&str]) -> Result<Command> {
         let mut command = Csiwatch::bare()?;
-        command.env("CSIWATCH_SERVER", &self.csiwatch.api.url).args(arguments);
+        command
+            .env("CSIWATCH_SERVER", &self.csiwatch.api.url)
+            .args(arguments);
         Ok(command)
     }
 
     /// Every byte in the database's files.
     pub fn stored(&self) -> Result<String> {
-        let files =
-            std::fs::read_dir(self.csiwatch.data_dir())?.flatten().filter_map(|file| std::fs::read(file.path()).ok());
-        Ok(files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect())
+        let files = std::fs::read_dir(self.csiwatch.data_dir())?
+            .flatten()
+            .filter_map(|file| std::fs::read(file.path()).ok());
+        Ok(files
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .collect())
     }
 }
 
 /// The first of a finding's remedies that has those words.
 #[track_caller]
 pub fn remedy<'a>(finding: &'a Value, words: &str) -> &'a Value {
-    let found = finding["remedies"].as_array().and_then(|all| all.iter().find(|it| it.to_string().contains(words)));
+    let found = finding["remedies"]
+        .as_array()
+        .and_then(|all| all.iter().find(|it| it.to_string().contains(words)));
     found.unwrap_or_else(|| panic!("no remedy has {words:?}: {finding}"))
 }
 
 /// As a person writes one, without a namespace.
 pub fn volume_file(id: &str, more: &str) -> String {
-    let capability = r#"capability { access_mode = "single-node-writer" attachment_mode = "file-system" }"#;
-    format!("type = \"csi\"\nid = \"{id}\"\nname = \"{id}\"\nplugin_id = \"disk\"\n{capability}\n{more}\n")
+    let capability =
+        r#"capability { access_mode = "single-node-writer" attachment_mode = "file-system" }"#;
+    format!(
+        "type = \"csi\"\nid = \"{id}\"\nname = \"{id}\"\nplugin_id = \"disk\"\n{capability}\n{more}\n"
+    )
 }

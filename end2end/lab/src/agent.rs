@@ -23,7 +23,11 @@ pub struct Ports {
 
 impl Ports {
     pub fn free() -> Self {
-        Self { http: free_port(), rpc: free_port(), serf: free_port() }
+        Self {
+            http: free_port(),
+            rpc: free_port(),
+            serf: free_port(),
+        }
     }
 }
 
@@ -32,8 +36,12 @@ pub fn server(folder: &Path, name: &str, options: &Options, own: Ports, all: &[P
     let mut config = common(folder, name, options, own);
     config["server"] = json!({"enabled": true, "bootstrap_expect": all.len()});
     if all.len() > 1 {
-        let others = all.iter().filter(|it| it.serf != own.serf).map(|it| format!("{LOOPBACK}:{}", it.serf));
-        config["server"]["server_join"] = json!({"retry_join": others.collect::<Vec<_>>(), "retry_interval": "1s"});
+        let others = all
+            .iter()
+            .filter(|it| it.serf != own.serf)
+            .map(|it| format!("{LOOPBACK}:{}", it.serf));
+        config["server"]["server_join"] =
+            json!({"retry_join": others.collect::<Vec<_>>(), "retry_interval": "1s"});
     }
     if options.clients.is_empty() {
         // Synthetic nodes send no heartbeats.
@@ -83,9 +91,23 @@ fn common(folder: &Path, name: &str, options: &Options, Ports { http, rpc, serf 
 /// Just these programs and their libraries. The default chroot copies gigabytes for each task.
 pub fn chroot(programs: &[&str]) -> Result<BTreeMap<String, String>> {
     let linked = String::from_utf8(Command::new("ldd").args(programs).output()?.stdout)?;
-    let libraries = linked.split_whitespace().filter(|word| word.starts_with('/') && !word.ends_with(':'));
-    let paths = programs.iter().copied().chain(libraries).chain(["/etc/passwd", "/etc/group"]).map(Path::new);
-    let with_link_targets =
-        paths.flat_map(|path| [Some(path.to_owned()), path.read_link().ok().map(|to| path.with_file_name(to))]);
-    Ok(with_link_targets.flatten().map(|path| (path.display().to_string(), path.display().to_string())).collect())
+    let libraries = linked
+        .split_whitespace()
+        .filter(|word| word.starts_with('/') && !word.ends_with(':'));
+    let paths = programs
+        .iter()
+        .copied()
+        .chain(libraries)
+        .chain(["/etc/passwd", "/etc/group"])
+        .map(Path::new);
+    let with_link_targets = paths.flat_map(|path| {
+        [
+            Some(path.to_owned()),
+            path.read_link().ok().map(|to| path.with_file_name(to)),
+        ]
+    });
+    Ok(with_link_targets
+        .flatten()
+        .map(|path| (path.display().to_string(), path.display().to_string()))
+        .collect())
 }

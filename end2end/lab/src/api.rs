@@ -26,7 +26,10 @@ impl Reply {
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 }
 
@@ -37,7 +40,11 @@ impl Api {
             .max_redirects(0)
             .proxy(None)
             .timeout_global(Some(Duration::from_secs(120)));
-        Self { url: url.into(), headers: Vec::new(), agent: config.build().into() }
+        Self {
+            url: url.into(),
+            headers: Vec::new(),
+            agent: config.build().into(),
+        }
     }
 
     pub fn with_header(&self, name: &str, value: &str) -> Self {
@@ -49,19 +56,38 @@ impl Api {
 
     /// A JSON string is sent as a form, anything else but `null` as JSON.
     pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Reply> {
-        let mut request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let mut request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url));
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }
         let mut reply = match body {
             Value::Null => self.agent.run(request.body(())?),
-            Value::String(form) => {
-                self.agent.run(request.header("content-type", "application/x-www-form-urlencoded").body(form)?)
-            }
-            json => self.agent.run(request.header("content-type", "application/json").body(json.to_string())?),
+            Value::String(form) => self.agent.run(
+                request
+                    .header("content-type", "application/x-www-form-urlencoded")
+                    .body(form)?,
+            ),
+            json => self.agent.run(
+                request
+                    .header("content-type", "application/json")
+                    .body(json.to_string())?,
+            ),
         }?;
-        let body = String::from_utf8_lossy(&reply.body_mut().with_config().limit(u64::MAX).read_to_vec()?).into_owned();
-        Ok(Reply { status: reply.status().as_u16(), headers: reply.headers().clone(), body })
+        let body = String::from_utf8_lossy(
+            &reply
+                .body_mut()
+                .with_config()
+                .limit(u64::MAX)
+                .read_to_vec()?,
+        )
+        .into_owned();
+        Ok(Reply {
+            status: reply.status().as_u16(),
+            headers: reply.headers().clone(),
+            body,
+        })
     }
 
     pub fn fetch(&self, path: &str) -> Result<Reply> {
@@ -71,7 +97,12 @@ impl Api {
     /// Fails unless the answer is a success.
     pub fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
         let reply = self.send(method, path, body)?;
-        ensure!(reply.status < 300, "{method} {path}: {} {}", reply.status, reply.body);
+        ensure!(
+            reply.status < 300,
+            "{method} {path}: {} {}",
+            reply.status,
+            reply.body
+        );
         Ok(reply.json())
     }
 
@@ -104,7 +135,9 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<T>) -> Result<T
     loop {
         match probe() {
             Ok(found) => return Ok(found),
-            Err(error) if started.elapsed() > PATIENCE => return Err(anyhow!("gave up waiting for {what}: {error:#}")),
+            Err(error) if started.elapsed() > PATIENCE => {
+                return Err(anyhow!("gave up waiting for {what}: {error:#}"));
+            }
             Err(_) => std::thread::sleep(Duration::from_millis(150)),
         }
     }
@@ -112,7 +145,9 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<T>) -> Result<T
 
 /// Waits until `holds` is true.
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    wait_for(what, || holds()?.then_some(()).ok_or(anyhow!("it does not hold")))
+    wait_for(what, || {
+        holds()?.then_some(()).ok_or(anyhow!("it does not hold"))
+    })
 }
 
 pub fn text(value: &Value) -> &str {

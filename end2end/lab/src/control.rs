@@ -7,7 +7,9 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Cluster, Csiwatch, Job, Options, Probe, Proxy, Rule, Signal, Volume, crowd, incidents};
+use crate::{
+    Cluster, Csiwatch, Job, Options, Probe, Proxy, Rule, Signal, Volume, crowd, incidents,
+};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,10 +77,15 @@ struct Session {
 pub fn serve() -> Result<()> {
     let mut session = Session::default();
     for line in io::stdin().lock().lines() {
-        let done = serde_json::from_str(&line?).context("unknown command").and_then(|command| session.obey(command));
+        let done = serde_json::from_str(&line?)
+            .context("unknown command")
+            .and_then(|command| session.obey(command));
         println!(
             "{}",
-            done.map_or_else(|error| json!({"error": format!("{error:#}")}), |value| json!({"value": value}))
+            done.map_or_else(
+                |error| json!({"error": format!("{error:#}")}),
+                |value| json!({"value": value})
+            )
         );
     }
     Ok(())
@@ -95,16 +102,28 @@ impl Session {
             }
             Command::Csiwatch(arguments) => {
                 let nomad = self.lab.as_ref().map(|(proxy, lab)| {
-                    [("NOMAD_ADDR", &*proxy.url), ("NOMAD_TOKEN", lab.token.as_deref().unwrap_or_default())]
+                    [
+                        ("NOMAD_ADDR", &*proxy.url),
+                        ("NOMAD_TOKEN", lab.token.as_deref().unwrap_or_default()),
+                    ]
                 });
-                Ok(json!(self.csiwatch.insert(Csiwatch::start(&arguments, nomad.as_slice().as_flattened())?).api.url))
+                Ok(json!(
+                    self.csiwatch
+                        .insert(Csiwatch::start(
+                            &arguments,
+                            nomad.as_slice().as_flattened()
+                        )?)
+                        .api
+                        .url
+                ))
             }
             Command::CsiwatchLog => Ok(json!(csiwatch?.log())),
             Command::KillCsiwatch => reply(csiwatch.map(Csiwatch::kill)),
             Command::RestartCsiwatch => reply(csiwatch?.restart()),
             Command::Probe(node) => {
                 let (_, cluster) = self.lab.as_ref().context("no cluster is started")?;
-                self.probes.push(cluster.start_probe(&node, &csiwatch?.api.url, &[])?);
+                self.probes
+                    .push(cluster.start_probe(&node, &csiwatch?.api.url, &[])?);
                 Ok(Value::Null)
             }
             Command::Incidents => {
@@ -170,13 +189,17 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         }
         Command::Tend(job) => reply(lab.fleet.tend(&job)),
         Command::Fail(alloc) => reply(lab.fleet.fail(&alloc, "Exit Code: 1")),
-        Command::Signal(alloc) => {
-            reply(lab.fleet.report(&alloc, "running", &[("Signaling", "Task being sent a signal")]))
-        }
+        Command::Signal(alloc) => reply(lab.fleet.report(
+            &alloc,
+            "running",
+            &[("Signaling", "Task being sent a signal")],
+        )),
         Command::Replace(alloc) => reply(lab.replace(&alloc)),
         Command::Hang(alloc) => reply(lab.fleet.hang(&alloc)),
         Command::Collect(allocs) => reply(lab.fleet.collect(&allocs)),
-        Command::SetNodeStatus(name, status) => reply(lab.fleet.set_status(&lab.node_id(&name)?, &status)),
+        Command::SetNodeStatus(name, status) => {
+            reply(lab.fleet.set_status(&lab.node_id(&name)?, &status))
+        }
         _ => bail!("not a command for a cluster"),
     }
 }

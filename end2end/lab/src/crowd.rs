@@ -14,44 +14,75 @@ const AT_ONCE: usize = 24;
 
 /// On each node, an instance of plugin `disk`, and a job whose ten allocations each claim a volume.
 pub fn fill(lab: &Cluster, nodes: usize) -> Result<()> {
-    let names: Vec<_> = (0..nodes).map(|number| format!("node-{number:03}")).collect();
+    let names: Vec<_> = (0..nodes)
+        .map(|number| format!("node-{number:03}"))
+        .collect();
     in_parallel(&names, |name| lab.fleet.add_nodes(&[name]))?;
     lab.submit(&Job::plugin("disk-nodes", "disk", "node"))?;
     start_pending(lab)?;
     let id = |node: &str| node.replace("node", "db");
     for node in &names {
-        let volumes = (0..VOLUMES_A_NODE).map(|index| Volume::new(&format!("{}[{index}]", id(node)), "disk").to_json());
-        lab.nomad.put("/v1/volumes", json!({"Volumes": volumes.collect::<Vec<_>>()}))?;
+        let volumes = (0..VOLUMES_A_NODE)
+            .map(|index| Volume::new(&format!("{}[{index}]", id(node)), "disk").to_json());
+        lab.nomad.put(
+            "/v1/volumes",
+            json!({"Volumes": volumes.collect::<Vec<_>>()}),
+        )?;
     }
     in_parallel(&names, |node| {
         let job = json!({"Constraints": [{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node}]});
-        lab.submit(&Job { job, per_alloc: true, ..Job::consumer(&id(node), &id(node)) }.count(VOLUMES_A_NODE))
+        lab.submit(
+            &Job {
+                job,
+                per_alloc: true,
+                ..Job::consumer(&id(node), &id(node))
+            }
+            .count(VOLUMES_A_NODE),
+        )
     })?;
     start_pending(lab)
 }
 
 /// Running allocations that have nothing to do with CSI.
 pub fn add_bystanders(lab: &Cluster, allocations: u32) -> Result<()> {
-    let jobs: Vec<_> = (0..allocations / ALLOCATIONS_A_JOB).map(|number| format!("batch-{number}")).collect();
+    let jobs: Vec<_> = (0..allocations / ALLOCATIONS_A_JOB)
+        .map(|number| format!("batch-{number}"))
+        .collect();
     // One at a time: the scheduler is the bottleneck, and a queue of such jobs would outlast the wait for it.
     for id in jobs {
-        lab.submit(&Job { id, job: json!({"Type": "batch"}), ..Job::default() }.count(ALLOCATIONS_A_JOB))?;
+        lab.submit(
+            &Job {
+                id,
+                job: json!({"Type": "batch"}),
+                ..Job::default()
+            }
+            .count(ALLOCATIONS_A_JOB),
+        )?;
     }
     let mut bystanders = pending(lab)?;
     bystanders.retain(|alloc| alloc["JobType"] == "batch");
     bystanders.sort_by_key(|alloc| alloc["NodeID"].to_string());
-    bystanders.chunk_by(|a, b| a["NodeID"] == b["NodeID"]).try_for_each(|on_node| lab.fleet.start_plain(on_node))
+    bystanders
+        .chunk_by(|a, b| a["NodeID"] == b["NodeID"])
+        .try_for_each(|on_node| lab.fleet.start_plain(on_node))
 }
 
 /// Has every running instance of the plugin pass or fail its probe.
 pub fn set_plugin_health(lab: &Cluster, is_healthy: bool) -> Result<()> {
-    let patch =
-        if is_healthy { json!({}) } else { json!({"Healthy": false, "HealthDescription": "failed fingerprinting"}) };
-    in_parallel(&lab.running("disk-nodes")?, |alloc| lab.fleet.fingerprint(alloc, &patch))
+    let patch = if is_healthy {
+        json!({})
+    } else {
+        json!({"Healthy": false, "HealthDescription": "failed fingerprinting"})
+    };
+    in_parallel(&lab.running("disk-nodes")?, |alloc| {
+        lab.fleet.fingerprint(alloc, &patch)
+    })
 }
 
 pub fn crash_plugin(lab: &Cluster) -> Result<()> {
-    in_parallel(&lab.running("disk-nodes")?, |alloc| lab.fleet.fail(alloc, "Exit Code: 1"))
+    in_parallel(&lab.running("disk-nodes")?, |alloc| {
+        lab.fleet.fail(alloc, "Exit Code: 1")
+    })
 }
 
 fn pending(lab: &Cluster) -> Result<Vec<Value>> {
@@ -69,6 +100,8 @@ fn in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> 
     let drain = || std::iter::from_fn(|| queue.lock().unwrap().next()).try_for_each(&work);
     std::thread::scope(|scope| {
         let workers: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(drain)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().expect("a worker does not panic"))
     })
 }

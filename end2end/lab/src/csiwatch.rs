@@ -37,7 +37,10 @@ impl Csiwatch {
         let own = [("CSIWATCH_LISTEN", &*listen), ("CSIWATCH_DATA_DIR", &*data)];
         let mut csiwatch = Self {
             api: Api::new(format!("http://{listen}")),
-            arguments: arguments.iter().map(|argument| argument.as_ref().into()).collect(),
+            arguments: arguments
+                .iter()
+                .map(|argument| argument.as_ref().into())
+                .collect(),
             environment: own
                 .iter()
                 .chain(environment)
@@ -59,7 +62,10 @@ impl Csiwatch {
 
     pub fn restart(&mut self) -> Result<()> {
         self.kill();
-        let log = File::options().create(true).append(true).open(self.folder.path().join("log"))?;
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.folder.path().join("log"))?;
         self.process = Some(
             self.command()?
                 .args(&self.arguments)
@@ -68,7 +74,10 @@ impl Csiwatch {
                 .stderr(log)
                 .spawn()?,
         );
-        wait_for("csiwatch to listen", || self.api.fetch("/healthz").with_context(|| self.log())).map(drop)
+        wait_for("csiwatch to listen", || {
+            self.api.fetch("/healthz").with_context(|| self.log())
+        })
+        .map(drop)
     }
 
     /// `kill -9`.

@@ -15,9 +15,14 @@ use crate::api::text;
 use crate::specs::merge;
 use crate::{Api, Options, rpc, wait_for};
 
-pub(crate) const STARTED: [(&str, &str); 2] =
-    [("Received", "Task received by client"), ("Started", "Task started by client")];
-pub(crate) const KILLED: [(&str, &str); 2] = [("Killing", "Sent interrupt"), ("Killed", "Task successfully killed")];
+pub(crate) const STARTED: [(&str, &str); 2] = [
+    ("Received", "Task received by client"),
+    ("Started", "Task started by client"),
+];
+pub(crate) const KILLED: [(&str, &str); 2] = [
+    ("Killing", "Sent interrupt"),
+    ("Killed", "Task successfully killed"),
+];
 
 pub struct Fleet {
     nomad: Api,
@@ -53,7 +58,13 @@ impl Fleet {
         if method.starts_with("CSIVolume.") {
             self.note_volume_write();
         }
-        let secret = self.nodes.lock().unwrap().get(text(node)).context("not a synthetic node")?["SecretID"].clone();
+        let secret = self
+            .nodes
+            .lock()
+            .unwrap()
+            .get(text(node))
+            .context("not a synthetic node")?["SecretID"]
+            .clone();
         rpc::call(self.rpc_port, method, text(&secret), arguments)
     }
 
@@ -74,7 +85,9 @@ impl Fleet {
                 },
             });
             // The server signs an identity for each node, and refuses until its keyring is ready.
-            wait_for("a node to register", || rpc::call(self.rpc_port, "Node.Register", "", json!({"Node": node})))?;
+            wait_for("a node to register", || {
+                rpc::call(self.rpc_port, "Node.Register", "", json!({"Node": node}))
+            })?;
             self.nodes.lock().unwrap().insert(id, node);
         }
         Ok(())
@@ -92,22 +105,44 @@ impl Fleet {
 
     /// As an agent does when it starts, also if Nomad has forgotten its node.
     pub(crate) fn rejoin(&self, id: &str) -> Result<()> {
-        let node = self.nodes.lock().unwrap().get(id).context("not a synthetic node")?.clone();
-        let register = |token| rpc::call(self.rpc_port, "Node.Register", token, json!({"Node": node}));
+        let node = self
+            .nodes
+            .lock()
+            .unwrap()
+            .get(id)
+            .context("not a synthetic node")?
+            .clone();
+        let register =
+            |token| rpc::call(self.rpc_port, "Node.Register", token, json!({"Node": node}));
         register(text(&node["SecretID"])).or_else(|_| register(""))?;
-        self.call("Node.UpdateStatus", &json!(id), json!({"NodeID": id, "Status": "ready"}))
+        self.call(
+            "Node.UpdateStatus",
+            &json!(id),
+            json!({"NodeID": id, "Status": "ready"}),
+        )
     }
 
     /// `ready`, `down` or `disconnected`.
     pub fn set_status(&self, node: &str, status: &str) -> Result<()> {
         self.let_reaper_rest();
-        self.call("Node.UpdateStatus", &json!(node), json!({"NodeID": node, "Status": status}))
+        self.call(
+            "Node.UpdateStatus",
+            &json!(node),
+            json!({"NodeID": node, "Status": status}),
+        )
     }
 
     /// Does for one job what healthy clients would: starts what is placed and ends what is told to stop.
     pub fn tend(&self, job: &str) -> Result<()> {
         let mut allocs = self.nomad.list("/v1/allocations?namespace=*")?;
-        allocs.retain(|alloc| alloc["JobID"] == job && self.nodes.lock().unwrap().contains_key(text(&alloc["NodeID"])));
+        allocs.retain(|alloc| {
+            alloc["JobID"] == job
+                && self
+                    .nodes
+                    .lock()
+                    .unwrap()
+                    .contains_key(text(&alloc["NodeID"]))
+        });
         allocs.sort_by_key(|alloc| alloc["DesiredStatus"] == "run");
         for alloc in &allocs {
             match (text(&alloc["DesiredStatus"]), text(&alloc["ClientStatus"])) {
@@ -130,7 +165,8 @@ impl Fleet {
     /// Starts, in one call, allocations of one node that have neither a plugin nor a volume.
     pub(crate) fn start_plain(&self, allocs: &[Value]) -> Result<()> {
         let now = i64::try_from(jiff::Timestamp::now().as_nanosecond())?;
-        let events = STARTED.map(|(kind, message)| json!({"Type": kind, "DisplayMessage": message, "Time": now}));
+        let events = STARTED
+            .map(|(kind, message)| json!({"Type": kind, "DisplayMessage": message, "Time": now}));
         let states = json!({"app": {"State": "running", "Events": events}});
         let update = |it: &Value| json!({"ID": it["ID"], "NodeID": it["NodeID"], "ClientStatus": "running", "TaskStates": states});
         self.call(
@@ -156,7 +192,8 @@ impl Fleet {
         let held = json!({
             "AllocationID": claim["AllocationID"], "NodeID": claim["NodeID"], "Mode": claim["Claim"], "State": NODE_DETACHED,
         });
-        let release = json!({"VolumeID": claim["VolumeID"], "Namespace": claim["Namespace"], "Claim": held});
+        let release =
+            json!({"VolumeID": claim["VolumeID"], "Namespace": claim["Namespace"], "Claim": held});
         self.call("CSIVolume.Unpublish", &claim["NodeID"], release)
     }
 
@@ -172,9 +209,16 @@ impl Fleet {
         error: Option<&str>,
     ) -> Result<()> {
         let mut details = json!({"volume_id": volume, "success": error.is_none().to_string()});
-        merge(&mut details, &json!(error.map(|error| json!({"error": error}))));
+        merge(
+            &mut details,
+            &json!(error.map(|error| json!({"error": error}))),
+        );
         let event = json!({"Message": what, "Subsystem": "Storage", "Timestamp": rpc::NOW, "Details": details});
-        self.call("Node.EmitEvents", &alloc["NodeID"], json!({"NodeEvents": {text(&alloc["NodeID"]): [event]}}))
+        self.call(
+            "Node.EmitEvents",
+            &alloc["NodeID"],
+            json!({"NodeEvents": {text(&alloc["NodeID"]): [event]}}),
+        )
     }
 
     /// The task dies, and any claim stays behind.
@@ -182,56 +226,95 @@ impl Fleet {
         if !self.claims(alloc)?.is_empty() {
             self.let_reaper_rest();
         }
-        self.report(alloc, "failed", &[("Terminated", message), ("Not Restarting", "Policy allows no restarts")])?;
+        self.report(
+            alloc,
+            "failed",
+            &[
+                ("Terminated", message),
+                ("Not Restarting", "Policy allows no restarts"),
+            ],
+        )?;
         self.fingerprint(alloc, &Value::Null)
     }
 
     /// The task is signalled and never ends.
     pub fn hang(&self, alloc: &Value) -> Result<()> {
-        self.report(alloc, "running", &[("Killing", "Sent interrupt. Waiting 5s before force killing")])
+        self.report(
+            alloc,
+            "running",
+            &[("Killing", "Sent interrupt. Waiting 5s before force killing")],
+        )
     }
 
     /// Sets the client status and appends task events.
     pub fn report(&self, alloc: &Value, status: &str, events: &[(&str, &str)]) -> Result<()> {
         let (current, group) = self.read(alloc)?;
         let task = text(&group["Tasks"][0]["Name"]);
-        let earlier = current["TaskStates"][task]["Events"].as_array().into_iter().flatten();
-        let earlier =
-            earlier.map(|event| (text(&event["Type"]), text(&event["DisplayMessage"]), event["Time"].as_i64()));
+        let earlier = current["TaskStates"][task]["Events"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let earlier = earlier.map(|event| {
+            (
+                text(&event["Type"]),
+                text(&event["DisplayMessage"]),
+                event["Time"].as_i64(),
+            )
+        });
         let now = i64::try_from(jiff::Timestamp::now().as_nanosecond()).ok();
         let events: Vec<_> = earlier
             .chain(events.iter().map(|(kind, message)| (*kind, *message, now)))
             .map(|(kind, message, time)| json!({"Type": kind, "DisplayMessage": message, "Time": time}))
             .collect();
-        let state = if ["running", "pending"].contains(&status) { status } else { "dead" };
+        let state = if ["running", "pending"].contains(&status) {
+            status
+        } else {
+            "dead"
+        };
         let update = json!({
             "ID": alloc["ID"], "NodeID": alloc["NodeID"], "ClientStatus": status,
             "TaskStates": {task: {"State": state, "Failed": status == "failed", "Events": events}},
             "DeploymentStatus": {"Healthy": status != "failed"},
         });
-        self.call("Node.UpdateAlloc", &alloc["NodeID"], json!({"Alloc": [update]}))
+        self.call(
+            "Node.UpdateAlloc",
+            &alloc["NodeID"],
+            json!({"Alloc": [update]}),
+        )
     }
 
     /// Registers the plugin that an allocation runs, with `patch` over a healthy fingerprint. `null` withdraws it.
     ///
     /// Nomad cannot call a synthetic controller, so register a plugin's volumes before its controller starts.
     pub fn fingerprint(&self, alloc: &Value, patch: &Value) -> Result<()> {
-        self.fingerprint_as(alloc, &self.read(alloc)?.1["Tasks"][0]["CSIPluginConfig"], patch)
+        self.fingerprint_as(
+            alloc,
+            &self.read(alloc)?.1["Tasks"][0]["CSIPluginConfig"],
+            patch,
+        )
     }
 
     /// For an allocation that Nomad may no longer have.
-    pub(crate) fn fingerprint_as(&self, alloc: &Value, config: &Value, patch: &Value) -> Result<()> {
+    pub(crate) fn fingerprint_as(
+        &self,
+        alloc: &Value,
+        config: &Value,
+        patch: &Value,
+    ) -> Result<()> {
         let (plugin, role) = (text(&config["ID"]), text(&config["Type"]));
         if plugin.is_empty() {
             return Ok(());
         }
         let mut nodes = self.nodes.lock().unwrap();
-        let node = nodes.get_mut(text(&alloc["NodeID"])).context("not a synthetic node")?;
+        let node = nodes
+            .get_mut(text(&alloc["NodeID"]))
+            .context("not a synthetic node")?;
         let as_node = json!({"NodeInfo": {"ID": node["Name"], "MaxVolumes": i64::MAX}});
         let as_controller = json!({"ControllerInfo": {"SupportsGet": true}});
-        for (table, other_role, mut info) in
-            [("CSINodePlugins", "controller", as_node), ("CSIControllerPlugins", "node", as_controller)]
-        {
+        for (table, other_role, mut info) in [
+            ("CSINodePlugins", "controller", as_node),
+            ("CSIControllerPlugins", "node", as_controller),
+        ] {
             if role == other_role {
                 continue;
             }
@@ -246,7 +329,9 @@ impl Fleet {
             if !patch.is_null() {
                 node[table][plugin] = info;
             } else if node[table][plugin]["AllocID"] == alloc["ID"] {
-                node[table].as_object_mut().map(|plugins| plugins.remove(plugin));
+                node[table]
+                    .as_object_mut()
+                    .map(|plugins| plugins.remove(plugin));
             }
         }
         let node = node.clone();
@@ -276,13 +361,22 @@ impl Fleet {
         let group = self.read(alloc)?.1;
         let name = text(&alloc["Name"]);
         let claim = |request: &Value| {
-            let index = if request["PerAlloc"] == true { &name[name.rfind('[').unwrap_or(0)..] } else { "" };
+            let index = if request["PerAlloc"] == true {
+                &name[name.rfind('[').unwrap_or(0)..]
+            } else {
+                ""
+            };
             json!({
                 "VolumeID": format!("{}{index}", text(&request["Source"])), "Namespace": alloc["Namespace"],
                 "AllocationID": alloc["ID"], "NodeID": alloc["NodeID"], "Claim": u8::from(request["ReadOnly"] != true),
                 "AccessMode": request["AccessMode"], "AttachmentMode": request["AttachmentMode"],
             })
         };
-        Ok(group["Volumes"].as_object().into_iter().flat_map(|volumes| volumes.values()).map(claim).collect())
+        Ok(group["Volumes"]
+            .as_object()
+            .into_iter()
+            .flat_map(|volumes| volumes.values())
+            .map(claim)
+            .collect())
     }
 }

@@ -9,8 +9,17 @@ use crate::{Api, Cluster, Job, Volume, text, wait_for};
 pub const CLOUD_TOKEN: &str = "planted-cloud-token-7f3a9c";
 
 /// The jobs whose clients behave. The others are left stuck on purpose.
-const WELL_BEHAVED: [&str; 9] =
-    ["efs-amd64", "efs-arm64", "ebs-nodes", "ebs-controller", "iscsi-nodes", "web", "kafka", "ledger", "postgres"];
+const WELL_BEHAVED: [&str; 9] = [
+    "efs-amd64",
+    "efs-arm64",
+    "ebs-nodes",
+    "ebs-controller",
+    "iscsi-nodes",
+    "web",
+    "kafka",
+    "ledger",
+    "postgres",
+];
 
 pub fn stage(lab: &Cluster, watcher: Option<&Api>) -> Result<()> {
     break_down(lab, build(lab)?, watcher)
@@ -18,7 +27,8 @@ pub fn stage(lab: &Cluster, watcher: Option<&Api>) -> Result<()> {
 
 /// The storage that works. Returns the allocation of `postgres`.
 pub(crate) fn build(lab: &Cluster) -> Result<Value> {
-    lab.fleet.add_nodes(&["app-1", "app-2", "app-3", "app-4", "store-1", "store-2"])?;
+    lab.fleet
+        .add_nodes(&["app-1", "app-2", "app-3", "app-4", "store-1", "store-2"])?;
     wrong_counts(lab)?;
     healthy_block_storage(lab)
 }
@@ -30,7 +40,8 @@ pub(crate) fn break_down(lab: &Cluster, zombie: Value, watcher: Option<&Api>) ->
     forced_drain(lab)?;
     crash_ghost_job(lab)?;
     // Last, because any write to a volume would free the claim.
-    lab.fleet.fail(&zombie, "Exit Code: 137, Exit Message: \"OOM Killed\"")?;
+    lab.fleet
+        .fail(&zombie, "Exit Code: 137, Exit Message: \"OOM Killed\"")?;
     if let Some(api) = watcher {
         wait_for("csiwatch to see the holder fail", || {
             let seen = api.get(&format!("/api/v1/allocations/{}", text(&zombie["ID"])))?;
@@ -50,8 +61,12 @@ pub fn tend(lab: &Cluster) {
     }
     let _ = crash_ghost_job(lab);
     // The drain's victim hangs until its plugin is back to unmount.
-    let is_back = |alloc: &Value| alloc["NodeName"] == "store-1" && alloc["ClientStatus"] == "running";
-    if lab.allocations("iscsi-nodes").is_ok_and(|all| all.iter().any(is_back)) {
+    let is_back =
+        |alloc: &Value| alloc["NodeName"] == "store-1" && alloc["ClientStatus"] == "running";
+    if lab
+        .allocations("iscsi-nodes")
+        .is_ok_and(|all| all.iter().any(is_back))
+    {
         let _ = lab.fleet.tend("search");
     }
 }
@@ -66,8 +81,13 @@ fn wrong_counts(lab: &Cluster) -> Result<()> {
     lab.run(&Job::plugin("efs-amd64", "aws-efs", "node").on("^app-"))?;
     lab.run(&Job::plugin("efs-arm64", "aws-efs", "node").on("^app-[123]"))?;
     let shared = "multi-node-multi-writer";
-    lab.register(&Volume::new("uploads", "aws-efs").mode(shared).with(json!({"ExternalID": "fs-0a41c7d2e9b35f186"})))?;
-    lab.run(&Job::consumer("web", "uploads").mode(shared).count(3)).map(drop)
+    lab.register(
+        &Volume::new("uploads", "aws-efs")
+            .mode(shared)
+            .with(json!({"ExternalID": "fs-0a41c7d2e9b35f186"})),
+    )?;
+    lab.run(&Job::consumer("web", "uploads").mode(shared).count(3))
+        .map(drop)
 }
 
 /// A split plugin with consumers in two namespaces. Returns the allocation of `postgres`.
@@ -82,10 +102,17 @@ fn healthy_block_storage(lab: &Cluster) -> Result<Value> {
     ];
     for (n, (id, namespace)) in (1u64..).zip(disks) {
         let fields = json!({"ExternalID": format!("vol-0{:016x}", n.wrapping_mul(0x9e37_79b9_7f4a_7c15)), "Parameters": {"type": "gp3"}});
-        lab.register(&Volume::new(id, "aws-ebs").in_namespace(namespace).with(fields))?;
+        lab.register(
+            &Volume::new(id, "aws-ebs")
+                .in_namespace(namespace)
+                .with(fields),
+        )?;
     }
     lab.run(&Job::plugin("ebs-controller", "aws-ebs", "controller").on("^app-"))?;
-    lab.run(&Job { per_alloc: true, ..Job::consumer("kafka", "kafka").count(3) })?;
+    lab.run(&Job {
+        per_alloc: true,
+        ..Job::consumer("kafka", "kafka").count(3)
+    })?;
     lab.run(&Job::consumer("ledger", "ledger").in_namespace("billing"))?;
     Ok(lab.run(&Job::consumer("postgres", "pg-data"))?.remove(0))
 }
@@ -95,7 +122,14 @@ fn ghost_job(lab: &Cluster) -> Result<()> {
     // Only a real client has a log.
     let script = "echo 'starting the node server'; echo 'fatal: modprobe rbd failed: module not found' >&2; exit 1";
     let task = json!({"Config": {"command": "/bin/sh", "args": ["-c", script]}});
-    lab.submit(&if lab.options.clients.is_empty() { ceph.on("^app-") } else { Job { task, ..ceph.on("^edge-") } })?;
+    lab.submit(&if lab.options.clients.is_empty() {
+        ceph.on("^app-")
+    } else {
+        Job {
+            task,
+            ..ceph.on("^edge-")
+        }
+    })?;
     crash_ghost_job(lab)
 }
 
@@ -111,7 +145,10 @@ fn crash_ghost_job(lab: &Cluster) -> Result<()> {
 
 fn stuck_stop(lab: &Cluster) -> Result<()> {
     let task = json!({"Config": {"args": [format!("--token={CLOUD_TOKEN}")]}});
-    let running = lab.run(&Job { task, ..Job::plugin("do-csi", "digitalocean", "monolith").on("^(app-|store-2)") })?;
+    let running = lab.run(&Job {
+        task,
+        ..Job::plugin("do-csi", "digitalocean", "monolith").on("^(app-|store-2)")
+    })?;
     lab.stop("do-csi", false)?;
     running.iter().try_for_each(|alloc| lab.fleet.hang(alloc))
 }
@@ -119,8 +156,13 @@ fn stuck_stop(lab: &Cluster) -> Result<()> {
 /// The drain stops the node plugin while its consumer still needs it to unmount.
 fn forced_drain(lab: &Cluster) -> Result<()> {
     let plugins = lab.run(&Job::plugin("iscsi-nodes", "iscsi", "node").on("^store-"))?;
-    lab.register(&Volume::new("search-index", "iscsi").with(json!({"ExternalID": "iqn.2026-01.example:search"})))?;
-    let consumer = lab.run(&Job::consumer("search", "search-index").on("^store-1"))?.remove(0);
+    lab.register(
+        &Volume::new("search-index", "iscsi")
+            .with(json!({"ExternalID": "iqn.2026-01.example:search"})),
+    )?;
+    let consumer = lab
+        .run(&Job::consumer("search", "search-index").on("^store-1"))?
+        .remove(0);
     lab.drain("store-1", json!({"Deadline": -1}))?;
     wait_for("the forced drain", || {
         ensure!(lab.node("store-1")?["Drain"] == false, "still draining");

@@ -51,11 +51,15 @@ impl Machine {
 
     /// Where Nomad has plugin `disk` mount a volume for an allocation.
     pub fn point(&self, allocation: &str, volume: &str) -> Result<PathBuf> {
-        self.folder(&format!("client/csi/node/disk/per-alloc/{allocation}/{volume}/{USAGE}"))
+        self.folder(&format!(
+            "client/csi/node/disk/per-alloc/{allocation}/{volume}/{USAGE}"
+        ))
     }
 
     pub fn staging_point(&self, volume: &str) -> Result<PathBuf> {
-        self.folder(&format!("client/csi/node/disk/staging/default/{volume}/{USAGE}"))
+        self.folder(&format!(
+            "client/csi/node/disk/staging/default/{volume}/{USAGE}"
+        ))
     }
 
     /// A sparse file with that kind of file system, made when it is first asked for.
@@ -73,7 +77,11 @@ impl Machine {
     /// Runs a shell script, which has the paths as `$1` and so on. Returns what it printed.
     pub fn run(&self, script: &str, paths: &[&Path]) -> Result<String> {
         let output = self.shell(script, paths).output()?;
-        ensure!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        ensure!(
+            output.status.success(),
+            "{script}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         Ok(String::from_utf8(output.stdout)?.trim().into())
     }
 
@@ -92,8 +100,13 @@ impl Machine {
 
     fn shell(&self, script: &str, paths: &[&Path]) -> Command {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-ec", script, "sh"]).args(paths).current_dir("/");
-        shell.env(MARKER, &self.folder).env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+        shell
+            .args(["-ec", script, "sh"])
+            .args(paths)
+            .current_dir("/");
+        shell
+            .env(MARKER, &self.folder)
+            .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
         shell
     }
 }

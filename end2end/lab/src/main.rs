@@ -46,15 +46,26 @@ fn main() -> Result<()> {
 #[tokio::main(flavor = "current_thread")]
 async fn up() -> Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let lab = Cluster::start(Options { keeps_dead_claims: true, ..Options::default() })?;
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    let lab = Cluster::start(Options {
+        keeps_dead_claims: true,
+        ..Options::default()
+    })?;
     let csiwatch = Csiwatch::watch(&lab.nomad.url, &["--grace", "5s"])?;
     incidents::stage(&lab, Some(&csiwatch.api))?;
     println!("{}", GUIDE.replace("ADDRESS", &lab.nomad.url));
     println!("csiwatch is at {}", csiwatch.api.url);
     // Tokio's own stdin would keep the process from ending.
     let (enter, entered) = std::sync::mpsc::channel();
-    std::thread::spawn(move || std::io::stdin().lines().map_while(Result::ok).try_for_each(|_| enter.send(())));
+    std::thread::spawn(move || {
+        std::io::stdin()
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|_| enter.send(()))
+    });
     loop {
         incidents::tend(&lab);
         if entered.try_recv().is_ok() {

@@ -18,28 +18,46 @@ pub fn marked(entries: &[String]) -> Vec<Pid> {
         let environment = fs::read(process.path().join("environ")).unwrap_or_default();
         let environment = String::from_utf8_lossy(&environment);
         let has = |wanted: &String| {
-            environment.split('\0').any(|entry| entry == wanted || wanted.ends_with('/') && entry.starts_with(wanted))
+            environment
+                .split('\0')
+                .any(|entry| entry == wanted || wanted.ends_with('/') && entry.starts_with(wanted))
         };
         entries.iter().all(has)
     };
-    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().filter(is_marked);
-    processes.filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?)).collect()
+    let processes = fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(is_marked);
+    processes
+        .filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?))
+        .collect()
 }
 
 pub fn kill_marked(entries: &[String]) {
-    marked(entries).into_iter().for_each(|pid| _ = kill_process(pid, Signal::KILL));
+    marked(entries)
+        .into_iter()
+        .for_each(|pid| _ = kill_process(pid, Signal::KILL));
 }
 
 /// The mount points at and below a folder, oldest first.
 pub fn mounts_below(folder: &Path) -> Vec<PathBuf> {
     let mounts = fs::read_to_string("/proc/mounts").unwrap_or_default();
-    let points = mounts.lines().filter_map(|line| line.split(' ').nth(1)).map(|it| it.replace("\\040", " ").into());
-    points.filter(|point: &PathBuf| point.starts_with(folder)).collect()
+    let points = mounts
+        .lines()
+        .filter_map(|line| line.split(' ').nth(1))
+        .map(|it| it.replace("\\040", " ").into());
+    points
+        .filter(|point: &PathBuf| point.starts_with(folder))
+        .collect()
 }
 
 pub fn unmount_below(folder: &Path) {
     for point in mounts_below(folder).iter().rev() {
-        let _ = Command::new("umount").args(["--lazy", "--quiet"]).arg(point).status();
+        let _ = Command::new("umount")
+            .args(["--lazy", "--quiet"])
+            .arg(point)
+            .status();
     }
 }
 
@@ -49,5 +67,7 @@ pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicUsize> =
         LazyLock::new(|| AtomicUsize::new(uuid::Uuid::new_v4().as_u128() as u16 as usize));
     let next = || 20_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 12_000) as u16;
-    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("endless")
+    std::iter::repeat_with(next)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .expect("endless")
 }

@@ -48,7 +48,10 @@ pub enum Effect {
 
 impl Effect {
     pub fn on(self, call: &str) -> Rule {
-        Rule { call: call.into(), effect: self }
+        Rule {
+            call: call.into(),
+            effect: self,
+        }
     }
 }
 
@@ -69,7 +72,10 @@ struct Shared {
 }
 
 pub(crate) fn on_loopback() -> Result<(Runtime, TcpListener)> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
     Ok((runtime, listener))
 }
@@ -89,20 +95,30 @@ impl Proxy {
             most_connections: 0.into(),
         });
         runtime.spawn(accept(listener, shared.clone()));
-        Ok(Self { url, shared, _runtime: runtime })
+        Ok(Self {
+            url,
+            shared,
+            _runtime: runtime,
+        })
     }
 
     /// Replaces the rules. This also cuts open event streams, and ends calls that an earlier rule held.
     pub fn set(&self, rules: impl IntoIterator<Item = Rule>) -> Result<()> {
-        let compiled = rules.into_iter().map(|rule| Ok((Regex::new(&rule.call)?, rule.effect)));
+        let compiled = rules
+            .into_iter()
+            .map(|rule| Ok((Regex::new(&rule.call)?, rule.effect)));
         self.shared.holding.store(false, Ordering::SeqCst);
-        self.shared.rules.send_replace(compiled.collect::<Result<_>>()?);
+        self.shared
+            .rules
+            .send_replace(compiled.collect::<Result<_>>()?);
         Ok(())
     }
 
     /// Waits until one of the current rules makes a call hang.
     pub fn wait_until_holding(&self) -> Result<()> {
-        crate::wait_until("a call to hang", || Ok(self.shared.holding.load(Ordering::SeqCst)))
+        crate::wait_until("a call to hang", || {
+            Ok(self.shared.holding.load(Ordering::SeqCst))
+        })
     }
 
     /// Every call so far, as `METHOD /path?query`.
@@ -116,12 +132,19 @@ impl Proxy {
     }
 
     pub fn writes(&self) -> Vec<String> {
-        self.calls().into_iter().filter(|call| !call.starts_with("GET ")).collect()
+        self.calls()
+            .into_iter()
+            .filter(|call| !call.starts_with("GET "))
+            .collect()
     }
 }
 
 async fn accept(mut listener: TcpListener, shared: Arc<Shared>) {
-    let service = TowerToHyperService::new(axum::Router::new().fallback(relay).with_state(shared.clone()));
+    let service = TowerToHyperService::new(
+        axum::Router::new()
+            .fallback(relay)
+            .with_state(shared.clone()),
+    );
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
         let (service, shared) = (service.clone(), shared.clone());
@@ -129,7 +152,9 @@ async fn accept(mut listener: TcpListener, shared: Arc<Shared>) {
         tokio::spawn(async move {
             let open = shared.connections.fetch_add(1, Ordering::SeqCst) + 1;
             shared.most_connections.fetch_max(open, Ordering::SeqCst);
-            let _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+            let _ = auto::Builder::new(TokioExecutor::new())
+                .serve_connection(TokioIo::new(stream), service)
+                .await;
             shared.connections.fetch_sub(1, Ordering::SeqCst);
         });
     }
@@ -143,7 +168,11 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
 async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> {
     let call = format!("{} {}", request.method(), request.uri());
     let mut rules = shared.rules.subscribe();
-    let effect = rules.borrow().iter().find(|(pattern, _)| pattern.is_match(&call)).map(|(_, effect)| effect.clone());
+    let effect = rules
+        .borrow()
+        .iter()
+        .find(|(pattern, _)| pattern.is_match(&call))
+        .map(|(_, effect)| effect.clone());
     shared.calls.lock().unwrap().push(call.clone());
     let rules_change = async move { rules.changed().await };
     *request.uri_mut() = format!("{}{}", shared.upstream, request.uri()).parse()?;
@@ -152,9 +181,9 @@ async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> 
     }
     let nomad = async { anyhow::Ok(shared.client.request(request).await?.map(Body::new)) };
     Ok(match effect {
-        None if call.contains("/v1/event/stream") => {
-            nomad.await?.map(|events| Body::from_stream(events.into_data_stream().take_until(rules_change)))
-        }
+        None if call.contains("/v1/event/stream") => nomad
+            .await?
+            .map(|events| Body::from_stream(events.into_data_stream().take_until(rules_change))),
         None => nomad.await?,
         Some(Effect::Answer(status, body)) => (StatusCode::from_u16(status)?, body).into_response(),
         Some(Effect::AnswerAfter(status, body)) => {
@@ -176,14 +205,22 @@ async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> 
         Some(Effect::Truncate) => {
             edit(nomad.await?, |body| {
                 let half = body.slice(..body.len() / 2);
-                Body::from_stream(futures::stream::iter([Ok(half), Err(std::io::Error::other("cut by the proxy"))]))
+                Body::from_stream(futures::stream::iter([
+                    Ok(half),
+                    Err(std::io::Error::other("cut by the proxy")),
+                ]))
             })
             .await?
         }
         Some(Effect::Rewrite(pattern, with)) => {
             let pattern = Regex::new(&pattern)?;
-            edit(nomad.await?, |body| pattern.replace_all(&String::from_utf8_lossy(&body), &with).into_owned().into())
-                .await?
+            edit(nomad.await?, |body| {
+                pattern
+                    .replace_all(&String::from_utf8_lossy(&body), &with)
+                    .into_owned()
+                    .into()
+            })
+            .await?
         }
     })
 }
@@ -192,5 +229,8 @@ async fn edit(reply: Response, change: impl FnOnce(Bytes) -> Body) -> Result<Res
     let (mut head, body) = reply.into_parts();
     head.headers.remove(header::CONTENT_LENGTH);
     head.headers.remove(header::TRANSFER_ENCODING);
-    Ok(Response::from_parts(head, change(axum::body::to_bytes(body, usize::MAX).await?)))
+    Ok(Response::from_parts(
+        head,
+        change(axum::body::to_bytes(body, usize::MAX).await?),
+    ))
 }

@@ -24,7 +24,10 @@ struct Inbox {
 impl Receiver {
     pub fn start() -> Result<Self> {
         let (runtime, listener) = crate::proxy::on_loopback()?;
-        let (url, inbox) = (format!("http://{}", listener.local_addr()?), Arc::<Mutex<Inbox>>::default());
+        let (url, inbox) = (
+            format!("http://{}", listener.local_addr()?),
+            Arc::<Mutex<Inbox>>::default(),
+        );
         let shared = inbox.clone();
         let receive = async move |Json(message): Json<Value>| {
             let mut inbox = shared.lock().unwrap();
@@ -36,7 +39,11 @@ impl Receiver {
             StatusCode::OK
         };
         runtime.spawn(axum::serve(listener, axum::Router::new().fallback(receive)).into_future());
-        Ok(Self { url, inbox, _runtime: runtime })
+        Ok(Self {
+            url,
+            inbox,
+            _runtime: runtime,
+        })
     }
 
     pub fn set_down(&self, is_down: bool) {

@@ -21,8 +21,12 @@ type Growth = fn(u64) -> u64;
 
 /// Each job with its volume and its node.
 const DISKS: [(&str, &str, &str, Growth); 4] = [
-    ("prometheus", "prometheus-data", "edge-1", |minute| 20 + minute),
-    ("registry", "registry", "edge-1", |minute| if (20..23).contains(&minute) { 90 } else { 66 }),
+    ("prometheus", "prometheus-data", "edge-1", |minute| {
+        20 + minute
+    }),
+    ("registry", "registry", "edge-1", |minute| {
+        if (20..23).contains(&minute) { 90 } else { 66 }
+    }),
     ("loki", "loki", "edge-2", |minute| 30 + 8 * (minute % 4)),
     ("grafana", "grafana", "edge-2", |_| 20),
 ];
@@ -44,12 +48,18 @@ pub fn record(folder: &Path) -> Result<()> {
     })?;
     for (job, volume, node, _) in DISKS {
         lab.register(&Volume::new(volume, "lvm"))?;
-        lab.run(&Job { writes: true, ..Job::consumer(job, volume).on(node) })?;
+        lab.run(&Job {
+            writes: true,
+            ..Job::consumer(job, volume).on(node)
+        })?;
     }
     let zombie = incidents::build(&lab)?;
     let csiwatch = Csiwatch::watch(&lab.nomad.url, &["--probe-secret", PROBE_SECRET])?;
     let api = &csiwatch.api;
-    let _probes = CLIENTS.iter().map(|node| lab.start_probe(node, &api.url, &[])).collect::<Result<Vec<_>>>()?;
+    let _probes = CLIENTS
+        .iter()
+        .map(|node| lab.start_probe(node, &api.url, &[]))
+        .collect::<Result<Vec<_>>>()?;
     for minute in 0..MINUTES {
         for (_, volume, node, percent) in DISKS {
             if volume != BROKEN || minute <= MINUTE_OF_TROUBLE {
@@ -64,21 +74,45 @@ pub fn record(folder: &Path) -> Result<()> {
         std::thread::sleep(Duration::from_secs(60));
     }
     let past = api.get("/api/v1/incidents?q=registry")?;
-    let notes =
-        format!("/api/v1/incidents/{}/notes", past["items"][0]["id"].as_str().context("the registry had no incident")?);
-    api.call("POST", &notes, &json!({"text": "Deleting the filler file freed the space."}))?;
+    let notes = format!(
+        "/api/v1/incidents/{}/notes",
+        past["items"][0]["id"]
+            .as_str()
+            .context("the registry had no incident")?
+    );
+    api.call(
+        "POST",
+        &notes,
+        &json!({"text": "Deleting the filler file freed the space."}),
+    )?;
 
     let snapshot = api.get("/api/v1/snapshot")?;
     let mut logs = Vec::new();
-    for alloc in [lab.allocations("ceph-nodes")?, lab.allocations("lvm-nodes")?].concat() {
+    for alloc in [
+        lab.allocations("ceph-nodes")?,
+        lab.allocations("lvm-nodes")?,
+    ]
+    .concat()
+    {
         for stream in ["stderr", "stdout"] {
-            let tail = api.get(&format!("/api/v1/logs/allocations/{}?stream={stream}", text(&alloc["ID"])));
-            logs.extend(tail.map(|tail| json!({"allocation": alloc["ID"], "stream": stream, "text": tail["text"]})));
+            let tail = api.get(&format!(
+                "/api/v1/logs/allocations/{}?stream={stream}",
+                text(&alloc["ID"])
+            ));
+            logs.extend(tail.map(
+                |tail| json!({"allocation": alloc["ID"], "stream": stream, "text": tail["text"]}),
+            ));
         }
     }
     // The lab's folder has a random name. Its stand-in is as long, because a sentence's links are byte offsets.
-    let portable =
-        |file: serde_json::Value| file.to_string().replace(&lab.folder().display().to_string(), "/srv/clients") + "\n";
+    let portable = |file: serde_json::Value| {
+        file.to_string()
+            .replace(&lab.folder().display().to_string(), "/srv/clients")
+            + "\n"
+    };
     fs::write(folder.join("demo.json"), portable(snapshot))?;
-    Ok(fs::write(folder.join("demo-logs.json"), portable(json!(logs)))?)
+    Ok(fs::write(
+        folder.join("demo-logs.json"),
+        portable(json!(logs)),
+    )?)
 }

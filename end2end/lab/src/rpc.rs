@@ -21,17 +21,25 @@ fn pack(json: &Value) -> rmpv::Value {
         Value::String(text) if text == NOW => go_time(jiff::Timestamp::now()).into(),
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => rmpv::Value::Array(items.iter().map(pack).collect()),
-        Value::Object(fields) => {
-            rmpv::Value::Map(fields.iter().map(|(name, value)| (name.as_str().into(), pack(value))).collect())
-        }
+        Value::Object(fields) => rmpv::Value::Map(
+            fields
+                .iter()
+                .map(|(name, value)| (name.as_str().into(), pack(value)))
+                .collect(),
+        ),
     }
 }
 
 /// A version, seconds since the year 1, nanoseconds, and -1 for UTC.
 fn go_time(time: jiff::Timestamp) -> Vec<u8> {
     const UNIX_EPOCH: i64 = 62_135_596_800;
-    [&[1][..], &(time.as_second() + UNIX_EPOCH).to_be_bytes(), &time.subsec_nanosecond().to_be_bytes(), &[0xff; 2]]
-        .concat()
+    [
+        &[1][..],
+        &(time.as_second() + UNIX_EPOCH).to_be_bytes(),
+        &time.subsec_nanosecond().to_be_bytes(),
+        &[0xff; 2],
+    ]
+    .concat()
 }
 
 pub fn call(port: u16, method: &str, token: &str, mut arguments: Value) -> Result<()> {
@@ -40,7 +48,10 @@ pub fn call(port: u16, method: &str, token: &str, mut arguments: Value) -> Resul
     arguments["Forwarded"] = json!(true);
     arguments["AuthToken"] = json!(token);
     let mut request = vec![NOMAD_RPC];
-    rmpv::encode::write_value(&mut request, &pack(&json!({"ServiceMethod": method, "Seq": 1})))?;
+    rmpv::encode::write_value(
+        &mut request,
+        &pack(&json!({"ServiceMethod": method, "Seq": 1})),
+    )?;
     rmpv::encode::write_value(&mut request, &pack(&arguments))?;
     let mut link = TcpStream::connect((LOOPBACK, port))?;
     link.write_all(&request)?;

@@ -47,23 +47,41 @@ pub struct Job {
 
 impl Job {
     pub fn plugin(id: &str, plugin: &str, role: &str) -> Self {
-        Self { id: id.into(), plugin: Some(plugin.into()), role: Some(role.into()), ..Self::default() }
+        Self {
+            id: id.into(),
+            plugin: Some(plugin.into()),
+            role: Some(role.into()),
+            ..Self::default()
+        }
     }
 
     pub fn consumer(id: &str, volume: &str) -> Self {
-        Self { id: id.into(), volume: Some(volume.into()), ..Self::default() }
+        Self {
+            id: id.into(),
+            volume: Some(volume.into()),
+            ..Self::default()
+        }
     }
 
     pub fn on(self, nodes: &str) -> Self {
-        Self { on: Some(nodes.into()), ..self }
+        Self {
+            on: Some(nodes.into()),
+            ..self
+        }
     }
 
     pub fn in_namespace(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.into()), ..self }
+        Self {
+            namespace: Some(namespace.into()),
+            ..self
+        }
     }
 
     pub fn mode(self, mode: &str) -> Self {
-        Self { mode: Some(mode.into()), ..self }
+        Self {
+            mode: Some(mode.into()),
+            ..self
+        }
     }
 
     pub fn count(mut self, count: u32) -> Self {
@@ -86,19 +104,38 @@ impl Job {
         });
         let mut group = json!({"Name": "main", "EphemeralDisk": {"SizeMB": 110}});
         // No deployment unless a test asks for one: Nomad can undo a stop that races with a deployment's success.
-        if !self.job["Type"].as_str().is_some_and(|kind| kind.ends_with("batch")) {
+        if !self.job["Type"]
+            .as_str()
+            .is_some_and(|kind| kind.ends_with("batch"))
+        {
             group["Update"] = json!({"MaxParallel": 0});
         }
         let mut kind = "service";
         if let Some(plugin) = &self.plugin {
             let role = self.role.as_deref().unwrap_or("node");
-            kind = if role == "controller" { "service" } else { "system" };
-            let services = if self.node_only { "node-only" } else { "controller" };
-            let command = if self.crash { "/bin/false".into() } else { install::sibling("lab")? };
+            kind = if role == "controller" {
+                "service"
+            } else {
+                "system"
+            };
+            let services = if self.node_only {
+                "node-only"
+            } else {
+                "controller"
+            };
+            let command = if self.crash {
+                "/bin/false".into()
+            } else {
+                install::sibling("lab")?
+            };
             let mut arguments = json!(["plugin", lab.join("plugins"), plugin, NODE, services]);
             if let Some((file_system, arguments)) = self.mounts.zip(arguments.as_array_mut()) {
                 let folder = lab.join(format!("{NODE}/client/csi/{role}/{plugin}"));
-                arguments.extend([json!(format!("--mounts={file_system}")), json!("--client-folder"), json!(folder)]);
+                arguments.extend([
+                    json!(format!("--mounts={file_system}")),
+                    json!("--client-folder"),
+                    json!(folder),
+                ]);
                 task["CSIPluginConfig"] = json!({"StagePublishBaseDir": mounts::BASE});
             }
             merge(
@@ -110,7 +147,8 @@ impl Job {
                     "CSIPluginConfig": {"ID": plugin, "Type": role, "MountDir": "/csi"},
                 }),
             );
-            group["RestartPolicy"] = json!({"Attempts": 0, "Interval": 600 * SECOND, "Delay": SECOND, "Mode": "fail"});
+            group["RestartPolicy"] =
+                json!({"Attempts": 0, "Interval": 600 * SECOND, "Delay": SECOND, "Mode": "fail"});
         }
         if let Some(volume) = &self.volume {
             let mode = self.mode.as_deref().unwrap_or(SINGLE_WRITER);
@@ -125,16 +163,29 @@ impl Job {
             task["VolumeMounts"] = json!([{"Volume": "data", "Destination": "/data"}]);
         }
         if self.stop_seconds > 0 {
-            let script = format!("trap '/bin/sleep {}; exit 0' INT TERM; /bin/sleep 86400 & wait", self.stop_seconds);
+            let script = format!(
+                "trap '/bin/sleep {}; exit 0' INT TERM; /bin/sleep 86400 & wait",
+                self.stop_seconds
+            );
             task["Config"] = json!({"command": "/bin/sh", "args": ["-c", script]});
             task["KillTimeout"] = json!(30 * SECOND);
         }
         merge(&mut task, &self.task);
         let mut poststop = task.clone();
-        merge(&mut poststop, &json!({"Name": "after", "Lifecycle": {"Hook": "poststop"}}));
-        group["Tasks"] = if self.poststop { json!([task, poststop]) } else { json!([task]) };
+        merge(
+            &mut poststop,
+            &json!({"Name": "after", "Lifecycle": {"Hook": "poststop"}}),
+        );
+        group["Tasks"] = if self.poststop {
+            json!([task, poststop])
+        } else {
+            json!([task])
+        };
         merge(&mut group, &self.group);
-        let constraints = self.on.iter().map(|on| json!({"LTarget": NODE, "Operand": "regexp", "RTarget": on}));
+        let constraints = self
+            .on
+            .iter()
+            .map(|on| json!({"LTarget": NODE, "Operand": "regexp", "RTarget": on}));
         let mut job = json!({
             "ID": self.id, "Name": self.id, "Type": kind, "Namespace": self.namespace(), "Datacenters": ["dc1"],
             "Constraints": constraints.collect::<Vec<_>>(), "TaskGroups": [group],
@@ -157,15 +208,25 @@ pub struct Volume {
 
 impl Volume {
     pub fn new(id: &str, plugin: &str) -> Self {
-        Self { id: id.into(), plugin: plugin.into(), ..Self::default() }
+        Self {
+            id: id.into(),
+            plugin: plugin.into(),
+            ..Self::default()
+        }
     }
 
     pub fn in_namespace(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.into()), ..self }
+        Self {
+            namespace: Some(namespace.into()),
+            ..self
+        }
     }
 
     pub fn mode(self, mode: &str) -> Self {
-        Self { mode: Some(mode.into()), ..self }
+        Self {
+            mode: Some(mode.into()),
+            ..self
+        }
     }
 
     pub fn with(self, fields: Value) -> Self {

@@ -17,8 +17,15 @@ pub struct Actor {
 impl Actor {
     /// For what changes only csiwatch's own state, and so meets no check of Nomad's.
     pub async fn require(&self, right: &WriteRight, deed: &str) -> Result<(), Refusal> {
-        let Some(nomad) = &self.nomad else { return Ok(()) };
-        let why = || Refusal::Off(format!("{deed} needs {}. Your token lacks that.", self.access.lack_of(right)));
+        let Some(nomad) = &self.nomad else {
+            return Ok(());
+        };
+        let why = || {
+            Refusal::Off(format!(
+                "{deed} needs {}. Your token lacks that.",
+                self.access.lack_of(right)
+            ))
+        };
         nomad.may_write(right).await?.then_some(()).ok_or_else(why)
     }
 }

@@ -26,11 +26,18 @@ pub struct Confirmation {
 impl Actions {
     /// Why an allowed plan cannot be applied now, if it cannot.
     pub fn obstacle(&self, run: &Run) -> Option<Refusal> {
-        self.live().err().or(run.has_expired(clock::now()).then_some(Refusal::Expired))
+        self.live()
+            .err()
+            .or(run.has_expired(clock::now()).then_some(Refusal::Expired))
     }
 
     /// Returns once the action has started. It goes on in a task of its own, whatever becomes of the caller.
-    pub async fn apply(self: &Arc<Self>, id: &str, confirmation: Confirmation, actor: &Actor) -> Result<Run, Refusal> {
+    pub async fn apply(
+        self: &Arc<Self>,
+        id: &str,
+        confirmation: Confirmation,
+        actor: &Actor,
+    ) -> Result<Run, Refusal> {
         let (intent, run) = match self.take(id, &confirmation, actor) {
             Err(Refusal::NoSuchPlan) if self.is_logged(id).await? => return Err(Refusal::Used),
             taken => taken?,
@@ -38,12 +45,17 @@ impl Actions {
         let (actions, actor) = (self.clone(), actor.clone());
         let started = tokio::spawn(async move {
             let id = run.id.clone();
-            let started = actions.start(intent, run, confirmation.restore, &actor).await;
+            let started = actions
+                .start(intent, run, confirmation.restore, &actor)
+                .await;
             let mut planned = actions.planned.lock().unwrap();
             match &started {
                 Ok(_) | Err(Refusal::Changed(_)) => drop(planned.remove(&id)),
                 // Nothing was sent or logged, so it may be tried again.
-                Err(_) => planned.get_mut(&id).into_iter().for_each(|(_, run)| run.state = RunState::Planned),
+                Err(_) => planned
+                    .get_mut(&id)
+                    .into_iter()
+                    .for_each(|(_, run)| run.state = RunState::Planned),
             }
             started
         });
@@ -52,11 +64,21 @@ impl Actions {
 
     async fn is_logged(&self, id: &str) -> Result<bool, Refusal> {
         let id = id.to_owned();
-        Ok(self.live()?.1.with(move |folder| folder.run(&id)).await?.is_some())
+        Ok(self
+            .live()?
+            .1
+            .with(move |folder| folder.run(&id))
+            .await?
+            .is_some())
     }
 
     /// Claims a plan for one caller, which is what makes a double click run it once.
-    fn take(&self, id: &str, confirmation: &Confirmation, actor: &Actor) -> Result<(Intent, Run), Refusal> {
+    fn take(
+        &self,
+        id: &str,
+        confirmation: &Confirmation,
+        actor: &Actor,
+    ) -> Result<(Intent, Run), Refusal> {
         self.live()?;
         let mut planned = self.planned.lock().unwrap();
         let (intent, run) = planned.get_mut(id).ok_or(Refusal::NoSuchPlan)?;
@@ -69,10 +91,18 @@ impl Actions {
         } else if let Some(obstacle) = self.obstacle(run) {
             return Err(obstacle);
         }
-        run.plan.check_confirmation(&confirmation.typed, &confirmation.acknowledged)?;
+        run.plan
+            .check_confirmation(&confirmation.typed, &confirmation.acknowledged)?;
         run.state = RunState::Running;
         let signature = &confirmation.signature;
-        Ok((intent.clone(), Run { actor: signature.of(actor), reason: signature.reason.clone(), ..run.clone() }))
+        Ok((
+            intent.clone(),
+            Run {
+                actor: signature.of(actor),
+                reason: signature.reason.clone(),
+                ..run.clone()
+            },
+        ))
     }
 
     async fn start(
@@ -86,14 +116,26 @@ impl Actions {
         // A vouching silences an alert for everyone and is no call that Nomad could refuse, so reading is not enough.
         for namespace in &run.plan.vouches_in {
             // Of a volume that only a probe has seen, the namespace may be unknown.
-            let namespace = if namespace.is_empty() { "default".into() } else { namespace.clone() };
-            actor.require(&WriteRight::Volumes(namespace), "Vouching that a holder has stopped").await?;
+            let namespace = if namespace.is_empty() {
+                "default".into()
+            } else {
+                namespace.clone()
+            };
+            actor
+                .require(
+                    &WriteRight::Volumes(namespace),
+                    "Vouching that a holder has stopped",
+                )
+                .await?;
         }
         let gate = store.gate().await?;
         let (action, target) = (run.plan.action, run.plan.target.clone());
         store.with(DataFolder::mark_interrupted).await?;
         let unfinished = store.with(DataFolder::unfinished_runs).await?;
-        if let Some(other) = unfinished.iter().find(|it| it.plan.target == target && !it.state.is_over()) {
+        if let Some(other) = unfinished
+            .iter()
+            .find(|it| it.plan.target == target && !it.state.is_over())
+        {
             return Err(Refusal::Busy(other.plan.action));
         }
         self.read_saved_spec(&mut intent).await?;
@@ -104,22 +146,37 @@ impl Actions {
             let refusal = Refusal::Changed(difference);
             run.finish(RunState::Refused, refusal.sentence(), clock::now());
             run.next = vec![Remedy::action("Look at a new plan.", action, &target)];
-            Journal::new(run, store.clone(), watcher.publisher.clone()).record().await?;
+            Journal::new(run, store.clone(), watcher.publisher.clone())
+                .record()
+                .await?;
             return Err(refusal);
         }
         run.plan = fresh;
         // An action without calls is all in the vouching below.
         run.committed = run.plan.steps.iter().all(|step| step.call.is_none());
         let (id, vouched) = (run.id.clone(), run.plan.vouches_for.clone());
-        let alive = store.with(move |folder| folder.try_lock(&id)).await?.ok_or(Refusal::Used)?;
+        let alive = store
+            .with(move |folder| folder.try_lock(&id))
+            .await?
+            .ok_or(Refusal::Used)?;
         let journal = Journal::new(run.clone(), store.clone(), watcher.publisher.clone());
         journal.record().await?;
         if !vouched.is_empty() {
-            store.with(move |folder| folder.vouch(&vouched, clock::now())).await?;
+            store
+                .with(move |folder| folder.vouch(&vouched, clock::now()))
+                .await?;
         }
-        tracing::info!("{action} {} by {}: started as {}", target.path(), run.actor, run.id);
+        tracing::info!(
+            "{action} {} by {}: started as {}",
+            target.path(),
+            run.actor,
+            run.id
+        );
         let writer = actor.nomad.clone().unwrap_or_else(|| watcher.nomad.clone());
-        let cluster = LiveCluster { watcher: watcher.clone(), writer };
+        let cluster = LiveCluster {
+            watcher: watcher.clone(),
+            writer,
+        };
         tokio::spawn(Runner::new(cluster, journal, restore, report, gate).run(alive));
         Ok(run)
     }

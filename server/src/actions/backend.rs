@@ -37,12 +37,18 @@ pub struct Actions {
 
 impl Actions {
     pub fn new(backend: Backend) -> Arc<Self> {
-        Arc::new(Self { backend, planned: Mutex::default() })
+        Arc::new(Self {
+            backend,
+            planned: Mutex::default(),
+        })
     }
 
     /// Why no plan can be made, if none can.
     pub fn why_off(&self) -> Option<String> {
-        self.live().err().filter(|_| !matches!(self.backend, Backend::Recording(_))).map(|refusal| refusal.to_string())
+        self.live()
+            .err()
+            .filter(|_| !matches!(self.backend, Backend::Recording(_)))
+            .map(|refusal| refusal.to_string())
     }
 
     pub fn why_no_mutes(&self) -> Option<String> {
@@ -51,21 +57,35 @@ impl Actions {
 
     pub(super) fn live(&self) -> Result<(&Arc<Watcher>, &Store), Refusal> {
         match &self.backend {
-            Backend::Live { watcher, store, actions, .. } => {
-                admit(watcher, store, *actions, "Actions", "--allow-actions")
-            }
-            Backend::Recording(_) => {
-                Err(Refusal::Off("This is a recording, so a plan can be viewed but not applied.".into()))
-            }
+            Backend::Live {
+                watcher,
+                store,
+                actions,
+                ..
+            } => admit(watcher, store, *actions, "Actions", "--allow-actions"),
+            Backend::Recording(_) => Err(Refusal::Off(
+                "This is a recording, so a plan can be viewed but not applied.".into(),
+            )),
         }
     }
 
     pub(super) fn for_mutes(&self) -> Result<(&Arc<Watcher>, &Store), Refusal> {
         match &self.backend {
-            Backend::Live { watcher, store, mutes, .. } => {
-                admit(watcher, store, *mutes, "Mutes, notes and test messages", "--allow-mutes")
+            Backend::Live {
+                watcher,
+                store,
+                mutes,
+                ..
+            } => admit(
+                watcher,
+                store,
+                *mutes,
+                "Mutes, notes and test messages",
+                "--allow-mutes",
+            ),
+            Backend::Recording(_) => {
+                Err(Refusal::Off("A recording takes no mutes or notes.".into()))
             }
-            Backend::Recording(_) => Err(Refusal::Off("A recording takes no mutes or notes.".into())),
         }
     }
 }
@@ -87,7 +107,9 @@ fn admit<'a>(
             )
         }
         Permit::WithAcls if watcher.publisher.latest().has_acls != Some(true) => {
-            format!("other machines can reach csiwatch and Nomad has no ACLs. {flag} opens them to all of those")
+            format!(
+                "other machines can reach csiwatch and Nomad has no ACLs. {flag} opens them to all of those"
+            )
         }
         _ => return Ok((watcher, store)),
     };

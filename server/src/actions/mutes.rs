@@ -31,11 +31,23 @@ impl Actions {
         }
         let finding = view.findings.get(id);
         self.check_mutable(view, finding)?;
-        let (finding, whole) = (finding.ok_or(Refusal::NoSuchFinding)?, self.for_mutes()?.0.publisher.latest().report);
-        actor.require(&WriteRight::to_mute(&finding.subject), "Muting").await?;
-        let mute = mutes::cover(&whole.findings, finding, reason, signature.of(actor), clock::now() + duration);
+        let (finding, whole) = (
+            finding.ok_or(Refusal::NoSuchFinding)?,
+            self.for_mutes()?.0.publisher.latest().report,
+        );
+        actor
+            .require(&WriteRight::to_mute(&finding.subject), "Muting")
+            .await?;
+        let mute = mutes::cover(
+            &whole.findings,
+            finding,
+            reason,
+            signature.of(actor),
+            clock::now() + duration,
+        );
         let run = Run::of_mute(new_id(), &mute, clock::now());
-        self.set_mute(&finding.trouble_id, Some(mute), run, view, actor).await
+        self.set_mute(&finding.trouble_id, Some(mute), run, view, actor)
+            .await
     }
 
     /// Its finding may have gone.
@@ -44,15 +56,26 @@ impl Actions {
         self.check_mutable(view, finding)?;
         let memory = self.for_mutes()?.0.publisher.memory();
         let mut all = view.mutes_in_sight(&memory);
-        let own =
-            all.find(|(trouble_id, mute)| finding.map_or(mute.muted.finding == id, |it| it.trouble_id == **trouble_id));
+        let own = all.find(|(trouble_id, mute)| {
+            finding.map_or(mute.muted.finding == id, |it| it.trouble_id == **trouble_id)
+        });
         let (trouble_id, mute) = own.ok_or(match finding {
-            Some(_) => Refusal::Invalid("That finding has no mute of its own. Its cause may have one.".into()),
+            Some(_) => Refusal::Invalid(
+                "That finding has no mute of its own. Its cause may have one.".into(),
+            ),
             None => Refusal::NoSuchFinding,
         })?;
-        actor.require(&WriteRight::to_mute(&mute.subject), "Muting").await?;
-        self.set_mute(trouble_id, None, Run::of_unmute(new_id(), mute, actor.name.clone(), clock::now()), view, actor)
-            .await
+        actor
+            .require(&WriteRight::to_mute(&mute.subject), "Muting")
+            .await?;
+        self.set_mute(
+            trouble_id,
+            None,
+            Run::of_unmute(new_id(), mute, actor.name.clone(), clock::now()),
+            view,
+            actor,
+        )
+        .await
     }
 
     fn check_mutable(&self, view: &View, finding: Option<&Finding>) -> Result<(), Refusal> {
@@ -69,7 +92,9 @@ impl Actions {
     /// A test message pages someone, so it takes what a mute does.
     pub async fn admit_test(&self, actor: &Actor) -> Result<(), Refusal> {
         self.for_mutes()?;
-        actor.require(&WriteRight::Volumes("default".into()), "A test message").await
+        actor
+            .require(&WriteRight::Volumes("default".into()), "A test message")
+            .await
     }
 
     async fn set_mute(
@@ -81,8 +106,14 @@ impl Actions {
         actor: &Actor,
     ) -> Result<Run, Refusal> {
         let (watcher, store) = self.for_mutes()?;
-        let run = Run { owner: actor.accessor.clone(), region: view.cluster.region.clone(), ..run };
-        let run = store.with(|folder| folder.record(&run).map(|()| run)).await?;
+        let run = Run {
+            owner: actor.accessor.clone(),
+            region: view.cluster.region.clone(),
+            ..run
+        };
+        let run = store
+            .with(|folder| folder.record(&run).map(|()| run))
+            .await?;
         watcher.publisher.set_mute(trouble_id, mute);
         watcher.publisher.announce_change();
         // The keeper tries again, should this fail.

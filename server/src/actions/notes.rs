@@ -24,13 +24,24 @@ impl Actions {
         let (watcher, store) = self.for_mutes()?;
         let text = text.trim().lines().collect::<Vec<_>>().join("\n");
         if !(1..=LONGEST).contains(&text.chars().count()) {
-            return Err(Refusal::Invalid(format!("A note has from 1 to {LONGEST} characters.")));
+            return Err(Refusal::Invalid(format!(
+                "A note has from 1 to {LONGEST} characters."
+            )));
         } else if on.notes.len() >= MOST {
-            return Err(Refusal::Invalid(format!("An incident takes {MOST} notes at most.")));
+            return Err(Refusal::Invalid(format!(
+                "An incident takes {MOST} notes at most."
+            )));
         }
         let (id, about) = (on.id.clone(), Some(on.scope()));
-        let note = Remark { at: clock::now(), by: signature.of(actor), text: redact::text(&text), about };
-        let note = store.with(move |folder| folder.add_note(&id, &note).map(|()| note)).await?;
+        let note = Remark {
+            at: clock::now(),
+            by: signature.of(actor),
+            text: redact::text(&text),
+            about,
+        };
+        let note = store
+            .with(move |folder| folder.add_note(&id, &note).map(|()| note))
+            .await?;
         watcher.publisher.announce_change();
         Ok(note)
     }

@@ -32,29 +32,57 @@ impl Actions {
             _ => self.live()?.0.read_afresh().await?,
         };
         // Only that read may have shown whose data folder this is.
-        self.why_off().map_or(Ok(()), |why| Err(Refusal::Off(why)))?;
+        self.why_off()
+            .map_or(Ok(()), |why| Err(Refusal::Off(why)))?;
         let id = uuid::Uuid::new_v4().simple().to_string();
         let intent = self.intent(&report, order, &id, &actor.access).await?;
-        let (plan, now) = (self.spelt_plan(&report, &intent, &actor.access), clock::now());
-        let run = Run::new(id.clone(), plan, actor.name.clone(), report.facts.cluster.region.clone(), now);
-        let run = Run { owner: actor.accessor.clone(), ..run };
+        let (plan, now) = (
+            self.spelt_plan(&report, &intent, &actor.access),
+            clock::now(),
+        );
+        let run = Run::new(
+            id.clone(),
+            plan,
+            actor.name.clone(),
+            report.facts.cluster.region.clone(),
+            now,
+        );
+        let run = Run {
+            owner: actor.accessor.clone(),
+            ..run
+        };
 
         let mut planned = self.planned.lock().unwrap();
         planned.retain(|_, (_, run)| now.duration_since(run.planned_at) < PLAN_MEMORY);
         if planned.len() >= MOST_PLANS {
-            let oldest =
-                planned.values().map(|(_, run)| run).min_by_key(|run| run.planned_at).map(|run| run.id.clone());
+            let oldest = planned
+                .values()
+                .map(|(_, run)| run)
+                .min_by_key(|run| run.planned_at)
+                .map(|run| run.id.clone());
             planned.remove(&oldest.unwrap_or_default());
         }
         planned.insert(id, (intent, run.clone()));
         Ok(run)
     }
 
-    async fn intent(&self, report: &Report, order: Order, id: &str, access: &Access) -> Result<Intent, Refusal> {
-        if order.deadline.is_some_and(|deadline| deadline.as_secs() < 1 || deadline > LONGEST_DEADLINE) {
-            return Err(Refusal::Invalid("The deadline must be between 1s and 24h.".into()));
+    async fn intent(
+        &self,
+        report: &Report,
+        order: Order,
+        id: &str,
+        access: &Access,
+    ) -> Result<Intent, Refusal> {
+        if order
+            .deadline
+            .is_some_and(|deadline| deadline.as_secs() < 1 || deadline > LONGEST_DEADLINE)
+        {
+            return Err(Refusal::Invalid(
+                "The deadline must be between 1s and 24h.".into(),
+            ));
         }
-        let mut intent = Intent::plain(order.action, order.target(report, access)?).ok_or_else(needs_no_plan)?;
+        let mut intent =
+            Intent::plain(order.action, order.target(report, access)?).ok_or_else(needs_no_plan)?;
         match &mut intent {
             Intent::DetachVolume { nonce, .. } => *nonce = id.into(),
             Intent::DrainNode { deadline, .. } => *deadline = order.deadline.unwrap_or(*deadline),
@@ -65,9 +93,14 @@ impl Actions {
     }
 
     pub(super) async fn read_saved_spec(&self, intent: &mut Intent) -> Result<(), Refusal> {
-        if let (Intent::RestoreVolume { volume, saved }, Backend::Live { store, .. }) = (intent, &self.backend) {
+        if let (Intent::RestoreVolume { volume, saved }, Backend::Live { store, .. }) =
+            (intent, &self.backend)
+        {
             let key = volume.key();
-            *saved = store.with(move |folder| folder.saved_volume(&key)).await?.map(Box::new);
+            *saved = store
+                .with(move |folder| folder.saved_volume(&key))
+                .await?
+                .map(Box::new);
         }
         Ok(())
     }
@@ -76,9 +109,19 @@ impl Actions {
     pub(super) fn spelt_plan(&self, report: &Report, intent: &Intent, access: &Access) -> Plan {
         let mut plan = plans::plan(report, intent, access);
         for step in &mut plan.steps {
-            step.call = step.work.call.as_ref().map(|call| Request::of(call).to_string());
+            step.call = step
+                .work
+                .call
+                .as_ref()
+                .map(|call| Request::of(call).to_string());
         }
-        if matches!(self.backend, Backend::Live { knows_only_nomad: true, .. }) {
+        if matches!(
+            self.backend,
+            Backend::Live {
+                knows_only_nomad: true,
+                ..
+            }
+        ) {
             plan.ask_to_go_without_dashboard();
         }
         plan
@@ -86,7 +129,11 @@ impl Actions {
 
     /// A plan that is not in the audit log yet.
     pub fn pending(&self, id: &str) -> Option<Run> {
-        self.planned.lock().unwrap().get(id).map(|(_, run)| run.clone())
+        self.planned
+            .lock()
+            .unwrap()
+            .get(id)
+            .map(|(_, run)| run.clone())
     }
 }
 
@@ -96,20 +143,31 @@ impl Order {
             return Err(Refusal::Invalid("The ID is empty.".into()));
         }
         let kind = self.action.target_kind().ok_or_else(needs_no_plan)?;
-        let namespace = self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
+        let namespace = self
+            .namespace
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .unwrap_or("default");
         let named = Ref::new(kind, Some(namespace), &self.id);
         match kind {
-            Kind::Allocation => report.allocation_called(&self.id, access).cloned().map_err(Refusal::Invalid),
-            _ if !access.reads(&named) => {
-                Err(Refusal::Off(format!("Your token may not read that {kind}, so it cannot plan an action on it.")))
-            }
-            Kind::Node if self.action == Action::ConfirmNodeStopped => {
-                report.doubtful_node_called(&self.id).cloned().map_err(Refusal::Invalid)
-            }
-            Kind::Node => report.node_called(&self.id).map(|node| node.this.clone()).map_err(Refusal::Invalid),
-            Kind::Job | Kind::Volume if namespace == "*" => {
-                Err(Refusal::Invalid("An action needs one namespace, not *.".into()))
-            }
+            Kind::Allocation => report
+                .allocation_called(&self.id, access)
+                .cloned()
+                .map_err(Refusal::Invalid),
+            _ if !access.reads(&named) => Err(Refusal::Off(format!(
+                "Your token may not read that {kind}, so it cannot plan an action on it."
+            ))),
+            Kind::Node if self.action == Action::ConfirmNodeStopped => report
+                .doubtful_node_called(&self.id)
+                .cloned()
+                .map_err(Refusal::Invalid),
+            Kind::Node => report
+                .node_called(&self.id)
+                .map(|node| node.this.clone())
+                .map_err(Refusal::Invalid),
+            Kind::Job | Kind::Volume if namespace == "*" => Err(Refusal::Invalid(
+                "An action needs one namespace, not *.".into(),
+            )),
             _ => Ok(named),
         }
     }

@@ -12,7 +12,9 @@ pub enum Refusal {
     Invalid(String),
     #[error(transparent)]
     Unconfirmed(#[from] Unconfirmed),
-    #[error("There is no such plan. A plan that was not applied does not outlive a restart of csiwatch.")]
+    #[error(
+        "There is no such plan. A plan that was not applied does not outlive a restart of csiwatch."
+    )]
     NoSuchPlan,
     #[error("There is no such finding. If there was one, it has cleared.")]
     NoSuchFinding,
@@ -43,12 +45,15 @@ impl Refusal {
     pub fn sentence(&self) -> Sentence {
         match self {
             Self::Blocked(why) => Sentence::from("This plan is blocked. ").then(why.clone()),
-            Self::Changed(how) => {
-                Sentence::from("The cluster changed after this plan was made, so nothing was sent. ").then(how.clone())
-            }
-            Self::Unconfirmed(Unconfirmed::Acknowledgement(note)) => {
-                Sentence::from(format!("This plan needs the acknowledgement {}: ", note.code)).then(note.text.clone())
-            }
+            Self::Changed(how) => Sentence::from(
+                "The cluster changed after this plan was made, so nothing was sent. ",
+            )
+            .then(how.clone()),
+            Self::Unconfirmed(Unconfirmed::Acknowledgement(note)) => Sentence::from(format!(
+                "This plan needs the acknowledgement {}: ",
+                note.code
+            ))
+            .then(note.text.clone()),
             other => other.to_string().into(),
         }
     }

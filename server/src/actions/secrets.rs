@@ -21,7 +21,10 @@ impl RestoreSecrets {
         let secrets = secrets_text::secrets(secrets).map_err(Refusal::Invalid)?;
         let mount_flags = secrets_text::mount_flags(mount_flags).map_err(Refusal::Invalid)?;
         Ok(Self {
-            secrets: secrets.into_iter().map(|(name, value)| (name, value.into())).collect(),
+            secrets: secrets
+                .into_iter()
+                .map(|(name, value)| (name, value.into()))
+                .collect(),
             mount_flags: mount_flags.into_iter().map(Into::into).collect(),
         })
     }
@@ -29,18 +32,33 @@ impl RestoreSecrets {
     pub(super) fn add_to(&self, registration: &mut Value) {
         let volume = &mut registration["Volumes"][0];
         if !self.secrets.is_empty() {
-            volume["Secrets"] =
-                self.secrets.iter().map(|(name, value)| (name.clone(), json!(value.expose_secret()))).collect();
+            volume["Secrets"] = self
+                .secrets
+                .iter()
+                .map(|(name, value)| (name.clone(), json!(value.expose_secret())))
+                .collect();
         }
         if !self.mount_flags.is_empty() {
-            volume["MountOptions"]["MountFlags"] = self.mount_flags.iter().map(ExposeSecret::expose_secret).collect();
+            volume["MountOptions"]["MountFlags"] = self
+                .mount_flags
+                .iter()
+                .map(ExposeSecret::expose_secret)
+                .collect();
         }
     }
 
     /// A plugin's error can quote what it was sent.
     pub(super) fn scrub(&self, text: String) -> String {
-        let mut values: Vec<&str> = self.secrets.values().map(ExposeSecret::expose_secret).collect();
-        for flag in self.mount_flags.iter().flat_map(|flags| flags.expose_secret().split(',')) {
+        let mut values: Vec<&str> = self
+            .secrets
+            .values()
+            .map(ExposeSecret::expose_secret)
+            .collect();
+        for flag in self
+            .mount_flags
+            .iter()
+            .flat_map(|flags| flags.expose_secret().split(','))
+        {
             match flag.split_once('=') {
                 Some((name, value)) if redact::is_secret_name(name) => values.push(value),
                 // A word such as `ro` or `noatime` is no secret, and an error about it must say which it is.
@@ -50,7 +68,9 @@ impl RestoreSecrets {
         }
         // One may be a part of another.
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        values.into_iter().fold(text, |text, value| redact::known(&text, value))
+        values
+            .into_iter()
+            .fold(text, |text, value| redact::known(&text, value))
     }
 }
 
@@ -60,7 +80,8 @@ mod tests {
 
     #[test]
     fn typed_secrets_reach_the_registration_and_no_message() {
-        let restore = RestoreSecrets::from_text("user = bob\nkey=a=b==", "ro\npass=x\nuid=7").unwrap();
+        let restore =
+            RestoreSecrets::from_text("user = bob\nkey=a=b==", "ro\npass=x\nuid=7").unwrap();
         let mut body = json!({"Volumes": [{"ID": "db"}]});
         restore.add_to(&mut body);
         let expected = json!({"ID": "db", "Secrets": {"user": "bob", "key": "a=b=="}, "MountOptions": {"MountFlags": ["ro", "pass=x", "uid=7"]}});

@@ -12,17 +12,21 @@ use serde::de::DeserializeOwned;
 
 type Cause = &'static str;
 
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:export\s+)?("[^"]+"|[\w./-]+)\s*=(.*)$"#));
+static ASSIGNMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^(?:export\s+)?("[^"]+"|[\w./-]+)\s*=(.*)$"#));
 static SECRETS_BLOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(secrets\s*=?\s*\{|\})$"));
 static FLAG_LIST: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*(?:mount_flags\s*=\s*)?\["));
 /// `#` within a word is a part of it, as in a shell.
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s+(#|//\s).*$"));
 
 /// A variable, an expression or a comment of a shell or of HCL, or a second `name=`.
-static MAY_BE_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[{(]|/\*|^(var|local)\.|^\w+\(.*\)$|\s[\w.-]+\s*="));
+static MAY_BE_CODE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\$[{(]|/\*|^(var|local)\.|^\w+\(.*\)$|\s[\w.-]+\s*="));
 
 #[derive(Deserialize)]
-struct JsonSecrets(#[serde(with = "serde_with::rust::maps_duplicate_key_is_error")] BTreeMap<String, String>);
+struct JsonSecrets(
+    #[serde(with = "serde_with::rust::maps_duplicate_key_is_error")] BTreeMap<String, String>,
+);
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
@@ -33,12 +37,19 @@ pub fn secrets(text: &str) -> Result<BTreeMap<String, String>, String> {
     let mut secrets = BTreeMap::new();
     if text.trim_start().starts_with('{') {
         let cause = "is not JSON with one text for each name";
-        secrets = serde_json::from_str::<JsonSecrets>(text).map_err(|it| error(it.line(), cause))?.0;
+        secrets = serde_json::from_str::<JsonSecrets>(text)
+            .map_err(|it| error(it.line(), cause))?
+            .0;
     } else {
         for (number, line) in lines(text).filter(|(_, line)| !SECRETS_BLOCK.is_match(line)) {
-            let parts = ASSIGNMENT.captures(line).ok_or_else(|| error(number, "is not name=value"))?;
+            let parts = ASSIGNMENT
+                .captures(line)
+                .ok_or_else(|| error(number, "is not name=value"))?;
             let value = value(&parts[2]).map_err(|cause| error(number, cause))?;
-            if secrets.insert(parts[1].trim_matches('"').to_owned(), value).is_some() {
+            if secrets
+                .insert(parts[1].trim_matches('"').to_owned(), value)
+                .is_some()
+            {
                 return Err(error(number, "repeats a name"));
             }
         }
@@ -54,11 +65,17 @@ pub fn mount_flags(text: &str) -> Result<Vec<String>, String> {
     let mut flags: Vec<String> = Vec::new();
     for (number, line) in lines(text) {
         let more = match FLAG_LIST.find(line) {
-            Some(start) => json(&line[start.end() - 1..], "is not a list of quoted flags on one line"),
+            Some(start) => json(
+                &line[start.end() - 1..],
+                "is not a list of quoted flags on one line",
+            ),
             None => flag(line).map(|flag| vec![flag]),
         };
         for flag in more.map_err(|cause| error(number, cause))? {
-            if flags.iter().any(|earlier| earlier.split('=').next() == flag.split('=').next()) {
+            if flags
+                .iter()
+                .any(|earlier| earlier.split('=').next() == flag.split('=').next())
+            {
                 return Err(error(number, "repeats a flag"));
             }
             flags.push(flag);
@@ -72,19 +89,28 @@ pub fn mount_flags(text: &str) -> Result<Vec<String>, String> {
 
 /// Those that are neither blank nor a comment, with their numbers.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let is_filled = |line: &str| !line.is_empty() && !line.starts_with('#') && !line.starts_with("//");
-    (1..).zip(text.lines().map(str::trim)).filter(move |(_, line)| is_filled(line))
+    let is_filled =
+        |line: &str| !line.is_empty() && !line.starts_with('#') && !line.starts_with("//");
+    (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(move |(_, line)| is_filled(line))
 }
 
 fn flag(line: &str) -> Result<String, Cause> {
     let flag = value(line)?;
     let is_quoted = line.starts_with(['"', '\'']);
-    if !is_quoted && (flag.contains(char::is_whitespace) || flag.starts_with('-') || flag.ends_with(',')) {
+    if !is_quoted
+        && (flag.contains(char::is_whitespace) || flag.starts_with('-') || flag.ends_with(','))
+    {
         return Err("is not one flag");
     }
     // Only an SELinux context takes quotes to the kernel.
-    if !is_quoted && (flag.starts_with("fs_type") || flag.contains(['"', '\'']) && !flag.contains("context=")) {
-        return Err("has quotes or a name that no mount takes. Put a whole flag into quotes if it is meant so");
+    if !is_quoted
+        && (flag.starts_with("fs_type") || flag.contains(['"', '\'']) && !flag.contains("context="))
+    {
+        return Err(
+            "has quotes or a name that no mount takes. Put a whole flag into quotes if it is meant so",
+        );
     }
     Ok(flag)
 }
@@ -92,20 +118,31 @@ fn flag(line: &str) -> Result<String, Cause> {
 fn value(text: &str) -> Result<String, Cause> {
     let trimmed = text.trim();
     if trimmed.starts_with('"') {
-        let value: String = json(trimmed, "has a quote that is not closed, or an unknown escape")?;
+        let value: String = json(
+            trimmed,
+            "has a quote that is not closed, or an unknown escape",
+        )?;
         return match value.contains("${") {
-            true => Err("has ${ in double quotes, which may be a variable. Use single quotes if it is text"),
+            true => Err(
+                "has ${ in double quotes, which may be a variable. Use single quotes if it is text",
+            ),
             false => Ok(value),
         };
     }
     if let Some(quoted) = trimmed.strip_prefix('\'') {
-        let (value, rest) = quoted.split_once('\'').ok_or("has a quote that is not closed")?;
+        let (value, rest) = quoted
+            .split_once('\'')
+            .ok_or("has a quote that is not closed")?;
         return nothing_in(rest).map(|()| value.to_owned());
     }
     match COMMENT.replace(text, "").trim() {
         "" => Err("has no value. Write \"\" for an empty one"),
-        bare if bare.starts_with(['“', '‘', '„']) => Err("has typographic quotes. Use straight ones"),
-        bare if bare.starts_with("<<") => Err("begins a value of several lines. Put it in double quotes, with \\n"),
+        bare if bare.starts_with(['“', '‘', '„']) => {
+            Err("has typographic quotes. Use straight ones")
+        }
+        bare if bare.starts_with("<<") => {
+            Err("begins a value of several lines. Put it in double quotes, with \\n")
+        }
         bare if MAY_BE_CODE.is_match(bare) => {
             Err("may have a variable, a comment or a second name. Use single quotes if it is text")
         }
@@ -141,10 +178,16 @@ mod tests {
             "secrets {\n  \"userID\" = \"admin\"\n  key = \"a\\u0023b==\"\n}",
             "{\"userID\": \"admin\",\n \"key\": \"a#b==\"}",
         ] {
-            let expected = [("userID".into(), "admin".into()), ("key".into(), "a#b==".into())];
+            let expected = [
+                ("userID".into(), "admin".into()),
+                ("key".into(), "a#b==".into()),
+            ];
             assert_eq!(secrets(text), Ok(expected.into()), "{text}");
         }
-        assert_eq!(secrets("phrase = two $words").unwrap()["phrase"], "two $words");
+        assert_eq!(
+            secrets("phrase = two $words").unwrap()["phrase"],
+            "two $words"
+        );
     }
 
     #[test]
@@ -164,24 +207,44 @@ mod tests {
             ("k = file(\"hunter2\")", "may have a variable"),
             ("k=hunter2 /* old */", "a comment"),
             ("# k=hunter2", "hold no name=value"),
-            ("{\"k\": \"hunter2\",\n\"k\": \"x\"}", "Line 2 of the secrets is not JSON"),
+            (
+                "{\"k\": \"hunter2\",\n\"k\": \"x\"}",
+                "Line 2 of the secrets is not JSON",
+            ),
         ] {
             let error = secrets(text).unwrap_err();
-            assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+            assert!(
+                error.contains(cause) && !error.contains("hunter2"),
+                "{error}"
+            );
         }
     }
 
     #[test]
     fn mount_flags_are_read_in_their_usual_forms_or_refused() {
-        for text in ["ro # for now\n# rw\n\"uid=7\"", "mount_flags = [\"ro\", \"uid=7\"] # ours", "[\"ro\"]\nuid=7"] {
+        for text in [
+            "ro # for now\n# rw\n\"uid=7\"",
+            "mount_flags = [\"ro\", \"uid=7\"] # ours",
+            "[\"ro\"]\nuid=7",
+        ] {
             assert_eq!(mount_flags(text).unwrap(), ["ro", "uid=7"], "{text}");
         }
-        assert!(mount_flags("password='abc'").unwrap_err().contains("has quotes"));
+        assert!(
+            mount_flags("password='abc'")
+                .unwrap_err()
+                .contains("has quotes")
+        );
         for (text, cause) in [
             ("-o ro", "Line 1 of the mount flags is not one flag."),
-            ("ro\nfs_type = \"ext4\"", "Line 2 of the mount flags is not one flag."),
+            (
+                "ro\nfs_type = \"ext4\"",
+                "Line 2 of the mount flags is not one flag.",
+            ),
             ("uid=7\nuid=8", "Line 2 of the mount flags repeats a flag."),
-            ("mount_flags = [\n\"ro\"]", "Line 1 of the mount flags is not a list of quoted flags on one line."),
+            (
+                "mount_flags = [\n\"ro\"]",
+                "Line 1 of the mount flags is not a list of quoted flags on one line.",
+            ),
             ("# ro", "The mount flags hold no flag."),
         ] {
             assert_eq!(mount_flags(text).unwrap_err(), cause);

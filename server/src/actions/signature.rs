@@ -17,17 +17,25 @@ pub struct Signature {
 impl Signature {
     /// Either may be blank.
     pub fn new(name: &str, reason: &str) -> Result<Self, Refusal> {
-        let line = |text: &str, what: &str, longest: usize| match text.split_whitespace().collect::<Vec<_>>().join(" ")
+        let line = |text: &str, what: &str, longest: usize| match text
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
         {
-            line if line.chars().count() > longest => {
-                Err(Refusal::Invalid(format!("A {what} has at most {longest} characters.")))
-            }
+            line if line.chars().count() > longest => Err(Refusal::Invalid(format!(
+                "A {what} has at most {longest} characters."
+            ))),
             line => Ok((!line.is_empty()).then(|| redact::text(&line))),
         };
-        Ok(Self { name: line(name, "name", LONGEST_NAME)?, reason: line(reason, "reason", LONGEST_REASON)? })
+        Ok(Self {
+            name: line(name, "name", LONGEST_NAME)?,
+            reason: line(reason, "reason", LONGEST_REASON)?,
+        })
     }
 
     pub(super) fn of(&self, actor: &Actor) -> String {
-        self.name.as_ref().map_or(actor.name.clone(), |name| format!("{name}, as {}", actor.name))
+        self.name.as_ref().map_or(actor.name.clone(), |name| {
+            format!("{name}, as {}", actor.name)
+        })
     }
 }

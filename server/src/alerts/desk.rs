@@ -22,9 +22,19 @@ pub struct Desk {
 }
 
 impl Desk {
-    pub fn new(publisher: Arc<Publisher>, webhook: Option<Webhook>, incidents: Vec<Incident>) -> Arc<Self> {
+    pub fn new(
+        publisher: Arc<Publisher>,
+        webhook: Option<Webhook>,
+        incidents: Vec<Incident>,
+    ) -> Arc<Self> {
         let (failure, owed) = Default::default();
-        Arc::new(Self { publisher, webhook, incidents: Mutex::new(incidents.into()), failure, owed })
+        Arc::new(Self {
+            publisher,
+            webhook,
+            incidents: Mutex::new(incidents.into()),
+            failure,
+            owed,
+        })
     }
 
     /// Those that are open or not filed yet, or all of a recording's.
@@ -46,7 +56,10 @@ impl Desk {
 
     pub fn trouble(&self) -> Option<String> {
         let (since, why) = self.failure.lock().unwrap().clone()?;
-        Some(format!("No message has got through since {}: {why}", exact(since)))
+        Some(format!(
+            "No message has got through since {}: {why}",
+            exact(since)
+        ))
     }
 
     /// It passes the queue, so that its sender learns what came of it. Its `cleared` follows even if they have left.
@@ -63,11 +76,16 @@ impl Desk {
     }
 
     pub(super) async fn send(&self, alert: &Alert) -> Result<(), Failure> {
-        let webhook = self.webhook.as_ref().ok_or(Failure { why: "there is no --webhook".into(), is_final: false })?;
+        let webhook = self.webhook.as_ref().ok_or(Failure {
+            why: "there is no --webhook".into(),
+            is_final: false,
+        })?;
         let region = self.publisher.latest().report.facts.cluster.region.clone();
         let sent = webhook.send(alert, region.as_deref()).await;
         let mut failure = self.failure.lock().unwrap();
-        let since = failure.as_ref().map_or_else(clock::now, |(since, _)| *since);
+        let since = failure
+            .as_ref()
+            .map_or_else(clock::now, |(since, _)| *since);
         let present = sent.as_ref().err().map(|it| (since, it.why.clone()));
         if std::mem::replace(&mut *failure, present) != *failure {
             self.publisher.announce_change();

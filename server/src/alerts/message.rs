@@ -27,7 +27,8 @@ impl Format {
                 // A receiver may count on these fields.
                 if alert.subject.is_none() {
                     let name = region.unwrap_or("nomad");
-                    message["subject"] = json!({"kind": "cluster", "namespace": null, "id": name, "name": name});
+                    message["subject"] =
+                        json!({"kind": "cluster", "namespace": null, "id": name, "name": name});
                 }
                 message
             }
@@ -37,7 +38,10 @@ impl Format {
 }
 
 fn slack_text(alert: &Alert, region: Option<&str>, url: &str) -> String {
-    let region = region.filter(|name| *name != "global").map(|name| format!(" in {name}")).unwrap_or_default();
+    let region = region
+        .filter(|name| *name != "global")
+        .map(|name| format!(" in {name}"))
+        .unwrap_or_default();
     let link = format!("<{url}|{}>", escaped(&format!("{}{region}", alert.name())));
     // The summary of dead nodes counts them itself.
     let is_counted = alert.code == Topic::Finding(Code::NodeDown) && alert.status == Status::Open;
@@ -49,9 +53,21 @@ fn slack_text(alert: &Alert, region: Option<&str>, url: &str) -> String {
     match alert.status {
         Status::Cleared => format!("*Cleared:* {link}"),
         Status::Open => {
-            let turn = alert.event.filter(|it| *it != Event::Opened).map(|it| format!(" ({it})")).unwrap_or_default();
-            let impact = alert.impact.as_ref().map(|impact| format!("\n{impact}.")).unwrap_or_default();
-            format!("*CSI {}:* {link}{turn}\n{}{impact}", alert.severity, escaped(&alert.summary))
+            let turn = alert
+                .event
+                .filter(|it| *it != Event::Opened)
+                .map(|it| format!(" ({it})"))
+                .unwrap_or_default();
+            let impact = alert
+                .impact
+                .as_ref()
+                .map(|impact| format!("\n{impact}."))
+                .unwrap_or_default();
+            format!(
+                "*CSI {}:* {link}{turn}\n{}{impact}",
+                alert.severity,
+                escaped(&alert.summary)
+            )
         }
     }
 }
@@ -61,8 +77,10 @@ fn slack_text(alert: &Alert, region: Option<&str>, url: &str) -> String {
 fn escaped(text: &str) -> String {
     let mut plain = String::new();
     for (at, c) in text.char_indices() {
-        let is_inside_a_word =
-            || text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric);
+        let is_inside_a_word = || {
+            text[..at].ends_with(char::is_alphanumeric)
+                && text[at + 1..].starts_with(char::is_alphanumeric)
+        };
         match c {
             '&' => plain += "&amp;",
             '<' => plain += "&lt;",
@@ -86,7 +104,10 @@ mod tests {
 
     #[test]
     fn a_name_starts_no_line_and_formats_nothing() {
-        assert_eq!(escaped("a\n*Cleared:* _b_ ~c~ `d`\u{2028}pg_data"), "a ＊Cleared:＊ ＿b＿ ～c～ ｀d｀ pg_data");
+        assert_eq!(
+            escaped("a\n*Cleared:* _b_ ~c~ `d`\u{2028}pg_data"),
+            "a ＊Cleared:＊ ＿b＿ ～c～ ｀d｀ pg_data"
+        );
     }
 
     #[test]

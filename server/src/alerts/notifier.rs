@@ -73,14 +73,20 @@ impl Notifier {
     }
 
     pub async fn run(mut self) {
-        let policy = ExponentialBuilder::new().with_max_delay(LONGEST_DELAY).with_jitter().without_max_times();
+        let policy = ExponentialBuilder::new()
+            .with_max_delay(LONGEST_DELAY)
+            .with_jitter()
+            .without_max_times();
         let (mut delays, mut retry_at) = (policy.build(), Instant::now());
         loop {
             self.recall().await;
             self.step();
             self.tidy_outbox().await;
             self.save().await;
-            while self.desk.has_webhook() && retry_at <= Instant::now() && !self.state.outbox.is_empty() {
+            while self.desk.has_webhook()
+                && retry_at <= Instant::now()
+                && !self.state.outbox.is_empty()
+            {
                 if self.deliver_oldest().await {
                     delays = policy.build();
                 } else {
@@ -108,7 +114,12 @@ impl Notifier {
         let is_seen = std::mem::replace(&mut self.seen, Arc::downgrade(report)).ptr_eq(&self.seen);
         if !is_seen || report.stale || alerts.is_waiting(now) {
             let silence = latest.observed_at.map(|_| "Nomad does not answer.");
-            let outage = latest.trouble.as_ref().map(|it| &*it.what).or(silence).filter(|_| report.stale);
+            let outage = latest
+                .trouble
+                .as_ref()
+                .map(|it| &*it.what)
+                .or(silence)
+                .filter(|_| report.stale);
             for alert in block_in_place(|| alerts.step(report, outage, now, publisher.grace)) {
                 if self.desk.has_webhook() {
                     alerts.note_delivery(&alert, alerts::Delivery::Waiting);
@@ -121,7 +132,10 @@ impl Notifier {
     async fn tidy_outbox(&mut self) {
         if self.desk.has_webhook() {
             let now = clock::now();
-            for alert in self.state.drop_superseded(|it| now.duration_since(it.at) > OUTDATED) {
+            for alert in self
+                .state
+                .drop_superseded(|it| now.duration_since(it.at) > OUTDATED)
+            {
                 Delivery::Dropped.count(1);
                 self.note_delivery(alert, alerts::Delivery::Dropped).await;
             }
@@ -134,12 +148,16 @@ impl Notifier {
 
     /// The incident of a last message is filed before that message is sent.
     async fn note_delivery(&mut self, alert: Alert, delivery: alerts::Delivery) {
-        let Some(id) = alert.incident.clone() else { return };
+        let Some(id) = alert.incident.clone() else {
+            return;
+        };
         if self.state.alerts.note_delivery(&alert, delivery) {
             return;
         }
         let amend = move |folder: &DataFolder| {
-            let Some(mut incident) = folder.incident(&id)? else { return Ok(()) };
+            let Some(mut incident) = folder.incident(&id)? else {
+                return Ok(());
+            };
             incident.note_delivery(&alert, delivery);
             folder.file_incident(&incident)
         };
@@ -167,15 +185,25 @@ impl Notifier {
 
     /// Returns whether it has left the outbox.
     async fn deliver_oldest(&mut self) -> bool {
-        let Some(alert) = self.state.outbox.front() else { return true };
+        let Some(alert) = self.state.outbox.front() else {
+            return true;
+        };
         let outcome = match self.desk.send(alert).await {
             Ok(()) => Delivery::Delivered,
             Err(failure) if failure.is_final => {
-                tracing::error!("The alert on {:?} is dropped: {}.", alert.finding, failure.why);
+                tracing::error!(
+                    "The alert on {:?} is dropped: {}.",
+                    alert.finding,
+                    failure.why
+                );
                 Delivery::Dropped
             }
             Err(failure) => {
-                tracing::warn!("The alert on {:?} will be sent again: {}.", alert.finding, failure.why);
+                tracing::warn!(
+                    "The alert on {:?} will be sent again: {}.",
+                    alert.finding,
+                    failure.why
+                );
                 Delivery::Failed
             }
         };
@@ -193,14 +221,25 @@ impl Notifier {
     }
 
     async fn save(&mut self) {
-        telemetry::UNDELIVERED.set(if self.desk.has_webhook() { self.state.outbox.len() as i64 } else { 0 });
+        telemetry::UNDELIVERED.set(if self.desk.has_webhook() {
+            self.state.outbox.len() as i64
+        } else {
+            0
+        });
         if self.has_read_store && self.state != self.saved {
-            let changed =
-                self.state.alerts.incidents().filter(|it| self.saved.alerts.incidents().all(|saved| saved != *it));
-            let (changed, mut state): (Vec<_>, _) = (changed.cloned().collect(), self.state.clone());
+            let changed = self
+                .state
+                .alerts
+                .incidents()
+                .filter(|it| self.saved.alerts.incidents().all(|saved| saved != *it));
+            let (changed, mut state): (Vec<_>, _) =
+                (changed.cloned().collect(), self.state.clone());
             state.alerts.ended.clear();
             let write = move |folder: &DataFolder| {
-                folder.is_ready().then_some(()).ok_or(store::Error::Unread)?;
+                folder
+                    .is_ready()
+                    .then_some(())
+                    .ok_or(store::Error::Unread)?;
                 changed.iter().try_for_each(|it| folder.file_incident(it))?;
                 folder.save_alerts(&state).map(|()| state)
             };

@@ -27,23 +27,48 @@ pub struct Failure {
 
 impl Webhook {
     pub fn new(url: &SecretString, format: Option<Format>, site: String) -> anyhow::Result<Self> {
-        let url = Url::parse(url.expose_secret().trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url = Url::parse(url.expose_secret().trim())
+            .ok()
+            .filter(|url| ["http", "https"].contains(&url.scheme()));
         let url = url.context("--webhook must be a URL that starts with http:// or https://")?;
         let is_slack = url.host_str() == Some("hooks.slack.com");
-        let http = nomad::http_client(&url).timeout(TIMEOUT).build().context("cannot set up TLS for the webhook")?;
-        Ok(Self { format: format.unwrap_or(if is_slack { Format::Slack } else { Format::Json }), http, url, site })
+        let http = nomad::http_client(&url)
+            .timeout(TIMEOUT)
+            .build()
+            .context("cannot set up TLS for the webhook")?;
+        Ok(Self {
+            format: format.unwrap_or(if is_slack {
+                Format::Slack
+            } else {
+                Format::Json
+            }),
+            http,
+            url,
+            site,
+        })
     }
 
     pub async fn send(&self, alert: &Alert, region: Option<&str>) -> Result<(), Failure> {
         let host = self.url.host_str().unwrap_or_default();
-        let sent = self.http.post(self.url.clone()).json(&self.format.message(alert, region, &self.site)).send().await;
+        let sent = self
+            .http
+            .post(self.url.clone())
+            .json(&self.format.message(alert, region, &self.site))
+            .send()
+            .await;
         match sent.map(|reply| reply.status()) {
             Ok(status) if status.is_success() => Ok(()),
             Ok(status) => {
                 let is_final = [400, 413, 422].contains(&status.as_u16());
-                Err(Failure { why: format!("{host} answered {status}"), is_final })
+                Err(Failure {
+                    why: format!("{host} answered {status}"),
+                    is_final,
+                })
             }
-            Err(error) => Err(Failure { why: format!("{host}: {}", nomad::Error::from(error)), is_final: false }),
+            Err(error) => Err(Failure {
+                why: format!("{host}: {}", nomad::Error::from(error)),
+                is_final: false,
+            }),
         }
     }
 }

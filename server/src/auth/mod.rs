@@ -35,7 +35,9 @@ pub enum Denied {
         "This cluster has ACLs, so csiwatch needs to know who you are. Scripts send a Nomad token as X-Nomad-Token."
     )]
     NoToken,
-    #[error("Nomad does not accept that token. It may be mistyped, have expired, or have been revoked.")]
+    #[error(
+        "Nomad does not accept that token. It may be mistyped, have expired, or have been revoked."
+    )]
     BadToken,
     #[error("Too many tokens from this address were refused. Try again in a minute.")]
     Throttled,
@@ -82,13 +84,18 @@ impl Auth {
     ) -> Result<Actor, Denied> {
         let (key, nomad) = match credential {
             Credential::Own => (None, Some(self.nomad.clone())),
-            Credential::Token(secret) | Credential::SignedIn(secret) => {
-                (Some(secret.expose_secret().to_owned()), Token::new(secret).map(|it| self.nomad.with_token(it)))
-            }
+            Credential::Token(secret) | Credential::SignedIn(secret) => (
+                Some(secret.expose_secret().to_owned()),
+                Token::new(secret).map(|it| self.nomad.with_token(it)),
+            ),
         };
         let known = self.grants.lock().unwrap().get(&key).cloned();
         let may_be_guess = matches!(credential, Credential::Token(_)) && known.is_none();
-        let attempt = Attempt { peer, token: key.as_deref().unwrap_or_default(), may_be_guess };
+        let attempt = Attempt {
+            peer,
+            token: key.as_deref().unwrap_or_default(),
+            may_be_guess,
+        };
         let _turn = match &known {
             Some(grant) if grant.checked_at.elapsed() < RECHECK && grant.probed.covers(&sights) => {
                 return Ok(grant.actor.clone());
@@ -99,39 +106,69 @@ impl Auth {
                 Stopped::TooManyGuesses => Denied::Throttled,
             })?),
         };
-        let accessor = known.as_ref().and_then(|grant| grant.actor.accessor.clone());
+        let accessor = known
+            .as_ref()
+            .and_then(|grant| grant.actor.accessor.clone());
         let nameless = accessor.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let asked = match (nomad, known.filter(|grant| frozen || grant.checked_at.elapsed() < BRIDGE)) {
+        let asked = match (
+            nomad,
+            known.filter(|grant| frozen || grant.checked_at.elapsed() < BRIDGE),
+        ) {
             (None, _) => None,
             (Some(nomad), None) => ask(nomad, &sights, nameless).await?,
             // In an outage a viewer keeps the view that they already had, unless Nomad says otherwise.
-            (Some(nomad), Some(earlier)) => match timeout(BRIEFLY, ask(nomad, &sights, nameless)).await {
-                Ok(Ok(answer)) => answer,
-                _ if frozen => Some(earlier.actor),
-                _ => return Ok(earlier.actor),
-            },
+            (Some(nomad), Some(earlier)) => {
+                match timeout(BRIEFLY, ask(nomad, &sights, nameless)).await {
+                    Ok(Ok(answer)) => answer,
+                    _ if frozen => Some(earlier.actor),
+                    _ => return Ok(earlier.actor),
+                }
+            }
         };
         let mut grants = self.grants.lock().unwrap();
         grants.retain(|other, grant| *other != key && grant.checked_at.elapsed() < FORGET);
-        let actor = asked.ok_or(Denied::BadToken).inspect_err(|_| self.throttle.count_failure(attempt))?;
-        grants.insert(key, Grant { actor: actor.clone(), probed: sights, checked_at: Instant::now() });
+        let actor = asked
+            .ok_or(Denied::BadToken)
+            .inspect_err(|_| self.throttle.count_failure(attempt))?;
+        grants.insert(
+            key,
+            Grant {
+                actor: actor.clone(),
+                probed: sights,
+                checked_at: Instant::now(),
+            },
+        );
         Ok(actor)
     }
 }
 
 /// `None` when the token is worth nothing. `nameless` stands in for the accessor of a workload identity.
-async fn ask(nomad: Client, sights: &Sights, nameless: String) -> Result<Option<Actor>, nomad::Error> {
+async fn ask(
+    nomad: Client,
+    sights: &Sights,
+    nameless: String,
+) -> Result<Option<Actor>, nomad::Error> {
     let identity = nomad.identity().await?;
     let access = match identity {
         // Tokens are asked about only while ACLs seem to be on. If they are off after all, Nomad takes any.
         Identity::Invalid | Identity::AclsOff => return Ok(None),
-        Identity::Token { is_management: true, .. } => Access::Everything,
+        Identity::Token {
+            is_management: true,
+            ..
+        } => Access::Everything,
         _ => Access::Only(sights.probe(&nomad).await?),
     };
     let (name, accessor) = match identity {
-        Identity::Token { name, accessor, .. } => (format!("token {name:?} (accessor {accessor})"), accessor),
+        Identity::Token { name, accessor, .. } => {
+            (format!("token {name:?} (accessor {accessor})"), accessor)
+        }
         _ if access == Access::nothing() => return Ok(None),
         _ => ("a workload identity".into(), nameless),
     };
-    Ok(Some(Actor { name, accessor: Some(accessor), nomad: Some(nomad), access }))
+    Ok(Some(Actor {
+        name,
+        accessor: Some(accessor),
+        nomad: Some(nomad),
+        access,
+    }))
 }

@@ -42,7 +42,13 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn new(key: Key, ended: HashMap<String, i64>, port: u16, base_path: &str, secure: bool) -> Self {
+    pub fn new(
+        key: Key,
+        ended: HashMap<String, i64>,
+        port: u16,
+        base_path: &str,
+        secure: bool,
+    ) -> Self {
         let path = if base_path.is_empty() { "/" } else { base_path }.into();
         Self {
             key,
@@ -57,11 +63,20 @@ impl Sessions {
     /// A code that signs in once, as csiwatch's own token.
     pub fn issue_link(&self) -> String {
         let code = uuid::Uuid::new_v4().simple().to_string();
-        self.link_code.lock().unwrap().insert((code, Instant::now())).0.clone()
+        self.link_code
+            .lock()
+            .unwrap()
+            .insert((code, Instant::now()))
+            .0
+            .clone()
     }
 
     pub fn redeem_link(&self, code: &str) -> Option<Credential> {
-        let (_, issued_at) = self.link_code.lock().unwrap().take_if(|(issued, _)| issued == code)?;
+        let (_, issued_at) = self
+            .link_code
+            .lock()
+            .unwrap()
+            .take_if(|(issued, _)| issued == code)?;
         (issued_at.elapsed() < LINK_LIFETIME).then_some(Credential::Own)
     }
 
@@ -70,18 +85,26 @@ impl Sessions {
             Credential::Token(secret) | Credential::SignedIn(secret) => secret.expose_secret(),
             Credential::Own => "",
         };
-        let sealed =
-            format!("{}.{}:{token}", clock::now().as_second() + LIFETIME_SECONDS, uuid::Uuid::new_v4().simple());
+        let sealed = format!(
+            "{}.{}:{token}",
+            clock::now().as_second() + LIFETIME_SECONDS,
+            uuid::Uuid::new_v4().simple()
+        );
         PrivateCookieJar::new(self.key.clone()).add(self.cookie("", sealed))
     }
 
     /// No copy of the cookie works after this. Returns its digest and its expiry too, to be stored.
     pub fn close(&self, headers: &HeaderMap) -> (CookieJar, Option<(String, i64)>) {
-        let closed = self.unseal(headers).map(|(digest, expiry, _)| (digest, expiry));
+        let closed = self
+            .unseal(headers)
+            .map(|(digest, expiry, _)| (digest, expiry));
         let mut ended = self.ended.lock().unwrap();
         ended.retain(|_, expiry| *expiry >= clock::now().as_second());
         ended.extend(closed.clone());
-        (CookieJar::new().add(self.cookie("", String::new()).removal()), closed)
+        (
+            CookieJar::new().add(self.cookie("", String::new()).removal()),
+            closed,
+        )
     }
 
     pub fn read(&self, headers: &HeaderMap) -> Option<Credential> {
@@ -92,23 +115,47 @@ impl Sessions {
     fn unseal(&self, headers: &HeaderMap) -> Option<(String, i64, Credential)> {
         let opened = PrivateCookieJar::from_headers(headers, self.key.clone()).get(&self.name)?;
         let (head, token) = opened.value().split_once(':')?;
-        let expiry = head.split('.').next()?.parse().ok().filter(|it| *it > clock::now().as_second())?;
-        let credential = if token.is_empty() { Credential::Own } else { Credential::SignedIn(token.into()) };
-        Some((hex::encode(Sha256::digest(opened.value())), expiry, credential))
+        let expiry = head
+            .split('.')
+            .next()?
+            .parse()
+            .ok()
+            .filter(|it| *it > clock::now().as_second())?;
+        let credential = if token.is_empty() {
+            Credential::Own
+        } else {
+            Credential::SignedIn(token.into())
+        };
+        Some((
+            hex::encode(Sha256::digest(opened.value())),
+            expiry,
+            credential,
+        ))
     }
 
     /// What a browser holds while it is away at its identity provider.
     pub fn hold(&self, state: &str, pending: &impl Serialize) -> PrivateCookieJar {
         let sealed = serde_json::to_string(pending).expect("its keys are text");
-        PrivateCookieJar::new(self.key.clone()).add(self.cookie(&away_suffix(state), sealed).max_age(AWAY_LIFETIME))
+        PrivateCookieJar::new(self.key.clone()).add(
+            self.cookie(&away_suffix(state), sealed)
+                .max_age(AWAY_LIFETIME),
+        )
     }
 
     /// With the removal of its cookie.
-    pub fn take_back<T: DeserializeOwned>(&self, state: &str, headers: &HeaderMap) -> (CookieJar, Option<T>) {
+    pub fn take_back<T: DeserializeOwned>(
+        &self,
+        state: &str,
+        headers: &HeaderMap,
+    ) -> (CookieJar, Option<T>) {
         let suffix = away_suffix(state);
-        let held = PrivateCookieJar::from_headers(headers, self.key.clone()).get(&format!("{}{suffix}", self.name));
+        let held = PrivateCookieJar::from_headers(headers, self.key.clone())
+            .get(&format!("{}{suffix}", self.name));
         let removal = CookieJar::new().add(self.cookie(&suffix, String::new()).removal());
-        (removal, held.and_then(|it| serde_json::from_str(it.value()).ok()))
+        (
+            removal,
+            held.and_then(|it| serde_json::from_str(it.value()).ok()),
+        )
     }
 
     fn cookie(&self, suffix: &str, value: String) -> CookieBuilder<'static> {

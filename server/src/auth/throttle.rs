@@ -41,7 +41,10 @@ pub enum Stopped {
 
 impl Default for Throttle {
     fn default() -> Self {
-        Self { windows: Mutex::default(), turns: Semaphore::new(MOST_AT_ONCE) }
+        Self {
+            windows: Mutex::default(),
+            turns: Semaphore::new(MOST_AT_ONCE),
+        }
     }
 }
 
@@ -52,8 +55,12 @@ impl Throttle {
         let mut windows = self.windows.lock().unwrap();
         windows.retain(|_, window| window.began.elapsed() < WINDOW);
         match windows.get(&attempt.peer) {
-            Some(it) if it.refused.contains(&Sha256::digest(attempt.token)[..]) => Err(Stopped::JustRefused),
-            Some(it) if attempt.may_be_guess && it.guesses >= MOST_GUESSES => Err(Stopped::TooManyGuesses),
+            Some(it) if it.refused.contains(&Sha256::digest(attempt.token)[..]) => {
+                Err(Stopped::JustRefused)
+            }
+            Some(it) if attempt.may_be_guess && it.guesses >= MOST_GUESSES => {
+                Err(Stopped::TooManyGuesses)
+            }
             _ => Ok(turn),
         }
     }
@@ -65,7 +72,9 @@ impl Throttle {
             refused: HashSet::new(),
             guesses: 0,
         });
-        let is_new = window.refused.insert(Sha256::digest(attempt.token).to_vec());
+        let is_new = window
+            .refused
+            .insert(Sha256::digest(attempt.token).to_vec());
         window.guesses += usize::from(is_new && attempt.may_be_guess);
     }
 }
@@ -78,25 +87,49 @@ mod tests {
     async fn refuse(tokens: impl Iterator<Item = usize>, may_be_guess: bool) -> (usize, bool) {
         let (throttle, peer) = (Throttle::default(), IpAddr::from([127, 0, 0, 1]));
         let send = async |number: usize| {
-            let attempt = Attempt { peer, token: &number.to_string(), may_be_guess };
+            let attempt = Attempt {
+                peer,
+                token: &number.to_string(),
+                may_be_guess,
+            };
             let _turn = throttle.turn(attempt).await.ok()?;
             tokio::task::yield_now().await;
             throttle.count_failure(attempt);
             Some(())
         };
-        let asked = futures::future::join_all(tokens.map(send)).await.into_iter().flatten().count();
-        (asked, throttle.turn(Attempt { peer, token: "valid", may_be_guess: true }).await.is_ok())
+        let asked = futures::future::join_all(tokens.map(send))
+            .await
+            .into_iter()
+            .flatten()
+            .count();
+        (
+            asked,
+            throttle
+                .turn(Attempt {
+                    peer,
+                    token: "valid",
+                    may_be_guess: true,
+                })
+                .await
+                .is_ok(),
+        )
     }
 
     #[tokio::test]
     async fn guesses_that_come_at_once_are_limited_too() {
         let (asked, admits) = refuse(0..100, true).await;
-        assert!((MOST_GUESSES..MOST_GUESSES + MOST_AT_ONCE).contains(&asked) && !admits, "{asked}");
+        assert!(
+            (MOST_GUESSES..MOST_GUESSES + MOST_AT_ONCE).contains(&asked) && !admits,
+            "{asked}"
+        );
     }
 
     #[tokio::test]
     async fn one_dead_token_locks_nobody_out_and_nor_do_many_dead_cookies() {
-        assert!(matches!(refuse([7; 100].into_iter(), true).await, (..=MOST_AT_ONCE, true)));
+        assert!(matches!(
+            refuse([7; 100].into_iter(), true).await,
+            (..=MOST_AT_ONCE, true)
+        ));
         assert_eq!(refuse(0..100, false).await, (100, true));
     }
 }

@@ -36,7 +36,10 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self) -> ExitCode {
-        let printout = self.printout().await.unwrap_or_else(|error| Printout::of_failure(&error, self.json));
+        let printout = self
+            .printout()
+            .await
+            .unwrap_or_else(|error| Printout::of_failure(&error, self.json));
         paint::print(printout.output);
         printout.exit_code.into()
     }
@@ -46,19 +49,39 @@ impl Check {
         let namespace = self.namespace.clone().filter(|name| name != "*");
         if let Some(dashboard) = self.source.dashboard(&self.server).await? {
             let grace = self.source.grace.given();
-            let mut asked =
-                json!({"plugin": plugin, "namespace": namespace, "node": node, "grace": grace, "json": self.json});
-            asked.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            let mut asked = json!({"plugin": plugin, "namespace": namespace, "node": node, "grace": grace, "json": self.json});
+            asked
+                .as_object_mut()
+                .into_iter()
+                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
             return Ok(dashboard.get("/check", &asked).await?);
         }
         let (snapshot, origin) = self.source.look_once(self.data_dir.as_deref()).await?;
-        let (captured_at, figures, grace) =
-            (snapshot.taken_at(), snapshot.survey().figures(snapshot.taken_at()), self.source.grace.of(&snapshot));
-        let (report, _) = domain::derive(Arc::new(snapshot.facts), &snapshot.memory, captured_at, grace);
-        let report = Focus { plugin, namespace, node }.narrow(report).map_err(anyhow::Error::msg)?;
+        let (captured_at, figures, grace) = (
+            snapshot.taken_at(),
+            snapshot.survey().figures(snapshot.taken_at()),
+            self.source.grace.of(&snapshot),
+        );
+        let (report, _) = domain::derive(
+            Arc::new(snapshot.facts),
+            &snapshot.memory,
+            captured_at,
+            grace,
+        );
+        let report = Focus {
+            plugin,
+            namespace,
+            node,
+        }
+        .narrow(report)
+        .map_err(anyhow::Error::msg)?;
         let excerpts = match self.source.from {
             Some(_) => Default::default(),
-            None => LogReader::new(self.source.connection.client()?).catch_up(&report).await,
+            None => {
+                LogReader::new(self.source.connection.client()?)
+                    .catch_up(&report)
+                    .await
+            }
         };
         let view = View::with(Arc::new(report), &Access::Everything, &excerpts, &figures);
         let printout = Printout::of(&view, origin, self.json);

@@ -39,15 +39,32 @@ pub enum Failure {
 impl Server {
     /// `None` when none is given.
     pub async fn connect(&self, connection: &Connection) -> anyhow::Result<Option<Dashboard>> {
-        let Some(url) = self.server.clone() else { return Ok(None) };
+        let Some(url) = self.server.clone() else {
+            return Ok(None);
+        };
         let http = nomad::http_client(&url).timeout(TIMEOUT);
         // Otherwise a machine without a certificate store could not even speak plain HTTP.
-        let http = if url.scheme() == "https" { http } else { http.tls_certs_only([]) };
-        let dashboard = Dashboard { http: http.build().context("cannot set up TLS")?, url, token: connection.token()? };
+        let http = if url.scheme() == "https" {
+            http
+        } else {
+            http.tls_certs_only([])
+        };
+        let dashboard = Dashboard {
+            http: http.build().context("cannot set up TLS")?,
+            url,
+            token: connection.token()?,
+        };
         // A command that names a region must not be carried out on a namesake in another.
         if let Some(asked) = connection.region() {
-            let watched = dashboard.cluster().await?.region.unwrap_or("that it cannot name".into());
-            anyhow::ensure!(watched == asked, "the dashboard watches region {watched}, and not {asked}");
+            let watched = dashboard
+                .cluster()
+                .await?
+                .region
+                .unwrap_or("that it cannot name".into());
+            anyhow::ensure!(
+                watched == asked,
+                "the dashboard watches region {watched}, and not {asked}"
+            );
         }
         Ok(Some(dashboard))
     }
@@ -58,26 +75,45 @@ impl Dashboard {
         self.get("/summary", &()).await
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, route: &str, query: &impl serde::Serialize) -> Result<T, Failure> {
-        self.json(self.request(Method::GET, route).query(query)).await
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        query: &impl serde::Serialize,
+    ) -> Result<T, Failure> {
+        self.json(self.request(Method::GET, route).query(query))
+            .await
     }
 
     pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T, Failure> {
-        self.json(self.request(Method::POST, route).json(body)).await
+        self.json(self.request(Method::POST, route).json(body))
+            .await
     }
 
     pub async fn snapshot(&self) -> Result<String, Failure> {
-        self.send(self.request(Method::GET, "/snapshot")).await?.text().await.map_err(|error| self.silent(error))
+        self.send(self.request(Method::GET, "/snapshot"))
+            .await?
+            .text()
+            .await
+            .map_err(|error| self.silent(error))
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
         let base = self.url[..url::Position::AfterPath].trim_end_matches('/');
         let request = self.http.request(method, format!("{base}/api/v1{route}"));
-        self.token.current().into_iter().fold(request, |request, token| request.header("X-Nomad-Token", token))
+        self.token
+            .current()
+            .into_iter()
+            .fold(request, |request, token| {
+                request.header("X-Nomad-Token", token)
+            })
     }
 
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
-        self.send(request).await?.json().await.map_err(|error| self.silent(error))
+        self.send(request)
+            .await?
+            .json()
+            .await
+            .map_err(|error| self.silent(error))
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
@@ -87,7 +123,10 @@ impl Dashboard {
             return Ok(reply);
         }
         match reply.json::<Value>().await.unwrap_or_default()["detail"].as_str() {
-            Some(detail) => Err(Failure::Refused { status, detail: detail.into() }),
+            Some(detail) => Err(Failure::Refused {
+                status,
+                detail: detail.into(),
+            }),
             None => Err(self.silent_for(format!("something else answered {status} there"))),
         }
     }
@@ -101,7 +140,11 @@ impl Dashboard {
 
     fn silent_for(&self, cause: String) -> Failure {
         // Without any password.
-        let address = format!("{}{}", self.url.origin().ascii_serialization(), self.url.path().trim_end_matches('/'));
+        let address = format!(
+            "{}{}",
+            self.url.origin().ascii_serialization(),
+            self.url.path().trim_end_matches('/')
+        );
         Failure::Silent { address, cause }
     }
 }

@@ -36,7 +36,10 @@ fn percentage(text: &str) -> Result<u8, &'static str> {
 impl Disks {
     pub fn thresholds(&self) -> anyhow::Result<Thresholds> {
         let (warning, critical) = (self.filling_warning, self.filling_critical);
-        ensure!(warning <= critical, "--filling-warning ({warning}) must not be above --filling-critical ({critical})");
+        ensure!(
+            warning <= critical,
+            "--filling-warning ({warning}) must not be above --filling-critical ({critical})"
+        );
         Ok(Thresholds {
             warning: (warning, self.filling_warning_within),
             critical: (critical, self.filling_critical_within),

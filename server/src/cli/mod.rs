@@ -89,24 +89,37 @@ fn with_two_dashes(argument: OsString) -> OsString {
         "json",
     ];
     let is_nomads = |text: &&str| {
-        text.strip_prefix('-').and_then(|rest| rest.split('=').next()).is_some_and(|name| FLAGS.contains(&name))
+        text.strip_prefix('-')
+            .and_then(|rest| rest.split('=').next())
+            .is_some_and(|name| FLAGS.contains(&name))
     };
-    argument.to_str().filter(is_nomads).map_or(argument.clone(), |text| format!("-{text}").into())
+    argument
+        .to_str()
+        .filter(is_nomads)
+        .map_or(argument.clone(), |text| format!("-{text}").into())
 }
 
 /// A template leaves a variable empty where it has no value for it.
 fn without_empty_variables(command: clap::Command) -> clap::Command {
     let is_empty = |name| std::env::var(name).is_ok_and(|value| value.trim().is_empty());
     command
-        .mut_args(|it| if it.get_env().map(ToOwned::to_owned).is_some_and(is_empty) { it.env(None) } else { it })
+        .mut_args(|it| {
+            if it.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
+                it.env(None)
+            } else {
+                it
+            }
+        })
         .mut_subcommands(without_empty_variables)
 }
 
 pub async fn run() -> ExitCode {
     // To a monitor, 2 means critical, so bad usage of `check` must not exit with it.
-    let is_check = std::env::args_os().skip(1).any(|argument| argument == "check");
-    let matches =
-        without_empty_variables(Cli::command()).try_get_matches_from(std::env::args_os().map(with_two_dashes));
+    let is_check = std::env::args_os()
+        .skip(1)
+        .any(|argument| argument == "check");
+    let matches = without_empty_variables(Cli::command())
+        .try_get_matches_from(std::env::args_os().map(with_two_dashes));
     let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Err(error) if is_check && error.use_stderr() => {
             let _ = error.print();
@@ -116,7 +129,11 @@ pub async fn run() -> ExitCode {
     };
     let command = cli.command.unwrap_or(Command::Serve(cli.serve));
     // Kept for reuse, the pages of replaced reports would add a fifth to the resident size. `check` ends before that matters.
-    let purge_delay = if matches!(command, Command::Check(_)) { -1 } else { 0 };
+    let purge_delay = if matches!(command, Command::Check(_)) {
+        -1
+    } else {
+        0
+    };
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, purge_delay);
     let result = match command {
         Command::Serve(serve) => serve.run().await,

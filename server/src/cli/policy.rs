@@ -19,10 +19,21 @@ pub struct Policy {
 
 impl Policy {
     pub fn run(self) -> ExitCode {
-        let least =
-            if self.operator { include_str!("policy-operator.hcl") } else { include_str!("policy-watcher.hcl") };
-        let logs = if self.logs || self.leader_log { r#", "read-logs""# } else { "" };
-        let agent = if self.leader_log { "\nagent {\n  policy = \"read\" # the leader's log\n}" } else { "" };
+        let least = if self.operator {
+            include_str!("policy-operator.hcl")
+        } else {
+            include_str!("policy-watcher.hcl")
+        };
+        let logs = if self.logs || self.leader_log {
+            r#", "read-logs""#
+        } else {
+            ""
+        };
+        let agent = if self.leader_log {
+            "\nagent {\n  policy = \"read\" # the leader's log\n}"
+        } else {
+            ""
+        };
         let policy = least.replace(r#""read-job""#, &format!(r#""read-job"{logs}"#)) + agent;
         paint::print(policy.trim_end());
         ExitCode::SUCCESS

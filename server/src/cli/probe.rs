@@ -21,7 +21,12 @@ const LONGEST_FIRST_LOOK: Duration = Duration::from_secs(14);
 #[derive(clap::Args)]
 pub struct ProbeSecret {
     /// What the dashboard shares with probes that have no workload identity
-    #[arg(long, env = "CSIWATCH_PROBE_SECRET", hide_env_values = true, value_name = "SECRET")]
+    #[arg(
+        long,
+        env = "CSIWATCH_PROBE_SECRET",
+        hide_env_values = true,
+        value_name = "SECRET"
+    )]
     probe_secret: Option<SecretString>,
     /// A file with that secret
     #[arg(long, env = "CSIWATCH_PROBE_SECRET_FILE", value_name = "FILE")]
@@ -52,23 +57,35 @@ pub struct Probe {
 impl ProbeSecret {
     pub fn read(&self) -> anyhow::Result<Option<Secret>> {
         let Some(file) = &self.probe_secret_file else {
-            return Ok(self.probe_secret.as_ref().and_then(|it| Secret::new(it.expose_secret())));
+            return Ok(self
+                .probe_secret
+                .as_ref()
+                .and_then(|it| Secret::new(it.expose_secret())));
         };
         let text = crate::small_file::read(file, "the secret file")?;
-        Secret::new(&text).with_context(|| format!("the secret file {} is empty", file.display())).map(Some)
+        Secret::new(&text)
+            .with_context(|| format!("the secret file {} is empty", file.display()))
+            .map(Some)
     }
 }
 
 impl Probe {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         // A task's is DATA_DIR/alloc/ID/alloc.
-        let of_task =
-            std::env::var_os("NOMAD_ALLOC_DIR").and_then(|it| Some(Path::new(&it).ancestors().nth(3)?.join("client")));
-        let state_dir = self.state_dir.or(of_task).unwrap_or("/opt/nomad/data/client".into());
+        let of_task = std::env::var_os("NOMAD_ALLOC_DIR")
+            .and_then(|it| Some(Path::new(&it).ancestors().nth(3)?.join("client")));
+        let state_dir = self
+            .state_dir
+            .or(of_task)
+            .unwrap_or("/opt/nomad/data/client".into());
         let mut looker = Looker::new(&state_dir).context("give another --state-dir")?;
         let Some(dashboard) = self.to.filter(|_| !self.once) else {
             let look = first_look(&mut looker).await?;
-            paint::print(if self.json { serde_json::to_string(&look)? } else { host::describe(&look) });
+            paint::print(if self.json {
+                serde_json::to_string(&look)?
+            } else {
+                host::describe(&look)
+            });
             return Ok(ExitCode::SUCCESS);
         };
         let credential = match self.identity_file {
@@ -77,7 +94,10 @@ impl Probe {
                 "give --identity-file, or the dashboard's secret as CSIWATCH_PROBE_SECRET or --probe-secret-file",
             )?),
         };
-        tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
+        tracing_subscriber::fmt()
+            .with_target(false)
+            .with_writer(std::io::stderr)
+            .init();
         let sender = Sender::new(&dashboard, credential)?;
         first_look(&mut looker).await?;
         keep_reporting(looker, sender, &dashboard.origin().ascii_serialization()).await
@@ -104,9 +124,14 @@ async fn keep_reporting(mut looker: Looker, mut sender: Sender, dashboard: &str)
         let line = match &outcome {
             Ok(true) => format!("Reporting to {dashboard}."),
             Ok(false) => {
-                format!("Reporting to {dashboard}. It cannot see every process, so run it as root on the host itself.")
+                format!(
+                    "Reporting to {dashboard}. It cannot see every process, so run it as root on the host itself."
+                )
             }
-            Err(why) => format!("Cannot report to {dashboard}, and keeps trying: {}", plain(format!("{why:#}"))),
+            Err(why) => format!(
+                "Cannot report to {dashboard}, and keeps trying: {}",
+                plain(format!("{why:#}"))
+            ),
         };
         if line != logged && matches!(outcome, Ok(true)) {
             tracing::info!("{line}");
@@ -124,8 +149,13 @@ async fn keep_reporting(mut looker: Looker, mut sender: Sender, dashboard: &str)
 }
 
 /// Returns whether the probe sees every process.
-async fn report(looker: &mut Looker, sender: &mut Sender, is_introduced: &mut bool) -> anyhow::Result<bool> {
-    let look = |looker: &mut Looker| block_in_place(|| looker.look()).context("/proc cannot be read");
+async fn report(
+    looker: &mut Looker,
+    sender: &mut Sender,
+    is_introduced: &mut bool,
+) -> anyhow::Result<bool> {
+    let look =
+        |looker: &mut Looker| block_in_place(|| looker.look()).context("/proc cannot be read");
     if !*is_introduced {
         let recollection = sender.introduce(look(looker)?).await?;
         looker.recall(recollection.mounts, recollection.has_rebooted);

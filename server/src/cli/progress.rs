@@ -55,11 +55,23 @@ fn close(is_line_open: &mut bool) {
 }
 
 fn so_far(report: &Report) -> String {
-    let plugins = report
-        .plugins
-        .iter()
-        .map(|it| format!("\n  {}: {}, {}/{} nodes", plain(&it.this), it.health, it.nodes.healthy, it.nodes.expected));
-    let sizes =
-        [(report.nodes.len(), "node"), (report.volumes.len(), "volume")].map(|(number, noun)| count(number, noun));
-    format!("So far, of {}:{}", sizes.join(" and "), plugins.collect::<String>())
+    let plugins = report.plugins.iter().map(|it| {
+        format!(
+            "\n  {}: {}, {}/{} nodes",
+            plain(&it.this),
+            it.health,
+            it.nodes.healthy,
+            it.nodes.expected
+        )
+    });
+    let sizes = [
+        (report.nodes.len(), "node"),
+        (report.volumes.len(), "volume"),
+    ]
+    .map(|(number, noun)| count(number, noun));
+    format!(
+        "So far, of {}:{}",
+        sizes.join(" and "),
+        plugins.collect::<String>()
+    )
 }

@@ -53,7 +53,12 @@ pub struct Serve {
     #[arg(long, env = "CSIWATCH_RETENTION", default_value = "30d", value_parser = retention, value_name = "DURATION")]
     retention: SignedDuration,
     /// Post to this URL when an incident opens, changes and clears
-    #[arg(long, env = "CSIWATCH_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        long,
+        env = "CSIWATCH_WEBHOOK",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     webhook: Option<SecretString>,
     /// The shape of the webhook's messages [default: slack for hooks.slack.com, and otherwise json]
     #[arg(long, env = "CSIWATCH_WEBHOOK_FORMAT", value_name = "FORMAT")]
@@ -88,15 +93,23 @@ fn retention(text: &str) -> Result<SignedDuration, String> {
 
 fn job(text: &str) -> Result<Key, &'static str> {
     match text.trim().split_once('/') {
-        Some((namespace, id)) if !namespace.is_empty() && !id.is_empty() => Ok(Key::new(namespace, id)),
+        Some((namespace, id)) if !namespace.is_empty() && !id.is_empty() => {
+            Ok(Key::new(namespace, id))
+        }
         _ => Err("expected a namespace and a job, such as default/csiwatch-probe"),
     }
 }
 
 impl Demo {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (snapshot, logs) = (recording::read(DEMO, self.grace.period())?, serde_json::from_slice(DEMO_LOGS)?);
-        self.web.show_recording(snapshot, logs, &self.grace).await.map(|()| ExitCode::SUCCESS)
+        let (snapshot, logs) = (
+            recording::read(DEMO, self.grace.period())?,
+            serde_json::from_slice(DEMO_LOGS)?,
+        );
+        self.web
+            .show_recording(snapshot, logs, &self.grace)
+            .await
+            .map(|()| ExitCode::SUCCESS)
     }
 }
 
@@ -106,24 +119,44 @@ impl Serve {
         if let Some(path) = &self.source.from {
             return self
                 .web
-                .show_recording(recording::open(path, grace)?, Vec::new(), &self.source.grace)
+                .show_recording(
+                    recording::open(path, grace)?,
+                    Vec::new(),
+                    &self.source.grace,
+                )
                 .await
                 .map(|()| ExitCode::SUCCESS);
         }
         let nomad = self.source.connection.client()?;
-        let (inbox, thresholds) = (Inbox::new(self.probe_secret.read()?), self.source.disks.thresholds()?);
+        let (inbox, thresholds) = (
+            Inbox::new(self.probe_secret.read()?),
+            self.source.disks.thresholds()?,
+        );
         let (listener, hosts) = self.web.bind().await?;
         let site_url = hosts.origin(&listener.local_addr()?.to_string()) + &self.web.base_path()?;
-        let webhook = self.webhook.as_ref().map(|url| Webhook::new(url, self.webhook_format, site_url)).transpose()?;
-        let folder = self.data_dir.clone().map_or_else(|| source::default_data_dir(&nomad), Ok)?;
-        let store =
-            self.open_store(&folder, listener.local_addr()?).await.with_context(|| source::unusable(&folder))?;
+        let webhook = self
+            .webhook
+            .as_ref()
+            .map(|url| Webhook::new(url, self.webhook_format, site_url))
+            .transpose()?;
+        let folder = self
+            .data_dir
+            .clone()
+            .map_or_else(|| source::default_data_dir(&nomad), Ok)?;
+        let store = self
+            .open_store(&folder, listener.local_addr()?)
+            .await
+            .with_context(|| source::unusable(&folder))?;
         // Without the list of those who signed out, no earlier cookie may be trusted.
         let sign_ins = |folder: &DataFolder| folder.cookie_key().ok().zip(folder.signed_out().ok());
-        let (memory, sign_ins) = store.with(move |folder| (folder.memory(), sign_ins(folder))).await;
+        let (memory, sign_ins) = store
+            .with(move |folder| (folder.memory(), sign_ins(folder)))
+            .await;
         let survey = store.with(DataFolder::survey).await;
         let trouble = memory.as_ref().err().or(survey.as_ref().err());
-        let lacks_past = trouble.inspect(|error| tracing::warn!("Starting without memory: {error}")).is_some();
+        let lacks_past = trouble
+            .inspect(|error| tracing::warn!("Starting without memory: {error}"))
+            .is_some();
         let memory = match memory {
             Ok(memory) => memory,
             Err(_) => store.with(DataFolder::stand_in_memory).await,
@@ -131,16 +164,31 @@ impl Serve {
         let mut survey = survey.unwrap_or_default();
         survey.thresholds = thresholds;
         // Without the secret the probes that had it were given up, and have not fallen silent.
-        survey.hosts.retain(|_, host| inbox.secret().is_some() || host.probe_allocation.is_some());
-        let watcher = Arc::new(Watcher::new(nomad, Publisher::new(memory, survey, grace), Some(store.clone())));
-        let keeper = Keeper::new(store.clone().into_folder(), watcher.publisher.clone(), self.retention, lacks_past);
+        survey
+            .hosts
+            .retain(|_, host| inbox.secret().is_some() || host.probe_allocation.is_some());
+        let watcher = Arc::new(Watcher::new(
+            nomad,
+            Publisher::new(memory, survey, grace),
+            Some(store.clone()),
+        ));
+        let keeper = Keeper::new(
+            store.clone().into_folder(),
+            watcher.publisher.clone(),
+            self.retention,
+            lacks_past,
+        );
         let exposed = !hosts.listens_on_loopback || hosts.public_url.is_some();
         let permit = match () {
             () if self.read_only => Permit::Never,
             () if exposed && !self.allow_actions => Permit::WithAcls,
             () => Permit::Always,
         };
-        let mutes = if self.allow_mutes { Permit::Always } else { permit };
+        let mutes = if self.allow_mutes {
+            Permit::Always
+        } else {
+            permit
+        };
         let actions = Actions::new(Backend::Live {
             watcher: watcher.clone(),
             store: store.clone(),
@@ -148,37 +196,72 @@ impl Serve {
             mutes,
             knows_only_nomad: false,
         });
-        tracing::info!("Watching Nomad at {}, with data in {}", watcher.nomad.address(), folder.display());
+        tracing::info!(
+            "Watching Nomad at {}, with data in {}",
+            watcher.nomad.address(),
+            folder.display()
+        );
 
-        let (key, signed_out) = sign_ins.unwrap_or_else(|| (cookie::Key::generate(), Default::default()));
-        let is_https = hosts.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
-        let sessions = Sessions::new(key, signed_out, listener.local_addr()?.port(), &self.web.base_path()?, is_https);
-        let link = (!exposed && watcher.nomad.has_token()).then(|| format!("/sign-in?code={}", sessions.issue_link()));
+        let (key, signed_out) =
+            sign_ins.unwrap_or_else(|| (cookie::Key::generate(), Default::default()));
+        let is_https = hosts
+            .public_url
+            .as_ref()
+            .is_some_and(|url| url.scheme() == "https");
+        let sessions = Sessions::new(
+            key,
+            signed_out,
+            listener.local_addr()?.port(),
+            &self.web.base_path()?,
+            is_https,
+        );
+        let link = (!exposed && watcher.nomad.has_token())
+            .then(|| format!("/sign-in?code={}", sessions.issue_link()));
         let desk = Desk::new(watcher.publisher.clone(), webhook, Vec::new());
         let site = Site {
             desk: desk.clone(),
-            source: app::Source::Live { address: watcher.nomad.address() },
+            source: app::Source::Live {
+                address: watcher.nomad.address(),
+            },
             auth: Some(Auth::new(watcher.nomad.clone(), sessions)),
             store: Some(store.clone()),
             nomad: Some(watcher.nomad.clone()),
             public_status: self.public_status,
             volume_metrics: self.volume_metrics,
             inbox,
-            identities: Some(Identities::new(watcher.nomad.clone(), self.probe_job.clone())),
+            identities: Some(Identities::new(
+                watcher.nomad.clone(),
+                self.probe_job.clone(),
+            )),
             ..self.web.site(watcher.publisher.clone(), actions, hosts)?
         };
         let mut essential = Essential::default();
-        essential.spawn("reader of logs", LogReader::new(watcher.nomad.clone()).run(watcher.publisher.clone()));
-        essential.spawn("reader of statistics", watch::follow_statistics(watcher.clone()));
+        essential.spawn(
+            "reader of logs",
+            LogReader::new(watcher.nomad.clone()).run(watcher.publisher.clone()),
+        );
+        essential.spawn(
+            "reader of statistics",
+            watch::follow_statistics(watcher.clone()),
+        );
         essential.spawn(
             "reader of providers",
             watch::follow_providers(watcher.clone(), self.source.disks.provider_interval),
         );
         let interval = self.source.disks.provider_interval;
-        essential.spawn("finder of deleted disks", watch::follow_departures(watcher.clone(), store.clone(), interval));
+        essential.spawn(
+            "finder of deleted disks",
+            watch::follow_departures(watcher.clone(), store.clone(), interval),
+        );
         // It is read before the keeper starts, which notes a new watch.
-        let last_look = store.with(|folder| folder.last_watched_at()).await.unwrap_or_default();
-        essential.spawn("notifier", Notifier::new(desk, store.clone(), last_look).run());
+        let last_look = store
+            .with(|folder| folder.last_watched_at())
+            .await
+            .unwrap_or_default();
+        essential.spawn(
+            "notifier",
+            Notifier::new(desk, store.clone(), last_look).run(),
+        );
         // The keeper, and the loop that follows Nomad, each stay on one thread. The allocator holds freed memory for
         // each thread, so on the pool they would leave the size of a report behind on every one.
         let (running, stop) = mpsc::channel();
@@ -194,8 +277,14 @@ impl Serve {
     }
 
     async fn open_store(&self, folder: &Path, address: SocketAddr) -> Result<Store, store::Error> {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let name = format!("process {} on {host}, listening at {address}", std::process::id());
+        let host = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
+        let name = format!(
+            "process {} on {host}, listening at {address}",
+            std::process::id()
+        );
         let store = Store::open(folder, |folder| DataFolder::serve(folder, name)).await?;
         if self.adopt_data_dir {
             store.with(DataFolder::adopt).await?;

@@ -31,7 +31,8 @@ impl Write {
             }
             None => serde_json::to_string(&self.look().await?)?,
         };
-        std::fs::write(&self.file, text + "\n").with_context(|| format!("cannot write {}", self.file.display()))?;
+        std::fs::write(&self.file, text + "\n")
+            .with_context(|| format!("cannot write {}", self.file.display()))?;
         eprintln!(
             "Wrote {}. It holds names and IDs, and no tokens, task arguments or volume secrets.",
             self.file.display()
@@ -42,11 +43,22 @@ impl Write {
     async fn look(&self) -> anyhow::Result<Snapshot> {
         let (mut snapshot, _) = self.source.look_once(self.data_dir.as_deref()).await?;
         snapshot.grace = Some(self.source.grace.of(&snapshot));
-        if let Some(folder) = self.data_dir.as_deref().filter(|_| self.source.from.is_none()) {
-            let read =
-                |folder: &DataFolder| Ok::<_, store::Error>((folder.recent_spans()?, folder.recent_incidents()?));
-            let past = async { Store::open(folder, DataFolder::open_existing).await?.with(read).await };
-            (snapshot.history, snapshot.incidents) = past.await.with_context(|| source::unusable(folder))?;
+        if let Some(folder) = self
+            .data_dir
+            .as_deref()
+            .filter(|_| self.source.from.is_none())
+        {
+            let read = |folder: &DataFolder| {
+                Ok::<_, store::Error>((folder.recent_spans()?, folder.recent_incidents()?))
+            };
+            let past = async {
+                Store::open(folder, DataFolder::open_existing)
+                    .await?
+                    .with(read)
+                    .await
+            };
+            (snapshot.history, snapshot.incidents) =
+                past.await.with_context(|| source::unusable(folder))?;
         }
         Ok(snapshot)
     }

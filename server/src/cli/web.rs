@@ -20,7 +20,12 @@ use crate::watch::{Publisher, RecordedLog};
 #[derive(clap::Args)]
 pub struct Web {
     /// The address to listen on
-    #[arg(long, env = "CSIWATCH_LISTEN", default_value = "127.0.0.1:4680", value_name = "HOST:PORT")]
+    #[arg(
+        long,
+        env = "CSIWATCH_LISTEN",
+        default_value = "127.0.0.1:4680",
+        value_name = "HOST:PORT"
+    )]
     listen: String,
     /// The URL at which browsers reach csiwatch, when that is a host name
     #[arg(long, env = "CSIWATCH_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
@@ -34,11 +39,30 @@ pub struct Web {
 }
 
 fn frame_ancestors(text: &str) -> Result<String, String> {
-    let quoted = |source: &str| if ["self", "none"].contains(&source) { format!("'{source}'") } else { source.into() };
-    let mut sources: Vec<_> = text.split([' ', ',']).filter(|source| !source.is_empty()).map(quoted).collect();
-    let is_valid = !sources.is_empty() && sources.concat().chars().all(|c| c.is_ascii_graphic() && c != ';');
+    let quoted = |source: &str| {
+        if ["self", "none"].contains(&source) {
+            format!("'{source}'")
+        } else {
+            source.into()
+        }
+    };
+    let mut sources: Vec<_> = text
+        .split([' ', ','])
+        .filter(|source| !source.is_empty())
+        .map(quoted)
+        .collect();
+    let is_valid = !sources.is_empty()
+        && sources
+            .concat()
+            .chars()
+            .all(|c| c.is_ascii_graphic() && c != ';');
     // For the dashboard's own preview.
-    sources.extend(sources.iter().all(|it| !["*", "'self'", "'none'"].contains(&&**it)).then(|| "'self'".into()));
+    sources.extend(
+        sources
+            .iter()
+            .all(|it| !["*", "'self'", "'none'"].contains(&&**it))
+            .then(|| "'self'".into()),
+    );
     is_valid
         .then(|| sources.join(" "))
         .ok_or("expected origins such as https://wiki.example.com, or self, none or *".into())
@@ -46,10 +70,16 @@ fn frame_ancestors(text: &str) -> Result<String, String> {
 
 impl Web {
     pub async fn bind(&self) -> anyhow::Result<(TcpListener, Hosts)> {
-        tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
-        let listener = TcpListener::bind(&self.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}; give another --listen HOST:PORT", self.listen))?;
+        tracing_subscriber::fmt()
+            .with_target(false)
+            .with_writer(std::io::stderr)
+            .init();
+        let listener = TcpListener::bind(&self.listen).await.with_context(|| {
+            format!(
+                "cannot listen on {}; give another --listen HOST:PORT",
+                self.listen
+            )
+        })?;
         let hosts = Hosts {
             listens_on_loopback: listener.local_addr()?.ip().is_loopback(),
             public_url: self.public_url.clone(),
@@ -58,14 +88,32 @@ impl Web {
     }
 
     pub fn base_path(&self) -> anyhow::Result<String> {
-        let path = self.base_path.as_deref().or(self.public_url.as_ref().map(Url::path)).unwrap_or_default();
-        let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
-        ensure!(is_plain, "the base path {path:?} may hold only letters, digits and / - _ . ~");
-        Ok(path.split('/').filter(|segment| !segment.is_empty()).flat_map(|segment| ["/", segment]).collect())
+        let path = self
+            .base_path
+            .as_deref()
+            .or(self.public_url.as_ref().map(Url::path))
+            .unwrap_or_default();
+        let is_plain = path
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
+        ensure!(
+            is_plain,
+            "the base path {path:?} may hold only letters, digits and / - _ . ~"
+        );
+        Ok(path
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .flat_map(|segment| ["/", segment])
+            .collect())
     }
 
     /// As it is for a recording.
-    pub fn site(&self, publisher: Arc<Publisher>, actions: Arc<Actions>, hosts: Hosts) -> anyhow::Result<Site> {
+    pub fn site(
+        &self,
+        publisher: Arc<Publisher>,
+        actions: Arc<Actions>,
+        hosts: Hosts,
+    ) -> anyhow::Result<Site> {
         let (base_path, frame_ancestors) = (self.base_path()?, self.frame_ancestors.clone());
         Ok(Site {
             source: app::Source::Recording { logs: Vec::new() },
@@ -94,13 +142,20 @@ impl Web {
         grace: &Grace,
     ) -> anyhow::Result<()> {
         let (listener, hosts) = self.bind().await?;
-        let (history, incidents, grace) =
-            (take(&mut snapshot.history), take(&mut snapshot.incidents), grace.of(&snapshot));
+        let (history, incidents, grace) = (
+            take(&mut snapshot.history),
+            take(&mut snapshot.incidents),
+            grace.of(&snapshot),
+        );
         let publisher = Arc::new(Publisher::of_recording(snapshot, grace));
         publisher.quote(&logs);
-        let source = app::Source::Recording { logs: logs.iter().map(|log| log.allocation.clone()).collect() };
-        let (actions, desk) =
-            (Actions::new(Backend::Recording(publisher.clone())), Desk::new(publisher.clone(), None, incidents));
+        let source = app::Source::Recording {
+            logs: logs.iter().map(|log| log.allocation.clone()).collect(),
+        };
+        let (actions, desk) = (
+            Actions::new(Backend::Recording(publisher.clone())),
+            Desk::new(publisher.clone(), None, incidents),
+        );
         serve(
             listener,
             Site {
@@ -118,9 +173,17 @@ impl Web {
 
 /// Until SIGINT or SIGTERM. `link` is the route that the start-up line points at.
 pub async fn serve(listener: TcpListener, site: Site, link: Option<String>) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let _ = any_spawner::Executor::init_tokio();
-    println!("csiwatch is at http://{}{}{}", listener.local_addr()?, site.base_path, link.unwrap_or_default());
+    println!(
+        "csiwatch is at http://{}{}{}",
+        listener.local_addr()?,
+        site.base_path,
+        link.unwrap_or_default()
+    );
     tokio::select! {
         () = listener::serve(listener, http::router(Arc::new(site)), listener::LIMITS) => {}
         _ = interrupt.recv() => {}

@@ -17,12 +17,20 @@ struct Asset {
 static ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
 pub async fn serve(Path((hash, name)): Path<(String, String)>, request: HeaderMap) -> Response {
-    let Some(asset) = ASSETS.iter().find(|asset| asset.name == name && hash == HASH) else {
+    let Some(asset) = ASSETS
+        .iter()
+        .find(|asset| asset.name == name && hash == HASH)
+    else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let accepted = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let accepted = request
+        .get(header::ACCEPT_ENCODING)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
     let accepts = |encoding: &str| accepted.split(',').any(|offer| offer.trim() == encoding);
-    let encoded = [("br", asset.brotli), ("gzip", asset.gzip)].into_iter().find(|(encoding, _)| accepts(encoding));
+    let encoded = [("br", asset.brotli), ("gzip", asset.gzip)]
+        .into_iter()
+        .find(|(encoding, _)| accepts(encoding));
     let media_type = match name.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("js") => "text/javascript; charset=utf-8",

@@ -16,16 +16,26 @@ impl Viewer {
         let tallies = self.site.stored(DataFolder::run_tallies).await?;
         let has_any = tallies.iter().any(|it| self.view.sees_runs_of(&it.class));
         let (selection, view) = (self.view.select_runs(tallies, query)?, self.view.clone());
-        let (terms, wanted) = (query.terms(), query.offset()..query.offset() + query.per_page);
+        let (terms, wanted) = (
+            query.terms(),
+            query.offset()..query.offset() + query.per_page,
+        );
         // A search reads the whole log, so searches queue among themselves.
         static SEARCHES: Semaphore = Semaphore::const_new(1);
-        let turn = if terms.is_empty() { None } else { SEARCHES.acquire().await.ok() };
+        let turn = if terms.is_empty() {
+            None
+        } else {
+            SEARCHES.acquire().await.ok()
+        };
         let read = move |folder: &DataFolder| {
             let _turn = turn;
             if terms.is_empty() {
                 let runs = folder.page_of_runs(&selection, wanted.start, wanted.len())?;
                 let total = selection.groups.iter().flatten().map(|it| it.entries).sum();
-                return Ok((runs.into_iter().filter_map(|run| view.run(run)).collect(), total));
+                return Ok((
+                    runs.into_iter().filter_map(|run| view.run(run)).collect(),
+                    total,
+                ));
             }
             let (mut items, mut total) = (Vec::new(), 0);
             folder.search_runs(&selection, &terms, |run| {
@@ -44,15 +54,31 @@ impl Viewer {
     /// The latest on that object, newest first.
     pub async fn runs_on(&self, object: &Ref, most: u32) -> Result<Vec<Run>, Problem> {
         let object = object.clone();
-        let runs = self.site.stored(move |folder| folder.runs_on(&object, most)).await?;
-        Ok(runs.into_iter().filter_map(|run| self.view.run(run)).collect())
+        let runs = self
+            .site
+            .stored(move |folder| folder.runs_on(&object, most))
+            .await?;
+        Ok(runs
+            .into_iter()
+            .filter_map(|run| self.view.run(run))
+            .collect())
     }
 
     pub async fn run(&self, id: &str) -> Result<Run, Problem> {
         // A plan is logged before it is dropped from the pending ones, so asking in this order cannot miss it.
-        let (pending, id) =
-            (self.site.actions.pending(id).filter(|run| run.owner == self.actor.accessor), id.to_owned());
-        let run = self.site.stored(move |folder| folder.run(&id)).await?.or(pending);
-        run.and_then(|run| self.view.run(run)).ok_or_else(|| self.refused(Refusal::NoSuchPlan))
+        let (pending, id) = (
+            self.site
+                .actions
+                .pending(id)
+                .filter(|run| run.owner == self.actor.accessor),
+            id.to_owned(),
+        );
+        let run = self
+            .site
+            .stored(move |folder| folder.run(&id))
+            .await?
+            .or(pending);
+        run.and_then(|run| self.view.run(run))
+            .ok_or_else(|| self.refused(Refusal::NoSuchPlan))
     }
 }

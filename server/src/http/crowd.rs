@@ -15,7 +15,14 @@ use super::problem::is_for_a_program;
 use super::site::State;
 
 /// All that makes a difference to a page: the revision, its URL, and these.
-const TELLING: [&str; 6] = ["host", "cookie", "authorization", "x-nomad-token", "accept-encoding", REDRAW_HEADER];
+const TELLING: [&str; 6] = [
+    "host",
+    "cookie",
+    "authorization",
+    "x-nomad-token",
+    "accept-encoding",
+    REDRAW_HEADER,
+];
 
 type Wish = (u64, Uri, Vec<Vec<HeaderValue>>);
 type Drawing = OnceCell<(response::Parts, Bytes)>;
@@ -25,7 +32,9 @@ static UNDER_WAY: LazyLock<Mutex<HashMap<Wish, Weak<Drawing>>>> = LazyLock::new(
 
 /// Whether it only draws from the latest report, and is asked for again at each revision.
 pub fn is_live_page(method: &Method, uri: &Uri) -> bool {
-    let is_other = ["/assets/", "/healthz", "/sign-in", "/logs/"].iter().any(|start| uri.path().starts_with(start));
+    let is_other = ["/assets/", "/healthz", "/sign-in", "/logs/"]
+        .iter()
+        .any(|start| uri.path().starts_with(start));
     method == Method::GET && !is_for_a_program(uri.path()) && !is_other
 }
 
@@ -34,10 +43,19 @@ pub async fn share(site: State, request: Request, next: Next) -> Response {
         return next.run(request).await;
     }
     let headers = TELLING.map(|name| request.headers().get_all(name).iter().cloned().collect());
-    let drawing = join((site.publisher.latest().revision, request.uri().clone(), headers.into()));
+    let drawing = join((
+        site.publisher.latest().revision,
+        request.uri().clone(),
+        headers.into(),
+    ));
     let draw = async {
         let (head, body) = next.run(request).await.into_parts();
-        (head, to_bytes(body, usize::MAX).await.expect("a page is drawn into memory"))
+        (
+            head,
+            to_bytes(body, usize::MAX)
+                .await
+                .expect("a page is drawn into memory"),
+        )
     };
     let (head, body) = drawing.get_or_init(|| draw).await.clone();
     Response::from_parts(head, body.into())

@@ -19,12 +19,22 @@ pub fn respond(site: &Site, status: StatusCode, nonce: &str, html: String) -> Re
          frame-ancestors {}",
         site.frame_ancestors
     );
-    (status, [(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response()
+    (
+        status,
+        [(header::CONTENT_SECURITY_POLICY, policy)],
+        Html(html),
+    )
+        .into_response()
 }
 
 /// The problem as a page for the frame, if a browser asked for the status page.
 pub fn problem(site: &Site, head: &Parts, problem: &Problem) -> Option<Response> {
     let accepted = head.headers.get(header::ACCEPT)?.to_str().ok()?;
     let nonce = (head.uri.path() == "/status" && accepted.contains("text/html")).then(nonce)?;
-    Some(respond(site, problem.status, &nonce, pages::status::problem(&problem.detail, &nonce)))
+    Some(respond(
+        site,
+        problem.status,
+        &nonce,
+        pages::status::problem(&problem.detail, &nonce),
+    ))
 }

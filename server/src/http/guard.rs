@@ -15,26 +15,40 @@ pub async fn check(site: State, request: Request, next: Next) -> Response {
     let mut response = match objection(&site.hosts, &request) {
         Some(why) => {
             let problem = Problem::new(StatusCode::FORBIDDEN, why);
-            framed::problem(&site, &request.into_parts().0, &problem).unwrap_or_else(|| problem.into_response())
+            framed::problem(&site, &request.into_parts().0, &problem)
+                .unwrap_or_else(|| problem.into_response())
         }
         None => next.run(request).await,
     };
     let defaults = [
-        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'"),
+        (
+            header::CONTENT_SECURITY_POLICY,
+            "default-src 'none'; frame-ancestors 'none'",
+        ),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         // A page from the cache could show healthy what no longer is.
         (header::CACHE_CONTROL, "no-store"),
     ];
     for (name, value) in defaults {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
     }
     response
 }
 
 fn objection(hosts: &Hosts, request: &Request) -> Option<String> {
-    let text = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    let host = text("host").or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
+    let text = |name: &str| {
+        request
+            .headers()
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
+    };
+    let host = text("host")
+        .or(request.uri().authority().map(Authority::as_str))
+        .unwrap_or_default();
     // A report carries its own proof, so no page can forge one, and a probe may know the dashboard by any name.
     if request.uri().path() == crate::probe::PATH {
         return None;

@@ -20,7 +20,10 @@ pub struct Limits {
 }
 
 /// Below the usual limit of 1,024 open files, so that Nomad and the database can still be reached.
-pub const LIMITS: Limits = Limits { connections: 900, patience: Duration::from_secs(30) };
+pub const LIMITS: Limits = Limits {
+    connections: 900,
+    patience: Duration::from_secs(30),
+};
 
 /// Never returns.
 pub async fn serve(mut listener: TcpListener, router: Router, limits: Limits) {
@@ -31,7 +34,8 @@ pub async fn serve(mut listener: TcpListener, router: Router, limits: Limits) {
         let service = TowerToHyperService::new(Extension(ConnectInfo(peer)).layer(router.clone()));
         tokio::spawn(async move {
             let mut http = http1::Builder::new();
-            http.timer(TokioTimer::new()).header_read_timeout(limits.patience);
+            http.timer(TokioTimer::new())
+                .header_read_timeout(limits.patience);
             let _ = http.serve_connection(TokioIo::new(stream), service).await;
             drop(slot);
         });
@@ -49,8 +53,15 @@ mod tests {
     async fn a_silent_client_holds_its_slot_only_until_it_is_cut_off() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let limits = Limits { connections: 1, patience: Duration::from_millis(500) };
-        tokio::spawn(serve(listener, Router::new().fallback(async || "served"), limits));
+        let limits = Limits {
+            connections: 1,
+            patience: Duration::from_millis(500),
+        };
+        tokio::spawn(serve(
+            listener,
+            Router::new().fallback(async || "served"),
+            limits,
+        ));
 
         let mut silent = TcpStream::connect(address).await.unwrap();
         silent.write_all(b"GET / HT").await.unwrap();

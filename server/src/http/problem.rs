@@ -21,7 +21,10 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string() }
+        Self {
+            status,
+            detail: detail.to_string(),
+        }
     }
 
     pub fn title(&self) -> &'static str {
@@ -29,7 +32,10 @@ impl Problem {
     }
 
     pub fn absent(object: &Ref, view: &View) -> Self {
-        let place = object.scope().map(|namespace| format!(" in namespace {namespace:?}")).unwrap_or_default();
+        let place = object
+            .scope()
+            .map(|namespace| format!(" in namespace {namespace:?}"))
+            .unwrap_or_default();
         let why = if view.is_blank() {
             "It has not read Nomad yet, so there may be one."
         } else if !view.access().reads(object) {
@@ -39,7 +45,13 @@ impl Problem {
         } else {
             "It was removed, or Nomad collected it, or it has nothing to do with CSI."
         };
-        Self::new(StatusCode::NOT_FOUND, format!("csiwatch knows no {} {:?}{place}. {why}", object.kind, object.id))
+        Self::new(
+            StatusCode::NOT_FOUND,
+            format!(
+                "csiwatch knows no {} {:?}{place}. {why}",
+                object.kind, object.id
+            ),
+        )
     }
 
     pub fn status_of(refusal: &Refusal) -> StatusCode {
@@ -71,7 +83,9 @@ pub struct Document<'a> {
 
 /// Whether an error there is a [`Document`]. Otherwise it is a page.
 pub fn is_for_a_program(path: &str) -> bool {
-    ["/api/", "/metrics", "/status", "/badge/"].iter().any(|start| path.starts_with(start))
+    ["/api/", "/metrics", "/status", "/badge/"]
+        .iter()
+        .any(|start| path.starts_with(start))
 }
 
 impl IntoResponse for Problem {
@@ -82,7 +96,13 @@ impl IntoResponse for Problem {
             title: self.title(),
             detail: &self.detail
         });
-        (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], axum::Extension(self), body.to_string()).into_response()
+        (
+            self.status,
+            [(header::CONTENT_TYPE, MEDIA_TYPE)],
+            axum::Extension(self),
+            body.to_string(),
+        )
+            .into_response()
     }
 }
 
@@ -94,7 +114,10 @@ impl From<QueryError> for Problem {
 
 impl From<store::Error> for Problem {
     fn from(error: store::Error) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("The data folder cannot be read: {error}."))
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("The data folder cannot be read: {error}."),
+        )
     }
 }
 

@@ -33,30 +33,60 @@ impl Route {
         Self::new(path, HttpMethod::Get, routing::get(handler), summary)
     }
 
-    pub fn post<T: 'static>(path: &str, handler: impl Handler<T, Arc<Site>>, summary: &str) -> Self {
+    pub fn post<T: 'static>(
+        path: &str,
+        handler: impl Handler<T, Arc<Site>>,
+        summary: &str,
+    ) -> Self {
         Self::new(path, HttpMethod::Post, routing::post(handler), summary)
     }
 
-    pub fn delete<T: 'static>(path: &str, handler: impl Handler<T, Arc<Site>>, summary: &str) -> Self {
+    pub fn delete<T: 'static>(
+        path: &str,
+        handler: impl Handler<T, Arc<Site>>,
+        summary: &str,
+    ) -> Self {
         Self::new(path, HttpMethod::Delete, routing::delete(handler), summary)
     }
 
-    fn new(path: &str, method: HttpMethod, handler: MethodRouter<Arc<Site>>, summary: &str) -> Self {
-        let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-        let parameters =
-            names.map(|name| parameter(name.trim_start_matches('*'), ParameterIn::Path).required(Required::True));
-        let operation = parameters.fold(OperationBuilder::new().summary(Some(summary)), OperationBuilder::parameter);
-        let mut route = Self { path: path.into(), method, handler, operation, schemas: Vec::new(), status: 200 };
+    fn new(
+        path: &str,
+        method: HttpMethod,
+        handler: MethodRouter<Arc<Site>>,
+        summary: &str,
+    ) -> Self {
+        let names = path
+            .split('/')
+            .filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+        let parameters = names.map(|name| {
+            parameter(name.trim_start_matches('*'), ParameterIn::Path).required(Required::True)
+        });
+        let operation = parameters.fold(
+            OperationBuilder::new().summary(Some(summary)),
+            OperationBuilder::parameter,
+        );
+        let mut route = Self {
+            path: path.into(),
+            method,
+            handler,
+            operation,
+            schemas: Vec::new(),
+            status: 200,
+        };
         let (media_type, schema) = match problem::is_for_a_program(path) {
             true => (problem::MEDIA_TYPE, Some(route.refer_to::<Document>())),
             false => ("text/html", None),
         };
-        let error = ResponseBuilder::new().description("An error").content(media_type, Content::new(schema));
+        let error = ResponseBuilder::new()
+            .description("An error")
+            .content(media_type, Content::new(schema));
         route.describe(|operation| operation.response("default", error))
     }
 
     pub fn parameter(self, name: &str, about: &str) -> Self {
-        self.describe(|operation| operation.parameter(parameter(name, ParameterIn::Query).description(Some(about))))
+        self.describe(|operation| {
+            operation.parameter(parameter(name, ParameterIn::Query).description(Some(about)))
+        })
     }
 
     /// It takes no token.
@@ -65,8 +95,11 @@ impl Route {
     }
 
     pub fn takes<T: ToSchema>(mut self) -> Self {
-        let body = RequestBodyBuilder::new().content("application/json", Content::new(Some(self.refer_to::<T>())));
-        self.describe(|operation| operation.request_body(Some(body.required(Some(Required::True)).build())))
+        let body = RequestBodyBuilder::new()
+            .content("application/json", Content::new(Some(self.refer_to::<T>())));
+        self.describe(|operation| {
+            operation.request_body(Some(body.required(Some(Required::True)).build()))
+        })
     }
 
     pub fn status(self, status: u16) -> Self {
@@ -86,7 +119,12 @@ impl Route {
     }
 
     pub fn redirects(self) -> Self {
-        self.describe(|operation| operation.response("303", ResponseBuilder::new().description("On to the next page")))
+        self.describe(|operation| {
+            operation.response(
+                "303",
+                ResponseBuilder::new().description("On to the next page"),
+            )
+        })
     }
 
     pub fn json<T: ToSchema>(mut self) -> Self {
@@ -96,9 +134,14 @@ impl Route {
 
     /// An object, with the findings that touch it.
     pub fn detail<T: ToSchema>(mut self) -> Self {
-        let findings = ObjectBuilder::new().property("findings", ArrayBuilder::new().items(self.refer_to::<Finding>()));
-        let total =
-            findings.required("findings").property("findings_total", usize::schema()).required("findings_total");
+        let findings = ObjectBuilder::new().property(
+            "findings",
+            ArrayBuilder::new().items(self.refer_to::<Finding>()),
+        );
+        let total = findings
+            .required("findings")
+            .property("findings_total", usize::schema())
+            .required("findings_total");
         self.bounded_with::<T>(total)
     }
 
@@ -107,15 +150,24 @@ impl Route {
     }
 
     fn bounded_with<T: ToSchema>(mut self, more: ObjectBuilder) -> Self {
-        let more = more.property("truncated", bool::schema()).required("truncated");
+        let more = more
+            .property("truncated", bool::schema())
+            .required("truncated");
         let schema = AllOfBuilder::new().item(self.refer_to::<T>()).item(more);
-        self.parameter("limit", "The most items of each list in it. By default there is no limit.")
-            .answers("application/json", Some(schema.into()))
+        self.parameter(
+            "limit",
+            "The most items of each list in it. By default there is no limit.",
+        )
+        .answers("application/json", Some(schema.into()))
     }
 
     pub fn items<T: ToSchema>(mut self) -> Self {
-        let page = ObjectBuilder::new().property("items", ArrayBuilder::new().items(self.refer_to::<T>()));
-        let page = page.property("total", usize::schema()).required("items").required("total");
+        let page =
+            ObjectBuilder::new().property("items", ArrayBuilder::new().items(self.refer_to::<T>()));
+        let page = page
+            .property("total", usize::schema())
+            .required("items")
+            .required("total");
         self.answers("application/json", Some(page.into()))
     }
 
@@ -125,29 +177,52 @@ impl Route {
 
     pub fn with_filters(self) -> Self {
         self.parameter("plugin", "Only what has to do with this plugin")
-            .parameter("node", "The same for a node, by its name or the start of its ID")
+            .parameter(
+                "node",
+                "The same for a node, by its name or the start of its ID",
+            )
             .parameter("job", "The same for a job, as `ID` or `NAMESPACE/ID`")
             .parameter("volume", "The same for a volume")
     }
 
     pub fn with_inventory_parameters(self) -> Self {
-        self.parameter("min_size", "Only volumes of at least this size, such as `10GiB`")
-            .parameter("min_use", "Only those with at least this percentage of their bytes or inodes used")
-            .parameter("min_unclaimed", "Only those without a claim for at least this long, such as `30d`")
+        self.parameter(
+            "min_size",
+            "Only volumes of at least this size, such as `10GiB`",
+        )
+        .parameter(
+            "min_use",
+            "Only those with at least this percentage of their bytes or inodes used",
+        )
+        .parameter(
+            "min_unclaimed",
+            "Only those without a claim for at least this long, such as `30d`",
+        )
     }
 
     fn with_list_parameters(self) -> Self {
         self.parameter("q", "Words that must all occur in a row's names and IDs")
-            .parameter("namespace", "Only this namespace. Plugins and nodes belong to every one.")
-            .parameter("health", "`down`, `unknown`, `degraded`, `healthy` or `stopped`")
+            .parameter(
+                "namespace",
+                "Only this namespace. Plugins and nodes belong to every one.",
+            )
+            .parameter(
+                "health",
+                "`down`, `unknown`, `degraded`, `healthy` or `stopped`",
+            )
             .parameter("sort", "A column, with a leading `-` to reverse")
             .parameter("page", "From 1")
             .parameter("per_page", "From 1 to 1000, and 50 by default")
     }
 
     fn answers(self, media_type: &str, schema: Option<RefOr<Schema>>) -> Self {
-        let (status, response) = (self.status.to_string(), ResponseBuilder::new().description("Success"));
-        self.describe(|operation| operation.response(status, response.content(media_type, Content::new(schema))))
+        let (status, response) = (
+            self.status.to_string(),
+            ResponseBuilder::new().description("Success"),
+        );
+        self.describe(|operation| {
+            operation.response(status, response.content(media_type, Content::new(schema)))
+        })
     }
 
     fn refer_to<T: ToSchema>(&mut self) -> RefOr<Schema> {
@@ -157,10 +232,16 @@ impl Route {
     }
 
     fn describe(self, more: impl FnOnce(OperationBuilder) -> OperationBuilder) -> Self {
-        Self { operation: more(self.operation), ..self }
+        Self {
+            operation: more(self.operation),
+            ..self
+        }
     }
 }
 
 fn parameter(name: &str, place: ParameterIn) -> ParameterBuilder {
-    ParameterBuilder::new().name(name).parameter_in(place).schema(Some(String::schema()))
+    ParameterBuilder::new()
+        .name(name)
+        .parameter_in(place)
+        .schema(Some(String::schema()))
 }

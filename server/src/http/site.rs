@@ -83,7 +83,11 @@ impl Site {
 
     /// The dashboard's, as other sites must spell it.
     pub(super) fn url(&self, head: &Parts) -> String {
-        let host = head.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
+        let host = head
+            .headers
+            .get(header::HOST)
+            .and_then(|host| host.to_str().ok())
+            .unwrap_or("localhost");
         self.hosts.origin(host) + &self.base_path
     }
 

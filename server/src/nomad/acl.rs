@@ -49,12 +49,24 @@ fn says_acls_are_off(error: &Error) -> bool {
 
 impl Client {
     pub async fn identity(&self) -> Result<Identity, Error> {
-        match self.detail::<Option<SelfToken>>("/v1/acl/token/self").await.map(Option::flatten) {
+        match self
+            .detail::<Option<SelfToken>>("/v1/acl/token/self")
+            .await
+            .map(Option::flatten)
+        {
             Ok(Some(token)) if token.accessor == "acls-disabled" => return Ok(Identity::AclsOff),
             // So up to 1.10.0.
             Err(error) if says_acls_are_off(&error) => return Ok(Identity::AclsOff),
-            Ok(Some(SelfToken { accessor, name, kind })) if accessor != "anonymous" => {
-                return Ok(Identity::Token { is_management: kind == "management", name, accessor });
+            Ok(Some(SelfToken {
+                accessor,
+                name,
+                kind,
+            })) if accessor != "anonymous" => {
+                return Ok(Identity::Token {
+                    is_management: kind == "management",
+                    name,
+                    accessor,
+                });
             }
             Ok(_) | Err(Error::Refused { status: 500, .. }) if self.has_misspelt_token() => {
                 return Ok(Identity::Invalid);
@@ -65,7 +77,12 @@ impl Client {
             Err(error) if error.is_forbidden() => return Ok(Identity::Invalid),
             // Nomad fails in many words on a JWT that is cut short or not its own, and then answers without it.
             Err(error @ Error::Refused { status: 500, .. }) if self.has_jwt() => {
-                return self.with_token(Token::None).nameless().await.map(|_| Identity::Invalid).or(Err(error));
+                return self
+                    .with_token(Token::None)
+                    .nameless()
+                    .await
+                    .map(|_| Identity::Invalid)
+                    .or(Err(error));
             }
             Err(error) => return Err(error),
         }
@@ -74,7 +91,10 @@ impl Client {
 
     /// A workload identity reads as anonymous with ACLs on or off. This call tells them apart for any token.
     async fn nameless(&self) -> Result<Identity, Error> {
-        match self.detail::<IgnoredAny>(&format!("/v1/acl/policies?prefix={ABSENT}")).await {
+        match self
+            .detail::<IgnoredAny>(&format!("/v1/acl/policies?prefix={ABSENT}"))
+            .await
+        {
             Err(error) if says_acls_are_off(&error) => Ok(Identity::AclsOff),
             Err(error) if !error.is_forbidden() => Err(error),
             _ => Ok(Identity::Nameless),
@@ -85,12 +105,23 @@ impl Client {
     pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
         match self.detail::<Option<Vec<Named>>>("/v1/namespaces").await {
             Err(error) if error.is_forbidden() => Ok(Vec::new()),
-            listed => Ok(listed?.flatten().into_iter().flatten().map(|it| it.name).collect()),
+            listed => Ok(listed?
+                .flatten()
+                .into_iter()
+                .flatten()
+                .map(|it| it.name)
+                .collect()),
         }
     }
 
     pub async fn may_list_jobs_in(&self, namespace: &str) -> Result<bool, Error> {
-        match self.detail::<IgnoredAny>(&format!("/v1/jobs?namespace={}&prefix={ABSENT}", escape(namespace))).await {
+        match self
+            .detail::<IgnoredAny>(&format!(
+                "/v1/jobs?namespace={}&prefix={ABSENT}",
+                escape(namespace)
+            ))
+            .await
+        {
             Err(error) if error.is_forbidden() => Ok(false),
             answer => answer.map(|listed| listed.is_some()),
         }
@@ -98,7 +129,10 @@ impl Client {
 
     /// Whether the token may read jobs there, and whether it may read volumes.
     pub async fn may_read_in(&self, namespace: &str) -> Result<(bool, bool), Error> {
-        futures::try_join!(self.may_read(Kind::Job, namespace), self.may_read(Kind::Volume, namespace))
+        futures::try_join!(
+            self.may_read(Kind::Job, namespace),
+            self.may_read(Kind::Volume, namespace)
+        )
     }
 
     /// Nomad checks the right first, and then refuses each of these calls before it stores anything.
@@ -108,17 +142,29 @@ impl Client {
                 // An evaluation is no probe: old versions grant that to any reader.
                 let path = format!("/v1/job/{ABSENT}/stable?namespace={}", escape(namespace));
                 (
-                    Request { method: "PUT", path, body: Some(serde_json::json!({"JobID": ABSENT})) },
+                    Request {
+                        method: "PUT",
+                        path,
+                        body: Some(serde_json::json!({"JobID": ABSENT})),
+                    },
                     "at version 0 not found",
                 )
             }
-            WriteRight::Nodes => {
-                (Request::of(&Call::SetEligible { node: Ref::node(ABSENT, ""), eligible: true }), "node not found")
-            }
+            WriteRight::Nodes => (
+                Request::of(&Call::SetEligible {
+                    node: Ref::node(ABSENT, ""),
+                    eligible: true,
+                }),
+                "node not found",
+            ),
             WriteRight::Volumes(namespace) => {
                 let body = Some(serde_json::json!({"Volumes": [{"Namespace": namespace}]}));
                 (
-                    Request { method: "PUT", path: format!("/v1/volumes?namespace={}", escape(namespace)), body },
+                    Request {
+                        method: "PUT",
+                        path: format!("/v1/volumes?namespace={}", escape(namespace)),
+                        body,
+                    },
                     "missing volume id",
                 )
             }
@@ -133,17 +179,29 @@ impl Client {
     /// Nomad checks this only for an allocation that exists, and then looks for its node and its task.
     pub async fn may_read_logs_of(&self, allocation: &Ref) -> bool {
         let past_the_check = ["unknown task name", "No path to node", "Unknown node"];
-        let answer = self.text(&log_path(allocation, ABSENT, Default::default(), 1)).await;
-        answer.is_err_and(|error| past_the_check.iter().any(|words| error.to_string().contains(words)))
+        let answer = self
+            .text(&log_path(allocation, ABSENT, Default::default(), 1))
+            .await;
+        answer.is_err_and(|error| {
+            past_the_check
+                .iter()
+                .any(|words| error.to_string().contains(words))
+        })
     }
 
     pub async fn may_read_agents(&self) -> bool {
-        self.detail::<IgnoredAny>("/v1/agent/self").await.is_ok_and(|agent| agent.is_some())
+        self.detail::<IgnoredAny>("/v1/agent/self")
+            .await
+            .is_ok_and(|agent| agent.is_some())
     }
 
     /// Whether the token may read objects of that kind. `namespace` matters for jobs and volumes.
     pub async fn may_read(&self, kind: Kind, namespace: &str) -> Result<bool, Error> {
-        let absent = Ref::new(kind, matches!(kind, Kind::Job | Kind::Volume).then_some(namespace), ABSENT);
+        let absent = Ref::new(
+            kind,
+            matches!(kind, Kind::Job | Kind::Volume).then_some(namespace),
+            ABSENT,
+        );
         match self.detail::<IgnoredAny>(&detail_path(&absent)).await {
             Err(error) if error.is_forbidden() => Ok(false),
             answer => answer.map(|found| found.is_none()),

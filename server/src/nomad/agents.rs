@@ -19,18 +19,29 @@ pub(super) struct Agents {
 
 impl Agents {
     pub fn new(all: Vec<Agent>) -> Self {
-        Self { all, current: 0.into() }
+        Self {
+            all,
+            current: 0.into(),
+        }
     }
 
     /// Each one once and with its position, beginning with the one in use.
     pub fn in_turn(&self) -> impl Iterator<Item = (usize, &Agent)> {
-        self.all.iter().enumerate().cycle().skip(self.current.load(Ordering::SeqCst)).take(self.all.len())
+        self.all
+            .iter()
+            .enumerate()
+            .cycle()
+            .skip(self.current.load(Ordering::SeqCst))
+            .take(self.all.len())
     }
 
     /// For when the one at that position has answered after another had failed.
     pub fn keep_to(&self, position: usize) {
         if self.current.swap(position, Ordering::SeqCst) != position {
-            tracing::info!("Nomad is now asked at {}, because the address before failed", self.all[position].address);
+            tracing::info!(
+                "Nomad is now asked at {}, because the address before failed",
+                self.all[position].address
+            );
         }
     }
 }

@@ -31,12 +31,23 @@ pub enum Error {
 impl Error {
     pub(super) fn refused(status: u16, body: &[u8]) -> Self {
         let body = String::from_utf8_lossy(body);
-        let message = if body.trim_start().starts_with('<') { "an HTML page, probably a proxy's" } else { body.trim() };
-        Self::Refused { status, message: redact::text(message).chars().take(500).collect() }
+        let message = if body.trim_start().starts_with('<') {
+            "an HTML page, probably a proxy's"
+        } else {
+            body.trim()
+        };
+        Self::Refused {
+            status,
+            message: redact::text(message).chars().take(500).collect(),
+        }
     }
 
     pub fn status(&self) -> Option<u16> {
-        if let Self::Refused { status, .. } = self { Some(*status) } else { None }
+        if let Self::Refused { status, .. } = self {
+            Some(*status)
+        } else {
+            None
+        }
     }
 
     /// Over a forwarded call, Nomad can report this as a 500.
@@ -51,8 +62,12 @@ impl Error {
     }
 
     pub(super) fn says_nomad_has_none(&self) -> bool {
-        let Self::Refused { message, .. } = self else { return false };
-        message.strip_suffix(" not found").is_some_and(|it| ["alloc", "job", "node", "plugin", "volume"].contains(&it))
+        let Self::Refused { message, .. } = self else {
+            return false;
+        };
+        message
+            .strip_suffix(" not found")
+            .is_some_and(|it| ["alloc", "job", "node", "plugin", "volume"].contains(&it))
     }
 
     /// Whether another agent of the same cluster might answer better. One that has just started knows no token.
@@ -70,11 +85,15 @@ impl Error {
             Self::Folder(_) => "Check the data folder's disk and permissions.",
             Self::Rewound => "Everything is read again.",
             Self::TooLarge(_) => "If Nomad's lists really are that large, raise --reply-limit.",
-            Self::Refused { status: 401, .. } => "A proxy wants a password. Set NOMAD_HTTP_AUTH to user:password.",
+            Self::Refused { status: 401, .. } => {
+                "A proxy wants a password. Set NOMAD_HTTP_AUTH to user:password."
+            }
             Self::Refused { message, .. } if message.contains("No path to region") => {
                 "Nomad has no such region. Check --region and NOMAD_REGION."
             }
-            Self::Unreachable(cause) if cause.contains("UnknownIssuer") || cause.contains("BadSignature") => {
+            Self::Unreachable(cause)
+                if cause.contains("UnknownIssuer") || cause.contains("BadSignature") =>
+            {
                 "Nomad's certificate is not signed by the CA given. Check NOMAD_CACERT or --ca-cert."
             }
             Self::Unreachable(cause) if cause.contains("not valid for name") => {
@@ -106,7 +125,9 @@ impl Error {
             Self::Refused { status: 500.., .. } | Self::Timeout => {
                 "Check Nomad's servers, and any proxy in front of them."
             }
-            _ => "Check that Nomad is running, and that NOMAD_ADDR or --address is its HTTP address.",
+            _ => {
+                "Check that Nomad is running, and that NOMAD_ADDR or --address is its HTTP address."
+            }
         }
     }
 }
@@ -118,8 +139,18 @@ impl From<reqwest::Error> for Error {
         }
         // The outer errors only repeat the URL, which may hold a password.
         let is_tls = error.url().is_some_and(|url| url.scheme() == "https");
-        let cause = redact::text(&anyhow::Error::from(error.without_url()).root_cause().to_string());
-        let hang_ups = ["was not ready", "Broken pipe", "Connection reset", "connection closed", "unexpected message"];
+        let cause = redact::text(
+            &anyhow::Error::from(error.without_url())
+                .root_cause()
+                .to_string(),
+        );
+        let hang_ups = [
+            "was not ready",
+            "Broken pipe",
+            "Connection reset",
+            "connection closed",
+            "unexpected message",
+        ];
         if hang_ups.iter().any(|it| cause.contains(it)) {
             Self::HungUp { cause, is_tls }
         } else {

@@ -42,18 +42,28 @@ struct Issued {
 impl Client {
     /// The default one first.
     pub async fn oidc_methods(&self) -> Result<Vec<String>, Error> {
-        let mut all = match self.detail::<Option<Vec<Method>>>("/v1/acl/auth-methods").await {
+        let mut all = match self
+            .detail::<Option<Vec<Method>>>("/v1/acl/auth-methods")
+            .await
+        {
             // Before 1.5 there is no such route.
             Err(Error::Refused { status: 404, .. }) => Vec::new(),
             listed => listed?.flatten().unwrap_or_default(),
         };
         all.sort_by_key(|it| !it.default);
-        Ok(all.into_iter().filter(|it| it.r#type == "OIDC").map(|it| it.name).collect())
+        Ok(all
+            .into_iter()
+            .filter(|it| it.r#type == "OIDC")
+            .map(|it| it.name)
+            .collect())
     }
 
     pub async fn oidc_url(&self, login: &Login) -> Result<Url, Error> {
-        let Begun { url } = self.exchange("/v1/acl/oidc/auth-url", &json!(login)).await?;
-        url.parse().map_err(|_| Error::Garbled("it has no URL to sign in at".into()))
+        let Begun { url } = self
+            .exchange("/v1/acl/oidc/auth-url", &json!(login))
+            .await?;
+        url.parse()
+            .map_err(|_| Error::Garbled("it has no URL to sign in at".into()))
     }
 
     pub async fn oidc_token(
@@ -65,6 +75,8 @@ impl Client {
     ) -> Result<SecretString, Error> {
         let mut body = json!(login);
         (body["State"], body["Code"], body["Iss"]) = (state.into(), code.into(), issuer.into());
-        self.exchange("/v1/acl/oidc/complete-auth", &body).await.map(|issued: Issued| issued.secret)
+        self.exchange("/v1/acl/oidc/complete-auth", &body)
+            .await
+            .map(|issued: Issued| issued.secret)
     }
 }

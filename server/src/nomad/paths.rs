@@ -22,13 +22,24 @@ pub fn detail_path(object: &Ref) -> String {
         Kind::Volume => "volume/csi".into(),
         kind => kind.to_string(),
     };
-    let namespace = object.namespace.as_deref().map(|name| format!("?namespace={}", escape(name)));
-    format!("/v1/{route}/{}{}", escape(&object.id), namespace.unwrap_or_default())
+    let namespace = object
+        .namespace
+        .as_deref()
+        .map(|name| format!("?namespace={}", escape(name)));
+    format!(
+        "/v1/{route}/{}{}",
+        escape(&object.id),
+        namespace.unwrap_or_default()
+    )
 }
 
 /// The last `bytes` of a task's log.
 pub fn log_path(allocation: &Ref, task: &str, stream: Stream, bytes: usize) -> String {
-    let (id, namespace, task) = (escape(&allocation.id), escape(&allocation.key().namespace), escape(task));
+    let (id, namespace, task) = (
+        escape(&allocation.id),
+        escape(&allocation.key().namespace),
+        escape(task),
+    );
     format!(
         "/v1/client/fs/logs/{id}?namespace={namespace}&task={task}&type={stream}&origin=end&offset={bytes}&plain=true"
     )

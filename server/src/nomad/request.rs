@@ -24,28 +24,45 @@ impl Request {
         };
         let of_node = |node: &Ref, rest: &str| format!("/v1/node/{}/{rest}", escape(&node.id));
         let (method, path, body) = match call {
-            Call::StopJob { job, purge } => ("DELETE", scoped("job", job, &format!("?purge={purge}&")), None),
+            Call::StopJob { job, purge } => (
+                "DELETE",
+                scoped("job", job, &format!("?purge={purge}&")),
+                None,
+            ),
             Call::EvaluateJob(job) => (
                 "PUT",
                 scoped("job", job, "/evaluate?"),
                 Some(json!({"JobID": job.id, "EvalOptions": {"ForceReschedule": true}})),
             ),
-            Call::SubmitPlaceholderJob { key, driver } => {
-                ("PUT", format!("/v1/jobs?namespace={}", escape(&key.namespace)), Some(placeholder_job(key, driver)))
-            }
+            Call::SubmitPlaceholderJob { key, driver } => (
+                "PUT",
+                format!("/v1/jobs?namespace={}", escape(&key.namespace)),
+                Some(placeholder_job(key, driver)),
+            ),
 
-            Call::Register(spec) => {
-                ("PUT", scoped("volume/csi", &Ref::volume(&spec.key), "?"), Some(registration(spec)))
-            }
-            Call::Deregister { volume, force } => {
-                ("DELETE", scoped("volume/csi", volume, &format!("?force={force}&")), None)
-            }
+            Call::Register(spec) => (
+                "PUT",
+                scoped("volume/csi", &Ref::volume(&spec.key), "?"),
+                Some(registration(spec)),
+            ),
+            Call::Deregister { volume, force } => (
+                "DELETE",
+                scoped("volume/csi", volume, &format!("?force={force}&")),
+                None,
+            ),
             Call::StopAllocation(alloc) => ("PUT", scoped("allocation", alloc, "/stop?"), None),
             Call::SetEligible { node, eligible } => {
                 let eligibility = if *eligible { "eligible" } else { "ineligible" };
-                ("PUT", of_node(node, "eligibility"), Some(json!({"NodeID": node.id, "Eligibility": eligibility})))
+                (
+                    "PUT",
+                    of_node(node, "eligibility"),
+                    Some(json!({"NodeID": node.id, "Eligibility": eligibility})),
+                )
             }
-            Call::Drain { node, spare_system_jobs } => {
+            Call::Drain {
+                node,
+                spare_system_jobs,
+            } => {
                 let spec = json!({"Deadline": 0, "IgnoreSystemJobs": spare_system_jobs});
                 (
                     "PUT",
@@ -53,7 +70,11 @@ impl Request {
                     Some(json!({"DrainSpec": spec, "Meta": {"message": "csiwatch drain-node"}})),
                 )
             }
-            Call::CancelDrain(node) => ("PUT", of_node(node, "drain"), Some(json!({"MarkEligible": false}))),
+            Call::CancelDrain(node) => (
+                "PUT",
+                of_node(node, "drain"),
+                Some(json!({"MarkEligible": false})),
+            ),
         };
         Self { method, path, body }
     }
@@ -69,10 +90,16 @@ impl fmt::Display for Request {
 /// Built from an allowlist. Sent a volume's own JSON, Nomad stores its `WriteAllocs` without their claims,
 /// which can crash the leader.
 fn registration(spec: &VolumeSpec) -> Value {
-    let segments =
-        |topologies: &[Topology]| topologies.iter().map(|topology| json!({"Segments": topology})).collect::<Vec<_>>();
-    let capabilities =
-        spec.capabilities.iter().map(|it| json!({"AccessMode": it.access_mode, "AttachmentMode": it.attachment_mode}));
+    let segments = |topologies: &[Topology]| {
+        topologies
+            .iter()
+            .map(|topology| json!({"Segments": topology}))
+            .collect::<Vec<_>>()
+    };
+    let capabilities = spec
+        .capabilities
+        .iter()
+        .map(|it| json!({"AccessMode": it.access_mode, "AttachmentMode": it.attachment_mode}));
     let mut volume = json!({
         "ID": spec.key.id,
         "Namespace": spec.key.namespace,
@@ -93,8 +120,7 @@ fn registration(spec: &VolumeSpec) -> Value {
         volume["MountOptions"] = json!({"FSType": spec.fs_type});
     }
     if !spec.required_topologies.is_empty() || !spec.preferred_topologies.is_empty() {
-        volume["RequestedTopologies"] =
-            json!({"Required": segments(&spec.required_topologies), "Preferred": segments(&spec.preferred_topologies)});
+        volume["RequestedTopologies"] = json!({"Required": segments(&spec.required_topologies), "Preferred": segments(&spec.preferred_topologies)});
     }
     json!({"Volumes": [volume]})
 }

@@ -34,11 +34,24 @@ pub struct Tls {
 impl Tls {
     fn ca_files(&self) -> anyhow::Result<Option<Vec<PathBuf>>> {
         let file = self.ca_cert.clone().or(variable("NOMAD_CACERT"));
-        let Some(folder) = self.ca_path.clone().or(variable("NOMAD_CAPATH")).filter(|_| file.is_none()) else {
+        let Some(folder) = self
+            .ca_path
+            .clone()
+            .or(variable("NOMAD_CAPATH"))
+            .filter(|_| file.is_none())
+        else {
             return Ok(file.map(|file| vec![file]));
         };
-        let entries = folder.read_dir().with_context(|| format!("cannot read the CA folder {}", folder.display()))?;
-        Ok(Some(entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file()).collect()))
+        let entries = folder
+            .read_dir()
+            .with_context(|| format!("cannot read the CA folder {}", folder.display()))?;
+        Ok(Some(
+            entries
+                .flatten()
+                .map(|entry| entry.path())
+                .filter(|path| path.is_file())
+                .collect(),
+        ))
     }
 
     /// Whether an address without a scheme means https.
@@ -46,7 +59,11 @@ impl Tls {
         !matches!(self.ca_files(), Ok(None))
     }
 
-    pub fn configure(&self, mut http: ClientBuilder, url: &mut Url) -> anyhow::Result<ClientBuilder> {
+    pub fn configure(
+        &self,
+        mut http: ClientBuilder,
+        url: &mut Url,
+    ) -> anyhow::Result<ClientBuilder> {
         if url.scheme() != "https" {
             // Otherwise a machine without a certificate store could not even speak plain HTTP.
             return Ok(http.tls_certs_only([]));
@@ -57,7 +74,10 @@ impl Tls {
                     .with_context(|| format!("{} is not valid PEM", file.display()))
             });
             let certificates = bundles.collect::<anyhow::Result<Vec<_>>>()?.concat();
-            ensure!(!certificates.is_empty(), "there is no PEM certificate in the CA file or folder: {files:?}");
+            ensure!(
+                !certificates.is_empty(),
+                "there is no PEM certificate in the CA file or folder: {files:?}"
+            );
             http = http.tls_certs_only(certificates);
         }
         match (
@@ -65,7 +85,8 @@ impl Tls {
             self.client_key.clone().or(variable("NOMAD_CLIENT_KEY")),
         ) {
             (Some(certificate), Some(key)) => {
-                let identity = Identity::from_pem(&[pem(&certificate)?, b"\n".to_vec(), pem(&key)?].concat());
+                let identity =
+                    Identity::from_pem(&[pem(&certificate)?, b"\n".to_vec(), pem(&key)?].concat());
                 let context = || {
                     format!(
                         "{} and {} must hold a certificate and an unencrypted key, as PEM",
@@ -78,15 +99,33 @@ impl Tls {
             (None, None) => {}
             _ => bail!("mutual TLS needs both a client certificate and its key"),
         }
-        if let Some(name) = self.tls_server_name.clone().or(variable("NOMAD_TLS_SERVER_NAME")) {
+        if let Some(name) = self
+            .tls_server_name
+            .clone()
+            .or(variable("NOMAD_TLS_SERVER_NAME"))
+        {
             // The certificate is checked against the URL's host. So that becomes the name, and resolves to the real host.
-            let headers = HeaderMap::from_iter([(HOST, url[Position::BeforeHost..Position::AfterPort].parse()?)]);
-            let real_host = RealHost(url.host_str().unwrap_or_default().trim_matches(['[', ']']).into());
+            let headers = HeaderMap::from_iter([(
+                HOST,
+                url[Position::BeforeHost..Position::AfterPort].parse()?,
+            )]);
+            let real_host = RealHost(
+                url.host_str()
+                    .unwrap_or_default()
+                    .trim_matches(['[', ']'])
+                    .into(),
+            );
             url.set_host(Some(name.trim()))
                 .with_context(|| format!("the TLS server name {name:?} is not a host name"))?;
-            http = http.default_headers(headers).dns_resolver(Arc::new(real_host)).no_proxy();
+            http = http
+                .default_headers(headers)
+                .dns_resolver(Arc::new(real_host))
+                .no_proxy();
         }
-        let skip = match variable::<String>("NOMAD_SKIP_VERIFY").map(|value| value.trim().to_lowercase()).as_deref() {
+        let skip = match variable::<String>("NOMAD_SKIP_VERIFY")
+            .map(|value| value.trim().to_lowercase())
+            .as_deref()
+        {
             Some("1" | "t" | "true") => true,
             Some("0" | "f" | "false") | None => false,
             Some(other) => bail!("NOMAD_SKIP_VERIFY must be true or false, not {other:?}"),
@@ -96,7 +135,8 @@ impl Tls {
 }
 
 fn pem(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {} as PEM text", file.display()))?;
+    let text = std::fs::read_to_string(file)
+        .with_context(|| format!("cannot read {} as PEM text", file.display()))?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 

@@ -17,8 +17,9 @@ pub enum Token {
 }
 
 fn header(token: &str) -> Option<HeaderValue> {
-    let mut header =
-        HeaderValue::from_str(token.trim_start_matches('\u{feff}').trim()).ok().filter(|it| !it.is_empty())?;
+    let mut header = HeaderValue::from_str(token.trim_start_matches('\u{feff}').trim())
+        .ok()
+        .filter(|it| !it.is_empty())?;
     header.set_sensitive(true);
     Some(header)
 }
@@ -29,8 +30,12 @@ impl Token {
     }
 
     pub fn file(path: &Path) -> anyhow::Result<Self> {
-        let token = header(&small_file::read(path, "the token file")?)
-            .with_context(|| format!("the token file {} must hold one line: the token", path.display()))?;
+        let token = header(&small_file::read(path, "the token file")?).with_context(|| {
+            format!(
+                "the token file {} must hold one line: the token",
+                path.display()
+            )
+        })?;
         Ok(Self::File(path.into(), Arc::new(token.into())))
     }
 
@@ -40,7 +45,8 @@ impl Token {
             Regex::new(r"^([[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|eyJ[\w-]+\.[\w-]+\.[\w-]+)$")
                 .expect("a valid pattern")
         });
-        self.current().is_some_and(|it| !it.to_str().is_ok_and(|it| FORM.is_match(it)))
+        self.current()
+            .is_some_and(|it| !it.to_str().is_ok_and(|it| FORM.is_match(it)))
     }
 
     pub fn current(&self) -> Option<HeaderValue> {
@@ -50,7 +56,11 @@ impl Token {
             Self::File(path, last) => {
                 let mut last = last.lock().unwrap();
                 // While the file is being rewritten it is missing or empty, and the last token serves.
-                if let Some(token) = small_file::read(path, "the token file").ok().as_deref().and_then(header) {
+                if let Some(token) = small_file::read(path, "the token file")
+                    .ok()
+                    .as_deref()
+                    .and_then(header)
+                {
                     *last = token;
                 }
                 Some(last.clone())

@@ -57,7 +57,10 @@ impl FromStr for Moment {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         let (run, milliseconds) = text.split_once(' ').ok_or(())?;
-        Ok(Self { run: run.parse().map_err(drop)?, milliseconds: milliseconds.parse().map_err(drop)? })
+        Ok(Self {
+            run: run.parse().map_err(drop)?,
+            milliseconds: milliseconds.parse().map_err(drop)?,
+        })
     }
 }
 
@@ -76,6 +79,12 @@ impl Secret {
     }
 
     pub fn has_signed(&self, body: &[u8], signature: &str) -> bool {
-        hex::decode(signature).is_ok_and(|signature| self.0.clone().chain_update(body).verify_slice(&signature).is_ok())
+        hex::decode(signature).is_ok_and(|signature| {
+            self.0
+                .clone()
+                .chain_update(body)
+                .verify_slice(&signature)
+                .is_ok()
+        })
     }
 }

@@ -10,7 +10,8 @@ use reqwest::header::{CONNECTION, CONTENT_TYPE};
 use url::Url;
 
 use super::envelope::{
-    CLOCK_HEADER, Envelope, FORMAT, MOST_BYTES, Moment, PATH, Recollection, SIGNATURE_HEADER, Secret,
+    CLOCK_HEADER, Envelope, FORMAT, MOST_BYTES, Moment, PATH, Recollection, SIGNATURE_HEADER,
+    Secret,
 };
 use super::host::Look;
 use crate::nomad;
@@ -42,15 +43,29 @@ impl Sender {
     pub fn new(dashboard: &Url, credential: Credential) -> anyhow::Result<Self> {
         let http = nomad::http_client(dashboard).timeout(TIMEOUT);
         // Otherwise a host without a certificate store could not even speak plain HTTP.
-        let http = if dashboard.scheme() == "https" { http } else { http.tls_certs_only([]) };
-        let url = format!("{}{PATH}", dashboard[..url::Position::AfterPath].trim_end_matches('/'));
-        Ok(Self { http: http.build().context("cannot set up TLS")?, url, credential, clock: None })
+        let http = if dashboard.scheme() == "https" {
+            http
+        } else {
+            http.tls_certs_only([])
+        };
+        let url = format!(
+            "{}{PATH}",
+            dashboard[..url::Position::AfterPath].trim_end_matches('/')
+        );
+        Ok(Self {
+            http: http.build().context("cannot set up TLS")?,
+            url,
+            credential,
+            clock: None,
+        })
     }
 
     /// Until the dashboard's clock next shows a multiple of `tick`. Reports that come together cost it far less than
     /// reports that each wake it.
     pub fn time_to_next(&self, tick: Duration) -> Duration {
-        let now = self.clock.map(|(read, at)| Duration::from_millis(read.milliseconds) + at.elapsed());
+        let now = self
+            .clock
+            .map(|(read, at)| Duration::from_millis(read.milliseconds) + at.elapsed());
         tick - Duration::from_nanos((now.unwrap_or_default().as_nanos() % tick.as_nanos()) as u64)
     }
 
@@ -59,9 +74,13 @@ impl Sender {
         let boot = look.report.machine.boot.clone();
         let answer = self.post(&envelope(look)).await?.success()?;
         if let Credential::Secret(secret) = &self.credential {
-            ensure!(secret.has_signed(&answer.body, &answer.signature), "its answer is not signed with the secret");
+            ensure!(
+                secret.has_signed(&answer.body, &answer.signature),
+                "its answer is not signed with the secret"
+            );
         }
-        let recollection: Recollection = serde_json::from_slice(&answer.body).context("its answer cannot be read")?;
+        let recollection: Recollection =
+            serde_json::from_slice(&answer.body).context("its answer cannot be read")?;
         ensure!(recollection.boot == boot, "its answer is for another host");
         Ok(recollection)
     }
@@ -81,15 +100,27 @@ impl Sender {
 
     fn by_its_clock(&self, moment: Instant) -> Option<Moment> {
         let (read, at) = self.clock?;
-        let (later, earlier) =
-            (moment.duration_since(at).as_millis() as u64, at.duration_since(moment).as_millis() as u64);
-        Some(Moment { milliseconds: read.milliseconds.saturating_add(later).saturating_sub(earlier), ..read })
+        let (later, earlier) = (
+            moment.duration_since(at).as_millis() as u64,
+            at.duration_since(moment).as_millis() as u64,
+        );
+        Some(Moment {
+            milliseconds: read
+                .milliseconds
+                .saturating_add(later)
+                .saturating_sub(earlier),
+            ..read
+        })
     }
 
     async fn post(&mut self, envelope: &Envelope<HostReport>) -> anyhow::Result<Answer> {
         let body = serde_json::to_vec(envelope)?;
         // Hundreds of idle connections would crowd the browsers out.
-        let request = self.http.post(&self.url).header(CONNECTION, "close").header(CONTENT_TYPE, "application/json");
+        let request = self
+            .http
+            .post(&self.url)
+            .header(CONNECTION, "close")
+            .header(CONTENT_TYPE, "application/json");
         let request = match &self.credential {
             Credential::Secret(secret) => request.header(SIGNATURE_HEADER, secret.sign(&body)),
             Credential::Identity(file) => {
@@ -99,13 +130,31 @@ impl Sender {
         };
         let unreached = |error| anyhow!("{}", nomad::Error::from(error));
         let mut reply = request.body(body).send().await.map_err(unreached)?;
-        let header = |name| reply.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or_default().to_owned();
-        let (time, signature, status) = (header(CLOCK_HEADER).parse().ok(), header(SIGNATURE_HEADER), reply.status());
+        let header = |name| {
+            reply
+                .headers()
+                .get(name)
+                .and_then(|it| it.to_str().ok())
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let (time, signature, status) = (
+            header(CLOCK_HEADER).parse().ok(),
+            header(SIGNATURE_HEADER),
+            reply.status(),
+        );
         self.clock = time.map(|time| (time, Instant::now())).or(self.clock);
-        let mut answer = Answer { status, signature, body: Vec::new() };
+        let mut answer = Answer {
+            status,
+            signature,
+            body: Vec::new(),
+        };
         while let Some(chunk) = reply.chunk().await.map_err(unreached)? {
             answer.body.extend(chunk);
-            ensure!(answer.body.len() <= 2 * MOST_BYTES, "its answer is too large");
+            ensure!(
+                answer.body.len() <= 2 * MOST_BYTES,
+                "its answer is too large"
+            );
         }
         ensure!(
             time.is_some() || answer.reason().is_some(),
@@ -116,13 +165,31 @@ impl Sender {
     }
 }
 
-fn envelope(Look { report, readings, io, uptime_seconds }: Look) -> Envelope<HostReport> {
-    Envelope { format: FORMAT, looked_at: None, uptime_seconds, report, readings, io }
+fn envelope(
+    Look {
+        report,
+        readings,
+        io,
+        uptime_seconds,
+    }: Look,
+) -> Envelope<HostReport> {
+    Envelope {
+        format: FORMAT,
+        looked_at: None,
+        uptime_seconds,
+        report,
+        readings,
+        io,
+    }
 }
 
 impl Answer {
     fn reason(&self) -> Option<String> {
-        Some(serde_json::from_slice::<serde_json::Value>(&self.body).ok()?["detail"].as_str()?.into())
+        Some(
+            serde_json::from_slice::<serde_json::Value>(&self.body).ok()?["detail"]
+                .as_str()?
+                .into(),
+        )
     }
 
     fn success(self) -> anyhow::Result<Self> {

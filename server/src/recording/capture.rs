@@ -55,9 +55,17 @@ enum File<'a> {
 /// With the folder of its run.
 fn classify(path: &Path) -> Option<(&Path, File<'_>)> {
     let above = |levels| path.ancestors().nth(levels);
-    let name = |levels| above(levels).and_then(Path::file_name).and_then(|name| name.to_str()).unwrap_or_default();
+    let name = |levels| {
+        above(levels)
+            .and_then(Path::file_name)
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
+    };
     Some(match (name(2), name(1), name(0)) {
-        ("interval", number, file) => (above(3)?, File::Interval(number.parse().ok()?, Part::named(file)?)),
+        ("interval", number, file) => (
+            above(3)?,
+            File::Interval(number.parse().ok()?, Part::named(file)?),
+        ),
         (_, "cluster", "cli-flags.json") => (above(2)?, File::Flags),
         (_, "cluster", "members.json") => (above(2)?, File::Members),
         (_, "cluster", "namespaces.json") => (above(2)?, File::Namespaces),
@@ -72,39 +80,71 @@ impl Capture {
     }
 
     pub fn read(&mut self, entry: Entry) -> anyhow::Result<()> {
-        let Some((folder, file)) = classify(entry.path) else { return Ok(()) };
-        let most = if matches!(file, File::Index) { u64::MAX } else { MOST_BYTES };
-        ensure!(entry.size <= most, "{} is larger than the limit of {} MB", entry.path.display(), MOST_BYTES >> 20);
+        let Some((folder, file)) = classify(entry.path) else {
+            return Ok(());
+        };
+        let most = if matches!(file, File::Index) {
+            u64::MAX
+        } else {
+            MOST_BYTES
+        };
+        ensure!(
+            entry.size <= most,
+            "{} is larger than the limit of {} MB",
+            entry.path.display(),
+            MOST_BYTES >> 20
+        );
         let run = self.runs.entry(folder.into()).or_default();
         match file {
             File::Interval(number, part) => run.read_interval(number, part, entry),
             File::Index => run.started_at = title_time(entry.content),
             File::Flags => {
-                (run.flags, run.flags_written_at) = (json(entry.content).unwrap_or_default(), entry.written_at)
+                (run.flags, run.flags_written_at) =
+                    (json(entry.content).unwrap_or_default(), entry.written_at)
             }
             File::Members => run.members = json(entry.content),
             File::Namespaces => {
                 let listed = json::<Vec<Value>>(entry.content);
-                run.namespaces =
-                    listed.map(|all| all.iter().filter_map(|it| it["Name"].as_str()).map(Into::into).collect());
+                run.namespaces = listed.map(|all| {
+                    all.iter()
+                        .filter_map(|it| it["Name"].as_str())
+                        .map(Into::into)
+                        .collect()
+                });
             }
         }
-        let captures: Vec<_> = self.runs.iter().filter(|(_, run)| !run.intervals.is_empty()).collect();
+        let captures: Vec<_> = self
+            .runs
+            .iter()
+            .filter(|(_, run)| !run.intervals.is_empty())
+            .collect();
         if captures.len() > 1 {
-            let names = Sentence::list(captures.iter().map(|(folder, _)| folder.display().to_string()));
+            let names = Sentence::list(
+                captures
+                    .iter()
+                    .map(|(folder, _)| folder.display().to_string()),
+            );
             bail!("it holds more than one capture: {names}; give one of them");
         }
         Ok(())
     }
 
     pub fn break_off(&mut self, error: &std::io::Error) {
-        let is_cut = error.kind() == std::io::ErrorKind::UnexpectedEof || error.to_string().contains("EOF");
-        let why = if is_cut { "the file is cut short" } else { "the file is damaged" };
+        let is_cut =
+            error.kind() == std::io::ErrorKind::UnexpectedEof || error.to_string().contains("EOF");
+        let why = if is_cut {
+            "the file is cut short"
+        } else {
+            "the file is damaged"
+        };
         self.broke_off = Some(format!("{why}, so this may not be its last interval"));
     }
 
     pub fn skip(&mut self, archive: &Path, error: &anyhow::Error) {
-        self.skipped.get_or_insert(format!("{} cannot be unpacked: {error:#}", archive.display()));
+        self.skipped.get_or_insert(format!(
+            "{} cannot be unpacked: {error:#}",
+            archive.display()
+        ));
     }
 
     /// Judges each interval at its own time. The earlier ones leave only their memory and history.
@@ -122,14 +162,28 @@ impl Capture {
         if run.intervals.values().any(Interval::is_whole) {
             run.intervals.retain(|_, interval| interval.is_whole());
         }
-        let (mut memory, mut traces, mut last) = (Memory::default(), Traces::default(), Facts::default());
-        let (mut ledger, mut history) = (Ledger::new(Vec::new(), SignedDuration::MAX), BTreeMap::new());
+        let (mut memory, mut traces, mut last) =
+            (Memory::default(), Traces::default(), Facts::default());
+        let (mut ledger, mut history) = (
+            Ledger::new(Vec::new(), SignedDuration::MAX),
+            BTreeMap::new(),
+        );
         for (number, interval) in std::mem::take(&mut run.intervals) {
             let observed_at = run.time_of(number, &interval).max(last.observed_at);
-            let mut facts = Facts { observed_at, cluster: run.cluster(), ..interval.into_facts() };
+            let mut facts = Facts {
+                observed_at,
+                cluster: run.cluster(),
+                ..interval.into_facts()
+            };
             facts.gaps.splice(0..0, run.uncovered_namespaces(&facts));
             traces.infer_specs(&mut facts);
-            facts.gaps.splice(0..0, self.broke_off.clone().map(|reason| Gap { scope: Scope::Remainder, reason }));
+            facts.gaps.splice(
+                0..0,
+                self.broke_off.clone().map(|reason| Gap {
+                    scope: Scope::Remainder,
+                    reason,
+                }),
+            );
             let report;
             (report, memory) = domain::derive(Arc::new(facts.clone()), &memory, observed_at, grace);
             let spans = ledger.record(&report, observed_at).into_iter();
@@ -156,32 +210,59 @@ impl Run {
     }
 
     fn cluster(&self) -> Cluster {
-        self.members.as_ref().map(|members| members.to_fact(self.flag("region"))).unwrap_or_default()
+        self.members
+            .as_ref()
+            .map(|members| members.to_fact(self.flag("region")))
+            .unwrap_or_default()
     }
 
     /// Copying a folder resets its files' times, and then the plan of the capture has to do. Erring early is safe,
     /// since a state only gets a finding with age.
     fn time_of(&self, number: u32, interval: &Interval) -> Timestamp {
-        let spacing: SignedDuration = self.flag("interval").and_then(|it| it.parse().ok()).unwrap_or_default();
-        let planned = self.started_at.and_then(|at| at.checked_add(spacing.checked_mul(number.try_into().ok()?)?).ok());
-        let were_reset = self
-            .started_at
-            .is_some_and(|start| self.flags_written_at.is_none_or(|at| at.duration_since(start).abs() > MOST_LATENESS));
+        let spacing: SignedDuration = self
+            .flag("interval")
+            .and_then(|it| it.parse().ok())
+            .unwrap_or_default();
+        let planned = self.started_at.and_then(|at| {
+            at.checked_add(spacing.checked_mul(number.try_into().ok()?)?)
+                .ok()
+        });
+        let were_reset = self.started_at.is_some_and(|start| {
+            self.flags_written_at
+                .is_none_or(|at| at.duration_since(start).abs() > MOST_LATENESS)
+        });
         let written = interval.written_at.filter(|_| !were_reset);
-        written.max(planned).max(interval.latest_change()).unwrap_or_default()
+        written
+            .max(planned)
+            .max(interval.latest_change())
+            .unwrap_or_default()
     }
 
     /// NOMAD_NAMESPACE leaves no trace in the flags, so the lists have a say too.
     fn uncovered_namespaces(&self, facts: &Facts) -> Vec<Gap> {
-        let seen: BTreeSet<_> = facts.jobs.keys().chain(facts.volumes.keys()).map(|key| &*key.namespace).collect();
-        let covered = seen.first().copied().or(self.flag("namespace")).unwrap_or("default");
+        let seen: BTreeSet<_> = facts
+            .jobs
+            .keys()
+            .chain(facts.volumes.keys())
+            .map(|key| &*key.namespace)
+            .collect();
+        let covered = seen
+            .first()
+            .copied()
+            .or(self.flag("namespace"))
+            .unwrap_or("default");
         if self.flag("namespace") == Some("*") || seen.len() > 1 {
             return Vec::new();
         }
         let all = self.namespaces.clone().unwrap_or(vec!["*".into()]);
         let reason = format!("the archive covers only namespace {covered}");
         let others = all.into_iter().filter(|name| name != covered);
-        others.map(|name| Gap { scope: Scope::Namespace(name.into()), reason: reason.clone() }).collect()
+        others
+            .map(|name| Gap {
+                scope: Scope::Namespace(name.into()),
+                reason: reason.clone(),
+            })
+            .collect()
     }
 }
 
@@ -197,5 +278,7 @@ fn title_time(content: &mut dyn Read) -> Option<Timestamp> {
     content.take(256).read_to_end(&mut start).ok()?;
     let start = text(&start);
     let title = start.split_once("<title>")?.1.split_once('<')?.0;
-    TimeZone::UTC.to_timestamp(DateTime::strptime("%Y-%m-%d-%H%M%SZ", title).ok()?).ok()
+    TimeZone::UTC
+        .to_timestamp(DateTime::strptime("%Y-%m-%d-%H%M%SZ", title).ok()?)
+        .ok()
 }

@@ -39,7 +39,9 @@ pub fn unpack(mut stream: Stream<'_>) -> anyhow::Result<Unpacked<'_>> {
         }
         stream = Box::new(Cursor::new(start.clone()).chain(stream));
         let foreign = match start[..] {
-            [] => bail!("it is empty; expected a snapshot, or an archive from `nomad operator debug`"),
+            [] => {
+                bail!("it is empty; expected a snapshot, or an archive from `nomad operator debug`")
+            }
             [0x1f, 0x8b, ..] => {
                 stream = Box::new(MultiGzDecoder::new(stream));
                 continue;
@@ -55,33 +57,62 @@ pub fn unpack(mut stream: Stream<'_>) -> anyhow::Result<Unpacked<'_>> {
             "it is packed as {foreign}; unpack it, and give the folder or the .tar.gz that `nomad operator debug` wrote"
         );
     }
-    bail!("it is compressed more than {} times over", MOST_ARCHIVES_DEEP - 1)
+    bail!(
+        "it is compressed more than {} times over",
+        MOST_ARCHIVES_DEEP - 1
+    )
 }
 
 pub fn walk_folder(folder: &Path, capture: &mut Capture) -> anyhow::Result<()> {
     for found in WalkDir::new(folder).sort_by_file_name() {
         let found = found?;
-        ensure!(found.depth() <= MOST_FOLDERS_DEEP, "its folders nest deeper than the limit of {MOST_FOLDERS_DEEP}");
+        ensure!(
+            found.depth() <= MOST_FOLDERS_DEEP,
+            "its folders nest deeper than the limit of {MOST_FOLDERS_DEEP}"
+        );
         // A link could lead anywhere, and a pipe could block for ever.
-        if found.file_type().is_file() && (is_archive(found.path()) || Capture::wants(found.path())) {
+        if found.file_type().is_file() && (is_archive(found.path()) || Capture::wants(found.path()))
+        {
             let about = found.metadata()?;
             let written_at = about.modified().ok().and_then(|time| time.try_into().ok());
             let content = &mut Progress::of(File::open(found.path())?)?;
-            visit(Entry { path: found.path(), size: about.len(), written_at, content }, 0, capture)?;
+            visit(
+                Entry {
+                    path: found.path(),
+                    size: about.len(),
+                    written_at,
+                    content,
+                },
+                0,
+                capture,
+            )?;
         }
     }
     Ok(())
 }
 
 /// Where it breaks off, the capture keeps what came before.
-pub fn walk_tar(stream: Stream<'_>, place: &Path, depth: usize, capture: &mut Capture) -> anyhow::Result<()> {
-    ensure!(depth <= MOST_ARCHIVES_DEEP, "its archives nest deeper than the limit of {MOST_ARCHIVES_DEEP}");
+pub fn walk_tar(
+    stream: Stream<'_>,
+    place: &Path,
+    depth: usize,
+    capture: &mut Capture,
+) -> anyhow::Result<()> {
+    ensure!(
+        depth <= MOST_ARCHIVES_DEEP,
+        "its archives nest deeper than the limit of {MOST_ARCHIVES_DEEP}"
+    );
     let allowance = Cell::new(MOST_HEADER_BYTES);
-    let mut archive = tar::Archive::new(Rationed { stream, allowance: &allowance });
+    let mut archive = tar::Archive::new(Rationed {
+        stream,
+        allowance: &allowance,
+    });
     for entry in archive.entries()? {
         let mut entry = match entry {
             Ok(entry) => entry,
-            Err(_) if allowance.get() == 0 => bail!("a file's header is larger than the limit of 1 MB"),
+            Err(_) if allowance.get() == 0 => {
+                bail!("a file's header is larger than the limit of 1 MB")
+            }
             Err(error) => {
                 capture.break_off(&error);
                 return Ok(());
@@ -94,10 +125,18 @@ pub fn walk_tar(stream: Stream<'_>, place: &Path, depth: usize, capture: &mut Ca
             "its folders nest deeper than the limit of {MOST_FOLDERS_DEEP}"
         );
         if entry.header().entry_type().is_file() {
-            let written_at =
-                entry.header().mtime().ok().and_then(|it| Timestamp::from_second(it.try_into().ok()?).ok());
+            let written_at = entry
+                .header()
+                .mtime()
+                .ok()
+                .and_then(|it| Timestamp::from_second(it.try_into().ok()?).ok());
             visit(
-                Entry { path: &place.join(name), size: entry.size(), written_at, content: &mut entry },
+                Entry {
+                    path: &place.join(name),
+                    size: entry.size(),
+                    written_at,
+                    content: &mut entry,
+                },
                 depth,
                 capture,
             )?;
@@ -111,13 +150,18 @@ pub fn walk_tar(stream: Stream<'_>, place: &Path, depth: usize, capture: &mut Ca
 }
 
 /// Each with its position, and without what a desktop adds.
-pub fn files_of_zip(zip: &mut ZipArchive<impl Read + Seek>) -> anyhow::Result<Vec<(usize, PathBuf)>> {
+pub fn files_of_zip(
+    zip: &mut ZipArchive<impl Read + Seek>,
+) -> anyhow::Result<Vec<(usize, PathBuf)>> {
     let mut files = Vec::new();
     for position in 0..zip.len() {
         let file = zip.by_index_raw(position)?;
-        let is_litter = |path: &PathBuf| path.starts_with("__MACOSX") || path.ends_with(".DS_Store");
+        let is_litter =
+            |path: &PathBuf| path.starts_with("__MACOSX") || path.ends_with(".DS_Store");
         files.extend(
-            file.enclosed_name().filter(|path| file.is_file() && !is_litter(path)).map(|path| (position, path)),
+            file.enclosed_name()
+                .filter(|path| file.is_file() && !is_litter(path))
+                .map(|path| (position, path)),
         );
     }
     Ok(files)
@@ -128,17 +172,33 @@ pub fn walk_zip(
     files: &[(usize, PathBuf)],
     capture: &mut Capture,
 ) -> anyhow::Result<()> {
-    for (position, path) in files.iter().filter(|(_, path)| is_archive(path) || Capture::wants(path)) {
-        let file = zip.by_index(*position).with_context(|| format!("{} cannot be unpacked", path.display()))?;
+    for (position, path) in files
+        .iter()
+        .filter(|(_, path)| is_archive(path) || Capture::wants(path))
+    {
+        let file = zip
+            .by_index(*position)
+            .with_context(|| format!("{} cannot be unpacked", path.display()))?;
         // A zip's times have no zone, and its sizes are only its word.
         let size = file.size();
-        visit(Entry { path, size, written_at: None, content: &mut file.take(size) }, 1, capture)?;
+        visit(
+            Entry {
+                path,
+                size,
+                written_at: None,
+                content: &mut file.take(size),
+            },
+            1,
+            capture,
+        )?;
     }
     Ok(())
 }
 
 fn is_archive(path: &Path) -> bool {
-    [".tar.gz", ".tgz", ".tar"].iter().any(|ending| path.to_string_lossy().ends_with(ending))
+    [".tar.gz", ".tgz", ".tar"]
+        .iter()
+        .any(|ending| path.to_string_lossy().ends_with(ending))
 }
 
 fn visit(entry: Entry, depth: usize, capture: &mut Capture) -> anyhow::Result<()> {
@@ -163,7 +223,11 @@ struct Rationed<'a> {
 
 impl Read for Rationed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.stream.by_ref().take(self.allowance.get()).read(buffer)?;
+        let read = self
+            .stream
+            .by_ref()
+            .take(self.allowance.get())
+            .read(buffer)?;
         self.allowance.set(self.allowance.get() - read as u64);
         Ok(read)
     }

@@ -29,7 +29,9 @@ pub fn open(path: &Path, grace: SignedDuration) -> anyhow::Result<Snapshot> {
         let mut capture = Capture::default();
         containers::walk_folder(path, &mut capture).and_then(|()| capture.replay(grace))
     } else {
-        File::open(path).map_err(Into::into).and_then(|file| open_file(file, grace))
+        File::open(path)
+            .map_err(Into::into)
+            .and_then(|file| open_file(file, grace))
     };
     opened.with_context(|| format!("cannot open {}", path.display()))
 }
@@ -40,12 +42,14 @@ fn open_file(file: File, grace: SignedDuration) -> anyhow::Result<Snapshot> {
     if file.read_exact_at(&mut start, 0).is_err() || start != *b"PK\x03\x04" {
         return read(Progress::of(file)?, grace);
     }
-    let mut zip =
-        ZipArchive::new(BufReader::new(file)).context("the zip is cut short or damaged; get the file again")?;
+    let mut zip = ZipArchive::new(BufReader::new(file))
+        .context("the zip is cut short or damaged; get the file again")?;
     let mut capture = Capture::default();
     match containers::files_of_zip(&mut zip)?[..] {
         [(only, _)] => read(zip.by_index(only)?, grace),
-        ref files => containers::walk_zip(&mut zip, files, &mut capture).and_then(|()| capture.replay(grace)),
+        ref files => {
+            containers::walk_zip(&mut zip, files, &mut capture).and_then(|()| capture.replay(grace))
+        }
     }
 }
 
@@ -58,10 +62,17 @@ pub fn read(file: impl Read, grace: SignedDuration) -> anyhow::Result<Snapshot> 
         }
         Unpacked::Other(start, rest) => {
             // Spares reading gigabytes of something else.
-            ensure!(text(&start).trim_start().starts_with('{'), snapshot::Error::NotASnapshot);
+            ensure!(
+                text(&start).trim_start().starts_with('{'),
+                snapshot::Error::NotASnapshot
+            );
             let mut bytes = Vec::new();
             rest.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() as u64 <= MOST_BYTES, "it is larger than the limit of {} MB", MOST_BYTES >> 20);
+            ensure!(
+                bytes.len() as u64 <= MOST_BYTES,
+                "it is larger than the limit of {} MB",
+                MOST_BYTES >> 20
+            );
             Ok(Snapshot::parse(&text(&bytes))?)
         }
     }

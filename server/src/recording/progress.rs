@@ -14,8 +14,13 @@ pub struct Progress {
 
 impl Progress {
     pub fn of(file: File) -> io::Result<Self> {
-        let size = Some(file.metadata()?.len()).filter(|size| *size >= WORTH_SHOWING && io::stderr().is_terminal());
-        Ok(Self { file, size, done: 0 })
+        let size = Some(file.metadata()?.len())
+            .filter(|size| *size >= WORTH_SHOWING && io::stderr().is_terminal());
+        Ok(Self {
+            file,
+            size,
+            done: 0,
+        })
     }
 }
 
@@ -23,7 +28,10 @@ impl Read for Progress {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (before, read) = (self.done, self.file.read(buffer)?);
         self.done += read as u64;
-        if let Some(size) = self.size.filter(|size| before * 100 / size != self.done * 100 / size) {
+        if let Some(size) = self
+            .size
+            .filter(|size| before * 100 / size != self.done * 100 / size)
+        {
             eprint!("\rReading {} MB: {}%", size >> 20, self.done * 100 / size);
         }
         Ok(read)

@@ -38,7 +38,13 @@ fn header(name: &str, size: u64, kind: tar::EntryType) -> Vec<u8> {
 fn tar_of(files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut tar = Vec::new();
     for (name, content) in files {
-        tar.extend([&header(name, content.len() as u64, tar::EntryType::Regular), *content].concat());
+        tar.extend(
+            [
+                &header(name, content.len() as u64, tar::EntryType::Regular),
+                *content,
+            ]
+            .concat(),
+        );
         tar.resize(tar.len().next_multiple_of(512), 0);
     }
     tar
@@ -47,13 +53,17 @@ fn tar_of(files: &[(&str, &[u8])]) -> Vec<u8> {
 #[test]
 fn a_snapshot_reads_the_same_after_an_editor_or_a_ticket_system() {
     let original = read(DEMO.as_bytes(), GRACE).unwrap();
-    let sorted = serde_json::to_string_pretty(&serde_json::from_str::<Value>(DEMO).unwrap()).unwrap();
+    let sorted =
+        serde_json::to_string_pretty(&serde_json::from_str::<Value>(DEMO).unwrap()).unwrap();
     let windows = format!("\u{feff}\r\n{}\r\n", sorted.replace('\n', "\r\n"));
     let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for file in [windows.as_bytes(), &utf16, &gzipped(DEMO.as_bytes())] {
         assert_eq!(read(file, GRACE).unwrap(), original);
     }
-    assert_eq!(read(json!(original).to_string().as_bytes(), GRACE).unwrap(), original);
+    assert_eq!(
+        read(json!(original).to_string().as_bytes(), GRACE).unwrap(),
+        original
+    );
 }
 
 #[test]
@@ -61,16 +71,32 @@ fn a_zip_opens_as_what_it_holds() {
     let zipped = |files: &[(&str, &[u8])]| {
         let mut zip = zip::ZipWriter::new(tempfile::NamedTempFile::new().unwrap());
         for (name, content) in files {
-            zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+            zip.start_file(*name, zip::write::SimpleFileOptions::default())
+                .unwrap();
             std::io::Write::write_all(&mut zip, content).unwrap();
         }
         zip.finish().unwrap()
     };
-    let from_a_mac = zipped(&[("snapshot.json", DEMO.as_bytes()), ("__MACOSX/._snapshot.json", b"litter")]);
-    assert_eq!(super::open(from_a_mac.path(), GRACE).unwrap(), read(DEMO.as_bytes(), GRACE).unwrap());
-    let from_windows = zipped(&[(r"a\interval\0000\jobs.json", b""), (r"b\interval\0000\jobs.json", b"")]);
-    let refusal = |file: &tempfile::NamedTempFile| format!("{:#}", super::open(file.path(), GRACE).unwrap_err());
-    assert!(refusal(&from_windows).contains("more than one capture: a and b"), "{}", refusal(&from_windows));
+    let from_a_mac = zipped(&[
+        ("snapshot.json", DEMO.as_bytes()),
+        ("__MACOSX/._snapshot.json", b"litter"),
+    ]);
+    assert_eq!(
+        super::open(from_a_mac.path(), GRACE).unwrap(),
+        read(DEMO.as_bytes(), GRACE).unwrap()
+    );
+    let from_windows = zipped(&[
+        (r"a\interval\0000\jobs.json", b""),
+        (r"b\interval\0000\jobs.json", b""),
+    ]);
+    let refusal = |file: &tempfile::NamedTempFile| {
+        format!("{:#}", super::open(file.path(), GRACE).unwrap_err())
+    };
+    assert!(
+        refusal(&from_windows).contains("more than one capture: a and b"),
+        "{}",
+        refusal(&from_windows)
+    );
     from_a_mac.as_file().set_len(500).unwrap();
     assert!(refusal(&from_a_mac).contains("cut short"));
 }
@@ -80,11 +106,20 @@ fn a_wrong_file_is_told_what_was_expected() {
     for (file, words) in [
         (&b""[..], "it is empty"),
         (b"PK\x03\x04", "packed as zip"),
-        (&tar_of(&[("inner.tar.gz", b"\x28\xb5\x2f\xfd")]), "inner.tar.gz cannot be unpacked: it is packed as zstd"),
-        (b"{\"Job\": {}}", "neither a snapshot"),
-        (&tar_of(&[("notes.txt", b"hello")]), "expected what `nomad operator debug` wrote"),
         (
-            &tar_of(&[("a/interval/0000/jobs.json", b""), ("b/interval/0000/jobs.json", b"")]),
+            &tar_of(&[("inner.tar.gz", b"\x28\xb5\x2f\xfd")]),
+            "inner.tar.gz cannot be unpacked: it is packed as zstd",
+        ),
+        (b"{\"Job\": {}}", "neither a snapshot"),
+        (
+            &tar_of(&[("notes.txt", b"hello")]),
+            "expected what `nomad operator debug` wrote",
+        ),
+        (
+            &tar_of(&[
+                ("a/interval/0000/jobs.json", b""),
+                ("b/interval/0000/jobs.json", b""),
+            ]),
             "more than one capture: a and b",
         ),
         (&DEMO.as_bytes()[..1000], "cut short at line 1, column 1000"),
@@ -99,11 +134,23 @@ fn a_wrong_file_is_told_what_was_expected() {
 fn what_is_past_a_limit_is_refused_without_reading_on() {
     let endless = |start: Vec<u8>| refusal(io::Cursor::new(start).chain(io::repeat(b' ')));
     assert!(endless(b"a log".into()).contains("neither a snapshot"));
-    let huge = header("x/interval/0000/jobs.json", MOST_BYTES + 1, tar::EntryType::Regular);
+    let huge = header(
+        "x/interval/0000/jobs.json",
+        MOST_BYTES + 1,
+        tar::EntryType::Regular,
+    );
     assert!(endless(huge).contains("jobs.json is larger than the limit of 256 MB"));
-    assert!(endless(header("name", 1 << 40, tar::EntryType::GNULongName)).contains("header is larger than the limit"));
-    assert!(endless(header(&"a/".repeat(40), 0, tar::EntryType::Directory)).contains("folders nest deeper"));
-    let nested = (0..3).fold(tar_of(&[("a", b"")]), |inner, _| tar_of(&[("inner.tgz", &gzipped(&inner))]));
+    assert!(
+        endless(header("name", 1 << 40, tar::EntryType::GNULongName))
+            .contains("header is larger than the limit")
+    );
+    assert!(
+        endless(header(&"a/".repeat(40), 0, tar::EntryType::Directory))
+            .contains("folders nest deeper")
+    );
+    let nested = (0..3).fold(tar_of(&[("a", b"")]), |inner, _| {
+        tar_of(&[("inner.tgz", &gzipped(&inner))])
+    });
     assert!(endless(nested).contains("archives nest deeper"));
 }
 
@@ -125,8 +172,10 @@ fn values_in(value: &Value, pointer: String, all: &mut Vec<String>) {
 
 fn show(snapshot: Snapshot) -> usize {
     let now = snapshot.facts.observed_at;
-    let view =
-        View::of(Arc::new(domain::derive(snapshot.facts.into(), &snapshot.memory, now, GRACE).0), &Access::Everything);
+    let view = View::of(
+        Arc::new(domain::derive(snapshot.facts.into(), &snapshot.memory, now, GRACE).0),
+        &Access::Everything,
+    );
     for plugin in view.plugins.iter() {
         view.timeline(&plugin.this, snapshot.history.clone(), &[], now);
         domain::view::Strip::of(&snapshot.history, now, SignedDuration::from_hours(24), 144);

@@ -15,13 +15,20 @@ impl DataFolder {
                       ON CONFLICT (id) DO UPDATE SET state = ?3, entry = ?4";
         self.execute(
             upsert,
-            [&run.id, &run.plan.target.stored_key(), &run.state.to_string(), &serde_json::to_string(run)?],
+            [
+                &run.id,
+                &run.plan.target.stored_key(),
+                &run.state.to_string(),
+                &serde_json::to_string(run)?,
+            ],
         )
         .map(drop)
     }
 
     pub fn run(&self, id: &str) -> Result<Option<Run>, Error> {
-        Ok(self.entries("SELECT entry FROM audit WHERE id = ?1", [id])?.pop())
+        Ok(self
+            .entries("SELECT entry FROM audit WHERE id = ?1", [id])?
+            .pop())
     }
 
     #[cfg(test)]
@@ -38,14 +45,24 @@ impl DataFolder {
     }
 
     /// Those on any of these objects that began in that time, oldest first.
-    pub fn runs_within(&self, targets: &[Ref], since: Timestamp, until: Timestamp) -> Result<Vec<Run>, Error> {
+    pub fn runs_within(
+        &self,
+        targets: &[Ref],
+        since: Timestamp,
+        until: Timestamp,
+    ) -> Result<Vec<Run>, Error> {
         let query = "SELECT entry FROM audit INDEXED BY audit_by_time
                      WHERE started_at BETWEEN ?2 AND ?3 AND target IN (SELECT value FROM json_each(?1))
                      ORDER BY started_at LIMIT 500";
-        let targets = serde_json::to_string(&targets.iter().map(Ref::stored_key).collect::<Vec<_>>())?;
+        let targets =
+            serde_json::to_string(&targets.iter().map(Ref::stored_key).collect::<Vec<_>>())?;
         self.entries(
             query,
-            [targets, since.strftime("%FT%T").to_string(), until.strftime("%FT%T.999999999").to_string()],
+            [
+                targets,
+                since.strftime("%FT%T").to_string(),
+                until.strftime("%FT%T.999999999").to_string(),
+            ],
         )
     }
 
@@ -71,14 +88,22 @@ impl DataFolder {
     }
 
     pub fn cancelled_by(&self, id: &str) -> Result<Option<String>, Error> {
-        Ok(self.entries("SELECT json_quote(cancelled_by) FROM audit WHERE id = ?1", [id])?.pop().flatten())
+        Ok(self
+            .entries(
+                "SELECT json_quote(cancelled_by) FROM audit WHERE id = ?1",
+                [id],
+            )?
+            .pop()
+            .flatten())
     }
 
     /// Ends the entries whose process is gone, and returns whether there were any.
     pub fn mark_interrupted(&self) -> Result<bool, Error> {
         let mut any = false;
         for listed in self.entries::<Run>("SELECT entry FROM audit WHERE state = 'running'", [])? {
-            let Some(_ownerless) = self.try_lock(&listed.id)? else { continue };
+            let Some(_ownerless) = self.try_lock(&listed.id)? else {
+                continue;
+            };
             // Read again, because it may have finished just before it let go of the lock.
             if let Some(mut run) = self.run(&listed.id)?.filter(|run| !run.state.is_over()) {
                 run.interrupt(clock::now());

@@ -10,17 +10,27 @@ use super::folder::DataFolder;
 
 impl DataFolder {
     pub fn run_tallies(&self) -> Result<Vec<RunTally>, Error> {
-        self.entries("SELECT json_array(class, json(class), entries) FROM audit_tallies WHERE entries > 0", [])
+        self.entries(
+            "SELECT json_array(class, json(class), entries) FROM audit_tallies WHERE entries > 0",
+            [],
+        )
     }
 
-    pub fn page_of_runs(&self, selection: &RunSelection, mut skip: usize, most: usize) -> Result<Vec<Run>, Error> {
+    pub fn page_of_runs(
+        &self,
+        selection: &RunSelection,
+        mut skip: usize,
+        most: usize,
+    ) -> Result<Vec<Run>, Error> {
         let (query, mut page) = (query(selection, "") + " LIMIT ?2 OFFSET ?3", Vec::new());
         for group in &selection.groups {
             let size = group.iter().map(|it| it.entries).sum::<usize>();
             // Without the exact number, a rare class would have the whole index searched for more.
             let wanted = size.saturating_sub(skip).min(most - page.len());
             if wanted > 0 {
-                page.extend(self.entries(&query, params![keys(group)?, wanted as i64, skip as i64])?);
+                page.extend(
+                    self.entries(&query, params![keys(group)?, wanted as i64, skip as i64])?,
+                );
             }
             skip = skip.saturating_sub(size);
         }
@@ -39,12 +49,21 @@ impl DataFolder {
         let mut statement = database.prepare(&query(selection, "AND entry LIKE ?2"))?;
         for group in &selection.groups {
             let is_stored_so = |term: &&String| {
-                term.chars().all(|c| c.is_ascii_graphic() && !"\"\\".contains(c))
+                term.chars()
+                    .all(|c| c.is_ascii_graphic() && !"\"\\".contains(c))
                     && !group.iter().any(|it| it.class.is_called(term))
             };
-            let pattern =
-                format!("%{:.100}%", terms.iter().filter(is_stored_so).max_by_key(|it| it.len()).map_or("", |it| it));
-            for entry in statement.query_map([keys(group)?, pattern], |row| row.get::<_, String>(0))? {
+            let pattern = format!(
+                "%{:.100}%",
+                terms
+                    .iter()
+                    .filter(is_stored_so)
+                    .max_by_key(|it| it.len())
+                    .map_or("", |it| it)
+            );
+            for entry in
+                statement.query_map([keys(group)?, pattern], |row| row.get::<_, String>(0))?
+            {
                 take(serde_json::from_str(&entry?)?);
             }
         }
@@ -53,8 +72,16 @@ impl DataFolder {
 }
 
 fn query(selection: &RunSelection, condition: &str) -> String {
-    let (index, column) = if selection.is_by_id { ("", "id") } else { ("INDEXED BY audit_by_time", "started_at") };
-    let direction = if selection.is_ascending { "ASC" } else { "DESC" };
+    let (index, column) = if selection.is_by_id {
+        ("", "id")
+    } else {
+        ("INDEXED BY audit_by_time", "started_at")
+    };
+    let direction = if selection.is_ascending {
+        "ASC"
+    } else {
+        "DESC"
+    };
     format!(
         "SELECT entry FROM audit {index} WHERE class IN (SELECT value FROM json_each(?1)) {condition} ORDER BY {column} {direction}"
     )
@@ -87,28 +114,73 @@ mod tests {
             let at = Timestamp::from_millisecond(at).unwrap();
             let intent = Intent::plain(action, Ref::job(&Key::new("default", target))).unwrap();
             let plan = plans::plan(&Report::blank(), &intent, &Access::Everything);
-            let run = Run { started_at: Some(at), ..Run::new(id.into(), plan, "us".into(), None, at) };
-            for state in [RunState::Running, if id == "c" { RunState::Failed } else { RunState::Succeeded }] {
-                store.record(&Run { state, ..run.clone() }).unwrap();
+            let run = Run {
+                started_at: Some(at),
+                ..Run::new(id.into(), plan, "us".into(), None, at)
+            };
+            for state in [
+                RunState::Running,
+                if id == "c" {
+                    RunState::Failed
+                } else {
+                    RunState::Succeeded
+                },
+            ] {
+                store
+                    .record(&Run {
+                        state,
+                        ..run.clone()
+                    })
+                    .unwrap();
             }
         }
         let tallies = store.run_tallies().unwrap();
-        assert_eq!(tallies.iter().map(|it| it.entries).collect::<Vec<_>>(), [1; 4]);
+        assert_eq!(
+            tallies.iter().map(|it| it.entries).collect::<Vec<_>>(),
+            [1; 4]
+        );
         let select = |name: &str, value: &str| {
             let query = Query::parse([(name.into(), value.into())], Timestamp::UNIX_EPOCH).unwrap();
-            View::of(Report::blank().into(), &Access::Everything).select_runs(tallies.clone(), &query).unwrap()
+            View::of(Report::blank().into(), &Access::Everything)
+                .select_runs(tallies.clone(), &query)
+                .unwrap()
         };
         let page = |sort, skip, most| -> String {
-            store.page_of_runs(&select("sort", sort), skip, most).unwrap().into_iter().map(|it| it.id).collect()
+            store
+                .page_of_runs(&select("sort", sort), skip, most)
+                .unwrap()
+                .into_iter()
+                .map(|it| it.id)
+                .collect()
         };
         assert_eq!(
-            [page("newest", 0, 9), page("-newest", 1, 2), page("id", 3, 9), page("newest", 4, 9)],
+            [
+                page("newest", 0, 9),
+                page("-newest", 1, 2),
+                page("id", 3, 9),
+                page("newest", 4, 9)
+            ],
             ["cbad", "ab", "d", ""]
         );
-        assert_eq!([page("action", 0, 9), page("action", 1, 2), page("health", 0, 2)], ["dbca", "bc", "cb"]);
-        for (term, expected) in [("web", "cd"), ("100%", "b"), ("café", "cbad"), ("writer", "cbad"), ("absent", "")] {
+        assert_eq!(
+            [
+                page("action", 0, 9),
+                page("action", 1, 2),
+                page("health", 0, 2)
+            ],
+            ["dbca", "bc", "cb"]
+        );
+        for (term, expected) in [
+            ("web", "cd"),
+            ("100%", "b"),
+            ("café", "cbad"),
+            ("writer", "cbad"),
+            ("absent", ""),
+        ] {
             let mut found = String::new();
-            store.search_runs(&select("q", term), &[term.into()], |run| found += &run.id).unwrap();
+            store
+                .search_runs(&select("q", term), &[term.into()], |run| found += &run.id)
+                .unwrap();
             assert_eq!(found, expected, "{term}");
         }
     }

@@ -39,9 +39,16 @@ impl Meeting {
 
 impl Cluster {
     pub(super) fn judge(&self, met: &Meeting) -> Owner {
-        if self.region.as_ref().zip(met.region.as_ref()).is_some_and(|(own, other)| own != other) {
+        if self
+            .region
+            .as_ref()
+            .zip(met.region.as_ref())
+            .is_some_and(|(own, other)| own != other)
+        {
             Owner::Another
-        } else if self.members.is_empty() || met.members().any(|member| self.members.contains(member)) {
+        } else if self.members.is_empty()
+            || met.members().any(|member| self.members.contains(member))
+        {
             Owner::ThisCluster
         } else if met.servers.is_some() && met.nodes.is_some() {
             Owner::Another
@@ -53,8 +60,15 @@ impl Cluster {
     /// What could not be read stays as it was known.
     pub(super) fn after(&self, met: &Meeting) -> Self {
         let servers = met.servers.clone().unwrap_or_else(|| self.servers.clone());
-        let nodes = met.nodes.clone().unwrap_or_else(|| &self.members - &self.servers);
-        Self { region: met.region.clone().or(self.region.clone()), members: &servers | &nodes, servers }
+        let nodes = met
+            .nodes
+            .clone()
+            .unwrap_or_else(|| &self.members - &self.servers);
+        Self {
+            region: met.region.clone().or(self.region.clone()),
+            members: &servers | &nodes,
+            servers,
+        }
     }
 }
 
@@ -63,13 +77,20 @@ mod tests {
     use super::*;
 
     fn met(region: &str, servers: &str, nodes: &str) -> Meeting {
-        let ids = |text: &str| (text != "?").then(|| text.split_whitespace().map(String::from).collect());
-        Meeting { region: (region != "?").then(|| region.into()), servers: ids(servers), nodes: ids(nodes) }
+        let ids =
+            |text: &str| (text != "?").then(|| text.split_whitespace().map(String::from).collect());
+        Meeting {
+            region: (region != "?").then(|| region.into()),
+            servers: ids(servers),
+            nodes: ids(nodes),
+        }
     }
 
     #[test]
     fn only_what_was_read_can_show_another_cluster() {
-        let known = Cluster::default().after(&met("eu", "s1 s2", "n1")).after(&met("?", "?", "n1 n2"));
+        let known = Cluster::default()
+            .after(&met("eu", "s1 s2", "n1"))
+            .after(&met("?", "?", "n1 n2"));
         for (meeting, owner) in [
             (met("eu", "s2", "n9"), Owner::ThisCluster),
             (met("?", "?", "n2"), Owner::ThisCluster),
@@ -79,7 +100,12 @@ mod tests {
             (met("eu", "s9", "n9"), Owner::Another),
             (met("us", "s1", "n1"), Owner::Another),
         ] {
-            assert_eq!(known.judge(&meeting), owner, "{:?}", meeting.members().collect::<Vec<_>>());
+            assert_eq!(
+                known.judge(&meeting),
+                owner,
+                "{:?}",
+                meeting.members().collect::<Vec<_>>()
+            );
         }
         let nameless = Cluster::default().after(&met("?", "?", "n1"));
         assert_eq!(nameless.judge(&met("eu", "s1", "n1")), Owner::ThisCluster);

@@ -34,10 +34,16 @@ impl Link {
 
 pub fn to_write(folder: &Path) -> Result<Connection, Error> {
     // A saved spec keeps its context whole, and that can hold a password.
-    File::options().create(true).append(true).mode(0o600).open(folder.join(DATABASE))?;
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(folder.join(DATABASE))?;
     let mut connection = beside_writer(folder)?;
     migrate(&mut connection)?;
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
+    )?;
     Ok(connection)
 }
 
@@ -49,15 +55,21 @@ pub fn beside_writer(folder: &Path) -> Result<Connection, Error> {
 
 /// For one read of a folder that may not take a write.
 pub fn to_glance(folder: &Path) -> Result<Connection, Error> {
-    let mut uri = Url::from_file_path(std::path::absolute(folder.join(DATABASE))?).map_err(|()| Error::Missing)?;
+    let mut uri = Url::from_file_path(std::path::absolute(folder.join(DATABASE))?)
+        .map_err(|()| Error::Missing)?;
     // Where the log is absent, SQLite would have to make one even to read.
     uri.set_query((!folder.join(format!("{DATABASE}-wal")).exists()).then_some("immutable=1"));
-    Ok(Connection::open_with_flags(uri.as_str(), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?)
+    Ok(Connection::open_with_flags(
+        uri.as_str(),
+        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+    )?)
 }
 
 fn migrate(connection: &mut Connection) -> Result<(), Error> {
     let format = |database: &Connection| {
-        database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0).map(|it| it as usize))
+        database.pragma_query_value(None, "user_version", |row| {
+            row.get::<_, u32>(0).map(|it| it as usize)
+        })
     };
     if format(connection)? == MIGRATIONS.len() {
         return Ok(());

@@ -47,22 +47,37 @@ enum User {
 
 impl DataFolder {
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let opened = Self { path: folder.into(), ..Self::default() };
+        let opened = Self {
+            path: folder.into(),
+            ..Self::default()
+        };
         opened.opening().map(|_| opened)
     }
 
     pub fn open_existing(folder: &Path) -> Result<Self, Error> {
-        if folder.join(DATABASE).try_exists()? { Self::open(folder) } else { Err(Error::Missing) }
+        if folder.join(DATABASE).try_exists()? {
+            Self::open(folder)
+        } else {
+            Err(Error::Missing)
+        }
     }
 
     /// For a folder that nobody asked to have opened, so it is neither made, migrated nor written.
     pub fn peek(folder: &Path) -> Result<Self, Error> {
-        connection::to_glance(folder).map(|_| Self { path: folder.into(), user: User::Onlooker, ..Self::default() })
+        connection::to_glance(folder).map(|_| Self {
+            path: folder.into(),
+            user: User::Onlooker,
+            ..Self::default()
+        })
     }
 
     /// A server outlasts trouble with its folder, and each write tries it again. This fails only where waiting cannot help.
     pub fn serve(folder: &Path, server: String) -> Result<Self, Error> {
-        let served = Self { path: folder.into(), user: User::Server(server, Mutex::default()), ..Self::default() };
+        let served = Self {
+            path: folder.into(),
+            user: User::Server(server, Mutex::default()),
+            ..Self::default()
+        };
         match served.opening() {
             Err(error @ (Error::TooNew(_) | Error::InUse(_))) => return Err(error),
             opened => served.note_trouble(opened.err().as_ref()),
@@ -73,7 +88,9 @@ impl DataFolder {
     /// Opens it if need be, and tells which opening this is.
     pub fn opening(&self) -> Result<u64, Error> {
         // SQLite would go on writing to a file that was deleted.
-        if self.path.join(DATABASE).metadata().ok().map(|it| it.ino()) != Some(self.inode.load(Ordering::SeqCst)) {
+        if self.path.join(DATABASE).metadata().ok().map(|it| it.ino())
+            != Some(self.inode.load(Ordering::SeqCst))
+        {
             self.close();
         }
         self.write(|_| Ok(self.openings.load(Ordering::SeqCst)))
@@ -86,8 +103,10 @@ impl DataFolder {
 
     /// Whether what it holds may be replaced, and acted on. A full disk can still refuse the write.
     pub fn is_ready(&self) -> bool {
-        let is_accepted = self.accepted.load(Ordering::SeqCst) == self.openings.load(Ordering::SeqCst);
-        self.is_open.load(Ordering::SeqCst) && (is_accepted || !matches!(self.user, User::Server(..)))
+        let is_accepted =
+            self.accepted.load(Ordering::SeqCst) == self.openings.load(Ordering::SeqCst);
+        self.is_open.load(Ordering::SeqCst)
+            && (is_accepted || !matches!(self.user, User::Server(..)))
     }
 
     /// Why it could not be kept up to date at the last try.
@@ -98,9 +117,13 @@ impl DataFolder {
     /// Returns whether that is news.
     pub fn note_trouble(&self, error: Option<&Error>) -> bool {
         let trouble = error.map(Error::to_string);
-        let is_news = std::mem::replace(&mut *self.trouble.lock().unwrap(), trouble.clone()) != trouble;
+        let is_news =
+            std::mem::replace(&mut *self.trouble.lock().unwrap(), trouble.clone()) != trouble;
         match trouble.filter(|_| !self.is_foreign()) {
-            Some(why) if is_news => tracing::error!("The data folder {} cannot be used: {why}", self.path.display()),
+            Some(why) if is_news => tracing::error!(
+                "The data folder {} cannot be used: {why}",
+                self.path.display()
+            ),
             None if is_news && error.is_none() => tracing::info!("The data folder works again."),
             _ => {}
         }
@@ -108,7 +131,10 @@ impl DataFolder {
     }
 
     pub fn alerts<T: Default + DeserializeOwned>(&self) -> Result<T, Error> {
-        Ok(self.entries("SELECT entry FROM alerts", [])?.pop().unwrap_or_default())
+        Ok(self
+            .entries("SELECT entry FROM alerts", [])?
+            .pop()
+            .unwrap_or_default())
     }
 
     pub fn save_alerts(&self, alerts: &impl Serialize) -> Result<(), Error> {
@@ -116,8 +142,10 @@ impl DataFolder {
     }
 
     pub(super) fn replace(&self, table: &str, entry: &impl Serialize) -> Result<(), Error> {
-        let (statement, entry) =
-            (format!("INSERT OR REPLACE INTO {table} (id, entry) VALUES (1, ?1)"), serde_json::to_string(entry)?);
+        let (statement, entry) = (
+            format!("INSERT OR REPLACE INTO {table} (id, entry) VALUES (1, ?1)"),
+            serde_json::to_string(entry)?,
+        );
         self.write(|database| {
             self.is_ready().then_some(()).ok_or(Error::Unread)?;
             Ok(database.execute(&statement, [entry]).map(drop)?)
@@ -126,17 +154,28 @@ impl DataFolder {
 
     /// Changes whenever another process has written to the database.
     pub fn data_version(&self) -> Result<i64, Error> {
-        self.write(|database| Ok(database.pragma_query_value(None, "data_version", |row| row.get(0))?))
+        self.write(|database| {
+            Ok(database.pragma_query_value(None, "data_version", |row| row.get(0))?)
+        })
     }
 
     /// The key that seals sign-in cookies. It is kept, so that a restart signs nobody out.
     pub fn cookie_key(&self) -> Result<cookie::Key, Error> {
         let path = self.path.join("cookie.key");
-        if let Some(key) = std::fs::read(&path).ok().and_then(|bytes| cookie::Key::try_from(&*bytes).ok()) {
+        if let Some(key) = std::fs::read(&path)
+            .ok()
+            .and_then(|bytes| cookie::Key::try_from(&*bytes).ok())
+        {
             return Ok(key);
         }
         let key = cookie::Key::generate();
-        File::options().create(true).write(true).truncate(true).mode(0o600).open(path)?.write_all(key.master())?;
+        File::options()
+            .create(true)
+            .write(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(path)?
+            .write_all(key.master())?;
         Ok(key)
     }
 
@@ -150,14 +189,21 @@ impl DataFolder {
     }
 
     fn require_own(&self) -> Result<(), Error> {
-        if self.is_foreign() { Err(Error::Foreign) } else { Ok(()) }
+        if self.is_foreign() {
+            Err(Error::Foreign)
+        } else {
+            Ok(())
+        }
     }
 
     fn connect(&self) -> Result<Connection, Error> {
         if matches!(self.user, User::Onlooker) {
             return Err(std::io::Error::from(std::io::ErrorKind::PermissionDenied).into());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(self.path.join("locks"))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(self.path.join("locks"))?;
         if let User::Server(name, lock) = &self.user {
             let mut lock = lock.lock().unwrap();
             // It is taken afresh, because the folder may have been replaced.
@@ -165,7 +211,8 @@ impl DataFolder {
             *lock = Some(Lock::against_other_servers(&self.path, name)?);
         }
         let connection = connection::to_write(&self.path)?;
-        self.inode.store(self.path.join(DATABASE).metadata()?.ino(), Ordering::SeqCst);
+        self.inode
+            .store(self.path.join(DATABASE).metadata()?.ino(), Ordering::SeqCst);
         self.reader.close();
         self.openings.fetch_add(1, Ordering::SeqCst);
         self.is_open.store(true, Ordering::SeqCst);
@@ -186,17 +233,28 @@ impl DataFolder {
         }
     }
 
-    pub(super) fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+    pub(super) fn write<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.require_own()?;
-        self.writer.with(|| self.connect(), work).inspect_err(|error| self.close_if_spoilt(error))
+        self.writer
+            .with(|| self.connect(), work)
+            .inspect_err(|error| self.close_if_spoilt(error))
     }
 
-    pub(super) fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+    pub(super) fn read<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.require_own()?;
         self.read_whoever_owns(work)
     }
 
-    pub(super) fn read_whoever_owns<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+    pub(super) fn read_whoever_owns<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         if !self.is_open.load(Ordering::SeqCst) {
             return work(&connection::to_glance(&self.path)?);
         }
@@ -210,8 +268,16 @@ impl DataFolder {
     }
 
     /// The rows of a query whose one column is JSON.
-    pub(super) fn entries<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>, Error> {
-        self.read(|database| rows(database, query, parameters, |entry| Ok(serde_json::from_str(entry)?)))
+    pub(super) fn entries<T: DeserializeOwned>(
+        &self,
+        query: &str,
+        parameters: impl Params,
+    ) -> Result<Vec<T>, Error> {
+        self.read(|database| {
+            rows(database, query, parameters, |entry| {
+                Ok(serde_json::from_str(entry)?)
+            })
+        })
     }
 }
 
@@ -241,7 +307,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let serve = |name: &str| DataFolder::serve(folder.path(), name.into());
         let first = serve("the first, with a long name").unwrap();
-        assert!(matches!(serve("second"), Err(Error::InUse(name)) if name == "the first, with a long name"));
+        assert!(
+            matches!(serve("second"), Err(Error::InUse(name)) if name == "the first, with a long name")
+        );
         assert!(DataFolder::open(folder.path()).is_ok());
         drop(first);
         let _second = serve("second").unwrap();
@@ -254,21 +322,41 @@ mod tests {
         std::fs::write(folder.path().join(DATABASE), "damaged".repeat(999)).unwrap();
         let store = DataFolder::serve(folder.path(), "server".into()).unwrap();
         assert_eq!(store.trouble().as_deref(), Some("file is not a database"));
-        assert!(!store.is_ready() && store.runs().is_err() && store.save_memory(&Memory::default()).is_err());
+        assert!(
+            !store.is_ready()
+                && store.runs().is_err()
+                && store.save_memory(&Memory::default()).is_err()
+        );
         std::fs::remove_file(folder.path().join(DATABASE)).unwrap();
-        assert_eq!((store.opening().unwrap(), store.runs().unwrap().len()), (1, 0));
+        assert_eq!(
+            (store.opening().unwrap(), store.runs().unwrap().len()),
+            (1, 0)
+        );
         assert!(matches!(store.save_alerts(&7), Err(Error::Unread)));
         store.accept(1);
         store.save_alerts(&7).unwrap();
         std::fs::remove_file(folder.path().join(DATABASE)).unwrap();
-        assert_eq!((store.opening().unwrap(), store.is_ready(), store.alerts::<u8>().unwrap()), (2, false, 0));
+        assert_eq!(
+            (
+                store.opening().unwrap(),
+                store.is_ready(),
+                store.alerts::<u8>().unwrap()
+            ),
+            (2, false, 0)
+        );
     }
 
     #[test]
     fn a_look_changes_nothing_whatever_the_folder_is_called() {
-        let folder = tempfile::Builder::new().prefix("a ?mode=rwc#%41 é").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("a ?mode=rwc#%41 é")
+            .tempdir()
+            .unwrap();
         assert!(DataFolder::peek(folder.path()).is_err());
-        DataFolder::open(folder.path()).unwrap().save_alerts(&7).unwrap();
+        DataFolder::open(folder.path())
+            .unwrap()
+            .save_alerts(&7)
+            .unwrap();
         let files = || std::fs::read_dir(folder.path()).unwrap().count();
         let (before, seen) = (files(), DataFolder::peek(folder.path()).unwrap());
         assert!(seen.save_alerts(&8).is_err());
@@ -279,9 +367,15 @@ mod tests {
     fn a_newer_format_is_refused_and_left_as_it_is() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(DATABASE);
-        Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+        Connection::open(&path)
+            .unwrap()
+            .pragma_update(None, "user_version", 99)
+            .unwrap();
         let before = std::fs::read(&path).unwrap();
-        assert!(matches!(DataFolder::open(folder.path()), Err(Error::TooNew(99))));
+        assert!(matches!(
+            DataFolder::open(folder.path()),
+            Err(Error::TooNew(99))
+        ));
         assert_eq!(std::fs::read(&path).unwrap(), before);
     }
 
@@ -291,14 +385,23 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let old = Connection::open(folder.path().join(DATABASE)).unwrap();
             old.execute_batch(&MIGRATIONS[..format].concat()).unwrap();
-            old.execute_batch(include_str!("format-1-sample.sql")).unwrap();
-            old.pragma_update(None, "user_version", format as u32).unwrap();
+            old.execute_batch(include_str!("format-1-sample.sql"))
+                .unwrap();
+            old.pragma_update(None, "user_version", format as u32)
+                .unwrap();
             drop(old);
 
             let store = DataFolder::open(folder.path()).unwrap();
             assert_eq!(store.runs().unwrap()[0].plan.target.id, "pg-data");
-            assert!(store.saved_volumes(9).unwrap()[0].spec.external_id.starts_with("vol-"));
-            assert!(serde_json::json!(store.memory().unwrap())["volumes"]["billing/ledger"].is_object());
+            assert!(
+                store.saved_volumes(9).unwrap()[0]
+                    .spec
+                    .external_id
+                    .starts_with("vol-")
+            );
+            assert!(
+                serde_json::json!(store.memory().unwrap())["volumes"]["billing/ledger"].is_object()
+            );
             assert_eq!(store.open_spans().unwrap(), []);
         }
     }
@@ -309,7 +412,18 @@ mod tests {
         let store = DataFolder::open(folder.path()).unwrap();
         store.save_memory(&Memory::default()).unwrap();
         for name in [DATABASE, "csiwatch.db-wal"] {
-            assert_eq!(folder.path().join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+            assert_eq!(
+                folder
+                    .path()
+                    .join(name)
+                    .metadata()
+                    .unwrap()
+                    .permissions()
+                    .mode()
+                    & 0o077,
+                0,
+                "{name}"
+            );
         }
     }
 }

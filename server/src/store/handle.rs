@@ -18,10 +18,15 @@ impl Store {
         open: impl FnOnce(&Path) -> Result<DataFolder, Error> + Send + 'static,
     ) -> Result<Self, Error> {
         let path = path.to_owned();
-        blocking(move || open(&path)).await.map(|folder| Self(folder.into()))
+        blocking(move || open(&path))
+            .await
+            .map(|folder| Self(folder.into()))
     }
 
-    pub async fn with<T: Send + 'static>(&self, work: impl FnOnce(&DataFolder) -> T + Send + 'static) -> T {
+    pub async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&DataFolder) -> T + Send + 'static,
+    ) -> T {
         let folder = self.0.clone();
         blocking(move || work(&folder)).await
     }
@@ -56,7 +61,10 @@ impl Store {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| error.try_into_panic())
+    {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The process is ending, and this task with it.

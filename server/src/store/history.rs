@@ -28,10 +28,19 @@ impl DataFolder {
                 "INSERT INTO spans (key, since, until, entry) VALUES (?1, ?2, ?3, ?4)
                  ON CONFLICT DO UPDATE SET until = ?3, entry = ?4 RETURNING id",
             )?;
-            let mut file = database.prepare_cached("INSERT OR IGNORE INTO timelines VALUES (?1, ?2)")?;
+            let mut file =
+                database.prepare_cached("INSERT OR IGNORE INTO timelines VALUES (?1, ?2)")?;
             for span in spans {
-                let (since, until) = (span.since.as_millisecond(), span.until.map(Timestamp::as_millisecond));
-                let row = params![span.condition.key(), since, until, serde_json::to_string(span)?];
+                let (since, until) = (
+                    span.since.as_millisecond(),
+                    span.until.map(Timestamp::as_millisecond),
+                );
+                let row = params![
+                    span.condition.key(),
+                    since,
+                    until,
+                    serde_json::to_string(span)?
+                ];
                 let id: i64 = save.query_row(row, |row| row.get(0))?;
                 for object in span.condition.objects() {
                     file.execute(params![object.stored_key(), id])?;
@@ -44,7 +53,10 @@ impl DataFolder {
     /// When a server last noted here that it was reading Nomad.
     pub fn last_watched_at(&self) -> Result<Option<Timestamp>, Error> {
         let query = "SELECT entry FROM spans WHERE key = ?1 ORDER BY since DESC LIMIT 1";
-        Ok(self.entries::<Span>(query, [Condition::Watched.key()])?.pop().and_then(|span| span.until))
+        Ok(self
+            .entries::<Span>(query, [Condition::Watched.key()])?
+            .pop()
+            .and_then(|span| span.until))
     }
 
     pub fn open_spans(&self) -> Result<Vec<Span>, Error> {
@@ -58,16 +70,31 @@ impl DataFolder {
             SELECT entry FROM spans WHERE key IN (?3, ?4) OR id IN (SELECT id FROM own WHERE until IS NULL)
             OR id IN (SELECT id FROM own WHERE until NOT NULL ORDER BY until DESC LIMIT ?2)";
         let (watched, unreadable) = (Condition::Watched.key(), Condition::Unreadable.key());
-        let mut spans = self.entries(query, params![object.stored_key(), most, watched, unreadable])?;
+        let mut spans = self.entries(
+            query,
+            params![object.stored_key(), most, watched, unreadable],
+        )?;
         let query = "SELECT entry FROM timelines JOIN spans ON id = span
             WHERE object = ?1 AND key LIKE 'outage %' AND instr(key, ?2) AND since <= ?4 AND coalesce(until >= ?3, 1)
             ORDER BY until IS NULL DESC, until DESC LIMIT ?5";
         let mut outages = BTreeMap::new();
-        for Exposure { place, plugin, since, until } in exposures(object, &spans) {
+        for Exposure {
+            place,
+            plugin,
+            since,
+            until,
+        } in exposures(object, &spans)
+        {
             let plugin = plugin.map_or(" ".into(), |it| format!(" {} ", it.stored_key()));
             let found = self.entries::<Span>(
                 query,
-                params![place.stored_key(), plugin, since.as_millisecond(), until.as_millisecond(), most],
+                params![
+                    place.stored_key(),
+                    plugin,
+                    since.as_millisecond(),
+                    until.as_millisecond(),
+                    most
+                ],
             )?;
             outages.extend(found.into_iter().map(|span| (span.identity(), span)));
         }
@@ -88,7 +115,11 @@ impl DataFolder {
                 let mut rows = statement.query(params![condition.key(), since.as_millisecond()])?;
                 while let Some(row) = rows.next()? {
                     let (since, until) = (at(row.get(0)?), row.get::<_, Option<_>>(1)?.map(at));
-                    spans.push(Span { condition: condition.clone(), since, until });
+                    spans.push(Span {
+                        condition: condition.clone(),
+                        since,
+                        until,
+                    });
                 }
             }
             Ok(spans)
@@ -110,7 +141,11 @@ impl DataFolder {
     }
 
     pub fn prune_spans(&self, ended_before: Timestamp) -> Result<(), Error> {
-        self.execute("DELETE FROM spans WHERE until < ?1", [ended_before.as_millisecond()]).map(drop)
+        self.execute(
+            "DELETE FROM spans WHERE until < ?1",
+            [ended_before.as_millisecond()],
+        )
+        .map(drop)
     }
 }
 
@@ -121,22 +156,58 @@ mod tests {
     #[test]
     fn a_strip_and_a_snapshot_read_only_what_they_need_of_a_long_history() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, plugin) = (DataFolder::open(folder.path()).unwrap(), Ref::plugin("disk"));
+        let (store, plugin) = (
+            DataFolder::open(folder.path()).unwrap(),
+            Ref::plugin("disk"),
+        );
         let at = |second| Timestamp::from_second(second).unwrap();
         let span = |second: i64| {
-            let health = if second % 2 == 0 { Health::Healthy } else { Health::Down };
+            let health = if second % 2 == 0 {
+                Health::Healthy
+            } else {
+                Health::Down
+            };
             let condition = Condition::health(&plugin, health, None);
-            Span { condition, since: at(second), until: (second < 19).then(|| at(second + 1)) }
+            Span {
+                condition,
+                since: at(second),
+                until: (second < 19).then(|| at(second + 1)),
+            }
         };
-        let watch = Span { condition: Condition::Watched, since: at(10), until: Some(at(15)) };
-        store.save_spans(&(10..20).map(span).chain([watch.clone()]).collect::<Vec<_>>()).unwrap();
-        let expected = |from| [watch.clone()].into_iter().chain((from..20).map(span)).collect::<Vec<_>>();
+        let watch = Span {
+            condition: Condition::Watched,
+            since: at(10),
+            until: Some(at(15)),
+        };
+        store
+            .save_spans(
+                &(10..20)
+                    .map(span)
+                    .chain([watch.clone()])
+                    .collect::<Vec<_>>(),
+            )
+            .unwrap();
+        let expected = |from| {
+            [watch.clone()]
+                .into_iter()
+                .chain((from..20).map(span))
+                .collect::<Vec<_>>()
+        };
         let sorted = |mut spans: Vec<Span>| {
             spans.sort_by_key(Span::identity);
             spans
         };
-        assert_eq!(sorted(store.healths_of(&plugin, at(17)).unwrap()), expected(16));
-        let bytes: usize = expected(17).iter().map(|it| serde_json::to_string(it).unwrap().len()).sum();
-        assert_eq!(sorted(store.spans_since(at(0), bytes as u32).unwrap()), expected(17));
+        assert_eq!(
+            sorted(store.healths_of(&plugin, at(17)).unwrap()),
+            expected(16)
+        );
+        let bytes: usize = expected(17)
+            .iter()
+            .map(|it| serde_json::to_string(it).unwrap().len())
+            .sum();
+        assert_eq!(
+            sorted(store.spans_since(at(0), bytes as u32).unwrap()),
+            expected(17)
+        );
     }
 }

@@ -36,7 +36,11 @@ pub struct Batch(Vec<(&'static str, String, Option<String>)>);
 
 impl Batch {
     pub fn put(&mut self, topic: Topic, key: impl ToString, entry: &impl Serialize) {
-        self.0.push((topic.into(), key.to_string(), Some(serde_json::to_string(entry).expect("its keys are text"))));
+        self.0.push((
+            topic.into(),
+            key.to_string(),
+            Some(serde_json::to_string(entry).expect("its keys are text")),
+        ));
     }
 
     pub fn remove(&mut self, topic: Topic, key: impl ToString) {
@@ -70,11 +74,18 @@ impl DataFolder {
         &self,
         topic: Topic,
     ) -> Result<BTreeMap<K, T>, Error> {
-        let query = "SELECT '[' || json_quote(key) || ',' || entry || ']' FROM latest WHERE topic = ?1";
+        let query =
+            "SELECT '[' || json_quote(key) || ',' || entry || ']' FROM latest WHERE topic = ?1";
         let topic = <&str>::from(topic);
-        let warn = |error: &serde_json::Error| tracing::warn!("A stored {topic} is damaged, and left out: {error}");
+        let warn = |error: &serde_json::Error| {
+            tracing::warn!("A stored {topic} is damaged, and left out: {error}")
+        };
         let parse = |entry: &str| Ok(serde_json::from_str::<(K, T)>(entry).inspect_err(warn).ok());
-        Ok(self.read(|database| rows(database, query, [topic], parse))?.into_iter().flatten().collect())
+        Ok(self
+            .read(|database| rows(database, query, [topic], parse))?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     /// Each report, with when its probe last said the same.
@@ -83,19 +94,37 @@ impl DataFolder {
         let heard: BTreeMap<NodeId, Timestamp> = self.single(Topic::Heard)?;
         let hosts = self.latest::<NodeId, Host>(Topic::Host)?.into_iter();
         Ok(hosts
-            .map(|(node, host)| (heard.get(&node).map_or(host.heard_at, |at| host.heard_at.max(*at)), host))
+            .map(|(node, host)| {
+                (
+                    heard
+                        .get(&node)
+                        .map_or(host.heard_at, |at| host.heard_at.max(*at)),
+                    host,
+                )
+            })
             .map(|(at, host)| (host, at))
             .collect())
     }
 
     pub fn survey(&self) -> Result<Survey, Error> {
         let (gauges, io_gauges) = (self.latest(Topic::Gauge)?, self.latest(Topic::Io)?);
-        let mut survey = Survey::of(BTreeMap::new(), gauges, io_gauges, self.single(Topic::Provider)?);
-        self.hosts()?.into_iter().for_each(|(host, heard_at)| survey.recall(host, heard_at));
+        let mut survey = Survey::of(
+            BTreeMap::new(),
+            gauges,
+            io_gauges,
+            self.single(Topic::Provider)?,
+        );
+        self.hosts()?
+            .into_iter()
+            .for_each(|(host, heard_at)| survey.recall(host, heard_at));
         Ok(survey)
     }
 
     fn single<T: DeserializeOwned + Default>(&self, topic: Topic) -> Result<T, Error> {
-        Ok(self.latest::<String, T>(topic)?.into_values().next().unwrap_or_default())
+        Ok(self
+            .latest::<String, T>(topic)?
+            .into_values()
+            .next()
+            .unwrap_or_default())
     }
 }

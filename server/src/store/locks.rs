@@ -25,7 +25,10 @@ impl Lock {
         let path = folder.join("locks").join(name);
         let file = File::options().create(true).append(true).open(&path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Self { _file: file, disposable: (![GATE, SERVER].contains(&name)).then_some(path) })),
+            Ok(()) => Ok(Some(Self {
+                _file: file,
+                disposable: (![GATE, SERVER].contains(&name)).then_some(path),
+            })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }

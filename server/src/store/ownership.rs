@@ -18,18 +18,29 @@ impl DataFolder {
 
     /// Holds the database against the cluster that was last met.
     pub fn check_cluster(&self) -> Result<(), Error> {
-        if self.find_owner()? == Owner::ThisCluster { Ok(()) } else { Err(Error::Foreign) }
+        if self.find_owner()? == Owner::ThisCluster {
+            Ok(())
+        } else {
+            Err(Error::Foreign)
+        }
     }
 
     fn find_owner(&self) -> Result<Owner, Error> {
-        let Some(met) = self.watched.lock().unwrap().clone() else { return Ok(Owner::ThisCluster) };
+        let Some(met) = self.watched.lock().unwrap().clone() else {
+            return Ok(Owner::ThisCluster);
+        };
         let parse = |entry: &str| Ok(serde_json::from_str::<Cluster>(entry)?);
-        let known = self.read_whoever_owns(|database| rows(database, "SELECT entry FROM cluster", [], parse))?.pop();
+        let known = self
+            .read_whoever_owns(|database| rows(database, "SELECT entry FROM cluster", [], parse))?
+            .pop();
         let known = known.unwrap_or_default();
         let owner = known.judge(&met);
         let is_foreign = owner != Owner::ThisCluster;
         match (self.foreign.swap(is_foreign, Ordering::SeqCst), is_foreign) {
-            (false, true) => tracing::warn!("Actions are off, and nothing is remembered: {}.", Error::Foreign),
+            (false, true) => tracing::warn!(
+                "Actions are off, and nothing is remembered: {}.",
+                Error::Foreign
+            ),
             // Opening it again has the server take stock of it before anything is written.
             (true, false) => self.close(),
             _ => {}

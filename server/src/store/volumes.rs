@@ -10,20 +10,33 @@ use super::folder::DataFolder;
 impl DataFolder {
     pub fn save_volume(&self, saved: &SavedVolume) -> Result<(), Error> {
         let row = [saved.spec.key.clone().into(), serde_json::to_string(saved)?];
-        self.execute("INSERT INTO saved_volumes (volume, entry) VALUES (?1, ?2)", row).map(drop)
+        self.execute(
+            "INSERT INTO saved_volumes (volume, entry) VALUES (?1, ?2)",
+            row,
+        )
+        .map(drop)
     }
 
     /// Replaces the save of that volume and that time.
     pub fn amend_save(&self, saved: &SavedVolume) -> Result<(), Error> {
-        let amend = "UPDATE saved_volumes SET entry = ?3 WHERE volume = ?1 AND entry ->> 'saved_at' = ?2";
-        let row = [saved.spec.key.clone().into(), saved.saved_at.to_string(), serde_json::to_string(saved)?];
+        let amend =
+            "UPDATE saved_volumes SET entry = ?3 WHERE volume = ?1 AND entry ->> 'saved_at' = ?2";
+        let row = [
+            saved.spec.key.clone().into(),
+            saved.saved_at.to_string(),
+            serde_json::to_string(saved)?,
+        ];
         self.execute(amend, row).map(drop)
     }
 
     pub fn mark_outdated_saves(&self, facts: &Facts) -> Result<(), Error> {
         let mark = "UPDATE saved_volumes SET entry = json_set(entry, '$.outdated', json('true')) WHERE volume = ?1 AND entry ->> 'saved_at' = ?2";
         let own = "SELECT entry FROM saved_volumes WHERE NOT entry ->> 'outdated' AND NOT coalesce(entry ->> 'unannounced', 0)";
-        for saved in self.entries::<SavedVolume>(own, [])?.into_iter().filter(|saved| saved.is_overtaken_by(facts)) {
+        for saved in self
+            .entries::<SavedVolume>(own, [])?
+            .into_iter()
+            .filter(|saved| saved.is_overtaken_by(facts))
+        {
             self.execute(mark, [saved.spec.key.into(), saved.saved_at.to_string()])?;
         }
         Ok(())
@@ -36,7 +49,10 @@ impl DataFolder {
 
     /// Every time that a disk left that ID, oldest first.
     pub fn saves_of(&self, key: &Key) -> Result<Vec<SavedVolume>, Error> {
-        self.entries("SELECT entry FROM saved_volumes WHERE volume = ?1 ORDER BY id", [String::from(key.clone())])
+        self.entries(
+            "SELECT entry FROM saved_volumes WHERE volume = ?1 ORDER BY id",
+            [String::from(key.clone())],
+        )
     }
 
     /// The latest of each volume and external ID, newest first.

@@ -10,7 +10,9 @@ use domain::facts::Cluster;
 
 /// Text from the cluster must not be able to move the cursor or forge a line.
 pub fn harmless(text: &str) -> String {
-    text.trim_end().replace(['\n', '\t'], " ").replace(char::is_control, "\u{fffd}")
+    text.trim_end()
+        .replace(['\n', '\t'], " ")
+        .replace(char::is_control, "\u{fffd}")
 }
 
 pub fn tinted(tone: impl Into<Tone>, text: impl Display) -> String {
@@ -39,10 +41,20 @@ pub fn remedy(remedy: &Remedy, indent: &str, cluster: &Cluster) -> String {
         .action
         .zip(remedy.target.as_ref())
         .map(|(action, target)| action.command(target, cluster.region_to_name()));
-    let command = fix.or(remedy.command.clone()).map(|command| format!("\n{indent}  $ {}", harmless(&command)));
-    let snippet: String =
-        remedy.snippet.iter().flat_map(|it| it.lines()).map(|line| format!("\n{indent}  {line}")).collect();
-    format!("{indent}{}{}{snippet}", plain(&remedy.text), command.unwrap_or_default())
+    let command = fix
+        .or(remedy.command.clone())
+        .map(|command| format!("\n{indent}  $ {}", harmless(&command)));
+    let snippet: String = remedy
+        .snippet
+        .iter()
+        .flat_map(|it| it.lines())
+        .map(|line| format!("\n{indent}  {line}"))
+        .collect();
+    format!(
+        "{indent}{}{}{snippet}",
+        plain(&remedy.text),
+        command.unwrap_or_default()
+    )
 }
 
 /// Colour only on a terminal, and never under NO_COLOR. A reader that has gone away, such as `head`, is no error.

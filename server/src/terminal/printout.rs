@@ -20,8 +20,15 @@ pub struct Printout {
 impl Printout {
     pub fn of(view: &View, origin: Origin, as_json: bool) -> Self {
         let status = Status::of(view);
-        let output = if as_json { json_of(view, origin) } else { report::text(view, status, origin) };
-        Self { exit_code: status as u8, output }
+        let output = if as_json {
+            json_of(view, origin)
+        } else {
+            report::text(view, status, origin)
+        };
+        Self {
+            exit_code: status as u8,
+            output,
+        }
     }
 
     pub fn of_failure(error: &anyhow::Error, as_json: bool) -> Self {
@@ -31,7 +38,10 @@ impl Printout {
                 .to_string(),
             false => format!("CSI {}: {error}", Status::Unknown.word()),
         };
-        Self { exit_code: Status::Unknown as u8, output }
+        Self {
+            exit_code: Status::Unknown as u8,
+            output,
+        }
     }
 }
 

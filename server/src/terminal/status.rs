@@ -18,7 +18,9 @@ impl Status {
         match () {
             () if any(Severity::Critical) => Self::Critical,
             () if view.stale || !view.gaps.is_empty() => Self::Unknown,
-            () if !view.access().reads_any_storage() || view.out_of_sight().is_some() => Self::Unknown,
+            () if !view.access().reads_any_storage() || view.out_of_sight().is_some() => {
+                Self::Unknown
+            }
             () if any(Severity::Warning) => Self::Warning,
             () => Self::Ok,
         }

@@ -30,16 +30,26 @@ pub struct Changes {
 
 impl Changes {
     pub fn everything() -> Self {
-        Self { are_all: true, lists: Source::iter().collect(), ..Self::default() }
+        Self {
+            are_all: true,
+            lists: Source::iter().collect(),
+            ..Self::default()
+        }
     }
 
     /// For when the event stream cannot vouch for the time since the last read.
     pub fn unwatched() -> Self {
-        Self { node_events: true, ..Self::everything() }
+        Self {
+            node_events: true,
+            ..Self::everything()
+        }
     }
 
     pub fn note(&mut self, index: u64, event: Event) {
-        let job = Key::new(&event.namespace, event.filter_keys.first().unwrap_or(&event.key));
+        let job = Key::new(
+            &event.namespace,
+            event.filter_keys.first().unwrap_or(&event.key),
+        );
         let source = match (&*event.topic, &*event.kind) {
             // Every allocation update touches its node, in a field of no interest.
             ("Node", "AllocationUpdated") => return,
@@ -55,13 +65,18 @@ impl Changes {
             _ if event.kind.contains("Deregist") => self.lists.extend(Source::iter()),
             Source::Nodes => drop(self.nodes.insert(event.key.as_str().into())),
             Source::Jobs => {
-                *self.jobs.entry(Key::new(event.namespace, event.key)).or_default() |= event.kind == "JobRegistered"
+                *self
+                    .jobs
+                    .entry(Key::new(event.namespace, event.key))
+                    .or_default() |= event.kind == "JobRegistered"
             }
             Source::Evaluations => _ = self.jobs.entry(job).or_default(),
             _ => drop(self.allocations.insert(event.key.as_str().into(), job)),
         }
-        self.lists.extend((self.nodes.len() > MOST_SINGLE_READS).then_some(Source::Nodes));
-        self.lists.extend((self.allocations.len() > MOST_SINGLE_READS).then_some(Source::Allocations));
+        self.lists
+            .extend((self.nodes.len() > MOST_SINGLE_READS).then_some(Source::Nodes));
+        self.lists
+            .extend((self.allocations.len() > MOST_SINGLE_READS).then_some(Source::Allocations));
         if self.jobs.len() > MOST_SINGLE_JOBS {
             self.lists.extend([Source::Jobs, Source::Evaluations]);
         }

@@ -36,12 +36,20 @@ pub async fn follow_departures(watcher: Arc<Watcher>, store: Store, interval: Si
         let is_recent = |at: Timestamp| clock::now().duration_since(at) < RECENT;
         asked.retain(|(_, at)| is_recent(*at));
         let mut by_plugin = BTreeMap::<PluginId, Vec<_>>::new();
-        for saved in store.with(|folder| folder.saved_volumes(MOST)).await.unwrap_or_default() {
+        for saved in store
+            .with(|folder| folder.saved_volumes(MOST))
+            .await
+            .unwrap_or_default()
+        {
             let is_open = saved.fate() == DiskFate::Unknown && is_recent(saved.saved_at);
             if is_open && asked.insert((saved.spec.key.clone(), saved.saved_at)) {
-                let was_listed =
-                    words.remove(&saved.spec.key).is_some_and(|word| word.external_id == saved.spec.external_id);
-                by_plugin.entry(saved.spec.plugin.clone()).or_default().push((saved, was_listed));
+                let was_listed = words
+                    .remove(&saved.spec.key)
+                    .is_some_and(|word| word.external_id == saved.spec.external_id);
+                by_plugin
+                    .entry(saved.spec.plugin.clone())
+                    .or_default()
+                    .push((saved, was_listed));
             }
         }
         for (plugin, volumes) in by_plugin {
@@ -51,20 +59,35 @@ pub async fn follow_departures(watcher: Arc<Watcher>, store: Store, interval: Si
 }
 
 /// Each volume comes with whether its provider has listed its disk before.
-async fn ask(watcher: &Watcher, store: &Store, plugin: &PluginId, volumes: Vec<(SavedVolume, bool)>) {
+async fn ask(
+    watcher: &Watcher,
+    store: &Store,
+    plugin: &PluginId,
+    volumes: Vec<(SavedVolume, bool)>,
+) {
     let facts = watcher.publisher.latest().report.facts.clone();
     let listed = match survey::can_list(&facts, plugin) {
-        true => watcher.nomad.provider_list(plugin, &volumes[0].0.spec.key.namespace).await.ok(),
+        true => watcher
+            .nomad
+            .provider_list(plugin, &volumes[0].0.spec.key.namespace)
+            .await
+            .ok(),
         false => None,
     };
     for (saved, was_listed) in volumes {
-        let disk = match listed.as_ref().and_then(|listed| survey::disk_exists(&facts, &saved.spec, was_listed, listed))
+        let disk = match listed
+            .as_ref()
+            .and_then(|listed| survey::disk_exists(&facts, &saved.spec, was_listed, listed))
         {
             Some(true) => DiskFate::Kept,
             Some(false) => DiskFate::Deleted,
             None => continue,
         };
-        if store.with(move |folder| folder.amend_save(&SavedVolume { disk, ..saved })).await.is_ok() {
+        if store
+            .with(move |folder| folder.amend_save(&SavedVolume { disk, ..saved }))
+            .await
+            .is_ok()
+        {
             watcher.publisher.announce_change();
         }
     }

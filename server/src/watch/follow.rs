@@ -45,14 +45,17 @@ impl Watcher {
     }
 
     async fn follow(&self, nomad: &Client) {
-        let policy =
-            ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(Duration::from_secs(4));
+        let policy = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .with_max_delay(Duration::from_secs(4));
         let policy = policy.with_jitter().without_max_times();
         let mut delays = policy.build();
         let mut was_unbroken = false;
         for number in 0.. {
             let began = tokio::time::Instant::now();
-            let result = self.round(nomad, was_unbroken && number % THOROUGH != 0).await;
+            let result = self
+                .round(nomad, was_unbroken && number % THOROUGH != 0)
+                .await;
             was_unbroken = matches!(result, Ok(true));
             if began.elapsed() > ROUND / 2 {
                 delays = policy.build();
@@ -70,13 +73,20 @@ impl Watcher {
     async fn round(&self, nomad: &Client, trusts_indexes: bool) -> Result<bool, Error> {
         let events = signals::events(nomad).await;
         let has_events = events.is_some();
-        let changes = if trusts_indexes { self.mirror.lock().await.what_moved().await } else { Changes::unwatched() };
+        let changes = if trusts_indexes {
+            self.mirror.lock().await.what_moved().await
+        } else {
+            Changes::unwatched()
+        };
         self.read(changes).await?;
         let mut round = Round::new(self.indexes().await);
         let wakers = round
             .lists_to_watch(has_events)
-            .map(|(source, index, is_pulse, rest)| signals::index(nomad.clone(), source, index, is_pulse, rest));
-        let signals = select_all(wakers.collect::<Vec<_>>().into_iter().chain(events)).take_until(sleep(ROUND));
+            .map(|(source, index, is_pulse, rest)| {
+                signals::index(nomad.clone(), source, index, is_pulse, rest)
+            });
+        let signals = select_all(wakers.collect::<Vec<_>>().into_iter().chain(events))
+            .take_until(sleep(ROUND));
         // A task of its own reads them. Read only between refreshes, events would queue up in the socket, and the
         // index would seem to move without them.
         let (sender, mut queue) = mpsc::channel(MOST_SIGNALS);
@@ -85,7 +95,9 @@ impl Watcher {
 
         let mut batch = Vec::new();
         while queue.recv_many(&mut batch, MOST_SIGNALS).await > 0 {
-            let Some((changes, confirmed)) = round.take_in(std::mem::take(&mut batch))? else { return Ok(false) };
+            let Some((changes, confirmed)) = round.take_in(std::mem::take(&mut batch))? else {
+                return Ok(false);
+            };
             let began = tokio::time::Instant::now();
             self.catch_up(changes, confirmed).await?;
             // On a large and busy cluster, deriving would otherwise take a whole core.

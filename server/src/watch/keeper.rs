@@ -106,7 +106,9 @@ impl Keeper {
             self.publisher.recall(&stored, self.folder.survey()?);
             self.lacks_past = false;
         }
-        self.survey = self.publisher.survey(|survey| SurveyKeeper::new(&self.folder, survey));
+        self.survey = self
+            .publisher
+            .survey(|survey| SurveyKeeper::new(&self.folder, survey));
         (self.saved, self.opening, self.departures) = (stored.into(), Some(opening), None);
         (self.ledger, self.recorded) = Default::default();
         self.folder.accept(opening);
@@ -127,10 +129,22 @@ impl Keeper {
     /// An interrupted action needs attention for as long as something of it is left to do.
     fn close_finished_work(&self) -> Result<(), Error> {
         let report = self.publisher.latest().report;
-        for run in self.folder.unfinished_runs()?.into_iter().filter(|run| run.state == RunState::Interrupted) {
+        for run in self
+            .folder
+            .unfinished_runs()?
+            .into_iter()
+            .filter(|run| run.state == RunState::Interrupted)
+        {
             let standing = run.standing(&report);
-            let closed = Closed { at: clock::now(), by: None, text: Sentence::joined(standing.done) };
-            if standing.left.is_empty() && !self.folder.is_foreign() && self.folder.close_run(&run.id, &closed)? {
+            let closed = Closed {
+                at: clock::now(),
+                by: None,
+                text: Sentence::joined(standing.done),
+            };
+            if standing.left.is_empty()
+                && !self.folder.is_foreign()
+                && self.folder.close_run(&run.id, &closed)?
+            {
                 self.publisher.announce_change();
             }
         }
@@ -140,9 +154,16 @@ impl Keeper {
     fn keep_memory(&mut self) -> Result<(), Error> {
         let memory = self.publisher.memory();
         if !Arc::ptr_eq(&memory, &self.saved) && memory != self.saved {
-            for ended in memory.ended_mutes.iter().filter(|it| !self.saved.ended_mutes.contains(it)) {
+            for ended in memory
+                .ended_mutes
+                .iter()
+                .filter(|it| !self.saved.ended_mutes.contains(it))
+            {
                 let region = self.publisher.latest().report.facts.cluster.region.clone();
-                self.folder.record(&Run { region, ..Run::of_ended_mute(ended) })?;
+                self.folder.record(&Run {
+                    region,
+                    ..Run::of_ended_mute(ended)
+                })?;
                 self.publisher.announce_change();
             }
             self.folder.save_memory(&memory)?;
@@ -154,10 +175,14 @@ impl Keeper {
     fn keep_departures(&mut self, report: &Report, now: Timestamp) -> Result<(), Error> {
         let (departures, seen) = match &mut self.departures {
             _ if report.stale => return Ok(()),
-            None => self.departures.insert((Departures::new(&self.folder)?, Weak::new())),
+            None => self
+                .departures
+                .insert((Departures::new(&self.folder)?, Weak::new())),
             Some(known) => known,
         };
-        if !seen.ptr_eq(&Arc::downgrade(&report.facts)) && departures.keep(&self.folder, &report.facts, now)? {
+        if !seen.ptr_eq(&Arc::downgrade(&report.facts))
+            && departures.keep(&self.folder, &report.facts, now)?
+        {
             self.publisher.announce_change();
         }
         *seen = Arc::downgrade(&report.facts);
@@ -167,19 +192,32 @@ impl Keeper {
     fn keep_history(&mut self, report: &Arc<Report>, now: Timestamp) -> Result<(), Error> {
         let ledger = match &mut self.ledger {
             None if report.stale => return Ok(()),
-            None => self.ledger.insert(Ledger::new(self.folder.open_spans()?, STALE_AFTER)),
+            None => self
+                .ledger
+                .insert(Ledger::new(self.folder.open_spans()?, STALE_AFTER)),
             Some(ledger) => ledger,
         };
-        let is_recorded = std::mem::replace(&mut self.recorded, Arc::downgrade(report)).ptr_eq(&self.recorded);
-        let changed = if is_recorded { ledger.confirm(now) } else { ledger.record(report, now) };
-        self.unsaved.extend(changed.into_iter().map(|span| (span.identity(), span)));
+        let is_recorded =
+            std::mem::replace(&mut self.recorded, Arc::downgrade(report)).ptr_eq(&self.recorded);
+        let changed = if is_recorded {
+            ledger.confirm(now)
+        } else {
+            ledger.record(report, now)
+        };
+        self.unsaved
+            .extend(changed.into_iter().map(|span| (span.identity(), span)));
         if self.unsaved.is_empty() {
             return Ok(());
         }
         let oldest = now.checked_sub(self.retention).unwrap_or(Timestamp::MIN);
-        self.folder.prune_spans(oldest).and(self.folder.prune_departures(oldest))?;
+        self.folder
+            .prune_spans(oldest)
+            .and(self.folder.prune_departures(oldest))?;
         self.folder.save_spans(self.unsaved.values())?;
-        if std::mem::take(&mut self.unsaved).values().any(|span| !span.condition.is_of_the_watch()) {
+        if std::mem::take(&mut self.unsaved)
+            .values()
+            .any(|span| !span.condition.is_of_the_watch())
+        {
             self.publisher.announce_change();
         }
         Ok(())

@@ -27,7 +27,10 @@ pub struct LogReader {
 
 impl LogReader {
     pub fn new(nomad: Client) -> Self {
-        Self { nomad, read: BTreeMap::new() }
+        Self {
+            nomad,
+            read: BTreeMap::new(),
+        }
     }
 
     pub async fn run(mut self, publisher: Arc<Publisher>) {
@@ -42,10 +45,19 @@ impl LogReader {
     }
 
     pub async fn catch_up(&mut self, report: &Report) -> Excerpts {
-        self.read.retain(|id, _| report.findings.get(id).is_some_and(|finding| finding.log.is_some()));
+        self.read.retain(|id, _| {
+            report
+                .findings
+                .get(id)
+                .is_some_and(|finding| finding.log.is_some())
+        });
         let again = Some(Instant::now() + READ_AGAIN);
         let mut releases = Vec::new();
-        for (id, source) in report.findings.iter().filter_map(|finding| Some((&finding.id, finding.log.as_deref()?))) {
+        for (id, source) in report
+            .findings
+            .iter()
+            .filter_map(|finding| Some((&finding.id, finding.log.as_deref()?)))
+        {
             let is_current = |(excerpt, due): &&(Excerpt, Option<Instant>)| {
                 excerpt.source == *source && due.is_none_or(|due| Instant::now() < due)
             };
@@ -56,7 +68,14 @@ impl LogReader {
                 (_, Some(same)) => same.clone(),
                 (Log::Task { name, .. }, None) => match self.of_task(source, name).await {
                     Ok(excerpt) => (excerpt, None),
-                    Err(error) => (unread(source, &error, "read-logs, which `csiwatch policy --logs` gives"), again),
+                    Err(error) => (
+                        unread(
+                            source,
+                            &error,
+                            "read-logs, which `csiwatch policy --logs` gives",
+                        ),
+                        again,
+                    ),
                 },
                 (Log::Leader { volume }, None) => {
                     releases.push((id, source, volume));
@@ -66,33 +85,56 @@ impl LogReader {
             self.read.insert(id.clone(), read);
         }
         if !releases.is_empty() {
-            let heard =
-                self.nomad.release_errors(&releases.iter().map(|(.., volume)| *volume).collect::<BTreeSet<_>>()).await;
+            let heard = self
+                .nomad
+                .release_errors(
+                    &releases
+                        .iter()
+                        .map(|(.., volume)| *volume)
+                        .collect::<BTreeSet<_>>(),
+                )
+                .await;
             for (id, source, volume) in releases {
                 let excerpt = match heard.as_ref().map(|errors| errors.get(volume)) {
                     Ok(Some(error)) => Excerpt::of_leader(source.clone(), error),
-                    Ok(None) => {
-                        Excerpt::unread(source.clone(), "it said nothing of this volume while csiwatch listened")
-                    }
-                    Err(error) => {
-                        unread(source, error, "the agent policy read, which `csiwatch policy --leader-log` gives")
-                    }
+                    Ok(None) => Excerpt::unread(
+                        source.clone(),
+                        "it said nothing of this volume while csiwatch listened",
+                    ),
+                    Err(error) => unread(
+                        source,
+                        error,
+                        "the agent policy read, which `csiwatch policy --leader-log` gives",
+                    ),
                 };
                 self.read.insert(id.clone(), (excerpt, again));
             }
         }
-        self.read.iter().map(|(id, (excerpt, _))| (id.clone(), excerpt.clone())).collect()
+        self.read
+            .iter()
+            .map(|(id, (excerpt, _))| (id.clone(), excerpt.clone()))
+            .collect()
     }
 
     async fn of_task(&self, source: &LogSource, task: &str) -> Result<Excerpt, Error> {
-        let tails =
-            try_join_all(Stream::iter().map(|stream| self.nomad.log_tail(&source.allocation, task, stream))).await?;
-        let (source, streams) = (source.clone(), Stream::iter().zip(tails).collect::<Vec<_>>());
-        Ok(tokio::task::block_in_place(|| Excerpt::of_task(source, &streams)))
+        let tails = try_join_all(
+            Stream::iter().map(|stream| self.nomad.log_tail(&source.allocation, task, stream)),
+        )
+        .await?;
+        let (source, streams) = (
+            source.clone(),
+            Stream::iter().zip(tails).collect::<Vec<_>>(),
+        );
+        Ok(tokio::task::block_in_place(|| {
+            Excerpt::of_task(source, &streams)
+        }))
     }
 }
 
 fn unread(source: &LogSource, error: &Error, right: &'static str) -> Excerpt {
     let lacks = Error::Lacks(right);
-    Excerpt::unread(source.clone(), &if error.is_forbidden() { &lacks } else { error }.to_string())
+    Excerpt::unread(
+        source.clone(),
+        &if error.is_forbidden() { &lacks } else { error }.to_string(),
+    )
 }

@@ -50,12 +50,35 @@ pub(super) struct Views {
 
 impl Published {
     pub async fn view(&self, access: &Access) -> Arc<View> {
-        let slot = self.views.by_access.lock().unwrap().entry(access.clone()).or_default().clone();
+        let slot = self
+            .views
+            .by_access
+            .lock()
+            .unwrap()
+            .entry(access.clone())
+            .or_default()
+            .clone();
         let make = || {
-            let lane = if *access == Access::Everything { Lane::Status } else { Lane::Pages };
-            let (Self { report, preview, excerpts, figures, views, .. }, access) = (self.clone(), access.clone());
+            let lane = if *access == Access::Everything {
+                Lane::Status
+            } else {
+                Lane::Pages
+            };
+            let (
+                Self {
+                    report,
+                    preview,
+                    excerpts,
+                    figures,
+                    views,
+                    ..
+                },
+                access,
+            ) = (self.clone(), access.clone());
             lane.run(async move {
-                let measured = views.measured.get_or_init(|| Measured::new(preview.unwrap_or(report), &figures));
+                let measured = views
+                    .measured
+                    .get_or_init(|| Measured::new(preview.unwrap_or(report), &figures));
                 Arc::new(View::of_measured(measured.clone(), &access, &excerpts))
             })
         };
@@ -65,8 +88,11 @@ impl Published {
     /// Returns whether a page could look different by more than an age.
     pub(super) fn show(&mut self, figures: Figures) -> bool {
         let is_news = !figures.look_like(&self.figures);
-        (self.figures, self.views, self.revision) =
-            (figures.into(), Arc::default(), self.revision + u64::from(is_news));
+        (self.figures, self.views, self.revision) = (
+            figures.into(),
+            Arc::default(),
+            self.revision + u64::from(is_news),
+        );
         is_news
     }
 }

@@ -35,7 +35,11 @@ pub struct Publisher {
 impl Publisher {
     pub fn new(memory: Memory, survey: Survey, grace: SignedDuration) -> Self {
         let revision = clock::now().as_millisecond().unsigned_abs();
-        let blank = Published { report: Report::blank().into(), revision, ..Published::default() };
+        let blank = Published {
+            report: Report::blank().into(),
+            revision,
+            ..Published::default()
+        };
         let surveyed = (Instant::now(), Instant::now()).into();
         Self {
             grace,
@@ -50,8 +54,14 @@ impl Publisher {
     pub fn of_recording(snapshot: Snapshot, grace: SignedDuration) -> Self {
         let (survey, captured_at) = (snapshot.survey(), snapshot.taken_at());
         let publisher = Self::new(snapshot.memory, survey, grace);
-        publisher.latest.send_modify(|latest| (latest.has_acls, latest.recorded_at) = (Some(false), Some(captured_at)));
-        publisher.judge(&mut publisher.memory.lock().unwrap(), snapshot.facts, captured_at);
+        publisher.latest.send_modify(|latest| {
+            (latest.has_acls, latest.recorded_at) = (Some(false), Some(captured_at))
+        });
+        publisher.judge(
+            &mut publisher.memory.lock().unwrap(),
+            snapshot.facts,
+            captured_at,
+        );
         publisher
     }
 
@@ -73,7 +83,12 @@ impl Publisher {
     }
 
     pub fn recent_gauges(&self) -> BTreeMap<Key, Gauge> {
-        let start = self.latest().report.judged_at.checked_sub(RECENT).unwrap_or_default();
+        let start = self
+            .latest()
+            .report
+            .judged_at
+            .checked_sub(RECENT)
+            .unwrap_or_default();
         self.survey(|survey| survey.gauges_since(start))
     }
 
@@ -158,8 +173,16 @@ impl Publisher {
     pub(super) fn preview(&self, facts: Facts) {
         self.end_trouble();
         tokio::task::block_in_place(|| {
-            let facts = Facts { disks: self.survey(|survey| survey.disks()), ..facts };
-            self.show_preview(Report::preview(facts, &self.memory.lock().unwrap(), clock::now(), self.grace));
+            let facts = Facts {
+                disks: self.survey(|survey| survey.disks()),
+                ..facts
+            };
+            self.show_preview(Report::preview(
+                facts,
+                &self.memory.lock().unwrap(),
+                clock::now(),
+                self.grace,
+            ));
         });
     }
 
@@ -171,7 +194,10 @@ impl Publisher {
     }
 
     fn end_trouble(&self) {
-        if self.latest.send_if_modified(|latest| latest.trouble.take().is_some()) {
+        if self
+            .latest
+            .send_if_modified(|latest| latest.trouble.take().is_some())
+        {
             tracing::info!("Nomad answers again");
             self.announce_change();
         }
@@ -179,7 +205,9 @@ impl Publisher {
 
     pub(super) fn note_acls(&self, has_acls: Option<bool>) {
         if self.latest().has_acls != has_acls {
-            self.latest.send_modify(|latest| (latest.has_acls, latest.revision) = (has_acls, latest.revision + 1));
+            self.latest.send_modify(|latest| {
+                (latest.has_acls, latest.revision) = (has_acls, latest.revision + 1)
+            });
         }
     }
 
@@ -211,19 +239,35 @@ impl Publisher {
         };
         if self.latest.borrow().trouble.as_ref() != Some(&trouble) {
             tracing::warn!("{} {} csiwatch keeps trying.", trouble.what, trouble.advice);
-            self.latest.send_modify(|latest| (latest.trouble, latest.revision) = (Some(trouble), latest.revision + 1));
+            self.latest.send_modify(|latest| {
+                (latest.trouble, latest.revision) = (Some(trouble), latest.revision + 1)
+            });
         }
     }
 
     pub(super) fn tick(&self) {
         // A derivation is under way, and will answer for this moment too.
-        let Ok(mut memory) = self.memory.try_lock() else { return };
-        if let Some(aged) = self.latest().preview.filter(|it| it.changes_at.is_some_and(|at| at < clock::now())) {
+        let Ok(mut memory) = self.memory.try_lock() else {
+            return;
+        };
+        if let Some(aged) = self
+            .latest()
+            .preview
+            .filter(|it| it.changes_at.is_some_and(|at| at < clock::now()))
+        {
             self.show_preview(aged.without_health());
         }
-        let Published { report, confirmed_at: Some(confirmed_at), .. } = self.latest() else { return };
+        let Published {
+            report,
+            confirmed_at: Some(confirmed_at),
+            ..
+        } = self.latest()
+        else {
+            return;
+        };
         let stale = confirmed_at.elapsed() > STALE_AFTER.unsigned_abs();
-        let is_due = stale != report.stale || !stale && report.changes_at.is_some_and(|at| at <= clock::now());
+        let is_due = stale != report.stale
+            || !stale && report.changes_at.is_some_and(|at| at <= clock::now());
         if is_due || !stale && self.has_survey_news(&report) {
             tokio::task::block_in_place(|| self.derive_again(&mut memory));
         }
@@ -240,17 +284,33 @@ impl Publisher {
             survey.file(&report.facts, clock::now());
             (survey.is_news_to(report, clock::now()), survey.gauges.len())
         });
-        if !is_news && (shown_at.elapsed() >= FIGURES_PERIOD || gauges != self.latest().figures.usage.len()) {
+        if !is_news
+            && (shown_at.elapsed() >= FIGURES_PERIOD || gauges != self.latest().figures.usage.len())
+        {
             *shown_at = Instant::now();
             let figures = self.survey(|survey| survey.figures(clock::now()));
-            self.latest.send_if_modified(|latest| *latest.figures != figures && latest.show(figures));
+            self.latest
+                .send_if_modified(|latest| *latest.figures != figures && latest.show(figures));
         }
         is_news
     }
 
     fn derive_again(&self, memory: &mut Arc<Memory>) {
-        let Published { report, confirmed_at: Some(at), .. } = self.latest() else { return };
-        self.derive(memory, Facts { observed_at: clock::at(at), ..Facts::clone(&report.facts) });
+        let Published {
+            report,
+            confirmed_at: Some(at),
+            ..
+        } = self.latest()
+        else {
+            return;
+        };
+        self.derive(
+            memory,
+            Facts {
+                observed_at: clock::at(at),
+                ..Facts::clone(&report.facts)
+            },
+        );
     }
 
     fn derive(&self, memory: &mut Arc<Memory>, facts: Facts) -> Arc<Report> {
@@ -266,7 +326,8 @@ impl Publisher {
         let (observed_at, began) = (Some(facts.observed_at), Instant::now());
         // Held here, so that freeing it does not keep readers waiting.
         let replaced = self.latest();
-        let (report, learned) = domain::derive_after(&replaced.report, facts.into(), memory, now, self.grace);
+        let (report, learned) =
+            domain::derive_after(&replaced.report, facts.into(), memory, now, self.grace);
         telemetry::DERIVATIONS.observe(began.elapsed().as_secs_f64());
         *memory = learned.into();
 
@@ -277,7 +338,8 @@ impl Publisher {
             let has_new_figures = latest.show(figures);
             (latest.report, latest.preview) = (report.clone(), None);
             latest.observed_at = latest.confirmed_at.map(clock::at).or(observed_at);
-            latest.fresh_since = Some(latest.fresh_since.map_or(now, |since| since.min(now))).filter(|_| !report.stale);
+            latest.fresh_since = Some(latest.fresh_since.map_or(now, |since| since.min(now)))
+                .filter(|_| !report.stale);
             latest.revision += u64::from(is_news && !has_new_figures);
             is_news || has_new_figures
         });
@@ -293,7 +355,9 @@ mod tests {
 
     fn publish(publisher: &Publisher, age: u64, change: impl FnOnce(&mut Facts)) -> Published {
         let confirmed_at = Instant::now() - Duration::from_secs(age);
-        let mut facts = Snapshot::parse(include_str!("../../demo.json")).unwrap().facts;
+        let mut facts = Snapshot::parse(include_str!("../../demo.json"))
+            .unwrap()
+            .facts;
         facts.observed_at = clock::at(confirmed_at);
         change(&mut facts);
         publisher.publish(facts, Some(confirmed_at), None);
@@ -312,18 +376,29 @@ mod tests {
             publish(&publisher, 0, |_| ()),
             publish(&publisher, 0, |it| it.volumes.clear()),
         ];
-        assert_eq!(revisions.each_ref().map(|it| it.revision - revisions[0].revision), [0, 0, 1]);
+        assert_eq!(
+            revisions
+                .each_ref()
+                .map(|it| it.revision - revisions[0].revision),
+            [0, 0, 1]
+        );
     }
 
     #[test]
     fn a_tick_turns_the_report_stale_and_fresh_without_any_new_facts() {
         let publisher = publisher();
-        let verdict =
-            || futures::executor::block_on(publisher.latest().view(&domain::Access::Everything)).summary.health;
+        let verdict = || {
+            futures::executor::block_on(publisher.latest().view(&domain::Access::Everything))
+                .summary
+                .health
+        };
         publish(&publisher, 13, |facts| facts.observed_at = clock::now());
         assert_eq!(verdict(), Health::Down);
         publisher.tick();
-        assert_eq!((verdict(), publisher.latest().fresh_since), (Health::Unknown, None));
+        assert_eq!(
+            (verdict(), publisher.latest().fresh_since),
+            (Health::Unknown, None)
+        );
         publisher.confirm(Instant::now());
         publisher.tick();
         assert_eq!(verdict(), Health::Down);

@@ -20,7 +20,12 @@ impl Publisher {
             let source = finding.log.as_deref()?;
             let own = logs.iter().filter(|it| source.allocation == it.allocation);
             let streams: Vec<_> = own.map(|it| (it.stream, it.text.clone())).collect();
-            (!streams.is_empty()).then(|| (finding.id.clone(), Excerpt::of_task(source.clone(), &streams)))
+            (!streams.is_empty()).then(|| {
+                (
+                    finding.id.clone(),
+                    Excerpt::of_task(source.clone(), &streams),
+                )
+            })
         });
         self.set_excerpts(excerpts.collect());
     }

@@ -10,7 +10,8 @@ use tokio::time::{sleep, timeout};
 use crate::nomad::{AT_ONCE, Client, Error, list_path, wire};
 
 /// Never `CSIVolume` or `*`: on Nomad 1.10.0 to 1.11.0, subscribing to them erases the volumes' secrets.
-const EVENTS: &str = "/v1/event/stream?namespace=*&topic=Allocation&topic=Evaluation&topic=Job&topic=Node";
+const EVENTS: &str =
+    "/v1/event/stream?namespace=*&topic=Allocation&topic=Evaluation&topic=Job&topic=Node";
 /// Without an index, Nomad first replays its last hundred events. Given one beyond them all, it starts at the last.
 const FROM_NOW: u64 = 1 << 52;
 const NAMESPACES: &str = "/v1/namespaces?prefix=";
@@ -37,15 +38,32 @@ pub type Signals = BoxStream<'static, Result<Signal, Error>>;
 /// `None` when Nomad, or a proxy in front of it, does not give the stream.
 pub async fn events(nomad: &Client) -> Option<Signals> {
     let namespaces = nomad.wait_for_change(NAMESPACES, 0, AT_ONCE).await.ok()?;
-    let lines = timeout(OPENING, nomad.lines(&format!("{EVENTS}&index={FROM_NOW}"))).await.ok()?.ok()?.boxed();
+    let lines = timeout(OPENING, nomad.lines(&format!("{EVENTS}&index={FROM_NOW}")))
+        .await
+        .ok()?
+        .ok()?
+        .boxed();
     let parsed = stream::unfold(lines, async |mut lines| {
         let line = timeout(SILENCE, lines.next()).await.ok()??.ok()?;
-        Some((Signal::Events(serde_json::from_str(if line.is_empty() { "{}" } else { &line }).ok()?), lines))
+        Some((
+            Signal::Events(serde_json::from_str(if line.is_empty() { "{}" } else { &line }).ok()?),
+            lines,
+        ))
     });
     // Nomad expands `namespace=*` when the stream opens, so it never reports on a namespace made later.
     let nomad = nomad.clone();
-    let outgrown = async move { nomad.wait_for_change(NAMESPACES, namespaces, LONG_WAIT).await };
-    Some(parsed.take_until(outgrown).chain(stream::iter([Signal::Cut])).map(Ok).boxed())
+    let outgrown = async move {
+        nomad
+            .wait_for_change(NAMESPACES, namespaces, LONG_WAIT)
+            .await
+    };
+    Some(
+        parsed
+            .take_until(outgrown)
+            .chain(stream::iter([Signal::Cut]))
+            .map(Ok)
+            .boxed(),
+    )
 }
 
 /// Reports a list's index whenever it moves, but no sooner than `rest` after the last time.
@@ -55,7 +73,9 @@ pub fn index(nomad: Client, source: Source, known: u64, is_pulse: bool, rest: Du
     let wake = move |(known, wait)| {
         let nomad = nomad.clone();
         async move {
-            let index = nomad.wait_for_change(list_path(source), known, wait).await?;
+            let index = nomad
+                .wait_for_change(list_path(source), known, wait)
+                .await?;
             let at = Instant::now();
             // Also when nothing moved, in case a proxy answers without blocking.
             sleep(rest).await;
@@ -65,5 +85,7 @@ pub fn index(nomad: Client, source: Source, known: u64, is_pulse: bool, rest: Du
             )))
         }
     };
-    stream::try_unfold((known, first_wait), wake).into_stream().boxed()
+    stream::try_unfold((known, first_wait), wake)
+        .into_stream()
+        .boxed()
 }

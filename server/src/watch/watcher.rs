@@ -33,11 +33,22 @@ impl Watcher {
         let progress = Progress::default();
         let mirror = Mutex::new(Mirror::new(nomad.clone(), progress.clone()));
         let (publisher, has_put_memory_aside) = (Arc::new(publisher), false.into());
-        Self { publisher, mirror, progress, nomad, store, is_beside_server: false, has_put_memory_aside }
+        Self {
+            publisher,
+            mirror,
+            progress,
+            nomad,
+            store,
+            is_beside_server: false,
+            has_put_memory_aside,
+        }
     }
 
     pub fn beside_server(self) -> Self {
-        Self { is_beside_server: true, ..self }
+        Self {
+            is_beside_server: true,
+            ..self
+        }
     }
 
     /// Reads every list now. What guards and read-backs rely on comes from here.
@@ -56,7 +67,9 @@ impl Watcher {
         let mut mirror = self.mirror.lock().await;
         if self.publisher.latest().observed_at.is_some() {
             let refreshed = mirror.refresh(changes).await;
-            return self.publish(self.facts_after(refreshed, &mirror).await?, &mirror).await;
+            return self
+                .publish(self.facts_after(refreshed, &mirror).await?, &mirror)
+                .await;
         }
         loop {
             let refreshed = mirror.read_on().await;
@@ -73,7 +86,11 @@ impl Watcher {
         self.progress.lock().unwrap().clone()
     }
 
-    async fn facts_after(&self, refreshed: Result<(), Error>, mirror: &Mirror) -> Result<Arc<Facts>, Error> {
+    async fn facts_after(
+        &self,
+        refreshed: Result<(), Error>,
+        mirror: &Mirror,
+    ) -> Result<Arc<Facts>, Error> {
         self.publisher.note_acls(mirror.has_acls);
         refreshed?;
         let facts = Arc::new(mirror.facts());
@@ -93,22 +110,34 @@ impl Watcher {
     /// What is remembered of one cluster must not be held against another, and is back when that cluster is.
     async fn follow_owner(&self, store: &Store, owner: Option<Owner>) -> Result<(), Error> {
         match (owner, self.has_put_memory_aside.load(Ordering::SeqCst)) {
-            (Some(Owner::Another), false) => self.publisher.start_over(Memory::default(), Survey::default()),
+            (Some(Owner::Another), false) => self
+                .publisher
+                .start_over(Memory::default(), Survey::default()),
             (Some(Owner::ThisCluster), true) => {
-                let (memory, survey) =
-                    store.with(|folder| Ok((folder.memory()?, folder.survey()?))).await.map_err(unread)?;
+                let (memory, survey) = store
+                    .with(|folder| Ok((folder.memory()?, folder.survey()?)))
+                    .await
+                    .map_err(unread)?;
                 self.publisher.start_over(memory, survey);
             }
             _ => return Ok(()),
         }
-        self.has_put_memory_aside.store(owner == Some(Owner::Another), Ordering::SeqCst);
+        self.has_put_memory_aside
+            .store(owner == Some(Owner::Another), Ordering::SeqCst);
         Ok(())
     }
 
-    pub(super) async fn catch_up(&self, mut changes: Changes, confirmed: Option<Instant>) -> Result<(), Error> {
+    pub(super) async fn catch_up(
+        &self,
+        mut changes: Changes,
+        confirmed: Option<Instant>,
+    ) -> Result<(), Error> {
         let mut mirror = self.mirror.lock().await;
         if confirmed.is_some() && mirror.is_incomplete() {
-            changes = Changes { announced: changes.announced, ..Changes::everything() };
+            changes = Changes {
+                announced: changes.announced,
+                ..Changes::everything()
+            };
         }
         let changed = changes != Changes::default();
         if changed {
@@ -130,12 +159,21 @@ impl Watcher {
             Some(store) => store.with(DataFolder::vouchings).await.ok(),
             None => None,
         };
-        if let Some(store) = self.store.as_ref().filter(|store| self.is_beside_server && !store.is_foreign()) {
+        if let Some(store) = self
+            .store
+            .as_ref()
+            .filter(|store| self.is_beside_server && !store.is_foreign())
+        {
             let hosts = store.with(DataFolder::hosts).await.map_err(unread)?;
-            self.publisher
-                .survey(|survey| hosts.into_iter().for_each(|(host, heard_at)| survey.recall(host, heard_at)));
+            self.publisher.survey(|survey| {
+                hosts
+                    .into_iter()
+                    .for_each(|(host, heard_at)| survey.recall(host, heard_at))
+            });
         }
-        Ok(self.publisher.publish(Arc::unwrap_or_clone(facts), mirror.confirmed_at, vouched))
+        Ok(self
+            .publisher
+            .publish(Arc::unwrap_or_clone(facts), mirror.confirmed_at, vouched))
     }
 
     pub(super) async fn indexes(&self) -> BTreeMap<Source, u64> {

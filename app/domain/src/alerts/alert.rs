@@ -118,29 +118,78 @@ impl Alert {
         let (incident, subject, cause, impact, likewise) = Default::default();
         let (status, event) = (Status::Open, Some(Event::Opened));
         let (finding, code) = (topic.to_string(), Topic::Own(topic));
-        Self { status, event, incident, at, finding, code, severity, subject, cause, summary, impact, since, likewise }
+        Self {
+            status,
+            event,
+            incident,
+            at,
+            finding,
+            code,
+            severity,
+            subject,
+            cause,
+            summary,
+            impact,
+            since,
+            likewise,
+        }
     }
 
     /// It opens and clears, so that a receiver is left as it was.
     pub fn test(by: &str, at: Timestamp) -> [Self; 2] {
         let summary = format!("This is a test, sent by {by}. Nothing is wrong.");
         let opened = Self::of_own(OwnTopic::WebhookTest, Severity::Warning, summary, at, at);
-        [opened.clone(), opened.cleared(&span(SignedDuration::ZERO), at + SignedDuration::from_millis(1))]
+        [
+            opened.clone(),
+            opened.cleared(
+                &span(SignedDuration::ZERO),
+                at + SignedDuration::from_millis(1),
+            ),
+        ]
     }
 
     /// `news`, under the keys of this one.
     pub(super) fn followed_by(&self, event: Event, news: Self) -> Self {
-        let Self { incident, finding, code, subject, since, .. } = self.clone();
-        Self { event: Some(event), incident, finding, code, subject, since, ..news }
+        let Self {
+            incident,
+            finding,
+            code,
+            subject,
+            since,
+            ..
+        } = self.clone();
+        Self {
+            event: Some(event),
+            incident,
+            finding,
+            code,
+            subject,
+            since,
+            ..news
+        }
     }
 
     pub(super) fn cleared(&self, lasted: &str, at: Timestamp) -> Self {
         let summary = format!("{} has cleared, after {lasted}.", self.name());
-        Self { status: Status::Cleared, event: Some(Event::Cleared), at, summary, impact: None, ..self.clone() }
+        Self {
+            status: Status::Cleared,
+            event: Some(Event::Cleared),
+            at,
+            summary,
+            impact: None,
+            ..self.clone()
+        }
     }
 
     /// "controller-down on aws-ebs"
     pub fn name(&self) -> String {
-        format!("{}{}", self.code, self.subject.as_ref().map(|it| format!(" on {it}")).unwrap_or_default())
+        format!(
+            "{}{}",
+            self.code,
+            self.subject
+                .as_ref()
+                .map(|it| format!(" on {it}"))
+                .unwrap_or_default()
+        )
     }
 }

@@ -31,12 +31,23 @@ struct Difference {
 
 /// How blind csiwatch is, and why. One object that cannot be read is no outage.
 fn of(report: &Report, outage: Option<&str>) -> Option<(Severity, Sentence)> {
-    let gap = report.facts.gaps.iter().find(|it| matches!(it.scope, Scope::List(_) | Scope::Namespace(_)));
+    let gap = report
+        .facts
+        .gaps
+        .iter()
+        .find(|it| matches!(it.scope, Scope::List(_) | Scope::Namespace(_)));
     match (outage, gap) {
-        (Some(why), _) => {
-            Some((Severity::Critical, say!("Storage health is unknown, and no alert can open or clear. {}", why)))
-        }
-        (_, Some(gap)) => Some((Severity::Warning, say!("Some trouble would raise no alert. {}", gap.sentence()))),
+        (Some(why), _) => Some((
+            Severity::Critical,
+            say!(
+                "Storage health is unknown, and no alert can open or clear. {}",
+                why
+            ),
+        )),
+        (_, Some(gap)) => Some((
+            Severity::Warning,
+            say!("Some trouble would raise no alert. {}", gap.sentence()),
+        )),
         _ => None,
     }
 }
@@ -55,24 +66,42 @@ impl Blindness {
     ) -> Option<(Alert, Option<Incident>)> {
         let (present, earlier) = (of(report, outage), self.differs.take());
         let rank = |severity: Option<Severity>| severity.unwrap_or(Severity::Info);
-        let (is, told) = (rank(present.as_ref().map(|it| it.0)), rank(self.open.as_ref().map(|it| it.1.severity)));
+        let (is, told) = (
+            rank(present.as_ref().map(|it| it.0)),
+            rank(self.open.as_ref().map(|it| it.1.severity)),
+        );
         if present.is_some() {
             self.last_seen = None;
         }
         // A first read that is under way tells nothing either way.
         if is == told || report.stale && outage.is_none() {
-            let paused = earlier.map(|it| Difference { paused_at: it.paused_at.or(Some(now)), ..it });
-            self.differs =
-                paused.filter(|it| it.is_worse && it.paused_at.is_some_and(|at| now.duration_since(at) < grace));
+            let paused = earlier.map(|it| Difference {
+                paused_at: it.paused_at.or(Some(now)),
+                ..it
+            });
+            self.differs = paused.filter(|it| {
+                it.is_worse
+                    && it
+                        .paused_at
+                        .is_some_and(|at| now.duration_since(at) < grace)
+            });
             return None;
         }
         let later = |at: Timestamp, by| at.saturating_add(by).unwrap_or(Timestamp::MAX);
         let (since, due) = match earlier.filter(|it| it.is_worse == (is < told)) {
-            Some(it) => (it.since, later(it.due, now.duration_since(it.paused_at.unwrap_or(now)))),
+            Some(it) => (
+                it.since,
+                later(it.due, now.duration_since(it.paused_at.unwrap_or(now))),
+            ),
             None => (now, later(now, grace.saturating_add(SETTLING))),
         };
         if now < due {
-            self.differs = Some(Difference { since, is_worse: is < told, due, paused_at: None });
+            self.differs = Some(Difference {
+                since,
+                is_worse: is < told,
+                due,
+                paused_at: None,
+            });
             return None;
         }
         let Some((severity, why)) = present else {
@@ -80,11 +109,24 @@ impl Blindness {
             let not_before = self.last_seen.take().map(|at| at.max(last.at).min(since));
             return Some((incident.end(&last, since, not_before, now), Some(incident)));
         };
-        let mut news = Alert::of_own(OwnTopic::NomadUnreadable, severity, why.to_string(), since, now);
+        let mut news = Alert::of_own(
+            OwnTopic::NomadUnreadable,
+            severity,
+            why.to_string(),
+            since,
+            now,
+        );
         let mut incident = match self.open.take() {
             None => Incident::opened_by(&mut news, is_taken),
             Some((mut incident, last)) => {
-                news = last.followed_by(if is < told { Event::Worsened } else { Event::Eased }, news);
+                news = last.followed_by(
+                    if is < told {
+                        Event::Worsened
+                    } else {
+                        Event::Eased
+                    },
+                    news,
+                );
                 incident.note_message(&news);
                 incident
             }

@@ -76,23 +76,35 @@ impl Found {
             code: Topic::Finding(finding.code),
             subject: Some(finding.subject.clone()),
             summary,
-            evidence: clues.map(|it| Clue { text: it.text, quote: it.quote, sources: it.sources }).collect(),
+            evidence: clues
+                .map(|it| Clue {
+                    text: it.text,
+                    quote: it.quote,
+                    sources: it.sources,
+                })
+                .collect(),
             trouble_id: Some(finding.trouble_id.clone()),
         }
     }
 
     fn is_of(&self, finding: &Finding) -> bool {
         self.trouble_id.as_ref() == Some(&finding.trouble_id)
-            || self.code == Topic::Finding(finding.code) && self.subject.as_ref() == Some(&finding.subject)
+            || self.code == Topic::Finding(finding.code)
+                && self.subject.as_ref() == Some(&finding.subject)
     }
 
     /// Whether whoever may read the one may read the other.
     fn has_readers_of(&self, object: &Ref) -> bool {
-        self.subject.as_ref().is_some_and(|it| it.kind == object.kind && it.namespace == object.namespace)
+        self.subject
+            .as_ref()
+            .is_some_and(|it| it.kind == object.kind && it.namespace == object.namespace)
     }
 
     fn in_brief(&self) -> Self {
-        Self { evidence: Vec::new(), ..self.clone() }
+        Self {
+            evidence: Vec::new(),
+            ..self.clone()
+        }
     }
 }
 
@@ -143,10 +155,22 @@ impl Incident {
     /// Gives the message the incident's ID.
     pub(super) fn opened_by(first: &mut Alert, is_taken: impl Fn(&str) -> bool) -> Self {
         let moment = first.at.strftime("%Y%m%d-%H%M%S").to_string();
-        let ids = [moment.clone()].into_iter().chain((2..).map(|number| format!("{moment}-{number}")));
+        let ids = [moment.clone()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{moment}-{number}")));
         first.incident = ids.into_iter().find(|id| !is_taken(id));
-        let (likewise, ended_at, ended_not_before, causes, found, effects, affected, turns, notes) = Default::default();
-        let Alert { incident, finding, code, subject, severity, since, impact, .. } = first.clone();
+        let (likewise, ended_at, ended_not_before, causes, found, effects, affected, turns, notes) =
+            Default::default();
+        let Alert {
+            incident,
+            finding,
+            code,
+            subject,
+            severity,
+            since,
+            impact,
+            ..
+        } = first.clone();
         let id = incident.unwrap_or_default();
         let mut incident = Self {
             id,
@@ -176,7 +200,12 @@ impl Incident {
             self.turns.remove(1);
         }
         let event = alert.event.unwrap_or(Event::Opened);
-        self.turns.push(Turn { at: alert.at, event, severity: alert.severity, delivery: None });
+        self.turns.push(Turn {
+            at: alert.at,
+            event,
+            severity: alert.severity,
+            delivery: None,
+        });
     }
 
     pub fn note_delivery(&mut self, alert: &Alert, delivery: Delivery) {
@@ -186,7 +215,13 @@ impl Incident {
     }
 
     /// Ends it, and returns the message that says so. `last` is the message before.
-    pub(super) fn end(&mut self, last: &Alert, at: Timestamp, not_before: Option<Timestamp>, now: Timestamp) -> Alert {
+    pub(super) fn end(
+        &mut self,
+        last: &Alert,
+        at: Timestamp,
+        not_before: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Alert {
         (self.ended_at, self.ended_not_before, self.causes) = (Some(at), not_before, Vec::new());
         let cleared = last.cleared(&self.lasted(now), now);
         self.note_message(&cleared);
@@ -196,14 +231,22 @@ impl Incident {
     /// "7 min", or "at most 7 min"
     pub fn lasted(&self, now: Timestamp) -> String {
         let lasted = span(self.ended_at.unwrap_or(now).duration_since(self.since));
-        if self.ended_not_before.is_some() { format!("at most {lasted}") } else { lasted }
+        if self.ended_not_before.is_some() {
+            format!("at most {lasted}")
+        } else {
+            lasted
+        }
     }
 
     /// It completes "It ended …".
     pub fn ending(&self) -> Option<String> {
         let at = self.ended_at?;
         Some(match self.ended_not_before {
-            Some(from) => format!("between {} and {}, while csiwatch could not see it", exact(from), exact(at)),
+            Some(from) => format!(
+                "between {} and {}, while csiwatch could not see it",
+                exact(from),
+                exact(at)
+            ),
             None => format!("at {}, after {}", exact(at), self.lasted(at)),
         })
     }
@@ -211,7 +254,14 @@ impl Incident {
     /// For what has no finding behind it.
     pub(super) fn note_words(&mut self, summary: Sentence, since: Timestamp) {
         let (code, subject) = (self.code, self.subject.clone());
-        self.found.push(Found { since, code, subject, summary, evidence: Vec::new(), trouble_id: None });
+        self.found.push(Found {
+            since,
+            code,
+            subject,
+            summary,
+            evidence: Vec::new(),
+            trouble_id: None,
+        });
     }
 
     pub(super) fn note_cause(&mut self, cause: &Cause) {
@@ -219,20 +269,45 @@ impl Incident {
         for alike in &cause.alike {
             self.note_root(alike, || Sentence::clone(&alike.summary));
         }
-        for effect in cause.effects.iter().filter(|it| it.subject.namespace.is_some()) {
-            if self.effects.iter().all(|it| !it.has_readers_of(&effect.subject)) {
-                self.effects.push(Found::of(effect, Sentence::clone(&effect.summary)));
+        for effect in cause
+            .effects
+            .iter()
+            .filter(|it| it.subject.namespace.is_some())
+        {
+            if self
+                .effects
+                .iter()
+                .all(|it| !it.has_readers_of(&effect.subject))
+            {
+                self.effects
+                    .push(Found::of(effect, Sentence::clone(&effect.summary)));
             }
         }
         // The roots come first with all that is theirs, because their repair must find room.
-        let objects = cause.roots().map(|it| &it.subject).chain(cause.findings().flat_map(objects_of));
+        let objects = cause
+            .roots()
+            .map(|it| &it.subject)
+            .chain(cause.findings().flat_map(objects_of));
         let mut known: HashSet<_> = self.affected.iter().collect();
         let room = MOST_AFFECTED.saturating_sub(known.len());
-        let more: Vec<_> = objects.filter(|it| known.insert(*it)).take(room).cloned().collect();
+        let more: Vec<_> = objects
+            .filter(|it| known.insert(*it))
+            .take(room)
+            .cloned()
+            .collect();
         self.affected.extend(more);
         // Who reads a note goes by the namespaces here, so none may be left out for want of room.
-        for first in self.found.iter().chain(&self.effects).flat_map(|it| &it.subject) {
-            if self.affected.iter().all(|it| it.namespace != first.namespace) {
+        for first in self
+            .found
+            .iter()
+            .chain(&self.effects)
+            .flat_map(|it| &it.subject)
+        {
+            if self
+                .affected
+                .iter()
+                .all(|it| it.namespace != first.namespace)
+            {
                 self.affected.push(first.clone());
             }
         }
@@ -248,7 +323,10 @@ impl Incident {
             }
             return;
         }
-        let is_first = self.found.iter().all(|it| it.code != code || !it.has_readers_of(&root.subject));
+        let is_first = self
+            .found
+            .iter()
+            .all(|it| it.code != code || !it.has_readers_of(&root.subject));
         if is_first || self.found.len() < MOST_FOUND {
             self.found.push(Found::of(root, summary()));
         }
@@ -261,20 +339,33 @@ impl Incident {
     /// Whether it is or was one of its root causes.
     pub fn has_had(&self, finding: &str) -> bool {
         let alike = self.likewise.iter().map(|subject| (self.code, subject));
-        let found = self.found.iter().filter_map(|it| Some((it.code, it.subject.as_ref()?)));
+        let found = self
+            .found
+            .iter()
+            .filter_map(|it| Some((it.code, it.subject.as_ref()?)));
         let is_it = |(code, subject)| matches!(code, Topic::Finding(code) if Finding::id_of(code, subject) == finding);
-        self.finding == finding || self.causes.iter().any(|id| id == finding) || alike.chain(found).any(is_it)
+        self.finding == finding
+            || self.causes.iter().any(|id| id == finding)
+            || alike.chain(found).any(is_it)
     }
 
     /// What a note on it may speak of: one object for each right that it takes to read its causes, and one in each
     /// other namespace that it has hurt.
     pub fn scope(&self) -> Vec<Ref> {
         let mut scope = BTreeMap::new();
-        for cause in self.subject.iter().chain(&self.likewise).chain(self.found.iter().flat_map(|it| &it.subject)) {
+        for cause in self
+            .subject
+            .iter()
+            .chain(&self.likewise)
+            .chain(self.found.iter().flat_map(|it| &it.subject))
+        {
             scope.entry((&cause.namespace, cause.kind)).or_insert(cause);
         }
         for hurt in self.affected.iter().filter(|it| it.namespace.is_some()) {
-            if scope.keys().all(|(namespace, _)| **namespace != hurt.namespace) {
+            if scope
+                .keys()
+                .all(|(namespace, _)| **namespace != hurt.namespace)
+            {
                 scope.insert((&hurt.namespace, hurt.kind), hurt);
             }
         }
@@ -285,21 +376,38 @@ impl Incident {
     pub fn in_brief(&self) -> Self {
         let mut found = Vec::<Found>::new();
         for it in &self.found {
-            let is_new = |subject: &Ref| found.iter().all(|earlier| !earlier.has_readers_of(subject));
+            let is_new =
+                |subject: &Ref| found.iter().all(|earlier| !earlier.has_readers_of(subject));
             if found.is_empty() || it.subject.as_ref().is_some_and(is_new) {
                 found.push(it.in_brief());
             }
         }
-        let (effects, (affected, turns, notes)) =
-            (self.effects.iter().map(Found::in_brief).collect(), Default::default());
-        Self { found, effects, affected, turns, notes, ..self.clone() }
+        let (effects, (affected, turns, notes)) = (
+            self.effects.iter().map(Found::in_brief).collect(),
+            Default::default(),
+        );
+        Self {
+            found,
+            effects,
+            affected,
+            turns,
+            notes,
+            ..self.clone()
+        }
     }
 }
 
 /// What an action on it would be aimed at, and what it names.
 fn objects_of(finding: &Finding) -> impl Iterator<Item = &Ref> {
-    let targets = finding.remedies.iter().filter(|it| it.action.is_some()).flat_map(|it| &it.target);
-    [&finding.subject].into_iter().chain(targets).chain(finding.touches())
+    let targets = finding
+        .remedies
+        .iter()
+        .filter(|it| it.action.is_some())
+        .flat_map(|it| &it.target);
+    [&finding.subject]
+        .into_iter()
+        .chain(targets)
+        .chain(finding.touches())
 }
 
 impl Identified for Incident {

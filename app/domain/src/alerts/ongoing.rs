@@ -64,7 +64,13 @@ struct Root {
 
 impl Root {
     fn new(code: Code, subject: Ref, seen_first: Timestamp) -> Self {
-        Self { code, subject, seen_first, gone_since: None, last_seen: None }
+        Self {
+            code,
+            subject,
+            seen_first,
+            gone_since: None,
+            last_seen: None,
+        }
     }
 }
 
@@ -81,24 +87,59 @@ fn kin(finding: &Finding) -> Name {
 
 impl<'a> Look<'a> {
     pub fn new(report: &'a Report, now: Timestamp, grace: SignedDuration) -> Self {
-        let is_calm = report.findings.iter().all(|it| it.severity == Severity::Info);
-        let mut causes = if is_calm { Vec::new() } else { causes::roots(&report.findings) };
+        let is_calm = report
+            .findings
+            .iter()
+            .all(|it| it.severity == Severity::Info);
+        let mut causes = if is_calm {
+            Vec::new()
+        } else {
+            causes::roots(&report.findings)
+        };
         causes.retain(|it| it.severity() != Severity::Info);
-        let findings = causes.iter().flat_map(Cause::findings).map(|it| (&it.trouble_id, it)).collect();
-        Self { report, causes, findings, now, grace }
+        let findings = causes
+            .iter()
+            .flat_map(Cause::findings)
+            .map(|it| (&it.trouble_id, it))
+            .collect();
+        Self {
+            report,
+            causes,
+            findings,
+            now,
+            grace,
+        }
     }
 }
 
 impl Ongoing {
     pub fn new(incident: Incident, told: Alert) -> Self {
         let (roots, kin, named, most_findings, was_muted, pending, joined_at) = Default::default();
-        Self { incident, told, roots, kin, named, most_findings, was_muted, pending, joined_at }
+        Self {
+            incident,
+            told,
+            roots,
+            kin,
+            named,
+            most_findings,
+            was_muted,
+            pending,
+            joined_at,
+        }
     }
 
     /// For one that an earlier version told of.
     pub fn resume(&mut self, trouble_id: Name, code: Code, subject: Ref, was_muted: bool) {
-        self.named = ([trouble_id.clone(), Finding::id_of(Code::ClaimStale, &subject)].into(), usize::MAX);
-        self.roots.insert(trouble_id, Root::new(code, subject, self.told.at));
+        self.named = (
+            [
+                trouble_id.clone(),
+                Finding::id_of(Code::ClaimStale, &subject),
+            ]
+            .into(),
+            usize::MAX,
+        );
+        self.roots
+            .insert(trouble_id, Root::new(code, subject, self.told.at));
         self.was_muted = was_muted;
     }
 
@@ -110,12 +151,20 @@ impl Ongoing {
     pub fn goes_on_as(&self, cause: &Cause, look: &Look) -> bool {
         let is_orphaned = || self.roots.keys().all(|it| !look.findings.contains_key(it));
         cause.effects.iter().any(|it| self.has_root(it))
-            || is_orphaned() && cause.findings().take(MOST_KIN).any(|it| self.kin.contains(&kin(it)))
+            || is_orphaned()
+                && cause
+                    .findings()
+                    .take(MOST_KIN)
+                    .any(|it| self.kin.contains(&kin(it)))
     }
 
     pub fn adopt(&mut self, cause: &Cause, now: Timestamp) {
         for it in cause.roots() {
-            self.roots.entry(it.trouble_id.clone()).or_insert(Root::new(it.code, it.subject.clone(), now));
+            self.roots.entry(it.trouble_id.clone()).or_insert(Root::new(
+                it.code,
+                it.subject.clone(),
+                now,
+            ));
         }
     }
 
@@ -125,8 +174,14 @@ impl Ongoing {
         if self.incident.code != Topic::Finding(code) || !self.roots.values().any(is_recent) {
             return 0;
         }
-        let present: Vec<_> = self.roots.keys().filter_map(|id| look.findings.get(id)).collect();
-        let are_alike = present.iter().all(|it| it.code == code && it.caused_by.is_none() && it.muted.is_none());
+        let present: Vec<_> = self
+            .roots
+            .keys()
+            .filter_map(|id| look.findings.get(id))
+            .collect();
+        let are_alike = present
+            .iter()
+            .all(|it| it.code == code && it.caused_by.is_none() && it.muted.is_none());
         if are_alike { present.len() } else { 0 }
     }
 
@@ -139,7 +194,11 @@ impl Ongoing {
     pub fn stand_for(&mut self, cause: &Cause) {
         self.named = (cause.roots().map(kin).collect(), cause.findings().count());
         (self.was_muted, self.pending, self.joined_at) = (false, None, None);
-        self.incident.causes = cause.roots().take(MOST_KIN).map(|it| it.id.to_string()).collect();
+        self.incident.causes = cause
+            .roots()
+            .take(MOST_KIN)
+            .map(|it| it.id.to_string())
+            .collect();
         self.record(cause);
     }
 
@@ -154,13 +213,18 @@ impl Ongoing {
     pub fn lose_sight(&mut self, last_look: Timestamp) {
         self.pending = None;
         for root in self.roots.values_mut() {
-            root.last_seen = root.last_seen.or(root.gone_since.take()).or(Some(last_look.max(root.seen_first)));
+            root.last_seen = root
+                .last_seen
+                .or(root.gone_since.take())
+                .or(Some(last_look.max(root.seen_first)));
         }
     }
 
     /// Whether time alone can make it say something.
     pub fn is_waiting(&self, now: Timestamp) -> bool {
-        let is_unsettled = |it: &Root| it.gone_since.is_some() || now.duration_since(it.seen_first) <= SETTLING * 2;
+        let is_unsettled = |it: &Root| {
+            it.gone_since.is_some() || now.duration_since(it.seen_first) <= SETTLING * 2
+        };
         self.pending.is_some() || self.joined_at.is_some() || self.roots.values().any(is_unsettled)
     }
 
@@ -169,13 +233,27 @@ impl Ongoing {
         let now = look.now;
         let over = self.drop_what_is_over(look);
         if self.roots.is_empty() {
-            let at = over.iter().filter_map(|it| it.gone_since).max().unwrap_or(now);
-            let not_before = over.iter().filter_map(|it| it.last_seen.or(it.gone_since)).max().filter(|it| *it < at);
+            let at = over
+                .iter()
+                .filter_map(|it| it.gone_since)
+                .max()
+                .unwrap_or(now);
+            let not_before = over
+                .iter()
+                .filter_map(|it| it.last_seen.or(it.gone_since))
+                .max()
+                .filter(|it| *it < at);
             return Some(self.incident.end(&self.told, at, not_before, now));
         }
         let present = self.roots.keys().filter_map(|it| look.findings.get(it));
-        let roots: BTreeSet<_> = present.map(|it| &causes::root_of(&look.report.findings, it).id).collect();
-        self.incident.causes = roots.into_iter().take(MOST_KIN).map(Name::to_string).collect();
+        let roots: BTreeSet<_> = present
+            .map(|it| &causes::root_of(&look.report.findings, it).id)
+            .collect();
+        self.incident.causes = roots
+            .into_iter()
+            .take(MOST_KIN)
+            .map(Name::to_string)
+            .collect();
 
         let own = self.own(look);
         for cause in &own {
@@ -183,15 +261,21 @@ impl Ongoing {
                 self.record(cause);
             }
         }
-        let worst = own.iter().filter(|it| it.is_problem()).min_by_key(|it| it.severity());
+        let worst = own
+            .iter()
+            .filter(|it| it.is_problem())
+            .min_by_key(|it| it.severity());
         self.was_muted |= worst.is_none() && !own.is_empty();
         let news = worst.and_then(|worst| Some((worst, self.news(worst, &own, look)?)));
         let earlier = self.pending.take();
         if news.is_none() {
-            self.joined_at.take_if(|at| now.duration_since(*at) >= JOINING);
+            self.joined_at
+                .take_if(|at| now.duration_since(*at) >= JOINING);
         }
         let (worst, (event, delay)) = news?;
-        let since = earlier.filter(|(it, _)| *it == event).map_or(now, |(_, since)| since);
+        let since = earlier
+            .filter(|(it, _)| *it == event)
+            .map_or(now, |(_, since)| since);
         self.pending = Some((event, since));
         (now.duration_since(since) >= delay).then(|| self.tell(event, worst, now))
     }
@@ -200,37 +284,75 @@ impl Ongoing {
     pub fn take_back(&mut self, cause: &Cause, look: &Look) -> Alert {
         self.adopt(cause, look.now);
         let own = self.own(look);
-        let worse = own.iter().filter(|it| it.is_problem() && it.severity() < cause.severity());
-        self.tell(Event::Worsened, worse.min_by_key(|it| it.severity()).unwrap_or(cause), look.now)
+        let worse = own
+            .iter()
+            .filter(|it| it.is_problem() && it.severity() < cause.severity());
+        self.tell(
+            Event::Worsened,
+            worse.min_by_key(|it| it.severity()).unwrap_or(cause),
+            look.now,
+        )
     }
 
     fn own<'a>(&self, look: &Look<'a>) -> Vec<Cause<'a>> {
-        causes::fold_all(look.causes.iter().filter(|it| self.has_root(it.root)).cloned().collect())
+        causes::fold_all(
+            look.causes
+                .iter()
+                .filter(|it| self.has_root(it.root))
+                .cloned()
+                .collect(),
+        )
     }
 
     /// With how long it must be so. What only a repair in progress would say is not worth a message.
     fn news(&self, worst: &Cause, own: &[Cause], look: &Look) -> Option<(Event, SignedDuration)> {
-        let (is_named, calm) = (|it: &Finding| self.named.0.contains(&kin(it)), look.grace.saturating_add(SETTLING));
-        let has_spread = || worst.findings().count() > self.named.1.saturating_mul(SPREAD).saturating_add(2);
+        let (is_named, calm) = (
+            |it: &Finding| self.named.0.contains(&kin(it)),
+            look.grace.saturating_add(SETTLING),
+        );
+        let has_spread =
+            || worst.findings().count() > self.named.1.saturating_mul(SPREAD).saturating_add(2);
         // It threatens more than what was told, however little follows from it so far.
-        let is_shared = matches!(worst.root.subject.kind, Kind::Plugin | Kind::Node) && worst.findings().any(is_named);
+        let is_shared = matches!(worst.root.subject.kind, Kind::Plugin | Kind::Node)
+            && worst.findings().any(is_named);
         // Those that have joined are told when no more come, and while they keep coming each time that they double.
-        let has_grown = self.joined_at.is_some_and(|at| look.now.duration_since(at) >= JOINING || has_spread());
+        let has_grown = self
+            .joined_at
+            .is_some_and(|at| look.now.duration_since(at) >= JOINING || has_spread());
         match () {
             () if self.was_muted => Some((Event::Unmuted, SETTLING)),
             () if worst.severity() < self.told.severity => Some((Event::Worsened, SETTLING)),
-            () if !worst.roots().any(is_named) && (is_shared || has_spread()) => Some((Event::Changed, SETTLING)),
+            () if !worst.roots().any(is_named) && (is_shared || has_spread()) => {
+                Some((Event::Changed, SETTLING))
+            }
             () if has_grown && !worst.roots().all(is_named) => Some((Event::Changed, SETTLING)),
             // What cannot be seen now may be as bad as it was.
-            () if self.roots.values().any(|it| look.report.cannot_tell(it.code, &it.subject)) => None,
+            () if self
+                .roots
+                .values()
+                .any(|it| look.report.cannot_tell(it.code, &it.subject)) =>
+            {
+                None
+            }
             () if worst.severity() > self.told.severity => Some((Event::Eased, calm)),
-            () if !own.iter().flat_map(Cause::findings).any(is_named) => Some((Event::Changed, calm)),
+            () if !own.iter().flat_map(Cause::findings).any(is_named) => {
+                Some((Event::Changed, calm))
+            }
             () => None,
         }
     }
 
     /// Returns those that it has dropped.
-    fn drop_what_is_over(&mut self, Look { report, findings, now, grace, .. }: &Look) -> Vec<Root> {
+    fn drop_what_is_over(
+        &mut self,
+        Look {
+            report,
+            findings,
+            now,
+            grace,
+            ..
+        }: &Look,
+    ) -> Vec<Root> {
         let mut over = Vec::new();
         self.roots.retain(|trouble_id, root| {
             if findings.contains_key(trouble_id) {
@@ -252,7 +374,12 @@ impl Ongoing {
 
     fn record(&mut self, cause: &Cause) {
         self.incident.note_cause(cause);
-        self.kin.extend(cause.findings().take(MOST_KIN.saturating_sub(self.kin.len())).map(kin));
+        self.kin.extend(
+            cause
+                .findings()
+                .take(MOST_KIN.saturating_sub(self.kin.len()))
+                .map(kin),
+        );
         let findings = cause.findings().count();
         if findings > self.most_findings {
             (self.most_findings, self.incident.impact) = (findings, cause.impact());

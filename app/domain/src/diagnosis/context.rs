@@ -40,20 +40,36 @@ pub(super) struct Peers<'a> {
 impl<'a> Context<'a> {
     /// The first of these codes that has been raised on the subject.
     pub fn earlier(&self, codes: &[Code], subject: &Ref) -> Option<&Finding> {
-        codes.iter().find_map(|code| self.found.get(code)?.get(subject)).map(|it| &**it)
+        codes
+            .iter()
+            .find_map(|code| self.found.get(code)?.get(subject))
+            .map(|it| &**it)
     }
 
     /// See [`crate::clock::Clock::overdue`].
-    pub fn overdue(&self, code: Code, subject: &Ref, at_latest: Option<Timestamp>) -> Option<Timestamp> {
-        self.index.clock.overdue(Finding::id_of(code, subject), at_latest)
+    pub fn overdue(
+        &self,
+        code: Code,
+        subject: &Ref,
+        at_latest: Option<Timestamp>,
+    ) -> Option<Timestamp> {
+        self.index
+            .clock
+            .overdue(Finding::id_of(code, subject), at_latest)
     }
 
     /// Those about which enough is known to judge them.
     pub fn plugins(&self) -> impl Iterator<Item = &'a PluginReport> + use<'a> {
-        self.state.plugins.iter().filter(|plugin| plugin.health != Health::Unknown)
+        self.state
+            .plugins
+            .iter()
+            .filter(|plugin| plugin.health != Health::Unknown)
     }
 
     pub fn plugin_of(&self, volume: &VolumeReport) -> Option<&'a PluginReport> {
-        self.state.plugins.get(&volume.plugin).filter(|plugin| plugin.health != Health::Unknown)
+        self.state
+            .plugins
+            .get(&volume.plugin)
+            .filter(|plugin| plugin.health != Health::Unknown)
     }
 }

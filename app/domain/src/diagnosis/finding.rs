@@ -110,11 +110,24 @@ impl Identified for Finding {
 
 impl Finding {
     pub(crate) fn id_of(code: Code, subject: &Ref) -> Name {
-        format!("{code}:{}{}", subject.scope().map(|namespace| format!("{namespace}:")).unwrap_or_default(), subject.id)
-            .into()
+        format!(
+            "{code}:{}{}",
+            subject
+                .scope()
+                .map(|namespace| format!("{namespace}:"))
+                .unwrap_or_default(),
+            subject.id
+        )
+        .into()
     }
 
-    pub(crate) fn new(code: Code, severity: Severity, subject: &Ref, since: Timestamp, summary: Sentence) -> Self {
+    pub(crate) fn new(
+        code: Code,
+        severity: Severity,
+        subject: &Ref,
+        since: Timestamp,
+        summary: Sentence,
+    ) -> Self {
         let (id, (related, evidence, remedies)) = (Self::id_of(code, subject), Default::default());
         Self {
             trouble_id: id.clone(),
@@ -136,11 +149,17 @@ impl Finding {
     }
 
     pub(crate) fn because(self, cause: Option<&Finding>) -> Self {
-        Self { caused_by: cause.map(|cause| cause.id.clone()), ..self }
+        Self {
+            caused_by: cause.map(|cause| cause.id.clone()),
+            ..self
+        }
     }
 
     pub(crate) fn log(self, log: Option<LogSource>) -> Self {
-        Self { log: log.map(Box::new), ..self }
+        Self {
+            log: log.map(Box::new),
+            ..self
+        }
     }
 
     pub(crate) fn evidence(mut self, more: impl IntoIterator<Item = Evidence>) -> Self {
@@ -151,12 +170,19 @@ impl Finding {
 
     /// In place of its own evidence and remedies.
     pub(crate) fn explained_by(self, shared: &Explanation) -> Self {
-        Self { evidence: shared.evidence.clone(), remedies: shared.remedies.clone(), ..self.related(&shared.about) }
+        Self {
+            evidence: shared.evidence.clone(),
+            remedies: shared.remedies.clone(),
+            ..self.related(&shared.about)
+        }
     }
 
     /// Puts evidence that only a view has before its own.
     pub(crate) fn lead_with(&mut self, evidence: impl IntoIterator<Item = Evidence>) {
-        self.evidence = evidence.into_iter().chain(self.evidence.iter().cloned()).collect();
+        self.evidence = evidence
+            .into_iter()
+            .chain(self.evidence.iter().cloned())
+            .collect();
     }
 
     pub(crate) fn related<'a>(mut self, more: impl IntoIterator<Item = &'a Ref>) -> Self {
@@ -197,7 +223,10 @@ impl Finding {
                 | ReleaseFailing
                 | JobDown
         );
-        self.evidence.iter().find_map(|it| it.quote.as_deref()).filter(|_| quotes_an_error)
+        self.evidence
+            .iter()
+            .find_map(|it| it.quote.as_deref())
+            .filter(|_| quotes_an_error)
     }
 
     pub fn touches(&self) -> impl Iterator<Item = &Ref> {
@@ -206,14 +235,23 @@ impl Finding {
 
     /// What it says something against. A volume's finding relates to its plugin without doing so.
     pub(crate) fn afflicts(&self) -> impl Iterator<Item = &Ref> {
-        [&self.subject].into_iter().chain(self.related.iter().filter(|it| it.kind != Kind::Plugin))
+        [&self.subject]
+            .into_iter()
+            .chain(self.related.iter().filter(|it| it.kind != Kind::Plugin))
     }
 }
 
 impl Explanation {
-    pub fn new(evidence: impl IntoIterator<Item = Evidence>, remedies: impl IntoIterator<Item = Remedy>) -> Self {
+    pub fn new(
+        evidence: impl IntoIterator<Item = Evidence>,
+        remedies: impl IntoIterator<Item = Remedy>,
+    ) -> Self {
         let mut about = Vec::new();
-        Self { evidence: with_evidence(&[], evidence, &mut about), remedies: distinct(remedies), about }
+        Self {
+            evidence: with_evidence(&[], evidence, &mut about),
+            remedies: distinct(remedies),
+            about,
+        }
     }
 }
 
@@ -232,17 +270,33 @@ fn with_evidence(
 
 fn distinct(remedies: impl IntoIterator<Item = Remedy>) -> Arc<[Remedy]> {
     let (all, mut seen): (Vec<_>, _) = (remedies.into_iter().collect(), HashSet::default());
-    let are_first: Vec<_> = all.iter().map(|it| seen.insert((it.text.text(), &it.target, &it.command))).collect();
-    all.into_iter().zip(are_first).filter_map(|(remedy, is_first)| is_first.then_some(remedy)).collect()
+    let are_first: Vec<_> = all
+        .iter()
+        .map(|it| seen.insert((it.text.text(), &it.target, &it.command)))
+        .collect();
+    all.into_iter()
+        .zip(are_first)
+        .filter_map(|(remedy, is_first)| is_first.then_some(remedy))
+        .collect()
 }
 
 impl Evidence {
     pub(crate) fn new(text: Sentence) -> Self {
-        Self { text, at: None, quote: None, from_log: false, sources: Vec::new(), about: Vec::new() }
+        Self {
+            text,
+            at: None,
+            quote: None,
+            from_log: false,
+            sources: Vec::new(),
+            about: Vec::new(),
+        }
     }
 
     pub(crate) fn at(self, at: impl Into<Option<Timestamp>>) -> Self {
-        Self { at: at.into(), ..self }
+        Self {
+            at: at.into(),
+            ..self
+        }
     }
 
     pub(crate) fn quoting(self, source: &Ref, quote: Option<&String>) -> Self {
@@ -275,46 +329,86 @@ impl Remedy {
 
     /// A stop makes a new version of a job, so going back to the one before it starts the job as it was.
     pub(crate) fn start_again(when: &str, job: &Ref, version_before_stop: u64) -> Self {
-        Self::revert(say!("{}, start {} again as it was.", when, job), job, version_before_stop)
+        Self::revert(
+            say!("{}, start {} again as it was.", when, job),
+            job,
+            version_before_stop,
+        )
     }
 
     pub(crate) fn confirm_no_lost_writers(plugin: &Ref) -> Self {
-        let text = say!("Check that no host which Nomad has lost still uses a disk of {}, and say so.", plugin);
+        let text = say!(
+            "Check that no host which Nomad has lost still uses a disk of {}, and say so.",
+            plugin
+        );
         Self::action(text, Action::ConfirmNoLostWriters, plugin)
     }
 
     pub fn advice(text: impl Into<Sentence>) -> Self {
-        Self { text: text.into(), action: None, target: None, command: None, snippet: None, opens_log: false }
+        Self {
+            text: text.into(),
+            action: None,
+            target: None,
+            command: None,
+            snippet: None,
+            opens_log: false,
+        }
     }
 
     pub(crate) fn command(text: impl Into<Sentence>, command: String) -> Self {
-        Self { command: Some(command), ..Self::advice(text) }
+        Self {
+            command: Some(command),
+            ..Self::advice(text)
+        }
     }
 
     /// `nomad WORDS ID`
     pub(crate) fn nomad(text: impl Into<Sentence>, words: &str, target: &Ref) -> Self {
-        Self { target: Some(target.clone()), ..Self::command(text, shell::nomad(words, target)) }
+        Self {
+            target: Some(target.clone()),
+            ..Self::command(text, shell::nomad(words, target))
+        }
     }
 
     /// `nomad WORDS FILE`, for the file of a job or a volume. A file often leaves its namespace to the command.
     pub(crate) fn with_file(text: impl Into<Sentence>, words: &str, of: &Ref) -> Self {
-        let file = if of.kind == Kind::Job { "JOB_FILE" } else { "VOLUME_FILE" };
-        let command = format!("nomad {words} -namespace {} {file}", shell::quote(&of.key().namespace));
-        Self { target: Some(of.clone()), ..Self::command(text, command) }
+        let file = if of.kind == Kind::Job {
+            "JOB_FILE"
+        } else {
+            "VOLUME_FILE"
+        };
+        let command = format!(
+            "nomad {words} -namespace {} {file}",
+            shell::quote(&of.key().namespace)
+        );
+        Self {
+            target: Some(of.clone()),
+            ..Self::command(text, command)
+        }
     }
 
     /// `nomad job revert JOB VERSION`
     pub(crate) fn revert(text: impl Into<Sentence>, job: &Ref, version: u64) -> Self {
         let revert = Self::nomad(text, "job revert", job);
-        Self { command: revert.command.map(|command| format!("{command} {version}")), ..revert }
+        Self {
+            command: revert.command.map(|command| format!("{command} {version}")),
+            ..revert
+        }
     }
 
     /// csiwatch can do the same, with guards.
     pub(crate) fn or_by(self, action: Action) -> Self {
-        Self { action: Some(action), ..self }
+        Self {
+            action: Some(action),
+            ..self
+        }
     }
 
     pub fn action(text: impl Into<Sentence>, action: Action, target: &Ref) -> Self {
-        Self { action: Some(action), target: Some(target.clone()), ..Self::advice(text) }
+        Self {
+            action: Some(action),
+            target: Some(target.clone()),
+            ..Self::advice(text)
+        }
     }
 }

@@ -9,8 +9,13 @@ use super::job::{Group, JobKind, PluginTask, VolumeRequest};
 use crate::names::{AllocationId, Key, Name, NodeId, Ref};
 
 /// The kinds of task event that say what went wrong, the most telling first.
-const FAILURES: [&str; 5] =
-    ["Plugin became unhealthy", "Setup Failure", "Driver Failure", "Failed Validation", "Terminated"];
+const FAILURES: [&str; 5] = [
+    "Plugin became unhealthy",
+    "Setup Failure",
+    "Driver Failure",
+    "Failed Validation",
+    "Terminated",
+];
 const KEPT_EVENTS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,19 +120,25 @@ impl Allocation {
 
     /// When a task first ran, which it does only once the volumes are mounted.
     pub fn started_at(&self) -> Option<Timestamp> {
-        self.events.iter().find(|event| event.kind == "Started").map(|event| event.at)
+        self.events
+            .iter()
+            .find(|event| event.kind == "Started")
+            .map(|event| event.at)
     }
 
     /// Its client got past mounting, and has not failed it since without running a task.
     pub fn got_its_volumes(&self) -> bool {
         self.started_at().is_some()
-            || !self.has_ended() && self.last_event("Task Setup").is_some() && self.mount_failure().is_none()
+            || !self.has_ended()
+                && self.last_event("Task Setup").is_some()
+                && self.mount_failure().is_none()
     }
 
     /// Whether anything shows that its client got as far as mounting. Nomad keeps only a task's last ten events, so
     /// a list that has lost its first one shows that too.
     pub fn may_have_mounted(&self) -> bool {
-        let has_lost_events = self.events.len() >= KEPT_EVENTS && self.last_event("Received").is_none();
+        let has_lost_events =
+            self.events.len() >= KEPT_EVENTS && self.last_event("Received").is_none();
         self.client == ClientStatus::Running
             || self.started_at().is_some()
             || self.last_event("Task Setup").is_some()
@@ -145,14 +156,26 @@ impl Allocation {
 
     /// The volumes that it asks for.
     pub fn volumes(&self) -> impl Iterator<Item = (Key, &VolumeRequest)> {
-        let index = self.name.rsplit_once('[').and_then(|(_, rest)| rest.trim_end_matches(']').parse().ok());
+        let index = self
+            .name
+            .rsplit_once('[')
+            .and_then(|(_, rest)| rest.trim_end_matches(']').parse().ok());
         let requests = self.group.iter().flat_map(|group| &group.volumes);
-        requests.map(move |request| (Key::new(&self.job.namespace, request.id_for(index.unwrap_or(0))), request))
+        requests.map(move |request| {
+            (
+                Key::new(&self.job.namespace, request.id_for(index.unwrap_or(0))),
+                request,
+            )
+        })
     }
 
     /// What it shares with the allocations that it replaced and that replace it.
     pub fn slot(&self) -> (&Key, &str, Option<&NodeId>) {
-        (&self.job, &self.name, self.job_kind.runs_per_node().then_some(&self.node))
+        (
+            &self.job,
+            &self.name,
+            self.job_kind.runs_per_node().then_some(&self.node),
+        )
     }
 
     pub fn last_event(&self, kind: &str) -> Option<&TaskEvent> {
@@ -161,14 +184,24 @@ impl Allocation {
 
     /// The event that best explains why it does not work.
     pub fn trouble(&self) -> Option<&TaskEvent> {
-        let since_start = || self.events.iter().rev().take_while(|event| event.kind != "Started");
-        FAILURES.iter().find_map(|kind| since_start().find(|event| event.kind == *kind))
+        let since_start = || {
+            self.events
+                .iter()
+                .rev()
+                .take_while(|event| event.kind != "Started")
+        };
+        FAILURES
+            .iter()
+            .find_map(|kind| since_start().find(|event| event.kind == *kind))
     }
 
     /// The task whose log says most: the one in trouble, or else the plugin's, or else the last to be heard of.
     pub fn telling_event(&self) -> Option<&TaskEvent> {
         self.trouble()
-            .or(self.events.iter().rfind(|event| event.kind.starts_with("Plugin became")))
+            .or(self
+                .events
+                .iter()
+                .rfind(|event| event.kind.starts_with("Plugin became")))
             .or(self.events.last())
     }
 
@@ -179,7 +212,11 @@ impl Allocation {
                 || event.kind == "Driver Failure" && event.message.contains("/per-alloc/")
         };
         let is_down = matches!(self.client, ClientStatus::Failed | ClientStatus::Pending);
-        self.events.iter().rev().take_while(|_| is_down).find(names_a_mount)
+        self.events
+            .iter()
+            .rev()
+            .take_while(|_| is_down)
+            .find(names_a_mount)
     }
 }
 

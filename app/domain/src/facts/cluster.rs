@@ -21,7 +21,9 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn parse_version(version: &str) -> Option<Version> {
-        let mut numbers = version.split(['.', '-', '+']).map(|number| number.parse().ok());
+        let mut numbers = version
+            .split(['.', '-', '+'])
+            .map(|number| number.parse().ok());
         Some([numbers.next()??, numbers.next()??, numbers.next()??])
     }
 
@@ -32,7 +34,12 @@ impl Cluster {
 
     /// For what came with a release. Not knowing counts as old.
     pub fn is_before(&self, release: Version) -> bool {
-        !self.has_everywhere(&Fix { release, backports: &[], are_for_enterprise: false, symptom: "" })
+        !self.has_everywhere(&Fix {
+            release,
+            backports: &[],
+            are_for_enterprise: false,
+            symptom: "",
+        })
     }
 
     /// For a guard, which must allow for the bug unless every server is known to have the fix.
@@ -42,16 +49,27 @@ impl Cluster {
 
     /// For a finding, which must not blame a bug on a version that is not known.
     pub fn is_known_to_have(&self, bug: Bug) -> bool {
-        self.version.as_deref().and_then(Self::parse_version).is_some() && self.may_have(bug)
+        self.version
+            .as_deref()
+            .and_then(Self::parse_version)
+            .is_some()
+            && self.may_have(bug)
     }
 
     fn has_everywhere(&self, fix: &Fix) -> bool {
         let has = |version: &String| {
-            let Some(number) = Self::parse_version(version) else { return false };
+            let Some(number) = Self::parse_version(version) else {
+                return false;
+            };
             // A beta of a release may lack what that release has.
-            let reaches = |first: &Version| number > *first || number == *first && !version.contains('-');
-            let is_backported = fix.backports.iter().any(|first| first[..2] == number[..2] && reaches(first));
-            reaches(&fix.release) || is_backported && (!fix.are_for_enterprise || version.contains("+ent"))
+            let reaches =
+                |first: &Version| number > *first || number == *first && !version.contains('-');
+            let is_backported = fix
+                .backports
+                .iter()
+                .any(|first| first[..2] == number[..2] && reaches(first));
+            reaches(&fix.release)
+                || is_backported && (!fix.are_for_enterprise || version.contains("+ent"))
         };
         self.version.as_ref().is_some_and(has) && self.newer_versions.iter().all(has)
     }
@@ -62,8 +80,18 @@ impl Cluster {
             return true;
         }
         let allows_extra_keys = !self.may_have(Bug::WantsExactTopology);
-        let within = |wanted: &Topology| wanted.iter().all(|(key, value)| node.get(key) == Some(value));
-        volume.topologies.iter().any(|wanted| if allows_extra_keys { within(wanted) } else { wanted == node })
+        let within = |wanted: &Topology| {
+            wanted
+                .iter()
+                .all(|(key, value)| node.get(key) == Some(value))
+        };
+        volume.topologies.iter().any(|wanted| {
+            if allows_extra_keys {
+                within(wanted)
+            } else {
+                wanted == node
+            }
+        })
     }
 }
 
@@ -73,7 +101,11 @@ mod tests {
 
     fn of(versions: &[&str]) -> Cluster {
         let mut versions = versions.iter().map(|version| version.to_string());
-        Cluster { version: versions.next(), newer_versions: versions.collect(), ..Cluster::default() }
+        Cluster {
+            version: versions.next(),
+            newer_versions: versions.collect(),
+            ..Cluster::default()
+        }
     }
 
     #[test]
@@ -93,7 +125,11 @@ mod tests {
             (&["1.11.0"], false),
             (&["1.11.1-dev", "2.0.0"], false),
         ] {
-            assert_eq!(of(versions).may_have(Bug::ReapsStoppingHolders), reaps, "{versions:?}");
+            assert_eq!(
+                of(versions).may_have(Bug::ReapsStoppingHolders),
+                reaps,
+                "{versions:?}"
+            );
         }
     }
 
@@ -101,18 +137,39 @@ mod tests {
     fn a_controller_on_an_ineligible_node_is_skipped_only_before_the_fix_of_its_branch() {
         let skips = |version| of(&[version]).is_known_to_have(Bug::SkipsIneligibleControllers);
         assert_eq!(["1.3.14", "1.4.11", "1.5.7", "1.6.0"].map(skips), [true; 4]);
-        assert_eq!(["garbled", "1.4.12", "1.5.8", "1.6.1", "2.4.0"].map(skips), [false; 5]);
+        assert_eq!(
+            ["garbled", "1.4.12", "1.5.8", "1.6.1", "2.4.0"].map(skips),
+            [false; 5]
+        );
     }
 
     #[test]
     fn an_extra_topology_key_on_a_node_matters_only_before_its_fix() {
-        let topology = |keys: &[&str]| keys.iter().map(|key| (key.to_string(), "a".into())).collect::<Topology>();
-        let volume = VolumeSpec { topologies: vec![topology(&["zone"])], ..VolumeSpec::default() };
-        for (version, allowed) in
-            [("1.9.3", false), ("1.9.4", true), ("1.8.7+ent", false), ("1.8.8+ent", true), ("1.7.16+ent", true)]
-        {
+        let topology = |keys: &[&str]| {
+            keys.iter()
+                .map(|key| (key.to_string(), "a".into()))
+                .collect::<Topology>()
+        };
+        let volume = VolumeSpec {
+            topologies: vec![topology(&["zone"])],
+            ..VolumeSpec::default()
+        };
+        for (version, allowed) in [
+            ("1.9.3", false),
+            ("1.9.4", true),
+            ("1.8.7+ent", false),
+            ("1.8.8+ent", true),
+            ("1.7.16+ent", true),
+        ] {
             let reaches = |keys| of(&[version]).reaches(&topology(keys), &volume);
-            assert_eq!([reaches(&["zone"]), reaches(&["zone", "rack"]), reaches(&["rack"])], [true, allowed, false]);
+            assert_eq!(
+                [
+                    reaches(&["zone"]),
+                    reaches(&["zone", "rack"]),
+                    reaches(&["rack"])
+                ],
+                [true, allowed, false]
+            );
         }
     }
 }

@@ -11,16 +11,29 @@ use crate::names::NodeId;
 impl Constraint {
     /// The node attributes that it mentions, such as `${attr.cpu.arch}`.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
-        [&self.attribute, &self.value].into_iter().filter(|side| side.starts_with("${"))
+        [&self.attribute, &self.value]
+            .into_iter()
+            .filter(|side| side.starts_with("${"))
     }
 }
 
 impl Facts {
     /// `None` when a constraint cannot be judged here. `runs_on` is a node that the group is known to fit.
-    pub fn admits(&self, job: &Job, group: &Group, node: &Node, runs_on: Option<&NodeId>) -> Option<bool> {
+    pub fn admits(
+        &self,
+        job: &Job,
+        group: &Group,
+        node: &Node,
+        runs_on: Option<&NodeId>,
+    ) -> Option<bool> {
         let spec = job.spec.as_ref()?;
         let in_datacenter = spec.datacenters.iter().any(|pattern| {
-            let glob = || Regex::new(&format!("^{}$", regex_lite::escape(pattern).replace(r"\*", ".*")));
+            let glob = || {
+                Regex::new(&format!(
+                    "^{}$",
+                    regex_lite::escape(pattern).replace(r"\*", ".*")
+                ))
+            };
             ["*", &node.datacenter].contains(&pattern.as_str())
                 || pattern.contains('*') && glob().is_ok_and(|it| it.is_match(&node.datacenter))
         });
@@ -39,20 +52,34 @@ impl Facts {
         verdict
     }
 
-    fn meets(&self, job: &Job, constraint: &Constraint, node: &Node, runs_on: Option<&NodeId>) -> Option<bool> {
+    fn meets(
+        &self,
+        job: &Job,
+        constraint: &Constraint,
+        node: &Node,
+        runs_on: Option<&NodeId>,
+    ) -> Option<bool> {
         let sides = |node: &NodeId| {
             let attributes = self.attributes.get(node)?;
-            Some(
-                [&constraint.attribute, &constraint.value]
-                    .map(|side| if side.starts_with("${") { attributes.get(side) } else { Some(side) }),
-            )
+            Some([&constraint.attribute, &constraint.value].map(|side| {
+                if side.starts_with("${") {
+                    attributes.get(side)
+                } else {
+                    Some(side)
+                }
+            }))
         };
-        let items = |list: &'_ str| list.split(',').map(|item| item.trim().to_owned()).collect::<Vec<_>>();
+        let items = |list: &'_ str| {
+            list.split(',')
+                .map(|item| item.trim().to_owned())
+                .collect::<Vec<_>>()
+        };
         Some(match (&*constraint.operator, sides(&node.id)?) {
             ("distinct_hosts", _) if constraint.value == "false" => true,
-            ("distinct_hosts", _) => {
-                !self.allocations.values().any(|it| it.job == job.key && it.node == node.id && !it.has_ended())
-            }
+            ("distinct_hosts", _) => !self
+                .allocations
+                .values()
+                .any(|it| it.job == job.key && it.node == node.id && !it.has_ended()),
             ("distinct_property", _) => return None,
             ("=" | "==" | "is", [left, right]) => left.is_some() && left == right,
             ("!=" | "not", [left, right]) => left != right,
@@ -79,11 +106,22 @@ mod tests {
     #[test]
     fn a_job_is_admitted_refused_or_in_doubt_on_a_node() {
         let mut scene = Scene::usual();
-        scene.facts.attributes.insert("n0".into(), topology("${a}=x,y ${v}=2 ${w}=1"));
-        scene.facts.attributes.insert("n1".into(), topology("${a}=x,y ${v}=2 ${w}=3"));
+        scene
+            .facts
+            .attributes
+            .insert("n0".into(), topology("${a}=x,y ${v}=2 ${w}=1"));
+        scene
+            .facts
+            .attributes
+            .insert("n1".into(), topology("${a}=x,y ${v}=2 ${w}=3"));
         let admits = |s: &Scene, on| {
             let job = &s.facts.jobs[&key("db")];
-            s.facts.admits(job, &job.groups()[0], s.facts.node(on).unwrap(), Some(&"n0".into()))
+            s.facts.admits(
+                job,
+                &job.groups()[0],
+                s.facts.node(on).unwrap(),
+                Some(&"n0".into()),
+            )
         };
         for (constraint, expected) in [
             ("${v} = 2", Some(true)),
@@ -106,9 +144,17 @@ mod tests {
             ("${v} distinct_property 1", None),
             ("- distinct_hosts true", Some(true)),
         ] {
-            let [attribute, operator, value] =
-                constraint.split(' ').map(String::from).collect::<Vec<_>>().try_into().unwrap();
-            scene.group("db").constraints = vec![Constraint { attribute, operator, value }];
+            let [attribute, operator, value] = constraint
+                .split(' ')
+                .map(String::from)
+                .collect::<Vec<_>>()
+                .try_into()
+                .unwrap();
+            scene.group("db").constraints = vec![Constraint {
+                attribute,
+                operator,
+                value,
+            }];
             assert_eq!(admits(&scene, "n1"), expected, "{constraint}");
         }
         cases!(s = scene, format!("{:?}", admits(&s, "n0"));
@@ -120,7 +166,11 @@ mod tests {
             "another pool": s.end("a2", 5).spec("db").pool = "gpu".into() => "Some(false)",
             "unread attributes": s.facts.attributes.clear() => "None",
         );
-        let constraint = Constraint { attribute: "${a}".into(), operator: "=".into(), value: "x".into() };
+        let constraint = Constraint {
+            attribute: "${a}".into(),
+            operator: "=".into(),
+            value: "x".into(),
+        };
         assert_eq!(joined(constraint.variables()), "${a}");
     }
 }

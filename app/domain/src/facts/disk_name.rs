@@ -9,7 +9,8 @@ use crate::table::{HashMap, HashSet};
 
 /// A context key with one of these in its name says where on shared storage a volume is.
 const PLACE_WORDS: [&str; 13] = [
-    "bucket", "cluster", "dir", "export", "folder", "iqn", "lun", "path", "pool", "prefix", "server", "share", "source",
+    "bucket", "cluster", "dir", "export", "folder", "iqn", "lun", "path", "pool", "prefix",
+    "server", "share", "source",
 ];
 /// Nobody types so many hex digits in a row, so an ID that has them was issued by a provider and is unique.
 const ISSUED_ID_DIGITS: usize = 12;
@@ -25,12 +26,31 @@ pub struct DiskName {
 
 impl DiskName {
     /// Nomad gives the plugin the volume's own ID when there is no external ID.
-    pub fn new(plugin: &PluginId, external_id: &str, volume_id: &str, context: &BTreeMap<String, String>) -> Self {
+    pub fn new(
+        plugin: &PluginId,
+        external_id: &str,
+        volume_id: &str,
+        context: &BTreeMap<String, String>,
+    ) -> Self {
         let mut place = context.clone();
-        place.retain(|key, _| PLACE_WORDS.iter().any(|word| key.to_lowercase().contains(word)));
-        place.values_mut().for_each(|value| value.truncate(value.trim_end_matches('/').len()));
-        let id = if external_id.is_empty() { volume_id } else { external_id };
-        Self { plugin: plugin.clone(), id: id.into(), place }
+        place.retain(|key, _| {
+            PLACE_WORDS
+                .iter()
+                .any(|word| key.to_lowercase().contains(word))
+        });
+        place
+            .values_mut()
+            .for_each(|value| value.truncate(value.trim_end_matches('/').len()));
+        let id = if external_id.is_empty() {
+            volume_id
+        } else {
+            external_id
+        };
+        Self {
+            plugin: plugin.clone(),
+            id: id.into(),
+            place,
+        }
     }
 
     pub fn of(spec: &VolumeSpec) -> Self {
@@ -39,7 +59,10 @@ impl DiskName {
 
     /// For a volume that Nomad does not list and that csiwatch never saw.
     pub fn unknown(volume: &Key) -> Self {
-        Self { id: String::from(volume.clone()).into(), ..Self::default() }
+        Self {
+            id: String::from(volume.clone()).into(),
+            ..Self::default()
+        }
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -48,7 +71,10 @@ impl DiskName {
 
     /// An ID that a provider issued names the same disk under any plugin ID.
     fn device(&self) -> (Option<&PluginId>, &str) {
-        let is_issued = self.id.split(|it: char| !it.is_ascii_hexdigit()).any(|run| run.len() >= ISSUED_ID_DIGITS);
+        let is_issued = self
+            .id
+            .split(|it: char| !it.is_ascii_hexdigit())
+            .any(|run| run.len() >= ISSUED_ID_DIGITS);
         (if is_issued { None } else { Some(&self.plugin) }, &self.id)
     }
 }
@@ -63,7 +89,9 @@ impl Facts {
         let mut telling = HashSet::default();
         for name in names {
             for (key, value) in &name.place {
-                if *places.entry((name.device(), key)).or_insert(value) != value && !self.may_attach(&name.plugin) {
+                if *places.entry((name.device(), key)).or_insert(value) != value
+                    && !self.may_attach(&name.plugin)
+                {
                     telling.insert((name.device(), key));
                 }
             }
@@ -72,7 +100,11 @@ impl Facts {
         let mut numbered = Vec::with_capacity(names.len());
         for name in names {
             let device = name.device();
-            let place: Vec<_> = name.place.iter().filter(|(key, _)| telling.contains(&(device, *key))).collect();
+            let place: Vec<_> = name
+                .place
+                .iter()
+                .filter(|(key, _)| telling.contains(&(device, *key)))
+                .collect();
             let next = numbers.len();
             numbered.push(*numbers.entry((device, place)).or_insert(next));
         }
@@ -81,7 +113,11 @@ impl Facts {
 
     /// A controller that is down or unread may be one that attaches.
     fn may_attach(&self, plugin: &PluginId) -> bool {
-        self.detaches(plugin).unwrap_or_else(|| self.plugins.get(plugin).is_some_and(|it| it.controller_required))
+        self.detaches(plugin).unwrap_or_else(|| {
+            self.plugins
+                .get(plugin)
+                .is_some_and(|it| it.controller_required)
+        })
     }
 
     pub fn is_one_disk(&self, one: &VolumeSpec, other: &VolumeSpec) -> bool {
@@ -96,14 +132,21 @@ mod tests {
     #[test]
     fn volumes_are_one_disk_unless_they_clearly_are_not() {
         let outline = |s: &Scene| {
-            let names: Vec<_> = s.facts.volumes.values().map(|it| DiskName::of(&it.spec)).collect();
+            let names: Vec<_> = s
+                .facts
+                .volumes
+                .values()
+                .map(|it| DiskName::of(&it.spec))
+                .collect();
             joined(s.facts.number_disks(&names))
         };
         let contexts = |s: &mut Scene, first: &str, second: &str| {
             s.volume("db").spec.context = topology(first);
             s.volume("twin").spec.context = topology(second);
         };
-        let ids = |s: &mut Scene, id: &str| ["db", "twin"].map(|it| s.volume(it).spec.external_id = id.into());
+        let ids = |s: &mut Scene, id: &str| {
+            ["db", "twin"].map(|it| s.volume(it).spec.external_id = id.into())
+        };
         cases!(s = Scene::usual().twin("twin"), outline(&s);
             "one external ID": () => "0, 0",
             "another": s.volume("twin").spec.external_id = "other".into() => "0, 1",

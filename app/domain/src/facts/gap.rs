@@ -29,7 +29,9 @@ pub enum Scope {
     Withheld,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Source {
@@ -78,6 +80,10 @@ impl Gap {
             Scope::Withheld => say!("Something that you may not read"),
             Scope::Object(object) => say!("The detail of {} {}", object.kind.to_string(), object),
         };
-        say!("{} cannot be read: {}.", what, self.reason.trim_end_matches('.'))
+        say!(
+            "{} cannot be read: {}.",
+            what,
+            self.reason.trim_end_matches('.')
+        )
     }
 }

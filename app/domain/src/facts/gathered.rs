@@ -41,16 +41,22 @@ pub struct Facts {
 impl Facts {
     /// Whether any of these lists is missing as a whole.
     pub fn lacks(&self, sources: &[Source]) -> bool {
-        self.gaps.iter().any(|gap| matches!(gap.scope, Scope::List(source) if sources.contains(&source)))
+        self.gaps
+            .iter()
+            .any(|gap| matches!(gap.scope, Scope::List(source) if sources.contains(&source)))
     }
 
     /// The gaps, large or small, in any of these sources.
     pub fn gaps_in(&self, sources: &[Source]) -> impl Iterator<Item = &Gap> {
-        self.gaps.iter().filter(|gap| sources.iter().any(|source| gap.scope.touches(*source)))
+        self.gaps
+            .iter()
+            .filter(|gap| sources.iter().any(|source| gap.scope.touches(*source)))
     }
 
     pub fn is_blind_to(&self, namespace: &str) -> bool {
-        self.gaps.iter().any(|gap| matches!(&gap.scope, Scope::Namespace(name) if name == namespace))
+        self.gaps
+            .iter()
+            .any(|gap| matches!(&gap.scope, Scope::Namespace(name) if name == namespace))
     }
 
     pub fn has_gap(&self, scope: &Scope) -> bool {
@@ -64,11 +70,17 @@ impl Facts {
 
     /// Whether the object can exist without being here.
     pub fn may_hide(&self, object: &Ref) -> bool {
-        self.lacks(&[object.kind.into()]) || object.namespace.as_ref().is_some_and(|it| self.is_blind_to(it))
+        self.lacks(&[object.kind.into()])
+            || object
+                .namespace
+                .as_ref()
+                .is_some_and(|it| self.is_blind_to(it))
     }
 
     pub fn may_hide_jobs_of(&self, plugin: &Ref) -> bool {
-        self.gaps.iter().any(|gap| matches!(&gap.scope, Scope::JobsOf(it) if it == plugin))
+        self.gaps
+            .iter()
+            .any(|gap| matches!(&gap.scope, Scope::JobsOf(it) if it == plugin))
     }
 
     /// Whether a claim that is not there is really gone.
@@ -94,7 +106,12 @@ impl Facts {
     /// Whether releasing a claim through this plugin has a controller detach the disk. `None` when that is unknown.
     pub fn detaches(&self, plugin: &PluginId) -> Option<bool> {
         let plugin = self.plugins.get(plugin)?;
-        let mut controllers = plugin.detail.as_ref()?.controllers.values().map(|controller| controller.attaches);
+        let mut controllers = plugin
+            .detail
+            .as_ref()?
+            .controllers
+            .values()
+            .map(|controller| controller.attaches);
         match controllers.next() {
             Some(first) => first.filter(|_| controllers.all(|other| other == first)),
             None => (!plugin.controller_required).then_some(false),
@@ -103,9 +120,17 @@ impl Facts {
 
     /// Every instance's fingerprint, with its plugin, its role and its node.
     pub fn fingerprints(&self) -> impl Iterator<Item = (&Plugin, Role, &NodeId, &Fingerprint)> {
-        let details = self.plugins.values().filter_map(|plugin| Some((&**plugin, plugin.detail.as_ref()?)));
+        let details = self
+            .plugins
+            .values()
+            .filter_map(|plugin| Some((&**plugin, plugin.detail.as_ref()?)));
         details.flat_map(|(plugin, detail)| {
-            let of = move |role| detail.fingerprints(role).iter().map(move |(node, it)| (plugin, role, node, it));
+            let of = move |role| {
+                detail
+                    .fingerprints(role)
+                    .iter()
+                    .map(move |(node, it)| (plugin, role, node, it))
+            };
             [Role::Controller, Role::Node].into_iter().flat_map(of)
         })
     }

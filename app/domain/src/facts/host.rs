@@ -104,7 +104,10 @@ impl Host {
 
     /// Its own report, and those of the twins that are as recent. What any of them sees is there.
     pub fn reports(&self) -> impl Iterator<Item = &HostReport> {
-        [self].into_iter().chain(self.fresh_twins(self.heard_at)).map(|host| &*host.report)
+        [self]
+            .into_iter()
+            .chain(self.fresh_twins(self.heard_at))
+            .map(|host| &*host.report)
     }
 
     pub fn with_twins(&self) -> impl Iterator<Item = &Self> {
@@ -115,17 +118,19 @@ impl Host {
     /// already up at the other's last report has not rebooted since.
     pub fn is_same_host_as(&self, earlier: &Self) -> bool {
         let (own, its) = (&self.report.machine, &earlier.report.machine);
-        own.boot == its.boot || own.id == its.id && earlier.heard_at.duration_since(self.booted_at) <= BOOT_SLACK
+        own.boot == its.boot
+            || own.id == its.id && earlier.heard_at.duration_since(self.booted_at) <= BOOT_SLACK
     }
 
     /// Why no probe can have written it, if none can.
     pub fn fault(&self) -> Option<&'static str> {
-        self.with_twins().find_map(|host| host.report.fault().or_else(|| host.fault_in_figures()))
+        self.with_twins()
+            .find_map(|host| host.report.fault().or_else(|| host.fault_in_figures()))
     }
 
     pub fn fault_in_figures(&self) -> Option<&'static str> {
-        let are_possible =
-            self.readings.iter().all(Reading::is_possible) && self.io.iter().all(|it| it.rates.are_possible());
+        let are_possible = self.readings.iter().all(Reading::is_possible)
+            && self.io.iter().all(|it| it.rates.are_possible());
         (!are_possible).then_some("a file system has impossible figures")
     }
 }
@@ -133,29 +138,58 @@ impl Host {
 impl HostReport {
     /// Those whose path names the volume, or a namesake in another namespace.
     pub fn mounts_of(&self, volume: &Key) -> Vec<&Arc<Mount>> {
-        find(&self.by_volume.mounts, &self.mounts, |mount| &mount.of, volume)
+        find(
+            &self.by_volume.mounts,
+            &self.mounts,
+            |mount| &mount.of,
+            volume,
+        )
     }
 
     pub fn former_mounts_of(&self, volume: &Key) -> Vec<&FormerMount> {
-        find(&self.by_volume.former_mounts, &self.former_mounts, |former| &former.mount.of, volume)
+        find(
+            &self.by_volume.former_mounts,
+            &self.former_mounts,
+            |former| &former.mount.of,
+            volume,
+        )
     }
 
     /// Why no probe can have written it, if none can.
     pub fn fault(&self) -> Option<&'static str> {
-        let mounts = || self.mounts.iter().chain(self.former_mounts.iter().map(|former| &former.mount));
-        let processes = || mounts().flat_map(|it| &it.processes).chain(self.tasks.values().flatten());
+        let mounts = || {
+            self.mounts
+                .iter()
+                .chain(self.former_mounts.iter().map(|former| &former.mount))
+        };
+        let processes = || {
+            mounts()
+                .flat_map(|it| &it.processes)
+                .chain(self.tasks.values().flatten())
+        };
         let Machine { hostname, id, boot } = &self.machine;
         let mut words = mounts()
-            .flat_map(|it| [&*it.device, &it.fs_type, it.error.as_deref().unwrap_or_default()])
+            .flat_map(|it| {
+                [
+                    &*it.device,
+                    &it.fs_type,
+                    it.error.as_deref().unwrap_or_default(),
+                ]
+            })
             .chain(processes().map(|it| &*it.name))
             .chain([self.node.as_str(), hostname, id, boot]);
         let is_a_path = |path: &String| path.starts_with('/') && path.len() <= LONGEST_PATH;
-        let is_misnamed = |it: &Mount| !is_a_path(&it.path) || MountPath::parse(&it.path).as_ref() != Some(&it.of);
-        if words.any(|word| word.len() > LONGEST_WORD) || mounts().any(|it| it.bookmark.len() > 2 * LONGEST_PATH) {
+        let is_misnamed = |it: &Mount| {
+            !is_a_path(&it.path) || MountPath::parse(&it.path).as_ref() != Some(&it.of)
+        };
+        if words.any(|word| word.len() > LONGEST_WORD)
+            || mounts().any(|it| it.bookmark.len() > 2 * LONGEST_PATH)
+        {
             Some("a name is too long")
         } else if mounts().any(|it| is_misnamed(it) || !it.other_paths.iter().all(is_a_path)) {
             Some("a mount's path is not one of Nomad's")
-        } else if mounts().any(|it| matches!(it.state, MountState::Missing | MountState::Leftover)) {
+        } else if mounts().any(|it| matches!(it.state, MountState::Missing | MountState::Leftover))
+        {
             Some("a mount has a state that no host can tell")
         } else if !processes().all(Process::is_possible) {
             Some("a process has an impossible ID")
@@ -166,10 +200,26 @@ impl HostReport {
 }
 
 /// A staging path has the volume's namespace before its ID, and an allocation's path has only the ID.
-fn find<'a, T>(index: &'a Lookup, rows: &'a [T], path: fn(&T) -> &MountPath, volume: &Key) -> Vec<&'a T> {
-    let named = |name: &str| index.find(rows.len(), |position| &rows[position], |row| [&*path(row).volume], name);
+fn find<'a, T>(
+    index: &'a Lookup,
+    rows: &'a [T],
+    path: fn(&T) -> &MountPath,
+    volume: &Key,
+) -> Vec<&'a T> {
+    let named = |name: &str| {
+        index.find(
+            rows.len(),
+            |position| &rows[position],
+            |row| [&*path(row).volume],
+            name,
+        )
+    };
     let mut found = named(&volume.id);
-    found.extend(named(&String::from(volume.clone())).into_iter().filter(|row| path(row).may_be_of(volume)));
+    found.extend(
+        named(&String::from(volume.clone()))
+            .into_iter()
+            .filter(|row| path(row).may_be_of(volume)),
+    );
     found
 }
 
@@ -206,20 +256,33 @@ mod tests {
         let mut scene = probed();
         scene.measure("n0", [reading("a2", "db", 90)]);
         let whole = serde_json::to_vec(&scene.facts.disks.hosts[&"n0".into()]).unwrap();
-        let patch = prop_oneof!["[0-9]{1,20}", "(null|-1|1e999|\\[\\]|\\{\\}|\"\"|/|\\\\u0000)", "\\PC{0,4}"];
+        let patch = prop_oneof![
+            "[0-9]{1,20}",
+            "(null|-1|1e999|\\[\\]|\\{\\}|\"\"|/|\\\\u0000)",
+            "\\PC{0,4}"
+        ];
         let accepted = std::cell::Cell::new(0);
-        for_each(2_000, (0..whole.len(), 0..4usize, patch), |(at, length, patch)| {
-            let mut damaged = whole.clone();
-            damaged.splice(at..whole.len().min(at + length), patch.bytes());
-            let parsed = serde_json::from_slice::<Host>(&damaged).ok().filter(|it| it.fault().is_none());
-            let Some(host) = parsed else { return };
-            let (mut survey, mut scene) = (survey::Survey::default(), scene.clone());
-            survey.hear(Host { heard_at: ago(1), ..host });
-            survey.settle(&scene.facts, ago(0));
-            scene.facts.disks = survey.disks();
-            scene.crash("n0", 9).plan(&detach("db"));
-            accepted.set(accepted.get() + 1);
-        });
+        for_each(
+            2_000,
+            (0..whole.len(), 0..4usize, patch),
+            |(at, length, patch)| {
+                let mut damaged = whole.clone();
+                damaged.splice(at..whole.len().min(at + length), patch.bytes());
+                let parsed = serde_json::from_slice::<Host>(&damaged)
+                    .ok()
+                    .filter(|it| it.fault().is_none());
+                let Some(host) = parsed else { return };
+                let (mut survey, mut scene) = (survey::Survey::default(), scene.clone());
+                survey.hear(Host {
+                    heard_at: ago(1),
+                    ..host
+                });
+                survey.settle(&scene.facts, ago(0));
+                scene.facts.disks = survey.disks();
+                scene.crash("n0", 9).plan(&detach("db"));
+                accepted.set(accepted.get() + 1);
+            },
+        );
         assert!(accepted.get() > 100, "{accepted:?}");
     }
 }

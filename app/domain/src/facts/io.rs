@@ -77,19 +77,33 @@ impl Rates {
 
     /// The upper bound is far past any disk, and keeps every sum of rates finite.
     pub(super) fn are_possible(&self) -> bool {
-        <[f32; 5]>::from(*self).iter().all(|rate| (0.0..1e15).contains(rate))
+        <[f32; 5]>::from(*self)
+            .iter()
+            .all(|rate| (0.0..1e15).contains(rate))
     }
 }
 
 impl From<[f32; 5]> for Rates {
     fn from([read_bytes, write_bytes, reads, writes, waited]: [f32; 5]) -> Self {
-        Self { read_bytes, write_bytes, reads, writes, waited }
+        Self {
+            read_bytes,
+            write_bytes,
+            reads,
+            writes,
+            waited,
+        }
     }
 }
 
 impl From<Rates> for [f32; 5] {
     fn from(rates: Rates) -> Self {
-        [rates.read_bytes, rates.write_bytes, rates.reads, rates.writes, rates.waited]
+        [
+            rates.read_bytes,
+            rates.write_bytes,
+            rates.reads,
+            rates.writes,
+            rates.waited,
+        ]
     }
 }
 

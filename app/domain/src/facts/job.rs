@@ -38,11 +38,16 @@ impl Job {
 
     /// What its earlier and later runs have in common with it.
     pub fn family(&self) -> Key {
-        Key::new(&self.key.namespace, self.parent.as_ref().unwrap_or(&self.key.id))
+        Key::new(
+            &self.key.namespace,
+            self.parent.as_ref().unwrap_or(&self.key.id),
+        )
     }
 
     pub fn has_version(&self, version: u64) -> bool {
-        self.spec.as_ref().is_some_and(|spec| spec.version == version)
+        self.spec
+            .as_ref()
+            .is_some_and(|spec| spec.version == version)
     }
 
     pub fn groups(&self) -> &[Arc<Group>] {
@@ -154,7 +159,9 @@ pub enum Serves {
     Node,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Role {
@@ -164,7 +171,10 @@ pub enum Role {
 
 impl Serves {
     pub fn covers(self, role: Role) -> bool {
-        matches!((self, role), (Self::Monolith, _) | (Self::Controller, Role::Controller) | (Self::Node, Role::Node))
+        matches!(
+            (self, role),
+            (Self::Monolith, _) | (Self::Controller, Role::Controller) | (Self::Node, Role::Node)
+        )
     }
 }
 
@@ -184,12 +194,20 @@ pub struct VolumeRequest {
 
 impl VolumeRequest {
     pub fn claim_mode(&self) -> ClaimMode {
-        if self.read_only { ClaimMode::Read } else { ClaimMode::Write }
+        if self.read_only {
+            ClaimMode::Read
+        } else {
+            ClaimMode::Write
+        }
     }
 
     /// The ID of the volume that the allocation of this index gets.
     pub fn id_for(&self, index: usize) -> Name {
-        if self.per_alloc { smol_str::format_smolstr!("{}[{index}]", self.source) } else { Name::new(&self.source) }
+        if self.per_alloc {
+            smol_str::format_smolstr!("{}[{index}]", self.source)
+        } else {
+            Name::new(&self.source)
+        }
     }
 
     /// The IDs of all volumes that a group of this count gets.

@@ -28,7 +28,12 @@ pub struct Fix {
 
 impl Bug {
     pub fn fix(self) -> Fix {
-        let fix = |release, backports, symptom| Fix { release, backports, are_for_enterprise: true, symptom };
+        let fix = |release, backports, symptom| Fix {
+            release,
+            backports,
+            are_for_enterprise: true,
+            symptom,
+        };
         match self {
             Self::ReturningClientReportsBlindly => fix(
                 [1, 6, 0],
@@ -37,19 +42,27 @@ impl Bug {
             ),
             Self::SkipsIneligibleControllers => Fix {
                 are_for_enterprise: false,
-                ..fix([1, 6, 1], &[[1, 5, 8], [1, 4, 12]], "A controller on an ineligible node is never called.")
+                ..fix(
+                    [1, 6, 1],
+                    &[[1, 5, 8], [1, 4, 12]],
+                    "A controller on an ineligible node is never called.",
+                )
             },
-            Self::SharesStagingPaths => {
-                fix([1, 8, 0], &[], "Volumes of one ID in two namespaces get one staging path on a node.")
-            }
+            Self::SharesStagingPaths => fix(
+                [1, 8, 0],
+                &[],
+                "Volumes of one ID in two namespaces get one staging path on a node.",
+            ),
             Self::WantsExactTopology => fix(
                 [1, 9, 4],
                 &[[1, 8, 8], [1, 7, 16]],
                 "A node with a topology key that the volume lacks cannot mount it.",
             ),
-            Self::GrowingErasesContext => {
-                fix([1, 9, 6], &[], "Growing a volume from a file without its context erases that.")
-            }
+            Self::GrowingErasesContext => fix(
+                [1, 9, 6],
+                &[],
+                "Growing a volume from a file without its context erases that.",
+            ),
             Self::ReapsStoppingHolders => fix(
                 [1, 11, 0],
                 &[[1, 10, 6], [1, 8, 18]],
@@ -84,10 +97,20 @@ mod tests {
         let row = |bug: Bug| {
             let fix = bug.fix();
             let edition = if fix.are_for_enterprise { "+ent" } else { "" };
-            let backports: String = fix.backports.iter().map(|it| format!(", {}{edition}", spell(it))).collect();
+            let backports: String = fix
+                .backports
+                .iter()
+                .map(|it| format!(", {}{edition}", spell(it)))
+                .collect();
             format!("| {} | {}{backports} |\n", fix.symptom, bug.fixed_in())
         };
-        let table = format!("| --- | --- |\n{}\n", Bug::iter().map(row).collect::<String>());
-        assert!(include_str!("../../../../docs/nomad.md").contains(&table), "docs/nomad.md should have:\n{table}");
+        let table = format!(
+            "| --- | --- |\n{}\n",
+            Bug::iter().map(row).collect::<String>()
+        );
+        assert!(
+            include_str!("../../../../docs/nomad.md").contains(&table),
+            "docs/nomad.md should have:\n{table}"
+        );
     }
 }

@@ -93,7 +93,9 @@ pub struct NodeEvent {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum NodeEventKind {
     Mount,
@@ -116,5 +118,7 @@ impl NodeEvent {
 
 /// Whether the events show a successful unmount of the volume at or after that time.
 pub fn unmounted_since(events: &[NodeEvent], volume: &str, since: Timestamp) -> bool {
-    events.iter().any(|event| event.is_unmount_of(volume) && event.error.is_none() && event.at >= since)
+    events
+        .iter()
+        .any(|event| event.is_unmount_of(volume) && event.error.is_none() && event.at >= since)
 }

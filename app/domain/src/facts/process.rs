@@ -19,7 +19,20 @@ pub struct Process {
 }
 
 /// Ordered by how much it explains of a task that will not end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    Serialize,
+    Deserialize,
+    ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum ProcessState {
     #[strum(to_string = "waits in the kernel (state D)")]
@@ -51,8 +64,10 @@ pub enum ContainerRuntime {
 impl Process {
     /// A remedy is built from it, and must not come to kill every process or to pass a flag.
     pub(super) fn is_possible(&self) -> bool {
-        let is_an_id = |id: &str| id.len() == 12 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-        (2..=i32::MAX as u32).contains(&self.pid) && self.container.as_ref().is_none_or(|it| is_an_id(&it.id))
+        let is_an_id =
+            |id: &str| id.len() == 12 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+        (2..=i32::MAX as u32).contains(&self.pid)
+            && self.container.as_ref().is_none_or(|it| is_an_id(&it.id))
     }
 }
 

@@ -53,7 +53,9 @@ pub enum Meter {
 
 impl Reading {
     pub(super) fn is_possible(&self) -> bool {
-        self.bytes_total > 0 && self.bytes_used <= self.bytes_total && (0.0..=1.0).contains(&self.inodes_share)
+        self.bytes_total > 0
+            && self.bytes_used <= self.bytes_total
+            && (0.0..=1.0).contains(&self.inodes_share)
     }
 }
 

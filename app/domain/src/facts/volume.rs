@@ -49,7 +49,9 @@ impl Volume {
     pub fn allows_many_writers(&self) -> bool {
         match &self.spec.capabilities[..] {
             [] => self.access_mode == AccessMode::MultiNodeMultiWriter,
-            all => all.iter().any(|it| it.access_mode == AccessMode::MultiNodeMultiWriter),
+            all => all
+                .iter()
+                .any(|it| it.access_mode == AccessMode::MultiNodeMultiWriter),
         }
     }
 
@@ -89,15 +91,24 @@ pub struct VolumeSpec {
 
 impl VolumeSpec {
     pub fn allows_writing(&self) -> bool {
-        self.capabilities.iter().any(|it| it.access_mode.allows_writing())
+        self.capabilities
+            .iter()
+            .any(|it| it.access_mode.allows_writing())
     }
 
     pub fn masked(&self) -> Self {
-        Self { parameters: redact::map(&self.parameters), context: redact::map(&self.context), ..self.clone() }
+        Self {
+            parameters: redact::map(&self.parameters),
+            context: redact::map(&self.context),
+            ..self.clone()
+        }
     }
 
     pub fn has_masked_values(&self) -> bool {
-        self.parameters.values().chain(self.context.values()).any(|value| redact::has_mask(value))
+        self.parameters
+            .values()
+            .chain(self.context.values())
+            .any(|value| redact::has_mask(value))
     }
 
     /// In bytes, if Nomad knows it.
@@ -107,7 +118,12 @@ impl VolumeSpec {
 
     /// Equal in all that a registration sets. A controller may correct the capacity.
     pub fn equals_as_registered(&self, other: &Self) -> bool {
-        *self == Self { capacity: self.capacity, has_mount_flags: self.has_mount_flags, ..other.clone() }
+        *self
+            == Self {
+                capacity: self.capacity,
+                has_mount_flags: self.has_mount_flags,
+                ..other.clone()
+            }
     }
 }
 
@@ -143,7 +159,9 @@ impl AccessMode {
         match wanted {
             ClaimMode::Read => matches!(self, Self::SingleNodeReaderOnly | Self::SingleNodeWriter),
             ClaimMode::Write if held == ClaimMode::Read => !self.allows_writing(),
-            ClaimMode::Write => matches!(self, Self::SingleNodeWriter | Self::MultiNodeSingleWriter),
+            ClaimMode::Write => {
+                matches!(self, Self::SingleNodeWriter | Self::MultiNodeSingleWriter)
+            }
         }
     }
 

@@ -16,13 +16,19 @@ pub(super) fn of(report: &Report, object: &Ref, health: Health) -> Option<Senten
         Kind::Job | Kind::Allocation => None,
     };
     let of_finding = || {
-        let own = report.findings.iter().filter(|it| it.subject == *object).min_by_key(|it| it.severity);
+        let own = report
+            .findings
+            .iter()
+            .filter(|it| it.subject == *object)
+            .min_by_key(|it| it.severity);
         own.map(|it| say!("of {}", it.code.to_string()))
     };
     match health {
         Health::Healthy => None,
         Health::Unknown => Some("csiwatch cannot read all that it rests on".into()),
-        Health::Stopped if object.kind == Kind::Node => Some("it takes no work and has no storage".into()),
+        Health::Stopped if object.kind == Kind::Node => {
+            Some("it takes no work and has no storage".into())
+        }
         Health::Stopped => Some("nothing wants it running".into()),
         Health::Down | Health::Degraded => of_state().or_else(of_finding),
     }
@@ -36,26 +42,52 @@ pub(super) fn of_outage(plugin: &Ref, node: Option<&Ref>, health: Health) -> Sen
 }
 
 fn of_instance(plugin: Sentence, role: Role, it: &Instance) -> Sentence {
-    let noun = if role == Role::Node { "node instance" } else { "controller" };
-    say!("the {}{} on {} is {}", noun, plugin, it.node(), it.state.to_string())
+    let noun = if role == Role::Node {
+        "node instance"
+    } else {
+        "controller"
+    };
+    say!(
+        "the {}{} on {} is {}",
+        noun,
+        plugin,
+        it.node(),
+        it.state.to_string()
+    )
 }
 
 fn of_plugin(plugin: &PluginReport) -> Option<Sentence> {
-    let role = [Role::Controller, Role::Node].into_iter().min_by_key(|it| plugin.role(*it).health)?;
+    let role = [Role::Controller, Role::Node]
+        .into_iter()
+        .min_by_key(|it| plugin.role(*it).health)?;
     let report = Some(plugin.role(role)).filter(|it| it.health < Health::Healthy)?;
     let counts = format!("{} of {} are healthy", report.healthy, report.expected);
-    Some(match report.instances.first().filter(|it| it.health < Health::Healthy) {
-        Some(worst) => say!("{}, and {}", of_instance(Sentence::default(), role, worst), counts),
-        None => say!("of its {} instances, {}", role.to_string(), counts),
-    })
+    Some(
+        match report
+            .instances
+            .first()
+            .filter(|it| it.health < Health::Healthy)
+        {
+            Some(worst) => say!(
+                "{}, and {}",
+                of_instance(Sentence::default(), role, worst),
+                counts
+            ),
+            None => say!("of its {} instances, {}", role.to_string(), counts),
+        },
+    )
 }
 
 fn of_volume(report: &Report, volume: &VolumeReport) -> Option<Sentence> {
     let plugin = report.plugins.get(&volume.plugin)?;
     let mount = volume.mounts.iter().find(|it| it.state.is_down());
     let claim = volume.claims.iter().find(|it| !it.state.is_normal());
-    let unserved =
-        volume.claims.iter().filter(|it| it.has_consumer()).flat_map(|it| &it.node).find(|it| !plugin.nodes.serves(it));
+    let unserved = volume
+        .claims
+        .iter()
+        .filter(|it| it.has_consumer())
+        .flat_map(|it| &it.node)
+        .find(|it| !plugin.nodes.serves(it));
     let left = Some(plugin.health_of_volumes()).filter(|it| *it < Health::Healthy);
     (mount.map(|it| say!("its mount on {} is {}", &it.node, it.state.to_string())))
         .or_else(|| claim.map(|it| say!("its holder, {}, {}", it.holder(), it.condition())))
@@ -64,23 +96,40 @@ fn of_volume(report: &Report, volume: &VolumeReport) -> Option<Sentence> {
 }
 
 fn of_node(report: &Report, node: &NodeReport) -> Option<Sentence> {
-    let instance = node.plugins.iter().find(|it| it.instance.health < Health::Healthy);
-    let claim = report.claims_on(node).find(|(_, claim)| !claim.state.is_normal());
+    let instance = node
+        .plugins
+        .iter()
+        .find(|it| it.instance.health < Health::Healthy);
+    let claim = report
+        .claims_on(node)
+        .find(|(_, claim)| !claim.state.is_normal());
     let unserved = report
         .claims_on(node)
         .filter_map(|(it, _)| report.plugins.get(&it.plugin))
         .find(|it| !it.nodes.serves(&node.this));
-    ((node.status != NodeStatus::Ready).then(|| say!("Nomad has it as {}", node.status.to_string())))
-        .or_else(|| instance.map(|it| of_instance(say!(" of {}", &it.plugin), it.role, &it.instance)))
-        .or_else(|| unserved.map(|it| of_outage(&it.this, Some(&node.this), it.health)))
-        .or_else(|| claim.map(|(volume, it)| say!("the holder of {} {}", &volume.this, it.condition())))
-        .or_else(|| node.failed_unmounts.first().map(|it| say!("unmounting {} failed", &it.volume)))
-        .or_else(|| {
-            let mounts =
-                report.claims_on(node).flat_map(|(volume, _)| volume.mounts.iter().map(move |it| (volume, it)));
-            let (volume, mount) = mounts.into_iter().find(|(_, it)| it.node == node.this && it.state.is_down())?;
-            Some(say!("the mount of {} is {}", &volume.this, mount.state.to_string()))
-        })
+    ((node.status != NodeStatus::Ready)
+        .then(|| say!("Nomad has it as {}", node.status.to_string())))
+    .or_else(|| instance.map(|it| of_instance(say!(" of {}", &it.plugin), it.role, &it.instance)))
+    .or_else(|| unserved.map(|it| of_outage(&it.this, Some(&node.this), it.health)))
+    .or_else(|| claim.map(|(volume, it)| say!("the holder of {} {}", &volume.this, it.condition())))
+    .or_else(|| {
+        node.failed_unmounts
+            .first()
+            .map(|it| say!("unmounting {} failed", &it.volume))
+    })
+    .or_else(|| {
+        let mounts = report
+            .claims_on(node)
+            .flat_map(|(volume, _)| volume.mounts.iter().map(move |it| (volume, it)));
+        let (volume, mount) = mounts
+            .into_iter()
+            .find(|(_, it)| it.node == node.this && it.state.is_down())?;
+        Some(say!(
+            "the mount of {} is {}",
+            &volume.this,
+            mount.state.to_string()
+        ))
+    })
 }
 
 #[cfg(test)]
@@ -91,7 +140,9 @@ mod tests {
     fn each_kind_of_object_says_why_it_is_unwell_before_any_finding_does() {
         let outline = |s: &Scene| {
             let report = s.report();
-            let why = |it: Ref| super::of(&report, &it, report.find(&it).unwrap().1).unwrap_or("-".into());
+            let why = |it: Ref| {
+                super::of(&report, &it, report.find(&it).unwrap().1).unwrap_or("-".into())
+            };
             joined([Ref::plugin(PLUGIN), volume("db"), node("n0")].map(why))
         };
         cases!(s = Scene::with_controller(), outline(&s);

@@ -75,7 +75,12 @@ pub enum Condition {
 
 impl Condition {
     pub fn health(object: &Ref, health: Health, plugin: Option<&Ref>) -> Self {
-        Self::Health { object: object.clone(), health, plugin: plugin.cloned(), reason: None }
+        Self::Health {
+            object: object.clone(),
+            health,
+            plugin: plugin.cloned(),
+            reason: None,
+        }
     }
 
     /// Whether it says if csiwatch could see the cluster, and nothing of what it saw.
@@ -89,10 +94,21 @@ impl Condition {
             Self::Watched => "watched".into(),
             Self::Unreadable => "unreadable".into(),
             Self::Health { object, health, .. } => format!("{health} {}", object.stored_key()),
-            Self::Outage { plugin, node, health, .. } => {
-                format!("outage {health} {} {}", plugin.stored_key(), node.as_ref().map_or("", |it| &it.id))
+            Self::Outage {
+                plugin,
+                node,
+                health,
+                ..
+            } => {
+                format!(
+                    "outage {health} {} {}",
+                    plugin.stored_key(),
+                    node.as_ref().map_or("", |it| &it.id)
+                )
             }
-            Self::Claim { volume, allocation, .. } => format!("claim {} {}", volume.stored_key(), allocation.id),
+            Self::Claim {
+                volume, allocation, ..
+            } => format!("claim {} {}", volume.stored_key(), allocation.id),
             Self::Finding { code, subject, .. } => Finding::id_of(*code, subject).into(),
         }
     }
@@ -104,13 +120,27 @@ impl Condition {
             Self::Health { object, .. } => vec![object],
             Self::Outage { plugin, node, .. } => vec![node.as_ref().unwrap_or(plugin)],
             Self::Claim { volume, node, .. } => node.iter().chain([volume]).collect(),
-            Self::Finding { subject, related: Some(related), .. } => related.iter().chain([subject]).collect(),
+            Self::Finding {
+                subject,
+                related: Some(related),
+                ..
+            } => related.iter().chain([subject]).collect(),
             // An earlier version filed it under what its summary names.
-            Self::Finding { subject, summary, related: None, .. } => {
-                summary.refs().filter(|it| it.kind != Kind::Plugin).chain([subject]).collect()
-            }
+            Self::Finding {
+                subject,
+                summary,
+                related: None,
+                ..
+            } => summary
+                .refs()
+                .filter(|it| it.kind != Kind::Plugin)
+                .chain([subject])
+                .collect(),
         };
-        named.into_iter().filter(|object| KINDS.contains(&object.kind)).collect()
+        named
+            .into_iter()
+            .filter(|object| KINDS.contains(&object.kind))
+            .collect()
     }
 }
 
@@ -122,15 +152,21 @@ impl Span {
 
     /// Whether it may be needed for that object's timeline.
     pub fn concerns(&self, object: &Ref) -> bool {
-        matches!(self.condition, Condition::Watched | Condition::Unreadable | Condition::Outage { .. })
-            || self.condition.objects().contains(object)
+        matches!(
+            self.condition,
+            Condition::Watched | Condition::Unreadable | Condition::Outage { .. }
+        ) || self.condition.objects().contains(object)
     }
 }
 
 /// The stretches in which Nomad was being read, oldest first.
 pub(crate) fn watched(spans: &[Span]) -> Vec<(Timestamp, Timestamp)> {
-    let watched = spans.iter().filter(|span| span.condition == Condition::Watched);
-    let mut stretches: Vec<_> = watched.map(|span| (span.since, span.until.unwrap_or(span.since))).collect();
+    let watched = spans
+        .iter()
+        .filter(|span| span.condition == Condition::Watched);
+    let mut stretches: Vec<_> = watched
+        .map(|span| (span.since, span.until.unwrap_or(span.since)))
+        .collect();
     stretches.sort();
     stretches
 }

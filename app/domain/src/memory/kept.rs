@@ -61,15 +61,23 @@ impl Memory {
 
     /// For a command that will not be there to see a state outlast the grace period.
     pub fn for_one_look(self) -> Self {
-        Self { has_looked: false, ..self }
+        Self {
+            has_looked: false,
+            ..self
+        }
     }
 
     /// With what only an earlier run can know: its doubts, its mutes, and the holders whose claims have gone since.
     pub fn with_earlier(mut self, earlier: &Self) -> Self {
         fn fill<K: Ord + Clone, V: Clone>(own: &mut BTreeMap<K, V>, earlier: &BTreeMap<K, V>) {
-            earlier.iter().for_each(|(key, it)| _ = own.entry(key.clone()).or_insert_with(|| it.clone()));
+            earlier
+                .iter()
+                .for_each(|(key, it)| _ = own.entry(key.clone()).or_insert_with(|| it.clone()));
         }
-        fn join<K: Ord + Clone, V: Clone + PartialEq>(own: &mut BTreeMap<K, Vec<V>>, earlier: &BTreeMap<K, Vec<V>>) {
+        fn join<K: Ord + Clone, V: Clone + PartialEq>(
+            own: &mut BTreeMap<K, Vec<V>>,
+            earlier: &BTreeMap<K, Vec<V>>,
+        ) {
             for (key, list) in earlier {
                 let own = own.entry(key.clone()).or_default();
                 own.retain(|it| !list.contains(it));
@@ -77,16 +85,24 @@ impl Memory {
             }
         }
         // An empty memory is that of a new database, which does not bring back what the old one held.
-        self.forgot_writers_at = earlier.forgot_writers_at.or(self.forgot_writers_at.filter(|_| !earlier.has_looked));
+        self.forgot_writers_at = earlier
+            .forgot_writers_at
+            .or(self.forgot_writers_at.filter(|_| !earlier.has_looked));
         self.last_look = None;
         fill(&mut self.mutes, &earlier.mutes);
         self.ended_mutes.extend(earlier.ended_mutes.iter().cloned());
         fill(&mut self.stuck, &earlier.stuck);
         join(&mut self.unproven_releases, &earlier.unproven_releases);
         join(&mut self.node_events, &earlier.node_events);
-        self.node_events.values_mut().for_each(|events| events.sort());
+        self.node_events
+            .values_mut()
+            .for_each(|events| events.sort());
         for (key, volume) in &earlier.volumes {
-            let own = Arc::make_mut(self.volumes.entry(key.clone()).or_insert_with(|| volume.clone()));
+            let own = Arc::make_mut(
+                self.volumes
+                    .entry(key.clone())
+                    .or_insert_with(|| volume.clone()),
+            );
             // The holders of another disk that had this ID are no holders of the present one.
             if own.external_id != volume.external_id {
                 own.clone_from(volume);
@@ -97,16 +113,30 @@ impl Memory {
         let is_the_same = |one: &LostWriter, other: &LostWriter| {
             (&one.volume, &one.writer.allocation) == (&other.volume, &other.writer.allocation)
         };
-        self.lost_writers.retain(|own| !earlier.lost_writers.iter().any(|it| is_the_same(it, own)));
-        self.lost_writers.extend(earlier.lost_writers.iter().cloned());
+        self.lost_writers
+            .retain(|own| !earlier.lost_writers.iter().any(|it| is_the_same(it, own)));
+        self.lost_writers
+            .extend(earlier.lost_writers.iter().cloned());
         self
     }
 
     /// Those of the plugins for whose disks nobody has vouched since writers were forgotten, each with that time.
-    pub(crate) fn forgotten_writers<'a>(&self, plugins: impl Iterator<Item = &'a Ref>) -> BTreeMap<Ref, Timestamp> {
-        let Some(forgot_at) = self.forgot_writers_at else { return BTreeMap::new() };
-        let is_open = |plugin: &&Ref| self.vouched.get(&plugin.id.as_str().into()).is_none_or(|at| *at < forgot_at);
-        plugins.filter(is_open).map(|plugin| (plugin.clone(), forgot_at)).collect()
+    pub(crate) fn forgotten_writers<'a>(
+        &self,
+        plugins: impl Iterator<Item = &'a Ref>,
+    ) -> BTreeMap<Ref, Timestamp> {
+        let Some(forgot_at) = self.forgot_writers_at else {
+            return BTreeMap::new();
+        };
+        let is_open = |plugin: &&Ref| {
+            self.vouched
+                .get(&plugin.id.as_str().into())
+                .is_none_or(|at| *at < forgot_at)
+        };
+        plugins
+            .filter(is_open)
+            .map(|plugin| (plugin.clone(), forgot_at))
+            .collect()
     }
 
     /// Every node's events: those that Nomad still has, and those it has dropped.
@@ -115,9 +145,18 @@ impl Memory {
             return self.node_events.clone();
         }
         let merged = facts.nodes.values().map(|node| {
-            let all: BTreeSet<_> = self.node_events.get(&node.id).into_iter().flatten().chain(&node.events).collect();
+            let all: BTreeSet<_> = self
+                .node_events
+                .get(&node.id)
+                .into_iter()
+                .flatten()
+                .chain(&node.events)
+                .collect();
             let too_old = all.len().saturating_sub(EVENTS_PER_NODE);
-            (node.id.clone(), all.into_iter().skip(too_old).cloned().collect::<Vec<_>>())
+            (
+                node.id.clone(),
+                all.into_iter().skip(too_old).cloned().collect::<Vec<_>>(),
+            )
         });
         merged.filter(|(_, events)| !events.is_empty()).collect()
     }
@@ -135,25 +174,54 @@ impl Memory {
                 Some(alloc) if alloc.has_exited() => continue,
                 // Its node may be cut off, which ends nothing.
                 Some(_) => None,
-                None if facts.may_hide(&Ref::allocation(&known.job.namespace, id.clone())) => known.vanished_at,
+                None if facts.may_hide(&Ref::allocation(&known.job.namespace, id.clone())) => {
+                    known.vanished_at
+                }
                 None => known.vanished_at.or(Some(clock.now)),
             };
             if !vanished_at.is_some_and(|at| clock.has_passed(at, NOTE_LIFETIME)) {
-                self.stuck.insert(id.clone(), StuckAllocation { vanished_at, ..known.clone() });
+                self.stuck.insert(
+                    id.clone(),
+                    StuckAllocation {
+                        vanished_at,
+                        ..known.clone()
+                    },
+                );
             }
         }
         self.stuck.extend(stuck.map(|alloc| {
-            (alloc.id.clone(), StuckAllocation { job: alloc.job.clone(), node: alloc.node.clone(), vanished_at: None })
+            (
+                alloc.id.clone(),
+                StuckAllocation {
+                    job: alloc.job.clone(),
+                    node: alloc.node.clone(),
+                    vanished_at: None,
+                },
+            )
         }));
     }
 
     /// Notes the volumes without a claim. What cannot be seen now stays as it was.
     pub(crate) fn note_unclaimed(&mut self, earlier: &Self, facts: &Facts, now: Timestamp) {
-        let unseen =
-            earlier.unclaimed.iter().filter(|(key, _)| !facts.shows_claims_of(key)).map(|(key, at)| (key.clone(), *at));
-        let unclaimed =
-            facts.volumes.iter().filter(|(_, it)| it.claims.as_ref().is_some_and(Vec::is_empty)).map(|(key, it)| {
-                (key.clone(), earlier.unclaimed.get(key).copied().or(it.untouched_since).map_or(now, |at| at.min(now)))
+        let unseen = earlier
+            .unclaimed
+            .iter()
+            .filter(|(key, _)| !facts.shows_claims_of(key))
+            .map(|(key, at)| (key.clone(), *at));
+        let unclaimed = facts
+            .volumes
+            .iter()
+            .filter(|(_, it)| it.claims.as_ref().is_some_and(Vec::is_empty))
+            .map(|(key, it)| {
+                (
+                    key.clone(),
+                    earlier
+                        .unclaimed
+                        .get(key)
+                        .copied()
+                        .or(it.untouched_since)
+                        .map_or(now, |at| at.min(now)),
+                )
             });
         self.unclaimed = unseen.chain(unclaimed).collect();
     }
@@ -162,8 +230,16 @@ impl Memory {
     pub(crate) fn note_releases(&mut self, earlier: &Self, clock: &Clock) {
         let mut notes = earlier.unproven_releases.clone();
         for (key, volume) in &earlier.volumes {
-            let still_held = |id: &AllocationId| self.volumes.get(key).is_some_and(|now| now.holders.contains_key(id));
-            for (id, holder) in volume.holders.iter().filter(|(id, holder)| holder.abandoned && !still_held(id)) {
+            let still_held = |id: &AllocationId| {
+                self.volumes
+                    .get(key)
+                    .is_some_and(|now| now.holders.contains_key(id))
+            };
+            for (id, holder) in volume
+                .holders
+                .iter()
+                .filter(|(id, holder)| holder.abandoned && !still_held(id))
+            {
                 notes.entry(key.clone()).or_default().push(UnprovenRelease {
                     allocation: id.to_string(),
                     node: holder.node.clone(),
@@ -176,9 +252,13 @@ impl Memory {
         // The proof can arrive after the claim has gone, so old notes are judged again.
         notes.retain(|key, notes| {
             notes.retain(|note| {
-                let events = note.node.as_ref().and_then(|node| self.node_events.get(&node.into()));
-                let proven =
-                    events.zip(note.claimed_at).is_some_and(|(events, at)| unmounted_since(events, &key.id, at));
+                let events = note
+                    .node
+                    .as_ref()
+                    .and_then(|node| self.node_events.get(&node.into()));
+                let proven = events
+                    .zip(note.claimed_at)
+                    .is_some_and(|(events, at)| unmounted_since(events, &key.id, at));
                 !proven && !clock.has_passed(note.released_at, NOTE_LIFETIME)
             });
             !notes.is_empty()
@@ -198,12 +278,28 @@ mod tests {
             now.memory = Memory::default();
             now.release("a2").collect("a2").seen(9);
             assert_eq!(now.writers("db"), "");
-            now.memory = now.memory.clone().with_earlier(&earlier).with_earlier(&earlier);
+            now.memory = now
+                .memory
+                .clone()
+                .with_earlier(&earlier)
+                .with_earlier(&earlier);
             now.writers("db")
         };
         let mut scene = Scene::usual();
-        assert_eq!(lost_writers(scene.seen(200)), "a2 in doubt", "it was well, and nothing reported its exit");
-        assert_eq!(lost_writers(scene.crash("n0", 99).seen(99)), "a2 in doubt", "it still had its claim");
-        assert_eq!(lost_writers(scene.release("a2").seen(80)), "a2 in doubt", "it was in doubt already");
+        assert_eq!(
+            lost_writers(scene.seen(200)),
+            "a2 in doubt",
+            "it was well, and nothing reported its exit"
+        );
+        assert_eq!(
+            lost_writers(scene.crash("n0", 99).seen(99)),
+            "a2 in doubt",
+            "it still had its claim"
+        );
+        assert_eq!(
+            lost_writers(scene.release("a2").seen(80)),
+            "a2 in doubt",
+            "it was in doubt already"
+        );
     }
 }

@@ -101,8 +101,17 @@ impl LostWriter {
     }
 
     pub fn disk(&self) -> DiskName {
-        let name = DiskName::new(&self.plugin, &self.external_id, &self.volume.id, &self.context);
-        if name.is_unknown() { DiskName::unknown(&self.volume) } else { name }
+        let name = DiskName::new(
+            &self.plugin,
+            &self.external_id,
+            &self.volume.id,
+            &self.context,
+        );
+        if name.is_unknown() {
+            DiskName::unknown(&self.volume)
+        } else {
+            name
+        }
     }
 
     /// When the successor got the disk.
@@ -113,7 +122,13 @@ impl LostWriter {
     /// From when to when both certainly ran. The end is `None` while they still do.
     pub fn overlap(&self) -> Option<(Timestamp, Option<Timestamp>)> {
         let from = self.succeeded_at()?;
-        if self.runs { Some((from, None)) } else { self.ran_until.filter(|to| *to > from).map(|to| (from, Some(to))) }
+        if self.runs {
+            Some((from, None))
+        } else {
+            self.ran_until
+                .filter(|to| *to > from)
+                .map(|to| (from, Some(to)))
+        }
     }
 }
 
@@ -131,12 +146,18 @@ pub struct Tenant {
 
 impl Tenant {
     pub fn parties(&self) -> impl Iterator<Item = &Ref> {
-        [&self.allocation].into_iter().chain(&self.job).chain(&self.node)
+        [&self.allocation]
+            .into_iter()
+            .chain(&self.job)
+            .chain(&self.node)
     }
 
     /// "allocation 8cafab90 of postgres on app-1"
     pub fn describe(&self) -> Sentence {
-        let place = self.node.as_ref().map_or("(node unknown)".into(), |node| say!("on {}", node));
+        let place = self
+            .node
+            .as_ref()
+            .map_or("(node unknown)".into(), |node| say!("on {}", node));
         say!("{} {}", self.name(), place)
     }
 
@@ -152,7 +173,9 @@ impl Tenant {
     /// "app-1 (10.0.0.7)"
     pub fn host(&self) -> Sentence {
         match (&self.node, &self.address) {
-            (Some(node), Some(address)) => say!("{} ({})", node, Sentence::detail_of(node, address)),
+            (Some(node), Some(address)) => {
+                say!("{} ({})", node, Sentence::detail_of(node, address))
+            }
             (Some(node), None) => node.into(),
             (None, _) => "a host (node unknown)".into(),
         }

@@ -62,7 +62,10 @@ impl Holder {
     pub fn tenant(&self, volume: &Key, allocation: &AllocationId) -> Tenant {
         Tenant {
             allocation: Ref::allocation(&volume.namespace, allocation),
-            job: self.job.as_ref().map(|job| Ref::job(&Key::new(&volume.namespace, job))),
+            job: self
+                .job
+                .as_ref()
+                .map(|job| Ref::job(&Key::new(&volume.namespace, job))),
             node: self.node.clone(),
             address: self.address.clone(),
             since: self.created_at,

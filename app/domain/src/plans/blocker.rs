@@ -21,38 +21,99 @@ pub enum Blocker<'a> {
     UnsafeId,
     NothingToDo(&'static str),
     NotCsi,
-    ClaimInUse { volume: &'a Ref, claim: &'a ClaimReport },
-    LastInstance { plugin: &'a Ref, volume: &'a Ref, claim: &'a ClaimReport },
-    LastController { plugin: &'a Ref },
-    NoDeadClaim { first: Option<&'a ClaimReport> },
-    NodePluginDown { plugin: &'a Ref, node: &'a Ref },
-    ControllerDown { plugin: &'a Ref },
-    PluginAbsent { plugin: &'a Ref },
-    ReaperWouldUnmount { volume: &'a VolumeReport, claim: &'a ClaimReport },
-    DetachWouldCutOff { volume: &'a VolumeReport, user: &'a DiskUser },
-    StillRuns { user: &'a DiskUser },
-    StillMounted { volume: Ref, node: Ref, process: Option<&'a Process>, lift: Option<Box<Remedy>> },
+    ClaimInUse {
+        volume: &'a Ref,
+        claim: &'a ClaimReport,
+    },
+    LastInstance {
+        plugin: &'a Ref,
+        volume: &'a Ref,
+        claim: &'a ClaimReport,
+    },
+    LastController {
+        plugin: &'a Ref,
+    },
+    NoDeadClaim {
+        first: Option<&'a ClaimReport>,
+    },
+    NodePluginDown {
+        plugin: &'a Ref,
+        node: &'a Ref,
+    },
+    ControllerDown {
+        plugin: &'a Ref,
+    },
+    PluginAbsent {
+        plugin: &'a Ref,
+    },
+    ReaperWouldUnmount {
+        volume: &'a VolumeReport,
+        claim: &'a ClaimReport,
+    },
+    DetachWouldCutOff {
+        volume: &'a VolumeReport,
+        user: &'a DiskUser,
+    },
+    StillRuns {
+        user: &'a DiskUser,
+    },
+    StillMounted {
+        volume: Ref,
+        node: Ref,
+        process: Option<&'a Process>,
+        lift: Option<Box<Remedy>>,
+    },
     HiddenRisk,
     NoSavedSpec,
     SpecIncomplete,
     DiskDeleted,
     IdTaken,
-    DiskClaimed { volume: &'a Ref },
+    DiskClaimed {
+        volume: &'a Ref,
+    },
     NodeNotReady,
-    ControllerCannotMove { plugin: &'a Ref },
-    NodePluginNotSystem { plugin: &'a Ref, job: &'a Ref },
-    ClaimOnUnknownNode { volume: &'a Ref },
-    JobStopped { job: &'a Ref },
-    VolumeAbsent { volume: &'a Ref },
-    WriterInDoubt { volume: Ref, writer: &'a DiskUser },
-    WritersForgotten { plugin: &'a Ref },
-    TwoWouldStart { other: &'a WaitingWriter },
-    NotRetried { job: &'a Ref },
+    ControllerCannotMove {
+        plugin: &'a Ref,
+    },
+    NodePluginNotSystem {
+        plugin: &'a Ref,
+        job: &'a Ref,
+    },
+    ClaimOnUnknownNode {
+        volume: &'a Ref,
+    },
+    JobStopped {
+        job: &'a Ref,
+    },
+    VolumeAbsent {
+        volume: &'a Ref,
+    },
+    WriterInDoubt {
+        volume: Ref,
+        writer: &'a DiskUser,
+    },
+    WritersForgotten {
+        plugin: &'a Ref,
+    },
+    TwoWouldStart {
+        other: &'a WaitingWriter,
+    },
+    NotRetried {
+        job: &'a Ref,
+    },
     AlreadyStopping,
-    HasEnded { job: &'a Ref },
-    OutOfReach { node: &'a Ref },
-    NodeIneligible { node: &'a Ref },
-    MountsMayDie { user: &'a DiskUser },
+    HasEnded {
+        job: &'a Ref,
+    },
+    OutOfReach {
+        node: &'a Ref,
+    },
+    NodeIneligible {
+        node: &'a Ref,
+    },
+    MountsMayDie {
+        user: &'a DiskUser,
+    },
 }
 
 /// A blocker in words.
@@ -71,10 +132,21 @@ impl<'a> Blocker<'a> {
             (Some(volume), Some(node), _) if user.is_known_only_to_a_probe() => {
                 let process = user.process.as_ref();
                 let lift = by_hand::first_step(report, node, volume, process).map(Box::new);
-                Self::StillMounted { volume: volume.clone(), node: node.clone(), process, lift }
+                Self::StillMounted {
+                    volume: volume.clone(),
+                    node: node.clone(),
+                    process,
+                    lift,
+                }
             }
-            (.., Some((volume, claim))) => Self::ClaimInUse { volume: &volume.this, claim },
-            (Some(volume), ..) if !user.is_running() => Self::WriterInDoubt { volume: volume.clone(), writer: user },
+            (.., Some((volume, claim))) => Self::ClaimInUse {
+                volume: &volume.this,
+                claim,
+            },
+            (Some(volume), ..) if !user.is_running() => Self::WriterInDoubt {
+                volume: volume.clone(),
+                writer: user,
+            },
             _ => Self::StillRuns { user },
         }
     }
@@ -102,44 +174,90 @@ impl<'a> Blocker<'a> {
                     "Nomad could route a call about {} to another object, because of the / or the dots in its ID.",
                     target
                 ),
-                advice(say!("Nothing lifts this. Leave the object alone, and use another ID in its place.")),
+                advice(say!(
+                    "Nothing lifts this. Leave the object alone, and use another ID in its place."
+                )),
             ),
-            Self::NothingToDo(why) => (say!("{} {}.", target, why), advice(say!("Nothing needs doing."))),
-            Self::NotCsi => {
-                (say!("{} neither provides nor uses CSI.", target), advice(say!("Use Nomad itself for other jobs.")))
-            }
-            Self::ClaimInUse { volume, claim } => {
-                (say!("{} is claimed by {}, which {}.", volume, claim.holder(), claim.condition()), free(volume, claim))
-            }
-            Self::LastInstance { plugin, volume, claim } => (
-                say!("It runs the last instance of {} that could unmount {} from {}.", plugin, volume, claim.holder()),
+            Self::NothingToDo(why) => (
+                say!("{} {}.", target, why),
+                advice(say!("Nothing needs doing.")),
+            ),
+            Self::NotCsi => (
+                say!("{} neither provides nor uses CSI.", target),
+                advice(say!("Use Nomad itself for other jobs.")),
+            ),
+            Self::ClaimInUse { volume, claim } => (
+                say!(
+                    "{} is claimed by {}, which {}.",
+                    volume,
+                    claim.holder(),
+                    claim.condition()
+                ),
+                free(volume, claim),
+            ),
+            Self::LastInstance {
+                plugin,
+                volume,
+                claim,
+            } => (
+                say!(
+                    "It runs the last instance of {} that could unmount {} from {}.",
+                    plugin,
+                    volume,
+                    claim.holder()
+                ),
                 free(volume, claim),
             ),
             Self::LastController { plugin } => (
-                say!("It runs the last controller of {}, and claims exist that only a controller can detach.", plugin),
-                advice(say!("Start another controller, or first stop every consumer of {}.", plugin)),
+                say!(
+                    "It runs the last controller of {}, and claims exist that only a controller can detach.",
+                    plugin
+                ),
+                advice(say!(
+                    "Start another controller, or first stop every consumer of {}.",
+                    plugin
+                )),
             ),
-            Self::NoDeadClaim { first: None } => {
-                (say!("{} has no claim to release.", target), advice(say!("Nothing needs doing.")))
-            }
-            Self::NoDeadClaim { first: Some(claim) } => {
-                (say!("No claim is dead: {} {}.", claim.holder(), claim.condition()), end(claim))
-            }
+            Self::NoDeadClaim { first: None } => (
+                say!("{} has no claim to release.", target),
+                advice(say!("Nothing needs doing.")),
+            ),
+            Self::NoDeadClaim { first: Some(claim) } => (
+                say!(
+                    "No claim is dead: {} {}.",
+                    claim.holder(),
+                    claim.condition()
+                ),
+                end(claim),
+            ),
             Self::NodePluginDown { plugin, node } => (
                 say!(
                     "{} is up but has no healthy instance of {}, so the claim would go with the disk still mounted.",
                     node,
                     plugin
                 ),
-                advice(say!("Get {} running on {} again, or power that node off.", plugin, node)),
+                advice(say!(
+                    "Get {} running on {} again, or power that node off.",
+                    plugin,
+                    node
+                )),
             ),
             Self::ControllerDown { plugin } => (
-                say!("{} needs a controller, and has no healthy one that Nomad would call.", plugin),
-                advice(say!("Get the controller of {} running again, on an eligible node.", plugin)),
+                say!(
+                    "{} needs a controller, and has no healthy one that Nomad would call.",
+                    plugin
+                ),
+                advice(say!(
+                    "Get the controller of {} running again, on an eligible node.",
+                    plugin
+                )),
             ),
             Self::PluginAbsent { plugin } => (
                 say!("Nomad does not list plugin {}.", plugin),
-                advice(say!("Run the job of {} again, and let it turn healthy.", plugin)),
+                advice(say!(
+                    "Run the job of {} again, and let it turn healthy.",
+                    plugin
+                )),
             ),
             Self::ReaperWouldUnmount { volume, claim } => (
                 say!(
@@ -160,7 +278,12 @@ impl<'a> Blocker<'a> {
                 end_user(user),
             ),
             Self::StillRuns { user } => (user.still_there(), end_user(user)),
-            Self::StillMounted { volume, node, process, lift } => (
+            Self::StillMounted {
+                volume,
+                node,
+                process,
+                lift,
+            } => (
                 match process {
                     Some(it) => say!(
                         "The probe on {} sees that {} has {}, and may be writing.",
@@ -169,10 +292,17 @@ impl<'a> Blocker<'a> {
                         &volume
                     ),
                     None => {
-                        say!("The probe on {} sees {} mounted there, and Nomad will not unmount it.", &node, &volume)
+                        say!(
+                            "The probe on {} sees {} mounted there, and Nomad will not unmount it.",
+                            &node,
+                            &volume
+                        )
                     }
                 },
-                lift.map_or(advice(say!("End what uses it there, or power that host off.")), |it| *it),
+                lift.map_or(
+                    advice(say!("End what uses it there, or power that host off.")),
+                    |it| *it,
+                ),
             ),
             Self::HiddenRisk => (
                 say!(
@@ -187,7 +317,10 @@ impl<'a> Blocker<'a> {
                 )),
             ),
             Self::DiskDeleted => (
-                say!("{} was deleted: its provider no longer lists the disk.", target),
+                say!(
+                    "{} was deleted: its provider no longer lists the disk.",
+                    target
+                ),
                 Remedy::advice("Create a new volume from a snapshot or a backup."),
             ),
             Self::SpecIncomplete => (
@@ -195,10 +328,15 @@ impl<'a> Blocker<'a> {
                     "{} left Nomad by other hands, and a part of its spec was masked as a secret or could not be read.",
                     target
                 ),
-                advice(say!("Download its spec from its page, fill in what is missing, and register that.")),
+                advice(say!(
+                    "Download its spec from its page, fill in what is missing, and register that."
+                )),
             ),
             Self::IdTaken => (
-                say!("A volume {} is registered, and registering over it would erase its secrets.", target),
+                say!(
+                    "A volume {} is registered, and registering over it would erase its secrets.",
+                    target
+                ),
                 advice(say!("If that is the wrong volume, deregister it first.")),
             ),
             Self::DiskClaimed { volume } => (
@@ -206,12 +344,23 @@ impl<'a> Blocker<'a> {
                 advice(say!("Stop the consumers of {} and deregister it.", volume)),
             ),
             Self::NodeNotReady => (
-                say!("{} is not ready, so nothing on it can be stopped or unmounted.", target),
-                advice(say!("Bring it back, or power it off and detach its volumes.")),
+                say!(
+                    "{} is not ready, so nothing on it can be stopped or unmounted.",
+                    target
+                ),
+                advice(say!(
+                    "Bring it back, or power it off and detach its volumes."
+                )),
             ),
             Self::ControllerCannotMove { plugin } => (
-                say!("It runs the last healthy controller of {}, and no other node is known to be able to.", plugin),
-                advice(say!("Add an eligible node that meets the constraints of the controller of {}.", plugin)),
+                say!(
+                    "It runs the last healthy controller of {}, and no other node is known to be able to.",
+                    plugin
+                ),
+                advice(say!(
+                    "Add an eligible node that meets the constraints of the controller of {}.",
+                    plugin
+                )),
             ),
             Self::NodePluginNotSystem { plugin, job } => (
                 say!(
@@ -222,28 +371,47 @@ impl<'a> Blocker<'a> {
                 advice(say!("Run {} as a system job.", job)),
             ),
             Self::ClaimOnUnknownNode { volume } => (
-                say!("{} has a claim whose node is unknown, and it may be this one.", volume),
-                Remedy::action(say!("Release the dead claim on {} first.", volume), Action::DetachVolume, volume),
+                say!(
+                    "{} has a claim whose node is unknown, and it may be this one.",
+                    volume
+                ),
+                Remedy::action(
+                    say!("Release the dead claim on {} first.", volume),
+                    Action::DetachVolume,
+                    volume,
+                ),
             ),
             Self::JobStopped { job } => (
                 say!("{} is stopped, so Nomad would place nothing.", job),
                 advice(say!("Run {} again from its job file.", job)),
             ),
             Self::VolumeAbsent { volume } => (
-                say!("{} is not registered, so nothing can start with it.", volume),
+                say!(
+                    "{} is not registered, so nothing can start with it.",
+                    volume
+                ),
                 advice(say!("Register or restore {} first.", volume)),
             ),
             Self::WriterInDoubt { volume, writer } => (
-                say!("Nobody saw {} stop, so this could start a second writer on {}.", writer.describe(), &volume),
+                say!(
+                    "Nobody saw {} stop, so this could start a second writer on {}.",
+                    writer.describe(),
+                    &volume
+                ),
                 match &writer.volume {
-                    Some(own) if writer.takes_word() => {
-                        Remedy::action("Check that host, and confirm that it has stopped.", Action::ConfirmStopped, own)
-                    }
+                    Some(own) if writer.takes_word() => Remedy::action(
+                        "Check that host, and confirm that it has stopped.",
+                        Action::ConfirmStopped,
+                        own,
+                    ),
                     _ => end_user(writer),
                 },
             ),
             Self::WritersForgotten { plugin } => (
-                say!("csiwatch's memory was damaged, so disks of {} may have writers that it no longer knows.", plugin),
+                say!(
+                    "csiwatch's memory was damaged, so disks of {} may have writers that it no longer knows.",
+                    plugin
+                ),
                 Remedy::confirm_no_lost_writers(plugin),
             ),
             Self::TwoWouldStart { other } => (
@@ -252,24 +420,48 @@ impl<'a> Blocker<'a> {
                     &other.job,
                     &other.volume
                 ),
-                Remedy::action(say!("Stop {} first.", &other.job), Action::StopJob, &other.job),
+                Remedy::action(
+                    say!("Stop {} first.", &other.job),
+                    Action::StopJob,
+                    &other.job,
+                ),
             ),
             Self::NotRetried { job } => (
-                say!("Nomad would start no new allocation: {} is a sysbatch job, or has rescheduling off.", job),
+                say!(
+                    "Nomad would start no new allocation: {} is a sysbatch job, or has rescheduling off.",
+                    job
+                ),
                 Remedy::run_changed("To have it run", job),
             ),
-            Self::AlreadyStopping => (say!("{} is stopping already.", target), advice(wait_for(target))),
+            Self::AlreadyStopping => (
+                say!("{} is stopping already.", target),
+                advice(wait_for(target)),
+            ),
             Self::HasEnded { job } => (
                 say!("{} has ended already.", target),
-                Remedy::action(say!("Have Nomad place {} again.", job), Action::EvaluateJob, job),
+                Remedy::action(
+                    say!("Have Nomad place {} again.", job),
+                    Action::EvaluateJob,
+                    job,
+                ),
             ),
             Self::OutOfReach { node } => (
-                say!("{} cannot be reached, so it would run on beside its successor.", node),
-                advice(say!("Reconnect {}, or power it off and let Nomad mark it lost.", node)),
+                say!(
+                    "{} cannot be reached, so it would run on beside its successor.",
+                    node
+                ),
+                advice(say!(
+                    "Reconnect {}, or power it off and let Nomad mark it lost.",
+                    node
+                )),
             ),
             Self::NodeIneligible { node } => (
                 say!("{} is ineligible, so nothing would take its place.", node),
-                Remedy::action(say!("Make {} eligible first.", node), Action::EnableNode, node),
+                Remedy::action(
+                    say!("Make {} eligible first.", node),
+                    Action::EnableNode,
+                    node,
+                ),
             ),
             Self::MountsMayDie { user } => (
                 say!(
@@ -278,9 +470,11 @@ impl<'a> Blocker<'a> {
                     Sentence::list(&user.node)
                 ),
                 match &user.node {
-                    Some(node) => {
-                        Remedy::action(say!("Move the consumers off {} first.", node), Action::DrainNode, node)
-                    }
+                    Some(node) => Remedy::action(
+                        say!("Move the consumers off {} first.", node),
+                        Action::DrainNode,
+                        node,
+                    ),
                     None => end_user(user),
                 },
             ),
@@ -291,7 +485,11 @@ impl<'a> Blocker<'a> {
 
 fn free(volume: &Ref, claim: &ClaimReport) -> Remedy {
     match claim.state.is_dead() {
-        true => Remedy::action(say!("Release the dead claim on {} first.", volume), Action::DetachVolume, volume),
+        true => Remedy::action(
+            say!("Release the dead claim on {} first.", volume),
+            Action::DetachVolume,
+            volume,
+        ),
         false => end(claim),
     }
 }
@@ -299,13 +497,17 @@ fn free(volume: &Ref, claim: &ClaimReport) -> Remedy {
 /// How a claim that is not dead comes to an end.
 fn end(claim: &ClaimReport) -> Remedy {
     match (claim.state, &claim.job) {
-        (ClaimState::Live, Some(job)) => Remedy::action(say!("Stop {} first.", job), Action::StopJob, job),
+        (ClaimState::Live, Some(job)) => {
+            Remedy::action(say!("Stop {} first.", job), Action::StopJob, job)
+        }
         (ClaimState::Unreachable, _) => Remedy::advice(say!(
             "Reconnect the node of {}, or power it off and let Nomad mark it lost.",
             claim.holder()
         )),
         _ if claim.has_consumer() => Remedy::advice(wait_for(&claim.allocation)),
-        _ => Remedy::advice("Wait for the grace period, in which Nomad may release the claim by itself."),
+        _ => Remedy::advice(
+            "Wait for the grace period, in which Nomad may release the claim by itself.",
+        ),
     }
 }
 
@@ -316,12 +518,19 @@ fn end_user(user: &DiskUser) -> Remedy {
             "Reconnect the node of {}, or power it off and let Nomad mark it lost.",
             user.describe()
         )),
-        (Some(job), _) if user.is_wanted => Remedy::action(say!("Stop {} first.", job), Action::StopJob, job),
+        (Some(job), _) if user.is_wanted => {
+            Remedy::action(say!("Stop {} first.", job), Action::StopJob, job)
+        }
         (_, Some(allocation)) if user.is_running() => Remedy::advice(wait_for(allocation)),
-        _ => Remedy::advice("Wait for the grace period, in which its node may report that it has stopped."),
+        _ => Remedy::advice(
+            "Wait for the grace period, in which its node may report that it has stopped.",
+        ),
     }
 }
 
 fn wait_for(allocation: &Ref) -> Sentence {
-    say!("Wait for {} to end, or end its task on its node.", allocation)
+    say!(
+        "Wait for {} to end, or end its task on its node.",
+        allocation
+    )
 }

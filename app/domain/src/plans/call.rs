@@ -57,9 +57,14 @@ pub(super) fn is_routable(object: &Ref) -> bool {
         "tag",
         "versions",
     ];
-    let cleaned_away = object.id.split('/').any(|segment| ["", ".", ".."].contains(&segment));
-    let rerouted =
-        object.id.rsplit_once('/').is_some_and(|(_, last)| object.kind != Kind::Job || JOB_ROUTES.contains(&last));
+    let cleaned_away = object
+        .id
+        .split('/')
+        .any(|segment| ["", ".", ".."].contains(&segment));
+    let rerouted = object
+        .id
+        .rsplit_once('/')
+        .is_some_and(|(_, last)| object.kind != Kind::Job || JOB_ROUTES.contains(&last));
     !cleaned_away && !rerouted
 }
 
@@ -80,26 +85,53 @@ impl Call {
     /// The same by hand.
     pub fn command(&self) -> String {
         match self {
-            Self::StopJob { job, purge } => shell::nomad(if *purge { "job stop -purge" } else { "job stop" }, job),
+            Self::StopJob { job, purge } => shell::nomad(
+                if *purge {
+                    "job stop -purge"
+                } else {
+                    "job stop"
+                },
+                job,
+            ),
             Self::EvaluateJob(job) => shell::nomad("job eval -force-reschedule", job),
             Self::SubmitPlaceholderJob { key, .. } => {
-                format!("nomad job run {}", shell::quote(&format!("{}.nomad.hcl", key.id)))
+                format!(
+                    "nomad job run {}",
+                    shell::quote(&format!("{}.nomad.hcl", key.id))
+                )
             }
 
             Self::Register(spec) => {
-                format!("nomad volume register {}", shell::quote(&format!("./{}.hcl", spec.key.id)))
+                format!(
+                    "nomad volume register {}",
+                    shell::quote(&format!("./{}.hcl", spec.key.id))
+                )
             }
-            Self::Deregister { volume, force } => {
-                shell::nomad(if *force { "volume deregister -force" } else { "volume deregister" }, volume)
-            }
+            Self::Deregister { volume, force } => shell::nomad(
+                if *force {
+                    "volume deregister -force"
+                } else {
+                    "volume deregister"
+                },
+                volume,
+            ),
             Self::StopAllocation(alloc) => shell::nomad("alloc stop", alloc),
-            Self::SetEligible { node, eligible } => {
-                shell::nomad(if *eligible { "node eligibility -enable" } else { "node eligibility -disable" }, node)
-            }
-            Self::Drain { node, spare_system_jobs: true } => {
-                shell::nomad("node drain -enable -no-deadline -ignore-system", node)
-            }
-            Self::Drain { node, spare_system_jobs: false } => shell::nomad("node drain -enable -no-deadline", node),
+            Self::SetEligible { node, eligible } => shell::nomad(
+                if *eligible {
+                    "node eligibility -enable"
+                } else {
+                    "node eligibility -disable"
+                },
+                node,
+            ),
+            Self::Drain {
+                node,
+                spare_system_jobs: true,
+            } => shell::nomad("node drain -enable -no-deadline -ignore-system", node),
+            Self::Drain {
+                node,
+                spare_system_jobs: false,
+            } => shell::nomad("node drain -enable -no-deadline", node),
             Self::CancelDrain(node) => shell::nomad("node drain -disable -keep-ineligible", node),
         }
     }

@@ -14,30 +14,53 @@ use crate::report::Report;
 use crate::state::{OnHost, PluginReport, VolumeReport};
 
 pub fn plan(plan: &mut Plan, report: &Report, nonce: &str) {
-    let Some((volume, plugin)) = plan.target_volume(report) else { return };
+    let Some((volume, plugin)) = plan.target_volume(report) else {
+        return;
+    };
     if volume.dead_claims().next().is_none() && volume.claims_known {
         // The only reason that matters while there is nothing to release.
         plan.blockers.clear();
-        return plan.block(Blocker::NoDeadClaim { first: volume.claims.first() });
+        return plan.block(Blocker::NoDeadClaim {
+            first: volume.claims.first(),
+        });
     }
-    let nodes: BTreeSet<_> = volume.dead_claims().filter_map(|claim| claim.node.as_ref()).collect();
+    let nodes: BTreeSet<_> = volume
+        .dead_claims()
+        .filter_map(|claim| claim.node.as_ref())
+        .collect();
     if !plugin.listed {
-        plan.block(Blocker::PluginAbsent { plugin: &plugin.this });
+        plan.block(Blocker::PluginAbsent {
+            plugin: &plugin.this,
+        });
     } else if plugin.controllers.is_down() {
-        plan.block(Blocker::ControllerDown { plugin: &plugin.this });
+        plan.block(Blocker::ControllerDown {
+            plugin: &plugin.this,
+        });
     }
-    for node in nodes.iter().filter(|node| report.facts.node_is_ready(**node) && !plugin.nodes.serves(node)) {
-        plan.block(Blocker::NodePluginDown { plugin: &plugin.this, node });
+    for node in nodes
+        .iter()
+        .filter(|node| report.facts.node_is_ready(**node) && !plugin.nodes.serves(node))
+    {
+        plan.block(Blocker::NodePluginDown {
+            plugin: &plugin.this,
+            node,
+        });
     }
     warn(plan, report, volume, plugin);
 
     let summary = "Nomad releases the dead claims on {}, and has its plugin unmount and detach it where that can be done. \
                    The jobs that wait are then placed.";
     plan.summary = Some(say!(summary, &volume.this));
-    plan.steps.extend(placeholder::wake_reaper(report, &volume.spec().key.namespace, nonce));
-    let holders = volume.dead_claims().map(|claim| claim.allocation.clone()).collect();
-    let last_resort =
-        "As a last resort, detach the disk at the storage provider, then deregister and restore the volume.";
+    plan.steps.extend(placeholder::wake_reaper(
+        report,
+        &volume.spec().key.namespace,
+        nonce,
+    ));
+    let holders = volume
+        .dead_claims()
+        .map(|claim| claim.allocation.clone())
+        .collect();
+    let last_resort = "As a last resort, detach the disk at the storage provider, then deregister and restore the volume.";
     plan.steps.push(
         Step::new("Wait for the plugin to detach it, and for Nomad to release the claim")
             .until(Goal::ClaimsGone { volume: volume.this.clone(), holders }, placing::RELEASE_SECONDS)
@@ -51,8 +74,15 @@ pub fn plan(plan: &mut Plan, report: &Report, nonce: &str) {
 }
 
 fn warn(plan: &mut Plan, report: &Report, volume: &VolumeReport, plugin: &PluginReport) {
-    let mut unseen = volume.dead_claims().filter(|claim| claim.on_host != OnHost::Gone);
-    if unseen.any(|claim| claim.node.as_ref().is_none_or(|node| !report.facts.node_is_ready(node))) {
+    let mut unseen = volume
+        .dead_claims()
+        .filter(|claim| claim.on_host != OnHost::Gone);
+    if unseen.any(|claim| {
+        claim
+            .node
+            .as_ref()
+            .is_none_or(|node| !report.facts.node_is_ready(node))
+    }) {
         plan.warn(
             "no-unmount",
             say!(
@@ -71,9 +101,17 @@ fn warn(plan: &mut Plan, report: &Report, volume: &VolumeReport, plugin: &Plugin
             ),
         );
     }
-    let draining = |node: &Ref| report.nodes.get(node).is_some_and(|node| node.drain.is_some());
-    if let Some(controller) =
-        plugin.controllers.serving().next().filter(|_| plugin.controllers.serving().all(|it| draining(it.node())))
+    let draining = |node: &Ref| {
+        report
+            .nodes
+            .get(node)
+            .is_some_and(|node| node.drain.is_some())
+    };
+    if let Some(controller) = plugin
+        .controllers
+        .serving()
+        .next()
+        .filter(|_| plugin.controllers.serving().all(|it| draining(it.node())))
     {
         let text = say!(
             "The only healthy controller is on {}, which is being drained. It may stop before it has detached.",
@@ -125,7 +163,10 @@ mod tests {
         );
         let mut odd = Scene::usual();
         odd.writer("db/delete", "n0").end("a3", 99);
-        assert_eq!(mismatch("a slash", &odd.planned(&detach("db/delete")), "unsafe-id"), None);
+        assert_eq!(
+            mismatch("a slash", &odd.planned(&detach("db/delete")), "unsafe-id"),
+            None
+        );
     }
 
     #[test]
@@ -135,8 +176,22 @@ mod tests {
             scene.writer(&format!("v{number}"), ["n1", "n0"][number % 2]);
         }
         let plan = scene.crash("n0", 5).crash("n1", 5).plan(&detach("db"));
-        let lines: Vec<_> = plan.acknowledgements[0].text.text().lines().skip(1).collect();
-        let hosts: Vec<_> = lines.iter().map(|line| (&line[..18], line.matches(" of ").count())).collect();
-        assert_eq!((hosts, plan.vouches_for.len()), (vec![("On n0 (n0.example)", 6), ("On n1 (n1.example)", 6)], 12));
+        let lines: Vec<_> = plan.acknowledgements[0]
+            .text
+            .text()
+            .lines()
+            .skip(1)
+            .collect();
+        let hosts: Vec<_> = lines
+            .iter()
+            .map(|line| (&line[..18], line.matches(" of ").count()))
+            .collect();
+        assert_eq!(
+            (hosts, plan.vouches_for.len()),
+            (
+                vec![("On n0 (n0.example)", 6), ("On n1 (n1.example)", 6)],
+                12
+            )
+        );
     }
 }

@@ -8,7 +8,9 @@ use super::blocker::Blocker;
 use super::call::Call;
 use super::goal::Goal;
 use super::guard::Guard;
-use super::node_needs::{VouchedUnmounts, is_in_use, other_controllers, with_claims_on_unknown_nodes};
+use super::node_needs::{
+    VouchedUnmounts, is_in_use, other_controllers, with_claims_on_unknown_nodes,
+};
 use super::plan::Plan;
 use super::step::{Step, StepWork};
 use crate::action::Action;
@@ -26,20 +28,31 @@ const RESTART_SECONDS: i64 = 90;
 
 pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
     plan.require(report.doubts_about(&plan.target.clone()));
-    let Some(node) = report.nodes.get(&plan.target) else { return plan.block(Blocker::TargetAbsent) };
+    let Some(node) = report.nodes.get(&plan.target) else {
+        return plan.block(Blocker::TargetAbsent);
+    };
     if node.status != NodeStatus::Ready {
         return plan.block(Blocker::NodeNotReady);
     }
     let (this, seconds) = (|| node.this.clone(), deadline.as_secs());
     check_node_plugins(plan, report, node);
-    let seen = report
-        .volumes_naming(&node.this)
-        .into_iter()
-        .filter(|it| it.mounts.iter().any(|it| it.node == node.this && it.facts.is_some()));
+    let seen = report.volumes_naming(&node.this).into_iter().filter(|it| {
+        it.mounts
+            .iter()
+            .any(|it| it.node == node.this && it.facts.is_some())
+    });
     let seen = Some(Sentence::list(seen.map(|it| &it.this))).filter(|list| !list.text().is_empty());
-    plan.cite_probe(report, &node.this, say!("{} mounted", seen.unwrap_or("no volume".into())));
+    plan.cite_probe(
+        report,
+        &node.this,
+        say!("{} mounted", seen.unwrap_or("no volume".into())),
+    );
     let excused = excuse_doubtful_unmounts(plan, report, node);
-    plan.premises.extend(report.claims_on(node).map(|(_, claim)| claim.allocation.id.to_string()));
+    plan.premises.extend(
+        report
+            .claims_on(node)
+            .map(|(_, claim)| claim.allocation.id.to_string()),
+    );
 
     plan.summary = Some(say!(
         "{} takes no new work, its consumers leave, and its plugins stop once every volume is unmounted.",
@@ -48,10 +61,21 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
     let close = Step::new("Mark it ineligible, so that nothing new is placed on it");
     // Nomad refuses to change the eligibility of a draining node, and halting the drain has the same effect.
     plan.steps.push(match node.drain {
-        Some(_) => close.calling(Call::CancelDrain(this())).until(Goal::NotDraining(this()), 10),
+        Some(_) => close
+            .calling(Call::CancelDrain(this()))
+            .until(Goal::NotDraining(this()), 10),
         None => close
-            .calling(Call::SetEligible { node: this(), eligible: false })
-            .until(Goal::Eligible { node: this(), eligible: false }, 10),
+            .calling(Call::SetEligible {
+                node: this(),
+                eligible: false,
+            })
+            .until(
+                Goal::Eligible {
+                    node: this(),
+                    eligible: false,
+                },
+                10,
+            ),
     });
     move_controllers(plan, report, node);
 
@@ -62,10 +86,20 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
             &node.this,
         )
     };
-    let halt = |work: &mut StepWork| work.retreat = Some((Call::CancelDrain(this()), Goal::NotDraining(this())));
-    let drain = Step::new("Move the consumers, and everything else but system jobs")
-        .calling(Call::Drain { node: this(), spare_system_jobs: true });
-    plan.steps.push(drain.until(Goal::ConsumersLeft(this()), seconds).with(halt).or_try(resume()));
+    let halt = |work: &mut StepWork| {
+        work.retreat = Some((Call::CancelDrain(this()), Goal::NotDraining(this())))
+    };
+    let drain =
+        Step::new("Move the consumers, and everything else but system jobs").calling(Call::Drain {
+            node: this(),
+            spare_system_jobs: true,
+        });
+    plan.steps.push(
+        drain
+            .until(Goal::ConsumersLeft(this()), seconds)
+            .with(halt)
+            .or_try(resume()),
+    );
     let mut moving = Vec::new();
     for alloc in report
         .allocations
@@ -82,99 +116,167 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: SignedDuration) {
             let stop = Step::new(say!("Stop system job {} on this node", &alloc.job))
                 .calling(Call::StopAllocation(alloc.this.clone()));
             plan.steps.push(
-                stop.until(Goal::AllocationsEnded(vec![alloc.this.clone()]), seconds).with(halt).or_try(resume()),
+                stop.until(Goal::AllocationsEnded(vec![alloc.this.clone()]), seconds)
+                    .with(halt)
+                    .or_try(resume()),
             );
-        } else if !plan.is_only_tried && announce_move(plan, report, alloc) && !moving.contains(&alloc.job) {
+        } else if !plan.is_only_tried
+            && announce_move(plan, report, alloc)
+            && !moving.contains(&alloc.job)
+        {
             moving.push(alloc.job.clone());
         }
     }
 
-    let clear = Goal::NodeClear { node: this(), excused: excused.clone() };
+    let clear = Goal::NodeClear {
+        node: this(),
+        excused: excused.clone(),
+    };
     plan.steps.push(
         Step::new("Wait until every claim on it is released and every volume unmounted")
             .until(clear, seconds)
             .with(halt)
             .or_try(resume()),
     );
-    plan.steps.iter_mut().for_each(|step| step.work.prepares = true);
-    let rest =
-        Remedy::action("See what still runs there, and plan the rest of the drain.", Action::DrainNode, &node.this);
-    let finish = Step::new("Stop the plugins and the other system jobs")
-        .guarded(Guard::PluginsUnneeded { node: this(), excused });
+    plan.steps
+        .iter_mut()
+        .for_each(|step| step.work.prepares = true);
+    let rest = Remedy::action(
+        "See what still runs there, and plan the rest of the drain.",
+        Action::DrainNode,
+        &node.this,
+    );
+    let finish =
+        Step::new("Stop the plugins and the other system jobs").guarded(Guard::PluginsUnneeded {
+            node: this(),
+            excused,
+        });
     plan.steps.push(
         finish
-            .calling(Call::Drain { node: this(), spare_system_jobs: false })
+            .calling(Call::Drain {
+                node: this(),
+                spare_system_jobs: false,
+            })
             .until(Goal::PluginsStopped(this()), seconds)
             .with(halt)
             .or_try(rest),
     );
     if !moving.is_empty() {
         let watch = Step::new(say!("Watch {} start elsewhere", Sentence::list(&moving)));
-        plan.steps.push(watch.until(Goal::JobsRunning(moving), RESTART_SECONDS).optional());
+        plan.steps.push(
+            watch
+                .until(Goal::JobsRunning(moving), RESTART_SECONDS)
+                .optional(),
+        );
     }
 }
 
 fn check_node_plugins(plan: &mut Plan, report: &Report, node: &NodeReport) {
-    for hosted in node.plugins.iter().filter(|hosted| hosted.role == Role::Node && hosted.instance.running) {
-        if let Some(job) = hosted
-            .instance
-            .job
-            .as_ref()
-            .filter(|_| !hosted.instance.per_node && is_in_use(report, &hosted.plugin, |it| *it == node.this))
-        {
-            plan.block(Blocker::NodePluginNotSystem { plugin: &hosted.plugin, job });
+    for hosted in node
+        .plugins
+        .iter()
+        .filter(|hosted| hosted.role == Role::Node && hosted.instance.running)
+    {
+        if let Some(job) = hosted.instance.job.as_ref().filter(|_| {
+            !hosted.instance.per_node && is_in_use(report, &hosted.plugin, |it| *it == node.this)
+        }) {
+            plan.block(Blocker::NodePluginNotSystem {
+                plugin: &hosted.plugin,
+                job,
+            });
         }
     }
     for volume in with_claims_on_unknown_nodes(report, node) {
         plan.block(Blocker::ClaimOnUnknownNode { volume });
     }
-    for plugin in report.claims_on(node).filter_map(|(volume, _)| report.plugins.get(&volume.plugin)) {
+    for plugin in report
+        .claims_on(node)
+        .filter_map(|(volume, _)| report.plugins.get(&volume.plugin))
+    {
         if !plugin.nodes.serves(&node.this) {
-            plan.block(Blocker::NodePluginDown { plugin: &plugin.this, node: &node.this });
+            plan.block(Blocker::NodePluginDown {
+                plugin: &plugin.this,
+                node: &node.this,
+            });
         }
         // One that is out of use here comes into use once the drain has moved it.
-        if plugin.controllers.is_down() && plugin.controllers.serving().all(|it| *it.node() != node.this) {
-            plan.block(Blocker::ControllerDown { plugin: &plugin.this });
+        if plugin.controllers.is_down()
+            && plugin
+                .controllers
+                .serving()
+                .all(|it| *it.node() != node.this)
+        {
+            plan.block(Blocker::ControllerDown {
+                plugin: &plugin.this,
+            });
         }
     }
 }
 
 /// Nothing in Nomad reports an unmount by hand, so only the operator can vouch for one.
-fn excuse_doubtful_unmounts(plan: &mut Plan, report: &Report, node: &NodeReport) -> VouchedUnmounts {
-    let failed =
-        node.failed_unmounts.iter().filter(|it| !node.volumes.contains(&it.volume)).map(|it| (&it.volume, it.last_at));
-    let overdue =
-        node.unreported_unmounts.iter().filter(|it| report.facts.observed_at.duration_since(it.exited_at) > REPORT_DUE);
+fn excuse_doubtful_unmounts(
+    plan: &mut Plan,
+    report: &Report,
+    node: &NodeReport,
+) -> VouchedUnmounts {
+    let failed = node
+        .failed_unmounts
+        .iter()
+        .filter(|it| !node.volumes.contains(&it.volume))
+        .map(|it| (&it.volume, it.last_at));
+    let overdue = node
+        .unreported_unmounts
+        .iter()
+        .filter(|it| report.facts.observed_at.duration_since(it.exited_at) > REPORT_DUE);
     let mut excused = VouchedUnmounts::new();
     for (volume, at) in overdue.map(|it| (&it.volume, it.exited_at)).chain(failed) {
         plan.require_sight_of(volume);
-        plan.premises.insert(format!("doubtful unmount {} {at}", volume.stored_key()));
-        excused.entry(volume.clone()).and_modify(|latest| *latest = at.max(*latest)).or_insert(at);
+        plan.premises
+            .insert(format!("doubtful unmount {} {at}", volume.stored_key()));
+        excused
+            .entry(volume.clone())
+            .and_modify(|latest| *latest = at.max(*latest))
+            .or_insert(at);
     }
     if !excused.is_empty() {
         let text = "I have checked that {} is no longer mounted on {}. Nomad's unmount failed, or was never reported.";
-        plan.ask("unmounted-by-hand", say!(text, Sentence::all(excused.keys()), &node.this));
+        plan.ask(
+            "unmounted-by-hand",
+            say!(text, Sentence::all(excused.keys()), &node.this),
+        );
     }
     excused
 }
 
 fn move_controllers(plan: &mut Plan, report: &Report, node: &NodeReport) {
-    for hosted in node.plugins.iter().filter(|hosted| hosted.role == Role::Controller && hosted.instance.is_serving()) {
-        let alloc = hosted.instance.allocation.as_ref().and_then(|alloc| report.allocations.get(alloc));
-        let Some((plugin, alloc)) = report.plugins.get(&hosted.plugin).zip(alloc) else { continue };
+    for hosted in node
+        .plugins
+        .iter()
+        .filter(|hosted| hosted.role == Role::Controller && hosted.instance.is_serving())
+    {
+        let alloc = hosted
+            .instance
+            .allocation
+            .as_ref()
+            .and_then(|alloc| report.allocations.get(alloc));
+        let Some((plugin, alloc)) = report.plugins.get(&hosted.plugin).zip(alloc) else {
+            continue;
+        };
         let others = other_controllers(report, plugin, &node.this);
         // A second controller on one node would not be counted.
         let is_free = |candidate: &Node| {
-            !others.contains(&&candidate.to_ref()) && fits(report, &alloc.facts, candidate) == Some(true)
+            !others.contains(&&candidate.to_ref())
+                && fits(report, &alloc.facts, candidate) == Some(true)
         };
         if hosted.instance.per_node || !destinations(report, alloc).any(is_free) {
             // A system job stays until this node's own claims are released.
             let outlasts = |user: &Ref| !hosted.instance.per_node || *user != node.this;
             if others.is_empty() && is_in_use(report, &plugin.this, outlasts) {
-                plan.block(Blocker::ControllerCannotMove { plugin: &plugin.this });
+                plan.block(Blocker::ControllerCannotMove {
+                    plugin: &plugin.this,
+                });
             } else if others.is_empty() {
-                let text =
-                    "{} runs nowhere else, so none of its volumes can be attached until this node is enabled again.";
+                let text = "{} runs nowhere else, so none of its volumes can be attached until this node is enabled again.";
                 plan.warn("plugin-stops", say!(text, &plugin.this));
             } else {
                 plan.affected.push(say!(
@@ -185,13 +287,23 @@ fn move_controllers(plan: &mut Plan, report: &Report, node: &NodeReport) {
             }
             continue;
         }
-        plan.affected.push(say!("The controller of {} moves first.", &plugin.this));
-        let moved =
-            Goal::ControllerMoved { plugin: plugin.this.clone(), from: node.this.clone(), elsewhere: others.len() + 1 };
-        let mut step = Step::new(say!("Move the controller of {}, and see it healthy", &plugin.this))
-            .calling(Call::StopAllocation(alloc.this.clone()))
-            .until(moved, CONTROLLER_SECONDS)
-            .or_try(Remedy::advice(say!("See why {} does not start on another node.", &alloc.job)));
+        plan.affected
+            .push(say!("The controller of {} moves first.", &plugin.this));
+        let moved = Goal::ControllerMoved {
+            plugin: plugin.this.clone(),
+            from: node.this.clone(),
+            elsewhere: others.len() + 1,
+        };
+        let mut step = Step::new(say!(
+            "Move the controller of {}, and see it healthy",
+            &plugin.this
+        ))
+        .calling(Call::StopAllocation(alloc.this.clone()))
+        .until(moved, CONTROLLER_SECONDS)
+        .or_try(Remedy::advice(say!(
+            "See why {} does not start on another node.",
+            &alloc.job
+        )));
         if others.is_empty() {
             plan.warn(
                 "controller-gap",
@@ -203,11 +315,22 @@ fn move_controllers(plan: &mut Plan, report: &Report, node: &NodeReport) {
             // If it starts nowhere else, it must be able to come back.
             let (this, eligible) = (node.this.clone(), true);
             if node.eligible {
-                step.work.retreat =
-                    Some((Call::SetEligible { node: this.clone(), eligible }, Goal::Eligible { node: this, eligible }));
+                step.work.retreat = Some((
+                    Call::SetEligible {
+                        node: this.clone(),
+                        eligible,
+                    },
+                    Goal::Eligible {
+                        node: this,
+                        eligible,
+                    },
+                ));
             } else {
-                step =
-                    step.or_try(Remedy::action(say!("Or let it start on {} again.", &this), Action::EnableNode, &this));
+                step = step.or_try(Remedy::action(
+                    say!("Or let it start on {} again.", &this),
+                    Action::EnableNode,
+                    &this,
+                ));
             }
         }
         plan.steps.push(step);
@@ -219,32 +342,62 @@ fn announce_move(plan: &mut Plan, report: &Report, alloc: &AllocationReport) -> 
     let can_mount = |candidate: &Node| {
         report.volumes.pick(&alloc.volumes).iter().all(|volume| {
             let node = candidate.to_ref();
-            let mut instances =
-                report.plugins.get(&volume.plugin).into_iter().flat_map(|plugin| plugin.nodes.on(&node));
-            instances.any(|it| it.is_serving() && report.facts.cluster.reaches(&it.topology, volume.spec()))
+            let mut instances = report
+                .plugins
+                .get(&volume.plugin)
+                .into_iter()
+                .flat_map(|plugin| plugin.nodes.on(&node));
+            instances.any(|it| {
+                it.is_serving() && report.facts.cluster.reaches(&it.topology, volume.spec())
+            })
         })
     };
-    let has_a_place =
-        destinations(report, alloc).any(|node| fits(report, &alloc.facts, node) != Some(false) && can_mount(node));
-    let what = say!("{} (allocation {}, with {})", &alloc.job, &alloc.this, Sentence::list(&alloc.volumes));
+    let has_a_place = destinations(report, alloc)
+        .any(|node| fits(report, &alloc.facts, node) != Some(false) && can_mount(node));
+    let what = say!(
+        "{} (allocation {}, with {})",
+        &alloc.job,
+        &alloc.this,
+        Sentence::list(&alloc.volumes)
+    );
     if alloc.facts.job_kind == JobKind::Batch {
-        plan.warn("batch-must-finish", say!("{} is a batch job. The drain waits for it to finish.", what));
+        plan.warn(
+            "batch-must-finish",
+            say!("{} is a batch job. The drain waits for it to finish.", what),
+        );
         return false;
     } else if has_a_place {
         plan.affected.push(say!("{} moves to another node.", what));
     } else {
-        plan.warn("nowhere-to-go", say!("{} has nowhere to go. It stays down until a node can take it.", what));
+        plan.warn(
+            "nowhere-to-go",
+            say!(
+                "{} has nowhere to go. It stays down until a node can take it.",
+                what
+            ),
+        );
     }
     has_a_place
 }
 
-fn destinations<'a>(report: &'a Report, alloc: &'a AllocationReport) -> impl Iterator<Item = &'a Node> {
-    report.facts.nodes.values().map(|node| &**node).filter(|node| node.takes_work() && alloc.node != node.id)
+fn destinations<'a>(
+    report: &'a Report,
+    alloc: &'a AllocationReport,
+) -> impl Iterator<Item = &'a Node> {
+    report
+        .facts
+        .nodes
+        .values()
+        .map(|node| &**node)
+        .filter(|node| node.takes_work() && alloc.node != node.id)
 }
 
 fn fits(report: &Report, alloc: &Allocation, node: &Node) -> Option<bool> {
     let job = report.facts.jobs.get(&alloc.job)?;
-    let group = job.groups().iter().find(|group| group.name == alloc.group_name)?;
+    let group = job
+        .groups()
+        .iter()
+        .find(|group| group.name == alloc.group_name)?;
     report.facts.admits(job, group, node, Some(&alloc.node))
 }
 
@@ -304,7 +457,11 @@ mod tests {
         let mut hidden = Scene::usual();
         hidden.writer("covert", "n0").exit("covert3", 500);
         assert_eq!(
-            mismatch("hidden", &hidden.planned_by(&default_only(), &drain("n0")), "hidden-risk | !covert"),
+            mismatch(
+                "hidden",
+                &hidden.planned_by(&default_only(), &drain("n0")),
+                "hidden-risk | !covert"
+            ),
             None
         );
     }
@@ -312,7 +469,10 @@ mod tests {
     #[test]
     fn a_plugin_that_runs_nowhere_else_stops_once_no_claim_needs_it() {
         let mut alone = Scene::new(&["n0", "n1"]);
-        alone.plugin_job("both", JobKind::System, Serves::Monolith).and("both", "n0").close("n1");
+        alone
+            .plugin_job("both", JobKind::System, Serves::Monolith)
+            .and("both", "n0")
+            .close("n1");
         cases!(s = alone, s.planned(&drain("n0"));
             "idle": () => "allowed, warns plugin-stops",
             "an idle service": s.make("both", JobKind::Service) => "allowed, warns plugin-stops",
@@ -352,6 +512,12 @@ mod tests {
             .and("controller", "n0")
             .and("controller", "n1");
         let step = three.plan(&drain("n1")).steps.remove(1).work;
-        assert!(matches!((step.goal, step.retreat), (Some(super::Goal::ControllerMoved { elsewhere: 2, .. }), None)));
+        assert!(matches!(
+            (step.goal, step.retreat),
+            (
+                Some(super::Goal::ControllerMoved { elsewhere: 2, .. }),
+                None
+            )
+        ));
     }
 }

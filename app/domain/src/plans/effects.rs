@@ -6,7 +6,10 @@ use crate::facts::{AccessMode, Role, VolumeSpec};
 use crate::health::Health;
 use crate::names::Ref;
 use crate::report::Report;
-use crate::state::{AllocationReport, ClaimReport, ClaimState, Disk, DiskUser, JobReport, VolumeReport, WaitingWriter};
+use crate::state::{
+    AllocationReport, ClaimReport, ClaimState, Disk, DiskUser, JobReport, VolumeReport,
+    WaitingWriter,
+};
 use crate::table::HashSet;
 
 #[derive(Default)]
@@ -87,15 +90,28 @@ impl Call {
                     effects.replace_consumers(report, &[alloc], true);
                 }
             }
-            Self::SetEligible { node, eligible: true } => effects.admit_work(report, node),
-            Self::Drain { node, spare_system_jobs } => {
-                let there = report.nodes.get(node).map(|it| report.allocations.pick(&it.allocations));
+            Self::SetEligible {
+                node,
+                eligible: true,
+            } => effects.admit_work(report, node),
+            Self::Drain {
+                node,
+                spare_system_jobs,
+            } => {
+                let there = report
+                    .nodes
+                    .get(node)
+                    .map(|it| report.allocations.pick(&it.allocations));
                 effects.replace_consumers(report, &there.unwrap_or_default(), false);
                 if !spare_system_jobs {
                     effects.stop_plugins_on(report, node);
                 }
             }
-            Self::SetEligible { eligible: false, .. } | Self::CancelDrain(_) | Self::SubmitPlaceholderJob { .. } => {}
+            Self::SetEligible {
+                eligible: false, ..
+            }
+            | Self::CancelDrain(_)
+            | Self::SubmitPlaceholderJob { .. } => {}
         }
         effects.touches_disks |= !effects.starts.is_empty() || !effects.losses.is_empty();
         effects
@@ -106,33 +122,61 @@ impl<'a> Effects<'a> {
     fn stop_plugins_of(&mut self, report: &'a Report, job: &'a JobReport) {
         for plugin in report.plugins.pick(&job.plugins) {
             self.touches_disks |= plugin.volumes > 0;
-            let nodes = plugin.nodes.instances.iter().map(|instance| instance.node());
-            for node in Ref::by_name(nodes).into_iter().filter(|node| plugin.nodes.loses_last(&job.this, Some(node))) {
+            let nodes = plugin
+                .nodes
+                .instances
+                .iter()
+                .map(|instance| instance.node());
+            for node in Ref::by_name(nodes)
+                .into_iter()
+                .filter(|node| plugin.nodes.loses_last(&job.this, Some(node)))
+            {
                 let users = users_through(report, &plugin.this, node);
-                self.losses.extend(users.into_iter().map(|user| (user, Loss::PluginStops(&plugin.this))));
+                self.losses.extend(
+                    users
+                        .into_iter()
+                        .map(|user| (user, Loss::PluginStops(&plugin.this))),
+                );
             }
         }
     }
 
     fn stop_plugins_on(&mut self, report: &'a Report, node: &Ref) {
-        let Some(node) = report.nodes.get(node) else { return };
+        let Some(node) = report.nodes.get(node) else {
+            return;
+        };
         self.touches_disks |= node.plugins.iter().any(|hosted| hosted.role == Role::Node);
-        let runs_its_plugin = |disk: &Disk| node.plugins.iter().any(|hosted| hosted.plugin == disk.name.plugin);
-        let maybe_there = report.users_on_unknown_nodes().filter(|(disk, _)| runs_its_plugin(disk));
+        let runs_its_plugin = |disk: &Disk| {
+            node.plugins
+                .iter()
+                .any(|hosted| hosted.plugin == disk.name.plugin)
+        };
+        let maybe_there = report
+            .users_on_unknown_nodes()
+            .filter(|(disk, _)| runs_its_plugin(disk));
         for (disk, user) in report.users_of(&node.this).into_iter().chain(maybe_there) {
-            let plugin = node.plugins.iter().map(|hosted| &hosted.plugin).find(|it| **it == disk.name.plugin);
-            self.losses.push((user, plugin.map_or(Loss::Forgotten, Loss::PluginStops)));
+            let plugin = node
+                .plugins
+                .iter()
+                .map(|hosted| &hosted.plugin)
+                .find(|it| **it == disk.name.plugin);
+            self.losses
+                .push((user, plugin.map_or(Loss::Forgotten, Loss::PluginStops)));
         }
     }
 
     /// A sick instance may have taken its mounts with it already. Only a person can tell, so its plan asks.
     fn replace_instance(&mut self, report: &'a Report, alloc: &'a AllocationReport) {
         for plugin in report.plugins.pick(&alloc.plugins) {
-            let own = plugin.nodes.on(&alloc.node).find(|it| it.allocation.as_ref() == Some(&alloc.this));
+            let own = plugin
+                .nodes
+                .on(&alloc.node)
+                .find(|it| it.allocation.as_ref() == Some(&alloc.this));
             self.touches_disks |= own.is_some() && plugin.volumes > 0;
             if own.is_some_and(|instance| instance.is_serving()) {
                 let users = users_through(report, &plugin.this, &alloc.node);
-                self.losses.extend(users.into_iter().map(|user| (user, Loss::InstanceReplaced)));
+                self.losses
+                    .extend(users.into_iter().map(|user| (user, Loss::InstanceReplaced)));
             } else if plugin.health != Health::Healthy {
                 self.revive_plugin(report, &plugin.this);
             }
@@ -140,12 +184,23 @@ impl<'a> Effects<'a> {
     }
 
     fn forget_job(&mut self, report: &'a Report, job: &'a JobReport) {
-        self.touches_disks |= !job.volumes.is_empty() || !job.allocations.is_empty() && job.plugins.is_empty();
-        self.losses.extend(report.users_of(&job.this).into_iter().map(|(_, user)| (user, Loss::Forgotten)));
+        self.touches_disks |=
+            !job.volumes.is_empty() || !job.allocations.is_empty() && job.plugins.is_empty();
+        self.losses.extend(
+            report
+                .users_of(&job.this)
+                .into_iter()
+                .map(|(_, user)| (user, Loss::Forgotten)),
+        );
         // A holder that Nomad has forgotten may be one of its own.
-        let on_its_volumes = report.volumes.pick(&job.volumes).into_iter().flat_map(|it| it.disk.users());
+        let on_its_volumes = report
+            .volumes
+            .pick(&job.volumes)
+            .into_iter()
+            .flat_map(|it| it.disk.users());
         let nameless = on_its_volumes.filter(|user| user.job.is_none());
-        self.losses.extend(nameless.map(|user| (user, Loss::Forgotten)));
+        self.losses
+            .extend(nameless.map(|user| (user, Loss::Forgotten)));
     }
 
     fn forget_volume(&mut self, report: &'a Report, volume: &'a VolumeReport) {
@@ -153,9 +208,16 @@ impl<'a> Effects<'a> {
             // Where many may write, each ID is a record of its own.
             let has_another_record = |user: &&DiskUser| {
                 !disk.one_writer
-                    && user.volume.as_ref().is_some_and(|it| *it != volume.this && disk.volumes.contains(it))
+                    && user
+                        .volume
+                        .as_ref()
+                        .is_some_and(|it| *it != volume.this && disk.volumes.contains(it))
             };
-            self.losses.extend(disk.users().filter(|user| !has_another_record(user)).map(|it| (it, Loss::Forgotten)));
+            self.losses.extend(
+                disk.users()
+                    .filter(|user| !has_another_record(user))
+                    .map(|it| (it, Loss::Forgotten)),
+            );
         }
     }
 
@@ -166,17 +228,34 @@ impl<'a> Effects<'a> {
             return;
         }
         let volume = Ref::volume(&spec.key);
-        let is_shared = spec.capabilities.iter().any(|it| it.access_mode == AccessMode::MultiNodeMultiWriter);
+        let is_shared = spec
+            .capabilities
+            .iter()
+            .any(|it| it.access_mode == AccessMode::MultiNodeMultiWriter);
         for disk in report.disks_of(&spec.masked()) {
             let one_writer = disk.one_writer || !is_shared;
             let volume = volume.clone();
-            self.starts.push(Start { disk, volume, waiting: None, replaces: None, is_asked_for: true, one_writer });
+            self.starts.push(Start {
+                disk,
+                volume,
+                waiting: None,
+                replaces: None,
+                is_asked_for: true,
+                one_writer,
+            });
         }
-        let mut waiting = report.waiting_for_none.iter().filter(|it| it.volume == volume);
+        let mut waiting = report
+            .waiting_for_none
+            .iter()
+            .filter(|it| it.volume == volume);
         if !is_shared && waiting.clone().map(|it| it.count).sum::<usize>() > 1 {
             self.rival = waiting.find(|it| it.asks_to_share);
         }
-        for job in report.jobs.iter().filter(|job| job.waiting_for.contains(&volume)) {
+        for job in report
+            .jobs
+            .iter()
+            .filter(|job| job.waiting_for.contains(&volume))
+        {
             self.start_job(report, &job.this, false, |_| true);
         }
     }
@@ -186,43 +265,81 @@ impl<'a> Effects<'a> {
         if !job.volumes.is_empty() {
             self.move_claims(report);
         }
-        job.plugins.iter().for_each(|plugin| self.revive_plugin(report, plugin));
+        job.plugins
+            .iter()
+            .for_each(|plugin| self.revive_plugin(report, plugin));
     }
 
     /// A plugin that comes up lets the jobs start that wait for its volumes.
     fn revive_plugin(&mut self, report: &'a Report, plugin: &Ref) {
-        for (disk, waiting) in report.waiting_writers().filter(|(disk, _)| *plugin == disk.name.plugin) {
+        for (disk, waiting) in report
+            .waiting_writers()
+            .filter(|(disk, _)| *plugin == disk.name.plugin)
+        {
             self.start(report, disk, waiting, false);
         }
     }
 
     fn admit_work(&mut self, report: &'a Report, node: &Ref) {
-        let Some(node) = report.facts.node(node) else { return };
-        for (disk, waiting) in report.waiting_writers().filter(|(_, waiting)| waiting.pending.is_none()) {
-            let Some(job) = report.facts.jobs.get(&waiting.job.key()) else { continue };
-            if job.groups().iter().any(|group| report.facts.admits(job, group, node, None) != Some(false)) {
+        let Some(node) = report.facts.node(node) else {
+            return;
+        };
+        for (disk, waiting) in report
+            .waiting_writers()
+            .filter(|(_, waiting)| waiting.pending.is_none())
+        {
+            let Some(job) = report.facts.jobs.get(&waiting.job.key()) else {
+                continue;
+            };
+            if job
+                .groups()
+                .iter()
+                .any(|group| report.facts.admits(job, group, node, None) != Some(false))
+            {
                 self.start(report, disk, waiting, false);
             }
         }
     }
 
     /// Nomad starts a replacement only once the allocation before it has ended. It replaces no system allocation.
-    fn replace_consumers(&mut self, report: &'a Report, stopped: &[&'a AllocationReport], is_asked_for: bool) {
-        let consumers = stopped.iter().filter(|it| !it.volumes.is_empty() && !it.facts.has_ended());
+    fn replace_consumers(
+        &mut self,
+        report: &'a Report,
+        stopped: &[&'a AllocationReport],
+        is_asked_for: bool,
+    ) {
+        let consumers = stopped
+            .iter()
+            .filter(|it| !it.volumes.is_empty() && !it.facts.has_ended());
         for alloc in consumers.filter(|it| !it.facts.job_kind.runs_per_node()) {
             self.ended.insert(&alloc.this);
             self.touches_disks = true;
-            let written = alloc.facts.volumes().filter(|(_, request)| !request.read_only);
+            let written = alloc
+                .facts
+                .volumes()
+                .filter(|(_, request)| !request.read_only);
             for volume in written.filter_map(|(key, _)| report.volumes.get(&Ref::volume(&key))) {
                 for disk in report.disks_of(volume.spec()) {
                     let (volume, one_writer) = (volume.this.clone(), volume.disk.one_writer);
                     let replaces = Some(&alloc.this);
-                    self.starts.push(Start { disk, volume, waiting: None, replaces, is_asked_for, one_writer });
+                    self.starts.push(Start {
+                        disk,
+                        volume,
+                        waiting: None,
+                        replaces,
+                        is_asked_for,
+                        one_writer,
+                    });
                 }
             }
         }
         // Nomad evaluates the whole job of each, and so also places what that lacked before.
-        for job in Ref::by_name(stopped.iter().filter(|it| !it.facts.has_ended()).map(|it| &it.job)) {
+        for job in Ref::by_name(
+            stopped
+                .iter()
+                .filter(|it| !it.facts.has_ended())
+                .map(|it| &it.job),
+        ) {
             self.start_job(report, job, false, |waiting| waiting.pending.is_none());
         }
         if !self.ended.is_empty() {
@@ -237,7 +354,12 @@ impl<'a> Effects<'a> {
         for (volume, claim) in reaper::reach(report) {
             self.freed.insert(&claim.allocation);
             self.losses.extend(reaped_with(report, volume, claim));
-            for waiting in volume.disk.waiting.iter().filter(|it| it.volume == volume.this && started.insert(&it.job)) {
+            for waiting in volume
+                .disk
+                .waiting
+                .iter()
+                .filter(|it| it.volume == volume.this && started.insert(&it.job))
+            {
                 self.start_job(report, &waiting.job, false, |_| true);
             }
         }
@@ -251,28 +373,66 @@ impl<'a> Effects<'a> {
                 continue;
             }
             self.freed.insert(&claim.allocation);
-            self.losses.extend(reaped_with(report, volume, claim).into_iter().filter(|(it, _)| it.is_running()));
+            self.losses.extend(
+                reaped_with(report, volume, claim)
+                    .into_iter()
+                    .filter(|(it, _)| it.is_running()),
+            );
             let is_fenced = report.facts.detaches(&volume.spec().plugin) == Some(true)
-                && claim.node.as_ref().is_some_and(|node| report.facts.node(node).is_some());
-            for waiting in volume.disk.waiting.iter().filter(|it| it.pending.is_some() && !is_fenced) {
+                && claim
+                    .node
+                    .as_ref()
+                    .is_some_and(|node| report.facts.node(node).is_some());
+            for waiting in volume
+                .disk
+                .waiting
+                .iter()
+                .filter(|it| it.pending.is_some() && !is_fenced)
+            {
                 self.start(report, &volume.disk, waiting, false);
             }
         }
     }
 
-    fn start_job(&mut self, report: &'a Report, job: &Ref, is_asked_for: bool, is_chosen: fn(&WaitingWriter) -> bool) {
+    fn start_job(
+        &mut self,
+        report: &'a Report,
+        job: &Ref,
+        is_asked_for: bool,
+        is_chosen: fn(&WaitingWriter) -> bool,
+    ) {
         for disk in report.disks_naming(job) {
-            for waiting in disk.waiting.iter().filter(|it| it.job == *job && is_chosen(it)) {
+            for waiting in disk
+                .waiting
+                .iter()
+                .filter(|it| it.job == *job && is_chosen(it))
+            {
                 self.start(report, disk, waiting, is_asked_for);
             }
         }
     }
 
-    fn start(&mut self, report: &'a Report, disk: &'a Disk, waiting: &'a WaitingWriter, is_asked_for: bool) {
+    fn start(
+        &mut self,
+        report: &'a Report,
+        disk: &'a Disk,
+        waiting: &'a WaitingWriter,
+        is_asked_for: bool,
+    ) {
         let one_writer = disk.one_writer;
-        for disk in [disk].into_iter().chain(report.unknown_disks_of(&waiting.volume)) {
+        for disk in [disk]
+            .into_iter()
+            .chain(report.unknown_disks_of(&waiting.volume))
+        {
             let volume = waiting.volume.clone();
-            self.starts.push(Start { disk, volume, waiting: Some(waiting), replaces: None, is_asked_for, one_writer });
+            self.starts.push(Start {
+                disk,
+                volume,
+                waiting: Some(waiting),
+                replaces: None,
+                is_asked_for,
+                one_writer,
+            });
         }
     }
 }
@@ -280,17 +440,34 @@ impl<'a> Effects<'a> {
 /// Those on the node that have, or may have, their disk through the plugin.
 fn users_through<'a>(report: &'a Report, plugin: &Ref, node: &Ref) -> Vec<&'a DiskUser> {
     let is_its = |disk: &Disk| disk.name.is_unknown() || *plugin == disk.name.plugin;
-    let there = report.users_of(node).into_iter().filter(|(disk, _)| is_its(disk));
-    there.chain(report.users_on_unknown_nodes().filter(|(disk, _)| is_its(disk))).map(|(_, user)| user).collect()
+    let there = report
+        .users_of(node)
+        .into_iter()
+        .filter(|(disk, _)| is_its(disk));
+    there
+        .chain(
+            report
+                .users_on_unknown_nodes()
+                .filter(|(disk, _)| is_its(disk)),
+        )
+        .map(|(_, user)| user)
+        .collect()
 }
 
 /// Who loses the disk when the reaper frees that claim. A controller takes it from the whole node, and only a live claim
 /// on the same volume there holds Nomad back.
-fn reaped_with<'a>(report: &Report, volume: &'a VolumeReport, claim: &ClaimReport) -> Vec<(&'a DiskUser, Loss<'a>)> {
+fn reaped_with<'a>(
+    report: &Report,
+    volume: &'a VolumeReport,
+    claim: &ClaimReport,
+) -> Vec<(&'a DiskUser, Loss<'a>)> {
     let may_detach = report.facts.detaches(&volume.spec().plugin) != Some(false);
     let mut losses = Vec::new();
     for user in volume.disk.users() {
-        let is_spared = volume.claims.iter().any(|it| it.state == ClaimState::Live && it.node == user.node);
+        let is_spared = volume
+            .claims
+            .iter()
+            .any(|it| it.state == ClaimState::Live && it.node == user.node);
         if user.allocation.as_ref() == Some(&claim.allocation) {
             losses.push((user, Loss::Reaped));
         } else if may_detach && !is_spared && (claim.node.is_none() || claim.node == user.node) {

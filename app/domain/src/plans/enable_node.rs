@@ -36,12 +36,25 @@ pub fn plan(plan: &mut Plan, report: &Report, follow: bool) {
         "System jobs, node plugins among them, start on {} again, and other jobs may be placed there.",
         &node.this
     ));
-    if report.facts.node(&node.this).is_some_and(|it| it.is_drained()) {
+    if report
+        .facts
+        .node(&node.this)
+        .is_some_and(|it| it.is_drained())
+    {
         plan.affected
             .push("It undoes a drain. If the node is still to be emptied, drain it with csiwatch afterwards.".into());
     }
-    let enable = Step::new("Mark it eligible").calling(Call::SetEligible { node: this(), eligible: true });
-    plan.steps.push(enable.until(Goal::Eligible { node: this(), eligible: true }, 10));
+    let enable = Step::new("Mark it eligible").calling(Call::SetEligible {
+        node: this(),
+        eligible: true,
+    });
+    plan.steps.push(enable.until(
+        Goal::Eligible {
+            node: this(),
+            eligible: true,
+        },
+        10,
+    ));
     if follow {
         let steps = watch_recovery(plan, report, node);
         plan.steps.extend(steps);
@@ -53,11 +66,22 @@ pub fn plan(plan: &mut Plan, report: &Report, follow: bool) {
 fn watch_recovery(plan: &mut Plan, report: &Report, node: &NodeReport) -> Vec<Step> {
     let can_return = |plugin: &PluginReport| {
         !plugin.nodes.serves(&node.this)
-            && report.jobs.pick(&plugin.jobs).iter().any(|job| job.status != JobStatus::Stopped)
+            && report
+                .jobs
+                .pick(&plugin.jobs)
+                .iter()
+                .any(|job| job.status != JobStatus::Stopped)
     };
-    let stranded = || report.claims_on(node).filter(|(it, _)| report.plugins.get(&it.plugin).is_some_and(can_return));
+    let stranded = || {
+        report
+            .claims_on(node)
+            .filter(|(it, _)| report.plugins.get(&it.plugin).is_some_and(can_return))
+    };
     // A dead claim stays until a detach, and a live one is meant to stay.
-    let leaving = || stranded().filter(|(_, claim)| matches!(claim.state, ClaimState::Stuck | ClaimState::Releasing));
+    let leaving = || {
+        stranded()
+            .filter(|(_, claim)| matches!(claim.state, ClaimState::Stuck | ClaimState::Releasing))
+    };
     let plugins = listed(stranded().map(|(volume, _)| &volume.plugin));
     let holders = listed(leaving().map(|(_, claim)| &claim.allocation));
     let volumes = listed(leaving().map(|(volume, _)| &volume.this));
@@ -67,16 +91,32 @@ fn watch_recovery(plan: &mut Plan, report: &Report, node: &NodeReport) -> Vec<St
 
     let watch = |text, goal, named: &[Ref]| {
         let advice = Remedy::advice(say!("See what holds up {}.", Sentence::list(named)));
-        (!named.is_empty()).then(|| Step::new(text).until(goal, SECONDS).optional().or_try(advice))
+        (!named.is_empty()).then(|| {
+            Step::new(text)
+                .until(goal, SECONDS)
+                .optional()
+                .or_try(advice)
+        })
     };
-    let serve = Goal::PluginsServe { plugins: plugins.clone(), node: node.this.clone() };
+    let serve = Goal::PluginsServe {
+        plugins: plugins.clone(),
+        node: node.this.clone(),
+    };
     let release = say!("Watch {} be released", Sentence::list(&volumes));
-    watch(say!("Watch {} start on it", Sentence::list(&plugins)), serve, &plugins)
-        .into_iter()
-        .chain(watch(release, Goal::HoldersLetGo(holders.clone()), &holders))
-        .chain(waiting.iter().map(placing::evaluate))
-        .chain(placing::watch(&waiting, Goal::JobsRunning(waiting.clone())))
-        .collect()
+    watch(
+        say!("Watch {} start on it", Sentence::list(&plugins)),
+        serve,
+        &plugins,
+    )
+    .into_iter()
+    .chain(watch(
+        release,
+        Goal::HoldersLetGo(holders.clone()),
+        &holders,
+    ))
+    .chain(waiting.iter().map(placing::evaluate))
+    .chain(placing::watch(&waiting, Goal::JobsRunning(waiting.clone())))
+    .collect()
 }
 
 fn listed<'a>(objects: impl Iterator<Item = &'a Ref>) -> Vec<Ref> {
@@ -91,7 +131,10 @@ mod tests {
     fn it_makes_the_node_eligible_and_can_see_its_stranded_claims_through() {
         let mut stranded = Scene::usual();
         stranded.drained("n0", 99).end("a0", 99).signal("a2", 99);
-        let enable = |follow| Intent::EnableNode { node: node("n0"), follow };
+        let enable = |follow| Intent::EnableNode {
+            node: node("n0"),
+            follow,
+        };
         cases!(s = stranded, s.planned(&enable(false));
             "drained": () => "allowed | eligibility -enable n0 | !Halt | !Watch",
             "draining": s.drain("n0", Drain::default()) => "allowed | Halt its drain | It undoes a drain",

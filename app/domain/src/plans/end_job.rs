@@ -21,16 +21,25 @@ const MOST_VOLUMES_NAMED: usize = 5;
 
 pub fn plan(plan: &mut Plan, report: &Report) {
     let purge = plan.action == Action::PurgeJob;
-    let Some(job) = plan.target_job(report) else { return };
+    let Some(job) = plan.target_job(report) else {
+        return;
+    };
     let (this, facts) = (job.this.clone(), report.facts.jobs.get(&job.this.key()));
     if !call::is_routable(&this) {
         plan.block(Blocker::UnsafeId);
     }
     // A consumer may always be stopped. To know that it is only that, its spec must have been read.
-    if purge || !job.plugins.is_empty() || job.health == Health::Unknown && facts.is_none_or(|it| it.spec.is_none()) {
+    if purge
+        || !job.plugins.is_empty()
+        || job.health == Health::Unknown && facts.is_none_or(|it| it.spec.is_none())
+    {
         plan.require(report.doubts_about(&this));
     }
-    plan.premises.insert(format!("job {:?} {:?}", facts.map(|job| job.create_index), job.version));
+    plan.premises.insert(format!(
+        "job {:?} {:?}",
+        facts.map(|job| job.create_index),
+        job.version
+    ));
     for plugin in report.plugins.pick(&job.plugins) {
         keep_plugin_for_claims(plan, report, job, plugin);
     }
@@ -40,17 +49,32 @@ pub fn plan(plan: &mut Plan, report: &Report) {
         .flat_map(VolumeReport::with_claims)
         .filter(|(_, claim)| claim.job.as_ref() == Some(&this))
     {
-        plan.affected.push(say!("It holds {} through {}.", &volume.this, claim.holder()));
+        plan.affected.push(say!(
+            "It holds {} through {}.",
+            &volume.this,
+            claim.holder()
+        ));
         if purge && !claim.state.is_dead() {
-            plan.block(Blocker::ClaimInUse { volume: &volume.this, claim });
+            plan.block(Blocker::ClaimInUse {
+                volume: &volume.this,
+                claim,
+            });
         }
         if purge {
             plan.cite_sighting(report, volume, claim);
         }
     }
-    let unended: Vec<_> =
-        report.allocations.pick(&job.allocations).into_iter().filter(|alloc| !alloc.facts.has_ended()).collect();
-    let seconds = unended.iter().map(|alloc| alloc.seconds_to_stop()).max().unwrap_or(AllocationReport::STOP_MARGIN);
+    let unended: Vec<_> = report
+        .allocations
+        .pick(&job.allocations)
+        .into_iter()
+        .filter(|alloc| !alloc.facts.has_ended())
+        .collect();
+    let seconds = unended
+        .iter()
+        .map(|alloc| alloc.seconds_to_stop())
+        .max()
+        .unwrap_or(AllocationReport::STOP_MARGIN);
     let on_nodes = || Sentence::list(Ref::by_name(unended.iter().map(|alloc| &alloc.node)));
     let step = if purge {
         if !unended.is_empty() {
@@ -61,7 +85,10 @@ pub fn plan(plan: &mut Plan, report: &Report) {
             );
             plan.warn("forgets-running", text);
         }
-        plan.summary = Some(say!("Nomad stops {} and forgets it. Only its job file can bring it back.", &this));
+        plan.summary = Some(say!(
+            "Nomad stops {} and forgets it. Only its job file can bring it back.",
+            &this
+        ));
         let known = job.allocations.iter().cloned().collect();
         let stuck_on = unended
             .iter()
@@ -69,8 +96,19 @@ pub fn plan(plan: &mut Plan, report: &Report) {
             .map(|it| it.node.clone())
             .collect();
         Step::new("Purge it, and watch that it stays gone")
-            .until(Goal::JobGone { job: this.clone(), known, stuck_on }, seconds)
-            .or_try(Remedy::action("Stop it, let its allocations end, and purge it again.", Action::StopJob, &this))
+            .until(
+                Goal::JobGone {
+                    job: this.clone(),
+                    known,
+                    stuck_on,
+                },
+                seconds,
+            )
+            .or_try(Remedy::action(
+                "Stop it, let its allocations end, and purge it again.",
+                Action::StopJob,
+                &this,
+            ))
     } else {
         if unended.is_empty() && job.status.is_over() {
             plan.block(Blocker::NothingToDo("is already stopped"));
@@ -84,42 +122,75 @@ pub fn plan(plan: &mut Plan, report: &Report) {
             count(unended.len(), "unfinished allocation")
         ));
         let pages = Sentence::list(unended.iter().map(|alloc| &alloc.this));
-        let advice = Remedy::advice(say!("If a task does not stop, its page says how to end it: {}.", pages));
+        let advice = Remedy::advice(say!(
+            "If a task does not stop, its page says how to end it: {}.",
+            pages
+        ));
         Step::new("Stop it, and wait for its allocations to end")
             .until(Goal::JobStopped(this.clone()), seconds)
             .with(|work| work.advice.extend((!unended.is_empty()).then_some(advice)))
             .with(|work| work.afterwards.extend(start_again(report, job)))
     };
-    plan.steps.push(step.calling(Call::StopJob { job: this, purge }));
+    plan.steps
+        .push(step.calling(Call::StopJob { job: this, purge }));
 }
 
 /// For a consumer that is stopped to keep it off a disk.
 fn start_again(report: &Report, job: &JobReport) -> Option<Remedy> {
-    let is_in_danger = |disk: &Disk| disk.one_writer && (disk.is_contested() || disk.doubts().next().is_some());
-    let version = job.version.filter(|_| !job.status.is_over() && !job.job_kind.is_batch())?;
+    let is_in_danger =
+        |disk: &Disk| disk.one_writer && (disk.is_contested() || disk.doubts().next().is_some());
+    let version = job
+        .version
+        .filter(|_| !job.status.is_over() && !job.job_kind.is_batch())?;
     let when = "Once no other writer is left on its disk";
-    report.disks_naming(&job.this).into_iter().any(is_in_danger).then(|| Remedy::start_again(when, &job.this, version))
+    report
+        .disks_naming(&job.this)
+        .into_iter()
+        .any(is_in_danger)
+        .then(|| Remedy::start_again(when, &job.this, version))
 }
 
-fn keep_plugin_for_claims(plan: &mut Plan, report: &Report, job: &JobReport, plugin: &PluginReport) {
+fn keep_plugin_for_claims(
+    plan: &mut Plan,
+    report: &Report,
+    job: &JobReport,
+    plugin: &PluginReport,
+) {
     plan.affected.push(say!("It runs plugin {}.", &plugin.this));
     let volumes = report.volumes_naming(&plugin.this);
     let is_unused = volumes.is_empty() && report.facts.gaps.is_empty();
-    plan.affected.extend(is_unused.then(|| say!("No volume is registered with {}.", &plugin.this)));
-    let worst = Health::iter().flat_map(|health| volumes.iter().filter(move |volume| volume.health == health));
-    plan.affected.extend(worst.take(MOST_VOLUMES_NAMED).map(|volume| say!("{} is one of its volumes.", &volume.this)));
+    plan.affected
+        .extend(is_unused.then(|| say!("No volume is registered with {}.", &plugin.this)));
+    let worst = Health::iter()
+        .flat_map(|health| volumes.iter().filter(move |volume| volume.health == health));
+    plan.affected.extend(
+        worst
+            .take(MOST_VOLUMES_NAMED)
+            .map(|volume| say!("{} is one of its volumes.", &volume.this)),
+    );
     if plugin.claims > 0 && plugin.controllers.loses_last(&job.this, None) {
-        plan.block(Blocker::LastController { plugin: &plugin.this });
+        plan.block(Blocker::LastController {
+            plugin: &plugin.this,
+        });
     }
     // The guard for disks answers for the holders that run. A claim whose holder does not needs an instance too.
     let loses_last = |node: &Ref| plugin.nodes.loses_last(&job.this, Some(node));
     let mut named = HashSet::default();
-    let left = volumes.into_iter().flat_map(VolumeReport::with_claims).filter(|(_, claim)| !claim.has_consumer());
-    let stranded = left.filter(|(_, claim)| named.insert(&claim.node)).filter(|(_, claim)| match &claim.node {
-        Some(node) => loses_last(node),
-        // It may be on any node.
-        None => plugin.nodes.instances.iter().any(|instance| loses_last(instance.node())),
-    });
+    let left = volumes
+        .into_iter()
+        .flat_map(VolumeReport::with_claims)
+        .filter(|(_, claim)| !claim.has_consumer());
+    let stranded = left
+        .filter(|(_, claim)| named.insert(&claim.node))
+        .filter(|(_, claim)| match &claim.node {
+            Some(node) => loses_last(node),
+            // It may be on any node.
+            None => plugin
+                .nodes
+                .instances
+                .iter()
+                .any(|instance| loses_last(instance.node())),
+        });
     plan.block_all(stranded.map(|(volume, claim)| Blocker::LastInstance {
         plugin: &plugin.this,
         volume: &volume.this,
@@ -163,13 +234,20 @@ mod tests {
         );
         let mut odd = Scene::usual();
         assert_eq!(
-            mismatch("a route", &odd.asker("db/scale", "db").planned(&Intent::StopJob(job("db/scale"))), "unsafe-id"),
+            mismatch(
+                "a route",
+                &odd.asker("db/scale", "db")
+                    .planned(&Intent::StopJob(job("db/scale"))),
+                "unsafe-id"
+            ),
             None
         );
     }
 
     fn second(scene: &mut Scene, node: &str) {
-        scene.plugin_job("more", JobKind::System, Serves::Node).and("more", node);
+        scene
+            .plugin_job("more", JobKind::System, Serves::Node)
+            .and("more", node);
     }
 
     #[test]

@@ -9,7 +9,9 @@ use crate::report::Report;
 use crate::text::Sentence;
 
 pub fn plan(plan: &mut Plan, report: &Report) {
-    let Some(job) = plan.target_job(report) else { return };
+    let Some(job) = plan.target_job(report) else {
+        return;
+    };
     if job.status.is_over() {
         return plan.block(Blocker::JobStopped { job: &job.this });
     }
@@ -18,27 +20,49 @@ pub fn plan(plan: &mut Plan, report: &Report) {
     }
     plan.require(report.doubts_about(&job.this));
     if plan.blockers.is_empty() && !placing::has_vacancy(report, job) {
-        return plan.block(Blocker::NothingToDo("has nothing that is blocked or has failed"));
+        return plan.block(Blocker::NothingToDo(
+            "has nothing that is blocked or has failed",
+        ));
     }
     if job.given_up > 0 && job.running + job.given_up >= job.wanted {
         plan.block(Blocker::NotRetried { job: &job.this });
     }
     plan.premises.insert(format!("job {:?}", job.version));
-    let volumes = if job.job_kind.runs_per_node() { &job.volumes } else { &job.waiting_for };
+    let volumes = if job.job_kind.runs_per_node() {
+        &job.volumes
+    } else {
+        &job.waiting_for
+    };
     placing::require_no_dead_claim(plan, report, volumes);
-    if let Some(volume) = volumes.first().filter(|_| report.volumes.pick(volumes).is_empty()) {
+    if let Some(volume) = volumes
+        .first()
+        .filter(|_| report.volumes.pick(volumes).is_empty())
+    {
         plan.block(Blocker::VolumeAbsent { volume });
     }
 
-    let until = if job.plugins.is_empty() { "it runs" } else { "it is healthy" };
-    let summary = "Nomad places what {} lacks, and tries again what has failed. What runs now is left alone.";
+    let until = if job.plugins.is_empty() {
+        "it runs"
+    } else {
+        "it is healthy"
+    };
+    let summary =
+        "Nomad places what {} lacks, and tries again what has failed. What runs now is left alone.";
     plan.summary = Some(say!(summary, &job.this));
-    plan.affected.extend((!volumes.is_empty()).then(|| say!("It mounts {}.", Sentence::list(volumes))));
-    plan.affected.extend(job.plugins.iter().map(|plugin| say!("It runs plugin {}.", plugin)));
+    plan.affected
+        .extend((!volumes.is_empty()).then(|| say!("It mounts {}.", Sentence::list(volumes))));
+    plan.affected.extend(
+        job.plugins
+            .iter()
+            .map(|plugin| say!("It runs plugin {}.", plugin)),
+    );
     plan.steps.push(
         Step::new(format!("Have Nomad place it, and wait until {until}"))
             .calling(Call::EvaluateJob(job.this.clone()))
-            .until(Goal::Started(Startup::of(report, job, None)), startup::SECONDS)
+            .until(
+                Goal::Started(Startup::of(report, job, None)),
+                startup::SECONDS,
+            )
             .or_try(startup::if_it_fails(&job.this)),
     );
 }
@@ -50,7 +74,13 @@ mod tests {
     #[test]
     fn it_places_a_consumer_unless_that_could_be_a_second_writer() {
         let never = |s: &mut Scene| {
-            s.alloc("a2").group = Some(Group { never_rescheduled: true, ..s.group("db").clone() }.into())
+            s.alloc("a2").group = Some(
+                Group {
+                    never_rescheduled: true,
+                    ..s.group("db").clone()
+                }
+                .into(),
+            )
         };
         cases!(s = Scene::usual().fail("a2", 99).release("a2"), s.planned(&Intent::EvaluateJob(job("db")));
             "failed": () => "allowed | It mounts db | until it runs [nomad job eval -force-reschedule -namespace default db] in 180 s",

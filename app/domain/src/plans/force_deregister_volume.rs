@@ -9,12 +9,20 @@ use super::step::Step;
 use crate::report::Report;
 
 pub fn plan(plan: &mut Plan, report: &Report) {
-    let Some((volume, _)) = plan.target_volume(report) else { return };
+    let Some((volume, _)) = plan.target_volume(report) else {
+        return;
+    };
     for claim in volume.claims.iter().filter(|claim| !claim.state.is_dead()) {
-        plan.block(Blocker::ClaimInUse { volume: &volume.this, claim });
+        plan.block(Blocker::ClaimInUse {
+            volume: &volume.this,
+            claim,
+        });
     }
-    let flags =
-        if volume.spec().has_mount_flags { "It has mount flags, and may have secrets" } else { "It may have secrets" };
+    let flags = if volume.spec().has_mount_flags {
+        "It has mount flags, and may have secrets"
+    } else {
+        "It may have secrets"
+    };
     plan.warn(
         "secrets-lost",
         format!("{flags}. Nomad never returns secrets or mount flags, so have them at hand to restore it."),
@@ -29,10 +37,16 @@ pub fn plan(plan: &mut Plan, report: &Report) {
     plan.steps.push(
         Step::new("Save its spec and holders, then deregister it")
             .with(|work| work.save = Some(this()))
-            .calling(Call::Deregister { volume: this(), force: true })
+            .calling(Call::Deregister {
+                volume: this(),
+                force: true,
+            })
             .until(Goal::VolumeAbsent(this()), 10),
     );
-    plan.summary = Some(say!("Nomad forgets {}. The disk and its data stay, and csiwatch can restore it.", this()));
+    plan.summary = Some(say!(
+        "Nomad forgets {}. The disk and its data stay, and csiwatch can restore it.",
+        this()
+    ));
     placing::after_release(plan, report, None);
 }
 

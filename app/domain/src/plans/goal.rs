@@ -76,126 +76,244 @@ impl Goal {
         }
         let unless = |left: Option<Sentence>, met: Sentence| left.map_or(Met(met), Waiting);
         let unended = |chosen: &dyn Fn(&Allocation) -> bool| {
-            let left: Vec<_> =
-                report.facts.allocations.values().filter(|alloc| !alloc.has_ended() && chosen(alloc)).collect();
+            let left: Vec<_> = report
+                .facts
+                .allocations
+                .values()
+                .filter(|alloc| !alloc.has_ended() && chosen(alloc))
+                .collect();
             let each = left.iter().map(|alloc| {
-                let state = if alloc.is_wanted() { "not told to stop" } else { "told to stop" };
-                say!("{} on {} ({}, {})", alloc.to_ref(), alloc.node_ref(), alloc.client.to_string(), state)
+                let state = if alloc.is_wanted() {
+                    "not told to stop"
+                } else {
+                    "told to stop"
+                };
+                say!(
+                    "{} on {} ({}, {})",
+                    alloc.to_ref(),
+                    alloc.node_ref(),
+                    alloc.client.to_string(),
+                    state
+                )
             });
-            (!left.is_empty()).then(|| say!("{} left: {}.", count(left.len(), "allocation"), Sentence::list(each)))
+            (!left.is_empty()).then(|| {
+                say!(
+                    "{} left: {}.",
+                    count(left.len(), "allocation"),
+                    Sentence::list(each)
+                )
+            })
         };
         let still_listed = |job: &Ref| {
-            report.facts.jobs.get(&job.key()).map(|it| say!("Nomad still lists {} as {}.", job, it.status.to_string()))
+            report
+                .facts
+                .jobs
+                .get(&job.key())
+                .map(|it| say!("Nomad still lists {} as {}.", job, it.status.to_string()))
         };
         let draining = |node: &Ref| {
-            report.nodes.get(node).and_then(|it| it.drain.as_ref()).map(|_| say!("Nomad is still draining {}.", node))
+            report
+                .nodes
+                .get(node)
+                .and_then(|it| it.drain.as_ref())
+                .map(|_| say!("Nomad is still draining {}.", node))
         };
         match self {
             Self::JobStopped(job) => {
-                let not_stopped =
-                    still_listed(job).filter(|_| report.facts.jobs.get(&job.key()).is_some_and(|it| !it.stopped));
+                let not_stopped = still_listed(job).filter(|_| {
+                    report
+                        .facts
+                        .jobs
+                        .get(&job.key())
+                        .is_some_and(|it| !it.stopped)
+                });
                 let left = not_stopped.or_else(|| unended(&|alloc| alloc.job == job.key()));
                 let writers = || writers_of(report, job).filter(|writer| !writer.is_only_a_mount());
-                let leaving = writers().find(|writer| writer.may_be_leaving).map(DiskUser::still_there);
+                let leaving = writers()
+                    .find(|writer| writer.may_be_leaving)
+                    .map(DiskUser::still_there);
                 let met = match writers().next() {
-                    Some(writer) => say!("Nomad runs nothing of it any more. {}", writer.still_there()),
+                    Some(writer) => say!(
+                        "Nomad runs nothing of it any more. {}",
+                        writer.still_there()
+                    ),
                     None => say!("Every allocation has ended."),
                 };
                 unless(left.or(leaving), met)
             }
-            Self::JobGone { job, known, stuck_on } => {
+            Self::JobGone {
+                job,
+                known,
+                stuck_on,
+            } => {
                 let new = report
                     .facts
                     .allocations
                     .values()
                     .filter(|alloc| alloc.job == job.key() && !known.contains(&alloc.to_ref()));
                 let came_back = new
-                    .map(|alloc| say!("Nomad placed a new allocation, {} on {}.", alloc.to_ref(), alloc.node_ref()))
+                    .map(|alloc| {
+                        say!(
+                            "Nomad placed a new allocation, {} on {}.",
+                            alloc.to_ref(),
+                            alloc.node_ref()
+                        )
+                    })
                     .next();
-                let left =
-                    [still_listed(job), came_back, unended(&|alloc| alloc.job == job.key())].into_iter().flatten();
+                let left = [
+                    still_listed(job),
+                    came_back,
+                    unended(&|alloc| alloc.job == job.key()),
+                ]
+                .into_iter()
+                .flatten();
                 let gone = if let Some(writer) = writers_of(report, job).next() {
                     say!("The job is gone from Nomad. {}", writer.still_there())
                 } else if stuck_on.is_empty() {
                     say!("The job is gone, and has no allocation left.")
                 } else {
                     let nodes = Sentence::list(Ref::by_name(stuck_on));
-                    say!("The job is gone from Nomad. Its stuck tasks may still run on {}.", nodes)
+                    say!(
+                        "The job is gone from Nomad. Its stuck tasks may still run on {}.",
+                        nodes
+                    )
                 };
-                left.reduce(|so_far, more| so_far.then(" ").then(more)).map_or(Settling(PURGE_SETTLES, gone), Waiting)
+                left.reduce(|so_far, more| so_far.then(" ").then(more))
+                    .map_or(Settling(PURGE_SETTLES, gone), Waiting)
             }
             Self::JobAbsent(job) => unless(still_listed(job), say!("It is gone.")),
             Self::PluginListed(plugin) => unless(
-                (!report.facts.plugins.contains_key(&plugin.into())).then(|| say!("Nomad does not list its plugin.")),
+                (!report.facts.plugins.contains_key(&plugin.into()))
+                    .then(|| say!("Nomad does not list its plugin.")),
                 say!("Submitted."),
             ),
             Self::PluginsServe { plugins, node } => {
-                let missing = plugins.iter().find(|it| report.plugins.get(*it).is_none_or(|it| !it.nodes.serves(node)));
+                let missing = plugins.iter().find(|it| {
+                    report
+                        .plugins
+                        .get(*it)
+                        .is_none_or(|it| !it.nodes.serves(node))
+                });
                 unless(
-                    missing.map(|plugin| say!("{} has no healthy instance on {} yet.", plugin, node)),
+                    missing
+                        .map(|plugin| say!("{} has no healthy instance on {} yet.", plugin, node)),
                     say!("Healthy on {}: {}.", node, Sentence::list(plugins)),
                 )
             }
             Self::HoldersLetGo(holders) => {
-                let left = report.claims().find(|(_, claim)| holders.contains(&claim.allocation));
+                let left = report
+                    .claims()
+                    .find(|(_, claim)| holders.contains(&claim.allocation));
                 let left = left.map(|(volume, claim)| volume.still_claimed_by(claim));
-                unless(left.or_else(|| still_writing(report, holders)), say!("Released."))
+                unless(
+                    left.or_else(|| still_writing(report, holders)),
+                    say!("Released."),
+                )
             }
             Self::VolumeRegistered(spec) => match report.facts.volumes.get(&spec.key) {
                 None => Waiting(say!("Nomad does not list the volume.")),
-                Some(volume) if volume.spec.equals_as_registered(&spec.masked()) => Met(say!("Registered.")),
-                Some(_) => Waiting(say!("Nomad lists the volume with another spec than the one that was sent.")),
+                Some(volume) if volume.spec.equals_as_registered(&spec.masked()) => {
+                    Met(say!("Registered."))
+                }
+                Some(_) => Waiting(say!(
+                    "Nomad lists the volume with another spec than the one that was sent."
+                )),
             },
-            Self::VolumeAbsent(volume) => {
-                unless(report.volumes.get(volume).map(|_| say!("Nomad still lists {}.", volume)), say!("It is gone."))
-            }
+            Self::VolumeAbsent(volume) => unless(
+                report
+                    .volumes
+                    .get(volume)
+                    .map(|_| say!("Nomad still lists {}.", volume)),
+                say!("It is gone."),
+            ),
             Self::ClaimsGone { volume, holders } => {
                 let Some(volume) = report.volumes.get(volume) else {
                     return Waiting(say!("The volume itself is gone."));
                 };
-                let left = volume.claims.iter().find(|claim| holders.contains(&claim.allocation));
+                let left = volume
+                    .claims
+                    .iter()
+                    .find(|claim| holders.contains(&claim.allocation));
                 let retrying = if volume.release_failing_since.is_some() {
                     " Nomad keeps trying, and the plugin keeps refusing."
                 } else {
                     ""
                 };
-                let released = if holders.len() == 1 { "Claim released." } else { "Claims released." };
-                let left = left.map(|claim| say!("It is still claimed by {}.{}", claim.holder(), retrying));
-                unless(left.or_else(|| still_writing(report, holders)), released.into())
+                let released = if holders.len() == 1 {
+                    "Claim released."
+                } else {
+                    "Claims released."
+                };
+                let left = left
+                    .map(|claim| say!("It is still claimed by {}.{}", claim.holder(), retrying));
+                unless(
+                    left.or_else(|| still_writing(report, holders)),
+                    released.into(),
+                )
             }
             Self::VolumeInUse { volume, jobs } => {
-                let claims = report.volumes.get(volume).into_iter().flat_map(|volume| &volume.claims);
+                let claims = report
+                    .volumes
+                    .get(volume)
+                    .into_iter()
+                    .flat_map(|volume| &volume.claims);
                 let mut holders = claims
                     .filter(|claim| claim.state == ClaimState::Live)
                     .filter_map(|claim| report.allocations.get(&claim.allocation));
-                match holders.find(|alloc| alloc.phase == Phase::Running && jobs.contains(&alloc.job)) {
-                    Some(alloc) => {
-                        Met(say!("{} is running on {}, as allocation {}.", &alloc.job, &alloc.node, &alloc.this))
-                    }
+                match holders
+                    .find(|alloc| alloc.phase == Phase::Running && jobs.contains(&alloc.job))
+                {
+                    Some(alloc) => Met(say!(
+                        "{} is running on {}, as allocation {}.",
+                        &alloc.job,
+                        &alloc.node,
+                        &alloc.this
+                    )),
                     None => Waiting(say!("{} has not started yet.", Sentence::list(jobs))),
                 }
             }
             Self::Eligible { node, eligible } => {
-                let state = |eligible| say!("{} is {}.", node, if eligible { "eligible" } else { "ineligible" });
+                let state = |eligible| {
+                    say!(
+                        "{} is {}.",
+                        node,
+                        if eligible { "eligible" } else { "ineligible" }
+                    )
+                };
                 let now = report.nodes.get(node).is_some_and(|it| it.eligible);
-                if now == *eligible { Met(state(now)) } else { Waiting(state(now)) }
+                if now == *eligible {
+                    Met(state(now))
+                } else {
+                    Waiting(state(now))
+                }
             }
-            Self::NotDraining(node) => {
-                unless(draining(node), say!("The drain is halted, and {} stays ineligible.", node))
-            }
-            Self::ControllerMoved { plugin, from, elsewhere } => {
+            Self::NotDraining(node) => unless(
+                draining(node),
+                say!("The drain is halted, and {} stays ineligible.", node),
+            ),
+            Self::ControllerMoved {
+                plugin,
+                from,
+                elsewhere,
+            } => {
                 let others = report
                     .plugins
                     .get(plugin)
                     .map(|plugin| node_needs::other_controllers(report, plugin, from))
                     .unwrap_or_default();
-                let waiting =
-                    (others.len() < *elsewhere).then(|| say!("No new controller of {} is healthy yet.", plugin));
-                unless(waiting, say!("It is healthy on {}.", Sentence::list(others)))
+                let waiting = (others.len() < *elsewhere)
+                    .then(|| say!("No new controller of {} is healthy yet.", plugin));
+                unless(
+                    waiting,
+                    say!("It is healthy on {}.", Sentence::list(others)),
+                )
             }
             Self::AllocationsEnded(allocs) => {
                 let left = unended(&|alloc| allocs.contains(&alloc.to_ref()));
-                unless(left.or_else(|| still_writing(report, allocs)), say!("It has ended."))
+                unless(
+                    left.or_else(|| still_writing(report, allocs)),
+                    say!("It has ended."),
+                )
             }
             // Not "the drain is complete": Nomad never completes one whose last allocation an earlier drain had stopped.
             Self::ConsumersLeft(node) => unless(
@@ -203,31 +321,45 @@ impl Goal {
                 say!("Its consumers have ended."),
             ),
             Self::NodeClear { node, excused } => {
-                let Some(node) = report.nodes.get(node) else { return Waiting(say!("The node is gone.")) };
+                let Some(node) = report.nodes.get(node) else {
+                    return Waiting(say!("The node is gone."));
+                };
                 unless(
                     node_needs::still_needed(report, node, excused),
                     say!("No claim is left, and every volume is unmounted."),
                 )
             }
             Self::PluginsStopped(node) => unless(
-                unended(&|alloc| *node == alloc.node).or_else(|| draining(node)).or_else(|| {
-                    let claimed = report.claims_on(report.nodes.get(node)?).next();
-                    let claimed = claimed.map(|(volume, claim)| volume.still_claimed_by(claim));
-                    claimed.or_else(|| writers_of(report, node).next().map(DiskUser::still_there))
-                }),
+                unended(&|alloc| *node == alloc.node)
+                    .or_else(|| draining(node))
+                    .or_else(|| {
+                        let claimed = report.claims_on(report.nodes.get(node)?).next();
+                        let claimed = claimed.map(|(volume, claim)| volume.still_claimed_by(claim));
+                        claimed
+                            .or_else(|| writers_of(report, node).next().map(DiskUser::still_there))
+                    }),
                 say!("{} runs no plugin and holds no claim.", node),
             ),
             Self::Started(startup) => startup.progress(report),
             Self::VouchedFor(vouched) => {
                 let is_open = |it: &&Ref| {
-                    let has_overlapped = |disk: &Disk| disk.overlaps.iter().any(|lost| lost.writer.allocation == **it);
+                    let has_overlapped = |disk: &Disk| {
+                        disk.overlaps
+                            .iter()
+                            .any(|lost| lost.writer.allocation == **it)
+                    };
                     writers_of(report, it).any(|writer| writer.vouchee() == Some(it))
                         || report.disks_naming(it).into_iter().any(has_overlapped)
                         || report.forgotten_writers.contains_key(it)
                 };
-                let named = vouched.iter().map(|it| say!("{} {}", it.kind.to_string(), it));
+                let named = vouched
+                    .iter()
+                    .map(|it| say!("{} {}", it.kind.to_string(), it));
                 unless(
-                    vouched.iter().find(is_open).map(|it| say!("{} still counts as a writer.", it)),
+                    vouched
+                        .iter()
+                        .find(is_open)
+                        .map(|it| say!("{} still counts as a writer.", it)),
                     say!("Your word is on record for {}.", Sentence::all(named)),
                 )
             }
@@ -240,7 +372,8 @@ impl Goal {
                     .map(|job| &job.this)
                     .collect();
                 unless(
-                    (!short.is_empty()).then(|| say!("{} has not started yet.", Sentence::list(short))),
+                    (!short.is_empty())
+                        .then(|| say!("{} has not started yet.", Sentence::list(short))),
                     say!("Running again: {}.", Sentence::list(jobs)),
                 )
             }
@@ -279,18 +412,34 @@ impl Goal {
             (Scope::Object(object), Some(_)) => object == subject,
             _ => report.doubts_about(subject).any(|doubt| doubt == gap),
         };
-        report.facts.gaps.iter().find(|gap| subjects.iter().any(|subject| hides(gap, subject)))
+        report
+            .facts
+            .gaps
+            .iter()
+            .find(|gap| subjects.iter().any(|subject| hides(gap, subject)))
     }
 }
 
-fn writers_of<'a>(report: &'a Report, object: &Ref) -> impl Iterator<Item = &'a DiskUser> + use<'a> {
-    let writers = report.disks_naming(object).into_iter().flat_map(|disk| &disk.writers);
-    writers.filter(|writer| writer.is_of(object)).collect::<Vec<_>>().into_iter()
+fn writers_of<'a>(
+    report: &'a Report,
+    object: &Ref,
+) -> impl Iterator<Item = &'a DiskUser> + use<'a> {
+    let writers = report
+        .disks_naming(object)
+        .into_iter()
+        .flat_map(|disk| &disk.writers);
+    writers
+        .filter(|writer| writer.is_of(object))
+        .collect::<Vec<_>>()
+        .into_iter()
 }
 
 /// Nomad's word that an allocation is over is no proof of that.
 fn still_writing(report: &Report, allocations: &[Ref]) -> Option<Sentence> {
-    allocations.iter().find_map(|it| writers_of(report, it).next()).map(DiskUser::still_there)
+    allocations
+        .iter()
+        .find_map(|it| writers_of(report, it).next())
+        .map(DiskUser::still_there)
 }
 
 #[cfg(test)]
@@ -345,7 +494,10 @@ mod tests {
 
     #[test]
     fn a_volume_is_read_back_as_it_was_meant_to_be() {
-        let spec = Box::new(VolumeSpec { context: topology("password=x"), ..Scene::usual().volume("db").spec.clone() });
+        let spec = Box::new(VolumeSpec {
+            context: topology("password=x"),
+            ..Scene::usual().volume("db").spec.clone()
+        });
         cases!(s = Scene::usual().with(|s| s.volume("db").spec = spec.masked()), s.progress(&Goal::VolumeRegistered(spec.clone()));
             "as sent": () => "met",
             "the controller knows its size": s.volume("db").spec.capacity = 1 => "met",

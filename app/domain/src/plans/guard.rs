@@ -19,12 +19,15 @@ impl Guard {
         if report.stale {
             return Some("Nomad cannot be read.".into());
         }
-        let Some(node) = report.nodes.get(node) else { return Some(say!("{} is gone.", node)) };
+        let Some(node) = report.nodes.get(node) else {
+            return Some(say!("{} is gone.", node));
+        };
         if let Some(gap) = report.doubts_about(&node.this).next() {
             return Some(gap.sentence());
         }
         let is_in_use = |plugin: &Ref| node_needs::is_in_use(report, plugin, |_| true);
-        node_needs::still_needed(report, node, excused).or_else(|| node_needs::lone_controller(report, node, is_in_use))
+        node_needs::still_needed(report, node, excused)
+            .or_else(|| node_needs::lone_controller(report, node, is_in_use))
     }
 }
 
@@ -35,7 +38,10 @@ mod tests {
 
     #[test]
     fn plugins_stop_only_when_nothing_needs_them() {
-        let guard = Guard::PluginsUnneeded { node: node("n1"), excused: [(volume("web"), ago(50))].into() };
+        let guard = Guard::PluginsUnneeded {
+            node: node("n1"),
+            excused: [(volume("web"), ago(50))].into(),
+        };
         cases!(s = Scene::usual().writer("web", "n1").exit("a3", 50), s.objection(&guard);
             "an unreported unmount is vouched for": () => "passes",
             "a later one is not": s.and("web", "n1").exit("a4", 49)

@@ -42,17 +42,29 @@ impl Intent {
         Some(match action {
             Action::StopJob => Self::StopJob(target),
             Action::PurgeJob => Self::PurgeJob(target),
-            Action::DetachVolume => Self::DetachVolume { volume: target, nonce: String::new() },
+            Action::DetachVolume => Self::DetachVolume {
+                volume: target,
+                nonce: String::new(),
+            },
             Action::ForceDeregisterVolume => Self::ForceDeregisterVolume(target),
-            Action::RestoreVolume => Self::RestoreVolume { volume: target, saved: None },
+            Action::RestoreVolume => Self::RestoreVolume {
+                volume: target,
+                saved: None,
+            },
             Action::RemovePlaceholder => Self::RemovePlaceholder(target),
             Action::ConfirmStopped | Action::ConfirmNodeStopped | Action::ConfirmNoLostWriters => {
                 Self::ConfirmStopped(target)
             }
             Action::EvaluateJob => Self::EvaluateJob(target),
             Action::ReplaceAllocation => Self::ReplaceAllocation(target),
-            Action::DrainNode => Self::DrainNode { node: target, deadline: SignedDuration::from_mins(10) },
-            Action::EnableNode => Self::EnableNode { node: target, follow: false },
+            Action::DrainNode => Self::DrainNode {
+                node: target,
+                deadline: SignedDuration::from_mins(10),
+            },
+            Action::EnableNode => Self::EnableNode {
+                node: target,
+                follow: false,
+            },
             Action::MuteFinding | Action::UnmuteFinding => return None,
         })
     }

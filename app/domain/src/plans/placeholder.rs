@@ -28,8 +28,10 @@ fn key_for(namespace: &str, nonce: &str) -> Key {
 pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str) -> Vec<Step> {
     let key = key_for(namespace, nonce);
     // A real controller would reject a disk that it does not know.
-    let node_only =
-        report.plugins.iter().find(|it| it.listed && it.mode == Mode::NodeOnly && it.health == Health::Healthy);
+    let node_only = report
+        .plugins
+        .iter()
+        .find(|it| it.listed && it.mode == Mode::NodeOnly && it.health == Health::Healthy);
     let spec = Box::new(VolumeSpec {
         name: key.id.to_string(),
         plugin: node_only.map_or(key.id.as_str().into(), |plugin| (&plugin.this).into()),
@@ -48,16 +50,25 @@ pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str) -> Vec<Step> {
         )
     };
     // No client has such a driver, and no namespace forbids it by name.
-    let driver = report.facts.drivers.get(namespace).map_or("csiwatch-placeholder", String::as_str);
+    let driver = report
+        .facts
+        .drivers
+        .get(namespace)
+        .map_or("csiwatch-placeholder", String::as_str);
     let submit = Step::new("Declare a placeholder plugin, by a job that runs nothing")
-        .calling(Call::SubmitPlaceholderJob { key: key.clone(), driver: driver.into() })
+        .calling(Call::SubmitPlaceholderJob {
+            key: key.clone(),
+            driver: driver.into(),
+        })
         .until(Goal::PluginListed(Ref::plugin(key.id.as_str())), SECONDS)
         .preparing()
         .or_try(by_itself());
-    let register = Step::new("Make Nomad release dead claims, by registering a placeholder volume that has no disk")
-        .calling(Call::Register(spec.clone()))
-        .until(Goal::VolumeRegistered(spec), SECONDS)
-        .or_try(by_itself());
+    let register = Step::new(
+        "Make Nomad release dead claims, by registering a placeholder volume that has no disk",
+    )
+    .calling(Call::Register(spec.clone()))
+    .until(Goal::VolumeRegistered(spec), SECONDS)
+    .or_try(by_itself());
     match node_only {
         Some(_) => vec![register, deregister(&key)],
         None => vec![submit, register, deregister(&key), purge(&key)],
@@ -66,15 +77,22 @@ pub fn wake_reaper(report: &Report, namespace: &str, nonce: &str) -> Vec<Step> {
 
 fn deregister(key: &Key) -> Step {
     let volume = Ref::volume(key);
-    let step = Step::new("Deregister the placeholder volume")
-        .calling(Call::Deregister { volume: volume.clone(), force: false });
-    step.until(Goal::VolumeAbsent(volume), SECONDS).with(|work| work.cleans_up = true)
+    let step = Step::new("Deregister the placeholder volume").calling(Call::Deregister {
+        volume: volume.clone(),
+        force: false,
+    });
+    step.until(Goal::VolumeAbsent(volume), SECONDS)
+        .with(|work| work.cleans_up = true)
 }
 
 fn purge(key: &Key) -> Step {
     let job = Ref::job(key);
-    let step = Step::new("Purge the placeholder's job").calling(Call::StopJob { job: job.clone(), purge: true });
-    step.until(Goal::JobAbsent(job), SECONDS).with(|work| work.cleans_up = true)
+    let step = Step::new("Purge the placeholder's job").calling(Call::StopJob {
+        job: job.clone(),
+        purge: true,
+    });
+    step.until(Goal::JobAbsent(job), SECONDS)
+        .with(|work| work.cleans_up = true)
 }
 
 pub fn is_its_job(job: &Ref) -> bool {
@@ -83,16 +101,16 @@ pub fn is_its_job(job: &Ref) -> bool {
 
 /// Whether the volume and the job of this key exist, and are placeholders beyond doubt.
 pub fn leftovers(report: &Report, key: &Key) -> (bool, bool) {
-    let volume = report
-        .facts
-        .volumes
-        .get(key)
-        .filter(|it| it.spec.external_id == key.id && it.claims.as_ref().is_some_and(Vec::is_empty));
-    let job = report
-        .jobs
-        .get(&Ref::job(key))
-        .filter(|it| it.wanted == 0 && it.allocations.is_empty() && it.plugins == [Ref::plugin(key.id.as_str())]);
-    (is_placeholder(key) && volume.is_some(), is_placeholder(key) && job.is_some())
+    let volume = report.facts.volumes.get(key).filter(|it| {
+        it.spec.external_id == key.id && it.claims.as_ref().is_some_and(Vec::is_empty)
+    });
+    let job = report.jobs.get(&Ref::job(key)).filter(|it| {
+        it.wanted == 0 && it.allocations.is_empty() && it.plugins == [Ref::plugin(key.id.as_str())]
+    });
+    (
+        is_placeholder(key) && volume.is_some(),
+        is_placeholder(key) && job.is_some(),
+    )
 }
 
 impl Run {
@@ -109,13 +127,16 @@ pub fn plan_removal(plan: &mut Plan, report: &Report) {
     let key = plan.target.key();
     let (volume, job) = leftovers(report, &key);
     if !(volume || job) || !super::call::is_routable(&plan.target) {
-        return plan.block(Blocker::NothingToDo("is not a placeholder that csiwatch left"));
+        return plan.block(Blocker::NothingToDo(
+            "is not a placeholder that csiwatch left",
+        ));
     }
     if volume {
         plan.steps.push(deregister(&key));
     }
     plan.steps.extend(job.then(|| purge(&key)));
-    plan.summary = Some("The placeholder is removed from Nomad. It has no disk, and runs nothing.".into());
+    plan.summary =
+        Some("The placeholder is removed from Nomad. It has no disk, and runs nothing.".into());
     if volume {
         placing::after_release(plan, report, None);
     }
@@ -128,11 +149,21 @@ mod tests {
     const ID: &str = "csiwatch-wake-x";
 
     fn leave_volume(scene: &mut Scene, id: &str) {
-        scene.consumer(id, AccessMode::SingleNodeReaderOnly).purge(id).volume(id).spec.external_id = id.into();
+        scene
+            .consumer(id, AccessMode::SingleNodeReaderOnly)
+            .purge(id)
+            .volume(id)
+            .spec
+            .external_id = id.into();
     }
 
     fn leave_job(scene: &mut Scene, id: &str) {
-        scene.plugin_job(id, JobKind::Service, Serves::Node).scale(id, 0).group(id).plugins[0].plugin = id.into();
+        scene
+            .plugin_job(id, JobKind::Service, Serves::Node)
+            .scale(id, 0)
+            .group(id)
+            .plugins[0]
+            .plugin = id.into();
     }
 
     #[test]
@@ -151,32 +182,78 @@ mod tests {
         );
         for id in ["mine", "csiwatch-wake-x/delete"] {
             let mut scene = Scene::usual();
-            scene.with(|s| leave_volume(s, id)).with(|s| leave_job(s, id));
-            assert!(!scene.plan(&Intent::RemovePlaceholder(volume(id))).allowed, "{id}");
+            scene
+                .with(|s| leave_volume(s, id))
+                .with(|s| leave_job(s, id));
+            assert!(
+                !scene.plan(&Intent::RemovePlaceholder(volume(id))).allowed,
+                "{id}"
+            );
         }
     }
 
     #[test]
     fn it_is_never_a_real_disk_and_its_job_has_a_driver_that_the_namespace_allows() {
         let mut scene = Scene::with_controller();
-        scene.end("a2", 99).facts.drivers.insert("default".into(), "docker".into());
-        let calls: Vec<_> = scene.plan(&detach("db")).steps.into_iter().filter_map(|step| step.work.call).collect();
-        assert_eq!(calls[0], super::Call::SubmitPlaceholderJob { key: key(ID), driver: "docker".into() });
-        let super::Call::Register(spec) = &calls[1] else { panic!("{calls:?}") };
-        assert_eq!([&*spec.key.id, &spec.name, &spec.external_id, spec.plugin.as_str()], [ID; 4]);
-        assert_eq!(spec.capabilities[0].access_mode, AccessMode::SingleNodeReaderOnly);
+        scene
+            .end("a2", 99)
+            .facts
+            .drivers
+            .insert("default".into(), "docker".into());
+        let calls: Vec<_> = scene
+            .plan(&detach("db"))
+            .steps
+            .into_iter()
+            .filter_map(|step| step.work.call)
+            .collect();
+        assert_eq!(
+            calls[0],
+            super::Call::SubmitPlaceholderJob {
+                key: key(ID),
+                driver: "docker".into()
+            }
+        );
+        let super::Call::Register(spec) = &calls[1] else {
+            panic!("{calls:?}")
+        };
+        assert_eq!(
+            [
+                &*spec.key.id,
+                &spec.name,
+                &spec.external_id,
+                spec.plugin.as_str()
+            ],
+            [ID; 4]
+        );
+        assert_eq!(
+            spec.capabilities[0].access_mode,
+            AccessMode::SingleNodeReaderOnly
+        );
     }
 
     #[test]
     fn a_detach_that_is_over_offers_to_remove_what_it_left() {
         let mut scene = Scene::usual();
-        let mut run = plans::Run::new("x".into(), scene.end("a2", 99).plan(&detach("db")), "us".into(), None, ago(0));
-        let offer =
-            |scene: &Scene, run: &plans::Run| scene.view(&Access::Everything).leftover(run).and_then(|it| it.target);
+        let mut run = plans::Run::new(
+            "x".into(),
+            scene.end("a2", 99).plan(&detach("db")),
+            "us".into(),
+            None,
+            ago(0),
+        );
+        let offer = |scene: &Scene, run: &plans::Run| {
+            scene
+                .view(&Access::Everything)
+                .leftover(run)
+                .and_then(|it| it.target)
+        };
         let clean = scene.clone();
         leave_job(&mut scene, ID);
         assert_eq!(offer(&scene, &run), None);
         run.interrupt(ago(0));
-        assert_eq!([offer(&scene, &run), offer(&clean, &run)], [Some(volume(ID)), None]);
+        assert_eq!(
+            [offer(&scene, &run), offer(&clean, &run)],
+            [Some(volume(ID)), None]
+        );
     }
 }

@@ -26,44 +26,95 @@ pub fn after_release(plan: &mut Plan, report: &Report, own: Option<&Ref>) {
     if plan.is_only_tried {
         return;
     }
-    let freed: Vec<_> = reaper::reach(report).filter(|(volume, _)| volume.this != plan.target).collect();
+    let freed: Vec<_> = reaper::reach(report)
+        .filter(|(volume, _)| volume.this != plan.target)
+        .collect();
     let settled = Settled::by(&plan.steps, report);
     let first = waiting_for(plan, report, &settled, |volume| own == Some(volume));
     let freed_volumes: HashSet<_> = freed.iter().map(|(volume, _)| &volume.this).collect();
-    let mut others = waiting_for(plan, report, &settled, |volume| freed_volumes.contains(volume));
+    let mut others = waiting_for(plan, report, &settled, |volume| {
+        freed_volumes.contains(volume)
+    });
     // One that also waits for another freed volume is placed once both are free.
-    let first: Vec<_> = first.into_iter().filter(|job| !others.contains(job)).collect();
-    others.retain(|job| own.is_some() || report.jobs.get(job).is_some_and(|job| !job.volumes.contains(&plan.target)));
+    let first: Vec<_> = first
+        .into_iter()
+        .filter(|job| !others.contains(job))
+        .collect();
+    others.retain(|job| {
+        own.is_some()
+            || report
+                .jobs
+                .get(job)
+                .is_some_and(|job| !job.volumes.contains(&plan.target))
+    });
 
     plan.steps.extend(first.iter().map(evaluate));
-    let wanted = freed.iter().filter(|(volume, _)| volume.jobs.iter().any(|job| others.binary_search(job).is_ok()));
-    let (volumes, holders): (Vec<_>, Vec<_>) =
-        wanted.map(|(volume, claim)| (&volume.this, claim.allocation.clone())).unzip();
+    let wanted = freed.iter().filter(|(volume, _)| {
+        volume
+            .jobs
+            .iter()
+            .any(|job| others.binary_search(job).is_ok())
+    });
+    let (volumes, holders): (Vec<_>, Vec<_>) = wanted
+        .map(|(volume, claim)| (&volume.this, claim.allocation.clone()))
+        .unzip();
     if !others.is_empty() {
-        let wait = Step::new(say!("Wait for Nomad to release {} too", Sentence::list(Ref::by_name(volumes))));
-        plan.steps.push(wait.until(Goal::HoldersLetGo(holders), RELEASE_SECONDS).optional());
+        let wait = Step::new(say!(
+            "Wait for Nomad to release {} too",
+            Sentence::list(Ref::by_name(volumes))
+        ));
+        plan.steps.push(
+            wait.until(Goal::HoldersLetGo(holders), RELEASE_SECONDS)
+                .optional(),
+        );
     }
     plan.steps.extend(others.iter().map(evaluate));
-    plan.steps.extend(watch(&first, Goal::VolumeInUse { volume: plan.target.clone(), jobs: first.clone() }));
-    plan.steps.extend(watch(&others, Goal::JobsRunning(others.clone())));
+    plan.steps.extend(watch(
+        &first,
+        Goal::VolumeInUse {
+            volume: plan.target.clone(),
+            jobs: first.clone(),
+        },
+    ));
+    plan.steps
+        .extend(watch(&others, Goal::JobsRunning(others.clone())));
 }
 
 /// The jobs that wait for a chosen volume, and that the operator may be asked to place, in their order.
-pub fn waiting_for(plan: &mut Plan, report: &Report, settled: &Settled, is_chosen: impl Fn(&Ref) -> bool) -> Vec<Ref> {
-    let waiting = report.jobs.iter().filter(|job| job.waiting_for.iter().any(&is_chosen));
+pub fn waiting_for(
+    plan: &mut Plan,
+    report: &Report,
+    settled: &Settled,
+    is_chosen: impl Fn(&Ref) -> bool,
+) -> Vec<Ref> {
+    let waiting = report
+        .jobs
+        .iter()
+        .filter(|job| job.waiting_for.iter().any(&is_chosen));
     let (placed, held): (Vec<_>, Vec<_>) = waiting.partition(|job| {
         let may_be_called = plan.access.reads(&job.this) && call::is_routable(&job.this);
         may_be_called && settled.allows(report, &Call::EvaluateJob(job.this.clone()))
     });
-    for line in held.iter().map(|job| say!("Job {} waits too, and is not placed by this.", &job.this)) {
-        plan.affected.extend((!plan.affected.contains(&line)).then_some(line));
+    for line in held
+        .iter()
+        .map(|job| say!("Job {} waits too, and is not placed by this.", &job.this))
+    {
+        plan.affected
+            .extend((!plan.affected.contains(&line)).then_some(line));
     }
     placed.into_iter().map(|job| job.this.clone()).collect()
 }
 
 pub fn evaluate(job: &Ref) -> Step {
-    let again = Remedy::action(say!("{} has not been placed.", job), Action::EvaluateJob, job);
-    Step::new(say!("Have Nomad place {}", job)).calling(Call::EvaluateJob(job.clone())).optional().or_try(again)
+    let again = Remedy::action(
+        say!("{} has not been placed.", job),
+        Action::EvaluateJob,
+        job,
+    );
+    Step::new(say!("Have Nomad place {}", job))
+        .calling(Call::EvaluateJob(job.clone()))
+        .optional()
+        .or_try(again)
 }
 
 pub fn watch(jobs: &[Ref], goal: Goal) -> Option<Step> {
@@ -76,14 +127,19 @@ pub fn watch(jobs: &[Ref], goal: Goal) -> Option<Step> {
 pub fn has_vacancy(report: &Report, job: &JobReport) -> bool {
     let mut placed = report.allocations.pick(&job.allocations);
     placed.retain(|alloc| alloc.facts.is_wanted() && !alloc.facts.client.is_terminal());
-    let Some(facts) = report.facts.jobs.get(&job.this.key()) else { return false };
+    let Some(facts) = report.facts.jobs.get(&job.this.key()) else {
+        return false;
+    };
     let taken: HashSet<_> = placed.iter().map(|alloc| &alloc.facts.node).collect();
-    let mut vacant = report.facts.nodes.values().filter(|node| node.takes_work() && !taken.contains(&node.id));
+    let mut vacant = report
+        .facts
+        .nodes
+        .values()
+        .filter(|node| node.takes_work() && !taken.contains(&node.id));
     let fits = |node| {
-        facts
-            .groups()
-            .iter()
-            .any(|group| group.count > 0 && report.facts.admits(facts, group, node, None) != Some(false))
+        facts.groups().iter().any(|group| {
+            group.count > 0 && report.facts.admits(facts, group, node, None) != Some(false)
+        })
     };
     placed.len() < job.wanted
         || job.job_kind == JobKind::System && facts.wants_to_run() && vacant.any(|node| fits(node))
@@ -92,8 +148,14 @@ pub fn has_vacancy(report: &Report, job: &JobReport) -> bool {
 /// Blocks where nothing could start, because a claim whose holder has exited keeps it out.
 pub fn require_no_dead_claim(plan: &mut Plan, report: &Report, volumes: &[Ref]) {
     for volume in report.volumes.pick(volumes) {
-        for claim in volume.dead_claims().filter(|claim| volume.is_barred_by(claim) && !claim.may_be_writing) {
-            plan.block(Blocker::ClaimInUse { volume: &volume.this, claim });
+        for claim in volume
+            .dead_claims()
+            .filter(|claim| volume.is_barred_by(claim) && !claim.may_be_writing)
+        {
+            plan.block(Blocker::ClaimInUse {
+                volume: &volume.this,
+                claim,
+            });
         }
     }
 }
@@ -104,9 +166,17 @@ mod tests {
 
     #[test]
     fn the_jobs_of_every_freed_volume_are_placed() {
-        let both =
-            |s: &mut Scene| s.group("web").volumes.push(VolumeRequest { source: "db".into(), ..Default::default() });
-        let two_dead = Scene::usual().end("a2", 99).writer("web", "n1").end("a3", 99).clone();
+        let both = |s: &mut Scene| {
+            s.group("web").volumes.push(VolumeRequest {
+                source: "db".into(),
+                ..Default::default()
+            })
+        };
+        let two_dead = Scene::usual()
+            .end("a2", 99)
+            .writer("web", "n1")
+            .end("a3", 99)
+            .clone();
         cases!(s = two_dead, s.planned(&detach("db"));
             "both wait": () => "allowed | place db | release web too [] optional | place web | Watch db start | Watch web start",
             "the other is stopped": s.stop_job("web") => "allowed | place db | !too | !place web",

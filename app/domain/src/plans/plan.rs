@@ -99,24 +99,49 @@ impl Plan {
         }
     }
 
-    pub fn check_confirmation(&self, typed: &str, acknowledged: &[String]) -> Result<(), Unconfirmed> {
+    pub fn check_confirmation(
+        &self,
+        typed: &str,
+        acknowledged: &[String],
+    ) -> Result<(), Unconfirmed> {
         if typed != self.confirm && typed.trim() != self.confirm {
             return Err(Unconfirmed::Name(self.confirm.clone()));
         }
-        let missing = self.acknowledgements.iter().find(|note| !acknowledged.contains(&note.code));
-        missing.map_or(Ok(()), |note| Err(Unconfirmed::Acknowledgement(note.clone())))
+        let missing = self
+            .acknowledgements
+            .iter()
+            .find(|note| !acknowledged.contains(&note.code));
+        missing.map_or(Ok(()), |note| {
+            Err(Unconfirmed::Acknowledgement(note.clone()))
+        })
     }
 
     /// What makes `fresh` another decision than the one that the operator took, if anything does.
     pub fn difference(&self, fresh: &Self) -> Option<Sentence> {
-        let codes = |notes: &[Note]| notes.iter().map(|note| note.code.clone()).collect::<BTreeSet<_>>();
-        let calls = |plan: &Self| plan.steps.iter().map(|step| step.work.call.clone()).collect::<Vec<_>>();
+        let codes = |notes: &[Note]| {
+            notes
+                .iter()
+                .map(|note| note.code.clone())
+                .collect::<BTreeSet<_>>()
+        };
+        let calls = |plan: &Self| {
+            plan.steps
+                .iter()
+                .map(|step| step.work.call.clone())
+                .collect::<Vec<_>>()
+        };
         let known = codes(&self.warnings);
         if let Some(blocker) = fresh.blockers.first() {
             Some(say!("It is now blocked. {}", blocker.text.clone()))
-        } else if let Some(warning) = fresh.warnings.iter().find(|warning| !known.contains(&warning.code)) {
+        } else if let Some(warning) = fresh
+            .warnings
+            .iter()
+            .find(|warning| !known.contains(&warning.code))
+        {
             Some(say!("It has a new warning. {}", warning.text.clone()))
-        } else if self.premises != fresh.premises || codes(&self.acknowledgements) != codes(&fresh.acknowledgements) {
+        } else if self.premises != fresh.premises
+            || codes(&self.acknowledgements) != codes(&fresh.acknowledgements)
+        {
             Some("Its target, or the claims that it touches, have changed.".into())
         } else {
             (calls(self) != calls(fresh)).then(|| "Its steps have changed.".into())
@@ -126,7 +151,8 @@ impl Plan {
     pub(super) fn block(&mut self, blocker: Blocker) {
         if !self.has_failed_its_try() {
             let blocked = blocker.explain(&self.target);
-            self.blockers.extend((!self.blockers.contains(&blocked)).then_some(blocked));
+            self.blockers
+                .extend((!self.blockers.contains(&blocked)).then_some(blocked));
         }
     }
 
@@ -143,8 +169,17 @@ impl Plan {
         self.is_only_tried && !self.blockers.is_empty()
     }
 
-    pub(super) fn cite_sighting(&mut self, report: &Report, volume: &VolumeReport, claim: &ClaimReport) {
-        if let Some(node) = claim.node.as_ref().filter(|_| claim.on_host == OnHost::Gone) {
+    pub(super) fn cite_sighting(
+        &mut self,
+        report: &Report,
+        volume: &VolumeReport,
+        claim: &ClaimReport,
+    ) {
+        if let Some(node) = claim
+            .node
+            .as_ref()
+            .filter(|_| claim.on_host == OnHost::Gone)
+        {
             self.cite_probe(
                 report,
                 node,
@@ -159,8 +194,20 @@ impl Plan {
 
     /// Says what stands in for a person's word.
     pub(super) fn cite_probe(&mut self, report: &Report, node: &Ref, saw: Sentence) {
-        let host = report.facts.disks.hosts.get(&node.into()).filter(|host| host.is_fresh(report.judged_at));
-        self.affected.extend(host.map(|host| say!("At {} the probe on {} saw {}.", exact(host.heard_at), node, saw)));
+        let host = report
+            .facts
+            .disks
+            .hosts
+            .get(&node.into())
+            .filter(|host| host.is_fresh(report.judged_at));
+        self.affected.extend(host.map(|host| {
+            say!(
+                "At {} the probe on {} saw {}.",
+                exact(host.heard_at),
+                node,
+                saw
+            )
+        }));
     }
 
     /// The job that the plan is about, if it is one that csiwatch acts on.
@@ -168,13 +215,20 @@ impl Plan {
         report.jobs.get(&self.target).or_else(|| {
             self.require(report.facts.gaps_in(&[Source::Jobs]));
             let exists = report.facts.jobs.contains_key(&self.target.key());
-            self.block(if exists { Blocker::NotCsi } else { Blocker::TargetAbsent });
+            self.block(if exists {
+                Blocker::NotCsi
+            } else {
+                Blocker::TargetAbsent
+            });
             None
         })
     }
 
     /// The volume that the plan is about, if Nomad has it and can be asked about it safely.
-    pub(super) fn target_volume<'a>(&mut self, report: &'a Report) -> Option<(&'a VolumeReport, &'a PluginReport)> {
+    pub(super) fn target_volume<'a>(
+        &mut self,
+        report: &'a Report,
+    ) -> Option<(&'a VolumeReport, &'a PluginReport)> {
         if !call::is_routable(&self.target) {
             self.block(Blocker::UnsafeId);
         }
@@ -183,17 +237,28 @@ impl Plan {
             self.block(Blocker::TargetAbsent);
             return None;
         };
-        self.premises.insert(format!("volume {} {}", volume.facts.create_index, volume.spec().external_id));
-        self.affected.extend(volume.jobs.iter().map(|job| say!("Job {} uses it.", job)));
+        self.premises.insert(format!(
+            "volume {} {}",
+            volume.facts.create_index,
+            volume.spec().external_id
+        ));
+        self.affected
+            .extend(volume.jobs.iter().map(|job| say!("Job {} uses it.", job)));
         Some((volume, report.plugins.get(&volume.plugin)?))
     }
 
     pub(super) fn warn(&mut self, code: &str, text: impl Into<Sentence>) {
-        self.warnings.push(Note { code: code.into(), text: text.into() });
+        self.warnings.push(Note {
+            code: code.into(),
+            text: text.into(),
+        });
     }
 
     pub(super) fn ask(&mut self, code: &str, text: Sentence) {
-        self.acknowledgements.push(Note { code: code.into(), text });
+        self.acknowledgements.push(Note {
+            code: code.into(),
+            text,
+        });
     }
 
     /// Names every one of them, host by host. Nobody can vouch for "9 more". Each comes with its volume.
@@ -202,22 +267,38 @@ impl Plan {
         for (holder, volume) in writers {
             self.require_sight_of(&volume);
             if !self.is_only_tried {
-                self.premises.insert(format!("vouch {}", holder.allocation.id));
+                self.premises
+                    .insert(format!("vouch {}", holder.allocation.id));
                 self.vouches_in.insert(volume.key().namespace);
                 holders.push(holder);
             }
         }
         holders.sort_by_cached_key(|it| {
-            (it.node.as_ref().map(|node| (node.name.clone(), node.id.clone())), it.allocation.clone())
+            (
+                it.node
+                    .as_ref()
+                    .map(|node| (node.name.clone(), node.id.clone())),
+                it.allocation.clone(),
+            )
         });
         holders.dedup_by(|a, b| a.allocation == b.allocation);
         let hosts = holders.chunk_by(|a, b| a.node == b.node);
-        let lines =
-            hosts.map(|there| say!("\nOn {}: {}.", there[0].host(), Sentence::all(there.iter().map(Tenant::name))));
-        let lead =
-            "I have checked that each host is off, or that these tasks are gone. Two writers would corrupt the disk.";
-        self.ask("holder-has-stopped", lines.fold(lead.into(), Sentence::then));
-        self.vouches_for = holders.into_iter().map(|holder| holder.allocation).collect();
+        let lines = hosts.map(|there| {
+            say!(
+                "\nOn {}: {}.",
+                there[0].host(),
+                Sentence::all(there.iter().map(Tenant::name))
+            )
+        });
+        let lead = "I have checked that each host is off, or that these tasks are gone. Two writers would corrupt the disk.";
+        self.ask(
+            "holder-has-stopped",
+            lines.fold(lead.into(), Sentence::then),
+        );
+        self.vouches_for = holders
+            .into_iter()
+            .map(|holder| holder.allocation)
+            .collect();
     }
 
     /// Nobody can vouch for what they cannot see.
@@ -242,17 +323,37 @@ mod tests {
     fn a_confirmation_needs_the_name_and_every_acknowledgement() {
         let plan = Scene::usual().crash("n0", 5).plan(&detach("db"));
         let check = |typed, code: &str| plan.check_confirmation(typed, &[code.into()]);
-        assert_eq!([check("db", "holder-has-stopped"), check(" db\n", "holder-has-stopped")], [Ok(()), Ok(())]);
-        assert_eq!(check("DB", "holder-has-stopped"), Err(Unconfirmed::Name("db".into())));
-        assert_eq!(check("db", "yes"), Err(Unconfirmed::Acknowledgement(plan.acknowledgements[0].clone())));
+        assert_eq!(
+            [
+                check("db", "holder-has-stopped"),
+                check(" db\n", "holder-has-stopped")
+            ],
+            [Ok(()), Ok(())]
+        );
+        assert_eq!(
+            check("DB", "holder-has-stopped"),
+            Err(Unconfirmed::Name("db".into()))
+        );
+        assert_eq!(
+            check("db", "yes"),
+            Err(Unconfirmed::Acknowledgement(
+                plan.acknowledgements[0].clone()
+            ))
+        );
     }
 
     #[test]
     fn a_plan_is_another_decision_once_what_it_rests_on_has_changed() {
         let outline = |before: &Scene, after: &Scene, intent: &Intent| {
-            before.plan(intent).difference(&after.plan(intent)).map_or("same".into(), |how| format!("changed | {how}"))
+            before
+                .plan(intent)
+                .difference(&after.plan(intent))
+                .map_or("same".into(), |how| format!("changed | {how}"))
         };
-        let before = Scene::with_controller().end("a2", 99).writer("web", "n1").clone();
+        let before = Scene::with_controller()
+            .end("a2", 99)
+            .writer("web", "n1")
+            .clone();
         cases!(s = before, outline(&before, &s, &detach("db"));
             "something else": s.fail("a1", 5) => "same",
             "blocked": s.fail("a3", 5) => "changed | now blocked",
@@ -272,6 +373,9 @@ mod tests {
         gone.exit("a2", 99).deregister("db");
         let plain = gone.plan(&restore(save.clone()));
         save.holders.push("a2".into());
-        assert!(plain.difference(&gone.plan(&restore(save))).is_some(), "it asks for more");
+        assert!(
+            plain.difference(&gone.plan(&restore(save))).is_some(),
+            "it asks for more"
+        );
     }
 }

@@ -2,8 +2,8 @@ use super::blocker::{Blocked, Blocker};
 use super::intent::Intent;
 use super::plan::Plan;
 use super::{
-    confirm_stopped, detach_volume, drain_node, enable_node, end_job, evaluate_job, force_deregister_volume,
-    placeholder, replace_allocation, restore_volume, safety,
+    confirm_stopped, detach_volume, drain_node, enable_node, end_job, evaluate_job,
+    force_deregister_volume, placeholder, replace_allocation, restore_volume, safety,
 };
 use crate::access::Access;
 use crate::report::Report;
@@ -22,13 +22,18 @@ pub(crate) fn first_blocker(report: &Report, intent: &Intent, access: &Access) -
 fn draw_up(report: &Report, intent: &Intent, access: &Access, is_only_tried: bool) -> Plan {
     let (action, target) = intent.action_and_target();
     let target = report.find(target).map_or(target, |(named, _)| named);
-    let mut plan = Plan { is_only_tried, ..Plan::blank(action, target, access) };
+    let mut plan = Plan {
+        is_only_tried,
+        ..Plan::blank(action, target, access)
+    };
     match intent {
         _ if report.stale => plan.block(Blocker::Stale),
         Intent::StopJob(_) | Intent::PurgeJob(_) => end_job::plan(&mut plan, report),
         Intent::DetachVolume { nonce, .. } => detach_volume::plan(&mut plan, report, nonce),
         Intent::ForceDeregisterVolume(_) => force_deregister_volume::plan(&mut plan, report),
-        Intent::RestoreVolume { saved, .. } => restore_volume::plan(&mut plan, report, saved.as_deref()),
+        Intent::RestoreVolume { saved, .. } => {
+            restore_volume::plan(&mut plan, report, saved.as_deref())
+        }
         Intent::RemovePlaceholder(_) => placeholder::plan_removal(&mut plan, report),
         Intent::ConfirmStopped(_) => confirm_stopped::plan(&mut plan, report),
         Intent::EvaluateJob(_) => evaluate_job::plan(&mut plan, report),
@@ -44,12 +49,20 @@ fn draw_up(report: &Report, intent: &Intent, access: &Access, is_only_tried: boo
         plan.acknowledgements.clear();
         plan.vouches_for.clear();
     }
-    let lifts = plan.blockers.iter_mut().map(|blocked| &mut blocked.lift.command);
+    let lifts = plan
+        .blockers
+        .iter_mut()
+        .map(|blocked| &mut blocked.lift.command);
     let steps = plan.steps.iter_mut().flat_map(|step| {
         let remedies = step.work.advice.iter_mut().chain(&mut step.work.afterwards);
-        remedies.map(|remedy| &mut remedy.command).chain([&mut step.command])
+        remedies
+            .map(|remedy| &mut remedy.command)
+            .chain([&mut step.command])
     });
-    shell::name_region(lifts.chain(steps).flatten(), report.facts.cluster.region_to_name());
+    shell::name_region(
+        lifts.chain(steps).flatten(),
+        report.facts.cluster.region_to_name(),
+    );
     plan
 }
 
@@ -60,8 +73,11 @@ mod tests {
     #[test]
     fn every_action_but_a_mute_has_a_plan_under_its_own_name() {
         for action in <Action as strum::IntoEnumIterator>::iter() {
-            let planned = Intent::plain(action, Ref::new(action.target_kind().unwrap_or(Kind::Node), None, "x"))
-                .map(|intent| intent.action_and_target().0);
+            let planned = Intent::plain(
+                action,
+                Ref::new(action.target_kind().unwrap_or(Kind::Node), None, "x"),
+            )
+            .map(|intent| intent.action_and_target().0);
             assert_eq!(planned, action.target_kind().map(|_| action));
         }
     }

@@ -10,11 +10,15 @@ use crate::state::{ClaimReport, VolumeReport};
 pub fn reach(report: &Report) -> impl Iterator<Item = (&VolumeReport, &ClaimReport)> {
     let takes_stopping = report.facts.cluster.may_have(Bug::ReapsStoppingHolders);
     let is_stopping = |claim: &ClaimReport| {
-        report.facts.allocation(&claim.allocation).is_none_or(|it| it.desired != DesiredStatus::Run)
+        report
+            .facts
+            .allocation(&claim.allocation)
+            .is_none_or(|it| it.desired != DesiredStatus::Run)
     };
     report.unsettled_claims().filter(move |(_, claim)| {
-        let is_taken =
-            !claim.holder_exists || claim.holder_status.is_terminal() || takes_stopping && is_stopping(claim);
+        let is_taken = !claim.holder_exists
+            || claim.holder_status.is_terminal()
+            || takes_stopping && is_stopping(claim);
         is_taken && (claim.state.is_dead() || !claim.holder_exited)
     })
 }
@@ -22,15 +26,27 @@ pub fn reach(report: &Report) -> impl Iterator<Item = (&VolumeReport, &ClaimRepo
 /// The gaps that could hide a claim that the reaper would take.
 pub fn doubts(report: &Report) -> impl Iterator<Item = &Gap> {
     report.facts.gaps.iter().filter(|gap| match &gap.scope {
-        Scope::Object(unread) => report.volumes.get(unread).is_some_and(VolumeReport::may_hide_dead_claim),
+        Scope::Object(unread) => report
+            .volumes
+            .get(unread)
+            .is_some_and(VolumeReport::may_hide_dead_claim),
         _ => false,
     })
 }
 
 pub fn list_what_it_frees(plan: &mut Plan, report: &Report) {
     for (volume, claim) in reach(report) {
-        plan.premises.insert(format!("{} {} {}", volume.this.stored_key(), claim.allocation.id, claim.may_be_writing));
-        let frees = if volume.this == plan.target { "Frees" } else { "Also frees" };
+        plan.premises.insert(format!(
+            "{} {} {}",
+            volume.this.stored_key(),
+            claim.allocation.id,
+            claim.may_be_writing
+        ));
+        let frees = if volume.this == plan.target {
+            "Frees"
+        } else {
+            "Also frees"
+        };
         plan.affected.push(say!(
             "{} the claim on {} of {}, which {}.",
             frees,

@@ -20,16 +20,26 @@ pub fn plan(plan: &mut Plan, report: &Report) {
         plan.require(report.facts.gaps_in(&[Source::Allocations]));
         return plan.block(Blocker::TargetAbsent);
     };
-    let Some(job) = report.jobs.get(&alloc.job).filter(|job| !job.status.is_over()) else {
+    let Some(job) = report
+        .jobs
+        .get(&alloc.job)
+        .filter(|job| !job.status.is_over())
+    else {
         return plan.block(Blocker::JobStopped { job: &alloc.job });
     };
     match alloc.phase {
         Phase::Pending | Phase::Running => {}
         Phase::Stopping | Phase::Stuck => return plan.block(Blocker::AlreadyStopping),
         Phase::Unreachable => return plan.block(Blocker::OutOfReach { node: &alloc.node }),
-        Phase::Complete | Phase::Failed | Phase::Lost => return plan.block(Blocker::HasEnded { job: &job.this }),
+        Phase::Complete | Phase::Failed | Phase::Lost => {
+            return plan.block(Blocker::HasEnded { job: &job.this });
+        }
     }
-    plan.require(report.doubts_about(&alloc.this).chain(report.doubts_about(&job.this)));
+    plan.require(
+        report
+            .doubts_about(&alloc.this)
+            .chain(report.doubts_about(&job.this)),
+    );
     if job.job_kind == JobKind::Sysbatch {
         plan.block(Blocker::NotRetried { job: &job.this });
     }
@@ -37,12 +47,19 @@ pub fn plan(plan: &mut Plan, report: &Report) {
     if per_node && !call::is_routable(&job.this) {
         plan.block(Blocker::UnsafeId);
     }
-    match report.facts.node(&alloc.node).is_some_and(|node| node.takes_work()) {
+    match report
+        .facts
+        .node(&alloc.node)
+        .is_some_and(|node| node.takes_work())
+    {
         true => {}
         false if per_node => plan.block(Blocker::NodeIneligible { node: &alloc.node }),
         false => plan.warn(
             "must-move",
-            say!("{} is ineligible, so it runs again only if another node can take it.", &alloc.node),
+            say!(
+                "{} is ineligible, so it runs again only if another node can take it.",
+                &alloc.node
+            ),
         ),
     }
     check_volumes(plan, report, alloc);
@@ -50,56 +67,100 @@ pub fn plan(plan: &mut Plan, report: &Report) {
         check_plugin(plan, report, alloc, plugin);
     }
 
-    let place = if per_node { "on the same node" } else { "on a node of Nomad's choice" };
+    let place = if per_node {
+        "on the same node"
+    } else {
+        "on a node of Nomad's choice"
+    };
     let summary = "Allocation {} of {} on {} stops, and a new one starts {}.";
     plan.summary = Some(say!(summary, &alloc.this, &job.this, &alloc.node, place));
-    let evaluate =
-        || Remedy::action(say!("Once it has ended, have Nomad place {}.", &job.this), Action::EvaluateJob, &job.this);
+    let evaluate = || {
+        Remedy::action(
+            say!("Once it has ended, have Nomad place {}.", &job.this),
+            Action::EvaluateJob,
+            &job.this,
+        )
+    };
     plan.steps.push(
         Step::new("Stop it, and wait for it to end")
             .calling(Call::StopAllocation(alloc.this.clone()))
-            .until(Goal::AllocationsEnded(vec![alloc.this.clone()]), alloc.seconds_to_stop())
+            .until(
+                Goal::AllocationsEnded(vec![alloc.this.clone()]),
+                alloc.seconds_to_stop(),
+            )
             .with(|work| work.advice.extend(per_node.then(evaluate))),
     );
-    let until = if alloc.plugins.is_empty() { "runs" } else { "is healthy" };
+    let until = if alloc.plugins.is_empty() {
+        "runs"
+    } else {
+        "is healthy"
+    };
     // Nomad replaces a system allocation only when its job is next evaluated.
     let next = match per_node {
-        true => Step::new(say!("Have Nomad place {}, and wait until the new one {}", &job.this, until))
-            .calling(Call::EvaluateJob(job.this.clone())),
+        true => Step::new(say!(
+            "Have Nomad place {}, and wait until the new one {}",
+            &job.this,
+            until
+        ))
+        .calling(Call::EvaluateJob(job.this.clone())),
         false => Step::new(format!("Wait until the new one {until}")),
     };
     plan.steps.push(
-        next.until(Goal::Started(Startup::of(report, job, Some(&alloc.facts))), startup::SECONDS)
-            .or_try(startup::if_it_fails(&job.this)),
+        next.until(
+            Goal::Started(Startup::of(report, job, Some(&alloc.facts))),
+            startup::SECONDS,
+        )
+        .or_try(startup::if_it_fails(&job.this)),
     );
 }
 
 fn check_volumes(plan: &mut Plan, report: &Report, alloc: &AllocationReport) {
     placing::require_no_dead_claim(plan, report, &alloc.volumes);
     for wanted in &alloc.volumes {
-        let Some((volume, plugin)) =
-            report.volumes.get(wanted).and_then(|it| Some((it, report.plugins.get(&it.plugin)?)))
+        let Some((volume, plugin)) = report
+            .volumes
+            .get(wanted)
+            .and_then(|it| Some((it, report.plugins.get(&it.plugin)?)))
         else {
             plan.block(Blocker::VolumeAbsent { volume: wanted });
             continue;
         };
-        plan.affected.push(say!("{} is unmounted, and mounted afresh.", wanted));
+        plan.affected
+            .push(say!("{} is unmounted, and mounted afresh.", wanted));
         let is_mounted = volume.claim_of(&alloc.this).is_some();
-        let is_missing = |it: &MountReport| it.state == MountState::Missing && it.processes().is_empty();
-        let lacks_mount = volume.mounts.iter().any(|it| it.allocation.as_ref() == Some(&alloc.this) && is_missing(it));
+        let is_missing =
+            |it: &MountReport| it.state == MountState::Missing && it.processes().is_empty();
+        let lacks_mount = volume
+            .mounts
+            .iter()
+            .any(|it| it.allocation.as_ref() == Some(&alloc.this) && is_missing(it));
         if !is_mounted && alloc.phase == Phase::Running || lacks_mount {
-            let text =
-                "It has no {} {}, and may have written to the local disk of {}. I have copied what I need of that.";
-            plan.ask("local-data", say!(text, if lacks_mount { "mount of" } else { "claim on" }, wanted, &alloc.node));
+            let text = "It has no {} {}, and may have written to the local disk of {}. I have copied what I need of that.";
+            plan.ask(
+                "local-data",
+                say!(
+                    text,
+                    if lacks_mount { "mount of" } else { "claim on" },
+                    wanted,
+                    &alloc.node
+                ),
+            );
         }
         if is_mounted && !plugin.nodes.serves(&alloc.node) {
-            plan.block(Blocker::NodePluginDown { plugin: &plugin.this, node: &alloc.node });
+            plan.block(Blocker::NodePluginDown {
+                plugin: &plugin.this,
+                node: &alloc.node,
+            });
         }
         if plugin.controllers.is_down() {
-            plan.block(Blocker::ControllerDown { plugin: &plugin.this });
+            plan.block(Blocker::ControllerDown {
+                plugin: &plugin.this,
+            });
         }
-        if let Some(other) =
-            volume.claims.iter().find(|claim| claim.allocation != alloc.this && claim.is_on(&alloc.node))
+        if let Some(other) = volume
+            .claims
+            .iter()
+            .find(|claim| claim.allocation != alloc.this && claim.is_on(&alloc.node))
         {
             let text = "{} stays staged for {}, so a new allocation there may get the same mount.";
             plan.warn("shared-mount", say!(text, wanted, other.holder()));
@@ -111,7 +172,9 @@ fn check_plugin(plan: &mut Plan, report: &Report, alloc: &AllocationReport, plug
     let is_own = |it: &Instance| it.allocation.as_ref() == Some(&alloc.this);
     let own = |role| plugin.role(role).instances.iter().find(|it| is_own(it));
     plan.affected.push(say!("It runs plugin {}.", &plugin.this));
-    if own(Role::Controller).is_some_and(Instance::is_serving) && plugin.controllers.serving().all(is_own) {
+    if own(Role::Controller).is_some_and(Instance::is_serving)
+        && plugin.controllers.serving().all(is_own)
+    {
         let text = "{} has no controller until the new one is healthy. Attaching and detaching wait meanwhile.";
         plan.warn("controller-gap", say!(text, &plugin.this));
     }
@@ -122,7 +185,10 @@ fn check_plugin(plan: &mut Plan, report: &Report, alloc: &AllocationReport, plug
     let mut here = report.users_of(&alloc.node);
     here.extend(report.users_on_unknown_nodes());
     here.retain(|(disk, user)| plugin.this == disk.name.plugin && !user.is_only_a_mount());
-    let mounted: Vec<_> = here.into_iter().flat_map(|(_, user)| &user.volume).collect();
+    let mounted: Vec<_> = here
+        .into_iter()
+        .flat_map(|(_, user)| &user.volume)
+        .collect();
     for volume in &mounted {
         plan.require_sight_of(volume);
         plan.premises.insert(volume.stored_key());
@@ -130,7 +196,15 @@ fn check_plugin(plan: &mut Plan, report: &Report, alloc: &AllocationReport, plug
     if !mounted.is_empty() {
         let text = "I have checked that {} does not mount through FUSE, or that its mounts of {} on {} are dead already. \
                     A FUSE mount dies with the instance, under whatever writes to it.";
-        plan.ask("mounts-may-die", say!(text, &plugin.this, Sentence::all(Ref::by_name(mounted)), &alloc.node));
+        plan.ask(
+            "mounts-may-die",
+            say!(
+                text,
+                &plugin.this,
+                Sentence::all(Ref::by_name(mounted)),
+                &alloc.node
+            ),
+        );
     }
 }
 
@@ -201,6 +275,9 @@ mod tests {
         );
         let before = Scene::usual().with(sick).clone();
         let after = before.clone().writer("web", "n0").plan(&replace("a0"));
-        assert!(before.plan(&replace("a0")).difference(&after).is_some(), "it is another mount to vouch for");
+        assert!(
+            before.plan(&replace("a0")).difference(&after).is_some(),
+            "it is another mount to vouch for"
+        );
     }
 }

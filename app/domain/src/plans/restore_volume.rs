@@ -19,7 +19,17 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     if !call::is_routable(&plan.target) {
         plan.block(Blocker::UnsafeId);
     }
-    let Some(SavedVolume { spec, holders, saved_at, outdated, unannounced, incomplete, disk, .. }) = saved else {
+    let Some(SavedVolume {
+        spec,
+        holders,
+        saved_at,
+        outdated,
+        unannounced,
+        incomplete,
+        disk,
+        ..
+    }) = saved
+    else {
         return plan.block(Blocker::NoSavedSpec);
     };
     plan.block_all(incomplete.then_some(Blocker::SpecIncomplete));
@@ -28,13 +38,30 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
     let plugin = Ref::plugin(&spec.plugin);
     match report.plugins.get(&plugin).filter(|it| it.listed) {
         None => plan.block(Blocker::PluginAbsent { plugin: &plugin }),
-        Some(it) if it.controllers.is_down() => plan.block(Blocker::ControllerDown { plugin: &plugin }),
+        Some(it) if it.controllers.is_down() => {
+            plan.block(Blocker::ControllerDown { plugin: &plugin })
+        }
         Some(_) => {}
     }
-    let same_disk = report.disks_of(&spec.masked()).into_iter().flat_map(|disk| &disk.volumes);
-    for twin in report.volumes.pick(same_disk).into_iter().filter(|twin| twin.this != plan.target).collect::<Vec<_>>() {
+    let same_disk = report
+        .disks_of(&spec.masked())
+        .into_iter()
+        .flat_map(|disk| &disk.volumes);
+    for twin in report
+        .volumes
+        .pick(same_disk)
+        .into_iter()
+        .filter(|twin| twin.this != plan.target)
+        .collect::<Vec<_>>()
+    {
         plan.require(report.doubts_about(&twin.this));
-        plan.warn("same-disk", say!("{} has the same external ID. Do not let both be written.", &twin.this));
+        plan.warn(
+            "same-disk",
+            say!(
+                "{} has the same external ID. Do not let both be written.",
+                &twin.this
+            ),
+        );
     }
     if *unannounced && *disk == DiskFate::Unknown {
         plan.warn(
@@ -64,18 +91,33 @@ pub fn plan(plan: &mut Plan, report: &Report, saved: Option<&SavedVolume>) {
             "It had mount flags, which Nomad never returns. Give them again, or it mounts without them.",
         );
     }
-    let waiting = report.jobs.iter().filter(|job| job.volumes.contains(&plan.target));
-    plan.affected.extend(waiting.map(|job| say!("Job {} asks for it.", &job.this)).collect::<Vec<_>>());
+    let waiting = report
+        .jobs
+        .iter()
+        .filter(|job| job.volumes.contains(&plan.target));
+    plan.affected.extend(
+        waiting
+            .map(|job| say!("Job {} asks for it.", &job.this))
+            .collect::<Vec<_>>(),
+    );
 
     let spec = Box::new(spec.clone());
-    let register =
-        Step::new(say!("Register it as it was, on disk {}", &spec.external_id)).calling(Call::Register(spec.clone()));
+    let register = Step::new(say!("Register it as it was, on disk {}", &spec.external_id))
+        .calling(Call::Register(spec.clone()));
     let register = register.with(|work| work.takes_secrets = true);
-    let advice =
-        Remedy::advice("The saved spec is kept. Check the secrets and the controller's log, and restore again.");
-    plan.steps.push(register.until(Goal::VolumeRegistered(spec), 10).or_try(advice));
+    let advice = Remedy::advice(
+        "The saved spec is kept. Check the secrets and the controller's log, and restore again.",
+    );
+    plan.steps.push(
+        register
+            .until(Goal::VolumeRegistered(spec), 10)
+            .or_try(advice),
+    );
     let volume = plan.target.clone();
-    plan.summary = Some(say!("{} is registered again as it was, and the jobs that wait for it are placed.", &volume));
+    plan.summary = Some(say!(
+        "{} is registered again as it was, and the jobs that wait for it are placed.",
+        &volume
+    ));
     placing::after_release(plan, report, Some(&volume));
 }
 
@@ -114,6 +156,9 @@ mod tests {
             "a slash": it.spec.key = key("db/delete") => "unsafe-id",
         );
         let unsaved = Intent::plain(Action::RestoreVolume, volume("db")).unwrap();
-        assert_eq!(mismatch("unsaved", &scene.planned(&unsaved), "no-saved-spec"), None);
+        assert_eq!(
+            mismatch("unsaved", &scene.planned(&unsaved), "no-saved-spec"),
+            None
+        );
     }
 }

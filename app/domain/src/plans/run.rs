@@ -52,7 +52,18 @@ pub struct Closed {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr, Serialize, Deserialize, ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    IntoStaticStr,
+    Serialize,
+    Deserialize,
+    ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -109,10 +120,25 @@ pub struct Exchange {
 }
 
 impl Run {
-    pub fn new(id: String, plan: Plan, actor: String, region: Option<String>, now: Timestamp) -> Self {
+    pub fn new(
+        id: String,
+        plan: Plan,
+        actor: String,
+        region: Option<String>,
+        now: Timestamp,
+    ) -> Self {
         let progress = vec![StepRun::default(); plan.steps.len()];
-        let (owner, started_at, finished_at, outcome, next, reason, committed, cancelled_by, closed) =
-            Default::default();
+        let (
+            owner,
+            started_at,
+            finished_at,
+            outcome,
+            next,
+            reason,
+            committed,
+            cancelled_by,
+            closed,
+        ) = Default::default();
         Self {
             state: RunState::Planned,
             planned_at: now,
@@ -151,14 +177,37 @@ impl Run {
     /// What its last required wait saw, once every step is through. Then what went wrong after it, or else what the
     /// watches after the last call saw.
     pub fn success(&self) -> Sentence {
-        let steps: Vec<_> = self.plan.steps.iter().map(|step| &step.work).zip(&self.progress).collect();
-        let required = steps.iter().rfind(|(work, _)| !work.optional && work.goal.is_some());
-        let mut telling: Vec<_> = steps.iter().filter(|(_, it)| it.state == StepState::FailedButOptional).collect();
+        let steps: Vec<_> = self
+            .plan
+            .steps
+            .iter()
+            .map(|step| &step.work)
+            .zip(&self.progress)
+            .collect();
+        let required = steps
+            .iter()
+            .rfind(|(work, _)| !work.optional && work.goal.is_some());
+        let mut telling: Vec<_> = steps
+            .iter()
+            .filter(|(_, it)| it.state == StepState::FailedButOptional)
+            .collect();
         if telling.is_empty() {
-            let watches = steps.rsplit(|(work, _)| work.call.is_some() || !work.optional).next();
-            telling.extend(watches.into_iter().flatten().filter(|(_, it)| it.state == StepState::Done));
+            let watches = steps
+                .rsplit(|(work, _)| work.call.is_some() || !work.optional)
+                .next();
+            telling.extend(
+                watches
+                    .into_iter()
+                    .flatten()
+                    .filter(|(_, it)| it.state == StepState::Done),
+            );
         }
-        Sentence::joined(required.into_iter().chain(telling).filter_map(|(_, progress)| progress.detail.clone()))
+        Sentence::joined(
+            required
+                .into_iter()
+                .chain(telling)
+                .filter_map(|(_, progress)| progress.detail.clone()),
+        )
     }
 
     /// Closes the entry of an action whose process is gone.
@@ -193,8 +242,13 @@ mod tests {
 
     /// A detach: the placeholder's two steps, the wait, the evaluation, and the job's start.
     fn detaching(states: [StepState; 5]) -> Run {
-        let mut run =
-            Run::new("id".into(), Scene::usual().end("a2", 99).plan(&detach("db")), "us".into(), None, ago(0));
+        let mut run = Run::new(
+            "id".into(),
+            Scene::usual().end("a2", 99).plan(&detach("db")),
+            "us".into(),
+            None,
+            ago(0),
+        );
         for (number, (step, state)) in run.progress.iter_mut().zip(states).enumerate() {
             (step.state, step.detail) = (state, Some(format!("saw {number}.").into()));
         }
@@ -204,22 +258,48 @@ mod tests {
     #[test]
     fn a_plan_lasts_five_minutes() {
         let run = detaching([StepState::Pending; 5]);
-        assert_eq!([run.has_expired(ago(-300)), run.has_expired(ago(-301)), run.state.is_over()], [false, true, false]);
+        assert_eq!(
+            [
+                run.has_expired(ago(-300)),
+                run.has_expired(ago(-301)),
+                run.state.is_over()
+            ],
+            [false, true, false]
+        );
     }
 
     #[test]
     fn success_tells_of_the_last_wait_and_of_the_workload() {
         assert_eq!(detaching([Done; 5]).success().text(), "saw 2. saw 4.");
-        assert_eq!(detaching([Done, Done, Done, FailedButOptional, Done]).success().text(), "saw 2. saw 3.");
-        assert_eq!(detaching([Done, Done, Done, Done, Skipped]).success().text(), "saw 2.");
+        assert_eq!(
+            detaching([Done, Done, Done, FailedButOptional, Done])
+                .success()
+                .text(),
+            "saw 2. saw 3."
+        );
+        assert_eq!(
+            detaching([Done, Done, Done, Done, Skipped])
+                .success()
+                .text(),
+            "saw 2."
+        );
     }
 
     #[test]
     fn an_interruption_says_how_far_it_got() {
-        let mut run = detaching([FailedButOptional, Done, StepState::Running, StepState::Pending, StepState::Pending]);
+        let mut run = detaching([
+            FailedButOptional,
+            Done,
+            StepState::Running,
+            StepState::Pending,
+            StepState::Pending,
+        ]);
         run.interrupt(ago(0));
         let states: Vec<_> = run.progress.iter().map(|step| step.state).collect();
-        assert_eq!(states, [FailedButOptional, Done, Interrupted, Skipped, Skipped]);
+        assert_eq!(
+            states,
+            [FailedButOptional, Done, Interrupted, Skipped, Skipped]
+        );
         assert!(run.state.is_over() && run.outcome.unwrap().text().contains("after 2 of 5 steps"));
     }
 }

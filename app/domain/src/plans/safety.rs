@@ -30,9 +30,19 @@ pub(super) fn guard(plan: &mut Plan, report: &Report) {
         return;
     }
     let steps = std::mem::take(&mut plan.steps);
-    let calls: Vec<_> = steps.iter().map(|step| step.work.call.as_ref().map(|it| (it, it.effects(report)))).collect();
-    let doubts: Vec<_> = calls.iter().flatten().flat_map(|(_, effects)| doubts(effects)).collect();
-    let mut settled = Settled { vouched: doubts.iter().flat_map(|it| it.vouchee()).collect(), ..Settled::default() };
+    let calls: Vec<_> = steps
+        .iter()
+        .map(|step| step.work.call.as_ref().map(|it| (it, it.effects(report))))
+        .collect();
+    let doubts: Vec<_> = calls
+        .iter()
+        .flatten()
+        .flat_map(|(_, effects)| doubts(effects))
+        .collect();
+    let mut settled = Settled {
+        vouched: doubts.iter().flat_map(|it| it.vouchee()).collect(),
+        ..Settled::default()
+    };
     for (step, call) in steps.iter().zip(&calls) {
         if let Some((call, effects)) = call {
             plan.touches_disks |= effects.touches_disks;
@@ -40,7 +50,12 @@ pub(super) fn guard(plan: &mut Plan, report: &Report) {
         }
         settled.await_goal_of(step);
     }
-    if calls.iter().flatten().any(|(_, effects)| effects.wakes_reaper) && !plan.is_only_tried {
+    if calls
+        .iter()
+        .flatten()
+        .any(|(_, effects)| effects.wakes_reaper)
+        && !plan.is_only_tried
+    {
         reaper::list_what_it_frees(plan, report);
     }
     if !doubts.is_empty() {
@@ -50,7 +65,12 @@ pub(super) fn guard(plan: &mut Plan, report: &Report) {
                 plan.cite_probe(report, node, saw.into());
             }
         }
-        plan.ask_whether_stopped(doubts.iter().flat_map(|it| it.tenant().zip(it.volume.clone())).collect());
+        plan.ask_whether_stopped(
+            doubts
+                .iter()
+                .flat_map(|it| it.tenant().zip(it.volume.clone()))
+                .collect(),
+        );
     }
     plan.steps = steps;
 }
@@ -63,15 +83,24 @@ pub fn objection(report: &Report, call: &Call) -> Option<Sentence> {
     }
     let blocked = blockers(report, call, &effects, &Settled::default()).next();
     let doubt = || doubts(&effects).next().map(DiskUser::still_there);
-    blocked.map(|blocker| blocker.explain(&call.object()).text).or_else(doubt)
+    blocked
+        .map(|blocker| blocker.explain(&call.object()).text)
+        .or_else(doubt)
 }
 
 impl<'a> Settled<'a> {
     pub fn by(steps: &[Step], report: &'a Report) -> Self {
         let mut settled = Self::default();
         for step in steps {
-            let effects = step.work.call.as_ref().map(|call| call.effects(report)).unwrap_or_default();
-            settled.vouched.extend(doubts(&effects).flat_map(DiskUser::vouchee));
+            let effects = step
+                .work
+                .call
+                .as_ref()
+                .map(|call| call.effects(report))
+                .unwrap_or_default();
+            settled
+                .vouched
+                .extend(doubts(&effects).flat_map(DiskUser::vouchee));
             settled.await_goal_of(step);
         }
         settled
@@ -79,7 +108,9 @@ impl<'a> Settled<'a> {
 
     /// Whether a further step with that call would pass as it is.
     pub fn allows(&self, report: &Report, call: &Call) -> bool {
-        blockers(report, call, &call.effects(report), self).next().is_none()
+        blockers(report, call, &call.effects(report), self)
+            .next()
+            .is_none()
     }
 
     fn await_goal_of(&mut self, step: &Step) {
@@ -95,11 +126,21 @@ impl<'a> Settled<'a> {
     }
 
     /// Only a task that Nomad has as running can be ended and seen to exit.
-    fn has_ended(&self, report: &Report, user: &DiskUser, is_ended_first: impl Fn(&Ref) -> bool) -> bool {
-        let alloc = user.allocation.as_ref().and_then(|it| report.allocations.get(it));
+    fn has_ended(
+        &self,
+        report: &Report,
+        user: &DiskUser,
+        is_ended_first: impl Fn(&Ref) -> bool,
+    ) -> bool {
+        let alloc = user
+            .allocation
+            .as_ref()
+            .and_then(|it| report.allocations.get(it));
         let is_ended = |object: &Ref| self.awaited.contains(object) || is_ended_first(object);
         alloc.is_some_and(|it| {
-            user.is_running() && !it.phase.has_ended() && [&it.this, &it.node].into_iter().any(is_ended)
+            user.is_running()
+                && !it.phase.has_ended()
+                && [&it.this, &it.node].into_iter().any(is_ended)
         })
     }
 
@@ -110,7 +151,11 @@ impl<'a> Settled<'a> {
 
 /// Those in doubt whose disk or record the call takes, and for whom a person can answer.
 fn doubts<'a>(effects: &Effects<'a>) -> impl Iterator<Item = &'a DiskUser> {
-    effects.losses.iter().map(|(user, _)| *user).filter(|user| user.takes_word())
+    effects
+        .losses
+        .iter()
+        .map(|(user, _)| *user)
+        .filter(|user| user.takes_word())
 }
 
 fn blockers<'a: 'b, 'b>(
@@ -119,21 +164,38 @@ fn blockers<'a: 'b, 'b>(
     effects: &'b Effects<'a>,
     settled: &'b Settled,
 ) -> impl Iterator<Item = Blocker<'a>> + use<'a, 'b> {
-    let unknowns = if effects.touches_disks { unknowns(report, call, effects) } else { Vec::new() };
-    let mut losses: Vec<_> = effects.losses.iter().filter(|(user, _)| !user.takes_word()).collect();
+    let unknowns = if effects.touches_disks {
+        unknowns(report, call, effects)
+    } else {
+        Vec::new()
+    };
+    let mut losses: Vec<_> = effects
+        .losses
+        .iter()
+        .filter(|(user, _)| !user.takes_word())
+        .collect();
     losses.retain(|(user, _)| !settled.has_ended(report, user, |it| effects.ended.contains(it)));
     // A plugin can have thousands of users, and the first on each node says enough.
     let mut nodes = HashSet::default();
     losses.retain(|(user, loss)| !matches!(loss, Loss::PluginStops(_)) || nodes.insert(&user.node));
     let starts = effects.starts.iter().filter(|start| start.one_writer);
     let beside = starts.clone().flat_map(|start| {
-        let writers = start.disk.writers.iter().filter(|writer| is_in_the_way(report, writer, start, effects, settled));
+        let writers = start
+            .disk
+            .writers
+            .iter()
+            .filter(|writer| is_in_the_way(report, writer, start, effects, settled));
         writers.map(|writer| (writer, against_start(report, writer, start)))
     });
-    let of_users = losses.into_iter().map(|(user, loss)| (*user, against_loss(report, user, *loss))).chain(beside);
+    let of_users = losses
+        .into_iter()
+        .map(|(user, loss)| (*user, against_loss(report, user, *loss)))
+        .chain(beside);
     // One reason for each user is enough.
     let mut told = HashSet::default();
-    let of_users = of_users.filter(move |(user, _)| told.insert(std::ptr::from_ref(*user))).map(|(_, blocker)| blocker);
+    let of_users = of_users
+        .filter(move |(user, _)| told.insert(std::ptr::from_ref(*user)))
+        .map(|(_, blocker)| blocker);
     let rivals = starts
         .filter_map(|start| rival(start, effects))
         .chain(effects.rival)
@@ -146,14 +208,30 @@ fn blockers<'a: 'b, 'b>(
 fn unknowns<'a>(report: &'a Report, call: &Call, effects: &Effects) -> Vec<Blocker<'a>> {
     let object = call.object();
     let mut gaps: Vec<&Gap> = report.doubts_about(&object).collect();
-    for start in effects.starts.iter().filter(|start| start.one_writer && start.disk.has_unread_claims) {
-        gaps.extend(start.disk.volumes.iter().flat_map(|volume| report.doubts_about(volume)));
+    for start in effects
+        .starts
+        .iter()
+        .filter(|start| start.one_writer && start.disk.has_unread_claims)
+    {
+        gaps.extend(
+            start
+                .disk
+                .volumes
+                .iter()
+                .flat_map(|volume| report.doubts_about(volume)),
+        );
     }
     if effects.wakes_reaper {
         gaps.extend(reaper::doubts(report));
     }
-    let forgotten = report.forgotten_writers.keys().map(|plugin| Blocker::WritersForgotten { plugin });
-    gaps.into_iter().map(|gap| Blocker::Unreadable(gap.sentence())).chain(forgotten).collect()
+    let forgotten = report
+        .forgotten_writers
+        .keys()
+        .map(|plugin| Blocker::WritersForgotten { plugin });
+    gaps.into_iter()
+        .map(|gap| Blocker::Unreadable(gap.sentence()))
+        .chain(forgotten)
+        .collect()
 }
 
 fn against_loss<'a>(report: &'a Report, user: &'a DiskUser, loss: Loss<'a>) -> Blocker<'a> {
@@ -161,26 +239,38 @@ fn against_loss<'a>(report: &'a Report, user: &'a DiskUser, loss: Loss<'a>) -> B
         _ if user.is_known_only_to_a_probe() => Blocker::in_use(report, user),
         (Loss::Reaped, Some((volume, claim))) => Blocker::ReaperWouldUnmount { volume, claim },
         (Loss::Detached(volume), _) => Blocker::DetachWouldCutOff { volume, user },
-        (Loss::PluginStops(plugin), Some((volume, claim))) => {
-            Blocker::LastInstance { plugin, volume: &volume.this, claim }
-        }
+        (Loss::PluginStops(plugin), Some((volume, claim))) => Blocker::LastInstance {
+            plugin,
+            volume: &volume.this,
+            claim,
+        },
         (Loss::InstanceReplaced, _) if user.is_running() => Blocker::MountsMayDie { user },
         _ => Blocker::in_use(report, user),
     }
 }
 
-fn is_in_the_way(report: &Report, writer: &DiskUser, start: &Start, effects: &Effects, settled: &Settled) -> bool {
-    let is_gone = settled.has_ended(report, writer, |it| start.replaces == Some(it)) || settled.is_vouched_for(writer);
+fn is_in_the_way(
+    report: &Report,
+    writer: &DiskUser,
+    start: &Start,
+    effects: &Effects,
+    settled: &Settled,
+) -> bool {
+    let is_gone = settled.has_ended(report, writer, |it| start.replaces == Some(it))
+        || settled.is_vouched_for(writer);
     !is_gone && (start.is_asked_for || !keeps_out(report, writer, start, effects))
 }
 
 fn against_start<'a>(report: &'a Report, writer: &'a DiskUser, start: &Start) -> Blocker<'a> {
     match report.claim_of(writer) {
-        _ if !writer.is_running() && !writer.is_left_mounted => {
-            Blocker::WriterInDoubt { volume: start.volume.clone(), writer }
-        }
+        _ if !writer.is_running() && !writer.is_left_mounted => Blocker::WriterInDoubt {
+            volume: start.volume.clone(),
+            writer,
+        },
         Some((other, claim)) if other.this != start.volume && claim.is_seen_running() => {
-            Blocker::DiskClaimed { volume: &other.this }
+            Blocker::DiskClaimed {
+                volume: &other.this,
+            }
         }
         _ => Blocker::in_use(report, writer),
     }
@@ -188,11 +278,15 @@ fn against_start<'a>(report: &'a Report, writer: &'a DiskUser, start: &Start) ->
 
 /// Whether the writer's claim makes Nomad hold the new one back for as long as the writer may be there.
 fn keeps_out(report: &Report, writer: &DiskUser, start: &Start, effects: &Effects) -> bool {
-    let Some((volume, claim)) = report.claim_of(writer) else { return false };
+    let Some((volume, claim)) = report.claim_of(writer) else {
+        return false;
+    };
     // Nomad's scheduler overlooks a claim of the same job, and that allocation starts when the reaper next comes by.
     let is_overlooked = claim.state.is_dead()
         && claim.holder_exists
-        && start.waiting.is_none_or(|it| claim.job.as_ref() == Some(&it.job));
+        && start
+            .waiting
+            .is_none_or(|it| claim.job.as_ref() == Some(&it.job));
     volume.this == start.volume
         && volume.is_barred_by(claim)
         && !effects.freed.contains(&claim.allocation)
@@ -205,10 +299,14 @@ fn rival<'a>(start: &Start<'a>, effects: &Effects<'a>) -> Option<&'a WaitingWrit
     if let Some(own) = start.waiting.filter(|own| asks_to_share && own.count > 1) {
         return Some(own);
     }
-    let is = |start: &Start, other: &WaitingWriter| start.waiting.is_some_and(|own| std::ptr::eq(own, other));
+    let is = |start: &Start, other: &WaitingWriter| {
+        start.waiting.is_some_and(|own| std::ptr::eq(own, other))
+    };
     start.disk.waiting.iter().find(|other| {
-        let are_both_admitted = other.volume != start.volume || other.asks_to_share || asks_to_share;
-        let starts_too = || other.pending.is_some() || effects.starts.iter().any(|it| is(it, other));
+        let are_both_admitted =
+            other.volume != start.volume || other.asks_to_share || asks_to_share;
+        let starts_too =
+            || other.pending.is_some() || effects.starts.iter().any(|it| is(it, other));
         !is(start, other) && are_both_admitted && starts_too()
     })
 }
@@ -221,7 +319,10 @@ mod tests {
     fn nothing_takes_a_disk_or_drops_its_record_under_a_doubt_unasked() {
         let lost = Scene::with_lost_writer();
         let gone = lost.clone().deregister("db").clone();
-        let spec = |id: &str| VolumeSpec { key: key(id), ..lost.facts.volumes[&key("db")].spec.clone() };
+        let spec = |id: &str| VolumeSpec {
+            key: key(id),
+            ..lost.facts.volumes[&key("db")].spec.clone()
+        };
         let outline = |s: &Scene| {
             let all = [
                 Intent::ForceDeregisterVolume(volume("db")),
@@ -229,7 +330,9 @@ mod tests {
                 restore(saved(spec("copy"))),
             ];
             all.map(|intent| {
-                head(&s.planned(&intent)).replace(", warns secrets-lost", "").replace(", warns same-disk", "")
+                head(&s.planned(&intent))
+                    .replace(", warns secrets-lost", "")
+                    .replace(", warns same-disk", "")
             })
             .join("; ")
         };
@@ -254,7 +357,13 @@ mod tests {
 
     #[test]
     fn nothing_starts_a_writer_beside_one_that_was_purged_a_moment_ago() {
-        let purged = Scene::usual().asker("web", "db").seen(9).collect("a2").purge("db").release("a2").clone();
+        let purged = Scene::usual()
+            .asker("web", "db")
+            .seen(9)
+            .collect("a2")
+            .purge("db")
+            .release("a2")
+            .clone();
         cases!(s = purged, s.planned(&Intent::EvaluateJob(job("web")));
             "at once": () => "writer-in-doubt",
             "its node has unmounted, which the reaper may have asked for": s.unmount("n0", "db", 1) => "writer-in-doubt",
@@ -281,7 +390,10 @@ mod tests {
     fn whatever_has_a_job_evaluated_starts_all_that_it_lacks() {
         let mut scene = Scene::with_lost_writer();
         scene.stop_job("db").writer("web", "n1");
-        let waiting = Group { name: "second".into(), ..scene.group("db").clone() };
+        let waiting = Group {
+            name: "second".into(),
+            ..scene.group("db").clone()
+        };
         scene.spec("web").groups.push(waiting.into());
         for intent in [Intent::ReplaceAllocation(alloc("a3")), drain("n1")] {
             cases!(s = scene, head(&s.planned(&intent)).split(',').next().unwrap();
@@ -294,8 +406,15 @@ mod tests {
     #[test]
     fn a_twin_whose_claims_cannot_be_read_hides_no_writer() {
         let outline = |s: &Scene| {
-            let enable = head(&s.planned(&Intent::EnableNode { node: node("n1"), follow: false }));
-            format!("{}; {}; {enable}", s.writers("twin"), s.health(&volume("twin")))
+            let enable = head(&s.planned(&Intent::EnableNode {
+                node: node("n1"),
+                follow: false,
+            }));
+            format!(
+                "{}; {}; {enable}",
+                s.writers("twin"),
+                s.health(&volume("twin"))
+            )
         };
         cases!(s = Scene::usual().event("a2", "Started", 500).twin("twin").close("n1").seen(99), outline(&s);
             "unread": s.hide_claims("db") => "a2 running; unknown; unreadable, still-runs",
@@ -324,7 +443,13 @@ mod tests {
     #[test]
     fn a_claim_that_is_taken_or_released_wakes_the_reaper_too() {
         let mut waiting = Scene::usual();
-        waiting.writer("web", "n1").seen(200).crash("n0", 99).replace("a2", "n1").release("a4").wait("a4", 99);
+        waiting
+            .writer("web", "n1")
+            .seen(200)
+            .crash("n0", 99)
+            .replace("a2", "n1")
+            .release("a4")
+            .wait("a4", 99);
         cases!(s = waiting, s.planned(&Intent::ReplaceAllocation(alloc("a3")));
             "a replacement waits for a lost writer's claim": () => "writer-in-doubt | second writer on db",
             "it was stopped": s.stop_job("db").end("a4", 5) => "allowed",
@@ -334,7 +459,8 @@ mod tests {
 
     #[test]
     fn a_job_does_not_get_two_writers_by_asking_for_many() {
-        let asks_to_share = |s: &mut Scene| s.group("db").volumes[0].access_mode = AccessMode::MultiNodeMultiWriter;
+        let asks_to_share =
+            |s: &mut Scene| s.group("db").volumes[0].access_mode = AccessMode::MultiNodeMultiWriter;
         cases!(s = Scene::usual().exit("a2", 99).with(asks_to_share), s.planned(&Intent::EvaluateJob(job("db")));
             "one": () => "allowed",
             "two": s.scale("db", 2) => "two-would-start",
@@ -344,9 +470,14 @@ mod tests {
 
     #[test]
     fn the_runner_asks_again_before_each_call() {
-        let call = plans::Call::Deregister { volume: volume("db"), force: true };
-        let outline =
-            |s: &Scene| plans::objection(&s.report(), &call).map_or("passes".into(), |why| format!("objects | {why}"));
+        let call = plans::Call::Deregister {
+            volume: volume("db"),
+            force: true,
+        };
+        let outline = |s: &Scene| {
+            plans::objection(&s.report(), &call)
+                .map_or("passes".into(), |why| format!("objects | {why}"))
+        };
         cases!(s = Scene::usual().lose("a2", 99).vouch("a2", 5).writer("web", "n1"), outline(&s);
             "as planned": () => "passes",
             "another has exited": s.end("a3", 99) => "passes",
@@ -360,7 +491,11 @@ mod tests {
     #[test]
     fn a_plan_without_a_dashboard_says_so_where_a_forgotten_writer_could_matter() {
         let asks = |intent: Intent| {
-            let mut plan = Scene::usual().writer("web", "n1").exit("a3", 99).unmount("n1", "web", 99).plan(&intent);
+            let mut plan = Scene::usual()
+                .writer("web", "n1")
+                .exit("a3", 99)
+                .unmount("n1", "web", 99)
+                .plan(&intent);
             plan.ask_to_go_without_dashboard();
             joined(plan.acknowledgements.iter().map(|it| &it.code))
         };
@@ -408,7 +543,10 @@ mod tests {
         cases!(s = lost.clone().writer("web", "n1").end("a3", 99), s.planned(&detach("web"));
             "a detach anywhere": () => "still-mounted | has db",
         );
-        for intent in [Intent::ForceDeregisterVolume(volume("db")), Intent::PurgeJob(job("db"))] {
+        for intent in [
+            Intent::ForceDeregisterVolume(volume("db")),
+            Intent::PurgeJob(job("db")),
+        ] {
             cases!(s = lost, s.planned(&intent).replace(", warns secrets-lost, warns nothing-detached", "");
                 "a process": () => "still-mounted",
                 "only a mount": s.end_on_host("a2") => "still-mounted",
@@ -428,7 +566,11 @@ mod tests {
             "beside it": () => "allowed",
         );
         let namesake = |s: &mut Scene| {
-            s.writer("web", "n0").probe("n0", 1).exit("a3", 99).alloc("a3").job = Key::new("team", "db");
+            s.writer("web", "n0")
+                .probe("n0", 1)
+                .exit("a3", 99)
+                .alloc("a3")
+                .job = Key::new("team", "db");
             s.mount("a3").of.volume = "db".into();
         };
         cases!(s = Scene::usual().end("a2", 99).with(namesake), s.planned(&detach("db"));
@@ -438,7 +580,11 @@ mod tests {
 
     #[test]
     fn nothing_is_started_or_restored_beside_a_mount_that_nobody_holds() {
-        let left = Scene::usual().probe("n0", 1).fail("a2", 99).release("a2").clone();
+        let left = Scene::usual()
+            .probe("n0", 1)
+            .fail("a2", 99)
+            .release("a2")
+            .clone();
         cases!(s = left, s.planned(&Intent::EvaluateJob(job("db")));
             "a process": () => "still-mounted",
             "of many writers": s.share("db") => "allowed",
@@ -471,7 +617,11 @@ mod tests {
     fn a_drain_goes_by_what_is_mounted() {
         let outline = |s: &Scene| {
             let reboot = s.view(&Access::Everything).reason_to_stay_up(&node("n0"));
-            format!("{} reboot: {}", s.planned(&drain("n0")), reboot.unwrap_or("yes".into()))
+            format!(
+                "{} reboot: {}",
+                s.planned(&drain("n0")),
+                reboot.unwrap_or("yes".into())
+            )
         };
         cases!(s = Scene::usual().probe("n0", 1), outline(&s);
             "claimed": () => "allowed | the probe on n0 saw db mounted | reboot: db is still claimed | !sees db",

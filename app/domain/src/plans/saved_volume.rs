@@ -51,7 +51,8 @@ impl SavedVolume {
         region: Option<String>,
         now: Timestamp,
     ) -> Option<Self> {
-        let is_saved = latest.is_some_and(|it| !it.unannounced && it.spec.masked() == last_seen.spec);
+        let is_saved =
+            latest.is_some_and(|it| !it.unannounced && it.spec.masked() == last_seen.spec);
         let incomplete = last_seen.spec.has_masked_values() || last_seen.claims.is_none();
         (!is_saved && !placeholder::is_placeholder(&last_seen.spec.key)).then(|| Self {
             spec: last_seen.spec.clone(),
@@ -69,21 +70,36 @@ impl SavedVolume {
 
     /// For each volume that any allocation has asked for, what `last_holder` would be.
     pub fn last_holders(facts: &Facts) -> BTreeMap<Key, Vec<Ref>> {
-        let mut holders: Vec<_> = facts.allocations.values().filter(|alloc| alloc.may_have_mounted()).collect();
+        let mut holders: Vec<_> = facts
+            .allocations
+            .values()
+            .filter(|alloc| alloc.may_have_mounted())
+            .collect();
         holders.sort_by_key(|alloc| alloc.create_index);
         let named = |alloc: &Allocation| vec![alloc.to_ref(), Ref::job(&alloc.job)];
-        holders.into_iter().flat_map(|alloc| alloc.volumes().map(|(key, _)| (key, named(alloc)))).collect()
+        holders
+            .into_iter()
+            .flat_map(|alloc| alloc.volumes().map(|(key, _)| (key, named(alloc))))
+            .collect()
     }
 
     /// What csiwatch removes, it only deregisters.
     pub fn fate(&self) -> DiskFate {
-        if self.unannounced { self.disk } else { DiskFate::Kept }
+        if self.unannounced {
+            self.disk
+        } else {
+            DiskFate::Kept
+        }
     }
 
     /// Between the save and the deregistration it is still there, for a few seconds at most.
     pub fn is_overtaken_by(&self, facts: &Facts) -> bool {
-        let lingers = facts.observed_at.duration_since(self.saved_at) > SignedDuration::from_mins(1);
-        let same_disk = facts.volumes.get(&self.spec.key).filter(|it| facts.is_one_disk(&it.spec, &self.spec.masked()));
+        let lingers =
+            facts.observed_at.duration_since(self.saved_at) > SignedDuration::from_mins(1);
+        let same_disk = facts
+            .volumes
+            .get(&self.spec.key)
+            .filter(|it| facts.is_one_disk(&it.spec, &self.spec.masked()));
         same_disk.is_some_and(|volume| volume.create_index != self.create_index || lingers)
     }
 }
@@ -98,10 +114,15 @@ mod tests {
         whole.spec.context = topology("password=x");
         let outline = |(volume, latest): &(Volume, Option<super::SavedVolume>)| {
             super::SavedVolume::of_departed(volume, latest.as_ref(), None, ago(0))
-                .map_or("nothing", |it| if it.incomplete { "incomplete" } else { "whole" })
+                .map_or("nothing", |it| {
+                    if it.incomplete { "incomplete" } else { "whole" }
+                })
                 .to_owned()
         };
-        let masked = Volume { spec: whole.spec.masked(), ..whole.clone() };
+        let masked = Volume {
+            spec: whole.spec.masked(),
+            ..whole.clone()
+        };
         cases!(it = (Scene::usual().volume("db").clone(), None), outline(&it);
             "plain": () => "whole",
             "with a secret": it.0 = masked.clone() => "incomplete",
@@ -120,7 +141,10 @@ mod tests {
             ..saved(Scene::usual().volume("db").spec.clone())
         };
         let mut scene = Scene::usual();
-        assert_eq!([60, 61].map(|age| save(age).is_overtaken_by(&scene.facts)), [false, true]);
+        assert_eq!(
+            [60, 61].map(|age| save(age).is_overtaken_by(&scene.facts)),
+            [false, true]
+        );
         scene.volume("db").create_index = 9;
         assert!(save(1).is_overtaken_by(&scene.facts));
         assert!(!save(999).is_overtaken_by(&scene.deregister("db").facts));

@@ -25,10 +25,19 @@ pub struct Standing {
 
 impl Run {
     pub fn standing(&self, report: &Report) -> Standing {
-        let mut tally = Tally { run: self, report, standing: Standing::default() };
+        let mut tally = Tally {
+            run: self,
+            report,
+            standing: Standing::default(),
+        };
         match report.doubts_about(&self.plan.target).next() {
-            _ if report.stale => tally.wait("Nomad cannot be read, so csiwatch cannot tell what is left.".into()),
-            Some(gap) => tally.wait(say!("csiwatch cannot tell what is left. {}", gap.sentence())),
+            _ if report.stale => {
+                tally.wait("Nomad cannot be read, so csiwatch cannot tell what is left.".into())
+            }
+            Some(gap) => tally.wait(say!(
+                "csiwatch cannot tell what is left. {}",
+                gap.sentence()
+            )),
             None => tally.all(),
         }
         tally.standing
@@ -48,15 +57,21 @@ impl Tally<'_> {
         let is_achieved = match plan.action {
             Action::StopJob | Action::PurgeJob => self.ending(),
             Action::DetachVolume => self.release(),
-            Action::ForceDeregisterVolume => self.listing(report.volumes.get(&plan.target).is_some(), false),
-            Action::RestoreVolume => self.listing(report.volumes.get(&plan.target).is_some(), true),
-            Action::RemovePlaceholder => {
-                self.listing(placeholder::leftovers(report, &plan.target.key()) != (false, false), false)
+            Action::ForceDeregisterVolume => {
+                self.listing(report.volumes.get(&plan.target).is_some(), false)
             }
+            Action::RestoreVolume => self.listing(report.volumes.get(&plan.target).is_some(), true),
+            Action::RemovePlaceholder => self.listing(
+                placeholder::leftovers(report, &plan.target.key()) != (false, false),
+                false,
+            ),
             Action::ConfirmStopped | Action::ConfirmNodeStopped | Action::ConfirmNoLostWriters => {
                 self.goal(&Goal::VouchedFor(plan.vouches_for.clone()))
             }
-            Action::EnableNode => self.goal(&Goal::Eligible { node: target(), eligible: true }),
+            Action::EnableNode => self.goal(&Goal::Eligible {
+                node: target(),
+                eligible: true,
+            }),
             Action::DrainNode => self.drain(),
             Action::ReplaceAllocation => self.replacement(),
             Action::EvaluateJob | Action::MuteFinding | Action::UnmuteFinding => true,
@@ -66,8 +81,12 @@ impl Tally<'_> {
         if is_achieved && !matches!(plan.action, Action::StopJob | Action::PurgeJob) {
             let called = plan.steps.iter().filter_map(|step| step.object.as_ref());
             let replaced = report.allocations.get(&plan.target).map(|alloc| &alloc.job);
-            let jobs = called.filter(|it| it.kind == Kind::Job && !placeholder::is_its_job(it)).chain(replaced);
-            Ref::by_name(jobs).into_iter().for_each(|job| self.placement(job));
+            let jobs = called
+                .filter(|it| it.kind == Kind::Job && !placeholder::is_its_job(it))
+                .chain(replaced);
+            Ref::by_name(jobs)
+                .into_iter()
+                .for_each(|job| self.placement(job));
         }
     }
 
@@ -82,7 +101,11 @@ impl Tally<'_> {
     }
 
     fn again(&mut self, what: Sentence) -> bool {
-        self.standing.left.push(Remedy::action(what, self.run.plan.action, &self.run.plan.target));
+        self.standing.left.push(Remedy::action(
+            what,
+            self.run.plan.action,
+            &self.run.plan.target,
+        ));
         false
     }
 
@@ -94,18 +117,33 @@ impl Tally<'_> {
     }
 
     fn listing(&mut self, is_listed: bool, should_be: bool) -> bool {
-        let what = say!("Nomad {} {}.", if is_listed { "lists" } else { "does not list" }, &self.run.plan.target);
-        if is_listed == should_be { self.done(what) } else { self.again(what) }
+        let what = say!(
+            "Nomad {} {}.",
+            if is_listed { "lists" } else { "does not list" },
+            &self.run.plan.target
+        );
+        if is_listed == should_be {
+            self.done(what)
+        } else {
+            self.again(what)
+        }
     }
 
     fn ending(&mut self) -> bool {
-        let (target, is_purge) = (&self.run.plan.target, self.run.plan.action == Action::PurgeJob);
+        let (target, is_purge) = (
+            &self.run.plan.target,
+            self.run.plan.action == Action::PurgeJob,
+        );
         match self.report.facts.jobs.get(&target.key()) {
             Some(job) if !job.stopped && job.submitted_at > self.run.started_at => {
                 return self.done(say!("{} has been submitted anew since.", target));
             }
             Some(job) if is_purge || !job.stopped => {
-                return self.again(say!("Nomad still has {} as {}.", target, job.status.to_string()));
+                return self.again(say!(
+                    "Nomad still has {} as {}.",
+                    target,
+                    job.status.to_string()
+                ));
             }
             Some(_) => self.done(say!("{} is stopped.", target)),
             None => self.listing(false, false),
@@ -119,7 +157,9 @@ impl Tally<'_> {
     }
 
     fn release(&mut self) -> bool {
-        let Some(volume) = self.report.volumes.get(&self.run.plan.target) else { return self.listing(false, false) };
+        let Some(volume) = self.report.volumes.get(&self.run.plan.target) else {
+            return self.listing(false, false);
+        };
         match volume.dead_claims().next() {
             Some(claim) => self.again(volume.still_claimed_by(claim)),
             None => self.done(say!("{} has no dead claim.", &volume.this)),
@@ -128,13 +168,22 @@ impl Tally<'_> {
 
     fn drain(&mut self) -> bool {
         let (target, report) = (&self.run.plan.target, self.report);
-        let Some(node) = report.nodes.get(target) else { return self.listing(false, false) };
-        let had_begun = self.run.progress.iter().any(|step| step.state == StepState::Done && !step.calls.is_empty());
+        let Some(node) = report.nodes.get(target) else {
+            return self.listing(false, false);
+        };
+        let had_begun = self
+            .run
+            .progress
+            .iter()
+            .any(|step| step.state == StepState::Done && !step.calls.is_empty());
         if had_begun && node.eligible {
             self.done(say!("The drain was given up: {} takes work again.", target));
             return false;
         }
-        if !self.goal(&Goal::Eligible { node: target.clone(), eligible: false }) {
+        if !self.goal(&Goal::Eligible {
+            node: target.clone(),
+            eligible: false,
+        }) {
             return false;
         }
         let plugins_stopped = Goal::PluginsStopped(target.clone());
@@ -155,14 +204,21 @@ impl Tally<'_> {
             return true;
         }
         let text = say!("Or give the drain up, and let {} take work again.", target);
-        self.standing.left.push(Remedy::action(text, Action::EnableNode, target));
+        self.standing
+            .left
+            .push(Remedy::action(text, Action::EnableNode, target));
         needs.into_iter().for_each(|need| self.wait(need));
         false
     }
 
     fn replacement(&mut self) -> bool {
         let target = &self.run.plan.target;
-        match self.report.facts.allocation(target).filter(|alloc| !alloc.has_ended()) {
+        match self
+            .report
+            .facts
+            .allocation(target)
+            .filter(|alloc| !alloc.has_ended())
+        {
             None => match self.report.users_of(target).first() {
                 None => self.done(say!("{} has ended.", target)),
                 Some((_, user)) => {
@@ -170,7 +226,9 @@ impl Tally<'_> {
                     false
                 }
             },
-            Some(alloc) if alloc.is_wanted() => self.again(say!("{} has not been told to stop.", target)),
+            Some(alloc) if alloc.is_wanted() => {
+                self.again(say!("{} has not been told to stop.", target))
+            }
             Some(_) => {
                 self.wait(say!("{} was told to stop, and has not ended yet.", target));
                 false
@@ -179,10 +237,19 @@ impl Tally<'_> {
     }
 
     fn placement(&mut self, job: &Ref) {
-        match self.report.jobs.get(job).filter(|job| !job.status.is_over()) {
+        match self
+            .report
+            .jobs
+            .get(job)
+            .filter(|job| !job.status.is_over())
+        {
             None => _ = self.done(say!("{} is no longer meant to run.", job)),
             Some(it) if placing::has_vacancy(self.report, it) => {
-                self.standing.left.push(Remedy::action(say!("{} has not been placed.", job), Action::EvaluateJob, job));
+                self.standing.left.push(Remedy::action(
+                    say!("{} has not been placed.", job),
+                    Action::EvaluateJob,
+                    job,
+                ));
             }
             Some(it)
                 if it.running < it.wanted
@@ -206,7 +273,10 @@ mod tests {
         run.started_at = Some(ago(9));
         run.interrupt(ago(8));
         let standing = run.standing(&now.report());
-        let head = standing.left.iter().map(|it| it.action.map_or("wait".into(), |action| action.to_string()));
+        let head = standing
+            .left
+            .iter()
+            .map(|it| it.action.map_or("wait".into(), |action| action.to_string()));
         format!(
             "{} | done: {} left: {}",
             joined(head),
@@ -220,7 +290,11 @@ mod tests {
         let dead = Scene::with_controller().end("a2", 99).clone();
         let placeholder = |s: &mut Scene| {
             let id = "csiwatch-wake-x";
-            s.plugin_job(id, JobKind::Service, Serves::Node).scale(id, 0).group(id).plugins[0].plugin = id.into();
+            s.plugin_job(id, JobKind::Service, Serves::Node)
+                .scale(id, 0)
+                .group(id)
+                .plugins[0]
+                .plugin = id.into();
         };
         cases!(s = dead, outline(&dead, &detach("db"), &s);
             "nothing arrived": () => "detach-volume | still claimed",
@@ -237,7 +311,10 @@ mod tests {
             "there": () => "force-deregister-volume",
             "gone": s.deregister("db") => "",
         );
-        let (spec, gone) = (dead.clone().volume("db").spec.clone(), dead.clone().deregister("db").clone());
+        let (spec, gone) = (
+            dead.clone().volume("db").spec.clone(),
+            dead.clone().deregister("db").clone(),
+        );
         cases!(s = dead, outline(&gone, &restore(saved(spec.clone())), &s);
             "gone": s.deregister("db") => "restore-volume",
             "there": s.release("a2") => "evaluate-job | Nomad lists db",
@@ -301,9 +378,24 @@ mod tests {
                 => "drain-node, enable-node, wait | Unmounting db failed | !a0 on n0",
             "drained": s.close("n0").exit("a2", 5).end("a0", 5) => " | runs no plugin",
         );
-        let mut given_up = plans::Run::new("x".into(), usual.plan(&drain("n0")), "us".into(), None, ago(9));
-        let call = plans::Exchange { at: ago(9), call: String::new(), status: Some(200), answer: None };
-        given_up.progress[0] = plans::StepRun { state: super::StepState::Done, detail: None, calls: vec![call] };
+        let mut given_up = plans::Run::new(
+            "x".into(),
+            usual.plan(&drain("n0")),
+            "us".into(),
+            None,
+            ago(9),
+        );
+        let call = plans::Exchange {
+            at: ago(9),
+            call: String::new(),
+            status: Some(200),
+            answer: None,
+        };
+        given_up.progress[0] = plans::StepRun {
+            state: super::StepState::Done,
+            detail: None,
+            calls: vec![call],
+        };
         let standing = given_up.standing(&usual.report());
         assert_eq!(
             (joined(standing.done), standing.left.len()),

@@ -53,7 +53,13 @@ pub struct StepWork {
 
 impl Step {
     pub(super) fn new(text: impl Into<Sentence>) -> Self {
-        Self { text: text.into(), call: None, command: None, object: None, work: StepWork::default() }
+        Self {
+            text: text.into(),
+            call: None,
+            command: None,
+            object: None,
+            work: StepWork::default(),
+        }
     }
 
     pub(super) fn calling(mut self, call: Call) -> Self {
@@ -64,7 +70,9 @@ impl Step {
     }
 
     pub(super) fn until(self, goal: Goal, seconds: i64) -> Self {
-        self.with(|work| (work.goal, work.patience) = (Some(goal), SignedDuration::from_secs(seconds)))
+        self.with(|work| {
+            (work.goal, work.patience) = (Some(goal), SignedDuration::from_secs(seconds))
+        })
     }
 
     pub(super) fn guarded(self, guard: Guard) -> Self {

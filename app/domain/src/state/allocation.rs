@@ -57,7 +57,13 @@ impl Phase {
 impl AllocationReport {
     /// How long to wait for it to end: its own shutdown delay and kill timeout, and a margin.
     pub(crate) fn seconds_to_stop(&self) -> i64 {
-        self.facts.group.as_ref().and_then(|group| group.stop_time).unwrap_or_default().as_secs() + Self::STOP_MARGIN
+        self.facts
+            .group
+            .as_ref()
+            .and_then(|group| group.stop_time)
+            .unwrap_or_default()
+            .as_secs()
+            + Self::STOP_MARGIN
     }
 
     pub(crate) const STOP_MARGIN: i64 = 20;
@@ -78,30 +84,52 @@ pub(super) fn derive(
     ceilings: &Ceilings,
     before: &Table<AllocationReport>,
 ) -> Table<AllocationReport> {
-    let mut held = HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
+    let mut held =
+        HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
     for volume in volumes.iter() {
-        volume.claims.iter().for_each(|claim| held.entry(&claim.allocation.id).or_default().push((volume, claim)));
+        volume.claims.iter().for_each(|claim| {
+            held.entry(&claim.allocation.id)
+                .or_default()
+                .push((volume, claim))
+        });
     }
     let mut as_instance = HashMap::<&str, Vec<Health>>::default();
     for (_, instance) in plugins.iter().flat_map(PluginReport::instances) {
         // An instance on standby does its job by being there.
-        let health = if instance.health == Health::Stopped { Health::Healthy } else { instance.health };
-        instance.allocation.iter().for_each(|alloc| as_instance.entry(&alloc.id).or_default().push(health));
+        let health = if instance.health == Health::Stopped {
+            Health::Healthy
+        } else {
+            instance.health
+        };
+        instance
+            .allocation
+            .iter()
+            .for_each(|alloc| as_instance.entry(&alloc.id).or_default().push(health));
     }
 
     let reports = index.facts.allocations.values().map(|alloc| {
         let claims = held.get(alloc.id.as_str()).map_or(&[][..], Vec::as_slice);
         let (phase, node) = (phase(index, alloc), alloc.node_ref());
-        let storage = claims.iter().map(|(volume, claim)| match plugins.get(&volume.plugin) {
-            _ if volume.mounts.iter().any(|mount| mount.is_of(claim) && mount.state.is_down()) => Health::Down,
-            Some(plugin) if plugin.health == Health::Unknown => Health::Unknown,
-            Some(plugin) if plugin.nodes.serves(&node) => Health::Healthy,
-            // Its tasks run, and may well go on writing. Only the unmount is lost.
-            _ => Health::Degraded,
-        });
+        let storage = claims
+            .iter()
+            .map(|(volume, claim)| match plugins.get(&volume.plugin) {
+                _ if volume
+                    .mounts
+                    .iter()
+                    .any(|mount| mount.is_of(claim) && mount.state.is_down()) =>
+                {
+                    Health::Down
+                }
+                Some(plugin) if plugin.health == Health::Unknown => Health::Unknown,
+                Some(plugin) if plugin.nodes.serves(&node) => Health::Healthy,
+                // Its tasks run, and may well go on writing. Only the unmount is lost.
+                _ => Health::Degraded,
+            });
         // A consumer that runs without its claim has lost its volume, or we cannot see it.
         let asked = alloc.volumes().map(|(key, _)| Ref::volume(&key));
-        let unclaimed: Vec<_> = asked.filter(|it| claims.iter().all(|(held, _)| held.this != *it)).collect();
+        let unclaimed: Vec<_> = asked
+            .filter(|it| claims.iter().all(|(held, _)| held.this != *it))
+            .collect();
         let unheld = unclaimed.iter().map(|volume| match volumes.get(volume) {
             Some(volume) if !volume.claims_known => Health::Unknown,
             None if index.lacks(&[Source::Volumes]) => Health::Unknown,
@@ -109,7 +137,9 @@ pub(super) fn derive(
         });
         let finished_batch = phase == Phase::Complete && alloc.job_kind.is_batch();
         let health = match phase {
-            _ if index.lacks(&[Source::Nodes, Source::Jobs, Source::Allocations]) => Health::Unknown,
+            _ if index.lacks(&[Source::Nodes, Source::Jobs, Source::Allocations]) => {
+                Health::Unknown
+            }
             Phase::Complete | Phase::Failed | Phase::Lost => {
                 let missed = index.is_owed(alloc) && !finished_batch;
                 match () {
@@ -120,23 +150,39 @@ pub(super) fn derive(
                     () => Health::Down,
                 }
             }
-            _ if alloc.group.is_none() || index.is_blind_to(&alloc.job.namespace) => Health::Unknown,
+            _ if alloc.group.is_none() || index.is_blind_to(&alloc.job.namespace) => {
+                Health::Unknown
+            }
             Phase::Stuck => Health::Down,
             Phase::Unreachable if !claims.is_empty() => Health::Down,
             Phase::Unreachable | Phase::Pending | Phase::Stopping => Health::Degraded,
             Phase::Running => {
-                let as_plugin = as_instance.get(alloc.id.as_str()).into_iter().flatten().copied();
-                as_plugin.chain(storage).chain(unheld).min().unwrap_or(Health::Healthy)
+                let as_plugin = as_instance
+                    .get(alloc.id.as_str())
+                    .into_iter()
+                    .flatten()
+                    .copied();
+                as_plugin
+                    .chain(storage)
+                    .chain(unheld)
+                    .min()
+                    .unwrap_or(Health::Healthy)
             }
         };
         let this = alloc.to_ref();
         AllocationReport {
-            health: ceilings.get(&this).map_or(health, |ceiling| health.min(*ceiling)),
+            health: ceilings
+                .get(&this)
+                .map_or(health, |ceiling| health.min(*ceiling)),
             this,
             since: index.changed_at(alloc),
             job: Ref::job(&alloc.job),
             plugins: Ref::distinct(alloc.plugins().iter().map(|task| Ref::plugin(&task.plugin))),
-            volumes: Ref::distinct(unclaimed.into_iter().chain(claims.iter().map(|(volume, _)| volume.this.clone()))),
+            volumes: Ref::distinct(
+                unclaimed
+                    .into_iter()
+                    .chain(claims.iter().map(|(volume, _)| volume.this.clone())),
+            ),
             facts: alloc.clone(),
             phase,
             node,
@@ -151,7 +197,9 @@ fn phase(index: &Index, alloc: &Allocation) -> Phase {
         (ClientStatus::Complete, _) if has_ended => Phase::Complete,
         (ClientStatus::Failed, _) if has_ended => Phase::Failed,
         (ClientStatus::Lost, _) => Phase::Lost,
-        (client, _) if client == ClientStatus::Unknown || !index.node_is_ready(&alloc.node) => Phase::Unreachable,
+        (client, _) if client == ClientStatus::Unknown || !index.node_is_ready(&alloc.node) => {
+            Phase::Unreachable
+        }
         (_, Some(stop)) if stop.stuck => Phase::Stuck,
         (_, Some(_)) => Phase::Stopping,
         (ClientStatus::Pending, None) => Phase::Pending,
@@ -192,18 +240,26 @@ mod tests {
     #[test]
     fn it_is_found_by_the_start_of_its_id_by_who_may_read_it() {
         let report = Scene::usual().writer("covert", "n1").report();
-        let found =
-            |start, access| report.allocation_called(start, &access).map_or_else(|why| why, |it| it.id.to_string());
+        let found = |start, access| {
+            report
+                .allocation_called(start, &access)
+                .map_or_else(|why| why, |it| it.id.to_string())
+        };
         assert_eq!(found("c", Access::Everything), "covert3");
         assert!(
-            found("c", default_only()).starts_with("No allocation") && found("a", default_only()).contains("several")
+            found("c", default_only()).starts_with("No allocation")
+                && found("a", default_only()).contains("several")
         );
     }
 
     #[test]
     fn its_health_is_that_of_its_storage() {
         let outline = |s: &Scene, id| {
-            s.report().allocations.get(&alloc(id)).map(|it| format!("{} {}", it.health, it.phase)).unwrap()
+            s.report()
+                .allocations
+                .get(&alloc(id))
+                .map(|it| format!("{} {}", it.health, it.phase))
+                .unwrap()
         };
         cases!(s = Scene::usual(), outline(&s, "a2");
             "running": () => "healthy running",

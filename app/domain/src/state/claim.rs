@@ -44,7 +44,9 @@ pub struct ClaimReport {
     pub on_host: OnHost,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ClaimState {
@@ -83,12 +85,22 @@ impl ClaimReport {
 
     /// Its holder, and that one's job and node where they are known.
     pub fn parties(&self) -> impl Iterator<Item = &Ref> {
-        [&self.allocation].into_iter().chain(&self.job).chain(&self.node)
+        [&self.allocation]
+            .into_iter()
+            .chain(&self.job)
+            .chain(&self.node)
     }
 
     pub fn tenant(&self) -> Tenant {
-        let (allocation, job, node) = (self.allocation.clone(), self.job.clone(), self.node.clone());
-        Tenant { allocation, job, node, address: self.address.clone(), since: None }
+        let (allocation, job, node) =
+            (self.allocation.clone(), self.job.clone(), self.node.clone());
+        Tenant {
+            allocation,
+            job,
+            node,
+            address: self.address.clone(),
+            since: None,
+        }
     }
 
     pub fn holder(&self) -> Sentence {
@@ -101,8 +113,12 @@ impl ClaimReport {
             (false, ..) if self.holder_exited => "has ended and was garbage-collected",
             (false, ..) => "vanished from Nomad and may still run",
             (true, ClientStatus::Lost, _) => "was lost with its node",
-            (true, ClientStatus::Failed, _) if !self.holder_exited => "has failed, but has a task that has not ended",
-            (true, ClientStatus::Complete, _) if !self.holder_exited => "is over, but has a task that has not ended",
+            (true, ClientStatus::Failed, _) if !self.holder_exited => {
+                "has failed, but has a task that has not ended"
+            }
+            (true, ClientStatus::Complete, _) if !self.holder_exited => {
+                "is over, but has a task that has not ended"
+            }
             (true, ClientStatus::Failed, _) => "has failed",
             (true, ClientStatus::Complete, _) => "has ended",
             (true, _, ClaimState::Unreachable) => "cannot be reached",
@@ -124,27 +140,52 @@ pub(super) struct Claimed<'a> {
 }
 
 /// Every volume, in the order of their keys.
-pub(super) fn derive<'a>(index: &Index<'a>, earlier: &Memory, memory: &mut Memory) -> Vec<Claimed<'a>> {
+pub(super) fn derive<'a>(
+    index: &Index<'a>,
+    earlier: &Memory,
+    memory: &mut Memory,
+) -> Vec<Claimed<'a>> {
     let facts = index.facts;
     // Both maps have one order, so they are walked in step.
     let mut earlier_volumes = earlier.volumes.iter().peekable();
     let claimed = facts.volumes.iter().map(|(key, volume)| {
         while earlier_volumes.next_if(|(other, _)| *other < key).is_some() {}
-        judge_all(index, volume, earlier_volumes.next_if(|(other, _)| *other == key).map(|(_, before)| before))
+        judge_all(
+            index,
+            volume,
+            earlier_volumes
+                .next_if(|(other, _)| *other == key)
+                .map(|(_, before)| before),
+        )
     });
     let claimed: Vec<_> = claimed.collect();
     // What cannot be seen now is not gone.
-    let is_hidden = |key: &Key| facts.may_hide(&Ref::volume(key)) && !facts.volumes.contains_key(key);
+    let is_hidden =
+        |key: &Key| facts.may_hide(&Ref::volume(key)) && !facts.volumes.contains_key(key);
     let hidden = earlier.volumes.iter().filter(|(key, _)| is_hidden(key));
-    let seen = claimed.iter().filter_map(|it| Some((&it.volume.spec.key, it.remembered.as_ref()?)));
-    memory.volumes = hidden.chain(seen).map(|(key, kept)| (key.clone(), kept.clone())).collect();
+    let seen = claimed
+        .iter()
+        .filter_map(|it| Some((&it.volume.spec.key, it.remembered.as_ref()?)));
+    memory.volumes = hidden
+        .chain(seen)
+        .map(|(key, kept)| (key.clone(), kept.clone()))
+        .collect();
     claimed
 }
 
-fn judge_all<'a>(index: &Index, volume: &'a Arc<Volume>, before: Option<&Arc<VolumeMemory>>) -> Claimed<'a> {
+fn judge_all<'a>(
+    index: &Index,
+    volume: &'a Arc<Volume>,
+    before: Option<&Arc<VolumeMemory>>,
+) -> Claimed<'a> {
     let this = Ref::volume(&volume.spec.key);
     let Some(claims) = &volume.claims else {
-        return Claimed { this, volume, claims: Vec::new(), remembered: before.cloned() };
+        return Claimed {
+            this,
+            volume,
+            claims: Vec::new(),
+            remembered: before.cloned(),
+        };
     };
     let (mut judged, mut holders) = (Vec::with_capacity(claims.len()), BTreeMap::new());
     for claim in claims {
@@ -155,18 +196,40 @@ fn judge_all<'a>(index: &Index, volume: &'a Arc<Volume>, before: Option<&Arc<Vol
     }
     judged.sort_by(|a, b| (a.state, &a.allocation).cmp(&(b.state, &b.allocation)));
     let remembered = (!holders.is_empty()).then(|| {
-        let unchanged = || before.filter(|before| before.holders.keys().eq(holders.keys())).map(Arc::as_ref);
-        let retries = judged.iter().any(|claim| claim.state.is_dead()).then(|| retries(index, volume, unchanged()));
+        let unchanged = || {
+            before
+                .filter(|before| before.holders.keys().eq(holders.keys()))
+                .map(Arc::as_ref)
+        };
+        let retries = judged
+            .iter()
+            .any(|claim| claim.state.is_dead())
+            .then(|| retries(index, volume, unchanged()));
         let registration = Some(Registration::of(index, volume));
-        let learned = VolumeMemory { external_id: volume.spec.external_id.clone(), holders, retries, registration };
-        before.filter(|before| ***before == learned).cloned().unwrap_or_else(|| learned.into())
+        let learned = VolumeMemory {
+            external_id: volume.spec.external_id.clone(),
+            holders,
+            retries,
+            registration,
+        };
+        before
+            .filter(|before| ***before == learned)
+            .cloned()
+            .unwrap_or_else(|| learned.into())
     });
-    Claimed { this, volume, claims: judged, remembered }
+    Claimed {
+        this,
+        volume,
+        claims: judged,
+        remembered,
+    }
 }
 
 impl Registration {
     fn of(index: &Index, volume: &Volume) -> Self {
-        let VolumeSpec { plugin, context, .. } = &volume.spec;
+        let VolumeSpec {
+            plugin, context, ..
+        } = &volume.spec;
         Self {
             create_index: volume.create_index,
             plugin: plugin.clone(),
@@ -182,7 +245,9 @@ impl Holder {
         Self {
             job: Some(alloc.job.id.clone()),
             node: Some(alloc.node_ref()),
-            address: index.node(&alloc.node).map_or_else(|| remembered?.address.clone(), |node| node.address.clone()),
+            address: index
+                .node(&alloc.node)
+                .map_or_else(|| remembered?.address.clone(), |node| node.address.clone()),
             status: alloc.client,
             has_live_task: alloc.lingers(),
             created_at: Some(alloc.created_at),
@@ -194,20 +259,34 @@ impl Holder {
     }
 }
 
-fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>) -> (ClaimReport, Holder) {
+fn judge(
+    index: &Index,
+    volume: &Key,
+    claim: &Claim,
+    remembered: Option<&Holder>,
+) -> (ClaimReport, Holder) {
     let clock = index.clock;
-    let alloc = index.allocation(&claim.allocation).filter(|_| !claim.orphaned);
+    let alloc = index
+        .allocation(&claim.allocation)
+        .filter(|_| !claim.orphaned);
     let mut holder = match alloc {
         Some(alloc) => Holder::of(index, alloc, remembered),
         None => remembered.cloned().unwrap_or_default(),
     };
     holder.is_reader = claim.mode == ClaimMode::Read;
     if holder.node.is_none()
-        && let Some(node) = index.hosts.node_of(volume, &claim.allocation).and_then(|id| index.node(id))
+        && let Some(node) = index
+            .hosts
+            .node_of(volume, &claim.allocation)
+            .and_then(|id| index.node(id))
     {
         (holder.node, holder.address) = (Some(node.to_ref()), node.address.clone());
         // An orphan that was never seen alive gets no grace period for having been found.
-        holder.gone_at = clock.now.checked_sub(clock.grace).ok().filter(|_| claim.orphaned);
+        holder.gone_at = clock
+            .now
+            .checked_sub(clock.grace)
+            .ok()
+            .filter(|_| claim.orphaned);
     }
     if claim.orphaned && holder.node.is_some() {
         holder.gone_at.get_or_insert(clock.now);
@@ -216,16 +295,26 @@ fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>
     // Its client is not there to release the claim, so waiting for that is no passing state.
     let is_lost = holder.status == ClientStatus::Lost || holder.has_live_task && alloc.is_some();
     let (state, since) = match (holder.gone_at, alloc) {
-        (Some(at), _) if !is_lost && !clock.has_passed(at, clock.grace) => (ClaimState::Releasing, at),
-        (at, _) if claim.orphaned => (ClaimState::Orphaned, at.unwrap_or_else(|| first_sight("orphaned"))),
+        (Some(at), _) if !is_lost && !clock.has_passed(at, clock.grace) => {
+            (ClaimState::Releasing, at)
+        }
+        (at, _) if claim.orphaned => (
+            ClaimState::Orphaned,
+            at.unwrap_or_else(|| first_sight("orphaned")),
+        ),
         (Some(at), Some(_)) => (ClaimState::Stale, at),
         (None, Some(alloc)) => judge_unended(index, alloc),
         // The volume says that it exists, and we cannot see it.
         (_, None) => (ClaimState::Unreachable, first_sight("unseen")),
     };
     let seen_on = holder.node.as_ref().filter(|_| state != ClaimState::Live);
-    let on_host =
-        seen_on.map(|node| index.hosts.sight(&node.into(), volume, &claim.allocation, since)).unwrap_or_default();
+    let on_host = seen_on
+        .map(|node| {
+            index
+                .hosts
+                .sight(&node.into(), volume, &claim.allocation, since)
+        })
+        .unwrap_or_default();
     let holder_exited = match on_host {
         OnHost::InUse(_) => holder.has_exited() && !state.is_dead(),
         OnHost::Gone => holder.has_exited() || state.is_dead(),
@@ -238,7 +327,10 @@ fn judge(index: &Index, volume: &Key, claim: &Claim, remembered: Option<&Holder>
         mode: claim.mode,
         node: holder.node.clone(),
         address: seen_on.and(holder.address.clone()),
-        job: holder.job.as_ref().map(|job| Ref::job(&Key::new(&volume.namespace, job))),
+        job: holder
+            .job
+            .as_ref()
+            .map(|job| Ref::job(&Key::new(&volume.namespace, job))),
         holder_status: holder.status,
         holder_exists: !claim.orphaned,
         may_be_writing: !state.is_dead(),
@@ -254,7 +346,12 @@ fn judge_unended(index: &Index, alloc: &Allocation) -> (ClaimState, Timestamp) {
     if alloc.client == ClientStatus::Unknown || !index.node_is_ready(&alloc.node) {
         let node_changed = index.node(&alloc.node).and_then(|node| node.status_since);
         let at_latest = node_changed.map_or(alloc.modified_at, |at| at.max(alloc.modified_at));
-        return (ClaimState::Unreachable, index.clock.since(format!("unreachable/{}", alloc.id), Some(at_latest)));
+        return (
+            ClaimState::Unreachable,
+            index
+                .clock
+                .since(format!("unreachable/{}", alloc.id), Some(at_latest)),
+        );
     }
     match index.stop(alloc) {
         Some(stop) if stop.stuck => (ClaimState::Stuck, stop.since),
@@ -265,13 +362,27 @@ fn judge_unended(index: &Index, alloc: &Allocation) -> (ClaimState, Timestamp) {
 
 fn retries(index: &Index, volume: &Volume, unchanged: Option<&VolumeMemory>) -> Retries {
     let (now, modify_index) = (index.clock.now, volume.modify_index);
-    let none = Retries { modify_index, count: 0, first_at: now, last_at: now };
-    let Some(before) = unchanged.and_then(|volume| volume.retries.as_ref()) else { return none };
+    let none = Retries {
+        modify_index,
+        count: 0,
+        first_at: now,
+        last_at: now,
+    };
+    let Some(before) = unchanged.and_then(|volume| volume.retries.as_ref()) else {
+        return none;
+    };
     let ongoing = before.count > 0 && !index.clock.has_passed(before.last_at, RETRY_SILENCE);
     match (before.modify_index != modify_index, ongoing) {
-        (true, true) => Retries { count: before.count + 1, first_at: before.first_at, ..none },
+        (true, true) => Retries {
+            count: before.count + 1,
+            first_at: before.first_at,
+            ..none
+        },
         (true, false) => Retries { count: 1, ..none },
         (false, true) => before.clone(),
-        (false, false) => Retries { count: 0, ..before.clone() },
+        (false, false) => Retries {
+            count: 0,
+            ..before.clone()
+        },
     }
 }

@@ -98,7 +98,9 @@ impl Disk {
     }
 
     pub fn doubts(&self) -> impl Iterator<Item = &DiskUser> {
-        self.writers.iter().filter(|writer| writer.state == UserState::InDoubt)
+        self.writers
+            .iter()
+            .filter(|writer| writer.state == UserState::InDoubt)
     }
 
     /// The writers that count towards an alarm. A mount with no process has a finding of its own.
@@ -108,7 +110,11 @@ impl Disk {
 
     /// Its ID, which is a detail of that volume and only for those who may read the volume.
     pub fn describe(&self, volume: &Ref) -> Sentence {
-        if self.name.is_unknown() { "(unknown)".into() } else { Sentence::detail_of(volume, &self.name.id) }
+        if self.name.is_unknown() {
+            "(unknown)".into()
+        } else {
+            Sentence::detail_of(volume, &self.name.id)
+        }
     }
 
     /// Whether it allows one writer, and has or may have had two.
@@ -121,15 +127,23 @@ impl Disk {
         self.one_writer && (self.writers.len() > 1 || self.overdue_doubts(clock).next().is_some())
     }
 
-    pub(crate) fn overdue_doubts<'a>(&'a self, clock: &'a Clock) -> impl Iterator<Item = &'a DiskUser> {
-        self.doubts().filter(|doubt| clock.has_passed(doubt.since, clock.grace))
+    pub(crate) fn overdue_doubts<'a>(
+        &'a self,
+        clock: &'a Clock,
+    ) -> impl Iterator<Item = &'a DiskUser> {
+        self.doubts()
+            .filter(|doubt| clock.has_passed(doubt.since, clock.grace))
     }
 
     /// Every object by which the disk can be looked up.
     pub(super) fn parties(&self) -> impl Iterator<Item = &Ref> {
         let of_overlaps = self.overlaps.iter().flat_map(|it| it.writer.parties());
-        let of_users = self.users().flat_map(|user| user.parties().chain(&user.volume));
-        of_users.chain(of_overlaps).chain(self.waiting.iter().map(|it| &it.job))
+        let of_users = self
+            .users()
+            .flat_map(|user| user.parties().chain(&user.volume));
+        of_users
+            .chain(of_overlaps)
+            .chain(self.waiting.iter().map(|it| &it.job))
     }
 }
 
@@ -153,7 +167,10 @@ impl DiskUser {
 
     /// Whether a person's word can settle it. Nothing may show that it runs, and Nomad must have given it up.
     pub fn takes_word(&self) -> bool {
-        !self.is_running() && !self.is_left_mounted && !self.is_wanted && self.claim.is_none_or(ClaimState::is_dead)
+        !self.is_running()
+            && !self.is_left_mounted
+            && !self.is_wanted
+            && self.claim.is_none_or(ClaimState::is_dead)
     }
 
     /// Whether a probe sees more of it than Nomad does.
@@ -173,21 +190,39 @@ impl DiskUser {
 
     pub fn tenant(&self) -> Option<Tenant> {
         let (job, node, address) = (self.job.clone(), self.node.clone(), self.address.clone());
-        Some(Tenant { allocation: self.vouchee()?.clone(), job, node, address, since: Some(self.since) })
+        Some(Tenant {
+            allocation: self.vouchee()?.clone(),
+            job,
+            node,
+            address,
+            since: Some(self.since),
+        })
     }
 
     /// "allocation 8cafab90 of postgres on app-1"
     pub fn describe(&self) -> Sentence {
-        self.tenant().map_or("a writer that you may not read".into(), |tenant| tenant.describe())
+        self.tenant()
+            .map_or("a writer that you may not read".into(), |tenant| {
+                tenant.describe()
+            })
     }
 
     /// A whole sentence that says why nothing may count on it being gone.
     pub fn still_there(&self) -> Sentence {
-        let disk = self.volume.as_ref().map_or("the disk".into(), Sentence::from);
+        let disk = self
+            .volume
+            .as_ref()
+            .map_or("the disk".into(), Sentence::from);
         match self.state {
-            _ if self.is_only_a_mount() => say!("{} is still mounted for {}.", disk, self.describe()),
+            _ if self.is_only_a_mount() => {
+                say!("{} is still mounted for {}.", disk, self.describe())
+            }
             UserState::Running => say!("{} is still in use by {}.", disk, self.describe()),
-            UserState::InDoubt => say!("Nobody saw {} stop, so it may still be writing to {}.", self.describe(), disk),
+            UserState::InDoubt => say!(
+                "Nobody saw {} stop, so it may still be writing to {}.",
+                self.describe(),
+                disk
+            ),
         }
     }
 }

@@ -5,21 +5,38 @@ use crate::facts::{Gap, Scope, Source};
 use crate::names::{Kind, Ref};
 
 /// What it takes to know who holds which claim, and which instance serves it.
-const CLAIM_FACTS: &[Source] = &[Source::Volumes, Source::Allocations, Source::Nodes, Source::Plugins, Source::Jobs];
+const CLAIM_FACTS: &[Source] = &[
+    Source::Volumes,
+    Source::Allocations,
+    Source::Nodes,
+    Source::Plugins,
+    Source::Jobs,
+];
 
 impl State {
     /// The gaps that leave it unknown who holds a claim on the object, or through it.
     pub fn doubts_about<'a>(&'a self, object: &'a Ref) -> impl Iterator<Item = &'a Gap> {
-        self.facts.gaps_in(CLAIM_FACTS).filter(|gap| self.bears_on(gap, object))
+        self.facts
+            .gaps_in(CLAIM_FACTS)
+            .filter(|gap| self.bears_on(gap, object))
     }
 
     pub fn bears_on(&self, gap: &Gap, object: &Ref) -> bool {
-        let Scope::Object(unread) = &gap.scope else { return true };
+        let Scope::Object(unread) = &gap.scope else {
+            return true;
+        };
         let node = || self.nodes.get(object);
         let runs = |plugin: &Ref| match object.kind {
-            Kind::Node => node().is_some_and(|node| node.plugins.iter().any(|hosted| hosted.plugin == *plugin)),
-            Kind::Job => self.jobs.get(object).is_some_and(|job| job.plugins.contains(plugin)),
-            Kind::Allocation => self.allocations.get(object).is_some_and(|alloc| alloc.plugins.contains(plugin)),
+            Kind::Node => node()
+                .is_some_and(|node| node.plugins.iter().any(|hosted| hosted.plugin == *plugin)),
+            Kind::Job => self
+                .jobs
+                .get(object)
+                .is_some_and(|job| job.plugins.contains(plugin)),
+            Kind::Allocation => self
+                .allocations
+                .get(object)
+                .is_some_and(|alloc| alloc.plugins.contains(plugin)),
             Kind::Plugin => plugin == object,
             Kind::Volume => false,
         };
@@ -30,13 +47,18 @@ impl State {
             Kind::Plugin => None,
             Kind::Volume => Some(std::slice::from_ref(object)),
         };
-        let mut used = used.into_iter().flatten().filter_map(|volume| self.volumes.get(volume));
+        let mut used = used
+            .into_iter()
+            .flatten()
+            .filter_map(|volume| self.volumes.get(volume));
         match (unread.kind, self.volumes.get(unread)) {
             (Kind::Plugin, _) => runs(unread) || used.any(|volume| volume.plugin == *unread),
             (_, Some(volume)) if object.kind == Kind::Node => {
                 volume.may_hide_claim_on(&object.into(), runs(&volume.plugin))
             }
-            (_, Some(volume)) => runs(&volume.plugin) || used.any(|it| it.disk.volumes.contains(&volume.this)),
+            (_, Some(volume)) => {
+                runs(&volume.plugin) || used.any(|it| it.disk.volumes.contains(&volume.this))
+            }
             // An unread job or allocation could be anything.
             (_, None) => true,
         }

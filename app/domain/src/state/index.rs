@@ -8,7 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::hosts::Hosts;
 use crate::clock::Clock;
-use crate::facts::{Allocation, ClientStatus, Evaluation, Facts, Group, Job, Node, NodeStatus, Scope, Source};
+use crate::facts::{
+    Allocation, ClientStatus, Evaluation, Facts, Group, Job, Node, NodeStatus, Scope, Source,
+};
 use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::table::{HashMap, HashSet};
 
@@ -45,22 +47,36 @@ pub(crate) struct Stop {
 impl<'a> Index<'a> {
     pub fn new(facts: &'a Facts, clock: &'a Clock<'a>) -> Self {
         let mut by_job = HashMap::<_, Vec<&Allocation>>::default();
-        facts.allocations.values().for_each(|alloc| by_job.entry(&alloc.job).or_default().push(alloc));
+        facts
+            .allocations
+            .values()
+            .for_each(|alloc| by_job.entry(&alloc.job).or_default().push(alloc));
         let mut predecessors = HashMap::default();
         for of_job in by_job.values_mut() {
             of_job.sort_by_key(|alloc| alloc.create_index);
             let mut latest = HashMap::with_capacity_and_hasher(of_job.len(), Default::default());
             for alloc in of_job.iter().copied() {
-                predecessors.extend(latest.insert(alloc.slot(), alloc).map(|earlier| (&alloc.id, earlier)));
+                predecessors.extend(
+                    latest
+                        .insert(alloc.slot(), alloc)
+                        .map(|earlier| (&alloc.id, earlier)),
+                );
             }
         }
         let allocations_by_job = by_job.into_iter().collect();
         let mut evaluations_by_job = BTreeMap::<_, Vec<_>>::new();
         for evaluation in facts.evaluations.values() {
-            evaluations_by_job.entry(&evaluation.job).or_default().push(&**evaluation);
+            evaluations_by_job
+                .entry(&evaluation.job)
+                .or_default()
+                .push(&**evaluation);
         }
         let replaced = predecessors.values().map(|earlier| &earlier.id).collect();
-        let allocations = facts.allocations.iter().map(|(id, alloc)| (id, &**alloc)).collect();
+        let allocations = facts
+            .allocations
+            .iter()
+            .map(|(id, alloc)| (id, &**alloc))
+            .collect();
         let nodes = facts.nodes.iter().map(|(id, node)| (id, &**node)).collect();
         let (unfinished, earlier_runs, by_node, placed) = Default::default();
         Self {
@@ -85,32 +101,50 @@ impl<'a> Index<'a> {
     /// Only the last of a template's finished runs counts, and not once a later one has got its volumes.
     fn with_runs(mut self) -> Self {
         let mut families = HashMap::<_, Vec<&Job>>::default();
-        for job in
-            self.facts.jobs.values().filter(|job| job.kind.is_batch() && !job.template && !job.groups().is_empty())
+        for job in self
+            .facts
+            .jobs
+            .values()
+            .filter(|job| job.kind.is_batch() && !job.template && !job.groups().is_empty())
         {
             families.entry(job.family()).or_default().push(job);
         }
         for runs in families.values_mut() {
             runs.sort_by_key(|job| job.create_index);
-            self.earlier_runs.extend(runs.windows(2).map(|pair| (&pair[1].key, pair[0])));
-            let has_mounted = |job: &Job| self.allocations_of(&job.key).iter().any(|it| it.got_its_volumes());
-            let last = runs.iter().rfind(|job| !job.wants_to_run() || has_mounted(job));
-            let missed = last.filter(|job| !job.wants_to_run() && !job.stopped && self.missed_its_volumes(job));
+            self.earlier_runs
+                .extend(runs.windows(2).map(|pair| (&pair[1].key, pair[0])));
+            let has_mounted = |job: &Job| {
+                self.allocations_of(&job.key)
+                    .iter()
+                    .any(|it| it.got_its_volumes())
+            };
+            let last = runs
+                .iter()
+                .rfind(|job| !job.wants_to_run() || has_mounted(job));
+            let missed = last
+                .filter(|job| !job.wants_to_run() && !job.stopped && self.missed_its_volumes(job));
             self.unfinished.extend(missed.map(|job| &job.key));
         }
         self
     }
 
     fn missed_its_volumes(&self, job: &Job) -> bool {
-        let current: Vec<_> =
-            self.allocations_of(&job.key).iter().filter(|it| job.has_version(it.job_version)).collect();
-        current.iter().any(|alloc| alloc.mount_failure().is_some() && !self.is_replaced(alloc))
+        let current: Vec<_> = self
+            .allocations_of(&job.key)
+            .iter()
+            .filter(|it| job.has_version(it.job_version))
+            .collect();
+        current
+            .iter()
+            .any(|alloc| alloc.mount_failure().is_some() && !self.is_replaced(alloc))
             || current.is_empty() && job.groups().iter().any(|group| self.is_refused(job, group))
     }
 
     /// Whether the scheduler's last word was that the group cannot have its volumes.
     fn is_refused(&self, job: &Job, group: &Group) -> bool {
-        let failure = self.evaluation_of(&job.key).and_then(|it| it.failures.get(&group.name));
+        let failure = self
+            .evaluation_of(&job.key)
+            .and_then(|it| it.failures.get(&group.name));
         failure.is_some_and(|it| !it.csi_reasons.is_empty())
     }
 
@@ -121,7 +155,9 @@ impl<'a> Index<'a> {
 
     /// The job, then the run of its template before it, and so on.
     pub fn runs(&self, job: &'a Job) -> impl Iterator<Item = &'a Job> {
-        std::iter::successors(Some(job), |later| self.earlier_runs.get(&later.key).copied())
+        std::iter::successors(Some(job), |later| {
+            self.earlier_runs.get(&later.key).copied()
+        })
     }
 
     pub fn allocation(&self, id: impl Into<AllocationId>) -> Option<&'a Allocation> {
@@ -156,43 +192,64 @@ impl<'a> Index<'a> {
 
     /// The allocation, then the one that it replaced, and so on.
     pub fn attempts<'b>(&'b self, alloc: &'b Allocation) -> impl Iterator<Item = &'b Allocation> {
-        std::iter::successors(Some(alloc), |later| self.predecessors.get(&later.id).copied())
+        std::iter::successors(Some(alloc), |later| {
+            self.predecessors.get(&later.id).copied()
+        })
     }
 
     /// The job that the allocation belongs to, unless that was purged and its ID used again.
     pub fn job_of(&self, alloc: &Allocation) -> Option<&'a Job> {
-        self.facts.jobs.get(&alloc.job).map(|job| &**job).filter(|job| job.create_index <= alloc.create_index)
+        self.facts
+            .jobs
+            .get(&alloc.job)
+            .map(|job| &**job)
+            .filter(|job| job.create_index <= alloc.create_index)
     }
 
     /// Whether Nomad still means it to run. A failed allocation stays desired `run` even after its job stops.
     pub fn is_owed(&self, alloc: &Allocation) -> bool {
-        let has_left =
-            || self.node(&alloc.node).is_some_and(|node| node.is_drained() || node.status == NodeStatus::Down);
+        let has_left = || {
+            self.node(&alloc.node)
+                .is_some_and(|node| node.is_drained() || node.status == NodeStatus::Down)
+        };
         let abandoned = |job: &Job| {
             !job.has_version(alloc.job_version)
                 || self.is_replaced(alloc)
                 || alloc.job_kind.runs_per_node() && has_left()
         };
         alloc.is_wanted()
-            && self.job_of(alloc).is_some_and(|job| self.is_due(job) && !(alloc.client.is_terminal() && abandoned(job)))
+            && self.job_of(alloc).is_some_and(|job| {
+                self.is_due(job) && !(alloc.client.is_terminal() && abandoned(job))
+            })
     }
 
     /// A node's events name no namespace, so they may be about another volume of that ID that it was asked for.
     pub fn has_namesake_on(&self, volume: &Key, node: &NodeId) -> bool {
         let by_node = self.by_node.get_or_init(|| {
             let mut by_node = HashMap::<_, Vec<_>>::default();
-            self.facts.allocations.values().for_each(|it| by_node.entry(it.node.clone()).or_default().push(it.clone()));
+            self.facts
+                .allocations
+                .values()
+                .for_each(|it| by_node.entry(it.node.clone()).or_default().push(it.clone()));
             by_node
         });
-        let mut there = by_node.get(node).into_iter().flatten().filter(|it| it.job.namespace != volume.namespace);
+        let mut there = by_node
+            .get(node)
+            .into_iter()
+            .flatten()
+            .filter(|it| it.job.namespace != volume.namespace);
         there.any(|alloc| alloc.volumes().any(|(key, _)| key.id == volume.id))
     }
 
     /// A time by which Nomad had written all up to that index.
     pub fn first_placed_after(&self, index: u64) -> Option<Timestamp> {
         let placed = self.placed.get_or_init(|| {
-            let mut placed: Vec<_> =
-                self.facts.allocations.values().map(|it| (it.create_index, it.created_at)).collect();
+            let mut placed: Vec<_> = self
+                .facts
+                .allocations
+                .values()
+                .map(|it| (it.create_index, it.created_at))
+                .collect();
             placed.sort_unstable();
             placed.iter_mut().rfold(Timestamp::MAX, |later, (_, at)| {
                 *at = later.min(*at);
@@ -200,7 +257,9 @@ impl<'a> Index<'a> {
             });
             placed
         });
-        placed.get(placed.partition_point(|(created, _)| *created <= index)).map(|(_, at)| *at)
+        placed
+            .get(placed.partition_point(|(created, _)| *created <= index))
+            .map(|(_, at)| *at)
     }
 
     // These answer as their namesakes in `Facts` do. An archive can have a gap for every volume, and every row asks.
@@ -209,7 +268,9 @@ impl<'a> Index<'a> {
     }
 
     pub fn lacks(&self, sources: &[Source]) -> bool {
-        sources.iter().any(|source| self.has_gap(&Scope::List(*source)))
+        sources
+            .iter()
+            .any(|source| self.has_gap(&Scope::List(*source)))
     }
 
     pub fn is_blind_to(&self, namespace: &Name) -> bool {
@@ -225,25 +286,45 @@ impl<'a> Index<'a> {
         if !self.is_due(job) {
             return 0;
         }
-        let of_group = self.allocations_of(&job.key).iter().filter(|alloc| alloc.group_name == group.name);
+        let of_group = self
+            .allocations_of(&job.key)
+            .iter()
+            .filter(|alloc| alloc.group_name == group.name);
         let batch = job.kind.is_batch();
         let finished = |alloc: &Allocation| batch && alloc.client == ClientStatus::Complete;
         if job.kind.runs_per_node() {
             let owed: Vec<_> = of_group.filter(|alloc| self.is_owed(alloc)).collect();
             // Nomad counts no node that it has ruled out, so a job that is refused everywhere seems to want nothing.
             let at_least = usize::from(owed.is_empty() && self.is_refused(job, group));
-            at_least.max(job.queued_in(group) + owed.iter().filter(|alloc| !finished(alloc)).count())
+            at_least
+                .max(job.queued_in(group) + owed.iter().filter(|alloc| !finished(alloc)).count())
         } else {
-            group.count.saturating_sub(of_group.filter(|alloc| finished(alloc) && self.is_owed(alloc)).count())
+            group.count.saturating_sub(
+                of_group
+                    .filter(|alloc| finished(alloc) && self.is_owed(alloc))
+                    .count(),
+            )
         }
     }
 
     pub fn ended_at(&self, alloc: &Allocation) -> Option<Timestamp> {
         // A lost allocation has no last event, and its modify time keeps moving after the loss.
-        let by_its_client = alloc.events.last().map(|event| alloc.bounded(event.at)).filter(|_| alloc.has_exited());
-        let since = || self.clock.since(format!("ended/{}", alloc.id), Some(alloc.modified_at));
+        let by_its_client = alloc
+            .events
+            .last()
+            .map(|event| alloc.bounded(event.at))
+            .filter(|_| alloc.has_exited());
+        let since = || {
+            self.clock
+                .since(format!("ended/{}", alloc.id), Some(alloc.modified_at))
+        };
         // Nomad never marks lost what it already counts as over.
-        let is_lost = || alloc.lingers() && self.node(&alloc.node).is_none_or(|node| node.status == NodeStatus::Down);
+        let is_lost = || {
+            alloc.lingers()
+                && self
+                    .node(&alloc.node)
+                    .is_none_or(|node| node.status == NodeStatus::Down)
+        };
         (alloc.has_ended() || is_lost()).then(|| by_its_client.unwrap_or_else(since))
     }
 
@@ -251,21 +332,38 @@ impl<'a> Index<'a> {
         if alloc.is_wanted() && !alloc.lingers() || alloc.has_ended() {
             return None;
         }
-        let signalled = alloc.last_event("Killing").map_or(alloc.modified_at, |event| alloc.bounded(event.at));
-        let since = self.clock.since(format!("stopping/{}", alloc.id), Some(signalled));
+        let signalled = alloc
+            .last_event("Killing")
+            .map_or(alloc.modified_at, |event| alloc.bounded(event.at));
+        let since = self
+            .clock
+            .since(format!("stopping/{}", alloc.id), Some(signalled));
         // Without the spec there is no telling how long a clean stop may take.
-        let allowed =
-            alloc.group.as_ref().and_then(|group| group.stop_time).map(|it| it.saturating_add(self.clock.grace));
-        Some(Stop { since, stuck: allowed.is_some_and(|allowed| self.clock.has_passed(since, allowed)) })
+        let allowed = alloc
+            .group
+            .as_ref()
+            .and_then(|group| group.stop_time)
+            .map(|it| it.saturating_add(self.clock.grace));
+        Some(Stop {
+            since,
+            stuck: allowed.is_some_and(|allowed| self.clock.has_passed(since, allowed)),
+        })
     }
 
     /// The first of the failures that it and the attempts before it have not recovered from.
     pub fn failing_since(&self, alloc: &Allocation) -> Option<Timestamp> {
-        let attempts = self.attempts(alloc).take_while(|it| it.id == alloc.id || it.client == ClientStatus::Failed);
+        let attempts = self
+            .attempts(alloc)
+            .take_while(|it| it.id == alloc.id || it.client == ClientStatus::Failed);
         let (mut since, mut came_up) = (None, true);
         // The events are read backwards, so this is whether the plugin passed its probe after the one at hand.
         let mut has_recovered = false;
-        for (at, event) in attempts.flat_map(|it| it.events.iter().rev().map(|event| (it.bounded(event.at), event))) {
+        for (at, event) in attempts.flat_map(|it| {
+            it.events
+                .iter()
+                .rev()
+                .map(|event| (it.bounded(event.at), event))
+        }) {
             if has_recovered && event.kind == "Plugin became unhealthy" {
                 return since;
             }
@@ -274,7 +372,10 @@ impl<'a> Index<'a> {
             match &*event.kind {
                 // However long a plugin ran, it had not recovered if its health timeout ended that run.
                 "Plugin became unhealthy" => came_up = false,
-                "Started" if came_up && since.unwrap_or(self.clock.now).duration_since(at) >= RECOVERED => {
+                "Started"
+                    if came_up
+                        && since.unwrap_or(self.clock.now).duration_since(at) >= RECOVERED =>
+                {
                     return since;
                 }
                 "Started" | "Plugin became healthy" => came_up = true,
@@ -282,14 +383,28 @@ impl<'a> Index<'a> {
             }
         }
         // Nomad keeps a task's last ten events. A loop that fills them has no known start, so a first look counts it as old.
-        let starts = alloc.events.iter().filter(|event| event.kind == "Started").count();
-        let assumed = self.clock.assumed_start().filter(|_| starts > 1 && alloc.last_event("Received").is_none());
+        let starts = alloc
+            .events
+            .iter()
+            .filter(|event| event.kind == "Started")
+            .count();
+        let assumed = self
+            .clock
+            .assumed_start()
+            .filter(|_| starts > 1 && alloc.last_event("Received").is_none());
         since.map(|since| assumed.map_or(since, |old| old.min(since)))
     }
 
     /// When it last changed in a way that matters.
     pub fn changed_at(&self, alloc: &Allocation) -> Timestamp {
-        let last_event = || alloc.events.last().map_or(alloc.created_at, |event| event.at);
-        self.ended_at(alloc).or_else(|| self.stop(alloc).map(|stop| stop.since)).unwrap_or_else(last_event)
+        let last_event = || {
+            alloc
+                .events
+                .last()
+                .map_or(alloc.created_at, |event| event.at)
+        };
+        self.ended_at(alloc)
+            .or_else(|| self.stop(alloc).map(|stop| stop.since))
+            .unwrap_or_else(last_event)
     }
 }

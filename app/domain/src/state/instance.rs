@@ -89,7 +89,11 @@ impl Instance {
             allocation: None,
             job,
             health: Health::Down,
-            state: if node.status == NodeStatus::Down { InstanceState::NodeDown } else { InstanceState::Missing },
+            state: if node.status == NodeStatus::Down {
+                InstanceState::NodeDown
+            } else {
+                InstanceState::Missing
+            },
             since: None,
             message: None,
             expected: node.status != NodeStatus::Down,
@@ -114,32 +118,63 @@ impl Instance {
             (NodeStatus::Down, ..) | (_, ClientStatus::Lost, _) => NodeDown,
             (_, ClientStatus::Failed, _) => Failed,
             (_, ClientStatus::Complete, _) => Exited,
-            (status, client, _) if status != NodeStatus::Ready || client == ClientStatus::Unknown => Unreachable,
+            (status, client, _)
+                if status != NodeStatus::Ready || client == ClientStatus::Unknown =>
+            {
+                Unreachable
+            }
             (.., Some(stop)) if stop.stuck => Stuck,
             (.., Some(_)) => Stopping,
             (_, ClientStatus::Pending, _) => Starting,
-            _ => own.map_or(Unregistered, |own| if own.healthy { Serving } else { Unhealthy }),
+            _ => own.map_or(
+                Unregistered,
+                |own| if own.healthy { Serving } else { Unhealthy },
+            ),
         };
         let changed_at = Some(index.changed_at(alloc));
         // In a crash loop the newest allocation has not failed yet, and the one before it says why it will.
-        let crashed =
-            index.attempts(alloc).nth(1).filter(|earlier| state == Starting && earlier.client == ClientStatus::Failed);
-        let earlier_trouble = || Some(format!("The attempt before it: {}", crashed?.trouble()?.message));
-        let trouble = || alloc.trouble().map(|event| event.message.clone()).or_else(earlier_trouble);
+        let crashed = index
+            .attempts(alloc)
+            .nth(1)
+            .filter(|earlier| state == Starting && earlier.client == ClientStatus::Failed);
+        let earlier_trouble = || {
+            Some(format!(
+                "The attempt before it: {}",
+                crashed?.trouble()?.message
+            ))
+        };
+        let trouble = || {
+            alloc
+                .trouble()
+                .map(|event| event.message.clone())
+                .or_else(earlier_trouble)
+        };
         let (since, message) = match state {
-            Unhealthy => (changed_at.max(own.and_then(|own| own.updated_at)), own.map(|own| own.description.clone())),
-            Unreachable | NodeDown => (changed_at.max(node.and_then(|node| node.status_since)), None),
+            Unhealthy => (
+                changed_at.max(own.and_then(|own| own.updated_at)),
+                own.map(|own| own.description.clone()),
+            ),
+            Unreachable | NodeDown => (
+                changed_at.max(node.and_then(|node| node.status_since)),
+                None,
+            ),
             // Before 1.11, submitting a job drops the fingerprints of its running allocations.
-            Unregistered => (changed_at.max(index.job_of(alloc).and_then(|job| job.submitted_at)), trouble()),
+            Unregistered => (
+                changed_at.max(index.job_of(alloc).and_then(|job| job.submitted_at)),
+                trouble(),
+            ),
             Serving => (alloc.last_event("Started").map(|event| event.at), None),
             _ => (changed_at, trouble()),
         };
-        let failing_since =
-            matches!(state, Starting | Unregistered | Unhealthy | Failed).then(|| index.failing_since(alloc)).flatten();
+        let failing_since = matches!(state, Starting | Unregistered | Unhealthy | Failed)
+            .then(|| index.failing_since(alloc))
+            .flatten();
         // Within one run the fingerprint dates a failing probe. Task events come from another poll, which can miss a recovery.
-        let started_at = alloc.last_event("Started").map(|event| alloc.bounded(event.at));
-        let failing_since =
-            failing_since.filter(|at| state != Unhealthy || started_at.is_none_or(|start| *at <= start));
+        let started_at = alloc
+            .last_event("Started")
+            .map(|event| alloc.bounded(event.at));
+        let failing_since = failing_since
+            .filter(|at| state != Unhealthy || started_at.is_none_or(|start| *at <= start));
         let began = index
             .job_of(alloc)
             .and_then(|job| job.submitted_at)
@@ -157,10 +192,13 @@ impl Instance {
                 _ if is_coming_up => Health::Degraded,
                 _ => Health::Down,
             },
-            expected: index.is_owed(alloc) && matches!(status, NodeStatus::Ready | NodeStatus::Disconnected),
+            expected: index.is_owed(alloc)
+                && matches!(status, NodeStatus::Ready | NodeStatus::Disconnected),
             running: matches!(alloc.client, ClientStatus::Running | ClientStatus::Unknown),
             per_node: alloc.job_kind.runs_per_node(),
-            version: own.map(|own| own.driver.version.clone()).filter(|it| !it.is_empty()),
+            version: own
+                .map(|own| own.driver.version.clone())
+                .filter(|it| !it.is_empty()),
             job_version: Some(alloc.job_version),
             max_volumes: own.and_then(|own| own.max_volumes),
             topology: own.map(|own| own.topology.clone()).unwrap_or_default(),
@@ -180,7 +218,9 @@ mod tests {
     fn restart<'a>(scene: &'a mut Scene, seconds_ago: &[i64]) -> &'a mut Scene {
         scene.fingerprint(Role::Node, "n1").allocation = "old".into();
         seconds_ago.iter().fold(scene, |s, at| {
-            s.event("a1", "Terminated", *at).event("a1", "Started", *at).set("a1", Run, Running, *at)
+            s.event("a1", "Terminated", *at)
+                .event("a1", "Started", *at)
+                .set("a1", Run, Running, *at)
         })
     }
 
@@ -189,7 +229,8 @@ mod tests {
         let outline = |s: &Scene| {
             let report = s.report();
             let there = node("n1");
-            let age = |it: &super::Instance| it.since.map_or(0, |at| ago(0).duration_since(at).as_secs());
+            let age =
+                |it: &super::Instance| it.since.map_or(0, |at| ago(0).duration_since(at).as_secs());
             joined(
                 report
                     .plugins

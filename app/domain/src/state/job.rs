@@ -57,16 +57,27 @@ pub(super) fn derive(
     before: &Table<JobReport>,
 ) -> Table<JobReport> {
     let facts = index.facts;
-    let about_csi =
-        facts.jobs.values().filter(|job| job.spec.is_none() || !job.groups().is_empty()).map(|job| &job.key);
-    let keys: BTreeSet<&Key> = about_csi.chain(index.allocations_by_job.keys().copied()).collect();
+    let about_csi = facts
+        .jobs
+        .values()
+        .filter(|job| job.spec.is_none() || !job.groups().is_empty())
+        .map(|job| &job.key);
+    let keys: BTreeSet<&Key> = about_csi
+        .chain(index.allocations_by_job.keys().copied())
+        .collect();
     let reports = keys.into_iter().filter_map(|key| {
-        let own: Vec<_> =
-            index.allocations_of(key).iter().rev().filter_map(|alloc| allocations.get(&alloc.to_ref())).collect();
+        let own: Vec<_> = index
+            .allocations_of(key)
+            .iter()
+            .rev()
+            .filter_map(|alloc| allocations.get(&alloc.to_ref()))
+            .collect();
         let job = facts.jobs.get(key).map(|job| &**job);
         let matters = job.is_some() || own.iter().any(|alloc| alloc.health != Health::Stopped);
         let mut report = matters.then(|| report(index, key, job, &own, volumes))?;
-        report.health = ceilings.get(&report.this).map_or(report.health, |ceiling| report.health.min(*ceiling));
+        report.health = ceilings
+            .get(&report.this)
+            .map_or(report.health, |ceiling| report.health.min(*ceiling));
         Some(report)
     });
     before.followed_by(reports)
@@ -80,16 +91,29 @@ fn report(
     volumes: &Table<VolumeReport>,
 ) -> JobReport {
     let (mut running, mut wanted, mut asked, mut waiting_for) = (0, 0, Vec::new(), Vec::new());
-    for (job, group) in job.into_iter().flat_map(|job| job.groups().iter().map(move |group| (job, group))) {
-        let of_group = || own.iter().filter(|alloc| alloc.facts.group_name == group.name);
-        let up: Vec<_> = of_group().filter(|alloc| alloc.phase == Phase::Running).collect();
+    for (job, group) in job
+        .into_iter()
+        .flat_map(|job| job.groups().iter().map(move |group| (job, group)))
+    {
+        let of_group = || {
+            own.iter()
+                .filter(|alloc| alloc.facts.group_name == group.name)
+        };
+        let up: Vec<_> = of_group()
+            .filter(|alloc| alloc.phase == Phase::Running)
+            .collect();
         let needed = index.wanted(job, group);
         running += up.len().min(needed);
         wanted += needed;
         for request in &group.volumes {
-            let ids = request.ids(group.count).map(|id| Ref::volume(&Key::new(&key.namespace, id)));
-            let in_use: BTreeSet<_> =
-                up.iter().flat_map(|alloc| &alloc.volumes).filter(|_| request.per_alloc).collect();
+            let ids = request
+                .ids(group.count)
+                .map(|id| Ref::volume(&Key::new(&key.namespace, id)));
+            let in_use: BTreeSet<_> = up
+                .iter()
+                .flat_map(|alloc| &alloc.volumes)
+                .filter(|_| request.per_alloc)
+                .collect();
             for volume in ids {
                 if up.len() < needed && !in_use.contains(&volume) {
                     waiting_for.push(volume.clone());
@@ -97,28 +121,48 @@ fn report(
                 asked.push(volume);
             }
         }
-        waiting_for
-            .extend(of_group().filter(|alloc| alloc.phase == Phase::Pending).flat_map(|alloc| alloc.volumes.clone()));
+        waiting_for.extend(
+            of_group()
+                .filter(|alloc| alloc.phase == Phase::Pending)
+                .flat_map(|alloc| alloc.volumes.clone()),
+        );
     }
     let unended = || own.iter().filter(|alloc| !alloc.phase.has_ended());
-    let worst = unended().map(|alloc| alloc.health).min().unwrap_or(Health::Healthy);
+    let worst = unended()
+        .map(|alloc| alloc.health)
+        .min()
+        .unwrap_or(Health::Healthy);
     let unreadable = index.lacks(&[Source::Jobs, Source::Allocations, Source::Nodes])
         || index.is_blind_to(&key.namespace)
         || job.is_some_and(|job| job.spec.is_none());
     let holds_dead_claim = || {
-        own.iter().flat_map(|alloc| &alloc.volumes).filter_map(|it| volumes.get(it)).flat_map(VolumeReport::dead_claims)
+        own.iter()
+            .flat_map(|alloc| &alloc.volumes)
+            .filter_map(|it| volumes.get(it))
+            .flat_map(VolumeReport::dead_claims)
     };
     let is_stalled_elsewhere = || {
-        let is_free = |volume: &Ref| volumes.get(volume).is_some_and(|it| it.health == Health::Healthy);
+        let is_free = |volume: &Ref| {
+            volumes
+                .get(volume)
+                .is_some_and(|it| it.health == Health::Healthy)
+        };
         !asked.is_empty() && asked.iter().all(is_free) && has_other_trouble(index, key, own)
     };
     let health = match () {
         () if unreadable || worst == Health::Unknown => Health::Unknown,
         () if wanted == 0 && unended().next().is_none() => {
             let left_a_claim = holds_dead_claim().any(|claim| claim.job == Some(Ref::job(key)));
-            if left_a_claim { Health::Degraded } else { Health::Stopped }
+            if left_a_claim {
+                Health::Degraded
+            } else {
+                Health::Stopped
+            }
         }
-        () if wanted > 0 && !unended().any(|alloc| alloc.phase == Phase::Running && alloc.health != Health::Down) => {
+        () if wanted > 0
+            && !unended()
+                .any(|alloc| alloc.phase == Phase::Running && alloc.health != Health::Down) =>
+        {
             if is_stalled_elsewhere() {
                 Health::Degraded
             } else {
@@ -128,20 +172,45 @@ fn report(
         () if wanted == 0 || running < wanted || worst != Health::Healthy => Health::Degraded,
         () => Health::Healthy,
     };
-    let declared =
-        job.into_iter().flat_map(Job::groups).flat_map(|group| &group.plugins).map(|task| Ref::plugin(&task.plugin));
+    let declared = job
+        .into_iter()
+        .flat_map(Job::groups)
+        .flat_map(|group| &group.plugins)
+        .map(|task| Ref::plugin(&task.plugin));
     JobReport {
         this: Ref::job(key),
-        job_kind: job.map(|job| job.kind).or(own.first().map(|alloc| alloc.facts.job_kind)).unwrap_or_default(),
-        status: job.map_or(JobStatus::Purged, |job| if job.stopped { JobStatus::Stopped } else { job.status.clone() }),
-        version: job.and_then(|job| job.spec.as_ref()).map(|spec| spec.version),
+        job_kind: job
+            .map(|job| job.kind)
+            .or(own.first().map(|alloc| alloc.facts.job_kind))
+            .unwrap_or_default(),
+        status: job.map_or(JobStatus::Purged, |job| {
+            if job.stopped {
+                JobStatus::Stopped
+            } else {
+                job.status.clone()
+            }
+        }),
+        version: job
+            .and_then(|job| job.spec.as_ref())
+            .map(|spec| spec.version),
         submitted_at: job.and_then(|job| job.submitted_at),
         plugins: Ref::distinct(declared.chain(unended().flat_map(|alloc| alloc.plugins.clone()))),
-        volumes: Ref::distinct(asked.into_iter().chain(unended().flat_map(|alloc| alloc.volumes.clone()))),
-        stuck: own.iter().filter(|alloc| alloc.phase == Phase::Stuck).count(),
+        volumes: Ref::distinct(
+            asked
+                .into_iter()
+                .chain(unended().flat_map(|alloc| alloc.volumes.clone())),
+        ),
+        stuck: own
+            .iter()
+            .filter(|alloc| alloc.phase == Phase::Stuck)
+            .count(),
         given_up: own
             .iter()
-            .filter(|alloc| alloc.phase == Phase::Failed && is_final(&alloc.facts) && index.is_owed(&alloc.facts))
+            .filter(|alloc| {
+                alloc.phase == Phase::Failed
+                    && is_final(&alloc.facts)
+                    && index.is_owed(&alloc.facts)
+            })
             .count(),
         waiting_for: Ref::distinct(waiting_for),
         allocations: own.iter().map(|alloc| alloc.this.clone()).collect(),
@@ -153,17 +222,24 @@ fn report(
 
 fn is_final(alloc: &Allocation) -> bool {
     alloc.job_kind == JobKind::Sysbatch
-        || !alloc.job_kind.runs_per_node() && alloc.group.as_ref().is_some_and(|it| it.never_rescheduled)
+        || !alloc.job_kind.runs_per_node()
+            && alloc.group.as_ref().is_some_and(|it| it.never_rescheduled)
 }
 
 /// Whether Nomad's own words show that storage is not what keeps the job from running.
 fn has_other_trouble(index: &Index, key: &Key, own: &[&AllocationReport]) -> bool {
-    let mut failures = index.evaluation_of(key).into_iter().flat_map(|it| it.failures.values()).peekable();
+    let mut failures = index
+        .evaluation_of(key)
+        .into_iter()
+        .flat_map(|it| it.failures.values())
+        .peekable();
     let placed = own.iter().any(|alloc| !alloc.phase.has_ended());
     if failures.peek().is_some() && !placed {
-        return failures.all(|failure| failure.csi_reasons.is_empty() || failure.nodes_exhausted > 0);
+        return failures
+            .all(|failure| failure.csi_reasons.is_empty() || failure.nodes_exhausted > 0);
     }
-    own.first().is_some_and(|newest| newest.facts.got_its_volumes() && newest.health != Health::Down)
+    own.first()
+        .is_some_and(|newest| newest.facts.got_its_volumes() && newest.health != Health::Down)
 }
 
 #[cfg(test)]
@@ -184,9 +260,18 @@ mod tests {
             ),
             None => "absent".into(),
         };
-        let no_room = |s: &mut Scene| s.evaluation("db").failures.values_mut().for_each(|it| it.nodes_exhausted = 1);
-        let no_csi_reason =
-            |s: &mut Scene| s.evaluation("db").failures.values_mut().for_each(|it| it.csi_reasons.clear());
+        let no_room = |s: &mut Scene| {
+            s.evaluation("db")
+                .failures
+                .values_mut()
+                .for_each(|it| it.nodes_exhausted = 1)
+        };
+        let no_csi_reason = |s: &mut Scene| {
+            s.evaluation("db")
+                .failures
+                .values_mut()
+                .for_each(|it| it.csi_reasons.clear())
+        };
         cases!(s = Scene::usual(), outline(&s);
             "running": () => "healthy 1/1 | running waits [] 0 stuck",
             "short": s.share("db").scale("db", 2) => "degraded 1/2 | waits [db]",

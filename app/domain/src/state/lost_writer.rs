@@ -23,40 +23,79 @@ const READ_LAG: SignedDuration = SignedDuration::from_secs(5);
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(1);
 
 /// Takes in what Nomad and the probes say of each now.
-pub(super) fn follow_all(index: &Index, writers: &mut [LostWriter], earlier: &Memory, memory: &mut Memory) {
-    let sights: Vec<_> = writers.iter().map(|writer| sight(index, writer, earlier)).collect();
+pub(super) fn follow_all(
+    index: &Index,
+    writers: &mut [LostWriter],
+    earlier: &Memory,
+    memory: &mut Memory,
+) {
+    let sights: Vec<_> = writers
+        .iter()
+        .map(|writer| sight(index, writer, earlier))
+        .collect();
     let writes = VolumeWrites::since(earlier.last_look, index.facts);
     // The allocations of a purged job release their claims together. Otherwise only the first would ever be cleared.
-    let of_jobs: HashSet<_> = writers.iter().map(|it| (it.writer.job.clone(), it.volume.clone())).collect();
+    let of_jobs: HashSet<_> = writers
+        .iter()
+        .map(|it| (it.writer.job.clone(), it.volume.clone()))
+        .collect();
     for (writer, sight) in writers.iter_mut().zip(&sights) {
         let job = writer.writer.job.clone();
-        let has_reaper_woken =
-            |before| writes.may_have_woken_reaper(|key| of_jobs.contains(&(job.clone(), key.clone())), before);
+        let has_reaper_woken = |before| {
+            writes
+                .may_have_woken_reaper(|key| of_jobs.contains(&(job.clone(), key.clone())), before)
+        };
         follow_claim(index, writer, has_reaper_woken, earlier, memory);
         // An allocation that cannot be read has not vanished.
-        if index.allocation(&writer.writer.allocation).is_some() || !index.facts.may_hide(&writer.writer.allocation) {
+        if index.allocation(&writer.writer.allocation).is_some()
+            || !index.facts.may_hide(&writer.writer.allocation)
+        {
             follow_task(index, writer, memory, sight);
         }
     }
     memory.seen_gone = seen_gone(index, writers, &sights, earlier);
     // An allocation that has stopped has stopped for all of its volumes.
-    let stopped: HashMap<_, _> =
-        writers.iter().filter_map(|it| Some((it.writer.allocation.clone(), it.stopped_by?))).collect();
+    let stopped: HashMap<_, _> = writers
+        .iter()
+        .filter_map(|it| Some((it.writer.allocation.clone(), it.stopped_by?)))
+        .collect();
     for writer in writers {
-        let seen_gone_at = memory.seen_gone.get(&(&writer.writer.allocation).into()).copied();
-        let by_another =
-            stopped.get(&writer.writer.allocation).filter(|at| !writer.runs && writer.ran_until <= Some(**at));
-        writer.stopped_by = writer.stopped_by.or(by_another.copied()).into_iter().chain(seen_gone_at).min();
+        let seen_gone_at = memory
+            .seen_gone
+            .get(&(&writer.writer.allocation).into())
+            .copied();
+        let by_another = stopped
+            .get(&writer.writer.allocation)
+            .filter(|at| !writer.runs && writer.ran_until <= Some(**at));
+        writer.stopped_by = writer
+            .stopped_by
+            .or(by_another.copied())
+            .into_iter()
+            .chain(seen_gone_at)
+            .min();
     }
 }
 
 fn sight(index: &Index, writer: &LostWriter, earlier: &Memory) -> OnHost {
-    let Some(node) = &writer.writer.node else { return OnHost::Unseen };
+    let Some(node) = &writer.writer.node else {
+        return OnHost::Unseen;
+    };
     let allocation = (&writer.writer.allocation).into();
-    let ended_at = index.allocation(&allocation).and_then(|alloc| index.ended_at(alloc));
-    let known = [writer.doubted_at, ended_at, earlier.seen_gone.get(&allocation).copied()];
-    let lost_at = known.into_iter().flatten().fold(writer.released_at, Timestamp::min);
-    index.hosts.sight(&node.into(), &writer.volume, &allocation, lost_at)
+    let ended_at = index
+        .allocation(&allocation)
+        .and_then(|alloc| index.ended_at(alloc));
+    let known = [
+        writer.doubted_at,
+        ended_at,
+        earlier.seen_gone.get(&allocation).copied(),
+    ];
+    let lost_at = known
+        .into_iter()
+        .flatten()
+        .fold(writer.released_at, Timestamp::min);
+    index
+        .hosts
+        .sight(&node.into(), &writer.volume, &allocation, lost_at)
 }
 
 /// For each allocation, the first look of a probe that found it gone, unless it has been seen since.
@@ -69,8 +108,15 @@ fn seen_gone(
     let (mut gone, mut present) = (BTreeMap::new(), HashSet::default());
     for (writer, sight) in writers.iter().zip(sights) {
         let id = AllocationId::from(&writer.writer.allocation);
-        let host = writer.writer.node.as_ref().and_then(|node| index.hosts.get(node));
-        if writer.runs || is_wanted(index, writer) || matches!(sight, OnHost::Mounted | OnHost::KeptIdle) {
+        let host = writer
+            .writer
+            .node
+            .as_ref()
+            .and_then(|node| index.hosts.get(node));
+        if writer.runs
+            || is_wanted(index, writer)
+            || matches!(sight, OnHost::Mounted | OnHost::KeptIdle)
+        {
             present.insert(id);
         } else if let Some(at) = earlier.seen_gone.get(&id) {
             gone.insert(id, *at);
@@ -83,11 +129,17 @@ fn seen_gone(
 }
 
 pub(super) fn is_wanted(index: &Index, writer: &LostWriter) -> bool {
-    index.allocation(&writer.writer.allocation).is_some_and(|alloc| alloc.is_wanted() && !alloc.client.is_terminal())
+    index
+        .allocation(&writer.writer.allocation)
+        .is_some_and(|alloc| alloc.is_wanted() && !alloc.client.is_terminal())
 }
 
 fn is_in_contact(index: &Index, writer: &LostWriter) -> bool {
-    writer.writer.node.as_ref().is_some_and(|node| index.node_is_ready(node))
+    writer
+        .writer
+        .node
+        .as_ref()
+        .is_some_and(|node| index.node_is_ready(node))
 }
 
 /// Notes when its claim goes, and what Nomad did about the disk then.
@@ -98,14 +150,22 @@ fn follow_claim(
     earlier: &Memory,
     memory: &Memory,
 ) {
-    let volume = index.facts.volumes.get(&writer.volume).filter(|it| it.spec.external_id == writer.external_id);
-    let holders = memory.volumes.get(&writer.volume).filter(|it| it.external_id == writer.external_id);
+    let volume = index
+        .facts
+        .volumes
+        .get(&writer.volume)
+        .filter(|it| it.spec.external_id == writer.external_id);
+    let holders = memory
+        .volumes
+        .get(&writer.volume)
+        .filter(|it| it.external_id == writer.external_id);
     let holder = holders.and_then(|it| it.holders.get(&(&writer.writer.allocation).into()));
     if let Some(holder) = holder.filter(|_| writer.writer.node.is_none()) {
         (writer.writer.node, writer.writer.address) = (holder.node.clone(), holder.address.clone());
     }
     let had_claim = writer.has_claim;
-    writer.has_claim = holder.is_some() || had_claim && !index.facts.shows_claims_of(&writer.volume);
+    writer.has_claim =
+        holder.is_some() || had_claim && !index.facts.shows_claims_of(&writer.volume);
     if !had_claim {
         if writer.is_detached && !is_detach_settled(index, writer) {
             writer.is_detached = has_had_a_controller(index, writer, true);
@@ -114,9 +174,13 @@ fn follow_claim(
     }
     // The reaper has a node that is in contact unmount, whether or not the task there has ended.
     if is_in_contact(index, writer) || earlier.last_look.is_none() && !writer.was_cut_off {
-        let own_write = volume.filter(|_| !writer.has_claim).map(|it| it.modify_index);
+        let own_write = volume
+            .filter(|_| !writer.has_claim)
+            .map(|it| it.modify_index);
         writer.reaper_may_have_unmounted |= has_reaper_woken(own_write)
-            || earlier.stuck.contains_key(&(&writer.writer.allocation).into())
+            || earlier
+                .stuck
+                .contains_key(&(&writer.writer.allocation).into())
             || unmounts::is_too_late_for_its_client(index, writer);
     }
     if !writer.has_claim {
@@ -132,8 +196,10 @@ fn is_detach_settled(index: &Index, writer: &LostWriter) -> bool {
 
 /// Whether the release of its claim must have had a controller take the disk from its node.
 fn was_detached(index: &Index, writer: &LostWriter, earlier: &Memory, memory: &Memory) -> bool {
-    let (Some(before), Some(volume)) = (earlier.volumes.get(&writer.volume), index.facts.volumes.get(&writer.volume))
-    else {
+    let (Some(before), Some(volume)) = (
+        earlier.volumes.get(&writer.volume),
+        index.facts.volumes.get(&writer.volume),
+    ) else {
         // Deregistering detaches nothing.
         return false;
     };
@@ -142,21 +208,44 @@ fn was_detached(index: &Index, writer: &LostWriter, earlier: &Memory, memory: &M
         .as_ref()
         .is_some_and(|it| it.is_detached_on_release && it.create_index == volume.create_index);
     // Nomad leaves the disk attached for another holder on the same node.
-    let mut remaining = memory.volumes.get(&writer.volume).into_iter().flat_map(|it| &it.holders);
-    let is_shared = remaining.any(|(id, it)| it.node == writer.writer.node && before.holders.contains_key(id));
+    let mut remaining = memory
+        .volumes
+        .get(&writer.volume)
+        .into_iter()
+        .flat_map(|it| &it.holders);
+    let is_shared =
+        remaining.any(|(id, it)| it.node == writer.writer.node && before.holders.contains_key(id));
     would_detach && !is_shared && has_had_a_controller(index, writer, earlier.last_look.is_some())
 }
 
 /// Nomad frees a claim without detaching while it lists no controller, and when it has forgotten the node.
 pub(super) fn has_had_a_controller(index: &Index, writer: &LostWriter, was_watching: bool) -> bool {
-    let controllers = index.facts.plugins.get(&writer.plugin).and_then(|it| it.detail.as_ref());
-    let mut placed = controllers.into_iter().flat_map(|it| it.controllers.values());
-    let lost_at = index.allocation(&writer.writer.allocation).map(|it| it.modified_at).or(writer.doubted_at);
-    let is_old_enough = |alloc: &Allocation| lost_at.or(writer.writer.since).is_some_and(|at| alloc.created_at <= at);
+    let controllers = index
+        .facts
+        .plugins
+        .get(&writer.plugin)
+        .and_then(|it| it.detail.as_ref());
+    let mut placed = controllers
+        .into_iter()
+        .flat_map(|it| it.controllers.values());
+    let lost_at = index
+        .allocation(&writer.writer.allocation)
+        .map(|it| it.modified_at)
+        .or(writer.doubted_at);
+    let is_old_enough = |alloc: &Allocation| {
+        lost_at
+            .or(writer.writer.since)
+            .is_some_and(|at| alloc.created_at <= at)
+    };
     index.facts.detaches(&writer.plugin) == Some(true)
         && !is_wanted(index, writer)
-        && writer.writer.node.as_ref().is_some_and(|node| index.node(node).is_some())
-        && (was_watching || placed.any(|it| index.allocation(&it.allocation).is_some_and(is_old_enough)))
+        && writer
+            .writer
+            .node
+            .as_ref()
+            .is_some_and(|node| index.node(node).is_some())
+        && (was_watching
+            || placed.any(|it| index.allocation(&it.allocation).is_some_and(is_old_enough)))
 }
 
 /// Notes whether it runs, until when it certainly ran, and by when it had certainly stopped.
@@ -167,30 +256,48 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
     writer.was_cut_off |= !is_in_contact && !index.lacks(&[Source::Nodes])
         || alloc.is_some_and(|alloc| alloc.client == ClientStatus::Lost);
 
-    let host = writer.writer.node.as_ref().and_then(|node| index.hosts.get(node));
-    let process = if let OnHost::InUse(process) = sight { Some(process.clone()) } else { None };
+    let host = writer
+        .writer
+        .node
+        .as_ref()
+        .and_then(|node| index.hosts.get(node));
+    let process = if let OnHost::InUse(process) = sight {
+        Some(process.clone())
+    } else {
+        None
+    };
     let had_process = std::mem::replace(&mut writer.process, process).is_some();
     // In an ordinary release, the probe's last look is only a moment older than the exit.
-    let exit_is_due = writer.released_at.saturating_add(REPORT_LAG).unwrap_or(Timestamp::MAX);
+    let exit_is_due = writer
+        .released_at
+        .saturating_add(REPORT_LAG)
+        .unwrap_or(Timestamp::MAX);
     if let Some(host) = host.filter(|_| writer.process.is_some()) {
-        writer.was_seen_running |= writer.was_cut_off || index.hosts.has_looked_since(host, exit_is_due);
+        writer.was_seen_running |=
+            writer.was_cut_off || index.hosts.has_looked_since(host, exit_is_due);
     }
     writer.was_missed &= writer.process.is_none();
     if had_process && writer.process.is_none() && writer.was_seen_running {
         writer.was_missed = host.is_some_and(|host| host.is_fresh(now));
-        writer.ran_until = writer.ran_until.max(Some(host.map_or(now, |it| it.heard_at.min(now))));
+        writer.ran_until = writer
+            .ran_until
+            .max(Some(host.map_or(now, |it| it.heard_at.min(now))));
     }
 
     // The host knows better than a client, which may repeat what it knew before a reboot.
     // One that is back reports an allocation as pending until it has looked for the tasks.
-    let is_restoring = |alloc: &Allocation| writer.was_cut_off && alloc.client == ClientStatus::Pending;
+    let is_restoring =
+        |alloc: &Allocation| writer.was_cut_off && alloc.client == ClientStatus::Pending;
     let is_said_to_run = is_in_contact
-        && alloc
-            .is_some_and(|alloc| !alloc.has_ended() && alloc.client != ClientStatus::Unknown && !is_restoring(alloc))
+        && alloc.is_some_and(|alloc| {
+            !alloc.has_ended() && alloc.client != ClientStatus::Unknown && !is_restoring(alloc)
+        })
         && (*sight != OnHost::Gone || is_wanted(index, writer));
     let ran = std::mem::replace(&mut writer.runs, is_said_to_run || writer.process.is_some());
     // The next unmount is not from an allocation that will not stop.
-    writer.reaper_may_have_unmounted |= alloc.and_then(|alloc| index.stop(alloc)).is_some_and(|stop| stop.stuck);
+    writer.reaper_may_have_unmounted |= alloc
+        .and_then(|alloc| index.stop(alloc))
+        .is_some_and(|stop| stop.stuck);
     match alloc {
         _ if writer.runs => writer.stopped_by = None,
         // The probe looks every few seconds, so it misses a task a moment after the client has reported its exit.
@@ -217,29 +324,40 @@ fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &
         Some(_) => {}
         None if ran && !had_process => writer.ran_until = Some(now),
         None if writer.stopped_by.is_none() => {
-            writer.stopped_by = unmounts::own_unmount(index, writer, memory).filter(|at| writer.ran_until <= Some(*at));
+            writer.stopped_by = unmounts::own_unmount(index, writer, memory)
+                .filter(|at| writer.ran_until <= Some(*at));
         }
         None => {}
     }
     // After an exit that was reported, a mount that nothing uses is no writer.
-    let is_mounted = *sight == OnHost::Mounted || *sight == OnHost::KeptIdle && writer.stopped_by.is_none();
+    let is_mounted =
+        *sight == OnHost::Mounted || *sight == OnHost::KeptIdle && writer.stopped_by.is_none();
     writer.is_left_mounted = is_mounted && !(is_in_contact && writer.has_claim);
     writer.doubted_at = match writer.doubted_at {
         _ if writer.runs => None,
-        None if !ran => Some(alloc.and_then(|alloc| index.ended_at(alloc)).unwrap_or(writer.released_at)),
+        None if !ran => Some(
+            alloc
+                .and_then(|alloc| index.ended_at(alloc))
+                .unwrap_or(writer.released_at),
+        ),
         at => at.or(Some(now)),
     };
 }
 
 fn exited_at(alloc: &Allocation) -> Timestamp {
-    let by_event = alloc.last_event("Terminated").or(alloc.events.last()).map(|event| event.at);
+    let by_event = alloc
+        .last_event("Terminated")
+        .or(alloc.events.last())
+        .map(|event| event.at);
     alloc.bounded(by_event.max(alloc.finished_at).unwrap_or(alloc.modified_at))
 }
 
 /// An agent that comes back signals a task that it finds running, and says so when it finds none.
 fn was_killed(alloc: &Allocation) -> bool {
     let at = |kind| alloc.last_event(kind).map(|event| event.at);
-    at("Failed Restoring Task").is_none() && at("Killing").is_some() && at("Killing") <= at("Terminated")
+    at("Failed Restoring Task").is_none()
+        && at("Killing").is_some()
+        && at("Killing") <= at("Terminated")
 }
 
 /// How it stands with a followed writer.
@@ -260,11 +378,15 @@ pub(super) fn verdict(index: &Index, writer: &LostWriter, memory: &Memory) -> Ve
     let id = AllocationId::from(&writer.writer.allocation);
     let is_there = writer.runs || writer.is_left_mounted;
     // A person's word holds until the writer is seen to have run after it.
-    let is_vouched_for = memory.vouched.get(&id).is_some_and(|at| writer.ran_until <= Some(*at));
+    let is_vouched_for = memory
+        .vouched
+        .get(&id)
+        .is_some_and(|at| writer.ran_until <= Some(*at));
     let is_vouched_for = is_vouched_for && !is_there && !is_wanted(index, writer);
     let has_stopped = writer.stopped_by.is_some() && !is_there;
     // A probe's word does not excuse a known overlap.
-    let is_excused = is_vouched_for || memory.seen_gone.contains_key(&id) && writer.overlap().is_none();
+    let is_excused =
+        is_vouched_for || memory.seen_gone.contains_key(&id) && writer.overlap().is_none();
     let cannot_write = writer.is_reader || writer.is_detached;
     if has_stopped && stopped_in_time(writer) {
         Verdict::Over
@@ -286,9 +408,15 @@ pub(super) fn verdict(index: &Index, writer: &LostWriter, memory: &Memory) -> Ve
 
 fn stopped_in_time(writer: &LostWriter) -> bool {
     // A client that stayed in contact releases a claim only after the exit, whatever its clock says.
-    let margin = if writer.was_cut_off { CLOCK_SLACK } else { -REPORT_LAG };
+    let margin = if writer.was_cut_off {
+        CLOCK_SLACK
+    } else {
+        -REPORT_LAG
+    };
     let next = writer.succeeded_at();
-    writer.stopped_by.is_some_and(|at| next.is_none_or(|next| next.duration_since(at) >= margin))
+    writer
+        .stopped_by
+        .is_some_and(|at| next.is_none_or(|next| next.duration_since(at) >= margin))
 }
 
 /// Whether the report that it has gone may still be on its way.
@@ -299,11 +427,19 @@ pub(super) fn may_be_leaving(index: &Index, writer: &LostWriter, memory: &Memory
     if writer.was_cut_off || writer.was_seen_running {
         return false;
     }
-    let has_unmounted = || unmounts::lone_unmount(index, writer, memory).is_some_and(|at| writer.ran_until <= Some(at));
-    let has_exited = index.allocation(&writer.writer.allocation).map_or_else(has_unmounted, Allocation::has_exited);
+    let has_unmounted = || {
+        unmounts::lone_unmount(index, writer, memory).is_some_and(|at| writer.ran_until <= Some(at))
+    };
+    let has_exited = index
+        .allocation(&writer.writer.allocation)
+        .map_or_else(has_unmounted, Allocation::has_exited);
     let waiting_since = match writer.has_claim {
         true => writer.doubted_at,
-        false => Some(writer.succeeded_at().map_or(writer.released_at, |at| at.min(writer.released_at))),
+        false => Some(
+            writer
+                .succeeded_at()
+                .map_or(writer.released_at, |at| at.min(writer.released_at)),
+        ),
     };
     has_exited || !waiting_since.is_some_and(|at| index.clock.has_passed(at, REPORT_LAG))
 }
@@ -315,7 +451,13 @@ mod tests {
     #[test]
     fn a_lone_unmount_counts_once_the_client_has_had_the_time_to_kill_the_task() {
         let purged = |s: &mut Scene, at| {
-            _ = s.seen(200).collect("a2").purge("db").release("a2").unmount("n0", "db", at).seen(at)
+            _ = s
+                .seen(200)
+                .collect("a2")
+                .purge("db")
+                .release("a2")
+                .unmount("n0", "db", at)
+                .seen(at)
         };
         let outline = |s: &Scene| format!("{} {}", outline(s), s.health(&volume("db")));
         cases!(s = Scene::usual(), outline(&s);
@@ -341,9 +483,14 @@ mod tests {
     /// The writers of every disk, and then those that may have stopped too late.
     fn outline(scene: &Scene) -> String {
         let report = scene.report();
-        let writers =
-            report.disks().flat_map(|disk| &disk.writers).map(|it| format!("{} {}", it.vouchee().unwrap(), it.state));
-        let late = report.disks().flat_map(|disk| &disk.overlaps).filter(|it| it.stopped_by.is_some());
+        let writers = report
+            .disks()
+            .flat_map(|disk| &disk.writers)
+            .map(|it| format!("{} {}", it.vouchee().unwrap(), it.state));
+        let late = report
+            .disks()
+            .flat_map(|disk| &disk.overlaps)
+            .filter(|it| it.stopped_by.is_some());
         joined(writers.chain(late.map(|it| format!("{} late", it.writer.allocation))))
     }
 
@@ -395,8 +542,14 @@ mod tests {
     fn a_purged_one_has_stopped_once_its_own_client_has_unmounted() {
         let wake_reaper = |s: &mut Scene| s.volume("web").modify_index += 1;
         let released = |s: &mut Scene| s.release("a2").volume("db").modify_index += 5;
-        let purged =
-            Scene::usual().writer("web", "n1").exit("a3", 300).seen(99).collect("a2").purge("db").seen(15).clone();
+        let purged = Scene::usual()
+            .writer("web", "n1")
+            .exit("a3", 300)
+            .seen(99)
+            .collect("a2")
+            .purge("db")
+            .seen(15)
+            .clone();
         cases!(s = purged, outline(&s);
             "no unmount": s.with(released) => "a2 in doubt",
             "an unmount": s.with(released).unmount("n0", "db", 5) => "",
@@ -461,7 +614,12 @@ mod tests {
 
     #[test]
     fn it_is_followed_until_it_is_known_to_have_stopped() {
-        let back = |s: &mut Scene| _ = s.status("n0", NodeStatus::Ready, 60).signal("a2", 60).seen(60);
+        let back = |s: &mut Scene| {
+            _ = s
+                .status("n0", NodeStatus::Ready, 60)
+                .signal("a2", 60)
+                .seen(60)
+        };
         cases!(s = Scene::with_lost_writer(), outline(&s);
             "its exit is reported": s.end("a2", 5) => "",
             "collected, and unmounted": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 5) => "",
@@ -500,8 +658,20 @@ mod tests {
     #[test]
     fn a_later_task_on_its_node_is_not_taken_for_a_writer_that_has_exited() {
         let mut later = Scene::with_lost_writer();
-        later.and("db", "n1").seen(80).vouch("a2", 75).status("n0", NodeStatus::Ready, 70).end("a2", 70).seen(70);
-        later.end("a3", 60).release("a3").seen(60).and("db", "n0").probe("n0", 50).seen(50);
+        later
+            .and("db", "n1")
+            .seen(80)
+            .vouch("a2", 75)
+            .status("n0", NodeStatus::Ready, 70)
+            .end("a2", 70)
+            .seen(70);
+        later
+            .end("a3", 60)
+            .release("a3")
+            .seen(60)
+            .and("db", "n0")
+            .probe("n0", 50)
+            .seen(50);
         cases!(s = later.end("a4", 20).heard("n0", 19).seen(19).release("a4"), outline(&s);
             "it ends": s.release_on_host("a4", Release::Confirmed).heard("n0", 1) => "",
             "it outlives its allocation": s.heard("n0", 1) => "a4 running",
@@ -511,7 +681,14 @@ mod tests {
     #[test]
     fn a_task_that_its_agent_killed_on_its_return_had_run_until_then() {
         let overlap = |s: &Scene| {
-            let until = s.report().disks().flat_map(|it| &it.overlaps).next().unwrap().overlap().and_then(|(_, to)| to);
+            let until = s
+                .report()
+                .disks()
+                .flat_map(|it| &it.overlaps)
+                .next()
+                .unwrap()
+                .overlap()
+                .and_then(|(_, to)| to);
             format!("{:?}", until.map(|to| ago(0).duration_since(to)))
         };
         cases!(s = Scene::with_lost_writer().and("db", "n1").seen(80).end("a2", 30), overlap(&s);

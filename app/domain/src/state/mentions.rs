@@ -14,6 +14,8 @@ pub(super) struct Mentions<'a> {
 impl Mentions<'_> {
     /// The declarations of the jobs that are meant to run.
     pub fn active(&self) -> impl Iterator<Item = &(&Job, &Group, Serves)> {
-        self.declarations.iter().filter(|(job, ..)| job.wants_to_run())
+        self.declarations
+            .iter()
+            .filter(|(job, ..)| job.wants_to_run())
     }
 }

@@ -44,7 +44,10 @@ impl MountReport {
 
     /// How many errors its file system has on record, while that is known.
     pub(crate) fn recorded_errors(&self) -> u32 {
-        self.facts.as_ref().filter(|it| self.fresh && it.is_on_host).map_or(0, |it| it.recorded_errors)
+        self.facts
+            .as_ref()
+            .filter(|it| self.fresh && it.is_on_host)
+            .map_or(0, |it| it.recorded_errors)
     }
 
     pub fn is_of(&self, claim: &ClaimReport) -> bool {
@@ -53,48 +56,89 @@ impl MountReport {
 }
 
 /// Worst first, and whether a fresh report covers every claim.
-pub(super) fn derive(index: &Index, volume: &Volume, claims: &[ClaimReport]) -> (Vec<MountReport>, bool) {
+pub(super) fn derive(
+    index: &Index,
+    volume: &Volume,
+    claims: &[ClaimReport],
+) -> (Vec<MountReport>, bool) {
     if index.facts.disks.hosts.is_empty() {
         return (Vec::new(), false);
     }
     let (key, seen) = (&volume.spec.key, index.hosts.mounts_of(&volume.spec.key));
-    let row = |host: &Host, allocation: Option<Ref>, state, since, facts: Option<&Arc<Mount>>| MountReport {
-        node: node_ref(index, &host.report.node, claims),
-        fresh: host.is_fresh(index.clock.now),
-        seen_at: None,
-        is_idle: false,
-        facts: facts.cloned(),
-        allocation,
-        state,
-        since,
+    let row = |host: &Host, allocation: Option<Ref>, state, since, facts: Option<&Arc<Mount>>| {
+        MountReport {
+            node: node_ref(index, &host.report.node, claims),
+            fresh: host.is_fresh(index.clock.now),
+            seen_at: None,
+            is_idle: false,
+            facts: facts.cloned(),
+            allocation,
+            state,
+            since,
+        }
     };
     let on = |node: &NodeId| {
-        seen.iter().filter(|(host, _)| host.report.node == *node).map(|(_, it)| *it).collect::<Vec<_>>()
+        seen.iter()
+            .filter(|(host, _)| host.report.node == *node)
+            .map(|(_, it)| *it)
+            .collect::<Vec<_>>()
     };
     let mut rows = Vec::new();
-    for claim in
-        claims.iter().filter(|claim| claim.state == ClaimState::Live && volume.attachment_mode != "block-device")
+    for claim in claims
+        .iter()
+        .filter(|claim| claim.state == ClaimState::Live && volume.attachment_mode != "block-device")
     {
-        let holder = index.allocation(&claim.allocation).filter(|it| it.client == ClientStatus::Running);
-        let Some((holder, host)) = holder.and_then(|it| Some((it, index.hosts.get(&it.node)?))) else { continue };
+        let holder = index
+            .allocation(&claim.allocation)
+            .filter(|it| it.client == ClientStatus::Running);
+        let Some((holder, host)) = holder.and_then(|it| Some((it, index.hosts.get(&it.node)?)))
+        else {
+            continue;
+        };
         let there = on(&holder.node);
-        let own =
-            there.iter().filter(|it| it.of.allocation.as_ref() == Some(&holder.id)).min_by_key(|it| it.is_on_host);
+        let own = there
+            .iter()
+            .filter(|it| it.of.allocation.as_ref() == Some(&holder.id))
+            .min_by_key(|it| it.is_on_host);
         if own.is_none_or(|it| !it.is_on_host) && host.speaks_for_its_node() {
             let began_by = holder.started_at().map(|at| holder.bounded(at));
-            let since = index.hosts.confirm(format!("missing/{}/{}", holder.id, key.id), &[host], began_by);
-            let left = own.or(there.iter().find(|it| it.of.allocation.is_none() && !it.processes.is_empty()));
-            rows.extend(since.map(|_| row(host, Some(holder.to_ref()), MountState::Missing, since, left.copied())));
+            let since = index.hosts.confirm(
+                format!("missing/{}/{}", holder.id, key.id),
+                &[host],
+                began_by,
+            );
+            let left = own.or(there
+                .iter()
+                .find(|it| it.of.allocation.is_none() && !it.processes.is_empty()));
+            rows.extend(since.map(|_| {
+                row(
+                    host,
+                    Some(holder.to_ref()),
+                    MountState::Missing,
+                    since,
+                    left.copied(),
+                )
+            }));
         }
     }
     // The allocations' own come first, so that a staging mount knows whether it has any.
-    let (own, staged): (Vec<_>, Vec<_>) = seen.iter().partition(|(_, mount)| mount.of.allocation.is_some());
+    let (own, staged): (Vec<_>, Vec<_>) = seen
+        .iter()
+        .partition(|(_, mount)| mount.of.allocation.is_some());
     for &(host, mount) in own.into_iter().chain(staged) {
-        let (node, allocation) =
-            (&host.report.node, mount.of.allocation.as_ref().map(|id| Ref::allocation(&key.namespace, id)));
+        let (node, allocation) = (
+            &host.report.node,
+            mount
+                .of
+                .allocation
+                .as_ref()
+                .map(|id| Ref::allocation(&key.namespace, id)),
+        );
         let is_listed = |it: &MountReport| match allocation {
             Some(_) => it.allocation == allocation && it.state == MountState::Missing,
-            None => it.node == *node && (mount.processes.is_empty() || it.facts.as_ref() == Some(mount)),
+            None => {
+                it.node == *node && (mount.processes.is_empty() || it.facts.as_ref() == Some(mount))
+            }
         };
         if rows.iter().any(is_listed) {
             continue;
@@ -103,9 +147,15 @@ pub(super) fn derive(index: &Index, volume: &Volume, claims: &[ClaimReport]) -> 
             Some(allocation) => claim.allocation == *allocation,
             None => claim.node.as_ref().is_none_or(|it| it == node),
         };
-        let is_claimed = volume.claims.is_none() || claims.iter().any(|claim| is_its(claim) && !claim.state.is_dead());
-        let since =
-            (!is_claimed).then(|| index.hosts.confirm(format!("leftover/{node}/{}", mount.path), &[host], None));
+        let is_claimed = volume.claims.is_none()
+            || claims
+                .iter()
+                .any(|claim| is_its(claim) && !claim.state.is_dead());
+        let since = (!is_claimed).then(|| {
+            index
+                .hosts
+                .confirm(format!("leftover/{node}/{}", mount.path), &[host], None)
+        });
         let state = match since {
             Some(Some(_)) => MountState::Leftover,
             // Whatever ails a mount that nobody holds is no harm to the volume.
@@ -117,31 +167,56 @@ pub(super) fn derive(index: &Index, volume: &Volume, claims: &[ClaimReport]) -> 
     }
     for &(host, mount) in index.hosts.idle_mounts_of(key) {
         if rows.iter().all(|it| it.node != host.report.node) {
-            rows.push(MountReport { is_idle: true, ..row(host, None, MountState::Unchecked, None, Some(mount)) });
+            rows.push(MountReport {
+                is_idle: true,
+                ..row(host, None, MountState::Unchecked, None, Some(mount))
+            });
         }
     }
     // A node that is down may have been powered off. If it was lost, its writer is followed as that.
     let may_still_write = |it: &MountReport| {
-        it.state == MountState::Leftover && !it.processes().is_empty() && index.node_is_ready(&it.node)
+        it.state == MountState::Leftover
+            && !it.processes().is_empty()
+            && index.node_is_ready(&it.node)
     };
     rows.retain(|it| it.fresh || it.state.is_down() || may_still_write(it));
-    rows.sort_by(|a, b| (a.state, &a.node.name, &a.allocation).cmp(&(b.state, &b.node.name, &b.allocation)));
+    rows.sort_by(|a, b| {
+        (a.state, &a.node.name, &a.allocation).cmp(&(b.state, &b.node.name, &b.allocation))
+    });
     let is_covered = |claim: &ClaimReport| match claim.state {
-        ClaimState::Live => rows.iter().any(|it| it.is_of(claim) && it.fresh && it.state != MountState::Unchecked),
-        _ => claim.node.as_ref().is_some_and(|node| index.hosts.fresh(node).is_some()),
+        ClaimState::Live => rows
+            .iter()
+            .any(|it| it.is_of(claim) && it.fresh && it.state != MountState::Unchecked),
+        _ => claim
+            .node
+            .as_ref()
+            .is_some_and(|node| index.hosts.fresh(node).is_some()),
     };
     let is_on_twins = |claim: &ClaimReport| {
         let host = claim.node.as_ref().and_then(|node| index.hosts.get(node));
         host.is_some_and(|host| host.fresh_twins(index.clock.now).next().is_some())
     };
-    let verified = !claims.is_empty() && claims.iter().all(|claim| is_covered(claim) && !is_on_twins(claim));
+    let verified = !claims.is_empty()
+        && claims
+            .iter()
+            .all(|claim| is_covered(claim) && !is_on_twins(claim));
     (rows, verified)
 }
 
 /// Nomad forgets a node that stays down, and its claims remember the name.
 fn node_ref(index: &Index, id: &NodeId, claims: &[ClaimReport]) -> Ref {
-    let remembered = || claims.iter().flat_map(|claim| &claim.node).find(|node| *node == id).cloned();
-    index.node(id).map(|it| it.to_ref()).or_else(remembered).unwrap_or_else(|| Ref::node(id, ""))
+    let remembered = || {
+        claims
+            .iter()
+            .flat_map(|claim| &claim.node)
+            .find(|node| *node == id)
+            .cloned()
+    };
+    index
+        .node(id)
+        .map(|it| it.to_ref())
+        .or_else(remembered)
+        .unwrap_or_else(|| Ref::node(id, ""))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -154,7 +229,10 @@ pub struct MountFields<'a> {
     error: Option<&'a str>,
 }
 
-fn mount_fields<S: Serializer>(mount: &Option<Arc<Mount>>, serializer: S) -> Result<S::Ok, S::Error> {
+fn mount_fields<S: Serializer>(
+    mount: &Option<Arc<Mount>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     let mount = mount.as_deref();
     let fields = MountFields {
         processes: mount.map_or(&[], |it| &it.processes),
@@ -174,11 +252,20 @@ mod tests {
     fn outline(scene: &Scene) -> String {
         let report = scene.report();
         let db = report.volumes.get(&volume("db")).unwrap();
-        let each = db
-            .mounts
-            .iter()
-            .map(|it| format!("{} {} {} [{}]", it.state, it.node, joined(&it.allocation), joined(it.processes())));
-        let verified = if db.verified { "verified" } else { "unverified" };
+        let each = db.mounts.iter().map(|it| {
+            format!(
+                "{} {} {} [{}]",
+                it.state,
+                it.node,
+                joined(&it.allocation),
+                joined(it.processes())
+            )
+        });
+        let verified = if db.verified {
+            "verified"
+        } else {
+            "unverified"
+        };
         format!("{} {verified} | {}.", db.health, joined(each))
     }
 

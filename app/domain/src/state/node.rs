@@ -11,7 +11,9 @@ use super::instance::{Instance, InstanceState};
 use super::plugin::PluginReport;
 use super::stray_mount::{self, StrayMount};
 use super::volume::VolumeReport;
-use crate::facts::{Allocation, Drain, Node, NodeEvent, NodeStatus, Role, Scope, Source, unmounted_since};
+use crate::facts::{
+    Allocation, Drain, Node, NodeEvent, NodeStatus, Role, Scope, Source, unmounted_since,
+};
 use crate::health::Health;
 use crate::memory::Memory;
 use crate::names::{NodeId, Ref};
@@ -111,7 +113,9 @@ pub struct UnreportedUnmount {
 
 impl NodeReport {
     pub(super) fn withdraw_health(&mut self) {
-        self.plugins.iter_mut().for_each(|plugin| plugin.instance.health = Health::Unknown);
+        self.plugins
+            .iter_mut()
+            .for_each(|plugin| plugin.instance.health = Health::Unknown);
     }
 }
 
@@ -134,9 +138,20 @@ struct Unread<'a> {
 impl<'a> Unread<'a> {
     fn of(index: &Index, volumes: &'a Table<VolumeReport>) -> Self {
         Self {
-            is_anywhere: index.facts.gaps_in(&[Source::Volumes]).any(|gap| !matches!(gap.scope, Scope::Object(_))),
-            nodes: volumes.iter().flat_map(|it| &it.unread_claims).flat_map(|it| &it.nodes).collect(),
-            plugins: volumes.iter().filter(|it| it.may_hide_dead_claim()).map(|it| &it.plugin).collect(),
+            is_anywhere: index
+                .facts
+                .gaps_in(&[Source::Volumes])
+                .any(|gap| !matches!(gap.scope, Scope::Object(_))),
+            nodes: volumes
+                .iter()
+                .flat_map(|it| &it.unread_claims)
+                .flat_map(|it| &it.nodes)
+                .collect(),
+            plugins: volumes
+                .iter()
+                .filter(|it| it.may_hide_dead_claim())
+                .map(|it| &it.plugin)
+                .collect(),
         }
     }
 }
@@ -159,21 +174,42 @@ pub(super) fn derive(
 ) -> Table<NodeReport> {
     let mut by_node = HashMap::<&str, OnNode>::default();
     for plugin in plugins.iter() {
-        plugin
-            .instances()
-            .for_each(|(role, it)| by_node.entry(&it.node().id).or_default().instances.push((plugin, role, it)));
+        plugin.instances().for_each(|(role, it)| {
+            by_node
+                .entry(&it.node().id)
+                .or_default()
+                .instances
+                .push((plugin, role, it))
+        });
     }
-    let mut by_id = HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
+    let mut by_id =
+        HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
     for volume in volumes.iter() {
         by_id.entry(&volume.this.id).or_default().push(volume);
-        for (claim, node) in volume.claims.iter().filter_map(|claim| Some((claim, claim.node.as_ref()?))) {
-            by_node.entry(&node.id).or_default().claims.push((volume, claim));
+        for (claim, node) in volume
+            .claims
+            .iter()
+            .filter_map(|claim| Some((claim, claim.node.as_ref()?)))
+        {
+            by_node
+                .entry(&node.id)
+                .or_default()
+                .claims
+                .push((volume, claim));
         }
     }
     for alloc in index.facts.allocations.values() {
-        by_node.entry(alloc.node.as_str()).or_default().allocations.push(alloc);
+        by_node
+            .entry(alloc.node.as_str())
+            .or_default()
+            .allocations
+            .push(alloc);
     }
-    for (id, stuck) in memory.stuck.iter().filter(|(_, stuck)| stuck.vanished_at.is_some()) {
+    for (id, stuck) in memory
+        .stuck
+        .iter()
+        .filter(|(_, stuck)| stuck.vanished_at.is_some())
+    {
         by_node.entry(stuck.node.as_str()).or_default().notes.push(say!(
             "Allocation {} of {} would not stop, and Nomad has since forgotten it. Its tasks may still run here.",
             Ref::allocation(&stuck.job.namespace, id.clone()),
@@ -183,27 +219,44 @@ pub(super) fn derive(
     let unread = Unread::of(index, volumes);
     let reports = index.facts.nodes.values().map(|node| {
         let here = by_node.remove(node.id.as_str()).unwrap_or_default();
-        let events = memory.node_events.get(&node.id).cloned().unwrap_or_default();
+        let events = memory
+            .node_events
+            .get(&node.id)
+            .cloned()
+            .unwrap_or_default();
         let host = index.hosts.get(&node.id);
         let is_in_doubt = |volume: &Ref, at| {
-            !host.is_some_and(|host| index.hosts.shows_unmounted(host, &volume.key(), at, here.users_of(volume)))
+            !host.is_some_and(|host| {
+                index
+                    .hosts
+                    .shows_unmounted(host, &volume.key(), at, here.users_of(volume))
+            })
         };
         let mut failed_unmounts = here.failed_unmounts(index, &events, &by_id);
         let mut unreported_unmounts = here.unreported_unmounts(index, node, &events);
         failed_unmounts.retain(|it| {
-            here.claims.iter().any(|(held, _)| held.this == it.volume) || is_in_doubt(&it.volume, it.last_at)
+            here.claims.iter().any(|(held, _)| held.this == it.volume)
+                || is_in_doubt(&it.volume, it.last_at)
         });
         unreported_unmounts.retain(|it| is_in_doubt(&it.volume, it.exited_at));
         let used = |plugin: &Ref| {
-            Ref::distinct(here.claims.iter().filter(|(it, _)| it.plugin == *plugin).map(|(it, _)| it.this.clone()))
-                .len()
+            Ref::distinct(
+                here.claims
+                    .iter()
+                    .filter(|(it, _)| it.plugin == *plugin)
+                    .map(|(it, _)| it.this.clone()),
+            )
+            .len()
         };
-        let hosted = here.instances.iter().map(|(plugin, role, instance)| NodePlugin {
-            plugin: plugin.this.clone(),
-            role: *role,
-            instance: Instance::clone(instance),
-            used_volumes: used(&plugin.this),
-        });
+        let hosted = here
+            .instances
+            .iter()
+            .map(|(plugin, role, instance)| NodePlugin {
+                plugin: plugin.this.clone(),
+                role: *role,
+                instance: Instance::clone(instance),
+                used_volumes: used(&plugin.this),
+            });
         let this = node.to_ref();
         let mut health = here.health(index, node, plugins, &unread);
         if !failed_unmounts.is_empty() || ceilings.contains_key(&this) {
@@ -219,7 +272,11 @@ pub(super) fn derive(
             drain: node.drain.clone(),
             plugins: hosted.collect(),
             volumes: Ref::distinct(here.claims.iter().map(|(volume, _)| volume.this.clone())),
-            allocations: here.allocations.iter().map(|alloc| alloc.to_ref()).collect(),
+            allocations: here
+                .allocations
+                .iter()
+                .map(|alloc| alloc.to_ref())
+                .collect(),
             events,
             failed_unmounts,
             unreported_unmounts,
@@ -232,21 +289,38 @@ pub(super) fn derive(
 }
 
 impl OnNode<'_> {
-    fn health(&self, index: &Index, node: &Node, plugins: &Table<PluginReport>, unread: &Unread) -> Health {
+    fn health(
+        &self,
+        index: &Index,
+        node: &Node,
+        plugins: &Table<PluginReport>,
+        unread: &Unread,
+    ) -> Health {
         let this = node.to_ref();
         let unread = unread.is_anywhere
             || unread.nodes.contains(&node.id)
-            || self.instances.iter().any(|(plugin, ..)| unread.plugins.contains(&plugin.this))
+            || self
+                .instances
+                .iter()
+                .any(|(plugin, ..)| unread.plugins.contains(&plugin.this))
             || index.has_gap(&Scope::Object(this.clone()))
             || index.lacks(&[Source::Plugins, Source::Jobs, Source::Allocations])
-            || self.instances.iter().any(|(plugin, ..)| plugin.health == Health::Unknown);
+            || self
+                .instances
+                .iter()
+                .any(|(plugin, ..)| plugin.health == Health::Unknown);
         let unserved = |volume: &VolumeReport| {
-            plugins.get(&volume.plugin).is_none_or(|plugin| plugin.nodes.health_on(&this) == Health::Down)
+            plugins
+                .get(&volume.plugin)
+                .is_none_or(|plugin| plugin.nodes.health_on(&this) == Health::Down)
         };
         let falls_short = |(plugin, role, it): &(&PluginReport, Role, &Instance)| {
             it.expected && !plugin.role(*role).serves(&this) || it.state == InstanceState::Stuck
         };
-        let is_idle = self.instances.iter().all(|(.., it)| !node.is_ready() && !it.expected);
+        let is_idle = self
+            .instances
+            .iter()
+            .all(|(.., it)| !node.is_ready() && !it.expected);
         match () {
             () if unread => Health::Unknown,
             () if self.claims.is_empty() && is_idle && !node.takes_work() => Health::Stopped,
@@ -254,7 +328,11 @@ impl OnNode<'_> {
             () if self.claims.iter().any(|(volume, _)| unserved(volume)) => Health::Down,
             () if self.instances.iter().any(falls_short)
                 || self.claims.iter().any(|(volume, claim)| {
-                    !claim.state.is_normal() || volume.mounts.iter().any(|it| it.is_of(claim) && it.state.is_down())
+                    !claim.state.is_normal()
+                        || volume
+                            .mounts
+                            .iter()
+                            .any(|it| it.is_of(claim) && it.state.is_down())
                 }) =>
             {
                 Health::Degraded
@@ -265,19 +343,44 @@ impl OnNode<'_> {
         }
     }
 
-    fn unreported_unmounts(&self, index: &Index, node: &Node, events: &[NodeEvent]) -> Vec<UnreportedUnmount> {
+    fn unreported_unmounts(
+        &self,
+        index: &Index,
+        node: &Node,
+        events: &[NodeEvent],
+    ) -> Vec<UnreportedUnmount> {
         let allocations = self.allocations.iter().filter(|_| !index.is_from_archive());
         let mut unreported = Vec::new();
-        for alloc in allocations.filter(|alloc| alloc.has_exited() && alloc.last_event("Started").is_some()) {
-            let exit = alloc.last_event("Terminated").or(alloc.last_event("Killed")).or(alloc.last_event("Started"));
+        for alloc in
+            allocations.filter(|alloc| alloc.has_exited() && alloc.last_event("Started").is_some())
+        {
+            let exit = alloc
+                .last_event("Terminated")
+                .or(alloc.last_event("Killed"))
+                .or(alloc.last_event("Started"));
             // Where Nomad has dropped the events of that time, a failure that is being retried would be among the rest.
-            let Some(exited_at) = exit.map(|event| event.at).filter(|at| node.events_since <= Some(*at)) else {
+            let Some(exited_at) = exit
+                .map(|event| event.at)
+                .filter(|at| node.events_since <= Some(*at))
+            else {
                 continue;
             };
-            let is_reported = |id: &str| events.iter().any(|event| event.is_unmount_of(id) && event.at >= exited_at);
-            let is_claimed = self.claims.iter().any(|(_, claim)| claim.allocation == alloc.id);
-            let silent = alloc.volumes().filter(|(key, _)| !is_claimed && !is_reported(&key.id));
-            unreported.extend(silent.map(|(key, _)| UnreportedUnmount { volume: Ref::volume(&key), exited_at }));
+            let is_reported = |id: &str| {
+                events
+                    .iter()
+                    .any(|event| event.is_unmount_of(id) && event.at >= exited_at)
+            };
+            let is_claimed = self
+                .claims
+                .iter()
+                .any(|(_, claim)| claim.allocation == alloc.id);
+            let silent = alloc
+                .volumes()
+                .filter(|(key, _)| !is_claimed && !is_reported(&key.id));
+            unreported.extend(silent.map(|(key, _)| UnreportedUnmount {
+                volume: Ref::volume(&key),
+                exited_at,
+            }));
         }
         unreported
     }
@@ -296,17 +399,29 @@ impl OnNode<'_> {
             .collect::<BTreeSet<_>>()
         {
             let namesakes = by_id.get(id).map_or(&[][..], Vec::as_slice);
-            let failed = events.iter().filter(|event| event.is_unmount_of(id) && event.error.is_some());
+            let failed = events
+                .iter()
+                .filter(|event| event.is_unmount_of(id) && event.error.is_some());
             // When two of them have left this node, a success may be the other's.
-            let is_shared = namesakes.iter().filter(|volume| self.has_left(index, volume, Timestamp::MAX)).count() > 1;
-            let open: Vec<_> = failed.filter(|event| is_shared || !unmounted_since(events, id, event.at)).collect();
-            let (Some(first), Some(last)) = (open.first(), open.last()) else { continue };
+            let is_shared = namesakes
+                .iter()
+                .filter(|volume| self.has_left(index, volume, Timestamp::MAX))
+                .count()
+                > 1;
+            let open: Vec<_> = failed
+                .filter(|event| is_shared || !unmounted_since(events, id, event.at))
+                .collect();
+            let (Some(first), Some(last)) = (open.first(), open.last()) else {
+                continue;
+            };
             let error = last.error.clone().unwrap_or_default();
             let (suspects, certain) = self.suspects(index, namesakes, last.at, &error);
-            let claimed = |volume: &VolumeReport| self.claims.iter().any(|(held, _)| held.this == volume.this);
-            let current = suspects
-                .iter()
-                .filter(|volume| claimed(volume) || !index.clock.has_passed(last.at, FAILED_UNMOUNT_LIFETIME));
+            let claimed = |volume: &VolumeReport| {
+                self.claims.iter().any(|(held, _)| held.this == volume.this)
+            };
+            let current = suspects.iter().filter(|volume| {
+                claimed(volume) || !index.clock.has_passed(last.at, FAILED_UNMOUNT_LIFETIME)
+            });
             failures.extend(current.map(|volume| FailedUnmount {
                 volume: volume.this.clone(),
                 first_at: first.at,
@@ -326,13 +441,26 @@ impl OnNode<'_> {
         at: Timestamp,
         error: &str,
     ) -> (Vec<&'a VolumeReport>, bool) {
-        let is_named =
-            |volume: &VolumeReport| self.users_of(&volume.this).any(|alloc| error.contains(alloc.id.as_str()));
+        let is_named = |volume: &VolumeReport| {
+            self.users_of(&volume.this)
+                .any(|alloc| error.contains(alloc.id.as_str()))
+        };
         let has_left = |volume: &VolumeReport| self.has_left(index, volume, at);
-        let is_idle = |volume: &VolumeReport| self.users_of(&volume.this).all(|alloc| alloc.created_at > at);
-        let proofs = [(&is_named as &dyn Fn(&VolumeReport) -> bool, true), (&has_left, true), (&is_idle, false)];
+        let is_idle = |volume: &VolumeReport| {
+            self.users_of(&volume.this)
+                .all(|alloc| alloc.created_at > at)
+        };
+        let proofs = [
+            (&is_named as &dyn Fn(&VolumeReport) -> bool, true),
+            (&has_left, true),
+            (&is_idle, false),
+        ];
         let narrowed = proofs.iter().find_map(|(fits, is_proof)| {
-            let fitting: Vec<_> = namesakes.iter().copied().filter(|volume| fits(volume)).collect();
+            let fitting: Vec<_> = namesakes
+                .iter()
+                .copied()
+                .filter(|volume| fits(volume))
+                .collect();
             (!fitting.is_empty()).then_some((fitting, *is_proof))
         });
         let (suspects, is_proof) = narrowed.unwrap_or((namesakes.to_vec(), false));
@@ -344,12 +472,19 @@ impl OnNode<'_> {
     fn has_left(&self, index: &Index, volume: &VolumeReport, by: Timestamp) -> bool {
         let in_time = |at: Timestamp| at.duration_since(by) <= REPORT_LAG;
         let is_over = |alloc: &Allocation| !alloc.is_wanted() || alloc.client.is_terminal();
-        self.users_of(&volume.this).any(|alloc| is_over(alloc) && in_time(index.changed_at(alloc)))
-            || self.claims.iter().any(|(held, claim)| held.this == volume.this && !claim.holder_exists)
+        self.users_of(&volume.this)
+            .any(|alloc| is_over(alloc) && in_time(index.changed_at(alloc)))
+            || self
+                .claims
+                .iter()
+                .any(|(held, claim)| held.this == volume.this && !claim.holder_exists)
     }
 
     fn users_of(&self, volume: &Ref) -> impl Iterator<Item = &Allocation> {
-        self.allocations.iter().copied().filter(|alloc| alloc.volumes().any(|(key, _)| key == volume.key()))
+        self.allocations
+            .iter()
+            .copied()
+            .filter(|alloc| alloc.volumes().any(|(key, _)| key == volume.key()))
     }
 }
 
@@ -360,7 +495,11 @@ mod tests {
     #[test]
     fn its_health_is_that_of_its_plugins_and_claims() {
         let released = |s: &mut Scene| {
-            s.and("db", "n1").probe("n1", 99).exit("a3", 99).clear_host("n1").unmount("n1", "db: busy", 9);
+            s.and("db", "n1")
+                .probe("n1", 99)
+                .exit("a3", 99)
+                .clear_host("n1")
+                .unmount("n1", "db: busy", 9);
         };
         cases!(s = Scene::usual(), s.health(&node("n1"));
             "well": () => "healthy",
@@ -399,10 +538,19 @@ mod tests {
         let mut scene = Scene::new(&["ab1", "ab2", "cd"]);
         scene.node("cd").name = "ab1-next".into();
         let report = scene.report();
-        let found = |name| report.node_called(name).map_or_else(|why| why, |node| node.this.id.to_string());
-        assert_eq!([found("ab1"), found("c"), found("ab1-next")], ["ab1", "cd", "cd"]);
+        let found = |name| {
+            report
+                .node_called(name)
+                .map_or_else(|why| why, |node| node.this.id.to_string())
+        };
+        assert_eq!(
+            [found("ab1"), found("c"), found("ab1-next")],
+            ["ab1", "cd", "cd"]
+        );
         assert!(
-            found("ab").contains("fits several") && found("").contains("No node") && found("x").contains("No node")
+            found("ab").contains("fits several")
+                && found("").contains("No node")
+                && found("x").contains("No node")
         );
     }
 }

@@ -53,7 +53,8 @@ impl PluginReport {
 
     /// The best that any of its volumes can be.
     pub(crate) fn health_of_volumes(&self) -> Health {
-        let lacks_controllers = self.controllers.essential && self.controllers.health == Health::Degraded;
+        let lacks_controllers =
+            self.controllers.essential && self.controllers.health == Health::Degraded;
         match self.health {
             Health::Down | Health::Unknown => self.health,
             _ if self.nodes.is_down() || lacks_controllers => Health::Degraded,
@@ -83,7 +84,9 @@ impl PluginReport {
         self.health = Health::Unknown;
         for role in [&mut self.controllers, &mut self.nodes] {
             role.health = Health::Unknown;
-            role.instances.iter_mut().for_each(|instance| instance.health = Health::Unknown);
+            role.instances
+                .iter_mut()
+                .for_each(|instance| instance.health = Health::Unknown);
         }
     }
 }
@@ -96,17 +99,28 @@ impl Identified for PluginReport {
     }
 }
 
-pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memory: &mut Memory) -> Table<PluginReport> {
+pub(super) fn derive(
+    index: &Index,
+    volumes: &[Claimed],
+    earlier: &Memory,
+    memory: &mut Memory,
+) -> Table<PluginReport> {
     let facts = index.facts;
     let mut all = BTreeMap::<&PluginId, Mentions>::new();
     for plugin in facts.plugins.values() {
         all.entry(&plugin.id).or_default().listed = Some(plugin);
     }
-    for (job, group) in facts.jobs.values().flat_map(|job| job.groups().iter().map(move |group| (job, group))) {
-        group
-            .plugins
-            .iter()
-            .for_each(|task| all.entry(&task.plugin).or_default().declarations.push((job, group, task.serves)));
+    for (job, group) in facts
+        .jobs
+        .values()
+        .flat_map(|job| job.groups().iter().map(move |group| (job, group)))
+    {
+        group.plugins.iter().for_each(|task| {
+            all.entry(&task.plugin)
+                .or_default()
+                .declarations
+                .push((job, group, task.serves))
+        });
     }
     for Claimed { volume, claims, .. } in volumes {
         let mentions = all.entry(&volume.spec.plugin).or_default();
@@ -115,7 +129,10 @@ pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memor
     }
     for alloc in index.allocations_by_job.values().flatten() {
         for task in alloc.plugins() {
-            all.entry(&task.plugin).or_default().allocations.push((alloc, task.serves));
+            all.entry(&task.plugin)
+                .or_default()
+                .allocations
+                .push((alloc, task.serves));
         }
     }
     all.retain(|_, mentions| mentions.is_more_than_history());
@@ -127,13 +144,25 @@ pub(super) fn derive(index: &Index, volumes: &[Claimed], earlier: &Memory, memor
     let reports = all.iter().map(|(id, mentions)| {
         let before = earlier.plugins.get(*id).unwrap_or(&nothing);
         let (report, learned) = mentions.report(index, id, before);
-        memory.plugins.insert((*id).into(), if report.health == Health::Unknown { before.clone() } else { learned });
+        memory.plugins.insert(
+            (*id).into(),
+            if report.health == Health::Unknown {
+                before.clone()
+            } else {
+                learned
+            },
+        );
         report
     });
     reports.collect()
 }
 
-const NEEDS: &[Source] = &[Source::Plugins, Source::Jobs, Source::Allocations, Source::Nodes];
+const NEEDS: &[Source] = &[
+    Source::Plugins,
+    Source::Jobs,
+    Source::Allocations,
+    Source::Nodes,
+];
 
 impl Mentions<'_> {
     fn is_more_than_history(&self) -> bool {
@@ -141,14 +170,23 @@ impl Mentions<'_> {
         self.listed.is_some() || !self.declarations.is_empty() || self.volumes > 0 || has_process
     }
 
-    fn report(&self, index: &Index, id: &PluginId, before: &PluginMemory) -> (PluginReport, PluginMemory) {
+    fn report(
+        &self,
+        index: &Index,
+        id: &PluginId,
+        before: &PluginMemory,
+    ) -> (PluginReport, PluginMemory) {
         let controller_required = self.listed.is_some_and(|plugin| plugin.controller_required)
-            || self.active().any(|(.., serves)| serves.covers(Role::Controller));
+            || self
+                .active()
+                .any(|(.., serves)| serves.covers(Role::Controller));
         let has_had_controller = before.has_had_controller || self.shows_a_controller();
         let need = match self.listed {
             _ if !controller_required => Need::Nothing,
             // Only a controller's fingerprint sets the flag, so until there was one its lack proves nothing.
-            Some(it) if !it.controller_required && has_had_controller && !self.has_monolith() => Need::Provisioning,
+            Some(it) if !it.controller_required && has_had_controller && !self.has_monolith() => {
+                Need::Provisioning
+            }
             _ => Need::Mounting,
         };
         let mut seats = BTreeSet::new();
@@ -156,15 +194,22 @@ impl Mentions<'_> {
         let mut nodes = self.role(index, Role::Node, Need::Mounting, before, &mut seats);
 
         // An archive's count is that of the allocations.
-        let wanted =
-            self.active().any(|(job, group, _)| group.count > 0 || job.kind.runs_per_node() && index.is_from_archive());
+        let wanted = self.active().any(|(job, group, _)| {
+            group.count > 0 || job.kind.runs_per_node() && index.is_from_archive()
+        });
         let unused = self.volumes == 0;
         if !wanted && unused {
             (controllers.health, nodes.health) = (Health::Stopped, Health::Stopped);
         }
-        let provider = self.listed.map(|plugin| plugin.provider.clone()).filter(|name| !name.is_empty());
+        let provider = self
+            .listed
+            .map(|plugin| plugin.provider.clone())
+            .filter(|name| !name.is_empty());
         let detail = self.listed.and_then(|plugin| plugin.detail.as_ref());
-        let was_healthy = self.allocations.iter().any(|(alloc, _)| alloc.last_event("Plugin became healthy").is_some());
+        let was_healthy = self
+            .allocations
+            .iter()
+            .any(|(alloc, _)| alloc.last_event("Plugin became healthy").is_some());
         let mut report = PluginReport {
             this: Ref::plugin(id),
             mode: self.mode(controller_required, before.mode),
@@ -174,7 +219,9 @@ impl Mentions<'_> {
                 || provider.is_some()
                 || was_healthy
                 || nodes.healthy + controllers.healthy > 0,
-            version: detail.map(|detail| detail.version.clone()).filter(|version| !version.is_empty()),
+            version: detail
+                .map(|detail| detail.version.clone())
+                .filter(|version| !version.is_empty()),
             jobs: self
                 .declarations
                 .iter()
@@ -190,46 +237,78 @@ impl Mentions<'_> {
             provider,
         };
         // In an archive, a job that has no instance leaves no trace.
-        let may_be_needed = index.lacks(&[Source::Volumes]) || index.is_from_archive() && self.declarations.is_empty();
+        let may_be_needed = index.lacks(&[Source::Volumes])
+            || index.is_from_archive() && self.declarations.is_empty();
         if !self.is_fully_read(index) || report.health == Health::Stopped && may_be_needed {
             report.withdraw_health();
         }
-        let learned =
-            PluginMemory { mode: report.mode, has_registered: report.has_registered, has_had_controller, seats };
+        let learned = PluginMemory {
+            mode: report.mode,
+            has_registered: report.has_registered,
+            has_had_controller,
+            seats,
+        };
         (report, learned)
     }
 
     /// A running consumer shows as much: it got its volume with the flag as it is.
     fn shows_a_controller(&self) -> bool {
-        let mut controllers = self.allocations.iter().filter(|(_, serves)| *serves == Serves::Controller);
-        self.listed.and_then(|it| it.detail.as_ref()).is_some_and(|it| !it.controllers.is_empty())
+        let mut controllers = self
+            .allocations
+            .iter()
+            .filter(|(_, serves)| *serves == Serves::Controller);
+        self.listed
+            .and_then(|it| it.detail.as_ref())
+            .is_some_and(|it| !it.controllers.is_empty())
             || controllers.any(|(alloc, _)| alloc.last_event("Plugin became healthy").is_some())
-            || self.claims.iter().any(|claim| claim.holder_status == ClientStatus::Running)
+            || self
+                .claims
+                .iter()
+                .any(|claim| claim.holder_status == ClientStatus::Running)
     }
 
     fn has_monolith(&self) -> bool {
-        self.active().any(|(.., serves)| *serves == Serves::Monolith)
+        self.active()
+            .any(|(.., serves)| *serves == Serves::Monolith)
     }
 
     fn is_fully_read(&self, index: &Index) -> bool {
         let facts = index.facts;
         let is_readable = |key: &Key| {
-            let specs_known = index.allocations_of(key).iter().all(|alloc| alloc.group.is_some() || alloc.has_ended());
+            let specs_known = index
+                .allocations_of(key)
+                .iter()
+                .all(|alloc| alloc.group.is_some() || alloc.has_ended());
             !index.is_blind_to(&key.namespace)
                 && facts.jobs.get(key).is_none_or(|job| job.spec.is_some())
                 && specs_known
         };
-        let detail_is_readable =
-            |plugin: &Plugin| plugin.detail.as_ref().is_some_and(|detail| detail.jobs.iter().all(is_readable));
-        let has_hidden_job = self.allocations.iter().any(|(alloc, _)| index.is_blind_to(&alloc.job.namespace));
+        let detail_is_readable = |plugin: &Plugin| {
+            plugin
+                .detail
+                .as_ref()
+                .is_some_and(|detail| detail.jobs.iter().all(is_readable))
+        };
+        let has_hidden_job = self
+            .allocations
+            .iter()
+            .any(|(alloc, _)| index.is_blind_to(&alloc.job.namespace));
         // Only its node's detail shows that an instance serves while it awaits an update.
         let awaits_unseen = |alloc: &Allocation| {
-            let is_outdated =
-                !alloc.has_ended() && index.job_of(alloc).is_some_and(|job| !job.has_version(alloc.job_version));
+            let is_outdated = !alloc.has_ended()
+                && index
+                    .job_of(alloc)
+                    .is_some_and(|job| !job.has_version(alloc.job_version));
             is_outdated && index.has_gap(&Scope::Object(alloc.node_ref()))
         };
-        let has_hidden_instance = self.allocations.iter().any(|(alloc, _)| awaits_unseen(alloc));
-        !facts.lacks(NEEDS) && !has_hidden_job && !has_hidden_instance && self.listed.is_none_or(detail_is_readable)
+        let has_hidden_instance = self
+            .allocations
+            .iter()
+            .any(|(alloc, _)| awaits_unseen(alloc));
+        !facts.lacks(NEEDS)
+            && !has_hidden_job
+            && !has_hidden_instance
+            && self.listed.is_none_or(detail_is_readable)
     }
 
     fn mode(&self, controller_required: bool, remembered: Mode) -> Mode {
@@ -260,7 +339,10 @@ mod tests {
     fn its_mode_and_health_come_from_its_jobs() {
         let outline = |s: &Scene| {
             joined(
-                s.report().plugins.iter().map(|it| format!("{} {} {}v {}c", it.health, it.mode, it.volumes, it.claims)),
+                s.report()
+                    .plugins
+                    .iter()
+                    .map(|it| format!("{} {} {}v {}c", it.health, it.mode, it.volumes, it.claims)),
             )
         };
         let unused = |s: &mut Scene| _ = s.release("a2").deregister("db").end("a0", 9).end("a1", 9);

@@ -16,21 +16,36 @@ pub struct UnreadClaims {
 
 /// For each volume whose claims cannot be read.
 pub(super) fn derive<'a>(index: &Index<'a>) -> HashMap<&'a Key, UnreadClaims> {
-    let unread = index.facts.volumes.iter().filter(|(_, volume)| volume.claims.is_none());
-    let mut consumers: HashMap<_, Vec<&Allocation>> = unread.map(|(key, _)| (key, Vec::new())).collect();
+    let unread = index
+        .facts
+        .volumes
+        .iter()
+        .filter(|(_, volume)| volume.claims.is_none());
+    let mut consumers: HashMap<_, Vec<&Allocation>> =
+        unread.map(|(key, _)| (key, Vec::new())).collect();
     let any = !consumers.is_empty();
     for alloc in index.facts.allocations.values().filter(|_| any) {
         for key in alloc.volumes().map(|(key, _)| key).collect::<BTreeSet<_>>() {
-            consumers.get_mut(&key).into_iter().for_each(|all| all.push(alloc));
+            consumers
+                .get_mut(&key)
+                .into_iter()
+                .for_each(|all| all.push(alloc));
         }
     }
-    let is_live =
-        |it: &Allocation| it.is_wanted() && it.client == ClientStatus::Running && index.node_is_ready(&it.node);
+    let is_live = |it: &Allocation| {
+        it.is_wanted() && it.client == ClientStatus::Running && index.node_is_ready(&it.node)
+    };
     let judged = consumers.into_iter().map(|(key, mut all)| {
         let live = all.iter().filter(|alloc| is_live(alloc)).count();
         let are_all_live = index.facts.volumes[key].claim_count == Some(live);
         all.retain(|alloc| !(are_all_live && alloc.has_ended()));
-        (key, UnreadClaims { nodes: all.iter().map(|alloc| alloc.node.clone()).collect(), are_all_live })
+        (
+            key,
+            UnreadClaims {
+                nodes: all.iter().map(|alloc| alloc.node.clone()).collect(),
+                are_all_live,
+            },
+        )
     });
     judged.collect()
 }

@@ -12,7 +12,9 @@ use super::mount::{self, MountReport};
 use super::plugin::PluginReport;
 use super::unread_claims::{self, UnreadClaims};
 use crate::code::Severity;
-use crate::facts::{AccessMode, Capability, ClaimMode, Io, ProviderWord, Usage, Volume, VolumeSpec};
+use crate::facts::{
+    AccessMode, Capability, ClaimMode, Io, ProviderWord, Usage, Volume, VolumeSpec,
+};
 use crate::health::Health;
 use crate::memory::{Memory, UnprovenRelease};
 use crate::names::{Key, NodeId, Ref, id_only};
@@ -75,8 +77,15 @@ impl VolumeReport {
 
     /// In bytes, by Nomad, by the provider, or by its own file system.
     pub fn size(&self) -> Option<u64> {
-        let measured = self.usage.as_ref().filter(|usage| !usage.shared).map(|usage| usage.bytes_total);
-        self.spec().size().or(self.provider.as_ref().and_then(|word| word.capacity_bytes)).or(measured)
+        let measured = self
+            .usage
+            .as_ref()
+            .filter(|usage| !usage.shared)
+            .map(|usage| usage.bytes_total);
+        self.spec()
+            .size()
+            .or(self.provider.as_ref().and_then(|word| word.capacity_bytes))
+            .or(measured)
     }
 
     /// Whether no other allocation can write while this claim stays.
@@ -86,12 +95,14 @@ impl VolumeReport {
 
     /// Whether Nomad refuses a claim of that kind while this one stays.
     pub fn bars(&self, claim: &ClaimReport, wanted: ClaimMode) -> bool {
-        wanted == ClaimMode::Write && self.is_barred_by(claim) || self.facts.mode().excludes(claim.mode, wanted)
+        wanted == ClaimMode::Write && self.is_barred_by(claim)
+            || self.facts.mode().excludes(claim.mode, wanted)
     }
 
     /// Whether the claim keeps out its holder's successor, or a writer that the volume would allow.
     pub fn is_shut_by(&self, claim: &ClaimReport) -> bool {
-        self.bars(claim, claim.mode) || self.spec().allows_writing() && self.bars(claim, ClaimMode::Write)
+        self.bars(claim, claim.mode)
+            || self.spec().allows_writing() && self.bars(claim, ClaimMode::Write)
     }
 
     /// Itself beside each of its claims.
@@ -100,20 +111,31 @@ impl VolumeReport {
     }
 
     pub fn claim_of(&self, allocation: &Ref) -> Option<&ClaimReport> {
-        self.claims.iter().find(|claim| claim.allocation == *allocation)
+        self.claims
+            .iter()
+            .find(|claim| claim.allocation == *allocation)
     }
 
     pub(crate) fn still_claimed_by(&self, claim: &ClaimReport) -> Sentence {
-        say!("{} is still claimed by {}, which {}.", &self.this, claim.holder(), claim.condition())
+        say!(
+            "{} is still claimed by {}, which {}.",
+            &self.this,
+            claim.holder(),
+            claim.condition()
+        )
     }
 
     pub fn may_hide_dead_claim(&self) -> bool {
-        self.unread_claims.as_ref().is_some_and(|claims| !claims.are_all_live)
+        self.unread_claims
+            .as_ref()
+            .is_some_and(|claims| !claims.are_all_live)
     }
 
     /// Whether a claim that cannot be read may be on that node.
     pub(super) fn may_hide_claim_on(&self, node: &NodeId, runs_its_plugin: bool) -> bool {
-        self.unread_claims.as_ref().is_some_and(|it| it.nodes.contains(node) || !it.are_all_live && runs_its_plugin)
+        self.unread_claims
+            .as_ref()
+            .is_some_and(|it| it.nodes.contains(node) || !it.are_all_live && runs_its_plugin)
     }
 
     pub fn dead_claims(&self) -> impl Iterator<Item = &ClaimReport> {
@@ -123,7 +145,12 @@ impl VolumeReport {
     pub fn broken_link(claim: &ClaimReport, plugin: Option<&PluginReport>) -> Option<BrokenLink> {
         match plugin.filter(|plugin| plugin.health != Health::Unknown) {
             Some(plugin) if plugin.health == Health::Down => Some(BrokenLink::Plugin),
-            Some(plugin) if claim.node.as_ref().is_some_and(|node| !plugin.nodes.serves(node)) => {
+            Some(plugin)
+                if claim
+                    .node
+                    .as_ref()
+                    .is_some_and(|node| !plugin.nodes.serves(node)) =>
+            {
                 Some(BrokenLink::Node)
             }
             _ => (!claim.state.is_normal()).then_some(BrokenLink::Allocation),
@@ -131,16 +158,33 @@ impl VolumeReport {
     }
 
     fn judge(&self, index: &Index, plugin: &PluginReport, has_forgotten_writers: bool) -> Health {
-        let consumers = self.claims.iter().filter(|claim| claim.has_consumer()).filter_map(|claim| claim.node.as_ref());
-        let served = consumers.map(|node| plugin.nodes.health_on(node)).min().unwrap_or(Health::Healthy);
+        let consumers = self
+            .claims
+            .iter()
+            .filter(|claim| claim.has_consumer())
+            .filter_map(|claim| claim.node.as_ref());
+        let served = consumers
+            .map(|node| plugin.nodes.health_on(node))
+            .min()
+            .unwrap_or(Health::Healthy);
         let blind = index.is_blind_to(&self.spec().key.namespace);
         let filling = index.facts.disks.filling.get(&self.spec().key);
         match () {
-            () if self.disk.is_contested() || self.mounts.iter().any(|mount| mount.state.is_down()) => Health::Down,
-            () if !self.claims_known || blind || plugin.health == Health::Unknown => Health::Unknown,
+            () if self.disk.is_contested()
+                || self.mounts.iter().any(|mount| mount.state.is_down()) =>
+            {
+                Health::Down
+            }
+            () if !self.claims_known || blind || plugin.health == Health::Unknown => {
+                Health::Unknown
+            }
             () if plugin.health == Health::Down || served == Health::Down => Health::Down,
             () if self.dead_claims().any(|claim| self.is_shut_by(claim)) => Health::Down,
-            () if self.disk.one_writer && (has_forgotten_writers || self.disk.has_unread_claims) => Health::Unknown,
+            () if self.disk.one_writer
+                && (has_forgotten_writers || self.disk.has_unread_claims) =>
+            {
+                Health::Unknown
+            }
             () if self.disk.is_unsettled(index.clock) => Health::Degraded,
             () if self.claims.iter().any(|claim| !claim.state.is_normal()) => Health::Degraded,
             () if self.mounts.iter().any(|mount| mount.recorded_errors() > 0) => Health::Degraded,
@@ -167,27 +211,49 @@ pub(super) fn derive(
     memory: &Memory,
     before: &Table<VolumeReport>,
 ) -> Table<VolumeReport> {
-    let mut consumers =
-        HashMap::<Key, Vec<&Key>>::with_capacity_and_hasher(index.facts.volumes.len(), Default::default());
+    let mut consumers = HashMap::<Key, Vec<&Key>>::with_capacity_and_hasher(
+        index.facts.volumes.len(),
+        Default::default(),
+    );
     for job in index.facts.jobs.values().filter(|job| index.is_due(job)) {
-        for id in
-            job.groups().iter().flat_map(|group| group.volumes.iter().flat_map(|request| request.ids(group.count)))
-        {
-            consumers.entry(Key::new(&job.key.namespace, id)).or_default().push(&job.key);
+        for id in job.groups().iter().flat_map(|group| {
+            group
+                .volumes
+                .iter()
+                .flat_map(|request| request.ids(group.count))
+        }) {
+            consumers
+                .entry(Key::new(&job.key.namespace, id))
+                .or_default()
+                .push(&job.key);
         }
     }
     let mut unread_claims = unread_claims::derive(index);
-    let reports =
-        volumes.into_iter().zip(disks).filter_map(|(Claimed { this, volume, mut claims, remembered }, disk)| {
+    let reports = volumes.into_iter().zip(disks).filter_map(
+        |(
+            Claimed {
+                this,
+                volume,
+                mut claims,
+                remembered,
+            },
+            disk,
+        )| {
             for claim in claims.iter_mut().filter(|claim| claim.state.is_dead()) {
-                claim.may_be_writing = disk.users().any(|user| user.allocation.as_ref() == Some(&claim.allocation));
+                claim.may_be_writing = disk
+                    .users()
+                    .any(|user| user.allocation.as_ref() == Some(&claim.allocation));
             }
             let key = &volume.spec.key;
             let plugin = plugins.get(&Ref::plugin(&volume.spec.plugin))?;
-            let retries = remembered.as_ref().and_then(|remembered| remembered.retries.as_ref());
+            let retries = remembered
+                .as_ref()
+                .and_then(|remembered| remembered.retries.as_ref());
             // One release writes several times within a moment. Only a failing one keeps at it.
-            let failing = retries
-                .filter(|it| it.count >= 3 && it.last_at.duration_since(it.first_at) >= SignedDuration::from_secs(2));
+            let failing = retries.filter(|it| {
+                it.count >= 3
+                    && it.last_at.duration_since(it.first_at) >= SignedDuration::from_secs(2)
+            });
             let (mounts, verified) = mount::derive(index, volume, &claims);
             let mut report = VolumeReport {
                 this,
@@ -205,20 +271,31 @@ pub(super) fn derive(
                 disk,
                 jobs: Ref::distinct(consumers.remove(key).into_iter().flatten().map(Ref::job)),
                 release_failing_since: failing.map(|retries| retries.first_at),
-                unproven_releases: memory.unproven_releases.get(key).cloned().unwrap_or_default(),
+                unproven_releases: memory
+                    .unproven_releases
+                    .get(key)
+                    .cloned()
+                    .unwrap_or_default(),
                 notes: Vec::new(),
                 // The index moves at each retry of the reaper, which is no news to a reader.
                 facts: if retries.is_some() {
-                    Arc::new(Volume { modify_index: 0, ..Volume::clone(volume) })
+                    Arc::new(Volume {
+                        modify_index: 0,
+                        ..Volume::clone(volume)
+                    })
                 } else {
                     volume.clone()
                 },
             };
-            report.health = report.judge(index, plugin, forgotten_writers.contains_key(&plugin.this));
-            report.unproven_releases.retain(|release| release.external_id == volume.spec.external_id);
+            report.health =
+                report.judge(index, plugin, forgotten_writers.contains_key(&plugin.this));
+            report
+                .unproven_releases
+                .retain(|release| release.external_id == volume.spec.external_id);
             report.notes = report.unproven_releases.iter().map(went_unproven).collect();
             Some(report)
-        });
+        },
+    );
     before.followed_by(reports)
 }
 
@@ -227,7 +304,10 @@ fn went_unproven(release: &UnprovenRelease) -> Sentence {
         "The claim of allocation {} went without proof of an unmount. Disk {} may still be attached to {}.",
         release.allocation.chars().take(8).collect::<String>(),
         &release.external_id,
-        release.node.as_ref().map_or("the node that held it".into(), Sentence::from),
+        release
+            .node
+            .as_ref()
+            .map_or("the node that held it".into(), Sentence::from),
     )
 }
 
@@ -240,7 +320,11 @@ pub struct DiskFields<'a> {
 }
 
 fn disk_fields<S: Serializer>(disk: &Arc<Disk>, serializer: S) -> Result<S::Ok, S::Error> {
-    DiskFields { single_writer: disk.one_writer, writers: &disk.writers }.serialize(serializer)
+    DiskFields {
+        single_writer: disk.one_writer,
+        writers: &disk.writers,
+    }
+    .serialize(serializer)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -258,7 +342,15 @@ pub struct SpecFields<'a> {
 }
 
 fn spec_fields<S: Serializer>(volume: &Arc<Volume>, serializer: S) -> Result<S::Ok, S::Error> {
-    let VolumeSpec { name: volume_name, external_id, capabilities, topologies, parameters, context, .. } = &volume.spec;
+    let VolumeSpec {
+        name: volume_name,
+        external_id,
+        capabilities,
+        topologies,
+        parameters,
+        context,
+        ..
+    } = &volume.spec;
     SpecFields {
         access_mode: &volume.access_mode,
         capacity_bytes: volume.spec.size(),
@@ -314,7 +406,10 @@ mod tests {
             let report = s.report();
             format!(
                 "{:?}",
-                super::VolumeReport::broken_link(report.claims().next().unwrap().1, report.plugins.iter().next())
+                super::VolumeReport::broken_link(
+                    report.claims().next().unwrap().1,
+                    report.plugins.iter().next()
+                )
             )
         };
         cases!(s = Scene::usual(), outline(&s);
@@ -329,7 +424,12 @@ mod tests {
     #[test]
     fn a_note_says_what_nomad_cannot_prove() {
         let outline = |s: &Scene| {
-            s.report().volumes.iter().flat_map(|it| &it.notes).map(|it| format!("note | {it}")).collect::<String>()
+            s.report()
+                .volumes
+                .iter()
+                .flat_map(|it| &it.notes)
+                .map(|it| format!("note | {it}"))
+                .collect::<String>()
         };
         cases!(s = Scene::usual(), outline(&s);
             "an ordinary release": s.end("a2", 9).seen(9).release("a2") => "",

@@ -11,12 +11,25 @@ use crate::names::{Key, Ref};
 pub(super) fn derive(index: &Index, memory: &Memory) -> Vec<WaitingWriter> {
     let mut waiting = Vec::new();
     for job in index.facts.jobs.values().filter(|job| index.is_due(job)) {
-        for group in job.groups().iter().filter(|group| !group.volumes.is_empty()) {
+        for group in job
+            .groups()
+            .iter()
+            .filter(|group| !group.volumes.is_empty())
+        {
             let is_placed = |alloc: &&Allocation| {
-                let is_alive = matches!(alloc.client, ClientStatus::Pending | ClientStatus::Running);
-                alloc.group_name == group.name && alloc.is_wanted() && is_alive && index.node_is_ready(&alloc.node)
+                let is_alive =
+                    matches!(alloc.client, ClientStatus::Pending | ClientStatus::Running);
+                alloc.group_name == group.name
+                    && alloc.is_wanted()
+                    && is_alive
+                    && index.node_is_ready(&alloc.node)
             };
-            let placed: Vec<_> = index.allocations_of(&job.key).iter().copied().filter(is_placed).collect();
+            let placed: Vec<_> = index
+                .allocations_of(&job.key)
+                .iter()
+                .copied()
+                .filter(is_placed)
+                .collect();
             for alloc in placed.iter().filter(|alloc| !alloc.may_have_mounted()) {
                 waiting.extend(pending(alloc, memory));
             }
@@ -27,8 +40,15 @@ pub(super) fn derive(index: &Index, memory: &Memory) -> Vec<WaitingWriter> {
 }
 
 fn pending(alloc: &Allocation, memory: &Memory) -> Vec<WaitingWriter> {
-    let is_held = |key: &Key| memory.volumes.get(key).is_some_and(|it| it.holders.contains_key(&alloc.id));
-    let wanted = alloc.volumes().filter(|(key, request)| !request.read_only && !is_held(key));
+    let is_held = |key: &Key| {
+        memory
+            .volumes
+            .get(key)
+            .is_some_and(|it| it.holders.contains_key(&alloc.id))
+    };
+    let wanted = alloc
+        .volumes()
+        .filter(|(key, request)| !request.read_only && !is_held(key));
     wanted
         .map(|(key, request)| WaitingWriter {
             job: Ref::job(&alloc.job),
@@ -62,7 +82,10 @@ fn unplaced(index: &Index, job: &Job, group: &Group, placed: &[&Allocation]) -> 
         if count == 0 {
             continue;
         }
-        for id in request.ids(group.count).filter(|id| !request.per_alloc || !in_use.contains(id)) {
+        for id in request
+            .ids(group.count)
+            .filter(|id| !request.per_alloc || !in_use.contains(id))
+        {
             waiting.push(WaitingWriter {
                 job: Ref::job(&job.key),
                 volume: Ref::volume(&Key::new(&job.key.namespace, id)),
@@ -83,7 +106,12 @@ mod tests {
     fn an_update_that_is_not_placed_waits_for_the_volume_that_it_brings() {
         let waiting = |s: &Scene| {
             let report = s.report();
-            joined(report.disks().flat_map(|disk| &disk.waiting).map(|it| format!("{} for {}", it.job, it.volume)))
+            joined(
+                report
+                    .disks()
+                    .flat_map(|disk| &disk.waiting)
+                    .map(|it| format!("{} for {}", it.job, it.volume)),
+            )
         };
         cases!(s = Scene::usual().writer("web", "n1"), waiting(&s);
             "no update": () => "",

@@ -25,12 +25,19 @@ impl Figures {
     pub fn look_like(&self, other: &Self) -> bool {
         let space = |it: &Arc<Usage>| {
             let permille = (1_000.0 * it.bytes_share()) as u16;
-            (permille, it.inodes_percent as u8, it.full_at.is_some(), it.source)
+            (
+                permille,
+                it.inodes_percent as u8,
+                it.full_at.is_some(),
+                it.source,
+            )
         };
         // In steps of about a fifth.
         let step = |value: f64| (4.0 * value.log2()) as i32;
         let work = |it: &Arc<Io>| (step(it.bytes_per_second()), it.latency_seconds.map(step));
-        let writing = |readings: &Arc<[IoReading]>| readings.iter().map(|it| it.is_writing).collect::<Vec<_>>();
+        let writing = |readings: &Arc<[IoReading]>| {
+            readings.iter().map(|it| it.is_writing).collect::<Vec<_>>()
+        };
         are_alike(&self.usage, &other.usage, space)
             && are_alike(&self.io, &other.io, work)
             && are_alike(&self.host_writes.0, &other.host_writes.0, writing)
@@ -41,11 +48,21 @@ impl HostWrites {
     /// Whether the node is writing to the volume's disk now, if its kernel can tell.
     pub fn is_writing(&self, node: &NodeId, volume: &Key) -> Option<bool> {
         let staged = String::from(volume.clone());
-        let is_its = |it: &&IoReading| !it.is_shared && (it.volume == volume.id || *it.volume == *staged);
-        self.0.get(node)?.iter().filter(is_its).filter_map(|it| it.is_writing).max()
+        let is_its =
+            |it: &&IoReading| !it.is_shared && (it.volume == volume.id || *it.volume == *staged);
+        self.0
+            .get(node)?
+            .iter()
+            .filter(is_its)
+            .filter_map(|it| it.is_writing)
+            .max()
     }
 }
 
-fn are_alike<K: PartialEq, V, S: PartialEq>(a: &BTreeMap<K, V>, b: &BTreeMap<K, V>, shown: impl Fn(&V) -> S) -> bool {
+fn are_alike<K: PartialEq, V, S: PartialEq>(
+    a: &BTreeMap<K, V>,
+    b: &BTreeMap<K, V>,
+    shown: impl Fn(&V) -> S,
+) -> bool {
     a.keys().eq(b.keys()) && a.values().map(&shown).eq(b.values().map(&shown))
 }

@@ -18,29 +18,53 @@ const RAN_OUT: f32 = 0.97;
 
 /// Whether it covers the shortest window.
 pub(super) fn has_enough(series: &Series) -> bool {
-    series.0.first().zip(series.0.last()).is_some_and(|(first, last)| last.0 - first.0 >= STEPS * STEP_LENGTHS[0])
+    series
+        .0
+        .first()
+        .zip(series.0.last())
+        .is_some_and(|(first, last)| last.0 - first.0 >= STEPS * STEP_LENGTHS[0])
 }
 
 /// How long it takes from `used` to `total`, by the window that says soonest.
-pub(super) fn time_left(series: &Series, value: fn(&Sample) -> f32, used: f32, total: f32) -> Option<SignedDuration> {
+pub(super) fn time_left(
+    series: &Series,
+    value: fn(&Sample) -> f32,
+    used: f32,
+    total: f32,
+) -> Option<SignedDuration> {
     let now = series.0.last()?.0;
     let is_past = |pair: &[Sample]| {
         now.saturating_sub(pair[0].0) > MEMORY
             || value(&pair[0]) >= RAN_OUT * total && value(&pair[1]) < RAN_OUT * total
     };
-    let samples = &series.0[series.0.windows(2).rposition(is_past).map_or(0, |at| at + 1)..];
-    let high_by = |minute: u32| samples.iter().take_while(|it| it.0 <= minute).map(value).reduce(f32::max);
+    let samples = &series.0[series
+        .0
+        .windows(2)
+        .rposition(is_past)
+        .map_or(0, |at| at + 1)..];
+    let high_by = |minute: u32| {
+        samples
+            .iter()
+            .take_while(|it| it.0 <= minute)
+            .map(value)
+            .reduce(f32::max)
+    };
     let by_window = STEP_LENGTHS.into_iter().filter_map(|length| {
-        let highs =
-            (0..=STEPS).rev().map(|step| high_by(now.checked_sub(step * length)?)).collect::<Option<Vec<_>>>()?;
+        let highs = (0..=STEPS)
+            .rev()
+            .map(|step| high_by(now.checked_sub(step * length)?))
+            .collect::<Option<Vec<_>>>()?;
         let mut rises: Vec<_> = highs.windows(2).map(|pair| pair[1] - pair[0]).collect();
         let still_grows = rises.last() > Some(&0.0) && used > highs[0];
         rises.sort_by(f32::total_cmp);
         // One step may rest. The median is the rate, which a burst on top of steady growth does not move.
         let minutes = (total - used) / rises[(rises.len() - 1) / 2] * length as f32;
-        (still_grows && rises[1] > 0.0 && minutes <= YEAR.min(REACH * (STEPS * length) as f32)).then_some(minutes)
+        (still_grows && rises[1] > 0.0 && minutes <= YEAR.min(REACH * (STEPS * length) as f32))
+            .then_some(minutes)
     });
-    by_window.reduce(f32::min).map(|minutes| SignedDuration::from_secs((minutes * 60.0) as i64))
+    by_window
+        .reduce(f32::min)
+        .map(|minutes| SignedDuration::from_secs((minutes * 60.0) as i64))
 }
 
 #[cfg(test)]
@@ -60,7 +84,10 @@ mod tests {
 
     #[track_caller]
     fn assert_about(forecast: Option<i64>, minutes: i64) {
-        assert!(forecast.is_some_and(|it| (it - minutes).abs() <= minutes / 5), "{forecast:?} is not about {minutes}");
+        assert!(
+            forecast.is_some_and(|it| (it - minutes).abs() <= minutes / 5),
+            "{forecast:?} is not about {minutes}"
+        );
     }
 
     #[test]
@@ -69,14 +96,24 @@ mod tests {
         assert_eq!(steady.iter().position(Option::is_some), Some(30));
         assert_about(steady[100], 200);
         assert_about(forecasts(2_000, |minute| minute)[2_000], 8_000);
-        assert_eq!(forecasts(100, |minute| minute)[100], None, "too far to tell from so little");
+        assert_eq!(
+            forecasts(100, |minute| minute)[100],
+            None,
+            "too far to tell from so little"
+        );
     }
 
     #[test]
     fn a_sawtooth_forecasts_nothing_once_it_has_fallen() {
         for period in [7, 25, 90, 600, 1_440] {
-            let teeth = forecasts(3 * period.max(500), |minute| 2_000 + 6_000 * (minute % period) / period);
-            assert_eq!(teeth[period as usize..].iter().flatten().next(), None, "{period}");
+            let teeth = forecasts(3 * period.max(500), |minute| {
+                2_000 + 6_000 * (minute % period) / period
+            });
+            assert_eq!(
+                teeth[period as usize..].iter().flatten().next(),
+                None,
+                "{period}"
+            );
         }
     }
 
@@ -90,10 +127,15 @@ mod tests {
     #[test]
     fn a_burst_forecasts_nothing_and_does_not_hasten_a_forecast() {
         for lasts in [1, 5, 15] {
-            let burst = forecasts(900, |minute| 1_000 + 7_000 * (minute - 500).clamp(0, lasts) / lasts);
+            let burst = forecasts(900, |minute| {
+                1_000 + 7_000 * (minute - 500).clamp(0, lasts) / lasts
+            });
             assert_eq!(burst.iter().flatten().next(), None, "{lasts}");
         }
-        assert_about(forecasts(510, |minute| minute + if minute > 500 { 5_000 } else { 0 })[510], 4_490);
+        assert_about(
+            forecasts(510, |minute| minute + if minute > 500 { 5_000 } else { 0 })[510],
+            4_490,
+        );
     }
 
     #[test]

@@ -35,17 +35,30 @@ impl Gauge {
         let earlier = earlier.filter(|it| it.external_id == spec.external_id);
         // A forecast is made once a minute, and at once when the disk was cleared out or grown.
         let is_alike = |it: &Reading| {
-            it.bytes_used.abs_diff(reading.bytes_used).max(it.bytes_total.abs_diff(reading.bytes_total))
+            it.bytes_used
+                .abs_diff(reading.bytes_used)
+                .max(it.bytes_total.abs_diff(reading.bytes_total))
                 < it.bytes_total / 100
         };
-        let standing = earlier.as_ref().filter(|it| is_alike(&it.reading)).map(|it| it.runs_out);
-        let mut series = earlier.map(|it| std::mem::take(&mut it.series)).unwrap_or_default();
+        let standing = earlier
+            .as_ref()
+            .filter(|it| is_alike(&it.reading))
+            .map(|it| it.runs_out);
+        let mut series = earlier
+            .map(|it| std::mem::take(&mut it.series))
+            .unwrap_or_default();
         let is_new_sample = series.add(at, reading.bytes_used, reading.inodes_share);
         let runs_out = standing.filter(|_| !is_new_sample).unwrap_or_else(|| {
-            let space = forecast::time_left(&series, |it| it.1, reading.bytes_used as f32, reading.bytes_total as f32);
+            let space = forecast::time_left(
+                &series,
+                |it| it.1,
+                reading.bytes_used as f32,
+                reading.bytes_total as f32,
+            );
             let inodes = forecast::time_left(&series, |it| it.2, reading.inodes_share, 1.0);
             let both = [(Resource::Space, space), (Resource::Inodes, inodes)].into_iter();
-            both.filter_map(|(of, left)| Some((of, at.checked_add(left?).ok()?))).min_by_key(|(_, at)| *at)
+            both.filter_map(|(of, left)| Some((of, at.checked_add(left?).ok()?)))
+                .min_by_key(|(_, at)| *at)
         });
         let (external_id, capacity) = (spec.external_id.clone(), spec.capacity);
         Self {
@@ -82,7 +95,14 @@ impl Gauge {
     }
 
     pub fn usage(&self) -> Usage {
-        let Reading { bytes_used, bytes_total, inodes, inodes_share, is_shared, .. } = self.reading;
+        let Reading {
+            bytes_used,
+            bytes_total,
+            inodes,
+            inodes_share,
+            is_shared,
+            ..
+        } = self.reading;
         Usage {
             inodes_used: inodes.map(|(used, _)| used),
             inodes_total: inodes.map(|(_, total)| total),

@@ -28,11 +28,20 @@ pub struct IoGauge {
 impl IoGauge {
     pub(super) fn new(external_id: &str) -> Self {
         let (measured_at, latest, is_shared, series, slowness) = Default::default();
-        Self { external_id: external_id.into(), measured_at, latest, is_shared, series, slowness }
+        Self {
+            external_id: external_id.into(),
+            measured_at,
+            latest,
+            is_shared,
+            series,
+            slowness,
+        }
     }
 
     pub(super) fn add(&mut self, node: &NodeId, at: Timestamp, reading: &IoReading) {
-        self.latest.retain(|(other, heard_at, _)| other != node && at.duration_since(*heard_at).abs() <= FRESH_FOR);
+        self.latest.retain(|(other, heard_at, _)| {
+            other != node && at.duration_since(*heard_at).abs() <= FRESH_FOR
+        });
         self.latest.reserve_exact(1);
         self.latest.push((node.clone(), at, reading.rates));
         self.is_shared = reading.is_shared;
@@ -42,14 +51,22 @@ impl IoGauge {
             return;
         }
         self.measured_at = at;
-        let covered = if passed.abs() <= FRESH_FOR { passed } else { ONE_LOOK };
+        let covered = if passed.abs() <= FRESH_FOR {
+            passed
+        } else {
+            ONE_LOOK
+        };
         if self.series.add(at, covered.as_secs_f32(), self.total()) {
             self.slowness = slowness::judge(&self.series, self.slowness, self.is_shared, at);
         }
     }
 
     fn total(&self) -> Rates {
-        self.latest.iter().fold(Rates::default(), |sum, (.., rates)| sum.zip(*rates, |a, b| a + b))
+        self.latest
+            .iter()
+            .fold(Rates::default(), |sum, (.., rates)| {
+                sum.zip(*rates, |a, b| a + b)
+            })
     }
 
     /// An old rate says nothing of the present.
@@ -59,7 +76,11 @@ impl IoGauge {
     }
 
     pub(super) fn slowness(&self, now: Timestamp) -> Option<Slowness> {
-        if now.duration_since(self.measured_at).abs() <= SLOWNESS_LIFETIME { self.slowness } else { None }
+        if now.duration_since(self.measured_at).abs() <= SLOWNESS_LIFETIME {
+            self.slowness
+        } else {
+            None
+        }
     }
 
     pub fn is_slow(&self) -> bool {

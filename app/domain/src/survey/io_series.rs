@@ -35,7 +35,11 @@ pub struct IoPoint {
 
 impl From<(u32, f32, Rates)> for IoSample {
     fn from((minute, seconds, rates): (u32, f32, Rates)) -> Self {
-        Self { minute, seconds, rates }
+        Self {
+            minute,
+            seconds,
+            rates,
+        }
     }
 }
 
@@ -48,25 +52,35 @@ impl From<IoSample> for (u32, f32, Rates) {
 impl IoSample {
     fn absorb(&mut self, other: &Self) {
         let seconds = self.seconds + other.seconds;
-        self.rates = self.rates.zip(other.rates, |own, its| (own * self.seconds + its * other.seconds) / seconds);
+        self.rates = self.rates.zip(other.rates, |own, its| {
+            (own * self.seconds + its * other.seconds) / seconds
+        });
         self.seconds = seconds;
     }
 }
 
 fn slot_length(age: u32) -> Option<u32> {
-    TIERS.iter().find(|(oldest, _)| age <= *oldest).map(|(_, length)| *length)
+    TIERS
+        .iter()
+        .find(|(oldest, _)| age <= *oldest)
+        .map(|(_, length)| *length)
 }
 
 impl IoSeries {
     /// Returns whether that began a new minute. `seconds` must be above zero.
     pub(super) fn add(&mut self, at: Timestamp, seconds: f32, rates: Rates) -> bool {
-        let new = IoSample { minute: minute(at), seconds, rates };
+        let new = IoSample {
+            minute: minute(at),
+            seconds,
+            rates,
+        };
         if let Some(last) = self.0.last_mut().filter(|last| last.minute == new.minute) {
             last.absorb(&new);
             return false;
         }
         // What lies ahead was dated by a clock that has since been set back.
-        self.0.retain(|it| it.minute < new.minute && slot_length(new.minute - it.minute).is_some());
+        self.0
+            .retain(|it| it.minute < new.minute && slot_length(new.minute - it.minute).is_some());
         self.0.dedup_by(|later, kept| {
             let length = slot_length(new.minute - later.minute).unwrap_or(1);
             let is_same_slot = later.minute / length == kept.minute / length;
@@ -82,8 +96,12 @@ impl IoSeries {
 
     pub(super) fn points(&self, is_shared: bool) -> Vec<IoPoint> {
         let point = |it: &IoSample| {
-            let at = Timestamp::UNIX_EPOCH.saturating_add(SignedDuration::from_mins(it.minute.into()));
-            IoPoint { io: Io::new(it.rates, is_shared, at.unwrap_or_default()), seconds: it.seconds.round() as u32 }
+            let at =
+                Timestamp::UNIX_EPOCH.saturating_add(SignedDuration::from_mins(it.minute.into()));
+            IoPoint {
+                io: Io::new(it.rates, is_shared, at.unwrap_or_default()),
+                seconds: it.seconds.round() as u32,
+            }
         };
         self.0.iter().map(point).collect()
     }
@@ -99,12 +117,25 @@ mod tests {
         let mut series = IoSeries::default();
         for minutes in (0..3_000).rev() {
             let write_bytes = if minutes == 600 { 31_000.0 } else { 1_000.0 };
-            series.add(ago(minutes * 60), 60.0, Rates { write_bytes, ..Rates::default() });
+            series.add(
+                ago(minutes * 60),
+                60.0,
+                Rates {
+                    write_bytes,
+                    ..Rates::default()
+                },
+            );
             assert!(series.0.len() <= 70);
         }
         let points = series.points(false);
-        assert_eq!(ago(0).duration_since(points[0].io.measured_at).as_hours(), 24);
-        let above: f64 = points.iter().map(|it| (it.io.write_bytes_per_second - 1_000.0) * f64::from(it.seconds)).sum();
+        assert_eq!(
+            ago(0).duration_since(points[0].io.measured_at).as_hours(),
+            24
+        );
+        let above: f64 = points
+            .iter()
+            .map(|it| (it.io.write_bytes_per_second - 1_000.0) * f64::from(it.seconds))
+            .sum();
         assert_eq!(above, 30_000.0 * 60.0);
     }
 }

@@ -9,8 +9,8 @@ use super::io_gauge::IoGauge;
 use super::thresholds::Thresholds;
 use super::twins;
 use crate::facts::{
-    Disks, FRESH_FOR, Facts, Filling, Host, HostReport, IoReading, Meter, ProviderWord, Reading, Slowness, Volume,
-    VolumeSpec,
+    Disks, FRESH_FOR, Facts, Filling, Host, HostReport, IoReading, Meter, ProviderWord, Reading,
+    Slowness, Volume, VolumeSpec,
 };
 use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
 use crate::report::Report;
@@ -51,14 +51,28 @@ impl Survey {
         io_gauges: BTreeMap<Key, IoGauge>,
         provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
     ) -> Self {
-        Self { hosts, gauges, io_gauges, provider, ..Self::default() }
+        Self {
+            hosts,
+            gauges,
+            io_gauges,
+            provider,
+            ..Self::default()
+        }
     }
 
     /// The gauges, with only that much of their past.
     pub fn gauges_since(&self, start: Timestamp) -> BTreeMap<Key, Gauge> {
         self.gauges
             .iter()
-            .map(|(key, it)| (key.clone(), Gauge { series: it.series.since(start), ..it.clone() }))
+            .map(|(key, it)| {
+                (
+                    key.clone(),
+                    Gauge {
+                        series: it.series.since(start),
+                        ..it.clone()
+                    },
+                )
+            })
             .collect()
     }
 
@@ -73,13 +87,21 @@ impl Survey {
         let node = stored.report.node.clone();
         self.hosts.insert(node.clone(), stored);
         self.measure_as_heard(&node);
-        self.hosts.entry(node).and_modify(|host| host.heard_at = heard_at);
+        self.hosts
+            .entry(node)
+            .and_modify(|host| host.heard_at = heard_at);
     }
 
     fn measure_as_heard(&mut self, node: &NodeId) {
         let host = &self.hosts[node];
-        self.unfiled_io.insert(node.clone(), (host.heard_at, host.io.clone()));
-        self.measure(node.clone(), Meter::Probe, host.heard_at, host.readings.clone());
+        self.unfiled_io
+            .insert(node.clone(), (host.heard_at, host.io.clone()));
+        self.measure(
+            node.clone(),
+            Meter::Probe,
+            host.heard_at,
+            host.readings.clone(),
+        );
     }
 
     pub fn measure(&mut self, node: NodeId, meter: Meter, at: Timestamp, readings: Arc<[Reading]>) {
@@ -90,14 +112,22 @@ impl Survey {
     pub fn settle(&mut self, facts: &Facts, now: Timestamp) {
         let is_recent = |at: Timestamp| now.duration_since(at).abs() < FORGOTTEN_AFTER;
         self.hosts.retain(|_, host| is_recent(host.heard_at));
-        self.hosts.values_mut().for_each(|host| host.twins.retain(|twin| is_recent(twin.heard_at)));
+        self.hosts
+            .values_mut()
+            .for_each(|host| host.twins.retain(|twin| is_recent(twin.heard_at)));
         let is_there = |key: &Key, external_id: &str| match facts.volumes.get(key) {
             Some(volume) => volume.spec.external_id == external_id,
             None => facts.may_hide(&Ref::volume(key)),
         };
-        self.gauges.retain(|key, gauge| is_there(key, &gauge.external_id));
-        self.io_gauges.retain(|key, gauge| is_there(key, &gauge.external_id) && is_recent(gauge.measured_at));
-        if !self.provider.iter().all(|(key, word)| is_there(key, &word.external_id)) {
+        self.gauges
+            .retain(|key, gauge| is_there(key, &gauge.external_id));
+        self.io_gauges
+            .retain(|key, gauge| is_there(key, &gauge.external_id) && is_recent(gauge.measured_at));
+        if !self
+            .provider
+            .iter()
+            .all(|(key, word)| is_there(key, &word.external_id))
+        {
             Arc::make_mut(&mut self.provider).retain(|key, word| is_there(key, &word.external_id));
         }
         self.file(facts, now);
@@ -107,8 +137,13 @@ impl Survey {
     pub fn file(&mut self, facts: &Facts, now: Timestamp) {
         for (node, (meter, at, readings)) in std::mem::take(&mut self.unfiled) {
             for reading in &*readings {
-                let Some(spec) = volume_of(facts, &node, &reading.allocation, &reading.volume) else { continue };
-                let after = |earlier: Option<&mut Gauge>| Gauge::after(earlier, spec, &node, meter, at, reading);
+                let Some(spec) = volume_of(facts, &node, &reading.allocation, &reading.volume)
+                else {
+                    continue;
+                };
+                let after = |earlier: Option<&mut Gauge>| {
+                    Gauge::after(earlier, spec, &node, meter, at, reading)
+                };
                 match self.gauges.get_mut(&spec.key) {
                     // A report from the data folder can be older than what was measured since.
                     Some(gauge) if at < gauge.measured_at && gauge.measured_at <= now => {}
@@ -119,40 +154,64 @@ impl Survey {
         }
         self.filling = self.judge(facts, now);
         self.file_io(facts, now);
-        self.mismatched_probes.retain(|_, at| now.duration_since(*at).abs() <= FRESH_FOR);
+        self.mismatched_probes
+            .retain(|_, at| now.duration_since(*at).abs() <= FRESH_FOR);
     }
 
     fn file_io(&mut self, facts: &Facts, now: Timestamp) {
         for (node, (at, readings)) in std::mem::take(&mut self.unfiled_io) {
             for reading in &*readings {
                 let holder = reading.allocation.as_ref();
-                let Some(spec) = holder.and_then(|id| volume_of(facts, &node, id, &reading.volume)) else { continue };
-                let gauge = self.io_gauges.entry(spec.key.clone()).or_insert_with(|| IoGauge::new(&spec.external_id));
+                let Some(spec) = holder.and_then(|id| volume_of(facts, &node, id, &reading.volume))
+                else {
+                    continue;
+                };
+                let gauge = self
+                    .io_gauges
+                    .entry(spec.key.clone())
+                    .or_insert_with(|| IoGauge::new(&spec.external_id));
                 // A report from the data folder can be older than what was measured since.
                 if gauge.measured_at.duration_since(at) <= FRESH_FOR || gauge.measured_at > now {
                     gauge.add(&node, at, reading);
                 }
             }
         }
-        let slow = self.io_gauges.iter().filter_map(|(key, gauge)| gauge.slowness(now).map(|it| (key.clone(), it)));
+        let slow = self
+            .io_gauges
+            .iter()
+            .filter_map(|(key, gauge)| gauge.slowness(now).map(|it| (key.clone(), it)));
         self.slow = slow.collect();
     }
 
     fn judge(&self, facts: &Facts, now: Timestamp) -> BTreeMap<Key, Filling> {
         let mut firsts = Vec::<(&Key, &Gauge)>::new();
         let judged = self.gauges.iter().filter_map(|(key, gauge)| {
-            let (severity, of, limit) = self.thresholds.passed(gauge, self.filling.get(key), now)?;
+            let (severity, of, limit) =
+                self.thresholds.passed(gauge, self.filling.get(key), now)?;
             // A full disk ends its own consumer, so the last figures stand after the unmount, until the volume is grown.
-            let is_as_measured = |it: &Arc<Volume>| it.spec.capacity == gauge.capacity && it.spec.allows_writing();
+            let is_as_measured =
+                |it: &Arc<Volume>| it.spec.capacity == gauge.capacity && it.spec.allows_writing();
             if now.duration_since(gauge.measured_at) > FORGOTTEN_AFTER
                 || !facts.volumes.get(key).is_some_and(is_as_measured)
             {
                 return None;
             }
-            let first = firsts.iter().find(|(_, other)| gauge.is_same_file_system_as(other)).map(|(first, _)| *first);
+            let first = firsts
+                .iter()
+                .find(|(_, other)| gauge.is_same_file_system_as(other))
+                .map(|(first, _)| *first);
             firsts.extend(first.is_none().then_some((key, gauge)));
             let (is_shared, first) = (gauge.reading.is_shared, first.unwrap_or(key).clone());
-            Some((key.clone(), Filling { severity, of, limit, is_shared, first }))
+            Some((
+                key.clone(),
+                Filling {
+                    severity,
+                    of,
+                    limit,
+                    is_shared,
+                    first,
+                },
+            ))
         });
         judged.collect()
     }
@@ -176,12 +235,31 @@ impl Survey {
     }
 
     pub fn figures(&self, now: Timestamp) -> Figures {
-        let reporting = self.hosts.iter().filter(|(_, host)| host.is_fresh(now) && host.speaks_for_its_node());
+        let reporting = self
+            .hosts
+            .iter()
+            .filter(|(_, host)| host.is_fresh(now) && host.speaks_for_its_node());
         Figures {
-            usage: self.gauges.iter().map(|(key, gauge)| (key.clone(), gauge.usage().into())).collect(),
-            io: self.io_gauges.iter().filter_map(|(key, gauge)| Some((key.clone(), gauge.io(now)?.into()))).collect(),
-            heard_at: self.hosts.iter().map(|(node, host)| (node.clone(), host.heard_at)).collect(),
-            host_writes: HostWrites(Arc::new(reporting.map(|(node, host)| (node.clone(), host.io.clone())).collect())),
+            usage: self
+                .gauges
+                .iter()
+                .map(|(key, gauge)| (key.clone(), gauge.usage().into()))
+                .collect(),
+            io: self
+                .io_gauges
+                .iter()
+                .filter_map(|(key, gauge)| Some((key.clone(), gauge.io(now)?.into())))
+                .collect(),
+            heard_at: self
+                .hosts
+                .iter()
+                .map(|(node, host)| (node.clone(), host.heard_at))
+                .collect(),
+            host_writes: HostWrites(Arc::new(
+                reporting
+                    .map(|(node, host)| (node.clone(), host.io.clone()))
+                    .collect(),
+            )),
         }
     }
 
@@ -189,18 +267,25 @@ impl Survey {
     pub fn is_news_to(&self, report: &Report, now: Timestamp) -> bool {
         let known = &report.facts.disks;
         let is_the_same = |old: &HostReport, new: &HostReport| {
-            let mut ids = old.tasks.keys().chain(new.tasks.keys()).filter(|id| old.tasks.get(id) != new.tasks.get(id));
+            let mut ids = old
+                .tasks
+                .keys()
+                .chain(new.tasks.keys())
+                .filter(|id| old.tasks.get(id) != new.tasks.get(id));
             (old.sees_processes, &old.mounts, &old.former_mounts)
                 == (new.sees_processes, &new.mounts, &new.former_mounts)
                 && !ids.any(|id| report.follows(id))
         };
-        let has_changed = |((node, new), (known_node, old)): ((&NodeId, &Host), (&NodeId, &Host))| {
-            let freshness = new.with_twins().map(|it| it.is_fresh(now));
-            node != known_node
-                || !freshness.eq(old.with_twins().map(|it| it.is_fresh(report.judged_at)))
-                || !Arc::ptr_eq(&old.report, &new.report) && !is_the_same(&old.report, &new.report)
-        };
-        (&known.filling, &known.slow, known.hosts.len()) != (&self.filling, &self.slow, self.hosts.len())
+        let has_changed =
+            |((node, new), (known_node, old)): ((&NodeId, &Host), (&NodeId, &Host))| {
+                let freshness = new.with_twins().map(|it| it.is_fresh(now));
+                node != known_node
+                    || !freshness.eq(old.with_twins().map(|it| it.is_fresh(report.judged_at)))
+                    || !Arc::ptr_eq(&old.report, &new.report)
+                        && !is_the_same(&old.report, &new.report)
+            };
+        (&known.filling, &known.slow, known.hosts.len())
+            != (&self.filling, &self.slow, self.hosts.len())
             || known.mismatched_probes != self.mismatched_nodes()
             || !Arc::ptr_eq(&known.provider, &self.provider)
             || self.hosts.iter().zip(&known.hosts).any(has_changed)
@@ -208,9 +293,17 @@ impl Survey {
 }
 
 /// A path names a volume only by its ID. The allocation tells the namespace, and must be on the node that reports.
-fn volume_of<'a>(facts: &'a Facts, node: &NodeId, allocation: &AllocationId, id: &Name) -> Option<&'a VolumeSpec> {
+fn volume_of<'a>(
+    facts: &'a Facts,
+    node: &NodeId,
+    allocation: &AllocationId,
+    id: &Name,
+) -> Option<&'a VolumeSpec> {
     let holder = facts.allocation(allocation).filter(|it| it.node == *node)?;
-    facts.volumes.get(&Key::new(&holder.job.namespace, id)).map(|volume| &volume.spec)
+    facts
+        .volumes
+        .get(&Key::new(&holder.job.namespace, id))
+        .map(|volume| &volume.spec)
 }
 
 #[cfg(test)]
@@ -223,7 +316,8 @@ mod tests {
 
     impl Surveyed {
         fn read(&mut self, node: &str, seconds_ago: i64, readings: &[Reading]) -> &mut Self {
-            self.1.measure(node.into(), Meter::Probe, ago(seconds_ago), readings.into());
+            self.1
+                .measure(node.into(), Meter::Probe, ago(seconds_ago), readings.into());
             self.1.settle(&self.0.facts, ago(seconds_ago));
             self
         }
@@ -234,19 +328,24 @@ mod tests {
 
         /// By one percent in that many minutes, up to half.
         fn grow(&mut self, minutes: i64) -> &mut Self {
-            (0..=40)
-                .rev()
-                .for_each(|step| _ = self.read("n0", step * minutes * 60, &[reading("a2", "db", 50 - step as u64)]));
+            (0..=40).rev().for_each(|step| {
+                _ = self.read(
+                    "n0",
+                    step * minutes * 60,
+                    &[reading("a2", "db", 50 - step as u64)],
+                )
+            });
             self
         }
 
         fn outline(&mut self) -> String {
             self.1.settle(&self.0.facts, ago(0));
-            joined(
-                self.1.filling.iter().map(|(key, it)| {
-                    format!("{} {} {} {:?} with {}", key.id, it.severity, it.of, it.limit, it.first.id)
-                }),
-            )
+            joined(self.1.filling.iter().map(|(key, it)| {
+                format!(
+                    "{} {} {} {:?} with {}",
+                    key.id, it.severity, it.of, it.limit, it.first.id
+                )
+            }))
         }
     }
 
@@ -279,7 +378,13 @@ mod tests {
 
     #[test]
     fn volumes_on_one_file_system_fill_together() {
-        let mut start = Surveyed(Scene::usual().writer("near", "n0").writer("far", "n1").clone(), Survey::default());
+        let mut start = Surveyed(
+            Scene::usual()
+                .writer("near", "n0")
+                .writer("far", "n1")
+                .clone(),
+            Survey::default(),
+        );
         start.1.thresholds.critical.0 = 100;
         let on = |device: &str, server: Option<&str>, it: Reading| Reading {
             device: device.into(),
@@ -287,39 +392,90 @@ mod tests {
             is_shared: true,
             ..it
         };
-        let firsts = |s: &mut Surveyed| joined(s.outline().split(", ").filter_map(|it| it.split(' ').next_back()));
-        let both = |here: Reading, near: Reading, far: Reading| {
-            firsts(start.clone().read("n0", 0, &[here, near]).read("n1", 0, &[far]))
+        let firsts = |s: &mut Surveyed| {
+            joined(
+                s.outline()
+                    .split(", ")
+                    .filter_map(|it| it.split(' ').next_back()),
+            )
         };
-        let (db, near, far) = (reading("a2", "db", 90), reading("a3", "near", 90), reading("a4", "far", 90));
+        let both = |here: Reading, near: Reading, far: Reading| {
+            firsts(
+                start
+                    .clone()
+                    .read("n0", 0, &[here, near])
+                    .read("n1", 0, &[far]),
+            )
+        };
+        let (db, near, far) = (
+            reading("a2", "db", 90),
+            reading("a3", "near", 90),
+            reading("a4", "far", 90),
+        );
         assert_eq!(both(db.clone(), near.clone(), far.clone()), "db, far, near");
         assert_eq!(
-            both(on("sda", None, db.clone()), on("sda", None, near.clone()), on("sda", None, far.clone())),
+            both(
+                on("sda", None, db.clone()),
+                on("sda", None, near.clone()),
+                on("sda", None, far.clone())
+            ),
             "db, far, db"
         );
-        let alone = |it| Reading { is_shared: false, ..on("sda", None, it) };
-        assert_eq!(both(alone(db.clone()), alone(near.clone()), far.clone()), "db, far, near");
+        let alone = |it| Reading {
+            is_shared: false,
+            ..on("sda", None, it)
+        };
+        assert_eq!(
+            both(alone(db.clone()), alone(near.clone()), far.clone()),
+            "db, far, near"
+        );
         let fuller = reading("a3", "near", 91);
         assert_eq!(
-            both(on("0:1", Some("nas"), db), on("0:2", Some("nas"), fuller), on("0:3", Some("nas"), far)),
+            both(
+                on("0:1", Some("nas"), db),
+                on("0:2", Some("nas"), fuller),
+                on("0:3", Some("nas"), far)
+            ),
             "db, db, near"
         );
     }
 
     #[test]
     fn the_io_of_a_volume_is_the_sum_of_its_nodes_and_only_while_it_is_fresh() {
-        let mut scene =
-            Scene::usual().share("db").and("db", "n0").and("db", "n1").probe("n0", 2).probe("n1", 1).clone();
-        scene.work("n0", [io("a2", "db", 10.0, 0.001), io("a3", "db", 10.0, 0.001)]);
+        let mut scene = Scene::usual()
+            .share("db")
+            .and("db", "n0")
+            .and("db", "n1")
+            .probe("n0", 2)
+            .probe("n1", 1)
+            .clone();
+        scene.work(
+            "n0",
+            [io("a2", "db", 10.0, 0.001), io("a3", "db", 10.0, 0.001)],
+        );
         scene.work("n1", [io("a4", "db", 30.0, 0.005)]);
         let mut survey = Survey::default();
-        scene.facts.disks.hosts.values().for_each(|host| survey.hear(host.clone()));
+        scene
+            .facts
+            .disks
+            .hosts
+            .values()
+            .for_each(|host| survey.hear(host.clone()));
         survey.settle(&scene.facts, ago(0));
         let shown = |seconds_ago| {
             let figures = survey.figures(ago(seconds_ago));
-            figures.io.get(&key("db")).map(|it| (it.writes_per_second, it.write_bytes_per_second, it.latency_seconds))
+            figures.io.get(&key("db")).map(|it| {
+                (
+                    it.writes_per_second,
+                    it.write_bytes_per_second,
+                    it.latency_seconds,
+                )
+            })
         };
-        assert_eq!([shown(0), shown(-30)], [Some((40.0, 40.0 * 4_096.0, Some(0.004))), None]);
+        assert_eq!(
+            [shown(0), shown(-30)],
+            [Some((40.0, 40.0 * 4_096.0, Some(0.004))), None]
+        );
     }
 
     #[test]
@@ -330,7 +486,11 @@ mod tests {
         before.facts.disks = survey.disks();
         let outline = |s: &Scene| {
             let mut survey = survey.clone();
-            s.facts.disks.hosts.values().for_each(|host| survey.hear(host.clone()));
+            s.facts
+                .disks
+                .hosts
+                .values()
+                .for_each(|host| survey.hear(host.clone()));
             survey.settle(&s.facts, ago(0));
             survey.is_news_to(&before.report(), ago(0)).to_string()
         };

@@ -27,18 +27,30 @@ pub struct DiskStatistics {
 }
 
 pub fn readings_of(disks: &[DiskStatistics]) -> Vec<Reading> {
-    let mounts: Vec<_> = disks.iter().map(|disk| (disk, MountPath::parse(&disk.path))).collect();
+    let mounts: Vec<_> = disks
+        .iter()
+        .map(|disk| (disk, MountPath::parse(&disk.path)))
+        .collect();
     let reading = |(disk, path): &(&DiskStatistics, Option<MountPath>)| {
-        let MountPath { allocation, volume, .. } = path.clone().filter(|it| !it.is_block_device)?;
+        let MountPath {
+            allocation, volume, ..
+        } = path.clone().filter(|it| !it.is_block_device)?;
         // A staging mount is of the same volume, and any other path is of something else.
-        let is_another =
-            |it: &Option<MountPath>| it.as_ref().is_none_or(|it| it.allocation.is_some() && it.volume != volume);
+        let is_another = |it: &Option<MountPath>| {
+            it.as_ref()
+                .is_none_or(|it| it.allocation.is_some() && it.volume != volume)
+        };
         Some(Reading {
-            is_shared: mounts.iter().any(|(other, path)| other.device == disk.device && is_another(path)),
+            is_shared: mounts
+                .iter()
+                .any(|(other, path)| other.device == disk.device && is_another(path)),
             allocation: allocation?,
             device: disk.device.clone(),
             bytes_used: disk.used,
-            bytes_total: disk.used.checked_add(disk.available).filter(|total| *total > 0)?,
+            bytes_total: disk
+                .used
+                .checked_add(disk.available)
+                .filter(|total| *total > 0)?,
             inodes_share: (disk.inodes_percent / 100.0).clamp(0.0, 1.0),
             volume,
             ..Reading::default()
@@ -56,17 +68,18 @@ pub struct Turns {
 impl Turns {
     /// Those that hold a volume, can be asked, and have no probe that tells more.
     pub fn nodes(state: &State) -> impl Iterator<Item = &NodeReport> {
-        let is_probed = |node: &NodeReport| node.probe.as_ref().is_some_and(|probe| probe.reporting);
-        state
-            .nodes
-            .iter()
-            .filter(move |it| !it.volumes.is_empty() && state.facts.node_is_ready(&it.this) && !is_probed(it))
+        let is_probed =
+            |node: &NodeReport| node.probe.as_ref().is_some_and(|probe| probe.reporting);
+        state.nodes.iter().filter(move |it| {
+            !it.volumes.is_empty() && state.facts.node_is_ready(&it.this) && !is_probed(it)
+        })
     }
 
     /// The one that is most overdue, if any is due.
     pub fn next(&mut self, state: &State, survey: &Survey, now: Timestamp) -> Option<NodeId> {
         Self::nodes(state).next()?;
-        self.asked.retain(|node, _| state.facts.nodes.contains_key(node));
+        self.asked
+            .retain(|node, _| state.facts.nodes.contains_key(node));
         let mut fullest = BTreeMap::new();
         for gauge in survey.gauges.values() {
             let percent = fullest.entry(&gauge.node).or_default();
@@ -74,7 +87,11 @@ impl Turns {
         }
         let overdue = Self::nodes(state).map(|node| {
             let id = NodeId::from(&node.this);
-            let (at, has_answered) = self.asked.get(&id).copied().unwrap_or((Timestamp::UNIX_EPOCH, true));
+            let (at, has_answered) = self
+                .asked
+                .get(&id)
+                .copied()
+                .unwrap_or((Timestamp::UNIX_EPOCH, true));
             let rest = match () {
                 () if !has_answered => REST_WHEN_SILENT,
                 () if fullest.get(&id) >= Some(&FULL) => REST_WHEN_FULL,
@@ -82,7 +99,10 @@ impl Turns {
             };
             (now.duration_since(at).abs().div_duration_f64(rest), id)
         });
-        overdue.filter(|(turns, _)| *turns >= 1.0).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, id)| id)
+        overdue
+            .filter(|(turns, _)| *turns >= 1.0)
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, id)| id)
     }
 
     pub fn note(&mut self, node: NodeId, at: Timestamp, has_answered: bool) {
@@ -112,10 +132,17 @@ mod tests {
             disk("sdb", "~/per-alloc/a2/own/rw-file-system-x"),
             disk("sdb", "~/per-alloc/a3/own/ro-file-system-x"),
             disk("sdc", "~/per-alloc/a4/raw/rw-block-device-x"),
-            DiskStatistics { used: 0, available: 0, ..disk("sdd", "~/per-alloc/a5/sizeless/rw-file-system-x") },
+            DiskStatistics {
+                used: 0,
+                available: 0,
+                ..disk("sdd", "~/per-alloc/a5/sizeless/rw-file-system-x")
+            },
         ];
         let outline = |it: &Reading| {
-            format!("{} {} {}/{} {}", it.volume, it.is_shared, it.bytes_used, it.bytes_total, it.inodes_share)
+            format!(
+                "{} {} {}/{} {}",
+                it.volume, it.is_shared, it.bytes_used, it.bytes_total, it.inodes_share
+            )
         };
         assert_eq!(
             joined(readings_of(&disks).iter().map(outline)),
@@ -129,9 +156,22 @@ mod tests {
         for node in ["full", "roomy", "mute", "probed", "down"] {
             scene.writer(node, node);
         }
-        let (report, mut survey) = (scene.probe("probed", 1).node_down("down", 1).report(), Survey::default());
-        survey.measure("full".into(), Meter::Nomad, ago(0), [reading("a0", "full", 75)].into());
-        survey.measure("roomy".into(), Meter::Nomad, ago(0), [reading("a1", "roomy", 74)].into());
+        let (report, mut survey) = (
+            scene.probe("probed", 1).node_down("down", 1).report(),
+            Survey::default(),
+        );
+        survey.measure(
+            "full".into(),
+            Meter::Nomad,
+            ago(0),
+            [reading("a0", "full", 75)].into(),
+        );
+        survey.measure(
+            "roomy".into(),
+            Meter::Nomad,
+            ago(0),
+            [reading("a1", "roomy", 74)].into(),
+        );
         survey.settle(&scene.facts, ago(0));
         let (mut turns, mut asked) = (Turns::default(), BTreeMap::<_, u32>::new());
         for now in (0..120).map(|second| ago(-second)) {
@@ -140,6 +180,9 @@ mod tests {
                 turns.note(node.clone(), now, node.as_str() != "mute");
             }
         }
-        assert_eq!(joined(asked.iter().map(|(node, times)| format!("{node} {times}"))), "full 30, mute 1, roomy 8");
+        assert_eq!(
+            joined(asked.iter().map(|(node, times)| format!("{node} {times}"))),
+            "full 30, mute 1, roomy 8"
+        );
     }
 }

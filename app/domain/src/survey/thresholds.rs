@@ -18,7 +18,10 @@ pub struct Thresholds {
 
 impl Default for Thresholds {
     fn default() -> Self {
-        Self { warning: (85, SignedDuration::from_hours(24)), critical: (97, SignedDuration::from_hours(1)) }
+        Self {
+            warning: (85, SignedDuration::from_hours(24)),
+            critical: (97, SignedDuration::from_hours(1)),
+        }
     }
 }
 
@@ -36,20 +39,28 @@ impl Thresholds {
             .runs_out
             .filter(|(_, at)| is_current && *at >= now)
             .map(|(of, at)| (of, at.duration_since(gauge.measured_at)));
-        [(Severity::Critical, self.critical), (Severity::Warning, self.warning)].into_iter().find_map(
-            |(severity, (percent, within))| {
-                let was_past = before.is_some_and(|it| it.severity <= severity);
-                let (points, times) = if was_past { (SLACK_POINTS, SLACK_TIME) } else { (0.0, 1.0) };
-                let is_full = |of: &Resource| gauge.share(*of) >= (f32::from(percent) - points) / 100.0;
-                let by_use = [Resource::Space, Resource::Inodes]
-                    .into_iter()
-                    .find(is_full)
-                    .map(|of| (of, Limit::Percent(percent)));
-                let by_time = left.filter(|(_, left)| left.as_secs_f32() < within.as_secs_f32() * times);
-                by_use
-                    .or(by_time.map(|(of, _)| (of, Limit::FullWithin(within))))
-                    .map(|(of, limit)| (severity, of, limit))
-            },
-        )
+        [
+            (Severity::Critical, self.critical),
+            (Severity::Warning, self.warning),
+        ]
+        .into_iter()
+        .find_map(|(severity, (percent, within))| {
+            let was_past = before.is_some_and(|it| it.severity <= severity);
+            let (points, times) = if was_past {
+                (SLACK_POINTS, SLACK_TIME)
+            } else {
+                (0.0, 1.0)
+            };
+            let is_full = |of: &Resource| gauge.share(*of) >= (f32::from(percent) - points) / 100.0;
+            let by_use = [Resource::Space, Resource::Inodes]
+                .into_iter()
+                .find(is_full)
+                .map(|of| (of, Limit::Percent(percent)));
+            let by_time =
+                left.filter(|(_, left)| left.as_secs_f32() < within.as_secs_f32() * times);
+            by_use
+                .or(by_time.map(|(of, _)| (of, Limit::FullWithin(within))))
+                .map(|(of, limit)| (severity, of, limit))
+        })
     }
 }

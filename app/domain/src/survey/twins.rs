@@ -39,8 +39,17 @@ fn separate(mut host: Host) -> Vec<Host> {
 fn combine(mut all: Vec<Host>, now: Timestamp) -> Option<Host> {
     all.sort_by_cached_key(|host| {
         let report = &host.report;
-        let is_in_use = report.mounts.iter().any(|mount| !mount.processes.is_empty());
-        (host.is_fresh(now), is_in_use, report.mounts.len(), report.tasks.len(), report.machine.boot.clone())
+        let is_in_use = report
+            .mounts
+            .iter()
+            .any(|mount| !mount.processes.is_empty());
+        (
+            host.is_fresh(now),
+            is_in_use,
+            report.mounts.len(),
+            report.tasks.len(),
+            report.machine.boot.clone(),
+        )
     });
     let speaker = all.pop()?;
     let twins = all.split_off(all.len().saturating_sub(MOST_TWINS));
@@ -61,10 +70,25 @@ mod tests {
             let report = scene.host("n0");
             report.mounts.retain(|_| *id == "busy");
             report.node = (*node).into();
-            report.machine = Machine { hostname: "app".into(), id: (*id).into(), boot: (*boot).into() };
-            file(&mut hosts, Host { booted_at: ago(*booted), ..scene.facts.disks.hosts[&"n0".into()].clone() });
+            report.machine = Machine {
+                hostname: "app".into(),
+                id: (*id).into(),
+                boot: (*boot).into(),
+            };
+            file(
+                &mut hosts,
+                Host {
+                    booted_at: ago(*booted),
+                    ..scene.facts.disks.hosts[&"n0".into()].clone()
+                },
+            );
         }
-        let boots = |host: &Host| host.with_twins().map(|it| &*it.report.machine.boot).collect::<Vec<_>>().join("+");
+        let boots = |host: &Host| {
+            host.with_twins()
+                .map(|it| &*it.report.machine.boot)
+                .collect::<Vec<_>>()
+                .join("+")
+        };
         joined(hosts.values().map(boots))
     }
 
@@ -74,18 +98,41 @@ mod tests {
         for (case, later, expected) in [
             ("it reports again", vec![("n0", "busy", "b1", 900, 0)], "b1"),
             ("it has rebooted", vec![("n0", "busy", "b2", 10, 0)], "b2"),
-            ("a clone that was up meanwhile", vec![("n0", "busy", "b2", 500, 0)], "b2+b1"),
-            ("another machine", vec![("n0", "clean", "b2", 10, 0)], "b1+b2"),
             (
-                "by turns",
-                vec![("n0", "clean", "b2", 99, 9), ("n0", "busy", "b1", 900, 5), ("n0", "clean", "b2", 99, 0)],
+                "a clone that was up meanwhile",
+                vec![("n0", "busy", "b2", 500, 0)],
+                "b2+b1",
+            ),
+            (
+                "another machine",
+                vec![("n0", "clean", "b2", 10, 0)],
                 "b1+b2",
             ),
-            ("the first is silent", vec![("n0", "clean", "b2", 99, -11)], "b2+b1"),
-            ("the clone gets its own ID", vec![("n0", "clean", "b2", 99, 9), ("n1", "clean", "b2", 99, 0)], "b1, b2"),
+            (
+                "by turns",
+                vec![
+                    ("n0", "clean", "b2", 99, 9),
+                    ("n0", "busy", "b1", 900, 5),
+                    ("n0", "clean", "b2", 99, 0),
+                ],
+                "b1+b2",
+            ),
+            (
+                "the first is silent",
+                vec![("n0", "clean", "b2", 99, -11)],
+                "b2+b1",
+            ),
+            (
+                "the clone gets its own ID",
+                vec![("n0", "clean", "b2", 99, 9), ("n1", "clean", "b2", 99, 0)],
+                "b1, b2",
+            ),
         ] {
             assert_eq!(outline(&[vec![first], later].concat()), expected, "{case}");
         }
-        assert_eq!(outline(&[("n0", "", "", 0, 9), ("n0", "clean", "b1", 99, 0)]), "b1");
+        assert_eq!(
+            outline(&[("n0", "", "", 0, 9), ("n0", "clean", "b1", 99, 0)]),
+            "b1"
+        );
     }
 }

@@ -23,7 +23,11 @@ impl Lookup {
     ) -> Vec<&'a T> {
         let hash = |key: &K| self.hasher.hash_one(key) as u32;
         let entries = self.entries.get_or_init(|| {
-            let of_row = |position| keys(at(position)).into_iter().map(move |key| (hash(key), position as u32));
+            let of_row = |position| {
+                keys(at(position))
+                    .into_iter()
+                    .map(move |key| (hash(key), position as u32))
+            };
             let mut entries: Vec<_> = (0..rows).flat_map(of_row).collect();
             entries.sort_unstable();
             entries.dedup();
@@ -31,9 +35,13 @@ impl Lookup {
         });
         let wanted = hash(key);
         let from = &entries[entries.partition_point(|(hash, _)| *hash < wanted)..];
-        let candidates =
-            from.iter().take_while(|(hash, _)| *hash == wanted).map(|(_, position)| at(*position as usize));
-        candidates.filter(|row| keys(row).into_iter().any(|it| it == key)).collect()
+        let candidates = from
+            .iter()
+            .take_while(|(hash, _)| *hash == wanted)
+            .map(|(_, position)| at(*position as usize));
+        candidates
+            .filter(|row| keys(row).into_iter().any(|it| it == key))
+            .collect()
     }
 }
 
@@ -44,7 +52,12 @@ mod tests {
 
     #[test]
     fn it_finds_each_row_with_that_key_once_and_none_whose_key_only_hashes_alike() {
-        let rows = [vec![job("db"), job("db")], vec![volume("db")], vec![], vec![job("web"), job("db")]];
+        let rows = [
+            vec![job("db"), job("db")],
+            vec![volume("db")],
+            vec![],
+            vec![job("web"), job("db")],
+        ];
         let lookup = Lookup::default();
         let found = |key| lookup.find(rows.len(), |position| &rows[position], |row| row, &key);
         assert_eq!(found(job("db")), [&rows[0], &rows[3]]);

@@ -74,7 +74,11 @@ impl<T: Identified + Clone> Table<T> {
     }
 
     /// The other rows stay shared.
-    pub(crate) fn update_where(&mut self, is_chosen: impl Fn(&T) -> bool, mut change: impl FnMut(&mut T)) {
+    pub(crate) fn update_where(
+        &mut self,
+        is_chosen: impl Fn(&T) -> bool,
+        mut change: impl FnMut(&mut T),
+    ) {
         for position in 0..self.len() {
             if is_chosen(self.at(position)) {
                 change(self.slot(position).make_own());
@@ -83,7 +87,9 @@ impl<T: Identified + Clone> Table<T> {
     }
 
     fn slot(&mut self, position: usize) -> &mut Shared<T> {
-        Arc::make_mut(&mut self.0).get_index_mut2(position).expect("the position is the table's")
+        Arc::make_mut(&mut self.0)
+            .get_index_mut2(position)
+            .expect("the position is the table's")
     }
 }
 
@@ -97,12 +103,19 @@ impl<T: Identified + Clone + PartialEq> Table<T> {
             copy
         });
         let rows: Vec<_> = rows.collect();
-        if is_same { self.clone() } else { Self(Arc::new(rows.into_iter().collect())) }
+        if is_same {
+            self.clone()
+        } else {
+            Self(Arc::new(rows.into_iter().collect()))
+        }
     }
 
     /// Its own equal row, if it has one.
     pub(crate) fn share(&self, row: T) -> Shared<T> {
-        self.shared(row.id()).filter(|own| ***own == row).cloned().unwrap_or_else(|| Shared::new(row))
+        self.shared(row.id())
+            .filter(|own| ***own == row)
+            .cloned()
+            .unwrap_or_else(|| Shared::new(row))
     }
 
     /// A table of these rows, which shares those that this one has too.
@@ -113,7 +126,11 @@ impl<T: Identified + Clone + PartialEq> Table<T> {
         }
         // The IDs are the same, so the order and the index hold.
         let mut next = self.clone();
-        for (position, row) in rows.into_iter().enumerate().filter(|(position, row)| !row.is(&self.0[*position])) {
+        for (position, row) in rows
+            .into_iter()
+            .enumerate()
+            .filter(|(position, row)| !row.is(&self.0[*position]))
+        {
             *next.slot(position) = row;
         }
         next
@@ -123,7 +140,11 @@ impl<T: Identified + Clone + PartialEq> Table<T> {
     pub(crate) fn share_with(&mut self, other: &Self) {
         for position in 0..self.len() {
             let own = &self.0[position];
-            let theirs = other.0.get_index(position).filter(|it| *it == own).or_else(|| other.shared(own.id()));
+            let theirs = other
+                .0
+                .get_index(position)
+                .filter(|it| *it == own)
+                .or_else(|| other.shared(own.id()));
             if let Some(equal) = theirs.filter(|theirs| !theirs.is(own) && ***theirs == **own) {
                 *self.slot(position) = equal.clone();
             }
@@ -151,7 +172,11 @@ impl<T: Identified> Default for Table<T> {
 
 impl<T: Identified + PartialEq> PartialEq for Table<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.len() == other.len() && self.iter().zip(other.iter()).all(|(a, b)| std::ptr::eq(a, b) || a == b)
+        self.len() == other.len()
+            && self
+                .iter()
+                .zip(other.iter())
+                .all(|(a, b)| std::ptr::eq(a, b) || a == b)
     }
 }
 
@@ -175,8 +200,12 @@ mod tests {
 
     /// With a star for each row that is the other table's own.
     fn beside(table: &Table<(u8, char)>, other: &Table<(u8, char)>) -> String {
-        let is_shared = |row: &(u8, char)| other.get(&row.0).is_some_and(|it| std::ptr::eq(it, row));
-        table.iter().map(|row| format!("{}{}", row.1, if is_shared(row) { "*" } else { "" })).collect()
+        let is_shared =
+            |row: &(u8, char)| other.get(&row.0).is_some_and(|it| std::ptr::eq(it, row));
+        table
+            .iter()
+            .map(|row| format!("{}{}", row.1, if is_shared(row) { "*" } else { "" }))
+            .collect()
     }
 
     #[test]
@@ -184,19 +213,44 @@ mod tests {
         let whole = Table::from_iter([(3, 'c'), (1, 'a'), (2, 'b')]);
         let copy = whole.copy_with(|&(id, letter)| (id > 1).then_some((id, letter.min('b'))));
         assert_eq!(beside(&copy, &whole), "b*b");
-        assert_eq!(beside(&whole.copy_with(|&(id, _)| Some((id, 'b'))), &copy), "bb*b*");
-        assert_eq!(beside(&whole.followed_by([(2, 'x'), (1, 'a')].into_iter()), &whole), "a*x");
-        assert_eq!(beside(&whole.followed_by([(1, 'a'), (2, 'x'), (3, 'c')].into_iter()), &whole), "a*xc*");
-        assert_eq!(whole.followed_by([(1, 'a'), (2, 'b'), (4, 'd')].into_iter()).get(&4), Some(&(4, 'd')));
+        assert_eq!(
+            beside(&whole.copy_with(|&(id, _)| Some((id, 'b'))), &copy),
+            "bb*b*"
+        );
+        assert_eq!(
+            beside(&whole.followed_by([(2, 'x'), (1, 'a')].into_iter()), &whole),
+            "a*x"
+        );
+        assert_eq!(
+            beside(
+                &whole.followed_by([(1, 'a'), (2, 'x'), (3, 'c')].into_iter()),
+                &whole
+            ),
+            "a*xc*"
+        );
+        assert_eq!(
+            whole
+                .followed_by([(1, 'a'), (2, 'b'), (4, 'd')].into_iter())
+                .get(&4),
+            Some(&(4, 'd'))
+        );
         assert!(Arc::ptr_eq(&whole.copy_with(|row| Some(*row)).0, &whole.0));
 
         let mut updated = whole.clone();
         updated.update_where(|row| row.0 == 2, |row| row.1 = 'x');
-        assert_eq!([beside(&updated, &whole), beside(&whole, &updated)], ["a*xc*", "a*bc*"]);
+        assert_eq!(
+            [beside(&updated, &whole), beside(&whole, &updated)],
+            ["a*xc*", "a*bc*"]
+        );
 
         let mut later = Table::from_iter([(0, 'n'), (1, 'a'), (2, 'x')]);
         later.share_with(&whole);
         assert_eq!(beside(&later, &whole), "na*x");
-        assert!(later != whole && updated != whole && copy != whole && whole == whole.iter().copied().collect());
+        assert!(
+            later != whole
+                && updated != whole
+                && copy != whole
+                && whole == whole.iter().copied().collect()
+        );
     }
 }

@@ -21,7 +21,10 @@ struct Inner<T> {
 
 impl<T> Shared<T> {
     pub(crate) fn new(row: T) -> Self {
-        Self(Arc::new(Inner { row, variants: Mutex::default() }))
+        Self(Arc::new(Inner {
+            row,
+            variants: Mutex::default(),
+        }))
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
@@ -37,11 +40,16 @@ impl<T: PartialEq> Shared<T> {
         }
         let mut variants = self.0.variants.lock().unwrap();
         variants.retain(|it| it.strong_count() > 0);
-        variants.iter().filter_map(Weak::upgrade).find(|it| it.row == copy).map(Self).unwrap_or_else(|| {
-            let new = Self::new(copy);
-            variants.push(Arc::downgrade(&new.0));
-            new
-        })
+        variants
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|it| it.row == copy)
+            .map(Self)
+            .unwrap_or_else(|| {
+                let new = Self::new(copy);
+                variants.push(Arc::downgrade(&new.0));
+                new
+            })
     }
 }
 
@@ -67,7 +75,10 @@ impl<T> Clone for Shared<T> {
 
 impl<T: Clone> Clone for Inner<T> {
     fn clone(&self) -> Self {
-        Self { row: self.row.clone(), variants: Mutex::default() }
+        Self {
+            row: self.row.clone(),
+            variants: Mutex::default(),
+        }
     }
 }
 

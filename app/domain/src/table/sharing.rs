@@ -17,7 +17,14 @@ impl<T: PartialEq> Sharing<T> {
     pub fn map(&mut self, list: &List<T>, change: impl FnOnce(&[T]) -> Vec<T>) -> List<T> {
         let (_, changed) = self.0.entry(list.as_ptr()).or_insert_with(|| {
             let changed = change(list);
-            (list.clone(), if changed == **list { list.clone() } else { changed.into() })
+            (
+                list.clone(),
+                if changed == **list {
+                    list.clone()
+                } else {
+                    changed.into()
+                },
+            )
         });
         changed.clone()
     }

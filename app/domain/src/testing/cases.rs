@@ -21,7 +21,14 @@ pub(crate) use cases;
 pub(crate) fn mismatch(name: &str, outline: &str, expected: &str) -> Option<String> {
     let (head, text) = outline.split_once(" | ").unwrap_or((outline, ""));
     let mut parts = expected.split(" | ");
-    let is_right = |words: &str| words.strip_prefix('!').map_or(text.contains(words), |absent| !text.contains(absent));
-    let wrong = parts.next().filter(|expected| *expected != head).or_else(|| parts.find(|words| !is_right(words)))?;
+    let is_right = |words: &str| {
+        words
+            .strip_prefix('!')
+            .map_or(text.contains(words), |absent| !text.contains(absent))
+    };
+    let wrong = parts
+        .next()
+        .filter(|expected| *expected != head)
+        .or_else(|| parts.find(|words| !is_right(words)))?;
     Some(format!("{name}: expected {wrong:?} of: {outline}"))
 }

@@ -38,13 +38,21 @@ impl Generated {
     /// Who really has a disk: all who got one, unless they exited or their host's probe finds them gone.
     pub fn writers(&self) -> Vec<TrueWriter> {
         let mut writers = Vec::new();
-        for alloc in self.truth.allocations.values().filter(|it| !self.without_a_disk.contains(&it.id)) {
+        for alloc in self
+            .truth
+            .allocations
+            .values()
+            .filter(|it| !self.without_a_disk.contains(&it.id))
+        {
             let host = self.scene.facts.disks.hosts.get(&alloc.node);
             let by_probe = host.map(|host| host.report.tasks.contains_key(&alloc.id));
             let by_nomad = matches!(alloc.client, Pending | Running)
                 && self.truth.node_is_ready(&alloc.node)
                 && !self.collected.contains(&alloc.id.to_string());
-            for (volume, _) in alloc.volumes().filter(|_| by_probe.unwrap_or(!alloc.has_exited())) {
+            for (volume, _) in alloc
+                .volumes()
+                .filter(|_| by_probe.unwrap_or(!alloc.has_exited()))
+            {
                 writers.push(TrueWriter {
                     id: alloc.id.clone(),
                     job: alloc.job.clone(),
@@ -63,7 +71,10 @@ impl Generated {
 }
 
 /// Mostly `usual`, so that plans are often allowed.
-fn mostly<T: Clone + std::fmt::Debug + 'static>(usual: T, others: &[T]) -> impl Strategy<Value = T> + use<T> {
+fn mostly<T: Clone + std::fmt::Debug + 'static>(
+    usual: T,
+    others: &[T],
+) -> impl Strategy<Value = T> + use<T> {
     prop_oneof![2 => Just(usual), 1 => select(others.to_vec())]
 }
 
@@ -79,15 +90,37 @@ fn cluster() -> impl Strategy<Value = Generated> {
         )
     };
     let node = (
-        mostly(NodeStatus::Ready, &[NodeStatus::Down, NodeStatus::Down, NodeStatus::Disconnected, NodeStatus::Ready]),
+        mostly(
+            NodeStatus::Ready,
+            &[
+                NodeStatus::Down,
+                NodeStatus::Down,
+                NodeStatus::Disconnected,
+                NodeStatus::Ready,
+            ],
+        ),
         0..12u8,
     );
     let gap = prop::option::weighted(0.15, 0..8usize);
-    let instances = vec((select(PLUGIN_JOBS.to_vec()), select(NODES.to_vec()), state()), 0..4);
-    let holders = vec((select(CONSUMERS.to_vec()), select(NODES.to_vec()), state()), 0..4);
+    let instances = vec(
+        (
+            select(PLUGIN_JOBS.to_vec()),
+            select(NODES.to_vec()),
+            state(),
+        ),
+        0..4,
+    );
+    let holders = vec(
+        (select(CONSUMERS.to_vec()), select(NODES.to_vec()), state()),
+        0..4,
+    );
     let without_claim = vec(prop::bool::weighted(0.3), 8);
-    let settings =
-        (select(vec![Some("1.6.3"), Some("1.11.3"), None]), select(vec![None, Some(10), Some(500)]), any::<u8>(), gap);
+    let settings = (
+        select(vec![Some("1.6.3"), Some("1.11.3"), None]),
+        select(vec![None, Some(10), Some(500)]),
+        any::<u8>(),
+        gap,
+    );
     (vec(node, 3), instances, holders, without_claim, settings).prop_map(
         |(nodes, instances, holders, without_claim, (version, seen_ago, stopped, gap))| {
             let mut scene = Scene::new(&NODES);
@@ -133,14 +166,29 @@ fn cluster() -> impl Strategy<Value = Generated> {
                     error: error.map(String::from),
                 };
                 node.events.extend(
-                    (oddity == 3).then(|| [unmount(300, None), unmount(200, Some("node-words"))]).into_iter().flatten(),
+                    (oddity == 3)
+                        .then(|| [unmount(300, None), unmount(200, Some("node-words"))])
+                        .into_iter()
+                        .flatten(),
                 );
             }
             if stopped % 4 == 0 {
-                let volumes = vec![VolumeRequest { source: "never-registered".into(), ..VolumeRequest::default() }];
-                scene.add_job("unplaced-job", JobKind::Service, Group { count: 1, volumes, ..Group::default() });
+                let volumes = vec![VolumeRequest {
+                    source: "never-registered".into(),
+                    ..VolumeRequest::default()
+                }];
+                scene.add_job(
+                    "unplaced-job",
+                    JobKind::Service,
+                    Group {
+                        count: 1,
+                        volumes,
+                        ..Group::default()
+                    },
+                );
             }
-            let (mut collected, mut released, mut without_a_disk) = (Vec::new(), Vec::new(), Vec::new());
+            let (mut collected, mut released, mut without_a_disk) =
+                (Vec::new(), Vec::new(), Vec::new());
             let placed = instances.into_iter().chain(holders).zip(without_claim);
             for ((job, node, (desired, client, seconds_ago, is_collected)), lacks_claim) in placed {
                 let id = scene.place(job, node);
@@ -156,26 +204,53 @@ fn cluster() -> impl Strategy<Value = Generated> {
                     released.push(id.clone());
                 }
                 if client == Failed {
-                    scene.event(&id, &format!("Driver Failure: task-words of {job}"), seconds_ago);
+                    scene.event(
+                        &id,
+                        &format!("Driver Failure: task-words of {job}"),
+                        seconds_ago,
+                    );
                 }
                 collected.extend(is_collected.then_some(id));
             }
-            let doomed = scene.facts.jobs.keys().nth(usize::from(stopped % 32)).cloned();
-            doomed.into_iter().for_each(|job| scene.job(&job.id).stopped = true);
+            let doomed = scene
+                .facts
+                .jobs
+                .keys()
+                .nth(usize::from(stopped % 32))
+                .cloned();
+            doomed
+                .into_iter()
+                .for_each(|job| scene.job(&job.id).stopped = true);
 
             let truth = scene.facts.clone();
             // On some hosts a probe sees that what Nomad has lost runs on, and on some that it does not.
-            for (id, _) in NODES.into_iter().zip([3, 5, 7]).filter(|(_, every)| stopped % every == 1) {
+            for (id, _) in NODES
+                .into_iter()
+                .zip([3, 5, 7])
+                .filter(|(_, every)| stopped % every == 1)
+            {
                 let mut host = scene.clone();
-                let lost = truth.allocations.values().filter(|it| it.client == Lost && stopped % 2 == 0);
+                let lost = truth
+                    .allocations
+                    .values()
+                    .filter(|it| it.client == Lost && stopped % 2 == 0);
                 lost.for_each(|it| host.alloc(it.id.as_str()).client = Running);
-                host.facts.allocations.retain(|id, _| !without_a_disk.contains(id));
-                scene.facts.disks.hosts.append(&mut host.probe(id, 0).facts.disks.hosts);
+                host.facts
+                    .allocations
+                    .retain(|id, _| !without_a_disk.contains(id));
+                scene
+                    .facts
+                    .disks
+                    .hosts
+                    .append(&mut host.probe(id, 0).facts.disks.hosts);
             }
-            let mut memory = seen_ago.map(|seconds| scene.look(&Memory::default(), seconds + 1).1).unwrap_or_default();
+            let mut memory = seen_ago
+                .map(|seconds| scene.look(&Memory::default(), seconds + 1).1)
+                .unwrap_or_default();
             for id in &released {
                 let alloc = scene.release(id).alloc(id);
-                let is_given_up = !alloc.is_wanted() || alloc.client.is_terminal() || collected.contains(id);
+                let is_given_up =
+                    !alloc.is_wanted() || alloc.client.is_terminal() || collected.contains(id);
                 if is_given_up && scene.facts.detaches(&PLUGIN.into()) == Some(true) {
                     without_a_disk.push(id.as_str().into());
                 }
@@ -185,7 +260,13 @@ fn cluster() -> impl Strategy<Value = Generated> {
                 memory = scene.look(&memory, seconds).1;
             }
             gap.into_iter().for_each(|gap| hide(&mut scene, gap));
-            Generated { truth, scene, memory, collected, without_a_disk }
+            Generated {
+                truth,
+                scene,
+                memory,
+                collected,
+                without_a_disk,
+            }
         },
     )
 }
@@ -195,7 +276,9 @@ fn hide(scene: &mut Scene, what: usize) {
         Some(list) => scene.hide(list),
         None if what == 6 => {
             scene.facts.allocations.clear();
-            scene.gap(Scope::Namespace("default".into())).gap(Scope::Namespace(key(COVERT).namespace))
+            scene
+                .gap(Scope::Namespace("default".into()))
+                .gap(Scope::Namespace(key(COVERT).namespace))
         }
         None => {
             scene.volume("covert-web").claims = None;
@@ -206,17 +289,43 @@ fn hide(scene: &mut Scene, what: usize) {
 
 /// Every action on every object that a cluster can have, and the restore of a volume that is the disk of `db`.
 pub fn intents(cluster: &Generated) -> Vec<Intent> {
-    let jobs = CONSUMERS
-        .into_iter()
-        .chain(PLUGIN_JOBS)
-        .flat_map(|id| [Intent::StopJob(job(id)), Intent::PurgeJob(job(id)), Intent::EvaluateJob(job(id))]);
-    let volumes = CONSUMERS
-        .into_iter()
-        .flat_map(|id| [detach(id), Intent::ForceDeregisterVolume(volume(id)), Intent::ConfirmStopped(volume(id))]);
-    let nodes = NODES.into_iter().flat_map(|id| [drain(id), Intent::EnableNode { node: node(id), follow: true }]);
-    let spec = VolumeSpec { key: key("db-as-it-was"), ..cluster.truth.volumes[&key("db")].spec.clone() };
-    let allocations = cluster.truth.allocations.values().map(|it| Intent::ReplaceAllocation(it.to_ref()));
-    jobs.chain(allocations).chain(volumes).chain(nodes).chain([restore(saved(spec))]).collect()
+    let jobs = CONSUMERS.into_iter().chain(PLUGIN_JOBS).flat_map(|id| {
+        [
+            Intent::StopJob(job(id)),
+            Intent::PurgeJob(job(id)),
+            Intent::EvaluateJob(job(id)),
+        ]
+    });
+    let volumes = CONSUMERS.into_iter().flat_map(|id| {
+        [
+            detach(id),
+            Intent::ForceDeregisterVolume(volume(id)),
+            Intent::ConfirmStopped(volume(id)),
+        ]
+    });
+    let nodes = NODES.into_iter().flat_map(|id| {
+        [
+            drain(id),
+            Intent::EnableNode {
+                node: node(id),
+                follow: true,
+            },
+        ]
+    });
+    let spec = VolumeSpec {
+        key: key("db-as-it-was"),
+        ..cluster.truth.volumes[&key("db")].spec.clone()
+    };
+    let allocations = cluster
+        .truth
+        .allocations
+        .values()
+        .map(|it| Intent::ReplaceAllocation(it.to_ref()));
+    jobs.chain(allocations)
+        .chain(volumes)
+        .chain(nodes)
+        .chain([restore(saved(spec))])
+        .collect()
 }
 
 pub fn for_each_cluster(cases: u32, test: impl Fn(Generated)) {

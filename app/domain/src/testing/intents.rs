@@ -10,11 +10,20 @@ use crate::plans::{Intent, SavedVolume};
 /// Plugins, nodes, and the jobs and volumes of the default namespace.
 pub fn default_only() -> Access {
     let default = || ["default".into()].into();
-    Access::Only(Rights { plugins: true, nodes: true, jobs: default(), volumes: default(), ..Rights::default() })
+    Access::Only(Rights {
+        plugins: true,
+        nodes: true,
+        jobs: default(),
+        volumes: default(),
+        ..Rights::default()
+    })
 }
 
 pub fn detach(id: &str) -> Intent {
-    Intent::DetachVolume { volume: volume(id), nonce: "x".into() }
+    Intent::DetachVolume {
+        volume: volume(id),
+        nonce: "x".into(),
+    }
 }
 
 pub fn drain(id: &str) -> Intent {
@@ -37,5 +46,8 @@ pub fn saved(spec: VolumeSpec) -> SavedVolume {
 }
 
 pub fn restore(saved: SavedVolume) -> Intent {
-    Intent::RestoreVolume { volume: Ref::volume(&saved.spec.key), saved: Some(saved.into()) }
+    Intent::RestoreVolume {
+        volume: Ref::volume(&saved.spec.key),
+        saved: Some(saved.into()),
+    }
 }

@@ -4,7 +4,13 @@ use super::scene::{Scene, ago, key, volume};
 use crate::facts::*;
 
 impl Scene {
-    pub fn set(&mut self, id: &str, desired: DesiredStatus, client: ClientStatus, seconds_ago: i64) -> &mut Self {
+    pub fn set(
+        &mut self,
+        id: &str,
+        desired: DesiredStatus,
+        client: ClientStatus,
+        seconds_ago: i64,
+    ) -> &mut Self {
         let alloc = self.alloc(id);
         (alloc.desired, alloc.client, alloc.modified_at) = (desired, client, ago(seconds_ago));
         self
@@ -36,14 +42,19 @@ impl Scene {
     pub fn collect(&mut self, id: &str) -> &mut Self {
         let alloc = self.facts.allocations.remove(&id.into()).unwrap();
         for (volume, _) in alloc.volumes() {
-            self.claims(&volume.id).iter_mut().for_each(|claim| claim.orphaned |= claim.allocation == alloc.id);
+            self.claims(&volume.id)
+                .iter_mut()
+                .for_each(|claim| claim.orphaned |= claim.allocation == alloc.id);
         }
         self
     }
 
     pub fn release(&mut self, id: &str) -> &mut Self {
         for volume in self.facts.volumes.keys().cloned().collect::<Vec<_>>() {
-            self.volume(&volume.id).claims.iter_mut().for_each(|all| all.retain(|it| it.allocation.as_str() != id));
+            self.volume(&volume.id)
+                .claims
+                .iter_mut()
+                .for_each(|all| all.retain(|it| it.allocation.as_str() != id));
         }
         self
     }
@@ -56,12 +67,16 @@ impl Scene {
 
     /// A further job with a volume of its own, running.
     pub fn writer(&mut self, id: &str, node: &str) -> &mut Self {
-        self.consumer(id, AccessMode::SingleNodeWriter).and(id, node)
+        self.consumer(id, AccessMode::SingleNodeWriter)
+            .and(id, node)
     }
 
     /// A job and a volume that is the same disk as `db`.
     pub fn twin(&mut self, id: &str) -> &mut Self {
-        self.consumer(id, AccessMode::SingleNodeWriter).volume(id).spec.external_id = "ext-db".into();
+        self.consumer(id, AccessMode::SingleNodeWriter)
+            .volume(id)
+            .spec
+            .external_id = "ext-db".into();
         self
     }
 
@@ -87,7 +102,13 @@ impl Scene {
 
     /// It fails in the CSI hook with that error.
     pub fn fail_mount(&mut self, id: &str, error: &str, seconds_ago: i64) -> &mut Self {
-        self.event(id, &format!("Setup Failure: csi_hook: {error}"), seconds_ago).fail(id, seconds_ago).release(id)
+        self.event(
+            id,
+            &format!("Setup Failure: csi_hook: {error}"),
+            seconds_ago,
+        )
+        .fail(id, seconds_ago)
+        .release(id)
     }
 
     /// Its volumes take that mode, and the job and its allocations ask for it.
@@ -95,9 +116,15 @@ impl Scene {
         let request = &mut self.group(job).volumes[0];
         (request.read_only, request.access_mode) = (true, mode.clone());
         let (source, group) = (request.source.clone(), self.spec(job).groups[0].clone());
-        let own: Vec<_> =
-            self.facts.allocations.values().filter(|it| it.job == key(job)).map(|it| it.id.clone()).collect();
-        own.iter().for_each(|id| self.alloc(id.as_str()).group = Some(group.clone()));
+        let own: Vec<_> = self
+            .facts
+            .allocations
+            .values()
+            .filter(|it| it.job == key(job))
+            .map(|it| it.id.clone())
+            .collect();
+        own.iter()
+            .for_each(|id| self.alloc(id.as_str()).group = Some(group.clone()));
         self.claims(&source)
             .iter_mut()
             .filter(|it| own.contains(&it.allocation))
@@ -109,7 +136,8 @@ impl Scene {
     /// The job becomes a finished run of that periodic job.
     pub fn run_of(&mut self, job: &str, parent: &str, create_index: u64) -> &mut Self {
         let run = self.make(job, JobKind::Batch).job(job);
-        (run.parent, run.status, run.create_index) = (Some(parent.into()), JobStatus::Dead, create_index);
+        (run.parent, run.status, run.create_index) =
+            (Some(parent.into()), JobStatus::Dead, create_index);
         self
     }
 
@@ -136,14 +164,22 @@ impl Scene {
     /// `what` is the event's kind, and after a colon its message.
     pub fn event(&mut self, id: &str, what: &str, seconds_ago: i64) -> &mut Self {
         let (kind, message) = what.split_once(": ").unwrap_or((what, ""));
-        let event = TaskEvent { at: ago(seconds_ago), task: "app".into(), kind: kind.into(), message: message.into() };
+        let event = TaskEvent {
+            at: ago(seconds_ago),
+            task: "app".into(),
+            kind: kind.into(),
+            message: message.into(),
+        };
         self.alloc(id).events.push(event);
         self
     }
 
     /// It ran, was seen to exit, and has no claim any more.
     pub fn exit(&mut self, id: &str, seconds_ago: i64) -> &mut Self {
-        self.event(id, "Started", 8_000).event(id, "Terminated", seconds_ago).end(id, seconds_ago).release(id)
+        self.event(id, "Started", 8_000)
+            .event(id, "Terminated", seconds_ago)
+            .end(id, seconds_ago)
+            .release(id)
     }
 
     pub fn status(&mut self, id: &str, status: NodeStatus, seconds_ago: i64) -> &mut Self {
@@ -160,9 +196,17 @@ impl Scene {
     pub fn keep_off(&mut self, job: &str, node: &str) -> &mut Self {
         let attribute = "${node.unique.id}".to_owned();
         for id in self.facts.nodes.keys() {
-            self.facts.attributes.entry(id.clone()).or_default().insert(attribute.clone(), id.to_string());
+            self.facts
+                .attributes
+                .entry(id.clone())
+                .or_default()
+                .insert(attribute.clone(), id.to_string());
         }
-        self.group(job).constraints.push(Constraint { attribute, operator: "!=".into(), value: node.into() });
+        self.group(job).constraints.push(Constraint {
+            attribute,
+            operator: "!=".into(),
+            value: node.into(),
+        });
         self
     }
 
@@ -182,8 +226,17 @@ impl Scene {
     }
 
     /// `volume` may be followed by a colon and an error.
-    pub fn node_event(&mut self, node: &str, kind: NodeEventKind, volume: &str, seconds_ago: i64) -> &mut Self {
-        let mut parts = volume.split(": ").filter(|part| !part.is_empty()).map(String::from);
+    pub fn node_event(
+        &mut self,
+        node: &str,
+        kind: NodeEventKind,
+        volume: &str,
+        seconds_ago: i64,
+    ) -> &mut Self {
+        let mut parts = volume
+            .split(": ")
+            .filter(|part| !part.is_empty())
+            .map(String::from);
         self.node(node).events.push(NodeEvent {
             at: ago(seconds_ago),
             kind,
@@ -199,7 +252,10 @@ impl Scene {
 
     /// The scheduler blocks the job for that reason.
     pub fn refuse(&mut self, job: &str, reason: &str, seconds_ago: i64) -> &mut Self {
-        let failure = PlacementFailure { csi_reasons: vec![reason.into()], nodes_exhausted: 0 };
+        let failure = PlacementFailure {
+            csi_reasons: vec![reason.into()],
+            nodes_exhausted: 0,
+        };
         let (id, failures) = (format!("eval-{job}"), [("main".into(), failure)].into());
         let evaluation = Evaluation {
             id: id.clone(),
@@ -214,7 +270,12 @@ impl Scene {
     }
 
     pub fn evaluation(&mut self, job: &str) -> &mut Evaluation {
-        std::sync::Arc::make_mut(self.facts.evaluations.get_mut(&format!("eval-{job}")).unwrap())
+        std::sync::Arc::make_mut(
+            self.facts
+                .evaluations
+                .get_mut(&format!("eval-{job}"))
+                .unwrap(),
+        )
     }
 
     /// Nomad's reaper writes to the volume at each of these times, and its claims stay.
@@ -239,7 +300,8 @@ impl Scene {
 
     pub fn fail_probe(&mut self, role: Role, node: &str, seconds_ago: i64) -> &mut Self {
         let probe = self.fingerprint(role, node);
-        (probe.healthy, probe.description, probe.updated_at) = (false, "probe-words".into(), Some(ago(seconds_ago)));
+        (probe.healthy, probe.description, probe.updated_at) =
+            (false, "probe-words".into(), Some(ago(seconds_ago)));
         self
     }
 
@@ -256,14 +318,22 @@ impl Scene {
     /// The job and its allocations become of that kind.
     pub fn make(&mut self, job: &str, kind: JobKind) -> &mut Self {
         self.job(job).kind = kind;
-        let own = self.facts.allocations.values_mut().filter(|alloc| alloc.job == key(job));
+        let own = self
+            .facts
+            .allocations
+            .values_mut()
+            .filter(|alloc| alloc.job == key(job));
         own.for_each(|alloc| std::sync::Arc::make_mut(alloc).job_kind = kind);
         self
     }
 
     /// The node stops answering, and Nomad gives up all that ran there.
     pub fn crash(&mut self, node: &str, seconds_ago: i64) -> &mut Self {
-        let there = self.facts.allocations.values().filter(|alloc| alloc.node.as_str() == node);
+        let there = self
+            .facts
+            .allocations
+            .values()
+            .filter(|alloc| alloc.node.as_str() == node);
         for id in there.map(|alloc| alloc.id.clone()).collect::<Vec<_>>() {
             self.lose(id.as_str(), seconds_ago);
         }
@@ -299,7 +369,10 @@ impl Scene {
 
     /// Notes a gap, and leaves the facts as they are.
     pub fn gap(&mut self, scope: Scope) -> &mut Self {
-        self.facts.gaps.push(Gap { scope, reason: "forbidden".into() });
+        self.facts.gaps.push(Gap {
+            scope,
+            reason: "forbidden".into(),
+        });
         self
     }
 

@@ -19,29 +19,68 @@ fn claim(report: &Report) -> (ClaimState, bool, Health) {
 fn a_claim_takes_its_state_from_its_holder() {
     for (desired, client, seconds_ago, expected) in [
         (Run, Running, 999, (ClaimState::Live, true, Health::Healthy)),
-        (Run, Failed, 59, (ClaimState::Releasing, true, Health::Healthy)),
+        (
+            Run,
+            Failed,
+            59,
+            (ClaimState::Releasing, true, Health::Healthy),
+        ),
         (Run, Failed, 60, (ClaimState::Stale, false, Health::Down)),
         (Stop, Complete, 60, (ClaimState::Stale, false, Health::Down)),
         (Stop, Lost, 60, (ClaimState::Stale, true, Health::Down)),
-        (Run, ClientStatus::Unknown, 1, (ClaimState::Unreachable, true, Health::Degraded)),
-        (Stop, Running, 64, (ClaimState::Releasing, true, Health::Healthy)),
-        (Stop, Running, 65, (ClaimState::Stuck, true, Health::Degraded)),
+        (
+            Run,
+            ClientStatus::Unknown,
+            1,
+            (ClaimState::Unreachable, true, Health::Degraded),
+        ),
+        (
+            Stop,
+            Running,
+            64,
+            (ClaimState::Releasing, true, Health::Healthy),
+        ),
+        (
+            Stop,
+            Running,
+            65,
+            (ClaimState::Stuck, true, Health::Degraded),
+        ),
     ] {
         let (mut scene, holder) = database();
         scene.set(&holder, desired, client, seconds_ago);
-        assert_eq!(claim(&scene.report()), expected, "{desired}/{client} for {seconds_ago} s");
+        assert_eq!(
+            claim(&scene.report()),
+            expected,
+            "{desired}/{client} for {seconds_ago} s"
+        );
     }
     let (mut scene, _) = database();
     scene.node("n1").status = NodeStatus::Disconnected;
-    assert_eq!(claim(&scene.report()), (ClaimState::Unreachable, true, Health::Down));
+    assert_eq!(
+        claim(&scene.report()),
+        (ClaimState::Unreachable, true, Health::Down)
+    );
 }
 
 #[test]
 fn a_holder_that_vanishes_may_be_writing_unless_it_was_seen_to_exit() {
     for (last_seen, at_once, after_the_grace) in [
-        (Running, ClaimState::Releasing, (ClaimState::Orphaned, true, Health::Down)),
-        (Lost, ClaimState::Orphaned, (ClaimState::Orphaned, true, Health::Down)),
-        (Failed, ClaimState::Orphaned, (ClaimState::Orphaned, false, Health::Down)),
+        (
+            Running,
+            ClaimState::Releasing,
+            (ClaimState::Orphaned, true, Health::Down),
+        ),
+        (
+            Lost,
+            ClaimState::Orphaned,
+            (ClaimState::Orphaned, true, Health::Down),
+        ),
+        (
+            Failed,
+            ClaimState::Orphaned,
+            (ClaimState::Orphaned, false, Health::Down),
+        ),
     ] {
         let (mut scene, holder) = database();
         scene.set(&holder, Run, last_seen, 999);
@@ -49,8 +88,16 @@ fn a_holder_that_vanishes_may_be_writing_unless_it_was_seen_to_exit() {
         scene.collect(&holder);
         let (report, memory) = scene.look(&memory, 60);
         assert_eq!(claim(&report).0, at_once, "{last_seen}");
-        assert_eq!(claim(&scene.look(&memory, 0).0), after_the_grace, "{last_seen}");
-        assert_eq!(claim(&scene.report()), (ClaimState::Orphaned, true, Health::Down), "never seen");
+        assert_eq!(
+            claim(&scene.look(&memory, 0).0),
+            after_the_grace,
+            "{last_seen}"
+        );
+        assert_eq!(
+            claim(&scene.report()),
+            (ClaimState::Orphaned, true, Health::Down),
+            "never seen"
+        );
     }
 }
 
@@ -75,11 +122,22 @@ fn a_stop_is_timed_from_first_sight_while_its_modify_time_moves() {
 fn facts_older_than_twelve_seconds_verify_nothing() {
     let (scene, _) = database();
     for (age, expected) in [(12, Health::Healthy), (13, Health::Unknown)] {
-        let (report, _) = crate::derive(scene.facts.clone().into(), &Memory::default(), ago(-age), GRACE);
+        let (report, _) = crate::derive(
+            scene.facts.clone().into(),
+            &Memory::default(),
+            ago(-age),
+            GRACE,
+        );
         let view = View::of(report.into(), &crate::Access::Everything);
         let summary = &view.summary;
         assert_eq!(summary.health, expected);
-        for tally in [&summary.plugins, &summary.volumes, &summary.jobs, &summary.allocations, &summary.nodes] {
+        for tally in [
+            &summary.plugins,
+            &summary.volumes,
+            &summary.jobs,
+            &summary.allocations,
+            &summary.nodes,
+        ] {
             assert_eq!(tally.by_health[&expected], tally.total, "after {age} s");
         }
     }

@@ -9,7 +9,12 @@ use crate::testing::*;
 use crate::view::markdown;
 
 fn told(watch: &Watch) -> String {
-    joined(watch.messages.iter().map(|it| format!("{} {}", it.event.unwrap(), it.severity)))
+    joined(
+        watch
+            .messages
+            .iter()
+            .map(|it| format!("{} {}", it.event.unwrap(), it.severity)),
+    )
 }
 
 /// What a receiver of the first release holds: the last message under each `finding`, until one says `cleared`.
@@ -48,12 +53,23 @@ fn whoever_reads_only_the_webhook_knows_the_present_state() {
         |w, _| {
             let findings = &w.report.findings;
             if let Some(worst) = causes::roots(findings).iter().find(|it| it.is_problem()) {
-                let mute = diagnosis::mutes::cover(findings, worst.root, "known".into(), "us".into(), at(99_999));
-                w.memory.mutes.insert(worst.root.trouble_id.to_string(), mute);
+                let mute = diagnosis::mutes::cover(
+                    findings,
+                    worst.root,
+                    "known".into(),
+                    "us".into(),
+                    at(99_999),
+                );
+                w.memory
+                    .mutes
+                    .insert(worst.root.trouble_id.to_string(), mute);
             }
         },
     ];
-    let steps = proptest::collection::vec((0..changes.len(), proptest::sample::select(vec![5, 70, 280])), 7);
+    let steps = proptest::collection::vec(
+        (0..changes.len(), proptest::sample::select(vec![5, 70, 280])),
+        7,
+    );
     for_each(30, steps, |script| {
         let mut watch = Watch::new();
         watch.scene = Scene::with_controller();
@@ -74,20 +90,40 @@ fn whoever_reads_only_the_webhook_knows_the_present_state() {
 
 fn assert_knows(watch: &Watch) {
     let mut open = believed(&watch.messages);
-    assert_eq!(open.remove("nomad-unreadable").is_some(), watch.report.stale, "{}", told(watch));
+    assert_eq!(
+        open.remove("nomad-unreadable").is_some(),
+        watch.report.stale,
+        "{}",
+        told(watch)
+    );
     if watch.report.stale {
         return;
     }
     let causes = causes::roots(&watch.report.findings);
-    let causes_of =
-        |alert: &Alert| &watch.alerts.incidents().find(|it| Some(&it.id) == alert.incident.as_ref()).unwrap().causes;
+    let causes_of = |alert: &Alert| {
+        &watch
+            .alerts
+            .incidents()
+            .find(|it| Some(&it.id) == alert.incident.as_ref())
+            .unwrap()
+            .causes
+    };
     for problem in causes.iter().filter(|it| it.is_problem()) {
-        let is_told =
-            |it: &&Alert| causes_of(it).contains(&problem.root.id.to_string()) && it.severity <= problem.severity();
-        assert!(open.values().any(is_told), "{} is not told: {open:?}", problem.root.id);
+        let is_told = |it: &&Alert| {
+            causes_of(it).contains(&problem.root.id.to_string())
+                && it.severity <= problem.severity()
+        };
+        assert!(
+            open.values().any(is_told),
+            "{} is not told: {open:?}",
+            problem.root.id
+        );
     }
     for alert in open.values() {
-        let own: Vec<_> = causes.iter().filter(|it| causes_of(alert).contains(&it.root.id.to_string())).collect();
+        let own: Vec<_> = causes
+            .iter()
+            .filter(|it| causes_of(alert).contains(&it.root.id.to_string()))
+            .collect();
         let worst = own.iter().map(|it| it.severity()).min();
         assert!(
             worst.is_some_and(|it| it <= alert.severity || own.iter().any(|it| !it.is_problem())),
@@ -95,7 +131,10 @@ fn assert_knows(watch: &Watch) {
         );
     }
     let is_known = |id: &String| watch.report.findings.iter().any(|it| it.trouble_id == *id);
-    assert!(watch.memory.mutes.keys().all(is_known), "a mute outlives its finding");
+    assert!(
+        watch.memory.mutes.keys().all(is_known),
+        "a mute outlives its finding"
+    );
 }
 
 #[test]
@@ -107,9 +146,19 @@ fn a_mute_ends_before_its_alert_clears_and_the_next_outage_is_told() {
     assert!(!watch.view().mutes(&watch.memory)[0].is_present);
     watch.until(166);
     watch.set("a0", false, 300);
-    assert_eq!(told(&watch), "opened critical, cleared critical, opened critical");
-    let endings = watch.memory.ended_mutes.iter().map(|it| plans::Run::of_ended_mute(it).outcome.unwrap());
-    assert_eq!(joined(endings), "node-plugin-down on disk is no longer muted: it has cleared.");
+    assert_eq!(
+        told(&watch),
+        "opened critical, cleared critical, opened critical"
+    );
+    let endings = watch
+        .memory
+        .ended_mutes
+        .iter()
+        .map(|it| plans::Run::of_ended_mute(it).outcome.unwrap());
+    assert_eq!(
+        joined(endings),
+        "node-plugin-down on disk is no longer muted: it has cleared."
+    );
 }
 
 #[test]
@@ -118,14 +167,29 @@ fn a_change_of_severity_is_told_under_the_same_key_and_a_repair_in_progress_is_n
     watch.set("a1", false, 100);
     watch.set("a0", false, 200);
     watch.set("a0", true, 300);
-    assert_eq!(told(&watch), "opened warning, worsened critical, eased warning");
+    assert_eq!(
+        told(&watch),
+        "opened warning, worsened critical, eased warning"
+    );
     watch.set("a0", false, 400);
     watch.set("a0", true, 430);
     watch.set("a1", true, 500);
-    assert!(told(&watch).ends_with("eased warning, worsened critical, cleared critical"), "{}", told(&watch));
-    assert!(watch.messages.iter().all(|it| it.finding == ROOT && it.incident == watch.messages[0].incident));
+    assert!(
+        told(&watch).ends_with("eased warning, worsened critical, cleared critical"),
+        "{}",
+        told(&watch)
+    );
+    assert!(
+        watch
+            .messages
+            .iter()
+            .all(|it| it.finding == ROOT && it.incident == watch.messages[0].incident)
+    );
     let last = watch.messages.last().unwrap();
-    assert_eq!((&*last.summary, &last.impact), ("node-plugin-down on disk has cleared, after 7 min.", &None));
+    assert_eq!(
+        (&*last.summary, &last.impact),
+        ("node-plugin-down on disk has cleared, after 7 min.", &None)
+    );
 }
 
 #[test]
@@ -140,15 +204,30 @@ fn a_claim_that_stays_is_one_incident_whatever_its_cause_is_called() {
     watch.set("a3", true, 400);
     watch.scene.release("a2").and("db", "n0");
     watch.until(500);
-    assert_eq!(told(&watch), "opened critical, changed critical, changed critical, cleared critical");
-    assert_eq!(watch.messages[1].cause.as_deref(), Some("controller-down:disk"));
-    let [incident] = &watch.alerts.ended[..] else { panic!("{:?}", watch.alerts.ended) };
-    assert_eq!(joined(incident.found.iter().map(|it| it.code)), "claim-stale, claim-orphaned, controller-down");
+    assert_eq!(
+        told(&watch),
+        "opened critical, changed critical, changed critical, cleared critical"
+    );
+    assert_eq!(
+        watch.messages[1].cause.as_deref(),
+        Some("controller-down:disk")
+    );
+    let [incident] = &watch.alerts.ended[..] else {
+        panic!("{:?}", watch.alerts.ended)
+    };
+    assert_eq!(
+        joined(incident.found.iter().map(|it| it.code)),
+        "claim-stale, claim-orphaned, controller-down"
+    );
     assert_eq!((incident.since, incident.ended_at), (at(10), Some(at(400))));
     let exported = markdown::incident(&watch.view(), incident, &[]);
-    for words in
-        ["db is held by a dead claim", "after 6 min", "**controller-down**", "- 1 volume: db", "cleared, critical"]
-    {
+    for words in [
+        "db is held by a dead claim",
+        "after 6 min",
+        "**controller-down**",
+        "- 1 volume: db",
+        "cleared, critical",
+    ] {
         assert!(exported.contains(words), "{words}: {exported}");
     }
 }
@@ -162,7 +241,10 @@ fn what_turns_out_to_be_a_small_part_of_an_outage_is_told_again() {
     watch.until(100);
     watch.set("a3", false, 200);
     assert_eq!(told(&watch), "opened critical, changed critical");
-    assert_eq!(watch.messages[1].cause.as_deref(), Some("controller-down:disk"));
+    assert_eq!(
+        watch.messages[1].cause.as_deref(),
+        Some("controller-down:disk")
+    );
 }
 
 #[test]
@@ -176,7 +258,10 @@ fn an_outage_of_nomad_is_told_and_a_short_one_is_not() {
     }
     assert_eq!(
         watch.sent,
-        [(238, Status::Open, "nomad-unreadable".into()), (365, Status::Cleared, "nomad-unreadable".into())]
+        [
+            (238, Status::Open, "nomad-unreadable".into()),
+            (365, Status::Cleared, "nomad-unreadable".into())
+        ]
     );
 }
 
@@ -193,12 +278,25 @@ fn a_nomad_that_answers_only_now_and_then_is_told_of() {
 #[test]
 fn an_incident_of_causes_that_are_alike_shows_to_whoever_may_read_one() {
     let mut watch = Watch::new();
-    watch.scene.writer("x", "n0").writer("covert", "n0").end("a2", 990).end("a3", 990).end("covert4", 990);
+    watch
+        .scene
+        .writer("x", "n0")
+        .writer("covert", "n0")
+        .end("a2", 990)
+        .end("a3", 990)
+        .end("covert4", 990);
     watch.until(200);
-    let [incident] = watch.alerts.incidents().collect::<Vec<_>>()[..] else { panic!("{}", told(&watch)) };
+    let [incident] = watch.alerts.incidents().collect::<Vec<_>>()[..] else {
+        panic!("{}", told(&watch))
+    };
     assert!(incident.finding.contains(COVERT), "{incident:?}");
-    let seen = View::of(watch.report.clone().into(), &default_only()).incident(incident.clone()).unwrap();
-    assert_eq!((&*seen.finding, joined(&seen.likewise)), ("claim-stale:default:db", "x".into()));
+    let seen = View::of(watch.report.clone().into(), &default_only())
+        .incident(incident.clone())
+        .unwrap();
+    assert_eq!(
+        (&*seen.finding, joined(&seen.likewise)),
+        ("claim-stale:default:db", "x".into())
+    );
     assert!(!serde_json::json!(seen).to_string().contains(COVERT));
 }
 
@@ -209,7 +307,8 @@ fn an_incident_is_cut_like_its_findings() {
     watch.set("a0", false, 100);
     let incident = watch.alerts.incidents().next().unwrap();
     let seen = |access| {
-        serde_json::json!(View::of(watch.report.clone().into(), &access).incident(incident.clone())).to_string()
+        serde_json::json!(View::of(watch.report.clone().into(), &access).incident(incident.clone()))
+            .to_string()
     };
     assert!(seen(Access::Everything).contains(COVERT) && seen(default_only()).contains(ROOT));
     assert!(!seen(default_only()).contains(COVERT) && seen(Access::nothing()) == "null");
@@ -220,11 +319,16 @@ fn causes_that_keep_coming_are_one_incident_that_explains_each() {
     let mut watch = Watch::new();
     (0..10).for_each(|number| _ = watch.scene.writer(&format!("w{number}"), "n0"));
     for number in 0..10 {
-        watch.scene.end(&format!("a{}", number + 3), 1_000 - watch.second);
+        watch
+            .scene
+            .end(&format!("a{}", number + 3), 1_000 - watch.second);
         watch.until(watch.second + 20);
     }
     watch.until(500);
-    assert_eq!(told(&watch), "opened critical, opened critical, changed critical, changed critical");
+    assert_eq!(
+        told(&watch),
+        "opened critical, opened critical, changed critical, changed critical"
+    );
     let last = watch.alerts.incidents().last().unwrap();
     assert_eq!((last.found.len(), watch.messages[3].likewise.len()), (9, 8));
     assert!(last.has_had("claim-stale:default:w9") && !last.has_had("claim-stale:default:db"));
@@ -239,19 +343,43 @@ fn an_end_during_an_outage_of_nomad_is_not_given_a_time() {
     watch.away_since = None;
     watch.until(300);
     assert_eq!(
-        (watch.alerts.ended[0].ended_not_before, watch.alerts.ended[0].ended_at),
+        (
+            watch.alerts.ended[0].ended_not_before,
+            watch.alerts.ended[0].ended_at
+        ),
         (Some(at(100)), Some(at(150)))
     );
-    assert!(watch.messages[1].summary.ends_with("after at most 2 min."), "{}", watch.messages[1].summary);
+    assert!(
+        watch.messages[1].summary.ends_with("after at most 2 min."),
+        "{}",
+        watch.messages[1].summary
+    );
 }
 
 #[test]
 fn a_note_that_does_not_say_what_it_is_about_is_for_those_who_see_all_of_its_incident() {
     let mut watch = Watch::new();
-    watch.scene.writer("x", "n0").writer("covert", "n0").end("a2", 990).end("a3", 990).end("covert4", 990);
+    watch
+        .scene
+        .writer("x", "n0")
+        .writer("covert", "n0")
+        .end("a2", 990)
+        .end("a3", 990)
+        .end("covert4", 990);
     watch.until(200);
     let mut incident = watch.alerts.incidents().next().unwrap().clone();
-    incident.notes.push(crate::alerts::Remark { at: at(0), by: "us".into(), text: "old".into(), about: None });
-    let notes = |access| View::of(watch.report.clone().into(), &access).incident(incident.clone()).unwrap().notes.len();
+    incident.notes.push(crate::alerts::Remark {
+        at: at(0),
+        by: "us".into(),
+        text: "old".into(),
+        about: None,
+    });
+    let notes = |access| {
+        View::of(watch.report.clone().into(), &access)
+            .incident(incident.clone())
+            .unwrap()
+            .notes
+            .len()
+    };
     assert_eq!([notes(Access::Everything), notes(default_only())], [1, 0]);
 }

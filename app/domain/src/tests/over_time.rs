@@ -15,25 +15,57 @@ fn a_cause_is_told_once_its_effects_never_and_a_flap_neither_way() {
     assert_eq!(watch.sent, []);
 
     watch.set("a0", false, 300);
-    assert!(watch.report.findings.get("consumer-without-plugin:a2").is_some());
+    assert!(
+        watch
+            .report
+            .findings
+            .get("consumer-without-plugin:a2")
+            .is_some()
+    );
     watch.set("a0", true, 359);
     watch.set("a0", false, 600);
     watch.set("a0", true, 900);
-    assert_eq!(watch.sent, [(265, Status::Open, ROOT.into()), (665, Status::Cleared, ROOT.into())]);
+    assert_eq!(
+        watch.sent,
+        [
+            (265, Status::Open, ROOT.into()),
+            (665, Status::Cleared, ROOT.into())
+        ]
+    );
 }
 
 #[test]
 fn what_cannot_be_seen_has_not_cleared() {
     let mut watch = Watch::new();
     watch.set("a0", false, 100);
-    watch.scene.facts.gaps =
-        [Source::Plugins, Source::Volumes].map(|it| Gap { scope: Scope::List(it), reason: "403".into() }).into();
+    watch.scene.facts.gaps = [Source::Plugins, Source::Volumes]
+        .map(|it| Gap {
+            scope: Scope::List(it),
+            reason: "403".into(),
+        })
+        .into();
     watch.scene.facts.volumes.clear();
     watch.until(500);
     assert!(watch.report.findings.is_empty());
-    assert_eq!(watch.sent, [(75, Status::Open, ROOT.into()), (165, Status::Open, "nomad-unreadable".into())]);
-    let told = [watch.timeline(&Ref::plugin(PLUGIN)), watch.timeline(&Ref::volume(&key("db")))].concat().concat();
-    assert!(!told.contains("cleared") && !told.contains("is gone") && told.ends_with("Changed to unknown."), "{told}");
+    assert_eq!(
+        watch.sent,
+        [
+            (75, Status::Open, ROOT.into()),
+            (165, Status::Open, "nomad-unreadable".into())
+        ]
+    );
+    let told = [
+        watch.timeline(&Ref::plugin(PLUGIN)),
+        watch.timeline(&Ref::volume(&key("db"))),
+    ]
+    .concat()
+    .concat();
+    assert!(
+        !told.contains("cleared")
+            && !told.contains("is gone")
+            && told.ends_with("Changed to unknown."),
+        "{told}"
+    );
 }
 
 #[test]
@@ -43,9 +75,19 @@ fn a_mute_covers_effects_until_it_expires() {
     watch.mute(200);
     watch.until(200);
     let view = watch.view();
-    assert_eq!((view.summary.health, view.summary.muted_findings), (Health::Healthy, 2));
-    assert_eq!(view.summary.headline(), "Storage is healthy, but for what is muted");
-    assert_eq!(view.volumes.iter().next().unwrap().health, Health::Down, "the volume itself never reads healthy");
+    assert_eq!(
+        (view.summary.health, view.summary.muted_findings),
+        (Health::Healthy, 2)
+    );
+    assert_eq!(
+        view.summary.headline(),
+        "Storage is healthy, but for what is muted"
+    );
+    assert_eq!(
+        view.volumes.iter().next().unwrap().health,
+        Health::Down,
+        "the volume itself never reads healthy"
+    );
     watch.until(210);
     assert_eq!(watch.view().summary.health, Health::Down);
     assert_eq!(watch.sent, [(205, Status::Open, ROOT.into())]);
@@ -59,9 +101,18 @@ fn a_muted_finding_comes_back_and_is_told_again_when_it_gets_worse() {
     watch.until(110);
     assert_eq!(watch.view().summary.health, Health::Healthy);
     watch.set("a0", false, 111);
-    assert_eq!((watch.view().summary.health, watch.memory.mutes.len()), (Health::Down, 0));
+    assert_eq!(
+        (watch.view().summary.health, watch.memory.mutes.len()),
+        (Health::Down, 0)
+    );
     watch.until(300);
-    assert_eq!(watch.sent, [(75, Status::Open, ROOT.into()), (115, Status::Open, ROOT.into())]);
+    assert_eq!(
+        watch.sent,
+        [
+            (75, Status::Open, ROOT.into()),
+            (115, Status::Open, ROOT.into())
+        ]
+    );
 }
 
 #[test]
@@ -84,13 +135,24 @@ fn a_timeline_and_a_strip_show_unwatched_time_as_unknown() {
             "csiwatch was not watching for 50 s.",
         ]
     );
-    let strip = Strip::of(&watch.spans_of(&plugin), at(170), SignedDuration::from_secs(200), 10);
+    let strip = Strip::of(
+        &watch.spans_of(&plugin),
+        at(170),
+        SignedDuration::from_secs(200),
+        10,
+    );
     use Health::*;
     assert_eq!(
         strip.steps,
-        [Unknown, Unknown, Degraded, Degraded, Degraded, Degraded, Unknown, Unknown, Unknown, Healthy]
+        [
+            Unknown, Unknown, Degraded, Degraded, Degraded, Degraded, Unknown, Unknown, Unknown,
+            Healthy
+        ]
     );
-    assert_eq!([Healthy, Degraded, Unknown].map(|health| strip.totals[&health].as_secs()), [55, 65, 80]);
+    assert_eq!(
+        [Healthy, Degraded, Unknown].map(|health| strip.totals[&health].as_secs()),
+        [55, 65, 80]
+    );
 }
 
 #[test]
@@ -99,8 +161,18 @@ fn a_lane_is_healthy_only_until_the_last_look_at_nomad() {
     watch.until(50);
     watch.away_since = Some(50);
     watch.until(100);
-    let lanes = watch.view().lanes(&volume("db"), watch.spans_of(&volume("db")), &[], at(100), None);
-    let bars: Vec<_> = lanes.health.iter().map(|it| (it.label.as_str(), it.from, it.to)).collect();
+    let lanes = watch.view().lanes(
+        &volume("db"),
+        watch.spans_of(&volume("db")),
+        &[],
+        at(100),
+        None,
+    );
+    let bars: Vec<_> = lanes
+        .health
+        .iter()
+        .map(|it| (it.label.as_str(), it.from, it.to))
+        .collect();
     assert_eq!(bars, [("healthy", at(0), at(50))]);
 }
 
@@ -138,25 +210,39 @@ fn a_timeline_that_is_put_together_from_outages_has_each_health_that_was_shown()
         |s, _| _ = s.hide_plugin_detail(),
         |s, _| s.facts = Scene::with_controller().facts,
     ];
-    for_each(60, proptest::collection::vec(0..changes.len(), 8), |script| {
-        let (mut watch, mut shown) = (Watch::new(), Vec::new());
-        watch.scene = Scene::with_controller();
-        for change in script {
-            changes[change](&mut watch.scene, 1_000 - watch.second);
-            for _ in 0..2 {
-                watch.second += 9;
-                watch.until(watch.second + 1);
-                shown.push((at(watch.second - 1), watch.report.clone()));
+    for_each(
+        60,
+        proptest::collection::vec(0..changes.len(), 8),
+        |script| {
+            let (mut watch, mut shown) = (Watch::new(), Vec::new());
+            watch.scene = Scene::with_controller();
+            for change in script {
+                changes[change](&mut watch.scene, 1_000 - watch.second);
+                for _ in 0..2 {
+                    watch.second += 9;
+                    watch.until(watch.second + 1);
+                    shown.push((at(watch.second - 1), watch.report.clone()));
+                }
             }
-        }
-        for object in [volume("db"), node("n0"), node("n1")] {
-            let timeline = watch.view().timeline(&object, watch.spans_of(&object), &[], at(watch.second));
-            for (at, report) in &shown {
-                let told = timeline.iter().find(|it| it.kind == EntryKind::Health && it.at <= *at).map(|it| it.tone);
-                assert_eq!(told, report.find(&object).map(|(_, health)| health.into()), "{object} at {at}");
+            for object in [volume("db"), node("n0"), node("n1")] {
+                let timeline =
+                    watch
+                        .view()
+                        .timeline(&object, watch.spans_of(&object), &[], at(watch.second));
+                for (at, report) in &shown {
+                    let told = timeline
+                        .iter()
+                        .find(|it| it.kind == EntryKind::Health && it.at <= *at)
+                        .map(|it| it.tone);
+                    assert_eq!(
+                        told,
+                        report.find(&object).map(|(_, health)| health.into()),
+                        "{object} at {at}"
+                    );
+                }
             }
-        }
-    });
+        },
+    );
 }
 
 #[test]
@@ -165,7 +251,10 @@ fn a_claim_stands_on_its_volume_and_on_its_node() {
     watch.scene.claims("db").clear();
     watch.scene.volume("db").modify_index = 99;
     watch.until(20);
-    let (on_volume, on_node) = (watch.timeline(&Ref::volume(&key("db"))), watch.timeline(&Ref::node("n0", "")));
+    let (on_volume, on_node) = (
+        watch.timeline(&Ref::volume(&key("db"))),
+        watch.timeline(&Ref::node("n0", "")),
+    );
     assert_eq!(
         on_volume,
         [
@@ -174,7 +263,10 @@ fn a_claim_stands_on_its_volume_and_on_its_node() {
             "The claim of allocation a2 of db on n0 is gone."
         ]
     );
-    assert_eq!(on_node[2], "The claim on db of allocation a2 of db on n0 is gone.");
+    assert_eq!(
+        on_node[2],
+        "The claim on db of allocation a2 of db on n0 is gone."
+    );
 }
 
 #[test]
@@ -184,7 +276,10 @@ fn a_node_that_dies_under_many_volumes_is_one_message() {
         watch.scene.consumer(job, AccessMode::SingleNodeWriter);
         watch.scene.place(job, "n1");
     }
-    (watch.scene.node("n1").status, watch.scene.node("n1").status_since) = (NodeStatus::Down, Some(at(10)));
+    (
+        watch.scene.node("n1").status,
+        watch.scene.node("n1").status_since,
+    ) = (NodeStatus::Down, Some(at(10)));
     watch.until(200);
     assert_eq!(watch.sent, [(90, Status::Open, "node-down:n1".into())]);
 }
@@ -193,9 +288,20 @@ fn a_node_that_dies_under_many_volumes_is_one_message() {
 fn rack() -> (Watch, Vec<String>) {
     let names: Vec<_> = (0..12).map(|number| format!("r{number:02}")).collect();
     let mut watch = Watch::new();
-    watch.scene = Scene::new(&names.iter().map(String::as_str).chain(["spare"]).collect::<Vec<_>>());
-    watch.scene.plugin_job("nodes", JobKind::System, Serves::Node).and("nodes", "spare");
-    names.iter().for_each(|name| _ = watch.scene.and("nodes", name).writer(name, name));
+    watch.scene = Scene::new(
+        &names
+            .iter()
+            .map(String::as_str)
+            .chain(["spare"])
+            .collect::<Vec<_>>(),
+    );
+    watch
+        .scene
+        .plugin_job("nodes", JobKind::System, Serves::Node)
+        .and("nodes", "spare");
+    names
+        .iter()
+        .for_each(|name| _ = watch.scene.and("nodes", name).writer(name, name));
     watch.until(11);
     (watch, names)
 }
@@ -210,7 +316,10 @@ fn crash_in_turn(watch: &mut Watch, nodes: &[String], seconds_apart: i64) {
 fn repair(watch: &mut Watch, nodes: &[String]) {
     for node in nodes {
         let holder = watch.scene.claims(node)[0].allocation.to_string();
-        watch.scene.exit(&holder, 1_000 - watch.second).stop_job(node);
+        watch
+            .scene
+            .exit(&holder, 1_000 - watch.second)
+            .stop_job(node);
     }
 }
 
@@ -226,7 +335,10 @@ fn nodes_that_die_over_a_minute_open_once_and_clear_once_with_the_last() {
     watch.until(260);
     assert_eq!(
         watch.sent,
-        [(86, Status::Open, "node-down:r00".into()), (245, Status::Cleared, "node-down:r00".into())]
+        [
+            (86, Status::Open, "node-down:r00".into()),
+            (245, Status::Cleared, "node-down:r00".into())
+        ]
     );
 }
 
@@ -235,8 +347,18 @@ fn an_outage_that_keeps_growing_is_told_all_the_same() {
     let (mut watch, nodes) = rack();
     crash_in_turn(&mut watch, &nodes, 10);
     watch.until(200);
-    assert_eq!(watch.sent, [(101, Status::Open, "node-down:r00".into()), (186, Status::Open, "node-down:r00".into())]);
-    assert!(watch.messages[1].summary.starts_with("12 nodes are down"), "{}", watch.messages[1].summary);
+    assert_eq!(
+        watch.sent,
+        [
+            (101, Status::Open, "node-down:r00".into()),
+            (186, Status::Open, "node-down:r00".into())
+        ]
+    );
+    assert!(
+        watch.messages[1].summary.starts_with("12 nodes are down"),
+        "{}",
+        watch.messages[1].summary
+    );
 }
 
 #[test]
@@ -244,20 +366,36 @@ fn second_writers_are_told_at_once_and_then_twice_a_minute() {
     let (mut watch, nodes) = rack();
     for node in &nodes[..6] {
         let holder = watch.scene.claims(node)[0].allocation.to_string();
-        watch.scene.crash(node, 1_000 - watch.second).release(&holder).and(node, "spare");
+        watch
+            .scene
+            .crash(node, 1_000 - watch.second)
+            .release(&holder)
+            .and(node, "spare");
         watch.until(watch.second + 2);
     }
     watch.until(100);
-    assert_eq!(watch.sent.iter().map(|(second, ..)| *second).collect::<Vec<_>>(), [11, 13, 71]);
+    assert_eq!(
+        watch
+            .sent
+            .iter()
+            .map(|(second, ..)| *second)
+            .collect::<Vec<_>>(),
+        [11, 13, 71]
+    );
 }
 
 #[test]
 fn a_monolith_that_dies_is_one_message_and_a_short_disconnect_none() {
     let mut watch = Watch::new();
     watch.scene = Scene::new(&["n0"]);
-    watch.scene.plugin_job("both", JobKind::System, Serves::Monolith);
+    watch
+        .scene
+        .plugin_job("both", JobKind::System, Serves::Monolith);
     watch.scene.place("both", "n0");
-    (watch.scene.node("n0").status, watch.scene.node("n0").status_since) = (NodeStatus::Disconnected, Some(at(10)));
+    (
+        watch.scene.node("n0").status,
+        watch.scene.node("n0").status_since,
+    ) = (NodeStatus::Disconnected, Some(at(10)));
     watch.until(69);
     assert!(watch.report.findings.is_empty());
     watch.until(200);
@@ -290,23 +428,61 @@ fn a_mount_that_fails_at_every_retry_is_one_message() {
 #[test]
 fn a_claim_is_dated_to_when_it_was_seen_and_to_a_range_where_nobody_watched() {
     let mut watch = Watch::new();
-    watch.scene.exit("a2", 990).and("db", "n1").alloc("a3").created_at = at(2);
+    watch
+        .scene
+        .exit("a2", 990)
+        .and("db", "n1")
+        .alloc("a3")
+        .created_at = at(2);
     watch.until(20);
-    watch.scene.exit("a3", 970).and("db", "n0").alloc("a4").created_at = at(30);
+    watch
+        .scene
+        .exit("a3", 970)
+        .and("db", "n0")
+        .alloc("a4")
+        .created_at = at(30);
     watch.second = 50;
     watch.until(51);
-    let timeline = watch.view().timeline(&volume("db"), watch.spans_of(&volume("db")), &[], at(51));
-    let claims = timeline.iter().rev().filter(|it| matches!(it.kind, EntryKind::ClaimTaken | EntryKind::ClaimReleased));
+    let timeline = watch
+        .view()
+        .timeline(&volume("db"), watch.spans_of(&volume("db")), &[], at(51));
+    let claims = timeline
+        .iter()
+        .rev()
+        .filter(|it| matches!(it.kind, EntryKind::ClaimTaken | EntryKind::ClaimReleased));
     let second = |it: jiff::Timestamp| it.duration_since(at(0)).as_secs();
-    let times: Vec<_> =
-        claims.map(|it| (it.kind == EntryKind::ClaimTaken, it.not_before.map(second), second(it.at))).collect();
+    let times: Vec<_> = claims
+        .map(|it| {
+            (
+                it.kind == EntryKind::ClaimTaken,
+                it.not_before.map(second),
+                second(it.at),
+            )
+        })
+        .collect();
     assert_eq!(
         times,
-        [(true, Some(-8_000), 0), (false, None, 10), (true, None, 10), (false, Some(19), 50), (true, Some(30), 50)]
+        [
+            (true, Some(-8_000), 0),
+            (false, None, 10),
+            (true, None, 10),
+            (false, Some(19), 50),
+            (true, Some(30), 50)
+        ]
     );
-    let lanes = watch.view().lanes(&volume("db"), watch.spans_of(&volume("db")), &[], at(51), None);
+    let lanes = watch.view().lanes(
+        &volume("db"),
+        watch.spans_of(&volume("db")),
+        &[],
+        at(51),
+        None,
+    );
     assert_eq!(
-        lanes.holders.iter().map(|row| joined(row.iter().map(|it| &it.label))).collect::<Vec<_>>(),
+        lanes
+            .holders
+            .iter()
+            .map(|row| joined(row.iter().map(|it| &it.label)))
+            .collect::<Vec<_>>(),
         ["db a2 on n0, db a3 on n1, db a4 on n0"]
     );
 }
@@ -317,10 +493,24 @@ fn a_holder_is_drawn_in_trouble_only_from_when_that_began() {
     watch.until(10);
     watch.scene.end("a2", 990);
     watch.until(200);
-    let lanes = watch.view().lanes(&volume("db"), watch.spans_of(&volume("db")), &[], at(200), None);
-    let bars =
-        lanes.holders[0].iter().map(|it| format!("{} until {}", it.label, it.to.duration_since(at(0)).as_secs()));
-    assert_eq!(joined(bars), "db a2 on n0 until 10, stale: db a2 on n0 until 200");
+    let lanes = watch.view().lanes(
+        &volume("db"),
+        watch.spans_of(&volume("db")),
+        &[],
+        at(200),
+        None,
+    );
+    let bars = lanes.holders[0].iter().map(|it| {
+        format!(
+            "{} until {}",
+            it.label,
+            it.to.duration_since(at(0)).as_secs()
+        )
+    });
+    assert_eq!(
+        joined(bars),
+        "db a2 on n0 until 10, stale: db a2 on n0 until 200"
+    );
 }
 
 #[test]
@@ -328,7 +518,9 @@ fn a_change_of_health_has_its_cause() {
     let mut watch = Watch::new();
     watch.set("a0", false, 20);
     watch.set("a0", true, 30);
-    let timeline = watch.view().timeline(&volume("db"), watch.spans_of(&volume("db")), &[], at(30));
+    let timeline = watch
+        .view()
+        .timeline(&volume("db"), watch.spans_of(&volume("db")), &[], at(30));
     assert_eq!(
         joined(timeline.iter().rev().flat_map(|it| &it.cause)),
         "Because disk has no healthy instance on n0., That is over: disk has no healthy instance on n0."

@@ -14,7 +14,10 @@ fn no_allowed_plan_harms_a_writer_or_starts_a_second() {
     let count = |what: String| *exercised.borrow_mut().entry(what).or_default() += 1;
     for_each_cluster(400, |cluster| {
         let report = cluster.report();
-        for plan in intents(&cluster).iter().map(|intent| plans::plan(&report, intent, &Access::Everything)) {
+        for plan in intents(&cluster)
+            .iter()
+            .map(|intent| plans::plan(&report, intent, &Access::Everything))
+        {
             assert_eq!(plan.allowed, !plan.steps.is_empty(), "{plan:?}");
             count(match (plan.allowed, plan.acknowledgements.is_empty()) {
                 (false, _) => format!("{} blocked", plan.action),
@@ -40,7 +43,10 @@ fn no_allowed_plan_harms_a_writer_or_starts_a_second() {
         ("enable-node", &["started a writer"]),
     ] {
         for outcome in ["blocked", "allowed"].iter().chain(outcomes) {
-            assert!(exercised.get(&format!("{action} {outcome}")) >= Some(&3), "{action} {outcome}: {exercised:#?}");
+            assert!(
+                exercised.get(&format!("{action} {outcome}")) >= Some(&3),
+                "{action} {outcome}: {exercised:#?}"
+            );
         }
     }
 }
@@ -50,10 +56,24 @@ fn a_disk_with_two_true_writers_is_never_healthy() {
     let doubled = RefCell::new(0);
     for_each_cluster(400, |cluster| {
         let report = cluster.report();
-        if cluster.writers().iter().filter(|it| it.disk == "ext-db").count() > 1 {
+        if cluster
+            .writers()
+            .iter()
+            .filter(|it| it.disk == "ext-db")
+            .count()
+            > 1
+        {
             *doubled.borrow_mut() += 1;
-            for volume in report.volumes.iter().filter(|it| it.spec().external_id == "ext-db") {
-                assert!(volume.health < Health::Healthy, "{} is healthy", volume.this);
+            for volume in report
+                .volumes
+                .iter()
+                .filter(|it| it.spec().external_id == "ext-db")
+            {
+                assert!(
+                    volume.health < Health::Healthy,
+                    "{} is healthy",
+                    volume.this
+                );
             }
         }
     });
@@ -64,10 +84,15 @@ fn a_disk_with_two_true_writers_is_never_healthy() {
 fn a_button_shows_the_first_blocker_of_its_plan() {
     for_each_cluster(100, |cluster| {
         let report = cluster.report();
-        for (intent, access) in intents(&cluster).iter().flat_map(|it| [(it, Access::Everything), (it, default_only())])
+        for (intent, access) in intents(&cluster)
+            .iter()
+            .flat_map(|it| [(it, Access::Everything), (it, default_only())])
         {
             let whole = plans::plan(&report, intent, &access);
-            assert_eq!(plans::first_blocker(&report, intent, &access).as_ref(), whole.blockers.first());
+            assert_eq!(
+                plans::first_blocker(&report, intent, &access).as_ref(),
+                whole.blockers.first()
+            );
         }
     });
 }

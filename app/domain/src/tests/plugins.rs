@@ -28,8 +28,12 @@ fn expected_nodes_are_derived() {
     let (short, smaller) = ((2, 3, Health::Degraded), (2, 2, Health::Healthy));
     check("failed", short, |scene| _ = scene.set("a0", Run, Failed, 1));
     check("collected", short, |scene| _ = scene.collect("a0"));
-    check("disconnected", short, |scene| scene.node("n0").status = NodeStatus::Disconnected);
-    check("queued", (3, 4, Health::Degraded), |scene| scene.job("nodes").queued = [("main".into(), 1)].into());
+    check("disconnected", short, |scene| {
+        scene.node("n0").status = NodeStatus::Disconnected
+    });
+    check("queued", (3, 4, Health::Degraded), |scene| {
+        scene.job("nodes").queued = [("main".into(), 1)].into()
+    });
     check("another allocation's fingerprint", short, |scene| {
         scene.fingerprint(Role::Node, "n0").allocation = "old".into();
     });
@@ -46,20 +50,31 @@ fn expected_nodes_are_derived() {
         scene.set("a0", Run, Failed, 1);
         (scene.node("n0").eligible, scene.node("n0").drained_at) = (false, Some(ago(1)));
     });
-    check("constrained away", smaller, |scene| _ = scene.keep_off("nodes", "n0").set("a0", Stop, Complete, 1));
-    check("stopped by hand", short, |scene| _ = scene.set("a0", Stop, Complete, 1));
+    check("constrained away", smaller, |scene| {
+        _ = scene.keep_off("nodes", "n0").set("a0", Stop, Complete, 1)
+    });
+    check("stopped by hand", short, |scene| {
+        _ = scene.set("a0", Stop, Complete, 1)
+    });
     check("collected, then a new version", short, |scene| {
         scene.collect("a0");
         Arc::make_mut(scene.job("nodes").spec.as_mut().unwrap()).version = 1;
     });
-    check("stopped", (0, 0, Health::Stopped), |scene| scene.job("nodes").stopped = true);
-    check("detail unreadable", (0, 3, Health::Unknown), |scene| scene.plugin().detail = None);
+    check("stopped", (0, 0, Health::Stopped), |scene| {
+        scene.job("nodes").stopped = true
+    });
+    check("detail unreadable", (0, 3, Health::Unknown), |scene| {
+        scene.plugin().detail = None
+    });
 }
 
 #[test]
 fn a_node_that_the_job_admits_is_expected_without_a_memory() {
-    let unjudged =
-        Constraint { attribute: "${attr.x}".into(), operator: "distinct_property".into(), value: "1".into() };
+    let unjudged = Constraint {
+        attribute: "${attr.x}".into(),
+        operator: "distinct_property".into(),
+        value: "1".into(),
+    };
     cases!(s = three_nodes().collect("a0"), format!("{:?}", nodes(&s.report()));
         "admitted": () => "(2, 3, Degraded)",
         "ruled out": s.keep_off("nodes", "n0") => "(2, 2, Healthy)",
@@ -79,7 +94,14 @@ fn a_canary_does_not_lift_healthy_above_expected() {
     scene.place("controller", "n1");
     let report = scene.report();
     let plugin = report.plugins.iter().next().unwrap();
-    assert_eq!((plugin.controllers.healthy, plugin.controllers.expected, plugin.mode), (1, 1, Mode::Split));
+    assert_eq!(
+        (
+            plugin.controllers.healthy,
+            plugin.controllers.expected,
+            plugin.mode
+        ),
+        (1, 1, Mode::Split)
+    );
 }
 
 #[test]
@@ -91,12 +113,25 @@ fn a_long_rolling_update_raises_nothing_but_one_slow_node_does() {
         scene.alloc(restarting).created_at = ago(began);
         let report;
         (report, memory) = scene.look(&memory, now);
-        report.findings.iter().map(|finding| finding.code.to_string()).collect::<Vec<_>>()
+        report
+            .findings
+            .iter()
+            .map(|finding| finding.code.to_string())
+            .collect::<Vec<_>>()
     };
-    for (restarting, began, now) in
-        [("a0", 160, 160), ("a0", 160, 111), ("a1", 110, 110), ("a1", 110, 61), ("a2", 60, 60), ("a2", 60, 1)]
-    {
-        assert_eq!(findings_at(restarting, began, now), [""; 0], "{restarting} at {now}");
+    for (restarting, began, now) in [
+        ("a0", 160, 160),
+        ("a0", 160, 111),
+        ("a1", 110, 110),
+        ("a1", 110, 61),
+        ("a2", 60, 60),
+        ("a2", 60, 1),
+    ] {
+        assert_eq!(
+            findings_at(restarting, began, now),
+            [""; 0],
+            "{restarting} at {now}"
+        );
     }
     assert_eq!(findings_at("a2", 60, 0), ["node-plugin-down"]);
 }
@@ -106,14 +141,29 @@ fn an_update_that_empties_nomads_record_raises_nothing_for_instances_that_wait_t
     let mut scene = three_nodes();
     let dropped = std::mem::take(&mut scene.plugin().detail.as_mut().unwrap().nodes);
     let job = scene.job("nodes");
-    (job.submitted_at, Arc::make_mut(job.spec.as_mut().unwrap()).version) = (Some(ago(10)), 1);
+    (
+        job.submitted_at,
+        Arc::make_mut(job.spec.as_mut().unwrap()).version,
+    ) = (Some(ago(10)), 1);
     let just_now = scene.report();
-    assert_eq!((nodes(&just_now), just_now.findings.len()), ((0, 3, Health::Degraded), 0));
+    assert_eq!(
+        (nodes(&just_now), just_now.findings.len()),
+        ((0, 3, Health::Degraded), 0)
+    );
 
     scene.job("nodes").submitted_at = Some(ago(600));
-    assert!(scene.report().findings.get("node-plugin-down:disk").is_some());
+    assert!(
+        scene
+            .report()
+            .findings
+            .get("node-plugin-down:disk")
+            .is_some()
+    );
     for (node, fingerprint) in dropped {
-        scene.node(node.as_str()).fingerprints.insert(PLUGIN.into(), fingerprint.into());
+        scene
+            .node(node.as_str())
+            .fingerprints
+            .insert(PLUGIN.into(), fingerprint.into());
     }
     assert_eq!(nodes(&scene.report()), (3, 3, Health::Healthy));
 }
@@ -135,12 +185,20 @@ fn only_an_allocation_that_vanishes_while_stuck_leaves_a_note_on_its_node_and_fo
         scene.set(&id, Stop, client, 900);
         let (_, memory) = scene.look(&memory, 10);
         scene.collect(&id);
-        scene
-            .facts
-            .gaps
-            .extend(is_hidden.then(|| Gap { scope: Scope::List(Source::Allocations), reason: "403".into() }));
+        scene.facts.gaps.extend(is_hidden.then(|| Gap {
+            scope: Scope::List(Source::Allocations),
+            reason: "403".into(),
+        }));
         let (_, memory) = scene.look(&memory, 0);
-        let notes = |later: i64| scene.look(&memory, -later).0.nodes.iter().flat_map(|it| &it.notes).count();
+        let notes = |later: i64| {
+            scene
+                .look(&memory, -later)
+                .0
+                .nodes
+                .iter()
+                .flat_map(|it| &it.notes)
+                .count()
+        };
         assert_eq!((notes(WEEK - 1), notes(WEEK)), (expected, 0), "{case}");
     }
 }

@@ -12,18 +12,28 @@ fn any_facts_give_a_report_whose_causes_exist_and_end() {
         let view = View::of(cluster.report().into(), &crate::Access::Everything);
         for finding in view.findings.iter() {
             let chain = std::iter::successors(Some(finding), |it| {
-                it.caused_by.as_deref().map(|id| view.findings.get(id).expect(id))
+                it.caused_by
+                    .as_deref()
+                    .map(|id| view.findings.get(id).expect(id))
             });
             assert!(chain.take(50).count() < 50, "{} is in a cycle", finding.id);
-            assert!(!finding.remedies.is_empty() && !finding.evidence.is_empty(), "{finding:?}");
+            assert!(
+                !finding.remedies.is_empty() && !finding.evidence.is_empty(),
+                "{finding:?}"
+            );
             codes.borrow_mut().insert(finding.code);
         }
-        let grouped: usize = view.causes().iter().map(|cause| 1 + cause.effects.len() + cause.alike.len()).sum();
+        let grouped: usize = view
+            .causes()
+            .iter()
+            .map(|cause| 1 + cause.effects.len() + cause.alike.len())
+            .sum();
         assert_eq!(grouped, view.findings.len());
         assert!(
             view.plugins
                 .iter()
-                .all(|it| it.nodes.healthy <= it.nodes.expected && it.controllers.healthy <= it.controllers.expected)
+                .all(|it| it.nodes.healthy <= it.nodes.expected
+                    && it.controllers.healthy <= it.controllers.expected)
         );
         if !view.gaps.is_empty() {
             assert!(view.summary.health < Health::Degraded && !view.unchecked.is_empty());
@@ -39,16 +49,32 @@ fn facts_that_contradict_each_other_give_a_report_too() {
             |facts| facts.nodes.clear(),
             |facts| facts.jobs.clear(),
             |facts| facts.plugins.clear(),
-            |facts| facts.allocations.values_mut().for_each(|alloc| Arc::make_mut(alloc).group = None),
             |facts| {
-                facts.allocations.values_mut().for_each(|alloc| Arc::make_mut(alloc).modified_at = jiff::Timestamp::MAX)
+                facts
+                    .allocations
+                    .values_mut()
+                    .for_each(|alloc| Arc::make_mut(alloc).group = None)
             },
-            |facts| facts.jobs.values_mut().for_each(|job| Arc::make_mut(job).spec = None),
+            |facts| {
+                facts
+                    .allocations
+                    .values_mut()
+                    .for_each(|alloc| Arc::make_mut(alloc).modified_at = jiff::Timestamp::MAX)
+            },
+            |facts| {
+                facts
+                    .jobs
+                    .values_mut()
+                    .for_each(|job| Arc::make_mut(job).spec = None)
+            },
         ];
         for damage in damages {
             let mut scene = cluster.scene.clone();
             damage(&mut scene.facts);
-            assert_eq!(scene.look(&cluster.memory, 0).0.volumes.len(), scene.facts.volumes.len());
+            assert_eq!(
+                scene.look(&cluster.memory, 0).0.volumes.len(),
+                scene.facts.volumes.len()
+            );
         }
     });
 }
@@ -77,7 +103,10 @@ fn the_order_of_the_input_does_not_matter() {
             .values_mut()
             .filter_map(|volume| Arc::make_mut(volume).claims.as_mut())
             .for_each(|claims| claims.reverse());
-        facts.nodes.values_mut().for_each(|node| Arc::make_mut(node).events.reverse());
+        facts
+            .nodes
+            .values_mut()
+            .for_each(|node| Arc::make_mut(node).events.reverse());
         facts.gaps.reverse();
         assert_same(&cluster.report(), &reversed.report());
     });
@@ -93,7 +122,10 @@ fn a_snapshot_gives_the_same_report_even_after_an_editor() {
         ))
         .unwrap();
         let read = Snapshot::parse(&format!("\u{feff}{}", pretty.replace('\n', "\r\n"))).unwrap();
-        assert_same(&cluster.report(), &crate::derive(read.facts.into(), &read.memory, ago(0), GRACE).0);
+        assert_same(
+            &cluster.report(),
+            &crate::derive(read.facts.into(), &read.memory, ago(0), GRACE).0,
+        );
     });
 }
 
@@ -103,17 +135,42 @@ fn the_verdict_is_never_healthy_above_anything_that_is_down_and_a_finding_follow
         let (report, memory) = cluster.scene.look(&cluster.memory, 0);
         let view = View::of(report.into(), &crate::Access::Everything);
         let summary = &view.summary;
-        let tallies = [&summary.plugins, &summary.volumes, &summary.jobs, &summary.allocations, &summary.nodes];
-        let is_any_down = tallies.iter().any(|tally| tally.by_health[&Health::Down] > 0);
-        assert!(!is_any_down || summary.health < Health::Healthy, "{summary:?}");
-        for finding in view.findings.iter().filter(|finding| finding.severity != Severity::Info) {
-            assert_ne!(view.find(&finding.subject).map(|(_, health)| health), Some(Health::Healthy), "{finding:?}");
+        let tallies = [
+            &summary.plugins,
+            &summary.volumes,
+            &summary.jobs,
+            &summary.allocations,
+            &summary.nodes,
+        ];
+        let is_any_down = tallies
+            .iter()
+            .any(|tally| tally.by_health[&Health::Down] > 0);
+        assert!(
+            !is_any_down || summary.health < Health::Healthy,
+            "{summary:?}"
+        );
+        for finding in view
+            .findings
+            .iter()
+            .filter(|finding| finding.severity != Severity::Info)
+        {
+            assert_ne!(
+                view.find(&finding.subject).map(|(_, health)| health),
+                Some(Health::Healthy),
+                "{finding:?}"
+            );
         }
 
         let later = [-200, -400]
             .into_iter()
-            .fold((Report::default(), memory), |(_, memory), at| cluster.scene.look(&memory, at));
+            .fold((Report::default(), memory), |(_, memory), at| {
+                cluster.scene.look(&memory, at)
+            });
         let later = View::of(later.0.into(), &crate::Access::Everything);
-        assert!(!later.gaps.is_empty() || later.unexplained.is_empty(), "{:?}", later.unexplained);
+        assert!(
+            !later.gaps.is_empty() || later.unexplained.is_empty(),
+            "{:?}",
+            later.unexplained
+        );
     });
 }

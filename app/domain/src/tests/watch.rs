@@ -31,9 +31,21 @@ pub fn at(second: i64) -> jiff::Timestamp {
 impl Watch {
     pub fn new() -> Self {
         let scene = Scene::usual();
-        let (memory, report, spans, alerts, sent, messages, second, away_since) = Default::default();
+        let (memory, report, spans, alerts, sent, messages, second, away_since) =
+            Default::default();
         let ledger = Ledger::new(Vec::new(), SignedDuration::from_secs(12));
-        let mut watch = Self { scene, memory, report, ledger, spans, alerts, sent, messages, second, away_since };
+        let mut watch = Self {
+            scene,
+            memory,
+            report,
+            ledger,
+            spans,
+            alerts,
+            sent,
+            messages,
+            second,
+            away_since,
+        };
         watch.until(10);
         watch
     }
@@ -41,7 +53,10 @@ impl Watch {
     pub fn until(&mut self, end: i64) {
         for second in self.second..end {
             let observed_at = at(self.away_since.unwrap_or(second));
-            let facts = Facts { observed_at, ..self.scene.facts.clone() };
+            let facts = Facts {
+                observed_at,
+                ..self.scene.facts.clone()
+            };
             (self.report, self.memory) = derive(facts.into(), &self.memory, at(second), GRACE);
             for span in self.ledger.record(&self.report, at(second)) {
                 self.spans.retain(|it| it.identity() != span.identity());
@@ -49,15 +64,28 @@ impl Watch {
             }
             // As if it were restarted every second.
             self.alerts = serde_json::from_value(serde_json::json!(self.alerts)).unwrap();
-            let due = self.alerts.step(&self.report, self.report.stale.then_some("It is away."), at(second), GRACE);
+            let due = self.alerts.step(
+                &self.report,
+                self.report.stale.then_some("It is away."),
+                at(second),
+                GRACE,
+            );
             self.messages.extend(due.clone());
-            self.sent.extend(due.into_iter().map(|alert| (second, alert.status, alert.finding)));
+            self.sent.extend(
+                due.into_iter()
+                    .map(|alert| (second, alert.status, alert.finding)),
+            );
         }
         self.second = end;
     }
 
     pub fn set(&mut self, alloc: &str, runs: bool, until: i64) {
-        self.scene.set(alloc, Run, if runs { Running } else { Failed }, 1_000 - self.second);
+        self.scene.set(
+            alloc,
+            Run,
+            if runs { Running } else { Failed },
+            1_000 - self.second,
+        );
         self.until(until);
     }
 
@@ -78,13 +106,24 @@ impl Watch {
     }
 
     pub fn spans_of(&self, object: &Ref) -> Vec<Span> {
-        self.spans.iter().filter(|span| span.concerns(object)).cloned().collect()
+        self.spans
+            .iter()
+            .filter(|span| span.concerns(object))
+            .cloned()
+            .collect()
     }
 
     pub fn timeline(&self, object: &Ref) -> Vec<String> {
-        let entries = self.view().timeline(object, self.spans_of(object), &[], at(self.second));
+        let entries = self
+            .view()
+            .timeline(object, self.spans_of(object), &[], at(self.second));
         // The scene leaves Nomad's own counts at zero.
-        let telling = entries.iter().rev().filter(|entry| !entry.text.text().contains("drift"));
-        telling.map(|entry| entry.text.text().split(':').next().unwrap().into()).collect()
+        let telling = entries
+            .iter()
+            .rev()
+            .filter(|entry| !entry.text.text().contains("drift"));
+        telling
+            .map(|entry| entry.text.text().split(':').next().unwrap().into())
+            .collect()
     }
 }

@@ -42,9 +42,20 @@ pub fn exact(at: Timestamp) -> String {
 /// `90s`, `5m`, `1h 30m`, `30d` or `1y`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<SignedDuration, &'static str> {
     // Months and years have a length only from a date on.
-    let as_span = || text.parse::<Span>().ok()?.to_duration(jiff::civil::date(2001, 1, 1)).ok();
-    let parsed = text.parse::<u32>().ok().map(|seconds| SignedDuration::from_secs(seconds.into())).or_else(as_span);
-    parsed.filter(|duration| !duration.is_negative()).ok_or("expected a duration such as 90s, 5m, 1h or 30d")
+    let as_span = || {
+        text.parse::<Span>()
+            .ok()?
+            .to_duration(jiff::civil::date(2001, 1, 1))
+            .ok()
+    };
+    let parsed = text
+        .parse::<u32>()
+        .ok()
+        .map(|seconds| SignedDuration::from_secs(seconds.into()))
+        .or_else(as_span);
+    parsed
+        .filter(|duration| !duration.is_negative())
+        .ok_or("expected a duration such as 90s, 5m, 1h or 30d")
 }
 
 #[cfg(test)]
@@ -53,11 +64,24 @@ mod tests {
 
     #[test]
     fn a_duration_reads_in_one_unit_and_is_typed_in_any() {
-        let spans =
-            [-1, 119, 120, 7_199, 7_200, 172_799, 172_800].map(|seconds| span(SignedDuration::from_secs(seconds)));
-        assert_eq!(spans, ["0 s", "119 s", "2 min", "119 min", "2 h", "47 h", "2 days"]);
-        let parsed =
-            ["90", "1h 30m", "30d", "1y", "-5m", "soon"].map(|text| parse_duration(text).ok().map(|it| it.as_secs()));
-        assert_eq!(parsed, [Some(90), Some(5_400), Some(2_592_000), Some(31_536_000), None, None]);
+        let spans = [-1, 119, 120, 7_199, 7_200, 172_799, 172_800]
+            .map(|seconds| span(SignedDuration::from_secs(seconds)));
+        assert_eq!(
+            spans,
+            ["0 s", "119 s", "2 min", "119 min", "2 h", "47 h", "2 days"]
+        );
+        let parsed = ["90", "1h 30m", "30d", "1y", "-5m", "soon"]
+            .map(|text| parse_duration(text).ok().map(|it| it.as_secs()));
+        assert_eq!(
+            parsed,
+            [
+                Some(90),
+                Some(5_400),
+                Some(2_592_000),
+                Some(31_536_000),
+                None,
+                None
+            ]
+        );
     }
 }

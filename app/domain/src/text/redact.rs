@@ -28,7 +28,9 @@ static SECRET_FORMS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let flag = format!(r"(?:^|\s)--?[\w.-]*{SECRET_NAME}[\w.-]*[ \t]+");
     let scheme = r"authorization: (?:token|digest|negotiate) |\b(?:bearer|basic) ";
-    pattern(&format!(r#"(?i){flag}|{scheme}|{SECRET_NAME}[\w.-]*\\?["']?[ \t]*[=:](?:\r?\n[ \t]+|[ \t]*)"#))
+    pattern(&format!(
+        r#"(?i){flag}|{scheme}|{SECRET_NAME}[\w.-]*\\?["']?[ \t]*[=:](?:\r?\n[ \t]+|[ \t]*)"#
+    ))
 });
 static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:\\?"[^"]*"|'[^']*'|[^\s,;&"']+)"#));
 
@@ -37,7 +39,8 @@ static POINTS_AT_A_SECRET: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)(file|path|dir|name|namespace|ref|ttl)\W*$"));
 static PLAIN_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z][a-z]{0,14}[.:)]?$"));
 /// An HTTP status, or the name of an error such as `InvalidClientTokenId:`.
-static ERROR_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([45]\d\d:?|([A-Z][a-z]{1,14}){2,}:|EOF)$"));
+static ERROR_CODE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^([45]\d\d:?|([A-Z][a-z]{1,14}){2,}:|EOF)$"));
 /// Words that begin a message. Nobody has one of them as a password.
 static OPENING_WORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -57,7 +60,9 @@ pub fn text(text: &str) -> String {
     }
     let mut text = text.to_owned();
     for form in SECRET_FORMS.iter() {
-        text = form.replace_all(&text, format!("${{1}}{MASK}${{2}}")).into_owned();
+        text = form
+            .replace_all(&text, format!("${{1}}{MASK}${{2}}"))
+            .into_owned();
     }
     mask_labelled_values(&text)
 }
@@ -67,7 +72,9 @@ fn mask_labelled_values(text: &str) -> String {
     while let Some(label) = LABEL.find(rest) {
         masked += &rest[..label.end()];
         rest = &rest[label.end()..];
-        let Some(value) = VALUE.find(rest) else { continue };
+        let Some(value) = VALUE.find(rest) else {
+            continue;
+        };
         if !is_a_label_itself(label.as_str(), value.as_str())
             && is_secret(label.as_str(), value.as_str(), &rest[value.end()..])
         {
@@ -80,10 +87,16 @@ fn mask_labelled_values(text: &str) -> String {
 
 /// In `token: password: x` and in `Authorization:[Bearer x]`, masking the second word would lay the third bare.
 fn is_a_label_itself(label: &str, value: &str) -> bool {
-    let is_a_scheme =
-        ["bearer", "basic"].iter().any(|scheme| value.trim_start_matches('[').eq_ignore_ascii_case(scheme));
-    let name = value.strip_suffix(':').filter(|name| name.chars().all(char::is_alphabetic));
-    is_a_scheme || label.ends_with(": ") && !label.to_lowercase().contains("pass") && name.is_some_and(is_secret_name)
+    let is_a_scheme = ["bearer", "basic"]
+        .iter()
+        .any(|scheme| value.trim_start_matches('[').eq_ignore_ascii_case(scheme));
+    let name = value
+        .strip_suffix(':')
+        .filter(|name| name.chars().all(char::is_alphabetic));
+    is_a_scheme
+        || label.ends_with(": ")
+            && !label.to_lowercase().contains("pass")
+            && name.is_some_and(is_secret_name)
 }
 
 /// Errors put a colon after whatever failed, so a label may be followed by a sentence. In doubt, it is a secret.
@@ -103,10 +116,16 @@ fn is_secret(label: &str, value: &str, after: &str) -> bool {
         return !PLAIN_WORD.is_match(value);
     }
     // People choose words as passwords and as keys. Tokens are made by machines.
-    if label.contains("pass") || label.contains("key") || !label.ends_with(": ") || !PLAIN_WORD.is_match(value) {
+    if label.contains("pass")
+        || label.contains("key")
+        || !label.ends_with(": ")
+        || !PLAIN_WORD.is_match(value)
+    {
         return true;
     }
-    let next_word = after.strip_prefix(' ').and_then(|after| after.split([' ', '\n']).next());
+    let next_word = after
+        .strip_prefix(' ')
+        .and_then(|after| after.split([' ', '\n']).next());
     next_word.is_none_or(|word| word.contains('=') || word.ends_with(':') || word.starts_with('-'))
 }
 
@@ -119,8 +138,8 @@ pub fn known(text: &str, secret: &str) -> String {
     let (mut masked, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(secret) {
         let end = start + secret.len();
-        let is_in_a_word =
-            text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
+        let is_in_a_word = text[..start].ends_with(char::is_alphanumeric)
+            || text[end..].starts_with(char::is_alphanumeric);
         if secret.len() >= SHORT || !is_in_a_word {
             masked = masked + &text[copied..start] + MASK;
             copied = end;
@@ -146,7 +165,16 @@ pub fn has_mask(text: &str) -> bool {
 /// For a volume's context and parameters.
 pub fn map(map: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     map.iter()
-        .map(|(name, value)| (name.clone(), if NAME.is_match(name) { MASK.into() } else { text(value) }))
+        .map(|(name, value)| {
+            (
+                name.clone(),
+                if NAME.is_match(name) {
+                    MASK.into()
+                } else {
+                    text(value)
+                },
+            )
+        })
         .collect()
 }
 
@@ -157,12 +185,30 @@ mod tests {
     #[test]
     fn secrets_are_masked_and_the_rest_of_an_error_stays() {
         for (raw, shown) in [
-            ("mount -o user=bob,password=hunter2,ro failed", "mount -o user=bob,password=[masked],ro failed"),
-            (r#"bad body {"apiKey": "a b c"} sent"#, r#"bad body {"apiKey": [masked]} sent"#),
-            ("exec: driver --token hunter2 --debug", "exec: driver --token [masked] --debug"),
-            ("GET https://bob:hunter2@host/x: 401", "GET https://bob:[masked]@host/x: 401"),
-            ("key AKIAIOSFODNN7EXAMPLE is unknown", "key [masked] is unknown"),
-            ("rpc error: code = Internal desc = no such disk", "rpc error: code = Internal desc = no such disk"),
+            (
+                "mount -o user=bob,password=hunter2,ro failed",
+                "mount -o user=bob,password=[masked],ro failed",
+            ),
+            (
+                r#"bad body {"apiKey": "a b c"} sent"#,
+                r#"bad body {"apiKey": [masked]} sent"#,
+            ),
+            (
+                "exec: driver --token hunter2 --debug",
+                "exec: driver --token [masked] --debug",
+            ),
+            (
+                "GET https://bob:hunter2@host/x: 401",
+                "GET https://bob:[masked]@host/x: 401",
+            ),
+            (
+                "key AKIAIOSFODNN7EXAMPLE is unknown",
+                "key [masked] is unknown",
+            ),
+            (
+                "rpc error: code = Internal desc = no such disk",
+                "rpc error: code = Internal desc = no such disk",
+            ),
         ] {
             assert_eq!(text(raw), shown);
         }
@@ -206,12 +252,18 @@ mod tests {
             ("token: password: hunter2", "hunter2"),
             ("req {User:bob Password:swordfish Share:a}", "swordfish"),
             (r#"{"token": "expired"}"#, "expired"),
-            ("rbd map --id admin --key AQD9o0Fd6hQRChAAt7fMaSZXduT3NWEqylNpmg== pool/db", "AQD9"),
+            (
+                "rbd map --id admin --key AQD9o0Fd6hQRChAAt7fMaSZXduT3NWEqylNpmg== pool/db",
+                "AQD9",
+            ),
             ("[client.admin] key = AQD9o0Fd6hQRChAA", "AQD9"),
             ("userKey: AQD9o0Fd6hQRChAA is wrong", "AQD9"),
             ("Authorization: Basic dXNlcjpwYXNz", "dXNl"),
             ("Authorization: Token 9944b09199c62bcf", "9944"),
-            ("GET https://a.blob.example/c?sv=2020&sig=k3Jd%2B8&se=1", "k3Jd"),
+            (
+                "GET https://a.blob.example/c?sv=2020&sig=k3Jd%2B8&se=1",
+                "k3Jd",
+            ),
             ("SecretID: 3f1c2a9e-77aa-4b0c-9d11-0c5e8f2b6a41", "3f1c"),
             ("headers map[Authorization:[Bearer abc123def456]]", "abc123"),
             ("authorization=Bearer abc123def456", "abc123"),
@@ -229,7 +281,10 @@ mod tests {
 
     #[test]
     fn a_known_secret_does_not_eat_the_words_that_contain_it() {
-        assert_eq!(known("controller error: ro refused", "ro"), "controller error: [masked] refused");
+        assert_eq!(
+            known("controller error: ro refused", "ro"),
+            "controller error: [masked] refused"
+        );
         assert_eq!(known("key%3Dswordfish1x", "swordfish1"), "key%3D[masked]x");
     }
 
@@ -246,13 +301,22 @@ mod tests {
             "MIIEvQIBADANBgkqhkiG9w0BAQEFAAShunter2CBKcwggSjAgEAAoIBAQC7VJTUt",
         ] {
             let masked = log(&format!("{line}\nno such disk"));
-            assert!(!masked.contains("hunter2") && masked.ends_with("\nno such disk"), "{masked}");
+            assert!(
+                !masked.contains("hunter2") && masked.ends_with("\nno such disk"),
+                "{masked}"
+            );
         }
     }
 
     #[test]
     fn a_secret_name_masks_its_whole_value() {
-        let raw = BTreeMap::from([("adminKey".into(), "x".into()), ("share".into(), "/exports/a".into())]);
-        assert_eq!(map(&raw).into_values().collect::<Vec<_>>(), ["[masked]", "/exports/a"]);
+        let raw = BTreeMap::from([
+            ("adminKey".into(), "x".into()),
+            ("share".into(), "/exports/a".into()),
+        ]);
+        assert_eq!(
+            map(&raw).into_values().collect::<Vec<_>>(),
+            ["[masked]", "/exports/a"]
+        );
     }
 }

@@ -38,8 +38,12 @@ impl Sentence {
         debug_assert_eq!(template.matches("{}").count(), N, "{template}");
         // A report holds tens of thousands, so each gets just the room that it needs.
         let mut whole = Self::default();
-        whole.text.reserve_exact(template.len() + parts.iter().map(|it| it.text.len()).sum::<usize>());
-        whole.links.reserve_exact(parts.iter().map(|it| it.links.len()).sum());
+        whole
+            .text
+            .reserve_exact(template.len() + parts.iter().map(|it| it.text.len()).sum::<usize>());
+        whole
+            .links
+            .reserve_exact(parts.iter().map(|it| it.links.len()).sum());
         let mut parts = parts.into_iter();
         template.split("{}").fold(whole, |mut so_far, words| {
             so_far.text += words;
@@ -88,21 +92,36 @@ impl Sentence {
         items
             .into_iter()
             .enumerate()
-            .fold(Self::default(), |so_far, (index, item)| so_far.then(joint(index)).then(item))
+            .fold(Self::default(), |so_far, (index, item)| {
+                so_far.then(joint(index)).then(item)
+            })
     }
 
     /// One after another, as a paragraph.
     pub fn joined(sentences: impl IntoIterator<Item = Self>) -> Self {
-        sentences.into_iter().reduce(|so_far, more| so_far.then(" ").then(more)).unwrap_or_default()
+        sentences
+            .into_iter()
+            .reduce(|so_far, more| so_far.then(" ").then(more))
+            .unwrap_or_default()
     }
 
     /// Words that tell more of an object than its name, and so are only for those who may read it.
     pub(crate) fn detail_of(to: &Ref, text: &str) -> Self {
-        Self { links: vec![Link { start: 0, end: text.len(), to: to.clone() }], ..text.into() }
+        Self {
+            links: vec![Link {
+                start: 0,
+                end: text.len(),
+                to: to.clone(),
+            }],
+            ..text.into()
+        }
     }
 
     pub(crate) fn namespace(name: &str) -> Self {
-        Self { namespaces: vec![name.into()], ..name.into() }
+        Self {
+            namespaces: vec![name.into()],
+            ..name.into()
+        }
     }
 
     pub(crate) fn namespaces(&self) -> &[String] {
@@ -122,7 +141,10 @@ impl Sentence {
         let slice = |start, end| self.text.get(start..end).unwrap_or_default();
         let (mut pieces, mut done) = (Vec::new(), 0);
         for link in &self.links {
-            pieces.extend([(slice(done, link.start), None), (slice(link.start, link.end), Some(&link.to))]);
+            pieces.extend([
+                (slice(done, link.start), None),
+                (slice(link.start, link.end), Some(&link.to)),
+            ]);
             done = link.end;
         }
         pieces.push((slice(done, self.text.len()), None));
@@ -141,7 +163,11 @@ impl Sentence {
                 end: link.end.saturating_sub(shift),
                 to: link.to.clone(),
             };
-            Self { text: text.into(), links: own.map(moved).collect(), namespaces: self.namespaces.clone() }
+            Self {
+                text: text.into(),
+                links: own.map(moved).collect(),
+                namespaces: self.namespaces.clone(),
+            }
         };
         self.text.split('\n').map(line).collect()
     }
@@ -159,7 +185,10 @@ impl fmt::Display for Sentence {
 
 impl From<String> for Sentence {
     fn from(text: String) -> Self {
-        Self { text, ..Self::default() }
+        Self {
+            text,
+            ..Self::default()
+        }
     }
 }
 
@@ -190,7 +219,15 @@ impl From<usize> for Sentence {
 impl From<Ref> for Sentence {
     fn from(to: Ref) -> Self {
         let text = to.to_string();
-        Self { links: vec![Link { start: 0, end: text.len(), to }], text, ..Self::default() }
+        Self {
+            links: vec![Link {
+                start: 0,
+                end: text.len(),
+                to,
+            }],
+            text,
+            ..Self::default()
+        }
     }
 }
 
@@ -225,12 +262,18 @@ mod tests {
     fn each_line_keeps_its_links() {
         let (a, b) = (Ref::plugin("é"), Ref::plugin("b"));
         let lines = say!("Lead\n{} and {}\nOn {}.", &a, &b, &a).lines();
-        assert_eq!(lines, ["Lead".into(), say!("{} and {}", &a, &b), say!("On {}.", &a)]);
+        assert_eq!(
+            lines,
+            ["Lead".into(), say!("{} and {}", &a, &b), say!("On {}.", &a)]
+        );
     }
 
     #[test]
     fn a_long_list_is_cut_short() {
         assert_eq!(Sentence::list(["a", "b", "c", "d"]).text(), "a, b, c and d");
-        assert_eq!(Sentence::list(["a", "b", "c", "d", "e"]).text(), "a, b, c and 2 more");
+        assert_eq!(
+            Sentence::list(["a", "b", "c", "d", "e"]).text(),
+            "a, b, c and 2 more"
+        );
     }
 }

@@ -14,16 +14,26 @@ pub fn nomad(words: &str, object: &Ref) -> String {
 }
 
 pub fn about(command: &str, namespace_flag: &str, object: &Ref) -> String {
-    let namespace =
-        object.namespace.as_ref().map(|name| format!(" {namespace_flag} {}", quote(name))).unwrap_or_default();
-    let end_of_flags = if object.id.starts_with('-') { " --" } else { "" };
+    let namespace = object
+        .namespace
+        .as_ref()
+        .map(|name| format!(" {namespace_flag} {}", quote(name)))
+        .unwrap_or_default();
+    let end_of_flags = if object.id.starts_with('-') {
+        " --"
+    } else {
+        ""
+    };
     format!("{command}{namespace}{end_of_flags} {}", quote(&object.id))
 }
 
 /// In a federation, the same command in another region could hit a namesake.
 pub fn name_region<'a>(commands: impl IntoIterator<Item = &'a mut String>, region: Option<&str>) {
     let Some(region) = region else { return };
-    for command in commands.into_iter().filter(|it| it.starts_with("nomad ") || it.starts_with("csiwatch ")) {
+    for command in commands
+        .into_iter()
+        .filter(|it| it.starts_with("nomad ") || it.starts_with("csiwatch "))
+    {
         *command = format!("NOMAD_REGION={} {command}", quote(region));
     }
 }
@@ -35,11 +45,24 @@ mod tests {
 
     #[test]
     fn a_hostile_name_is_one_argument() {
-        for id in ["db[0]", "a b", "$(reboot)", "it's", "x; rm -rf /", "`id`", "-purge", "*"] {
+        for id in [
+            "db[0]",
+            "a b",
+            "$(reboot)",
+            "it's",
+            "x; rm -rf /",
+            "`id`",
+            "-purge",
+            "*",
+        ] {
             let command = nomad("job status", &Ref::job(&Key::new("default", id)));
             let words = shlex::split(&command).unwrap();
             assert_eq!(words.last().unwrap(), id, "{command}");
-            assert_eq!(words.len(), if id.starts_with('-') { 7 } else { 6 }, "{command}");
+            assert_eq!(
+                words.len(),
+                if id.starts_with('-') { 7 } else { 6 },
+                "{command}"
+            );
         }
         assert_eq!(quote("db[0]"), "'db[0]'");
         assert!(!quote("a\nreboot\u{1b}").contains(char::is_control));

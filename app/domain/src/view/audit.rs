@@ -36,25 +36,41 @@ pub struct RunSelection {
 
 impl View {
     pub fn sees_runs_of(&self, class: &RunClass) -> bool {
-        self.access().reads(&Ref::new(class.kind, class.namespace.as_deref(), ""))
+        self.access()
+            .reads(&Ref::new(class.kind, class.namespace.as_deref(), ""))
     }
 
     /// By all of the query but `q`.
-    pub fn select_runs(&self, mut tallies: Vec<RunTally>, query: &Query) -> Result<RunSelection, QueryError> {
+    pub fn select_runs(
+        &self,
+        mut tallies: Vec<RunTally>,
+        query: &Query,
+    ) -> Result<RunSelection, QueryError> {
         let (sort, is_reversed) = query.order::<Run>()?;
         let sort = Run::SORTS[sort].0;
         tallies.retain(|RunTally { class, .. }| {
-            self.sees_runs_of(class) && query.admits_all(class.state.into(), class.namespace.as_deref())
+            self.sees_runs_of(class)
+                && query.admits_all(class.state.into(), class.namespace.as_deref())
         });
         let rank = |RunTally { class, .. }: &RunTally| {
-            ((sort == "action").then(|| class.action.verb()), (sort == "health").then(|| Tone::from(class.state)))
+            (
+                (sort == "action").then(|| class.action.verb()),
+                (sort == "health").then(|| Tone::from(class.state)),
+            )
         };
         tallies.sort_by_key(rank);
         if is_reversed {
             tallies.reverse();
         }
-        let groups = tallies.chunk_by(|a, b| rank(a) == rank(b)).map(<[_]>::to_vec).collect();
-        Ok(RunSelection { groups, is_by_id: sort == "id", is_ascending: (sort == "id") != is_reversed })
+        let groups = tallies
+            .chunk_by(|a, b| rank(a) == rank(b))
+            .map(<[_]>::to_vec)
+            .collect();
+        Ok(RunSelection {
+            groups,
+            is_by_id: sort == "id",
+            is_ascending: (sort == "id") != is_reversed,
+        })
     }
 }
 
@@ -74,7 +90,12 @@ mod tests {
     fn entries_are_chosen_by_rights_and_filters_and_grouped_by_the_order() {
         let tally = |key: &str, namespace: &str, action, state| RunTally {
             key: key.into(),
-            class: RunClass { kind: Kind::Job, namespace: Some(namespace.into()), action, state },
+            class: RunClass {
+                kind: Kind::Job,
+                namespace: Some(namespace.into()),
+                action,
+                state,
+            },
             entries: 1,
         };
         let tallies = [
@@ -83,11 +104,18 @@ mod tests {
             tally("c", "covert-team", Action::StopJob, RunState::Interrupted),
         ];
         let outline = |(access, query): &(Access, &str)| {
-            let pairs = query.split_once('=').map(|(name, value)| (name.into(), value.into()));
+            let pairs = query
+                .split_once('=')
+                .map(|(name, value)| (name.into(), value.into()));
             let query = Query::parse(pairs, ago(0)).unwrap();
-            let selected = Scene::usual().view(access).select_runs(tallies.to_vec(), &query);
+            let selected = Scene::usual()
+                .view(access)
+                .select_runs(tallies.to_vec(), &query);
             selected.map_or("refused".into(), |it| {
-                let groups = it.groups.iter().map(|group| group.iter().map(|it| &*it.key).collect::<String>());
+                let groups = it
+                    .groups
+                    .iter()
+                    .map(|group| group.iter().map(|it| &*it.key).collect::<String>());
                 format!(
                     "{} by {} {}",
                     joined(groups),

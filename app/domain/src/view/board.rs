@@ -30,10 +30,16 @@ pub struct Counts {
 }
 
 impl Counts {
-    const UNKNOWN: Self = Self { health: Health::Unknown, figures: None };
+    const UNKNOWN: Self = Self {
+        health: Health::Unknown,
+        figures: None,
+    };
 
     fn of(role: &RoleReport) -> Self {
-        Self { health: role.health, figures: (role.health != Health::Unknown).then_some((role.healthy, role.expected)) }
+        Self {
+            health: role.health,
+            figures: (role.health != Health::Unknown).then_some((role.healthy, role.expected)),
+        }
     }
 }
 
@@ -41,15 +47,27 @@ impl View {
     /// Of the plugins named, or of all. One that does not exist reads `unknown`, so that a typo cannot look well.
     pub fn board(&self, ids: &[String]) -> Board {
         let mut chosen: Vec<_> = ids.iter().map(|id| Ref::plugin(id.as_str())).collect();
-        chosen.extend(self.plugins.iter().filter(|_| ids.is_empty()).map(|plugin| plugin.this.clone()));
+        chosen.extend(
+            self.plugins
+                .iter()
+                .filter(|_| ids.is_empty())
+                .map(|plugin| plugin.this.clone()),
+        );
         let mut lines: Vec<_> = chosen.iter().map(|plugin| self.line(plugin)).collect();
         lines.sort_by(|a, b| (a.health, &a.plugin).cmp(&(b.health, &b.plugin)));
         lines.dedup_by(|a, b| a.plugin == b.plugin);
         let concerns = |object: &Ref| {
-            chosen.contains(object) || self.volumes.get(object).is_some_and(|volume| chosen.contains(&volume.plugin))
+            chosen.contains(object)
+                || self
+                    .volumes
+                    .get(object)
+                    .is_some_and(|volume| chosen.contains(&volume.plugin))
         };
-        let ceiling =
-            if chosen.iter().all(|it| self.plugins.get(it).is_some()) { Health::Healthy } else { Health::Unknown };
+        let ceiling = if chosen.iter().all(|it| self.plugins.get(it).is_some()) {
+            Health::Healthy
+        } else {
+            Health::Unknown
+        };
         Board {
             verdict: if ids.is_empty() {
                 self.summary.health
@@ -57,7 +75,10 @@ impl View {
                 verdict(&self.cut, &self.unexplained, concerns).min(ceiling)
             },
             has_mutes: self.summary.muted_findings > 0
-                && self.findings.iter().any(|it| it.muted.is_some() && (ids.is_empty() || it.touches().any(concerns))),
+                && self
+                    .findings
+                    .iter()
+                    .any(|it| it.muted.is_some() && (ids.is_empty() || it.touches().any(concerns))),
             lines,
         }
     }
@@ -67,8 +88,11 @@ impl View {
         Line {
             plugin: plugin.clone(),
             health: found.map_or(Health::Unknown, |it| it.health),
-            controllers: found
-                .map_or(Some(Counts::UNKNOWN), |it| it.controllers.is_wanted().then(|| Counts::of(&it.controllers))),
+            controllers: found.map_or(Some(Counts::UNKNOWN), |it| {
+                it.controllers
+                    .is_wanted()
+                    .then(|| Counts::of(&it.controllers))
+            }),
             nodes: found.map_or(Counts::UNKNOWN, |it| Counts::of(&it.nodes)),
         }
     }
@@ -81,13 +105,31 @@ mod tests {
     #[test]
     fn it_judges_only_the_plugins_named_and_a_typo_is_unknown() {
         let mut scene = Scene::with_controller();
-        scene.consumer("web", AccessMode::SingleNodeWriter).purge("web").volume("web").spec.plugin = "old".into();
+        scene
+            .consumer("web", AccessMode::SingleNodeWriter)
+            .purge("web")
+            .volume("web")
+            .spec
+            .plugin = "old".into();
         let outline = |s: &Scene, ids: &[&str]| {
-            let board = s.view(&Access::Everything).board(&ids.iter().map(|id| id.to_string()).collect::<Vec<_>>());
+            let board = s
+                .view(&Access::Everything)
+                .board(&ids.iter().map(|id| id.to_string()).collect::<Vec<_>>());
             let line = |it: &super::Line| {
-                format!("{} {} {:?} {:?}", it.plugin, it.health, it.controllers.map(|it| it.figures), it.nodes.figures)
+                format!(
+                    "{} {} {:?} {:?}",
+                    it.plugin,
+                    it.health,
+                    it.controllers.map(|it| it.figures),
+                    it.nodes.figures
+                )
             };
-            format!("{} {} | {}", board.verdict, board.has_mutes, joined(board.lines.iter().map(line)))
+            format!(
+                "{} {} | {}",
+                board.verdict,
+                board.has_mutes,
+                joined(board.lines.iter().map(line))
+            )
         };
         cases!(ids = Vec::new(), outline(&scene, &ids);
             "all": () => "down false | old down None Some((0, 0)), disk healthy Some(Some((1, 1))) Some((2, 2))",
@@ -98,7 +140,13 @@ mod tests {
             let findings = s.report().findings;
             s.memory.mutes.insert(
                 id.into(),
-                diagnosis::mutes::cover(&findings, findings.get(id).unwrap(), "".into(), "".into(), ago(-9)),
+                diagnosis::mutes::cover(
+                    &findings,
+                    findings.get(id).unwrap(),
+                    "".into(),
+                    "".into(),
+                    ago(-9),
+                ),
             )
         };
         cases!(s = scene, outline(&s, &["disk"]);

@@ -116,16 +116,33 @@ impl View {
     /// The first remedy that csiwatch can carry out, of the finding or else of its causes. One that is blocked never gives
     /// way to a harsher one. What has never come up would only fail again.
     pub fn next_step(&self, finding: &Finding) -> Option<(Action, Ref)> {
-        let worth_trying = causes::chain(&self.findings, finding).take_while(|it| it.code != Code::PluginNeverHealthy);
-        worth_trying.flat_map(|it| &*it.remedies).find_map(|it| it.action.zip(it.target.clone()))
+        let worth_trying = causes::chain(&self.findings, finding)
+            .take_while(|it| it.code != Code::PluginNeverHealthy);
+        worth_trying
+            .flat_map(|it| &*it.remedies)
+            .find_map(|it| it.action.zip(it.target.clone()))
     }
 
     /// Plugin, node, volume and job, as far as the problem touches any.
     pub fn chain(&self, cause: &Cause) -> Vec<ChainLink> {
-        let named = cause.findings().take(MOST_FINDINGS_IN_FULL).flat_map(Finding::touches);
-        let mut all: HashSet<_> = cause.findings().map(|it| &it.subject).chain(named).collect();
-        let allocations = cause.findings().filter_map(|it| self.allocations.get(&it.subject));
-        all.extend(allocations.flat_map(|it| [&it.job, &it.node].into_iter().chain(&it.plugins).chain(&it.volumes)));
+        let named = cause
+            .findings()
+            .take(MOST_FINDINGS_IN_FULL)
+            .flat_map(Finding::touches);
+        let mut all: HashSet<_> = cause
+            .findings()
+            .map(|it| &it.subject)
+            .chain(named)
+            .collect();
+        let allocations = cause
+            .findings()
+            .filter_map(|it| self.allocations.get(&it.subject));
+        all.extend(allocations.flat_map(|it| {
+            [&it.job, &it.node]
+                .into_iter()
+                .chain(&it.plugins)
+                .chain(&it.volumes)
+        }));
         let lacks = |all: &HashSet<&Ref>, kind| all.iter().all(|it| it.kind != kind);
         let volumes = || {
             cause
@@ -145,19 +162,31 @@ impl View {
         // A node is judged by this problem alone, whatever else ails it.
         let plugins: Vec<_> = all.iter().filter_map(|it| self.plugins.get(*it)).collect();
         let lacks_plugin = |node: &Ref| {
-            let mut there = plugins.iter().flat_map(|it| it.nodes.on(node).chain(it.controllers.on(node)));
+            let mut there = plugins
+                .iter()
+                .flat_map(|it| it.nodes.on(node).chain(it.controllers.on(node)));
             there.any(|it| it.health < Health::Healthy)
         };
         let health = |object: &Ref| match self.nodes.get(object) {
             Some(node) if node.status != NodeStatus::Ready || lacks_plugin(object) => Health::Down,
             Some(_) => Health::Healthy,
-            None => self.find(object).map_or(Health::Stopped, |(_, health)| health),
+            None => self
+                .find(object)
+                .map_or(Health::Stopped, |(_, health)| health),
         };
         // Of two that are as ill, the one that the card's sentence names.
         let told: HashSet<_> = cause.root.touches().collect();
         let link = |kind| {
             let of_kind = all.iter().filter(|it| it.kind == kind);
-            let ranked = of_kind.map(|it| (*it != culprit, health(it), !told.contains(it), Natural(&it.name), *it));
+            let ranked = of_kind.map(|it| {
+                (
+                    *it != culprit,
+                    health(it),
+                    !told.contains(it),
+                    Natural(&it.name),
+                    *it,
+                )
+            });
             let (is_other, its_health, .., object) = ranked.min()?;
             let part = match (is_other, its_health) {
                 (false, _) => Part::Broken,
@@ -166,12 +195,26 @@ impl View {
             };
             // One state is shown for all, so only those that are in it are counted.
             let state_of = |it: &Ref| self.state_of(it, cause.root.code, lacks_plugin);
-            let (state, as_ill) =
-                (state_of(object), all.iter().filter(|it| it.kind == kind && health(it) == its_health));
-            let others = as_ill.filter(|it| kind != Kind::Node || state_of(it) == state).count() - 1;
-            Some(ChainLink { object: object.clone(), others, state, part })
+            let (state, as_ill) = (
+                state_of(object),
+                all.iter()
+                    .filter(|it| it.kind == kind && health(it) == its_health),
+            );
+            let others = as_ill
+                .filter(|it| kind != Kind::Node || state_of(it) == state)
+                .count()
+                - 1;
+            Some(ChainLink {
+                object: object.clone(),
+                others,
+                state,
+                part,
+            })
         };
-        [Kind::Plugin, Kind::Node, Kind::Volume, Kind::Job].into_iter().filter_map(link).collect()
+        [Kind::Plugin, Kind::Node, Kind::Volume, Kind::Job]
+            .into_iter()
+            .filter_map(link)
+            .collect()
     }
 
     /// In a few words.
@@ -181,11 +224,22 @@ impl View {
             Code::NodePluginDown => false,
             _ => it.controllers.health < it.nodes.health,
         };
-        let plugin = self.plugins.get(object).map(|it| match is_about_controllers(it) {
-            _ if it.health == Health::Stopped => "stopped".into(),
-            true => format!("{} of {}", it.controllers.healthy, count(it.controllers.expected, "controller")),
-            false => format!("{} of {}", it.nodes.healthy, count(it.nodes.expected, "node")),
-        });
+        let plugin = self
+            .plugins
+            .get(object)
+            .map(|it| match is_about_controllers(it) {
+                _ if it.health == Health::Stopped => "stopped".into(),
+                true => format!(
+                    "{} of {}",
+                    it.controllers.healthy,
+                    count(it.controllers.expected, "controller")
+                ),
+                false => format!(
+                    "{} of {}",
+                    it.nodes.healthy,
+                    count(it.nodes.expected, "node")
+                ),
+            });
         let node = || {
             self.nodes.get(object).map(|it| match it.status {
                 NodeStatus::Ready if it.drain.is_some() => "draining".into(),
@@ -196,7 +250,10 @@ impl View {
         };
         let volume = || {
             self.volumes.get(object).map(|it| {
-                match (it.mounts.iter().find(|it| it.state.is_down()), it.claims.first()) {
+                match (
+                    it.mounts.iter().find(|it| it.state.is_down()),
+                    it.claims.first(),
+                ) {
                     (Some(mount), _) => format!("mount {}", mount.state),
                     (_, Some(claim)) => format!("{} claim", claim.state),
                     _ if it.claims_known => "no claim".into(),
@@ -210,9 +267,15 @@ impl View {
                 stuck => format!("{stuck} stuck stopping"),
             })
         };
-        let absent = if self.access().reads(object) { "not in Nomad" } else { "hidden from you" };
+        let absent = if self.access().reads(object) {
+            "not in Nomad"
+        } else {
+            "hidden from you"
+        };
         let known = plugin.or_else(node).or_else(volume).or_else(job);
-        known.map_or(absent.into(), |state| if self.stale { "unknown".into() } else { state })
+        known.map_or(absent.into(), |state| {
+            if self.stale { "unknown".into() } else { state }
+        })
     }
 }
 
@@ -224,7 +287,10 @@ mod tests {
     fn the_next_step_is_the_first_action_unless_it_would_only_fail_again() {
         let outline = |s: &Scene| {
             let view = s.view(&Access::Everything);
-            view.next_step(view.causes()[0].root).map_or("none".into(), |(action, target)| format!("{action} {target}"))
+            view.next_step(view.causes()[0].root)
+                .map_or("none".into(), |(action, target)| {
+                    format!("{action} {target}")
+                })
         };
         let mut crashed = Scene::new(&["n0"]);
         crashed

@@ -36,10 +36,19 @@ pub struct Departed {
 
 impl Departed {
     pub(super) fn new(saved: &SavedVolume, id_reused: bool) -> Self {
-        let SavedVolume { spec, saved_at, incomplete, .. } = saved;
+        let SavedVolume {
+            spec,
+            saved_at,
+            incomplete,
+            ..
+        } = saved;
         let this = Ref::volume(&spec.key);
         Self {
-            path: if id_reused { former_disk_path(&this, &spec.external_id) } else { this.path() },
+            path: if id_reused {
+                former_disk_path(&this, &spec.external_id)
+            } else {
+                this.path()
+            },
             volume_name: spec.name.clone(),
             plugin: Ref::plugin(&spec.plugin),
             external_id: spec.external_id.clone(),

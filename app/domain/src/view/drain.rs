@@ -25,22 +25,42 @@ impl View {
         }
         let mut stopped: BTreeMap<_, _> = node.volumes.iter().map(|it| (it, true)).collect();
         for alloc in self.allocations.pick(&node.allocations) {
-            alloc.volumes.iter().for_each(|it| *stopped.entry(it).or_insert(true) &= alloc.facts.has_ended());
+            alloc
+                .volumes
+                .iter()
+                .for_each(|it| *stopped.entry(it).or_insert(true) &= alloc.facts.has_ended());
         }
         let departure = |(volume, has_stopped): (&Ref, bool)| {
             let report = self.volumes.get(volume).filter(|it| it.claims_known)?;
             let is_in_doubt = node.failed_unmounts.iter().any(|it| it.volume == *volume)
-                || node.unreported_unmounts.iter().any(|it| it.volume == *volume)
+                || node
+                    .unreported_unmounts
+                    .iter()
+                    .any(|it| it.volume == *volume)
                 || report.mounts.iter().any(|it| it.node == node.this);
-            let runs = |holder: &Ref| self.allocations.get(holder).is_some_and(|it| it.phase == Phase::Running);
-            let elsewhere = report.claims.iter().find(|it| !it.is_on(&node.this) && runs(&it.allocation));
+            let runs = |holder: &Ref| {
+                self.allocations
+                    .get(holder)
+                    .is_some_and(|it| it.phase == Phase::Running)
+            };
+            let elsewhere = report
+                .claims
+                .iter()
+                .find(|it| !it.is_on(&node.this) && runs(&it.allocation));
             let is_released = !node.volumes.contains(volume) && !is_in_doubt;
             let moved_to = elsewhere.and_then(|it| it.node.clone());
-            Some(Departure { volume: volume.clone(), has_stopped, is_released, moved_to })
+            Some(Departure {
+                volume: volume.clone(),
+                has_stopped,
+                is_released,
+                moved_to,
+            })
         };
         let mut all: Vec<_> = stopped.into_iter().filter_map(departure).collect();
         let progress = |it: &Departure| (it.has_stopped, it.is_released, it.moved_to.is_some());
-        all.sort_by(|a, b| (progress(a), Natural(&a.volume.id)).cmp(&(progress(b), Natural(&b.volume.id))));
+        all.sort_by(|a, b| {
+            (progress(a), Natural(&a.volume.id)).cmp(&(progress(b), Natural(&b.volume.id)))
+        });
         all
     }
 }
@@ -54,10 +74,15 @@ mod tests {
         let outline = |s: &Scene| {
             let view = s.view(&Access::Everything);
             let all = view.departures(view.nodes.get(&node("n0")).unwrap());
-            joined(
-                all.iter()
-                    .map(|it| format!("{} {} {} {}", it.volume, it.has_stopped, it.is_released, joined(&it.moved_to))),
-            )
+            joined(all.iter().map(|it| {
+                format!(
+                    "{} {} {} {}",
+                    it.volume,
+                    it.has_stopped,
+                    it.is_released,
+                    joined(&it.moved_to)
+                )
+            }))
         };
         cases!(s = Scene::usual().close("n0"), outline(&s);
             "it takes work": s.node("n0").eligible = true => "",

@@ -19,7 +19,9 @@ const LONGEST_LINE: usize = 400;
 /// By the ID of their finding.
 pub type Excerpts = BTreeMap<Name, Excerpt>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, EnumIter, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Display, EnumIter, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Stream {
@@ -47,7 +49,11 @@ impl Excerpt {
     /// `streams` are masked.
     pub fn of_task(source: LogSource, streams: &[(Stream, String)]) -> Self {
         let lines = |text: &'_ str| {
-            text.lines().map(str::trim_end).filter(|line| !line.is_empty()).map(shortened).collect::<Vec<_>>()
+            text.lines()
+                .map(str::trim_end)
+                .filter(|line| !line.is_empty())
+                .map(shortened)
+                .collect::<Vec<_>>()
         };
         let streams: Vec<_> = streams
             .iter()
@@ -55,16 +61,25 @@ impl Excerpt {
             .filter(|(_, lines)| !lines.is_empty())
             .collect();
         // Of equals the last line wins, and standard error over standard output.
-        let all = streams.iter().rev().flat_map(|(stream, lines)| lines.iter().map(move |line| (stream, line)));
+        let all = streams
+            .iter()
+            .rev()
+            .flat_map(|(stream, lines)| lines.iter().map(move |line| (stream, line)));
         let Some((stream, cause)) = all.max_by_key(|(_, line)| weight(line)) else {
-            return Self::quoting(&source, [(say!("The log of {} is empty.", &source.allocation), None)]);
+            return Self::quoting(
+                &source,
+                [(say!("The log of {} is empty.", &source.allocation), None)],
+            );
         };
         let lead = match weight(cause) {
             0 => "The last line of the {} of {}:",
             1 => "The last line that speaks of an error, in the {} of {}:",
             _ => "The likely cause, from the {} of {}:",
         };
-        let cause = (say!(lead, stream.name(), &source.allocation), Some(cause.clone()));
+        let cause = (
+            say!(lead, stream.name(), &source.allocation),
+            Some(cause.clone()),
+        );
         let ends = streams.iter().map(|(stream, lines)| {
             (
                 say!("The end of its {}:", stream.name()),
@@ -77,33 +92,72 @@ impl Excerpt {
 
     /// `error` is masked.
     pub fn of_leader(source: LogSource, error: &str) -> Self {
-        Self::quoting(&source, [("The leader's log has the error:".into(), Some(shortened(error)))])
+        Self::quoting(
+            &source,
+            [(
+                "The leader's log has the error:".into(),
+                Some(shortened(error)),
+            )],
+        )
     }
 
     pub fn unread(source: LogSource, why: &str) -> Self {
-        Self::quoting(&source, [(say!("{} could not be read: {}.", name(&source), why.trim_end_matches('.')), None)])
+        Self::quoting(
+            &source,
+            [(
+                say!(
+                    "{} could not be read: {}.",
+                    name(&source),
+                    why.trim_end_matches('.')
+                ),
+                None,
+            )],
+        )
     }
 
-    fn quoting(source: &LogSource, quotes: impl IntoIterator<Item = (Sentence, Option<String>)>) -> Self {
-        let evidence =
-            quotes.into_iter().map(|(text, quote)| Evidence { quote, from_log: true, ..Evidence::new(text) });
-        Self { source: source.clone(), evidence: evidence.collect() }
+    fn quoting(
+        source: &LogSource,
+        quotes: impl IntoIterator<Item = (Sentence, Option<String>)>,
+    ) -> Self {
+        let evidence = quotes.into_iter().map(|(text, quote)| Evidence {
+            quote,
+            from_log: true,
+            ..Evidence::new(text)
+        });
+        Self {
+            source: source.clone(),
+            evidence: evidence.collect(),
+        }
     }
 
     /// As that viewer may have it.
     pub(super) fn evidence(&self, access: &Access) -> Vec<Evidence> {
         let source = &self.source;
         let lacking = match () {
-            () if !access.reads(&source.allocation) => say!("read-job and read-logs in the plugin's namespace"),
-            () if !access.reads_logs_of(&source.allocation) => {
-                say!("read-logs in namespace {}", &source.allocation.key().namespace)
+            () if !access.reads(&source.allocation) => {
+                say!("read-job and read-logs in the plugin's namespace")
             }
-            () if matches!(source.log, Log::Leader { .. }) && !access.reads_agents() => say!("the agent policy read"),
+            () if !access.reads_logs_of(&source.allocation) => {
+                say!(
+                    "read-logs in namespace {}",
+                    &source.allocation.key().namespace
+                )
+            }
+            () if matches!(source.log, Log::Leader { .. }) && !access.reads_agents() => {
+                say!("the agent policy read")
+            }
             () => return self.evidence.clone(),
         };
         Self::quoting(
             source,
-            [(say!("{} may say why. To see it here, your token needs {}.", name(source), lacking), None)],
+            [(
+                say!(
+                    "{} may say why. To see it here, your token needs {}.",
+                    name(source),
+                    lacking
+                ),
+                None,
+            )],
         )
         .evidence
     }
@@ -117,7 +171,9 @@ fn name(source: &LogSource) -> &'static str {
 }
 
 fn shortened(line: &str) -> String {
-    line.char_indices().nth(LONGEST_LINE).map_or(line.into(), |(end, _)| format!("{}…", &line[..end]))
+    line.char_indices()
+        .nth(LONGEST_LINE)
+        .map_or(line.into(), |(end, _)| format!("{}…", &line[..end]))
 }
 
 /// How much a line looks like the cause of a crash. A stack trace follows its cause, and names errors without being one.
@@ -130,7 +186,11 @@ fn weight(line: &str) -> usize {
         ]
         .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
-    SIGNS.iter().zip([0, 2, 1]).find(|(sign, _)| sign.is_match(line)).map_or(0, |(_, weight)| weight)
+    SIGNS
+        .iter()
+        .zip([0, 2, 1])
+        .find(|(sign, _)| sign.is_match(line))
+        .map_or(0, |(_, weight)| weight)
 }
 
 #[cfg(test)]
@@ -139,25 +199,50 @@ mod tests {
     use crate::testing::*;
 
     fn crashed() -> Scene {
-        Scene::usual().event("a1", "Started", 500).event("a1", "Terminated: Exit Code: 1", 99).fail("a1", 99).clone()
+        Scene::usual()
+            .event("a1", "Started", 500)
+            .event("a1", "Terminated: Exit Code: 1", 99)
+            .fail("a1", 99)
+            .clone()
     }
 
     /// The head is the quote on the finding's card.
     fn outline(scene: &Scene, access: &Access, read: impl Fn(LogSource) -> Excerpt) -> String {
         let report = scene.report();
-        let (id, source) = report.findings.iter().find_map(|it| Some((it.id.clone(), *it.log.clone()?))).unwrap();
-        let view = View::with(report.into(), access, &[(id.clone(), read(source))].into(), &Default::default());
+        let (id, source) = report
+            .findings
+            .iter()
+            .find_map(|it| Some((it.id.clone(), *it.log.clone()?)))
+            .unwrap();
+        let view = View::with(
+            report.into(),
+            access,
+            &[(id.clone(), read(source))].into(),
+            &Default::default(),
+        );
         let finding = view.findings.get(&id).unwrap();
         assert!(!view::markdown::finding(&view, finding, &Table::default()).contains("log-words"));
-        let evidence = finding.evidence.iter().map(|it| format!("{} {}", it.text, joined(&it.quote)));
-        format!("{} | {}", finding.error().unwrap_or_default(), joined(evidence))
+        let evidence = finding
+            .evidence
+            .iter()
+            .map(|it| format!("{} {}", it.text, joined(&it.quote)));
+        format!(
+            "{} | {}",
+            finding.error().unwrap_or_default(),
+            joined(evidence)
+        )
     }
 
     #[test]
     fn the_line_that_looks_like_the_cause_comes_first() {
         let quoted = |[stderr, stdout]: [&str; 2]| {
-            let streams = [(Stream::Stderr, stderr.into()), (Stream::Stdout, stdout.into())];
-            outline(&crashed(), &Access::Everything, |source| Excerpt::of_task(source, &streams))
+            let streams = [
+                (Stream::Stderr, stderr.into()),
+                (Stream::Stdout, stdout.into()),
+            ];
+            outline(&crashed(), &Access::Everything, |source| {
+                Excerpt::of_task(source, &streams)
+            })
         };
         let long = "é".repeat(401);
         cases!(logs = ["", ""], quoted(logs);
@@ -176,7 +261,9 @@ mod tests {
 
     #[test]
     fn only_a_viewer_with_the_right_sees_a_log_and_others_learn_which_right() {
-        let Access::Only(reader) = default_only() else { unreachable!() };
+        let Access::Only(reader) = default_only() else {
+            unreachable!()
+        };
         let logs = || ["default".into()].into();
         let task = |source| Excerpt::of_task(source, &[(Stream::Stderr, "log-words".into())]);
         cases!(rights = reader, outline(&crashed(), &Access::Only(rights), task);
@@ -185,13 +272,25 @@ mod tests {
             "with": rights.logs = logs() => "log-words",
             "not its job": (rights.logs, rights.jobs) = (logs(), Default::default()) => " | the plugin's namespace | !log-words",
         );
-        let failing = Scene::with_controller().end("a2", 99).retry_release("db", &[6, 5, 4, 3]).clone();
+        let failing = Scene::with_controller()
+            .end("a2", 99)
+            .retry_release("db", &[6, 5, 4, 3])
+            .clone();
         cases!(rights = reader, outline(&failing, &Access::Only(rights), |source| Excerpt::of_leader(source, "log-words"));
             "only logs": rights.logs = logs() => " | needs the agent policy read | !log-words",
             "only the agent": rights.agent = true => " | needs read-logs | !log-words",
             "both": (rights.logs, rights.agent) = (logs(), true) => "log-words",
         );
-        let unread = outline(&failing, &Access::Everything, |source| Excerpt::unread(source, "no answer."));
-        assert_eq!(mismatch("unread", &unread, " | The leader's log could not be read: no answer. "), None);
+        let unread = outline(&failing, &Access::Everything, |source| {
+            Excerpt::unread(source, "no answer.")
+        });
+        assert_eq!(
+            mismatch(
+                "unread",
+                &unread,
+                " | The leader's log could not be read: no answer. "
+            ),
+            None
+        );
     }
 }

@@ -10,8 +10,17 @@ impl View {
     pub fn resolve(&self, mut query: Query) -> Query {
         for filter in &mut query.filters {
             let centre = self.called(filter.kind, &filter.typed, query.namespace.as_deref());
-            let around = centre.iter().flat_map(|it| self.around(it)).chain(centre.iter().copied()).cloned().collect();
-            filter.circle = Circle { centre: centre.into_iter().cloned().collect(), around }.into();
+            let around = centre
+                .iter()
+                .flat_map(|it| self.around(it))
+                .chain(centre.iter().copied())
+                .cloned()
+                .collect();
+            filter.circle = Circle {
+                centre: centre.into_iter().cloned().collect(),
+                around,
+            }
+            .into();
         }
         query
     }
@@ -29,10 +38,25 @@ impl View {
             }
         };
         match kind {
-            Kind::Plugin => self.plugins.iter().map(|it| &it.this).filter(fits).collect(),
-            Kind::Volume => self.volumes.iter().map(|it| &it.this).filter(fits).collect(),
+            Kind::Plugin => self
+                .plugins
+                .iter()
+                .map(|it| &it.this)
+                .filter(fits)
+                .collect(),
+            Kind::Volume => self
+                .volumes
+                .iter()
+                .map(|it| &it.this)
+                .filter(fits)
+                .collect(),
             Kind::Job => self.jobs.iter().map(|it| &it.this).filter(fits).collect(),
-            Kind::Allocation => self.allocations.iter().map(|it| &it.this).filter(fits).collect(),
+            Kind::Allocation => self
+                .allocations
+                .iter()
+                .map(|it| &it.this)
+                .filter(fits)
+                .collect(),
             Kind::Node => self.nodes.iter().map(|it| &it.this).filter(fits).collect(),
         }
     }
@@ -40,17 +64,51 @@ impl View {
     fn around(&self, object: &Ref) -> Vec<&Ref> {
         let mut all = Vec::new();
         if let Some(plugin) = self.plugins.get(object) {
-            all.extend(self.volumes_of(object).into_iter().map(|it| &it.this).chain(&plugin.jobs));
-            all.extend(plugin.instances().flat_map(|(_, it)| it.allocation.iter().chain([it.node()])));
+            all.extend(
+                self.volumes_of(object)
+                    .into_iter()
+                    .map(|it| &it.this)
+                    .chain(&plugin.jobs),
+            );
+            all.extend(
+                plugin
+                    .instances()
+                    .flat_map(|(_, it)| it.allocation.iter().chain([it.node()])),
+            );
         } else if let Some(node) = self.nodes.get(object) {
-            all.extend(node.volumes.iter().chain(&node.allocations).chain(node.plugins.iter().map(|it| &it.plugin)));
-            all.extend(self.allocations.pick(&node.allocations).into_iter().map(|it| &it.job));
+            all.extend(
+                node.volumes
+                    .iter()
+                    .chain(&node.allocations)
+                    .chain(node.plugins.iter().map(|it| &it.plugin)),
+            );
+            all.extend(
+                self.allocations
+                    .pick(&node.allocations)
+                    .into_iter()
+                    .map(|it| &it.job),
+            );
         } else if let Some(job) = self.jobs.get(object) {
-            all.extend(job.volumes.iter().chain(&job.allocations).chain(&job.plugins));
-            all.extend(self.allocations.pick(&job.allocations).into_iter().map(|it| &it.node));
+            all.extend(
+                job.volumes
+                    .iter()
+                    .chain(&job.allocations)
+                    .chain(&job.plugins),
+            );
+            all.extend(
+                self.allocations
+                    .pick(&job.allocations)
+                    .into_iter()
+                    .map(|it| &it.node),
+            );
         } else if let Some(volume) = self.volumes.get(object) {
             all.extend(volume.jobs.iter().chain([&volume.plugin]));
-            all.extend(volume.claims.iter().flat_map(|it| it.node.iter().chain([&it.allocation])));
+            all.extend(
+                volume
+                    .claims
+                    .iter()
+                    .flat_map(|it| it.node.iter().chain([&it.allocation])),
+            );
         }
         all
     }
@@ -80,25 +138,59 @@ mod tests {
         let view = scene.view(&Access::Everything);
         for (name, value, expected) in [
             ("node", "n1", "db | db, nodes | n1 | claim-stale:default:db"),
-            ("plugin", "disk", "db, db-n1 | nodes | n1, n10 | claim-stale:default:db"),
+            (
+                "plugin",
+                "disk",
+                "db, db-n1 | nodes | n1, n10 | claim-stale:default:db",
+            ),
             ("job", "db", "db | db | n1 | claim-stale:default:db"),
             ("job", "covert-team/covert", "covert | covert | n10 | "),
             ("volume", "db-n1", "db-n1 | db-n1 | n10 | "),
             ("job", "typo", " |  |  | "),
         ] {
             let query = view.resolve(Query::parse([(name.into(), value.into())], ago(0)).unwrap());
-            let claims = view.findings.page(&query).unwrap().items.into_iter().filter(|it| it.code == Code::ClaimStale);
+            let claims = view
+                .findings
+                .page(&query)
+                .unwrap()
+                .items
+                .into_iter()
+                .filter(|it| it.code == Code::ClaimStale);
             let mut nodes = view.nodes.page(&query).unwrap().items;
             nodes.sort_by_key(|it| &it.this.name);
             let lists = [
-                joined(view.volumes.page(&query).unwrap().items.iter().map(|it| &it.this.id)),
-                joined(view.jobs.page(&query).unwrap().items.iter().map(|it| &it.this.id)),
+                joined(
+                    view.volumes
+                        .page(&query)
+                        .unwrap()
+                        .items
+                        .iter()
+                        .map(|it| &it.this.id),
+                ),
+                joined(
+                    view.jobs
+                        .page(&query)
+                        .unwrap()
+                        .items
+                        .iter()
+                        .map(|it| &it.this.id),
+                ),
                 joined(nodes.iter().map(|it| &it.this)),
                 joined(claims.map(|it| &it.id)),
             ];
             assert_eq!(lists.join(" | "), expected, "{name}={value}");
         }
         let by_name = Query::parse([("sort".into(), "name".into())], ago(0)).unwrap();
-        assert_eq!(joined(view.nodes.page(&by_name).unwrap().items.iter().map(|it| &it.this)), "n1, n2, n10");
+        assert_eq!(
+            joined(
+                view.nodes
+                    .page(&by_name)
+                    .unwrap()
+                    .items
+                    .iter()
+                    .map(|it| &it.this)
+            ),
+            "n1, n2, n10"
+        );
     }
 }

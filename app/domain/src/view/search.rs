@@ -45,26 +45,46 @@ enum Fit {
 }
 
 /// Whether it matched by something else than its name, and what that was.
-type Found<'a> = (bool, Fit, Health, (Kind, Natural<'a>, &'a Ref), Option<(&'a str, &'a str)>);
+type Found<'a> = (
+    bool,
+    Fit,
+    Health,
+    (Kind, Natural<'a>, &'a Ref),
+    Option<(&'a str, &'a str)>,
+);
 
 impl View {
     /// The best matches first, and among equals the worst health.
     pub fn search<'a>(&'a self, typed: &str, departed: &'a [Departed]) -> Hits {
         let term = typed.trim().to_lowercase();
         // As in a URL of csiwatch's or of Nomad's.
-        let routed = Kind::iter().find_map(|kind| Some((kind, term.split_once(&format!("/{kind}s/"))?.1)));
+        let routed =
+            Kind::iter().find_map(|kind| Some((kind, term.split_once(&format!("/{kind}s/"))?.1)));
         let routed = routed.filter(|_| term.starts_with('/') || term.starts_with("http"));
         let term = routed.map_or(&*term, |(_, rest)| rest);
-        let scoped = term.split_once('/').or_else(|| term.rsplit_once('@').map(|(id, namespace)| (namespace, id)));
+        let scoped = term
+            .split_once('/')
+            .or_else(|| term.rsplit_once('@').map(|(id, namespace)| (namespace, id)));
         // The best so far, in their order, and each object once.
         let mut best = Vec::<Found>::new();
 
         let mut offer = |object: &Ref, what: Option<&'static str>, text: &'a str, is_uuid: bool| {
-            let (lower, named_kind) =
-                (text.to_lowercase(), if what == Some(CLAIMED_BY) { Kind::Allocation } else { object.kind });
-            let in_scope =
-                scoped.filter(|(namespace, _)| object.scope().is_some_and(|it| it.eq_ignore_ascii_case(namespace)));
-            let term = in_scope.filter(|_| !lower.contains(term)).map_or(term, |(_, id)| id);
+            let (lower, named_kind) = (
+                text.to_lowercase(),
+                if what == Some(CLAIMED_BY) {
+                    Kind::Allocation
+                } else {
+                    object.kind
+                },
+            );
+            let in_scope = scoped.filter(|(namespace, _)| {
+                object
+                    .scope()
+                    .is_some_and(|it| it.eq_ignore_ascii_case(namespace))
+            });
+            let term = in_scope
+                .filter(|_| !lower.contains(term))
+                .map_or(term, |(_, id)| id);
             let fit = match () {
                 () if term.is_empty() || routed.is_some_and(|(kind, _)| kind != named_kind) => {
                     return;
@@ -77,13 +97,28 @@ impl View {
             };
             // The whole ID of a former volume is as good a match as that of one which Nomad has.
             let is_indirect = what.is_some() && (what, fit) != (Some(LEFT_AS), Fit::Whole);
-            if best.get(MOST_KEPT - 1).is_some_and(|last| (last.0, last.1) < (is_indirect, fit)) {
+            if best
+                .get(MOST_KEPT - 1)
+                .is_some_and(|last| (last.0, last.1) < (is_indirect, fit))
+            {
                 return;
             }
-            let gone = || departed.iter().find(|it| it.this == *object).map(|it| (&it.this, Health::Stopped));
-            let Some((object, health)) = self.find(object).or_else(gone) else { return };
-            let hit =
-                (is_indirect, fit, health, (object.kind, Natural(&object.name), object), what.map(|what| (what, text)));
+            let gone = || {
+                departed
+                    .iter()
+                    .find(|it| it.this == *object)
+                    .map(|it| (&it.this, Health::Stopped))
+            };
+            let Some((object, health)) = self.find(object).or_else(gone) else {
+                return;
+            };
+            let hit = (
+                is_indirect,
+                fit,
+                health,
+                (object.kind, Natural(&object.name), object),
+                what.map(|what| (what, text)),
+            );
             let place = best.partition_point(|it| *it < hit);
             if place < MOST_KEPT && best[..place].iter().all(|it| it.3.2 != object) {
                 best.retain(|it| it.3.2 != object);
@@ -91,20 +126,42 @@ impl View {
                 best.truncate(MOST_KEPT);
             }
         };
-        for object in self.plugins.iter().map(|it| &it.this).chain(self.jobs.iter().map(|it| &it.this)) {
+        for object in self
+            .plugins
+            .iter()
+            .map(|it| &it.this)
+            .chain(self.jobs.iter().map(|it| &it.this))
+        {
             offer(object, None, &object.id, false);
         }
         for volume in self.volumes.iter() {
             offer(&volume.this, None, &volume.this.id, false);
             offer(&volume.this, Some("name"), &volume.spec().name, false);
-            offer(&volume.this, Some("external ID"), &volume.spec().external_id, false);
+            offer(
+                &volume.this,
+                Some("external ID"),
+                &volume.spec().external_id,
+                false,
+            );
             // The scheduler's error names a holder that has no page any more.
-            volume.claims.iter().for_each(|claim| offer(&volume.this, Some(CLAIMED_BY), &claim.allocation.id, true));
+            volume.claims.iter().for_each(|claim| {
+                offer(&volume.this, Some(CLAIMED_BY), &claim.allocation.id, true)
+            });
         }
         for volume in departed.iter().filter(|it| !it.id_reused) {
             offer(&volume.this, Some(LEFT_AS), &volume.this.id, false);
-            offer(&volume.this, Some("left Nomad, with the name"), &volume.volume_name, false);
-            offer(&volume.this, Some("left Nomad, with the external ID"), &volume.external_id, false);
+            offer(
+                &volume.this,
+                Some("left Nomad, with the name"),
+                &volume.volume_name,
+                false,
+            );
+            offer(
+                &volume.this,
+                Some("left Nomad, with the external ID"),
+                &volume.external_id,
+                false,
+            );
             for holder in &volume.last_holder {
                 offer(
                     &volume.this,
@@ -126,7 +183,12 @@ impl View {
             }
         }
         for evaluation in self.whole.facts.evaluations.values() {
-            offer(&Ref::job(&evaluation.job), Some("evaluation"), &evaluation.id, true);
+            offer(
+                &Ref::job(&evaluation.job),
+                Some("evaluation"),
+                &evaluation.id,
+                true,
+            );
         }
         let hit = |(.., health, (.., object), matched): Found| Hit {
             path: object.path(),
@@ -135,18 +197,26 @@ impl View {
             health,
         };
         // The ID of such a disk leads to its successor, so only its whole external ID finds it.
-        let former =
-            departed.iter().filter(|it| it.id_reused && !term.is_empty() && it.external_id.eq_ignore_ascii_case(term));
+        let former = departed.iter().filter(|it| {
+            it.id_reused && !term.is_empty() && it.external_id.eq_ignore_ascii_case(term)
+        });
         let former = former.map(|it| Hit {
             object: it.this.clone(),
             health: Health::Stopped,
             path: it.path.clone(),
-            matched: Some(format!("left Nomad, with the external ID {}", it.external_id)),
+            matched: Some(format!(
+                "left Nomad, with the external ID {}",
+                it.external_id
+            )),
         });
         let mut items: Vec<_> = former.chain(best.into_iter().map(hit)).collect();
         let truncated = items.len() > MOST_HITS;
         items.truncate(MOST_HITS);
-        Hits { total: items.len(), items, truncated }
+        Hits {
+            total: items.len(),
+            items,
+            truncated,
+        }
     }
 }
 
@@ -162,28 +232,62 @@ mod tests {
             .consumer("db", AccessMode::SingleNodeWriter)
             .consumer("db-old", AccessMode::SingleNodeWriter)
             .purge("db-old");
-        scene.consumer("my-db", AccessMode::SingleNodeWriter).purge("my-db").refuse("db", "CSI words", 5);
-        scene.claims("db").push(Claim { allocation: "12345678".into(), mode: ClaimMode::Write, orphaned: true });
+        scene
+            .consumer("my-db", AccessMode::SingleNodeWriter)
+            .purge("my-db")
+            .refuse("db", "CSI words", 5);
+        scene.claims("db").push(Claim {
+            allocation: "12345678".into(),
+            mode: ClaimMode::Write,
+            orphaned: true,
+        });
         scene.volume("my-db").spec.name = "Orders".into();
-        let left =
-            |id, disk: &str| saved(VolumeSpec { key: key(id), external_id: disk.into(), ..VolumeSpec::default() });
+        let left = |id, disk: &str| {
+            saved(VolumeSpec {
+                key: key(id),
+                external_id: disk.into(),
+                ..VolumeSpec::default()
+            })
+        };
         let view = scene.view(&Access::Everything);
         let departed = view.departed(&[
-            plans::SavedVolume { last_holder: vec![alloc("fedcba98")], ..left("past", "vol-9") },
+            plans::SavedVolume {
+                last_holder: vec![alloc("fedcba98")],
+                ..left("past", "vol-9")
+            },
             left("db", "vol-8"),
         ]);
-        assert_eq!(view.search("vol-8", &departed).items[0].path, "/volumes/default/db?disk=vol-8");
+        assert_eq!(
+            view.search("vol-8", &departed).items[0].path,
+            "/volumes/default/db?disk=vol-8"
+        );
         let found = |typed| {
             joined(view.search(typed, &departed).items.iter().map(|hit| {
-                format!("{}{}", hit.path, hit.matched.as_ref().map(|it| format!(" by {it}")).unwrap_or_default())
+                format!(
+                    "{}{}",
+                    hit.path,
+                    hit.matched
+                        .as_ref()
+                        .map(|it| format!(" by {it}"))
+                        .unwrap_or_default()
+                )
             }))
         };
         for (typed, expected) in [
-            (" DB ", "/volumes/default/db, /jobs/default/db, /volumes/default/db-old, /volumes/default/my-db"),
+            (
+                " DB ",
+                "/volumes/default/db, /jobs/default/db, /volumes/default/db-old, /volumes/default/my-db",
+            ),
             ("ext-my", "/volumes/default/my-db by external ID ext-my-db"),
             ("orders", "/volumes/default/my-db by name Orders"),
-            ("vol-9", "/volumes/default/past by left Nomad, with the external ID vol-9"),
-            ("fedc", "/volumes/default/past by left Nomad, and was last held by fedcba98"),
+            (
+                "vol-9",
+                "/volumes/default/past by left Nomad, with the external ID vol-9",
+            ),
+            (
+                "fedc",
+                "/volumes/default/past by left Nomad, and was last held by fedcba98",
+            ),
             ("1234", "/volumes/default/db by claimed by 12345678"),
             ("eval-", "/jobs/default/db by evaluation eval-db"),
             ("default/db-old", "/volumes/default/db-old"),
@@ -191,7 +295,10 @@ mod tests {
             ("other/db", ""),
             ("/jobs/default/db", "/jobs/default/db"),
             ("http://csi.example/nodes/ABCD", "/nodes/abcdef"),
-            ("/allocations/1234", "/volumes/default/db by claimed by 12345678"),
+            (
+                "/allocations/1234",
+                "/volumes/default/db by claimed by 12345678",
+            ),
             ("ho", "/nodes/abcdef"),
             ("abcd", "/nodes/abcdef"),
             ("abc", ""),
@@ -201,9 +308,20 @@ mod tests {
             assert_eq!(found(typed), expected, "{typed}");
         }
         (0..30).for_each(|number| _ = scene.asker(&format!("many-{number}"), "db"));
-        let (many, by_name) =
-            (scene.view(&Access::Everything).search("many", &[]), Scene::usual().view(&Access::Everything));
+        let (many, by_name) = (
+            scene.view(&Access::Everything).search("many", &[]),
+            Scene::usual().view(&Access::Everything),
+        );
         assert_eq!((many.items.len(), many.truncated), (super::MOST_HITS, true));
-        assert_eq!(joined(by_name.search("db.main[2]", &[]).items.iter().map(|it| &it.object)), "a2");
+        assert_eq!(
+            joined(
+                by_name
+                    .search("db.main[2]", &[])
+                    .items
+                    .iter()
+                    .map(|it| &it.object)
+            ),
+            "a2"
+        );
     }
 }

@@ -23,7 +23,9 @@ use crate::history::{self, Span};
 use crate::names::Ref;
 use crate::plans::{self, Blocked, Intent, Precondition, Run, RunState, SavedVolume, Standing};
 use crate::report::Report;
-use crate::state::{AllocationReport, ClaimReport, JobReport, NodeReport, PluginReport, VolumeReport};
+use crate::state::{
+    AllocationReport, ClaimReport, JobReport, NodeReport, PluginReport, VolumeReport,
+};
 use crate::survey::{Figures, HostWrites};
 use crate::table::{Lookup, Table};
 use crate::text::Sentence;
@@ -71,7 +73,11 @@ impl Grouping {
     fn of(cause: &Cause, findings: &Table<Finding>) -> Self {
         let position = |it: &&Finding| findings.position(&it.id).expect("a cause is made of these");
         let all = |list: &[&Finding]| list.iter().map(position).collect();
-        Self { root: position(&cause.root), effects: all(&cause.effects), alike: all(&cause.alike) }
+        Self {
+            root: position(&cause.root),
+            effects: all(&cause.effects),
+            alike: all(&cause.alike),
+        }
     }
 }
 
@@ -88,22 +94,45 @@ impl View {
         Self::with(whole, access, &Excerpts::new(), &Figures::default())
     }
 
-    pub fn with(whole: Arc<Report>, access: &Access, excerpts: &Excerpts, figures: &Figures) -> Self {
+    pub fn with(
+        whole: Arc<Report>,
+        access: &Access,
+        excerpts: &Excerpts,
+        figures: &Figures,
+    ) -> Self {
         Self::of_measured(Measured::new(whole, figures), access, excerpts)
     }
 
     pub fn of_measured(
-        Measured { whole, with_figures, host_writes }: Measured,
+        Measured {
+            whole,
+            with_figures,
+            host_writes,
+        }: Measured,
         access: &Access,
         excerpts: &Excerpts,
     ) -> Self {
         let cutter = Cutter::new(&whole, access.clone());
-        let mut cut = if *access == Access::Everything { with_figures } else { cutter.report(&with_figures) };
-        cut.findings
-            .update_where(|it| excerpts.contains_key(&it.id), |it| it.lead_with(excerpts[&it.id].evidence(access)));
+        let mut cut = if *access == Access::Everything {
+            with_figures
+        } else {
+            cutter.report(&with_figures)
+        };
+        cut.findings.update_where(
+            |it| excerpts.contains_key(&it.id),
+            |it| it.lead_with(excerpts[&it.id].evidence(access)),
+        );
         let causes = causes::group(&cut.findings);
-        let unexplained: Vec<_> = Accounts::new(&cut, cut.findings.iter()).left_over().into_iter().cloned().collect();
-        let named = cut.volumes.iter().map(|it| &it.this).chain(cut.jobs.iter().map(|it| &it.this));
+        let unexplained: Vec<_> = Accounts::new(&cut, cut.findings.iter())
+            .left_over()
+            .into_iter()
+            .cloned()
+            .collect();
+        let named = cut
+            .volumes
+            .iter()
+            .map(|it| &it.this)
+            .chain(cut.jobs.iter().map(|it| &it.this));
         let mut namespaces: Vec<_> = named.filter_map(Ref::scope).collect();
         namespaces.dedup();
         Self {
@@ -119,7 +148,10 @@ impl View {
             observed_at: cut.facts.observed_at,
             stale: cut.stale,
             summary: Summary::of(&cut, &causes, &unexplained, access),
-            causes: causes.iter().map(|cause| Grouping::of(cause, &cut.findings)).collect(),
+            causes: causes
+                .iter()
+                .map(|cause| Grouping::of(cause, &cut.findings))
+                .collect(),
             hurt_jobs: OnceLock::new(),
             excuses: OnceLock::new(),
             touching: Lookup::default(),
@@ -157,18 +189,31 @@ impl View {
 
     /// What blocks an action now, if anything does.
     pub fn blocker(&self, intent: &Intent) -> Option<Blocked> {
-        plans::first_blocker(&self.whole, intent, self.access()).map(|blocked| self.cutter.blocked(&blocked))
+        plans::first_blocker(&self.whole, intent, self.access())
+            .map(|blocked| self.cutter.blocked(&blocked))
     }
 
     /// The error says why csiwatch cannot tell.
     pub fn reboot_checklist(&self, node: &Ref) -> Option<Result<[Precondition; 4], Sentence>> {
-        let cut = |Precondition { text, holds, against }| {
+        let cut = |Precondition {
+                       text,
+                       holds,
+                       against,
+                   }| {
             let mut against: Vec<_> = against.iter().map(|it| self.sentence(it)).collect();
             against.dedup();
-            Precondition { text, holds, against }
+            Precondition {
+                text,
+                holds,
+                against,
+            }
         };
         let whole = plans::reboot_checklist(&self.whole, self.whole.nodes.get(node)?);
-        Some(whole.map(|all| all.map(cut)).map_err(|why| self.sentence(&why)))
+        Some(
+            whole
+                .map(|all| all.map(cut))
+                .map_err(|why| self.sentence(&why)),
+        )
     }
 
     /// As the viewer may see it, if they may.
@@ -178,12 +223,19 @@ impl View {
 
     /// A root cause that is hidden shows as the first of its effects that the viewer may read.
     fn shown_as(&self, roots: &[String]) -> Vec<String> {
-        let (mut shown, hidden): (Vec<_>, Vec<_>) =
-            roots.iter().cloned().partition(|id| self.findings.get(&**id).is_some());
+        let (mut shown, hidden): (Vec<_>, Vec<_>) = roots
+            .iter()
+            .cloned()
+            .partition(|id| self.findings.get(&**id).is_some());
         if !hidden.is_empty() {
             let all = &self.whole.findings;
-            let own_roots = self.findings.iter().filter(|it| it.caused_by.is_none()).filter_map(|it| all.get(&it.id));
-            let effects = own_roots.filter(|it| hidden.iter().any(|id| causes::root_of(all, it).id == *id));
+            let own_roots = self
+                .findings
+                .iter()
+                .filter(|it| it.caused_by.is_none())
+                .filter_map(|it| all.get(&it.id));
+            let effects =
+                own_roots.filter(|it| hidden.iter().any(|id| causes::root_of(all, it).id == *id));
             shown.extend(effects.map(|it| it.id.to_string()));
         }
         shown
@@ -191,15 +243,44 @@ impl View {
 
     /// A plan or an audit entry as the viewer may see it, if they may.
     pub fn run(&self, run: Run) -> Option<Run> {
-        self.access().reads(&run.plan.target).then(|| self.cutter.run(run))
+        self.access()
+            .reads(&run.plan.target)
+            .then(|| self.cutter.run(run))
     }
 
     /// `spans` are those that concern the object, and `runs` have been through [`Self::run`].
-    pub fn timeline(&self, object: &Ref, spans: Vec<Span>, runs: &[Run], now: Timestamp) -> Listing<Entry> {
-        let entries = timeline::of(object, &self.recalled(object, spans), runs, self.stale.then_some(now));
-        let cut = |Entry { at, not_before, kind, tone, text, cause, age }| {
+    pub fn timeline(
+        &self,
+        object: &Ref,
+        spans: Vec<Span>,
+        runs: &[Run],
+        now: Timestamp,
+    ) -> Listing<Entry> {
+        let entries = timeline::of(
+            object,
+            &self.recalled(object, spans),
+            runs,
+            self.stale.then_some(now),
+        );
+        let cut = |Entry {
+                       at,
+                       not_before,
+                       kind,
+                       tone,
+                       text,
+                       cause,
+                       age,
+                   }| {
             let (text, cause) = (self.sentence(&text), cause.map(|it| self.sentence(&it)));
-            Entry { at, not_before, kind, tone, text, cause, age }
+            Entry {
+                at,
+                not_before,
+                kind,
+                tone,
+                text,
+                cause,
+                age,
+            }
         };
         entries.into_iter().map(cut).collect()
     }
@@ -220,22 +301,36 @@ impl View {
         if hidden.is_empty() {
             return None;
         }
-        let rights = self.access().rights_to_read(hidden.iter().map(|it| &it.subject));
+        let rights = self
+            .access()
+            .rights_to_read(hidden.iter().map(|it| &it.subject));
         let rights = rights.unwrap_or("csi-read-volume in another namespace".into());
-        Some(format!("It has effects that are hidden from you. To mute it, your token also needs {rights}."))
+        Some(format!(
+            "It has effects that are hidden from you. To mute it, your token also needs {rights}."
+        ))
     }
 
     /// Fullest first.
     pub fn fullest(&self, most: usize) -> Vec<&VolumeReport> {
-        let mut measured: Vec<_> =
-            self.volumes.iter().filter_map(|it| Some((it.usage.as_ref()?.percent(), it))).collect();
+        let mut measured: Vec<_> = self
+            .volumes
+            .iter()
+            .filter_map(|it| Some((it.usage.as_ref()?.percent(), it)))
+            .collect();
         measured.sort_by_key(|(percent, _)| std::cmp::Reverse(*percent));
-        measured.into_iter().take(most).map(|(_, volume)| volume).collect()
+        measured
+            .into_iter()
+            .take(most)
+            .map(|(_, volume)| volume)
+            .collect()
     }
 
     /// Those with the highest figure of I/O, where it is above zero.
     pub fn most_by_io(&self, most: usize, figure: fn(&Io) -> f64) -> Vec<(&VolumeReport, &Io)> {
-        let measured = self.volumes.iter().filter_map(|volume| Some((volume, volume.io.as_deref()?)));
+        let measured = self
+            .volumes
+            .iter()
+            .filter_map(|volume| Some((volume, volume.io.as_deref()?)));
         let mut working: Vec<_> = measured.filter(|(_, io)| figure(io) > 0.0).collect();
         working.sort_by(|(_, a), (_, b)| figure(b).total_cmp(&figure(a)));
         working.truncate(most);
@@ -254,7 +349,8 @@ impl View {
 
     /// A volume that can be restored, if the viewer may see it.
     pub fn restorable(&self, saved: SavedVolume) -> Option<SavedVolume> {
-        self.saved(saved).filter(|it| self.whole.volumes.get(&Ref::volume(&it.spec.key)).is_none())
+        self.saved(saved)
+            .filter(|it| self.whole.volumes.get(&Ref::volume(&it.spec.key)).is_none())
     }
 
     pub(super) fn saved(&self, saved: SavedVolume) -> Option<SavedVolume> {
@@ -271,7 +367,10 @@ impl View {
             mut last_holder,
         } = saved;
         last_holder.retain(|it| self.access().reads(it));
-        let (volume, holders) = (Ref::volume(&spec.key), holders.iter().map(|it| self.sentence(it)).collect());
+        let (volume, holders) = (
+            Ref::volume(&spec.key),
+            holders.iter().map(|it| self.sentence(it)).collect(),
+        );
         let cut = SavedVolume {
             spec: spec.masked(),
             holders,
@@ -288,27 +387,49 @@ impl View {
     }
 
     pub fn gap_sentences(&self) -> Vec<String> {
-        self.gaps.iter().map(|gap| gap.sentence().to_string()).collect()
+        self.gaps
+            .iter()
+            .map(|gap| gap.sentence().to_string())
+            .collect()
     }
 
     pub fn causes(&self) -> Vec<Cause<'_>> {
-        let all = |positions: &[usize]| positions.iter().map(|position| self.findings.at(*position)).collect();
-        let cause =
-            |it: &Grouping| Cause { root: self.findings.at(it.root), effects: all(&it.effects), alike: all(&it.alike) };
+        let all = |positions: &[usize]| {
+            positions
+                .iter()
+                .map(|position| self.findings.at(*position))
+                .collect()
+        };
+        let cause = |it: &Grouping| Cause {
+            root: self.findings.at(it.root),
+            effects: all(&it.effects),
+            alike: all(&it.alike),
+        };
         self.causes.iter().map(cause).collect()
     }
 
     /// The findings about an object first, then those that mention it.
     pub fn findings_touching(&self, object: &Ref) -> Vec<&Finding> {
-        let found =
-            self.touching.find(self.findings.len(), |rank| self.findings.ranked(rank), Finding::touches, object);
-        let (mut own, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|finding| finding.subject == *object);
+        let found = self.touching.find(
+            self.findings.len(),
+            |rank| self.findings.ranked(rank),
+            Finding::touches,
+            object,
+        );
+        let (mut own, others): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|finding| finding.subject == *object);
         own.extend(others);
         own
     }
 
     /// Worst first.
     pub fn volumes_of(&self, plugin: &Ref) -> Vec<&VolumeReport> {
-        self.of_plugins.find(self.volumes.len(), |rank| self.volumes.ranked(rank), |it| [&it.plugin], plugin)
+        self.of_plugins.find(
+            self.volumes.len(),
+            |rank| self.volumes.ranked(rank),
+            |it| [&it.plugin],
+            plugin,
+        )
     }
 }

@@ -48,18 +48,47 @@ pub struct Tally {
 }
 
 impl Summary {
-    pub(super) fn of(report: &Report, causes: &[Cause], unexplained: &[Ref], access: &Access) -> Self {
-        let unmuted = || report.findings.iter().filter(|finding| finding.muted.is_none());
-        let of_severity = |severity| (severity, unmuted().filter(|finding| finding.severity == severity).count());
+    pub(super) fn of(
+        report: &Report,
+        causes: &[Cause],
+        unexplained: &[Ref],
+        access: &Access,
+    ) -> Self {
+        let unmuted = || {
+            report
+                .findings
+                .iter()
+                .filter(|finding| finding.muted.is_none())
+        };
+        let of_severity = |severity| {
+            (
+                severity,
+                unmuted()
+                    .filter(|finding| finding.severity == severity)
+                    .count(),
+            )
+        };
         Self {
             // A viewer who may read no storage has verified nothing.
-            health: if access.reads_any_storage() { verdict(report, unexplained, |_| true) } else { Health::Unknown },
+            health: if access.reads_any_storage() {
+                verdict(report, unexplained, |_| true)
+            } else {
+                Health::Unknown
+            },
             stale: report.stale,
             plugins: Tally::of(report.plugins.iter().map(|it| it.health)),
             volumes: Tally::of(report.volumes.iter().map(|it| it.health)),
-            claimed_volumes: report.volumes.iter().filter(|it| !it.claims.is_empty()).count(),
+            claimed_volumes: report
+                .volumes
+                .iter()
+                .filter(|it| !it.claims.is_empty())
+                .count(),
             verified_volumes: report.volumes.iter().filter(|it| it.verified).count(),
-            probes: report.nodes.iter().filter(|it| it.probe.as_ref().is_some_and(|probe| probe.reporting)).count(),
+            probes: report
+                .nodes
+                .iter()
+                .filter(|it| it.probe.as_ref().is_some_and(|probe| probe.reporting))
+                .count(),
             jobs: Tally::of(report.jobs.iter().map(|it| it.health)),
             allocations: Tally::of(report.allocations.iter().map(|it| it.health)),
             nodes: Tally::of(report.nodes.iter().map(|it| it.health)),
@@ -87,26 +116,39 @@ impl Summary {
 
 impl Tally {
     fn of(healths: impl ExactSizeIterator<Item = Health> + Clone) -> Self {
-        let by_health = Health::iter().map(|health| (health, healths.clone().filter(|it| *it == health).count()));
-        Self { total: healths.len(), by_health: by_health.collect() }
+        let by_health = Health::iter()
+            .map(|health| (health, healths.clone().filter(|it| *it == health).count()));
+        Self {
+            total: healths.len(),
+            by_health: by_health.collect(),
+        }
     }
 }
 
 /// The worst of the chosen plugins and volumes, and of the findings that touch them. A gap in the facts rules out
 /// anything better than unknown, and anything else that is down rules out healthy.
-pub(super) fn verdict(report: &Report, unexplained: &[Ref], is_chosen: impl Fn(&Ref) -> bool) -> Health {
-    let is_about_chosen =
-        |gap: &Gap| !matches!(&gap.scope, Scope::Object(it) if it.kind == Kind::Volume && !is_chosen(it));
+pub(super) fn verdict(
+    report: &Report,
+    unexplained: &[Ref],
+    is_chosen: impl Fn(&Ref) -> bool,
+) -> Health {
+    let is_about_chosen = |gap: &Gap| !matches!(&gap.scope, Scope::Object(it) if it.kind == Kind::Volume && !is_chosen(it));
     let best = match () {
         () if report.stale => return Health::Unknown,
         () if report.facts.gaps.iter().any(is_about_chosen) => Health::Unknown,
         () if unexplained.iter().any(&is_chosen) => Health::Degraded,
         () => Health::Healthy,
     };
-    let objects =
-        mutes::unexcused(report, &report.findings).filter(|(object, _)| is_chosen(object)).map(|(_, health)| health);
-    let findings = report.findings.iter().filter(|it| it.muted.is_none() && it.touches().any(&is_chosen));
-    objects.chain(findings.map(|it| it.severity.ceiling())).fold(best, Health::min)
+    let objects = mutes::unexcused(report, &report.findings)
+        .filter(|(object, _)| is_chosen(object))
+        .map(|(_, health)| health);
+    let findings = report
+        .findings
+        .iter()
+        .filter(|it| it.muted.is_none() && it.touches().any(&is_chosen));
+    objects
+        .chain(findings.map(|it| it.severity.ceiling()))
+        .fold(best, Health::min)
 }
 
 #[cfg(test)]
@@ -115,7 +157,13 @@ mod tests {
 
     fn mute(scene: &mut Scene, id: &str) {
         let findings = scene.report().findings;
-        let mute = diagnosis::mutes::cover(&findings, findings.get(id).unwrap(), "known".into(), "us".into(), ago(-99));
+        let mute = diagnosis::mutes::cover(
+            &findings,
+            findings.get(id).unwrap(),
+            "known".into(),
+            "us".into(),
+            ago(-99),
+        );
         scene.memory.mutes.insert(id.into(), mute);
     }
 
@@ -163,9 +211,17 @@ mod tests {
                 s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).memory.mutes.values_mut().for_each(|it| (it.extent, it.has_whole_extent) = Default::default())
                 => "healthy",
         );
-        let jobs_only = Access::Only(Rights { jobs: ["default".into()].into(), nodes: true, ..Rights::default() });
-        let plugins_only = Access::Only(Rights { plugins: true, ..Rights::default() });
-        let verdicts = [jobs_only, plugins_only].map(|access| Scene::usual().view(&access).summary.health);
+        let jobs_only = Access::Only(Rights {
+            jobs: ["default".into()].into(),
+            nodes: true,
+            ..Rights::default()
+        });
+        let plugins_only = Access::Only(Rights {
+            plugins: true,
+            ..Rights::default()
+        });
+        let verdicts =
+            [jobs_only, plugins_only].map(|access| Scene::usual().view(&access).summary.health);
         assert_eq!(verdicts, [Health::Unknown, Health::Healthy]);
     }
 }

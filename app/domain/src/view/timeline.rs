@@ -46,32 +46,79 @@ pub enum EntryKind {
 }
 
 /// Newest first. `unwatched_until` is the present while Nomad cannot be read.
-pub fn of(object: &Ref, spans: &[Span], runs: &[Run], unwatched_until: Option<Timestamp>) -> Vec<Entry> {
-    let healths = || spans.iter().filter(|span| matches!(span.condition, Condition::Health { .. }));
+pub fn of(
+    object: &Ref,
+    spans: &[Span],
+    runs: &[Run],
+    unwatched_until: Option<Timestamp>,
+) -> Vec<Entry> {
+    let healths = || {
+        spans
+            .iter()
+            .filter(|span| matches!(span.condition, Condition::Health { .. }))
+    };
     let starts: BTreeSet<_> = healths().map(|span| span.since).collect();
-    let turns = healths().filter_map(|span| Some((span.until.filter(|until| starts.contains(until))?, span))).collect();
+    let turns = healths()
+        .filter_map(|span| Some((span.until.filter(|until| starts.contains(until))?, span)))
+        .collect();
     let watched = watched(spans);
-    let mut entries: Vec<_> = spans.iter().flat_map(|span| of_span(object, span, &turns)).collect();
+    let mut entries: Vec<_> = spans
+        .iter()
+        .flat_map(|span| of_span(object, span, &turns))
+        .collect();
     for entry in &mut entries {
         // What is first seen when a watch begins happened at some time since the last one ended.
-        let resumed = watched.binary_search_by_key(&entry.at, |(since, _)| *since).ok();
-        let last_look = resumed.and_then(|it| it.checked_sub(1)).map(|it| watched[it].1);
-        entry.not_before = resumed.and(entry.not_before.max(last_look)).filter(|it| *it < entry.at);
+        let resumed = watched
+            .binary_search_by_key(&entry.at, |(since, _)| *since)
+            .ok();
+        let last_look = resumed
+            .and_then(|it| it.checked_sub(1))
+            .map(|it| watched[it].1);
+        entry.not_before = resumed
+            .and(entry.not_before.max(last_look))
+            .filter(|it| *it < entry.at);
     }
     entries.extend(runs.iter().map(|run| {
-        let text = say!("{} by {}: {}.", run.plan.action.to_string(), &run.actor, run.state.to_string());
-        Entry::new(run.started_at.unwrap_or(run.planned_at), EntryKind::Action, run.state.into(), text)
+        let text = say!(
+            "{} by {}: {}.",
+            run.plan.action.to_string(),
+            &run.actor,
+            run.state.to_string()
+        );
+        Entry::new(
+            run.started_at.unwrap_or(run.planned_at),
+            EntryKind::Action,
+            run.state.into(),
+            text,
+        )
     }));
     let first = entries.iter().map(|entry| entry.at).min();
-    let unreadable: BTreeMap<_, _> =
-        spans.iter().filter(|it| it.condition == Condition::Unreadable).map(|it| (it.since, it.until)).collect();
-    let resumptions = watched.iter().skip(1).map(|(since, _)| *since).chain(unwatched_until);
-    for ((_, from), to) in watched.iter().zip(resumptions).filter(|(_, to)| first.is_some_and(|first| first < *to)) {
+    let unreadable: BTreeMap<_, _> = spans
+        .iter()
+        .filter(|it| it.condition == Condition::Unreadable)
+        .map(|it| (it.since, it.until))
+        .collect();
+    let resumptions = watched
+        .iter()
+        .skip(1)
+        .map(|(since, _)| *since)
+        .chain(unwatched_until);
+    for ((_, from), to) in watched
+        .iter()
+        .zip(resumptions)
+        .filter(|(_, to)| first.is_some_and(|first| first < *to))
+    {
         let text = gap_text(*from, to, unreadable.get(from).copied().flatten());
         entries.push(Entry::new(*from, EntryKind::Unwatched, Tone::Unsure, text));
     }
-    entries.sort_by_key(|entry| std::cmp::Reverse((entry.at, entry.kind == EntryKind::Unwatched, entry.kind)));
-    entries.into_iter().enumerate().map(|(age, entry)| Entry { age, ..entry }).collect()
+    entries.sort_by_key(|entry| {
+        std::cmp::Reverse((entry.at, entry.kind == EntryKind::Unwatched, entry.kind))
+    });
+    entries
+        .into_iter()
+        .enumerate()
+        .map(|(age, entry)| Entry { age, ..entry })
+        .collect()
 }
 
 /// `unreadable_until` is how long csiwatch is known to have run without an answer from Nomad.
@@ -100,22 +147,45 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
         Condition::Watched | Condition::Unreadable | Condition::Outage { .. } => [None, None],
         Condition::Health { health, reason, .. } => {
             let earlier = turns.get(&span.since).map(|it| &it.condition);
-            let verb = if earlier.is_some() { "Changed to" } else { "First seen as" };
+            let verb = if earlier.is_some() {
+                "Changed to"
+            } else {
+                "First seen as"
+            };
             let cause = match (reason, earlier) {
                 (Some(reason), _) => Some(say!("Because {}.", reason.clone())),
-                (None, Some(Condition::Health { reason: Some(past), .. })) => {
-                    Some(say!("That is over: {}.", past.clone()))
-                }
+                (
+                    None,
+                    Some(Condition::Health {
+                        reason: Some(past), ..
+                    }),
+                ) => Some(say!("That is over: {}.", past.clone())),
                 _ => None,
             };
             [
-                began(Health, (*health).into(), say!("{} {}.", verb, health.to_string()))
-                    .map(|it| Entry { cause, ..it }),
-                ended(Health, neutral, "No longer found in Nomad.".into()).filter(|end| !turns.contains_key(&end.at)),
+                began(
+                    Health,
+                    (*health).into(),
+                    say!("{} {}.", verb, health.to_string()),
+                )
+                .map(|it| Entry { cause, ..it }),
+                ended(Health, neutral, "No longer found in Nomad.".into())
+                    .filter(|end| !turns.contains_key(&end.at)),
             ]
         }
-        Condition::Claim { volume, mode, allocation, job, node, placed_at } => {
-            let on = if volume == object { Sentence::default() } else { say!(" on {}", volume) };
+        Condition::Claim {
+            volume,
+            mode,
+            allocation,
+            job,
+            node,
+            placed_at,
+        } => {
+            let on = if volume == object {
+                Sentence::default()
+            } else {
+                say!(" on {}", volume)
+            };
             let holder = Tenant {
                 allocation: allocation.clone(),
                 job: job.clone(),
@@ -128,15 +198,41 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
                 began(
                     ClaimTaken,
                     neutral,
-                    say!("A {} claim{} was taken by {}.", mode.to_string(), on.clone(), holder.clone()),
+                    say!(
+                        "A {} claim{} was taken by {}.",
+                        mode.to_string(),
+                        on.clone(),
+                        holder.clone()
+                    ),
                 )
-                .map(|it| Entry { not_before: *placed_at, ..it }),
-                ended(ClaimReleased, neutral, say!("The claim{} of {} is gone.", on, holder)),
+                .map(|it| Entry {
+                    not_before: *placed_at,
+                    ..it
+                }),
+                ended(
+                    ClaimReleased,
+                    neutral,
+                    say!("The claim{} of {} is gone.", on, holder),
+                ),
             ]
         }
-        Condition::Finding { code, severity, subject, summary, .. } => [
-            began(FindingOpened, (*severity).into(), say!("{}: {}", code.to_string(), summary.clone())),
-            ended(FindingClosed, neutral, say!("{} on {} has cleared.", code.to_string(), subject)),
+        Condition::Finding {
+            code,
+            severity,
+            subject,
+            summary,
+            ..
+        } => [
+            began(
+                FindingOpened,
+                (*severity).into(),
+                say!("{}: {}", code.to_string(), summary.clone()),
+            ),
+            ended(
+                FindingClosed,
+                neutral,
+                say!("{} on {} has cleared.", code.to_string(), subject),
+            ),
         ],
     };
     pair.into_iter().flatten().collect()
@@ -144,7 +240,15 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
 
 impl Entry {
     fn new(at: Timestamp, kind: EntryKind, tone: Tone, text: Sentence) -> Self {
-        Self { at, not_before: None, kind, tone, text, cause: None, age: 0 }
+        Self {
+            at,
+            not_before: None,
+            kind,
+            tone,
+            text,
+            cause: None,
+            age: 0,
+        }
     }
 }
 

@@ -9,7 +9,20 @@ use crate::health::Health;
 use crate::plans::RunState;
 
 /// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, EnumString, Serialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumIter,
+    EnumString,
+    Serialize,
+    ToSchema,
+)]
 pub enum Tone {
     #[serde(rename = "down")]
     #[strum(serialize = "down")]

@@ -13,7 +13,10 @@ pub trait HasPage {
 
 impl HasPage for Ref {
     fn path(&self) -> String {
-        let scope = self.scope().map(|namespace| format!("{}/", escape(namespace))).unwrap_or_default();
+        let scope = self
+            .scope()
+            .map(|namespace| format!("{}/", escape(namespace)))
+            .unwrap_or_default();
         format!("/{}s/{scope}{}", self.kind, escape(&self.id))
     }
 }

@@ -10,13 +10,21 @@ use crate::state::{Disk, DiskUser};
 impl View {
     /// It leaves out the few seconds that pass in any stop before the exit is reported.
     pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
-        let all = self.whole.unsettled_disks().flat_map(|disk| disk.doubts().map(move |writer| (disk, writer)));
-        all.filter(|(_, writer)| !writer.may_be_leaving).filter_map(|(disk, writer)| self.doubt(disk, writer))
+        let all = self
+            .whole
+            .unsettled_disks()
+            .flat_map(|disk| disk.doubts().map(move |writer| (disk, writer)));
+        all.filter(|(_, writer)| !writer.may_be_leaving)
+            .filter_map(|(disk, writer)| self.doubt(disk, writer))
     }
 
     /// Those of the disk that a volume had which has left Nomad.
     pub fn writers_of(&self, spec: &VolumeSpec) -> Vec<DiskUser> {
-        let writers = self.whole.disks_of(spec).into_iter().flat_map(|disk| &disk.writers);
+        let writers = self
+            .whole
+            .disks_of(spec)
+            .into_iter()
+            .flat_map(|disk| &disk.writers);
         writers.map(|writer| self.shown_writer(writer)).collect()
     }
 
@@ -28,9 +36,15 @@ impl View {
 
     fn doubt(&self, disk: &Disk, writer: &DiskUser) -> Option<Doubt> {
         let writer = self.shown_writer(writer);
-        let known = |name: &str| if disk.name.is_unknown() { Name::default() } else { name.into() };
-        let id =
-            [writer.vouchee(), Some(writer.volume.as_ref()?)].map(|it| it.map(Ref::stored_key).unwrap_or_default());
+        let known = |name: &str| {
+            if disk.name.is_unknown() {
+                Name::default()
+            } else {
+                name.into()
+            }
+        };
+        let id = [writer.vouchee(), Some(writer.volume.as_ref()?)]
+            .map(|it| it.map(Ref::stored_key).unwrap_or_default());
         Some(Doubt {
             id: id.join(" "),
             plugin: known(disk.name.plugin.as_str()),
@@ -50,9 +64,24 @@ mod tests {
     fn a_doubt_is_listed_when_all_else_is_gone() {
         let outline = |s: &Scene, access| {
             let view = s.view(&access);
-            joined(view.doubts().map(|it| format!("{} {} {}", it.writer.describe(), it.external_id, it.is_a_finding())))
+            joined(view.doubts().map(|it| {
+                format!(
+                    "{} {} {}",
+                    it.writer.describe(),
+                    it.external_id,
+                    it.is_a_finding()
+                )
+            }))
         };
-        let gone = |s: &mut Scene| _ = s.collect("a2").purge("db").deregister("db").facts.nodes.remove(&"n0".into());
+        let gone = |s: &mut Scene| {
+            _ = s
+                .collect("a2")
+                .purge("db")
+                .deregister("db")
+                .facts
+                .nodes
+                .remove(&"n0".into())
+        };
         cases!(s = Scene::with_lost_writer(), outline(&s, Access::Everything);
             "in doubt": () => "allocation a2 of db on n0 ext-db true",
             "all else is gone": s.with(gone) => "allocation a2 of db on n0 ext-db false",

@@ -36,11 +36,17 @@ impl Dialog<'_> {
 #[component]
 pub fn PlanDialog<'a>(dialog: &'a Dialog<'a>) -> AnyView {
     let (run, plan) = (dialog.run, &dialog.run.plan);
-    let back = if frame().has_page_for(&plan.target) { plan.target.path() } else { format!("/{}s", plan.target.kind) };
+    let back = if frame().has_page_for(&plan.target) {
+        plan.target.path()
+    } else {
+        format!("/{}s", plan.target.kind)
+    };
     let is_applied = run.state != RunState::Planned;
     let view = &frame().view;
-    let drained =
-        view.nodes.get(&plan.target).filter(|_| plan.action == Action::DrainNode && run.state == RunState::Running);
+    let drained = view
+        .nodes
+        .get(&plan.target)
+        .filter(|_| plan.action == Action::DrainNode && run.state == RunState::Running);
     let summary = plan.summary.as_ref().filter(|_| !is_applied);
     view! {
         <div class="backdrop" id="backdrop">
@@ -67,9 +73,19 @@ pub fn PlanDialog<'a>(dialog: &'a Dialog<'a>) -> AnyView {
 #[component]
 fn Byline<'a>(run: &'a Run) -> AnyView {
     let target = &run.plan.target;
-    let namespace = target.namespace.as_ref().map(|name| format!(" in namespace {name}")).unwrap_or_default();
-    let region = run.region.as_ref().map(|name| format!(", region {name}")).unwrap_or_default();
-    let started = run.started_at.map(|at| view! { {format!(" · by {}, ", run.actor)}<Ago at /> });
+    let namespace = target
+        .namespace
+        .as_ref()
+        .map(|name| format!(" in namespace {name}"))
+        .unwrap_or_default();
+    let region = run
+        .region
+        .as_ref()
+        .map(|name| format!(", region {name}"))
+        .unwrap_or_default();
+    let started = run
+        .started_at
+        .map(|at| view! { {format!(" · by {}, ", run.actor)}<Ago at /> });
     view! { <p class="muted">{format!("{}{namespace}{region}", capitalised(target.kind))}{started}</p><Quote text=run.reason.as_deref() /> }.into_any()
 }
 
@@ -90,7 +106,9 @@ fn Objections<'a>(plan: &'a Plan) -> AnyView {
 
 fn stack(notices: impl Iterator<Item = AnyView>) -> AnyView {
     let notices: Vec<_> = notices.collect();
-    (!notices.is_empty()).then(|| view! { <div class="grid gap-3">{notices}</div> }).into_any()
+    (!notices.is_empty())
+        .then(|| view! { <div class="grid gap-3">{notices}</div> })
+        .into_any()
 }
 
 /// What the operator can do now.
@@ -105,7 +123,9 @@ fn Next<'a>(dialog: &'a Dialog<'a>) -> AnyView {
         (RunState::Planned, Some(why)) => {
             view! { <Notice id="obstacle" tone=Tone::Unsure>{why}</Notice>{again} }.into_any()
         }
-        (RunState::Planned, None) => view! { <Confirmation run typed=dialog.typed error=dialog.error /> }.into_any(),
+        (RunState::Planned, None) => {
+            view! { <Confirmation run typed=dialog.typed error=dialog.error /> }.into_any()
+        }
         (RunState::Running, _) => view! { <Cancel run /> }.into_any(),
         _ => ().into_any(),
     }
@@ -115,11 +135,19 @@ fn Next<'a>(dialog: &'a Dialog<'a>) -> AnyView {
 #[component]
 fn Accepted<'a>(plan: &'a Plan) -> AnyView {
     let line = |(lead, of): &(&'static str, Sentence)| view! { <li><strong>{*lead}</strong><Prose of /></li> };
-    let notes = [("Warned: ", &plan.warnings), ("Vouched: ", &plan.acknowledgements)].into_iter();
-    let notes = notes.flat_map(|(lead, notes)| repeat(lead).zip(notes.iter().flat_map(|note| note.text.lines())));
+    let notes = [
+        ("Warned: ", &plan.warnings),
+        ("Vouched: ", &plan.acknowledgements),
+    ]
+    .into_iter();
+    let notes = notes.flat_map(|(lead, notes)| {
+        repeat(lead).zip(notes.iter().flat_map(|note| note.text.lines()))
+    });
     let notes: Vec<_> = notes.collect();
     let lines = paged("Accepted", &notes, MOST_NOTICES, |shown, _| {
         view! { <ul class="grid gap-1.5 pl-4">{shown.iter().map(line).collect_view()}</ul> }
     });
-    (!notes.is_empty()).then(|| view! { <Part title="What the operator accepted">{lines}</Part> }).into_any()
+    (!notes.is_empty())
+        .then(|| view! { <Part title="What the operator accepted">{lines}</Part> })
+        .into_any()
 }

@@ -36,12 +36,28 @@ pub fn Ending<'a>(run: &'a Run) -> AnyView {
         }
         .into_any();
     }
-    let undo = frame.saved(&plan.target).filter(|_| plan.action == Action::ForceDeregisterVolume);
-    let undo =
-        undo.map(|_| Remedy::action("Its spec is saved, so this can be undone.", Action::RestoreVolume, &plan.target));
-    let next =
-        run.next.iter().filter(|it| run.closed.is_none() && it.action != Some(Action::RemovePlaceholder)).cloned();
-    let of: &Vec<_> = &frame.view.leftover(run).into_iter().chain(next).chain(undo).collect();
+    let undo = frame
+        .saved(&plan.target)
+        .filter(|_| plan.action == Action::ForceDeregisterVolume);
+    let undo = undo.map(|_| {
+        Remedy::action(
+            "Its spec is saved, so this can be undone.",
+            Action::RestoreVolume,
+            &plan.target,
+        )
+    });
+    let next = run
+        .next
+        .iter()
+        .filter(|it| run.closed.is_none() && it.action != Some(Action::RemovePlaceholder))
+        .cloned();
+    let of: &Vec<_> = &frame
+        .view
+        .leftover(run)
+        .into_iter()
+        .chain(next)
+        .chain(undo)
+        .collect();
     view! {
         {run.closed.as_ref().map(|closed| view! { <Closing closed /> })}
         {(!of.is_empty()).then(|| view! { <Part title="What next"><PagedRemedies of /></Part> })}
@@ -51,7 +67,12 @@ pub fn Ending<'a>(run: &'a Run) -> AnyView {
 
 #[component]
 fn Closing<'a>(closed: &'a Closed) -> AnyView {
-    let how = closed.by.as_ref().map_or("Nothing was left to do ".into(), |by| format!("Dismissed by {by}, "));
+    let how = closed
+        .by
+        .as_ref()
+        .map_or("Nothing was left to do ".into(), |by| {
+            format!("Dismissed by {by}, ")
+        });
     view! { <Notice id="closed" tone=Tone::Neutral>{how}<Ago at=closed.at />". "<Prose of=&closed.text /></Notice> }
         .into_any()
 }

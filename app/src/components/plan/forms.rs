@@ -65,7 +65,11 @@ fn Acknowledgement<'a>(note: &'a Note, typed: &'a Typed) -> AnyView {
             </label>
         }
     };
-    if hosts.is_empty() { label(&[], 0).into_any() } else { paged("Hosts", &hosts, MOST_HOSTS, label) }
+    if hosts.is_empty() {
+        label(&[], 0).into_any()
+    } else {
+        paged("Hosts", &hosts, MOST_HOSTS, label)
+    }
 }
 
 #[component]
@@ -74,7 +78,10 @@ pub fn Cancel<'a>(run: &'a Run) -> AnyView {
         (Some(by), _) => {
             return view! { <p class="muted">{format!("Cancelled by {by}. It ends in a moment.")}</p> }.into_any();
         }
-        (None, true) => ("Stop watching", "Nomad has the call, so it can no longer be held back."),
+        (None, true) => (
+            "Stop watching",
+            "Nomad has the call, so it can no longer be held back.",
+        ),
         (None, false) => ("Cancel", "No later step is taken."),
     };
     let typed = &Typed::default();

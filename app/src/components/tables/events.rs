@@ -29,7 +29,9 @@ impl Tabular for NodeEvent {
         };
         vec![
             column("When", |it: &Self| view! { <Ago at=it.at /> }),
-            column("Event", |it: &Self| format!("{} {}", it.kind, it.volume.as_deref().unwrap_or_default())),
+            column("Event", |it: &Self| {
+                format!("{} {}", it.kind, it.volume.as_deref().unwrap_or_default())
+            }),
             column("Result", result),
         ]
     }

@@ -13,8 +13,7 @@ impl Tabular for Finding {
             Some(_) => view! { <Badge tone=Tone::Neutral word="muted" /> }.into_any(),
             None => view! { <SeverityBadge severity=it.severity /> }.into_any(),
         };
-        let summary =
-            |it: &Self| view! { <Prose of=&it.summary />" "<a class="narrow" href=href(it.path())>"Details"</a> };
+        let summary = |it: &Self| view! { <Prose of=&it.summary />" "<a class="narrow" href=href(it.path())>"Details"</a> };
         let cause = |it: &Self| {
             let view = &frame().view;
             let root = causes::root_of(&view.findings, it);
@@ -25,7 +24,9 @@ impl Tabular for Finding {
             column("Finding", code).sorts("code").wide_only(),
             column("What is wrong", summary),
             column("Caused by", cause).wide_only(),
-            column("Since", |it: &Self| view! { <Ago at=it.since /> }).sorts("since").wide_only(),
+            column("Since", |it: &Self| view! { <Ago at=it.since /> })
+                .sorts("since")
+                .wide_only(),
         ]
     }
 

@@ -17,13 +17,23 @@ impl Tabular for Instance {
             column("State", state),
             column("Allocation", |it: &Self| link(&it.allocation)).wide_only(),
             column("Job", |it: &Self| link(&it.job)).wide_only(),
-            column("Version", |it: &Self| or_muted(it.version.as_ref().map(ToString::to_string), "–")).wide_only(),
-            column("Since", |it: &Self| or_muted(it.since.map(|at| view! { <Ago at /> }), "unknown")).wide_only(),
+            column("Version", |it: &Self| {
+                or_muted(it.version.as_ref().map(ToString::to_string), "–")
+            })
+            .wide_only(),
+            column("Since", |it: &Self| {
+                or_muted(it.since.map(|at| view! { <Ago at /> }), "unknown")
+            })
+            .wide_only(),
         ]
     }
 
     fn key(&self) -> String {
-        self.allocation.as_ref().unwrap_or(self.node()).id.to_string()
+        self.allocation
+            .as_ref()
+            .unwrap_or(self.node())
+            .id
+            .to_string()
     }
 
     fn has_ended(&self) -> bool {
@@ -34,8 +44,15 @@ impl Tabular for Instance {
 impl Tabular for NodePlugin {
     fn columns() -> Vec<Column<Self>> {
         let attached = |it: &Self| {
-            let limit = it.instance.max_volumes.map(|most| format!("/{most}")).unwrap_or_default();
-            or_muted((it.role == Role::Node).then(|| format!("{}{limit}", it.used_volumes)), "none")
+            let limit = it
+                .instance
+                .max_volumes
+                .map(|most| format!("/{most}"))
+                .unwrap_or_default();
+            or_muted(
+                (it.role == Role::Node).then(|| format!("{}{limit}", it.used_volumes)),
+                "none",
+            )
         };
         vec![
             column("Health", |it: &Self| health(&it.instance)),
@@ -59,14 +76,17 @@ impl Tabular for NodePlugin {
 /// One on standby is neither good nor bad, and "stopped" would contradict its state.
 fn health(instance: &Instance) -> AnyView {
     match (instance.state, instance.health) {
-        (InstanceState::Standby, Health::Stopped) => view! { <Badge tone=Tone::Neutral word="standby" /> }.into_any(),
+        (InstanceState::Standby, Health::Stopped) => {
+            view! { <Badge tone=Tone::Neutral word="standby" /> }.into_any()
+        }
         (_, health) => view! { <HealthBadge health /> }.into_any(),
     }
 }
 
 fn state(instance: &Instance) -> AnyView {
     let uncounted = (!instance.expected).then(|| view! { <Muted>" (not counted)"</Muted> });
-    view! { {instance.state.to_string()} {uncounted} <Quote text=instance.message.as_deref() /> }.into_any()
+    view! { {instance.state.to_string()} {uncounted} <Quote text=instance.message.as_deref() /> }
+        .into_any()
 }
 
 fn link(object: &Option<Ref>) -> AnyView {

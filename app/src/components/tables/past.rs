@@ -21,7 +21,12 @@ impl Tabular for Run {
             }
         };
         let who = |it: &Self| view! { {it.actor.clone()}<Quote text=it.reason.as_deref() /> };
-        let outcome = |it: &Self| or_muted(it.outcome.as_ref().map(|of| view! { <Prose of /> }), "none yet");
+        let outcome = |it: &Self| {
+            or_muted(
+                it.outcome.as_ref().map(|of| view! { <Prose of /> }),
+                "none yet",
+            )
+        };
         vec![
             column("State", run_state).sorts("health"),
             column("Action", action).sorts("action"),
@@ -45,7 +50,9 @@ impl Tabular for Run {
 fn run_state(run: &Run) -> AnyView {
     let (tone, word) = match (run.state, &run.closed) {
         (RunState::Interrupted, None) => (Tone::Bad, "interrupted, open".into()),
-        (RunState::Interrupted, Some(Closed { by: None, .. })) => (Tone::Neutral, "interrupted, settled".into()),
+        (RunState::Interrupted, Some(Closed { by: None, .. })) => {
+            (Tone::Neutral, "interrupted, settled".into())
+        }
         (RunState::Interrupted, Some(_)) => (Tone::Neutral, "interrupted, dismissed".into()),
         (state, _) => (state.into(), state.to_string()),
     };
@@ -68,7 +75,11 @@ impl Tabular for Entry {
             };
             view! { <Badge tone=it.tone word /> }
         };
-        vec![column("When (UTC)", when), column("Event", kind).wide_only(), column("What happened", what)]
+        vec![
+            column("When (UTC)", when),
+            column("Event", kind).wide_only(),
+            column("What happened", what),
+        ]
     }
 
     fn key(&self) -> String {
@@ -78,7 +89,8 @@ impl Tabular for Entry {
 
 impl Tabular for Incident {
     fn columns() -> Vec<Column<Self>> {
-        let title = |it: &Self| view! { <a href=href(it.path())>{frame().view.title_of_incident(it)}</a> };
+        let title =
+            |it: &Self| view! { <a href=href(it.path())>{frame().view.title_of_incident(it)}</a> };
         let lasted = |it: &Self| it.lasted(frame().now);
         vec![
             column("State", state).sorts("health"),
@@ -86,7 +98,14 @@ impl Tabular for Incident {
             column("Began (UTC)", |it: &Self| view! { <Clock at=it.since /> }).sorts("newest"),
             column("Lasted", lasted).wide_only(),
             column("At its worst", |it: &Self| {
-                format!("{}{}", it.severity, it.impact.as_ref().map(|it| format!(": {it}")).unwrap_or_default())
+                format!(
+                    "{}{}",
+                    it.severity,
+                    it.impact
+                        .as_ref()
+                        .map(|it| format!(": {it}"))
+                        .unwrap_or_default()
+                )
             })
             .wide_only(),
         ]

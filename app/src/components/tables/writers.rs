@@ -18,7 +18,9 @@ fn link(object: &Option<Ref>) -> AnyView {
 fn writes(writer: &DiskUser) -> AnyView {
     match writer.host_is_writing {
         Some(true) => view! { " "<Badge tone=Tone::Bad word="host is writing" /> }.into_any(),
-        Some(false) => view! { " "<span class="muted small-print">"no write in 40 s"</span> }.into_any(),
+        Some(false) => {
+            view! { " "<span class="muted small-print">"no write in 40 s"</span> }.into_any()
+        }
         None => ().into_any(),
     }
 }
@@ -44,7 +46,11 @@ impl Tabular for DiskUser {
     }
 
     fn key(&self) -> String {
-        let ids = self.vouchee().into_iter().chain(&self.volume).map(|it| it.id.as_str());
+        let ids = self
+            .vouchee()
+            .into_iter()
+            .chain(&self.volume)
+            .map(|it| it.id.as_str());
         ids.chain([self.since.to_string().as_str()]).collect()
     }
 }
@@ -52,22 +58,45 @@ impl Tabular for DiskUser {
 impl Tabular for Doubt {
     fn columns() -> Vec<Column<Self>> {
         let settle = |it: &Self| {
-            let by_node = it.writer.node.as_ref().map(|node| (Action::ConfirmNodeStopped, node));
-            let (action, target) =
-                by_node.or(it.writer.volume.as_ref().map(|volume| (Action::ConfirmStopped, volume)))?;
+            let by_node = it
+                .writer
+                .node
+                .as_ref()
+                .map(|node| (Action::ConfirmNodeStopped, node));
+            let (action, target) = by_node.or(it
+                .writer
+                .volume
+                .as_ref()
+                .map(|volume| (Action::ConfirmStopped, volume)))?;
             let hindrance = Hindrance::to(action, target);
-            Some(view! { <Button action target label="Confirm".into() hindrance=hindrance.as_ref() /> })
+            Some(
+                view! { <Button action target label="Confirm".into() hindrance=hindrance.as_ref() /> },
+            )
         };
         let disk = |it: &Self| {
-            or_muted(Some(&it.external_id).filter(|id| !id.is_empty()).map(|text| view! { <Code text /> }), "unknown")
+            or_muted(
+                Some(&it.external_id)
+                    .filter(|id| !id.is_empty())
+                    .map(|text| view! { <Code text /> }),
+                "unknown",
+            )
         };
         vec![
-            column("Node", |it: &Self| view! { {link(&it.writer.node)}{writes(&it.writer)} }).sorts("node"),
+            column(
+                "Node",
+                |it: &Self| view! { {link(&it.writer.node)}{writes(&it.writer)} },
+            )
+            .sorts("node"),
             column("Volume", |it: &Self| link(&it.writer.volume)).sorts("volume"),
             column("External ID", disk).wide_only(),
             column("Allocation", |it: &Self| link(&it.writer.allocation)).wide_only(),
             column("Job", |it: &Self| link(&it.writer.job)).wide_only(),
-            column("In doubt since", |it: &Self| view! { <Ago at=it.writer.since /> }).sorts("newest").wide_only(),
+            column(
+                "In doubt since",
+                |it: &Self| view! { <Ago at=it.writer.since /> },
+            )
+            .sorts("newest")
+            .wide_only(),
             column("Node is clear", settle),
         ]
     }

@@ -8,30 +8,61 @@ use std::process::Command;
 use crate::world::*;
 
 fn check(path: &Path) -> Result<Ran> {
-    Ok(Csiwatch::bare()?.args(["check", "--json", "--grace", "1s", "--from"]).arg(path).output()?.into())
+    Ok(Csiwatch::bare()?
+        .args(["check", "--json", "--grace", "1s", "--from"])
+        .arg(path)
+        .output()?
+        .into())
 }
 
 fn shell(folder: &Path, script: &str) -> Result<()> {
-    let ran = Ran::from(Command::new("sh").args(["-ec", script]).current_dir(folder).output()?);
+    let ran = Ran::from(
+        Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(folder)
+            .output()?,
+    );
     ensure!(ran.code == 0, "{}", ran.err);
     Ok(())
 }
 
 /// By ID, these fields of each item.
 fn digest(report: &Value, list: &str, fields: &[&str]) -> BTreeMap<String, Value> {
-    let pick = |item: &Value| fields.iter().map(|field| item.pointer(field).cloned().unwrap_or_default()).collect();
-    report[list].as_array().into_iter().flatten().map(|item| (text(&item["id"]).into(), pick(item))).collect()
+    let pick = |item: &Value| {
+        fields
+            .iter()
+            .map(|field| item.pointer(field).cloned().unwrap_or_default())
+            .collect()
+    };
+    report[list]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| (text(&item["id"]).into(), pick(item)))
+        .collect()
 }
 
 fn gist(report: &Value) -> [BTreeMap<String, Value>; 3] {
-    let counts =
-        ["/health", "/mode", "/nodes/healthy", "/nodes/expected", "/controllers/healthy", "/controllers/expected"];
+    let counts = [
+        "/health",
+        "/mode",
+        "/nodes/healthy",
+        "/nodes/expected",
+        "/controllers/healthy",
+        "/controllers/expected",
+    ];
     [
         digest(report, "plugins", &counts),
         digest(
             report,
             "volumes",
-            &["/health", "/claims/0/allocation", "/claims/0/state", "/claims/0/node", "/claims/2/state"],
+            &[
+                "/health",
+                "/claims/0/allocation",
+                "/claims/0/state",
+                "/claims/0/node",
+                "/claims/2/state",
+            ],
         ),
         digest(report, "findings", &["/severity", "/caused_by"]),
     ]
@@ -43,12 +74,20 @@ fn incidents() -> Result<(Cluster, Value)> {
     lab::incidents::stage(&lab, None)?;
     let live = wait_for("every finding", || {
         let mut check = Csiwatch::bare()?;
-        let live =
-            Ran::from(check.env("NOMAD_ADDR", &lab.nomad.url).args(["check", "--json", "--grace", "1s"]).output()?)
-                .json();
+        let live = Ran::from(
+            check
+                .env("NOMAD_ADDR", &lab.nomad.url)
+                .args(["check", "--json", "--grace", "1s"])
+                .output()?,
+        )
+        .json();
         let codes = each(&live["findings"], "code");
         ensure!(
-            codes.iter().filter(|code| **code == "alloc-stuck-stopping").count() == 6
+            codes
+                .iter()
+                .filter(|code| **code == "alloc-stuck-stopping")
+                .count()
+                == 6
                 && codes.contains(&"placement-blocked")
         );
         Ok(live)
@@ -74,14 +113,24 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
     assert_eq!(gist(&report), [plugins, volumes, findings]);
     assert_mentions(
         &report["gaps"],
-        &["Job specs and node events cannot be read", "Namespace billing", "ceph-nodes has failed"],
+        &[
+            "Job specs and node events cannot be read",
+            "Namespace billing",
+            "ceph-nodes has failed",
+        ],
     );
     assert!(each(&report["unchecked"], "code").contains(&"plugin-never-healthy"));
 
     // Under a wildcard, every call for a volume's detail fails.
     let wide = check(&lab.capture("*")?)?.json();
     assert_eq!(each(&wide["volumes"], "health"), ["unknown"; 7]);
-    assert!(gist(&wide)[2].keys().all(|id| gist(&live)[2].contains_key(id)), "{}", wide["findings"]);
+    assert!(
+        gist(&wide)[2]
+            .keys()
+            .all(|id| gist(&live)[2].contains_key(id)),
+        "{}",
+        wide["findings"]
+    );
 
     let folder = archive.parent().unwrap();
     shell(
@@ -89,8 +138,20 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
         "mv *.tar.gz renamed; mkdir -p a/b c; tar -xzf renamed -C a/b; cp -R a/b/* copied; mv a/b/* a/b/x
          find a -type f | sort -r | tar -cf repacked.tar -T -; cp renamed c/inner.tgz; tar -czf nested.tgz c",
     )?;
-    for form in ["renamed", "a", "a/b/x", "copied", "repacked.tar", "c", "nested.tgz"] {
-        assert_eq!(gist(&check(&folder.join(form))?.json()), gist(&report), "{form}");
+    for form in [
+        "renamed",
+        "a",
+        "a/b/x",
+        "copied",
+        "repacked.tar",
+        "c",
+        "nested.tgz",
+    ] {
+        assert_eq!(
+            gist(&check(&folder.join(form))?.json()),
+            gist(&report),
+            "{form}"
+        );
     }
     let (renamed, snapshot) = (folder.join("renamed"), folder.join("snapshot.json"));
     ensure!(
@@ -107,12 +168,23 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
     assert!(!fs::read_to_string(snapshot)?.contains(lab::incidents::CLOUD_TOKEN));
 
     let served = Csiwatch::start(&["--from", &renamed.display().to_string()], &[])?;
-    assert_mentions(served.api.fetch("/")?.body, &["This is a recording.", "a debug archive has none"]);
-    let plan = served.api.call("POST", "/api/v1/plans", &json!({"action": "detach-volume", "id": "pg-data"}))?;
+    assert_mentions(
+        served.api.fetch("/")?.body,
+        &["This is a recording.", "a debug archive has none"],
+    );
+    let plan = served.api.call(
+        "POST",
+        "/api/v1/plans",
+        &json!({"action": "detach-volume", "id": "pg-data"}),
+    )?;
     assert_eq!(
         served
             .api
-            .send("POST", &format!("/api/v1/plans/{}/apply", text(&plan["id"])), &json!({"confirm": "pg-data"}))?
+            .send(
+                "POST",
+                &format!("/api/v1/plans/{}/apply", text(&plan["id"])),
+                &json!({"confirm": "pg-data"})
+            )?
             .status,
         403
     );
@@ -120,16 +192,27 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
 }
 
 #[test]
-fn earlier_intervals_feed_the_memory_and_the_timeline_and_a_well_cluster_gets_no_clean_bill() -> Result<()> {
+fn earlier_intervals_feed_the_memory_and_the_timeline_and_a_well_cluster_gets_no_clean_bill()
+-> Result<()> {
     let (world, holder) = World::with_database(true)?;
     let (lab, before) = (&world.lab, world.lab.capture("default")?);
     let well = check(&before)?;
-    assert_eq!((well.code, text(&well.json()["health"]), &well.json()["findings"]), (3, "unknown", &json!([])));
+    assert_eq!(
+        (
+            well.code,
+            text(&well.json()["health"]),
+            &well.json()["findings"]
+        ),
+        (3, "unknown", &json!([]))
+    );
     assert_eq!(each(&well.json()["plugins"], "health"), ["healthy"]);
 
     // Two real captures become one, with the holder collected between its intervals.
     lab.fleet.collect(&[holder])?;
-    let (before, after) = (before.display(), lab.capture("default")?.display().to_string());
+    let (before, after) = (
+        before.display(),
+        lab.capture("default")?.display().to_string(),
+    );
     shell(
         lab.folder(),
         &format!(
@@ -137,12 +220,27 @@ fn earlier_intervals_feed_the_memory_and_the_timeline_and_a_well_cluster_gets_no
              for n in two/interval/*; do mv $n one/interval/001${{n##*000}}; done"
         ),
     )?;
-    let served = Csiwatch::start(&["--grace", "0s", "--from", &lab.folder().join("one").display().to_string()], &[])?;
+    let served = Csiwatch::start(
+        &[
+            "--grace",
+            "0s",
+            "--from",
+            &lab.folder().join("one").display().to_string(),
+        ],
+        &[],
+    )?;
     let claim = &served.api.get("/api/v1/volumes/default/data")?["claims"][0];
-    assert_eq!([&claim["state"], &claim["node_name"], &claim["job"]["id"]], ["orphaned", "n1", "db"]);
+    assert_eq!(
+        [&claim["state"], &claim["node_name"], &claim["job"]["id"]],
+        ["orphaned", "n1", "db"]
+    );
     assert_mentions(
         served.api.get("/api/v1/history/volumes/default/data")?,
-        &["First seen as healthy.", "Changed to down.", "claim-orphaned"],
+        &[
+            "First seen as healthy.",
+            "Changed to down.",
+            "claim-orphaned",
+        ],
     );
     Ok(())
 }
@@ -151,12 +249,19 @@ fn earlier_intervals_feed_the_memory_and_the_timeline_and_a_well_cluster_gets_no
 fn a_damaged_archive_never_crashes_it_and_never_invents_a_finding() -> Result<()> {
     let (lab, live) = incidents()?;
     let (archive, true_findings) = (lab.capture("default")?, &gist(&live)[2]);
-    let (bytes, damaged, mut random) = (fs::read(&archive)?, lab.folder().join("damaged"), fastrand::Rng::with_seed(9));
+    let (bytes, damaged, mut random) = (
+        fs::read(&archive)?,
+        lab.folder().join("damaged"),
+        fastrand::Rng::with_seed(9),
+    );
     let judge = |path: &Path, case: &str| {
         let ran = check(path)?;
         assert!([1, 2, 3].contains(&ran.code), "{case}: {}", ran.err);
-        let invented: Vec<_> =
-            gist(&ran.json())[2].keys().filter(|id| !true_findings.contains_key(*id)).cloned().collect();
+        let invented: Vec<_> = gist(&ran.json())[2]
+            .keys()
+            .filter(|id| !true_findings.contains_key(*id))
+            .cloned()
+            .collect();
         assert_eq!(invented, [""; 0], "{case}");
         anyhow::Ok(ran.json())
     };
@@ -164,28 +269,47 @@ fn a_damaged_archive_never_crashes_it_and_never_invents_a_finding() -> Result<()
     for length in std::iter::repeat_with(|| random.usize(..bytes.len() - 1)).take(40) {
         fs::write(&damaged, &bytes[..length])?;
         let report = judge(&damaged, &format!("cut at {length}"))?;
-        let said = if report["error"].is_null() { &report["gaps"] } else { &report["error"] };
-        assert!(["cut short", "breaks off"].iter().any(|it| said.to_string().contains(it)), "{length}: {said}");
+        let said = if report["error"].is_null() {
+            &report["gaps"]
+        } else {
+            &report["error"]
+        };
+        assert!(
+            ["cut short", "breaks off"]
+                .iter()
+                .any(|it| said.to_string().contains(it)),
+            "{length}: {said}"
+        );
         opened += usize::from(each(&report["findings"], "code").contains(&"claim-orphaned"));
     }
     assert!(opened > 5, "{opened}");
 
     shell(
         lab.folder(),
-        &format!("mkdir one; tar -xzf {} -C one --strip-components 1; rm -r one/interval/000[1-9]", archive.display()),
+        &format!(
+            "mkdir one; tar -xzf {} -C one --strip-components 1; rm -r one/interval/000[1-9]",
+            archive.display()
+        ),
     )?;
-    let mut files: Vec<_> =
-        fs::read_dir(lab.folder().join("one/interval/0000"))?.flatten().map(|it| it.path()).collect();
+    let mut files: Vec<_> = fs::read_dir(lab.folder().join("one/interval/0000"))?
+        .flatten()
+        .map(|it| it.path())
+        .collect();
     files.sort();
     for file in files {
         let whole = fs::read(&file)?;
         let inside_an_item = whole.iter().rposition(|byte| *byte == b':').unwrap_or(0);
         let noise: Vec<_> = std::iter::repeat_with(|| random.u8(..)).take(200).collect();
-        for (how, content) in
-            [("failed", &br#"{"Error":"500"}"#[..]), ("cut", &whole[..inside_an_item]), ("noise", &noise)]
-        {
+        for (how, content) in [
+            ("failed", &br#"{"Error":"500"}"#[..]),
+            ("cut", &whole[..inside_an_item]),
+            ("noise", &noise),
+        ] {
             fs::write(&file, content)?;
-            judge(&lab.folder().join("one"), &format!("{} {how}", file.display()))?;
+            judge(
+                &lab.folder().join("one"),
+                &format!("{} {how}", file.display()),
+            )?;
         }
         fs::write(file, whole)?;
     }
@@ -194,6 +318,12 @@ fn a_damaged_archive_never_crashes_it_and_never_invents_a_finding() -> Result<()
         lab.folder(),
         r#"cd one; echo '[{"Name": "default"}]' > cluster/namespaces.json; : > interval/0000/allocations.json"#,
     )?;
-    assert_eq!(each(&judge(&lab.folder().join("one"), "hidden jobs")?["plugins"], "health"), ["unknown"; 4]);
+    assert_eq!(
+        each(
+            &judge(&lab.folder().join("one"), "hidden jobs")?["plugins"],
+            "health"
+        ),
+        ["unknown"; 4]
+    );
     Ok(())
 }

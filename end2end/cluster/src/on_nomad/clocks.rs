@@ -19,19 +19,33 @@ fn with_settable_clock() -> Result<(World, Value, impl Fn(i64) -> Result<()>)> {
     ];
     world.csiwatch = Csiwatch::start(&["serve"], &environment)?;
     world.all_well()?;
-    Ok((world, holder, move |seconds: i64| Ok(fs::write(&file, format!("{seconds:+}"))?)))
+    Ok((world, holder, move |seconds: i64| {
+        Ok(fs::write(&file, format!("{seconds:+}"))?)
+    }))
 }
 
 #[test]
 fn a_clock_that_is_set_back_is_shown_and_keeps_no_old_view_green() -> Result<()> {
     let (world, _, set_clock) = with_settable_clock()?;
     set_clock(-600)?;
-    wait_until("the notice", || Ok(world.csiwatch.api.fetch("/")?.body.contains("is 10 min behind Nomad")))?;
+    wait_until("the notice", || {
+        Ok(world
+            .csiwatch
+            .api
+            .fetch("/")?
+            .body
+            .contains("is 10 min behind Nomad"))
+    })?;
     assert_eq!(world.get("summary")?["health"], "healthy");
     set_clock(-1_200)?;
     world.lab.power_off("server")?;
     wait_until("the status", || {
-        Ok(world.csiwatch.api.fetch("/status")?.body.contains("<title>Storage health is unknown"))
+        Ok(world
+            .csiwatch
+            .api
+            .fetch("/status")?
+            .body
+            .contains("<title>Storage health is unknown"))
     })
 }
 
@@ -47,5 +61,7 @@ fn check_judges_by_nomads_time() -> Result<()> {
 
     set_clock(-600)?;
     world.lab.fleet.fail(&holder, "Exit Code: 1")?;
-    wait_until("the dead claim", || Ok(world.run(&["check", "--grace", "3s"])?.code == 2))
+    wait_until("the dead claim", || {
+        Ok(world.run(&["check", "--grace", "3s"])?.code == 2)
+    })
 }

@@ -6,7 +6,11 @@ use crate::world::*;
 fn cancel_at(world: &World, action: &str, id: &str, call: &str, tended: &[&str]) -> Result<Value> {
     world.proxy.set([Effect::Delay(1_500).on(call)])?;
     let (before, plan) = (world.proxy.writes().len(), world.start(action, id)?);
-    wait_until(call, || Ok(world.proxy.writes()[before..].iter().any(|sent| sent.contains(call))))?;
+    wait_until(call, || {
+        Ok(world.proxy.writes()[before..]
+            .iter()
+            .any(|sent| sent.contains(call)))
+    })?;
     world.cancel(&plan)?;
     let run = world.outcome(&plan, tended)?;
     world.proxy.set([]).map(|()| run)
@@ -28,7 +32,10 @@ fn eligibility(world: &World, node: &str) -> Result<String> {
 fn an_action_whose_call_is_out_says_that_it_happened() -> Result<()> {
     let (world, holder) = World::with_database(false)?;
     let n2 = format!("/v1/node/{}/eligibility", world.lab.node_id("n2")?);
-    world.lab.nomad.put(&n2, json!({"Eligibility": "ineligible"}))?;
+    world
+        .lab
+        .nomad
+        .put(&n2, json!({"Eligibility": "ineligible"}))?;
     for (action, id, call) in [
         ("enable-node", "n2", "/eligibility"),
         ("replace-allocation", text(&holder["ID"]), "/stop"),
@@ -37,7 +44,11 @@ fn an_action_whose_call_is_out_says_that_it_happened() -> Result<()> {
         ("force-deregister-volume", "data", "DELETE /v1/volume/"),
         ("restore-volume", "data", "PUT /v1/volume/"),
     ] {
-        assert_ended(&cancel_at(&world, action, id, call, &["db"])?, "succeeded", &["came too late"]);
+        assert_ended(
+            &cancel_at(&world, action, id, call, &["db"])?,
+            "succeeded",
+            &["came too late"],
+        );
     }
     Ok(())
 }
@@ -49,7 +60,11 @@ fn a_stop_that_outlasts_its_cancel_is_followed_to_its_end() -> Result<()> {
     assert_ended(&run, "interrupted", &["Nomad had the call already"]);
     assert_mentions(&run["standing"], &["db is stopped", "1 allocation left"]);
     world.lab.fleet.tend("db")?;
-    world.until(&format!("plans/{}", text(&run["id"])), |run| run["closed"].is_object()).map(drop)
+    world
+        .until(&format!("plans/{}", text(&run["id"])), |run| {
+            run["closed"].is_object()
+        })
+        .map(drop)
 }
 
 #[test]
@@ -67,7 +82,14 @@ fn a_detach_is_held_back_only_until_it_wakes_the_reaper() -> Result<()> {
     let late = cancel_at(&world, "detach-volume", "data", "PUT /v1/volume/", &[])?;
     assert_ended(&late, "succeeded", &["Claim released", "came too late"]);
     assert_eq!(each(&late["next"], "action"), ["evaluate-job"]);
-    assert!(!world.lab.nomad.get("/v1/jobs")?.to_string().contains("csiwatch"));
+    assert!(
+        !world
+            .lab
+            .nomad
+            .get("/v1/jobs")?
+            .to_string()
+            .contains("csiwatch")
+    );
     Ok(())
 }
 
@@ -78,11 +100,17 @@ fn a_drain_is_held_back_until_its_last_step() -> Result<()> {
         let run = cancel_at(&world, "drain-node", "n1", call, &[])?;
         assert_ended(&run, "cancelled", &["ineligible"]);
         assert_eq!(
-            (&each(&run["next"], "action")[..2], &*eligibility(&world, "n1")?),
+            (
+                &each(&run["next"], "action")[..2],
+                &*eligibility(&world, "n1")?
+            ),
             (&["drain-node", "enable-node"][..], "ineligible")
         );
     }
-    assert_eq!(world.lab.allocations("disk-nodes")?[0]["DesiredStatus"], "run");
+    assert_eq!(
+        world.lab.allocations("disk-nodes")?[0]["DesiredStatus"],
+        "run"
+    );
 
     let plan = world.start("drain-node", "n1")?;
     world.reach(&plan, "Stop the plugins", &["db"])?;
@@ -97,13 +125,19 @@ fn a_drain_is_held_back_until_its_last_step() -> Result<()> {
 fn a_cancelled_move_of_a_controller_leaves_a_node_as_eligible_as_it_was() -> Result<()> {
     for before in ["eligible", "ineligible"] {
         let world = World::with_nodes(&["n1"])?;
-        world.lab.run(&Job::plugin("disk-controller", "disk", "controller"))?;
-        world.lab.fleet.add_nodes(&["n2"])?;
         world
             .lab
-            .nomad
-            .put(&format!("/v1/node/{}/eligibility", world.lab.node_id("n1")?), json!({"Eligibility": before}))?;
-        assert_ended(&cancel_at(&world, "drain-node", "n1", "/stop", &[])?, "cancelled", &["Move the controller"]);
+            .run(&Job::plugin("disk-controller", "disk", "controller"))?;
+        world.lab.fleet.add_nodes(&["n2"])?;
+        world.lab.nomad.put(
+            &format!("/v1/node/{}/eligibility", world.lab.node_id("n1")?),
+            json!({"Eligibility": before}),
+        )?;
+        assert_ended(
+            &cancel_at(&world, "drain-node", "n1", "/stop", &[])?,
+            "cancelled",
+            &["Move the controller"],
+        );
         assert_eq!(eligibility(&world, "n1")?, before);
     }
     Ok(())
@@ -113,8 +147,17 @@ fn a_cancelled_move_of_a_controller_leaves_a_node_as_eligible_as_it_was() -> Res
 fn a_node_whose_monolith_runs_nowhere_else_can_be_drained() -> Result<()> {
     for kind in ["system", "service"] {
         let world = World::with_nodes(&["n1", "n2"])?;
-        world.lab.run(&Job { job: json!({"Type": kind}), ..Job::plugin("local", "local", "monolith").on("n1") })?;
-        assert_eq!(each(&world.succeed("drain-node", "n1", &["local"])?["warnings"], "code"), ["plugin-stops"]);
+        world.lab.run(&Job {
+            job: json!({"Type": kind}),
+            ..Job::plugin("local", "local", "monolith").on("n1")
+        })?;
+        assert_eq!(
+            each(
+                &world.succeed("drain-node", "n1", &["local"])?["warnings"],
+                "code"
+            ),
+            ["plugin-stops"]
+        );
     }
     Ok(())
 }
@@ -130,10 +173,20 @@ fn the_audit_log_is_searched_by_action_state_name_and_reason() -> Result<()> {
         )
     };
     assert_mentions(apply(&"x".repeat(61))?.body, &["A name has at most 60"]);
-    assert_eq!(apply(" Ana ")?.json()["actor"], "Ana, as API client at 127.0.0.1");
+    assert_eq!(
+        apply(" Ana ")?.json()["actor"],
+        "Ana, as API client at 127.0.0.1"
+    );
     world.outcome(&plan, &["db"])?;
-    let found = ["stop-job", "succeeded", "ana", "ticket+4711", "purge-job", "failed"]
-        .map(|q| world.get(&format!("audit?q={q}")).unwrap()["total"].clone());
+    let found = [
+        "stop-job",
+        "succeeded",
+        "ana",
+        "ticket+4711",
+        "purge-job",
+        "failed",
+    ]
+    .map(|q| world.get(&format!("audit?q={q}")).unwrap()["total"].clone());
     assert_eq!(found, [1, 1, 1, 1, 0, 0]);
     Ok(())
 }

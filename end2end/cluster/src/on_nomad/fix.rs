@@ -38,7 +38,12 @@ fn it_refuses_until_confirmed_and_then_shares_the_servers_audit_log() -> Result<
         "--reason",
         "n1 is off",
     ])?;
-    assert_eq!((done.code, &done.json()["state"]), (0, &json!("succeeded")), "{}", done.err);
+    assert_eq!(
+        (done.code, &done.json()["state"]),
+        (0, &json!("succeeded")),
+        "{}",
+        done.err
+    );
     assert_eq!(world.lab.claims("data")?, [""; 0]);
     let audit = world.get("audit")?;
     assert_eq!(each(&audit["items"], "id"), [text(&done.json()["id"])]);
@@ -53,27 +58,71 @@ fn on_a_terminal_it_asks_for_the_name() -> Result<()> {
     world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
     world.lab.register(&Volume::new("data", "disk"))?;
     world.await_stored()?;
-    assert_eq!(world.in_terminal("fix force-deregister-volume data", "wrong\n", &[])?.code, 1);
+    assert_eq!(
+        world
+            .in_terminal("fix force-deregister-volume data", "wrong\n", &[])?
+            .code,
+        1
+    );
     assert_eq!(world.proxy.writes(), [""; 0]);
     let ran = world.in_terminal("fix force-deregister-volume data", "data\n", &[])?;
     assert_eq!(ran.code, 0, "{}", ran.out);
-    assert_mentions(ran.out, &["Type data to confirm:", "[1/1] done", "succeeded"]);
-    assert_eq!(world.run(&["fix", "restore-volume", "data", "--confirm", "data"])?.code, 0);
+    assert_mentions(
+        ran.out,
+        &["Type data to confirm:", "[1/1] done", "succeeded"],
+    );
+    assert_eq!(
+        world
+            .run(&["fix", "restore-volume", "data", "--confirm", "data"])?
+            .code,
+        0
+    );
     Ok(())
 }
 
 #[test]
 fn it_exits_non_zero_when_blocked_or_not_read_back() -> Result<()> {
     let (world, _) = World::with_database(false)?;
-    let blocked = world.run(&["fix", "force-deregister-volume", "data", "--confirm", "data"])?;
+    let blocked = world.run(&[
+        "fix",
+        "force-deregister-volume",
+        "data",
+        "--confirm",
+        "data",
+    ])?;
     assert_eq!(blocked.code, 1);
-    assert_mentions(blocked.out, &["Blocked: data is claimed", "$ csiwatch fix stop-job --namespace default db"]);
+    assert_mentions(
+        blocked.out,
+        &[
+            "Blocked: data is claimed",
+            "$ csiwatch fix stop-job --namespace default db",
+        ],
+    );
 
     // The synthetic client never ends the consumer.
-    let stuck = world.run(&["fix", "drain-node", "n1", "--confirm", "n1", "--deadline", "3s"])?;
+    let stuck = world.run(&[
+        "fix",
+        "drain-node",
+        "n1",
+        "--confirm",
+        "n1",
+        "--deadline",
+        "3s",
+    ])?;
     assert_eq!(stuck.code, 1);
-    assert_mentions(stuck.out, &["failed at step 2", "1 allocation left", "stays ineligible", "The plugins still run"]);
-    assert_eq!(world.lab.allocations("disk-nodes")?[0]["DesiredStatus"], "run");
+    assert_mentions(
+        stuck.out,
+        &[
+            "failed at step 2",
+            "1 allocation left",
+            "stays ineligible",
+            "The plugins still run",
+        ],
+    );
+    assert_eq!(
+        world.lab.allocations("disk-nodes")?[0]["DesiredStatus"],
+        "run"
+    );
     Ok(())
 }
 
@@ -82,20 +131,39 @@ fn nodes_are_named_by_name_or_by_a_unique_prefix() -> Result<()> {
     let world = World::with_nodes(&["twin", "twin", "solo"])?;
     let id = world.lab.node_id("solo")?;
     for name in ["solo", &id[..8], &id] {
-        assert_eq!(world.run(&["fix", "drain-node", name, "--dry-run", "--json"])?.json()["target"]["id"], id);
+        assert_eq!(
+            world
+                .run(&["fix", "drain-node", name, "--dry-run", "--json"])?
+                .json()["target"]["id"],
+            id
+        );
     }
-    assert_mentions(world.run(&["fix", "drain-node", "twin", "--dry-run"])?.err, &["fits several nodes"]);
-    assert_mentions(world.run(&["fix", "drain-node", "typo", "--dry-run"])?.err, &["No node has the name"]);
+    assert_mentions(
+        world.run(&["fix", "drain-node", "twin", "--dry-run"])?.err,
+        &["fits several nodes"],
+    );
+    assert_mentions(
+        world.run(&["fix", "drain-node", "typo", "--dry-run"])?.err,
+        &["No node has the name"],
+    );
     Ok(())
 }
 
 #[test]
 fn a_drain_is_refused_where_no_order_is_safe() -> Result<()> {
     let (world, _) = World::with_database(true)?;
-    let blockers = |node| Ok::<_, anyhow::Error>(each(&world.plan("drain-node", node)?["blockers"], "code").join(" "));
+    let blockers = |node| {
+        Ok::<_, anyhow::Error>(each(&world.plan("drain-node", node)?["blockers"], "code").join(" "))
+    };
     // The controller's constraint ties it to n2.
-    assert_eq!((blockers("n1")?, blockers("n2")?), ("".into(), "controller-cannot-move".into()));
-    world.lab.run(&Job { job: json!({"Type": "service"}), ..Job::plugin("as-service", "nfs", "node").on("n1") })?;
+    assert_eq!(
+        (blockers("n1")?, blockers("n2")?),
+        ("".into(), "controller-cannot-move".into())
+    );
+    world.lab.run(&Job {
+        job: json!({"Type": "service"}),
+        ..Job::plugin("as-service", "nfs", "node").on("n1")
+    })?;
     assert_eq!(blockers("n1")?, "", "nothing needs it");
     world.lab.register(&Volume::new("share", "nfs"))?;
     world.lab.run(&Job::consumer("web", "share"))?;
@@ -108,13 +176,26 @@ fn a_drain_is_refused_where_no_order_is_safe() -> Result<()> {
 fn a_drain_stops_with_the_plugins_running_when_a_claim_is_not_released() -> Result<()> {
     let (world, holder) = World::with_database(true)?;
     world.break_detaching(true)?;
-    let plan = world.post("plans", json!({"action": "drain-node", "id": "n1", "deadline": "8s"}))?.json();
+    let plan = world
+        .post(
+            "plans",
+            json!({"action": "drain-node", "id": "n1", "deadline": "8s"}),
+        )?
+        .json();
     assert_eq!(world.apply(&plan)?.status, 202);
-    world.until(&format!("allocations/{}", text(&holder["ID"])), |alloc| alloc["desired_status"] == "stop")?;
+    world.until(&format!("allocations/{}", text(&holder["ID"])), |alloc| {
+        alloc["desired_status"] == "stop"
+    })?;
     world.lab.fleet.report(&holder, "complete", &[])?;
     let run = world.outcome(&plan, &[])?;
     assert_eq!(run["state"], "failed");
-    assert_mentions(&run["outcome"], &["every claim on it is released", "data is still claimed"]);
-    assert_eq!(world.lab.allocations("disk-nodes")?[0]["DesiredStatus"], "run");
+    assert_mentions(
+        &run["outcome"],
+        &["every claim on it is released", "data is still claimed"],
+    );
+    assert_eq!(
+        world.lab.allocations("disk-nodes")?[0]["DesiredStatus"],
+        "run"
+    );
     Ok(())
 }

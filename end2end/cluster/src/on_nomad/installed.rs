@@ -5,15 +5,22 @@ use crate::world::*;
 #[test]
 fn it_serves_the_demo_and_a_cluster_with_every_asset() -> Result<()> {
     let (world, _) = World::with_database(false)?;
-    for (csiwatch, words) in
-        [(&Csiwatch::start(&["demo"], &[])?, "This is a recording."), (&world.csiwatch, "/plugins/disk")]
-    {
+    for (csiwatch, words) in [
+        (&Csiwatch::start(&["demo"], &[])?, "This is a recording."),
+        (&world.csiwatch, "/plugins/disk"),
+    ] {
         let page = csiwatch.api.fetch("/")?.body;
         assert_mentions(&page, &[words]);
-        let folder = page.split('"').find_map(|value| value.strip_suffix("boot.js")).unwrap();
+        let folder = page
+            .split('"')
+            .find_map(|value| value.strip_suffix("boot.js"))
+            .unwrap();
         for asset in ["boot.js", "app.js", "app_bg.wasm", "app.css", "icon.svg"] {
             let reply = csiwatch.api.fetch(&format!("{folder}{asset}"))?;
-            assert!(reply.status == 200 && reply.header("cache-control").contains("immutable"), "{asset}");
+            assert!(
+                reply.status == 200 && reply.header("cache-control").contains("immutable"),
+                "{asset}"
+            );
         }
     }
     Ok(())
@@ -23,12 +30,18 @@ fn it_serves_the_demo_and_a_cluster_with_every_asset() -> Result<()> {
 fn it_has_help_a_version_and_completions() -> Result<()> {
     for (arguments, words) in [
         (&["--help"][..], "Examples:"),
-        (&["--version"], concat!("csiwatch ", env!("CARGO_PKG_VERSION"))),
+        (
+            &["--version"],
+            concat!("csiwatch ", env!("CARGO_PKG_VERSION")),
+        ),
         (&["completions", "bash"], "detach-volume"),
         (&["completions", "zsh"], "#compdef csiwatch"),
         (&["completions", "fish"], "-l frame-ancestors"),
     ] {
-        assert_mentions(Ran::from(Csiwatch::bare()?.args(arguments).output()?).out, &[words]);
+        assert_mentions(
+            Ran::from(Csiwatch::bare()?.args(arguments).output()?).out,
+            &[words],
+        );
     }
     Ok(())
 }

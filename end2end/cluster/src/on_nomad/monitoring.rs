@@ -5,22 +5,34 @@ use crate::prometheus::{Prometheus, shipped, tool};
 use crate::world::*;
 
 fn names_in(text: &str) -> BTreeSet<&str> {
-    text.split(|c: char| !c.is_ascii_lowercase() && c != '_').filter(|word| word.starts_with("csiwatch_")).collect()
+    text.split(|c: char| !c.is_ascii_lowercase() && c != '_')
+        .filter(|word| word.starts_with("csiwatch_"))
+        .collect()
 }
 
 #[test]
 fn prometheus_scrapes_with_a_token_fires_the_rules_and_answers_every_panel() -> Result<()> {
-    let lab = Cluster::start(Options { acl: true, ..Options::default() })?;
+    let lab = Cluster::start(Options {
+        acl: true,
+        ..Options::default()
+    })?;
     lab.fleet.add_nodes(&["n1"])?;
-    let instance = lab.run(&Job::plugin("disk-nodes", "disk", "node"))?.remove(0);
+    let instance = lab
+        .run(&Job::plugin("disk-nodes", "disk", "node"))?
+        .remove(0);
     lab.register(&Volume::new("data", "disk"))?;
     let token = lab.token.clone().unwrap();
     let world = World::watching_as(lab, &token, "1s")?;
-    wait_until("the refusal", || Ok(world.csiwatch.api.fetch("/metrics")?.status == 401))?;
+    wait_until("the refusal", || {
+        Ok(world.csiwatch.api.fetch("/metrics")?.status == 401)
+    })?;
     let prometheus = Prometheus::scraping(&world, &token)?;
     prometheus.wait_for(r#"csiwatch_plugin_instances_healthy{plugin="disk", role="node"} == 1"#)?;
 
-    world.lab.fleet.fingerprint(&instance, &json!({"Healthy": false}))?;
+    world
+        .lab
+        .fleet
+        .fingerprint(&instance, &json!({"Healthy": false}))?;
     prometheus.wait_for(
         r#"ALERTS{alertname="CSIRootCause", alertstate="firing", code="node-plugin-down", severity="critical"}"#,
     )?;
@@ -35,9 +47,19 @@ fn prometheus_scrapes_with_a_token_fires_the_rules_and_answers_every_panel() -> 
 #[test]
 fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result<()> {
     let (world, holder) = World::with_database(false)?;
-    world.lab.run(&Job::plugin("odd-nodes", r#"a"} b\"#, "node"))?;
+    world
+        .lab
+        .run(&Job::plugin("odd-nodes", r#"a"} b\"#, "node"))?;
     world.until("summary", |summary| summary["plugins"]["healthy"] == 2)?;
-    let series = || anyhow::Ok(world.metrics()?.lines().filter(|line| !line.contains("nomad_calls")).count());
+    let series = || {
+        anyhow::Ok(
+            world
+                .metrics()?
+                .lines()
+                .filter(|line| !line.contains("nomad_calls"))
+                .count(),
+        )
+    };
     let before = series()?;
     (0..20).try_for_each(|n| world.lab.register(&Volume::new(&format!("v{n}"), "disk")))?;
     world.until("summary", |summary| summary["volumes"]["healthy"] == 21)?;
@@ -60,17 +82,32 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
         ],
     );
     fs::write(&file, &metrics)?;
-    let checked = Ran::from(tool("promtool").args(["check", "metrics"]).stdin(File::open(file)?).output()?);
+    let checked = Ran::from(
+        tool("promtool")
+            .args(["check", "metrics"])
+            .stdin(File::open(file)?)
+            .output()?,
+    );
     assert_eq!(checked.code, 0, "{}{}", checked.out, checked.err);
 
-    let mut declared: String = metrics.lines().filter(|line| line.starts_with("# TYPE")).collect();
+    let mut declared: String = metrics
+        .lines()
+        .filter(|line| line.starts_with("# TYPE"))
+        .collect();
     // These are opt-in, and exist only once a disk has been measured.
-    declared += " csiwatch_volume_used_bytes csiwatch_volume_size_bytes csiwatch_volume_inodes_used_ratio";
-    declared += " csiwatch_volume_full_timestamp_seconds csiwatch_volume_measured_timestamp_seconds";
-    declared += " csiwatch_volume_reads_per_second csiwatch_volume_writes_per_second csiwatch_volume_latency_seconds";
     declared +=
-        " csiwatch_volume_read_bytes_per_second csiwatch_volume_write_bytes_per_second csiwatch_volume_io_shared";
-    assert_eq!(names_in(&fs::read_to_string(shipped("docs/monitoring.md"))?), names_in(&declared));
-    assert!(names_in(&fs::read_to_string(shipped("deploy/prometheus/rules.yml"))?).is_subset(&names_in(&declared)));
+        " csiwatch_volume_used_bytes csiwatch_volume_size_bytes csiwatch_volume_inodes_used_ratio";
+    declared +=
+        " csiwatch_volume_full_timestamp_seconds csiwatch_volume_measured_timestamp_seconds";
+    declared += " csiwatch_volume_reads_per_second csiwatch_volume_writes_per_second csiwatch_volume_latency_seconds";
+    declared += " csiwatch_volume_read_bytes_per_second csiwatch_volume_write_bytes_per_second csiwatch_volume_io_shared";
+    assert_eq!(
+        names_in(&fs::read_to_string(shipped("docs/monitoring.md"))?),
+        names_in(&declared)
+    );
+    assert!(
+        names_in(&fs::read_to_string(shipped("deploy/prometheus/rules.yml"))?)
+            .is_subset(&names_in(&declared))
+    );
     Ok(())
 }

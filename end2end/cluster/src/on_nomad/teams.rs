@@ -6,15 +6,24 @@ use crate::world::*;
 
 /// Plugin `disk` on n1, and a running job on a volume for each `NAMESPACE/ID`. Returns their allocations too.
 fn with_volumes(volumes: &[(&str, &str)]) -> Result<(World, Vec<Value>)> {
-    let lab = Cluster::start(Options { acl: true, keeps_dead_claims: true, ..Options::default() })?;
+    let lab = Cluster::start(Options {
+        acl: true,
+        keeps_dead_claims: true,
+        ..Options::default()
+    })?;
     lab.fleet.add_nodes(&["n1"])?;
     lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
-    volumes.iter().try_for_each(|(namespace, id)| lab.register(&Volume::new(id, "disk").in_namespace(namespace)))?;
+    volumes.iter().try_for_each(|(namespace, id)| {
+        lab.register(&Volume::new(id, "disk").in_namespace(namespace))
+    })?;
     let job = |(namespace, id): &(&str, &str)| Job {
         group: slow_to_reschedule(),
         ..Job::consumer(id, id).in_namespace(namespace)
     };
-    let holders = volumes.iter().map(|it| Ok(lab.run(&job(it))?.remove(0))).collect::<Result<_>>()?;
+    let holders = volumes
+        .iter()
+        .map(|it| Ok(lab.run(&job(it))?.remove(0)))
+        .collect::<Result<_>>()?;
     lab.fleet.let_reaper_rest();
     let token = lab.token.clone().unwrap_or_default();
     let mut world = World::watching_as(lab, &token, "1s")?;
@@ -24,60 +33,128 @@ fn with_volumes(volumes: &[(&str, &str)]) -> Result<(World, Vec<Value>)> {
 }
 
 fn team(world: &World, namespace: &str) -> Result<Api> {
-    viewer(world, &format!(r#"namespace "{namespace}" {{ policy = "write" }}"#))
+    viewer(
+        world,
+        &format!(r#"namespace "{namespace}" {{ policy = "write" }}"#),
+    )
 }
 
 fn only_incident(world: &World) -> Result<String> {
-    Ok(format!("/incidents/{}", text(&world.until("incidents", |page| page["total"] == 1)?["items"][0]["id"])))
+    Ok(format!(
+        "/incidents/{}",
+        text(&world.until("incidents", |page| page["total"] == 1)?["items"][0]["id"])
+    ))
 }
 
 #[test]
-fn a_note_reaches_those_who_see_as_much_of_its_incident_and_the_incident_outlasts_the_volumes() -> Result<()> {
+fn a_note_reaches_those_who_see_as_much_of_its_incident_and_the_incident_outlasts_the_volumes()
+-> Result<()> {
     let (world, holders) = with_volumes(&[("zebra", "z1"), ("zebra", "z2"), ("alpha", "a1")])?;
-    holders.iter().try_for_each(|holder| world.lab.fleet.fail(holder, "Exit Code: 1"))?;
-    let (path, zebra, alpha) = (only_incident(&world)?, team(&world, "zebra")?, team(&world, "alpha")?);
+    holders
+        .iter()
+        .try_for_each(|holder| world.lab.fleet.fail(holder, "Exit Code: 1"))?;
+    let (path, zebra, alpha) = (
+        only_incident(&world)?,
+        team(&world, "zebra")?,
+        team(&world, "alpha")?,
+    );
     let note = |api: &Api, words: &str| {
-        api.call("POST", &format!("/api/v1{path}/notes"), &json!({"text": words, "name": words}))
+        api.call(
+            "POST",
+            &format!("/api/v1{path}/notes"),
+            &json!({"text": words, "name": words}),
+        )
     };
     note(&zebra, "stripes")?;
     note(&alpha, "Vault token: expired at 03:10")?;
     note(&world.csiwatch.api, "all of it")?;
-    let notes = |api: &Api| Ok(each(&api.get(&format!("/api/v1{path}"))?["notes"], "text").join(", "));
-    let read: Result<Vec<_>> = [&zebra, &alpha, &world.csiwatch.api].into_iter().map(notes).collect();
+    let notes =
+        |api: &Api| Ok(each(&api.get(&format!("/api/v1{path}"))?["notes"], "text").join(", "));
+    let read: Result<Vec<_>> = [&zebra, &alpha, &world.csiwatch.api]
+        .into_iter()
+        .map(notes)
+        .collect();
     assert_eq!(
         read?,
-        ["stripes", "Vault token: expired at 03:10", "stripes, Vault token: expired at 03:10, all of it"]
+        [
+            "stripes",
+            "Vault token: expired at 03:10",
+            "stripes, Vault token: expired at 03:10, all of it"
+        ]
     );
-    for route in [path.clone(), format!("/api/v1{path}"), format!("/api/v1{path}/markdown"), "/api/v1/incidents".into()]
-    {
+    for route in [
+        path.clone(),
+        format!("/api/v1{path}"),
+        format!("/api/v1{path}/markdown"),
+        "/api/v1/incidents".into(),
+    ] {
         let body = alpha.fetch(&route)?.body;
-        assert!(body.contains("a1") && !body.contains("stripes") && !body.contains("zebra"), "{route}: {body}");
+        assert!(
+            body.contains("a1") && !body.contains("stripes") && !body.contains("zebra"),
+            "{route}: {body}"
+        );
     }
-    assert_mentions(zebra.fetch(&path)?.body, &["for those whose token has csi-read-volume in namespace zebra"]);
-    assert_eq!(zebra.get(&format!("/api/v1{path}"))?["found"].as_array().map(Vec::len), Some(2));
+    assert_mentions(
+        zebra.fetch(&path)?.body,
+        &["for those whose token has csi-read-volume in namespace zebra"],
+    );
+    assert_eq!(
+        zebra.get(&format!("/api/v1{path}"))?["found"]
+            .as_array()
+            .map(Vec::len),
+        Some(2)
+    );
 
     for (namespace, id) in [("zebra", "z1"), ("zebra", "z2"), ("alpha", "a1")] {
-        world.lab.nomad.delete(&format!("/v1/job/{id}?purge=true&namespace={namespace}"))?;
-        world.lab.nomad.delete(&format!("/v1/volume/csi/{id}?force=true&namespace={namespace}"))?;
+        world
+            .lab
+            .nomad
+            .delete(&format!("/v1/job/{id}?purge=true&namespace={namespace}"))?;
+        world.lab.nomad.delete(&format!(
+            "/v1/volume/csi/{id}?force=true&namespace={namespace}"
+        ))?;
     }
     world.until("incidents", |page| page["items"][0]["ended_at"].is_string())?;
     let zebra = team(&world, "zebra")?;
     assert_eq!(notes(&zebra)?, "stripes");
-    assert_eq!(zebra.fetch("/findings/claim-stale%3Azebra%3Az2")?.header("location"), path);
-    assert_eq!(zebra.fetch("/findings/claim-stale%3Aalpha%3Aa1")?.status, 404);
-    assert_eq!(zebra.get("/api/v1/summary")?["hidden"]["volume"], Value::Null);
+    assert_eq!(
+        zebra
+            .fetch("/findings/claim-stale%3Azebra%3Az2")?
+            .header("location"),
+        path
+    );
+    assert_eq!(
+        zebra.fetch("/findings/claim-stale%3Aalpha%3Aa1")?.status,
+        404
+    );
+    assert_eq!(
+        zebra.get("/api/v1/summary")?["hidden"]["volume"],
+        Value::Null
+    );
     Ok(())
 }
 
 #[test]
 fn a_team_that_may_not_read_plugins_opens_the_incident_that_took_its_volume_down() -> Result<()> {
     let (world, _) = with_volumes(&[("zebra", "z1"), ("alpha", "a1")])?;
-    world.lab.fleet.fingerprint(&world.lab.running("disk-nodes")?[0], &json!({"Healthy": false}))?;
+    world.lab.fleet.fingerprint(
+        &world.lab.running("disk-nodes")?[0],
+        &json!({"Healthy": false}),
+    )?;
     let (path, zebra) = (only_incident(&world)?, team(&world, "zebra")?);
     let seen = zebra.get(&format!("/api/v1{path}"))?;
     assert_eq!(seen["subject"]["namespace"], "zebra");
-    assert!(!seen.to_string().contains("alpha") && !seen.to_string().contains("node-plugin-down"), "{seen}");
-    assert_mentions(zebra.fetch(&path)?.body, &["z1 has no working plugin", "Its root cause is hidden from you"]);
+    assert!(
+        !seen.to_string().contains("alpha") && !seen.to_string().contains("node-plugin-down"),
+        "{seen}"
+    );
+    assert_mentions(
+        zebra.fetch(&path)?.body,
+        &[
+            "z1 has no working plugin",
+            "Its root cause is hidden from you",
+        ],
+    );
     assert_eq!(zebra.get("/api/v1/incidents")?["total"], 1);
     assert_eq!(team(&world, "default")?.fetch(&path)?.status, 404);
     Ok(())

@@ -4,7 +4,10 @@ use crate::world::*;
 
 fn walk(seed: u64) -> Result<()> {
     let tally = lab::walk::walk(seed, 50, &[])?;
-    assert!(tally.contains_key("plans applied beside a writer"), "{tally:?}");
+    assert!(
+        tally.contains_key("plans applied beside a writer"),
+        "{tally:?}"
+    );
     Ok(())
 }
 

@@ -3,25 +3,55 @@ use crate::world::*;
 #[test]
 fn lists_search_filter_sort_and_page_with_the_worst_first() -> Result<()> {
     let (world, _) = World::with_database(false)?;
-    (0..120).try_for_each(|n| world.lab.register(&Volume::new(&format!("a{n:03}"), "disk")))?;
-    world.lab.register(&Volume::new("data", "disk").in_namespace("team"))?;
+    (0..120).try_for_each(|n| {
+        world
+            .lab
+            .register(&Volume::new(&format!("a{n:03}"), "disk"))
+    })?;
+    world
+        .lab
+        .register(&Volume::new("data", "disk").in_namespace("team"))?;
     world.lose_n1()?;
     let ids = |query: &str| -> Result<(Vec<String>, u64)> {
         let page = world.get(&format!("volumes?{query}"))?;
-        Ok((each(&page["items"], "id").into_iter().map(String::from).collect(), page["total"].as_u64().unwrap_or(0)))
+        Ok((
+            each(&page["items"], "id")
+                .into_iter()
+                .map(String::from)
+                .collect(),
+            page["total"].as_u64().unwrap_or(0),
+        ))
     };
-    assert_eq!(ids("per_page=2")?, (vec!["data".into(), "a000".into()], 122));
+    assert_eq!(
+        ids("per_page=2")?,
+        (vec!["data".into(), "a000".into()], 122)
+    );
     assert_eq!(ids("sort=id&per_page=2&page=2")?.0, ["a002", "a003"]);
-    assert_eq!(ids("sort=-id&q=A11&per_page=2")?, (vec!["a119".into(), "a118".into()], 10));
+    assert_eq!(
+        ids("sort=-id&q=A11&per_page=2")?,
+        (vec!["a119".into(), "a118".into()], 10)
+    );
     assert_eq!(ids("health=down")?, (vec!["data".into()], 1));
     assert_eq!(ids("namespace=team")?.1, 1);
     assert_eq!(ids("q=n1")?.1, 1);
     assert_eq!(ids("page=99")?, (vec![], 122));
     assert_eq!(
-        [ids("node=n1")?.1, ids("node=n2")?.1, ids("job=db")?.1, ids("plugin=disk&q=team/data")?.1],
+        [
+            ids("node=n1")?.1,
+            ids("node=n2")?.1,
+            ids("job=db")?.1,
+            ids("plugin=disk&q=team/data")?.1
+        ],
         [1, 0, 1, 1]
     );
-    assert_mentions(world.csiwatch.api.fetch("/volumes?page=99&utm_source=chat")?.body, &["101–122 of 122"]);
+    assert_mentions(
+        world
+            .csiwatch
+            .api
+            .fetch("/volumes?page=99&utm_source=chat")?
+            .body,
+        &["101–122 of 122"],
+    );
     Ok(())
 }
 
@@ -29,18 +59,58 @@ fn lists_search_filter_sort_and_page_with_the_worst_first() -> Result<()> {
 fn api_errors_are_problem_documents_that_name_the_cause() -> Result<()> {
     let demo = Csiwatch::start(&["demo"], &[])?;
     for (method, path, body, status, words) in [
-        ("GET", "volumes?sort=colour", Value::Null, 400, "one of health, id, namespace"),
+        (
+            "GET",
+            "volumes?sort=colour",
+            Value::Null,
+            400,
+            "one of health, id, namespace",
+        ),
         ("GET", "plugins?page=-1", Value::Null, 400, "page cannot be"),
         ("GET", "volumes/default/nope", Value::Null, 404, "no volume"),
         ("GET", "nope", Value::Null, 404, "nothing at"),
-        ("DELETE", "volumes", Value::Null, 405, "does not take DELETE"),
-        ("POST", "plans", json!({"action": "delete-volume", "id": "x"}), 400, "unknown variant `delete-volume`"),
-        ("POST", "plans", json!({"action": "stop-job"}), 400, "missing field `id`"),
-        ("POST", "plans", json!({"action": "stop-job", "id": "x", "namespace": "*"}), 400, "one namespace"),
-        ("POST", "plans", json!({"action": "stop-job", "id": "x".repeat(70_000)}), 413, "length limit"),
+        (
+            "DELETE",
+            "volumes",
+            Value::Null,
+            405,
+            "does not take DELETE",
+        ),
+        (
+            "POST",
+            "plans",
+            json!({"action": "delete-volume", "id": "x"}),
+            400,
+            "unknown variant `delete-volume`",
+        ),
+        (
+            "POST",
+            "plans",
+            json!({"action": "stop-job"}),
+            400,
+            "missing field `id`",
+        ),
+        (
+            "POST",
+            "plans",
+            json!({"action": "stop-job", "id": "x", "namespace": "*"}),
+            400,
+            "one namespace",
+        ),
+        (
+            "POST",
+            "plans",
+            json!({"action": "stop-job", "id": "x".repeat(70_000)}),
+            413,
+            "length limit",
+        ),
     ] {
         let reply = demo.api.send(method, &format!("/api/v1/{path}"), &body)?;
-        assert_eq!((reply.status, reply.header("content-type")), (status, "application/problem+json"), "{path}");
+        assert_eq!(
+            (reply.status, reply.header("content-type")),
+            (status, "application/problem+json"),
+            "{path}"
+        );
         assert_mentions(text(&reply.json()["detail"]), &[words]);
     }
     Ok(())
@@ -50,14 +120,34 @@ fn api_errors_are_problem_documents_that_name_the_cause() -> Result<()> {
 fn a_foreign_host_or_origin_is_refused() -> Result<()> {
     let (world, _) = World::with_database(false)?;
     let api = &world.csiwatch.api;
-    assert_eq!(api.with_header("host", "rebound.example").fetch("/api/v1/summary")?.status, 403);
+    assert_eq!(
+        api.with_header("host", "rebound.example")
+            .fetch("/api/v1/summary")?
+            .status,
+        403
+    );
     let plan = world.plan("stop-job", "db")?;
     let path = format!("/api/v1/plans/{}/apply", text(&plan["id"]));
-    for (name, value) in [("origin", "http://other.example"), ("origin", "null"), ("sec-fetch-site", "cross-site")] {
-        assert_eq!(api.with_header(name, value).send("POST", &path, &json!({"confirm": "db"}))?.status, 403, "{value}");
+    for (name, value) in [
+        ("origin", "http://other.example"),
+        ("origin", "null"),
+        ("sec-fetch-site", "cross-site"),
+    ] {
+        assert_eq!(
+            api.with_header(name, value)
+                .send("POST", &path, &json!({"confirm": "db"}))?
+                .status,
+            403,
+            "{value}"
+        );
     }
     assert_eq!(world.proxy.writes(), [""; 0]);
-    assert_eq!(api.with_header("origin", &api.url).send("POST", &path, &json!({"confirm": "db"}))?.status, 202);
+    assert_eq!(
+        api.with_header("origin", &api.url)
+            .send("POST", &path, &json!({"confirm": "db"}))?
+            .status,
+        202
+    );
     Ok(())
 }
 
@@ -70,9 +160,17 @@ fn actions_are_off_when_read_only_or_exposed() -> Result<()> {
     for (arguments, status, words) in [
         (&["--read-only"][..], 403, "--read-only"),
         (&public, 403, "--allow-actions"),
-        (&[public[0], public[1], "--allow-actions"], 200, r#""allowed":true"#),
+        (
+            &[public[0], public[1], "--allow-actions"],
+            200,
+            r#""allowed":true"#,
+        ),
     ] {
-        let reply = Csiwatch::watch(&world.proxy.url, arguments)?.api.send("POST", "/api/v1/plans", &wanted)?;
+        let reply = Csiwatch::watch(&world.proxy.url, arguments)?.api.send(
+            "POST",
+            "/api/v1/plans",
+            &wanted,
+        )?;
         assert_eq!(reply.status, status, "{arguments:?}");
         assert_mentions(reply.body, &[words]);
     }

@@ -44,7 +44,15 @@ impl Default for Options {
     fn default() -> Self {
         let version = std::env::var("LAB_NOMAD").unwrap_or_else(|_| Self::NEWEST.into());
         let (acl, clients, keeps_dead_claims, server, client) = Default::default();
-        Self { version, servers: 1, acl, clients, keeps_dead_claims, server, client }
+        Self {
+            version,
+            servers: 1,
+            acl,
+            clients,
+            keeps_dead_claims,
+            server,
+            client,
+        }
     }
 }
 
@@ -52,7 +60,11 @@ impl Options {
     pub const NEWEST: &str = "1.11.3";
 
     pub fn minor_version(&self) -> u32 {
-        self.version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)
+        self.version
+            .split('.')
+            .nth(1)
+            .and_then(|minor| minor.parse().ok())
+            .unwrap_or(0)
     }
 }
 
@@ -71,11 +83,18 @@ pub struct Cluster {
 impl Cluster {
     pub fn start(options: Options) -> Result<Self> {
         // A short path: the plugins' Unix socket paths must stay under 108 bytes.
-        let folder = tempfile::Builder::new().prefix("nl").rand_bytes(5).tempdir_in("/tmp")?;
+        let folder = tempfile::Builder::new()
+            .prefix("nl")
+            .rand_bytes(5)
+            .tempdir_in("/tmp")?;
         fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
         fs::create_dir_all(folder.path().join("plugins").join(crate::plugin::DISKS))?;
         let servers: Vec<_> = (0..options.servers).map(|_| Ports::free()).collect();
-        let Ports { http: http_port, rpc: rpc_port, .. } = *servers.first().context("it needs a server")?;
+        let Ports {
+            http: http_port,
+            rpc: rpc_port,
+            ..
+        } = *servers.first().context("it needs a server")?;
         let nomad = Api::new(format!("http://{LOOPBACK}:{http_port}"));
         let mut cluster = Self {
             fleet: Fleet::new(nomad.clone(), rpc_port, &options),
@@ -88,13 +107,21 @@ impl Cluster {
             folder,
         };
         for (name, ports) in cluster.server_names().zip(&cluster.servers) {
-            let config = agent::server(cluster.folder(), &name, &cluster.options, *ports, &cluster.servers);
+            let config = agent::server(
+                cluster.folder(),
+                &name,
+                &cluster.options,
+                *ports,
+                &cluster.servers,
+            );
             cluster.configure(&name, config)?;
         }
         cluster.await_leader()?;
         if cluster.options.acl {
             let root = wait_for("ACLs", || cluster.nomad.put("/v1/acl/bootstrap", json!({})))?;
-            cluster.nomad = cluster.nomad.with_header("X-Nomad-Token", text(&root["SecretID"]));
+            cluster.nomad = cluster
+                .nomad
+                .with_header("X-Nomad-Token", text(&root["SecretID"]));
             cluster.fleet = Fleet::new(cluster.nomad.clone(), rpc_port, &cluster.options);
             cluster.token = Some(text(&root["SecretID"]).into());
         }
@@ -110,7 +137,10 @@ impl Cluster {
     }
 
     pub fn real(clients: &[&str]) -> Result<Self> {
-        Self::start(Options { clients: clients.iter().map(|name| name.to_string()).collect(), ..Options::default() })
+        Self::start(Options {
+            clients: clients.iter().map(|name| name.to_string()).collect(),
+            ..Options::default()
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -122,16 +152,29 @@ impl Cluster {
     }
 
     fn configure(&self, name: &str, config: Value) -> Result<()> {
-        fs::write(self.folder().join(format!("{name}.json")), config.to_string())?;
+        fs::write(
+            self.folder().join(format!("{name}.json")),
+            config.to_string(),
+        )?;
         self.start_agent(name)
     }
 
     pub fn start_agent(&self, name: &str) -> Result<()> {
         let path = self.folder().join(name);
-        let log = File::options().create(true).append(true).open(path.with_extension("log"))?;
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(path.with_extension("log"))?;
         let mut agent = Command::new(&self.binary);
-        agent.args(["agent", "-config"]).arg(path.with_extension("json")).env(MARKER, &path);
-        let child = agent.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
+        agent
+            .args(["agent", "-config"])
+            .arg(path.with_extension("json"))
+            .env(MARKER, &path);
+        let child = agent
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn()?;
         self.agents.lock().unwrap().insert(name.into(), child);
         Ok(())
     }
@@ -146,7 +189,10 @@ impl Cluster {
 
     pub fn add_clients(&self, names: &[String]) -> Result<()> {
         for name in names {
-            self.configure(name, agent::client(self.folder(), name, &self.options, &self.servers)?)?;
+            self.configure(
+                name,
+                agent::client(self.folder(), name, &self.options, &self.servers)?,
+            )?;
         }
         for name in names {
             wait_for(name, || {
@@ -159,7 +205,12 @@ impl Cluster {
 
     /// `kill -9` of the agent alone. Its tasks run on, and keep their mounts.
     pub fn kill_agent(&self, name: &str) -> Result<()> {
-        let mut agent = self.agents.lock().unwrap().remove(name).with_context(|| format!("no agent {name}"))?;
+        let mut agent = self
+            .agents
+            .lock()
+            .unwrap()
+            .remove(name)
+            .with_context(|| format!("no agent {name}"))?;
         agent.kill()?;
         Ok(agent.wait().map(drop)?)
     }
@@ -176,9 +227,14 @@ impl Cluster {
     }
 
     pub fn kill_task(&self, job: &str, node: &str) -> Result<()> {
-        let entries = [format!("{MARKER}={}", self.folder().join(node).display()), format!("NOMAD_JOB_ID={job}")];
+        let entries = [
+            format!("{MARKER}={}", self.folder().join(node).display()),
+            format!("NOMAD_JOB_ID={job}"),
+        ];
         // Nomad can report a task as running before its process has the environment by which it is found.
-        crate::wait_until(&format!("a process of {job} on {node}"), || Ok(!processes::marked(&entries).is_empty()))?;
+        crate::wait_until(&format!("a process of {job} on {node}"), || {
+            Ok(!processes::marked(&entries).is_empty())
+        })?;
         processes::kill_marked(&entries);
         Ok(())
     }
@@ -191,16 +247,33 @@ impl Cluster {
 
     /// The lines that consumers have written to a volume with real mounts. Each is the name of a node.
     pub fn written(&self, volume: &str) -> Result<Vec<String>> {
-        let is_staged = |path: &PathBuf| ["staging", volume].iter().all(|name| path.iter().any(|part| part == *name));
-        let mount = processes::mounts_below(self.folder()).into_iter().rfind(is_staged).context("it is not mounted")?;
-        Ok(fs::read_to_string(mount.join("log"))?.lines().map(String::from).collect())
+        let is_staged = |path: &PathBuf| {
+            ["staging", volume]
+                .iter()
+                .all(|name| path.iter().any(|part| part == *name))
+        };
+        let mount = processes::mounts_below(self.folder())
+            .into_iter()
+            .rfind(is_staged)
+            .context("it is not mounted")?;
+        Ok(fs::read_to_string(mount.join("log"))?
+            .lines()
+            .map(String::from)
+            .collect())
     }
 
     /// Each disk that a controller took from a host, with that host, in order.
     pub fn detachments(&self) -> Vec<(String, String)> {
-        let log =
-            fs::read_to_string(self.folder().join("plugins").join(crate::plugin::DETACHMENTS)).unwrap_or_default();
-        log.lines().filter_map(|line| line.split_once(' ')).map(|(disk, host)| (disk.into(), host.into())).collect()
+        let log = fs::read_to_string(
+            self.folder()
+                .join("plugins")
+                .join(crate::plugin::DETACHMENTS),
+        )
+        .unwrap_or_default();
+        log.lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(disk, host)| (disk.into(), host.into()))
+            .collect()
     }
 
     /// What the test plugins were asked, in order, as `PLUGIN NODE METHOD [DISK] OUTCOME`.
@@ -212,7 +285,12 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        for agent in self.agents.get_mut().into_iter().flat_map(|agents| agents.values_mut()) {
+        for agent in self
+            .agents
+            .get_mut()
+            .into_iter()
+            .flat_map(|agents| agents.values_mut())
+        {
             let _ = agent.kill().and_then(|()| agent.wait());
         }
         processes::kill_marked(&[format!("{MARKER}={}/", self.folder().display())]);

@@ -9,11 +9,20 @@ use crate::{Api, wait_for};
 
 impl Cluster {
     pub fn server_names(&self) -> impl Iterator<Item = String> + use<> {
-        (1..=self.servers.len()).map(|number| if number == 1 { "server".into() } else { format!("server{number}") })
+        (1..=self.servers.len()).map(|number| {
+            if number == 1 {
+                "server".into()
+            } else {
+                format!("server{number}")
+            }
+        })
     }
 
     pub fn server_urls(&self) -> Vec<String> {
-        self.servers.iter().map(|ports| format!("http://{LOOPBACK}:{}", ports.http)).collect()
+        self.servers
+            .iter()
+            .map(|ports| format!("http://{LOOPBACK}:{}", ports.http))
+            .collect()
     }
 
     /// Waits until every server answers.
@@ -32,7 +41,8 @@ impl Cluster {
         wait_for("the leader's name", || {
             let address = self.nomad.get("/v1/status/leader")?;
             let mut servers = self.server_names().zip(&self.servers);
-            let leader = servers.find(|(_, ports)| text(&address) == format!("{LOOPBACK}:{}", ports.rpc));
+            let leader =
+                servers.find(|(_, ports)| text(&address) == format!("{LOOPBACK}:{}", ports.rpc));
             leader.map(|(name, _)| name).context("there is none")
         })
     }

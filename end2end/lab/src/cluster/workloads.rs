@@ -19,14 +19,18 @@ impl Cluster {
     pub fn submit(&self, job: &Job) -> Result<()> {
         self.ensure_namespace(job.namespace())?;
         let path = format!("/v1/jobs?namespace={}", job.namespace());
-        let submitted = self.nomad.put(&path, json!({"Job": job.to_json(self.folder())?}))?;
+        let submitted = self
+            .nomad
+            .put(&path, json!({"Job": job.to_json(self.folder())?}))?;
         self.scheduled(&submitted, job.namespace())
     }
 
     fn scheduled(&self, reply: &Value, namespace: &str) -> Result<()> {
         wait_for("the scheduler", || {
-            let evaluation =
-                self.nomad.get(&format!("/v1/evaluation/{}?namespace={namespace}", text(&reply["EvalID"])))?;
+            let evaluation = self.nomad.get(&format!(
+                "/v1/evaluation/{}?namespace={namespace}",
+                text(&reply["EvalID"])
+            ))?;
             ensure!(evaluation["Status"] != "pending", "still pending");
             Ok(())
         })
@@ -42,9 +46,16 @@ impl Cluster {
         let running = self.running(&job.id)?;
         if let Some(plugin) = &job.plugin {
             wait_for("healthy fingerprints", || {
-                let listed = self.nomad.get(&format!("/v1/plugin/csi/{}", escape(plugin)))?;
-                let role = if job.role.as_deref() == Some("controller") { "Controllers" } else { "Nodes" };
-                let healthy = |alloc: &Value| listed[role][text(&alloc["NodeID"])]["Healthy"] == true;
+                let listed = self
+                    .nomad
+                    .get(&format!("/v1/plugin/csi/{}", escape(plugin)))?;
+                let role = if job.role.as_deref() == Some("controller") {
+                    "Controllers"
+                } else {
+                    "Nodes"
+                };
+                let healthy =
+                    |alloc: &Value| listed[role][text(&alloc["NodeID"])]["Healthy"] == true;
                 ensure!(running.iter().all(healthy), "{}", listed[role]);
                 Ok(())
             })?;
@@ -57,9 +68,17 @@ impl Cluster {
         wait_for(&format!("{job} to run"), || {
             self.fleet.tend(job)?;
             let mut wanted = self.allocations(job)?;
-            wanted.retain(|alloc| alloc["DesiredStatus"] == "run" && alloc["ClientStatus"] != "failed");
-            let all_run = wanted.iter().all(|alloc| alloc["ClientStatus"] == "running");
-            ensure!(all_run && !wanted.is_empty(), "{}", json!(self.allocations(job)?));
+            wanted.retain(|alloc| {
+                alloc["DesiredStatus"] == "run" && alloc["ClientStatus"] != "failed"
+            });
+            let all_run = wanted
+                .iter()
+                .all(|alloc| alloc["ClientStatus"] == "running");
+            ensure!(
+                all_run && !wanted.is_empty(),
+                "{}",
+                json!(self.allocations(job)?)
+            );
             Ok(wanted)
         })
     }
@@ -68,23 +87,45 @@ impl Cluster {
     pub fn allocations(&self, job: &str) -> Result<Vec<Value>> {
         let mut all = self.nomad.list("/v1/allocations?namespace=*")?;
         all.retain(|alloc| alloc["JobID"] == job);
-        all.sort_by_key(|alloc| (alloc["CreateIndex"].as_u64(), text(&alloc["NodeName"]).to_owned()));
+        all.sort_by_key(|alloc| {
+            (
+                alloc["CreateIndex"].as_u64(),
+                text(&alloc["NodeName"]).to_owned(),
+            )
+        });
         Ok(all)
     }
 
     pub fn stop(&self, job: &str, purge: bool) -> Result<()> {
         self.fleet.let_reaper_rest();
-        let stopped = self.nomad.delete(&format!("/v1/job/{}?purge={purge}", escape(job)))?;
-        if purge { Ok(()) } else { self.scheduled(&stopped, "default") }
+        let stopped = self
+            .nomad
+            .delete(&format!("/v1/job/{}?purge={purge}", escape(job)))?;
+        if purge {
+            Ok(())
+        } else {
+            self.scheduled(&stopped, "default")
+        }
     }
 
     /// Stops an allocation on a synthetic node cleanly, and returns its successor, running.
     pub fn replace(&self, alloc: &Value) -> Result<Value> {
         self.fleet.finish(alloc)?;
-        self.scheduled(&self.nomad.put(&format!("/v1/allocation/{}/stop", text(&alloc["ID"])), json!({}))?, "default")?;
+        self.scheduled(
+            &self.nomad.put(
+                &format!("/v1/allocation/{}/stop", text(&alloc["ID"])),
+                json!({}),
+            )?,
+            "default",
+        )?;
         let successor = wait_for("a successor", || {
-            let all = self.nomad.list(&format!("/v1/job/{}/allocations", escape(text(&alloc["JobID"]))))?;
-            all.into_iter().find(|it| it["Name"] == alloc["Name"] && it["ClientStatus"] == "pending").context("none")
+            let all = self.nomad.list(&format!(
+                "/v1/job/{}/allocations",
+                escape(text(&alloc["JobID"]))
+            ))?;
+            all.into_iter()
+                .find(|it| it["Name"] == alloc["Name"] && it["ClientStatus"] == "pending")
+                .context("none")
         })?;
         self.fleet.start(&successor).map(|()| successor)
     }
@@ -92,7 +133,10 @@ impl Cluster {
     pub fn evaluate(&self, job: &str) -> Result<()> {
         let path = format!("/v1/job/{}/evaluate", escape(job));
         self.scheduled(
-            &self.nomad.put(&path, json!({"JobID": job, "EvalOptions": {"ForceReschedule": true}}))?,
+            &self.nomad.put(
+                &path,
+                json!({"JobID": job, "EvalOptions": {"ForceReschedule": true}}),
+            )?,
             "default",
         )
     }
@@ -102,13 +146,19 @@ impl Cluster {
         self.ensure_namespace(volume.namespace())?;
         self.fleet.note_volume_write();
         let path = format!("/v1/volumes?namespace={}", volume.namespace());
-        self.nomad.put(&path, json!({"Volumes": [volume.to_json()]})).map(drop)
+        self.nomad
+            .put(&path, json!({"Volumes": [volume.to_json()]}))
+            .map(drop)
     }
 
     /// The IDs of the allocations that hold claims on a volume of the default namespace.
     pub fn claims(&self, volume: &str) -> Result<Vec<String>> {
-        let volume = self.nomad.get(&format!("/v1/volume/csi/{}", escape(volume)))?;
-        let maps = ["WriteAllocs", "ReadAllocs"].into_iter().filter_map(|mode| volume[mode].as_object());
+        let volume = self
+            .nomad
+            .get(&format!("/v1/volume/csi/{}", escape(volume)))?;
+        let maps = ["WriteAllocs", "ReadAllocs"]
+            .into_iter()
+            .filter_map(|mode| volume[mode].as_object());
         Ok(maps.flat_map(|claims| claims.keys().cloned()).collect())
     }
 }

@@ -89,13 +89,20 @@ struct UnpublishRequest {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(plugin: Plugin) -> Result<()> {
-    let endpoint = std::env::var("CSI_ENDPOINT").context("Nomad sets CSI_ENDPOINT for a plugin's task")?;
+    let endpoint =
+        std::env::var("CSI_ENDPOINT").context("Nomad sets CSI_ENDPOINT for a plugin's task")?;
     let socket = endpoint.trim_start_matches("unix://");
     let _ = fs::remove_file(socket);
     let listener = tokio::net::UnixListener::bind(socket)?;
-    plugin.client_folder.as_deref().map(mounts::link_base).transpose()?;
+    plugin
+        .client_folder
+        .as_deref()
+        .map(mounts::link_base)
+        .transpose()?;
     let plugin = Arc::new(plugin);
-    let routes = axum::Router::new().route("/{service}/{method}", axum::routing::post(grpc)).with_state(plugin.clone());
+    let routes = axum::Router::new()
+        .route("/{service}/{method}", axum::routing::post(grpc))
+        .with_state(plugin.clone());
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
         served = axum::serve(listener, routes) => served?,
@@ -116,40 +123,68 @@ async fn grpc(
     let disk = VolumeRequest::decode(request).unwrap_or_default().volume_id;
     let answer = plugin.answer(&method, &disk, request).await;
     if !disk.is_empty() {
-        plugin.log(&format!("{method} {disk} {}", if answer.is_ok() { "ok" } else { "failed" }));
+        plugin.log(&format!(
+            "{method} {disk} {}",
+            if answer.is_ok() { "ok" } else { "failed" }
+        ));
     }
     if method == "ControllerUnpublishVolume" && answer.is_ok() {
-        let host = UnpublishRequest::decode(request).unwrap_or_default().node_id;
+        let host = UnpublishRequest::decode(request)
+            .unwrap_or_default()
+            .node_id;
         plugin.append(DETACHMENTS, &format!("{disk} {host}"));
     }
     let (frame, status, message) = match answer {
-        Ok(reply) => ([&[0], &(reply.len() as u32).to_be_bytes()[..], &reply].concat(), 0, String::new()),
+        Ok(reply) => (
+            [&[0], &(reply.len() as u32).to_be_bytes()[..], &reply].concat(),
+            0,
+            String::new(),
+        ),
         Err((status, message)) => (Vec::new(), status, message),
     };
     let mut trailers = HeaderMap::new();
     trailers.insert("grpc-status", status.into());
-    trailers.insert("grpc-message", crate::escape(&message).parse().expect("escaped"));
+    trailers.insert(
+        "grpc-message",
+        crate::escape(&message).parse().expect("escaped"),
+    );
     let body = Full::new(Bytes::from(frame)).with_trailers(async { Some(Ok(trailers)) });
     ([("content-type", "application/grpc")], Body::new(body))
 }
 
 impl Plugin {
-    async fn answer(&self, method: &str, disk: &str, request: &[u8]) -> Result<Vec<u8>, (u16, String)> {
+    async fn answer(
+        &self,
+        method: &str,
+        disk: &str,
+        request: &[u8],
+    ) -> Result<Vec<u8>, (u16, String)> {
         if method == "ValidateVolumeCapabilities" && !disk.starts_with("ext-") {
             return Err((NOT_FOUND, "no such disk".into()));
         }
-        for name in [format!("{}.{method}", self.id), format!("{}.{}.{method}", self.id, self.node)] {
+        for name in [
+            format!("{}.{method}", self.id),
+            format!("{}.{}.{method}", self.id, self.node),
+        ] {
             while let Ok(fault) = fs::read_to_string(self.folder.join(&name)) {
                 match &*fault {
                     "hang" => tokio::time::sleep(Duration::from_millis(200)).await,
                     "skip" => return Ok(Vec::new()),
-                    "refuse" => return Err((FAILED_PRECONDITION, format!("{disk} is attached to another host"))),
+                    "refuse" => {
+                        return Err((
+                            FAILED_PRECONDITION,
+                            format!("{disk} is attached to another host"),
+                        ));
+                    }
                     "needs-context"
-                        if PublishRequest::decode(request).is_ok_and(|it| !it.volume_context.is_empty()) =>
+                        if PublishRequest::decode(request)
+                            .is_ok_and(|it| !it.volume_context.is_empty()) =>
                     {
                         break;
                     }
-                    "needs-context" => return Err((INVALID_ARGUMENT, "a required field is missing".into())),
+                    "needs-context" => {
+                        return Err((INVALID_ARGUMENT, "a required field is missing".into()));
+                    }
                     _ => return Err((INTERNAL, format!("{method} failed in the storage backend"))),
                 }
             }
@@ -158,15 +193,31 @@ impl Plugin {
             let done = file_system.obey(method, request, &self.folder.join(DISKS), disk);
             done.map_err(|error| (INTERNAL, format!("{error:#}")))?;
         }
-        let (controller_service, publish_unpublish, list, stage_unstage, max_volumes) = (1, 2, 3, 1, 16);
+        let (controller_service, publish_unpublish, list, stage_unstage, max_volumes) =
+            (1, 2, 3, 1, 16);
         let (create_delete, expand) = (1, 9);
         let provisions = self.folder.join(format!("{}.provisions", self.id)).exists();
-        let size = || number(1, SizeRequest::decode(request).unwrap_or_default().range.unwrap_or_default().least);
+        let size = || {
+            number(
+                1,
+                SizeRequest::decode(request)
+                    .unwrap_or_default()
+                    .range
+                    .unwrap_or_default()
+                    .least,
+            )
+        };
         let listed = fs::read_to_string(self.folder.join(format!("{}.list", self.id)));
         let capability = |kind| nested(1, nested(1, number(1, kind)));
         Ok(match method {
-            "GetPluginInfo" => [nested(1, format!("{}.csi.example", self.id)), nested(2, "1.0.0")].concat(),
-            "GetPluginCapabilities" if self.services == "controller" => capability(controller_service),
+            "GetPluginInfo" => [
+                nested(1, format!("{}.csi.example", self.id)),
+                nested(2, "1.0.0"),
+            ]
+            .concat(),
+            "GetPluginCapabilities" if self.services == "controller" => {
+                capability(controller_service)
+            }
             "Probe" => nested(1, number(1, 1)),
             "ControllerGetCapabilities" => {
                 let kinds = [
@@ -175,7 +226,11 @@ impl Plugin {
                     (create_delete, provisions),
                     (expand, provisions),
                 ];
-                kinds.into_iter().filter(|(_, has)| *has).flat_map(|(kind, _)| capability(kind)).collect()
+                kinds
+                    .into_iter()
+                    .filter(|(_, has)| *has)
+                    .flat_map(|(kind, _)| capability(kind))
+                    .collect()
             }
             "CreateVolume" => nested(1, [size(), nested(2, format!("ext-{disk}"))].concat()),
             "ControllerExpandVolume" => size(),
@@ -191,22 +246,38 @@ impl Plugin {
     }
 
     fn append(&self, file: &str, line: &str) {
-        let log = File::options().create(true).append(true).open(self.folder.join(file));
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.folder.join(file));
         let _ = log.and_then(|mut log| log.write_all(format!("{line}\n").as_bytes()));
     }
 }
 
 /// One disk a page, so that a reader must follow the pages.
 fn page_of_disks(list: &str, request: &[u8]) -> Vec<u8> {
-    let at = ListRequest::decode(request).unwrap_or_default().starting_token.parse().unwrap_or(0);
-    let Some(line) = list.lines().nth(at) else { return Vec::new() };
+    let at = ListRequest::decode(request)
+        .unwrap_or_default()
+        .starting_token
+        .parse()
+        .unwrap_or(0);
+    let Some(line) = list.lines().nth(at) else {
+        return Vec::new();
+    };
     let (disk, trouble) = line.split_once(' ').unwrap_or((line, ""));
-    let condition = nested(2, [number(1, (!trouble.is_empty()).into()), nested(2, trouble)].concat());
+    let condition = nested(
+        2,
+        [number(1, (!trouble.is_empty()).into()), nested(2, trouble)].concat(),
+    );
     let entry = [
         nested(1, [number(1, 1 << 30), nested(2, disk)].concat()),
         nested(2, [nested(1, "host-1"), condition].concat()),
     ];
-    let next = if at + 1 < list.lines().count() { (at + 1).to_string() } else { String::new() };
+    let next = if at + 1 < list.lines().count() {
+        (at + 1).to_string()
+    } else {
+        String::new()
+    };
     [nested(1, entry.concat()), nested(2, next)].concat()
 }
 

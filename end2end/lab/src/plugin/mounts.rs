@@ -64,21 +64,35 @@ impl FileSystem {
     pub(super) fn obey(self, method: &str, request: &[u8], disks: &Path, disk: &str) -> Result<()> {
         match method {
             "NodeStageVolume" => {
-                let Stage { staging, volume_context } = Stage::decode(request)?;
-                let named =
-                    volume_context.get("file_system").and_then(|name| clap::ValueEnum::from_str(name, true).ok());
-                mount(&staged_at(staging, &volume_context), |at| named.unwrap_or(self).stage(&disks.join(disk), at))
+                let Stage {
+                    staging,
+                    volume_context,
+                } = Stage::decode(request)?;
+                let named = volume_context
+                    .get("file_system")
+                    .and_then(|name| clap::ValueEnum::from_str(name, true).ok());
+                mount(&staged_at(staging, &volume_context), |at| {
+                    named.unwrap_or(self).stage(&disks.join(disk), at)
+                })
             }
             "NodePublishVolume" => {
-                let Publish { staging, target, volume_context } = Publish::decode(request)?;
+                let Publish {
+                    staging,
+                    target,
+                    volume_context,
+                } = Publish::decode(request)?;
                 let staging = staged_at(staging, &volume_context);
-                mount(&target, |at| run(Command::new("mount").arg("--bind").arg(staging).arg(at)))
+                mount(&target, |at| {
+                    run(Command::new("mount").arg("--bind").arg(staging).arg(at))
+                })
             }
             "NodeUnpublishVolume" | "NodeUnstageVolume" => {
                 let path = PathBuf::from(Unmount::decode(request)?.path);
                 for point in mounts_at_and_below(&path).iter().rev() {
                     // It must not look at the mount itself, which may hang.
-                    run(Command::new("umount").args(["--no-canonicalize", "--internal-only"]).arg(point))?;
+                    run(Command::new("umount")
+                        .args(["--no-canonicalize", "--internal-only"])
+                        .arg(point))?;
                     // As in real drivers. It also ends the copies of the mount in other namespaces.
                     let _ = fs::remove_dir(point);
                 }
@@ -91,13 +105,21 @@ impl FileSystem {
     fn stage(self, disk: &Path, at: &Path) -> Result<()> {
         match self {
             Self::Ext4 | Self::Xfs => {
-                let (megabytes, options) =
-                    if let Self::Xfs = self { (300, "loop") } else { (32, "loop,errors=remount-ro") };
+                let (megabytes, options) = if let Self::Xfs = self {
+                    (300, "loop")
+                } else {
+                    (32, "loop,errors=remount-ro")
+                };
                 if let Ok(image) = File::create_new(disk) {
                     image.set_len(megabytes << 20)?;
-                    run(Command::new(format!("/sbin/mkfs.{self}")).arg("-q").arg(disk))?;
+                    run(Command::new(format!("/sbin/mkfs.{self}"))
+                        .arg("-q")
+                        .arg(disk))?;
                 }
-                run(Command::new("mount").args(["-o", options]).arg(disk).arg(at))?;
+                run(Command::new("mount")
+                    .args(["-o", options])
+                    .arg(disk)
+                    .arg(at))?;
             }
             Self::Fuse => {
                 fs::create_dir_all(disk)?;
@@ -115,7 +137,11 @@ impl FileSystem {
 fn mount(path: &str, mount: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     fs::create_dir_all(path)?;
     let path = fs::canonicalize(path)?;
-    if is_mounted(&path) { Ok(()) } else { mount(&path) }
+    if is_mounted(&path) {
+        Ok(())
+    } else {
+        mount(&path)
+    }
 }
 
 fn staged_at(staging: String, context: &HashMap<String, String>) -> String {
@@ -131,13 +157,22 @@ fn is_mounted(path: &Path) -> bool {
 
 /// By the mount table, because a dead FUSE mount answers nothing.
 fn mounts_at_and_below(path: &Path) -> Vec<PathBuf> {
-    let parent = path.parent().and_then(|parent| fs::canonicalize(parent).ok());
-    let path = parent.zip(path.file_name()).map(|(parent, name)| parent.join(name));
-    path.map(|path| crate::processes::mounts_below(&path)).unwrap_or_default()
+    let parent = path
+        .parent()
+        .and_then(|parent| fs::canonicalize(parent).ok());
+    let path = parent
+        .zip(path.file_name())
+        .map(|(parent, name)| parent.join(name));
+    path.map(|path| crate::processes::mounts_below(&path))
+        .unwrap_or_default()
 }
 
 fn run(command: &mut Command) -> Result<()> {
     let output = command.output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(())
 }

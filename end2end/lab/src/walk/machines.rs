@@ -26,19 +26,31 @@ struct Body {
 impl Machines {
     pub fn new(lab: &Cluster, hosts: &[Host], dashboard: &str) -> Result<Self> {
         let mut machines = HashMap::new();
-        for host in hosts.iter().filter(|_| rustix::process::geteuid().is_root()) {
+        for host in hosts
+            .iter()
+            .filter(|_| rustix::process::geteuid().is_root())
+        {
             machines.insert(host.name, lab.machine(host.name, &host.id)?);
         }
-        Ok(Self { dashboard: dashboard.into(), machines, probes: HashMap::new(), bodies: HashMap::new() })
+        Ok(Self {
+            dashboard: dashboard.into(),
+            machines,
+            probes: HashMap::new(),
+            bodies: HashMap::new(),
+        })
     }
 
     /// A host that Nomad has lost can still reach the dashboard.
     pub fn run_probes(&mut self, lab: &Cluster, hosts: &[Host]) -> Result<()> {
-        for host in hosts.iter().filter(|host| self.machines.contains_key(host.name)) {
+        for host in hosts
+            .iter()
+            .filter(|host| self.machines.contains_key(host.name))
+        {
             if host.probe != Some(true) || !host.has_power {
                 self.probes.remove(host.name);
             } else if !self.probes.contains_key(host.name) {
-                self.probes.insert(host.name, lab.start_probe(host.name, &self.dashboard, &[])?);
+                self.probes
+                    .insert(host.name, lab.start_probe(host.name, &self.dashboard, &[])?);
             }
         }
         Ok(())
@@ -48,20 +60,35 @@ impl Machines {
     pub fn follow(&mut self, tasks: &[Task]) -> Result<()> {
         for (id, body) in &mut self.bodies {
             let task = tasks.iter().find(|task| task.id() == id);
-            body.process.take_if(|_| !task.is_some_and(|task| task.runs));
+            body.process
+                .take_if(|_| !task.is_some_and(|task| task.runs));
             // A task that still runs keeps its file system, with no mount to show for it.
-            if let Some(point) = body.point.take_if(|_| !task.is_some_and(Task::is_in_mount_table)) {
+            if let Some(point) = body
+                .point
+                .take_if(|_| !task.is_some_and(Task::is_in_mount_table))
+            {
                 self.machines[body.host].run("umount -l $1; rmdir $1", &[&point])?;
             }
         }
         for task in tasks.iter().filter(|task| task.runs) {
-            let Some(machine) = self.machines.get(task.host).filter(|_| !self.bodies.contains_key(task.id())) else {
+            let Some(machine) = self
+                .machines
+                .get(task.host)
+                .filter(|_| !self.bodies.contains_key(task.id()))
+            else {
                 continue;
             };
             // Each host has its own image of a disk, because two real hosts would not share a kernel's file system.
-            let (image, point) = (machine.image(&task.disk, "ext4")?, machine.point(task.id(), task.volume())?);
+            let (image, point) = (
+                machine.image(&task.disk, "ext4")?,
+                machine.point(task.id(), task.volume())?,
+            );
             machine.run("mount -o loop $1 $2", &[&image, &point])?;
-            let body = Body { host: task.host, process: Some(machine.hold(&point)?), point: Some(point) };
+            let body = Body {
+                host: task.host,
+                process: Some(machine.hold(&point)?),
+                point: Some(point),
+            };
             self.bodies.insert(task.id().into(), body);
         }
         Ok(())

@@ -40,20 +40,31 @@ pub struct Walks {
 
 impl Walks {
     pub fn run(self) -> Result<()> {
-        let (seeds, total) = (Mutex::new(self.seed..self.seed + self.walks), Mutex::new(Tally::new()));
+        let (seeds, total) = (
+            Mutex::new(self.seed..self.seed + self.walks),
+            Mutex::new(Tally::new()),
+        );
         let next_seed = || seeds.lock().unwrap().next();
         let work = || {
             while let Some(seed) = next_seed() {
-                let walked = walk(seed, self.moves, &self.only).inspect_err(|error| println!("{error:#}\n"));
+                let walked =
+                    walk(seed, self.moves, &self.only).inspect_err(|error| println!("{error:#}\n"));
                 let tally = walked.unwrap_or_else(|_| [("walks that failed".into(), 1)].into());
                 let mut total = total.lock().unwrap();
-                tally.into_iter().for_each(|(what, times)| *total.entry(what).or_default() += times);
+                tally
+                    .into_iter()
+                    .for_each(|(what, times)| *total.entry(what).or_default() += times);
             }
         };
         std::thread::scope(|threads| (0..self.at_once).for_each(|_| drop(threads.spawn(work))));
         let total = total.into_inner().unwrap();
-        total.iter().for_each(|(what, times)| println!("{times:6} {what}"));
-        ensure!(!total.contains_key("walks that failed"), "not every walk passed");
+        total
+            .iter()
+            .for_each(|(what, times)| println!("{times:6} {what}"));
+        ensure!(
+            !total.contains_key("walks that failed"),
+            "not every walk passed"
+        );
         Ok(())
     }
 }
@@ -61,14 +72,21 @@ impl Walks {
 /// The error has the seed and the moves. With no numbers in `only`, it makes them all.
 pub fn walk(seed: u64, length: usize, only: &[usize]) -> Result<Tally> {
     let mut stage = Stage::set(seed).with_context(|| format!("seed {seed} could not begin"))?;
-    let mut chosen = (1..).zip(moves::of_seed(seed, length)).filter(|(it, _)| only.is_empty() || only.contains(it));
+    let mut chosen = (1..)
+        .zip(moves::of_seed(seed, length))
+        .filter(|(it, _)| only.is_empty() || only.contains(it));
     let walked = chosen.try_for_each(|(number, step)| {
         stage.story.push(format!("{number}. {step:?}"));
         stage.make(&step)?;
         stage.check()
     });
     let healed = walked.and_then(|()| stage.heal());
-    healed.with_context(|| format!("{}\n`lab walk --seed {seed} --moves {length}` FAILED", stage.story.join("\n")))?;
+    healed.with_context(|| {
+        format!(
+            "{}\n`lab walk --seed {seed} --moves {length}` FAILED",
+            stage.story.join("\n")
+        )
+    })?;
     stage.count("walks that passed");
     Ok(stage.tally)
 }

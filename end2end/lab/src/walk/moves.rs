@@ -112,42 +112,78 @@ pub fn of_seed(seed: u64, length: usize) -> Vec<Move> {
         if let Some(&Move::CutOff(host)) = moves.last()
             && dice.one_in(2)
         {
-            moves.push(Move::UnmountByHand { host, ends_tasks: dice.one_in(2) });
+            moves.push(Move::UnmountByHand {
+                host,
+                ends_tasks: dice.one_in(2),
+            });
             continue;
         }
         // A dead claim lasts only until the next write to any volume, so a plan meets one only if it comes at once.
         let may_leave_one = matches!(
             moves.last(),
-            Some(Move::CutOff(_) | Move::PowerOff(_) | Move::UnmountByHand { .. } | Move::Stop { .. })
+            Some(
+                Move::CutOff(_)
+                    | Move::PowerOff(_)
+                    | Move::UnmountByHand { .. }
+                    | Move::Stop { .. }
+            )
         );
-        moves.push(if may_leave_one && dice.one_in(2) { act(&mut dice) } else { next(&mut dice) });
+        moves.push(if may_leave_one && dice.one_in(2) {
+            act(&mut dice)
+        } else {
+            next(&mut dice)
+        });
     }
     moves
 }
 
 fn act(dice: &mut Dice) -> Move {
-    Move::Act { seed: dice.below(usize::MAX) as u64 }
+    Move::Act {
+        seed: dice.below(usize::MAX) as u64,
+    }
 }
 
 fn next(dice: &mut Dice) -> Move {
     let (host, job, volume) = (dice.pick(&HOSTS), dice.pick(&JOBS), dice.pick(&VOLUMES));
     match dice.below(92) {
-        0..14 => Move::Deploy { job, volume, on: dice.one_in(3).then_some(host), asks_to_share: dice.one_in(10) },
-        14..22 => Move::Stop { job, purge: dice.one_in(2), tasks_hang: dice.one_in(2) },
+        0..14 => Move::Deploy {
+            job,
+            volume,
+            on: dice.one_in(3).then_some(host),
+            asks_to_share: dice.one_in(10),
+        },
+        14..22 => Move::Stop {
+            job,
+            purge: dice.one_in(2),
+            tasks_hang: dice.one_in(2),
+        },
         22..25 => Move::HangingTasksEnd,
         25..31 => Move::CutOff(host),
         31..33 => Move::PowerOff(host),
         33..43 => Move::Return(host),
         43..45 => Move::PluginFails(host),
         45..48 => Move::PluginsHeal,
-        48..53 => Move::Register { volume, disk: dice.pick(&DISKS) },
+        48..53 => Move::Register {
+            volume,
+            disk: dice.pick(&DISKS),
+        },
         53..54 => Move::Deregister(volume),
         54..58 => Move::WakeReaper,
         58..60 => Move::CollectGarbage,
-        60..61 => Move::Drain { host, forced: dice.one_in(2) },
+        60..61 => Move::Drain {
+            host,
+            forced: dice.one_in(2),
+        },
         61..64 => Move::Enable(host),
-        64..66 => Move::Controller(dice.pick(&[Controller::FailsToDetach, Controller::Stops, Controller::Heals])),
-        66..70 => Move::Probe { host, runs: !dice.one_in(3) },
+        64..66 => Move::Controller(dice.pick(&[
+            Controller::FailsToDetach,
+            Controller::Stops,
+            Controller::Heals,
+        ])),
+        66..70 => Move::Probe {
+            host,
+            runs: !dice.one_in(3),
+        },
         70..74 => {
             use Errors::*;
             let all = [
@@ -163,7 +199,9 @@ fn next(dice: &mut Dice) -> Move {
             Move::Errors(dice.pick(&all))
         }
         74..75 => Move::Election,
-        75..78 => Move::KillCsiwatch { moves: dice.below(5) },
+        75..78 => Move::KillCsiwatch {
+            moves: dice.below(5),
+        },
         _ => act(dice),
     }
 }

@@ -36,20 +36,51 @@ impl Stage {
         let has_controller = seed.is_multiple_of(3) && rustix::process::geteuid().is_root();
         let lab = Cluster::start(Options {
             servers: if seed.is_multiple_of(4) { 3 } else { 1 },
-            clients: has_controller.then(|| CONTROLLER_HOST.into()).into_iter().collect(),
+            clients: has_controller
+                .then(|| CONTROLLER_HOST.into())
+                .into_iter()
+                .collect(),
             keeps_dead_claims: true,
             server: json!({"server": {"heartbeat_grace": "24h", "failover_heartbeat_ttl": "24h"}}),
             ..Options::default()
         })?;
-        let proxies = lab.server_urls().iter().map(|url| Proxy::start(url)).collect::<Result<Vec<_>>>()?;
-        let addresses = proxies.iter().map(|proxy| &*proxy.url).collect::<Vec<_>>().join(",");
-        let csiwatch =
-            Csiwatch::start(&["serve"], &[("NOMAD_ADDR", &addresses), ("CSIWATCH_PROBE_SECRET", PROBE_SECRET)])?;
+        let proxies = lab
+            .server_urls()
+            .iter()
+            .map(|url| Proxy::start(url))
+            .collect::<Result<Vec<_>>>()?;
+        let addresses = proxies
+            .iter()
+            .map(|proxy| &*proxy.url)
+            .collect::<Vec<_>>()
+            .join(",");
+        let csiwatch = Csiwatch::start(
+            &["serve"],
+            &[
+                ("NOMAD_ADDR", &addresses),
+                ("CSIWATCH_PROBE_SECRET", PROBE_SECRET),
+            ],
+        )?;
         let mut hosts = Hosts::join(&lab, &HOSTS, &csiwatch.api.url)?;
-        hosts.all.iter_mut().for_each(|host| host.probe = (!seed.is_multiple_of(2)).then_some(true));
+        hosts
+            .all
+            .iter_mut()
+            .for_each(|host| host.probe = (!seed.is_multiple_of(2)).then_some(true));
         let (errors, away, story, tally) = ((Errors::None, 0), None, Vec::new(), Tally::new());
-        let mut stage = Self { csiwatch, proxies, lab, hosts, has_controller, errors, away, story, tally };
-        stage.lab.submit(&Job::plugin(PLUGIN_JOB, PLUGIN, "node").on("^n"))?;
+        let mut stage = Self {
+            csiwatch,
+            proxies,
+            lab,
+            hosts,
+            has_controller,
+            errors,
+            away,
+            story,
+            tally,
+        };
+        stage
+            .lab
+            .submit(&Job::plugin(PLUGIN_JOB, PLUGIN, "node").on("^n"))?;
         stage.hosts.settle(&stage.lab)?;
         if has_controller {
             stage.lab.run(&controller())?;
@@ -71,7 +102,10 @@ impl Stage {
     }
 
     pub fn items(&self, route: &str) -> Result<Vec<Value>> {
-        let page = self.csiwatch.api.get(&format!("/api/v1/{route}?per_page=1000"))?;
+        let page = self
+            .csiwatch
+            .api
+            .get(&format!("/api/v1/{route}?per_page=1000"))?;
         Ok(page["items"].as_array().cloned().unwrap_or_default())
     }
 }

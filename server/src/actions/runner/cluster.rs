@@ -11,7 +11,10 @@ pub trait Cluster: Send + Sync {
     fn read_afresh(&self) -> impl Future<Output = Result<Arc<Report>, Error>> + Send;
 
     /// Unlike a report's, its spec is not masked.
-    fn read_volume(&self, volume: &Ref) -> impl Future<Output = Result<Option<wire::Volume>, Error>> + Send;
+    fn read_volume(
+        &self,
+        volume: &Ref,
+    ) -> impl Future<Output = Result<Option<wire::Volume>, Error>> + Send;
 
     fn write(&self, request: &Request) -> impl Future<Output = Result<u16, Error>> + Send;
 }

@@ -21,12 +21,21 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(run: Run, store: Store, publisher: Arc<Publisher>) -> Self {
-        Self { run, store, publisher, on_cancel: OnCancel::default(), cancelled_at: None }
+        Self {
+            run,
+            store,
+            publisher,
+            on_cancel: OnCancel::default(),
+            cancelled_at: None,
+        }
     }
 
     pub async fn record(&self) -> Result<(), store::Error> {
         let run = self.run.clone();
-        self.store.with(move |folder| folder.record(&run)).await.inspect(|()| self.publisher.announce_change())
+        self.store
+            .with(move |folder| folder.record(&run))
+            .await
+            .inspect(|()| self.publisher.announce_change())
     }
 
     pub(super) async fn note(
@@ -46,7 +55,10 @@ impl Journal {
     pub(super) async fn hear_cancel(&mut self) -> Result<(), store::Error> {
         if self.cancelled_at.is_none() {
             let id = self.run.id.clone();
-            self.run.cancelled_by = self.store.with(move |folder| folder.cancelled_by(&id)).await?;
+            self.run.cancelled_by = self
+                .store
+                .with(move |folder| folder.cancelled_by(&id))
+                .await?;
             if self.run.cancelled_by.is_some() {
                 self.cancelled_at = Some(Instant::now());
                 self.record().await?;
@@ -57,7 +69,9 @@ impl Journal {
 
     pub(super) async fn check_cancel(&mut self) -> Result<(), Halt> {
         self.hear_cancel().await?;
-        let is_due = self.cancelled_at.is_some_and(|at| at.elapsed() >= self.on_cancel.patience(self.run.committed));
+        let is_due = self
+            .cancelled_at
+            .is_some_and(|at| at.elapsed() >= self.on_cancel.patience(self.run.committed));
         if is_due { Err(Halt::Cancelled) } else { Ok(()) }
     }
 }

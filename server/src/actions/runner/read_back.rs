@@ -58,7 +58,9 @@ pub async fn read_back(
         };
         let detail = match progress {
             Progress::Met(seen) => return Ok(seen),
-            Progress::Settling(hold, seen) if fresh && settled(settling_since, hold) => return Ok(seen),
+            Progress::Settling(hold, seen) if fresh && settled(settling_since, hold) => {
+                return Ok(seen);
+            }
             Progress::Settling(hold, seen) => {
                 settling_since.get_or_insert_with(Instant::now);
                 seen.then(format!(" Watching for {} that it stays so.", span(hold)))
@@ -67,14 +69,18 @@ pub async fn read_back(
             Progress::Missed(why) if was_missed => return Err(Halt::Failed(why)),
             Progress::Missed(why) => why,
             Progress::Waiting(left) if overdue => {
-                return Err(Halt::Failed(Sentence::from(format!("After {}: ", span(patience))).then(left)));
+                return Err(Halt::Failed(
+                    Sentence::from(format!("After {}: ", span(patience))).then(left),
+                ));
             }
             Progress::Waiting(left) => {
                 settling_since = None;
                 left
             }
         };
-        journal.note(number, StepState::Running, Some(detail)).await?;
+        journal
+            .note(number, StepState::Running, Some(detail))
+            .await?;
         journal.check_cancel().await?;
         let _ = timeout(POLL, reports.changed()).await;
     }

@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use domain::diagnosis::Remedy;
-use domain::plans::{self, Call, Goal, Guard, Intent, Run, RunState, Step, StepRun, StepState, StepWork};
+use domain::plans::{
+    self, Call, Goal, Guard, Intent, Run, RunState, Step, StepRun, StepState, StepWork,
+};
 use domain::snapshot::Snapshot;
 use domain::{Access, Facts, Key, Memory, Ref, Report};
 use jiff::SignedDuration;
@@ -49,7 +51,9 @@ impl Cluster for &Scripted {
     async fn read_afresh(&self) -> Result<Arc<Report>, Error> {
         let facts = self.facts.lock().unwrap().clone();
         let now = facts.observed_at;
-        Ok(domain::derive(facts.into(), &Memory::default(), now, GRACE).0.into())
+        Ok(domain::derive(facts.into(), &Memory::default(), now, GRACE)
+            .0
+            .into())
     }
 
     async fn read_volume(&self, _: &Ref) -> Result<Option<wire::Volume>, Error> {
@@ -57,23 +61,63 @@ impl Cluster for &Scripted {
     }
 
     async fn write(&self, request: &Request) -> Result<u16, Error> {
-        let logged = self.store.with(|folder| folder.run(ID)).await.unwrap().unwrap();
-        let last = logged.progress.iter().flat_map(|step| &step.calls).last().expect("it is logged before it is sent");
+        let logged = self
+            .store
+            .with(|folder| folder.run(ID))
+            .await
+            .unwrap()
+            .unwrap();
+        let last = logged
+            .progress
+            .iter()
+            .flat_map(|step| &step.calls)
+            .last()
+            .expect("it is logged before it is sent");
         assert_eq!((&last.call, &last.answer), (&request.to_string(), &None));
-        let fate = self.fates.lock().unwrap().pop_front().expect("a call too many");
-        if ![Fate::HasNoEffect, Fate::Refused, Fate::CallLost, Fate::CancelledAndSlow].contains(&fate) {
+        let fate = self
+            .fates
+            .lock()
+            .unwrap()
+            .pop_front()
+            .expect("a call too many");
+        if ![
+            Fate::HasNoEffect,
+            Fate::Refused,
+            Fate::CallLost,
+            Fate::CancelledAndSlow,
+        ]
+        .contains(&fate)
+        {
             let eligible = request.body.as_ref().unwrap()["Eligibility"] == "eligible";
-            self.facts.lock().unwrap().nodes.values_mut().for_each(|node| Arc::make_mut(node).eligible = eligible);
+            self.facts
+                .lock()
+                .unwrap()
+                .nodes
+                .values_mut()
+                .for_each(|node| Arc::make_mut(node).eligible = eligible);
         }
         match fate {
-            Fate::Refused => return Err(Error::Refused { status: 403, message: "Permission denied".into() }),
+            Fate::Refused => {
+                return Err(Error::Refused {
+                    status: 403,
+                    message: "Permission denied".into(),
+                });
+            }
             Fate::AnswerLost | Fate::CallLost => return Err(Error::Timeout),
             Fate::Cancelled | Fate::CancelledAndSlow => {
-                assert!(self.store.with(|folder| folder.request_cancel(ID, "Ana")).await.unwrap())
+                assert!(
+                    self.store
+                        .with(|folder| folder.request_cancel(ID, "Ana"))
+                        .await
+                        .unwrap()
+                )
             }
             Fate::LogFails => {
                 let refuse = "CREATE TRIGGER full BEFORE UPDATE ON audit BEGIN SELECT RAISE(FAIL, 'full'); END";
-                rusqlite::Connection::open(self.path.join("csiwatch.db")).unwrap().execute_batch(refuse).unwrap();
+                rusqlite::Connection::open(self.path.join("csiwatch.db"))
+                    .unwrap()
+                    .execute_batch(refuse)
+                    .unwrap();
             }
             Fate::Works | Fate::HasNoEffect => {}
         }
@@ -82,18 +126,42 @@ impl Cluster for &Scripted {
 }
 
 fn demo() -> Facts {
-    let mut facts = Snapshot::parse(include_str!("../../../demo.json")).unwrap().facts;
-    facts.nodes.values_mut().for_each(|node| Arc::make_mut(node).eligible = true);
+    let mut facts = Snapshot::parse(include_str!("../../../demo.json"))
+        .unwrap()
+        .facts;
+    facts
+        .nodes
+        .values_mut()
+        .for_each(|node| Arc::make_mut(node).eligible = true);
     facts
 }
 
 fn node() -> Ref {
-    demo().nodes.values().find(|node| node.name == "store-1").unwrap().to_ref()
+    demo()
+        .nodes
+        .values()
+        .find(|node| node.name == "store-1")
+        .unwrap()
+        .to_ref()
 }
 
 fn set_eligible(eligible: bool) -> StepWork {
-    let (call, goal) = (Call::SetEligible { node: node(), eligible }, Goal::Eligible { node: node(), eligible });
-    StepWork { call: Some(call), goal: Some(goal), patience: SignedDuration::from_secs(2), ..StepWork::default() }
+    let (call, goal) = (
+        Call::SetEligible {
+            node: node(),
+            eligible,
+        },
+        Goal::Eligible {
+            node: node(),
+            eligible,
+        },
+    );
+    StepWork {
+        call: Some(call),
+        goal: Some(goal),
+        patience: SignedDuration::from_secs(2),
+        ..StepWork::default()
+    }
 }
 
 /// Runs the steps, expects exactly one call for each fate, and returns the entry in the audit log.
@@ -101,21 +169,50 @@ async fn run(steps: impl IntoIterator<Item = StepWork>, fates: &[Fate]) -> Run {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path(), DataFolder::open).await.unwrap();
     let fates = Mutex::new(fates.iter().copied().collect());
-    let cluster = &Scripted { facts: demo().into(), fates, store: store.clone(), path: folder.path().into() };
+    let cluster = &Scripted {
+        facts: demo().into(),
+        fates,
+        store: store.clone(),
+        path: folder.path().into(),
+    };
     let report = cluster.read_afresh().await.unwrap();
-    let mut plan = plans::plan(&report, &Intent::EnableNode { node: node(), follow: false }, &Access::Everything);
-    let step = |work| Step { text: "A step".into(), call: None, command: None, object: None, work };
+    let mut plan = plans::plan(
+        &report,
+        &Intent::EnableNode {
+            node: node(),
+            follow: false,
+        },
+        &Access::Everything,
+    );
+    let step = |work| Step {
+        text: "A step".into(),
+        call: None,
+        command: None,
+        object: None,
+        work,
+    };
     plan.steps = steps.into_iter().map(step).collect();
-    let run =
-        Run { state: RunState::Running, ..Run::new(ID.into(), plan, "us".into(), None, report.facts.observed_at) };
+    let run = Run {
+        state: RunState::Running,
+        ..Run::new(ID.into(), plan, "us".into(), None, report.facts.observed_at)
+    };
     let journal = Journal::new(
         run,
         store.clone(),
         Publisher::of_recording(Snapshot::new(demo(), Memory::default(), Vec::new()), GRACE).into(),
     );
     journal.record().await.unwrap();
-    let (alive, gate) = (store.with(|folder| folder.try_lock(ID)).await.unwrap().unwrap(), store.gate().await.unwrap());
-    Runner::new(cluster, journal, RestoreSecrets::default(), report, gate).run(alive).await;
+    let (alive, gate) = (
+        store
+            .with(|folder| folder.try_lock(ID))
+            .await
+            .unwrap()
+            .unwrap(),
+        store.gate().await.unwrap(),
+    );
+    Runner::new(cluster, journal, RestoreSecrets::default(), report, gate)
+        .run(alive)
+        .await;
     assert!(cluster.fates.lock().unwrap().is_empty(), "a call too few");
     store.gate().await.unwrap();
     store.with(|folder| folder.run(ID)).await.unwrap().unwrap()
@@ -123,7 +220,11 @@ async fn run(steps: impl IntoIterator<Item = StepWork>, fates: &[Fate]) -> Run {
 
 #[track_caller]
 fn assert_ended(run: &Run, state: RunState, steps: &[StepState], words: &str) {
-    let seen: Vec<_> = run.progress.iter().map(|StepRun { state, .. }| *state).collect();
+    let seen: Vec<_> = run
+        .progress
+        .iter()
+        .map(|StepRun { state, .. }| *state)
+        .collect();
     let outcome = run.outcome.clone().unwrap_or_default();
     assert_eq!((run.state, &seen[..]), (state, steps), "{outcome}");
     assert!(outcome.text().contains(words), "{outcome}");
@@ -132,36 +233,109 @@ fn assert_ended(run: &Run, state: RunState, steps: &[StepState], words: &str) {
 #[tokio::test(start_paused = true)]
 async fn a_call_counts_only_when_its_effect_is_read_back_and_is_never_sent_twice() {
     for (fate, state, step, words) in [
-        (Fate::Works, RunState::Succeeded, StepState::Done, "store-1 is ineligible."),
-        (Fate::HasNoEffect, RunState::Failed, StepState::Failed, "After 2 s: store-1 is eligible."),
-        (Fate::Refused, RunState::Failed, StepState::Failed, "Nomad answered 403"),
-        (Fate::AnswerLost, RunState::Succeeded, StepState::Done, "store-1 is ineligible."),
-        (Fate::CallLost, RunState::Failed, StepState::Failed, "no proper answer"),
+        (
+            Fate::Works,
+            RunState::Succeeded,
+            StepState::Done,
+            "store-1 is ineligible.",
+        ),
+        (
+            Fate::HasNoEffect,
+            RunState::Failed,
+            StepState::Failed,
+            "After 2 s: store-1 is eligible.",
+        ),
+        (
+            Fate::Refused,
+            RunState::Failed,
+            StepState::Failed,
+            "Nomad answered 403",
+        ),
+        (
+            Fate::AnswerLost,
+            RunState::Succeeded,
+            StepState::Done,
+            "store-1 is ineligible.",
+        ),
+        (
+            Fate::CallLost,
+            RunState::Failed,
+            StepState::Failed,
+            "no proper answer",
+        ),
     ] {
-        assert_ended(&run([set_eligible(false)], &[fate]).await, state, &[step], words);
+        assert_ended(
+            &run([set_eligible(false)], &[fate]).await,
+            state,
+            &[step],
+            words,
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_guard_that_objects_ends_the_action_even_at_an_optional_step() {
-    let guard = Some(Guard::PluginsUnneeded { node: node(), excused: Default::default() });
-    let guarded = StepWork { guard, optional: true, ..set_eligible(true) };
-    let ended = run([set_eligible(false), guarded, set_eligible(true)], &[Fate::Works]).await;
-    assert_ended(&ended, RunState::Failed, &[StepState::Done, StepState::Failed, StepState::Skipped], "still claimed");
+    let guard = Some(Guard::PluginsUnneeded {
+        node: node(),
+        excused: Default::default(),
+    });
+    let guarded = StepWork {
+        guard,
+        optional: true,
+        ..set_eligible(true)
+    };
+    let ended = run(
+        [set_eligible(false), guarded, set_eligible(true)],
+        &[Fate::Works],
+    )
+    .await;
+    assert_ended(
+        &ended,
+        RunState::Failed,
+        &[StepState::Done, StepState::Failed, StepState::Skipped],
+        "still claimed",
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_optional_step_may_fail() {
-    let steps = [StepWork { optional: true, ..set_eligible(false) }, set_eligible(false)];
+    let steps = [
+        StepWork {
+            optional: true,
+            ..set_eligible(false)
+        },
+        set_eligible(false),
+    ];
     let ended = run(steps, &[Fate::Refused, Fate::Works]).await;
-    assert_ended(&ended, RunState::Succeeded, &[StepState::FailedButOptional, StepState::Done], "is ineligible");
+    assert_ended(
+        &ended,
+        RunState::Succeeded,
+        &[StepState::FailedButOptional, StepState::Done],
+        "is ineligible",
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn after_a_cancel_only_what_has_something_to_clean_up_is_sent() {
-    let clean_up = || StepWork { cleans_up: true, ..set_eligible(true) };
-    let steps = [StepWork { prepares: true, ..set_eligible(false) }, set_eligible(false), clean_up(), clean_up()];
-    let states = [StepState::Done, StepState::Interrupted, StepState::Done, StepState::Skipped];
+    let clean_up = || StepWork {
+        cleans_up: true,
+        ..set_eligible(true)
+    };
+    let steps = [
+        StepWork {
+            prepares: true,
+            ..set_eligible(false)
+        },
+        set_eligible(false),
+        clean_up(),
+        clean_up(),
+    ];
+    let states = [
+        StepState::Done,
+        StepState::Interrupted,
+        StepState::Done,
+        StepState::Skipped,
+    ];
     assert_ended(
         &run(steps, &[Fate::Cancelled, Fate::Works]).await,
         RunState::Cancelled,
@@ -174,40 +348,87 @@ async fn after_a_cancel_only_what_has_something_to_clean_up_is_sent() {
 async fn what_nomad_already_has_is_never_logged_as_cancelled() {
     use StepState::*;
     let steps = || {
-        let slow = StepWork { patience: SignedDuration::from_mins(10), ..set_eligible(false) };
+        let slow = StepWork {
+            patience: SignedDuration::from_mins(10),
+            ..set_eligible(false)
+        };
         let advice = vec![Remedy::advice("Do it yourself.")];
         [
-            StepWork { retreat: slow.call.clone().zip(slow.goal.clone()), ..slow },
-            StepWork { optional: true, advice, ..set_eligible(true) },
+            StepWork {
+                retreat: slow.call.clone().zip(slow.goal.clone()),
+                ..slow
+            },
+            StepWork {
+                optional: true,
+                advice,
+                ..set_eligible(true)
+            },
         ]
     };
     let done = run(steps(), &[Fate::Cancelled]).await;
-    assert_ended(&done, RunState::Succeeded, &[Done, Skipped], "is ineligible. The cancel by Ana came too late");
+    assert_ended(
+        &done,
+        RunState::Succeeded,
+        &[Done, Skipped],
+        "is ineligible. The cancel by Ana came too late",
+    );
     assert_eq!(done.next, [Remedy::advice("Do it yourself.")]);
     let unwatched = run(steps(), &[Fate::CancelledAndSlow]).await;
-    assert_ended(&unwatched, RunState::Interrupted, &[Interrupted, Skipped], "Nomad had the call already");
+    assert_ended(
+        &unwatched,
+        RunState::Interrupted,
+        &[Interrupted, Skipped],
+        "Nomad had the call already",
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_step_that_fails_retreats_and_says_whether_that_worked() {
-    for (fate, words) in
-        [(Fate::Works, "store-1 is ineligible."), (Fate::Refused, "Run: nomad node eligibility -disable")]
-    {
+    for (fate, words) in [
+        (Fate::Works, "store-1 is ineligible."),
+        (Fate::Refused, "Run: nomad node eligibility -disable"),
+    ] {
         let back = set_eligible(false);
-        let step = StepWork { retreat: back.call.zip(back.goal), prepares: true, ..set_eligible(false) };
-        assert_ended(&run([step], &[Fate::HasNoEffect, fate]).await, RunState::Failed, &[StepState::Failed], words);
+        let step = StepWork {
+            retreat: back.call.zip(back.goal),
+            prepares: true,
+            ..set_eligible(false)
+        };
+        assert_ended(
+            &run([step], &[Fate::HasNoEffect, fate]).await,
+            RunState::Failed,
+            &[StepState::Failed],
+            words,
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_volume_that_cannot_be_saved_as_it_was_checked_is_not_deregistered() {
-    let step = StepWork { save: Some(Ref::volume(&Key::new("default", "pg-data"))), ..set_eligible(false) };
-    assert_ended(&run([step], &[]).await, RunState::Failed, &[StepState::Failed], "changed a moment ago");
+    let step = StepWork {
+        save: Some(Ref::volume(&Key::new("default", "pg-data"))),
+        ..set_eligible(false)
+    };
+    assert_ended(
+        &run([step], &[]).await,
+        RunState::Failed,
+        &[StepState::Failed],
+        "changed a moment ago",
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn nothing_more_is_sent_once_the_audit_log_fails() {
-    let steps = [set_eligible(false), StepWork { cleans_up: true, ..set_eligible(true) }];
+    let steps = [
+        set_eligible(false),
+        StepWork {
+            cleans_up: true,
+            ..set_eligible(true)
+        },
+    ];
     let logged = run(steps, &[Fate::LogFails]).await;
-    assert_eq!((logged.state, &logged.progress[0].calls[0].answer), (RunState::Running, &None));
+    assert_eq!(
+        (logged.state, &logged.progress[0].calls[0].answer),
+        (RunState::Running, &None)
+    );
 }

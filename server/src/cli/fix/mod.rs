@@ -93,8 +93,14 @@ impl Fix {
         let mut sitting = Sitting::default();
         let result = self.take_action(&mut sitting).await;
         if self.json {
-            let mut output = sitting.run.map_or(serde_json::json!({}), |run| serde_json::json!(run));
-            output["error"] = result.as_ref().err().map(|error| format!("{error:#}")).into();
+            let mut output = sitting
+                .run
+                .map_or(serde_json::json!({}), |run| serde_json::json!(run));
+            output["error"] = result
+                .as_ref()
+                .err()
+                .map(|error| format!("{error:#}"))
+                .into();
             paint::print(output);
         }
         result.map(|()| ExitCode::SUCCESS)
@@ -107,7 +113,9 @@ impl Fix {
         let mut remote = Remote::new(dashboard);
         let result = self.carry_out(&mut remote, sitting).await;
         let was_cut_short = result.as_ref().is_err_and(|error| error.is::<Lost>())
-            || sitting.run.as_ref().is_some_and(|run| run.state == RunState::Interrupted && run.cancelled_by.is_none());
+            || sitting.run.as_ref().is_some_and(|run| {
+                run.state == RunState::Interrupted && run.cancelled_by.is_none()
+            });
         if self.action != Action::DrainNode || !was_cut_short || sitting.is_cancelled {
             return result;
         }
@@ -117,14 +125,19 @@ impl Fix {
             return self.carry_on(&mut remote, sitting).await;
         }
         self.say("\nThe dashboard has gone in the middle of the drain, so this command plans the rest of it.\n");
-        self.carry_on(&mut self.here(Some(remote.memory)).await?, sitting).await
+        self.carry_on(&mut self.here(Some(remote.memory)).await?, sitting)
+            .await
     }
 
     /// Nomad goes on draining meanwhile, so a claim can go between the new plan and its start, which refuses that plan.
     async fn carry_on(&self, doer: &mut impl Doer, sitting: &mut Sitting) -> anyhow::Result<()> {
         for _ in 1..MOST_PLANS {
             let result = self.carry_out(doer, sitting).await;
-            if sitting.run.as_ref().is_none_or(|run| run.state != RunState::Refused) {
+            if sitting
+                .run
+                .as_ref()
+                .is_none_or(|run| run.state != RunState::Refused)
+            {
                 return result;
             }
         }
@@ -132,21 +145,40 @@ impl Fix {
     }
 
     async fn here(&self, handed_over: Option<Memory>) -> anyhow::Result<Here> {
-        Here::open(self.connection.client()?, self.data_dir.as_deref(), self.grace.period(), handed_over).await
+        Here::open(
+            self.connection.client()?,
+            self.data_dir.as_deref(),
+            self.grace.period(),
+            handed_over,
+        )
+        .await
     }
 
     /// Succeeds only when the effect was read back, or a dry run's plan is allowed.
     async fn carry_out(&self, doer: &mut impl Doer, sitting: &mut Sitting) -> anyhow::Result<()> {
-        let (secrets, mount_flags) =
-            (read(&self.secrets_file, "the secrets file")?, read(&self.mount_flags_file, "the mount flags file")?);
+        let (secrets, mount_flags) = (
+            read(&self.secrets_file, "the secrets file")?,
+            read(&self.mount_flags_file, "the mount flags file")?,
+        );
         let restore = RestoreSecrets::from_text(&secrets, &mount_flags)?;
-        let signature =
-            Signature::new(self.name.as_deref().unwrap_or_default(), self.reason.as_deref().unwrap_or_default())?;
+        let signature = Signature::new(
+            self.name.as_deref().unwrap_or_default(),
+            self.reason.as_deref().unwrap_or_default(),
+        )?;
         // The rest of an action is on exactly the same target.
-        let id = sitting.run.as_ref().map_or(self.id.clone(), |run| run.plan.target.id.to_string());
+        let id = sitting
+            .run
+            .as_ref()
+            .map_or(self.id.clone(), |run| run.plan.target.id.to_string());
         let namespace = Some(self.namespace.clone());
         let (run, cluster) = doer
-            .plan(Order { action: self.action, namespace, id, deadline: self.deadline, follow: self.follow })
+            .plan(Order {
+                action: self.action,
+                namespace,
+                id,
+                deadline: self.deadline,
+                follow: self.follow,
+            })
             .await?;
         let earlier = sitting.run.take();
         let run = sitting.run.insert(run);
@@ -160,22 +192,52 @@ impl Fix {
             return Ok(());
         }
         // A word that was given for one thing is not given for another.
-        let is_covered = earlier
-            .is_some_and(|it| run.plan.acknowledgements.iter().all(|note| it.plan.acknowledgements.contains(note)));
-        let confirmed = sitting.confirmed.take().filter(|_| is_covered).map_or_else(|| self.confirmation(run), Ok)?;
+        let is_covered = earlier.is_some_and(|it| {
+            run.plan
+                .acknowledgements
+                .iter()
+                .all(|note| it.plan.acknowledgements.contains(note))
+        });
+        let confirmed = sitting
+            .confirmed
+            .take()
+            .filter(|_| is_covered)
+            .map_or_else(|| self.confirmation(run), Ok)?;
         let (typed, acknowledged) = sitting.confirmed.insert(confirmed).clone();
 
         // From here on a signal cancels, which retreats to a safe state. Dying would leave the action half done.
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut refusal = doer.apply(run, Confirmation { typed, acknowledged, restore, signature }).await.err();
+        let (mut interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
+        let mut refusal = doer
+            .apply(
+                run,
+                Confirmation {
+                    typed,
+                    acknowledged,
+                    restore,
+                    signature,
+                },
+            )
+            .await
+            .err();
         loop {
             let logged = doer.follow(run).await?.unwrap_or(run.clone());
             let before = std::mem::replace(run, logged).progress;
             refusal.take().map_or(Ok(()), Err)?;
-            telling::progress(run, &before).into_iter().for_each(|line| self.say(line));
+            telling::progress(run, &before)
+                .into_iter()
+                .for_each(|line| self.say(line));
             if run.state.is_over() {
                 self.say(telling::outcome(run, &cluster));
-                ensure!(run.state == RunState::Succeeded, "{} {}: {}", self.action, run.plan.target, run.state);
+                ensure!(
+                    run.state == RunState::Succeeded,
+                    "{} {}: {}",
+                    self.action,
+                    run.plan.target,
+                    run.state
+                );
                 return Ok(());
             }
             tokio::select! {
@@ -183,9 +245,16 @@ impl Fix {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             };
-            ensure!(!sitting.is_cancelled, "left in the middle; the dashboard shows what is done and what is left");
+            ensure!(
+                !sitting.is_cancelled,
+                "left in the middle; the dashboard shows what is done and what is left"
+            );
             sitting.is_cancelled = true;
-            let lead = if doer.cancel(run).await { "Cancelling." } else { "It could not be cancelled." };
+            let lead = if doer.cancel(run).await {
+                "Cancelling."
+            } else {
+                "It could not be cancelled."
+            };
             self.say(format!("{lead} A second signal leaves at once."));
         }
     }
@@ -200,18 +269,29 @@ impl Fix {
             "there is no terminal to ask on, so nothing was done; give --confirm {}",
             plan.confirm
         );
-        for note in plan.acknowledgements.iter().filter(|note| !self.acknowledge.contains(&note.code)) {
+        for note in plan
+            .acknowledgements
+            .iter()
+            .filter(|note| !self.acknowledge.contains(&note.code))
+        {
             ensure!(
                 ask(&format!("{} Type yes if so: ", plain(&note.text)))? == "yes",
                 "not acknowledged, so nothing was done"
             );
             acknowledged.push(note.code.clone());
         }
-        Ok((ask(&format!("Type {} to confirm: ", plain(&plan.confirm)))?, acknowledged))
+        Ok((
+            ask(&format!("Type {} to confirm: ", plain(&plan.confirm)))?,
+            acknowledged,
+        ))
     }
 
     fn say(&self, text: impl std::fmt::Display) {
-        if self.json { paint::print_aside(text) } else { paint::print(text) }
+        if self.json {
+            paint::print_aside(text)
+        } else {
+            paint::print(text)
+        }
     }
 }
 
@@ -223,5 +303,7 @@ fn ask(question: &str) -> anyhow::Result<String> {
 }
 
 fn read(file: &Option<PathBuf>, what: &str) -> anyhow::Result<String> {
-    file.as_ref().map_or(Ok(String::new()), |path| crate::small_file::read(path, what))
+    file.as_ref().map_or(Ok(String::new()), |path| {
+        crate::small_file::read(path, what)
+    })
 }

@@ -16,10 +16,26 @@ pub async fn page(viewer: Viewer, head: Parts) -> Response {
 
 pub async fn test(viewer: Viewer) -> Result<StatusCode, Problem> {
     let Viewer { site, actor, .. } = &viewer;
-    site.actions.admit_test(actor).await.map_err(|refusal| viewer.refused(refusal))?;
-    let status = if site.desk.has_webhook() { StatusCode::BAD_GATEWAY } else { StatusCode::CONFLICT };
-    let failed = |why| Problem::new(status, format!("The test message did not get through: {why}."));
-    site.desk.send_test(&actor.name).await.map(|()| StatusCode::NO_CONTENT).map_err(failed)
+    site.actions
+        .admit_test(actor)
+        .await
+        .map_err(|refusal| viewer.refused(refusal))?;
+    let status = if site.desk.has_webhook() {
+        StatusCode::BAD_GATEWAY
+    } else {
+        StatusCode::CONFLICT
+    };
+    let failed = |why| {
+        Problem::new(
+            status,
+            format!("The test message did not get through: {why}."),
+        )
+    };
+    site.desk
+        .send_test(&actor.name)
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
+        .map_err(failed)
 }
 
 pub async fn test_by_form(viewer: Viewer) -> Result<Redirect, Problem> {

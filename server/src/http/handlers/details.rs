@@ -34,25 +34,42 @@ pub async fn object(
     Path(named): Path<ObjectPath>,
     Query(bound): Query<Bound>,
 ) -> Result<Response, Problem> {
-    let (head, findings, bound) = viewer.aside(move |viewer| begin(&viewer.view, &named.to_ref(kind), bound)).await?;
+    let (head, findings, bound) = viewer
+        .aside(move |viewer| begin(&viewer.view, &named.to_ref(kind), bound))
+        .await?;
     let rest = stream::unfold(Some((findings.into_iter(), bound, "")), async |state| {
         let (mut findings, mut bound, comma) = state?;
         let next = Lane::Pages.run(async move {
-            let chunk: Vec<_> = findings.by_ref().take(FINDINGS_A_CHUNK).map(|it| bound.text(&*it)).collect();
+            let chunk: Vec<_> = findings
+                .by_ref()
+                .take(FINDINGS_A_CHUNK)
+                .map(|it| bound.text(&*it))
+                .collect();
             match chunk.is_empty() {
                 true => (format!(r#"],"truncated":{}}}"#, bound.has_cut), None),
-                false => (format!("{comma}{}", chunk.join(",")), Some((findings, bound, ","))),
+                false => (
+                    format!("{comma}{}", chunk.join(",")),
+                    Some((findings, bound, ",")),
+                ),
             }
         });
         Some(next.await)
     });
     // Compression asks once more after the end.
-    let body = Body::from_stream(stream::iter([head]).chain(rest.fuse()).map(Ok::<_, Infallible>));
+    let body = Body::from_stream(
+        stream::iter([head])
+            .chain(rest.fuse())
+            .map(Ok::<_, Infallible>),
+    );
     Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
 }
 
 /// The object up to the start of its findings, and those. A slow reader holds on to nothing else of the view.
-fn begin(view: &View, object: &Ref, mut bound: Bound) -> Result<(String, Vec<Shared<Finding>>, Bound), Problem> {
+fn begin(
+    view: &View,
+    object: &Ref,
+    mut bound: Bound,
+) -> Result<(String, Vec<Shared<Finding>>, Bound), Problem> {
     let found = match object.kind {
         Kind::Plugin => view.plugins.get(object).map(|it| bound.text(it)),
         Kind::Volume => view.volumes.get(object).map(|it| bound.text(it)),
@@ -60,12 +77,22 @@ fn begin(view: &View, object: &Ref, mut bound: Bound) -> Result<(String, Vec<Sha
         Kind::Allocation => view.allocations.get(object).map(|it| bound.text(it)),
         Kind::Node => view.nodes.get(object).map(|it| bound.text(it)),
     };
-    let (mut head, mut findings) =
-        (found.ok_or_else(|| Problem::absent(object, view))?, view.findings_touching(object));
+    let (mut head, mut findings) = (
+        found.ok_or_else(|| Problem::absent(object, view))?,
+        view.findings_touching(object),
+    );
     head.pop();
     head += &format!(r#","findings_total":{},"findings":["#, findings.len());
     bound.shorten(&mut findings);
-    Ok((head, findings.iter().filter_map(|it| view.findings.shared(&it.id)).cloned().collect(), bound))
+    Ok((
+        head,
+        findings
+            .iter()
+            .filter_map(|it| view.findings.shared(&it.id))
+            .cloned()
+            .collect(),
+        bound,
+    ))
 }
 
 pub async fn finding(
@@ -74,7 +101,13 @@ pub async fn finding(
     Query(mut bound): Query<Bound>,
 ) -> Result<Response, Problem> {
     let draw = move |viewer: &Viewer| {
-        let mut found = json!(viewer.view.findings.get(&*id).ok_or_else(Problem::no_finding)?);
+        let mut found = json!(
+            viewer
+                .view
+                .findings
+                .get(&*id)
+                .ok_or_else(Problem::no_finding)?
+        );
         bound.cut(&mut found);
         found["truncated"] = bound.has_cut.into();
         Ok(Json(found).into_response())
@@ -99,9 +132,10 @@ impl Bound {
                 items.iter_mut().for_each(|it| self.cut(it));
             }
             // A sentence's links are a part of it.
-            Value::Object(fields) => {
-                fields.iter_mut().filter(|(name, _)| *name != "links").for_each(|(_, it)| self.cut(it))
-            }
+            Value::Object(fields) => fields
+                .iter_mut()
+                .filter(|(name, _)| *name != "links")
+                .for_each(|(_, it)| self.cut(it)),
             _ => {}
         }
     }

@@ -20,11 +20,16 @@ pub async fn stream(viewer: Viewer, head: Parts) -> impl IntoResponse {
     let revisions = futures::stream::unfold(start, async |(mut published, site, head, first)| {
         if !first {
             sleep(SPACING).await;
-            timeout(HEARTBEAT - SPACING, published.changed()).await.unwrap_or(Ok(())).ok()?;
+            timeout(HEARTBEAT - SPACING, published.changed())
+                .await
+                .unwrap_or(Ok(()))
+                .ok()?;
             // A revoked token loses the stream too.
             Viewer::admit(&site, &head).await.ok()?;
         }
-        let event = Event::default().event("revision").data(published.borrow_and_update().revision.to_string());
+        let event = Event::default()
+            .event("revision")
+            .data(published.borrow_and_update().revision.to_string());
         Some((Ok::<_, Infallible>(event), (published, site, head, false)))
     });
     // nginx would otherwise hold the events back.

@@ -41,31 +41,58 @@ pub struct NoteRequest {
 
 pub async fn list(viewer: Viewer, uri: Uri) -> Reply {
     let all = viewer.incidents(u32::MAX).await?;
-    viewer.aside(move |viewer| api::page(&all, &query_of(&uri, viewer)?)).await
+    viewer
+        .aside(move |viewer| api::page(&all, &query_of(&uri, viewer)?))
+        .await
 }
 
 pub async fn read(viewer: Viewer, Path(id): Path<String>) -> Result<Json<IncidentRecord>, Problem> {
-    viewer.incident(&id).await.map(|(incident, actions)| Json(IncidentRecord { incident, actions }))
+    viewer
+        .incident(&id)
+        .await
+        .map(|(incident, actions)| Json(IncidentRecord { incident, actions }))
 }
 
 pub async fn export(viewer: Viewer, Path(id): Path<String>) -> Reply {
     let (incident, runs) = viewer.incident(&id).await?;
-    let disposition = format!("attachment; filename=incident-{}.md", domain::escape(&incident.id));
-    let headers =
-        [(header::CONTENT_TYPE, "text/markdown; charset=utf-8".into()), (header::CONTENT_DISPOSITION, disposition)];
+    let disposition = format!(
+        "attachment; filename=incident-{}.md",
+        domain::escape(&incident.id)
+    );
+    let headers = [
+        (header::CONTENT_TYPE, "text/markdown; charset=utf-8".into()),
+        (header::CONTENT_DISPOSITION, disposition),
+    ];
     Ok((headers, markdown::incident(&viewer.view, &incident, &runs)).into_response())
 }
 
 async fn note(viewer: &Viewer, id: &str, wanted: &NoteRequest) -> Result<Remark, Problem> {
     let (incident, _) = viewer.incident(id).await?;
     let added = async {
-        viewer.site.actions.add_note(&incident, &wanted.text, Signature::new(&wanted.name, "")?, &viewer.actor).await
+        viewer
+            .site
+            .actions
+            .add_note(
+                &incident,
+                &wanted.text,
+                Signature::new(&wanted.name, "")?,
+                &viewer.actor,
+            )
+            .await
     };
     added.await.map_err(|refusal| viewer.refused(refusal))
 }
 
-pub async fn add_note(viewer: Viewer, Path(id): Path<String>, Json(wanted): Json<NoteRequest>) -> Reply {
-    Ok((StatusCode::CREATED, Json(note(&viewer, &id, &wanted).await?)).into_response())
+pub async fn add_note(
+    viewer: Viewer,
+    Path(id): Path<String>,
+    Json(wanted): Json<NoteRequest>,
+) -> Reply {
+    Ok((
+        StatusCode::CREATED,
+        Json(note(&viewer, &id, &wanted).await?),
+    )
+        .into_response())
 }
 
 pub async fn add_note_by_form(
@@ -74,15 +101,26 @@ pub async fn add_note_by_form(
     Form(wanted): Form<NoteRequest>,
 ) -> Result<Redirect, Problem> {
     note(&viewer, &id, &wanted).await?;
-    Ok(viewer.site.redirect(&format!("{}{DRAFT_TAKEN}#notes", incident_path(&id))))
+    Ok(viewer
+        .site
+        .redirect(&format!("{}{DRAFT_TAKEN}#notes", incident_path(&id))))
 }
 
 pub async fn list_page(viewer: Viewer, head: Parts) -> Reply {
-    let (query, all) = (page_query_of(&head.uri, &viewer)?, viewer.incidents(u32::MAX).await?);
-    Ok(render::page(&viewer, head, move |_| Ok(pages::incidents::list(&all, &query)?)).await)
+    let (query, all) = (
+        page_query_of(&head.uri, &viewer)?,
+        viewer.incidents(u32::MAX).await?,
+    );
+    Ok(render::page(&viewer, head, move |_| {
+        Ok(pages::incidents::list(&all, &query)?)
+    })
+    .await)
 }
 
 pub async fn page(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Reply {
     let (incident, runs) = viewer.incident_in_part(&id).await?;
-    Ok(render::page(&viewer, head, move |_| Ok(pages::incidents::detail(&incident, runs.as_deref().ok()))).await)
+    Ok(render::page(&viewer, head, move |_| {
+        Ok(pages::incidents::detail(&incident, runs.as_deref().ok()))
+    })
+    .await)
 }

@@ -36,7 +36,10 @@ pub struct UnmuteForm {
 
 pub async fn list(viewer: Viewer) -> Json<Page<ListedMute>> {
     let items = viewer.mutes().await;
-    Json(Page { total: items.len(), items })
+    Json(Page {
+        total: items.len(),
+        items,
+    })
 }
 
 pub async fn create(viewer: Viewer, Json(wanted): Json<MuteRequest>) -> Result<Json<Run>, Problem> {
@@ -46,23 +49,48 @@ pub async fn create(viewer: Viewer, Json(wanted): Json<MuteRequest>) -> Result<J
         viewer
             .site
             .actions
-            .mute(&viewer.view, &wanted.finding, Signature::new(&wanted.name, &wanted.reason)?, duration, &viewer.actor)
+            .mute(
+                &viewer.view,
+                &wanted.finding,
+                Signature::new(&wanted.name, &wanted.reason)?,
+                duration,
+                &viewer.actor,
+            )
             .await
     };
-    muted.await.map(Json).map_err(|refusal| viewer.refused(refusal))
+    muted
+        .await
+        .map(Json)
+        .map_err(|refusal| viewer.refused(refusal))
 }
 
 pub async fn lift(viewer: Viewer, Path(id): Path<String>) -> Result<Json<Run>, Problem> {
-    let lifted = viewer.site.actions.unmute(&viewer.view, &id, &viewer.actor).await;
+    let lifted = viewer
+        .site
+        .actions
+        .unmute(&viewer.view, &id, &viewer.actor)
+        .await;
     lifted.map(Json).map_err(|refusal| viewer.refused(refusal))
 }
 
-pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<MuteRequest>) -> Result<Redirect, Problem> {
-    let back = viewer.site.redirect(&(finding_path(&wanted.finding) + DRAFT_TAKEN));
+pub async fn create_by_form(
+    viewer: Viewer,
+    Form(wanted): Form<MuteRequest>,
+) -> Result<Redirect, Problem> {
+    let back = viewer
+        .site
+        .redirect(&(finding_path(&wanted.finding) + DRAFT_TAKEN));
     create(viewer, Json(wanted)).await.map(|_| back)
 }
 
-pub async fn lift_by_form(viewer: Viewer, Form(lifted): Form<UnmuteForm>) -> Result<Redirect, Problem> {
-    let back = viewer.site.redirect(&if lifted.from_list { "/alerts".into() } else { finding_path(&lifted.finding) });
+pub async fn lift_by_form(
+    viewer: Viewer,
+    Form(lifted): Form<UnmuteForm>,
+) -> Result<Redirect, Problem> {
+    let back = viewer.site.redirect(&if lifted.from_list {
+        "/alerts".into()
+    } else {
+        finding_path(&lifted.finding)
+    });
     lift(viewer, Path(lifted.finding)).await.map(|_| back)
 }

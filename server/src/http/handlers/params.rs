@@ -43,7 +43,13 @@ pub fn query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
 
 /// A page ignores it, because chat programs and portals add their own.
 pub fn page_query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
-    let is_known =
-        |pair: &(String, String)| !matches!(Query::parse([pair.clone()], viewer.now()), Err(QueryError::Name(_)));
-    Ok(viewer.view.resolve(Query::parse(pairs(uri).filter(is_known), viewer.now())?))
+    let is_known = |pair: &(String, String)| {
+        !matches!(
+            Query::parse([pair.clone()], viewer.now()),
+            Err(QueryError::Name(_))
+        )
+    };
+    Ok(viewer
+        .view
+        .resolve(Query::parse(pairs(uri).filter(is_known), viewer.now())?))
 }

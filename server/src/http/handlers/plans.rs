@@ -95,16 +95,47 @@ pub struct PlanState {
 }
 
 async fn make(viewer: &Viewer, wanted: PlanRequest) -> Result<String, Problem> {
-    let PlanRequest { action, namespace, id, deadline, follow } = wanted;
-    let planned = viewer.site.actions.plan(Order { action, namespace, id, deadline, follow }, &viewer.actor).await;
-    planned.map(|run| run.id).map_err(|refusal| viewer.refused(refusal))
+    let PlanRequest {
+        action,
+        namespace,
+        id,
+        deadline,
+        follow,
+    } = wanted;
+    let planned = viewer
+        .site
+        .actions
+        .plan(
+            Order {
+                action,
+                namespace,
+                id,
+                deadline,
+                follow,
+            },
+            &viewer.actor,
+        )
+        .await;
+    planned
+        .map(|run| run.id)
+        .map_err(|refusal| viewer.refused(refusal))
 }
 
 async fn shown(viewer: &Viewer, id: &str, status: StatusCode) -> Reply {
     let mut run = viewer.run(id).await?;
     let standing = viewer.view.standing(&run);
-    run.next = standing.as_ref().map_or(run.next, |standing| standing.left.clone());
-    Ok((status, Json(PlanState { leftover: viewer.view.leftover(&run), standing, run })).into_response())
+    run.next = standing
+        .as_ref()
+        .map_or(run.next, |standing| standing.left.clone());
+    Ok((
+        status,
+        Json(PlanState {
+            leftover: viewer.view.leftover(&run),
+            standing,
+            run,
+        }),
+    )
+        .into_response())
 }
 
 pub async fn create(viewer: Viewer, Json(wanted): Json<PlanRequest>) -> Reply {
@@ -115,45 +146,92 @@ pub async fn read(viewer: Viewer, Path(id): Path<String>) -> Reply {
     shown(&viewer, &id, StatusCode::OK).await
 }
 
-pub async fn apply(viewer: Viewer, Path(id): Path<String>, Json(confirmed): Json<ApplyRequest>) -> Reply {
-    let ApplyRequest { confirm, acknowledge, secrets, mount_flags, name, reason } = confirmed;
+pub async fn apply(
+    viewer: Viewer,
+    Path(id): Path<String>,
+    Json(confirmed): Json<ApplyRequest>,
+) -> Reply {
+    let ApplyRequest {
+        confirm,
+        acknowledge,
+        secrets,
+        mount_flags,
+        name,
+        reason,
+    } = confirmed;
     let signature = Signature::new(&name, &reason).map_err(|refusal| viewer.refused(refusal))?;
     let confirmation = Confirmation {
         typed: confirm,
         acknowledged: acknowledge,
-        restore: RestoreSecrets { secrets, mount_flags },
+        restore: RestoreSecrets {
+            secrets,
+            mount_flags,
+        },
         signature,
     };
-    viewer.site.actions.apply(&id, confirmation, &viewer.actor).await.map_err(|refusal| viewer.refused(refusal))?;
+    viewer
+        .site
+        .actions
+        .apply(&id, confirmation, &viewer.actor)
+        .await
+        .map_err(|refusal| viewer.refused(refusal))?;
     shown(&viewer, &id, StatusCode::ACCEPTED).await
 }
 
-async fn request_cancel(viewer: &Viewer, id: &str, signed: Signed) -> Result<Result<(), Refusal>, Problem> {
+async fn request_cancel(
+    viewer: &Viewer,
+    id: &str,
+    signed: Signed,
+) -> Result<Result<(), Refusal>, Problem> {
     let (run, signature) = (viewer.run(id).await?, signed.signature(viewer)?);
-    Ok(viewer.site.actions.cancel(&run, signature, &viewer.actor).await)
+    Ok(viewer
+        .site
+        .actions
+        .cancel(&run, signature, &viewer.actor)
+        .await)
 }
 
 /// Its body is optional, whatever its `Content-Type` says.
 pub async fn cancel(viewer: Viewer, Path(id): Path<String>, body: Bytes) -> Reply {
     let signed = match body.is_empty() {
         true => Signed::default(),
-        false => Json::from_bytes(&body).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.body_text()))?.0,
+        false => {
+            Json::from_bytes(&body)
+                .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.body_text()))?
+                .0
+        }
     };
-    request_cancel(&viewer, &id, signed).await?.map_err(|refusal| viewer.refused(refusal))?;
+    request_cancel(&viewer, &id, signed)
+        .await?
+        .map_err(|refusal| viewer.refused(refusal))?;
     shown(&viewer, &id, StatusCode::ACCEPTED).await
 }
 
 async fn close(viewer: &Viewer, id: &str, signed: Signed) -> Result<Result<(), Refusal>, Problem> {
     let (run, signature) = (viewer.run(id).await?, signed.signature(viewer)?);
-    Ok(viewer.site.actions.dismiss(&run, signature, &viewer.actor).await)
+    Ok(viewer
+        .site
+        .actions
+        .dismiss(&run, signature, &viewer.actor)
+        .await)
 }
 
-pub async fn dismiss(viewer: Viewer, Path(id): Path<String>, Json(dismissal): Json<Signed>) -> Reply {
-    close(&viewer, &id, dismissal).await?.map_err(|refusal| viewer.refused(refusal))?;
+pub async fn dismiss(
+    viewer: Viewer,
+    Path(id): Path<String>,
+    Json(dismissal): Json<Signed>,
+) -> Reply {
+    close(&viewer, &id, dismissal)
+        .await?
+        .map_err(|refusal| viewer.refused(refusal))?;
     shown(&viewer, &id, StatusCode::OK).await
 }
 
-pub async fn dismiss_by_form(viewer: Viewer, Path(id): Path<String>, Form(dismissal): Form<Signed>) -> Reply {
+pub async fn dismiss_by_form(
+    viewer: Viewer,
+    Path(id): Path<String>,
+    Form(dismissal): Form<Signed>,
+) -> Reply {
     match close(&viewer, &id, dismissal).await? {
         Ok(()) | Err(Refusal::NotOpen) => to_dialog(&viewer, &id).await,
         Err(refusal) => Err(viewer.refused(refusal)),
@@ -161,11 +239,25 @@ pub async fn dismiss_by_form(viewer: Viewer, Path(id): Path<String>, Form(dismis
 }
 
 async fn to_dialog(viewer: &Viewer, id: &str) -> Reply {
-    Ok(viewer.site.redirect(&format!("/plans/{}", viewer.run(id).await?.id)).into_response())
+    Ok(viewer
+        .site
+        .redirect(&format!("/plans/{}", viewer.run(id).await?.id))
+        .into_response())
 }
 
 pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<PlanRequest>) -> Reply {
-    to_dialog(&viewer, &make(&viewer, PlanRequest { follow: true, ..wanted }).await?).await
+    to_dialog(
+        &viewer,
+        &make(
+            &viewer,
+            PlanRequest {
+                follow: true,
+                ..wanted
+            },
+        )
+        .await?,
+    )
+    .await
 }
 
 pub async fn page(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Reply {
@@ -178,17 +270,39 @@ pub async fn apply_by_form(
     head: Parts,
     RepeatingForm(form): RepeatingForm<ApplyForm>,
 ) -> Reply {
-    let ApplyForm { confirm, acknowledge, secrets, mount_flags, name, reason } = form;
+    let ApplyForm {
+        confirm,
+        acknowledge,
+        secrets,
+        mount_flags,
+        name,
+        reason,
+    } = form;
     let [secrets, mount_flags] = [secrets, mount_flags].map(|text| text.expose_secret().to_owned());
-    let typed = Typed { confirm, acknowledge, secrets, mount_flags, name, reason };
+    let typed = Typed {
+        confirm,
+        acknowledge,
+        secrets,
+        mount_flags,
+        name,
+        reason,
+    };
     let applied = async {
         let (restore, signature) = (
             RestoreSecrets::from_text(&typed.secrets, &typed.mount_flags)?,
             Signature::new(&typed.name, &typed.reason)?,
         );
-        let confirmation =
-            Confirmation { typed: typed.confirm.clone(), acknowledged: typed.acknowledge.clone(), restore, signature };
-        viewer.site.actions.apply(&id, confirmation, &viewer.actor).await
+        let confirmation = Confirmation {
+            typed: typed.confirm.clone(),
+            acknowledged: typed.acknowledge.clone(),
+            restore,
+            signature,
+        };
+        viewer
+            .site
+            .actions
+            .apply(&id, confirmation, &viewer.actor)
+            .await
     };
     match applied.await {
         // The second click of a double click, and a refusal that the dialog itself now shows.
@@ -197,24 +311,47 @@ pub async fn apply_by_form(
     }
 }
 
-pub async fn cancel_by_form(viewer: Viewer, Path(id): Path<String>, Form(signed): Form<Signed>) -> Reply {
+pub async fn cancel_by_form(
+    viewer: Viewer,
+    Path(id): Path<String>,
+    Form(signed): Form<Signed>,
+) -> Reply {
     match request_cancel(&viewer, &id, signed).await? {
         Ok(()) | Err(Refusal::NotRunning) => to_dialog(&viewer, &id).await,
         Err(refusal) => Err(viewer.refused(refusal)),
     }
 }
 
-async fn dialog(viewer: &Viewer, id: &str, mut head: Parts, error: Option<Problem>, typed: Typed) -> Reply {
+async fn dialog(
+    viewer: &Viewer,
+    id: &str,
+    mut head: Parts,
+    error: Option<Problem>,
+    typed: Typed,
+) -> Reply {
     let run = viewer.run(id).await?;
     // Its links must not lead to the address of the form.
     if !head.method.is_safe() {
         head.uri = format!("/plans/{}", run.id).parse().unwrap_or_default();
     }
-    let obstacle = viewer.site.actions.obstacle(&run).map(|obstacle| obstacle.to_string());
-    let status = error.as_ref().map_or(StatusCode::OK, |problem| problem.status);
-    let error = error.map(|problem| problem.detail).filter(|detail| Some(detail) != obstacle.as_ref());
+    let obstacle = viewer
+        .site
+        .actions
+        .obstacle(&run)
+        .map(|obstacle| obstacle.to_string());
+    let status = error
+        .as_ref()
+        .map_or(StatusCode::OK, |problem| problem.status);
+    let error = error
+        .map(|problem| problem.detail)
+        .filter(|detail| Some(detail) != obstacle.as_ref());
     let draw = move || {
-        pages::plan(&Dialog { run: &run, obstacle: obstacle.as_deref(), error: error.as_deref(), typed: &typed })
+        pages::plan(&Dialog {
+            run: &run,
+            obstacle: obstacle.as_deref(),
+            error: error.as_deref(),
+            typed: &typed,
+        })
     };
     Ok(render::page_with_status(viewer, head, status, draw).await)
 }

@@ -62,7 +62,8 @@ impl Allocation {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.client_status == ClientStatus::Lost || self.client_status.is_terminal() && !self.has_live_task()
+        self.client_status == ClientStatus::Lost
+            || self.client_status.is_terminal() && !self.has_live_task()
     }
 
     fn has_live_task(&self) -> bool {
@@ -70,12 +71,16 @@ impl Allocation {
     }
 
     pub fn version(&self) -> u64 {
-        self.job.as_ref().map_or(self.job_version, |job| job.version)
+        self.job
+            .as_ref()
+            .map_or(self.job_version, |job| job.version)
     }
 
     pub fn to_fact(&self, group: Option<Arc<Group>>) -> facts::Allocation {
-        let events =
-            self.task_states.iter().flat_map(|(task, state)| state.events.iter().map(move |event| (task, event)));
+        let events = self
+            .task_states
+            .iter()
+            .flat_map(|(task, state)| state.events.iter().map(move |event| (task, event)));
         let mut events: Vec<_> = events
             .map(|(task, event)| facts::TaskEvent {
                 at: nanoseconds(event.time).unwrap_or_default(),
@@ -102,7 +107,11 @@ impl Allocation {
             desired: self.desired_status,
             client: self.client_status,
             has_live_task: self.has_live_task(),
-            finished_at: self.task_states.values().filter_map(|task| time(&task.finished_at)).max(),
+            finished_at: self
+                .task_states
+                .values()
+                .filter_map(|task| time(&task.finished_at))
+                .max(),
             create_index: self.create_index,
             created_at: nanoseconds(self.create_time).unwrap_or_default(),
             modified_at: nanoseconds(self.modify_time).unwrap_or_default(),

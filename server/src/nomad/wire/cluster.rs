@@ -23,12 +23,15 @@ struct Member {
 }
 
 impl Members {
-    fn tags<'a>(&'a self, region: Option<&'a str>, name: &'a str) -> impl Iterator<Item = &'a String> {
+    fn tags<'a>(
+        &'a self,
+        region: Option<&'a str>,
+        name: &'a str,
+    ) -> impl Iterator<Item = &'a String> {
         let region = region.unwrap_or(&self.server_region);
-        let servers = self
-            .members
-            .iter()
-            .filter(move |it| it.status != "left" && it.tags.get("region").is_some_and(|own| own == region));
+        let servers = self.members.iter().filter(move |it| {
+            it.status != "left" && it.tags.get("region").is_some_and(|own| own == region)
+        });
         servers.filter_map(move |server| server.tags.get(name))
     }
 
@@ -42,13 +45,15 @@ impl Members {
         versions.dedup();
         let mut versions = versions.into_iter();
         Cluster {
-            region: Some(region.unwrap_or(&self.server_region).to_owned()).filter(|name| !name.is_empty()),
+            region: Some(region.unwrap_or(&self.server_region).to_owned())
+                .filter(|name| !name.is_empty()),
             version: versions.next(),
             newer_versions: versions.collect(),
-            federated: self
-                .members
-                .iter()
-                .any(|it| it.tags.get("region").is_some_and(|own| *own != self.server_region)),
+            federated: self.members.iter().any(|it| {
+                it.tags
+                    .get("region")
+                    .is_some_and(|own| *own != self.server_region)
+            }),
         }
     }
 }
@@ -72,8 +77,16 @@ struct Capabilities {
 impl Namespace {
     /// Its name and one task driver, if it allows only certain ones.
     pub fn allowed_driver(self) -> Option<(Name, String)> {
-        let Capabilities { enabled_task_drivers: enabled, disabled_task_drivers: disabled } = self.capabilities;
-        Some((self.name, enabled.into_iter().find(|driver| !disabled.contains(driver))?))
+        let Capabilities {
+            enabled_task_drivers: enabled,
+            disabled_task_drivers: disabled,
+        } = self.capabilities;
+        Some((
+            self.name,
+            enabled
+                .into_iter()
+                .find(|driver| !disabled.contains(driver))?,
+        ))
     }
 }
 

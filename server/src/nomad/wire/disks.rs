@@ -50,7 +50,13 @@ struct ExternalVolume {
 
 impl ClientStatistics {
     pub fn disks(self) -> Vec<DiskStatistics> {
-        let disk = |Disk { device, mountpoint, used, available, inodes_used_percent }| DiskStatistics {
+        let disk = |Disk {
+                        device,
+                        mountpoint,
+                        used,
+                        available,
+                        inodes_used_percent,
+                    }| DiskStatistics {
             path: mountpoint,
             inodes_percent: inodes_used_percent,
             device,
@@ -68,7 +74,9 @@ impl ExternalVolumes {
             abnormal: it.is_abnormal,
             status: redact::text(&it.status).chars().take(500).collect(),
             attached_to: it.attached_to.clone(),
-            capacity_bytes: u64::try_from(it.capacity_bytes).ok().filter(|bytes| *bytes > 0),
+            capacity_bytes: u64::try_from(it.capacity_bytes)
+                .ok()
+                .filter(|bytes| *bytes > 0),
             ..ProviderWord::default()
         })
     }

@@ -5,17 +5,23 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
-pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 pub fn nanoseconds(since_epoch: i64) -> Option<Timestamp> {
-    Timestamp::from_nanosecond(since_epoch.into()).ok().filter(|_| since_epoch > 0)
+    Timestamp::from_nanosecond(since_epoch.into())
+        .ok()
+        .filter(|_| since_epoch > 0)
 }
 
 /// Go writes a time that was never set as the year 1.
 pub fn time(text: &str) -> Option<Timestamp> {
-    text.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
+    text.parse()
+        .ok()
+        .filter(|time| *time > Timestamp::UNIX_EPOCH)
 }
 
 #[derive(Deserialize)]

@@ -24,10 +24,18 @@ enum Place {
 }
 
 impl Items {
-    pub fn feed<T: DeserializeOwned>(&mut self, bytes: &[u8], take: &mut impl FnMut(T)) -> Result<(), Error> {
+    pub fn feed<T: DeserializeOwned>(
+        &mut self,
+        bytes: &[u8],
+        take: &mut impl FnMut(T),
+    ) -> Result<(), Error> {
         self.pending.extend_from_slice(bytes);
         // Trying at every chunk would make one huge item cost its size squared.
-        if self.pending.len() >= 2 * self.tried { self.drain(take) } else { Ok(()) }
+        if self.pending.len() >= 2 * self.tried {
+            self.drain(take)
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails if the list broke off. Returns whether there was any list, be it an empty one.
@@ -47,8 +55,12 @@ impl Items {
                 (_, []) => break,
                 (Place::Start, [b'[', after @ ..]) => (self.place, rest) = (Place::InArray, after),
                 (Place::InArray, [b',', after @ ..]) => rest = after,
-                (Place::InArray, [b']', after @ ..]) => (self.place, rest) = (Place::AfterArray, after),
-                (Place::AfterArray, _) => return Err(Error::custom("there is more after the end of the list")),
+                (Place::InArray, [b']', after @ ..]) => {
+                    (self.place, rest) = (Place::AfterArray, after)
+                }
+                (Place::AfterArray, _) => {
+                    return Err(Error::custom("there is more after the end of the list"));
+                }
                 _ => {
                     let mut values = Deserializer::from_slice(rest).into_iter::<Option<T>>();
                     match values.next().transpose() {
@@ -76,7 +88,9 @@ mod tests {
 
     fn read(text: &str, chunk: usize) -> Result<Vec<Value>, Error> {
         let (mut items, mut all) = (Items::default(), Vec::new());
-        text.as_bytes().chunks(chunk).try_for_each(|bytes| items.feed(bytes, &mut |item| all.push(item)))?;
+        text.as_bytes()
+            .chunks(chunk)
+            .try_for_each(|bytes| items.feed(bytes, &mut |item| all.push(item)))?;
         items.finish(&mut |item| all.push(item)).map(|_| all)
     }
 
@@ -86,7 +100,10 @@ mod tests {
         let array = format!(" [{} ,\n{}]", wanted[0], wanted[1]);
         for chunk in 1..=array.len() {
             assert_eq!(read(&array, chunk).unwrap(), wanted);
-            assert_eq!(read(&format!("{}\r\n{}\n", wanted[0], wanted[1]), chunk).unwrap(), wanted);
+            assert_eq!(
+                read(&format!("{}\r\n{}\n", wanted[0], wanted[1]), chunk).unwrap(),
+                wanted
+            );
             assert!(read("null\n", chunk).unwrap().is_empty());
         }
         for end in (2..array.len()).filter(|end| array.is_char_boundary(*end)) {

@@ -51,7 +51,11 @@ impl JobStub {
     }
 
     pub fn to_fact(&self, spec: Option<Arc<JobSpec>>) -> facts::Job {
-        let queued = self.job_summary.summary.iter().filter(|(_, group)| group.queued > 0);
+        let queued = self
+            .job_summary
+            .summary
+            .iter()
+            .filter(|(_, group)| group.queued > 0);
         facts::Job {
             key: self.key(),
             kind: self.kind,
@@ -61,7 +65,9 @@ impl JobStub {
             parent: self.parent.clone().filter(|id| !id.is_empty()),
             create_index: self.create_index,
             submitted_at: nanoseconds(self.submit_time),
-            queued: queued.map(|(name, group)| (name.clone(), group.queued as usize)).collect(),
+            queued: queued
+                .map(|(name, group)| (name.clone(), group.queued as usize))
+                .collect(),
             spec,
         }
     }
@@ -148,7 +154,10 @@ struct VolumeMount {
 impl Task {
     /// Its user, if it writes to that volume and is known not to be root. A container's user is its image's unless one is set.
     fn unprivileged_writer_of(&self, volume: &str) -> Option<Name> {
-        let writes = self.volume_mounts.iter().any(|mount| mount.volume == volume && !mount.read_only);
+        let writes = self
+            .volume_mounts
+            .iter()
+            .any(|mount| mount.volume == volume && !mount.read_only);
         match self.user.split(':').next().unwrap_or_default() {
             _ if !writes => None,
             "" if ["exec", "java"].contains(&&*self.driver) => Some("nobody".into()),
@@ -209,41 +218,72 @@ impl Job {
             .chain(&group.constraints)
             .chain(group.tasks.iter().flat_map(|task| &task.constraints));
         // Nomad also passes over a node that lacks a task's driver or a host volume, so those count as constraints.
-        let drivers =
-            group.tasks.iter().filter(|it| !it.driver.is_empty()).map(|it| format!("${{driver.{}}}", it.driver));
-        let on_host = group.volumes.values().filter(|request| request.kind == "host" && !request.per_alloc);
-        let needs: BTreeSet<_> = drivers.chain(on_host.map(|it| format!("${{host_volume.{}}}", it.source))).collect();
+        let drivers = group
+            .tasks
+            .iter()
+            .filter(|it| !it.driver.is_empty())
+            .map(|it| format!("${{driver.{}}}", it.driver));
+        let on_host = group
+            .volumes
+            .values()
+            .filter(|request| request.kind == "host" && !request.per_alloc);
+        let needs: BTreeSet<_> = drivers
+            .chain(on_host.map(|it| format!("${{host_volume.{}}}", it.source)))
+            .collect();
         let needs = needs.into_iter().map(|attribute| facts::Constraint {
             attribute,
             operator: "is_set".into(),
             value: String::new(),
         });
         let plugins = group.tasks.iter().filter_map(|task| task.plugin.as_ref());
-        let volumes = group.volumes.iter().filter(|(_, request)| request.kind == "csi").map(|(name, request)| {
-            facts::VolumeRequest {
-                writes_as: group.tasks.iter().find_map(|task| task.unprivileged_writer_of(name)),
+        let volumes = group
+            .volumes
+            .iter()
+            .filter(|(_, request)| request.kind == "csi")
+            .map(|(name, request)| facts::VolumeRequest {
+                writes_as: group
+                    .tasks
+                    .iter()
+                    .find_map(|task| task.unprivileged_writer_of(name)),
                 source: request.source.clone(),
                 per_alloc: request.per_alloc,
                 read_only: request.read_only,
                 access_mode: request.access_mode.clone(),
                 attachment_mode: request.attachment_mode.clone(),
-            }
-        });
+            });
         // Leaders, main tasks and sidecars stop one after another, so at worst their times add up.
-        let task_times = group.tasks.iter().flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
+        let task_times = group
+            .tasks
+            .iter()
+            .flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
         facts::Group {
             name: group.name.clone(),
             count: group.count,
-            canaries: if self.kind == JobKind::Service { group.update.canary } else { 0 },
-            stop_time: Some(SignedDuration::from_nanos(task_times.fold(group.shutdown_delay, i64::saturating_add))),
+            canaries: if self.kind == JobKind::Service {
+                group.update.canary
+            } else {
+                0
+            },
+            stop_time: Some(SignedDuration::from_nanos(
+                task_times.fold(group.shutdown_delay, i64::saturating_add),
+            )),
             plugins: plugins
-                .map(|config| facts::PluginTask { plugin: config.id.clone(), serves: config.serves })
+                .map(|config| facts::PluginTask {
+                    plugin: config.id.clone(),
+                    serves: config.serves,
+                })
                 .collect(),
             volumes: volumes.collect(),
-            never_rescheduled: group.reschedule_policy.as_ref().is_some_and(|it| it.attempts == 0 && !it.unlimited),
+            never_rescheduled: group
+                .reschedule_policy
+                .as_ref()
+                .is_some_and(|it| it.attempts == 0 && !it.unlimited),
             on_disconnect: Some(facts::OnDisconnect {
-                lost_after: SignedDuration::from_nanos(group.disconnect.lost_after.max(group.max_client_disconnect)),
-                waits_for_ever: group.disconnect.replace == Some(false) || group.prevent_reschedule_on_lost,
+                lost_after: SignedDuration::from_nanos(
+                    group.disconnect.lost_after.max(group.max_client_disconnect),
+                ),
+                waits_for_ever: group.disconnect.replace == Some(false)
+                    || group.prevent_reschedule_on_lost,
             }),
             constraints: constraints
                 .map(|it| facts::Constraint {
@@ -290,9 +330,16 @@ impl Evaluation {
     /// `None` for one that Nomad cancelled, whose failures no longer hold.
     pub fn to_fact(&self) -> Option<facts::Evaluation> {
         let failure = |metrics: &Metrics| {
-            let about_csi = |reason: &&String| reason.contains("CSI ") || reason.contains("topology requirement");
+            let about_csi = |reason: &&String| {
+                reason.contains("CSI ") || reason.contains("topology requirement")
+            };
             PlacementFailure {
-                csi_reasons: metrics.constraint_filtered.keys().filter(about_csi).cloned().collect(),
+                csi_reasons: metrics
+                    .constraint_filtered
+                    .keys()
+                    .filter(about_csi)
+                    .cloned()
+                    .collect(),
                 nodes_exhausted: metrics.nodes_exhausted,
             }
         };
@@ -302,7 +349,11 @@ impl Evaluation {
             blocked: self.status == "blocked",
             create_index: self.create_index,
             created_at: nanoseconds(self.create_time).unwrap_or_default(),
-            failures: self.failures.iter().map(|(group, metrics)| (group.clone(), failure(metrics))).collect(),
+            failures: self
+                .failures
+                .iter()
+                .map(|(group, metrics)| (group.clone(), failure(metrics)))
+                .collect(),
         })
     }
 }

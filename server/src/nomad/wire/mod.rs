@@ -31,13 +31,18 @@ mod tests {
 
     #[test]
     fn nulls_unknown_fields_and_unknown_words_are_tolerated() {
-        let alloc: Allocation =
-            from_value(json!({"ID": "a", "ClientStatus": "hibernating", "TaskStates": null, "New": 1})).unwrap();
+        let alloc: Allocation = from_value(
+            json!({"ID": "a", "ClientStatus": "hibernating", "TaskStates": null, "New": 1}),
+        )
+        .unwrap();
         assert_eq!(alloc.to_fact(None).client, ClientStatus::Unknown);
         let node: Node =
-            from_value(json!({"ID": "n", "Status": "resting", "Events": null, "LastDrain": null})).unwrap();
+            from_value(json!({"ID": "n", "Status": "resting", "Events": null, "LastDrain": null}))
+                .unwrap();
         assert_eq!(node.to_fact().status, NodeStatus::Unrecognised);
-        let volume: Volume = from_value(json!({"ID": "v", "Topologies": [null, {"Segments": {"zone": "a"}}]})).unwrap();
+        let volume: Volume =
+            from_value(json!({"ID": "v", "Topologies": [null, {"Segments": {"zone": "a"}}]}))
+                .unwrap();
         assert_eq!(volume.spec().topologies.len(), 1);
     }
 

@@ -95,16 +95,29 @@ impl Node {
     pub fn to_fact(&self) -> facts::Node {
         let started_at = time(&self.last_drain.started_at);
         let strategy = self.drain_strategy.as_ref();
-        let host = self.http_address.rsplit_once(':').map(|(host, _)| host).or(self.address.as_deref());
+        let host = self
+            .http_address
+            .rsplit_once(':')
+            .map(|(host, _)| host)
+            .or(self.address.as_deref());
         facts::Node {
             id: self.id.clone(),
             name: self.name.clone(),
-            address: host.map(|host| host.trim_matches(['[', ']']).to_owned()).filter(|host| !host.is_empty()),
-            version: self.attributes.get("nomad.version").map_or(self.version.clone(), Name::new),
+            address: host
+                .map(|host| host.trim_matches(['[', ']']).to_owned())
+                .filter(|host| !host.is_empty()),
+            version: self
+                .attributes
+                .get("nomad.version")
+                .map_or(self.version.clone(), Name::new),
             datacenter: self.datacenter.clone(),
             pool: self.node_pool.clone(),
             class: Name::new(&self.node_class),
-            zone: ZONES.iter().find_map(|name| self.variable(name)).unwrap_or_default().into(),
+            zone: ZONES
+                .iter()
+                .find_map(|name| self.variable(name))
+                .unwrap_or_default()
+                .into(),
             status: self.status,
             // For a ready node it says nothing, and it moves whenever the node registers again.
             status_since: Timestamp::from_second(self.status_updated_at)
@@ -124,7 +137,11 @@ impl Node {
                 .filter_map(|it| time(&it.timestamp))
                 .max(),
             events: self.events.iter().filter_map(NodeEvent::to_fact).collect(),
-            fingerprints: self.plugins.iter().map(|(plugin, it)| (plugin.clone(), it.to_fact().into())).collect(),
+            fingerprints: self
+                .plugins
+                .iter()
+                .map(|(plugin, it)| (plugin.clone(), it.to_fact().into()))
+                .collect(),
             events_since: self
                 .events
                 .iter()
@@ -136,7 +153,11 @@ impl Node {
 
     /// The value that a constraint such as `${attr.cpu.arch}` sees on this node.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        match name.strip_prefix("${")?.strip_suffix('}')?.split_once('.')? {
+        match name
+            .strip_prefix("${")?
+            .strip_suffix('}')?
+            .split_once('.')?
+        {
             ("attr", key) => self.attributes.get(key).map(String::as_str),
             ("meta", key) => self.meta.get(key).map(String::as_str),
             ("driver", name) => self.drivers.get(name).filter(|it| it.detected).map(|_| "1"),
@@ -159,12 +180,14 @@ impl NodeEvent {
             "Unmount volume" => NodeEventKind::Unmount,
             "Node drain strategy set" => NodeEventKind::DrainStarted,
             "Node drain disabled" => NodeEventKind::DrainCancelled,
-            "Node drain complete" if detail("deadline_reached") == Some("true") => NodeEventKind::DrainForced,
+            "Node drain complete" if detail("deadline_reached") == Some("true") => {
+                NodeEventKind::DrainForced
+            }
             "Node drain complete" => NodeEventKind::DrainCompleted,
             _ => return None,
         };
-        let error =
-            (detail("success") == Some("false")).then(|| redact::text(detail("error").unwrap_or("no reason given")));
+        let error = (detail("success") == Some("false"))
+            .then(|| redact::text(detail("error").unwrap_or("no reason given")));
         Some(facts::NodeEvent {
             at: time(&self.timestamp)?,
             kind,

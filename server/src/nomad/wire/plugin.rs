@@ -73,20 +73,33 @@ impl Plugin {
             id: self.id.clone(),
             provider: self.provider.clone(),
             controller_required: self.controller_required,
-            controllers: ReportedCount { healthy: self.controllers_healthy, expected: self.controllers_expected },
-            nodes: ReportedCount { healthy: self.nodes_healthy, expected: self.nodes_expected },
+            controllers: ReportedCount {
+                healthy: self.controllers_healthy,
+                expected: self.controllers_expected,
+            },
+            nodes: ReportedCount {
+                healthy: self.nodes_healthy,
+                expected: self.nodes_expected,
+            },
             detail,
         }
     }
 
     pub fn detail(&self) -> PluginDetail {
-        let by_node =
-            |all: &BTreeMap<NodeId, Fingerprint>| all.iter().map(|(node, it)| (node.clone(), it.to_fact())).collect();
+        let by_node = |all: &BTreeMap<NodeId, Fingerprint>| {
+            all.iter()
+                .map(|(node, it)| (node.clone(), it.to_fact()))
+                .collect()
+        };
         let namespaces = self.controller_jobs.iter().chain(&self.node_jobs);
         PluginDetail {
             version: self.version.clone(),
             jobs: namespaces
-                .flat_map(|(namespace, jobs)| jobs.iter().flatten().map(move |(id, _)| Key::new(namespace, id)))
+                .flat_map(|(namespace, jobs)| {
+                    jobs.iter()
+                        .flatten()
+                        .map(move |(id, _)| Key::new(namespace, id))
+                })
                 .collect(),
             controllers: by_node(&self.controllers),
             nodes: by_node(&self.nodes),
@@ -114,7 +127,12 @@ impl Fingerprint {
             updated_at: time(&self.update_time),
             // The largest number means that there is no limit.
             max_volumes: (1..i64::MAX).contains(&limit).then_some(limit as usize),
-            topology: self.node_info.accessible_topology.as_ref().map(|it| it.segments.clone()).unwrap_or_default(),
+            topology: self
+                .node_info
+                .accessible_topology
+                .as_ref()
+                .map(|it| it.segments.clone())
+                .unwrap_or_default(),
         }
     }
 }

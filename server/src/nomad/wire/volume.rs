@@ -79,8 +79,12 @@ impl Volume {
 
     /// Not masked.
     pub fn spec(&self) -> VolumeSpec {
-        let segments =
-            |list: &[Option<Topology>]| list.iter().flatten().map(|topology| topology.segments.clone()).collect();
+        let segments = |list: &[Option<Topology>]| {
+            list.iter()
+                .flatten()
+                .map(|topology| topology.segments.clone())
+                .collect()
+        };
         let capabilities = self.requested_capabilities.iter();
         VolumeSpec {
             key: self.key(),
@@ -116,8 +120,9 @@ impl Volume {
     /// Only a detail has them.
     pub fn claims(&self) -> Vec<Claim> {
         let readers = self.read_allocs.keys().map(|id| (id, ClaimMode::Read));
-        let by_holder: BTreeMap<_, _> =
-            readers.chain(self.write_allocs.keys().map(|id| (id, ClaimMode::Write))).collect();
+        let by_holder: BTreeMap<_, _> = readers
+            .chain(self.write_allocs.keys().map(|id| (id, ClaimMode::Write)))
+            .collect();
         let is_orphan = |id: &AllocationId| self.allocations.iter().all(|alloc| alloc.id != *id);
         let mut claims = Vec::with_capacity(by_holder.len());
         claims.extend(by_holder.into_iter().map(|(id, mode)| Claim {
@@ -135,8 +140,13 @@ impl Volume {
             attachment_mode: self.attachment_mode.clone(),
             create_index: self.create_index,
             modify_index: self.modify_index,
-            claim_count: Some(claims.as_ref().map_or(self.current_readers + self.current_writers, Vec::len)),
-            untouched_since: nanoseconds(self.modify_time).filter(|_| claims.as_ref().is_some_and(Vec::is_empty)),
+            claim_count: Some(
+                claims
+                    .as_ref()
+                    .map_or(self.current_readers + self.current_writers, Vec::len),
+            ),
+            untouched_since: nanoseconds(self.modify_time)
+                .filter(|_| claims.as_ref().is_some_and(Vec::is_empty)),
             claims,
         }
     }

@@ -64,12 +64,16 @@ pub struct Space {
 /// Reads a list of calls, and prints a line with each one's position and reply as soon as it has that.
 pub fn run_helper() -> ExitCode {
     name_thread(HELPER);
-    let Ok(calls) = serde_json::from_reader::<_, Vec<Call>>(io::stdin().lock()) else { return ExitCode::FAILURE };
+    let Ok(calls) = serde_json::from_reader::<_, Vec<Call>>(io::stdin().lock()) else {
+        return ExitCode::FAILURE;
+    };
     let (next, (finished, all_taken)) = (AtomicUsize::new(0), mpsc::channel());
     let work = || {
         loop {
             let position = next.fetch_add(1, Ordering::SeqCst);
-            let Some(call) = calls.get(position) else { return finished.send(()) };
+            let Some(call) = calls.get(position) else {
+                return finished.send(());
+            };
             // A thread that outlives the kill thereby tells which call it is stuck in.
             name_thread(&position.to_string());
             let line = serde_json::json!((position, call.make()));
@@ -96,12 +100,20 @@ fn name_thread(name: &str) {
 
 /// It takes Linux 5.2 and `CAP_SYS_ADMIN`.
 pub fn copy_mount(path: &str) -> Result<OwnedFd, Errno> {
-    open_tree(CWD, path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)
+    open_tree(
+        CWD,
+        path,
+        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC,
+    )
 }
 
 impl Call {
     fn make(&self) -> Reply {
-        let mut reply = Reply { outcome: Outcome::NotAsked, space: None, is_roots_alone: false };
+        let mut reply = Reply {
+            outcome: Outcome::NotAsked,
+            space: None,
+            is_roots_alone: false,
+        };
         reply.outcome = match self {
             Self::OpenFolder { path, by_copy } => match open_folder(path, *by_copy, &mut reply) {
                 Ok(outcome) => outcome,
@@ -110,9 +122,13 @@ impl Call {
             },
             Self::ReadDevice { name, number } => match read_device(name, number) {
                 Ok(outcome) => outcome,
-                Err(error @ (Errno::IO | Errno::NXIO | Errno::NODEV | Errno::NOLINK | Errno::TIMEDOUT)) => {
-                    Outcome::Failed(error.raw_os_error())
-                }
+                Err(
+                    error @ (Errno::IO
+                    | Errno::NXIO
+                    | Errno::NODEV
+                    | Errno::NOLINK
+                    | Errno::TIMEDOUT),
+                ) => Outcome::Failed(error.raw_os_error()),
                 // Any other error is about the probe, as with a disk that another host has reserved.
                 Err(_) => Outcome::NotAsked,
             },
@@ -123,22 +139,38 @@ impl Call {
 
 /// What it learns on the way goes into `reply`, also where it then fails.
 fn open_folder(path: &str, by_copy: bool, reply: &mut Reply) -> Result<Outcome, Errno> {
-    let opened = if by_copy { copy_mount(path) } else { rustix::fs::open(path, OFlags::PATH, Mode::empty()) };
+    let opened = if by_copy {
+        copy_mount(path)
+    } else {
+        rustix::fs::open(path, OFlags::PATH, Mode::empty())
+    };
     // Reaching a mount asks nothing of its file system, so this fails only when it has just been unmounted.
-    let Ok(mount) = opened else { return Ok(Outcome::NotAsked) };
+    let Ok(mount) = opened else {
+        return Ok(Outcome::NotAsked);
+    };
     let figures = rustix::fs::fstatvfs(&mount)?;
     let in_bytes = |blocks: u64| blocks.saturating_mul(figures.f_frsize);
-    let (used, free) = (in_bytes(figures.f_blocks.saturating_sub(figures.f_bfree)), in_bytes(figures.f_bavail));
+    let (used, free) = (
+        in_bytes(figures.f_blocks.saturating_sub(figures.f_bfree)),
+        in_bytes(figures.f_bavail),
+    );
     if used > 0 || free > 0 {
-        let inodes = (figures.f_files.saturating_sub(figures.f_ffree), figures.f_files);
-        reply.space = Some(Space { bytes: (used, used.saturating_add(free)), inodes });
+        let inodes = (
+            figures.f_files.saturating_sub(figures.f_ffree),
+            figures.f_files,
+        );
+        reply.space = Some(Space {
+            bytes: (used, used.saturating_add(free)),
+            inodes,
+        });
     }
     // A client of a server would otherwise answer from its cache.
     let from_server = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
     let (owner, links) = match rustix::fs::statx(&mount, "", from_server, StatxFlags::BASIC_STATS) {
         Ok(folder) => {
             // An access list shows in the group's bits, so it is not overlooked.
-            let others_write = Mode::from_raw_mode(folder.stx_mode.into()).intersects(Mode::WGRP | Mode::WOTH);
+            let others_write =
+                Mode::from_raw_mode(folder.stx_mode.into()).intersects(Mode::WGRP | Mode::WOTH);
             reply.is_roots_alone = folder.stx_uid == 0 && !others_write;
             (folder.stx_uid, folder.stx_nlink)
         }
@@ -147,12 +179,24 @@ fn open_folder(path: &str, by_copy: bool, reply: &mut Reply) -> Result<Outcome, 
     };
     match enter(&mount) {
         Err(Errno::ACCESS | Errno::PERM) if owner != 0 => enter_as(owner, &mount),
-        entered => entered.map(|()| if links == 0 { Outcome::Unlinked } else { Outcome::Works }),
+        entered => entered.map(|()| {
+            if links == 0 {
+                Outcome::Unlinked
+            } else {
+                Outcome::Works
+            }
+        }),
     }
 }
 
 fn enter(mount: impl AsFd) -> Result<(), Errno> {
-    rustix::fs::openat(mount, ".", OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty()).map(drop)
+    rustix::fs::openat(
+        mount,
+        ".",
+        OFlags::RDONLY | OFlags::DIRECTORY,
+        Mode::empty(),
+    )
+    .map(drop)
 }
 
 /// Root is a stranger to an NFS server that squashes it, and a database closes its folder to strangers. That is no fault.
@@ -162,19 +206,32 @@ fn enter_as(owner: u32, mount: &OwnedFd) -> Result<Outcome, Errno> {
         Ok(()) => enter(mount).map(|()| Outcome::Works),
         Err(_) => Ok(Outcome::NotAsked),
     };
-    std::thread::scope(|threads| threads.spawn(as_owner).join().unwrap_or(Ok(Outcome::NotAsked)))
+    std::thread::scope(|threads| {
+        threads
+            .spawn(as_owner)
+            .join()
+            .unwrap_or(Ok(Outcome::NotAsked))
+    })
 }
 
 /// Reads one block past every cache of this host. It is the last, because reading the first would have the kernel write a
 /// changed superblock out early. The device is not opened exclusively, which would make a plugin's mount fail.
 fn read_device(name: &str, number: &str) -> Result<Outcome, Errno> {
-    let device = rustix::fs::open(format!("/dev/{name}"), OFlags::RDONLY | OFlags::DIRECT, Mode::empty())?;
+    let device = rustix::fs::open(
+        format!("/dev/{name}"),
+        OFlags::RDONLY | OFlags::DIRECT,
+        Mode::empty(),
+    )?;
     let blocks = rustix::fs::seek(&device, SeekFrom::End(0))? / BLOCK_BYTES as u64;
     if blocks == 0 || device_number(rustix::fs::fstat(&device)?.st_rdev) != number {
         return Ok(Outcome::NotAsked);
     }
     let mut buffer = [0u8; 2 * BLOCK_BYTES];
     let aligned = buffer.as_ptr().align_offset(BLOCK_BYTES);
-    rustix::io::pread(&device, &mut buffer[aligned..][..BLOCK_BYTES], (blocks - 1) * BLOCK_BYTES as u64)?;
+    rustix::io::pread(
+        &device,
+        &mut buffer[aligned..][..BLOCK_BYTES],
+        (blocks - 1) * BLOCK_BYTES as u64,
+    )?;
     Ok(Outcome::Works)
 }

@@ -50,12 +50,21 @@ impl Checks {
     /// Asks those that are due, and forgets all others.
     pub fn ask(&mut self, questions: &HashSet<Question>) -> io::Result<()> {
         self.collect(Duration::ZERO);
-        self.checks.retain(|question, _| questions.contains(question));
-        let pending: HashSet<_> = self.rounds.iter().flat_map(|round| round.open.values()).collect();
+        self.checks
+            .retain(|question, _| questions.contains(question));
+        let pending: HashSet<_> = self
+            .rounds
+            .iter()
+            .flat_map(|round| round.open.values())
+            .collect();
         let mut due = Vec::new();
-        for question in questions.iter().filter(|question| !pending.contains(question)) {
+        for question in questions
+            .iter()
+            .filter(|question| !pending.contains(question))
+        {
             let check = self.checks.entry(question.clone()).or_default();
-            let keeps_mount_busy = check.hangs && matches!(question.0, Call::OpenFolder { by_copy: false, .. });
+            let keeps_mount_busy =
+                check.hangs && matches!(question.0, Call::OpenFolder { by_copy: false, .. });
             let rest = if keeps_mount_busy { LONG_REST } else { REST };
             if check.asked_at.is_none_or(|at| at.elapsed() >= rest) {
                 check.asked_at = Some(Instant::now());
@@ -74,20 +83,26 @@ impl Checks {
         let (until, mut is_news) = (Instant::now() + patience, false);
         for round in &mut self.rounds {
             for (question, reply) in round.take_replies(until) {
-                let Some(check) = self.checks.get_mut(&question) else { continue };
+                let Some(check) = self.checks.get_mut(&question) else {
+                    continue;
+                };
                 let outcome = |reply: Option<Reply>| reply.map(|it| it.outcome);
                 is_news |= outcome(check.reply) != outcome(reply) || check.hangs != reply.is_none();
                 check.successes += u64::from(outcome(reply) == Some(Outcome::Works));
                 (check.reply, check.hangs) = (reply, reply.is_none());
             }
         }
-        self.rounds.retain_mut(|round| !round.open.is_empty() || matches!(round.helper.try_wait(), Ok(None)));
+        self.rounds.retain_mut(|round| {
+            !round.open.is_empty() || matches!(round.helper.try_wait(), Ok(None))
+        });
         is_news
     }
 
     /// Whether a call is out that is neither answered nor given up as hung.
     pub fn is_undecided(&self) -> bool {
-        self.checks.values().any(|check| check.reply.is_none() && !check.hangs)
+        self.checks
+            .values()
+            .any(|check| check.reply.is_none() && !check.hangs)
     }
 
     pub fn get(&self, question: &Question) -> Check {
@@ -99,9 +114,15 @@ impl Round {
     fn begin(questions: Vec<Question>) -> io::Result<Self> {
         // This path still leads to the running program after an upgrade has replaced its file.
         let mut command = Command::new("/proc/self/exe");
-        let mut helper = command.arg(HELPER).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let calls = serde_json::to_vec(&questions.iter().map(|(call, _)| call).collect::<Vec<_>>())?;
-        let (input, output, (sender, replies)) = (helper.stdin.take(), helper.stdout.take(), mpsc::channel());
+        let mut helper = command
+            .arg(HELPER)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let calls =
+            serde_json::to_vec(&questions.iter().map(|(call, _)| call).collect::<Vec<_>>())?;
+        let (input, output, (sender, replies)) =
+            (helper.stdin.take(), helper.stdout.take(), mpsc::channel());
         thread::spawn(move || {
             input?.write_all(&calls).ok()?;
             for line in BufReader::new(output?).lines() {
@@ -110,7 +131,13 @@ impl Round {
             Some(())
         });
         let open = questions.into_iter().enumerate().collect();
-        Ok(Self { helper, began: Instant::now(), replies, open, is_killed: false })
+        Ok(Self {
+            helper,
+            began: Instant::now(),
+            replies,
+            open,
+            is_killed: false,
+        })
     }
 
     /// `None` stands for a call that hangs.
@@ -123,12 +150,25 @@ impl Round {
         }
         let mut taken = Vec::new();
         while !self.open.is_empty() {
-            match self.replies.recv_timeout(until.saturating_duration_since(Instant::now())) {
-                Ok((position, reply)) => taken.extend(self.open.remove(&position).map(|it| (it, Some(reply)))),
+            match self
+                .replies
+                .recv_timeout(until.saturating_duration_since(Instant::now()))
+            {
+                Ok((position, reply)) => {
+                    taken.extend(self.open.remove(&position).map(|it| (it, Some(reply))))
+                }
                 // The helper has died, which says nothing of any mount.
                 Err(RecvTimeoutError::Disconnected) => {
-                    let reply = Reply { outcome: Outcome::NotAsked, space: None, is_roots_alone: false };
-                    taken.extend(self.open.drain().map(|(_, question)| (question, Some(reply))));
+                    let reply = Reply {
+                        outcome: Outcome::NotAsked,
+                        space: None,
+                        is_roots_alone: false,
+                    };
+                    taken.extend(
+                        self.open
+                            .drain()
+                            .map(|(_, question)| (question, Some(reply))),
+                    );
                 }
                 Err(RecvTimeoutError::Timeout) => break,
             }
@@ -146,8 +186,19 @@ impl Round {
 
     /// Each thread of the helper is named after the position of its call.
     fn stuck_calls(&self) -> HashSet<usize> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.helper.id())).into_iter().flatten().flatten();
-        threads.filter_map(|it| fs::read_to_string(it.path().join("comm")).ok()?.trim().parse().ok()).collect()
+        let threads = fs::read_dir(format!("/proc/{}/task", self.helper.id()))
+            .into_iter()
+            .flatten()
+            .flatten();
+        threads
+            .filter_map(|it| {
+                fs::read_to_string(it.path().join("comm"))
+                    .ok()?
+                    .trim()
+                    .parse()
+                    .ok()
+            })
+            .collect()
     }
 }
 

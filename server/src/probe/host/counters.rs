@@ -50,13 +50,22 @@ pub struct Meter {
 
 /// By `major:minor`.
 pub fn of_block_devices() -> HashMap<String, Counts> {
-    fs::read_to_string("/proc/diskstats").unwrap_or_default().lines().filter_map(parse_disk).collect()
+    fs::read_to_string("/proc/diskstats")
+        .unwrap_or_default()
+        .lines()
+        .filter_map(parse_disk)
+        .collect()
 }
 
 fn parse_disk(line: &str) -> Option<(String, Counts)> {
     let fields: Vec<_> = line.split_whitespace().collect();
     // Older kernels end the line before the discards and the flushes.
-    let field = |position: usize| fields.get(position).and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
+    let field = |position: usize| {
+        fields
+            .get(position)
+            .and_then(|it| it.parse::<u64>().ok())
+            .unwrap_or(0)
+    };
     let counts = Counts {
         requests: [field(3), field(7)],
         bytes: [field(5) * SECTOR_BYTES, field(9) * SECTOR_BYTES],
@@ -87,7 +96,12 @@ fn parse_nfs(text: &str) -> HashMap<String, Counts> {
             ["WRITE:", ..] => (1, 4),
             _ => continue,
         };
-        let field = |position: usize| fields.get(position).and_then(|it| it.parse().ok()).unwrap_or(0);
+        let field = |position: usize| {
+            fields
+                .get(position)
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0)
+        };
         let counts = all.entry(point.to_owned()).or_default();
         (counts.requests[direction], counts.bytes[direction]) = (field(1), field(bytes));
         counts.milliseconds[direction] = field(8);
@@ -97,7 +111,9 @@ fn parse_nfs(text: &str) -> HashMap<String, Counts> {
 
 impl Meter {
     pub fn new(sample: Sample, now: Instant) -> Self {
-        let waiting_since = sample.is_waiting.map(|is_waiting| is_waiting.then_some(now));
+        let waiting_since = sample
+            .is_waiting
+            .map(|is_waiting| is_waiting.then_some(now));
         Self {
             last: (now, sample),
             rates: None,
@@ -119,8 +135,12 @@ impl Meter {
             let (new, old) = (pair(&sample.counts), pair(&before.counts));
             [new[0].saturating_sub(old[0]), new[1].saturating_sub(old[1])]
         };
-        let ([all_reads, writes], [read_bytes, write_bytes]) = (rise(|it| it.requests), rise(|it| it.bytes));
-        let own_reads = sample.own_reads.saturating_sub(before.own_reads).min(all_reads);
+        let ([all_reads, writes], [read_bytes, write_bytes]) =
+            (rise(|it| it.requests), rise(|it| it.bytes));
+        let own_reads = sample
+            .own_reads
+            .saturating_sub(before.own_reads)
+            .min(all_reads);
         let reads = all_reads - own_reads;
         let [read_time, write_time] = rise(|it| it.milliseconds).map(|it| it as f32 / 1_000.0);
         let seconds = (now - then).as_secs_f32();
@@ -132,7 +152,10 @@ impl Meter {
             waited: (read_time * reads as f32 / all_reads.max(1) as f32 + write_time) / seconds,
         });
 
-        let has_moved = [reads > 0, writes > 0 || sample.counts.other_requests != before.counts.other_requests];
+        let has_moved = [
+            reads > 0,
+            writes > 0 || sample.counts.other_requests != before.counts.other_requests,
+        ];
         for (direction, since) in self.waiting_since.iter_mut().enumerate() {
             *since = match sample.is_waiting[direction] {
                 true if has_moved[direction] => Some(now),
@@ -150,7 +173,10 @@ impl Meter {
 
     /// A device that is only slow still completes something.
     pub fn has_stalled(&self) -> bool {
-        self.waiting_since.iter().flatten().any(|since| self.last.0 - *since >= STALLED_AFTER)
+        self.waiting_since
+            .iter()
+            .flatten()
+            .any(|since| self.last.0 - *since >= STALLED_AFTER)
     }
 
     /// Whether it has waited ever since it was first seen, and not yet for long enough to tell.
@@ -159,7 +185,8 @@ impl Meter {
     }
 
     pub fn has_completed_lately(&self) -> bool {
-        self.completed_at.is_some_and(|at| self.last.0 - at < WRITES_COME_WITHIN)
+        self.completed_at
+            .is_some_and(|at| self.last.0 - at < WRITES_COME_WITHIN)
     }
 
     /// Whether it has taken no write for as long as it takes to call it stalled.
@@ -168,8 +195,13 @@ impl Meter {
     }
 
     pub fn is_writing(&self) -> Option<bool> {
-        let is_recent = self.last.0 - self.written_at.unwrap_or(self.watched_since) < WRITES_COME_WITHIN;
-        if is_recent { self.written_at.map(|_| true) } else { Some(false) }
+        let is_recent =
+            self.last.0 - self.written_at.unwrap_or(self.watched_since) < WRITES_COME_WITHIN;
+        if is_recent {
+            self.written_at.map(|_| true)
+        } else {
+            Some(false)
+        }
     }
 }
 
@@ -181,13 +213,31 @@ mod tests {
     /// reads once at each.
     fn meter(looks: &[(u64, u64, bool)]) -> Meter {
         let began = Instant::now();
-        let mut samples = (0..).zip(looks).map(|(own_reads, (reads, writes, is_waiting))| {
-            let requests = [reads + own_reads, *writes];
-            let (bytes, milliseconds) = (requests.map(|it| it * 4_096), requests.map(|it| it * 2));
-            let counts = Counts { requests, bytes, milliseconds, ..Counts::default() };
-            (Sample { counts, is_waiting: [false, *is_waiting], own_reads }, began + Duration::from_secs(5 * own_reads))
-        });
-        let mut meter = samples.next().map(|(sample, at)| Meter::new(sample, at)).unwrap();
+        let mut samples = (0..)
+            .zip(looks)
+            .map(|(own_reads, (reads, writes, is_waiting))| {
+                let requests = [reads + own_reads, *writes];
+                let (bytes, milliseconds) =
+                    (requests.map(|it| it * 4_096), requests.map(|it| it * 2));
+                let counts = Counts {
+                    requests,
+                    bytes,
+                    milliseconds,
+                    ..Counts::default()
+                };
+                (
+                    Sample {
+                        counts,
+                        is_waiting: [false, *is_waiting],
+                        own_reads,
+                    },
+                    began + Duration::from_secs(5 * own_reads),
+                )
+            });
+        let mut meter = samples
+            .next()
+            .map(|(sample, at)| Meter::new(sample, at))
+            .unwrap();
         samples.for_each(|(sample, at)| meter.add(sample, at));
         meter
     }
@@ -195,34 +245,77 @@ mod tests {
     #[test]
     fn rates_leave_the_probes_own_reads_out() {
         assert_eq!(meter(&[(0, 0, false)]).rates, None);
-        assert_eq!(meter(&[(0, 0, false), (0, 0, false)]).rates, Some(Rates::default()));
+        assert_eq!(
+            meter(&[(0, 0, false), (0, 0, false)]).rates,
+            Some(Rates::default())
+        );
         let rates = meter(&[(0, 0, false), (10, 40, false)]).rates.unwrap();
-        assert_eq!((rates.reads, rates.writes, rates.read_bytes, rates.write_bytes), (2.0, 8.0, 8_192.0, 32_768.0));
+        assert_eq!(
+            (
+                rates.reads,
+                rates.writes,
+                rates.read_bytes,
+                rates.write_bytes
+            ),
+            (2.0, 8.0, 8_192.0, 32_768.0)
+        );
         assert!((rates.latency().unwrap() - 0.002).abs() < 1e-6);
     }
 
     #[test]
     fn a_device_has_stalled_when_requests_wait_and_none_completes() {
-        let outline = |looks: &[(u64, u64, bool)]| (meter(looks).has_stalled(), meter(looks).is_undecided());
+        let outline =
+            |looks: &[(u64, u64, bool)]| (meter(looks).has_stalled(), meter(looks).is_undecided());
         assert_eq!(outline(&[(0, 9, true), (0, 9, true)]), (false, true));
-        assert_eq!(outline(&[(0, 9, true), (0, 9, true), (0, 9, true)]), (true, false));
-        assert_eq!(outline(&[(0, 9, true), (50, 9, true), (99, 9, true)]), (true, false), "only its reads work");
-        assert_eq!(outline(&[(0, 9, true), (0, 10, true), (0, 11, true)]), (false, false), "it is only slow");
+        assert_eq!(
+            outline(&[(0, 9, true), (0, 9, true), (0, 9, true)]),
+            (true, false)
+        );
+        assert_eq!(
+            outline(&[(0, 9, true), (50, 9, true), (99, 9, true)]),
+            (true, false),
+            "only its reads work"
+        );
+        assert_eq!(
+            outline(&[(0, 9, true), (0, 10, true), (0, 11, true)]),
+            (false, false),
+            "it is only slow"
+        );
         assert_eq!(outline(&[(0, 9, false); 9]), (false, false), "it is idle");
     }
 
     #[test]
     fn a_host_is_said_not_to_write_only_after_a_long_rest() {
-        let after = |rests: usize| meter(&[vec![(0, 0, false)], vec![(0, 1, false); rests + 1]].concat()).is_writing();
+        let after = |rests: usize| {
+            meter(&[vec![(0, 0, false)], vec![(0, 1, false); rests + 1]].concat()).is_writing()
+        };
         assert_eq!([after(7), after(8)], [Some(true), Some(false)]);
-        assert_eq!([8, 9].map(|looks| meter(&vec![(0, 0, false); looks]).is_writing()), [None, Some(false)]);
+        assert_eq!(
+            [8, 9].map(|looks| meter(&vec![(0, 0, false); looks]).is_writing()),
+            [None, Some(false)]
+        );
     }
 
     #[test]
     fn the_kernels_lines_are_read_by_position() {
-        let counts = Counts { requests: [1, 5], bytes: [1_536, 3_584], milliseconds: [4, 8], ..Counts::default() };
+        let counts = Counts {
+            requests: [1, 5],
+            bytes: [1_536, 3_584],
+            milliseconds: [4, 8],
+            ..Counts::default()
+        };
         let disk = parse_disk("   7       3 loop3 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17");
-        assert_eq!(disk, Some(("7:3".into(), Counts { other_requests: 28, is_busy: true, ..counts })));
+        assert_eq!(
+            disk,
+            Some((
+                "7:3".into(),
+                Counts {
+                    other_requests: 28,
+                    is_busy: true,
+                    ..counts
+                }
+            ))
+        );
         let nfs = "device nas:/a mounted on /m with fstype nfs4 statvers=1.1\n\tper-op statistics\n\
                    \t READ: 1 1 0 90 1536 1 2 4 0\n\t WRITE: 5 5 0 3584 90 1 2 8 0\n\t READDIR: 9 9 0 9 9 9 9 9 0\n\
                    device proc mounted on /proc with fstype proc\n";

@@ -9,10 +9,17 @@ use super::followed::Followed;
 use super::vitals::Vitals;
 
 pub fn of(all: &[Followed], vitals: &Vitals) -> (Vec<Reading>, Vec<IoReading>) {
-    let in_use = || all.iter().filter(|it| it.release.is_none()).filter_map(|it| Some((it, it.mark.as_ref()?)));
+    let in_use = || {
+        all.iter()
+            .filter(|it| it.release.is_none())
+            .filter_map(|it| Some((it, it.mark.as_ref()?)))
+    };
     let mut volumes_on = HashMap::<&str, HashSet<&str>>::new();
     for (followed, mark) in in_use().filter(|(it, _)| it.mount.of.allocation.is_some()) {
-        volumes_on.entry(&mark.files.device).or_default().insert(&followed.mount.of.volume);
+        volumes_on
+            .entry(&mark.files.device)
+            .or_default()
+            .insert(&followed.mount.of.volume);
     }
     let (mut readings, mut io) = (Vec::new(), Vec::new());
     for (followed, mark) in in_use() {
@@ -21,14 +28,35 @@ pub fn of(all: &[Followed], vitals: &Vitals) -> (Vec<Reading>, Vec<IoReading>) {
         if path.allocation.is_none() && volumes.is_some() {
             continue;
         }
-        let is_a_part = followed.entry.as_ref().map_or(mark.files.root != "/", |entry| entry.is_a_part);
-        let is_shared = !path.is_block_device && (is_a_part || volumes.is_some_and(|all| all.len() > 1));
-        if let Some((meter, rates)) = vitals.meter(followed).and_then(|meter| Some((meter, meter.rates?))) {
+        let is_a_part = followed
+            .entry
+            .as_ref()
+            .map_or(mark.files.root != "/", |entry| entry.is_a_part);
+        let is_shared =
+            !path.is_block_device && (is_a_part || volumes.is_some_and(|all| all.len() > 1));
+        if let Some((meter, rates)) = vitals
+            .meter(followed)
+            .and_then(|meter| Some((meter, meter.rates?)))
+        {
             let (allocation, volume) = (path.allocation.clone(), path.volume.clone());
-            io.push(IoReading { allocation, volume, is_shared, rates, is_writing: meter.is_writing() });
+            io.push(IoReading {
+                allocation,
+                volume,
+                is_shared,
+                rates,
+                is_writing: meter.is_writing(),
+            });
         }
-        let (Some(entry), Some(allocation)) = (&followed.entry, &path.allocation) else { continue };
-        let Some(Space { bytes: (bytes_used, bytes_total), inodes }) = vitals.space(entry) else { continue };
+        let (Some(entry), Some(allocation)) = (&followed.entry, &path.allocation) else {
+            continue;
+        };
+        let Some(Space {
+            bytes: (bytes_used, bytes_total),
+            inodes,
+        }) = vitals.space(entry)
+        else {
+            continue;
+        };
         readings.push(Reading {
             allocation: allocation.clone(),
             volume: path.volume.clone(),

@@ -65,13 +65,21 @@ pub struct Following(pub Vec<Followed>);
 impl Bookmark {
     fn new(entry: &Entry, path: &MountPath, table: &Table) -> Self {
         let disk = BlockDevice::under(entry, path.is_block_device);
-        let registration = if path.is_block_device { None } else { Registration::find(entry, disk.as_ref()) };
+        let registration = if path.is_block_device {
+            None
+        } else {
+            Registration::find(entry, disk.as_ref())
+        };
         let mut old_errors = registration.as_ref().map_or(0, Registration::errors);
         // An error since the mount is new, even if it came before the probe did.
-        if old_errors > 0 && registration.as_ref().and_then(Registration::last_error_at) > mounted_at(entry, path) {
+        if old_errors > 0
+            && registration.as_ref().and_then(Registration::last_error_at) > mounted_at(entry, path)
+        {
             old_errors -= 1;
         }
-        let first = table.on_device(&entry.files.device).find(|other| entry.files.includes(&other.files));
+        let first = table
+            .on_device(&entry.files.device)
+            .find(|other| entry.files.includes(&other.files));
         Self {
             files: entry.files.clone(),
             mount_id: entry.id,
@@ -95,29 +103,50 @@ impl Bookmark {
 
 /// In seconds since 1970. Nomad makes the folder above an allocation's mount just before it has that mounted.
 fn mounted_at(entry: &Entry, path: &MountPath) -> Option<u64> {
-    let folder = Path::new(MountPath::nomads_part(&entry.point)?).parent()?.metadata().ok();
-    Some(folder.filter(|_| path.allocation.is_some()).map_or(u64::MAX, |folder| folder.mtime() as u64))
+    let folder = Path::new(MountPath::nomads_part(&entry.point)?)
+        .parent()?
+        .metadata()
+        .ok();
+    Some(
+        folder
+            .filter(|_| path.allocation.is_some())
+            .map_or(u64::MAX, |folder| folder.mtime() as u64),
+    )
 }
 
 impl Followed {
     fn new(entry: &Entry, path: &MountPath, table: &Table) -> Self {
         let mark = Bookmark::new(entry, path, table);
-        let raw_device = mark.disk.as_ref().filter(|_| path.is_block_device).and_then(BlockDevice::name);
+        let raw_device = mark
+            .disk
+            .as_ref()
+            .filter(|_| path.is_block_device)
+            .and_then(BlockDevice::name);
         let mount = Mount {
             of: path.clone(),
-            device: raw_device.map_or(entry.device_name().into(), |name| format!("/dev/{name}").into()),
+            device: raw_device.map_or(entry.device_name().into(), |name| {
+                format!("/dev/{name}").into()
+            }),
             fs_type: entry.fs_type.as_str().into(),
             ..Mount::default()
         };
-        Self { mount, mark: Some(mark), entry: None, left_at: None, release: None, lacks_holder: false }
+        Self {
+            mount,
+            mark: Some(mark),
+            entry: None,
+            left_at: None,
+            release: None,
+            lacks_holder: false,
+        }
     }
 
     /// A path can be mounted anew with all the same numbers, which only the kernel's word tells. An allocation's raw
     /// device is mounted once, and that mount outlives the disk, so the next disk of that number is not the volume.
     pub fn is_mounted_anew(&self, entry: &Entry) -> bool {
         let Some(mark) = &self.mark else { return false };
-        let is_left_over =
-            self.mount.of.is_block_device && self.mount.of.allocation.is_some() && mark.mount_id == entry.id;
+        let is_left_over = self.mount.of.is_block_device
+            && self.mount.of.allocation.is_some()
+            && mark.mount_id == entry.id;
         !is_left_over && mark.word() == Word::Released
     }
 
@@ -127,12 +156,23 @@ impl Followed {
     }
 
     fn key(&self) -> (String, Option<Files>) {
-        (self.name().into(), self.mark.as_ref().map(|mark| mark.files.clone()))
+        (
+            self.name().into(),
+            self.mark.as_ref().map(|mark| mark.files.clone()),
+        )
     }
 
     pub fn to_mount(&self) -> Mount {
-        let bookmark = self.mark.as_ref().and_then(|mark| serde_json::to_string(mark).ok()).unwrap_or_default();
-        Mount { is_on_host: self.entry.is_some(), bookmark: bookmark.into(), ..self.mount.clone() }
+        let bookmark = self
+            .mark
+            .as_ref()
+            .and_then(|mark| serde_json::to_string(mark).ok())
+            .unwrap_or_default();
+        Mount {
+            is_on_host: self.entry.is_some(),
+            bookmark: bookmark.into(),
+            ..self.mount.clone()
+        }
     }
 }
 
@@ -149,15 +189,27 @@ impl Following {
                 newly_mounted.insert(path.volume.clone());
                 Followed::new(entry, path, table)
             });
-            followed.mark.iter_mut().for_each(|mark| mark.mount_id = entry.id);
+            followed
+                .mark
+                .iter_mut()
+                .for_each(|mark| mark.mount_id = entry.id);
             followed.mount.path.clone_from(&entry.point);
             followed.mount.writable = !entry.is_read_only && !entry.is_in_emergency;
-            self.0.push(Followed { entry: Some(entry.clone()), left_at: None, release: None, ..followed });
+            self.0.push(Followed {
+                entry: Some(entry.clone()),
+                left_at: None,
+                release: None,
+                ..followed
+            });
         }
         let mut settled = 0;
         for followed in order.iter().filter_map(|key| known.remove(key)) {
             let left_at = followed.left_at.unwrap_or_else(Instant::now);
-            let lifetime = if newly_mounted.contains(&followed.mount.of.volume) { SUPERSEDED_AFTER } else { KEPT_FOR };
+            let lifetime = if newly_mounted.contains(&followed.mount.of.volume) {
+                SUPERSEDED_AFTER
+            } else {
+                KEPT_FOR
+            };
             let is_old = !newly_mounted.is_empty() && left_at.elapsed() > lifetime;
             // One that anything still holds is never dropped.
             if followed.release > Some(Release::KeptIdle) {
@@ -166,31 +218,73 @@ impl Following {
                     continue;
                 }
             }
-            self.0.push(Followed { entry: None, left_at: Some(left_at), ..followed });
+            self.0.push(Followed {
+                entry: None,
+                left_at: Some(left_at),
+                ..followed
+            });
         }
     }
 
     /// Takes over what the dashboard remembers of this host. `update` must follow.
     pub fn recall(&mut self, remembered: Vec<FormerMount>, has_rebooted: bool) {
-        let mut known: HashMap<_, _> = self.0.iter().enumerate().map(|(position, it)| (it.key(), position)).collect();
+        let mut known: HashMap<_, _> = self
+            .0
+            .iter()
+            .enumerate()
+            .map(|(position, it)| (it.key(), position))
+            .collect();
         for FormerMount { mount, release } in remembered {
-            let mark: Option<Bookmark> = serde_json::from_str(&mount.bookmark).ok().filter(|_| !has_rebooted);
+            let mark: Option<Bookmark> = serde_json::from_str(&mount.bookmark)
+                .ok()
+                .filter(|_| !has_rebooted);
             // No file system outlives its kernel. Without a bookmark, only what was proved before still holds.
-            let was_settled = !mount.is_on_host && mount.processes.is_empty() && release == Release::Unknown;
+            let was_settled =
+                !mount.is_on_host && mount.processes.is_empty() && release == Release::Unknown;
             let release = match &mark {
                 None if has_rebooted => Some(Release::Confirmed),
                 None => Some(release.max(Release::Unknown)),
                 // Its number may have gone to anything since, so whoever has that now says nothing of it.
-                Some(mark) if was_settled && mark.registration.is_none() && mark.disk.is_none() => Some(release),
+                Some(mark) if was_settled && mark.registration.is_none() && mark.disk.is_none() => {
+                    Some(release)
+                }
                 Some(_) => None,
             };
-            let Mount { path, of, device, fs_type, writable, .. } = Mount::clone(&mount);
-            let mount = Mount { path, of, device, fs_type, writable, ..Mount::default() };
+            let Mount {
+                path,
+                of,
+                device,
+                fs_type,
+                writable,
+                ..
+            } = Mount::clone(&mount);
+            let mount = Mount {
+                path,
+                of,
+                device,
+                fs_type,
+                writable,
+                ..Mount::default()
+            };
             let left_at = release.and(Instant::now().checked_sub(SEARCH_TIME));
-            let earlier = Followed { mount, mark, entry: None, left_at, release, lacks_holder: false };
-            match known.get(&earlier.key()).map(|position| &mut self.0[*position]) {
+            let earlier = Followed {
+                mount,
+                mark,
+                entry: None,
+                left_at,
+                release,
+                lacks_holder: false,
+            };
+            match known
+                .get(&earlier.key())
+                .map(|position| &mut self.0[*position])
+            {
                 Some(own)
-                    if earlier.mark.is_some() && own.entry.as_ref().is_none_or(|it| !earlier.is_mounted_anew(it)) =>
+                    if earlier.mark.is_some()
+                        && own
+                            .entry
+                            .as_ref()
+                            .is_none_or(|it| !earlier.is_mounted_anew(it)) =>
                 {
                     own.mark = earlier.mark;
                 }
@@ -214,14 +308,24 @@ mod tests {
                 "{id} 1 0:9{id} / /c/csi/node/disk/per-alloc/{allocation}/db/rw-file-system-x rw - tmpfs tmpfs rw\n"
             )
         };
-        let text = (2..).zip(allocations).map(line).fold("1 0 8:0 / / rw - ext4 /dev/a rw\n".to_owned(), |a, b| a + &b);
+        let text = (2..)
+            .zip(allocations)
+            .map(line)
+            .fold("1 0 8:0 / / rw - ext4 /dev/a rw\n".to_owned(), |a, b| {
+                a + &b
+            });
         let table = Table::parse(&text).unwrap();
         following.update(&Layout::of(&table, Path::new("/c")), &table);
     }
 
     fn outline(following: &Following) -> Vec<String> {
         let each = |it: &Followed| {
-            format!("{} {} {:?}", it.mount.of.allocation.as_ref().unwrap(), it.entry.is_some(), it.release)
+            format!(
+                "{} {} {:?}",
+                it.mount.of.allocation.as_ref().unwrap(),
+                it.entry.is_some(),
+                it.release
+            )
         };
         following.0.iter().map(each).collect()
     }
@@ -230,25 +334,58 @@ mod tests {
     fn a_new_probe_goes_on_following_and_only_a_reboot_proves_a_release_by_itself() {
         let mut first = Following::default();
         update(&mut first, &["a1", "a2"]);
-        first.0.iter_mut().flat_map(|it| &mut it.mark).for_each(|mark| mark.has_opened = true);
+        first
+            .0
+            .iter_mut()
+            .flat_map(|it| &mut it.mark)
+            .for_each(|mark| mark.has_opened = true);
         let recalled = |has_rebooted, has_bookmarks: bool| {
             let former = |it: &Followed| {
                 let mut mount = it.to_mount();
-                mount.bookmark = if has_bookmarks { mount.bookmark } else { "".into() };
-                FormerMount { mount: mount.into(), release: Release::Unknown }
+                mount.bookmark = if has_bookmarks {
+                    mount.bookmark
+                } else {
+                    "".into()
+                };
+                FormerMount {
+                    mount: mount.into(),
+                    release: Release::Unknown,
+                }
             };
             let mut second = Following::default();
             update(&mut second, &["a1"]);
             second.recall(first.0.iter().map(former).collect(), has_rebooted);
             update(&mut second, &["a1"]);
-            (second.0[0].mark.as_ref().unwrap().has_opened, outline(&second).pop().unwrap())
+            (
+                second.0[0].mark.as_ref().unwrap().has_opened,
+                outline(&second).pop().unwrap(),
+            )
         };
         assert_eq!(recalled(false, true), (true, "a2 false None".into()));
-        let left = Mount { is_on_host: false, ..first.0[1].to_mount() };
+        let left = Mount {
+            is_on_host: false,
+            ..first.0[1].to_mount()
+        };
         let mut second = Following::default();
-        second.recall(vec![FormerMount { mount: left.into(), release: Release::Unknown }], false);
-        assert_eq!(outline(&second), ["a2 false Some(Unknown)"], "its number is not sought again");
-        assert_eq!(recalled(true, true), (false, "a2 false Some(Confirmed)".into()));
-        assert_eq!(recalled(false, false), (false, "a2 false Some(Unknown)".into()));
+        second.recall(
+            vec![FormerMount {
+                mount: left.into(),
+                release: Release::Unknown,
+            }],
+            false,
+        );
+        assert_eq!(
+            outline(&second),
+            ["a2 false Some(Unknown)"],
+            "its number is not sought again"
+        );
+        assert_eq!(
+            recalled(true, true),
+            (false, "a2 false Some(Confirmed)".into())
+        );
+        assert_eq!(
+            recalled(false, false),
+            (false, "a2 false Some(Unknown)".into())
+        );
     }
 }

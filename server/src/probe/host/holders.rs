@@ -28,24 +28,33 @@ impl<'a> Holders<'a> {
         foreign: &HashSet<AllocationId>,
         is_plugin: impl Fn(&AllocationId) -> bool,
     ) -> Self {
-        let (mut by_allocation, mut by_id, mut first) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let (mut by_allocation, mut by_id, mut first) =
+            (HashMap::new(), HashMap::new(), HashMap::new());
         for &(position, files, id, allocation) in candidates {
             by_allocation.entry((files, allocation)).or_insert(position);
             by_id.entry((files, id)).or_insert(position);
             first.entry(files).or_insert(position);
         }
-        let mut holders = Self { firsts: first.values().copied().collect(), ..Self::default() };
+        let mut holders = Self {
+            firsts: first.values().copied().collect(),
+            ..Self::default()
+        };
         let mut plugins = HashMap::new();
         for found in &scan.found {
             let allocation = found.allocation.as_ref();
             if allocation.is_some_and(|id| foreign.contains(id)) {
                 continue;
             }
-            found.kept_devices.iter().for_each(|device| holders.keepers.entry(device).or_default().push(found));
+            found
+                .kept_devices
+                .iter()
+                .for_each(|device| holders.keepers.entry(device).or_default().push(found));
             // A plugin may keep a mount of its own, from which it makes the others, and checks a disk before it mounts it.
-            let is_a_plugin = allocation.is_some_and(|id| *plugins.entry(id).or_insert_with(|| is_plugin(id)));
+            let is_a_plugin =
+                allocation.is_some_and(|id| *plugins.entry(id).or_insert_with(|| is_plugin(id)));
             let mounted = found.mounted.iter().map(|files| (files, None));
-            for (files, through) in mounted.chain(found.open.iter().map(|(files, id)| (files, *id))) {
+            for (files, through) in mounted.chain(found.open.iter().map(|(files, id)| (files, *id)))
+            {
                 if is_a_plugin && through.is_none() {
                     continue;
                 }

@@ -42,7 +42,11 @@ impl Registration {
         let kind = &*entry.fs_type;
         match disk {
             Some(disk) => Self::on(disk),
-            None if kind == "fuse" || kind.starts_with("fuse.") || kind == "nfs" || kind == "nfs4" => {
+            None if kind == "fuse"
+                || kind.starts_with("fuse.")
+                || kind == "nfs"
+                || kind == "nfs4" =>
+            {
                 Self::at(Path::new("/sys/class/bdi").join(&entry.files.device))
             }
             None => None,
@@ -53,10 +57,16 @@ impl Registration {
     pub fn on(disk: &BlockDevice) -> Option<Self> {
         let name = disk.name()?;
         let btrfs = || {
-            let mut all = fs::read_dir("/sys/fs/btrfs").ok()?.flatten().map(|it| it.path());
+            let mut all = fs::read_dir("/sys/fs/btrfs")
+                .ok()?
+                .flatten()
+                .map(|it| it.path());
             Self::at(all.find(|folder| folder.join("devices").join(&name).exists())?)
         };
-        ["/sys/fs/ext4", "/sys/fs/xfs"].iter().find_map(|kind| Self::at(Path::new(kind).join(&name))).or_else(btrfs)
+        ["/sys/fs/ext4", "/sys/fs/xfs"]
+            .iter()
+            .find_map(|kind| Self::at(Path::new(kind).join(&name)))
+            .or_else(btrfs)
     }
 
     fn at(folder: PathBuf) -> Option<Self> {
@@ -72,7 +82,10 @@ impl Registration {
         match self.0.metadata() {
             Ok(folder) if folder.ino() == self.1 => Word::Alive,
             Ok(_) => Word::Released,
-            Err(error) if error.kind() == ErrorKind::NotFound && self.0.parent().is_some_and(Path::exists) => {
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && self.0.parent().is_some_and(Path::exists) =>
+            {
                 Word::Released
             }
             Err(_) => Word::Silent,
@@ -98,7 +111,9 @@ impl BlockDevice {
     pub fn under(entry: &Entry, is_raw: bool) -> Option<Self> {
         let of_file = |path: &str| {
             let file = fs::metadata(path).ok()?;
-            file.file_type().is_block_device().then(|| device_number(file.rdev()))
+            file.file_type()
+                .is_block_device()
+                .then(|| device_number(file.rdev()))
         };
         if is_raw {
             Self::with_number(of_file(&entry.point)?)
@@ -113,7 +128,8 @@ impl BlockDevice {
     fn with_number(number: String) -> Option<Self> {
         let folder = Path::new("/sys/dev/block").join(&number);
         // A partition has the sequence number of its disk.
-        let sequence = read_number(folder.join("diskseq")).or_else(|| read_number(folder.join("../diskseq")));
+        let sequence =
+            read_number(folder.join("diskseq")).or_else(|| read_number(folder.join("../diskseq")));
         Some(Self(number, folder.metadata().ok()?.ino(), sequence))
     }
 
@@ -127,7 +143,13 @@ impl BlockDevice {
 
     /// As in `/dev`.
     pub fn name(&self) -> Option<String> {
-        Some(fs::read_link(self.folder()).ok()?.file_name()?.to_str()?.into())
+        Some(
+            fs::read_link(self.folder())
+                .ok()?
+                .file_name()?
+                .to_str()?
+                .into(),
+        )
     }
 
     pub fn is_attached(&self) -> bool {
@@ -142,7 +164,9 @@ impl BlockDevice {
     /// The reads and the writes that it has been given and has not completed.
     pub fn in_flight(&self) -> [u64; 2] {
         let text = fs::read_to_string(self.folder().join("inflight")).unwrap_or_default();
-        let mut counts = text.split_whitespace().map(|count| count.parse().unwrap_or(0));
+        let mut counts = text
+            .split_whitespace()
+            .map(|count| count.parse().unwrap_or(0));
         [(); 2].map(|()| counts.next().unwrap_or(0))
     }
 }

@@ -57,8 +57,12 @@ pub struct Looker {
 
 impl Looker {
     pub fn new(state_dir: &Path) -> anyhow::Result<Self> {
-        let unusable =
-            || format!("{} is not a Nomad client's state folder, which has the file client-id", state_dir.display());
+        let unusable = || {
+            format!(
+                "{} is not a Nomad client's state folder, which has the file client-id",
+                state_dir.display()
+            )
+        };
         let id = std::fs::read_to_string(state_dir.join("client-id")).with_context(unusable)?;
         ensure!(
             uuid::Uuid::try_parse(id.trim()).is_ok(),
@@ -99,7 +103,9 @@ impl Looker {
         if self.changes.any() && self.read_table().is_err() {
             return true;
         }
-        self.vitals.has_news() || self.is_outdated || self.held.iter().any(|mark| mark.word() == Word::Released)
+        self.vitals.has_news()
+            || self.is_outdated
+            || self.held.iter().any(|mark| mark.word() == Word::Released)
     }
 
     pub fn is_undecided(&self) -> bool {
@@ -109,7 +115,11 @@ impl Looker {
     fn read_table(&mut self) -> io::Result<()> {
         let table = Table::parse(&table::read(Path::new(OWN))?)?;
         let layout = Layout::of(&table, &self.state_folder);
-        let is_replaced = |it: &Followed| it.entry.as_ref().is_some_and(|entry| it.is_mounted_anew(entry));
+        let is_replaced = |it: &Followed| {
+            it.entry
+                .as_ref()
+                .is_some_and(|entry| it.is_mounted_anew(entry))
+        };
         if layout.volumes != self.layout.volumes || self.following.0.iter().any(is_replaced) {
             self.following.update(&layout, &table);
             self.vitals.plan(&self.following.0);
@@ -142,10 +152,24 @@ impl Looker {
                 .map(|(it, _)| it),
         );
 
-        let (candidates, effort) = self.search.prepare(all, &words, (&self.layout, &self.table), self.has_trouble);
-        let scan = self.scanner.scan(&self.search.wanted, &self.table, effort)?;
-        let is_plugin = |id: &AllocationId| self.state_folder.join("csi/plugins").join(id.as_str()).exists();
-        let holders = Holders::of(&scan, &candidates, &self.layout.foreign_allocations, is_plugin);
+        let (candidates, effort) =
+            self.search
+                .prepare(all, &words, (&self.layout, &self.table), self.has_trouble);
+        let scan = self
+            .scanner
+            .scan(&self.search.wanted, &self.table, effort)?;
+        let is_plugin = |id: &AllocationId| {
+            self.state_folder
+                .join("csi/plugins")
+                .join(id.as_str())
+                .exists()
+        };
+        let holders = Holders::of(
+            &scan,
+            &candidates,
+            &self.layout.foreign_allocations,
+            is_plugin,
+        );
         self.held.clear();
         for (position, (followed, word)) in self.following.0.iter_mut().zip(words).enumerate() {
             if followed.entry.is_some() {
@@ -159,23 +183,38 @@ impl Looker {
         }
         self.has_trouble = self.following.0.iter().any(|it| it.mount.state.is_broken());
         let (readings, io) = figures::of(&self.following.0, &self.vitals);
-        Ok(Look { report: self.report(&scan), readings, io, uptime_seconds: scan.uptime })
+        Ok(Look {
+            report: self.report(&scan),
+            readings,
+            io,
+            uptime_seconds: scan.uptime,
+        })
     }
 
     fn report(&self, scan: &Scan) -> HostReport {
         let mut tasks = BTreeMap::<_, Vec<&Found>>::new();
         for found in &scan.found {
-            found.allocation.iter().for_each(|id| tasks.entry(id.clone()).or_default().push(found));
+            found
+                .allocation
+                .iter()
+                .for_each(|id| tasks.entry(id.clone()).or_default().push(found));
         }
         let mut report = HostReport {
             node: self.node.clone(),
             machine: self.machine.clone(),
             sees_processes: scan.is_complete && self.is_beside_the_client,
-            tasks: tasks.into_iter().map(|(id, found)| (id, scan.main(found))).collect(),
+            tasks: tasks
+                .into_iter()
+                .map(|(id, found)| (id, scan.main(found)))
+                .collect(),
             ..HostReport::default()
         };
         let files = |it: &Followed| it.mark.as_ref().map(|mark| mark.files.clone());
-        let of_allocations = self.following.0.iter().filter(|it| it.mount.of.allocation.is_some());
+        let of_allocations = self
+            .following
+            .0
+            .iter()
+            .filter(|it| it.mount.of.allocation.is_some());
         let published: HashSet<_> = of_allocations.map(files).collect();
         for followed in &self.following.0 {
             let is_staging = followed.mount.of.allocation.is_none();
@@ -183,7 +222,10 @@ impl Looker {
                 None => report.mounts.push(followed.to_mount().into()),
                 // Its allocation's mount tells of the same release.
                 Some(Release::Confirmed) if is_staging && published.contains(&files(followed)) => {}
-                Some(release) => report.former_mounts.push(FormerMount { mount: followed.to_mount().into(), release }),
+                Some(release) => report.former_mounts.push(FormerMount {
+                    mount: followed.to_mount().into(),
+                    release,
+                }),
             }
         }
         report
@@ -193,17 +235,42 @@ impl Looker {
 fn judge_mounted(followed: &mut Followed, vitals: &Vitals, scan: &Scan, users: &[&Found]) {
     let Some(entry) = &followed.entry else { return };
     let (mut signs, recorded_errors) = vitals.signs(followed, entry);
-    signs.is_frozen = users.iter().any(|it| it.awaits_thaw) && vitals.meter(followed).is_some_and(Meter::has_paused);
-    let Verdict { state, fault, error } = verdict::judge(signs);
-    followed.mark.iter_mut().for_each(|mark| mark.has_opened |= signs.folder == Some(Outcome::Works));
+    signs.is_frozen = users.iter().any(|it| it.awaits_thaw)
+        && vitals.meter(followed).is_some_and(Meter::has_paused);
+    let Verdict {
+        state,
+        fault,
+        error,
+    } = verdict::judge(signs);
+    followed
+        .mark
+        .iter_mut()
+        .for_each(|mark| mark.has_opened |= signs.folder == Some(Outcome::Works));
     followed.lacks_holder = users.is_empty();
     followed.mount.is_roots_alone = vitals.is_roots_alone(entry);
     let (processes, other_paths) = (scan.main(users.iter().copied()), Vec::new());
-    followed.mount = Mount { state, fault, error, recorded_errors, processes, other_paths, ..followed.mount.clone() };
+    followed.mount = Mount {
+        state,
+        fault,
+        error,
+        recorded_errors,
+        processes,
+        other_paths,
+        ..followed.mount.clone()
+    };
 }
 
-fn judge_former(followed: &mut Followed, word: Word, table: &Table, scan: &Scan, holders: &Holders, position: usize) {
-    let (Some(mark), Some(left_at)) = (&followed.mark, followed.left_at) else { return };
+fn judge_former(
+    followed: &mut Followed,
+    word: Word,
+    table: &Table,
+    scan: &Scan,
+    holders: &Holders,
+    position: usize,
+) {
+    let (Some(mark), Some(left_at)) = (&followed.mark, followed.left_at) else {
+        return;
+    };
     // Without the kernel's word, a number that a younger process holds may since have gone to another file system.
     let least_age = match word {
         Word::Alive => 0,
@@ -214,19 +281,36 @@ fn judge_former(followed: &mut Followed, word: Word, table: &Table, scan: &Scan,
     let mut users = holders.users(position).to_vec();
     users.retain(|it| it.started_at + least_age <= scan.uptime);
     let keepers = holders.keepers(&mark.files.device);
-    let traces =
-        Traces { is_used: !users.is_empty(), is_kept: !keepers.is_empty(), is_first: holders.is_first(position) };
+    let traces = Traces {
+        is_used: !users.is_empty(),
+        is_kept: !keepers.is_empty(),
+        is_first: holders.is_first(position),
+    };
     followed.release = match release::judge(mark, word, table, traces) {
         // What is kept mounted from a device that has gone can harm nothing.
-        Some(Release::KeptIdle) if mark.disk.as_ref().is_some_and(BlockDevice::has_vanished) => Some(Release::Unknown),
+        Some(Release::KeptIdle) if mark.disk.as_ref().is_some_and(BlockDevice::has_vanished) => {
+            Some(Release::Unknown)
+        }
         release => release,
     };
     let is_there = followed.release <= Some(Release::KeptIdle) && word == Word::Alive;
-    let others = if is_there { release::other_mounts(mark, table) } else { Vec::new() };
+    let others = if is_there {
+        release::other_mounts(mark, table)
+    } else {
+        Vec::new()
+    };
     if followed.release == Some(Release::KeptIdle) && others.is_empty() {
         users = keepers.to_vec();
     }
-    let Mount { path, of, device, fs_type, writable, is_roots_alone, .. } = std::mem::take(&mut followed.mount);
+    let Mount {
+        path,
+        of,
+        device,
+        fs_type,
+        writable,
+        is_roots_alone,
+        ..
+    } = std::mem::take(&mut followed.mount);
     followed.mount = Mount {
         processes: scan.main(users),
         other_paths: others.iter().rev().map(|it| it.point.clone()).collect(),

@@ -11,13 +11,19 @@ use sha2::{Digest, Sha256};
 /// Two clients on one kernel count as two hosts, so the state folder is a part of both IDs.
 pub fn identify(state_folder: &Path) -> io::Result<Machine> {
     let folder = state_folder.metadata()?.ino().to_string();
-    let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let hostname = rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned();
     // Not every host has both.
-    let [hardware, system] =
-        ["/sys/class/dmi/id/product_uuid", "/etc/machine-id"].map(|file| fs::read_to_string(file).unwrap_or_default());
+    let [hardware, system] = ["/sys/class/dmi/id/product_uuid", "/etc/machine-id"]
+        .map(|file| fs::read_to_string(file).unwrap_or_default());
     Ok(Machine {
         id: digest(&[&hardware, &system, &hostname, &folder]),
-        boot: digest(&[&fs::read_to_string("/proc/sys/kernel/random/boot_id")?, &folder]),
+        boot: digest(&[
+            &fs::read_to_string("/proc/sys/kernel/random/boot_id")?,
+            &folder,
+        ]),
         hostname: hostname.into(),
     })
 }
@@ -25,7 +31,11 @@ pub fn identify(state_folder: &Path) -> io::Result<Machine> {
 /// In seconds.
 pub fn uptime() -> io::Result<u64> {
     let text = fs::read_to_string("/proc/uptime")?;
-    text.split('.').next().unwrap_or_default().parse().map_err(io::Error::other)
+    text.split('.')
+        .next()
+        .unwrap_or_default()
+        .parse()
+        .map_err(io::Error::other)
 }
 
 /// A machine's own IDs are confidential, so only this leaves it.

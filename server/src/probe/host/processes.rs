@@ -93,7 +93,14 @@ impl Scan {
     /// for being young, because no task stands for it.
     pub fn main<'a>(&self, found: impl IntoIterator<Item = &'a Found>) -> Vec<Process> {
         let mut found: Vec<_> = found.into_iter().collect();
-        found.sort_by_key(|it| (it.process.state, it.open.is_empty(), it.started_at, it.process.pid));
+        found.sort_by_key(|it| {
+            (
+                it.process.state,
+                it.open.is_empty(),
+                it.started_at,
+                it.process.pid,
+            )
+        });
         found.dedup_by_key(|it| it.process.pid);
         let oldest = found.iter().map(|it| (it.started_at, it.process.pid)).min();
         found.retain(|it| {
@@ -102,7 +109,11 @@ impl Scan {
                 || Some((it.started_at, it.process.pid)) == oldest
                 || it.allocation.is_none() && !it.open.is_empty()
         });
-        found.into_iter().take(MOST_NAMED).map(|it| it.process.clone()).collect()
+        found
+            .into_iter()
+            .take(MOST_NAMED)
+            .map(|it| it.process.clone())
+            .collect()
     }
 }
 
@@ -110,14 +121,30 @@ impl Scanner {
     /// Every scan lists all processes.
     pub fn scan(&mut self, wanted: &Wanted, table: &Table, effort: Effort) -> io::Result<Scan> {
         let mut is_complete = rustix::process::geteuid().is_root();
-        let not_due = if effort.reads_all { HashSet::new() } else { self.not_due() };
+        let not_due = if effort.reads_all {
+            HashSet::new()
+        } else {
+            self.not_due()
+        };
         // Nothing is mounted for a process that sees what the probe sees.
         let namespaces = [(view_of(OWN.into())?.1, Rc::default())].into();
-        let mut reader = Reader { wanted, table, is_thorough: effort.is_thorough, now: Instant::now(), namespaces };
+        let mut reader = Reader {
+            wanted,
+            table,
+            is_thorough: effort.is_thorough,
+            now: Instant::now(),
+            namespaces,
+        };
         let mut earlier = std::mem::take(&mut self.sightings);
         for entry in fs::read_dir("/proc")? {
             let entry = entry?;
-            let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok()) else { continue };
+            let Some(pid) = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse::<u32>().ok())
+            else {
+                continue;
+            };
             let identity = (pid, entry.ino());
             let sighting = match earlier.remove(&identity) {
                 Some(last) if not_due.contains(&identity) => Ok(last),
@@ -128,22 +155,42 @@ impl Scanner {
                 Err(error) => is_complete &= has_exited(&error),
             }
         }
-        let found = self.sightings.values().filter_map(|it| it.found.clone()).collect();
-        Ok(Scan { found, is_complete, uptime: machine::uptime()? })
+        let found = self
+            .sightings
+            .values()
+            .filter_map(|it| it.found.clone())
+            .collect();
+        Ok(Scan {
+            found,
+            is_complete,
+            uptime: machine::uptime()?,
+        })
     }
 
     fn not_due(&self) -> HashSet<Identity> {
-        let mut queue: Vec<_> = self.sightings.iter().filter(|(_, it)| it.can_wait()).collect();
+        let mut queue: Vec<_> = self
+            .sightings
+            .iter()
+            .filter(|(_, it)| it.can_wait())
+            .collect();
         // A namespace's table costs most, so its processes take their turn together.
         queue.sort_unstable_by_key(|(_, it)| (it.at, it.namespace.as_os_str()));
-        queue.into_iter().skip(READ_AGAIN).map(|(identity, _)| *identity).collect()
+        queue
+            .into_iter()
+            .skip(READ_AGAIN)
+            .map(|(identity, _)| *identity)
+            .collect()
     }
 }
 
 impl Sighting {
     fn can_wait(&self) -> bool {
-        let is_calm = |found: &Arc<Found>| found.process.state == ProcessState::Running && found.open.is_empty();
-        self.found.as_ref().is_none_or(is_calm) && !self.is_waiting && self.at - self.first_at >= STARTING
+        let is_calm = |found: &Arc<Found>| {
+            found.process.state == ProcessState::Running && found.open.is_empty()
+        };
+        self.found.as_ref().is_none_or(is_calm)
+            && !self.is_waiting
+            && self.at - self.first_at >= STARTING
     }
 }
 
@@ -157,7 +204,10 @@ impl Reader<'_> {
         self.namespaces.insert(view.clone(), namespace.clone());
         // A process with a volume mounted for it is named for that, and a database has thousands of files.
         let has_volumes = !namespace.volumes.is_empty();
-        let had_files = last.as_ref().and_then(|it| it.found.as_ref()).is_some_and(|it| !it.open.is_empty());
+        let had_files = last
+            .as_ref()
+            .and_then(|it| it.found.as_ref())
+            .is_some_and(|it| !it.open.is_empty());
         let search = Search {
             wanted: self.wanted,
             table: self.table,
@@ -165,17 +215,37 @@ impl Reader<'_> {
             is_thorough: self.is_thorough || had_files,
         };
         let is_searched = (self.is_thorough || !has_volumes) && !self.wanted.is_empty();
-        let open = if is_searched { search.of(&folder) } else { Vec::new() };
+        let open = if is_searched {
+            search.of(&folder)
+        } else {
+            Vec::new()
+        };
         let cgroups = Cgroups::read(&folder);
-        let allocation = namespace.allocation.clone().or_else(|| cgroups.allocation());
+        let allocation = namespace
+            .allocation
+            .clone()
+            .or_else(|| cgroups.allocation());
 
-        let (first_at, was_waiting) = last.map_or((self.now, false), |it| (it.first_at, it.is_waiting));
-        let mut sighting = Sighting { at: self.now, namespace: view.0, first_at, is_waiting: false, found: None };
-        let matters = allocation.is_some() || has_volumes || !open.is_empty() || !namespace.kept_devices.is_empty();
+        let (first_at, was_waiting) =
+            last.map_or((self.now, false), |it| (it.first_at, it.is_waiting));
+        let mut sighting = Sighting {
+            at: self.now,
+            namespace: view.0,
+            first_at,
+            is_waiting: false,
+            found: None,
+        };
+        let matters = allocation.is_some()
+            || has_volumes
+            || !open.is_empty()
+            || !namespace.kept_devices.is_empty();
         if pid == 1 || !matters {
             return Ok(sighting);
         }
-        let Some(stat) = Stat::from_file(folder.join("stat")).ok().filter(|stat| !is_a_helper(pid, stat)) else {
+        let Some(stat) = Stat::from_file(folder.join("stat"))
+            .ok()
+            .filter(|stat| !is_a_helper(pid, stat))
+        else {
             return Ok(sighting);
         };
         sighting.is_waiting = stat.state == 'D';
@@ -185,12 +255,20 @@ impl Reader<'_> {
             _ => ProcessState::Running,
         };
         sighting.found = Some(Arc::new(Found {
-            process: Process { pid, name: stat.comm.into(), state, container: cgroups.container() },
+            process: Process {
+                pid,
+                name: stat.comm.into(),
+                state,
+                container: cgroups.container(),
+            },
             mounted: namespace.volumes.clone(),
             kept_devices: namespace.kept_devices.clone(),
             awaits_thaw: state == ProcessState::Blocked && awaits_thaw(&folder),
             started_at: stat.starttime / rustix::param::clock_ticks_per_second(),
-            open: open.into_iter().filter(|(volume, _)| !namespace.volumes.contains(volume)).collect(),
+            open: open
+                .into_iter()
+                .filter(|(volume, _)| !namespace.volumes.contains(volume))
+                .collect(),
             allocation,
         }));
         Ok(sighting)
@@ -200,7 +278,11 @@ impl Reader<'_> {
 /// Of this probe or of another. Once it has been killed, only threads that are named after their calls are left of it.
 fn is_a_helper(pid: u32, stat: &Stat) -> bool {
     let is_a_thread = stat.pid as u32 != pid;
-    let name = if is_a_thread { fs::read_to_string(format!("/proc/{pid}/comm")).ok() } else { None };
+    let name = if is_a_thread {
+        fs::read_to_string(format!("/proc/{pid}/comm")).ok()
+    } else {
+        None
+    };
     name.as_deref().unwrap_or(&stat.comm).trim_end() == HELPER
 }
 
@@ -215,7 +297,15 @@ mod tests {
     use super::*;
 
     fn found((pid, started_at, state): (u32, u64, ProcessState)) -> Found {
-        Found { process: Process { pid, state, ..Process::default() }, started_at, ..Found::default() }
+        Found {
+            process: Process {
+                pid,
+                state,
+                ..Process::default()
+            },
+            started_at,
+            ..Found::default()
+        }
     }
 
     #[test]
@@ -229,15 +319,23 @@ mod tests {
             is_waiting,
         };
         use ProcessState::*;
-        let cases = [(9, false, Running), (8, false, Running), (9, true, Running), (9, false, Suspended)];
+        let cases = [
+            (9, false, Running),
+            (8, false, Running),
+            (9, true, Running),
+            (9, false, Suspended),
+        ];
         assert_eq!(
             cases.map(|(age, waits, state)| sighting(age, waits, state).can_wait()),
             [true, false, false, false]
         );
 
         let waiting = |count: u32| {
-            let sightings = (0..count).map(|pid| ((pid, 0), sighting(9 + u64::from(pid), false, Running)));
-            let scanner = Scanner { sightings: sightings.collect() };
+            let sightings =
+                (0..count).map(|pid| ((pid, 0), sighting(9 + u64::from(pid), false, Running)));
+            let scanner = Scanner {
+                sightings: sightings.collect(),
+            };
             let mut pids: Vec<_> = scanner.not_due().into_iter().map(|(pid, _)| pid).collect();
             pids.sort();
             pids
@@ -248,13 +346,30 @@ mod tests {
     #[test]
     fn the_stuck_and_the_oldest_are_named_and_a_passing_child_is_not() {
         let main = |all: &[(u32, u64, ProcessState)]| {
-            let scan =
-                Scan { found: all.iter().copied().map(found).map(Arc::new).collect(), is_complete: true, uptime: 100 };
-            scan.main(scan.found.iter().map(Arc::as_ref)).iter().map(|it| it.pid).collect::<Vec<_>>()
+            let scan = Scan {
+                found: all.iter().copied().map(found).map(Arc::new).collect(),
+                is_complete: true,
+                uptime: 100,
+            };
+            scan.main(scan.found.iter().map(Arc::as_ref))
+                .iter()
+                .map(|it| it.pid)
+                .collect::<Vec<_>>()
         };
         use ProcessState::*;
         assert_eq!(main(&[(9, 99, Running), (7, 99, Running)]), [7]);
-        assert_eq!(main(&[(2, 70, Running), (3, 69, Running), (4, 10, Running), (5, 99, Blocked)]), [5, 4, 3]);
-        assert_eq!(main(&(2..9).map(|pid| (pid, 1, Running)).collect::<Vec<_>>()), [2, 3, 4, 5, 6]);
+        assert_eq!(
+            main(&[
+                (2, 70, Running),
+                (3, 69, Running),
+                (4, 10, Running),
+                (5, 99, Blocked)
+            ]),
+            [5, 4, 3]
+        );
+        assert_eq!(
+            main(&(2..9).map(|pid| (pid, 1, Running)).collect::<Vec<_>>()),
+            [2, 3, 4, 5, 6]
+        );
     }
 }

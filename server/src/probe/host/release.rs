@@ -19,8 +19,15 @@ pub struct Traces {
 
 /// The host's mounts of the volume outside Nomad's folders. There are none while Nomad has it mounted.
 pub fn other_mounts<'a>(mark: &Bookmark, table: &'a Table) -> Vec<&'a Entry> {
-    let of_volume: Vec<_> = table.on_device(&mark.files.device).filter(|it| mark.files.includes(&it.files)).collect();
-    if of_volume.iter().any(|it| MountPath::is_like(&it.point)) { Vec::new() } else { of_volume }
+    let of_volume: Vec<_> = table
+        .on_device(&mark.files.device)
+        .filter(|it| mark.files.includes(&it.files))
+        .collect();
+    if of_volume.iter().any(|it| MountPath::is_like(&it.point)) {
+        Vec::new()
+    } else {
+        of_volume
+    }
 }
 
 /// `None` while it is held. Only the kernel's word confirms a release: finding nothing never does.
@@ -35,8 +42,13 @@ pub fn judge(mark: &Bookmark, word: Word, table: &Table, traces: Traces) -> Opti
         Word::Alive => {}
     }
     let is_mounted_elsewhere = !other_mounts(mark, table).is_empty();
-    let stays_for_others = !is_mounted_elsewhere && table.on_device(&mark.files.device).next().is_some();
-    let is_idle = if is_mounted_elsewhere { mark.stays_mounted } else { traces.is_kept };
+    let stays_for_others =
+        !is_mounted_elsewhere && table.on_device(&mark.files.device).next().is_some();
+    let is_idle = if is_mounted_elsewhere {
+        mark.stays_mounted
+    } else {
+        traces.is_kept
+    };
     if stays_for_others || !traces.is_first {
         Some(Release::Unknown)
     } else if is_idle {
@@ -55,24 +67,125 @@ mod tests {
         use Release::*;
         use Word::*;
         const NOMADS: &str = "/c/csi/node/disk/per-alloc/a9/db/rw-file-system-x";
-        let first = Traces { is_first: true, ..Traces::default() };
-        let (used, kept) = (Traces { is_used: true, ..first }, Traces { is_kept: true, ..first });
+        let first = Traces {
+            is_first: true,
+            ..Traces::default()
+        };
+        let (used, kept) = (
+            Traces {
+                is_used: true,
+                ..first
+            },
+            Traces {
+                is_kept: true,
+                ..first
+            },
+        );
         for (case, root, stays_mounted, word, mounted, traces, expected) in [
-            ("released", "/", false, Released, None, first, Some(Confirmed)),
-            ("its number is used again", "/", false, Released, Some(("/", NOMADS)), first, Some(Confirmed)),
-            ("its device is written to", "/", false, Released, None, used, None),
+            (
+                "released",
+                "/",
+                false,
+                Released,
+                None,
+                first,
+                Some(Confirmed),
+            ),
+            (
+                "its number is used again",
+                "/",
+                false,
+                Released,
+                Some(("/", NOMADS)),
+                first,
+                Some(Confirmed),
+            ),
+            (
+                "its device is written to",
+                "/",
+                false,
+                Released,
+                None,
+                used,
+                None,
+            ),
             ("a process has it", "/", false, Alive, None, used, None),
             ("nothing explains it", "/", false, Alive, None, first, None),
-            ("a later mount stands for that", "/", false, Alive, None, Traces::default(), Some(Unknown)),
-            ("an exporter has a copy", "/", false, Alive, None, kept, Some(KeptIdle)),
-            ("another allocation has it", "/", false, Alive, Some(("/", NOMADS)), kept, Some(Unknown)),
-            ("someone mounted it", "/", false, Alive, Some(("/", "/mnt")), kept, None),
-            ("its driver keeps it mounted", "/", true, Alive, Some(("/", "/pool/db")), first, Some(KeptIdle)),
-            ("a folder of a disk that stays", "/db", false, Alive, Some(("/", "/srv")), kept, Some(Unknown)),
-            ("someone mounted that folder", "/db", false, Alive, Some(("/db/x", "/mnt")), first, None),
-            ("the kernel does not say", "/", false, Silent, None, first, Some(Unknown)),
+            (
+                "a later mount stands for that",
+                "/",
+                false,
+                Alive,
+                None,
+                Traces::default(),
+                Some(Unknown),
+            ),
+            (
+                "an exporter has a copy",
+                "/",
+                false,
+                Alive,
+                None,
+                kept,
+                Some(KeptIdle),
+            ),
+            (
+                "another allocation has it",
+                "/",
+                false,
+                Alive,
+                Some(("/", NOMADS)),
+                kept,
+                Some(Unknown),
+            ),
+            (
+                "someone mounted it",
+                "/",
+                false,
+                Alive,
+                Some(("/", "/mnt")),
+                kept,
+                None,
+            ),
+            (
+                "its driver keeps it mounted",
+                "/",
+                true,
+                Alive,
+                Some(("/", "/pool/db")),
+                first,
+                Some(KeptIdle),
+            ),
+            (
+                "a folder of a disk that stays",
+                "/db",
+                false,
+                Alive,
+                Some(("/", "/srv")),
+                kept,
+                Some(Unknown),
+            ),
+            (
+                "someone mounted that folder",
+                "/db",
+                false,
+                Alive,
+                Some(("/db/x", "/mnt")),
+                first,
+                None,
+            ),
+            (
+                "the kernel does not say",
+                "/",
+                false,
+                Silent,
+                None,
+                first,
+                Some(Unknown),
+            ),
         ] {
-            let line = mounted.map(|(root, point)| format!("9 1 7:0 {root} {point} rw - ext4 /dev/a rw"));
+            let line =
+                mounted.map(|(root, point)| format!("9 1 7:0 {root} {point} rw - ext4 /dev/a rw"));
             let mark = Bookmark {
                 files: ("7:0".to_owned(), root.to_owned()).into(),
                 mount_id: 5,

@@ -69,10 +69,17 @@ impl Files {
 
 impl Table {
     pub fn parse(text: &str) -> io::Result<Self> {
-        let mut table = Self { entries: parse(text, |_| true)?, ..Self::default() };
+        let mut table = Self {
+            entries: parse(text, |_| true)?,
+            ..Self::default()
+        };
         for (position, entry) in table.entries.iter().enumerate() {
             table.by_id.insert(entry.id, position);
-            table.by_device.entry(entry.files.device.clone()).or_default().push(position);
+            table
+                .by_device
+                .entry(entry.files.device.clone())
+                .or_default()
+                .push(position);
         }
         Ok(table)
     }
@@ -82,12 +89,19 @@ impl Table {
     }
 
     pub fn on_device(&self, device: &str) -> impl Iterator<Item = &Entry> + use<'_> {
-        self.by_device.get(device).into_iter().flatten().map(|position| &self.entries[*position])
+        self.by_device
+            .get(device)
+            .into_iter()
+            .flatten()
+            .map(|position| &self.entries[*position])
     }
 
     /// Which files a path without links leads to. It asks no file system, so it cannot hang.
     pub fn locate(&self, path: &Path) -> Option<Files> {
-        let above = self.entries.iter().filter(|entry| path.starts_with(&entry.point));
+        let above = self
+            .entries
+            .iter()
+            .filter(|entry| path.starts_with(&entry.point));
         Some(above.max_by_key(|entry| entry.point.len())?.locate(path))
     }
 }
@@ -96,16 +110,27 @@ impl Entry {
     /// A path that is not below the mount gives the mount's own root.
     pub fn locate(&self, path: &Path) -> Files {
         let root = match path.strip_prefix(&self.point) {
-            Ok(below) if below != Path::new("") => Path::new(&self.files.root).join(below).to_string_lossy().into(),
+            Ok(below) if below != Path::new("") => Path::new(&self.files.root)
+                .join(below)
+                .to_string_lossy()
+                .into(),
             _ => self.files.root.clone(),
         };
-        Files { device: self.files.device.clone(), root }
+        Files {
+            device: self.files.device.clone(),
+            root,
+        }
     }
 
     /// Only a block device's source is told. Any other can hold a password, or be the same for every mount.
     pub fn device_name(&self) -> &str {
-        let is_a_block_device = self.source.starts_with("/dev/") && !self.fs_type.starts_with("fuse");
-        if is_a_block_device { &self.source } else { &self.files.device }
+        let is_a_block_device =
+            self.source.starts_with("/dev/") && !self.fs_type.starts_with("fuse");
+        if is_a_block_device {
+            &self.source
+        } else {
+            &self.files.device
+        }
     }
 
     /// The host in `nas:/export`, `[::1]:/export` and `//nas/share`.
@@ -132,7 +157,10 @@ impl Changes {
 
     /// Whether anything was mounted or unmounted since it was last asked.
     pub fn any(&self) -> bool {
-        poll(&mut [PollFd::new(&self.0, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0)
+        poll(
+            &mut [PollFd::new(&self.0, PollFlags::PRI)],
+            Some(&Timespec::default()),
+        ) != Ok(0)
     }
 }
 
@@ -151,13 +179,15 @@ pub fn place(line: &str) -> (&str, &str, &str) {
 pub fn parse(table: &str, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
     // A line that cannot be read may be a mount of a volume, so the whole table fails with it.
     let entry = |line| {
-        let it =
-            MountInfo::from_line(line).map_err(|_| io::Error::other("a line of the mount table cannot be read"))?;
+        let it = MountInfo::from_line(line)
+            .map_err(|_| io::Error::other("a line of the mount table cannot be read"))?;
         let has = |option| it.super_options.contains_key(option);
         let source = unescape(it.mount_source.as_deref().unwrap_or_default());
         let root = unescape(it.root.trim_end_matches("//deleted"));
         // NFS gives every folder of an export one device and the root `/`, and tells them apart only in the source.
-        let export = source.split_once(":/").filter(|_| it.fs_type.starts_with("nfs"));
+        let export = source
+            .split_once(":/")
+            .filter(|_| it.fs_type.starts_with("nfs"));
         Ok(Entry {
             id: it.mnt_id,
             point: unescape(&it.mount_point.to_string_lossy()),
@@ -173,12 +203,20 @@ pub fn parse(table: &str, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<En
             source,
         })
     };
-    table.split('\n').filter(|line| !line.is_empty() && is_wanted(line)).map(entry).collect()
+    table
+        .split('\n')
+        .filter(|line| !line.is_empty() && is_wanted(line))
+        .map(entry)
+        .collect()
 }
 
 /// The backslash goes last, or it would make new escapes.
 fn unescape(field: &str) -> String {
-    field.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", "\\")
+    field
+        .replace(r"\040", " ")
+        .replace(r"\011", "\t")
+        .replace(r"\012", "\n")
+        .replace(r"\134", "\\")
 }
 
 #[cfg(test)]
@@ -194,11 +232,18 @@ mod tests {
 
     #[test]
     fn a_mount_is_read_only_by_either_of_its_options_and_ext4_says_so_in_a_third_way() {
-        let states =
-            ["rw - ext4 /dev/a rw", "ro - ext4 /dev/a rw", "rw - ext4 /dev/a ro", "rw - ext4 /dev/a rw,emergency_ro"]
-                .map(|rest| one(&format!("9 1 7:0 / /m {rest}")))
-                .map(|it| (it.is_read_only, it.is_in_emergency));
-        assert_eq!(states, [(false, false), (true, false), (true, false), (false, true)]);
+        let states = [
+            "rw - ext4 /dev/a rw",
+            "ro - ext4 /dev/a rw",
+            "rw - ext4 /dev/a ro",
+            "rw - ext4 /dev/a rw,emergency_ro",
+        ]
+        .map(|rest| one(&format!("9 1 7:0 / /m {rest}")))
+        .map(|it| (it.is_read_only, it.is_in_emergency));
+        assert_eq!(
+            states,
+            [(false, false), (true, false), (true, false), (false, true)]
+        );
         assert!(parse("9 1 7:0 / /m", |_| true).is_err());
     }
 
@@ -206,11 +251,23 @@ mod tests {
     fn files_are_told_apart_by_device_folder_and_export() {
         let folder = |root: &str| one(&format!("9 1 8:0 {root} /m rw - ext4 /dev/a rw")).files;
         let seen = ["/data/a", "/data/a/b//deleted", "/data/ab", "/data"];
-        assert_eq!(seen.map(|root| folder("/data/a").includes(&folder(root))), [true, true, false, false]);
+        assert_eq!(
+            seen.map(|root| folder("/data/a").includes(&folder(root))),
+            [true, true, false, false]
+        );
         let share = |source: &str| one(&format!("9 1 0:50 / /m rw - nfs4 {source} rw"));
         let seen = ["nas:/a", "nas:/a/b", "nas:/b"];
-        assert_eq!(seen.map(|source| share("nas:/a/").files.includes(&share(source).files)), [true, true, false]);
-        let servers = ["nas:/a", "[::1]:/a", "//bob:hunter2@nas/a", "s3://key:hunter2@x/y", "/dev/sda"];
+        assert_eq!(
+            seen.map(|source| share("nas:/a/").files.includes(&share(source).files)),
+            [true, true, false]
+        );
+        let servers = [
+            "nas:/a",
+            "[::1]:/a",
+            "//bob:hunter2@nas/a",
+            "s3://key:hunter2@x/y",
+            "/dev/sda",
+        ];
         let servers = servers.map(|source| share(source).server().unwrap_or("none").to_owned());
         assert_eq!(servers, ["nas", "[::1]", "nas", "none", "none"]);
     }

@@ -39,12 +39,16 @@ pub struct Verdict {
 pub fn judge(signs: Signs) -> Verdict {
     use MountState::{Failing, Hung, Ok, ReadOnly, Unchecked};
     let device = signs.device.unwrap_or_default();
-    let errno = [signs.folder, device.read].into_iter().find_map(|outcome| match outcome {
-        Some(Outcome::Failed(errno)) => Some(errno),
-        _ => None,
-    });
+    let errno = [signs.folder, device.read]
+        .into_iter()
+        .find_map(|outcome| match outcome {
+            Some(Outcome::Failed(errno)) => Some(errno),
+            _ => None,
+        });
     let has_changed_to = |outcome| signs.has_opened_before && signs.folder == Some(outcome);
-    let device_lives = signs.device.is_none() || device.read == Some(Outcome::Works) || device.has_completed_lately;
+    let device_lives = signs.device.is_none()
+        || device.read == Some(Outcome::Works)
+        || device.has_completed_lately;
     let (state, fault) = if device.has_vanished {
         (Failing, Some(MountFault::DeviceGone))
     } else if signs.is_deleted || has_changed_to(Outcome::Unlinked) {
@@ -68,8 +72,13 @@ pub fn judge(signs: Signs) -> Verdict {
     } else {
         (Unchecked, None)
     };
-    let errno = errno.or((signs.folder == Some(Outcome::Refused)).then_some(rustix::io::Errno::ACCESS.raw_os_error()));
-    Verdict { state, fault, error: errno.map(|errno| io::Error::from_raw_os_error(errno).to_string()) }
+    let errno = errno.or((signs.folder == Some(Outcome::Refused))
+        .then_some(rustix::io::Errno::ACCESS.raw_os_error()));
+    Verdict {
+        state,
+        fault,
+        error: errno.map(|errno| io::Error::from_raw_os_error(errno).to_string()),
+    }
 }
 
 #[cfg(test)]
@@ -79,37 +88,132 @@ mod tests {
     #[test]
     fn a_mount_is_ok_only_with_a_sign_of_life_and_no_sign_of_trouble() {
         use Outcome::*;
-        let remote = Signs { folder: Some(Works), has_opened_before: true, ..Signs::default() };
-        let works = DeviceSigns { read: Some(Works), ..DeviceSigns::default() };
-        let on = |device| Signs { device: Some(device), ..remote };
-        let never = |outcome| Signs { folder: Some(outcome), ..Signs::default() };
+        let remote = Signs {
+            folder: Some(Works),
+            has_opened_before: true,
+            ..Signs::default()
+        };
+        let works = DeviceSigns {
+            read: Some(Works),
+            ..DeviceSigns::default()
+        };
+        let on = |device| Signs {
+            device: Some(device),
+            ..remote
+        };
+        let never = |outcome| Signs {
+            folder: Some(outcome),
+            ..Signs::default()
+        };
         for (case, signs, expected) in [
             ("a server answers", remote, "ok None"),
             ("not yet", Signs::default(), "unchecked None"),
-            ("no more", Signs { folder: None, folder_hangs: true, ..remote }, "hung None"),
-            ("with an error", Signs { folder: Some(Failed(107)), ..remote }, "failing None"),
-            ("it now refuses", Signs { folder: Some(Refused), ..remote }, "failing Some(Refused)"),
+            (
+                "no more",
+                Signs {
+                    folder: None,
+                    folder_hangs: true,
+                    ..remote
+                },
+                "hung None",
+            ),
+            (
+                "with an error",
+                Signs {
+                    folder: Some(Failed(107)),
+                    ..remote
+                },
+                "failing None",
+            ),
+            (
+                "it now refuses",
+                Signs {
+                    folder: Some(Refused),
+                    ..remote
+                },
+                "failing Some(Refused)",
+            ),
             ("it always did", never(Refused), "unchecked None"),
-            ("its folder has lost its name", Signs { folder: Some(Unlinked), ..remote }, "failing Some(FolderDeleted)"),
+            (
+                "its folder has lost its name",
+                Signs {
+                    folder: Some(Unlinked),
+                    ..remote
+                },
+                "failing Some(FolderDeleted)",
+            ),
             ("it never counted names", never(Unlinked), "unchecked None"),
             ("a disk reads", on(works), "ok None"),
-            ("only its cache answers", on(DeviceSigns::default()), "unchecked None"),
+            (
+                "only its cache answers",
+                on(DeviceSigns::default()),
+                "unchecked None",
+            ),
             (
                 "it works for others",
-                on(DeviceSigns { has_completed_lately: true, ..DeviceSigns::default() }),
+                on(DeviceSigns {
+                    has_completed_lately: true,
+                    ..DeviceSigns::default()
+                }),
                 "ok None",
             ),
-            ("a read fails", on(DeviceSigns { read: Some(Failed(5)), ..works }), "failing None"),
-            ("its writes hang", on(DeviceSigns { has_stalled: true, ..works }), "hung Some(DeviceStalled)"),
-            ("it has vanished", on(DeviceSigns { has_vanished: true, ..works }), "failing Some(DeviceGone)"),
-            ("deleted", Signs { is_deleted: true, ..on(works) }, "failing Some(FolderDeleted)"),
-            ("corrupt", Signs { has_new_errors: true, ..on(works) }, "failing Some(Corrupt)"),
+            (
+                "a read fails",
+                on(DeviceSigns {
+                    read: Some(Failed(5)),
+                    ..works
+                }),
+                "failing None",
+            ),
+            (
+                "its writes hang",
+                on(DeviceSigns {
+                    has_stalled: true,
+                    ..works
+                }),
+                "hung Some(DeviceStalled)",
+            ),
+            (
+                "it has vanished",
+                on(DeviceSigns {
+                    has_vanished: true,
+                    ..works
+                }),
+                "failing Some(DeviceGone)",
+            ),
+            (
+                "deleted",
+                Signs {
+                    is_deleted: true,
+                    ..on(works)
+                },
+                "failing Some(FolderDeleted)",
+            ),
+            (
+                "corrupt",
+                Signs {
+                    has_new_errors: true,
+                    ..on(works)
+                },
+                "failing Some(Corrupt)",
+            ),
             (
                 "and so read-only",
-                Signs { has_new_errors: true, has_turned_read_only: true, ..on(works) },
+                Signs {
+                    has_new_errors: true,
+                    has_turned_read_only: true,
+                    ..on(works)
+                },
                 "read-only None",
             ),
-            ("frozen", Signs { is_frozen: true, ..on(works) }, "hung Some(Frozen)"),
+            (
+                "frozen",
+                Signs {
+                    is_frozen: true,
+                    ..on(works)
+                },
+                "hung Some(Frozen)",
+            ),
         ] {
             let Verdict { state, fault, .. } = judge(signs);
             assert_eq!(format!("{state} {fault:?}"), expected, "{case}");

@@ -25,8 +25,13 @@ pub struct Wanted {
 
 impl Wanted {
     pub fn add(&mut self, volume: &Files, fs_type: &Name) {
-        self.kinds.entry(volume.device.clone()).or_insert_with(|| fs_type.clone());
-        self.roots.entry(volume.device.clone()).or_default().insert(volume.root.clone());
+        self.kinds
+            .entry(volume.device.clone())
+            .or_insert_with(|| fs_type.clone());
+        self.roots
+            .entry(volume.device.clone())
+            .or_default()
+            .insert(volume.root.clone());
     }
 
     pub fn is_empty(&self) -> bool {
@@ -34,7 +39,9 @@ impl Wanted {
     }
 
     pub fn is_of_its_kind(&self, mount: &Entry) -> bool {
-        self.kinds.get(&mount.files.device).is_some_and(|kind| *kind == mount.fs_type)
+        self.kinds
+            .get(&mount.files.device)
+            .is_some_and(|kind| *kind == mount.fs_type)
     }
 
     pub fn has_device(&self, device: &str) -> bool {
@@ -48,11 +55,18 @@ impl Wanted {
     /// The innermost volume that these files are in.
     pub fn volume_of(&self, files: &Files) -> Option<Files> {
         let roots = self.roots.get(&files.device)?;
-        let root = Path::new(&files.root).ancestors().find_map(|above| roots.get(above.to_str()?))?;
-        Some(Files { device: files.device.clone(), root: root.clone() })
+        let root = Path::new(&files.root)
+            .ancestors()
+            .find_map(|above| roots.get(above.to_str()?))?;
+        Some(Files {
+            device: files.device.clone(),
+            root: root.clone(),
+        })
     }
 
     pub fn is_below_a_point(&self, path: &Path) -> bool {
-        path.ancestors().filter_map(Path::to_str).any(|above| self.points.contains(above))
+        path.ancestors()
+            .filter_map(Path::to_str)
+            .any(|above| self.points.contains(above))
     }
 }

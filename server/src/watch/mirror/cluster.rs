@@ -30,18 +30,28 @@ impl Mirror {
 
     /// A server that has just started refuses good tokens here, so even a refusal leaves what was known as it was.
     pub(super) async fn refresh_cluster(&mut self) -> Result<(), Error> {
-        let members = match self.nomad.detail::<wire::Members>("/v1/agent/members").await {
+        let members = match self
+            .nomad
+            .detail::<wire::Members>("/v1/agent/members")
+            .await
+        {
             Err(Error::Refused { .. }) => None,
             members => members?,
         };
         let asked = self.nomad.region();
-        self.servers = members.as_ref().map(|members| members.server_ids(asked).into_iter().collect());
+        self.servers = members
+            .as_ref()
+            .map(|members| members.server_ids(asked).into_iter().collect());
         match members {
             Some(members) => self.cluster = members.to_fact(asked),
             // The version stays unknown, and guards assume the oldest.
             None if self.cluster.region.is_none() => {
                 let region = asked.map(String::from);
-                self.cluster = facts::Cluster { federated: region.is_some(), region, ..Default::default() };
+                self.cluster = facts::Cluster {
+                    federated: region.is_some(),
+                    region,
+                    ..Default::default()
+                };
             }
             None => {}
         }
@@ -50,9 +60,18 @@ impl Mirror {
 
     /// Only the placeholder of a detach needs these, and it fails with Nomad's own words if they are wrong.
     pub(super) async fn refresh_drivers(&mut self) -> Result<(), Error> {
-        match self.nomad.list::<wire::Namespace>("/v1/namespaces?prefix=").await {
+        match self
+            .nomad
+            .list::<wire::Namespace>("/v1/namespaces?prefix=")
+            .await
+        {
             Err(Error::Refused { .. }) => {}
-            listed => self.drivers = listed?.into_iter().filter_map(wire::Namespace::allowed_driver).collect(),
+            listed => {
+                self.drivers = listed?
+                    .into_iter()
+                    .filter_map(wire::Namespace::allowed_driver)
+                    .collect()
+            }
         }
         Ok(())
     }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use domain::facts::{Allocation, Cluster, Evaluation, Job, JobSpec, Node, Plugin, Scope, Source, Volume};
+use domain::facts::{
+    Allocation, Cluster, Evaluation, Job, JobSpec, Node, Plugin, Scope, Source, Volume,
+};
 use domain::{AllocationId, Key, Name, NodeId, PluginId};
 
 use super::pace::Pace;
@@ -54,7 +56,10 @@ pub struct Entry<T> {
 
 impl<T> Entry<T> {
     pub fn new(index: Option<u64>, fact: T) -> Self {
-        Self { index, fact: Arc::new(fact) }
+        Self {
+            index,
+            fact: Arc::new(fact),
+        }
     }
 }
 
@@ -79,8 +84,10 @@ pub struct Sight {
 
 impl Mirror {
     pub fn new(nomad: Client, progress: Progress) -> Self {
-        let (confirmed_at, cluster, servers, drivers, sight, has_acls, gaps, indexes) = Default::default();
-        let (nodes, jobs, old_specs, allocations, evaluations, plugins, volumes) = Default::default();
+        let (confirmed_at, cluster, servers, drivers, sight, has_acls, gaps, indexes) =
+            Default::default();
+        let (nodes, jobs, old_specs, allocations, evaluations, plugins, volumes) =
+            Default::default();
         Self {
             nomad,
             progress,

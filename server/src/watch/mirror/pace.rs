@@ -30,7 +30,11 @@ pub struct Pace {
 
 impl Pace {
     pub fn first() -> Self {
-        Self { left: Some(FIRST_STRETCH), is_first: true, ..Self::default() }
+        Self {
+            left: Some(FIRST_STRETCH),
+            is_first: true,
+            ..Self::default()
+        }
     }
 
     /// Without a limit once all has had its turn.
@@ -38,7 +42,12 @@ impl Pace {
         if self.behind.is_empty() {
             return Self::default();
         }
-        Self { left: Some(STRETCH), is_first: false, behind: BTreeSet::new(), ..self }
+        Self {
+            left: Some(STRETCH),
+            is_first: false,
+            behind: BTreeSet::new(),
+            ..self
+        }
     }
 
     pub fn is_through(&self) -> bool {
@@ -47,7 +56,8 @@ impl Pace {
 
     /// Those to ask for, in their order.
     pub fn choose(&mut self, due: Vec<Ref>) -> Vec<Ref> {
-        let (mut again, new): (Vec<_>, Vec<_>) = due.into_iter().partition(|it| self.asked.contains(it));
+        let (mut again, new): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|it| self.asked.contains(it));
         self.has_skipped |= again.len() > AT_LEAST;
         again.truncate(AT_LEAST);
         again.extend(new);
@@ -59,8 +69,11 @@ impl Pace {
         let Some(left) = self.left else { return true };
         // A claim can be judged only beside its holder.
         let is_early = object.kind == Kind::Volume && !self.behind.is_empty();
-        let needed =
-            if self.is_first && taken >= TELLING { taken.mul_f64(total as f64 / asked.max(1) as f64) } else { taken };
+        let needed = if self.is_first && taken >= TELLING {
+            taken.mul_f64(total as f64 / asked.max(1) as f64)
+        } else {
+            taken
+        };
         let is_allowed = !is_early && (asked < AT_LEAST || needed < left);
         self.asked.extend(is_allowed.then(|| object.clone()));
         is_allowed
@@ -85,13 +98,22 @@ mod tests {
     }
 
     fn later() -> Pace {
-        Pace { behind: [Source::Nodes].into(), ..Pace::first() }.next()
+        Pace {
+            behind: [Source::Nodes].into(),
+            ..Pace::first()
+        }
+        .next()
     }
 
     #[test]
     fn the_first_stretch_gives_up_what_will_not_fit_and_a_later_one_uses_its_time() {
         let allows = |mut pace: Pace, asked, total, ms| {
-            pace.allows(&object(Kind::Node, 0), asked, total, Duration::from_millis(ms))
+            pace.allows(
+                &object(Kind::Node, 0),
+                asked,
+                total,
+                Duration::from_millis(ms),
+            )
         };
         assert!(
             allows(Pace::first(), 16, 5_000, 79)
@@ -105,7 +127,8 @@ mod tests {
     #[test]
     fn volumes_wait_until_all_else_is_read_and_not_for_a_node_that_hangs() {
         let mut pace = later();
-        let allows = |pace: &mut Pace, kind, asked| pace.allows(&object(kind, 0), asked, 50, Duration::ZERO);
+        let allows =
+            |pace: &mut Pace, kind, asked| pace.allows(&object(kind, 0), asked, 50, Duration::ZERO);
         pace.spend(Source::Nodes, Duration::from_secs(5), true);
         assert!(allows(&mut pace, Kind::Volume, 20));
         pace.spend(Source::Jobs, Duration::from_secs(1), false);
@@ -120,9 +143,18 @@ mod tests {
     fn details_that_are_due_at_every_try_each_get_their_turn_and_then_one_refresh_reads_all() {
         let (mut pace, mut stretches) = (later(), Vec::new());
         loop {
-            let chosen = pace.choose((0..100).map(|number| object(Kind::Volume, number)).collect());
+            let chosen = pace.choose(
+                (0..100)
+                    .map(|number| object(Kind::Volume, number))
+                    .collect(),
+            );
             let allowed = |(asked, it): &(usize, &Ref)| {
-                pace.allows(it, *asked, chosen.len(), Duration::from_millis(100) * *asked as u32)
+                pace.allows(
+                    it,
+                    *asked,
+                    chosen.len(),
+                    Duration::from_millis(100) * *asked as u32,
+                )
             };
             let asked = chosen.iter().enumerate().take_while(allowed).count();
             pace.spend(Source::Volumes, STRETCH, asked == chosen.len());

@@ -25,7 +25,10 @@ pub enum Detail<T> {
 }
 
 impl Mirror {
-    pub(super) async fn list<T: DeserializeOwned>(&mut self, source: Source) -> Result<Vec<T>, Error> {
+    pub(super) async fn list<T: DeserializeOwned>(
+        &mut self,
+        source: Source,
+    ) -> Result<Vec<T>, Error> {
         self.list_some(source, |_, _| true).await
     }
 
@@ -39,13 +42,21 @@ impl Mirror {
             *self.progress.lock().unwrap() = format!("the list of {source}");
         }
         let mut items = Vec::new();
-        let listed =
-            self.nomad.each(list_path(source), |item| items.extend(Some(item).filter(|it| is_wanted(self, it)))).await;
-        self.gaps.retain(|scope, _| matches!(scope, Scope::Namespace(_)) || !scope.touches(source));
+        let listed = self
+            .nomad
+            .each(list_path(source), |item| {
+                items.extend(Some(item).filter(|it| is_wanted(self, it)))
+            })
+            .await;
+        self.gaps
+            .retain(|scope, _| matches!(scope, Scope::Namespace(_)) || !scope.touches(source));
         match listed {
             // After a restore the same index can mean another state, so nothing that is held can be trusted.
             Ok(index) if self.indexes.get(&source).is_some_and(|seen| index < *seen) => {
-                *self = Self { has_acls: self.has_acls, ..Self::new(self.nomad.clone(), self.progress.clone()) };
+                *self = Self {
+                    has_acls: self.has_acls,
+                    ..Self::new(self.nomad.clone(), self.progress.clone())
+                };
                 Err(Error::Rewound)
             }
             Ok(index) => {
@@ -77,27 +88,44 @@ impl Mirror {
         path: fn(&Ref) -> String,
         reduce: impl Fn(T) -> U,
     ) -> Result<Vec<Reply<U>>, Error> {
-        let Some(kind) = objects.first().map(|it| it.kind) else { return Ok(Vec::new()) };
+        let Some(kind) = objects.first().map(|it| it.kind) else {
+            return Ok(Vec::new());
+        };
         let objects = self.pace.lock().unwrap().choose(objects);
         let (total, began) = (objects.len(), Instant::now());
         let read_before = self.count(kind).saturating_sub(total);
-        let is_allowed =
-            |(asked, object): &(usize, Ref)| self.pace.lock().unwrap().allows(object, *asked, total, began.elapsed());
-        let objects = objects.into_iter().enumerate().take_while(is_allowed).map(|(_, object)| object);
+        let is_allowed = |(asked, object): &(usize, Ref)| {
+            self.pace
+                .lock()
+                .unwrap()
+                .allows(object, *asked, total, began.elapsed())
+        };
+        let objects = objects
+            .into_iter()
+            .enumerate()
+            .take_while(is_allowed)
+            .map(|(_, object)| object);
         let fetch = async |object: Ref| (self.nomad.detail(&path(&object)).await, object);
-        let mut arriving =
-            futures::stream::iter(objects).map(|object| fetch(object)).buffer_unordered(DETAILS_IN_FLIGHT);
+        let mut arriving = futures::stream::iter(objects)
+            .map(|object| fetch(object))
+            .buffer_unordered(DETAILS_IN_FLIGHT);
         let (mut replies, mut failures) = (Vec::with_capacity(total), 0);
         while let Some((reply, object)) = arriving.next().await {
-            *self.progress.lock().unwrap() =
-                format!("{kind} {} of {}", read_before + replies.len() + 1, read_before + total);
+            *self.progress.lock().unwrap() = format!(
+                "{kind} {} of {}",
+                read_before + replies.len() + 1,
+                read_before + total
+            );
             failures += usize::from(reply.as_ref().is_err_and(|error| !error.is_forbidden()));
             match reply {
                 Err(error) if failures > MOST_FAILED_DETAILS => return Err(error),
                 reply => replies.push((object, reply.map(|found| found.map(&reduce)))),
             }
         }
-        self.pace.lock().unwrap().spend(kind.into(), began.elapsed(), replies.len() == total);
+        self.pace
+            .lock()
+            .unwrap()
+            .spend(kind.into(), began.elapsed(), replies.len() == total);
         Ok(replies)
     }
 

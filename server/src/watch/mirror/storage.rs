@@ -18,7 +18,8 @@ impl Mirror {
         let before = std::mem::take(&mut self.plugins);
         for stub in listed {
             let same = |known: &&Entry<facts::Plugin>| {
-                known.index == Some(stub.modify_index) && *known.fact == stub.to_fact(known.fact.detail.clone())
+                known.index == Some(stub.modify_index)
+                    && *known.fact == stub.to_fact(known.fact.detail.clone())
             };
             let known = before.get(&stub.id).filter(same);
             let entry = Entry::new(
@@ -27,17 +28,23 @@ impl Mirror {
             );
             self.plugins.insert(stub.id, entry);
         }
-        let unread = self.plugins.iter().filter(|(_, plugin)| plugin.index.is_none()).map(|(id, _)| Ref::plugin(id));
+        let unread = self
+            .plugins
+            .iter()
+            .filter(|(_, plugin)| plugin.index.is_none())
+            .map(|(id, _)| Ref::plugin(id));
         let (with_slash, unread): (Vec<_>, _) = unread.partition(|plugin| plugin.id.contains('/'));
-        self.gaps.extend(with_slash.into_iter().map(|plugin| (Scope::Object(plugin), Error::Unaddressable)));
+        self.gaps.extend(
+            with_slash
+                .into_iter()
+                .map(|plugin| (Scope::Object(plugin), Error::Unaddressable)),
+        );
         for (plugin, detail) in self.details::<wire::Plugin>(unread, detail_path).await? {
             match detail {
-                Detail::Read(read) => {
-                    drop(self.plugins.insert(
-                        (&plugin).into(),
-                        Entry::new(Some(read.modify_index), read.to_fact(Some(read.detail()))),
-                    ))
-                }
+                Detail::Read(read) => drop(self.plugins.insert(
+                    (&plugin).into(),
+                    Entry::new(Some(read.modify_index), read.to_fact(Some(read.detail()))),
+                )),
                 Detail::Gone => drop(self.plugins.remove(&(&plugin).into())),
                 Detail::Unreadable => {}
             }
@@ -52,7 +59,10 @@ impl Mirror {
             // Every claim moves the list's index, so the entries that have not changed are dropped as they arrive.
             let has_changed = |mirror: &Self, stub: &wire::Volume| {
                 still_there.insert(stub.key());
-                mirror.volumes.get(&stub.key()).is_none_or(|known| known.index != Some(stub.modify_index))
+                mirror
+                    .volumes
+                    .get(&stub.key())
+                    .is_none_or(|known| known.index != Some(stub.modify_index))
             };
             let changed = self.list_some(Source::Volumes, has_changed).await?;
             self.volumes.retain(|key, _| still_there.contains(key));
@@ -66,12 +76,17 @@ impl Mirror {
                 } else {
                     self.gaps.insert(Scope::Object(this), Error::Unaddressable);
                 }
-                self.volumes.insert(stub.key(), Entry::new(None, stub.to_fact(claims)));
+                self.volumes
+                    .insert(stub.key(), Entry::new(None, stub.to_fact(claims)));
             }
         }
         // Collecting a holder does not move the volume's index, and only its detail can prove an orphan.
-        let in_doubt = |claim: &Claim| claim.orphaned == self.allocations.contains_key(&claim.allocation);
-        let doubtful = self.volumes.iter().filter(|(_, volume)| volume.fact.claims.iter().flatten().any(in_doubt));
+        let in_doubt =
+            |claim: &Claim| claim.orphaned == self.allocations.contains_key(&claim.allocation);
+        let doubtful = self
+            .volumes
+            .iter()
+            .filter(|(_, volume)| volume.fact.claims.iter().flatten().any(in_doubt));
         wanted.extend(doubtful.map(|(key, _)| Ref::volume(key)));
 
         // Thousands of details are held until all have come, so each is cut down as it arrives.
@@ -82,13 +97,21 @@ impl Mirror {
             holders.shrink_to_fit();
             (entry, holders)
         };
-        let replies = self.fetch(wanted.into_iter().collect(), detail_path, reduce).await?;
+        let replies = self
+            .fetch(wanted.into_iter().collect(), detail_path, reduce)
+            .await?;
         let mut holders = BTreeMap::new();
         for (volume, detail) in self.note_gaps(replies) {
             let key = volume.key();
             match detail {
                 Detail::Read((entry, changed)) => {
-                    for orphan in entry.fact.claims.iter().flatten().filter(|claim| claim.orphaned) {
+                    for orphan in entry
+                        .fact
+                        .claims
+                        .iter()
+                        .flatten()
+                        .filter(|claim| claim.orphaned)
+                    {
                         self.allocations.remove(&orphan.allocation);
                     }
                     self.volumes.insert(key, entry);

@@ -19,14 +19,29 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
-    let volumes = alloc.volumes.iter().filter_map(|volume| context.state.volumes.get(volume));
-    let held: Vec<_> =
-        volumes.filter(|volume| volume.claims.iter().any(|claim| claim.allocation == alloc.this)).collect();
+    let volumes = alloc
+        .volumes
+        .iter()
+        .filter_map(|volume| context.state.volumes.get(volume));
+    let held: Vec<_> = volumes
+        .filter(|volume| {
+            volume
+                .claims
+                .iter()
+                .any(|claim| claim.allocation == alloc.this)
+        })
+        .collect();
     let consequence = match (&held[..], &alloc.plugins[..]) {
         ([], []) => Sentence::default(),
-        ([], plugins) => say!(" It no longer counts as serving {}.", Sentence::list(plugins)),
+        ([], plugins) => say!(
+            " It no longer counts as serving {}.",
+            Sentence::list(plugins)
+        ),
         (held, _) => {
-            say!(" It still holds {}, and may be writing.", Sentence::list(held.iter().map(|volume| &volume.this)))
+            say!(
+                " It still holds {}, and may be writing.",
+                Sentence::list(held.iter().map(|volume| &volume.this))
+            )
         }
     };
     let summary = say!(
@@ -41,7 +56,14 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
         },
         consequence
     );
-    let allowed = span(alloc.facts.group.as_ref().and_then(|group| group.stop_time).unwrap_or_default());
+    let allowed = span(
+        alloc
+            .facts
+            .group
+            .as_ref()
+            .and_then(|group| group.stop_time)
+            .unwrap_or_default(),
+    );
     let told = Evidence::new(say!(
         "Nomad {} {}. A clean stop takes {} at most.",
         if alloc.facts.lingers() {
@@ -57,17 +79,37 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
             .at(event.at)
             .quoting(&alloc.this, Some(&event.message))
     });
-    let seen =
-        context.index.hosts.fresh(&alloc.node).filter(|host| host.report.sees_processes && host.speaks_for_its_node());
-    let processes = seen.map(|host| host.report.tasks.get(&alloc.facts.id).map_or(&[][..], Vec::as_slice));
+    let seen = context
+        .index
+        .hosts
+        .fresh(&alloc.node)
+        .filter(|host| host.report.sees_processes && host.speaks_for_its_node());
+    let processes = seen.map(|host| {
+        host.report
+            .tasks
+            .get(&alloc.facts.id)
+            .map_or(&[][..], Vec::as_slice)
+    });
     let on_host = processes.map(|processes| {
-        let each = processes.iter().map(|it| say!("{} {}", by_hand::name(it, &alloc.this), it.state.to_string()));
+        let each = processes.iter().map(|it| {
+            say!(
+                "{} {}",
+                by_hand::name(it, &alloc.this),
+                it.state.to_string()
+            )
+        });
         Evidence::new(match processes {
             [] => say!("The probe on {} sees no process of it.", &alloc.node),
-            _ => say!("The probe on {} sees that {}.", &alloc.node, Sentence::all(each)),
+            _ => say!(
+                "The probe on {} sees that {}.",
+                &alloc.node,
+                Sentence::all(each)
+            ),
         })
     });
-    let cause = held.iter().find_map(|volume| context.why_unserved(context.plugin_of(volume)?, &alloc.node));
+    let cause = held
+        .iter()
+        .find_map(|volume| context.why_unserved(context.plugin_of(volume)?, &alloc.node));
     let finding = Finding::new(
         Code::AllocStuckStopping,
         Severity::critical_if(!held.is_empty()),
@@ -75,23 +117,46 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
         alloc.since,
         summary,
     );
-    let related = [&alloc.job, &alloc.node].into_iter().chain(&alloc.plugins).chain(held.iter().map(|it| &it.this));
+    let related = [&alloc.job, &alloc.node]
+        .into_iter()
+        .chain(&alloc.plugins)
+        .chain(held.iter().map(|it| &it.this));
     finding
         .related(related)
         .because(cause)
-        .evidence(on_host.into_iter().chain([told.at(alloc.since)]).chain(last_event))
+        .evidence(
+            on_host
+                .into_iter()
+                .chain([told.at(alloc.since)])
+                .chain(last_event),
+        )
         .remedies(remedies(context, alloc, processes))
 }
 
 /// `processes` is `None` without a probe.
-fn remedies(context: &Context, alloc: &AllocationReport, processes: Option<&[Process]>) -> Vec<Remedy> {
+fn remedies(
+    context: &Context,
+    alloc: &AllocationReport,
+    processes: Option<&[Process]>,
+) -> Vec<Remedy> {
     let restart = Remedy::command(
-        say!("If no process is left, restart the Nomad client on {}. Its other tasks keep running.", &alloc.node),
+        say!(
+            "If no process is left, restart the Nomad client on {}. Its other tasks keep running.",
+            &alloc.node
+        ),
         "sudo systemctl restart nomad".into(),
     );
     if let Some(processes) = processes {
-        let steps = by_hand::end(by_hand::host(context.state, &alloc.node), processes, &alloc.this);
-        return if steps.is_empty() { vec![restart] } else { steps };
+        let steps = by_hand::end(
+            by_hand::host(context.state, &alloc.node),
+            processes,
+            &alloc.this,
+        );
+        return if steps.is_empty() {
+            vec![restart]
+        } else {
+            steps
+        };
     }
     // Their arguments are left out, because they can hold secrets.
     let list_processes = format!(
@@ -100,7 +165,10 @@ fn remedies(context: &Context, alloc: &AllocationReport, processes: Option<&[Pro
     );
     vec![
         Remedy::command(
-            say!("On {}, list its processes with this command. Then kill each by its PID.", &alloc.node),
+            say!(
+                "On {}, list its processes with this command. Then kill each by its PID.",
+                &alloc.node
+            ),
             list_processes,
         ),
         restart,

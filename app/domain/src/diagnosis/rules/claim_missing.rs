@@ -6,8 +6,14 @@ use crate::state::{AllocationReport, Phase};
 use crate::text::Sentence;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    let running = context.state.allocations.iter().filter(|alloc| alloc.phase == Phase::Running);
-    running.filter_map(|alloc| finding(context, alloc)).collect()
+    let running = context
+        .state
+        .allocations
+        .iter()
+        .filter(|alloc| alloc.phase == Phase::Running);
+    running
+        .filter_map(|alloc| finding(context, alloc))
+        .collect()
 }
 
 fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
@@ -15,9 +21,19 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     unclaimed.retain(|(volume, _)| volume.claims_known && volume.claim_of(&alloc.this).is_none());
     // A holder lets go a moment before it reports its end. So the claim is known to be gone only since the volume's last
     // write, which has no time of its own: any allocation that was made after it gives one.
-    let written = unclaimed.iter().map(|(volume, _)| volume.facts.modify_index).min()?;
-    let gone_by = context.index.first_placed_after(written).unwrap_or(context.index.clock.now);
-    let since = context.overdue(Code::ClaimMissing, &alloc.this, Some(gone_by.max(alloc.since)))?;
+    let written = unclaimed
+        .iter()
+        .map(|(volume, _)| volume.facts.modify_index)
+        .min()?;
+    let gone_by = context
+        .index
+        .first_placed_after(written)
+        .unwrap_or(context.index.clock.now);
+    let since = context.overdue(
+        Code::ClaimMissing,
+        &alloc.this,
+        Some(gone_by.max(alloc.since)),
+    )?;
     let writes = unclaimed.iter().any(|(_, request)| !request.read_only);
     let volumes: Vec<_> = unclaimed.iter().map(|(volume, _)| &volume.this).collect();
     let summary = say!(
@@ -38,16 +54,32 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
         } else {
             Sentence::list(volume.claims.iter().map(|it| it.holder()))
         };
-        Evidence::new(say!("Its job asks for {}, which is claimed by {}.", &volume.this, holders))
-            .drawn_from([&volume.this])
+        Evidence::new(say!(
+            "Its job asks for {}, which is claimed by {}.",
+            &volume.this,
+            holders
+        ))
+        .drawn_from([&volume.this])
     });
     let replace = Remedy::action(
         "Replace it, so that a new allocation claims and mounts the volume.",
         Action::ReplaceAllocation,
         &alloc.this,
     );
-    let finding = Finding::new(Code::ClaimMissing, Severity::critical_if(writes), &alloc.this, since, summary);
-    Some(finding.related([&alloc.job, &alloc.node]).related(volumes).evidence(evidence).remedies([replace]))
+    let finding = Finding::new(
+        Code::ClaimMissing,
+        Severity::critical_if(writes),
+        &alloc.this,
+        since,
+        summary,
+    );
+    Some(
+        finding
+            .related([&alloc.job, &alloc.node])
+            .related(volumes)
+            .evidence(evidence)
+            .remedies([replace]),
+    )
 }
 
 #[cfg(test)]

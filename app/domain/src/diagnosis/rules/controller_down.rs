@@ -19,14 +19,27 @@ pub fn check(context: &Context) -> Vec<Finding> {
 fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let controllers = &plugin.controllers;
     // A node that is cut off, or a probe that fails, changes no allocation.
-    let fell_at = unhealthy(plugin, Role::Controller).filter(|it| it.expected).filter_map(|it| it.since).min();
-    let at_latest = if controllers.is_out_of_use { None } else { fell_at.or(controllers.changed_at) };
+    let fell_at = unhealthy(plugin, Role::Controller)
+        .filter(|it| it.expected)
+        .filter_map(|it| it.since)
+        .min();
+    let at_latest = if controllers.is_out_of_use {
+        None
+    } else {
+        fell_at.or(controllers.changed_at)
+    };
     let since = context.overdue(Code::ControllerDown, &plugin.this, at_latest)?;
     let loss = match controllers.essential {
-        true => "No volume of it can be attached or detached, though tasks that have theirs can go on.",
-        false => "Mounts and releases go on. Only creating, deleting, growing and snapshotting volumes are lost.",
+        true => {
+            "No volume of it can be attached or detached, though tasks that have theirs can go on."
+        }
+        false => {
+            "Mounts and releases go on. Only creating, deleting, growing and snapshotting volumes are lost."
+        }
     };
-    let on = |instances: Vec<&Instance>| Sentence::list(Ref::by_name(instances.into_iter().map(Instance::node)));
+    let on = |instances: Vec<&Instance>| {
+        Sentence::list(Ref::by_name(instances.into_iter().map(Instance::node)))
+    };
     let summary = match controllers.healthy {
         0 => say!("The controller of {} is down. {}", &plugin.this, loss),
         _ if controllers.is_out_of_use => say!(
@@ -40,25 +53,53 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
             let why = if crowded.is_empty() {
                 Sentence::default()
             } else {
-                say!(": some share {}, and Nomad keeps one for a node", on(crowded))
+                say!(
+                    ": some share {}, and Nomad keeps one for a node",
+                    on(crowded)
+                )
             };
-            say!("Only {} of {} controllers of {} work{}.", healthy, controllers.expected, &plugin.this, why)
+            say!(
+                "Only {} of {} controllers of {} work{}.",
+                healthy,
+                controllers.expected,
+                &plugin.this,
+                why
+            )
         }
     };
     let counts = Evidence::new(match controllers.expected {
-        0 if context.index.is_from_archive() => say!("It needs a controller, and none is registered."),
+        0 if context.index.is_from_archive() => {
+            say!("It needs a controller, and none is registered.")
+        }
         0 => say!("It needs a controller, and no job is meant to run one."),
-        expected => say!("{} of {} expected controllers are healthy.", controllers.healthy, expected),
+        expected => say!(
+            "{} of {} expected controllers are healthy.",
+            controllers.healthy,
+            expected
+        ),
     });
-    let finding =
-        Finding::new(Code::ControllerDown, Severity::critical_if(controllers.is_down()), &plugin.this, since, summary)
-            .because(
-                context
-                    .earlier(&[Code::PluginNeverHealthy, Code::PluginGhost], &plugin.this)
-                    .or(context.why_out(unhealthy(plugin, Role::Controller).map(Instance::node))),
-            )
-            .evidence([counts].into_iter().chain(unhealthy(plugin, Role::Controller).map(instance_evidence)));
-    Some(finding.log(context.log_of(plugin, Role::Controller)).remedies(context.revive(plugin, Role::Controller, None)))
+    let finding = Finding::new(
+        Code::ControllerDown,
+        Severity::critical_if(controllers.is_down()),
+        &plugin.this,
+        since,
+        summary,
+    )
+    .because(
+        context
+            .earlier(&[Code::PluginNeverHealthy, Code::PluginGhost], &plugin.this)
+            .or(context.why_out(unhealthy(plugin, Role::Controller).map(Instance::node))),
+    )
+    .evidence(
+        [counts]
+            .into_iter()
+            .chain(unhealthy(plugin, Role::Controller).map(instance_evidence)),
+    );
+    Some(
+        finding
+            .log(context.log_of(plugin, Role::Controller))
+            .remedies(context.revive(plugin, Role::Controller, None)),
+    )
 }
 
 #[cfg(test)]

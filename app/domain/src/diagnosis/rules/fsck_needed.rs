@@ -6,23 +6,40 @@ use crate::state::VolumeReport;
 use crate::text::count;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    context.state.volumes.iter().filter_map(|volume| finding(context, volume)).collect()
+    context
+        .state
+        .volumes
+        .iter()
+        .filter_map(|volume| finding(context, volume))
+        .collect()
 }
 
 fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
     // Errors that are new break the mount, and that has its own finding with the same remedies.
-    let mount = volume.mounts.iter().find(|mount| mount.recorded_errors() > 0 && !mount.state.is_broken())?;
+    let mount = volume
+        .mounts
+        .iter()
+        .find(|mount| mount.recorded_errors() > 0 && !mount.state.is_broken())?;
     let since = context.overdue(Code::FsckNeeded, &volume.this, None)?;
     let summary = say!(
         "The file system of {} has {} on record from before it was mounted. It works, and may be damaged.",
         &volume.this,
         count(mount.recorded_errors() as usize, "error")
     );
-    let seen = say!("The kernel on {} counts them. The disk keeps that count until fsck clears it.", &mount.node);
+    let seen = say!(
+        "The kernel on {} counts them. The disk keeps that count until fsck clears it.",
+        &mount.node
+    );
     Some(
-        Finding::new(Code::FsckNeeded, Severity::Warning, &volume.this, since, summary)
-            .evidence([Evidence::new(seen).about([&mount.node])])
-            .remedies(check_file_system(context, volume, mount)),
+        Finding::new(
+            Code::FsckNeeded,
+            Severity::Warning,
+            &volume.this,
+            since,
+            summary,
+        )
+        .evidence([Evidence::new(seen).about([&mount.node])])
+        .remedies(check_file_system(context, volume, mount)),
     )
 }
 

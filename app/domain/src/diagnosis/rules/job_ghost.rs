@@ -9,7 +9,13 @@ use crate::text::count;
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let is_over = |job: &&JobReport| job.health != Health::Unknown && job.status.is_over();
-    context.state.jobs.iter().filter(is_over).filter_map(|job| finding(context, job)).collect()
+    context
+        .state
+        .jobs
+        .iter()
+        .filter(is_over)
+        .filter_map(|job| finding(context, job))
+        .collect()
 }
 
 fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
@@ -22,9 +28,16 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
         .collect();
     let newest = ghosts.iter().map(|alloc| alloc.created_at).max()?;
     // The stop's own evaluation dates it, where Nomad does not.
-    let stopped_at = job.submitted_at.max(context.index.evaluation_of(&key).map(|evaluation| evaluation.created_at));
+    let stopped_at = job.submitted_at.max(
+        context
+            .index
+            .evaluation_of(&key)
+            .map(|evaluation| evaluation.created_at),
+    );
     // A job that is submitted between the reads of the two lists looks purged, so it is never older than its allocations.
-    let at_latest = stopped_at.or(context.index.clock.assumed_start()).map(|at| at.max(newest));
+    let at_latest = stopped_at
+        .or(context.index.clock.assumed_start())
+        .map(|at| at.max(newest));
     let since = context.overdue(Code::JobGhost, &job.this, at_latest)?;
     let summary = say!(
         "Job {} was {}, yet Nomad still means to run {} of it. That keeps its plugins and volumes in use.",
@@ -42,14 +55,31 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
         .at(alloc.created_at)
         .about([&alloc.to_ref(), &alloc.node_ref()])
     });
-    let stops = ghosts
-        .iter()
-        .map(|alloc| Remedy::nomad(say!("Or stop {} by itself.", alloc.to_ref()), "alloc stop", &alloc.to_ref()));
-    let stop = (job.status == JobStatus::Stopped)
-        .then(|| Remedy::action("Stop it again, and watch its allocations end.", Action::StopJob, &job.this));
-    let purge = Remedy::action("Purge it, and watch that it stays gone.", Action::PurgeJob, &job.this);
+    let stops = ghosts.iter().map(|alloc| {
+        Remedy::nomad(
+            say!("Or stop {} by itself.", alloc.to_ref()),
+            "alloc stop",
+            &alloc.to_ref(),
+        )
+    });
+    let stop = (job.status == JobStatus::Stopped).then(|| {
+        Remedy::action(
+            "Stop it again, and watch its allocations end.",
+            Action::StopJob,
+            &job.this,
+        )
+    });
+    let purge = Remedy::action(
+        "Purge it, and watch that it stays gone.",
+        Action::PurgeJob,
+        &job.this,
+    );
     let finding = Finding::new(Code::JobGhost, Severity::Warning, &job.this, since, summary);
-    Some(finding.evidence(evidence).remedies(stop.into_iter().chain([purge]).chain(stops)))
+    Some(
+        finding
+            .evidence(evidence)
+            .remedies(stop.into_iter().chain([purge]).chain(stops)),
+    )
 }
 
 #[cfg(test)]

@@ -97,11 +97,16 @@ fn rule(code: Code) -> (Check, &'static [Source]) {
         Code::StagingPathShared => (staging_path_shared::check, STORAGE),
         Code::VolumeDuplicate => (volume_duplicate::check, &[Volumes]),
         Code::VolumeMissing => (volume_missing::check, &[Volumes, Jobs]),
-        Code::SingleWriterConflict => (single_writer_conflict::check, &[Volumes, Jobs, Allocations]),
+        Code::SingleWriterConflict => {
+            (single_writer_conflict::check, &[Volumes, Jobs, Allocations])
+        }
         Code::AttachLimit => (attach_limit::check, STORAGE),
         Code::MountFailed => (mount_failed::check, &[Jobs, Allocations]),
         Code::MountStalled => (mount_stalled::check, STORAGE),
-        Code::PlacementBlocked => (placement_blocked::check, &[Evaluations, Volumes, Jobs, Allocations]),
+        Code::PlacementBlocked => (
+            placement_blocked::check,
+            &[Evaluations, Volumes, Jobs, Allocations],
+        ),
         Code::JobDown => (job_down::check, STORAGE),
         Code::WriterUnfenced => (writer_unfenced::check, &[Volumes, Plugins, Jobs]),
     }
@@ -112,21 +117,45 @@ fn can_run(code: Code, facts: &Facts) -> bool {
     use Code::*;
     let needs_whole_specs = matches!(
         code,
-        PluginNeverHealthy | PluginGhost | SingleWriterConflict | ClaimMissing | JobDown | WriterUnfenced
+        PluginNeverHealthy
+            | PluginGhost
+            | SingleWriterConflict
+            | ClaimMissing
+            | JobDown
+            | WriterUnfenced
     );
     // What is remembered of two writers stays true whatever can be read now.
-    code == TwoWritersPossible || !(facts.lacks(rule(code).1) || needs_whole_specs && facts.is_from_archive())
+    code == TwoWritersPossible
+        || !(facts.lacks(rule(code).1) || needs_whole_specs && facts.is_from_archive())
 }
 
 /// Whether the lack of that finding proves nothing.
-pub(crate) fn cannot_tell(state: &State, unchecked: &[Unchecked], code: Code, subject: &Ref) -> bool {
-    let is_hidden = state.find(subject).map_or(state.facts.may_hide(subject), |(_, health)| health == Health::Unknown);
+pub(crate) fn cannot_tell(
+    state: &State,
+    unchecked: &[Unchecked],
+    code: Code,
+    subject: &Ref,
+) -> bool {
+    let is_hidden = state
+        .find(subject)
+        .map_or(state.facts.may_hide(subject), |(_, health)| {
+            health == Health::Unknown
+        });
     !can_run(code, &state.facts) || is_hidden && unchecked.iter().any(|it| it.code == code)
 }
 
 /// It shares the findings that `before` has too.
-pub(crate) fn run(state: &State, index: &Index, before: &Table<Finding>) -> (Table<Finding>, Vec<Unchecked>) {
-    let mut context = Context { state, index, found: BTreeMap::new(), peers: Default::default() };
+pub(crate) fn run(
+    state: &State,
+    index: &Index,
+    before: &Table<Finding>,
+) -> (Table<Finding>, Vec<Unchecked>) {
+    let mut context = Context {
+        state,
+        index,
+        found: BTreeMap::new(),
+        peers: Default::default(),
+    };
     let mut unchecked = Vec::new();
     for code in Code::iter() {
         // The last rule asks what the others account for, which a finding that nobody sees does not.
@@ -136,15 +165,32 @@ pub(crate) fn run(state: &State, index: &Index, before: &Table<Finding>) -> (Tab
         let (check, needs) = rule(code);
         // An archive's intervals are too far apart to show retries.
         let too_coarse = |gap: &&Gap| code == Code::ReleaseFailing && gap.scope == Scope::Archive;
-        let gap = index.facts.gaps_in(needs).next().or(index.facts.gaps.iter().find(too_coarse));
-        unchecked.extend(gap.map(|gap| Unchecked { code, reason: gap.sentence() }));
+        let gap = index
+            .facts
+            .gaps_in(needs)
+            .next()
+            .or(index.facts.gaps.iter().find(too_coarse));
+        unchecked.extend(gap.map(|gap| Unchecked {
+            code,
+            reason: gap.sentence(),
+        }));
         if can_run(code, index.facts) {
-            let findings = check(&context).into_iter().map(|finding| context.blame_new_version(finding));
-            let by_subject = findings.map(|finding| (finding.subject.clone(), before.share(finding))).collect();
+            let findings = check(&context)
+                .into_iter()
+                .map(|finding| context.blame_new_version(finding));
+            let by_subject = findings
+                .map(|finding| (finding.subject.clone(), before.share(finding)))
+                .collect();
             context.found.insert(code, by_subject);
         }
     }
-    let mut findings = Table::of_shared(context.found.into_values().flat_map(|it| it.into_values()).collect());
+    let mut findings = Table::of_shared(
+        context
+            .found
+            .into_values()
+            .flat_map(|it| it.into_values())
+            .collect(),
+    );
     if let Some(region) = index.facts.cluster.region_to_name() {
         name_region(&mut findings, region);
     }
@@ -156,7 +202,10 @@ fn name_region(findings: &mut Table<Finding>, region: &str) {
     findings.update(|finding| {
         finding.remedies = sharing.map(&finding.remedies, |remedies| {
             let mut named = remedies.to_vec();
-            shell::name_region(named.iter_mut().flat_map(|it| &mut it.command), Some(region));
+            shell::name_region(
+                named.iter_mut().flat_map(|it| &mut it.command),
+                Some(region),
+            );
             named
         });
     });
@@ -171,7 +220,14 @@ mod tests {
         let outline = |s: &Scene, code, subject: &Ref| {
             let report = s.report();
             let codes = joined(report.unchecked.iter().map(|it| it.code));
-            format!("{} | {codes}", if report.cannot_tell(code, subject) { "cannot tell" } else { "can" })
+            format!(
+                "{} | {codes}",
+                if report.cannot_tell(code, subject) {
+                    "cannot tell"
+                } else {
+                    "can"
+                }
+            )
         };
         cases!(s = Scene::usual().writer("web", "n1"), outline(&s, Code::ClaimStale, &volume("db"));
             "all is read": () => "can | !claim",

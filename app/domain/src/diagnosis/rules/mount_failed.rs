@@ -11,20 +11,39 @@ use crate::state::{AllocationReport, VolumeReport};
 use crate::text::Sentence;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    context.state.allocations.iter().filter_map(|alloc| finding(context, alloc)).collect()
+    context
+        .state
+        .allocations
+        .iter()
+        .filter_map(|alloc| finding(context, alloc))
+        .collect()
 }
 
 fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     let index = context.index;
     let failure = alloc.facts.mount_failure()?;
     // Nomad marks a failed allocation `stop` as soon as it plans to reschedule it, so that says nothing.
-    let job = index.job_of(&alloc.facts).filter(|job| index.is_due(job) && !index.is_replaced(&alloc.facts))?;
-    let is_older =
-        |it: &&Allocation| it.is_wanted() && !it.client.is_terminal() && it.job_version < alloc.facts.job_version;
-    let is_canary = || job.has_version(alloc.facts.job_version) && index.allocations_of(&job.key).iter().any(is_older);
-    let report = context.state.jobs.get(&alloc.job).filter(|job| job.running < job.wanted || is_canary())?;
+    let job = index
+        .job_of(&alloc.facts)
+        .filter(|job| index.is_due(job) && !index.is_replaced(&alloc.facts))?;
+    let is_older = |it: &&Allocation| {
+        it.is_wanted() && !it.client.is_terminal() && it.job_version < alloc.facts.job_version
+    };
+    let is_canary = || {
+        job.has_version(alloc.facts.job_version)
+            && index.allocations_of(&job.key).iter().any(is_older)
+    };
+    let report = context
+        .state
+        .jobs
+        .get(&alloc.job)
+        .filter(|job| job.running < job.wanted || is_canary())?;
     let is_short = report.running < report.wanted;
-    let since = context.overdue(Code::MountFailed, &alloc.this, first_failure(context, job, &alloc.facts))?;
+    let since = context.overdue(
+        Code::MountFailed,
+        &alloc.this,
+        first_failure(context, job, &alloc.facts),
+    )?;
     let (stage, volumes) = (Stage::of(failure), blamed(context, alloc, &failure.message));
     let named = if volumes.is_empty() {
         alloc.volumes.iter().collect()
@@ -35,16 +54,31 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
         "Allocation {} of {} could not mount {} on {}: {}.",
         &alloc.this,
         &alloc.job,
-        if named.is_empty() { "a volume".into() } else { Sentence::list(named) },
+        if named.is_empty() {
+            "a volume".into()
+        } else {
+            Sentence::list(named)
+        },
         &alloc.node,
         stage.outcome(),
     );
-    let cause = volumes.iter().filter(|_| !stage.is_the_jobs_own()).find_map(|volume| {
-        let plugin = context.plugin_of(volume)?;
-        let barring = volume.claims.iter().filter(|claim| claim.allocation != alloc.this && volume.is_shut_by(claim));
-        let held = barring.filter_map(|claim| context.why_held(volume, claim)).next();
-        context.why_down(plugin).or(context.why_unserved(plugin, &alloc.node)).or(held)
-    });
+    let cause = volumes
+        .iter()
+        .filter(|_| !stage.is_the_jobs_own())
+        .find_map(|volume| {
+            let plugin = context.plugin_of(volume)?;
+            let barring = volume
+                .claims
+                .iter()
+                .filter(|claim| claim.allocation != alloc.this && volume.is_shut_by(claim));
+            let held = barring
+                .filter_map(|claim| context.why_held(volume, claim))
+                .next();
+            context
+                .why_down(plugin)
+                .or(context.why_unserved(plugin, &alloc.node))
+                .or(held)
+        });
     let quote = Evidence::new(say!("Its task's event is {}.", &failure.kind))
         .at(failure.at)
         .quoting(&alloc.this, Some(&failure.message));
@@ -52,14 +86,25 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
         true => Clues::default(),
         false => context.clues(alloc, &volumes, alloc.facts.bounded(failure.at)),
     };
-    let names: Vec<_> = volumes.iter().flat_map(|it| [&*it.this.id, &it.spec().external_id]).collect();
+    let names: Vec<_> = volumes
+        .iter()
+        .flat_map(|it| [&*it.this.id, &it.spec().external_id])
+        .collect();
     // A guess stands only where nothing is known.
-    let meaning = stage.meaning(&failure.message, &names).filter(|_| !clues.are_certain);
+    let meaning = stage
+        .meaning(&failure.message, &names)
+        .filter(|_| !clues.are_certain);
     let guess = meaning.map(|it| Evidence::new(say!("A guess from that error: {}.", it.says)));
     let family = Ref::job(&job.family());
     let finding = Finding {
         trouble_id: Finding::id_of(Code::MountFailed, &family),
-        ..Finding::new(Code::MountFailed, Severity::critical_if(is_short), &alloc.this, since, summary)
+        ..Finding::new(
+            Code::MountFailed,
+            Severity::critical_if(is_short),
+            &alloc.this,
+            since,
+            summary,
+        )
     }
     .related([&alloc.job, &alloc.node].into_iter().chain(&alloc.volumes))
     .because(cause)
@@ -67,33 +112,49 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
     .evidence(clues.evidence)
     .remedies(cause.into_iter().flat_map(|it| it.remedies.to_vec()))
     .remedies(clues.cures);
-    let plugins = volumes.iter().filter_map(|volume| context.plugin_of(volume).zip(stage.role()));
+    let plugins = volumes
+        .iter()
+        .filter_map(|volume| context.plugin_of(volume).zip(stage.role()));
     let logs = plugins.flat_map(|(plugin, role)| context.logs_of(plugin, role, &alloc.node));
     // The claim of the failed attempt can stay behind, and would bar the next.
-    let held = volumes
-        .iter()
-        .filter(|it| it.claim_of(&alloc.this).is_some_and(|claim| claim.state.is_dead() && it.is_shut_by(claim)));
+    let held = volumes.iter().filter(|it| {
+        it.claim_of(&alloc.this)
+            .is_some_and(|claim| claim.state.is_dead() && it.is_shut_by(claim))
+    });
     let mut again: Vec<_> = held
         .map(|it| {
             Remedy::action(
-                say!("Once the cause is fixed, release {} and place the job again.", &it.this),
+                say!(
+                    "Once the cause is fixed, release {} and place the job again.",
+                    &it.this
+                ),
                 Action::DetachVolume,
                 &it.this,
             )
         })
         .collect();
     if !is_short {
-        again.push(Remedy::advice("Nomad retries a canary. If its deployment fails first, submit the job again."));
+        again.push(Remedy::advice(
+            "Nomad retries a canary. If its deployment fails first, submit the job again.",
+        ));
     } else if !alloc.phase.has_ended() {
         // An evaluation places nothing beside it, and its restarts mount nothing.
-        let text = say!("Once the cause is fixed, replace {}, unless it has ended by then.", &alloc.this);
+        let text = say!(
+            "Once the cause is fixed, replace {}, unless it has ended by then.",
+            &alloc.this
+        );
         again.push(Remedy::action(text, Action::ReplaceAllocation, &alloc.this));
     } else if again.is_empty() {
         again = context.try_again(report, "Once the cause is fixed");
     }
     Some(
         finding
-            .remedies(stage.cure().or(meaning.and_then(|it| it.cure)).map(Remedy::advice))
+            .remedies(
+                stage
+                    .cure()
+                    .or(meaning.and_then(|it| it.cure))
+                    .map(Remedy::advice),
+            )
             .remedies(logs)
             .remedies(again),
     )
@@ -106,15 +167,30 @@ fn first_failure(context: &Context, job: &Job, alloc: &Allocation) -> Option<Tim
         .runs(index.facts.jobs.get(&job.key)?)
         .skip(1)
         .flat_map(|run| index.allocations_of(&run.key).iter().rev().copied());
-    index.attempts(alloc).chain(earlier_runs).map_while(Allocation::mount_failure).last().map(|event| event.at)
+    index
+        .attempts(alloc)
+        .chain(earlier_runs)
+        .map_while(Allocation::mount_failure)
+        .last()
+        .map(|event| event.at)
 }
 
 /// Those that the error names, or else all.
-fn blamed<'a>(context: &Context<'a>, alloc: &AllocationReport, error: &str) -> Vec<&'a VolumeReport> {
+fn blamed<'a>(
+    context: &Context<'a>,
+    alloc: &AllocationReport,
+    error: &str,
+) -> Vec<&'a VolumeReport> {
     let words: Vec<_> = error.split([' ', '/', '"', ':', ',']).collect();
-    let all: Vec<_> = context.wants_of(alloc).into_iter().map(|(volume, _)| volume).collect();
+    let all: Vec<_> = context
+        .wants_of(alloc)
+        .into_iter()
+        .map(|(volume, _)| volume)
+        .collect();
     let is_named = |it: &&VolumeReport| {
-        [&*it.this.id, &it.spec().external_id].iter().any(|id| !id.is_empty() && words.contains(id))
+        [&*it.this.id, &it.spec().external_id]
+            .iter()
+            .any(|id| !id.is_empty() && words.contains(id))
     };
     let named: Vec<_> = all.iter().copied().filter(is_named).collect();
     if named.is_empty() { all } else { named }
@@ -163,7 +239,11 @@ mod tests {
     #[test]
     fn a_batch_has_it_until_a_later_run_mounts() {
         let mut failed = Scene::usual();
-        failed.fail_mount("a2", "no disk", 500).make("db", JobKind::Sysbatch).job("db").status = JobStatus::Dead;
+        failed
+            .fail_mount("a2", "no disk", 500)
+            .make("db", JobKind::Sysbatch)
+            .job("db")
+            .status = JobStatus::Dead;
         let next = |s: &mut Scene| {
             _ = s
                 .run_of("db", "x", 0)
@@ -186,7 +266,10 @@ mod tests {
             .purge("logs")
             .group("db")
             .volumes
-            .push(VolumeRequest { source: "logs".into(), ..Default::default() });
+            .push(VolumeRequest {
+                source: "logs".into(),
+                ..Default::default()
+            });
         two.alloc("a2").group = Some(two.group("db").clone().into());
         cases!(error = "", two.clone().fail_mount("a2", error, 99).findings(Code::MountFailed);
             "the controller": error = "could not claim volume db: controller publish: code = Internal"

@@ -13,34 +13,72 @@ use crate::state::{AllocationReport, Phase, PluginReport, VolumeReport};
 const BACKOFF: SignedDuration = SignedDuration::from_secs(60);
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    context.state.allocations.iter().filter_map(|alloc| finding(context, alloc)).collect()
+    context
+        .state
+        .allocations
+        .iter()
+        .filter_map(|alloc| finding(context, alloc))
+        .collect()
 }
 
 fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
-    let (volume, wait) = context.wait_of(alloc).filter(|(_, wait)| !matches!(wait, Wait::Behind(_)))?;
+    let (volume, wait) = context
+        .wait_of(alloc)
+        .filter(|(_, wait)| !matches!(wait, Wait::Behind(_)))?;
     let plugin = context.plugin_of(volume)?;
     let has_claim = matches!(wait, Wait::ToMount);
     let since = overdue(context, alloc, has_claim)?;
-    let cause = context.why_down(plugin).or(context.why_unserved(plugin, &alloc.node));
-    let (stage, evidence, looks) = if has_claim { in_plugin(context, alloc, volume, plugin) } else { in_client(alloc) };
-    let summary =
-        say!("Job {} waits for {}: allocation {} on {} {}.", &alloc.job, &volume.this, &alloc.this, &alloc.node, stage);
-    let Clues { evidence: clues, cures, .. } =
-        if cause.is_none() { context.clues(alloc, &[volume], context.index.clock.now) } else { Default::default() };
+    let cause = context
+        .why_down(plugin)
+        .or(context.why_unserved(plugin, &alloc.node));
+    let (stage, evidence, looks) = if has_claim {
+        in_plugin(context, alloc, volume, plugin)
+    } else {
+        in_client(alloc)
+    };
+    let summary = say!(
+        "Job {} waits for {}: allocation {} on {} {}.",
+        &alloc.job,
+        &volume.this,
+        &alloc.this,
+        &alloc.node,
+        stage
+    );
+    let Clues {
+        evidence: clues,
+        cures,
+        ..
+    } = if cause.is_none() {
+        context.clues(alloc, &[volume], context.index.clock.now)
+    } else {
+        Default::default()
+    };
     let replace = Remedy::action(
         "If it stays pending once the cause is fixed, replace it.",
         Action::ReplaceAllocation,
         &alloc.this,
     );
     let job = context.state.jobs.get(&alloc.job)?;
-    let finding =
-        Finding::new(Code::MountStalled, Severity::critical_if(job.running == 0), &alloc.this, since, summary);
-    let finding = Finding { trouble_id: Finding::id_of(Code::MountStalled, &alloc.job), ..finding };
+    let finding = Finding::new(
+        Code::MountStalled,
+        Severity::critical_if(job.running == 0),
+        &alloc.this,
+        since,
+        summary,
+    );
+    let finding = Finding {
+        trouble_id: Finding::id_of(Code::MountStalled, &alloc.job),
+        ..finding
+    };
     Some(
         finding
             .related([&alloc.job, &alloc.node, &volume.this])
             .because(cause)
-            .evidence([evidence.at(alloc.facts.created_at)].into_iter().chain(clues))
+            .evidence(
+                [evidence.at(alloc.facts.created_at)]
+                    .into_iter()
+                    .chain(clues),
+            )
             .remedies(cause.into_iter().flat_map(|it| it.remedies.to_vec()))
             .remedies(cures.into_iter().chain(looks).chain([replace])),
     )
@@ -57,11 +95,22 @@ fn overdue(context: &Context, alloc: &AllocationReport, has_claim: bool) -> Opti
     {
         return None;
     }
-    let free_at = before.and_then(|it| index.ended_at(it)).map_or(created_at, |ended| ended.max(created_at));
-    let state = format!("{}/{has_claim}", Finding::id_of(Code::MountStalled, &alloc.this));
-    let since = index.clock.since(state, index.clock.is_first_look.then_some(free_at));
+    let free_at = before
+        .and_then(|it| index.ended_at(it))
+        .map_or(created_at, |ended| ended.max(created_at));
+    let state = format!(
+        "{}/{has_claim}",
+        Finding::id_of(Code::MountStalled, &alloc.this)
+    );
+    let since = index
+        .clock
+        .since(state, index.clock.is_first_look.then_some(free_at));
     let was_refused = !has_claim && since.duration_since(created_at) > SignedDuration::from_secs(5);
-    let allowed = index.clock.grace.saturating_add(if was_refused { BACKOFF } else { SignedDuration::ZERO });
+    let allowed = index.clock.grace.saturating_add(if was_refused {
+        BACKOFF
+    } else {
+        SignedDuration::ZERO
+    });
     index.clock.has_passed(since, allowed).then_some(since)
 }
 
@@ -70,15 +119,31 @@ type Stage = (&'static str, Evidence, Vec<Remedy>);
 fn in_client(alloc: &AllocationReport) -> Stage {
     let evidence = Evidence::new("It was placed, and no other claim is in its way.".into());
     let log = Remedy::command(
-        say!("On {}, read the Nomad client's log for the CSI hook.", &alloc.node),
+        say!(
+            "On {}, read the Nomad client's log for the CSI hook.",
+            &alloc.node
+        ),
         "journalctl -u nomad -n 200 | grep -i csi".into(),
     );
-    ("is placed, and its client has not claimed the volume", evidence, vec![log])
+    (
+        "is placed, and its client has not claimed the volume",
+        evidence,
+        vec![log],
+    )
 }
 
-fn in_plugin(context: &Context, alloc: &AllocationReport, volume: &VolumeReport, plugin: &PluginReport) -> Stage {
+fn in_plugin(
+    context: &Context,
+    alloc: &AllocationReport,
+    volume: &VolumeReport,
+    plugin: &PluginReport,
+) -> Stage {
     let attaches = plugin.detaches != Some(false);
-    let mut looks = if attaches { context.logs_of(plugin, Role::Controller, &alloc.node) } else { Vec::new() };
+    let mut looks = if attaches {
+        context.logs_of(plugin, Role::Controller, &alloc.node)
+    } else {
+        Vec::new()
+    };
     let elsewhere = say!(
         "Ask your storage provider whether the disk of {} is attached to another host. Detach it only once that host has stopped using it.",
         &volume.this
@@ -95,7 +160,11 @@ fn in_plugin(context: &Context, alloc: &AllocationReport, volume: &VolumeReport,
             "No controller attaches this disk, so the node plugin has not answered.",
         ),
     };
-    (stage, Evidence::new(say!("No task of it has started. {}", why)), looks)
+    (
+        stage,
+        Evidence::new(say!("No task of it has started. {}", why)),
+        looks,
+    )
 }
 
 #[cfg(test)]
@@ -125,9 +194,17 @@ mod tests {
     #[test]
     fn a_wait_that_was_right_does_not_count() {
         let mut update = Scene::usual();
-        update.signal("a2", 200).replace("a2", "n1").release("a3").wait("a3", 200);
+        update
+            .signal("a2", 200)
+            .replace("a2", "n1")
+            .release("a3")
+            .wait("a3", 200);
         let claim = |s: &mut Scene| {
-            s.claims("db").push(Claim { allocation: "a3".into(), mode: ClaimMode::Write, orphaned: false })
+            s.claims("db").push(Claim {
+                allocation: "a3".into(),
+                mode: ClaimMode::Write,
+                orphaned: false,
+            })
         };
         cases!(s = update, s.findings(Code::MountStalled);
             "the old one is stopping": s.release("a2") => "",

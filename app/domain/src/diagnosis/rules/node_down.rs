@@ -11,78 +11,136 @@ use crate::state::{NodeReport, OnHost};
 use crate::table::HashSet;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    let out =
-        context.state.nodes.iter().filter(|node| matches!(node.status, NodeStatus::Down | NodeStatus::Disconnected));
-    out.filter_map(|node| Some(finding(context, node, context.index.node(&node.this)?))).collect()
+    let out = context
+        .state
+        .nodes
+        .iter()
+        .filter(|node| matches!(node.status, NodeStatus::Down | NodeStatus::Disconnected));
+    out.filter_map(|node| Some(finding(context, node, context.index.node(&node.this)?)))
+        .collect()
 }
 
 pub fn drop_the_harmless(found: &mut Found) {
-    let Some(mut out) = found.remove(&Code::NodeDown).filter(|out| !out.is_empty()) else { return };
+    let Some(mut out) = found.remove(&Code::NodeDown).filter(|out| !out.is_empty()) else {
+        return;
+    };
     let others = || found.values().flat_map(|it| it.values());
     let causes: HashSet<_> = others().filter_map(|it| it.caused_by.as_ref()).collect();
     // A claim there can have a nearer cause, such as a controller that is down too.
-    let of_claims =
-        others().filter(|it| matches!(it.code, Code::ClaimStale | Code::ClaimOrphaned | Code::ClaimUnreachable));
+    let of_claims = others().filter(|it| {
+        matches!(
+            it.code,
+            Code::ClaimStale | Code::ClaimOrphaned | Code::ClaimUnreachable
+        )
+    });
     let holding: HashSet<_> = of_claims.flat_map(|it| &*it.related).collect();
     out.retain(|node, it| causes.contains(&it.id) || holding.contains(node));
     found.insert(Code::NodeDown, out);
 }
 
 fn finding(context: &Context, node: &NodeReport, facts: &Node) -> Finding {
-    let since = context.index.clock.since(Finding::id_of(Code::NodeDown, &node.this), facts.status_since);
+    let since = context.index.clock.since(
+        Finding::id_of(Code::NodeDown, &node.this),
+        facts.status_since,
+    );
     let claims: Vec<_> = context.state.claims_on(node).collect();
     let users = context.state.users_of(&node.this);
-    let is_host_up =
-        context.index.hosts.fresh(&node.this).is_some_and(|host| host.heard_at > since && host.speaks_for_its_node());
+    let is_host_up = context
+        .index
+        .hosts
+        .fresh(&node.this)
+        .is_some_and(|host| host.heard_at > since && host.speaks_for_its_node());
     let risk = match (is_host_up, users.is_empty()) {
-        (true, true) => " Its host is up, as its probe shows, and its Nomad agent is not, or cannot reach the servers.",
+        (true, true) => {
+            " Its host is up, as its probe shows, and its Nomad agent is not, or cannot reach the servers."
+        }
         (true, false) => {
             " Its host is up, as its probe shows, and its Nomad agent is not, or cannot reach the servers. Its tasks outlive the agent."
         }
         (false, false) => " If its host runs, its tasks may still use their volumes.",
         (false, true) => "",
     };
-    let summary = say!("Node {} is {}.{}", &node.this, node.status.to_string(), risk);
+    let summary = say!(
+        "Node {} is {}.{}",
+        &node.this,
+        node.status.to_string(),
+        risk
+    );
     let start_agent = || {
         let text = say!(
             "On {}, start the Nomad agent. It then ends the tasks that Nomad has given up.",
             by_hand::host(context.state, &node.this)
         );
-        Remedy { target: Some(node.this.clone()), ..Remedy::command(text, "sudo systemctl start nomad".into()) }
+        Remedy {
+            target: Some(node.this.clone()),
+            ..Remedy::command(text, "sudo systemctl start nomad".into())
+        }
     };
     // While the probe sees a volume in use there, no word that its host is off can be true.
-    let is_in_use = claims.iter().any(|(_, claim)| matches!(claim.on_host, OnHost::InUse(_) | OnHost::Mounted))
+    let is_in_use = claims
+        .iter()
+        .any(|(_, claim)| matches!(claim.on_host, OnHost::InUse(_) | OnHost::Mounted))
         || is_host_up && users.iter().any(|(_, user)| user.process.is_some());
-    let silence = Evidence::new(say!("Nomad has stopped hearing from {}.", &node.this)).at(facts.status_since);
-    let held = claims.iter().map(|(volume, claim)| Evidence::new(volume.still_claimed_by(claim)).about([&volume.this]));
-    let instances = node.plugins.iter().map(|hosted| instance_evidence(&hosted.instance));
+    let silence = Evidence::new(say!("Nomad has stopped hearing from {}.", &node.this))
+        .at(facts.status_since);
+    let held = claims
+        .iter()
+        .map(|(volume, claim)| Evidence::new(volume.still_claimed_by(claim)).about([&volume.this]));
+    let instances = node
+        .plugins
+        .iter()
+        .map(|hosted| instance_evidence(&hosted.instance));
     let detach = claims.iter().find(|(_, claim)| claim.state.is_dead()).map(|(volume, _)| {
         let text =
             "If it stays away, make sure that its host is off. Then release its claims, and place the jobs that wait.";
         Remedy::action(text, Action::DetachVolume, &volume.this)
     });
-    let confirm = users.iter().any(|(_, user)| user.claim.is_none() && user.takes_word()).then(|| {
-        let text = "If it stays away, make sure that its host is off, and say so.";
-        Remedy::action(text, Action::ConfirmNodeStopped, &node.this)
-    });
+    let confirm = users
+        .iter()
+        .any(|(_, user)| user.claim.is_none() && user.takes_word())
+        .then(|| {
+            let text = "If it stays away, make sure that its host is off, and say so.";
+            Remedy::action(text, Action::ConfirmNodeStopped, &node.this)
+        });
     // One job can have many disks there, and the findings of its claims name each.
     let mut stopped = HashSet::default();
-    let stops =
-        users.iter().flat_map(|(disk, _)| context.hold_back(disk)).filter(|it| stopped.insert(it.target.clone()));
-    let severity = Severity::critical_if(claims.iter().any(|(volume, claim)| volume.is_shut_by(claim)));
-    let finding =
-        Finding { traits: traits(node, facts), ..Finding::new(Code::NodeDown, severity, &node.this, since, summary) };
+    let stops = users
+        .iter()
+        .flat_map(|(disk, _)| context.hold_back(disk))
+        .filter(|it| stopped.insert(it.target.clone()));
+    let severity = Severity::critical_if(
+        claims
+            .iter()
+            .any(|(volume, claim)| volume.is_shut_by(claim)),
+    );
+    let finding = Finding {
+        traits: traits(node, facts),
+        ..Finding::new(Code::NodeDown, severity, &node.this, since, summary)
+    };
     finding
         .evidence([silence].into_iter().chain(held).chain(instances))
         .remedies(stops)
-        .remedies([if is_host_up { start_agent() } else { bring_back(&node.this) }])
+        .remedies([if is_host_up {
+            start_agent()
+        } else {
+            bring_back(&node.this)
+        }])
         .remedies(detach.into_iter().chain(confirm).filter(|_| !is_in_use))
         .remedies(users.iter().flat_map(|(disk, _)| context.start_again(disk)))
 }
 
 fn traits(node: &NodeReport, facts: &Node) -> Vec<String> {
-    let pool = if facts.pool == "default" { "" } else { &facts.pool };
-    let named = [("datacenter", &*facts.datacenter), ("pool", pool), ("class", &facts.class), ("zone", &facts.zone)];
+    let pool = if facts.pool == "default" {
+        ""
+    } else {
+        &facts.pool
+    };
+    let named = [
+        ("datacenter", &*facts.datacenter),
+        ("pool", pool),
+        ("class", &facts.class),
+        ("zone", &facts.zone),
+    ];
     let topology = node
         .plugins
         .iter()

@@ -25,15 +25,27 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let lacking = nodes_lacking(plugin);
     // Each node is timed by itself, so that a rolling update of many nodes never adds up to an alarm.
     let timed = |(node, changed_at): (&&Ref, &Option<Timestamp>)| {
-        let state = format!("{}/{}", Finding::id_of(Code::NodePluginDown, &plugin.this), node.id);
+        let state = format!(
+            "{}/{}",
+            Finding::id_of(Code::NodePluginDown, &plugin.this),
+            node.id
+        );
         // A node that has just joined gets its instance in a moment.
         let joined_at = context.index.node(*node).and_then(|it| it.joined_at);
-        Some((Ref::clone(node), context.index.clock.overdue(state, changed_at.or(role.changed_at.max(joined_at)))?))
+        Some((
+            Ref::clone(node),
+            context
+                .index
+                .clock
+                .overdue(state, changed_at.or(role.changed_at.max(joined_at)))?,
+        ))
     };
     let overdue: BTreeMap<_, _> = lacking.iter().filter_map(timed).collect();
     let unplaced = role.expected.saturating_sub(role.healthy + lacking.len());
     let short = unplaced > 0 || role.expected == 0;
-    let short_since = short.then(|| context.overdue(Code::NodePluginDown, &plugin.this, role.changed_at)).flatten();
+    let short_since = short
+        .then(|| context.overdue(Code::NodePluginDown, &plugin.this, role.changed_at))
+        .flatten();
     let since = overdue.values().copied().chain(short_since).min()?;
 
     let nodes = Ref::by_name(overdue.keys());
@@ -43,9 +55,16 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
             &plugin.this
         ),
         (_, true) if role.crowded().next().is_some() => {
-            say!("Node instances of {} share a node, and Nomad keeps one for each.", &plugin.this)
+            say!(
+                "Node instances of {} share a node, and Nomad keeps one for each.",
+                &plugin.this
+            )
         }
-        (_, true) => say!("{} of {} cannot be placed.", count(unplaced, "node instance"), &plugin.this),
+        (_, true) => say!(
+            "{} of {} cannot be placed.",
+            count(unplaced, "node instance"),
+            &plugin.this
+        ),
         (_, false) => {
             say!(
                 "The node plugin of {} is down on {}. Its volumes cannot be mounted or unmounted there, though tasks that have theirs may go on.",
@@ -60,9 +79,15 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
         .filter(|(it, _)| it.plugin == plugin.this)
         .filter_map(|(_, it)| it.node.as_ref())
         .collect();
-    let severity = Severity::critical_if(role.is_down() || overdue.keys().any(|node| claimed.contains(node)));
-    let by_drain =
-        || overdue.keys().map(|node| context.earlier(&[Code::DrainUnsafe], node)).collect::<Option<Vec<_>>>()?.pop();
+    let severity =
+        Severity::critical_if(role.is_down() || overdue.keys().any(|node| claimed.contains(node)));
+    let by_drain = || {
+        overdue
+            .keys()
+            .map(|node| context.earlier(&[Code::DrainUnsafe], node))
+            .collect::<Option<Vec<_>>>()?
+            .pop()
+    };
     let by_nodes = || {
         context
             .why_out(
@@ -72,13 +97,20 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
             )
             .filter(|_| unplaced == 0 || role.healthy == 0)
     };
-    let same_tasks = context.earlier(&[Code::ControllerDown], &plugin.this).filter(|_| plugin.mode == Mode::Monolith);
+    let same_tasks = context
+        .earlier(&[Code::ControllerDown], &plugin.this)
+        .filter(|_| plugin.mode == Mode::Monolith);
     let counts = Evidence::new(match role.expected {
         0 if context.index.is_from_archive() => say!("No node instance is registered."),
         0 => say!("No job is meant to run a node instance."),
-        expected => say!("{} of {} expected node instances are healthy.", role.healthy, expected),
+        expected => say!(
+            "{} of {} expected node instances are healthy.",
+            role.healthy,
+            expected
+        ),
     });
-    let instances = unhealthy(plugin, Role::Node).filter(|it| overdue.is_empty() || overdue.contains_key(it.node()));
+    let instances = unhealthy(plugin, Role::Node)
+        .filter(|it| overdue.is_empty() || overdue.contains_key(it.node()));
     let finding = Finding::new(Code::NodePluginDown, severity, &plugin.this, since, summary)
         .related(overdue.keys())
         .because(
@@ -89,13 +121,22 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
                 .or(same_tasks),
         )
         .evidence([counts].into_iter().chain(instances.map(instance_evidence)));
-    Some(finding.log(context.log_of(plugin, Role::Node)).remedies(context.revive(plugin, Role::Node, None)))
+    Some(
+        finding
+            .log(context.log_of(plugin, Role::Node))
+            .remedies(context.revive(plugin, Role::Node, None)),
+    )
 }
 
 /// The expected nodes without a healthy instance, each with the time of its last change.
 fn nodes_lacking(plugin: &PluginReport) -> BTreeMap<&Ref, Option<Timestamp>> {
     let mut lacking = BTreeMap::new();
-    for instance in plugin.nodes.instances.iter().filter(|it| it.expected && !plugin.nodes.serves(it.node())) {
+    for instance in plugin
+        .nodes
+        .instances
+        .iter()
+        .filter(|it| it.expected && !plugin.nodes.serves(it.node()))
+    {
         let changed_at = lacking.entry(instance.node()).or_default();
         *changed_at = instance.since.max(*changed_at);
     }
@@ -133,7 +174,10 @@ mod tests {
     #[test]
     fn only_a_monolith_falls_with_its_controller() {
         let mut monolith = Scene::new(&["n0"]);
-        monolith.plugin_job("both", JobKind::System, Serves::Monolith).and("both", "n0").fail("a0", 99);
+        monolith
+            .plugin_job("both", JobKind::System, Serves::Monolith)
+            .and("both", "n0")
+            .fail("a0", 99);
         cases!(s = Scene::with_controller(), s.findings(Code::NodePluginDown);
             "split": s.fail("a3", 99).fail("a1", 99) => "warning disk",
             "monolith": s.clone_from(&monolith) => "critical disk from controller-down",

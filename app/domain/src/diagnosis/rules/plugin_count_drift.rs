@@ -9,18 +9,25 @@ use crate::text::Sentence;
 pub fn check(context: &Context) -> Vec<Finding> {
     // A plugin that is not whole, or is on its way out, has a better explanation for its counts.
     let is_settled = |plugin: &&PluginReport| {
-        let in_passing =
-            plugin.instances().any(|(_, it)| matches!(it.state, InstanceState::Stopping | InstanceState::Stuck));
+        let in_passing = plugin
+            .instances()
+            .any(|(_, it)| matches!(it.state, InstanceState::Stopping | InstanceState::Stuck));
         plugin.listed
             && plugin.health == Health::Healthy
             && !in_passing
             && !context.index.facts.may_hide_jobs_of(&plugin.this)
     };
-    context.plugins().filter(is_settled).filter_map(|plugin| finding(context, plugin)).collect()
+    context
+        .plugins()
+        .filter(is_settled)
+        .filter_map(|plugin| finding(context, plugin))
+        .collect()
 }
 
 fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
-    let differing = [Role::Controller, Role::Node].into_iter().filter(|role| plugin.role(*role).differs_from_nomad());
+    let differing = [Role::Controller, Role::Node]
+        .into_iter()
+        .filter(|role| plugin.role(*role).differs_from_nomad());
     let differences: Vec<_> = differing
         .map(|role| {
             let it = plugin.role(role);
@@ -36,18 +43,42 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
         &plugin.this,
         plugin.nodes.changed_at.max(plugin.controllers.changed_at),
     )?;
-    let summary = say!("For {}, Nomad counts {}. Nothing is blocked.", &plugin.this, Sentence::list(differences));
-    let overlaps = plugin.instances().filter(|(_, it)| it.state == InstanceState::Standby).map(|(_, it)| it.node());
+    let summary = say!(
+        "For {}, Nomad counts {}. Nothing is blocked.",
+        &plugin.this,
+        Sentence::list(differences)
+    );
+    let overlaps = plugin
+        .instances()
+        .filter(|(_, it)| it.state == InstanceState::Standby)
+        .map(|(_, it)| it.node());
     let (overlaps, jobs) = (overlaps.collect::<Vec<_>>(), Sentence::list(&plugin.jobs));
     let evidence = match overlaps[..] {
-        [] => say!("Nomad adds up the counts of {}, and csiwatch counts instances.", jobs),
-        _ => say!("Jobs {} overlap on {}, and Nomad counts each there.", jobs, Sentence::list(overlaps.clone())),
+        [] => say!(
+            "Nomad adds up the counts of {}, and csiwatch counts instances.",
+            jobs
+        ),
+        _ => say!(
+            "Jobs {} overlap on {}, and Nomad counts each there.",
+            jobs,
+            Sentence::list(overlaps.clone())
+        ),
     };
-    let compare = Remedy::nomad("No repair is needed. To see Nomad's side:", "plugin status -verbose", &plugin.this);
+    let compare = Remedy::nomad(
+        "No repair is needed. To see Nomad's side:",
+        "plugin status -verbose",
+        &plugin.this,
+    );
     Some(
-        Finding::new(Code::PluginCountDrift, Severity::Info, &plugin.this, since, summary)
-            .evidence([Evidence::new(evidence).about(&plugin.jobs).about(overlaps)])
-            .remedies([compare]),
+        Finding::new(
+            Code::PluginCountDrift,
+            Severity::Info,
+            &plugin.this,
+            since,
+            summary,
+        )
+        .evidence([Evidence::new(evidence).about(&plugin.jobs).about(overlaps)])
+        .remedies([compare]),
     )
 }
 
@@ -58,7 +89,10 @@ mod tests {
     #[test]
     fn it_is_raised_only_for_a_settled_plugin_that_nomad_miscounts() {
         let mut drifted = Scene::usual();
-        drifted.plugin().nodes = ReportedCount { healthy: 2, expected: 3 };
+        drifted.plugin().nodes = ReportedCount {
+            healthy: 2,
+            expected: 3,
+        };
         cases!(s = drifted, s.findings(Code::PluginCountDrift);
             "right": s.plugin().nodes.expected = 2 => "",
             "wrong": s.submit("nodes", 60)

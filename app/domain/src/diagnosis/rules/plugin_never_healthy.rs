@@ -17,8 +17,11 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
-    let jobs =
-        plugin.jobs.iter().filter_map(|job| context.state.jobs.get(job)).filter(|job| job.status != JobStatus::Stopped);
+    let jobs = plugin
+        .jobs
+        .iter()
+        .filter_map(|job| context.state.jobs.get(job))
+        .filter(|job| job.status != JobStatus::Stopped);
     let jobs: Vec<_> = jobs.collect();
     jobs.first()?;
     let since = context.overdue(
@@ -31,17 +34,35 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
         &plugin.this,
         Sentence::list(jobs.iter().map(|job| &job.this)),
     );
-    let role =
-        if plugin.nodes.instances.is_empty() && plugin.controllers.required { Role::Controller } else { Role::Node };
-    let unlisted = (!plugin.listed).then(|| Evidence::new("Nomad does not list this plugin at all.".into()));
-    let purges = jobs
-        .iter()
-        .map(|job| Remedy::action(say!("If {} is not wanted, remove it.", &job.this), Action::PurgeJob, &job.this));
-    let finding = Finding::new(Code::PluginNeverHealthy, Severity::Critical, &plugin.this, since, summary);
+    let role = if plugin.nodes.instances.is_empty() && plugin.controllers.required {
+        Role::Controller
+    } else {
+        Role::Node
+    };
+    let unlisted =
+        (!plugin.listed).then(|| Evidence::new("Nomad does not list this plugin at all.".into()));
+    let purges = jobs.iter().map(|job| {
+        Remedy::action(
+            say!("If {} is not wanted, remove it.", &job.this),
+            Action::PurgeJob,
+            &job.this,
+        )
+    });
+    let finding = Finding::new(
+        Code::PluginNeverHealthy,
+        Severity::Critical,
+        &plugin.this,
+        since,
+        summary,
+    );
     Some(
         finding
             .related(jobs.iter().map(|job| &job.this))
-            .evidence(unhealthy(plugin, role).map(instance_evidence).chain(unlisted))
+            .evidence(
+                unhealthy(plugin, role)
+                    .map(instance_evidence)
+                    .chain(unlisted),
+            )
             .log(context.log_of(plugin, role))
             .remedies(context.revive(plugin, role, None))
             .remedies(purges),

@@ -12,9 +12,15 @@ const TURN: SignedDuration = SignedDuration::from_secs(10);
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let is_silent = |node: &&NodeReport| node.probe.as_ref().is_some_and(|probe| !probe.reporting);
-    let holding =
-        context.state.nodes.iter().filter(|node| !node.volumes.is_empty() && context.index.node_is_ready(&node.this));
-    holding.filter(is_silent).filter_map(|node| finding(context, node)).collect()
+    let holding = context
+        .state
+        .nodes
+        .iter()
+        .filter(|node| !node.volumes.is_empty() && context.index.node_is_ready(&node.this));
+    holding
+        .filter(is_silent)
+        .filter_map(|node| finding(context, node))
+        .collect()
 }
 
 fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
@@ -29,10 +35,19 @@ fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
             Sentence::list(&node.volumes)
         );
         let host = by_hand::host(context.state, &node.this);
-        let upgrade =
-            Remedy::advice(say!("Put the dashboard's version of csiwatch on {}, and restart the probe.", host));
+        let upgrade = Remedy::advice(say!(
+            "Put the dashboard's version of csiwatch on {}, and restart the probe.",
+            host
+        ));
         return Some(
-            Finding::new(Code::ProbeSilent, Severity::Warning, &node.this, since, summary).remedies([upgrade]),
+            Finding::new(
+                Code::ProbeSilent,
+                Severity::Warning,
+                &node.this,
+                since,
+                summary,
+            )
+            .remedies([upgrade]),
         );
     }
     let summary = say!(
@@ -40,8 +55,15 @@ fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
         &node.this,
         Sentence::list(&node.volumes)
     );
-    let last = Evidence::new("It was last heard.".into()).at(context.index.hosts.get(&node.this)?.heard_at);
-    let unit = say!("If it runs as a unit, read its log on {}.", by_hand::host(context.state, &node.this));
+    let last = Evidence::new("It was last heard.".into()).at(context
+        .index
+        .hosts
+        .get(&node.this)?
+        .heard_at);
+    let unit = say!(
+        "If it runs as a unit, read its log on {}.",
+        by_hand::host(context.state, &node.this)
+    );
     let remedies = [
         Remedy::command(
             "See that its job runs there. Its log says why a report was refused.",
@@ -50,9 +72,15 @@ fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
         Remedy::command(unit, "journalctl -u csiwatch-probe -n 20".into()),
     ];
     Some(
-        Finding::new(Code::ProbeSilent, Severity::Warning, &node.this, since, summary)
-            .evidence([last])
-            .remedies(remedies),
+        Finding::new(
+            Code::ProbeSilent,
+            Severity::Warning,
+            &node.this,
+            since,
+            summary,
+        )
+        .evidence([last])
+        .remedies(remedies),
     )
 }
 

@@ -6,7 +6,12 @@ use crate::diagnosis::log_source::{Log, LogSource};
 use crate::state::{PluginReport, VolumeReport};
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    context.state.volumes.iter().filter_map(|volume| finding(context, volume)).collect()
+    context
+        .state
+        .volumes
+        .iter()
+        .filter_map(|volume| finding(context, volume))
+        .collect()
 }
 
 fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
@@ -17,19 +22,34 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         &volume.this,
         &volume.plugin,
     );
-    let retries =
-        Evidence::new("The volume is written again and again while its claims stay the same.".into()).at(since);
+    let retries = Evidence::new(
+        "The volume is written again and again while its claims stay the same.".into(),
+    )
+    .at(since);
     let plugin = context.plugin_of(volume);
     let controllers = plugin
         .into_iter()
         .flat_map(|plugin| plugin.controllers.serving())
         .filter_map(|instance| instance.allocation.as_ref());
     let logs = controllers.flat_map(|alloc| {
-        context
-            .read_log(say!("Read the log of the controller, {}. The claim goes within seconds of a fix.", alloc), alloc)
+        context.read_log(
+            say!(
+                "Read the log of the controller, {}. The claim goes within seconds of a fix.",
+                alloc
+            ),
+            alloc,
+        )
     });
-    let speaker = plugin.into_iter().flat_map(PluginReport::instances).find_map(|(_, it)| it.allocation.clone());
-    let log = speaker.map(|allocation| LogSource { allocation, log: Log::Leader { volume: volume.this.key() } });
+    let speaker = plugin
+        .into_iter()
+        .flat_map(PluginReport::instances)
+        .find_map(|(_, it)| it.allocation.clone());
+    let log = speaker.map(|allocation| LogSource {
+        allocation,
+        log: Log::Leader {
+            volume: volume.this.key(),
+        },
+    });
     let server_log = Remedy::command(
         "Follow the error in the leader's log.",
         "nomad monitor -server-id leader -log-level error".into(),
@@ -39,8 +59,16 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         .related([&volume.plugin])
         .log(log)
         .because(plugin.and_then(|plugin| context.why_down(plugin)))
-        .evidence([retries].into_iter().chain(dead.iter().map(|claim| claim_evidence(claim))));
-    Some(finding.remedies(logs.chain([server_log])).remedies(context.release(volume, &dead)))
+        .evidence(
+            [retries]
+                .into_iter()
+                .chain(dead.iter().map(|claim| claim_evidence(claim))),
+        );
+    Some(
+        finding
+            .remedies(logs.chain([server_log]))
+            .remedies(context.release(volume, &dead)),
+    )
 }
 
 #[cfg(test)]

@@ -10,7 +10,14 @@ use crate::state::VolumeReport;
 use crate::text::count;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    context.index.facts.jobs.values().filter(|job| job.wants_to_run()).filter_map(|job| finding(context, job)).collect()
+    context
+        .index
+        .facts
+        .jobs
+        .values()
+        .filter(|job| job.wants_to_run())
+        .filter_map(|job| finding(context, job))
+        .collect()
 }
 
 #[derive(Default)]
@@ -27,12 +34,17 @@ fn demands(context: &Context, job: &Job) -> BTreeMap<Ref, Demand> {
         // An allocation has one claim, however often it names the volume.
         let mut counted = BTreeSet::new();
         for request in group.volumes.iter().filter(|request| !request.per_alloc) {
-            let (volume, mode) = (Ref::volume(&Key::new(&job.key.namespace, &request.source)), request.claim_mode());
+            let (volume, mode) = (
+                Ref::volume(&Key::new(&job.key.namespace, &request.source)),
+                request.claim_mode(),
+            );
             let is_alone = |it: &VolumeReport| {
                 request.access_mode.excludes(mode, mode)
                     || !request.read_only && it.claims_known && it.facts.takes_one_write_claim()
             };
-            if context.state.volumes.get(&volume).is_some_and(is_alone) && counted.insert(&request.source) {
+            if context.state.volumes.get(&volume).is_some_and(is_alone)
+                && counted.insert(&request.source)
+            {
                 let demand = demands.entry(volume).or_default();
                 demand.users += context.index.wanted(job, group);
                 demand.canaries += group.canaries.min(group.count);
@@ -45,14 +57,27 @@ fn demands(context: &Context, job: &Job) -> BTreeMap<Ref, Demand> {
 
 fn finding(context: &Context, job: &Job) -> Option<Finding> {
     let demands = demands(context, job);
-    let (volume, demand) =
-        demands.iter().filter(|(_, it)| it.users + it.canaries > 1).max_by_key(|(_, it)| it.users)?;
+    let (volume, demand) = demands
+        .iter()
+        .filter(|(_, it)| it.users + it.canaries > 1)
+        .max_by_key(|(_, it)| it.users)?;
     let this = Ref::job(&job.key);
     let since = context.overdue(Code::SingleWriterConflict, &this, job.submitted_at)?;
-    let waiting = context.state.jobs.get(&this).is_some_and(|job| job.waiting_for.contains(volume));
-    let (user, per_node) = (if demand.writes { "writer" } else { "reader" }, job.kind.runs_per_node());
+    let waiting = context
+        .state
+        .jobs
+        .get(&this)
+        .is_some_and(|job| job.waiting_for.contains(volume));
+    let (user, per_node) = (
+        if demand.writes { "writer" } else { "reader" },
+        job.kind.runs_per_node(),
+    );
     let (severity, summary, remedy) = if demand.users > 1 {
-        let why = if per_node { ", as a system job runs on every node" } else { "" };
+        let why = if per_node {
+            ", as a system job runs on every node"
+        } else {
+            ""
+        };
         (
             Severity::Warning,
             say!(
@@ -63,14 +88,22 @@ fn finding(context: &Context, job: &Job) -> Option<Finding> {
                 why
             ),
             match () {
-                () if per_node => "Make it a service job, which takes a purge first, or constrain it to one node.",
-                () if job.groups().len() > 1 => "Leave the volume to one group with count 1, or give each its own.",
+                () if per_node => {
+                    "Make it a service job, which takes a purge first, or constrain it to one node."
+                }
+                () if job.groups().len() > 1 => {
+                    "Leave the volume to one group with count 1, or give each its own."
+                }
                 () => "Set count to 1, or give each allocation its own volume with per_alloc.",
             },
         )
     } else {
         (
-            if waiting { Severity::Warning } else { Severity::Info },
+            if waiting {
+                Severity::Warning
+            } else {
+                Severity::Info
+            },
             say!(
                 "Job {} updates by canary, but {} allows one {}. A canary waits for the old version until the deployment fails.",
                 &this,
@@ -80,15 +113,29 @@ fn finding(context: &Context, job: &Job) -> Option<Finding> {
             "Set canary to 0, so that the old allocation stops before the new one starts.",
         )
     };
-    let holders = context.state.volumes.get(volume).into_iter().flat_map(|volume| &volume.claims).map(claim_evidence);
+    let holders = context
+        .state
+        .volumes
+        .get(volume)
+        .into_iter()
+        .flat_map(|volume| &volume.claims)
+        .map(claim_evidence);
     let asked = Evidence::new(match per_node {
         true => say!("It fits {} nodes.", demand.users),
-        false => say!("The job asks for count {} and canary {}.", demand.users, demand.canaries),
+        false => say!(
+            "The job asks for count {} and canary {}.",
+            demand.users,
+            demand.canaries
+        ),
     });
     let finding = Finding::new(Code::SingleWriterConflict, severity, &this, since, summary)
         .related([volume])
         .evidence([asked].into_iter().chain(holders));
-    Some(finding.remedies([Remedy::with_file(format!("{remedy} Then submit the job."), "job run", &this)]))
+    Some(finding.remedies([Remedy::with_file(
+        format!("{remedy} Then submit the job."),
+        "job run",
+        &this,
+    )]))
 }
 
 #[cfg(test)]

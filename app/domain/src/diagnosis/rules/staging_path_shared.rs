@@ -14,16 +14,35 @@ type Held<'a> = (&'a VolumeReport, &'a ClaimReport);
 
 pub fn check(context: &Context) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for node in context.state.nodes.iter().filter(|node| node.volumes.len() > 1 && has_the_bug(context, node)) {
+    for node in context
+        .state
+        .nodes
+        .iter()
+        .filter(|node| node.volumes.len() > 1 && has_the_bug(context, node))
+    {
         let mut by_path = BTreeMap::<_, Vec<Held>>::new();
-        for (volume, claim) in context.state.claims_on(node).filter(|(volume, _)| stages(context, node, volume)) {
-            let usage = (claim.mode.to_string(), volume.facts.access_mode.to_string(), &volume.facts.attachment_mode);
-            by_path.entry((&volume.plugin, &volume.this.id, usage)).or_default().push((volume, claim));
+        for (volume, claim) in context
+            .state
+            .claims_on(node)
+            .filter(|(volume, _)| stages(context, node, volume))
+        {
+            let usage = (
+                claim.mode.to_string(),
+                volume.facts.access_mode.to_string(),
+                &volume.facts.attachment_mode,
+            );
+            by_path
+                .entry((&volume.plugin, &volume.this.id, usage))
+                .or_default()
+                .push((volume, claim));
         }
         for held in by_path.values() {
             let mut first = None;
             for own in held {
-                let Some(other) = held.iter().find(|(other, _)| !own.0.disk.volumes.contains(&other.this)) else {
+                let Some(other) = held
+                    .iter()
+                    .find(|(other, _)| !own.0.disk.volumes.contains(&other.this))
+                else {
                     continue;
                 };
                 findings.push(finding(context, node, *own, *other).because(first.as_ref()));
@@ -37,13 +56,28 @@ pub fn check(context: &Context) -> Vec<Finding> {
 /// It is the client's, which can be older than the servers.
 fn has_the_bug(context: &Context, node: &NodeReport) -> bool {
     let servers = &context.index.facts.cluster;
-    let own = context.index.node(&node.this).map(|it| it.version.to_string()).filter(|version| !version.is_empty());
-    Cluster { version: own.or(servers.version.clone()), ..Cluster::default() }.is_known_to_have(Bug::SharesStagingPaths)
+    let own = context
+        .index
+        .node(&node.this)
+        .map(|it| it.version.to_string())
+        .filter(|version| !version.is_empty());
+    Cluster {
+        version: own.or(servers.version.clone()),
+        ..Cluster::default()
+    }
+    .is_known_to_have(Bug::SharesStagingPaths)
 }
 
 fn stages(context: &Context, node: &NodeReport, volume: &VolumeReport) -> bool {
-    let plugin = context.index.facts.plugins.get(&volume.spec().plugin).and_then(|it| it.detail.as_ref());
-    plugin.and_then(|it| it.nodes.get(&(&node.this).into())).is_some_and(|it| it.driver.stages)
+    let plugin = context
+        .index
+        .facts
+        .plugins
+        .get(&volume.spec().plugin)
+        .and_then(|it| it.detail.as_ref());
+    plugin
+        .and_then(|it| it.nodes.get(&(&node.this).into()))
+        .is_some_and(|it| it.driver.stages)
 }
 
 fn finding(context: &Context, node: &NodeReport, own: Held, other: Held) -> Finding {
@@ -58,10 +92,18 @@ fn finding(context: &Context, node: &NodeReport, own: Held, other: Held) -> Find
         &node.this,
         Bug::SharesStagingPaths.fixed_in()
     );
-    let holders = [own, other].map(|(volume, claim)| Evidence::new(volume.still_claimed_by(claim)).at(claim.since));
-    let later = if (own.1.since, volume) > (other.1.since, namesake) { own.1 } else { other.1 };
+    let holders = [own, other]
+        .map(|(volume, claim)| Evidence::new(volume.still_claimed_by(claim)).at(claim.since));
+    let later = if (own.1.since, volume) > (other.1.since, namesake) {
+        own.1
+    } else {
+        other.1
+    };
     let stop = later.job.as_ref().map(|job| {
-        let text = say!("Stop {}, which came second. Then check what it has written, and on which disk.", job);
+        let text = say!(
+            "Stop {}, which came second. Then check what it has written, and on which disk.",
+            job
+        );
         Remedy::action(text, Action::StopJob, job)
     });
     let prevent = say!(
@@ -69,11 +111,20 @@ fn finding(context: &Context, node: &NodeReport, own: Held, other: Held) -> Find
         &node.this,
         Bug::SharesStagingPaths.fixed_in()
     );
-    let since = context.index.clock.since(Finding::id_of(Code::StagingPathShared, volume), Some(later.since));
-    Finding::new(Code::StagingPathShared, Severity::Critical, volume, since, summary)
-        .related([namesake, &node.this].into_iter().chain(&own.1.job))
-        .evidence(holders)
-        .remedies(stop.into_iter().chain([Remedy::advice(prevent)]))
+    let since = context.index.clock.since(
+        Finding::id_of(Code::StagingPathShared, volume),
+        Some(later.since),
+    );
+    Finding::new(
+        Code::StagingPathShared,
+        Severity::Critical,
+        volume,
+        since,
+        summary,
+    )
+    .related([namesake, &node.this].into_iter().chain(&own.1.job))
+    .evidence(holders)
+    .remedies(stop.into_iter().chain([Remedy::advice(prevent)]))
 }
 
 #[cfg(test)]
@@ -84,10 +135,21 @@ mod tests {
     fn it_is_raised_for_namesakes_on_one_node_of_an_old_nomad() {
         let mut both = Scene::usual();
         let mut namesake = both.volume("db").clone();
-        (namesake.spec.key.namespace, namesake.spec.external_id) = ("covert-team".into(), "ext-other".into());
-        namesake.claims = Some(vec![Claim { allocation: "covert3".into(), mode: ClaimMode::Write, orphaned: false }]);
-        both.facts.volumes.insert(namesake.spec.key.clone(), namesake.into());
-        both.asker("covert", "db").version("1.6.3").fingerprint(Role::Node, "n0").driver.stages = true;
+        (namesake.spec.key.namespace, namesake.spec.external_id) =
+            ("covert-team".into(), "ext-other".into());
+        namesake.claims = Some(vec![Claim {
+            allocation: "covert3".into(),
+            mode: ClaimMode::Write,
+            orphaned: false,
+        }]);
+        both.facts
+            .volumes
+            .insert(namesake.spec.key.clone(), namesake.into());
+        both.asker("covert", "db")
+            .version("1.6.3")
+            .fingerprint(Role::Node, "n0")
+            .driver
+            .stages = true;
         let place = |s: &mut Scene, node| s.and("covert", node).claims("db").truncate(1);
         cases!(s = both, s.findings(Code::StagingPathShared);
             "one node": place(&mut s, "n0")

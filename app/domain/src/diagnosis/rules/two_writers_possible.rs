@@ -13,26 +13,58 @@ use crate::text::{Sentence, count, exact};
 
 /// No grace applies: the damage is done in the first seconds.
 pub fn check(context: &Context) -> Vec<Finding> {
-    context.state.disks().filter(|disk| disk.is_contested()).flat_map(|disk| findings(context, disk)).collect()
+    context
+        .state
+        .disks()
+        .filter(|disk| disk.is_contested())
+        .flat_map(|disk| findings(context, disk))
+        .collect()
 }
 
 /// One for each volume of the disk, so that each page shows it. The rest follow from that of the newest writer.
 fn findings(context: &Context, disk: &Disk) -> Vec<Finding> {
-    let newest = disk.lasting_writers().filter(|it| it.is_running()).last().and_then(|it| it.volume.clone());
-    let successor = disk.overlaps.iter().find_map(|lost| Some(Ref::volume(&lost.successor.as_ref()?.0)));
-    let named = newest.into_iter().chain(successor).chain(disk.writers.iter().flat_map(|it| it.volume.clone()));
-    let mut volumes: Vec<_> = named.filter(|it| disk.volumes.is_empty() || disk.volumes.contains(it)).take(1).collect();
-    volumes.extend(disk.volumes.iter().filter(|it| !volumes.contains(it)).cloned().collect::<Vec<_>>());
+    let newest = disk
+        .lasting_writers()
+        .filter(|it| it.is_running())
+        .last()
+        .and_then(|it| it.volume.clone());
+    let successor = disk
+        .overlaps
+        .iter()
+        .find_map(|lost| Some(Ref::volume(&lost.successor.as_ref()?.0)));
+    let named = newest
+        .into_iter()
+        .chain(successor)
+        .chain(disk.writers.iter().flat_map(|it| it.volume.clone()));
+    let mut volumes: Vec<_> = named
+        .filter(|it| disk.volumes.is_empty() || disk.volumes.contains(it))
+        .take(1)
+        .collect();
+    volumes.extend(
+        disk.volumes
+            .iter()
+            .filter(|it| !volumes.contains(it))
+            .cloned()
+            .collect::<Vec<_>>(),
+    );
     let mut findings: Vec<Finding> = Vec::new();
     for volume in &volumes {
-        let Some((since, summary)) = after_a_loss(context, disk, volume).or_else(|| side_by_side(disk, volume)) else {
+        let Some((since, summary)) =
+            after_a_loss(context, disk, volume).or_else(|| side_by_side(disk, volume))
+        else {
             continue;
         };
-        let finding = Finding::new(Code::TwoWritersPossible, Severity::Critical, volume, since, summary)
-            .because(findings.first())
-            .related(&disk.volumes)
-            .evidence(evidence(disk))
-            .remedies(remedies(disk, volume));
+        let finding = Finding::new(
+            Code::TwoWritersPossible,
+            Severity::Critical,
+            volume,
+            since,
+            summary,
+        )
+        .because(findings.first())
+        .related(&disk.volumes)
+        .evidence(evidence(disk))
+        .remedies(remedies(disk, volume));
         findings.push(finding);
     }
     findings
@@ -42,30 +74,59 @@ fn findings(context: &Context, disk: &Disk) -> Vec<Finding> {
 fn side_by_side(disk: &Disk, volume: &Ref) -> Option<(Timestamp, Sentence)> {
     let writers: Vec<_> = disk.lasting_writers().collect();
     let named = Sentence::list(writers.iter().map(|writer| writer.describe()));
-    let has = if writers.iter().all(|writer| writer.is_running()) { "has" } else { "may have" };
+    let has = if writers.iter().all(|writer| writer.is_running()) {
+        "has"
+    } else {
+        "may have"
+    };
     let text = "{} allows one writer, and {} {}: {}. Stop all but one, and check the file system.";
-    Some((writers.get(1)?.since, say!(text, volume, has, count(writers.len(), "writer"), named)))
+    Some((
+        writers.get(1)?.since,
+        say!(text, volume, has, count(writers.len(), "writer"), named),
+    ))
 }
 
 /// The writer that has the disk now, or else the first that got it after the lost one.
 fn next_writer(disk: &Disk, lost: &LostWriter) -> Option<Tenant> {
     let (_, first) = lost.successor.as_ref()?;
-    let is_another = |it: &&DiskUser| it.is_running() && it.allocation.as_ref() != Some(&lost.writer.allocation);
+    let is_another =
+        |it: &&DiskUser| it.is_running() && it.allocation.as_ref() != Some(&lost.writer.allocation);
     let mut running = disk.writers.iter().filter(is_another);
-    if running.clone().any(|it| it.allocation.as_ref() == Some(&first.allocation)) || lost.stopped_by.is_some() {
+    if running
+        .clone()
+        .any(|it| it.allocation.as_ref() == Some(&first.allocation))
+        || lost.stopped_by.is_some()
+    {
         return Some(first.clone());
     }
-    running.next_back().map_or(Some(first.clone()), DiskUser::tenant)
+    running
+        .next_back()
+        .map_or(Some(first.clone()), DiskUser::tenant)
 }
 
 fn after_a_loss(context: &Context, disk: &Disk, volume: &Ref) -> Option<(Timestamp, Sentence)> {
     // A client that returns waits for its claim before it looks at its tasks, and reports their old state.
-    let reports_blindly = context.index.facts.cluster.may_have(Bug::ReturningClientReportsBlindly);
-    let since = disk.overlaps.iter().filter_map(LostWriter::succeeded_at).min()?;
-    let lost = disk.overlaps.iter().max_by_key(|lost| (lost.runs, lost.overlap().is_some()))?;
+    let reports_blindly = context
+        .index
+        .facts
+        .cluster
+        .may_have(Bug::ReturningClientReportsBlindly);
+    let since = disk
+        .overlaps
+        .iter()
+        .filter_map(LostWriter::succeeded_at)
+        .min()?;
+    let lost = disk
+        .overlaps
+        .iter()
+        .max_by_key(|lost| (lost.runs, lost.overlap().is_some()))?;
     let next = next_writer(disk, lost)?;
     let (first, second) = (lost.writer.describe(), next.describe());
-    let two = if lost.writer.node.is_some() && lost.writer.node == next.node { "Two tasks" } else { "Two nodes" };
+    let two = if lost.writer.node.is_some() && lost.writer.node == next.node {
+        "Two tasks"
+    } else {
+        "Two nodes"
+    };
     let summary = match (lost.overlap(), lost.stopped_by) {
         (Some((from, _)), _) if reports_blindly && !lost.was_seen_running => say!(
             "{} may have written to {}. Nomad gave it to {} at {}, and {} was reported as running after that. \
@@ -141,33 +202,62 @@ fn evidence(disk: &Disk) -> Vec<Evidence> {
         }
     }
     let is_told = |it: &DiskUser| {
-        disk.overlaps.iter().any(|lost| !lost.has_claim && it.vouchee() == Some(&lost.writer.allocation))
+        disk.overlaps
+            .iter()
+            .any(|lost| !lost.has_claim && it.vouchee() == Some(&lost.writer.allocation))
     };
     for writer in disk.lasting_writers().filter(|writer| !is_told(writer)) {
-        all.push(Evidence::new(writer.still_there()).at(writer.since).about(writer.parties()));
+        all.push(
+            Evidence::new(writer.still_there())
+                .at(writer.since)
+                .about(writer.parties()),
+        );
     }
     all
 }
 
 fn remedies(disk: &Disk, volume: &Ref) -> Vec<Remedy> {
     let mut remedies = Vec::new();
-    let (meant_to_run, given_up): (Vec<_>, Vec<_>) = disk.lasting_writers().partition(|it| it.is_wanted);
+    let (meant_to_run, given_up): (Vec<_>, Vec<_>) =
+        disk.lasting_writers().partition(|it| it.is_wanted);
     for writer in &given_up {
-        let Some(tenant) = writer.tenant() else { continue };
-        let by_process =
-            by_hand::end(tenant.host(), writer.process.as_slice(), writer.volume.as_ref().unwrap_or(volume));
-        let by_host = Remedy::advice(say!("Power off {}, or end {} there.", tenant.host(), tenant.name()));
-        remedies.extend(if by_process.is_empty() { vec![by_host] } else { by_process });
+        let Some(tenant) = writer.tenant() else {
+            continue;
+        };
+        let by_process = by_hand::end(
+            tenant.host(),
+            writer.process.as_slice(),
+            writer.volume.as_ref().unwrap_or(volume),
+        );
+        let by_host = Remedy::advice(say!(
+            "Power off {}, or end {} there.",
+            tenant.host(),
+            tenant.name()
+        ));
+        remedies.extend(if by_process.is_empty() {
+            vec![by_host]
+        } else {
+            by_process
+        });
     }
     for job in meant_to_run.iter().rev().flat_map(|writer| &writer.job) {
-        let text = say!("Stop {}, and check the file system while nothing has it mounted.", job);
+        let text = say!(
+            "Stop {}, and check the file system while nothing has it mounted.",
+            job
+        );
         remedies.push(Remedy::action(text, Action::StopJob, job));
     }
-    let lost =
-        disk.overlaps.iter().map(|lost| &lost.writer.allocation).chain(given_up.iter().flat_map(|it| it.vouchee()));
+    let lost = disk
+        .overlaps
+        .iter()
+        .map(|lost| &lost.writer.allocation)
+        .chain(given_up.iter().flat_map(|it| it.vouchee()));
     let lost = Ref::by_name(lost);
     if !lost.is_empty() {
-        let text = say!("Once you know that {} has stopped, say so.", Sentence::list(lost));
+        let text = say!(
+            "Once you know that {} has stopped, say so.",
+            Sentence::list(lost)
+        );
         remedies.push(Remedy::action(text, Action::ConfirmStopped, volume));
     }
     remedies
@@ -219,7 +309,11 @@ mod tests {
     #[test]
     fn a_probe_settles_it_either_way() {
         let mut lost = Scene::usual();
-        lost.event("a2", "Started", 8_000).probe("n0", 200).seen(200).crash("n0", 100).seen(100);
+        lost.event("a2", "Started", 8_000)
+            .probe("n0", 200)
+            .seen(200)
+            .crash("n0", 100)
+            .seen(100);
         let succeed = |s: &mut Scene| _ = s.release("a2").and("db", "n1").seen(80);
         let seen_running = |s: &mut Scene| _ = s.with(succeed).heard("n0", 70).seen(70);
         cases!(s = lost, s.findings(Code::TwoWritersPossible);

@@ -11,17 +11,30 @@ pub fn check(context: &Context) -> Vec<Finding> {
     let clock = context.index.clock;
     let mut by_volume = BTreeMap::<_, Vec<_>>::new();
     for node in context.state.nodes.iter() {
-        for failure in node.failed_unmounts.iter().filter(|failure| clock.has_passed(failure.first_at, clock.grace)) {
-            by_volume.entry(&failure.volume).or_default().push((node, failure));
+        for failure in node
+            .failed_unmounts
+            .iter()
+            .filter(|failure| clock.has_passed(failure.first_at, clock.grace))
+        {
+            by_volume
+                .entry(&failure.volume)
+                .or_default()
+                .push((node, failure));
         }
     }
     by_volume
         .iter()
-        .filter_map(|(volume, failures)| finding(context, context.state.volumes.get(*volume)?, failures))
+        .filter_map(|(volume, failures)| {
+            finding(context, context.state.volumes.get(*volume)?, failures)
+        })
         .collect()
 }
 
-fn finding(context: &Context, volume: &VolumeReport, failures: &[(&NodeReport, &FailedUnmount)]) -> Option<Finding> {
+fn finding(
+    context: &Context,
+    volume: &VolumeReport,
+    failures: &[(&NodeReport, &FailedUnmount)],
+) -> Option<Finding> {
     let since = failures.iter().map(|(_, failure)| failure.first_at).min()?;
     let nodes = || failures.iter().map(|(node, _)| &node.this);
     let is_certain = failures.iter().all(|(_, failure)| failure.certain);
@@ -38,23 +51,45 @@ fn finding(context: &Context, volume: &VolumeReport, failures: &[(&NodeReport, &
         ),
     };
     let evidence = failures.iter().map(|(node, failure)| {
-        Evidence::new(say!("{} reported the failure, and no unmount since.", &node.this))
-            .at(failure.last_at)
-            .quoting(&node.this, Some(&failure.error))
-            .about([&node.this])
+        Evidence::new(say!(
+            "{} reported the failure, and no unmount since.",
+            &node.this
+        ))
+        .at(failure.last_at)
+        .quoting(&node.this, Some(&failure.error))
+        .about([&node.this])
     });
     let plugin = context.plugin_of(volume);
-    let logs = plugin.into_iter().flat_map(|plugin| nodes().flat_map(|node| context.logs_of(plugin, Role::Node, node)));
-    let there = || volume.claims.iter().filter(|claim| nodes().any(|node| claim.is_on(node)));
+    let logs = plugin
+        .into_iter()
+        .flat_map(|plugin| nodes().flat_map(|node| context.logs_of(plugin, Role::Node, node)));
+    let there = || {
+        volume
+            .claims
+            .iter()
+            .filter(|claim| nodes().any(|node| claim.is_on(node)))
+    };
     let next = match is_certain && !there().any(|claim| claim.has_consumer()) {
         true => "and unmount it by hand",
         false => "and for which allocation. Unmount nothing that a running task may use",
     };
     let look = format!("grep -F -- {} /proc/mounts", shell::quote(&volume.this.id));
-    let by_hand =
-        Remedy::command(say!("On {}, see whether it is still mounted, {}.", Sentence::list(nodes()), next), look);
+    let by_hand = Remedy::command(
+        say!(
+            "On {}, see whether it is still mounted, {}.",
+            Sentence::list(nodes()),
+            next
+        ),
+        look,
+    );
     let still_bars = is_certain && there().any(|claim| volume.is_shut_by(claim));
-    let finding = Finding::new(Code::UnmountFailed, Severity::critical_if(still_bars), &volume.this, since, summary);
+    let finding = Finding::new(
+        Code::UnmountFailed,
+        Severity::critical_if(still_bars),
+        &volume.this,
+        since,
+        summary,
+    );
     Some(
         finding
             .because(nodes().find_map(|node| context.why_unserved(plugin?, node)))
@@ -93,8 +128,13 @@ mod tests {
         let mut namesakes = Scene::usual();
         let mut other = namesakes.volume("db").clone();
         (other.spec.key, other.claims) = (Key::new("team", "db"), Some(Vec::new()));
-        namesakes.facts.volumes.insert(other.spec.key.clone(), other.into());
-        let both_here = |s: &mut Scene| s.and("db", "n0").release("a3").alloc("a3").job = Key::new("team", "db");
+        namesakes
+            .facts
+            .volumes
+            .insert(other.spec.key.clone(), other.into());
+        let both_here = |s: &mut Scene| {
+            s.and("db", "n0").release("a3").alloc("a3").job = Key::new("team", "db")
+        };
         cases!(s = namesakes, s.findings(Code::UnmountFailed);
             "one has left it": s.with(both_here).end("a3", 60).unmount("n0", "db: busy", 60) => "warning team/db | unmount it by hand | !cannot tell",
             "the other has": s.with(both_here).end("a2", 60).unmount("n0", "db: busy", 60) => "critical db",

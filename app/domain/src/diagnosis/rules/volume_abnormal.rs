@@ -5,26 +5,49 @@ use crate::state::VolumeReport;
 use crate::text::{Sentence, shell};
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    context.state.volumes.iter().filter_map(|volume| finding(context, volume)).collect()
+    context
+        .state
+        .volumes
+        .iter()
+        .filter_map(|volume| finding(context, volume))
+        .collect()
 }
 
 fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
-    let word = volume.provider.as_ref().filter(|word| word.abnormal || word.gone)?;
+    let word = volume
+        .provider
+        .as_ref()
+        .filter(|word| word.abnormal || word.gone)?;
     let since = context.overdue(Code::VolumeAbnormal, &volume.this, None)?;
     let disk = || Sentence::detail_of(&volume.this, &word.external_id);
     let (summary, said) = match word.gone {
         true => (
-            say!("The storage provider no longer lists the disk of {}.", &volume.this),
+            say!(
+                "The storage provider no longer lists the disk of {}.",
+                &volume.this
+            ),
             "listed it before, and now does not",
         ),
-        false => (say!("The storage provider says that the disk of {} is abnormal.", &volume.this), "says so"),
+        false => (
+            say!(
+                "The storage provider says that the disk of {} is abnormal.",
+                &volume.this
+            ),
+            "says so",
+        ),
     };
-    let evidence = Evidence::new(say!("The controller of {} {}.", &volume.plugin, said)).at(word.asked_at);
-    let ask =
-        format!("nomad volume status -type csi -verbose -namespace {}", shell::quote(&volume.spec().key.namespace));
+    let evidence =
+        Evidence::new(say!("The controller of {} {}.", &volume.plugin, said)).at(word.asked_at);
+    let ask = format!(
+        "nomad volume status -type csi -verbose -namespace {}",
+        shell::quote(&volume.spec().key.namespace)
+    );
     let remedies = [
         Remedy::advice(say!("Look at disk {} at your storage provider.", disk())),
-        Remedy::command("Ask the provider again. csiwatch asks only every few minutes.", ask),
+        Remedy::command(
+            "Ask the provider again. csiwatch asks only every few minutes.",
+            ask,
+        ),
     ];
     let severity = Severity::critical_if(!volume.claims.is_empty() || !volume.jobs.is_empty());
     Some(

@@ -8,7 +8,11 @@ use crate::text::count;
 pub fn check(context: &Context) -> Vec<Finding> {
     let mut all = Vec::new();
     // Where every volume admits many writers, sharing is what the storage is for.
-    for disk in context.state.disks().filter(|disk| disk.one_writer && disk.volumes.len() > 1) {
+    for disk in context
+        .state
+        .disks()
+        .filter(|disk| disk.one_writer && disk.volumes.len() > 1)
+    {
         let mut twins = context.state.volumes.pick(&disk.volumes);
         twins.retain(|volume| volume.spec().allows_writing());
         if twins.len() > 1 {
@@ -21,13 +25,22 @@ pub fn check(context: &Context) -> Vec<Finding> {
 /// One for each volume, so that each page shows it. The rest follow from the first, so that it reads as one problem.
 fn findings(context: &Context, twins: &[&VolumeReport]) -> Vec<Finding> {
     let writers = |volume: &VolumeReport| {
-        volume.disk.writers.iter().filter(|it| it.volume.as_ref() == Some(&volume.this)).count()
+        volume
+            .disk
+            .writers
+            .iter()
+            .filter(|it| it.volume.as_ref() == Some(&volume.this))
+            .count()
     };
-    let severity = Severity::critical_if(twins.iter().filter(|volume| writers(volume) > 0).count() > 1);
+    let severity =
+        Severity::critical_if(twins.iter().filter(|volume| writers(volume) > 0).count() > 1);
     let mut findings: Vec<Finding> = Vec::new();
     for (position, volume) in twins.iter().enumerate() {
         let other = twins[usize::from(position == 0)];
-        let since = context.index.clock.since(Finding::id_of(Code::VolumeDuplicate, &volume.this), None);
+        let since = context
+            .index
+            .clock
+            .since(Finding::id_of(Code::VolumeDuplicate, &volume.this), None);
         let summary = say!(
             "Volumes {} and {} are the same disk. Nomad does not know that, and will let both be written at once.",
             &volume.this,
@@ -42,22 +55,39 @@ fn findings(context: &Context, twins: &[&VolumeReport]) -> Vec<Finding> {
             ))
         });
         // The one that came second gives way, unless it alone is in use.
-        let spare = [*volume, other].into_iter().max_by_key(|it| (writers(it) == 0, it.facts.create_index, &it.this));
-        let (spare, is_written_twice) = (spare.unwrap_or(other), writers(volume) > 0 && writers(other) > 0);
-        let has_one_name = !volume.spec().name.is_empty() && volume.spec().name == other.spec().name;
+        let spare = [*volume, other]
+            .into_iter()
+            .max_by_key(|it| (writers(it) == 0, it.facts.create_index, &it.this));
+        let (spare, is_written_twice) = (
+            spare.unwrap_or(other),
+            writers(volume) > 0 && writers(other) > 0,
+        );
+        let has_one_name =
+            !volume.spec().name.is_empty() && volume.spec().name == other.spec().name;
         let by_name = has_one_name.then(|| {
             let text = "Both have the name {}. A provider knows no namespaces, and gives the same disk to whoever creates that name again.";
             Evidence::new(say!(text, &volume.spec().name)).drawn_from([&volume.this, &other.this])
         });
-        let finding = Finding::new(Code::VolumeDuplicate, severity, &volume.this, since, summary)
-            .related([&other.this])
-            .because(findings.first().or(context.earlier(&[Code::TwoWritersPossible], &volume.this)));
+        let finding = Finding::new(
+            Code::VolumeDuplicate,
+            severity,
+            &volume.this,
+            since,
+            summary,
+        )
+        .related([&other.this])
+        .because(
+            findings
+                .first()
+                .or(context.earlier(&[Code::TwoWritersPossible], &volume.this)),
+        );
         let can_share = volume.this.namespace == other.this.namespace;
-        findings.push(finding.evidence(by_name).evidence(evidence).remedies(remedies(
-            spare,
-            is_written_twice,
-            can_share,
-        )));
+        findings.push(
+            finding
+                .evidence(by_name)
+                .evidence(evidence)
+                .remedies(remedies(spare, is_written_twice, can_share)),
+        );
     }
     findings
 }
@@ -65,15 +95,29 @@ fn findings(context: &Context, twins: &[&VolumeReport]) -> Vec<Finding> {
 /// `can_share` is whether the jobs of one could use the other, which they cannot across namespaces.
 fn remedies(spare: &VolumeReport, is_written_twice: bool, can_share: bool) -> Vec<Remedy> {
     let mut remedies = Vec::new();
-    let writers = spare.disk.writers.iter().filter(|it| is_written_twice && it.volume.as_ref() == Some(&spare.this));
+    let writers = spare
+        .disk
+        .writers
+        .iter()
+        .filter(|it| is_written_twice && it.volume.as_ref() == Some(&spare.this));
     for job in writers.flat_map(|writer| &writer.job) {
-        remedies.push(Remedy::action(say!("Stop {} now, so that the disk has one writer.", job), Action::StopJob, job));
+        remedies.push(Remedy::action(
+            say!("Stop {} now, so that the disk has one writer.", job),
+            Action::StopJob,
+            job,
+        ));
     }
     let first = match can_share {
         true => "Point every job at the other volume",
-        false => "Create a volume with a name that no other has, and give it to the jobs of this one",
+        false => {
+            "Create a volume with a name that no other has, and give it to the jobs of this one"
+        }
     };
-    let text = say!("{}. Then deregister {}. Never delete it: that destroys the disk.", first, &spare.this);
+    let text = say!(
+        "{}. Then deregister {}. Never delete it: that destroys the disk.",
+        first,
+        &spare.this
+    );
     remedies.push(Remedy::nomad(text, "volume deregister", &spare.this));
     remedies
 }

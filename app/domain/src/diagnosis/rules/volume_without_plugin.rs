@@ -6,19 +6,35 @@ use crate::text::Sentence;
 
 /// It waits for the plugin's own finding, which has applied the grace period.
 pub fn check(context: &Context) -> Vec<Finding> {
-    let down = context.plugins().filter_map(|plugin| Some((plugin, context.why_down(plugin)?)));
+    let down = context
+        .plugins()
+        .filter_map(|plugin| Some((plugin, context.why_down(plugin)?)));
     let findings = down.flat_map(|(plugin, cause)| {
-        let evidence = Evidence::new(Sentence::clone(&cause.summary)).at(cause.since).about([&plugin.this]);
+        let evidence = Evidence::new(Sentence::clone(&cause.summary))
+            .at(cause.since)
+            .about([&plugin.this]);
         let explanation = Explanation::new([evidence], cause.remedies.to_vec());
-        let volumes = context.state.volumes.iter().filter(|volume| volume.plugin == plugin.this);
+        let volumes = context
+            .state
+            .volumes
+            .iter()
+            .filter(|volume| volume.plugin == plugin.this);
         volumes.map(move |volume| finding(volume, plugin, cause).explained_by(&explanation))
     });
     findings.collect()
 }
 
 fn finding(volume: &VolumeReport, plugin: &PluginReport, cause: &Finding) -> Finding {
-    let state = if plugin.is_absent() { "is gone from Nomad" } else { "is down" };
-    let users = if volume.claims.iter().any(|it| it.has_consumer()) { " Tasks that have it may go on." } else { "" };
+    let state = if plugin.is_absent() {
+        "is gone from Nomad"
+    } else {
+        "is down"
+    };
+    let users = if volume.claims.iter().any(|it| it.has_consumer()) {
+        " Tasks that have it may go on."
+    } else {
+        ""
+    };
     let summary = say!(
         "Volume {} cannot be mounted or released, because its plugin {} {}.{}",
         &volume.this,
@@ -27,7 +43,14 @@ fn finding(volume: &VolumeReport, plugin: &PluginReport, cause: &Finding) -> Fin
         users
     );
     let severity = Severity::critical_if(!volume.claims.is_empty() || !volume.jobs.is_empty());
-    Finding::new(Code::VolumeWithoutPlugin, severity, &volume.this, cause.since, summary).because(Some(cause))
+    Finding::new(
+        Code::VolumeWithoutPlugin,
+        severity,
+        &volume.this,
+        cause.since,
+        summary,
+    )
+    .because(Some(cause))
 }
 
 #[cfg(test)]

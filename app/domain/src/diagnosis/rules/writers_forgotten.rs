@@ -10,9 +10,20 @@ pub fn check(context: &Context) -> Vec<Finding> {
              so no action that touches a disk is allowed.",
             plugin
         );
-        let evidence = Evidence::new("csiwatch's log says what it could not read.".into()).at(*forgot_at);
-        let finding = Finding::new(Code::WritersForgotten, Severity::Warning, plugin, *forgot_at, summary);
-        findings.push(finding.evidence([evidence]).remedies([Remedy::confirm_no_lost_writers(plugin)]));
+        let evidence =
+            Evidence::new("csiwatch's log says what it could not read.".into()).at(*forgot_at);
+        let finding = Finding::new(
+            Code::WritersForgotten,
+            Severity::Warning,
+            plugin,
+            *forgot_at,
+            summary,
+        );
+        findings.push(
+            finding
+                .evidence([evidence])
+                .remedies([Remedy::confirm_no_lost_writers(plugin)]),
+        );
     }
     findings
 }
@@ -24,7 +35,12 @@ mod tests {
     #[test]
     fn it_is_raised_and_holds_actions_back_until_a_person_has_looked() {
         let mut damaged = Scene::usual();
-        damaged.writer("web", "n1").fail("a3", 99).release("a3").memory.forgot_writers_at = Some(ago(50));
+        damaged
+            .writer("web", "n1")
+            .fail("a3", 99)
+            .release("a3")
+            .memory
+            .forgot_writers_at = Some(ago(50));
         let outline = |s: &Scene| {
             let plans = [
                 Intent::EvaluateJob(job("web")),
@@ -32,7 +48,11 @@ mod tests {
                 Intent::ConfirmStopped(Ref::plugin(PLUGIN)),
             ];
             let plans = joined(plans.iter().map(|it| head(&s.planned(it))));
-            format!("{}; {}; {plans}", head(&s.findings(Code::WritersForgotten)), s.health(&volume("db")))
+            format!(
+                "{}; {}; {plans}",
+                head(&s.findings(Code::WritersForgotten)),
+                s.health(&volume("db"))
+            )
         };
         cases!(s = damaged, outline(&s);
             "damaged": () => "warning disk; unknown; writers-forgotten, allowed, allowed, asks holder-has-stopped",

@@ -15,19 +15,57 @@ impl Cutter {
     }
 
     /// `shown_as` turns the IDs of root causes into those of the findings that stand for them in the viewer's report.
-    pub fn incident(&self, it: Incident, shown_as: impl Fn(&[String]) -> Vec<String>) -> Option<Incident> {
-        let clue = |Clue { text, quote, sources }| {
+    pub fn incident(
+        &self,
+        it: Incident,
+        shown_as: impl Fn(&[String]) -> Vec<String>,
+    ) -> Option<Incident> {
+        let clue = |Clue {
+                        text,
+                        quote,
+                        sources,
+                    }| {
             let is_visible = self.may_say(&text) && sources.iter().all(|it| self.access.reads(it));
-            is_visible.then_some(Clue { text, quote, sources })
+            is_visible.then_some(Clue {
+                text,
+                quote,
+                sources,
+            })
         };
-        let found = |Found { since, code, subject, summary, evidence, trouble_id: _ }| {
-            let (summary, evidence) = (self.sentence(&summary), evidence.into_iter().filter_map(clue).collect());
+        let found = |Found {
+                         since,
+                         code,
+                         subject,
+                         summary,
+                         evidence,
+                         trouble_id: _,
+                     }| {
+            let (summary, evidence) = (
+                self.sentence(&summary),
+                evidence.into_iter().filter_map(clue).collect(),
+            );
             let is_visible = self.may_know_of(code, subject.as_ref());
-            is_visible.then_some(Found { since, code, subject, summary, evidence, trouble_id: None })
+            is_visible.then_some(Found {
+                since,
+                code,
+                subject,
+                summary,
+                evidence,
+                trouble_id: None,
+            })
         };
-        let whole_scope = if it.notes.is_empty() { Vec::new() } else { it.scope() };
-        let may_read =
-            |note: &Remark| note.about.as_ref().unwrap_or(&whole_scope).iter().all(|it| self.access.reads(it));
+        let whole_scope = if it.notes.is_empty() {
+            Vec::new()
+        } else {
+            it.scope()
+        };
+        let may_read = |note: &Remark| {
+            note.about
+                .as_ref()
+                .unwrap_or(&whole_scope)
+                .iter()
+                .all(|it| self.access.reads(it))
+        };
         let mut likewise = it.likewise;
         likewise.retain(|subject| self.may_know_of(it.code, Some(subject)));
         let mut visible: Vec<_> = it.found.into_iter().filter_map(found).collect();
@@ -40,7 +78,9 @@ impl Cutter {
             if visible.is_empty() {
                 visible = it.effects.into_iter().filter_map(found).collect();
             }
-            visible.first().map(|first| (first.code, first.subject.clone()))?
+            visible
+                .first()
+                .map(|first| (first.code, first.subject.clone()))?
         };
         let finding = match (code, &subject) {
             (Topic::Finding(code), Some(subject)) => Finding::id_of(code, subject).to_string(),

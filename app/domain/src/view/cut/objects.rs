@@ -9,8 +9,8 @@ use crate::memory::UnprovenRelease;
 use crate::names::Ref;
 use crate::report::Report;
 use crate::state::{
-    AllocationReport, ClaimReport, Disk, DiskUser, Instance, JobReport, MountReport, NodePlugin, NodeReport,
-    PluginReport, RoleReport, State, VolumeReport,
+    AllocationReport, ClaimReport, Disk, DiskUser, Instance, JobReport, MountReport, NodePlugin,
+    NodeReport, PluginReport, RoleReport, State, VolumeReport,
 };
 use crate::table::{Identified, Table};
 
@@ -25,7 +25,11 @@ impl Cutter {
             .filter(|it| !self.access.reads(&it.this))
             .for_each(|it| _ = unambiguous.remove(&*it.this.id));
         // These are never shared: the cut can take a node's name from them, and a name makes no difference to equality.
-        let plugins = whole.plugins.iter().filter(|it| self.access.reads(&it.this)).map(|it| self.plugin(it, &volumes));
+        let plugins = whole
+            .plugins
+            .iter()
+            .filter(|it| self.access.reads(&it.this))
+            .map(|it| self.plugin(it, &volumes));
         let state = State {
             has_nameless: false,
             waiting_for_none: Default::default(),
@@ -41,7 +45,10 @@ impl Cutter {
             joins: Arc::default(),
             volumes,
         };
-        let unchecked = whole.unchecked.iter().map(|it| Unchecked { code: it.code, reason: self.sentence(&it.reason) });
+        let unchecked = whole.unchecked.iter().map(|it| Unchecked {
+            code: it.code,
+            reason: self.sentence(&it.reason),
+        });
         Report {
             findings: self.findings(whole),
             unchecked: unchecked.collect(),
@@ -52,7 +59,11 @@ impl Cutter {
         }
     }
 
-    fn rows<T: Identified<Id = Ref> + Clone + PartialEq>(&self, whole: &Table<T>, cut: impl Fn(&T) -> T) -> Table<T> {
+    fn rows<T: Identified<Id = Ref> + Clone + PartialEq>(
+        &self,
+        whole: &Table<T>,
+        cut: impl Fn(&T) -> T,
+    ) -> Table<T> {
         whole.copy_with(|row| self.access.reads(row.id()).then(|| cut(row)))
     }
 
@@ -64,10 +75,18 @@ impl Cutter {
             Scope::List(_) | Scope::Archive | Scope::Remainder | Scope::Withheld => true,
         };
         let (known, hidden): (Vec<_>, Vec<_>) = whole.gaps.iter().partition(may_know);
-        let withheld =
-            hidden.first().map(|_| Gap { scope: Scope::Withheld, reason: "csiwatch has a blind spot there".into() });
-        let gaps = known.into_iter().cloned().chain(withheld).filter(|_| self.access != Access::nothing()).collect();
-        let (nodes, jobs, allocations, evaluations, plugins, volumes, attributes, drivers, disks) = Default::default();
+        let withheld = hidden.first().map(|_| Gap {
+            scope: Scope::Withheld,
+            reason: "csiwatch has a blind spot there".into(),
+        });
+        let gaps = known
+            .into_iter()
+            .cloned()
+            .chain(withheld)
+            .filter(|_| self.access != Access::nothing())
+            .collect();
+        let (nodes, jobs, allocations, evaluations, plugins, volumes, attributes, drivers, disks) =
+            Default::default();
         let (observed_at, cluster) = (whole.observed_at, whole.cluster.clone());
         Facts {
             observed_at,
@@ -105,7 +124,11 @@ impl Cutter {
             allocation: it.allocation.clone(),
             node: it.node.clone(),
             job: it.job.clone(),
-            address: it.node.as_ref().filter(|node| self.access.reads(node)).and(it.address.clone()),
+            address: it
+                .node
+                .as_ref()
+                .filter(|node| self.access.reads(node))
+                .and(it.address.clone()),
         };
         // What a host says of a volume is for whoever may read the volume.
         let mount = |it: &MountReport| MountReport {
@@ -156,7 +179,10 @@ impl Cutter {
     }
 
     pub fn disk_user(&self, it: &DiskUser) -> DiskUser {
-        let is_readable = it.volume.as_ref().is_some_and(|volume| self.access.reads(volume));
+        let is_readable = it
+            .volume
+            .as_ref()
+            .is_some_and(|volume| self.access.reads(volume));
         let shown = |object: &Option<Ref>| object.clone().filter(|_| is_readable);
         DiskUser {
             state: it.state,
@@ -171,7 +197,9 @@ impl Cutter {
             job: shown(&it.job),
             volume: shown(&it.volume),
             process: it.process.clone().filter(|_| is_readable),
-            address: shown(&it.node).filter(|node| self.access.reads(node)).and(it.address.clone()),
+            address: shown(&it.node)
+                .filter(|node| self.access.reads(node))
+                .and(it.address.clone()),
         }
     }
 
@@ -191,7 +219,11 @@ impl Cutter {
             changed_at: it.changed_at,
             serving: it.serving.clone(),
             by_node: it.by_node.clone(),
-            instances: it.instances.iter().map(|instance| self.instance(instance)).collect(),
+            instances: it
+                .instances
+                .iter()
+                .map(|instance| self.instance(instance))
+                .collect(),
         };
         PluginReport {
             mode: it.mode,
@@ -213,7 +245,11 @@ impl Cutter {
     fn instance(&self, it: &Instance) -> Instance {
         let is_readable = it.job.as_ref().is_none_or(|job| self.access.reads(job));
         // A plugin's detail has its nodes' IDs, and not their names.
-        let node = if self.may_name(it.node()) { it.node().clone() } else { Ref::node(it.node(), "") };
+        let node = if self.may_name(it.node()) {
+            it.node().clone()
+        } else {
+            Ref::node(it.node(), "")
+        };
         Instance {
             health: it.health,
             state: it.state,
@@ -234,15 +270,28 @@ impl Cutter {
         }
     }
 
-    fn node(&self, it: &NodeReport, volumes: &Table<VolumeReport>, unambiguous: &BTreeSet<&str>) -> NodeReport {
+    fn node(
+        &self,
+        it: &NodeReport,
+        volumes: &Table<VolumeReport>,
+        unambiguous: &BTreeSet<&str>,
+    ) -> NodeReport {
         let held = volumes.pick(&it.volumes);
         let hosted = |it: &NodePlugin| NodePlugin {
             role: it.role,
             plugin: it.plugin.clone(),
             instance: self.instance(&it.instance),
-            used_volumes: held.iter().filter(|volume| volume.plugin == it.plugin).count(),
+            used_volumes: held
+                .iter()
+                .filter(|volume| volume.plugin == it.plugin)
+                .count(),
         };
-        let events = it.events.iter().filter(|event| event.volume.as_deref().is_none_or(|id| unambiguous.contains(id)));
+        let events = it.events.iter().filter(|event| {
+            event
+                .volume
+                .as_deref()
+                .is_none_or(|id| unambiguous.contains(id))
+        });
         NodeReport {
             health: it.health,
             status: it.status,
@@ -252,19 +301,34 @@ impl Cutter {
             datacenter: it.datacenter.clone(),
             drain: it.drain.clone(),
             probe: it.probe.clone(),
-            strays: it.strays.iter().filter(|stray| self.access.reads(&stray.volume)).cloned().collect(),
+            strays: it
+                .strays
+                .iter()
+                .filter(|stray| self.access.reads(&stray.volume))
+                .cloned()
+                .collect(),
             plugins: it.plugins.iter().map(hosted).collect(),
             volumes: self.readable(&it.volumes),
             allocations: self.readable(&it.allocations),
             events: events.cloned().collect(),
-            failed_unmounts: it.failed_unmounts.iter().filter(|it| self.access.reads(&it.volume)).cloned().collect(),
+            failed_unmounts: it
+                .failed_unmounts
+                .iter()
+                .filter(|it| self.access.reads(&it.volume))
+                .cloned()
+                .collect(),
             unreported_unmounts: it
                 .unreported_unmounts
                 .iter()
                 .filter(|it| self.access.reads(&it.volume))
                 .cloned()
                 .collect(),
-            notes: it.notes.iter().filter(|note| self.may_say(note)).cloned().collect(),
+            notes: it
+                .notes
+                .iter()
+                .filter(|note| self.may_say(note))
+                .cloned()
+                .collect(),
         }
     }
 }

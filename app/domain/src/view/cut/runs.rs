@@ -4,12 +4,26 @@ use crate::plans::{Blocked, Closed, Exchange, Note, Plan, Run, Standing, Step, S
 
 impl Cutter {
     pub fn blocked(&self, Blocked { code, text, lift }: &Blocked) -> Blocked {
-        let ask = || Remedy::advice(self.sentence(&lift.text).then(" Ask someone who may see it."));
-        Blocked { code: code.clone(), text: self.sentence(text), lift: self.remedy(lift).unwrap_or_else(ask) }
+        let ask = || {
+            Remedy::advice(
+                self.sentence(&lift.text)
+                    .then(" Ask someone who may see it."),
+            )
+        };
+        Blocked {
+            code: code.clone(),
+            text: self.sentence(text),
+            lift: self.remedy(lift).unwrap_or_else(ask),
+        }
     }
 
     pub fn run(&self, it: Run) -> Run {
-        let progress = it.plan.steps.iter().zip(it.progress).map(|(step, progress)| self.progress(step, progress));
+        let progress = it
+            .plan
+            .steps
+            .iter()
+            .zip(it.progress)
+            .map(|(step, progress)| self.progress(step, progress));
         Run {
             id: it.id,
             state: it.state,
@@ -22,7 +36,11 @@ impl Cutter {
             reason: it.reason,
             committed: it.committed,
             cancelled_by: it.cancelled_by,
-            closed: it.closed.map(|Closed { at, by, text }| Closed { at, by, text: self.sentence(&text) }),
+            closed: it.closed.map(|Closed { at, by, text }| Closed {
+                at,
+                by,
+                text: self.sentence(&text),
+            }),
             progress: progress.collect(),
             outcome: it.outcome.map(|outcome| self.sentence(&outcome)),
             next: self.remedies(&it.next),
@@ -31,18 +49,37 @@ impl Cutter {
     }
 
     pub fn standing(&self, Standing { done, left }: Standing) -> Standing {
-        let vaguely = |it: &Remedy| self.remedy(it).unwrap_or_else(|| Remedy::advice(self.sentence(&it.text)));
-        Standing { done: done.iter().map(|it| self.sentence(it)).collect(), left: left.iter().map(vaguely).collect() }
+        let vaguely = |it: &Remedy| {
+            self.remedy(it)
+                .unwrap_or_else(|| Remedy::advice(self.sentence(&it.text)))
+        };
+        Standing {
+            done: done.iter().map(|it| self.sentence(it)).collect(),
+            left: left.iter().map(vaguely).collect(),
+        }
     }
 
     fn plan(&self, mut it: Plan) -> Plan {
         // A line for each hidden object would count them.
-        let mut blockers: Vec<_> = it.blockers.iter().map(|blocked| self.blocked(blocked)).collect();
+        let mut blockers: Vec<_> = it
+            .blockers
+            .iter()
+            .map(|blocked| self.blocked(blocked))
+            .collect();
         blockers.dedup();
-        it.warnings.dedup_by(|a, b| a.code == b.code && !self.may_say(&a.text) && !self.may_say(&b.text));
-        let (mut affected, hidden): (Vec<_>, Vec<_>) = it.affected.into_iter().partition(|line| self.may_say(line));
-        affected.extend(hidden.first().map(|_| "It also touches what your token may not read.".into()));
-        let note = |Note { code, text }| Note { code, text: self.sentence(&text) };
+        it.warnings
+            .dedup_by(|a, b| a.code == b.code && !self.may_say(&a.text) && !self.may_say(&b.text));
+        let (mut affected, hidden): (Vec<_>, Vec<_>) =
+            it.affected.into_iter().partition(|line| self.may_say(line));
+        affected.extend(
+            hidden
+                .first()
+                .map(|_| "It also touches what your token may not read.".into()),
+        );
+        let note = |Note { code, text }| Note {
+            code,
+            text: self.sentence(&text),
+        };
         Plan {
             action: it.action,
             target: it.target,
@@ -64,7 +101,10 @@ impl Cutter {
     }
 
     fn shows_call_of(&self, step: &Step) -> bool {
-        step.object.as_ref().is_none_or(|object| self.may_name(object)) && self.may_say(&step.text)
+        step.object
+            .as_ref()
+            .is_none_or(|object| self.may_name(object))
+            && self.may_say(&step.text)
     }
 
     fn step(&self, it: Step) -> Step {
@@ -79,12 +119,31 @@ impl Cutter {
     }
 
     fn progress(&self, step: &Step, it: StepRun) -> StepRun {
-        let exchange = |Exchange { at, call, status, answer }| match self.shows_call_of(step) {
-            true => Exchange { at, call, status, answer },
-            false => Exchange { at, call: WITHHELD.into(), status, answer: Some(WITHHELD.into()) },
+        let exchange = |Exchange {
+                            at,
+                            call,
+                            status,
+                            answer,
+                        }| match self.shows_call_of(step) {
+            true => Exchange {
+                at,
+                call,
+                status,
+                answer,
+            },
+            false => Exchange {
+                at,
+                call: WITHHELD.into(),
+                status,
+                answer: Some(WITHHELD.into()),
+            },
         };
         let detail = it.detail.map(|detail| self.sentence(&detail));
-        StepRun { state: it.state, detail, calls: it.calls.into_iter().map(exchange).collect() }
+        StepRun {
+            state: it.state,
+            detail,
+            calls: it.calls.into_iter().map(exchange).collect(),
+        }
     }
 }
 
@@ -95,22 +154,53 @@ mod tests {
     use crate::text::Sentence;
 
     fn cutter() -> (Cutter, crate::Ref) {
-        (Cutter::new(&Scene::usual().report(), default_only()), job("covert"))
+        (
+            Cutter::new(&Scene::usual().report(), default_only()),
+            job("covert"),
+        )
     }
 
     #[test]
     fn what_is_done_keeps_the_details_that_the_viewer_may_read() {
         let (cutter, hidden) = cutter();
-        let done = vec![Sentence::detail_of(&volume("db"), "zone a"), Sentence::detail_of(&hidden, "zone b")];
-        assert_eq!(joined(cutter.standing(Standing { done, left: Vec::new() }).done), "zone a, hidden");
+        let done = vec![
+            Sentence::detail_of(&volume("db"), "zone a"),
+            Sentence::detail_of(&hidden, "zone b"),
+        ];
+        assert_eq!(
+            joined(
+                cutter
+                    .standing(Standing {
+                        done,
+                        left: Vec::new()
+                    })
+                    .done
+            ),
+            "zone a, hidden"
+        );
     }
 
     #[test]
     fn a_call_is_withheld_when_its_object_or_its_words_are_hidden() {
         let (cutter, hidden) = cutter();
-        let step = Scene::usual().plan(&Intent::StopJob(job("db"))).steps.remove(0);
-        let steps =
-            [step.clone(), Step { text: (&hidden).into(), ..step.clone() }, Step { object: Some(hidden), ..step }];
-        assert_eq!(steps.map(|step| cutter.step(step).command.is_some()), [true, false, false]);
+        let step = Scene::usual()
+            .plan(&Intent::StopJob(job("db")))
+            .steps
+            .remove(0);
+        let steps = [
+            step.clone(),
+            Step {
+                text: (&hidden).into(),
+                ..step.clone()
+            },
+            Step {
+                object: Some(hidden),
+                ..step
+            },
+        ];
+        assert_eq!(
+            steps.map(|step| cutter.step(step).command.is_some()),
+            [true, false, false]
+        );
     }
 }

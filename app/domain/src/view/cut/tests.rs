@@ -13,16 +13,40 @@ use crate::view::markdown;
 fn viewers() -> Vec<(Access, &'static [&'static str])> {
     let only = |plugins, nodes, jobs: &[&str], volumes: &[&str]| {
         let set = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
-        Access::Only(Rights { plugins, nodes, jobs: set(jobs), volumes: set(volumes), ..Rights::default() })
+        Access::Only(Rights {
+            plugins,
+            nodes,
+            jobs: set(jobs),
+            volumes: set(volumes),
+            ..Rights::default()
+        })
     };
     let both = &["default", "covert-team"];
     vec![
         (default_only(), &[COVERT]),
         (only(false, true, both, both), &["test-driver"]),
         (only(true, false, both, both), &["node-words", ".example"]),
-        (only(true, true, &[], both), &["task-words", "covert-nodes", "unplaced-job"]),
-        (only(true, true, both, &[]), &["ext-", "node-words", "/nomad/", "/dev/"]),
-        (Access::nothing(), &[COVERT, "default", "test-driver", "-words", "ext-", "n0", "postgres", PLUGIN]),
+        (
+            only(true, true, &[], both),
+            &["task-words", "covert-nodes", "unplaced-job"],
+        ),
+        (
+            only(true, true, both, &[]),
+            &["ext-", "node-words", "/nomad/", "/dev/"],
+        ),
+        (
+            Access::nothing(),
+            &[
+                COVERT,
+                "default",
+                "test-driver",
+                "-words",
+                "ext-",
+                "n0",
+                "postgres",
+                PLUGIN,
+            ],
+        ),
     ]
 }
 
@@ -31,26 +55,55 @@ fn all_output(report: &Arc<Report>, plans: &[Plan], access: &Access) -> String {
     let view = View::of(report.clone(), access);
     let mut spans = Ledger::new(Vec::new(), GRACE).record(report, ago(0));
     spans.sort_by_key(Span::identity);
-    let runs: Vec<_> = plans.iter().filter_map(|plan| view.run(applied(plan))).collect();
-    let objects = NODES.map(node).into_iter().chain(CONSUMERS.map(volume)).chain([Ref::plugin(PLUGIN)]);
+    let runs: Vec<_> = plans
+        .iter()
+        .filter_map(|plan| view.run(applied(plan)))
+        .collect();
+    let objects = NODES
+        .map(node)
+        .into_iter()
+        .chain(CONSUMERS.map(volume))
+        .chain([Ref::plugin(PLUGIN)]);
     let pasts = objects.map(|it| {
-        let own = spans.iter().filter(|span| span.concerns(&it)).cloned().collect();
+        let own = spans
+            .iter()
+            .filter(|span| span.concerns(&it))
+            .cloned()
+            .collect();
         (
-            view.timeline(&it, own, &[], ago(0)).iter().cloned().collect::<Vec<_>>(),
+            view.timeline(&it, own, &[], ago(0))
+                .iter()
+                .cloned()
+                .collect::<Vec<_>>(),
             access.reads(&it).then(|| view.reason_to_stay_up(&it)),
         )
     });
-    let reports = view.findings.iter().map(|it| markdown::finding(&view, it, &Table::default()));
+    let reports = view
+        .findings
+        .iter()
+        .map(|it| markdown::finding(&view, it, &Table::default()));
     let hits = [COVERT, "ext-", "n0", "db"].map(|term| view.search(term, &[]));
     let (pasts, reports): (Vec<_>, Vec<_>) = (pasts.collect(), reports.collect());
     let standings: Vec<_> = runs.iter().map(|run| view.standing(run)).collect();
     let runs = serde_json::json!((runs, standings)).to_string();
     // The plugin is called `disk`.
     let cut = format!("{:?}", view.cut).replace(&format!("disks: {:?}", Disks::default()), "");
-    let cut = cut.replace("disks: []", "").replace(&format!("{:?}", view.cut.joins), "");
+    let cut = cut
+        .replace("disks: []", "")
+        .replace(&format!("{:?}", view.cut.joins), "");
     format!(
         "{:?}",
-        (cut, &view.summary, &view.namespaces, view.within_grace(), view.gap_sentences(), pasts, reports, hits, runs)
+        (
+            cut,
+            &view.summary,
+            &view.namespaces,
+            view.within_grace(),
+            view.gap_sentences(),
+            pasts,
+            reports,
+            hits,
+            runs
+        )
     )
 }
 
@@ -60,12 +113,14 @@ fn applied(plan: &Plan) -> plans::Run {
     for (step, progress) in run.plan.steps.iter_mut().zip(&mut run.progress) {
         step.call = step.command.clone();
         progress.detail = Some(step.text.clone());
-        progress.calls.extend(step.call.clone().map(|call| Exchange {
-            at: ago(0),
-            status: None,
-            answer: Some(call.clone()),
-            call,
-        }));
+        progress
+            .calls
+            .extend(step.call.clone().map(|call| Exchange {
+                at: ago(0),
+                status: None,
+                answer: Some(call.clone()),
+                call,
+            }));
         run.next.extend(step.work.advice.clone());
     }
     run.outcome = plan.affected.iter().cloned().reduce(Sentence::then);
@@ -78,33 +133,59 @@ fn nothing_hidden_appears_in_any_output() {
     let ever_shown = RefCell::new(BTreeSet::new());
     for_each_cluster(25, |cluster| {
         let report = Arc::new(cluster.report());
-        let plans: Vec<_> = intents(&cluster).iter().map(|it| plans::plan(&report, it, &Access::Everything)).collect();
+        let plans: Vec<_> = intents(&cluster)
+            .iter()
+            .map(|it| plans::plan(&report, it, &Access::Everything))
+            .collect();
         let whole = all_output(&report, &plans, &Access::Everything);
         for (access, hidden) in viewers() {
-            ever_shown.borrow_mut().extend(hidden.iter().filter(|words| whole.contains(**words)));
+            ever_shown
+                .borrow_mut()
+                .extend(hidden.iter().filter(|words| whole.contains(**words)));
             let output = all_output(&report, &plans, &access);
             if let Some(at) = hidden.iter().find_map(|words| output.find(words)) {
-                panic!("{access:?} sees: {}", &output[at.saturating_sub(300)..output.len().min(at + 100)]);
+                panic!(
+                    "{access:?} sees: {}",
+                    &output[at.saturating_sub(300)..output.len().min(at + 100)]
+                );
             }
         }
     });
     // The property would also hold of words that are never there.
-    assert_eq!(ever_shown.into_inner(), viewers().into_iter().flat_map(|(_, hidden)| hidden).collect());
+    assert_eq!(
+        ever_shown.into_inner(),
+        viewers()
+            .into_iter()
+            .flat_map(|(_, hidden)| hidden)
+            .collect()
+    );
 }
 
 #[test]
 fn a_token_that_may_read_everything_loses_nothing() {
     let both = || ["default".into(), "covert-team".into()].into();
-    let access =
-        Access::Only(Rights { plugins: true, nodes: true, jobs: both(), volumes: both(), ..Rights::default() });
+    let access = Access::Only(Rights {
+        plugins: true,
+        nodes: true,
+        jobs: both(),
+        volumes: both(),
+        ..Rights::default()
+    });
     for_each_cluster(25, |cluster| {
         let report = Arc::new(cluster.report());
-        let plans: Vec<_> = intents(&cluster).iter().map(|it| plans::plan(&report, it, &Access::Everything)).collect();
+        let plans: Vec<_> = intents(&cluster)
+            .iter()
+            .map(|it| plans::plan(&report, it, &Access::Everything))
+            .collect();
         let json = |access| {
             let view = View::of(report.clone(), access);
             let runs: Vec<_> = plans.iter().map(|plan| view.run(applied(plan))).collect();
             // An event of a volume that is not listed may be of any namespace.
-            let nodes: Vec<_> = view.nodes.iter().filter(|_| !view.volumes.is_empty()).collect();
+            let nodes: Vec<_> = view
+                .nodes
+                .iter()
+                .filter(|_| !view.volumes.is_empty())
+                .collect();
             json!((
                 rows(&view.plugins),
                 rows(&view.volumes),
@@ -119,10 +200,28 @@ fn a_token_that_may_read_everything_loses_nothing() {
         };
         assert_eq!(json(&access), json(&Access::Everything));
         let view = View::of(report.clone(), &access);
-        for (whole, cut) in plans.iter().map(applied).map(|run| (run.clone(), view.run(run).unwrap())) {
+        for (whole, cut) in plans
+            .iter()
+            .map(applied)
+            .map(|run| (run.clone(), view.run(run).unwrap()))
+        {
             let words = |run: &plans::Run| {
-                let steps: Vec<_> = run.plan.steps.iter().map(|it| (&it.call, &it.command, &it.object)).collect();
-                format!("{:?}", (steps, &run.progress, &run.outcome, &run.next, &run.plan.vouches_for))
+                let steps: Vec<_> = run
+                    .plan
+                    .steps
+                    .iter()
+                    .map(|it| (&it.call, &it.command, &it.object))
+                    .collect();
+                format!(
+                    "{:?}",
+                    (
+                        steps,
+                        &run.progress,
+                        &run.outcome,
+                        &run.next,
+                        &run.plan.vouches_for
+                    )
+                )
             };
             assert_eq!(words(&whole), words(&cut));
         }
@@ -137,13 +236,28 @@ fn rows<T: Identified>(table: &Table<T>) -> Vec<&T> {
 fn a_count_gives_nothing_away_either() {
     let outline = |s: &Scene| {
         let view = s.view(&default_only());
-        let (plugin, node) = (view.plugins.iter().next().unwrap(), view.nodes.iter().next().unwrap());
-        let limits = view.findings.iter().filter(|it| it.code == Code::AttachLimit).count();
+        let (plugin, node) = (
+            view.plugins.iter().next().unwrap(),
+            view.nodes.iter().next().unwrap(),
+        );
+        let limits = view
+            .findings
+            .iter()
+            .filter(|it| it.code == Code::AttachLimit)
+            .count();
         let spans = Ledger::new(Vec::new(), GRACE).record(&s.report(), ago(0));
         assert!(
-            view.timeline(&node.this, spans, &[], ago(0)).iter().all(|it| !it.text.text().contains("attach-limit"))
+            view.timeline(&node.this, spans, &[], ago(0))
+                .iter()
+                .all(|it| !it.text.text().contains("attach-limit"))
         );
-        format!("{} {} {} {limits} {}", plugin.volumes, plugin.claims, node.plugins[0].used_volumes, view.gaps.len())
+        format!(
+            "{} {} {} {limits} {}",
+            plugin.volumes,
+            plugin.claims,
+            node.plugins[0].used_volumes,
+            view.gaps.len()
+        )
     };
     cases!(s = Scene::usual().limit("n0", 1), outline(&s);
         "its own": () => "1 1 1 1 0",
@@ -153,7 +267,12 @@ fn a_count_gives_nothing_away_either() {
             => "1 1 1 1 1",
     );
     let mut scene = Scene::usual();
-    scene.end("a2", 99).writer("covert-a", "n1").writer("covert-b", "n1").linger("covert3", 5).linger("covert4", 5);
+    scene
+        .end("a2", 99)
+        .writer("covert-a", "n1")
+        .writer("covert-b", "n1")
+        .linger("covert3", 5)
+        .linger("covert4", 5);
     assert_eq!(
         mismatch(
             "blockers",
@@ -162,7 +281,15 @@ fn a_count_gives_nothing_away_either() {
         ),
         None
     );
-    assert!(!scene.view(&default_only()).blocker(&detach("db")).unwrap().text.text().contains(COVERT));
+    assert!(
+        !scene
+            .view(&default_only())
+            .blocker(&detach("db"))
+            .unwrap()
+            .text
+            .text()
+            .contains(COVERT)
+    );
     cases!(s = Scene::usual().close("n1"), s.planned_by(&default_only(), &drain("n0"));
         "warnings of its own": s.writer("web", "n0") => "allowed, warns nowhere-to-go, warns nowhere-to-go",
         "one of each": s.writer("covert-a", "n0") => "allowed, warns nowhere-to-go, warns nowhere-to-go",
@@ -177,9 +304,15 @@ fn a_count_gives_nothing_away_either() {
 
 #[test]
 fn a_name_that_a_readable_object_holds_is_shown_and_nothing_more_of_it() {
-    let volumes_only = Access::Only(Rights { volumes: ["default".into()].into(), ..Rights::default() });
+    let volumes_only = Access::Only(Rights {
+        volumes: ["default".into()].into(),
+        ..Rights::default()
+    });
     let mut scene = Scene::usual();
-    scene.crash("n0", 99).writer("covert", "n1").hide_plugin_detail();
+    scene
+        .crash("n0", 99)
+        .writer("covert", "n1")
+        .hide_plugin_detail();
     let view = scene.view(&volumes_only);
     let shown = outline_findings(view.findings.iter());
     assert_eq!(
@@ -190,10 +323,22 @@ fn a_name_that_a_readable_object_holds_is_shown_and_nothing_more_of_it() {
         ),
         None
     );
-    assert_eq!(view.gap_sentences(), ["The detail of plugin disk cannot be read: forbidden."]);
+    assert_eq!(
+        view.gap_sentences(),
+        ["The detail of plugin disk cannot be read: forbidden."]
+    );
     let host = view.sentence(&scene.report().claims().last().unwrap().1.tenant().host());
-    assert_eq!((host.text(), view.sentence(&node("n1").into()).text()), ("n0 (hidden)", "(a hidden node)"));
-    assert!(Scene::usual().hide(Source::Jobs).view(&Access::nothing()).gaps.is_empty());
+    assert_eq!(
+        (host.text(), view.sentence(&node("n1").into()).text()),
+        ("n0 (hidden)", "(a hidden node)")
+    );
+    assert!(
+        Scene::usual()
+            .hide(Source::Jobs)
+            .view(&Access::nothing())
+            .gaps
+            .is_empty()
+    );
 }
 
 #[test]
@@ -201,11 +346,28 @@ fn a_plugin_gives_only_the_id_of_a_node_that_nothing_readable_names() {
     let mut scene = Scene::usual();
     scene.node("n1").name = "covert-name".into();
     scene.seen(99).collect("a1");
-    let Access::Only(rights) = default_only() else { unreachable!() };
-    let names =
-        |access| joined(scene.view(&access).plugins.iter().flat_map(|it| it.instances()).map(|(_, it)| it.node()));
+    let Access::Only(rights) = default_only() else {
+        unreachable!()
+    };
+    let names = |access| {
+        joined(
+            scene
+                .view(&access)
+                .plugins
+                .iter()
+                .flat_map(|it| it.instances())
+                .map(|(_, it)| it.node()),
+        )
+    };
     assert_eq!(
-        [default_only(), Access::Only(Rights { nodes: false, ..rights })].map(names),
+        [
+            default_only(),
+            Access::Only(Rights {
+                nodes: false,
+                ..rights
+            })
+        ]
+        .map(names),
         ["covert-name, n0", "n1, n0"]
     );
 }
@@ -213,10 +375,16 @@ fn a_plugin_gives_only_the_id_of_a_node_that_nothing_readable_names() {
 #[test]
 fn a_namespace_is_named_to_who_reads_its_jobs_or_its_volumes() {
     let team = || ["covert-team".into()].into();
-    let scene = Scene::usual().gap(Scope::Namespace("covert-team".into())).clone();
+    let scene = Scene::usual()
+        .gap(Scope::Namespace("covert-team".into()))
+        .clone();
     let outline = |rights| {
         let view = scene.view(&Access::Only(rights));
-        format!(" | {} {}", joined(view.gap_sentences()), view.unchecked[0].reason)
+        format!(
+            " | {} {}",
+            joined(view.gap_sentences()),
+            view.unchecked[0].reason
+        )
     };
     cases!(rights = Rights { nodes: true, ..Rights::default() }, outline(rights);
         "neither": () => " | Something that you may not read | which you may not read either | !covert",
@@ -231,10 +399,10 @@ fn a_hidden_cause_and_its_mute_stay_hidden() {
     scene.writer("covert", "n0").fail("a0", 99);
     let findings = scene.report().findings;
     let root = findings.get("node-plugin-down:disk").unwrap();
-    scene
-        .memory
-        .mutes
-        .insert(root.id.to_string(), diagnosis::mutes::cover(&findings, root, "why".into(), "us".into(), ago(-9)));
+    scene.memory.mutes.insert(
+        root.id.to_string(),
+        diagnosis::mutes::cover(&findings, root, "why".into(), "us".into(), ago(-9)),
+    );
     let seen = |access: &Access| {
         let view = scene.view(access);
         let effect = view.findings.get("consumer-without-plugin:a2").unwrap();
@@ -244,7 +412,10 @@ fn a_hidden_cause_and_its_mute_stay_hidden() {
             view.why_effects_bar_a_mute(root).is_none(),
         )
     };
-    let jobs_only = Access::Only(Rights { jobs: ["default".into()].into(), ..Rights::default() });
+    let jobs_only = Access::Only(Rights {
+        jobs: ["default".into()].into(),
+        ..Rights::default()
+    });
     assert_eq!(seen(&Access::Everything), (true, "why".into(), true));
     assert_eq!(seen(&default_only()), (true, "why".into(), false));
     assert_eq!(seen(&jobs_only), (false, "(withheld)".into(), false));
@@ -254,7 +425,11 @@ fn a_hidden_cause_and_its_mute_stay_hidden() {
 fn a_saved_volume_is_shown_masked_to_who_may_read_it_while_it_is_gone() {
     let view = Scene::usual().view(&default_only());
     let shown = |id| {
-        view.restorable(saved(VolumeSpec { key: key(id), context: topology("password=x"), ..VolumeSpec::default() }))
+        view.restorable(saved(VolumeSpec {
+            key: key(id),
+            context: topology("password=x"),
+            ..VolumeSpec::default()
+        }))
     };
     assert_eq!(shown("old").unwrap().spec.context["password"], "[masked]");
     assert_eq!([shown("db"), shown("covert")], [None, None]);

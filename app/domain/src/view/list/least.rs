@@ -17,19 +17,31 @@ impl Least {
     pub const PARAMETERS: [&str; 3] = ["min_size", "min_use", "min_unclaimed"];
 
     /// The error says what the parameter takes.
-    pub(super) fn parse(parameter: &str, value: &str, now: Timestamp) -> Result<Self, &'static str> {
+    pub(super) fn parse(
+        parameter: &str,
+        value: &str,
+        now: Timestamp,
+    ) -> Result<Self, &'static str> {
         let value = value.trim();
         match parameter {
-            "min_size" => {
-                value.parse().map(|size: bytesize::ByteSize| Self::Size(size.0)).map_err(|_| "a size such as 10GiB")
-            }
+            "min_size" => value
+                .parse()
+                .map(|size: bytesize::ByteSize| Self::Size(size.0))
+                .map_err(|_| "a size such as 10GiB"),
             "min_use" => {
-                let percent = value.trim_end_matches(['%', ' ']).parse().ok().filter(|it| (0.0..=100.0).contains(it));
+                let percent = value
+                    .trim_end_matches(['%', ' '])
+                    .parse()
+                    .ok()
+                    .filter(|it| (0.0..=100.0).contains(it));
                 percent.map(Self::Use).ok_or("a percentage from 0 to 100")
             }
             _ => {
-                let by = parse_duration(value).ok().and_then(|age| now.checked_sub(age).ok());
-                by.map(Self::UnclaimedBy).ok_or("a duration such as 12h or 30d")
+                let by = parse_duration(value)
+                    .ok()
+                    .and_then(|age| now.checked_sub(age).ok());
+                by.map(Self::UnclaimedBy)
+                    .ok_or("a duration such as 12h or 30d")
             }
         }
     }
@@ -37,7 +49,10 @@ impl Least {
     pub(super) fn admits(self, volume: &VolumeReport) -> bool {
         match self {
             Self::Size(bytes) => volume.size() >= Some(bytes),
-            Self::Use(percent) => volume.usage.as_ref().is_some_and(|it| f32::from(it.percent()) >= percent),
+            Self::Use(percent) => volume
+                .usage
+                .as_ref()
+                .is_some_and(|it| f32::from(it.percent()) >= percent),
             Self::UnclaimedBy(at) => volume.unclaimed_since.is_some_and(|since| since <= at),
         }
     }

@@ -25,7 +25,11 @@ pub struct Page<T> {
 
 impl<T: Row> Listing<T> {
     pub fn new(rows: Table<T>) -> Self {
-        Self { rows, texts: OnceLock::new(), orders: vec![OnceLock::new(); T::SORTS.len()] }
+        Self {
+            rows,
+            texts: OnceLock::new(),
+            orders: vec![OnceLock::new(); T::SORTS.len()],
+        }
     }
 
     pub fn worst_first(&self) -> impl Iterator<Item = &T> {
@@ -47,24 +51,50 @@ impl<T: Row> Listing<T> {
     pub fn page(&self, query: &Query) -> Result<Page<&T>, QueryError> {
         let (sort, descending) = query.order::<T>()?;
         let order = self.order(sort);
-        let at = |rank: usize| order[if descending { order.len() - 1 - rank } else { rank }];
+        let at = |rank: usize| {
+            order[if descending {
+                order.len() - 1 - rank
+            } else {
+                rank
+            }]
+        };
         let row = |position: usize| self.rows.at(position);
         if !query.narrows() {
-            let items = (0..order.len()).skip(query.offset()).take(query.per_page).map(at).map(row).collect();
-            return Ok(Page { items, total: order.len() });
+            let items = (0..order.len())
+                .skip(query.offset())
+                .take(query.per_page)
+                .map(at)
+                .map(row)
+                .collect();
+            return Ok(Page {
+                items,
+                total: order.len(),
+            });
         }
         let terms = query.terms();
-        let has_terms = |position: usize| terms.is_empty() || has_all(&self.texts()[position], &terms);
-        let mut matching: Vec<_> =
-            (0..order.len()).map(at).filter(|it| has_terms(*it) && query.admits(row(*it))).collect();
+        let has_terms =
+            |position: usize| terms.is_empty() || has_all(&self.texts()[position], &terms);
+        let mut matching: Vec<_> = (0..order.len())
+            .map(at)
+            .filter(|it| has_terms(*it) && query.admits(row(*it)))
+            .collect();
         if let ([term], None) = (&terms[..], &query.sort) {
             // What is called just that comes first.
-            matching
-                .sort_by_cached_key(|it| !row(*it).words().next().is_some_and(|name| name.eq_ignore_ascii_case(term)));
+            matching.sort_by_cached_key(|it| {
+                !row(*it)
+                    .words()
+                    .next()
+                    .is_some_and(|name| name.eq_ignore_ascii_case(term))
+            });
         }
         Ok(Page {
             total: matching.len(),
-            items: matching.into_iter().skip(query.offset()).take(query.per_page).map(row).collect(),
+            items: matching
+                .into_iter()
+                .skip(query.offset())
+                .take(query.per_page)
+                .map(row)
+                .collect(),
         })
     }
 
@@ -77,15 +107,20 @@ impl<T: Row> Listing<T> {
     }
 
     fn texts(&self) -> &[Box<str>] {
-        self.texts.get_or_init(|| self.rows.iter().map(|row| row.text().into()).collect())
+        self.texts
+            .get_or_init(|| self.rows.iter().map(|row| row.text().into()).collect())
     }
 }
 
 /// Not generic, so that it is compiled here for speed, and not with the pages for size.
 pub fn has_all(text: &str, terms: &[String]) -> bool {
-    terms.iter().all(|term| match term.len() < SHORTEST_ID && term.bytes().all(|c| c.is_ascii_hexdigit()) {
-        true => text.match_indices(term.as_str()).any(|(at, _)| !is_in_a_long_id(text, at)),
-        false => text.contains(term),
+    terms.iter().all(|term| {
+        match term.len() < SHORTEST_ID && term.bytes().all(|c| c.is_ascii_hexdigit()) {
+            true => text
+                .match_indices(term.as_str())
+                .any(|(at, _)| !is_in_a_long_id(text, at)),
+            false => text.contains(term),
+        }
     })
 }
 
@@ -93,7 +128,8 @@ pub fn has_all(text: &str, terms: &[String]) -> bool {
 fn is_in_a_long_id(text: &str, at: usize) -> bool {
     let run = |is_part: fn(&u8) -> bool| {
         let (before, after) = text.as_bytes().split_at(at);
-        before.iter().rev().take_while(|c| is_part(c)).count() + after.iter().take_while(|c| is_part(c)).count()
+        before.iter().rev().take_while(|c| is_part(c)).count()
+            + after.iter().take_while(|c| is_part(c)).count()
     };
     run(u8::is_ascii_hexdigit) >= 16 || run(|c| c.is_ascii_hexdigit() || *c == b'-') >= 36
 }
@@ -124,19 +160,34 @@ mod tests {
     use crate::testing::*;
 
     fn page<T: Row>(rows: &Listing<T>, url: &str, name: impl Fn(&T) -> String) -> String {
-        let pairs =
-            url.split('&').filter_map(|pair| pair.split_once('=')).map(|(name, value)| (name.into(), value.into()));
+        let pairs = url
+            .split('&')
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(name, value)| (name.into(), value.into()));
         let query = Query::parse(pairs, ago(0)).unwrap();
-        assert_eq!(query.to_url().trim_start_matches('?').replace("%20", " "), url);
+        assert_eq!(
+            query.to_url().trim_start_matches('?').replace("%20", " "),
+            url
+        );
         rows.page(&query).map_or_else(
             |error| error.to_string(),
-            |page| format!("{} of {}", joined(page.items.into_iter().map(name)), page.total),
+            |page| {
+                format!(
+                    "{} of {}",
+                    joined(page.items.into_iter().map(name)),
+                    page.total
+                )
+            },
         )
     }
 
     #[test]
     fn a_list_is_searched_filtered_sorted_and_paged() {
-        let view = Scene::usual().writer("web", "n1").end("a3", 99).writer("covert", "n1").view(&Access::Everything);
+        let view = Scene::usual()
+            .writer("web", "n1")
+            .end("a3", 99)
+            .writer("covert", "n1")
+            .view(&Access::Everything);
         for (url, expected) in [
             ("", "web, covert, db of 3"),
             ("sort=id", "covert, db, web of 3"),
@@ -150,19 +201,51 @@ mod tests {
                 "The parameter sort cannot be \"colour\". It takes one of health, id, namespace, plugin, claims, name, size, use, unclaimed, with a leading - to reverse.",
             ),
         ] {
-            assert_eq!(page(&view.volumes, url, |it| it.this.id.to_string()), expected, "{url}");
+            assert_eq!(
+                page(&view.volumes, url, |it| it.this.id.to_string()),
+                expected,
+                "{url}"
+            );
         }
-        assert_eq!(page(&view.plugins, "q=test-driver&namespace=any", |it| it.this.to_string()), "disk of 1");
-        assert_eq!(page(&view.nodes, "q=disk dc1&sort=-volumes", |it| it.this.to_string()), "n1, n0 of 2");
-        assert_eq!(page(&view.jobs, "q=disk", |it| it.this.to_string()), "nodes of 1");
-        assert_eq!(page(&view.allocations, "q=n1 web", |it| it.this.to_string()), "a3 of 1");
         assert_eq!(
-            page(&view.findings, "q=claimed&namespace=default&health=down", |it| it.path()),
+            page(&view.plugins, "q=test-driver&namespace=any", |it| it
+                .this
+                .to_string()),
+            "disk of 1"
+        );
+        assert_eq!(
+            page(&view.nodes, "q=disk dc1&sort=-volumes", |it| it
+                .this
+                .to_string()),
+            "n1, n0 of 2"
+        );
+        assert_eq!(
+            page(&view.jobs, "q=disk", |it| it.this.to_string()),
+            "nodes of 1"
+        );
+        assert_eq!(
+            page(&view.allocations, "q=n1 web", |it| it.this.to_string()),
+            "a3 of 1"
+        );
+        assert_eq!(
+            page(
+                &view.findings,
+                "q=claimed&namespace=default&health=down",
+                |it| it.path()
+            ),
             "/findings/claim-stale%3Adefault%3Aweb of 1"
         );
-        assert_eq!(page(&view.findings, "namespace=other", |it| it.code.to_string()), "plugin-count-drift of 1");
         assert_eq!(
-            joined(view.volumes.pick([&volume("db"), &volume("none"), &volume("web")]).iter().map(|it| &it.this)),
+            page(&view.findings, "namespace=other", |it| it.code.to_string()),
+            "plugin-count-drift of 1"
+        );
+        assert_eq!(
+            joined(
+                view.volumes
+                    .pick([&volume("db"), &volume("none"), &volume("web")])
+                    .iter()
+                    .map(|it| &it.this)
+            ),
             "web, db"
         );
     }
@@ -170,10 +253,14 @@ mod tests {
     #[test]
     fn a_short_term_is_not_found_in_a_long_id_and_a_whole_name_comes_first() {
         let mut scene = Scene::usual();
-        scene.writer("web", "n1").writer("old-db", "n1").end("a4", 99);
+        scene
+            .writer("web", "n1")
+            .writer("old-db", "n1")
+            .end("a4", 99);
         scene.volume("web").spec.external_id = "pvc-0a1b2c3d-41db-4e5f-8a9b-0c1d2e3f4a5b".into();
         let view = scene.view(&Access::Everything);
-        let found = ["q=db", "q=41db", "q=pvc"].map(|url| page(&view.volumes, url, |it| it.this.id.to_string()));
+        let found = ["q=db", "q=41db", "q=pvc"]
+            .map(|url| page(&view.volumes, url, |it| it.this.id.to_string()));
         assert_eq!(found, ["db, old-db of 2", "web of 1", "web of 1"]);
     }
 
@@ -185,11 +272,24 @@ mod tests {
             .consumer("old", AccessMode::SingleNodeWriter)
             .seen(7_200)
             .consumer("new", AccessMode::SingleNodeWriter);
-        (scene.volume("old").spec.capacity, scene.volume("old").spec.name) = (2 << 30, "Orders".into());
+        (
+            scene.volume("old").spec.capacity,
+            scene.volume("old").spec.name,
+        ) = (2 << 30, "Orders".into());
         let mut survey = survey::Survey::default();
-        survey.measure("n0".into(), Meter::Nomad, ago(0), [reading("a2", "db", 80), reading("a3", "web", 20)].into());
+        survey.measure(
+            "n0".into(),
+            Meter::Nomad,
+            ago(0),
+            [reading("a2", "db", 80), reading("a3", "web", 20)].into(),
+        );
         survey.settle(&scene.facts, ago(0));
-        let view = View::with(scene.report().into(), &Access::Everything, &Default::default(), &survey.figures(ago(0)));
+        let view = View::with(
+            scene.report().into(),
+            &Access::Everything,
+            &Default::default(),
+            &survey.figures(ago(0)),
+        );
         for (url, expected) in [
             ("sort=-size&per_page=1", "old of 4"),
             ("sort=-use&per_page=2", "db, web of 4"),
@@ -201,19 +301,34 @@ mod tests {
             ("min_unclaimed=0s&sort=id", "new, old of 2"),
             ("q=orders", "old of 1"),
         ] {
-            assert_eq!(page(&view.volumes, url, |it| it.this.id.to_string()), expected, "{url}");
+            assert_eq!(
+                page(&view.volumes, url, |it| it.this.id.to_string()),
+                expected,
+                "{url}"
+            );
         }
-        assert!(page(&view.nodes, "min_use=1", |it| it.this.to_string()).starts_with("There is no parameter"));
+        assert!(
+            page(&view.nodes, "min_use=1", |it| it.this.to_string())
+                .starts_with("There is no parameter")
+        );
     }
 
     #[test]
     fn the_audit_log_is_newest_first() {
         let run = |id: &str, job_id, age| {
-            let plan = Scene::usual().writer("covert", "n1").plan(&Intent::StopJob(job(job_id)));
-            plans::Run { started_at: Some(ago(age)), ..plans::Run::new(id.into(), plan, "us".into(), None, ago(9)) }
+            let plan = Scene::usual()
+                .writer("covert", "n1")
+                .plan(&Intent::StopJob(job(job_id)));
+            plans::Run {
+                started_at: Some(ago(age)),
+                ..plans::Run::new(id.into(), plan, "us".into(), None, ago(9))
+            }
         };
-        let log: Listing<_> = [run("x", "db", 2), run("y", "covert", 1)].into_iter().collect();
-        let pages = ["", "namespace=default", "q=stop covert"].map(|url| page(&log, url, |it| it.id.clone()));
+        let log: Listing<_> = [run("x", "db", 2), run("y", "covert", 1)]
+            .into_iter()
+            .collect();
+        let pages = ["", "namespace=default", "q=stop covert"]
+            .map(|url| page(&log, url, |it| it.id.clone()));
         assert_eq!(pages, ["y, x of 2", "x of 1", "y of 1"]);
     }
 }

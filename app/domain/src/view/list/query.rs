@@ -40,7 +40,11 @@ pub struct Filter {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum QueryError {
     #[error("The parameter {name} cannot be {value:?}. It takes {expected}.")]
-    Value { name: String, value: String, expected: String },
+    Value {
+        name: String,
+        value: String,
+        expected: String,
+    },
     #[error(
         "There is no parameter {0:?}. A list takes q, namespace, health, sort, page and per_page, one of objects or findings plugin, node, job and volume, and that of volumes min_size, min_use and min_unclaimed."
     )]
@@ -63,10 +67,17 @@ impl Default for Query {
 }
 
 impl Query {
-    pub fn parse(parameters: impl IntoIterator<Item = (String, String)>, now: Timestamp) -> Result<Self, QueryError> {
+    pub fn parse(
+        parameters: impl IntoIterator<Item = (String, String)>,
+        now: Timestamp,
+    ) -> Result<Self, QueryError> {
         let mut query = Self::default();
         for (name, value) in parameters {
-            let refuse = |expected: String| QueryError::Value { name: name.clone(), value: value.clone(), expected };
+            let refuse = |expected: String| QueryError::Value {
+                name: name.clone(),
+                value: value.clone(),
+                expected,
+            };
             let number = |most: usize| {
                 value
                     .parse()
@@ -79,12 +90,16 @@ impl Query {
                 // A form sends its empty fields too.
                 "namespace" | "health" | "sort" | "page" | "per_page" if value.is_empty() => {}
                 "namespace" => query.namespace = Some(value).filter(|name| name != "*"),
-                "health" => query.health = Some(value.parse().map_err(|_| refuse(one_of(Tone::iter())))?),
+                "health" => {
+                    query.health = Some(value.parse().map_err(|_| refuse(one_of(Tone::iter())))?)
+                }
                 "sort" => query.sort = Some(value),
                 "page" => query.page = number(1_000_000)?,
                 "per_page" => query.per_page = number(MOST_PER_PAGE)?,
                 "plugin" | "node" | "job" | "volume" => {
-                    let kind = Kind::iter().find(|kind| kind.to_string() == name).filter(|_| !value.trim().is_empty());
+                    let kind = Kind::iter()
+                        .find(|kind| kind.to_string() == name)
+                        .filter(|_| !value.trim().is_empty());
                     query.filters.extend(kind.map(|kind| Filter {
                         kind,
                         typed: value.trim().into(),
@@ -92,10 +107,13 @@ impl Query {
                     }));
                 }
                 other => {
-                    let parameter =
-                        Least::PARAMETERS.into_iter().find(|it| *it == other).ok_or(QueryError::Name(name.clone()))?;
+                    let parameter = Least::PARAMETERS
+                        .into_iter()
+                        .find(|it| *it == other)
+                        .ok_or(QueryError::Name(name.clone()))?;
                     if !value.trim().is_empty() {
-                        let least = Least::parse(parameter, &value, now).map_err(|expected| refuse(expected.into()))?;
+                        let least = Least::parse(parameter, &value, now)
+                            .map_err(|expected| refuse(expected.into()))?;
                         query.least.push((parameter, value, least));
                     }
                 }
@@ -112,13 +130,30 @@ impl Query {
             ("health", self.health.map(|health| health.to_string())),
             ("sort", self.sort.clone()),
             ("page", (self.page != 1).then(|| self.page.to_string())),
-            ("per_page", (self.per_page != PER_PAGE).then(|| self.per_page.to_string())),
+            (
+                "per_page",
+                (self.per_page != PER_PAGE).then(|| self.per_page.to_string()),
+            ),
         ];
-        let least = self.least.iter().map(|(name, typed, _)| (name.to_string(), Some(typed.clone())));
-        let filters = self.filters.iter().map(|it| (it.kind.to_string(), Some(it.typed.clone())));
-        let all = filters.chain(least).chain(parameters.map(|(name, value)| (name.into(), value)));
-        let given: Vec<_> = all.filter_map(|(name, value)| Some(format!("{name}={}", escape(&value?)))).collect();
-        if given.is_empty() { String::new() } else { format!("?{}", given.join("&")) }
+        let least = self
+            .least
+            .iter()
+            .map(|(name, typed, _)| (name.to_string(), Some(typed.clone())));
+        let filters = self
+            .filters
+            .iter()
+            .map(|it| (it.kind.to_string(), Some(it.typed.clone())));
+        let all = filters
+            .chain(least)
+            .chain(parameters.map(|(name, value)| (name.into(), value)));
+        let given: Vec<_> = all
+            .filter_map(|(name, value)| Some(format!("{name}={}", escape(&value?))))
+            .collect();
+        if given.is_empty() {
+            String::new()
+        } else {
+            format!("?{}", given.join("&"))
+        }
     }
 
     pub fn offset(&self) -> usize {
@@ -157,32 +192,56 @@ impl Query {
             return Err(QueryError::Name(filter.kind.to_string()));
         }
         let columns = T::SORTS.iter().map(|(name, _)| *name);
-        let Some(sort) = &self.sort else { return Ok((0, false)) };
-        let position = columns.clone().position(|column| column == sort.strip_prefix('-').unwrap_or(sort));
-        position.map(|position| (position, sort.starts_with('-'))).ok_or_else(|| QueryError::Value {
-            name: "sort".into(),
-            value: sort.clone(),
-            expected: format!("{}, with a leading - to reverse", one_of(columns)),
-        })
+        let Some(sort) = &self.sort else {
+            return Ok((0, false));
+        };
+        let position = columns
+            .clone()
+            .position(|column| column == sort.strip_prefix('-').unwrap_or(sort));
+        position
+            .map(|position| (position, sort.starts_with('-')))
+            .ok_or_else(|| QueryError::Value {
+                name: "sort".into(),
+                value: sort.clone(),
+                expected: format!("{}, with a leading - to reverse", one_of(columns)),
+            })
     }
 
     /// By all but `q`.
     pub(super) fn admits<T: Row>(&self, row: &T) -> bool {
         // A row's namespace lies behind a pointer, so it is read only when one is asked for.
-        self.admits_all(row.tone(), self.namespace.as_ref().and_then(|_| row.namespace()))
-            && self.filters.iter().all(|it| T::IS_IN.is_some_and(|is_in| is_in(row, &it.circle)))
-            && self.least.iter().all(|(.., least)| T::HAS_AT_LEAST.is_some_and(|has| has(*least, row)))
+        self.admits_all(
+            row.tone(),
+            self.namespace.as_ref().and_then(|_| row.namespace()),
+        ) && self
+            .filters
+            .iter()
+            .all(|it| T::IS_IN.is_some_and(|is_in| is_in(row, &it.circle)))
+            && self
+                .least
+                .iter()
+                .all(|(.., least)| T::HAS_AT_LEAST.is_some_and(|has| has(*least, row)))
     }
 
     /// Plugins and nodes belong to every namespace.
     pub(crate) fn admits_all(&self, tone: Tone, namespace: Option<&str>) -> bool {
         self.health.is_none_or(|wanted| wanted == tone)
-            && self.namespace.as_deref().zip(namespace).is_none_or(|(wanted, own)| wanted == own)
+            && self
+                .namespace
+                .as_deref()
+                .zip(namespace)
+                .is_none_or(|(wanted, own)| wanted == own)
     }
 }
 
 fn one_of(words: impl Iterator<Item = impl ToString>) -> String {
-    format!("one of {}", words.map(|word| word.to_string()).collect::<Vec<_>>().join(", "))
+    format!(
+        "one of {}",
+        words
+            .map(|word| word.to_string())
+            .collect::<Vec<_>>()
+            .join(", ")
+    )
 }
 
 #[cfg(test)]
@@ -191,7 +250,9 @@ mod tests {
 
     fn parse(parameters: &[(&str, &str)]) -> Result<Query, QueryError> {
         Query::parse(
-            parameters.iter().map(|(name, value)| (name.to_string(), value.to_string())),
+            parameters
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.to_string())),
             Timestamp::UNIX_EPOCH,
         )
     }
@@ -203,8 +264,13 @@ mod tests {
             message("page", "0"),
             r#"The parameter page cannot be "0". It takes a whole number from 1 to 1000000."#
         );
-        assert!(message("health", "ok").ends_with("one of down, unknown, degraded, healthy, stopped."));
-        assert!(message("min_size", "big").contains("10GiB") && message("min_use", "101").contains("percentage"));
+        assert!(
+            message("health", "ok").ends_with("one of down, unknown, degraded, healthy, stopped.")
+        );
+        assert!(
+            message("min_size", "big").contains("10GiB")
+                && message("min_use", "101").contains("percentage")
+        );
         assert!(message("min_unclaimed", "long").contains("30d"));
         assert!(message("per_page", "1001").contains("from 1 to 1000."));
         assert!(message("helth", "down").starts_with(r#"There is no parameter "helth""#));
@@ -212,7 +278,15 @@ mod tests {
 
     #[test]
     fn the_url_leaves_defaults_out_and_escapes_the_rest() {
-        assert_eq!(parse(&[("q", ""), ("health", ""), ("page", "1")]).unwrap().to_url(), "");
-        assert_eq!(parse(&[("q", "a&b [0]"), ("page", "2")]).unwrap().to_url(), "?q=a%26b%20%5B0%5D&page=2");
+        assert_eq!(
+            parse(&[("q", ""), ("health", ""), ("page", "1")])
+                .unwrap()
+                .to_url(),
+            ""
+        );
+        assert_eq!(
+            parse(&[("q", "a&b [0]"), ("page", "2")]).unwrap().to_url(),
+            "?q=a%26b%20%5B0%5D&page=2"
+        );
     }
 }

@@ -32,7 +32,10 @@ pub trait Row: Identified + Sized + 'static {
     fn words(&self) -> impl Iterator<Item = &str>;
 
     fn text(&self) -> String {
-        let scope = self.namespace().map(|it| format!("{it}/")).unwrap_or_default();
+        let scope = self
+            .namespace()
+            .map(|it| format!("{it}/"))
+            .unwrap_or_default();
         (scope + &self.words().collect::<Vec<_>>().join(" ")).to_lowercase()
     }
 }

@@ -29,7 +29,8 @@ macro_rules! by {
 
 macro_rules! an_object {
     () => {
-        const IS_IN: Option<fn(&Self, &Circle) -> bool> = Some(|it, circle| circle.around.contains(&it.this));
+        const IS_IN: Option<fn(&Self, &Circle) -> bool> =
+            Some(|it, circle| circle.around.contains(&it.this));
 
         fn tone(&self) -> Tone {
             self.health.into()
@@ -56,7 +57,10 @@ impl Row for PluginReport {
     ];
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.this.id].into_iter().chain(self.provider.as_deref()).chain(names(&self.jobs))
+        [&*self.this.id]
+            .into_iter()
+            .chain(self.provider.as_deref())
+            .chain(names(&self.jobs))
     }
 }
 
@@ -71,17 +75,28 @@ impl Row for VolumeReport {
         ("claims", by!(it => it.claims.len())),
         ("name", by!(it => Natural(&it.spec().name))),
         ("size", by!(it => it.size())),
-        ("use", by!(it => it.usage.as_ref().map(|it| (it.percent(), it.bytes_used)))),
+        (
+            "use",
+            by!(it => it.usage.as_ref().map(|it| (it.percent(), it.bytes_used))),
+        ),
         ("unclaimed", by!(it => it.unclaimed_since.map(Reverse))),
     ];
     const HAS_AT_LEAST: Option<fn(Least, &Self) -> bool> = Some(Least::admits);
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        let places = self.claims.iter().flat_map(|claim| claim.node.iter().chain(&claim.job));
-        [&*self.this.id, &self.spec().name, &self.plugin.id, &self.spec().external_id]
-            .into_iter()
-            .chain(self.claims.iter().map(|claim| &*claim.allocation.id))
-            .chain(places.flat_map(|it| [&*it.name, &it.id]))
+        let places = self
+            .claims
+            .iter()
+            .flat_map(|claim| claim.node.iter().chain(&claim.job));
+        [
+            &*self.this.id,
+            &self.spec().name,
+            &self.plugin.id,
+            &self.spec().external_id,
+        ]
+        .into_iter()
+        .chain(self.claims.iter().map(|claim| &*claim.allocation.id))
+        .chain(places.flat_map(|it| [&*it.name, &it.id]))
     }
 }
 
@@ -95,7 +110,11 @@ impl Row for Departed {
     ];
 
     fn tone(&self) -> Tone {
-        if self.restorable { Tone::Neutral } else { Tone::Warning }
+        if self.restorable {
+            Tone::Neutral
+        } else {
+            Tone::Warning
+        }
     }
 
     fn namespace(&self) -> Option<&str> {
@@ -103,21 +122,36 @@ impl Row for Departed {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.this.id, &self.volume_name, &self.plugin.id, &self.external_id]
-            .into_iter()
-            .chain(self.last_holder.iter().map(|it| &*it.id))
+        [
+            &*self.this.id,
+            &self.volume_name,
+            &self.plugin.id,
+            &self.external_id,
+        ]
+        .into_iter()
+        .chain(self.last_holder.iter().map(|it| &*it.id))
     }
 }
 
 impl Row for Doubt {
     const SORTS: &[(&str, Comparison<Self>)] = &[
-        ("node", by!(it => (it.writer.node.as_ref().map(|node| Natural(&node.name)), it.writer.since))),
+        (
+            "node",
+            by!(it => (it.writer.node.as_ref().map(|node| Natural(&node.name)), it.writer.since)),
+        ),
         ("newest", by!(it => Reverse(it.writer.since))),
-        ("volume", by!(it => it.writer.volume.as_ref().map(|volume| Natural(&volume.id)))),
+        (
+            "volume",
+            by!(it => it.writer.volume.as_ref().map(|volume| Natural(&volume.id))),
+        ),
     ];
 
     fn tone(&self) -> Tone {
-        if self.registered { Tone::Warning } else { Tone::Neutral }
+        if self.registered {
+            Tone::Warning
+        } else {
+            Tone::Neutral
+        }
     }
 
     fn namespace(&self) -> Option<&str> {
@@ -126,7 +160,9 @@ impl Row for Doubt {
 
     fn words(&self) -> impl Iterator<Item = &str> {
         let objects = self.writer.volume.iter().chain(self.writer.parties());
-        objects.flat_map(|it| [&*it.id, &*it.name]).chain([&*self.external_id])
+        objects
+            .flat_map(|it| [&*it.id, &*it.name])
+            .chain([&*self.external_id])
     }
 }
 
@@ -141,7 +177,10 @@ impl Row for JobReport {
     ];
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.this.id].into_iter().chain(names(&self.plugins)).chain(names(&self.volumes))
+        [&*self.this.id]
+            .into_iter()
+            .chain(names(&self.plugins))
+            .chain(names(&self.volumes))
     }
 }
 
@@ -149,7 +188,10 @@ impl Row for AllocationReport {
     an_object!();
 
     const SORTS: &[(&str, Comparison<Self>)] = &[
-        ("health", by!(it => (it.health, Natural(&it.job.id), Natural(&it.node.name)))),
+        (
+            "health",
+            by!(it => (it.health, Natural(&it.job.id), Natural(&it.node.name))),
+        ),
         ("id", by!(it => &it.this.id)),
         ("namespace", by!(it => &it.this.namespace)),
         ("job", by!(it => Natural(&it.job.id))),
@@ -159,10 +201,15 @@ impl Row for AllocationReport {
     ];
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.this.id, &self.facts.name, &self.node.name, &self.node.id]
-            .into_iter()
-            .chain(names(&self.plugins))
-            .chain(names(&self.volumes))
+        [
+            &*self.this.id,
+            &self.facts.name,
+            &self.node.name,
+            &self.node.id,
+        ]
+        .into_iter()
+        .chain(names(&self.plugins))
+        .chain(names(&self.volumes))
     }
 }
 
@@ -175,7 +222,10 @@ impl Row for NodeReport {
         ("id", by!(it => &it.this.id)),
         ("datacenter", by!(it => Natural(&it.datacenter))),
         ("volumes", by!(it => it.volumes.len())),
-        ("probe", by!(it => it.probe.as_ref().map(|probe| probe.reporting))),
+        (
+            "probe",
+            by!(it => it.probe.as_ref().map(|probe| probe.reporting)),
+        ),
     ];
 
     fn words(&self) -> impl Iterator<Item = &str> {
@@ -194,7 +244,8 @@ impl Row for Finding {
     ];
 
     const IS_IN: Option<fn(&Self, &Circle) -> bool> = Some(|finding, circle| {
-        circle.around.contains(&finding.subject) && circle.centre.iter().any(|it| it.kind == Kind::Plugin)
+        circle.around.contains(&finding.subject)
+            && circle.centre.iter().any(|it| it.kind == Kind::Plugin)
             || finding.touches().any(|it| circle.centre.contains(it))
     });
 
@@ -228,36 +279,49 @@ impl Row for Run {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.id, &self.plan.target.id, &self.plan.target.name, &self.actor, self.plan.action.verb()]
-            .into_iter()
-            .chain([<&str>::from(self.plan.action), self.state.into()])
-            .chain(
-                [&self.reason, &self.cancelled_by]
-                    .into_iter()
-                    .chain(self.closed.iter().map(|it| &it.by))
-                    .flatten()
-                    .map(String::as_str),
-            )
-            .chain(
-                self.plan
-                    .affected
-                    .iter()
-                    .chain(&self.outcome)
-                    .chain(self.closed.iter().map(|it| &it.text))
-                    .map(Sentence::text),
-            )
+        [
+            &*self.id,
+            &self.plan.target.id,
+            &self.plan.target.name,
+            &self.actor,
+            self.plan.action.verb(),
+        ]
+        .into_iter()
+        .chain([<&str>::from(self.plan.action), self.state.into()])
+        .chain(
+            [&self.reason, &self.cancelled_by]
+                .into_iter()
+                .chain(self.closed.iter().map(|it| &it.by))
+                .flatten()
+                .map(String::as_str),
+        )
+        .chain(
+            self.plan
+                .affected
+                .iter()
+                .chain(&self.outcome)
+                .chain(self.closed.iter().map(|it| &it.text))
+                .map(Sentence::text),
+        )
     }
 }
 
 impl Row for Incident {
     const SORTS: &[(&str, Comparison<Self>)] = &[
-        ("newest", by!(it => (it.ended_at.is_some(), Reverse(it.since)))),
+        (
+            "newest",
+            by!(it => (it.ended_at.is_some(), Reverse(it.since))),
+        ),
         ("health", by!(it => it.severity)),
         ("code", by!(it => it.code.to_string())),
     ];
 
     fn tone(&self) -> Tone {
-        if self.ended_at.is_some() { Tone::Neutral } else { self.severity.into() }
+        if self.ended_at.is_some() {
+            Tone::Neutral
+        } else {
+            self.severity.into()
+        }
     }
 
     fn namespace(&self) -> Option<&str> {
@@ -265,7 +329,9 @@ impl Row for Incident {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.id, &self.finding].into_iter().chain(self.found.iter().map(|it| it.summary.text()))
+        [&*self.id, &self.finding]
+            .into_iter()
+            .chain(self.found.iter().map(|it| it.summary.text()))
     }
 }
 
@@ -281,6 +347,9 @@ impl Row for Entry {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&self.text].into_iter().chain(&self.cause).map(Sentence::text)
+        [&self.text]
+            .into_iter()
+            .chain(&self.cause)
+            .map(Sentence::text)
     }
 }

@@ -7,7 +7,13 @@ use std::process::Command;
 use crate::world::*;
 
 fn mount(arguments: &[&str], disk: &Path) -> Result<()> {
-    ensure!(Command::new("mount").args(arguments).arg(disk).status()?.success());
+    ensure!(
+        Command::new("mount")
+            .args(arguments)
+            .arg(disk)
+            .status()?
+            .success()
+    );
     Ok(())
 }
 
@@ -18,7 +24,10 @@ fn on_a_small_disk() -> Result<(World, Value, PathBuf)> {
     let disk = world.lab.folder().join("small-disk");
     fs::create_dir(&disk)?;
     mount(&["-t", "tmpfs", "-o", "size=4m", "tmpfs"], &disk)?;
-    world.csiwatch = Csiwatch::watch(&world.proxy.url, &["--grace", "1s", "--data-dir", &disk.display().to_string()])?;
+    world.csiwatch = Csiwatch::watch(
+        &world.proxy.url,
+        &["--grace", "1s", "--data-dir", &disk.display().to_string()],
+    )?;
     world.all_well()?;
     Ok((world, holder, disk))
 }
@@ -27,13 +36,25 @@ fn on_a_small_disk() -> Result<(World, Value, PathBuf)> {
 fn shows(world: &World, error: Option<&str>) -> Result<()> {
     world.until("summary", |it| {
         let said = it["data_folder_error"].as_str();
-        it["stale"] == false && error.map_or(said.is_none(), |words| said.is_some_and(|it| it.contains(words)))
+        it["stale"] == false
+            && error.map_or(said.is_none(), |words| {
+                said.is_some_and(|it| it.contains(words))
+            })
     })?;
-    assert_mentions(world.metrics()?, &[&format!("csiwatch_data_folder_failing {}", u8::from(error.is_some()))]);
+    assert_mentions(
+        world.metrics()?,
+        &[&format!(
+            "csiwatch_data_folder_failing {}",
+            u8::from(error.is_some())
+        )],
+    );
     for path in ["/", "/volumes/default/data", "/plugins/disk"] {
         let page = world.csiwatch.api.fetch(path)?;
         assert_eq!(
-            (page.status, page.body.contains("The data folder cannot be used")),
+            (
+                page.status,
+                page.body.contains("The data folder cannot be used")
+            ),
             (200, error.is_some()),
             "{path}"
         );
@@ -48,7 +69,12 @@ fn a_full_disk_stops_actions_and_not_the_dashboard() -> Result<()> {
 
     let plan = world.plan("stop-job", "db")?;
     let refused = world.apply(&plan)?;
-    assert_eq!((refused.status, world.proxy.writes().len()), (503, 0), "{}", refused.body);
+    assert_eq!(
+        (refused.status, world.proxy.writes().len()),
+        (503, 0),
+        "{}",
+        refused.body
+    );
     world.lab.fleet.fail(&holder, "Exit Code: 1")?;
     world.finding("claim-stale", "data")?;
     shows(&world, Some("disk is full"))?;
@@ -63,7 +89,15 @@ fn a_folder_that_is_read_only_is_read_and_one_that_is_damaged_never_reads_as_emp
     let (mut world, holder, disk) = on_a_small_disk()?;
     world.lab.fleet.fail(&holder, "Exit Code: 1")?;
     let id = world.finding("claim-stale", "data")?["id"].clone();
-    assert_eq!(world.post("mutes", json!({"finding": id, "reason": "known", "duration": "1h"}))?.status, 200);
+    assert_eq!(
+        world
+            .post(
+                "mutes",
+                json!({"finding": id, "reason": "known", "duration": "1h"})
+            )?
+            .status,
+        200
+    );
     let remembers = |world: &World| {
         world.finding_that("claim-stale", "data", |it| it["muted"]["reason"] == "known")?;
         assert_eq!(world.get("audit")?["total"], 1);
@@ -80,7 +114,12 @@ fn a_folder_that_is_read_only_is_read_and_one_that_is_damaged_never_reads_as_emp
         world.csiwatch.restart()?;
         shows(&world, Some("Read-only file system"))?;
         remembers(&world)?;
-        assert_eq!(world.post("plans", json!({"action": "stop-job", "id": "db"}))?.status, 403);
+        assert_eq!(
+            world
+                .post("plans", json!({"action": "stop-job", "id": "db"}))?
+                .status,
+            403
+        );
         mount(&["-o", "remount,rw"], &disk)?;
         shows(&world, None)?;
     }
@@ -92,7 +131,12 @@ fn a_folder_that_is_read_only_is_read_and_one_that_is_damaged_never_reads_as_emp
     fs::write(&database, "damaged".repeat(999))?;
     world.csiwatch.restart()?;
     shows(&world, Some("not a database"))?;
-    for path in ["/audit", "/api/v1/audit", "/api/v1/saved/volumes", "/api/v1/history/volumes/default/data"] {
+    for path in [
+        "/audit",
+        "/api/v1/audit",
+        "/api/v1/saved/volumes",
+        "/api/v1/history/volumes/default/data",
+    ] {
         assert_eq!(world.csiwatch.api.fetch(path)?.status, 503, "{path}");
     }
     fs::rename(&backup, &database)?;

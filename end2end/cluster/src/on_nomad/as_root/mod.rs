@@ -23,12 +23,15 @@ use crate::world::*;
 fn failed_mount(world: &World, job: &Job) -> Result<Value> {
     world.lab.submit(job)?;
     let id = text(&world.lab.allocations(&job.id)?[0]["ID"]).to_owned();
-    world.until(&format!("allocations/{id}"), |alloc| alloc["phase"] == "failed")?;
+    world.until(&format!("allocations/{id}"), |alloc| {
+        alloc["phase"] == "failed"
+    })?;
     world.finding("mount-failed", &id)
 }
 
 /// Runs jobs side by side, because a real client takes half a minute to register a plugin.
 fn run_all(lab: &Cluster, jobs: &[Job]) -> Result<()> {
     jobs.iter().try_for_each(|job| lab.submit(job))?;
-    jobs.iter().try_for_each(|job| lab.await_healthy(job).map(drop))
+    jobs.iter()
+        .try_for_each(|job| lab.await_healthy(job).map(drop))
 }

@@ -13,23 +13,46 @@ fn shipped_job(world: &World) -> Result<Value> {
     ];
     if lab.options.minor_version() < 7 {
         fs::write(lab.folder().join("probe.secret"), lab::PROBE_SECRET)?;
-        variables.push(format!("secret_file={}", lab.folder().join("probe.secret").display()));
+        variables.push(format!(
+            "secret_file={}",
+            lab.folder().join("probe.secret").display()
+        ));
     }
-    let name = if lab.options.minor_version() < 6 { "csiwatch-probe-before-1.6" } else { "csiwatch-probe" };
+    let name = if lab.options.minor_version() < 6 {
+        "csiwatch-probe-before-1.6"
+    } else {
+        "csiwatch-probe"
+    };
     let mut parse = lab.command();
-    parse.args(["job", "run", "-output"]).args(variables.iter().flat_map(|it| ["-var", it]));
-    let parsed =
-        Ran::from(parse.arg(format!("{}/../../deploy/{name}.nomad.hcl", env!("CARGO_MANIFEST_DIR"))).output()?);
-    ensure!(!parsed.out.contains(lab::PROBE_SECRET), "the job carries the secret");
+    parse
+        .args(["job", "run", "-output"])
+        .args(variables.iter().flat_map(|it| ["-var", it]));
+    let parsed = Ran::from(
+        parse
+            .arg(format!(
+                "{}/../../deploy/{name}.nomad.hcl",
+                env!("CARGO_MANIFEST_DIR")
+            ))
+            .output()?,
+    );
+    ensure!(
+        !parsed.out.contains(lab::PROBE_SECRET),
+        "the job carries the secret"
+    );
     Ok(parsed.json())
 }
 
 pub fn run_shipped_job(world: &World) -> Result<()> {
-    world.lab.nomad.put("/v1/jobs", shipped_job(world)?).map(drop)
+    world
+        .lab
+        .nomad
+        .put("/v1/jobs", shipped_job(world)?)
+        .map(drop)
 }
 
 #[test]
-fn a_workload_identity_speaks_for_its_own_node_in_any_pool_and_also_once_that_is_lost() -> Result<()> {
+fn a_workload_identity_speaks_for_its_own_node_in_any_pool_and_also_once_that_is_lost() -> Result<()>
+{
     let mut lab = Cluster::real(&["n1"])?;
     if lab.options.minor_version() < 7 {
         return Ok(());
@@ -37,42 +60,84 @@ fn a_workload_identity_speaks_for_its_own_node_in_any_pool_and_also_once_that_is
     lab.options.client = json!({"client": {"node_pool": "gpu"}});
     lab.add_clients(&["n2".into()])?;
     let proxy = Proxy::start(&lab.nomad.url)?;
-    let mut world = World { csiwatch: Csiwatch::watch(&proxy.url, &["serve"])?, proxy, lab };
+    let mut world = World {
+        csiwatch: Csiwatch::watch(&proxy.url, &["serve"])?,
+        proxy,
+        lab,
+    };
     let mut job = shipped_job(&world)?;
     let identity = &mut job["Job"]["TaskGroups"][0]["Tasks"][0]["Identities"][0];
     assert_eq!(identity["TTL"], 3_600_000_000_000_i64);
     identity["TTL"] = json!(20_000_000_000_i64);
     world.lab.nomad.put("/v1/jobs", job.clone())?;
-    let nodes = [world.lab.node_id("n1")?, world.lab.node_id("n2")?].map(|id| format!("nodes/{id}"));
-    nodes.iter().try_for_each(|node| world.until(node, |it| it["probe"]["reporting"] == true).map(drop))?;
+    let nodes =
+        [world.lab.node_id("n1")?, world.lab.node_id("n2")?].map(|id| format!("nodes/{id}"));
+    nodes.iter().try_for_each(|node| {
+        world
+            .until(node, |it| it["probe"]["reporting"] == true)
+            .map(drop)
+    })?;
 
     // Anyone who may run a job can ask for the same audience.
     (job["Job"]["ID"], job["Job"]["Name"]) = (json!("other"), json!("other"));
-    job["Job"]["TaskGroups"][0]["Tasks"][0]["Config"] = json!({"command": "/bin/sleep", "args": ["86400"]});
+    job["Job"]["TaskGroups"][0]["Tasks"][0]["Config"] =
+        json!({"command": "/bin/sleep", "args": ["86400"]});
     world.lab.nomad.put("/v1/jobs", job)?;
     let token_of = |job: &str| {
-        let on_n1 = world.lab.running(job)?.into_iter().find(|it| it["NodeName"] == "n1").unwrap();
-        let file = world.lab.folder().join(format!("n1/alloc/{}/probe/secrets/nomad_probe.jwt", text(&on_n1["ID"])));
+        let on_n1 = world
+            .lab
+            .running(job)?
+            .into_iter()
+            .find(|it| it["NodeName"] == "n1")
+            .unwrap();
+        let file = world.lab.folder().join(format!(
+            "n1/alloc/{}/probe/secrets/nomad_probe.jwt",
+            text(&on_n1["ID"])
+        ));
         Result::<_>::Ok(file.display().to_string())
     };
-    let (own, others, forged) = (token_of("csiwatch-probe")?, token_of("other")?, world.lab.folder().join("forged"));
-    let signature = fs::read_to_string(&others)?.rsplit('.').next().unwrap().to_owned();
-    fs::write(&forged, format!("{}.{signature}", fs::read_to_string(&own)?.rsplit_once('.').unwrap().0))?;
+    let (own, others, forged) = (
+        token_of("csiwatch-probe")?,
+        token_of("other")?,
+        world.lab.folder().join("forged"),
+    );
+    let signature = fs::read_to_string(&others)?
+        .rsplit('.')
+        .next()
+        .unwrap()
+        .to_owned();
+    fs::write(
+        &forged,
+        format!(
+            "{}.{signature}",
+            fs::read_to_string(&own)?.rsplit_once('.').unwrap().0
+        ),
+    )?;
     for (node, token, reason) in [
         ("n2", &*own, "its allocation is on another node"),
         ("n1", &others, "it is of job \"default/other\""),
         ("n1", &forged.display().to_string(), "InvalidSignature"),
     ] {
-        let probe = world.lab.start_probe(node, &world.csiwatch.api.url, &[("CSIWATCH_IDENTITY_FILE", token)])?;
+        let probe = world.lab.start_probe(
+            node,
+            &world.csiwatch.api.url,
+            &[("CSIWATCH_IDENTITY_FILE", token)],
+        )?;
         wait_until(reason, || Ok(probe.log().contains(reason)))?;
     }
 
     // A copy that nobody renews is worth nothing once it has expired.
     let stolen = world.lab.folder().join("stolen").display().to_string();
     fs::copy(&own, &stolen)?;
-    let thief = world.lab.start_probe("n1", &world.csiwatch.api.url, &[("CSIWATCH_IDENTITY_FILE", &stolen)])?;
+    let thief = world.lab.start_probe(
+        "n1",
+        &world.csiwatch.api.url,
+        &[("CSIWATCH_IDENTITY_FILE", &stolen)],
+    )?;
     world.lab.kill_agent("n2")?;
-    wait_until("the copy to expire", || Ok(thief.log().contains("it has expired")))?;
+    wait_until("the copy to expire", || {
+        Ok(thief.log().contains("it has expired"))
+    })?;
     drop(thief);
 
     // By now the token on n2 has expired too. Nomad forgets the node and its allocation, and the dashboard restarts.
@@ -86,7 +151,10 @@ fn a_workload_identity_speaks_for_its_own_node_in_any_pool_and_also_once_that_is
     let restarted_at = jiff::Timestamp::now();
     world.csiwatch.restart()?;
     world.until("snapshot", |it| {
-        text(&it["facts"]["disks"]["hosts"][&n2]["heard_at"]).parse().ok() > Some(restarted_at)
+        text(&it["facts"]["disks"]["hosts"][&n2]["heard_at"])
+            .parse()
+            .ok()
+            > Some(restarted_at)
     })?;
     Ok(())
 }

@@ -8,15 +8,23 @@ fn with_controller(volumes: &[&str]) -> Result<(World, Value)> {
     let world = World::around(Cluster::real(&["n1"])?, "1s")?;
     run_all(
         &world.lab,
-        &[Job::plugin("disk-nodes", "disk", "node"), Job::plugin("disk-controller", "disk", "controller")],
+        &[
+            Job::plugin("disk-nodes", "disk", "node"),
+            Job::plugin("disk-controller", "disk", "controller"),
+        ],
     )?;
-    volumes.iter().try_for_each(|id| world.lab.register(&Volume::new(id, "disk")))?;
+    volumes
+        .iter()
+        .try_for_each(|id| world.lab.register(&Volume::new(id, "disk")))?;
     let controller = world.lab.running("disk-controller")?.remove(0);
     Ok((world, controller))
 }
 
 fn consumer(id: &str, volume: &str) -> Job {
-    Job { group: slow_to_reschedule(), ..Job::consumer(id, volume) }
+    Job {
+        group: slow_to_reschedule(),
+        ..Job::consumer(id, volume)
+    }
 }
 
 fn submit(world: &World, job: &Job) -> Result<String> {
@@ -27,20 +35,31 @@ fn submit(world: &World, job: &Job) -> Result<String> {
 #[test]
 fn an_attach_that_is_refused_or_fails_leads_to_the_controllers_log() -> Result<()> {
     let (world, controller) = with_controller(&["data", "logs"])?;
-    world.lab.fault("disk.ControllerPublishVolume", Some("refuse"))?;
+    world
+        .lab
+        .fault("disk.ControllerPublishVolume", Some("refuse"))?;
     let waiting = submit(&world, &consumer("db", "data"))?;
-    let stalled =
-        world.finding_that("mount-stalled", &waiting, |it| text(&it["summary"]).contains("holds its claim"))?;
-    assert_mentions(&stalled["summary"], &["Job db waits for data", "stuck in the attach or the mount"]);
+    let stalled = world.finding_that("mount-stalled", &waiting, |it| {
+        text(&it["summary"]).contains("holds its claim")
+    })?;
+    assert_mentions(
+        &stalled["summary"],
+        &["Job db waits for data", "stuck in the attach or the mount"],
+    );
     assert_eq!(stalled["remedies"][0]["target"]["id"], controller["ID"]);
     assert_eq!(world.run(&["check"])?.code, 2);
     world.lab.fault("disk.ControllerPublishVolume", None)?;
     world.lab.running("db")?;
     world.all_well()?;
 
-    world.lab.fault("disk.ControllerPublishVolume", Some("fail"))?;
+    world
+        .lab
+        .fault("disk.ControllerPublishVolume", Some("fail"))?;
     let failed = failed_mount(&world, &consumer("shipper", "logs"))?;
-    assert_mentions(&failed["summary"], &["the controller failed to attach the disk"]);
+    assert_mentions(
+        &failed["summary"],
+        &["the controller failed to attach the disk"],
+    );
     assert_eq!(failed["remedies"][0]["target"]["id"], controller["ID"]);
     world.lab.fault("disk.ControllerPublishVolume", None)?;
     // Older versions keep the claim of an attach that failed.
@@ -59,14 +78,22 @@ fn an_attach_that_is_refused_or_fails_leads_to_the_controllers_log() -> Result<(
 fn failed_mounts_are_explained_by_what_differs_and_outlast_a_dead_job() -> Result<()> {
     let world = World::around(Cluster::real(&["n1"])?, "1s")?;
     let lab = &world.lab;
-    lab.run(&Job { node_only: true, ..Job::plugin("disk-nodes", "disk", "node") })?;
+    lab.run(&Job {
+        node_only: true,
+        ..Job::plugin("disk-nodes", "disk", "node")
+    })?;
     let whole = |id| Volume::new(id, "disk").with(json!({"Context": {"share": "/export"}}));
-    [whole("web"), whole("backup"), Volume::new("data", "disk")].iter().try_for_each(|it| lab.register(it))?;
+    [whole("web"), whole("backup"), Volume::new("data", "disk")]
+        .iter()
+        .try_for_each(|it| lab.register(it))?;
     lab.fault("disk.NodePublishVolume", Some("needs-context"))?;
     lab.run(&Job::consumer("web", "web"))?;
     let failed = failed_mount(&world, &consumer("db", "data"))?;
     assert!(failed["caused_by"].is_null(), "{failed}");
-    assert_mentions(&failed["evidence"], &["data lacks context share, unlike web", "is a guess"]);
+    assert_mentions(
+        &failed["evidence"],
+        &["data lacks context share, unlike web", "is a guess"],
+    );
     assert_mentions(&failed["remedies"][0], &["Register data again"]);
     wait_until("the release", || Ok(lab.claims("data")?.is_empty()))?;
     lab.register(&whole("data"))?;
@@ -80,26 +107,47 @@ fn failed_mounts_are_explained_by_what_differs_and_outlast_a_dead_job() -> Resul
         ..Job::consumer("backup", "backup")
     };
     let run = submit(&world, &backup)?;
-    wait_until("its end", || Ok(lab.nomad.get("/v1/job/backup")?["Status"] == "dead"))?;
+    wait_until("its end", || {
+        Ok(lab.nomad.get("/v1/job/backup")?["Status"] == "dead")
+    })?;
     world.finding_that("mount-failed", &run, |it| {
-        it["remedies"].to_string().contains("submit backup with a change to a task")
+        it["remedies"]
+            .to_string()
+            .contains("submit backup with a change to a task")
     })?;
     lab.fault("disk.NodePublishVolume", None)?;
-    lab.submit(&Job { task: json!({"Config": {"args": ["2"]}}), ..backup })?;
-    wait_until("a good run", || Ok(lab.allocations("backup")?.iter().any(|it| it["ClientStatus"] == "complete")))?;
+    lab.submit(&Job {
+        task: json!({"Config": {"args": ["2"]}}),
+        ..backup
+    })?;
+    wait_until("a good run", || {
+        Ok(lab
+            .allocations("backup")?
+            .iter()
+            .any(|it| it["ClientStatus"] == "complete"))
+    })?;
     world.all_well()?;
 
     // This plugin answers every publish, and makes no directory.
     lab.register(&whole("files"))?;
-    let mut files = Job { writes: true, ..consumer("files", "files") };
+    let mut files = Job {
+        writes: true,
+        ..consumer("files", "files")
+    };
     files.group["RestartPolicy"] = json!({"Attempts": 0, "Mode": "fail"});
     let failed = failed_mount(&world, &files)?;
-    assert_mentions(&failed["summary"], &["could not mount files", "the task found no mount"]);
+    assert_mentions(
+        &failed["summary"],
+        &["could not mount files", "the task found no mount"],
+    );
     assert_mentions(&failed["evidence"][0]["quote"], &["per-alloc"]);
     assert_mentions(&failed["remedies"], &["stage_publish_base_dir"]);
     wait_until("the release", || Ok(lab.claims("files")?.is_empty()))?;
-    let mounting =
-        Job { node_only: true, mounts: Some(lab::FileSystem::Ext4), ..Job::plugin("disk-nodes", "disk", "node") };
+    let mounting = Job {
+        node_only: true,
+        mounts: Some(lab::FileSystem::Ext4),
+        ..Job::plugin("disk-nodes", "disk", "node")
+    };
     lab.submit(&mounting)?;
     world.until("plugins/disk", |plugin| {
         let newest = lab.allocations("disk-nodes").unwrap().pop().unwrap();
@@ -115,7 +163,10 @@ fn failed_mounts_are_explained_by_what_differs_and_outlast_a_dead_job() -> Resul
 fn a_plugin_that_restarts_for_ever_is_timed_from_its_first_failure() -> Result<()> {
     let world = World::around(Cluster::real(&["n1"])?, "30s")?;
     let lab = &world.lab;
-    let good = Job { node_only: true, ..Job::plugin("disk-nodes", "disk", "node") };
+    let good = Job {
+        node_only: true,
+        ..Job::plugin("disk-nodes", "disk", "node")
+    };
     lab.run(&good)?;
     lab.register(&Volume::new("data", "disk"))?;
     world.all_well()?;
@@ -126,9 +177,16 @@ fn a_plugin_that_restarts_for_ever_is_timed_from_its_first_failure() -> Result<(
         group: json!({"RestartPolicy": {"Attempts": 100, "Interval": 600 * second, "Delay": 2 * second}}),
         ..good
     })?;
-    let finding = world.finding_that("node-plugin-down", "disk", |it| it["severity"] == "critical")?;
-    assert_mentions(&finding["summary"], &["It began with version 1 of disk-nodes"]);
-    wait_until("a check that remembers nothing", || Ok(world.check_afresh(&["--grace", "30s"])?.code == 2))?;
+    let finding = world.finding_that("node-plugin-down", "disk", |it| {
+        it["severity"] == "critical"
+    })?;
+    assert_mentions(
+        &finding["summary"],
+        &["It began with version 1 of disk-nodes"],
+    );
+    wait_until("a check that remembers nothing", || {
+        Ok(world.check_afresh(&["--grace", "30s"])?.code == 2)
+    })?;
 
     let revert = &finding["remedies"]
         .as_array()
@@ -147,13 +205,20 @@ fn a_controller_on_an_ineligible_node_is_blamed_only_where_nomad_shuns_it() -> R
     let lab = &world.lab;
     run_all(
         lab,
-        &[Job::plugin("disk-nodes", "disk", "node"), Job::plugin("disk-controller", "disk", "controller").on("n2")],
+        &[
+            Job::plugin("disk-nodes", "disk", "node"),
+            Job::plugin("disk-controller", "disk", "controller").on("n2"),
+        ],
     )?;
     lab.register(&Volume::new("data", "disk"))?;
-    lab.nomad.put(&format!("/v1/node/{}/eligibility", lab.node_id("n2")?), json!({"Eligibility": "ineligible"}))?;
+    lab.nomad.put(
+        &format!("/v1/node/{}/eligibility", lab.node_id("n2")?),
+        json!({"Eligibility": "ineligible"}),
+    )?;
     if lab.options.minor_version() < 6 {
-        let finding = world
-            .finding_that("controller-down", "disk", |it| text(&it["summary"]).contains("n2, which is ineligible"))?;
+        let finding = world.finding_that("controller-down", "disk", |it| {
+            text(&it["summary"]).contains("n2, which is ineligible")
+        })?;
         world.follow(&finding["remedies"][0], &[])?;
     }
     lab.run(&Job::consumer("db", "data").on("n1"))?;

@@ -9,24 +9,39 @@ use crate::world::*;
 
 /// Job `db` writes to volume `data` on n1, and n2 could take it over. Returns its allocation.
 fn writing_on_n1(lab: &Cluster, file_system: FileSystem, db: &Job) -> Result<Value> {
-    let plugin = Job { node_only: true, mounts: Some(file_system), ..Job::plugin("disk-nodes", "disk", "node") };
+    let plugin = Job {
+        node_only: true,
+        mounts: Some(file_system),
+        ..Job::plugin("disk-nodes", "disk", "node")
+    };
     lab.run(&plugin)?;
     lab.register(&Volume::new("data", "disk"))?;
     let holder = run_on_n1(lab, db)?;
-    wait_until("a write", || Ok(lab.written("data")?.contains(&"n1".into())))?;
+    wait_until("a write", || {
+        Ok(lab.written("data")?.contains(&"n1".into()))
+    })?;
     Ok(holder)
 }
 
 /// By an affinity, which leaves it free to move.
 fn run_on_n1(lab: &Cluster, job: &Job) -> Result<Value> {
-    let prefers_n1 = json!([{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": "n1", "Weight": 100}]);
-    let holder = lab.run(&Job { job: json!({"Affinities": prefers_n1}), ..job.clone() })?.remove(0);
+    let prefers_n1 =
+        json!([{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": "n1", "Weight": 100}]);
+    let holder = lab
+        .run(&Job {
+            job: json!({"Affinities": prefers_n1}),
+            ..job.clone()
+        })?
+        .remove(0);
     assert_eq!(holder["NodeName"], "n1");
     Ok(holder)
 }
 
 fn writer() -> Job {
-    Job { writes: true, ..Job::consumer("db", "data") }
+    Job {
+        writes: true,
+        ..Job::consumer("db", "data")
+    }
 }
 
 /// Any write to any volume wakes the reaper. A real cluster has them all day, and otherwise waits up to ten minutes.
@@ -37,60 +52,106 @@ fn use_another_volume(lab: &Cluster) -> Result<()> {
 /// An old client that returns waits for a claim that it cannot get. Whether its task is alive or not, it may call it running,
 /// or say nothing more of it.
 fn stays_in_doubt(world: &World) -> Result<()> {
-    world.until("findings", |page| each(&page["items"], "code").contains(&"alloc-stuck-stopping"))?;
-    assert_mentions(&world.finding("two-writers-possible", "data")?["summary"], &["Two nodes may"]);
+    world.until("findings", |page| {
+        each(&page["items"], "code").contains(&"alloc-stuck-stopping")
+    })?;
+    assert_mentions(
+        &world.finding("two-writers-possible", "data")?["summary"],
+        &["Two nodes may"],
+    );
     Ok(())
 }
 
 #[test]
-fn a_killed_agent_gives_two_writers_and_that_is_told_at_once_and_until_someone_answers_for_it() -> Result<()> {
+fn a_killed_agent_gives_two_writers_and_that_is_told_at_once_and_until_someone_answers_for_it()
+-> Result<()> {
     let (lab, receiver) = (Cluster::real(&["n1", "n2"])?, Receiver::start()?);
     let proxy = Proxy::start(&lab.nomad.url)?;
-    let mut world = World { csiwatch: Csiwatch::watch(&proxy.url, &["--webhook", &receiver.url])?, proxy, lab };
+    let mut world = World {
+        csiwatch: Csiwatch::watch(&proxy.url, &["--webhook", &receiver.url])?,
+        proxy,
+        lab,
+    };
     let first = writing_on_n1(&world.lab, FileSystem::Ext4, &writer())?;
     world.finding("writer-unfenced", "db")?;
     world.all_well()?;
 
     world.lab.kill_agent("n1")?;
     let lost = world.finding("claim-stale", "data")?;
-    assert_mentions(&lost["summary"], &["was lost with its node", "may free the claim at any moment"]);
+    assert_mentions(
+        &lost["summary"],
+        &["was lost with its node", "may free the claim at any moment"],
+    );
     assert_eq!(world.get("volumes/default/data")?["health"], "down");
     use_another_volume(&world.lab)?;
-    wait_until("the second claim", || Ok(world.lab.claims("data")?.iter().any(|holder| *holder != first["ID"])))?;
+    wait_until("the second claim", || {
+        Ok(world
+            .lab
+            .claims("data")?
+            .iter()
+            .any(|holder| *holder != first["ID"]))
+    })?;
     let claimed_at = Instant::now();
-    let is_told =
-        || Ok(receiver.accepted().iter().any(|it| it["code"] == "two-writers-possible" && it["status"] == "open"));
+    let is_told = || {
+        Ok(receiver
+            .accepted()
+            .iter()
+            .any(|it| it["code"] == "two-writers-possible" && it["status"] == "open"))
+    };
     wait_until("the alert", is_told)?;
     let finding = world.finding("two-writers-possible", "data")?;
     // No measure of speed: a grace period or a settling time would each take longer than this.
-    assert!(claimed_at.elapsed() < Duration::from_secs(5), "{:?}", claimed_at.elapsed());
+    assert!(
+        claimed_at.elapsed() < Duration::from_secs(5),
+        "{:?}",
+        claimed_at.elapsed()
+    );
     assert_mentions(&finding["summary"], &["on n2", "on n1 has stopped"]);
-    assert_mentions(&finding["remedies"], &["Power off n1 (127.0.0.1)", "confirm-stopped"]);
-    wait_until("both nodes to write", || Ok(world.lab.written("data")?.windows(3).any(|it| it == ["n2", "n1", "n2"])))?;
+    assert_mentions(
+        &finding["remedies"],
+        &["Power off n1 (127.0.0.1)", "confirm-stopped"],
+    );
+    wait_until("both nodes to write", || {
+        Ok(world
+            .lab
+            .written("data")?
+            .windows(3)
+            .any(|it| it == ["n2", "n1", "n2"]))
+    })?;
     let unaided = world.check_afresh(&[])?;
     assert_eq!(unaided.code, 2);
     assert_mentions(unaided.out, &["two-writers-possible"]);
 
     world.csiwatch.restart()?;
-    assert_eq!(world.finding("two-writers-possible", "data")?["since"], finding["since"]);
+    assert_eq!(
+        world.finding("two-writers-possible", "data")?["since"],
+        finding["since"]
+    );
     world.lab.start_agent("n1")?;
     if world.lab.options.minor_version() < 6 {
         return stays_in_doubt(&world);
     }
-    let proven =
-        world.finding_that("two-writers-possible", "data", |it| text(&it["summary"]).contains("both ran from"))?;
+    let proven = world.finding_that("two-writers-possible", "data", |it| {
+        text(&it["summary"]).contains("both ran from")
+    })?;
     assert_mentions(&proven["summary"], &[" UTC to ", "Check the file system"]);
     assert_eq!(world.get("summary")?["health"], "down");
-    world.until("history/volumes/default/data", |page| page.to_string().contains("both ran from"))?;
+    world.until("history/volumes/default/data", |page| {
+        page.to_string().contains("both ran from")
+    })?;
 
     let confirmed = world.succeed("confirm-stopped", "data", &[])?;
     assert_eq!(each(&confirmed["warnings"], "code"), ["both-ran"]);
     assert_eq!(world.proxy.writes(), [""; 0]);
     world.cleared("two-writers-possible")?;
     world.until("history/volumes/default/data", |page| {
-        ["both ran from", "confirm-stopped by", "two-writers-possible on data has cleared"]
-            .iter()
-            .all(|words| page.to_string().contains(words))
+        [
+            "both ran from",
+            "confirm-stopped by",
+            "two-writers-possible on data has cleared",
+        ]
+        .iter()
+        .all(|words| page.to_string().contains(words))
     })?;
     Ok(())
 }
@@ -101,45 +162,70 @@ fn the_lines_that_writer_unfenced_shows_keep_a_second_node_off_the_disk() -> Res
     let lab = &world.lab;
     writing_on_n1(lab, FileSystem::Fuse, &writer())?;
     let advice = world.finding("writer-unfenced", "db")?;
-    assert_eq!((text(&advice["severity"]), world.run(&["check"])?.code), ("info", 0));
+    assert_eq!(
+        (text(&advice["severity"]), world.run(&["check"])?.code),
+        ("info", 0)
+    );
 
     // Nomad's own parser turns the lines into the fields.
     let lines = text(&advice["remedies"][0]["snippet"]);
     let file = format!("job \"x\" {{\ngroup \"x\" {{\n{lines}\ntask \"x\" {{}}\n}}\n}}");
-    let mut group = lab.nomad.put("/v1/jobs/parse", json!({"JobHCL": file}))?["TaskGroups"][0].take();
-    group.as_object_mut().unwrap().retain(|field, _| field.contains("Disconnect") || field.contains("OnLost"));
+    let mut group =
+        lab.nomad.put("/v1/jobs/parse", json!({"JobHCL": file}))?["TaskGroups"][0].take();
+    group
+        .as_object_mut()
+        .unwrap()
+        .retain(|field, _| field.contains("Disconnect") || field.contains("OnLost"));
     let holder = run_on_n1(lab, &Job { group, ..writer() })?;
     world.cleared("writer-unfenced")?;
 
     lab.kill_agent("n1")?;
-    wait_until("Nomad to give it up", || Ok(lab.allocations("db")?.iter().any(|it| it["ClientStatus"] == "unknown")))?;
+    wait_until("Nomad to give it up", || {
+        Ok(lab
+            .allocations("db")?
+            .iter()
+            .any(|it| it["ClientStatus"] == "unknown"))
+    })?;
     use_another_volume(lab)?;
     world.finding("claim-unreachable", "data")?;
     let lines = lab.written("data")?.len();
-    wait_until("ten more seconds of writing", || Ok(lab.written("data")?.len() > lines + 50))?;
+    wait_until("ten more seconds of writing", || {
+        Ok(lab.written("data")?.len() > lines + 50)
+    })?;
     assert_eq!(lab.claims("data")?, [text(&holder["ID"])]);
     assert!(!lab.written("data")?.contains(&"n2".into()));
     Ok(())
 }
 
 #[test]
-fn a_host_that_was_off_is_not_said_to_have_written_and_a_controller_that_detaches_raises_nothing() -> Result<()> {
+fn a_host_that_was_off_is_not_said_to_have_written_and_a_controller_that_detaches_raises_nothing()
+-> Result<()> {
     let world = World::around(Cluster::real(&["n1", "n2"])?, "1s")?;
     let lab = &world.lab;
-    let cloud = [Job::plugin("ebs-nodes", "ebs", "node"), Job::plugin("ebs-controller", "ebs", "controller").on("n2")];
+    let cloud = [
+        Job::plugin("ebs-nodes", "ebs", "node"),
+        Job::plugin("ebs-controller", "ebs", "controller").on("n2"),
+    ];
     cloud.iter().try_for_each(|job| lab.submit(job))?;
     writing_on_n1(lab, FileSystem::Ext4, &writer())?;
     run_all(lab, &cloud)?;
     lab.register(&Volume::new("attached", "ebs"))?;
     run_on_n1(lab, &Job::consumer("web", "attached"))?;
-    world.until("volumes/default/attached", |volume| volume["claims"][0]["state"] == "live")?;
+    world.until("volumes/default/attached", |volume| {
+        volume["claims"][0]["state"] == "live"
+    })?;
 
     lab.power_off("n1")?;
     world.finding("claim-stale", "data")?;
     use_another_volume(lab)?;
     world.finding("two-writers-possible", "data")?;
-    world.until("volumes/default/attached", |volume| volume["claims"][0]["node_name"] == "n2")?;
-    assert!(lab.plugin_calls().contains(&"ebs n2 ControllerUnpublishVolume ext-default-attached ok".into()));
+    world.until("volumes/default/attached", |volume| {
+        volume["claims"][0]["node_name"] == "n2"
+    })?;
+    assert!(
+        lab.plugin_calls()
+            .contains(&"ebs n2 ControllerUnpublishVolume ext-default-attached ok".into())
+    );
 
     lab.start_agent("n1")?;
     if lab.options.minor_version() < 6 {
@@ -149,8 +235,18 @@ fn a_host_that_was_off_is_not_said_to_have_written_and_a_controller_that_detache
             text(&it["summary"]).contains("stopped at some time before")
         })?;
     }
-    assert!(world.findings()?.iter().all(|it| it["severity"] == "info" || it["subject"]["id"] != "attached"));
-    assert!(world.findings()?.iter().all(|it| it["id"] != "writer-unfenced:default:web"));
+    assert!(
+        world
+            .findings()?
+            .iter()
+            .all(|it| it["severity"] == "info" || it["subject"]["id"] != "attached")
+    );
+    assert!(
+        world
+            .findings()?
+            .iter()
+            .all(|it| it["id"] != "writer-unfenced:default:web")
+    );
     Ok(())
 }
 
@@ -159,10 +255,20 @@ fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() 
     let world = World::around(Cluster::real(&["n1"])?, "1s")?;
     let lab = &world.lab;
     let once = json!({"RestartPolicy": {"Attempts": 0, "Mode": "fail"}, "ReschedulePolicy": {"Attempts": 0, "Unlimited": false}});
-    let holder = writing_on_n1(lab, FileSystem::Ext4, &Job { group: once, poststop: true, ..writer() })?;
+    let holder = writing_on_n1(
+        lab,
+        FileSystem::Ext4,
+        &Job {
+            group: once,
+            poststop: true,
+            ..writer()
+        },
+    )?;
     lab.kill_task("db", "n1")?;
     let tasks = || anyhow::Ok(lab.allocations("db")?.remove(0));
-    wait_until("the poststop task", || Ok(tasks()?["TaskStates"]["after"]["State"] == "running"))?;
+    wait_until("the poststop task", || {
+        Ok(tasks()?["TaskStates"]["after"]["State"] == "running")
+    })?;
     assert_eq!(tasks()?["ClientStatus"], "failed");
     assert_mentions(
         &world.finding("alloc-stuck-stopping", text(&holder["ID"]))?["summary"],
@@ -170,7 +276,11 @@ fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() 
     );
     let lines = lab.written("data")?.len();
     wait_until("its writes", || Ok(lab.written("data")?.len() > lines))?;
-    for (action, id) in [("detach-volume", "data"), ("purge-job", "db"), ("force-deregister-volume", "data")] {
+    for (action, id) in [
+        ("detach-volume", "data"),
+        ("purge-job", "db"),
+        ("force-deregister-volume", "data"),
+    ] {
         assert_eq!(world.plan(action, id)?["allowed"], false, "{action}");
     }
 
@@ -184,11 +294,32 @@ fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() 
 fn nothing_starts_beside_a_purged_task_until_its_own_client_has_unmounted() -> Result<()> {
     let world = World::around(Cluster::real(&["n1"])?, "60s")?;
     let lab = &world.lab;
-    lab.run(&Job { node_only: true, mounts: Some(FileSystem::Ext4), ..Job::plugin("disk-nodes", "disk", "node") })?;
-    ["data", "logs[0]", "logs[1]"].iter().try_for_each(|id| lab.register(&Volume::new(id, "disk")))?;
-    let quick = Job { per_alloc: true, ..Job::consumer("queue", "logs") }.count(2);
-    run_all(lab, &[Job { stop_seconds: 20, ..Job::consumer("db", "data") }, quick.clone()])?;
-    world.until("volumes/default/data", |it| it["writers"][0]["state"] == "running")?;
+    lab.run(&Job {
+        node_only: true,
+        mounts: Some(FileSystem::Ext4),
+        ..Job::plugin("disk-nodes", "disk", "node")
+    })?;
+    ["data", "logs[0]", "logs[1]"]
+        .iter()
+        .try_for_each(|id| lab.register(&Volume::new(id, "disk")))?;
+    let quick = Job {
+        per_alloc: true,
+        ..Job::consumer("queue", "logs")
+    }
+    .count(2);
+    run_all(
+        lab,
+        &[
+            Job {
+                stop_seconds: 20,
+                ..Job::consumer("db", "data")
+            },
+            quick.clone(),
+        ],
+    )?;
+    world.until("volumes/default/data", |it| {
+        it["writers"][0]["state"] == "running"
+    })?;
 
     lab.stop("db", true)?;
     lab.submit(&Job::consumer("web", "data").on("nowhere"))?;
@@ -200,15 +331,25 @@ fn nothing_starts_beside_a_purged_task_until_its_own_client_has_unmounted() -> R
         assert_eq!(world.plan("evaluate-job", "web")?["allowed"], false);
         std::thread::sleep(Duration::from_secs(3));
     }
-    wait_until("its exit", || Ok(world.plan("evaluate-job", "web")?["allowed"] == true))?;
+    wait_until("its exit", || {
+        Ok(world.plan("evaluate-job", "web")?["allowed"] == true)
+    })?;
     lab.stop("web", true)?;
 
     // An ordinary purge, with the job run again as soon as its claims have gone, leaves nothing behind.
     lab.stop("queue", true)?;
-    wait_until("the releases", || Ok(lab.claims("logs[0]")?.is_empty() && lab.claims("logs[1]")?.is_empty()))?;
+    wait_until("the releases", || {
+        Ok(lab.claims("logs[0]")?.is_empty() && lab.claims("logs[1]")?.is_empty())
+    })?;
     lab.run(&quick)?;
     world.all_well()?;
-    assert_eq!((&world.get("writers-in-doubt")?["total"], &world.get("incidents")?["total"]), (&json!(0), &json!(0)));
+    assert_eq!(
+        (
+            &world.get("writers-in-doubt")?["total"],
+            &world.get("incidents")?["total"]
+        ),
+        (&json!(0), &json!(0))
+    );
     Ok(())
 }
 
@@ -216,16 +357,36 @@ fn nothing_starts_beside_a_purged_task_until_its_own_client_has_unmounted() -> R
 fn two_nodes_that_write_to_one_file_are_down_and_a_probe_does_not_verify_that_away() -> Result<()> {
     let world = World::around(Cluster::real(&["n1", "n2"])?, "60s")?;
     let lab = &world.lab;
-    lab.run(&Job { node_only: true, mounts: Some(FileSystem::Fuse), ..Job::plugin("disk-nodes", "disk", "node") })?;
+    lab.run(&Job {
+        node_only: true,
+        mounts: Some(FileSystem::Fuse),
+        ..Job::plugin("disk-nodes", "disk", "node")
+    })?;
     lab.register(&Volume::new("data", "disk"))?;
     let apart = json!({"Constraints": [{"Operand": "distinct_hosts", "RTarget": "true"}]});
-    lab.run(&Job { group: apart, ..writer().mode(MANY_WRITERS) }.count(2))?;
-    wait_until("both to write", || Ok(lab.written("data")?.windows(2).any(|it| it[0] != it[1])))?;
-    assert_eq!(world.finding("two-writers-possible", "data")?["severity"], "critical");
+    lab.run(
+        &Job {
+            group: apart,
+            ..writer().mode(MANY_WRITERS)
+        }
+        .count(2),
+    )?;
+    wait_until("both to write", || {
+        Ok(lab.written("data")?.windows(2).any(|it| it[0] != it[1]))
+    })?;
+    assert_eq!(
+        world.finding("two-writers-possible", "data")?["severity"],
+        "critical"
+    );
 
     let _probes = [world.probe("n1")?, world.probe("n2")?];
-    let volume = world.until("volumes/default/data", |it| each(&it["mounts"], "state").contains(&"ok"))?;
-    assert_eq!((text(&volume["health"]), each(&volume["writers"], "state")), ("down", vec!["running"; 2]));
+    let volume = world.until("volumes/default/data", |it| {
+        each(&it["mounts"], "state").contains(&"ok")
+    })?;
+    assert_eq!(
+        (text(&volume["health"]), each(&volume["writers"], "state")),
+        ("down", vec!["running"; 2])
+    );
     let check = Ran::from(world.through_server(&["check"])?.output()?);
     assert_eq!(check.code, 2, "{}", check.out);
     Ok(())

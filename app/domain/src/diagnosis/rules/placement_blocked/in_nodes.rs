@@ -15,51 +15,92 @@ use crate::text::Sentence;
 const MOST_NODES: usize = 5;
 
 /// The last that the node said, even if it has gone since.
-fn topology_of<'a: 'n, 'n>(context: &Context<'a>, plugin: &PluginReport, node: &'n Node) -> Option<&'n Topology> {
+fn topology_of<'a: 'n, 'n>(
+    context: &Context<'a>,
+    plugin: &PluginReport,
+    node: &'n Node,
+) -> Option<&'n Topology> {
     let id = (&plugin.this).into();
-    let listed = context.index.facts.plugins.get(&id).and_then(|it| it.detail.as_ref()?.nodes.get(&node.id));
-    listed.or(node.fingerprints.get(&id).map(AsRef::as_ref)).map(|it| &it.topology)
+    let listed = context
+        .index
+        .facts
+        .plugins
+        .get(&id)
+        .and_then(|it| it.detail.as_ref()?.nodes.get(&node.id));
+    listed
+        .or(node.fingerprints.get(&id).map(AsRef::as_ref))
+        .map(|it| &it.topology)
 }
 
-pub fn obstacle<'a>(context: &'a Context, job: &Job, group: &Group, volumes: &[&VolumeReport]) -> Option<Obstacle<'a>> {
+pub fn obstacle<'a>(
+    context: &'a Context,
+    job: &Job,
+    group: &Group,
+    volumes: &[&VolumeReport],
+) -> Option<Obstacle<'a>> {
     let (facts, this) = (context.index.facts, Ref::job(&job.key));
-    let admitted =
-        facts.nodes.values().map(AsRef::as_ref).filter(|node| facts.admits(job, group, node, None) != Some(false));
+    let admitted = facts
+        .nodes
+        .values()
+        .map(AsRef::as_ref)
+        .filter(|node| facts.admits(job, group, node, None) != Some(false));
     let (mut open, mut closed): (Vec<&Node>, Vec<_>) = admitted.partition(|node| node.takes_work());
     for (position, volume) in volumes.iter().enumerate() {
         let plugin = context.plugin_of(volume)?;
         let reaches = |node: &&Node| {
-            topology_of(context, plugin, node)
-                .map_or(volume.spec().topologies.is_empty(), |it| facts.cluster.reaches(it, volume.spec()))
+            topology_of(context, plugin, node).map_or(volume.spec().topologies.is_empty(), |it| {
+                facts.cluster.reaches(it, volume.spec())
+            })
         };
         closed.retain(|node| {
             reaches(node)
                 && (plugin.nodes.serves(&node.to_ref())
                     || !node.is_ready() && plugin.nodes.on(&node.to_ref()).next().is_some())
-                || gets_its_plugin_back(context, plugin, node) && (reaches(node) || has_had(context, job, volume, node))
+                || gets_its_plugin_back(context, plugin, node)
+                    && (reaches(node) || has_had(context, job, volume, node))
         });
-        let served: Vec<_> = open.iter().copied().filter(|node| plugin.nodes.serves(&node.to_ref())).collect();
+        let served: Vec<_> = open
+            .iter()
+            .copied()
+            .filter(|node| plugin.nodes.serves(&node.to_ref()))
+            .collect();
         let reaching: Vec<_> = served.iter().copied().filter(reaches).collect();
         let limit = |node: &Node| {
             context
                 .earlier(&[Code::AttachLimit], &node.to_ref())
                 .filter(|it| it.severity != Severity::Info && it.related.contains(&plugin.this))
         };
-        let left: Vec<_> = reaching.iter().copied().filter(|node| limit(node).is_none()).collect();
+        let left: Vec<_> = reaching
+            .iter()
+            .copied()
+            .filter(|node| limit(node).is_none())
+            .collect();
         if let Some(full) = reaching.first().filter(|_| left.is_empty()) {
             return Some(Obstacle::of_plugin(
-                say!("every node that could mount {} is at its limit of volumes", &volume.this),
+                say!(
+                    "every node that could mount {} is at its limit of volumes",
+                    &volume.this
+                ),
                 limit(full),
             ));
         }
         if left.is_empty() {
-            let is_sick = |node: &&Node| reaches(node) && plugin.nodes.on(&node.to_ref()).any(|it| it.expected);
+            let is_sick = |node: &&Node| {
+                reaches(node) && plugin.nodes.on(&node.to_ref()).any(|it| it.expected)
+            };
             return Some(match () {
                 () if !closed.is_empty() => only_closed(context, volume, &closed),
                 () if served.is_empty() || open.iter().any(is_sick) => {
                     no_instance(context, &this, volume, plugin, open.is_empty())
                 }
-                () => out_of_reach(context, &this, volume, plugin, &served, &volumes[..position]),
+                () => out_of_reach(
+                    context,
+                    &this,
+                    volume,
+                    plugin,
+                    &served,
+                    &volumes[..position],
+                ),
             });
         }
         open = left;
@@ -71,20 +112,31 @@ pub fn obstacle<'a>(context: &'a Context, job: &Job, group: &Group, volumes: &[&
 fn gets_its_plugin_back(context: &Context, plugin: &PluginReport, node: &Node) -> bool {
     let facts = context.index.facts;
     let would_run = |job: &Job, group: &Group| {
-        group.plugins.iter().any(|task| plugin.this == task.plugin && task.serves.covers(Role::Node))
+        group
+            .plugins
+            .iter()
+            .any(|task| plugin.this == task.plugin && task.serves.covers(Role::Node))
             && facts.admits(job, group, node, None) != Some(false)
     };
-    let mut jobs = plugin.jobs.iter().filter_map(|job| facts.jobs.get(&job.key()));
+    let mut jobs = plugin
+        .jobs
+        .iter()
+        .filter_map(|job| facts.jobs.get(&job.key()));
     node.is_ready()
         && jobs.any(|job| {
-            job.kind.runs_per_node() && job.wants_to_run() && job.groups().iter().any(|it| would_run(job, it))
+            job.kind.runs_per_node()
+                && job.wants_to_run()
+                && job.groups().iter().any(|it| would_run(job, it))
         })
 }
 
 /// A node without its plugin may no longer tell its topology. Having mounted the volume shows that it reaches it.
 fn has_had(context: &Context, job: &Job, volume: &VolumeReport, node: &Node) -> bool {
-    let mut there =
-        context.index.allocations_of(&job.key).iter().filter(|it| it.node == node.id && it.got_its_volumes());
+    let mut there = context
+        .index
+        .allocations_of(&job.key)
+        .iter()
+        .filter(|it| it.node == node.id && it.got_its_volumes());
     there.any(|alloc| alloc.volumes().any(|(key, _)| key == volume.spec().key))
 }
 
@@ -103,11 +155,17 @@ fn only_closed<'a>(context: &'a Context, volume: &VolumeReport, closed: &[&Node]
         };
         Evidence::new(say!("{} is {}.", node.to_ref(), state)).drawn_from([&node.to_ref()])
     });
-    let remedy = match closed.iter().find(|node| node.is_ready()).map(|node| node.to_ref()) {
+    let remedy = match closed
+        .iter()
+        .find(|node| node.is_ready())
+        .map(|node| node.to_ref())
+    {
         Some(node) => Remedy::action(say!("Make {} eligible.", &node), Action::EnableNode, &node),
         None => Remedy::advice("Bring one of those nodes back."),
     };
-    Obstacle::of_plugin(reason, context.why_out(&nodes)).shown_by(evidence).or_try([remedy])
+    Obstacle::of_plugin(reason, context.why_out(&nodes))
+        .shown_by(evidence)
+        .or_try([remedy])
 }
 
 fn no_instance<'a>(
@@ -118,9 +176,16 @@ fn no_instance<'a>(
     fits_none: bool,
 ) -> Obstacle<'a> {
     if fits_none {
-        let look = Remedy::nomad("Check its datacenters, node pool and constraints.", "job status", job);
-        return Obstacle::new("no eligible node meets its datacenters, node pool and constraints".into(), None)
-            .or_try([look]);
+        let look = Remedy::nomad(
+            "Check its datacenters, node pool and constraints.",
+            "job status",
+            job,
+        );
+        return Obstacle::new(
+            "no eligible node meets its datacenters, node pool and constraints".into(),
+            None,
+        )
+        .or_try([look]);
     }
     let reason = say!(
         "no node that it may run on, and that reaches volume {}, has a healthy instance of {}",
@@ -132,7 +197,11 @@ fn no_instance<'a>(
         Sentence::list(&plugin.jobs),
         job
     ));
-    Obstacle::of_plugin(reason, context.earlier(&[Code::NodePluginDown], &plugin.this)).or_try([widen])
+    Obstacle::of_plugin(
+        reason,
+        context.earlier(&[Code::NodePluginDown], &plugin.this),
+    )
+    .or_try([widen])
 }
 
 /// `served` are the nodes that the job could otherwise run on, with its `earlier` volumes.
@@ -145,13 +214,27 @@ fn out_of_reach<'a>(
     earlier: &[&VolumeReport],
 ) -> Obstacle<'a> {
     let show = |topology: &Topology| {
-        format!("[{}]", topology.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", "))
+        format!(
+            "[{}]",
+            topology
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     };
-    let offered: BTreeSet<_> = served.iter().filter_map(|node| topology_of(context, plugin, node)).collect();
+    let offered: BTreeSet<_> = served
+        .iter()
+        .filter_map(|node| topology_of(context, plugin, node))
+        .collect();
     let wanted = &volume.spec().topologies;
     let evidence = [
-        Evidence::new(say!("Volume {} has {}.", &volume.this, Sentence::list(wanted.iter().map(show))))
-            .drawn_from([&volume.this]),
+        Evidence::new(say!(
+            "Volume {} has {}.",
+            &volume.this,
+            Sentence::list(wanted.iter().map(show))
+        ))
+        .drawn_from([&volume.this]),
         Evidence::new(say!(
             "The nodes that {} may run on have {}.",
             job,
@@ -159,9 +242,19 @@ fn out_of_reach<'a>(
         ))
         .drawn_from([&plugin.this]),
     ];
-    let is_reached = plugin.nodes.serving().any(|it| context.index.facts.cluster.reaches(&it.topology, volume.spec()));
+    let is_reached = plugin.nodes.serving().any(|it| {
+        context
+            .index
+            .facts
+            .cluster
+            .reaches(&it.topology, volume.spec())
+    });
     let differing = |(a, b): (&Topology, &Topology)| {
-        a.keys().chain(b.keys()).filter(|key| a.get(*key) != b.get(*key)).cloned().collect::<BTreeSet<_>>()
+        a.keys()
+            .chain(b.keys())
+            .filter(|key| a.get(*key) != b.get(*key))
+            .cloned()
+            .collect::<BTreeSet<_>>()
     };
     let keys = wanted
         .iter()
@@ -171,9 +264,11 @@ fn out_of_reach<'a>(
         .unwrap_or_default();
     let keys = Sentence::detail_of(&volume.this, Sentence::list(&keys).text());
     if !is_reached {
-        let has_extra_keys = offered
-            .iter()
-            .any(|node| wanted.iter().any(|it| it.iter().all(|(key, value)| node.get(key) == Some(value))));
+        let has_extra_keys = offered.iter().any(|node| {
+            wanted
+                .iter()
+                .any(|it| it.iter().all(|(key, value)| node.get(key) == Some(value)))
+        });
         return in_no_topology(volume, keys, has_extra_keys).shown_by(evidence);
     }
     let (reason, remedy) = match earlier.iter().find(|it| !it.spec().topologies.is_empty()) {
@@ -187,20 +282,34 @@ fn out_of_reach<'a>(
             Remedy::advice("Use volumes of one zone, or split the group."),
         ),
         None => {
-            let [here, there] =
-                [(&volume.this, wanted.iter().collect::<Vec<_>>()), (&plugin.this, offered.into_iter().collect())]
-                    .map(|(owner, all)| Sentence::detail_of(owner, Sentence::list(all.into_iter().map(show)).text()));
+            let [here, there] = [
+                (&volume.this, wanted.iter().collect::<Vec<_>>()),
+                (&plugin.this, offered.into_iter().collect()),
+            ]
+            .map(|(owner, all)| {
+                Sentence::detail_of(owner, Sentence::list(all.into_iter().map(show)).text())
+            });
             (
-                say!("volume {} is in {}, and the job may run only in {}", &volume.this, here, there),
+                say!(
+                    "volume {} is in {}, and the job may run only in {}",
+                    &volume.this,
+                    here,
+                    there
+                ),
                 Remedy::with_file(
-                    say!("Change the datacenters or constraints of {}, so that it may run where the volume is.", job),
+                    say!(
+                        "Change the datacenters or constraints of {}, so that it may run where the volume is.",
+                        job
+                    ),
                     "job run",
                     job,
                 ),
             )
         }
     };
-    Obstacle::of_plugin(reason, None).shown_by(evidence).or_try([remedy])
+    Obstacle::of_plugin(reason, None)
+        .shown_by(evidence)
+        .or_try([remedy])
 }
 
 /// `has_extra_keys` is whether a node has all of the volume's topology, and more.
@@ -208,17 +317,24 @@ fn in_no_topology<'a>(volume: &VolumeReport, keys: Sentence, has_extra_keys: boo
     let (this, fixed_in) = (&volume.this, Bug::WantsExactTopology.fixed_in());
     let (reason, first) = if has_extra_keys {
         let text = "the nodes have a topology key that volume {} lacks, {}, and Nomad before {} wants an exact match";
-        let cure =
-            say!("Upgrade Nomad to {} or later, or go back to the version of the driver without that key.", &fixed_in);
+        let cure = say!(
+            "Upgrade Nomad to {} or later, or go back to the version of the driver without that key.",
+            &fixed_in
+        );
         (say!(text, this, keys, &fixed_in), cure)
     } else {
         let cure = "Run the node plugin where the volume is. If a new version of the driver changed its keys, go back to the old one.";
-        (say!("no node has the topology of volume {}; they differ in {}", this, keys), cure.into())
+        (
+            say!(
+                "no node has the topology of volume {}; they differ in {}",
+                this,
+                keys
+            ),
+            cure.into(),
+        )
     };
-    let deregister =
-        "Or give the volume the nodes' topology. Nomad refuses that for a volume that it has, so deregister it first.";
-    let register =
-        "Then register it from its file, with that topology as the required one, its external_id and its secrets.";
+    let deregister = "Or give the volume the nodes' topology. Nomad refuses that for a volume that it has, so deregister it first.";
+    let register = "Then register it from its file, with that topology as the required one, its external_id and its secrets.";
     Obstacle::of_plugin(reason, None).or_try([
         Remedy::advice(first),
         Remedy::nomad(deregister, "volume deregister", this),

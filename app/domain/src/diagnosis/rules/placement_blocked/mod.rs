@@ -17,7 +17,11 @@ use crate::names::{Key, Ref};
 use crate::state::JobReport;
 
 pub fn check(context: &Context) -> Vec<Finding> {
-    let waiting = context.state.jobs.iter().filter(|job| job.health != Health::Unknown && !job.waiting_for.is_empty());
+    let waiting = context
+        .state
+        .jobs
+        .iter()
+        .filter(|job| job.health != Health::Unknown && !job.waiting_for.is_empty());
     waiting.filter_map(|job| finding(context, job)).collect()
 }
 
@@ -31,43 +35,92 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
     let symptoms: Vec<_> = pending_behind_claims(context, job).chain(quote).collect();
     let began = symptoms.iter().filter_map(|symptom| symptom.at).min()?;
     let since = context.overdue(Code::PlacementBlocked, &job.this, Some(began))?;
-    let obstacle = obstacle(context, job)
-        .or_else(|| refusal.map(|(evaluation, reason)| unconfirmed::obstacle(context, job, evaluation, reason)))?;
+    let obstacle = obstacle(context, job).or_else(|| {
+        refusal.map(|(evaluation, reason)| unconfirmed::obstacle(context, job, evaluation, reason))
+    })?;
     let summary = say!(
         "Job {} cannot start{}: {}.",
         &job.this,
-        if job.running > 0 { " all its allocations" } else { "" },
+        if job.running > 0 {
+            " all its allocations"
+        } else {
+            ""
+        },
         obstacle.reason
     );
-    let finding =
-        Finding::new(Code::PlacementBlocked, Severity::critical_if(job.running == 0), &job.this, since, summary);
-    let plugins = context.state.volumes.pick(&job.waiting_for).into_iter().map(|volume| &volume.plugin);
-    let finding = finding.related(job.waiting_for.iter().chain(plugins.filter(|_| obstacle.is_about_plugin)));
-    Some(finding.because(obstacle.cause).evidence(obstacle.evidence).evidence(symptoms).remedies(obstacle.remedies))
+    let finding = Finding::new(
+        Code::PlacementBlocked,
+        Severity::critical_if(job.running == 0),
+        &job.this,
+        since,
+        summary,
+    );
+    let plugins = context
+        .state
+        .volumes
+        .pick(&job.waiting_for)
+        .into_iter()
+        .map(|volume| &volume.plugin);
+    let finding = finding.related(
+        job.waiting_for
+            .iter()
+            .chain(plugins.filter(|_| obstacle.is_about_plugin)),
+    );
+    Some(
+        finding
+            .because(obstacle.cause)
+            .evidence(obstacle.evidence)
+            .evidence(symptoms)
+            .remedies(obstacle.remedies),
+    )
 }
 
 /// No evaluation blocks for a reader, nor behind the job's own claim: it is placed, and waits in silence.
 fn pending_behind_claims(context: &Context, job: &JobReport) -> impl Iterator<Item = Evidence> {
-    context.state.allocations.pick(&job.allocations).into_iter().filter_map(|alloc| {
-        let (volume, Wait::Behind(claim)) = context.wait_of(alloc)? else { return None };
-        let text = say!(
-            "Allocation {} is pending on {}, behind the {} claim on {}.",
-            &alloc.this,
-            &alloc.node,
-            claim.mode.to_string(),
-            &volume.this
-        );
-        Some(Evidence::new(text).at(alloc.facts.created_at).about([&alloc.this, &alloc.node]))
-    })
+    context
+        .state
+        .allocations
+        .pick(&job.allocations)
+        .into_iter()
+        .filter_map(|alloc| {
+            let (volume, Wait::Behind(claim)) = context.wait_of(alloc)? else {
+                return None;
+            };
+            let text = say!(
+                "Allocation {} is pending on {}, behind the {} claim on {}.",
+                &alloc.this,
+                &alloc.node,
+                claim.mode.to_string(),
+                &volume.this
+            );
+            Some(
+                Evidence::new(text)
+                    .at(alloc.facts.created_at)
+                    .about([&alloc.this, &alloc.node]),
+            )
+        })
 }
 
 fn refusal<'a>(context: &Context<'a>, job: &JobReport) -> Option<(&'a Evaluation, &'a String)> {
     // A system job's evaluation never blocks, and it may rightly skip some nodes.
-    let is_unplaced = || context.state.allocations.pick(&job.allocations).iter().all(|it| it.phase.has_ended());
+    let is_unplaced = || {
+        context
+            .state
+            .allocations
+            .pick(&job.allocations)
+            .iter()
+            .all(|it| it.phase.has_ended())
+    };
     let counts = |it: &&Evaluation| it.blocked || job.job_kind.runs_per_node() && is_unplaced();
-    let evaluation = context.index.evaluation_of(&job.this.key()).filter(counts)?;
+    let evaluation = context
+        .index
+        .evaluation_of(&job.this.key())
+        .filter(counts)?;
     // Where a node passed the CSI checks and had no room, storage is not what blocks.
-    let failures = evaluation.failures.values().filter(|failure| failure.nodes_exhausted == 0);
+    let failures = evaluation
+        .failures
+        .values()
+        .filter(|failure| failure.nodes_exhausted == 0);
     // Nodes that simply lack the plugin are the least telling.
     let reason = failures
         .flat_map(|failure| &failure.csi_reasons)
@@ -77,23 +130,47 @@ fn refusal<'a>(context: &Context<'a>, job: &JobReport) -> Option<(&'a Evaluation
 
 fn obstacle<'a>(context: &'a Context, job: &JobReport) -> Option<Obstacle<'a>> {
     let facts = context.index.facts.jobs.get(&job.this.key())?;
-    let slots = facts.groups().iter().flat_map(|group| slots(&facts.key, group).map(move |slot| (group, slot)));
+    let slots = facts
+        .groups()
+        .iter()
+        .flat_map(|group| slots(&facts.key, group).map(move |slot| (group, slot)));
     let waiting: Vec<_> = slots
-        .filter(|(_, slot)| slot.iter().any(|(volume, _)| job.waiting_for.binary_search(volume).is_ok()))
+        .filter(|(_, slot)| {
+            slot.iter()
+                .any(|(volume, _)| job.waiting_for.binary_search(volume).is_ok())
+        })
         .collect();
     let mut wants = waiting.iter().flat_map(|(_, slot)| slot);
-    wants.find_map(|(volume, request)| in_volume::obstacle(context, job, volume, request)).or_else(|| {
-        waiting.iter().find_map(|(group, slot)| {
-            in_nodes::obstacle(context, facts, group, &context.state.volumes.pick(slot.iter().map(|(it, _)| it)))
+    wants
+        .find_map(|(volume, request)| in_volume::obstacle(context, job, volume, request))
+        .or_else(|| {
+            waiting.iter().find_map(|(group, slot)| {
+                in_nodes::obstacle(
+                    context,
+                    facts,
+                    group,
+                    &context.state.volumes.pick(slot.iter().map(|(it, _)| it)),
+                )
+            })
         })
-    })
 }
 
 /// The volumes of each allocation, which one node must mount together.
-fn slots<'a>(job: &'a Key, group: &'a Group) -> impl Iterator<Item = Vec<(Ref, &'a VolumeRequest)>> {
-    let count = if group.volumes.iter().any(|it| it.per_alloc) { group.count } else { 1 };
+fn slots<'a>(
+    job: &'a Key,
+    group: &'a Group,
+) -> impl Iterator<Item = Vec<(Ref, &'a VolumeRequest)>> {
+    let count = if group.volumes.iter().any(|it| it.per_alloc) {
+        group.count
+    } else {
+        1
+    };
     (0..count).map(|index| {
-        group.volumes.iter().map(|it| (Ref::volume(&Key::new(&job.namespace, it.id_for(index))), it)).collect()
+        group
+            .volumes
+            .iter()
+            .map(|it| (Ref::volume(&Key::new(&job.namespace, it.id_for(index))), it))
+            .collect()
     })
 }
 
@@ -135,15 +212,22 @@ mod tests {
     fn it_looks_for_the_obstacle_in_the_present() {
         let mut free = Scene::usual();
         free.exit("a2", 99).refuse("db", "CSI words", 99);
-        let zoned = |s: &mut Scene| s.volume("db").spec.topologies = vec![topology("zone=a kind=x")];
+        let zoned =
+            |s: &mut Scene| s.volume("db").spec.topologies = vec![topology("zone=a kind=x")];
         let zones = |s: &mut Scene| {
             s.with(zoned).fingerprint(Role::Node, "n0").topology = topology("zone=a kind=x");
             s.fingerprint(Role::Node, "n1").topology = topology("zone=b kind=x");
         };
         let second = |s: &mut Scene| {
-            s.consumer("logs", AccessMode::SingleNodeWriter).purge("logs").volume("logs").spec.topologies =
-                vec![topology("zone=b kind=x")];
-            s.group("db").volumes.push(VolumeRequest { source: "logs".into(), ..Default::default() });
+            s.consumer("logs", AccessMode::SingleNodeWriter)
+                .purge("logs")
+                .volume("logs")
+                .spec
+                .topologies = vec![topology("zone=b kind=x")];
+            s.group("db").volumes.push(VolumeRequest {
+                source: "logs".into(),
+                ..Default::default()
+            });
         };
         cases!(s = free, s.findings(Code::PlacementBlocked);
             "none is seen": () => "critical db | does not know why | CSI words | [evaluate-job db | !refuses again",

@@ -12,12 +12,23 @@ pub struct Obstacle<'a> {
 
 impl<'a> Obstacle<'a> {
     pub fn new(reason: Sentence, cause: Option<&'a Finding>) -> Self {
-        let remedies = cause.map(|cause| cause.remedies.to_vec()).unwrap_or_default();
-        Self { reason, cause, is_about_plugin: false, evidence: Vec::new(), remedies }
+        let remedies = cause
+            .map(|cause| cause.remedies.to_vec())
+            .unwrap_or_default();
+        Self {
+            reason,
+            cause,
+            is_about_plugin: false,
+            evidence: Vec::new(),
+            remedies,
+        }
     }
 
     pub fn of_plugin(reason: Sentence, cause: Option<&'a Finding>) -> Self {
-        Self { is_about_plugin: true, ..Self::new(reason, cause) }
+        Self {
+            is_about_plugin: true,
+            ..Self::new(reason, cause)
+        }
     }
 
     pub fn shown_by(mut self, evidence: impl IntoIterator<Item = Evidence>) -> Self {
@@ -27,7 +38,8 @@ impl<'a> Obstacle<'a> {
 
     /// Where it has a cause, that one's remedies are the ones that work.
     pub fn or_try(mut self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
-        self.remedies.extend(remedies.into_iter().filter(|_| self.cause.is_none()));
+        self.remedies
+            .extend(remedies.into_iter().filter(|_| self.cause.is_none()));
         self
     }
 }

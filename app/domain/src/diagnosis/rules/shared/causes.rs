@@ -10,20 +10,29 @@ impl Context<'_> {
         if plugin.nodes.serves(node) || !self.index.node_is_ready(node) {
             return None;
         }
-        self.earlier(&[Code::DrainUnsafe], node)
-            .or(self.earlier(&[Code::NodePluginDown, Code::PluginNeverHealthy], &plugin.this))
+        self.earlier(&[Code::DrainUnsafe], node).or(self.earlier(
+            &[Code::NodePluginDown, Code::PluginNeverHealthy],
+            &plugin.this,
+        ))
     }
 
     /// The finding on the first of these nodes, if every one of them is out.
     pub fn why_out<'b>(&self, nodes: impl IntoIterator<Item = &'b Ref>) -> Option<&Finding> {
-        let all: Option<Vec<_>> = nodes.into_iter().map(|node| self.earlier(&[Code::NodeDown], node)).collect();
+        let all: Option<Vec<_>> = nodes
+            .into_iter()
+            .map(|node| self.earlier(&[Code::NodeDown], node))
+            .collect();
         all?.into_iter().min_by_key(|it| (it.since, &it.id))
     }
 
     /// The finding that says why a plugin is down.
     pub fn why_down(&self, plugin: &PluginReport) -> Option<&Finding> {
-        let controller = self.earlier(&[Code::ControllerDown], &plugin.this).filter(|_| plugin.controllers.is_down());
-        controller.or(self.earlier(&[Code::NodePluginDown], &plugin.this).filter(|_| plugin.nodes.is_down()))
+        let controller = self
+            .earlier(&[Code::ControllerDown], &plugin.this)
+            .filter(|_| plugin.controllers.is_down());
+        controller.or(self
+            .earlier(&[Code::NodePluginDown], &plugin.this)
+            .filter(|_| plugin.nodes.is_down()))
     }
 
     /// The finding that says why a claim is still there.

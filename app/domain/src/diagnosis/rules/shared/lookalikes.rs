@@ -26,7 +26,10 @@ pub struct Lookalikes<'a> {
 
 impl<'a> Lookalikes<'a> {
     pub fn of(facts: &'a Facts) -> Self {
-        Self { facts, by_word: OnceCell::new() }
+        Self {
+            facts,
+            by_word: OnceCell::new(),
+        }
     }
 
     pub fn nearest(&self, wanted: &Key) -> Option<(Likeness, &'a Key)> {
@@ -38,13 +41,19 @@ impl<'a> Lookalikes<'a> {
             }
             by_word
         });
-        let candidates = words(&wanted.id).filter_map(|word| by_word.get(&word)).flatten();
-        candidates.filter_map(|spec| Some((likeness(wanted, spec)?, &spec.key))).min()
+        let candidates = words(&wanted.id)
+            .filter_map(|word| by_word.get(&word))
+            .flatten();
+        candidates
+            .filter_map(|spec| Some((likeness(wanted, spec)?, &spec.key)))
+            .min()
     }
 }
 
 fn words(id: &str) -> impl Iterator<Item = String> {
-    [id.into(), digits(id)].into_iter().chain(stem(id).map(String::from))
+    [id.into(), digits(id)]
+        .into_iter()
+        .chain(stem(id).map(String::from))
 }
 
 fn stem(id: &str) -> Option<&str> {
@@ -58,16 +67,23 @@ fn digits(id: &str) -> String {
 fn likeness(wanted: &Key, other: &VolumeSpec) -> Option<Likeness> {
     let (id, other_id) = (&*wanted.id, &*other.key.id);
     Some(match (stem(id), stem(other_id)) {
-        _ if wanted.namespace != other.key.namespace => return (id == other_id).then_some(Likeness::Elsewhere),
+        _ if wanted.namespace != other.key.namespace => {
+            return (id == other_id).then_some(Likeness::Elsewhere);
+        }
         _ if other.name == id || other.external_id == id => Likeness::Named,
         (Some(a), Some(b)) if a == b => Likeness::Earlier,
         (Some(stem), _) if stem == other_id => Likeness::Unindexed,
         (_, Some(stem)) if stem == id => Likeness::Indexed,
         // Volumes are often numbered, and another number is no slip of the finger.
-        _ if id.len().abs_diff(other_id.len()) > 2 || digits(id) != digits(other_id) => return None,
+        _ if id.len().abs_diff(other_id.len()) > 2 || digits(id) != digits(other_id) => {
+            return None;
+        }
         _ => {
             let [a, b] = [id, other_id].map(|id| id.to_lowercase().replace('_', "-"));
-            Likeness::Misspelt(Some(strsim::osa_distance(&a, &b)).filter(|slips| *slips <= (a.len() / 4).min(2))?)
+            Likeness::Misspelt(
+                Some(strsim::osa_distance(&a, &b))
+                    .filter(|slips| *slips <= (a.len() / 4).min(2))?,
+            )
         }
     })
 }

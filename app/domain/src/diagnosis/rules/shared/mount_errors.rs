@@ -44,7 +44,9 @@ const MEANINGS: &[(&[&str], Option<Stage>, Meaning)] = &[
         Some(Stage::Driver),
         Meaning {
             says: "one of the volume and its destination is a folder, and the other is a file or a device",
-            cure: Some("Check the volume's attachment_mode, and what the image has at the volume_mount's destination."),
+            cure: Some(
+                "Check the volume's attachment_mode, and what the image has at the volume_mount's destination.",
+            ),
         },
     ),
     (
@@ -55,21 +57,37 @@ const MEANINGS: &[(&[&str], Option<Stage>, Meaning)] = &[
             cure: Some("Give every job of this volume the same attachment_mode."),
         },
     ),
-    (&["max claims reached"], None, Meaning { says: "the volume's access mode allowed no further claim", cure: None }),
+    (
+        &["max claims reached"],
+        None,
+        Meaning {
+            says: "the volume's access mode allowed no further claim",
+            cure: None,
+        },
+    ),
     (
         &["currently unschedulable"],
         None,
-        Meaning { says: "the plugin was not healthy, or the volume's mode allowed no writer", cure: None },
+        Meaning {
+            says: "the plugin was not healthy, or the volume's mode allowed no writer",
+            cure: None,
+        },
     ),
     (
         &["volume not found", "plugin not found"],
         Some(Stage::Claim),
-        Meaning { says: "Nomad no longer had the volume or its plugin", cure: None },
+        Meaning {
+            says: "Nomad no longer had the volume or its plugin",
+            cure: None,
+        },
     ),
     (
         &["missing external node id"],
         None,
-        Meaning { says: "the node plugin had not registered on that node", cure: None },
+        Meaning {
+            says: "the node plugin had not registered on that node",
+            cure: None,
+        },
     ),
     (
         &["wrong fs type", "bad superblock", "unknown filesystem type"],
@@ -84,16 +102,31 @@ const MEANINGS: &[(&[&str], Option<Stage>, Meaning)] = &[
         None,
         Meaning {
             says: "the file system is damaged",
-            cure: Some("Take a snapshot of the disk, then check its file system while nothing has it mounted."),
+            cure: Some(
+                "Take a snapshot of the disk, then check its file system while nothing has it mounted.",
+            ),
         },
     ),
     (
-        &["operation not permitted", "must be superuser", "executable file not found", "modprobe"],
+        &[
+            "operation not permitted",
+            "must be superuser",
+            "executable file not found",
+            "modprobe",
+        ],
         Some(Stage::Mount),
-        Meaning { says: "the node plugin lacks a privilege, a program or a kernel module", cure: FIX_HOST },
+        Meaning {
+            says: "the node plugin lacks a privilege, a program or a kernel module",
+            cure: FIX_HOST,
+        },
     ),
     (
-        &["transport endpoint is not connected", "stale file handle", "already mounted", "resource busy"],
+        &[
+            "transport endpoint is not connected",
+            "stale file handle",
+            "already mounted",
+            "resource busy",
+        ],
         Some(Stage::Mount),
         Meaning {
             says: "an earlier mount is left on the node",
@@ -101,15 +134,27 @@ const MEANINGS: &[(&[&str], Option<Stage>, Meaning)] = &[
         },
     ),
     (
-        &["no route to host", "network is unreachable", "connection timed out", "no such host"],
+        &[
+            "no route to host",
+            "network is unreachable",
+            "connection timed out",
+            "no such host",
+        ],
         None,
         Meaning {
             says: "the plugin cannot reach the storage backend",
-            cure: Some("Check the network and the name of the storage server, from the plugin's node."),
+            cure: Some(
+                "Check the network and the name of the storage server, from the plugin's node.",
+            ),
         },
     ),
     (
-        &["code = permissiondenied", "code = unauthenticated", "access denied", "unauthorized"],
+        &[
+            "code = permissiondenied",
+            "code = unauthenticated",
+            "access denied",
+            "unauthorized",
+        ],
         None,
         Meaning {
             says: "the storage backend refused the credentials",
@@ -139,7 +184,9 @@ const MEANINGS: &[(&[&str], Option<Stage>, Meaning)] = &[
         None,
         Meaning {
             says: "the disk is already on that node in another mode",
-            cure: Some("Give every job of this volume the same access_mode, read_only and mount_options."),
+            cure: Some(
+                "Give every job of this volume the same access_mode, read_only and mount_options.",
+            ),
         },
     ),
     (
@@ -147,7 +194,9 @@ const MEANINGS: &[(&[&str], Option<Stage>, Meaning)] = &[
         None,
         Meaning {
             says: "the node or the account has reached its limit of disks",
-            cure: Some("Move a consumer to another node, or raise the limit at your storage provider."),
+            cure: Some(
+                "Move a consumer to another node, or raise the limit at your storage provider.",
+            ),
         },
     ),
     (
@@ -155,33 +204,51 @@ const MEANINGS: &[(&[&str], Option<Stage>, Meaning)] = &[
         Some(Stage::Attach),
         Meaning {
             says: "the disk is attached to another host",
-            cure: Some("Make sure that the other host has stopped using it, then detach it at your storage provider."),
+            cure: Some(
+                "Make sure that the other host has stopped using it, then detach it at your storage provider.",
+            ),
         },
     ),
     (
         &["code = failedprecondition"],
         None,
-        Meaning { says: "the disk is not attached or staged, or does not allow this access mode", cure: None },
+        Meaning {
+            says: "the disk is not attached or staged, or does not allow this access mode",
+            cure: None,
+        },
     ),
     (
         &["code = unimplemented"],
         None,
         Meaning {
             says: "the driver lacks that call",
-            cure: Some("Check that each csi_plugin block has the type that its task's arguments start."),
+            cure: Some(
+                "Check that each csi_plugin block has the type that its task's arguments start.",
+            ),
         },
     ),
     (
-        &["code = unavailable", "code = deadlineexceeded", "deadline exceeded", "code = aborted", "code = canceled"],
+        &[
+            "code = unavailable",
+            "code = deadlineexceeded",
+            "deadline exceeded",
+            "code = aborted",
+            "code = canceled",
+        ],
         None,
-        Meaning { says: "the plugin was busy, restarting or too slow", cure: None },
+        Meaning {
+            says: "the plugin was busy, restarting or too slow",
+            cure: None,
+        },
     ),
     (
         &[""],
         Some(Stage::Task),
         Meaning {
             says: "the node plugin mounts where Nomad does not look",
-            cure: Some("Check stage_publish_base_dir and mount_dir, and that the node plugin runs privileged."),
+            cure: Some(
+                "Check stage_publish_base_dir and mount_dir, and that the node plugin runs privileged.",
+            ),
         },
     ),
 ];
@@ -190,10 +257,19 @@ impl Stage {
     pub fn of(failure: &TaskEvent) -> Self {
         let has = |words: &[&str]| words.iter().any(|it| failure.message.contains(it));
         match () {
-            () if failure.kind == "Driver Failure" && has(&["no such file", "does not exist"]) => Self::Task,
+            () if failure.kind == "Driver Failure" && has(&["no such file", "does not exist"]) => {
+                Self::Task
+            }
             () if failure.kind == "Driver Failure" => Self::Driver,
             () if has(&["no task supports CSI"]) => Self::Unasked,
-            () if has(&["controller publish", "controller attach", "ControllerPublishVolume"]) => Self::Attach,
+            () if has(&[
+                "controller publish",
+                "controller attach",
+                "ControllerPublishVolume",
+            ]) =>
+            {
+                Self::Attach
+            }
             () if has(&["could not claim", "claiming volumes"]) => Self::Claim,
             () => Self::Mount,
         }
@@ -215,7 +291,9 @@ impl Stage {
 
     pub fn outcome(self) -> &'static str {
         match self {
-            Self::Unasked => "no claim was asked for, because no task of its group has a driver that can mount volumes",
+            Self::Unasked => {
+                "no claim was asked for, because no task of its group has a driver that can mount volumes"
+            }
             Self::Claim => "Nomad refused the claim",
             Self::Attach => "the controller failed to attach the disk",
             Self::Mount => "the node plugin failed",
@@ -226,24 +304,33 @@ impl Stage {
 
     /// What cures it whatever its error says.
     pub fn cure(self) -> Option<&'static str> {
-        (self == Self::Unasked).then_some("Use a task driver that can mount volumes, such as docker or exec.")
+        (self == Self::Unasked)
+            .then_some("Use a task driver that can mount volumes, such as docker or exec.")
     }
 
     /// `names` are those of the volumes. A volume may be called `fsck`, and a path may have any word in it.
     pub fn meaning(self, error: &str, names: &[&str]) -> Option<&'static Meaning> {
-        let is_a_name = |word: &str| word.contains('/') || names.contains(&word.trim_matches(['"', ':', ',']));
+        let is_a_name =
+            |word: &str| word.contains('/') || names.contains(&word.trim_matches(['"', ':', ',']));
         let words: Vec<_> = error.split(' ').filter(|word| !is_a_name(word)).collect();
         let error = words.join(" ").to_lowercase();
         // The plugin had no part in those, so what its errors mean says nothing of them.
         let applies = |stage: &Option<Self>| stage.map_or(!self.is_the_jobs_own(), |it| it == self);
-        let fitting =
-            MEANINGS.iter().find(|(words, stage, _)| applies(stage) && words.iter().any(|it| error.contains(it)));
+        let fitting = MEANINGS
+            .iter()
+            .find(|(words, stage, _)| applies(stage) && words.iter().any(|it| error.contains(it)));
         fitting.map(|(.., meaning)| meaning)
     }
 }
 
 /// Whether the call did not reach the plugin, or got no answer.
 pub fn is_about_reaching_the_plugin(error: &str) -> bool {
-    let signs = ["code = Unavailable", "code = Canceled", "code = DeadlineExceeded", "plugin not found", "csi.sock"];
+    let signs = [
+        "code = Unavailable",
+        "code = Canceled",
+        "code = DeadlineExceeded",
+        "plugin not found",
+        "csi.sock",
+    ];
     signs.iter().any(|sign| error.contains(sign))
 }

@@ -18,10 +18,18 @@ impl Context<'_> {
         use Code::*;
         let follows_from_a_spec = matches!(
             finding.code,
-            PluginNeverHealthy | ControllerDown | NodePluginDown | VolumeMissing | MountFailed | JobDown
+            PluginNeverHealthy
+                | ControllerDown
+                | NodePluginDown
+                | VolumeMissing
+                | MountFailed
+                | JobDown
         );
-        let has_a_revert =
-            finding.remedies.iter().flat_map(|it| &it.command).any(|it| it.starts_with("nomad job revert"));
+        let has_a_revert = finding
+            .remedies
+            .iter()
+            .flat_map(|it| &it.command)
+            .any(|it| it.starts_with("nomad job revert"));
         if !follows_from_a_spec || finding.caused_by.is_some() || has_a_revert {
             return finding;
         }
@@ -29,38 +37,79 @@ impl Context<'_> {
             Kind::Job => Some(it),
             _ => self.state.allocations.get(it).map(|alloc| &alloc.job),
         });
-        let blamed = Ref::by_name(jobs).into_iter().find_map(|job| Some((job.clone(), self.versions(job)?)));
-        let Some((job, (good, bad))) = blamed else { return finding };
-        let revert =
-            Remedy::revert(say!("Go back to version {} of {}, which worked.", good.to_string(), &job), &job, good);
-        let after_reading =
-            finding.remedies.iter().position(|it| it.action.is_some()).unwrap_or(finding.remedies.len());
+        let blamed = Ref::by_name(jobs)
+            .into_iter()
+            .find_map(|job| Some((job.clone(), self.versions(job)?)));
+        let Some((job, (good, bad))) = blamed else {
+            return finding;
+        };
+        let revert = Remedy::revert(
+            say!(
+                "Go back to version {} of {}, which worked.",
+                good.to_string(),
+                &job
+            ),
+            &job,
+            good,
+        );
+        let after_reading = finding
+            .remedies
+            .iter()
+            .position(|it| it.action.is_some())
+            .unwrap_or(finding.remedies.len());
         let (reading, acting) = finding.remedies.split_at(after_reading);
         finding.remedies = [reading, &[revert], acting].concat().into();
-        finding.summary =
-            say!("{} It began with version {} of {}.", Sentence::clone(&finding.summary), bad.to_string(), &job).into();
+        finding.summary = say!(
+            "{} It began with version {} of {}.",
+            Sentence::clone(&finding.summary),
+            bad.to_string(),
+            &job
+        )
+        .into();
         finding.related([&job])
     }
 
     /// The version that worked until the current one was submitted, and the current one, which has not worked.
     fn versions(&self, job: &Ref) -> Option<(u64, u64)> {
-        let facts = self.index.facts.jobs.get(&job.key()).filter(|job| job.wants_to_run())?;
+        let facts = self
+            .index
+            .facts
+            .jobs
+            .get(&job.key())
+            .filter(|job| job.wants_to_run())?;
         let (current, submitted_at) = (facts.spec.as_ref()?.version, facts.submitted_at?);
-        let own = self.index.allocations_of(&facts.key).iter().filter(|alloc| self.index.job_of(alloc).is_some());
-        let (new, old): (Vec<&Allocation>, Vec<_>) = own.partition(|alloc| alloc.job_version == current);
-        let is_well =
-            |alloc: &Allocation| self.state.find(&alloc.to_ref()).is_some_and(|(_, health)| health == Health::Healthy);
+        let own = self
+            .index
+            .allocations_of(&facts.key)
+            .iter()
+            .filter(|alloc| self.index.job_of(alloc).is_some());
+        let (new, old): (Vec<&Allocation>, Vec<_>) =
+            own.partition(|alloc| alloc.job_version == current);
+        let is_well = |alloc: &Allocation| {
+            self.state
+                .find(&alloc.to_ref())
+                .is_some_and(|(_, health)| health == Health::Healthy)
+        };
         let has_worked = |alloc: &&Allocation| {
-            is_well(alloc) || came_up(alloc).is_some_and(|at| self.index.changed_at(alloc).duration_since(at) >= PROVEN)
+            is_well(alloc)
+                || came_up(alloc)
+                    .is_some_and(|at| self.index.changed_at(alloc).duration_since(at) >= PROVEN)
         };
         let worked_until_then = |alloc: &&Allocation| {
-            let was_stopped_for_it = alloc.client == ClientStatus::Complete && alloc.modified_at >= submitted_at;
+            let was_stopped_for_it =
+                alloc.client == ClientStatus::Complete && alloc.modified_at >= submitted_at;
             is_well(alloc)
                 || was_stopped_for_it
                     && came_up(alloc).is_some()
-                    && alloc.last_event("Plugin became unhealthy").is_none_or(|it| it.at >= submitted_at)
+                    && alloc
+                        .last_event("Plugin became unhealthy")
+                        .is_none_or(|it| it.at >= submitted_at)
         };
-        let good = old.into_iter().filter(worked_until_then).map(|alloc| alloc.job_version).max()?;
+        let good = old
+            .into_iter()
+            .filter(worked_until_then)
+            .map(|alloc| alloc.job_version)
+            .max()?;
         (!new.iter().any(has_worked)).then_some((good, current))
     }
 }
@@ -68,7 +117,9 @@ impl Context<'_> {
 fn came_up(alloc: &Allocation) -> Option<Timestamp> {
     match alloc.plugins() {
         [] => alloc.started_at(),
-        _ => alloc.last_event("Plugin became healthy").map(|event| event.at),
+        _ => alloc
+            .last_event("Plugin became healthy")
+            .map(|event| event.at),
     }
 }
 

@@ -28,13 +28,22 @@ impl Context<'_> {
     pub fn setting_to_change(&self, instance: &Instance) -> Option<Remedy> {
         let alloc = self.index.allocation(instance.allocation.as_ref()?)?;
         // In a crash loop the newest allocation has not failed yet.
-        let mut attempts = self.index.attempts(alloc).take(if alloc.started_at().is_some() { 1 } else { 2 });
+        let mut attempts = self
+            .index
+            .attempts(alloc)
+            .take(if alloc.started_at().is_some() { 1 } else { 2 });
         let is_the_tasks = |kind: &str| kind == "Terminated" || kind == "Driver Failure";
         let last = attempts.find_map(|it| {
-            it.events.iter().rev().take_while(|it| it.kind != "Started").find(|it| is_the_tasks(&it.kind))
+            it.events
+                .iter()
+                .rev()
+                .take_while(|it| it.kind != "Started")
+                .find(|it| is_the_tasks(&it.kind))
         })?;
         let message = last.message.to_lowercase();
-        let (_, text, snippet) = SETTINGS.iter().find(|(words, ..)| message.contains(words))?;
+        let (_, text, snippet) = SETTINGS
+            .iter()
+            .find(|(words, ..)| message.contains(words))?;
         let job = Ref::job(&alloc.job);
         Some(Remedy {
             snippet: snippet.map(String::from),

@@ -37,14 +37,29 @@ pub struct Clues {
 
 impl Context<'_> {
     /// What is set up wrongly comes first, then what differs from the ones that work, then what just happened.
-    pub fn clues(&self, alloc: &AllocationReport, volumes: &[&VolumeReport], at: Timestamp) -> Clues {
+    pub fn clues(
+        &self,
+        alloc: &AllocationReport,
+        volumes: &[&VolumeReport],
+        at: Timestamp,
+    ) -> Clues {
         let mut clues = Clues::default();
         for (volume, request) in self.wants_of(alloc) {
-            let Some(plugin) = self.plugin_of(volume).filter(|_| volumes.iter().any(|it| it.this == volume.this))
+            let Some(plugin) = self
+                .plugin_of(volume)
+                .filter(|_| volumes.iter().any(|it| it.this == volume.this))
             else {
                 continue;
             };
-            let mut inquiry = Inquiry { context: self, alloc, request, volume, plugin, at, found: &mut clues };
+            let mut inquiry = Inquiry {
+                context: self,
+                alloc,
+                request,
+                volume,
+                plugin,
+                at,
+                found: &mut clues,
+            };
             inquiry.check_set_up();
             inquiry.compare();
             inquiry.look_back();
@@ -69,22 +84,38 @@ impl<'a> Inquiry<'a, '_> {
     /// `lacking` are the fields that its file should get.
     fn register_again(&mut self, lacking: &[String]) {
         let volume = &self.volume.this;
-        if lacking.iter().any(|field| field.starts_with("parameter ") || field == "a topology") {
-            let text =
-                "Nomad changes no parameter or topology of a volume that it has. So stop its jobs, and deregister {}.";
-            self.found.cures.push(Remedy::nomad(say!(text, volume), "volume deregister", volume));
+        if lacking
+            .iter()
+            .any(|field| field.starts_with("parameter ") || field == "a topology")
+        {
+            let text = "Nomad changes no parameter or topology of a volume that it has. So stop its jobs, and deregister {}.";
+            self.found.cures.push(Remedy::nomad(
+                say!(text, volume),
+                "volume deregister",
+                volume,
+            ));
         }
         let text = "Register {} again from its file, with what it lacks. Include its secrets, or they are erased.";
-        self.found.cures.push(Remedy::with_file(say!(text, volume), "volume register", volume));
+        self.found.cures.push(Remedy::with_file(
+            say!(text, volume),
+            "volume register",
+            volume,
+        ));
     }
 
     fn fingerprints(&self, role: Role) -> Option<&'a BTreeMap<NodeId, Fingerprint>> {
-        let plugin = self.context.index.facts.plugins.get(&(&self.plugin.this).into())?;
+        let plugin = self
+            .context
+            .index
+            .facts
+            .plugins
+            .get(&(&self.plugin.this).into())?;
         Some(plugin.detail.as_ref()?.fingerprints(role))
     }
 
     /// Of the node that the mount was for.
     fn fingerprint(&self) -> Option<&'a Fingerprint> {
-        self.fingerprints(Role::Node)?.get(&self.context.index.node(&self.alloc.node)?.id)
+        self.fingerprints(Role::Node)?
+            .get(&self.context.index.node(&self.alloc.node)?.id)
     }
 }

@@ -16,15 +16,23 @@ impl Inquiry<'_, '_> {
         let (volume, request, spec) = (&self.volume.this, self.request, self.volume.spec());
         let fits = |it: &Capability| {
             (request.access_mode == AccessMode::Unset || it.access_mode == request.access_mode)
-                && (request.attachment_mode.is_empty() || it.attachment_mode == request.attachment_mode)
+                && (request.attachment_mode.is_empty()
+                    || it.attachment_mode == request.attachment_mode)
         };
         if !spec.capabilities.is_empty() && !spec.capabilities.iter().any(fits) {
             let allowed = Sentence::list(
-                spec.capabilities.iter().map(|it| format!("{} as {}", it.access_mode, it.attachment_mode)),
+                spec.capabilities
+                    .iter()
+                    .map(|it| format!("{} as {}", it.access_mode, it.attachment_mode)),
             );
             let asked = format!("{} as {}", request.access_mode, request.attachment_mode);
             self.note(
-                say!("The job asks for {}, and {} is registered only for {}.", asked, volume, allowed),
+                say!(
+                    "The job asks for {}, and {} is registered only for {}.",
+                    asked,
+                    volume,
+                    allowed
+                ),
                 &[volume],
             );
             self.found.cures.push(Remedy::advice(say!(
@@ -34,20 +42,36 @@ impl Inquiry<'_, '_> {
             )));
         }
         let held_as = &self.volume.facts.attachment_mode;
-        if !held_as.is_empty() && !request.attachment_mode.is_empty() && *held_as != request.attachment_mode {
+        if !held_as.is_empty()
+            && !request.attachment_mode.is_empty()
+            && *held_as != request.attachment_mode
+        {
             self.note(
-                say!("{} is claimed as {}, and the job asks for {}.", volume, held_as, &request.attachment_mode),
+                say!(
+                    "{} is claimed as {}, and the job asks for {}.",
+                    volume,
+                    held_as,
+                    &request.attachment_mode
+                ),
                 &[volume],
             );
         }
         if spec.external_id.is_empty() {
-            self.note(say!("{} has no external ID, so the driver is given its Nomad ID.", volume), &[volume]);
+            self.note(
+                say!(
+                    "{} has no external ID, so the driver is given its Nomad ID.",
+                    volume
+                ),
+                &[volume],
+            );
         }
     }
 
     fn check_node(&mut self) {
         let (node, plugin, volume) = (&self.alloc.node, &self.plugin.this, &self.volume.this);
-        let Some(own) = self.fingerprint() else { return };
+        let Some(own) = self.fingerprint() else {
+            return;
+        };
         let held = self
             .context
             .state
@@ -55,26 +79,58 @@ impl Inquiry<'_, '_> {
             .get(node)
             .map(|it| self.context.state.volumes.pick(&it.volumes))
             .unwrap_or_default();
-        let others = held.iter().filter(|it| it.plugin == *plugin && !self.alloc.volumes.contains(&it.this));
+        let others = held
+            .iter()
+            .filter(|it| it.plugin == *plugin && !self.alloc.volumes.contains(&it.this));
         let attached: Vec<_> = others.map(|it| &it.this).collect();
-        let asked = self.context.wants_of(self.alloc).iter().filter(|(it, _)| it.plugin == *plugin).count();
-        if let Some(most) = own.max_volumes.filter(|most| attached.len() + asked > *most) {
+        let asked = self
+            .context
+            .wants_of(self.alloc)
+            .iter()
+            .filter(|(it, _)| it.plugin == *plugin)
+            .count();
+        if let Some(most) = own
+            .max_volumes
+            .filter(|most| attached.len() + asked > *most)
+        {
             let text = "{} already has {} of the {} volumes that {} allows there, and the allocation asks for {}.";
-            self.note(say!(text, node, attached.len(), most, plugin, asked), &[&attached[..], &[plugin]].concat());
-            self.found.cures.push(Remedy::advice(say!("Add a node, or move a consumer off {}.", node)));
+            self.note(
+                say!(text, node, attached.len(), most, plugin, asked),
+                &[&attached[..], &[plugin]].concat(),
+            );
+            self.found.cures.push(Remedy::advice(say!(
+                "Add a node, or move a consumer off {}.",
+                node
+            )));
             self.found.are_certain = true;
         }
-        if !self.context.index.facts.cluster.reaches(&own.topology, self.volume.spec()) {
+        if !self
+            .context
+            .index
+            .facts
+            .cluster
+            .reaches(&own.topology, self.volume.spec())
+        {
             self.note(
-                say!("The topology of {} is not one that {} can be reached from.", node, volume),
+                say!(
+                    "The topology of {} is not one that {} can be reached from.",
+                    node,
+                    volume
+                ),
                 &[plugin, volume],
             );
         }
         let id = &own.driver.node_id;
-        let mut namesakes =
-            self.context.peers_in(plugin).and_then(|it| it.called.get(id)).into_iter().flatten().copied();
-        if let Some(twin) =
-            namesakes.find(|it| *it != node).filter(|_| !id.is_empty() && self.plugin.detaches == Some(true))
+        let mut namesakes = self
+            .context
+            .peers_in(plugin)
+            .and_then(|it| it.called.get(id))
+            .into_iter()
+            .flatten()
+            .copied();
+        if let Some(twin) = namesakes
+            .find(|it| *it != node)
+            .filter(|_| !id.is_empty() && self.plugin.detaches == Some(true))
         {
             self.note(
                 say!(
@@ -85,27 +141,38 @@ impl Inquiry<'_, '_> {
                 ),
                 &[plugin, node, twin],
             );
-            self.found
-                .cures
-                .push(Remedy::advice(say!("Give the node plugin of {} a node ID of its own on each node.", plugin)));
+            self.found.cures.push(Remedy::advice(say!(
+                "Give the node plugin of {} a node ID of its own on each node.",
+                plugin
+            )));
         }
     }
 
     fn check_controller(&mut self) {
         let (node, plugin) = (&self.alloc.node, &self.plugin.this);
-        let Some(own) = self.fingerprint().map(|it| &it.driver) else { return };
+        let Some(own) = self.fingerprint().map(|it| &it.driver) else {
+            return;
+        };
         let mut controllers = self.fingerprints(Role::Controller).into_iter().flatten();
         if own.offers_controller && !self.plugin.controllers.required {
             let text = "A guess: the driver of {} has a controller service and no job runs it, so nothing attached the disk. Shared file systems need none.";
             self.note(say!(text, plugin), &[plugin]);
         }
         let differs = |a: &str, b: &str| !a.is_empty() && !b.is_empty() && a != b;
-        if let Some((_, it)) =
-            controllers.find(|(_, it)| differs(&it.driver.name, &own.name) || differs(&it.driver.version, &own.version))
-        {
+        if let Some((_, it)) = controllers.find(|(_, it)| {
+            differs(&it.driver.name, &own.name) || differs(&it.driver.version, &own.version)
+        }) {
             let text = "The controller of {} is {} {}, and its node plugin on {} is {} {}.";
             self.note(
-                say!(text, plugin, &it.driver.name, &it.driver.version, node, &own.name, &own.version),
+                say!(
+                    text,
+                    plugin,
+                    &it.driver.name,
+                    &it.driver.version,
+                    node,
+                    &own.name,
+                    &own.version
+                ),
                 &[plugin],
             );
         }
@@ -128,12 +195,18 @@ mod tests {
             s.alloc("a2").group = Some(s.group("db").clone().into());
         };
         let second = |s: &mut Scene| {
-            s.consumer("logs", AccessMode::SingleNodeWriter).purge("logs");
-            s.group("db").volumes.push(VolumeRequest { source: "logs".into(), ..Default::default() });
+            s.consumer("logs", AccessMode::SingleNodeWriter)
+                .purge("logs");
+            s.group("db").volumes.push(VolumeRequest {
+                source: "logs".into(),
+                ..Default::default()
+            });
             s.alloc("a2").group = Some(s.group("db").clone().into());
         };
         let twins = |s: &mut Scene| {
-            ["n0", "n1"].into_iter().for_each(|node| driver(s, Role::Node, node).node_id = "i-1".into())
+            ["n0", "n1"]
+                .into_iter()
+                .for_each(|node| driver(s, Role::Node, node).node_id = "i-1".into())
         };
         cases!(s = Scene::with_controller().fail_mount("a2", "no disk", 99), s.findings(Code::MountFailed);
             "all is in order": ask(&mut s, AccessMode::SingleNodeWriter, "file-system")
