@@ -137,15 +137,13 @@ impl Frame {
             .scope()
             .map(|namespace| format!("@{}", escape(namespace)))
             .unwrap_or_default();
-        let region = cluster
-            .region
-            .as_ref()
-            .filter(|_| cluster.federated)
-            .map(|it| format!("?region={}", escape(it)));
+        let region = match &cluster.region {
+            Some(region) if cluster.federated => format!("?region={}", escape(region)),
+            _ => String::new(),
+        };
         Some(format!(
-            "{address}/ui/{route}/{}{namespace}{}",
-            escape(&object.id),
-            region.unwrap_or_default()
+            "{address}/ui/{route}/{}{namespace}{region}",
+            escape(&object.id)
         ))
     }
 }

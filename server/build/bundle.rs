@@ -17,20 +17,14 @@ pub fn write(mut files: Vec<File>, out: &Path) -> anyhow::Result<()> {
     let mut bundle = Sha256::new();
     let mut table = String::new();
     for (name, content) in &files {
-        let hash = format!("{:x}", Sha256::digest(content));
-        bundle.update(&hash);
-        // Named by content, so that an unchanged file is not compressed again.
-        let [plain, gzip, brotli] =
-            ["raw", "gz", "br"].map(|suffix| out.join(format!("{hash}.{suffix}")));
-        if !plain.exists() {
-            fs::write(&gzip, gzipped(content)?)?;
-            fs::write(&brotli, brotlied(content)?)?;
-            fs::write(&plain, content)?;
-        }
+        bundle.update(Sha256::digest(content));
+        let plain = out.join(name);
+        let gzip = out.join(format!("{name}.gz"));
+        fs::write(&plain, content)?;
+        fs::write(&gzip, gzipped(content)?)?;
         writeln!(
             table,
-            "Asset {{ name: {name:?}, plain: include_bytes!({plain:?}), gzip: include_bytes!({gzip:?}), \
-             brotli: include_bytes!({brotli:?}) }},"
+            "Asset {{ name: {name:?}, plain: include_bytes!({plain:?}), gzip: include_bytes!({gzip:?}) }},"
         )?;
     }
     fs::write(out.join("assets.rs"), format!("&[{table}]"))?;
@@ -45,10 +39,4 @@ fn gzipped(content: &[u8]) -> std::io::Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
     encoder.write_all(content)?;
     encoder.finish()
-}
-
-fn brotlied(mut content: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut compressed = Vec::new();
-    brotli::BrotliCompress(&mut content, &mut compressed, &Default::default())?;
-    Ok(compressed)
 }

@@ -31,10 +31,9 @@ pub fn build(workspace: &Path) -> anyhow::Result<String> {
         .collect::<Result<String, _>>()?;
     let written = css.clone() + &read(INLINE_SHEET)?;
     let tailwind = CssGenerator::new();
-    for class in classes_in(&workspace.join("app/src"))?
-        .iter()
-        .filter(|class| !defines(&written, class))
-    {
+    let mut classes = classes_in(&workspace.join("app/src"))?;
+    classes.extend(classes_in(&workspace.join("app/islands/src"))?);
+    for class in classes.iter().filter(|class| !defines(&written, class)) {
         let properties = tailwind
             .class_to_properties(class)
             .map_err(|error| anyhow!("class {class}: {error}"))?;

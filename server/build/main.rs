@@ -19,7 +19,7 @@ fn main() {
 fn build() -> anyhow::Result<()> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in ["app/Cargo.toml", "app/src", "style", "public", "Cargo.lock"] {
+    for input in ["app/islands", "app/src", "style", "public", "Cargo.lock"] {
         println!(
             "cargo::rerun-if-changed={}",
             workspace.join(input).display()
@@ -28,7 +28,6 @@ fn build() -> anyhow::Result<()> {
 
     let mut files = wasm::build(&workspace, &out)?;
     let css = css::build(&workspace)?;
-    fs::write(out.join("app.css"), &css)?;
     // Pages have it inline. It is an asset too, so that a change to it moves the hash, at which open pages reload.
     files.push(("app.css".into(), css.into_bytes()));
     for entry in fs::read_dir(workspace.join("public"))? {

@@ -1,4 +1,4 @@
-//! Compiles the `app` crate's islands to WebAssembly with a nested cargo.
+//! Compiles the `islands` crate to WebAssembly with a nested cargo.
 
 use std::path::Path;
 use std::process::Command;
@@ -28,20 +28,12 @@ pub fn build(workspace: &Path, out: &Path) -> anyhow::Result<Vec<File>> {
             "rustc",
             "--locked",
             "--package",
-            "app",
+            "islands",
             "--lib",
             "--crate-type",
             "cdylib",
         ])
-        .args([
-            "--features",
-            "hydrate",
-            "--profile",
-            "wasm",
-            "--target",
-            TARGET,
-            "--target-dir",
-        ])
+        .args(["--profile", "wasm", "--target", TARGET, "--target-dir"])
         .arg(&target_dir);
     for (name, _) in env::vars_os() {
         if name.to_str().is_some_and(belongs_to_the_outer_build) {
@@ -57,7 +49,8 @@ pub fn build(workspace: &Path, out: &Path) -> anyhow::Result<Vec<File>> {
 
     let bound = out.join("bindgen");
     Bindgen::new()
-        .input_path(target_dir.join(TARGET).join("wasm/app.wasm"))
+        .input_path(target_dir.join(TARGET).join("wasm/islands.wasm"))
+        .out_name("app")
         .web(true)?
         .typescript(false)
         .remove_name_section(true)

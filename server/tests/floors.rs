@@ -132,7 +132,7 @@ fn uses(source: &str) -> BTreeSet<(Module, Module)> {
 
 #[test]
 fn no_modules_form_a_circle() {
-    for source in ["app/domain/src", "app/src", "server/src"] {
+    for source in ["app/domain/src", "app/islands/src", "app/src", "server/src"] {
         let mut left = uses(source);
         assert!(left.len() > 50, "{source} was not understood");
         // What uses nothing, or is used by nothing, is in no circle.

@@ -7,16 +7,20 @@ use leptos::prelude::*;
 use super::badge::Badge;
 use super::content::Content;
 use super::notices::Notices;
-use crate::frame::{Source, frame, href};
-use crate::islands::{Drafts, Jump, Live, Shortcuts, ThemeSwitch};
+use crate::frame::{Frame, Source, frame, href};
+use crate::islands::{Jump, Live, ThemeSwitch, Toast};
 use crate::page::Page;
 
 pub fn document(page: Page) -> impl IntoView {
     let frame = &*frame();
     let is_live = matches!(frame.source, Source::Live { .. }) && !frame.needs_sign_in;
-    // The rest of such a page stays as live as any other.
+    // The answer to a form cannot be fetched again, so it stays while the rest of the page follows the overview.
     let keeps_main = frame.answers_a_form && page.url.is_none();
-    let url = page.url.or(keeps_main.then(|| "/".into()));
+    let url = if keeps_main {
+        Some("/".into())
+    } else {
+        page.url
+    };
     let reload = page.reloads.then(
         || view! { <noscript inner_html=r#"<meta http-equiv="refresh" content="2">"#></noscript> },
     );
@@ -40,8 +44,7 @@ pub fn document(page: Page) -> impl IntoView {
                     </div>
                     {page.dialog}
                 </div>
-                <Shortcuts />
-                <Drafts />
+                <Toast />
                 <Jump page=href("/search") />
             </body>
         </html>
@@ -78,30 +81,13 @@ fn Header<'a>(section: &'a str) -> AnyView {
         ("/audit", "Audit", None),
     ];
     let tabs = tabs.map(|(path, name, tally)| {
-        let down = tally.map(|tally| tally.by_health[&Health::Down]).filter(|down| *down > 0);
-        let down = down.map(
-            |down| view! { <span class="tally" data-health="down">{down}<span class="sr-only">" down"</span></span> },
+        let down = tally.map_or(0, |tally| tally.by_health[&Health::Down]);
+        let down = (down > 0).then(
+            || view! { <span class="tally" data-health="down">{down}<span class="sr-only">" down"</span></span> },
         );
         view! { <a href=href(path) aria-current=(path == section).then_some("page")>{name}{down}</a> }
     });
-    let (tone, word) = match (&frame.source, frame.observed_at) {
-        (Source::Recording { .. }, _) => (Tone::Neutral, "Recording".into()),
-        _ if frame.needs_sign_in => (Tone::Neutral, "Signed out".into()),
-        (_, None) => (
-            Tone::Unsure,
-            if frame.view.is_blank() {
-                "Connecting"
-            } else {
-                "Reading"
-            }
-            .into(),
-        ),
-        (_, Some(at)) if summary.stale => (
-            Tone::Unsure,
-            format!("{} old", span(frame.now.duration_since(at))),
-        ),
-        (_, Some(_)) => (Tone::Good, "Live".into()),
-    };
+    let (tone, word) = freshness(&frame);
     let sign_out = frame.signed_in.as_ref().map(|name| {
         view! {
             <form id="sign-out" method="post" action=href("/sign-out")>
@@ -128,43 +114,61 @@ fn Header<'a>(section: &'a str) -> AnyView {
     .into_any()
 }
 
+/// The badge that says how current the page is.
+fn freshness(frame: &Frame) -> (Tone, String) {
+    if matches!(frame.source, Source::Recording { .. }) {
+        return (Tone::Neutral, "Recording".into());
+    }
+    if frame.needs_sign_in {
+        return (Tone::Neutral, "Signed out".into());
+    }
+    match frame.observed_at {
+        None if frame.view.is_blank() => (Tone::Unsure, "Connecting".into()),
+        None => (Tone::Unsure, "Reading".into()),
+        Some(at) if frame.view.summary.stale => {
+            let age = span(frame.now.duration_since(at));
+            (Tone::Unsure, format!("{age} old"))
+        }
+        Some(_) => (Tone::Good, "Live".into()),
+    }
+}
+
+/// Which cluster the page is of, and of what time.
+fn about(frame: &Frame) -> String {
+    let mut parts = Vec::new();
+    if !frame.needs_sign_in {
+        let cluster = &frame.view.cluster;
+        if let Some(version) = &cluster.version {
+            parts.push(format!("Nomad {version}"));
+        }
+        if let Some(region) = &cluster.region {
+            parts.push(format!("region {region}"));
+        }
+    }
+    if let Source::Live { address } = &frame.source {
+        parts.push(address.clone());
+    }
+    if let Some(at) = frame.observed_at {
+        parts.push(format!("as of {}", exact(at)));
+    }
+    parts.join(" · ")
+}
+
 #[component]
 fn Footer() -> AnyView {
     let frame = frame();
-    let cluster = if frame.needs_sign_in {
-        &Default::default()
-    } else {
-        &frame.view.cluster
-    };
-    let address = if let Source::Live { address } = &frame.source {
-        Some(address.clone())
-    } else {
-        None
-    };
-    let about = [
-        cluster
-            .version
-            .as_ref()
-            .map(|version| format!("Nomad {version}")),
-        cluster
-            .region
-            .as_ref()
-            .map(|region| format!("region {region}")),
-        address,
-        frame.observed_at.map(|at| format!("as of {}", exact(at))),
-    ];
     let snapshot = (*frame.view.access() == Access::Everything && frame.observed_at.is_some()).then(|| {
         view! { <a href=href("/api/v1/snapshot") download title="The facts without secrets, for a bug report">"Download a snapshot"</a> }
     });
     view! {
         <footer class="foot">
-            <span>{about.into_iter().flatten().collect::<Vec<_>>().join(" · ")}</span>
+            <span>{about(&frame)}</span>
             <span class="flex flex-wrap items-center gap-x-4">
                 <a href=href("/embed")>"Status page"</a>
                 {snapshot}
                 <a href=href("/help/findings")>"Help"</a>
                 <a href=href("/api/v1/openapi.json")>"API"</a>
-                {view! { <ThemeSwitch initial=frame.theme /> }.into_any()}
+                <ThemeSwitch initial=frame.theme />
             </span>
         </footer>
     }

@@ -11,7 +11,6 @@ struct Asset {
     name: &'static str,
     plain: &'static [u8],
     gzip: &'static [u8],
-    brotli: &'static [u8],
 }
 
 static ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
@@ -27,10 +26,7 @@ pub async fn serve(Path((hash, name)): Path<(String, String)>, request: HeaderMa
         .get(header::ACCEPT_ENCODING)
         .and_then(|value| value.to_str().ok())
         .unwrap_or_default();
-    let accepts = |encoding: &str| accepted.split(',').any(|offer| offer.trim() == encoding);
-    let encoded = [("br", asset.brotli), ("gzip", asset.gzip)]
-        .into_iter()
-        .find(|(encoding, _)| accepts(encoding));
+    let accepts_gzip = accepted.split(',').any(|offer| offer.trim() == "gzip");
     let media_type = match name.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("js") => "text/javascript; charset=utf-8",
@@ -43,10 +39,9 @@ pub async fn serve(Path((hash, name)): Path<(String, String)>, request: HeaderMa
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
         (header::VARY, "accept-encoding"),
     ];
-    (
-        headers,
-        encoded.map(|(encoding, _)| [(header::CONTENT_ENCODING, encoding)]),
-        encoded.map_or(asset.plain, |(_, bytes)| bytes),
-    )
-        .into_response()
+    if accepts_gzip {
+        (headers, [(header::CONTENT_ENCODING, "gzip")], asset.gzip).into_response()
+    } else {
+        (headers, asset.plain).into_response()
+    }
 }

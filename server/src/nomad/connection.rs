@@ -47,6 +47,8 @@ pub struct Connection {
 }
 
 pub fn http_client(url: &Url) -> reqwest::ClientBuilder {
+    // Only the first call installs it, and the later ones find it there.
+    let _ = rustls::crypto::ring::default_provider().install_default();
     // A redirect would carry a token to wherever it points.
     let http = reqwest::Client::builder()
         .redirect(Policy::none())
