@@ -48,6 +48,7 @@ pub struct Connection {
 
 pub fn http_client(url: &Url) -> reqwest::ClientBuilder {
     // Only the first call installs it, and the later ones find it there.
+    #[allow(deprecated, reason = "Nomad needs no post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     // A redirect would carry a token to wherever it points.
     let http = reqwest::Client::builder()
