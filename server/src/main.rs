@@ -1,3 +1,5 @@
+//! The `csiwatch` binary: the dashboard, its commands, and the probe.
+
 mod actions;
 mod alerts;
 mod auth;
@@ -15,18 +17,19 @@ mod store;
 mod tasks;
 mod telemetry;
 mod terminal;
+mod thread_pool;
 mod watch;
 
-// Each report is freed on another thread than made it, and glibc then keeps several times the memory in use.
+// A report is freed on a different thread from the one that made it. With that pattern, glibc's
+// allocator keeps several times the memory that is in use.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    // A probe starts its helper every few seconds, and that needs neither a runtime nor the command line.
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|argument| argument == probe::HELPER)
-    {
+    // A probe starts this binary as its helper process every few seconds. The helper needs neither
+    // an async runtime nor the command line parser.
+    let first_argument = std::env::args_os().nth(1);
+    if first_argument.is_some_and(|argument| argument == probe::HELPER) {
         return probe::run_helper();
     }
     run()

@@ -1,4 +1,4 @@
-//! Files that a person writes and that hold a few lines: tokens, secrets and mount flags.
+//! Reads the small text files that a person writes: tokens, secrets and mount flags.
 
 use std::fs::File;
 use std::io::Read;
@@ -6,19 +6,20 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-const MOST_KIB: u64 = 32;
+const MAX_KIB: u64 = 32;
 
-/// `what` names it in an error, as in "the token file".
+/// Returns the text of the file. `what` names the file in an error, as in "the token file".
 pub fn read(path: &Path, what: &str) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take((MOST_KIB << 10) + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take((MAX_KIB << 10) + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {what} {}", path.display()))?;
     ensure!(
-        bytes.len() as u64 <= MOST_KIB << 10,
-        "{what} {} is larger than {MOST_KIB} KiB",
+        bytes.len() as u64 <= MAX_KIB << 10,
+        "{what} {} is larger than {MAX_KIB} KiB",
         path.display()
     );
+    // `decode` follows a byte order mark, so it also reads a file that was saved as UTF-16.
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(
         !is_malformed && !text.contains('\0'),
@@ -38,7 +39,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_is_read_as_saved_or_refused_with_the_cause() {
+    fn a_file_is_decoded_or_refused_with_the_cause() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let outcome = |bytes: &[u8]| {
             std::fs::write(&file, bytes).unwrap();

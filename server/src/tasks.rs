@@ -1,9 +1,11 @@
-//! Background work that csiwatch must not run without. A dashboard whose watcher or notifier had died would look
-//! calm, so the first of them to end ends the process, and its supervisor starts it again.
+//! Background tasks that csiwatch must not run without. A dashboard whose watcher or notifier had
+//! died would look calm. So the process exits when any of these tasks ends, and its supervisor
+//! starts it again.
 
 use std::collections::HashMap;
 
 use anyhow::anyhow;
+use futures::future::BoxFuture;
 use tokio::task::{Id, JoinSet};
 
 #[derive(Default)]
@@ -14,26 +16,28 @@ pub struct Essential {
 
 impl Essential {
     pub fn spawn(&mut self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        self.names.insert(self.tasks.spawn(task).id(), name);
+        // With a boxed future, tokio's task code is compiled once and not for each task.
+        let task: BoxFuture<'static, ()> = Box::pin(task);
+        let id = self.tasks.spawn(task).id();
+        self.names.insert(id, name);
     }
 
     pub fn spawn_blocking(&mut self, name: &'static str, task: impl FnOnce() + Send + 'static) {
-        self.names
-            .insert(self.tasks.spawn_blocking(task).id(), name);
+        let id = self.tasks.spawn_blocking(task).id();
+        self.names.insert(id, name);
     }
 
-    /// Resolves once one of them has returned or panicked.
+    /// Waits until a task returns or panics, and gives an error that names the task.
     pub async fn failure(&mut self) -> anyhow::Error {
-        let Some(ended) = self.tasks.join_next_with_id().await else {
-            return std::future::pending().await;
+        let id = match self.tasks.join_next_with_id().await {
+            Some(Ok((id, ()))) => id,
+            Some(Err(panic)) => panic.id(),
+            None => return std::future::pending().await,
         };
-        anyhow!(
-            "the {} stopped",
-            self.names[&ended.map_or_else(|error| error.id(), |(id, ())| id)]
-        )
+        anyhow!("the {} stopped", self.names[&id])
     }
 
-    /// Cancels the async ones, and waits for those that block.
+    /// Cancels the async tasks, and waits for the blocking tasks to return.
     pub async fn end(mut self) {
         self.tasks.shutdown().await;
     }

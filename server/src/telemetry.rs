@@ -1,4 +1,4 @@
-//! What csiwatch counts of its own work, for `/metrics`.
+//! Counters of csiwatch's own work, for `/metrics`.
 
 use std::sync::LazyLock;
 
@@ -13,7 +13,6 @@ type Counters<const LABELS: usize> =
     LazyLock<Family<[(&'static str, &'static str); LABELS], Counter>>;
 
 pub static NOMAD_CALLS: Counters<2> = LazyLock::new(Family::default);
-pub static PROBE_REPORTS: Counters<1> = LazyLock::new(Family::default);
 static DELIVERIES: Counters<1> = LazyLock::new(Family::default);
 pub static UNDELIVERED: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 pub static DERIVATIONS: LazyLock<Histogram> =
@@ -36,12 +35,25 @@ impl Delivery {
     }
 }
 
-pub fn register(registry: &mut Registry) {
-    // A series that first appears at 1 shows no increase.
-    PROBE_REPORTS
+/// Counts the reports that probes have sent, by whether each was accepted or why it was not.
+#[derive(Default)]
+pub struct ProbeReports(Family<[(&'static str, &'static str); 1], Counter>);
+
+impl ProbeReports {
+    pub fn count(&self, outcome: &'static str) {
+        self.0.get_or_create(&[("outcome", outcome)]).inc();
+    }
+}
+
+pub fn register(registry: &mut Registry, probe_reports: &ProbeReports) {
+    // Prometheus sees no increase in a series that first appears at 1, so start each at 0.
+    probe_reports
+        .0
         .get_or_create(&[("outcome", "accepted")])
         .inc_by(0);
-    Delivery::iter().for_each(|outcome| outcome.count(0));
+    for outcome in Delivery::iter() {
+        outcome.count(0);
+    }
     registry.register(
         "nomad_calls",
         "Calls to Nomad, by kind and outcome",
@@ -50,7 +62,7 @@ pub fn register(registry: &mut Registry) {
     registry.register(
         "probe_reports",
         "Reports of probes, by whether they were accepted or why not",
-        PROBE_REPORTS.clone(),
+        probe_reports.0.clone(),
     );
     registry.register(
         "webhook_deliveries",

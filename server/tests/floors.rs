@@ -1,4 +1,5 @@
-//! No module uses one that uses it, and the domain's floors use only those below them.
+//! Checks the imports of all three crates: no modules form a circle, and each of the domain's
+//! floors uses only the floors below it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -6,7 +7,7 @@ use std::path::{Path, PathBuf};
 use syn::visit::{self, Visit};
 use syn::{Attribute, Item, UseTree};
 
-/// From the ground up, as ARCHITECTURE.md draws them.
+/// The domain's modules from the ground up, as ARCHITECTURE.md draws them.
 const FLOORS: [&[&str]; 8] = [
     &[
         "access", "action", "clock", "code", "health", "names", "table", "text",
@@ -20,12 +21,12 @@ const FLOORS: [&[&str]; 8] = [
     &["snapshot", "view"],
 ];
 
-/// From the crate's root, whose own is empty.
+/// A module's path from the root of its crate. The root's own path is empty.
 type Module = Vec<String>;
 
 /// The paths that a file names, and the modules that it declares, outside its tests.
 #[derive(Default)]
-struct Named {
+struct FileImports {
     paths: Vec<Vec<String>>,
     children: Vec<String>,
 }
@@ -37,26 +38,27 @@ fn is_for_tests(attributes: &[Attribute]) -> bool {
         .any(|it| it.tokens.to_string() == "test")
 }
 
-fn leaves(tree: &UseTree) -> Vec<Vec<String>> {
+/// Flattens a `use` tree, so that `a::{b, c}` gives `a::b` and `a::c`.
+fn paths_in(tree: &UseTree) -> Vec<Vec<String>> {
     match tree {
-        UseTree::Path(path) => leaves(&path.tree)
+        UseTree::Path(path) => paths_in(&path.tree)
             .into_iter()
             .map(|rest| [vec![path.ident.to_string()], rest].concat())
             .collect(),
         UseTree::Name(name) => vec![vec![name.ident.to_string()]],
         UseTree::Rename(rename) => vec![vec![rename.ident.to_string()]],
         UseTree::Glob(_) => vec![Vec::new()],
-        UseTree::Group(group) => group.items.iter().flat_map(leaves).collect(),
+        UseTree::Group(group) => group.items.iter().flat_map(paths_in).collect(),
     }
 }
 
-impl Visit<'_> for Named {
+impl Visit<'_> for FileImports {
     fn visit_item(&mut self, item: &Item) {
         match item {
             Item::Mod(it) if is_for_tests(&it.attrs) => {}
             Item::Use(it) if is_for_tests(&it.attrs) => {}
             Item::Mod(it) => self.children.push(it.ident.to_string()),
-            Item::Use(it) => self.paths.extend(leaves(&it.tree)),
+            Item::Use(it) => self.paths.extend(paths_in(&it.tree)),
             _ => visit::visit_item(self, item),
         }
     }
@@ -74,7 +76,8 @@ impl Visit<'_> for Named {
     }
 }
 
-fn read(source: &Path, module: Module, all: &mut BTreeMap<Module, Named>) {
+/// Parses the module and every module below it into `all`.
+fn read_modules(source: &Path, module: Module, all: &mut BTreeMap<Module, FileImports>) {
     let folder = source.join(PathBuf::from_iter(&module));
     let files = [
         folder.with_extension("rs"),
@@ -86,46 +89,53 @@ fn read(source: &Path, module: Module, all: &mut BTreeMap<Module, Named>) {
         .iter()
         .find_map(|file| std::fs::read_to_string(file).ok())
         .unwrap();
-    let mut named = Named::default();
-    named.visit_file(&syn::parse_file(&text).unwrap());
-    for child in &named.children {
-        read(
+    let mut imports = FileImports::default();
+    imports.visit_file(&syn::parse_file(&text).unwrap());
+    for child in &imports.children {
+        read_modules(
             source,
             [&module[..], std::slice::from_ref(child)].concat(),
             all,
         );
     }
-    all.insert(module, named);
+    all.insert(module, imports);
 }
 
-/// Who uses whom. A use that leaves a folder counts for the whole folder, so that folders cannot form a circle either.
+/// The module that a path leads to from the module `from`. A path into another crate leads nowhere,
+/// and gives `from`.
+fn resolve(from: &Module, path: &[String], all: &BTreeMap<Module, FileImports>) -> Module {
+    let mut module = from.clone();
+    for segment in path {
+        match segment.as_str() {
+            "crate" => module.clear(),
+            "super" => {
+                module.pop();
+            }
+            _ if all[&module].children.contains(segment) => module.push(segment.clone()),
+            _ => break,
+        }
+    }
+    module
+}
+
+/// Pairs of a module and a module that it uses. A use that leaves a folder counts for the whole
+/// folder, so that folders cannot form a circle either.
 fn uses(source: &str) -> BTreeSet<(Module, Module)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut all = BTreeMap::new();
-    read(
-        &Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("..")
-            .join(source),
-        Vec::new(),
-        &mut all,
-    );
+    read_modules(&root.join(source), Vec::new(), &mut all);
     let mut uses = BTreeSet::new();
-    for (user, path) in all
-        .iter()
-        .flat_map(|(user, named)| named.paths.iter().map(move |path| (user, path)))
-    {
-        let mut used = user.clone();
-        for segment in path {
-            match segment.as_str() {
-                "crate" => used.clear(),
-                "super" => drop(used.pop()),
-                _ if all[&used].children.contains(segment) => used.push(segment.clone()),
-                _ => break,
+    for (user, imports) in &all {
+        for path in &imports.paths {
+            let mut user = user.clone();
+            let mut used = resolve(&user, path, &all);
+            let shared = user.iter().zip(&used).take_while(|(a, b)| a == b).count();
+            user.truncate(shared + 1);
+            used.truncate(shared + 1);
+            if user != used {
+                uses.insert((user, used));
             }
         }
-        let shared = user.iter().zip(&used).take_while(|(a, b)| a == b).count();
-        let [user, used] =
-            [user, &used].map(|module| Vec::from_iter(module.iter().take(shared + 1).cloned()));
-        uses.extend((user != used).then_some((user, used)));
     }
     uses
 }
@@ -133,17 +143,23 @@ fn uses(source: &str) -> BTreeSet<(Module, Module)> {
 #[test]
 fn no_modules_form_a_circle() {
     for source in ["app/domain/src", "app/islands/src", "app/src", "server/src"] {
-        let mut left = uses(source);
-        assert!(left.len() > 50, "{source} was not understood");
-        // What uses nothing, or is used by nothing, is in no circle.
-        let is_end = |left: &BTreeSet<(Module, Module)>, (user, used): &(Module, Module)| {
-            left.iter().all(|(other, _)| other != used)
-                || left.iter().all(|(_, other)| other != user)
+        let mut remaining = uses(source);
+        assert!(remaining.len() > 50, "{source} was not understood");
+        // A use is in no circle if the used module uses nothing, or if nothing uses the user.
+        // Remove such uses until only circles remain.
+        let is_loose_end = |remaining: &BTreeSet<(Module, Module)>,
+                            (user, used): &(Module, Module)| {
+            remaining.iter().all(|(other, _)| other != used)
+                || remaining.iter().all(|(_, other)| other != user)
         };
-        while let Some(end) = left.iter().find(|it| is_end(&left, it)).cloned() {
-            left.remove(&end);
+        while let Some(end) = remaining
+            .iter()
+            .find(|it| is_loose_end(&remaining, it))
+            .cloned()
+        {
+            remaining.remove(&end);
         }
-        let circles: Vec<_> = left
+        let circles: Vec<_> = remaining
             .iter()
             .map(|(user, used)| format!("{} uses {}", user.join("::"), used.join("::")))
             .collect();

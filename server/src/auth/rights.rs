@@ -1,4 +1,5 @@
-//! What a token may do, as far as it bears on what there is to see.
+//! Finds out what a token may read and write. csiwatch never interprets ACL policies: it tries
+//! harmless calls with the token, and sees which of them Nomad refuses.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Mutex;
@@ -10,72 +11,78 @@ use futures::{StreamExt, stream};
 use crate::actions::Actor;
 use crate::nomad::{self, Client};
 
-/// Nomad logs each such question as an error, and the answer only greys a button.
-const WRITE_RIGHTS_LAST: Duration = Duration::from_secs(300);
-const AT_ONCE: usize = 4;
-/// Each namespace costs two calls at every check of a token.
-const MOST_WITHOUT_STORAGE: usize = 50;
+/// How long an answer about a write right is kept. It is long, because Nomad logs each such check
+/// as an error, and the answer only disables a button.
+const WRITE_RIGHTS_TTL: Duration = Duration::from_secs(300);
+const CONCURRENT_WRITE_CHECKS: usize = 4;
+/// The most namespaces without storage that are checked, because each costs two calls at every
+/// check of a token.
+const MAX_EXTRA_NAMESPACES: usize = 50;
 
-/// What there is to see.
+/// The namespaces and logs that the dashboard could show. A token's rights are checked for each.
 #[derive(Clone)]
-pub struct Sights {
+pub struct Resources {
     pub namespaces: BTreeSet<String>,
-    /// For each namespace, an allocation whose log is quoted.
+    /// For each namespace in which a finding quotes a log, one allocation whose log is quoted.
     pub logs: BTreeMap<Name, Ref>,
 }
 
-impl Sights {
+impl Resources {
+    /// Whether rights that were checked for `self` also answer for all of `other`.
     pub(super) fn covers(&self, other: &Self) -> bool {
         self.namespaces.is_superset(&other.namespaces)
             && other.logs.keys().all(|name| self.logs.contains_key(name))
     }
 
-    pub(super) async fn probe(&self, nomad: &Client) -> Result<Rights, nomad::Error> {
-        let (plugins, nodes) = (
-            nomad.may_read(Kind::Plugin, "").await?,
-            nomad.may_read(Kind::Node, "").await?,
-        );
+    /// Asks Nomad what the client's token may read.
+    pub(super) async fn read_rights_of(&self, nomad: &Client) -> Result<Rights, nomad::Error> {
         let mut rights = Rights {
-            plugins,
-            nodes,
+            plugins: nomad.may_read(Kind::Plugin, "").await?,
+            nodes: nomad.may_read(Kind::Node, "").await?,
             ..Rights::default()
         };
-        // A team keeps its incidents and its history in a namespace that has no storage left.
-        let mut namespaces = self.namespaces.clone();
-        let own = nomad
-            .namespaces()
-            .await?
-            .into_iter()
-            .filter(|name| !self.namespaces.contains(name));
-        namespaces.extend(own.take(MOST_WITHOUT_STORAGE));
-        for namespace in &namespaces {
-            let (jobs, volumes) = nomad.may_read_in(namespace).await?;
-            rights.jobs.extend(jobs.then(|| namespace.clone()));
-            rights.volumes.extend(volumes.then(|| namespace.clone()));
+        for namespace in self.namespaces_to_check(nomad).await? {
+            let (reads_jobs, reads_volumes) = nomad.may_read_in(&namespace).await?;
+            if reads_jobs {
+                rights.jobs.insert(namespace.clone());
+            }
+            if reads_volumes {
+                rights.volumes.insert(namespace);
+            }
         }
-        for (namespace, allocation) in self
-            .logs
-            .iter()
-            .filter(|(namespace, _)| rights.jobs.contains(namespace.as_str()))
-        {
-            rights.logs.extend(
-                nomad
-                    .may_read_logs_of(allocation)
-                    .await
-                    .then(|| namespace.to_string()),
-            );
+        for (namespace, allocation) in &self.logs {
+            if rights.jobs.contains(namespace.as_str()) && nomad.may_read_logs_of(allocation).await
+            {
+                rights.logs.insert(namespace.to_string());
+            }
         }
         rights.agent = !rights.logs.is_empty() && nomad.may_read_agents().await;
         Ok(rights)
     }
+
+    /// Adds the token's other namespaces, because a team can still have incidents and history in a
+    /// namespace that has no storage left.
+    async fn namespaces_to_check(&self, nomad: &Client) -> Result<BTreeSet<String>, nomad::Error> {
+        let mut extra = nomad.namespaces().await?;
+        extra.retain(|name| !self.namespaces.contains(name));
+        extra.truncate(MAX_EXTRA_NAMESPACES);
+        Ok(self.namespaces.iter().cloned().chain(extra).collect())
+    }
 }
 
-/// By accessor and right, whether Nomad refused it, and when.
+/// A cache of Nomad's answers about write rights, by a token's accessor and the right.
 #[derive(Default)]
-pub struct WriteRights(Mutex<HashMap<(String, WriteRight), (bool, Instant)>>);
+pub struct WriteRights(Mutex<HashMap<(String, WriteRight), WriteCheck>>);
+
+#[derive(Clone, Copy)]
+struct WriteCheck {
+    is_refused: bool,
+    checked_at: Instant,
+}
 
 impl WriteRights {
-    /// Those over what the actor sees that Nomad has refused them. Where it gives no answer, the action may be tried.
+    /// The write rights that Nomad refuses the actor, over the objects that the actor can see. If
+    /// Nomad gives no answer the right does not count as refused, so the action may be tried.
     pub async fn refused(&self, actor: &Actor) -> HashSet<WriteRight> {
         let (Access::Only(rights), Some(accessor), Some(nomad)) =
             (&actor.access, &actor.accessor, &actor.nomad)
@@ -85,40 +92,53 @@ impl WriteRights {
         self.0
             .lock()
             .unwrap()
-            .retain(|_, (_, at)| at.elapsed() < WRITE_RIGHTS_LAST);
-        let jobs = rights.jobs.iter().map(|name| WriteRight::Jobs(name.into()));
-        // Muting a finding on a plugin or a node takes the right in `default`.
-        let namespaces: BTreeSet<_> = rights
-            .volumes
-            .iter()
-            .chain(&rights.jobs)
-            .map(String::as_str)
-            .chain(["default"])
-            .collect();
-        let volumes = namespaces
-            .into_iter()
-            .map(|name| WriteRight::Volumes(name.into()));
-        let all: Vec<_> = jobs
-            .chain(volumes)
-            .chain(rights.nodes.then_some(WriteRight::Nodes))
-            .collect();
-        let answers = stream::iter(all).map(|right| async move {
-            let key = (accessor.clone(), right);
-            let known = self.0.lock().unwrap().get(&key).copied();
-            let answer = match known {
-                Some(answer) => answer,
-                None => (
-                    nomad.may_write(&key.1).await.is_ok_and(|may| !may),
-                    Instant::now(),
-                ),
-            };
-            self.0.lock().unwrap().insert(key.clone(), answer);
-            answer.0.then_some(key.1)
-        });
-        answers
-            .buffer_unordered(AT_ONCE)
-            .filter_map(std::future::ready)
-            .collect()
-            .await
+            .retain(|_, check| check.checked_at.elapsed() < WRITE_RIGHTS_TTL);
+        let mut checks = stream::iter(write_rights_to_check(rights))
+            .map(|right| async move { (self.is_refused(nomad, accessor, &right).await, right) })
+            .buffer_unordered(CONCURRENT_WRITE_CHECKS);
+        let mut refused = HashSet::new();
+        while let Some((is_refused, right)) = checks.next().await {
+            if is_refused {
+                refused.insert(right);
+            }
+        }
+        refused
     }
+
+    async fn is_refused(&self, nomad: &Client, accessor: &str, right: &WriteRight) -> bool {
+        let key = (accessor.to_owned(), right.clone());
+        if let Some(check) = self.0.lock().unwrap().get(&key) {
+            return check.is_refused;
+        }
+        let is_refused = matches!(nomad.may_write(right).await, Ok(false));
+        let check = WriteCheck {
+            is_refused,
+            checked_at: Instant::now(),
+        };
+        self.0.lock().unwrap().insert(key, check);
+        is_refused
+    }
+}
+
+/// The write rights that the buttons on this reader's pages could need.
+fn write_rights_to_check(rights: &Rights) -> Vec<WriteRight> {
+    let mut all = Vec::new();
+    for namespace in &rights.jobs {
+        all.push(WriteRight::Jobs(namespace.into()));
+    }
+    let mut namespaces: BTreeSet<_> = rights
+        .volumes
+        .iter()
+        .chain(&rights.jobs)
+        .map(String::as_str)
+        .collect();
+    // Muting a finding on a plugin or a node needs the right to write volumes in `default`.
+    namespaces.insert("default");
+    for namespace in namespaces {
+        all.push(WriteRight::Volumes(namespace.into()));
+    }
+    if rights.nodes {
+        all.push(WriteRight::Nodes);
+    }
+    all
 }

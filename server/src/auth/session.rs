@@ -1,5 +1,6 @@
-//! A browser's sign-in is a sealed cookie. The server stores no token, and other programs on the same host,
-//! which browsers also send the cookie to, cannot read it.
+//! Browser sessions. A session is an encrypted cookie that holds the viewer's token. So the server
+//! stores no token, and other programs on the same host, to which browsers also send the cookie,
+//! cannot read it.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -9,165 +10,190 @@ use axum::http::HeaderMap;
 use axum_extra::extract::{CookieJar, PrivateCookieJar};
 use cookie::{Cookie, CookieBuilder, Key, SameSite};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use crate::clock;
+use super::oidc::PendingSignIn;
+use crate::clock::Clock;
 
-const LIFETIME_SECONDS: i64 = 12 * 3_600;
-/// Nomad gives a sign-in a minute. The cookie outlasts that, so that a late answer can be told from a foreign one.
-const AWAY_LIFETIME: cookie::time::Duration = cookie::time::Duration::minutes(15);
-/// A service prints its link into a log, which others may read later.
+const SESSION_SECONDS: i64 = 12 * 3_600;
+/// Nomad gives an OIDC sign-in one minute. Its cookie lasts longer, so that a callback which comes
+/// too late can be told from one that this browser never asked for.
+const PENDING_LIFETIME: cookie::time::Duration = cookie::time::Duration::minutes(15);
+/// The start-up link expires, because a service prints it into a log that others may read later.
 const LINK_LIFETIME: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub enum Credential {
+    /// A token from a header or the sign-in form, which could be a guess.
     Token(SecretString),
-    /// From a cookie, and so accepted once.
+    /// A token that Nomad has accepted or issued before: from a session cookie or an OIDC sign-in.
     SignedIn(SecretString),
-    /// The token that csiwatch itself watches with, through the link that it printed.
+    /// The token that csiwatch itself watches with. The start-up link signs in with it.
     Own,
+}
+
+impl Credential {
+    /// `None` for csiwatch's own token.
+    pub(super) fn secret(&self) -> Option<&SecretString> {
+        match self {
+            Self::Token(secret) | Self::SignedIn(secret) => Some(secret),
+            Self::Own => None,
+        }
+    }
+}
+
+/// The content of a session cookie that has not expired.
+pub struct Session {
+    /// A digest of the cookie's value, which identifies the session without revealing its token.
+    pub digest: String,
+    /// In seconds since 1970.
+    pub expires_at: i64,
+    credential: Credential,
 }
 
 pub struct Sessions {
     key: Key,
-    /// Cookies are not separated by port, so it has the port in it.
-    name: String,
-    path: String,
-    secure: bool,
+    clock: Clock,
+    /// Browsers do not separate cookies by port, so the name has the port in it.
+    cookie_name: String,
+    cookie_path: String,
+    is_https: bool,
+    /// The code of the start-up link and when it was issued, until it is used.
     link_code: Mutex<Option<(String, Instant)>>,
-    /// By their digest, the sign-ins that were ended, with their expiry.
-    ended: Mutex<HashMap<String, i64>>,
+    /// The sessions that were signed out, by their digest, each with its expiry.
+    signed_out: Mutex<HashMap<String, i64>>,
 }
 
 impl Sessions {
     pub fn new(
         key: Key,
-        ended: HashMap<String, i64>,
+        clock: Clock,
+        signed_out: HashMap<String, i64>,
         port: u16,
         base_path: &str,
-        secure: bool,
+        is_https: bool,
     ) -> Self {
-        let path = if base_path.is_empty() { "/" } else { base_path }.into();
         Self {
             key,
-            name: format!("csiwatch_session_{port}"),
-            path,
-            secure,
+            clock,
+            cookie_name: format!("csiwatch_session_{port}"),
+            cookie_path: if base_path.is_empty() { "/" } else { base_path }.into(),
+            is_https,
             link_code: Mutex::default(),
-            ended: ended.into(),
+            signed_out: signed_out.into(),
         }
     }
 
-    /// A code that signs in once, as csiwatch's own token.
+    /// Returns a code that signs in once, as csiwatch's own token.
     pub fn issue_link(&self) -> String {
         let code = uuid::Uuid::new_v4().simple().to_string();
-        self.link_code
-            .lock()
-            .unwrap()
-            .insert((code, Instant::now()))
-            .0
-            .clone()
+        *self.link_code.lock().unwrap() = Some((code.clone(), Instant::now()));
+        code
     }
 
     pub fn redeem_link(&self, code: &str) -> Option<Credential> {
-        let (_, issued_at) = self
-            .link_code
+        let mut link_code = self.link_code.lock().unwrap();
+        let (_, issued_at) = link_code.take_if(|(issued, _)| issued == code)?;
+        if issued_at.elapsed() >= LINK_LIFETIME {
+            return None;
+        }
+        Some(Credential::Own)
+    }
+
+    /// Makes the cookie of a new session. Its value is `EXPIRY.NONCE:TOKEN`, in which an empty
+    /// token stands for csiwatch's own.
+    pub fn open(&self, credential: &Credential) -> PrivateCookieJar {
+        let expires_at = self.clock.now().as_second() + SESSION_SECONDS;
+        let nonce = uuid::Uuid::new_v4().simple();
+        let token = credential.secret().map_or("", |it| it.expose_secret());
+        let cookie = self.cookie("", format!("{expires_at}.{nonce}:{token}"));
+        PrivateCookieJar::new(self.key.clone()).add(cookie)
+    }
+
+    /// Signs out, so that no copy of the request's cookie works any more. Returns the removal of
+    /// the cookie, and the session for the caller to store as signed out.
+    pub fn close(&self, headers: &HeaderMap) -> (CookieJar, Option<Session>) {
+        let session = self.session_in(headers);
+        let now = self.clock.now().as_second();
+        let mut signed_out = self.signed_out.lock().unwrap();
+        signed_out.retain(|_, expires_at| *expires_at >= now);
+        if let Some(session) = &session {
+            signed_out.insert(session.digest.clone(), session.expires_at);
+        }
+        (self.removal(""), session)
+    }
+
+    /// The credential of the request's session, unless that has expired or was signed out.
+    pub fn read(&self, headers: &HeaderMap) -> Option<Credential> {
+        let session = self.session_in(headers)?;
+        if self
+            .signed_out
             .lock()
             .unwrap()
-            .take_if(|(issued, _)| issued == code)?;
-        (issued_at.elapsed() < LINK_LIFETIME).then_some(Credential::Own)
+            .contains_key(&session.digest)
+        {
+            return None;
+        }
+        Some(session.credential)
     }
 
-    pub fn open(&self, credential: &Credential) -> PrivateCookieJar {
-        let token = match credential {
-            Credential::Token(secret) | Credential::SignedIn(secret) => secret.expose_secret(),
-            Credential::Own => "",
+    fn session_in(&self, headers: &HeaderMap) -> Option<Session> {
+        let cookie = self.decrypt(headers, "")?;
+        let (expiry_and_nonce, token) = cookie.value().split_once(':')?;
+        let expires_at: i64 = expiry_and_nonce.split('.').next()?.parse().ok()?;
+        if expires_at <= self.clock.now().as_second() {
+            return None;
+        }
+        let credential = match token {
+            "" => Credential::Own,
+            token => Credential::SignedIn(token.into()),
         };
-        let sealed = format!(
-            "{}.{}:{token}",
-            clock::now().as_second() + LIFETIME_SECONDS,
-            uuid::Uuid::new_v4().simple()
-        );
-        PrivateCookieJar::new(self.key.clone()).add(self.cookie("", sealed))
-    }
-
-    /// No copy of the cookie works after this. Returns its digest and its expiry too, to be stored.
-    pub fn close(&self, headers: &HeaderMap) -> (CookieJar, Option<(String, i64)>) {
-        let closed = self
-            .unseal(headers)
-            .map(|(digest, expiry, _)| (digest, expiry));
-        let mut ended = self.ended.lock().unwrap();
-        ended.retain(|_, expiry| *expiry >= clock::now().as_second());
-        ended.extend(closed.clone());
-        (
-            CookieJar::new().add(self.cookie("", String::new()).removal()),
-            closed,
-        )
-    }
-
-    pub fn read(&self, headers: &HeaderMap) -> Option<Credential> {
-        let (digest, _, credential) = self.unseal(headers)?;
-        (!self.ended.lock().unwrap().contains_key(&digest)).then_some(credential)
-    }
-
-    fn unseal(&self, headers: &HeaderMap) -> Option<(String, i64, Credential)> {
-        let opened = PrivateCookieJar::from_headers(headers, self.key.clone()).get(&self.name)?;
-        let (head, token) = opened.value().split_once(':')?;
-        let expiry = head
-            .split('.')
-            .next()?
-            .parse()
-            .ok()
-            .filter(|it| *it > clock::now().as_second())?;
-        let credential = if token.is_empty() {
-            Credential::Own
-        } else {
-            Credential::SignedIn(token.into())
-        };
-        Some((
-            hex::encode(Sha256::digest(opened.value())),
-            expiry,
+        Some(Session {
+            digest: hex::encode(Sha256::digest(cookie.value())),
+            expires_at,
             credential,
-        ))
+        })
     }
 
-    /// What a browser holds while it is away at its identity provider.
-    pub fn hold(&self, state: &str, pending: &impl Serialize) -> PrivateCookieJar {
-        let sealed = serde_json::to_string(pending).expect("its keys are text");
-        PrivateCookieJar::new(self.key.clone()).add(
-            self.cookie(&away_suffix(state), sealed)
-                .max_age(AWAY_LIFETIME),
-        )
+    /// Makes the cookie that a browser keeps while it is at its identity provider.
+    pub fn save_pending(&self, pending: &PendingSignIn) -> PrivateCookieJar {
+        let value = serde_json::to_string(pending).expect("every map has text keys");
+        let cookie = self.cookie(&pending_suffix(&pending.state), value);
+        PrivateCookieJar::new(self.key.clone()).add(cookie.max_age(PENDING_LIFETIME))
     }
 
-    /// With the removal of its cookie.
-    pub fn take_back<T: DeserializeOwned>(
+    /// Returns the removal of the cookie that [`Self::save_pending`] made, and its content.
+    pub fn take_pending(
         &self,
         state: &str,
         headers: &HeaderMap,
-    ) -> (CookieJar, Option<T>) {
-        let suffix = away_suffix(state);
-        let held = PrivateCookieJar::from_headers(headers, self.key.clone())
-            .get(&format!("{}{suffix}", self.name));
-        let removal = CookieJar::new().add(self.cookie(&suffix, String::new()).removal());
-        (
-            removal,
-            held.and_then(|it| serde_json::from_str(it.value()).ok()),
-        )
+    ) -> (CookieJar, Option<PendingSignIn>) {
+        let suffix = pending_suffix(state);
+        let pending = self
+            .decrypt(headers, &suffix)
+            .and_then(|cookie| serde_json::from_str(cookie.value()).ok());
+        (self.removal(&suffix), pending)
+    }
+
+    fn decrypt(&self, headers: &HeaderMap, suffix: &str) -> Option<Cookie<'static>> {
+        PrivateCookieJar::from_headers(headers, self.key.clone())
+            .get(&format!("{}{suffix}", self.cookie_name))
+    }
+
+    fn removal(&self, suffix: &str) -> CookieJar {
+        CookieJar::new().add(self.cookie(suffix, String::new()).removal())
     }
 
     fn cookie(&self, suffix: &str, value: String) -> CookieBuilder<'static> {
-        Cookie::build((format!("{}{suffix}", self.name), value))
-            .path(self.path.clone())
+        Cookie::build((format!("{}{suffix}", self.cookie_name), value))
+            .path(self.cookie_path.clone())
             .http_only(true)
             .same_site(SameSite::Lax)
-            .secure(self.secure)
+            .secure(self.is_https)
     }
 }
 
-/// Each sign-in has its own cookie, so that two tabs can be away at once.
-fn away_suffix(state: &str) -> String {
+/// Each pending sign-in has a cookie of its own name, so that two tabs can sign in at once.
+fn pending_suffix(state: &str) -> String {
     format!("_away_{}", hex::encode(&Sha256::digest(state)[..8]))
 }

@@ -8,19 +8,23 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-const MOST_GUESSES: usize = 10;
+/// The most wrong tokens that one address may send in a window.
+const MAX_GUESSES: usize = 10;
 const WINDOW: Duration = Duration::from_secs(60);
-/// A failure counts only once Nomad has answered, so without this any number of guesses could pass at once.
-const MOST_AT_ONCE: usize = 4;
+/// A wrong token counts only once Nomad has refused it. Without this limit, any number of guesses
+/// could pass at the same moment.
+const MAX_CONCURRENT_CHECKS: usize = 4;
 
 pub struct Throttle {
     windows: Mutex<HashMap<IpAddr, Window>>,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
+/// The refusals of one address in the minute since its first.
 struct Window {
     began: Instant,
-    /// Digests. One dead token counts once, however often it is sent: behind a proxy, all share an address.
+    /// The digests of the tokens that Nomad refused. One bad token counts once however often it is
+    /// sent, because behind a proxy all viewers share one address.
     refused: HashSet<Vec<u8>>,
     guesses: usize,
 }
@@ -29,12 +33,13 @@ struct Window {
 pub struct Attempt<'a> {
     pub peer: IpAddr,
     pub token: &'a str,
-    /// A sealed cookie is none: its token was good once.
+    /// False for a token from a session cookie, which Nomad once accepted.
     pub may_be_guess: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Stopped {
+pub enum Throttled {
+    /// Nomad has refused this very token within the window.
     JustRefused,
     TooManyGuesses,
 }
@@ -43,26 +48,26 @@ impl Default for Throttle {
     fn default() -> Self {
         Self {
             windows: Mutex::default(),
-            turns: Semaphore::new(MOST_AT_ONCE),
+            permits: Semaphore::new(MAX_CONCURRENT_CHECKS),
         }
     }
 }
 
 impl Throttle {
-    /// To be held while Nomad is asked about a new token.
-    pub async fn turn(&self, attempt: Attempt<'_>) -> Result<SemaphorePermit<'_>, Stopped> {
-        let turn = self.turns.acquire().await.expect("it is never closed");
+    /// Returns a permit, which the caller must hold while it asks Nomad about a new token.
+    pub async fn acquire(&self, attempt: Attempt<'_>) -> Result<SemaphorePermit<'_>, Throttled> {
+        let permit = self.permits.acquire().await.expect("it is never closed");
         let mut windows = self.windows.lock().unwrap();
         windows.retain(|_, window| window.began.elapsed() < WINDOW);
-        match windows.get(&attempt.peer) {
-            Some(it) if it.refused.contains(&Sha256::digest(attempt.token)[..]) => {
-                Err(Stopped::JustRefused)
+        if let Some(window) = windows.get(&attempt.peer) {
+            if window.refused.contains(&Sha256::digest(attempt.token)[..]) {
+                return Err(Throttled::JustRefused);
             }
-            Some(it) if attempt.may_be_guess && it.guesses >= MOST_GUESSES => {
-                Err(Stopped::TooManyGuesses)
+            if attempt.may_be_guess && window.guesses >= MAX_GUESSES {
+                return Err(Throttled::TooManyGuesses);
             }
-            _ => Ok(turn),
         }
+        Ok(permit)
     }
 
     pub fn count_failure(&self, attempt: Attempt) {
@@ -75,7 +80,9 @@ impl Throttle {
         let is_new = window
             .refused
             .insert(Sha256::digest(attempt.token).to_vec());
-        window.guesses += usize::from(is_new && attempt.may_be_guess);
+        if is_new && attempt.may_be_guess {
+            window.guesses += 1;
+        }
     }
 }
 
@@ -83,8 +90,12 @@ impl Throttle {
 mod tests {
     use super::*;
 
-    /// How many of these refused tokens get as far as Nomad, and whether a newcomer does after them.
-    async fn refuse(tokens: impl Iterator<Item = usize>, may_be_guess: bool) -> (usize, bool) {
+    /// Sends these tokens at once and has each refused. Returns how many got as far as Nomad, and
+    /// whether a new token still does afterwards.
+    async fn send_bad_tokens(
+        tokens: impl Iterator<Item = usize>,
+        may_be_guess: bool,
+    ) -> (usize, bool) {
         let (throttle, peer) = (Throttle::default(), IpAddr::from([127, 0, 0, 1]));
         let send = async |number: usize| {
             let attempt = Attempt {
@@ -92,7 +103,7 @@ mod tests {
                 token: &number.to_string(),
                 may_be_guess,
             };
-            let _turn = throttle.turn(attempt).await.ok()?;
+            let _permit = throttle.acquire(attempt).await.ok()?;
             tokio::task::yield_now().await;
             throttle.count_failure(attempt);
             Some(())
@@ -105,7 +116,7 @@ mod tests {
         (
             asked,
             throttle
-                .turn(Attempt {
+                .acquire(Attempt {
                     peer,
                     token: "valid",
                     may_be_guess: true,
@@ -117,19 +128,19 @@ mod tests {
 
     #[tokio::test]
     async fn guesses_that_come_at_once_are_limited_too() {
-        let (asked, admits) = refuse(0..100, true).await;
+        let (asked, admits) = send_bad_tokens(0..100, true).await;
         assert!(
-            (MOST_GUESSES..MOST_GUESSES + MOST_AT_ONCE).contains(&asked) && !admits,
+            (MAX_GUESSES..MAX_GUESSES + MAX_CONCURRENT_CHECKS).contains(&asked) && !admits,
             "{asked}"
         );
     }
 
     #[tokio::test]
-    async fn one_dead_token_locks_nobody_out_and_nor_do_many_dead_cookies() {
+    async fn neither_one_repeated_bad_token_nor_many_bad_cookies_lock_others_out() {
         assert!(matches!(
-            refuse([7; 100].into_iter(), true).await,
-            (..=MOST_AT_ONCE, true)
+            send_bad_tokens([7; 100].into_iter(), true).await,
+            (..=MAX_CONCURRENT_CHECKS, true)
         ));
-        assert_eq!(refuse(0..100, false).await, (100, true));
+        assert_eq!(send_bad_tokens(0..100, false).await, (100, true));
     }
 }

@@ -1,3 +1,5 @@
+//! `csiwatch check`: prints the findings once, and exits with a code for a monitoring system.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -6,8 +8,9 @@ use domain::view::Focus;
 use domain::{Access, View};
 use serde_json::json;
 
-use super::dashboard::Server;
+use super::dashboard::{Dashboard, Server};
 use super::source::Source;
+use crate::clock;
 use crate::terminal::{Printout, paint};
 use crate::watch::LogReader;
 
@@ -45,36 +48,39 @@ impl Check {
     }
 
     async fn printout(&self) -> anyhow::Result<Printout> {
-        let (plugin, node) = (self.plugin.clone(), self.node.clone());
-        let namespace = self.namespace.clone().filter(|name| name != "*");
-        if let Some(dashboard) = self.source.dashboard(&self.server).await? {
-            let grace = self.source.grace.given();
-            let mut asked = json!({"plugin": plugin, "namespace": namespace, "node": node, "grace": grace, "json": self.json});
-            asked
-                .as_object_mut()
-                .into_iter()
-                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
-            return Ok(dashboard.get("/check", &asked).await?);
+        let focus = Focus {
+            plugin: self.plugin.clone(),
+            namespace: self.namespace.clone().filter(|name| name != "*"),
+            node: self.node.clone(),
+        };
+        match self.source.dashboard(&self.server).await? {
+            Some(dashboard) => self.ask_dashboard(&dashboard, focus).await,
+            None => self.check_here(focus).await,
         }
-        let (snapshot, origin) = self.source.look_once(self.data_dir.as_deref()).await?;
-        let (captured_at, figures, grace) = (
-            snapshot.taken_at(),
-            snapshot.survey().figures(snapshot.taken_at()),
-            self.source.grace.of(&snapshot),
-        );
-        let (report, _) = domain::derive(
-            Arc::new(snapshot.facts),
-            &snapshot.memory,
-            captured_at,
-            grace,
-        );
-        let report = Focus {
-            plugin,
-            namespace,
-            node,
+    }
+
+    async fn ask_dashboard(&self, dashboard: &Dashboard, focus: Focus) -> anyhow::Result<Printout> {
+        let mut query = json!({
+            "plugin": focus.plugin,
+            "namespace": focus.namespace,
+            "node": focus.node,
+            "grace": self.source.grace.given(),
+            "json": self.json,
+        });
+        if let Some(parameters) = query.as_object_mut() {
+            parameters.retain(|_, value| !value.is_null());
         }
-        .narrow(report)
-        .map_err(anyhow::Error::msg)?;
+        Ok(dashboard.get("/check", &query).await?)
+    }
+
+    async fn check_here(&self, focus: Focus) -> anyhow::Result<Printout> {
+        let (snapshot, origin) = self.source.read_once(self.data_dir.as_deref()).await?;
+        let taken_at = snapshot.taken_at();
+        let figures = snapshot.survey().figures(taken_at);
+        let grace = self.source.grace.for_snapshot(&snapshot);
+        let facts = Arc::new(snapshot.facts);
+        let (report, _) = domain::derive(facts, &snapshot.memory, taken_at, grace);
+        let report = focus.narrow(report).map_err(anyhow::Error::msg)?;
         let excerpts = match self.source.from {
             Some(_) => Default::default(),
             None => {
@@ -84,8 +90,9 @@ impl Check {
             }
         };
         let view = View::with(Arc::new(report), &Access::Everything, &excerpts, &figures);
-        let printout = Printout::of(&view, origin, self.json);
-        // Freeing it row by row would take a tenth of the run, and the process ends here.
+        let printout = Printout::of(&view, origin, &clock::global(), self.json);
+        // Freeing the view row by row would take a tenth of the run, and the process is about to
+        // exit.
         std::mem::forget(view);
         Ok(printout)
     }

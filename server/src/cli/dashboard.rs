@@ -1,4 +1,4 @@
-//! A running dashboard, as `check`, `fix` and `snapshot` reach it.
+//! A client of a running dashboard's API, for `check`, `fix` and `snapshot` with `--server`.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use url::Url;
 use super::web_url::web_url;
 use crate::nomad::{self, Connection, Token};
 
-/// A plan waits for a fresh read of all of Nomad.
+/// It is long, because the dashboard reads all of Nomad afresh before it answers with a plan.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub struct Dashboard {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    /// What it was sent may have reached it.
+    /// The request may still have reached the dashboard.
     #[error("the dashboard at {address} does not answer: {cause}")]
     Silent { address: String, cause: String },
     #[error("{detail}")]
@@ -37,24 +37,24 @@ pub enum Failure {
 }
 
 impl Server {
-    /// `None` when none is given.
+    /// Returns `None` if `--server` is not given.
     pub async fn connect(&self, connection: &Connection) -> anyhow::Result<Option<Dashboard>> {
         let Some(url) = self.server.clone() else {
             return Ok(None);
         };
-        let http = nomad::http_client(&url).timeout(TIMEOUT);
-        // Otherwise a machine without a certificate store could not even speak plain HTTP.
-        let http = if url.scheme() == "https" {
-            http
-        } else {
-            http.tls_certs_only([])
-        };
+        let mut http = nomad::http_client(&url).timeout(TIMEOUT);
+        // For plain HTTP, do not load the system's certificates. That would fail on a machine that
+        // has none.
+        if url.scheme() != "https" {
+            http = http.tls_certs_only([]);
+        }
         let dashboard = Dashboard {
             http: http.build().context("cannot set up TLS")?,
             url,
             token: connection.token()?,
         };
-        // A command that names a region must not be carried out on a namesake in another.
+        // A command that names a region must not be carried out on an object of the same name in
+        // another region.
         if let Some(asked) = connection.region() {
             let watched = dashboard
                 .cluster()
@@ -94,18 +94,16 @@ impl Dashboard {
             .await?
             .text()
             .await
-            .map_err(|error| self.silent(error))
+            .map_err(|error| self.no_answer(error))
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
         let base = self.url[..url::Position::AfterPath].trim_end_matches('/');
         let request = self.http.request(method, format!("{base}/api/v1{route}"));
-        self.token
-            .current()
-            .into_iter()
-            .fold(request, |request, token| {
-                request.header("X-Nomad-Token", token)
-            })
+        match self.token.current() {
+            Some(token) => request.header("X-Nomad-Token", token),
+            None => request,
+        }
     }
 
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
@@ -113,11 +111,14 @@ impl Dashboard {
             .await?
             .json()
             .await
-            .map_err(|error| self.silent(error))
+            .map_err(|error| self.no_answer(error))
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let reply = request.send().await.map_err(|error| self.silent(error))?;
+        let reply = request
+            .send()
+            .await
+            .map_err(|error| self.no_answer(error))?;
         let status = reply.status();
         if status.is_success() {
             return Ok(reply);
@@ -127,19 +128,20 @@ impl Dashboard {
                 status,
                 detail: detail.into(),
             }),
-            None => Err(self.silent_for(format!("something else answered {status} there"))),
+            None => Err(self.no_answer_because(format!("something else answered {status} there"))),
         }
     }
 
-    fn silent(&self, error: reqwest::Error) -> Failure {
-        match error.is_decode() {
-            true => self.silent_for("the answer is not csiwatch's, or was cut short".into()),
-            false => self.silent_for(nomad::Error::from(error).to_string()),
+    fn no_answer(&self, error: reqwest::Error) -> Failure {
+        if error.is_decode() {
+            self.no_answer_because("the answer is not csiwatch's, or was cut short".into())
+        } else {
+            self.no_answer_because(nomad::Error::from(error).to_string())
         }
     }
 
-    fn silent_for(&self, cause: String) -> Failure {
-        // Without any password.
+    fn no_answer_because(&self, cause: String) -> Failure {
+        // Leave out the user and password that the URL may have.
         let address = format!(
             "{}{}",
             self.url.origin().ascii_serialization(),

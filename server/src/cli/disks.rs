@@ -1,4 +1,5 @@
-//! The flags for what is asked about the disks, and for when one counts as filling.
+//! The flags that say when a volume counts as filling, and how often storage providers are asked
+//! about their disks.
 
 use anyhow::ensure;
 use domain::parse_duration;
@@ -25,12 +26,10 @@ pub struct Disks {
 }
 
 fn percentage(text: &str) -> Result<u8, &'static str> {
-    text.trim()
-        .trim_end_matches('%')
-        .parse()
-        .ok()
-        .filter(|it| (2..=100).contains(it))
-        .ok_or("expected a whole percentage from 2 to 100")
+    match text.trim().trim_end_matches('%').parse() {
+        Ok(percent @ 2..=100) => Ok(percent),
+        _ => Err("expected a whole percentage from 2 to 100"),
+    }
 }
 
 impl Disks {

@@ -1,4 +1,5 @@
-//! The manual and the program must name the same flags, routes and metrics. `app` checks the finding codes.
+//! Tests that the manual and the program name the same flags, variables, commands and routes. `app`
+//! does the same for the finding codes.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,6 +8,7 @@ use std::path::Path;
 use clap::CommandFactory;
 use regex_lite::Regex;
 
+/// The text of a file, or of all the files in a folder, given by its path in the repository.
 fn read(path: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
     let files = walkdir::WalkDir::new(path)

@@ -1,7 +1,8 @@
-//! The command line.
+//! Parses the command line and runs the command.
 
 mod check;
 mod dashboard;
+mod demo;
 mod disks;
 #[cfg(test)]
 mod docs_match;
@@ -31,7 +32,8 @@ Examples:
   csiwatch check --plugin aws-ebs                   gate a deployment on one plugin
   csiwatch fix drain-node app-1 --confirm app-1     drain a node from a script";
 
-/// Shows what is true of CSI storage on Nomad, says why it is broken, and repairs it without making it worse.
+/// Shows what is true of CSI storage on Nomad, says why it is broken, and repairs it without making
+/// it worse.
 #[derive(Parser)]
 #[command(name = "csiwatch", version, args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 struct Cli {
@@ -46,7 +48,7 @@ enum Command {
     /// Serve the dashboard (the default)
     Serve(serve::Serve),
     /// Serve the dashboard on an embedded recording of five incidents
-    Demo(serve::Demo),
+    Demo(demo::Demo),
     /// Print the findings once; exits 0 well, 1 warning, 2 critical, 3 could not tell
     #[command(
         after_help = "Examples:\n  csiwatch check --plugin aws-ebs --grace 0\n  csiwatch check --json --from nomad-debug.tar.gz"
@@ -73,7 +75,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// The `nomad` command spells its flags with one dash, and fingers remember that.
+/// The `nomad` command spells its flags with one dash, and operators type them that way from habit.
 fn with_two_dashes(argument: OsString) -> OsString {
     const FLAGS: [&str; 11] = [
         "address",
@@ -88,33 +90,35 @@ fn with_two_dashes(argument: OsString) -> OsString {
         "tls-skip-verify",
         "json",
     ];
-    let is_nomads = |text: &&str| {
-        text.strip_prefix('-')
-            .and_then(|rest| rest.split('=').next())
-            .is_some_and(|name| FLAGS.contains(&name))
+    let Some(flag) = argument.to_str().and_then(|it| it.strip_prefix('-')) else {
+        return argument;
     };
-    argument
-        .to_str()
-        .filter(is_nomads)
-        .map_or(argument.clone(), |text| format!("-{text}").into())
+    let name = flag.split_once('=').map_or(flag, |(name, _value)| name);
+    if FLAGS.contains(&name) {
+        format!("--{flag}").into()
+    } else {
+        argument
+    }
 }
 
-/// A template leaves a variable empty where it has no value for it.
+/// Makes clap ignore the environment variables that are empty. A template leaves a variable empty
+/// when it has no value for it.
 fn without_empty_variables(command: clap::Command) -> clap::Command {
-    let is_empty = |name| std::env::var(name).is_ok_and(|value| value.trim().is_empty());
     command
-        .mut_args(|it| {
-            if it.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
-                it.env(None)
-            } else {
-                it
-            }
-        })
+        .mut_args(without_empty_variable)
         .mut_subcommands(without_empty_variables)
 }
 
+fn without_empty_variable(argument: clap::Arg) -> clap::Arg {
+    match argument.get_env().map(std::env::var) {
+        Some(Ok(value)) if value.trim().is_empty() => argument.env(None),
+        _ => argument,
+    }
+}
+
 pub async fn run() -> ExitCode {
-    // To a monitor, 2 means critical, so bad usage of `check` must not exit with it.
+    // clap exits with 2 on bad usage. To a monitoring system 2 means critical, so `check` exits
+    // with "unknown" instead.
     let is_check = std::env::args_os()
         .skip(1)
         .any(|argument| argument == "check");
@@ -128,7 +132,8 @@ pub async fn run() -> ExitCode {
         parsed => parsed.unwrap_or_else(|error| error.exit()),
     };
     let command = cli.command.unwrap_or(Command::Serve(cli.serve));
-    // Kept for reuse, the pages of replaced reports would add a fifth to the resident size. `check` ends before that matters.
+    // Have the allocator return freed memory at once, or replaced reports would add a fifth to the
+    // resident size. `check` exits before that matters, so it never returns any.
     let purge_delay = if matches!(command, Command::Check(_)) {
         -1
     } else {
@@ -151,7 +156,7 @@ pub async fn run() -> ExitCode {
         }
     };
     result.unwrap_or_else(|error| {
-        eprintln!("csiwatch: {}", paint::harmless(&format!("{error:#}")));
+        eprintln!("csiwatch: {}", paint::sanitize(&format!("{error:#}")));
         ExitCode::FAILURE
     })
 }

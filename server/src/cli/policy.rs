@@ -1,4 +1,4 @@
-//! The least ACL policies that csiwatch works with.
+//! `csiwatch policy`: prints the least ACL policy that csiwatch works with.
 
 use std::process::ExitCode;
 
@@ -19,22 +19,17 @@ pub struct Policy {
 
 impl Policy {
     pub fn run(self) -> ExitCode {
-        let least = if self.operator {
-            include_str!("policy-operator.hcl")
+        let mut policy = if self.operator {
+            include_str!("policy-operator.hcl").to_owned()
         } else {
-            include_str!("policy-watcher.hcl")
+            include_str!("policy-watcher.hcl").to_owned()
         };
-        let logs = if self.logs || self.leader_log {
-            r#", "read-logs""#
-        } else {
-            ""
-        };
-        let agent = if self.leader_log {
-            "\nagent {\n  policy = \"read\" # the leader's log\n}"
-        } else {
-            ""
-        };
-        let policy = least.replace(r#""read-job""#, &format!(r#""read-job"{logs}"#)) + agent;
+        if self.logs || self.leader_log {
+            policy = policy.replace(r#""read-job""#, r#""read-job", "read-logs""#);
+        }
+        if self.leader_log {
+            policy += "\nagent {\n  policy = \"read\" # the leader's log\n}";
+        }
         paint::print(policy.trim_end());
         ExitCode::SUCCESS
     }

@@ -1,3 +1,6 @@
+//! `csiwatch probe`: inspects this host's mounts, and prints them once or keeps reporting them to
+//! the dashboard.
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -9,14 +12,16 @@ use tokio::time::sleep;
 use url::Url;
 
 use super::web_url::web_url;
-use crate::probe::{Credential, Look, Looker, Secret, Sender};
+use crate::probe::{Credential, Inspection, Inspector, Secret, Sender};
 use crate::terminal::host;
 use crate::terminal::paint::{self, plain};
 
-const PERIOD: Duration = Duration::from_secs(5);
+/// The probe reports this often, and sooner when something has changed.
+const REPORT_INTERVAL: Duration = Duration::from_secs(5);
+/// How often the probe checks whether something has changed.
 const TICK: Duration = Duration::from_millis(500);
-/// It takes nine seconds to tell that a device has stalled.
-const LONGEST_FIRST_LOOK: Duration = Duration::from_secs(14);
+/// It must leave room for the nine seconds that it takes to tell that a device has stalled.
+const FIRST_INSPECTION_TIMEOUT: Duration = Duration::from_secs(14);
 
 #[derive(clap::Args)]
 pub struct ProbeSecret {
@@ -57,10 +62,8 @@ pub struct Probe {
 impl ProbeSecret {
     pub fn read(&self) -> anyhow::Result<Option<Secret>> {
         let Some(file) = &self.probe_secret_file else {
-            return Ok(self
-                .probe_secret
-                .as_ref()
-                .and_then(|it| Secret::new(it.expose_secret())));
+            let given = self.probe_secret.as_ref();
+            return Ok(given.and_then(|it| Secret::new(it.expose_secret())));
         };
         let text = crate::small_file::read(file, "the secret file")?;
         Secret::new(&text)
@@ -71,98 +74,137 @@ impl ProbeSecret {
 
 impl Probe {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        // A task's is DATA_DIR/alloc/ID/alloc.
-        let of_task = std::env::var_os("NOMAD_ALLOC_DIR")
-            .and_then(|it| Some(Path::new(&it).ancestors().nth(3)?.join("client")));
-        let state_dir = self
-            .state_dir
-            .or(of_task)
-            .unwrap_or("/opt/nomad/data/client".into());
-        let mut looker = Looker::new(&state_dir).context("give another --state-dir")?;
-        let Some(dashboard) = self.to.filter(|_| !self.once) else {
-            let look = first_look(&mut looker).await?;
-            paint::print(if self.json {
-                serde_json::to_string(&look)?
-            } else {
-                host::describe(&look)
-            });
-            return Ok(ExitCode::SUCCESS);
-        };
-        let credential = match self.identity_file {
-            Some(file) => Credential::Identity(file),
-            None => Credential::Secret(self.secret.read()?.context(
-                "give --identity-file, or the dashboard's secret as CSIWATCH_PROBE_SECRET or --probe-secret-file",
-            )?),
-        };
-        tracing_subscriber::fmt()
-            .with_target(false)
-            .with_writer(std::io::stderr)
-            .init();
-        let sender = Sender::new(&dashboard, credential)?;
-        first_look(&mut looker).await?;
-        keep_reporting(looker, sender, &dashboard.origin().ascii_serialization()).await
+        let mut inspector =
+            Inspector::new(&self.state_dir()).context("give another --state-dir")?;
+        match &self.to {
+            Some(dashboard) if !self.once => {
+                let credential = self.credential()?;
+                tracing_subscriber::fmt()
+                    .with_target(false)
+                    .with_writer(std::io::stderr)
+                    .init();
+                let sender = Sender::new(dashboard, credential)?;
+                first_inspection(&mut inspector).await?;
+                let reporter = Reporter {
+                    inspector,
+                    sender,
+                    is_introduced: false,
+                };
+                reporter
+                    .run(&dashboard.origin().ascii_serialization())
+                    .await
+            }
+            _ => {
+                let inspection = first_inspection(&mut inspector).await?;
+                if self.json {
+                    paint::print(serde_json::to_string(&inspection)?);
+                } else {
+                    paint::print(host::describe(&inspection));
+                }
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+
+    fn state_dir(&self) -> PathBuf {
+        if let Some(given) = &self.state_dir {
+            return given.clone();
+        }
+        // In a Nomad task, NOMAD_ALLOC_DIR is DATA_DIR/alloc/ID/alloc.
+        if let Some(alloc_dir) = std::env::var_os("NOMAD_ALLOC_DIR")
+            && let Some(data_dir) = Path::new(&alloc_dir).ancestors().nth(3)
+        {
+            return data_dir.join("client");
+        }
+        "/opt/nomad/data/client".into()
+    }
+
+    fn credential(&self) -> anyhow::Result<Credential> {
+        if let Some(file) = &self.identity_file {
+            return Ok(Credential::Identity(file.clone()));
+        }
+        let secret = self.secret.read()?.context(
+            "give --identity-file, or the dashboard's secret as CSIWATCH_PROBE_SECRET or --probe-secret-file",
+        )?;
+        Ok(Credential::Secret(secret))
     }
 }
 
-/// A probe that restarts must not call unchecked what it called hung before.
-async fn first_look(looker: &mut Looker) -> anyhow::Result<Look> {
+/// Inspects the host until it can tell which mounts hang. Otherwise a probe that restarts would
+/// call a mount unchecked that it had called hung.
+async fn first_inspection(inspector: &mut Inspector) -> anyhow::Result<Inspection> {
     let began = Instant::now();
-    block_in_place(|| looker.look()).context("cannot read /proc")?;
-    while looker.is_undecided() && began.elapsed() < LONGEST_FIRST_LOOK {
+    block_in_place(|| inspector.inspect()).context("cannot read /proc")?;
+    while inspector.is_undecided() && began.elapsed() < FIRST_INSPECTION_TIMEOUT {
         sleep(TICK).await;
-        block_in_place(|| looker.look()).context("cannot read /proc")?;
+        block_in_place(|| inspector.inspect()).context("cannot read /proc")?;
     }
-    // The second look also tells a process that is stuck from one that was just reading.
-    block_in_place(|| looker.look()).context("cannot read /proc")
+    // It always takes two inspections to tell a process that is stuck from one that was just
+    // reading.
+    block_in_place(|| inspector.inspect()).context("cannot read /proc")
 }
 
-async fn keep_reporting(mut looker: Looker, mut sender: Sender, dashboard: &str) -> ! {
-    let (mut logged, mut is_introduced) = (String::new(), false);
-    loop {
-        let began = Instant::now();
-        let outcome = report(&mut looker, &mut sender, &mut is_introduced).await;
-        let line = match &outcome {
-            Ok(true) => format!("Reporting to {dashboard}."),
-            Ok(false) => {
-                format!(
-                    "Reporting to {dashboard}. It cannot see every process, so run it as root on the host itself."
-                )
-            }
-            Err(why) => format!(
-                "Cannot report to {dashboard}, and keeps trying: {}",
-                plain(format!("{why:#}"))
-            ),
-        };
-        if line != logged && matches!(outcome, Ok(true)) {
-            tracing::info!("{line}");
-        } else if line != logged {
-            tracing::warn!("{line}");
-        }
-        logged = line;
+struct Reporter {
+    inspector: Inspector,
+    sender: Sender,
+    /// Whether the dashboard has told this probe what its host last reported.
+    is_introduced: bool,
+}
+
+impl Reporter {
+    /// Reports for ever. It logs the outcome only when that changes.
+    async fn run(mut self, dashboard: &str) -> ! {
+        let mut last_logged = String::new();
         loop {
-            sleep(sender.time_to_next(TICK)).await;
-            if looker.has_news() || began.elapsed() + TICK / 2 >= PERIOD {
-                break;
+            let began = Instant::now();
+            let outcome = self.report().await;
+            let line = match &outcome {
+                Ok(true) => format!("Reporting to {dashboard}."),
+                Ok(false) => format!(
+                    "Reporting to {dashboard}. It cannot see every process, so run it as root on the host itself."
+                ),
+                Err(why) => format!(
+                    "Cannot report to {dashboard}, and keeps trying: {}",
+                    plain(format!("{why:#}"))
+                ),
+            };
+            if line != last_logged {
+                match outcome {
+                    Ok(true) => tracing::info!("{line}"),
+                    _ => tracing::warn!("{line}"),
+                }
+                last_logged = line;
+            }
+            self.wait_until_due(began).await;
+        }
+    }
+
+    /// Sends one report. Returns whether the probe sees every process.
+    async fn report(&mut self) -> anyhow::Result<bool> {
+        if !self.is_introduced {
+            let inspection = self.inspect()?;
+            let known = self.sender.introduce(inspection).await?;
+            self.inspector.restore(known.mounts, known.has_rebooted);
+            self.is_introduced = true;
+        }
+        let began = Instant::now();
+        let inspection = self.inspect()?;
+        let sees_processes = inspection.report.sees_processes;
+        self.sender.send(inspection, began).await?;
+        Ok(sees_processes)
+    }
+
+    fn inspect(&mut self) -> anyhow::Result<Inspection> {
+        block_in_place(|| self.inspector.inspect()).context("/proc cannot be read")
+    }
+
+    async fn wait_until_due(&mut self, last_report: Instant) {
+        loop {
+            sleep(self.sender.time_to_next(TICK)).await;
+            // Half a tick is added, so that a tick which comes a moment early still counts.
+            if self.inspector.has_news() || last_report.elapsed() + TICK / 2 >= REPORT_INTERVAL {
+                return;
             }
         }
     }
-}
-
-/// Returns whether the probe sees every process.
-async fn report(
-    looker: &mut Looker,
-    sender: &mut Sender,
-    is_introduced: &mut bool,
-) -> anyhow::Result<bool> {
-    let look =
-        |looker: &mut Looker| block_in_place(|| looker.look()).context("/proc cannot be read");
-    if !*is_introduced {
-        let recollection = sender.introduce(look(looker)?).await?;
-        looker.recall(recollection.mounts, recollection.has_rebooted);
-        *is_introduced = true;
-    }
-    let began = Instant::now();
-    let seen = look(looker)?;
-    let sees_processes = seen.report.sees_processes;
-    sender.send(seen, began).await.map(|()| sees_processes)
 }

@@ -1,3 +1,5 @@
+//! `csiwatch serve`: starts the watcher, the background tasks and the web server.
+
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
@@ -5,27 +7,25 @@ use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, bail};
-use domain::Key;
+use domain::survey::Survey;
+use domain::{Key, Memory};
 use futures::FutureExt;
 use jiff::SignedDuration;
 use secrecy::SecretString;
 
 use super::probe::ProbeSecret;
-use super::source::{self, Grace, Source};
+use super::source::{self, Source};
 use super::web::{self, Web};
 use crate::actions::{Actions, Backend, Permit};
 use crate::alerts::{Desk, Format, Notifier, Webhook};
 use crate::auth::{Auth, Sessions};
-use crate::http::Site;
+use crate::clock::{self, Clock};
+use crate::http::{Hosts, Site};
 use crate::probe::{Identities, Inbox};
 use crate::recording;
 use crate::store::{self, DataFolder, Store};
 use crate::tasks::Essential;
 use crate::watch::{self, Keeper, LogReader, Publisher, Watcher};
-
-/// Made from a real Nomad by `end2end/record-demo`.
-const DEMO: &[u8] = include_bytes!("../../demo.json");
-const DEMO_LOGS: &[u8] = include_bytes!("../../demo-logs.json");
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -75,15 +75,8 @@ pub struct Serve {
     source: Source,
 }
 
-#[derive(clap::Args)]
-pub struct Demo {
-    #[command(flatten)]
-    web: Web,
-    #[command(flatten)]
-    grace: Grace,
-}
-
-/// Elsewhere a bare number is seconds. Here it is meant as days, and would erase the history.
+/// In other durations a bare number means seconds. Here the operator would mean days, and taking it
+/// as seconds would erase the history, so it is refused.
 fn retention(text: &str) -> Result<SignedDuration, String> {
     match text.trim().parse::<u32>() {
         Ok(number @ 1..) => Err(format!("give it a unit, such as {number}d for days")),
@@ -100,126 +93,77 @@ fn job(text: &str) -> Result<Key, &'static str> {
     }
 }
 
-impl Demo {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (snapshot, logs) = (
-            recording::read(DEMO, self.grace.period())?,
-            serde_json::from_slice(DEMO_LOGS)?,
-        );
-        self.web
-            .show_recording(snapshot, logs, &self.grace)
-            .await
-            .map(|()| ExitCode::SUCCESS)
-    }
-}
-
 impl Serve {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let grace = self.source.grace.period();
-        if let Some(path) = &self.source.from {
-            return self
-                .web
-                .show_recording(
-                    recording::open(path, grace)?,
-                    Vec::new(),
-                    &self.source.grace,
-                )
-                .await
-                .map(|()| ExitCode::SUCCESS);
+        match &self.source.from {
+            Some(path) => {
+                let grace = &self.source.grace;
+                let snapshot = recording::open(path, grace.period())?;
+                self.web.show_recording(snapshot, Vec::new(), grace).await?;
+            }
+            None => self.serve_live().await?,
         }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn serve_live(&self) -> anyhow::Result<()> {
+        let clock = clock::global();
         let nomad = self.source.connection.client()?;
-        let (inbox, thresholds) = (
-            Inbox::new(self.probe_secret.read()?),
-            self.source.disks.thresholds()?,
-        );
+        let inbox = Inbox::new(self.probe_secret.read()?, clock.clone());
+        let thresholds = self.source.disks.thresholds()?;
         let (listener, hosts) = self.web.bind().await?;
-        let site_url = hosts.origin(&listener.local_addr()?.to_string()) + &self.web.base_path()?;
-        let webhook = self
-            .webhook
-            .as_ref()
-            .map(|url| Webhook::new(url, self.webhook_format, site_url))
-            .transpose()?;
-        let folder = self
-            .data_dir
-            .clone()
-            .map_or_else(|| source::default_data_dir(&nomad), Ok)?;
+        let address = listener.local_addr()?;
+        let site_url = hosts.origin(&address.to_string()) + &self.web.base_path()?;
+        let webhook = match &self.webhook {
+            Some(url) => Some(Webhook::new(url, self.webhook_format, site_url)?),
+            None => None,
+        };
+        let folder = match &self.data_dir {
+            Some(folder) => folder.clone(),
+            None => source::default_data_dir(&nomad)?,
+        };
         let store = self
-            .open_store(&folder, listener.local_addr()?)
+            .open_store(&folder, address)
             .await
             .with_context(|| source::unusable(&folder))?;
-        // Without the list of those who signed out, no earlier cookie may be trusted.
-        let sign_ins = |folder: &DataFolder| folder.cookie_key().ok().zip(folder.signed_out().ok());
-        let (memory, sign_ins) = store
-            .with(move |folder| (folder.memory(), sign_ins(folder)))
-            .await;
-        let survey = store.with(DataFolder::survey).await;
-        let trouble = memory.as_ref().err().or(survey.as_ref().err());
-        let lacks_past = trouble
-            .inspect(|error| tracing::warn!("Starting without memory: {error}"))
-            .is_some();
-        let memory = match memory {
-            Ok(memory) => memory,
-            Err(_) => store.with(DataFolder::stand_in_memory).await,
-        };
-        let mut survey = survey.unwrap_or_default();
+
+        let (memory, mut survey, lacks_past) = load_past(&store).await;
         survey.thresholds = thresholds;
-        // Without the secret the probes that had it were given up, and have not fallen silent.
-        survey
-            .hosts
-            .retain(|_, host| inbox.secret().is_some() || host.probe_allocation.is_some());
-        let watcher = Arc::new(Watcher::new(
-            nomad,
-            Publisher::new(memory, survey, grace),
-            Some(store.clone()),
-        ));
+        // If the secret has been taken away, the probes that used it were given up on purpose.
+        // Forget them, so that they do not count as fallen silent.
+        if inbox.secret().is_none() {
+            survey
+                .hosts
+                .retain(|_, host| host.probe_allocation.is_some());
+        }
+        let publisher = Publisher::new(memory, survey, self.source.grace.period());
+        let watcher = Arc::new(Watcher::new(nomad, publisher, Some(store.clone())));
         let keeper = Keeper::new(
             store.clone().into_folder(),
             watcher.publisher.clone(),
             self.retention,
             lacks_past,
         );
-        let exposed = !hosts.listens_on_loopback || hosts.public_url.is_some();
-        let permit = match () {
-            () if self.read_only => Permit::Never,
-            () if exposed && !self.allow_actions => Permit::WithAcls,
-            () => Permit::Always,
-        };
-        let mutes = if self.allow_mutes {
-            Permit::Always
-        } else {
-            permit
-        };
-        let actions = Actions::new(Backend::Live {
-            watcher: watcher.clone(),
-            store: store.clone(),
-            actions: permit,
-            mutes,
-            knows_only_nomad: false,
-        });
         tracing::info!(
             "Watching Nomad at {}, with data in {}",
             watcher.nomad.address(),
             folder.display()
         );
 
-        let (key, signed_out) =
-            sign_ins.unwrap_or_else(|| (cookie::Key::generate(), Default::default()));
-        let is_https = hosts
-            .public_url
-            .as_ref()
-            .is_some_and(|url| url.scheme() == "https");
-        let sessions = Sessions::new(
-            key,
-            signed_out,
-            listener.local_addr()?.port(),
-            &self.web.base_path()?,
-            is_https,
-        );
-        let link = (!exposed && watcher.nomad.has_token())
-            .then(|| format!("/sign-in?code={}", sessions.issue_link()));
-        let desk = Desk::new(watcher.publisher.clone(), webhook, Vec::new());
+        // Whether other machines can reach the dashboard.
+        let is_exposed = !hosts.listens_on_loopback || hosts.public_url.is_some();
+        let actions = self.actions(&watcher, &store, is_exposed);
+        let sessions = self
+            .sessions(&store, &clock, &hosts, address.port())
+            .await?;
+        let mut link = None;
+        if !is_exposed && watcher.nomad.has_token() {
+            link = Some(format!("/sign-in?code={}", sessions.issue_link()));
+        }
+        let alerts = Desk::new(watcher.publisher.clone(), webhook, Vec::new());
+        let identities = Identities::new(watcher.nomad.clone(), self.probe_job.clone(), clock);
         let site = Site {
-            desk: desk.clone(),
+            alerts: alerts.clone(),
             source: app::Source::Live {
                 address: watcher.nomad.address(),
             },
@@ -229,12 +173,83 @@ impl Serve {
             public_status: self.public_status,
             volume_metrics: self.volume_metrics,
             inbox,
-            identities: Some(Identities::new(
-                watcher.nomad.clone(),
-                self.probe_job.clone(),
-            )),
+            identities: Some(identities),
             ..self.web.site(watcher.publisher.clone(), actions, hosts)?
         };
+
+        let mut essential = self.spawn_readers(&watcher, &store);
+        // Read this before the keeper starts, because the keeper records a new watch.
+        let last_watched_at = store.with(DataFolder::last_watched_at).await;
+        let notifier = Notifier::new(alerts, store, last_watched_at.unwrap_or_default());
+        essential.spawn("notifier", notifier.run());
+        // The keeper and the watcher each stay on one thread. The allocator holds freed memory for
+        // each thread, so on tokio's pool they would leave a report's worth on every thread.
+        let (keep_running, stop) = mpsc::channel();
+        essential.spawn_blocking("keeper of the data folder", || keeper.run(stop));
+        tokio::select! {
+            served = tokio::spawn(web::serve(listener, site, link)) => served??,
+            _ = AssertUnwindSafe(watcher.run()).catch_unwind() => bail!("the watcher stopped"),
+            failure = essential.failure() => return Err(failure),
+        }
+        drop(keep_running);
+        essential.end().await;
+        Ok(())
+    }
+
+    fn actions(&self, watcher: &Arc<Watcher>, store: &Store, is_exposed: bool) -> Arc<Actions> {
+        let permit = if self.read_only {
+            Permit::Never
+        } else if is_exposed && !self.allow_actions {
+            Permit::WithAcls
+        } else {
+            Permit::Always
+        };
+        let mutes = if self.allow_mutes {
+            Permit::Always
+        } else {
+            permit
+        };
+        Actions::new(Backend::Live {
+            watcher: watcher.clone(),
+            store: store.clone(),
+            actions: permit,
+            mutes,
+            knows_only_nomad: false,
+        })
+    }
+
+    async fn sessions(
+        &self,
+        store: &Store,
+        clock: &Clock,
+        hosts: &Hosts,
+        port: u16,
+    ) -> anyhow::Result<Sessions> {
+        let read = |folder: &DataFolder| (folder.cookie_key(), folder.signed_out());
+        let (key, signed_out) = match store.with(read).await {
+            (Ok(key), Ok(signed_out)) => (key, signed_out),
+            // Without the list of sessions that were signed out, no earlier cookie may be trusted.
+            // A new key makes them all unreadable.
+            _ => (cookie::Key::generate(), Default::default()),
+        };
+        let is_https = hosts
+            .public_url
+            .as_ref()
+            .is_some_and(|url| url.scheme() == "https");
+        let base_path = self.web.base_path()?;
+        Ok(Sessions::new(
+            key,
+            clock.clone(),
+            signed_out,
+            port,
+            &base_path,
+            is_https,
+        ))
+    }
+
+    /// Starts the tasks that read from Nomad what the watcher does not.
+    fn spawn_readers(&self, watcher: &Arc<Watcher>, store: &Store) -> Essential {
+        let interval = self.source.disks.provider_interval;
         let mut essential = Essential::default();
         essential.spawn(
             "reader of logs",
@@ -246,34 +261,13 @@ impl Serve {
         );
         essential.spawn(
             "reader of providers",
-            watch::follow_providers(watcher.clone(), self.source.disks.provider_interval),
+            watch::follow_providers(watcher.clone(), interval),
         );
-        let interval = self.source.disks.provider_interval;
         essential.spawn(
             "finder of deleted disks",
             watch::follow_departures(watcher.clone(), store.clone(), interval),
         );
-        // It is read before the keeper starts, which notes a new watch.
-        let last_look = store
-            .with(|folder| folder.last_watched_at())
-            .await
-            .unwrap_or_default();
-        essential.spawn(
-            "notifier",
-            Notifier::new(desk, store.clone(), last_look).run(),
-        );
-        // The keeper, and the loop that follows Nomad, each stay on one thread. The allocator holds freed memory for
-        // each thread, so on the pool they would leave the size of a report behind on every one.
-        let (running, stop) = mpsc::channel();
-        essential.spawn_blocking("keeper of the data folder", || keeper.run(stop));
-        tokio::select! {
-            served = tokio::spawn(web::serve(listener, site, link)) => served??,
-            _ = AssertUnwindSafe(watcher.run()).catch_unwind() => bail!("the watcher stopped"),
-            failure = essential.failure() => return Err(failure),
-        }
-        drop(running);
-        essential.end().await;
-        Ok(ExitCode::SUCCESS)
+        essential
     }
 
     async fn open_store(&self, folder: &Path, address: SocketAddr) -> Result<Store, store::Error> {
@@ -291,4 +285,21 @@ impl Serve {
         }
         Ok(store)
     }
+}
+
+/// Reads what the data folder remembers. The last value says that some of it could not be read, and
+/// that csiwatch starts without it.
+async fn load_past(store: &Store) -> (Memory, Survey, bool) {
+    let memory = store.with(DataFolder::memory).await;
+    let survey = store.with(DataFolder::survey).await;
+    let error = memory.as_ref().err().or(survey.as_ref().err());
+    let lacks_past = error.is_some();
+    if let Some(error) = error {
+        tracing::warn!("Starting without memory: {error}");
+    }
+    let memory = match memory {
+        Ok(memory) => memory,
+        Err(_) => store.with(DataFolder::stand_in_memory).await,
+    };
+    (memory, survey.unwrap_or_default(), lacks_past)
 }

@@ -1,4 +1,6 @@
-use std::path::PathBuf;
+//! `csiwatch snapshot`: writes the facts to a file, for a bug report.
+
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -29,7 +31,7 @@ impl Write {
                 Snapshot::parse(&text).context("what the dashboard sent is no snapshot")?;
                 text
             }
-            None => serde_json::to_string(&self.look().await?)?,
+            None => serde_json::to_string(&self.take_snapshot().await?)?,
         };
         std::fs::write(&self.file, text + "\n")
             .with_context(|| format!("cannot write {}", self.file.display()))?;
@@ -40,26 +42,25 @@ impl Write {
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn look(&self) -> anyhow::Result<Snapshot> {
-        let (mut snapshot, _) = self.source.look_once(self.data_dir.as_deref()).await?;
-        snapshot.grace = Some(self.source.grace.of(&snapshot));
-        if let Some(folder) = self
-            .data_dir
-            .as_deref()
-            .filter(|_| self.source.from.is_none())
+    async fn take_snapshot(&self) -> anyhow::Result<Snapshot> {
+        let (mut snapshot, _) = self.source.read_once(self.data_dir.as_deref()).await?;
+        snapshot.grace = Some(self.source.grace.for_snapshot(&snapshot));
+        if self.source.from.is_none()
+            && let Some(path) = &self.data_dir
         {
-            let read = |folder: &DataFolder| {
-                Ok::<_, store::Error>((folder.recent_spans()?, folder.recent_incidents()?))
-            };
-            let past = async {
-                Store::open(folder, DataFolder::open_existing)
-                    .await?
-                    .with(read)
-                    .await
-            };
-            (snapshot.history, snapshot.incidents) =
-                past.await.with_context(|| source::unusable(folder))?;
+            add_history(&mut snapshot, path)
+                .await
+                .with_context(|| source::unusable(path))?;
         }
         Ok(snapshot)
     }
+}
+
+async fn add_history(snapshot: &mut Snapshot, data_dir: &Path) -> Result<(), store::Error> {
+    let store = Store::open(data_dir, DataFolder::open_existing).await?;
+    let read = |folder: &DataFolder| {
+        Ok::<_, store::Error>((folder.recent_spans()?, folder.recent_incidents()?))
+    };
+    (snapshot.history, snapshot.incidents) = store.with(read).await?;
+    Ok(())
 }

@@ -1,12 +1,14 @@
-//! Where the facts come from, for every command that needs them.
+//! The flags that say where the facts come from, a live Nomad or a file, and a single read of those
+//! facts.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use domain::snapshot::Snapshot;
 use domain::survey::Survey;
-use domain::{Facts, Memory, parse_duration};
+use domain::{Facts, Memory, Report, parse_duration};
 use jiff::SignedDuration;
 
 use super::dashboard::{Dashboard, Server};
@@ -18,10 +20,12 @@ use crate::terminal::Origin;
 use crate::watch::{self, Publisher, Watcher};
 use crate::{clock, recording};
 
-/// Nomad's reaper retries every second, and it takes three retries to be sure.
-const RETRY_LOOKS: usize = 3;
-const RETRY_INTERVAL: Duration = Duration::from_millis(1_300);
-const CURRENT: SignedDuration = SignedDuration::from_mins(2);
+/// Nomad tries to release a dead claim every second, and it takes three tries to be sure that it
+/// keeps failing.
+const RELEASE_REREADS: usize = 3;
+const REREAD_INTERVAL: Duration = Duration::from_millis(1_300);
+/// A data folder counts as in use if a dashboard has watched Nomad with it this recently.
+const MAX_FOLDER_AGE: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(clap::Args)]
 pub struct Grace {
@@ -39,8 +43,9 @@ impl Grace {
         self.grace
     }
 
-    /// Whoever opens a snapshot sees what its sender saw.
-    pub fn of(&self, snapshot: &Snapshot) -> SignedDuration {
+    /// Unless the flag is given, a snapshot's own grace period holds, so that whoever opens it sees
+    /// what its sender saw.
+    pub fn for_snapshot(&self, snapshot: &Snapshot) -> SignedDuration {
         self.grace.or(snapshot.grace).unwrap_or(self.period())
     }
 }
@@ -58,8 +63,9 @@ pub struct Source {
     pub connection: Connection,
 }
 
-/// One folder for each address and region, so that clusters are not mixed unless the operator mixes them. Of several
-/// addresses, it is the first that has a folder already, so that adding one loses nothing.
+/// Each address and region has its own folder, so that clusters are not mixed unless the operator
+/// mixes them. With several addresses, the first that already has a folder is used, so that adding
+/// an address loses nothing.
 pub fn default_data_dir(nomad: &Client) -> anyhow::Result<PathBuf> {
     let home = dirs::data_local_dir()
         .context("there is no home folder; give --data-dir")?
@@ -79,23 +85,22 @@ pub fn default_data_dir(nomad: &Client) -> anyhow::Result<PathBuf> {
         .clone())
 }
 
-/// Whether a command may take the folder's memory for a dashboard's. One that was not named may be left from a trial long
-/// ago, while the real dashboard runs elsewhere, so it counts only while a dashboard keeps it up to date.
+/// Whether a command may trust the folder's memory as that of a dashboard. A default folder, which
+/// the operator did not name, may be left from a trial long ago while the real dashboard runs
+/// elsewhere. So it counts only while a dashboard keeps it up to date.
 pub fn is_a_dashboards(
     folder: &DataFolder,
     memory: &Memory,
     is_named: bool,
 ) -> Result<bool, store::Error> {
-    let is_current = || {
-        Ok(folder
-            .last_watched_at()?
-            .is_some_and(|at| clock::now().duration_since(at) < CURRENT))
-    };
-    if is_named || !memory.is_a_servers() {
-        Ok(memory.is_a_servers())
-    } else {
-        is_current()
+    if !memory.is_a_servers() {
+        return Ok(false);
     }
+    if is_named {
+        return Ok(true);
+    }
+    let last_watched_at = folder.last_watched_at()?;
+    Ok(last_watched_at.is_some_and(|at| clock::now().duration_since(at) < MAX_FOLDER_AGE))
 }
 
 pub fn unusable(folder: &Path) -> String {
@@ -111,7 +116,8 @@ pub fn unreachable(nomad: &Client, error: nomad::Error) -> anyhow::Error {
 }
 
 impl Source {
-    /// A file that is given goes before a server that the environment names.
+    /// The dashboard to ask, if there is one. `--from` wins over `--server`, because the
+    /// environment may name a server for every command.
     pub async fn dashboard(&self, server: &Server) -> anyhow::Result<Option<Dashboard>> {
         if self.from.is_some() {
             Ok(None)
@@ -120,92 +126,99 @@ impl Source {
         }
     }
 
-    /// The facts now, with the memory of the server whose data folder is given.
-    pub async fn look_once(&self, data_dir: Option<&Path>) -> anyhow::Result<(Snapshot, Origin)> {
+    /// Reads the facts once, and adds the memory of the dashboard whose data folder is given.
+    pub async fn read_once(&self, data_dir: Option<&Path>) -> anyhow::Result<(Snapshot, Origin)> {
         if let Some(path) = &self.from {
-            return Ok((
-                recording::open(path, self.grace.period())?,
-                Origin::Recording,
-            ));
+            let snapshot = recording::open(path, self.grace.period())?;
+            return Ok((snapshot, Origin::Recording));
         }
         let nomad = self.connection.client()?;
-        let Known {
+        let FolderKnowledge {
             store,
             memory,
             mut survey,
         } = match data_dir {
-            Some(folder) => Known::in_folder(folder, true)
+            Some(path) => FolderKnowledge::read(path, true)
                 .await
-                .with_context(|| unusable(folder))?,
-            // Without it, the first line says that only Nomad's records were seen.
-            None => Known::in_default_folder(&nomad).await.unwrap_or_default(),
+                .with_context(|| unusable(path))?,
+            None => FolderKnowledge::of_default_folder(&nomad).await,
         };
         survey.thresholds = self.disks.thresholds()?;
-        let (has_memory, memory) = (memory.is_some(), memory.unwrap_or_default());
-        let publisher = Publisher::new(memory.for_one_look(), survey, self.grace.period());
+        let has_memory = memory.is_some();
+        let memory = memory.unwrap_or_default().for_one_look();
+        let publisher = Publisher::new(memory, survey, self.grace.period());
         let watcher = Watcher::new(nomad, publisher, store.clone()).beside_server();
-        let look = async || {
-            watcher
-                .read_afresh()
-                .await
-                .map_err(|error| unreachable(&watcher.nomad, error))
-        };
-        let mut report = progress::of_first_read(&watcher, look()).await?;
+
+        let mut report = progress::of_first_read(&watcher, read_nomad(&watcher)).await?;
+        // Only a read of Nomad tells whether the folder is another cluster's.
         let is_foreign = store.is_some_and(|store| store.is_foreign());
         ensure!(data_dir.is_none() || !is_foreign, store::Error::Foreign);
         if watch::survey_once(&watcher, self.disks.provider_interval).await {
-            report = look().await?;
+            report = read_nomad(&watcher).await?;
         }
-        // That Nomad keeps failing to release a claim shows only over time.
-        for _ in 0..RETRY_LOOKS {
-            if report.volumes.iter().any(|volume| {
-                volume.dead_claims().next().is_some() && volume.release_failing_since.is_none()
-            }) {
-                tokio::time::sleep(RETRY_INTERVAL).await;
-                report = look().await?;
+        // It shows only over time that Nomad keeps failing to release a claim.
+        for _ in 0..RELEASE_REREADS {
+            if !has_undecided_release(&report) {
+                break;
             }
+            tokio::time::sleep(REREAD_INTERVAL).await;
+            report = read_nomad(&watcher).await?;
         }
-        // It is judged again as of the start of the read, when what the first look took for old had not yet become so.
+
+        // The snapshot will be judged again as of the start of the read. By that time, the states
+        // that the first read took for old had not yet outlasted the grace period. So the memory is
+        // marked as not having looked yet.
         let memory = Memory::clone(&watcher.publisher.memory()).for_one_look();
         let mut snapshot = Snapshot::new(Facts::clone(&report.facts), memory, Vec::new());
         snapshot.gauges = watcher.publisher.recent_gauges();
         snapshot.io_gauges = watcher.publisher.survey(|survey| survey.io_gauges.clone());
-        Ok((
-            snapshot,
-            if has_memory && !is_foreign {
-                Origin::Dashboard
-            } else {
-                Origin::Nomad
-            },
-        ))
+        let origin = if has_memory && !is_foreign {
+            Origin::Dashboard
+        } else {
+            Origin::Nomad
+        };
+        Ok((snapshot, origin))
     }
+}
+
+async fn read_nomad(watcher: &Watcher) -> anyhow::Result<Arc<Report>> {
+    let report = watcher.read_afresh().await;
+    report.map_err(|error| unreachable(&watcher.nomad, error))
+}
+
+/// Whether a volume has a dead claim that Nomad has not yet been seen failing to release.
+fn has_undecided_release(report: &Report) -> bool {
+    report.volumes.iter().any(|volume| {
+        volume.dead_claims().next().is_some() && volume.release_failing_since.is_none()
+    })
 }
 
 /// What a data folder adds to Nomad's records.
 #[derive(Default)]
-struct Known {
+struct FolderKnowledge {
     store: Option<Store>,
+    /// `None` unless the folder is a dashboard's.
     memory: Option<Memory>,
     survey: Survey,
 }
 
-impl Known {
-    async fn in_folder(path: &Path, is_named: bool) -> Result<Self, store::Error> {
-        let store = Store::open(
-            path,
-            if is_named {
-                DataFolder::open_existing
-            } else {
-                DataFolder::peek
-            },
-        )
-        .await?;
+impl FolderKnowledge {
+    /// `is_named` says that the operator gave the path.
+    async fn read(path: &Path, is_named: bool) -> Result<Self, store::Error> {
+        let open = if is_named {
+            DataFolder::open_existing
+        } else {
+            DataFolder::peek
+        };
+        let store = Store::open(path, open).await?;
         let read = move |folder: &DataFolder| {
             let memory = folder.memory()?;
-            Ok::<_, store::Error>((
-                is_a_dashboards(folder, &memory, is_named)?.then_some(memory),
-                folder.survey()?,
-            ))
+            let memory = if is_a_dashboards(folder, &memory, is_named)? {
+                Some(memory)
+            } else {
+                None
+            };
+            Ok::<_, store::Error>((memory, folder.survey()?))
         };
         let (memory, survey) = store.with(read).await?;
         Ok(Self {
@@ -215,11 +228,15 @@ impl Known {
         })
     }
 
-    /// It counts without being asked for. Otherwise a `check` beside a server or after a `fix`, all with their defaults,
-    /// would doubt what was just vouched for, and miss a broken mount.
-    async fn in_default_folder(nomad: &Client) -> Option<Self> {
-        Self::in_folder(&default_data_dir(nomad).ok()?, false)
-            .await
-            .ok()
+    /// The default folder is read without being asked for. Otherwise a `check` beside a server or
+    /// after a `fix`, all run with their defaults, would doubt a writer that was just vouched for,
+    /// and miss a broken mount.
+    ///
+    /// If it cannot be read, the first line of the check says that only Nomad's records were seen.
+    async fn of_default_folder(nomad: &Client) -> Self {
+        let Ok(path) = default_data_dir(nomad) else {
+            return Self::default();
+        };
+        Self::read(&path, false).await.unwrap_or_default()
     }
 }

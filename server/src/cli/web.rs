@@ -1,4 +1,4 @@
-//! The flags and the start-up that every way of serving the dashboard shares.
+//! The flags and the start-up that `serve` and `demo` share.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::source::Grace;
 use super::web_url::web_url;
 use crate::actions::{Actions, Backend};
 use crate::alerts::Desk;
+use crate::clock;
 use crate::http::{self, Hosts, Site, listener};
 use crate::probe::Inbox;
 use crate::watch::{Publisher, RecordedLog};
@@ -38,37 +39,33 @@ pub struct Web {
     frame_ancestors: String,
 }
 
+/// Turns the flag into the source list of a content security policy.
 fn frame_ancestors(text: &str) -> Result<String, String> {
-    let quoted = |source: &str| {
-        if ["self", "none"].contains(&source) {
-            format!("'{source}'")
-        } else {
-            source.into()
+    let mut sources = Vec::new();
+    for source in text.split([' ', ',']) {
+        match source {
+            "" => {}
+            "self" => sources.push("'self'"),
+            "none" => sources.push("'none'"),
+            other => sources.push(other),
         }
-    };
-    let mut sources: Vec<_> = text
-        .split([' ', ','])
-        .filter(|source| !source.is_empty())
-        .map(quoted)
-        .collect();
-    let is_valid = !sources.is_empty()
-        && sources
-            .concat()
-            .chars()
-            .all(|c| c.is_ascii_graphic() && c != ';');
-    // For the dashboard's own preview.
-    sources.extend(
-        sources
-            .iter()
-            .all(|it| !["*", "'self'", "'none'"].contains(&&**it))
-            .then(|| "'self'".into()),
-    );
-    is_valid
-        .then(|| sources.join(" "))
-        .ok_or("expected origins such as https://wiki.example.com, or self, none or *".into())
+    }
+    let is_safe = |c: char| c.is_ascii_graphic() && c != ';';
+    if sources.is_empty() || !sources.concat().chars().all(is_safe) {
+        return Err("expected origins such as https://wiki.example.com, or self, none or *".into());
+    }
+    // The dashboard frames the status page itself, for the preview on its embed page.
+    if !sources
+        .iter()
+        .any(|it| matches!(*it, "*" | "'self'" | "'none'"))
+    {
+        sources.push("'self'");
+    }
+    Ok(sources.join(" "))
 }
 
 impl Web {
+    /// Starts the log, and opens the listening socket.
     pub async fn bind(&self) -> anyhow::Result<(TcpListener, Hosts)> {
         tracing_subscriber::fmt()
             .with_target(false)
@@ -87,6 +84,7 @@ impl Web {
         Ok((listener, hosts))
     }
 
+    /// The path prefix, which is empty or starts with a slash, and never ends with one.
     pub fn base_path(&self) -> anyhow::Result<String> {
         let path = self
             .base_path
@@ -107,28 +105,29 @@ impl Web {
             .collect())
     }
 
-    /// As it is for a recording.
+    /// A site that has no data folder and no Nomad, as for a recording. `serve` fills in the rest.
     pub fn site(
         &self,
         publisher: Arc<Publisher>,
         actions: Arc<Actions>,
         hosts: Hosts,
     ) -> anyhow::Result<Site> {
-        let (base_path, frame_ancestors) = (self.base_path()?, self.frame_ancestors.clone());
         Ok(Site {
             source: app::Source::Recording { logs: Vec::new() },
             store: None,
             recorded_history: Vec::new(),
             recorded_logs: Vec::new(),
-            desk: Desk::new(publisher.clone(), None, Vec::new()),
+            alerts: Desk::new(publisher.clone(), None, Vec::new()),
             auth: None,
             nomad: None,
             public_status: false,
-            inbox: Inbox::new(None),
+            inbox: Inbox::new(None, clock::global()),
             identities: None,
             volume_metrics: false,
-            base_path,
-            frame_ancestors,
+            base_path: self.base_path()?,
+            frame_ancestors: self.frame_ancestors.clone(),
+            clock: clock::global(),
+            probe_reports: Default::default(),
             publisher,
             actions,
             hosts,
@@ -136,47 +135,36 @@ impl Web {
     }
 
     pub async fn show_recording(
-        self,
+        &self,
         mut snapshot: Snapshot,
         logs: Vec<RecordedLog>,
         grace: &Grace,
     ) -> anyhow::Result<()> {
         let (listener, hosts) = self.bind().await?;
-        let (history, incidents, grace) = (
-            take(&mut snapshot.history),
-            take(&mut snapshot.incidents),
-            grace.of(&snapshot),
-        );
+        let history = take(&mut snapshot.history);
+        let incidents = take(&mut snapshot.incidents);
+        let grace = grace.for_snapshot(&snapshot);
         let publisher = Arc::new(Publisher::of_recording(snapshot, grace));
         publisher.quote(&logs);
-        let source = app::Source::Recording {
-            logs: logs.iter().map(|log| log.allocation.clone()).collect(),
-        };
-        let (actions, desk) = (
-            Actions::new(Backend::Recording(publisher.clone())),
-            Desk::new(publisher.clone(), None, incidents),
-        );
-        serve(
-            listener,
-            Site {
-                source,
-                recorded_history: history,
-                recorded_logs: logs,
-                desk,
-                ..self.site(publisher, actions, hosts)?
+        let actions = Actions::new(Backend::Recording(publisher.clone()));
+        let site = Site {
+            source: app::Source::Recording {
+                logs: logs.iter().map(|log| log.allocation.clone()).collect(),
             },
-            None,
-        )
-        .await
+            recorded_history: history,
+            recorded_logs: logs,
+            alerts: Desk::new(publisher.clone(), None, incidents),
+            ..self.site(publisher, actions, hosts)?
+        };
+        serve(listener, site, None).await
     }
 }
 
-/// Until SIGINT or SIGTERM. `link` is the route that the start-up line points at.
+/// Serves until SIGINT or SIGTERM. `link` is the route that the start-up line points at.
 pub async fn serve(listener: TcpListener, site: Site, link: Option<String>) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    // Leptos spawns its tasks through this executor.
     let _ = any_spawner::Executor::init_tokio();
     println!(
         "csiwatch is at http://{}{}{}",

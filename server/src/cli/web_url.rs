@@ -1,10 +1,10 @@
-//! The value of a flag that names a dashboard.
+//! Parses the value of a flag that is a dashboard's URL.
 
 use url::Url;
 
 pub fn web_url(text: &str) -> Result<Url, String> {
-    text.parse()
-        .ok()
-        .filter(|url: &Url| ["http", "https"].contains(&url.scheme()))
-        .ok_or("expected a URL such as https://csi.example.com".into())
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err("expected a URL such as https://csi.example.com".into()),
+    }
 }

@@ -1,4 +1,4 @@
-//! An object's past, from the data folder or from a recording.
+//! Reads an object's past for a viewer, from the data folder or from a recording.
 
 use app::pages::Past;
 use axum::http::StatusCode;
@@ -9,215 +9,212 @@ use domain::view::{Departed, Entry, Hits, Tenure};
 use domain::{Kind, Ref};
 use jiff::SignedDuration;
 
+use super::audit;
 use super::problem::Problem;
 use super::viewer::Viewer;
 use crate::store::DataFolder;
 
-/// The end of a running watch is stored every ten seconds. If it is older than this, storing has failed.
-const MOST_LAG: SignedDuration = SignedDuration::from_secs(30);
+/// While csiwatch watches Nomad, it stores the end of the watch's span every ten seconds. If the
+/// stored end is older than this, storing has failed.
+const MAX_LAG: SignedDuration = SignedDuration::from_secs(30);
 
-/// Of the spans behind the past on a page or in a bug report.
+/// How many of an object's latest spans and actions are read for its page or a bug report.
 pub const RECENT: u32 = 40;
 
-impl Viewer {
-    /// A plugin's, for its strips.
-    pub(super) async fn healths(
-        &self,
-        plugin: &Ref,
-        period: SignedDuration,
-    ) -> Result<Vec<Span>, Problem> {
-        let (wanted, since) = (
-            plugin.clone(),
-            self.now().checked_sub(period).unwrap_or_default(),
+/// The spans of a plugin's health over the last `period`, for the status page's strips.
+pub async fn plugin_healths(
+    viewer: &Viewer,
+    plugin: &Ref,
+    period: SignedDuration,
+) -> Result<Vec<Span>, Problem> {
+    let since = viewer.now().checked_sub(period).unwrap_or_default();
+    let subject = plugin.clone();
+    let read = move |folder: &DataFolder| folder.healths_of(&subject, since);
+    let stored = viewer.site.read_store_unqueued(read).await?;
+    Ok(complete_spans(viewer, plugin, stored))
+}
+
+async fn stored_spans(viewer: &Viewer, object: &Ref, limit: u32) -> Result<Vec<Span>, Problem> {
+    let object = object.clone();
+    let read = move |folder: &DataFolder| folder.spans_of(&object, limit);
+    viewer.site.read_store(read).await
+}
+
+/// Adds to the stored spans those of a recording, which has no data folder, and extends the running
+/// watch to now. The result is not yet filtered by the viewer's rights.
+fn complete_spans(viewer: &Viewer, object: &Ref, mut spans: Vec<Span>) -> Vec<Span> {
+    let recorded = viewer.site.recorded_history.iter();
+    spans.extend(recorded.filter(|span| span.concerns(object)).cloned());
+    extend_running_watch(viewer, &mut spans);
+    spans
+}
+
+/// Moves the end of the running watch's span to now. Otherwise the seconds since that end was last
+/// stored would show as unknown.
+pub fn extend_running_watch(viewer: &Viewer, spans: &mut [Span]) {
+    let Some(fresh_since) = viewer.latest.fresh_since else {
+        return;
+    };
+    let now = viewer.now();
+    let is_running_watch = |span: &Span| {
+        span.condition.is_of_the_watch()
+            && span.since.as_millisecond() >= fresh_since.as_millisecond()
+            && span
+                .until
+                .is_some_and(|until| now.duration_since(until) < MAX_LAG)
+    };
+    let running = spans.iter_mut().filter(|span| is_running_watch(span));
+    if let Some(watch) = running.max_by_key(|span| span.since) {
+        watch.until = Some(now);
+    }
+}
+
+/// A volume's ID can name one disk after another. This finds the part of the ID's past that belongs
+/// to the disk with the external ID `disk`, or else to the latest disk.
+async fn tenure(viewer: &Viewer, object: &Ref, disk: Option<&str>) -> Result<Tenure, Problem> {
+    if object.kind != Kind::Volume {
+        return Ok(Tenure::default());
+    }
+    let key = object.key();
+    let read = move |folder: &DataFolder| folder.saves_of(&key);
+    let saves = viewer.site.read_store(read).await?;
+    viewer.view.tenure(object, saves, disk).ok_or_else(|| {
+        let detail = format!(
+            "csiwatch knows of no disk {:?} that volume {:?} has had.",
+            disk.unwrap_or_default(),
+            object.id
         );
-        let stored = self
-            .site
-            .stored_apart(move |folder| folder.healths_of(&wanted, since))
-            .await?;
-        Ok(self.up_to_now(plugin, stored))
-    }
+        Problem::new(StatusCode::NOT_FOUND, detail)
+    })
+}
 
-    /// With those of a recording, which has no data folder. They are not yet cut to the viewer's rights.
-    fn up_to_now(&self, object: &Ref, mut spans: Vec<Span>) -> Vec<Span> {
-        spans.extend(
-            self.site
-                .recorded_history
-                .iter()
-                .filter(|span| span.concerns(object))
-                .cloned(),
-        );
-        self.extend_watch(&mut spans);
-        spans
-    }
+/// The history that an object's page shows. Trouble with the data folder does not fail the page,
+/// unless the page is about a former disk, of which there is nothing else to show.
+pub async fn past(
+    viewer: &Viewer,
+    object: &Ref,
+    disk: Option<&str>,
+    period: Option<SignedDuration>,
+) -> Result<Past, Problem> {
+    let tenure = match tenure(viewer, object, disk).await {
+        Err(problem) if disk.is_some() => return Err(problem),
+        tenure => tenure,
+    };
+    // For a former disk read everything, because the latest spans may all be of later disks.
+    let limit = if disk.is_some() { u32::MAX } else { RECENT };
+    let has_timeline = KINDS.contains(&object.kind);
+    let spans = if has_timeline {
+        stored_spans(viewer, object, limit).await
+    } else {
+        Ok(Vec::new())
+    };
+    let runs = audit::runs_on(viewer, object, limit).await;
+    let is_unread = tenure.is_err() || spans.is_err() || runs.is_err();
 
-    pub(super) fn extend_watch(&self, spans: &mut [Span]) {
-        let now = self.now();
-        let is_running = |span: &&mut Span| {
-            span.condition.is_of_the_watch()
-                && self.latest.fresh_since.is_some_and(|fresh_since| {
-                    span.since.as_millisecond() >= fresh_since.as_millisecond()
-                })
-                && span
-                    .until
-                    .is_some_and(|until| now.duration_since(until) < MOST_LAG)
-        };
-        if let Some(watch) = spans
-            .iter_mut()
-            .filter(is_running)
-            .max_by_key(|span| span.since)
-        {
-            watch.until = Some(now);
-        }
-    }
-
-    /// Which part of a volume's past is that of the disk with that external ID, or else of its latest disk.
-    async fn tenure(&self, object: &Ref, disk: Option<&str>) -> Result<Tenure, Problem> {
-        if object.kind != Kind::Volume {
-            return Ok(Tenure::default());
-        }
-        let key = object.key();
-        let saves = self
-            .site
-            .stored(move |folder| folder.saves_of(&key))
-            .await?;
-        self.view.tenure(object, saves, disk).ok_or_else(|| {
-            let detail = format!(
-                "csiwatch knows of no disk {:?} that volume {:?} has had.",
-                disk.unwrap_or_default(),
-                object.id
+    let object = object.clone();
+    let assemble = move |viewer: &Viewer| {
+        let tenure = tenure.unwrap_or_default();
+        let spans = tenure.spans(complete_spans(viewer, &object, spans.unwrap_or_default()));
+        let runs = tenure.runs(runs.unwrap_or_default());
+        let mut lanes = None;
+        let mut timeline = Listing::default();
+        if has_timeline {
+            let now = viewer.now();
+            lanes = Some(
+                viewer
+                    .view
+                    .lanes(&object, spans.clone(), &runs, now, period),
             );
-            Problem::new(StatusCode::NOT_FOUND, detail)
-        })
-    }
-
-    /// For an object's page. Trouble with the data folder must not take that down, unless the page is of a former disk.
-    pub async fn past(
-        &self,
-        object: &Ref,
-        disk: Option<&str>,
-        period: Option<SignedDuration>,
-    ) -> Result<Past, Problem> {
-        let (wanted, object, has_timeline) =
-            (object.clone(), object.clone(), KINDS.contains(&object.kind));
-        let tenure = match self.tenure(&object, disk).await {
-            Err(problem) if disk.is_some() => return Err(problem),
-            tenure => tenure,
-        };
-        // The latest of the ID's past may all be of later disks.
-        let most = if disk.is_some() { u32::MAX } else { RECENT };
-        let read = move |folder: &DataFolder| {
-            if has_timeline {
-                folder.spans_of(&wanted, most)
-            } else {
-                Ok(Vec::new())
-            }
-        };
-        let (spans, runs) = (
-            self.site.stored(read).await,
-            self.runs_on(&object, most).await,
-        );
-        let is_unread = tenure.is_err() || spans.is_err() || runs.is_err();
-        let past = self.aside(move |it| {
-            let tenure = tenure.unwrap_or_default();
-            let spans = tenure.spans(it.up_to_now(&object, spans.unwrap_or_default()));
-            let runs = tenure.runs(runs.unwrap_or_default());
-            let lanes = has_timeline.then(|| {
-                it.view
-                    .lanes(&object, spans.clone(), &runs, it.now(), period)
-            });
-            let timeline = if has_timeline {
-                it.view.timeline(&object, spans, &runs, it.now())
-            } else {
-                Listing::default()
-            };
-            let (former_disk, other_disks) = (tenure.former, tenure.others);
-            let (usage, io) = (it.usage(&object), it.io(&object));
-            Past {
-                usage,
-                io,
-                runs,
-                timeline,
-                lanes,
-                is_unread,
-                former_disk,
-                other_disks,
-            }
-        });
-        Ok(past.await)
-    }
-
-    /// From the object's latest `most` spans and actions.
-    pub async fn timeline(
-        &self,
-        object: &Ref,
-        disk: Option<&str>,
-        most: u32,
-    ) -> Result<Listing<Entry>, Problem> {
-        let tenure = self.tenure(object, disk).await?;
-        let runs = tenure.runs(self.runs_on(object, most).await?);
-        let (wanted, object) = (object.clone(), object.clone());
-        let stored = self
-            .site
-            .stored(move |folder| folder.spans_of(&wanted, most))
-            .await?;
-        let draw = move |it: &Self| {
-            it.view.timeline(
-                &object,
-                tenure.spans(it.up_to_now(&object, stored)),
-                &runs,
-                it.now(),
-            )
-        };
-        Ok(self.aside(draw).await)
-    }
-
-    /// A volume's use, oldest first.
-    pub fn usage(&self, object: &Ref) -> Vec<Point> {
-        let key = Some(object.key())
-            .filter(|_| object.kind == Kind::Volume && self.view.find(object).is_some());
-        self.site
-            .publisher
-            .survey(|survey| Some(survey.gauges.get(&key?)?.series.points()))
-            .unwrap_or_default()
-    }
-
-    /// A volume's I/O over the last day, oldest first.
-    pub fn io(&self, object: &Ref) -> Vec<IoPoint> {
-        if object.kind != Kind::Volume || self.view.find(object).is_none() {
-            return Vec::new();
+            timeline = viewer.view.timeline(&object, spans, &runs, now);
         }
-        self.site
-            .publisher
-            .survey(|survey| Some(survey.io_gauges.get(&object.key())?.points()))
-            .unwrap_or_default()
-    }
-
-    /// The volumes that have left Nomad, newest first.
-    pub async fn departed(&self) -> Result<Vec<Departed>, Problem> {
-        let saved = self
-            .site
-            .stored(|folder| folder.saved_volumes(u32::MAX))
-            .await?;
-        Ok(self.view.departed(&saved))
-    }
-
-    /// Trouble with the data folder must not take the search down.
-    pub async fn search(&self, typed: &str) -> Hits {
-        let (typed, departed) = (typed.to_owned(), self.departed().await.unwrap_or_default());
-        self.aside(move |viewer| viewer.view.search(&typed, &departed))
-            .await
-    }
-
-    /// All of it, with the object's proper name. An object that Nomad has forgotten still has one.
-    pub async fn whole_timeline(
-        &self,
-        object: &Ref,
-        disk: Option<&str>,
-    ) -> Result<(Ref, Listing<Entry>), Problem> {
-        let timeline = self.timeline(object, disk, u32::MAX).await?;
-        match self.view.find(object) {
-            None if timeline.is_empty() => Err(Problem::absent(object, &self.view)),
-            found => Ok((found.map_or(object, |(named, _)| named).clone(), timeline)),
+        Past {
+            usage: usage(viewer, &object),
+            io: io(viewer, &object),
+            runs,
+            timeline,
+            lanes,
+            is_unread,
+            former_disk: tenure.former,
+            other_disks: tenure.others,
         }
+    };
+    Ok(viewer.compute(assemble).await)
+}
+
+/// The timeline of the object's latest `limit` spans and actions.
+pub async fn timeline(
+    viewer: &Viewer,
+    object: &Ref,
+    disk: Option<&str>,
+    limit: u32,
+) -> Result<Listing<Entry>, Problem> {
+    let tenure = tenure(viewer, object, disk).await?;
+    let runs = tenure.runs(audit::runs_on(viewer, object, limit).await?);
+    let stored = stored_spans(viewer, object, limit).await?;
+    let object = object.clone();
+    let assemble = move |viewer: &Viewer| {
+        let spans = tenure.spans(complete_spans(viewer, &object, stored));
+        viewer.view.timeline(&object, spans, &runs, viewer.now())
+    };
+    Ok(viewer.compute(assemble).await)
+}
+
+/// The object's whole timeline, with a reference that has the object's name if Nomad still knows
+/// it. An object that Nomad has forgotten still has a timeline.
+pub async fn whole_timeline(
+    viewer: &Viewer,
+    object: &Ref,
+    disk: Option<&str>,
+) -> Result<(Ref, Listing<Entry>), Problem> {
+    let timeline = timeline(viewer, object, disk, u32::MAX).await?;
+    match viewer.view.find(object) {
+        Some((named, _)) => Ok((named.clone(), timeline)),
+        None if timeline.is_empty() => Err(Problem::absent(object, &viewer.view)),
+        None => Ok((object.clone(), timeline)),
     }
+}
+
+fn is_visible_volume(viewer: &Viewer, object: &Ref) -> bool {
+    object.kind == Kind::Volume && viewer.view.find(object).is_some()
+}
+
+/// How full a volume has been, oldest first.
+pub fn usage(viewer: &Viewer, object: &Ref) -> Vec<Point> {
+    if !is_visible_volume(viewer, object) {
+        return Vec::new();
+    }
+    viewer
+        .site
+        .publisher
+        .survey(|survey| Some(survey.gauges.get(&object.key())?.series.points()))
+        .unwrap_or_default()
+}
+
+/// A volume's I/O over the last day, oldest first.
+pub fn io(viewer: &Viewer, object: &Ref) -> Vec<IoPoint> {
+    if !is_visible_volume(viewer, object) {
+        return Vec::new();
+    }
+    viewer
+        .site
+        .publisher
+        .survey(|survey| Some(survey.io_gauges.get(&object.key())?.points()))
+        .unwrap_or_default()
+}
+
+/// The volumes that have left Nomad, newest first.
+pub async fn departed_volumes(viewer: &Viewer) -> Result<Vec<Departed>, Problem> {
+    let read = |folder: &DataFolder| folder.saved_volumes(u32::MAX);
+    let saved = viewer.site.read_store(read).await?;
+    Ok(viewer.view.departed(&saved))
+}
+
+/// Searches the present objects and the volumes that have left Nomad. If the data folder cannot be
+/// read, it still searches the present objects.
+pub async fn search(viewer: &Viewer, text: &str) -> Hits {
+    let text = text.to_owned();
+    let departed = departed_volumes(viewer).await.unwrap_or_default();
+    viewer
+        .compute(move |viewer| viewer.view.search(&text, &departed))
+        .await
 }

@@ -1,4 +1,5 @@
-//! Accepts connections, within limits. Past the most that may be open, new ones wait in the kernel's queue.
+//! Accepts connections, up to a limit. While that many are open, new ones wait in the kernel's
+//! queue.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,14 +16,15 @@ use tower_layer::Layer;
 
 pub struct Limits {
     pub connections: usize,
-    /// For a request's headers to arrive. It also closes an idle connection.
-    pub patience: Duration,
+    /// How long a request's headers may take to arrive. An idle connection is closed after as long.
+    pub header_timeout: Duration,
 }
 
-/// Below the usual limit of 1,024 open files, so that Nomad and the database can still be reached.
+/// The connections stay below the usual limit of 1,024 open files, so that csiwatch can still reach
+/// Nomad and its database.
 pub const LIMITS: Limits = Limits {
     connections: 900,
-    patience: Duration::from_secs(30),
+    header_timeout: Duration::from_secs(30),
 };
 
 /// Never returns.
@@ -35,7 +37,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, limits: Limits) {
         tokio::spawn(async move {
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new())
-                .header_read_timeout(limits.patience);
+                .header_read_timeout(limits.header_timeout);
             let _ = http.serve_connection(TokioIo::new(stream), service).await;
             drop(slot);
         });
@@ -55,7 +57,7 @@ mod tests {
         let address = listener.local_addr().unwrap();
         let limits = Limits {
             connections: 1,
-            patience: Duration::from_millis(500),
+            header_timeout: Duration::from_millis(500),
         };
         tokio::spawn(serve(
             listener,
@@ -70,7 +72,7 @@ mod tests {
         let mut reply = String::new();
         second.read_to_string(&mut reply).await.unwrap();
         assert!(reply.ends_with("served"), "{reply}");
-        // Had both been served at once, this one would still be open.
+        // If both clients had been served at once, the silent connection would still be open.
         let silent = silent.into_std().unwrap();
         assert_eq!(silent.peek(&mut [0]).unwrap(), 0);
     }

@@ -1,34 +1,38 @@
 //! The OpenAPI document, made from the routes.
 
-use axum::{Extension, Json};
+use axum::Extension;
+use axum::response::Response;
 use utoipa::openapi::security::{
     ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityRequirement, SecurityScheme,
 };
 use utoipa::openapi::{ComponentsBuilder, Info, OpenApi, Paths, Server};
 
+use super::json;
 use super::route::Route;
 use super::site::State;
 
-/// The document has its own route in it, so the handler is told how to make it.
+/// Makes the document. The list of routes names this module's handler, so the handler is given this
+/// function rather than import that list.
 #[derive(Clone)]
-pub struct Describe(pub fn() -> OpenApi);
+pub struct MakeDocument(pub fn() -> OpenApi);
 
 pub async fn serve(
     site: State,
-    Extension(Describe(document)): Extension<Describe>,
-) -> Json<OpenApi> {
-    let servers = vec![Server::new(if site.base_path.is_empty() {
+    Extension(MakeDocument(make)): Extension<MakeDocument>,
+) -> Response {
+    let url = if site.base_path.is_empty() {
         "/"
     } else {
         &site.base_path
-    })];
-    let mut document = document();
-    document.servers = Some(servers);
-    Json(document)
+    };
+    let mut document = make();
+    document.servers = Some(vec![Server::new(url)]);
+    json::response(&document)
 }
 
 pub fn document(routes: Vec<Route>) -> OpenApi {
-    let (mut paths, mut components) = (Paths::new(), ComponentsBuilder::new());
+    let mut paths = Paths::new();
+    let mut components = ComponentsBuilder::new();
     for route in routes {
         paths.add_path_operation(
             route.path.replace("{*", "{"),
@@ -48,13 +52,11 @@ pub fn document(routes: Vec<Route>) -> OpenApi {
         );
     let mut document = OpenApi::new(Info::new("csiwatch", env!("CARGO_PKG_VERSION")), paths);
     document.components = Some(components.build());
-    // With ACLs off, none is needed.
-    let schemes = ["token", "bearer"].map(|name| SecurityRequirement::new(name, [""; 0]));
-    document.security = Some(
-        schemes
-            .into_iter()
-            .chain([SecurityRequirement::default()])
-            .collect(),
-    );
+    document.security = Some(vec![
+        SecurityRequirement::new("token", Vec::<String>::new()),
+        SecurityRequirement::new("bearer", Vec::<String>::new()),
+        // The empty requirement says that no token is needed, as is so with ACLs off.
+        SecurityRequirement::default(),
+    ]);
     document
 }

@@ -1,4 +1,5 @@
-//! Errors: `application/problem+json` for the API, and a page for a browser.
+//! The error of a request. It is sent as `application/problem+json`, and `error_pages` turns it
+//! into a page for a browser.
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -31,11 +32,12 @@ impl Problem {
         self.status.canonical_reason().unwrap_or("Error")
     }
 
+    /// The 404 for an object that is not in the view. It says whether the object may still exist.
     pub fn absent(object: &Ref, view: &View) -> Self {
-        let place = object
-            .scope()
-            .map(|namespace| format!(" in namespace {namespace:?}"))
-            .unwrap_or_default();
+        let place = match object.scope() {
+            Some(namespace) => format!(" in namespace {namespace:?}"),
+            None => String::new(),
+        };
         let why = if view.is_blank() {
             "It has not read Nomad yet, so there may be one."
         } else if !view.access().reads(object) {
@@ -81,8 +83,8 @@ pub struct Document<'a> {
     detail: &'a str,
 }
 
-/// Whether an error there is a [`Document`]. Otherwise it is a page.
-pub fn is_for_a_program(path: &str) -> bool {
+/// Whether programs read that path, so that an error is sent as a [`Document`] and not as a page.
+pub fn wants_json_errors(path: &str) -> bool {
     ["/api/", "/metrics", "/status", "/badge/"]
         .iter()
         .any(|start| path.starts_with(start))
@@ -99,6 +101,7 @@ impl IntoResponse for Problem {
         (
             self.status,
             [(header::CONTENT_TYPE, MEDIA_TYPE)],
+            // `error_pages` reads the problem back from this extension.
             axum::Extension(self),
             body.to_string(),
         )

@@ -1,5 +1,6 @@
-//! Hands a page to Leptos.
+//! Renders a page with Leptos, inside the `Frame` that every page shares.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use app::Frame;
@@ -12,7 +13,8 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use axum_extra::extract::CookieJar;
-use domain::{Access, Kind, Ref};
+use domain::{Access, Kind, Ref, WriteRight};
+use futures::future::BoxFuture;
 use leptos::nonce::use_nonce;
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
@@ -21,67 +23,80 @@ use super::assets;
 use super::problem::Problem;
 use super::site::Site;
 use super::viewer::Viewer;
-use crate::lanes::Lane;
 use crate::store::DataFolder;
+use crate::thread_pool::ThreadPool;
 
-/// Of the volumes that have left Nomad, every page knows this many, to link to them.
+/// Every page is told of this many of the volumes that left Nomad last, so that it can link to
+/// them.
 const RECENT_DEPARTURES: u32 = 20;
+
+/// Draws the content of a page. It is a trait object, because Leptos's renderer is large and would
+/// otherwise be compiled once for each page.
+type Draw = Arc<dyn Fn(&Frame) -> Result<Page, Problem> + Send + Sync>;
 
 pub async fn page(
     viewer: &Viewer,
     head: Parts,
     draw: impl Fn(&Frame) -> Result<Page, Problem> + Send + Sync + 'static,
 ) -> Response {
-    page_about(viewer, head, None, draw).await
+    render(viewer, head, None, Arc::new(draw)).await
 }
 
-/// `subject` may have left Nomad long ago.
+/// Renders the page of one object. If that is a volume which has left Nomad, however long ago, the
+/// frame has its saved spec.
 pub async fn page_about(
     viewer: &Viewer,
     head: Parts,
-    subject: Option<&Ref>,
+    subject: &Ref,
     draw: impl Fn(&Frame) -> Result<Page, Problem> + Send + Sync + 'static,
 ) -> Response {
-    let (frame, draw) = (
-        Arc::new(frame(viewer, &head, subject).await),
-        Arc::new(draw),
-    );
-    let document = move || {
-        provide_context(frame.clone());
-        let response = expect_context::<ResponseOptions>();
-        let nonce = use_nonce()
-            .map(|nonce| nonce.to_string())
-            .unwrap_or_default();
-        let policy = format!(
-            "default-src 'none'; script-src 'self' 'wasm-unsafe-eval' 'nonce-{nonce}'; style-src 'nonce-{nonce}'; \
-             img-src 'self'; connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-        );
-        response.insert_header(
-            header::CONTENT_SECURITY_POLICY,
-            HeaderValue::from_str(&policy).expect("a nonce is base64"),
-        );
-        pages::document(draw(&frame).unwrap_or_else(|problem| {
-            set_status(problem.status);
-            pages::problem(problem.title(), &problem.detail)
-        }))
-    };
-    let drawn = Lane::Pages.run(async move {
-        let render = leptos_axum::render_app_async_with_context(|| {}, document);
-        let (head, body) = render(Request::from_parts(head, Body::empty()))
-            .await
-            .into_parts();
-        (
-            head,
-            to_bytes(body, usize::MAX)
-                .await
-                .expect("a page is drawn into memory"),
-        )
-    });
-    let (head, html) = drawn.await;
-    Response::from_parts(head, html.into())
+    render(viewer, head, Some(subject), Arc::new(draw)).await
 }
 
-/// Of the page that is being drawn.
+/// The future is boxed, so that its code is not copied into every handler.
+fn render<'a>(
+    viewer: &'a Viewer,
+    head: Parts,
+    subject: Option<&'a Ref>,
+    draw: Draw,
+) -> BoxFuture<'a, Response> {
+    Box::pin(async move {
+        let frame = Arc::new(frame(viewer, &head, subject).await);
+        ThreadPool::Pages
+            .run(render_to_memory(head, frame, draw))
+            .await
+    })
+}
+
+async fn render_to_memory(head: Parts, frame: Arc<Frame>, draw: Draw) -> Response {
+    let document = move || {
+        provide_context(frame.clone());
+        set_content_security_policy();
+        let page = draw(&frame).unwrap_or_else(|problem| {
+            set_status(problem.status);
+            pages::problem(problem.title(), &problem.detail)
+        });
+        pages::document(page)
+    };
+    let handler = leptos_axum::render_app_async_with_context(|| {}, document);
+    let response = handler(Request::from_parts(head, Body::empty())).await;
+    // Leptos renders as the body is read, so read it here, on the pool's thread.
+    let (head, body) = response.into_parts();
+    let html = to_bytes(body, usize::MAX).await;
+    Response::from_parts(head, html.expect("a page is rendered into memory").into())
+}
+
+fn set_content_security_policy() {
+    let nonce = use_nonce().map(|it| it.to_string()).unwrap_or_default();
+    let policy = format!(
+        "default-src 'none'; script-src 'self' 'wasm-unsafe-eval' 'nonce-{nonce}'; style-src 'nonce-{nonce}'; \
+         img-src 'self'; connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    );
+    let policy = HeaderValue::from_str(&policy).expect("a nonce is base64");
+    expect_context::<ResponseOptions>().insert_header(header::CONTENT_SECURITY_POLICY, policy);
+}
+
+/// Sets the HTTP status of the page that is being rendered.
 pub fn set_status(status: StatusCode) {
     expect_context::<ResponseOptions>().set_status(status);
 }
@@ -99,10 +114,12 @@ pub async fn page_with_status(
     .await
 }
 
+/// Renders the sign-in page. `why` is the reason for showing it, and `next` is the route to go to
+/// afterwards.
 pub async fn sign_in(site: &Arc<Site>, head: Parts, why: Problem, next: String) -> Response {
     let nobody = Viewer::anonymous(site, &head, Access::nothing()).await;
     let methods = match &site.auth {
-        Some(auth) => auth.providers.methods().await,
+        Some(auth) => auth.oidc.methods().await,
         None => Vec::new(),
     };
     page_with_status(&nobody, head, why.status, move || {
@@ -111,8 +128,9 @@ pub async fn sign_in(site: &Arc<Site>, head: Parts, why: Problem, next: String) 
     .await
 }
 
-/// For what has no islands, and so needs none of the hydration data that [`page`] appends.
-pub async fn plain<V: IntoView>(
+/// Renders the status page or a badge. They have no islands, so they need none of the hydration
+/// data that [`page`] appends.
+pub async fn without_islands<V: IntoView>(
     viewer: &Viewer,
     head: &Parts,
     draw: impl FnOnce() -> V + Send + 'static,
@@ -122,39 +140,30 @@ pub async fn plain<V: IntoView>(
         provide_context(frame);
         draw().into_view().to_html()
     };
-    Lane::Status
+    ThreadPool::Status
         .run(async { Owner::new().with(in_frame) })
         .await
 }
 
 async fn frame(viewer: &Viewer, head: &Parts, subject: Option<&Ref>) -> Frame {
-    // Trouble with the data folder must not take the dashboard down. The audit page reports it.
-    let gone = subject
+    let departed_subject = subject
         .filter(|it| it.kind == Kind::Volume && viewer.view.find(it).is_none())
         .map(Ref::key);
+    // Errors are ignored, because trouble with the data folder must not take the dashboard down.
+    // The audit page reports that trouble.
     let read = |folder: &DataFolder| {
         let mut saved = folder.saved_volumes(RECENT_DEPARTURES).unwrap_or_default();
-        saved.extend(gone.and_then(|key| folder.saved_volume(&key).ok()?));
+        if let Some(key) = departed_subject
+            && let Ok(Some(volume)) = folder.saved_volume(&key)
+        {
+            saved.push(volume);
+        }
         Ok((folder.unfinished_runs().unwrap_or_default(), saved))
     };
-    let (unfinished, saved) = viewer.site.stored(read).await.unwrap_or_default();
-    let has_buttons =
-        viewer.site.actions.why_off().is_none() || viewer.site.actions.why_no_mutes().is_none();
-    let refused_rights = match viewer
-        .site
-        .auth
-        .as_ref()
-        .filter(|_| !viewer.view.stale && has_buttons)
-    {
-        Some(auth) => auth.write_rights.refused(&viewer.actor).await,
-        None => Default::default(),
-    };
+    let (unfinished, saved) = viewer.site.read_store(read).await.unwrap_or_default();
     Frame {
-        refused_rights,
-        unfinished: unfinished
-            .into_iter()
-            .filter_map(|run| viewer.view.run(run))
-            .collect(),
+        refused_rights: refused_rights(viewer).await,
+        unfinished: viewer.visible_runs(unfinished),
         restorable: saved
             .into_iter()
             .filter_map(|saved| viewer.view.restorable(saved))
@@ -163,7 +172,20 @@ async fn frame(viewer: &Viewer, head: &Parts, subject: Option<&Ref>) -> Frame {
     }
 }
 
-/// Without what the data folder has.
+/// The write rights that the viewer lacks, so that the page can disable their buttons. Nomad is not
+/// asked while it seems to be away, or if no page has buttons.
+async fn refused_rights(viewer: &Viewer) -> HashSet<WriteRight> {
+    let actions = &viewer.site.actions;
+    let has_buttons = actions.why_off().is_none() || actions.why_no_mutes().is_none();
+    match &viewer.site.auth {
+        Some(auth) if has_buttons && !viewer.view.stale => {
+            auth.write_rights.refused(&viewer.actor).await
+        }
+        _ => HashSet::new(),
+    }
+}
+
+/// The part of the frame that needs neither the data folder nor Nomad.
 fn bare_frame(viewer: &Viewer, head: &Parts) -> Frame {
     let Viewer {
         site,
@@ -178,7 +200,7 @@ fn bare_frame(viewer: &Viewer, head: &Parts) -> Frame {
     let needs_sign_in = latest.has_acls == Some(true)
         && actor.accessor.is_none()
         && actor.access != Access::Everything;
-    Frame {
+    let mut frame = Frame {
         now: viewer.now(),
         view: view.clone(),
         revision: latest.revision,
@@ -186,29 +208,38 @@ fn bare_frame(viewer: &Viewer, head: &Parts) -> Frame {
         query: url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
             .into_owned()
             .collect(),
-        observed_at: latest.observed_at.filter(|_| !needs_sign_in),
-        progress: if needs_sign_in {
-            String::new()
-        } else {
-            latest.progress.clone()
-        },
+        observed_at: latest.observed_at,
+        progress: latest.progress.clone(),
         trouble: latest.trouble.clone(),
-        skew: latest.skew.clone().filter(|_| !needs_sign_in),
-        folder_trouble: site.folder_trouble().filter(|_| !needs_sign_in),
-        has_webhook: site.desk.has_webhook(),
-        webhook_trouble: site.desk.trouble().filter(|_| !needs_sign_in),
+        skew: latest.skew.clone(),
+        folder_trouble: site.folder_trouble(),
+        has_webhook: site.alerts.has_webhook(),
+        webhook_trouble: site.alerts.trouble(),
         source: site.source.clone(),
         theme: theme.unwrap_or_default(),
         base_path: site.base_path.clone(),
         signed_in: actor.accessor.as_ref().map(|_| actor.name.clone()),
         needs_sign_in,
         assets: assets::HASH,
-        stylesheet: (!head.headers.contains_key(REDRAW_HEADER)).then_some(assets::STYLESHEET),
+        stylesheet: None,
         actions_off: site.actions.why_off(),
         mutes_off: site.actions.why_no_mutes(),
         answers_a_form: !head.method.is_safe(),
         refused_rights: Default::default(),
         unfinished: Vec::new(),
         restorable: Vec::new(),
+    };
+    // A tab that asks for a redraw already has the stylesheet.
+    if !head.headers.contains_key(REDRAW_HEADER) {
+        frame.stylesheet = Some(assets::STYLESHEET);
     }
+    // Someone who has not signed in is not told how the cluster and the dashboard are doing.
+    if needs_sign_in {
+        frame.observed_at = None;
+        frame.progress.clear();
+        frame.skew = None;
+        frame.folder_trouble = None;
+        frame.webhook_trouble = None;
+    }
+    frame
 }

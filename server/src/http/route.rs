@@ -1,10 +1,14 @@
-//! A handler together with its description, so that no route can be served and left undescribed.
+//! A handler together with its OpenAPI description, so that no route can be served and left
+//! undescribed.
 
 use std::sync::Arc;
 
+use axum::extract::Request;
 use axum::handler::Handler;
-use axum::routing::{self, MethodRouter};
+use axum::response::Response;
+use axum::routing::{self, MethodFilter, MethodRouter};
 use domain::diagnosis::Finding;
+use futures::future::BoxFuture;
 use utoipa::openapi::path::{OperationBuilder, ParameterBuilder, ParameterIn};
 use utoipa::openapi::request_body::RequestBodyBuilder;
 use utoipa::openapi::schema::AllOfBuilder;
@@ -15,164 +19,218 @@ use utoipa::openapi::{
 use utoipa::{PartialSchema, ToSchema};
 
 use super::problem::{self, Document};
-use super::site::Site;
+use super::site::{Site, State};
+
+/// A handler whose type is erased. axum wraps each handler type in several services, which would
+/// otherwise be compiled once for every route.
+type BoxedHandler = Arc<dyn Fn(Request, Arc<Site>) -> BoxFuture<'static, Response> + Send + Sync>;
+
+fn boxed<T>(handler: impl Handler<T, Arc<Site>>) -> BoxedHandler {
+    Arc::new(move |request, site| Box::pin(handler.clone().call(request, site)))
+}
+
+/// The JSON schema of a Rust type, with the schemas of the types that it refers to.
+#[derive(Clone)]
+pub struct TypeSchema {
+    name: String,
+    definitions: Vec<(String, RefOr<Schema>)>,
+}
+
+pub fn schema<T: ToSchema>() -> TypeSchema {
+    let name = T::name().into_owned();
+    let mut definitions = vec![(name.clone(), T::schema())];
+    T::schemas(&mut definitions);
+    TypeSchema { name, definitions }
+}
 
 pub struct Route {
-    /// As axum spells it.
+    /// In axum's syntax, such as `/findings/{*id}`.
     pub path: String,
     pub method: HttpMethod,
     pub handler: MethodRouter<Arc<Site>>,
     pub operation: OperationBuilder,
-    /// Those that the operation refers to.
+    /// The schemas that the operation refers to, by name.
     pub schemas: Vec<(String, RefOr<Schema>)>,
-    status: u16,
+    success_status: u16,
 }
 
 impl Route {
-    pub fn get<T: 'static>(path: &str, handler: impl Handler<T, Arc<Site>>, summary: &str) -> Self {
-        Self::new(path, HttpMethod::Get, routing::get(handler), summary)
+    pub fn get<T>(path: &str, handler: impl Handler<T, Arc<Site>>, summary: &str) -> Self {
+        Self::new(
+            path,
+            HttpMethod::Get,
+            MethodFilter::GET,
+            boxed(handler),
+            summary,
+        )
     }
 
-    pub fn post<T: 'static>(
-        path: &str,
-        handler: impl Handler<T, Arc<Site>>,
-        summary: &str,
-    ) -> Self {
-        Self::new(path, HttpMethod::Post, routing::post(handler), summary)
+    pub fn post<T>(path: &str, handler: impl Handler<T, Arc<Site>>, summary: &str) -> Self {
+        Self::new(
+            path,
+            HttpMethod::Post,
+            MethodFilter::POST,
+            boxed(handler),
+            summary,
+        )
     }
 
-    pub fn delete<T: 'static>(
-        path: &str,
-        handler: impl Handler<T, Arc<Site>>,
-        summary: &str,
-    ) -> Self {
-        Self::new(path, HttpMethod::Delete, routing::delete(handler), summary)
+    pub fn delete<T>(path: &str, handler: impl Handler<T, Arc<Site>>, summary: &str) -> Self {
+        Self::new(
+            path,
+            HttpMethod::Delete,
+            MethodFilter::DELETE,
+            boxed(handler),
+            summary,
+        )
     }
 
     fn new(
         path: &str,
         method: HttpMethod,
-        handler: MethodRouter<Arc<Site>>,
+        filter: MethodFilter,
+        handler: BoxedHandler,
         summary: &str,
     ) -> Self {
-        let names = path
-            .split('/')
-            .filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-        let parameters = names.map(|name| {
-            parameter(name.trim_start_matches('*'), ParameterIn::Path).required(Required::True)
-        });
-        let operation = parameters.fold(
-            OperationBuilder::new().summary(Some(summary)),
-            OperationBuilder::parameter,
-        );
-        let mut route = Self {
+        let handler = move |site: State, request: Request| handler(request, site.0);
+        let route = Self {
             path: path.into(),
             method,
-            handler,
-            operation,
+            handler: routing::on(filter, handler),
+            operation: OperationBuilder::new().summary(Some(summary)),
             schemas: Vec::new(),
-            status: 200,
+            success_status: 200,
         };
-        let (media_type, schema) = match problem::is_for_a_program(path) {
-            true => (problem::MEDIA_TYPE, Some(route.refer_to::<Document>())),
-            false => ("text/html", None),
+        route.with_path_parameters().with_error_response()
+    }
+
+    fn with_path_parameters(mut self) -> Self {
+        for segment in self.path.split('/') {
+            if segment.starts_with('{') {
+                let name = segment.trim_matches(['{', '*', '}']);
+                let parameter = string_parameter(name, ParameterIn::Path).required(Required::True);
+                self.operation = self.operation.parameter(parameter);
+            }
+        }
+        self
+    }
+
+    fn with_error_response(mut self) -> Self {
+        let (media_type, schema) = if problem::wants_json_errors(&self.path) {
+            (
+                problem::MEDIA_TYPE,
+                Some(self.refer_to(schema::<Document>())),
+            )
+        } else {
+            ("text/html", None)
         };
         let error = ResponseBuilder::new()
             .description("An error")
             .content(media_type, Content::new(schema));
-        route.describe(|operation| operation.response("default", error))
+        self.operation = self.operation.response("default", error);
+        self
     }
 
-    pub fn parameter(self, name: &str, about: &str) -> Self {
-        self.describe(|operation| {
-            operation.parameter(parameter(name, ParameterIn::Query).description(Some(about)))
-        })
+    /// Describes a parameter of the query string.
+    pub fn parameter(mut self, name: &str, description: &str) -> Self {
+        let parameter = string_parameter(name, ParameterIn::Query).description(Some(description));
+        self.operation = self.operation.parameter(parameter);
+        self
     }
 
-    /// It takes no token.
-    pub fn public(self) -> Self {
-        self.describe(|operation| operation.security(SecurityRequirement::default()))
+    /// Documents that the route needs no token. Whether it does is up to its handler, which asks
+    /// for one by taking a `Viewer`.
+    pub fn public(mut self) -> Self {
+        self.operation = self.operation.security(SecurityRequirement::default());
+        self
     }
 
-    pub fn takes<T: ToSchema>(mut self) -> Self {
+    /// The request has a JSON body of that type.
+    pub fn takes(mut self, body: TypeSchema) -> Self {
+        let content = Content::new(Some(self.refer_to(body)));
         let body = RequestBodyBuilder::new()
-            .content("application/json", Content::new(Some(self.refer_to::<T>())));
-        self.describe(|operation| {
-            operation.request_body(Some(body.required(Some(Required::True)).build()))
-        })
+            .content("application/json", content)
+            .required(Some(Required::True));
+        self.operation = self.operation.request_body(Some(body.build()));
+        self
     }
 
-    pub fn status(self, status: u16) -> Self {
-        Self { status, ..self }
+    /// Sets the status of a success. Call it before the method that describes the response.
+    pub fn status(mut self, status: u16) -> Self {
+        self.success_status = status;
+        self
     }
 
+    /// The response has that media type, and no schema.
     pub fn gives(self, media_type: &str) -> Self {
-        self.answers(media_type, None)
+        self.with_success_response(media_type, None)
     }
 
     pub fn page(self) -> Self {
         self.gives("text/html")
     }
 
+    /// The response is a page with a list that can be searched, sorted and paged.
     pub fn list_page(self) -> Self {
         self.with_list_parameters().page()
     }
 
-    pub fn redirects(self) -> Self {
-        self.describe(|operation| {
-            operation.response(
-                "303",
-                ResponseBuilder::new().description("On to the next page"),
-            )
-        })
+    pub fn redirects(mut self) -> Self {
+        let redirect = ResponseBuilder::new().description("On to the next page");
+        self.operation = self.operation.response("303", redirect);
+        self
     }
 
-    pub fn json<T: ToSchema>(mut self) -> Self {
-        let schema = self.refer_to::<T>();
-        self.answers("application/json", Some(schema))
+    /// The response is one value of that type.
+    pub fn json(mut self, value: TypeSchema) -> Self {
+        let schema = self.refer_to(value);
+        self.with_success_response("application/json", Some(schema))
     }
 
-    /// An object, with the findings that touch it.
-    pub fn detail<T: ToSchema>(mut self) -> Self {
-        let findings = ObjectBuilder::new().property(
-            "findings",
-            ArrayBuilder::new().items(self.refer_to::<Finding>()),
-        );
-        let total = findings
+    /// The response is one value whose lists the `limit` parameter can truncate.
+    pub fn truncatable(self, value: TypeSchema) -> Self {
+        self.truncatable_with(value, ObjectBuilder::new())
+    }
+
+    /// The response is a truncatable object, with the findings that touch it.
+    pub fn object_with_findings(mut self, object: TypeSchema) -> Self {
+        let findings = ArrayBuilder::new().items(self.refer_to(schema::<Finding>()));
+        let fields = ObjectBuilder::new()
+            .property("findings", findings)
             .required("findings")
             .property("findings_total", usize::schema())
             .required("findings_total");
-        self.bounded_with::<T>(total)
+        self.truncatable_with(object, fields)
     }
 
-    pub fn bounded<T: ToSchema>(self) -> Self {
-        self.bounded_with::<T>(ObjectBuilder::new())
-    }
-
-    fn bounded_with<T: ToSchema>(mut self, more: ObjectBuilder) -> Self {
-        let more = more
+    fn truncatable_with(mut self, value: TypeSchema, more_fields: ObjectBuilder) -> Self {
+        let more_fields = more_fields
             .property("truncated", bool::schema())
             .required("truncated");
-        let schema = AllOfBuilder::new().item(self.refer_to::<T>()).item(more);
+        let schema = AllOfBuilder::new()
+            .item(self.refer_to(value))
+            .item(more_fields);
         self.parameter(
             "limit",
             "The most items of each list in it. By default there is no limit.",
         )
-        .answers("application/json", Some(schema.into()))
+        .with_success_response("application/json", Some(schema.into()))
     }
 
-    pub fn items<T: ToSchema>(mut self) -> Self {
-        let page =
-            ObjectBuilder::new().property("items", ArrayBuilder::new().items(self.refer_to::<T>()));
-        let page = page
+    /// The response has `items` of that type, and their `total`.
+    pub fn items(mut self, item: TypeSchema) -> Self {
+        let items = ArrayBuilder::new().items(self.refer_to(item));
+        let page = ObjectBuilder::new()
+            .property("items", items)
             .property("total", usize::schema())
             .required("items")
             .required("total");
-        self.answers("application/json", Some(page.into()))
+        self.with_success_response("application/json", Some(page.into()))
     }
 
-    pub fn list<T: ToSchema>(self) -> Self {
-        self.with_list_parameters().items::<T>()
+    /// The response has [`items`](Self::items) that can be searched, sorted and paged.
+    pub fn list(self, item: TypeSchema) -> Self {
+        self.with_list_parameters().items(item)
     }
 
     pub fn with_filters(self) -> Self {
@@ -215,31 +273,24 @@ impl Route {
             .parameter("per_page", "From 1 to 1000, and 50 by default")
     }
 
-    fn answers(self, media_type: &str, schema: Option<RefOr<Schema>>) -> Self {
-        let (status, response) = (
-            self.status.to_string(),
-            ResponseBuilder::new().description("Success"),
-        );
-        self.describe(|operation| {
-            operation.response(status, response.content(media_type, Content::new(schema)))
-        })
+    fn with_success_response(mut self, media_type: &str, schema: Option<RefOr<Schema>>) -> Self {
+        let response = ResponseBuilder::new()
+            .description("Success")
+            .content(media_type, Content::new(schema));
+        self.operation = self
+            .operation
+            .response(self.success_status.to_string(), response);
+        self
     }
 
-    fn refer_to<T: ToSchema>(&mut self) -> RefOr<Schema> {
-        self.schemas.push((T::name().into(), T::schema()));
-        T::schemas(&mut self.schemas);
-        Ref::from_schema_name(T::name()).into()
-    }
-
-    fn describe(self, more: impl FnOnce(OperationBuilder) -> OperationBuilder) -> Self {
-        Self {
-            operation: more(self.operation),
-            ..self
-        }
+    /// Adds the type to the document's schemas, and returns a reference to it.
+    fn refer_to(&mut self, schema: TypeSchema) -> RefOr<Schema> {
+        self.schemas.extend(schema.definitions);
+        Ref::from_schema_name(schema.name).into()
     }
 }
 
-fn parameter(name: &str, place: ParameterIn) -> ParameterBuilder {
+fn string_parameter(name: &str, place: ParameterIn) -> ParameterBuilder {
     ParameterBuilder::new()
         .name(name)
         .parameter_in(place)

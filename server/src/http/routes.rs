@@ -13,43 +13,40 @@ use domain::{Kind, history};
 use strum::IntoEnumIterator;
 
 use super::handlers::{
-    alerts, api, check, details, events, incidents, logs, metrics, mutes, pages, plans, probes,
-    sign_in, status,
+    alerts, api, check, details, downloads, events, incidents, logs, metrics, mutes, pages, plans,
+    probes, sign_in, status,
 };
-use super::route::Route;
+use super::route::{Route, TypeSchema, schema};
 use super::site::Site;
 use super::{assets, openapi};
 use crate::terminal::Printout;
 
-const DISK: &str = "Of the disks that the volume's ID has named, the one with this external ID. By default the latest.";
+const DISK_PARAMETER: &str = "Of the disks that the volume's ID has named, the one with this external ID. By default the latest.";
 
 pub fn all() -> Vec<Route> {
-    let objects = Kind::iter().flat_map(|kind| match kind {
-        Kind::Plugin => of_objects::<PluginReport>(kind),
-        Kind::Volume => of_objects::<VolumeReport>(kind),
-        Kind::Job => of_objects::<JobReport>(kind),
-        Kind::Allocation => of_objects::<AllocationReport>(kind),
-        Kind::Node => of_objects::<NodeReport>(kind),
-    });
-    of_api()
-        .into_iter()
-        .chain(objects)
-        .chain(for_other_systems())
-        .chain(of_dashboard())
-        .collect()
+    let mut routes = api_routes();
+    for kind in Kind::iter() {
+        routes.extend(object_routes(kind));
+        if history::KINDS.contains(&kind) {
+            routes.extend(history_routes(kind));
+        }
+    }
+    routes.extend(integration_routes());
+    routes.extend(dashboard_routes());
+    routes
 }
 
-fn of_api() -> Vec<Route> {
+fn api_routes() -> Vec<Route> {
     vec![
         Route::get(
             "/api/v1/summary",
             api::summary,
             "The verdict, counts, and how fresh they are",
         )
-        .json::<api::Overall>(),
+        .json(schema::<api::Overall>()),
         Route::get(
             "/api/v1/check",
-            check::answer,
+            check::run,
             "What `csiwatch check --server` prints",
         )
         .parameter("plugin", "Only this plugin")
@@ -60,7 +57,7 @@ fn of_api() -> Vec<Route> {
             "Another grace period than the dashboard's, such as `0s`",
         )
         .parameter("json", "`true` for what `--json` prints")
-        .json::<Printout>(),
+        .json(schema::<Printout>()),
         Route::get(
             "/api/v1/events",
             events::stream,
@@ -73,19 +70,20 @@ fn of_api() -> Vec<Route> {
             "Any object, by its name or the start of its ID",
         )
         .parameter("q", "A name, or at least four characters of an ID")
-        .json::<Hits>(),
+        .json(schema::<Hits>()),
         Route::get("/api/v1/findings", api::findings, "Findings")
             .with_filters()
-            .list::<Finding>(),
-        Route::get("/api/v1/findings/{*id}", details::finding, "One finding").bounded::<Finding>(),
+            .list(schema::<Finding>()),
+        Route::get("/api/v1/findings/{*id}", details::finding, "One finding")
+            .truncatable(schema::<Finding>()),
         Route::get(
             "/api/v1/incidents",
             incidents::list,
             "Incidents, open ones first",
         )
-        .list::<Incident>(),
+        .list(schema::<Incident>()),
         Route::get("/api/v1/incidents/{id}", incidents::read, "One incident")
-            .json::<incidents::IncidentRecord>(),
+            .json(schema::<incidents::IncidentRecord>()),
         Route::get(
             "/api/v1/incidents/{id}/markdown",
             incidents::export,
@@ -97,9 +95,9 @@ fn of_api() -> Vec<Route> {
             incidents::add_note,
             "Add a note to an incident",
         )
-        .takes::<incidents::NoteRequest>()
+        .takes(schema::<incidents::NoteRequest>())
         .status(201)
-        .json::<Remark>(),
+        .json(schema::<Remark>()),
         Route::post(
             "/api/v1/webhook/test",
             alerts::test,
@@ -107,86 +105,88 @@ fn of_api() -> Vec<Route> {
         )
         .status(204)
         .gives("*/*"),
-        Route::get("/api/v1/mutes", mutes::list, "The mutes that hold").items::<ListedMute>(),
+        Route::get("/api/v1/mutes", mutes::list, "The mutes that hold")
+            .items(schema::<ListedMute>()),
         Route::post("/api/v1/mutes", mutes::create, "Mute a finding")
-            .takes::<mutes::MuteRequest>()
-            .json::<Run>(),
+            .takes(schema::<mutes::MuteRequest>())
+            .json(schema::<Run>()),
         Route::delete(
             "/api/v1/mutes/{*id}",
             mutes::lift,
             "Lift the mute of the finding with that ID",
         )
-        .json::<Run>(),
-        Route::get("/api/v1/audit", api::audit, "The audit log, newest first").list::<Run>(),
+        .json(schema::<Run>()),
+        Route::get("/api/v1/audit", api::audit, "The audit log, newest first")
+            .list(schema::<Run>()),
         Route::get(
             "/api/v1/audit/{id}",
             plans::read,
             "One entry of the audit log",
         )
-        .json::<plans::PlanState>(),
+        .json(schema::<plans::PlanState>()),
         Route::post("/api/v1/plans", plans::create, "Plan an action")
-            .takes::<plans::PlanRequest>()
-            .json::<plans::PlanState>(),
+            .takes(schema::<plans::PlanRequest>())
+            .json(schema::<plans::PlanState>()),
         Route::get(
             "/api/v1/plans/{id}",
             plans::read,
             "A plan, and what became of it",
         )
-        .json::<plans::PlanState>(),
+        .json(schema::<plans::PlanState>()),
         Route::post("/api/v1/plans/{id}/apply", plans::apply, "Apply a plan")
-            .takes::<plans::ApplyRequest>()
+            .takes(schema::<plans::ApplyRequest>())
             .status(202)
-            .json::<plans::PlanState>(),
+            .json(schema::<plans::PlanState>()),
         Route::post(
             "/api/v1/plans/{id}/cancel",
             plans::cancel,
             "Cancel a running action",
         )
-        .takes::<plans::Signed>()
+        .takes(schema::<plans::Signed>())
         .status(202)
-        .json::<plans::PlanState>(),
+        .json(schema::<plans::PlanState>()),
         Route::post(
             "/api/v1/plans/{id}/dismiss",
             plans::dismiss,
             "Dismiss an interrupted action",
         )
-        .takes::<plans::Signed>()
-        .json::<plans::PlanState>(),
-        of_a_log("/api/v1/logs/allocations/{id}", logs::json).json::<logs::LogTail>(),
+        .takes(schema::<plans::Signed>())
+        .json(schema::<plans::PlanState>()),
+        log_route("/api/v1/logs/allocations/{id}", logs::json).json(schema::<logs::LogTail>()),
         Route::get(
             "/api/v1/usage/volumes/{namespace}/{*id}",
             api::usage,
             "A volume's use over time, oldest first",
         )
-        .items::<Point>(),
+        .items(schema::<Point>()),
         Route::get(
             "/api/v1/io/volumes/{namespace}/{*id}",
             api::io,
             "A volume's I/O over the last day, oldest first",
         )
-        .items::<IoPoint>(),
+        .items(schema::<IoPoint>()),
         Route::get(
             "/api/v1/writers-in-doubt",
             api::doubts,
             "The writers that nobody saw stop, by node",
         )
-        .list::<Doubt>(),
+        .list(schema::<Doubt>()),
         Route::get(
             "/api/v1/saved/volumes",
             api::departed,
             "The volumes that have left Nomad, newest first",
         )
-        .list::<Departed>(),
+        .list(schema::<Departed>()),
         Route::get(
             "/api/v1/saved/volumes/{namespace}/{*id}",
-            api::saved_volume,
+            downloads::saved_volume,
             "The spec of a volume that has left Nomad, as HCL",
         )
-        .parameter("disk", DISK)
+        .parameter("disk", DISK_PARAMETER)
         .gives("text/plain"),
         Route::get(
             "/api/v1/snapshot",
-            api::snapshot,
+            downloads::snapshot,
             "The facts as a file that `--from` opens",
         )
         .gives("application/json"),
@@ -196,96 +196,73 @@ fn of_api() -> Vec<Route> {
     ]
 }
 
-fn of_objects<T: utoipa::ToSchema>(kind: Kind) -> Vec<Route> {
-    let (list, scope) = (
-        format!("/{kind}s"),
-        if matches!(kind, Kind::Volume | Kind::Job) {
-            "/{namespace}"
-        } else {
-            ""
-        },
-    );
-    let detail = format!("{list}{scope}/{{*id}}");
-    let (all, one, past) = (
-        format!("All {kind}s, worst first"),
-        format!("One {kind}"),
-        format!("A {kind}'s timeline"),
-    );
-    let mut routes = vec![
-        Route::get(
-            &list,
-            move |viewer, head| pages::list(kind, viewer, head),
-            &all,
-        )
-        .with_filters()
-        .list_page(),
-        Route::get(
-            &detail,
-            move |viewer, path, head| pages::detail(kind, viewer, path, head),
-            &one,
-        )
-        .page(),
-        Route::get(
-            &format!("/api/v1{list}"),
-            move |viewer, uri| api::list(kind, viewer, uri),
-            &all,
-        )
-        .with_filters()
-        .list::<T>(),
-        Route::get(
-            &format!("/api/v1{detail}"),
-            move |viewer, path, bound| details::object(kind, viewer, path, bound),
-            &one,
-        )
-        .detail::<T>(),
-    ];
-    if kind == Kind::Volume {
-        routes = routes
-            .into_iter()
-            .map(|route| {
-                if route.path.ends_with('s') {
-                    route.with_inventory_parameters()
-                } else {
-                    route
-                }
-            })
-            .collect();
+fn schema_of(kind: Kind) -> TypeSchema {
+    match kind {
+        Kind::Plugin => schema::<PluginReport>(),
+        Kind::Volume => schema::<VolumeReport>(),
+        Kind::Job => schema::<JobReport>(),
+        Kind::Allocation => schema::<AllocationReport>(),
+        Kind::Node => schema::<NodeReport>(),
     }
-    if history::KINDS.contains(&kind) {
-        let (page, json) = (
-            format!("/history{detail}"),
-            format!("/api/v1/history{detail}"),
-        );
-        let json = Route::get(
-            &json,
-            move |viewer, path, uri| api::history(kind, viewer, path, uri),
-            &past,
-        )
-        .list::<Entry>();
-        routes.extend([
-            Route::get(
-                &page,
-                move |viewer, path, head| pages::history(kind, viewer, path, head),
-                &past,
-            )
-            .list_page(),
-            if kind == Kind::Volume {
-                json.parameter("disk", DISK)
-            } else {
-                json
-            },
-        ]);
-    }
-    routes
 }
 
-fn of_a_log<T: 'static>(path: &str, handler: impl Handler<T, Arc<Site>>) -> Route {
+fn detail_path(kind: Kind) -> String {
+    match kind {
+        Kind::Volume | Kind::Job => format!("/{kind}s/{{namespace}}/{{*id}}"),
+        Kind::Plugin | Kind::Allocation | Kind::Node => format!("/{kind}s/{{*id}}"),
+    }
+}
+
+/// The list of that kind's objects and the detail of one, each as a page and as JSON.
+fn object_routes(kind: Kind) -> [Route; 4] {
+    let path = format!("/{kind}s");
+    let summary = format!("All {kind}s, worst first");
+    let handler = move |viewer, head| pages::list(kind, viewer, head);
+    let mut list_page = Route::get(&path, handler, &summary)
+        .with_filters()
+        .list_page();
+    let handler = move |viewer, uri| api::list(kind, viewer, uri);
+    let mut list_json = Route::get(&format!("/api/v1{path}"), handler, &summary)
+        .with_filters()
+        .list(schema_of(kind));
+    if kind == Kind::Volume {
+        list_page = list_page.with_inventory_parameters();
+        list_json = list_json.with_inventory_parameters();
+    }
+
+    let path = detail_path(kind);
+    let summary = format!("One {kind}");
+    let handler = move |viewer, path, head| pages::detail(kind, viewer, path, head);
+    let detail_page = Route::get(&path, handler, &summary).page();
+    let handler = move |viewer, path, limit| details::object(kind, viewer, path, limit);
+    let detail_json = Route::get(&format!("/api/v1{path}"), handler, &summary)
+        .object_with_findings(schema_of(kind));
+
+    [list_page, detail_page, list_json, detail_json]
+}
+
+/// The timeline of one object of that kind, as a page and as JSON.
+fn history_routes(kind: Kind) -> [Route; 2] {
+    let path = format!("/history{}", detail_path(kind));
+    let summary = format!("A {kind}'s timeline");
+    let handler = move |viewer, path, head| pages::history(kind, viewer, path, head);
+    let page = Route::get(&path, handler, &summary).list_page();
+    let handler = move |viewer, path, uri| api::history(kind, viewer, path, uri);
+    let mut json = Route::get(&format!("/api/v1{path}"), handler, &summary).list(schema::<Entry>());
+    if kind == Kind::Volume {
+        json = json.parameter("disk", DISK_PARAMETER);
+    }
+    [page, json]
+}
+
+fn log_route<T>(path: &str, handler: impl Handler<T, Arc<Site>>) -> Route {
     Route::get(path, handler, "The end of a plugin's log")
         .parameter("stream", "`stderr`, which is the default, or `stdout`")
         .parameter("task", "By default the one in trouble")
 }
 
-fn for_other_systems() -> Vec<Route> {
+/// The routes that other systems use: portals, probes, Prometheus and health checks.
+fn integration_routes() -> Vec<Route> {
     vec![
         Route::get(
             "/status",
@@ -318,7 +295,7 @@ fn for_other_systems() -> Vec<Route> {
     ]
 }
 
-fn of_dashboard() -> Vec<Route> {
+fn dashboard_routes() -> Vec<Route> {
     vec![
         Route::get(
             "/",
@@ -429,7 +406,7 @@ fn of_dashboard() -> Vec<Route> {
             "Dismiss an action from its dialog",
         )
         .redirects(),
-        of_a_log("/logs/allocations/{id}", logs::page).page(),
+        log_route("/logs/allocations/{id}", logs::page).page(),
         Route::post(
             "/mutes",
             mutes::create_by_form,

@@ -1,4 +1,4 @@
-//! What every request shares.
+//! The server's state, which every request shares.
 
 use std::sync::Arc;
 
@@ -13,52 +13,59 @@ use super::problem::Problem;
 use crate::actions::Actions;
 use crate::alerts::Desk;
 use crate::auth::Auth;
-use crate::lanes::Lane;
+use crate::clock::Clock;
 use crate::nomad::Client;
 use crate::probe::{Identities, Inbox};
 use crate::store::{self, DataFolder, Store};
+use crate::telemetry::ProbeReports;
+use crate::thread_pool::ThreadPool;
 use crate::watch::{Publisher, RecordedLog};
 
 pub struct Site {
     pub publisher: Arc<Publisher>,
+    pub clock: Clock,
     pub source: Source,
     pub actions: Arc<Actions>,
     pub store: Option<Store>,
-    /// Empty for a live cluster, whose history is in the store.
+    /// A recording's history. It is empty for a live cluster, whose history is in the store.
     pub recorded_history: Vec<Span>,
-    /// Only the demo has any.
+    /// A recording's plugin logs. Only the demo has any.
     pub recorded_logs: Vec<RecordedLog>,
-    pub desk: Arc<Desk>,
+    pub alerts: Arc<Desk>,
     /// `None` for a recording.
     pub auth: Option<Arc<Auth>>,
-    /// With the watcher's token. `None` for a recording.
+    /// A client with csiwatch's own token. `None` for a recording.
     pub nomad: Option<Client>,
     pub hosts: Hosts,
-    /// Without a slash at its end.
+    /// The path prefix behind a proxy, with no slash at its end.
     pub base_path: String,
     pub public_status: bool,
     pub volume_metrics: bool,
     pub inbox: Inbox,
+    pub probe_reports: ProbeReports,
     /// `None` for a recording.
     pub identities: Option<Identities>,
-    /// Who may frame the status page, as a content security policy spells it.
+    /// The origins that may frame the status page, in the syntax of a content security policy.
     pub frame_ancestors: String,
 }
 
 impl Site {
-    /// What a read of the data folder gives, or nothing when there is none.
-    pub(super) async fn stored<T: Default + Send + 'static>(
+    /// Reads the data folder on [`ThreadPool::Reads`]. If there is no data folder, or it is another
+    /// cluster's, this returns the default value.
+    pub(super) async fn read_store<T: Default + Send + 'static>(
         &self,
         read: impl FnOnce(&DataFolder) -> Result<T, store::Error> + Send + 'static,
     ) -> Result<T, Problem> {
-        match self.own_store().cloned().map(Store::into_folder) {
-            Some(folder) => Ok(Lane::Reads.run(async move { read(&folder) }).await?),
-            None => Ok(T::default()),
-        }
+        let Some(store) = self.own_store() else {
+            return Ok(T::default());
+        };
+        let folder = store.clone().into_folder();
+        Ok(ThreadPool::Reads.run(async move { read(&folder) }).await?)
     }
 
-    /// For a read that must not wait for the others, or make them wait.
-    pub(super) async fn stored_apart<T: Default + Send + 'static>(
+    /// Like [`Self::read_store`], but on tokio's blocking pool. It is for a read that must not wait
+    /// behind other reads, or that is so slow that they must not wait behind it.
+    pub(super) async fn read_store_unqueued<T: Default + Send + 'static>(
         &self,
         read: impl FnOnce(&DataFolder) -> Result<T, store::Error> + Send + 'static,
     ) -> Result<T, Problem> {
@@ -76,12 +83,13 @@ impl Site {
         self.store.as_ref()?.trouble()
     }
 
-    /// Before Nomad has said whether it has ACLs, the view is blank, and the page says only that.
+    /// Whether the status page and the badges are served. Until Nomad has said whether it has ACLs
+    /// they are, because the view is blank then and they reveal nothing.
     pub(super) fn shows_status(&self) -> bool {
         self.public_status || self.publisher.latest().has_acls != Some(true)
     }
 
-    /// The dashboard's, as other sites must spell it.
+    /// The dashboard's URL, as another site would link to it.
     pub(super) fn url(&self, head: &Parts) -> String {
         let host = head
             .headers

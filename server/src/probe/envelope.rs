@@ -1,5 +1,6 @@
-//! A report on the wire. It is dated by the dashboard's own clock, so a host's clock decides nothing and a copy is worth
-//! nothing later. A shared secret only signs it, and so never travels.
+//! The format in which a probe sends its report. A report is dated by the dashboard's own clock, so
+//! the host's clock decides nothing and a replayed copy is refused. The shared secret only signs a
+//! report, and is never sent.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,47 +13,52 @@ use sha2::Sha256;
 
 pub const PATH: &str = "/api/v1/probes";
 pub const SIGNATURE_HEADER: &str = "x-csiwatch-signature";
-/// Of every answer.
+/// Every answer of the dashboard has its [`DashboardTime`] in this header.
 pub const CLOCK_HEADER: &str = "x-csiwatch-clock";
-pub const MOST_BYTES: usize = 4 << 20;
-/// It changes whenever a report's words come to mean something else.
+pub const MAX_REPORT_BYTES: usize = 4 << 20;
+/// Increase it whenever a field of a report comes to mean something else.
 pub const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Envelope<Report> {
     pub format: u32,
-    /// When the look began. A probe that has just started sends none, and is answered with a `Recollection`.
-    pub looked_at: Option<Moment>,
+    /// When the inspection began. A probe that has just started sends `None`, and the dashboard
+    /// answers with [`KnownMounts`].
+    pub looked_at: Option<DashboardTime>,
     pub uptime_seconds: u64,
     pub report: Report,
-    /// Apart from the report, which then is nearly always the same as the last.
+    /// The figures are sent beside the report, so that the report itself is nearly always the same
+    /// as the last one.
     pub readings: Vec<Reading>,
     pub io: Vec<IoReading>,
 }
 
-/// What the dashboard last heard from a host, for a probe there that has just started.
+/// The mounts that a host last reported. The dashboard gives them to a probe that has just started
+/// on that host.
 #[derive(Serialize, Deserialize)]
-pub struct Recollection {
-    /// Of the host that asked, so that no answer to another can pass for this one.
+pub struct KnownMounts {
+    /// The boot ID of the host that asked, so that an answer to another host cannot pass for this
+    /// one.
     pub boot: Name,
     pub has_rebooted: bool,
     pub mounts: Vec<FormerMount>,
 }
 
-/// Milliseconds since one run of the dashboard began.
+/// The milliseconds since the dashboard started. `run` is new at each start, so that no time of an
+/// earlier run is accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Moment {
+pub struct DashboardTime {
     pub run: uuid::Uuid,
     pub milliseconds: u64,
 }
 
-impl fmt::Display for Moment {
+impl fmt::Display for DashboardTime {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.run, self.milliseconds)
     }
 }
 
-impl FromStr for Moment {
+impl FromStr for DashboardTime {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
@@ -64,13 +70,17 @@ impl FromStr for Moment {
     }
 }
 
+/// The secret that the dashboard shares with probes that have no workload identity.
 #[derive(Clone)]
 pub struct Secret(Hmac<Sha256>);
 
 impl Secret {
-    /// `None` when it is blank.
+    /// Returns `None` if the text is blank.
     pub fn new(text: &str) -> Option<Self> {
-        let key = Some(text.trim_start_matches('\u{feff}').trim()).filter(|key| !key.is_empty())?;
+        let key = text.trim_start_matches('\u{feff}').trim();
+        if key.is_empty() {
+            return None;
+        }
         Hmac::new_from_slice(key.as_bytes()).ok().map(Self)
     }
 
@@ -79,12 +89,10 @@ impl Secret {
     }
 
     pub fn has_signed(&self, body: &[u8], signature: &str) -> bool {
-        hex::decode(signature).is_ok_and(|signature| {
-            self.0
-                .clone()
-                .chain_update(body)
-                .verify_slice(&signature)
-                .is_ok()
-        })
+        let Ok(signature) = hex::decode(signature) else {
+            return false;
+        };
+        let mac = self.0.clone().chain_update(body);
+        mac.verify_slice(&signature).is_ok()
     }
 }

@@ -1,4 +1,5 @@
-//! The dashboard's end: which reports it believes.
+//! The dashboard's end of a probe: parses reports, and refuses those that are forged, replayed or
+//! late.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -10,12 +11,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::envelope::{Envelope, FORMAT, MOST_BYTES, Moment, Recollection, Secret};
-use crate::clock;
+use super::envelope::{DashboardTime, Envelope, FORMAT, KnownMounts, MAX_REPORT_BYTES, Secret};
+use crate::clock::Clock;
 
-const LONGEST_TRIP: Duration = Duration::from_secs(10);
-/// By which a probe's reckoning of this clock may be ahead.
-const DRIFT: Duration = Duration::from_secs(1);
+/// A report is refused if its inspection began longer ago than this.
+const MAX_REPORT_AGE: Duration = Duration::from_secs(10);
+/// How far a probe's estimate of the dashboard's clock may be ahead of it.
+const MAX_DRIFT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -36,7 +38,7 @@ pub enum Refusal {
          of csiwatch."
     )]
     WrongVersion(Option<NodeId>),
-    #[error("The report is larger than {} MiB.", MOST_BYTES >> 20)]
+    #[error("The report is larger than {} MiB.", MAX_REPORT_BYTES >> 20)]
     Oversize,
     #[error("The report is malformed: {0}.")]
     Malformed(String),
@@ -52,30 +54,33 @@ pub enum Refusal {
 
 pub struct Inbox {
     secret: Option<Secret>,
+    clock: Clock,
     run: uuid::Uuid,
     began: Instant,
-    latest: Mutex<Latest>,
+    last: Mutex<LastReports>,
 }
 
-/// A report that has been read, and is not yet believed.
-pub struct Letter {
+/// A report that has been parsed, and not yet accepted.
+pub struct IncomingReport {
     pub host: Host,
     /// `None` from a probe that has just started.
-    looked_at: Option<Moment>,
+    looked_at: Option<DashboardTime>,
     fingerprint: Fingerprint,
 }
 
+/// The SHA-256 digest of a report's JSON.
 type Fingerprint = [u8; 32];
 
 #[derive(Default)]
-struct Latest {
-    /// By node and boot, when the last look was, and what it found.
-    looks: HashMap<(NodeId, Name), (Duration, Fingerprint)>,
-    /// One that comes again is neither parsed nor compared again.
+struct LastReports {
+    /// For each node and boot ID, the time and the fingerprint of its last report.
+    by_sender: HashMap<(NodeId, Name), (Duration, Fingerprint)>,
+    /// The parsed reports. One that is sent again is shared, so it is neither parsed nor compared
+    /// again.
     reports: HashMap<Fingerprint, Arc<HostReport>>,
 }
 
-/// What every format of report has.
+/// The fields that an envelope has in every version of the format.
 #[derive(Deserialize)]
 struct AnyEnvelope {
     format: Option<u32>,
@@ -88,12 +93,13 @@ struct AnyReport {
 }
 
 impl Inbox {
-    pub fn new(secret: Option<Secret>) -> Self {
+    pub fn new(secret: Option<Secret>, clock: Clock) -> Self {
         Self {
             secret,
+            clock,
             run: uuid::Uuid::new_v4(),
             began: Instant::now(),
-            latest: Mutex::default(),
+            last: Mutex::default(),
         }
     }
 
@@ -101,147 +107,145 @@ impl Inbox {
         self.secret.as_ref()
     }
 
-    pub fn now(&self) -> Moment {
-        Moment {
+    pub fn now(&self) -> DashboardTime {
+        DashboardTime {
             run: self.run,
             milliseconds: self.began.elapsed().as_millis() as u64,
         }
     }
 
     pub fn check_signature(&self, body: &[u8], signature: &str) -> Result<(), Refusal> {
-        match self
-            .secret
-            .as_ref()
-            .map(|secret| secret.has_signed(body, signature))
-        {
+        match &self.secret {
+            Some(secret) if secret.has_signed(body, signature) => Ok(()),
+            Some(_) => Err(Refusal::WrongSecret),
             None => Err(Refusal::NoSecret),
-            Some(false) => Err(Refusal::WrongSecret),
-            Some(true) => Ok(()),
         }
     }
 
-    pub fn read(&self, body: &[u8]) -> Result<Letter, Refusal> {
-        let envelope = match serde_json::from_slice::<Envelope<&RawValue>>(body) {
-            Ok(envelope) if envelope.format == FORMAT => envelope,
-            unusable => {
-                let any = serde_json::from_slice::<AnyEnvelope>(body)
-                    .ok()
-                    .filter(|it| it.format != Some(FORMAT));
-                return Err(match (any, unusable) {
-                    (None, Err(error)) => malformed(error),
-                    (any, _) => Refusal::WrongVersion(any.map(|it| it.report.node)),
-                });
-            }
+    pub fn parse(&self, body: &[u8]) -> Result<IncomingReport, Refusal> {
+        let envelope = parse_envelope(body)?;
+        let fingerprint: Fingerprint = Sha256::digest(envelope.report.get()).into();
+        let known = self.last.lock().unwrap().reports.get(&fingerprint).cloned();
+        let now = self.clock.now();
+        let report = match known {
+            Some(report) => report,
+            None => parse_report(envelope.report)?,
         };
-        let fingerprint = Sha256::digest(envelope.report.get()).into();
-        let known = self
-            .latest
-            .lock()
-            .unwrap()
-            .reports
-            .get::<Fingerprint>(&fingerprint)
-            .cloned();
-        let now = clock::now();
+        let uptime = Duration::from_secs(envelope.uptime_seconds);
         let host = Host {
             heard_at: now,
-            report: known.map_or_else(|| parse(envelope.report), Ok)?,
+            report,
             readings: envelope.readings.into(),
             io: envelope.io.into(),
-            booted_at: now
-                .checked_sub(Duration::from_secs(envelope.uptime_seconds))
-                .map_err(malformed)?,
+            booted_at: now.checked_sub(uptime).map_err(malformed)?,
             ..Host::default()
         };
-        match host.fault_in_figures() {
-            Some(fault) => Err(malformed(fault)),
-            None => Ok(Letter {
-                host,
-                looked_at: envelope.looked_at,
-                fingerprint,
-            }),
+        if let Some(fault) = host.fault_in_figures() {
+            return Err(malformed(fault));
         }
+        Ok(IncomingReport {
+            host,
+            looked_at: envelope.looked_at,
+            fingerprint,
+        })
     }
 
-    /// For a letter whose sender is known to speak for its node. Each counts once.
-    pub fn accept(
-        &self,
-        Letter {
+    /// Accepts the report if it is recent and newer than its sender's last, so that no report
+    /// counts twice. The caller must have checked that the sender may report for that node.
+    pub fn accept(&self, incoming: IncomingReport) -> Result<Host, Refusal> {
+        let IncomingReport {
             mut host,
             looked_at,
             fingerprint,
-        }: Letter,
-    ) -> Result<Host, Refusal> {
-        let (now, mut latest) = (self.began.elapsed(), self.latest.lock().unwrap());
-        let sender = (host.report.node.clone(), host.report.machine.boot.clone());
-        let last = latest.looks.get(&sender).map(|(at, _)| *at);
-        let looked_at = looked_at
-            .filter(|it| it.run == self.run)
-            .map(|it| Duration::from_millis(it.milliseconds));
-        let is_new =
-            |at: &Duration| *at <= now + DRIFT && now <= *at + LONGEST_TRIP && Some(*at) > last;
-        let looked_at = looked_at.filter(is_new).ok_or(Refusal::Outdated)?;
-        match latest.looks.insert(sender, (looked_at, fingerprint)) {
-            Some((_, replaced)) => _ = latest.reports.remove(&replaced),
-            None => latest.forget_before(now.saturating_sub(2 * LONGEST_TRIP)),
+        } = incoming;
+        let looked_at = match looked_at {
+            Some(time) if time.run == self.run => Duration::from_millis(time.milliseconds),
+            _ => return Err(Refusal::Outdated),
+        };
+        let now = self.began.elapsed();
+        if looked_at > now + MAX_DRIFT || now > looked_at + MAX_REPORT_AGE {
+            return Err(Refusal::Outdated);
         }
-        latest.reports.insert(fingerprint, host.report.clone());
-        host.heard_at = clock::at(self.began + looked_at.min(now));
+        let sender = (host.report.node.clone(), host.report.machine.boot.clone());
+        let mut last = self.last.lock().unwrap();
+        if let Some((previous, _)) = last.by_sender.get(&sender)
+            && looked_at <= *previous
+        {
+            return Err(Refusal::Outdated);
+        }
+        match last.by_sender.insert(sender, (looked_at, fingerprint)) {
+            Some((_, replaced)) => {
+                last.reports.remove(&replaced);
+            }
+            None => last.forget_before(now.saturating_sub(2 * MAX_REPORT_AGE)),
+        }
+        last.reports.insert(fingerprint, host.report.clone());
+        host.heard_at = self.clock.at(self.began + looked_at.min(now));
         Ok(host)
     }
 }
 
-impl Latest {
-    /// A copy of so old a report is refused by its date alone.
+impl LastReports {
+    /// Forgets the senders whose last report is older than `time`. A replay of such a report is
+    /// refused for its age alone.
     fn forget_before(&mut self, time: Duration) {
-        for (_, (_, fingerprint)) in self.looks.extract_if(|_, (at, _)| *at < time) {
+        for (_, (_, fingerprint)) in self.by_sender.extract_if(|_, (at, _)| *at < time) {
             self.reports.remove(&fingerprint);
         }
     }
 }
 
-impl Letter {
-    pub fn is_a_first(&self) -> bool {
+impl IncomingReport {
+    /// Whether the probe has just started, and only asks for [`KnownMounts`].
+    pub fn is_introduction(&self) -> bool {
         self.looked_at.is_none()
     }
 
-    /// `known` is all that was heard from its node. What another host reported as that node is left out.
-    pub fn recollection(&self, known: Option<&Host>) -> Recollection {
-        let boot = self.host.report.machine.boot.clone();
-        let earlier = known
+    /// The mounts that the sender's host last reported. `of_node` is everything that was reported
+    /// for the sender's node. What a different host reported under the same node ID is left out.
+    pub fn known_mounts(&self, of_node: Option<&Host>) -> KnownMounts {
+        let mut known = KnownMounts {
+            boot: self.host.report.machine.boot.clone(),
+            has_rebooted: false,
+            mounts: Vec::new(),
+        };
+        let earlier = of_node
             .into_iter()
             .flat_map(Host::with_twins)
             .find(|it| self.host.is_same_host_as(it));
-        let Some(HostReport {
-            machine,
-            mounts,
-            former_mounts,
-            ..
-        }) = earlier.map(|it| &*it.report)
-        else {
-            return Recollection {
-                boot,
-                has_rebooted: false,
-                mounts: Vec::new(),
-            };
-        };
-        let mounted = mounts.iter().map(|mount| FormerMount {
-            mount: mount.clone(),
-            release: Release::Unknown,
-        });
-        let mounts = mounted.chain(former_mounts.iter().cloned()).collect();
-        Recollection {
-            has_rebooted: machine.boot != boot,
-            boot,
-            mounts,
+        if let Some(Host { report, .. }) = earlier {
+            known.has_rebooted = report.machine.boot != known.boot;
+            for mount in &report.mounts {
+                known.mounts.push(FormerMount {
+                    mount: mount.clone(),
+                    release: Release::Unknown,
+                });
+            }
+            known.mounts.extend(report.former_mounts.iter().cloned());
         }
+        known
     }
 }
 
-fn parse(text: &RawValue) -> Result<Arc<HostReport>, Refusal> {
+fn parse_envelope(body: &[u8]) -> Result<Envelope<&RawValue>, Refusal> {
+    let error = match serde_json::from_slice::<Envelope<&RawValue>>(body) {
+        Ok(envelope) if envelope.format == FORMAT => return Ok(envelope),
+        Ok(_) => Refusal::WrongVersion(None),
+        Err(error) => malformed(error),
+    };
+    // Whatever else is in an envelope of another format, it can still name its node.
+    match serde_json::from_slice::<AnyEnvelope>(body) {
+        Ok(any) if any.format != Some(FORMAT) => Err(Refusal::WrongVersion(Some(any.report.node))),
+        _ => Err(error),
+    }
+}
+
+fn parse_report(text: &RawValue) -> Result<Arc<HostReport>, Refusal> {
     let report: HostReport = serde_json::from_str(text.get()).map_err(malformed)?;
-    report
-        .fault()
-        .map_or(Ok(report.into()), |fault| Err(malformed(fault)))
+    match report.fault() {
+        Some(fault) => Err(malformed(fault)),
+        None => Ok(report.into()),
+    }
 }
 
 fn malformed(why: impl ToString) -> Refusal {
@@ -257,13 +261,13 @@ mod tests {
     fn inbox() -> Inbox {
         Inbox {
             began: Instant::now() - Duration::from_secs(60),
-            ..Inbox::new(Secret::new("\u{feff}ours\r\n"))
+            ..Inbox::new(Secret::new("\u{feff}ours\r\n"), Clock::default())
         }
     }
 
     fn body(inbox: &Inbox, node: &str, seconds_ago: i64) -> Vec<u8> {
         let now = inbox.now();
-        let looked_at = Some(Moment {
+        let looked_at = Some(DashboardTime {
             milliseconds: now.milliseconds.saturating_add_signed(-1_000 * seconds_ago),
             ..now
         });
@@ -285,13 +289,13 @@ mod tests {
 
     fn open(inbox: &Inbox, secret: &str, body: &[u8]) -> Result<Host, Refusal> {
         inbox.check_signature(body, &Secret::new(secret).unwrap().sign(body))?;
-        inbox.accept(inbox.read(body)?)
+        inbox.accept(inbox.parse(body)?)
     }
 
     #[test]
     fn a_new_probe_is_told_only_what_its_own_host_said() {
         let ours = inbox();
-        let mut letter = ours.read(&body(&ours, "n1", 0)).unwrap();
+        let mut incoming = ours.parse(&body(&ours, "n1", 0)).unwrap();
         let report = |id: &str, boot: &str| {
             let machine = Machine {
                 id: id.into(),
@@ -304,10 +308,10 @@ mod tests {
                 ..HostReport::default()
             })
         };
-        letter.host.report = report("m1", "b2");
+        incoming.host.report = report("m1", "b2");
         let told = |id, boot, seconds_ago| {
-            let heard_at = clock::now() - Duration::from_secs(seconds_ago);
-            let told = letter.recollection(Some(&Host {
+            let heard_at = ours.clock.now() - Duration::from_secs(seconds_ago);
+            let told = incoming.known_mounts(Some(&Host {
                 heard_at,
                 report: report(id, boot),
                 ..Host::default()
@@ -324,7 +328,8 @@ mod tests {
     fn a_report_counts_once_and_is_dated_by_the_dashboard() {
         let ours = inbox();
         let first = body(&ours, "n1", 5);
-        let age = clock::now().duration_since(open(&ours, "ours", &first).unwrap().heard_at);
+        let heard_at = open(&ours, "ours", &first).unwrap().heard_at;
+        let age = ours.clock.now().duration_since(heard_at);
         assert!((4..10).contains(&age.as_secs()), "{age}");
         for outdated in [
             first.clone(),
@@ -361,7 +366,7 @@ mod tests {
         ));
         assert!(changed(2, "false", "true").unwrap().report.sees_processes);
         assert!(!changed(1, "", "").unwrap().report.sees_processes);
-        assert_eq!(ours.latest.lock().unwrap().reports.len(), 1);
+        assert_eq!(ours.last.lock().unwrap().reports.len(), 1);
     }
 
     #[test]
@@ -371,7 +376,11 @@ mod tests {
         assert_eq!(open(&ours, "theirs", &good), Err(Refusal::WrongSecret));
         assert_eq!(ours.check_signature(&good, ""), Err(Refusal::WrongSecret));
         assert_eq!(
-            open(&Inbox::new(Secret::new(" ")), "ours", &good),
+            open(
+                &Inbox::new(Secret::new(" "), Clock::default()),
+                "ours",
+                &good
+            ),
             Err(Refusal::NoSecret)
         );
         for format in ["", "\"format\":3,"] {

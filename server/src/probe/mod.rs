@@ -1,4 +1,6 @@
-//! `csiwatch probe`, which looks at a host's mounts, and the dashboard's end of it. It takes no orders and writes nothing.
+//! Both ends of a probe. `host` and `sender` run in `csiwatch probe`, which inspects a host's
+//! mounts and reports them. `inbox` and `identity` run in the dashboard, and decide which reports
+//! to believe. A probe takes no orders and writes nothing.
 
 mod envelope;
 mod host;
@@ -6,8 +8,8 @@ mod identity;
 mod inbox;
 mod sender;
 
-pub use envelope::{CLOCK_HEADER, MOST_BYTES, PATH, SIGNATURE_HEADER, Secret};
-pub use host::{HELPER, Look, Looker, run_helper};
-pub use identity::{Identities, Standing};
-pub use inbox::{Inbox, Letter, Refusal};
+pub use envelope::{CLOCK_HEADER, MAX_REPORT_BYTES, PATH, SIGNATURE_HEADER, Secret};
+pub use host::{HELPER, Inspection, Inspector, run_helper};
+pub use identity::{Identities, NodeStatus};
+pub use inbox::{Inbox, IncomingReport, Refusal};
 pub use sender::{Credential, Sender};

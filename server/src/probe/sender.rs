@@ -1,24 +1,24 @@
-//! The probe's end: posts a report, and keeps the dashboard's time.
+//! The probe's end: posts each report to the dashboard, and keeps track of the dashboard's clock.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use domain::facts::HostReport;
-use reqwest::StatusCode;
 use reqwest::header::{CONNECTION, CONTENT_TYPE};
+use reqwest::{RequestBuilder, Response, StatusCode};
 use url::Url;
 
 use super::envelope::{
-    CLOCK_HEADER, Envelope, FORMAT, MOST_BYTES, Moment, PATH, Recollection, SIGNATURE_HEADER,
-    Secret,
+    CLOCK_HEADER, DashboardTime, Envelope, FORMAT, KnownMounts, MAX_REPORT_BYTES, PATH,
+    SIGNATURE_HEADER, Secret,
 };
-use super::host::Look;
+use super::host::Inspection;
 use crate::nomad;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 
-/// How a probe proves whose it is.
+/// How a probe proves that it may report.
 pub enum Credential {
     Secret(Secret),
     /// The file in which Nomad keeps the task's workload identity, and renews it.
@@ -29,8 +29,9 @@ pub struct Sender {
     http: reqwest::Client,
     url: String,
     credential: Credential,
-    /// What the dashboard's clock read, at the latest when its answer came.
-    clock: Option<(Moment, Instant)>,
+    /// The time that the dashboard last gave, and when that answer arrived. So an estimate from it
+    /// is never ahead of the dashboard's clock.
+    dashboard_clock: Option<(DashboardTime, Instant)>,
 }
 
 struct Answer {
@@ -41,13 +42,12 @@ struct Answer {
 
 impl Sender {
     pub fn new(dashboard: &Url, credential: Credential) -> anyhow::Result<Self> {
-        let http = nomad::http_client(dashboard).timeout(TIMEOUT);
-        // Otherwise a host without a certificate store could not even speak plain HTTP.
-        let http = if dashboard.scheme() == "https" {
-            http
-        } else {
-            http.tls_certs_only([])
-        };
+        let mut http = nomad::http_client(dashboard).timeout(TIMEOUT);
+        // For plain HTTP, do not load the system's certificates. That would fail on a host that has
+        // none.
+        if dashboard.scheme() != "https" {
+            http = http.tls_certs_only([]);
+        }
         let url = format!(
             "{}{PATH}",
             dashboard[..url::Position::AfterPath].trim_end_matches('/')
@@ -56,66 +56,95 @@ impl Sender {
             http: http.build().context("cannot set up TLS")?,
             url,
             credential,
-            clock: None,
+            dashboard_clock: None,
         })
     }
 
-    /// Until the dashboard's clock next shows a multiple of `tick`. Reports that come together cost it far less than
+    /// The time until the dashboard's clock next shows a multiple of `tick`. All probes wait for
+    /// the same moments, because reports that arrive together cost the dashboard far less than
     /// reports that each wake it.
     pub fn time_to_next(&self, tick: Duration) -> Duration {
-        let now = self
-            .clock
-            .map(|(read, at)| Duration::from_millis(read.milliseconds) + at.elapsed());
-        tick - Duration::from_nanos((now.unwrap_or_default().as_nanos() % tick.as_nanos()) as u64)
+        let Some((time, received_at)) = self.dashboard_clock else {
+            return tick;
+        };
+        let now = Duration::from_millis(time.milliseconds) + received_at.elapsed();
+        tick - Duration::from_nanos((now.as_nanos() % tick.as_nanos()) as u64)
     }
 
-    /// Asks what the dashboard last heard from this host. It must come before any report, which would replace that.
-    pub async fn introduce(&mut self, look: Look) -> anyhow::Result<Recollection> {
-        let boot = look.report.machine.boot.clone();
-        let answer = self.post(&envelope(look)).await?.success()?;
+    /// Asks the dashboard which mounts this host last reported. Call it before sending any report,
+    /// because a report replaces the dashboard's record of them.
+    pub async fn introduce(&mut self, inspection: Inspection) -> anyhow::Result<KnownMounts> {
+        let boot = inspection.report.machine.boot.clone();
+        let answer = self.post(&envelope(inspection)).await?.success()?;
         if let Credential::Secret(secret) = &self.credential {
             ensure!(
                 secret.has_signed(&answer.body, &answer.signature),
                 "its answer is not signed with the secret"
             );
         }
-        let recollection: Recollection =
+        let known: KnownMounts =
             serde_json::from_slice(&answer.body).context("its answer cannot be read")?;
-        ensure!(recollection.boot == boot, "its answer is for another host");
-        Ok(recollection)
+        ensure!(known.boot == boot, "its answer is for another host");
+        Ok(known)
     }
 
-    /// The error is the reason, in the dashboard's words where it gave any.
-    pub async fn send(&mut self, look: Look, looked_at: Instant) -> anyhow::Result<()> {
-        let mut envelope = envelope(look);
-        envelope.looked_at = self.by_its_clock(looked_at);
+    /// Sends a report. `looked_at` is when the inspection began. An error quotes the dashboard, if
+    /// that gave a reason.
+    pub async fn send(&mut self, inspection: Inspection, looked_at: Instant) -> anyhow::Result<()> {
+        let mut envelope = envelope(inspection);
+        envelope.looked_at = self.dashboard_time_at(looked_at);
         let mut answer = self.post(&envelope).await?;
-        // The first answer of a dashboard that has just started only tells its time.
+        // A dashboard that has restarted refuses a time of its earlier run. Its answer gives the
+        // new time, so try once more.
         if answer.status == StatusCode::CONFLICT {
-            envelope.looked_at = self.by_its_clock(looked_at);
+            envelope.looked_at = self.dashboard_time_at(looked_at);
             answer = self.post(&envelope).await?;
         }
         answer.success().map(drop)
     }
 
-    fn by_its_clock(&self, moment: Instant) -> Option<Moment> {
-        let (read, at) = self.clock?;
-        let (later, earlier) = (
-            moment.duration_since(at).as_millis() as u64,
-            at.duration_since(moment).as_millis() as u64,
-        );
-        Some(Moment {
-            milliseconds: read
-                .milliseconds
-                .saturating_add(later)
-                .saturating_sub(earlier),
-            ..read
-        })
+    fn dashboard_time_at(&self, instant: Instant) -> Option<DashboardTime> {
+        let (mut time, received_at) = self.dashboard_clock?;
+        time.milliseconds = if instant >= received_at {
+            time.milliseconds
+                .saturating_add((instant - received_at).as_millis() as u64)
+        } else {
+            time.milliseconds
+                .saturating_sub((received_at - instant).as_millis() as u64)
+        };
+        Some(time)
     }
 
     async fn post(&mut self, envelope: &Envelope<HostReport>) -> anyhow::Result<Answer> {
-        let body = serde_json::to_vec(envelope)?;
-        // Hundreds of idle connections would crowd the browsers out.
+        let request = self.request(serde_json::to_vec(envelope)?)?;
+        let mut reply = request.send().await.map_err(describe_failure)?;
+        let time = header_text(&reply, CLOCK_HEADER).parse().ok();
+        if let Some(time) = time {
+            self.dashboard_clock = Some((time, Instant::now()));
+        }
+        let mut answer = Answer {
+            status: reply.status(),
+            signature: header_text(&reply, SIGNATURE_HEADER).to_owned(),
+            body: Vec::new(),
+        };
+        while let Some(chunk) = reply.chunk().await.map_err(describe_failure)? {
+            answer.body.extend(chunk);
+            ensure!(
+                answer.body.len() <= 2 * MAX_REPORT_BYTES,
+                "its answer is too large"
+            );
+        }
+        ensure!(
+            time.is_some() || answer.reason().is_some(),
+            "something else than csiwatch answered {}. Check --to, and any proxy on the way",
+            answer.status.as_u16()
+        );
+        Ok(answer)
+    }
+
+    fn request(&self, body: Vec<u8>) -> anyhow::Result<RequestBuilder> {
+        // The connection is closed, because hundreds of idle probes would use up the dashboard's
+        // connections and keep browsers out.
         let request = self
             .http
             .post(&self.url)
@@ -128,68 +157,36 @@ impl Sender {
                 request.bearer_auth(token.trim())
             }
         };
-        let unreached = |error| anyhow!("{}", nomad::Error::from(error));
-        let mut reply = request.body(body).send().await.map_err(unreached)?;
-        let header = |name| {
-            reply
-                .headers()
-                .get(name)
-                .and_then(|it| it.to_str().ok())
-                .unwrap_or_default()
-                .to_owned()
-        };
-        let (time, signature, status) = (
-            header(CLOCK_HEADER).parse().ok(),
-            header(SIGNATURE_HEADER),
-            reply.status(),
-        );
-        self.clock = time.map(|time| (time, Instant::now())).or(self.clock);
-        let mut answer = Answer {
-            status,
-            signature,
-            body: Vec::new(),
-        };
-        while let Some(chunk) = reply.chunk().await.map_err(unreached)? {
-            answer.body.extend(chunk);
-            ensure!(
-                answer.body.len() <= 2 * MOST_BYTES,
-                "its answer is too large"
-            );
-        }
-        ensure!(
-            time.is_some() || answer.reason().is_some(),
-            "something else than csiwatch answered {}. Check --to, and any proxy on the way",
-            status.as_u16()
-        );
-        Ok(answer)
+        Ok(request.body(body))
     }
 }
 
-fn envelope(
-    Look {
-        report,
-        readings,
-        io,
-        uptime_seconds,
-    }: Look,
-) -> Envelope<HostReport> {
+fn envelope(inspection: Inspection) -> Envelope<HostReport> {
     Envelope {
         format: FORMAT,
         looked_at: None,
-        uptime_seconds,
-        report,
-        readings,
-        io,
+        uptime_seconds: inspection.uptime_seconds,
+        report: inspection.report,
+        readings: inspection.readings,
+        io: inspection.io,
     }
 }
 
+fn describe_failure(error: reqwest::Error) -> anyhow::Error {
+    anyhow!("{}", nomad::Error::from(error))
+}
+
+/// Empty if the header is absent.
+fn header_text<'a>(reply: &'a Response, name: &str) -> &'a str {
+    let value = reply.headers().get(name).and_then(|it| it.to_str().ok());
+    value.unwrap_or_default()
+}
+
 impl Answer {
+    /// The `detail` of the dashboard's problem document.
     fn reason(&self) -> Option<String> {
-        Some(
-            serde_json::from_slice::<serde_json::Value>(&self.body).ok()?["detail"]
-                .as_str()?
-                .into(),
-        )
+        let problem: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
+        Some(problem["detail"].as_str()?.into())
     }
 
     fn success(self) -> anyhow::Result<Self> {

@@ -1,4 +1,4 @@
-//! What the commands print. The dashboard prints a check too, for `csiwatch check --server`.
+//! The text that commands print. The dashboard uses it too, to answer `csiwatch check --server`.
 
 pub mod host;
 mod origin;

@@ -1,4 +1,4 @@
-//! Text for a terminal.
+//! Colours text, and makes text from the cluster safe to print on a terminal.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -8,13 +8,15 @@ use domain::Tone;
 use domain::diagnosis::Remedy;
 use domain::facts::Cluster;
 
-/// Text from the cluster must not be able to move the cursor or forge a line.
-pub fn harmless(text: &str) -> String {
+/// Replaces control characters, so that text from the cluster cannot move the cursor or forge a
+/// line.
+pub fn sanitize(text: &str) -> String {
     text.trim_end()
         .replace(['\n', '\t'], " ")
         .replace(char::is_control, "\u{fffd}")
 }
 
+/// Makes the text bold, in the colour of that tone. It does not sanitize the text.
 pub fn tinted(tone: impl Into<Tone>, text: impl Display) -> String {
     let colour = match tone.into() {
         Tone::Bad => Some(AnsiColor::Red),
@@ -31,37 +33,36 @@ pub fn bold(text: impl Display) -> String {
     tinted(Tone::Neutral, text)
 }
 
+/// The value as sanitized text.
 pub fn plain(text: impl Display) -> String {
-    harmless(&text.to_string())
+    sanitize(&text.to_string())
 }
 
-/// The remedy's words, then the command that carries it out.
+/// The remedy's sentence, then the command that carries it out, then its snippet.
 pub fn remedy(remedy: &Remedy, indent: &str, cluster: &Cluster) -> String {
-    let fix = remedy
-        .action
-        .zip(remedy.target.as_ref())
-        .map(|(action, target)| action.command(target, cluster.region_to_name()));
-    let command = fix
-        .or(remedy.command.clone())
-        .map(|command| format!("\n{indent}  $ {}", harmless(&command)));
-    let snippet: String = remedy
-        .snippet
-        .iter()
-        .flat_map(|it| it.lines())
-        .map(|line| format!("\n{indent}  {line}"))
-        .collect();
-    format!(
-        "{indent}{}{}{snippet}",
-        plain(&remedy.text),
-        command.unwrap_or_default()
-    )
+    let mut text = format!("{indent}{}", plain(&remedy.text));
+    let command = match (remedy.action, &remedy.target) {
+        (Some(action), Some(target)) => Some(action.command(target, cluster.region_to_name())),
+        _ => remedy.command.clone(),
+    };
+    if let Some(command) = command {
+        text += &format!("\n{indent}  $ {}", sanitize(&command));
+    }
+    if let Some(snippet) = &remedy.snippet {
+        for line in snippet.lines() {
+            text += &format!("\n{indent}  {line}");
+        }
+    }
+    text
 }
 
-/// Colour only on a terminal, and never under NO_COLOR. A reader that has gone away, such as `head`, is no error.
+/// Prints a line to standard output. Colours are kept only on a terminal, and never under
+/// `NO_COLOR`. It is no error if the reader, such as `head`, has gone away.
 pub fn print(text: impl Display) {
     let _ = writeln!(anstream::stdout(), "{text}");
 }
 
+/// Like [`print`], but to standard error.
 pub fn print_aside(text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }

@@ -1,4 +1,4 @@
-//! The whole result of a check.
+//! The whole result of a check: its output and its exit code.
 
 use domain::{Health, View};
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::origin::Origin;
 use super::status::Status;
 use super::{paint, report};
+use crate::clock::Clock;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Printout {
@@ -18,12 +19,12 @@ pub struct Printout {
 }
 
 impl Printout {
-    pub fn of(view: &View, origin: Origin, as_json: bool) -> Self {
+    pub fn of(view: &View, origin: Origin, clock: &Clock, as_json: bool) -> Self {
         let status = Status::of(view);
         let output = if as_json {
-            json_of(view, origin)
+            json_of(view, origin, clock)
         } else {
-            report::text(view, status, origin)
+            report::text(view, status, origin, clock)
         };
         Self {
             exit_code: status as u8,
@@ -32,11 +33,18 @@ impl Printout {
     }
 
     pub fn of_failure(error: &anyhow::Error, as_json: bool) -> Self {
-        let error = paint::harmless(&format!("{error:#}"));
-        let output = match as_json {
-            true => json!({"health": Health::Unknown, "plugins": [], "volumes": [], "findings": [], "error": error})
-                .to_string(),
-            false => format!("CSI {}: {error}", Status::Unknown.word()),
+        let error = paint::sanitize(&format!("{error:#}"));
+        let output = if as_json {
+            let document = json!({
+                "health": Health::Unknown,
+                "plugins": [],
+                "volumes": [],
+                "findings": [],
+                "error": error,
+            });
+            document.to_string()
+        } else {
+            format!("CSI {}: {error}", Status::Unknown.word())
         };
         Self {
             exit_code: Status::Unknown as u8,
@@ -45,7 +53,7 @@ impl Printout {
     }
 }
 
-fn json_of(view: &View, origin: Origin) -> String {
+fn json_of(view: &View, origin: Origin, clock: &Clock) -> String {
     let all = json!({
         "health": view.summary.health,
         "plugins": view.plugins.worst_first().collect::<Vec<_>>(),
@@ -55,7 +63,7 @@ fn json_of(view: &View, origin: Origin) -> String {
         "gaps": view.gap_sentences(),
         "unchecked": view.unchecked,
         "within_grace": view.unexplained,
-        "clock_skew_seconds": crate::clock::skew().as_secs(),
+        "clock_skew_seconds": clock.skew().as_secs(),
         "observed_at": view.observed_at,
         "stale": view.stale,
         "recording": origin == Origin::Recording,

@@ -1,4 +1,5 @@
-//! What `csiwatch check` prints. The first line stands alone, because it is all that Nagios shows.
+//! The text that `csiwatch check` prints. The first line must make sense alone, because it is all
+//! that Nagios shows.
 
 use domain::diagnosis::causes::Cause;
 use domain::state::RoleReport;
@@ -7,15 +8,44 @@ use domain::{Access, Code, Health, Sentence, Severity, Tone, View, count, exact,
 use super::origin::Origin;
 use super::paint::{self, bold, plain, tinted};
 use super::status::Status;
+use crate::clock::Clock;
 
-const MOST_LINES: usize = 8;
+const MAX_LIST_ITEMS: usize = 8;
 
-pub fn text(view: &View, status: Status, origin: Origin) -> String {
+pub fn text(view: &View, status: Status, origin: Origin, clock: &Clock) -> String {
     let causes = view.causes();
-    let (critical, warning) = (
-        view.summary.findings[&Severity::Critical],
-        view.summary.findings[&Severity::Warning],
-    );
+    let mut paragraphs = vec![first_line(view, status, origin, &causes)];
+    if let Some(skew) = clock.large_skew() {
+        paragraphs.push(skew);
+    }
+    for cause in &causes {
+        paragraphs.push(describe_cause(view, cause));
+    }
+    if let Some(note) = view.within_grace() {
+        paragraphs.push(plain(note));
+    }
+    if let Some(note) = view.out_of_sight() {
+        paragraphs.push(plain(note));
+    }
+    if let Some(note) = view.quiet_doubts() {
+        paragraphs.push(plain(note));
+    }
+    if !view.gaps.is_empty() {
+        paragraphs.push(describe_gaps(view));
+    }
+    if !view.plugins.is_empty() {
+        paragraphs.push(plugin_table(view));
+    }
+    paragraphs.join("\n\n")
+}
+
+fn first_line(view: &View, status: Status, origin: Origin, causes: &[Cause]) -> String {
+    let summary = match status {
+        Status::Unknown => why_unknown(view),
+        _ => summary(view, causes),
+    };
+    // Nagios takes whatever follows a bar as performance data.
+    let summary = summary.replace('|', "/");
     let origin = match origin {
         Origin::Recording => format!(" (in a snapshot or archive of {})", exact(view.observed_at)),
         Origin::Nomad => " (saw only Nomad's records; --server adds what a dashboard knows)".into(),
@@ -24,81 +54,61 @@ pub fn text(view: &View, status: Status, origin: Origin) -> String {
         }
         Origin::Dashboard => String::new(),
     };
-    // Nagios takes whatever follows a bar as performance data.
-    let verdict = first_line(view, status, &causes).replace('|', "/");
-    let mut parts = vec![format!(
-        "{verdict}{origin} | critical={critical} warning={warning}"
-    )];
-    parts.extend(crate::clock::large_skew());
-    parts.extend(causes.iter().map(|it| cause(view, it)));
-    parts.extend(
-        [
-            view.within_grace(),
-            view.out_of_sight(),
-            view.quiet_doubts(),
-        ]
-        .into_iter()
-        .flatten()
-        .map(plain),
-    );
-    parts.extend((!view.gaps.is_empty()).then(|| cannot_tell(view)));
-    parts.extend((!view.plugins.is_empty()).then(|| plugins(view)));
-    parts.join("\n\n")
+    let critical = view.summary.findings[&Severity::Critical];
+    let warning = view.summary.findings[&Severity::Warning];
+    let status = status.word();
+    format!("CSI {status}: {summary}{origin} | critical={critical} warning={warning}")
 }
 
-fn first_line(view: &View, status: Status, causes: &[Cause]) -> String {
+fn why_unknown(view: &View) -> String {
+    if view.stale {
+        "Nomad could not be read, so the facts were stale".into()
+    } else if let Some(gap) = view.gaps.first() {
+        plain(gap.sentence())
+    } else if !view.access().reads_any_storage() {
+        "Your token may read no storage".into()
+    } else {
+        "Something is unwell for a reason that your token may not read".into()
+    }
+}
+
+fn summary(view: &View, causes: &[Cause]) -> String {
     let problems: Vec<_> = causes.iter().filter(|cause| cause.is_problem()).collect();
+    if let Some(worst) = problems.first() {
+        let root_causes = count(problems.len(), "root cause");
+        return format!("{root_causes}. {}", plain(worst.summary()));
+    }
     let sizes = format!(
         "{}, {}",
         count(view.plugins.len(), "plugin"),
         count(view.volumes.len(), "volume")
     );
+    if view.summary.muted_findings > 0 {
+        let muted = count(view.summary.muted_findings, "muted finding");
+        return format!("{sizes}, {muted}");
+    }
+    if view.summary.health != Health::Healthy {
+        return format!(
+            "{sizes}. {}, but not yet for the grace period; --grace 0 counts it",
+            view.summary.headline()
+        );
+    }
     let jobs_down: Vec<_> = view
         .findings
         .iter()
         .filter(|it| it.code == Code::JobDown)
         .collect();
-    let summary = match (status, problems.first(), view.gaps.first()) {
-        (Status::Unknown, ..) if view.stale => {
-            "Nomad could not be read, so the facts were stale".into()
-        }
-        (Status::Unknown, _, Some(gap)) => plain(gap.sentence()),
-        (Status::Unknown, ..) if !view.access().reads_any_storage() => {
-            "Your token may read no storage".into()
-        }
-        (Status::Unknown, ..) => {
-            "Something is unwell for a reason that your token may not read".into()
-        }
-        (_, Some(worst), _) => format!(
-            "{}. {}",
-            count(problems.len(), "root cause"),
-            plain(worst.summary())
+    match jobs_down.first() {
+        Some(first) => format!(
+            "{sizes} healthy, and {} down. {}",
+            count(jobs_down.len(), "job"),
+            plain(&*first.summary)
         ),
-        _ if view.summary.muted_findings > 0 => {
-            format!(
-                "{sizes}, {}",
-                count(view.summary.muted_findings, "muted finding")
-            )
-        }
-        _ if view.summary.health == Health::Healthy => match jobs_down.first() {
-            Some(first) => {
-                format!(
-                    "{sizes} healthy, and {} down. {}",
-                    count(jobs_down.len(), "job"),
-                    plain(&*first.summary)
-                )
-            }
-            None => format!("{sizes}, all healthy"),
-        },
-        _ => format!(
-            "{sizes}. {}, but not yet for the grace period; --grace 0 counts it",
-            view.summary.headline()
-        ),
-    };
-    format!("CSI {}: {summary}", status.word())
+        None => format!("{sizes}, all healthy"),
+    }
 }
 
-fn cause(view: &View, cause: &Cause) -> String {
+fn describe_cause(view: &View, cause: &Cause) -> String {
     let (root, severity) = (cause.root, cause.severity());
     let age = span(view.observed_at.duration_since(root.since));
     let mut lines = vec![
@@ -111,83 +121,64 @@ fn cause(view: &View, cause: &Cause) -> String {
         ),
         format!("  {}", plain(cause.summary())),
     ];
-    lines.extend(
-        root.muted
-            .iter()
-            .map(|it| format!("  Muted until {:.0}: {}", it.until, plain(&it.reason))),
-    );
-    let evidence = root.evidence.iter().map(|it| {
-        format!(
-            "  - {}{}",
-            plain(&it.text),
-            it.quote.as_deref().map(quoted).unwrap_or_default()
-        )
-    });
-    lines.extend(at_most(evidence.collect()));
-    if !cause.effects.is_empty() {
-        lines.push(format!(
-            "  {}",
-            bold(
-                cause
-                    .impact()
-                    .map_or("It leads to:".into(), |impact| format!(
-                        "It leads to: {impact}"
-                    ))
-            )
-        ));
-        lines.extend(at_most(
-            cause
-                .effects
-                .iter()
-                .map(|it| format!("  - {}: {}", it.code, plain(&it.summary)))
-                .collect(),
-        ));
+    if let Some(mute) = &root.muted {
+        let reason = plain(&mute.reason);
+        lines.push(format!("  Muted until {:.0}: {reason}", mute.until));
     }
+    let evidence = root.evidence.iter().map(|it| match it.quote.as_deref() {
+        Some(quote) => plain(&it.text) + &quoted(quote),
+        None => plain(&it.text),
+    });
+    lines.extend(bullets(evidence.collect()));
+    if !cause.effects.is_empty() {
+        let heading = match cause.impact() {
+            Some(impact) => format!("It leads to: {impact}"),
+            None => "It leads to:".into(),
+        };
+        lines.push(format!("  {}", bold(heading)));
+        let effects = cause
+            .effects
+            .iter()
+            .map(|it| format!("{}: {}", it.code, plain(&it.summary)));
+        lines.extend(bullets(effects.collect()));
+    }
+    // The findings that are like the root are listed only if the summary does not already count
+    // them.
     if !cause.alike.is_empty() && cause.summary() == *root.summary {
         lines.push(format!("  {}", bold("Likewise:")));
-        lines.extend(at_most(
-            cause
-                .alike
-                .iter()
-                .map(|it| format!("  - {}", plain(&it.summary)))
-                .collect(),
-        ));
+        let alike = cause.alike.iter().map(|it| plain(&it.summary));
+        lines.extend(bullets(alike.collect()));
     }
     lines.push(format!("  {}", bold("What to do, safest first:")));
-    lines.extend(
-        root.remedies
-            .iter()
-            .map(|remedy| paint::remedy(remedy, "    ", &view.cluster)),
-    );
+    for remedy in root.remedies.iter() {
+        lines.push(paint::remedy(remedy, "    ", &view.cluster));
+    }
     lines.join("\n")
 }
 
+/// A quote of one line follows in quotation marks, and a longer one as a block.
 fn quoted(quote: &str) -> String {
-    match quote.trim_end().contains('\n') {
-        true => quote
-            .lines()
-            .map(|line| format!("\n      > {}", plain(line)))
-            .collect(),
-        false => format!(" \"{}\"", plain(quote)),
+    if !quote.trim_end().contains('\n') {
+        return format!(" \"{}\"", plain(quote));
     }
+    quote
+        .lines()
+        .map(|line| format!("\n      > {}", plain(line)))
+        .collect()
 }
 
-fn at_most(mut lines: Vec<String>) -> Vec<String> {
-    if lines.len() > MOST_LINES {
-        let hidden = lines.split_off(MOST_LINES - 1).len();
-        lines.push(format!("  - and {hidden} more; --json has all"));
+/// The lines of a list. If it is too long, its last line says how many items are left out.
+fn bullets(mut items: Vec<String>) -> Vec<String> {
+    if items.len() > MAX_LIST_ITEMS {
+        let hidden = items.split_off(MAX_LIST_ITEMS - 1).len();
+        items.push(format!("and {hidden} more; --json has all"));
     }
-    lines
+    items.iter().map(|item| format!("  - {item}")).collect()
 }
 
-fn cannot_tell(view: &View) -> String {
+fn describe_gaps(view: &View) -> String {
     let codes = Sentence::list(view.unchecked.iter().map(|rule| rule.code.to_string()));
-    let gaps = at_most(
-        view.gaps
-            .iter()
-            .map(|gap| format!("  - {}", plain(gap.sentence())))
-            .collect(),
-    );
+    let gaps = bullets(view.gaps.iter().map(|gap| plain(gap.sentence())).collect());
     format!(
         "{} {codes}\n{}",
         tinted(Tone::Unsure, "cannot tell"),
@@ -195,44 +186,41 @@ fn cannot_tell(view: &View) -> String {
     )
 }
 
-fn plugins(view: &View) -> String {
-    let counts = |role: &RoleReport| {
-        let ours = if role.required {
-            format!("{}/{}", role.healthy, role.expected)
-        } else {
-            "not required".into()
-        };
-        if role.differs_from_nomad() {
-            format!(
-                "{ours} (Nomad: {}/{})",
-                role.reported_healthy, role.reported_expected
-            )
-        } else {
-            ours
-        }
-    };
+fn plugin_table(view: &View) -> String {
     let width = view
         .plugins
         .iter()
         .map(|plugin| plugin.this.id.chars().count())
         .fold("PLUGIN".len(), usize::max);
-    let rows = view.plugins.worst_first().map(|it| {
-        let health = tinted(it.health, format!("{:9}", it.health.to_string()));
-        format!(
-            "{:width$}  {health} {:10} {:20} {}",
-            plain(&it.this.id),
-            it.mode.to_string(),
-            counts(&it.controllers),
-            counts(&it.nodes)
-        )
-    });
-    let heading = bold(format!(
+    let mut lines = vec![bold(format!(
         "{:width$}  {:9} {:10} {:20} NODES",
         "PLUGIN", "HEALTH", "MODE", "CONTROLLERS"
-    ));
-    [heading]
-        .into_iter()
-        .chain(rows)
-        .collect::<Vec<_>>()
-        .join("\n")
+    ))];
+    for plugin in view.plugins.worst_first() {
+        // Pad before colouring, because the escape codes would count towards the width.
+        let health = tinted(plugin.health, format!("{:9}", plugin.health.to_string()));
+        lines.push(format!(
+            "{:width$}  {health} {:10} {:20} {}",
+            plain(&plugin.this.id),
+            plugin.mode.to_string(),
+            instance_counts(&plugin.controllers),
+            instance_counts(&plugin.nodes)
+        ));
+    }
+    lines.join("\n")
+}
+
+fn instance_counts(role: &RoleReport) -> String {
+    let mut text = if role.required {
+        format!("{}/{}", role.healthy, role.expected)
+    } else {
+        "not required".into()
+    };
+    if role.differs_from_nomad() {
+        text += &format!(
+            " (Nomad: {}/{})",
+            role.reported_healthy, role.reported_expected
+        );
+    }
+    text
 }

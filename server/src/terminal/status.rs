@@ -1,28 +1,35 @@
+//! The verdict of a check, which is also its exit code.
+
 use domain::{Severity, Tone, View};
 
 use super::paint;
 
-/// As Nagios names them. The position is the exit code.
+/// The states of a Nagios plugin. Each variant's number is its exit code.
 #[derive(Clone, Copy)]
 pub enum Status {
-    Ok,
-    Warning,
-    Critical,
-    Unknown,
+    Ok = 0,
+    Warning = 1,
+    Critical = 2,
+    Unknown = 3,
 }
 
 impl Status {
-    /// A critical finding is certain whatever else is hidden. Anything milder is not.
+    /// A critical finding makes the check critical whatever else could not be seen. Any milder
+    /// verdict holds only if everything could be seen.
     pub fn of(view: &View) -> Self {
-        let any = |severity| view.summary.findings[&severity] > 0;
-        match () {
-            () if any(Severity::Critical) => Self::Critical,
-            () if view.stale || !view.gaps.is_empty() => Self::Unknown,
-            () if !view.access().reads_any_storage() || view.out_of_sight().is_some() => {
-                Self::Unknown
-            }
-            () if any(Severity::Warning) => Self::Warning,
-            () => Self::Ok,
+        let has_finding = |severity| view.summary.findings[&severity] > 0;
+        if has_finding(Severity::Critical) {
+            Self::Critical
+        } else if view.stale
+            || !view.gaps.is_empty()
+            || !view.access().reads_any_storage()
+            || view.out_of_sight().is_some()
+        {
+            Self::Unknown
+        } else if has_finding(Severity::Warning) {
+            Self::Warning
+        } else {
+            Self::Ok
         }
     }
 

@@ -1,4 +1,4 @@
-//! The state of the webhook, and a message to test it with.
+//! The alerts page, and the test message for the webhook.
 
 use app::pages;
 use axum::http::StatusCode;
@@ -20,25 +20,20 @@ pub async fn test(viewer: Viewer) -> Result<StatusCode, Problem> {
         .admit_test(actor)
         .await
         .map_err(|refusal| viewer.refused(refusal))?;
-    let status = if site.desk.has_webhook() {
+    let Err(why) = site.alerts.send_test(&actor.name).await else {
+        return Ok(StatusCode::NO_CONTENT);
+    };
+    let status = if site.alerts.has_webhook() {
         StatusCode::BAD_GATEWAY
     } else {
         StatusCode::CONFLICT
     };
-    let failed = |why| {
-        Problem::new(
-            status,
-            format!("The test message did not get through: {why}."),
-        )
-    };
-    site.desk
-        .send_test(&actor.name)
-        .await
-        .map(|()| StatusCode::NO_CONTENT)
-        .map_err(failed)
+    let detail = format!("The test message did not get through: {why}.");
+    Err(Problem::new(status, detail))
 }
 
 pub async fn test_by_form(viewer: Viewer) -> Result<Redirect, Problem> {
     let back = viewer.site.redirect("/alerts?tested=1");
-    test(viewer).await.map(|_| back)
+    test(viewer).await?;
+    Ok(back)
 }

@@ -1,4 +1,4 @@
-//! `csiwatch check`, by what the dashboard knows and as far as the caller may read.
+//! Runs `csiwatch check --server` on what the dashboard knows, as far as the caller may read it.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use axum::extract::Query;
 use axum::http::StatusCode;
 use domain::view::Focus;
 use domain::{Facts, Report, View};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::http::problem::Problem;
@@ -16,7 +16,7 @@ use crate::terminal::{Origin, Printout};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Asked {
+pub struct CheckQuery {
     plugin: Option<String>,
     namespace: Option<String>,
     node: Option<String>,
@@ -25,47 +25,34 @@ pub struct Asked {
     json: bool,
 }
 
-pub async fn answer(viewer: Viewer, Query(asked): Query<Asked>) -> Result<Json<Printout>, Problem> {
-    let Asked {
-        plugin,
-        namespace,
-        node,
-        grace,
-        json,
-    } = asked;
-    let focus = Focus {
-        plugin,
-        namespace,
-        node,
-    };
+pub async fn run(
+    viewer: Viewer,
+    Query(query): Query<CheckQuery>,
+) -> Result<Json<Printout>, Problem> {
     let Some(observed_at) = viewer.latest.observed_at else {
-        let why = viewer
-            .latest
-            .trouble
-            .map_or("Nomad has not been read yet.".into(), |trouble| {
-                trouble.what
-            });
+        let why = match viewer.latest.trouble {
+            Some(trouble) => trouble.what,
+            None => "Nomad has not been read yet.".into(),
+        };
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, why));
+    };
+    let focus = Focus {
+        plugin: query.plugin,
+        namespace: query.namespace,
+        node: query.node,
     };
     focus
         .require_sight(&viewer.actor.access)
         .map_err(|why| Problem::new(StatusCode::FORBIDDEN, why))?;
-    let print = move |Viewer {
-                          site,
-                          latest,
-                          actor,
-                          ..
-                      }: &Viewer| {
-        let facts = Arc::new(Facts {
-            observed_at,
-            ..Facts::clone(&latest.report.facts)
-        });
-        let report = match grace.filter(|_| !latest.report.stale) {
-            Some(grace) => domain::derive(facts, &site.publisher.memory(), observed_at, grace).0,
-            None => Report::clone(&latest.report),
-        };
+    let print = move |viewer: &Viewer| {
+        let Viewer {
+            site,
+            latest,
+            actor,
+            ..
+        } = viewer;
         let report = focus
-            .narrow(report)
+            .narrow(report_with_grace(viewer, observed_at, query.grace))
             .map_err(|why| Problem::new(StatusCode::NOT_FOUND, why))?;
         let mut view = View::with(
             report.into(),
@@ -73,14 +60,35 @@ pub async fn answer(viewer: Viewer, Query(asked): Query<Asked>) -> Result<Json<P
             &latest.excerpts,
             &latest.figures,
         );
-        // The report is as old as its last change, and Nomad has confirmed it since.
+        // The report is dated by its last change, but Nomad has confirmed it since.
         view.observed_at = observed_at;
         let origin = if latest.recorded_at.is_some() {
             Origin::Recording
         } else {
             Origin::Dashboard
         };
-        Ok(Json(Printout::of(&view, origin, json)))
+        Ok(Json(Printout::of(&view, origin, &site.clock, query.json)))
     };
-    viewer.aside(print).await
+    viewer.compute(print).await
+}
+
+/// The latest report, derived again if the caller gives a grace period. A stale report is not
+/// derived again, because the new one would pass for fresh.
+fn report_with_grace(
+    viewer: &Viewer,
+    observed_at: Timestamp,
+    grace: Option<SignedDuration>,
+) -> Report {
+    let report = &viewer.latest.report;
+    match grace {
+        Some(grace) if !report.stale => {
+            let facts = Arc::new(Facts {
+                observed_at,
+                ..Facts::clone(&report.facts)
+            });
+            let memory = viewer.site.publisher.memory();
+            domain::derive(facts, &memory, observed_at, grace).0
+        }
+        _ => Report::clone(report),
+    }
 }

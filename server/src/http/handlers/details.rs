@@ -1,12 +1,12 @@
-//! One object or finding as JSON. A plugin that is down has a finding for each of its volumes, so those are streamed.
+//! One object or one finding as JSON. A plugin that is down has a finding for each of its volumes,
+//! so an object's findings are streamed.
 
 use std::convert::Infallible;
+use std::vec;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
-use axum::http::header;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use domain::diagnosis::Finding;
 use domain::{Kind, Ref, Shared, View};
 use futures::{StreamExt, stream};
@@ -14,135 +14,154 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::params::ObjectPath;
+use crate::http::json;
 use crate::http::problem::Problem;
 use crate::http::viewer::Viewer;
-use crate::lanes::Lane;
+use crate::thread_pool::ThreadPool;
 
-const FINDINGS_A_CHUNK: usize = 100;
-
-#[derive(Clone, Copy, Deserialize)]
-pub struct Bound {
-    /// The most items of any list.
-    limit: Option<usize>,
-    #[serde(skip)]
-    has_cut: bool,
-}
+const FINDINGS_PER_CHUNK: usize = 100;
 
 pub async fn object(
     kind: Kind,
     viewer: Viewer,
-    Path(named): Path<ObjectPath>,
-    Query(bound): Query<Bound>,
+    Path(path): Path<ObjectPath>,
+    Query(limit): Query<ListLimit>,
 ) -> Result<Response, Problem> {
-    let (head, findings, bound) = viewer
-        .aside(move |viewer| begin(&viewer.view, &named.to_ref(kind), bound))
+    let (opening, findings) = viewer
+        .compute(move |viewer| open_object(&viewer.view, &path.to_ref(kind), limit))
         .await?;
-    let rest = stream::unfold(Some((findings.into_iter(), bound, "")), async |state| {
-        let (mut findings, mut bound, comma) = state?;
-        let next = Lane::Pages.run(async move {
-            let chunk: Vec<_> = findings
-                .by_ref()
-                .take(FINDINGS_A_CHUNK)
-                .map(|it| bound.text(&*it))
-                .collect();
-            match chunk.is_empty() {
-                true => (format!(r#"],"truncated":{}}}"#, bound.has_cut), None),
-                false => (
-                    format!("{comma}{}", chunk.join(",")),
-                    Some((findings, bound, ",")),
-                ),
-            }
-        });
-        Some(next.await)
+    let rest = stream::unfold(Some(findings), async |findings| {
+        let findings = findings?;
+        Some(ThreadPool::Pages.run(async { findings.next_chunk() }).await)
     });
-    // Compression asks once more after the end.
-    let body = Body::from_stream(
-        stream::iter([head])
-            .chain(rest.fuse())
-            .map(Ok::<_, Infallible>),
-    );
-    Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
+    // The compression layer polls once more after the end, which `unfold` allows only if fused.
+    let chunks = stream::iter([opening]).chain(rest.fuse());
+    let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
+    Ok(json::with_json_type(body))
 }
 
-/// The object up to the start of its findings, and those. A slow reader holds on to nothing else of the view.
-fn begin(
+/// Returns the object's JSON up to the `[` of its findings, and the findings that must follow.
+fn open_object(
     view: &View,
     object: &Ref,
-    mut bound: Bound,
-) -> Result<(String, Vec<Shared<Finding>>, Bound), Problem> {
+    mut limit: ListLimit,
+) -> Result<(String, UnsentFindings), Problem> {
     let found = match object.kind {
-        Kind::Plugin => view.plugins.get(object).map(|it| bound.text(it)),
-        Kind::Volume => view.volumes.get(object).map(|it| bound.text(it)),
-        Kind::Job => view.jobs.get(object).map(|it| bound.text(it)),
-        Kind::Allocation => view.allocations.get(object).map(|it| bound.text(it)),
-        Kind::Node => view.nodes.get(object).map(|it| bound.text(it)),
+        Kind::Plugin => view.plugins.get(object).map(|it| limit.serialize(it)),
+        Kind::Volume => view.volumes.get(object).map(|it| limit.serialize(it)),
+        Kind::Job => view.jobs.get(object).map(|it| limit.serialize(it)),
+        Kind::Allocation => view.allocations.get(object).map(|it| limit.serialize(it)),
+        Kind::Node => view.nodes.get(object).map(|it| limit.serialize(it)),
     };
-    let (mut head, mut findings) = (
-        found.ok_or_else(|| Problem::absent(object, view))?,
-        view.findings_touching(object),
-    );
-    head.pop();
-    head += &format!(r#","findings_total":{},"findings":["#, findings.len());
-    bound.shorten(&mut findings);
-    Ok((
-        head,
-        findings
-            .iter()
-            .filter_map(|it| view.findings.shared(&it.id))
-            .cloned()
-            .collect(),
-        bound,
-    ))
+    let mut opening = found.ok_or_else(|| Problem::absent(object, view))?;
+    let mut findings = view.findings_touching(object);
+    // Remove the closing brace, so that more fields can follow.
+    opening.pop();
+    opening += &format!(r#","findings_total":{},"findings":["#, findings.len());
+    limit.truncate(&mut findings);
+    let findings: Vec<_> = findings
+        .iter()
+        .filter_map(|it| view.findings.shared(&it.id))
+        .cloned()
+        .collect();
+    let unsent = UnsentFindings {
+        findings: findings.into_iter(),
+        limit,
+        has_sent_any: false,
+    };
+    Ok((opening, unsent))
+}
+
+/// The rest of an object's response. It holds only the findings, so a slow client does not keep the
+/// whole view in memory.
+struct UnsentFindings {
+    findings: vec::IntoIter<Shared<Finding>>,
+    limit: ListLimit,
+    has_sent_any: bool,
+}
+
+impl UnsentFindings {
+    /// Returns the next piece of JSON, and what is left to send unless that piece was the last.
+    fn next_chunk(mut self) -> (String, Option<Self>) {
+        let mut chunk = String::new();
+        for finding in self.findings.by_ref().take(FINDINGS_PER_CHUNK) {
+            if self.has_sent_any {
+                chunk.push(',');
+            }
+            chunk += &self.limit.serialize(&*finding);
+            self.has_sent_any = true;
+        }
+        if chunk.is_empty() {
+            let closing = format!(r#"],"truncated":{}}}"#, self.limit.has_truncated);
+            return (closing, None);
+        }
+        (chunk, Some(self))
+    }
 }
 
 pub async fn finding(
     viewer: Viewer,
     Path(id): Path<String>,
-    Query(mut bound): Query<Bound>,
+    Query(mut limit): Query<ListLimit>,
 ) -> Result<Response, Problem> {
-    let draw = move |viewer: &Viewer| {
-        let mut found = json!(
-            viewer
-                .view
-                .findings
-                .get(&*id)
-                .ok_or_else(Problem::no_finding)?
-        );
-        bound.cut(&mut found);
-        found["truncated"] = bound.has_cut.into();
-        Ok(Json(found).into_response())
+    let respond = move |viewer: &Viewer| {
+        let finding = viewer
+            .view
+            .findings
+            .get(&*id)
+            .ok_or_else(Problem::no_finding)?;
+        let mut value = json!(finding);
+        limit.truncate_lists_in(&mut value);
+        value["truncated"] = limit.has_truncated.into();
+        Ok(json::response(&value))
     };
-    viewer.aside(draw).await
+    viewer.compute(respond).await
 }
 
-impl Bound {
-    fn text(&mut self, it: &impl Serialize) -> String {
+/// The `limit` parameter, which caps the length of every list in a response.
+#[derive(Clone, Copy, Deserialize)]
+pub struct ListLimit {
+    limit: Option<usize>,
+    #[serde(skip)]
+    has_truncated: bool,
+}
+
+impl ListLimit {
+    fn serialize(&mut self, value: &impl Serialize) -> String {
         if self.limit.is_none() {
-            return serde_json::to_string(it).expect("its keys are text");
+            return json::text(value);
         }
-        let mut value = json!(it);
-        self.cut(&mut value);
+        let mut value = json!(value);
+        self.truncate_lists_in(&mut value);
         value.to_string()
     }
 
-    fn cut(&mut self, value: &mut Value) {
+    fn truncate_lists_in(&mut self, value: &mut Value) {
         match value {
             Value::Array(items) => {
-                self.shorten(items);
-                items.iter_mut().for_each(|it| self.cut(it));
+                self.truncate(items);
+                for item in items {
+                    self.truncate_lists_in(item);
+                }
             }
-            // A sentence's links are a part of it.
-            Value::Object(fields) => fields
-                .iter_mut()
-                .filter(|(name, _)| *name != "links")
-                .for_each(|(_, it)| self.cut(it)),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    // A sentence's links are a part of the sentence, so they are kept whole.
+                    if name != "links" {
+                        self.truncate_lists_in(field);
+                    }
+                }
+            }
             _ => {}
         }
     }
 
-    fn shorten<T>(&mut self, items: &mut Vec<T>) {
-        let limit = self.limit.unwrap_or(usize::MAX);
-        self.has_cut |= items.len() > limit;
-        items.truncate(limit);
+    fn truncate<T>(&mut self, items: &mut Vec<T>) {
+        if let Some(limit) = self.limit
+            && items.len() > limit
+        {
+            items.truncate(limit);
+            self.has_truncated = true;
+        }
     }
 }

@@ -17,8 +17,8 @@ use super::api;
 use super::params::{page_query_of, query_of};
 use crate::actions::Signature;
 use crate::http::problem::Problem;
-use crate::http::render;
 use crate::http::viewer::Viewer;
+use crate::http::{incidents, json, render};
 
 type Reply = Result<Response, Problem>;
 
@@ -40,21 +40,19 @@ pub struct NoteRequest {
 }
 
 pub async fn list(viewer: Viewer, uri: Uri) -> Reply {
-    let all = viewer.incidents(u32::MAX).await?;
+    let all = incidents::list(&viewer, u32::MAX).await?;
     viewer
-        .aside(move |viewer| api::page(&all, &query_of(&uri, viewer)?))
+        .compute(move |viewer| api::page(&all, &query_of(&uri, viewer)?))
         .await
 }
 
-pub async fn read(viewer: Viewer, Path(id): Path<String>) -> Result<Json<IncidentRecord>, Problem> {
-    viewer
-        .incident(&id)
-        .await
-        .map(|(incident, actions)| Json(IncidentRecord { incident, actions }))
+pub async fn read(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    let (incident, actions) = incidents::get(&viewer, &id).await?;
+    Ok(json::response(&IncidentRecord { incident, actions }))
 }
 
 pub async fn export(viewer: Viewer, Path(id): Path<String>) -> Reply {
-    let (incident, runs) = viewer.incident(&id).await?;
+    let (incident, runs) = incidents::get(&viewer, &id).await?;
     let disposition = format!(
         "attachment; filename=incident-{}.md",
         domain::escape(&incident.id)
@@ -66,51 +64,40 @@ pub async fn export(viewer: Viewer, Path(id): Path<String>) -> Reply {
     Ok((headers, markdown::incident(&viewer.view, &incident, &runs)).into_response())
 }
 
-async fn note(viewer: &Viewer, id: &str, wanted: &NoteRequest) -> Result<Remark, Problem> {
-    let (incident, _) = viewer.incident(id).await?;
-    let added = async {
-        viewer
-            .site
-            .actions
-            .add_note(
-                &incident,
-                &wanted.text,
-                Signature::new(&wanted.name, "")?,
-                &viewer.actor,
-            )
-            .await
-    };
-    added.await.map_err(|refusal| viewer.refused(refusal))
+async fn save_note(viewer: &Viewer, id: &str, request: &NoteRequest) -> Result<Remark, Problem> {
+    let (incident, _) = incidents::get(viewer, id).await?;
+    let refused = |refusal| viewer.refused(refusal);
+    let signature = Signature::new(&request.name, "").map_err(refused)?;
+    let actions = &viewer.site.actions;
+    actions
+        .add_note(&incident, &request.text, signature, &viewer.actor)
+        .await
+        .map_err(refused)
 }
 
 pub async fn add_note(
     viewer: Viewer,
     Path(id): Path<String>,
-    Json(wanted): Json<NoteRequest>,
+    Json(request): Json<NoteRequest>,
 ) -> Reply {
-    Ok((
-        StatusCode::CREATED,
-        Json(note(&viewer, &id, &wanted).await?),
-    )
-        .into_response())
+    let note = save_note(&viewer, &id, &request).await?;
+    Ok((StatusCode::CREATED, json::response(&note)).into_response())
 }
 
 pub async fn add_note_by_form(
     viewer: Viewer,
     Path(id): Path<String>,
-    Form(wanted): Form<NoteRequest>,
+    Form(request): Form<NoteRequest>,
 ) -> Result<Redirect, Problem> {
-    note(&viewer, &id, &wanted).await?;
+    save_note(&viewer, &id, &request).await?;
     Ok(viewer
         .site
         .redirect(&format!("{}{DRAFT_TAKEN}#notes", incident_path(&id))))
 }
 
 pub async fn list_page(viewer: Viewer, head: Parts) -> Reply {
-    let (query, all) = (
-        page_query_of(&head.uri, &viewer)?,
-        viewer.incidents(u32::MAX).await?,
-    );
+    let query = page_query_of(&head.uri, &viewer)?;
+    let all = incidents::list(&viewer, u32::MAX).await?;
     Ok(render::page(&viewer, head, move |_| {
         Ok(pages::incidents::list(&all, &query)?)
     })
@@ -118,7 +105,7 @@ pub async fn list_page(viewer: Viewer, head: Parts) -> Reply {
 }
 
 pub async fn page(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Reply {
-    let (incident, runs) = viewer.incident_in_part(&id).await?;
+    let (incident, runs) = incidents::get_despite_store_error(&viewer, &id).await?;
     Ok(render::page(&viewer, head, move |_| {
         Ok(pages::incidents::detail(&incident, runs.as_deref().ok()))
     })

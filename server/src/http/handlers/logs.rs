@@ -1,4 +1,5 @@
-//! A plugin's log, read with the viewer's own token.
+//! The end of a plugin's log, as a page and as JSON. It is read from Nomad with the viewer's own
+//! token.
 
 use app::pages::{self, Tail};
 use axum::Json;
@@ -33,62 +34,65 @@ pub struct LogTail {
 
 pub async fn json(
     viewer: Viewer,
-    Path(named): Path<ObjectPath>,
-    Query(wanted): Query<LogQuery>,
+    Path(path): Path<ObjectPath>,
+    Query(query): Query<LogQuery>,
 ) -> Result<Json<LogTail>, Problem> {
-    let (allocation, task) = choose(&viewer, &named, wanted.task)?;
+    let (allocation, task) = choose_task(&viewer, &path, query.task)?;
+    let text = read(&viewer, &allocation, &task, query.stream).await?;
     Ok(Json(LogTail {
-        text: read(&viewer, &allocation, &task, wanted.stream).await?,
+        text,
         task,
-        stream: wanted.stream,
+        stream: query.stream,
     }))
 }
 
 pub async fn page(
     viewer: Viewer,
-    Path(named): Path<ObjectPath>,
-    Query(wanted): Query<LogQuery>,
+    Path(path): Path<ObjectPath>,
+    Query(query): Query<LogQuery>,
     head: Parts,
 ) -> Result<Response, Problem> {
-    let (allocation, task) = choose(&viewer, &named, wanted.task)?;
-    let text = read(&viewer, &allocation, &task, wanted.stream).await;
-    let status = text
-        .as_ref()
-        .map_or_else(|problem| problem.status, |_| StatusCode::OK);
+    let (allocation, task) = choose_task(&viewer, &path, query.task)?;
+    let text = read(&viewer, &allocation, &task, query.stream).await;
+    let status = match &text {
+        Ok(_) => StatusCode::OK,
+        Err(problem) => problem.status,
+    };
     let tail = Tail {
         allocation,
         task,
-        stream: wanted.stream,
+        stream: query.stream,
         text: text.map_err(|problem| problem.detail),
     };
     Ok(render::page_with_status(&viewer, head, status, move || pages::log(&tail)).await)
 }
 
-fn choose(
+/// Finds the plugin's allocation, and the task whose log to read: the one that was asked for, or
+/// else the one in trouble.
+fn choose_task(
     viewer: &Viewer,
-    named: &ObjectPath,
-    task: Option<String>,
+    path: &ObjectPath,
+    asked_for: Option<String>,
 ) -> Result<(Ref, String), Problem> {
-    let object = named.to_ref(Kind::Allocation);
-    let alloc = viewer
-        .view
-        .allocations
-        .get(&object)
-        .ok_or_else(|| Problem::absent(&object, &viewer.view))?;
-    let none = |why| {
-        Problem::new(
-            StatusCode::NOT_FOUND,
-            format!("Allocation {} {why}.", alloc.this),
-        )
+    let object = path.to_ref(Kind::Allocation);
+    let Some(allocation) = viewer.view.allocations.get(&object) else {
+        return Err(Problem::absent(&object, &viewer.view));
     };
-    if alloc.plugins.is_empty() {
-        return Err(none("runs no CSI plugin, and csiwatch reads no other logs"));
+    let no_log = |why: &str| {
+        let detail = format!("Allocation {} {why}.", allocation.this);
+        Problem::new(StatusCode::NOT_FOUND, detail)
+    };
+    if allocation.plugins.is_empty() {
+        return Err(no_log(
+            "runs no CSI plugin, and csiwatch reads no other logs",
+        ));
     }
-    let task = task.or_else(|| Some(alloc.facts.telling_event()?.task.to_string()));
-    Ok((
-        alloc.this.clone(),
-        task.ok_or_else(|| none("has started no task, so it has no log"))?,
-    ))
+    let task = match (asked_for, allocation.facts.telling_event()) {
+        (Some(task), _) => task,
+        (None, Some(event)) => event.task.to_string(),
+        (None, None) => return Err(no_log("has started no task, so it has no log")),
+    };
+    Ok((allocation.this.clone(), task))
 }
 
 async fn read(
@@ -97,34 +101,27 @@ async fn read(
     task: &str,
     stream: Stream,
 ) -> Result<String, Problem> {
-    if let Some(log) = viewer
-        .site
-        .recorded_logs
-        .iter()
-        .find(|it| *allocation == it.allocation && it.stream == stream)
-    {
-        return Ok(log.text.clone());
+    for log in &viewer.site.recorded_logs {
+        if *allocation == log.allocation && log.stream == stream {
+            return Ok(log.text.clone());
+        }
     }
-    // With ACLs on, a viewer always has a client of their own.
-    let nomad = viewer.actor.nomad.as_ref().or(viewer.site.nomad.as_ref());
-    let nomad = nomad.ok_or(Problem::new(
-        StatusCode::NOT_FOUND,
-        "This recording holds no such log.",
-    ))?;
-    nomad
-        .log_tail(allocation, task, stream)
-        .await
-        .map_err(|error| match error.is_forbidden() {
-            true => Problem::new(
-                StatusCode::FORBIDDEN,
-                format!(
-                    "Your token needs read-logs in namespace {}.",
-                    allocation.key().namespace
-                ),
-            ),
-            false => Problem::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("The log cannot be read: {error}."),
-            ),
-        })
+    // With ACLs on, a viewer always has a client with their own token. So csiwatch's own client is
+    // used only with ACLs off.
+    let Some(nomad) = viewer.actor.nomad.as_ref().or(viewer.site.nomad.as_ref()) else {
+        let detail = "This recording holds no such log.";
+        return Err(Problem::new(StatusCode::NOT_FOUND, detail));
+    };
+    match nomad.log_tail(allocation, task, stream).await {
+        Ok(text) => Ok(text),
+        Err(error) if error.is_forbidden() => {
+            let namespace = allocation.key().namespace;
+            let detail = format!("Your token needs read-logs in namespace {namespace}.");
+            Err(Problem::new(StatusCode::FORBIDDEN, detail))
+        }
+        Err(error) => {
+            let detail = format!("The log cannot be read: {error}.");
+            Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail))
+        }
+    }
 }

@@ -1,4 +1,5 @@
-//! Metrics, made from the scraper's own view. Unless asked for, no series is about one volume.
+//! Metrics for Prometheus, made from the scraper's own view. Without `--volume-metrics`, no series
+//! is about a single volume.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -8,7 +9,6 @@ use axum::response::{IntoResponse, Response};
 use domain::facts::{Io, Role, Usage};
 use domain::state::{ClaimState, VolumeReport};
 use domain::view::RunTally;
-use domain::view::Summary;
 use domain::{Action, Code, Health, Severity, View};
 use jiff::SignedDuration;
 use prometheus_client::metrics::counter::Counter;
@@ -19,17 +19,18 @@ use strum::IntoEnumIterator;
 
 use crate::http::viewer::Viewer;
 use crate::store::DataFolder;
-use crate::{clock, telemetry};
+use crate::telemetry;
 
-/// A volume that is no longer mounted is no longer measured, and its old figures must not pass for current ones.
-const OLDEST_FIGURE: SignedDuration = SignedDuration::from_hours(1);
+/// Older measurements are left out. A volume that is no longer mounted is no longer measured, and
+/// its last figures must not pass for current ones.
+const MAX_USAGE_AGE: SignedDuration = SignedDuration::from_hours(1);
 
 type Labels = Vec<(&'static str, String)>;
 
-/// A name, its help, and its value where there is one.
-type Figure<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
+/// A metric's name, its help text, and a function that gives a volume's value if it has one.
+type VolumeMetric<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
-const OF_USAGE: [Figure<Usage>; 5] = [
+const USAGE_METRICS: [VolumeMetric<Usage>; 5] = [
     ("volume_used_bytes", "Bytes in use", |it| {
         Some(it.bytes_used as f64)
     }),
@@ -53,7 +54,7 @@ const OF_USAGE: [Figure<Usage>; 5] = [
     ),
 ];
 
-const OF_IO: [Figure<Io>; 6] = [
+const IO_METRICS: [VolumeMetric<Io>; 6] = [
     (
         "volume_read_bytes_per_second",
         "Bytes read from its disk",
@@ -93,9 +94,9 @@ macro_rules! labels {
 }
 
 pub async fn serve(viewer: Viewer) -> Response {
-    // Trouble with the data folder must not take the other metrics down.
-    let tallies = viewer.site.stored(DataFolder::run_tallies).await.ok();
-    let text = viewer.aside(|viewer| text(viewer, tallies)).await;
+    // If the data folder cannot be read, only the counts of actions are left out.
+    let tallies = viewer.site.read_store(DataFolder::run_tallies).await.ok();
+    let text = viewer.compute(|viewer| encode(viewer, tallies)).await;
     (
         [(
             header::CONTENT_TYPE,
@@ -106,271 +107,265 @@ pub async fn serve(viewer: Viewer) -> Response {
         .into_response()
 }
 
-fn text(viewer: &Viewer, tallies: Option<Vec<RunTally>>) -> String {
+fn encode(viewer: &Viewer, tallies: Option<Vec<RunTally>>) -> String {
+    let view = &viewer.view;
     let mut registry = Registry::with_prefix("csiwatch");
-    of_freshness(&mut registry, viewer);
-    of_health(&mut registry, &viewer.view);
-    // Old counts would pass for current ones. Absent series cannot.
-    if !viewer.view.stale {
-        of_counts(&mut registry, &viewer.view);
-        of_hosts(&mut registry, &viewer.view);
+    add_freshness(&mut registry, viewer);
+    add_health(&mut registry, view);
+    // While the data is stale these series are left out, because old counts would pass for current
+    // ones.
+    if !view.stale {
+        add_plugin_instances(&mut registry, view);
+        add_claims(&mut registry, view);
+        add_findings(&mut registry, view);
+        add_probes(&mut registry, view);
         if viewer.site.volume_metrics {
-            of_each_volume(&mut registry, viewer);
+            add_each_volume(&mut registry, viewer);
         }
     }
-    tallies.inspect(|tallies| of_actions(&mut registry, &viewer.view, tallies));
-    telemetry::register(&mut registry);
+    if let Some(tallies) = tallies {
+        add_actions(&mut registry, view, &tallies);
+    }
+    telemetry::register(&mut registry, &viewer.site.probe_reports);
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry)
         .expect("a string takes any text");
     text
 }
 
-/// Values of equal labels add up.
-fn gauges(
-    registry: &mut Registry,
-    name: &str,
-    help: &str,
-    values: impl IntoIterator<Item = (Labels, usize)>,
-) {
-    let family = Family::<Labels, Gauge>::default();
-    values
-        .into_iter()
-        .for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value as i64));
-    registry.register(name, help, family);
+/// A family of gauges that is in the registry.
+struct Gauges(Family<Labels, Gauge>);
+
+impl Gauges {
+    fn register(registry: &mut Registry, name: &str, help: &str) -> Self {
+        let family = Family::<Labels, Gauge>::default();
+        registry.register(name, help, family.clone());
+        Self(family)
+    }
+
+    /// Adds to the series with those labels, which starts at 0.
+    fn add(&self, labels: Labels, value: usize) {
+        self.0.get_or_create(&labels).inc_by(value as i64);
+    }
 }
 
-/// How often each of `all` occurs, even if never.
-fn counted<K: Ord>(
-    all: impl Iterator<Item = K>,
-    occurring: impl Iterator<Item = K>,
-) -> impl Iterator<Item = (K, usize)> {
-    let mut counts: BTreeMap<_, _> = all.map(|key| (key, 0)).collect();
-    occurring.for_each(|key| *counts.entry(key).or_default() += 1);
-    counts.into_iter()
+/// Registers a gauge that has no labels.
+fn add_gauge(registry: &mut Registry, name: &str, help: &str, value: usize) {
+    Gauges::register(registry, name, help).add(labels![], value);
 }
 
-fn of_freshness(registry: &mut Registry, viewer: &Viewer) {
+/// Counts how often each key occurs. Each of `all_keys` gets a count, even if that is 0.
+fn count_by_key<K: Ord>(
+    all_keys: impl Iterator<Item = K>,
+    occurrences: impl Iterator<Item = K>,
+) -> BTreeMap<K, usize> {
+    let mut counts: BTreeMap<_, _> = all_keys.map(|key| (key, 0)).collect();
+    for key in occurrences {
+        *counts.entry(key).or_default() += 1;
+    }
+    counts
+}
+
+fn add_freshness(registry: &mut Registry, viewer: &Viewer) {
+    let Viewer { site, view, .. } = viewer;
     let age = Gauge::<f64, AtomicU64>::default();
-    age.set(viewer.latest.observed_at.map_or(f64::INFINITY, |at| {
-        clock::now().duration_since(at).as_secs_f64()
-    }));
+    age.set(match viewer.latest.observed_at {
+        Some(at) => site.clock.now().duration_since(at).as_secs_f64(),
+        None => f64::INFINITY,
+    });
     registry.register(
         "data_age_seconds",
         "Time since Nomad last confirmed the data",
         age,
     );
     let skew = Gauge::<i64>::default();
-    skew.set(crate::clock::skew().as_secs());
+    skew.set(site.clock.skew().as_secs());
     registry.register(
         "clock_skew_seconds",
         "How far this machine's clock is ahead of Nomad's",
         skew,
     );
-    gauges(
+    add_gauge(
         registry,
         "data_stale",
         "1 when the data is too old to verify anything",
-        [(labels![], viewer.view.stale.into())],
+        view.stale.into(),
     );
-    let is_failing = viewer.site.folder_trouble().is_some();
-    gauges(
+    add_gauge(
         registry,
         "data_folder_failing",
         "1 when the data folder cannot be used",
-        [(labels![], is_failing.into())],
+        site.folder_trouble().is_some().into(),
     );
-    let is_failing = viewer.site.desk.trouble().is_some();
-    gauges(
+    add_gauge(
         registry,
         "webhook_failing",
         "1 when the last message did not get through",
-        [(labels![], is_failing.into())],
+        site.alerts.trouble().is_some().into(),
     );
-    gauges(
+    add_gauge(
         registry,
         "gaps",
         "Parts of Nomad that cannot be read",
-        [(labels![], viewer.view.gaps.len())],
+        view.gaps.len(),
     );
 }
 
-fn of_health(registry: &mut Registry, view: &View) {
-    let verdict = Health::iter().map(|health| {
-        (
-            labels![health = health],
-            (view.summary.health == health).into(),
-        )
-    });
-    gauges(registry, "health", "1 for the current verdict", verdict);
-    let each_health = || {
-        view.plugins
-            .iter()
-            .flat_map(|plugin| Health::iter().map(move |health| (plugin, health)))
-    };
-    let plugins = each_health().map(|(it, health)| {
-        (
-            labels![plugin = it.this.id, health = health],
-            (it.health == health).into(),
-        )
-    });
-    gauges(
-        registry,
-        "plugin_health",
-        "1 for a plugin's current health",
-        plugins,
-    );
-    let volumes = view
-        .summary
-        .volumes
-        .by_health
-        .iter()
-        .map(|(health, number)| (labels![health = health], *number));
-    gauges(registry, "volumes", "Volumes by health", volumes);
+fn add_health(registry: &mut Registry, view: &View) {
+    let overall = Gauges::register(registry, "health", "1 for the current verdict");
+    for health in Health::iter() {
+        let is_current = view.summary.health == health;
+        overall.add(labels![health = health], is_current.into());
+    }
+    let plugins = Gauges::register(registry, "plugin_health", "1 for a plugin's current health");
+    for plugin in view.plugins.iter() {
+        for health in Health::iter() {
+            let labels = labels![plugin = plugin.this.id, health = health];
+            plugins.add(labels, (plugin.health == health).into());
+        }
+    }
+    let volumes = Gauges::register(registry, "volumes", "Volumes by health");
+    for (health, count) in view.summary.volumes.by_health.iter() {
+        volumes.add(labels![health = health], *count);
+    }
 }
 
-fn of_counts(registry: &mut Registry, view: &View) {
-    let roles = view
-        .plugins
-        .iter()
-        .flat_map(|plugin| [Role::Controller, Role::Node].map(|role| (plugin, role)));
-    let roles = roles.filter(|(plugin, role)| plugin.role(*role).health != Health::Unknown);
-    let (healthy, expected): (Vec<_>, Vec<_>) = roles
-        .map(|(plugin, role)| {
-            let labels = labels![plugin = plugin.this.id, role = role];
-            (
-                (labels.clone(), plugin.role(role).healthy),
-                (labels, plugin.role(role).expected),
-            )
-        })
-        .unzip();
-    gauges(
+fn add_plugin_instances(registry: &mut Registry, view: &View) {
+    let healthy = Gauges::register(
         registry,
         "plugin_instances_healthy",
         "Healthy instances of a plugin, by role",
-        healthy,
     );
-    gauges(
+    let expected = Gauges::register(
         registry,
         "plugin_instances_expected",
         "Expected instances of a plugin, by role",
-        expected,
     );
-    let claims = counted(
-        ClaimState::iter(),
-        view.claims().map(|(_, claim)| claim.state),
-    );
-    gauges(
-        registry,
-        "claims",
-        "Claims by state",
-        claims.map(|(state, number)| (labels![state = state], number)),
-    );
+    for plugin in view.plugins.iter() {
+        for role in [Role::Controller, Role::Node] {
+            let instances = plugin.role(role);
+            if instances.health != Health::Unknown {
+                let labels = labels![plugin = plugin.this.id, role = role];
+                healthy.add(labels.clone(), instances.healthy);
+                expected.add(labels, instances.expected);
+            }
+        }
+    }
+}
 
-    let kinds =
-        Code::iter().flat_map(|code| Severity::iter().map(move |severity| (code, severity)));
-    let findings = view
-        .findings
-        .iter()
-        .filter(|finding| finding.muted.is_none());
-    let findings = counted(kinds, findings.map(|it| (it.code, it.severity)));
-    let findings = findings
-        .map(|((code, severity), number)| (labels![code = code, severity = severity], number));
-    gauges(
+fn add_claims(registry: &mut Registry, view: &View) {
+    let claims = Gauges::register(registry, "claims", "Claims by state");
+    let states = view.claims().map(|(_, claim)| claim.state);
+    for (state, count) in count_by_key(ClaimState::iter(), states) {
+        claims.add(labels![state = state], count);
+    }
+}
+
+fn add_findings(registry: &mut Registry, view: &View) {
+    let findings = Gauges::register(
         registry,
         "findings",
         "Findings that are not muted, by code and severity",
-        findings,
     );
-    gauges(
+    let all_keys =
+        Code::iter().flat_map(|code| Severity::iter().map(move |severity| (code, severity)));
+    let unmuted = view
+        .findings
+        .iter()
+        .filter(|it| it.muted.is_none())
+        .map(|it| (it.code, it.severity));
+    for ((code, severity), count) in count_by_key(all_keys, unmuted) {
+        findings.add(labels![code = code, severity = severity], count);
+    }
+    add_gauge(
         registry,
         "findings_muted",
         "Muted findings",
-        [(labels![], view.summary.muted_findings)],
+        view.summary.muted_findings,
     );
-    let causes = view.causes().into_iter().filter(|cause| cause.is_problem());
-    let causes = causes.map(|cause| {
-        (
-            labels![code = cause.root.code, severity = cause.severity()],
-            1,
-        )
-    });
-    gauges(
+    let root_causes = Gauges::register(
         registry,
         "root_causes",
         "Root causes that are not muted, by code and worst severity",
-        causes,
     );
+    for cause in view.causes() {
+        if cause.is_problem() {
+            let labels = labels![code = cause.root.code, severity = cause.severity()];
+            root_causes.add(labels, 1);
+        }
+    }
 }
 
-fn of_hosts(registry: &mut Registry, view: &View) {
-    let Summary {
-        claimed_volumes,
-        verified_volumes,
-        probes,
-        ..
-    } = view.summary;
-    let unverified = claimed_volumes - verified_volumes;
-    gauges(
+fn add_probes(registry: &mut Registry, view: &View) {
+    let summary = &view.summary;
+    add_gauge(
         registry,
         "volumes_unverified",
         "Claimed volumes whose mounts no probe sees",
-        [(labels![], unverified)],
+        summary.claimed_volumes - summary.verified_volumes,
     );
-    gauges(
+    add_gauge(
         registry,
         "probes",
         "Nodes whose probe reports",
-        [(labels![], probes)],
+        summary.probes,
     );
 }
 
-fn of_each_volume(registry: &mut Registry, viewer: &Viewer) {
-    let mut register = |name: &str, help: &str, figure: &dyn Fn(&VolumeReport) -> Option<f64>| {
-        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
-        for volume in viewer.view.volumes.iter() {
-            if let Some(value) = figure(volume) {
-                let key = &volume.spec().key;
-                let labels = labels![
-                    namespace = key.namespace,
-                    volume = key.id,
-                    plugin = volume.plugin.id
-                ];
-                family.get_or_create(&labels).set(value);
+fn add_each_volume(registry: &mut Registry, viewer: &Viewer) {
+    let now = viewer.now();
+    for (name, help, value_of) in USAGE_METRICS {
+        let family = gauge_per_volume(&viewer.view, &|volume| {
+            let usage = volume.usage.as_deref()?;
+            if now.duration_since(usage.measured_at) >= MAX_USAGE_AGE {
+                return None;
             }
-        }
-        registry.register(name, help, family);
-    };
-    for (name, help, figure) in OF_USAGE {
-        let is_recent =
-            |usage: &&Usage| viewer.now().duration_since(usage.measured_at) < OLDEST_FIGURE;
-        register(name, help, &|volume| {
-            figure(volume.usage.as_deref().filter(is_recent)?)
+            value_of(usage)
         });
+        registry.register(name, help, family);
     }
-    for (name, help, figure) in OF_IO {
-        register(name, help, &|volume| figure(volume.io.as_deref()?));
+    for (name, help, value_of) in IO_METRICS {
+        let family = gauge_per_volume(&viewer.view, &|volume| value_of(volume.io.as_deref()?));
+        registry.register(name, help, family);
     }
 }
 
-/// From the audit log, so that they outlast a restart and include those of `csiwatch fix`.
-fn of_actions(registry: &mut Registry, view: &View, tallies: &[RunTally]) {
-    let actions = Family::<Labels, Counter>::default();
-    // A series that first appears at 1 shows no increase.
-    for action in Action::iter() {
-        for outcome in ["succeeded", "failed", "interrupted"] {
-            actions
-                .get_or_create(&labels![action = action, outcome = outcome])
-                .inc_by(0);
+fn gauge_per_volume(
+    view: &View,
+    value_of: &dyn Fn(&VolumeReport) -> Option<f64>,
+) -> Family<Labels, Gauge<f64, AtomicU64>> {
+    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+    for volume in view.volumes.iter() {
+        if let Some(value) = value_of(volume) {
+            let key = &volume.spec().key;
+            let labels = labels![
+                namespace = key.namespace,
+                volume = key.id,
+                plugin = volume.plugin.id
+            ];
+            family.get_or_create(&labels).set(value);
         }
     }
-    for RunTally { class, entries, .. } in tallies
-        .iter()
-        .filter(|it| it.class.state.is_over() && view.sees_runs_of(&it.class))
-    {
-        actions
-            .get_or_create(&labels![action = class.action, outcome = class.state])
-            .inc_by(*entries as u64);
+    family
+}
+
+/// Actions are counted from the audit log, so that the counts outlast a restart and include the
+/// actions of `csiwatch fix`.
+fn add_actions(registry: &mut Registry, view: &View, tallies: &[RunTally]) {
+    let actions = Family::<Labels, Counter>::default();
+    // Prometheus sees no increase in a series that first appears at 1, so start each at 0.
+    for action in Action::iter() {
+        for outcome in ["succeeded", "failed", "interrupted"] {
+            let labels = labels![action = action, outcome = outcome];
+            actions.get_or_create(&labels).inc_by(0);
+        }
+    }
+    for tally in tallies {
+        let RunTally { class, entries, .. } = tally;
+        if class.state.is_over() && view.sees_runs_of(&tally.class) {
+            let labels = labels![action = class.action, outcome = class.state];
+            actions.get_or_create(&labels).inc_by(*entries as u64);
+        }
     }
     registry.register("actions", "Actions that have ended, by outcome", actions);
 }

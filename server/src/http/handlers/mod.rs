@@ -1,9 +1,10 @@
-//! One file for each group of routes.
+//! The handlers, in one file for each group of routes.
 
 pub mod alerts;
 pub mod api;
 pub mod check;
 pub mod details;
+pub mod downloads;
 pub mod events;
 pub mod incidents;
 pub mod logs;

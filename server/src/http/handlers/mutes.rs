@@ -1,16 +1,17 @@
-//! Mutes, by JSON and by form.
+//! Lists, creates and lifts mutes, through the API and through a page's forms.
 
 use app::islands::DRAFT_TAKEN;
 use axum::extract::Path;
-use axum::response::Redirect;
+use axum::response::{Redirect, Response};
 use axum::{Form, Json};
 use domain::plans::Run;
-use domain::view::list::Page;
-use domain::view::{ListedMute, finding_path};
+use domain::view::finding_path;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::api;
 use crate::actions::{Refusal, Signature};
+use crate::http::json;
 use crate::http::problem::Problem;
 use crate::http::viewer::Viewer;
 
@@ -34,63 +35,56 @@ pub struct UnmuteForm {
     from_list: bool,
 }
 
-pub async fn list(viewer: Viewer) -> Json<Page<ListedMute>> {
-    let items = viewer.mutes().await;
-    Json(Page {
-        total: items.len(),
-        items,
-    })
+pub async fn list(viewer: Viewer) -> Response {
+    api::all_items(viewer.mutes().await)
 }
 
-pub async fn create(viewer: Viewer, Json(wanted): Json<MuteRequest>) -> Result<Json<Run>, Problem> {
-    let muted = async {
-        let duration = domain::parse_duration(&wanted.duration)
-            .map_err(|why| Refusal::Invalid(format!("Bad duration: {why}.")))?;
-        viewer
-            .site
-            .actions
-            .mute(
-                &viewer.view,
-                &wanted.finding,
-                Signature::new(&wanted.name, &wanted.reason)?,
-                duration,
-                &viewer.actor,
-            )
-            .await
-    };
-    muted
-        .await
-        .map(Json)
-        .map_err(|refusal| viewer.refused(refusal))
-}
-
-pub async fn lift(viewer: Viewer, Path(id): Path<String>) -> Result<Json<Run>, Problem> {
-    let lifted = viewer
-        .site
-        .actions
-        .unmute(&viewer.view, &id, &viewer.actor)
-        .await;
-    lifted.map(Json).map_err(|refusal| viewer.refused(refusal))
+pub async fn create(viewer: Viewer, Json(request): Json<MuteRequest>) -> Result<Response, Problem> {
+    Ok(json::response(&mute(&viewer, &request).await?))
 }
 
 pub async fn create_by_form(
     viewer: Viewer,
-    Form(wanted): Form<MuteRequest>,
+    Form(request): Form<MuteRequest>,
 ) -> Result<Redirect, Problem> {
-    let back = viewer
-        .site
-        .redirect(&(finding_path(&wanted.finding) + DRAFT_TAKEN));
-    create(viewer, Json(wanted)).await.map(|_| back)
+    mute(&viewer, &request).await?;
+    let route = finding_path(&request.finding) + DRAFT_TAKEN;
+    Ok(viewer.site.redirect(&route))
+}
+
+pub async fn lift(viewer: Viewer, Path(finding): Path<String>) -> Result<Response, Problem> {
+    Ok(json::response(&unmute(&viewer, &finding).await?))
 }
 
 pub async fn lift_by_form(
     viewer: Viewer,
-    Form(lifted): Form<UnmuteForm>,
+    Form(form): Form<UnmuteForm>,
 ) -> Result<Redirect, Problem> {
-    let back = viewer.site.redirect(&if lifted.from_list {
+    unmute(&viewer, &form.finding).await?;
+    let route = if form.from_list {
         "/alerts".into()
     } else {
-        finding_path(&lifted.finding)
-    });
-    lift(viewer, Path(lifted.finding)).await.map(|_| back)
+        finding_path(&form.finding)
+    };
+    Ok(viewer.site.redirect(&route))
+}
+
+async fn mute(viewer: &Viewer, request: &MuteRequest) -> Result<Run, Problem> {
+    let refused = |refusal| viewer.refused(refusal);
+    let duration = domain::parse_duration(&request.duration)
+        .map_err(|why| refused(Refusal::Invalid(format!("Bad duration: {why}."))))?;
+    let signature = Signature::new(&request.name, &request.reason).map_err(refused)?;
+    let Viewer {
+        site, view, actor, ..
+    } = viewer;
+    site.actions
+        .mute(view, &request.finding, signature, duration, actor)
+        .await
+        .map_err(refused)
+}
+
+async fn unmute(viewer: &Viewer, finding: &str) -> Result<Run, Problem> {
+    let actions = &viewer.site.actions;
+    let result = actions.unmute(&viewer.view, finding, &viewer.actor).await;
+    result.map_err(|refusal| viewer.refused(refusal))
 }

@@ -1,5 +1,8 @@
+//! The dashboard's pages. Each handler gathers what its page needs, and `app::pages` draws it.
+
 use app::pages::{self, overview::Lately};
 use axum::extract::{Path, Query};
+use axum::http::Uri;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use domain::diagnosis::causes;
@@ -10,29 +13,29 @@ use jiff::SignedDuration;
 
 use super::params::{ObjectPath, SearchQuery, disk_of, page_query_of, pairs};
 use super::status;
-use crate::http::history::RECENT;
 use crate::http::problem::Problem;
-use crate::http::render;
 use crate::http::viewer::Viewer;
+use crate::http::{audit, history, incidents, render};
 
-const FULLEST: usize = 4;
-/// Of the latest incidents, the overview shows the first few that the viewer may read.
-const LATEST: u32 = 20;
+/// How many of the fullest volumes the overview shows.
+const FULLEST_VOLUMES: usize = 4;
+/// How many incidents are read for the overview. It shows the first few that the viewer may read.
+const LATEST_INCIDENTS: u32 = 20;
 
 type Reply = Result<Response, Problem>;
 
 pub async fn overview(viewer: Viewer, head: Parts) -> Response {
-    let with_usage = |viewer: &Viewer| {
+    let fullest_with_usage = |viewer: &Viewer| {
         viewer
             .view
-            .fullest(FULLEST)
+            .fullest(FULLEST_VOLUMES)
             .into_iter()
-            .map(|it| (it.this.clone(), viewer.usage(&it.this)))
+            .map(|it| (it.this.clone(), history::usage(viewer, &it.this)))
             .collect()
     };
     let lately = Lately {
-        incidents: viewer.incidents(LATEST).await.ok(),
-        fullest: viewer.aside(with_usage).await,
+        incidents: incidents::list(&viewer, LATEST_INCIDENTS).await.ok(),
+        fullest: viewer.compute(fullest_with_usage).await,
     };
     render::page(&viewer, head, move |_| Ok(pages::overview::page(&lately))).await
 }
@@ -45,31 +48,21 @@ pub async fn list(kind: Kind, viewer: Viewer, head: Parts) -> Reply {
 pub async fn detail(
     kind: Kind,
     viewer: Viewer,
-    Path(named): Path<ObjectPath>,
+    Path(path): Path<ObjectPath>,
     head: Parts,
 ) -> Reply {
-    let object = named.to_ref(kind);
+    let object = path.to_ref(kind);
+    // An allocation or a node can also be asked for by its name or the start of its ID.
     if viewer.view.find(&object).is_none()
         && matches!(kind, Kind::Allocation | Kind::Node)
         && let [only] = Vec::from_iter(viewer.view.called(kind, &object.id, None))[..]
     {
         return Ok(viewer.site.redirect(&only.path()).into_response());
     }
-    let periods = SignedDuration::from_mins(1)..=pages::status::LONGEST_PERIOD;
-    let asked = pairs(&head.uri).find_map(|(name, value)| {
-        domain::parse_duration(&value)
-            .ok()
-            .filter(|_| name == "period")
-    });
-    let past = viewer
-        .past(
-            &object,
-            disk_of(&head.uri).as_deref(),
-            asked.filter(|it| periods.contains(it)),
-        )
-        .await?;
+    let disk = disk_of(&head.uri);
+    let past = history::past(&viewer, &object, disk.as_deref(), period_of(&head.uri)).await?;
     let subject = object.clone();
-    let page = render::page_about(&viewer, head, Some(&subject), move |frame| {
+    let page = render::page_about(&viewer, head, &subject, move |frame| {
         Ok(pages::detail(&object, &past).unwrap_or_else(|| {
             let problem = Problem::absent(&object, &frame.view);
             render::set_status(problem.status);
@@ -79,27 +72,38 @@ pub async fn detail(
     Ok(page.await)
 }
 
+/// The period that a timeline is asked to cover. One that is out of range is ignored.
+fn period_of(uri: &Uri) -> Option<SignedDuration> {
+    let allowed = SignedDuration::from_mins(1)..=pages::status::LONGEST_PERIOD;
+    pairs(uri)
+        .filter(|(name, _)| name == "period")
+        .find_map(|(_, value)| domain::parse_duration(&value).ok())
+        .filter(|period| allowed.contains(period))
+}
+
 pub async fn findings(viewer: Viewer, head: Parts) -> Reply {
     let query = page_query_of(&head.uri, &viewer)?;
     Ok(render::page(&viewer, head, move |_| Ok(pages::findings::list(&query)?)).await)
 }
 
 pub async fn finding(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Response {
-    let (findings, found) = (&viewer.view.findings, viewer.view.findings.get(&*id));
-    let incident = match found {
-        Some(finding) => viewer.open_incident_of(&causes::root_of(findings, finding).id),
-        None => viewer.last_incident_of(&id).await,
+    let findings = &viewer.view.findings;
+    let Some(finding) = findings.get(&*id) else {
+        // A link to a finding outlives the finding, and then leads to its incident.
+        return match incidents::latest_with_cause(&viewer, &id).await {
+            Some(incident) => viewer.site.redirect(&incident.path()).into_response(),
+            None => render::page(&viewer, head, |_| Err(Problem::no_finding())).await,
+        };
     };
-    let timeline = match (found.map(markdown::timeline_subject), &incident) {
-        // A link to a finding outlives it.
-        (None, Some(incident)) => return viewer.site.redirect(&incident.path()).into_response(),
-        (Some(Some(subject)), _) => viewer
-            .timeline(subject, None, RECENT)
+    let root_cause = causes::root_of(findings, finding);
+    let incident =
+        incidents::open_with_cause(&viewer, &root_cause.id).filter(|it| it.ended_at.is_none());
+    let timeline = match markdown::timeline_subject(finding) {
+        Some(subject) => history::timeline(&viewer, subject, None, history::RECENT)
             .await
             .unwrap_or_default(),
-        _ => Default::default(),
+        None => Default::default(),
     };
-    let incident = incident.filter(|it| it.ended_at.is_none());
     let draw = move |_: &_| {
         pages::findings::detail(&id, &timeline, incident.as_ref()).ok_or_else(Problem::no_finding)
     };
@@ -108,11 +112,13 @@ pub async fn finding(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Res
 
 pub async fn audit(viewer: Viewer, head: Parts) -> Reply {
     let asked = page_query_of(&head.uri, &viewer)?;
+    // The number of entries is known only after a read. If the page that was asked for turns out to
+    // be past the end, read the last page instead.
     let first = asked.clone().fitted::<Run>(|_| usize::MAX);
-    let (mut found, has_any) = viewer.audit(&first).await?;
+    let (mut found, has_any) = audit::page(&viewer, &first).await?;
     let query = asked.fitted::<Run>(|_| found.total);
     if query.page != first.page {
-        (found, _) = viewer.audit(&query).await?;
+        (found, _) = audit::page(&viewer, &query).await?;
     }
     Ok(render::page(&viewer, head, move |_| {
         Ok(pages::audit::list(&found, has_any, &query))
@@ -121,10 +127,9 @@ pub async fn audit(viewer: Viewer, head: Parts) -> Reply {
 }
 
 pub async fn departed(viewer: Viewer, head: Parts) -> Reply {
-    let (query, departed) = (
-        page_query_of(&head.uri, &viewer)?,
-        viewer.departed().await?.into_iter().collect(),
-    );
+    let query = page_query_of(&head.uri, &viewer)?;
+    let departed = history::departed_volumes(&viewer).await?;
+    let departed = departed.into_iter().collect();
     Ok(render::page(&viewer, head, move |_| {
         Ok(pages::departed::list(&departed, &query)?)
     })
@@ -150,32 +155,32 @@ pub async fn help(viewer: Viewer, head: Parts) -> Response {
 pub async fn history(
     kind: Kind,
     viewer: Viewer,
-    Path(named): Path<ObjectPath>,
+    Path(path): Path<ObjectPath>,
     head: Parts,
 ) -> Reply {
-    let (query, (object, timeline)) = (
-        page_query_of(&head.uri, &viewer)?,
-        viewer.whole_timeline(&named.to_ref(kind), None).await?,
-    );
+    let query = page_query_of(&head.uri, &viewer)?;
+    let (object, timeline) = history::whole_timeline(&viewer, &path.to_ref(kind), None).await?;
     Ok(render::page(&viewer, head, move |_| {
         Ok(pages::history::list(&object, &timeline, &query)?)
     })
     .await)
 }
 
-pub async fn search(viewer: Viewer, Query(sought): Query<SearchQuery>, head: Parts) -> Response {
-    let hits = viewer.search(&sought.q).await;
+pub async fn search(viewer: Viewer, Query(query): Query<SearchQuery>, head: Parts) -> Response {
+    let hits = history::search(&viewer, &query.q).await;
     render::page(&viewer, head, move |_| {
-        Ok(pages::search::page(&sought.q, &hits))
+        Ok(pages::search::page(&query.q, &hits))
     })
     .await
 }
 
 pub async fn embed(viewer: Viewer, head: Parts) -> Response {
-    let (url, why_not) = (
-        viewer.site.url(&head),
-        (!viewer.site.shows_status()).then_some(status::NOT_PUBLIC),
-    );
+    let url = viewer.site.url(&head);
+    let why_not = if viewer.site.shows_status() {
+        None
+    } else {
+        Some(status::NOT_PUBLIC)
+    };
     render::page(&viewer, head, move |_| {
         Ok(pages::embed::page(&url, why_not))
     })

@@ -1,129 +1,156 @@
-//! Takes a probe's report. A workload identity or a signature stands in for a token.
+//! Receives a probe's report. The probe proves itself with a workload identity or a signature, and
+//! not with an ACL token.
 
-use axum::body::Body;
+use axum::body::{Body, to_bytes};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use domain::facts::Source;
 use domain::state::Disk;
-use domain::{AllocationId, NodeId};
+use domain::{AllocationId, NodeId, Report};
 
+use crate::http::json;
 use crate::http::problem::Problem;
 use crate::http::site::{Site, State};
-use crate::probe::{CLOCK_HEADER, Letter, MOST_BYTES, Refusal, SIGNATURE_HEADER, Standing};
-use crate::{clock, telemetry};
+use crate::probe::{
+    CLOCK_HEADER, Identities, IncomingReport, MAX_REPORT_BYTES, NodeStatus, Refusal,
+    SIGNATURE_HEADER,
+};
 
 pub async fn receive(site: State, headers: HeaderMap, body: Body) -> Response {
-    let outcome = take(&site, &headers, body).await;
-    let word = outcome.as_ref().map_or_else(<&str>::from, |_| "accepted");
-    telemetry::PROBE_REPORTS
-        .get_or_create(&[("outcome", word)])
-        .inc();
-    let answer = outcome.map_err(|refusal| Problem::new(status_of(&refusal), refusal));
-    ([(CLOCK_HEADER, site.inbox.now().to_string())], answer).into_response()
+    let response = match handle_report(&site, &headers, body).await {
+        Ok(response) => {
+            site.probe_reports.count("accepted");
+            response
+        }
+        Err(refusal) => {
+            site.probe_reports.count((&refusal).into());
+            Problem::new(status_of(&refusal), refusal).into_response()
+        }
+    };
+    ([(CLOCK_HEADER, site.inbox.now().to_string())], response).into_response()
 }
 
-async fn take(site: &Site, headers: &HeaderMap, body: Body) -> Result<Response, Refusal> {
-    let body = axum::body::to_bytes(body, MOST_BYTES)
+async fn handle_report(site: &Site, headers: &HeaderMap, body: Body) -> Result<Response, Refusal> {
+    let body = to_bytes(body, MAX_REPORT_BYTES)
         .await
         .map_err(|_| Refusal::Oversize)?;
-    let text = |name: &str| {
-        headers
-            .get(name)
-            .and_then(|it| it.to_str().ok())
-            .unwrap_or_default()
-    };
-    let (token, signature) = (
-        text(header::AUTHORIZATION.as_str()).strip_prefix("Bearer "),
-        text(SIGNATURE_HEADER),
-    );
-    // A proxy on the way may add a token of its own to a report that is signed.
-    let token = token.filter(|_| signature.is_empty());
+    // Check the sender before parsing, so that no stranger's report is parsed.
+    let token = identity_token(headers);
     match token {
-        Some(token) => {
-            site.identities
-                .as_ref()
-                .ok_or(Refusal::CannotCheck)?
-                .admit(token)
-                .await?
+        Some(token) => identities(site)?.require_probe(token).await?,
+        None => {
+            let signature = header_text(headers, SIGNATURE_HEADER);
+            site.inbox.check_signature(&body, signature)?;
         }
-        None => site.inbox.check_signature(&body, signature)?,
     }
-    let read = site.inbox.read(&body);
-    let node = match &read {
-        Ok(letter) => letter.host.report.node.clone(),
-        Err(Refusal::WrongVersion(Some(node))) => node.clone(),
-        Err(_) => return read.map(|_| ().into_response()),
+    let mut incoming = match site.inbox.parse(&body) {
+        Ok(incoming) => incoming,
+        // The dashboard shows which nodes have a probe of another version.
+        Err(Refusal::WrongVersion(Some(node))) => {
+            authorize_for_node(site, token, &node).await?;
+            site.publisher.survey(|survey| {
+                survey
+                    .mismatched_probes
+                    .insert(node.clone(), site.clock.now())
+            });
+            return Err(Refusal::WrongVersion(Some(node)));
+        }
+        Err(refusal) => return Err(refusal),
     };
-    let probe_allocation = match token {
-        Some(token) => Some(check_identity(site, token, &node).await?),
-        None => None,
-    };
-    if !knows(site, &node).ok_or(Refusal::TooEarly)? {
-        return Err(Refusal::UnknownNode(node));
+    let probe_allocation = authorize_for_node(site, token, &incoming.host.report.node).await?;
+    if incoming.is_introduction() {
+        return Ok(known_mounts_response(site, &incoming, token.is_none()));
     }
-    let mut letter = read.inspect_err(|_| {
-        site.publisher
-            .survey(|survey| survey.mismatched_probes.insert(node.clone(), clock::now()));
-    })?;
-    if letter.is_a_first() {
-        return Ok(recollect(site, &letter, token.is_none()));
-    }
-    letter.host.probe_allocation = probe_allocation;
-    let host = site.inbox.accept(letter)?;
+    incoming.host.probe_allocation = probe_allocation;
+    let host = site.inbox.accept(incoming)?;
     site.publisher.survey(|survey| survey.hear(host));
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-async fn check_identity(site: &Site, token: &str, node: &NodeId) -> Result<AllocationId, Refusal> {
+/// Empty if the header is absent.
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    let value = headers.get(name).and_then(|it| it.to_str().ok());
+    value.unwrap_or_default()
+}
+
+/// The workload identity that the report came with. A signed report has none, although a proxy on
+/// the way may have added a bearer token of its own.
+fn identity_token(headers: &HeaderMap) -> Option<&str> {
+    if !header_text(headers, SIGNATURE_HEADER).is_empty() {
+        return None;
+    }
+    header_text(headers, header::AUTHORIZATION.as_str()).strip_prefix("Bearer ")
+}
+
+fn identities(site: &Site) -> Result<&Identities, Refusal> {
+    site.identities.as_ref().ok_or(Refusal::CannotCheck)
+}
+
+/// Checks that the sender may report for that node, and that the node is this cluster's. Returns
+/// the probe's allocation if it sent a workload identity. The shared secret is good for any node.
+async fn authorize_for_node(
+    site: &Site,
+    token: Option<&str>,
+    node: &NodeId,
+) -> Result<Option<AllocationId>, Refusal> {
+    let mut allocation = None;
+    if let Some(token) = token {
+        let status = node_status(site, node);
+        allocation = Some(identities(site)?.check(token, node, status).await?);
+    }
+    require_known_node(site, node)?;
+    Ok(allocation)
+}
+
+fn node_status(site: &Site, node: &NodeId) -> NodeStatus {
     let probe_allocation = site
         .publisher
         .survey(|survey| survey.hosts.get(node)?.probe_allocation.clone());
     let report = site.publisher.latest().report;
-    let standing = Standing {
+    NodeStatus {
         is_ready: !report.stale && report.facts.node_is_ready(node.clone()),
         probe_allocation,
-    };
-    drop(report);
-    site.identities
-        .as_ref()
-        .ok_or(Refusal::CannotCheck)?
-        .check(token, node, standing)
-        .await
+    }
 }
 
-fn recollect(site: &Site, letter: &Letter, is_signed: bool) -> Response {
-    let recollection = site
-        .publisher
-        .survey(|survey| letter.recollection(survey.hosts.get(&letter.host.report.node)));
-    let body = serde_json::to_vec(&recollection).expect("its keys are text");
-    let signature = site
-        .inbox
-        .secret()
-        .filter(|_| is_signed)
-        .map(|secret| [(SIGNATURE_HEADER, secret.sign(&body))]);
-    (
-        signature,
-        [(header::CONTENT_TYPE, "application/json")],
-        body,
-    )
-        .into_response()
-}
-
-/// Nomad forgets a node that stays down, which is just when its probe matters.
-fn knows(site: &Site, node: &NodeId) -> Option<bool> {
+/// Nomad forgets a node that stays down, which is just when its probe matters. So a node is also
+/// known if a claim or a disk names it, or if its probe has reported before.
+fn require_known_node(site: &Site, node: &NodeId) -> Result<(), Refusal> {
     let latest = site.publisher.latest();
     let report = &latest.report;
-    let remembered = || {
-        let holders = report.claims().flat_map(|(_, claim)| &claim.node);
-        let mut nodes = holders.chain(report.disks().flat_map(Disk::users).flat_map(|it| &it.node));
-        nodes.any(|it| it == node)
-            || site
-                .publisher
-                .survey(|survey| survey.hosts.contains_key(node))
+    if report.facts.node(node).is_some()
+        || is_named_by_a_claim_or_disk(report, node)
+        || site
+            .publisher
+            .survey(|survey| survey.hosts.contains_key(node))
+    {
+        return Ok(());
+    }
+    if latest.observed_at.is_none() || report.facts.lacks(&[Source::Nodes]) {
+        return Err(Refusal::TooEarly);
+    }
+    Err(Refusal::UnknownNode(node.clone()))
+}
+
+fn is_named_by_a_claim_or_disk(report: &Report, node: &NodeId) -> bool {
+    let of_claims = report.claims().flat_map(|(_, claim)| &claim.node);
+    let of_disks = report.disks().flat_map(Disk::users).flat_map(|it| &it.node);
+    of_claims.chain(of_disks).any(|it| it == node)
+}
+
+/// Tells a probe that has just started which mounts its host last reported. A probe that signed its
+/// request gets a signed answer.
+fn known_mounts_response(site: &Site, incoming: &IncomingReport, must_sign: bool) -> Response {
+    let node = &incoming.host.report.node;
+    let known = site
+        .publisher
+        .survey(|survey| incoming.known_mounts(survey.hosts.get(node)));
+    let body = json::text(&known);
+    let signature = match site.inbox.secret() {
+        Some(secret) if must_sign => Some([(SIGNATURE_HEADER, secret.sign(body.as_bytes()))]),
+        _ => None,
     };
-    let is_known = report.facts.node(node).is_some() || remembered();
-    (is_known || latest.observed_at.is_some() && !report.facts.lacks(&[Source::Nodes]))
-        .then_some(is_known)
+    (signature, json::with_json_type(body.into())).into_response()
 }
 
 fn status_of(refusal: &Refusal) -> StatusCode {

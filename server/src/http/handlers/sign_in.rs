@@ -1,4 +1,4 @@
-use std::sync::Arc;
+//! Signing in, with a Nomad token, an OIDC auth method or the start-up link, and signing out.
 
 use axum::Form;
 use axum::extract::Query;
@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use crate::auth::{Answer, Credential};
+use crate::auth::{Callback, Credential};
 use crate::http::problem::Problem;
 use crate::http::render;
 use crate::http::site::{Site, State};
@@ -22,142 +22,127 @@ pub struct SignInForm {
 }
 
 #[derive(Deserialize)]
-pub struct Link {
+pub struct LinkQuery {
     code: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub struct Choice {
+pub struct OidcQuery {
     method: String,
     #[serde(default)]
     next: String,
 }
 
-/// An auth method must allow it as a redirect URI.
+/// The route that the identity provider sends the browser back to. The auth method must allow it as
+/// a redirect URI.
 pub const CALLBACK: &str = "/sign-in/oidc/callback";
 
-/// Anything but a plain path of ours could send the browser to another site.
-fn own_route(next: String) -> String {
-    let is_ours = next.starts_with('/')
+/// Returns `next` if it is a plain path on this site, and otherwise the overview. Anything else
+/// could send the browser to another site.
+fn safe_route(next: String) -> String {
+    let is_own_path = next.starts_with('/')
         && !next.starts_with("//")
         && next.chars().all(|c| c.is_ascii_graphic() && c != '\\');
-    if is_ours && next.len() < 2_000 {
+    if is_own_path && next.len() < 2_000 {
         next
     } else {
         "/".into()
     }
 }
 
-pub async fn by_token(site: State, head: Parts, Form(typed): Form<SignInForm>) -> Response {
-    admit(
-        &site,
-        head,
-        Credential::Token(typed.token),
-        own_route(typed.next),
-    )
-    .await
+pub async fn by_token(site: State, head: Parts, Form(form): Form<SignInForm>) -> Response {
+    let credential = Credential::Token(form.token);
+    sign_in_with(&site, head, credential, safe_route(form.next)).await
 }
 
-pub async fn to_provider(site: State, Query(choice): Query<Choice>, head: Parts) -> Response {
+/// Sends the browser to the identity provider of an OIDC auth method.
+pub async fn to_provider(site: State, Query(query): Query<OidcQuery>, head: Parts) -> Response {
     let Some(auth) = &site.auth else {
         return site.redirect("/").into_response();
     };
-    let next = own_route(choice.next);
+    let next = safe_route(query.next);
+    let redirect_uri = site.url(&head) + CALLBACK;
     match auth
-        .providers
-        .begin(choice.method, site.url(&head) + CALLBACK, next.clone())
+        .oidc
+        .begin(query.method, redirect_uri, next.clone())
         .await
     {
-        Ok((url, away)) => (
-            auth.sessions.hold(&away.state, &away),
-            Redirect::to(url.as_str()),
-        )
-            .into_response(),
+        Ok((url, pending)) => {
+            let cookie = auth.sessions.save_pending(&pending);
+            (cookie, Redirect::to(url.as_str())).into_response()
+        }
         Err(failure) => {
-            render::sign_in(
-                &site,
-                head,
-                Problem::new(StatusCode::BAD_GATEWAY, failure),
-                next,
-            )
-            .await
+            let problem = Problem::new(StatusCode::BAD_GATEWAY, failure);
+            render::sign_in(&site, head, problem, next).await
         }
     }
 }
 
-pub async fn from_provider(site: State, Query(answer): Query<Answer>, head: Parts) -> Response {
+/// Completes the sign-in when the identity provider sends the browser back.
+pub async fn from_provider(site: State, Query(callback): Query<Callback>, head: Parts) -> Response {
     let Some(auth) = &site.auth else {
         return site.redirect("/").into_response();
     };
-    let (removal, away) = auth.sessions.take_back(&answer.state, &head.headers);
-    let issued = auth.providers.complete(away.as_ref(), answer).await;
-    let next = away.map_or("/".into(), |away| away.next);
+    let (removal, pending) = auth.sessions.take_pending(&callback.state, &head.headers);
+    let issued = auth.oidc.complete(pending.as_ref(), callback).await;
+    let next = pending.map_or("/".into(), |pending| pending.next);
     let response = match issued {
-        Ok(token) => admit(&site, head, Credential::SignedIn(token), next).await,
+        Ok(token) => sign_in_with(&site, head, Credential::SignedIn(token), next).await,
         Err(failure) => {
-            render::sign_in(
-                &site,
-                head,
-                Problem::new(StatusCode::UNAUTHORIZED, failure),
-                next,
-            )
-            .await
+            let problem = Problem::new(StatusCode::UNAUTHORIZED, failure);
+            render::sign_in(&site, head, problem, next).await
         }
     };
     (removal, response).into_response()
 }
 
-async fn admit(site: &State, head: Parts, credential: Credential, next: String) -> Response {
-    match Viewer::admit_by(site, &head, Some(&credential)).await {
-        Ok((_, actor)) => signed_in(site, actor.accessor.map(|_| &credential), &next),
+async fn sign_in_with(site: &State, head: Parts, credential: Credential, next: String) -> Response {
+    match Viewer::authenticate_with(site, &head, Some(&credential)).await {
+        // With ACLs off the actor has no accessor, and needs no session.
+        Ok((_, actor)) if actor.accessor.is_none() => site.redirect(&next).into_response(),
+        Ok(_) => open_session(site, &credential, &next),
         Err(problem) => render::sign_in(site, head, problem, next).await,
     }
 }
 
-pub async fn by_link(site: State, Query(link): Query<Link>, head: Parts) -> Response {
-    let redeemed = site
-        .auth
-        .as_ref()
-        .zip(link.code.as_ref())
-        .and_then(|(auth, code)| auth.sessions.redeem_link(code));
-    if redeemed.is_some() || link.code.is_none() || Viewer::admit(&site, &head).await.is_ok() {
-        return signed_in(&site, redeemed.as_ref(), "/");
+/// Signs in by the link that csiwatch printed when it started.
+pub async fn by_link(site: State, Query(query): Query<LinkQuery>, head: Parts) -> Response {
+    let Some(code) = query.code else {
+        return site.redirect("/").into_response();
+    };
+    if let Some(auth) = &site.auth
+        && let Some(credential) = auth.sessions.redeem_link(&code)
+    {
+        return open_session(&site, &credential, "/");
     }
-    render::sign_in(
-        &site,
-        head,
-        Problem::new(
-            StatusCode::UNAUTHORIZED,
-            "That link works only once, and only for ten minutes.",
-        ),
-        "/".into(),
-    )
-    .await
+    // A used link is no error to someone who is already signed in.
+    if Viewer::authenticate(&site, &head).await.is_ok() {
+        return site.redirect("/").into_response();
+    }
+    let detail = "That link works only once, and only for ten minutes.";
+    let problem = Problem::new(StatusCode::UNAUTHORIZED, detail);
+    render::sign_in(&site, head, problem, "/".into()).await
 }
 
 pub async fn sign_out(site: State, head: Parts) -> Response {
-    let (removal, closed) = site
-        .auth
-        .as_ref()
-        .map(|auth| auth.sessions.close(&head.headers))
-        .unzip();
-    if let Some(((session, until), store)) = closed.flatten().zip(site.store.as_ref())
-        && let Err(error) = store
-            .with(move |folder| folder.sign_out(&session, until))
-            .await
-    {
-        tracing::warn!(
-            "A sign-out holds only until the next start, because it cannot be stored: {error}"
-        );
+    let Some(auth) = &site.auth else {
+        return site.redirect("/").into_response();
+    };
+    let (removal, closed) = auth.sessions.close(&head.headers);
+    if let (Some(session), Some(store)) = (closed, &site.store) {
+        let stored = store
+            .with(move |folder| folder.sign_out(&session.digest, session.expires_at))
+            .await;
+        if let Err(error) = stored {
+            tracing::warn!(
+                "A sign-out holds only until the next start, because it cannot be stored: {error}"
+            );
+        }
     }
     (removal, site.redirect("/")).into_response()
 }
 
-fn signed_in(site: &Arc<Site>, credential: Option<&Credential>, next: &str) -> Response {
-    let cookie = site
-        .auth
-        .as_ref()
-        .zip(credential)
-        .map(|(auth, credential)| auth.sessions.open(credential));
+fn open_session(site: &Site, credential: &Credential, next: &str) -> Response {
+    let cookie = site.auth.as_ref().map(|it| it.sessions.open(credential));
     (cookie, site.redirect(next)).into_response()
 }

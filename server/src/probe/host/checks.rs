@@ -1,4 +1,5 @@
-//! Has the helper make its calls, keeps their last replies, and kills a helper that hangs.
+//! Starts the helper process for the checks that are due, keeps the last result of each check, and
+//! kills a helper that hangs.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Write};
@@ -7,122 +8,156 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use super::calls::{Call, HELPER, Outcome, Reply};
+use super::helper::{Call, HELPER, Outcome, Reply};
 
-/// A look waits this long for replies. Later ones bring on another look.
-const PATIENCE: Duration = Duration::from_millis(250);
+/// An inspection waits this long for the helper's replies. A later reply causes another inspection.
+const REPLY_TIMEOUT: Duration = Duration::from_millis(250);
 const HUNG_AFTER: Duration = Duration::from_secs(2);
-/// Changes bring on more looks, which must not ask again.
-const REST: Duration = Duration::from_secs(4);
-/// For a call that hung and that keeps the mount busy while it does, so that an unmount seldom meets it.
-const LONG_REST: Duration = Duration::from_secs(30);
+/// A check is repeated at most this often, however many inspections the host's changes cause.
+const INTERVAL: Duration = Duration::from_secs(4);
+/// The interval of a check that hung and that keeps its mount busy while it hangs. It is long, so
+/// that the check seldom makes an unmount fail.
+const INTERVAL_WHILE_HUNG: Duration = Duration::from_secs(30);
 
-/// A call, and the ID of the mount that it is about. What is mounted anew on the same path has no past.
-pub type Question = (Call, i32);
-
-#[derive(Clone, Copy, Default)]
+/// A call to make again and again about one mount.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Check {
-    /// `None` before the first, and while it hangs.
-    pub reply: Option<Reply>,
-    pub hangs: bool,
-    /// How often it has worked.
-    pub successes: u64,
-    asked_at: Option<Instant>,
+    pub call: Call,
+    /// The ID tells apart two mounts that had the same path, so that a new mount does not inherit
+    /// the results of an old one.
+    pub mount_id: i32,
 }
 
-/// One helper.
-struct Round {
-    helper: Child,
-    began: Instant,
-    replies: Receiver<(usize, Reply)>,
-    /// By position, those without a reply.
-    open: HashMap<usize, Question>,
-    is_killed: bool,
+#[derive(Clone, Copy, Default)]
+pub struct CheckState {
+    /// `None` before the first reply, and while the call hangs.
+    pub reply: Option<Reply>,
+    pub hangs: bool,
+    /// How many times the call has worked.
+    pub successes: u64,
+    started_at: Option<Instant>,
+}
+
+impl CheckState {
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.reply.map(|reply| reply.outcome)
+    }
+
+    fn is_due(&self, call: &Call) -> bool {
+        let keeps_mount_busy = self.hangs
+            && matches!(
+                call,
+                Call::OpenFolder {
+                    via_copy: false,
+                    ..
+                }
+            );
+        let interval = if keeps_mount_busy {
+            INTERVAL_WHILE_HUNG
+        } else {
+            INTERVAL
+        };
+        self.started_at.is_none_or(|at| at.elapsed() >= interval)
+    }
+
+    /// Records a reply, or with `None` that the call hangs. Returns whether the result differs from
+    /// the last one.
+    fn record(&mut self, reply: Option<Reply>) -> bool {
+        let before = (self.outcome(), self.hangs);
+        self.reply = reply;
+        self.hangs = reply.is_none();
+        if self.outcome() == Some(Outcome::Works) {
+            self.successes += 1;
+        }
+        (self.outcome(), self.hangs) != before
+    }
 }
 
 #[derive(Default)]
 pub struct Checks {
-    checks: HashMap<Question, Check>,
-    rounds: Vec<Round>,
+    states: HashMap<Check, CheckState>,
+    runs: Vec<HelperRun>,
 }
 
 impl Checks {
-    /// Asks those that are due, and forgets all others.
-    pub fn ask(&mut self, questions: &HashSet<Question>) -> io::Result<()> {
+    /// Runs those of `checks` that are due, and forgets every check that is not among them.
+    pub fn run_due(&mut self, checks: &HashSet<Check>) -> io::Result<()> {
         self.collect(Duration::ZERO);
-        self.checks
-            .retain(|question, _| questions.contains(question));
-        let pending: HashSet<_> = self
-            .rounds
+        self.states.retain(|check, _| checks.contains(check));
+        let in_progress: HashSet<_> = self
+            .runs
             .iter()
-            .flat_map(|round| round.open.values())
+            .flat_map(|run| run.unanswered.values())
             .collect();
         let mut due = Vec::new();
-        for question in questions
-            .iter()
-            .filter(|question| !pending.contains(question))
-        {
-            let check = self.checks.entry(question.clone()).or_default();
-            let keeps_mount_busy =
-                check.hangs && matches!(question.0, Call::OpenFolder { by_copy: false, .. });
-            let rest = if keeps_mount_busy { LONG_REST } else { REST };
-            if check.asked_at.is_none_or(|at| at.elapsed() >= rest) {
-                check.asked_at = Some(Instant::now());
-                due.push(question.clone());
+        for check in checks {
+            if in_progress.contains(check) {
+                continue;
+            }
+            let state = self.states.entry(check.clone()).or_default();
+            if state.is_due(&check.call) {
+                state.started_at = Some(Instant::now());
+                due.push(check.clone());
             }
         }
         if !due.is_empty() {
-            self.rounds.push(Round::begin(due)?);
-            self.collect(PATIENCE);
+            self.runs.push(HelperRun::start(due)?);
+            self.collect(REPLY_TIMEOUT);
         }
         Ok(())
     }
 
-    /// Takes in the replies that have come, and waits that long for the rest. Returns whether any says something new.
-    pub fn collect(&mut self, patience: Duration) -> bool {
-        let (until, mut is_news) = (Instant::now() + patience, false);
-        for round in &mut self.rounds {
-            for (question, reply) in round.take_replies(until) {
-                let Some(check) = self.checks.get_mut(&question) else {
-                    continue;
-                };
-                let outcome = |reply: Option<Reply>| reply.map(|it| it.outcome);
-                is_news |= outcome(check.reply) != outcome(reply) || check.hangs != reply.is_none();
-                check.successes += u64::from(outcome(reply) == Some(Outcome::Works));
-                (check.reply, check.hangs) = (reply, reply.is_none());
+    /// Records the replies that have come, and waits up to `timeout` for the rest. Returns whether
+    /// any result has changed.
+    pub fn collect(&mut self, timeout: Duration) -> bool {
+        let deadline = Instant::now() + timeout;
+        let mut has_changed = false;
+        for run in &mut self.runs {
+            for (check, reply) in run.take_replies(deadline) {
+                if let Some(state) = self.states.get_mut(&check) {
+                    has_changed |= state.record(reply);
+                }
             }
         }
-        self.rounds.retain_mut(|round| {
-            !round.open.is_empty() || matches!(round.helper.try_wait(), Ok(None))
-        });
-        is_news
+        self.runs.retain_mut(|run| !run.is_finished());
+        has_changed
     }
 
-    /// Whether a call is out that is neither answered nor given up as hung.
+    /// Whether any check has had no reply yet, and does not yet count as hung.
     pub fn is_undecided(&self) -> bool {
-        self.checks
+        self.states
             .values()
-            .any(|check| check.reply.is_none() && !check.hangs)
+            .any(|state| state.reply.is_none() && !state.hangs)
     }
 
-    pub fn get(&self, question: &Question) -> Check {
-        self.checks.get(question).copied().unwrap_or_default()
+    pub fn state(&self, check: &Check) -> CheckState {
+        self.states.get(check).copied().unwrap_or_default()
     }
 }
 
-impl Round {
-    fn begin(questions: Vec<Question>) -> io::Result<Self> {
+/// One helper process, and the checks that it was given.
+struct HelperRun {
+    process: Child,
+    started_at: Instant,
+    replies: Receiver<(usize, Reply)>,
+    /// The checks without a reply, by their position in the list that the helper was given.
+    unanswered: HashMap<usize, Check>,
+    is_killed: bool,
+}
+
+impl HelperRun {
+    fn start(checks: Vec<Check>) -> io::Result<Self> {
         // This path still leads to the running program after an upgrade has replaced its file.
-        let mut command = Command::new("/proc/self/exe");
-        let mut helper = command
+        let mut process = Command::new("/proc/self/exe")
             .arg(HELPER)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
-        let calls =
-            serde_json::to_vec(&questions.iter().map(|(call, _)| call).collect::<Vec<_>>())?;
-        let (input, output, (sender, replies)) =
-            (helper.stdin.take(), helper.stdout.take(), mpsc::channel());
+        let calls: Vec<_> = checks.iter().map(|check| &check.call).collect();
+        let calls = serde_json::to_vec(&calls)?;
+        let (input, output) = (process.stdin.take(), process.stdout.take());
+        let (sender, replies) = mpsc::channel();
+        // On any error this thread ends and closes the channel, as it does when the helper exits.
         thread::spawn(move || {
             input?.write_all(&calls).ok()?;
             for line in BufReader::new(output?).lines() {
@@ -130,80 +165,78 @@ impl Round {
             }
             Some(())
         });
-        let open = questions.into_iter().enumerate().collect();
         Ok(Self {
-            helper,
-            began: Instant::now(),
+            process,
+            started_at: Instant::now(),
             replies,
-            open,
+            unanswered: checks.into_iter().enumerate().collect(),
             is_killed: false,
         })
     }
 
-    /// `None` stands for a call that hangs.
-    fn take_replies(&mut self, until: Instant) -> Vec<(Question, Option<Reply>)> {
+    fn is_finished(&mut self) -> bool {
+        self.unanswered.is_empty() && !matches!(self.process.try_wait(), Ok(None))
+    }
+
+    /// Returns the replies that come before the deadline. `None` stands for a call that hangs.
+    fn take_replies(&mut self, deadline: Instant) -> Vec<(Check, Option<Reply>)> {
         if self.is_killed {
-            // A call that not even a kill has ended is not made a second time.
-            let stuck = self.stuck_calls();
-            self.open.retain(|position, _| stuck.contains(position));
+            // A call that even the kill has not ended stays unanswered, so that it is not made a
+            // second time.
+            self.keep_only_stuck_calls();
             return Vec::new();
         }
-        let mut taken = Vec::new();
-        while !self.open.is_empty() {
-            match self
-                .replies
-                .recv_timeout(until.saturating_duration_since(Instant::now()))
-            {
+        let mut replies = Vec::new();
+        while !self.unanswered.is_empty() {
+            let timeout = deadline.saturating_duration_since(Instant::now());
+            match self.replies.recv_timeout(timeout) {
                 Ok((position, reply)) => {
-                    taken.extend(self.open.remove(&position).map(|it| (it, Some(reply))))
+                    if let Some(check) = self.unanswered.remove(&position) {
+                        replies.push((check, Some(reply)));
+                    }
                 }
-                // The helper has died, which says nothing of any mount.
+                // The helper has died, which says nothing about any mount.
                 Err(RecvTimeoutError::Disconnected) => {
-                    let reply = Reply {
-                        outcome: Outcome::NotAsked,
-                        space: None,
-                        is_roots_alone: false,
-                    };
-                    taken.extend(
-                        self.open
-                            .drain()
-                            .map(|(_, question)| (question, Some(reply))),
-                    );
+                    for (_, check) in self.unanswered.drain() {
+                        replies.push((check, Some(Reply::NOT_ASKED)));
+                    }
                 }
                 Err(RecvTimeoutError::Timeout) => break,
             }
         }
-        if !self.open.is_empty() && self.began.elapsed() >= HUNG_AFTER {
-            // Only a call that has begun can hang. On a host that is overloaded, the others are asked again.
-            let stuck = self.stuck_calls();
-            self.open.retain(|position, _| stuck.contains(position));
-            taken.extend(self.open.values().map(|question| (question.clone(), None)));
-            let _ = self.helper.kill();
+        if !self.unanswered.is_empty() && self.started_at.elapsed() >= HUNG_AFTER {
+            // Only a call that has begun counts as hung. On an overloaded host some may not have
+            // begun, and those are made again later.
+            self.keep_only_stuck_calls();
+            for check in self.unanswered.values() {
+                replies.push((check.clone(), None));
+            }
+            let _ = self.process.kill();
             self.is_killed = true;
         }
-        taken
+        replies
     }
 
-    /// Each thread of the helper is named after the position of its call.
-    fn stuck_calls(&self) -> HashSet<usize> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.helper.id()))
-            .into_iter()
-            .flatten()
-            .flatten();
-        threads
-            .filter_map(|it| {
-                fs::read_to_string(it.path().join("comm"))
-                    .ok()?
-                    .trim()
-                    .parse()
-                    .ok()
-            })
-            .collect()
+    /// Drops the unanswered checks that no thread of the helper is making. Each thread is named
+    /// after the position of its call.
+    fn keep_only_stuck_calls(&mut self) {
+        let mut stuck = HashSet::<usize>::new();
+        if let Ok(threads) = fs::read_dir(format!("/proc/{}/task", self.process.id())) {
+            for thread in threads.flatten() {
+                if let Ok(name) = fs::read_to_string(thread.path().join("comm"))
+                    && let Ok(position) = name.trim().parse()
+                {
+                    stuck.insert(position);
+                }
+            }
+        }
+        self.unanswered
+            .retain(|position, _| stuck.contains(position));
     }
 }
 
-impl Drop for Round {
+impl Drop for HelperRun {
     fn drop(&mut self) {
-        let _ = self.helper.kill();
+        let _ = self.process.kill();
     }
 }

@@ -1,4 +1,5 @@
-//! The kernel's counters of I/O, and what they say over time: the rates, and whether a device has stalled.
+//! Reads the kernel's I/O counters, and works out from them a device's rates and whether it has
+//! stalled.
 
 use std::collections::HashMap;
 use std::fs;
@@ -6,40 +7,48 @@ use std::time::{Duration, Instant};
 
 use domain::facts::Rates;
 
-use super::calls::BLOCK_BYTES;
+use super::helper::BLOCK_BYTES;
 
-/// Looks that follow each other more closely give no new rates, which would be mostly noise.
-const SHORTEST_SAMPLE: Duration = Duration::from_secs(2);
-/// Two looks after the one that first saw it waiting.
+/// A sample that follows the last more closely is ignored, because its rates would be mostly noise.
+const MIN_SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
+/// With an inspection every five seconds, this is the second one after requests were first seen
+/// waiting.
 const STALLED_AFTER: Duration = Duration::from_secs(9);
 /// The kernel may keep a write in memory for 30 seconds, and then takes up to five more to send it.
-const WRITES_COME_WITHIN: Duration = Duration::from_secs(40);
+const WRITEBACK_WINDOW: Duration = Duration::from_secs(40);
 const SECTOR_BYTES: u64 = 512;
 
-/// Since the device was attached. Each pair is for reads and for writes.
+/// The positions of reads and of writes in every array of two in this file.
+const READ: usize = 0;
+const WRITE: usize = 1;
+
+/// What a device has completed since it was attached.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     pub requests: [u64; 2],
     pub bytes: [u64; 2],
     pub milliseconds: [u64; 2],
-    /// Flushes and discards, which wait in line with the writes.
+    /// Flushes and discards, which wait in the same queue as writes.
     pub other_requests: u64,
+    /// The device has requests in flight.
     pub is_busy: bool,
 }
 
-/// What a look knows of a device.
+/// What one inspection saw of a device.
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
     pub counts: Counts,
-    /// Whether it has reads, and writes, that it has not completed.
+    /// Whether the device has reads, and whether it has writes, that it has not completed.
     pub is_waiting: [bool; 2],
-    /// How many of its reads were the probe's own. They are no part of its work, and must not hide that others hang.
+    /// How many of the device's reads were the probe's own. They are left out of its rates, and
+    /// must not hide that other reads hang.
     pub own_reads: u64,
 }
 
-/// One device over time.
-pub struct Meter {
-    last: (Instant, Sample),
+/// Follows the samples of one device over time.
+pub struct IoMeter {
+    sampled_at: Instant,
+    sample: Sample,
     pub rates: Option<Rates>,
     /// Since when reads, and writes, have waited with none completed.
     waiting_since: [Option<Instant>; 2],
@@ -48,7 +57,7 @@ pub struct Meter {
     completed_at: Option<Instant>,
 }
 
-/// By `major:minor`.
+/// The counts of every block device, by its `major:minor`.
 pub fn of_block_devices() -> HashMap<String, Counts> {
     fs::read_to_string("/proc/diskstats")
         .unwrap_or_default()
@@ -57,15 +66,15 @@ pub fn of_block_devices() -> HashMap<String, Counts> {
         .collect()
 }
 
+/// A field that is missing counts as 0. Older kernels end a line before the discards and flushes.
+fn number_at(fields: &[&str], position: usize) -> u64 {
+    let number = fields.get(position).and_then(|it| it.parse().ok());
+    number.unwrap_or(0)
+}
+
 fn parse_disk(line: &str) -> Option<(String, Counts)> {
     let fields: Vec<_> = line.split_whitespace().collect();
-    // Older kernels end the line before the discards and the flushes.
-    let field = |position: usize| {
-        fields
-            .get(position)
-            .and_then(|it| it.parse::<u64>().ok())
-            .unwrap_or(0)
-    };
+    let field = |position| number_at(&fields, position);
     let counts = Counts {
         requests: [field(3), field(7)],
         bytes: [field(5) * SECTOR_BYTES, field(9) * SECTOR_BYTES],
@@ -76,46 +85,49 @@ fn parse_disk(line: &str) -> Option<(String, Counts)> {
     Some((format!("{}:{}", fields.first()?, fields.get(1)?), counts))
 }
 
-/// By mount point, as the mount table writes it.
+/// The counts of every NFS mount, by its mount point as the mount table escapes it.
 pub fn of_nfs_mounts() -> HashMap<String, Counts> {
     parse_nfs(&fs::read_to_string("/proc/self/mountstats").unwrap_or_default())
 }
 
-/// A mount's line is followed by one for each kind of request, with its number, its sends, its timeouts, its bytes out and
-/// in, and its milliseconds in the queue, on the wire and in all.
+/// A mount's line is followed by one line for each kind of request. That has the number of
+/// requests, of transmissions and of timeouts, the bytes sent and received, and the milliseconds in
+/// the queue, on the wire and in all.
 fn parse_nfs(text: &str) -> HashMap<String, Counts> {
-    let (mut all, mut point) = (HashMap::<_, Counts>::new(), "");
+    let mut all = HashMap::<_, Counts>::new();
+    let mut mount_point = "";
     for line in text.lines() {
         let fields: Vec<_> = line.split_whitespace().collect();
-        let (direction, bytes) = match fields[..] {
-            ["device", _, "mounted", "on", mounted_on, ..] => {
-                point = mounted_on;
+        let (direction, bytes_position) = match fields[..] {
+            ["device", _, "mounted", "on", point, ..] => {
+                mount_point = point;
                 continue;
             }
-            ["READ:", ..] => (0, 5),
-            ["WRITE:", ..] => (1, 4),
+            ["READ:", ..] => (READ, 5),
+            ["WRITE:", ..] => (WRITE, 4),
             _ => continue,
         };
-        let field = |position: usize| {
-            fields
-                .get(position)
-                .and_then(|it| it.parse().ok())
-                .unwrap_or(0)
-        };
-        let counts = all.entry(point.to_owned()).or_default();
-        (counts.requests[direction], counts.bytes[direction]) = (field(1), field(bytes));
-        counts.milliseconds[direction] = field(8);
+        let counts = all.entry(mount_point.to_owned()).or_default();
+        counts.requests[direction] = number_at(&fields, 1);
+        counts.bytes[direction] = number_at(&fields, bytes_position);
+        counts.milliseconds[direction] = number_at(&fields, 8);
     }
     all
 }
 
-impl Meter {
+/// Some counters wrap around, and then count as not having risen for one sample.
+fn increase(old: [u64; 2], new: [u64; 2]) -> [u64; 2] {
+    [READ, WRITE].map(|direction| new[direction].saturating_sub(old[direction]))
+}
+
+impl IoMeter {
     pub fn new(sample: Sample, now: Instant) -> Self {
         let waiting_since = sample
             .is_waiting
-            .map(|is_waiting| is_waiting.then_some(now));
+            .map(|is_waiting| if is_waiting { Some(now) } else { None });
         Self {
-            last: (now, sample),
+            sampled_at: now,
+            sample,
             rates: None,
             waiting_since,
             watched_since: now,
@@ -125,25 +137,24 @@ impl Meter {
     }
 
     pub fn add(&mut self, sample: Sample, now: Instant) {
-        let (then, before) = self.last;
-        if now - then < SHORTEST_SAMPLE {
+        let elapsed = now - self.sampled_at;
+        if elapsed < MIN_SAMPLE_INTERVAL {
             return;
         }
-        self.last = (now, sample);
-        // Some counters wrap, and then say nothing for one look.
-        let rise = |pair: fn(&Counts) -> [u64; 2]| {
-            let (new, old) = (pair(&sample.counts), pair(&before.counts));
-            [new[0].saturating_sub(old[0]), new[1].saturating_sub(old[1])]
-        };
-        let ([all_reads, writes], [read_bytes, write_bytes]) =
-            (rise(|it| it.requests), rise(|it| it.bytes));
+        let before = std::mem::replace(&mut self.sample, sample);
+        self.sampled_at = now;
+
+        let (old, new) = (before.counts, sample.counts);
+        let [all_reads, writes] = increase(old.requests, new.requests);
+        let [read_bytes, write_bytes] = increase(old.bytes, new.bytes);
+        let [read_time, write_time] =
+            increase(old.milliseconds, new.milliseconds).map(|it| it as f32 / 1_000.0);
         let own_reads = sample
             .own_reads
             .saturating_sub(before.own_reads)
             .min(all_reads);
         let reads = all_reads - own_reads;
-        let [read_time, write_time] = rise(|it| it.milliseconds).map(|it| it as f32 / 1_000.0);
-        let seconds = (now - then).as_secs_f32();
+        let seconds = elapsed.as_secs_f32();
         self.rates = Some(Rates {
             read_bytes: read_bytes.saturating_sub(own_reads * BLOCK_BYTES as u64) as f32 / seconds,
             write_bytes: write_bytes as f32 / seconds,
@@ -152,55 +163,58 @@ impl Meter {
             waited: (read_time * reads as f32 / all_reads.max(1) as f32 + write_time) / seconds,
         });
 
-        let has_moved = [
+        let has_completed = [
             reads > 0,
-            writes > 0 || sample.counts.other_requests != before.counts.other_requests,
+            writes > 0 || new.other_requests != old.other_requests,
         ];
-        for (direction, since) in self.waiting_since.iter_mut().enumerate() {
-            *since = match sample.is_waiting[direction] {
-                true if has_moved[direction] => Some(now),
-                true => since.or(Some(now)),
-                false => None,
-            };
+        for direction in [READ, WRITE] {
+            let since = &mut self.waiting_since[direction];
+            if !sample.is_waiting[direction] {
+                *since = None;
+            } else if has_completed[direction] || since.is_none() {
+                *since = Some(now);
+            }
         }
-        if has_moved.contains(&true) {
+        if has_completed.contains(&true) {
             self.completed_at = Some(now);
         }
-        if writes > 0 || sample.is_waiting[1] {
+        if writes > 0 || sample.is_waiting[WRITE] {
             self.written_at = Some(now);
         }
     }
 
-    /// A device that is only slow still completes something.
+    /// Whether reads or writes have waited long with none completed. A device that is only slow
+    /// still completes some.
     pub fn has_stalled(&self) -> bool {
         self.waiting_since
             .iter()
             .flatten()
-            .any(|since| self.last.0 - *since >= STALLED_AFTER)
+            .any(|since| self.sampled_at - *since >= STALLED_AFTER)
     }
 
-    /// Whether it has waited ever since it was first seen, and not yet for long enough to tell.
+    /// Whether requests have waited ever since the first sample, and not yet for long enough to
+    /// tell that the device has stalled.
     pub fn is_undecided(&self) -> bool {
         self.waiting_since.contains(&Some(self.watched_since)) && !self.has_stalled()
     }
 
     pub fn has_completed_lately(&self) -> bool {
         self.completed_at
-            .is_some_and(|at| self.last.0 - at < WRITES_COME_WITHIN)
+            .is_some_and(|at| self.sampled_at - at < WRITEBACK_WINDOW)
     }
 
-    /// Whether it has taken no write for as long as it takes to call it stalled.
+    /// Whether the device has been given no write for as long as it takes to call a device stalled.
     pub fn has_paused(&self) -> bool {
-        self.last.0 - self.written_at.unwrap_or(self.watched_since) >= STALLED_AFTER
+        self.sampled_at - self.written_at.unwrap_or(self.watched_since) >= STALLED_AFTER
     }
 
+    /// Whether this host writes to the device. `None` while no write has been seen, but one could
+    /// still be held in memory.
     pub fn is_writing(&self) -> Option<bool> {
-        let is_recent =
-            self.last.0 - self.written_at.unwrap_or(self.watched_since) < WRITES_COME_WITHIN;
-        if is_recent {
-            self.written_at.map(|_| true)
-        } else {
-            Some(false)
+        match self.written_at {
+            Some(at) => Some(self.sampled_at - at < WRITEBACK_WINDOW),
+            None if self.sampled_at - self.watched_since < WRITEBACK_WINDOW => None,
+            None => Some(false),
         }
     }
 }
@@ -209,12 +223,12 @@ impl Meter {
 mod tests {
     use super::*;
 
-    /// One look every five seconds, each with the device's reads and writes so far and whether a write waits. The probe
-    /// reads once at each.
-    fn meter(looks: &[(u64, u64, bool)]) -> Meter {
+    /// A meter after one sample every five seconds. Each reading has the device's reads and writes
+    /// so far, and whether a write waits. The probe itself reads once for each sample.
+    fn meter(readings: &[(u64, u64, bool)]) -> IoMeter {
         let began = Instant::now();
         let mut samples = (0..)
-            .zip(looks)
+            .zip(readings)
             .map(|(own_reads, (reads, writes, is_waiting))| {
                 let requests = [reads + own_reads, *writes];
                 let (bytes, milliseconds) =
@@ -236,9 +250,11 @@ mod tests {
             });
         let mut meter = samples
             .next()
-            .map(|(sample, at)| Meter::new(sample, at))
+            .map(|(sample, at)| IoMeter::new(sample, at))
             .unwrap();
-        samples.for_each(|(sample, at)| meter.add(sample, at));
+        for (sample, at) in samples {
+            meter.add(sample, at);
+        }
         meter
     }
 
@@ -264,8 +280,12 @@ mod tests {
 
     #[test]
     fn a_device_has_stalled_when_requests_wait_and_none_completes() {
-        let outline =
-            |looks: &[(u64, u64, bool)]| (meter(looks).has_stalled(), meter(looks).is_undecided());
+        let outline = |readings: &[(u64, u64, bool)]| {
+            (
+                meter(readings).has_stalled(),
+                meter(readings).is_undecided(),
+            )
+        };
         assert_eq!(outline(&[(0, 9, true), (0, 9, true)]), (false, true));
         assert_eq!(
             outline(&[(0, 9, true), (0, 9, true), (0, 9, true)]),
@@ -286,12 +306,13 @@ mod tests {
 
     #[test]
     fn a_host_is_said_not_to_write_only_after_a_long_rest() {
-        let after = |rests: usize| {
-            meter(&[vec![(0, 0, false)], vec![(0, 1, false); rests + 1]].concat()).is_writing()
+        let after = |idle_samples: usize| {
+            meter(&[vec![(0, 0, false)], vec![(0, 1, false); idle_samples + 1]].concat())
+                .is_writing()
         };
         assert_eq!([after(7), after(8)], [Some(true), Some(false)]);
         assert_eq!(
-            [8, 9].map(|looks| meter(&vec![(0, 0, false); looks]).is_writing()),
+            [8, 9].map(|readings| meter(&vec![(0, 0, false); readings]).is_writing()),
             [None, Some(false)]
         );
     }

@@ -1,4 +1,4 @@
-//! Which of the host's mounts are this Nomad client's volumes.
+//! Finds which of the host's mounts are this Nomad client's volumes.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -6,22 +6,25 @@ use std::path::Path;
 use domain::AllocationId;
 use domain::facts::MountPath;
 
-use super::table::{Entry, Table};
+use super::mount_table::{MountEntry, MountTable};
 
 #[derive(Default)]
 pub struct Layout {
-    /// By the path below the state folder.
-    pub volumes: BTreeMap<String, (Entry, MountPath)>,
-    /// The mounts of any other client on this host, and the allocations that they are for.
+    /// This client's mounts, by their path below the state folder.
+    pub volumes: BTreeMap<String, (MountEntry, MountPath)>,
+    /// The IDs of the mounts that belong to another Nomad client on this host.
     pub foreign_mounts: HashSet<i32>,
+    /// The allocations that only those mounts are for.
     pub foreign_allocations: HashSet<AllocationId>,
 }
 
 impl Layout {
-    /// The state folder is often a bind mount, and each volume is then listed under two paths. So a path is this client's
-    /// when it leads to the same folder, however it is spelt.
-    pub fn of(table: &Table, state_folder: &Path) -> Self {
-        let (own_folder, mut is_own) = (table.locate(state_folder), HashMap::new());
+    /// The state folder is often a bind mount, and the table then lists each volume under two
+    /// paths. So a mount is this client's if its state folder leads to the same files as
+    /// `state_folder`, however it is spelt.
+    pub fn of(table: &MountTable, state_folder: &Path) -> Self {
+        let own_folder = table.locate(state_folder);
+        let mut is_own_by_folder = HashMap::new();
         let mut layout = Self::default();
         for entry in &table.entries {
             let (Some(path), Some(folder)) = (
@@ -30,38 +33,46 @@ impl Layout {
             ) else {
                 continue;
             };
-            if !*is_own
+            let is_own = *is_own_by_folder
                 .entry(folder)
-                .or_insert_with(|| table.locate(Path::new(folder)) == own_folder)
-            {
+                .or_insert_with(|| table.locate(Path::new(folder)) == own_folder);
+            if !is_own {
                 layout.foreign_mounts.insert(entry.id);
-                layout.foreign_allocations.extend(path.allocation);
+                if let Some(allocation) = path.allocation {
+                    layout.foreign_allocations.insert(allocation);
+                }
                 continue;
             }
             let name = &entry.point[folder.len()..];
-            // Of several mounts on one path only the last can be seen. A second spelling of the same one adds nothing.
+            // A later mount on the same path hides the earlier one, and so replaces it. But the
+            // same mount under a second spelling replaces the first only if it is the client's
+            // spelling.
             let is_a_second_spelling = layout
                 .volumes
                 .get(name)
-                .is_some_and(|(known, _)| known.files == entry.files);
+                .is_some_and(|(known, _)| known.subtree == entry.subtree);
             if !is_a_second_spelling || Path::new(folder) == state_folder {
                 layout.volumes.insert(name.into(), (entry.clone(), path));
             }
         }
-        // What is mounted inside a volume is its user's business.
+        // Whatever a task mounts inside its volume is not a volume.
         let names: HashSet<_> = layout.volumes.keys().cloned().collect();
-        layout.volumes.retain(|name, _| {
-            let nomads_part = MountPath::nomads_part(name).unwrap_or(name);
-            let mut above = Path::new(name).ancestors().skip(1).filter_map(Path::to_str);
-            !above.any(|it| it.len() >= nomads_part.len() && names.contains(it))
-        });
+        layout
+            .volumes
+            .retain(|name, _| !is_inside_a_volume(name, &names));
         for (_, path) in layout.volumes.values() {
-            path.allocation
-                .as_ref()
-                .map(|own| layout.foreign_allocations.remove(own));
+            if let Some(own) = &path.allocation {
+                layout.foreign_allocations.remove(own);
+            }
         }
         layout
     }
+}
+
+fn is_inside_a_volume(name: &str, volume_names: &HashSet<String>) -> bool {
+    let nomads_part = MountPath::nomads_part(name).unwrap_or(name);
+    let mut parents = Path::new(name).ancestors().skip(1).filter_map(Path::to_str);
+    parents.any(|parent| parent.len() >= nomads_part.len() && volume_names.contains(parent))
 }
 
 #[cfg(test)]
@@ -70,7 +81,8 @@ mod tests {
 
     const DB: &str = "client/csi/node/disk/per-alloc/a1/db/rw-file-system-x";
 
-    /// `/opt/nomad` is a bind mount of `/big/nomad`. Each mount is a device's minor number and a path.
+    /// `/opt/nomad` is a bind mount of `/big/nomad`. Each mount is a device's minor number and a
+    /// path.
     fn outline(mounts: &[(u32, String)]) -> (Vec<String>, usize) {
         let mut text =
             "1 0 8:0 / / rw - ext4 /dev/a rw\n2 1 8:1 / /big rw - ext4 /dev/b rw\n".to_owned();
@@ -79,13 +91,13 @@ mod tests {
             text += &format!("{id} 1 7:{minor} / {point} rw - ext4 /dev/loop{minor} rw\n");
         }
         let layout = Layout::of(
-            &Table::parse(&text).unwrap(),
+            &MountTable::parse(&text).unwrap(),
             Path::new("/opt/nomad/client"),
         );
         let found = layout
             .volumes
             .values()
-            .map(|(entry, _)| format!("{} {}", entry.files.device, entry.point));
+            .map(|(entry, _)| format!("{} {}", entry.subtree.device, entry.point));
         (found.collect(), layout.foreign_allocations.len())
     }
 

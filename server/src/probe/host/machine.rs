@@ -1,4 +1,5 @@
-//! Which host this is. Nomad's node ID does not tell, because machines get cloned with it.
+//! Identifies the host. Nomad's node ID cannot do that, because machines get cloned together with
+//! it.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -8,14 +9,15 @@ use domain::Name;
 use domain::facts::Machine;
 use sha2::{Digest, Sha256};
 
-/// Two clients on one kernel count as two hosts, so the state folder is a part of both IDs.
+/// The state folder is a part of both IDs, so that two Nomad clients on one kernel count as two
+/// hosts.
 pub fn identify(state_folder: &Path) -> io::Result<Machine> {
     let folder = state_folder.metadata()?.ino().to_string();
     let hostname = rustix::system::uname()
         .nodename()
         .to_string_lossy()
         .into_owned();
-    // Not every host has both.
+    // Not every host has both of these files.
     let [hardware, system] = ["/sys/class/dmi/id/product_uuid", "/etc/machine-id"]
         .map(|file| fs::read_to_string(file).unwrap_or_default());
     Ok(Machine {
@@ -28,7 +30,7 @@ pub fn identify(state_folder: &Path) -> io::Result<Machine> {
     })
 }
 
-/// In seconds.
+/// The seconds since the host booted.
 pub fn uptime() -> io::Result<u64> {
     let text = fs::read_to_string("/proc/uptime")?;
     text.split('.')
@@ -38,7 +40,7 @@ pub fn uptime() -> io::Result<u64> {
         .map_err(io::Error::other)
 }
 
-/// A machine's own IDs are confidential, so only this leaves it.
+/// A machine's own IDs are confidential, so only a digest of them leaves the host.
 fn digest(parts: &[&str]) -> Name {
     hex::encode(&Sha256::digest(parts.join("\0"))[..8]).into()
 }

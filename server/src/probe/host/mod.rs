@@ -1,25 +1,37 @@
-//! The probe's look at its host. A path only tells which volume a file system is. From then on the probe follows the file
-//! system itself, into every namespace and past its unmount, until the kernel says that it is released.
+//! Inspects the host that a probe runs on. A mount's path only tells which volume a file system is.
+//! From then on the probe tracks the file system itself, into every mount namespace and past its
+//! unmount, until the kernel says that it is released.
+//!
+//! `inspector` runs one inspection, in this order:
+//!
+//! 1. `mount_table` and `layout` find the mounts of this Nomad client's volumes, and `tracker`
+//!    remembers each one after it is unmounted.
+//! 2. `monitor` checks that each mount responds, through `checks` and the `helper` process, and
+//!    reads the I/O `counters`. `kernel` reads in `/sys` whether a file system is still alive.
+//! 3. `scan_planner` decides what to look for, `processes` scans `/proc`, and `holders` assigns
+//!    the processes that it found to mounts.
+//! 4. `verdict` judges each mount that is in place, and `release` each one that was unmounted.
 
-mod calls;
+mod cgroups;
 mod checks;
 mod counters;
-mod figures;
-mod followed;
+mod helper;
 mod holders;
+mod inspector;
 mod kernel;
 mod layout;
-mod looker;
 mod machine;
+mod monitor;
+mod mount_table;
 mod namespace;
 mod open_files;
 mod processes;
+mod readings;
 mod release;
-mod search;
-mod table;
+mod scan_planner;
+mod scan_targets;
+mod tracker;
 mod verdict;
-mod vitals;
-mod wanted;
 
-pub use calls::{HELPER, run_helper};
-pub use looker::{Look, Looker};
+pub use helper::{HELPER, run_helper};
+pub use inspector::{Inspection, Inspector};

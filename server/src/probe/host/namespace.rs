@@ -1,4 +1,5 @@
-//! Where a process stands: what its mount namespace has, and whose it is.
+//! Reads a process's mount namespace: which volumes are mounted in it, and which allocation it
+//! belongs to.
 
 use std::collections::HashSet;
 use std::fs;
@@ -6,126 +7,153 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use domain::AllocationId;
-use domain::facts::{Container, ContainerRuntime, MountPath};
+use domain::facts::MountPath;
 
-use super::table::{self, Entry, Files, Table};
-use super::wanted::Wanted;
+use super::cgroups::allocation_in;
+use super::mount_table::{self, MountEntry, MountTable, PROC_SELF, RawLine, Subtree};
+use super::scan_targets::ScanTargets;
 
-/// The kernel gives it a fixed number.
-const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
+/// The host's own PID namespace, to which the kernel gives a fixed number.
+const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
 
-/// What the processes of one mount namespace see, from one root. A table shows only what is below its reader's root.
-#[derive(Default)]
-pub struct Namespace {
-    pub allocation: Option<AllocationId>,
-    /// The volumes that were mounted for it.
-    pub volumes: Vec<Files>,
-    /// The devices of former mounts of which it has any mount at all. It keeps their file systems alive.
-    pub kept_devices: Vec<String>,
-    table: String,
+/// A mount namespace, and the root folder from which a process sees it. A mount table shows only
+/// what is below its reader's root, so processes have the same table if they agree in both.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct NamespaceKey {
+    pub namespace: PathBuf,
+    root: PathBuf,
 }
 
-/// Whether it has the client's view of processes and mounts. In a container it has only if the client is in there too, which
-/// a folder that was mounted into it speaks against.
-pub fn is_beside_the_client(folder: &Path) -> io::Result<bool> {
-    let above = |process: &str| {
-        let entries = table::read(Path::new(process))
-            .and_then(|it| table::parse(&it, |_| true))
-            .unwrap_or_default();
-        entries
-            .into_iter()
-            .filter(|it| folder.starts_with(&it.point))
-            .map(|it| (it.point, it.files))
-            .collect::<Vec<_>>()
-    };
-    let root = |all: &[(String, Files)]| all.iter().rfind(|(point, _)| point == "/").cloned();
-    let (own, first) = (above(table::OWN), above("/proc/1"));
-    let is_contained =
-        fs::read_link(Path::new(table::OWN).join("ns/pid"))? != Path::new(FIRST_PID_NAMESPACE);
-    Ok(root(&own) == root(&first) && !(is_contained && own.iter().any(|(point, _)| point != "/")))
+impl NamespaceKey {
+    fn read(process: &Path) -> io::Result<Self> {
+        Ok(Self {
+            namespace: fs::read_link(process.join("ns/mnt"))?,
+            root: fs::read_link(process.join("root"))?,
+        })
+    }
+
+    /// Returns the process's key, and the folder in `/proc` from which to read the process.
+    pub fn of(process: PathBuf) -> io::Result<(Self, PathBuf)> {
+        let error = match Self::read(&process) {
+            Ok(key) => return Ok((key, process)),
+            Err(error) => error,
+        };
+        if !has_exited(&error) {
+            // The process's table can still be read. It gets a key of its own, so that it shares
+            // the table with no other process.
+            let key = Self {
+                namespace: process.clone(),
+                root: PathBuf::new(),
+            };
+            return Ok((key, process));
+        }
+        // The main thread can have exited while other threads hang on a disk.
+        for thread in fs::read_dir(process.join("task"))?.flatten() {
+            if let Ok(key) = Self::read(&thread.path()) {
+                return Ok((key, thread.path()));
+            }
+        }
+        Err(error)
+    }
 }
 
-/// A process that ends while it is read gives one of these.
+/// Whether the error means that the process ended while it was being read.
 pub fn has_exited(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput)
         || error.raw_os_error() == Some(rustix::io::Errno::SRCH.raw_os_error())
 }
 
-/// With the folder of a thread that is in it. The first thread can have exited while others hang on a disk.
-pub fn view_of(process: PathBuf) -> io::Result<(PathBuf, (PathBuf, PathBuf))> {
-    let of = |folder: PathBuf| {
-        let view = (
-            fs::read_link(folder.join("ns/mnt"))?,
-            fs::read_link(folder.join("root"))?,
-        );
-        io::Result::Ok((folder, view))
-    };
-    of(process.clone()).or_else(|error| match has_exited(&error) {
-        true => fs::read_dir(process.join("task"))?
-            .flatten()
-            .find_map(|thread| of(thread.path()).ok())
-            .ok_or(error),
-        // Its table can still be read, only not shared with the others.
-        false => Ok((process.clone(), (process, PathBuf::new()))),
-    })
+/// What the processes with one [`NamespaceKey`] have mounted.
+#[derive(Default)]
+pub struct Namespace {
+    pub allocation: Option<AllocationId>,
+    /// The volumes that were mounted for these processes to use.
+    pub volumes: Vec<Subtree>,
+    /// The devices of former mounts of which the namespace has any mount at all. Such a mount keeps
+    /// the file system alive, even if nothing uses it.
+    pub kept_devices: Vec<String>,
+    table_text: String,
 }
 
 impl Namespace {
-    pub fn read(process: &Path, wanted: &Wanted, host: &Table) -> io::Result<Self> {
-        let text = table::read(process)?;
-        // A plugin has Nomad's folders, and an exporter has all of the host's. Neither uses what is mounted there.
-        let entries = table::parse(&text, |line| {
-            let (_, device, point) = table::place(line);
-            point == "/alloc" || wanted.has_device(device) && !MountPath::is_like(point)
+    pub fn read(process: &Path, targets: &ScanTargets, host: &MountTable) -> io::Result<Self> {
+        let text = mount_table::read(process)?;
+        // Mounts at Nomad's own paths are skipped. A plugin has Nomad's folders, and an exporter
+        // has all of the host's, but neither uses the volumes that are mounted there.
+        let entries = mount_table::parse(&text, |line| {
+            line.point == "/alloc"
+                || targets.has_device(line.device) && !MountPath::is_like(line.point)
         })?;
-        // Every driver that isolates a task mounts its allocation's shared folder there.
+        // Every task driver that isolates a task mounts its allocation's shared folder at `/alloc`.
         let allocation = entries
             .iter()
             .find(|it| it.point == "/alloc")
-            .and_then(|it| allocation_in(&it.files.root));
-        let is_a_copy = |entry: &Entry| {
-            let originals = host
-                .on_device(&entry.files.device)
-                .filter(|it| it.files == entry.files);
-            let mut prefixes = originals.filter_map(|it| entry.point.strip_suffix(&it.point));
-            // An allocation may have asked for the volume at just that path, unless all of the host is above it.
-            prefixes.any(|prefix| allocation.is_none() || has_hosts_root_at(prefix, &text, host))
-        };
-        let own = entries
-            .iter()
-            .filter(|it| wanted.is_of_its_kind(it) && !is_a_copy(it));
-        let volumes = own.filter_map(|it| wanted.volume_of(&it.files)).collect();
-        let kept_devices = if wanted.detached.is_empty() {
-            Vec::new()
-        } else {
-            kept_devices(&text, wanted)
-        };
+            .and_then(|it| allocation_in(&it.subtree.root));
+        let mut volumes = Vec::new();
+        for entry in &entries {
+            if targets.has_expected_fs_type(entry)
+                && !is_copy_of_host_mount(entry, allocation.is_some(), &text, host)
+                && let Some(volume) = targets.volume_of(&entry.subtree)
+            {
+                volumes.push(volume);
+            }
+        }
         Ok(Self {
             allocation,
             volumes,
-            kept_devices,
-            table: text,
+            kept_devices: kept_devices(&text, targets),
+            table_text: text,
         })
     }
 
-    pub fn mount_with_id(&self, id: i32) -> Option<Entry> {
+    pub fn mount_with_id(&self, id: i32) -> Option<MountEntry> {
         let id = id.to_string();
-        table::parse(&self.table, |line| table::place(line).0 == id)
+        mount_table::parse(&self.table_text, |line| line.id == id)
             .ok()?
             .pop()
     }
 }
 
-fn has_hosts_root_at(point: &str, table: &str, host: &Table) -> bool {
-    let mount = table::parse(table, |line| table::place(line).2 == point)
-        .unwrap_or_default()
-        .pop();
-    mount.is_some_and(|it| Some(it.files) == host.locate(Path::new("/")))
+/// Whether the namespace has this mount only because it was given a copy of the host's mounts. The
+/// path of such a copy ends with the path that the mount has on the host.
+fn is_copy_of_host_mount(
+    entry: &MountEntry,
+    is_of_an_allocation: bool,
+    table_text: &str,
+    host: &MountTable,
+) -> bool {
+    for original in host.on_device(&entry.subtree.device) {
+        if original.subtree != entry.subtree {
+            continue;
+        }
+        let Some(prefix) = entry.point.strip_suffix(&original.point) else {
+            continue;
+        };
+        // An allocation may have asked for the volume at just such a path. So its mount is a copy
+        // only if the host's root is mounted at the prefix.
+        if !is_of_an_allocation || has_hosts_root_at(prefix, table_text, host) {
+            return true;
+        }
+    }
+    false
 }
 
-fn kept_devices(table: &str, wanted: &Wanted) -> Vec<String> {
-    let mounted: HashSet<_> = table.lines().map(|line| table::place(line).1).collect();
-    wanted
+fn has_hosts_root_at(point: &str, table_text: &str, host: &MountTable) -> bool {
+    let mount = mount_table::parse(table_text, |line| line.point == point)
+        .unwrap_or_default()
+        .pop();
+    mount.is_some_and(|it| Some(it.subtree) == host.locate(Path::new("/")))
+}
+
+fn kept_devices(table_text: &str, targets: &ScanTargets) -> Vec<String> {
+    if targets.detached.is_empty() {
+        return Vec::new();
+    }
+    let mounted: HashSet<_> = table_text
+        .lines()
+        .map(|line| RawLine::split(line).device)
+        .collect();
+    targets
         .detached
         .values()
         .map(|it| &it.device)
@@ -134,98 +162,42 @@ fn kept_devices(table: &str, wanted: &Wanted) -> Vec<String> {
         .collect()
 }
 
-/// A process's control groups, which tell whose it is where its namespace does not.
-pub struct Cgroups(String);
-
-impl Cgroups {
-    pub fn read(process: &Path) -> Self {
-        Self(fs::read_to_string(process.join("cgroup")).unwrap_or_default())
-    }
-
-    pub fn allocation(&self) -> Option<AllocationId> {
-        self.0
-            .lines()
-            .filter(|group| group.contains("nomad"))
-            .find_map(allocation_in)
-    }
-
-    /// A runtime names the group after the container's ID of 64 digits, with its own name before that.
-    pub fn container(&self) -> Option<Container> {
-        use ContainerRuntime::{Docker, Podman};
-        [
-            ("/docker/", Docker),
-            ("/docker-", Docker),
-            ("/libpod-", Podman),
-        ]
-        .into_iter()
-        .find_map(|(mark, runtime)| {
-            let mut ids = self.0.split(mark).skip(1).filter_map(|rest| rest.get(..64));
-            let id = ids.find(|id| id.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
-            Some(Container {
-                runtime,
-                id: id[..12].into(),
-            })
-        })
-    }
+/// Whether the probe sees the same processes and mounts as the Nomad client. A probe in a container
+/// does only if the client is in that container too, and a state folder that was mounted into the
+/// container shows that it is not.
+pub fn shares_clients_view(state_folder: &Path) -> io::Result<bool> {
+    let own = mounts_above(state_folder, PROC_SELF);
+    let of_init = mounts_above(state_folder, "/proc/1");
+    let pid_namespace = fs::read_link(Path::new(PROC_SELF).join("ns/pid"))?;
+    let is_in_container = pid_namespace != Path::new(HOST_PID_NAMESPACE);
+    let is_mounted_in = own.iter().any(|entry| entry.point != "/");
+    Ok(root_of(&own) == root_of(&of_init) && !(is_in_container && is_mounted_in))
 }
 
-/// The last name in the path that starts with a UUID.
-fn allocation_in(path: &str) -> Option<AllocationId> {
-    path.rsplit('/')
-        .filter_map(|name| name.get(..36))
-        .find(|id| uuid::Uuid::try_parse(id).is_ok())
-        .map(Into::into)
+/// The mounts in that process's table that are at or above `folder`.
+fn mounts_above(folder: &Path, process: &str) -> Vec<MountEntry> {
+    let mut entries = mount_table::read(Path::new(process))
+        .and_then(|text| mount_table::parse(&text, |_| true))
+        .unwrap_or_default();
+    entries.retain(|entry| folder.starts_with(&entry.point));
+    entries
+}
+
+fn root_of(entries: &[MountEntry]) -> Option<&Subtree> {
+    Some(&entries.iter().rfind(|entry| entry.point == "/")?.subtree)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const ID: &str = "8cafab90-1111-2222-3333-444455556666";
-
-    #[test]
-    fn an_allocation_is_known_by_its_folder_or_its_cgroup() {
-        for path in [
-            "/opt/nomad/alloc/ID/alloc",
-            "/ID/alloc",
-            "0::/nomad.slice/share.slice/ID.web.scope",
-            "5:freezer:/nomad/ID-web",
-        ] {
-            assert_eq!(
-                allocation_in(&path.replace("ID", ID)),
-                Some(ID.into()),
-                "{path}"
-            );
-        }
-        assert_eq!(allocation_in("0::/system.slice/nomad.service"), None);
-    }
-
     #[test]
     fn an_exporter_has_the_root_of_the_host_and_a_task_has_not() {
-        let host = Table::parse("1 0 8:0 / / rw - ext4 /dev/a rw").unwrap();
+        let host = MountTable::parse("1 0 8:0 / / rw - ext4 /dev/a rw").unwrap();
         let table = "5 4 8:0 / /host rw - ext4 /dev/a rw\n6 4 8:0 /srv /data rw - ext4 /dev/a rw";
         assert_eq!(
             ["/host", "/data", ""].map(|point| has_hosts_root_at(point, table, &host)),
             [true, false, false]
         );
-    }
-
-    #[test]
-    fn a_container_is_known_by_its_cgroup() {
-        let outline = |group: &str| {
-            let container = Cgroups(group.replace("ID", &"0123456789abcdef".repeat(4))).container();
-            container.map_or("none".into(), |it| format!("{} {}", it.runtime, it.id))
-        };
-        assert_eq!(
-            outline("0::/system.slice/docker-ID.scope"),
-            "docker 0123456789ab"
-        );
-        assert_eq!(outline("4:memory:/docker/ID\n0::/"), "docker 0123456789ab");
-        assert_eq!(
-            outline("0::/machine.slice/libpod-ID.scope/container"),
-            "podman 0123456789ab"
-        );
-        assert_eq!(outline("0::/machine.slice/libpod-conmon-ID.scope"), "none");
-        assert_eq!(outline("0::/system.slice/docker.service"), "none");
     }
 }

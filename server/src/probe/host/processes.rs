@@ -1,5 +1,5 @@
-//! Which processes hold which volumes, and which allocation each belongs to. Their arguments and their environment can
-//! hold secrets, and are never read.
+//! Scans `/proc` for the processes that hold a volume or belong to an allocation. A process's
+//! arguments and environment can hold secrets, and are never read.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::DirEntryExt;
@@ -14,86 +14,97 @@ use domain::facts::{Process, ProcessState};
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
-use super::calls::HELPER;
+use super::cgroups::Cgroups;
+use super::helper::HELPER;
 use super::machine;
-use super::namespace::{Cgroups, Namespace, has_exited, view_of};
-use super::open_files::{OpenFile, Search};
-use super::table::{Files, OWN, Table};
-use super::wanted::Wanted;
+use super::mount_table::{MountTable, PROC_SELF, Subtree};
+use super::namespace::{Namespace, NamespaceKey, has_exited};
+use super::open_files::{OpenFile, OpenFileSearch};
+use super::scan_targets::ScanTargets;
 
-const MOST_NAMED: usize = 5;
-/// A younger process is named only if it is the oldest, or every shell script would be news to the dashboard.
+/// The most processes that a report names for one mount or allocation.
+const MAX_REPORTED: usize = 5;
+/// A younger process is usually left out of a report. Otherwise every shell script that a task runs
+/// would change the report.
 const SETTLED_SECONDS: u64 = 30;
-/// For this long a process is read at every look, since that is when it gets its namespace, its cgroup and its name.
-const STARTING: Duration = Duration::from_secs(9);
-/// Of the older ones, so many are read again at each look, in turns.
-const READ_AGAIN: usize = 100;
+/// For this long a new process is read at every scan, because that is when it gets its namespace,
+/// its cgroup and its name.
+const STARTUP_TIME: Duration = Duration::from_secs(9);
+/// Of the older processes that are running normally, each scan reads this many again, in turn.
+const REREAD_PER_SCAN: usize = 100;
 
-/// A process that belongs to an allocation, or has a volume.
+/// A process that belongs to an allocation, or that holds a volume.
 #[derive(Default)]
-pub struct Found {
+pub struct FoundProcess {
     pub process: Process,
     pub allocation: Option<AllocationId>,
-    /// The volumes that were mounted for it.
-    pub mounted: Vec<Files>,
+    /// The volumes that were mounted for it to use.
+    pub mounted: Vec<Subtree>,
+    /// The files that it has open on other volumes than those.
     pub open: Vec<OpenFile>,
     /// The devices of former mounts that its namespace keeps mounted.
     pub kept_devices: Vec<String>,
     /// It waits for a frozen file system to thaw.
     pub awaits_thaw: bool,
-    /// In seconds since the host started.
+    /// In seconds since the host booted.
     pub started_at: u64,
 }
 
 pub struct Scan {
-    pub found: Vec<Arc<Found>>,
-    /// No process was out of sight.
+    pub found: Vec<Arc<FoundProcess>>,
+    /// Every process could be read.
     pub is_complete: bool,
-    /// In seconds.
+    /// The seconds since the host booted.
     pub uptime: u64,
 }
 
-/// How much a scan reads, beyond the processes that are new, stuck or due.
+/// How much a scan reads. It always reads the processes that are new, stuck or due.
 #[derive(Clone, Copy)]
 pub struct Effort {
+    /// Read every process again.
     pub reads_all: bool,
-    /// It follows every file of the processes that it reads.
+    /// Follow every open file of each process that is read.
     pub is_thorough: bool,
 }
 
-/// A PID is used again, but not with the same inode of its folder.
-type Identity = (u32, u64);
+/// A PID, and the inode number of its folder in `/proc`. The kernel reuses a PID, but not with the
+/// same inode number.
+type ProcessKey = (u32, u64);
 
 /// What a process was like when it was last read.
-struct Sighting {
-    first_at: Instant,
-    at: Instant,
+struct KnownProcess {
+    first_read_at: Instant,
+    read_at: Instant,
     namespace: PathBuf,
-    /// Any disk access passes through state D. Only a process that is in it twice in a row is blocked.
+    /// The process was in state D. Any disk access passes through that state, so a process counts
+    /// as blocked only if it is in it twice in a row.
     is_waiting: bool,
-    found: Option<Arc<Found>>,
+    found: Option<Arc<FoundProcess>>,
 }
 
 #[derive(Default)]
 pub struct Scanner {
-    sightings: HashMap<Identity, Sighting>,
+    known: HashMap<ProcessKey, KnownProcess>,
 }
 
-struct Reader<'a> {
-    wanted: &'a Wanted,
-    table: &'a Table,
+struct ProcessReader<'a> {
+    targets: &'a ScanTargets,
+    table: &'a MountTable,
     is_thorough: bool,
     now: Instant,
-    /// Those that this scan has read, by the namespace and the root from which it is seen.
-    namespaces: HashMap<(PathBuf, PathBuf), Rc<Namespace>>,
+    /// The namespaces that this scan has read so far.
+    namespaces: HashMap<NamespaceKey, Rc<Namespace>>,
 }
 
 impl Scan {
-    /// The few that tell most: those that are stuck, then the oldest. One that holds a volume by a file is never left out
-    /// for being young, because no task stands for it.
-    pub fn main<'a>(&self, found: impl IntoIterator<Item = &'a Found>) -> Vec<Process> {
-        let mut found: Vec<_> = found.into_iter().collect();
-        found.sort_by_key(|it| {
+    /// Chooses the few of these processes that a report names: first those that are stuck, then
+    /// those that have a file open, then the oldest.
+    pub fn choose_to_report<'a>(
+        &self,
+        processes: impl IntoIterator<Item = &'a FoundProcess>,
+    ) -> Vec<Process> {
+        let mut processes: Vec<_> = processes.into_iter().collect();
+        processes.sort_by_key(|it| {
             (
                 it.process.state,
                 it.open.is_empty(),
@@ -101,62 +112,72 @@ impl Scan {
                 it.process.pid,
             )
         });
-        found.dedup_by_key(|it| it.process.pid);
-        let oldest = found.iter().map(|it| (it.started_at, it.process.pid)).min();
-        found.retain(|it| {
-            it.started_at + SETTLED_SECONDS < self.uptime
-                || it.process.state != ProcessState::Running
-                || Some((it.started_at, it.process.pid)) == oldest
-                || it.allocation.is_none() && !it.open.is_empty()
+        processes.dedup_by_key(|it| it.process.pid);
+        let oldest = processes
+            .iter()
+            .map(|it| (it.started_at, it.process.pid))
+            .min();
+        processes.retain(|it| {
+            let is_settled = it.started_at + SETTLED_SECONDS < self.uptime;
+            let is_stuck = it.process.state != ProcessState::Running;
+            let is_oldest = Some((it.started_at, it.process.pid)) == oldest;
+            // A holder outside any allocation is named however young, because no task stands for
+            // it.
+            let is_lone_holder = it.allocation.is_none() && !it.open.is_empty();
+            is_settled || is_stuck || is_oldest || is_lone_holder
         });
-        found
-            .into_iter()
-            .take(MOST_NAMED)
-            .map(|it| it.process.clone())
-            .collect()
+        processes.truncate(MAX_REPORTED);
+        processes.iter().map(|it| it.process.clone()).collect()
     }
 }
 
 impl Scanner {
-    /// Every scan lists all processes.
-    pub fn scan(&mut self, wanted: &Wanted, table: &Table, effort: Effort) -> io::Result<Scan> {
+    /// Lists every process, and reads those that `effort` calls for. The others count as they were
+    /// last read.
+    pub fn scan(
+        &mut self,
+        targets: &ScanTargets,
+        table: &MountTable,
+        effort: Effort,
+    ) -> io::Result<Scan> {
         let mut is_complete = rustix::process::geteuid().is_root();
         let not_due = if effort.reads_all {
             HashSet::new()
         } else {
             self.not_due()
         };
-        // Nothing is mounted for a process that sees what the probe sees.
-        let namespaces = [(view_of(OWN.into())?.1, Rc::default())].into();
-        let mut reader = Reader {
-            wanted,
+        // The probe's own namespace is the host's. It counts as empty, because the mounts in it
+        // were not made for any process in it.
+        let (own_namespace, _) = NamespaceKey::of(PROC_SELF.into())?;
+        let namespaces = [(own_namespace, Rc::default())].into();
+        let mut reader = ProcessReader {
+            targets,
             table,
             is_thorough: effort.is_thorough,
             now: Instant::now(),
             namespaces,
         };
-        let mut earlier = std::mem::take(&mut self.sightings);
+        let mut earlier = std::mem::take(&mut self.known);
         for entry in fs::read_dir("/proc")? {
             let entry = entry?;
-            let Some(pid) = entry
-                .file_name()
-                .to_str()
-                .and_then(|name| name.parse::<u32>().ok())
-            else {
+            let Ok(pid) = entry.file_name().to_string_lossy().parse::<u32>() else {
                 continue;
             };
-            let identity = (pid, entry.ino());
-            let sighting = match earlier.remove(&identity) {
-                Some(last) if not_due.contains(&identity) => Ok(last),
+            let key = (pid, entry.ino());
+            let known = match earlier.remove(&key) {
+                Some(last) if not_due.contains(&key) => Ok(last),
                 last => reader.read(pid, entry.path(), last),
             };
-            match sighting {
-                Ok(sighting) => _ = self.sightings.insert(identity, sighting),
-                Err(error) => is_complete &= has_exited(&error),
+            match known {
+                Ok(known) => {
+                    self.known.insert(key, known);
+                }
+                Err(error) if has_exited(&error) => {}
+                Err(_) => is_complete = false,
             }
         }
         let found = self
-            .sightings
+            .known
             .values()
             .filter_map(|it| it.found.clone())
             .collect();
@@ -167,115 +188,131 @@ impl Scanner {
         })
     }
 
-    fn not_due(&self) -> HashSet<Identity> {
-        let mut queue: Vec<_> = self
-            .sightings
-            .iter()
-            .filter(|(_, it)| it.can_wait())
-            .collect();
-        // A namespace's table costs most, so its processes take their turn together.
-        queue.sort_unstable_by_key(|(_, it)| (it.at, it.namespace.as_os_str()));
+    /// The processes that this scan need not read again.
+    fn not_due(&self) -> HashSet<ProcessKey> {
+        let mut queue: Vec<_> = self.known.iter().filter(|(_, it)| it.can_wait()).collect();
+        // Reading a namespace's mount table costs most, so the processes of one namespace take
+        // their turn together.
+        queue.sort_unstable_by_key(|(_, it)| (it.read_at, it.namespace.as_os_str()));
         queue
             .into_iter()
-            .skip(READ_AGAIN)
-            .map(|(identity, _)| *identity)
+            .skip(REREAD_PER_SCAN)
+            .map(|(key, _)| *key)
             .collect()
     }
 }
 
-impl Sighting {
+impl KnownProcess {
+    /// Whether the process may wait for its turn, rather than be read at every scan.
     fn can_wait(&self) -> bool {
-        let is_calm = |found: &Arc<Found>| {
-            found.process.state == ProcessState::Running && found.open.is_empty()
-        };
-        self.found.as_ref().is_none_or(is_calm)
-            && !self.is_waiting
-            && self.at - self.first_at >= STARTING
+        if let Some(found) = &self.found
+            && (found.process.state != ProcessState::Running || !found.open.is_empty())
+        {
+            return false;
+        }
+        !self.is_waiting && self.read_at - self.first_read_at >= STARTUP_TIME
+    }
+
+    fn has_open_files(&self) -> bool {
+        self.found.as_ref().is_some_and(|it| !it.open.is_empty())
     }
 }
 
-impl Reader<'_> {
-    fn read(&mut self, pid: u32, process: PathBuf, last: Option<Sighting>) -> io::Result<Sighting> {
-        let (folder, view) = view_of(process)?;
-        let namespace = match self.namespaces.get(&view) {
-            Some(known) => known.clone(),
-            None => Rc::new(Namespace::read(&folder, self.wanted, self.table)?),
-        };
-        self.namespaces.insert(view.clone(), namespace.clone());
-        // A process with a volume mounted for it is named for that, and a database has thousands of files.
-        let has_volumes = !namespace.volumes.is_empty();
-        let had_files = last
-            .as_ref()
-            .and_then(|it| it.found.as_ref())
-            .is_some_and(|it| !it.open.is_empty());
-        let search = Search {
-            wanted: self.wanted,
-            table: self.table,
-            namespace: &namespace,
-            is_thorough: self.is_thorough || had_files,
-        };
-        let is_searched = (self.is_thorough || !has_volumes) && !self.wanted.is_empty();
-        let open = if is_searched {
-            search.of(&folder)
-        } else {
-            Vec::new()
-        };
+impl ProcessReader<'_> {
+    /// `last` is what an earlier scan knew of the process.
+    fn read(
+        &mut self,
+        pid: u32,
+        process: PathBuf,
+        last: Option<KnownProcess>,
+    ) -> io::Result<KnownProcess> {
+        let (key, folder) = NamespaceKey::of(process)?;
+        let namespace = self.namespace(&key, &folder)?;
+        let had_open_files = last.as_ref().is_some_and(KnownProcess::has_open_files);
+        let mut open = self.open_files(&folder, &namespace, had_open_files);
         let cgroups = Cgroups::read(&folder);
         let allocation = namespace
             .allocation
             .clone()
             .or_else(|| cgroups.allocation());
 
-        let (first_at, was_waiting) =
-            last.map_or((self.now, false), |it| (it.first_at, it.is_waiting));
-        let mut sighting = Sighting {
-            at: self.now,
-            namespace: view.0,
-            first_at,
+        let mut known = KnownProcess {
+            first_read_at: last.as_ref().map_or(self.now, |it| it.first_read_at),
+            read_at: self.now,
+            namespace: key.namespace,
             is_waiting: false,
             found: None,
         };
         let matters = allocation.is_some()
-            || has_volumes
+            || !namespace.volumes.is_empty()
             || !open.is_empty()
             || !namespace.kept_devices.is_empty();
         if pid == 1 || !matters {
-            return Ok(sighting);
+            return Ok(known);
         }
-        let Some(stat) = Stat::from_file(folder.join("stat"))
-            .ok()
-            .filter(|stat| !is_a_helper(pid, stat))
-        else {
-            return Ok(sighting);
+        let stat = match Stat::from_file(folder.join("stat")) {
+            Ok(stat) if !is_a_helper(pid, &stat) => stat,
+            _ => return Ok(known),
         };
-        sighting.is_waiting = stat.state == 'D';
+        known.is_waiting = stat.state == 'D';
+        let was_waiting = last.is_some_and(|it| it.is_waiting);
         let state = match stat.state {
             'D' if was_waiting => ProcessState::Blocked,
             'T' | 't' => ProcessState::Suspended,
             _ => ProcessState::Running,
         };
-        sighting.found = Some(Arc::new(Found {
+        open.retain(|file| !namespace.volumes.contains(&file.volume));
+        known.found = Some(Arc::new(FoundProcess {
             process: Process {
                 pid,
                 name: stat.comm.into(),
                 state,
                 container: cgroups.container(),
             },
+            allocation,
             mounted: namespace.volumes.clone(),
+            open,
             kept_devices: namespace.kept_devices.clone(),
             awaits_thaw: state == ProcessState::Blocked && awaits_thaw(&folder),
             started_at: stat.starttime / rustix::param::clock_ticks_per_second(),
-            open: open
-                .into_iter()
-                .filter(|(volume, _)| !namespace.volumes.contains(volume))
-                .collect(),
-            allocation,
         }));
-        Ok(sighting)
+        Ok(known)
+    }
+
+    fn namespace(&mut self, key: &NamespaceKey, process: &Path) -> io::Result<Rc<Namespace>> {
+        if let Some(known) = self.namespaces.get(key) {
+            return Ok(known.clone());
+        }
+        let namespace = Rc::new(Namespace::read(process, self.targets, self.table)?);
+        self.namespaces.insert(key.clone(), namespace.clone());
+        Ok(namespace)
+    }
+
+    fn open_files(
+        &self,
+        process: &Path,
+        namespace: &Namespace,
+        had_open_files: bool,
+    ) -> Vec<OpenFile> {
+        // A process that has a volume mounted for it is already known as a holder, and a database
+        // has thousands of open files. So only a thorough scan reads them.
+        let is_known_holder = !namespace.volumes.is_empty();
+        if self.targets.is_empty() || is_known_holder && !self.is_thorough {
+            return Vec::new();
+        }
+        let search = OpenFileSearch {
+            targets: self.targets,
+            table: self.table,
+            namespace,
+            is_thorough: self.is_thorough || had_open_files,
+        };
+        search.in_process(process)
     }
 }
 
-/// Of this probe or of another. Once it has been killed, only threads that are named after their calls are left of it.
+/// Whether the process is the helper of this probe or of another. Once a helper has been killed,
+/// only threads that are named after their calls are left. If `stat` is of such a thread, the name
+/// is read from the process.
 fn is_a_helper(pid: u32, stat: &Stat) -> bool {
     let is_a_thread = stat.pid as u32 != pid;
     let name = if is_a_thread {
@@ -286,7 +323,8 @@ fn is_a_helper(pid: u32, stat: &Stat) -> bool {
     name.as_deref().unwrap_or(&stat.comm).trim_end() == HELPER
 }
 
-/// A frozen file system answers every call that does not write, so only the place where a writer waits tells of it.
+/// A frozen file system answers every call that does not write. So the only sign of it is the
+/// kernel function in which a writer waits.
 fn awaits_thaw(process: &Path) -> bool {
     let place = fs::read_to_string(process.join("wchan")).unwrap_or_default();
     place.contains("sb_start_write") || place.contains("percpu_rwsem_wait")
@@ -296,26 +334,26 @@ fn awaits_thaw(process: &Path) -> bool {
 mod tests {
     use super::*;
 
-    fn found((pid, started_at, state): (u32, u64, ProcessState)) -> Found {
-        Found {
+    fn found((pid, started_at, state): (u32, u64, ProcessState)) -> FoundProcess {
+        FoundProcess {
             process: Process {
                 pid,
                 state,
                 ..Process::default()
             },
             started_at,
-            ..Found::default()
+            ..FoundProcess::default()
         }
     }
 
     #[test]
     fn only_an_old_and_running_process_waits_for_its_turn_and_every_turn_comes() {
-        let first_at = Instant::now();
-        let sighting = |age: u64, is_waiting, state| Sighting {
-            at: first_at + Duration::from_secs(age),
+        let first_read_at = Instant::now();
+        let known = |age: u64, is_waiting, state| KnownProcess {
+            read_at: first_read_at + Duration::from_secs(age),
             found: Some(Arc::new(found((2, 0, state)))),
             namespace: PathBuf::new(),
-            first_at,
+            first_read_at,
             is_waiting,
         };
         use ProcessState::*;
@@ -326,15 +364,14 @@ mod tests {
             (9, false, Suspended),
         ];
         assert_eq!(
-            cases.map(|(age, waits, state)| sighting(age, waits, state).can_wait()),
+            cases.map(|(age, waits, state)| known(age, waits, state).can_wait()),
             [true, false, false, false]
         );
 
         let waiting = |count: u32| {
-            let sightings =
-                (0..count).map(|pid| ((pid, 0), sighting(9 + u64::from(pid), false, Running)));
+            let known = (0..count).map(|pid| ((pid, 0), known(9 + u64::from(pid), false, Running)));
             let scanner = Scanner {
-                sightings: sightings.collect(),
+                known: known.collect(),
             };
             let mut pids: Vec<_> = scanner.not_due().into_iter().map(|(pid, _)| pid).collect();
             pids.sort();
@@ -345,21 +382,21 @@ mod tests {
 
     #[test]
     fn the_stuck_and_the_oldest_are_named_and_a_passing_child_is_not() {
-        let main = |all: &[(u32, u64, ProcessState)]| {
+        let choose_to_report = |all: &[(u32, u64, ProcessState)]| {
             let scan = Scan {
                 found: all.iter().copied().map(found).map(Arc::new).collect(),
                 is_complete: true,
                 uptime: 100,
             };
-            scan.main(scan.found.iter().map(Arc::as_ref))
+            scan.choose_to_report(scan.found.iter().map(Arc::as_ref))
                 .iter()
                 .map(|it| it.pid)
                 .collect::<Vec<_>>()
         };
         use ProcessState::*;
-        assert_eq!(main(&[(9, 99, Running), (7, 99, Running)]), [7]);
+        assert_eq!(choose_to_report(&[(9, 99, Running), (7, 99, Running)]), [7]);
         assert_eq!(
-            main(&[
+            choose_to_report(&[
                 (2, 70, Running),
                 (3, 69, Running),
                 (4, 10, Running),
@@ -368,7 +405,7 @@ mod tests {
             [5, 4, 3]
         );
         assert_eq!(
-            main(&(2..9).map(|pid| (pid, 1, Running)).collect::<Vec<_>>()),
+            choose_to_report(&(2..9).map(|pid| (pid, 1, Running)).collect::<Vec<_>>()),
             [2, 3, 4, 5, 6]
         );
     }

@@ -1,27 +1,30 @@
-//! What has become of a file system since it left Nomad's path.
+//! Decides what has become of a file system since it was unmounted from Nomad's path. The dashboard
+//! takes a confirmed release as proof that this host no longer writes to the disk.
 
 use domain::facts::{MountPath, Release};
 
-use super::followed::Bookmark;
-use super::kernel::Word;
-use super::table::{Entry, Table};
+use super::kernel::{BlockDevice, Liveness, SysfsEntry};
+use super::mount_table::{MountEntry, MountTable};
+use super::tracker::Bookmark;
 
-/// What was found of it, beside the kernel's word.
+/// What the scan of the processes found out about a former mount.
 #[derive(Clone, Copy, Default)]
-pub struct Traces {
-    /// A process has it mounted for itself, or has a file of it open.
+pub struct Evidence {
+    /// A process has the volume mounted for its own use, or has one of its files open.
     pub is_used: bool,
-    /// A namespace has some mount of it.
+    /// Some process's namespace has a mount of the file system, which it need not be using.
     pub is_kept: bool,
-    /// Of the volume's mounts, this one stands for whatever else holds the file system.
+    /// This is the volume's first mount, which is reported as held if something unknown holds the
+    /// file system.
     pub is_first: bool,
 }
 
-/// The host's mounts of the volume outside Nomad's folders. There are none while Nomad has it mounted.
-pub fn other_mounts<'a>(mark: &Bookmark, table: &'a Table) -> Vec<&'a Entry> {
+/// The host's mounts of the volume outside Nomad's folders. None are returned while Nomad itself
+/// has the volume mounted.
+pub fn other_mounts<'a>(bookmark: &Bookmark, table: &'a MountTable) -> Vec<&'a MountEntry> {
     let of_volume: Vec<_> = table
-        .on_device(&mark.files.device)
-        .filter(|it| mark.files.includes(&it.files))
+        .on_device(&bookmark.subtree.device)
+        .filter(|it| bookmark.subtree.includes(&it.subtree))
         .collect();
     if of_volume.iter().any(|it| MountPath::is_like(&it.point)) {
         Vec::new()
@@ -30,32 +33,74 @@ pub fn other_mounts<'a>(mark: &Bookmark, table: &'a Table) -> Vec<&'a Entry> {
     }
 }
 
-/// `None` while it is held. Only the kernel's word confirms a release: finding nothing never does.
-pub fn judge(mark: &Bookmark, word: Word, table: &Table, traces: Traces) -> Option<Release> {
-    if traces.is_used {
+/// Returns `None` while the file system is held. Only the kernel confirms a release: a scan that
+/// finds no holder never does.
+pub fn judge(
+    bookmark: &Bookmark,
+    liveness: Liveness,
+    table: &MountTable,
+    evidence: Evidence,
+) -> Option<Release> {
+    if evidence.is_used {
         return None;
     }
-    match word {
-        Word::Released => return Some(Release::Confirmed),
-        // Its device number may since have gone to something else, so no mount of that number says anything.
-        Word::Silent => return Some(Release::Unknown),
-        Word::Alive => {}
+    match liveness {
+        Liveness::Released => return Some(Release::Confirmed),
+        // The device number may since have gone to another file system, so a mount with that number
+        // says nothing about this one.
+        Liveness::NotReported => return Some(Release::Unknown),
+        Liveness::Alive => {}
     }
-    let is_mounted_elsewhere = !other_mounts(mark, table).is_empty();
-    let stays_for_others =
-        !is_mounted_elsewhere && table.on_device(&mark.files.device).next().is_some();
+    let is_mounted_elsewhere = !other_mounts(bookmark, table).is_empty();
+    // The file system is mounted for another allocation, or for other folders than this volume.
+    let stays_for_others = !is_mounted_elsewhere && table.has_device(&bookmark.subtree.device);
+    if stays_for_others || !evidence.is_first {
+        return Some(Release::Unknown);
+    }
     let is_idle = if is_mounted_elsewhere {
-        mark.stays_mounted
+        bookmark.stays_mounted
     } else {
-        traces.is_kept
+        evidence.is_kept
     };
-    if stays_for_others || !traces.is_first {
-        Some(Release::Unknown)
-    } else if is_idle {
+    if is_idle {
         Some(Release::KeptIdle)
     } else {
         None
     }
+}
+
+/// Asks the kernel whether a former mount's file system still exists. If its disk has since been
+/// mounted again outside Nomad, in any namespace, the bookmark moves to that new file system.
+pub fn ask_kernel(bookmark: &mut Bookmark, table: &MountTable) -> Liveness {
+    let liveness = bookmark.liveness();
+    let disk = match &bookmark.disk {
+        Some(disk) if liveness == Liveness::Released && disk.is_attached() => disk,
+        _ => return liveness,
+    };
+    if let Some(new_file_system) = SysfsEntry::on_disk(disk)
+        && !is_mounted_by_nomad(disk, table)
+    {
+        bookmark.sysfs_entry = Some(new_file_system);
+        return Liveness::Alive;
+    }
+    // ext4 leaves `/sys` before its last writes are done, and a device that hangs can hold those
+    // for long.
+    if !table.has_device(&bookmark.subtree.device) && disk.in_flight().writes > 0 {
+        return Liveness::NotReported;
+    }
+    Liveness::Released
+}
+
+fn is_mounted_by_nomad(disk: &BlockDevice, table: &MountTable) -> bool {
+    // btrfs makes up a device number of its own, so its mounts are not listed under the disk's.
+    let of_btrfs = table
+        .entries
+        .iter()
+        .filter(|it| it.fs_type == "btrfs" && BlockDevice::under(it, false).as_ref() == Some(disk));
+    table
+        .on_device(disk.number())
+        .chain(of_btrfs)
+        .any(|it| MountPath::is_like(&it.point))
 }
 
 #[cfg(test)]
@@ -64,24 +109,26 @@ mod tests {
 
     #[test]
     fn only_the_kernel_confirms_a_release_and_what_nothing_explains_is_held() {
+        use Liveness::*;
         use Release::*;
-        use Word::*;
         const NOMADS: &str = "/c/csi/node/disk/per-alloc/a9/db/rw-file-system-x";
-        let first = Traces {
+        let first = Evidence {
             is_first: true,
-            ..Traces::default()
+            ..Evidence::default()
         };
         let (used, kept) = (
-            Traces {
+            Evidence {
                 is_used: true,
                 ..first
             },
-            Traces {
+            Evidence {
                 is_kept: true,
                 ..first
             },
         );
-        for (case, root, stays_mounted, word, mounted, traces, expected) in [
+        // `mounted` is the root and the mount point of a mount that the host has of the same
+        // device.
+        for (case, root, stays_mounted, liveness, mounted, evidence, expected) in [
             (
                 "released",
                 "/",
@@ -117,7 +164,7 @@ mod tests {
                 false,
                 Alive,
                 None,
-                Traces::default(),
+                Evidence::default(),
                 Some(Unknown),
             ),
             (
@@ -178,7 +225,7 @@ mod tests {
                 "the kernel does not say",
                 "/",
                 false,
-                Silent,
+                NotReported,
                 None,
                 first,
                 Some(Unknown),
@@ -186,17 +233,21 @@ mod tests {
         ] {
             let line =
                 mounted.map(|(root, point)| format!("9 1 7:0 {root} {point} rw - ext4 /dev/a rw"));
-            let mark = Bookmark {
-                files: ("7:0".to_owned(), root.to_owned()).into(),
+            let bookmark = Bookmark {
+                subtree: ("7:0".to_owned(), root.to_owned()).into(),
                 mount_id: 5,
-                registration: None,
+                sysfs_entry: None,
                 disk: None,
                 has_opened: true,
                 old_errors: 0,
                 stays_mounted,
             };
-            let table = Table::parse(&line.unwrap_or_default()).unwrap();
-            assert_eq!(judge(&mark, word, &table, traces), expected, "{case}");
+            let table = MountTable::parse(&line.unwrap_or_default()).unwrap();
+            assert_eq!(
+                judge(&bookmark, liveness, &table, evidence),
+                expected,
+                "{case}"
+            );
         }
     }
 }

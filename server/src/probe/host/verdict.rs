@@ -1,14 +1,15 @@
-//! A mount's state, from all the signs that it gave. `ok` needs a sign of life, since much is answered from memory.
+//! Judges a mount's state from all the signs that it gave. A mount is `ok` only with a sign of life
+//! from its device or server, because the kernel answers many calls from memory.
 
 use std::io;
 
 use domain::facts::{MountFault, MountState};
 
-use super::calls::Outcome;
+use super::helper::Outcome;
 
 #[derive(Clone, Copy, Default)]
 pub struct Signs {
-    /// What opening its folder gave. A raw device has none, and counts as working.
+    /// The result of opening the mount's folder. A raw device has no folder, and counts as working.
     pub folder: Option<Outcome>,
     pub folder_hangs: bool,
     pub has_opened_before: bool,
@@ -16,7 +17,7 @@ pub struct Signs {
     pub has_turned_read_only: bool,
     pub has_new_errors: bool,
     pub is_frozen: bool,
-    /// `None` for a file system without one, whose folder is asked of its server.
+    /// `None` for a file system without a block device. Opening its folder then reaches its server.
     pub device: Option<DeviceSigns>,
 }
 
@@ -24,7 +25,7 @@ pub struct Signs {
 pub struct DeviceSigns {
     pub has_vanished: bool,
     pub has_stalled: bool,
-    /// What the probe's own read gave.
+    /// The result of the probe's own read of the device.
     pub read: Option<Outcome>,
     pub has_completed_lately: bool,
 }
@@ -39,12 +40,10 @@ pub struct Verdict {
 pub fn judge(signs: Signs) -> Verdict {
     use MountState::{Failing, Hung, Ok, ReadOnly, Unchecked};
     let device = signs.device.unwrap_or_default();
-    let errno = [signs.folder, device.read]
-        .into_iter()
-        .find_map(|outcome| match outcome {
-            Some(Outcome::Failed(errno)) => Some(errno),
-            _ => None,
-        });
+    let errno = match (signs.folder, device.read) {
+        (Some(Outcome::Failed(errno)), _) | (_, Some(Outcome::Failed(errno))) => Some(errno),
+        _ => None,
+    };
     let has_changed_to = |outcome| signs.has_opened_before && signs.folder == Some(outcome);
     let device_lives = signs.device.is_none()
         || device.read == Some(Outcome::Works)
@@ -72,8 +71,12 @@ pub fn judge(signs: Signs) -> Verdict {
     } else {
         (Unchecked, None)
     };
-    let errno = errno.or((signs.folder == Some(Outcome::Refused))
-        .then_some(rustix::io::Errno::ACCESS.raw_os_error()));
+    let errno = match errno {
+        None if signs.folder == Some(Outcome::Refused) => {
+            Some(rustix::io::Errno::ACCESS.raw_os_error())
+        }
+        errno => errno,
+    };
     Verdict {
         state,
         fault,

@@ -1,5 +1,6 @@
-//! The calls that can hang. A thread cannot be freed from such a call, but most end when their process is killed, so a
-//! short-lived helper process makes them.
+//! The helper process, which makes the system calls that can hang on a broken mount or disk. A
+//! thread cannot be freed from such a call, but most of them end when their process is killed. So a
+//! short-lived process makes them, and the probe kills it if it hangs.
 
 use std::ffi::CString;
 use std::io::{self, Write};
@@ -9,72 +10,102 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom, StatxFlags, Uid};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom, StatVfs, StatxFlags, Uid};
 use rustix::io::Errno;
 use rustix::mount::{OpenTreeFlags, open_tree};
 use serde::{Deserialize, Serialize};
 
 use super::kernel::device_number;
 
-/// The helper's one argument, and its name in the list of processes.
+/// The helper's only argument, and its name in the list of processes.
 pub const HELPER: &str = "csiwatch-check";
-/// Calls are made in turn. When one takes longer than this, another thread goes on with the rest.
-const TURN: Duration = Duration::from_millis(5);
+/// One thread makes the calls in turn. When a call takes longer than this, another thread is
+/// started for the rest.
+const SLOW_CALL: Duration = Duration::from_millis(5);
 pub const BLOCK_BYTES: usize = 4_096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Call {
-    /// `by_copy` asks through a private copy of the mount, so that a call which hangs does not keep the mount itself busy.
-    OpenFolder {
-        path: String,
-        by_copy: bool,
-    },
-    ReadDevice {
-        name: String,
-        number: String,
-    },
+    /// Opens a mount's root folder. With `via_copy` it goes through a private copy of the mount, so
+    /// that a call which hangs does not keep the mount itself busy.
+    OpenFolder { path: String, via_copy: bool },
+    /// Reads one block of `/dev/NAME`, which must have the device number `number`.
+    ReadDevice { name: String, number: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub outcome: Outcome,
     pub space: Option<Space>,
-    /// The folder is root's, and lets nobody else write.
+    /// Root owns the folder, and nobody else may write to it.
     pub is_roots_alone: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Works,
+    /// Permission was denied.
     Refused,
-    /// No name leads to its folder any more.
+    /// The folder has been deleted: its link count is 0.
     Unlinked,
+    /// The call failed with this `errno`.
     Failed(i32),
-    /// The probe lacks what it takes to ask.
+    /// The probe could not make the call, so it says nothing about the mount.
     NotAsked,
 }
 
-/// As `df` counts: what is used, and that with what is left to anyone but root.
+/// A file system's use, as `df` counts it. The total leaves out what is reserved for root.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Space {
-    pub bytes: (u64, u64),
-    pub inodes: (u64, u64),
+    pub bytes_used: u64,
+    pub bytes_total: u64,
+    pub inodes_used: u64,
+    pub inodes_total: u64,
 }
 
-/// Reads a list of calls, and prints a line with each one's position and reply as soon as it has that.
+impl Space {
+    /// `None` for a file system that reports no size.
+    fn of(stats: &StatVfs) -> Option<Self> {
+        let used_blocks = stats.f_blocks.saturating_sub(stats.f_bfree);
+        let used = used_blocks.saturating_mul(stats.f_frsize);
+        let free = stats.f_bavail.saturating_mul(stats.f_frsize);
+        if used == 0 && free == 0 {
+            return None;
+        }
+        Some(Self {
+            bytes_used: used,
+            bytes_total: used.saturating_add(free),
+            inodes_used: stats.f_files.saturating_sub(stats.f_ffree),
+            inodes_total: stats.f_files,
+        })
+    }
+}
+
+impl Reply {
+    pub const NOT_ASKED: Self = Self {
+        outcome: Outcome::NotAsked,
+        space: None,
+        is_roots_alone: false,
+    };
+}
+
+/// The helper's `main`. It reads a list of calls from standard input. As soon as a call returns, it
+/// prints a line with the call's position in the list and its reply.
 pub fn run_helper() -> ExitCode {
     name_thread(HELPER);
     let Ok(calls) = serde_json::from_reader::<_, Vec<Call>>(io::stdin().lock()) else {
         return ExitCode::FAILURE;
     };
-    let (next, (finished, all_taken)) = (AtomicUsize::new(0), mpsc::channel());
+    let next = AtomicUsize::new(0);
+    let (finished, all_taken) = mpsc::channel();
     let work = || {
         loop {
             let position = next.fetch_add(1, Ordering::SeqCst);
             let Some(call) = calls.get(position) else {
                 return finished.send(());
             };
-            // A thread that outlives the kill thereby tells which call it is stuck in.
+            // The probe reads the threads' names in `/proc` to learn which calls are stuck, even
+            // after it has killed this process.
             name_thread(&position.to_string());
             let line = serde_json::json!((position, call.make()));
             let _ = writeln!(io::stdout(), "{line}");
@@ -83,8 +114,9 @@ pub fn run_helper() -> ExitCode {
     std::thread::scope(|threads| {
         let mut taken_before = 0;
         threads.spawn(work);
-        while all_taken.recv_timeout(TURN).is_err() {
+        while all_taken.recv_timeout(SLOW_CALL).is_err() {
             let taken = next.load(Ordering::SeqCst);
+            // No thread has begun a new call since the last check, so all of them are held up.
             if taken == taken_before {
                 threads.spawn(work);
             }
@@ -98,7 +130,7 @@ fn name_thread(name: &str) {
     let _ = rustix::thread::set_name(&CString::new(name).unwrap_or_default());
 }
 
-/// It takes Linux 5.2 and `CAP_SYS_ADMIN`.
+/// Makes a private copy of a mount. It needs Linux 5.2 and `CAP_SYS_ADMIN`.
 pub fn copy_mount(path: &str) -> Result<OwnedFd, Errno> {
     open_tree(
         CWD,
@@ -109,13 +141,9 @@ pub fn copy_mount(path: &str) -> Result<OwnedFd, Errno> {
 
 impl Call {
     fn make(&self) -> Reply {
-        let mut reply = Reply {
-            outcome: Outcome::NotAsked,
-            space: None,
-            is_roots_alone: false,
-        };
+        let mut reply = Reply::NOT_ASKED;
         reply.outcome = match self {
-            Self::OpenFolder { path, by_copy } => match open_folder(path, *by_copy, &mut reply) {
+            Self::OpenFolder { path, via_copy } => match open_folder(path, *via_copy, &mut reply) {
                 Ok(outcome) => outcome,
                 Err(Errno::ACCESS | Errno::PERM) => Outcome::Refused,
                 Err(error) => Outcome::Failed(error.raw_os_error()),
@@ -129,7 +157,8 @@ impl Call {
                     | Errno::NOLINK
                     | Errno::TIMEDOUT),
                 ) => Outcome::Failed(error.raw_os_error()),
-                // Any other error is about the probe, as with a disk that another host has reserved.
+                // Any other error says nothing about the device's health. For example, another host
+                // may have reserved the disk.
                 Err(_) => Outcome::NotAsked,
             },
         };
@@ -137,38 +166,26 @@ impl Call {
     }
 }
 
-/// What it learns on the way goes into `reply`, also where it then fails.
-fn open_folder(path: &str, by_copy: bool, reply: &mut Reply) -> Result<Outcome, Errno> {
-    let opened = if by_copy {
+/// Writes the folder's size and ownership into `reply` as it learns them, so that they are kept if
+/// a later step fails.
+fn open_folder(path: &str, via_copy: bool, reply: &mut Reply) -> Result<Outcome, Errno> {
+    let opened = if via_copy {
         copy_mount(path)
     } else {
         rustix::fs::open(path, OFlags::PATH, Mode::empty())
     };
-    // Reaching a mount asks nothing of its file system, so this fails only when it has just been unmounted.
+    // Neither way of opening calls into the file system, so this fails only if it has just been
+    // unmounted.
     let Ok(mount) = opened else {
         return Ok(Outcome::NotAsked);
     };
-    let figures = rustix::fs::fstatvfs(&mount)?;
-    let in_bytes = |blocks: u64| blocks.saturating_mul(figures.f_frsize);
-    let (used, free) = (
-        in_bytes(figures.f_blocks.saturating_sub(figures.f_bfree)),
-        in_bytes(figures.f_bavail),
-    );
-    if used > 0 || free > 0 {
-        let inodes = (
-            figures.f_files.saturating_sub(figures.f_ffree),
-            figures.f_files,
-        );
-        reply.space = Some(Space {
-            bytes: (used, used.saturating_add(free)),
-            inodes,
-        });
-    }
-    // A client of a server would otherwise answer from its cache.
+    reply.space = Space::of(&rustix::fs::fstatvfs(&mount)?);
+    // Without `FORCE_SYNC`, a network file system would answer from its cache.
     let from_server = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
     let (owner, links) = match rustix::fs::statx(&mount, "", from_server, StatxFlags::BASIC_STATS) {
         Ok(folder) => {
-            // An access list shows in the group's bits, so it is not overlooked.
+            // The group's bits also show the mask of an access control list, so such a list is not
+            // overlooked.
             let others_write =
                 Mode::from_raw_mode(folder.stx_mode.into()).intersects(Mode::WGRP | Mode::WOTH);
             reply.is_roots_alone = folder.stx_uid == 0 && !others_write;
@@ -179,13 +196,9 @@ fn open_folder(path: &str, by_copy: bool, reply: &mut Reply) -> Result<Outcome, 
     };
     match enter(&mount) {
         Err(Errno::ACCESS | Errno::PERM) if owner != 0 => enter_as(owner, &mount),
-        entered => entered.map(|()| {
-            if links == 0 {
-                Outcome::Unlinked
-            } else {
-                Outcome::Works
-            }
-        }),
+        Err(error) => Err(error),
+        Ok(()) if links == 0 => Ok(Outcome::Unlinked),
+        Ok(()) => Ok(Outcome::Works),
     }
 }
 
@@ -199,9 +212,10 @@ fn enter(mount: impl AsFd) -> Result<(), Errno> {
     .map(drop)
 }
 
-/// Root is a stranger to an NFS server that squashes it, and a database closes its folder to strangers. That is no fault.
+/// Enters the folder as its owner. An NFS server may squash root to nobody, and a database closes
+/// its folder to other users. So it is no fault if root is refused.
 fn enter_as(owner: u32, mount: &OwnedFd) -> Result<Outcome, Errno> {
-    // A thread that has become another user stays so, and must end with this call.
+    // A thread that has become another user cannot change back, so this call gets its own thread.
     let as_owner = || match rustix::thread::set_thread_uid(Uid::from_raw(owner)) {
         Ok(()) => enter(mount).map(|()| Outcome::Works),
         Err(_) => Ok(Outcome::NotAsked),
@@ -214,8 +228,9 @@ fn enter_as(owner: u32, mount: &OwnedFd) -> Result<Outcome, Errno> {
     })
 }
 
-/// Reads one block past every cache of this host. It is the last, because reading the first would have the kernel write a
-/// changed superblock out early. The device is not opened exclusively, which would make a plugin's mount fail.
+/// Reads one block, bypassing this host's caches. It reads the last block, because reading the
+/// first would make the kernel write a changed superblock out early. The device is not opened
+/// exclusively, because that would make a plugin's mount fail.
 fn read_device(name: &str, number: &str) -> Result<Outcome, Errno> {
     let device = rustix::fs::open(
         format!("/dev/{name}"),
@@ -226,6 +241,7 @@ fn read_device(name: &str, number: &str) -> Result<Outcome, Errno> {
     if blocks == 0 || device_number(rustix::fs::fstat(&device)?.st_rdev) != number {
         return Ok(Outcome::NotAsked);
     }
+    // Direct I/O needs a buffer that is aligned to a block.
     let mut buffer = [0u8; 2 * BLOCK_BYTES];
     let aligned = buffer.as_ptr().align_offset(BLOCK_BYTES);
     rustix::io::pread(

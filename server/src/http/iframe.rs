@@ -1,4 +1,4 @@
-//! What other sites may frame: the status page, and its errors.
+//! Responses that another site may show in an iframe: the status page and its errors.
 
 use app::pages;
 use axum::http::request::Parts;
@@ -8,7 +8,7 @@ use axum::response::{Html, IntoResponse, Response};
 use super::problem::Problem;
 use super::site::Site;
 
-/// For its one script.
+/// Makes the nonce that lets the page's one script run.
 pub fn nonce() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }
@@ -27,14 +27,14 @@ pub fn respond(site: &Site, status: StatusCode, nonce: &str, html: String) -> Re
         .into_response()
 }
 
-/// The problem as a page for the frame, if a browser asked for the status page.
+/// If a browser asked for the status page, returns the problem as a page that may be shown in the
+/// same iframe.
 pub fn problem(site: &Site, head: &Parts, problem: &Problem) -> Option<Response> {
     let accepted = head.headers.get(header::ACCEPT)?.to_str().ok()?;
-    let nonce = (head.uri.path() == "/status" && accepted.contains("text/html")).then(nonce)?;
-    Some(respond(
-        site,
-        problem.status,
-        &nonce,
-        pages::status::problem(&problem.detail, &nonce),
-    ))
+    if head.uri.path() != "/status" || !accepted.contains("text/html") {
+        return None;
+    }
+    let nonce = nonce();
+    let html = pages::status::problem(&problem.detail, &nonce);
+    Some(respond(site, problem.status, &nonce, html))
 }

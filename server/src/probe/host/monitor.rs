@@ -1,0 +1,259 @@
+//! Watches the tracked file systems: checks that each one responds, and measures its use and its
+//! I/O.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::checks::{Check, CheckState, Checks};
+use super::counters::{self, Counts, IoMeter, Sample};
+use super::helper::{self, Call, Outcome, Space};
+use super::kernel::{BlockDevice, InFlight, SysfsEntry};
+use super::mount_table::{MountEntry, Subtree};
+use super::tracker::{Bookmark, TrackedMount};
+use super::verdict::{DeviceSigns, Signs};
+
+/// Something that the kernel counts I/O for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum IoSource {
+    Disk(BlockDevice),
+    /// An NFS file system, by its device number.
+    Nfs(String),
+}
+
+impl IoSource {
+    fn of(tracked: &TrackedMount) -> Option<Self> {
+        let bookmark = tracked.bookmark.as_ref()?;
+        match &bookmark.disk {
+            Some(disk) => Some(Self::Disk(disk.clone())),
+            None if tracked.mount.fs_type.starts_with("nfs") => {
+                Some(Self::Nfs(bookmark.subtree.device.clone()))
+            }
+            None => None,
+        }
+    }
+}
+
+/// Each subtree and each device has one check, however many mounts it has.
+pub struct Monitor {
+    can_copy_mounts: bool,
+    checks: Checks,
+    folder_checks: HashMap<Subtree, Check>,
+    device_checks: HashMap<BlockDevice, Check>,
+    meters: HashMap<IoSource, IoMeter>,
+}
+
+impl Monitor {
+    pub fn new() -> Self {
+        Self {
+            can_copy_mounts: helper::copy_mount("/proc").is_ok(),
+            checks: Checks::default(),
+            folder_checks: HashMap::new(),
+            device_checks: HashMap::new(),
+            meters: HashMap::new(),
+        }
+    }
+
+    /// Decides what to check, after the mounts have changed.
+    pub fn plan_checks(&mut self, all: &[TrackedMount]) {
+        let mounted: Vec<_> = all
+            .iter()
+            .filter_map(|it| Some((it, it.entry.as_ref()?, it.bookmark.as_ref()?)))
+            .collect();
+        // A check stays on its mount for as long as that mount exists, and so keeps its last
+        // result.
+        let mounts: HashSet<_> = mounted
+            .iter()
+            .map(|(_, entry, _)| (entry.id, &entry.subtree))
+            .collect();
+        self.folder_checks
+            .retain(|subtree, check| mounts.contains(&(check.mount_id, subtree)));
+        let disks: HashSet<_> = mounted
+            .iter()
+            .filter_map(|(_, _, bookmark)| bookmark.disk.as_ref())
+            .collect();
+        self.device_checks.retain(|disk, _| disks.contains(disk));
+
+        for (tracked, entry, bookmark) in mounted {
+            let mount_id = entry.id;
+            if !tracked.mount.of.is_block_device && !self.folder_checks.contains_key(&entry.subtree)
+            {
+                // A disk's mount is never copied. The copy could be the last mount to hold the
+                // disk, and the plugin would then detach the disk before it is flushed.
+                let via_copy = self.can_copy_mounts && bookmark.disk.is_none();
+                let call = Call::OpenFolder {
+                    path: entry.point.clone(),
+                    via_copy,
+                };
+                self.folder_checks
+                    .insert(entry.subtree.clone(), Check { call, mount_id });
+            }
+            if let Some(disk) = &bookmark.disk
+                && !self.device_checks.contains_key(disk)
+            {
+                let call = Call::ReadDevice {
+                    name: disk.name().unwrap_or_default(),
+                    number: disk.number().into(),
+                };
+                self.device_checks
+                    .insert(disk.clone(), Check { call, mount_id });
+            }
+        }
+    }
+
+    /// Runs the checks that are due.
+    pub fn run_checks(&mut self) -> io::Result<()> {
+        let all = self
+            .folder_checks
+            .values()
+            .chain(self.device_checks.values());
+        self.checks.run_due(&all.cloned().collect())
+    }
+
+    /// Samples the I/O counters of these mounts, and drops the meters of all others.
+    pub fn measure<'a>(&mut self, mounts: impl Iterator<Item = &'a TrackedMount>) {
+        let now = Instant::now();
+        let disk_counts = counters::of_block_devices();
+        // These are read only if there is an NFS mount.
+        let mut nfs_counts = None;
+        let mut earlier = std::mem::take(&mut self.meters);
+        for tracked in mounts {
+            let Some(source) = IoSource::of(tracked) else {
+                continue;
+            };
+            if self.meters.contains_key(&source) {
+                continue;
+            }
+            let sample = match (&source, &tracked.entry) {
+                (IoSource::Disk(disk), _) => self.sample_disk(disk, &disk_counts),
+                (IoSource::Nfs(_), Some(entry)) => sample_nfs(
+                    entry,
+                    nfs_counts.get_or_insert_with(counters::of_nfs_mounts),
+                ),
+                (IoSource::Nfs(_), None) => None,
+            };
+            let Some(sample) = sample else { continue };
+            let mut meter = earlier
+                .remove(&source)
+                .unwrap_or_else(|| IoMeter::new(sample, now));
+            meter.add(sample, now);
+            self.meters.insert(source, meter);
+        }
+    }
+
+    fn sample_disk(&self, disk: &BlockDevice, all: &HashMap<String, Counts>) -> Option<Sample> {
+        let counts = *all.get(disk.number())?;
+        let own_read = self.device_check(disk);
+        let in_flight = if counts.is_busy {
+            disk.in_flight()
+        } else {
+            InFlight::default()
+        };
+        // A request can be held up above the device, where the kernel does not count it. So the
+        // probe's own read counts as waiting too while it hangs.
+        let is_waiting = [in_flight.reads > 0 || own_read.hangs, in_flight.writes > 0];
+        Some(Sample {
+            counts,
+            is_waiting,
+            own_reads: own_read.successes,
+        })
+    }
+
+    /// Whether the result of any check has changed since this was last asked.
+    pub fn has_news(&mut self) -> bool {
+        self.checks.collect(Duration::ZERO)
+    }
+
+    /// Whether some mount may be hanging, and has not been watched for long enough to tell.
+    pub fn is_undecided(&self) -> bool {
+        self.checks.is_undecided() || self.meters.values().any(IoMeter::is_undecided)
+    }
+
+    pub fn meter(&self, tracked: &TrackedMount) -> Option<&IoMeter> {
+        self.meters.get(&IoSource::of(tracked)?)
+    }
+
+    pub fn space(&self, entry: &MountEntry) -> Option<Space> {
+        self.folder_check(entry).reply?.space
+    }
+
+    pub fn is_roots_alone(&self, entry: &MountEntry) -> bool {
+        self.folder_check(entry)
+            .reply
+            .is_some_and(|it| it.is_roots_alone)
+    }
+
+    /// Returns the mount's signs, and how many errors its file system has on record. `is_frozen` is
+    /// left false, because only the mount's holders show that.
+    pub fn signs(&self, tracked: &TrackedMount, entry: &MountEntry) -> (Signs, u32) {
+        let Some(bookmark) = &tracked.bookmark else {
+            return Default::default();
+        };
+        let folder = self.folder_check(entry);
+        let is_raw = tracked.mount.of.is_block_device;
+        let errors = bookmark.sysfs_entry.as_ref().map_or(0, SysfsEntry::errors);
+        let signs = Signs {
+            folder: if is_raw {
+                Some(Outcome::Works)
+            } else {
+                folder.outcome()
+            },
+            folder_hangs: folder.hangs,
+            has_opened_before: bookmark.has_opened,
+            is_deleted: entry.is_deleted && !is_raw,
+            has_turned_read_only: tracked.mount.of.is_for_writing && !tracked.mount.writable,
+            has_new_errors: errors > bookmark.old_errors,
+            is_frozen: false,
+            device: self.device_signs(tracked, entry, bookmark),
+        };
+        (signs, errors)
+    }
+
+    fn device_signs(
+        &self,
+        tracked: &TrackedMount,
+        entry: &MountEntry,
+        bookmark: &Bookmark,
+    ) -> Option<DeviceSigns> {
+        let is_raw = tracked.mount.of.is_block_device;
+        let meter = self.meter(tracked);
+        match &bookmark.disk {
+            Some(disk) => Some(DeviceSigns {
+                has_vanished: disk.has_vanished()
+                    || is_raw && (entry.is_deleted || !disk.is_attached()),
+                has_stalled: meter.is_some_and(IoMeter::has_stalled),
+                read: self.device_check(disk).outcome(),
+                has_completed_lately: meter.is_some_and(IoMeter::has_completed_lately),
+            }),
+            // The mount was made from a block device, which the kernel no longer lists. Major 0 is
+            // for file systems that have no device.
+            None if is_raw || !entry.subtree.device.starts_with("0:") => Some(DeviceSigns {
+                has_vanished: !is_raw || entry.is_deleted,
+                ..DeviceSigns::default()
+            }),
+            None => None,
+        }
+    }
+
+    fn folder_check(&self, entry: &MountEntry) -> CheckState {
+        match self.folder_checks.get(&entry.subtree) {
+            Some(check) => self.checks.state(check),
+            None => CheckState::default(),
+        }
+    }
+
+    fn device_check(&self, disk: &BlockDevice) -> CheckState {
+        match self.device_checks.get(disk) {
+            Some(check) => self.checks.state(check),
+            None => CheckState::default(),
+        }
+    }
+}
+
+fn sample_nfs(entry: &MountEntry, all: &HashMap<String, Counts>) -> Option<Sample> {
+    let counts = *all.get(&entry.point.replace(' ', r"\040"))?;
+    Some(Sample {
+        counts,
+        ..Sample::default()
+    })
+}
