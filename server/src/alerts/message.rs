@@ -1,4 +1,4 @@
-//! What a webhook receives.
+//! Turns an alert into the body that the webhook receives: csiwatch's own JSON, or a Slack message.
 
 use domain::Code;
 use domain::alerts::{Alert, Event, Status, Topic};
@@ -23,8 +23,10 @@ impl Format {
             Self::Json => {
                 let mut message = json!(alert);
                 message["id"] = json!(format!("{}@{}", alert.finding, alert.at.as_millisecond()));
-                (message["region"], message["url"]) = (json!(region), json!(url));
-                // A receiver may count on these fields.
+                message["region"] = json!(region);
+                message["url"] = json!(url);
+                // A receiver may rely on a subject, so an alert about the whole cluster gets one
+                // too.
                 if alert.subject.is_none() {
                     let name = region.unwrap_or("nomad");
                     message["subject"] =
@@ -38,42 +40,40 @@ impl Format {
 }
 
 fn slack_text(alert: &Alert, region: Option<&str>, url: &str) -> String {
-    let region = region
-        .filter(|name| *name != "global")
-        .map(|name| format!(" in {name}"))
-        .unwrap_or_default();
-    let link = format!("<{url}|{}>", escaped(&format!("{}{region}", alert.name())));
-    // The summary of dead nodes counts them itself.
-    let is_counted = alert.code == Topic::Finding(Code::NodeDown) && alert.status == Status::Open;
-    let link = if alert.likewise.is_empty() || is_counted {
-        link
-    } else {
-        format!("{link}, and {} more like it", alert.likewise.len())
-    };
-    match alert.status {
-        Status::Cleared => format!("*Cleared:* {link}"),
-        Status::Open => {
-            let turn = alert
-                .event
-                .filter(|it| *it != Event::Opened)
-                .map(|it| format!(" ({it})"))
-                .unwrap_or_default();
-            let impact = alert
-                .impact
-                .as_ref()
-                .map(|impact| format!("\n{impact}."))
-                .unwrap_or_default();
-            format!(
-                "*CSI {}:* {link}{turn}\n{}{impact}",
-                alert.severity,
-                escaped(&alert.summary)
-            )
-        }
+    let mut name = alert.name();
+    if let Some(region) = region
+        && region != "global"
+    {
+        name += &format!(" in {region}");
     }
+    let mut title = format!("<{url}|{}>", escaped(&name));
+    // The summary of dead nodes has their number already.
+    let is_counted = alert.code == Topic::Finding(Code::NodeDown) && alert.status == Status::Open;
+    if !alert.likewise.is_empty() && !is_counted {
+        title += &format!(", and {} more like it", alert.likewise.len());
+    }
+    if alert.status == Status::Cleared {
+        return format!("*Cleared:* {title}");
+    }
+    if let Some(event) = alert.event
+        && event != Event::Opened
+    {
+        title += &format!(" ({event})");
+    }
+    let mut text = format!(
+        "*CSI {}:* {title}\n{}",
+        alert.severity,
+        escaped(&alert.summary)
+    );
+    if let Some(impact) = &alert.impact {
+        text += &format!("\n{impact}.");
+    }
+    text
 }
 
-/// A name must not become a link, a mention, a line of its own or formatting. Slack has no escape for the marks that
-/// format, so they give way to their wide forms. An underscore inside a word formats nothing, and stays.
+/// A name must not become a link, a mention, a line of its own or formatting. Slack has no escape
+/// for the marks that format, so they give way to their wide forms. An underscore inside a word
+/// formats nothing, and stays.
 fn escaped(text: &str) -> String {
     let mut plain = String::new();
     for (at, c) in text.char_indices() {

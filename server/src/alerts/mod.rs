@@ -1,11 +1,12 @@
-//! Follows the domain's incidents, files them, and sends their alerts to a webhook, in order and at least once.
+//! Steps the domain's incidents, stores them, and sends their alerts to a webhook, in order and at
+//! least once.
 
-mod desk;
+mod alerting;
 mod message;
 mod notifier;
 mod webhook;
 
-pub use desk::Desk;
+pub use alerting::Desk;
 pub use message::Format;
 pub use notifier::Notifier;
 #[cfg(test)]

@@ -1,3 +1,5 @@
+//! Posts one alert to the URL of `--webhook`.
+
 use std::time::Duration;
 
 use anyhow::Context;
@@ -12,16 +14,17 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Webhook {
     http: reqwest::Client,
-    /// Its path is often its only secret, so it is never logged or stored.
+    /// The URL's path is often its only secret, so the URL is never logged or stored.
     url: Url,
     format: Format,
-    /// Where the dashboard is, for links.
+    /// The dashboard's own URL, for links.
     site: String,
 }
 
 pub struct Failure {
     pub why: String,
-    /// The receiver objects to this very message, which must not hold up the rest.
+    /// The receiver has rejected this very message. It is dropped, so that it does not hold up the
+    /// rest.
     pub is_final: bool,
 }
 
@@ -31,17 +34,16 @@ impl Webhook {
             .ok()
             .filter(|url| ["http", "https"].contains(&url.scheme()));
         let url = url.context("--webhook must be a URL that starts with http:// or https://")?;
-        let is_slack = url.host_str() == Some("hooks.slack.com");
+        let default_format = match url.host_str() {
+            Some("hooks.slack.com") => Format::Slack,
+            _ => Format::Json,
+        };
         let http = nomad::http_client(&url)
             .timeout(TIMEOUT)
             .build()
             .context("cannot set up TLS for the webhook")?;
         Ok(Self {
-            format: format.unwrap_or(if is_slack {
-                Format::Slack
-            } else {
-                Format::Json
-            }),
+            format: format.unwrap_or(default_format),
             http,
             url,
             site,

@@ -1,4 +1,5 @@
-//! Who a token is, and what it may do. Policies are never interpreted: Nomad is asked.
+//! Finds out who a token is, and what it may do. csiwatch never interprets policies. It makes a
+//! call that needs the right, and sees whether Nomad forbids it.
 
 use domain::plans::Call;
 use domain::{Kind, Ref, WriteRight, escape};
@@ -11,7 +12,8 @@ use super::paths::{detail_path, log_path};
 use super::request::Request;
 use super::token::Token;
 
-/// No object has this ID, so Nomad answers 404 to who may read it and 403 to who may not.
+/// No object has this ID. So Nomad answers 404 to a token that may read objects of its kind, and
+/// 403 to one that may not.
 const ABSENT: &str = "00000000-0000-0000-0000-c51000000000";
 
 pub enum Identity {
@@ -22,7 +24,7 @@ pub enum Identity {
         is_management: bool,
     },
     /// A workload identity, or no token at all.
-    Nameless,
+    Anonymous,
     /// Nomad does not know the token, or it has expired.
     Invalid,
 }
@@ -39,7 +41,7 @@ struct SelfToken {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Named {
+struct Namespace {
     name: String,
 }
 
@@ -49,69 +51,60 @@ fn says_acls_are_off(error: &Error) -> bool {
 
 impl Client {
     pub async fn identity(&self) -> Result<Identity, Error> {
-        match self
-            .detail::<Option<SelfToken>>("/v1/acl/token/self")
-            .await
-            .map(Option::flatten)
-        {
-            Ok(Some(token)) if token.accessor == "acls-disabled" => return Ok(Identity::AclsOff),
-            // So up to 1.10.0.
-            Err(error) if says_acls_are_off(&error) => return Ok(Identity::AclsOff),
-            Ok(Some(SelfToken {
-                accessor,
-                name,
-                kind,
-            })) if accessor != "anonymous" => {
-                return Ok(Identity::Token {
-                    is_management: kind == "management",
-                    name,
-                    accessor,
-                });
+        let reply = self.detail::<Option<SelfToken>>("/v1/acl/token/self").await;
+        match reply.map(Option::flatten) {
+            Ok(Some(token)) if token.accessor == "acls-disabled" => Ok(Identity::AclsOff),
+            // Up to 1.10.0, Nomad answers with an error when ACLs are off.
+            Err(error) if says_acls_are_off(&error) => Ok(Identity::AclsOff),
+            Ok(Some(token)) if token.accessor != "anonymous" => Ok(Identity::Token {
+                is_management: token.kind == "management",
+                name: token.name,
+                accessor: token.accessor,
+            }),
+            Ok(_) | Err(Error::Refused { status: 500, .. }) if self.has_malformed_token() => {
+                Ok(Identity::Invalid)
             }
-            Ok(_) | Err(Error::Refused { status: 500, .. }) if self.has_misspelt_token() => {
-                return Ok(Identity::Invalid);
+            Ok(_) => self.anonymous_or_acls_off().await,
+            // Nomad 1.3 answers so when ACLs are on and there is no token.
+            Err(Error::Refused { message, .. }) if message.contains("missing secret id") => {
+                self.anonymous_or_acls_off().await
             }
-            Ok(_) => {}
-            // So on 1.3, with ACLs on and no token.
-            Err(Error::Refused { message, .. }) if message.contains("missing secret id") => {}
-            Err(error) if error.is_forbidden() => return Ok(Identity::Invalid),
-            // Nomad fails in many words on a JWT that is cut short or not its own, and then answers without it.
+            Err(error) if error.is_forbidden() => Ok(Identity::Invalid),
+            // Nomad has many messages for a JWT that is cut short or not its own, all with status
+            // 500. If it answers a call without the token, the token is at fault.
             Err(error @ Error::Refused { status: 500, .. }) if self.has_jwt() => {
-                return self
-                    .with_token(Token::None)
-                    .nameless()
-                    .await
-                    .map(|_| Identity::Invalid)
-                    .or(Err(error));
+                match self.with_token(Token::None).anonymous_or_acls_off().await {
+                    Ok(_) => Ok(Identity::Invalid),
+                    Err(_) => Err(error),
+                }
             }
-            Err(error) => return Err(error),
+            Err(error) => Err(error),
         }
-        self.nameless().await
     }
 
-    /// A workload identity reads as anonymous with ACLs on or off. This call tells them apart for any token.
-    async fn nameless(&self) -> Result<Identity, Error> {
+    /// A workload identity reads as anonymous whether ACLs are on or off. A list of policies tells
+    /// the two apart for any token.
+    async fn anonymous_or_acls_off(&self) -> Result<Identity, Error> {
         match self
             .detail::<IgnoredAny>(&format!("/v1/acl/policies?prefix={ABSENT}"))
             .await
         {
             Err(error) if says_acls_are_off(&error) => Ok(Identity::AclsOff),
             Err(error) if !error.is_forbidden() => Err(error),
-            _ => Ok(Identity::Nameless),
+            _ => Ok(Identity::Anonymous),
         }
     }
 
-    /// Those in which the token has any right.
+    /// The namespaces in which the token has any right.
     pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
-        match self.detail::<Option<Vec<Named>>>("/v1/namespaces").await {
-            Err(error) if error.is_forbidden() => Ok(Vec::new()),
-            listed => Ok(listed?
-                .flatten()
-                .into_iter()
-                .flatten()
-                .map(|it| it.name)
-                .collect()),
-        }
+        let listed = match self
+            .detail::<Option<Vec<Namespace>>>("/v1/namespaces")
+            .await
+        {
+            Err(error) if error.is_forbidden() => Vec::new(),
+            listed => listed?.flatten().unwrap_or_default(),
+        };
+        Ok(listed.into_iter().map(|it| it.name).collect())
     }
 
     pub async fn may_list_jobs_in(&self, namespace: &str) -> Result<bool, Error> {
@@ -135,48 +128,19 @@ impl Client {
         )
     }
 
-    /// Nomad checks the right first, and then refuses each of these calls before it stores anything.
+    /// Whether the token has that right. This sends a write, but one that Nomad never carries out.
     pub async fn may_write(&self, right: &WriteRight) -> Result<bool, Error> {
-        let (probe, refusal) = match right {
-            WriteRight::Jobs(namespace) => {
-                // An evaluation is no probe: old versions grant that to any reader.
-                let path = format!("/v1/job/{ABSENT}/stable?namespace={}", escape(namespace));
-                (
-                    Request {
-                        method: "PUT",
-                        path,
-                        body: Some(serde_json::json!({"JobID": ABSENT})),
-                    },
-                    "at version 0 not found",
-                )
-            }
-            WriteRight::Nodes => (
-                Request::of(&Call::SetEligible {
-                    node: Ref::node(ABSENT, ""),
-                    eligible: true,
-                }),
-                "node not found",
-            ),
-            WriteRight::Volumes(namespace) => {
-                let body = Some(serde_json::json!({"Volumes": [{"Namespace": namespace}]}));
-                (
-                    Request {
-                        method: "PUT",
-                        path: format!("/v1/volumes?namespace={}", escape(namespace)),
-                        body,
-                    },
-                    "missing volume id",
-                )
-            }
-        };
-        match self.write(&probe).await {
-            Err(error) if error.to_string().contains(refusal) => Ok(true),
+        let (request, rejection) = invalid_write(right);
+        match self.write(&request).await {
+            Err(error) if error.to_string().contains(rejection) => Ok(true),
             Err(error) if !error.is_forbidden() => Err(error),
             _ => Ok(false),
         }
     }
 
-    /// Nomad checks this only for an allocation that exists, and then looks for its node and its task.
+    /// Whether the token may read that allocation's logs. Nomad checks the right only for an
+    /// allocation that exists. It then looks for the node and the task, so an error about those
+    /// shows that the check was passed.
     pub async fn may_read_logs_of(&self, allocation: &Ref) -> bool {
         let past_the_check = ["unknown task name", "No path to node", "Unknown node"];
         let answer = self
@@ -197,14 +161,53 @@ impl Client {
 
     /// Whether the token may read objects of that kind. `namespace` matters for jobs and volumes.
     pub async fn may_read(&self, kind: Kind, namespace: &str) -> Result<bool, Error> {
-        let absent = Ref::new(
-            kind,
-            matches!(kind, Kind::Job | Kind::Volume).then_some(namespace),
-            ABSENT,
-        );
+        let namespace = match kind {
+            Kind::Job | Kind::Volume => Some(namespace),
+            Kind::Plugin | Kind::Node | Kind::Allocation => None,
+        };
+        let absent = Ref::new(kind, namespace, ABSENT);
         match self.detail::<IgnoredAny>(&detail_path(&absent)).await {
             Err(error) if error.is_forbidden() => Ok(false),
             answer => answer.map(|found| found.is_none()),
+        }
+    }
+}
+
+/// A write that needs that right and is invalid, with the words by which Nomad rejects it. Nomad
+/// checks the right first, and then rejects the write before it stores anything.
+fn invalid_write(right: &WriteRight) -> (Request, &'static str) {
+    match right {
+        WriteRight::Jobs(namespace) => {
+            // An evaluation would not do, because old versions allow that to any reader.
+            let path = format!("/v1/job/{ABSENT}/stable?namespace={}", escape(namespace));
+            let body = Some(serde_json::json!({"JobID": ABSENT}));
+            (
+                Request {
+                    method: "PUT",
+                    path,
+                    body,
+                },
+                "at version 0 not found",
+            )
+        }
+        WriteRight::Nodes => {
+            let call = Call::SetEligible {
+                node: Ref::node(ABSENT, ""),
+                eligible: true,
+            };
+            (Request::of(&call), "node not found")
+        }
+        WriteRight::Volumes(namespace) => {
+            let path = format!("/v1/volumes?namespace={}", escape(namespace));
+            let body = Some(serde_json::json!({"Volumes": [{"Namespace": namespace}]}));
+            (
+                Request {
+                    method: "PUT",
+                    path,
+                    body,
+                },
+                "missing volume id",
+            )
         }
     }
 }

@@ -7,11 +7,11 @@ use url::Url;
 pub(super) struct Agent {
     pub http: reqwest::Client,
     pub url: Url,
-    /// As the operator gave it, without any password.
+    /// The address as the operator gave it, without any password.
     pub address: String,
 }
 
-/// There is at least one.
+/// There is always at least one agent.
 pub(super) struct Agents {
     pub all: Vec<Agent>,
     current: AtomicUsize,
@@ -25,8 +25,8 @@ impl Agents {
         }
     }
 
-    /// Each one once and with its position, beginning with the one in use.
-    pub fn in_turn(&self) -> impl Iterator<Item = (usize, &Agent)> {
+    /// Each agent once and with its position, beginning with the one in use.
+    pub fn in_order(&self) -> impl Iterator<Item = (usize, &Agent)> {
         self.all
             .iter()
             .enumerate()
@@ -35,8 +35,8 @@ impl Agents {
             .take(self.all.len())
     }
 
-    /// For when the one at that position has answered after another had failed.
-    pub fn keep_to(&self, position: usize) {
+    /// Makes that agent the one in use, after it has answered where another had failed.
+    pub fn switch_to(&self, position: usize) {
         if self.current.swap(position, Ordering::SeqCst) != position {
             tracing::info!(
                 "Nomad is now asked at {}, because the address before failed",

@@ -1,3 +1,7 @@
+//! The HTTP client for Nomad: timeouts, limits on parallel calls and on the size of replies, and
+//! failover between agents. The methods for particular endpoints are in `acl.rs`, `oidc.rs` and
+//! `logs.rs`.
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,23 +20,24 @@ use super::token::Token;
 use super::wire::Items;
 use crate::{clock, telemetry};
 
-/// As the wait of a blocking query that only asks for the index.
+/// The `wait` of a blocking query that only asks for the present index.
 pub const AT_ONCE: Duration = Duration::from_millis(1);
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const DETAIL_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// An agent allows 100 connections for each address, and csiwatch may share its address.
 pub(super) const PARALLEL_READS: usize = 11;
+const PARALLEL_SIGN_INS: usize = 2;
 
 #[derive(Clone)]
 pub struct Client {
     agents: Arc<Agents>,
     token: Token,
     region: Option<String>,
-    most_megabytes: usize,
+    max_megabytes: usize,
     reads: Arc<Semaphore>,
-    /// Anyone can begin a sign-in, so those queue among themselves.
-    exchanges: Arc<Semaphore>,
+    /// Anyone can begin a sign-in, so sign-ins have a queue of their own and cannot hold up reads.
+    sign_ins: Arc<Semaphore>,
 }
 
 impl Client {
@@ -40,20 +45,19 @@ impl Client {
         agents: Agents,
         token: Token,
         region: Option<String>,
-        most_megabytes: usize,
+        max_megabytes: usize,
     ) -> Self {
-        let [reads, exchanges] = [PARALLEL_READS, 2].map(|turns| Arc::new(Semaphore::new(turns)));
         Self {
             agents: agents.into(),
             token,
             region,
-            most_megabytes,
-            reads,
-            exchanges,
+            max_megabytes,
+            reads: Arc::new(Semaphore::new(PARALLEL_READS)),
+            sign_ins: Arc::new(Semaphore::new(PARALLEL_SIGN_INS)),
         }
     }
 
-    /// The same Nomad, for someone else.
+    /// A client for the same Nomad with another token. It shares this one's connections and limits.
     pub fn with_token(&self, token: Token) -> Self {
         Self {
             token,
@@ -61,8 +65,8 @@ impl Client {
         }
     }
 
-    pub fn has_misspelt_token(&self) -> bool {
-        self.token.is_misspelt()
+    pub fn has_malformed_token(&self) -> bool {
+        self.token.is_malformed()
     }
 
     pub(super) fn has_jwt(&self) -> bool {
@@ -79,6 +83,7 @@ impl Client {
         self.agents.all.iter().map(|agent| agent.address.as_str())
     }
 
+    /// All of the addresses, for a message.
     pub fn address(&self) -> String {
         self.addresses().collect::<Vec<_>>().join(", ")
     }
@@ -89,37 +94,44 @@ impl Client {
 
     pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, Error> {
         let mut all = Vec::new();
-        self.each(path, |item| all.push(item)).await.map(|_| all)
+        self.stream_list(path, |item| all.push(item)).await?;
+        Ok(all)
     }
 
     /// Hands over each item of a list as it arrives, and returns the list's index.
-    pub async fn each<T: DeserializeOwned>(
+    pub async fn stream_list<T: DeserializeOwned>(
         &self,
         path: &str,
         mut take: impl FnMut(T),
     ) -> Result<u64, Error> {
-        let _turn = self.reads.acquire().await;
+        let _permit = self.reads.acquire().await;
         let reply = self
-            .send("list", Repeat::AfterAnyFailure, Method::GET, path, |it| {
+            .send("list", Failover::AfterAnyFailure, Method::GET, path, |it| {
                 it.timeout(LIST_TIMEOUT)
             })
             .await??;
         let (index, mut items) = (index_of(&reply)?, Items::default());
         self.read(reply, |chunk| items.feed(chunk, &mut take).map_err(garbled))
             .await?;
-        items
-            .finish(&mut take)
-            .map_err(garbled)?
-            .then_some(index)
-            .ok_or(Error::Garbled("it is empty".into()))
+        let was_a_list = items.finish(&mut take).map_err(garbled)?;
+        if !was_a_list {
+            return Err(Error::Garbled("it is empty".into()));
+        }
+        Ok(index)
     }
 
     /// `None` when Nomad has no such object.
     pub async fn detail<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Error> {
-        let _turn = self.reads.acquire().await;
+        let _permit = self.reads.acquire().await;
         let quick = |it| uncompressed(it).timeout(DETAIL_TIMEOUT);
         match self
-            .send("detail", Repeat::AfterAnyFailure, Method::GET, path, quick)
+            .send(
+                "detail",
+                Failover::AfterAnyFailure,
+                Method::GET,
+                path,
+                quick,
+            )
             .await?
         {
             Err(NoSuchObject(_)) => Ok(None),
@@ -129,7 +141,8 @@ impl Client {
         }
     }
 
-    /// For what Nomad only passes on. It takes no turn, so that a slow host or provider holds up no other read.
+    /// For a call that Nomad passes on to a client or a provider. It does not count against the
+    /// parallel reads, so that a slow host or provider holds up no other read.
     pub(super) async fn relayed<T: DeserializeOwned>(
         &self,
         kind: &'static str,
@@ -137,14 +150,15 @@ impl Client {
     ) -> Result<T, Error> {
         let slow = |it| uncompressed(it).timeout(LIST_TIMEOUT);
         let reply = self
-            .send(kind, Repeat::OnlyIfUnsent, Method::GET, path, slow)
+            .send(kind, Failover::OnlyIfUnsent, Method::GET, path, slow)
             .await??;
         serde_json::from_slice(&self.body(reply).await?).map_err(garbled)
     }
 
+    /// A reply that is plain text, such as a log.
     pub(super) async fn text(&self, path: &str) -> Result<String, Error> {
         let reply = self
-            .send("detail", Repeat::OnlyIfUnsent, Method::GET, path, |it| {
+            .send("detail", Failover::OnlyIfUnsent, Method::GET, path, |it| {
                 it.timeout(DETAIL_TIMEOUT)
             })
             .await??;
@@ -166,12 +180,20 @@ impl Client {
         );
         let patient = |it| uncompressed(it).timeout(wait + wait / 16 + DETAIL_TIMEOUT);
         let reply = self
-            .send("wait", Repeat::AfterAnyFailure, Method::GET, &path, patient)
+            .send(
+                "wait",
+                Failover::AfterAnyFailure,
+                Method::GET,
+                &path,
+                patient,
+            )
             .await??;
         let index = index_of(&reply)?;
-        self.body(reply).await.map(|_| index)
+        self.body(reply).await?;
+        Ok(index)
     }
 
+    /// A reply that goes on for as long as it is read, line by line.
     pub async fn lines(
         &self,
         path: &str,
@@ -179,7 +201,7 @@ impl Client {
         let reply = self
             .send(
                 "stream",
-                Repeat::OnlyIfUnsent,
+                Failover::OnlyIfUnsent,
                 Method::GET,
                 path,
                 uncompressed,
@@ -192,38 +214,45 @@ impl Client {
         );
         let lines = FramedRead::new(
             bytes,
-            LinesCodec::new_with_max_length(self.most_megabytes << 20),
+            LinesCodec::new_with_max_length(self.max_megabytes << 20),
         );
         Ok(lines.map(|line| line.map_err(|error| Error::Unreachable(error.to_string()))))
     }
 
-    /// Only `actions` calls this. It returns the status alone, because a reply can echo the secrets that were sent.
+    /// Sends a write, for an action or to test a token's rights. It returns the status alone,
+    /// because a reply can echo the secrets that were sent.
     pub async fn write(&self, call: &Request) -> Result<u16, Error> {
         let method = call.method.parse().expect("plans use standard methods");
-        let with_body = |it: RequestBuilder| {
-            call.body
-                .iter()
-                .fold(it.timeout(WRITE_TIMEOUT), RequestBuilder::json)
+        let with_body = |request: RequestBuilder| match &call.body {
+            Some(body) => request.timeout(WRITE_TIMEOUT).json(body),
+            None => request.timeout(WRITE_TIMEOUT),
         };
         let reply = self
-            .send("write", Repeat::OnlyIfUnsent, method, &call.path, with_body)
+            .send(
+                "write",
+                Failover::OnlyIfUnsent,
+                method,
+                &call.path,
+                with_body,
+            )
             .await??;
         let status = reply.status().as_u16();
-        self.body(reply).await.map(|_| status)
+        self.body(reply).await?;
+        Ok(status)
     }
 
-    /// For signing in, which changes nothing of the cluster's storage.
-    pub(super) async fn exchange<T: DeserializeOwned>(
+    /// A POST for signing in, which changes nothing in the cluster's storage.
+    pub(super) async fn post_sign_in<T: DeserializeOwned>(
         &self,
         path: &str,
         body: &serde_json::Value,
     ) -> Result<T, Error> {
-        let _turn = self.exchanges.acquire().await;
+        let _permit = self.sign_ins.acquire().await;
         let with_body = |it: RequestBuilder| it.timeout(WRITE_TIMEOUT).json(body);
         let reply = self
             .send(
                 "sign-in",
-                Repeat::OnlyIfUnsent,
+                Failover::OnlyIfUnsent,
                 Method::POST,
                 path,
                 with_body,
@@ -232,7 +261,7 @@ impl Client {
         serde_json::from_slice(&self.body(reply).await?).map_err(garbled)
     }
 
-    fn request(&self, agent: &Agent, method: Method, path: &str) -> RequestBuilder {
+    async fn request(&self, agent: &Agent, method: Method, path: &str) -> RequestBuilder {
         let mut request = agent.http.request(
             method,
             format!("{}{path}", agent.url.as_str().trim_end_matches('/')),
@@ -240,45 +269,46 @@ impl Client {
         if let Some(region) = &self.region {
             request = request.query(&[("region", region)]);
         }
-        match self.token.current() {
+        match self.token.reload().await {
             Some(token) => request.header("X-Nomad-Token", token),
             None => request,
         }
     }
 
-    /// Tries one agent after another, as far as `repeat` allows.
+    /// Tries one agent after another, as far as `failover` allows. `kind` labels the call in the
+    /// metrics, and `finish` adds its timeout, headers and body.
     async fn send(
         &self,
         kind: &'static str,
-        repeat: Repeat,
+        failover: Failover,
         method: Method,
         path: &str,
         finish: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Answer, Error> {
         let mut first_failure = None;
-        for (position, agent) in self.agents.in_turn() {
-            let mut call = Counted([("kind", kind), ("outcome", "abandoned")]);
-            let asked = Instant::now();
-            let sent = finish(self.request(agent, method.clone(), path))
-                .send()
-                .await;
-            let was_sent = !sent.as_ref().is_err_and(reqwest::Error::is_connect);
-            call.0[1].1 = match sent.as_ref().map(Response::status) {
-                Ok(status) if status.is_success() || [403, 404].contains(&status.as_u16()) => {
-                    "answered"
-                }
-                Ok(_) => "failed",
-                Err(_) => "unreachable",
+        for (position, agent) in self.agents.in_order() {
+            let request = finish(self.request(agent, method.clone(), path).await);
+            let mut counter = CallCounter {
+                kind,
+                outcome: "abandoned",
             };
-            let answer = async { self.answer_in(sent?, asked).await }.await;
-            let may_move_on = !was_sent || repeat == Repeat::AfterAnyFailure;
+            let asked = Instant::now();
+            let sent = request.send().await;
+            counter.outcome = outcome_label(&sent);
+
+            let was_sent = !sent.as_ref().is_err_and(reqwest::Error::is_connect);
+            let may_try_next = !was_sent || failover == Failover::AfterAnyFailure;
+            let answer = match sent {
+                Ok(reply) => self.check_status(reply, asked).await,
+                Err(error) => Err(error.into()),
+            };
             match answer {
-                Err(error) if may_move_on && error.may_be_the_agents() => {
-                    _ = first_failure.get_or_insert(error)
+                Err(error) if may_try_next && error.may_be_this_agents_fault() => {
+                    first_failure.get_or_insert(error);
                 }
                 answer => {
                     if first_failure.is_some() {
-                        self.agents.keep_to(position);
+                        self.agents.switch_to(position);
                     }
                     return answer;
                 }
@@ -287,23 +317,27 @@ impl Client {
         Err(first_failure.expect("there is an agent"))
     }
 
-    async fn answer_in(&self, reply: Response, asked: Instant) -> Result<Answer, Error> {
-        // Without an index, it may be a proxy's own page.
-        let (status, is_nomads) = (reply.status(), index_of(&reply).is_ok());
+    async fn check_status(&self, reply: Response, asked: Instant) -> Result<Answer, Error> {
+        // A reply without Nomad's index header may be a proxy's own page.
+        let (status, is_from_nomad) = (reply.status(), index_of(&reply).is_ok());
         if status.is_success() {
-            let date = reply.headers().get(DATE).filter(|_| is_nomads);
-            date.and_then(|date| date.to_str().ok())
-                .inspect(|date| clock::hear(date, asked));
+            if is_from_nomad
+                && let Some(date) = reply.headers().get(DATE)
+                && let Ok(date) = date.to_str()
+            {
+                clock::hear(date, asked);
+            }
             return Ok(Ok(reply));
         }
         let refusal = Error::refused(status.as_u16(), &self.body(reply).await.unwrap_or_default());
-        if status == StatusCode::NOT_FOUND && (is_nomads || refusal.says_nomad_has_none()) {
+        if status == StatusCode::NOT_FOUND && (is_from_nomad || refusal.is_nomads_not_found()) {
             Ok(Err(NoSuchObject(refusal)))
         } else {
             Err(refusal)
         }
     }
 
+    /// Hands over a reply's body chunk by chunk, and fails once it is past the size limit.
     async fn read(
         &self,
         mut reply: Response,
@@ -312,8 +346,8 @@ impl Client {
         let mut size = 0;
         while let Some(chunk) = reply.chunk().await? {
             size += chunk.len();
-            if size > self.most_megabytes << 20 {
-                return Err(Error::TooLarge(self.most_megabytes));
+            if size > self.max_megabytes << 20 {
+                return Err(Error::TooLarge(self.max_megabytes));
             }
             take(&chunk)?;
         }
@@ -326,21 +360,24 @@ impl Client {
             body.extend_from_slice(chunk);
             Ok(())
         };
-        self.read(reply, append).await.map(|()| body)
+        self.read(reply, append).await?;
+        Ok(body)
     }
 }
 
 /// When a call that has failed is made again, at the next agent.
 #[derive(Clone, Copy, PartialEq)]
-enum Repeat {
+enum Failover {
     AfterAnyFailure,
-    /// For a write, and for what fails when the host or the provider behind Nomad does.
+    /// For a write, which must not be made twice, and for a call that fails when the host or the
+    /// provider behind Nomad does.
     OnlyIfUnsent,
 }
 
 type Answer = Result<Response, NoSuchObject>;
 
-/// Nomad itself says so. A proxy that has lost its route answers 404 too, and that says nothing of the object.
+/// A 404 that is Nomad's own. A proxy that has lost its route answers 404 too, and that says
+/// nothing about the object.
 struct NoSuchObject(Error);
 
 impl From<NoSuchObject> for Error {
@@ -355,11 +392,24 @@ fn uncompressed(request: RequestBuilder) -> RequestBuilder {
 }
 
 /// Counts a call when it is dropped, so that a query given up while it blocks is counted too.
-struct Counted([(&'static str, &'static str); 2]);
+struct CallCounter {
+    kind: &'static str,
+    outcome: &'static str,
+}
 
-impl Drop for Counted {
+impl Drop for CallCounter {
     fn drop(&mut self) {
-        telemetry::NOMAD_CALLS.get_or_create(&self.0).inc();
+        let labels = [("kind", self.kind), ("outcome", self.outcome)];
+        telemetry::NOMAD_CALLS.get_or_create(&labels).inc();
+    }
+}
+
+fn outcome_label(sent: &reqwest::Result<Response>) -> &'static str {
+    match sent.as_ref().map(Response::status) {
+        Ok(status) if status.is_success() => "answered",
+        Ok(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) => "answered",
+        Ok(_) => "failed",
+        Err(_) => "unreachable",
     }
 }
 

@@ -1,4 +1,5 @@
-//! Where Nomad is and how to reach it, spelt as for the `nomad` command.
+//! The flags that say where Nomad is and how to reach it. They follow those of the `nomad` command,
+//! and fall back on its environment variables.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -46,19 +47,21 @@ pub struct Connection {
     reply_limit: u16,
 }
 
+/// The settings that all of csiwatch's HTTP clients share.
 pub fn http_client(url: &Url) -> reqwest::ClientBuilder {
     // Only the first call installs it, and the later ones find it there.
     #[allow(deprecated, reason = "Nomad needs no post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    // A redirect would carry a token to wherever it points.
     let http = reqwest::Client::builder()
+        // A redirect would carry a token to wherever it points.
         .redirect(Policy::none())
-        .connect_timeout(Duration::from_secs(5));
+        .connect_timeout(Duration::from_secs(5))
+        .user_agent(concat!("csiwatch/", env!("CARGO_PKG_VERSION")));
     // As in Go, HTTP_PROXY does not apply to this machine.
-    let is_local =
-        ["localhost", "127.0.0.1", "[::1]"].contains(&url.host_str().unwrap_or_default());
-    if is_local { http.no_proxy() } else { http }
-        .user_agent(concat!("csiwatch/", env!("CARGO_PKG_VERSION")))
+    match url.host_str() {
+        Some("localhost" | "127.0.0.1" | "[::1]") => http.no_proxy(),
+        _ => http,
+    }
 }
 
 impl Connection {
@@ -88,46 +91,31 @@ impl Connection {
     }
 
     pub fn token(&self) -> anyhow::Result<Token> {
-        match (
-            &self.token_file,
-            self.token.clone().or(variable("NOMAD_TOKEN")),
-        ) {
-            (Some(path), _) => Token::file(path),
-            (None, Some(secret)) => {
-                Token::new(&secret).context("the Nomad token has characters that no token has")
-            }
-            (None, None) => Ok(Token::None),
+        if let Some(path) = &self.token_file {
+            return Token::file(path);
         }
+        let Some(secret) = self.token.clone().or(variable("NOMAD_TOKEN")) else {
+            return Ok(Token::None);
+        };
+        Token::new(&secret).context("the Nomad token has characters that no token has")
     }
 
     fn agent(&self, address: &str) -> anyhow::Result<Agent> {
         let socket = address.trim().strip_prefix("unix://");
-        let mut url = parse_address(
-            if socket.is_some() {
-                "localhost"
-            } else {
-                address
-            },
-            self.tls.is_configured() && socket.is_none(),
-        )?;
-        let shown = format!(
-            "{}{}",
-            url.origin().ascii_serialization(),
-            url.path().trim_end_matches('/')
-        );
-        let shown = socket.map_or(shown, |path| format!("unix://{path}"));
+        let (mut url, shown) = match socket {
+            Some(path) => (parse_address("localhost", false)?, format!("unix://{path}")),
+            None => {
+                let url = parse_address(address, self.tls.is_configured())?;
+                let shown = url.origin().ascii_serialization() + url.path().trim_end_matches('/');
+                (url, shown)
+            }
+        };
         let mut http = http_client(&url).pool_max_idle_per_host(PARALLEL_READS);
         if let Some(path) = socket {
             http = http.unix_socket(path);
         }
         if let Some(credentials) = variable::<String>("NOMAD_HTTP_AUTH") {
-            let (user, password) = credentials
-                .trim_end()
-                .split_once(':')
-                .unwrap_or((credentials.trim_end(), ""));
-            let _ = url
-                .set_username(&domain::escape(user))
-                .and(url.set_password(Some(&domain::escape(password))));
+            set_basic_auth(&mut url, credentials.trim_end());
         }
         let http = self.tls.configure(http, &mut url)?;
         let http = http.build().context(
@@ -141,21 +129,30 @@ impl Connection {
     }
 }
 
+/// `credentials` are `user:password`, or a user alone.
+fn set_basic_auth(url: &mut Url, credentials: &str) {
+    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+    // These fail only for a URL without a host.
+    let _ = url.set_username(&domain::escape(user));
+    let _ = url.set_password(Some(&domain::escape(password)));
+}
+
+/// `uses_tls` chooses the scheme of an address that has none.
 fn parse_address(address: &str, uses_tls: bool) -> anyhow::Result<Url> {
-    let (address, scheme) = (address.trim(), if uses_tls { "https" } else { "http" });
-    let mut url = Url::parse(&if address.contains("://") {
-        address.into()
-    } else {
-        format!("{scheme}://{address}")
-    })
-    .context("Nomad's address is not a URL such as http://127.0.0.1:4646")?;
+    let mut address = address.trim().to_owned();
+    if !address.contains("://") {
+        address.insert_str(0, if uses_tls { "https://" } else { "http://" });
+    }
+    let mut url = Url::parse(&address)
+        .context("Nomad's address is not a URL such as http://127.0.0.1:4646")?;
     ensure!(
         ["http", "https"].contains(&url.scheme()),
         "Nomad's address must start with http://, https:// or unix://, not {}://",
         url.scheme()
     );
-    // People paste the address from the browser.
-    let segments = url.path_segments().into_iter().flatten();
+    // People paste the address from the browser, so the path is cut before `/ui` or `/v1`. What is
+    // left is the prefix of a proxy.
+    let segments = url.path().split('/');
     let prefix: Vec<_> = segments
         .take_while(|segment| !["ui", "v1"].contains(segment))
         .filter(|it| !it.is_empty())

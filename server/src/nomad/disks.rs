@@ -1,4 +1,5 @@
-//! The two calls that reach beyond Nomad's servers: to a client, and through a controller to its provider.
+//! The two calls that reach beyond Nomad's servers: to a client, and through a controller to its
+//! provider.
 
 use domain::facts::ProviderWord;
 use domain::survey::DiskStatistics;
@@ -8,38 +9,41 @@ use super::client::Client;
 use super::error::Error;
 use super::wire::{ClientStatistics, ExternalVolumes};
 
-const MOST_PAGES: usize = 200;
+const MAX_PAGES: usize = 200;
 
-impl Client {
-    pub async fn disk_statistics(&self, node: &NodeId) -> Result<Vec<DiskStatistics>, Error> {
-        let path = format!("/v1/client/stats?node_id={}", escape(node.as_str()));
-        self.relayed("statistics", &path)
-            .await
-            .map(ClientStatistics::disks)
-    }
+pub async fn disk_statistics(nomad: &Client, node: &NodeId) -> Result<Vec<DiskStatistics>, Error> {
+    let path = format!("/v1/client/stats?node_id={}", escape(node.as_str()));
+    nomad
+        .relayed("statistics", &path)
+        .await
+        .map(ClientStatistics::disks)
+}
 
-    /// All of its pages, or else an error.
-    pub async fn provider_list(
-        &self,
-        plugin: &PluginId,
-        namespace: &str,
-    ) -> Result<Vec<ProviderWord>, Error> {
-        let list = format!(
-            "/v1/volumes/external?plugin_id={}&namespace={}",
-            escape(plugin.as_str()),
-            escape(namespace)
-        );
-        let (mut words, mut token) = (Vec::new(), String::new());
-        for _ in 0..MOST_PAGES {
-            let page: ExternalVolumes = self
-                .relayed("provider", &format!("{list}&next_token={}", escape(&token)))
-                .await?;
-            words.extend(page.words());
-            if page.next_token.is_empty() {
-                return Ok(words);
-            }
-            token = page.next_token;
+/// All pages of the list of disks that a plugin's provider has. A part of the list is never
+/// returned, because a missing disk would look deleted.
+pub async fn provider_list(
+    nomad: &Client,
+    plugin: &PluginId,
+    namespace: &str,
+) -> Result<Vec<ProviderWord>, Error> {
+    let list = format!(
+        "/v1/volumes/external?plugin_id={}&namespace={}",
+        escape(plugin.as_str()),
+        escape(namespace)
+    );
+    let (mut words, mut next_token) = (Vec::new(), String::new());
+    for _ in 0..MAX_PAGES {
+        let page: ExternalVolumes = nomad
+            .relayed(
+                "provider",
+                &format!("{list}&next_token={}", escape(&next_token)),
+            )
+            .await?;
+        words.extend(page.words());
+        if page.next_token.is_empty() {
+            return Ok(words);
         }
-        Err(Error::Garbled("its pages do not end".into()))
+        next_token = page.next_token;
     }
+    Err(Error::Garbled("its pages do not end".into()))
 }

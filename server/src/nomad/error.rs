@@ -1,3 +1,5 @@
+//! Why a call to Nomad failed, and what an operator can do about it.
+
 use domain::redact;
 
 /// Why a call failed. The text is safe to show.
@@ -50,18 +52,28 @@ impl Error {
         }
     }
 
-    /// Over a forwarded call, Nomad can report this as a 500.
+    /// Whether the token was refused. For a call that one server forwarded to another, Nomad can
+    /// report that as a 500.
     pub fn is_forbidden(&self) -> bool {
-        matches!(self, Self::Refused { status, message } if *status == 403 || ["Permission denied", "ACL token not found", "ACL token expired"].iter().any(|it| message.ends_with(it)))
+        let Self::Refused { status, message } = self else {
+            return false;
+        };
+        let refusals = [
+            "Permission denied",
+            "ACL token not found",
+            "ACL token expired",
+        ];
+        *status == 403 || refusals.iter().any(|it| message.ends_with(it))
     }
 
-    /// Whether a write may have been carried out although no answer says so. In an election, Nomad answers 500 to one
-    /// that the next leader commits.
+    /// Whether a write may have been carried out although no answer says so. During an election,
+    /// Nomad can answer 500 to a write that the next leader commits.
     pub fn is_inconclusive(&self) -> bool {
         self.status().is_none_or(|status| status >= 500) && !self.is_forbidden()
     }
 
-    pub(super) fn says_nomad_has_none(&self) -> bool {
+    /// Whether the message is Nomad's own for an object that does not exist.
+    pub(super) fn is_nomads_not_found(&self) -> bool {
         let Self::Refused { message, .. } = self else {
             return false;
         };
@@ -70,8 +82,9 @@ impl Error {
             .is_some_and(|it| ["alloc", "job", "node", "plugin", "volume"].contains(&it))
     }
 
-    /// Whether another agent of the same cluster might answer better. One that has just started knows no token.
-    pub(super) fn may_be_the_agents(&self) -> bool {
+    /// Whether another agent of the same cluster might answer better. An agent that has just
+    /// started does not know any token yet.
+    pub(super) fn may_be_this_agents_fault(&self) -> bool {
         let knows_no_token = matches!(self, Self::Refused { message, .. } if message.ends_with("ACL token not found"));
         self.is_inconclusive() || matches!(self.status(), Some(404 | 429)) || knows_no_token
     }
@@ -102,7 +115,8 @@ impl Error {
             Self::Unreachable(cause) if cause.contains("fatal alert") => {
                 "Nomad wants a client certificate that its CA signed. Set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY."
             }
-            // With TLS 1.3 the refusal of a client follows the handshake, and its alert can be lost with the connection.
+            // With TLS 1.3 the refusal of a client follows the handshake, and its alert can be lost
+            // with the connection.
             Self::HungUp { is_tls: true, .. } => {
                 "Nomad hung up. It does so past 100 connections from one address (limits.http_max_conns_per_client), and when it \
                  wants a client certificate, for which set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY."

@@ -1,4 +1,5 @@
-//! Logs. Drivers log whole requests, so all that leaves here is masked.
+//! Reads the logs of tasks and of Nomad's leader. Drivers log whole requests, secrets included, so
+//! all text is masked before it leaves this file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
@@ -16,17 +17,14 @@ use super::paths::log_path;
 
 const TAIL_BYTES: usize = 64 << 10;
 const TOO_LONG: &str = "[The last line is longer than 64 KiB. Its end cannot be masked, so read it with nomad alloc logs.]";
-/// The reaper tries at least once a second.
-const LISTEN: Duration = Duration::from_secs(4);
-
-#[derive(Deserialize)]
-struct ReaperLine {
-    namespace: String,
-    volume_id: String,
-    error: String,
-}
+const LEADER_LOG: &str =
+    "/v1/agent/monitor?server_id=leader&log_level=error&log_json=true&plain=true";
+/// The leader tries to release a claim at least once a second, so this is long enough to hear it
+/// fail.
+const LISTEN_FOR: Duration = Duration::from_secs(4);
 
 impl Client {
+    /// The last 64 KiB of a task's log, masked.
     pub async fn log_tail(
         &self,
         allocation: &Ref,
@@ -36,58 +34,57 @@ impl Client {
         let tail = self
             .text(&log_path(allocation, task, stream, TAIL_BYTES))
             .await?;
-        let masked = tokio::task::spawn_blocking(move || {
-            // A line that is cut may start in the middle of a secret, past the name that would mask it.
-            if tail.len() < TAIL_BYTES {
-                return redact::log(&tail);
-            }
-            match tail.split_once('\n') {
-                Some((_, whole_lines)) if !whole_lines.trim().is_empty() => {
-                    redact::log(whole_lines)
-                }
-                _ => TOO_LONG.into(),
-            }
-        });
+        let masked = tokio::task::spawn_blocking(move || mask_tail(&tail));
         Ok(masked.await.expect("masking does not panic"))
     }
+}
 
-    /// Listens to the leader until it has said why it cannot release each of these. Every other line is dropped unread.
-    pub async fn release_errors(
-        &self,
-        volumes: &BTreeSet<&Key>,
-    ) -> Result<BTreeMap<Key, String>, Error> {
-        let mut errors = BTreeMap::new();
-        let listen = async {
-            let mut lines = pin!(
-                self.lines(
-                    "/v1/agent/monitor?server_id=leader&log_level=error&log_json=true&plain=true"
-                )
-                .await?
-            );
-            while let Some(line) = lines.try_next().await? {
-                let Ok(ReaperLine {
-                    namespace,
-                    volume_id,
-                    error,
-                }) = serde_json::from_str(&line)
-                else {
-                    continue;
-                };
-                let volume = Key::new(namespace, volume_id);
-                if volumes.contains(&volume) {
-                    errors.entry(volume).or_insert_with(|| {
-                        redact::log(&error.split_whitespace().collect::<Vec<_>>().join(" "))
-                    });
-                }
-                if errors.len() == volumes.len() {
-                    break;
-                }
+fn mask_tail(tail: &str) -> String {
+    if tail.len() < TAIL_BYTES {
+        return redact::log(tail);
+    }
+    // The first line is cut. It may start in the middle of a secret, past the name by which that
+    // would be masked, so it is dropped.
+    match tail.split_once('\n') {
+        Some((_, whole_lines)) if !whole_lines.trim().is_empty() => redact::log(whole_lines),
+        _ => TOO_LONG.into(),
+    }
+}
+
+/// The line that the leader logs when it cannot release a claim.
+#[derive(Deserialize)]
+struct ReleaseFailure {
+    namespace: String,
+    volume_id: String,
+    error: String,
+}
+
+/// Listens to the leader's log until it has said why it cannot release each of these volumes, or
+/// for a few seconds. Every other line is dropped.
+pub async fn release_errors(
+    nomad: &Client,
+    volumes: &BTreeSet<&Key>,
+) -> Result<BTreeMap<Key, String>, Error> {
+    let mut errors = BTreeMap::new();
+    let listen = async {
+        let mut lines = pin!(nomad.lines(LEADER_LOG).await?);
+        while let Some(line) = lines.try_next().await? {
+            let Ok(failure) = serde_json::from_str::<ReleaseFailure>(&line) else {
+                continue;
+            };
+            let volume = Key::new(failure.namespace, failure.volume_id);
+            if volumes.contains(&volume) && !errors.contains_key(&volume) {
+                let words: Vec<_> = failure.error.split_whitespace().collect();
+                errors.insert(volume, redact::log(&words.join(" ")));
             }
-            Ok(())
-        };
-        timeout(LISTEN, listen)
-            .await
-            .unwrap_or(Ok(()))
-            .map(|()| errors)
+            if errors.len() == volumes.len() {
+                break;
+            }
+        }
+        Ok(())
+    };
+    match timeout(LISTEN_FOR, listen).await {
+        Ok(Err(error)) => Err(error),
+        Ok(Ok(())) | Err(_) => Ok(errors),
     }
 }

@@ -21,29 +21,29 @@ pub struct Login {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Method {
+struct AuthMethod {
     name: String,
     r#type: String,
     default: bool,
 }
 
 #[derive(Deserialize)]
-struct Begun {
+struct AuthUrl {
     #[serde(rename = "AuthURL")]
     url: String,
 }
 
 #[derive(Deserialize)]
-struct Issued {
+struct IssuedToken {
     #[serde(rename = "SecretID")]
     secret: SecretString,
 }
 
 impl Client {
-    /// The default one first.
+    /// The names of the OIDC auth methods, with the default one first.
     pub async fn oidc_methods(&self) -> Result<Vec<String>, Error> {
         let mut all = match self
-            .detail::<Option<Vec<Method>>>("/v1/acl/auth-methods")
+            .detail::<Option<Vec<AuthMethod>>>("/v1/acl/auth-methods")
             .await
         {
             // Before 1.5 there is no such route.
@@ -58,14 +58,17 @@ impl Client {
             .collect())
     }
 
+    /// The identity provider's URL at which the browser signs in.
     pub async fn oidc_url(&self, login: &Login) -> Result<Url, Error> {
-        let Begun { url } = self
-            .exchange("/v1/acl/oidc/auth-url", &json!(login))
+        let AuthUrl { url } = self
+            .post_sign_in("/v1/acl/oidc/auth-url", &json!(login))
             .await?;
         url.parse()
             .map_err(|_| Error::Garbled("it has no URL to sign in at".into()))
     }
 
+    /// Completes a sign-in with what the identity provider sent back, and returns the new ACL
+    /// token.
     pub async fn oidc_token(
         &self,
         login: &Login,
@@ -74,9 +77,12 @@ impl Client {
         issuer: &str,
     ) -> Result<SecretString, Error> {
         let mut body = json!(login);
-        (body["State"], body["Code"], body["Iss"]) = (state.into(), code.into(), issuer.into());
-        self.exchange("/v1/acl/oidc/complete-auth", &body)
-            .await
-            .map(|issued: Issued| issued.secret)
+        body["State"] = state.into();
+        body["Code"] = code.into();
+        body["Iss"] = issuer.into();
+        let IssuedToken { secret } = self
+            .post_sign_in("/v1/acl/oidc/complete-auth", &body)
+            .await?;
+        Ok(secret)
     }
 }

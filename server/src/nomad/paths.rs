@@ -1,4 +1,5 @@
-//! Where Nomad lists a kind of object, and where it has one in detail.
+//! The paths in Nomad's API of each kind of object's list, of one object's detail, and of a task's
+//! log.
 
 use domain::facts::Source;
 use domain::view::Stream;
@@ -22,15 +23,11 @@ pub fn detail_path(object: &Ref) -> String {
         Kind::Volume => "volume/csi".into(),
         kind => kind.to_string(),
     };
-    let namespace = object
-        .namespace
-        .as_deref()
-        .map(|name| format!("?namespace={}", escape(name)));
-    format!(
-        "/v1/{route}/{}{}",
-        escape(&object.id),
-        namespace.unwrap_or_default()
-    )
+    let path = format!("/v1/{route}/{}", escape(&object.id));
+    match object.namespace.as_deref() {
+        Some(namespace) => format!("{path}?namespace={}", escape(namespace)),
+        None => path,
+    }
 }
 
 /// The last `bytes` of a task's log.

@@ -1,3 +1,5 @@
+//! The flags for TLS to Nomad, and how they configure the HTTP client.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -32,33 +34,27 @@ pub struct Tls {
 }
 
 impl Tls {
+    /// `None` when no CA is given. A file goes before a folder.
     fn ca_files(&self) -> anyhow::Result<Option<Vec<PathBuf>>> {
-        let file = self.ca_cert.clone().or(variable("NOMAD_CACERT"));
-        let Some(folder) = self
-            .ca_path
-            .clone()
-            .or(variable("NOMAD_CAPATH"))
-            .filter(|_| file.is_none())
-        else {
-            return Ok(file.map(|file| vec![file]));
+        if let Some(file) = self.ca_cert.clone().or(variable("NOMAD_CACERT")) {
+            return Ok(Some(vec![file]));
+        }
+        let Some(folder) = self.ca_path.clone().or(variable("NOMAD_CAPATH")) else {
+            return Ok(None);
         };
         let entries = folder
             .read_dir()
             .with_context(|| format!("cannot read the CA folder {}", folder.display()))?;
-        Ok(Some(
-            entries
-                .flatten()
-                .map(|entry| entry.path())
-                .filter(|path| path.is_file())
-                .collect(),
-        ))
+        let paths = entries.flatten().map(|entry| entry.path());
+        Ok(Some(paths.filter(|path| path.is_file()).collect()))
     }
 
-    /// Whether an address without a scheme means https.
+    /// Whether a CA is given, so that an address without a scheme means https.
     pub fn is_configured(&self) -> bool {
         !matches!(self.ca_files(), Ok(None))
     }
 
+    /// With a TLS server name, this also changes the host of `url`.
     pub fn configure(
         &self,
         mut http: ClientBuilder,
@@ -69,68 +65,84 @@ impl Tls {
             return Ok(http.tls_certs_only([]));
         }
         if let Some(files) = self.ca_files()? {
-            let bundles = files.iter().map(|file| {
-                Certificate::from_pem_bundle(&pem(file)?)
-                    .with_context(|| format!("{} is not valid PEM", file.display()))
-            });
-            let certificates = bundles.collect::<anyhow::Result<Vec<_>>>()?.concat();
-            ensure!(
-                !certificates.is_empty(),
-                "there is no PEM certificate in the CA file or folder: {files:?}"
-            );
-            http = http.tls_certs_only(certificates);
+            http = http.tls_certs_only(ca_certificates(&files)?);
         }
-        match (
-            self.client_cert.clone().or(variable("NOMAD_CLIENT_CERT")),
-            self.client_key.clone().or(variable("NOMAD_CLIENT_KEY")),
-        ) {
-            (Some(certificate), Some(key)) => {
-                let identity =
-                    Identity::from_pem(&[pem(&certificate)?, b"\n".to_vec(), pem(&key)?].concat());
-                let context = || {
-                    format!(
-                        "{} and {} must hold a certificate and an unencrypted key, as PEM",
-                        certificate.display(),
-                        key.display()
-                    )
-                };
-                http = http.identity(identity.with_context(context)?);
-            }
-            (None, None) => {}
-            _ => bail!("mutual TLS needs both a client certificate and its key"),
+        if let Some(identity) = self.client_identity()? {
+            http = http.identity(identity);
         }
         if let Some(name) = self
             .tls_server_name
             .clone()
             .or(variable("NOMAD_TLS_SERVER_NAME"))
         {
-            // The certificate is checked against the URL's host. So that becomes the name, and resolves to the real host.
-            let headers = HeaderMap::from_iter([(
-                HOST,
-                url[Position::BeforeHost..Position::AfterPort].parse()?,
-            )]);
-            let real_host = RealHost(
-                url.host_str()
-                    .unwrap_or_default()
-                    .trim_matches(['[', ']'])
-                    .into(),
-            );
-            url.set_host(Some(name.trim()))
-                .with_context(|| format!("the TLS server name {name:?} is not a host name"))?;
-            http = http
-                .default_headers(headers)
-                .dns_resolver(Arc::new(real_host))
-                .no_proxy();
+            http = expect_server_name(http, url, &name)?;
         }
-        let skip = match variable::<String>("NOMAD_SKIP_VERIFY")
-            .map(|value| value.trim().to_lowercase())
-            .as_deref()
-        {
-            Some("1" | "t" | "true") => true,
-            Some("0" | "f" | "false") | None => false,
-            Some(other) => bail!("NOMAD_SKIP_VERIFY must be true or false, not {other:?}"),
+        Ok(http.tls_danger_accept_invalid_certs(skip_verify_variable()? || self.tls_skip_verify))
+    }
+
+    fn client_identity(&self) -> anyhow::Result<Option<Identity>> {
+        let certificate = self.client_cert.clone().or(variable("NOMAD_CLIENT_CERT"));
+        let key = self.client_key.clone().or(variable("NOMAD_CLIENT_KEY"));
+        let (certificate, key) = match (certificate, key) {
+            (Some(certificate), Some(key)) => (certificate, key),
+            (None, None) => return Ok(None),
+            _ => bail!("mutual TLS needs both a client certificate and its key"),
         };
-        Ok(http.tls_danger_accept_invalid_certs(skip || self.tls_skip_verify))
+        let both = [pem(&certificate)?, b"\n".to_vec(), pem(&key)?].concat();
+        let identity = Identity::from_pem(&both).with_context(|| {
+            format!(
+                "{} and {} must hold a certificate and an unencrypted key, as PEM",
+                certificate.display(),
+                key.display()
+            )
+        })?;
+        Ok(Some(identity))
+    }
+}
+
+fn ca_certificates(files: &[PathBuf]) -> anyhow::Result<Vec<Certificate>> {
+    let mut certificates = Vec::new();
+    for file in files {
+        let bundle = Certificate::from_pem_bundle(&pem(file)?)
+            .with_context(|| format!("{} is not valid PEM", file.display()))?;
+        certificates.extend(bundle);
+    }
+    ensure!(
+        !certificates.is_empty(),
+        "there is no PEM certificate in the CA file or folder: {files:?}"
+    );
+    Ok(certificates)
+}
+
+/// reqwest checks a certificate against the URL's host. So the server name becomes the URL's host, and is resolved to the real one.
+fn expect_server_name(
+    http: ClientBuilder,
+    url: &mut Url,
+    name: &str,
+) -> anyhow::Result<ClientBuilder> {
+    let host_header = url[Position::BeforeHost..Position::AfterPort].parse()?;
+    let real_host = RealHost(
+        url.host_str()
+            .unwrap_or_default()
+            .trim_matches(['[', ']'])
+            .into(),
+    );
+    url.set_host(Some(name.trim()))
+        .with_context(|| format!("the TLS server name {name:?} is not a host name"))?;
+    Ok(http
+        .default_headers(HeaderMap::from_iter([(HOST, host_header)]))
+        .dns_resolver(Arc::new(real_host))
+        .no_proxy())
+}
+
+fn skip_verify_variable() -> anyhow::Result<bool> {
+    let Some(value) = variable::<String>("NOMAD_SKIP_VERIFY") else {
+        return Ok(false);
+    };
+    match &*value.trim().to_lowercase() {
+        "1" | "t" | "true" => Ok(true),
+        "0" | "f" | "false" => Ok(false),
+        other => bail!("NOMAD_SKIP_VERIFY must be true or false, not {other:?}"),
     }
 }
 
@@ -140,6 +152,7 @@ fn pem(file: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
+/// Resolves every name to this host.
 struct RealHost(String);
 
 impl Resolve for RealHost {

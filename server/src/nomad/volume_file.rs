@@ -1,98 +1,81 @@
-//! A saved spec as a file for `nomad volume register`.
+//! Writes a saved volume's spec as an HCL file for `nomad volume register`.
 
 use std::collections::BTreeMap;
 
-use domain::facts::Topology;
+use domain::facts::{Topology, VolumeSpec};
 use domain::plans::SavedVolume;
 use domain::shell;
 
-pub fn volume_file(
-    SavedVolume {
-        spec,
-        region,
-        incomplete,
-        ..
-    }: &SavedVolume,
-) -> String {
+pub fn volume_file(saved: &SavedVolume) -> String {
+    let spec = &saved.spec;
     let mut file = String::from(
         "# Nomad never returns secrets or mount flags. Add them here if the volume had any.\n",
     );
-    file.extend(
-        incomplete.then_some(
-            "# This is not all of its spec. Fill in each [masked] value, and anything else that is missing.\n",
-        ),
-    );
-    file.extend(
-        region
-            .iter()
-            .map(|region| format!("# Register it with -region {}\n", shell::quote(region))),
-    );
-    let names = [
-        ("type", "csi"),
-        ("id", &spec.key.id),
-        ("namespace", &spec.key.namespace),
-        ("name", &spec.name),
-    ];
-    let disk = [
-        ("plugin_id", spec.plugin.as_str()),
-        ("external_id", &spec.external_id),
-    ];
-    let sources = [
-        ("snapshot_id", &*spec.snapshot_id),
+    if saved.incomplete {
+        file += "# This is not all of its spec. Fill in each [masked] value, and anything else that is missing.\n";
+    }
+    if let Some(region) = &saved.region {
+        file += &format!("# Register it with -region {}\n", shell::quote(region));
+    }
+    file += &attribute("type", "csi");
+    file += &attribute("id", &spec.key.id);
+    file += &attribute("namespace", &spec.key.namespace);
+    file += &attribute("name", &spec.name);
+    file += &attribute("plugin_id", spec.plugin.as_str());
+    file += &attribute("external_id", &spec.external_id);
+    for (name, id) in [
+        ("snapshot_id", &spec.snapshot_id),
         ("clone_id", &spec.clone_id),
-    ];
-    for (name, value) in names
-        .into_iter()
-        .chain(disk)
-        .chain(sources.into_iter().filter(|(_, id)| !id.is_empty()))
-    {
-        file += &format!("{name} = {}\n", quote(value));
+    ] {
+        if !id.is_empty() {
+            file += &attribute(name, id);
+        }
     }
     for (name, bytes) in [
         ("capacity_min", spec.capacity_min),
         ("capacity_max", spec.capacity_max),
-    ]
-    .into_iter()
-    .filter(|(_, bytes)| *bytes > 0)
-    {
-        file += &format!("{name} = \"{bytes}\"\n");
+    ] {
+        if bytes > 0 {
+            file += &attribute(name, &bytes.to_string());
+        }
     }
     for capability in &spec.capabilities {
-        let (access, attachment) = (
-            quote(&capability.access_mode.to_string()),
-            quote(&capability.attachment_mode),
-        );
-        file += &block(
-            "capability",
-            format!("access_mode = {access}\nattachment_mode = {attachment}\n"),
-        );
+        let access = attribute("access_mode", &capability.access_mode.to_string());
+        let attachment = attribute("attachment_mode", &capability.attachment_mode);
+        file += &block("capability", access + &attachment);
     }
     if !spec.fs_type.is_empty() {
-        file += &block(
-            "mount_options",
-            format!("fs_type = {}\n", quote(&spec.fs_type)),
-        );
+        file += &block("mount_options", attribute("fs_type", &spec.fs_type));
     }
+    file += &topology_request(spec);
+    file += &block("parameters", pairs(&spec.parameters));
+    file += &block("context", pairs(&spec.context));
+    file
+}
+
+fn topology_request(spec: &VolumeSpec) -> String {
     // A file cannot set the topologies themselves. Nomad takes them from the required ones.
     let required = if spec.topologies.is_empty() {
         &spec.required_topologies
     } else {
         &spec.topologies
     };
-    let topologies = |list: &[Topology]| {
-        list.iter()
-            .map(|it| block("topology", block("segments", pairs(it))))
-            .collect::<String>()
-    };
-    file += &block(
-        "topology_request",
-        block("required", topologies(required))
-            + &block("preferred", topologies(&spec.preferred_topologies)),
-    );
-    file + &block("parameters", pairs(&spec.parameters)) + &block("context", pairs(&spec.context))
+    let required = block("required", topologies(required));
+    let preferred = block("preferred", topologies(&spec.preferred_topologies));
+    block("topology_request", required + &preferred)
 }
 
-/// Nothing, when the body is empty.
+fn topologies(list: &[Topology]) -> String {
+    list.iter()
+        .map(|it| block("topology", block("segments", pairs(it))))
+        .collect()
+}
+
+fn attribute(name: &str, value: &str) -> String {
+    format!("{name} = {}\n", quote(value))
+}
+
+/// A block with an empty body is left out.
 fn block(name: &str, body: String) -> String {
     let indented: String = body.lines().map(|line| format!("  {line}\n")).collect();
     if body.is_empty() {
@@ -104,7 +87,7 @@ fn block(name: &str, body: String) -> String {
 
 fn pairs(map: &BTreeMap<String, String>) -> String {
     map.iter()
-        .map(|(key, value)| format!("{} = {}\n", quote(key), quote(value)))
+        .map(|(key, value)| attribute(&quote(key), value))
         .collect()
 }
 

@@ -1,11 +1,12 @@
-//! What one run of `nomad operator debug` wrote, gathered in whatever order its files come.
+//! Gathers the files that `nomad operator debug` wrote, in whatever order they come, and replays
+//! their intervals as a snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use domain::facts::{Cluster, Facts, Gap, Scope};
 use domain::history::Ledger;
 use domain::snapshot::Snapshot;
@@ -15,22 +16,24 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::entry::{Entry, MOST_BYTES, text};
+use super::entry::{Entry, MAX_BYTES, text};
 use super::interval::{Interval, Part};
 use super::specs::Traces;
 use crate::nomad::wire;
 
-/// The latest ones. A capture of hours would otherwise fill the memory.
-const MOST_INTERVALS: usize = 20;
-/// From the start of a capture to the writing of its flags.
-const MOST_LATENESS: SignedDuration = SignedDuration::from_secs(10);
+/// Only this many of the latest intervals are kept, or a capture of hours would fill the memory.
+const MAX_INTERVALS: usize = 20;
+/// A capture writes its flags within this time of its start.
+const MAX_FLAGS_DELAY: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Default)]
 pub struct Capture {
-    /// By the folder that holds `interval/`. There must be one only.
+    /// The runs of `nomad operator debug`, by their folders. Only one may have intervals.
     runs: BTreeMap<PathBuf, Run>,
+    /// Why the archive could not be read to its end.
     broke_off: Option<String>,
-    /// The first archive inside that could not be unpacked. It matters only if there is no capture beside it.
+    /// The first archive inside that could not be unpacked. It matters only if there is no capture
+    /// beside it.
     skipped: Option<String>,
 }
 
@@ -52,7 +55,8 @@ enum File<'a> {
     Namespaces,
 }
 
-/// With the folder of its run.
+/// The folder of the run that a file belongs to, and which file it is. `None` for a file that is
+/// not needed.
 fn classify(path: &Path) -> Option<(&Path, File<'_>)> {
     let above = |levels| path.ancestors().nth(levels);
     let name = |levels| {
@@ -75,6 +79,7 @@ fn classify(path: &Path) -> Option<(&Path, File<'_>)> {
 }
 
 impl Capture {
+    /// Whether [`Self::read`] has any use for that file.
     pub fn wants(path: &Path) -> bool {
         classify(path).is_some()
     }
@@ -83,36 +88,33 @@ impl Capture {
         let Some((folder, file)) = classify(entry.path) else {
             return Ok(());
         };
-        let most = if matches!(file, File::Index) {
+        // Only the start of the index page is read.
+        let limit = if matches!(file, File::Index) {
             u64::MAX
         } else {
-            MOST_BYTES
+            MAX_BYTES
         };
         ensure!(
-            entry.size <= most,
+            entry.size <= limit,
             "{} is larger than the limit of {} MB",
             entry.path.display(),
-            MOST_BYTES >> 20
+            MAX_BYTES >> 20
         );
         let run = self.runs.entry(folder.into()).or_default();
         match file {
             File::Interval(number, part) => run.read_interval(number, part, entry),
             File::Index => run.started_at = title_time(entry.content),
             File::Flags => {
-                (run.flags, run.flags_written_at) =
-                    (json(entry.content).unwrap_or_default(), entry.written_at)
+                run.flags = json(entry.content).unwrap_or_default();
+                run.flags_written_at = entry.written_at;
             }
             File::Members => run.members = json(entry.content),
-            File::Namespaces => {
-                let listed = json::<Vec<Value>>(entry.content);
-                run.namespaces = listed.map(|all| {
-                    all.iter()
-                        .filter_map(|it| it["Name"].as_str())
-                        .map(Into::into)
-                        .collect()
-                });
-            }
+            File::Namespaces => run.namespaces = namespace_names(entry.content),
         }
+        self.ensure_one_run()
+    }
+
+    fn ensure_one_run(&self) -> anyhow::Result<()> {
         let captures: Vec<_> = self
             .runs
             .iter()
@@ -129,6 +131,7 @@ impl Capture {
         Ok(())
     }
 
+    /// Notes that the archive cannot be read past this point.
     pub fn break_off(&mut self, error: &std::io::Error) {
         let is_cut =
             error.kind() == std::io::ErrorKind::UnexpectedEof || error.to_string().contains("EOF");
@@ -140,6 +143,7 @@ impl Capture {
         self.broke_off = Some(format!("{why}, so this may not be its last interval"));
     }
 
+    /// Notes that an archive within the archive cannot be unpacked.
     pub fn skip(&mut self, archive: &Path, error: &anyhow::Error) {
         self.skipped.get_or_insert(format!(
             "{} cannot be unpacked: {error:#}",
@@ -147,27 +151,22 @@ impl Capture {
         ));
     }
 
-    /// Judges each interval at its own time. The earlier ones leave only their memory and history.
-    pub fn replay(self, grace: SignedDuration) -> anyhow::Result<Snapshot> {
-        let mut run = self.runs.into_values().find(|run| !run.intervals.is_empty()).context(
-            match (&self.broke_off, self.skipped) {
-                (Some(_), _) => "it breaks off before its first interval; get the file again".into(),
-                (None, Some(why)) => why,
-                _ => {
-                    "it has no interval/0000/nodes.json or the like; expected what `nomad operator debug` wrote".into()
-                }
-            },
-        )?;
-        // One that was cut off would hide a whole one before it.
+    /// Derives a report for each interval at its own time. The snapshot has the facts of the last
+    /// interval, and the memory and history of them all.
+    pub fn replay(mut self, grace: SignedDuration) -> anyhow::Result<Snapshot> {
+        let mut runs = std::mem::take(&mut self.runs).into_values();
+        let Some(mut run) = runs.find(|run| !run.intervals.is_empty()) else {
+            bail!("{}", self.why_it_has_no_intervals());
+        };
+        // An interval that was cut off must not take the place of a whole one before it.
         if run.intervals.values().any(Interval::is_whole) {
             run.intervals.retain(|_, interval| interval.is_whole());
         }
-        let (mut memory, mut traces, mut last) =
-            (Memory::default(), Traces::default(), Facts::default());
-        let (mut ledger, mut history) = (
-            Ledger::new(Vec::new(), SignedDuration::MAX),
-            BTreeMap::new(),
-        );
+        let mut memory = Memory::default();
+        let mut traces = Traces::default();
+        let mut last = Facts::default();
+        let mut recorder = Ledger::new(Vec::new(), SignedDuration::MAX);
+        let mut spans = Vec::new();
         for (number, interval) in std::mem::take(&mut run.intervals) {
             let observed_at = run.time_of(number, &interval).max(last.observed_at);
             let mut facts = Facts {
@@ -177,21 +176,37 @@ impl Capture {
             };
             facts.gaps.splice(0..0, run.uncovered_namespaces(&facts));
             traces.infer_specs(&mut facts);
-            facts.gaps.splice(
-                0..0,
-                self.broke_off.clone().map(|reason| Gap {
-                    scope: Scope::Remainder,
-                    reason,
-                }),
-            );
+            if let Some(reason) = self.broke_off.clone() {
+                facts.gaps.insert(
+                    0,
+                    Gap {
+                        scope: Scope::Remainder,
+                        reason,
+                    },
+                );
+            }
             let report;
             (report, memory) = domain::derive(Arc::new(facts.clone()), &memory, observed_at, grace);
-            let spans = ledger.record(&report, observed_at).into_iter();
-            history.extend(spans.map(|span| (span.identity(), span)));
+            spans.extend(recorder.record(&report, observed_at));
             last = facts;
         }
-        history.extend(ledger.end_watch().map(|span| (span.identity(), span)));
+        spans.extend(recorder.end_watch());
+        // A later span replaces an earlier one with the same identity.
+        let history: BTreeMap<_, _> = spans
+            .into_iter()
+            .map(|span| (span.identity(), span))
+            .collect();
         Ok(Snapshot::new(last, memory, history.into_values().collect()))
+    }
+
+    fn why_it_has_no_intervals(&self) -> &str {
+        if self.broke_off.is_some() {
+            "it breaks off before its first interval; get the file again"
+        } else if let Some(why) = &self.skipped {
+            why
+        } else {
+            "it has no interval/0000/nodes.json or the like; expected what `nomad operator debug` wrote"
+        }
     }
 }
 
@@ -200,7 +215,7 @@ impl Run {
         let mut interval = self.intervals.remove(&number).unwrap_or_default();
         interval.read(part, entry, self.intervals.values().next_back());
         self.intervals.insert(number, interval);
-        if self.intervals.len() > MOST_INTERVALS {
+        if self.intervals.len() > MAX_INTERVALS {
             self.intervals.pop_first();
         }
     }
@@ -216,29 +231,41 @@ impl Run {
             .unwrap_or_default()
     }
 
-    /// Copying a folder resets its files' times, and then the plan of the capture has to do. Erring early is safe,
-    /// since a state only gets a finding with age.
+    /// The latest of three times: when the interval's files were written, when it was due, and the
+    /// last change that it shows. Erring early is safe, since a state gets a finding only with age.
     fn time_of(&self, number: u32, interval: &Interval) -> Timestamp {
-        let spacing: SignedDuration = self
-            .flag("interval")
-            .and_then(|it| it.parse().ok())
-            .unwrap_or_default();
-        let planned = self.started_at.and_then(|at| {
-            at.checked_add(spacing.checked_mul(number.try_into().ok()?)?)
-                .ok()
-        });
-        let were_reset = self.started_at.is_some_and(|start| {
-            self.flags_written_at
-                .is_none_or(|at| at.duration_since(start).abs() > MOST_LATENESS)
-        });
-        let written = interval.written_at.filter(|_| !were_reset);
-        written
-            .max(planned)
+        let written_at = if self.file_times_were_reset() {
+            None
+        } else {
+            interval.written_at
+        };
+        written_at
+            .max(self.due_time(number))
             .max(interval.latest_change())
             .unwrap_or_default()
     }
 
-    /// NOMAD_NAMESPACE leaves no trace in the flags, so the lists have a say too.
+    fn due_time(&self, number: u32) -> Option<Timestamp> {
+        let spacing: SignedDuration = self
+            .flag("interval")
+            .and_then(|it| it.parse().ok())
+            .unwrap_or_default();
+        let offset = spacing.checked_mul(number.try_into().ok()?)?;
+        self.started_at?.checked_add(offset).ok()
+    }
+
+    /// Copying a folder resets the times of its files. The flags then no longer date from the start
+    /// of the capture.
+    fn file_times_were_reset(&self) -> bool {
+        let Some(start) = self.started_at else {
+            return false;
+        };
+        self.flags_written_at
+            .is_none_or(|at| at.duration_since(start).abs() > MAX_FLAGS_DELAY)
+    }
+
+    /// A gap for each namespace that the capture left out. NOMAD_NAMESPACE leaves no trace in the
+    /// flags, so the namespaces in the lists count too.
     fn uncovered_namespaces(&self, facts: &Facts) -> Vec<Gap> {
         let seen: BTreeSet<_> = facts
             .jobs
@@ -264,6 +291,12 @@ impl Run {
             })
             .collect()
     }
+}
+
+fn namespace_names(content: &mut dyn Read) -> Option<Vec<String>> {
+    let namespaces = json::<Vec<Value>>(content)?;
+    let names = namespaces.iter().filter_map(|it| it["Name"].as_str());
+    Some(names.map(String::from).collect())
 }
 
 fn json<T: serde::de::DeserializeOwned>(content: &mut dyn Read) -> Option<T> {

@@ -1,4 +1,5 @@
-//! Hands a capture each file of a folder or an archive, as a stream. Nothing is unpacked to disk.
+//! Walks a folder, a tar or a zip, and hands each file to a capture as a stream. Nothing is
+//! unpacked to disk.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -15,30 +16,31 @@ use super::capture::Capture;
 use super::entry::Entry;
 use super::progress::Progress;
 
-const MOST_ARCHIVES_DEEP: usize = 3;
-const MOST_FOLDERS_DEEP: usize = 32;
-/// The tar reader keeps a file's long name and attributes in memory.
-const MOST_HEADER_BYTES: u64 = 1 << 20;
-const BLOCK: u64 = 512;
+const MAX_ARCHIVE_DEPTH: usize = 3;
+const MAX_FOLDER_DEPTH: usize = 32;
+/// The tar reader keeps a file's long name and attributes in memory, so they need a limit.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+const TAR_BLOCK: u64 = 512;
 
 type Stream<'a> = Box<dyn Read + 'a>;
 
 pub enum Unpacked<'a> {
     Tar(Stream<'a>),
-    /// Its first bytes, and then all of it.
+    /// Anything else: its first bytes, and a stream of all of it.
     Other(Vec<u8>, Stream<'a>),
 }
 
-/// Goes by content, because files get renamed.
+/// Takes off any gzip, and tells a tar from anything else. It goes by the content, because files
+/// get renamed.
 pub fn unpack(mut stream: Stream<'_>) -> anyhow::Result<Unpacked<'_>> {
     // A browser or a ticket system may have compressed it once more.
-    for _ in 0..MOST_ARCHIVES_DEEP {
+    for _ in 0..MAX_ARCHIVE_DEPTH {
         let mut start = Vec::new();
-        if let Err(error) = stream.by_ref().take(BLOCK).read_to_end(&mut start) {
+        if let Err(error) = stream.by_ref().take(TAR_BLOCK).read_to_end(&mut start) {
             bail!("it breaks off or is damaged before its first file: {error}");
         }
         stream = Box::new(Cursor::new(start.clone()).chain(stream));
-        let foreign = match start[..] {
+        let format = match start[..] {
             [] => {
                 bail!("it is empty; expected a snapshot, or an archive from `nomad operator debug`")
             }
@@ -54,12 +56,12 @@ pub fn unpack(mut stream: Stream<'_>) -> anyhow::Result<Unpacked<'_>> {
             _ => return Ok(Unpacked::Other(start, stream)),
         };
         bail!(
-            "it is packed as {foreign}; unpack it, and give the folder or the .tar.gz that `nomad operator debug` wrote"
+            "it is packed as {format}; unpack it, and give the folder or the .tar.gz that `nomad operator debug` wrote"
         );
     }
     bail!(
         "it is compressed more than {} times over",
-        MOST_ARCHIVES_DEEP - 1
+        MAX_ARCHIVE_DEPTH - 1
     )
 }
 
@@ -67,19 +69,22 @@ pub fn walk_folder(folder: &Path, capture: &mut Capture) -> anyhow::Result<()> {
     for found in WalkDir::new(folder).sort_by_file_name() {
         let found = found?;
         ensure!(
-            found.depth() <= MOST_FOLDERS_DEEP,
-            "its folders nest deeper than the limit of {MOST_FOLDERS_DEEP}"
+            found.depth() <= MAX_FOLDER_DEPTH,
+            "its folders nest deeper than the limit of {MAX_FOLDER_DEPTH}"
         );
-        // A link could lead anywhere, and a pipe could block for ever.
+        // Only plain files are read. A link could lead anywhere, and a pipe could block for ever.
         if found.file_type().is_file() && (is_archive(found.path()) || Capture::wants(found.path()))
         {
-            let about = found.metadata()?;
-            let written_at = about.modified().ok().and_then(|time| time.try_into().ok());
+            let metadata = found.metadata()?;
+            let written_at = metadata
+                .modified()
+                .ok()
+                .and_then(|time| time.try_into().ok());
             let content = &mut Progress::of(File::open(found.path())?)?;
             visit(
                 Entry {
                     path: found.path(),
-                    size: about.len(),
+                    size: metadata.len(),
                     written_at,
                     content,
                 },
@@ -91,26 +96,27 @@ pub fn walk_folder(folder: &Path, capture: &mut Capture) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Where it breaks off, the capture keeps what came before.
+/// If the tar breaks off, the capture keeps what came before. `parent` is the tar's own path, and
+/// `depth` the number of archives that it is within, counting itself.
 pub fn walk_tar(
     stream: Stream<'_>,
-    place: &Path,
+    parent: &Path,
     depth: usize,
     capture: &mut Capture,
 ) -> anyhow::Result<()> {
     ensure!(
-        depth <= MOST_ARCHIVES_DEEP,
-        "its archives nest deeper than the limit of {MOST_ARCHIVES_DEEP}"
+        depth <= MAX_ARCHIVE_DEPTH,
+        "its archives nest deeper than the limit of {MAX_ARCHIVE_DEPTH}"
     );
-    let allowance = Cell::new(MOST_HEADER_BYTES);
-    let mut archive = tar::Archive::new(Rationed {
+    let bytes_left = Cell::new(MAX_HEADER_BYTES);
+    let mut archive = tar::Archive::new(Limited {
         stream,
-        allowance: &allowance,
+        bytes_left: &bytes_left,
     });
     for entry in archive.entries()? {
         let mut entry = match entry {
             Ok(entry) => entry,
-            Err(_) if allowance.get() == 0 => {
+            Err(_) if bytes_left.get() == 0 => {
                 bail!("a file's header is larger than the limit of 1 MB")
             }
             Err(error) => {
@@ -118,11 +124,11 @@ pub fn walk_tar(
                 return Ok(());
             }
         };
-        allowance.set(entry.size().saturating_add(MOST_HEADER_BYTES));
+        bytes_left.set(entry.size().saturating_add(MAX_HEADER_BYTES));
         let name = entry.path()?.into_owned();
         ensure!(
-            name.iter().count() <= MOST_FOLDERS_DEEP,
-            "its folders nest deeper than the limit of {MOST_FOLDERS_DEEP}"
+            name.iter().count() <= MAX_FOLDER_DEPTH,
+            "its folders nest deeper than the limit of {MAX_FOLDER_DEPTH}"
         );
         if entry.header().entry_type().is_file() {
             let written_at = entry
@@ -132,7 +138,7 @@ pub fn walk_tar(
                 .and_then(|it| Timestamp::from_second(it.try_into().ok()?).ok());
             visit(
                 Entry {
-                    path: &place.join(name),
+                    path: &parent.join(name),
                     size: entry.size(),
                     written_at,
                     content: &mut entry,
@@ -142,27 +148,28 @@ pub fn walk_tar(
             )?;
         }
     }
-    // Only the checksum at its very end shows that the bytes before were right.
+    // The rest is read too, because only gzip's checksum at the very end shows that the bytes
+    // before were right.
     if let Err(error) = io::copy(&mut archive.into_inner(), &mut io::sink()) {
         capture.break_off(&error);
     }
     Ok(())
 }
 
-/// Each with its position, and without what a desktop adds.
+/// The files of a zip with their positions, without those that macOS adds.
 pub fn files_of_zip(
     zip: &mut ZipArchive<impl Read + Seek>,
 ) -> anyhow::Result<Vec<(usize, PathBuf)>> {
     let mut files = Vec::new();
     for position in 0..zip.len() {
         let file = zip.by_index_raw(position)?;
-        let is_litter =
-            |path: &PathBuf| path.starts_with("__MACOSX") || path.ends_with(".DS_Store");
-        files.extend(
-            file.enclosed_name()
-                .filter(|path| file.is_file() && !is_litter(path))
-                .map(|path| (position, path)),
-        );
+        if let Some(path) = file.enclosed_name()
+            && file.is_file()
+            && !path.starts_with("__MACOSX")
+            && !path.ends_with(".DS_Store")
+        {
+            files.push((position, path));
+        }
     }
     Ok(files)
 }
@@ -179,7 +186,8 @@ pub fn walk_zip(
         let file = zip
             .by_index(*position)
             .with_context(|| format!("{} cannot be unpacked", path.display()))?;
-        // A zip's times have no zone, and its sizes are only its word.
+        // A zip's times have no zone, so they are not used. Its sizes can be false, so no more is
+        // read than they say.
         let size = file.size();
         visit(
             Entry {
@@ -215,20 +223,21 @@ fn visit(entry: Entry, depth: usize, capture: &mut Capture) -> anyhow::Result<()
     }
 }
 
-/// Ends when its allowance is used up.
-struct Rationed<'a> {
+/// A stream that ends when `bytes_left` is used up. The limit can be raised while the tar reader
+/// owns the stream.
+struct Limited<'a> {
     stream: Stream<'a>,
-    allowance: &'a Cell<u64>,
+    bytes_left: &'a Cell<u64>,
 }
 
-impl Read for Rationed<'_> {
+impl Read for Limited<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self
             .stream
             .by_ref()
-            .take(self.allowance.get())
+            .take(self.bytes_left.get())
             .read(buffer)?;
-        self.allowance.set(self.allowance.get() - read as u64);
+        self.bytes_left.set(self.bytes_left.get() - read as u64);
         Ok(read)
     }
 }

@@ -1,10 +1,11 @@
-//! One look at the cluster: six lists, and a detail for each plugin and volume.
+//! One interval of a debug archive: Nomad's six lists, and the detail of each plugin and volume, as
+//! they were at one time.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use domain::facts::{Facts, Gap, Scope, Source};
+use domain::facts::{Facts, Gap, Scope, Source, Volume};
 use domain::{Ref, redact};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -14,6 +15,9 @@ use strum::IntoEnumIterator;
 use super::entry::Entry;
 use crate::nomad::wire::{self, Items};
 
+const NOT_IN_ARCHIVE: &str = "the archive lacks it";
+
+/// Which of an interval's files this is.
 pub enum Part<'a> {
     List(Source),
     Plugin(&'a str),
@@ -29,10 +33,10 @@ impl<'a> Part<'a> {
             "evaluations" => Self::List(Source::Evaluations),
             "csi-plugins" => Self::List(Source::Plugins),
             "csi-volumes" => Self::List(Source::Volumes),
-            name => {
-                let plugin = name.strip_prefix("csi-plugin-id-").map(Self::Plugin);
-                plugin.or(name.strip_prefix("csi-volume-id-").map(Self::Volume))?
-            }
+            name => match name.strip_prefix("csi-plugin-id-") {
+                Some(id) => Self::Plugin(id),
+                None => Self::Volume(name.strip_prefix("csi-volume-id-")?),
+            },
         })
     }
 }
@@ -41,86 +45,50 @@ impl<'a> Part<'a> {
 pub struct Interval {
     pub written_at: Option<Timestamp>,
     listed: Facts,
-    /// Plugins and volumes in detail, and the allocations that those hold.
+    /// The details of plugins and volumes, and the allocations that the volumes' details include.
     detailed: Facts,
+    /// Whether each list could be read, or why not.
     lists: BTreeMap<Source, Result<(), String>>,
-    /// Why a detail is missing. Its file's name has no namespace.
+    /// Why a detail is missing. A volume has no namespace here, because its file's name has none.
     failures: BTreeMap<Ref, String>,
     is_cut: bool,
 }
 
 impl Interval {
-    /// Objects that `other` holds unchanged are shared with it.
+    /// Reads one of the interval's files. Objects that the interval `other` holds unchanged are
+    /// shared with it, to save memory.
     pub fn read(&mut self, part: Part, entry: Entry, other: Option<&Self>) {
         self.written_at = self.written_at.max(entry.written_at);
-        let (listed, detailed, content) = (
-            &mut self.listed,
-            &mut self.detailed,
-            &mut entry.content.take(entry.size),
-        );
-        let keep = |facts: &mut Facts, alloc: &wire::Allocation, before: Option<&Facts>| {
-            let fact = shared(
-                alloc.to_fact(None),
-                before.and_then(|it| it.allocations.get(&alloc.id)),
-            );
-            facts.allocations.insert(alloc.id.clone(), fact);
+        let content = &mut entry.content.take(entry.size);
+        let mut result = match part {
+            Part::List(source) => read_list(
+                source,
+                content,
+                &mut self.listed,
+                other.map(|it| &it.listed),
+            ),
+            Part::Plugin(_) => read_plugin(content, &mut self.detailed),
+            Part::Volume(_) => {
+                read_volume(content, &mut self.detailed, other.map(|it| &it.detailed))
+            }
         };
-        let (listed_before, detailed_before) = other.map(|it| (&it.listed, &it.detailed)).unzip();
-        let result = match part {
-            Part::List(Source::Nodes) => each(content, |it: wire::Node| {
-                listed.nodes.insert(it.id.clone(), it.to_fact().into());
-            }),
-            Part::List(Source::Jobs) => each(content, |it: wire::JobStub| {
-                listed.jobs.insert(it.key(), it.to_fact(None).into());
-            }),
-            Part::List(Source::Allocations) => each(content, |it| keep(listed, &it, listed_before)),
-            Part::List(Source::Evaluations) => each(content, |it: wire::Evaluation| {
-                listed
-                    .evaluations
-                    .extend(it.to_fact().map(|fact| (it.id, fact.into())));
-            }),
-            Part::List(Source::Plugins) => each(content, |it: wire::Plugin| {
-                listed
-                    .plugins
-                    .insert(it.id.clone(), it.to_fact(None).into());
-            }),
-            Part::List(Source::Volumes) => each(content, |it: wire::Volume| {
-                let fact = it.to_fact(it.is_unclaimed().then(Vec::new));
-                listed.volumes.insert(
-                    it.key(),
-                    shared(
-                        fact,
-                        listed_before.and_then(|all| all.volumes.get(&it.key())),
-                    ),
-                );
-            }),
-            Part::Plugin(_) => each(content, |it: wire::Plugin| {
-                detailed
-                    .plugins
-                    .insert(it.id.clone(), it.to_fact(Some(it.detail())).into());
-            }),
-            Part::Volume(_) => each(content, |it: wire::Volume| {
-                it.allocations
-                    .iter()
-                    .for_each(|holder| keep(detailed, holder, detailed_before));
-                let before = detailed_before.and_then(|all| all.volumes.get(&it.key()));
-                detailed
-                    .volumes
-                    .insert(it.key(), shared(it.to_fact(Some(it.claims())), before));
-            }),
-        };
-        // A list of one object a line can break off between two of them.
+        // A list with one object a line can break off between two objects and still parse, so the
+        // file's size is checked too.
         let _ = std::io::copy(content, &mut std::io::sink());
-        self.is_cut |= content.limit() > 0;
-        let result = if content.limit() > 0 {
-            Err("its file is cut short".into())
-        } else {
-            result
-        };
+        if content.limit() > 0 {
+            self.is_cut = true;
+            result = Err("its file is cut short".into());
+        }
         match (part, result) {
-            (Part::List(source), result) => drop(self.lists.insert(source, result)),
-            (Part::Plugin(id), Err(why)) => drop(self.failures.insert(Ref::plugin(id), why)),
-            (Part::Volume(id), Err(why)) => drop(self.failures.insert(without_namespace(id), why)),
+            (Part::List(source), result) => {
+                self.lists.insert(source, result);
+            }
+            (Part::Plugin(id), Err(why)) => {
+                self.failures.insert(Ref::plugin(id), why);
+            }
+            (Part::Volume(id), Err(why)) => {
+                self.failures.insert(without_namespace(id), why);
+            }
             (_, Ok(())) => {}
         }
     }
@@ -137,7 +105,7 @@ impl Interval {
             .max()
     }
 
-    /// With a gap for whatever is missing, and as yet without specs.
+    /// The facts, with a gap for whatever is missing. They have no job specs yet.
     pub fn into_facts(self) -> Facts {
         let Self {
             listed: mut facts,
@@ -147,46 +115,35 @@ impl Interval {
             ..
         } = self;
         for source in Source::iter() {
-            let Err(reason) = lists
-                .get(&source)
-                .cloned()
-                .unwrap_or(Err("the archive lacks it".into()))
-            else {
-                continue;
+            let reason = match lists.get(&source) {
+                Some(Ok(())) => continue,
+                Some(Err(why)) => why.clone(),
+                None => NOT_IN_ARCHIVE.into(),
             };
             facts.gaps.push(Gap {
                 scope: Scope::List(source),
                 reason,
             });
         }
-        let mut lack = |object: Ref, file: Ref| {
-            let reason = failures
-                .get(&file)
-                .map_or("the archive lacks it", String::as_str);
-            let is_wildcard = reason.contains("volume not found");
-            let hint = if is_wildcard {
-                ", as it is for every volume under -namespace '*'"
-            } else {
-                ""
-            };
-            facts.gaps.push(Gap {
-                scope: Scope::Object(object),
-                reason: format!("{reason}{hint}"),
-            });
-        };
         for (id, plugin) in &mut facts.plugins {
             match detailed.plugins.remove(id) {
                 Some(detail) => *plugin = detail,
-                None => lack(Ref::plugin(id), Ref::plugin(id)),
+                None => {
+                    let failure = failures.get(&Ref::plugin(id));
+                    facts.gaps.push(missing_detail(Ref::plugin(id), failure));
+                }
             }
         }
         for (key, volume) in &mut facts.volumes {
             match detailed.volumes.remove(key) {
                 Some(detail) => *volume = detail,
-                None => lack(Ref::volume(key), without_namespace(&key.id)),
+                None => {
+                    let failure = failures.get(&without_namespace(&key.id));
+                    facts.gaps.push(missing_detail(Ref::volume(key), failure));
+                }
             }
         }
-        // Details are captured after the lists.
+        // Details are captured after the lists, so their allocations are the newer ones.
         facts.allocations.extend(detailed.allocations);
         facts
     }
@@ -196,31 +153,110 @@ fn without_namespace(volume: &str) -> Ref {
     Ref::new(domain::Kind::Volume, None, volume)
 }
 
-fn shared<T: PartialEq>(fact: T, before: Option<&Arc<T>>) -> Arc<T> {
-    before
-        .filter(|before| ***before == fact)
-        .cloned()
-        .unwrap_or_else(|| fact.into())
+fn missing_detail(object: Ref, failure: Option<&String>) -> Gap {
+    let mut reason = failure.cloned().unwrap_or(NOT_IN_ARCHIVE.into());
+    if reason.contains("volume not found") {
+        reason += ", as it is for every volume under -namespace '*'";
+    }
+    Gap {
+        scope: Scope::Object(object),
+        reason,
+    }
 }
 
-/// What a failed call leaves in place of its reply.
+fn read_list(
+    source: Source,
+    content: &mut impl Read,
+    facts: &mut Facts,
+    other: Option<&Facts>,
+) -> Result<(), String> {
+    match source {
+        Source::Nodes => parse_items(content, |it: wire::Node| {
+            facts.nodes.insert(it.id.clone(), it.to_fact().into());
+        }),
+        Source::Jobs => parse_items(content, |it: wire::JobStub| {
+            facts.jobs.insert(it.key(), it.to_fact(None).into());
+        }),
+        Source::Allocations => parse_items(content, |it| add_allocation(facts, &it, other)),
+        Source::Evaluations => parse_items(content, |it: wire::Evaluation| {
+            if let Some(fact) = it.to_fact() {
+                facts.evaluations.insert(it.id, fact.into());
+            }
+        }),
+        Source::Plugins => parse_items(content, |it: wire::Plugin| {
+            facts.plugins.insert(it.id.clone(), it.to_fact(None).into());
+        }),
+        Source::Volumes => parse_items(content, |it: wire::Volume| {
+            let claims = if it.is_unclaimed() {
+                Some(Vec::new())
+            } else {
+                None
+            };
+            add_volume(facts, it.to_fact(claims), other);
+        }),
+    }
+}
+
+fn read_plugin(content: &mut impl Read, facts: &mut Facts) -> Result<(), String> {
+    parse_items(content, |it: wire::Plugin| {
+        let fact = it.to_fact(Some(it.detail()));
+        facts.plugins.insert(it.id, fact.into());
+    })
+}
+
+fn read_volume(
+    content: &mut impl Read,
+    facts: &mut Facts,
+    other: Option<&Facts>,
+) -> Result<(), String> {
+    parse_items(content, |it: wire::Volume| {
+        for holder in &it.allocations {
+            add_allocation(facts, holder, other);
+        }
+        add_volume(facts, it.to_fact(Some(it.claims())), other);
+    })
+}
+
+fn add_allocation(facts: &mut Facts, alloc: &wire::Allocation, other: Option<&Facts>) {
+    let others = other.and_then(|it| it.allocations.get(&alloc.id));
+    facts.allocations.insert(
+        alloc.id.clone(),
+        share_if_equal(alloc.to_fact(None), others),
+    );
+}
+
+fn add_volume(facts: &mut Facts, volume: Volume, other: Option<&Facts>) {
+    let key = volume.spec.key.clone();
+    let others = other.and_then(|it| it.volumes.get(&key));
+    facts.volumes.insert(key, share_if_equal(volume, others));
+}
+
+fn share_if_equal<T: PartialEq>(fact: T, other: Option<&Arc<T>>) -> Arc<T> {
+    match other {
+        Some(other) if **other == fact => other.clone(),
+        _ => Arc::new(fact),
+    }
+}
+
+/// What `nomad operator debug` writes in place of the reply to a call that failed.
 #[derive(Deserialize)]
 struct Failure {
     #[serde(rename = "Error")]
     error: String,
 }
 
-fn each<T: DeserializeOwned>(
+/// Hands over each object in a file. The error is the reason for a gap.
+fn parse_items<T: DeserializeOwned>(
     content: &mut impl Read,
     mut take: impl FnMut(T),
 ) -> Result<(), String> {
-    const START: u64 = 16 << 10;
+    const MAX_FAILURE_BYTES: u64 = 16 << 10;
     let damaged = |error: &dyn std::error::Error| {
         format!("its file is damaged: {}", redact::text(&error.to_string()))
     };
     let mut start = Vec::new();
     content
-        .take(START)
+        .take(MAX_FAILURE_BYTES)
         .read_to_end(&mut start)
         .map_err(|error| damaged(&error))?;
     let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start);

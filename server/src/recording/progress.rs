@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 
-const WORTH_SHOWING: u64 = 8 << 20;
+const MIN_BYTES_TO_SHOW: u64 = 8 << 20;
 
 pub struct Progress {
     file: File,
@@ -14,11 +14,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn of(file: File) -> io::Result<Self> {
-        let size = Some(file.metadata()?.len())
-            .filter(|size| *size >= WORTH_SHOWING && io::stderr().is_terminal());
+        let size = file.metadata()?.len();
+        let is_shown = size >= MIN_BYTES_TO_SHOW && io::stderr().is_terminal();
         Ok(Self {
             file,
-            size,
+            size: if is_shown { Some(size) } else { None },
             done: 0,
         })
     }
@@ -28,9 +28,8 @@ impl Read for Progress {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (before, read) = (self.done, self.file.read(buffer)?);
         self.done += read as u64;
-        if let Some(size) = self
-            .size
-            .filter(|size| before * 100 / size != self.done * 100 / size)
+        if let Some(size) = self.size
+            && before * 100 / size != self.done * 100 / size
         {
             eprint!("\rReading {} MB: {}%", size >> 20, self.done * 100 / size);
         }

@@ -1,4 +1,5 @@
-//! Archives from a real Nomad are tested in `end2end/cluster`. These need no cluster.
+//! Tests of opening snapshots and archives, with files that are made here. Archives from a real
+//! Nomad are tested in `end2end/cluster`.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -136,7 +137,7 @@ fn what_is_past_a_limit_is_refused_without_reading_on() {
     assert!(endless(b"a log".into()).contains("neither a snapshot"));
     let huge = header(
         "x/interval/0000/jobs.json",
-        MOST_BYTES + 1,
+        MAX_BYTES + 1,
         tar::EntryType::Regular,
     );
     assert!(endless(huge).contains("jobs.json is larger than the limit of 256 MB"));
@@ -154,22 +155,26 @@ fn what_is_past_a_limit_is_refused_without_reading_on() {
     assert!(endless(nested).contains("archives nest deeper"));
 }
 
-fn values_in(value: &Value, pointer: String, all: &mut Vec<String>) {
-    let escaped = |key: &str| key.replace('~', "~0").replace('/', "~1");
-    value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .for_each(|(key, it)| values_in(it, format!("{pointer}/{}", escaped(key)), all));
-    value
-        .as_array()
-        .into_iter()
-        .flatten()
-        .enumerate()
-        .for_each(|(at, it)| values_in(it, format!("{pointer}/{at}"), all));
+/// Adds the JSON pointer of that value, and of every value within it.
+fn collect_pointers(value: &Value, pointer: String, all: &mut Vec<String>) {
+    match value {
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                let key = key.replace('~', "~0").replace('/', "~1");
+                collect_pointers(field, format!("{pointer}/{key}"), all);
+            }
+        }
+        Value::Array(items) => {
+            for (at, item) in items.iter().enumerate() {
+                collect_pointers(item, format!("{pointer}/{at}"), all);
+            }
+        }
+        _ => {}
+    }
     all.push(pointer);
 }
 
+/// Does with a snapshot what the pages do, to see that nothing panics.
 fn show(snapshot: Snapshot) -> usize {
     let now = snapshot.facts.observed_at;
     let view = View::of(
@@ -205,7 +210,7 @@ proptest! {
     ) {
         let (mut snapshot, mut pointers) = (serde_json::from_str::<Value>(DEMO).unwrap(), Vec::new());
         for part in ["facts", "memory", "history"] {
-            values_in(&snapshot[part], format!("/{part}"), &mut pointers);
+            collect_pointers(&snapshot[part], format!("/{part}"), &mut pointers);
         }
         *snapshot.pointer_mut(at.get::<String>(&pointers)).unwrap() = wrong;
         if let Err(error) = read(snapshot.to_string().as_bytes(), GRACE).map(show) {

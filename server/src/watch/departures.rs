@@ -1,4 +1,5 @@
-//! Asks the provider whether a volume that left Nomad by other hands was deregistered or deleted.
+//! Finds out whether a volume that someone else removed from Nomad was deregistered or deleted, by
+//! asking its provider.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,81 +11,80 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::sleep;
 
 use super::watcher::Watcher;
-use crate::clock;
 use crate::store::Store;
+use crate::{clock, nomad};
 
+/// The wait before asking, so that volumes which leave together cost one list, and before trying
+/// again when Nomad or the data folder cannot be read.
 const PAUSE: Duration = Duration::from_secs(5);
-const MOST: u32 = 100;
-/// Of one that left longer ago, the list would say what has happened to its disk since.
-const RECENT: SignedDuration = SignedDuration::from_hours(1);
+/// Only this many of the latest saved volumes are considered.
+const MAX_VOLUMES: u32 = 100;
 
-/// An `interval` of zero means that providers are never asked.
+/// Asks once about each departure. It looks for departures at the start, and then whenever one is
+/// saved. An `interval` of zero means that providers are never asked.
 pub async fn follow_departures(watcher: Arc<Watcher>, store: Store, interval: SignedDuration) {
+    if interval.is_zero() {
+        return std::future::pending().await;
+    }
     let mut asked = BTreeSet::<(Key, Timestamp)>::new();
-    // What the providers last said of each volume. The survey forgets that when the volume leaves.
-    let (mut words, mut heard) = (BTreeMap::new(), Arc::default());
     loop {
         sleep(PAUSE).await;
-        let latest = watcher.publisher.survey(|survey| survey.provider.clone());
-        if !Arc::ptr_eq(&latest, &heard) {
-            words.extend(latest.iter().map(|(key, word)| (key.clone(), word.clone())));
-            heard = latest;
-        }
-        if interval.is_zero() || watcher.publisher.latest().report.stale {
+        if watcher.publisher.latest().report.stale {
             continue;
         }
-        let is_recent = |at: Timestamp| clock::now().duration_since(at) < RECENT;
-        asked.retain(|(_, at)| is_recent(*at));
+        let Ok(saved_volumes) = store.with(|folder| folder.saved_volumes(MAX_VOLUMES)).await else {
+            continue;
+        };
+        asked.retain(|(_, saved_at)| is_recent(*saved_at));
         let mut by_plugin = BTreeMap::<PluginId, Vec<_>>::new();
-        for saved in store
-            .with(|folder| folder.saved_volumes(MOST))
-            .await
-            .unwrap_or_default()
-        {
-            let is_open = saved.fate() == DiskFate::Unknown && is_recent(saved.saved_at);
-            if is_open && asked.insert((saved.spec.key.clone(), saved.saved_at)) {
-                let was_listed = words
-                    .remove(&saved.spec.key)
-                    .is_some_and(|word| word.external_id == saved.spec.external_id);
+        for saved in saved_volumes {
+            let needs_answer = saved.fate() == DiskFate::Unknown && is_recent(saved.saved_at);
+            if needs_answer && asked.insert((saved.spec.key.clone(), saved.saved_at)) {
                 by_plugin
                     .entry(saved.spec.plugin.clone())
                     .or_default()
-                    .push((saved, was_listed));
+                    .push(saved);
             }
         }
         for (plugin, volumes) in by_plugin {
-            ask(&watcher, &store, &plugin, volumes).await;
+            record_disk_fates(&watcher, &store, &plugin, volumes).await;
         }
+        watcher.publisher.departure_saved.notified().await;
     }
 }
 
-/// Each volume comes with whether its provider has listed its disk before.
-async fn ask(
+fn is_recent(saved_at: Timestamp) -> bool {
+    clock::now().duration_since(saved_at) < survey::DEPARTURE_KEPT_FOR
+}
+
+/// Lists the plugin's disks, and notes in each saved volume whether its disk is still there.
+/// `volumes` must not be empty.
+async fn record_disk_fates(
     watcher: &Watcher,
     store: &Store,
     plugin: &PluginId,
-    volumes: Vec<(SavedVolume, bool)>,
+    volumes: Vec<SavedVolume>,
 ) {
     let facts = watcher.publisher.latest().report.facts.clone();
-    let listed = match survey::can_list(&facts, plugin) {
-        true => watcher
-            .nomad
-            .provider_list(plugin, &volumes[0].0.spec.key.namespace)
-            .await
-            .ok(),
-        false => None,
+    if !survey::can_list(&facts, plugin) {
+        return;
+    }
+    let namespace = &volumes[0].spec.key.namespace;
+    let Ok(listed) = nomad::provider_list(&watcher.nomad, plugin, namespace).await else {
+        return;
     };
-    for (saved, was_listed) in volumes {
-        let disk = match listed
-            .as_ref()
-            .and_then(|listed| survey::disk_exists(&facts, &saved.spec, was_listed, listed))
-        {
+    for saved in volumes {
+        let exists = watcher
+            .publisher
+            .survey(|survey| survey.providers.disk_exists(&facts, &saved.spec, &listed));
+        let disk = match exists {
             Some(true) => DiskFate::Kept,
             Some(false) => DiskFate::Deleted,
             None => continue,
         };
+        let amended = SavedVolume { disk, ..saved };
         if store
-            .with(move |folder| folder.amend_save(&SavedVolume { disk, ..saved }))
+            .with(move |folder| folder.amend_save(&amended))
             .await
             .is_ok()
         {

@@ -1,98 +1,115 @@
-//! Asks Nomad's clients and the storage providers about the disks, on a budget that no size of cluster changes. Both are
-//! optional, so a failure leaves a figure old or absent, and is no gap.
+//! Asks Nomad's clients and the storage providers about the disks, at a rate that does not grow
+//! with the cluster. Both sources are optional, so a failure only leaves a figure old or absent,
+//! and is no gap.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use domain::facts::Meter;
-use domain::survey::{self, Turns};
+use domain::survey::{self, ClientSchedule};
 use domain::{Facts, Name, NodeId, PluginId};
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use jiff::SignedDuration;
 use tokio::time::{sleep, timeout};
 
+use super::publisher::Publisher;
 use super::watcher::Watcher;
-use crate::clock;
+use crate::{clock, nomad};
 
 const PAUSE: Duration = Duration::from_secs(1);
-const CLIENT_PATIENCE: Duration = Duration::from_secs(3);
-/// For all that a single look asks.
-const PATIENCE: Duration = Duration::from_secs(8);
-const PARALLEL: usize = 6;
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(3);
+/// The limits of [`survey_once`].
+const SURVEY_TIMEOUT: Duration = Duration::from_secs(8);
+const PARALLEL_CLIENTS: usize = 6;
+const PARALLEL_PROVIDERS: usize = 2;
 
+/// Asks at most one client a second for its disk statistics.
 pub async fn follow_statistics(watcher: Arc<Watcher>) {
-    let mut turns = Turns::default();
+    let mut schedule = ClientSchedule::default();
     loop {
-        let report = Some(watcher.publisher.latest().report).filter(|report| !report.stale);
-        if let Some(node) = report.and_then(|report| {
-            watcher
-                .publisher
-                .survey(|survey| turns.next(&report, survey, clock::now()))
-        }) {
+        if let Some(node) = next_client(&watcher.publisher, &mut schedule) {
             let has_answered = ask_client(&watcher, &node).await;
-            turns.note(node, clock::now(), has_answered);
+            schedule.note_asked(node, clock::now(), has_answered);
         }
         sleep(PAUSE).await;
     }
 }
 
+fn next_client(publisher: &Publisher, schedule: &mut ClientSchedule) -> Option<NodeId> {
+    let report = publisher.latest().report;
+    if report.stale {
+        return None;
+    }
+    publisher.survey(|survey| schedule.next(&report, survey, clock::now()))
+}
+
+/// Asks each provider for its list of disks once in every `interval`, or never if that is zero.
 pub async fn follow_providers(watcher: Arc<Watcher>, interval: SignedDuration) {
-    let mut asked = HashMap::<PluginId, Instant>::new();
+    if interval.is_zero() {
+        return std::future::pending().await;
+    }
+    let mut asked_at = HashMap::<PluginId, Instant>::new();
     loop {
-        let report = Some(watcher.publisher.latest().report)
-            .filter(|report| !report.stale && !interval.is_zero());
-        for (plugin, namespace) in report
-            .map(|report| survey::plugins_to_ask(&report.facts))
-            .unwrap_or_default()
-        {
-            if asked
+        let report = watcher.publisher.latest().report;
+        let plugins = if report.stale {
+            Default::default()
+        } else {
+            survey::plugins_to_ask(&report.facts)
+        };
+        // A report is large, so it is not held while waiting.
+        drop(report);
+        for (plugin, namespace) in plugins {
+            if asked_at
                 .get(&plugin)
                 .is_none_or(|at| at.elapsed() >= interval.unsigned_abs())
             {
                 ask_provider(&watcher, &plugin, &namespace).await;
-                asked.insert(plugin, Instant::now());
+                asked_at.insert(plugin, Instant::now());
             }
         }
         sleep(PAUSE).await;
     }
 }
 
-/// Asks each node once, and each provider that a server has not just asked. Returns whether any had something to say.
+/// For a command that reads Nomad once. Asks each client, and each provider that a dashboard with
+/// the same data folder has not asked within `interval`. Returns whether any of them answered.
 pub async fn survey_once(watcher: &Watcher, interval: SignedDuration) -> bool {
     let report = watcher.publisher.latest().report;
-    let clients = futures::stream::iter(Turns::nodes(&report).map(|node| NodeId::from(&node.this)));
-    let clients = clients
+    let nodes = survey::clients_to_ask(&report).map(|node| NodeId::from(&node.this));
+    let clients = stream::iter(nodes)
         .map(async |node| ask_client(watcher, &node).await)
-        .buffer_unordered(PARALLEL);
-    let is_due =
-        |plugin: &PluginId| !interval.is_zero() && !has_been_asked(&report.facts, plugin, interval);
-    let providers = futures::stream::iter(
-        survey::plugins_to_ask(&report.facts)
-            .into_iter()
-            .filter(|(plugin, _)| is_due(plugin)),
-    );
-    let providers = providers
+        .buffer_unordered(PARALLEL_CLIENTS);
+
+    let mut plugins = survey::plugins_to_ask(&report.facts);
+    plugins.retain(|plugin, _| {
+        !interval.is_zero() && !was_asked_within(&report.facts, plugin, interval)
+    });
+    let providers = stream::iter(plugins)
         .map(async |(plugin, namespace)| ask_provider(watcher, &plugin, &namespace).await)
-        .buffer_unordered(2);
-    let answers = futures::stream::select(clients, providers).take_until(sleep(PATIENCE));
-    answers
-        .fold(false, async |so_far, has_answered| so_far || has_answered)
-        .await
+        .buffer_unordered(PARALLEL_PROVIDERS);
+
+    let answers: Vec<bool> = stream::select(clients, providers)
+        .take_until(sleep(SURVEY_TIMEOUT))
+        .collect()
+        .await;
+    answers.contains(&true)
 }
 
-fn has_been_asked(facts: &Facts, plugin: &PluginId, within: SignedDuration) -> bool {
-    let mut words = facts.disks.provider.iter().filter(|(key, _)| {
-        facts
+fn was_asked_within(facts: &Facts, plugin: &PluginId, interval: SignedDuration) -> bool {
+    facts.disks.provider.iter().any(|(key, word)| {
+        let is_of_plugin = facts
             .volumes
             .get(key)
-            .is_some_and(|it| it.spec.plugin == *plugin)
-    });
-    words.any(|(_, word)| clock::now().duration_since(word.asked_at).abs() < within)
+            .is_some_and(|it| it.spec.plugin == *plugin);
+        is_of_plugin && clock::now().duration_since(word.asked_at).abs() < interval
+    })
 }
 
+/// Returns whether the client answered.
 async fn ask_client(watcher: &Watcher, node: &NodeId) -> bool {
-    let Ok(Ok(disks)) = timeout(CLIENT_PATIENCE, watcher.nomad.disk_statistics(node)).await else {
+    let Ok(Ok(disks)) = timeout(CLIENT_TIMEOUT, nomad::disk_statistics(&watcher.nomad, node)).await
+    else {
         return false;
     };
     let readings = survey::readings_of(&disks).into();
@@ -102,19 +119,23 @@ async fn ask_client(watcher: &Watcher, node: &NodeId) -> bool {
     true
 }
 
+/// Returns whether the provider answered.
 async fn ask_provider(watcher: &Watcher, plugin: &PluginId, namespace: &Name) -> bool {
-    let listed = watcher.nomad.provider_list(plugin, namespace).await;
-    let Ok(listed) = listed.inspect_err(|error| {
-        tracing::warn!(
-            "The provider of plugin {:?} cannot be asked: {error}",
-            plugin.as_str()
-        )
-    }) else {
-        return false;
+    let listed = match nomad::provider_list(&watcher.nomad, plugin, namespace).await {
+        Ok(listed) => listed,
+        Err(error) => {
+            tracing::warn!(
+                "The provider of plugin {:?} cannot be asked: {error}",
+                plugin.as_str()
+            );
+            return false;
+        }
     };
     let facts = watcher.publisher.latest().report.facts.clone();
-    watcher
-        .publisher
-        .survey(|survey| survey.hear_provider(&facts, plugin, listed, clock::now()));
+    watcher.publisher.survey(|survey| {
+        survey
+            .providers
+            .record_list(&facts, plugin, listed, clock::now())
+    });
     true
 }

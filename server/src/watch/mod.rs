@@ -1,25 +1,26 @@
-//! One watcher reads Nomad and publishes an immutable report. Requests read the latest one, so a viewer
-//! causes no call to Nomad.
+//! Follows Nomad and publishes an immutable report of it. Requests read the latest report, so
+//! showing a page costs Nomad nothing. The other background tasks that feed the report or store it
+//! are here too.
 
 mod changes;
 mod departures;
 mod disks;
-mod follow;
-mod keep_departures;
-mod keep_survey;
-mod keeper;
+mod folder_sync;
+mod index_tracker;
 mod logs;
 mod mirror;
 mod published;
 mod publisher;
 mod recorded_logs;
-mod round;
 mod signals;
+mod stored_history;
+mod stored_survey;
+mod stored_volumes;
 mod watcher;
 
 pub use departures::follow_departures;
 pub use disks::{follow_providers, follow_statistics, survey_once};
-pub use keeper::Keeper;
+pub use folder_sync::Keeper;
 pub use logs::LogReader;
 pub use published::Published;
 pub use publisher::Publisher;

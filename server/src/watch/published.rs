@@ -16,32 +16,35 @@ use crate::lanes::Lane;
 #[derive(Clone, Default)]
 pub struct Published {
     pub report: Arc<Report>,
-    /// What views show in its place while the first read goes on.
+    /// What views show in place of `report` while the first read goes on.
     pub preview: Option<Arc<Report>>,
-    /// Only a view may show them.
+    /// The log excerpts of findings. They are kept out of the report, so that only a view, which
+    /// checks the viewer's rights, can show them.
     pub excerpts: Arc<Excerpts>,
     pub figures: Arc<Figures>,
     pub(super) views: Arc<Views>,
     /// `None` until Nomad has said.
     pub has_acls: Option<bool>,
-    /// Moves whenever a page could look different. It starts from the clock, so a restart never repeats one.
+    /// Moves whenever a page could look different. It starts from the clock, so a restart never
+    /// repeats one.
     pub revision: u64,
     /// `None` until Nomad has been read whole.
     pub observed_at: Option<Timestamp>,
-    /// The same moment on the monotonic clock, which alone says how old the data is.
+    /// The same moment as `observed_at` on the monotonic clock, which alone says how old the data
+    /// is.
     pub(super) confirmed_at: Option<Instant>,
-    /// The moment at which a recording stands still.
+    /// For a recording, the time of its capture, which pages take as the present.
     pub recorded_at: Option<Timestamp>,
-    /// How far this machine's clock is off, when that is far.
+    /// How far this machine's clock is from Nomad's, if that is far.
     pub skew: Option<String>,
     /// Since when the data has not been stale. `None` while it is.
     pub fresh_since: Option<Timestamp>,
-    /// What the first read of Nomad is at.
+    /// What the first read of Nomad is reading now, in words.
     pub progress: String,
     pub trouble: Option<Trouble>,
 }
 
-/// One for each set of rights that a viewer has, made when it is first asked for.
+/// The views of one report: one for each set of rights, made when it is first asked for.
 #[derive(Default)]
 pub(super) struct Views {
     measured: OnceLock<Measured>,
@@ -64,35 +67,27 @@ impl Published {
             } else {
                 Lane::Pages
             };
-            let (
-                Self {
-                    report,
-                    preview,
-                    excerpts,
-                    figures,
-                    views,
-                    ..
-                },
-                access,
-            ) = (self.clone(), access.clone());
+            let report = self.preview.as_ref().unwrap_or(&self.report).clone();
+            let (excerpts, figures) = (self.excerpts.clone(), self.figures.clone());
+            let (views, access) = (self.views.clone(), access.clone());
             lane.run(async move {
                 let measured = views
                     .measured
-                    .get_or_init(|| Measured::new(preview.unwrap_or(report), &figures));
+                    .get_or_init(|| Measured::new(report, &figures));
                 Arc::new(View::of_measured(measured.clone(), &access, &excerpts))
             })
         };
         slot.get_or_init(make).await.clone()
     }
 
-    /// Returns whether a page could look different by more than an age.
-    pub(super) fn show(&mut self, figures: Figures) -> bool {
-        let is_news = !figures.look_like(&self.figures);
-        (self.figures, self.views, self.revision) = (
-            figures.into(),
-            Arc::default(),
-            self.revision + u64::from(is_news),
-        );
-        is_news
+    /// Replaces the figures. Returns whether they have moved by enough to count as a new revision.
+    pub(super) fn set_figures(&mut self, figures: Figures) -> bool {
+        let look_different = !figures.look_like(&self.figures);
+        self.figures = figures.into();
+        self.views = Arc::default();
+        if look_different {
+            self.revision += 1;
+        }
+        look_different
     }
 }

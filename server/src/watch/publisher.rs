@@ -1,4 +1,5 @@
-//! Turns facts into the report that everyone reads, and derives it again when time alone changes it.
+//! Turns facts into the report that everyone reads, and derives it again when time alone changes
+//! it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -10,26 +11,34 @@ use domain::survey::{Gauge, Survey};
 use domain::view::Excerpts;
 use domain::{AllocationId, Facts, Key, Memory, Mute, Report, STALE_AFTER};
 use jiff::{SignedDuration, Timestamp};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::published::Published;
+use super::recorded_logs::{self, RecordedLog};
 use crate::nomad::{Client, Error};
 use crate::{clock, telemetry};
 
-/// What probes say is taken in this often, so that hundreds of them cause one derivation.
+/// The probes' reports are taken in this often, so that hundreds of them cause one derivation.
 const SURVEY_PERIOD: Duration = Duration::from_millis(900);
+/// Figures are published this often when nothing else changes.
 const FIGURES_PERIOD: Duration = Duration::from_secs(5);
-/// How much of each volume's past a snapshot has.
-const RECENT: SignedDuration = SignedDuration::from_hours(24);
+/// How much of each volume's usage series a snapshot holds.
+const SNAPSHOT_SERIES: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Publisher {
     pub grace: SignedDuration,
-    /// Its lock also keeps derivations in order.
+    /// This lock is held during each derivation, which keeps derivations in order.
     memory: Mutex<Arc<Memory>>,
     survey: Mutex<Survey>,
-    /// When the survey was last looked at, and when its figures were last published.
-    surveyed: Mutex<(Instant, Instant)>,
+    survey_times: Mutex<SurveyTimes>,
     latest: watch::Sender<Published>,
+    /// Signalled when the spec of a volume that has left Nomad is saved.
+    pub(super) departure_saved: Notify,
+}
+
+struct SurveyTimes {
+    evaluated_at: Instant,
+    figures_published_at: Instant,
 }
 
 impl Publisher {
@@ -40,24 +49,29 @@ impl Publisher {
             revision,
             ..Published::default()
         };
-        let surveyed = (Instant::now(), Instant::now()).into();
+        let survey_times = Mutex::new(SurveyTimes {
+            evaluated_at: Instant::now(),
+            figures_published_at: Instant::now(),
+        });
         Self {
             grace,
             memory: Mutex::new(memory.into()),
             survey: survey.into(),
-            surveyed,
+            survey_times,
             latest: watch::Sender::new(blank),
+            departure_saved: Notify::new(),
         }
     }
 
-    /// A recording is judged once, at the time of its capture.
+    /// The report of a recording is derived once, as of the time of its capture.
     pub fn of_recording(snapshot: Snapshot, grace: SignedDuration) -> Self {
         let (survey, captured_at) = (snapshot.survey(), snapshot.taken_at());
         let publisher = Self::new(snapshot.memory, survey, grace);
         publisher.latest.send_modify(|latest| {
-            (latest.has_acls, latest.recorded_at) = (Some(false), Some(captured_at))
+            latest.has_acls = Some(false);
+            latest.recorded_at = Some(captured_at);
         });
-        publisher.judge(
+        publisher.publish_report(
             &mut publisher.memory.lock().unwrap(),
             snapshot.facts,
             captured_at,
@@ -82,17 +96,19 @@ impl Publisher {
         work(&mut self.survey.lock().unwrap())
     }
 
+    /// The usage gauges for a snapshot.
     pub fn recent_gauges(&self) -> BTreeMap<Key, Gauge> {
         let start = self
             .latest()
             .report
             .judged_at
-            .checked_sub(RECENT)
+            .checked_sub(SNAPSHOT_SERIES)
             .unwrap_or_default();
         self.survey(|survey| survey.gauges_since(start))
     }
 
-    /// For a change that pages show and reports do not hold, such as an action's progress.
+    /// Makes open pages redraw, for a change that the report does not hold, such as an action's
+    /// progress.
     pub fn announce_change(&self) {
         self.latest.send_modify(|latest| latest.revision += 1);
     }
@@ -102,20 +118,23 @@ impl Publisher {
         tokio::task::block_in_place(|| {
             let mut memory = self.memory.lock().unwrap();
             let mutes = &mut Arc::make_mut(&mut memory).mutes;
-            mutes.remove(trouble_id);
-            mutes.extend(mute.map(|mute| (trouble_id.into(), mute)));
+            match mute {
+                Some(mute) => mutes.insert(trouble_id.into(), mute),
+                None => mutes.remove(trouble_id),
+            };
             self.derive_again(&mut memory);
         });
     }
 
     /// Takes in what was stored and could not be read at the start, and shows it at once.
-    pub(super) fn recall(&self, stored: &Memory, mut disks: Survey) {
+    pub(super) fn merge_stored(&self, stored: &Memory, mut stored_survey: Survey) {
         self.survey(|survey| {
-            // A probe that reports knows better than its stored report, and a gauge's past is worth more than its last figure.
-            disks.hosts.append(&mut survey.hosts);
-            survey.hosts = disks.hosts;
-            survey.gauges.append(&mut disks.gauges);
-            survey.io_gauges.append(&mut disks.io_gauges);
+            // A probe's live report replaces its stored one. A stored gauge replaces the live one,
+            // because its series is worth more than the last few readings.
+            stored_survey.hosts.append(&mut survey.hosts);
+            survey.hosts = stored_survey.hosts;
+            survey.gauges.append(&mut stored_survey.gauges);
+            survey.io_gauges.append(&mut stored_survey.io_gauges);
         });
         let mut memory = self.memory.lock().unwrap();
         *memory = Memory::clone(&memory).with_earlier(stored).into();
@@ -131,27 +150,36 @@ impl Publisher {
         }
     }
 
+    /// For the demo: shows excerpts of these logs with the findings that point at them.
+    pub fn quote(&self, logs: &[RecordedLog]) {
+        self.set_excerpts(recorded_logs::excerpts(&self.latest().report, logs));
+    }
+
     pub(super) fn set_excerpts(&self, excerpts: Excerpts) {
         self.latest.send_if_modified(|latest| {
-            let is_news = *latest.excerpts != excerpts;
-            if is_news {
-                (latest.excerpts, latest.views, latest.revision) =
-                    (excerpts.into(), Arc::default(), latest.revision + 1);
+            if *latest.excerpts == excerpts {
+                return false;
             }
-            is_news
+            latest.excerpts = excerpts.into();
+            latest.views = Arc::default();
+            latest.revision += 1;
+            true
         });
     }
 
     pub(super) fn note_progress(&self, progress: &str) {
         self.latest.send_if_modified(|latest| {
-            let is_news = latest.observed_at.is_none() && latest.progress != progress;
-            if is_news {
-                (latest.progress, latest.revision) = (progress.into(), latest.revision + 1);
+            if latest.observed_at.is_some() || latest.progress == progress {
+                return false;
             }
-            is_news
+            latest.progress = progress.into();
+            latest.revision += 1;
+            true
         });
     }
 
+    /// Derives and publishes the report of new facts, which were current at `confirmed_at`.
+    /// `vouched` is `None` if the data folder could not be read.
     pub(super) fn publish(
         &self,
         facts: Facts,
@@ -161,15 +189,19 @@ impl Publisher {
         self.end_trouble();
         tokio::task::block_in_place(|| {
             let mut memory = self.memory.lock().unwrap();
-            if let Some(vouched) = vouched.filter(|vouched| *vouched != memory.vouched) {
+            if let Some(vouched) = vouched
+                && vouched != memory.vouched
+            {
                 Arc::make_mut(&mut memory).vouched = vouched;
             }
-            confirmed_at.inspect(|at| self.confirm(*at));
+            if let Some(at) = confirmed_at {
+                self.confirm(at);
+            }
             self.derive(&mut memory, facts)
         })
     }
 
-    /// Of facts that are not whole yet. Nothing is remembered of them.
+    /// Publishes a preview of facts that are not complete yet. Nothing is remembered of them.
     pub(super) fn preview(&self, facts: Facts) {
         self.end_trouble();
         tokio::task::block_in_place(|| {
@@ -188,8 +220,9 @@ impl Publisher {
 
     fn show_preview(&self, preview: Report) {
         self.latest.send_modify(|latest| {
-            (latest.preview, latest.views, latest.revision) =
-                (Some(preview.into()), Arc::default(), latest.revision + 1);
+            latest.preview = Some(preview.into());
+            latest.views = Arc::default();
+            latest.revision += 1;
         });
     }
 
@@ -206,29 +239,34 @@ impl Publisher {
     pub(super) fn note_acls(&self, has_acls: Option<bool>) {
         if self.latest().has_acls != has_acls {
             self.latest.send_modify(|latest| {
-                (latest.has_acls, latest.revision) = (has_acls, latest.revision + 1)
+                latest.has_acls = has_acls;
+                latest.revision += 1;
             });
         }
     }
 
-    /// For when Nomad turns out to be another cluster than the one that is remembered.
-    pub(super) fn start_over(&self, memory: Memory, mut fresh: Survey) {
+    /// Replaces the memory and the survey, for when Nomad turns out to be another cluster than the
+    /// one that is remembered.
+    pub(super) fn start_over(&self, memory: Memory, mut new_survey: Survey) {
         *self.memory.lock().unwrap() = memory.into();
         self.survey(|survey| {
-            fresh.thresholds = std::mem::take(survey).thresholds;
-            *survey = fresh;
+            new_survey.thresholds = survey.thresholds;
+            *survey = new_survey;
         });
     }
 
-    /// Nomad had nothing newer at that time.
+    /// Records that Nomad had nothing newer at that time.
     pub(super) fn confirm(&self, at: Instant) {
         self.latest.send_if_modified(|latest| {
             latest.confirmed_at = latest.confirmed_at.max(Some(at));
-            latest.observed_at = latest.observed_at.and(latest.confirmed_at.map(clock::at));
+            if latest.observed_at.is_some() {
+                latest.observed_at = latest.confirmed_at.map(clock::at);
+            }
             let skew = clock::large_skew();
-            let is_news = latest.skew.is_some() != skew.is_some();
-            (latest.skew, latest.revision) = (skew, latest.revision + u64::from(is_news));
-            is_news
+            let has_changed = latest.skew.is_some() != skew.is_some();
+            latest.skew = skew;
+            latest.revision += u64::from(has_changed);
+            has_changed
         });
     }
 
@@ -240,91 +278,106 @@ impl Publisher {
         if self.latest.borrow().trouble.as_ref() != Some(&trouble) {
             tracing::warn!("{} {} csiwatch keeps trying.", trouble.what, trouble.advice);
             self.latest.send_modify(|latest| {
-                (latest.trouble, latest.revision) = (Some(trouble), latest.revision + 1)
+                latest.trouble = Some(trouble);
+                latest.revision += 1;
             });
         }
     }
 
+    /// Derives the report again if it has turned stale or fresh, a grace period has ended, or the
+    /// survey has changed.
     pub(super) fn tick(&self) {
-        // A derivation is under way, and will answer for this moment too.
+        // If the lock is taken, a derivation is under way, and its result will do for this tick.
         let Ok(mut memory) = self.memory.try_lock() else {
             return;
         };
-        if let Some(aged) = self
-            .latest()
-            .preview
-            .filter(|it| it.changes_at.is_some_and(|at| at < clock::now()))
-        {
-            self.show_preview(aged.without_health());
-        }
         let Published {
             report,
-            confirmed_at: Some(confirmed_at),
+            preview,
+            confirmed_at,
             ..
-        } = self.latest()
-        else {
+        } = self.latest();
+        if let Some(preview) = preview
+            && preview.changes_at.is_some_and(|at| at < clock::now())
+        {
+            self.show_preview(preview.without_health());
+        }
+        let Some(confirmed_at) = confirmed_at else {
             return;
         };
-        let stale = confirmed_at.elapsed() > STALE_AFTER.unsigned_abs();
-        let is_due = stale != report.stale
-            || !stale && report.changes_at.is_some_and(|at| at <= clock::now());
-        if is_due || !stale && self.has_survey_news(&report) {
+        let is_due = if confirmed_at.elapsed() > STALE_AFTER.unsigned_abs() {
+            !report.stale
+        } else {
+            report.stale
+                || report.changes_at.is_some_and(|at| at <= clock::now())
+                || self.poll_survey(&report)
+        };
+        if is_due {
             tokio::task::block_in_place(|| self.derive_again(&mut memory));
         }
     }
 
-    /// When it has none, its figures are published without a derivation.
-    fn has_survey_news(&self, report: &Report) -> bool {
-        let (settled_at, shown_at) = &mut *self.surveyed.lock().unwrap();
-        if settled_at.elapsed() < SURVEY_PERIOD {
+    /// Takes in the survey's new readings, and returns whether they would change the report. If
+    /// not, it publishes their figures alone.
+    fn poll_survey(&self, report: &Report) -> bool {
+        let mut times = self.survey_times.lock().unwrap();
+        if times.evaluated_at.elapsed() < SURVEY_PERIOD {
             return false;
         }
-        *settled_at = Instant::now();
-        let (is_news, gauges) = self.survey(|survey| {
-            survey.file(&report.facts, clock::now());
-            (survey.is_news_to(report, clock::now()), survey.gauges.len())
+        times.evaluated_at = Instant::now();
+        let (would_change, gauges) = self.survey(|survey| {
+            survey.evaluate(&report.facts, clock::now());
+            (
+                survey.would_change(report, clock::now()),
+                survey.gauges.len(),
+            )
         });
-        if !is_news
-            && (shown_at.elapsed() >= FIGURES_PERIOD || gauges != self.latest().figures.usage.len())
-        {
-            *shown_at = Instant::now();
-            let figures = self.survey(|survey| survey.figures(clock::now()));
-            self.latest
-                .send_if_modified(|latest| *latest.figures != figures && latest.show(figures));
+        if would_change {
+            return true;
         }
-        is_news
+        // A volume's first figures are shown at once.
+        if times.figures_published_at.elapsed() >= FIGURES_PERIOD
+            || gauges != self.latest().figures.usage.len()
+        {
+            times.figures_published_at = Instant::now();
+            let figures = self.survey(|survey| survey.figures(clock::now()));
+            self.latest.send_if_modified(|latest| {
+                *latest.figures != figures && latest.set_figures(figures)
+            });
+        }
+        false
     }
 
+    /// Derives a new report from the latest facts. It does nothing before Nomad has been read.
     fn derive_again(&self, memory: &mut Arc<Memory>) {
-        let Published {
-            report,
-            confirmed_at: Some(at),
-            ..
-        } = self.latest()
-        else {
-            return;
-        };
-        self.derive(
-            memory,
-            Facts {
+        let latest = self.latest();
+        if let Some(at) = latest.confirmed_at {
+            let facts = Facts {
                 observed_at: clock::at(at),
-                ..Facts::clone(&report.facts)
-            },
-        );
+                ..Facts::clone(&latest.report.facts)
+            };
+            self.derive(memory, facts);
+        }
     }
 
+    /// Adds the survey to the facts, and publishes their report.
     fn derive(&self, memory: &mut Arc<Memory>, facts: Facts) -> Arc<Report> {
         let now = clock::now();
         let disks = self.survey(|survey| {
             survey.settle(&facts, now);
             survey.disks()
         });
-        self.judge(memory, Facts { disks, ..facts }, now)
+        self.publish_report(memory, Facts { disks, ..facts }, now)
     }
 
-    fn judge(&self, memory: &mut Arc<Memory>, facts: Facts, now: Timestamp) -> Arc<Report> {
+    fn publish_report(
+        &self,
+        memory: &mut Arc<Memory>,
+        facts: Facts,
+        now: Timestamp,
+    ) -> Arc<Report> {
         let (observed_at, began) = (Some(facts.observed_at), Instant::now());
-        // Held here, so that freeing it does not keep readers waiting.
+        // The old report is held here, so that it is not freed while readers wait for the lock.
         let replaced = self.latest();
         let (report, learned) =
             domain::derive_after(&replaced.report, facts.into(), memory, now, self.grace);
@@ -332,16 +385,20 @@ impl Publisher {
         *memory = learned.into();
 
         let report = Arc::new(report);
-        let is_news = replaced.preview.is_some() || !report.shows_the_same_as(&replaced.report);
+        let has_changed = replaced.preview.is_some() || !report.shows_the_same_as(&replaced.report);
         let figures = self.survey(|survey| survey.figures(now));
         self.latest.send_if_modified(|latest| {
-            let has_new_figures = latest.show(figures);
-            (latest.report, latest.preview) = (report.clone(), None);
+            let has_new_figures = latest.set_figures(figures);
+            latest.report = report.clone();
+            latest.preview = None;
             latest.observed_at = latest.confirmed_at.map(clock::at).or(observed_at);
-            latest.fresh_since = Some(latest.fresh_since.map_or(now, |since| since.min(now)))
-                .filter(|_| !report.stale);
-            latest.revision += u64::from(is_news && !has_new_figures);
-            is_news || has_new_figures
+            latest.fresh_since = if report.stale {
+                None
+            } else {
+                Some(latest.fresh_since.map_or(now, |since| since.min(now)))
+            };
+            latest.revision += u64::from(has_changed && !has_new_figures);
+            has_changed || has_new_figures
         });
         report
     }

@@ -1,10 +1,9 @@
-//! The logs that go with the demo. A snapshot never holds any.
+//! The plugins' logs that are recorded with the demo. A snapshot never holds logs, so they come in
+//! a file of their own.
 
-use domain::AllocationId;
-use domain::view::{Excerpt, Stream};
+use domain::view::{Excerpt, Excerpts, Stream};
+use domain::{AllocationId, Report};
 use serde::Deserialize;
-
-use super::publisher::Publisher;
 
 #[derive(Deserialize)]
 pub struct RecordedLog {
@@ -13,20 +12,24 @@ pub struct RecordedLog {
     pub text: String,
 }
 
-impl Publisher {
-    pub fn quote(&self, logs: &[RecordedLog]) {
-        let report = self.latest().report;
-        let excerpts = report.findings.iter().filter_map(|finding| {
-            let source = finding.log.as_deref()?;
-            let own = logs.iter().filter(|it| source.allocation == it.allocation);
-            let streams: Vec<_> = own.map(|it| (it.stream, it.text.clone())).collect();
-            (!streams.is_empty()).then(|| {
-                (
-                    finding.id.clone(),
-                    Excerpt::of_task(source.clone(), &streams),
-                )
-            })
-        });
-        self.set_excerpts(excerpts.collect());
+/// An excerpt for each finding that points at one of these logs.
+pub(super) fn excerpts(report: &Report, logs: &[RecordedLog]) -> Excerpts {
+    let mut excerpts = Excerpts::default();
+    for finding in report.findings.iter() {
+        let Some(source) = finding.log.as_deref() else {
+            continue;
+        };
+        let streams: Vec<_> = logs
+            .iter()
+            .filter(|it| source.allocation == it.allocation)
+            .map(|it| (it.stream, it.text.clone()))
+            .collect();
+        if !streams.is_empty() {
+            excerpts.insert(
+                finding.id.clone(),
+                Excerpt::of_task(source.clone(), &streams),
+            );
+        }
     }
+    excerpts
 }

@@ -1,49 +1,67 @@
-use std::collections::BTreeMap;
+//! The watcher keeps the mirror of Nomad current, and hands its facts to the publisher.
+//!
+//! It works in cycles of a minute: subscribe to events, read every list that has moved, and then
+//! follow the signals. Starting afresh so often bounds the harm of a missed signal.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::Duration;
 
-use domain::facts::Source;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use domain::survey::Survey;
 use domain::{Facts, Memory, Report};
-use tokio::sync::Mutex;
+use futures::StreamExt;
+use futures::stream::SelectAll;
+use tokio::sync::{Mutex, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::PollSender;
 
 use super::changes::Changes;
-use super::mirror::{Mirror, Progress};
+use super::index_tracker::{IndexTracker, Update};
+use super::mirror::{self, Mirror, Progress};
 use super::publisher::Publisher;
+use super::signals;
 use crate::nomad::{Client, Error};
 use crate::store::{self, DataFolder, Owner, Store};
 
-const MOST_REREADS: usize = 3;
+const TICK: Duration = Duration::from_millis(250);
+const CYCLE: Duration = Duration::from_secs(60);
+/// Once in this many cycles, every list is read whether or not its index has moved.
+const CYCLES_PER_FULL_READ: usize = 10;
+const MAX_QUEUED_SIGNALS: usize = 4096;
+const MAX_PAUSE: Duration = Duration::from_millis(150);
+const MAX_REREADS: usize = 3;
 
 pub struct Watcher {
     pub nomad: Client,
     pub publisher: Arc<Publisher>,
-    pub(super) mirror: Mutex<Mirror>,
-    pub(super) progress: Progress,
-    /// Where the publisher's memory came from.
+    mirror: Mutex<Mirror>,
+    progress: Progress,
+    /// The data folder that the publisher's memory came from.
     store: Option<Store>,
-    /// Another process hears the probes, and leaves their reports there.
+    /// A dashboard in another process receives the probes' reports, and leaves them in the data
+    /// folder.
     is_beside_server: bool,
-    has_put_memory_aside: AtomicBool,
+    /// The data folder is another cluster's, so the publisher runs without its memory.
+    is_without_stored_memory: AtomicBool,
 }
 
 impl Watcher {
     pub fn new(nomad: Client, publisher: Publisher, store: Option<Store>) -> Self {
         let progress = Progress::default();
-        let mirror = Mutex::new(Mirror::new(nomad.clone(), progress.clone()));
-        let (publisher, has_put_memory_aside) = (Arc::new(publisher), false.into());
         Self {
-            publisher,
-            mirror,
-            progress,
+            mirror: Mutex::new(Mirror::new(nomad.clone(), progress.clone())),
             nomad,
+            publisher: Arc::new(publisher),
+            progress,
             store,
             is_beside_server: false,
-            has_put_memory_aside,
+            is_without_stored_memory: AtomicBool::new(false),
         }
     }
 
+    /// For a command: takes the probes' reports from the data folder at each read.
     pub fn beside_server(self) -> Self {
         Self {
             is_beside_server: true,
@@ -51,11 +69,132 @@ impl Watcher {
         }
     }
 
-    /// Reads every list now. What guards and read-backs rely on comes from here.
+    /// What the first read is reading now, in words.
+    pub fn progress(&self) -> String {
+        self.progress.lock().unwrap().clone()
+    }
+
+    /// Follows Nomad, and never returns. The publisher's ticks come from a task of their own, so a
+    /// call that hangs cannot keep an old report looking fresh.
+    pub async fn run(self: Arc<Self>) {
+        let (publisher, progress) = (self.publisher.clone(), self.progress.clone());
+        let ticks = tokio::spawn(async move {
+            loop {
+                sleep(TICK).await;
+                publisher.note_progress(&progress.lock().unwrap());
+                publisher.tick();
+            }
+        });
+        tokio::select! {
+            () = self.follow() => {}
+            _ = ticks => {}
+        }
+    }
+
+    /// Runs one cycle after another, and backs off while they fail or end early.
+    async fn follow(&self) {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .with_max_delay(Duration::from_secs(4))
+            .with_jitter()
+            .without_max_times();
+        let mut delays = backoff.build();
+        let mut had_all_events = false;
+        for number in 0.. {
+            let began = Instant::now();
+            let trusts_indexes = had_all_events && number % CYCLES_PER_FULL_READ != 0;
+            let result = self.cycle(trusts_indexes).await;
+            had_all_events = matches!(result, Ok(true));
+            if began.elapsed() > CYCLE / 2 {
+                delays = backoff.build();
+            }
+            if let Err(error) = &result {
+                self.publisher.report_trouble(&self.nomad, error);
+            }
+            if result.is_err() || began.elapsed() < CYCLE {
+                sleep(delays.next().unwrap_or(CYCLE)).await;
+            }
+        }
+    }
+
+    /// Returns whether the event stream was open for the whole cycle.
+    async fn cycle(&self, trusts_indexes: bool) -> Result<bool, Error> {
+        let events = signals::events(&self.nomad).await;
+        let has_events = events.is_some();
+        let changes = if trusts_indexes {
+            mirror::moved_lists(&*self.mirror.lock().await).await
+        } else {
+            Changes::after_missed_events()
+        };
+        self.read(changes).await?;
+
+        let mut tracker = IndexTracker::new(self.mirror.lock().await.indexes.clone());
+        let mut signals = SelectAll::new();
+        for list in tracker.lists_to_watch(has_events) {
+            signals.push(signals::index(self.nomad.clone(), list));
+        }
+        if let Some(events) = events {
+            signals.push(events);
+        }
+        // A task of its own reads the signals, and ends when `reader` is dropped. If they were read
+        // only between refreshes, events would queue up in the socket, and an index would seem to
+        // move without them.
+        let (sender, mut queue) = mpsc::channel(MAX_QUEUED_SIGNALS);
+        let mut reader = JoinSet::new();
+        reader.spawn(
+            signals
+                .take_until(sleep(CYCLE))
+                .map(Ok)
+                .forward(PollSender::new(sender)),
+        );
+
+        let mut batch = Vec::new();
+        while queue.recv_many(&mut batch, MAX_QUEUED_SIGNALS).await > 0 {
+            let Some(update) = tracker.apply(std::mem::take(&mut batch))? else {
+                return Ok(false);
+            };
+            let began = Instant::now();
+            self.catch_up(update).await?;
+            // On a large and busy cluster, deriving would otherwise take a whole core.
+            sleep(began.elapsed().min(MAX_PAUSE)).await;
+        }
+        Ok(has_events)
+    }
+
+    async fn catch_up(&self, update: Update) -> Result<(), Error> {
+        let Update {
+            mut changes,
+            confirmed_at,
+        } = update;
+        let mut mirror = self.mirror.lock().await;
+        // The heartbeat proves only that nothing has changed, so a failed read is made good before
+        // it counts.
+        if confirmed_at.is_some() && mirror.needs_retry() {
+            changes = Changes {
+                latest_event: changes.latest_event,
+                ..Changes::everything()
+            };
+        }
+        let has_changes = changes != Changes::default();
+        if has_changes {
+            mirror::refresh(&mut mirror, changes).await?;
+        }
+        if let Some(at) = confirmed_at {
+            mirror.confirm(at);
+            self.publisher.confirm(at);
+        }
+        if has_changes {
+            self.publish(mirror::facts(&mirror), &mirror).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads every list now. The guards of an action, and the checks after its calls, rely on this.
     pub async fn read_afresh(&self) -> Result<Arc<Report>, Error> {
         let mut report = self.read(Changes::everything()).await?;
-        // A first read can take so long that its start is stale by its end. The next one fetches only what has moved.
-        for _ in 0..MOST_REREADS {
+        // A first read can take so long that its start is stale by its end. The next one fetches
+        // only what has moved.
+        for _ in 0..MAX_REREADS {
             if report.stale {
                 report = self.read(Changes::everything()).await?;
             }
@@ -63,124 +202,91 @@ impl Watcher {
         Ok(report)
     }
 
-    pub(super) async fn read(&self, changes: Changes) -> Result<Arc<Report>, Error> {
+    /// Reads those changes and publishes the result. The first read takes everything, in passes,
+    /// and publishes a preview after each but the last.
+    async fn read(&self, changes: Changes) -> Result<Arc<Report>, Error> {
         let mut mirror = self.mirror.lock().await;
         if self.publisher.latest().observed_at.is_some() {
-            let refreshed = mirror.refresh(changes).await;
-            return self
-                .publish(self.facts_after(refreshed, &mirror).await?, &mirror)
-                .await;
+            let refreshed = mirror::refresh(&mut mirror, changes).await;
+            let facts = self.facts_after(refreshed, &mirror).await?;
+            return self.publish(facts, &mirror).await;
         }
         loop {
-            let refreshed = mirror.read_on().await;
+            let refreshed = mirror::continue_first_read(&mut mirror).await;
             let facts = self.facts_after(refreshed, &mirror).await?;
             if mirror.is_whole {
                 return self.publish(facts, &mirror).await;
             }
-            self.publisher.preview(Arc::unwrap_or_clone(facts));
+            self.publisher.preview(facts);
         }
     }
 
-    /// What the first read is at.
-    pub fn progress(&self) -> String {
-        self.progress.lock().unwrap().clone()
-    }
-
+    /// The facts after a refresh, once the data folder has been checked against the cluster that
+    /// they are of.
     async fn facts_after(
         &self,
         refreshed: Result<(), Error>,
         mirror: &Mirror,
-    ) -> Result<Arc<Facts>, Error> {
+    ) -> Result<Facts, Error> {
+        // Even a refresh that fails can have learnt whether ACLs are on.
         self.publisher.note_acls(mirror.has_acls);
         refreshed?;
-        let facts = Arc::new(mirror.facts());
+        let facts = Arc::new(mirror::facts(mirror));
         if let Some(store) = &self.store {
-            let (facts, met) = (facts.clone(), mirror.meeting());
+            let (facts, members) = (facts.clone(), mirror.cluster_members());
             let owner = store.with(move |folder| {
-                let owner = folder.meet_cluster(met);
-                // Tried again at each read, and a folder that cannot be written refuses every restore anyway.
+                let owner = folder.meet_cluster(members);
+                // A failure does no harm: this is tried again at each read, and a folder that
+                // cannot be written refuses every restore.
                 let _ = folder.mark_outdated_saves(&facts);
                 owner
             });
-            self.follow_owner(store, owner.await).await?;
+            self.switch_memory(store, owner.await).await?;
         }
-        Ok(facts)
+        Ok(Arc::unwrap_or_clone(facts))
     }
 
-    /// What is remembered of one cluster must not be held against another, and is back when that cluster is.
-    async fn follow_owner(&self, store: &Store, owner: Option<Owner>) -> Result<(), Error> {
-        match (owner, self.has_put_memory_aside.load(Ordering::SeqCst)) {
-            (Some(Owner::Another), false) => self
-                .publisher
-                .start_over(Memory::default(), Survey::default()),
+    /// What is remembered of one cluster must not be applied to another. So the memory is put aside
+    /// while the data folder is another cluster's, and loaded again when its own cluster is back.
+    async fn switch_memory(&self, store: &Store, owner: Option<Owner>) -> Result<(), Error> {
+        match (owner, self.is_without_stored_memory.load(Ordering::SeqCst)) {
+            (Some(Owner::Another), false) => {
+                self.publisher
+                    .start_over(Memory::default(), Survey::default());
+                self.is_without_stored_memory.store(true, Ordering::SeqCst);
+            }
             (Some(Owner::ThisCluster), true) => {
                 let (memory, survey) = store
                     .with(|folder| Ok((folder.memory()?, folder.survey()?)))
                     .await
-                    .map_err(unread)?;
+                    .map_err(folder_error)?;
                 self.publisher.start_over(memory, survey);
+                self.is_without_stored_memory.store(false, Ordering::SeqCst);
             }
-            _ => return Ok(()),
-        }
-        self.has_put_memory_aside
-            .store(owner == Some(Owner::Another), Ordering::SeqCst);
-        Ok(())
-    }
-
-    pub(super) async fn catch_up(
-        &self,
-        mut changes: Changes,
-        confirmed: Option<Instant>,
-    ) -> Result<(), Error> {
-        let mut mirror = self.mirror.lock().await;
-        if confirmed.is_some() && mirror.is_incomplete() {
-            changes = Changes {
-                announced: changes.announced,
-                ..Changes::everything()
-            };
-        }
-        let changed = changes != Changes::default();
-        if changed {
-            mirror.refresh(changes).await?;
-        }
-        if let Some(at) = confirmed {
-            mirror.confirm(at);
-            self.publisher.confirm(at);
-        }
-        if changed {
-            self.publish(mirror.facts().into(), &mirror).await?;
+            _ => {}
         }
         Ok(())
     }
 
-    async fn publish(&self, facts: Arc<Facts>, mirror: &Mirror) -> Result<Arc<Report>, Error> {
-        // Read after the facts: whoever freed a claim in them had vouched for its holder before.
-        let vouched = match &self.store {
-            Some(store) => store.with(DataFolder::vouchings).await.ok(),
-            None => None,
-        };
-        if let Some(store) = self
-            .store
-            .as_ref()
-            .filter(|store| self.is_beside_server && !store.is_foreign())
-        {
-            let hosts = store.with(DataFolder::hosts).await.map_err(unread)?;
-            self.publisher.survey(|survey| {
-                hosts
-                    .into_iter()
-                    .for_each(|(host, heard_at)| survey.recall(host, heard_at))
-            });
+    async fn publish(&self, facts: Facts, mirror: &Mirror) -> Result<Arc<Report>, Error> {
+        let mut vouched = None;
+        if let Some(store) = &self.store {
+            // An operator vouches for a holder before its claim is freed. So these are read after
+            // the facts, or the facts could show the claim as freed with nobody vouching.
+            vouched = store.with(DataFolder::vouchings).await.ok();
+            if self.is_beside_server && !store.is_foreign() {
+                let hosts = store.with(DataFolder::hosts).await.map_err(folder_error)?;
+                self.publisher.survey(|survey| {
+                    for (host, heard_at) in hosts {
+                        survey.recall(host, heard_at);
+                    }
+                });
+            }
         }
-        Ok(self
-            .publisher
-            .publish(Arc::unwrap_or_clone(facts), mirror.confirmed_at, vouched))
-    }
-
-    pub(super) async fn indexes(&self) -> BTreeMap<Source, u64> {
-        self.mirror.lock().await.indexes.clone()
+        Ok(self.publisher.publish(facts, mirror.confirmed_at, vouched))
     }
 }
 
-fn unread(error: store::Error) -> Error {
+fn folder_error(error: store::Error) -> Error {
     Error::Folder(error.to_string())
 }

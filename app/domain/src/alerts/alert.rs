@@ -1,4 +1,4 @@
-//! One message.
+//! An alert: one message about an incident, as the webhook sends it.
 
 use std::fmt;
 
@@ -12,14 +12,16 @@ use crate::diagnosis::causes::Cause;
 use crate::names::Ref;
 use crate::text::span;
 
-/// An effect can show a moment before its cause, or outlast it by one.
+/// How long a change must last before it is alerted. An effect can show a moment before its cause,
+/// or outlast it by a moment.
 pub(super) const SETTLING: SignedDuration = SignedDuration::from_secs(5);
 
-/// `finding`, `code`, `subject` and `since` are the same in all messages of an incident, so that a receiver can pair them.
+/// `finding`, `code`, `subject` and `since` are the same in all messages of an incident, so that a
+/// receiver can pair them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     pub status: Status,
-    /// `None` in one that an earlier version queued, like `incident`.
+    /// `event` and `incident` are `None` in an alert that an earlier version queued.
     #[serde(default)]
     pub event: Option<Event>,
     #[serde(default)]
@@ -31,17 +33,17 @@ pub struct Alert {
     pub severity: Severity,
     /// `None` when it is about the whole cluster.
     pub subject: Option<Ref>,
-    /// The finding that `summary` is of.
+    /// The ID of the finding that `summary` describes.
     #[serde(default)]
     pub cause: Option<String>,
     pub summary: String,
     pub impact: Option<String>,
     pub since: Timestamp,
-    /// Other findings of the cause's code that it stands for.
+    /// The other findings of the cause's code that this alert covers.
     pub likewise: Vec<String>,
 }
 
-/// Receivers know only these two, so every update is `open` again.
+/// Receivers know only these two, so an update of an incident is sent as `open` again.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -70,7 +72,7 @@ pub enum Topic {
     Own(OwnTopic),
 }
 
-/// What is told of, and is no finding.
+/// The topics of alerts that are about csiwatch itself, and not about a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -115,57 +117,45 @@ impl Alert {
         since: Timestamp,
         at: Timestamp,
     ) -> Self {
-        let (incident, subject, cause, impact, likewise) = Default::default();
-        let (status, event) = (Status::Open, Some(Event::Opened));
-        let (finding, code) = (topic.to_string(), Topic::Own(topic));
         Self {
-            status,
-            event,
-            incident,
+            status: Status::Open,
+            event: Some(Event::Opened),
+            incident: None,
             at,
-            finding,
-            code,
+            finding: topic.to_string(),
+            code: Topic::Own(topic),
             severity,
-            subject,
-            cause,
+            subject: None,
+            cause: None,
             summary,
-            impact,
+            impact: None,
             since,
-            likewise,
+            likewise: Vec::new(),
         }
     }
 
-    /// It opens and clears, so that a receiver is left as it was.
+    /// A test alert and the one that clears it, so that a receiver is left as it was.
     pub fn test(by: &str, at: Timestamp) -> [Self; 2] {
         let summary = format!("This is a test, sent by {by}. Nothing is wrong.");
         let opened = Self::of_own(OwnTopic::WebhookTest, Severity::Warning, summary, at, at);
-        [
-            opened.clone(),
-            opened.cleared(
-                &span(SignedDuration::ZERO),
-                at + SignedDuration::from_millis(1),
-            ),
-        ]
+        let cleared = opened.cleared(
+            &span(SignedDuration::ZERO),
+            at + SignedDuration::from_millis(1),
+        );
+        [opened, cleared]
     }
 
-    /// `news`, under the keys of this one.
-    pub(super) fn followed_by(&self, event: Event, news: Self) -> Self {
-        let Self {
-            incident,
-            finding,
-            code,
-            subject,
-            since,
-            ..
-        } = self.clone();
+    /// The next alert of the same incident. It has the content of `update`, and the fields of this
+    /// alert by which a receiver pairs the two.
+    pub(super) fn followed_by(&self, event: Event, update: Self) -> Self {
         Self {
             event: Some(event),
-            incident,
-            finding,
-            code,
-            subject,
-            since,
-            ..news
+            incident: self.incident.clone(),
+            finding: self.finding.clone(),
+            code: self.code,
+            subject: self.subject.clone(),
+            since: self.since,
+            ..update
         }
     }
 
@@ -181,15 +171,11 @@ impl Alert {
         }
     }
 
-    /// "controller-down on aws-ebs"
+    /// For example "controller-down on aws-ebs".
     pub fn name(&self) -> String {
-        format!(
-            "{}{}",
-            self.code,
-            self.subject
-                .as_ref()
-                .map(|it| format!(" on {it}"))
-                .unwrap_or_default()
-        )
+        match &self.subject {
+            Some(subject) => format!("{} on {subject}", self.code),
+            None => self.code.to_string(),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The record of one outage, from its first message to its last.
+//! The record of one incident, from its first alert to its last, as it is stored and served.
 
 use std::collections::BTreeMap;
 
@@ -15,21 +15,22 @@ use crate::names::{Name, Ref};
 use crate::table::{HashSet, Identified};
 use crate::text::{Sentence, exact, span};
 
-const MOST_AFFECTED: usize = 300;
-const MOST_CLUES: usize = 8;
-/// Past these, a cause is explained only if it is the first of its code or of its namespace.
-const MOST_FOUND: usize = 20;
-const MOST_TURNS: usize = 50;
+const MAX_AFFECTED: usize = 300;
+const MAX_EVIDENCE: usize = 8;
+/// Past this many, a cause is recorded only if it is the first of its code, or the first in its
+/// namespace.
+const MAX_RECORDED_CAUSES: usize = 20;
+const MAX_MESSAGES: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Incident {
     pub id: String,
-    /// That of its first cause, like `code` and `subject`.
+    /// The ID of the incident's first cause. `code` and `subject` are that cause's too.
     pub finding: String,
     pub code: Topic,
     /// `null` when it is about the whole cluster.
     pub subject: Option<Ref>,
-    /// The subjects of the causes of that code that it has had besides, up to 300.
+    /// The subjects of its other causes of that code, up to 300.
     pub likewise: Vec<Ref>,
     /// The worst that it has been.
     pub severity: Severity,
@@ -40,29 +41,34 @@ pub struct Incident {
     pub ended_not_before: Option<Timestamp>,
     /// The findings that are its root causes now.
     pub causes: Vec<String>,
-    /// The root causes that it has had, in their order. A list has only the first, without evidence.
+    /// The root causes that it has had, in their order. A list has only the first, without
+    /// evidence.
     pub found: Vec<Found>,
-    /// Its first effect in each namespace. A team that may read none of the causes knows the incident by this.
+    /// Its first effect in each namespace. A team that may read none of the causes knows the
+    /// incident by this.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(ignore)]
     pub effects: Vec<Found>,
-    /// What followed from it when that was most.
+    /// What followed from the incident at its peak.
     pub impact: Option<String>,
-    /// The first 300. Left out of lists, like `turns` and `notes`.
+    /// The first 300 objects that it affected. Lists leave this out, as they do `turns` and
+    /// `notes`.
     pub affected: Vec<Ref>,
-    /// Its messages.
+    /// The alerts that were raised for it.
     pub turns: Vec<Turn>,
     pub notes: Vec<Remark>,
 }
 
+/// A finding as an incident records it, so that it can still be read after it has cleared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Found)]
 pub struct Found {
     pub since: Timestamp,
     pub code: Topic,
     pub subject: Option<Ref>,
     pub summary: Sentence,
     pub evidence: Vec<Clue>,
-    /// So that a crash loop, whose finding has a new ID each time, is explained once.
+    /// A crash loop's finding has a new ID each time. This stays the same, so it is recorded once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(ignore)]
     pub(crate) trouble_id: Option<Name>,
@@ -70,31 +76,34 @@ pub struct Found {
 
 impl Found {
     fn of(finding: &Finding, summary: Sentence) -> Self {
-        let clues = finding.evidence.iter().take(MOST_CLUES).cloned();
+        let evidence = finding
+            .evidence
+            .iter()
+            .take(MAX_EVIDENCE)
+            .cloned()
+            .map(|it| Clue {
+                text: it.text,
+                quote: it.quote,
+                sources: it.sources,
+            });
         Self {
             since: finding.since,
             code: Topic::Finding(finding.code),
             subject: Some(finding.subject.clone()),
             summary,
-            evidence: clues
-                .map(|it| Clue {
-                    text: it.text,
-                    quote: it.quote,
-                    sources: it.sources,
-                })
-                .collect(),
+            evidence: evidence.collect(),
             trouble_id: Some(finding.trouble_id.clone()),
         }
     }
 
     fn is_of(&self, finding: &Finding) -> bool {
-        self.trouble_id.as_ref() == Some(&finding.trouble_id)
-            || self.code == Topic::Finding(finding.code)
-                && self.subject.as_ref() == Some(&finding.subject)
+        let has_same_id = self.code == Topic::Finding(finding.code)
+            && self.subject.as_ref() == Some(&finding.subject);
+        has_same_id || self.trouble_id.as_ref() == Some(&finding.trouble_id)
     }
 
-    /// Whether whoever may read the one may read the other.
-    fn has_readers_of(&self, object: &Ref) -> bool {
+    /// Whether a token that may read this finding's subject may also read that object.
+    fn needs_same_right_as(&self, object: &Ref) -> bool {
         self.subject
             .as_ref()
             .is_some_and(|it| it.kind == object.kind && it.namespace == object.namespace)
@@ -110,15 +119,18 @@ impl Found {
 
 /// A finding's evidence, as it is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Clue)]
 pub struct Clue {
     #[serde(flatten)]
     pub text: Sentence,
     pub quote: Option<String>,
-    /// Only who may read them all sees it.
+    /// The evidence is shown only to a viewer who may read all of these.
     pub sources: Vec<Ref>,
 }
 
+/// One alert of an incident.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Turn)]
 pub struct Turn {
     pub at: Timestamp,
     pub event: Event,
@@ -140,55 +152,48 @@ pub enum Delivery {
     Dropped,
 }
 
-/// What a person has added.
+/// A note that a person has added to an incident.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Remark)]
 pub struct Remark {
     pub at: Timestamp,
     pub by: String,
     pub text: String,
-    /// Only who may read all of these sees the note. `null` in one that is about all of its incident.
+    /// The note is shown only to a viewer who may read all of these. `null` in a note about the
+    /// whole incident.
     #[serde(default)]
     pub about: Option<Vec<Ref>>,
 }
 
 impl Incident {
-    /// Gives the message the incident's ID.
+    /// Opens an incident, and writes its ID into its first alert. The ID is the time of that alert,
+    /// with a number after it if that is taken.
     pub(super) fn opened_by(first: &mut Alert, is_taken: impl Fn(&str) -> bool) -> Self {
         let moment = first.at.strftime("%Y%m%d-%H%M%S").to_string();
-        let ids = [moment.clone()]
-            .into_iter()
-            .chain((2..).map(|number| format!("{moment}-{number}")));
-        first.incident = ids.into_iter().find(|id| !is_taken(id));
-        let (likewise, ended_at, ended_not_before, causes, found, effects, affected, turns, notes) =
-            Default::default();
-        let Alert {
-            incident,
-            finding,
-            code,
-            subject,
-            severity,
-            since,
-            impact,
-            ..
-        } = first.clone();
-        let id = incident.unwrap_or_default();
+        let mut id = moment.clone();
+        let mut number = 1;
+        while is_taken(&id) {
+            number += 1;
+            id = format!("{moment}-{number}");
+        }
+        first.incident = Some(id.clone());
         let mut incident = Self {
             id,
-            finding,
-            code,
-            subject,
-            likewise,
-            severity,
-            since,
-            impact,
-            ended_at,
-            ended_not_before,
-            causes,
-            found,
-            effects,
-            affected,
-            turns,
-            notes,
+            finding: first.finding.clone(),
+            code: first.code,
+            subject: first.subject.clone(),
+            likewise: Vec::new(),
+            severity: first.severity,
+            since: first.since,
+            ended_at: None,
+            ended_not_before: None,
+            causes: Vec::new(),
+            found: Vec::new(),
+            effects: Vec::new(),
+            impact: first.impact.clone(),
+            affected: Vec::new(),
+            turns: Vec::new(),
+            notes: Vec::new(),
         };
         incident.note_message(first);
         incident
@@ -196,7 +201,8 @@ impl Incident {
 
     pub(super) fn note_message(&mut self, alert: &Alert) {
         self.severity = self.severity.min(alert.severity);
-        if self.turns.len() == MOST_TURNS {
+        if self.turns.len() == MAX_MESSAGES {
+            // The alert that opened the incident is kept.
             self.turns.remove(1);
         }
         let event = alert.event.unwrap_or(Event::Opened);
@@ -214,7 +220,7 @@ impl Incident {
         }
     }
 
-    /// Ends it, and returns the message that says so. `last` is the message before.
+    /// Ends the incident, and returns the alert that clears it. `last` is the alert before that.
     pub(super) fn end(
         &mut self,
         last: &Alert,
@@ -222,13 +228,15 @@ impl Incident {
         not_before: Option<Timestamp>,
         now: Timestamp,
     ) -> Alert {
-        (self.ended_at, self.ended_not_before, self.causes) = (Some(at), not_before, Vec::new());
+        self.ended_at = Some(at);
+        self.ended_not_before = not_before;
+        self.causes.clear();
         let cleared = last.cleared(&self.lasted(now), now);
         self.note_message(&cleared);
         cleared
     }
 
-    /// "7 min", or "at most 7 min"
+    /// How long the incident has lasted, such as "7 min" or "at most 7 min".
     pub fn lasted(&self, now: Timestamp) -> String {
         let lasted = span(self.ended_at.unwrap_or(now).duration_since(self.since));
         if self.ended_not_before.is_some() {
@@ -238,7 +246,7 @@ impl Incident {
         }
     }
 
-    /// It completes "It ended …".
+    /// The words that complete "It ended …". `None` while the incident is open.
     pub fn ending(&self) -> Option<String> {
         let at = self.ended_at?;
         Some(match self.ended_not_before {
@@ -251,73 +259,71 @@ impl Incident {
         })
     }
 
-    /// For what has no finding behind it.
-    pub(super) fn note_words(&mut self, summary: Sentence, since: Timestamp) {
-        let (code, subject) = (self.code, self.subject.clone());
+    pub(super) fn note_cause_without_finding(&mut self, summary: Sentence, since: Timestamp) {
         self.found.push(Found {
             since,
-            code,
-            subject,
+            code: self.code,
+            subject: self.subject.clone(),
             summary,
             evidence: Vec::new(),
             trouble_id: None,
         });
     }
 
+    /// Records a cause, its first effect in each namespace, and the objects that it affects.
     pub(super) fn note_cause(&mut self, cause: &Cause) {
         self.note_root(cause.root, || cause.summary());
         for alike in &cause.alike {
             self.note_root(alike, || Sentence::clone(&alike.summary));
         }
-        for effect in cause
-            .effects
-            .iter()
-            .filter(|it| it.subject.namespace.is_some())
-        {
-            if self
-                .effects
-                .iter()
-                .all(|it| !it.has_readers_of(&effect.subject))
+        for effect in &cause.effects {
+            let subject = &effect.subject;
+            if subject.namespace.is_some()
+                && !self
+                    .effects
+                    .iter()
+                    .any(|it| it.needs_same_right_as(subject))
             {
                 self.effects
                     .push(Found::of(effect, Sentence::clone(&effect.summary)));
             }
         }
-        // The roots come first with all that is theirs, because their repair must find room.
+        self.note_affected(cause);
+    }
+
+    fn note_affected(&mut self, cause: &Cause) {
+        // The root causes' objects come first, so that the targets of a repair always fit.
         let objects = cause
             .roots()
             .map(|it| &it.subject)
             .chain(cause.findings().flat_map(objects_of));
         let mut known: HashSet<_> = self.affected.iter().collect();
-        let room = MOST_AFFECTED.saturating_sub(known.len());
-        let more: Vec<_> = objects
+        let room = MAX_AFFECTED.saturating_sub(known.len());
+        let new: Vec<_> = objects
             .filter(|it| known.insert(*it))
             .take(room)
             .cloned()
             .collect();
-        self.affected.extend(more);
-        // Who reads a note goes by the namespaces here, so none may be left out for want of room.
-        for first in self
-            .found
-            .iter()
-            .chain(&self.effects)
-            .flat_map(|it| &it.subject)
-        {
-            if self
-                .affected
-                .iter()
-                .all(|it| it.namespace != first.namespace)
+        self.affected.extend(new);
+        // The namespaces in `affected` decide who may read a note, so each namespace gets an object
+        // even when there is no room.
+        for recorded in self.found.iter().chain(&self.effects) {
+            if let Some(subject) = &recorded.subject
+                && self
+                    .affected
+                    .iter()
+                    .all(|it| it.namespace != subject.namespace)
             {
-                self.affected.push(first.clone());
+                self.affected.push(subject.clone());
             }
         }
     }
 
     fn note_root(&mut self, root: &Finding, summary: impl FnOnce() -> Sentence) {
         let code = Topic::Finding(root.code);
-        let has_room = self.likewise.len() < MOST_AFFECTED;
+        let has_room = self.likewise.len() < MAX_AFFECTED;
         if let Some(known) = self.found.iter_mut().find(|it| it.is_of(root)) {
-            // What is learnt of two writers afterwards is what the record is opened for.
+            // After two writers shared a disk, the reader wants the last that was learnt of them.
             if root.code.is_urgent() {
                 *known = Found::of(root, summary());
             }
@@ -326,8 +332,8 @@ impl Incident {
         let is_first = self
             .found
             .iter()
-            .all(|it| it.code != code || !it.has_readers_of(&root.subject));
-        if is_first || self.found.len() < MOST_FOUND {
+            .all(|it| it.code != code || !it.needs_same_right_as(&root.subject));
+        if is_first || self.found.len() < MAX_RECORDED_CAUSES {
             self.found.push(Found::of(root, summary()));
         }
         let is_another = code == self.code && self.subject.as_ref() != Some(&root.subject);
@@ -336,29 +342,28 @@ impl Incident {
         }
     }
 
-    /// Whether it is or was one of its root causes.
+    /// Whether the finding with that ID is or was one of the incident's root causes.
     pub fn has_had(&self, finding: &str) -> bool {
-        let alike = self.likewise.iter().map(|subject| (self.code, subject));
-        let found = self
-            .found
-            .iter()
-            .filter_map(|it| Some((it.code, it.subject.as_ref()?)));
-        let is_it = |(code, subject)| matches!(code, Topic::Finding(code) if Finding::id_of(code, subject) == finding);
+        let has_that_id = |topic: Topic, subject: &Ref| matches!(topic, Topic::Finding(code) if Finding::id_of(code, subject) == finding);
         self.finding == finding
             || self.causes.iter().any(|id| id == finding)
-            || alike.chain(found).any(is_it)
+            || self
+                .likewise
+                .iter()
+                .any(|subject| has_that_id(self.code, subject))
+            || self.found.iter().any(|it| {
+                it.subject
+                    .as_ref()
+                    .is_some_and(|subject| has_that_id(it.code, subject))
+            })
     }
 
-    /// What a note on it may speak of: one object for each right that it takes to read its causes, and one in each
-    /// other namespace that it has hurt.
+    /// The objects that a note on the incident may speak of: one for each right that it takes to
+    /// read the causes, and one in each other namespace that is affected.
     pub fn scope(&self) -> Vec<Ref> {
         let mut scope = BTreeMap::new();
-        for cause in self
-            .subject
-            .iter()
-            .chain(&self.likewise)
-            .chain(self.found.iter().flat_map(|it| &it.subject))
-        {
+        let recorded = self.found.iter().filter_map(|it| it.subject.as_ref());
+        for cause in self.subject.iter().chain(&self.likewise).chain(recorded) {
             scope.entry((&cause.namespace, cause.kind)).or_insert(cause);
         }
         for hurt in self.affected.iter().filter(|it| it.namespace.is_some()) {
@@ -372,40 +377,38 @@ impl Incident {
         scope.into_values().cloned().collect()
     }
 
-    /// As a list has it, with the first that was found for each kind of reader.
+    /// The incident as a list shows it. Of its causes it keeps the first for each right to read, so
+    /// that every viewer sees one.
     pub fn in_brief(&self) -> Self {
         let mut found = Vec::<Found>::new();
-        for it in &self.found {
-            let is_new =
-                |subject: &Ref| found.iter().all(|earlier| !earlier.has_readers_of(subject));
-            if found.is_empty() || it.subject.as_ref().is_some_and(is_new) {
-                found.push(it.in_brief());
+        for cause in &self.found {
+            let needs_other_right = cause
+                .subject
+                .as_ref()
+                .is_some_and(|subject| !found.iter().any(|it| it.needs_same_right_as(subject)));
+            if found.is_empty() || needs_other_right {
+                found.push(cause.in_brief());
             }
         }
-        let (effects, (affected, turns, notes)) = (
-            self.effects.iter().map(Found::in_brief).collect(),
-            Default::default(),
-        );
         Self {
             found,
-            effects,
-            affected,
-            turns,
-            notes,
+            effects: self.effects.iter().map(Found::in_brief).collect(),
+            affected: Vec::new(),
+            turns: Vec::new(),
+            notes: Vec::new(),
             ..self.clone()
         }
     }
 }
 
-/// What an action on it would be aimed at, and what it names.
+/// The finding's subject, the targets of its actions, and the objects that it names.
 fn objects_of(finding: &Finding) -> impl Iterator<Item = &Ref> {
     let targets = finding
         .remedies
         .iter()
         .filter(|it| it.action.is_some())
         .flat_map(|it| &it.target);
-    [&finding.subject]
-        .into_iter()
+    std::iter::once(&finding.subject)
         .chain(targets)
         .chain(finding.touches())
 }

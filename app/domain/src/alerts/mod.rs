@@ -1,9 +1,11 @@
-//! Incidents, and the messages that tell of them. Whoever reads only the messages knows what is open, and how bad it is.
+//! Turns problems into incidents, and incidents into alerts. Someone who reads only the alerts
+//! knows what is open, and how bad it is.
 
 mod alert;
-mod blindness;
 mod incident;
-mod ongoing;
+mod nomad_outage;
+mod open_incident;
+mod problems;
 mod tracker;
 
 pub use alert::{Alert, Event, OwnTopic, Status, Topic};

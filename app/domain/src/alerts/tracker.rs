@@ -1,4 +1,4 @@
-//! When a root cause becomes an incident.
+//! Keeps track of all incidents, and decides when a root cause opens a new one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,111 +6,118 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::alert::{Alert, SETTLING, Topic};
-use super::blindness::Blindness;
 use super::incident::{Delivery, Incident};
-use super::ongoing::{Look, Ongoing};
+use super::nomad_outage::NomadOutage;
+use super::open_incident::OpenIncident;
+use super::problems::Problems;
+use crate::code::Code;
 use crate::diagnosis::causes::{self, Cause};
 use crate::names::Name;
 use crate::report::Report;
 
-/// Causes that are alike are told together, once no more has come for this long.
-const QUIET: SignedDuration = SignedDuration::from_secs(20);
-/// Or after this long, however many keep coming.
-const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(90);
-/// What is urgent is told at once, but no more than twice in this time.
+/// Causes of one code, such as several dead nodes, share an alert. It waits until this long has
+/// passed without a new one.
+const GROUP_WAIT: SignedDuration = SignedDuration::from_secs(20);
+/// The alert waits no longer than this, however many causes keep coming.
+const MAX_GROUP_WAIT: SignedDuration = SignedDuration::from_secs(90);
+/// Urgent causes of one code are alerted at once, but at most twice in this time.
 const URGENT_PERIOD: SignedDuration = SignedDuration::from_secs(60);
 
-/// What has been said, and what is about to be. It is stored, so that a restart repeats nothing.
+/// What has been alerted, and what is about to be. It is stored, so that a restart repeats no
+/// alert.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Alerts {
-    /// By a finding's `trouble_id`, since when it has been a root cause that nobody was told of.
-    rising: BTreeMap<Name, Timestamp>,
-    /// Oldest first.
-    ongoing: Vec<Ongoing>,
-    blindness: Blindness,
-    /// They wait here until they are filed.
+    /// The root causes that have no incident yet, by `trouble_id`, and since when.
+    #[serde(rename = "rising")]
+    pending: BTreeMap<Name, Timestamp>,
+    /// The open incidents, oldest first.
+    ongoing: Vec<OpenIncident>,
+    #[serde(rename = "blindness")]
+    nomad_outage: NomadOutage,
+    /// Incidents that have ended wait here until the server has stored them.
     pub ended: Vec<Incident>,
-    /// As database format 2 has them. The next step makes an incident of each.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    open: BTreeMap<Name, ToldInFormat2>,
+    /// The open alerts as database format 2 has them. The next step makes an incident of each.
+    #[serde(rename = "open", skip_serializing_if = "BTreeMap::is_empty")]
+    of_format_2: BTreeMap<Name, Format2Alert>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct ToldInFormat2 {
+struct Format2Alert {
     alert: Alert,
     muted: bool,
     gone_since: Option<Timestamp>,
 }
 
 impl Alerts {
-    /// Those that are open, and those that are not filed yet.
+    /// The incidents that are open, and those that have ended and are not stored yet.
     pub fn incidents(&self) -> impl Iterator<Item = &Incident> {
-        let of_nomad = self.blindness.open.iter().map(|(incident, _)| incident);
-        self.ongoing
-            .iter()
-            .map(|it| &it.incident)
-            .chain(of_nomad)
-            .chain(&self.ended)
+        let of_findings = self.ongoing.iter().map(|it| &it.incident);
+        let of_nomad = self.nomad_outage.open.iter().map(|(incident, _)| incident);
+        of_findings.chain(of_nomad).chain(&self.ended)
     }
 
-    /// Returns whether its incident is one of these, and not filed away.
-    pub fn note_delivery(&mut self, alert: &Alert, delivery: Delivery) -> bool {
-        let of_nomad = self.blindness.open.iter_mut().map(|(incident, _)| incident);
-        let mut all = self
-            .ongoing
+    fn incidents_mut(&mut self) -> impl Iterator<Item = &mut Incident> {
+        let of_findings = self.ongoing.iter_mut().map(|it| &mut it.incident);
+        let of_nomad = self
+            .nomad_outage
+            .open
             .iter_mut()
-            .map(|it| &mut it.incident)
-            .chain(of_nomad)
-            .chain(&mut self.ended);
-        all.find(|it| Some(&it.id) == alert.incident.as_ref())
-            .map(|it| it.note_delivery(alert, delivery))
-            .is_some()
+            .map(|(incident, _)| incident);
+        of_findings.chain(of_nomad).chain(&mut self.ended)
     }
 
-    /// Whether the same report could give another message later.
+    /// Notes what became of an alert. Returns false if its incident is no longer here, so that the
+    /// stored one must be changed.
+    pub fn note_delivery(&mut self, alert: &Alert, delivery: Delivery) -> bool {
+        let Some(incident) = self
+            .incidents_mut()
+            .find(|it| Some(&it.id) == alert.incident.as_ref())
+        else {
+            return false;
+        };
+        incident.note_delivery(alert, delivery);
+        true
+    }
+
+    /// Whether a later step could give an alert although the report has not changed.
     pub fn is_waiting(&self, now: Timestamp) -> bool {
-        !self.rising.is_empty()
-            || !self.open.is_empty()
-            || self.blindness.is_waiting()
+        !self.pending.is_empty()
+            || !self.of_format_2.is_empty()
+            || self.nomad_outage.is_waiting()
             || self.ongoing.iter().any(|it| it.is_waiting(now))
     }
 
-    /// Takes in what an earlier run has told, so that its end is told too. Of two under one key, the later has the last word.
-    /// `last_look` is when that run last saw the cluster.
-    pub fn recall(&mut self, earlier: Self, last_look: Timestamp) {
-        let Self {
-            rising,
-            mut ongoing,
-            mut blindness,
-            ended,
-            open,
-        } = earlier;
-        ongoing.iter_mut().for_each(|it| it.lose_sight(last_look));
-        blindness.last_seen = blindness.open.as_ref().map(|_| last_look);
-        let (superseded, kept): (Vec<_>, Vec<_>) = ongoing.into_iter().partition(|it| {
-            self.ongoing
+    /// Takes in the state that an earlier run stored, so that its alerts are cleared too.
+    /// `last_read` is when that run last read Nomad. Where both runs have an incident under one
+    /// key, the earlier run's ends without an alert.
+    pub fn restore(&mut self, earlier: Self, last_read: Timestamp) {
+        let mut resumed = Vec::new();
+        for mut open in earlier.ongoing {
+            if self
+                .ongoing
                 .iter()
-                .any(|own| own.told.finding == it.told.finding)
-        });
-        let mut superseded: Vec<_> = superseded.into_iter().map(|it| it.incident).collect();
-        match self.blindness.open {
-            Some(_) => superseded.extend(blindness.open.map(|(incident, _)| incident)),
-            None => self.blindness = blindness,
+                .any(|own| own.last_alert.finding == open.last_alert.finding)
+            {
+                self.ended.push(superseded(open.incident));
+            } else {
+                open.lose_sight(last_read);
+                resumed.push(open);
+            }
         }
-        let end = |it: Incident| Incident {
-            ended_at: it.turns.last().map(|last| last.at),
-            causes: Vec::new(),
-            ..it
-        };
-        self.ended
-            .extend(superseded.into_iter().map(end).chain(ended));
-        self.ongoing.splice(..0, kept);
-        self.rising.extend(rising);
-        self.open.extend(open);
+        self.ongoing.splice(..0, resumed);
+        if self.nomad_outage.open.is_none() {
+            self.nomad_outage = earlier.nomad_outage.resumed(last_read);
+        } else if let Some((incident, _)) = earlier.nomad_outage.open {
+            self.ended.push(superseded(incident));
+        }
+        self.ended.extend(earlier.ended);
+        self.pending.extend(earlier.pending);
+        self.of_format_2.extend(earlier.of_format_2);
     }
 
-    /// What to send now. `outage` says why Nomad cannot be read. Old data opens no finding's alert, and clears none.
+    /// Returns the alerts to send now. `outage` says why Nomad cannot be read. A stale report
+    /// neither opens nor clears the alert of a finding.
     pub fn step(
         &mut self,
         report: &Report,
@@ -120,167 +127,200 @@ impl Alerts {
     ) -> Vec<Alert> {
         self.resume_format_2();
         let mut due = Vec::new();
-        let taken: Vec<_> = self.incidents().map(|it| it.id.clone()).collect();
-        let is_taken = |id: &str| taken.iter().any(|it| it == id);
-        if let Some((alert, ended)) =
-            self.blindness
-                .follow((report, outage), (now, grace), is_taken)
+        let taken_ids: Vec<_> = self.incidents().map(|it| it.id.clone()).collect();
+        if let Some((alert, ended)) = self
+            .nomad_outage
+            .step(report, outage, now, grace, &taken_ids)
         {
             due.push(alert);
             self.ended.extend(ended);
         }
         if report.stale {
-            self.rising.clear();
-            self.ongoing
-                .iter_mut()
-                .for_each(|it| it.lose_sight(report.facts.observed_at));
+            self.pending.clear();
+            for open in &mut self.ongoing {
+                open.lose_sight(report.facts.observed_at);
+            }
             return due;
         }
-        let look = Look::new(report, now, grace);
-        let news = self.unclaimed(&look);
-        due.extend(self.ongoing.iter_mut().filter_map(|it| it.follow(&look)));
-        self.ended.extend(
-            self.ongoing
-                .extract_if(.., |it| it.incident.ended_at.is_some())
-                .map(|it| it.incident),
-        );
 
-        let trouble_ids: BTreeSet<_> = news.iter().map(|it| &it.root.trouble_id).collect();
-        self.rising
-            .retain(|trouble_id, _| trouble_ids.contains(trouble_id));
-        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
-        for cause in news {
-            self.rising
-                .entry(cause.root.trouble_id.clone())
-                .or_insert(now);
-            let alone = cause.folds_from().is_none().then_some(&cause.root.id);
-            by_kind
-                .entry((cause.root.code, alone))
-                .or_default()
-                .push(cause);
-        }
-        for alike in by_kind.into_values() {
-            let ripe = self.ripe(alike, now, grace);
-            due.extend(
-                causes::fold(ripe)
-                    .iter()
-                    .map(|cause| self.tell(cause, &look)),
-            );
+        let problems = Problems::of(report, now, grace);
+        let new_causes = self.assign_to_incidents(&problems);
+        due.extend(
+            self.ongoing
+                .iter_mut()
+                .filter_map(|open| open.step(&problems)),
+        );
+        let ended = self
+            .ongoing
+            .extract_if(.., |open| open.incident.ended_at.is_some());
+        self.ended.extend(ended.map(|open| open.incident));
+
+        self.note_pending(&new_causes, now);
+        for group in group_by_code(new_causes) {
+            for cause in causes::fold(self.due_of(group, &problems)) {
+                due.push(self.alert(&cause, &problems));
+            }
         }
         due
     }
 
-    /// The problems that belong to no incident. What is urgent never joins one in silence.
-    fn unclaimed<'a>(&mut self, look: &Look<'a>) -> Vec<Cause<'a>> {
-        let (mut news, mut trouble_ids) = (Vec::new(), BTreeSet::new());
-        for cause in look
-            .causes
-            .iter()
-            .filter(|it| it.is_problem() && trouble_ids.insert(&it.root.trouble_id))
-        {
-            if self.ongoing.iter().all(|it| !it.has_root(cause.root)) {
-                if cause.root.code.is_urgent() {
-                    news.push(cause.clone());
-                } else if let Some(ongoing) = self
-                    .ongoing
-                    .iter_mut()
-                    .find(|it| it.goes_on_as(cause, look))
-                {
-                    ongoing.adopt(cause, look.now);
-                } else if let Some(ongoing) = self.event_of(cause, look) {
-                    ongoing.join(cause, look.now);
-                } else {
-                    news.push(cause.clone());
-                }
+    /// Adds each new root cause to the open incident that it belongs to, and returns those that
+    /// belong to none. An urgent cause always gets an alert of its own.
+    fn assign_to_incidents<'a>(&mut self, problems: &Problems<'a>) -> Vec<Cause<'a>> {
+        let mut unassigned = Vec::new();
+        let mut seen = BTreeSet::new();
+        for cause in problems.causes.iter().filter(|it| it.is_problem()) {
+            let is_repeated = !seen.insert(&cause.root.trouble_id);
+            if is_repeated || self.ongoing.iter().any(|open| open.has_root(cause.root)) {
+                continue;
+            }
+            if cause.root.code.is_urgent() {
+                unassigned.push(cause.clone());
+            } else if let Some(open) = self
+                .ongoing
+                .iter_mut()
+                .find(|open| open.continues_as(cause, problems))
+            {
+                open.add_roots(cause, problems.now);
+            } else if let Some(open) = self.incident_to_join(cause, problems) {
+                open.join(cause, problems.now);
+            } else {
+                unassigned.push(cause.clone());
             }
         }
-        news
+        unassigned
     }
 
-    /// The latest incident of causes like this one, if enough of them have just come to make them one event.
-    fn event_of(&mut self, cause: &Cause, look: &Look) -> Option<&mut Ongoing> {
+    /// The latest incident with causes of the same code, if enough of them have just come to count
+    /// as one event.
+    fn incident_to_join(
+        &mut self,
+        cause: &Cause,
+        problems: &Problems,
+    ) -> Option<&mut OpenIncident> {
         let code = cause.root.code;
         let recent: usize = self
             .ongoing
             .iter()
-            .map(|it| it.recent_alike(code, look))
+            .map(|open| open.joinable_roots(code, problems))
             .sum();
         if recent + 1 < cause.folds_from()? {
             return None;
         }
         self.ongoing
             .iter_mut()
-            .rfind(|it| it.recent_alike(code, look) > 0)
+            .rfind(|open| open.joinable_roots(code, problems) > 0)
     }
 
-    /// Those of one kind that are to be told now.
-    fn ripe<'a>(
-        &self,
-        mut alike: Vec<Cause<'a>>,
-        now: Timestamp,
-        grace: SignedDuration,
-    ) -> Vec<Cause<'a>> {
-        let Some((code, least)) = alike.first().map(|it| (it.root.code, it.folds_from())) else {
-            return alike;
-        };
-        let risen = |cause: &Cause| now.duration_since(self.rising[&cause.root.trouble_id]);
-        // A few rules apply no grace of their own.
-        let has_lasted = |cause: &Cause| {
-            risen(cause) >= SETTLING && now.duration_since(cause.root.since) >= grace
-        };
-        let is_due = if code.is_urgent() {
-            let is_recent = |it: &&Alert| {
-                it.code == Topic::Finding(code) && now.duration_since(it.at) < URGENT_PERIOD
+    /// Starts the wait for each of these causes that has none, and ends it for those that are gone.
+    fn note_pending(&mut self, causes: &[Cause], now: Timestamp) {
+        let earlier = std::mem::take(&mut self.pending);
+        for cause in causes {
+            let id = &cause.root.trouble_id;
+            self.pending
+                .insert(id.clone(), earlier.get(id).copied().unwrap_or(now));
+        }
+    }
+
+    /// The causes of one group that are to be alerted now.
+    fn due_of<'a>(&self, mut group: Vec<Cause<'a>>, problems: &Problems) -> Vec<Cause<'a>> {
+        let Problems { now, grace, .. } = *problems;
+        let code = group[0].root.code;
+        if code.is_urgent() {
+            return if self.recent_alerts(code, now) < 2 {
+                group
+            } else {
+                Vec::new()
             };
-            self.ongoing
-                .iter()
-                .map(|it| &it.told)
-                .filter(is_recent)
-                .map(|it| it.at)
-                .collect::<BTreeSet<_>>()
-                .len()
-                < 2
-        } else {
-            // One more would make them one event.
-            let may_grow = least.is_some_and(|least| alike.len() + 1 >= least);
-            let is_quiet = alike.iter().all(|it| risen(it) >= QUIET)
-                || alike.iter().any(|it| risen(it) >= LONGEST_HOLD);
-            let is_one_event = least.is_some_and(|least| alike.len() >= least);
-            alike.retain(|it| is_one_event || has_lasted(it));
-            alike.iter().any(has_lasted) && (is_quiet || !may_grow)
+        }
+        // From this size on, the group is one event with one alert.
+        let event_size = group[0].folds_from().unwrap_or(usize::MAX);
+        let waited = |cause: &Cause| now.duration_since(self.pending[&cause.root.trouble_id]);
+        let has_stopped_growing = group.iter().all(|it| waited(it) >= GROUP_WAIT)
+            || group.iter().any(|it| waited(it) >= MAX_GROUP_WAIT);
+        // A group also waits when one more cause would make it an event.
+        if group.len() + 1 >= event_size && !has_stopped_growing {
+            return Vec::new();
+        }
+        // The grace period is checked here too, because a few rules apply none of their own.
+        let has_lasted = |cause: &Cause| {
+            waited(cause) >= SETTLING && now.duration_since(cause.root.since) >= grace
         };
-        if is_due { alike } else { Vec::new() }
+        if group.len() < event_size || !group.iter().any(has_lasted) {
+            group.retain(has_lasted);
+        }
+        group
     }
 
-    fn tell(&mut self, cause: &Cause, look: &Look) -> Alert {
-        cause
-            .roots()
-            .for_each(|it| _ = self.rising.remove(&it.trouble_id));
-        // Two under one key would look like one to a receiver, and the first to clear would clear both.
-        if let Some(namesake) = self
+    /// At how many moments within [`URGENT_PERIOD`] alerts of that code were sent.
+    fn recent_alerts(&self, code: Code, now: Timestamp) -> usize {
+        let moments: BTreeSet<_> = self
+            .ongoing
+            .iter()
+            .map(|open| &open.last_alert)
+            .filter(|it| {
+                it.code == Topic::Finding(code) && now.duration_since(it.at) < URGENT_PERIOD
+            })
+            .map(|it| it.at)
+            .collect();
+        moments.len()
+    }
+
+    fn alert(&mut self, cause: &Cause, problems: &Problems) -> Alert {
+        for root in cause.roots() {
+            self.pending.remove(&root.trouble_id);
+        }
+        // A receiver would take two incidents under one key for one, and the first to clear would
+        // clear both.
+        if let Some(open) = self
             .ongoing
             .iter_mut()
-            .find(|it| it.told.finding == cause.root.id)
+            .find(|open| open.last_alert.finding == cause.root.id)
         {
-            return namesake.take_back(cause, look);
+            return open.alert_recurrence(cause, problems);
         }
-        let ongoing = self.begin(Alert::of_cause(cause, look.now));
-        ongoing.adopt(cause, look.now);
-        ongoing.stand_for(cause);
-        ongoing.told.clone()
+        let open = self.open_incident(Alert::of_cause(cause, problems.now));
+        open.add_roots(cause, problems.now);
+        open.note_alerted(cause);
+        open.last_alert.clone()
     }
 
-    fn begin(&mut self, mut first: Alert) -> &mut Ongoing {
+    fn open_incident(&mut self, mut first: Alert) -> &mut OpenIncident {
         let incident = Incident::opened_by(&mut first, |id| self.incidents().any(|it| it.id == id));
-        self.ongoing.push(Ongoing::new(incident, first));
+        self.ongoing.push(OpenIncident::new(incident, first));
         self.ongoing.last_mut().expect("it was just added")
     }
 
     fn resume_format_2(&mut self) {
-        for (trouble_id, ToldInFormat2 { alert, muted, .. }) in std::mem::take(&mut self.open) {
+        for (trouble_id, Format2Alert { alert, muted, .. }) in std::mem::take(&mut self.of_format_2)
+        {
             if let (Topic::Finding(code), Some(subject)) = (alert.code, alert.subject.clone()) {
-                self.begin(alert).resume(trouble_id, code, subject, muted);
+                self.open_incident(alert)
+                    .resume(trouble_id, code, subject, muted);
             }
         }
+    }
+}
+
+/// Groups the causes that could share an alert. A cause that never shares one is a group of its
+/// own. No group is empty.
+fn group_by_code(causes: Vec<Cause<'_>>) -> Vec<Vec<Cause<'_>>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for cause in causes {
+        let key = match cause.folds_from() {
+            Some(_) => (cause.root.code, None),
+            None => (cause.root.code, Some(&cause.root.id)),
+        };
+        groups.entry(key).or_default().push(cause);
+    }
+    groups.into_values().collect()
+}
+
+/// Ends an incident at its last alert, because a later incident has taken over its key.
+fn superseded(incident: Incident) -> Incident {
+    Incident {
+        ended_at: incident.turns.last().map(|last| last.at),
+        causes: Vec::new(),
+        ..incident
     }
 }

@@ -1,12 +1,14 @@
-//! What held, and from when until when. Timelines and the status page's strips are both read from these spans.
+//! History is a set of spans, each a condition with the time from which and until which it held.
+//! Timelines and the status page's strips are both read from spans.
 
-mod ledger;
 mod outages;
+mod overlay;
 mod reasons;
+mod recorder;
 mod span;
 
-pub use ledger::Ledger;
-pub(crate) use outages::with_outages_applied;
-pub use outages::{Exposure, exposures};
+pub(crate) use overlay::with_outages_applied;
+pub use overlay::{Exposure, exposures};
+pub use recorder::Ledger;
 pub(crate) use span::watched;
 pub use span::{Condition, KINDS, Span};

@@ -1,4 +1,5 @@
-//! Why an object is unwell. Its health changes a grace period before a finding would say.
+//! Says why an object's health changed. The reason is read from its state, because the finding that
+//! would explain it comes only a grace period later.
 
 use crate::facts::{NodeStatus, Role};
 use crate::health::Health;
@@ -7,22 +8,8 @@ use crate::report::Report;
 use crate::state::{Instance, NodeReport, PluginReport, VolumeReport};
 use crate::text::Sentence;
 
-/// It completes "because …".
+/// The words that complete "because …". `None` for a healthy object.
 pub(super) fn of(report: &Report, object: &Ref, health: Health) -> Option<Sentence> {
-    let of_state = || match object.kind {
-        Kind::Plugin => of_plugin(report.plugins.get(object)?),
-        Kind::Volume => of_volume(report, report.volumes.get(object)?),
-        Kind::Node => of_node(report, report.nodes.get(object)?),
-        Kind::Job | Kind::Allocation => None,
-    };
-    let of_finding = || {
-        let own = report
-            .findings
-            .iter()
-            .filter(|it| it.subject == *object)
-            .min_by_key(|it| it.severity);
-        own.map(|it| say!("of {}", it.code.to_string()))
-    };
     match health {
         Health::Healthy => None,
         Health::Unknown => Some("csiwatch cannot read all that it rests on".into()),
@@ -30,8 +17,28 @@ pub(super) fn of(report: &Report, object: &Ref, health: Health) -> Option<Senten
             Some("it takes no work and has no storage".into())
         }
         Health::Stopped => Some("nothing wants it running".into()),
-        Health::Down | Health::Degraded => of_state().or_else(of_finding),
+        Health::Down | Health::Degraded => {
+            of_state(report, object).or_else(|| of_worst_finding(report, object))
+        }
     }
+}
+
+fn of_state(report: &Report, object: &Ref) -> Option<Sentence> {
+    match object.kind {
+        Kind::Plugin => of_plugin(report.plugins.get(object)?),
+        Kind::Volume => of_volume(report, report.volumes.get(object)?),
+        Kind::Node => of_node(report, report.nodes.get(object)?),
+        Kind::Job | Kind::Allocation => None,
+    }
+}
+
+fn of_worst_finding(report: &Report, object: &Ref) -> Option<Sentence> {
+    let worst = report
+        .findings
+        .iter()
+        .filter(|it| it.subject == *object)
+        .min_by_key(|it| it.severity)?;
+    Some(say!("of {}", worst.code.to_string()))
 }
 
 pub(super) fn of_outage(plugin: &Ref, node: Option<&Ref>, health: Health) -> Sentence {
@@ -41,95 +48,113 @@ pub(super) fn of_outage(plugin: &Ref, node: Option<&Ref>, health: Health) -> Sen
     }
 }
 
-fn of_instance(plugin: Sentence, role: Role, it: &Instance) -> Sentence {
-    let noun = if role == Role::Node {
-        "node instance"
-    } else {
-        "controller"
+/// `of_plugin` is empty, or names the plugin as in " of aws-ebs".
+fn of_instance(of_plugin: Sentence, role: Role, instance: &Instance) -> Sentence {
+    let noun = match role {
+        Role::Node => "node instance",
+        Role::Controller => "controller",
     };
     say!(
         "the {}{} on {} is {}",
         noun,
-        plugin,
-        it.node(),
-        it.state.to_string()
+        of_plugin,
+        instance.node(),
+        instance.state.to_string()
     )
 }
 
 fn of_plugin(plugin: &PluginReport) -> Option<Sentence> {
-    let role = [Role::Controller, Role::Node]
+    let worst_role = [Role::Controller, Role::Node]
         .into_iter()
         .min_by_key(|it| plugin.role(*it).health)?;
-    let report = Some(plugin.role(role)).filter(|it| it.health < Health::Healthy)?;
-    let counts = format!("{} of {} are healthy", report.healthy, report.expected);
-    Some(
-        match report
-            .instances
-            .first()
-            .filter(|it| it.health < Health::Healthy)
-        {
-            Some(worst) => say!(
-                "{}, and {}",
-                of_instance(Sentence::default(), role, worst),
-                counts
-            ),
-            None => say!("of its {} instances, {}", role.to_string(), counts),
-        },
-    )
+    let role = plugin.role(worst_role);
+    if role.health >= Health::Healthy {
+        return None;
+    }
+    let counts = format!("{} of {} are healthy", role.healthy, role.expected);
+    if let Some(worst) = role.instances.first()
+        && worst.health < Health::Healthy
+    {
+        let instance = of_instance(Sentence::default(), worst_role, worst);
+        return Some(say!("{}, and {}", instance, counts));
+    }
+    Some(say!(
+        "of its {} instances, {}",
+        worst_role.to_string(),
+        counts
+    ))
 }
 
 fn of_volume(report: &Report, volume: &VolumeReport) -> Option<Sentence> {
     let plugin = report.plugins.get(&volume.plugin)?;
-    let mount = volume.mounts.iter().find(|it| it.state.is_down());
-    let claim = volume.claims.iter().find(|it| !it.state.is_normal());
-    let unserved = volume
-        .claims
-        .iter()
-        .filter(|it| it.has_consumer())
-        .flat_map(|it| &it.node)
-        .find(|it| !plugin.nodes.serves(it));
-    let left = Some(plugin.health_of_volumes()).filter(|it| *it < Health::Healthy);
-    (mount.map(|it| say!("its mount on {} is {}", &it.node, it.state.to_string())))
-        .or_else(|| claim.map(|it| say!("its holder, {}, {}", it.holder(), it.condition())))
-        .or_else(|| unserved.map(|node| of_outage(&plugin.this, Some(node), plugin.health)))
-        .or_else(|| left.map(|_| of_outage(&plugin.this, None, plugin.health)))
+    if let Some(mount) = volume.mounts.iter().find(|it| it.state.is_down()) {
+        return Some(say!(
+            "its mount on {} is {}",
+            &mount.node,
+            mount.state.to_string()
+        ));
+    }
+    if let Some(claim) = volume.claims.iter().find(|it| !it.state.is_normal()) {
+        return Some(say!(
+            "its holder, {}, {}",
+            claim.holder(),
+            claim.condition()
+        ));
+    }
+    for claim in volume.claims.iter().filter(|it| it.has_consumer()) {
+        if let Some(node) = &claim.node
+            && !plugin.nodes.serves(node)
+        {
+            return Some(of_outage(&plugin.this, Some(node), plugin.health));
+        }
+    }
+    if plugin.health_of_volumes() < Health::Healthy {
+        return Some(of_outage(&plugin.this, None, plugin.health));
+    }
+    None
 }
 
 fn of_node(report: &Report, node: &NodeReport) -> Option<Sentence> {
-    let instance = node
+    if node.status != NodeStatus::Ready {
+        return Some(say!("Nomad has it as {}", node.status.to_string()));
+    }
+    if let Some(hosted) = node
         .plugins
         .iter()
-        .find(|it| it.instance.health < Health::Healthy);
-    let claim = report
-        .claims_on(node)
-        .find(|(_, claim)| !claim.state.is_normal());
-    let unserved = report
-        .claims_on(node)
-        .filter_map(|(it, _)| report.plugins.get(&it.plugin))
-        .find(|it| !it.nodes.serves(&node.this));
-    ((node.status != NodeStatus::Ready)
-        .then(|| say!("Nomad has it as {}", node.status.to_string())))
-    .or_else(|| instance.map(|it| of_instance(say!(" of {}", &it.plugin), it.role, &it.instance)))
-    .or_else(|| unserved.map(|it| of_outage(&it.this, Some(&node.this), it.health)))
-    .or_else(|| claim.map(|(volume, it)| say!("the holder of {} {}", &volume.this, it.condition())))
-    .or_else(|| {
-        node.failed_unmounts
-            .first()
-            .map(|it| say!("unmounting {} failed", &it.volume))
-    })
-    .or_else(|| {
-        let mounts = report
-            .claims_on(node)
-            .flat_map(|(volume, _)| volume.mounts.iter().map(move |it| (volume, it)));
-        let (volume, mount) = mounts
-            .into_iter()
-            .find(|(_, it)| it.node == node.this && it.state.is_down())?;
-        Some(say!(
-            "the mount of {} is {}",
-            &volume.this,
-            mount.state.to_string()
-        ))
-    })
+        .find(|it| it.instance.health < Health::Healthy)
+    {
+        let of_plugin = say!(" of {}", &hosted.plugin);
+        return Some(of_instance(of_plugin, hosted.role, &hosted.instance));
+    }
+    for (volume, _) in report.claims_on(node) {
+        if let Some(plugin) = report.plugins.get(&volume.plugin)
+            && !plugin.nodes.serves(&node.this)
+        {
+            return Some(of_outage(&plugin.this, Some(&node.this), plugin.health));
+        }
+    }
+    for (volume, claim) in report.claims_on(node) {
+        if !claim.state.is_normal() {
+            return Some(say!("the holder of {} {}", &volume.this, claim.condition()));
+        }
+    }
+    if let Some(unmount) = node.failed_unmounts.first() {
+        return Some(say!("unmounting {} failed", &unmount.volume));
+    }
+    for (volume, _) in report.claims_on(node) {
+        if let Some(mount) = volume
+            .mounts
+            .iter()
+            .find(|it| it.node == node.this && it.state.is_down())
+        {
+            return Some(say!(
+                "the mount of {} is {}",
+                &volume.this,
+                mount.state.to_string()
+            ));
+        }
+    }
+    None
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! One condition, and from when until when it held.
+//! The unit of history: a condition, and the time from which and until which it held.
 
 use std::collections::BTreeSet;
 
@@ -20,35 +20,37 @@ pub struct Span {
     #[serde(flatten)]
     pub condition: Condition,
     pub since: Timestamp,
-    /// `None` while it holds.
+    /// `None` while the condition still holds.
     pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Condition {
-    /// Nomad was being read. Outside these spans, no other span proves anything. It always has an end, so that a
-    /// crash cannot leave it open.
+    /// Nomad was being read. Outside these spans, no other span proves anything. Such a span always
+    /// has an end, which is moved forward, so that a crash cannot leave it open.
     Watched,
-    /// csiwatch was running, and could not read Nomad. It always has an end, too.
+    /// csiwatch was running, and could not read Nomad. Such a span always has an end, too.
     Unreadable,
-    /// Where it names a plugin, or is a node's, `healthy` holds but for the outages of that time.
+    /// An object's health. For a node, and for a volume whose span names its plugin, `healthy`
+    /// means healthy apart from the `Outage` spans of that time.
     Health {
         object: Ref,
         health: Health,
-        /// A volume's.
+        /// The plugin, if the object is a volume.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         plugin: Option<Ref>,
-        /// Why it turned so. It completes "because …".
+        /// Why the health changed to this. It completes "because …".
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<Sentence>,
     },
-    /// The health that a plugin leaves all of its volumes, or those in use on one node. It stands for a span on each.
+    /// The health that a failed plugin leaves all of its volumes with, or those that are in use on
+    /// one node. This one span replaces a span on each of those volumes.
     Outage {
         plugin: Ref,
         node: Option<Ref>,
         health: Health,
-        /// When they got a finding for it.
+        /// When the volumes got a finding for the outage.
         found_at: Option<Timestamp>,
     },
     Claim {
@@ -57,17 +59,19 @@ pub enum Condition {
         allocation: Ref,
         job: Option<Ref>,
         node: Option<Ref>,
-        /// Its holder's creation. It was taken between then and the start of its span.
+        /// When the allocation was created. The claim was taken between then and the start of the
+        /// span.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         placed_at: Option<Timestamp>,
     },
     Finding {
         code: Code,
-        /// As it was at the start, like the summary.
+        /// The severity and the summary are those from the start of the span.
         severity: Severity,
         subject: Ref,
         summary: Sentence,
-        /// The other volumes and nodes on whose timelines it stands. `None` in a span of an earlier version.
+        /// The other volumes and nodes whose timelines show the finding. `None` in a span that an
+        /// earlier version stored.
         #[serde(default)]
         related: Option<Vec<Ref>>,
     },
@@ -83,12 +87,12 @@ impl Condition {
         }
     }
 
-    /// Whether it says if csiwatch could see the cluster, and nothing of what it saw.
+    /// Whether the condition is about csiwatch's own sight of Nomad, and not about an object.
     pub fn is_of_the_watch(&self) -> bool {
         matches!(self, Self::Watched | Self::Unreadable)
     }
 
-    /// The same for as long as it holds.
+    /// Identifies the condition, and stays the same for as long as it holds. It is stored.
     pub fn key(&self) -> String {
         match self {
             Self::Watched => "watched".into(),
@@ -113,19 +117,26 @@ impl Condition {
         }
     }
 
-    /// The objects on whose timelines it stands.
+    /// The objects whose timelines show the condition.
     pub fn objects(&self) -> BTreeSet<&Ref> {
         let named: Vec<_> = match self {
             Self::Watched | Self::Unreadable => Vec::new(),
             Self::Health { object, .. } => vec![object],
             Self::Outage { plugin, node, .. } => vec![node.as_ref().unwrap_or(plugin)],
-            Self::Claim { volume, node, .. } => node.iter().chain([volume]).collect(),
+            Self::Claim {
+                volume,
+                node: Some(node),
+                ..
+            } => vec![volume, node],
+            Self::Claim {
+                volume, node: None, ..
+            } => vec![volume],
             Self::Finding {
                 subject,
                 related: Some(related),
                 ..
             } => related.iter().chain([subject]).collect(),
-            // An earlier version filed it under what its summary names.
+            // Earlier versions stored a finding under the objects that its summary names.
             Self::Finding {
                 subject,
                 summary,
@@ -145,12 +156,12 @@ impl Condition {
 }
 
 impl Span {
-    /// A later span with the same identity replaces this one.
+    /// Storing a span replaces the stored one with the same identity.
     pub fn identity(&self) -> (Timestamp, String) {
         (self.since, self.condition.key())
     }
 
-    /// Whether it may be needed for that object's timeline.
+    /// Whether the span may be needed for that object's timeline.
     pub fn concerns(&self, object: &Ref) -> bool {
         matches!(
             self.condition,

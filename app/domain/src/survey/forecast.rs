@@ -1,70 +1,88 @@
-//! When a disk will be full. Only new highs count as growth, and only when they keep coming: a sawtooth sets none,
-//! and a burst sets them once.
+//! Forecasts when a disk will be full. Only new highs count as growth, and only when they keep
+//! coming. So a disk that is filled and cleaned in turns gets no forecast, and neither does a
+//! single burst.
 
 use jiff::SignedDuration;
 
-use super::series::{Sample, Series};
+use super::usage_series::{Sample, UsageSeries};
 
-/// The lengths, in minutes, of the steps of a window.
+/// Growth is measured over several windows of `STEPS` steps each. These are their steps' lengths,
+/// in minutes.
 const STEP_LENGTHS: [u32; 5] = [5, 20, 60, 240, 1_440];
 const STEPS: u32 = 6;
 /// A forecast reaches this many windows ahead, and a year at most.
-const REACH: f32 = 24.0;
+const MAX_WINDOWS_AHEAD: f32 = 24.0;
 const YEAR: f32 = 365.0 * 1_440.0;
-/// How far back a high counts. It covers a weekly clean-up.
-const MEMORY: u32 = 8 * 1_440;
-/// A disk that got this full and was cleared out by hand is no sawtooth.
-const RAN_OUT: f32 = 0.97;
+/// For how many minutes a high counts. That covers a weekly clean-up.
+const LOOKBACK: u32 = 8 * 1_440;
+/// A disk that got this full was cleared out by hand and not by routine, so its highs until then do
+/// not count.
+const RAN_FULL: f32 = 0.97;
 
-/// Whether it covers the shortest window.
-pub(super) fn has_enough(series: &Series) -> bool {
-    series
-        .0
-        .first()
-        .zip(series.0.last())
-        .is_some_and(|(first, last)| last.0 - first.0 >= STEPS * STEP_LENGTHS[0])
+/// Whether the series is long enough for the shortest window.
+pub(super) fn has_enough(series: &UsageSeries) -> bool {
+    match (series.0.first(), series.0.last()) {
+        (Some(first), Some(last)) => last.minute - first.minute >= STEPS * STEP_LENGTHS[0],
+        _ => false,
+    }
 }
 
-/// How long it takes from `used` to `total`, by the window that says soonest.
+/// Picks bytes or inodes from a sample.
+type Value = fn(&Sample) -> f32;
+
+/// How long `used` will take to reach `total`, by the window that gives the shortest time.
 pub(super) fn time_left(
-    series: &Series,
-    value: fn(&Sample) -> f32,
+    series: &UsageSeries,
+    value: Value,
     used: f32,
     total: f32,
 ) -> Option<SignedDuration> {
-    let now = series.0.last()?.0;
-    let is_past = |pair: &[Sample]| {
-        now.saturating_sub(pair[0].0) > MEMORY
-            || value(&pair[0]) >= RAN_OUT * total && value(&pair[1]) < RAN_OUT * total
-    };
-    let samples = &series.0[series
-        .0
-        .windows(2)
-        .rposition(is_past)
-        .map_or(0, |at| at + 1)..];
-    let high_by = |minute: u32| {
-        samples
-            .iter()
-            .take_while(|it| it.0 <= minute)
-            .map(value)
-            .reduce(f32::max)
-    };
-    let by_window = STEP_LENGTHS.into_iter().filter_map(|length| {
-        let highs = (0..=STEPS)
-            .rev()
-            .map(|step| high_by(now.checked_sub(step * length)?))
-            .collect::<Option<Vec<_>>>()?;
-        let mut rises: Vec<_> = highs.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        let still_grows = rises.last() > Some(&0.0) && used > highs[0];
-        rises.sort_by(f32::total_cmp);
-        // One step may rest. The median is the rate, which a burst on top of steady growth does not move.
-        let minutes = (total - used) / rises[(rises.len() - 1) / 2] * length as f32;
-        (still_grows && rises[1] > 0.0 && minutes <= YEAR.min(REACH * (STEPS * length) as f32))
-            .then_some(minutes)
+    let now = series.0.last()?.minute;
+    let samples = relevant_samples(&series.0, value, total, now);
+    let minutes = STEP_LENGTHS
+        .into_iter()
+        .filter_map(|step| minutes_left(&highs(samples, value, step, now)?, step, used, total))
+        .reduce(f32::min)?;
+    Some(SignedDuration::from_secs((minutes * 60.0) as i64))
+}
+
+/// The samples within the lookback, and since the disk last ran full and was cleared out.
+fn relevant_samples(samples: &[Sample], value: Value, total: f32, now: u32) -> &[Sample] {
+    let last_irrelevant = samples.windows(2).rposition(|pair| {
+        let was_cleared = value(&pair[0]) >= RAN_FULL * total && value(&pair[1]) < RAN_FULL * total;
+        was_cleared || now.saturating_sub(pair[0].minute) > LOOKBACK
     });
-    by_window
-        .reduce(f32::min)
-        .map(|minutes| SignedDuration::from_secs((minutes * 60.0) as i64))
+    &samples[last_irrelevant.map_or(0, |at| at + 1)..]
+}
+
+/// The highest value so far at the start of a window, and after each of its steps. `None` if the
+/// samples do not reach back that far.
+fn highs(samples: &[Sample], value: Value, step_length: u32, now: u32) -> Option<Vec<f32>> {
+    let mut highs = Vec::new();
+    for steps_ago in (0..=STEPS).rev() {
+        let minute = now.checked_sub(steps_ago * step_length)?;
+        let so_far = samples.iter().take_while(|it| it.minute <= minute);
+        highs.push(so_far.map(value).reduce(f32::max)?);
+    }
+    Some(highs)
+}
+
+/// The forecast of one window, if its highs rise steadily.
+fn minutes_left(highs: &[f32], step_length: u32, used: f32, total: f32) -> Option<f32> {
+    let mut rises: Vec<_> = highs.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let still_grows = rises.last() > Some(&0.0) && used > highs[0];
+    rises.sort_by(f32::total_cmp);
+    // All steps but one must have set a new high.
+    let is_steady = rises[1] > 0.0;
+    // The rate is the median, which a burst on top of steady growth does not move.
+    let median_rise = rises[(rises.len() - 1) / 2];
+    let minutes = (total - used) / median_rise * step_length as f32;
+    let horizon = YEAR.min(MAX_WINDOWS_AHEAD * (STEPS * step_length) as f32);
+    if still_grows && is_steady && minutes <= horizon {
+        Some(minutes)
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
@@ -74,10 +92,11 @@ mod tests {
 
     /// The forecast at each minute, for a disk of 10,000 whose use is that function of the minute.
     fn forecasts(minutes: i64, used: impl Fn(i64) -> i64) -> Vec<Option<i64>> {
-        let mut series = Series::default();
+        let mut series = UsageSeries::default();
         let at = |minute: i64| {
             series.add(ago((minutes - minute) * 60), used(minute) as u64, 0.0);
-            time_left(&series, |it| it.1, used(minute) as f32, 10_000.0).map(|left| left.as_mins())
+            time_left(&series, |it| it.bytes_used, used(minute) as f32, 10_000.0)
+                .map(|left| left.as_mins())
         };
         (0..=minutes).map(at).collect()
     }

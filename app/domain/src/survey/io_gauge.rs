@@ -1,4 +1,4 @@
-//! One volume's I/O.
+//! One volume's I/O: the present rates, those of the last day, and whether it is slow.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -8,17 +8,19 @@ use super::slowness;
 use crate::facts::{FRESH_FOR, Io, IoReading, Rates, Slowness};
 use crate::names::NodeId;
 
-/// A slowness outlasts a restart of the dashboard, and not the end of the figures.
+/// A volume still counts as slow this long after its last reading. That outlasts a restart of the
+/// dashboard, but not the removal of a probe.
 const SLOWNESS_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
-/// What a reading covers when none came shortly before it: the time between two looks of a probe.
-const ONE_LOOK: SignedDuration = SignedDuration::from_secs(5);
+/// The time that a reading is taken to cover when no other came shortly before it.
+const PROBE_INTERVAL: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct IoGauge {
-    /// Another disk under the same ID has another past.
+    /// The disk that was measured. If the volume's ID comes to name another disk, the gauge is
+    /// dropped.
     pub(super) external_id: String,
     pub measured_at: Timestamp,
-    /// The last word of each node that has the volume.
+    /// The latest rates from each node that has the volume mounted.
     latest: Vec<(NodeId, Timestamp, Rates)>,
     is_shared: bool,
     series: IoSeries,
@@ -27,14 +29,13 @@ pub struct IoGauge {
 
 impl IoGauge {
     pub(super) fn new(external_id: &str) -> Self {
-        let (measured_at, latest, is_shared, series, slowness) = Default::default();
         Self {
             external_id: external_id.into(),
-            measured_at,
-            latest,
-            is_shared,
-            series,
-            slowness,
+            measured_at: Timestamp::UNIX_EPOCH,
+            latest: Vec::new(),
+            is_shared: false,
+            series: IoSeries::default(),
+            slowness: None,
         }
     }
 
@@ -45,19 +46,20 @@ impl IoGauge {
         self.latest.reserve_exact(1);
         self.latest.push((node.clone(), at, reading.rates));
         self.is_shared = reading.is_shared;
-        let passed = at.duration_since(self.measured_at);
-        // Several allocations on a node share one reading, and several nodes report at the same moment.
-        if (-FRESH_FOR..=SignedDuration::ZERO).contains(&passed) {
+        let elapsed = at.duration_since(self.measured_at);
+        // Count each moment once. Several allocations on a node share one reading, and several
+        // nodes report at the same moment.
+        if (-FRESH_FOR..=SignedDuration::ZERO).contains(&elapsed) {
             return;
         }
         self.measured_at = at;
-        let covered = if passed.abs() <= FRESH_FOR {
-            passed
+        let covered = if elapsed.abs() <= FRESH_FOR {
+            elapsed
         } else {
-            ONE_LOOK
+            PROBE_INTERVAL
         };
         if self.series.add(at, covered.as_secs_f32(), self.total()) {
-            self.slowness = slowness::judge(&self.series, self.slowness, self.is_shared, at);
+            self.slowness = slowness::evaluate(&self.series, self.slowness, self.is_shared, at);
         }
     }
 
@@ -69,10 +71,12 @@ impl IoGauge {
             })
     }
 
-    /// An old rate says nothing of the present.
+    /// The present rates, or `None` if the last reading is too old to say.
     pub(super) fn io(&self, now: Timestamp) -> Option<Io> {
-        let is_fresh = now.duration_since(self.measured_at).abs() <= FRESH_FOR;
-        is_fresh.then(|| Io::new(self.total(), self.is_shared, self.measured_at))
+        if now.duration_since(self.measured_at).abs() > FRESH_FOR {
+            return None;
+        }
+        Some(Io::new(self.total(), self.is_shared, self.measured_at))
     }
 
     pub(super) fn slowness(&self, now: Timestamp) -> Option<Slowness> {

@@ -1,16 +1,17 @@
-//! A volume's I/O over the last day, coarser with age.
+//! A volume's I/O over the last day. Older samples are merged into longer slots.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::series::minute;
+use super::usage_series::{minute, start_of_minute};
 use crate::facts::{Io, Rates};
 
-/// Up to each age, the length of a slot. Both are in minutes. That makes at most 70 samples.
+/// Pairs of an age and the length of a slot up to that age, both in minutes. They allow at most 70
+/// samples.
 const TIERS: [(u32, u32); 3] = [(12, 1), (120, 10), (1_440, 30)];
 
-/// Oldest first.
+/// The samples, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct IoSeries(pub(super) Vec<IoSample>);
 
@@ -18,9 +19,9 @@ pub struct IoSeries(pub(super) Vec<IoSample>);
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "(u32, f32, Rates)", into = "(u32, f32, Rates)")]
 pub(super) struct IoSample {
-    /// The first one in which anything was measured, since 1970.
+    /// The slot's first minute in which anything was measured, counted from 1970.
     pub minute: u32,
-    /// For how much of the slot.
+    /// How much of the slot was measured.
     pub seconds: f32,
     pub rates: Rates,
 }
@@ -50,15 +51,16 @@ impl From<IoSample> for (u32, f32, Rates) {
 }
 
 impl IoSample {
-    fn absorb(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         let seconds = self.seconds + other.seconds;
-        self.rates = self.rates.zip(other.rates, |own, its| {
-            (own * self.seconds + its * other.seconds) / seconds
+        self.rates = self.rates.zip(other.rates, |ours, theirs| {
+            (ours * self.seconds + theirs * other.seconds) / seconds
         });
         self.seconds = seconds;
     }
 }
 
+/// `None` for a sample that is too old to keep.
 fn slot_length(age: u32) -> Option<u32> {
     TIERS
         .iter()
@@ -67,25 +69,28 @@ fn slot_length(age: u32) -> Option<u32> {
 }
 
 impl IoSeries {
-    /// Returns whether that began a new minute. `seconds` must be above zero.
+    /// Adds the rates of the last `seconds`, which must be above zero. Returns whether they are the
+    /// first of their minute.
     pub(super) fn add(&mut self, at: Timestamp, seconds: f32, rates: Rates) -> bool {
         let new = IoSample {
             minute: minute(at),
             seconds,
             rates,
         };
-        if let Some(last) = self.0.last_mut().filter(|last| last.minute == new.minute) {
-            last.absorb(&new);
+        if let Some(last) = self.0.last_mut()
+            && last.minute == new.minute
+        {
+            last.merge(&new);
             return false;
         }
-        // What lies ahead was dated by a clock that has since been set back.
+        // A sample from the future was dated by a clock that has since been set back.
         self.0
             .retain(|it| it.minute < new.minute && slot_length(new.minute - it.minute).is_some());
         self.0.dedup_by(|later, kept| {
             let length = slot_length(new.minute - later.minute).unwrap_or(1);
             let is_same_slot = later.minute / length == kept.minute / length;
             if is_same_slot {
-                kept.absorb(later);
+                kept.merge(later);
             }
             is_same_slot
         });
@@ -95,13 +100,9 @@ impl IoSeries {
     }
 
     pub(super) fn points(&self, is_shared: bool) -> Vec<IoPoint> {
-        let point = |it: &IoSample| {
-            let at =
-                Timestamp::UNIX_EPOCH.saturating_add(SignedDuration::from_mins(it.minute.into()));
-            IoPoint {
-                io: Io::new(it.rates, is_shared, at.unwrap_or_default()),
-                seconds: it.seconds.round() as u32,
-            }
+        let point = |sample: &IoSample| IoPoint {
+            io: Io::new(sample.rates, is_shared, start_of_minute(sample.minute)),
+            seconds: sample.seconds.round() as u32,
         };
         self.0.iter().map(point).collect()
     }

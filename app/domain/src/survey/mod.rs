@@ -1,25 +1,29 @@
-//! Collects what probes, clients and providers say of the disks. Figures change all the time, and stay here. Only what
-//! they amount to becomes a fact.
+//! Collects what probes, Nomad's clients and storage providers say about the disks.
+//!
+//! Figures such as bytes used change every few seconds, so they stay in the [`Survey`]. Only their
+//! outcome, such as a threshold that was passed, becomes a fact.
 
+mod client_stats;
+mod cloned_hosts;
 mod figures;
+mod filling;
 mod forecast;
-mod gauge;
 mod io_gauge;
 mod io_series;
-mod ledger;
+mod measurements;
 mod provider;
-mod series;
 mod slowness;
-mod statistics;
-mod thresholds;
-mod twins;
+#[cfg(test)]
+mod tests;
+mod usage_gauge;
+mod usage_series;
 
+pub use client_stats::{ClientSchedule, DiskStatistics, clients_to_ask, readings_of};
 pub use figures::{Figures, HostWrites};
-pub use gauge::Gauge;
+pub use filling::Thresholds;
 pub use io_gauge::IoGauge;
 pub use io_series::IoPoint;
-pub use ledger::Survey;
-pub use provider::{can_list, disk_exists, plugins_to_ask};
-pub use series::{Point, Series};
-pub use statistics::{DiskStatistics, Turns, readings_of};
-pub use thresholds::Thresholds;
+pub use measurements::Survey;
+pub use provider::{DEPARTURE_KEPT_FOR, Providers, can_list, plugins_to_ask};
+pub use usage_gauge::Gauge;
+pub use usage_series::{Point, UsageSeries};

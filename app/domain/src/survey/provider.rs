@@ -1,85 +1,91 @@
-//! The storage provider's own word on its disks.
+//! What the storage providers have said about their disks, and when a disk that is missing from a
+//! list counts as deleted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::ledger::{Lister, Survey};
 use crate::facts::{Facts, Fingerprint, ProviderWord, VolumeSpec};
-use crate::names::{Name, PluginId};
+use crate::names::{Key, Name, NodeId, PluginId, Ref};
 use crate::table::HashMap;
 
-/// Those whose controller can list its disks, each with a namespace in which to ask.
-pub fn plugins_to_ask(facts: &Facts) -> BTreeMap<PluginId, Name> {
-    let namespace = |id: &PluginId| {
-        facts
-            .volumes
-            .values()
-            .find(|it| it.spec.plugin == *id)
-            .map(|it| it.spec.key.namespace.clone())
-    };
-    facts
-        .plugins
-        .keys()
-        .filter(|id| can_list(facts, id))
-        .filter_map(|id| Some((id.clone(), namespace(id)?)))
-        .collect()
+/// For how long after a volume left Nomad its provider may be asked whether the disk was deleted
+/// with it. A later list would only say what has happened to the disk since.
+pub const DEPARTURE_KEPT_FOR: SignedDuration = SignedDuration::from_hours(1);
+
+#[derive(Clone, Debug, Default)]
+pub struct Providers {
+    /// What was last said about the disk of each volume that is in Nomad.
+    words: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
+    /// Who said it. This is not stored, so it is unknown for a word from an earlier run.
+    listers: BTreeMap<Key, Lister>,
+    /// The listed disks whose volumes have left Nomad lately, by volume and external ID.
+    departed: BTreeMap<(Key, String), Departed>,
 }
 
-pub fn can_list(facts: &Facts, plugin: &PluginId) -> bool {
-    let detail = facts.plugins.get(plugin).and_then(|it| it.detail.as_ref());
-    detail.is_some_and(|it| {
-        it.controllers
-            .values()
-            .any(|it| it.healthy && it.driver.lists_disks)
-    })
+#[derive(Clone, Debug)]
+struct Departed {
+    at: Timestamp,
+    listed_by: Option<Lister>,
 }
 
-fn lister(facts: &Facts, plugin: &PluginId) -> Lister {
-    let Some(detail) = facts.plugins.get(plugin).and_then(|it| it.detail.as_ref()) else {
-        return Lister::AnyHost;
-    };
-    let is_whole = |(node, controller): (_, &Fingerprint)| {
-        detail
-            .nodes
-            .get(node)
-            .is_some_and(|own| own.allocation == controller.allocation)
-    };
-    if !detail.controllers.iter().all(is_whole) {
-        return Lister::Provider;
+/// Who answers when Nomad asks a plugin for its disks. A driver for local disks runs a controller
+/// on each host, which lists only that host's disks, and Nomad asks any one of them.
+#[derive(Clone, Debug, PartialEq)]
+enum Lister {
+    Provider,
+    OnlyHost(NodeId),
+    AnyHost,
+}
+
+impl Lister {
+    fn of(facts: &Facts, plugin: &PluginId) -> Self {
+        let Some(detail) = facts.plugins.get(plugin).and_then(|it| it.detail.as_ref()) else {
+            return Self::AnyHost;
+        };
+        let is_monolith = |(node, controller): (_, &Fingerprint)| {
+            detail
+                .nodes
+                .get(node)
+                .is_some_and(|own| own.allocation == controller.allocation)
+        };
+        if !detail.controllers.iter().all(is_monolith) {
+            return Self::Provider;
+        }
+        match detail.controllers.keys().collect::<Vec<_>>()[..] {
+            [node] => Self::OnlyHost(node.clone()),
+            _ => Self::AnyHost,
+        }
     }
-    match detail.controllers.keys().collect::<Vec<_>>()[..] {
-        [node] => Lister::OnlyHost(node.clone()),
-        _ => Lister::AnyHost,
+
+    /// Whether this lister's list must include a disk that `earlier` listed, if the disk still
+    /// exists. An upgrade or a drain can leave one host of several, whose list says nothing about
+    /// the other hosts' disks.
+    fn covers(&self, earlier: Option<&Self>) -> bool {
+        match self {
+            Self::Provider => earlier.is_none_or(|earlier| earlier == self),
+            Self::OnlyHost(_) => earlier == Some(self),
+            Self::AnyHost => false,
+        }
     }
 }
 
-/// Whether the disk of a volume that has left Nomad still exists, by a list from after that. `None` where it cannot tell.
-/// Many providers list only some disks, so only one that `was_listed` can be missed.
-pub fn disk_exists(
-    facts: &Facts,
-    spec: &VolumeSpec,
-    was_listed: bool,
-    listed: &[ProviderWord],
-) -> Option<bool> {
-    if listed
-        .iter()
-        .any(|word| word.external_id == spec.external_id)
-    {
-        return Some(true);
+impl Providers {
+    pub(super) fn new(words: Arc<BTreeMap<Key, Arc<ProviderWord>>>) -> Self {
+        Self {
+            words,
+            ..Self::default()
+        }
     }
-    let is_whole = match lister(facts, &spec.plugin) {
-        Lister::Provider => true,
-        Lister::OnlyHost(_) => facts.nodes.len() == 1,
-        Lister::AnyHost => false,
-    };
-    (is_whole && was_listed).then_some(false)
-}
 
-impl Survey {
-    /// Takes in a provider's whole list. Many list only the disks that they made, so only a disk that leaves the list is gone.
-    pub fn hear_provider(
+    pub fn words(&self) -> &Arc<BTreeMap<Key, Arc<ProviderWord>>> {
+        &self.words
+    }
+
+    /// Takes in all pages of a plugin's list. Many providers list only the disks that they created,
+    /// so a disk counts as gone only if it was listed before.
+    pub fn record_list(
         &mut self,
         facts: &Facts,
         plugin: &PluginId,
@@ -90,42 +96,108 @@ impl Survey {
             .into_iter()
             .map(|word| (word.external_id.clone(), word))
             .collect();
-        let lister = lister(facts, plugin);
-        let earlier = self.listers.insert(plugin.clone(), lister.clone());
-        // An upgrade or a drain can leave one host of several, whose list says nothing of the others' disks.
-        let is_whole = match lister {
-            Lister::Provider => earlier.is_none_or(|it| it == lister),
-            Lister::OnlyHost(_) => earlier == Some(lister),
-            Lister::AnyHost => false,
-        };
-        let words = Arc::make_mut(&mut self.provider);
-        for (key, volume) in facts
-            .volumes
-            .iter()
-            .filter(|(_, it)| it.spec.plugin == *plugin)
-        {
+        let lister = Lister::of(facts, plugin);
+        let words = Arc::make_mut(&mut self.words);
+        for (key, volume) in &facts.volumes {
+            if volume.spec.plugin != *plugin {
+                continue;
+            }
             let external_id = &volume.spec.external_id;
             let was_listed = words
                 .remove(key)
-                .is_some_and(|it| it.external_id == *external_id);
-            let gone = (was_listed && is_whole).then(|| ProviderWord {
-                external_id: external_id.clone(),
-                gone: true,
-                ..ProviderWord::default()
-            });
-            let word = listed.get(external_id).cloned().or(gone);
-            words.extend(word.map(|word| {
-                (
-                    key.clone(),
-                    ProviderWord {
-                        asked_at: at,
-                        ..word
-                    }
-                    .into(),
-                )
-            }));
+                .is_some_and(|word| word.external_id == *external_id);
+            let listed_by = self.listers.remove(key);
+            let word = match listed.get(external_id) {
+                Some(word) => word.clone(),
+                None if was_listed && lister.covers(listed_by.as_ref()) => ProviderWord {
+                    external_id: external_id.clone(),
+                    gone: true,
+                    ..ProviderWord::default()
+                },
+                None => continue,
+            };
+            words.insert(
+                key.clone(),
+                Arc::new(ProviderWord {
+                    asked_at: at,
+                    ..word
+                }),
+            );
+            self.listers.insert(key.clone(), lister.clone());
         }
     }
+
+    /// Sets aside the words about volumes that have left Nomad, for [`DEPARTURE_KEPT_FOR`].
+    pub(super) fn note_departures(&mut self, facts: &Facts, now: Timestamp) {
+        self.departed
+            .retain(|_, it| now.duration_since(it.at).abs() < DEPARTURE_KEPT_FOR);
+        let left: Vec<_> = self
+            .words
+            .iter()
+            .filter(|(key, word)| !may_still_name(facts, key, &word.external_id))
+            .map(|(key, word)| (key.clone(), word.external_id.clone()))
+            .collect();
+        for (key, external_id) in left {
+            Arc::make_mut(&mut self.words).remove(&key);
+            let listed_by = self.listers.remove(&key);
+            self.departed
+                .insert((key, external_id), Departed { at: now, listed_by });
+        }
+    }
+
+    /// Whether the disk of a volume that has left Nomad still exists, by a list that was read after
+    /// it left. `None` when that list cannot tell.
+    pub fn disk_exists(
+        &self,
+        facts: &Facts,
+        spec: &VolumeSpec,
+        listed: &[ProviderWord],
+    ) -> Option<bool> {
+        if listed
+            .iter()
+            .any(|word| word.external_id == spec.external_id)
+        {
+            return Some(true);
+        }
+        let departed = self
+            .departed
+            .get(&(spec.key.clone(), spec.external_id.clone()))?;
+        if Lister::of(facts, &spec.plugin).covers(departed.listed_by.as_ref()) {
+            Some(false)
+        } else {
+            None
+        }
+    }
+}
+
+/// Whether the volume still names that disk, or might do so behind a gap in the facts.
+pub(super) fn may_still_name(facts: &Facts, volume: &Key, external_id: &str) -> bool {
+    match facts.volumes.get(volume) {
+        Some(volume) => volume.spec.external_id == external_id,
+        None => facts.may_hide(&Ref::volume(volume)),
+    }
+}
+
+/// The plugins that have volumes and can list their disks, each with a namespace in which to ask.
+pub fn plugins_to_ask(facts: &Facts) -> BTreeMap<PluginId, Name> {
+    let mut plugins = BTreeMap::new();
+    for plugin in facts.plugins.keys().filter(|id| can_list(facts, id)) {
+        if let Some(volume) = facts.volumes.values().find(|it| it.spec.plugin == *plugin) {
+            plugins.insert(plugin.clone(), volume.spec.key.namespace.clone());
+        }
+    }
+    plugins
+}
+
+/// Whether the plugin has a healthy controller that can list its disks.
+pub fn can_list(facts: &Facts, plugin: &PluginId) -> bool {
+    let Some(detail) = facts.plugins.get(plugin).and_then(|it| it.detail.as_ref()) else {
+        return false;
+    };
+    detail
+        .controllers
+        .values()
+        .any(|it| it.healthy && it.driver.lists_disks)
 }
 
 #[cfg(test)]
@@ -133,79 +205,127 @@ mod tests {
     use super::*;
     use crate::testing::*;
 
+    fn list(external_ids: &[&str]) -> Vec<ProviderWord> {
+        let word = |id: &&str| ProviderWord {
+            external_id: id.to_string(),
+            ..ProviderWord::default()
+        };
+        external_ids.iter().map(word).collect()
+    }
+
+    /// Makes the plugin a driver for local disks, whose controllers are on these nodes.
+    fn run_as_monolith(scene: &mut Scene, nodes: &[&str]) {
+        let detail = scene.plugin().detail.as_mut().unwrap();
+        detail.controllers = detail.nodes.clone();
+        detail
+            .controllers
+            .retain(|node, _| nodes.contains(&node.as_str()));
+    }
+
     #[test]
-    fn only_a_disk_that_was_listed_can_be_gone() {
-        let (mut scene, mut survey) = (
-            Scene::with_controller().writer("web", "n1").clone(),
-            Survey::default(),
-        );
+    fn only_a_plugin_that_can_list_its_disks_is_asked() {
+        let mut scene = Scene::with_controller();
         assert!(plugins_to_ask(&scene.facts).is_empty());
         scene.fingerprint(Role::Controller, "n1").driver.lists_disks = true;
         assert_eq!(
             plugins_to_ask(&scene.facts),
             [(PLUGIN.into(), "default".into())].into()
         );
-        let mut hear = |facts: &Facts, ids: &[&str]| {
-            let listed = ids.iter().map(|id| ProviderWord {
-                external_id: id.to_string(),
-                ..ProviderWord::default()
-            });
-            survey.hear_provider(facts, &PLUGIN.into(), listed.collect(), ago(0));
-            survey.settle(facts, ago(0));
+    }
+
+    #[test]
+    fn only_a_disk_that_was_listed_can_be_gone() {
+        let mut scene = Scene::with_controller().writer("web", "n1").clone();
+        let mut providers = Providers::default();
+        let mut gone_after = |scene: &Scene, ids: &[&str]| {
+            providers.record_list(&scene.facts, &PLUGIN.into(), list(ids), ago(0));
+            providers.note_departures(&scene.facts, ago(0));
             joined(
-                survey
-                    .provider
+                providers
+                    .words
                     .iter()
                     .map(|(key, word)| format!("{} {}", key.id, word.gone)),
             )
         };
         assert_eq!(
-            hear(&scene.facts, &["ext-db", "ext-unregistered"]),
+            gone_after(&scene, &["ext-db", "ext-unregistered"]),
             "db false"
         );
-        assert_eq!(
-            [hear(&scene.facts, &[]), hear(&scene.facts, &[])],
-            ["db true", "db true"]
-        );
+        assert_eq!(gone_after(&scene, &[]), "db true");
+        assert_eq!(gone_after(&scene, &[]), "db true");
         scene.volume("db").spec.external_id = "ext-new".into();
-        assert_eq!(hear(&scene.facts, &["ext-web"]), "web false");
-        assert_eq!(hear(&scene.deregister("web").facts, &["ext-web"]), "");
-        let detail = Arc::make_mut(scene.facts.plugins.get_mut(&PLUGIN.into()).unwrap())
-            .detail
-            .as_mut()
-            .unwrap();
-        detail.controllers = detail.nodes.clone();
-        assert_eq!(
-            [hear(&scene.facts, &["ext-new"]), hear(&scene.facts, &[])],
-            ["db false", ""],
-            "each host has its own"
-        );
-        assert_eq!(hear(&scene.facts, &["ext-new"]), "db false");
-        scene
-            .plugin()
-            .detail
-            .as_mut()
-            .unwrap()
-            .controllers
-            .remove(&"n0".into());
-        assert_eq!(hear(&scene.facts, &[]), "", "one host is left");
-        assert_eq!(
-            [hear(&scene.facts, &["ext-new"]), hear(&scene.facts, &[])],
-            ["db false", "db true"]
-        );
+        assert_eq!(gone_after(&scene, &["ext-web"]), "web false");
+        assert_eq!(gone_after(scene.deregister("web"), &["ext-web"]), "");
+
+        run_as_monolith(&mut scene, &["n0", "n1"]);
+        assert_eq!(gone_after(&scene, &["ext-new"]), "db false");
+        assert_eq!(gone_after(&scene, &[]), "", "each host has its own disks");
+        assert_eq!(gone_after(&scene, &["ext-new"]), "db false");
+        run_as_monolith(&mut scene, &["n1"]);
+        assert_eq!(gone_after(&scene, &[]), "", "one host is left");
+        assert_eq!(gone_after(&scene, &["ext-new"]), "db false");
+        assert_eq!(gone_after(&scene, &[]), "db true");
+    }
+
+    /// Lists those disks, and has `db` leave Nomad at the same moment.
+    fn list_and_depart(scene: &mut Scene, external_ids: &[&str]) -> (Providers, VolumeSpec) {
+        let spec = scene.volume("db").spec.clone();
+        let mut providers = Providers::default();
+        providers.record_list(&scene.facts, &PLUGIN.into(), list(external_ids), ago(0));
+        providers.note_departures(&scene.deregister("db").facts, ago(0));
+        (providers, spec)
     }
 
     #[test]
-    fn a_former_volume_was_deleted_if_its_disk_has_left_the_list() {
-        let mut scene = Scene::with_controller();
-        let spec = scene.volume("db").spec.clone();
-        let listed = [ProviderWord {
-            external_id: "ext-db".into(),
-            ..Default::default()
-        }];
-        let cases = [(false, &listed[..]), (true, &[]), (false, &[])];
-        let answers =
-            cases.map(|(was_listed, listed)| disk_exists(&scene.facts, &spec, was_listed, listed));
-        assert_eq!(answers, [Some(true), Some(false), None]);
+    fn a_departed_volume_was_deleted_if_its_disk_leaves_the_list_within_an_hour() {
+        for (case, before, after, seconds_later, exists) in [
+            (
+                "still listed",
+                &["ext-db"][..],
+                &["ext-db"][..],
+                0,
+                Some(true),
+            ),
+            (
+                "first listed after it left",
+                &[],
+                &["ext-db"],
+                0,
+                Some(true),
+            ),
+            ("never listed", &[], &[], 0, None),
+            ("deleted at once", &["ext-db"], &[], 0, Some(false)),
+            ("asked within an hour", &["ext-db"], &[], 3_599, Some(false)),
+            ("asked later", &["ext-db"], &[], 3_600, None),
+        ] {
+            let mut scene = Scene::with_controller();
+            let (mut providers, spec) = list_and_depart(&mut scene, before);
+            providers.note_departures(&scene.facts, ago(-seconds_later));
+            assert_eq!(
+                providers.disk_exists(&scene.facts, &spec, &list(after)),
+                exists,
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_the_host_that_listed_a_local_disk_can_say_that_it_was_deleted() {
+        for (before, after, exists) in [
+            (&["n0"][..], &["n0"][..], Some(false)),
+            (&["n0"], &["n1"], None),
+            (&["n0", "n1"], &["n0"], None),
+            (&["n0", "n1"], &["n0", "n1"], None),
+        ] {
+            let mut scene = Scene::with_controller();
+            run_as_monolith(&mut scene, before);
+            let (providers, spec) = list_and_depart(&mut scene, &["ext-db"]);
+            run_as_monolith(&mut scene, after);
+            assert_eq!(
+                providers.disk_exists(&scene.facts, &spec, &[]),
+                exists,
+                "{before:?} {after:?}"
+            );
+        }
     }
 }

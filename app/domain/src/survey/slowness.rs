@@ -1,85 +1,125 @@
-//! Whether a volume is slow. A disk that always took 30 ms is not, so each is held only against its own past.
+//! Decides whether a volume is slow. A disk that always took 30 ms is not, so each volume is
+//! compared only with its own past.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::io_series::{IoSample, IoSeries};
-use super::series::minute;
+use super::usage_series::minute;
 use crate::facts::{Rates, Slowness};
 
 /// Each of this many minutes must be slow, so that no spike counts.
 const SLOW_MINUTES: u32 = 5;
-/// It ends after this many minutes that are not.
-const WELL_MINUTES: u32 = 3;
-const SLOW_TIMES: f32 = 5.0;
-const WELL_TIMES: f32 = 2.5;
+/// A volume has recovered after this many minutes that are not slow.
+const RECOVERY_MINUTES: u32 = 3;
+/// A minute is slow at this many times the usual latency.
+const SLOW_FACTOR: f32 = 5.0;
+/// Once a volume is slow, a minute stays slow down to this many times the usual latency.
+const RECOVERY_FACTOR: f32 = 2.5;
 /// In seconds. Few jobs notice less, however many times the usual it is.
-const LEAST_LATENCY: f32 = 0.020;
+const MIN_LATENCY: f32 = 0.020;
 /// Per second. The mean of fewer requests is noise.
-const LEAST_REQUESTS: f32 = 0.2;
-/// For how many seconds it must have worked before, to have a past.
-const LEAST_PAST: f32 = 1_800.0;
-/// Requests queue behind a backup that does this many times the usual work. That disk is busy, and not slow.
-const BUSY_TIMES: f32 = 2.0;
-/// By then its past has nothing else, so this is how it usually is.
-const LONGEST: SignedDuration = SignedDuration::from_hours(24);
+const MIN_REQUESTS: f32 = 0.2;
+/// A volume has a usual latency once it has done I/O for this long.
+const MIN_HISTORY_SECONDS: f32 = 1_800.0;
+/// Requests queue behind a backup that does this many times the usual work. That disk is busy, and
+/// not slow.
+const BUSY_FACTOR: f32 = 2.0;
+/// After this long the series holds nothing but the slow time, so that is the volume's usual
+/// latency.
+const MAX_DURATION: SignedDuration = SignedDuration::from_hours(24);
 
-/// For the start of a new minute, with what was judged at the start of the last.
-pub(super) fn judge(
+/// Is called at the start of each minute, with the result of the call before.
+pub(super) fn evaluate(
     series: &IoSeries,
     before: Option<Slowness>,
     is_shared: bool,
     now: Timestamp,
 ) -> Option<Slowness> {
-    let last = |minutes: u32| {
-        let span = minute(now).saturating_sub(minutes)..minute(now);
-        series.0.iter().filter(move |it| span.contains(&it.minute))
-    };
-    // The usual latency is kept from the start, or a long slowness would come to excuse itself.
-    if let Some(slowness) = before.filter(|it| now.duration_since(it.since) < LONGEST) {
-        let bound = (WELL_TIMES * slowness.usual_latency).max(LEAST_LATENCY / 2.0);
-        return last(WELL_MINUTES)
-            .any(|it| latency(it) >= Some(bound))
-            .then_some(slowness);
-    }
-    if last(SLOW_MINUTES)
-        .filter(|it| latency(it) >= Some(LEAST_LATENCY))
-        .count()
-        < SLOW_MINUTES as usize
+    if let Some(slowness) = before
+        && now.duration_since(slowness.since) < MAX_DURATION
     {
+        // The usual latency is kept from the start, or a long slowness would become the usual.
+        return if has_recovered(series, slowness.usual_latency, now) {
+            None
+        } else {
+            before
+        };
+    }
+    let noticeable =
+        last_minutes(series, SLOW_MINUTES, now).filter(|it| latency(it) >= Some(MIN_LATENCY));
+    if noticeable.count() < SLOW_MINUTES as usize {
         return None;
     }
-    let is_past = |it: &&IoSample| it.minute + SLOW_MINUTES < minute(now) && latency(it).is_some();
-    let past: Vec<_> = series.0.iter().filter(is_past).collect();
-    if past.iter().map(|it| it.seconds).sum::<f32>() < LEAST_PAST {
+    let usual = Baseline::of(series, now)?;
+    if !last_minutes(series, SLOW_MINUTES, now).all(|it| usual.is_slow(it)) {
         return None;
     }
-    let usual_latency = median(&past, |rates| rates.latency().unwrap_or_default());
-    let (usual_requests, usual_bytes) =
-        (median(&past, Rates::requests), median(&past, Rates::bytes));
-    let is_slow = |it: &IoSample| {
-        let is_busy = it.rates.requests() > BUSY_TIMES * usual_requests
-            || it.rates.bytes() > BUSY_TIMES * usual_bytes;
-        latency(it) >= Some(SLOW_TIMES * usual_latency) && !is_busy
-    };
-    let since = now
-        .checked_sub(SignedDuration::from_mins(SLOW_MINUTES.into()))
-        .ok()?;
-    last(SLOW_MINUTES).all(is_slow).then_some(Slowness {
-        since,
-        usual_latency,
+    Some(Slowness {
+        since: now
+            .checked_sub(SignedDuration::from_mins(SLOW_MINUTES.into()))
+            .ok()?,
+        usual_latency: usual.latency,
         is_shared,
     })
 }
 
+fn has_recovered(series: &IoSeries, usual_latency: f32, now: Timestamp) -> bool {
+    let bound = (RECOVERY_FACTOR * usual_latency).max(MIN_LATENCY / 2.0);
+    !last_minutes(series, RECOVERY_MINUTES, now).any(|it| latency(it) >= Some(bound))
+}
+
+/// The samples of that many whole minutes before `now`.
+fn last_minutes(
+    series: &IoSeries,
+    minutes: u32,
+    now: Timestamp,
+) -> impl Iterator<Item = &IoSample> {
+    let range = minute(now).saturating_sub(minutes)..minute(now);
+    series.0.iter().filter(move |it| range.contains(&it.minute))
+}
+
+/// How a volume usually performs: the medians of its past.
+struct Baseline {
+    latency: f32,
+    requests: f32,
+    bytes: f32,
+}
+
+impl Baseline {
+    /// `None` while the volume has done too little I/O.
+    fn of(series: &IoSeries, now: Timestamp) -> Option<Self> {
+        let past: Vec<_> = series
+            .0
+            .iter()
+            .filter(|it| it.minute + SLOW_MINUTES < minute(now) && latency(it).is_some())
+            .collect();
+        if past.iter().map(|it| it.seconds).sum::<f32>() < MIN_HISTORY_SECONDS {
+            return None;
+        }
+        Some(Self {
+            latency: median(&past, |rates| rates.latency().unwrap_or_default()),
+            requests: median(&past, Rates::requests),
+            bytes: median(&past, Rates::bytes),
+        })
+    }
+
+    fn is_slow(&self, sample: &IoSample) -> bool {
+        let is_busy = sample.rates.requests() > BUSY_FACTOR * self.requests
+            || sample.rates.bytes() > BUSY_FACTOR * self.bytes;
+        latency(sample) >= Some(SLOW_FACTOR * self.latency) && !is_busy
+    }
+}
+
+/// `None` for a sample with too few requests to say.
 fn latency(sample: &IoSample) -> Option<f32> {
-    if sample.rates.requests() < LEAST_REQUESTS {
+    if sample.rates.requests() < MIN_REQUESTS {
         None
     } else {
         sample.rates.latency()
     }
 }
 
-/// Each sample counts for the time that it covers.
+/// The median, with each sample weighted by the time that it covers.
 fn median(samples: &[&IoSample], value: fn(&Rates) -> f32) -> f32 {
     let mut values: Vec<_> = samples
         .iter()
@@ -101,8 +141,8 @@ mod tests {
     use super::*;
     use crate::testing::*;
 
-    /// Plays stretches of minutes, each with its writes a second and its milliseconds. Gives the first and the last minute
-    /// in which the volume is slow.
+    /// Plays stretches of minutes, each with its writes a second and its milliseconds. Gives the
+    /// first and the last minute in which the volume is slow.
     fn slow_minutes(stretches: &[(usize, f32, f32)]) -> Option<(usize, usize)> {
         let (mut series, mut slowness, mut slow) = (IoSeries::default(), None, Vec::new());
         let minutes = stretches
@@ -115,8 +155,10 @@ mod tests {
                 60.0,
                 io("a2", "db", writes, milliseconds / 1_000.0).rates,
             );
-            slowness = judge(&series, slowness, false, now);
-            slow.extend(slowness.map(|_| number));
+            slowness = evaluate(&series, slowness, false, now);
+            if slowness.is_some() {
+                slow.push(number);
+            }
         }
         slow.first().copied().zip(slow.last().copied())
     }

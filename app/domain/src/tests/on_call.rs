@@ -1,4 +1,4 @@
-//! What someone knows who reads only the webhook, and what is on record afterwards.
+//! Tests of alerts and incidents: what someone knows who reads only the webhook, and what is on record afterwards.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,8 @@ use crate::diagnosis::causes;
 use crate::testing::*;
 use crate::view::markdown;
 
-fn told(watch: &Watch) -> String {
+/// The event and severity of each alert so far.
+fn events(watch: &Watch) -> String {
     joined(
         watch
             .messages
@@ -17,8 +18,8 @@ fn told(watch: &Watch) -> String {
     )
 }
 
-/// What a receiver of the first release holds: the last message under each `finding`, until one says `cleared`.
-fn believed(messages: &[Alert]) -> BTreeMap<&str, &Alert> {
+/// What a receiver holds that knows only `open` and `cleared`: the last alert under each `finding`, until one clears it.
+fn open_at_receiver(messages: &[Alert]) -> BTreeMap<&str, &Alert> {
     let mut open = BTreeMap::new();
     for message in messages {
         let earlier = match message.status {
@@ -80,21 +81,21 @@ fn whoever_reads_only_the_webhook_knows_the_present_state() {
                 watch.second += 4;
                 watch.until(watch.second + 1);
             }
-            // Long enough for every grace period and every calm to pass.
+            // That is long enough for every grace period and every wait before an alert to pass.
             if seconds > 200 {
-                assert_knows(&watch);
+                assert_receiver_is_current(&watch);
             }
         }
     });
 }
 
-fn assert_knows(watch: &Watch) {
-    let mut open = believed(&watch.messages);
+fn assert_receiver_is_current(watch: &Watch) {
+    let mut open = open_at_receiver(&watch.messages);
     assert_eq!(
         open.remove("nomad-unreadable").is_some(),
         watch.report.stale,
         "{}",
-        told(watch)
+        events(watch)
     );
     if watch.report.stale {
         return;
@@ -109,12 +110,12 @@ fn assert_knows(watch: &Watch) {
             .causes
     };
     for problem in causes.iter().filter(|it| it.is_problem()) {
-        let is_told = |it: &&Alert| {
+        let is_alerted = |it: &&Alert| {
             causes_of(it).contains(&problem.root.id.to_string())
                 && it.severity <= problem.severity()
         };
         assert!(
-            open.values().any(is_told),
+            open.values().any(is_alerted),
             "{} is not told: {open:?}",
             problem.root.id
         );
@@ -138,7 +139,7 @@ fn assert_knows(watch: &Watch) {
 }
 
 #[test]
-fn a_mute_ends_before_its_alert_clears_and_the_next_outage_is_told() {
+fn a_mute_ends_before_its_alert_clears_and_the_next_outage_is_alerted() {
     let mut watch = Watch::new();
     watch.set("a0", false, 100);
     watch.mute(28_800);
@@ -147,7 +148,7 @@ fn a_mute_ends_before_its_alert_clears_and_the_next_outage_is_told() {
     watch.until(166);
     watch.set("a0", false, 300);
     assert_eq!(
-        told(&watch),
+        events(&watch),
         "opened critical, cleared critical, opened critical"
     );
     let endings = watch
@@ -162,22 +163,21 @@ fn a_mute_ends_before_its_alert_clears_and_the_next_outage_is_told() {
 }
 
 #[test]
-fn a_change_of_severity_is_told_under_the_same_key_and_a_repair_in_progress_is_not() {
+fn a_change_of_severity_is_alerted_under_the_same_key_and_a_repair_in_progress_is_not() {
     let mut watch = Watch::new();
     watch.set("a1", false, 100);
     watch.set("a0", false, 200);
     watch.set("a0", true, 300);
     assert_eq!(
-        told(&watch),
+        events(&watch),
         "opened warning, worsened critical, eased warning"
     );
     watch.set("a0", false, 400);
     watch.set("a0", true, 430);
     watch.set("a1", true, 500);
-    assert!(
-        told(&watch).ends_with("eased warning, worsened critical, cleared critical"),
-        "{}",
-        told(&watch)
+    assert_eq!(
+        events(&watch),
+        "opened warning, worsened critical, eased warning, worsened critical, cleared critical"
     );
     assert!(
         watch
@@ -205,7 +205,7 @@ fn a_claim_that_stays_is_one_incident_whatever_its_cause_is_called() {
     watch.scene.release("a2").and("db", "n0");
     watch.until(500);
     assert_eq!(
-        told(&watch),
+        events(&watch),
         "opened critical, changed critical, changed critical, cleared critical"
     );
     assert_eq!(
@@ -233,14 +233,16 @@ fn a_claim_that_stays_is_one_incident_whatever_its_cause_is_called() {
 }
 
 #[test]
-fn what_turns_out_to_be_a_small_part_of_an_outage_is_told_again() {
+fn a_larger_cause_behind_the_alerted_one_is_alerted() {
     let mut watch = Watch::new();
     watch.scene = Scene::with_controller();
-    (0..6).for_each(|number| _ = watch.scene.writer(&format!("w{number}"), "n0"));
+    for number in 0..6 {
+        watch.scene.writer(&format!("w{number}"), "n0");
+    }
     watch.scene.end("a2", 990);
     watch.until(100);
     watch.set("a3", false, 200);
-    assert_eq!(told(&watch), "opened critical, changed critical");
+    assert_eq!(events(&watch), "opened critical, changed critical");
     assert_eq!(
         watch.messages[1].cause.as_deref(),
         Some("controller-down:disk")
@@ -248,7 +250,7 @@ fn what_turns_out_to_be_a_small_part_of_an_outage_is_told_again() {
 }
 
 #[test]
-fn an_outage_of_nomad_is_told_and_a_short_one_is_not() {
+fn an_outage_of_nomad_is_alerted_and_a_short_one_is_not() {
     let mut watch = Watch::new();
     for (away_until, back_until) in [(80, 160), (300, 400)] {
         watch.away_since = Some(watch.second);
@@ -266,13 +268,13 @@ fn an_outage_of_nomad_is_told_and_a_short_one_is_not() {
 }
 
 #[test]
-fn a_nomad_that_answers_only_now_and_then_is_told_of() {
+fn a_nomad_that_answers_only_now_and_then_is_alerted() {
     let mut watch = Watch::new();
     for _ in 0..4 {
         watch.away_since = Some(watch.second);
         watch.until(watch.second + 40);
     }
-    assert_eq!(told(&watch), "opened critical");
+    assert_eq!(events(&watch), "opened critical");
 }
 
 #[test]
@@ -287,7 +289,7 @@ fn an_incident_of_causes_that_are_alike_shows_to_whoever_may_read_one() {
         .end("covert4", 990);
     watch.until(200);
     let [incident] = watch.alerts.incidents().collect::<Vec<_>>()[..] else {
-        panic!("{}", told(&watch))
+        panic!("{}", events(&watch))
     };
     assert!(incident.finding.contains(COVERT), "{incident:?}");
     let seen = View::of(watch.report.clone().into(), &default_only())
@@ -301,7 +303,7 @@ fn an_incident_of_causes_that_are_alike_shows_to_whoever_may_read_one() {
 }
 
 #[test]
-fn an_incident_is_cut_like_its_findings() {
+fn an_incident_is_redacted_like_its_findings() {
     let mut watch = Watch::new();
     watch.scene.writer("covert", "n0");
     watch.set("a0", false, 100);
@@ -317,7 +319,9 @@ fn an_incident_is_cut_like_its_findings() {
 #[test]
 fn causes_that_keep_coming_are_one_incident_that_explains_each() {
     let mut watch = Watch::new();
-    (0..10).for_each(|number| _ = watch.scene.writer(&format!("w{number}"), "n0"));
+    for number in 0..10 {
+        watch.scene.writer(&format!("w{number}"), "n0");
+    }
     for number in 0..10 {
         watch
             .scene
@@ -326,7 +330,7 @@ fn causes_that_keep_coming_are_one_incident_that_explains_each() {
     }
     watch.until(500);
     assert_eq!(
-        told(&watch),
+        events(&watch),
         "opened critical, opened critical, changed critical, changed critical"
     );
     let last = watch.alerts.incidents().last().unwrap();

@@ -1,14 +1,15 @@
-//! History, alerts and mutes, second by second.
+//! Tests of history, alerts and mutes, with a scene that changes from second to second.
 
 use jiff::SignedDuration;
 
 use super::watch::{ROOT, Watch, at};
 use crate::alerts::Status;
+use crate::history::Condition;
 use crate::testing::*;
 use crate::view::{EntryKind, Strip};
 
 #[test]
-fn a_cause_is_told_once_its_effects_never_and_a_flap_neither_way() {
+fn a_cause_is_alerted_once_without_its_effects_and_a_flap_neither_opens_nor_clears_it() {
     let mut watch = Watch::new();
     watch.set("a0", false, 69);
     watch.set("a0", true, 200);
@@ -54,18 +55,29 @@ fn what_cannot_be_seen_has_not_cleared() {
             (165, Status::Open, "nomad-unreadable".into())
         ]
     );
-    let told = [
-        watch.timeline(&Ref::plugin(PLUGIN)),
-        watch.timeline(&Ref::volume(&key("db"))),
-    ]
-    .concat()
-    .concat();
-    assert!(
-        !told.contains("cleared")
-            && !told.contains("is gone")
-            && told.ends_with("Changed to unknown."),
-        "{told}"
-    );
+    for object in [Ref::plugin(PLUGIN), volume("db")] {
+        let timeline = watch
+            .view()
+            .timeline(&object, watch.spans_of(&object), &[], at(500));
+        let latest = timeline
+            .iter()
+            .find(|it| it.kind == EntryKind::Health)
+            .unwrap();
+        assert_eq!(latest.tone, Health::Unknown.into(), "{object}");
+        for span in watch.spans_of(&object) {
+            if matches!(
+                span.condition,
+                Condition::Claim { .. }
+                    | Condition::Finding { .. }
+                    | Condition::Outage {
+                        found_at: Some(_),
+                        ..
+                    }
+            ) {
+                assert!(span.until < Some(at(100)), "it ended in the gap: {span:?}");
+            }
+        }
+    }
 }
 
 #[test]
@@ -94,7 +106,7 @@ fn a_mute_covers_effects_until_it_expires() {
 }
 
 #[test]
-fn a_muted_finding_comes_back_and_is_told_again_when_it_gets_worse() {
+fn a_muted_finding_is_alerted_again_when_it_gets_worse() {
     let mut watch = Watch::new();
     watch.set("a1", false, 100);
     watch.mute(999);
@@ -156,7 +168,7 @@ fn a_timeline_and_a_strip_show_unwatched_time_as_unknown() {
 }
 
 #[test]
-fn a_lane_is_healthy_only_until_the_last_look_at_nomad() {
+fn a_volume_is_drawn_healthy_only_until_the_last_read_of_nomad() {
     let mut watch = Watch::new();
     watch.until(50);
     watch.away_since = Some(50);
@@ -180,7 +192,9 @@ fn a_lane_is_healthy_only_until_the_last_look_at_nomad() {
 fn a_plugin_that_flaps_stores_as_much_under_many_volumes_as_under_one() {
     let stored = |volumes: usize| {
         let mut watch = Watch::new();
-        (1..volumes).for_each(|number| _ = watch.scene.writer(&format!("db{number}"), "n0"));
+        for number in 1..volumes {
+            watch.scene.writer(&format!("db{number}"), "n0");
+        }
         watch.until(20);
         let before = watch.spans.len();
         watch.set("a0", false, 100);
@@ -189,9 +203,9 @@ fn a_plugin_that_flaps_stores_as_much_under_many_volumes_as_under_one() {
         watch.set("a1", true, 220);
         let expected = "First seen as healthy., Changed to down., consumer-without-plugin, volume-without-plugin, \
             volume-without-plugin on db has cleared., consumer-without-plugin on a2 has cleared., Changed to healthy.";
-        let mut told = watch.timeline(&volume("db"))[1..].to_vec();
-        told[4..6].sort_by(|a, b| b.cmp(a));
-        assert_eq!(joined(told), expected);
+        let mut entries = watch.timeline(&volume("db"))[1..].to_vec();
+        entries[4..6].sort_by(|a, b| b.cmp(a));
+        assert_eq!(joined(entries), expected);
         watch.spans.len() - before
     };
     assert_eq!(stored(1), stored(8));
@@ -230,12 +244,12 @@ fn a_timeline_that_is_put_together_from_outages_has_each_health_that_was_shown()
                         .view()
                         .timeline(&object, watch.spans_of(&object), &[], at(watch.second));
                 for (at, report) in &shown {
-                    let told = timeline
+                    let tone = timeline
                         .iter()
                         .find(|it| it.kind == EntryKind::Health && it.at <= *at)
                         .map(|it| it.tone);
                     assert_eq!(
-                        told,
+                        tone,
                         report.find(&object).map(|(_, health)| health.into()),
                         "{object} at {at}"
                     );
@@ -246,7 +260,7 @@ fn a_timeline_that_is_put_together_from_outages_has_each_health_that_was_shown()
 }
 
 #[test]
-fn a_claim_stands_on_its_volume_and_on_its_node() {
+fn a_claim_is_on_the_timelines_of_its_volume_and_its_node() {
     let mut watch = Watch::new();
     watch.scene.claims("db").clear();
     watch.scene.volume("db").modify_index = 99;
@@ -299,9 +313,9 @@ fn rack() -> (Watch, Vec<String>) {
         .scene
         .plugin_job("nodes", JobKind::System, Serves::Node)
         .and("nodes", "spare");
-    names
-        .iter()
-        .for_each(|name| _ = watch.scene.and("nodes", name).writer(name, name));
+    for name in &names {
+        watch.scene.and("nodes", name).writer(name, name);
+    }
     watch.until(11);
     (watch, names)
 }
@@ -343,7 +357,7 @@ fn nodes_that_die_over_a_minute_open_once_and_clear_once_with_the_last() {
 }
 
 #[test]
-fn an_outage_that_keeps_growing_is_told_all_the_same() {
+fn an_outage_that_keeps_growing_is_alerted_all_the_same() {
     let (mut watch, nodes) = rack();
     crash_in_turn(&mut watch, &nodes, 10);
     watch.until(200);
@@ -362,7 +376,7 @@ fn an_outage_that_keeps_growing_is_told_all_the_same() {
 }
 
 #[test]
-fn second_writers_are_told_at_once_and_then_twice_a_minute() {
+fn second_writers_are_alerted_at_once_and_then_twice_a_minute() {
     let (mut watch, nodes) = rack();
     for node in &nodes[..6] {
         let holder = watch.scene.claims(node)[0].allocation.to_string();

@@ -1,4 +1,4 @@
-//! A scene that is watched second by second.
+//! A test harness that steps a scene through time, and collects its reports, history and alerts.
 
 use jiff::SignedDuration;
 
@@ -6,50 +6,49 @@ use crate::alerts::{Alert, Alerts, Status};
 use crate::history::{Ledger, Span};
 use crate::testing::*;
 
+/// The finding that the failure of a plugin instance raises.
 pub const ROOT: &str = "node-plugin-down:disk";
 
-/// Instances `a0` on n0 and `a1` on n1, and `a2` writing to `db` on n0.
+/// It starts with the plugin's instances `a0` on n0 and `a1` on n1, and `a2` writing to `db` on n0.
 pub struct Watch {
     pub scene: Scene,
     pub memory: Memory,
     pub report: Report,
-    ledger: Ledger,
+    recorder: Ledger,
     pub spans: Vec<Span>,
     pub alerts: Alerts,
-    /// Each with the second at which it was due.
+    /// The second, status and finding of each alert.
     pub sent: Vec<(i64, Status, String)>,
     pub messages: Vec<Alert>,
     pub second: i64,
-    /// Nomad has not answered since then.
+    /// The second since which Nomad has not answered.
     pub away_since: Option<i64>,
 }
 
+/// The time of that second of a test.
 pub fn at(second: i64) -> jiff::Timestamp {
     ago(1_000 - second)
 }
 
 impl Watch {
     pub fn new() -> Self {
-        let scene = Scene::usual();
-        let (memory, report, spans, alerts, sent, messages, second, away_since) =
-            Default::default();
-        let ledger = Ledger::new(Vec::new(), SignedDuration::from_secs(12));
         let mut watch = Self {
-            scene,
-            memory,
-            report,
-            ledger,
-            spans,
-            alerts,
-            sent,
-            messages,
-            second,
-            away_since,
+            scene: Scene::usual(),
+            memory: Memory::default(),
+            report: Report::default(),
+            recorder: Ledger::new(Vec::new(), SignedDuration::from_secs(12)),
+            spans: Vec::new(),
+            alerts: Alerts::default(),
+            sent: Vec::new(),
+            messages: Vec::new(),
+            second: 0,
+            away_since: None,
         };
         watch.until(10);
         watch
     }
 
+    /// Derives a report for each second up to `end`.
     pub fn until(&mut self, end: i64) {
         for second in self.second..end {
             let observed_at = at(self.away_since.unwrap_or(second));
@@ -58,18 +57,18 @@ impl Watch {
                 ..self.scene.facts.clone()
             };
             (self.report, self.memory) = derive(facts.into(), &self.memory, at(second), GRACE);
-            for span in self.ledger.record(&self.report, at(second)) {
+            for span in self.recorder.record(&self.report, at(second)) {
                 self.spans.retain(|it| it.identity() != span.identity());
                 self.spans.push(span);
             }
-            // As if it were restarted every second.
+            // The state is stored and read back, as if csiwatch were restarted every second.
             self.alerts = serde_json::from_value(serde_json::json!(self.alerts)).unwrap();
-            let due = self.alerts.step(
-                &self.report,
-                self.report.stale.then_some("It is away."),
-                at(second),
-                GRACE,
-            );
+            let outage = if self.report.stale {
+                Some("It is away.")
+            } else {
+                None
+            };
+            let due = self.alerts.step(&self.report, outage, at(second), GRACE);
             self.messages.extend(due.clone());
             self.sent.extend(
                 due.into_iter()
@@ -79,6 +78,7 @@ impl Watch {
         self.second = end;
     }
 
+    /// Starts or fails an allocation, and goes on to that second.
     pub fn set(&mut self, alloc: &str, runs: bool, until: i64) {
         self.scene.set(
             alloc,
@@ -89,6 +89,7 @@ impl Watch {
         self.until(until);
     }
 
+    /// Mutes [`ROOT`] until that second.
     pub fn mute(&mut self, until: i64) {
         let findings = &self.report.findings;
         let mute = crate::diagnosis::mutes::cover(
@@ -113,16 +114,17 @@ impl Watch {
             .collect()
     }
 
+    /// The object's timeline, oldest first, with each entry cut at its first colon.
     pub fn timeline(&self, object: &Ref) -> Vec<String> {
         let entries = self
             .view()
             .timeline(object, self.spans_of(object), &[], at(self.second));
         // The scene leaves Nomad's own counts at zero.
-        let telling = entries
+        let without_drift = entries
             .iter()
             .rev()
             .filter(|entry| !entry.text.text().contains("drift"));
-        telling
+        without_drift
             .map(|entry| entry.text.text().split(':').next().unwrap().into())
             .collect()
     }

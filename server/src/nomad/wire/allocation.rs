@@ -1,3 +1,5 @@
+//! Nomad's JSON for an allocation.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -76,25 +78,31 @@ impl Allocation {
             .map_or(self.job_version, |job| job.version)
     }
 
-    pub fn to_fact(&self, group: Option<Arc<Group>>) -> facts::Allocation {
-        let events = self
-            .task_states
-            .iter()
-            .flat_map(|(task, state)| state.events.iter().map(move |event| (task, event)));
-        let mut events: Vec<_> = events
-            .map(|(task, event)| facts::TaskEvent {
-                at: nanoseconds(event.time).unwrap_or_default(),
-                task: task.clone(),
-                kind: event.kind.clone(),
-                message: redact::text(if event.display_message.is_empty() {
+    /// The events of all tasks, oldest first.
+    fn events(&self) -> Vec<facts::TaskEvent> {
+        let mut events = Vec::new();
+        for (task, state) in &self.task_states {
+            for event in &state.events {
+                let message = if event.display_message.is_empty() {
                     &event.message
                 } else {
                     &event.display_message
-                }),
-            })
-            .collect();
+                };
+                events.push(facts::TaskEvent {
+                    at: nanoseconds(event.time).unwrap_or_default(),
+                    task: task.clone(),
+                    kind: event.kind.clone(),
+                    message: redact::text(message),
+                });
+            }
+        }
         events.sort_by_key(|event| event.at);
         events.shrink_to_fit();
+        events
+    }
+
+    /// `group` is `None` when the allocation's spec is not known.
+    pub fn to_fact(&self, group: Option<Arc<Group>>) -> facts::Allocation {
         facts::Allocation {
             id: self.id.clone(),
             name: self.name.clone(),
@@ -116,7 +124,7 @@ impl Allocation {
             created_at: nanoseconds(self.create_time).unwrap_or_default(),
             modified_at: nanoseconds(self.modify_time).unwrap_or_default(),
             group,
-            events,
+            events: self.events(),
         }
     }
 }

@@ -1,3 +1,5 @@
+//! Nomad's JSON for its servers, its namespaces and its event stream.
+
 use std::collections::BTreeMap;
 
 use domain::Name;
@@ -23,6 +25,7 @@ struct Member {
 }
 
 impl Members {
+    /// That tag of each server in the region, or in the agent's own region.
     fn tags<'a>(
         &'a self,
         region: Option<&'a str>,
@@ -75,18 +78,12 @@ struct Capabilities {
 }
 
 impl Namespace {
-    /// Its name and one task driver, if it allows only certain ones.
+    /// The namespace's name and one task driver that it allows, if it allows only certain ones.
     pub fn allowed_driver(self) -> Option<(Name, String)> {
-        let Capabilities {
-            enabled_task_drivers: enabled,
-            disabled_task_drivers: disabled,
-        } = self.capabilities;
-        Some((
-            self.name,
-            enabled
-                .into_iter()
-                .find(|driver| !disabled.contains(driver))?,
-        ))
+        let disabled = self.capabilities.disabled_task_drivers;
+        let mut enabled = self.capabilities.enabled_task_drivers.into_iter();
+        let driver = enabled.find(|driver| !disabled.contains(driver))?;
+        Some((self.name, driver))
     }
 }
 
@@ -99,7 +96,8 @@ pub struct Events {
     pub events: Vec<Event>,
 }
 
-/// Only says what changed. The payload, which holds task arguments, is never parsed.
+/// An event is read only for what it says has changed. Its payload, which holds task arguments, is
+/// never parsed.
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]

@@ -1,4 +1,4 @@
-//! What a client and a storage provider say of disks.
+//! Nomad's JSON for a client's disk statistics, and for a storage provider's list of disks.
 
 use domain::facts::ProviderWord;
 use domain::survey::DiskStatistics;
@@ -28,7 +28,8 @@ struct Disk {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct ExternalVolumes {
-    /// It must be there, if only as `null`, because an empty list says that every disk is gone.
+    /// This field is required, if only as `null`, because an empty list says that every disk is
+    /// gone.
     #[serde(deserialize_with = "or_default")]
     volumes: Vec<ExternalVolume>,
     #[serde(default, deserialize_with = "or_default")]
@@ -50,18 +51,12 @@ struct ExternalVolume {
 
 impl ClientStatistics {
     pub fn disks(self) -> Vec<DiskStatistics> {
-        let disk = |Disk {
-                        device,
-                        mountpoint,
-                        used,
-                        available,
-                        inodes_used_percent,
-                    }| DiskStatistics {
-            path: mountpoint,
-            inodes_percent: inodes_used_percent,
-            device,
-            used,
-            available,
+        let disk = |disk: Disk| DiskStatistics {
+            device: disk.device,
+            path: disk.mountpoint,
+            used: disk.used,
+            available: disk.available,
+            inodes_percent: disk.inodes_used_percent,
         };
         self.disk_stats.into_iter().map(disk).collect()
     }

@@ -5,16 +5,19 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
+/// Reads `null` as the default.
 pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// Nomad writes a time that was never set as 0.
 pub fn nanoseconds(since_epoch: i64) -> Option<Timestamp> {
-    Timestamp::from_nanosecond(since_epoch.into())
-        .ok()
-        .filter(|_| since_epoch > 0)
+    if since_epoch <= 0 {
+        return None;
+    }
+    Timestamp::from_nanosecond(since_epoch.into()).ok()
 }
 
 /// Go writes a time that was never set as the year 1.

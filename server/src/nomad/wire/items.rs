@@ -5,17 +5,17 @@
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::{Deserializer, Error};
 
-/// A JSON array, `null`, or objects one after another as in a debug archive.
+/// Parses a JSON array, `null`, or objects one after another as a debug archive has them.
 #[derive(Default)]
 pub struct Items {
     pending: Vec<u8>,
-    /// How much was pending when an item last proved incomplete.
-    tried: usize,
-    place: Place,
+    /// How many bytes were pending when an item last proved incomplete.
+    incomplete_len: usize,
+    position: Position,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum Position {
     #[default]
     Start,
     InArray,
@@ -30,52 +30,63 @@ impl Items {
         take: &mut impl FnMut(T),
     ) -> Result<(), Error> {
         self.pending.extend_from_slice(bytes);
-        // Trying at every chunk would make one huge item cost its size squared.
-        if self.pending.len() >= 2 * self.tried {
-            self.drain(take)
+        // An incomplete item is tried again only when twice as many bytes have come. Trying at
+        // every chunk would make a huge item cost its size squared.
+        if self.pending.len() >= 2 * self.incomplete_len {
+            self.parse_pending(take)
         } else {
             Ok(())
         }
     }
 
-    /// Fails if the list broke off. Returns whether there was any list, be it an empty one.
+    /// Fails if the list broke off. Returns false if there was no input at all, not even an empty
+    /// list.
     pub fn finish<T: DeserializeOwned>(mut self, take: &mut impl FnMut(T)) -> Result<bool, Error> {
-        self.drain(take)?;
-        if self.place == Place::InArray || !self.pending.is_empty() {
+        self.parse_pending(take)?;
+        if self.position == Position::InArray || !self.pending.is_empty() {
             return Err(Error::custom("the list breaks off"));
         }
-        Ok(self.place != Place::Start)
+        Ok(self.position != Position::Start)
     }
 
-    fn drain<T: DeserializeOwned>(&mut self, take: &mut impl FnMut(T)) -> Result<(), Error> {
+    fn parse_pending<T: DeserializeOwned>(
+        &mut self,
+        take: &mut impl FnMut(T),
+    ) -> Result<(), Error> {
         let mut rest = self.pending.as_slice();
         loop {
             rest = rest.trim_ascii_start();
-            match (self.place, rest) {
+            match (self.position, rest) {
                 (_, []) => break,
-                (Place::Start, [b'[', after @ ..]) => (self.place, rest) = (Place::InArray, after),
-                (Place::InArray, [b',', after @ ..]) => rest = after,
-                (Place::InArray, [b']', after @ ..]) => {
-                    (self.place, rest) = (Place::AfterArray, after)
+                (Position::Start, [b'[', after @ ..]) => {
+                    (self.position, rest) = (Position::InArray, after)
                 }
-                (Place::AfterArray, _) => {
+                (Position::InArray, [b',', after @ ..]) => rest = after,
+                (Position::InArray, [b']', after @ ..]) => {
+                    (self.position, rest) = (Position::AfterArray, after)
+                }
+                (Position::AfterArray, _) => {
                     return Err(Error::custom("there is more after the end of the list"));
                 }
                 _ => {
                     let mut values = Deserializer::from_slice(rest).into_iter::<Option<T>>();
                     match values.next().transpose() {
                         Err(error) if error.is_eof() => break,
-                        item => item?.flatten().into_iter().for_each(&mut *take),
+                        Err(error) => return Err(error),
+                        Ok(Some(Some(item))) => take(item),
+                        // A `null` is no item.
+                        Ok(_) => {}
                     }
                     rest = &rest[values.byte_offset()..];
-                    if self.place == Place::Start {
-                        self.place = Place::InSequence;
+                    if self.position == Position::Start {
+                        self.position = Position::InSequence;
                     }
                 }
             }
         }
-        self.tried = rest.len();
-        self.pending.drain(..self.pending.len() - self.tried);
+        self.incomplete_len = rest.len();
+        self.pending
+            .drain(..self.pending.len() - self.incomplete_len);
         Ok(())
     }
 }

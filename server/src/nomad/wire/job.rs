@@ -1,13 +1,16 @@
+//! Nomad's JSON for a job: its list entry, and its spec.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use domain::facts::{self, AccessMode, JobKind, JobSpec, JobStatus, PlacementFailure, Serves};
+use domain::facts::{self, AccessMode, JobKind, JobSpec, JobStatus, Serves};
 use domain::{Key, Name, PluginId};
 use jiff::SignedDuration;
 use serde::Deserialize;
 
 use super::fields::{nanoseconds, or_default};
 
+/// A job's entry in the list.
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -73,6 +76,7 @@ impl JobStub {
     }
 }
 
+/// A job's detail, which has its spec.
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -152,14 +156,17 @@ struct VolumeMount {
 }
 
 impl Task {
-    /// Its user, if it writes to that volume and is known not to be root. A container's user is its image's unless one is set.
+    /// The task's user, if the task writes to that volume and is known not to be root. A
+    /// container's user is its image's unless one is set, and so is unknown.
     fn unprivileged_writer_of(&self, volume: &str) -> Option<Name> {
-        let writes = self
+        if !self
             .volume_mounts
             .iter()
-            .any(|mount| mount.volume == volume && !mount.read_only);
+            .any(|mount| mount.volume == volume && !mount.read_only)
+        {
+            return None;
+        }
         match self.user.split(':').next().unwrap_or_default() {
-            _ if !writes => None,
             "" if ["exec", "java"].contains(&&*self.driver) => Some("nobody".into()),
             "" | "root" | "0" => None,
             user => Some(user.into()),
@@ -198,8 +205,9 @@ struct Constraint {
 }
 
 impl Job {
+    /// The spec has only the groups that run a plugin or use a CSI volume.
     pub fn to_spec(&self) -> JobSpec {
-        let groups = self.task_groups.iter().map(|group| self.group(group));
+        let groups = self.task_groups.iter().map(|group| group.to_fact(self));
         JobSpec {
             version: self.version,
             datacenters: self.datacenters.clone(),
@@ -210,150 +218,107 @@ impl Job {
                 .collect(),
         }
     }
+}
 
-    fn group(&self, group: &Group) -> facts::Group {
-        let constraints = self
-            .constraints
-            .iter()
-            .chain(&group.constraints)
-            .chain(group.tasks.iter().flat_map(|task| &task.constraints));
-        // Nomad also passes over a node that lacks a task's driver or a host volume, so those count as constraints.
-        let drivers = group
+impl Group {
+    fn to_fact(&self, job: &Job) -> facts::Group {
+        let plugins = self
             .tasks
             .iter()
-            .filter(|it| !it.driver.is_empty())
-            .map(|it| format!("${{driver.{}}}", it.driver));
-        let on_host = group
-            .volumes
-            .values()
-            .filter(|request| request.kind == "host" && !request.per_alloc);
-        let needs: BTreeSet<_> = drivers
-            .chain(on_host.map(|it| format!("${{host_volume.{}}}", it.source)))
-            .collect();
-        let needs = needs.into_iter().map(|attribute| facts::Constraint {
-            attribute,
-            operator: "is_set".into(),
-            value: String::new(),
-        });
-        let plugins = group.tasks.iter().filter_map(|task| task.plugin.as_ref());
-        let volumes = group
-            .volumes
-            .iter()
-            .filter(|(_, request)| request.kind == "csi")
-            .map(|(name, request)| facts::VolumeRequest {
-                writes_as: group
-                    .tasks
-                    .iter()
-                    .find_map(|task| task.unprivileged_writer_of(name)),
-                source: request.source.clone(),
-                per_alloc: request.per_alloc,
-                read_only: request.read_only,
-                access_mode: request.access_mode.clone(),
-                attachment_mode: request.attachment_mode.clone(),
+            .filter_map(|task| task.plugin.as_ref())
+            .map(|it| facts::PluginTask {
+                plugin: it.id.clone(),
+                serves: it.serves,
             });
-        // Leaders, main tasks and sidecars stop one after another, so at worst their times add up.
-        let task_times = group
-            .tasks
-            .iter()
-            .flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
         facts::Group {
-            name: group.name.clone(),
-            count: group.count,
-            canaries: if self.kind == JobKind::Service {
-                group.update.canary
+            name: self.name.clone(),
+            count: self.count,
+            canaries: if job.kind == JobKind::Service {
+                self.update.canary
             } else {
                 0
             },
-            stop_time: Some(SignedDuration::from_nanos(
-                task_times.fold(group.shutdown_delay, i64::saturating_add),
-            )),
-            plugins: plugins
-                .map(|config| facts::PluginTask {
-                    plugin: config.id.clone(),
-                    serves: config.serves,
-                })
-                .collect(),
-            volumes: volumes.collect(),
-            never_rescheduled: group
+            stop_time: Some(self.stop_time()),
+            plugins: plugins.collect(),
+            volumes: self.csi_volumes().collect(),
+            never_rescheduled: self
                 .reschedule_policy
                 .as_ref()
                 .is_some_and(|it| it.attempts == 0 && !it.unlimited),
-            on_disconnect: Some(facts::OnDisconnect {
-                lost_after: SignedDuration::from_nanos(
-                    group.disconnect.lost_after.max(group.max_client_disconnect),
-                ),
-                waits_for_ever: group.disconnect.replace == Some(false)
-                    || group.prevent_reschedule_on_lost,
-            }),
-            constraints: constraints
-                .map(|it| facts::Constraint {
-                    attribute: it.l_target.clone(),
-                    operator: it.operand.clone(),
-                    value: it.r_target.clone(),
-                })
-                .chain(needs)
+            on_disconnect: Some(self.on_disconnect()),
+            constraints: self
+                .declared_constraints(job)
+                .chain(self.implicit_constraints())
                 .collect(),
         }
     }
-}
 
-#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Evaluation {
-    #[serde_with(skip_apply)]
-    #[serde(rename = "ID")]
-    pub id: String,
-    namespace: String,
-    #[serde(rename = "JobID")]
-    job_id: String,
-    status: String,
-    create_index: u64,
-    create_time: i64,
-    #[serde(rename = "FailedTGAllocs")]
-    failures: BTreeMap<String, Metrics>,
-}
-
-#[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Metrics {
-    constraint_filtered: BTreeMap<String, i64>,
-    nodes_exhausted: usize,
-}
-
-impl Evaluation {
-    pub fn job_key(&self) -> Key {
-        Key::new(&self.namespace, &self.job_id)
+    /// Leaders, main tasks and sidecars stop one after another, so at worst their times add up.
+    fn stop_time(&self) -> SignedDuration {
+        let mut nanos = self.shutdown_delay;
+        for task in &self.tasks {
+            nanos = nanos
+                .saturating_add(task.shutdown_delay)
+                .saturating_add(task.kill_timeout);
+        }
+        SignedDuration::from_nanos(nanos)
     }
 
-    /// `None` for one that Nomad cancelled, whose failures no longer hold.
-    pub fn to_fact(&self) -> Option<facts::Evaluation> {
-        let failure = |metrics: &Metrics| {
-            let about_csi = |reason: &&String| {
-                reason.contains("CSI ") || reason.contains("topology requirement")
-            };
-            PlacementFailure {
-                csi_reasons: metrics
-                    .constraint_filtered
-                    .keys()
-                    .filter(about_csi)
-                    .cloned()
-                    .collect(),
-                nodes_exhausted: metrics.nodes_exhausted,
-            }
-        };
-        (self.status != "canceled").then(|| facts::Evaluation {
-            id: self.id.clone(),
-            job: self.job_key(),
-            blocked: self.status == "blocked",
-            create_index: self.create_index,
-            created_at: nanoseconds(self.create_time).unwrap_or_default(),
-            failures: self
-                .failures
+    fn csi_volumes(&self) -> impl Iterator<Item = facts::VolumeRequest> {
+        let requests = self.volumes.iter().filter(|(_, it)| it.kind == "csi");
+        requests.map(|(name, request)| facts::VolumeRequest {
+            writes_as: self
+                .tasks
                 .iter()
-                .map(|(group, metrics)| (group.clone(), failure(metrics)))
-                .collect(),
+                .find_map(|task| task.unprivileged_writer_of(name)),
+            source: request.source.clone(),
+            per_alloc: request.per_alloc,
+            read_only: request.read_only,
+            access_mode: request.access_mode.clone(),
+            attachment_mode: request.attachment_mode.clone(),
+        })
+    }
+
+    /// Reads both the `disconnect` block and the older fields that it replaced.
+    fn on_disconnect(&self) -> facts::OnDisconnect {
+        let lost_after = self.disconnect.lost_after.max(self.max_client_disconnect);
+        facts::OnDisconnect {
+            lost_after: SignedDuration::from_nanos(lost_after),
+            waits_for_ever: self.disconnect.replace == Some(false)
+                || self.prevent_reschedule_on_lost,
+        }
+    }
+
+    fn declared_constraints<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = facts::Constraint> {
+        let of_tasks = self.tasks.iter().flat_map(|task| &task.constraints);
+        let all = job
+            .constraints
+            .iter()
+            .chain(&self.constraints)
+            .chain(of_tasks);
+        all.map(|it| facts::Constraint {
+            attribute: it.l_target.clone(),
+            operator: it.operand.clone(),
+            value: it.r_target.clone(),
+        })
+    }
+
+    /// Nomad also passes over a node that lacks a task's driver or a host volume, so those count as
+    /// constraints.
+    fn implicit_constraints(&self) -> impl Iterator<Item = facts::Constraint> {
+        let mut attributes = BTreeSet::new();
+        for task in self.tasks.iter().filter(|it| !it.driver.is_empty()) {
+            attributes.insert(format!("${{driver.{}}}", task.driver));
+        }
+        for request in self.volumes.values() {
+            if request.kind == "host" && !request.per_alloc {
+                attributes.insert(format!("${{host_volume.{}}}", request.source));
+            }
+        }
+        attributes.into_iter().map(|attribute| facts::Constraint {
+            attribute,
+            operator: "is_set".into(),
+            value: String::new(),
         })
     }
 }

@@ -1,11 +1,13 @@
 //! Nomad's JSON. A field that is not named here is never parsed, which is what keeps secrets out.
 //!
-//! Fields come and go between versions and are often `null`, so each has a default. Only an object's ID is
-//! required, so that a reply from something other than Nomad is an error and not an empty object.
+//! Fields come and go between versions and are often `null`, so each has a default. Only an
+//! object's ID is required, so that a reply from something other than Nomad is an error and not an
+//! empty object.
 
 mod allocation;
 mod cluster;
 mod disks;
+mod evaluation;
 mod fields;
 mod items;
 mod job;
@@ -16,8 +18,9 @@ mod volume;
 pub use allocation::Allocation;
 pub use cluster::{Event, Events, Members, Namespace};
 pub use disks::{ClientStatistics, ExternalVolumes};
+pub use evaluation::Evaluation;
 pub use items::Items;
-pub use job::{Evaluation, Job, JobStub};
+pub use job::{Job, JobStub};
 pub use node::Node;
 pub use plugin::Plugin;
 pub use volume::Volume;

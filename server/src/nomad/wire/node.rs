@@ -1,3 +1,5 @@
+//! Nomad's JSON for a node.
+
 use std::collections::BTreeMap;
 
 use domain::facts::{self, NodeEventKind, NodeStatus};
@@ -9,15 +11,18 @@ use serde::de::IgnoredAny;
 use super::fields::{or_default, time};
 use super::plugin::Fingerprint;
 
+/// Nomad keeps only this many events of a node.
 const EVENTS_KEPT: usize = 10;
-const JOININGS: [&str; 5] = [
+/// The events with which a node starts to take work.
+const JOIN_MESSAGES: [&str; 5] = [
     "Node registered",
     "Node re-registered",
     "Node reregistered by heartbeat",
     "Node marked as eligible for scheduling",
     "Node drain disabled",
 ];
-const ZONES: [&str; 5] = [
+/// The first of these that a node has is its zone.
+const ZONE_VARIABLES: [&str; 5] = [
     "${attr.platform.aws.placement.availability-zone}",
     "${attr.platform.gce.zone}",
     "${attr.platform.azure.zone}",
@@ -93,19 +98,12 @@ struct Driver {
 
 impl Node {
     pub fn to_fact(&self) -> facts::Node {
-        let started_at = time(&self.last_drain.started_at);
-        let strategy = self.drain_strategy.as_ref();
-        let host = self
-            .http_address
-            .rsplit_once(':')
-            .map(|(host, _)| host)
-            .or(self.address.as_deref());
+        let drain_started_at = time(&self.last_drain.started_at);
+        let zone = ZONE_VARIABLES.iter().find_map(|name| self.variable(name));
         facts::Node {
             id: self.id.clone(),
             name: self.name.clone(),
-            address: host
-                .map(|host| host.trim_matches(['[', ']']).to_owned())
-                .filter(|host| !host.is_empty()),
+            address: self.host().map(String::from),
             version: self
                 .attributes
                 .get("nomad.version")
@@ -113,55 +111,83 @@ impl Node {
             datacenter: self.datacenter.clone(),
             pool: self.node_pool.clone(),
             class: Name::new(&self.node_class),
-            zone: ZONES
-                .iter()
-                .find_map(|name| self.variable(name))
-                .unwrap_or_default()
-                .into(),
+            zone: zone.unwrap_or_default().into(),
             status: self.status,
-            // For a ready node it says nothing, and it moves whenever the node registers again.
-            status_since: Timestamp::from_second(self.status_updated_at)
-                .ok()
-                .filter(|_| self.status_updated_at > 0 && self.status != NodeStatus::Ready),
+            status_since: self.status_since(),
             eligible: self.scheduling_eligibility == "eligible",
-            drain: (self.drain || strategy.is_some()).then(|| facts::Drain {
-                started_at,
-                forced: strategy.is_some_and(|it| it.deadline < 0),
-                spares_system_jobs: strategy.is_some_and(|it| it.ignore_system_jobs),
-            }),
-            drained_at: started_at.filter(|_| self.last_drain.status == "complete"),
-            joined_at: self
-                .events
-                .iter()
-                .filter(|it| JOININGS.contains(&&*it.message))
-                .filter_map(|it| time(&it.timestamp))
-                .max(),
+            drain: self.drain(drain_started_at),
+            drained_at: if self.last_drain.status == "complete" {
+                drain_started_at
+            } else {
+                None
+            },
+            joined_at: self.joined_at(),
             events: self.events.iter().filter_map(NodeEvent::to_fact).collect(),
             fingerprints: self
                 .plugins
                 .iter()
                 .map(|(plugin, it)| (plugin.clone(), it.to_fact().into()))
                 .collect(),
-            events_since: self
-                .events
-                .iter()
-                .filter_map(|it| time(&it.timestamp))
-                .min()
-                .filter(|_| self.events.len() >= EVENTS_KEPT),
+            events_since: self.events_since(),
         }
+    }
+
+    fn host(&self) -> Option<&str> {
+        let host = match self.http_address.rsplit_once(':') {
+            Some((host, _port)) => host,
+            None => self.address.as_deref()?,
+        };
+        let host = host.trim_matches(['[', ']']);
+        if host.is_empty() { None } else { Some(host) }
+    }
+
+    /// `None` for a ready node, whose time moves whenever it registers again.
+    fn status_since(&self) -> Option<Timestamp> {
+        if self.status == NodeStatus::Ready || self.status_updated_at <= 0 {
+            return None;
+        }
+        Timestamp::from_second(self.status_updated_at).ok()
+    }
+
+    fn drain(&self, started_at: Option<Timestamp>) -> Option<facts::Drain> {
+        let strategy = self.drain_strategy.as_ref();
+        if !self.drain && strategy.is_none() {
+            return None;
+        }
+        Some(facts::Drain {
+            started_at,
+            forced: strategy.is_some_and(|it| it.deadline < 0),
+            spares_system_jobs: strategy.is_some_and(|it| it.ignore_system_jobs),
+        })
+    }
+
+    fn joined_at(&self) -> Option<Timestamp> {
+        self.events
+            .iter()
+            .filter(|it| JOIN_MESSAGES.contains(&&*it.message))
+            .filter_map(|it| time(&it.timestamp))
+            .max()
+    }
+
+    /// The time of the oldest event, if Nomad may have dropped older ones.
+    fn events_since(&self) -> Option<Timestamp> {
+        if self.events.len() < EVENTS_KEPT {
+            return None;
+        }
+        self.events
+            .iter()
+            .filter_map(|it| time(&it.timestamp))
+            .min()
     }
 
     /// The value that a constraint such as `${attr.cpu.arch}` sees on this node.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        match name
-            .strip_prefix("${")?
-            .strip_suffix('}')?
-            .split_once('.')?
-        {
+        let name = name.strip_prefix("${")?.strip_suffix('}')?;
+        match name.split_once('.')? {
             ("attr", key) => self.attributes.get(key).map(String::as_str),
             ("meta", key) => self.meta.get(key).map(String::as_str),
-            ("driver", name) => self.drivers.get(name).filter(|it| it.detected).map(|_| "1"),
-            ("host_volume", name) => self.host_volumes.get(name).map(|_| "1"),
+            ("driver", name) if self.drivers.get(name).is_some_and(|it| it.detected) => Some("1"),
+            ("host_volume", name) if self.host_volumes.contains_key(name) => Some("1"),
             ("node", "unique.id") => Some(self.id.as_str()),
             ("node", "unique.name") => Some(&self.name),
             ("node", "datacenter") => Some(&self.datacenter),
@@ -186,8 +212,10 @@ impl NodeEvent {
             "Node drain complete" => NodeEventKind::DrainCompleted,
             _ => return None,
         };
-        let error = (detail("success") == Some("false"))
-            .then(|| redact::text(detail("error").unwrap_or("no reason given")));
+        let error = match detail("success") {
+            Some("false") => Some(redact::text(detail("error").unwrap_or("no reason given"))),
+            _ => None,
+        };
         Some(facts::NodeEvent {
             at: time(&self.timestamp)?,
             kind,

@@ -1,3 +1,5 @@
+//! Nomad's JSON for a CSI plugin, and for the fingerprint of one of its instances.
+
 use std::collections::BTreeMap;
 
 use domain::facts::{self, PluginDetail, ReportedCount};
@@ -91,16 +93,15 @@ impl Plugin {
                 .map(|(node, it)| (node.clone(), it.to_fact()))
                 .collect()
         };
-        let namespaces = self.controller_jobs.iter().chain(&self.node_jobs);
+        let mut jobs = Vec::new();
+        for (namespace, ids) in self.controller_jobs.iter().chain(&self.node_jobs) {
+            if let Some(ids) = ids {
+                jobs.extend(ids.keys().map(|id| Key::new(namespace, id)));
+            }
+        }
         PluginDetail {
             version: self.version.clone(),
-            jobs: namespaces
-                .flat_map(|(namespace, jobs)| {
-                    jobs.iter()
-                        .flatten()
-                        .map(move |(id, _)| Key::new(namespace, id))
-                })
-                .collect(),
+            jobs: jobs.into_iter().collect(),
             controllers: by_node(&self.controllers),
             nodes: by_node(&self.nodes),
         }
@@ -109,7 +110,11 @@ impl Plugin {
 
 impl Fingerprint {
     pub(super) fn to_fact(&self) -> facts::Fingerprint {
-        let limit = self.node_info.max_volumes;
+        // Both zero and the largest number mean that there is no limit.
+        let max_volumes = match self.node_info.max_volumes {
+            ..=0 | i64::MAX => None,
+            limit => Some(limit as usize),
+        };
         facts::Fingerprint {
             allocation: self.allocation.clone(),
             healthy: self.healthy,
@@ -125,8 +130,7 @@ impl Fingerprint {
                 stages: self.node_info.requires_node_stage_volume,
             },
             updated_at: time(&self.update_time),
-            // The largest number means that there is no limit.
-            max_volumes: (1..i64::MAX).contains(&limit).then_some(limit as usize),
+            max_volumes,
             topology: self
                 .node_info
                 .accessible_topology

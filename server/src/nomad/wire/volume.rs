@@ -1,3 +1,5 @@
+//! Nomad's JSON for a CSI volume.
+
 use std::collections::BTreeMap;
 
 use domain::facts::{self, AccessMode, Claim, ClaimMode, VolumeSpec};
@@ -77,7 +79,7 @@ impl Volume {
         Key::new(&self.namespace, &self.id)
     }
 
-    /// Not masked.
+    /// The spec with any secrets in its parameters and context. [`Self::to_fact`] masks them.
     pub fn spec(&self) -> VolumeSpec {
         let segments = |list: &[Option<Topology>]| {
             list.iter()
@@ -112,41 +114,48 @@ impl Volume {
         }
     }
 
-    /// Only a list entry says.
+    /// This is meaningful only for a list entry, because a detail lacks the counts.
     pub fn is_unclaimed(&self) -> bool {
         self.current_readers == 0 && self.current_writers == 0
     }
 
-    /// Only a detail has them.
+    /// The claims, which only a detail has. An allocation that both reads and writes has one claim,
+    /// for writing. A claim whose allocation Nomad no longer has is orphaned.
     pub fn claims(&self) -> Vec<Claim> {
         let readers = self.read_allocs.keys().map(|id| (id, ClaimMode::Read));
-        let by_holder: BTreeMap<_, _> = readers
-            .chain(self.write_allocs.keys().map(|id| (id, ClaimMode::Write)))
-            .collect();
-        let is_orphan = |id: &AllocationId| self.allocations.iter().all(|alloc| alloc.id != *id);
+        let writers = self.write_allocs.keys().map(|id| (id, ClaimMode::Write));
+        let by_holder: BTreeMap<_, _> = readers.chain(writers).collect();
+        // Thousands of these lists are kept, so none has spare capacity.
         let mut claims = Vec::with_capacity(by_holder.len());
-        claims.extend(by_holder.into_iter().map(|(id, mode)| Claim {
-            allocation: id.clone(),
-            mode,
-            orphaned: is_orphan(id),
-        }));
+        for (id, mode) in by_holder {
+            let orphaned = self.allocations.iter().all(|alloc| alloc.id != *id);
+            claims.push(Claim {
+                allocation: id.clone(),
+                mode,
+                orphaned,
+            });
+        }
         claims
     }
 
+    /// `claims` is `None` when they are not known.
     pub fn to_fact(&self, claims: Option<Vec<Claim>>) -> facts::Volume {
+        let claim_count = match &claims {
+            Some(claims) => claims.len(),
+            None => self.current_readers + self.current_writers,
+        };
+        let untouched_since = match claims.as_deref() {
+            Some([]) => nanoseconds(self.modify_time),
+            _ => None,
+        };
         facts::Volume {
             spec: self.spec().masked(),
             access_mode: self.access_mode.clone(),
             attachment_mode: self.attachment_mode.clone(),
             create_index: self.create_index,
             modify_index: self.modify_index,
-            claim_count: Some(
-                claims
-                    .as_ref()
-                    .map_or(self.current_readers + self.current_writers, Vec::len),
-            ),
-            untouched_since: nanoseconds(self.modify_time)
-                .filter(|_| claims.as_ref().is_some_and(Vec::is_empty)),
+            claim_count: Some(claim_count),
+            untouched_since,
             claims,
         }
     }

@@ -1,160 +1,187 @@
-//! Only allocations that provide or use CSI are kept. A list entry does not say, so each is matched with the
-//! spec of its own job version.
+//! Brings the mirror's allocations up to date. Only those that provide or use CSI are kept. A list
+//! entry does not say whether one does, so each is matched with the spec of its own job version.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use domain::Ref;
-use domain::facts::{Group, JobSpec, Source};
+use domain::facts::{Allocation, JobSpec, Source};
+use domain::{AllocationId, Ref};
 
-use super::held::{Entry, Mirror, SpecId};
-use super::reading::Detail;
+use super::fetch::{self, Detail};
+use super::state::{Entry, Mirror, SpecId};
 use crate::nomad::{Error, detail_path, wire};
 use crate::watch::changes::Changes;
 
-impl Mirror {
-    pub(super) fn changed_allocations(&self, changes: &Changes) -> Vec<Ref> {
-        let changed = changes
-            .allocations
-            .iter()
-            .filter(|(id, job)| self.allocations.contains_key(*id) || !self.is_unrelated(job));
-        changed
-            .map(|(id, job)| Ref::allocation(&job.namespace, id.clone()))
-            .collect()
-    }
+/// Where allocations were read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// In the list of allocations, or one by one.
+    Allocations,
+    /// In the details of volumes. They hold claims, so they are kept whatever their specs say.
+    Claims,
+}
 
-    pub(super) async fn refresh_allocations(&mut self, changes: &Changes) -> Result<(), Error> {
-        if changes.lists.contains(&Source::Allocations) {
-            let (mut still_there, mut in_use) = (BTreeSet::new(), BTreeSet::new());
-            // Most of a cluster's allocations have nothing to do with CSI, and are dropped as they arrive.
-            let is_wanted = |mirror: &Self, alloc: &wire::Allocation| {
-                let (known, spec_id) = (mirror.allocations.get(&alloc.id), mirror.spec_id(alloc));
-                let may_matter = mirror.spec(&spec_id).map_or_else(
-                    || !mirror.is_awaited(&spec_id.0),
-                    |spec| !spec.groups.is_empty(),
-                );
-                still_there.extend(known.map(|_| alloc.id.clone()));
-                in_use.insert(spec_id);
-                known.map_or(may_matter, |known| known.index != Some(alloc.modify_index))
-            };
-            let listed = self.list_some(Source::Allocations, is_wanted).await?;
-            self.allocations.retain(|id, _| still_there.contains(id));
-            self.sight.with_allocations = in_use
-                .iter()
-                .map(|(job, ..)| job.namespace.clone())
-                .collect();
-            self.old_specs.retain(|id, _| in_use.contains(id));
-            return self.absorb(listed, false).await;
+/// The changed allocations that may have to do with CSI.
+pub fn changed(mirror: &Mirror, changes: &Changes) -> Vec<Ref> {
+    changes
+        .allocations
+        .iter()
+        .filter(|(id, job)| mirror.allocations.contains_key(*id) || !mirror.is_unrelated(job))
+        .map(|(id, job)| Ref::allocation(&job.namespace, id.clone()))
+        .collect()
+}
+
+pub async fn refresh(mirror: &mut Mirror, changes: &Changes) -> Result<(), Error> {
+    let read = if changes.lists.contains(&Source::Allocations) {
+        read_list(mirror).await?
+    } else {
+        read_changed(mirror, changes).await?
+    };
+    insert(mirror, read, Origin::Allocations).await
+}
+
+/// Removes the allocations that are no longer listed, and returns those that are new or have
+/// changed.
+async fn read_list(mirror: &mut Mirror) -> Result<Vec<wire::Allocation>, Error> {
+    let mut still_listed = BTreeSet::new();
+    let mut specs_in_use = BTreeSet::new();
+    // Most of a cluster's allocations have nothing to do with CSI, and are dropped as they arrive.
+    let is_wanted = |mirror: &Mirror, alloc: &wire::Allocation| {
+        let spec_id = mirror.spec_id(alloc);
+        let is_wanted = if mirror.allocations.contains_key(&alloc.id) {
+            still_listed.insert(alloc.id.clone());
+            !mirror.has_current(alloc)
+        } else if let Some(spec) = mirror.spec(&spec_id) {
+            !spec.groups.is_empty()
+        } else {
+            !mirror.is_postponed(&spec_id.job)
+        };
+        specs_in_use.insert(spec_id);
+        is_wanted
+    };
+    let wanted = fetch::list_where(mirror, Source::Allocations, is_wanted).await?;
+    mirror.allocations.retain(|id, _| still_listed.contains(id));
+    mirror.old_specs.retain(|id, _| specs_in_use.contains(id));
+    mirror.namespaces.with_allocations = specs_in_use
+        .iter()
+        .map(|id| id.job.namespace.clone())
+        .collect();
+    Ok(wanted)
+}
+
+/// Reads the allocations that events have named, one by one.
+async fn read_changed(
+    mirror: &mut Mirror,
+    changes: &Changes,
+) -> Result<Vec<wire::Allocation>, Error> {
+    for job in changes.allocations.values() {
+        mirror
+            .namespaces
+            .with_allocations
+            .insert(job.namespace.clone());
+    }
+    let to_read = changed(mirror, changes);
+    let mut read = Vec::new();
+    for (alloc, detail) in fetch::details(mirror, to_read, detail_path).await? {
+        let id = AllocationId::from(&alloc);
+        match detail {
+            Detail::Read(detail) => read.push(detail),
+            Detail::Gone => {
+                mirror.allocations.remove(&id);
+            }
+            Detail::Unreadable => {
+                // The mirror's copy is out of date. Without its group, it reads as unknown.
+                if let Some(entry) = mirror.allocations.get_mut(&id) {
+                    entry.index = None;
+                    Arc::make_mut(&mut entry.fact).group = None;
+                }
+            }
         }
-        self.sight.with_allocations.extend(
-            changes
-                .allocations
-                .values()
-                .map(|job| job.namespace.clone()),
-        );
-        let mut read = Vec::new();
-        for (alloc, detail) in self
-            .details(self.changed_allocations(changes), detail_path)
-            .await?
+    }
+    Ok(read)
+}
+
+/// Stores those of the allocations that have to do with CSI, each with its task group.
+pub async fn insert(
+    mirror: &mut Mirror,
+    mut allocs: Vec<wire::Allocation>,
+    origin: Origin,
+) -> Result<(), Error> {
+    allocs.retain(|alloc| !mirror.has_current(alloc));
+    let requested = read_missing_specs(mirror, &allocs, origin).await?;
+    for alloc in allocs {
+        let spec_id = mirror.spec_id(&alloc);
+        let entry = match mirror.spec(&spec_id) {
+            Some(spec) => entry_with_group(&alloc, spec, origin),
+            // Its spec could not be read. It is kept without a group, so that it reads as unknown.
+            None if requested.contains(&spec_id) => Some(Entry::new(None, alloc.to_fact(None))),
+            None => None,
+        };
+        match entry {
+            Some(entry) => mirror.allocations.insert(alloc.id, entry),
+            None => mirror.allocations.remove(&alloc.id),
+        };
+    }
+    Ok(())
+}
+
+/// A spec has only the groups that have to do with CSI. `None` for an allocation of any other
+/// group, unless it holds a claim.
+fn entry_with_group(
+    alloc: &wire::Allocation,
+    spec: &JobSpec,
+    origin: Origin,
+) -> Option<Entry<Allocation>> {
+    let group = match spec.groups.iter().find(|it| it.name == alloc.task_group) {
+        Some(group) => group.clone(),
+        None if origin == Origin::Claims => Arc::default(),
+        None => return None,
+    };
+    Some(Entry::new(
+        Some(alloc.modify_index),
+        alloc.to_fact(Some(group)),
+    ))
+}
+
+/// Adds to the mirror the specs of these allocations that it lacks. Returns the specs that it had
+/// to ask Nomad for, whether or not that worked.
+async fn read_missing_specs(
+    mirror: &mut Mirror,
+    allocs: &[wire::Allocation],
+    origin: Origin,
+) -> Result<BTreeSet<SpecId>, Error> {
+    // One allocation's detail has the spec for all allocations of that job version.
+    let mut to_read = BTreeMap::new();
+    for alloc in allocs {
+        let spec_id = mirror.spec_id(alloc);
+        if mirror.spec(&spec_id).is_some() {
+            continue;
+        }
+        if let Some(job) = &alloc.job {
+            mirror.old_specs.insert(spec_id, job.to_spec().into());
+        } else if origin == Origin::Claims || !is_only_history(mirror, alloc) {
+            let allocation = Ref::allocation(&spec_id.job.namespace, alloc.id.clone());
+            to_read.insert(spec_id, allocation);
+        }
+    }
+    let objects = to_read.values().cloned().collect();
+    for (_, detail) in fetch::details::<wire::Allocation>(mirror, objects, detail_path).await? {
+        if let Detail::Read(alloc) = detail
+            && let Some(job) = &alloc.job
         {
-            match detail {
-                Detail::Read(detail) => read.push(detail),
-                Detail::Gone => drop(self.allocations.remove(&(&alloc).into())),
-                // What we hold is out of date. Without its group it reads as unknown.
-                Detail::Unreadable => self
-                    .allocations
-                    .get_mut(&(&alloc).into())
-                    .into_iter()
-                    .for_each(|entry| {
-                        entry.index = None;
-                        Arc::make_mut(&mut entry.fact).group = None;
-                    }),
-            }
+            mirror
+                .old_specs
+                .insert(mirror.spec_id(&alloc), job.to_spec().into());
         }
-        self.absorb(read, false).await
     }
+    Ok(to_read.into_keys().collect())
+}
 
-    /// Takes in what is new. The holder of a claim is kept whatever its spec says.
-    pub(super) async fn absorb(
-        &mut self,
-        mut allocs: Vec<wire::Allocation>,
-        are_holders: bool,
-    ) -> Result<(), Error> {
-        allocs.retain(|alloc| self.is_news(alloc));
-        let mut unknown = BTreeMap::new();
-        for alloc in &allocs {
-            let (id, job) = (self.spec_id(alloc), alloc.job_key());
-            let is_history =
-                alloc.has_ended() && (self.is_unrelated(&job) || !self.jobs.contains_key(&job));
-            match &alloc.job {
-                _ if self.spec(&id).is_some() => {}
-                Some(own_job) => drop(self.old_specs.insert(id, own_job.to_spec().into())),
-                None if is_history && !are_holders && !self.allocations.contains_key(&alloc.id) => {
-                }
-                None => drop(unknown.insert(id, Ref::allocation(&job.namespace, alloc.id.clone()))),
-            }
-        }
-        // One allocation's detail gives the spec for all of that version.
-        for (_, detail) in self
-            .details::<wire::Allocation>(unknown.values().cloned().collect(), detail_path)
-            .await?
-        {
-            if let Detail::Read(alloc) = detail {
-                self.old_specs.extend(
-                    alloc
-                        .job
-                        .as_ref()
-                        .map(|job| (self.spec_id(&alloc), job.to_spec().into())),
-                );
-            }
-        }
-        for alloc in allocs {
-            let id = self.spec_id(&alloc);
-            let group = self.spec(&id).map(|spec| {
-                spec.groups
-                    .iter()
-                    .find(|group| group.name == alloc.task_group)
-                    .cloned()
-            });
-            let entry = match group {
-                Some(None) if are_holders => Entry::new(
-                    Some(alloc.modify_index),
-                    alloc.to_fact(Some(Arc::<Group>::default())),
-                ),
-                Some(Some(group)) => {
-                    Entry::new(Some(alloc.modify_index), alloc.to_fact(Some(group)))
-                }
-                None if unknown.contains_key(&id) => Entry::new(None, alloc.to_fact(None)),
-                _ => {
-                    self.allocations.remove(&alloc.id);
-                    continue;
-                }
-            };
-            self.allocations.insert(alloc.id, entry);
-        }
-        Ok(())
-    }
-
-    pub(super) fn is_news(&self, alloc: &wire::Allocation) -> bool {
-        self.allocations
-            .get(&alloc.id)
-            .is_none_or(|known| known.index != Some(alloc.modify_index))
-    }
-
-    fn spec_id(&self, alloc: &wire::Allocation) -> SpecId {
-        let key = alloc.job_key();
-        let create_index = self
-            .jobs
-            .get(&key)
-            .map(|job| job.fact.create_index)
-            .filter(|index| *index <= alloc.create_index);
-        (key, create_index, alloc.version())
-    }
-
-    fn spec(&self, id @ (key, create_index, version): &SpecId) -> Option<&Arc<JobSpec>> {
-        let current = create_index.and_then(|_| self.jobs.get(key)?.fact.spec.as_ref());
-        current
-            .filter(|spec| spec.version == *version)
-            .or(self.old_specs.get(id))
-    }
+/// Whether the allocation is not worth a call for its spec: it ended before csiwatch knew it, and
+/// its job is gone or has nothing to do with CSI now.
+fn is_only_history(mirror: &Mirror, alloc: &wire::Allocation) -> bool {
+    let job = alloc.job_key();
+    alloc.has_ended()
+        && !mirror.allocations.contains_key(&alloc.id)
+        && (mirror.is_unrelated(&job) || !mirror.jobs.contains_key(&job))
 }

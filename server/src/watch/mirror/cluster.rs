@@ -1,78 +1,54 @@
-//! Which cluster this is, and who csiwatch is in it.
+//! Reads what the mirror knows of the cluster as a whole: its region, servers and versions, and the
+//! task drivers that its namespaces allow.
 
-use domain::facts::{self, Source};
+use domain::facts::Cluster;
 
-use super::held::Mirror;
-use crate::nomad::{Error, Identity, wire};
-use crate::store::Meeting;
+use super::state::Mirror;
+use crate::nomad::{Error, wire};
 
-impl Mirror {
-    pub(super) async fn identify(&mut self) -> Result<Identity, Error> {
-        let identity = self.nomad.identity().await?;
-        self.has_acls = Some(!matches!(identity, Identity::AclsOff));
-        Ok(identity)
+/// A server that has just started refuses valid tokens here, so a refusal leaves the region and the
+/// versions as they were.
+pub async fn refresh_members(mirror: &mut Mirror) -> Result<(), Error> {
+    let members = match mirror
+        .nomad
+        .detail::<wire::Members>("/v1/agent/members")
+        .await
+    {
+        Err(Error::Refused { .. }) => None,
+        members => members?,
+    };
+    let region = mirror.nomad.region();
+    if let Some(members) = members {
+        mirror.servers = Some(members.server_ids(region).into_iter().collect());
+        mirror.cluster = members.to_fact(region);
+        return Ok(());
     }
-
-    /// The IDs of its servers and nodes, which tell this cluster from any other.
-    pub fn meeting(&self) -> Meeting {
-        let has_nodes = self.indexes.contains_key(&Source::Nodes);
-        Meeting {
-            region: self
-                .cluster
-                .region
-                .clone()
-                .filter(|_| self.servers.is_some())
-                .or(self.nomad.region().map(String::from)),
-            servers: self.servers.clone(),
-            nodes: has_nodes.then(|| self.nodes.keys().map(ToString::to_string).collect()),
-        }
-    }
-
-    /// A server that has just started refuses good tokens here, so even a refusal leaves what was known as it was.
-    pub(super) async fn refresh_cluster(&mut self) -> Result<(), Error> {
-        let members = match self
-            .nomad
-            .detail::<wire::Members>("/v1/agent/members")
-            .await
-        {
-            Err(Error::Refused { .. }) => None,
-            members => members?,
+    mirror.servers = None;
+    if mirror.cluster.region.is_none() {
+        // The version stays unknown, and guards assume the oldest.
+        mirror.cluster = Cluster {
+            region: region.map(String::from),
+            federated: region.is_some(),
+            ..Cluster::default()
         };
-        let asked = self.nomad.region();
-        self.servers = members
-            .as_ref()
-            .map(|members| members.server_ids(asked).into_iter().collect());
-        match members {
-            Some(members) => self.cluster = members.to_fact(asked),
-            // The version stays unknown, and guards assume the oldest.
-            None if self.cluster.region.is_none() => {
-                let region = asked.map(String::from);
-                self.cluster = facts::Cluster {
-                    federated: region.is_some(),
-                    region,
-                    ..Default::default()
-                };
-            }
-            None => {}
-        }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// Only the placeholder of a detach needs these, and it fails with Nomad's own words if they are wrong.
-    pub(super) async fn refresh_drivers(&mut self) -> Result<(), Error> {
-        match self
-            .nomad
-            .list::<wire::Namespace>("/v1/namespaces?prefix=")
-            .await
-        {
-            Err(Error::Refused { .. }) => {}
-            listed => {
-                self.drivers = listed?
-                    .into_iter()
-                    .filter_map(wire::Namespace::allowed_driver)
-                    .collect()
-            }
-        }
-        Ok(())
-    }
+/// A refusal is ignored. Only the placeholder job of a detach needs the drivers, and Nomad itself
+/// says so if that job has the wrong one.
+pub async fn refresh_drivers(mirror: &mut Mirror) -> Result<(), Error> {
+    let namespaces = match mirror
+        .nomad
+        .list::<wire::Namespace>("/v1/namespaces?prefix=")
+        .await
+    {
+        Err(Error::Refused { .. }) => return Ok(()),
+        listed => listed?,
+    };
+    mirror.drivers = namespaces
+        .into_iter()
+        .filter_map(wire::Namespace::allowed_driver)
+        .collect();
+    Ok(())
 }

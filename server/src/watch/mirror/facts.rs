@@ -1,92 +1,111 @@
-//! The mirror as facts, which share its objects.
+//! Turns the mirror into facts, which share its objects and copy none.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use domain::Ref;
-use domain::facts::{self, Facts, Gap, Scope, Source};
+use domain::NodeId;
+use domain::facts::{Constraint, Facts, Gap, Scope, Source};
 
-use super::held::{Entry, Mirror};
+use super::state::{Entry, Mirror};
 use crate::clock;
 use crate::nomad::Error;
 
-impl Mirror {
-    pub fn facts(&self) -> Facts {
-        fn facts_of<K: Ord + Clone, T>(entries: &BTreeMap<K, Entry<T>>) -> BTreeMap<K, Arc<T>> {
-            entries
-                .iter()
-                .map(|(key, entry)| (key.clone(), entry.fact.clone()))
-                .collect()
-        }
-        let constraints = self
-            .jobs
-            .values()
-            .flat_map(|job| job.fact.groups())
-            .flat_map(|group| &group.constraints);
-        let variables: BTreeSet<_> = constraints.flat_map(facts::Constraint::variables).collect();
-        // One gap for a namespace says it for every object in it.
-        let in_blind_namespace = |object: &Ref| {
-            object
-                .namespace
-                .clone()
-                .is_some_and(|it| self.gaps.contains_key(&Scope::Namespace(it)))
-        };
-        let gaps = self.gaps.iter().filter(
-            |(scope, _)| !matches!(scope, Scope::Object(object) if in_blind_namespace(object)),
-        );
-        // Jobs and volumes show by themselves that they are unread.
-        let lacks_allocations = self
-            .last_stretch
-            .as_ref()
-            .is_some_and(|it| it.behind.contains(&Source::Jobs));
-        let nodes = self
-            .nodes
-            .values()
-            .filter(|it| it.detail.is_none() || lacks_allocations)
-            .map(|it| it.fact.to_ref());
-        let awaited = nodes.take_while(|_| !self.is_whole).map(|it| Gap {
-            scope: Scope::Object(it),
-            reason: "its turn has not come".into(),
-        });
-        Facts {
-            observed_at: self.confirmed_at.map(clock::at).unwrap_or_default(),
-            drivers: self.drivers.clone(),
-            disks: Default::default(),
-            cluster: self.cluster.clone(),
-            nodes: self
-                .nodes
-                .iter()
-                .map(|(id, node)| (id.clone(), node.fact.clone()))
-                .collect(),
-            attributes: self
-                .nodes
-                .iter()
-                .filter_map(|(id, node)| Some((id.clone(), node.values_of(&variables)?)))
-                .collect(),
-            jobs: facts_of(&self.jobs),
-            allocations: facts_of(&self.allocations),
-            evaluations: self
-                .evaluations
-                .values()
-                .flatten()
-                .map(|it| (it.id.clone(), it.clone()))
-                .collect(),
-            plugins: facts_of(&self.plugins),
-            volumes: facts_of(&self.volumes),
-            gaps: gaps
-                .map(|(scope, error)| Gap {
-                    scope: scope.clone(),
-                    reason: reason(scope, error),
-                })
-                .chain(awaited)
-                .collect(),
-        }
+pub fn facts(mirror: &Mirror) -> Facts {
+    let nodes = mirror
+        .nodes
+        .iter()
+        .map(|(id, node)| (id.clone(), node.fact.clone()));
+    let evaluations = mirror
+        .evaluations
+        .values()
+        .flatten()
+        .map(|it| (it.id.clone(), it.clone()));
+    let mut gaps = failed_reads(mirror);
+    if !mirror.is_whole {
+        gaps.extend(postponed_nodes(mirror));
+    }
+    Facts {
+        observed_at: mirror.confirmed_at.map(clock::at).unwrap_or_default(),
+        drivers: mirror.drivers.clone(),
+        disks: Default::default(),
+        cluster: mirror.cluster.clone(),
+        nodes: nodes.collect(),
+        attributes: attributes(mirror),
+        jobs: facts_of(&mirror.jobs),
+        allocations: facts_of(&mirror.allocations),
+        evaluations: evaluations.collect(),
+        plugins: facts_of(&mirror.plugins),
+        volumes: facts_of(&mirror.volumes),
+        gaps,
     }
 }
 
+fn facts_of<K: Ord + Clone, T>(entries: &BTreeMap<K, Entry<T>>) -> BTreeMap<K, Arc<T>> {
+    entries
+        .iter()
+        .map(|(key, entry)| (key.clone(), entry.fact.clone()))
+        .collect()
+}
+
+/// Of each node's attributes, only those that some job's constraints refer to.
+fn attributes(mirror: &Mirror) -> BTreeMap<NodeId, BTreeMap<String, String>> {
+    let variables: BTreeSet<_> = mirror
+        .jobs
+        .values()
+        .flat_map(|job| job.fact.groups())
+        .flat_map(|group| &group.constraints)
+        .flat_map(Constraint::variables)
+        .collect();
+    mirror
+        .nodes
+        .iter()
+        .filter_map(|(id, node)| Some((id.clone(), node.values_of(&variables)?)))
+        .collect()
+}
+
+fn failed_reads(mirror: &Mirror) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    for (scope, error) in &mirror.gaps {
+        // The gap of a namespace covers every object in it.
+        if let Scope::Object(object) = scope
+            && let Some(namespace) = &object.namespace
+            && mirror
+                .gaps
+                .contains_key(&Scope::Namespace(namespace.clone()))
+        {
+            continue;
+        }
+        gaps.push(Gap {
+            scope: scope.clone(),
+            reason: reason(scope, error),
+        });
+    }
+    gaps
+}
+
+/// A gap for each node whose detail or allocations the first read has not reached. Jobs and volumes
+/// need none, because their facts show that they are unread.
+fn postponed_nodes(mirror: &Mirror) -> impl Iterator<Item = Gap> {
+    let lacks_allocations = mirror
+        .last_pass
+        .as_ref()
+        .is_some_and(|it| it.unfinished.contains(&Source::Jobs));
+    let postponed = mirror
+        .nodes
+        .values()
+        .filter(move |node| node.detail.is_none() || lacks_allocations);
+    postponed.map(|node| Gap {
+        scope: Scope::Object(node.fact.to_ref()),
+        reason: "its turn has not come".into(),
+    })
+}
+
+/// For a read that Nomad forbade, the reason names the capability that the token lacks.
 fn reason(scope: &Scope, error: &Error) -> String {
+    if !error.is_forbidden() {
+        return error.to_string();
+    }
     let capability = match scope {
-        _ if !error.is_forbidden() => return error.to_string(),
         _ if scope.touches(Source::Nodes) => "node read",
         _ if scope.touches(Source::Plugins) => "plugin read",
         Scope::List(Source::Volumes) => "csi-list-volume",

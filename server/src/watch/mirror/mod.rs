@@ -1,16 +1,23 @@
-//! A copy of what Nomad holds, brought up to date with as few calls as will do. An object whose index has
-//! not moved is not fetched again.
+//! A copy of what Nomad holds, brought up to date with as few calls as will do. An object whose
+//! index has not moved is not fetched again.
+//!
+//! `state.rs` has the copy, `refresh.rs` the order in which it is read, and there is a file for
+//! each kind of object.
 
 mod allocations;
-mod blind_spots;
+mod budget;
 mod cluster;
+mod evaluations;
 mod facts;
-mod held;
+mod fetch;
 mod jobs;
+mod namespaces;
 mod nodes;
-mod pace;
-mod reading;
+mod plugins;
 mod refresh;
-mod storage;
+mod state;
+mod volumes;
 
-pub use held::{Mirror, Progress};
+pub use facts::facts;
+pub use refresh::{continue_first_read, moved_lists, refresh};
+pub use state::{Mirror, Progress};

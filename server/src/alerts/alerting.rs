@@ -1,4 +1,5 @@
-//! What the notifier shares with requests.
+//! The state of alerting that the notifier shares with request handlers: the open incidents, the
+//! webhook, and whether it works.
 
 use std::sync::{Arc, Mutex};
 
@@ -13,12 +14,13 @@ use crate::watch::Publisher;
 pub struct Desk {
     pub(super) publisher: Arc<Publisher>,
     pub(super) webhook: Option<Webhook>,
-    /// They are served from here, so that an alert's link works while the data folder does not.
+    /// Open incidents are served from memory, so that an alert's link works while the data folder
+    /// does not.
     incidents: Mutex<Arc<[Incident]>>,
     /// Since when no message has got through, and why the last did not.
     failure: Mutex<Option<(Timestamp, String)>>,
-    /// What the notifier is to queue.
-    pub(super) owed: Mutex<Vec<Alert>>,
+    /// Alerts that a request could not send, for the notifier to put in its outbox.
+    pub(super) to_queue: Mutex<Vec<Alert>>,
 }
 
 impl Desk {
@@ -27,22 +29,21 @@ impl Desk {
         webhook: Option<Webhook>,
         incidents: Vec<Incident>,
     ) -> Arc<Self> {
-        let (failure, owed) = Default::default();
         Arc::new(Self {
             publisher,
             webhook,
             incidents: Mutex::new(incidents.into()),
-            failure,
-            owed,
+            failure: Mutex::default(),
+            to_queue: Mutex::default(),
         })
     }
 
-    /// Those that are open or not filed yet, or all of a recording's.
+    /// The incidents that are open or not stored yet. For a recording, all of its incidents.
     pub fn incidents(&self) -> Arc<[Incident]> {
         self.incidents.lock().unwrap().clone()
     }
 
-    pub(super) fn show<'a>(&self, incidents: impl Iterator<Item = &'a Incident>) {
+    pub(super) fn set_incidents<'a>(&self, incidents: impl Iterator<Item = &'a Incident>) {
         let incidents: Vec<_> = incidents.collect();
         if !self.incidents().iter().eq(incidents.iter().copied()) {
             *self.incidents.lock().unwrap() = incidents.into_iter().cloned().collect();
@@ -54,6 +55,7 @@ impl Desk {
         self.webhook.is_some()
     }
 
+    /// A sentence for the pages while the webhook fails.
     pub fn trouble(&self) -> Option<String> {
         let (since, why) = self.failure.lock().unwrap().clone()?;
         Some(format!(
@@ -62,13 +64,15 @@ impl Desk {
         ))
     }
 
-    /// It passes the queue, so that its sender learns what came of it. Its `cleared` follows even if they have left.
+    /// Sends a test alert without queueing it, so that the caller learns the outcome. It runs as a
+    /// task of its own, so the alert is cleared even if the caller has gone.
     pub async fn send_test(self: &Arc<Self>, by: &str) -> Result<(), String> {
-        let (desk, [opened, cleared]) = (self.clone(), Alert::test(by, clock::now()));
+        let this = self.clone();
+        let [opened, cleared] = Alert::test(by, clock::now());
         let sending = tokio::spawn(async move {
-            desk.send(&opened).await.map_err(|failure| failure.why)?;
-            if desk.send(&cleared).await.is_err() {
-                desk.owed.lock().unwrap().push(cleared);
+            this.send(&opened).await.map_err(|failure| failure.why)?;
+            if this.send(&cleared).await.is_err() {
+                this.to_queue.lock().unwrap().push(cleared);
             }
             Ok(())
         });
@@ -82,14 +86,20 @@ impl Desk {
         })?;
         let region = self.publisher.latest().report.facts.cluster.region.clone();
         let sent = webhook.send(alert, region.as_deref()).await;
+        self.note_outcome(&sent);
+        sent
+    }
+
+    fn note_outcome(&self, sent: &Result<(), Failure>) {
         let mut failure = self.failure.lock().unwrap();
-        let since = failure
-            .as_ref()
-            .map_or_else(clock::now, |(since, _)| *since);
-        let present = sent.as_ref().err().map(|it| (since, it.why.clone()));
-        if std::mem::replace(&mut *failure, present) != *failure {
+        let present = match (sent, &*failure) {
+            (Ok(()), _) => None,
+            (Err(new), Some((since, _))) => Some((*since, new.why.clone())),
+            (Err(new), None) => Some((clock::now(), new.why.clone())),
+        };
+        if *failure != present {
+            *failure = present;
             self.publisher.announce_change();
         }
-        sent
     }
 }

@@ -1,4 +1,5 @@
-//! Keeps apart the hosts that report as one node, as machines cloned with Nomad's `client-id` do.
+//! Keeps apart the hosts that report as one node, as machines do that were cloned with Nomad's
+//! `client-id`. One of them represents the node, and holds the others as its twins.
 
 use std::collections::BTreeMap;
 
@@ -7,37 +8,46 @@ use jiff::Timestamp;
 use crate::facts::Host;
 use crate::names::NodeId;
 
-const MOST_TWINS: usize = 8;
+const MAX_CLONES: usize = 8;
 
-/// Files a report under its node, in place of the last one from the same host.
-pub(super) fn file(hosts: &mut BTreeMap<NodeId, Host>, new: Host) {
-    let (node, now) = (new.report.node.clone(), new.heard_at);
-    let mut all = hosts.remove(&node).map(separate).unwrap_or_default();
-    if !all.iter().any(|old| new.is_same_host_as(old)) {
-        // A clone that has been given an ID of its own is no twin any more.
-        for other in hosts.values_mut().filter(|it| !it.twins.is_empty()) {
-            let mut rest = separate(other.clone());
-            rest.retain(|old| !new.is_same_host_as(old));
-            if let Some(host) = combine(rest, now) {
-                *other = host;
-            }
+/// Stores a report under its node, in place of the last report from the same host.
+pub(super) fn insert(hosts: &mut BTreeMap<NodeId, Host>, new: Host) {
+    let node = new.report.node.clone();
+    let now = new.heard_at;
+    let mut clones = hosts.remove(&node).map(separate).unwrap_or_default();
+    if !clones.iter().any(|old| new.is_same_host_as(old)) {
+        remove_from_other_nodes(hosts, &new);
+    }
+    // A stored report without a boot ID does not say which host it came from, so any report
+    // replaces it.
+    clones.retain(|old| !new.is_same_host_as(old) && !old.report.machine.boot.is_empty());
+    clones.push(new);
+    if let Some(host) = combine(clones, now) {
+        hosts.insert(node, host);
+    }
+}
+
+/// A clone that has been given a node ID of its own no longer counts under its old one.
+fn remove_from_other_nodes(hosts: &mut BTreeMap<NodeId, Host>, moved: &Host) {
+    for other in hosts.values_mut().filter(|it| !it.twins.is_empty()) {
+        let mut rest = separate(other.clone());
+        rest.retain(|old| !moved.is_same_host_as(old));
+        if let Some(host) = combine(rest, moved.heard_at) {
+            *other = host;
         }
     }
-    // A stored report may not say which host it was from.
-    all.retain(|old| !new.is_same_host_as(old) && !old.report.machine.boot.is_empty());
-    all.push(new);
-    hosts.extend(combine(all, now).map(|host| (node, host)));
 }
 
 fn separate(mut host: Host) -> Vec<Host> {
-    let mut all = std::mem::take(&mut host.twins);
-    all.push(host);
-    all
+    let mut clones = std::mem::take(&mut host.twins);
+    clones.push(host);
+    clones
 }
 
-/// The one with the most to be afraid of speaks for all. The order of their reports plays no part, so nothing flips.
-fn combine(mut all: Vec<Host>, now: Timestamp) -> Option<Host> {
-    all.sort_by_cached_key(|host| {
+/// The host that is most likely to be using a disk represents the node. The order in which the
+/// reports came plays no part, so the choice does not flap.
+fn combine(mut clones: Vec<Host>, now: Timestamp) -> Option<Host> {
+    clones.sort_by_cached_key(|host| {
         let report = &host.report;
         let is_in_use = report
             .mounts
@@ -51,9 +61,12 @@ fn combine(mut all: Vec<Host>, now: Timestamp) -> Option<Host> {
             report.machine.boot.clone(),
         )
     });
-    let speaker = all.pop()?;
-    let twins = all.split_off(all.len().saturating_sub(MOST_TWINS));
-    Some(Host { twins, ..speaker })
+    let representative = clones.pop()?;
+    let twins = clones.split_off(clones.len().saturating_sub(MAX_CLONES));
+    Some(Host {
+        twins,
+        ..representative
+    })
 }
 
 #[cfg(test)]
@@ -61,8 +74,8 @@ mod tests {
     use super::*;
     use crate::testing::*;
 
-    /// Each report is its node, its machine, its boot, and how many seconds ago that was and it was heard. The machine
-    /// `busy` has mounts.
+    /// A report is a node, a machine ID, a boot ID, and how many seconds ago the machine booted and
+    /// the report came. Only the machine `busy` has mounts.
     fn outline(reports: &[(&str, &str, &str, i64, i64)]) -> String {
         let mut hosts = BTreeMap::new();
         for (node, id, boot, booted, heard) in reports {
@@ -75,7 +88,7 @@ mod tests {
                 id: (*id).into(),
                 boot: (*boot).into(),
             };
-            file(
+            insert(
                 &mut hosts,
                 Host {
                     booted_at: ago(*booted),

@@ -1,0 +1,133 @@
+//! Decides which volumes are filling up: those that are past a threshold of use, or will be full
+//! soon.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::usage_gauge::Gauge;
+use crate::code::Severity;
+use crate::facts::{Facts, Filling, Limit, Resource};
+use crate::names::Key;
+
+/// A volume that is past a threshold stays so until it is this many percentage points below it, so
+/// that its finding does not flap.
+const SLACK_POINTS: f32 = 1.0;
+/// Likewise, until its forecast is this many times as long as the threshold's.
+const SLACK_TIME: f32 = 1.5;
+/// A forecast is ignored once its figures have stopped coming for this long.
+const FORECAST_LIFETIME: SignedDuration = SignedDuration::from_mins(30);
+/// A reading that is older than this raises no finding.
+const READING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+
+/// For each severity, the percentage of use that raises it, and how soon a volume must be full to
+/// raise it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Thresholds {
+    pub warning: (u8, SignedDuration),
+    pub critical: (u8, SignedDuration),
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self {
+            warning: (85, SignedDuration::from_hours(24)),
+            critical: (97, SignedDuration::from_hours(1)),
+        }
+    }
+}
+
+impl Thresholds {
+    /// The worst threshold that the gauge is past. `before` is the outcome of the last evaluation.
+    fn passed(
+        &self,
+        gauge: &Gauge,
+        before: Option<&Filling>,
+        now: Timestamp,
+    ) -> Option<(Severity, Resource, Limit)> {
+        for (severity, (percent, within)) in [
+            (Severity::Critical, self.critical),
+            (Severity::Warning, self.warning),
+        ] {
+            let was_past = before.is_some_and(|it| it.severity <= severity);
+            let (slack_points, slack_time) = if was_past {
+                (SLACK_POINTS, SLACK_TIME)
+            } else {
+                (0.0, 1.0)
+            };
+            for resource in [Resource::Space, Resource::Inodes] {
+                if gauge.share(resource) >= (f32::from(percent) - slack_points) / 100.0 {
+                    return Some((severity, resource, Limit::Percent(percent)));
+                }
+            }
+            if let Some((resource, left)) = time_left(gauge, now)
+                && left.as_secs_f32() < within.as_secs_f32() * slack_time
+            {
+                return Some((severity, resource, Limit::FullWithin(within)));
+            }
+        }
+        None
+    }
+}
+
+/// What runs out first, and how long after the last reading.
+fn time_left(gauge: &Gauge, now: Timestamp) -> Option<(Resource, SignedDuration)> {
+    let (resource, full_at) = gauge.runs_out?;
+    if now.duration_since(gauge.measured_at) > FORECAST_LIFETIME || full_at < now {
+        return None;
+    }
+    Some((resource, full_at.duration_since(gauge.measured_at)))
+}
+
+/// The volumes that are past a threshold. `before` is the result of the last call.
+pub(super) fn filling_volumes(
+    gauges: &BTreeMap<Key, Gauge>,
+    thresholds: &Thresholds,
+    before: &BTreeMap<Key, Filling>,
+    facts: &Facts,
+    now: Timestamp,
+) -> BTreeMap<Key, Filling> {
+    let mut filling = BTreeMap::new();
+    // The first filling volume on each file system.
+    let mut file_systems = Vec::<(&Key, &Gauge)>::new();
+    for (key, gauge) in gauges {
+        let Some((severity, of, limit)) = thresholds.passed(gauge, before.get(key), now) else {
+            continue;
+        };
+        if !still_applies(key, gauge, facts, now) {
+            continue;
+        }
+        let first = match file_systems
+            .iter()
+            .find(|(_, other)| gauge.is_same_file_system_as(other))
+        {
+            Some((first, _)) => *first,
+            None => {
+                file_systems.push((key, gauge));
+                key
+            }
+        };
+        filling.insert(
+            key.clone(),
+            Filling {
+                severity,
+                of,
+                limit,
+                is_shared: gauge.reading.is_shared,
+                first: first.clone(),
+            },
+        );
+    }
+    filling
+}
+
+/// A full disk crashes its consumer, which unmounts it. So the last reading still counts after an
+/// unmount, until the volume is grown. A volume that is only read cannot fill.
+fn still_applies(key: &Key, gauge: &Gauge, facts: &Facts, now: Timestamp) -> bool {
+    let Some(volume) = facts.volumes.get(key) else {
+        return false;
+    };
+    now.duration_since(gauge.measured_at) <= READING_LIFETIME
+        && volume.spec.capacity == gauge.capacity
+        && volume.spec.allows_writing()
+}

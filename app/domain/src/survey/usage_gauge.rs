@@ -1,0 +1,139 @@
+//! One volume's use of space and inodes: the last reading, the readings before it, and a forecast.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::forecast;
+use super::usage_series::UsageSeries;
+use crate::facts::{Meter, Reading, Resource, Usage, VolumeSpec};
+use crate::names::NodeId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gauge {
+    /// The disk that was measured. If the volume's ID comes to name another disk, the series starts
+    /// again.
+    pub(super) external_id: String,
+    /// The volume's capacity in Nomad at the time of the reading.
+    pub(super) capacity: i64,
+    pub(super) node: NodeId,
+    pub(super) meter: Meter,
+    pub measured_at: Timestamp,
+    pub(super) reading: Reading,
+    /// What will run out first, and when.
+    pub(super) runs_out: Option<(Resource, Timestamp)>,
+    pub series: UsageSeries,
+}
+
+impl Gauge {
+    /// The gauge after a new reading. It takes the series out of `earlier`, to spare a copy.
+    pub(super) fn after(
+        earlier: Option<&mut Self>,
+        spec: &VolumeSpec,
+        node: &NodeId,
+        meter: Meter,
+        at: Timestamp,
+        reading: &Reading,
+    ) -> Self {
+        let mut gauge = Self {
+            external_id: spec.external_id.clone(),
+            capacity: spec.capacity,
+            node: node.clone(),
+            meter,
+            measured_at: at,
+            reading: reading.clone(),
+            runs_out: None,
+            series: UsageSeries::default(),
+        };
+        let mut has_jumped = true;
+        if let Some(earlier) = earlier
+            && earlier.external_id == spec.external_id
+        {
+            gauge.series = std::mem::take(&mut earlier.series);
+            gauge.runs_out = earlier.runs_out;
+            has_jumped = differ_by_a_percent(&earlier.reading, reading);
+        }
+        let is_new_minute = gauge
+            .series
+            .add(at, reading.bytes_used, reading.inodes_share);
+        // A forecast is made once a minute, and at once when the disk was cleared out or grown.
+        if is_new_minute || has_jumped {
+            gauge.runs_out = gauge.first_to_run_out();
+        }
+        gauge
+    }
+
+    fn first_to_run_out(&self) -> Option<(Resource, Timestamp)> {
+        let Reading {
+            bytes_used,
+            bytes_total,
+            inodes_share,
+            ..
+        } = self.reading;
+        let space = forecast::time_left(
+            &self.series,
+            |it| it.bytes_used,
+            bytes_used as f32,
+            bytes_total as f32,
+        );
+        let inodes = forecast::time_left(&self.series, |it| it.inodes_share, inodes_share, 1.0);
+        [(Resource::Space, space), (Resource::Inodes, inodes)]
+            .into_iter()
+            .filter_map(|(resource, left)| {
+                Some((resource, self.measured_at.checked_add(left?).ok()?))
+            })
+            .min_by_key(|(_, full_at)| *full_at)
+    }
+
+    /// How much of the resource is used, from 0 to 1.
+    pub(super) fn share(&self, of: Resource) -> f32 {
+        match of {
+            Resource::Space => self.reading.bytes_used as f32 / self.reading.bytes_total as f32,
+            Resource::Inodes => self.reading.inodes_share,
+        }
+    }
+
+    /// Whether both volumes are on one file system. Each host gives a network file system a device
+    /// number of its own, so those are matched by their server and their figures.
+    pub(super) fn is_same_file_system_as(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.reading, &other.reading);
+        let size = |it: &Reading| (it.bytes_total >> 20, it.inodes.map(|(_, total)| total));
+        let is_same_export = ours.server.is_some()
+            && (&ours.server, size(ours)) == (&theirs.server, size(theirs))
+            && ours.bytes_used.abs_diff(theirs.bytes_used) <= ours.bytes_total / 200;
+        // A device's name passes to the next disk that is attached, so the size must match too.
+        let is_same_device = ours.is_shared
+            && theirs.is_shared
+            && (&self.node, &ours.device, size(ours))
+                == (&other.node, &theirs.device, size(theirs));
+        is_same_export || is_same_device
+    }
+
+    pub fn usage(&self) -> Usage {
+        let Reading {
+            bytes_used,
+            bytes_total,
+            inodes,
+            inodes_share,
+            is_shared,
+            ..
+        } = self.reading;
+        Usage {
+            inodes_used: inodes.map(|(used, _)| used),
+            inodes_total: inodes.map(|(_, total)| total),
+            inodes_percent: (inodes_share * 1_000.0).round() / 10.0,
+            full_at: self.runs_out.map(|(_, at)| at),
+            has_a_past: forecast::has_enough(&self.series),
+            shared: is_shared,
+            source: self.meter,
+            measured_at: self.measured_at,
+            bytes_used,
+            bytes_total,
+        }
+    }
+}
+
+fn differ_by_a_percent(old: &Reading, new: &Reading) -> bool {
+    let used = old.bytes_used.abs_diff(new.bytes_used);
+    let total = old.bytes_total.abs_diff(new.bytes_total);
+    used.max(total) >= old.bytes_total / 100
+}

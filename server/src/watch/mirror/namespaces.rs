@@ -1,0 +1,76 @@
+//! Finds the namespaces that the token may not read in full.
+//!
+//! Nomad silently leaves out of a list what the token may not see, and each list needs a right of
+//! its own. So Nomad is asked about every namespace that any list names.
+
+use std::collections::BTreeSet;
+
+use domain::Name;
+use domain::facts::Scope;
+
+use super::state::Mirror;
+use crate::nomad::{Error, Identity};
+
+/// Has every namespace checked again, because the token's policies can change.
+pub fn forget_checks(mirror: &mut Mirror, identity: &Identity) {
+    mirror.namespaces.is_unlimited = matches!(
+        identity,
+        Identity::AclsOff
+            | Identity::Token {
+                is_management: true,
+                ..
+            }
+    );
+    mirror.namespaces.checked.clear();
+}
+
+/// Leaves a gap for each namespace in which the token lacks a right.
+pub async fn check_access(mirror: &mut Mirror) -> Result<(), Error> {
+    let namespaces = if mirror.namespaces.is_unlimited {
+        BTreeSet::new()
+    } else {
+        named_namespaces(mirror)
+    };
+    mirror
+        .gaps
+        .retain(|scope, _| !matches!(scope, Scope::Namespace(it) if !namespaces.contains(it)));
+    for namespace in namespaces {
+        if mirror.namespaces.checked.contains(&namespace) {
+            continue;
+        }
+        let ((reads_jobs, reads_volumes), lists_jobs) = futures::try_join!(
+            mirror.nomad.may_read_in(&namespace),
+            mirror.nomad.may_list_jobs_in(&namespace)
+        )?;
+        let scope = Scope::Namespace(namespace.clone());
+        if !reads_jobs || !reads_volumes {
+            mirror
+                .gaps
+                .insert(scope, Error::Lacks("read-job or csi-read-volume there"));
+        } else if !lists_jobs {
+            mirror.gaps.insert(scope, Error::Lacks("list-jobs there"));
+        } else {
+            mirror.gaps.remove(&scope);
+        }
+        mirror.namespaces.checked.insert(namespace);
+    }
+    Ok(())
+}
+
+fn named_namespaces(mirror: &Mirror) -> BTreeSet<Name> {
+    let plugin_jobs = mirror
+        .plugins
+        .values()
+        .filter_map(|plugin| plugin.fact.detail.as_ref())
+        .flat_map(|detail| &detail.jobs);
+    let mut namespaces = mirror.namespaces.with_allocations.clone();
+    for key in mirror
+        .volumes
+        .keys()
+        .chain(mirror.jobs.keys())
+        .chain(plugin_jobs)
+    {
+        namespaces.insert(key.namespace.clone());
+    }
+    namespaces
+}
