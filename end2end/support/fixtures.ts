@@ -17,10 +17,10 @@ export const test = base.extend<{ lab: Lab }, { incidents: Lab }>({
       await lab.start({ keepsDeadClaims: true });
       await lab.csiwatch("--grace", "1s");
       await lab.send("incidents");
-      const codes = async (): Promise<string> => (await fetch(`${lab.url}/api/v1/findings`)).text();
-      await expect.poll(codes).toMatch(/claim-orphaned:default:pg-data[\s\S]*placement-blocked:default:postgres/);
-      const open = async (): Promise<string> => (await fetch(`${lab.url}/api/v1/incidents`)).text();
-      await expect.poll(open).toContain(":pg-data");
+      const findings = async (): Promise<string> => (await fetch(`${lab.url}/api/v1/findings`)).text();
+      await expect.poll(findings).toMatch(/claim-orphaned:default:pg-data[\s\S]*placement-blocked:default:postgres/);
+      const incidents = async (): Promise<string> => (await fetch(`${lab.url}/api/v1/incidents`)).text();
+      await expect.poll(incidents).toContain(":pg-data");
       await use(lab);
       await lab.close();
     },
@@ -52,7 +52,7 @@ export function onMap(page: Page, plugin: string): Locator {
   return plugins.filter({ has: page.getByText(plugin, { exact: true }) });
 }
 
-/** One of the page's own actions, with their menu open. */
+/** The button of one of the page's own actions. This opens any menu that hides it. */
 export async function action(page: Page, verb: string): Promise<Locator> {
   const actions = region(page, "Actions");
   await expect(actions).toBeVisible();
@@ -60,6 +60,7 @@ export async function action(page: Page, verb: string): Promise<Locator> {
   return actions.getByRole("button", { name: verb, exact: true });
 }
 
+/** Clicks one of the page's own actions, which opens its plan. */
 export async function act(page: Page, verb: string): Promise<void> {
   await (await action(page, verb)).click();
 }
@@ -72,4 +73,19 @@ export async function confirm(page: Page, name: string): Promise<Locator> {
   for (const box of await dialog.getByRole("checkbox").all()) await box.check();
   await typed.press("Enter");
   return dialog.getByRole("status");
+}
+
+/**
+ * Waits until an action's status has these words. Synthetic nodes do nothing by themselves, so meanwhile
+ * `playClients` has them start and stop what Nomad asks of them.
+ */
+export async function awaitStatus(
+  status: Locator,
+  words: string | RegExp,
+  playClients: () => Promise<void>,
+): Promise<void> {
+  await expect(async () => {
+    await playClients();
+    await expect(status).toContainText(words, { timeout: 500 });
+  }).toPass({ timeout: 120_000, intervals: [250] });
 }

@@ -63,12 +63,14 @@ export class Lab {
   readonly #version: string;
   /** The address that csiwatch has for Nomad. */
   nomadUrl = "";
+  /** csiwatch's own address. */
   url = "";
 
   constructor(version: string) {
     this.#version = version;
   }
 
+  /** Sends one of the commands of `control.rs`, and returns its result. */
   async send<T = void>(command: string, argument?: unknown): Promise<T> {
     this.#process.stdin.write(`${JSON.stringify(argument === undefined ? command : { [command]: argument })}\n`);
     const reply: { value: T; error?: string } = JSON.parse((await this.#replies.next()).value);
@@ -94,6 +96,7 @@ export class Lab {
     await this.send("addNodes", options.nodes ?? []);
   }
 
+  /** Starts csiwatch with these arguments and a new data folder, in place of any that runs. */
   async csiwatch(...flags: string[]): Promise<void> {
     this.url = await this.send("csiwatch", flags);
   }
@@ -134,6 +137,7 @@ export class Lab {
     return this.send("writes");
   }
 
+  /** Replaces the faults that the proxy injects. With no rule, it passes every call on. */
   proxy(...rules: Rule[]): Promise<void> {
     return this.send("proxy", rules);
   }

@@ -1,3 +1,5 @@
+// Repairs on real clients, from the button to the result in Nomad.
+
 import { act, confirm, expect, open, region, row, test } from "../support/fixtures";
 
 /** A real client killed while job `db` writes to `data` on it. The replacement waits on n2. */
@@ -16,7 +18,7 @@ async function loseTheHolder(lab, { controller }) {
   return holder;
 }
 
-const untilOver = { timeout: 150_000 };
+const actionTimeout = { timeout: 150_000 };
 
 test.describe("on real clients", { tag: "@root" }, () => {
   for (const [kind, controller] of [
@@ -37,7 +39,7 @@ test.describe("on real clients", { tag: "@root" }, () => {
       await expect(dialog.getByRole("button", { name: "Detach volume" })).toBeDisabled();
 
       const status = await confirm(page, "data");
-      await expect(status).toContainText(/succeeded.*Claim released\. db is running on n2/, untilOver);
+      await expect(status).toContainText(/succeeded.*Claim released\. db is running on n2/, actionTimeout);
       expect(await lab.claims("data")).not.toContain(holder.ID);
       expect(await lab.runningOn("db")).toEqual(["n2"]);
       expect((await lab.send("pluginCalls")).includes("disk n2 ControllerUnpublishVolume ext-default-data ok")).toBe(
@@ -70,7 +72,7 @@ test.describe("on real clients", { tag: "@root" }, () => {
       await open(page, `${lab.url}/volumes/default/data`);
       if (fault === "fail") await expect(page.getByRole("article", { name: "release-failing" })).toBeVisible();
       await act(page, "Detach");
-      await expect(await confirm(page, "data")).toContainText(/failed at step 5.*still claimed/, untilOver);
+      await expect(await confirm(page, "data")).toContainText(/failed at step 5.*still claimed/, actionTimeout);
       await expect(page.getByRole("dialog")).toContainText("Read the logs of disk");
       expect(await lab.claims("data")).toEqual([holder.ID]);
     }
@@ -84,7 +86,7 @@ test.describe("on real clients", { tag: "@root" }, () => {
     await page.getByRole("dialog").getByRole("button", { name: "Restore data" }).click();
     await expect(page.getByRole("checkbox")).toHaveAccessibleName(/ext-default-data is detached from.*on n1/);
     await page.getByRole("textbox", { name: "Mount flags" }).fill("noatime");
-    await expect(await confirm(page, "data")).toContainText(/succeeded.*db is running on n2/, untilOver);
+    await expect(await confirm(page, "data")).toContainText(/succeeded.*db is running on n2/, actionTimeout);
     expect(await lab.runningOn("db")).toEqual(["n2"]);
     expect((await lab.nomad("GET", "/v1/volume/csi/data")).body).toMatchObject({
       ExternalID: "ext-default-data",

@@ -1,8 +1,11 @@
+// `csiwatch demo`, and pages that need only a recording.
+
 import { expect, open, region, row, test } from "../support/fixtures";
 
 test("every link of the demo leads to a page that shows something", async ({ page, lab }) => {
   await lab.csiwatch("demo");
-  const [queue, seen] = [["/"], new Set(["/"])];
+  const queue = ["/"];
+  const seen = new Set(queue);
   for (const route of queue) {
     if (route.startsWith("/api/")) {
       expect((await page.request.get(lab.url + route)).status(), route).toBe(200);

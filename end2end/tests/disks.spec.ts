@@ -1,3 +1,5 @@
+// A full disk and a dead mount, with a real probe.
+
 import AxeBuilder from "@axe-core/playwright";
 import { action, confirm, expect, open, region, row, test } from "../support/fixtures";
 import { PROBE_SECRET } from "../support/lab";

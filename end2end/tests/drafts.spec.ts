@@ -1,3 +1,5 @@
+// What a viewer has typed survives outages, sign-ins and live updates.
+
 import { expect, open, region, test } from "../support/fixtures";
 
 const plugin = { id: "nfs-nodes", plugin: "nfs", role: "node" };

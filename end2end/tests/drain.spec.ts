@@ -1,4 +1,6 @@
-import { act, action, confirm, expect, open, region, test } from "../support/fixtures";
+// A drain in the browser: its progress, a cancel and a crash.
+
+import { act, action, awaitStatus, confirm, expect, open, region, test } from "../support/fixtures";
 
 test("a drain is followed live, cancelled, continued after a crash, and undone", async ({ page, lab }) => {
   await lab.start({ nodes: ["n1"] });
@@ -33,10 +35,9 @@ test("a drain is followed live, cancelled, continued after a crash, and undone",
   await dialog.getByRole("button", { name: "Drain n1" }).click();
   await expect(await confirm(page, "n1")).toContainText("running");
   expect((await lab.allocations("disk-nodes"))[0].DesiredStatus).toBe("run");
-  await expect(async () => {
+  await awaitStatus(status, "succeeded", async () => {
     for (const job of ["db", "disk-nodes"]) await lab.send("tend", job);
-    await expect(status).toContainText("succeeded", { timeout: 500 });
-  }).toPass({ timeout: 90_000 });
+  });
 
   await page.getByRole("link", { name: "Close" }).click();
   await expect(region(page, "Safe to reboot?")).toContainText("Yes");

@@ -1,10 +1,12 @@
+// The status page and the badges, in the frames of other sites.
+
 import { expect, open, region, test } from "../support/fixtures";
 import { listen } from "../support/servers";
 
 const plugin = { id: "nfs-nodes", plugin: "nfs", role: "node" };
 
 /** Another origin, whose page has a frame for each of those URLs. */
-function wiki(frames) {
+function pageWithFrames(frames) {
   return listen((_, reply) => {
     const html = Object.entries(frames()).map(([title, url]) => `<iframe title="${title}" src="${url}"></iframe>`);
     reply.writeHead(200, { "content-type": "text/html" }).end(html.join(""));
@@ -18,7 +20,7 @@ test.describe("without JavaScript", () => {
     await lab.start({ clients: ["n1"] });
     await lab.run(plugin);
     const frames = () => ({ status: `${lab.url}/status`, overview: `${lab.url}/`, embed: `${lab.url}/embed` });
-    const [allowed, stranger] = [await wiki(frames), await wiki(frames)];
+    const [allowed, stranger] = [await pageWithFrames(frames), await pageWithFrames(frames)];
     await lab.csiwatch("--frame-ancestors", allowed);
     await page.goto(allowed);
     const status = page.getByTitle("status").contentFrame();
@@ -80,7 +82,7 @@ test("a framed status page reads unknown while csiwatch is down, returns by itse
   await lab.run(plugin);
   await lab.csiwatch();
   await page.goto(
-    await wiki(() => ({ status: `${lab.url}/status?theme=Dark`, wrong: `${lab.url}/status?theme=pink` })),
+    await pageWithFrames(() => ({ status: `${lab.url}/status?theme=Dark`, wrong: `${lab.url}/status?theme=pink` })),
   );
   const status = page.getByTitle("status").contentFrame();
   await expect(status.getByRole("heading")).toHaveText("Storage is healthy");
@@ -91,7 +93,10 @@ test("a framed status page reads unknown while csiwatch is down, returns by itse
   await lab.send("killCsiwatch");
   await expect(status.getByText("csiwatch does not answer")).toBeVisible();
   await expect(status.getByText("Storage is healthy")).toBeHidden();
-  await page.waitForTimeout(6_000);
+  // The frame must keep trying after its refreshes have failed.
+  for (let failures = 0; failures < 2; failures++) {
+    await page.waitForEvent("requestfailed", (request) => request.url().endsWith("/status?theme=Dark"));
+  }
   await lab.send("restartCsiwatch");
   await expect(status.getByRole("heading")).toHaveText("Storage is healthy");
 });

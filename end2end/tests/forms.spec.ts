@@ -1,3 +1,5 @@
+// The forms of a plan, when it is refused, blocked or interrupted.
+
 import { act, confirm, expect, open, test } from "../support/fixtures";
 
 const nodes = { id: "disk-nodes", plugin: "disk", role: "node" };

@@ -1,7 +1,9 @@
+// Each guard refuses in the dialog and in the API, and no write reaches Nomad.
+
 import { act, action, confirm, expect, open, region, test } from "../support/fixtures";
 
 /** Job `db` writes to `data` on n1. The plugin has a controller on n2. */
-async function stage(lab, { real, grace = "1s" }) {
+async function withDatabase(lab, { real, grace = "1s" }) {
   await lab.start(real ? { clients: ["n1", "n2"] } : { nodes: ["n1", "n2"] });
   const nodes = { id: "disk-nodes", plugin: "disk", role: "node" };
   const controller = { id: "disk-controller", plugin: "disk", role: "controller", on: "n2" };
@@ -36,7 +38,7 @@ async function expectRefusal(page, lab, [name, id], code, words) {
 }
 
 test("each guard refuses on real clients, and no write reaches Nomad", { tag: "@root" }, async ({ page, lab }) => {
-  const holder = await stage(lab, { real: true });
+  const holder = await withDatabase(lab, { real: true });
   await lab.run({ id: "plain" });
   const refuse = (...how) => expectRefusal(page, lab, ...how);
   await refuse(["purge-job", "plain"], "not-csi", "neither provides nor uses CSI");
@@ -81,7 +83,7 @@ test("each guard refuses on real clients, and no write reaches Nomad", { tag: "@
 });
 
 test("a holder that is stopping blocks what Nomad itself would allow", async ({ page, lab }, { project }) => {
-  await stage(lab, { real: false });
+  await withDatabase(lab, { real: false });
   const [bystander] = await lab.run({ id: "bystander", volume: "other", on: "n2" });
   await lab.send("setNodeStatus", ["n1", "down"]);
   await lab.nomad("DELETE", "/v1/job/bystander");
@@ -97,7 +99,7 @@ test("a holder that is stopping blocks what Nomad itself would allow", async ({ 
 });
 
 test("a holder that vanished while it ran blocks a detach elsewhere", async ({ page, lab }) => {
-  const holder = await stage(lab, { real: false, grace: "20s" });
+  const holder = await withDatabase(lab, { real: false, grace: "20s" });
   const [bystander] = await lab.run({ id: "bystander", volume: "other", on: "n2" });
   await lab.send("fail", holder);
   await open(page, `${lab.url}/volumes/default/data`);
@@ -108,7 +110,7 @@ test("a holder that vanished while it ran blocks a detach elsewhere", async ({ p
 });
 
 test("a blocked action stays visible, says why, and says what lifts the block", async ({ page, lab }) => {
-  await stage(lab, { real: false });
+  await withDatabase(lab, { real: false });
   await open(page, `${lab.url}/jobs/default/db`);
   await expect(await action(page, "Purge")).toBeDisabled();
   await expect(region(page, "Actions")).toContainText(/Blocked\. data is claimed by allocation \w+ of db on n1/);
@@ -123,7 +125,7 @@ test("a blocked action stays visible, says why, and says what lifts the block", 
 });
 
 test("a plan is refused when the cluster changed after it was made", async ({ page, lab }) => {
-  await stage(lab, { real: false });
+  await withDatabase(lab, { real: false });
   await open(page, `${lab.url}/volumes/default/other`);
   await act(page, "Force-deregister");
   await expect(page.getByRole("dialog")).toBeVisible();

@@ -1,6 +1,8 @@
-import { act, confirm, expect, open, region, test } from "../support/fixtures";
+// The five incidents, repaired by what the overview says.
 
-const fromOverview = async (page, lab, code) => {
+import { act, awaitStatus, confirm, expect, open, region, test } from "../support/fixtures";
+
+const cardOnOverview = async (page, lab, code) => {
   await open(page, lab.url);
   return region(page, "Root causes").getByRole("article", { name: code });
 };
@@ -12,30 +14,26 @@ test("an operator gets from the five incidents to a healthy verdict by what the 
   await lab.start({});
   await lab.send("incidents");
   await lab.csiwatch("--grace", "1s");
-  const settle = (status, words) =>
-    expect(async () => {
-      await lab.send("tendIncidents");
-      await expect(status).toContainText(words, { timeout: 500 });
-    }).toPass({ timeout: 120_000, intervals: [250] });
+  const playClients = () => lab.send("tendIncidents");
 
   await test.step("the zombie claim", async () => {
-    const card = await fromOverview(page, lab, "claim-orphaned");
+    const card = await cardOnOverview(page, lab, "claim-orphaned");
 
     await expect(card).toContainText("1 job is blocked: postgres");
     await card.getByRole("button", { name: "Detach pg-data" }).click();
-    await settle(await confirm(page, "pg-data"), /succeeded.*postgres is running/);
+    await awaitStatus(await confirm(page, "pg-data"), /succeeded.*postgres is running/, playClients);
     await expect(page.getByRole("dialog")).toContainText(/Warned: The holder's node.*Vouched: I have checked/);
   });
 
   await test.step("the forced drain", async () => {
-    const card = await fromOverview(page, lab, "drain-unsafe");
+    const card = await cardOnOverview(page, lab, "drain-unsafe");
     await card.getByRole("button", { name: "Enable store-1" }).click();
-    await settle(await confirm(page, "store-1"), /succeeded.*Running again: search/);
+    await awaitStatus(await confirm(page, "store-1"), /succeeded.*Running again: search/, playClients);
     expect(await lab.runningOn("search")).toEqual(["store-1"]);
   });
 
   await test.step("the ghost job", async () => {
-    const card = await fromOverview(page, lab, "plugin-never-healthy");
+    const card = await cardOnOverview(page, lab, "plugin-never-healthy");
     await card.getByRole("link", { name: "What to do" }).click();
     await page.getByRole("button", { name: "Purge ceph-nodes" }).click();
     await expect(await confirm(page, "ceph-nodes")).toContainText(/succeeded.*The job is gone/);
@@ -44,7 +42,7 @@ test("an operator gets from the five incidents to a healthy verdict by what the 
   });
 
   await test.step("the stuck stop", async () => {
-    const card = await fromOverview(page, lab, "alloc-stuck-stopping");
+    const card = await cardOnOverview(page, lab, "alloc-stuck-stopping");
     await card.getByRole("link", { name: "Details" }).click();
     await expect(page.getByRole("article")).toContainText("list its processes with this command");
     await open(page, lab.url);

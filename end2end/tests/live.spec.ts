@@ -1,23 +1,10 @@
+// Pages update by themselves, and leave the reader where they were.
+
 import { act, expect, onMap, open, row, test } from "../support/fixtures";
 
 const plugin = { id: "nfs-nodes", plugin: "nfs", role: "node" };
 
-test("a killed plugin task appears without a reload", { tag: "@root" }, async ({ page, lab }) => {
-  await lab.start({ clients: ["n1", "n2"] });
-  await lab.run(plugin);
-  await lab.csiwatch();
-  await open(page, `${lab.url}/plugins/nfs`);
-  await expect(row(page, "Node instances", "n2")).toContainText("serving");
-  await page.evaluate(() => Object.assign(window, { sameDocument: true }));
-
-  await lab.makeIneligible("n2");
-  await lab.send("killTask", ["nfs-nodes", "n2"]);
-  await expect(row(page, "Node instances", "n2")).toContainText(/down.*failed/);
-  await expect(page.getByRole("main")).toContainText("1/2");
-  expect(await page.evaluate(() => "sameDocument" in window)).toBe(true);
-});
-
-test("an update keeps scroll, focus and typed text", async ({ page, lab }) => {
+test("an update comes without a reload, and keeps scroll, focus and typed text", async ({ page, lab }) => {
   await lab.start({ nodes: ["n1"] });
   const [instance] = await lab.run(plugin);
   for (let n = 10; n < 50; n++) await lab.register({ id: `v${n}`, plugin: "nfs" });

@@ -1,3 +1,5 @@
+// Everyday tools: search, Markdown, snapshots, mutes and the OpenAPI document.
+
 import Ajv from "ajv/dist/2020.js";
 import { expect, onMap, open, region, test } from "../support/fixtures";
 

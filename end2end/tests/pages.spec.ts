@@ -1,3 +1,5 @@
+// What must hold for every page: hydration, styles, accessibility, links and odd names.
+
 import AxeBuilder from "@axe-core/playwright";
 import { act, expect, open, region, row, test } from "../support/fixtures";
 
@@ -73,8 +75,8 @@ test("no page has an axe violation or scrolls sideways, in light, in dark or on 
   page,
   incidents,
 }) => {
-  // The markup is the same in each look, so the later ones run only the rules that colours or a layout can break.
-  const looks = [
+  // The markup is the same on each display, so the later ones run only the rules that colours or a layout can break.
+  const displays = [
     { width: 1280, colorScheme: "light" },
     { width: 1280, colorScheme: "dark", rules: ["color-contrast", "link-in-text-block"] },
     {
@@ -90,15 +92,15 @@ test("no page has an axe violation or scrolls sideways, in light, in dark or on 
     await page
       .locator("details:not(.menu)")
       .evaluateAll((all) => all.map((details) => details.setAttribute("open", "")));
-    for (const { width, colorScheme, rules } of looks) {
+    for (const { width, colorScheme, rules } of displays) {
       await Promise.all([page.setViewportSize({ width, height: 740 }), page.emulateMedia({ colorScheme })]);
       const axe = new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ["violations"] });
       const { violations } = await (rules ? axe.withRules(rules) : axe).analyze();
       const found = violations.map((it) => `${it.id}: ${it.nodes[0].html} ${it.nodes[0].failureSummary}`);
-      const look = `${path}, ${colorScheme}, ${width} px`;
-      expect.soft(found, look).toEqual([]);
+      const context = `${path}, ${colorScheme}, ${width} px`;
+      expect.soft(found, context).toEqual([]);
       expect
-        .soft(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth), look)
+        .soft(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth), context)
         .toBeLessThanOrEqual(0);
     }
   }

@@ -1,3 +1,5 @@
+// csiwatch as it is deployed: with ACLs, behind nginx, and through an upgrade.
+
 import { spawn } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";

@@ -1,3 +1,5 @@
+// Signing in through Nomad's OIDC methods, with a real identity provider.
+
 import Provider from "oidc-provider";
 import { expect, open, row, test } from "../support/fixtures";
 import { listen } from "../support/servers";

@@ -1,5 +1,5 @@
-//! Agent settings. By default an agent probes cloud metadata addresses, looks for Consul and checks for
-//! updates; with these it contacts nothing but loopback.
+//! The configuration of Nomad's agents. By default an agent probes cloud metadata addresses, looks
+//! for Consul and checks for updates. With these settings it contacts nothing but loopback.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -31,7 +31,7 @@ impl Ports {
     }
 }
 
-/// `all` are the ports of every server, this one among them.
+/// `own` are the ports of this server. `all` are those of every server, this one included.
 pub fn server(folder: &Path, name: &str, options: &Options, own: Ports, all: &[Ports]) -> Value {
     let mut config = common(folder, name, options, own);
     config["server"] = json!({"enabled": true, "bootstrap_expect": all.len()});
@@ -88,7 +88,8 @@ fn common(folder: &Path, name: &str, options: &Options, Ports { http, rpc, serf 
     })
 }
 
-/// Just these programs and their libraries. The default chroot copies gigabytes for each task.
+/// A `chroot_env` with just these programs and their libraries. The default one copies gigabytes
+/// for each task.
 pub fn chroot(programs: &[&str]) -> Result<BTreeMap<String, String>> {
     let linked = String::from_utf8(Command::new("ldd").args(programs).output()?.stdout)?;
     let libraries = linked
@@ -100,14 +101,14 @@ pub fn chroot(programs: &[&str]) -> Result<BTreeMap<String, String>> {
         .chain(libraries)
         .chain(["/etc/passwd", "/etc/group"])
         .map(Path::new);
-    let with_link_targets = paths.flat_map(|path| {
-        [
-            Some(path.to_owned()),
-            path.read_link().ok().map(|to| path.with_file_name(to)),
-        ]
-    });
-    Ok(with_link_targets
-        .flatten()
-        .map(|path| (path.display().to_string(), path.display().to_string()))
-        .collect())
+    let mut chroot = BTreeMap::new();
+    let mut add =
+        |path: &Path| chroot.insert(path.display().to_string(), path.display().to_string());
+    for path in paths {
+        add(path);
+        if let Ok(target) = path.read_link() {
+            add(&path.with_file_name(target));
+        }
+    }
+    Ok(chroot)
 }

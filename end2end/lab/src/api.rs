@@ -1,8 +1,8 @@
 //! A small blocking HTTP client, for Nomad and for csiwatch alike.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -54,7 +54,7 @@ impl Api {
         api
     }
 
-    /// A JSON string is sent as a form, anything else but `null` as JSON.
+    /// Sends a JSON string as a form, `null` as no body, and any other value as JSON.
     pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Reply> {
         let mut request = ureq::http::Request::builder()
             .method(method)
@@ -75,14 +75,12 @@ impl Api {
                     .body(json.to_string())?,
             ),
         }?;
-        let body = String::from_utf8_lossy(
-            &reply
-                .body_mut()
-                .with_config()
-                .limit(u64::MAX)
-                .read_to_vec()?,
-        )
-        .into_owned();
+        let bytes = reply
+            .body_mut()
+            .with_config()
+            .limit(u64::MAX)
+            .read_to_vec()?;
+        let body = String::from_utf8_lossy(&bytes).into_owned();
         Ok(Reply {
             status: reply.status().as_u16(),
             headers: reply.headers().clone(),
@@ -90,11 +88,12 @@ impl Api {
         })
     }
 
+    /// Sends a GET, and returns the reply whatever its status.
     pub fn fetch(&self, path: &str) -> Result<Reply> {
         self.send("GET", path, &Value::Null)
     }
 
-    /// Fails unless the answer is a success.
+    /// Returns the JSON of the reply, and fails unless its status is a success.
     pub fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
         let reply = self.send(method, path, body)?;
         ensure!(
@@ -123,33 +122,21 @@ impl Api {
     }
 }
 
+/// Escapes one segment of a path, or one value of a query.
 pub fn escape(segment: &str) -> String {
     const KEPT: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     utf8_percent_encode(segment, KEPT).to_string()
 }
 
-/// Repeats `probe` until it succeeds, and reports its last error when it never does.
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<T>) -> Result<T> {
-    const PATIENCE: Duration = Duration::from_secs(120);
-    let started = Instant::now();
-    loop {
-        match probe() {
-            Ok(found) => return Ok(found),
-            Err(error) if started.elapsed() > PATIENCE => {
-                return Err(anyhow!("gave up waiting for {what}: {error:#}"));
-            }
-            Err(_) => std::thread::sleep(Duration::from_millis(150)),
-        }
-    }
-}
-
-/// Waits until `holds` is true.
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    wait_for(what, || {
-        holds()?.then_some(()).ok_or(anyhow!("it does not hold"))
-    })
-}
-
+/// The string in a JSON value, or an empty one if the value is no string.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// That string field of each item of a JSON array.
+pub fn pluck<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    match list.as_array() {
+        Some(items) => items.iter().map(|item| text(&item[field])).collect(),
+        None => Vec::new(),
+    }
 }

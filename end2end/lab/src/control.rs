@@ -1,5 +1,5 @@
-//! Lets Playwright drive the lab: one JSON command a line on standard input, one JSON reply a line on
-//! standard output. When the input ends, so does everything that was started.
+//! Lets Playwright drive the lab: one JSON command a line on standard input, one JSON reply a line
+//! on standard output. When the input ends, so does everything that was started.
 
 use std::io::{self, BufRead};
 
@@ -8,9 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Cluster, Csiwatch, Job, Options, Probe, Proxy, Rule, Signal, Volume, crowd, incidents,
+    Cluster, Csiwatch, Job, Options, Probe, Proxy, Rule, Signal, Volume, incidents, large_cluster,
 };
 
+/// `end2end/support/lab.ts` sends these by their names in camel case. Most call the function of the
+/// same name.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Command {
@@ -22,8 +24,11 @@ enum Command {
     RestartCsiwatch,
     Proxy(Vec<Rule>),
     Writes,
+    /// What the benchmark measures with: counts of calls and connections, process IDs and paths.
     Gauges,
+    /// Builds a large cluster with that many nodes.
     Fill(usize),
+    /// Adds that many allocations that do not use CSI.
     Bystanders(u32),
     SetPluginHealth(bool),
     CrashPlugin,
@@ -48,9 +53,12 @@ enum Command {
     SignalFuse(String, String, FuseSignal),
     KillAgent(String),
     PluginCalls,
+    /// Sends a request with this method, path and body straight to Nomad.
     Nomad(String, String, Value),
+    /// Has the synthetic nodes start and stop what Nomad asks of them for that job.
     Tend(String),
     Fail(Value),
+    /// Adds a task event to an allocation, which keeps running.
     Signal(Value),
     Replace(Value),
     Hang(Value),
@@ -66,7 +74,7 @@ enum FuseSignal {
     Kill,
 }
 
-/// Fields drop in this order: csiwatch ends before what it watches.
+/// The fields drop in this order, so csiwatch ends before the cluster that it watches.
 #[derive(Default)]
 struct Session {
     probes: Vec<Probe>,
@@ -77,73 +85,86 @@ struct Session {
 pub fn serve() -> Result<()> {
     let mut session = Session::default();
     for line in io::stdin().lock().lines() {
-        let done = serde_json::from_str(&line?)
+        let outcome = serde_json::from_str(&line?)
             .context("unknown command")
-            .and_then(|command| session.obey(command));
-        println!(
-            "{}",
-            done.map_or_else(
-                |error| json!({"error": format!("{error:#}")}),
-                |value| json!({"value": value})
-            )
-        );
+            .and_then(|command| session.execute(command));
+        match outcome {
+            Ok(value) => println!("{}", json!({"value": value})),
+            Err(error) => println!("{}", json!({"error": format!("{error:#}")})),
+        }
     }
     Ok(())
 }
 
 impl Session {
-    fn obey(&mut self, command: Command) -> Result<Value> {
-        let csiwatch = self.csiwatch.as_mut().context("csiwatch is not started");
+    fn execute(&mut self, command: Command) -> Result<Value> {
         match command {
             Command::Start(options) => {
                 let cluster = Cluster::start(options)?;
                 let proxy = Proxy::start(&cluster.nomad.url)?;
-                Ok(json!(self.lab.insert((proxy, cluster)).0.url))
+                let url = json!(proxy.url);
+                self.lab = Some((proxy, cluster));
+                Ok(url)
             }
-            Command::Csiwatch(arguments) => {
-                let nomad = self.lab.as_ref().map(|(proxy, lab)| {
-                    [
-                        ("NOMAD_ADDR", &*proxy.url),
-                        ("NOMAD_TOKEN", lab.token.as_deref().unwrap_or_default()),
-                    ]
-                });
-                Ok(json!(
-                    self.csiwatch
-                        .insert(Csiwatch::start(
-                            &arguments,
-                            nomad.as_slice().as_flattened()
-                        )?)
-                        .api
-                        .url
-                ))
+            Command::Csiwatch(arguments) => reply(self.start_csiwatch(&arguments)),
+            Command::CsiwatchLog => Ok(json!(self.csiwatch()?.log())),
+            Command::KillCsiwatch => {
+                self.csiwatch()?.kill();
+                Ok(Value::Null)
             }
-            Command::CsiwatchLog => Ok(json!(csiwatch?.log())),
-            Command::KillCsiwatch => reply(csiwatch.map(Csiwatch::kill)),
-            Command::RestartCsiwatch => reply(csiwatch?.restart()),
+            Command::RestartCsiwatch => reply(self.csiwatch()?.restart()),
             Command::Probe(node) => {
-                let (_, cluster) = self.lab.as_ref().context("no cluster is started")?;
-                self.probes
-                    .push(cluster.start_probe(&node, &csiwatch?.api.url, &[])?);
+                let dashboard = self.csiwatch()?.api.url.clone();
+                let (_, cluster) = self.lab()?;
+                let probe = Probe::start(cluster, &node, &dashboard, &[])?;
+                self.probes.push(probe);
                 Ok(Value::Null)
             }
             Command::Incidents => {
-                let (_, cluster) = self.lab.as_ref().context("no cluster is started")?;
-                reply(incidents::stage(cluster, csiwatch.ok().map(|it| &it.api)))
+                let (_, cluster) = self.lab()?;
+                reply(incidents::stage(
+                    cluster,
+                    self.csiwatch.as_ref().map(|it| &it.api),
+                ))
             }
             Command::Gauges => {
-                let csiwatch = csiwatch.ok();
-                let (proxy, cluster) = self.lab.as_ref().context("no cluster is started")?;
+                let (proxy, cluster) = self.lab()?;
+                let csiwatch = self.csiwatch.as_ref();
                 Ok(json!({
-                    "calls": proxy.calls().len(), "mostConnections": proxy.most_connections(),
-                    "nomadUrl": cluster.nomad.url, "nomadPid": cluster.pid("server"), "pid": csiwatch.as_ref().and_then(|it| it.pid()),
-                    "dataDir": csiwatch.map(|it| it.data_dir()),
+                    "calls": proxy.calls().len(),
+                    "mostConnections": proxy.most_connections(),
+                    "nomadUrl": cluster.nomad.url,
+                    "nomadPid": cluster.pid("server"),
+                    "pid": csiwatch.and_then(Csiwatch::pid),
+                    "dataDir": csiwatch.map(Csiwatch::data_dir),
                 }))
             }
             other => {
-                let (proxy, cluster) = self.lab.as_ref().context("no cluster is started")?;
+                let (proxy, cluster) = self.lab()?;
                 on_cluster(other, proxy, cluster)
             }
         }
+    }
+
+    /// Returns the dashboard's URL.
+    fn start_csiwatch(&mut self, arguments: &[String]) -> Result<String> {
+        let mut environment = Vec::new();
+        if let Some((proxy, cluster)) = &self.lab {
+            environment.push(("NOMAD_ADDR", proxy.url.as_str()));
+            environment.push(("NOMAD_TOKEN", cluster.token.as_deref().unwrap_or_default()));
+        }
+        let csiwatch = Csiwatch::start(arguments, &environment)?;
+        let url = csiwatch.api.url.clone();
+        self.csiwatch = Some(csiwatch);
+        Ok(url)
+    }
+
+    fn csiwatch(&mut self) -> Result<&mut Csiwatch> {
+        self.csiwatch.as_mut().context("csiwatch is not started")
+    }
+
+    fn lab(&self) -> Result<&(Proxy, Cluster)> {
+        self.lab.as_ref().context("no cluster is started")
     }
 }
 
@@ -151,16 +172,18 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
     match command {
         Command::Proxy(rules) => reply(proxy.set(rules)),
         Command::Writes => Ok(json!(proxy.writes())),
-        Command::Fill(nodes) => reply(crowd::fill(lab, nodes)),
-        Command::Bystanders(allocations) => reply(crowd::add_bystanders(lab, allocations)),
-        Command::SetPluginHealth(is_healthy) => reply(crowd::set_plugin_health(lab, is_healthy)),
-        Command::CrashPlugin => reply(crowd::crash_plugin(lab)),
+        Command::Fill(nodes) => reply(large_cluster::fill(lab, nodes)),
+        Command::Bystanders(allocations) => reply(large_cluster::add_bystanders(lab, allocations)),
+        Command::SetPluginHealth(is_healthy) => {
+            reply(large_cluster::set_plugin_health(lab, is_healthy))
+        }
+        Command::CrashPlugin => reply(large_cluster::crash_plugin(lab)),
         Command::TendIncidents => {
-            incidents::tend(lab);
+            incidents::sync_allocs(lab);
             Ok(Value::Null)
         }
         Command::KillStuckTasks => reply(incidents::kill_stuck_tasks(lab)),
-        Command::AddNodes(names) => reply(lab.fleet.add_nodes(&names)),
+        Command::AddNodes(names) => reply(lab.synthetic.add_nodes(&names)),
         Command::Submit(job) => reply(lab.submit(&job)),
         Command::AwaitHealthy(job) => reply(lab.await_healthy(&job)),
         Command::Register(volume) => reply(lab.register(&volume)),
@@ -171,15 +194,15 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         Command::PowerOff(name) => reply(lab.power_off(&name)),
         Command::KillTask(job, node) => reply(lab.kill_task(&job, &node)),
         Command::Fault(call, fault) => reply(lab.fault(&call, fault.as_deref())),
-        Command::FillVolume(node, volume, percent) => reply(lab.fill(&node, &volume, percent)),
-        Command::Damage(node, volume) => reply(lab.damage(&node, &volume)),
+        Command::FillVolume(node, volume, percent) => reply(lab.host(&node).fill(&volume, percent)),
+        Command::Damage(node, volume) => reply(lab.host(&node).damage(&volume)),
         Command::SignalFuse(node, volume, signal) => {
             let signal = match signal {
                 FuseSignal::Stop => Signal::STOP,
                 FuseSignal::Cont => Signal::CONT,
                 FuseSignal::Kill => Signal::KILL,
             };
-            reply(lab.signal_fuse(&node, &volume, signal))
+            reply(lab.host(&node).signal_fuse(&volume, signal))
         }
         Command::KillAgent(name) => reply(lab.kill_agent(&name)),
         Command::PluginCalls => Ok(json!(lab.plugin_calls())),
@@ -187,18 +210,18 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
             let answer = lab.nomad.send(&method, &path, &body)?;
             Ok(json!({"status": answer.status, "body": answer.json()}))
         }
-        Command::Tend(job) => reply(lab.fleet.tend(&job)),
-        Command::Fail(alloc) => reply(lab.fleet.fail(&alloc, "Exit Code: 1")),
-        Command::Signal(alloc) => reply(lab.fleet.report(
+        Command::Tend(job) => reply(lab.synthetic.sync_allocs(&job)),
+        Command::Fail(alloc) => reply(lab.synthetic.fail(&alloc, "Exit Code: 1")),
+        Command::Signal(alloc) => reply(lab.synthetic.report(
             &alloc,
             "running",
             &[("Signaling", "Task being sent a signal")],
         )),
         Command::Replace(alloc) => reply(lab.replace(&alloc)),
-        Command::Hang(alloc) => reply(lab.fleet.hang(&alloc)),
-        Command::Collect(allocs) => reply(lab.fleet.collect(&allocs)),
+        Command::Hang(alloc) => reply(lab.synthetic.hang(&alloc)),
+        Command::Collect(allocs) => reply(lab.synthetic.collect(&allocs)),
         Command::SetNodeStatus(name, status) => {
-            reply(lab.fleet.set_status(&lab.node_id(&name)?, &status))
+            reply(lab.synthetic.set_status(&lab.node_id(&name)?, &status))
         }
         _ => bail!("not a command for a cluster"),
     }

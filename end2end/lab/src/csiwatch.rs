@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::processes::free_port;
+use crate::processes::{free_port, kill_and_wait};
 use crate::{Api, install, wait_for};
 
 pub struct Csiwatch {
@@ -20,19 +20,23 @@ pub struct Csiwatch {
 }
 
 impl Csiwatch {
-    /// The binary, cut off from the caller's `NOMAD_*` variables so that it can reach no other cluster.
+    /// The binary, cut off from the caller's `NOMAD_*` variables so that it can reach no other
+    /// cluster.
     pub fn bare() -> Result<Command> {
         let mut command = Command::new(install::csiwatch()?);
         command.env_clear().stdin(Stdio::null());
         Ok(command)
     }
 
+    /// Starts csiwatch on the Nomad at that address.
     pub fn watch(nomad: &str, arguments: &[impl AsRef<str>]) -> Result<Self> {
         Self::start(arguments, &[("NOMAD_ADDR", nomad)])
     }
 
+    /// Starts csiwatch on a free port, and waits until it listens.
     pub fn start(arguments: &[impl AsRef<str>], environment: &[(&str, &str)]) -> Result<Self> {
-        let (folder, listen) = (tempfile::tempdir()?, format!("127.0.0.1:{}", free_port()));
+        let folder = tempfile::tempdir()?;
+        let listen = format!("127.0.0.1:{}", free_port());
         let data = folder.path().join("data").display().to_string();
         let own = [("CSIWATCH_LISTEN", &*listen), ("CSIWATCH_DATA_DIR", &*data)];
         let mut csiwatch = Self {
@@ -60,6 +64,7 @@ impl Csiwatch {
         Ok(command)
     }
 
+    /// Kills csiwatch if it runs, and starts it again on the same port and data folder.
     pub fn restart(&mut self) -> Result<()> {
         self.kill();
         let log = File::options()
@@ -76,18 +81,18 @@ impl Csiwatch {
         );
         wait_for("csiwatch to listen", || {
             self.api.fetch("/healthz").with_context(|| self.log())
-        })
-        .map(drop)
+        })?;
+        Ok(())
     }
 
     /// `kill -9`.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
-            let _ = process.kill().and_then(|()| process.wait());
+            kill_and_wait(&mut process);
         }
     }
 
-    /// SIGTERM. Returns the exit code.
+    /// Sends SIGTERM, and returns the exit code.
     pub fn terminate(&mut self) -> Result<Option<i32>> {
         let mut process = self.process.take().context("it is not running")?;
         kill_process(Pid::from_child(&process), Signal::TERM)?;
@@ -102,7 +107,7 @@ impl Csiwatch {
         self.folder.path().join("data")
     }
 
-    /// What it printed on the terminal.
+    /// What csiwatch has printed, in all of its runs.
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }

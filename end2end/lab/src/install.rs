@@ -1,11 +1,11 @@
 //! Finds the programs that the lab runs.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
 use std::{env, io};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 /// A Nomad of that version: from the cache, else from conda-forge, else from HashiCorp's releases.
 pub fn nomad(version: &str) -> Result<PathBuf> {
@@ -19,37 +19,9 @@ pub fn nomad(version: &str) -> Result<PathBuf> {
         return Ok(binary);
     }
     eprintln!("lab: installing Nomad {version} in {}", prefix.display());
-    let mut conda = Command::new("micromamba");
-    conda
-        .args([
-            "create",
-            "-qy",
-            "-c",
-            "conda-forge",
-            &format!("nomad={version}"),
-            "-p",
-        ])
-        .arg(&prefix);
-    let status = match conda.stdout(io::stderr()).status() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let arch = if cfg!(target_arch = "aarch64") {
-                "arm64"
-            } else {
-                "amd64"
-            };
-            let mut download = Command::new("sh");
-            download
-                .args([
-                    "-ec",
-                    include_str!("download-nomad.sh"),
-                    "sh",
-                    version,
-                    arch,
-                ])
-                .arg(prefix.join("bin"));
-            download.stdout(io::stderr()).status()?
-        }
-        other => other?,
+    let status = match from_conda_forge(version, &prefix) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => from_releases(version, &prefix)?,
+        status => status?,
     };
     ensure!(
         status.success(),
@@ -59,25 +31,46 @@ pub fn nomad(version: &str) -> Result<PathBuf> {
     Ok(binary)
 }
 
-/// The one that LAB_CSIWATCH names, such as a release build, or else this workspace's.
-pub fn csiwatch() -> Result<PathBuf> {
-    env::var_os("LAB_CSIWATCH").map_or_else(
-        || sibling("csiwatch"),
-        |path| Ok(std::path::absolute(path)?),
-    )
+/// Fails with `NotFound` if micromamba is not installed.
+fn from_conda_forge(version: &str, prefix: &Path) -> io::Result<ExitStatus> {
+    Command::new("micromamba")
+        .args(["create", "-qy", "-c", "conda-forge"])
+        .arg(format!("nomad={version}"))
+        .arg("-p")
+        .arg(prefix)
+        .stdout(io::stderr())
+        .status()
 }
 
-/// A binary of this workspace, which cargo puts beside the running one or beside a test's `deps` folder.
+fn from_releases(version: &str, prefix: &Path) -> io::Result<ExitStatus> {
+    let arch = if cfg!(target_arch = "aarch64") {
+        "arm64"
+    } else {
+        "amd64"
+    };
+    let script = include_str!("download-nomad.sh");
+    Command::new("sh")
+        .args(["-ec", script, "sh", version, arch])
+        .arg(prefix.join("bin"))
+        .stdout(io::stderr())
+        .status()
+}
+
+/// The csiwatch binary that LAB_CSIWATCH names, such as a release build, or else this workspace's.
+pub fn csiwatch() -> Result<PathBuf> {
+    match env::var_os("LAB_CSIWATCH") {
+        Some(path) => Ok(std::path::absolute(path)?),
+        None => sibling("csiwatch"),
+    }
+}
+
+/// A binary of this workspace, which cargo puts beside the running one or beside a test's `deps`
+/// folder.
 pub fn sibling(name: &str) -> Result<PathBuf> {
     let running = env::current_exe().context("where is this program?")?;
-    match running
-        .ancestors()
-        .skip(1)
-        .take(2)
+    let folders = running.ancestors().skip(1).take(2);
+    folders
         .map(|folder| folder.join(name))
         .find(|path| path.is_file())
-    {
-        Some(path) => Ok(path),
-        None => bail!("{name} is not built; run `cargo build --workspace`"),
-    }
+        .with_context(|| format!("{name} is not built; run `cargo build --workspace`"))
 }

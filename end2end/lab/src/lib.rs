@@ -1,20 +1,22 @@
-//! A real Nomad cluster on loopback.
+//! A real Nomad cluster on loopback, for tests, the benchmark and the demo.
 //!
-//! Real clients run [`plugin`], a CSI plugin whose calls can be made to fail. The [`Fleet`]'s synthetic nodes
-//! make the RPC calls a client would, so they stage stuck states in seconds and need no root. Either way,
-//! every reply that csiwatch reads comes from Nomad itself.
+//! Real clients run [`plugin`], a CSI plugin whose calls can be made to fail. [`SyntheticNodes`]
+//! make the RPC calls that a client would, so they stage stuck states in seconds and need no root.
+//! Either way, every reply that csiwatch reads comes from Nomad itself.
 
 mod agent;
 mod api;
+mod client_host;
 mod cluster;
 pub mod control;
-pub mod crowd;
 mod csiwatch;
-mod fleet;
 pub mod incidents;
 mod install;
+pub mod large_cluster;
 mod machine;
+mod options;
 pub mod plugin;
+mod probe;
 mod processes;
 mod proxy;
 mod receiver;
@@ -22,17 +24,23 @@ pub mod recording;
 mod rpc;
 pub mod sample;
 mod specs;
+mod synthetic;
+mod wait;
 pub mod walk;
 
 pub use agent::chroot;
-pub use api::{Api, Reply, escape, text, wait_for, wait_until};
-pub use cluster::{Cluster, Options, PROBE_SECRET, Probe};
+pub use api::{Api, Reply, escape, pluck, text};
+pub use client_host::ClientHost;
+pub use cluster::Cluster;
 pub use csiwatch::Csiwatch;
-pub use fleet::Fleet;
 pub use machine::{Machine, Process};
+pub use options::Options;
 pub use plugin::FileSystem;
+pub use probe::{PROBE_SECRET, Probe};
 pub use processes::free_port;
 pub use proxy::{Effect, Proxy, Rule};
 pub use receiver::Receiver;
 pub use rustix::process::Signal;
 pub use specs::{Job, Volume};
+pub use synthetic::SyntheticNodes;
+pub use wait::{holds_for, wait_for, wait_until};

@@ -1,4 +1,5 @@
-//! Real mounts and processes for a synthetic node, so that a real probe can look at them. It needs root.
+//! Real mounts and processes for a synthetic node, so that a real probe can look at them. It needs
+//! root.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,16 +8,18 @@ use std::process::{Child, Command};
 use anyhow::{Result, ensure};
 
 use crate::Cluster;
-use crate::processes::MARKER;
+use crate::processes::{self, MARKER};
 
+/// The last folder of a mount's path, in which Nomad spells out how the volume is used.
 const USAGE: &str = "rw-file-system-single-node-writer";
 
-/// All that it mounts is below the lab's folder, and all that it starts is marked, so the lab clears both away.
+/// Everything that a machine mounts is below the cluster's folder, and every process that it starts
+/// is marked, so dropping the cluster removes both.
 pub struct Machine {
     folder: PathBuf,
 }
 
-/// It is killed on drop.
+/// A process on a machine, which is killed on drop.
 pub struct Process(Child);
 
 impl Process {
@@ -27,22 +30,20 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-impl Cluster {
-    /// Makes a client's state folder under that name, for the node with that ID.
-    pub fn machine(&self, name: &str, node_id: &str) -> Result<Machine> {
-        let folder = self.folder().join(name);
-        fs::create_dir_all(folder.join("client"))?;
-        fs::write(folder.join("client/client-id"), format!("{node_id}\n"))?;
-        Ok(Machine { folder })
+        processes::kill_and_wait(&mut self.0);
     }
 }
 
 impl Machine {
-    /// A new folder, or the one that has that name already.
+    /// Makes a client's state folder under that name, for the node with that ID.
+    pub fn new(lab: &Cluster, name: &str, node_id: &str) -> Result<Self> {
+        let folder = lab.folder().join(name);
+        fs::create_dir_all(folder.join("client"))?;
+        fs::write(folder.join("client/client-id"), format!("{node_id}\n"))?;
+        Ok(Self { folder })
+    }
+
+    /// A folder on this machine, which is made if it does not exist.
     pub fn folder(&self, name: &str) -> Result<PathBuf> {
         let folder = self.folder.join(name);
         fs::create_dir_all(&folder)?;
@@ -50,22 +51,16 @@ impl Machine {
     }
 
     /// Where Nomad has plugin `disk` mount a volume for an allocation.
-    pub fn point(&self, allocation: &str, volume: &str) -> Result<PathBuf> {
+    pub fn mount_point(&self, allocation: &str, volume: &str) -> Result<PathBuf> {
         self.folder(&format!(
             "client/csi/node/disk/per-alloc/{allocation}/{volume}/{USAGE}"
-        ))
-    }
-
-    pub fn staging_point(&self, volume: &str) -> Result<PathBuf> {
-        self.folder(&format!(
-            "client/csi/node/disk/staging/default/{volume}/{USAGE}"
         ))
     }
 
     /// A sparse file with that kind of file system, made when it is first asked for.
     pub fn image(&self, name: &str, kind: &str) -> Result<PathBuf> {
         let image = self.folder.join(name).with_extension("img");
-        // XFS and btrfs take no less.
+        // XFS and btrfs refuse to make a smaller file system.
         let megabytes = if kind == "ext4" { 16 } else { 300 };
         if let Ok(file) = fs::File::create_new(&image) {
             file.set_len(megabytes << 20)?;
@@ -93,8 +88,8 @@ impl Machine {
         Ok(process)
     }
 
-    /// A process that has a file there open for writing.
-    pub fn hold(&self, folder: &Path) -> Result<Process> {
+    /// Starts a process that keeps a file in that folder open for writing.
+    pub fn start_writer(&self, folder: &Path) -> Result<Process> {
         self.start("sleep", "exec sleep 86400 >>$1/log", &[folder])
     }
 

@@ -1,3 +1,5 @@
+//! The `lab` command.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -22,7 +24,8 @@ enum Command {
     Up,
     /// Record the five incidents for `csiwatch demo`; it needs root
     Record { folder: PathBuf },
-    /// Have the csiwatch that LAB_CSIWATCH names write a database and a snapshot, for later versions to open
+    /// Have the csiwatch that LAB_CSIWATCH names write a database and a snapshot, for later
+    /// versions to open
     Sample { folder: PathBuf },
     /// Break a cluster by seeded moves, and hold csiwatch against the truth after each
     Walk(walk::Walks),
@@ -46,10 +49,8 @@ fn main() -> Result<()> {
 #[tokio::main(flavor = "current_thread")]
 async fn up() -> Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let lab = Cluster::start(Options {
         keeps_dead_claims: true,
         ..Options::default()
@@ -58,7 +59,7 @@ async fn up() -> Result<()> {
     incidents::stage(&lab, Some(&csiwatch.api))?;
     println!("{}", GUIDE.replace("ADDRESS", &lab.nomad.url));
     println!("csiwatch is at {}", csiwatch.api.url);
-    // Tokio's own stdin would keep the process from ending.
+    // A thread reads the lines, because Tokio's own stdin would keep the process from ending.
     let (enter, entered) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         std::io::stdin()
@@ -67,7 +68,7 @@ async fn up() -> Result<()> {
             .try_for_each(|_| enter.send(()))
     });
     loop {
-        incidents::tend(&lab);
+        incidents::sync_allocs(&lab);
         if entered.try_recv().is_ok() {
             incidents::kill_stuck_tasks(&lab)?;
             println!("The tasks of do-csi are killed.");

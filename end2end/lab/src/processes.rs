@@ -1,43 +1,58 @@
-//! What a lab leaves on the machine. Tasks outlive their agent and keep their mounts.
+//! Finds and removes the processes and mounts of a lab, and hands out ports. Nomad's tasks outlive
+//! their agent and keep their mounts, so ending the agents is not enough.
 
 use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// Every agent and task carries this variable, set to `LAB_FOLDER/NODE_NAME`. Nothing else is ever signalled.
+/// Every agent and task carries this variable, set to `LAB_FOLDER/NODE_NAME`. Nothing else is ever
+/// signalled.
 pub const MARKER: &str = "CSIWATCH_LAB";
 
-/// The processes whose environment has all of these entries. An entry ending in `/` is a prefix.
+/// The processes whose environment has all of these entries. An entry that ends in `/` is a prefix.
 pub fn marked(entries: &[String]) -> Vec<Pid> {
-    let is_marked = |process: &fs::DirEntry| {
-        let environment = fs::read(process.path().join("environ")).unwrap_or_default();
-        let environment = String::from_utf8_lossy(&environment);
-        let has = |wanted: &String| {
-            environment
-                .split('\0')
-                .any(|entry| entry == wanted || wanted.ends_with('/') && entry.starts_with(wanted))
-        };
-        entries.iter().all(has)
+    let Ok(folders) = fs::read_dir("/proc") else {
+        return Vec::new();
     };
-    let processes = fs::read_dir("/proc")
-        .into_iter()
+    folders
         .flatten()
-        .flatten()
-        .filter(is_marked);
-    processes
-        .filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?))
+        .filter_map(|folder| Pid::from_raw(folder.file_name().to_str()?.parse().ok()?))
+        .filter(|pid| {
+            let environment = proc_file(*pid, "environ");
+            entries.iter().all(|entry| has_entry(&environment, entry))
+        })
         .collect()
 }
 
+fn has_entry(environment: &str, wanted: &str) -> bool {
+    let is_prefix = wanted.ends_with('/');
+    environment
+        .split('\0')
+        .any(|entry| entry == wanted || (is_prefix && entry.starts_with(wanted)))
+}
+
+/// The text of `/proc/PID/NAME`, which is empty once the process has gone.
+pub fn proc_file(pid: Pid, name: &str) -> String {
+    let bytes = fs::read(format!("/proc/{}/{name}", pid.as_raw_nonzero())).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 pub fn kill_marked(entries: &[String]) {
-    marked(entries)
-        .into_iter()
-        .for_each(|pid| _ = kill_process(pid, Signal::KILL));
+    for pid in marked(entries) {
+        let _ = kill_process(pid, Signal::KILL);
+    }
+}
+
+/// `kill -9` of a child, which may have exited already.
+pub fn kill_and_wait(child: &mut Child) {
+    if child.kill().is_ok() {
+        let _ = child.wait();
+    }
 }
 
 /// The mount points at and below a folder, oldest first.
@@ -61,13 +76,16 @@ pub fn unmount_below(folder: &Path) {
     }
 }
 
-/// Below the ephemeral range, so that no outgoing connection takes it before its owner binds it. Handed out in
-/// turn from a random start, so that no other test of this process does.
+/// A port below the ephemeral range, so that no outgoing connection takes it before its owner binds
+/// it. Ports are handed out in turn from a random start, so no two tests of one process get the
+/// same one.
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicUsize> =
         LazyLock::new(|| AtomicUsize::new(uuid::Uuid::new_v4().as_u128() as u16 as usize));
-    let next = || 20_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 12_000) as u16;
-    std::iter::repeat_with(next)
-        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        .expect("endless")
+    loop {
+        let port = 20_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 12_000) as u16;
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
 }

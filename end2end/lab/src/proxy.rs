@@ -1,4 +1,5 @@
-//! A proxy in front of the real Nomad. It records every call, and injects what no current Nomad produces.
+//! A proxy in front of the real Nomad. It records every call, and injects what no current Nomad
+//! produces.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -6,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use hyper_util::client::legacy::Client;
@@ -47,6 +48,7 @@ pub enum Effect {
 }
 
 impl Effect {
+    /// A rule that has this effect on the calls that match the regular expression.
     pub fn on(self, call: &str) -> Rule {
         Rule {
             call: call.into(),
@@ -65,12 +67,20 @@ struct Shared {
     upstream: String,
     client: Client<HttpConnector, Body>,
     rules: watch::Sender<Vec<(Regex, Effect)>>,
-    calls: Mutex<Vec<String>>,
+    calls: Mutex<Vec<Call>>,
+    /// Whether one of the current rules has made a call hang.
     holding: AtomicBool,
     connections: AtomicUsize,
     most_connections: AtomicUsize,
 }
 
+struct Call {
+    /// `METHOD /path?query`.
+    line: String,
+    token: Option<HeaderValue>,
+}
+
+/// A runtime for a small server, and a listener on a free port of loopback.
 pub(crate) fn on_loopback() -> Result<(Runtime, TcpListener)> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
@@ -102,7 +112,8 @@ impl Proxy {
         })
     }
 
-    /// Replaces the rules. This also cuts open event streams, and ends calls that an earlier rule held.
+    /// Replaces the rules. This also cuts open event streams, and ends calls that an earlier rule
+    /// held.
     pub fn set(&self, rules: impl IntoIterator<Item = Rule>) -> Result<()> {
         let compiled = rules
             .into_iter()
@@ -123,19 +134,36 @@ impl Proxy {
 
     /// Every call so far, as `METHOD /path?query`.
     pub fn calls(&self) -> Vec<String> {
-        self.shared.calls.lock().unwrap().clone()
+        self.calls_where(|_| true)
     }
 
-    /// The most that were ever open at once.
+    /// The calls so far that were made with this ACL token.
+    pub fn calls_with_token(&self, token: &str) -> Vec<String> {
+        self.calls_where(|call| call.token.as_ref().is_some_and(|it| it == token))
+    }
+
+    /// How many calls so far have this text in their method, path or query.
+    pub fn count_calls(&self, part: &str) -> usize {
+        self.calls_where(|call| call.line.contains(part)).len()
+    }
+
+    fn calls_where(&self, is_wanted: impl Fn(&Call) -> bool) -> Vec<String> {
+        let calls = self.shared.calls.lock().unwrap();
+        calls
+            .iter()
+            .filter(|call| is_wanted(call))
+            .map(|call| call.line.clone())
+            .collect()
+    }
+
+    /// The most connections that were ever open at once.
     pub fn most_connections(&self) -> usize {
         self.shared.most_connections.load(Ordering::SeqCst)
     }
 
+    /// The calls so far that are not a GET.
     pub fn writes(&self) -> Vec<String> {
-        self.calls()
-            .into_iter()
-            .filter(|call| !call.starts_with("GET "))
-            .collect()
+        self.calls_where(|call| !call.line.starts_with("GET "))
     }
 }
 
@@ -147,7 +175,8 @@ async fn accept(mut listener: TcpListener, shared: Arc<Shared>) {
     );
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
-        let (service, shared) = (service.clone(), shared.clone());
+        let service = service.clone();
+        let shared = shared.clone();
         let _ = stream.set_nodelay(true);
         tokio::spawn(async move {
             let open = shared.connections.fetch_add(1, Ordering::SeqCst) + 1;
@@ -173,10 +202,14 @@ async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> 
         .iter()
         .find(|(pattern, _)| pattern.is_match(&call))
         .map(|(_, effect)| effect.clone());
-    shared.calls.lock().unwrap().push(call.clone());
+    shared.calls.lock().unwrap().push(Call {
+        line: call.clone(),
+        token: request.headers().get("x-nomad-token").cloned(),
+    });
     let rules_change = async move { rules.changed().await };
     *request.uri_mut() = format!("{}{}", shared.upstream, request.uri()).parse()?;
     if effect.is_some() {
+        // A compressed reply could not be rewritten.
         request.headers_mut().remove(header::ACCEPT_ENCODING);
     }
     let nomad = async { anyhow::Ok(shared.client.request(request).await?.map(Body::new)) };

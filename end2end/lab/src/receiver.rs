@@ -1,4 +1,4 @@
-//! A webhook's other end.
+//! An HTTP server that receives csiwatch's webhook, and keeps the messages.
 
 use std::sync::{Arc, Mutex};
 
@@ -24,10 +24,8 @@ struct Inbox {
 impl Receiver {
     pub fn start() -> Result<Self> {
         let (runtime, listener) = crate::proxy::on_loopback()?;
-        let (url, inbox) = (
-            format!("http://{}", listener.local_addr()?),
-            Arc::<Mutex<Inbox>>::default(),
-        );
+        let url = format!("http://{}", listener.local_addr()?);
+        let inbox = Arc::<Mutex<Inbox>>::default();
         let shared = inbox.clone();
         let receive = async move |Json(message): Json<Value>| {
             let mut inbox = shared.lock().unwrap();
@@ -46,11 +44,12 @@ impl Receiver {
         })
     }
 
+    /// While the receiver is down it answers 503, so the sender tries again.
     pub fn set_down(&self, is_down: bool) {
         self.inbox.lock().unwrap().refusal = is_down.then_some(StatusCode::SERVICE_UNAVAILABLE);
     }
 
-    /// From now on it answers that a message is malformed, which makes its sender give that up.
+    /// From now on the receiver answers 400, so the sender gives a message up.
     pub fn reject(&self) {
         self.inbox.lock().unwrap().refusal = Some(StatusCode::BAD_REQUEST);
     }

@@ -1,19 +1,22 @@
-//! The recording that `csiwatch demo` embeds: the five incidents, beside real disks that fill, work, break and are probed.
+//! The recording that `csiwatch demo` embeds: the five incidents, beside real disks that fill,
+//! work, break and are probed.
 
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Cluster, Csiwatch, FileSystem, Job, Options, PROBE_SECRET, Volume, incidents, text};
+use crate::{
+    Api, Cluster, Csiwatch, FileSystem, Job, Options, PROBE_SECRET, Probe, Volume, incidents, text,
+};
 
 const CLIENTS: [&str; 2] = ["edge-1", "edge-2"];
 /// A forecast takes half an hour of growth.
 const MINUTES: u64 = 34;
 const MINUTE_OF_TROUBLE: u64 = MINUTES - 3;
-/// The volume whose file system fails then.
+/// The volume whose file system fails in the minute of trouble.
 const BROKEN: &str = "grafana";
 
 /// How full a volume is in a minute, in percent.
@@ -53,59 +56,33 @@ pub fn record(folder: &Path) -> Result<()> {
             ..Job::consumer(job, volume).on(node)
         })?;
     }
-    let zombie = incidents::build(&lab)?;
+    let postgres = incidents::start_working_storage(&lab)?;
     let csiwatch = Csiwatch::watch(&lab.nomad.url, &["--probe-secret", PROBE_SECRET])?;
     let api = &csiwatch.api;
     let _probes = CLIENTS
         .iter()
-        .map(|node| lab.start_probe(node, &api.url, &[]))
+        .map(|node| Probe::start(&lab, node, &api.url, &[]))
         .collect::<Result<Vec<_>>>()?;
     for minute in 0..MINUTES {
         for (_, volume, node, percent) in DISKS {
             if volume != BROKEN || minute <= MINUTE_OF_TROUBLE {
-                lab.fill(node, volume, percent(minute))?;
+                lab.host(node).fill(volume, percent(minute))?;
             }
         }
         if minute == MINUTE_OF_TROUBLE {
-            lab.damage("edge-2", BROKEN)?;
-            incidents::break_down(&lab, zombie.clone(), Some(api))?;
+            lab.host("edge-2").damage(BROKEN)?;
+            incidents::break_storage(&lab, postgres.clone(), Some(api))?;
         }
         eprintln!("Minute {} of {MINUTES}", minute + 1);
         std::thread::sleep(Duration::from_secs(60));
     }
-    let past = api.get("/api/v1/incidents?q=registry")?;
-    let notes = format!(
-        "/api/v1/incidents/{}/notes",
-        past["items"][0]["id"]
-            .as_str()
-            .context("the registry had no incident")?
-    );
-    api.call(
-        "POST",
-        &notes,
-        &json!({"text": "Deleting the filler file freed the space."}),
-    )?;
+    add_note_to_past_incident(api)?;
 
     let snapshot = api.get("/api/v1/snapshot")?;
-    let mut logs = Vec::new();
-    for alloc in [
-        lab.allocations("ceph-nodes")?,
-        lab.allocations("lvm-nodes")?,
-    ]
-    .concat()
-    {
-        for stream in ["stderr", "stdout"] {
-            let tail = api.get(&format!(
-                "/api/v1/logs/allocations/{}?stream={stream}",
-                text(&alloc["ID"])
-            ));
-            logs.extend(tail.map(
-                |tail| json!({"allocation": alloc["ID"], "stream": stream, "text": tail["text"]}),
-            ));
-        }
-    }
-    // The lab's folder has a random name. Its stand-in is as long, because a sentence's links are byte offsets.
-    let portable = |file: serde_json::Value| {
+    let logs = plugin_logs(&lab, api)?;
+    // The lab's folder has a random name. Its replacement has the same length, because a sentence's
+    // links are byte offsets.
+    let portable = |file: Value| {
         file.to_string()
             .replace(&lab.folder().display().to_string(), "/srv/clients")
             + "\n"
@@ -115,4 +92,31 @@ pub fn record(folder: &Path) -> Result<()> {
         folder.join("demo-logs.json"),
         portable(json!(logs)),
     )?)
+}
+
+fn add_note_to_past_incident(api: &Api) -> Result<()> {
+    let incidents = api.get("/api/v1/incidents?q=registry")?;
+    let id = incidents["items"][0]["id"]
+        .as_str()
+        .context("the registry had no incident")?;
+    let note = json!({"text": "Deleting the filler file freed the space."});
+    api.call("POST", &format!("/api/v1/incidents/{id}/notes"), &note)?;
+    Ok(())
+}
+
+/// The logs of the plugins on the real clients, as far as they can be read.
+fn plugin_logs(lab: &Cluster, api: &Api) -> Result<Vec<Value>> {
+    let mut logs = Vec::new();
+    for job in ["ceph-nodes", "lvm-nodes"] {
+        for alloc in lab.allocations(job)? {
+            let id = text(&alloc["ID"]);
+            for stream in ["stderr", "stdout"] {
+                if let Ok(tail) = api.get(&format!("/api/v1/logs/allocations/{id}?stream={stream}"))
+                {
+                    logs.push(json!({"allocation": id, "stream": stream, "text": tail["text"]}));
+                }
+            }
+        }
+    }
+    Ok(logs)
 }

@@ -1,4 +1,5 @@
-//! Nomad's RPC protocol: one byte that names it, then a header and a body in MessagePack.
+//! A client of Nomad's RPC protocol. A request is one byte that names the protocol, and then a
+//! header and a body in MessagePack.
 
 use std::io::{BufReader, Write};
 use std::net::TcpStream;
@@ -7,10 +8,19 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::agent::LOOPBACK;
+use crate::wait::wait_while_refused;
 
 const NOMAD_RPC: u8 = 1;
 
-/// Stands for the present, in a field that is a time in Go.
+/// How a server refuses a call during an election. On a busy machine, three servers can hold one at
+/// any time.
+const NO_LEADER: [&str; 3] = [
+    "node is not the leader",
+    "No cluster leader",
+    "leadership lost",
+];
+
+/// A placeholder for the present time, in a field whose type is `time.Time` in Go.
 pub const NOW: &str = "(now)";
 
 fn pack(json: &Value) -> rmpv::Value {
@@ -30,7 +40,8 @@ fn pack(json: &Value) -> rmpv::Value {
     }
 }
 
-/// A version, seconds since the year 1, nanoseconds, and -1 for UTC.
+/// Go's binary form of a time: a version, the seconds since the year 1, the nanoseconds, and -1 for
+/// UTC.
 fn go_time(time: jiff::Timestamp) -> Vec<u8> {
     const UNIX_EPOCH: i64 = 62_135_596_800;
     [
@@ -42,9 +53,17 @@ fn go_time(time: jiff::Timestamp) -> Vec<u8> {
     .concat()
 }
 
-pub fn call(port: u16, method: &str, token: &str, mut arguments: Value) -> Result<()> {
+/// Makes a call. If the cluster has no leader, this waits for one, as a real client does.
+pub fn call(port: u16, method: &str, token: &str, arguments: Value) -> Result<()> {
+    wait_while_refused("a leader", &NO_LEADER, || {
+        send(port, method, token, arguments.clone())
+    })
+}
+
+fn send(port: u16, method: &str, token: &str, mut arguments: Value) -> Result<()> {
     arguments["Region"] = json!("global");
-    // Otherwise the server takes this connection for the node's own, and crashes when it calls back over it.
+    // Without this flag, the server takes the connection for the node's own, and crashes when it
+    // calls back over it.
     arguments["Forwarded"] = json!(true);
     arguments["AuthToken"] = json!(token);
     let mut request = vec![NOMAD_RPC];
@@ -53,10 +72,10 @@ pub fn call(port: u16, method: &str, token: &str, mut arguments: Value) -> Resul
         &pack(&json!({"ServiceMethod": method, "Seq": 1})),
     )?;
     rmpv::encode::write_value(&mut request, &pack(&arguments))?;
-    let mut link = TcpStream::connect((LOOPBACK, port))?;
-    link.write_all(&request)?;
+    let mut connection = TcpStream::connect((LOOPBACK, port))?;
+    connection.write_all(&request)?;
 
-    let mut replies = BufReader::new(link);
+    let mut replies = BufReader::new(connection);
     let header = rmpv::decode::read_value(&mut replies)?;
     rmpv::decode::read_value(&mut replies)?;
     let error = String::from_utf8_lossy(header["Error"].as_slice().unwrap_or_default());

@@ -6,11 +6,12 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::install;
 use crate::plugin::{FileSystem, mounts};
 use crate::processes::MARKER;
+use crate::{install, text};
 
 const SECOND: u64 = 1_000_000_000;
+/// Nomad replaces this with the name of the node that runs the task.
 const NODE: &str = "${node.unique.name}";
 const SINGLE_WRITER: &str = "single-node-writer";
 
@@ -29,6 +30,7 @@ pub struct Job {
     pub node_only: bool,
     /// The plugin really mounts.
     pub mounts: Option<FileSystem>,
+    /// The plugin's task exits at once.
     pub crash: bool,
     pub volume: Option<String>,
     pub mode: Option<String>,
@@ -37,7 +39,7 @@ pub struct Job {
     pub writes: bool,
     /// How long a consumer takes to end after its signal.
     pub stop_seconds: u64,
-    /// A second task, like the first, runs once that has ended.
+    /// A copy of the task runs as a `poststop` task.
     pub poststop: bool,
     /// Merged over the job, the group and the task as Nomad's API spells them.
     pub job: Value,
@@ -53,6 +55,15 @@ impl Job {
             role: Some(role.into()),
             ..Self::default()
         }
+    }
+
+    /// The node plugin of `disk` on every node, which most tests start with.
+    pub fn disk_nodes() -> Self {
+        Self::plugin("disk-nodes", "disk", "node")
+    }
+
+    pub fn disk_controller() -> Self {
+        Self::plugin("disk-controller", "disk", "controller")
     }
 
     pub fn consumer(id: &str, volume: &str) -> Self {
@@ -84,6 +95,35 @@ impl Job {
         }
     }
 
+    pub fn node_only(self) -> Self {
+        Self {
+            node_only: true,
+            ..self
+        }
+    }
+
+    pub fn mounting(self, file_system: FileSystem) -> Self {
+        Self {
+            mounts: Some(file_system),
+            ..self
+        }
+    }
+
+    pub fn writing(self) -> Self {
+        Self {
+            writes: true,
+            ..self
+        }
+    }
+
+    /// Nomad then replaces a failed allocation only when it is asked to.
+    pub fn slow_to_reschedule(mut self) -> Self {
+        let policy =
+            json!({"Unlimited": true, "Delay": 3_600 * SECOND, "DelayFunction": "constant"});
+        merge(&mut self.group, &json!({"ReschedulePolicy": policy}));
+        self
+    }
+
     pub fn count(mut self, count: u32) -> Self {
         merge(&mut self.group, &json!({"Count": count}));
         self
@@ -93,69 +133,76 @@ impl Job {
         self.namespace.as_deref().unwrap_or("default")
     }
 
+    /// The job as Nomad's API takes it. `lab` is the cluster's folder.
     pub(crate) fn to_json(&self, lab: &Path) -> Result<Value> {
-        let mut task = json!({
-            "Name": "app",
-            // Nomad claims a volume only for a driver that can mount. That is exec, which needs root.
-            "Driver": "exec",
-            "Config": {"command": "/bin/sleep", "args": ["86400"]},
-            "Resources": {"CPU": 20, "MemoryMB": 128},
-            "Env": {MARKER: format!("{}/{NODE}", lab.display())},
+        let is_system = self.plugin.is_some() && self.role() != "controller";
+        let mut constraints = Vec::new();
+        if let Some(nodes) = &self.on {
+            constraints.push(json!({"LTarget": NODE, "Operand": "regexp", "RTarget": nodes}));
+        }
+        let mut job = json!({
+            "ID": self.id,
+            "Name": self.id,
+            "Type": if is_system { "system" } else { "service" },
+            "Namespace": self.namespace(),
+            "Datacenters": ["dc1"],
+            "Constraints": constraints,
+            "TaskGroups": [self.group_json(lab)?],
         });
-        let mut group = json!({"Name": "main", "EphemeralDisk": {"SizeMB": 110}});
-        // No deployment unless a test asks for one: Nomad can undo a stop that races with a deployment's success.
-        if !self.job["Type"]
-            .as_str()
-            .is_some_and(|kind| kind.ends_with("batch"))
-        {
+        merge(&mut job, &self.job);
+        Ok(job)
+    }
+
+    fn role(&self) -> &str {
+        self.role.as_deref().unwrap_or("node")
+    }
+
+    fn group_json(&self, lab: &Path) -> Result<Value> {
+        let mut tasks = vec![self.task_json(lab)?];
+        if self.poststop {
+            let mut poststop = tasks[0].clone();
+            poststop["Name"] = json!("after");
+            poststop["Lifecycle"] = json!({"Hook": "poststop"});
+            tasks.push(poststop);
+        }
+        let mut group = json!({"Name": "main", "EphemeralDisk": {"SizeMB": 110}, "Tasks": tasks});
+        // A job has no deployment unless a test asks for one, because Nomad can undo a stop that
+        // races with a deployment's success.
+        if !text(&self.job["Type"]).ends_with("batch") {
             group["Update"] = json!({"MaxParallel": 0});
         }
-        let mut kind = "service";
-        if let Some(plugin) = &self.plugin {
-            let role = self.role.as_deref().unwrap_or("node");
-            kind = if role == "controller" {
-                "service"
-            } else {
-                "system"
-            };
-            let services = if self.node_only {
-                "node-only"
-            } else {
-                "controller"
-            };
-            let command = if self.crash {
-                "/bin/false".into()
-            } else {
-                install::sibling("lab")?
-            };
-            let mut arguments = json!(["plugin", lab.join("plugins"), plugin, NODE, services]);
-            if let Some((file_system, arguments)) = self.mounts.zip(arguments.as_array_mut()) {
-                let folder = lab.join(format!("{NODE}/client/csi/{role}/{plugin}"));
-                arguments.extend([
-                    json!(format!("--mounts={file_system}")),
-                    json!("--client-folder"),
-                    json!(folder),
-                ]);
-                task["CSIPluginConfig"] = json!({"StagePublishBaseDir": mounts::BASE});
-            }
-            merge(
-                &mut task,
-                &json!({
-                    "Name": "plugin",
-                    "Driver": "raw_exec",
-                    "Config": {"command": command, "args": arguments},
-                    "CSIPluginConfig": {"ID": plugin, "Type": role, "MountDir": "/csi"},
-                }),
-            );
+        if self.plugin.is_some() {
             group["RestartPolicy"] =
                 json!({"Attempts": 0, "Interval": 600 * SECOND, "Delay": SECOND, "Mode": "fail"});
         }
         if let Some(volume) = &self.volume {
             let mode = self.mode.as_deref().unwrap_or(SINGLE_WRITER);
             group["Volumes"] = json!({"data": {
-                "Name": "data", "Type": "csi", "Source": volume, "PerAlloc": self.per_alloc,
-                "ReadOnly": mode.contains("reader-only"), "AccessMode": mode, "AttachmentMode": "file-system",
+                "Name": "data",
+                "Type": "csi",
+                "Source": volume,
+                "PerAlloc": self.per_alloc,
+                "ReadOnly": mode.contains("reader-only"),
+                "AccessMode": mode,
+                "AttachmentMode": "file-system",
             }});
+        }
+        merge(&mut group, &self.group);
+        Ok(group)
+    }
+
+    fn task_json(&self, lab: &Path) -> Result<Value> {
+        let mut task = json!({
+            "Name": "app",
+            // Nomad claims a volume only for a driver that can mount. That is exec, which needs
+            // root.
+            "Driver": "exec",
+            "Config": {"command": "/bin/sleep", "args": ["86400"]},
+            "Resources": {"CPU": 20, "MemoryMB": 128},
+            "Env": {MARKER: format!("{}/{NODE}", lab.display())},
+        });
+        if let Some(plugin) = &self.plugin {
+            merge(&mut task, &self.plugin_task_json(plugin, lab)?);
         }
         if self.writes {
             let script = format!("while :; do echo {NODE} >> /data/log; /bin/sleep 0.2; done");
@@ -171,27 +218,39 @@ impl Job {
             task["KillTimeout"] = json!(30 * SECOND);
         }
         merge(&mut task, &self.task);
-        let mut poststop = task.clone();
-        merge(
-            &mut poststop,
-            &json!({"Name": "after", "Lifecycle": {"Hook": "poststop"}}),
-        );
-        group["Tasks"] = if self.poststop {
-            json!([task, poststop])
+        Ok(task)
+    }
+
+    /// The fields that make a task run the test plugin.
+    fn plugin_task_json(&self, plugin: &str, lab: &Path) -> Result<Value> {
+        let role = self.role();
+        let command = if self.crash {
+            "/bin/false".into()
         } else {
-            json!([task])
+            install::sibling("lab")?
         };
-        merge(&mut group, &self.group);
-        let constraints = self
-            .on
-            .iter()
-            .map(|on| json!({"LTarget": NODE, "Operand": "regexp", "RTarget": on}));
-        let mut job = json!({
-            "ID": self.id, "Name": self.id, "Type": kind, "Namespace": self.namespace(), "Datacenters": ["dc1"],
-            "Constraints": constraints.collect::<Vec<_>>(), "TaskGroups": [group],
-        });
-        merge(&mut job, &self.job);
-        Ok(job)
+        let services = if self.node_only {
+            "node-only"
+        } else {
+            "controller"
+        };
+        let folder = lab.join("plugins").display().to_string();
+        let mut arguments = ["plugin", &folder, plugin, NODE, services]
+            .map(String::from)
+            .to_vec();
+        let mut config = json!({"ID": plugin, "Type": role, "MountDir": "/csi"});
+        if let Some(file_system) = self.mounts {
+            let client_folder = lab.join(format!("{NODE}/client/csi/{role}/{plugin}"));
+            arguments.push(format!("--mounts={file_system}"));
+            arguments.push(format!("--client-folder={}", client_folder.display()));
+            config["StagePublishBaseDir"] = json!(mounts::BASE);
+        }
+        Ok(json!({
+            "Name": "plugin",
+            "Driver": "raw_exec",
+            "Config": {"command": command, "args": arguments},
+            "CSIPluginConfig": config,
+        }))
     }
 }
 
@@ -249,6 +308,7 @@ impl Volume {
     }
 }
 
+/// Merges objects key by key, and replaces any other value. A `null` in the patch changes nothing.
 pub(crate) fn merge(base: &mut Value, patch: &Value) {
     match (base, patch) {
         (_, Value::Null) => {}

@@ -1,4 +1,5 @@
-//! Small clusters in every state, seen once before some of their allocations are collected.
+//! Random small clusters for property tests. csiwatch may have seen each once, before Nomad
+//! collected some of its allocations.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -14,12 +15,13 @@ pub const PLUGIN_JOBS: [&str; 4] = ["nodes", "covert-nodes", "controller", "mono
 
 #[derive(Clone, Debug)]
 pub struct Generated {
-    /// Before anything was collected or hidden: what is really running.
+    /// The facts before anything was collected or hidden, which say what really runs.
     pub truth: Facts,
     pub scene: Scene,
     pub memory: Memory,
+    /// The IDs of the allocations that Nomad has collected.
     pub collected: Vec<String>,
-    /// They wait for their claims, or a controller has taken their disks away.
+    /// Allocations that still wait for their claim, or whose disk a controller has taken away.
     without_a_disk: Vec<AllocationId>,
 }
 
@@ -28,14 +30,15 @@ pub struct TrueWriter {
     pub id: AllocationId,
     pub job: Key,
     pub node: NodeId,
-    /// Its external ID.
+    /// The disk's external ID.
     pub disk: String,
     /// Nomad has it as running on a node that is in contact, or a probe sees it.
     pub is_seen_running: bool,
 }
 
 impl Generated {
-    /// Who really has a disk: all who got one, unless they exited or their host's probe finds them gone.
+    /// Who really has a disk: every allocation that got one, unless it exited or its host's probe
+    /// finds it gone.
     pub fn writers(&self) -> Vec<TrueWriter> {
         let mut writers = Vec::new();
         for alloc in self
@@ -49,10 +52,11 @@ impl Generated {
             let by_nomad = matches!(alloc.client, Pending | Running)
                 && self.truth.node_is_ready(&alloc.node)
                 && !self.collected.contains(&alloc.id.to_string());
-            for (volume, _) in alloc
-                .volumes()
-                .filter(|_| by_probe.unwrap_or(!alloc.has_exited()))
-            {
+            let still_runs = by_probe.unwrap_or(!alloc.has_exited());
+            if !still_runs {
+                continue;
+            }
+            for (volume, _) in alloc.volumes() {
                 writers.push(TrueWriter {
                     id: alloc.id.clone(),
                     job: alloc.job.clone(),
@@ -78,199 +82,250 @@ fn mostly<T: Clone + std::fmt::Debug + 'static>(
     prop_oneof![2 => Just(usual), 1 => select(others.to_vec())]
 }
 
-fn cluster() -> impl Strategy<Value = Generated> {
-    use ClientStatus::*;
-    let state = || {
-        let client = mostly(Running, &[Pending, Complete, Failed, Lost, Lost, Unknown]);
-        (
-            mostly(DesiredStatus::Run, &[DesiredStatus::Stop]),
-            client,
-            select(vec![1, 59, 70, 999, 999]),
-            prop::bool::weighted(0.15),
-        )
-    };
-    let node = (
-        mostly(
-            NodeStatus::Ready,
-            &[
-                NodeStatus::Down,
-                NodeStatus::Down,
-                NodeStatus::Disconnected,
-                NodeStatus::Ready,
-            ],
-        ),
-        0..12u8,
-    );
-    let gap = prop::option::weighted(0.15, 0..8usize);
-    let instances = vec(
-        (
-            select(PLUGIN_JOBS.to_vec()),
-            select(NODES.to_vec()),
-            state(),
-        ),
-        0..4,
-    );
-    let holders = vec(
-        (select(CONSUMERS.to_vec()), select(NODES.to_vec()), state()),
-        0..4,
-    );
+/// The random choices from which a cluster is built.
+#[derive(Clone, Debug)]
+struct Choices {
+    /// For each node, its status and a number that picks its [`add_node`] quirk.
+    nodes: Vec<(NodeStatus, u8)>,
+    /// First the plugin's allocations, and then the consumers'.
+    placements: Vec<Placement>,
+    version: Option<&'static str>,
+    /// When csiwatch last saw the cluster, if it ever has.
+    seen_ago: Option<i64>,
+    /// Its remainders decide the rarer features, such as idle twins, a stopped job and probes.
+    variety: u8,
+    /// What [`hide`] makes unreadable.
+    gap: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+struct Placement {
+    job: &'static str,
+    node: &'static str,
+    desired: DesiredStatus,
+    client: ClientStatus,
+    seconds_ago: i64,
+    is_collected: bool,
+    lacks_claim: bool,
+}
+
+impl Choices {
+    fn places(&self, job: &str) -> bool {
+        self.placements.iter().any(|it| it.job == job)
+    }
+}
+
+fn choices() -> impl Strategy<Value = Choices> {
+    use NodeStatus::{Disconnected, Down, Ready};
+    let node = (mostly(Ready, &[Down, Down, Disconnected, Ready]), 0..12u8);
     let without_claim = vec(prop::bool::weighted(0.3), 8);
     let settings = (
         select(vec![Some("1.6.3"), Some("1.11.3"), None]),
         select(vec![None, Some(10), Some(500)]),
         any::<u8>(),
-        gap,
+        prop::option::weighted(0.15, 0..8usize),
     );
+    let instances = vec(placement(&PLUGIN_JOBS), 0..4);
+    let holders = vec(placement(&CONSUMERS), 0..4);
     (vec(node, 3), instances, holders, without_claim, settings).prop_map(
-        |(nodes, instances, holders, without_claim, (version, seen_ago, stopped, gap))| {
-            let mut scene = Scene::new(&NODES);
-            scene.facts.cluster.version = version.map(String::from);
-            let kinds = [
-                (JobKind::System, Serves::Node),
-                (JobKind::System, Serves::Node),
-                (JobKind::Service, Serves::Controller),
-                (JobKind::System, Serves::Monolith),
-            ];
-            for (id, (kind, serves)) in PLUGIN_JOBS
-                .into_iter()
-                .zip(kinds)
-                .filter(|(id, _)| *id == "nodes" || instances.iter().any(|it| it.0 == *id))
-            {
-                scene.plugin_job(id, kind, serves);
+        |(nodes, instances, holders, without_claim, (version, seen_ago, variety, gap))| {
+            let mut placements = [instances, holders].concat();
+            for (placement, lacks_claim) in placements.iter_mut().zip(without_claim) {
+                placement.lacks_claim = lacks_claim;
             }
-            for (id, mode) in CONSUMERS.into_iter().zip([
-                AccessMode::SingleNodeWriter,
-                AccessMode::MultiNodeMultiWriter,
-                AccessMode::SingleNodeWriter,
-            ]) {
-                scene.consumer(id, mode);
-            }
-            // A twin is there whenever it has a holder, and sometimes idle.
-            for id in CONSUMERS.into_iter().filter(|id| id.ends_with("twin")) {
-                if holders.iter().any(|it| it.0 == id) || stopped % 8 == 3 {
-                    scene.twin(id);
-                }
-            }
-            for (id, (status, oddity)) in NODES.into_iter().zip(nodes) {
-                if oddity != 0 {
-                    scene.place("nodes", id);
-                }
-                let node = scene.node(id);
-                (node.status, node.eligible) = (status, oddity > 2);
-                node.drain = (oddity == 1).then(Drain::default);
-                node.drained_at = (oddity == 2).then(|| ago(100));
-                let unmount = |seconds, error: Option<&str>| NodeEvent {
-                    at: ago(seconds),
-                    kind: NodeEventKind::Unmount,
-                    volume: Some(if stopped % 2 == 0 { "db" } else { "covert-web" }.into()),
-                    error: error.map(String::from),
-                };
-                node.events.extend(
-                    (oddity == 3)
-                        .then(|| [unmount(300, None), unmount(200, Some("node-words"))])
-                        .into_iter()
-                        .flatten(),
-                );
-            }
-            if stopped % 4 == 0 {
-                let volumes = vec![VolumeRequest {
-                    source: "never-registered".into(),
-                    ..VolumeRequest::default()
-                }];
-                scene.add_job(
-                    "unplaced-job",
-                    JobKind::Service,
-                    Group {
-                        count: 1,
-                        volumes,
-                        ..Group::default()
-                    },
-                );
-            }
-            let (mut collected, mut released, mut without_a_disk) =
-                (Vec::new(), Vec::new(), Vec::new());
-            let placed = instances.into_iter().chain(holders).zip(without_claim);
-            for ((job, node, (desired, client, seconds_ago, is_collected)), lacks_claim) in placed {
-                let id = scene.place(job, node);
-                scene.set(&id, desired, client, seconds_ago);
-                if client != Pending && CONSUMERS.contains(&job) {
-                    scene.event(&id, "Started", 8_000);
-                }
-                // Without a memory, nothing at all would be left of one that was also collected.
-                if lacks_claim && client == Pending {
-                    without_a_disk.push(id.as_str().into());
-                    scene.release(&id);
-                } else if lacks_claim && (seen_ago.is_some() || !is_collected) {
-                    released.push(id.clone());
-                }
-                if client == Failed {
-                    scene.event(
-                        &id,
-                        &format!("Driver Failure: task-words of {job}"),
-                        seconds_ago,
-                    );
-                }
-                collected.extend(is_collected.then_some(id));
-            }
-            let doomed = scene
-                .facts
-                .jobs
-                .keys()
-                .nth(usize::from(stopped % 32))
-                .cloned();
-            doomed
-                .into_iter()
-                .for_each(|job| scene.job(&job.id).stopped = true);
-
-            let truth = scene.facts.clone();
-            // On some hosts a probe sees that what Nomad has lost runs on, and on some that it does not.
-            for (id, _) in NODES
-                .into_iter()
-                .zip([3, 5, 7])
-                .filter(|(_, every)| stopped % every == 1)
-            {
-                let mut host = scene.clone();
-                let lost = truth
-                    .allocations
-                    .values()
-                    .filter(|it| it.client == Lost && stopped % 2 == 0);
-                lost.for_each(|it| host.alloc(it.id.as_str()).client = Running);
-                host.facts
-                    .allocations
-                    .retain(|id, _| !without_a_disk.contains(id));
-                scene
-                    .facts
-                    .disks
-                    .hosts
-                    .append(&mut host.probe(id, 0).facts.disks.hosts);
-            }
-            let mut memory = seen_ago
-                .map(|seconds| scene.look(&Memory::default(), seconds + 1).1)
-                .unwrap_or_default();
-            for id in &released {
-                let alloc = scene.release(id).alloc(id);
-                let is_given_up =
-                    !alloc.is_wanted() || alloc.client.is_terminal() || collected.contains(id);
-                if is_given_up && scene.facts.detaches(&PLUGIN.into()) == Some(true) {
-                    without_a_disk.push(id.as_str().into());
-                }
-            }
-            collected.iter().for_each(|id| _ = scene.collect(id));
-            if let Some(seconds) = seen_ago {
-                memory = scene.look(&memory, seconds).1;
-            }
-            gap.into_iter().for_each(|gap| hide(&mut scene, gap));
-            Generated {
-                truth,
-                scene,
-                memory,
-                collected,
-                without_a_disk,
+            Choices {
+                nodes,
+                placements,
+                version,
+                seen_ago,
+                variety,
+                gap,
             }
         },
     )
 }
 
+fn placement(jobs: &'static [&'static str]) -> impl Strategy<Value = Placement> {
+    let state = (
+        mostly(Run, &[Stop]),
+        mostly(
+            Running,
+            &[Pending, Complete, Failed, Lost, Lost, ClientStatus::Unknown],
+        ),
+        select(vec![1, 59, 70, 999, 999]),
+        prop::bool::weighted(0.15),
+    );
+    (select(jobs), select(NODES.to_vec()), state).prop_map(
+        |(job, node, (desired, client, seconds_ago, is_collected))| Placement {
+            job,
+            node,
+            desired,
+            client,
+            seconds_ago,
+            is_collected,
+            lacks_claim: false,
+        },
+    )
+}
+
+fn build(choices: Choices) -> Generated {
+    let mut scene = Scene::new(&NODES);
+    scene.facts.cluster.version = choices.version.map(String::from);
+    add_jobs(&mut scene, &choices);
+    for (id, (status, quirk)) in NODES.into_iter().zip(&choices.nodes) {
+        add_node(&mut scene, id, *status, *quirk, choices.variety);
+    }
+
+    let mut collected = Vec::new();
+    let mut released = Vec::new();
+    let mut without_a_disk = Vec::new();
+    for placement in &choices.placements {
+        let id = place(&mut scene, placement);
+        if placement.lacks_claim && placement.client == Pending {
+            without_a_disk.push(id.as_str().into());
+            scene.release(&id);
+        } else if placement.lacks_claim && (choices.seen_ago.is_some() || !placement.is_collected) {
+            // An allocation that was released, collected and never seen would leave no trace at
+            // all.
+            released.push(id.clone());
+        }
+        if placement.is_collected {
+            collected.push(id);
+        }
+    }
+    let stopped_job = scene
+        .facts
+        .jobs
+        .keys()
+        .nth(usize::from(choices.variety % 32));
+    if let Some(job) = stopped_job.cloned() {
+        scene.stop_job(&job.id);
+    }
+    let truth = scene.facts.clone();
+    add_probes(&mut scene, choices.variety, &without_a_disk);
+
+    let mut memory = Memory::default();
+    if let Some(seconds) = choices.seen_ago {
+        memory = scene.look(&memory, seconds + 1).1;
+    }
+    for id in &released {
+        let alloc = scene.release(id).alloc(id);
+        let is_given_up =
+            !alloc.is_wanted() || alloc.client.is_terminal() || collected.contains(id);
+        if is_given_up && scene.facts.detaches(&PLUGIN.into()) == Some(true) {
+            without_a_disk.push(id.as_str().into());
+        }
+    }
+    for id in &collected {
+        scene.collect(id);
+    }
+    if let Some(seconds) = choices.seen_ago {
+        memory = scene.look(&memory, seconds).1;
+    }
+    if let Some(gap) = choices.gap {
+        hide(&mut scene, gap);
+    }
+    Generated {
+        truth,
+        scene,
+        memory,
+        collected,
+        without_a_disk,
+    }
+}
+
+fn add_jobs(scene: &mut Scene, choices: &Choices) {
+    let kinds = [
+        (JobKind::System, Serves::Node),
+        (JobKind::System, Serves::Node),
+        (JobKind::Service, Serves::Controller),
+        (JobKind::System, Serves::Monolith),
+    ];
+    for (id, (kind, serves)) in PLUGIN_JOBS.into_iter().zip(kinds) {
+        if id == "nodes" || choices.places(id) {
+            scene.plugin_job(id, kind, serves);
+        }
+    }
+    scene
+        .consumer("db", AccessMode::SingleNodeWriter)
+        .consumer("covert-web", AccessMode::MultiNodeMultiWriter)
+        .consumer("odd/id", AccessMode::SingleNodeWriter);
+    // A twin of `db` exists whenever it has a holder, and sometimes without one.
+    for id in ["db-twin", "covert-twin"] {
+        if choices.places(id) || choices.variety % 8 == 3 {
+            scene.twin(id);
+        }
+    }
+    if choices.variety.is_multiple_of(4) {
+        scene.asker("unplaced-job", "never-registered");
+    }
+}
+
+/// With quirk 0 the node lacks the plugin, with 1 it is draining, with 2 it is drained, and with 3
+/// an unmount has failed on it. Up to 2 it is also ineligible.
+fn add_node(scene: &mut Scene, id: &str, status: NodeStatus, quirk: u8, variety: u8) {
+    if quirk != 0 {
+        scene.place("nodes", id);
+    }
+    scene.node(id).status = status;
+    let volume = if variety.is_multiple_of(2) {
+        "db"
+    } else {
+        "covert-web"
+    };
+    match quirk {
+        0 => scene.close(id),
+        1 => scene.drain(id, Drain::default()),
+        2 => scene.drained(id, 100),
+        3 => scene
+            .unmount(id, volume, 300)
+            .unmount(id, &format!("{volume}: node-words"), 200),
+        _ => scene,
+    };
+}
+
+/// Returns the allocation's ID.
+fn place(scene: &mut Scene, placement: &Placement) -> String {
+    let Placement {
+        job,
+        client,
+        seconds_ago,
+        ..
+    } = *placement;
+    let id = scene.place(job, placement.node);
+    scene.set(&id, placement.desired, client, seconds_ago);
+    if client != Pending && CONSUMERS.contains(&job) {
+        scene.event(&id, "Started", 8_000);
+    }
+    if client == Failed {
+        let event = format!("Driver Failure: task-words of {job}");
+        scene.event(&id, &event, seconds_ago);
+    }
+    id
+}
+
+/// Gives some nodes a probe. In half of the clusters, the probes see that the tasks which Nomad has
+/// lost still run.
+fn add_probes(scene: &mut Scene, variety: u8, without_a_disk: &[AllocationId]) {
+    let mut on_hosts = scene.clone();
+    for alloc in scene.facts.allocations.values() {
+        if alloc.client == Lost && variety.is_multiple_of(2) {
+            on_hosts.alloc(alloc.id.as_str()).client = Running;
+        }
+    }
+    on_hosts
+        .facts
+        .allocations
+        .retain(|id, _| !without_a_disk.contains(id));
+    for (node, one_in) in NODES.into_iter().zip([3, 5, 7]) {
+        if variety % one_in == 1 {
+            on_hosts.probe(node, 0);
+        }
+    }
+    scene.facts.disks.hosts = on_hosts.facts.disks.hosts;
+}
+
+/// Makes one thing unreadable: one of the six lists, both namespaces, or the claims of one volume.
 fn hide(scene: &mut Scene, what: usize) {
     match Source::iter().nth(what) {
         Some(list) => scene.hide(list),
@@ -287,7 +342,8 @@ fn hide(scene: &mut Scene, what: usize) {
     };
 }
 
-/// Every action on every object that a cluster can have, and the restore of a volume that is the disk of `db`.
+/// Every action on every object that a cluster can have, and the restore of a volume that is the
+/// disk of `db`.
 pub fn intents(cluster: &Generated) -> Vec<Intent> {
     let jobs = CONSUMERS.into_iter().chain(PLUGIN_JOBS).flat_map(|id| {
         [
@@ -329,10 +385,11 @@ pub fn intents(cluster: &Generated) -> Vec<Intent> {
 }
 
 pub fn for_each_cluster(cases: u32, test: impl Fn(Generated)) {
-    for_each(cases, cluster(), test);
+    for_each(cases, choices().prop_map(build), test);
 }
 
-/// Always the same ones. `PROPTEST_CASES=2560` tries ten times as many.
+/// Tests that many random values, which are the same in each run. `PROPTEST_CASES=2560` tries ten
+/// times as many.
 pub fn for_each<S: Strategy>(cases: u32, values: S, test: impl Fn(S::Value)) {
     let config = Config {
         cases: cases * Config::default().cases / 256,

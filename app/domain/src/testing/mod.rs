@@ -1,18 +1,17 @@
-//! What the fast tests are made with. A test module takes all of it with one import.
+//! The tools of the domain's tests. A test module takes all of them with one import.
 
 mod cases;
 mod generated;
 mod intents;
 mod outlines;
-mod probing;
+mod readings;
 mod scene;
-mod staging;
 
 pub(crate) use cases::{cases, mismatch};
 pub use generated::*;
 pub use intents::*;
 pub use outlines::*;
-pub use probing::*;
+pub use readings::*;
 pub use scene::*;
 
 pub use crate::facts::ClientStatus::{Complete, Failed, Lost, Pending, Running};

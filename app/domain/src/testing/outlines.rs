@@ -1,4 +1,4 @@
-//! Results in words, for `cases!` to hold against what a row expects.
+//! Describes results as text, which `cases!` compares with what a row expects.
 
 use std::fmt::Display;
 
@@ -7,7 +7,7 @@ use crate::access::Access;
 use crate::code::Code;
 use crate::diagnosis::{Finding, Remedy};
 use crate::names::Ref;
-use crate::plans::{self, Goal, Guard, Intent, Note, Plan, Progress};
+use crate::plans::{self, Goal, Guard, Intent, Plan, Progress};
 use crate::view::View;
 
 pub fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
@@ -18,6 +18,7 @@ pub fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
         .join(", ")
 }
 
+/// The part of an outline that a row must match exactly.
 pub fn head(outline: &str) -> String {
     outline.split(" | ").next().unwrap_or_default().into()
 }
@@ -34,96 +35,91 @@ fn remedy(it: &Remedy) -> String {
     )
 }
 
-/// The head is "SEVERITY SUBJECT from CAUSE" for each.
+/// The head is "SEVERITY SUBJECT from CAUSE" for each finding.
 pub fn outline_findings<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> String {
-    let head = |it: &Finding| {
-        let cause = it.caused_by.as_ref().and_then(|id| id.split(':').next());
-        format!(
-            "{} {}{}",
-            it.severity,
-            it.subject,
-            cause
-                .map(|code| format!(" from {code}"))
-                .unwrap_or_default()
-        )
-    };
-    let text = |it: &Finding| {
-        let evidence = it
+    let heads = joined(findings.clone().map(finding_head));
+    format!("{heads} | {}", joined(findings.map(finding_text)))
+}
+
+fn finding_head(finding: &Finding) -> String {
+    let mut head = format!("{} {}", finding.severity, finding.subject);
+    if let Some(cause) = &finding.caused_by {
+        let code = cause.split(':').next().unwrap_or_default();
+        head += &format!(" from {code}");
+    }
+    head
+}
+
+fn finding_text(finding: &Finding) -> String {
+    let age = ago(0).duration_since(finding.since).as_secs();
+    let evidence = joined(
+        finding
             .evidence
             .iter()
-            .map(|it| format!("{} {}", it.text, joined(&it.quote)));
-        let (age, remedies) = (
-            ago(0).duration_since(it.since).as_secs(),
-            joined(it.remedies.iter().map(remedy)),
-        );
-        format!(
-            "for {age} s. {} {} {remedies} related [{}]",
-            it.summary,
-            joined(evidence),
-            joined(&*it.related)
-        )
-    };
+            .map(|it| format!("{} {}", it.text, joined(&it.quote))),
+    );
+    let remedies = joined(finding.remedies.iter().map(remedy));
+    let related = joined(&*finding.related);
     format!(
-        "{} | {}",
-        joined(findings.clone().map(head)),
-        joined(findings.map(text))
+        "for {age} s. {} {evidence} {remedies} related [{related}]",
+        finding.summary
     )
 }
 
-/// The head is the codes of its blockers, or else "allowed" with those of what it asks and warns of.
+/// The head is the codes of the plan's blockers, or else "allowed" with the codes of what it asks
+/// and warns of.
 pub fn outline_plan(plan: &Plan) -> String {
-    let notes = || {
+    let summary = joined(&plan.summary);
+    let blockers = joined(
+        plan.blockers
+            .iter()
+            .map(|it| format!("{} {}", it.text, remedy(&it.lift))),
+    );
+    let notes = joined(
         plan.acknowledgements
             .iter()
-            .map(|it| ("asks", it))
-            .chain(plan.warnings.iter().map(|it| ("warns", it)))
-    };
-    let code = |(verb, note): (&str, &Note)| format!("{verb} {}", note.code);
-    let head = match plan.allowed {
-        true => joined(["allowed".into()].into_iter().chain(notes().map(code))),
-        false => joined(plan.blockers.iter().map(|it| &it.code)),
-    };
-    let blockers = plan
-        .blockers
-        .iter()
-        .map(|it| format!("{} {}", it.text, remedy(&it.lift)));
-    let steps = plan.steps.iter().map(
-        |plans::Step {
-             text,
-             command,
-             work,
-             ..
-         }| {
-            let traits = [
-                (work.guard.is_some(), " guarded"),
-                (work.save.is_some(), " saves"),
-                (work.optional, " optional"),
-                (work.prepares, " prepares"),
-                (work.cleans_up, " cleans up"),
-                (work.retreat.is_some(), " retreats"),
-            ];
-            let traits: String = traits
-                .into_iter()
-                .filter_map(|(has, word)| has.then_some(word))
-                .collect();
-            let (patience, advice) = (
-                work.patience.as_secs(),
-                joined(work.advice.iter().map(remedy)),
-            );
-            format!(
-                "{text} [{}]{traits} in {patience} s {advice}",
-                joined(command)
-            )
-        },
+            .chain(&plan.warnings)
+            .map(|note| &note.text),
     );
-    let notes = joined(notes().map(|(_, note)| &note.text));
+    let affected = joined(&plan.affected);
+    let steps = joined(plan.steps.iter().map(step_text));
     format!(
-        "{head} | {} {} {notes} {} {}",
-        joined(&plan.summary),
-        joined(blockers),
-        joined(&plan.affected),
-        joined(steps)
+        "{} | {summary} {blockers} {notes} {affected} {steps}",
+        plan_head(plan)
     )
+}
+
+fn plan_head(plan: &Plan) -> String {
+    if !plan.allowed {
+        return joined(plan.blockers.iter().map(|it| &it.code));
+    }
+    let mut head = "allowed".to_owned();
+    for note in &plan.acknowledgements {
+        head += &format!(", asks {}", note.code);
+    }
+    for note in &plan.warnings {
+        head += &format!(", warns {}", note.code);
+    }
+    head
+}
+
+fn step_text(step: &plans::Step) -> String {
+    let work = &step.work;
+    let mut text = format!("{} [{}]", step.text, joined(&step.command));
+    for (applies, word) in [
+        (work.guard.is_some(), " guarded"),
+        (work.save.is_some(), " saves"),
+        (work.optional, " optional"),
+        (work.prepares, " prepares"),
+        (work.cleans_up, " cleans up"),
+        (work.retreat.is_some(), " retreats"),
+    ] {
+        if applies {
+            text += word;
+        }
+    }
+    let advice = joined(work.advice.iter().map(remedy));
+    format!("{text} in {} s {advice}", work.patience.as_secs())
 }
 
 impl Scene {
@@ -139,7 +135,7 @@ impl Scene {
         outline_plan(&self.plan(intent))
     }
 
-    /// As an operator sees it who has only that access.
+    /// The outline of a plan as an operator with only that access sees it.
     pub fn planned_by(&self, access: &Access, intent: &Intent) -> String {
         let plan = plans::plan(&self.report(), intent, access);
         let run = plans::Run::new("id".into(), plan, "us".into(), None, ago(0));
@@ -163,7 +159,7 @@ impl Scene {
             .map_or("passes".into(), |why| format!("objects | {why}"))
     }
 
-    /// Those of that volume's disk.
+    /// The writers of that volume's disk, each with its state.
     pub fn writers(&self, id: &str) -> String {
         let report = self.report();
         let disk = &report.volumes.get(&super::scene::volume(id)).unwrap().disk;
@@ -189,10 +185,14 @@ impl crate::View {
     /// Why it is not safe to reboot that node, as one sentence.
     pub fn reason_to_stay_up(&self, node: &crate::Ref) -> Option<crate::Sentence> {
         match self.reboot_checklist(node)? {
-            Ok(all) => Some(crate::Sentence::joined(
-                all.into_iter().flat_map(|it| it.against),
-            ))
-            .filter(|it| !it.text().is_empty()),
+            Ok(all) => {
+                let reasons = crate::Sentence::joined(all.into_iter().flat_map(|it| it.against));
+                if reasons.text().is_empty() {
+                    None
+                } else {
+                    Some(reasons)
+                }
+            }
             Err(why) => Some(say!("csiwatch cannot tell. {}", why)),
         }
     }

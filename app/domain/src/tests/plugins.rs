@@ -1,4 +1,4 @@
-use std::sync::Arc;
+//! How many instances of a plugin are expected and healthy, also during updates.
 
 use crate::testing::*;
 
@@ -12,7 +12,8 @@ fn three_nodes() -> Scene {
     scene
 }
 
-fn nodes(report: &Report) -> (usize, usize, Health) {
+/// The healthy and the expected node instances, and the plugin's health.
+fn node_counts(report: &Report) -> (usize, usize, Health) {
     let plugin = report.plugins.iter().next().unwrap();
     (plugin.nodes.healthy, plugin.nodes.expected, plugin.health)
 }
@@ -23,9 +24,10 @@ fn expected_nodes_are_derived() {
         let mut scene = three_nodes();
         let (_, memory) = scene.look(&Memory::default(), 5);
         change(&mut scene);
-        assert_eq!(nodes(&scene.look(&memory, 0).0), expected, "{case}");
+        assert_eq!(node_counts(&scene.look(&memory, 0).0), expected, "{case}");
     };
-    let (short, smaller) = ((2, 3, Health::Degraded), (2, 2, Health::Healthy));
+    let short = (2, 3, Health::Degraded);
+    let smaller = (2, 2, Health::Healthy);
     check("failed", short, |scene| _ = scene.set("a0", Run, Failed, 1));
     check("collected", short, |scene| _ = scene.collect("a0"));
     check("disconnected", short, |scene| {
@@ -58,7 +60,7 @@ fn expected_nodes_are_derived() {
     });
     check("collected, then a new version", short, |scene| {
         scene.collect("a0");
-        Arc::make_mut(scene.job("nodes").spec.as_mut().unwrap()).version = 1;
+        scene.spec("nodes").version = 1;
     });
     check("stopped", (0, 0, Health::Stopped), |scene| {
         scene.job("nodes").stopped = true
@@ -75,7 +77,7 @@ fn a_node_that_the_job_admits_is_expected_without_a_memory() {
         operator: "distinct_property".into(),
         value: "1".into(),
     };
-    cases!(s = three_nodes().collect("a0"), format!("{:?}", nodes(&s.report()));
+    cases!(s = three_nodes().collect("a0"), format!("{:?}", node_counts(&s.report()));
         "admitted": () => "(2, 3, Degraded)",
         "ruled out": s.keep_off("nodes", "n0") => "(2, 2, Healthy)",
         "another datacenter": s.node("n0").datacenter = "dc2".into() => "(2, 3, Degraded)",
@@ -140,14 +142,10 @@ fn a_long_rolling_update_raises_nothing_but_one_slow_node_does() {
 fn an_update_that_empties_nomads_record_raises_nothing_for_instances_that_wait_their_turn() {
     let mut scene = three_nodes();
     let dropped = std::mem::take(&mut scene.plugin().detail.as_mut().unwrap().nodes);
-    let job = scene.job("nodes");
-    (
-        job.submitted_at,
-        Arc::make_mut(job.spec.as_mut().unwrap()).version,
-    ) = (Some(ago(10)), 1);
+    scene.submit("nodes", 10).spec("nodes").version = 1;
     let just_now = scene.report();
     assert_eq!(
-        (nodes(&just_now), just_now.findings.len()),
+        (node_counts(&just_now), just_now.findings.len()),
         ((0, 3, Health::Degraded), 0)
     );
 
@@ -165,7 +163,7 @@ fn an_update_that_empties_nomads_record_raises_nothing_for_instances_that_wait_t
             .fingerprints
             .insert(PLUGIN.into(), fingerprint.into());
     }
-    assert_eq!(nodes(&scene.report()), (3, 3, Health::Healthy));
+    assert_eq!(node_counts(&scene.report()), (3, 3, Health::Healthy));
 }
 
 #[test]
@@ -185,10 +183,9 @@ fn only_an_allocation_that_vanishes_while_stuck_leaves_a_note_on_its_node_and_fo
         scene.set(&id, Stop, client, 900);
         let (_, memory) = scene.look(&memory, 10);
         scene.collect(&id);
-        scene.facts.gaps.extend(is_hidden.then(|| Gap {
-            scope: Scope::List(Source::Allocations),
-            reason: "403".into(),
-        }));
+        if is_hidden {
+            scene.gap(Scope::List(Source::Allocations));
+        }
         let (_, memory) = scene.look(&memory, 0);
         let notes = |later: i64| {
             scene

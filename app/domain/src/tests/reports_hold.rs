@@ -1,3 +1,5 @@
+//! Properties that hold for the report of every generated cluster.
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -50,22 +52,19 @@ fn facts_that_contradict_each_other_give_a_report_too() {
             |facts| facts.jobs.clear(),
             |facts| facts.plugins.clear(),
             |facts| {
-                facts
-                    .allocations
-                    .values_mut()
-                    .for_each(|alloc| Arc::make_mut(alloc).group = None)
+                for alloc in facts.allocations.values_mut() {
+                    Arc::make_mut(alloc).group = None;
+                }
             },
             |facts| {
-                facts
-                    .allocations
-                    .values_mut()
-                    .for_each(|alloc| Arc::make_mut(alloc).modified_at = jiff::Timestamp::MAX)
+                for alloc in facts.allocations.values_mut() {
+                    Arc::make_mut(alloc).modified_at = jiff::Timestamp::MAX;
+                }
             },
             |facts| {
-                facts
-                    .jobs
-                    .values_mut()
-                    .for_each(|job| Arc::make_mut(job).spec = None)
+                for job in facts.jobs.values_mut() {
+                    Arc::make_mut(job).spec = None;
+                }
             },
         ];
         for damage in damages {
@@ -92,21 +91,21 @@ fn assert_same(a: &Report, b: &Report) {
     assert_eq!(json(a), json(b));
 }
 
-/// Nomad's lists become maps, which have no order. These are the parts of the facts that have one.
+/// Nomad's lists become maps, which have no order. This reverses the parts of the facts that do
+/// have one.
 #[test]
 fn the_order_of_the_input_does_not_matter() {
     for_each_cluster(60, |cluster| {
         let mut reversed = cluster.clone();
         let facts = &mut reversed.scene.facts;
-        facts
-            .volumes
-            .values_mut()
-            .filter_map(|volume| Arc::make_mut(volume).claims.as_mut())
-            .for_each(|claims| claims.reverse());
-        facts
-            .nodes
-            .values_mut()
-            .for_each(|node| Arc::make_mut(node).events.reverse());
+        for volume in facts.volumes.values_mut() {
+            if let Some(claims) = &mut Arc::make_mut(volume).claims {
+                claims.reverse();
+            }
+        }
+        for node in facts.nodes.values_mut() {
+            Arc::make_mut(node).events.reverse();
+        }
         facts.gaps.reverse();
         assert_same(&cluster.report(), &reversed.report());
     });
@@ -161,12 +160,10 @@ fn the_verdict_is_never_healthy_above_anything_that_is_down_and_a_finding_follow
             );
         }
 
-        let later = [-200, -400]
-            .into_iter()
-            .fold((Report::default(), memory), |(_, memory), at| {
-                cluster.scene.look(&memory, at)
-            });
-        let later = View::of(later.0.into(), &crate::Access::Everything);
+        // Some minutes later, a finding must explain whatever is still not healthy.
+        let (_, memory) = cluster.scene.look(&memory, -200);
+        let (later, _) = cluster.scene.look(&memory, -400);
+        let later = View::of(later.into(), &crate::Access::Everything);
         assert!(
             !later.gaps.is_empty() || later.unexplained.is_empty(),
             "{:?}",

@@ -1,4 +1,5 @@
-//! Words for people and for shells. Text from the cluster stays text in all of them.
+//! Text for people and for shells: sentences with links, quantities, commands, and the masking of
+//! secrets. Text from the cluster is never interpreted in any of them.
 
 #[macro_use]
 mod sentence;

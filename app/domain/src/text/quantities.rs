@@ -15,7 +15,7 @@ pub fn rate(bytes_per_second: f64) -> String {
     format!("{}/s", bytes(bytes_per_second as u64))
 }
 
-/// The time that a disk takes for a request.
+/// The time that a disk takes for one request, with fewer decimals as it grows.
 pub fn latency(seconds: f64) -> String {
     match seconds * 1_000.0 {
         milliseconds @ ..1.0 => format!("{milliseconds:.2} ms"),
@@ -25,7 +25,7 @@ pub fn latency(seconds: f64) -> String {
     }
 }
 
-/// A duration in its one most telling unit.
+/// A duration in one unit: the largest of which it has at least two.
 pub fn span(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {
         seconds @ ..120 => format!("{seconds} s"),
@@ -35,27 +35,23 @@ pub fn span(duration: SignedDuration) -> String {
     }
 }
 
+/// A time to the second, in UTC.
 pub fn exact(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
-/// `90s`, `5m`, `1h 30m`, `30d` or `1y`. A bare number is seconds.
+/// Reads `90s`, `5m`, `1h 30m`, `30d` or `1y`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<SignedDuration, &'static str> {
-    // Months and years have a length only from a date on.
-    let as_span = || {
-        text.parse::<Span>()
-            .ok()?
-            .to_duration(jiff::civil::date(2001, 1, 1))
-            .ok()
-    };
-    let parsed = text
-        .parse::<u32>()
-        .ok()
-        .map(|seconds| SignedDuration::from_secs(seconds.into()))
-        .or_else(as_span);
-    parsed
-        .filter(|duration| !duration.is_negative())
-        .ok_or("expected a duration such as 90s, 5m, 1h or 30d")
+    const EXPECTED: &str = "expected a duration such as 90s, 5m, 1h or 30d";
+    if let Ok(seconds) = text.parse::<u32>() {
+        return Ok(SignedDuration::from_secs(seconds.into()));
+    }
+    let span: Span = text.parse().map_err(|_| EXPECTED)?;
+    // Months and years differ in length, so they are counted from a fixed date.
+    match span.to_duration(jiff::civil::date(2001, 1, 1)) {
+        Ok(duration) if !duration.is_negative() => Ok(duration),
+        _ => Err(EXPECTED),
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! Masks secret-looking values before they become facts, so that nothing downstream can show or store them.
+//! Masks secret-looking values before they become facts, so that nothing downstream can show or
+//! store them.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -10,21 +11,26 @@ const SECRET_NAME: &str = r"(?:pass(?:word|wd|phrase)?\b|passw|secret|token|cred
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?i){SECRET_NAME}")));
 
-/// Text that is a secret by its form. The first and the second group of each pattern are kept.
+/// Text that is a secret by its form alone. A match is masked, apart from the pattern's first and
+/// second group.
 static SECRET_FORMS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     [
         r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)",
-        // The rest of a key whose first line is cut off.
+        // A line of a private key whose BEGIN line was cut off.
         r"(?m)^()[A-Za-z0-9+/]{40,}={0,2}\r?$",
-        // The secrets of a CSI request, as Go prints a map, JSON and protobuf. Their names can be anything.
+        // The `secrets` of a CSI request, as a Go map, as JSON or as protobuf text. The whole map
+        // is masked, because its keys can be anything.
         r#"(?i)(secrets\\?"?\s*[=:]\s*)(?:map\[.*\]|[{<](?:\\?"(?:[^"\\]|\\[^"])*\\?"|[^}>])*[}>]?)"#,
+        // The password in a URL.
         r"(://[^/\s:@]*:)[^\s@]+(@)",
+        // The tokens of AWS, JWTs, and the tokens of DigitalOcean, GitHub and Vault.
         r"()\b(?:AKIA[0-9A-Z]{16}|eyJ[\w-]{8,}\.[\w.-]{8,}|dop_v1_\w+|gh[pous]_\w{20,}|hv[sb]\.[\w-]{20,})",
     ]
     .map(pattern)
 });
 
-/// What announces a secret: a name with `=` or `:`, a flag, or the scheme of an `Authorization` header.
+/// What announces a secret: a name with `=` or `:`, a flag, or the scheme of an `Authorization`
+/// header.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let flag = format!(r"(?:^|\s)--?[\w.-]*{SECRET_NAME}[\w.-]*[ \t]+");
     let scheme = r"authorization: (?:token|digest|negotiate) |\b(?:bearer|basic) ";
@@ -34,14 +40,15 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
 });
 static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:\\?"[^"]*"|'[^']*'|[^\s,;&"']+)"#));
 
-/// A label such as `secretName=` or `--token-file` says where a secret is, and its value is none.
+/// A label such as `secretName=` or `--token-file` says where a secret is. Its value is not a
+/// secret.
 static POINTS_AT_A_SECRET: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)(file|path|dir|name|namespace|ref|ttl)\W*$"));
 static PLAIN_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z][a-z]{0,14}[.:)]?$"));
 /// An HTTP status, or the name of an error such as `InvalidClientTokenId:`.
 static ERROR_CODE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^([45]\d\d:?|([A-Z][a-z]{1,14}){2,}:|EOF)$"));
-/// Words that begin a message. Nobody has one of them as a password.
+/// Words that begin an error message, and that nobody has as a password.
 static OPENING_WORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)^(a|an|the|no|not|none|is|was|has|does|did|must|can|cannot|could|unable|access|permission|context|rpc|error|timeout|invalid|missing|empty|bad|wrong|unknown|forbidden|authentication|auth|dial|open|read|get|post|operation|failed|denied|refused|rejected|required|expired|revoked|changed|rotated|renewed|unauthorized)[.:)]?$",
@@ -52,9 +59,10 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-/// For error messages and other free text.
+/// Masks the secrets in an error message or other free text.
 pub fn text(text: &str) -> String {
-    // Most task events are a few plain words, and there are tens of thousands of them.
+    // Most task events are a few plain words, and a large cluster has tens of thousands, so those
+    // skip the patterns.
     if !text.contains(['=', ':', '-', '_', '.']) && !text.contains(|c: char| c.is_ascii_digit()) {
         return text.into();
     }
@@ -68,7 +76,8 @@ pub fn text(text: &str) -> String {
 }
 
 fn mask_labelled_values(text: &str) -> String {
-    let (mut masked, mut rest) = (String::with_capacity(text.len()), text);
+    let mut masked = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some(label) = LABEL.find(rest) {
         masked += &rest[..label.end()];
         rest = &rest[label.end()..];
@@ -85,21 +94,26 @@ fn mask_labelled_values(text: &str) -> String {
     masked + rest
 }
 
-/// In `token: password: x` and in `Authorization:[Bearer x]`, masking the second word would lay the third bare.
+/// Whether the value after a label announces the secret in turn, as in `token: password: x` and
+/// `Authorization:[Bearer x]`. Masking that value would leave the secret after it readable.
 fn is_a_label_itself(label: &str, value: &str) -> bool {
-    let is_a_scheme = ["bearer", "basic"]
-        .iter()
-        .any(|scheme| value.trim_start_matches('[').eq_ignore_ascii_case(scheme));
-    let name = value
-        .strip_suffix(':')
-        .filter(|name| name.chars().all(char::is_alphabetic));
-    is_a_scheme
-        || label.ends_with(": ")
-            && !label.to_lowercase().contains("pass")
-            && name.is_some_and(is_secret_name)
+    let unbracketed = value.trim_start_matches('[');
+    if unbracketed.eq_ignore_ascii_case("bearer") || unbracketed.eq_ignore_ascii_case("basic") {
+        return true;
+    }
+    // After `password: `, even a word such as `secret:` may be the password.
+    if !label.ends_with(": ") || label.to_lowercase().contains("pass") {
+        return false;
+    }
+    match value.strip_suffix(':') {
+        Some(name) => name.chars().all(char::is_alphabetic) && is_secret_name(name),
+        None => false,
+    }
 }
 
-/// Errors put a colon after whatever failed, so a label may be followed by a sentence. In doubt, it is a secret.
+/// Whether the value after a label is a secret. Errors put a colon after whatever failed, so a
+/// label may be followed by a sentence, as in `token: permission denied`. In doubt, the value
+/// counts as a secret.
 fn is_secret(label: &str, value: &str, after: &str) -> bool {
     if POINTS_AT_A_SECRET.is_match(label) {
         return false;
@@ -115,7 +129,8 @@ fn is_secret(label: &str, value: &str, after: &str) -> bool {
     if ["key: ", "basic ", "bearer "].contains(&label.as_str()) {
         return !PLAIN_WORD.is_match(value);
     }
-    // People choose words as passwords and as keys. Tokens are made by machines.
+    // People choose plain words as passwords and keys. Tokens are made by machines, so a plain word
+    // after `token: ` may begin a sentence.
     if label.contains("pass")
         || label.contains("key")
         || !label.ends_with(": ")
@@ -123,19 +138,22 @@ fn is_secret(label: &str, value: &str, after: &str) -> bool {
     {
         return true;
     }
+    // The word begins a sentence only if another word follows, and not a further setting or flag.
     let next_word = after
         .strip_prefix(' ')
         .and_then(|after| after.split([' ', '\n']).next());
     next_word.is_none_or(|word| word.contains('=') || word.ends_with(':') || word.starts_with('-'))
 }
 
-/// Masks a secret that is known. A short one goes only where it stands alone, since it is part of many words.
+/// Masks a secret whose value is known. A short secret is masked only where it stands alone, since
+/// it may be part of many words.
 pub fn known(text: &str, secret: &str) -> String {
     const SHORT: usize = 8;
     if secret.is_empty() {
         return text.into();
     }
-    let (mut masked, mut copied) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut copied = 0;
     for (start, _) in text.match_indices(secret) {
         let end = start + secret.len();
         let is_in_a_word = text[..start].ends_with(char::is_alphanumeric)
@@ -152,7 +170,8 @@ pub fn is_secret_name(name: &str) -> bool {
     NAME.is_match(name)
 }
 
-/// Colours go first, since they can stand between a name and its value.
+/// Masks the secrets in a task's log. Colour codes are removed first, since they can stand between
+/// a name and its value.
 pub fn log(log: &str) -> String {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
     text(&COLOUR.replace_all(log, ""))
@@ -162,20 +181,18 @@ pub fn has_mask(text: &str) -> bool {
     text.contains(MASK)
 }
 
-/// For a volume's context and parameters.
+/// Masks the secrets in a volume's context or parameters.
 pub fn map(map: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    map.iter()
-        .map(|(name, value)| {
-            (
-                name.clone(),
-                if NAME.is_match(name) {
-                    MASK.into()
-                } else {
-                    text(value)
-                },
-            )
-        })
-        .collect()
+    let mut masked = BTreeMap::new();
+    for (name, value) in map {
+        let value = if is_secret_name(name) {
+            MASK.into()
+        } else {
+            text(value)
+        };
+        masked.insert(name.clone(), value);
+    }
+    masked
 }
 
 #[cfg(test)]

@@ -34,25 +34,31 @@ struct Link {
 }
 
 impl Sentence {
+    /// Puts a part in place of each `{}`. Call it through `say!`.
     pub(crate) fn fill<const N: usize>(template: &str, parts: [Self; N]) -> Self {
         debug_assert_eq!(template.matches("{}").count(), N, "{template}");
-        // A report holds tens of thousands, so each gets just the room that it needs.
-        let mut whole = Self::default();
-        whole
-            .text
-            .reserve_exact(template.len() + parts.iter().map(|it| it.text.len()).sum::<usize>());
-        whole
-            .links
-            .reserve_exact(parts.iter().map(|it| it.links.len()).sum());
+        // A report holds tens of thousands of sentences, so each is allocated once, at its size.
+        let text_length: usize = parts.iter().map(|it| it.text.len()).sum();
+        let link_count = parts.iter().map(|it| it.links.len()).sum();
+        let mut sentence = Self {
+            text: String::with_capacity(template.len() + text_length),
+            links: Vec::with_capacity(link_count),
+            namespaces: Vec::new(),
+        };
         let mut parts = parts.into_iter();
-        template.split("{}").fold(whole, |mut so_far, words| {
-            so_far.text += words;
-            so_far.then(parts.next().unwrap_or_default())
-        })
+        for words in template.split("{}") {
+            sentence.text += words;
+            if let Some(part) = parts.next() {
+                sentence = sentence.then(part);
+            }
+        }
+        sentence
     }
 
+    /// Appends more text, with its links.
     pub fn then(mut self, more: impl Into<Self>) -> Self {
-        let (more, shift) = (more.into(), self.text.len());
+        let more = more.into();
+        let shift = self.text.len();
         self.text += &more.text;
         self.namespaces.extend(more.namespaces);
         self.links.extend(more.links.into_iter().map(|link| Link {
@@ -65,39 +71,33 @@ impl Sentence {
 
     /// "a", "a and b", "a, b and c", and past four items "a, b, c and 2 more".
     pub fn list(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        const MOST_SHOWN: usize = 4;
         let mut rest = items.into_iter().fuse();
-        let mut items: Vec<Self> = rest.by_ref().take(4).map(Into::into).collect();
-        if let hidden @ 1.. = rest.count() {
-            items[3] = format!("{} more", hidden + 1).into();
+        let mut items: Vec<Self> = rest.by_ref().take(MOST_SHOWN).map(Into::into).collect();
+        let left_over = rest.count();
+        if left_over > 0 {
+            // The count takes the place of the last item, and so includes that item.
+            items[MOST_SHOWN - 1] = format!("{} more", left_over + 1).into();
         }
         Self::all(items)
     }
 
-    /// A list that is never cut short, for what someone must vouch for.
+    /// Like [`Self::list`], but never cut short. A person who vouches for objects must see them
+    /// all.
     pub fn all(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
-        let mut items: Vec<Self> = items.into_iter().map(Into::into).collect();
-        if items.len() == 1 {
-            return items.remove(0);
-        }
-        let last = items.len().saturating_sub(1);
-        let joint = |index| {
-            if index == 0 {
-                ""
-            } else if index == last {
-                " and "
-            } else {
-                ", "
-            }
+        let mut items = items.into_iter().peekable();
+        let Some(first) = items.next() else {
+            return Self::default();
         };
-        items
-            .into_iter()
-            .enumerate()
-            .fold(Self::default(), |so_far, (index, item)| {
-                so_far.then(joint(index)).then(item)
-            })
+        let mut list: Self = first.into();
+        while let Some(item) = items.next() {
+            let is_last = items.peek().is_none();
+            list = list.then(if is_last { " and " } else { ", " }).then(item);
+        }
+        list
     }
 
-    /// One after another, as a paragraph.
+    /// Joins sentences into a paragraph.
     pub fn joined(sentences: impl IntoIterator<Item = Self>) -> Self {
         sentences
             .into_iter()
@@ -105,7 +105,8 @@ impl Sentence {
             .unwrap_or_default()
     }
 
-    /// Words that tell more of an object than its name, and so are only for those who may read it.
+    /// Text that says more about an object than its name. It links to the object, so it is hidden
+    /// from a viewer who may not read that object.
     pub(crate) fn detail_of(to: &Ref, text: &str) -> Self {
         Self {
             links: vec![Link {
@@ -117,6 +118,8 @@ impl Sentence {
         }
     }
 
+    /// A namespace's name, marked so that it can be hidden from a viewer who may not read the
+    /// namespace.
     pub(crate) fn namespace(name: &str) -> Self {
         Self {
             namespaces: vec![name.into()],
@@ -139,7 +142,8 @@ impl Sentence {
     /// The text in order, each piece with the object that it names.
     pub fn pieces(&self) -> Vec<(&str, Option<&Ref>)> {
         let slice = |start, end| self.text.get(start..end).unwrap_or_default();
-        let (mut pieces, mut done) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut done = 0;
         for link in &self.links {
             pieces.extend([
                 (slice(done, link.start), None),
@@ -152,24 +156,29 @@ impl Sentence {
         pieces
     }
 
+    /// Splits the text at its line breaks. Each line keeps its own links.
     pub fn lines(&self) -> Vec<Self> {
-        let (mut links, mut start) = (self.links.iter().peekable(), 0);
-        let line = |text: &str| {
-            let (shift, end) = (start, start + text.len());
-            start = end + 1;
-            let own = std::iter::from_fn(|| links.next_if(|link| link.start < end));
-            let moved = |link: &Link| Link {
-                start: link.start.saturating_sub(shift),
-                end: link.end.saturating_sub(shift),
-                to: link.to.clone(),
-            };
-            Self {
-                text: text.into(),
-                links: own.map(moved).collect(),
-                namespaces: self.namespaces.clone(),
+        let mut lines = Vec::new();
+        let mut all_links = self.links.iter().peekable();
+        let mut line_start = 0;
+        for text in self.text.split('\n') {
+            let line_end = line_start + text.len();
+            let mut links = Vec::new();
+            while let Some(link) = all_links.next_if(|link| link.start < line_end) {
+                links.push(Link {
+                    start: link.start.saturating_sub(line_start),
+                    end: link.end.saturating_sub(line_start),
+                    to: link.to.clone(),
+                });
             }
-        };
-        self.text.split('\n').map(line).collect()
+            lines.push(Self {
+                text: text.into(),
+                links,
+                namespaces: self.namespaces.clone(),
+            });
+            line_start = line_end + 1;
+        }
+        lines
     }
 
     pub(crate) fn as_plain_text<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -243,7 +252,8 @@ mod tests {
 
     #[test]
     fn braces_in_a_name_stay_text_and_links_keep_their_place() {
-        let (odd, plain) = (Ref::plugin("é{}"), Ref::plugin("b"));
+        let odd = Ref::plugin("é{}");
+        let plain = Ref::plugin("b");
         let sentence = say!("{} needs {}.", &odd, Sentence::list([&plain, &plain]));
         assert_eq!(
             sentence.pieces(),
@@ -260,7 +270,8 @@ mod tests {
 
     #[test]
     fn each_line_keeps_its_links() {
-        let (a, b) = (Ref::plugin("é"), Ref::plugin("b"));
+        let a = Ref::plugin("é");
+        let b = Ref::plugin("b");
         let lines = say!("Lead\n{} and {}\nOn {}.", &a, &b, &a).lines();
         assert_eq!(
             lines,

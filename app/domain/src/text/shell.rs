@@ -1,4 +1,5 @@
-//! Commands for an operator to paste. Names from the cluster stay one argument, and never become a flag.
+//! Commands for an operator to paste. Names from the cluster stay one argument, and never become a
+//! flag.
 
 use crate::names::Ref;
 
@@ -13,28 +14,26 @@ pub fn nomad(words: &str, object: &Ref) -> String {
     about(&format!("nomad {words}"), "-namespace", object)
 }
 
+/// `COMMAND [NAMESPACE_FLAG NAMESPACE] ID`
 pub fn about(command: &str, namespace_flag: &str, object: &Ref) -> String {
-    let namespace = object
-        .namespace
-        .as_ref()
-        .map(|name| format!(" {namespace_flag} {}", quote(name)))
-        .unwrap_or_default();
-    let end_of_flags = if object.id.starts_with('-') {
-        " --"
-    } else {
-        ""
-    };
-    format!("{command}{namespace}{end_of_flags} {}", quote(&object.id))
+    let mut line = command.to_owned();
+    if let Some(namespace) = &object.namespace {
+        line += &format!(" {namespace_flag} {}", quote(namespace));
+    }
+    if object.id.starts_with('-') {
+        line += " --";
+    }
+    format!("{line} {}", quote(&object.id))
 }
 
-/// In a federation, the same command in another region could hit a namesake.
+/// Puts the region before each `nomad` and `csiwatch` command. In a federation, the same command in
+/// another region could hit an object of the same name.
 pub fn name_region<'a>(commands: impl IntoIterator<Item = &'a mut String>, region: Option<&str>) {
     let Some(region) = region else { return };
-    for command in commands
-        .into_iter()
-        .filter(|it| it.starts_with("nomad ") || it.starts_with("csiwatch "))
-    {
-        *command = format!("NOMAD_REGION={} {command}", quote(region));
+    for command in commands {
+        if command.starts_with("nomad ") || command.starts_with("csiwatch ") {
+            *command = format!("NOMAD_REGION={} {command}", quote(region));
+        }
     }
 }
 

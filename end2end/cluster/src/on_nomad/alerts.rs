@@ -1,53 +1,54 @@
+//! What the webhook is sent as an incident opens, worsens, is muted and clears.
+
 use std::time::Duration;
 
 use lab::Receiver;
 
-use crate::world::*;
+use crate::support::*;
 
-/// Longer than a cause takes to be told, or a clear.
-const SETTLED: Duration = Duration::from_secs(10);
+/// Longer than csiwatch waits before it sends an alert that opens or clears.
+const ALERT_DELAY: Duration = Duration::from_secs(10);
 
-fn watch_with(world: &mut World, receiver: &Receiver, flags: &[&str]) -> Result<()> {
+fn watch_with(env: &mut TestEnv, receiver: &Receiver, flags: &[&str]) -> Result<()> {
     let webhook = format!("{}/PLANTED-path", receiver.url);
-    world.csiwatch = Csiwatch::watch(
-        &world.proxy.url,
+    env.csiwatch = Csiwatch::watch(
+        &env.proxy.url,
         &[&["--grace", "1s", "--webhook", &webhook], flags].concat(),
     )?;
-    world.all_well()
+    env.await_healthy()
 }
 
 #[test]
 fn a_plugin_that_dies_under_50_volumes_opens_once_and_clears_once_across_restarts() -> Result<()> {
-    let (mut world, _) = World::with_database(false)?;
-    (1..50).try_for_each(|n| world.lab.register(&Volume::new(&format!("v{n}"), "disk")))?;
+    let (mut env, _) = TestEnv::with_database()?;
+    for n in 1..50 {
+        env.lab.register(&Volume::new(&format!("v{n}"), "disk"))?;
+    }
     let receiver = Receiver::start()?;
-    watch_with(&mut world, &receiver, &[])?;
-    let instances = world.lab.running("disk-nodes")?;
-    let probe = |healthy| {
-        instances.iter().try_for_each(|it| {
-            world
-                .lab
-                .fleet
-                .fingerprint(it, &json!({"Healthy": healthy}))
-        })
+    watch_with(&mut env, &receiver, &[])?;
+    let instances = env.lab.running("disk-nodes")?;
+    let set_healthy = |healthy| {
+        for instance in &instances {
+            env.lab
+                .synthetic
+                .fingerprint(instance, &json!({"Healthy": healthy}))?;
+        }
+        anyhow::Ok(())
     };
 
     receiver.set_down(true);
-    probe(false)?;
+    set_healthy(false)?;
     wait_until("a retry", || Ok(receiver.refused() >= 2))?;
     assert_eq!(
-        world
-            .findings()?
+        env.findings()?
             .iter()
             .filter(|it| it["severity"] != "info")
             .count(),
         52
     );
-    world.csiwatch.restart()?;
+    env.csiwatch.restart()?;
     receiver.set_down(false);
-    let opened = wait_for("the alert", || {
-        receiver.accepted().pop().ok_or(anyhow::anyhow!("none"))
-    })?;
+    let opened = await_alert(&receiver, 1)?;
     assert_eq!(
         [&opened["status"], &opened["finding"], &opened["severity"]],
         ["open", "node-plugin-down:disk", "critical"]
@@ -58,41 +59,39 @@ fn a_plugin_that_dies_under_50_volumes_opens_once_and_clears_once_across_restart
         &["Plugin disk is short of node instances"],
     );
 
-    wait_until("it to be noted", || {
-        Ok(world
+    wait_until("the delivery to be counted", || {
+        Ok(env
             .metrics()?
             .contains(r#"deliveries_total{outcome="delivered"} 1"#))
     })?;
-    assert_eq!(world.csiwatch.terminate()?, Some(0));
-    world.csiwatch.restart()?;
-    std::thread::sleep(SETTLED);
-    probe(true)?;
-    wait_until("the clear", || Ok(receiver.accepted().len() > 1))?;
-    std::thread::sleep(SETTLED);
+    assert_eq!(env.csiwatch.terminate()?, Some(0));
+    env.csiwatch.restart()?;
+    holds_for(ALERT_DELAY, || expect_alerts(&receiver, 1))?;
+    set_healthy(true)?;
+    await_alert(&receiver, 2)?;
+    holds_for(ALERT_DELAY, || expect_alerts(&receiver, 2))?;
     let all = json!(receiver.accepted());
     assert_eq!(
-        (each(&all, "status"), each(&all, "finding")),
+        (pluck(&all, "status"), pluck(&all, "finding")),
         (vec!["open", "cleared"], vec!["node-plugin-down:disk"; 2])
     );
-    assert!(!(world.csiwatch.log() + &world.stored()?).contains("PLANTED"));
+    assert!(!(env.csiwatch.log() + &env.stored_text()?).contains("PLANTED"));
     Ok(())
 }
 
 #[test]
 fn a_mute_leaves_the_verdict_outlives_a_restart_is_audited_and_ends_when_it_gets_worse()
 -> Result<()> {
-    let (mut world, _) = World::with_database(false)?;
+    let (mut env, _) = TestEnv::with_database()?;
     let receiver = Receiver::start()?;
-    watch_with(&mut world, &receiver, &["--webhook-format", "slack"])?;
-    let instances = world.lab.running("disk-nodes")?;
-    world
-        .lab
-        .fleet
+    watch_with(&mut env, &receiver, &["--webhook-format", "slack"])?;
+    let instances = env.lab.running("disk-nodes")?;
+    env.lab
+        .synthetic
         .fingerprint(&instances[1], &json!({"Healthy": false}))?;
-    let id = world.finding("node-plugin-down", "disk")?["id"].clone();
-    wait_until("the alert", || Ok(receiver.accepted().len() == 1))?;
+    let id = env.await_finding("node-plugin-down", "disk")?["id"].clone();
     assert_mentions(
-        text(&receiver.accepted()[0]["text"]),
+        text(&await_alert(&receiver, 1)?["text"]),
         &["*CSI warning:* <http://127.0.0.1:", "is down on n2"],
     );
 
@@ -102,7 +101,7 @@ fn a_mute_leaves_the_verdict_outlives_a_restart_is_audited_and_ends_when_it_gets
         (text(&id), "known", "soon", 400, "expected a duration"),
         ("other", "known", "1h", 404, "no such finding"),
     ] {
-        let refused = world.post(
+        let refused = env.post(
             "mutes",
             json!({"finding": finding, "reason": reason, "duration": duration}),
         )?;
@@ -110,68 +109,63 @@ fn a_mute_leaves_the_verdict_outlives_a_restart_is_audited_and_ends_when_it_gets
         assert_mentions(refused.body, &[words]);
     }
     assert_eq!(
-        world
-            .post(
-                "mutes",
-                json!({"finding": id, "reason": "n2 is being rebuilt", "duration": "1h"})
-            )?
-            .status,
+        env.post(
+            "mutes",
+            json!({"finding": id, "reason": "n2 is being rebuilt", "duration": "1h"})
+        )?
+        .status,
         200
     );
-    world.csiwatch.restart()?;
-    let summary = world.until("summary", |summary| summary["stale"] == false)?;
+    env.csiwatch.restart()?;
+    let summary = env.get_until("summary", |summary| summary["stale"] == false)?;
     assert_eq!(
         (text(&summary["health"]), &summary["muted_findings"]),
         ("healthy", &json!(1))
     );
     assert_eq!(
-        world.finding("node-plugin-down", "disk")?["muted"]["reason"],
+        env.await_finding("node-plugin-down", "disk")?["muted"]["reason"],
         "n2 is being rebuilt"
     );
-    assert_eq!(world.get("plugins/disk")?["health"], "degraded");
-    assert_eq!(world.run(&["check"])?.code, 0);
-    let audited = &world.get("audit")?["items"][0];
+    assert_eq!(env.get("plugins/disk")?["health"], "degraded");
+    assert_eq!(env.run_csiwatch(&["check"])?.code, 0);
+    let audited = &env.get("audit")?["items"][0];
     assert_eq!(
         [&audited["action"], &audited["target"]["id"]],
         ["mute-finding", "disk"]
     );
     assert_mentions(&audited["outcome"], &["n2 is being rebuilt"]);
 
-    std::thread::sleep(Duration::from_secs(3));
-    world
-        .lab
-        .fleet
+    // The restart and the mute send nothing.
+    holds_for(Duration::from_secs(3), || expect_alerts(&receiver, 1))?;
+    env.lab
+        .synthetic
         .fingerprint(&instances[0], &json!({"Healthy": false}))?;
-    world.finding_that("node-plugin-down", "disk", |finding| {
+    env.await_finding_that("node-plugin-down", "disk", |finding| {
         finding["muted"].is_null()
     })?;
-    wait_until("the second alert", || Ok(receiver.accepted().len() == 2))?;
-    assert_mentions(text(&receiver.accepted()[1]["text"]), &["*CSI critical:*"]);
-    assert_eq!(world.proxy.writes(), [""; 0]);
+    assert_mentions(
+        text(&await_alert(&receiver, 2)?["text"]),
+        &["*CSI critical:*"],
+    );
+    assert_eq!(env.proxy.writes(), [""; 0]);
     Ok(())
-}
-
-fn messages(receiver: &Receiver, count: usize) -> Result<Value> {
-    wait_until("a message", || Ok(receiver.accepted().len() >= count))?;
-    Ok(receiver.accepted().remove(count - 1))
 }
 
 #[test]
 fn an_outage_worsens_is_muted_clears_and_returns_and_all_of_it_is_on_record() -> Result<()> {
-    let (mut world, _) = World::with_database(false)?;
+    let (mut env, _) = TestEnv::with_database()?;
     let receiver = Receiver::start()?;
-    watch_with(&mut world, &receiver, &[])?;
-    let instances = world.lab.running("disk-nodes")?;
-    let set = |which: usize, healthy| {
-        world
-            .lab
-            .fleet
+    watch_with(&mut env, &receiver, &[])?;
+    let instances = env.lab.running("disk-nodes")?;
+    let set_healthy = |which: usize, healthy| {
+        env.lab
+            .synthetic
             .fingerprint(&instances[which], &json!({"Healthy": healthy}))
     };
-    set(1, false)?;
-    let opened = messages(&receiver, 1)?;
-    set(0, false)?;
-    let worse = messages(&receiver, 2)?;
+    set_healthy(1, false)?;
+    let opened = await_alert(&receiver, 1)?;
+    set_healthy(0, false)?;
+    let worse = await_alert(&receiver, 2)?;
     assert_eq!(
         [&worse["status"], &worse["event"], &worse["severity"]],
         ["open", "worsened", "critical"]
@@ -183,39 +177,38 @@ fn an_outage_worsens_is_muted_clears_and_returns_and_all_of_it_is_on_record() ->
 
     let mute =
         json!({"finding": opened["finding"], "reason": "on it", "duration": "8h", "name": "Ana"});
-    assert_eq!(world.post("mutes", mute)?.status, 200);
-    assert_eq!(each(&world.get("mutes")?["items"], "reason"), ["on it"]);
+    assert_eq!(env.post("mutes", mute)?.status, 200);
+    assert_eq!(pluck(&env.get("mutes")?["items"], "reason"), ["on it"]);
     let incident = format!("incidents/{}", text(&opened["incident"]));
     assert_eq!(
-        world
-            .post(
-                &format!("{incident}/notes"),
-                json!({"text": "<b>DNS</b>, password=hunter2"})
-            )?
-            .status,
+        env.post(
+            &format!("{incident}/notes"),
+            json!({"text": "<b>DNS</b>, password=hunter2"})
+        )?
+        .status,
         201
     );
     assert_eq!(
-        world
-            .post(&format!("{incident}/notes"), json!({"text": " "}))?
+        env.post(&format!("{incident}/notes"), json!({"text": " "}))?
             .status,
         400
     );
-    set(0, true).and(set(1, true))?;
-    let cleared = messages(&receiver, 3)?;
-    assert!(
-        cleared["status"] == "cleared" && !text(&cleared["summary"]).contains("is down"),
-        "{cleared}"
-    );
-    assert_eq!(world.get("mutes")?["total"], 0);
-    world.until("audit", |log| {
+    set_healthy(0, true)?;
+    set_healthy(1, true)?;
+    let cleared = await_alert(&receiver, 3)?;
+    assert_eq!(cleared["status"], "cleared");
+    for earlier in [&opened, &worse] {
+        assert_ne!(cleared["summary"], earlier["summary"]);
+    }
+    assert_eq!(env.get("mutes")?["total"], 0);
+    env.get_until("audit", |log| {
         log["items"][0]
             .to_string()
             .contains("no longer muted: it has cleared")
     })?;
 
-    world.csiwatch.restart()?;
-    world.all_well()?;
+    env.csiwatch.restart()?;
+    env.await_healthy()?;
     let page = lab::Api::new(text(&opened["url"])).fetch("")?.body;
     assert_mentions(
         page,
@@ -228,16 +221,12 @@ fn an_outage_worsens_is_muted_clears_and_returns_and_all_of_it_is_on_record() ->
             ">over<",
         ],
     );
-    let by_finding = world
+    let by_finding = env
         .csiwatch
         .api
         .fetch("/findings/node-plugin-down%3Adisk")?;
     assert_eq!(by_finding.header("location"), format!("/{incident}"));
-    let exported = world
-        .csiwatch
-        .api
-        .fetch(&format!("/api/v1/{incident}/markdown"))?
-        .body;
+    let exported = env.page(&format!("/api/v1/{incident}/markdown"))?;
     assert_mentions(
         exported,
         &[
@@ -248,51 +237,49 @@ fn an_outage_worsens_is_muted_clears_and_returns_and_all_of_it_is_on_record() ->
         ],
     );
 
-    world
-        .lab
-        .fleet
+    env.lab
+        .synthetic
         .fingerprint(&instances[1], &json!({"Healthy": false}))?;
-    let again = messages(&receiver, 4)?;
+    let again = await_alert(&receiver, 4)?;
     assert!(
         again["event"] == "opened" && again["incident"] != opened["incident"],
         "{again}"
     );
-    world.until("incidents", |all| all["total"] == 2).map(drop)
+    env.get_until("incidents", |all| all["total"] == 2)?;
+    Ok(())
 }
 
 #[test]
 fn an_outage_of_nomad_is_told_and_a_failing_webhook_is_shown() -> Result<()> {
-    let (mut world, _) = World::with_database(false)?;
+    let (mut env, _) = TestEnv::with_database()?;
     let receiver = Receiver::start()?;
     watch_with(
-        &mut world,
+        &mut env,
         &receiver,
         &["--public-url", "https://csi.example", "--allow-mutes"],
     )?;
     assert_eq!(
-        world
-            .post("plans", json!({"action": "stop-job", "id": "db"}))?
+        env.post("plans", json!({"action": "stop-job", "id": "db"}))?
             .status,
         403
     );
     receiver.set_down(true);
-    assert_eq!(world.post("webhook/test", json!({}))?.status, 502);
+    assert_eq!(env.post("webhook/test", json!({}))?.status, 502);
     assert_mentions(
-        &world.get("summary")?["webhook_error"],
+        &env.get("summary")?["webhook_error"],
         &["127.0.0.1 answered 503"],
     );
     assert_mentions(
-        world.csiwatch.api.fetch("/")?.body + &world.metrics()?,
+        env.page("/")? + &env.metrics()?,
         &["Alerts are failing", "csiwatch_webhook_failing 1"],
     );
     receiver.set_down(false);
-    assert_eq!(world.post("webhook/test", json!({}))?.status, 204);
-    assert_eq!(world.get("summary")?["webhook_error"], Value::Null);
+    assert_eq!(env.post("webhook/test", json!({}))?.status, 204);
+    assert_eq!(env.get("summary")?["webhook_error"], Value::Null);
 
-    world
-        .proxy
+    env.proxy
         .set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
-    let blind = messages(&receiver, 3)?;
+    let blind = await_alert(&receiver, 3)?;
     assert_mentions(
         &blind["summary"],
         &["health is unknown", "No cluster leader"],
@@ -303,12 +290,15 @@ fn an_outage_of_nomad_is_told_and_a_failing_webhook_is_shown() -> Result<()> {
             .all(|field| blind["subject"][field].is_string()),
         "{blind}"
     );
-    world.proxy.set([])?;
-    messages(&receiver, 4)?;
+    env.proxy.set([])?;
+    await_alert(&receiver, 4)?;
     let all = json!(receiver.accepted());
-    assert_eq!(each(&all, "status"), ["open", "cleared", "open", "cleared"]);
     assert_eq!(
-        each(&all, "code"),
+        pluck(&all, "status"),
+        ["open", "cleared", "open", "cleared"]
+    );
+    assert_eq!(
+        pluck(&all, "code"),
         [
             "webhook-test",
             "webhook-test",

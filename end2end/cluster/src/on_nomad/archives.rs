@@ -5,9 +5,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::world::*;
+use crate::support::*;
 
-fn check(path: &Path) -> Result<Ran> {
+fn check(path: &Path) -> Result<CommandOutput> {
     Ok(Csiwatch::bare()?
         .args(["check", "--json", "--grace", "1s", "--from"])
         .arg(path)
@@ -16,18 +16,18 @@ fn check(path: &Path) -> Result<Ran> {
 }
 
 fn shell(folder: &Path, script: &str) -> Result<()> {
-    let ran = Ran::from(
+    let output = CommandOutput::from(
         Command::new("sh")
             .args(["-ec", script])
             .current_dir(folder)
             .output()?,
     );
-    ensure!(ran.code == 0, "{}", ran.err);
+    ensure!(output.code == 0, "{}", output.err);
     Ok(())
 }
 
-/// By ID, these fields of each item.
-fn digest(report: &Value, list: &str, fields: &[&str]) -> BTreeMap<String, Value> {
+/// These fields of each item in one of the report's lists, by the item's ID.
+fn fields_by_id(report: &Value, list: &str, fields: &[&str]) -> BTreeMap<String, Value> {
     let pick = |item: &Value| {
         fields
             .iter()
@@ -42,7 +42,8 @@ fn digest(report: &Value, list: &str, fields: &[&str]) -> BTreeMap<String, Value
         .collect()
 }
 
-fn gist(report: &Value) -> [BTreeMap<String, Value>; 3] {
+/// What two reports must agree on: the plugins, the volumes and the findings.
+fn comparable_parts(report: &Value) -> [BTreeMap<String, Value>; 3] {
     let counts = [
         "/health",
         "/mode",
@@ -52,8 +53,8 @@ fn gist(report: &Value) -> [BTreeMap<String, Value>; 3] {
         "/controllers/expected",
     ];
     [
-        digest(report, "plugins", &counts),
-        digest(
+        fields_by_id(report, "plugins", &counts),
+        fields_by_id(
             report,
             "volumes",
             &[
@@ -64,24 +65,25 @@ fn gist(report: &Value) -> [BTreeMap<String, Value>; 3] {
                 "/claims/2/state",
             ],
         ),
-        digest(report, "findings", &["/severity", "/caused_by"]),
+        fields_by_id(report, "findings", &["/severity", "/caused_by"]),
     ]
 }
 
-/// The live report has no memory either, and so is what an archive can match.
-fn incidents() -> Result<(Cluster, Value)> {
+/// Returns the cluster, and the report of a live `check`. That has no memory, just as an archive
+/// has none.
+fn staged_incidents() -> Result<(Cluster, Value)> {
     let lab = Cluster::start(Options::default())?;
     lab::incidents::stage(&lab, None)?;
     let live = wait_for("every finding", || {
         let mut check = Csiwatch::bare()?;
-        let live = Ran::from(
+        let live = CommandOutput::from(
             check
                 .env("NOMAD_ADDR", &lab.nomad.url)
                 .args(["check", "--json", "--grace", "1s"])
                 .output()?,
         )
         .json();
-        let codes = each(&live["findings"], "code");
+        let codes = pluck(&live["findings"], "code");
         ensure!(
             codes
                 .iter()
@@ -97,10 +99,10 @@ fn incidents() -> Result<(Cluster, Value)> {
 
 #[test]
 fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result<()> {
-    let (lab, live) = incidents()?;
-    let archive = lab.capture("default")?;
+    let (lab, live) = staged_incidents()?;
+    let archive = lab.debug_archive("default")?;
     let report = check(&archive)?.json();
-    let [mut plugins, mut volumes, mut findings] = gist(&live);
+    let [mut plugins, mut volumes, mut findings] = comparable_parts(&live);
     // The crashed job registered nothing, so it is not known to be CSI. It might be a job of iscsi.
     plugins.remove("ceph-rbd");
     findings.retain(|id, _| !id.ends_with("ceph-rbd") && !id.starts_with("writer-unfenced"));
@@ -110,7 +112,7 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
         findings.retain(|id, _| !id.starts_with("alloc-stuck-stopping"));
         volumes.get_mut("search-index").unwrap()[2] = json!("releasing");
     }
-    assert_eq!(gist(&report), [plugins, volumes, findings]);
+    assert_eq!(comparable_parts(&report), [plugins, volumes, findings]);
     assert_mentions(
         &report["gaps"],
         &[
@@ -119,15 +121,15 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
             "ceph-nodes has failed",
         ],
     );
-    assert!(each(&report["unchecked"], "code").contains(&"plugin-never-healthy"));
+    assert!(pluck(&report["unchecked"], "code").contains(&"plugin-never-healthy"));
 
-    // Under a wildcard, every call for a volume's detail fails.
-    let wide = check(&lab.capture("*")?)?.json();
-    assert_eq!(each(&wide["volumes"], "health"), ["unknown"; 7]);
+    // With the namespace `*`, each of the command's calls for a volume's detail fails.
+    let wide = check(&lab.debug_archive("*")?)?.json();
+    assert_eq!(pluck(&wide["volumes"], "health"), ["unknown"; 7]);
     assert!(
-        gist(&wide)[2]
+        comparable_parts(&wide)[2]
             .keys()
-            .all(|id| gist(&live)[2].contains_key(id)),
+            .all(|id| comparable_parts(&live)[2].contains_key(id)),
         "{}",
         wide["findings"]
     );
@@ -148,12 +150,13 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
         "nested.tgz",
     ] {
         assert_eq!(
-            gist(&check(&folder.join(form))?.json()),
-            gist(&report),
+            comparable_parts(&check(&folder.join(form))?.json()),
+            comparable_parts(&report),
             "{form}"
         );
     }
-    let (renamed, snapshot) = (folder.join("renamed"), folder.join("snapshot.json"));
+    let renamed = folder.join("renamed");
+    let snapshot = folder.join("snapshot.json");
     ensure!(
         Csiwatch::bare()?
             .args(["snapshot", "--grace", "1s"])
@@ -192,27 +195,26 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
 }
 
 #[test]
-fn earlier_intervals_feed_the_memory_and_the_timeline_and_a_well_cluster_gets_no_clean_bill()
+fn earlier_intervals_feed_the_memory_and_the_timeline_and_an_archive_never_reads_as_healthy()
 -> Result<()> {
-    let (world, holder) = World::with_database(true)?;
-    let (lab, before) = (&world.lab, world.lab.capture("default")?);
-    let well = check(&before)?;
+    let (env, holder) = TestEnv::with_database_and_controller()?;
+    let lab = &env.lab;
+    let before = env.lab.debug_archive("default")?;
+    let of_healthy = check(&before)?;
     assert_eq!(
         (
-            well.code,
-            text(&well.json()["health"]),
-            &well.json()["findings"]
+            of_healthy.code,
+            text(&of_healthy.json()["health"]),
+            &of_healthy.json()["findings"]
         ),
         (3, "unknown", &json!([]))
     );
-    assert_eq!(each(&well.json()["plugins"], "health"), ["healthy"]);
+    assert_eq!(pluck(&of_healthy.json()["plugins"], "health"), ["healthy"]);
 
     // Two real captures become one, with the holder collected between its intervals.
-    lab.fleet.collect(&[holder])?;
-    let (before, after) = (
-        before.display(),
-        lab.capture("default")?.display().to_string(),
-    );
+    lab.synthetic.collect(&[holder])?;
+    let before = before.display();
+    let after = lab.debug_archive("default")?.display().to_string();
     shell(
         lab.folder(),
         &format!(
@@ -247,28 +249,27 @@ fn earlier_intervals_feed_the_memory_and_the_timeline_and_a_well_cluster_gets_no
 
 #[test]
 fn a_damaged_archive_never_crashes_it_and_never_invents_a_finding() -> Result<()> {
-    let (lab, live) = incidents()?;
-    let (archive, true_findings) = (lab.capture("default")?, &gist(&live)[2]);
-    let (bytes, damaged, mut random) = (
-        fs::read(&archive)?,
-        lab.folder().join("damaged"),
-        fastrand::Rng::with_seed(9),
-    );
-    let judge = |path: &Path, case: &str| {
-        let ran = check(path)?;
-        assert!([1, 2, 3].contains(&ran.code), "{case}: {}", ran.err);
-        let invented: Vec<_> = gist(&ran.json())[2]
+    let (lab, live) = staged_incidents()?;
+    let archive = lab.debug_archive("default")?;
+    let true_findings = &comparable_parts(&live)[2];
+    let bytes = fs::read(&archive)?;
+    let damaged = lab.folder().join("damaged");
+    let mut random = fastrand::Rng::with_seed(9);
+    let check_damaged = |path: &Path, case: &str| {
+        let output = check(path)?;
+        assert!([1, 2, 3].contains(&output.code), "{case}: {}", output.err);
+        let invented: Vec<_> = comparable_parts(&output.json())[2]
             .keys()
             .filter(|id| !true_findings.contains_key(*id))
             .cloned()
             .collect();
         assert_eq!(invented, [""; 0], "{case}");
-        anyhow::Ok(ran.json())
+        anyhow::Ok(output.json())
     };
     let mut opened = 0;
     for length in std::iter::repeat_with(|| random.usize(..bytes.len() - 1)).take(40) {
         fs::write(&damaged, &bytes[..length])?;
-        let report = judge(&damaged, &format!("cut at {length}"))?;
+        let report = check_damaged(&damaged, &format!("cut at {length}"))?;
         let said = if report["error"].is_null() {
             &report["gaps"]
         } else {
@@ -280,7 +281,7 @@ fn a_damaged_archive_never_crashes_it_and_never_invents_a_finding() -> Result<()
                 .any(|it| said.to_string().contains(it)),
             "{length}: {said}"
         );
-        opened += usize::from(each(&report["findings"], "code").contains(&"claim-orphaned"));
+        opened += usize::from(pluck(&report["findings"], "code").contains(&"claim-orphaned"));
     }
     assert!(opened > 5, "{opened}");
 
@@ -306,21 +307,22 @@ fn a_damaged_archive_never_crashes_it_and_never_invents_a_finding() -> Result<()
             ("noise", &noise),
         ] {
             fs::write(&file, content)?;
-            judge(
+            check_damaged(
                 &lab.folder().join("one"),
                 &format!("{} {how}", file.display()),
             )?;
         }
         fs::write(file, whole)?;
     }
-    // As from a token that may not read the plugins' jobs, and lists only its own namespace.
+    // This imitates an archive made with a token that may not read the plugins' jobs, and that
+    // lists only its own namespace.
     shell(
         lab.folder(),
         r#"cd one; echo '[{"Name": "default"}]' > cluster/namespaces.json; : > interval/0000/allocations.json"#,
     )?;
     assert_eq!(
-        each(
-            &judge(&lab.folder().join("one"), "hidden jobs")?["plugins"],
+        pluck(
+            &check_damaged(&lab.folder().join("one"), "hidden jobs")?["plugins"],
             "health"
         ),
         ["unknown"; 4]

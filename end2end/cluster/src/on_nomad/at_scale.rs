@@ -1,26 +1,28 @@
-//! More objects than a page shows, or than one stretch of the first read gets through.
+//! Clusters with more objects than a page shows, or than the first read gets through before it
+//! shows a preview.
 
-use lab::crowd;
+use lab::large_cluster;
 
-use crate::world::*;
+use crate::support::*;
 
-fn crowded(nodes: usize) -> Result<Cluster> {
+fn large_cluster_of(nodes: usize) -> Result<Cluster> {
     let lab = Cluster::synthetic(&[])?;
-    crowd::fill(&lab, nodes).map(|()| lab)
+    large_cluster::fill(&lab, nodes)?;
+    Ok(lab)
 }
 
 #[test]
 fn far_from_nomad_plugins_come_first_and_nothing_rests_on_the_part_that_was_read() -> Result<()> {
-    let lab = crowded(14)?;
+    let lab = large_cluster_of(14)?;
     let proxy = Proxy::start(&lab.nomad.url)?;
     proxy.set([Effect::Delay(900).on("^GET /v1/volume/csi/")])?;
-    let world = World {
+    let env = TestEnv {
         csiwatch: Csiwatch::watch(&proxy.url, &["--grace", "0"])?,
         proxy,
         lab,
     };
 
-    let early = world.until("summary", |it| it["plugins"]["healthy"] == 1)?;
+    let early = env.get_until("summary", |it| it["plugins"]["healthy"] == 1)?;
     assert_eq!(
         [
             &early["stale"],
@@ -35,17 +37,14 @@ fn far_from_nomad_plugins_come_first_and_nothing_rests_on_the_part_that_was_read
         "{early}"
     );
     assert_mentions(&early["progress"], &["of 140"]);
-    assert_mentions(
-        world.csiwatch.api.fetch("/")?.body,
-        &["This is not all yet."],
-    );
-    world.until("summary", |it| {
+    assert_mentions(env.page("/")?, &["This is not all yet."]);
+    env.get_until("summary", |it| {
         it["stale"] == false && it["volumes"]["healthy"] == 140 && it["progress"].is_null()
     })?;
-    let timeline = world.until("history/volumes/default/db-013[9]", |it| it["total"] == 2)?;
+    let timeline = env.get_until("history/volumes/default/db-013[9]", |it| it["total"] == 2)?;
     assert_eq!(timeline["items"][0]["text"], "First seen as healthy.");
 
-    let check = world.check_afresh(&[])?;
+    let check = env.check_without_memory(&[])?;
     assert_eq!(check.code, 0, "{}", check.out);
     assert_mentions(
         check.err,
@@ -57,11 +56,11 @@ fn far_from_nomad_plugins_come_first_and_nothing_rests_on_the_part_that_was_read
 #[test]
 fn a_plugin_that_is_down_under_many_volumes_has_small_pages_whole_json_and_little_history()
 -> Result<()> {
-    let world = World::around(crowded(22)?, "0")?;
-    world.all_well()?;
-    world.until("history/volumes/default/db-000[0]", |it| it["total"] == 2)?;
-    crowd::set_plugin_health(&world.lab, false)?;
-    let whole = world.until("plugins/disk", |it| {
+    let env = TestEnv::watching(large_cluster_of(22)?, "0")?;
+    env.await_healthy()?;
+    env.get_until("history/volumes/default/db-000[0]", |it| it["total"] == 2)?;
+    large_cluster::set_plugin_health(&env.lab, false)?;
+    let whole = env.get_until("plugins/disk", |it| {
         it["findings_total"].as_u64() > Some(440)
     })?;
     let length = |list: &Value| list.as_array().map_or(0, Vec::len);
@@ -69,7 +68,7 @@ fn a_plugin_that_is_down_under_many_volumes_has_small_pages_whole_json_and_littl
         (json!(length(&whole["findings"])), &whole["truncated"]),
         (whole["findings_total"].clone(), &json!(false))
     );
-    let bounded = world.get("plugins/disk?limit=3")?;
+    let bounded = env.get("plugins/disk?limit=3")?;
     let lists = [
         &bounded["findings"],
         &bounded["nodes"]["instances"],
@@ -80,7 +79,7 @@ fn a_plugin_that_is_down_under_many_volumes_has_small_pages_whole_json_and_littl
         ([3; 3], &json!(true))
     );
     assert_eq!(
-        length(&world.get("findings/node-plugin-down:disk?limit=2")?["related"]),
+        length(&env.get("findings/node-plugin-down:disk?limit=2")?["related"]),
         2
     );
 
@@ -93,16 +92,16 @@ fn a_plugin_that_is_down_under_many_volumes_has_small_pages_whole_json_and_littl
             "421–440 of 440",
         ),
     ] {
-        let page = world.csiwatch.api.fetch(path)?.body;
+        let page = env.page(path)?;
         assert!(page.len() < 150_000, "{path} has {} bytes", page.len());
         assert_mentions(page, &[words]);
     }
 
-    let told = world.until("history/volumes/default/db-000[0]", |it| {
+    let timeline = env.get_until("history/volumes/default/db-000[0]", |it| {
         it.to_string().contains("volume-without-plugin")
     })?;
-    assert_mentions(told, &["Changed to down.", "consumer-without-plugin"]);
-    let stored = world.get("snapshot")?["history"].to_string();
+    assert_mentions(timeline, &["Changed to down.", "consumer-without-plugin"]);
+    let stored = env.get("snapshot")?["history"].to_string();
     assert!(
         !stored.contains("without-plugin") && stored.matches(r#""down""#).count() < 50,
         "{stored}"
@@ -112,26 +111,25 @@ fn a_plugin_that_is_down_under_many_volumes_has_small_pages_whole_json_and_littl
 
 #[test]
 fn a_plan_names_each_of_many_hosts_to_vouch_for_a_page_at_a_time() -> Result<()> {
-    let world = World::around(crowded(22)?, "0")?;
+    let env = TestEnv::watching(large_cluster_of(22)?, "0")?;
     for number in 0..22 {
-        world
-            .lab
-            .fleet
-            .set_status(&world.lab.node_id(&format!("node-{number:03}"))?, "down")?;
+        env.lab
+            .synthetic
+            .set_status(&env.lab.node_id(&format!("node-{number:03}"))?, "down")?;
     }
-    world.until("findings?q=claim-stale:", |it| it["total"] == 220)?;
-    let plan = world.plan("force-deregister-volume", "db-000[0]")?;
+    env.get_until("findings?q=claim-stale:", |it| it["total"] == 220)?;
+    let plan = env.plan("force-deregister-volume", "db-000[0]")?;
     assert_mentions(
         &plan["acknowledgements"][0]["text"],
         &["On node-000 ", "On node-021 "],
     );
     let page = |query: &str| {
-        world
-            .csiwatch
+        env.csiwatch
             .api
             .fetch(&format!("/plans/{}{query}", text(&plan["id"])))
     };
-    let (first, second) = (page("")?.body, page("?hosts=2")?.body);
+    let first = page("")?.body;
+    let second = page("?hosts=2")?.body;
     assert!(!first.contains("On node-020 "));
     assert_mentions(first, &["On node-019 ", "1–20 of 22<"]);
     assert_mentions(

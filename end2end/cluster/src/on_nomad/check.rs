@@ -1,14 +1,16 @@
-use crate::world::*;
+//! `csiwatch check`: its exit codes, filters and output, and snapshots.
+
+use crate::support::*;
 
 #[test]
-fn it_exits_as_nagios_expects_and_narrows() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    let instances = world
+fn check_exits_as_nagios_expects_and_narrows() -> Result<()> {
+    let (env, _) = TestEnv::with_database()?;
+    let instances = env
         .lab
         .run(&Job::plugin("nfs-nodes", "nfs", "node").in_namespace("team"))?;
-    let well = world.check_afresh(&[])?;
+    let healthy = env.check_without_memory(&[])?;
     assert_eq!(
-        (well.code, well.out.lines().next()),
+        (healthy.code, healthy.out.lines().next()),
         (
             0,
             Some(
@@ -17,33 +19,37 @@ fn it_exits_as_nagios_expects_and_narrows() -> Result<()> {
         )
     );
 
-    world.lab.fleet.fail(&instances[1], "Exit Code: 1")?;
-    let passing = world.check_afresh(&["--grace", "1h"])?;
+    env.lab.synthetic.fail(&instances[1], "Exit Code: 1")?;
+    let passing = env.check_without_memory(&["--grace", "1h"])?;
     assert_eq!(passing.code, 0);
     assert_mentions(
         passing.out,
         &["is degraded, but not yet for the grace period"],
     );
-    world.finding("node-plugin-down", "nfs")?;
-    assert_eq!(world.check_afresh(&[])?.code, 1);
+    env.await_finding("node-plugin-down", "nfs")?;
+    assert_eq!(env.check_without_memory(&[])?.code, 1);
     for (arguments, code) in [
         (["--plugin", "disk"], 0),
         (["--plugin", "nfs"], 1),
         (["--node", "n1"], 0),
         (["--node", "n2"], 1),
     ] {
-        assert_eq!(world.check_afresh(&arguments)?.code, code, "{arguments:?}");
+        assert_eq!(
+            env.check_without_memory(&arguments)?.code,
+            code,
+            "{arguments:?}"
+        );
     }
     assert_eq!(
         (
-            world.check_afresh(&["--namespace", "default"])?.code,
-            world.check_afresh(&["--namespace", "team"])?.code
+            env.check_without_memory(&["--namespace", "default"])?.code,
+            env.check_without_memory(&["--namespace", "team"])?.code
         ),
         (0, 1)
     );
 
-    world.lose_n1()?;
-    let broken = world.check_afresh(&["--plugin", "disk"])?;
+    env.lose_n1()?;
+    let broken = env.check_without_memory(&["--plugin", "disk"])?;
     assert_eq!(broken.code, 2);
     assert_mentions(
         &broken.out,
@@ -59,22 +65,22 @@ fn it_exits_as_nagios_expects_and_narrows() -> Result<()> {
 
 #[test]
 fn what_nomad_gives_no_time_for_is_past_any_grace() -> Result<()> {
-    let (world, holder) = World::with_database(false)?;
-    world.lab.pause_scheduler(true)?;
-    world.lab.fleet.finish(&holder)?;
+    let (env, holder) = TestEnv::with_database()?;
+    env.lab.pause_scheduler(true)?;
+    env.lab.synthetic.finish(&holder)?;
     wait_for("its removal", || {
-        world.lab.nomad.delete("/v1/volume/csi/data")
+        env.lab.nomad.delete("/v1/volume/csi/data")
     })?;
     assert_mentions(
-        world.check_afresh(&["--grace", "1h"])?.out,
+        env.check_without_memory(&["--grace", "1h"])?.out,
         &["CSI CRITICAL", "volume-missing on job db"],
     );
     Ok(())
 }
 
 #[test]
-fn it_cannot_tell_when_it_is_misused_or_nomad_is_gone() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
+fn check_cannot_tell_when_it_is_misused_or_nomad_is_gone() -> Result<()> {
+    let (env, _) = TestEnv::with_database()?;
     for arguments in [
         &["--plugin", "typo"][..],
         &["--node", "typo"],
@@ -83,26 +89,28 @@ fn it_cannot_tell_when_it_is_misused_or_nomad_is_gone() -> Result<()> {
         &["--grace", "typo"],
         &["--data-dir", "/typo"],
     ] {
-        let ran = world.check_afresh(arguments)?;
-        assert_eq!(ran.code, 3, "{arguments:?}");
-        assert_mentions(ran.out + &ran.err, &["typo"]);
+        let output = env.check_without_memory(arguments)?;
+        assert_eq!(output.code, 3, "{arguments:?}");
+        assert_mentions(output.out + &output.err, &["typo"]);
     }
-    world
-        .proxy
+    env.proxy
         .set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
-    let ran = world.check_afresh(&["--json"])?;
-    assert_eq!((ran.code, &ran.json()["health"]), (3, &json!("unknown")));
-    assert_mentions(&ran.json()["error"], &[&world.proxy.url, "no leader"]);
+    let output = env.check_without_memory(&["--json"])?;
+    assert_eq!(
+        (output.code, &output.json()["health"]),
+        (3, &json!("unknown"))
+    );
+    assert_mentions(&output.json()["error"], &[&env.proxy.url, "no leader"]);
     Ok(())
 }
 
 #[test]
 fn only_a_servers_data_folder_tells_it_an_orphans_node() -> Result<()> {
-    let (world, holder) = World::with_database(false)?;
-    world.lab.fleet.collect(std::slice::from_ref(&holder))?;
-    world.finding("claim-orphaned", "data")?;
-    let unaided = world.check_afresh(&["--json"])?.json();
-    let claim = &unaided["volumes"][0]["claims"][0];
+    let (env, holder) = TestEnv::with_database()?;
+    env.lab.synthetic.collect(std::slice::from_ref(&holder))?;
+    env.await_finding("claim-orphaned", "data")?;
+    let without_memory = env.check_without_memory(&["--json"])?.json();
+    let claim = &without_memory["volumes"][0]["claims"][0];
     assert_eq!(
         [
             &claim["allocation"],
@@ -119,34 +127,33 @@ fn only_a_servers_data_folder_tells_it_an_orphans_node() -> Result<()> {
     );
     assert_eq!(
         [
-            &unaided["health"],
-            &unaided["volumes"][0]["plugin"],
-            &unaided["plugins"][0]["mode"]
+            &without_memory["health"],
+            &without_memory["volumes"][0]["plugin"],
+            &without_memory["plugins"][0]["mode"]
         ],
         ["down", "disk", "node-only"]
     );
-    let subject = &unaided["findings"][0]["subject"];
+    let subject = &without_memory["findings"][0]["subject"];
     assert_eq!(
         [&subject["kind"], &subject["namespace"], &subject["id"]],
         ["volume", "default", "data"]
     );
     assert_eq!(
-        world.run(&["check", "--json"])?.json()["volumes"][0]["claims"][0]["node"],
+        env.run_csiwatch(&["check", "--json"])?.json()["volumes"][0]["claims"][0]["node"],
         holder["NodeID"]
     );
     Ok(())
 }
 
 #[test]
-fn it_colours_only_a_terminal_and_obeys_no_color() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
+fn check_colours_only_a_terminal_and_obeys_no_color() -> Result<()> {
+    let (env, _) = TestEnv::with_database()?;
     assert!(
-        world
-            .in_terminal("check", "", &[("TERM", "xterm")])?
+        env.in_terminal("check", "", &[("TERM", "xterm")])?
             .out
             .contains("\u{1b}[")
     );
-    let plain = world
+    let plain = env
         .in_terminal("check", "", &[("TERM", "xterm"), ("NO_COLOR", "1")])?
         .out;
     assert!(
@@ -158,34 +165,29 @@ fn it_colours_only_a_terminal_and_obeys_no_color() -> Result<()> {
 
 #[test]
 fn a_snapshot_gives_the_same_report_as_the_cluster() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    world.lose_n1()?;
-    world.finding("placement-blocked", "db")?;
-    let file = world
-        .lab
-        .folder()
-        .join("snapshot.json")
-        .display()
-        .to_string();
-    assert_eq!(world.run(&["snapshot", &file])?.code, 0);
-    let (live, recorded) = (
-        world.run(&["check", "--json"])?.json(),
-        world.run(&["check", "--json", "--from", &file])?.json(),
-    );
+    let (env, _) = TestEnv::with_database()?;
+    env.lose_n1()?;
+    env.await_finding("placement-blocked", "db")?;
+    let file = env.lab.folder().join("snapshot.json").display().to_string();
+    assert_eq!(env.run_csiwatch(&["snapshot", &file])?.code, 0);
+    let live = env.run_csiwatch(&["check", "--json"])?.json();
+    let recorded = env
+        .run_csiwatch(&["check", "--json", "--from", &file])?
+        .json();
     for part in ["health", "plugins", "volumes", "findings"] {
         assert_eq!(live[part], recorded[part], "{part}");
     }
     Ok(())
 }
 
-/// The dashboard's snapshot, as a file.
-fn download(world: &World) -> Result<String> {
-    let file = world.lab.folder().join("snapshot.json");
-    std::fs::write(&file, world.csiwatch.api.fetch("/api/v1/snapshot")?.body)?;
+/// Saves the dashboard's snapshot in a file, and returns its path.
+fn download(env: &TestEnv) -> Result<String> {
+    let file = env.lab.folder().join("snapshot.json");
+    std::fs::write(&file, env.page("/api/v1/snapshot")?)?;
     Ok(file.display().to_string())
 }
 
-fn check_from(file: &str, flags: &[&str]) -> Result<Ran> {
+fn check_from(file: &str, flags: &[&str]) -> Result<CommandOutput> {
     Ok(Csiwatch::bare()?
         .args(["check", "--from", file])
         .args(flags)
@@ -195,10 +197,10 @@ fn check_from(file: &str, flags: &[&str]) -> Result<Ran> {
 
 #[test]
 fn a_snapshot_has_the_finding_whose_grace_ended_since_the_last_look() -> Result<()> {
-    let (world, holder) = World::with_database(false)?;
-    world.lab.fleet.fail(&holder, "Exit Code: 1")?;
-    world.finding("claim-stale", "data")?;
-    let file = download(&world)?;
+    let (env, holder) = TestEnv::with_database()?;
+    env.lab.synthetic.fail(&holder, "Exit Code: 1")?;
+    env.await_finding("claim-stale", "data")?;
+    let file = download(&env)?;
     assert_eq!(
         (
             check_from(&file, &[])?.code,
@@ -211,12 +213,11 @@ fn a_snapshot_has_the_finding_whose_grace_ended_since_the_last_look() -> Result<
 
 #[test]
 fn a_snapshot_shows_what_its_sender_saw_and_says_that_it_is_one() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    world
-        .proxy
+    let (env, _) = TestEnv::with_database()?;
+    env.proxy
         .set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
-    world.until("summary", |summary| summary["stale"] == true)?;
-    let file = download(&world)?;
+    env.get_until("summary", |summary| summary["stale"] == true)?;
+    let file = download(&env)?;
     let away = check_from(&file, &[])?;
     assert_eq!(away.code, 3);
     assert_mentions(

@@ -1,20 +1,22 @@
-use crate::world::*;
+//! The watcher keeps up with random changes to the cluster.
+
+use crate::support::*;
 
 const NODES: [&str; 3] = ["n1", "n2", "n3"];
 
 #[test]
 fn after_random_churn_with_the_stream_cut_the_watcher_holds_what_a_fresh_read_gives() -> Result<()>
 {
-    let world = World::with_nodes(&NODES)?;
-    let (lab, mut random) = (&world.lab, fastrand::Rng::with_seed(8));
-    lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+    let env = TestEnv::with_nodes(&NODES)?;
+    let lab = &env.lab;
+    let mut random = fastrand::Rng::with_seed(8);
+    lab.run(&Job::disk_nodes())?;
     let mut done = 0;
     for step in 0..90 {
-        let (number, node) = (
-            random.u8(..4),
-            lab.node_id(NODES[random.usize(..NODES.len())])?,
-        );
-        let (job, volume) = (format!("job-{number}"), format!("volume-{number}"));
+        let number = random.u8(..4);
+        let node = lab.node_id(NODES[random.usize(..NODES.len())])?;
+        let job = format!("job-{number}");
+        let volume = format!("volume-{number}");
         let all = lab.nomad.list("/v1/allocations")?;
         let alloc = &all[random.usize(..) % all.len().max(1)..]
             .first()
@@ -36,36 +38,42 @@ fn after_random_churn_with_the_stream_cut_the_watcher_holds_what_a_fresh_read_gi
                 id: job,
                 ..Job::default()
             })),
-            5 => lab.submit(&versioned(Job::plugin("disk-nodes", "disk", "node"))),
-            6 | 7 => lab.fleet.tend(&job).and(lab.fleet.tend("disk-nodes")),
+            5 => lab.submit(&versioned(Job::disk_nodes())),
+            6 | 7 => lab
+                .synthetic
+                .sync_allocs(&job)
+                .and(lab.synthetic.sync_allocs("disk-nodes")),
             8 => lab
-                .fleet
+                .synthetic
                 .report(alloc, "failed", &[("Terminated", "Exit Code: 1")]),
-            9 => lab.fleet.collect(std::slice::from_ref(alloc)),
+            9 => lab.synthetic.collect(std::slice::from_ref(alloc)),
             10 => lab
                 .nomad
                 .delete(&format!("/v1/job/{job}?purge={}", random.bool()))
                 .map(drop),
             11 => lab
-                .fleet
+                .synthetic
                 .set_status(&node, ["ready", "ready", "down"][random.usize(..3)]),
-            _ => world.proxy.set(
-                random
-                    .bool()
-                    .then(|| Effect::Answer(500, "cut".into()).on("/event/stream")),
-            ),
+            _ if random.bool() => env
+                .proxy
+                .set([Effect::Answer(500, "cut".into()).on("/event/stream")]),
+            _ => env.proxy.set([]),
         };
         done += usize::from(result.is_ok());
     }
     assert!(done > 60, "{done}");
-    world.proxy.set([])?;
+    env.proxy.set([])?;
 
     let file = lab.folder().join("fresh.json");
     wait_for("the same facts and report", || {
-        ensure!(world.run(&["snapshot", &file.display().to_string()])?.code == 0);
+        ensure!(
+            env.run_csiwatch(&["snapshot", &file.display().to_string()])?
+                .code
+                == 0
+        );
         let (fresh, watched): (Value, _) = (
             serde_json::from_slice(&std::fs::read(&file)?)?,
-            world.get("snapshot")?,
+            env.get("snapshot")?,
         );
         for part in ["nodes", "jobs", "evaluations", "plugins", "volumes", "gaps"] {
             ensure!(
@@ -75,11 +83,11 @@ fn after_random_churn_with_the_stream_cut_the_watcher_holds_what_a_fresh_read_gi
                 watched["facts"][part]
             );
         }
-        let checked = world.run(&["check", "--json"])?.json();
+        let checked = env.run_csiwatch(&["check", "--json"])?.json();
         let watched =
-            |list: &str| anyhow::Ok(world.get(&format!("{list}?per_page=1000"))?["items"].clone());
+            |list: &str| anyhow::Ok(env.get(&format!("{list}?per_page=1000"))?["items"].clone());
         ensure!(
-            each(&checked["findings"], "summary") == each(&watched("findings")?, "summary"),
+            pluck(&checked["findings"], "summary") == pluck(&watched("findings")?, "summary"),
             "{}",
             checked["findings"]
         );
@@ -91,7 +99,7 @@ fn after_random_churn_with_the_stream_cut_the_watcher_holds_what_a_fresh_read_gi
         );
         for plugin in checked["plugins"].as_array().unwrap() {
             ensure!(
-                plugin["nodes"] == world.get(&format!("plugins/{}", text(&plugin["id"])))?["nodes"],
+                plugin["nodes"] == env.get(&format!("plugins/{}", text(&plugin["id"])))?["nodes"],
                 "{plugin}"
             );
         }

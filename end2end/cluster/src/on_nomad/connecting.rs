@@ -1,12 +1,14 @@
+//! How csiwatch reaches Nomad: TLS, sockets, tokens, regions and settings.
+
 use std::fs;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 
-use crate::world::*;
+use crate::support::*;
 
 #[track_caller]
 fn assert_check(environment: &[(&str, &str)], flags: &[&str], code: i32, words: &str) {
-    let ran: Ran = Csiwatch::bare()
+    let output: CommandOutput = Csiwatch::bare()
         .unwrap()
         .envs(environment.iter().copied())
         .arg("check")
@@ -15,11 +17,11 @@ fn assert_check(environment: &[(&str, &str)], flags: &[&str], code: i32, words: 
         .unwrap()
         .into();
     assert_eq!(
-        ran.code, code,
+        output.code, code,
         "{environment:?} {flags:?}: {} {}",
-        ran.out, ran.err
+        output.out, output.err
     );
-    assert_mentions(ran.out + &ran.err, &[words]);
+    assert_mentions(output.out + &output.err, &[words]);
 }
 
 #[test]
@@ -39,7 +41,13 @@ fn mutual_tls_works_and_each_mistake_is_named() -> Result<()> {
     let [ca, other_ca, certificate, key, folder] =
         ["ca.pem", "other.pem", "cli.pem", "cli.key", "cas"]
             .map(|name| lab.folder().join(name).display().to_string());
-    let tls = json!({"http": true, "verify_https_client": true, "ca_file": ca, "cert_file": lab.folder().join("server.pem"), "key_file": lab.folder().join("server.key")});
+    let tls = json!({
+        "http": true,
+        "verify_https_client": true,
+        "ca_file": ca,
+        "cert_file": lab.folder().join("server.pem"),
+        "key_file": lab.folder().join("server.key"),
+    });
     lab.restart_server_with(&json!({"tls": tls}))?;
     for file in [&ca, &certificate, &key] {
         fs::write(
@@ -67,10 +75,10 @@ fn mutual_tls_works_and_each_mistake_is_named() -> Result<()> {
             .status
             .success())
     })?;
-    let but = |changes: &[(&str, &str)], code, words| {
+    let check_with = |changes: &[(&str, &str)], code, words| {
         assert_check(&[&good, changes].concat(), &[], code, words)
     };
-    but(
+    check_with(
         &[(
             "NOMAD_ADDR",
             &format!("{}/ui/", address.trim_start_matches("https://")),
@@ -78,12 +86,12 @@ fn mutual_tls_works_and_each_mistake_is_named() -> Result<()> {
         0,
         "CSI OK",
     );
-    but(
+    check_with(
         &[("NOMAD_CACERT", ""), ("NOMAD_CAPATH", &folder)],
         0,
         "CSI OK",
     );
-    but(
+    check_with(
         &[
             ("NOMAD_CACERT", &format!("{ca}.crlf")),
             ("NOMAD_CLIENT_CERT", &format!("{certificate}.crlf")),
@@ -92,29 +100,29 @@ fn mutual_tls_works_and_each_mistake_is_named() -> Result<()> {
         0,
         "CSI OK",
     );
-    but(
+    check_with(
         &[("NOMAD_CACERT", &other_ca), ("NOMAD_SKIP_VERIFY", "true")],
         0,
         "CSI OK",
     );
-    but(
+    check_with(
         &[("NOMAD_CACERT", &other_ca)],
         3,
         "not signed by the CA given",
     );
-    but(&[("NOMAD_CACERT", &key)], 3, "no PEM certificate");
-    but(&[("NOMAD_TLS_SERVER_NAME", "")], 3, "--tls-server-name");
-    but(
+    check_with(&[("NOMAD_CACERT", &key)], 3, "no PEM certificate");
+    check_with(&[("NOMAD_TLS_SERVER_NAME", "")], 3, "--tls-server-name");
+    check_with(
         &[("NOMAD_CLIENT_CERT", ""), ("NOMAD_CLIENT_KEY", "")],
         3,
         "NOMAD_CLIENT_CERT",
     );
-    but(
+    check_with(
         &[("NOMAD_CLIENT_KEY", "")],
         3,
         "both a client certificate and its key",
     );
-    but(
+    check_with(
         &[("NOMAD_ADDR", &lab.nomad.url)],
         3,
         "Start NOMAD_ADDR with https://",
@@ -137,20 +145,19 @@ fn mutual_tls_works_and_each_mistake_is_named() -> Result<()> {
 #[test]
 fn a_unix_socket_works_and_carries_http_auth() -> Result<()> {
     let lab = Cluster::synthetic(&["n1"])?;
-    let (socket, upstream) = (
-        lab.folder().join("api.sock"),
-        lab.nomad.url.replace("http://", ""),
-    );
-    let (listener, (heard, requests)) = (UnixListener::bind(&socket)?, std::sync::mpsc::channel());
+    let socket = lab.folder().join("api.sock");
+    let upstream = lab.nomad.url.replace("http://", "");
+    let listener = UnixListener::bind(&socket)?;
+    let (sender, requests) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let (mut nomad, mut head) =
-                (std::net::TcpStream::connect(&upstream).unwrap(), [0; 4096]);
+            let mut nomad = std::net::TcpStream::connect(&upstream).unwrap();
+            let mut head = [0; 4096];
             let length = std::io::Read::read(&mut client, &mut head).unwrap();
             std::io::Write::write_all(&mut nomad, &head[..length]).unwrap();
-            let _ = heard.send(String::from_utf8_lossy(&head[..length]).into_owned());
-            let (mut client_out, mut nomad_out) =
-                (client.try_clone().unwrap(), nomad.try_clone().unwrap());
+            let _ = sender.send(String::from_utf8_lossy(&head[..length]).into_owned());
+            let mut client_out = client.try_clone().unwrap();
+            let mut nomad_out = nomad.try_clone().unwrap();
             std::thread::spawn(move || std::io::copy(&mut client, &mut nomad_out));
             std::thread::spawn(move || std::io::copy(&mut nomad, &mut client_out));
         }
@@ -174,11 +181,9 @@ fn token_trouble_is_named_and_a_token_file_is_read_again() -> Result<()> {
         acl: true,
         ..Options::default()
     })?;
-    let (address, root, unknown) = (
-        ("NOMAD_ADDR", &*lab.nomad.url),
-        lab.token.clone().unwrap(),
-        "00000000-0000-0000-0000-000000000001",
-    );
+    let address = ("NOMAD_ADDR", &*lab.nomad.url);
+    let root = lab.token.clone().unwrap();
+    let unknown = "00000000-0000-0000-0000-000000000001";
     assert_check(
         &[address, ("NOMAD_TOKEN", &format!("{root}\r\n"))],
         &[],
@@ -208,15 +213,18 @@ fn token_trouble_is_named_and_a_token_file_is_read_again() -> Result<()> {
     );
     if lab.options.minor_version() >= 4 {
         lab.restart_server_with(&json!({"acl": {"token_min_expiration_ttl": "1s"}}))?;
-        let brief = wait_for("a token", || {
+        let short_lived = wait_for("a token", || {
             lab.nomad.put(
                 "/v1/acl/token",
                 json!({"Type": "management", "ExpirationTTL": "1s"}),
             )
         })?;
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        let expires_at: jiff::Timestamp = text(&short_lived["ExpirationTime"]).parse()?;
+        wait_until("the token to expire", || {
+            Ok(jiff::Timestamp::now() > expires_at)
+        })?;
         assert_check(
-            &[address, ("NOMAD_TOKEN", text(&brief["SecretID"]))],
+            &[address, ("NOMAD_TOKEN", text(&short_lived["SecretID"]))],
             &[],
             3,
             "has expired",
@@ -244,20 +252,20 @@ fn token_trouble_is_named_and_a_token_file_is_read_again() -> Result<()> {
 
 #[test]
 fn a_region_is_picked_and_a_data_folder_is_never_mixed_between_clusters() -> Result<()> {
-    let (mut world, _) = World::with_database(false)?;
-    world.lab.register(&Volume::new("spare", "disk"))?;
-    world.succeed("force-deregister-volume", "spare", &[])?;
-    world.csiwatch.kill();
+    let (mut env, _) = TestEnv::with_database()?;
+    env.lab.register(&Volume::new("spare", "disk"))?;
+    env.run_action("force-deregister-volume", "spare", &[])?;
+    env.csiwatch.kill();
     let eu = Cluster::start(Options {
         server: json!({"region": "eu"}),
         ..Options::default()
     })?;
-    let serf = &world.lab.nomad.get("/v1/agent/members")?["Members"][0]["Port"];
+    let serf = &env.lab.nomad.get("/v1/agent/members")?["Members"][0]["Port"];
     eu.nomad.put(
         &format!("/v1/agent/join?address=127.0.0.1:{serf}"),
         json!({}),
     )?;
-    let data = world.csiwatch.data_dir().display().to_string();
+    let data = env.csiwatch.data_dir().display().to_string();
     let through_eu =
         |more: &[&str]| Csiwatch::watch(&eu.nomad.url, &[&["--data-dir", &data], more].concat());
     let restore = json!({"action": "restore-volume", "id": "spare"});
@@ -317,25 +325,28 @@ fn a_region_is_picked_and_a_data_folder_is_never_mixed_between_clusters() -> Res
 
 #[test]
 fn settings_are_taken_as_people_type_them_and_a_second_server_is_refused() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    let help = Ran::from(Csiwatch::bare()?.args(["serve", "--help"]).output()?).out;
+    let (env, _) = TestEnv::with_database()?;
+    let help = CommandOutput::from(Csiwatch::bare()?.args(["serve", "--help"]).output()?).out;
     let names = help
         .split(|it: char| !it.is_ascii_uppercase() && it != '_')
         .filter(|it| it.starts_with("CSIWATCH_"));
     let empty = names
         .filter(|it| !["CSIWATCH_LISTEN", "CSIWATCH_DATA_DIR"].contains(it))
         .map(|name| (name, ""));
-    let environment: Vec<_> = empty.chain([("NOMAD_ADDR", &*world.proxy.url)]).collect();
+    let environment: Vec<_> = empty.chain([("NOMAD_ADDR", &*env.proxy.url)]).collect();
     assert!(environment.len() > 15, "{help}");
     let first = Csiwatch::start(&["--retention", "1y"], &environment)?;
     wait_until("a view", || {
         Ok(first.api.get("/api/v1/summary")?["health"] == "healthy")
     })?;
-    assert_eq!(Ran::from(first.command()?.arg("check").output()?).code, 0);
+    assert_eq!(
+        CommandOutput::from(first.command()?.arg("check").output()?).code,
+        0
+    );
 
     let refusal = |flags: &[&str]| {
         anyhow::Ok(
-            Ran::from(
+            CommandOutput::from(
                 first
                     .command()?
                     .args(["--listen", "127.0.0.1:0"])
@@ -349,10 +360,8 @@ fn settings_are_taken_as_people_type_them_and_a_second_server_is_refused() -> Re
         refusal(&["--retention", "90"])?,
         &["give it a unit, such as 90d"],
     );
-    let (process, address) = (
-        format!("process {} on", first.pid().unwrap()),
-        first.api.url.replace("http://", ""),
-    );
+    let process = format!("process {} on", first.pid().unwrap());
+    let address = first.api.url.replace("http://", "");
     assert_mentions(
         refusal(&[])?,
         &["another server uses it", &process, &address],

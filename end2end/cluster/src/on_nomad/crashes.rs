@@ -1,22 +1,22 @@
 //! `kill -9` at every call of every action, both before the call reaches Nomad and after.
 
-use crate::world::*;
+use crate::support::*;
 
 /// Kills csiwatch while the proxy holds the call, and returns the action as a restart shows it.
-fn crash(world: &mut World, action: &str, id: &str, call: &str, effect: Effect) -> Result<Value> {
+fn crash(env: &mut TestEnv, action: &str, id: &str, call: &str, effect: Effect) -> Result<Value> {
     let reaches_nomad = matches!(effect, Effect::HangAfter);
-    world.proxy.set([effect.on(call)])?;
-    let plan = world.start(action, id)?;
-    world.proxy.wait_until_holding()?;
-    world.csiwatch.kill();
-    world.proxy.set([])?;
-    let sent = world.proxy.writes();
-    world.csiwatch.restart()?;
+    env.proxy.set([effect.on(call)])?;
+    let plan = env.start_action(action, id)?;
+    env.proxy.wait_until_holding()?;
+    env.csiwatch.kill();
+    env.proxy.set([])?;
+    let sent = env.proxy.writes();
+    env.csiwatch.restart()?;
 
-    let run = world.outcome(&plan, &[])?;
+    let run = env.await_outcome(&plan, &[])?;
     let context = format!("{action} at {call}, reaching Nomad: {reaches_nomad}: {run}");
     assert_eq!(run["state"], "interrupted", "{context}");
-    let states = each(&run["progress"], "state");
+    let states = pluck(&run["progress"], "state");
     let at = states
         .iter()
         .position(|state| *state == "interrupted")
@@ -37,22 +37,22 @@ fn crash(world: &mut World, action: &str, id: &str, call: &str, effect: Effect) 
         (&**sent.last().unwrap(), &Value::Null),
         "{context}"
     );
-    world.until("summary", |summary| summary["stale"] == false)?;
+    env.get_until("summary", |summary| summary["stale"] == false)?;
     assert_eq!(
-        world.proxy.writes(),
+        env.proxy.writes(),
         sent,
         "a restart must send nothing by itself"
     );
-    world.get(&format!("plans/{}", text(&plan["id"])))
+    env.get(&format!("plans/{}", text(&plan["id"])))
 }
 
 #[test]
 fn at_each_call_of_a_detach_with_any_placeholder_offered_for_removal() -> Result<()> {
-    let (mut world, _) = World::with_database(true)?;
-    // The claim then outlives every attempt.
-    world.break_detaching(true)?;
-    world.lose_n1()?;
-    world.lab.stop("db", false)?;
+    let (mut env, _) = TestEnv::with_database_and_controller()?;
+    // With a controller that cannot detach, the claim outlives every attempt.
+    env.break_detaching(true)?;
+    env.lose_n1()?;
+    env.lab.stop("db", false)?;
     for (call, leaves_before, leaves_after) in [
         ("PUT /v1/jobs", false, true),
         ("PUT /v1/volume/", true, true),
@@ -63,26 +63,31 @@ fn at_each_call_of_a_detach_with_any_placeholder_offered_for_removal() -> Result
             (Effect::Hang, leaves_before),
             (Effect::HangAfter, leaves_after),
         ] {
-            let run = crash(&mut world, "detach-volume", "data", call, effect)?;
+            let run = crash(&mut env, "detach-volume", "data", call, effect)?;
             assert_eq!(!run["leftover"].is_null(), leaves, "{call}: {run}");
-            let left = each(&run["next"], "action");
+            let left = pluck(&run["next"], "action");
             assert_eq!(
                 (left[0], left.contains(&"remove-placeholder")),
                 ("detach-volume", leaves),
                 "{call}: {run}"
             );
             if leaves {
-                world.succeed(
+                env.run_action(
                     "remove-placeholder",
                     text(&run["leftover"]["target"]["id"]),
                     &[],
                 )?;
             }
-            let left = [
-                world.lab.nomad.get("/v1/jobs")?,
-                world.lab.nomad.get("/v1/volumes?type=csi")?,
-            ];
-            assert!(!json!(left).to_string().contains("csiwatch"), "{call}");
+            assert_eq!(
+                pluck(&env.lab.nomad.get("/v1/jobs")?, "ID"),
+                ["db", "disk-controller", "disk-nodes"],
+                "{call}"
+            );
+            assert_eq!(
+                pluck(&env.lab.nomad.get("/v1/volumes?type=csi")?, "ID"),
+                ["data"],
+                "{call}"
+            );
         }
     }
     Ok(())
@@ -90,21 +95,11 @@ fn at_each_call_of_a_detach_with_any_placeholder_offered_for_removal() -> Result
 
 #[test]
 fn at_each_call_of_the_other_actions_with_the_saved_spec_intact() -> Result<()> {
-    let (mut world, _) = World::with_database(false)?;
-    world.lose_n1()?;
-    world.finding("placement-blocked", "db")?;
-    crash(
-        &mut world,
-        "detach-volume",
-        "data",
-        "/evaluate",
-        Effect::Hang,
-    )?;
-    let eligibility = format!("/v1/node/{}/eligibility", world.lab.node_id("n2")?);
-    world
-        .lab
-        .nomad
-        .put(&eligibility, json!({"Eligibility": "ineligible"}))?;
+    let (mut env, _) = TestEnv::with_database()?;
+    env.lose_n1()?;
+    env.await_finding("placement-blocked", "db")?;
+    crash(&mut env, "detach-volume", "data", "/evaluate", Effect::Hang)?;
+    env.lab.set_eligibility("n2", "ineligible")?;
     for (action, id, call) in [
         ("force-deregister-volume", "data", "DELETE /v1/volume/"),
         ("restore-volume", "data", "PUT /v1/volume/"),
@@ -112,30 +107,29 @@ fn at_each_call_of_the_other_actions_with_the_saved_spec_intact() -> Result<()> 
         ("purge-job", "db", "DELETE /v1/job/"),
         ("enable-node", "n2", "/eligibility"),
     ] {
-        let lost = crash(&mut world, action, id, call, Effect::Hang)?;
-        assert_eq!(each(&lost["next"], "action"), [action], "{lost}");
-        let arrived = crash(&mut world, action, id, call, Effect::HangAfter)?;
+        let lost = crash(&mut env, action, id, call, Effect::Hang)?;
+        assert_eq!(pluck(&lost["next"], "action"), [action], "{lost}");
+        let arrived = crash(&mut env, action, id, call, Effect::HangAfter)?;
         assert!(
-            !each(&arrived["next"], "action").contains(&action),
+            !pluck(&arrived["next"], "action").contains(&action),
             "{arrived}"
         );
     }
     assert_eq!(
-        world.lab.nomad.get("/v1/volume/csi/data")?["ExternalID"],
+        env.lab.nomad.get("/v1/volume/csi/data")?["ExternalID"],
         "ext-default-data"
     );
-    assert_eq!(world.get("audit")?["total"], 11);
+    assert_eq!(env.get("audit")?["total"], 11);
     Ok(())
 }
 
 #[test]
 fn the_banner_stays_for_as_long_as_work_is_left_or_until_someone_dismisses_it() -> Result<()> {
-    let (mut world, holder) = World::with_database(false)?;
-    let has_banner =
-        |world: &World| anyhow::Ok(world.csiwatch.api.fetch("/")?.body.contains("Interrupted:"));
-    let instance = world.lab.running("disk-nodes")?.remove(1);
+    let (mut env, holder) = TestEnv::with_database()?;
+    let has_banner = |env: &TestEnv| anyhow::Ok(env.page("/")?.contains("Interrupted:"));
+    let instance = env.lab.running("disk-nodes")?.remove(1);
     let run = crash(
-        &mut world,
+        &mut env,
         "replace-allocation",
         text(&instance["ID"]),
         "/stop",
@@ -145,42 +139,35 @@ fn the_banner_stays_for_as_long_as_work_is_left_or_until_someone_dismisses_it() 
         &run["standing"]["left"],
         &["was told to stop, and has not ended"],
     );
-    world.lab.fleet.finish(&instance)?;
+    env.lab.synthetic.finish(&instance)?;
     let path = format!("plans/{}", text(&run["id"]));
-    world.until(&path, |run| {
+    env.get_until(&path, |run| {
         run["standing"]["done"].to_string().contains("has ended")
     })?;
-    assert!(has_banner(&world)?);
-    world.place("disk-nodes", 2)?;
-    let closed = world.until(&path, |run| run["closed"].is_object())?;
+    assert!(has_banner(&env)?);
+    env.evaluate_and_await("disk-nodes", 2)?;
+    let closed = env.get_until(&path, |run| run["closed"].is_object())?;
     assert_mentions(
         &closed["closed"],
         &["disk-nodes is running", r#""by":null"#],
     );
     assert!(
-        !has_banner(&world)? && closed["next"] == json!([]),
+        !has_banner(&env)? && closed["next"] == json!([]),
         "{closed}"
     );
 
     // Another action on the same target does not finish this one.
-    let run = crash(
-        &mut world,
-        "stop-job",
-        "db",
-        "DELETE /v1/job/",
-        Effect::Hang,
-    )?;
-    world.lab.fleet.report(&holder, "failed", &[])?;
-    world
-        .proxy
+    let run = crash(&mut env, "stop-job", "db", "DELETE /v1/job/", Effect::Hang)?;
+    env.lab.synthetic.report(&holder, "failed", &[])?;
+    env.proxy
         .set([Effect::Answer(403, "Permission denied".into()).on("DELETE /v1/job/")])?;
     assert_eq!(
-        world.outcome(&world.start("stop-job", "db")?, &[])?["state"],
+        env.await_outcome(&env.start_action("stop-job", "db")?, &[])?["state"],
         "failed"
     );
-    assert!(has_banner(&world)?);
+    assert!(has_banner(&env)?);
     let dismiss = || {
-        world.post(
+        env.post(
             &format!("plans/{}/dismiss", text(&run["id"])),
             json!({"name": "Ana", "reason": "it may run"}),
         )
@@ -189,6 +176,6 @@ fn the_banner_stays_for_as_long_as_work_is_left_or_until_someone_dismisses_it() 
         &dismiss()?.json()["closed"],
         &["Ana, as API client", "it may run"],
     );
-    assert!(!has_banner(&world)? && dismiss()?.status == 409);
+    assert!(!has_banner(&env)? && dismiss()?.status == 409);
     Ok(())
 }

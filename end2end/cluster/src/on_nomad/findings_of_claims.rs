@@ -1,27 +1,29 @@
-use crate::world::*;
+//! Findings about claims and volumes.
+
+use crate::support::*;
 
 #[test]
 fn claim_stale_names_the_dead_node_and_explains_the_pending_replacement() -> Result<()> {
-    let (world, holder) = World::with_database(false)?;
-    world.lose_n1()?;
-    let root = world.finding("claim-stale", "data")?;
+    let (env, holder) = TestEnv::with_database()?;
+    env.lose_n1()?;
+    let root = env.await_finding("claim-stale", "data")?;
     assert_eq!(root["severity"], "critical");
     assert_mentions(&root["summary"], &["on n1", "lost"]);
     assert_eq!(
-        each(&root["remedies"], "action"),
+        pluck(&root["remedies"], "action"),
         ["stop-job", "", "detach-volume", "force-deregister-volume"]
     );
-    let blocked = world.effect("placement-blocked", "db", &root)?;
+    let blocked = env.await_effect_of("placement-blocked", "db", &root)?;
     assert_mentions(
         &blocked["summary"],
         &["volume data", &text(&holder["ID"])[..8], "on n1"],
     );
     assert_mentions(&blocked["evidence"], &["is pending on n2"]);
 
-    world.succeed("detach-volume", "data", &["db"])?;
-    world.all_well()?;
+    env.run_action("detach-volume", "data", &["db"])?;
+    env.await_healthy()?;
     assert_mentions(
-        &world.get("volumes/default/data")?["notes"],
+        &env.get("volumes/default/data")?["notes"],
         &["without proof of an unmount", "ext-default-data", "n1"],
     );
     Ok(())
@@ -29,75 +31,73 @@ fn claim_stale_names_the_dead_node_and_explains_the_pending_replacement() -> Res
 
 #[test]
 fn an_orphan_keeps_its_node_across_a_restart_and_is_named_on_the_blocked_job() -> Result<()> {
-    let (mut world, holder) = World::with_database(false)?;
-    world.lab.fleet.fail(&holder, "Exit Code: 137")?;
-    world.finding("claim-stale", "data")?;
-    world.lab.fleet.collect(&[holder])?;
-    world.finding("claim-orphaned", "data")?;
-    world.lab.evaluate("db")?;
-    world.csiwatch.restart()?;
+    let (mut env, holder) = TestEnv::with_database()?;
+    env.lab.synthetic.fail(&holder, "Exit Code: 137")?;
+    env.await_finding("claim-stale", "data")?;
+    env.lab.synthetic.collect(&[holder])?;
+    env.await_finding("claim-orphaned", "data")?;
+    env.lab.evaluate("db")?;
+    env.csiwatch.restart()?;
 
-    let root = world.finding("claim-orphaned", "data")?;
+    let root = env.await_finding("claim-orphaned", "data")?;
     assert_mentions(
-        &world.effect("placement-blocked", "db", &root)?["summary"],
+        &env.await_effect_of("placement-blocked", "db", &root)?["summary"],
         &["on n1", "garbage-collected"],
     );
-    let page = world.csiwatch.api.fetch("/jobs/default/db")?.body;
+    let page = env.page("/jobs/default/db")?;
     assert_mentions(page, &["Why is this not running?", ">n1</a>", ">data</a>"]);
 
-    // It was seen to fail, so nobody has to vouch that it stopped.
+    // csiwatch saw the holder fail, so nobody has to vouch that it stopped.
     assert_eq!(
-        world.succeed("detach-volume", "data", &["db"])?["acknowledgements"],
+        env.run_action("detach-volume", "data", &["db"])?["acknowledgements"],
         json!([])
     );
-    world.all_well()
+    env.await_healthy()
 }
 
 #[test]
 fn orphans_on_a_shared_volume_are_a_warning() -> Result<()> {
-    let world = World::with_nodes(&["n1", "n2"])?;
-    world.lab.run(&Job::plugin("efs-nodes", "efs", "node"))?;
-    world
-        .lab
+    let env = TestEnv::with_nodes(&["n1", "n2"])?;
+    env.lab.run(&Job::plugin("efs-nodes", "efs", "node"))?;
+    env.lab
         .register(&Volume::new("shared", "efs").mode(MANY_WRITERS))?;
-    let holders = world
+    let holders = env
         .lab
         .run(&Job::consumer("web", "shared").mode(MANY_WRITERS).count(2))?;
-    world.lab.stop("web", false)?;
-    world.lab.fleet.collect(&holders)?;
-    let finding = world.finding_that("claim-orphaned", "shared", |it| {
+    env.lab.stop("web", false)?;
+    env.lab.synthetic.collect(&holders)?;
+    let finding = env.await_finding_that("claim-orphaned", "shared", |it| {
         text(&it["summary"]).contains("2 claims")
     })?;
     assert_eq!(finding["severity"], "warning");
-    let volume = world.get("volumes/default/shared")?;
+    let volume = env.get("volumes/default/shared")?;
     assert_eq!(
-        (text(&volume["health"]), each(&volume["claims"], "state")),
+        (text(&volume["health"]), pluck(&volume["claims"], "state")),
         ("degraded", vec!["orphaned"; 2])
     );
 
-    world.succeed("detach-volume", "shared", &[])?;
-    world.all_well()
+    env.run_action("detach-volume", "shared", &[])?;
+    env.await_healthy()
 }
 
 #[test]
 fn a_claim_on_a_node_without_its_plugin_points_at_the_plugin() -> Result<()> {
-    let (world, holder) = World::with_database(false)?;
-    world.lab.fleet.fail(&holder, "Exit Code: 1")?;
-    world
-        .lab
-        .fleet
-        .fail(&world.lab.allocations("disk-nodes")?[0], "Exit Code: 2")?;
-    let claim = world.effect(
+    let (env, holder) = TestEnv::with_database()?;
+    env.lab.synthetic.fail(&holder, "Exit Code: 1")?;
+    env.lab
+        .synthetic
+        .fail(&env.lab.allocations("disk-nodes")?[0], "Exit Code: 2")?;
+    let claim = env.await_effect_of(
         "claim-stale",
         "data",
-        &world.finding("node-plugin-down", "disk")?,
+        &env.await_finding("node-plugin-down", "disk")?,
     )?;
     assert_mentions(
         &claim["remedies"][0],
         &["Get the node plugin of disk running on n1"],
     );
     assert_eq!(
-        each(&world.plan("detach-volume", "data")?["blockers"], "code"),
+        env.blocker_codes("detach-volume", "data")?,
         ["node-plugin-down"]
     );
     Ok(())
@@ -105,100 +105,104 @@ fn a_claim_on_a_node_without_its_plugin_points_at_the_plugin() -> Result<()> {
 
 #[test]
 fn claim_unreachable_is_not_dead_and_clears_when_the_node_returns() -> Result<()> {
-    let world = World::with_nodes(&["n1"])?;
-    world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
-    world.lab.register(&Volume::new("data", "disk"))?;
+    let env = TestEnv::with_nodes(&["n1"])?;
+    env.lab.run(&Job::disk_nodes())?;
+    env.lab.register(&Volume::new("data", "disk"))?;
     let hour = 3_600_000_000_000_i64;
-    let group = if world.lab.options.minor_version() >= 8 {
+    let group = if env.lab.options.minor_version() >= 8 {
         json!({"Disconnect": {"LostAfter": hour}})
     } else {
         json!({"MaxClientDisconnect": hour})
     };
-    let holder = world
+    let holder = env
         .lab
         .run(&Job {
             group,
             ..Job::consumer("db", "data")
         })?
         .remove(0);
-    let node = world.lab.node_id("n1")?;
+    let node = env.lab.node_id("n1")?;
 
-    world.lab.fleet.set_status(&node, "disconnected")?;
-    let finding = world.finding("claim-unreachable", "data")?;
-    assert!(!finding["remedies"].to_string().contains("detach-volume"));
+    env.lab.synthetic.set_status(&node, "disconnected")?;
+    let finding = env.await_finding("claim-unreachable", "data")?;
+    assert!(!pluck(&finding["remedies"], "action").contains(&"detach-volume"));
     assert_eq!(
-        each(&world.plan("detach-volume", "data")?["blockers"], "code"),
+        env.blocker_codes("detach-volume", "data")?,
         ["no-dead-claim"]
     );
     assert_eq!(
-        each(
-            &world.plan("force-deregister-volume", "data")?["blockers"],
-            "code"
-        ),
+        env.blocker_codes("force-deregister-volume", "data")?,
         ["claim-in-use"]
     );
 
-    world.lab.fleet.set_status(&node, "ready")?;
-    world
-        .lab
-        .fleet
+    env.lab.synthetic.set_status(&node, "ready")?;
+    env.lab
+        .synthetic
         .report(&holder, "running", &[("Reconnected", "Client reconnected")])?;
-    world.lab.fleet.set_status(&node, "ready")?;
-    world.cleared("claim-unreachable")
+    env.lab.synthetic.set_status(&node, "ready")?;
+    env.await_cleared("claim-unreachable")
 }
 
 #[test]
-fn release_failing_points_at_the_controller_and_offers_no_detach() -> Result<()> {
-    let (world, _) = World::with_database(true)?;
-    world.break_detaching(true)?;
-    world.lose_n1()?;
-    world.lab.run(&Job::plugin("nfs-nodes", "nfs", "node"))?;
-    world
-        .lab
-        .register(&Volume::new("wakes-the-reaper", "nfs"))?;
-    let root = world.finding("release-failing", "data")?;
+fn release_failing_quotes_the_leaders_log_points_at_the_controller_and_offers_no_detach()
+-> Result<()> {
+    let (env, _) = TestEnv::with_database_and_controller()?;
+    env.break_detaching(true)?;
+    env.lose_n1()?;
+    assert_eq!(env.proxy.count_calls("/agent/monitor"), 0);
+    env.lab.run(&Job::plugin("nfs-nodes", "nfs", "node"))?;
+    env.lab.register(&Volume::new("wakes-the-reaper", "nfs"))?;
+    let root = env.await_finding_that("release-failing", "data", |it| {
+        it["evidence"][0]["from_log"] == true
+    })?;
+    let error = "could not detach from controller";
+    assert_mentions(&root["evidence"][0]["quote"], &[error]);
     assert_mentions(&root["summary"], &["controller of disk"]);
-    assert!(
-        !world.effect("claim-stale", "data", &root)?["remedies"]
-            .to_string()
-            .contains("detach-volume")
+    let claim = env.await_effect_of("claim-stale", "data", &root)?;
+    assert!(!pluck(&claim["remedies"], "action").contains(&"detach-volume"));
+    assert_mentions(
+        env.check_without_memory(&[])?.out,
+        &["release-failing", error],
     );
-    let unaided = world.check_afresh(&["--json"])?;
-    assert!(each(&unaided.json()["findings"], "code").contains(&"release-failing"));
 
-    world.break_detaching(false)?;
-    world.cleared("release-failing")?;
-    world.cleared("claim-stale")
+    // The log is read only while a release fails, and what it says is never stored.
+    assert_eq!(
+        env.proxy.count_calls("/agent/monitor"),
+        2,
+        "once for the dashboard, and once for the check"
+    );
+    assert!(!(env.stored_text()? + &env.get("snapshot")?.to_string()).contains(error));
+
+    env.break_detaching(false)?;
+    env.await_cleared("release-failing")?;
+    env.await_cleared("claim-stale")
 }
 
 #[test]
 fn volume_duplicate_spans_namespaces_and_spares_shared_file_systems() -> Result<()> {
-    let world = World::with_nodes(&["n1"])?;
-    world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+    let env = TestEnv::with_nodes(&["n1"])?;
+    env.lab.run(&Job::disk_nodes())?;
     for share in ["a", "b"] {
-        world.lab.register(
+        env.lab.register(
             &Volume::new(share, "disk")
                 .with(json!({"ExternalID": "fs-1", "Context": {"share": share}})),
         )?;
     }
     let disk = || Volume::new("data", "disk").with(json!({"ExternalID": "vol-1"}));
-    world.lab.register(&disk())?;
-    world.lab.register(&disk().in_namespace("team"))?;
+    env.lab.register(&disk())?;
+    env.lab.register(&disk().in_namespace("team"))?;
     assert_mentions(
-        &world.finding("volume-duplicate", "data")?["summary"],
+        &env.await_finding("volume-duplicate", "data")?["summary"],
         &["data and team/data"],
     );
     assert_eq!(
-        each(&json!(world.findings()?), "id"),
+        pluck(&json!(env.findings()?), "id"),
         [
             "volume-duplicate:default:data",
             "volume-duplicate:team:data"
         ]
     );
 
-    world
-        .lab
-        .nomad
-        .delete("/v1/volume/csi/data?namespace=team")?;
-    world.all_well()
+    env.lab.nomad.delete("/v1/volume/csi/data?namespace=team")?;
+    env.await_healthy()
 }

@@ -1,201 +1,193 @@
-use crate::world::*;
+//! Findings about jobs that cannot start or stop.
+
+use crate::support::*;
 
 #[test]
 fn job_ghost_is_a_stopped_job_that_nomad_still_means_to_run() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    world.lab.pause_scheduler(true)?;
-    world.lab.nomad.delete("/v1/job/db")?;
+    let (env, _) = TestEnv::with_database()?;
+    env.lab.pause_scheduler(true)?;
+    env.lab.nomad.delete("/v1/job/db")?;
     assert_mentions(
-        &world.finding("job-ghost", "db")?["evidence"],
+        &env.await_finding("job-ghost", "db")?["evidence"],
         &["on n1 is meant to run"],
     );
 
-    world.lab.pause_scheduler(false)?;
-    world.cleared("job-ghost")?;
-    world.lab.fleet.tend("db")?;
-    world.all_well()
+    env.lab.pause_scheduler(false)?;
+    env.await_cleared("job-ghost")?;
+    env.lab.synthetic.sync_allocs("db")?;
+    env.await_healthy()
 }
 
 #[test]
 fn alloc_stuck_stopping_says_since_when_and_where() -> Result<()> {
-    let world = World::with_nodes(&["n1"])?;
-    let alloc = world
+    let env = TestEnv::with_nodes(&["n1"])?;
+    let alloc = env
         .lab
         .run(&Job::plugin("do-csi", "do", "monolith"))?
         .remove(0);
-    world.lab.stop("do-csi", false)?;
-    world.lab.fleet.hang(&alloc)?;
-    let finding = world.finding("alloc-stuck-stopping", text(&alloc["ID"]))?;
+    env.lab.stop("do-csi", false)?;
+    env.lab.synthetic.hang(&alloc)?;
+    let finding = env.await_finding("alloc-stuck-stopping", text(&alloc["ID"]))?;
     assert_mentions(
         &finding["summary"],
         &["of do-csi on n1", "no longer counts as serving do"],
     );
 
-    // Its modify time keeps moving, and the start of the stop must not.
-    world
-        .lab
-        .fleet
+    // The allocation's modify time keeps moving. The time at which its stop began must not.
+    env.lab
+        .synthetic
         .report(&alloc, "running", &[("Driver", "still trying")])?;
-    let later = world.finding_that("alloc-stuck-stopping", text(&alloc["ID"]), |it| {
+    let later = env.await_finding_that("alloc-stuck-stopping", text(&alloc["ID"]), |it| {
         it["evidence"].to_string().contains("still trying")
     })?;
     assert_eq!(later["since"], finding["since"]);
 
-    world.lab.fleet.finish(&alloc)?;
-    world.all_well()
+    env.lab.synthetic.finish(&alloc)?;
+    env.await_healthy()
 }
 
 #[test]
 fn volume_missing_names_what_is_absent_and_then_gives_way_to_the_blocked_evaluation() -> Result<()>
 {
-    let world = World::with_nodes(&["n1"])?;
-    world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+    let env = TestEnv::with_nodes(&["n1"])?;
+    env.lab.run(&Job::disk_nodes())?;
     for id in ["x", "x[1]"] {
-        world.lab.register(&Volume::new(id, "disk"))?;
+        env.lab.register(&Volume::new(id, "disk"))?;
     }
-    world.lab.submit(&Job {
+    env.lab.submit(&Job {
         per_alloc: true,
         ..Job::consumer("db", "x").count(2)
     })?;
-    let missing = world.finding("volume-missing", "db")?;
+    let missing = env.await_finding("volume-missing", "db")?;
     assert_mentions(&missing["summary"], &["asks for x[0], which"]);
     assert_mentions(
         &missing["evidence"],
         &["x[1] exists, but per_alloc needs one for each index"],
     );
-    world.effect("placement-blocked", "db", &missing)?;
+    env.await_effect_of("placement-blocked", "db", &missing)?;
 
-    // Nomad 1.11 looks again by itself, so hold its scheduler as older versions do.
-    world.lab.pause_scheduler(true)?;
-    world.lab.register(&Volume::new("x[0]", "disk"))?;
-    world.cleared("volume-missing")?;
-    let blocked = world.finding_that("placement-blocked", "db", |it| it["caused_by"].is_null())?;
+    // Nomad 1.11 evaluates the job again by itself. Pausing the scheduler makes it behave like
+    // older versions.
+    env.lab.pause_scheduler(true)?;
+    env.lab.register(&Volume::new("x[0]", "disk"))?;
+    env.await_cleared("volume-missing")?;
+    let blocked =
+        env.await_finding_that("placement-blocked", "db", |it| it["caused_by"].is_null())?;
     assert_eq!(blocked["remedies"][0]["action"], "evaluate-job");
 
-    world.lab.pause_scheduler(false)?;
-    world.place("db", 2)?;
-    world.all_well()
+    env.lab.pause_scheduler(false)?;
+    env.evaluate_and_await("db", 2)?;
+    env.await_healthy()
 }
 
 #[test]
 fn single_writer_conflict_by_count_and_by_canary_never_offers_detach() -> Result<()> {
-    let world = World::with_nodes(&["n1", "n2"])?;
-    world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+    let env = TestEnv::with_nodes(&["n1", "n2"])?;
+    env.lab.run(&Job::disk_nodes())?;
     for id in ["data", "logs"] {
-        world.lab.register(&Volume::new(id, "disk"))?;
+        env.lab.register(&Volume::new(id, "disk"))?;
     }
     // Nomad itself refuses a count above one, but not a system job on two nodes.
     let shipper = Job {
         job: json!({"Type": "system"}),
         ..Job::consumer("shipper", "logs")
     };
-    world.lab.submit(&shipper)?;
-    world
-        .lab
-        .fleet
-        .start(&world.lab.allocations("shipper")?[0])?;
-    let conflict = world.finding("single-writer-conflict", "shipper")?;
+    env.lab.submit(&shipper)?;
+    env.lab
+        .synthetic
+        .start(&env.lab.allocations("shipper")?[0])?;
+    let conflict = env.await_finding("single-writer-conflict", "shipper")?;
     assert_mentions(
         &conflict["summary"],
         &["wants 2 writers on logs, as a system job runs on every node"],
     );
     assert_mentions(&conflict["remedies"][0], &["Make it a service job"]);
-    world.effect("placement-blocked", "shipper", &conflict)?;
-    world.lab.stop("shipper", false)?;
-    world.lab.fleet.tend("shipper")?;
-    world.lab.stop("shipper", true)?;
-    world.lab.run(&Job::consumer("shipper", "logs"))?;
+    env.await_effect_of("placement-blocked", "shipper", &conflict)?;
+    env.lab.stop("shipper", false)?;
+    env.lab.synthetic.sync_allocs("shipper")?;
+    env.lab.stop("shipper", true)?;
+    env.lab.run(&Job::consumer("shipper", "logs"))?;
     let db = Job::consumer("db", "data");
-    world.lab.run(&db)?;
-    world.all_well()?;
+    env.lab.run(&db)?;
+    env.await_healthy()?;
 
-    let (group, task) = (
-        json!({"Update": {"Canary": 1, "MaxParallel": 1}}),
-        json!({"Env": {"VERSION": "2"}}),
-    );
-    world.lab.submit(&Job {
+    let group = json!({"Update": {"Canary": 1, "MaxParallel": 1}});
+    let task = json!({"Env": {"VERSION": "2"}});
+    env.lab.submit(&Job {
         group,
         task,
         ..db.clone()
     })?;
-    let conflict = world.finding_that("single-writer-conflict", "db", |it| {
+    let conflict = env.await_finding_that("single-writer-conflict", "db", |it| {
         it["severity"] == "warning"
     })?;
     assert_mentions(&conflict["summary"], &["canary"]);
-    world.effect("placement-blocked", "db", &conflict)?;
-    assert!(
-        !json!(world.findings()?)
-            .to_string()
-            .contains("detach-volume")
-    );
+    env.await_effect_of("placement-blocked", "db", &conflict)?;
+    for finding in env.findings()? {
+        assert!(!pluck(&finding["remedies"], "action").contains(&"detach-volume"));
+    }
 
-    world.lab.run(&db)?;
-    world.all_well()
+    env.lab.run(&db)?;
+    env.await_healthy()
 }
 
 #[test]
 fn placement_blocked_by_topology_shows_both_and_the_key_that_differs() -> Result<()> {
-    let world = World::with_nodes(&["n1"])?;
-    let instance = world
-        .lab
-        .run(&Job::plugin("disk-nodes", "disk", "node"))?
-        .remove(0);
+    let env = TestEnv::with_nodes(&["n1"])?;
+    let instance = env.lab.run(&Job::disk_nodes())?.remove(0);
     let topology = |segments| json!({"NodeInfo": {"AccessibleTopology": {"Segments": segments}}});
-    world.lab.fleet.fingerprint(
+    env.lab.synthetic.fingerprint(
         &instance,
         &topology(json!({"region": "eu", "topology/zone": "a"})),
     )?;
-    world.lab.register(
+    env.lab.register(
         &Volume::new("data", "disk")
             .with(json!({"Topologies": [{"Segments": {"region": "eu", "zone": "a"}}]})),
     )?;
-    world.proxy.set([Effect::Rewrite(
+    env.proxy.set([Effect::Rewrite(
         r#""Topologies":\[\{"#.into(),
         r#""Topologies":[null,{"#.into(),
     )
     .on("GET /v1/volume")])?;
-    world.lab.submit(&Job::consumer("db", "data"))?;
-    let blocked = world.finding("placement-blocked", "db")?;
+    env.lab.submit(&Job::consumer("db", "data"))?;
+    let blocked = env.await_finding("placement-blocked", "db")?;
     assert_mentions(&blocked["summary"], &["differ in topology/zone and zone."]);
     assert_mentions(
         &blocked["evidence"],
         &["[region=eu, zone=a]", "[region=eu, topology/zone=a]"],
     );
 
-    world
-        .lab
-        .fleet
+    env.lab
+        .synthetic
         .fingerprint(&instance, &topology(json!({"region": "eu", "zone": "a"})))?;
-    world.place("db", 1)?;
-    world.all_well()
+    env.evaluate_and_await("db", 1)?;
+    env.await_healthy()
 }
 
 #[test]
 fn a_job_behind_another_jobs_live_claim_is_told_who_holds_it() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    world.lab.submit(&Job::consumer("backup", "data"))?;
-    let blocked = world.finding("placement-blocked", "backup")?;
+    let (env, _) = TestEnv::with_database()?;
+    env.lab.submit(&Job::consumer("backup", "data"))?;
+    let blocked = env.await_finding("placement-blocked", "backup")?;
     assert_mentions(&blocked["summary"], &["of db on n1, which is running"]);
-    assert_eq!(each(&blocked["remedies"], "action"), ["stop-job"]);
+    assert_eq!(pluck(&blocked["remedies"], "action"), ["stop-job"]);
     Ok(())
 }
 
 #[test]
 fn a_job_that_no_rule_explains_counts_against_the_verdict_and_then_gets_nomads_words() -> Result<()>
 {
-    let (world, _) = World::with_database(false)?;
-    world.lab.register(&Volume::new("logs", "disk"))?;
-    world.lab.submit(&Job {
-        group: slow_to_reschedule(),
-        ..Job::consumer("shipper", "logs")
-    })?;
-    let alloc = world.lab.allocations("shipper")?.remove(0);
-    world.lab.fleet.report(
+    let (env, _) = TestEnv::with_database()?;
+    env.lab.register(&Volume::new("logs", "disk"))?;
+    env.lab
+        .submit(&Job::consumer("shipper", "logs").slow_to_reschedule())?;
+    let alloc = env.lab.allocations("shipper")?.remove(0);
+    env.lab.synthetic.report(
         &alloc,
         "failed",
         &[("Setup Failure", "failed to setup alloc: no room")],
     )?;
-    let early = world.run(&["check", "--grace", "1h"])?;
+    let early = env.run_csiwatch(&["check", "--grace", "1h"])?;
     assert_eq!(early.code, 0);
     assert_mentions(
         early.out,
@@ -205,9 +197,9 @@ fn a_job_that_no_rule_explains_counts_against_the_verdict_and_then_gets_nomads_w
         ],
     );
 
-    let finding = world.finding("job-down", "shipper")?;
+    let finding = env.await_finding("job-down", "shipper")?;
     assert_mentions(&finding, &["no rule that says why", "no room"]);
-    assert_eq!(world.get("summary")?["health"], "down");
-    world.place("shipper", 1)?;
-    world.all_well()
+    assert_eq!(env.get("summary")?["health"], "down");
+    env.evaluate_and_await("shipper", 1)?;
+    env.await_healthy()
 }

@@ -1,11 +1,13 @@
-use crate::world::*;
+//! `csiwatch fix`, when it talks to Nomad itself.
+
+use crate::support::*;
 
 #[test]
-fn it_refuses_until_confirmed_and_then_shares_the_servers_audit_log() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    world.lab.stop("db", false)?;
-    world.lose_n1()?;
-    let fix = |more: &[&str]| world.run(&[&["fix", "detach-volume", "data"], more].concat());
+fn fix_refuses_until_confirmed_and_then_shares_the_servers_audit_log() -> Result<()> {
+    let (env, _) = TestEnv::with_database()?;
+    env.lab.stop("db", false)?;
+    env.lose_n1()?;
+    let fix = |more: &[&str]| env.run_csiwatch(&[&["fix", "detach-volume", "data"], more].concat());
     let dry = fix(&["--dry-run"])?;
     assert_eq!(dry.code, 0);
     assert_mentions(
@@ -25,7 +27,7 @@ fn it_refuses_until_confirmed_and_then_shares_the_servers_audit_log() -> Result<
         assert_eq!(refused.code, 1, "{arguments:?}");
         assert_mentions(refused.err, &[words]);
     }
-    assert_eq!(world.proxy.writes(), [""; 0]);
+    assert_eq!(env.proxy.writes(), [""; 0]);
 
     let done = fix(&[
         "--confirm",
@@ -44,9 +46,9 @@ fn it_refuses_until_confirmed_and_then_shares_the_servers_audit_log() -> Result<
         "{}",
         done.err
     );
-    assert_eq!(world.lab.claims("data")?, [""; 0]);
-    let audit = world.get("audit")?;
-    assert_eq!(each(&audit["items"], "id"), [text(&done.json()["id"])]);
+    assert_eq!(env.lab.claims("data")?, [""; 0]);
+    let audit = env.get("audit")?;
+    assert_eq!(pluck(&audit["items"], "id"), [text(&done.json()["id"])]);
     assert_mentions(&audit["items"][0]["actor"], &["Ana, as", "in a terminal"]);
     assert_eq!(audit["items"][0]["reason"], "n1 is off");
     Ok(())
@@ -54,26 +56,24 @@ fn it_refuses_until_confirmed_and_then_shares_the_servers_audit_log() -> Result<
 
 #[test]
 fn on_a_terminal_it_asks_for_the_name() -> Result<()> {
-    let world = World::with_nodes(&["n1"])?;
-    world.lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
-    world.lab.register(&Volume::new("data", "disk"))?;
-    world.await_stored()?;
+    let env = TestEnv::with_nodes(&["n1"])?;
+    env.lab.run(&Job::disk_nodes())?;
+    env.lab.register(&Volume::new("data", "disk"))?;
+    env.await_stored()?;
     assert_eq!(
-        world
-            .in_terminal("fix force-deregister-volume data", "wrong\n", &[])?
+        env.in_terminal("fix force-deregister-volume data", "wrong\n", &[])?
             .code,
         1
     );
-    assert_eq!(world.proxy.writes(), [""; 0]);
-    let ran = world.in_terminal("fix force-deregister-volume data", "data\n", &[])?;
-    assert_eq!(ran.code, 0, "{}", ran.out);
+    assert_eq!(env.proxy.writes(), [""; 0]);
+    let output = env.in_terminal("fix force-deregister-volume data", "data\n", &[])?;
+    assert_eq!(output.code, 0, "{}", output.out);
     assert_mentions(
-        ran.out,
+        output.out,
         &["Type data to confirm:", "[1/1] done", "succeeded"],
     );
     assert_eq!(
-        world
-            .run(&["fix", "restore-volume", "data", "--confirm", "data"])?
+        env.run_csiwatch(&["fix", "restore-volume", "data", "--confirm", "data"])?
             .code,
         0
     );
@@ -81,9 +81,9 @@ fn on_a_terminal_it_asks_for_the_name() -> Result<()> {
 }
 
 #[test]
-fn it_exits_non_zero_when_blocked_or_not_read_back() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    let blocked = world.run(&[
+fn fix_exits_non_zero_when_blocked_or_not_read_back() -> Result<()> {
+    let (env, _) = TestEnv::with_database()?;
+    let blocked = env.run_csiwatch(&[
         "fix",
         "force-deregister-volume",
         "data",
@@ -100,7 +100,7 @@ fn it_exits_non_zero_when_blocked_or_not_read_back() -> Result<()> {
     );
 
     // The synthetic client never ends the consumer.
-    let stuck = world.run(&[
+    let stuck = env.run_csiwatch(&[
         "fix",
         "drain-node",
         "n1",
@@ -120,7 +120,7 @@ fn it_exits_non_zero_when_blocked_or_not_read_back() -> Result<()> {
         ],
     );
     assert_eq!(
-        world.lab.allocations("disk-nodes")?[0]["DesiredStatus"],
+        env.lab.allocations("disk-nodes")?[0]["DesiredStatus"],
         "run"
     );
     Ok(())
@@ -128,22 +128,23 @@ fn it_exits_non_zero_when_blocked_or_not_read_back() -> Result<()> {
 
 #[test]
 fn nodes_are_named_by_name_or_by_a_unique_prefix() -> Result<()> {
-    let world = World::with_nodes(&["twin", "twin", "solo"])?;
-    let id = world.lab.node_id("solo")?;
+    let env = TestEnv::with_nodes(&["twin", "twin", "solo"])?;
+    let id = env.lab.node_id("solo")?;
     for name in ["solo", &id[..8], &id] {
         assert_eq!(
-            world
-                .run(&["fix", "drain-node", name, "--dry-run", "--json"])?
+            env.run_csiwatch(&["fix", "drain-node", name, "--dry-run", "--json"])?
                 .json()["target"]["id"],
             id
         );
     }
     assert_mentions(
-        world.run(&["fix", "drain-node", "twin", "--dry-run"])?.err,
+        env.run_csiwatch(&["fix", "drain-node", "twin", "--dry-run"])?
+            .err,
         &["fits several nodes"],
     );
     assert_mentions(
-        world.run(&["fix", "drain-node", "typo", "--dry-run"])?.err,
+        env.run_csiwatch(&["fix", "drain-node", "typo", "--dry-run"])?
+            .err,
         &["No node has the name"],
     );
     Ok(())
@@ -151,50 +152,46 @@ fn nodes_are_named_by_name_or_by_a_unique_prefix() -> Result<()> {
 
 #[test]
 fn a_drain_is_refused_where_no_order_is_safe() -> Result<()> {
-    let (world, _) = World::with_database(true)?;
-    let blockers = |node| {
-        Ok::<_, anyhow::Error>(each(&world.plan("drain-node", node)?["blockers"], "code").join(" "))
-    };
+    let (env, _) = TestEnv::with_database_and_controller()?;
+    let blockers = |node| env.blocker_codes("drain-node", node);
     // The controller's constraint ties it to n2.
-    assert_eq!(
-        (blockers("n1")?, blockers("n2")?),
-        ("".into(), "controller-cannot-move".into())
-    );
-    world.lab.run(&Job {
+    assert_eq!(blockers("n1")?, [""; 0]);
+    assert_eq!(blockers("n2")?, ["controller-cannot-move"]);
+    env.lab.run(&Job {
         job: json!({"Type": "service"}),
         ..Job::plugin("as-service", "nfs", "node").on("n1")
     })?;
-    assert_eq!(blockers("n1")?, "", "nothing needs it");
-    world.lab.register(&Volume::new("share", "nfs"))?;
-    world.lab.run(&Job::consumer("web", "share"))?;
-    assert_eq!(blockers("n1")?, "node-plugin-not-system");
-    assert_eq!(world.proxy.writes(), [""; 0]);
+    assert_eq!(blockers("n1")?, [""; 0], "nothing needs it");
+    env.lab.register(&Volume::new("share", "nfs"))?;
+    env.lab.run(&Job::consumer("web", "share"))?;
+    assert_eq!(blockers("n1")?, ["node-plugin-not-system"]);
+    assert_eq!(env.proxy.writes(), [""; 0]);
     Ok(())
 }
 
 #[test]
 fn a_drain_stops_with_the_plugins_running_when_a_claim_is_not_released() -> Result<()> {
-    let (world, holder) = World::with_database(true)?;
-    world.break_detaching(true)?;
-    let plan = world
+    let (env, holder) = TestEnv::with_database_and_controller()?;
+    env.break_detaching(true)?;
+    let plan = env
         .post(
             "plans",
             json!({"action": "drain-node", "id": "n1", "deadline": "8s"}),
         )?
         .json();
-    assert_eq!(world.apply(&plan)?.status, 202);
-    world.until(&format!("allocations/{}", text(&holder["ID"])), |alloc| {
+    assert_eq!(env.apply(&plan)?.status, 202);
+    env.get_until(&format!("allocations/{}", text(&holder["ID"])), |alloc| {
         alloc["desired_status"] == "stop"
     })?;
-    world.lab.fleet.report(&holder, "complete", &[])?;
-    let run = world.outcome(&plan, &[])?;
+    env.lab.synthetic.report(&holder, "complete", &[])?;
+    let run = env.await_outcome(&plan, &[])?;
     assert_eq!(run["state"], "failed");
     assert_mentions(
         &run["outcome"],
         &["every claim on it is released", "data is still claimed"],
     );
     assert_eq!(
-        world.lab.allocations("disk-nodes")?[0]["DesiredStatus"],
+        env.lab.allocations("disk-nodes")?[0]["DesiredStatus"],
         "run"
     );
     Ok(())

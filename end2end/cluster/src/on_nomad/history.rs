@@ -1,11 +1,13 @@
-use crate::world::*;
+//! Timelines, across restarts and past the retention period.
 
-/// Oldest first, once it has an entry with those words.
-fn timeline(world: &World, object: &str, awaited: &str) -> Result<Vec<String>> {
-    let page = world.until(&format!("history/{object}?per_page=1000"), |page| {
+use crate::support::*;
+
+/// Waits until the object's timeline has the awaited words, and returns its lines, oldest first.
+fn timeline(env: &TestEnv, object: &str, awaited: &str) -> Result<Vec<String>> {
+    let page = env.get_until(&format!("history/{object}?per_page=1000"), |page| {
         page.to_string().contains(awaited)
     })?;
-    Ok(each(&page["items"], "text")
+    Ok(pluck(&page["items"], "text")
         .into_iter()
         .rev()
         .map(String::from)
@@ -25,22 +27,20 @@ fn assert_in_order(lines: &[String], wanted: &[&str]) {
 
 #[test]
 fn a_timeline_outlives_nomads_memory_and_a_restart_and_shows_the_gap() -> Result<()> {
-    let (mut world, holder) = World::with_database(false)?;
+    let (mut env, holder) = TestEnv::with_database()?;
     let held = format!("allocation {} of db on n1", &text(&holder["ID"])[..8]);
-    timeline(&world, "volumes/default/data", &held)?;
-    world.lab.fleet.fail(&holder, "Exit Code: 1")?;
-    timeline(&world, "volumes/default/data", "claim-stale")?;
-    world.csiwatch.kill();
-    world.lab.fleet.collect(&[holder])?;
-    world.csiwatch.restart()?;
-    timeline(&world, "volumes/default/data", "claim-orphaned")?;
-    world.succeed("force-deregister-volume", "data", &[])?;
+    timeline(&env, "volumes/default/data", &held)?;
+    env.lab.synthetic.fail(&holder, "Exit Code: 1")?;
+    timeline(&env, "volumes/default/data", "claim-stale")?;
+    env.csiwatch.kill();
+    env.lab.synthetic.collect(&[holder])?;
+    env.csiwatch.restart()?;
+    timeline(&env, "volumes/default/data", "claim-orphaned")?;
+    env.run_action("force-deregister-volume", "data", &[])?;
 
-    let of_volume = timeline(&world, "volumes/default/data", "No longer found")?;
-    let (taken, released) = (
-        format!("write claim was taken by {held}"),
-        format!("{held} is gone."),
-    );
+    let of_volume = timeline(&env, "volumes/default/data", "No longer found")?;
+    let taken = format!("write claim was taken by {held}");
+    let released = format!("{held} is gone.");
     assert_in_order(
         &of_volume,
         &[
@@ -61,8 +61,8 @@ fn a_timeline_outlives_nomads_memory_and_a_restart_and_shows_the_gap() -> Result
         "a restart repeats nothing"
     );
     let of_node = timeline(
-        &world,
-        &format!("nodes/{}", world.lab.node_id("n1")?),
+        &env,
+        &format!("nodes/{}", env.lab.node_id("n1")?),
         "is gone.",
     )?;
     assert_in_order(
@@ -74,8 +74,7 @@ fn a_timeline_outlives_nomads_memory_and_a_restart_and_shows_the_gap() -> Result
         ],
     );
     assert_eq!(
-        world
-            .csiwatch
+        env.csiwatch
             .api
             .fetch("/api/v1/history/plugins/typo")?
             .status,
@@ -86,31 +85,30 @@ fn a_timeline_outlives_nomads_memory_and_a_restart_and_shows_the_gap() -> Result
 
 #[test]
 fn retention_prunes_history_and_never_the_audit_log_or_a_saved_spec() -> Result<()> {
-    let (mut world, _) = World::with_database(false)?;
-    world.lab.register(&Volume::new("spare", "disk"))?;
-    world.csiwatch = Csiwatch::watch(&world.proxy.url, &["--retention", "5s"])?;
+    let (mut env, _) = TestEnv::with_database()?;
+    env.lab.register(&Volume::new("spare", "disk"))?;
+    env.csiwatch = Csiwatch::watch(&env.proxy.url, &["--retention", "5s"])?;
     wait_for("the first entry", || {
-        world.get("history/volumes/default/spare")
+        env.get("history/volumes/default/spare")
     })?;
-    world.succeed("force-deregister-volume", "spare", &[])?;
-    let pruned = world.until("history/volumes/default/spare", |page| {
-        !each(&page["items"], "kind").contains(&"health")
+    env.run_action("force-deregister-volume", "spare", &[])?;
+    let pruned = env.get_until("history/volumes/default/spare", |page| {
+        !pluck(&page["items"], "kind").contains(&"health")
     })?;
     assert!(
-        each(&pruned["items"], "kind").contains(&"action"),
+        pluck(&pruned["items"], "kind").contains(&"action"),
         "{pruned}"
     );
-    assert_eq!(world.get("audit")?["total"], 1);
+    assert_eq!(env.get("audit")?["total"], 1);
     assert_eq!(
-        world
-            .csiwatch
+        env.csiwatch
             .api
             .fetch("/api/v1/saved/volumes/default/spare")?
             .status,
         200
     );
     assert_in_order(
-        &timeline(&world, "volumes/default/data", "claim")?,
+        &timeline(&env, "volumes/default/data", "claim")?,
         &["write claim was taken by"],
     );
     Ok(())

@@ -1,13 +1,13 @@
 //! What a stranger does first. `end2end/run install` runs these on installed binaries too.
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
-fn it_serves_the_demo_and_a_cluster_with_every_asset() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
+fn the_binary_serves_the_demo_and_a_cluster_with_every_asset() -> Result<()> {
+    let (env, _) = TestEnv::with_database()?;
     for (csiwatch, words) in [
         (&Csiwatch::start(&["demo"], &[])?, "This is a recording."),
-        (&world.csiwatch, "/plugins/disk"),
+        (&env.csiwatch, "/plugins/disk"),
     ] {
         let page = csiwatch.api.fetch("/")?.body;
         assert_mentions(&page, &[words]);
@@ -27,7 +27,7 @@ fn it_serves_the_demo_and_a_cluster_with_every_asset() -> Result<()> {
 }
 
 #[test]
-fn it_has_help_a_version_and_completions() -> Result<()> {
+fn the_binary_has_help_a_version_and_completions() -> Result<()> {
     for (arguments, words) in [
         (&["--help"][..], "Examples:"),
         (
@@ -39,7 +39,7 @@ fn it_has_help_a_version_and_completions() -> Result<()> {
         (&["completions", "fish"], "-l frame-ancestors"),
     ] {
         assert_mentions(
-            Ran::from(Csiwatch::bare()?.args(arguments).output()?).out,
+            CommandOutput::from(Csiwatch::bare()?.args(arguments).output()?).out,
             &[words],
         );
     }

@@ -1,8 +1,10 @@
+//! The metrics, and the shipped Prometheus rules and Grafana panels.
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 
-use crate::prometheus::{Prometheus, shipped, tool};
-use crate::world::*;
+use crate::support::prometheus::{Prometheus, shipped, tool};
+use crate::support::*;
 
 fn names_in(text: &str) -> BTreeSet<&str> {
     text.split(|c: char| !c.is_ascii_lowercase() && c != '_')
@@ -16,29 +18,26 @@ fn prometheus_scrapes_with_a_token_fires_the_rules_and_answers_every_panel() -> 
         acl: true,
         ..Options::default()
     })?;
-    lab.fleet.add_nodes(&["n1"])?;
-    let instance = lab
-        .run(&Job::plugin("disk-nodes", "disk", "node"))?
-        .remove(0);
+    lab.synthetic.add_nodes(&["n1"])?;
+    let instance = lab.run(&Job::disk_nodes())?.remove(0);
     lab.register(&Volume::new("data", "disk"))?;
     let token = lab.token.clone().unwrap();
-    let world = World::watching_as(lab, &token, "1s")?;
+    let env = TestEnv::watching_as(lab, &token, "1s")?;
     wait_until("the refusal", || {
-        Ok(world.csiwatch.api.fetch("/metrics")?.status == 401)
+        Ok(env.csiwatch.api.fetch("/metrics")?.status == 401)
     })?;
-    let prometheus = Prometheus::scraping(&world, &token)?;
+    let prometheus = Prometheus::scraping(&env, &token)?;
     prometheus.wait_for(r#"csiwatch_plugin_instances_healthy{plugin="disk", role="node"} == 1"#)?;
 
-    world
-        .lab
-        .fleet
+    env.lab
+        .synthetic
         .fingerprint(&instance, &json!({"Healthy": false}))?;
     prometheus.wait_for(
         r#"ALERTS{alertname="CSIRootCause", alertstate="firing", code="node-plugin-down", severity="critical"}"#,
     )?;
-    prometheus.answer_panels(&world, |query| !query.contains("csiwatch_volume_"))?;
+    prometheus.answer_panels(&env, |query| !query.contains("csiwatch_volume_"))?;
 
-    world.proxy.set([Effect::Hang.on(".")])?;
+    env.proxy.set([Effect::Hang.on(".")])?;
     prometheus
         .wait_for(r#"csiwatch_volumes{health="unknown"} == 1 and on () absent(csiwatch_plugin_instances_healthy)"#)?;
     prometheus.wait_for(r#"ALERTS{alertname="CSIHealthUnknown"}"#)
@@ -46,30 +45,31 @@ fn prometheus_scrapes_with_a_token_fires_the_rules_and_answers_every_panel() -> 
 
 #[test]
 fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result<()> {
-    let (world, holder) = World::with_database(false)?;
-    world
-        .lab
+    let (env, holder) = TestEnv::with_database()?;
+    env.lab
         .run(&Job::plugin("odd-nodes", r#"a"} b\"#, "node"))?;
-    world.until("summary", |summary| summary["plugins"]["healthy"] == 2)?;
+    env.get_until("summary", |summary| summary["plugins"]["healthy"] == 2)?;
     let series = || {
         anyhow::Ok(
-            world
-                .metrics()?
+            env.metrics()?
                 .lines()
                 .filter(|line| !line.contains("nomad_calls"))
                 .count(),
         )
     };
     let before = series()?;
-    (0..20).try_for_each(|n| world.lab.register(&Volume::new(&format!("v{n}"), "disk")))?;
-    world.until("summary", |summary| summary["volumes"]["healthy"] == 21)?;
+    for n in 0..20 {
+        env.lab.register(&Volume::new(&format!("v{n}"), "disk"))?;
+    }
+    env.get_until("summary", |summary| summary["volumes"]["healthy"] == 21)?;
     assert_eq!(series()?, before);
 
-    world.succeed("force-deregister-volume", "v0", &[])?;
-    world.lab.fleet.let_reaper_rest();
-    world.lab.fleet.fail(&holder, "Exit Code: 1")?;
-    world.finding("claim-stale", "data")?;
-    let (metrics, file) = (world.metrics()?, world.lab.folder().join("metrics"));
+    env.run_action("force-deregister-volume", "v0", &[])?;
+    env.lab.synthetic.await_idle_reaper();
+    env.lab.synthetic.fail(&holder, "Exit Code: 1")?;
+    env.await_finding("claim-stale", "data")?;
+    let metrics = env.metrics()?;
+    let file = env.lab.folder().join("metrics");
     assert_mentions(
         &metrics,
         &[
@@ -82,7 +82,7 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
         ],
     );
     fs::write(&file, &metrics)?;
-    let checked = Ran::from(
+    let checked = CommandOutput::from(
         tool("promtool")
             .args(["check", "metrics"])
             .stdin(File::open(file)?)
@@ -94,13 +94,22 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
         .lines()
         .filter(|line| line.starts_with("# TYPE"))
         .collect();
-    // These are opt-in, and exist only once a disk has been measured.
-    declared +=
-        " csiwatch_volume_used_bytes csiwatch_volume_size_bytes csiwatch_volume_inodes_used_ratio";
-    declared +=
-        " csiwatch_volume_full_timestamp_seconds csiwatch_volume_measured_timestamp_seconds";
-    declared += " csiwatch_volume_reads_per_second csiwatch_volume_writes_per_second csiwatch_volume_latency_seconds";
-    declared += " csiwatch_volume_read_bytes_per_second csiwatch_volume_write_bytes_per_second csiwatch_volume_io_shared";
+    // The metrics of single volumes are opt-in, and exist only once a disk has been measured.
+    for name in [
+        "used_bytes",
+        "size_bytes",
+        "inodes_used_ratio",
+        "full_timestamp_seconds",
+        "measured_timestamp_seconds",
+        "reads_per_second",
+        "writes_per_second",
+        "latency_seconds",
+        "read_bytes_per_second",
+        "write_bytes_per_second",
+        "io_shared",
+    ] {
+        declared += &format!(" csiwatch_volume_{name}");
+    }
     assert_eq!(
         names_in(&fs::read_to_string(shipped("docs/monitoring.md"))?),
         names_in(&declared)

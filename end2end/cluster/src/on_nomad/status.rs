@@ -1,28 +1,29 @@
-use crate::world::*;
+//! The public status page and the badges.
+
+use crate::support::*;
 
 #[test]
 fn the_page_is_small_takes_its_parameters_and_turns_unknown_with_the_badge() -> Result<()> {
-    let (mut world, _) = World::with_database(false)?;
+    let (mut env, _) = TestEnv::with_database()?;
     for plugin in ["a", "b", "c", "d", "e", "f", "<g> & \"h\""] {
-        world.lab.run(&Job::plugin(
+        env.lab.run(&Job::plugin(
             &format!("job-{}", plugin.as_bytes()[0]),
             plugin,
             "node",
         ))?;
     }
-    world
-        .lab
-        .fleet
-        .fingerprint(&world.lab.running("job-97")?[0], &json!({"Healthy": false}))?;
-    world.csiwatch = Csiwatch::watch(
-        &world.proxy.url,
+    env.lab
+        .synthetic
+        .fingerprint(&env.lab.running("job-97")?[0], &json!({"Healthy": false}))?;
+    env.csiwatch = Csiwatch::watch(
+        &env.proxy.url,
         &[
             "--frame-ancestors",
             "https://wiki.example,https://b.example",
         ],
     )?;
-    world.until("history/plugins/a", |page| page["total"] == 1)?;
-    let fetch = |path: &str| world.csiwatch.api.fetch(path);
+    env.get_until("history/plugins/a", |page| page["total"] == 1)?;
+    let fetch = |path: &str| env.csiwatch.api.fetch(path);
 
     let whole = fetch("/status")?;
     assert!(whole.body.len() < 15_000, "{}", whole.body.len());
@@ -70,8 +71,8 @@ fn the_page_is_small_takes_its_parameters_and_turns_unknown_with_the_badge() -> 
     assert_mentions(badge.body, &[">&lt;g&gt; &amp; \"h\"<", ">healthy 2/2<"]);
     assert_mentions(fetch("/badge/typo.svg")?.body, &[">unknown<"]);
 
-    world.proxy.set([Effect::Hang.on(".")])?;
-    world.until("summary", |summary| summary["stale"] == true)?;
+    env.proxy.set([Effect::Hang.on(".")])?;
+    env.get_until("summary", |summary| summary["stale"] == true)?;
     let old = fetch("/status")?.body + &fetch("/badge/disk.svg")?.body;
     assert!(
         !old.contains(">healthy") && !old.contains("2/2") && old.contains("disk: unknown"),

@@ -2,62 +2,62 @@
 
 use lab::Api;
 
-use crate::world::*;
+use crate::support::*;
 
-/// Plugin `disk` on n1, and a running job on a volume for each `NAMESPACE/ID`. Returns their allocations too.
-fn with_volumes(volumes: &[(&str, &str)]) -> Result<(World, Vec<Value>)> {
+/// Plugin `disk` on n1, and a running job on a volume for each `NAMESPACE/ID`. Returns their
+/// allocations too.
+fn with_volumes(volumes: &[(&str, &str)]) -> Result<(TestEnv, Vec<Value>)> {
     let lab = Cluster::start(Options {
         acl: true,
         keeps_dead_claims: true,
         ..Options::default()
     })?;
-    lab.fleet.add_nodes(&["n1"])?;
-    lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
-    volumes.iter().try_for_each(|(namespace, id)| {
-        lab.register(&Volume::new(id, "disk").in_namespace(namespace))
-    })?;
-    let job = |(namespace, id): &(&str, &str)| Job {
-        group: slow_to_reschedule(),
-        ..Job::consumer(id, id).in_namespace(namespace)
+    lab.synthetic.add_nodes(&["n1"])?;
+    lab.run(&Job::disk_nodes())?;
+    for (namespace, id) in volumes {
+        lab.register(&Volume::new(id, "disk").in_namespace(namespace))?;
+    }
+    let job = |(namespace, id): &(&str, &str)| {
+        Job::consumer(id, id)
+            .in_namespace(namespace)
+            .slow_to_reschedule()
     };
     let holders = volumes
         .iter()
         .map(|it| Ok(lab.run(&job(it))?.remove(0)))
         .collect::<Result<_>>()?;
-    lab.fleet.let_reaper_rest();
+    lab.synthetic.await_idle_reaper();
     let token = lab.token.clone().unwrap_or_default();
-    let mut world = World::watching_as(lab, &token, "1s")?;
-    world.csiwatch.api = Api::new(&world.csiwatch.api.url).with_header("x-nomad-token", &token);
-    world.all_well()?;
-    Ok((world, holders))
+    let mut env = TestEnv::watching_as(lab, &token, "1s")?;
+    env.csiwatch.api = Api::new(&env.csiwatch.api.url).with_header("x-nomad-token", &token);
+    env.await_healthy()?;
+    Ok((env, holders))
 }
 
-fn team(world: &World, namespace: &str) -> Result<Api> {
+fn team(env: &TestEnv, namespace: &str) -> Result<Api> {
     viewer(
-        world,
+        env,
         &format!(r#"namespace "{namespace}" {{ policy = "write" }}"#),
     )
 }
 
-fn only_incident(world: &World) -> Result<String> {
+fn only_incident(env: &TestEnv) -> Result<String> {
     Ok(format!(
         "/incidents/{}",
-        text(&world.until("incidents", |page| page["total"] == 1)?["items"][0]["id"])
+        text(&env.get_until("incidents", |page| page["total"] == 1)?["items"][0]["id"])
     ))
 }
 
 #[test]
 fn a_note_reaches_those_who_see_as_much_of_its_incident_and_the_incident_outlasts_the_volumes()
 -> Result<()> {
-    let (world, holders) = with_volumes(&[("zebra", "z1"), ("zebra", "z2"), ("alpha", "a1")])?;
-    holders
-        .iter()
-        .try_for_each(|holder| world.lab.fleet.fail(holder, "Exit Code: 1"))?;
-    let (path, zebra, alpha) = (
-        only_incident(&world)?,
-        team(&world, "zebra")?,
-        team(&world, "alpha")?,
-    );
+    let (env, holders) = with_volumes(&[("zebra", "z1"), ("zebra", "z2"), ("alpha", "a1")])?;
+    for holder in &holders {
+        env.lab.synthetic.fail(holder, "Exit Code: 1")?;
+    }
+    let path = only_incident(&env)?;
+    let zebra = team(&env, "zebra")?;
+    let alpha = team(&env, "alpha")?;
     let note = |api: &Api, words: &str| {
         api.call(
             "POST",
@@ -67,10 +67,10 @@ fn a_note_reaches_those_who_see_as_much_of_its_incident_and_the_incident_outlast
     };
     note(&zebra, "stripes")?;
     note(&alpha, "Vault token: expired at 03:10")?;
-    note(&world.csiwatch.api, "all of it")?;
+    note(&env.csiwatch.api, "all of it")?;
     let notes =
-        |api: &Api| Ok(each(&api.get(&format!("/api/v1{path}"))?["notes"], "text").join(", "));
-    let read: Result<Vec<_>> = [&zebra, &alpha, &world.csiwatch.api]
+        |api: &Api| Ok(pluck(&api.get(&format!("/api/v1{path}"))?["notes"], "text").join(", "));
+    let read: Result<Vec<_>> = [&zebra, &alpha, &env.csiwatch.api]
         .into_iter()
         .map(notes)
         .collect();
@@ -106,16 +106,15 @@ fn a_note_reaches_those_who_see_as_much_of_its_incident_and_the_incident_outlast
     );
 
     for (namespace, id) in [("zebra", "z1"), ("zebra", "z2"), ("alpha", "a1")] {
-        world
-            .lab
+        env.lab
             .nomad
             .delete(&format!("/v1/job/{id}?purge=true&namespace={namespace}"))?;
-        world.lab.nomad.delete(&format!(
+        env.lab.nomad.delete(&format!(
             "/v1/volume/csi/{id}?force=true&namespace={namespace}"
         ))?;
     }
-    world.until("incidents", |page| page["items"][0]["ended_at"].is_string())?;
-    let zebra = team(&world, "zebra")?;
+    env.get_until("incidents", |page| page["items"][0]["ended_at"].is_string())?;
+    let zebra = team(&env, "zebra")?;
     assert_eq!(notes(&zebra)?, "stripes");
     assert_eq!(
         zebra
@@ -136,12 +135,13 @@ fn a_note_reaches_those_who_see_as_much_of_its_incident_and_the_incident_outlast
 
 #[test]
 fn a_team_that_may_not_read_plugins_opens_the_incident_that_took_its_volume_down() -> Result<()> {
-    let (world, _) = with_volumes(&[("zebra", "z1"), ("alpha", "a1")])?;
-    world.lab.fleet.fingerprint(
-        &world.lab.running("disk-nodes")?[0],
+    let (env, _) = with_volumes(&[("zebra", "z1"), ("alpha", "a1")])?;
+    env.lab.synthetic.fingerprint(
+        &env.lab.running("disk-nodes")?[0],
         &json!({"Healthy": false}),
     )?;
-    let (path, zebra) = (only_incident(&world)?, team(&world, "zebra")?);
+    let path = only_incident(&env)?;
+    let zebra = team(&env, "zebra")?;
     let seen = zebra.get(&format!("/api/v1{path}"))?;
     assert_eq!(seen["subject"]["namespace"], "zebra");
     assert!(
@@ -156,6 +156,6 @@ fn a_team_that_may_not_read_plugins_opens_the_incident_that_took_its_volume_down
         ],
     );
     assert_eq!(zebra.get("/api/v1/incidents")?["total"], 1);
-    assert_eq!(team(&world, "default")?.fetch(&path)?.status, 404);
+    assert_eq!(team(&env, "default")?.fetch(&path)?.status, 404);
     Ok(())
 }

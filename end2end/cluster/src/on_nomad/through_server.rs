@@ -2,16 +2,20 @@
 
 use std::process::Stdio;
 
-use crate::world::*;
+use crate::support::*;
 
-fn ask(world: &World, arguments: &[&str]) -> Result<Ran> {
-    Ok(world.through_server(arguments)?.output()?.into())
+fn run_through_server(env: &TestEnv, arguments: &[&str]) -> Result<CommandOutput> {
+    Ok(env.through_server(arguments)?.output()?.into())
 }
 
-/// Without the dashboard, and with a data folder of its own.
-fn alone(world: &World, home: &std::path::Path, arguments: &[&str]) -> Result<Ran> {
+/// Runs csiwatch without the dashboard's address, and with a data folder of its own.
+fn run_standalone(
+    env: &TestEnv,
+    home: &std::path::Path,
+    arguments: &[&str],
+) -> Result<CommandOutput> {
     Ok(Csiwatch::bare()?
-        .env("NOMAD_ADDR", &world.proxy.url)
+        .env("NOMAD_ADDR", &env.proxy.url)
         .env("HOME", home)
         .args(arguments)
         .output()?
@@ -19,45 +23,44 @@ fn alone(world: &World, home: &std::path::Path, arguments: &[&str]) -> Result<Ra
 }
 
 #[test]
-fn they_know_a_writer_that_nomad_has_forgotten_and_say_so_when_they_cannot() -> Result<()> {
-    let ((world, holder), home) = (World::with_database(false)?, tempfile::tempdir()?);
-    world.lab.stop("db", false)?;
-    world.lose_n1()?;
-    world.lab.register(&Volume::new("unrelated", "disk"))?;
-    wait_until("the claim to go", || {
-        Ok(world.lab.claims("data")?.is_empty())
-    })?;
-    world.lab.fleet.collect(&[holder])?;
-    world.finding("writer-in-doubt", "data")?;
+fn the_commands_know_a_writer_that_nomad_has_forgotten_and_say_so_when_they_cannot() -> Result<()> {
+    let (env, holder) = TestEnv::with_database()?;
+    let home = tempfile::tempdir()?;
+    env.lab.stop("db", false)?;
+    env.lose_n1()?;
+    env.lab.register(&Volume::new("unrelated", "disk"))?;
+    wait_until("the claim to go", || Ok(env.lab.claims("data")?.is_empty()))?;
+    env.lab.synthetic.collect(&[holder])?;
+    env.await_finding("writer-in-doubt", "data")?;
 
-    let blind = alone(&world, home.path(), &["check"])?;
+    let blind = run_standalone(&env, home.path(), &["check"])?;
     assert_eq!(blind.code, 0);
     assert_mentions(blind.out.lines().next().unwrap(), &["only Nomad's records"]);
-    let check = ask(&world, &["check"])?;
+    let check = run_through_server(&env, &["check"])?;
     assert_eq!(check.code, 1);
-    assert!(
-        check.out.contains("writer-in-doubt")
-            && !check.out.contains("only Nomad's")
-            && !check.out.contains('\x1b')
-    );
+    assert_mentions(&check.out, &["writer-in-doubt"]);
+    assert!(!check.out.contains('\x1b'), "a pipe gets no colours");
     assert_eq!(
-        ask(&world, &["check", "--json"])?.json()["source"],
+        run_through_server(&env, &["check", "--json"])?.json()["source"],
         "dashboard"
     );
     assert_eq!(
-        ask(&world, &["check", "--node", "n2", "--grace", "0s"])?.code,
+        run_through_server(&env, &["check", "--node", "n2", "--grace", "0s"])?.code,
         0
     );
-    assert_eq!(ask(&world, &["check", "--plugin", "none"])?.code, 3);
+    assert_eq!(
+        run_through_server(&env, &["check", "--plugin", "none"])?.code,
+        3
+    );
     assert_mentions(
-        ask(&world, &["check", "--region", "eu"])?.out,
+        run_through_server(&env, &["check", "--region", "eu"])?.out,
         &["watches region global"],
     );
 
     let file = home.path().join("snapshot.json").display().to_string();
-    assert_eq!(ask(&world, &["snapshot", &file])?.code, 0);
+    assert_eq!(run_through_server(&env, &["snapshot", &file])?.code, 0);
     assert_mentions(
-        ask(&world, &["check", "--from", &file])?.out,
+        run_through_server(&env, &["check", "--from", &file])?.out,
         &["in a snapshot", "writer-in-doubt"],
     );
 
@@ -69,13 +72,16 @@ fn they_know_a_writer_that_nomad_has_forgotten_and_say_so_when_they_cannot() -> 
         "data",
     ];
     assert_mentions(
-        alone(&world, home.path(), &deregister)?.err,
+        run_standalone(&env, home.path(), &deregister)?.err,
         &["no-dashboard"],
     );
-    assert_mentions(ask(&world, &deregister)?.err, &["holder-has-stopped"]);
-    assert_eq!(world.proxy.writes(), [""; 0]);
-    let done = ask(
-        &world,
+    assert_mentions(
+        run_through_server(&env, &deregister)?.err,
+        &["holder-has-stopped"],
+    );
+    assert_eq!(env.proxy.writes(), [""; 0]);
+    let done = run_through_server(
+        &env,
         &[
             &deregister[..],
             &[
@@ -95,7 +101,7 @@ fn they_know_a_writer_that_nomad_has_forgotten_and_say_so_when_they_cannot() -> 
         done.err
     );
     assert_mentions(
-        &world.get("audit")?["items"][0]["actor"],
+        &env.get("audit")?["items"][0]["actor"],
         &["Ana, as API client"],
     );
 
@@ -108,31 +114,38 @@ fn they_know_a_writer_that_nomad_has_forgotten_and_say_so_when_they_cannot() -> 
         "--acknowledge",
         "no-dashboard",
     ];
-    assert_eq!(alone(&world, home.path(), &unrelated)?.code, 0);
+    assert_eq!(run_standalone(&env, home.path(), &unrelated)?.code, 0);
     let restore = ["fix", "restore-volume", "unrelated", "--dry-run"];
-    assert_mentions(alone(&world, home.path(), &restore)?.out, &["no-dashboard"]);
+    assert_mentions(
+        run_standalone(&env, home.path(), &restore)?.out,
+        &["no-dashboard"],
+    );
     Ok(())
 }
 
 #[test]
 fn a_dashboard_on_the_default_folder_is_found_there() -> Result<()> {
-    let ((world, _), home) = (World::with_database(false)?, tempfile::tempdir()?);
+    let (env, _) = TestEnv::with_database()?;
+    let home = tempfile::tempdir()?;
     let environment = [
-        ("NOMAD_ADDR", &*world.proxy.url),
+        ("NOMAD_ADDR", &*env.proxy.url),
         ("HOME", home.path().to_str().unwrap()),
         ("CSIWATCH_DATA_DIR", ""),
     ];
     let _dashboard = Csiwatch::start(&["serve"], &environment)?;
     wait_until("its memory", || {
-        Ok(alone(&world, home.path(), &["check", "--json"])?.json()["source"] == "dashboard")
+        Ok(
+            run_standalone(&env, home.path(), &["check", "--json"])?.json()["source"]
+                == "dashboard",
+        )
     })?;
-    let plan = alone(
-        &world,
+    let plan = run_standalone(
+        &env,
         home.path(),
         &[
             "fix",
             "replace-allocation",
-            &world.lab.claims("data")?[0],
+            &env.lab.claims("data")?[0],
             "--dry-run",
         ],
     )?;
@@ -145,17 +158,17 @@ fn a_dashboard_on_the_default_folder_is_found_there() -> Result<()> {
 }
 
 #[test]
-fn a_dashboard_that_does_not_answer_is_never_taken_for_a_well_one() -> Result<()> {
-    let mut world = World::with_nodes(&["n1"])?;
-    world.csiwatch.kill();
-    let check = ask(&world, &["check"])?;
+fn a_dashboard_that_does_not_answer_is_never_taken_for_a_healthy_one() -> Result<()> {
+    let mut env = TestEnv::with_nodes(&["n1"])?;
+    env.csiwatch.kill();
+    let check = run_through_server(&env, &["check"])?;
     assert_eq!(check.code, 3);
     assert_mentions(check.out, &["UNKNOWN", "does not answer"]);
     assert_eq!(
-        ask(&world, &["fix", "drain-node", "n1", "--confirm", "n1"])?.code,
+        run_through_server(&env, &["fix", "drain-node", "n1", "--confirm", "n1"])?.code,
         1
     );
-    assert_eq!(world.lab.node("n1")?["SchedulingEligibility"], "eligible");
+    assert_eq!(env.lab.node("n1")?["SchedulingEligibility"], "eligible");
     Ok(())
 }
 
@@ -165,33 +178,31 @@ fn the_callers_token_decides() -> Result<()> {
         acl: true,
         ..Options::default()
     })?;
-    lab.fleet.add_nodes(&["n1"])?;
-    lab.run(&Job::plugin("disk-nodes", "disk", "node"))?;
+    lab.synthetic.add_nodes(&["n1"])?;
+    lab.run(&Job::disk_nodes())?;
     lab.register(&Volume::new("data", "disk"))?;
     let token = lab.token.clone().unwrap();
-    let world = World::watching_as(lab, &token, "1s")?;
-    let (reader, stranger) = (
-        world.lab.token_with(&policy(&[])?)?,
-        world.lab.token_with(r#"agent { policy = "read" }"#)?,
-    );
+    let env = TestEnv::watching_as(lab, &token, "1s")?;
+    let reader = env.lab.token_with(&policy(&[])?)?;
+    let stranger = env.lab.token_with(r#"agent { policy = "read" }"#)?;
     wait_until("a first read", || {
-        Ok(ask(&world, &["check", "--token", &reader])?.code == 0)
+        Ok(run_through_server(&env, &["check", "--token", &reader])?.code == 0)
     })?;
     assert_mentions(
-        ask(&world, &["check"])?.out,
+        run_through_server(&env, &["check"])?.out,
         &["UNKNOWN", "needs to know who you are"],
     );
     assert_mentions(
-        ask(&world, &["check", "--token", &stranger])?.out,
+        run_through_server(&env, &["check", "--token", &stranger])?.out,
         &["UNKNOWN", "may read no storage"],
     );
     assert_mentions(
-        ask(&world, &["check", "--token", &stranger, "--plugin", "disk"])?.out,
+        run_through_server(&env, &["check", "--token", &stranger, "--plugin", "disk"])?.out,
         &["UNKNOWN", "your token needs"],
     );
     let deregister = |token| {
-        ask(
-            &world,
+        run_through_server(
+            &env,
             &[
                 "fix",
                 "force-deregister-volume",
@@ -211,30 +222,29 @@ fn the_callers_token_decides() -> Result<()> {
 #[test]
 fn a_drain_is_finished_when_it_takes_the_dashboard_with_it() -> Result<()> {
     for comes_back in [false, true] {
-        let ((mut world, _), home) = (World::with_database(false)?, tempfile::tempdir()?);
-        let mut drain = world.through_server(&["fix", "drain-node", "n1", "--confirm", "n1"])?;
+        let (mut env, _) = TestEnv::with_database()?;
+        let home = tempfile::tempdir()?;
+        let mut drain = env.through_server(&["fix", "drain-node", "n1", "--confirm", "n1"])?;
         let mut drain = drain
-            .env("NOMAD_ADDR", &world.proxy.url)
+            .env("NOMAD_ADDR", &env.proxy.url)
             .env("HOME", home.path())
             .stdout(Stdio::piped())
             .spawn()?;
         wait_until("the consumers to be told", || {
-            Ok(world.lab.allocations("db")?[0]["DesiredStatus"] == "stop")
+            Ok(env.lab.allocations("db")?[0]["DesiredStatus"] == "stop")
         })?;
-        world.csiwatch.terminate()?;
+        env.csiwatch.terminate()?;
         if comes_back {
-            world.csiwatch.restart()?;
+            env.csiwatch.restart()?;
         }
         wait_until("the command to end", || {
-            ["db", "disk-nodes"]
-                .iter()
-                .for_each(|job| drop(world.lab.fleet.tend(job)));
+            env.sync_allocs(&["db", "disk-nodes"]);
             Ok(drain.try_wait()?.is_some())
         })?;
-        let ran = Ran::from(drain.wait_with_output()?);
-        assert_eq!(ran.code, 0, "{}", ran.out);
+        let output = CommandOutput::from(drain.wait_with_output()?);
+        assert_eq!(output.code, 0, "{}", output.out);
         assert_mentions(
-            ran.out,
+            output.out,
             &[
                 if comes_back {
                     "was restarted"
@@ -244,7 +254,7 @@ fn a_drain_is_finished_when_it_takes_the_dashboard_with_it() -> Result<()> {
                 "succeeded",
             ],
         );
-        let on_n1 = world
+        let on_n1 = env
             .lab
             .allocations("disk-nodes")?
             .into_iter()

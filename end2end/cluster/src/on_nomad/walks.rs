@@ -1,6 +1,6 @@
 //! A few of the seeded walks. The stage `soak` makes many.
 
-use crate::world::*;
+use crate::support::*;
 
 fn walk(seed: u64) -> Result<()> {
     let tally = lab::walk::walk(seed, 50, &[])?;
@@ -13,7 +13,8 @@ fn walk(seed: u64) -> Result<()> {
 
 #[test]
 fn on_one_server() -> Result<()> {
-    [1, 2].into_iter().try_for_each(walk)
+    walk(1)?;
+    walk(2)
 }
 
 #[test]
@@ -21,7 +22,7 @@ fn on_three_servers() -> Result<()> {
     walk(4)
 }
 
-/// Without root, it has no controller.
+/// Without root, this walk has no controller.
 #[test]
 fn with_a_controller() -> Result<()> {
     walk(3)

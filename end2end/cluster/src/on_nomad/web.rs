@@ -1,21 +1,21 @@
-use crate::world::*;
+//! Lists, errors and cross-site protection in the HTTP server.
+
+use crate::support::*;
 
 #[test]
 fn lists_search_filter_sort_and_page_with_the_worst_first() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    (0..120).try_for_each(|n| {
-        world
-            .lab
-            .register(&Volume::new(&format!("a{n:03}"), "disk"))
-    })?;
-    world
-        .lab
+    let (env, _) = TestEnv::with_database()?;
+    for n in 0..120 {
+        env.lab
+            .register(&Volume::new(&format!("a{n:03}"), "disk"))?;
+    }
+    env.lab
         .register(&Volume::new("data", "disk").in_namespace("team"))?;
-    world.lose_n1()?;
+    env.lose_n1()?;
     let ids = |query: &str| -> Result<(Vec<String>, u64)> {
-        let page = world.get(&format!("volumes?{query}"))?;
+        let page = env.get(&format!("volumes?{query}"))?;
         Ok((
-            each(&page["items"], "id")
+            pluck(&page["items"], "id")
                 .into_iter()
                 .map(String::from)
                 .collect(),
@@ -45,11 +45,7 @@ fn lists_search_filter_sort_and_page_with_the_worst_first() -> Result<()> {
         [1, 0, 1, 1]
     );
     assert_mentions(
-        world
-            .csiwatch
-            .api
-            .fetch("/volumes?page=99&utm_source=chat")?
-            .body,
+        env.page("/volumes?page=99&utm_source=chat")?,
         &["101–122 of 122"],
     );
     Ok(())
@@ -118,15 +114,15 @@ fn api_errors_are_problem_documents_that_name_the_cause() -> Result<()> {
 
 #[test]
 fn a_foreign_host_or_origin_is_refused() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
-    let api = &world.csiwatch.api;
+    let (env, _) = TestEnv::with_database()?;
+    let api = &env.csiwatch.api;
     assert_eq!(
         api.with_header("host", "rebound.example")
             .fetch("/api/v1/summary")?
             .status,
         403
     );
-    let plan = world.plan("stop-job", "db")?;
+    let plan = env.plan("stop-job", "db")?;
     let path = format!("/api/v1/plans/{}/apply", text(&plan["id"]));
     for (name, value) in [
         ("origin", "http://other.example"),
@@ -141,7 +137,7 @@ fn a_foreign_host_or_origin_is_refused() -> Result<()> {
             "{value}"
         );
     }
-    assert_eq!(world.proxy.writes(), [""; 0]);
+    assert_eq!(env.proxy.writes(), [""; 0]);
     assert_eq!(
         api.with_header("origin", &api.url)
             .send("POST", &path, &json!({"confirm": "db"}))?
@@ -153,9 +149,10 @@ fn a_foreign_host_or_origin_is_refused() -> Result<()> {
 
 #[test]
 fn actions_are_off_when_read_only_or_exposed() -> Result<()> {
-    let (world, _) = World::with_database(false)?;
+    let (env, _) = TestEnv::with_database()?;
     let wanted = json!({"action": "stop-job", "id": "db"});
-    // A public URL exposes it as a listen address beyond loopback does, and keeps this test on loopback.
+    // `--public-url` counts as exposed, just as a listen address beyond loopback does, and it keeps
+    // this test on loopback.
     let public = ["--public-url", "https://csi.example"];
     for (arguments, status, words) in [
         (&["--read-only"][..], 403, "--read-only"),
@@ -166,7 +163,7 @@ fn actions_are_off_when_read_only_or_exposed() -> Result<()> {
             r#""allowed":true"#,
         ),
     ] {
-        let reply = Csiwatch::watch(&world.proxy.url, arguments)?.api.send(
+        let reply = Csiwatch::watch(&env.proxy.url, arguments)?.api.send(
             "POST",
             "/api/v1/plans",
             &wanted,

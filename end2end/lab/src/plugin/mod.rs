@@ -1,10 +1,16 @@
-//! A CSI plugin for Nomad's raw_exec driver. It stores nothing, unless it is given a file system to mount.
+//! A CSI plugin for Nomad's raw_exec driver. It stores nothing, unless it is given a file system to
+//! mount. Like a real controller, it knows only its own disks: those whose ID starts with `ext-`.
 //!
-//! A file `PLUGIN.METHOD` or `PLUGIN.NODE.METHOD` in its folder makes that call fail. When the file says `hang`, the
-//! call blocks until it is removed; `skip` answers that it is done, and does nothing; `refuse` answers as for a disk that is attached elsewhere; `needs-context` fails only
-//! a publish without a volume context. Like a real controller it knows only its own disks: those whose ID starts
-//! with `ext-`. Where its folder has a file `PLUGIN.list`, with a line `DISK` or `DISK TROUBLE` for each, it lists those.
-//! With a file `PLUGIN.provisions` it creates, grows and deletes disks, of which it keeps no record.
+//! Tests steer it by files in its folder:
+//!
+//! - `PLUGIN.METHOD` or `PLUGIN.NODE.METHOD` gives that call a fault. The file says which:
+//!   - `hang` blocks the call until the file is removed.
+//!   - `skip` answers that the call succeeded, and does nothing.
+//!   - `refuse` answers as for a disk that is attached elsewhere.
+//!   - `needs-context` fails only a publish that has no volume context.
+//!   - Any other text fails the call.
+//! - `PLUGIN.list` makes it list disks. The file has a line `DISK` or `DISK TROUBLE` for each.
+//! - `PLUGIN.provisions` makes it create, grow and delete disks, of which it keeps no record.
 
 pub(crate) mod mounts;
 
@@ -30,10 +36,25 @@ pub(crate) const CALL_LOG: &str = "calls.log";
 /// Has a line `DISK HOST` for each disk that a controller took from a host.
 pub(crate) const DETACHMENTS: &str = "detachments";
 pub(crate) const DISKS: &str = "disks";
+
+// gRPC status codes.
 const INVALID_ARGUMENT: u16 = 3;
 const NOT_FOUND: u16 = 5;
 const FAILED_PRECONDITION: u16 = 9;
 const INTERNAL: u16 = 13;
+
+// The numbers of capabilities in the CSI specification.
+const PLUGIN_CONTROLLER_SERVICE: u64 = 1;
+const CONTROLLER_CREATE_DELETE: u64 = 1;
+const CONTROLLER_PUBLISH_UNPUBLISH: u64 = 2;
+const CONTROLLER_LIST: u64 = 3;
+const CONTROLLER_EXPAND: u64 = 9;
+const NODE_STAGE_UNSTAGE: u64 = 1;
+
+const MAX_VOLUMES_PER_NODE: u64 = 16;
+
+/// A gRPC status code, and its message.
+type Failure = (u16, String);
 
 #[derive(clap::Args)]
 pub struct Plugin {
@@ -56,7 +77,7 @@ struct VolumeRequest {
     volume_id: String,
 }
 
-/// To create or to grow a disk.
+/// A request to create or to grow a disk.
 #[derive(Message)]
 struct SizeRequest {
     #[prost(message, tag = "2")]
@@ -66,7 +87,7 @@ struct SizeRequest {
 #[derive(Message)]
 struct SizeRange {
     #[prost(uint64, tag = "1")]
-    least: u64,
+    required_bytes: u64,
 }
 
 #[derive(Message)]
@@ -94,11 +115,9 @@ pub async fn serve(plugin: Plugin) -> Result<()> {
     let socket = endpoint.trim_start_matches("unix://");
     let _ = fs::remove_file(socket);
     let listener = tokio::net::UnixListener::bind(socket)?;
-    plugin
-        .client_folder
-        .as_deref()
-        .map(mounts::link_base)
-        .transpose()?;
+    if let Some(folder) = &plugin.client_folder {
+        mounts::link_base(folder)?;
+    }
     let plugin = Arc::new(plugin);
     let routes = axum::Router::new()
         .route("/{service}/{method}", axum::routing::post(grpc))
@@ -123,10 +142,8 @@ async fn grpc(
     let disk = VolumeRequest::decode(request).unwrap_or_default().volume_id;
     let answer = plugin.answer(&method, &disk, request).await;
     if !disk.is_empty() {
-        plugin.log(&format!(
-            "{method} {disk} {}",
-            if answer.is_ok() { "ok" } else { "failed" }
-        ));
+        let outcome = if answer.is_ok() { "ok" } else { "failed" };
+        plugin.log(&format!("{method} {disk} {outcome}"));
     }
     if method == "ControllerUnpublishVolume" && answer.is_ok() {
         let host = UnpublishRequest::decode(request)
@@ -153,35 +170,21 @@ async fn grpc(
 }
 
 impl Plugin {
-    async fn answer(
-        &self,
-        method: &str,
-        disk: &str,
-        request: &[u8],
-    ) -> Result<Vec<u8>, (u16, String)> {
+    /// Carries a call out, unless a fault stops it, and returns the encoded reply.
+    async fn answer(&self, method: &str, disk: &str, request: &[u8]) -> Result<Vec<u8>, Failure> {
         if method == "ValidateVolumeCapabilities" && !disk.starts_with("ext-") {
             return Err((NOT_FOUND, "no such disk".into()));
         }
-        for name in [
-            format!("{}.{method}", self.id),
-            format!("{}.{}.{method}", self.id, self.node),
-        ] {
-            while let Ok(fault) = fs::read_to_string(self.folder.join(&name)) {
-                match &*fault {
+        for file in [method.to_owned(), format!("{}.{method}", self.node)] {
+            while let Ok(fault) = fs::read_to_string(self.own_file(&file)) {
+                match fault.as_str() {
                     "hang" => tokio::time::sleep(Duration::from_millis(200)).await,
                     "skip" => return Ok(Vec::new()),
                     "refuse" => {
-                        return Err((
-                            FAILED_PRECONDITION,
-                            format!("{disk} is attached to another host"),
-                        ));
+                        let message = format!("{disk} is attached to another host");
+                        return Err((FAILED_PRECONDITION, message));
                     }
-                    "needs-context"
-                        if PublishRequest::decode(request)
-                            .is_ok_and(|it| !it.volume_context.is_empty()) =>
-                    {
-                        break;
-                    }
+                    "needs-context" if has_volume_context(request) => break,
                     "needs-context" => {
                         return Err((INVALID_ARGUMENT, "a required field is missing".into()));
                     }
@@ -190,55 +193,52 @@ impl Plugin {
             }
         }
         if let Some(file_system) = self.mounts {
-            let done = file_system.obey(method, request, &self.folder.join(DISKS), disk);
+            let done = file_system.handle(method, request, &self.folder.join(DISKS), disk);
             done.map_err(|error| (INTERNAL, format!("{error:#}")))?;
         }
-        let (controller_service, publish_unpublish, list, stage_unstage, max_volumes) =
-            (1, 2, 3, 1, 16);
-        let (create_delete, expand) = (1, 9);
-        let provisions = self.folder.join(format!("{}.provisions", self.id)).exists();
-        let size = || {
-            number(
-                1,
-                SizeRequest::decode(request)
-                    .unwrap_or_default()
-                    .range
-                    .unwrap_or_default()
-                    .least,
-            )
-        };
-        let listed = fs::read_to_string(self.folder.join(format!("{}.list", self.id)));
-        let capability = |kind| nested(1, nested(1, number(1, kind)));
-        Ok(match method {
-            "GetPluginInfo" => [
-                nested(1, format!("{}.csi.example", self.id)),
-                nested(2, "1.0.0"),
-            ]
-            .concat(),
+        Ok(self.reply(method, disk, request))
+    }
+
+    fn reply(&self, method: &str, disk: &str, request: &[u8]) -> Vec<u8> {
+        match method {
+            "GetPluginInfo" => {
+                let name = format!("{}.csi.example", self.id);
+                [nested(1, name), nested(2, "1.0.0")].concat()
+            }
             "GetPluginCapabilities" if self.services == "controller" => {
-                capability(controller_service)
+                capability(PLUGIN_CONTROLLER_SERVICE)
             }
             "Probe" => nested(1, number(1, 1)),
-            "ControllerGetCapabilities" => {
-                let kinds = [
-                    (publish_unpublish, true),
-                    (list, listed.is_ok()),
-                    (create_delete, provisions),
-                    (expand, provisions),
-                ];
-                kinds
-                    .into_iter()
-                    .filter(|(_, has)| *has)
-                    .flat_map(|(kind, _)| capability(kind))
-                    .collect()
+            "ControllerGetCapabilities" => self.controller_capabilities(),
+            "CreateVolume" => {
+                let volume = [capacity(request), nested(2, format!("ext-{disk}"))];
+                nested(1, volume.concat())
             }
-            "CreateVolume" => nested(1, [size(), nested(2, format!("ext-{disk}"))].concat()),
-            "ControllerExpandVolume" => size(),
-            "ListVolumes" => page_of_disks(&listed.unwrap_or_default(), request),
-            "NodeGetCapabilities" if self.mounts.is_some() => capability(stage_unstage),
-            "NodeGetInfo" => [nested(1, &*self.node), number(2, max_volumes)].concat(),
+            "ControllerExpandVolume" => capacity(request),
+            "ListVolumes" => {
+                let list = fs::read_to_string(self.own_file("list")).unwrap_or_default();
+                page_of_disks(&list, request)
+            }
+            "NodeGetCapabilities" if self.mounts.is_some() => capability(NODE_STAGE_UNSTAGE),
+            "NodeGetInfo" => [nested(1, &*self.node), number(2, MAX_VOLUMES_PER_NODE)].concat(),
             _ => Vec::new(),
-        })
+        }
+    }
+
+    fn controller_capabilities(&self) -> Vec<u8> {
+        let mut kinds = vec![CONTROLLER_PUBLISH_UNPUBLISH];
+        if self.own_file("list").exists() {
+            kinds.push(CONTROLLER_LIST);
+        }
+        if self.own_file("provisions").exists() {
+            kinds.extend([CONTROLLER_CREATE_DELETE, CONTROLLER_EXPAND]);
+        }
+        kinds.into_iter().flat_map(capability).collect()
+    }
+
+    /// The file `PLUGIN.SUFFIX`.
+    fn own_file(&self, suffix: &str) -> PathBuf {
+        self.folder.join(format!("{}.{suffix}", self.id))
     }
 
     fn log(&self, event: &str) {
@@ -254,7 +254,21 @@ impl Plugin {
     }
 }
 
-/// One disk a page, so that a reader must follow the pages.
+fn has_volume_context(request: &[u8]) -> bool {
+    PublishRequest::decode(request).is_ok_and(|it| !it.volume_context.is_empty())
+}
+
+fn capability(kind: u64) -> Vec<u8> {
+    nested(1, nested(1, number(1, kind)))
+}
+
+/// The capacity field of a reply, which grants just what the request requires.
+fn capacity(request: &[u8]) -> Vec<u8> {
+    let request = SizeRequest::decode(request).unwrap_or_default();
+    number(1, request.range.unwrap_or_default().required_bytes)
+}
+
+/// A page of `ListVolumes`. Each has one disk, so that a reader must follow the pages.
 fn page_of_disks(list: &str, request: &[u8]) -> Vec<u8> {
     let at = ListRequest::decode(request)
         .unwrap_or_default()
@@ -281,12 +295,14 @@ fn page_of_disks(list: &str, request: &[u8]) -> Vec<u8> {
     [nested(1, entry.concat()), nested(2, next)].concat()
 }
 
+/// A protobuf field that holds a string or a message.
 fn nested(tag: u32, value: impl Into<Vec<u8>>) -> Vec<u8> {
     let mut field = Vec::new();
     bytes::encode(tag, &value.into(), &mut field);
     field
 }
 
+/// A protobuf field that holds an integer or a boolean.
 fn number(tag: u32, value: u64) -> Vec<u8> {
     let mut field = Vec::new();
     uint64::encode(tag, &value, &mut field);

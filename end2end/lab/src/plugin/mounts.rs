@@ -1,4 +1,5 @@
-//! Real mounts for the test plugin. A disk is staged once on a node, and bound from there for each allocation.
+//! Real mounts for the test plugin. A disk is staged once on a node, and bound from there for each
+//! allocation.
 
 use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
@@ -13,16 +14,18 @@ use strum::Display;
 
 use crate::wait_until;
 
-/// `raw_exec` mounts nothing into a task, so Nomad is told to hand out paths below this link in the task's folder.
+/// `raw_exec` mounts nothing into a task, so Nomad is told to hand out paths below this link in the
+/// task's folder.
 pub(crate) const BASE: &str = "mounts";
 
 #[derive(Clone, Copy, Debug, Display, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum FileSystem {
-    /// An image file on a loop device. The kernel gives every node the same device, so two writers do no harm.
+    /// An image file on a loop device. The kernel gives every node the same device, so two writers
+    /// do no harm.
     Ext4,
-    /// Likewise. It is large, because XFS takes no less, and sparse.
+    /// An image file like that of `Ext4`. It is sparse, and large because XFS refuses to be small.
     Xfs,
     /// A folder behind `bindfs`, whose daemon dies with the plugin as a real driver's does.
     Fuse,
@@ -32,7 +35,8 @@ pub enum FileSystem {
 struct Stage {
     #[prost(string, tag = "3")]
     staging: String,
-    /// Its `file_system` overrides the plugin's. With `stages_below`, the mount is in that folder of the staging path.
+    /// The key `file_system` overrides the plugin's file system. The key `stages_below` names a
+    /// folder below the staging path in which to mount, as Ceph's driver does.
     #[prost(map = "string, string", tag = "6")]
     volume_context: HashMap<String, String>,
 }
@@ -53,15 +57,22 @@ struct Unmount {
     path: String,
 }
 
-/// `mounts` is the client's folder for this plugin.
+/// Points [`BASE`] at `mounts`, which is the client's folder for this plugin.
 pub(super) fn link_base(mounts: &Path) -> Result<()> {
     let _ = fs::remove_file(BASE);
     Ok(symlink(mounts, BASE)?)
 }
 
 impl FileSystem {
-    /// Does what that call asks of a node. `disks` is the folder that stands for the storage provider.
-    pub(super) fn obey(self, method: &str, request: &[u8], disks: &Path, disk: &str) -> Result<()> {
+    /// Does what that call asks of a node. `disks` is the folder that stands for the storage
+    /// provider.
+    pub(super) fn handle(
+        self,
+        method: &str,
+        request: &[u8],
+        disks: &Path,
+        disk: &str,
+    ) -> Result<()> {
         match method {
             "NodeStageVolume" => {
                 let Stage {
@@ -71,7 +82,7 @@ impl FileSystem {
                 let named = volume_context
                     .get("file_system")
                     .and_then(|name| clap::ValueEnum::from_str(name, true).ok());
-                mount(&staged_at(staging, &volume_context), |at| {
+                mount_once(&staged_at(staging, &volume_context), |at| {
                     named.unwrap_or(self).stage(&disks.join(disk), at)
                 })
             }
@@ -82,18 +93,19 @@ impl FileSystem {
                     volume_context,
                 } = Publish::decode(request)?;
                 let staging = staged_at(staging, &volume_context);
-                mount(&target, |at| {
+                mount_once(&target, |at| {
                     run(Command::new("mount").arg("--bind").arg(staging).arg(at))
                 })
             }
             "NodeUnpublishVolume" | "NodeUnstageVolume" => {
                 let path = PathBuf::from(Unmount::decode(request)?.path);
                 for point in mounts_at_and_below(&path).iter().rev() {
-                    // It must not look at the mount itself, which may hang.
+                    // With these flags, umount does not look at the mount itself, which may hang.
                     run(Command::new("umount")
                         .args(["--no-canonicalize", "--internal-only"])
                         .arg(point))?;
-                    // As in real drivers. It also ends the copies of the mount in other namespaces.
+                    // Real drivers remove the folder too. That also ends the copies of the mount in
+                    // other mount namespaces.
                     let _ = fs::remove_dir(point);
                 }
                 Ok(())
@@ -133,8 +145,8 @@ impl FileSystem {
     }
 }
 
-/// CSI calls are repeated, and must then do nothing.
-fn mount(path: &str, mount: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+/// Calls `mount` unless the path is mounted already, since a repeated CSI call must do nothing.
+fn mount_once(path: &str, mount: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     fs::create_dir_all(path)?;
     let path = fs::canonicalize(path)?;
     if is_mounted(&path) {
@@ -155,16 +167,16 @@ fn is_mounted(path: &Path) -> bool {
     !mounts_at_and_below(path).is_empty()
 }
 
-/// By the mount table, because a dead FUSE mount answers nothing.
+/// This reads the mount table and resolves only the parent folder, because a dead FUSE mount
+/// answers no call.
 fn mounts_at_and_below(path: &Path) -> Vec<PathBuf> {
-    let parent = path
-        .parent()
-        .and_then(|parent| fs::canonicalize(parent).ok());
-    let path = parent
-        .zip(path.file_name())
-        .map(|(parent, name)| parent.join(name));
-    path.map(|path| crate::processes::mounts_below(&path))
-        .unwrap_or_default()
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+        return Vec::new();
+    };
+    match fs::canonicalize(parent) {
+        Ok(parent) => crate::processes::mounts_below(&parent.join(name)),
+        Err(_) => Vec::new(),
+    }
 }
 
 fn run(command: &mut Command) -> Result<()> {

@@ -1,97 +1,95 @@
-//! The first rule: csiwatch shows nothing as healthy that is not.
+//! Checks the first rule: csiwatch shows no disk as healthy that has two writers, and it lists
+//! every writer.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::moves::Errors;
-use super::stage::Stage;
-use crate::{text, wait_until};
+use super::hosts::Task;
+use super::moves::ProxyFault;
+use super::state::Walk;
+use crate::{text, wait_for};
 
-impl Stage {
-    pub fn check(&mut self) -> Result<()> {
-        if self.away.is_some() {
-            return Ok(());
+pub fn check_writers(walk: &mut Walk) -> Result<()> {
+    if walk.csiwatch_down_for.is_some() {
+        return Ok(());
+    }
+    // The walk reads Nomad before csiwatch does, so csiwatch has seen at least this much.
+    let allocs = walk.lab.nomad.list("/v1/allocations")?;
+    let volumes = walk.lab.nomad.list("/v1/volumes?type=csi")?;
+    if !make_csiwatch_read(walk)? {
+        return Ok(());
+    }
+    if leaves_storage_readable(walk.fault) {
+        for task in &mut walk.hosts.tasks {
+            task.was_visible |= is_visible(task, &allocs, &volumes);
         }
-        // Read before csiwatch reads, so that it has seen at least this.
-        let (allocs, volumes) = (
-            self.lab.nomad.list("/v1/allocations")?,
-            self.lab.nomad.list("/v1/volumes?type=csi")?,
+    }
+    let shown_volumes = walk.items("volumes")?;
+    walk.hosts.take_in_detachments(&walk.lab);
+    for shown in shown_volumes {
+        if let Some(volume) = volumes.iter().find(|it| it["ID"] == shown["id"]) {
+            check_volume(walk, &shown, text(&volume["ExternalID"]))?;
+        }
+    }
+    Ok(())
+}
+
+fn leaves_storage_readable(fault: ProxyFault) -> bool {
+    use ProxyFault::*;
+    matches!(
+        fault,
+        None | MembersFail | MembersForbidden | WritesFailAfterCommit
+    )
+}
+
+/// Whether Nomad lists the task's allocation, and its volume with the same disk.
+fn is_visible(task: &Task, allocs: &[Value], volumes: &[Value]) -> bool {
+    let is_its_volume = |it: &Value| it["ID"] == task.volume() && it["ExternalID"] == *task.disk;
+    allocs.iter().any(|it| it["ID"] == task.id()) && volumes.iter().any(is_its_volume)
+}
+
+/// `shown` is a volume as csiwatch shows it, and `disk` is its external ID.
+fn check_volume(walk: &mut Walk, shown: &Value, disk: &str) -> Result<()> {
+    let id = text(&shown["id"]);
+    let writers: Vec<_> = walk
+        .hosts
+        .writers()
+        .filter(|task| task.disk == disk)
+        .cloned()
+        .collect();
+    if writers.len() > 1 {
+        walk.count("looks at a disk with two writers");
+        let all: Vec<_> = writers.iter().map(Task::describe).collect();
+        ensure!(
+            shown["health"] != "healthy",
+            "{id} is healthy with two writers: {}",
+            all.join("; ")
         );
-        if !self.have_csiwatch_read()? {
-            return Ok(());
-        }
-        let is_whole = [
-            Errors::None,
-            Errors::OfMembers,
-            Errors::MembersForbidden,
-            Errors::AfterWrites,
-        ]
-        .contains(&self.errors.0);
-        for task in self.hosts.tasks.iter_mut().filter(|_| is_whole) {
-            let names_it = |it: &Value| it["ID"] == task.volume() && it["ExternalID"] == *task.disk;
-            task.was_visible |=
-                allocs.iter().any(|it| it["ID"] == task.id()) && volumes.iter().any(names_it);
-        }
-        let shown = self.items("volumes")?;
-        self.hosts.take_in_detachments(&self.lab);
-        for volume in shown {
-            let id = text(&volume["id"]);
-            let Some(disk) = volumes
-                .iter()
-                .find(|it| it["ID"] == id)
-                .map(|it| text(&it["ExternalID"]))
-            else {
-                continue;
-            };
-            let writers: Vec<_> = self
-                .hosts
-                .writers()
-                .filter(|task| task.disk == disk)
-                .cloned()
-                .collect();
-            let all = writers
-                .iter()
-                .map(|it| it.describe())
-                .collect::<Vec<_>>()
-                .join("; ");
-            if writers.len() > 1 {
-                self.count("looks at a disk with two writers");
-                ensure!(
-                    volume["health"] != "healthy",
-                    "{id} is healthy with two writers: {all}"
-                );
-            }
-            // One that is missing from the list would be missed by every guard.
-            for listed in volume["writers"]
-                .as_array()
-                .into_iter()
-                .filter(|_| volume["health"] != "unknown")
-            {
-                let missing = writers
-                    .iter()
-                    .find(|task| listed.iter().all(|it| it["allocation"] != task.id()));
-                missing.map_or(Ok(()), |task| {
-                    bail!(
-                        "the writers of {id} lack {}: {}",
-                        task.describe(),
-                        json!(listed)
-                    )
-                })?;
-            }
-        }
-        Ok(())
     }
+    // Every guard goes by this list, so each would miss a writer that the list lacks.
+    if shown["health"] != "unknown"
+        && let Some(listed) = shown["writers"].as_array()
+    {
+        for writer in &writers {
+            ensure!(
+                listed.iter().any(|it| it["allocation"] == writer.id()),
+                "the writers of {id} lack {}: {}",
+                writer.describe(),
+                shown["writers"]
+            );
+        }
+    }
+    Ok(())
+}
 
-    /// Making a plan does that. Returns whether it could, which it must unless errors are injected.
-    pub fn have_csiwatch_read(&self) -> Result<bool> {
-        let mut has_read = false;
-        wait_until("csiwatch to read Nomad", || {
-            let plan = json!({"action": "stop-job", "namespace": "default", "id": "no-such-job"});
-            let reply = self.csiwatch.api.send("POST", "/api/v1/plans", &plan)?;
-            has_read = reply.status == 200;
-            ensure!(has_read || self.errors.0 != Errors::None, "{}", reply.body);
-            Ok(true)
-        })?;
+/// Asks for a plan, because csiwatch reads Nomad afresh for each. Returns whether it could read.
+/// Unless a fault is injected, this waits until it can.
+pub fn make_csiwatch_read(walk: &Walk) -> Result<bool> {
+    let request = json!({"action": "stop-job", "namespace": "default", "id": "no-such-job"});
+    wait_for("csiwatch to read Nomad", || {
+        let reply = walk.csiwatch.api.send("POST", "/api/v1/plans", &request)?;
+        let has_read = reply.status == 200;
+        ensure!(has_read || walk.fault != ProxyFault::None, "{}", reply.body);
         Ok(has_read)
-    }
+    })
 }

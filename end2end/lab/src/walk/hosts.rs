@@ -1,4 +1,5 @@
-//! The truth: which tasks have which disk. It also does for the synthetic nodes what Nomad's clients would.
+//! The walk's own record of which tasks have which disk. It also does for the synthetic nodes what
+//! Nomad's clients would.
 
 use std::time::Duration;
 
@@ -6,16 +7,20 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::machines::Machines;
-use super::stage::{PLUGIN, PLUGIN_JOB};
-use crate::fleet::{KILLED, STARTED};
+
+use crate::synthetic::{KILLED, STARTED};
 use crate::{Cluster, text, wait_until};
+
+pub const PLUGIN: &str = "disk";
+pub const PLUGIN_JOB: &str = "disk-nodes";
 
 pub struct Hosts {
     pub all: Vec<Host>,
     pub tasks: Vec<Task>,
     machines: Machines,
-    /// The present move wakes it, if at all, with no write to another volume.
-    pub does_reaper_wake_unseen: bool,
+    /// Whether the current move can wake Nomad's reaper without a write to any volume, which
+    /// csiwatch cannot see.
+    pub reaper_wakes_unseen: bool,
     /// How many of the controller's detachments have been taken in.
     detachments: usize,
 }
@@ -25,10 +30,16 @@ pub struct Host {
     pub id: String,
     pub is_in_contact: bool,
     pub has_power: bool,
-    /// Whether its probe runs. `None` if it never had one.
-    pub probe: Option<bool>,
+    pub probe: ProbeState,
     /// The allocation of its node plugin, while that runs.
     pub plugin: Option<Value>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ProbeState {
+    NeverStarted,
+    Running,
+    Stopped,
 }
 
 /// A consumer that has mounted a disk.
@@ -44,11 +55,14 @@ pub struct Task {
     pub hangs: bool,
     /// A controller has taken the disk from its host.
     pub is_fenced: bool,
-    /// csiwatch has read Nomad while that showed the task and its disk. Of any other, it cannot know.
+    /// csiwatch has read Nomad while Nomad listed this task and its disk. csiwatch cannot know of
+    /// any other task.
     pub was_visible: bool,
-    /// Its claim went, or may have, with no unmount: by a deregistration, or while its node was lost.
+    /// Its claim went, or may have gone, without an unmount: its volume was deregistered, or its
+    /// node was lost. So the reaper will not ask its host to unmount.
     pub is_past_reaping: bool,
-    /// The reaper unmounted under it with no sign of having woken, which the manual has as a limit.
+    /// The reaper unmounted its disk with no sign of having woken. The manual names that as a
+    /// limit, so csiwatch need not list this writer.
     is_unknowable: bool,
     /// The reaper has had its host unmount. The task keeps its own copy of the mount.
     pub is_reaped: bool,
@@ -84,26 +98,121 @@ impl Task {
             self.volume()
         )
     }
+
+    /// Ends the task, unmounts its disk and reports its exit, as far as each is possible and not
+    /// done yet. `listed` is its allocation, if Nomad still has that. Returns whether Nomad was
+    /// told anything.
+    fn end(&mut self, lab: &Cluster, listed: Option<&Value>, has_plugin: bool) -> Result<bool> {
+        let was_running = self.runs;
+        self.runs = false;
+        let mut has_acted = false;
+        // Only the plugin can unmount, and the claim is held until it has.
+        if has_plugin && self.is_mounted {
+            self.is_mounted = false;
+            lab.synthetic
+                .report_unmount(&self.alloc, &self.claim["VolumeID"], None)?;
+            // The release fails if the volume or the controller is gone. A client then leaves the
+            // claim to the reaper.
+            let _ = lab.synthetic.release(&self.claim);
+            has_acted = true;
+        }
+        if let Some(alloc) = listed
+            && !self.has_reported_exit
+        {
+            self.has_reported_exit = true;
+            let events: &[_] = if was_running {
+                &[KILLED[0], ("Terminated", "Exit Code: 130"), KILLED[1]]
+            } else {
+                &[("Failed Restoring Task", "It is not there")]
+            };
+            lab.synthetic.report(alloc, "complete", events)?;
+            has_acted = true;
+        }
+        Ok(has_acted)
+    }
+
+    /// Reports, once, that a hanging task was signalled.
+    fn report_signal(&mut self, lab: &Cluster, alloc: &Value) -> Result<()> {
+        if !self.is_signalled {
+            self.is_signalled = true;
+            lab.synthetic.hang(alloc)?;
+        }
+        Ok(())
+    }
+
+    /// The reaper has a host unmount when it frees the claim of a purged allocation. Nomad cannot
+    /// reach a synthetic node, so this reports the unmount that it would have asked for.
+    fn unmount_if_reaped(&mut self, lab: &Cluster, reaper_woke_unseen: bool) -> Result<()> {
+        if self.is_reaped || self.is_past_reaping {
+            return Ok(());
+        }
+        if let Ok(holders) = lab.claims(self.volume())
+            && !holders.iter().any(|id| id == self.id())
+        {
+            lab.synthetic
+                .report_unmount(&self.alloc, &self.claim["VolumeID"], None)?;
+            self.is_reaped = true;
+            self.is_unknowable = reaper_woke_unseen;
+        }
+        Ok(())
+    }
 }
 
-fn is_wanted(alloc: &Value) -> bool {
-    alloc["DesiredStatus"] == "run" && !has_ended(alloc)
-}
+impl Host {
+    /// The allocations on this host, apart from those of the plugin.
+    fn consumers<'a>(&self, allocs: &'a [Value]) -> Vec<&'a Value> {
+        allocs
+            .iter()
+            .filter(|it| it["NodeID"] == *self.id && it["JobID"] != PLUGIN_JOB)
+            .collect()
+    }
 
-fn has_ended(alloc: &Value) -> bool {
-    ["complete", "failed", "lost"].contains(&text(&alloc["ClientStatus"]))
+    /// Stops or starts one allocation of the node plugin, if Nomad asks for that. Returns whether
+    /// it did.
+    fn sync_plugin(&mut self, lab: &Cluster, allocs: &[Value]) -> Result<bool> {
+        let own: Vec<_> = allocs
+            .iter()
+            .filter(|it| it["NodeID"] == *self.id && it["JobID"] == PLUGIN_JOB)
+            .collect();
+        let config = json!({"ID": PLUGIN, "Type": "node"});
+        if let Some(running) = self.plugin.clone() {
+            let listed = own.iter().copied().find(|it| it["ID"] == running["ID"]);
+            if !listed.is_some_and(is_wanted) {
+                self.plugin = None;
+                if let Some(alloc) = listed {
+                    lab.synthetic.report(alloc, "complete", &KILLED)?;
+                }
+                lab.synthetic
+                    .fingerprint_as(&running, &config, &Value::Null)?;
+                return Ok(true);
+            }
+        }
+        if let Some(unstarted) = own.iter().find(|it| is_told_to_stop(it)) {
+            lab.synthetic.report(unstarted, "complete", &KILLED)?;
+            return Ok(true);
+        }
+        if self.plugin.is_none()
+            && let Some(placed) = own.into_iter().find(|it| is_wanted(it))
+        {
+            lab.synthetic.report(placed, "running", &STARTED)?;
+            self.plugin = Some(placed.clone());
+            lab.synthetic.fingerprint_as(placed, &config, &json!({}))?;
+            return Ok(true);
+        }
+        Ok(false)
+    }
 }
 
 impl Hosts {
     pub fn join(lab: &Cluster, names: &[&'static str], dashboard: &str) -> Result<Self> {
-        lab.fleet.add_nodes(names)?;
+        lab.synthetic.add_nodes(names)?;
         let host = |name: &&'static str| {
             Ok(Host {
                 name,
                 id: lab.node_id(name)?,
                 is_in_contact: true,
                 has_power: true,
-                probe: None,
+                probe: ProbeState::NeverStarted,
                 plugin: None,
             })
         };
@@ -113,42 +222,48 @@ impl Hosts {
             all,
             machines,
             tasks: Vec::new(),
-            does_reaper_wake_unseen: false,
+            reaper_wakes_unseen: false,
             detachments: 0,
         })
     }
 
-    pub fn get(&mut self, name: &str) -> &mut Host {
+    pub fn get(&self, name: &str) -> &Host {
+        self.all
+            .iter()
+            .find(|host| host.name == name)
+            .expect("moves name only these hosts")
+    }
+
+    pub fn get_mut(&mut self, name: &str) -> &mut Host {
         self.all
             .iter_mut()
             .find(|host| host.name == name)
             .expect("moves name only these hosts")
     }
 
-    /// Those of which csiwatch could know.
+    /// The tasks that write, and that csiwatch could know of.
     pub fn writers(&self) -> impl Iterator<Item = &Task> {
         self.tasks
             .iter()
             .filter(|task| task.writes() && task.was_visible && !task.is_unknowable)
     }
 
-    /// Those that hang, that Nomad has lost, or that have left their mount behind.
-    pub fn in_trouble(&self) -> Vec<&Task> {
-        let is_cut_off = |task: &Task| {
-            self.all
-                .iter()
-                .any(|host| host.name == task.host && !host.is_in_contact)
-        };
+    /// The tasks that hang, that Nomad has lost, or that have ended and left their mount behind.
+    pub fn tasks_in_trouble(&self) -> Vec<&Task> {
         self.tasks
             .iter()
-            .filter(|task| task.hangs || !task.runs || is_cut_off(task))
+            .filter(|task| task.hangs || !task.runs || !self.get(task.host).is_in_contact)
             .collect()
     }
 
-    /// As a person does on the host before they give their word.
-    pub fn clear(&mut self, is_chosen: impl Fn(&Task) -> bool) -> Result<()> {
-        for task in self.tasks.iter_mut().filter(|task| is_chosen(task)) {
-            (task.runs, task.is_mounted) = (false, false);
+    /// Ends the chosen tasks and unmounts their disks, as a person does on the host before they
+    /// vouch for a writer.
+    pub fn kill_and_unmount(&mut self, is_chosen: impl Fn(&Task) -> bool) -> Result<()> {
+        for task in &mut self.tasks {
+            if is_chosen(task) {
+                task.runs = false;
+                task.is_mounted = false;
+            }
         }
         self.machines.follow(&self.tasks)
     }
@@ -158,205 +273,155 @@ impl Hosts {
         loop {
             // Nomad takes in a client's reports in batches, and makes their evaluations then.
             std::thread::sleep(Duration::from_millis(60));
-            let is_delayed = |it: &Value| text(&it["WaitUntil"]).starts_with('2');
-            let pending = || lab.nomad.list("/v1/evaluations?status=pending");
-            wait_until("the scheduler to rest", || {
-                Ok(pending()?.iter().all(is_delayed))
-            })?;
-            if !self.tend(lab)? {
+            wait_until("the scheduler to be idle", || is_scheduler_idle(lab))?;
+            if !self.sync_allocs(lab)? {
                 return Ok(());
             }
         }
     }
 
-    /// One round of every client that is in contact. Returns whether any did something.
-    pub fn tend(&mut self, lab: &Cluster) -> Result<bool> {
-        let (allocs, mut has_acted) = (lab.nomad.list("/v1/allocations")?, false);
+    /// Plays one round of every client that is in contact. Returns whether any did something.
+    pub fn sync_allocs(&mut self, lab: &Cluster) -> Result<bool> {
+        let allocs = lab.nomad.list("/v1/allocations")?;
         self.take_in_detachments(lab);
         self.machines.run_probes(lab, &self.all)?;
-        for position in 0..self.all.len() {
-            if self.all[position].is_in_contact {
-                has_acted |= self.end_tasks(lab, position, &allocs)?
-                    | self.tend_plugin(lab, position, &allocs)?;
-            }
+        let in_contact: Vec<_> = self
+            .all
+            .iter()
+            .filter(|host| host.is_in_contact)
+            .map(|host| host.name)
+            .collect();
+        let mut has_acted = false;
+        for host in &in_contact {
+            has_acted |= self.end_tasks(lab, host, &allocs)?;
+            has_acted |= self.get_mut(host).sync_plugin(lab, &allocs)?;
         }
-        for position in 0..self.all.len() {
-            if self.all[position].is_in_contact && !has_acted {
-                has_acted |= self.start_tasks(lab, position, &allocs)?;
+        // Once a client has acted, `allocs` is out of date, so any start waits for the next round.
+        for host in &in_contact {
+            if !has_acted {
+                has_acted = self.start_tasks(lab, host, &allocs)?;
             }
         }
         self.machines.follow(&self.tasks)?;
         Ok(has_acted)
     }
 
+    /// Marks the tasks whose disk the controller has taken away since the last call.
     pub fn take_in_detachments(&mut self, lab: &Cluster) {
         for (disk, host) in lab.detachments().into_iter().skip(self.detachments) {
-            self.tasks
-                .iter_mut()
-                .filter(|it| it.disk == disk && it.host == host)
-                .for_each(|it| it.is_fenced = true);
+            for task in &mut self.tasks {
+                if task.disk == disk && task.host == host {
+                    task.is_fenced = true;
+                }
+            }
             self.detachments += 1;
         }
     }
 
-    fn tend_plugin(&mut self, lab: &Cluster, position: usize, allocs: &[Value]) -> Result<bool> {
-        let host = &mut self.all[position];
-        let mut own = allocs
-            .iter()
-            .filter(|it| it["JobID"] == PLUGIN_JOB && it["NodeID"] == *host.id);
-        let config = json!({"ID": PLUGIN, "Type": "node"});
-        if let Some(running) = host.plugin.take_if(|it| {
-            !own.clone()
-                .any(|now| now["ID"] == it["ID"] && is_wanted(now))
-        }) {
-            own.find(|now| now["ID"] == running["ID"])
-                .map(|it| lab.fleet.report(it, "complete", &KILLED))
-                .transpose()?;
-            return lab
-                .fleet
-                .fingerprint_as(&running, &config, &Value::Null)
-                .map(|()| true);
-        }
-        if let Some(unstarted) = own
-            .clone()
-            .find(|it| it["DesiredStatus"] != "run" && !has_ended(it))
-        {
-            return lab
-                .fleet
-                .report(unstarted, "complete", &KILLED)
-                .map(|()| true);
-        }
-        let Some(placed) = own.find(|it| is_wanted(it) && host.plugin.is_none()) else {
-            return Ok(false);
-        };
-        lab.fleet.report(placed, "running", &STARTED)?;
-        lab.fleet
-            .fingerprint_as(host.plugin.insert(placed.clone()), &config, &json!({}))
-            .map(|()| true)
-    }
-
-    fn end_tasks(&mut self, lab: &Cluster, position: usize, allocs: &[Value]) -> Result<bool> {
-        let (host, mut has_acted) = (&self.all[position], false);
-        for task in self.tasks.iter_mut().filter(|task| task.host == host.name) {
+    /// Ends the consumers on that host that Nomad no longer wants. Returns whether it did anything.
+    fn end_tasks(&mut self, lab: &Cluster, name: &str, allocs: &[Value]) -> Result<bool> {
+        let has_plugin = self.get(name).plugin.is_some();
+        let mut has_acted = false;
+        for task in self.tasks.iter_mut().filter(|task| task.host == name) {
             let listed = allocs.iter().find(|it| it["ID"] == task.id());
             if task.runs && listed.is_some_and(is_wanted) {
                 continue;
-            } else if task.runs && task.hangs {
-                if let Some(alloc) =
-                    listed.filter(|_| !std::mem::replace(&mut task.is_signalled, true))
-                {
-                    lab.fleet.hang(alloc)?;
-                }
-                // Nomad cannot reach a synthetic node, so this reports the unmount that it would have asked for.
-                let has_lost_claim = || {
-                    lab.claims(task.volume())
-                        .is_ok_and(|all| !all.contains(&task.id().into()))
-                };
-                if listed.is_none()
-                    && !task.is_reaped
-                    && !task.is_past_reaping
-                    && host.plugin.is_some()
-                    && has_lost_claim()
-                {
-                    lab.fleet
-                        .report_unmount(&task.alloc, &task.claim["VolumeID"], None)?;
-                    (task.is_reaped, task.is_unknowable) = (true, self.does_reaper_wake_unseen);
-                }
-                continue;
             }
-            let was_killed = std::mem::take(&mut task.runs);
-            // Only the plugin can unmount, and the claim is held until it has.
-            if host.plugin.is_some() && std::mem::take(&mut task.is_mounted) {
-                lab.fleet
-                    .report_unmount(&task.alloc, &task.claim["VolumeID"], None)?;
-                // It fails where the volume is gone or the controller is. A client then leaves the claim to the reaper.
-                let _ = lab.fleet.release(&task.claim);
-                has_acted = true;
-            }
-            if let Some(alloc) =
-                listed.filter(|_| !std::mem::replace(&mut task.has_reported_exit, true))
-            {
-                let killed = [KILLED[0], ("Terminated", "Exit Code: 130"), KILLED[1]];
-                let events = if was_killed {
-                    &killed[..]
-                } else {
-                    &[("Failed Restoring Task", "It is not there")]
-                };
-                lab.fleet.report(alloc, "complete", events)?;
-                has_acted = true;
+            if !task.runs || !task.hangs {
+                has_acted |= task.end(lab, listed, has_plugin)?;
+            } else if let Some(alloc) = listed {
+                task.report_signal(lab, alloc)?;
+            } else if has_plugin {
+                task.unmount_if_reaped(lab, self.reaper_wakes_unseen)?;
             }
         }
-        let is_unstarted = |alloc: &&Value| self.tasks.iter().all(|task| alloc["ID"] != task.id());
-        let own = allocs
-            .iter()
-            .filter(|it| it["NodeID"] == *host.id && it["JobID"] != PLUGIN_JOB);
-        for alloc in own
-            .filter(is_unstarted)
-            .filter(|it| it["DesiredStatus"] != "run" && !has_ended(it))
-        {
-            lab.fleet.report(alloc, "complete", &[STARTED[0]])?;
-            has_acted = true;
+        for alloc in self.get(name).consumers(allocs) {
+            let has_started = self.tasks.iter().any(|task| alloc["ID"] == task.id());
+            if !has_started && is_told_to_stop(alloc) {
+                lab.synthetic.report(alloc, "complete", &[STARTED[0]])?;
+                has_acted = true;
+            }
         }
         self.tasks
-            .retain(|it| it.host != host.name || it.runs || it.is_mounted);
+            .retain(|it| it.host != name || it.runs || it.is_mounted);
         Ok(has_acted)
     }
 
-    fn start_tasks(&mut self, lab: &Cluster, position: usize, allocs: &[Value]) -> Result<bool> {
-        let Host {
-            name,
-            id,
-            plugin: Some(_),
-            ..
-        } = &self.all[position]
-        else {
+    /// Starts the consumers on that host that can get their claim. Returns whether any started.
+    fn start_tasks(&mut self, lab: &Cluster, name: &'static str, allocs: &[Value]) -> Result<bool> {
+        if self.get(name).plugin.is_none() {
             return Ok(false);
-        };
-        let (host, node, mut has_acted) = (*name, id.clone(), false);
-        let own = allocs
-            .iter()
-            .filter(|it| it["NodeID"] == *node && it["JobID"] != PLUGIN_JOB);
-        for alloc in own.filter(|it| is_wanted(it) && it["ClientStatus"] == "pending") {
-            let previous = &lab
-                .nomad
-                .get(&format!("/v1/allocation/{}", text(&alloc["ID"])))?["PreviousAllocation"];
-            let claim = lab.fleet.claims(alloc)?.remove(0);
-            // A client waits for the allocation before, and then asks for the claim until it gets it.
-            let must_wait = allocs
-                .iter()
-                .any(|it| it["ID"] == *previous && !has_ended(it));
-            if must_wait
-                || lab
-                    .fleet
-                    .call("CSIVolume.Claim", &alloc["NodeID"], claim.clone())
-                    .is_err()
-            {
+        }
+        let mut has_acted = false;
+        for alloc in self.get(name).consumers(allocs) {
+            if !is_wanted(alloc) || alloc["ClientStatus"] != "pending" {
                 continue;
             }
+            let Some(claim) = try_to_claim(lab, alloc, allocs)? else {
+                continue;
+            };
+            // An earlier detachment must not count against the new task.
             self.take_in_detachments(lab);
             let volume = lab
                 .nomad
                 .get(&format!("/v1/volume/csi/{}", text(&claim["VolumeID"])))?;
-            lab.fleet
+            lab.synthetic
                 .report_storage_event("Mount volume", alloc, &claim["VolumeID"], None)?;
-            lab.fleet.report(alloc, "running", &STARTED)?;
-            let (alloc, disk, runs, is_mounted) = (
-                alloc.clone(),
-                text(&volume["ExternalID"]).into(),
-                true,
-                true,
-            );
+            lab.synthetic.report(alloc, "running", &STARTED)?;
             self.tasks.push(Task {
-                alloc,
-                host,
-                disk,
+                alloc: alloc.clone(),
+                host: name,
+                disk: text(&volume["ExternalID"]).into(),
                 claim,
-                runs,
-                is_mounted,
+                runs: true,
+                is_mounted: true,
                 ..Task::default()
             });
             has_acted = true;
         }
         Ok(has_acted)
     }
+}
+
+/// A client waits until the previous allocation has ended, and then asks for the claim until it
+/// gets it. Returns the request if Nomad granted it this time.
+fn try_to_claim(lab: &Cluster, alloc: &Value, allocs: &[Value]) -> Result<Option<Value>> {
+    let detail = lab
+        .nomad
+        .get(&format!("/v1/allocation/{}", text(&alloc["ID"])))?;
+    let previous = allocs
+        .iter()
+        .find(|it| it["ID"] == detail["PreviousAllocation"]);
+    if previous.is_some_and(|it| !has_ended(it)) {
+        return Ok(None);
+    }
+    let request = lab.synthetic.claim_requests(alloc)?.remove(0);
+    match lab
+        .synthetic
+        .call("CSIVolume.Claim", &alloc["NodeID"], request.clone())
+    {
+        Ok(()) => Ok(Some(request)),
+        Err(_) => Ok(None),
+    }
+}
+
+/// Whether every pending evaluation is one that waits for a later time.
+fn is_scheduler_idle(lab: &Cluster) -> Result<bool> {
+    let pending = lab.nomad.list("/v1/evaluations?status=pending")?;
+    // An evaluation that does not wait has Go's zero time, which is in the year 0001.
+    Ok(pending
+        .iter()
+        .all(|it| text(&it["WaitUntil"]).starts_with('2')))
+}
+
+fn is_told_to_stop(alloc: &Value) -> bool {
+    alloc["DesiredStatus"] != "run" && !has_ended(alloc)
+}
+
+fn is_wanted(alloc: &Value) -> bool {
+    alloc["DesiredStatus"] == "run" && !has_ended(alloc)
+}
+
+fn has_ended(alloc: &Value) -> bool {
+    ["complete", "failed", "lost"].contains(&text(&alloc["ClientStatus"]))
 }

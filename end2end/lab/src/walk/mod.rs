@@ -1,26 +1,31 @@
-//! A seeded walk. It breaks a real Nomad move by move, keeps its own record of which tasks really write to which disk,
-//! and holds csiwatch against that record after each move.
+//! A seeded random walk. It breaks a real Nomad move by move, keeps its own record of which tasks
+//! really write to which disk, and compares csiwatch with that record after each move.
 //!
-//! The nodes are synthetic, and `hosts` plays their clients. The servers, the scheduler, the reaper and the controller are
-//! Nomad's own. As root, the mounts, the processes and the probes are real too.
+//! The nodes are synthetic, and `hosts` plays their clients. The servers, the scheduler, the reaper
+//! and the controller are Nomad's own. As root, the mounts, the processes and the probes are real
+//! too.
 
-mod acting;
+mod actions;
+mod apply;
 mod checks;
-mod healing;
 mod hosts;
 mod machines;
-mod making;
 mod moves;
-mod stage;
+mod recovery;
+mod state;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use stage::Stage;
+use moves::Move;
+use state::Walk;
 
-/// How often each thing happened. A walk in which nothing did would pass too.
+/// How often each kind of thing happened. A walk in which nothing happened would pass too, so its
+/// result shows these counts.
 pub type Tally = BTreeMap<String, usize>;
+
+const FAILED_WALKS: &str = "walks that failed";
 
 #[derive(clap::Args)]
 pub struct Walks {
@@ -40,53 +45,58 @@ pub struct Walks {
 
 impl Walks {
     pub fn run(self) -> Result<()> {
-        let (seeds, total) = (
-            Mutex::new(self.seed..self.seed + self.walks),
-            Mutex::new(Tally::new()),
-        );
+        let seeds = Mutex::new(self.seed..self.seed + self.walks);
+        let total = Mutex::new(Tally::new());
         let next_seed = || seeds.lock().unwrap().next();
-        let work = || {
-            while let Some(seed) = next_seed() {
-                let walked =
-                    walk(seed, self.moves, &self.only).inspect_err(|error| println!("{error:#}\n"));
-                let tally = walked.unwrap_or_else(|_| [("walks that failed".into(), 1)].into());
-                let mut total = total.lock().unwrap();
-                tally
-                    .into_iter()
-                    .for_each(|(what, times)| *total.entry(what).or_default() += times);
+        std::thread::scope(|threads| {
+            for _ in 0..self.at_once {
+                threads.spawn(|| {
+                    while let Some(seed) = next_seed() {
+                        let tally = self.walk_and_print_failure(seed);
+                        let mut total = total.lock().unwrap();
+                        for (what, times) in tally {
+                            *total.entry(what).or_default() += times;
+                        }
+                    }
+                });
             }
-        };
-        std::thread::scope(|threads| (0..self.at_once).for_each(|_| drop(threads.spawn(work))));
+        });
         let total = total.into_inner().unwrap();
-        total
-            .iter()
-            .for_each(|(what, times)| println!("{times:6} {what}"));
-        ensure!(
-            !total.contains_key("walks that failed"),
-            "not every walk passed"
-        );
+        for (what, times) in &total {
+            println!("{times:6} {what}");
+        }
+        ensure!(!total.contains_key(FAILED_WALKS), "not every walk passed");
         Ok(())
+    }
+
+    fn walk_and_print_failure(&self, seed: u64) -> Tally {
+        walk(seed, self.moves, &self.only).unwrap_or_else(|error| {
+            println!("{error:#}\n");
+            Tally::from([(FAILED_WALKS.into(), 1)])
+        })
     }
 }
 
-/// The error has the seed and the moves. With no numbers in `only`, it makes them all.
+/// Makes the moves whose numbers are in `only`, or all of them if it is empty. An error names the
+/// seed and lists the moves.
 pub fn walk(seed: u64, length: usize, only: &[usize]) -> Result<Tally> {
-    let mut stage = Stage::set(seed).with_context(|| format!("seed {seed} could not begin"))?;
-    let mut chosen = (1..)
-        .zip(moves::of_seed(seed, length))
-        .filter(|(it, _)| only.is_empty() || only.contains(it));
-    let walked = chosen.try_for_each(|(number, step)| {
-        stage.story.push(format!("{number}. {step:?}"));
-        stage.make(&step)?;
-        stage.check()
-    });
-    let healed = walked.and_then(|()| stage.heal());
-    healed.with_context(|| {
-        format!(
-            "{}\n`lab walk --seed {seed} --moves {length}` FAILED",
-            stage.story.join("\n")
-        )
+    let mut walk = Walk::set_up(seed).with_context(|| format!("seed {seed} could not begin"))?;
+    make_moves(&mut walk, &moves::of_seed(seed, length), only).with_context(|| {
+        let log = walk.log.join("\n");
+        format!("{log}\n`lab walk --seed {seed} --moves {length}` FAILED")
     })?;
-    stage.count("walks that passed");
-    Ok(stage.tally)
+    walk.count("walks that passed");
+    Ok(walk.tally)
+}
+
+fn make_moves(walk: &mut Walk, moves: &[Move], only: &[usize]) -> Result<()> {
+    checks::check_writers(walk)?;
+    for (number, step) in (1..).zip(moves) {
+        if only.is_empty() || only.contains(&number) {
+            walk.log.push(format!("{number}. {step:?}"));
+            apply::take_turn(walk, step)?;
+            checks::check_writers(walk)?;
+        }
+    }
+    recovery::heal_and_check(walk)
 }

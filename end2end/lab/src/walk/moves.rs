@@ -1,4 +1,5 @@
-//! The moves of a seed. They depend on nothing else, so any of them can be left out and the rest replayed.
+//! The moves that a seed gives. They depend on nothing else, so any of them can be left out and the
+//! rest replayed.
 
 pub const HOSTS: [&str; 3] = ["n1", "n2", "n3"];
 pub const JOBS: [&str; 3] = ["web", "db", "queue"];
@@ -9,14 +10,15 @@ type Name = &'static str;
 
 #[derive(Debug)]
 pub enum Move {
-    /// One that asks to share runs twice, and asks for many writers of a volume that allows one.
+    /// Submits a job. With `asks_to_share` it has two allocations, and asks for many writers on a
+    /// volume that allows one.
     Deploy {
         job: Name,
         volume: Name,
         on: Option<Name>,
         asks_to_share: bool,
     },
-    /// Tasks that hang take no notice of their signal.
+    /// Stops a job. With `tasks_hang`, its tasks ignore their signal.
     Stop {
         job: Name,
         purge: bool,
@@ -26,20 +28,24 @@ pub enum Move {
     /// Nomad loses the node, and its tasks write on.
     CutOff(Name),
     PowerOff(Name),
-    /// `umount -l` on a host that Nomad has lost. A task that is not ended writes on, and shows no mount.
+    /// `umount -l` on a host that Nomad has lost. A task that is not ended writes on, and shows no
+    /// mount.
     UnmountByHand {
         host: Name,
         ends_tasks: bool,
     },
+    /// The host gets its power and its contact with Nomad back.
     Return(Name),
     PluginFails(Name),
     PluginsHeal,
-    /// It deregisters the ID first, if it can. So it makes twins, and reuses IDs.
+    /// Deregisters the ID if it can, and registers it for that disk. So a disk can get two IDs, and
+    /// an ID can pass to another disk.
     Register {
         volume: Name,
         disk: Name,
     },
     Deregister(Name),
+    /// Writes to an unrelated volume, which makes Nomad free every dead claim.
     WakeReaper,
     CollectGarbage,
     Drain {
@@ -47,48 +53,49 @@ pub enum Move {
         forced: bool,
     },
     Enable(Name),
-    Controller(Controller),
+    Controller(ControllerChange),
     Probe {
         host: Name,
         runs: bool,
     },
-    /// They last for three moves.
-    Errors(Errors),
+    /// The proxies in front of Nomad inject this fault for three moves.
+    ProxyFault(ProxyFault),
     Election,
-    /// It stays away for that many moves.
+    /// csiwatch stays down for that many more moves.
     KillCsiwatch {
         moves: usize,
     },
-    /// The first of the plans that csiwatch allows is applied. The seed gives them their order.
+    /// Tries random actions, and applies the first plan that csiwatch allows.
     Act {
         seed: u64,
     },
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Controller {
+pub enum ControllerChange {
     FailsToDetach,
     Stops,
     Heals,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Errors {
+pub enum ProxyFault {
     None,
-    OfMembers,
+    MembersFail,
     MembersForbidden,
-    OfVolumes,
+    VolumesFail,
     LostRoute,
     NodesForbidden,
-    OfEverything,
+    EverythingFails,
     CutReplies,
-    AfterWrites,
+    WritesFailAfterCommit,
 }
 
-/// SplitMix64. A library's generator may change, and a seed must keep its moves.
-pub struct Dice(pub u64);
+/// A random number generator. It is written out here because a library's may change, and a seed
+/// must keep its moves.
+pub struct SplitMix64(pub u64);
 
-impl Dice {
+impl SplitMix64 {
     pub fn below(&mut self, limit: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -106,20 +113,21 @@ impl Dice {
 }
 
 pub fn of_seed(seed: u64, length: usize) -> Vec<Move> {
-    let mut dice = Dice(seed);
+    let mut random = SplitMix64(seed);
     let mut moves = Vec::new();
     while moves.len() < length {
         if let Some(&Move::CutOff(host)) = moves.last()
-            && dice.one_in(2)
+            && random.one_in(2)
         {
             moves.push(Move::UnmountByHand {
                 host,
-                ends_tasks: dice.one_in(2),
+                ends_tasks: random.one_in(2),
             });
             continue;
         }
-        // A dead claim lasts only until the next write to any volume, so a plan meets one only if it comes at once.
-        let may_leave_one = matches!(
+        // A dead claim lasts only until the next write to any volume, so a plan meets one only if
+        // it comes at once.
+        let may_leave_dead_claim = matches!(
             moves.last(),
             Some(
                 Move::CutOff(_)
@@ -128,34 +136,36 @@ pub fn of_seed(seed: u64, length: usize) -> Vec<Move> {
                     | Move::Stop { .. }
             )
         );
-        moves.push(if may_leave_one && dice.one_in(2) {
-            act(&mut dice)
+        moves.push(if may_leave_dead_claim && random.one_in(2) {
+            random_action(&mut random)
         } else {
-            next(&mut dice)
+            random_move(&mut random)
         });
     }
     moves
 }
 
-fn act(dice: &mut Dice) -> Move {
+fn random_action(random: &mut SplitMix64) -> Move {
     Move::Act {
-        seed: dice.below(usize::MAX) as u64,
+        seed: random.below(usize::MAX) as u64,
     }
 }
 
-fn next(dice: &mut Dice) -> Move {
-    let (host, job, volume) = (dice.pick(&HOSTS), dice.pick(&JOBS), dice.pick(&VOLUMES));
-    match dice.below(92) {
+fn random_move(random: &mut SplitMix64) -> Move {
+    let host = random.pick(&HOSTS);
+    let job = random.pick(&JOBS);
+    let volume = random.pick(&VOLUMES);
+    match random.below(92) {
         0..14 => Move::Deploy {
             job,
             volume,
-            on: dice.one_in(3).then_some(host),
-            asks_to_share: dice.one_in(10),
+            on: if random.one_in(3) { Some(host) } else { None },
+            asks_to_share: random.one_in(10),
         },
         14..22 => Move::Stop {
             job,
-            purge: dice.one_in(2),
-            tasks_hang: dice.one_in(2),
+            purge: random.one_in(2),
+            tasks_hang: random.one_in(2),
         },
         22..25 => Move::HangingTasksEnd,
         25..31 => Move::CutOff(host),
@@ -165,43 +175,43 @@ fn next(dice: &mut Dice) -> Move {
         45..48 => Move::PluginsHeal,
         48..53 => Move::Register {
             volume,
-            disk: dice.pick(&DISKS),
+            disk: random.pick(&DISKS),
         },
         53..54 => Move::Deregister(volume),
         54..58 => Move::WakeReaper,
         58..60 => Move::CollectGarbage,
         60..61 => Move::Drain {
             host,
-            forced: dice.one_in(2),
+            forced: random.one_in(2),
         },
         61..64 => Move::Enable(host),
-        64..66 => Move::Controller(dice.pick(&[
-            Controller::FailsToDetach,
-            Controller::Stops,
-            Controller::Heals,
+        64..66 => Move::Controller(random.pick(&[
+            ControllerChange::FailsToDetach,
+            ControllerChange::Stops,
+            ControllerChange::Heals,
         ])),
         66..70 => Move::Probe {
             host,
-            runs: !dice.one_in(3),
+            runs: !random.one_in(3),
         },
         70..74 => {
-            use Errors::*;
+            use ProxyFault::*;
             let all = [
-                OfMembers,
+                MembersFail,
                 MembersForbidden,
-                OfVolumes,
+                VolumesFail,
                 LostRoute,
                 NodesForbidden,
-                OfEverything,
+                EverythingFails,
                 CutReplies,
-                AfterWrites,
+                WritesFailAfterCommit,
             ];
-            Move::Errors(dice.pick(&all))
+            Move::ProxyFault(random.pick(&all))
         }
         74..75 => Move::Election,
         75..78 => Move::KillCsiwatch {
-            moves: dice.below(5),
+            moves: random.below(5),
         },
-        _ => act(dice),
+        _ => random_action(random),
     }
 }

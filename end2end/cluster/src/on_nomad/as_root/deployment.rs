@@ -1,8 +1,10 @@
+//! The shipped Nomad job that runs the dashboard.
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::world::*;
+use crate::support::*;
 
 /// The job as it is shipped. It needs a workload identity, so this always runs on the newest Nomad.
 fn run_shipped_job(acl: bool, data: &Path) -> Result<(Cluster, lab::Api)> {
@@ -18,7 +20,8 @@ fn run_shipped_job(acl: bool, data: &Path) -> Result<(Cluster, lab::Api)> {
     chroot.insert(binary, "/usr/local/bin/csiwatch".into());
     let client =
         json!({"client": {"chroot_env": chroot, "host_volume": {"csiwatch-data": {"path": data}}}});
-    let (version, clients) = (Options::NEWEST.into(), vec!["n1".into()]);
+    let version = Options::NEWEST.into();
+    let clients = vec!["n1".into()];
     let lab = Cluster::start(Options {
         version,
         acl,
@@ -27,8 +30,8 @@ fn run_shipped_job(acl: bool, data: &Path) -> Result<(Cluster, lab::Api)> {
         ..Options::default()
     })?;
     let nomad = |arguments: &[&str]| {
-        let ran = Ran::from(lab.command().args(arguments).output()?);
-        ensure!(ran.code == 0, "{}{}", ran.out, ran.err);
+        let output = CommandOutput::from(lab.command().args(arguments).output()?);
+        ensure!(output.code == 0, "{}{}", output.out, output.err);
         Ok(())
     };
     if acl {
@@ -46,14 +49,12 @@ fn run_shipped_job(acl: bool, data: &Path) -> Result<(Cluster, lab::Api)> {
             &policy,
         ])?;
     }
-    let (job, port) = (
-        concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/../../deploy/csiwatch.nomad.hcl"
-        ),
-        lab::free_port(),
+    let job = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../deploy/csiwatch.nomad.hcl"
     );
-    // As behind a proxy, where other machines reach it.
+    let port = lab::free_port();
+    // The dashboard runs as if behind a proxy, where other machines can reach it.
     let arguments = r#"args=["--public-url", "https://csi.example"]"#;
     nomad(&[
         "job",

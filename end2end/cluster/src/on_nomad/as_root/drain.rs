@@ -1,19 +1,25 @@
-use super::run_all;
-use crate::world::*;
+//! The order in which a drain unmounts, detaches and stops plugins, by the test plugin's log of
+//! calls.
 
-/// Job `db`, which is slow to stop, holds `data` on n1. So does the controller, if `controller_on_n1`.
-fn stage(controller_on_n1: bool) -> Result<World> {
-    let world = World::around(Cluster::real(&["n1", "n2"])?, "60s")?;
-    let lab = &world.lab;
-    let prefer = |node: &str| json!({"Affinities": [{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node, "Weight": 100}]});
+use super::run_all;
+use crate::support::*;
+
+/// Job `db`, which is slow to stop, holds `data` on n1. The controller runs on n1 or on n2.
+fn with_slow_consumer(controller_on_n1: bool) -> Result<TestEnv> {
+    let env = TestEnv::watching(Cluster::real(&["n1", "n2"])?, "60s")?;
+    let lab = &env.lab;
+    let prefer = |node: &str| {
+        json!({
+            "Affinities": [
+                {"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node, "Weight": 100},
+            ],
+        })
+    };
     let controller = Job {
         job: prefer(if controller_on_n1 { "n1" } else { "n2" }),
-        ..Job::plugin("disk-controller", "disk", "controller")
+        ..Job::disk_controller()
     };
-    run_all(
-        lab,
-        &[Job::plugin("disk-nodes", "disk", "node"), controller],
-    )?;
+    run_all(lab, &[Job::disk_nodes(), controller])?;
     lab.register(&Volume::new("data", "disk"))?;
     let holder = lab
         .run(&Job {
@@ -23,10 +29,10 @@ fn stage(controller_on_n1: bool) -> Result<World> {
         })?
         .remove(0);
     ensure!(holder["NodeName"] == "n1");
-    Ok(world)
+    Ok(env)
 }
 
-/// What the plugins were asked from now on.
+/// Returns a function that lists the calls that the plugins have had since now.
 fn calls_from_now(lab: &Cluster) -> impl Fn() -> Vec<String> {
     let earlier = lab.plugin_calls().len();
     move || lab.plugin_calls().split_off(earlier)
@@ -55,15 +61,15 @@ fn node_plugin_runs_on_n1(lab: &Cluster) -> Result<bool> {
 
 #[test]
 fn nomads_forced_drain_stops_the_plugin_before_the_unmount_and_is_flagged() -> Result<()> {
-    let world = stage(false)?;
-    let calls = calls_from_now(&world.lab);
-    let node = world.lab.node_id("n1")?;
-    world.lab.drain("n1", json!({"Deadline": -1}))?;
-    world.finding_that("drain-unsafe", &node, |it| {
+    let env = with_slow_consumer(false)?;
+    let calls = calls_from_now(&env.lab);
+    let node = env.lab.node_id("n1")?;
+    env.lab.drain("n1", json!({"Deadline": -1}))?;
+    env.await_finding_that("drain-unsafe", &node, |it| {
         text(&it["summary"]).contains("forced drain of n1 stopped its node plugin before data")
     })?;
-    world.until("allocations?q=db.main", |page| {
-        each(&page["items"], "client_status").contains(&"complete")
+    env.get_until("allocations?q=db.main", |page| {
+        pluck(&page["items"], "client_status").contains(&"complete")
     })?;
     assert!(
         calls().contains(&EXIT.into()) && !calls().contains(&UNMOUNT.into()),
@@ -71,16 +77,17 @@ fn nomads_forced_drain_stops_the_plugin_before_the_unmount_and_is_flagged() -> R
         calls()
     );
     assert_eq!(
-        world.finding("drain-unsafe", &node)?["severity"],
+        env.await_finding("drain-unsafe", &node)?["severity"],
         "critical"
     );
     Ok(())
 }
 
 #[test]
-fn ours_unmounts_and_detaches_before_the_plugin_stops_and_covers_system_jobs() -> Result<()> {
-    let world = stage(false)?;
-    let lab = &world.lab;
+fn csiwatchs_drain_unmounts_and_detaches_before_the_plugin_stops_and_covers_system_jobs()
+-> Result<()> {
+    let env = with_slow_consumer(false)?;
+    let lab = &env.lab;
     lab.register(&Volume::new("logs", "disk").mode(MANY_WRITERS))?;
     lab.register(&Volume::new("cache", "disk"))?;
     let shipper = Job {
@@ -90,10 +97,10 @@ fn ours_unmounts_and_detaches_before_the_plugin_stops_and_covers_system_jobs() -
     run_all(lab, &[shipper, Job::consumer("pinned", "cache").on("n1")])?;
     let calls = calls_from_now(lab);
 
-    let ran = world.run(&["fix", "drain-node", "n1", "--confirm", "n1"])?;
-    assert_eq!(ran.code, 0, "{}", ran.out);
+    let output = env.run_csiwatch(&["fix", "drain-node", "n1", "--confirm", "n1"])?;
+    assert_eq!(output.code, 0, "{}", output.out);
     assert_mentions(
-        &ran.out,
+        &output.out,
         &[
             "with data) moves to another node",
             "with cache) has nowhere to go",
@@ -110,39 +117,33 @@ fn ours_unmounts_and_detaches_before_the_plugin_stops_and_covers_system_jobs() -
             ],
         );
     }
-    assert_eq!(each(&json!(lab.running("db")?), "NodeName"), ["n2"]);
-    assert!(
-        !node_plugin_runs_on_n1(lab)?
-            && !json!(world.findings()?)
-                .to_string()
-                .contains("drain-unsafe")
-    );
+    assert_eq!(pluck(&json!(lab.running("db")?), "NodeName"), ["n2"]);
+    assert!(!node_plugin_runs_on_n1(lab)?);
+    assert!(!pluck(&json!(env.findings()?), "code").contains(&"drain-unsafe"));
 
-    world.succeed("enable-node", "n1", &[])?;
+    env.run_action("enable-node", "n1", &[])?;
     wait_until("the plugin to return", || node_plugin_runs_on_n1(lab))
 }
 
 #[test]
 fn the_only_controller_moves_first() -> Result<()> {
-    let world = stage(true)?;
-    let calls = calls_from_now(&world.lab);
-    let run = world.succeed("drain-node", "n1", &[])?;
-    assert_eq!(each(&run["warnings"], "code"), ["controller-gap"]);
+    let env = with_slow_consumer(true)?;
+    let calls = calls_from_now(&env.lab);
+    let run = env.run_action("drain-node", "n1", &[])?;
+    assert_eq!(pluck(&run["warnings"], "code"), ["controller-gap"]);
     // The first exit is the controller's, and the second the node plugin's.
     assert_in_order(&calls(), &[EXIT, UNMOUNT, DETACH, EXIT]);
     for job in ["db", "disk-controller"] {
-        assert_eq!(each(&json!(world.lab.running(job)?), "NodeName"), ["n2"]);
+        assert_eq!(pluck(&json!(env.lab.running(job)?), "NodeName"), ["n2"]);
     }
     Ok(())
 }
 
 #[test]
 fn a_failing_unmount_stops_it_with_the_plugins_running() -> Result<()> {
-    let world = stage(false)?;
-    world
-        .lab
-        .fault("disk.n1.NodeUnpublishVolume", Some("fail"))?;
-    let ran = world.run(&[
+    let env = with_slow_consumer(false)?;
+    env.lab.fault("disk.n1.NodeUnpublishVolume", Some("fail"))?;
+    let output = env.run_csiwatch(&[
         "fix",
         "drain-node",
         "n1",
@@ -153,21 +154,19 @@ fn a_failing_unmount_stops_it_with_the_plugins_running() -> Result<()> {
         "--json",
     ])?;
     assert_eq!(
-        (ran.code, &ran.json()["state"]),
+        (output.code, &output.json()["state"]),
         (1, &json!("failed")),
         "{}",
-        ran.err
+        output.err
     );
-    assert_mentions(&ran.json()["outcome"], &["failed at step 3", "data"]);
-    assert!(
-        node_plugin_runs_on_n1(&world.lab)? && !world.lab.plugin_calls().contains(&EXIT.into())
-    );
+    assert_mentions(&output.json()["outcome"], &["failed at step 3", "data"]);
+    assert!(node_plugin_runs_on_n1(&env.lab)? && !env.lab.plugin_calls().contains(&EXIT.into()));
 
     // Nomad has freed the claim all the same, so going on needs the operator's word.
     let plan = wait_for("the failure to be reported", || {
-        let plan = world.plan("drain-node", "n1")?;
+        let plan = env.plan("drain-node", "n1")?;
         ensure!(
-            each(&plan["acknowledgements"], "code") == ["unmounted-by-hand"],
+            pluck(&plan["acknowledgements"], "code") == ["unmounted-by-hand"],
             "{plan}"
         );
         Ok(plan)
@@ -181,46 +180,41 @@ fn a_failing_unmount_stops_it_with_the_plugins_running() -> Result<()> {
 
 #[test]
 fn a_cancel_and_then_kill_9_leave_the_plugins_running_and_it_can_be_continued() -> Result<()> {
-    let mut world = stage(false)?;
-    let earlier = world.lab.plugin_calls().len();
-    world
-        .lab
-        .fault("disk.n1.NodeUnpublishVolume", Some("hang"))?;
+    let mut env = with_slow_consumer(false)?;
+    let earlier = env.lab.plugin_calls().len();
+    env.lab.fault("disk.n1.NodeUnpublishVolume", Some("hang"))?;
 
-    let plan = world.start("drain-node", "n1")?;
-    world.reach(&plan, "Move the consumers", &[])?;
-    world.cancel(&plan)?;
-    assert_eq!(world.outcome(&plan, &[])?["state"], "cancelled");
-    let node = world.lab.node("n1")?;
+    let plan = env.start_action("drain-node", "n1")?;
+    env.await_step(&plan, "Move the consumers", &[])?;
+    env.cancel(&plan)?;
+    assert_eq!(env.await_outcome(&plan, &[])?["state"], "cancelled");
+    let node = env.lab.node("n1")?;
     assert_eq!(
         (&node["Drain"], text(&node["SchedulingEligibility"])),
         (&json!(false), "ineligible")
     );
 
-    let plan = world.start("drain-node", "n1")?;
-    world.reach(&plan, "every claim", &[])?;
-    world.csiwatch.restart()?;
-    world.until("summary", |summary| summary["stale"] == false)?;
-    let run = world.outcome(&plan, &[])?;
+    let plan = env.start_action("drain-node", "n1")?;
+    env.await_step(&plan, "every claim", &[])?;
+    env.csiwatch.restart()?;
+    env.get_until("summary", |summary| summary["stale"] == false)?;
+    let run = env.await_outcome(&plan, &[])?;
     assert_eq!(
-        (text(&run["state"]), each(&run["next"], "action")),
+        (text(&run["state"]), pluck(&run["next"], "action")),
         ("interrupted", vec!["drain-node", "enable-node", ""])
     );
     assert_mentions(&run["next"][2], &["data"]);
     assert_eq!(
-        each(&run["progress"], "state")[..4],
+        pluck(&run["progress"], "state")[..4],
         ["done", "done", "interrupted", "skipped"]
     );
-    assert!(node_plugin_runs_on_n1(&world.lab)?);
+    assert!(node_plugin_runs_on_n1(&env.lab)?);
 
-    world.lab.fault("disk.n1.NodeUnpublishVolume", None)?;
-    world.until("volumes/default/data", |volume| {
-        !each(&volume["claims"], "node_name").contains(&"n1")
+    env.lab.fault("disk.n1.NodeUnpublishVolume", None)?;
+    env.get_until("volumes/default/data", |volume| {
+        !pluck(&volume["claims"], "node_name").contains(&"n1")
     })?;
-    world.succeed("drain-node", "n1", &[])?;
-    assert_in_order(
-        &world.lab.plugin_calls()[earlier..],
-        &[UNMOUNT, DETACH, EXIT],
-    );
+    env.run_action("drain-node", "n1", &[])?;
+    assert_in_order(&env.lab.plugin_calls()[earlier..], &[UNMOUNT, DETACH, EXIT]);
     Ok(())
 }

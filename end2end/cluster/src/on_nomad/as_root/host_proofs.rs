@@ -1,53 +1,53 @@
-//! A probe's "gone" is the kernel's word, and nothing less.
+//! A probe reports a disk as released only when the kernel confirms that.
 
 use std::path::Path;
 
-use super::machines::{Stage, outline};
-use crate::world::*;
+use super::machine_env::{MachineEnv, writer_verdict};
+use crate::support::*;
 
 #[test]
 fn a_lazy_unmount_hides_no_holder_of_any_file_system_from_a_new_probe_or_a_new_dashboard()
 -> Result<()> {
     let kinds = ["ext4", "xfs", "btrfs", "fuse"];
-    let mut stage = Stage::with_volumes(&kinds)?;
+    let mut setup = MachineEnv::with_volumes(&kinds)?;
     let mut points = kinds[..3]
         .iter()
-        .map(|kind| stage.mount(kind, kind))
+        .map(|kind| setup.mount(kind, kind))
         .collect::<Result<Vec<_>>>()?;
-    points.push(stage.point("fuse")?);
-    stage
+    points.push(setup.mount_point("fuse")?);
+    setup
         .host
-        .run("bindfs $1 $2", &[&stage.host.folder("behind")?, &points[3]])?;
+        .run("bindfs $1 $2", &[&setup.host.folder("behind")?, &points[3]])?;
     let holders = points
         .iter()
-        .map(|point| stage.host.hold(point))
+        .map(|point| setup.host.start_writer(point))
         .collect::<Result<Vec<_>>>()?;
-    let probe = stage.world.probe("n1")?;
+    let probe = setup.env.start_probe("n1")?;
     for (kind, holder) in kinds.iter().zip(&holders) {
         assert_eq!(
-            stage.mount_is(kind, "ok")?["mounts"][0]["processes"][0]["pid"],
+            setup.await_mount_state(kind, "ok")?["mounts"][0]["processes"][0]["pid"],
             holder.pid()
         );
     }
 
-    stage.lose_node()?;
-    // Neither is there to see the unmount.
+    setup.lose_node()?;
+    // Neither the probe nor the dashboard runs during the unmount.
     drop(probe);
-    stage.world.csiwatch.terminate()?;
-    points
-        .iter()
-        .try_for_each(|point| stage.host.run("umount -l $1; rmdir $1", &[point]).map(drop))?;
-    stage.world.csiwatch.restart()?;
-    let _probe = stage.world.probe("n1")?;
-    stage.next_look()?;
+    setup.env.csiwatch.terminate()?;
+    for point in &points {
+        setup.host.run("umount -l $1; rmdir $1", &[point])?;
+    }
+    setup.env.csiwatch.restart()?;
+    let _probe = setup.env.start_probe("n1")?;
+    setup.await_next_report()?;
     assert_eq!(
-        outline(&stage.world.plan("detach-volume", "ext4")?),
+        writer_verdict(&setup.env.plan("detach-volume", "ext4")?),
         "blocked"
     );
     for (kind, holder) in kinds.iter().zip(holders) {
         let pid = holder.pid();
-        let plan = stage.world.plan("purge-job", kind)?;
-        assert_eq!(outline(&plan), "blocked", "{plan}");
+        let plan = setup.env.plan("purge-job", kind)?;
+        assert_eq!(writer_verdict(&plan), "blocked", "{plan}");
         assert_mentions(
             &plan["blockers"],
             &[
@@ -56,17 +56,18 @@ fn a_lazy_unmount_hides_no_holder_of_any_file_system_from_a_new_probe_or_a_new_d
             ],
         );
         drop(holder);
-        stage.purging_is(kind, "unasked", &["saw that the kernel has released"])?;
+        setup.await_purge_verdict(kind, "unasked", &["saw that the kernel has released"])?;
     }
-    let plan = stage.world.plan("force-deregister-volume", "ext4")?;
-    assert_eq!(outline(&plan), "unasked", "{}", plan["blockers"]);
+    let plan = setup.env.plan("force-deregister-volume", "ext4")?;
+    assert_eq!(writer_verdict(&plan), "unasked", "{}", plan["blockers"]);
     Ok(())
 }
 
 #[test]
 fn whatever_holds_a_file_system_blocks_and_is_named_if_it_is_a_process() -> Result<()> {
-    let stage = Stage::with_volumes(&["folder", "mapped", "loop", "moved", "chroot"])?;
-    let (host, mount) = (&stage.host, |id| stage.mount(id, "ext4"));
+    let setup = MachineEnv::with_volumes(&["folder", "mapped", "loop", "moved", "chroot"])?;
+    let host = &setup.host;
+    let mount = |id| setup.mount(id, "ext4");
     let points = [
         mount("folder")?,
         mount("mapped")?,
@@ -74,7 +75,8 @@ fn whatever_holds_a_file_system_blocks_and_is_named_if_it_is_a_process() -> Resu
         mount("moved")?,
         mount("chroot")?,
     ];
-    let (rescue, root) = (host.folder("rescue")?, host.folder("root")?);
+    let rescue = host.folder("rescue")?;
+    let root = host.folder("root")?;
     let in_folder = host.start("sleep", "cd $1; exec sleep 86400", &[&points[0]])?;
     let run_from_it = host.start(
         "app",
@@ -85,13 +87,14 @@ fn whatever_holds_a_file_system_blocks_and_is_named_if_it_is_a_process() -> Resu
         "truncate -s 1M $1/swap; losetup --find --show $1/swap",
         &[&points[2]],
     )?;
-    // The device goes by itself once this has closed it.
+    // The kernel detaches the loop device once this process has closed it.
     let loop_user = host.start(
         "sleep",
         "exec 3<$1; losetup -d $1; exec sleep 86400",
         &[Path::new(&device)],
     )?;
-    // It has only the volume, the programs and nothing open, as a container has.
+    // Like a container, this process has only the volume and the programs mounted, and has no file
+    // open.
     let container = "mount --bind $2 $2; cd $2; mkdir -p data old usr; mount --bind $1 data; mount --bind /usr usr; \
                      for it in bin lib lib64; do ln -sf usr/$it .; done; mkdir -p proc; mount -t proc proc proc; \
                      pivot_root . old; umount -l /old; exec chroot / sleep 86400";
@@ -100,28 +103,28 @@ fn whatever_holds_a_file_system_blocks_and_is_named_if_it_is_a_process() -> Resu
         &format!("exec unshare -m sh -ec '{container}' sh $1 $2"),
         &[&points[4], &root],
     )?;
-    let _probe = stage.world.probe("n1")?;
-    stage.mount_is("chroot", "ok")?;
+    let _probe = setup.env.start_probe("n1")?;
+    setup.await_mount_state("chroot", "ok")?;
 
-    stage.lose_node()?;
+    setup.lose_node()?;
     host.run("mount --bind $1 $2", &[&points[3], &rescue])?;
-    points
-        .iter()
-        .try_for_each(|point| host.run("umount -l $1; rmdir $1", &[point]).map(drop))?;
-    stage.next_look()?;
+    for point in &points {
+        host.run("umount -l $1; rmdir $1", &[point])?;
+    }
+    setup.await_next_report()?;
     for (volume, holder) in [
         ("folder", in_folder),
         ("mapped", run_from_it),
         ("chroot", contained),
     ] {
-        stage.purging_is(volume, "blocked", &[&format!("process {}", holder.pid())])?;
+        setup.await_purge_verdict(volume, "blocked", &[&format!("process {}", holder.pid())])?;
         drop(holder);
-        stage.purging_is(volume, "unasked", &[])?;
+        setup.await_purge_verdict(volume, "unasked", &[])?;
     }
-    stage.purging_is("loop", "blocked", &["finds no process that has it"])?;
+    setup.await_purge_verdict("loop", "blocked", &["finds no process that has it"])?;
     drop(loop_user);
-    stage.purging_is("loop", "unasked", &[])?;
-    let moved = stage.purging_is(
+    setup.await_purge_verdict("loop", "unasked", &[])?;
+    let moved = setup.await_purge_verdict(
         "moved",
         "blocked",
         &[&format!("sudo umount {}", rescue.display())],
@@ -130,25 +133,25 @@ fn whatever_holds_a_file_system_blocks_and_is_named_if_it_is_a_process() -> Resu
         text(&moved["blockers"][0]["lift"]["command"]).trim_start_matches("sudo "),
         &[],
     )?;
-    stage.purging_is("moved", "unasked", &[]).map(drop)
+    setup.await_purge_verdict("moved", "unasked", &[])?;
+    Ok(())
 }
 
 #[test]
 fn without_the_kernels_word_a_person_still_vouches() -> Result<()> {
-    let stage = Stage::with_volumes(&["folder", "tmpfs", "unseen", "raw"])?;
-    let (host, pool) = (&stage.host, stage.host.folder("pool")?);
-    let (folder, tmpfs, raw) = (
-        stage.point("folder")?,
-        stage.point("tmpfs")?,
-        stage.point("raw")?,
-    );
+    let setup = MachineEnv::with_volumes(&["folder", "tmpfs", "unseen", "raw"])?;
+    let host = &setup.host;
+    let pool = setup.host.folder("pool")?;
+    let folder = setup.mount_point("folder")?;
+    let tmpfs = setup.mount_point("tmpfs")?;
+    let raw = setup.mount_point("raw")?;
     host.run(
         "mount -o loop $1 $2; mkdir $2/db; mount --bind $2/db $3",
         &[&host.image("pool", "ext4")?, &pool, &folder],
     )?;
     host.run("mount -t tmpfs tmpfs $1", &[&tmpfs])?;
     let raw = raw.with_file_name("rw-block-device-single-node-writer");
-    // The device goes by itself with this mount.
+    // The kernel detaches the loop device when this mount goes.
     let attachment = host.folder("attachment")?;
     let device = host.run(
         "mount -o loop $1 $2; findmnt -no SOURCE $2",
@@ -156,42 +159,46 @@ fn without_the_kernels_word_a_person_still_vouches() -> Result<()> {
     )?;
     host.run("touch $2; mount --bind $1 $2", &[Path::new(&device), &raw])?;
     let raw_writer = host.start("sleep", "exec sleep 86400 3<>$1", &[&raw])?;
-    let (holder, unseen) = (host.hold(&folder)?, stage.mount("unseen", "ext4")?);
-    let _hidden = host.hold(&unseen)?;
+    let holder = host.start_writer(&folder)?;
+    let unseen = setup.mount("unseen", "ext4")?;
+    let _hidden = host.start_writer(&unseen)?;
     host.run("umount -l $1", &[&unseen])?;
-    let _probe = stage.world.probe("n1")?;
-    ["folder", "tmpfs", "raw"]
-        .iter()
-        .try_for_each(|id| stage.mount_is(id, "ok").map(drop))?;
+    let _probe = setup.env.start_probe("n1")?;
+    for id in ["folder", "tmpfs", "raw"] {
+        setup.await_mount_state(id, "ok")?;
+    }
 
-    stage.lose_node()?;
+    setup.lose_node()?;
     host.run("umount -l $1 $2 $3", &[&folder, &tmpfs, &raw])?;
-    stage.next_look()?;
+    setup.await_next_report()?;
     for (volume, holder) in [("folder", holder), ("raw", raw_writer)] {
-        stage.purging_is(volume, "blocked", &[&format!("process {}", holder.pid())])?;
+        setup.await_purge_verdict(volume, "blocked", &[&format!("process {}", holder.pid())])?;
     }
     for volume in ["folder", "tmpfs", "unseen", "raw"] {
-        stage.purging_is(
+        setup.await_purge_verdict(
             volume,
             "asked",
             &["cannot tell that the kernel has released"],
         )?;
     }
     host.run("umount $1 $2", &[&pool, &attachment])?;
-    ["folder", "raw"]
-        .iter()
-        .try_for_each(|id| stage.purging_is(id, "unasked", &[]).map(drop))
+    for id in ["folder", "raw"] {
+        setup.await_purge_verdict(id, "unasked", &[])?;
+    }
+    Ok(())
 }
 
 #[test]
 fn an_exporter_raises_nothing_until_its_copy_of_a_disk_matters() -> Result<()> {
-    let stage = Stage::with_volumes(&["stopped", "lost"])?;
-    let (world, host) = (&stage.world, &stage.host);
+    let setup = MachineEnv::with_volumes(&["stopped", "lost"])?;
+    let env = &setup.env;
+    let host = &setup.host;
     let points = [
-        stage.mount("stopped", "ext4")?,
-        stage.mount("lost", "ext4")?,
+        setup.mount("stopped", "ext4")?,
+        setup.mount("lost", "ext4")?,
     ];
-    // It has all of this host's mounts below a folder, and no unmount reaches its copies.
+    // Like a metrics exporter, this process has copies of all of the host's mounts, which no
+    // unmount on the host reaches.
     let exporter = "mount --bind $2 $2; cd $2; mkdir -p host old usr proc; mount --rbind $1 host; mount --bind /usr usr; \
                     for it in bin lib lib64; do ln -sf usr/$it .; done; mount -t proc proc proc; \
                     pivot_root . old; umount -l /old; exec sleep 86400";
@@ -201,113 +208,112 @@ fn an_exporter_raises_nothing_until_its_copy_of_a_disk_matters() -> Result<()> {
         &format!("exec unshare -m sh -ec '{exporter}' sh $1 $2"),
         &paths,
     )?;
-    let _probe = world.probe("n1")?;
+    let _probe = env.start_probe("n1")?;
     assert_eq!(
-        stage.mount_is("stopped", "ok")?["mounts"][0]["processes"],
+        setup.await_mount_state("stopped", "ok")?["mounts"][0]["processes"],
         json!([])
     );
-    world.all_well()?;
+    env.await_healthy()?;
 
-    world.lab.stop("stopped", false)?;
+    env.lab.stop("stopped", false)?;
     host.run("umount $1", &[&points[0]])?;
-    world.lab.fleet.tend("stopped")?;
-    world.until("volumes/default/stopped", |it| {
+    env.lab.synthetic.sync_allocs("stopped")?;
+    env.get_until("volumes/default/stopped", |it| {
         it["claims"] == json!([])
             && it["writers"] == json!([])
             && it["mounts"][0]["processes"][0]["pid"] == exporter.pid()
     })?;
-    world.all_well()?;
+    env.await_healthy()?;
 
-    stage.lose_node()?;
+    setup.lose_node()?;
     host.run("umount $1", &[&points[1]])?;
-    stage.purging_is("lost", "blocked", &[&format!("process {}", exporter.pid())])?;
+    setup.await_purge_verdict("lost", "blocked", &[&format!("process {}", exporter.pid())])?;
     drop(exporter);
-    stage.purging_is("lost", "unasked", &[]).map(drop)
+    setup.await_purge_verdict("lost", "unasked", &[])?;
+    Ok(())
 }
 
 #[test]
 fn two_hosts_that_report_as_one_node_are_a_finding_and_prove_no_absence() -> Result<()> {
-    let stage = Stage::with_volumes(&["db"])?;
-    let (world, node, point) = (
-        &stage.world,
-        stage.world.lab.node_id("n1")?,
-        stage.mount("db", "ext4")?,
-    );
-    let (holder, _probe) = (stage.host.hold(&point)?, world.probe("n1")?);
-    world.lab.machine("clone", &node)?;
-    let _clone = world
-        .lab
-        .start_probe("clone", &world.csiwatch.api.url, &[])?;
+    let setup = MachineEnv::with_volumes(&["db"])?;
+    let env = &setup.env;
+    let node = setup.env.lab.node_id("n1")?;
+    let point = setup.mount("db", "ext4")?;
+    let holder = setup.host.start_writer(&point)?;
+    let _probe = env.start_probe("n1")?;
+    Machine::new(&env.lab, "clone", &node)?;
+    let _clone = Probe::start(&env.lab, "clone", &env.csiwatch.api.url, &[])?;
     assert_mentions(
-        &world.finding("node-id-shared", &node)?["summary"],
+        &env.await_finding("node-id-shared", &node)?["summary"],
         &["2 hosts report as n1"],
     );
-    let volume = stage.mount_is("db", "ok")?;
+    let volume = setup.await_mount_state("db", "ok")?;
     assert_eq!(
         (&volume["verified"], text(&volume["health"])),
         (&json!(false), "healthy")
     );
 
-    stage.lose_node()?;
-    // Each of the two reports in that time.
+    setup.lose_node()?;
+    // Each of the two probes reports during this loop, and the plan must stay blocked throughout.
     for _ in 0..2 {
-        let reported = world.metrics()?;
+        let reported = env.metrics()?;
         let count = |metrics: &str| {
             metrics
                 .lines()
                 .find(|it| it.contains("outcome=\"accepted\""))
                 .map(String::from)
         };
-        while count(&world.metrics()?) == count(&reported) {
+        while count(&env.metrics()?) == count(&reported) {
             assert_eq!(
-                outline(&world.plan("force-deregister-volume", "db")?),
+                writer_verdict(&env.plan("force-deregister-volume", "db")?),
                 "blocked"
             );
         }
-        stage.next_look()?;
+        setup.await_next_report()?;
     }
     drop(holder);
-    stage.host.run("umount $1; rmdir $1", &[&point])?;
-    stage.purging_is("db", "asked", &[]).map(drop)
+    setup.host.run("umount $1; rmdir $1", &[&point])?;
+    setup.await_purge_verdict("db", "asked", &[])?;
+    Ok(())
 }
 
 #[test]
 fn a_disk_that_stays_attached_is_not_released_while_anything_else_has_it() -> Result<()> {
-    let stage = Stage::with_volumes(&["rescued", "written"])?;
-    let (host, rescue) = (&stage.host, stage.host.folder("rescue")?);
+    let setup = MachineEnv::with_volumes(&["rescued", "written"])?;
+    let host = &setup.host;
+    let rescue = setup.host.folder("rescue")?;
     let attach = |id: &str| {
-        let (point, device) = (
-            stage.point(id)?,
-            host.run("losetup --find --show $1", &[&host.image(id, "ext4")?])?,
-        );
-        // The device goes by itself once this has closed it.
+        let point = setup.mount_point(id)?;
+        let device = host.run("losetup --find --show $1", &[&host.image(id, "ext4")?])?;
+        // The kernel detaches the loop device once this process has closed it.
         let attached = host.start(
             "sleep",
             "exec 3<$1; losetup -d $1; exec sleep 86400",
             &[Path::new(&device)],
         )?;
-        host.run("mount $1 $2", &[Path::new(&device), &point])
-            .map(|_| (point, device, attached))
+        host.run("mount $1 $2", &[Path::new(&device), &point])?;
+        anyhow::Ok((point, device, attached))
     };
-    let (rescued, written) = (attach("rescued")?, attach("written")?);
+    let rescued = attach("rescued")?;
+    let written = attach("written")?;
     let many_files = "exec bash -c 'for fd in {10..299}; do eval \"exec $fd</dev/null\"; done; exec sleep 86400 300<>$0' $1";
     let writer = host.start("sleep", many_files, &[Path::new(&written.1)])?;
-    let probe = stage.world.probe("n1")?;
-    ["rescued", "written"]
-        .iter()
-        .try_for_each(|id| stage.mount_is(id, "ok").map(drop))?;
+    let probe = setup.env.start_probe("n1")?;
+    for id in ["rescued", "written"] {
+        setup.await_mount_state(id, "ok")?;
+    }
 
-    stage.lose_node()?;
+    setup.lose_node()?;
     drop(probe);
     host.run("umount $1 $2", &[&rescued.0, &written.0])?;
     let in_private = "exec unshare -m sh -ec 'mount $1 $2; exec sleep 86400' sh $1 $2";
     let rescuer = host.start("sleep", in_private, &[Path::new(&rescued.1), &rescue])?;
-    let _probe = stage.world.probe("n1")?;
-    stage.next_look()?;
+    let _probe = setup.env.start_probe("n1")?;
+    setup.await_next_report()?;
     for (volume, holder) in [("rescued", rescuer), ("written", writer)] {
-        stage.purging_is(volume, "blocked", &[&format!("process {}", holder.pid())])?;
+        setup.await_purge_verdict(volume, "blocked", &[&format!("process {}", holder.pid())])?;
         drop(holder);
-        stage.purging_is(volume, "unasked", &[])?;
+        setup.await_purge_verdict(volume, "unasked", &[])?;
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
+//! A plugin's log is quoted only to viewers who may read logs, and is never stored.
+
 use lab::Receiver;
 
-use crate::world::*;
+use crate::support::*;
 
 const CAUSE: &str = "level=fatal msg=no credentials for zone b";
 
@@ -11,12 +13,10 @@ fn a_version_that_crashes_is_quoted_to_who_may_read_logs_and_its_revert_repairs_
         clients: vec!["n1".into()],
         ..Options::default()
     })?;
-    let good = Job {
-        node_only: true,
-        ..Job::plugin("disk-nodes", "disk", "node")
-    };
+    let good = Job::disk_nodes().node_only();
     lab.run(&good)?;
-    let (proxy, receiver) = (Proxy::start(&lab.nomad.url)?, Receiver::start()?);
+    let proxy = Proxy::start(&lab.nomad.url)?;
+    let receiver = Receiver::start()?;
     let token = lab.token_with(&policy(&["--logs"])?)?;
     let environment = [
         ("NOMAD_ADDR", &*proxy.url),
@@ -27,24 +27,24 @@ fn a_version_that_crashes_is_quoted_to_who_may_read_logs_and_its_revert_repairs_
         &["--public-status", "--webhook", &receiver.url],
         &environment,
     )?;
-    let mut world = World {
+    let mut env = TestEnv {
         csiwatch,
         proxy,
         lab,
     };
-    world.csiwatch.api = viewer(&world, &policy(&["--logs"])?)?;
-    world.all_well()?;
+    env.csiwatch.api = viewer(&env, &policy(&["--logs"])?)?;
+    env.await_healthy()?;
 
     let script = format!(
         "echo starting >&2; echo 'request Secrets:map[a:hunter2]'; echo '{CAUSE}'; echo '<b>bye'; exit 1"
     );
     let patient = json!({"RestartPolicy": {"Attempts": 1, "Delay": 300_000_000_000_u64}});
-    world.lab.submit(&Job {
+    env.lab.submit(&Job {
         task: json!({"Config": {"command": "/bin/sh", "args": ["-c", script]}}),
         group: patient,
         ..good
     })?;
-    let finding = world.finding_that("node-plugin-down", "disk", |it| {
+    let finding = env.await_finding_that("node-plugin-down", "disk", |it| {
         it["evidence"][0]["quote"] == CAUSE
     })?;
     assert_mentions(
@@ -55,13 +55,12 @@ fn a_version_that_crashes_is_quoted_to_who_may_read_logs_and_its_revert_repairs_
         &finding["evidence"],
         &["standard output", "starting", "Secrets:[masked]"],
     );
-    assert_mentions(world.csiwatch.api.fetch("/")?.body, &[CAUSE]);
+    assert_mentions(env.page("/")?, &[CAUSE]);
 
-    let crashed = world.lab.allocations("disk-nodes")?.pop().unwrap();
+    let crashed = env.lab.allocations("disk-nodes")?.pop().unwrap();
     let log = format!("/logs/allocations/{}", text(&crashed["ID"]));
     let reads = || {
-        world
-            .proxy
+        env.proxy
             .calls()
             .iter()
             .filter(|call| {
@@ -72,7 +71,7 @@ fn a_version_that_crashes_is_quoted_to_who_may_read_logs_and_its_revert_repairs_
             })
             .count()
     };
-    let reader = viewer(&world, &policy(&[])?)?;
+    let reader = viewer(&env, &policy(&[])?)?;
     let theirs = reader.fetch("/")?.body;
     assert_mentions(
         &theirs,
@@ -81,10 +80,10 @@ fn a_version_that_crashes_is_quoted_to_who_may_read_logs_and_its_revert_repairs_
             "your token needs read-logs in namespace default",
         ],
     );
-    let root = world
+    let root = env
         .csiwatch
         .api
-        .with_header("x-nomad-token", world.lab.token.as_ref().unwrap());
+        .with_header("x-nomad-token", env.lab.token.as_ref().unwrap());
     wait_until("the alert", || {
         Ok(json!(receiver.accepted())
             .to_string()
@@ -100,8 +99,8 @@ fn a_version_that_crashes_is_quoted_to_who_may_read_logs_and_its_revert_repairs_
     let others = [
         theirs,
         json!(receiver.accepted()).to_string(),
-        world.stored()?,
-        world.csiwatch.log(),
+        env.stored_text()?,
+        env.csiwatch.log(),
     ];
     assert_eq!(
         elsewhere
@@ -113,41 +112,36 @@ fn a_version_that_crashes_is_quoted_to_who_may_read_logs_and_its_revert_repairs_
     assert_eq!(reads(), 2, "each stream once");
 
     assert_mentions(
-        world
-            .csiwatch
-            .api
-            .fetch(&format!("{log}?stream=stdout"))?
-            .body,
+        env.page(&format!("{log}?stream=stdout"))?,
         &[CAUSE, "Secrets:[masked]", "&lt;b&gt;bye"],
     );
-    assert_eq!(world.get(&log[1..])?["text"], "starting\n");
+    assert_eq!(env.get(&log[1..])?["text"], "starting\n");
     let refused = reader.fetch(&log)?;
     assert!(
         refused.status == 403
             && refused.body.contains("needs read-logs")
             && !refused.body.contains("starting\n")
     );
-    let mut check = world.csiwatch.command()?;
-    let without = Ran::from(
+    let mut check = env.csiwatch.command()?;
+    let without = CommandOutput::from(
         check
-            .env("NOMAD_TOKEN", world.lab.token_with(&policy(&[])?)?)
+            .env("NOMAD_TOKEN", env.lab.token_with(&policy(&[])?)?)
             .arg("check")
             .output()?,
     );
     assert_mentions(without.out, &["csiwatch's token lacks read-logs"]);
 
-    let revert = each(&finding["remedies"], "command")
+    let revert = pluck(&finding["remedies"], "command")
         .into_iter()
         .find(|it| it.contains("job revert"))
         .unwrap();
     assert!(
-        world
-            .lab
+        env.lab
             .command()
             .args(revert.split(' ').skip(1))
             .output()?
             .status
             .success()
     );
-    world.all_well()
+    env.await_healthy()
 }

@@ -1,4 +1,4 @@
-//! On real clients, whose `exec` driver needs root. The test plugin logs each call.
+//! Tests that need root: for real clients, whose `exec` driver needs it, or for real mounts.
 
 mod data_folder;
 mod deployment;
@@ -8,7 +8,7 @@ mod host_faults;
 mod host_io;
 mod host_proofs;
 mod logs;
-mod machines;
+mod machine_env;
 mod mounts;
 mod no_false_alarms;
 mod probe_job;
@@ -17,21 +17,26 @@ mod remedies;
 mod reported;
 mod writers;
 
-use crate::world::*;
+use crate::support::*;
 
-/// Submits a job that cannot mount, and returns its finding. A client tells of the error before it fails the allocation.
-fn failed_mount(world: &World, job: &Job) -> Result<Value> {
-    world.lab.submit(job)?;
-    let id = text(&world.lab.allocations(&job.id)?[0]["ID"]).to_owned();
-    world.until(&format!("allocations/{id}"), |alloc| {
+/// Submits a job that cannot mount, and returns its finding. This also waits until the allocation
+/// has failed, because a client reports the error before that.
+fn failed_mount(env: &TestEnv, job: &Job) -> Result<Value> {
+    env.lab.submit(job)?;
+    let id = text(&env.lab.allocations(&job.id)?[0]["ID"]).to_owned();
+    env.get_until(&format!("allocations/{id}"), |alloc| {
         alloc["phase"] == "failed"
     })?;
-    world.finding("mount-failed", &id)
+    env.await_finding("mount-failed", &id)
 }
 
 /// Runs jobs side by side, because a real client takes half a minute to register a plugin.
 fn run_all(lab: &Cluster, jobs: &[Job]) -> Result<()> {
-    jobs.iter().try_for_each(|job| lab.submit(job))?;
-    jobs.iter()
-        .try_for_each(|job| lab.await_healthy(job).map(drop))
+    for job in jobs {
+        lab.submit(job)?;
+    }
+    for job in jobs {
+        lab.await_healthy(job)?;
+    }
+    Ok(())
 }

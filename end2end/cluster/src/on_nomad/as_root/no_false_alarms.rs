@@ -1,67 +1,76 @@
-use std::collections::BTreeSet;
-use std::time::Duration;
+//! Ordinary work on a healthy cluster raises no warning.
+
+use std::time::{Duration, Instant};
 
 use super::run_all;
-use crate::world::*;
+use crate::support::*;
 
-/// The dashboard and a `check` without memory are both sampled throughout, at the default grace period.
+/// csiwatch's default grace period.
+const GRACE_SECONDS: u64 = 60;
+
 #[test]
 fn ordinary_operations_raise_no_warning() -> Result<()> {
-    let world = World::around(Cluster::real(&["n1", "n2"])?, "60s")?;
-    let (mut alarms, mut samples) = (BTreeSet::new(), 0);
+    let env = TestEnv::watching(Cluster::real(&["n1", "n2"])?, &format!("{GRACE_SECONDS}s"))?;
     std::thread::scope(|scope| {
-        let operator = scope.spawn(|| operate(&world));
+        let operator = scope.spawn(|| operate(&env));
         while !operator.is_finished() {
-            let mut findings = world.findings()?;
-            if samples % 10 == 0 {
-                let check = world.check_afresh(&["--json"])?;
-                alarms.extend(
-                    (check.code != 0)
-                        .then(|| format!("check exited {}: {}", check.code, check.out)),
-                );
-                findings.extend(
-                    check.json()["findings"]
-                        .as_array()
-                        .cloned()
-                        .unwrap_or_default(),
-                );
-            }
-            alarms.extend(
-                findings
-                    .iter()
-                    .filter(|it| it["severity"] != "info")
-                    .map(|it| it["summary"].to_string()),
-            );
-            let summary = world.get("summary")?;
-            alarms.extend((summary["health"] == "down").then(|| summary.to_string()));
-            samples += 1;
-            std::thread::sleep(Duration::from_millis(250));
+            stays_quiet(&env)?;
         }
         operator.join().unwrap()
     })?;
-    assert_eq!(alarms, BTreeSet::new());
-    assert!(samples > 100);
-    assert_eq!(world.get("summary")?["health"], "healthy");
+    // Whatever the operations left behind gets the time to outlast the grace period.
+    let ended = Instant::now();
+    while ended.elapsed() < Duration::from_secs(GRACE_SECONDS + 5) {
+        stays_quiet(&env)?;
+    }
+    assert_eq!(env.get("summary")?["health"], "healthy");
     Ok(())
 }
 
-fn operate(world: &World) -> Result<()> {
-    let lab = &world.lab;
-    let rolling = json!({"Update": {"MaxParallel": 1, "MinHealthyTime": 1_000_000_000, "Stagger": 5_000_000_000_i64}});
+/// Fails if the dashboard raises an alarm in the next few seconds, or if a `check` without memory
+/// then does.
+fn stays_quiet(env: &TestEnv) -> Result<()> {
+    holds_for(Duration::from_secs(3), || {
+        let summary = env.get("summary")?;
+        ensure!(summary["health"] != "down", "{summary}");
+        expect_only_info(&json!(env.findings()?))
+    })?;
+    let check = env.check_without_memory(&["--json"])?;
+    ensure!(
+        check.code == 0,
+        "check exited {}: {}",
+        check.code,
+        check.out
+    );
+    expect_only_info(&check.json()["findings"])
+}
+
+fn expect_only_info(findings: &Value) -> Result<()> {
+    ensure!(
+        pluck(findings, "severity").iter().all(|it| *it == "info"),
+        "{findings}"
+    );
+    Ok(())
+}
+
+fn operate(env: &TestEnv) -> Result<()> {
+    let lab = &env.lab;
+    let rolling = json!({
+        "Update": {"MaxParallel": 1, "MinHealthyTime": 1_000_000_000, "Stagger": 5_000_000_000_i64},
+    });
     let nodes = Job {
         group: rolling.clone(),
-        ..Job::plugin("disk-nodes", "disk", "node")
+        ..Job::disk_nodes()
     };
-    // Node-only, though its binary offers a controller service. The other is constrained to one node.
-    let (shared, constrained) = (
-        Job::plugin("efs-nodes", "efs", "node"),
-        Job::plugin("local-nodes", "local", "node").on("n2"),
-    );
+    // Plugin `efs` is node-only, though its binary offers a controller service. Plugin `local` is
+    // constrained to one node.
+    let shared = Job::plugin("efs-nodes", "efs", "node");
+    let constrained = Job::plugin("local-nodes", "local", "node").on("n2");
     run_all(
         lab,
         &[
             nodes.clone(),
-            Job::plugin("disk-controller", "disk", "controller").on("n2"),
+            Job::disk_controller().on("n2"),
             shared,
             constrained,
         ],
@@ -70,7 +79,15 @@ fn operate(world: &World) -> Result<()> {
         lab.register(&Volume::new(id, "disk"))?;
     }
     lab.register(&Volume::new("uploads", "efs").mode(MANY_WRITERS))?;
-    let at_once = json!({"Update": {"MaxParallel": 1}, "ReschedulePolicy": {"Unlimited": true, "Delay": 5_000_000_000_i64, "DelayFunction": "constant"}, "RestartPolicy": {"Attempts": 0, "Mode": "fail"}});
+    let at_once = json!({
+        "Update": {"MaxParallel": 1},
+        "ReschedulePolicy": {
+            "Unlimited": true,
+            "Delay": 5_000_000_000_i64,
+            "DelayFunction": "constant",
+        },
+        "RestartPolicy": {"Attempts": 0, "Mode": "fail"},
+    });
     let db = Job {
         group: at_once,
         ..Job::consumer("db", "data")
@@ -98,21 +115,22 @@ fn operate(world: &World) -> Result<()> {
     lab.submit(&batch)?;
     lab.stop("temporary", false)?;
 
-    // An evaluation that blocks, and then no longer does.
+    // Job `second` is blocked until `first` has released the volume.
     lab.submit(&Job::consumer("second", "handover"))?;
     lab.stop("first", false)?;
     wait_until("the handover", || {
         Ok(lab.claims("handover")?.is_empty() || lab.allocations("second")?.len() == 1)
     })?;
-    world.place("second", 1)?;
+    env.evaluate_and_await("second", 1)?;
 
-    // A failed allocation that is replaced. During a deployment, Nomad might fail that instead.
+    // An allocation fails and is replaced. The deployment must end first, or Nomad might fail that
+    // instead.
     wait_until("its deployment", || {
         Ok(lab.nomad.get("/v1/job/db/deployment")?["Status"] == "successful")
     })?;
     let failed = lab.running("db")?.remove(0);
     lab.kill_task("db", text(&failed["NodeName"]))?;
-    world.until("jobs/default/db", |job| {
+    env.get_until("jobs/default/db", |job| {
         job["health"] == "healthy" && job["allocations"][0]["id"] != failed["ID"]
     })?;
 
@@ -128,10 +146,10 @@ fn operate(world: &World) -> Result<()> {
                 .all(|alloc| alloc["JobVersion"] == 1))
         })?;
     }
-    world.until("plugins/disk", |plugin| plugin["health"] == "healthy")?;
+    env.get_until("plugins/disk", |plugin| plugin["health"] == "healthy")?;
 
     lab.add_clients(&["n3".into()])?;
-    world.until("plugins", |page| {
+    env.get_until("plugins", |page| {
         page["items"]
             .as_array()
             .unwrap()
@@ -140,9 +158,7 @@ fn operate(world: &World) -> Result<()> {
             .count()
             == 2
     })?;
-    world.succeed("drain-node", "n1", &[])?;
+    env.run_action("drain-node", "n1", &[])?;
 
-    // Whatever was left behind has now had time to outlast the grace period.
-    std::thread::sleep(Duration::from_secs(65));
     Ok(())
 }

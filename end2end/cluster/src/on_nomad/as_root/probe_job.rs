@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use crate::world::*;
+use crate::support::*;
 
-fn shipped_job(world: &World) -> Result<Value> {
-    let lab = &world.lab;
+fn shipped_job(env: &TestEnv) -> Result<Value> {
+    let lab = &env.lab;
     let mut variables = vec![
-        format!("to={}", world.csiwatch.api.url),
+        format!("to={}", env.csiwatch.api.url),
         format!("binary={}", Csiwatch::bare()?.get_program().display()),
         r#"datacenters=["dc1"]"#.into(),
     ];
@@ -27,7 +27,7 @@ fn shipped_job(world: &World) -> Result<Value> {
     parse
         .args(["job", "run", "-output"])
         .args(variables.iter().flat_map(|it| ["-var", it]));
-    let parsed = Ran::from(
+    let parsed = CommandOutput::from(
         parse
             .arg(format!(
                 "{}/../../deploy/{name}.nomad.hcl",
@@ -42,12 +42,9 @@ fn shipped_job(world: &World) -> Result<Value> {
     Ok(parsed.json())
 }
 
-pub fn run_shipped_job(world: &World) -> Result<()> {
-    world
-        .lab
-        .nomad
-        .put("/v1/jobs", shipped_job(world)?)
-        .map(drop)
+pub fn run_shipped_job(env: &TestEnv) -> Result<()> {
+    env.lab.nomad.put("/v1/jobs", shipped_job(env)?)?;
+    Ok(())
 }
 
 #[test]
@@ -59,48 +56,38 @@ fn a_workload_identity_speaks_for_its_own_node_in_any_pool_and_also_once_that_is
     }
     lab.options.client = json!({"client": {"node_pool": "gpu"}});
     lab.add_clients(&["n2".into()])?;
-    let proxy = Proxy::start(&lab.nomad.url)?;
-    let mut world = World {
-        csiwatch: Csiwatch::watch(&proxy.url, &["serve"])?,
-        proxy,
-        lab,
-    };
-    let mut job = shipped_job(&world)?;
+    let mut env = TestEnv::with_flags(lab, &["serve"])?;
+    let mut job = shipped_job(&env)?;
     let identity = &mut job["Job"]["TaskGroups"][0]["Tasks"][0]["Identities"][0];
     assert_eq!(identity["TTL"], 3_600_000_000_000_i64);
     identity["TTL"] = json!(20_000_000_000_i64);
-    world.lab.nomad.put("/v1/jobs", job.clone())?;
-    let nodes =
-        [world.lab.node_id("n1")?, world.lab.node_id("n2")?].map(|id| format!("nodes/{id}"));
-    nodes.iter().try_for_each(|node| {
-        world
-            .until(node, |it| it["probe"]["reporting"] == true)
-            .map(drop)
-    })?;
+    env.lab.nomad.put("/v1/jobs", job.clone())?;
+    let nodes = [env.lab.node_id("n1")?, env.lab.node_id("n2")?].map(|id| format!("nodes/{id}"));
+    for node in &nodes {
+        env.get_until(node, |it| it["probe"]["reporting"] == true)?;
+    }
 
-    // Anyone who may run a job can ask for the same audience.
+    // Anyone who may run a job can ask for an identity with the same audience.
     (job["Job"]["ID"], job["Job"]["Name"]) = (json!("other"), json!("other"));
     job["Job"]["TaskGroups"][0]["Tasks"][0]["Config"] =
         json!({"command": "/bin/sleep", "args": ["86400"]});
-    world.lab.nomad.put("/v1/jobs", job)?;
+    env.lab.nomad.put("/v1/jobs", job)?;
     let token_of = |job: &str| {
-        let on_n1 = world
+        let on_n1 = env
             .lab
             .running(job)?
             .into_iter()
             .find(|it| it["NodeName"] == "n1")
             .unwrap();
-        let file = world.lab.folder().join(format!(
+        let file = env.lab.folder().join(format!(
             "n1/alloc/{}/probe/secrets/nomad_probe.jwt",
             text(&on_n1["ID"])
         ));
         Result::<_>::Ok(file.display().to_string())
     };
-    let (own, others, forged) = (
-        token_of("csiwatch-probe")?,
-        token_of("other")?,
-        world.lab.folder().join("forged"),
-    );
+    let own = token_of("csiwatch-probe")?;
+    let others = token_of("other")?;
+    let forged = env.lab.folder().join("forged");
     let signature = fs::read_to_string(&others)?
         .rsplit('.')
         .next()
@@ -118,39 +105,42 @@ fn a_workload_identity_speaks_for_its_own_node_in_any_pool_and_also_once_that_is
         ("n1", &others, "it is of job \"default/other\""),
         ("n1", &forged.display().to_string(), "InvalidSignature"),
     ] {
-        let probe = world.lab.start_probe(
+        let probe = Probe::start(
+            &env.lab,
             node,
-            &world.csiwatch.api.url,
+            &env.csiwatch.api.url,
             &[("CSIWATCH_IDENTITY_FILE", token)],
         )?;
         wait_until(reason, || Ok(probe.log().contains(reason)))?;
     }
 
-    // A copy that nobody renews is worth nothing once it has expired.
-    let stolen = world.lab.folder().join("stolen").display().to_string();
+    // Nobody renews a copy of the token, so it is refused once it has expired.
+    let stolen = env.lab.folder().join("stolen").display().to_string();
     fs::copy(&own, &stolen)?;
-    let thief = world.lab.start_probe(
+    let thief = Probe::start(
+        &env.lab,
         "n1",
-        &world.csiwatch.api.url,
+        &env.csiwatch.api.url,
         &[("CSIWATCH_IDENTITY_FILE", &stolen)],
     )?;
-    world.lab.kill_agent("n2")?;
+    env.lab.kill_agent("n2")?;
     wait_until("the copy to expire", || {
         Ok(thief.log().contains("it has expired"))
     })?;
     drop(thief);
 
-    // By now the token on n2 has expired too. Nomad forgets the node and its allocation, and the dashboard restarts.
-    world.until(&nodes[1], |it| it["status"] == "down")?;
-    let n2 = world.lab.node_id("n2")?;
+    // By now the token on n2 has expired too. Nomad forgets the node and its allocation, and the
+    // dashboard restarts.
+    env.get_until(&nodes[1], |it| it["status"] == "down")?;
+    let n2 = env.lab.node_id("n2")?;
     wait_until("Nomad to forget it", || {
-        world.lab.nomad.put("/v1/system/gc", json!({}))?;
-        Ok(world.lab.node("n2").is_err())
+        env.lab.nomad.put("/v1/system/gc", json!({}))?;
+        Ok(env.lab.node("n2").is_err())
     })?;
-    world.csiwatch.terminate()?;
+    env.csiwatch.terminate()?;
     let restarted_at = jiff::Timestamp::now();
-    world.csiwatch.restart()?;
-    world.until("snapshot", |it| {
+    env.csiwatch.restart()?;
+    env.get_until("snapshot", |it| {
         text(&it["facts"]["disks"]["hosts"][&n2]["heard_at"])
             .parse()
             .ok()

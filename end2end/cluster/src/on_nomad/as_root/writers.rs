@@ -5,15 +5,11 @@ use std::time::{Duration, Instant};
 use lab::{FileSystem, Receiver};
 
 use super::run_all;
-use crate::world::*;
+use crate::support::*;
 
 /// Job `db` writes to volume `data` on n1, and n2 could take it over. Returns its allocation.
 fn writing_on_n1(lab: &Cluster, file_system: FileSystem, db: &Job) -> Result<Value> {
-    let plugin = Job {
-        node_only: true,
-        mounts: Some(file_system),
-        ..Job::plugin("disk-nodes", "disk", "node")
-    };
+    let plugin = Job::disk_nodes().node_only().mounting(file_system);
     lab.run(&plugin)?;
     lab.register(&Volume::new("data", "disk"))?;
     let holder = run_on_n1(lab, db)?;
@@ -23,7 +19,7 @@ fn writing_on_n1(lab: &Cluster, file_system: FileSystem, db: &Job) -> Result<Val
     Ok(holder)
 }
 
-/// By an affinity, which leaves it free to move.
+/// Runs the job on n1 by an affinity, which leaves it free to move. Returns its allocation.
 fn run_on_n1(lab: &Cluster, job: &Job) -> Result<Value> {
     let prefers_n1 =
         json!([{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": "n1", "Weight": 100}]);
@@ -38,69 +34,64 @@ fn run_on_n1(lab: &Cluster, job: &Job) -> Result<Value> {
 }
 
 fn writer() -> Job {
-    Job {
-        writes: true,
-        ..Job::consumer("db", "data")
-    }
+    Job::consumer("db", "data").writing()
 }
 
-/// Any write to any volume wakes the reaper. A real cluster has them all day, and otherwise waits up to ten minutes.
+/// Any write to any volume wakes Nomad's reaper. A real cluster has such writes all day, and
+/// without one the reaper wakes within ten minutes.
 fn use_another_volume(lab: &Cluster) -> Result<()> {
     lab.register(&Volume::new("unrelated", "disk"))
 }
 
-/// An old client that returns waits for a claim that it cannot get. Whether its task is alive or not, it may call it running,
-/// or say nothing more of it.
-fn stays_in_doubt(world: &World) -> Result<()> {
-    world.until("findings", |page| {
-        each(&page["items"], "code").contains(&"alloc-stuck-stopping")
+/// Before Nomad 1.6, a client that returns waits for a claim that it cannot get. It may then call
+/// its allocation running or say nothing more of it, whether or not the task is alive.
+fn stays_in_doubt(env: &TestEnv) -> Result<()> {
+    env.get_until("findings", |page| {
+        pluck(&page["items"], "code").contains(&"alloc-stuck-stopping")
     })?;
     assert_mentions(
-        &world.finding("two-writers-possible", "data")?["summary"],
+        &env.await_finding("two-writers-possible", "data")?["summary"],
         &["Two nodes may"],
     );
     Ok(())
 }
 
 #[test]
-fn a_killed_agent_gives_two_writers_and_that_is_told_at_once_and_until_someone_answers_for_it()
+fn a_killed_agent_gives_two_writers_and_that_is_alerted_at_once_and_until_someone_answers_for_it()
 -> Result<()> {
-    let (lab, receiver) = (Cluster::real(&["n1", "n2"])?, Receiver::start()?);
-    let proxy = Proxy::start(&lab.nomad.url)?;
-    let mut world = World {
-        csiwatch: Csiwatch::watch(&proxy.url, &["--webhook", &receiver.url])?,
-        proxy,
-        lab,
-    };
-    let first = writing_on_n1(&world.lab, FileSystem::Ext4, &writer())?;
-    world.finding("writer-unfenced", "db")?;
-    world.all_well()?;
+    let lab = Cluster::real(&["n1", "n2"])?;
+    let receiver = Receiver::start()?;
+    let mut env = TestEnv::with_flags(lab, &["--webhook", &receiver.url])?;
+    let first = writing_on_n1(&env.lab, FileSystem::Ext4, &writer())?;
+    env.await_finding("writer-unfenced", "db")?;
+    env.await_healthy()?;
 
-    world.lab.kill_agent("n1")?;
-    let lost = world.finding("claim-stale", "data")?;
+    env.lab.kill_agent("n1")?;
+    let lost = env.await_finding("claim-stale", "data")?;
     assert_mentions(
         &lost["summary"],
         &["was lost with its node", "may free the claim at any moment"],
     );
-    assert_eq!(world.get("volumes/default/data")?["health"], "down");
-    use_another_volume(&world.lab)?;
+    assert_eq!(env.get("volumes/default/data")?["health"], "down");
+    use_another_volume(&env.lab)?;
     wait_until("the second claim", || {
-        Ok(world
+        Ok(env
             .lab
             .claims("data")?
             .iter()
             .any(|holder| *holder != first["ID"]))
     })?;
     let claimed_at = Instant::now();
-    let is_told = || {
+    let is_alerted = || {
         Ok(receiver
             .accepted()
             .iter()
             .any(|it| it["code"] == "two-writers-possible" && it["status"] == "open"))
     };
-    wait_until("the alert", is_told)?;
-    let finding = world.finding("two-writers-possible", "data")?;
-    // No measure of speed: a grace period or a settling time would each take longer than this.
+    wait_until("the alert", is_alerted)?;
+    let finding = env.await_finding("two-writers-possible", "data")?;
+    // This does not measure speed. It shows that neither the grace period nor the delay of alerts
+    // applied, since each is longer.
     assert!(
         claimed_at.elapsed() < Duration::from_secs(5),
         "{:?}",
@@ -112,39 +103,39 @@ fn a_killed_agent_gives_two_writers_and_that_is_told_at_once_and_until_someone_a
         &["Power off n1 (127.0.0.1)", "confirm-stopped"],
     );
     wait_until("both nodes to write", || {
-        Ok(world
+        Ok(env
             .lab
             .written("data")?
             .windows(3)
             .any(|it| it == ["n2", "n1", "n2"]))
     })?;
-    let unaided = world.check_afresh(&[])?;
-    assert_eq!(unaided.code, 2);
-    assert_mentions(unaided.out, &["two-writers-possible"]);
+    let without_memory = env.check_without_memory(&[])?;
+    assert_eq!(without_memory.code, 2);
+    assert_mentions(without_memory.out, &["two-writers-possible"]);
 
-    world.csiwatch.restart()?;
+    env.csiwatch.restart()?;
     assert_eq!(
-        world.finding("two-writers-possible", "data")?["since"],
+        env.await_finding("two-writers-possible", "data")?["since"],
         finding["since"]
     );
-    world.lab.start_agent("n1")?;
-    if world.lab.options.minor_version() < 6 {
-        return stays_in_doubt(&world);
+    env.lab.start_agent("n1")?;
+    if env.lab.options.minor_version() < 6 {
+        return stays_in_doubt(&env);
     }
-    let proven = world.finding_that("two-writers-possible", "data", |it| {
+    let proven = env.await_finding_that("two-writers-possible", "data", |it| {
         text(&it["summary"]).contains("both ran from")
     })?;
     assert_mentions(&proven["summary"], &[" UTC to ", "Check the file system"]);
-    assert_eq!(world.get("summary")?["health"], "down");
-    world.until("history/volumes/default/data", |page| {
+    assert_eq!(env.get("summary")?["health"], "down");
+    env.get_until("history/volumes/default/data", |page| {
         page.to_string().contains("both ran from")
     })?;
 
-    let confirmed = world.succeed("confirm-stopped", "data", &[])?;
-    assert_eq!(each(&confirmed["warnings"], "code"), ["both-ran"]);
-    assert_eq!(world.proxy.writes(), [""; 0]);
-    world.cleared("two-writers-possible")?;
-    world.until("history/volumes/default/data", |page| {
+    let confirmed = env.run_action("confirm-stopped", "data", &[])?;
+    assert_eq!(pluck(&confirmed["warnings"], "code"), ["both-ran"]);
+    assert_eq!(env.proxy.writes(), [""; 0]);
+    env.await_cleared("two-writers-possible")?;
+    env.get_until("history/volumes/default/data", |page| {
         [
             "both ran from",
             "confirm-stopped by",
@@ -158,16 +149,19 @@ fn a_killed_agent_gives_two_writers_and_that_is_told_at_once_and_until_someone_a
 
 #[test]
 fn the_lines_that_writer_unfenced_shows_keep_a_second_node_off_the_disk() -> Result<()> {
-    let world = World::around(Cluster::real(&["n1", "n2"])?, "1s")?;
-    let lab = &world.lab;
+    let env = TestEnv::watching(Cluster::real(&["n1", "n2"])?, "1s")?;
+    let lab = &env.lab;
     writing_on_n1(lab, FileSystem::Fuse, &writer())?;
-    let advice = world.finding("writer-unfenced", "db")?;
+    let advice = env.await_finding("writer-unfenced", "db")?;
     assert_eq!(
-        (text(&advice["severity"]), world.run(&["check"])?.code),
+        (
+            text(&advice["severity"]),
+            env.run_csiwatch(&["check"])?.code
+        ),
         ("info", 0)
     );
 
-    // Nomad's own parser turns the lines into the fields.
+    // Nomad's own parser turns the suggested lines of HCL into the group's fields.
     let lines = text(&advice["remedies"][0]["snippet"]);
     let file = format!("job \"x\" {{\ngroup \"x\" {{\n{lines}\ntask \"x\" {{}}\n}}\n}}");
     let mut group =
@@ -177,7 +171,7 @@ fn the_lines_that_writer_unfenced_shows_keep_a_second_node_off_the_disk() -> Res
         .unwrap()
         .retain(|field, _| field.contains("Disconnect") || field.contains("OnLost"));
     let holder = run_on_n1(lab, &Job { group, ..writer() })?;
-    world.cleared("writer-unfenced")?;
+    env.await_cleared("writer-unfenced")?;
 
     lab.kill_agent("n1")?;
     wait_until("Nomad to give it up", || {
@@ -187,7 +181,7 @@ fn the_lines_that_writer_unfenced_shows_keep_a_second_node_off_the_disk() -> Res
             .any(|it| it["ClientStatus"] == "unknown"))
     })?;
     use_another_volume(lab)?;
-    world.finding("claim-unreachable", "data")?;
+    env.await_finding("claim-unreachable", "data")?;
     let lines = lab.written("data")?.len();
     wait_until("ten more seconds of writing", || {
         Ok(lab.written("data")?.len() > lines + 50)
@@ -200,26 +194,28 @@ fn the_lines_that_writer_unfenced_shows_keep_a_second_node_off_the_disk() -> Res
 #[test]
 fn a_host_that_was_off_is_not_said_to_have_written_and_a_controller_that_detaches_raises_nothing()
 -> Result<()> {
-    let world = World::around(Cluster::real(&["n1", "n2"])?, "1s")?;
-    let lab = &world.lab;
+    let env = TestEnv::watching(Cluster::real(&["n1", "n2"])?, "1s")?;
+    let lab = &env.lab;
     let cloud = [
         Job::plugin("ebs-nodes", "ebs", "node"),
         Job::plugin("ebs-controller", "ebs", "controller").on("n2"),
     ];
-    cloud.iter().try_for_each(|job| lab.submit(job))?;
+    for job in &cloud {
+        lab.submit(job)?;
+    }
     writing_on_n1(lab, FileSystem::Ext4, &writer())?;
     run_all(lab, &cloud)?;
     lab.register(&Volume::new("attached", "ebs"))?;
     run_on_n1(lab, &Job::consumer("web", "attached"))?;
-    world.until("volumes/default/attached", |volume| {
+    env.get_until("volumes/default/attached", |volume| {
         volume["claims"][0]["state"] == "live"
     })?;
 
     lab.power_off("n1")?;
-    world.finding("claim-stale", "data")?;
+    env.await_finding("claim-stale", "data")?;
     use_another_volume(lab)?;
-    world.finding("two-writers-possible", "data")?;
-    world.until("volumes/default/attached", |volume| {
+    env.await_finding("two-writers-possible", "data")?;
+    env.get_until("volumes/default/attached", |volume| {
         volume["claims"][0]["node_name"] == "n2"
     })?;
     assert!(
@@ -229,21 +225,19 @@ fn a_host_that_was_off_is_not_said_to_have_written_and_a_controller_that_detache
 
     lab.start_agent("n1")?;
     if lab.options.minor_version() < 6 {
-        stays_in_doubt(&world)?;
+        stays_in_doubt(&env)?;
     } else {
-        world.finding_that("two-writers-possible", "data", |it| {
+        env.await_finding_that("two-writers-possible", "data", |it| {
             text(&it["summary"]).contains("stopped at some time before")
         })?;
     }
     assert!(
-        world
-            .findings()?
+        env.findings()?
             .iter()
             .all(|it| it["severity"] == "info" || it["subject"]["id"] != "attached")
     );
     assert!(
-        world
-            .findings()?
+        env.findings()?
             .iter()
             .all(|it| it["id"] != "writer-unfenced:default:web")
     );
@@ -252,9 +246,12 @@ fn a_host_that_was_off_is_not_said_to_have_written_and_a_controller_that_detache
 
 #[test]
 fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() -> Result<()> {
-    let world = World::around(Cluster::real(&["n1"])?, "1s")?;
-    let lab = &world.lab;
-    let once = json!({"RestartPolicy": {"Attempts": 0, "Mode": "fail"}, "ReschedulePolicy": {"Attempts": 0, "Unlimited": false}});
+    let env = TestEnv::watching(Cluster::real(&["n1"])?, "1s")?;
+    let lab = &env.lab;
+    let once = json!({
+        "RestartPolicy": {"Attempts": 0, "Mode": "fail"},
+        "ReschedulePolicy": {"Attempts": 0, "Unlimited": false},
+    });
     let holder = writing_on_n1(
         lab,
         FileSystem::Ext4,
@@ -271,7 +268,7 @@ fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() 
     })?;
     assert_eq!(tasks()?["ClientStatus"], "failed");
     assert_mentions(
-        &world.finding("alloc-stuck-stopping", text(&holder["ID"]))?["summary"],
+        &env.await_finding("alloc-stuck-stopping", text(&holder["ID"]))?["summary"],
         &["a task of it has not ended"],
     );
     let lines = lab.written("data")?.len();
@@ -281,27 +278,24 @@ fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() 
         ("purge-job", "db"),
         ("force-deregister-volume", "data"),
     ] {
-        assert_eq!(world.plan(action, id)?["allowed"], false, "{action}");
+        assert_eq!(env.plan(action, id)?["allowed"], false, "{action}");
     }
 
     lab.kill_task("db", "n1")?;
-    world.cleared("alloc-stuck-stopping")?;
+    env.await_cleared("alloc-stuck-stopping")?;
     wait_until("the release", || Ok(lab.claims("data")?.is_empty()))?;
-    world.succeed("purge-job", "db", &[]).map(drop)
+    env.run_action("purge-job", "db", &[])?;
+    Ok(())
 }
 
 #[test]
 fn nothing_starts_beside_a_purged_task_until_its_own_client_has_unmounted() -> Result<()> {
-    let world = World::around(Cluster::real(&["n1"])?, "60s")?;
-    let lab = &world.lab;
-    lab.run(&Job {
-        node_only: true,
-        mounts: Some(FileSystem::Ext4),
-        ..Job::plugin("disk-nodes", "disk", "node")
-    })?;
-    ["data", "logs[0]", "logs[1]"]
-        .iter()
-        .try_for_each(|id| lab.register(&Volume::new(id, "disk")))?;
+    let env = TestEnv::watching(Cluster::real(&["n1"])?, "60s")?;
+    let lab = &env.lab;
+    lab.run(&Job::disk_nodes().node_only().mounting(FileSystem::Ext4))?;
+    for id in ["data", "logs[0]", "logs[1]"] {
+        lab.register(&Volume::new(id, "disk"))?;
+    }
     let quick = Job {
         per_alloc: true,
         ..Job::consumer("queue", "logs")
@@ -317,7 +311,7 @@ fn nothing_starts_beside_a_purged_task_until_its_own_client_has_unmounted() -> R
             quick.clone(),
         ],
     )?;
-    world.until("volumes/default/data", |it| {
+    env.get_until("volumes/default/data", |it| {
         it["writers"][0]["state"] == "running"
     })?;
 
@@ -327,26 +321,29 @@ fn nothing_starts_beside_a_purged_task_until_its_own_client_has_unmounted() -> R
     if lab.options.minor_version() >= 8 {
         wait_until("the reaper", || Ok(lab.claims("data")?.is_empty()))?;
     }
-    for _ in 0..3 {
-        assert_eq!(world.plan("evaluate-job", "web")?["allowed"], false);
-        std::thread::sleep(Duration::from_secs(3));
-    }
+    // The purged task takes 20 seconds to end.
+    holds_for(Duration::from_secs(6), || {
+        let plan = env.plan("evaluate-job", "web")?;
+        ensure!(plan["allowed"] == false, "{plan}");
+        Ok(())
+    })?;
     wait_until("its exit", || {
-        Ok(world.plan("evaluate-job", "web")?["allowed"] == true)
+        Ok(env.plan("evaluate-job", "web")?["allowed"] == true)
     })?;
     lab.stop("web", true)?;
 
-    // An ordinary purge, with the job run again as soon as its claims have gone, leaves nothing behind.
+    // An ordinary purge, with the job run again as soon as its claims have gone, leaves nothing
+    // behind.
     lab.stop("queue", true)?;
     wait_until("the releases", || {
         Ok(lab.claims("logs[0]")?.is_empty() && lab.claims("logs[1]")?.is_empty())
     })?;
     lab.run(&quick)?;
-    world.all_well()?;
+    env.await_healthy()?;
     assert_eq!(
         (
-            &world.get("writers-in-doubt")?["total"],
-            &world.get("incidents")?["total"]
+            &env.get("writers-in-doubt")?["total"],
+            &env.get("incidents")?["total"]
         ),
         (&json!(0), &json!(0))
     );
@@ -355,13 +352,9 @@ fn nothing_starts_beside_a_purged_task_until_its_own_client_has_unmounted() -> R
 
 #[test]
 fn two_nodes_that_write_to_one_file_are_down_and_a_probe_does_not_verify_that_away() -> Result<()> {
-    let world = World::around(Cluster::real(&["n1", "n2"])?, "60s")?;
-    let lab = &world.lab;
-    lab.run(&Job {
-        node_only: true,
-        mounts: Some(FileSystem::Fuse),
-        ..Job::plugin("disk-nodes", "disk", "node")
-    })?;
+    let env = TestEnv::watching(Cluster::real(&["n1", "n2"])?, "60s")?;
+    let lab = &env.lab;
+    lab.run(&Job::disk_nodes().node_only().mounting(FileSystem::Fuse))?;
     lab.register(&Volume::new("data", "disk"))?;
     let apart = json!({"Constraints": [{"Operand": "distinct_hosts", "RTarget": "true"}]});
     lab.run(
@@ -375,19 +368,19 @@ fn two_nodes_that_write_to_one_file_are_down_and_a_probe_does_not_verify_that_aw
         Ok(lab.written("data")?.windows(2).any(|it| it[0] != it[1]))
     })?;
     assert_eq!(
-        world.finding("two-writers-possible", "data")?["severity"],
+        env.await_finding("two-writers-possible", "data")?["severity"],
         "critical"
     );
 
-    let _probes = [world.probe("n1")?, world.probe("n2")?];
-    let volume = world.until("volumes/default/data", |it| {
-        each(&it["mounts"], "state").contains(&"ok")
+    let _probes = [env.start_probe("n1")?, env.start_probe("n2")?];
+    let volume = env.get_until("volumes/default/data", |it| {
+        pluck(&it["mounts"], "state").contains(&"ok")
     })?;
     assert_eq!(
-        (text(&volume["health"]), each(&volume["writers"], "state")),
+        (text(&volume["health"]), pluck(&volume["writers"], "state")),
         ("down", vec!["running"; 2])
     );
-    let check = Ran::from(world.through_server(&["check"])?.output()?);
+    let check = CommandOutput::from(env.through_server(&["check"])?.output()?);
     assert_eq!(check.code, 2, "{}", check.out);
     Ok(())
 }

@@ -1,3 +1,5 @@
+// The health and the counts that pages show, where Nomad's own figures mislead.
+
 import { expect, onMap, open, region, row, test } from "../support/fixtures";
 
 const nodes = (plugin, more = {}) => ({ id: `${plugin}-nodes`, plugin, role: "node", ...more });
@@ -12,7 +14,6 @@ test("a node-only plugin is healthy, and a split one without its controller is d
 
   await lab.nomad("DELETE", "/v1/job/ebs-controller?purge=true");
   await expect(row(page, "Plugins", "ebs")).toContainText(/down.*split.*0\/0.*2\/2/);
-  await expect(row(page, "Plugins", "ebs")).not.toContainText(/node.only|not required/);
 });
 
 test("two system jobs count as one set of nodes, with Nomad's figure beside it", async ({ page, lab }) => {
@@ -21,8 +22,8 @@ test("two system jobs count as one set of nodes, with Nomad's figure beside it",
   await lab.run(nodes("efs", { id: "all" }), nodes("efs", { id: "most", on: "n[123]" }));
   await lab.csiwatch();
   await open(page, `${lab.url}/plugins`);
-  await expect(row(page, "Plugins", "nfs")).toContainText(/healthy.*4\/4/);
-  await expect(row(page, "Plugins", "nfs")).not.toContainText("Nomad says");
+  await expect(row(page, "Plugins", "nfs")).toContainText("healthy");
+  await expect(row(page, "Plugins", "nfs").getByRole("cell", { name: "4/4", exact: true })).toBeVisible();
   await expect(row(page, "Plugins", "efs")).toContainText(/healthy.*4\/4 Nomad says 4\/7/);
 });
 

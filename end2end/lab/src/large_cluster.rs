@@ -1,4 +1,5 @@
-//! A cluster at scale, for the benchmark.
+//! Builds a cluster with many nodes, volumes and allocations, for the benchmark and the tests of
+//! scale.
 
 use std::sync::Mutex;
 
@@ -7,22 +8,24 @@ use serde_json::{Value, json};
 
 use crate::{Cluster, Job, Volume};
 
-const VOLUMES_A_NODE: u32 = 10;
-const ALLOCATIONS_A_JOB: u32 = 100;
-/// A server holds each allocation update for 50 ms, to batch it with others.
-const AT_ONCE: usize = 24;
+const VOLUMES_PER_NODE: u32 = 10;
+const ALLOCATIONS_PER_JOB: u32 = 100;
+/// A server holds each allocation update for 50 ms to batch it with others, so many are sent at
+/// once.
+const THREADS: usize = 24;
 
-/// On each node, an instance of plugin `disk`, and a job whose ten allocations each claim a volume.
+/// Adds that many nodes. Each has an instance of plugin `disk`, and a job whose ten allocations
+/// each claim a volume.
 pub fn fill(lab: &Cluster, nodes: usize) -> Result<()> {
     let names: Vec<_> = (0..nodes)
         .map(|number| format!("node-{number:03}"))
         .collect();
-    in_parallel(&names, |name| lab.fleet.add_nodes(&[name]))?;
+    in_parallel(&names, |name| lab.synthetic.add_nodes(&[name]))?;
     lab.submit(&Job::plugin("disk-nodes", "disk", "node"))?;
     start_pending(lab)?;
     let id = |node: &str| node.replace("node", "db");
     for node in &names {
-        let volumes = (0..VOLUMES_A_NODE)
+        let volumes = (0..VOLUMES_PER_NODE)
             .map(|index| Volume::new(&format!("{}[{index}]", id(node)), "disk").to_json());
         lab.nomad.put(
             "/v1/volumes",
@@ -30,25 +33,28 @@ pub fn fill(lab: &Cluster, nodes: usize) -> Result<()> {
         )?;
     }
     in_parallel(&names, |node| {
-        let job = json!({"Constraints": [{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node}]});
+        let job = json!({
+            "Constraints": [{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node}],
+        });
         lab.submit(
             &Job {
                 job,
                 per_alloc: true,
                 ..Job::consumer(&id(node), &id(node))
             }
-            .count(VOLUMES_A_NODE),
+            .count(VOLUMES_PER_NODE),
         )
     })?;
     start_pending(lab)
 }
 
-/// Running allocations that have nothing to do with CSI.
+/// Adds running allocations that have nothing to do with CSI.
 pub fn add_bystanders(lab: &Cluster, allocations: u32) -> Result<()> {
-    let jobs: Vec<_> = (0..allocations / ALLOCATIONS_A_JOB)
+    let jobs: Vec<_> = (0..allocations / ALLOCATIONS_PER_JOB)
         .map(|number| format!("batch-{number}"))
         .collect();
-    // One at a time: the scheduler is the bottleneck, and a queue of such jobs would outlast the wait for it.
+    // The jobs go one at a time. The scheduler is the bottleneck, and a queue of such jobs would
+    // outlast the wait for it.
     for id in jobs {
         lab.submit(
             &Job {
@@ -56,15 +62,16 @@ pub fn add_bystanders(lab: &Cluster, allocations: u32) -> Result<()> {
                 job: json!({"Type": "batch"}),
                 ..Job::default()
             }
-            .count(ALLOCATIONS_A_JOB),
+            .count(ALLOCATIONS_PER_JOB),
         )?;
     }
     let mut bystanders = pending(lab)?;
     bystanders.retain(|alloc| alloc["JobType"] == "batch");
     bystanders.sort_by_key(|alloc| alloc["NodeID"].to_string());
-    bystanders
-        .chunk_by(|a, b| a["NodeID"] == b["NodeID"])
-        .try_for_each(|on_node| lab.fleet.start_plain(on_node))
+    for on_node in bystanders.chunk_by(|a, b| a["NodeID"] == b["NodeID"]) {
+        lab.synthetic.start_plain(on_node)?;
+    }
+    Ok(())
 }
 
 /// Has every running instance of the plugin pass or fail its probe.
@@ -75,13 +82,13 @@ pub fn set_plugin_health(lab: &Cluster, is_healthy: bool) -> Result<()> {
         json!({"Healthy": false, "HealthDescription": "failed fingerprinting"})
     };
     in_parallel(&lab.running("disk-nodes")?, |alloc| {
-        lab.fleet.fingerprint(alloc, &patch)
+        lab.synthetic.fingerprint(alloc, &patch)
     })
 }
 
 pub fn crash_plugin(lab: &Cluster) -> Result<()> {
     in_parallel(&lab.running("disk-nodes")?, |alloc| {
-        lab.fleet.fail(alloc, "Exit Code: 1")
+        lab.synthetic.fail(alloc, "Exit Code: 1")
     })
 }
 
@@ -92,14 +99,20 @@ fn pending(lab: &Cluster) -> Result<Vec<Value>> {
 }
 
 fn start_pending(lab: &Cluster) -> Result<()> {
-    in_parallel(&pending(lab)?, |alloc| lab.fleet.start(alloc))
+    in_parallel(&pending(lab)?, |alloc| lab.synthetic.start(alloc))
 }
 
 fn in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
     let queue = Mutex::new(items.iter());
-    let drain = || std::iter::from_fn(|| queue.lock().unwrap().next()).try_for_each(&work);
+    let next_item = || queue.lock().unwrap().next();
+    let worker = || {
+        while let Some(item) = next_item() {
+            work(item)?;
+        }
+        Ok(())
+    };
     std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(drain)).collect();
+        let workers: Vec<_> = (0..THREADS).map(|_| scope.spawn(worker)).collect();
         workers
             .into_iter()
             .try_for_each(|worker| worker.join().expect("a worker does not panic"))

@@ -1,5 +1,7 @@
+// What fits on a screen or a phone, and what stays in place while a page changes.
+
 import AxeBuilder from "@axe-core/playwright";
-import { action, confirm, expect, onMap, open, region, row, test } from "../support/fixtures";
+import { action, awaitStatus, confirm, expect, onMap, open, region, row, test } from "../support/fixtures";
 import { listen } from "../support/servers";
 
 const plugin = { id: "nfs-nodes", plugin: "nfs", role: "node" };
@@ -56,10 +58,8 @@ test("someone who is paged gets from the alert's link to a finished repair on a 
   await expect(page.getByRole("dialog").getByRole("button", { name: "Detach volume" })).toBeInViewport({ ratio: 1 });
   await page.getByRole("textbox", { name: "Your name" }).fill("Ana");
   const status = await confirm(page, "data");
-  await expect(async () => {
-    await lab.send("tend", "db").catch(() => {});
-    await expect(status).toContainText(/succeeded.*db is running/, { timeout: 500 });
-  }).toPass({ timeout: 120_000 });
+  // Nomad refuses the new claim until it has freed the old one.
+  await awaitStatus(status, /succeeded.*db is running/, () => lab.send("tend", "db").catch(() => {}));
   await expect.poll(() => alerts.map((it) => it.status)).toEqual(["open", "cleared"]);
 
   await open(page, lab.url);
