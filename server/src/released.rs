@@ -1,4 +1,5 @@
-//! What a release stored opens whole. `lab sample` wrote each folder of `server/released` with that commit's binary.
+//! Tests that what each release stored still opens whole. `lab sample` wrote each folder of
+//! `server/released` with the binary of that commit.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use rusqlite::Connection;
 use serde_json::{Value, json};
 
 use crate::recording;
-use crate::store::DataFolder;
+use crate::store::{DataFolder, audit, history, memory, volumes, vouched};
 
 const RELEASES: [&str; 2] = ["eb5cf4d", "cce312b"];
 const GRACE: SignedDuration = SignedDuration::from_secs(1);
@@ -33,7 +34,9 @@ fn is_kept(old: &Value, new: &Value) -> bool {
 
 #[test]
 fn a_database_opens_with_every_entry_as_it_was() {
-    RELEASES.into_iter().for_each(check_database);
+    for release in RELEASES {
+        check_database(release);
+    }
 }
 
 fn check_database(release: &str) {
@@ -48,7 +51,7 @@ fn check_database(release: &str) {
             .unwrap();
         serde_json::from_str(&entries).unwrap()
     };
-    let before = [
+    let mut before = [
         "audit",
         "saved_volumes",
         "memory",
@@ -57,13 +60,20 @@ fn check_database(release: &str) {
     ]
     .map(stored);
 
+    // The migration turns each open alert of format 2 into an incident, which keeps that alert.
+    let alerts = before[3][0]["alerts"].as_object_mut().unwrap();
+    if let Some(Value::Object(open)) = alerts.remove("open") {
+        let ongoing = open.values().map(|sent| json!({"told": sent["alert"]}));
+        alerts.insert("ongoing".into(), ongoing.collect());
+    }
+
     let store = DataFolder::open(folder.path()).unwrap();
     let after = [
-        json!(store.runs().unwrap()),
-        json!(store.saved_volumes(9).unwrap()),
-        json!([store.memory().unwrap()]),
+        json!(audit::runs(&store).unwrap()),
+        json!(volumes::saved_volumes(&store, 9).unwrap()),
+        json!([memory::load(&store).unwrap()]),
         json!([store.alerts::<crate::alerts::State>().unwrap()]),
-        json!(store.open_spans().unwrap()),
+        json!(history::open_spans(&store).unwrap()),
     ];
     for (old, new) in before.iter().zip(&after) {
         assert!(old[0].is_object() && is_kept(old, new), "{old}\n{new}");
@@ -81,17 +91,16 @@ fn check_database(release: &str) {
         "what it told is cleared: {cleared:?}"
     );
     let deregistered = Ref::volume(&Key::new("default", "old[0]"));
-    assert_eq!(store.runs_on(&deregistered, 9).unwrap().len(), 1);
+    assert_eq!(audit::runs_on(&store, &deregistered, 9).unwrap().len(), 1);
     let detached = Ref::volume(&Key::new("default", "data"));
     assert!(
-        store
-            .spans_of(&detached, 9)
+        history::spans_of(&store, &detached, 9)
             .unwrap()
             .iter()
             .any(|span| span.condition.objects().contains(&detached))
     );
     assert_eq!(
-        store.vouchings().unwrap().len(),
+        vouched::load(&store).unwrap().len(),
         1,
         "the holder that its detach vouched for"
     );
@@ -119,7 +128,7 @@ fn a_snapshot_opens_whole_and_gives_its_findings() {
     }
 }
 
-/// Nomad had collected that allocation, so only the memory knows of it.
+/// Nomad had collected the writer's allocation, so only the memory knows of it.
 #[test]
 fn a_lost_writer_of_cce312b_is_still_in_doubt() {
     let folder = tempfile::tempdir().unwrap();
@@ -133,10 +142,8 @@ fn a_lost_writer_of_cce312b_is_still_in_doubt() {
         Arc::new(snapshot.facts),
         Ref::volume(&Key::new("default", "ledger")),
     );
-    for memory in [
-        snapshot.memory,
-        DataFolder::open(folder.path()).unwrap().memory().unwrap(),
-    ] {
+    let store = DataFolder::open(folder.path()).unwrap();
+    for memory in [snapshot.memory, memory::load(&store).unwrap()] {
         let (report, _) = domain::derive(facts.clone(), &memory, facts.observed_at, GRACE);
         let volume = json!(report.volumes.get(&ledger).unwrap());
         let states: Vec<_> = volume["writers"]

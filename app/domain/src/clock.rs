@@ -1,4 +1,4 @@
-//! How long each state has lasted, and when the answer will next matter.
+//! Tracks how long each passing state has lasted, and when time alone will next change the report.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -7,10 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::names::Name;
 
+/// The clock of one derivation. States are named by text, such as `stopping/ALLOCATION`.
 pub struct Clock<'a> {
     pub now: Timestamp,
     pub grace: SignedDuration,
     first_seen: &'a BTreeMap<Name, Timestamp>,
+    /// There is no earlier report, so nothing is known of when a state was first seen.
     pub is_first_look: bool,
     seen: RefCell<BTreeMap<Name, Timestamp>>,
     next_deadline: Cell<Option<Timestamp>>,
@@ -33,8 +35,8 @@ impl<'a> Clock<'a> {
         }
     }
 
-    /// When `state` began: the earlier of its first sighting and `at_latest`, a time from Nomad by which it
-    /// had begun. A state that is not asked about is forgotten.
+    /// When `state` began: the earlier of its first sighting and `at_latest`, a time from Nomad by
+    /// which it had begun. A state that is not asked about is forgotten.
     pub fn since(&self, state: impl Into<Name>, at_latest: Option<Timestamp>) -> Timestamp {
         let state = state.into();
         let first_seen = self
@@ -46,30 +48,32 @@ impl<'a> Clock<'a> {
         since
     }
 
+    /// Whether that much time has passed. If not, the report is derived again when it has.
     pub fn has_passed(&self, since: Timestamp, duration: SignedDuration) -> bool {
         let deadline = since.saturating_add(duration).unwrap_or(Timestamp::MAX);
-        if deadline > self.now {
-            self.next_deadline.set(Some(
-                self.next_deadline
-                    .get()
-                    .map_or(deadline, |next| next.min(deadline)),
-            ));
+        if deadline <= self.now {
+            return true;
         }
-        deadline <= self.now
+        if self.next_deadline.get().is_none_or(|next| deadline < next) {
+            self.next_deadline.set(Some(deadline));
+        }
+        false
     }
 
-    /// Has the report derived again just after that moment, or just after now if it has passed.
+    /// Asks for the report to be derived again just after that moment, or just after now if it has
+    /// passed.
     pub fn look_again(&self, after: Timestamp) {
         self.has_passed(after.max(self.now), SignedDuration::from_secs(1));
     }
 
-    /// On a first look, a state that Nomad gives no time for counts as old. Otherwise `check`, which looks
-    /// only once, could never report it.
+    /// On a first look, a state that Nomad gives no time for counts as old. Otherwise `check`,
+    /// which looks only once, could never report it.
     pub fn assumed_start(&self) -> Option<Timestamp> {
-        self.now
-            .saturating_sub(self.grace)
-            .ok()
-            .filter(|_| self.is_first_look)
+        if self.is_first_look {
+            self.now.saturating_sub(self.grace).ok()
+        } else {
+            None
+        }
     }
 
     /// The start of `state`, once it has outlasted the grace period.
@@ -79,7 +83,11 @@ impl<'a> Clock<'a> {
         at_latest: Option<Timestamp>,
     ) -> Option<Timestamp> {
         let since = self.since(state, at_latest.or(self.assumed_start()));
-        self.has_passed(since, self.grace).then_some(since)
+        if self.has_passed(since, self.grace) {
+            Some(since)
+        } else {
+            None
+        }
     }
 
     /// The states seen, and the first moment at which time alone can change the report.

@@ -1,3 +1,5 @@
+//! The health that every object has.
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString};
 use utoipa::ToSchema;

@@ -1,7 +1,7 @@
 //! What is true of a Nomad cluster's CSI storage, why it is broken, and how to repair it.
 //!
-//! Everything here is a pure function: no I/O, and time is an argument. The modules are floors, and each uses only
-//! those above it in this file. `server/tests/floors.rs` holds them to that.
+//! Everything here is a pure function: no I/O, and time is an argument. The modules are floors, and
+//! each uses only those above it in this file. `server/tests/floors.rs` holds them to that.
 
 #[macro_use]
 mod text;
@@ -41,7 +41,7 @@ pub use action::Action;
 pub use code::{Code, Severity};
 pub use facts::Facts;
 pub use health::Health;
-pub use memory::{EndedMute, Memory, Mute, Muted};
+pub use memory::{EndedMute, Memory, Mute, Muted, salvage_memory};
 pub use names::{AllocationId, Key, Kind, Name, NodeId, PluginId, Ref};
 pub use report::{Report, STALE_AFTER, derive, derive_after};
 pub use table::{Identified, Shared, Table};

@@ -1,10 +1,10 @@
-//! How objects are named and found.
+//! Typed IDs, and the references by which reports name objects.
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize, Serializer};
@@ -12,9 +12,7 @@ use strum::{Display, EnumIter};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::table::Hashing;
-
-/// A short text that a report repeats many times, so that a copy must cost no allocation.
+/// A short string that is cloned without allocating, because a report repeats it many times.
 pub type Name = smol_str::SmolStr;
 
 /// Orders names as people count: `node-2` comes before `node-10`.
@@ -158,25 +156,21 @@ pub struct Named {
     /// What an operator calls it. Not part of its identity.
     #[schema(value_type = String)]
     pub name: Name,
-    /// A hash of `id`, whose text lies behind one more pointer. In a large report, following that is most of a lookup.
-    #[serde(skip)]
-    digest: u32,
 }
 
 impl Ref {
+    /// An allocation or a node is named by the first eight characters of its ID, as in Nomad.
     pub fn new(kind: Kind, namespace: Option<&str>, id: impl Into<Name>) -> Self {
-        let (id, is_uuid) = (id.into(), matches!(kind, Kind::Allocation | Kind::Node));
-        let name = id
-            .get(..8)
-            .filter(|_| is_uuid)
-            .map_or_else(|| id.clone(), Name::new);
+        let id: Name = id.into();
+        let name = match (kind, id.get(..8)) {
+            (Kind::Allocation | Kind::Node, Some(short)) => Name::new(short),
+            _ => id.clone(),
+        };
         Self::named(kind, namespace.map(Name::new), id, name)
     }
 
     fn named(kind: Kind, namespace: Option<Name>, id: Name, name: Name) -> Self {
-        static HASHING: LazyLock<Hashing> = LazyLock::new(Default::default);
         Self(Arc::new(Named {
-            digest: HASHING.hash_one(&id) as u32,
             kind,
             namespace,
             id,
@@ -225,21 +219,29 @@ impl Ref {
 
     /// The namespace, where it is needed to tell this object from another of the same ID.
     pub fn scope(&self) -> Option<&str> {
-        self.namespace
-            .as_deref()
-            .filter(|_| matches!(self.kind, Kind::Volume | Kind::Job))
+        match self.kind {
+            Kind::Volume | Kind::Job => self.namespace.as_deref(),
+            Kind::Plugin | Kind::Allocation | Kind::Node => None,
+        }
     }
 
-    /// What the history, the audit log and mutes know it by. Databases hold these, so the form is fixed for good.
+    /// The key by which the history, the audit log and mutes know the object. Databases hold these
+    /// keys, so their form must never change.
     pub fn stored_key(&self) -> String {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-        let parts = self.scope().into_iter().chain([&*self.id]);
-        parts.fold(format!("/{}s", self.kind), |key, part| {
-            format!("{key}/{}", utf8_percent_encode(part, ESCAPED))
-        })
+        let id = utf8_percent_encode(&self.id, ESCAPED);
+        match self.scope() {
+            Some(namespace) => format!(
+                "/{}s/{}/{id}",
+                self.kind,
+                utf8_percent_encode(namespace, ESCAPED)
+            ),
+            None => format!("/{}s/{id}", self.kind),
+        }
     }
 
-    /// Each once, in the order of their names. Their own order is by ID, which for a node is random.
+    /// The objects without repeats, sorted by name. A `Ref`'s own order is by ID, which for a node
+    /// is random.
     pub fn by_name<'a>(objects: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
         let mut all: Vec<_> = objects.into_iter().collect();
         all.sort_by_key(|object| (Natural(&object.name), *object));
@@ -247,7 +249,7 @@ impl Ref {
         all
     }
 
-    /// Each once, in their own order.
+    /// The objects without repeats, sorted by ID.
     pub(crate) fn distinct(objects: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut all: Vec<_> = objects.into_iter().collect();
         all.sort_unstable();
@@ -262,16 +264,8 @@ impl Ref {
 }
 
 impl From<Named> for Ref {
-    fn from(
-        Named {
-            kind,
-            namespace,
-            id,
-            name,
-            ..
-        }: Named,
-    ) -> Self {
-        Self::named(kind, namespace, id, name)
+    fn from(named: Named) -> Self {
+        Self(Arc::new(named))
     }
 }
 
@@ -306,10 +300,7 @@ impl fmt::Display for Ref {
 
 impl PartialEq for Ref {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-            || self.digest == other.digest
-                && self.id == other.id
-                && (self.kind, self.scope()) == (other.kind, other.scope())
+        Arc::ptr_eq(&self.0, &other.0) || self.identity() == other.identity()
     }
 }
 
@@ -317,7 +308,7 @@ impl Eq for Ref {}
 
 impl Hash for Ref {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.digest.hash(state);
+        self.id.hash(state);
     }
 }
 

@@ -1,4 +1,5 @@
-//! The truth about a cluster at one moment: its state, and the findings on it. `derive` is the one way to get one.
+//! A report is the state of a cluster at one moment, and the findings on it. [`derive`] is the one
+//! way to get one.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -9,7 +10,6 @@ use crate::clock::Clock;
 use crate::code::Code;
 use crate::diagnosis::{Finding, Unchecked, mutes, rules};
 use crate::facts::Facts;
-use crate::facts::Node;
 use crate::health::Health;
 use crate::memory::Memory;
 use crate::names::Ref;
@@ -33,6 +33,7 @@ pub struct Report {
     pub changes_at: Option<Timestamp>,
 }
 
+/// Judges the facts, and returns the report with what to remember for the next one.
 pub fn derive(
     facts: Arc<Facts>,
     earlier: &Memory,
@@ -42,7 +43,8 @@ pub fn derive(
     derive_after(&Report::default(), facts, earlier, now, grace)
 }
 
-/// Gives the same as [`derive`]. Each row that `before` has too is shared with it, so that holding both costs little.
+/// Gives the same as [`derive`]. Unchanged rows are shared with `before`, so that holding both
+/// reports costs little.
 pub fn derive_after(
     before: &Report,
     facts: Arc<Facts>,
@@ -50,38 +52,28 @@ pub fn derive_after(
     now: Timestamp,
     grace: SignedDuration,
 ) -> (Report, Memory) {
-    // A name makes no difference to equality, so a shared row would keep the old one.
-    let is_renamed = |node: &Arc<Node>| {
-        before
-            .facts
-            .node(&node.id)
-            .is_some_and(|it| it.name != node.name)
-    };
-    let before = if facts.nodes.values().any(is_renamed) {
+    // Equality ignores a node's name, so a shared row would keep the old name.
+    let before = if has_renamed_node(&before.facts, &facts) {
         &Report::default()
     } else {
         before
     };
     let stale = now.duration_since(facts.observed_at) > STALE_AFTER;
-    // Nothing is known to have lasted beyond the last look.
-    let clock = Clock::new(
-        if stale { facts.observed_at } else { now },
-        grace,
-        &earlier.first_seen,
-        !earlier.has_looked,
-    );
+    // With stale facts, no state is known to have lasted beyond the last read.
+    let judged_at = if stale { facts.observed_at } else { now };
+    let clock = Clock::new(judged_at, grace, &earlier.first_seen, !earlier.has_looked);
     let index = Index::new(&facts, &clock);
     let (mut state, mut memory) = State::derive(&facts, &index, earlier, before);
     let (mut findings, unchecked) = rules::run(&state, &index, &before.findings);
     let cannot_tell = |code, subject: &Ref| rules::cannot_tell(&state, &unchecked, code, subject);
     (memory.mutes, memory.ended_mutes) =
         mutes::apply(&mut findings, &state, earlier, &clock, cannot_tell);
-    heed(&findings, &mut state);
-    state.doubt_health();
-    let judged_at = clock.now;
-    let changes_at;
-    (memory.first_seen, changes_at) = clock.finish();
+    cap_health_by_findings(&findings, &mut state);
+    state.doubt_plugins_with_hidden_jobs();
+    let (first_seen, changes_at) = clock.finish();
+    memory.first_seen = first_seen;
     if stale {
+        // Stale facts verify nothing and teach nothing.
         state.withdraw_health();
         memory = Memory {
             last_look: None,
@@ -100,8 +92,14 @@ pub fn derive_after(
     (report, memory)
 }
 
-/// Nothing reads healthy above a finding of its own.
-fn heed(findings: &Table<Finding>, state: &mut State) {
+fn has_renamed_node(before: &Facts, now: &Facts) -> bool {
+    now.nodes
+        .values()
+        .any(|node| before.node(&node.id).is_some_and(|it| it.name != node.name))
+}
+
+/// Keeps an object from reading healthy while it has a warning or a critical finding of its own.
+fn cap_health_by_findings(findings: &Table<Finding>, state: &mut State) {
     let mut ceilings = HashMap::default();
     for finding in findings
         .iter()
@@ -112,7 +110,7 @@ fn heed(findings: &Table<Finding>, state: &mut State) {
     }
 
     if !ceilings.is_empty() {
-        state.rejudge(|object, health| match health {
+        state.map_health(|object, health| match health {
             Health::Healthy => ceilings.get(object).copied().unwrap_or(health),
             _ => health,
         });
@@ -128,18 +126,18 @@ impl Report {
         }
     }
 
-    /// For pages alone, while the first read goes on. It is stale, so that nothing rests on it. What was read whole keeps
-    /// its health all the same, until [`Self::changes_at`].
+    /// A report for pages only, while the first read of Nomad goes on. It is marked stale, so that
+    /// no action rests on it. What was read completely keeps its health all the same, until
+    /// [`Self::changes_at`].
     pub fn preview(facts: Facts, earlier: &Memory, now: Timestamp, grace: SignedDuration) -> Self {
         let (mut report, _) = derive(facts.into(), earlier, now, grace);
-        // Its gaps close by themselves, and the progress tells of them.
+        // A preview's gaps close by themselves, and the page shows the read's progress instead.
         Arc::make_mut(&mut report.state.facts).gaps.clear();
-        let changes_at = report
-            .facts
-            .observed_at
-            .checked_add(STALE_AFTER)
-            .ok()
-            .filter(|_| !report.stale);
+        let changes_at = if report.stale {
+            None
+        } else {
+            report.facts.observed_at.checked_add(STALE_AFTER).ok()
+        };
         Self {
             stale: true,
             unchecked: Vec::new(),
@@ -148,7 +146,7 @@ impl Report {
         }
     }
 
-    /// A preview that has aged.
+    /// What a preview becomes once its facts are too old.
     pub fn without_health(&self) -> Self {
         let mut aged = Self {
             changes_at: None,
@@ -158,7 +156,8 @@ impl Report {
         aged
     }
 
-    /// For the rows that were changed after they were made, by a mute or a finding.
+    /// Shares the rows that a mute or a finding changed after they were built, and that ended up as
+    /// they were before.
     fn share_with(&mut self, earlier: &Self) {
         let State {
             plugins,

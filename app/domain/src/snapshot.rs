@@ -1,4 +1,5 @@
-//! The facts, the memory and the history as one versioned file. It holds no secrets, because facts hold none.
+//! A snapshot is the facts, the memory and the history as one versioned file. It holds no secrets,
+//! because facts hold none.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ use crate::names::Key;
 use crate::survey::{Gauge, IoGauge, Survey};
 
 const FORMAT: u32 = 1;
-const MOST_COUNT: usize = 1_000_000;
+const MAX_GROUP_COUNT: usize = 1_000_000;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -33,7 +34,8 @@ pub struct Snapshot {
     /// The grace period of the csiwatch that took it.
     #[serde(default)]
     pub grace: Option<SignedDuration>,
-    /// When a dashboard gave it out. Since its last look, a grace period can have passed or the facts gone stale.
+    /// When a dashboard served it. Since the dashboard's last read of Nomad, a grace period can
+    /// have passed or the facts gone stale.
     #[serde(default)]
     pub downloaded_at: Option<Timestamp>,
 }
@@ -56,17 +58,16 @@ pub enum Error {
 
 impl Snapshot {
     pub fn new(facts: Facts, memory: Memory, history: Vec<Span>) -> Self {
-        let (gauges, io_gauges, incidents, grace, downloaded_at) = Default::default();
         Self {
             csiwatch_snapshot: FORMAT,
             facts,
             memory,
             history,
-            gauges,
-            io_gauges,
-            incidents,
-            grace,
-            downloaded_at,
+            gauges: BTreeMap::new(),
+            io_gauges: BTreeMap::new(),
+            incidents: Vec::new(),
+            grace: None,
+            downloaded_at: None,
         }
     }
 
@@ -85,6 +86,7 @@ impl Snapshot {
         )
     }
 
+    /// Reads a snapshot of today's shape. The server upgrades an older file before it calls this.
     pub fn parse(text: &str) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Header {
@@ -92,51 +94,48 @@ impl Snapshot {
         }
         let text = text.trim_start_matches('\u{feff}');
         match serde_json::from_str::<Header>(text) {
-            Ok(Header {
-                csiwatch_snapshot: format,
-            }) if format > FORMAT => Err(Error::TooNew(format)),
-            Err(_) if !text.contains("\"csiwatch_snapshot\"") => Err(Error::NotASnapshot),
-            Err(error) if error.is_eof() => Err(Error::CutShort(error)),
-            _ => serde_json::from_str(text)
-                .and_then(Self::checked)
-                .map_err(Error::Damaged),
+            Ok(header) if header.csiwatch_snapshot > FORMAT => {
+                return Err(Error::TooNew(header.csiwatch_snapshot));
+            }
+            Err(_) if !text.contains("\"csiwatch_snapshot\"") => return Err(Error::NotASnapshot),
+            Err(error) if error.is_eof() => return Err(Error::CutShort(error)),
+            _ => {}
+        }
+        let snapshot: Self = serde_json::from_str(text).map_err(Error::Damaged)?;
+        match fault_in(&snapshot.facts) {
+            Some(fault) => Err(Error::Damaged(serde_json::Error::custom(fault))),
+            None => Ok(snapshot),
         }
     }
+}
 
-    /// Deriving relies on what facts from Nomad always hold to.
-    fn checked(self) -> Result<Self, serde_json::Error> {
-        let facts = &self.facts;
-        let are_filed_right = facts.nodes.iter().all(|(id, it)| *id == it.id)
-            && facts.allocations.iter().all(|(id, it)| *id == it.id)
-            && facts.plugins.iter().all(|(id, it)| *id == it.id)
-            && facts.jobs.iter().all(|(key, it)| *key == it.key)
-            && facts.volumes.iter().all(|(key, it)| *key == it.spec.key);
-        let mut counts = facts.jobs.values().flat_map(|job| {
-            job.groups()
-                .iter()
-                .map(|it| it.count)
-                .chain(job.queued.values().copied())
-        });
-        match () {
-            () if !are_filed_right => Err(serde_json::Error::custom(
-                "an object is filed under another ID than its own",
-            )),
-            () if facts
-                .disks
-                .hosts
-                .iter()
-                .any(|(id, it)| *id != it.report.node || it.fault().is_some()) =>
-            {
-                Err(serde_json::Error::custom(
-                    "a probe's report cannot be right",
-                ))
-            }
-            () if counts.any(|count| count > MOST_COUNT) => {
-                Err(serde_json::Error::custom("a job has an impossible count"))
-            }
-            () => Ok(self),
+/// Why these facts cannot have come from Nomad and the probes, if they cannot. Deriving a report
+/// relies on these checks.
+fn fault_in(facts: &Facts) -> Option<&'static str> {
+    let are_under_own_ids = facts.nodes.iter().all(|(id, it)| *id == it.id)
+        && facts.allocations.iter().all(|(id, it)| *id == it.id)
+        && facts.plugins.iter().all(|(id, it)| *id == it.id)
+        && facts.jobs.iter().all(|(key, it)| *key == it.key)
+        && facts.volumes.iter().all(|(key, it)| *key == it.spec.key);
+    if !are_under_own_ids {
+        return Some("an object is filed under another ID than its own");
+    }
+    for (node, host) in &facts.disks.hosts {
+        if *node != host.report.node || host.fault().is_some() {
+            return Some("a probe's report cannot be right");
         }
     }
+    for job in facts.jobs.values() {
+        if job
+            .groups()
+            .iter()
+            .any(|group| group.count > MAX_GROUP_COUNT)
+            || job.queued.values().any(|count| *count > MAX_GROUP_COUNT)
+        {
+            return Some("a job has an impossible count");
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -165,8 +164,8 @@ mod tests {
             "a plugin": s.plugin().id = "x".into() => "refused",
             "a job": s.job("db").key = key("x") => "refused",
             "a volume": s.volume("db").spec.key = key("x") => "refused",
-            "the largest count": s.scale("db", MOST_COUNT) => "opens",
-            "a larger one": s.scale("db", MOST_COUNT + 1) => "refused | impossible count",
+            "the largest count": s.scale("db", MAX_GROUP_COUNT) => "opens",
+            "a larger one": s.scale("db", MAX_GROUP_COUNT + 1) => "refused | impossible count",
         );
         cases!(file = text(&Scene::usual()), outline(&file);
             "newer": file = file.replace("snapshot\":1", "snapshot\":2") => "refused | format 2",

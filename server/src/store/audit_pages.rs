@@ -1,4 +1,4 @@
-//! The audit log as a list, at a cost that does not grow with it.
+//! Counts, pages and searches the audit log. Only a search costs more as the log grows.
 
 use domain::plans::Run;
 use domain::view::{RunSelection, RunTally};
@@ -8,67 +8,52 @@ use super::connection;
 use super::error::Error;
 use super::folder::DataFolder;
 
-impl DataFolder {
-    pub fn run_tallies(&self) -> Result<Vec<RunTally>, Error> {
-        self.entries(
-            "SELECT json_array(class, json(class), entries) FROM audit_tallies WHERE entries > 0",
-            [],
-        )
-    }
+/// How many entries there are of each class. Triggers in the database keep the counts.
+pub fn run_tallies(folder: &DataFolder) -> Result<Vec<RunTally>, Error> {
+    folder.entries(
+        "SELECT json_array(class, json(class), entries) FROM audit_tallies WHERE entries > 0",
+        [],
+    )
+}
 
-    pub fn page_of_runs(
-        &self,
-        selection: &RunSelection,
-        mut skip: usize,
-        most: usize,
-    ) -> Result<Vec<Run>, Error> {
-        let (query, mut page) = (query(selection, "") + " LIMIT ?2 OFFSET ?3", Vec::new());
-        for group in &selection.groups {
-            let size = group.iter().map(|it| it.entries).sum::<usize>();
-            // Without the exact number, a rare class would have the whole index searched for more.
-            let wanted = size.saturating_sub(skip).min(most - page.len());
-            if wanted > 0 {
-                page.extend(
-                    self.entries(&query, params![keys(group)?, wanted as i64, skip as i64])?,
-                );
-            }
-            skip = skip.saturating_sub(size);
+pub fn page_of_runs(
+    folder: &DataFolder,
+    selection: &RunSelection,
+    mut skip: usize,
+    most: usize,
+) -> Result<Vec<Run>, Error> {
+    let query = query(selection, "") + " LIMIT ?2 OFFSET ?3";
+    let mut page = Vec::new();
+    for group in &selection.groups {
+        let size = group.iter().map(|it| it.entries).sum::<usize>();
+        // Ask for the exact number. Otherwise SQLite would search the whole index for more entries
+        // of a rare class.
+        let wanted = size.saturating_sub(skip).min(most - page.len());
+        if wanted > 0 {
+            page.extend(folder.entries(&query, params![keys(group)?, wanted as i64, skip as i64])?);
         }
-        Ok(page)
+        skip = skip.saturating_sub(size);
     }
+    Ok(page)
+}
 
-    /// Hands over, in their order, at least those that have all the terms. It reads the whole log, and so on a connection
-    /// of its own.
-    pub fn search_runs(
-        &self,
-        selection: &RunSelection,
-        terms: &[String],
-        mut take: impl FnMut(Run),
-    ) -> Result<(), Error> {
-        let database = connection::to_glance(&self.path)?;
-        let mut statement = database.prepare(&query(selection, "AND entry LIKE ?2"))?;
-        for group in &selection.groups {
-            let is_stored_so = |term: &&String| {
-                term.chars()
-                    .all(|c| c.is_ascii_graphic() && !"\"\\".contains(c))
-                    && !group.iter().any(|it| it.class.is_called(term))
-            };
-            let pattern = format!(
-                "%{:.100}%",
-                terms
-                    .iter()
-                    .filter(is_stored_so)
-                    .max_by_key(|it| it.len())
-                    .map_or("", |it| it)
-            );
-            for entry in
-                statement.query_map([keys(group)?, pattern], |row| row.get::<_, String>(0))?
-            {
-                take(serde_json::from_str(&entry?)?);
-            }
+/// Passes to `take`, in order, every run that has all the terms, and perhaps others. It reads the
+/// whole log, so it uses a connection of its own.
+pub fn search_runs(
+    folder: &DataFolder,
+    selection: &RunSelection,
+    terms: &[String],
+    mut take: impl FnMut(Run),
+) -> Result<(), Error> {
+    let database = connection::open_read_only(&folder.path)?;
+    let mut statement = database.prepare(&query(selection, "AND entry LIKE ?2"))?;
+    for group in &selection.groups {
+        let pattern = like_pattern(terms, group);
+        for entry in statement.query_map([keys(group)?, pattern], |row| row.get::<_, String>(0))? {
+            take(serde_json::from_str(&entry?)?);
         }
-        Ok(())
     }
+    Ok(())
 }
 
 fn query(selection: &RunSelection, condition: &str) -> String {
@@ -91,6 +76,21 @@ fn keys(group: &[RunTally]) -> serde_json::Result<String> {
     serde_json::to_string(&group.iter().map(|it| &it.key).collect::<Vec<_>>())
 }
 
+/// A `LIKE` pattern for the longest term that a matching entry's JSON must contain literally. JSON
+/// escapes some characters, and a class's label is not in the entry at all.
+fn like_pattern(terms: &[String], group: &[RunTally]) -> String {
+    let is_literal = |term: &&String| {
+        term.chars()
+            .all(|c| c.is_ascii_graphic() && !"\"\\".contains(c))
+            && !group.iter().any(|it| it.class.is_called(term))
+    };
+    let longest = terms
+        .iter()
+        .filter(is_literal)
+        .max_by_key(|term| term.len());
+    format!("%{:.100}%", longest.map_or("", String::as_str))
+}
+
 #[cfg(test)]
 mod tests {
     use domain::plans::{self, Intent, RunState};
@@ -98,6 +98,7 @@ mod tests {
     use domain::{Access, Action, Key, Ref, Report, View};
     use jiff::Timestamp;
 
+    use super::super::audit;
     use super::*;
 
     #[test]
@@ -126,15 +127,17 @@ mod tests {
                     RunState::Succeeded
                 },
             ] {
-                store
-                    .record(&Run {
+                audit::record(
+                    &store,
+                    &Run {
                         state,
                         ..run.clone()
-                    })
-                    .unwrap();
+                    },
+                )
+                .unwrap();
             }
         }
-        let tallies = store.run_tallies().unwrap();
+        let tallies = run_tallies(&store).unwrap();
         assert_eq!(
             tallies.iter().map(|it| it.entries).collect::<Vec<_>>(),
             [1; 4]
@@ -146,8 +149,7 @@ mod tests {
                 .unwrap()
         };
         let page = |sort, skip, most| -> String {
-            store
-                .page_of_runs(&select("sort", sort), skip, most)
+            page_of_runs(&store, &select("sort", sort), skip, most)
                 .unwrap()
                 .into_iter()
                 .map(|it| it.id)
@@ -178,9 +180,10 @@ mod tests {
             ("absent", ""),
         ] {
             let mut found = String::new();
-            store
-                .search_runs(&select("q", term), &[term.into()], |run| found += &run.id)
-                .unwrap();
+            search_runs(&store, &select("q", term), &[term.into()], |run| {
+                found += &run.id
+            })
+            .unwrap();
             assert_eq!(found, expected, "{term}");
         }
     }

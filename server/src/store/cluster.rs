@@ -1,20 +1,22 @@
-//! What tells one cluster from another.
+//! Tells whether two reads of Nomad are of the same cluster.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-/// Nomad's API has no cluster ID. Servers and nodes have random ones, and are never all replaced at once.
+/// The stored identity of a cluster. Nomad's API has no cluster ID, but servers and nodes have
+/// random IDs, and are never all replaced at once.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cluster {
     region: Option<String>,
-    /// Its servers and its nodes.
+    /// The IDs of its servers and its nodes.
     members: BTreeSet<String>,
     #[serde(default)]
     servers: BTreeSet<String>,
 }
 
-/// What one read of Nomad showed of the cluster. `None` is what could not be read.
+/// What one read of Nomad showed of the cluster's identity. A field is `None` when it could not be
+/// read.
 #[derive(Clone)]
 pub struct Meeting {
     pub region: Option<String>,
@@ -22,50 +24,47 @@ pub struct Meeting {
     pub nodes: Option<BTreeSet<String>>,
 }
 
-/// Whose the data folder is.
+/// Which cluster the data folder belongs to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
     ThisCluster,
     Another,
-    /// No member that it knows was met, but not all could be read.
+    /// None of the stored members was seen, but some members could not be read.
     Unproven,
 }
 
 impl Meeting {
     pub(super) fn members(&self) -> impl Iterator<Item = &String> {
-        self.servers.iter().chain(&self.nodes).flatten()
+        let servers = self.servers.iter().flatten();
+        servers.chain(self.nodes.iter().flatten())
     }
 }
 
 impl Cluster {
-    pub(super) fn judge(&self, met: &Meeting) -> Owner {
-        if self
-            .region
-            .as_ref()
-            .zip(met.region.as_ref())
-            .is_some_and(|(own, other)| own != other)
+    pub(super) fn compare(&self, seen: &Meeting) -> Owner {
+        if let (Some(stored), Some(region)) = (&self.region, &seen.region)
+            && stored != region
         {
-            Owner::Another
-        } else if self.members.is_empty()
-            || met.members().any(|member| self.members.contains(member))
-        {
+            return Owner::Another;
+        }
+        if self.members.is_empty() || seen.members().any(|member| self.members.contains(member)) {
             Owner::ThisCluster
-        } else if met.servers.is_some() && met.nodes.is_some() {
+        } else if seen.servers.is_some() && seen.nodes.is_some() {
             Owner::Another
         } else {
             Owner::Unproven
         }
     }
 
-    /// What could not be read stays as it was known.
-    pub(super) fn after(&self, met: &Meeting) -> Self {
-        let servers = met.servers.clone().unwrap_or_else(|| self.servers.clone());
-        let nodes = met
+    /// Takes in a read of the same cluster. What could not be read keeps its stored value.
+    pub(super) fn updated(&self, seen: &Meeting) -> Self {
+        let servers = seen.servers.clone().unwrap_or_else(|| self.servers.clone());
+        let nodes = seen
             .nodes
             .clone()
             .unwrap_or_else(|| &self.members - &self.servers);
         Self {
-            region: met.region.clone().or(self.region.clone()),
+            region: seen.region.clone().or(self.region.clone()),
             members: &servers | &nodes,
             servers,
         }
@@ -76,7 +75,7 @@ impl Cluster {
 mod tests {
     use super::*;
 
-    fn met(region: &str, servers: &str, nodes: &str) -> Meeting {
+    fn seen(region: &str, servers: &str, nodes: &str) -> Meeting {
         let ids =
             |text: &str| (text != "?").then(|| text.split_whitespace().map(String::from).collect());
         Meeting {
@@ -89,25 +88,28 @@ mod tests {
     #[test]
     fn only_what_was_read_can_show_another_cluster() {
         let known = Cluster::default()
-            .after(&met("eu", "s1 s2", "n1"))
-            .after(&met("?", "?", "n1 n2"));
-        for (meeting, owner) in [
-            (met("eu", "s2", "n9"), Owner::ThisCluster),
-            (met("?", "?", "n2"), Owner::ThisCluster),
-            (met("eu", "s1", "?"), Owner::ThisCluster),
-            (met("?", "?", "n9"), Owner::Unproven),
-            (met("eu", "s9", "?"), Owner::Unproven),
-            (met("eu", "s9", "n9"), Owner::Another),
-            (met("us", "s1", "n1"), Owner::Another),
+            .updated(&seen("eu", "s1 s2", "n1"))
+            .updated(&seen("?", "?", "n1 n2"));
+        for (identity, owner) in [
+            (seen("eu", "s2", "n9"), Owner::ThisCluster),
+            (seen("?", "?", "n2"), Owner::ThisCluster),
+            (seen("eu", "s1", "?"), Owner::ThisCluster),
+            (seen("?", "?", "n9"), Owner::Unproven),
+            (seen("eu", "s9", "?"), Owner::Unproven),
+            (seen("eu", "s9", "n9"), Owner::Another),
+            (seen("us", "s1", "n1"), Owner::Another),
         ] {
             assert_eq!(
-                known.judge(&meeting),
+                known.compare(&identity),
                 owner,
                 "{:?}",
-                meeting.members().collect::<Vec<_>>()
+                identity.members().collect::<Vec<_>>()
             );
         }
-        let nameless = Cluster::default().after(&met("?", "?", "n1"));
-        assert_eq!(nameless.judge(&met("eu", "s1", "n1")), Owner::ThisCluster);
+        let nameless = Cluster::default().updated(&seen("?", "?", "n1"));
+        assert_eq!(
+            nameless.compare(&seen("eu", "s1", "n1")),
+            Owner::ThisCluster
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! Opening the database, and opening it again once its file has proved unusable.
+//! Opens the database for writing or reading, and migrates it.
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,18 +12,21 @@ use url::Url;
 use super::error::Error;
 use super::format::{DATABASE, MIGRATIONS};
 
-/// A connection that is made when it is needed.
+/// A connection that is opened when it is first needed, and again after it was closed.
 #[derive(Default)]
-pub struct Link(Mutex<Option<Connection>>);
+pub struct LazyConnection(Mutex<Option<Connection>>);
 
-impl Link {
+impl LazyConnection {
     pub fn with<T>(
         &self,
         connect: impl FnOnce() -> Result<Connection, Error>,
         work: impl FnOnce(&Connection) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let mut slot = self.0.lock().unwrap();
-        let connection = slot.take().map_or_else(connect, Ok)?;
+        let connection = match slot.take() {
+            Some(open) => open,
+            None => connect()?,
+        };
         work(slot.insert(connection))
     }
 
@@ -32,14 +35,16 @@ impl Link {
     }
 }
 
-pub fn to_write(folder: &Path) -> Result<Connection, Error> {
-    // A saved spec keeps its context whole, and that can hold a password.
+/// Creates the database if it is missing, and migrates it to the newest format.
+pub fn open_for_writing(folder: &Path) -> Result<Connection, Error> {
+    // Only the owner may read the file, because a saved spec keeps its whole context, which can
+    // hold a password.
     File::options()
         .create(true)
         .append(true)
         .mode(0o600)
         .open(folder.join(DATABASE))?;
-    let mut connection = beside_writer(folder)?;
+    let mut connection = open_existing(folder)?;
     migrate(&mut connection)?;
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
@@ -47,18 +52,21 @@ pub fn to_write(folder: &Path) -> Result<Connection, Error> {
     Ok(connection)
 }
 
-pub fn beside_writer(folder: &Path) -> Result<Connection, Error> {
+/// Opens a database that `open_for_writing` has already created.
+pub fn open_existing(folder: &Path) -> Result<Connection, Error> {
     let connection = Connection::open(folder.join(DATABASE))?;
     connection.busy_timeout(Duration::from_secs(3))?;
     Ok(connection)
 }
 
-/// For one read of a folder that may not take a write.
-pub fn to_glance(folder: &Path) -> Result<Connection, Error> {
+/// Opens the database for a single read, even in a folder that cannot be written to.
+pub fn open_read_only(folder: &Path) -> Result<Connection, Error> {
     let mut uri = Url::from_file_path(std::path::absolute(folder.join(DATABASE))?)
         .map_err(|()| Error::Missing)?;
-    // Where the log is absent, SQLite would have to make one even to read.
-    uri.set_query((!folder.join(format!("{DATABASE}-wal")).exists()).then_some("immutable=1"));
+    // Without a write-ahead log, SQLite would have to create one even to read.
+    if !folder.join(format!("{DATABASE}-wal")).exists() {
+        uri.set_query(Some("immutable=1"));
+    }
     Ok(Connection::open_with_flags(
         uri.as_str(),
         OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
@@ -66,20 +74,21 @@ pub fn to_glance(folder: &Path) -> Result<Connection, Error> {
 }
 
 fn migrate(connection: &mut Connection) -> Result<(), Error> {
-    let format = |database: &Connection| {
-        database.pragma_query_value(None, "user_version", |row| {
-            row.get::<_, u32>(0).map(|it| it as usize)
-        })
-    };
-    if format(connection)? == MIGRATIONS.len() {
+    if format_of(connection)? == MIGRATIONS.len() {
         return Ok(());
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Asked again, because another process may have migrated it meanwhile.
-    let found = format(&transaction)?;
-    for migration in MIGRATIONS.get(found..).ok_or(Error::TooNew(found))? {
-        transaction.execute_batch(migration)?;
+    // Read the format again under the write lock, because another process may have migrated the
+    // database meanwhile.
+    let format = format_of(&transaction)?;
+    for migration in MIGRATIONS.get(format..).ok_or(Error::TooNew(format))? {
+        migration(&transaction)?;
     }
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
     Ok(transaction.commit()?)
+}
+
+fn format_of(database: &Connection) -> Result<usize, Error> {
+    let format: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    Ok(format as usize)
 }

@@ -1,3 +1,5 @@
+//! The ways in which the data folder can fail.
+
 use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, ReadOnly};
 
 use super::format::{DATABASE, MIGRATIONS};
@@ -25,8 +27,9 @@ pub enum Error {
 }
 
 impl Error {
-    /// A full or busy disk does not.
-    pub(super) fn spoils_connection(&self) -> bool {
+    /// Whether the connection must be opened again before it can work. A full disk or a busy
+    /// database needs no new connection.
+    pub(super) fn needs_reconnect(&self) -> bool {
         matches!(self, Self::Database(it) if matches!(it.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase | ReadOnly)))
     }
 }

@@ -1,3 +1,5 @@
+//! Opens the data folder, keeps track of whether it is usable, and runs statements on its database.
+
 use std::fs::{DirBuilder, File};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -10,48 +12,54 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::cluster::Meeting;
-use super::connection::{self, Link};
+use super::connection::{self, LazyConnection};
 use super::error::Error;
 use super::format::DATABASE;
 use super::locks::Lock;
 
-/// All of its methods block. Async code reaches them through a `Store`.
+/// An open data folder. Its methods block, and so does every function that takes one. Async code
+/// reaches it through a `Store`.
 #[derive(Default)]
 pub struct DataFolder {
     pub(super) path: PathBuf,
-    user: User,
-    writer: Link,
-    /// A connection of its own, so that a page never waits for a write to reach the disk.
-    reader: Link,
+    opened_by: OpenedBy,
+    writer: LazyConnection,
+    /// Reads have their own connection, so that a page never waits for a write to reach the disk.
+    reader: LazyConnection,
     is_open: AtomicBool,
-    /// How often it has been opened for writing. Each time it may be another database.
+    /// How often the database has been opened for writing. Each time, the file may be a different
+    /// one.
     openings: AtomicU64,
-    /// The opening that the server has taken stock of.
+    /// The value of `openings` at which the server last loaded and checked the database.
     accepted: AtomicU64,
-    /// Of the file that is open.
+    /// The inode of the database file that is open.
     inode: AtomicU64,
     trouble: Mutex<Option<String>>,
+    /// What the last read of Nomad showed of the cluster's identity.
     pub(super) watched: Mutex<Option<Meeting>>,
-    /// It is not known to belong to the cluster that is watched, so it must not be used.
+    /// The folder is not known to belong to the watched cluster, so it must not be used.
     pub(super) foreign: AtomicBool,
 }
 
 #[derive(Default)]
-enum User {
+enum OpenedBy {
     #[default]
     Command,
-    Onlooker,
-    /// With its name for a second server to print, and the lock that keeps that one out.
+    Reader,
+    /// Holds the server's name, which a second server prints, and the lock that keeps a second
+    /// server out.
     Server(String, Mutex<Option<Lock>>),
 }
 
 impl DataFolder {
+    /// Opens the folder for a command, and creates it if it is missing.
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let opened = Self {
             path: folder.into(),
             ..Self::default()
         };
-        opened.opening().map(|_| opened)
+        opened.opening()?;
+        Ok(opened)
     }
 
     pub fn open_existing(folder: &Path) -> Result<Self, Error> {
@@ -62,20 +70,22 @@ impl DataFolder {
         }
     }
 
-    /// For a folder that nobody asked to have opened, so it is neither made, migrated nor written.
+    /// Opens a folder that the user did not name, so nothing is created, migrated or written.
     pub fn peek(folder: &Path) -> Result<Self, Error> {
-        connection::to_glance(folder).map(|_| Self {
+        connection::open_read_only(folder)?;
+        Ok(Self {
             path: folder.into(),
-            user: User::Onlooker,
+            opened_by: OpenedBy::Reader,
             ..Self::default()
         })
     }
 
-    /// A server outlasts trouble with its folder, and each write tries it again. This fails only where waiting cannot help.
+    /// Opens the folder for a server. A server keeps running while its folder is unusable, and each
+    /// write tries again, so this fails only where waiting cannot help.
     pub fn serve(folder: &Path, server: String) -> Result<Self, Error> {
         let served = Self {
             path: folder.into(),
-            user: User::Server(server, Mutex::default()),
+            opened_by: OpenedBy::Server(server, Mutex::default()),
             ..Self::default()
         };
         match served.opening() {
@@ -85,49 +95,57 @@ impl DataFolder {
         Ok(served)
     }
 
-    /// Opens it if need be, and tells which opening this is.
+    /// Opens the database unless it is open, and returns how often it has been opened.
     pub fn opening(&self) -> Result<u64, Error> {
-        // SQLite would go on writing to a file that was deleted.
-        if self.path.join(DATABASE).metadata().ok().map(|it| it.ino())
-            != Some(self.inode.load(Ordering::SeqCst))
-        {
+        // SQLite would go on writing to a file that was deleted or replaced.
+        let is_same_file = self
+            .path
+            .join(DATABASE)
+            .metadata()
+            .is_ok_and(|file| file.ino() == self.inode.load(Ordering::SeqCst));
+        if !is_same_file {
             self.close();
         }
         self.write(|_| Ok(self.openings.load(Ordering::SeqCst)))
     }
 
-    /// The server has read what this opening holds, and found it to be its cluster's.
+    /// Records that the server has loaded the database of this opening, and found that it belongs
+    /// to its cluster.
     pub fn accept(&self, opening: u64) {
         self.accepted.store(opening, Ordering::SeqCst);
     }
 
-    /// Whether what it holds may be replaced, and acted on. A full disk can still refuse the write.
+    /// Whether the stored state may be replaced and acted on. A full disk can still refuse a write.
     pub fn is_ready(&self) -> bool {
         let is_accepted =
             self.accepted.load(Ordering::SeqCst) == self.openings.load(Ordering::SeqCst);
         self.is_open.load(Ordering::SeqCst)
-            && (is_accepted || !matches!(self.user, User::Server(..)))
+            && (is_accepted || !matches!(self.opened_by, OpenedBy::Server(..)))
     }
 
-    /// Why it could not be kept up to date at the last try.
+    /// Why the last attempt to update the folder failed.
     pub fn trouble(&self) -> Option<String> {
         self.trouble.lock().unwrap().clone()
     }
 
-    /// Returns whether that is news.
+    /// Records and logs the outcome of an attempt to update the folder. Returns whether it differs
+    /// from the last one.
     pub fn note_trouble(&self, error: Option<&Error>) -> bool {
         let trouble = error.map(Error::to_string);
-        let is_news =
-            std::mem::replace(&mut *self.trouble.lock().unwrap(), trouble.clone()) != trouble;
-        match trouble.filter(|_| !self.is_foreign()) {
-            Some(why) if is_news => tracing::error!(
+        let previous = std::mem::replace(&mut *self.trouble.lock().unwrap(), trouble.clone());
+        if previous == trouble {
+            return false;
+        }
+        match trouble {
+            None => tracing::info!("The data folder works again."),
+            // The check of the folder's owner has logged this already.
+            Some(_) if self.is_foreign() => {}
+            Some(why) => tracing::error!(
                 "The data folder {} cannot be used: {why}",
                 self.path.display()
             ),
-            None if is_news && error.is_none() => tracing::info!("The data folder works again."),
-            _ => {}
         }
-        is_news
+        true
     }
 
     pub fn alerts<T: Default + DeserializeOwned>(&self) -> Result<T, Error> {
@@ -138,17 +156,24 @@ impl DataFolder {
     }
 
     pub fn save_alerts(&self, alerts: &impl Serialize) -> Result<(), Error> {
-        self.replace("alerts", alerts)
+        self.replace_only_row("alerts", alerts)
     }
 
-    pub(super) fn replace(&self, table: &str, entry: &impl Serialize) -> Result<(), Error> {
-        let (statement, entry) = (
-            format!("INSERT OR REPLACE INTO {table} (id, entry) VALUES (1, ?1)"),
-            serde_json::to_string(entry)?,
-        );
+    /// Replaces the entry of a table that has a single row. It refuses until the server has loaded
+    /// that entry, which would otherwise be lost.
+    pub(super) fn replace_only_row(
+        &self,
+        table: &str,
+        entry: &impl Serialize,
+    ) -> Result<(), Error> {
+        let statement = format!("INSERT OR REPLACE INTO {table} (id, entry) VALUES (1, ?1)");
+        let entry = serde_json::to_string(entry)?;
         self.write(|database| {
-            self.is_ready().then_some(()).ok_or(Error::Unread)?;
-            Ok(database.execute(&statement, [entry]).map(drop)?)
+            if !self.is_ready() {
+                return Err(Error::Unread);
+            }
+            database.execute(&statement, [entry])?;
+            Ok(())
         })
     }
 
@@ -162,9 +187,8 @@ impl DataFolder {
     /// The key that seals sign-in cookies. It is kept, so that a restart signs nobody out.
     pub fn cookie_key(&self) -> Result<cookie::Key, Error> {
         let path = self.path.join("cookie.key");
-        if let Some(key) = std::fs::read(&path)
-            .ok()
-            .and_then(|bytes| cookie::Key::try_from(&*bytes).ok())
+        if let Ok(bytes) = std::fs::read(&path)
+            && let Ok(key) = cookie::Key::try_from(&*bytes)
         {
             return Ok(key);
         }
@@ -179,7 +203,8 @@ impl DataFolder {
         Ok(key)
     }
 
-    /// A run holds the lock of its ID for as long as it lives.
+    /// Takes the lock of that name, unless someone holds it. A run holds the lock of its ID for as
+    /// long as it lives.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>, Error> {
         Lock::try_take(&self.path, name)
     }
@@ -188,7 +213,7 @@ impl DataFolder {
         self.foreign.load(Ordering::SeqCst)
     }
 
-    fn require_own(&self) -> Result<(), Error> {
+    fn refuse_if_foreign(&self) -> Result<(), Error> {
         if self.is_foreign() {
             Err(Error::Foreign)
         } else {
@@ -197,20 +222,20 @@ impl DataFolder {
     }
 
     fn connect(&self) -> Result<Connection, Error> {
-        if matches!(self.user, User::Onlooker) {
+        if matches!(self.opened_by, OpenedBy::Reader) {
             return Err(std::io::Error::from(std::io::ErrorKind::PermissionDenied).into());
         }
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(self.path.join("locks"))?;
-        if let User::Server(name, lock) = &self.user {
+        if let OpenedBy::Server(name, lock) = &self.opened_by {
             let mut lock = lock.lock().unwrap();
-            // It is taken afresh, because the folder may have been replaced.
+            // Take the lock again, because the folder may have been replaced.
             drop(lock.take());
             *lock = Some(Lock::against_other_servers(&self.path, name)?);
         }
-        let connection = connection::to_write(&self.path)?;
+        let connection = connection::open_for_writing(&self.path)?;
         self.inode
             .store(self.path.join(DATABASE).metadata()?.ino(), Ordering::SeqCst);
         self.reader.close();
@@ -219,9 +244,9 @@ impl DataFolder {
         Ok(connection)
     }
 
-    /// A connection would keep to the damaged file after someone had replaced it.
-    fn close_if_spoilt(&self, error: &Error) {
-        if error.spoils_connection() {
+    /// An open connection would stay with the damaged file after someone has replaced it.
+    fn close_if_broken(&self, error: &Error) {
+        if error.needs_reconnect() {
             self.close();
         }
     }
@@ -237,37 +262,37 @@ impl DataFolder {
         &self,
         work: impl FnOnce(&Connection) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.require_own()?;
+        self.refuse_if_foreign()?;
         self.writer
             .with(|| self.connect(), work)
-            .inspect_err(|error| self.close_if_spoilt(error))
+            .inspect_err(|error| self.close_if_broken(error))
     }
 
     pub(super) fn read<T>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.require_own()?;
-        self.read_whoever_owns(work)
+        self.refuse_if_foreign()?;
+        self.read_even_if_foreign(work)
     }
 
-    pub(super) fn read_whoever_owns<T>(
+    pub(super) fn read_even_if_foreign<T>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T, Error>,
     ) -> Result<T, Error> {
         if !self.is_open.load(Ordering::SeqCst) {
-            return work(&connection::to_glance(&self.path)?);
+            return work(&connection::open_read_only(&self.path)?);
         }
         self.reader
-            .with(|| connection::beside_writer(&self.path), work)
-            .inspect_err(|error| self.close_if_spoilt(error))
+            .with(|| connection::open_existing(&self.path), work)
+            .inspect_err(|error| self.close_if_broken(error))
     }
 
     pub(super) fn execute(&self, statement: &str, parameters: impl Params) -> Result<usize, Error> {
         self.write(|database| Ok(database.execute(statement, parameters)?))
     }
 
-    /// The rows of a query whose one column is JSON.
+    /// Runs a query whose only column is JSON, and parses each row.
     pub(super) fn entries<T: DeserializeOwned>(
         &self,
         query: &str,
@@ -281,7 +306,7 @@ impl DataFolder {
     }
 }
 
-/// What `parse` makes of each row of a query that has one column of text.
+/// Runs a query whose only column is text, and applies `parse` to each row.
 pub(super) fn rows<T>(
     database: &Connection,
     query: &str,
@@ -299,7 +324,7 @@ mod tests {
 
     use domain::Memory;
 
-    use super::super::format::MIGRATIONS;
+    use super::super::{audit, memory};
     use super::*;
 
     #[test]
@@ -324,12 +349,12 @@ mod tests {
         assert_eq!(store.trouble().as_deref(), Some("file is not a database"));
         assert!(
             !store.is_ready()
-                && store.runs().is_err()
-                && store.save_memory(&Memory::default()).is_err()
+                && audit::runs(&store).is_err()
+                && memory::save(&store, &Memory::default()).is_err()
         );
         std::fs::remove_file(folder.path().join(DATABASE)).unwrap();
         assert_eq!(
-            (store.opening().unwrap(), store.runs().unwrap().len()),
+            (store.opening().unwrap(), audit::runs(&store).unwrap().len()),
             (1, 0)
         );
         assert!(matches!(store.save_alerts(&7), Err(Error::Unread)));
@@ -347,7 +372,7 @@ mod tests {
     }
 
     #[test]
-    fn a_look_changes_nothing_whatever_the_folder_is_called() {
+    fn peeking_changes_nothing_whatever_the_folder_is_called() {
         let folder = tempfile::Builder::new()
             .prefix("a ?mode=rwc#%41 é")
             .tempdir()
@@ -364,53 +389,10 @@ mod tests {
     }
 
     #[test]
-    fn a_newer_format_is_refused_and_left_as_it_is() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join(DATABASE);
-        Connection::open(&path)
-            .unwrap()
-            .pragma_update(None, "user_version", 99)
-            .unwrap();
-        let before = std::fs::read(&path).unwrap();
-        assert!(matches!(
-            DataFolder::open(folder.path()),
-            Err(Error::TooNew(99))
-        ));
-        assert_eq!(std::fs::read(&path).unwrap(), before);
-    }
-
-    #[test]
-    fn every_older_format_opens_with_all_that_it_held() {
-        for format in 1..MIGRATIONS.len() {
-            let folder = tempfile::tempdir().unwrap();
-            let old = Connection::open(folder.path().join(DATABASE)).unwrap();
-            old.execute_batch(&MIGRATIONS[..format].concat()).unwrap();
-            old.execute_batch(include_str!("format-1-sample.sql"))
-                .unwrap();
-            old.pragma_update(None, "user_version", format as u32)
-                .unwrap();
-            drop(old);
-
-            let store = DataFolder::open(folder.path()).unwrap();
-            assert_eq!(store.runs().unwrap()[0].plan.target.id, "pg-data");
-            assert!(
-                store.saved_volumes(9).unwrap()[0]
-                    .spec
-                    .external_id
-                    .starts_with("vol-")
-            );
-            assert!(
-                serde_json::json!(store.memory().unwrap())["volumes"]["billing/ledger"].is_object()
-            );
-            assert_eq!(store.open_spans().unwrap(), []);
-        }
-    }
-
-    #[test]
     fn only_its_owner_can_read_the_database() {
         let folder = tempfile::tempdir().unwrap();
         let store = DataFolder::open(folder.path()).unwrap();
-        store.save_memory(&Memory::default()).unwrap();
+        memory::save(&store, &Memory::default()).unwrap();
         for name in [DATABASE, "csiwatch.db-wal"] {
             assert_eq!(
                 folder

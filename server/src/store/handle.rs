@@ -1,4 +1,5 @@
-//! The data folder, for async code. Its work runs on the blocking pool, so a slow disk holds up nothing else.
+//! The data folder, for async code. Its work runs on the blocking pool, so a slow disk holds up
+//! nothing else.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::locks::{GATE, Lock};
 pub struct Store(Arc<DataFolder>);
 
 impl Store {
-    /// `open` is [`DataFolder::open`], or one of its kind.
+    /// `open` is [`DataFolder::open`] or another of its constructors.
     pub async fn open(
         path: &Path,
         open: impl FnOnce(&Path) -> Result<DataFolder, Error> + Send + 'static,
@@ -23,6 +24,7 @@ impl Store {
             .map(|folder| Self(folder.into()))
     }
 
+    /// Runs `work` on the blocking pool.
     pub async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&DataFolder) -> T + Send + 'static,
@@ -31,7 +33,7 @@ impl Store {
         blocking(move || work(&folder)).await
     }
 
-    /// For a thread that may block.
+    /// Gives direct access to the folder, for a thread that may block.
     pub fn into_folder(self) -> Arc<DataFolder> {
         self.0
     }
@@ -48,8 +50,9 @@ impl Store {
         self.0.trouble()
     }
 
-    /// Held from a guard's read to its write. Without it, two actions that are each safe could both pass,
-    /// such as stopping either of a plugin's two jobs.
+    /// Waits for the lock that an action holds from its guard's read until its write. Without the
+    /// lock, two actions that are each safe alone could both pass, such as stopping each of a
+    /// plugin's two jobs.
     pub async fn gate(&self) -> Result<Lock, Error> {
         loop {
             if let Some(lock) = self.with(|folder| folder.try_lock(GATE)).await? {

@@ -1,4 +1,4 @@
-//! The latest that is known of each host, gauge and volume.
+//! The latest known state of each host, gauge and volume. A new entry replaces the old one.
 
 use std::collections::BTreeMap;
 
@@ -12,25 +12,26 @@ use serde::de::DeserializeOwned;
 use super::error::Error;
 use super::folder::{DataFolder, rows};
 
-/// Databases hold these names.
+/// The kinds of entry. Their names are stored, so they must not change.
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Topic {
-    /// By node, its probe's report.
+    /// For each node, its probe's report.
     Host,
-    /// One entry: by node, when its probe last said the same again.
+    /// A single entry that has, for each node, when its probe last repeated its report.
     Heard,
-    /// By volume.
+    /// For each volume, how full it is and was.
     Gauge,
-    /// By volume.
+    /// For each volume, its I/O figures.
     Io,
-    /// One entry: by volume, its provider's word.
+    /// A single entry that has, for each volume, what its provider last said.
     Provider,
-    /// By volume, as Nomad last had it.
+    /// Each volume as Nomad last had it.
     Volume,
 }
 
-/// Entries that are stored together or not at all. `None` removes one.
+/// Changes that are stored together or not at all: a topic, a key, and the entry or `None` to
+/// remove it.
 #[derive(Default)]
 pub struct Batch(Vec<(&'static str, String, Option<String>)>);
 
@@ -48,83 +49,80 @@ impl Batch {
     }
 }
 
-impl DataFolder {
-    pub fn store_latest(&self, batch: &Batch) -> Result<(), Error> {
-        if batch.0.is_empty() {
-            return Ok(());
+pub fn save(folder: &DataFolder, batch: &Batch) -> Result<(), Error> {
+    if batch.0.is_empty() {
+        return Ok(());
+    }
+    folder.write(|database| {
+        let transaction = database.unchecked_transaction()?;
+        for (topic, key, entry) in &batch.0 {
+            match entry {
+                Some(entry) => database
+                    .prepare_cached("INSERT INTO latest VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET entry = ?3")?
+                    .execute((topic, key, entry))?,
+                None => database
+                    .prepare_cached("DELETE FROM latest WHERE topic = ?1 AND key = ?2")?
+                    .execute((topic, key))?,
+            };
         }
-        self.write(|database| {
-            let transaction = database.unchecked_transaction()?;
-            for (topic, key, entry) in &batch.0 {
-                match entry {
-                    Some(entry) => database
-                        .prepare_cached("INSERT INTO latest VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET entry = ?3")?
-                        .execute((topic, key, entry))?,
-                    None => database
-                        .prepare_cached("DELETE FROM latest WHERE topic = ?1 AND key = ?2")?
-                        .execute((topic, key))?,
-                };
+        Ok(transaction.commit()?)
+    })
+}
+
+/// Every entry of a topic. A damaged entry is left out, so that it does not take the others with
+/// it. The next report or read replaces it.
+pub fn load<K: DeserializeOwned + Ord, T: DeserializeOwned>(
+    folder: &DataFolder,
+    topic: Topic,
+) -> Result<BTreeMap<K, T>, Error> {
+    let query = "SELECT '[' || json_quote(key) || ',' || entry || ']' FROM latest WHERE topic = ?1";
+    let topic = <&str>::from(topic);
+    let parse = |entry: &str| Ok(serde_json::from_str::<(K, T)>(entry));
+    let mut entries = BTreeMap::new();
+    for parsed in folder.read(|database| rows(database, query, [topic], parse))? {
+        match parsed {
+            Ok((key, entry)) => {
+                entries.insert(key, entry);
             }
-            Ok(transaction.commit()?)
-        })
+            Err(error) => tracing::warn!("A stored {topic} is damaged, and left out: {error}"),
+        }
     }
+    Ok(entries)
+}
 
-    /// A damaged entry is left out, so that it does not take the others with it. The next report or read replaces it.
-    pub fn latest<K: DeserializeOwned + Ord, T: DeserializeOwned>(
-        &self,
-        topic: Topic,
-    ) -> Result<BTreeMap<K, T>, Error> {
-        let query =
-            "SELECT '[' || json_quote(key) || ',' || entry || ']' FROM latest WHERE topic = ?1";
-        let topic = <&str>::from(topic);
-        let warn = |error: &serde_json::Error| {
-            tracing::warn!("A stored {topic} is damaged, and left out: {error}")
+/// Each probe's report, and when the probe last repeated it.
+pub fn hosts(folder: &DataFolder) -> Result<Vec<(Host, Timestamp)>, Error> {
+    // The times are read first, so a write in between can only make a report seem older than it is.
+    let repeated_at: BTreeMap<NodeId, Timestamp> = single(folder, Topic::Heard)?;
+    let mut hosts = Vec::new();
+    for (node, host) in load::<NodeId, Host>(folder, Topic::Host)? {
+        let heard_at = match repeated_at.get(&node) {
+            Some(at) => host.heard_at.max(*at),
+            None => host.heard_at,
         };
-        let parse = |entry: &str| Ok(serde_json::from_str::<(K, T)>(entry).inspect_err(warn).ok());
-        Ok(self
-            .read(|database| rows(database, query, [topic], parse))?
-            .into_iter()
-            .flatten()
-            .collect())
+        hosts.push((host, heard_at));
     }
+    Ok(hosts)
+}
 
-    /// Each report, with when its probe last said the same.
-    pub fn hosts(&self) -> Result<Vec<(Host, Timestamp)>, Error> {
-        // In this order, a write in between can only make a report seem older than it is.
-        let heard: BTreeMap<NodeId, Timestamp> = self.single(Topic::Heard)?;
-        let hosts = self.latest::<NodeId, Host>(Topic::Host)?.into_iter();
-        Ok(hosts
-            .map(|(node, host)| {
-                (
-                    heard
-                        .get(&node)
-                        .map_or(host.heard_at, |at| host.heard_at.max(*at)),
-                    host,
-                )
-            })
-            .map(|(at, host)| (host, at))
-            .collect())
+pub fn survey(folder: &DataFolder) -> Result<Survey, Error> {
+    let (gauges, io_gauges) = (load(folder, Topic::Gauge)?, load(folder, Topic::Io)?);
+    let mut survey = Survey::of(
+        BTreeMap::new(),
+        gauges,
+        io_gauges,
+        single(folder, Topic::Provider)?,
+    );
+    for (host, heard_at) in hosts(folder)? {
+        survey.recall(host, heard_at);
     }
+    Ok(survey)
+}
 
-    pub fn survey(&self) -> Result<Survey, Error> {
-        let (gauges, io_gauges) = (self.latest(Topic::Gauge)?, self.latest(Topic::Io)?);
-        let mut survey = Survey::of(
-            BTreeMap::new(),
-            gauges,
-            io_gauges,
-            self.single(Topic::Provider)?,
-        );
-        self.hosts()?
-            .into_iter()
-            .for_each(|(host, heard_at)| survey.recall(host, heard_at));
-        Ok(survey)
-    }
-
-    fn single<T: DeserializeOwned + Default>(&self, topic: Topic) -> Result<T, Error> {
-        Ok(self
-            .latest::<String, T>(topic)?
-            .into_values()
-            .next()
-            .unwrap_or_default())
-    }
+/// The entry of a topic that has only one.
+fn single<T: DeserializeOwned + Default>(folder: &DataFolder, topic: Topic) -> Result<T, Error> {
+    Ok(load::<String, T>(folder, topic)?
+        .into_values()
+        .next()
+        .unwrap_or_default())
 }

@@ -1,4 +1,5 @@
-//! Locks between tasks and between processes. The kernel releases them when their holder dies, even by `kill -9`.
+//! Locks between tasks and between processes. The kernel releases them when their holder dies, even
+//! by `kill -9`.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -10,36 +11,45 @@ const SERVER: &str = "server";
 
 pub struct Lock {
     _file: File,
-    /// Removed on release.
-    disposable: Option<PathBuf>,
+    /// Each run has a lock file of its own, which is removed when the lock is released.
+    file_to_remove: Option<PathBuf>,
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        let _ = self.disposable.as_ref().map(fs::remove_file);
+        if let Some(path) = &self.file_to_remove {
+            let _ = fs::remove_file(path);
+        }
     }
 }
 
 impl Lock {
+    /// Returns `None` while someone else holds the lock.
     pub(super) fn try_take(folder: &Path, name: &str) -> Result<Option<Self>, Error> {
         let path = folder.join("locks").join(name);
         let file = File::options().create(true).append(true).open(&path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Self {
-                _file: file,
-                disposable: (![GATE, SERVER].contains(&name)).then_some(path),
-            })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error.into()),
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
         }
+        let file_to_remove = match name {
+            GATE | SERVER => None,
+            _ => Some(path),
+        };
+        Ok(Some(Self {
+            _file: file,
+            file_to_remove,
+        }))
     }
 
-    /// Two would send each alert twice, and overwrite each other's mutes.
+    /// Keeps a second server out of the folder. Two servers would send each alert twice, and
+    /// overwrite each other's mutes.
     pub(super) fn against_other_servers(folder: &Path, name: &str) -> Result<Self, Error> {
         let path = folder.join("locks").join(SERVER);
         let in_use = || Error::InUse(fs::read_to_string(&path).unwrap_or_default());
         let lock = Self::try_take(folder, SERVER)?.ok_or_else(in_use)?;
-        // On a full disk the lock holds without the name.
+        // On a full disk the name cannot be written, and the lock holds without it.
         let _ = fs::write(path, name);
         Ok(lock)
     }

@@ -1,4 +1,4 @@
-//! What the server remembers and Nomad has forgotten.
+//! Stores the memory: what the server knows and Nomad has forgotten.
 
 use std::fs::File;
 use std::io::Write;
@@ -11,61 +11,63 @@ use super::folder::{DataFolder, rows};
 use super::format::DATABASE;
 use crate::clock;
 
-impl DataFolder {
-    /// Of a damaged one, all that can still be read.
-    pub fn memory(&self) -> Result<Memory, Error> {
-        let mut stored = self.read(|database| {
-            rows(database, "SELECT entry FROM memory", [], |it| {
-                Ok(it.to_owned())
-            })
-        })?;
-        let Some(stored) = stored.pop() else {
-            return Ok(Memory::default());
-        };
-        serde_json::from_str(&stored).or_else(|error| {
-            let (memory, damaged) = Memory::salvage(&stored, clock::now());
-            tracing::error!(
-                "The stored memory is damaged ({}): {error}",
-                damaged.join(", ")
-            );
-            if let Err(error) = self.set_aside(&stored, &memory) {
-                tracing::warn!("The damaged memory could not be set aside: {error}");
-            }
-            Ok(memory)
+/// The stored memory. If it is damaged, this is all of it that can still be read.
+pub fn load(folder: &DataFolder) -> Result<Memory, Error> {
+    let mut stored = folder.read(|database| {
+        rows(database, "SELECT entry FROM memory", [], |it| {
+            Ok(it.to_owned())
         })
+    })?;
+    let Some(stored) = stored.pop() else {
+        return Ok(Memory::default());
+    };
+    let error = match serde_json::from_str(&stored) {
+        Ok(memory) => return Ok(memory),
+        Err(error) => error,
+    };
+    let (memory, damaged) = domain::salvage_memory(&stored, clock::now());
+    tracing::error!(
+        "The stored memory is damaged ({}): {error}",
+        damaged.join(", ")
+    );
+    if let Err(error) = set_aside(folder, &stored, &memory) {
+        tracing::warn!("The damaged memory could not be set aside: {error}");
     }
+    Ok(memory)
+}
 
-    /// What is left takes its place, so that the time of the loss stays the same for whoever reads it next.
-    fn set_aside(&self, damaged: &str, left: &Memory) -> Result<(), Error> {
-        let copy = self
-            .path
-            .join(format!("damaged-memory-{}.json", clock::now().as_second()));
-        self.write(|database| {
-            File::options()
-                .create(true)
-                .write(true)
-                .truncate(true)
-                .mode(0o600)
-                .open(copy)?
-                .write_all(damaged.as_bytes())?;
-            let replace = "UPDATE memory SET entry = ?2 WHERE entry = ?1";
-            Ok(database
-                .execute(replace, [damaged, &serde_json::to_string(left)?])
-                .map(drop)?)
-        })
-    }
+/// Moves the damaged text to a file and stores the salvaged memory in its place, so that the next
+/// reader finds the same time of loss.
+fn set_aside(folder: &DataFolder, damaged: &str, salvaged: &Memory) -> Result<(), Error> {
+    let copy = folder
+        .path
+        .join(format!("damaged-memory-{}.json", clock::now().as_second()));
+    folder.write(|database| {
+        File::options()
+            .create(true)
+            .write(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(copy)?
+            .write_all(damaged.as_bytes())?;
+        let replace = "UPDATE memory SET entry = ?2 WHERE entry = ?1";
+        Ok(database
+            .execute(replace, [damaged, &serde_json::to_string(salvaged)?])
+            .map(drop)?)
+    })
+}
 
-    /// What to start with when the memory cannot be read at all. Where no database is, none was lost.
-    pub fn stand_in_memory(&self) -> Memory {
-        match self.path.join(DATABASE).metadata() {
-            Ok(file) if file.len() > 0 => Memory::forgotten(clock::now()),
-            _ => Memory::default(),
-        }
+/// The memory to start with when the stored one cannot be read at all. If there is no database,
+/// nothing was lost.
+pub fn fallback(folder: &DataFolder) -> Memory {
+    match folder.path.join(DATABASE).metadata() {
+        Ok(file) if file.len() > 0 => Memory::forgotten(clock::now()),
+        _ => Memory::default(),
     }
+}
 
-    pub fn save_memory(&self, memory: &Memory) -> Result<(), Error> {
-        self.replace("memory", memory)
-    }
+pub fn save(folder: &DataFolder, memory: &Memory) -> Result<(), Error> {
+    folder.replace_only_row("memory", memory)
 }
 
 #[cfg(test)]
@@ -83,9 +85,9 @@ mod tests {
         store
             .execute("INSERT INTO memory VALUES (1, ?1)", [&damaged])
             .unwrap();
-        let memory = store.memory().unwrap();
-        assert!(json!(memory)["forgot_writers_at"].is_string() && memory.vouched.len() == 1);
-        assert_eq!(store.memory().unwrap(), memory);
+        let salvaged = load(&store).unwrap();
+        assert!(json!(salvaged)["forgot_writers_at"].is_string() && salvaged.vouched.len() == 1);
+        assert_eq!(load(&store).unwrap(), salvaged);
         let files = std::fs::read_dir(folder.path())
             .unwrap()
             .map(|it| it.unwrap().path());

@@ -1,22 +1,29 @@
-//! The data folder: an SQLite database, and lock files. One server and any number of commands may use one at a time.
+//! The data folder: an SQLite database, and lock files. One server and any number of commands may
+//! use a folder at the same time.
+//!
+//! Each public module has the queries of one table, as functions that take a [`DataFolder`].
 
-mod audit;
-mod audit_pages;
+pub mod audit;
+pub mod audit_pages;
+pub mod history;
+pub mod incidents;
+pub mod latest;
+pub mod memory;
+pub mod ownership;
+pub mod sessions;
+pub mod volumes;
+pub mod vouched;
+
 mod cluster;
 mod connection;
 mod error;
 mod folder;
 mod format;
 mod handle;
-mod history;
-mod incidents;
-mod latest;
 mod locks;
-mod memory;
-mod ownership;
-mod sessions;
-mod volumes;
-mod vouched;
+mod methods;
+#[allow(dead_code)]
+mod upgrades;
 
 pub use cluster::{Meeting, Owner};
 pub use error::Error;
@@ -24,3 +31,5 @@ pub use folder::DataFolder;
 pub use handle::Store;
 pub use latest::{Batch, Topic};
 pub use locks::Lock;
+#[allow(unused_imports)]
+pub use upgrades::upgrade_snapshot;

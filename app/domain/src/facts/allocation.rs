@@ -1,6 +1,8 @@
+//! An allocation as Nomad reports it, and what its status and task events show.
+
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
@@ -16,6 +18,7 @@ const FAILURES: [&str; 5] = [
     "Failed Validation",
     "Terminated",
 ];
+/// How many events Nomad keeps for each task.
 const KEPT_EVENTS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +36,8 @@ pub struct Allocation {
     pub node_name: Name,
     pub desired: DesiredStatus,
     pub client: ClientStatus,
-    /// One of its tasks is not dead. Nomad calls it `failed` at the first task that fails, while others still write.
+    /// One of its tasks is not dead. Nomad calls it `failed` at the first task that fails, while
+    /// others still write.
     #[serde(default)]
     pub has_live_task: bool,
     /// When the last of its tasks finished, by its client's clock.
@@ -42,7 +46,7 @@ pub struct Allocation {
     pub create_index: u64,
     pub created_at: Timestamp,
     pub modified_at: Timestamp,
-    /// Of all its tasks, oldest first.
+    /// The events of all its tasks, oldest first.
     pub events: Vec<TaskEvent>,
 }
 
@@ -103,12 +107,13 @@ impl Allocation {
         self.desired == DesiredStatus::Run
     }
 
-    /// Its own client saw every task exit. `lost` is only the server's guess: a cut-off host keeps writing.
+    /// Its own client saw every task exit. `lost` is only the server's guess: a cut-off host keeps
+    /// writing.
     pub fn has_exited(&self) -> bool {
         matches!(self.client, ClientStatus::Complete | ClientStatus::Failed) && !self.has_live_task
     }
 
-    /// Nothing more is to be heard of it.
+    /// It has exited or is lost, so Nomad expects no more news of it.
     pub fn has_ended(&self) -> bool {
         self.has_exited() || self.client == ClientStatus::Lost
     }
@@ -134,8 +139,8 @@ impl Allocation {
                 && self.mount_failure().is_none()
     }
 
-    /// Whether anything shows that its client got as far as mounting. Nomad keeps only a task's last ten events, so
-    /// a list that has lost its first one shows that too.
+    /// Whether anything shows that its client got as far as mounting. Nomad keeps only a task's
+    /// last ten events, so a list that has lost its first one shows that too.
     pub fn may_have_mounted(&self) -> bool {
         let has_lost_events =
             self.events.len() >= KEPT_EVENTS && self.last_event("Received").is_none();
@@ -145,9 +150,15 @@ impl Allocation {
             || has_lost_events
     }
 
-    /// A time by its client's clock, which may be ahead. Nothing happened after the server heard of it.
+    /// Limits a time from the allocation's client, whose clock may be ahead. Nothing happened later
+    /// than the server heard of it.
     pub fn bounded(&self, at: Timestamp) -> Timestamp {
         at.min(self.modified_at)
+    }
+
+    /// How long a clean stop may take, if its spec is known.
+    pub fn stop_time(&self) -> Option<SignedDuration> {
+        self.group.as_ref()?.stop_time
     }
 
     pub fn plugins(&self) -> &[PluginTask] {
@@ -169,13 +180,15 @@ impl Allocation {
         })
     }
 
-    /// What it shares with the allocations that it replaced and that replace it.
+    /// Its place in its job, which it shares with the allocations that it replaced and that replace
+    /// it. A system job has one place on each node.
     pub fn slot(&self) -> (&Key, &str, Option<&NodeId>) {
-        (
-            &self.job,
-            &self.name,
-            self.job_kind.runs_per_node().then_some(&self.node),
-        )
+        let node = if self.job_kind.runs_per_node() {
+            Some(&self.node)
+        } else {
+            None
+        };
+        (&self.job, &self.name, node)
     }
 
     pub fn last_event(&self, kind: &str) -> Option<&TaskEvent> {
@@ -195,7 +208,8 @@ impl Allocation {
             .find_map(|kind| since_start().find(|event| event.kind == *kind))
     }
 
-    /// The task whose log says most: the one in trouble, or else the plugin's, or else the last to be heard of.
+    /// An event of the task whose log says most: the task in trouble, or else the plugin's task, or
+    /// else the last to have an event.
     pub fn telling_event(&self) -> Option<&TaskEvent> {
         self.trouble()
             .or(self
@@ -205,18 +219,16 @@ impl Allocation {
             .or(self.events.last())
     }
 
-    /// A plugin can also call a mount done and make none. The task's driver then misses the path.
+    /// The event that shows that a mount kept it from starting. A plugin can also report a mount as
+    /// done and make none, and then the task's driver fails to find the path.
     pub fn mount_failure(&self) -> Option<&TaskEvent> {
-        let names_a_mount = |event: &&TaskEvent| {
+        if !matches!(self.client, ClientStatus::Failed | ClientStatus::Pending) {
+            return None;
+        }
+        self.events.iter().rfind(|event| {
             event.message.contains("csi_hook")
                 || event.kind == "Driver Failure" && event.message.contains("/per-alloc/")
-        };
-        let is_down = matches!(self.client, ClientStatus::Failed | ClientStatus::Pending);
-        self.events
-            .iter()
-            .rev()
-            .take_while(|_| is_down)
-            .find(names_a_mount)
+        })
     }
 }
 

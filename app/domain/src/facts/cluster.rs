@@ -1,4 +1,4 @@
-//! Which Nomad this is, and what that version does.
+//! The region and the version of Nomad, and which known bugs that version has.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -9,9 +9,10 @@ use super::volume::{Topology, VolumeSpec};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Cluster {
     pub region: Option<String>,
-    /// That of the region's oldest server.
+    /// The version of the region's oldest server.
     pub version: Option<String>,
-    /// Those of its other servers, where they differ. An older one can have a backport that they lack.
+    /// The versions of the other servers, where they differ. An older version can have a backport
+    /// that a newer one lacks.
     #[serde(default)]
     pub newer_versions: Vec<String>,
     /// There are other regions, so a command must name this one.
@@ -29,10 +30,14 @@ impl Cluster {
 
     /// The region that a command must name, if it must name one.
     pub fn region_to_name(&self) -> Option<&str> {
-        self.region.as_deref().filter(|_| self.federated)
+        if self.federated {
+            self.region.as_deref()
+        } else {
+            None
+        }
     }
 
-    /// For what came with a release. Not knowing counts as old.
+    /// Whether any server may be older than that release. An unknown version counts as older.
     pub fn is_before(&self, release: Version) -> bool {
         !self.has_everywhere(&Fix {
             release,
@@ -42,12 +47,14 @@ impl Cluster {
         })
     }
 
-    /// For a guard, which must allow for the bug unless every server is known to have the fix.
+    /// Whether any server may have the bug. A guard asks this, because it must allow for the bug
+    /// unless every server is known to have the fix.
     pub fn may_have(&self, bug: Bug) -> bool {
         !self.has_everywhere(&bug.fix())
     }
 
-    /// For a finding, which must not blame a bug on a version that is not known.
+    /// Whether the version is known, and has the bug. A finding asks this, because it must not
+    /// blame a bug on an unknown version.
     pub fn is_known_to_have(&self, bug: Bug) -> bool {
         self.version
             .as_deref()
@@ -57,42 +64,48 @@ impl Cluster {
     }
 
     fn has_everywhere(&self, fix: &Fix) -> bool {
-        let has = |version: &String| {
-            let Some(number) = Self::parse_version(version) else {
-                return false;
-            };
-            // A beta of a release may lack what that release has.
-            let reaches =
-                |first: &Version| number > *first || number == *first && !version.contains('-');
-            let is_backported = fix
-                .backports
+        self.version
+            .as_ref()
+            .is_some_and(|version| has_fix(version, fix))
+            && self
+                .newer_versions
                 .iter()
-                .any(|first| first[..2] == number[..2] && reaches(first));
-            reaches(&fix.release)
-                || is_backported && (!fix.are_for_enterprise || version.contains("+ent"))
-        };
-        self.version.as_ref().is_some_and(has) && self.newer_versions.iter().all(has)
+                .all(|version| has_fix(version, fix))
     }
 
-    /// Whether a node of that topology can mount the volume. In older versions an extra key on the node rules it out.
+    /// Whether a node of that topology can mount the volume. In older versions an extra key on the
+    /// node rules it out.
     pub fn reaches(&self, node: &Topology, volume: &VolumeSpec) -> bool {
         if volume.topologies.is_empty() {
             return true;
         }
-        let allows_extra_keys = !self.may_have(Bug::WantsExactTopology);
-        let within = |wanted: &Topology| {
+        if self.may_have(Bug::WantsExactTopology) {
+            return volume.topologies.contains(node);
+        }
+        volume.topologies.iter().any(|wanted| {
             wanted
                 .iter()
                 .all(|(key, value)| node.get(key) == Some(value))
-        };
-        volume.topologies.iter().any(|wanted| {
-            if allows_extra_keys {
-                within(wanted)
-            } else {
-                wanted == node
-            }
         })
     }
+}
+
+fn has_fix(version: &str, fix: &Fix) -> bool {
+    let Some(number) = Cluster::parse_version(version) else {
+        return false;
+    };
+    // A beta of a release may lack what that release has.
+    let is_at_least =
+        |first: &Version| number > *first || number == *first && !version.contains('-');
+    if is_at_least(&fix.release) {
+        return true;
+    }
+    let gets_backports = !fix.are_for_enterprise || version.contains("+ent");
+    gets_backports
+        && fix
+            .backports
+            .iter()
+            .any(|first| first[..2] == number[..2] && is_at_least(first))
 }
 
 #[cfg(test)]

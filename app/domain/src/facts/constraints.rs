@@ -2,24 +2,22 @@
 //! Free resources are Nomad's to judge.
 
 use regex_lite::Regex;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::gathered::Facts;
+use super::allocation::Allocation;
 use super::job::{Constraint, Group, Job};
 use super::node::Node;
-use crate::names::NodeId;
+use crate::names::{AllocationId, NodeId};
 
-impl Constraint {
-    /// The node attributes that it mentions, such as `${attr.cpu.arch}`.
-    pub fn variables(&self) -> impl Iterator<Item = &String> {
-        [&self.attribute, &self.value]
-            .into_iter()
-            .filter(|side| side.starts_with("${"))
-    }
+/// The facts that constraints are judged against.
+pub(super) struct Constraints<'a> {
+    pub attributes: &'a BTreeMap<NodeId, BTreeMap<String, String>>,
+    pub allocations: &'a BTreeMap<AllocationId, Arc<Allocation>>,
 }
 
-impl Facts {
-    /// `None` when a constraint cannot be judged here. `runs_on` is a node that the group is known to fit.
-    pub fn admits(
+impl Constraints<'_> {
+    pub fn admit(
         &self,
         job: &Job,
         group: &Group,
@@ -27,23 +25,17 @@ impl Facts {
         runs_on: Option<&NodeId>,
     ) -> Option<bool> {
         let spec = job.spec.as_ref()?;
-        let in_datacenter = spec.datacenters.iter().any(|pattern| {
-            let glob = || {
-                Regex::new(&format!(
-                    "^{}$",
-                    regex_lite::escape(pattern).replace(r"\*", ".*")
-                ))
-            };
-            ["*", &node.datacenter].contains(&pattern.as_str())
-                || pattern.contains('*') && glob().is_ok_and(|it| it.is_match(&node.datacenter))
-        });
+        let in_datacenter = spec
+            .datacenters
+            .iter()
+            .any(|pattern| matches_glob(pattern, &node.datacenter));
         let in_pool = ["", "all", &node.pool].contains(&&*spec.pool);
         if !in_datacenter || !in_pool {
             return Some(false);
         }
         let mut verdict = Some(true);
         for constraint in &group.constraints {
-            match self.meets(job, constraint, node, runs_on) {
+            match self.is_met(job, constraint, node, runs_on) {
                 Some(true) => {}
                 Some(false) => return Some(false),
                 None => verdict = None,
@@ -52,51 +44,73 @@ impl Facts {
         verdict
     }
 
-    fn meets(
+    fn is_met(
         &self,
         job: &Job,
         constraint: &Constraint,
         node: &Node,
         runs_on: Option<&NodeId>,
     ) -> Option<bool> {
-        let sides = |node: &NodeId| {
-            let attributes = self.attributes.get(node)?;
-            Some([&constraint.attribute, &constraint.value].map(|side| {
-                if side.starts_with("${") {
-                    attributes.get(side)
-                } else {
-                    Some(side)
+        Some(
+            match (&*constraint.operator, self.operands(constraint, &node.id)?) {
+                ("distinct_hosts", _) if constraint.value == "false" => true,
+                ("distinct_hosts", _) => !self
+                    .allocations
+                    .values()
+                    .any(|it| it.job == job.key && it.node == node.id && !it.has_ended()),
+                ("distinct_property", _) => return None,
+                ("=" | "==" | "is", [left, right]) => left.is_some() && left == right,
+                ("!=" | "not", [left, right]) => left != right,
+                ("is_set", [left, _]) => left.is_some(),
+                ("is_not_set", [left, _]) => left.is_none(),
+                (_, [None, _] | [_, None]) => false,
+                ("regexp", [Some(left), Some(right)]) => Regex::new(right).ok()?.is_match(left),
+                ("set_contains" | "set_contains_all", [Some(left), Some(right)]) => {
+                    right.split(',').all(|item| set_contains(left, item))
                 }
-            }))
-        };
-        let items = |list: &'_ str| {
-            list.split(',')
-                .map(|item| item.trim().to_owned())
-                .collect::<Vec<_>>()
-        };
-        Some(match (&*constraint.operator, sides(&node.id)?) {
-            ("distinct_hosts", _) if constraint.value == "false" => true,
-            ("distinct_hosts", _) => !self
-                .allocations
-                .values()
-                .any(|it| it.job == job.key && it.node == node.id && !it.has_ended()),
-            ("distinct_property", _) => return None,
-            ("=" | "==" | "is", [left, right]) => left.is_some() && left == right,
-            ("!=" | "not", [left, right]) => left != right,
-            ("is_set", [left, _]) => left.is_some(),
-            ("is_not_set", [left, _]) => left.is_none(),
-            (_, [None, _] | [_, None]) => false,
-            ("regexp", [Some(left), Some(right)]) => Regex::new(right).ok()?.is_match(left),
-            ("set_contains" | "set_contains_all", [Some(left), Some(right)]) => {
-                items(right).iter().all(|item| items(left).contains(item))
-            }
-            ("set_contains_any", [Some(left), Some(right)]) => {
-                items(right).iter().any(|item| items(left).contains(item))
-            }
-            // Versions and orderings: the same values as on a node where it runs give the same answer.
-            (_, here) => (sides(runs_on?)? == here).then_some(true)?,
-        })
+                ("set_contains_any", [Some(left), Some(right)]) => {
+                    right.split(',').any(|item| set_contains(left, item))
+                }
+                // Versions and orderings are not evaluated. But the same values as on a node where
+                // the group runs give the same answer.
+                (_, here) if self.operands(constraint, runs_on?)? == here => true,
+                _ => return None,
+            },
+        )
     }
+
+    /// The two sides of the constraint, with the node's attributes filled in. A side is `None` when
+    /// the node lacks that attribute.
+    fn operands<'a>(
+        &'a self,
+        constraint: &'a Constraint,
+        node: &NodeId,
+    ) -> Option<[Option<&'a String>; 2]> {
+        let attributes = self.attributes.get(node)?;
+        Some([&constraint.attribute, &constraint.value].map(|side| {
+            if side.starts_with("${") {
+                attributes.get(side)
+            } else {
+                Some(side)
+            }
+        }))
+    }
+}
+
+fn matches_glob(pattern: &str, text: &str) -> bool {
+    if pattern == "*" || pattern == text {
+        return true;
+    }
+    if !pattern.contains('*') {
+        return false;
+    }
+    let expression = format!("^{}$", regex_lite::escape(pattern).replace(r"\*", ".*"));
+    Regex::new(&expression).is_ok_and(|regex| regex.is_match(text))
+}
+
+/// `set` is a list with commas.
+fn set_contains(set: &str, item: &str) -> bool {
+    set.split(',').any(|member| member.trim() == item.trim())
 }
 
 #[cfg(test)]

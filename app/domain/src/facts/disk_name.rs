@@ -1,8 +1,7 @@
-//! Which volumes are one disk. Nothing else in csiwatch decides that.
+//! Decides which volumes are the same disk. Nothing else in csiwatch decides that.
 
 use std::collections::BTreeMap;
 
-use super::gathered::Facts;
 use super::volume::VolumeSpec;
 use crate::names::{Key, Name, PluginId};
 use crate::table::{HashMap, HashSet};
@@ -12,15 +11,17 @@ const PLACE_WORDS: [&str; 13] = [
     "bucket", "cluster", "dir", "export", "folder", "iqn", "lun", "path", "pool", "prefix",
     "server", "share", "source",
 ];
-/// Nobody types so many hex digits in a row, so an ID that has them was issued by a provider and is unique.
+/// Nobody types so many hex digits in a row, so an ID that has them was issued by a provider and is
+/// unique.
 const ISSUED_ID_DIGITS: usize = 12;
 
 /// What a volume says about the disk behind it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DiskName {
     pub plugin: PluginId,
-    /// The ID that Nomad gives the plugin.
+    /// The ID that Nomad passes to the plugin.
     pub id: Name,
+    /// The entries of the volume's context that say where on shared storage it is.
     place: BTreeMap<String, String>,
 }
 
@@ -38,9 +39,9 @@ impl DiskName {
                 .iter()
                 .any(|word| key.to_lowercase().contains(word))
         });
-        place
-            .values_mut()
-            .for_each(|value| value.truncate(value.trim_end_matches('/').len()));
+        for value in place.values_mut() {
+            value.truncate(value.trim_end_matches('/').len());
+        }
         let id = if external_id.is_empty() {
             volume_id
         } else {
@@ -57,7 +58,7 @@ impl DiskName {
         Self::new(&spec.plugin, &spec.external_id, &spec.key.id, &spec.context)
     }
 
-    /// For a volume that Nomad does not list and that csiwatch never saw.
+    /// A name for the disk of a volume that Nomad does not list and that csiwatch never saw.
     pub fn unknown(volume: &Key) -> Self {
         Self {
             id: String::from(volume.clone()).into(),
@@ -79,50 +80,40 @@ impl DiskName {
     }
 }
 
-impl Facts {
-    /// Numbers the disks that these names stand for, from 0 and in the order in which they first appear.
-    ///
-    /// One plugin and one ID are one disk. The exception is shared storage, where volumes with one ID name different
-    /// places in their contexts. A controller attaches by the ID alone, so its disks have no such exception.
-    pub fn number_disks(&self, names: &[DiskName]) -> Vec<usize> {
-        let mut places = HashMap::default();
-        let mut telling = HashSet::default();
-        for name in names {
-            for (key, value) in &name.place {
-                if *places.entry((name.device(), key)).or_insert(value) != value
-                    && !self.may_attach(&name.plugin)
-                {
-                    telling.insert((name.device(), key));
-                }
+/// Numbers the disks that these names stand for, from 0 and in the order in which they first
+/// appear.
+///
+/// One plugin and one ID are one disk. The exception is shared storage, where volumes with one ID
+/// name different places in their contexts. A controller attaches by the ID alone, so there is no
+/// such exception for a plugin of which `may_attach` is true.
+pub(super) fn number_disks(
+    names: &[DiskName],
+    may_attach: impl Fn(&PluginId) -> bool,
+) -> Vec<usize> {
+    // A context key tells disks apart only if two volumes of one device give it different values.
+    let mut first_values = HashMap::default();
+    let mut distinguishing = HashSet::default();
+    for name in names {
+        for (key, value) in &name.place {
+            let first = *first_values.entry((name.device(), key)).or_insert(value);
+            if first != value && !may_attach(&name.plugin) {
+                distinguishing.insert((name.device(), key));
             }
         }
-        let mut numbers = HashMap::with_capacity_and_hasher(names.len(), Default::default());
-        let mut numbered = Vec::with_capacity(names.len());
-        for name in names {
-            let device = name.device();
-            let place: Vec<_> = name
-                .place
-                .iter()
-                .filter(|(key, _)| telling.contains(&(device, *key)))
-                .collect();
-            let next = numbers.len();
-            numbered.push(*numbers.entry((device, place)).or_insert(next));
-        }
-        numbered
     }
-
-    /// A controller that is down or unread may be one that attaches.
-    fn may_attach(&self, plugin: &PluginId) -> bool {
-        self.detaches(plugin).unwrap_or_else(|| {
-            self.plugins
-                .get(plugin)
-                .is_some_and(|it| it.controller_required)
-        })
+    let mut numbers = HashMap::default();
+    let mut numbered = Vec::with_capacity(names.len());
+    for name in names {
+        let device = name.device();
+        let place: Vec<_> = name
+            .place
+            .iter()
+            .filter(|(key, _)| distinguishing.contains(&(device, *key)))
+            .collect();
+        let next = numbers.len();
+        numbered.push(*numbers.entry((device, place)).or_insert(next));
     }
-
-    pub fn is_one_disk(&self, one: &VolumeSpec, other: &VolumeSpec) -> bool {
-        self.number_disks(&[DiskName::of(one), DiskName::of(other)]) == [0, 0]
-    }
+    numbered
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
-//! What is known of the disks themselves, beyond Nomad's bookkeeping. Figures are not here, so that a byte written
-//! changes no fact.
+//! What is known of the disks themselves, beyond Nomad's bookkeeping. Bytes used and other figures
+//! are not here, so that writing a byte changes no fact.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,7 +22,8 @@ pub struct Disks {
     pub filling: BTreeMap<Key, Filling>,
     pub slow: BTreeMap<Key, Slowness>,
     pub provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
-    /// The nodes whose probe is of another version than the dashboard, and whose reports it refuses.
+    /// The nodes whose probe is of another version than the dashboard, and whose reports it
+    /// refuses.
     pub mismatched_probes: BTreeSet<NodeId>,
 }
 
@@ -32,6 +33,7 @@ pub struct Filling {
     pub severity: Severity,
     pub of: Resource,
     pub limit: Limit,
+    /// The volume is one folder of a file system that holds more.
     pub is_shared: bool,
     /// The first of the filling volumes on its file system.
     pub first: Key,

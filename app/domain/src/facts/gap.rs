@@ -1,4 +1,4 @@
-//! What could not be read.
+//! Records what could not be read, so that its absence is not taken for a fact.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};

@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::allocation::Allocation;
 use super::cluster::Cluster;
+use super::constraints::Constraints;
+use super::disk_name::{self, DiskName};
 use super::disks::Disks;
 use super::gap::{Gap, Scope, Source};
-use super::job::{Evaluation, Job, Role};
+use super::job::{Evaluation, Group, Job, Role};
 use super::node::Node;
 use super::plugin::{Fingerprint, Plugin};
-use super::volume::Volume;
+use super::volume::{Volume, VolumeSpec};
 use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,12 +25,12 @@ pub struct Facts {
     pub cluster: Cluster,
     pub nodes: BTreeMap<NodeId, Arc<Node>>,
     pub jobs: BTreeMap<Key, Arc<Job>>,
-    /// Those that provide or use CSI, or might.
+    /// The allocations that provide or use CSI, or might.
     pub allocations: BTreeMap<AllocationId, Arc<Allocation>>,
     pub evaluations: BTreeMap<String, Arc<Evaluation>>,
     pub plugins: BTreeMap<PluginId, Arc<Plugin>>,
     pub volumes: BTreeMap<Key, Arc<Volume>>,
-    /// By node, the attributes that the constraints of CSI jobs mention.
+    /// For each node, the attributes that the constraints of CSI jobs mention.
     pub attributes: BTreeMap<NodeId, BTreeMap<String, String>>,
     /// For each namespace that allows only certain task drivers, one of them.
     #[serde(default)]
@@ -53,6 +55,7 @@ impl Facts {
             .filter(|gap| sources.iter().any(|source| gap.scope.touches(*source)))
     }
 
+    /// Whether the namespace cannot be read.
     pub fn is_blind_to(&self, namespace: &str) -> bool {
         self.gaps
             .iter()
@@ -63,12 +66,13 @@ impl Facts {
         self.gaps.iter().any(|gap| gap.scope == *scope)
     }
 
-    /// Its specs are then inferred from what ran, and a job that left no trace is not known at all.
+    /// Whether the facts come from a `nomad operator debug` archive. Job specs are then inferred
+    /// from what ran, and a job that left no trace is not known at all.
     pub fn is_from_archive(&self) -> bool {
         self.has_gap(&Scope::Archive)
     }
 
-    /// Whether the object can exist without being here.
+    /// Whether the object can exist in Nomad without being in these facts.
     pub fn may_hide(&self, object: &Ref) -> bool {
         self.lacks(&[object.kind.into()])
             || object
@@ -83,7 +87,7 @@ impl Facts {
             .any(|gap| matches!(&gap.scope, Scope::JobsOf(it) if it == plugin))
     }
 
-    /// Whether a claim that is not there is really gone.
+    /// Whether the volume's claims could be read, so that a claim which is not here is really gone.
     pub fn shows_claims_of(&self, volume: &Key) -> bool {
         match self.volumes.get(volume) {
             Some(volume) => volume.claims.is_some(),
@@ -103,19 +107,59 @@ impl Facts {
         self.node(id).is_some_and(Node::is_ready)
     }
 
-    /// Whether releasing a claim through this plugin has a controller detach the disk. `None` when that is unknown.
+    /// Whether releasing a claim through this plugin makes a controller detach the disk. `None`
+    /// when that is unknown, or the controllers disagree.
     pub fn detaches(&self, plugin: &PluginId) -> Option<bool> {
         let plugin = self.plugins.get(plugin)?;
-        let mut controllers = plugin
-            .detail
-            .as_ref()?
-            .controllers
-            .values()
-            .map(|controller| controller.attaches);
-        match controllers.next() {
-            Some(first) => first.filter(|_| controllers.all(|other| other == first)),
-            None => (!plugin.controller_required).then_some(false),
+        let mut controllers = plugin.detail.as_ref()?.controllers.values();
+        let Some(first) = controllers.next() else {
+            return if plugin.controller_required {
+                None
+            } else {
+                Some(false)
+            };
+        };
+        if controllers.all(|other| other.attaches == first.attaches) {
+            first.attaches
+        } else {
+            None
         }
+    }
+
+    /// A controller that is down or unread may be one that attaches disks.
+    fn may_attach(&self, plugin: &PluginId) -> bool {
+        match self.detaches(plugin) {
+            Some(detaches) => detaches,
+            None => self
+                .plugins
+                .get(plugin)
+                .is_some_and(|it| it.controller_required),
+        }
+    }
+
+    /// Gives the same number to the names that stand for the same disk, counting from 0.
+    pub(crate) fn number_disks(&self, names: &[DiskName]) -> Vec<usize> {
+        disk_name::number_disks(names, |plugin| self.may_attach(plugin))
+    }
+
+    pub fn is_one_disk(&self, one: &VolumeSpec, other: &VolumeSpec) -> bool {
+        self.number_disks(&[DiskName::of(one), DiskName::of(other)]) == [0, 0]
+    }
+
+    /// Whether the job's datacenters, node pool and constraints allow the group on the node. `None`
+    /// when a constraint cannot be judged here. `runs_on` is a node that the group is known to fit.
+    pub fn admits(
+        &self,
+        job: &Job,
+        group: &Group,
+        node: &Node,
+        runs_on: Option<&NodeId>,
+    ) -> Option<bool> {
+        let constraints = Constraints {
+            attributes: &self.attributes,
+            allocations: &self.allocations,
+        };
+        constraints.admit(job, group, node, runs_on)
     }
 
     /// Every instance's fingerprint, with its plugin, its role and its node.

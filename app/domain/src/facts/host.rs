@@ -25,7 +25,7 @@ const BOOT_SLACK: SignedDuration = SignedDuration::from_secs(2);
 pub struct Host {
     /// When the probe began the look, by the dashboard's clock.
     pub heard_at: Timestamp,
-    /// The same one, for as long as the probe says the same.
+    /// The same `Arc`, for as long as the probe reports the same.
     pub report: Arc<HostReport>,
     pub readings: Arc<[Reading]>,
     #[serde(default)]
@@ -33,10 +33,12 @@ pub struct Host {
     /// When the host started, by the dashboard's clock.
     #[serde(default)]
     pub booted_at: Timestamp,
-    /// The allocation whose identity the probe showed. `None` when it signed with the shared secret.
+    /// The allocation whose identity the probe showed. `None` when it signed with the shared
+    /// secret.
     #[serde(default)]
     pub probe_allocation: Option<AllocationId>,
-    /// The other hosts that have reported as the same node in the last day.
+    /// The other hosts that have reported under the same node ID in the last day, as cloned
+    /// machines do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub twins: Vec<Host>,
 }
@@ -47,7 +49,7 @@ pub struct HostReport {
     /// Blank in a stored report of a probe that did not tell.
     #[serde(default)]
     pub machine: Machine,
-    /// Otherwise the lack of a process proves nothing.
+    /// The probe may see every process. Otherwise, not finding a process proves nothing.
     pub sees_processes: bool,
     pub mounts: Vec<Arc<Mount>>,
     #[serde(default)]
@@ -58,17 +60,18 @@ pub struct HostReport {
     pub by_volume: MountIndex,
 }
 
-/// Which host a report is from. Cloned machines can share a node's ID, so that does not tell.
+/// Which host a report is from. The node ID does not tell, because cloned machines can share it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub hostname: Name,
-    /// It stays the same across reboots.
+    /// The machine's ID, which stays the same across reboots.
     pub id: Name,
-    /// It is new after each reboot.
+    /// The boot ID, which is new after each reboot.
     pub boot: Name,
 }
 
-/// It follows from the report, so a copy starts without it and it makes no difference to equality.
+/// Finds a report's mounts by volume. It is derived from the report, so a clone starts empty and
+/// equality ignores it.
 #[derive(Debug, Default)]
 pub struct MountIndex {
     mounts: Lookup,
@@ -88,12 +91,14 @@ impl PartialEq for MountIndex {
 }
 
 impl Host {
-    /// Either way, because a report can be newer than the read of Nomad that it is judged with.
+    /// The age counts in either direction, because a report can be newer than the read of Nomad
+    /// that it is judged with.
     pub fn is_fresh(&self, now: Timestamp) -> bool {
         now.duration_since(self.heard_at).abs() <= FRESH_FOR
     }
 
-    /// Whether what it does not see can count as absent from its node. A twin may be the host that has it.
+    /// Whether this is the only host with its node's ID. Otherwise, what it does not see may be on
+    /// the other host.
     pub fn speaks_for_its_node(&self) -> bool {
         self.twins.is_empty()
     }
@@ -104,25 +109,24 @@ impl Host {
 
     /// Its own report, and those of the twins that are as recent. What any of them sees is there.
     pub fn reports(&self) -> impl Iterator<Item = &HostReport> {
-        [self]
-            .into_iter()
+        std::iter::once(self)
             .chain(self.fresh_twins(self.heard_at))
             .map(|host| &*host.report)
     }
 
     pub fn with_twins(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(&self.twins)
+        std::iter::once(self).chain(&self.twins)
     }
 
-    /// Whether both reports are from one host. A clone can look like its original after a reboot, but a host that was
-    /// already up at the other's last report has not rebooted since.
+    /// Whether both reports are from one host. A clone can look like its original after a reboot,
+    /// but a host that was already up at the other's last report has not rebooted since.
     pub fn is_same_host_as(&self, earlier: &Self) -> bool {
         let (own, its) = (&self.report.machine, &earlier.report.machine);
         own.boot == its.boot
             || own.id == its.id && earlier.heard_at.duration_since(self.booted_at) <= BOOT_SLACK
     }
 
-    /// Why no probe can have written it, if none can.
+    /// Why no probe can have written this, or `None` if it is plausible.
     pub fn fault(&self) -> Option<&'static str> {
         self.with_twins()
             .find_map(|host| host.report.fault().or_else(|| host.fault_in_figures()))
@@ -131,12 +135,16 @@ impl Host {
     pub fn fault_in_figures(&self) -> Option<&'static str> {
         let are_possible = self.readings.iter().all(Reading::is_possible)
             && self.io.iter().all(|it| it.rates.are_possible());
-        (!are_possible).then_some("a file system has impossible figures")
+        if are_possible {
+            None
+        } else {
+            Some("a file system has impossible figures")
+        }
     }
 }
 
 impl HostReport {
-    /// Those whose path names the volume, or a namesake in another namespace.
+    /// The mounts whose path names the volume, or a volume of the same ID in another namespace.
     pub fn mounts_of(&self, volume: &Key) -> Vec<&Arc<Mount>> {
         find(
             &self.by_volume.mounts,
@@ -155,51 +163,60 @@ impl HostReport {
         )
     }
 
-    /// Why no probe can have written it, if none can.
+    /// Why no probe can have written this report, or `None` if it is plausible.
     pub fn fault(&self) -> Option<&'static str> {
-        let mounts = || {
-            self.mounts
-                .iter()
-                .chain(self.former_mounts.iter().map(|former| &former.mount))
-        };
-        let processes = || {
-            mounts()
-                .flat_map(|it| &it.processes)
-                .chain(self.tasks.values().flatten())
-        };
-        let Machine { hostname, id, boot } = &self.machine;
-        let mut words = mounts()
-            .flat_map(|it| {
-                [
-                    &*it.device,
-                    &it.fs_type,
-                    it.error.as_deref().unwrap_or_default(),
-                ]
-            })
-            .chain(processes().map(|it| &*it.name))
-            .chain([self.node.as_str(), hostname, id, boot]);
-        let is_a_path = |path: &String| path.starts_with('/') && path.len() <= LONGEST_PATH;
-        let is_misnamed = |it: &Mount| {
-            !is_a_path(&it.path) || MountPath::parse(&it.path).as_ref() != Some(&it.of)
-        };
-        if words.any(|word| word.len() > LONGEST_WORD)
-            || mounts().any(|it| it.bookmark.len() > 2 * LONGEST_PATH)
-        {
+        if self.has_overlong_name() {
             Some("a name is too long")
-        } else if mounts().any(|it| is_misnamed(it) || !it.other_paths.iter().all(is_a_path)) {
+        } else if !self.all_mounts().all(has_valid_paths) {
             Some("a mount's path is not one of Nomad's")
-        } else if mounts().any(|it| matches!(it.state, MountState::Missing | MountState::Leftover))
+        } else if self
+            .all_mounts()
+            .any(|it| matches!(it.state, MountState::Missing | MountState::Leftover))
         {
             Some("a mount has a state that no host can tell")
-        } else if !processes().all(Process::is_possible) {
+        } else if !self.all_processes().all(Process::is_possible) {
             Some("a process has an impossible ID")
         } else {
             None
         }
     }
+
+    fn all_mounts(&self) -> impl Iterator<Item = &Mount> {
+        let former = self.former_mounts.iter().map(|former| &former.mount);
+        self.mounts.iter().chain(former).map(AsRef::as_ref)
+    }
+
+    fn all_processes(&self) -> impl Iterator<Item = &Process> {
+        let of_mounts = self.all_mounts().flat_map(|mount| &mount.processes);
+        of_mounts.chain(self.tasks.values().flatten())
+    }
+
+    fn has_overlong_name(&self) -> bool {
+        let is_too_long = |word: &str| word.len() > LONGEST_WORD;
+        let Machine { hostname, id, boot } = &self.machine;
+        [self.node.as_str(), hostname, id, boot]
+            .into_iter()
+            .any(is_too_long)
+            || self.all_processes().any(|it| is_too_long(&it.name))
+            || self.all_mounts().any(|mount| {
+                is_too_long(&mount.device)
+                    || is_too_long(&mount.fs_type)
+                    || mount.error.as_deref().is_some_and(is_too_long)
+                    || mount.bookmark.len() > 2 * LONGEST_PATH
+            })
+    }
 }
 
-/// A staging path has the volume's namespace before its ID, and an allocation's path has only the ID.
+/// Whether the mount's paths are absolute, and its own path says what `mount.of` says.
+fn has_valid_paths(mount: &Mount) -> bool {
+    let is_valid = |path: &String| path.starts_with('/') && path.len() <= LONGEST_PATH;
+    is_valid(&mount.path)
+        && MountPath::parse(&mount.path).as_ref() == Some(&mount.of)
+        && mount.other_paths.iter().all(is_valid)
+}
+
+/// The rows whose path may be the volume's. An allocation's path has only the volume's ID, and a
+/// staging path has `NAMESPACE/ID`.
 fn find<'a, T>(
     index: &'a Lookup,
     rows: &'a [T],
@@ -215,11 +232,11 @@ fn find<'a, T>(
         )
     };
     let mut found = named(&volume.id);
-    found.extend(
-        named(&String::from(volume.clone()))
-            .into_iter()
-            .filter(|row| path(row).may_be_of(volume)),
-    );
+    for row in named(&String::from(volume.clone())) {
+        if path(row).may_be_of(volume) {
+            found.push(row);
+        }
+    }
     found
 }
 

@@ -11,16 +11,17 @@ use crate::names::{AllocationId, Name};
 pub struct IoReading {
     /// `None` for a staging mount.
     pub allocation: Option<AllocationId>,
-    /// As the mount's path has it.
+    /// The volume's ID, as the mount's path has it.
     pub volume: Name,
     /// The counters are of a device that has more than this volume on it.
     pub is_shared: bool,
     pub rates: Rates,
-    /// Whether the device took a write lately. `None` while the probe has not watched it long enough to deny that.
+    /// Whether the device took a write lately. `None` while the probe has not watched it long
+    /// enough to deny that.
     pub is_writing: Option<bool>,
 }
 
-/// Each is per second.
+/// Each rate is per second. They are stored as an array to save space.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "[f32; 5]", into = "[f32; 5]")]
 pub struct Rates {
@@ -32,7 +33,7 @@ pub struct Rates {
     pub waited: f32,
 }
 
-/// Of all the nodes that have the volume, added up.
+/// A volume's I/O, added up over all the nodes that have it.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Io {
     pub read_bytes_per_second: f64,
@@ -50,7 +51,7 @@ pub struct Io {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slowness {
     pub since: Timestamp,
-    /// In seconds, before it became slow.
+    /// Its latency in seconds before it became slow.
     pub usual_latency: f32,
     pub is_shared: bool,
 }
@@ -64,9 +65,13 @@ impl Rates {
         self.reads + self.writes
     }
 
-    /// In seconds.
+    /// The mean time that a request took, in seconds.
     pub fn latency(&self) -> Option<f32> {
-        (self.requests() > 0.0).then(|| self.waited / self.requests())
+        if self.requests() > 0.0 {
+            Some(self.waited / self.requests())
+        } else {
+            None
+        }
     }
 
     /// Applies `combine` to each rate and the same rate of the other.

@@ -1,3 +1,5 @@
+//! Jobs and evaluations as Nomad reports them, reduced to what bears on CSI.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -17,7 +19,7 @@ pub struct Job {
     pub stopped: bool,
     /// A periodic or parameterized job, which runs nothing itself.
     pub template: bool,
-    /// The template that it is a run of.
+    /// The periodic or parameterized job that it is a run of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Name>,
     /// Tells this job from an earlier one of the same ID that was purged.
@@ -36,7 +38,7 @@ impl Job {
         !(self.stopped || self.template || finished)
     }
 
-    /// What its earlier and later runs have in common with it.
+    /// The key of its parent, or its own key if it has none. All runs of one job have the same.
     pub fn family(&self) -> Key {
         Key::new(
             &self.key.namespace,
@@ -124,7 +126,7 @@ pub struct Group {
     pub stop_time: Option<SignedDuration>,
     pub plugins: Vec<PluginTask>,
     pub volumes: Vec<VolumeRequest>,
-    /// The job's, the group's and its tasks'.
+    /// The constraints of the job, the group and the group's tasks.
     pub constraints: Vec<Constraint>,
     /// `None` when a recording does not tell.
     #[serde(default)]
@@ -143,12 +145,14 @@ pub struct OnDisconnect {
     pub waits_for_ever: bool,
 }
 
+/// A task's `csi_plugin` block.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PluginTask {
     pub plugin: PluginId,
     pub serves: Serves,
 }
 
+/// The `type` of a `csi_plugin` block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -178,6 +182,7 @@ impl Serves {
     }
 }
 
+/// A group's `volume` block of type `csi`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VolumeRequest {
     pub source: String,
@@ -212,7 +217,8 @@ impl VolumeRequest {
 
     /// The IDs of all volumes that a group of this count gets.
     pub fn ids(&self, count: usize) -> impl Iterator<Item = Name> {
-        (0..if self.per_alloc { count } else { count.min(1) }).map(|index| self.id_for(index))
+        let volumes = if self.per_alloc { count } else { count.min(1) };
+        (0..volumes).map(|index| self.id_for(index))
     }
 }
 
@@ -223,6 +229,15 @@ pub struct Constraint {
     pub value: String,
 }
 
+impl Constraint {
+    /// The node attributes that it mentions, such as `${attr.cpu.arch}`.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        [&self.attribute, &self.value]
+            .into_iter()
+            .filter(|side| side.starts_with("${"))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evaluation {
     pub id: String,
@@ -231,7 +246,7 @@ pub struct Evaluation {
     #[serde(default)]
     pub create_index: u64,
     pub created_at: Timestamp,
-    /// By group that could not be placed.
+    /// Why each group that could not be placed was not.
     pub failures: BTreeMap<String, PlacementFailure>,
 }
 

@@ -1,5 +1,5 @@
-//! The bugs of Nomad that change what csiwatch says or allows, and the releases that fixed them. docs/nomad.md has
-//! this table, and a test keeps the two the same.
+//! The bugs of Nomad that change what csiwatch says or allows, and the releases that fixed them.
+//! docs/nomad.md has this table, and a test keeps the two the same.
 
 use strum::EnumIter;
 
@@ -20,7 +20,7 @@ pub struct Fix {
     pub release: Version,
     /// The first release of each older branch that has it too.
     pub backports: &'static [Version],
-    /// Those branches were kept up only for Nomad Enterprise.
+    /// The backports are only in Nomad Enterprise.
     pub are_for_enterprise: bool,
     /// What Nomad does without it.
     pub symptom: &'static str,
@@ -78,11 +78,11 @@ impl Bug {
 
     /// "1.9.4"
     pub fn fixed_in(self) -> String {
-        spell(&self.fix().release)
+        version_text(&self.fix().release)
     }
 }
 
-fn spell([major, minor, patch]: &Version) -> String {
+fn version_text([major, minor, patch]: &Version) -> String {
     format!("{major}.{minor}.{patch}")
 }
 
@@ -100,7 +100,7 @@ mod tests {
             let backports: String = fix
                 .backports
                 .iter()
-                .map(|it| format!(", {}{edition}", spell(it)))
+                .map(|it| format!(", {}{edition}", version_text(it)))
                 .collect();
             format!("| {} | {}{backports} |\n", fix.symptom, bug.fixed_in())
         };

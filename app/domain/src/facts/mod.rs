@@ -1,6 +1,7 @@
 //! What Nomad and the hosts said, reduced to an allowlist of fields.
 //!
-//! Task config, environment, templates, secrets and mount flags have no field here, so they cannot leak later.
+//! Task config, environment, templates, secrets and mount flags have no field here, so they cannot
+//! leak later.
 
 mod allocation;
 mod cluster;

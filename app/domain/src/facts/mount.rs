@@ -13,6 +13,7 @@ use crate::names::Name;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mount {
     pub path: String,
+    /// What its path says: the plugin, the volume and the allocation.
     pub of: MountPath,
     /// The block device, or else the kernel's number for the file system.
     pub device: Name,
@@ -23,7 +24,8 @@ pub struct Mount {
     pub state: MountState,
     /// What is wrong with it, in the kernel's words where it has any.
     pub error: Option<String>,
-    /// The main ones of those that have it mounted for themselves, or have a file of it open.
+    /// The main processes among those that have it mounted in their own namespace, or have a file
+    /// of it open.
     pub processes: Vec<Process>,
     /// Why it is broken, where the probe can tell more than its state says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,13 +33,15 @@ pub struct Mount {
     /// How many errors its file system has on record. Only a check of the file system clears them.
     #[serde(default)]
     pub recorded_errors: u32,
-    /// Where the host has the same files mounted outside Nomad's folders, once it has left its own path.
+    /// Where the host has the same files mounted outside Nomad's folders, once it has left its own
+    /// path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_paths: Vec<String>,
     /// Its top folder is root's, and lets nobody else write.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_roots_alone: bool,
-    /// What a probe needs to find this file system again after its own restart. Nothing else reads it.
+    /// What a probe needs to find this file system again after its own restart. Nothing else reads
+    /// it.
     #[serde(default)]
     pub bookmark: Box<str>,
 }

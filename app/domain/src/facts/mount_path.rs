@@ -4,14 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::{AllocationId, Key, Name, PluginId};
 
-/// `…/csi/ROLE/PLUGIN/per-alloc/ALLOCATION/VOLUME/USAGE`, or `…/csi/ROLE/PLUGIN/staging/[NAMESPACE/]VOLUME/USAGE`.
-/// A driver may mount anywhere below either, as Ceph RBD does.
+/// `…/csi/ROLE/PLUGIN/per-alloc/ALLOCATION/VOLUME/USAGE`, or
+/// `…/csi/ROLE/PLUGIN/staging/[NAMESPACE/]VOLUME/USAGE`. A driver may mount anywhere below either,
+/// as Ceph RBD does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MountPath {
     pub plugin: PluginId,
     /// `None` for the staging mount, from which the allocations' mounts are made.
     pub allocation: Option<AllocationId>,
-    /// Since Nomad 1.8 a staging mount's starts with its namespace. An ID can have a slash too, so only Nomad can tell.
+    /// The volume's ID. Since Nomad 1.8, a staging path has `NAMESPACE/ID`. An ID can contain a
+    /// slash too, so only Nomad's list of volumes can tell the two apart.
     pub volume: Name,
     pub is_for_writing: bool,
     pub is_block_device: bool,
@@ -21,13 +23,13 @@ impl MountPath {
     pub fn parse(path: &str) -> Option<Self> {
         let (start, usage) = split_at_usage(path)?;
         let (access, attachment) = usage.split_once('-')?;
-        let (_, below) = earliest(start, ["/csi/node/", "/csi/monolith/"])?;
-        let (plugin, rest) = earliest(below, ["/per-alloc/", "/staging/"])?;
-        let (allocation, volume) = match below[plugin.len()..].starts_with("/staging/") {
-            true => (None, rest),
-            false => rest
-                .split_once('/')
-                .map(|(allocation, volume)| (Some(allocation.into()), volume))?,
+        let (_, below) = split_at_first(start, ["/csi/node/", "/csi/monolith/"])?;
+        let (plugin, rest) = split_at_first(below, ["/per-alloc/", "/staging/"])?;
+        let (allocation, volume) = if below[plugin.len()..].starts_with("/staging/") {
+            (None, rest)
+        } else {
+            let (allocation, volume) = rest.split_once('/')?;
+            (Some(allocation.into()), volume)
         };
         Some(Self {
             plugin: plugin.into(),
@@ -38,15 +40,16 @@ impl MountPath {
         })
     }
 
-    /// Whether it is laid out as such a path is. A plugin sees Nomad's folders below a name of its own.
+    /// Whether the path is laid out like one of Nomad's, whatever folder it starts in. A plugin
+    /// sees Nomad's folders below a name of its own.
     pub fn is_like(path: &str) -> bool {
         split_at_usage(path)
-            .is_some_and(|(start, _)| earliest(start, ["/per-alloc/", "/staging/"]).is_some())
+            .is_some_and(|(start, _)| split_at_first(start, ["/per-alloc/", "/staging/"]).is_some())
     }
 
     /// The client's state folder, as this path spells it.
     pub fn state_folder(path: &str) -> Option<&str> {
-        earliest(path, ["/csi/node/", "/csi/monolith/"]).map(|(folder, _)| folder)
+        split_at_first(path, ["/csi/node/", "/csi/monolith/"]).map(|(folder, _)| folder)
     }
 
     /// The part that Nomad chose, without what a driver has added below it.
@@ -54,13 +57,12 @@ impl MountPath {
         split_at_usage(path).map(|(start, usage)| &path[..start.len() + 1 + usage.len()])
     }
 
-    /// The volume, if the path has a namespace.
+    /// The volume, if this is a staging path with a namespace.
     pub fn key(&self) -> Option<Key> {
-        self.volume
-            .to_string()
-            .try_into()
-            .ok()
-            .filter(|_| self.allocation.is_none())
+        if self.allocation.is_some() {
+            return None;
+        }
+        self.volume.to_string().try_into().ok()
     }
 
     pub fn may_be_of(&self, volume: &Key) -> bool {
@@ -86,8 +88,8 @@ fn split_at_usage(path: &str) -> Option<(&str, &str)> {
     }
 }
 
-/// What stands before and after the first of these marks. Any later one is part of a name.
-fn earliest<'a>(text: &'a str, marks: [&str; 2]) -> Option<(&'a str, &'a str)> {
+/// Splits the text at whichever mark comes first. A later mark is part of a name.
+fn split_at_first<'a>(text: &'a str, marks: [&str; 2]) -> Option<(&'a str, &'a str)> {
     marks
         .into_iter()
         .filter_map(|mark| text.split_once(mark))

@@ -1,3 +1,5 @@
+//! A node as Nomad reports it, with its mount, unmount and drain events.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -16,7 +18,7 @@ pub struct Node {
     /// The host at which its agent listens.
     #[serde(default)]
     pub address: Option<String>,
-    /// Of its client. Blank when a recording does not tell.
+    /// The version of its Nomad client. Blank when a recording does not tell.
     #[serde(default)]
     pub version: Name,
     pub datacenter: String,
@@ -36,9 +38,9 @@ pub struct Node {
     /// When it last registered, came back or became eligible, as far as its events tell.
     #[serde(default)]
     pub joined_at: Option<Timestamp>,
-    /// Nomad keeps only ten.
+    /// Its latest events. Nomad keeps only ten.
     pub events: Vec<NodeEvent>,
-    /// The time of the oldest of them, once there are ten. What happened before may have been dropped.
+    /// The time of the oldest event, once there are ten. Events before that may have been dropped.
     #[serde(default)]
     pub events_since: Option<Timestamp>,
     /// Its own record of its node plugins, by plugin.

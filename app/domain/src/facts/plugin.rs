@@ -1,3 +1,5 @@
+//! A CSI plugin as Nomad reports it, with the fingerprints of its instances.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -32,7 +34,7 @@ pub struct ReportedCount {
 pub struct PluginDetail {
     pub version: String,
     pub jobs: BTreeSet<Key>,
-    /// By node.
+    /// The fingerprint of the controller on each node.
     pub controllers: BTreeMap<NodeId, Fingerprint>,
     pub nodes: BTreeMap<NodeId, Fingerprint>,
 }
@@ -81,7 +83,8 @@ pub struct Fingerprint {
     pub updated_at: Option<Timestamp>,
     pub max_volumes: Option<usize>,
     pub topology: Topology,
-    /// Whether it is a controller that attaches and detaches disks. `None` when a recording does not tell.
+    /// Whether it is a controller that attaches and detaches disks. `None` when a recording does
+    /// not tell.
     #[serde(default)]
     pub attaches: Option<bool>,
     #[serde(default)]

@@ -62,7 +62,8 @@ pub enum ContainerRuntime {
 }
 
 impl Process {
-    /// A remedy is built from it, and must not come to kill every process or to pass a flag.
+    /// Whether the IDs are plausible. A remedy's command is built from them, and must not come to
+    /// kill every process or to pass a flag.
     pub(super) fn is_possible(&self) -> bool {
         let is_an_id =
             |id: &str| id.len() == 12 && id.bytes().all(|digit| digit.is_ascii_hexdigit());

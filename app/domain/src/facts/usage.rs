@@ -6,19 +6,20 @@ use utoipa::ToSchema;
 
 use crate::names::{AllocationId, Name};
 
-/// How full the file system under an allocation's mount is. It is counted as `df` does, without root's reserve.
+/// How full the file system under an allocation's mount is. It is counted as `df` does, without
+/// root's reserve.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub allocation: AllocationId,
     pub volume: Name,
     pub device: Name,
-    /// Of a network file system.
+    /// The server of a network file system.
     pub server: Option<Name>,
-    /// The volume is one folder of it.
+    /// The volume is only one folder of the file system.
     pub is_shared: bool,
     pub bytes_used: u64,
     pub bytes_total: u64,
-    /// Used, and in all. Nomad's statistics give only the share.
+    /// The used and the total inodes. Nomad's statistics give only the share.
     pub inodes: Option<(u64, u64)>,
     pub inodes_share: f32,
 }
@@ -64,7 +65,8 @@ impl Usage {
         self.bytes_used as f32 / self.bytes_total.max(1) as f32
     }
 
-    /// Of bytes or inodes, whichever is the fuller. It is rounded up, as by `df`.
+    /// The percentage used of bytes or of inodes, whichever is higher. It is rounded up, as by
+    /// `df`.
     pub fn percent(&self) -> u8 {
         (100.0 * self.bytes_share()).max(self.inodes_percent).ceil() as u8
     }

@@ -1,3 +1,5 @@
+//! A CSI volume as Nomad reports it: its spec, its access mode and its claims.
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -16,17 +18,19 @@ pub struct Volume {
     pub spec: VolumeSpec,
     /// The mode that its current claims fixed. Blank while it is unclaimed.
     pub access_mode: AccessMode,
-    /// Likewise.
+    /// The attachment mode that its current claims fixed. Blank while it is unclaimed.
     #[serde(default)]
     pub attachment_mode: Name,
     pub create_index: u64,
     pub modify_index: u64,
     /// `None` when they could not be read.
     pub claims: Option<Vec<Claim>>,
-    /// How many there are, which the list says even then.
+    /// How many claims it has. Nomad's list of volumes says that even when the claims cannot be
+    /// read.
     #[serde(default)]
     pub claim_count: Option<usize>,
-    /// Its last write, while it has no claims. Nomad has said so since 1.9.
+    /// When Nomad's record of it was last written, while it has no claims. Nomad reports that since
+    /// 1.9.
     #[serde(default)]
     pub untouched_since: Option<Timestamp>,
 }
@@ -45,7 +49,8 @@ impl Volume {
         }
     }
 
-    /// By its capabilities, which Nomad does not hold a job to. The list leaves those out, and then its mode must do.
+    /// Whether its capabilities allow many writers. Nomad does not hold a job to them. Nomad's list
+    /// of volumes leaves the capabilities out, and then the current mode has to do.
     pub fn allows_many_writers(&self) -> bool {
         match &self.spec.capabilities[..] {
             [] => self.access_mode == AccessMode::MultiNodeMultiWriter,
@@ -55,7 +60,8 @@ impl Volume {
         }
     }
 
-    /// Whether Nomad refuses a second claim for writing. It goes by the mode that the first claim asked for.
+    /// Whether Nomad refuses a second claim for writing. It goes by the mode that the first claim
+    /// asked for.
     pub fn takes_one_write_claim(&self) -> bool {
         match self.access_mode {
             AccessMode::Unset => !self.allows_many_writers(),
@@ -64,7 +70,8 @@ impl Volume {
     }
 }
 
-/// All that is needed to register a volume, short of what Nomad never returns: secrets and mount flags.
+/// All that is needed to register a volume, short of what Nomad never returns: secrets and mount
+/// flags.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VolumeSpec {
     pub key: Key,
@@ -111,7 +118,7 @@ impl VolumeSpec {
             .any(|value| redact::has_mask(value))
     }
 
-    /// In bytes, if Nomad knows it.
+    /// Its size in bytes, if Nomad knows it.
     pub fn size(&self) -> Option<u64> {
         u64::try_from(self.capacity).ok().filter(|bytes| *bytes > 0)
     }
@@ -154,7 +161,7 @@ pub enum AccessMode {
 }
 
 impl AccessMode {
-    /// Whether Nomad refuses a claim of the second kind while one of the first stays.
+    /// Whether Nomad refuses a `wanted` claim while a `held` claim stays.
     pub fn excludes(&self, held: ClaimMode, wanted: ClaimMode) -> bool {
         match wanted {
             ClaimMode::Read => matches!(self, Self::SingleNodeReaderOnly | Self::SingleNodeWriter),
@@ -174,8 +181,8 @@ impl AccessMode {
 pub struct Claim {
     pub allocation: AllocationId,
     pub mode: ClaimMode,
-    /// The volume's own list of allocations lacks the holder. Nothing else proves an orphan, because other
-    /// lists are silently cut to what the token may read.
+    /// The volume's own list of allocations lacks the holder. Nothing else proves an orphan,
+    /// because other lists are silently cut to what the token may read.
     pub orphaned: bool,
 }
 

@@ -6,41 +6,46 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::facts::{DiskName, Process};
-use crate::names::{Key, Kind, PluginId, Ref};
+use crate::names::{AllocationId, Key, Kind, PluginId, Ref};
 use crate::text::Sentence;
 
+/// An allocation that may still use a disk, though no live claim shows that. It is stored, so its
+/// field names must not change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LostWriter {
     pub volume: Key,
-    /// Blank while its disk is unknown.
+    /// The plugin, the external ID and the context name the disk. They are blank while the disk is
+    /// unknown.
     pub plugin: PluginId,
     pub external_id: String,
     pub context: BTreeMap<String, String>,
     pub writer: Tenant,
-    /// When its claim was first missed. While it has one, when csiwatch began to follow it.
+    /// When its claim was first found gone. While it still has a claim, this is when csiwatch began
+    /// to follow it.
     pub released_at: Timestamp,
     /// csiwatch never saw its claim, and so cannot have seen anyone vouch for it either.
     pub is_inferred: bool,
-    /// Its node was out of contact, so that nothing it reports is prompt.
+    /// Its node was out of contact at some time, so its reports may come late.
     pub was_cut_off: bool,
     /// A controller took the disk from its node.
     pub is_detached: bool,
     /// Its node, or the probe there, says now that a task of it runs.
     pub runs: bool,
-    /// What that probe sees of it now.
+    /// A process of it that the probe sees now.
     #[serde(default)]
     pub process: Option<Process>,
     /// A probe saw it run after the report of its exit was due.
     #[serde(default)]
     pub was_seen_running: bool,
-    /// The probe that saw it has looked again, and has not.
+    /// The probe that saw it run has looked again, and has not found it.
     #[serde(default)]
     pub was_missed: bool,
     /// It certainly ran until then.
     pub ran_until: Option<Timestamp>,
     /// It had certainly stopped by then.
     pub stopped_by: Option<Timestamp>,
-    /// The first other writer since, and the volume through which that one has the disk.
+    /// The first other writer that got the disk after it, and the volume through which that writer
+    /// has the disk.
     pub successor: Option<(Key, Tenant)>,
     #[serde(default)]
     pub has_claim: bool,
@@ -55,10 +60,10 @@ pub struct LostWriter {
     /// A probe sees its mount, which Nomad will not remove.
     #[serde(default)]
     pub is_left_mounted: bool,
-    /// One unmount on its node may be the reaper's, which proves no exit.
+    /// One of the unmounts on its node may be the reaper's, which proves no exit.
     #[serde(default)]
     pub reaper_may_have_unmounted: bool,
-    /// Its node's unmounts up to then were of other allocations.
+    /// Its node's unmounts up to this time were those of other allocations.
     #[serde(default)]
     pub unmounts_count_after: Option<Timestamp>,
     /// How many other allocations had its volume on its node. Their unmounts look like its own.
@@ -100,6 +105,29 @@ impl LostWriter {
         }
     }
 
+    pub(crate) fn allocation_id(&self) -> AllocationId {
+        (&self.writer.allocation).into()
+    }
+
+    /// Whether it has the disk for writing, and no controller has taken the disk away.
+    pub(crate) fn can_write(&self) -> bool {
+        !self.is_reader && !self.is_detached
+    }
+
+    /// Whether its node or a probe shows a task or a mount of it now.
+    pub(crate) fn is_still_seen(&self) -> bool {
+        self.runs || self.is_left_mounted
+    }
+
+    /// Whether it is known to have run after that time, which undoes any proof from before.
+    pub(crate) fn ran_after(&self, at: Timestamp) -> bool {
+        self.ran_until > Some(at)
+    }
+
+    pub(crate) fn note_ran_until(&mut self, at: Timestamp) {
+        self.ran_until = self.ran_until.max(Some(at));
+    }
+
     pub fn disk(&self) -> DiskName {
         let name = DiskName::new(
             &self.plugin,
@@ -119,23 +147,24 @@ impl LostWriter {
         self.successor.as_ref()?.1.since
     }
 
-    /// From when to when both certainly ran. The end is `None` while they still do.
+    /// From when to when both it and its successor certainly ran. The end is `None` while they
+    /// still do.
     pub fn overlap(&self) -> Option<(Timestamp, Option<Timestamp>)> {
         let from = self.succeeded_at()?;
         if self.runs {
             Some((from, None))
+        } else if self.ran_after(from) {
+            Some((from, self.ran_until))
         } else {
-            self.ran_until
-                .filter(|to| *to > from)
-                .map(|to| (from, Some(to)))
+            None
         }
     }
 }
 
-/// An allocation with a disk, as it can be named after Nomad has forgotten it.
+/// Enough of an allocation that has a disk to name it after Nomad has forgotten it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tenant {
-    /// For a mount that belongs to no allocation, its node.
+    /// For a mount that belongs to no allocation, this is the mount's node.
     pub allocation: Ref,
     pub job: Option<Ref>,
     pub node: Option<Ref>,
@@ -145,9 +174,9 @@ pub struct Tenant {
 }
 
 impl Tenant {
+    /// The allocation, and its job and node where they are known.
     pub fn parties(&self) -> impl Iterator<Item = &Ref> {
-        [&self.allocation]
-            .into_iter()
+        std::iter::once(&self.allocation)
             .chain(&self.job)
             .chain(&self.node)
     }

@@ -1,14 +1,15 @@
 //! What Nomad forgets and csiwatch needs later. It is stored in the database and in snapshots.
 
-mod kept;
 mod lost_writer;
 mod mute;
 mod records;
 mod salvage;
+mod whole;
 
-pub(crate) use kept::LastLook;
-pub use kept::Memory;
 pub use lost_writer::{LostWriter, Tenant};
 pub(crate) use mute::MuteEnding;
 pub use mute::{EndedMute, Mute, Muted};
 pub use records::*;
+pub use salvage::salvage_memory;
+pub(crate) use whole::LastLook;
+pub use whole::Memory;

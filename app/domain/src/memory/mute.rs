@@ -1,3 +1,5 @@
+//! What is remembered of the findings that an operator has muted.
+
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
@@ -13,9 +15,11 @@ pub struct Mute {
     pub muted: Muted,
     pub code: Code,
     pub subject: Ref,
-    /// The objects that it touched when it was muted. One more, and it has got worse.
+    /// The stored keys of the objects that the finding touched when it was muted. If it touches
+    /// another, it has got worse and the mute ends.
     pub(crate) extent: BTreeSet<String>,
-    /// False in a mute of an earlier version, whose extent left out all but the first of many objects.
+    /// False in a mute from database format 2, whose extent has only the first of many objects. No
+    /// migration can complete it, because that takes the live findings.
     #[serde(default)]
     pub(crate) has_whole_extent: bool,
 }
@@ -35,7 +39,7 @@ pub struct Muted {
 /// A mute that ended by itself. It waits in the memory until it is in the audit log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EndedMute {
-    /// That of its entry there.
+    /// The ID of its entry in the audit log.
     pub id: String,
     pub(crate) code: Code,
     pub(crate) subject: Ref,

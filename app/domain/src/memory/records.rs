@@ -13,15 +13,18 @@ use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct VolumeMemory {
     pub external_id: String,
-    /// By allocation. Boxed, because a map with one entry has room for eleven.
+    /// The holder of each claim. They are boxed because a `BTreeMap` with one entry has room for
+    /// eleven.
     pub holders: BTreeMap<AllocationId, Box<Holder>>,
     pub retries: Option<Retries>,
-    /// Release cce312b stored it only for a volume that allows one writer.
+    /// Stored as `exclusive`, because older memories have it only for a volume that allows one
+    /// writer.
     #[serde(default, rename = "exclusive")]
     pub registration: Option<Registration>,
 }
 
-/// What it takes to tell, once a claim has gone, which disk it was on and whether that was detached.
+/// What it takes to tell, once a claim has gone, which disk it was on and whether that was
+/// detached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Registration {
     pub create_index: u64,
@@ -35,6 +38,7 @@ pub(crate) struct Registration {
     pub is_shared: bool,
 }
 
+/// The allocation that a claim belongs to, as it was last seen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Holder {
     pub job: Option<Name>,
@@ -44,6 +48,7 @@ pub(crate) struct Holder {
     #[serde(default)]
     pub is_reader: bool,
     pub status: ClientStatus,
+    /// Nomad counts it as over, but its client says that a task is not.
     #[serde(default)]
     pub has_live_task: bool,
     pub created_at: Option<Timestamp>,
@@ -90,14 +95,17 @@ pub(crate) struct Retries {
 pub(crate) struct PluginMemory {
     pub mode: Mode,
     pub has_registered: bool,
+    /// A controller has registered at some time, so Nomad's `ControllerRequired` can be believed.
     #[serde(default)]
     pub has_had_controller: bool,
-    pub seats: BTreeSet<Seat>,
+    #[serde(rename = "seats")]
+    pub system_placements: BTreeSet<SystemPlacement>,
 }
 
-/// A node on which a version of a system job was meant to run an instance.
+/// A node on which one version of a system job was meant to run an instance. It is remembered
+/// because Nomad collects the failed allocation that shows it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Seat {
+pub(crate) struct SystemPlacement {
     pub role: Role,
     pub node: NodeId,
     pub job: Key,

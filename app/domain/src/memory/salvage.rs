@@ -3,52 +3,49 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::kept::Memory;
+use super::whole::Memory;
 
-/// Without one of these, a writer may be missing. The loss of any other field only makes csiwatch doubt more.
-const OF_WRITERS: [&str; 4] = ["volumes", "lost_writers", "stuck", "forgot_writers_at"];
+/// If one of these fields is damaged, a writer may be missing. The loss of any other field only
+/// makes csiwatch doubt more.
+const WRITER_FIELDS: [&str; 4] = ["volumes", "lost_writers", "stuck", "forgot_writers_at"];
 
-impl Memory {
-    /// For when there was a memory, and none of it can be read.
-    pub fn forgotten(now: Timestamp) -> Self {
-        Self {
-            forgot_writers_at: Some(now),
-            ..Self::default()
-        }
-    }
-
-    /// Every field and entry that can still be read, and the names of the fields that lost something.
-    pub fn salvage(stored: &str, now: Timestamp) -> (Self, Vec<String>) {
-        let Ok(fields) = serde_json::from_str::<Map<String, Value>>(stored) else {
-            return (Self::forgotten(now), vec!["all of it".into()]);
-        };
-        let (mut kept, mut damaged) = (Map::new(), Vec::new());
-        for (name, mut value) in fields {
-            let fits = |part: Value| serde_json::from_value::<Self>(json!({ &name: part })).is_ok();
-            if !fits(value.clone()) {
-                damaged.push(name.clone());
-                match &mut value {
-                    Value::Array(items) => items.retain(|item| fits(json!([item]))),
-                    Value::Object(entries) => {
-                        entries.retain(|key, entry| fits(json!({ key: entry })))
-                    }
-                    _ => {}
+/// Returns every field and entry that can still be read, and the names of the fields that lost
+/// something.
+pub fn salvage_memory(stored: &str, now: Timestamp) -> (Memory, Vec<String>) {
+    let Ok(fields) = serde_json::from_str::<Map<String, Value>>(stored) else {
+        return (Memory::forgotten(now), vec!["all of it".into()]);
+    };
+    let mut kept = Map::new();
+    let mut damaged = Vec::new();
+    for (name, mut value) in fields {
+        if !is_readable(&name, &value) {
+            damaged.push(name.clone());
+            match &mut value {
+                Value::Array(items) => items.retain(|item| is_readable(&name, &json!([item]))),
+                Value::Object(entries) => {
+                    entries.retain(|key, entry| is_readable(&name, &json!({ key: entry })))
                 }
-            }
-            if fits(value.clone()) {
-                kept.insert(name, value);
+                _ => {}
             }
         }
-        let mut memory: Self =
-            serde_json::from_value(kept.into()).expect("each field was tried by itself");
-        if damaged
-            .iter()
-            .any(|name| OF_WRITERS.contains(&name.as_str()))
-        {
-            memory.forgot_writers_at = Some(now);
+        if is_readable(&name, &value) {
+            kept.insert(name, value);
         }
-        (memory, damaged)
     }
+    let mut memory: Memory =
+        serde_json::from_value(kept.into()).expect("each field was tried by itself");
+    if damaged
+        .iter()
+        .any(|name| WRITER_FIELDS.contains(&name.as_str()))
+    {
+        memory.forgot_writers_at = Some(now);
+    }
+    (memory, damaged)
+}
+
+/// Whether a memory that has only this field can be read.
+fn is_readable(field: &str, value: &Value) -> bool {
+    serde_json::from_value::<Memory>(json!({ field: value })).is_ok()
 }
 
 #[cfg(test)]
@@ -58,7 +55,7 @@ mod tests {
     use crate::testing::*;
 
     #[test]
-    fn a_damaged_part_costs_only_itself_and_a_lost_writer_is_owned_up_to() {
+    fn a_damaged_part_costs_only_itself_and_the_loss_of_a_writer_is_reported() {
         let mut scene = Scene::with_lost_writer();
         scene
             .writer("web", "n0")
@@ -72,7 +69,7 @@ mod tests {
             let (mut stored, mut scene) = (json!(scene.memory), scene.clone());
             change(&mut stored);
             let damaged;
-            (scene.memory, damaged) = Memory::salvage(&stored.to_string(), ago(5));
+            (scene.memory, damaged) = salvage_memory(&stored.to_string(), ago(5));
             let stop = head(&scene.planned(&Intent::ForceDeregisterVolume(volume("web"))));
             format!(
                 "{} / {} / {} / {stop}",

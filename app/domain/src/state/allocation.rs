@@ -1,3 +1,5 @@
+//! Judges each allocation that provides or uses CSI: its phase, and the health of its storage.
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -5,7 +7,8 @@ use serde::{Serialize, Serializer};
 use strum::Display;
 use utoipa::ToSchema;
 
-use super::disks::Ceilings;
+use super::claim::ClaimReport;
+use super::health_caps::HealthCaps;
 use super::index::Index;
 use super::plugin::PluginReport;
 use super::volume::VolumeReport;
@@ -57,13 +60,7 @@ impl Phase {
 impl AllocationReport {
     /// How long to wait for it to end: its own shutdown delay and kill timeout, and a margin.
     pub(crate) fn seconds_to_stop(&self) -> i64 {
-        self.facts
-            .group
-            .as_ref()
-            .and_then(|group| group.stop_time)
-            .unwrap_or_default()
-            .as_secs()
-            + Self::STOP_MARGIN
+        self.facts.stop_time().unwrap_or_default().as_secs() + Self::STOP_MARGIN
     }
 
     pub(crate) const STOP_MARGIN: i64 = 20;
@@ -77,118 +74,139 @@ impl Identified for AllocationReport {
     }
 }
 
+/// A claim of an allocation, with its volume.
+type Held<'a> = (&'a VolumeReport, &'a ClaimReport);
+
 pub(super) fn derive(
     index: &Index,
     plugins: &Table<PluginReport>,
     volumes: &Table<VolumeReport>,
-    ceilings: &Ceilings,
+    caps: &HealthCaps,
     before: &Table<AllocationReport>,
 ) -> Table<AllocationReport> {
-    let mut held =
-        HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
-    for volume in volumes.iter() {
-        volume.claims.iter().for_each(|claim| {
-            held.entry(&claim.allocation.id)
-                .or_default()
-                .push((volume, claim))
+    let mut claims_by_holder = HashMap::<&str, Vec<Held>>::default();
+    for (volume, claim) in volumes.iter().flat_map(VolumeReport::with_claims) {
+        let held = claims_by_holder.entry(&claim.allocation.id).or_default();
+        held.push((volume, claim));
+    }
+    let instance_healths = worst_instance_healths(plugins);
+
+    before.followed_by(index.facts.allocations.values().map(|alloc| {
+        let this = alloc.to_ref();
+        let phase = phase(index, alloc);
+        let claims = claims_by_holder
+            .remove(alloc.id.as_str())
+            .unwrap_or_default();
+        let held = claims.iter().map(|(volume, _)| volume.this.clone());
+        let asked = alloc.volumes().map(|(key, _)| Ref::volume(&key));
+        let own_volumes = Ref::distinct(asked.chain(held));
+        let health = health_by_phase(index, alloc, phase, &claims).unwrap_or_else(|| {
+            let storage = storage_health(index, plugins, volumes, alloc, &own_volumes, &claims);
+            instance_healths
+                .get(alloc.id.as_str())
+                .map_or(storage, |as_instance| storage.min(*as_instance))
+        });
+        AllocationReport {
+            health: caps.apply(&this, health),
+            this,
+            phase,
+            since: index.changed_at(alloc),
+            job: Ref::job(&alloc.job),
+            node: alloc.node_ref(),
+            plugins: Ref::distinct(alloc.plugins().iter().map(|task| Ref::plugin(&task.plugin))),
+            volumes: own_volumes,
+            facts: alloc.clone(),
+        }
+    }))
+}
+
+/// For each allocation that runs a plugin, the worst health of its instances.
+fn worst_instance_healths(plugins: &Table<PluginReport>) -> HashMap<&str, Health> {
+    let mut healths = HashMap::<&str, Health>::default();
+    for (_, instance) in plugins.iter().flat_map(PluginReport::instances) {
+        if let Some(alloc) = &instance.allocation {
+            // An instance on standby reads `stopped`, but does its job by being there. So start
+            // from `healthy`, which sorts before that.
+            let worst = healths.entry(&alloc.id).or_insert(Health::Healthy);
+            *worst = instance.health.min(*worst);
+        }
+    }
+    healths
+}
+
+/// The health that follows from the phase and from what could be read. `None` for a running
+/// allocation, whose health is that of its volumes and instances.
+fn health_by_phase(
+    index: &Index,
+    alloc: &Allocation,
+    phase: Phase,
+    claims: &[Held],
+) -> Option<Health> {
+    if index.lacks(&[Source::Nodes, Source::Jobs, Source::Allocations]) {
+        return Some(Health::Unknown);
+    }
+    match phase {
+        Phase::Complete | Phase::Failed | Phase::Lost => {
+            Some(health_after_end(index, alloc, phase, claims))
+        }
+        _ if alloc.group.is_none() || index.is_blind_to(&alloc.job.namespace) => {
+            Some(Health::Unknown)
+        }
+        Phase::Stuck => Some(Health::Down),
+        Phase::Unreachable if !claims.is_empty() => Some(Health::Down),
+        Phase::Unreachable | Phase::Pending | Phase::Stopping => Some(Health::Degraded),
+        Phase::Running => None,
+    }
+}
+
+fn health_after_end(index: &Index, alloc: &Allocation, phase: Phase, claims: &[Held]) -> Health {
+    let is_finished_batch = phase == Phase::Complete && alloc.job_kind.is_batch();
+    if claims.iter().any(|(_, claim)| claim.state.is_dead()) {
+        Health::Down
+    } else if is_finished_batch || !index.is_owed(alloc) {
+        Health::Stopped
+    } else if alloc.plugins().is_empty() && alloc.got_its_volumes() {
+        // It had its volumes, so storage is not what ended it.
+        Health::Degraded
+    } else {
+        Health::Down
+    }
+}
+
+/// The worst that a running allocation gets from any volume that it holds or asks for.
+fn storage_health(
+    index: &Index,
+    plugins: &Table<PluginReport>,
+    volumes: &Table<VolumeReport>,
+    alloc: &Allocation,
+    own_volumes: &[Ref],
+    claims: &[Held],
+) -> Health {
+    let node = alloc.node_ref();
+    let mut worst = Health::Healthy;
+    for (volume, claim) in claims {
+        worst = worst.min(match plugins.get(&volume.plugin) {
+            _ if volume.is_mount_down(claim) => Health::Down,
+            Some(plugin) if plugin.health == Health::Unknown => Health::Unknown,
+            Some(plugin) if plugin.nodes.serves(&node) => Health::Healthy,
+            // Without a node plugin the tasks run on, and may well go on writing. Only the unmount
+            // is lost.
+            _ => Health::Degraded,
         });
     }
-    let mut as_instance = HashMap::<&str, Vec<Health>>::default();
-    for (_, instance) in plugins.iter().flat_map(PluginReport::instances) {
-        // An instance on standby does its job by being there.
-        let health = if instance.health == Health::Stopped {
-            Health::Healthy
-        } else {
-            instance.health
-        };
-        instance
-            .allocation
-            .iter()
-            .for_each(|alloc| as_instance.entry(&alloc.id).or_default().push(health));
-    }
-
-    let reports = index.facts.allocations.values().map(|alloc| {
-        let claims = held.get(alloc.id.as_str()).map_or(&[][..], Vec::as_slice);
-        let (phase, node) = (phase(index, alloc), alloc.node_ref());
-        let storage = claims
-            .iter()
-            .map(|(volume, claim)| match plugins.get(&volume.plugin) {
-                _ if volume
-                    .mounts
-                    .iter()
-                    .any(|mount| mount.is_of(claim) && mount.state.is_down()) =>
-                {
-                    Health::Down
-                }
-                Some(plugin) if plugin.health == Health::Unknown => Health::Unknown,
-                Some(plugin) if plugin.nodes.serves(&node) => Health::Healthy,
-                // Its tasks run, and may well go on writing. Only the unmount is lost.
-                _ => Health::Degraded,
-            });
-        // A consumer that runs without its claim has lost its volume, or we cannot see it.
-        let asked = alloc.volumes().map(|(key, _)| Ref::volume(&key));
-        let unclaimed: Vec<_> = asked
-            .filter(|it| claims.iter().all(|(held, _)| held.this != *it))
-            .collect();
-        let unheld = unclaimed.iter().map(|volume| match volumes.get(volume) {
+    for volume in own_volumes {
+        if claims.iter().any(|(held, _)| held.this == *volume) {
+            continue;
+        }
+        // An allocation that runs without its claim has lost its volume, unless the claim just
+        // cannot be read.
+        worst = worst.min(match volumes.get(volume) {
             Some(volume) if !volume.claims_known => Health::Unknown,
             None if index.lacks(&[Source::Volumes]) => Health::Unknown,
             _ => Health::Degraded,
         });
-        let finished_batch = phase == Phase::Complete && alloc.job_kind.is_batch();
-        let health = match phase {
-            _ if index.lacks(&[Source::Nodes, Source::Jobs, Source::Allocations]) => {
-                Health::Unknown
-            }
-            Phase::Complete | Phase::Failed | Phase::Lost => {
-                let missed = index.is_owed(alloc) && !finished_batch;
-                match () {
-                    () if claims.iter().any(|(_, claim)| claim.state.is_dead()) => Health::Down,
-                    () if !missed => Health::Stopped,
-                    // It had its volumes, so what ended it is not theirs to answer for.
-                    () if alloc.plugins().is_empty() && alloc.got_its_volumes() => Health::Degraded,
-                    () => Health::Down,
-                }
-            }
-            _ if alloc.group.is_none() || index.is_blind_to(&alloc.job.namespace) => {
-                Health::Unknown
-            }
-            Phase::Stuck => Health::Down,
-            Phase::Unreachable if !claims.is_empty() => Health::Down,
-            Phase::Unreachable | Phase::Pending | Phase::Stopping => Health::Degraded,
-            Phase::Running => {
-                let as_plugin = as_instance
-                    .get(alloc.id.as_str())
-                    .into_iter()
-                    .flatten()
-                    .copied();
-                as_plugin
-                    .chain(storage)
-                    .chain(unheld)
-                    .min()
-                    .unwrap_or(Health::Healthy)
-            }
-        };
-        let this = alloc.to_ref();
-        AllocationReport {
-            health: ceilings
-                .get(&this)
-                .map_or(health, |ceiling| health.min(*ceiling)),
-            this,
-            since: index.changed_at(alloc),
-            job: Ref::job(&alloc.job),
-            plugins: Ref::distinct(alloc.plugins().iter().map(|task| Ref::plugin(&task.plugin))),
-            volumes: Ref::distinct(
-                unclaimed
-                    .into_iter()
-                    .chain(claims.iter().map(|(volume, _)| volume.this.clone())),
-            ),
-            facts: alloc.clone(),
-            phase,
-            node,
-        }
-    });
-    before.followed_by(reports)
+    }
+    worst
 }
 
 fn phase(index: &Index, alloc: &Allocation) -> Phase {

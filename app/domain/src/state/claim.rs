@@ -1,3 +1,5 @@
+//! Judges each claim on a volume by what became of its holder, and remembers the holders.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,9 +10,9 @@ use utoipa::ToSchema;
 
 use super::hosts::OnHost;
 use super::index::Index;
-use crate::facts::{Allocation, Claim, ClaimMode, ClientStatus, Volume, VolumeSpec};
+use crate::facts::{Allocation, Claim, ClaimMode, ClientStatus, Volume};
 use crate::memory::{Holder, Memory, Registration, Retries, Tenant, VolumeMemory};
-use crate::names::{Key, NodeFields, Ref, id_only, node_fields};
+use crate::names::{AllocationId, Key, NodeFields, Ref, id_only, node_fields};
 use crate::text::Sentence;
 
 /// The reaper retries every second, so this much silence means that it has stopped.
@@ -27,7 +29,8 @@ pub struct ClaimReport {
     #[serde(flatten, serialize_with = "node_fields")]
     #[schema(value_type = NodeFields)]
     pub node: Option<Ref>,
-    /// Of a claim that is not live, its node's address, even once Nomad has forgotten the node.
+    /// The node's address, even once Nomad has forgotten the node. It is set only for a claim that
+    /// is not live.
     #[serde(skip)]
     pub address: Option<String>,
     pub job: Option<Ref>,
@@ -35,11 +38,12 @@ pub struct ClaimReport {
     /// The holder's client status when it was last seen.
     pub holder_status: ClientStatus,
     pub holder_exists: bool,
-    /// Its own client saw every task of it exit, or its node's probe sees none of them and no mount.
+    /// The holder's client saw all its tasks exit, or its node's probe sees none of them and no
+    /// mount.
     pub holder_exited: bool,
-    /// Its holder is among the users of the disk, or is not dead.
+    /// The claim is not dead, or its holder is still among the users of the disk.
     pub may_be_writing: bool,
-    /// Of a claim that is not live.
+    /// What the node's probe sees of the holder. It is set only for a claim that is not live.
     #[serde(skip)]
     pub on_host: OnHost,
 }
@@ -78,26 +82,23 @@ impl ClaimReport {
         self.holder_exists && !self.holder_exited && !self.state.is_dead()
     }
 
-    /// Whether Nomad has it as running on a node that is in contact.
+    /// Whether Nomad has the holder as running on a node that is in contact.
     pub fn is_seen_running(&self) -> bool {
         self.has_consumer() && self.state != ClaimState::Unreachable
     }
 
-    /// Its holder, and that one's job and node where they are known.
+    /// The holder, and the holder's job and node where they are known.
     pub fn parties(&self) -> impl Iterator<Item = &Ref> {
-        [&self.allocation]
-            .into_iter()
+        std::iter::once(&self.allocation)
             .chain(&self.job)
             .chain(&self.node)
     }
 
     pub fn tenant(&self) -> Tenant {
-        let (allocation, job, node) =
-            (self.allocation.clone(), self.job.clone(), self.node.clone());
         Tenant {
-            allocation,
-            job,
-            node,
+            allocation: self.allocation.clone(),
+            job: self.job.clone(),
+            node: self.node.clone(),
             address: self.address.clone(),
             since: None,
         }
@@ -130,7 +131,8 @@ impl ClaimReport {
     }
 }
 
-/// A volume with its claims judged. They stay side by side, so that no later step has to look them up.
+/// A volume together with its judged claims and its memory, so that no later step has to look them
+/// up.
 pub(super) struct Claimed<'a> {
     pub this: Ref,
     pub volume: &'a Arc<Volume>,
@@ -139,41 +141,34 @@ pub(super) struct Claimed<'a> {
     pub remembered: Option<Arc<VolumeMemory>>,
 }
 
-/// Every volume, in the order of their keys.
+/// Judges the claims of every volume, in the order of the volumes' keys, and puts their holders
+/// into `memory`.
 pub(super) fn derive<'a>(
     index: &Index<'a>,
     earlier: &Memory,
     memory: &mut Memory,
 ) -> Vec<Claimed<'a>> {
     let facts = index.facts;
-    // Both maps have one order, so they are walked in step.
-    let mut earlier_volumes = earlier.volumes.iter().peekable();
-    let claimed = facts.volumes.iter().map(|(key, volume)| {
-        while earlier_volumes.next_if(|(other, _)| *other < key).is_some() {}
-        judge_all(
-            index,
-            volume,
-            earlier_volumes
-                .next_if(|(other, _)| *other == key)
-                .map(|(_, before)| before),
-        )
-    });
-    let claimed: Vec<_> = claimed.collect();
-    // What cannot be seen now is not gone.
-    let is_hidden =
-        |key: &Key| facts.may_hide(&Ref::volume(key)) && !facts.volumes.contains_key(key);
-    let hidden = earlier.volumes.iter().filter(|(key, _)| is_hidden(key));
-    let seen = claimed
-        .iter()
-        .filter_map(|it| Some((&it.volume.spec.key, it.remembered.as_ref()?)));
-    memory.volumes = hidden
-        .chain(seen)
-        .map(|(key, kept)| (key.clone(), kept.clone()))
-        .collect();
-    claimed
+    let mut remembered = Vec::new();
+    // A volume that cannot be read now has not gone.
+    for (key, before) in &earlier.volumes {
+        if !facts.volumes.contains_key(key) && facts.may_hide(&Ref::volume(key)) {
+            remembered.push((key.clone(), before.clone()));
+        }
+    }
+    let mut all = Vec::with_capacity(facts.volumes.len());
+    for (key, volume) in &facts.volumes {
+        let claimed = judge_volume(index, volume, earlier.volumes.get(key));
+        if let Some(learned) = &claimed.remembered {
+            remembered.push((key.clone(), learned.clone()));
+        }
+        all.push(claimed);
+    }
+    memory.volumes = remembered.into_iter().collect();
+    all
 }
 
-fn judge_all<'a>(
+fn judge_volume<'a>(
     index: &Index,
     volume: &'a Arc<Volume>,
     before: Option<&Arc<VolumeMemory>>,
@@ -187,36 +182,16 @@ fn judge_all<'a>(
             remembered: before.cloned(),
         };
     };
-    let (mut judged, mut holders) = (Vec::with_capacity(claims.len()), BTreeMap::new());
+    let mut judged = Vec::with_capacity(claims.len());
+    let mut holders = BTreeMap::new();
     for claim in claims {
         let known = before.and_then(|before| before.holders.get(&claim.allocation));
-        let (report, holder) = judge(index, &volume.spec.key, claim, known.map(Box::as_ref));
+        let (report, holder) = judge_claim(index, &volume.spec.key, claim, known.map(Box::as_ref));
         judged.push(report);
         holders.insert(claim.allocation.clone(), Box::new(holder));
     }
     judged.sort_by(|a, b| (a.state, &a.allocation).cmp(&(b.state, &b.allocation)));
-    let remembered = (!holders.is_empty()).then(|| {
-        let unchanged = || {
-            before
-                .filter(|before| before.holders.keys().eq(holders.keys()))
-                .map(Arc::as_ref)
-        };
-        let retries = judged
-            .iter()
-            .any(|claim| claim.state.is_dead())
-            .then(|| retries(index, volume, unchanged()));
-        let registration = Some(Registration::of(index, volume));
-        let learned = VolumeMemory {
-            external_id: volume.spec.external_id.clone(),
-            holders,
-            retries,
-            registration,
-        };
-        before
-            .filter(|before| ***before == learned)
-            .cloned()
-            .unwrap_or_else(|| learned.into())
-    });
+    let remembered = remember_volume(index, volume, &judged, holders, before);
     Claimed {
         this,
         volume,
@@ -225,100 +200,105 @@ fn judge_all<'a>(
     }
 }
 
-impl Registration {
-    fn of(index: &Index, volume: &Volume) -> Self {
-        let VolumeSpec {
-            plugin, context, ..
-        } = &volume.spec;
-        Self {
+/// Nothing is remembered of a volume without claims. An unchanged memory is shared with `before`.
+fn remember_volume(
+    index: &Index,
+    volume: &Volume,
+    claims: &[ClaimReport],
+    holders: BTreeMap<AllocationId, Box<Holder>>,
+    before: Option<&Arc<VolumeMemory>>,
+) -> Option<Arc<VolumeMemory>> {
+    if holders.is_empty() {
+        return None;
+    }
+    let mut retries = None;
+    if claims.iter().any(|claim| claim.state.is_dead()) {
+        // A write that changed the claims was no retry.
+        let with_same_claims = before.filter(|before| before.holders.keys().eq(holders.keys()));
+        let earlier = with_same_claims.and_then(|before| before.retries.as_ref());
+        retries = Some(count_retries(index, volume, earlier));
+    }
+    let learned = VolumeMemory {
+        external_id: volume.spec.external_id.clone(),
+        holders,
+        retries,
+        registration: Some(Registration {
             create_index: volume.create_index,
-            plugin: plugin.clone(),
-            context: context.clone(),
-            is_detached_on_release: index.facts.detaches(plugin) == Some(true),
+            plugin: volume.spec.plugin.clone(),
+            context: volume.spec.context.clone(),
+            is_detached_on_release: index.facts.detaches(&volume.spec.plugin) == Some(true),
             is_shared: volume.allows_many_writers(),
-        }
+        }),
+    };
+    match before {
+        Some(before) if **before == learned => Some(before.clone()),
+        _ => Some(Arc::new(learned)),
     }
 }
 
-impl Holder {
-    pub(super) fn of(index: &Index, alloc: &Allocation, remembered: Option<&Self>) -> Self {
-        Self {
-            job: Some(alloc.job.id.clone()),
-            node: Some(alloc.node_ref()),
-            address: index
-                .node(&alloc.node)
-                .map_or_else(|| remembered?.address.clone(), |node| node.address.clone()),
-            status: alloc.client,
-            has_live_task: alloc.lingers(),
-            created_at: Some(alloc.created_at),
-            gone_at: index.ended_at(alloc),
-            create_index: Some(alloc.create_index),
-            stop_time: alloc.group.as_ref().and_then(|group| group.stop_time),
-            ..Self::default()
-        }
+/// What to remember of an allocation that holds a claim. The node's address is kept once Nomad has
+/// forgotten the node.
+pub(super) fn remember_holder(
+    index: &Index,
+    alloc: &Allocation,
+    before: Option<&Holder>,
+) -> Holder {
+    let address = match index.node(&alloc.node) {
+        Some(node) => node.address.clone(),
+        None => before.and_then(|before| before.address.clone()),
+    };
+    Holder {
+        job: Some(alloc.job.id.clone()),
+        node: Some(alloc.node_ref()),
+        address,
+        status: alloc.client,
+        has_live_task: alloc.lingers(),
+        created_at: Some(alloc.created_at),
+        gone_at: index.ended_at(alloc),
+        create_index: Some(alloc.create_index),
+        stop_time: alloc.stop_time(),
+        ..Holder::default()
     }
 }
 
-fn judge(
+/// Returns the claim's report, and what to remember of its holder.
+fn judge_claim(
     index: &Index,
     volume: &Key,
     claim: &Claim,
-    remembered: Option<&Holder>,
+    before: Option<&Holder>,
 ) -> (ClaimReport, Holder) {
-    let clock = index.clock;
-    let alloc = index
-        .allocation(&claim.allocation)
-        .filter(|_| !claim.orphaned);
+    let alloc = if claim.orphaned {
+        None
+    } else {
+        index.allocation(&claim.allocation)
+    };
     let mut holder = match alloc {
-        Some(alloc) => Holder::of(index, alloc, remembered),
-        None => remembered.cloned().unwrap_or_default(),
+        Some(alloc) => remember_holder(index, alloc, before),
+        None => before.cloned().unwrap_or_default(),
     };
     holder.is_reader = claim.mode == ClaimMode::Read;
-    if holder.node.is_none()
-        && let Some(node) = index
-            .hosts
-            .node_of(volume, &claim.allocation)
-            .and_then(|id| index.node(id))
-    {
-        (holder.node, holder.address) = (Some(node.to_ref()), node.address.clone());
-        // An orphan that was never seen alive gets no grace period for having been found.
-        holder.gone_at = clock
-            .now
-            .checked_sub(clock.grace)
-            .ok()
-            .filter(|_| claim.orphaned);
+    if holder.node.is_none() {
+        locate_by_its_mount(index, volume, claim, &mut holder);
     }
     if claim.orphaned && holder.node.is_some() {
-        holder.gone_at.get_or_insert(clock.now);
+        holder.gone_at.get_or_insert(index.clock.now);
     }
-    let first_sight = |state: &str| clock.since(format!("{state}/{}", claim.allocation), None);
-    // Its client is not there to release the claim, so waiting for that is no passing state.
-    let is_lost = holder.status == ClientStatus::Lost || holder.has_live_task && alloc.is_some();
-    let (state, since) = match (holder.gone_at, alloc) {
-        (Some(at), _) if !is_lost && !clock.has_passed(at, clock.grace) => {
-            (ClaimState::Releasing, at)
-        }
-        (at, _) if claim.orphaned => (
-            ClaimState::Orphaned,
-            at.unwrap_or_else(|| first_sight("orphaned")),
-        ),
-        (Some(at), Some(_)) => (ClaimState::Stale, at),
-        (None, Some(alloc)) => judge_unended(index, alloc),
-        // The volume says that it exists, and we cannot see it.
-        (_, None) => (ClaimState::Unreachable, first_sight("unseen")),
-    };
-    let seen_on = holder.node.as_ref().filter(|_| state != ClaimState::Live);
-    let on_host = seen_on
-        .map(|node| {
+    let (state, since) = state_of(index, claim, &holder, alloc);
+    let (on_host, address) = match &holder.node {
+        Some(node) if state != ClaimState::Live => (
             index
                 .hosts
-                .sight(&node.into(), volume, &claim.allocation, since)
-        })
-        .unwrap_or_default();
+                .seen_on_host(&node.into(), volume, &claim.allocation, since),
+            holder.address.clone(),
+        ),
+        _ => (OnHost::Unseen, None),
+    };
+    // Of a dead claim's holder, a probe knows better than Nomad, either way.
     let holder_exited = match on_host {
-        OnHost::InUse(_) => holder.has_exited() && !state.is_dead(),
-        OnHost::Gone => holder.has_exited() || state.is_dead(),
-        OnHost::Mounted | OnHost::KeptIdle | OnHost::Unseen => holder.has_exited(),
+        OnHost::InUse(_) if state.is_dead() => false,
+        OnHost::Gone if state.is_dead() => true,
+        _ => holder.has_exited(),
     };
     let vanished_running = claim.orphaned && !holder.has_exited();
     holder.abandoned = !state.is_normal() || vanished_running;
@@ -326,7 +306,7 @@ fn judge(
         allocation: Ref::allocation(&volume.namespace, claim.allocation.clone()),
         mode: claim.mode,
         node: holder.node.clone(),
-        address: seen_on.and(holder.address.clone()),
+        address,
         job: holder
             .job
             .as_ref()
@@ -342,7 +322,47 @@ fn judge(
     (report, holder)
 }
 
-fn judge_unended(index: &Index, alloc: &Allocation) -> (ClaimState, Timestamp) {
+/// Finds the node of a holder that csiwatch never saw, if a probe sees the holder's mount.
+fn locate_by_its_mount(index: &Index, volume: &Key, claim: &Claim, holder: &mut Holder) {
+    let id = index.hosts.node_of(volume, &claim.allocation);
+    let Some(node) = id.and_then(|id| index.node(id)) else {
+        return;
+    };
+    holder.node = Some(node.to_ref());
+    holder.address = node.address.clone();
+    // Finding an orphan that was never seen alive does not start a grace period.
+    holder.gone_at = if claim.orphaned {
+        index.clock.now.checked_sub(index.clock.grace).ok()
+    } else {
+        None
+    };
+}
+
+/// The claim's state, and since when it has had it.
+fn state_of(
+    index: &Index,
+    claim: &Claim,
+    holder: &Holder,
+    alloc: Option<&Allocation>,
+) -> (ClaimState, Timestamp) {
+    let clock = index.clock;
+    let first_seen = |state: &str| clock.since(format!("{state}/{}", claim.allocation), None);
+    // A lost holder's client is not there to release the claim, so it gets no grace period.
+    let is_lost = holder.status == ClientStatus::Lost || holder.has_live_task && alloc.is_some();
+    match (holder.gone_at, alloc) {
+        (Some(at), _) if !is_lost && !clock.has_passed(at, clock.grace) => {
+            (ClaimState::Releasing, at)
+        }
+        (Some(at), _) if claim.orphaned => (ClaimState::Orphaned, at),
+        (None, _) if claim.orphaned => (ClaimState::Orphaned, first_seen("orphaned")),
+        (Some(at), Some(_)) => (ClaimState::Stale, at),
+        (None, Some(alloc)) => state_before_holder_ends(index, alloc),
+        // The volume says that the holder exists, but csiwatch cannot read it.
+        (_, None) => (ClaimState::Unreachable, first_seen("unseen")),
+    }
+}
+
+fn state_before_holder_ends(index: &Index, alloc: &Allocation) -> (ClaimState, Timestamp) {
     if alloc.client == ClientStatus::Unknown || !index.node_is_ready(&alloc.node) {
         let node_changed = index.node(&alloc.node).and_then(|node| node.status_since);
         let at_latest = node_changed.map_or(alloc.modified_at, |at| at.max(alloc.modified_at));
@@ -360,19 +380,21 @@ fn judge_unended(index: &Index, alloc: &Allocation) -> (ClaimState, Timestamp) {
     }
 }
 
-fn retries(index: &Index, volume: &Volume, unchanged: Option<&VolumeMemory>) -> Retries {
-    let (now, modify_index) = (index.clock.now, volume.modify_index);
+/// Counts the writes to a volume that left its dead claims in place. Each is a retry of the reaper.
+fn count_retries(index: &Index, volume: &Volume, before: Option<&Retries>) -> Retries {
+    let now = index.clock.now;
     let none = Retries {
-        modify_index,
+        modify_index: volume.modify_index,
         count: 0,
         first_at: now,
         last_at: now,
     };
-    let Some(before) = unchanged.and_then(|volume| volume.retries.as_ref()) else {
+    let Some(before) = before else {
         return none;
     };
-    let ongoing = before.count > 0 && !index.clock.has_passed(before.last_at, RETRY_SILENCE);
-    match (before.modify_index != modify_index, ongoing) {
+    let was_written = before.modify_index != volume.modify_index;
+    let is_retrying = before.count > 0 && !index.clock.has_passed(before.last_at, RETRY_SILENCE);
+    match (was_written, is_retrying) {
         (true, true) => Retries {
             count: before.count + 1,
             first_at: before.first_at,

@@ -1,4 +1,5 @@
-//! A disk, and the one list of who may be writing to it. Health, findings and guards all read that list.
+//! A disk, and the one list of who may be writing to it. Health, findings and guards all read that
+//! list.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,19 +13,21 @@ use crate::memory::{LostWriter, Tenant};
 use crate::names::{Ref, id_if_any};
 use crate::text::Sentence;
 
-/// Volumes only name a disk. It outlives a deregistration, a new ID and a reused ID.
+/// The storage behind one or more volumes. A disk outlives a deregistration, a new volume ID and a
+/// reused one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Disk {
     pub name: DiskName,
     /// The volumes in Nomad that name it.
     pub volumes: Vec<Ref>,
-    /// It follows from the volumes' capabilities, and never from the mode that a claim asked for.
+    /// Only one may write to it at a time. This follows from the volumes' capabilities, and never
+    /// from the mode that a claim asked for.
     pub one_writer: bool,
-    /// Those of one of its volumes cannot be read, so it may have more writers.
+    /// The claims of one of its volumes cannot be read, so it may have more writers.
     pub has_unread_claims: bool,
     /// Oldest first.
     pub writers: Vec<DiskUser>,
-    /// Those that only read. They cannot damage the disk, but an action can still take it from them.
+    /// Readers cannot damage the disk, but an action can still take it from them.
     pub readers: Vec<DiskUser>,
     /// The former writers that are not known to have stopped before the next writer began.
     pub overlaps: Vec<LostWriter>,
@@ -47,16 +50,18 @@ pub struct DiskUser {
     /// Since when it runs, or has been in doubt.
     pub since: Timestamp,
     pub job: Option<Ref>,
-    /// The ID under which it got the disk. Nomad may no longer have that volume, or have it for another disk.
+    /// The ID under which it got the disk. Nomad may no longer have that volume, or have it for
+    /// another disk.
     pub volume: Option<Ref>,
-    /// Whether its host is writing to the disk now, where a probe there can tell. Only a view has it, for a writer that no
-    /// live claim accounts for.
+    /// Whether its host is writing to the disk now, where a probe there can tell. Only a view has
+    /// it, for a writer that no live claim accounts for.
     pub host_is_writing: Option<bool>,
     #[serde(skip)]
     pub address: Option<String>,
+    /// The state of its claim, if it still has one.
     #[serde(skip)]
     pub claim: Option<ClaimState>,
-    /// What a probe sees of it now.
+    /// A process of this user that a probe sees now.
     #[serde(skip)]
     pub process: Option<Process>,
     /// A probe sees its mount, which Nomad will not remove.
@@ -65,7 +70,8 @@ pub struct DiskUser {
     /// Nomad still means it to run, so it may start again when its node is back.
     #[serde(skip)]
     pub is_wanted: bool,
-    /// The report that it has gone may still be on its way. That keeps alarms quiet, and never a guard.
+    /// The report that it has gone may still be on its way. That keeps alarms quiet, and never a
+    /// guard.
     #[serde(skip)]
     pub may_be_leaving: bool,
 }
@@ -80,15 +86,17 @@ pub enum UserState {
     InDoubt,
 }
 
+/// A job that Nomad would start as a writer as soon as it can.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WaitingWriter {
     pub job: Ref,
     pub volume: Ref,
-    /// Its allocation, once Nomad has placed it. That takes the claim by itself when it can.
+    /// The job's allocation, once Nomad has placed it. The allocation takes the claim by itself as
+    /// soon as it can.
     pub pending: Option<Ref>,
     /// How many of its allocations wait.
     pub count: usize,
-    /// It asks for many writers, so Nomad keeps no other such writer out.
+    /// It asks for `multi-node-multi-writer`, so Nomad lets it in beside other writers that did.
     pub asks_to_share: bool,
 }
 
@@ -97,6 +105,7 @@ impl Disk {
         self.writers.iter().chain(&self.readers)
     }
 
+    /// The writers that are not seen to run, and not known to have stopped.
     pub fn doubts(&self) -> impl Iterator<Item = &DiskUser> {
         self.writers
             .iter()
@@ -108,7 +117,8 @@ impl Disk {
         self.writers.iter().filter(|writer| !writer.may_be_leaving)
     }
 
-    /// Its ID, which is a detail of that volume and only for those who may read the volume.
+    /// The disk's ID, marked as a detail of that volume so that only those who may read the volume
+    /// see it.
     pub fn describe(&self, volume: &Ref) -> Sentence {
         if self.name.is_unknown() {
             "(unknown)".into()
@@ -122,8 +132,9 @@ impl Disk {
         self.one_writer && (!self.overlaps.is_empty() || self.lasting_writers().count() > 1)
     }
 
-    /// Whether it allows one writer, and either a second shows or a doubt has outlasted the grace period.
-    pub(super) fn is_unsettled(&self, clock: &Clock) -> bool {
+    /// Whether it allows one writer, and either has a second or has had a writer in doubt for
+    /// longer than the grace period.
+    pub(super) fn has_second_writer_or_overdue_doubt(&self, clock: &Clock) -> bool {
         self.one_writer && (self.writers.len() > 1 || self.overdue_doubts(clock).next().is_some())
     }
 
@@ -165,7 +176,8 @@ impl DiskUser {
         self.allocation.iter().chain(&self.job).chain(&self.node)
     }
 
-    /// Whether a person's word can settle it. Nothing may show that it runs, and Nomad must have given it up.
+    /// Whether a person may vouch that it has stopped. Nothing may show that it runs, and Nomad
+    /// must have given it up.
     pub fn takes_word(&self) -> bool {
         !self.is_running()
             && !self.is_left_mounted
@@ -183,31 +195,30 @@ impl DiskUser {
         self.is_left_mounted && self.may_be_leaving
     }
 
-    /// What a person's word is recorded for: the allocation, or else the host.
+    /// The object that a person vouches for: the allocation, or else the node.
     pub fn vouchee(&self) -> Option<&Ref> {
         self.allocation.as_ref().or(self.node.as_ref())
     }
 
     pub fn tenant(&self) -> Option<Tenant> {
-        let (job, node, address) = (self.job.clone(), self.node.clone(), self.address.clone());
         Some(Tenant {
             allocation: self.vouchee()?.clone(),
-            job,
-            node,
-            address,
+            job: self.job.clone(),
+            node: self.node.clone(),
+            address: self.address.clone(),
             since: Some(self.since),
         })
     }
 
     /// "allocation 8cafab90 of postgres on app-1"
     pub fn describe(&self) -> Sentence {
-        self.tenant()
-            .map_or("a writer that you may not read".into(), |tenant| {
-                tenant.describe()
-            })
+        match self.tenant() {
+            Some(tenant) => tenant.describe(),
+            None => "a writer that you may not read".into(),
+        }
     }
 
-    /// A whole sentence that says why nothing may count on it being gone.
+    /// A sentence that says why nothing may count on this user being gone.
     pub fn still_there(&self) -> Sentence {
         let disk = self
             .volume

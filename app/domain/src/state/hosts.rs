@@ -1,4 +1,4 @@
-//! Joins what the probes saw to Nomad's volumes, and says what it proves.
+//! Matches the mounts that probes saw to Nomad's volumes, and says what a probe's report proves.
 
 use std::sync::Arc;
 
@@ -8,33 +8,36 @@ use crate::clock::Clock;
 use crate::facts::{
     Allocation, Facts, FormerMount, Host, Mount, MountPath, Process, Release, Volume,
 };
-use crate::names::Name;
-use crate::names::{AllocationId, Key, NodeId};
+use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::table::HashMap;
 
-/// Nomad and a probe each take a moment to tell of the same change.
+/// Nomad and a probe can report the same change this far apart.
 const LAG: SignedDuration = SignedDuration::from_secs(2);
 
-/// What a fresh report shows of an allocation's use of a volume.
+/// What a probe's fresh report shows of an allocation's use of a volume.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum OnHost {
-    /// There is no such report, or it cannot tell. Silence proves nothing, since a host that is cut off is silent too.
+    /// There is no fresh report, or it cannot tell. Silence proves nothing, since a host that is
+    /// cut off is silent too.
     #[default]
     Unseen,
     InUse(Process),
     Mounted,
     /// Its file system lives on in a mount that nothing uses.
     KeptIdle,
-    /// The kernel has released the file system that the allocation had, and no process of the allocation is left.
+    /// The kernel has released the file system that the allocation had, and no process of the
+    /// allocation is left.
     Gone,
 }
 
+/// The probes' reports, indexed by volume and by node.
 pub(crate) struct Hosts<'a> {
     facts: &'a Facts,
     clock: &'a Clock<'a>,
     by_volume: HashMap<&'a Key, Vec<(&'a Host, &'a Arc<Mount>)>>,
     all: Vec<(Key, &'a Host, &'a Mount)>,
-    /// By node, the mounts of volumes that Nomad does not list, or that it cannot tell from a namesake.
+    /// For each node, the mounts of volumes that Nomad does not list, or that cannot be told from a
+    /// volume of the same ID in another namespace.
     strays: HashMap<&'a NodeId, Vec<&'a Arc<Mount>>>,
     /// The file systems that hosts keep without using them.
     idle: HashMap<&'a Key, Vec<(&'a Host, &'a Arc<Mount>)>>,
@@ -42,65 +45,45 @@ pub(crate) struct Hosts<'a> {
 
 impl<'a> Hosts<'a> {
     pub(super) fn new(facts: &'a Facts, clock: &'a Clock<'a>) -> Self {
-        let mut by_id = HashMap::<&str, Vec<&Volume>>::default();
-        for volume in facts
-            .volumes
-            .values()
-            .take_while(|_| !facts.disks.hosts.is_empty())
-        {
-            by_id.entry(&volume.spec.key.id).or_default().push(volume);
-        }
-        let (by_volume, all, strays, idle) = Default::default();
         let mut hosts = Self {
             facts,
             clock,
-            by_volume,
-            all,
-            strays,
-            idle,
+            by_volume: HashMap::default(),
+            all: Vec::new(),
+            strays: HashMap::default(),
+            idle: HashMap::default(),
         };
-        let owner_of = |node: &NodeId, mount: &Mount| {
-            owner(
-                facts,
-                node,
-                &mount.of,
-                by_id.get(&*mount.of.volume).map_or(&[][..], Vec::as_slice),
-            )
-        };
+        if facts.disks.hosts.is_empty() {
+            return hosts;
+        }
+        let mut by_id = VolumesById::default();
+        for volume in facts.volumes.values() {
+            by_id.entry(&volume.spec.key.id).or_default().push(volume);
+        }
         for (node, host) in &facts.disks.hosts {
             for mount in host.reports().flat_map(|report| &report.mounts) {
-                let owner = owner_of(node, mount);
-                hosts.all.push((
-                    owner
-                        .cloned()
-                        .unwrap_or_else(|| stray_volume(facts, &mount.of)),
-                    host,
-                    mount,
-                ));
-                match owner {
-                    Some(key) => hosts.by_volume.entry(key).or_default().push((host, mount)),
-                    None => hosts.strays.entry(node).or_default().push(mount),
+                if let Some(key) = listed_volume(facts, node, &mount.of, &by_id) {
+                    hosts.all.push((key.clone(), host, mount));
+                    hosts.by_volume.entry(key).or_default().push((host, mount));
+                } else {
+                    hosts
+                        .all
+                        .push((stray_volume(facts, &mount.of), host, mount));
+                    hosts.strays.entry(node).or_default().push(mount);
                 }
             }
-            for former in host
-                .report
-                .former_mounts
-                .iter()
-                .filter(|it| it.release == Release::KeptIdle)
-            {
-                if let Some(key) = owner_of(node, &former.mount) {
-                    hosts
-                        .idle
-                        .entry(key)
-                        .or_default()
-                        .push((host, &former.mount));
+            for FormerMount { mount, release } in &host.report.former_mounts {
+                if *release == Release::KeptIdle
+                    && let Some(key) = listed_volume(facts, node, &mount.of, &by_id)
+                {
+                    hosts.idle.entry(key).or_default().push((host, mount));
                 }
             }
         }
         hosts
     }
 
-    /// However old its report is.
+    /// The node's latest report, however old it is.
     pub fn get(&self, node: impl Into<NodeId>) -> Option<&'a Host> {
         self.facts.disks.hosts.get(&node.into())
     }
@@ -117,7 +100,8 @@ impl<'a> Hosts<'a> {
         self.idle.get(volume).map_or(&[], Vec::as_slice)
     }
 
-    /// Each with its volume. Where nothing tells that volume's namespace, it is blank.
+    /// Every mount with its volume. Where nothing tells the volume's namespace, the namespace is
+    /// blank.
     pub(super) fn all_mounts(&self) -> impl Iterator<Item = (Key, &'a Host, &'a Mount)> {
         self.all.iter().cloned()
     }
@@ -126,7 +110,8 @@ impl<'a> Hosts<'a> {
         self.strays.get(node).map_or(&[], Vec::as_slice)
     }
 
-    /// Where an allocation is that Nomad has forgotten.
+    /// The node on which a probe sees the allocation's mount. This locates an allocation that Nomad
+    /// has forgotten.
     pub(super) fn node_of(&self, volume: &Key, allocation: &AllocationId) -> Option<&'a NodeId> {
         let own = self
             .mounts_of(volume)
@@ -135,7 +120,8 @@ impl<'a> Hosts<'a> {
         own.map(|(host, _)| &host.report.node)
     }
 
-    /// Whether its probe has looked since then. If it is about to, the report is derived again.
+    /// Whether the host's probe has looked since that time. If it is about to, this asks for the
+    /// report to be derived again.
     pub fn has_looked_since(&self, host: &Host, at: Timestamp) -> bool {
         if host.heard_at < at && host.is_fresh(self.clock.now) {
             self.clock.look_again(at);
@@ -143,28 +129,47 @@ impl<'a> Hosts<'a> {
         host.heard_at >= at
     }
 
-    /// When hosts began to disagree with Nomad or each other, once all of them have looked again and still do.
+    /// Since when a mount has had no allocation to explain it.
+    pub(super) fn unexplained_since(&self, mount: &Mount) -> Timestamp {
+        self.clock.since(
+            format!("unexplained/{}", mount.path),
+            self.clock.assumed_start(),
+        )
+    }
+
+    /// Returns when the hosts began to disagree with Nomad or with each other, but only once each
+    /// of them has looked again and still does. `state` names the disagreement.
     pub fn confirm(
         &self,
         state: impl Into<Name>,
         hosts: &[&Host],
         began_by: Option<Timestamp>,
     ) -> Option<Timestamp> {
-        // A single look cannot wait, and what it is given has had time to settle unless Nomad says otherwise.
         let heard_at = hosts.iter().map(|host| host.heard_at).min()?;
-        let is_fresh = hosts.iter().all(|host| host.is_fresh(self.clock.now));
-        let assumed = began_by
-            .or(heard_at.checked_sub(LAG).ok().filter(|_| is_fresh))
-            .filter(|_| self.clock.is_first_look);
-        let since = self.clock.since(state, assumed);
-        hosts
+        // A command that reads once cannot wait for a second look. It assumes that fresh reports
+        // have had time to settle, unless Nomad says when the state began.
+        let assumed_start = if !self.clock.is_first_look {
+            None
+        } else if began_by.is_none() && hosts.iter().all(|host| host.is_fresh(self.clock.now)) {
+            heard_at.checked_sub(LAG).ok()
+        } else {
+            began_by
+        };
+        let since = self.clock.since(state, assumed_start);
+        let settled_at = since.saturating_add(LAG).unwrap_or(since);
+        if hosts
             .iter()
-            .all(|host| self.has_looked_since(host, since.saturating_add(LAG).unwrap_or(since)))
-            .then_some(since)
+            .all(|host| self.has_looked_since(host, settled_at))
+        {
+            Some(since)
+        } else {
+            None
+        }
     }
 
-    /// Whether a look since then found the volume released, and nothing left of its `users` there. That stays true however
-    /// old the look is. `since` is by the client's clock, so the look must also be younger than each user.
+    /// Whether a look after `since` found the volume released, and nothing left of its `users` on
+    /// the host. That stays true however old the look is. `since` is by the client's clock, so the
+    /// look must also be later than each user's creation.
     pub(super) fn shows_unmounted<'u>(
         &self,
         host: &'a Host,
@@ -182,12 +187,13 @@ impl<'a> Hosts<'a> {
             .map(|it| &it.id);
         left_by(self.facts, host, volume, None).is_empty()
             && ended.iter().all(has_left)
-            && self.release(host, volume, last) == Release::Confirmed
+            && self.proven_release(host, volume, last) == Release::Confirmed
             && self.has_looked_since(host, since)
     }
 
-    /// Only a look after `lost_at` can show it gone, because it may have mounted until then.
-    pub(super) fn sight(
+    /// What the node's probe shows of the allocation's use of the volume. Only a look after
+    /// `lost_at` can show the allocation gone, because it may have mounted until then.
+    pub(super) fn seen_on_host(
         &self,
         node: &NodeId,
         volume: &Key,
@@ -197,50 +203,73 @@ impl<'a> Hosts<'a> {
         let Some(host) = self.fresh(node) else {
             return OnHost::Unseen;
         };
-        let own = left_by(self.facts, host, volume, Some(allocation));
-        // A probe that never saw the mount knows the task that still has the disk only by its allocation.
-        let tasks = host
-            .reports()
-            .filter_map(|report| report.tasks.get(allocation))
-            .flatten();
-        // A later allocation's last moments on the same node must not undo an exit that is on record. Its mount still counts.
-        let is_anothers = |mount: &&Mount| {
-            mount
-                .of
-                .allocation
-                .as_ref()
-                .is_some_and(|other| other != allocation)
-        };
-        let is_followed_by_another = self
-            .facts
-            .allocation(allocation)
-            .is_some_and(Allocation::has_exited)
-            && own.iter().any(is_anothers);
-        let its = own
-            .iter()
-            .filter(|it| !is_followed_by_another || it.of.allocation.as_ref() == Some(allocation));
-        if let Some(process) = its.flat_map(|mount| &mount.processes).chain(tasks).next() {
+        let mounts = left_by(self.facts, host, volume, Some(allocation));
+        if let Some(process) = self.process_of(host, &mounts, allocation) {
             return OnHost::InUse(process.clone());
         }
-        if !own.is_empty() {
+        if !mounts.is_empty() {
             return OnHost::Mounted;
         }
-        match self.release(host, volume, Some(allocation)) {
+        match self.proven_release(host, volume, Some(allocation)) {
             Release::KeptIdle => OnHost::KeptIdle,
             Release::Confirmed if self.has_looked_since(host, lost_at) => OnHost::Gone,
             Release::Confirmed | Release::Unknown => OnHost::Unseen,
         }
     }
 
-    /// What became of the file systems that the allocation had of the volume, or that any had. Finding no mount proves only
-    /// that none was found, so the probe must have followed that very mount to its release.
-    fn release(&self, host: &Host, volume: &Key, allocation: Option<&AllocationId>) -> Release {
-        let (mut worst, mut was_followed) = (Release::Confirmed, false);
+    /// A process that uses one of these mounts and may be the allocation's, or else any process of
+    /// the allocation.
+    fn process_of(
+        &self,
+        host: &'a Host,
+        mounts: &[&'a Mount],
+        allocation: &AllocationId,
+    ) -> Option<&'a Process> {
+        let has_exited = self
+            .facts
+            .allocation(allocation)
+            .is_some_and(Allocation::has_exited);
+        let has_successor_there = mounts.iter().any(|mount| {
+            mount
+                .of
+                .allocation
+                .as_ref()
+                .is_some_and(|other| other != allocation)
+        });
+        for mount in mounts {
+            // The last moments of a later allocation on the same node must not undo an exit that is
+            // on record. The later allocation's mount still counts as a mount.
+            let is_own = mount.of.allocation.as_ref() == Some(allocation);
+            if has_exited && has_successor_there && !is_own {
+                continue;
+            }
+            if let Some(process) = mount.processes.first() {
+                return Some(process);
+            }
+        }
+        // A probe that never saw the mount knows the task that still has the disk only by its
+        // allocation.
+        host.reports()
+            .find_map(|report| report.tasks.get(allocation)?.first())
+    }
+
+    /// What became of the volume's file systems that the allocation had, or that any allocation
+    /// had. Finding no mount proves nothing, so the probe must have followed that very mount to its
+    /// release.
+    fn proven_release(
+        &self,
+        host: &Host,
+        volume: &Key,
+        allocation: Option<&AllocationId>,
+    ) -> Release {
+        let mut worst = Release::Confirmed;
+        let mut was_followed = false;
         for former in former_mounts(self.facts, host, volume) {
             let holder = former.mount.of.allocation.as_ref();
-            let is_its = allocation.is_none() || holder == allocation;
-            was_followed |= is_its;
-            if is_its || holder.is_none() || former.release == Release::KeptIdle {
+            let is_own = allocation.is_none() || holder == allocation;
+            let is_staging = holder.is_none();
+            was_followed |= is_own;
+            if is_own || is_staging || former.release == Release::KeptIdle {
                 worst = worst.min(former.release);
             }
         }
@@ -267,85 +296,91 @@ pub(super) fn kept_idle<'a>(facts: &Facts, host: &'a Host, volume: &Key) -> Opti
     idle.map(|former| &*former.mount)
 }
 
-/// The volume's mounts on the host, but for those of other allocations than this one which have not ended.
+/// The volume's mounts on the host, except those of allocations that have not ended. The mounts of
+/// `allocation` are included even so.
 pub(super) fn left_by<'a>(
     facts: &Facts,
     host: &'a Host,
     volume: &Key,
     allocation: Option<&AllocationId>,
 ) -> Vec<&'a Mount> {
-    let is_anothers = |mount: &&Mount| {
-        let other = mount
-            .of
-            .allocation
-            .as_ref()
-            .filter(|other| Some(*other) != allocation);
-        other
-            .and_then(|other| facts.allocation(other))
-            .is_some_and(|other| !other.has_ended())
-    };
-    let mounts = host.reports().flat_map(|report| report.mounts_of(volume));
-    let mounts = mounts
-        .map(AsRef::as_ref)
-        .filter(|mount| may_be_of(facts, mount, volume));
-    let (others, mut left): (Vec<_>, Vec<_>) = mounts.partition(is_anothers);
-    // The staging mount stays for them too.
-    left.retain(|mount| mount.of.allocation.is_some() || others.is_empty());
+    let mut left: Vec<&Mount> = Vec::new();
+    let mut has_live_neighbour = false;
+    for mount in host.reports().flat_map(|report| report.mounts_of(volume)) {
+        if !may_be_of(facts, mount, volume) {
+            continue;
+        }
+        match allocation_of(facts, &mount.of) {
+            Some(other) if Some(&other.id) != allocation && !other.has_ended() => {
+                has_live_neighbour = true
+            }
+            _ => left.push(mount),
+        }
+    }
+    if has_live_neighbour {
+        // The staging mount rightly stays for that neighbour.
+        left.retain(|mount| mount.of.allocation.is_some());
+    }
     left
 }
 
-/// A path has only the volume's ID. Its allocation, where Nomad still has that, tells it from a namesake's.
-pub(crate) fn may_be_of(facts: &Facts, mount: &Mount, volume: &Key) -> bool {
-    let holder = || {
-        mount
-            .of
-            .allocation
-            .as_ref()
-            .and_then(|id| facts.allocation(id))
-    };
-    mount.of.may_be_of(volume) && holder().is_none_or(|it| it.job.namespace == volume.namespace)
+/// The allocation that a mount's path names, if Nomad still has it.
+fn allocation_of<'a>(facts: &'a Facts, path: &MountPath) -> Option<&'a Allocation> {
+    facts.allocation(path.allocation.as_ref()?)
 }
 
-fn owner<'a>(
+/// An allocation's mount path has the volume's ID but not its namespace. The allocation tells the
+/// namespace, while Nomad still has it.
+fn may_be_of(facts: &Facts, mount: &Mount, volume: &Key) -> bool {
+    mount.of.may_be_of(volume)
+        && allocation_of(facts, &mount.of).is_none_or(|it| it.job.namespace == volume.namespace)
+}
+
+/// For each volume ID, the volumes that have it in any namespace.
+type VolumesById<'a> = HashMap<&'a str, Vec<&'a Volume>>;
+
+/// The volume in Nomad that a mount belongs to, if exactly one fits.
+fn listed_volume<'a>(
     facts: &'a Facts,
     node: &NodeId,
     path: &MountPath,
-    namesakes: &[&'a Volume],
+    by_id: &VolumesById<'a>,
 ) -> Option<&'a Key> {
-    let named = path
-        .key()
-        .and_then(|key| facts.volumes.get(&key))
-        .map(AsRef::as_ref);
-    let namespace = path
-        .allocation
-        .as_ref()
-        .and_then(|id| facts.allocation(id))
-        .map(|it| &it.job.namespace);
-    let mut candidates: Vec<_> = namesakes.iter().copied().chain(named).collect();
-    candidates.retain(|it| {
-        it.spec.plugin == path.plugin && namespace.is_none_or(|name| *name == it.spec.key.namespace)
-    });
-    if candidates.len() > 1 {
-        let is_its_holder = |holder: &AllocationId| match &path.allocation {
-            Some(own) => own == holder,
-            None => facts.allocation(holder).is_some_and(|it| it.node == *node),
-        };
-        candidates.retain(|it| {
-            it.claims
-                .iter()
-                .flatten()
-                .any(|claim| is_its_holder(&claim.allocation))
-        });
+    let mut candidates = by_id.get(&*path.volume).cloned().unwrap_or_default();
+    if let Some(volume) = path.key().and_then(|key| facts.volumes.get(&key)) {
+        candidates.push(volume);
     }
-    candidates
-        .first()
-        .filter(|_| candidates.len() == 1)
-        .map(|it| &it.spec.key)
+    candidates.retain(|volume| volume.spec.plugin == path.plugin);
+    if let Some(alloc) = allocation_of(facts, path) {
+        candidates.retain(|volume| volume.spec.key.namespace == alloc.job.namespace);
+    }
+    if candidates.len() > 1 {
+        candidates.retain(|volume| has_claim_for_mount(facts, volume, node, path));
+    }
+    match candidates[..] {
+        [only] => Some(&only.spec.key),
+        _ => None,
+    }
+}
+
+/// Whether the mount's allocation has a claim on the volume. For a staging mount, any allocation on
+/// the node will do.
+fn has_claim_for_mount(facts: &Facts, volume: &Volume, node: &NodeId, path: &MountPath) -> bool {
+    volume
+        .claims
+        .iter()
+        .flatten()
+        .any(|claim| match &path.allocation {
+            Some(allocation) => *allocation == claim.allocation,
+            None => facts
+                .allocation(&claim.allocation)
+                .is_some_and(|holder| holder.node == *node),
+        })
 }
 
 /// The volume of a mount that no listed volume owns, as far as the path or its allocation tells.
 fn stray_volume(facts: &Facts, path: &MountPath) -> Key {
-    match path.allocation.as_ref().and_then(|id| facts.allocation(id)) {
+    match allocation_of(facts, path) {
         Some(alloc) => Key::new(&alloc.job.namespace, &path.volume),
         None => path.key().unwrap_or_else(|| Key::new("", &path.volume)),
     }

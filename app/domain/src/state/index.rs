@@ -1,4 +1,5 @@
-//! Joins that several derivations need, made once so that deriving stays linear in the cluster's size.
+//! Indexes of the facts that are built once for each report, so that deriving it stays linear in
+//! the cluster's size, and the questions that they answer.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,9 +10,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::hosts::Hosts;
 use crate::clock::Clock;
 use crate::facts::{
-    Allocation, ClientStatus, Evaluation, Facts, Group, Job, Node, NodeStatus, Scope, Source,
+    Allocation, ClientStatus, Evaluation, Facts, Group, Host, Job, Node, NodeStatus, Scope, Source,
 };
-use crate::names::{AllocationId, Key, Name, NodeId};
+use crate::memory::LostWriter;
+use crate::names::{AllocationId, Key, Name, NodeId, Ref};
 use crate::table::{HashMap, HashSet};
 
 /// A task that ran for this long had recovered, so its next failure is new trouble.
@@ -21,24 +23,26 @@ pub(crate) struct Index<'a> {
     pub facts: &'a Facts,
     pub clock: &'a Clock<'a>,
     pub hosts: Hosts<'a>,
-    /// Oldest first.
+    /// Each job's allocations, oldest first.
     pub allocations_by_job: BTreeMap<&'a Key, Vec<&'a Allocation>>,
     evaluations_by_job: BTreeMap<&'a Key, Vec<&'a Evaluation>>,
     allocations: HashMap<&'a AllocationId, &'a Allocation>,
     nodes: HashMap<&'a NodeId, &'a Node>,
     replaced: HashSet<&'a AllocationId>,
+    /// For each allocation, the allocation that it replaced.
     predecessors: HashMap<&'a AllocationId, &'a Allocation>,
     /// Batch jobs that Nomad has closed, though they never got their volumes.
     unfinished: HashSet<&'a Key>,
-    /// Each run of a template, with the one before it.
+    /// For each run of a periodic or parameterized job, the run before it.
     earlier_runs: HashMap<&'a Key, &'a Job>,
     gaps: BTreeSet<&'a Scope>,
     by_node: OnceCell<HashMap<NodeId, Vec<Arc<Allocation>>>>,
-    /// Each create index, with the first time at which an allocation of that or a later one was placed.
+    /// Each allocation's create index, with the earliest time at which an allocation of that or a
+    /// later index was placed.
     placed: OnceCell<Vec<(u64, Timestamp)>>,
 }
 
-/// An allocation that was told to stop, or has failed, and still has a task.
+/// The stop of an allocation that was told to stop, or has failed, and still has a task.
 pub(crate) struct Stop {
     pub since: Timestamp,
     pub stuck: bool,
@@ -46,86 +50,71 @@ pub(crate) struct Stop {
 
 impl<'a> Index<'a> {
     pub fn new(facts: &'a Facts, clock: &'a Clock<'a>) -> Self {
-        let mut by_job = HashMap::<_, Vec<&Allocation>>::default();
-        facts
-            .allocations
-            .values()
-            .for_each(|alloc| by_job.entry(&alloc.job).or_default().push(alloc));
-        let mut predecessors = HashMap::default();
-        for of_job in by_job.values_mut() {
-            of_job.sort_by_key(|alloc| alloc.create_index);
-            let mut latest = HashMap::with_capacity_and_hasher(of_job.len(), Default::default());
-            for alloc in of_job.iter().copied() {
-                predecessors.extend(
-                    latest
-                        .insert(alloc.slot(), alloc)
-                        .map(|earlier| (&alloc.id, earlier)),
-                );
-            }
-        }
-        let allocations_by_job = by_job.into_iter().collect();
-        let mut evaluations_by_job = BTreeMap::<_, Vec<_>>::new();
+        let allocations_by_job = allocations_by_job(facts);
+        let predecessors = predecessors(&allocations_by_job);
+        let mut evaluations_by_job = BTreeMap::<_, Vec<&Evaluation>>::new();
         for evaluation in facts.evaluations.values() {
             evaluations_by_job
                 .entry(&evaluation.job)
                 .or_default()
-                .push(&**evaluation);
+                .push(evaluation);
         }
-        let replaced = predecessors.values().map(|earlier| &earlier.id).collect();
-        let allocations = facts
-            .allocations
-            .iter()
-            .map(|(id, alloc)| (id, &**alloc))
-            .collect();
-        let nodes = facts.nodes.iter().map(|(id, node)| (id, &**node)).collect();
-        let (unfinished, earlier_runs, by_node, placed) = Default::default();
-        Self {
-            hosts: Hosts::new(facts, clock),
-            gaps: facts.gaps.iter().map(|gap| &gap.scope).collect(),
-            by_node,
-            placed,
+        let mut index = Self {
             facts,
             clock,
-            allocations,
-            nodes,
+            hosts: Hosts::new(facts, clock),
             allocations_by_job,
             evaluations_by_job,
-            replaced,
+            allocations: facts
+                .allocations
+                .iter()
+                .map(|(id, it)| (id, &**it))
+                .collect(),
+            nodes: facts.nodes.iter().map(|(id, it)| (id, &**it)).collect(),
+            replaced: predecessors.values().map(|earlier| &earlier.id).collect(),
             predecessors,
-            unfinished,
-            earlier_runs,
-        }
-        .with_runs()
+            unfinished: HashSet::default(),
+            earlier_runs: HashMap::default(),
+            gaps: facts.gaps.iter().map(|gap| &gap.scope).collect(),
+            by_node: OnceCell::new(),
+            placed: OnceCell::new(),
+        };
+        index.add_batch_runs();
+        index
     }
 
-    /// Only the last of a template's finished runs counts, and not once a later one has got its volumes.
-    fn with_runs(mut self) -> Self {
-        let mut families = HashMap::<_, Vec<&Job>>::default();
-        for job in self
-            .facts
-            .jobs
-            .values()
-            .filter(|job| job.kind.is_batch() && !job.template && !job.groups().is_empty())
-        {
-            families.entry(job.family()).or_default().push(job);
+    /// Links each run of a batch job to the run before it, and finds the runs that never got their
+    /// volumes. Only the last finished run of a job counts, and not once a later run has got its
+    /// volumes.
+    fn add_batch_runs(&mut self) {
+        let mut runs_by_parent = HashMap::<_, Vec<&Job>>::default();
+        for job in self.facts.jobs.values() {
+            if job.kind.is_batch() && !job.template && !job.groups().is_empty() {
+                runs_by_parent.entry(job.family()).or_default().push(job);
+            }
         }
-        for runs in families.values_mut() {
+        for runs in runs_by_parent.values_mut() {
             runs.sort_by_key(|job| job.create_index);
-            self.earlier_runs
-                .extend(runs.windows(2).map(|pair| (&pair[1].key, pair[0])));
-            let has_mounted = |job: &Job| {
-                self.allocations_of(&job.key)
-                    .iter()
-                    .any(|it| it.got_its_volumes())
-            };
+            for pair in runs.windows(2) {
+                self.earlier_runs.insert(&pair[1].key, pair[0]);
+            }
             let last = runs
                 .iter()
-                .rfind(|job| !job.wants_to_run() || has_mounted(job));
-            let missed = last
-                .filter(|job| !job.wants_to_run() && !job.stopped && self.missed_its_volumes(job));
-            self.unfinished.extend(missed.map(|job| &job.key));
+                .rfind(|job| !job.wants_to_run() || self.has_mounted(job));
+            if let Some(job) = last
+                && !job.wants_to_run()
+                && !job.stopped
+                && self.missed_its_volumes(job)
+            {
+                self.unfinished.insert(&job.key);
+            }
         }
-        self
+    }
+
+    fn has_mounted(&self, job: &Job) -> bool {
+        self.allocations_of(&job.key)
+            .iter()
+            .any(|alloc| alloc.got_its_volumes())
     }
 
     fn missed_its_volumes(&self, job: &Job) -> bool {
@@ -140,7 +129,7 @@ impl<'a> Index<'a> {
             || current.is_empty() && job.groups().iter().any(|group| self.is_refused(job, group))
     }
 
-    /// Whether the scheduler's last word was that the group cannot have its volumes.
+    /// Whether the job's latest evaluation says that the group cannot have its volumes.
     fn is_refused(&self, job: &Job, group: &Group) -> bool {
         let failure = self
             .evaluation_of(&job.key)
@@ -148,12 +137,13 @@ impl<'a> Index<'a> {
         failure.is_some_and(|it| !it.csi_reasons.is_empty())
     }
 
-    /// Whether it should run, or should have.
+    /// Whether the job should run, or is a batch job that should have run and never got its
+    /// volumes.
     pub fn is_due(&self, job: &Job) -> bool {
         job.wants_to_run() || self.unfinished.contains(&job.key)
     }
 
-    /// The job, then the run of its template before it, and so on.
+    /// The job, then the earlier runs of the same periodic or parameterized job, newest first.
     pub fn runs(&self, job: &'a Job) -> impl Iterator<Item = &'a Job> {
         std::iter::successors(Some(job), |later| {
             self.earlier_runs.get(&later.key).copied()
@@ -170,6 +160,35 @@ impl<'a> Index<'a> {
 
     pub fn node_is_ready(&self, id: impl Into<NodeId>) -> bool {
         self.node(id).is_some_and(Node::is_ready)
+    }
+
+    /// The node by its name, or by the start of its ID once Nomad has forgotten it.
+    pub(super) fn node_ref(&self, id: &NodeId) -> Ref {
+        self.node(id)
+            .map_or_else(|| Ref::node(id, ""), Node::to_ref)
+    }
+
+    pub(super) fn address_of(&self, node: impl Into<NodeId>) -> Option<String> {
+        self.node(node)?.address.clone()
+    }
+
+    /// The latest report of the probe on the writer's node, however old it is.
+    pub(super) fn host_of(&self, writer: &LostWriter) -> Option<&'a Host> {
+        self.hosts.get(writer.writer.node.as_ref()?)
+    }
+
+    pub(super) fn is_node_in_contact(&self, writer: &LostWriter) -> bool {
+        writer
+            .writer
+            .node
+            .as_ref()
+            .is_some_and(|node| self.node_is_ready(node))
+    }
+
+    /// Whether Nomad still means the writer to run, so that it may start again by itself.
+    pub(super) fn wants_writer_to_run(&self, writer: &LostWriter) -> bool {
+        self.allocation(&writer.writer.allocation)
+            .is_some_and(|alloc| alloc.is_wanted() && !alloc.client.is_terminal())
     }
 
     pub fn allocations_of(&self, job: &Key) -> &[&'a Allocation] {
@@ -206,42 +225,53 @@ impl<'a> Index<'a> {
             .filter(|job| job.create_index <= alloc.create_index)
     }
 
-    /// Whether Nomad still means it to run. A failed allocation stays desired `run` even after its job stops.
+    /// Whether Nomad still means the allocation to run. Its desired status is not enough, because a
+    /// failed allocation stays desired `run` even after its job stops.
     pub fn is_owed(&self, alloc: &Allocation) -> bool {
-        let has_left = || {
-            self.node(&alloc.node)
-                .is_some_and(|node| node.is_drained() || node.status == NodeStatus::Down)
+        if !alloc.is_wanted() {
+            return false;
+        }
+        let Some(job) = self.job_of(alloc) else {
+            return false;
         };
-        let abandoned = |job: &Job| {
-            !job.has_version(alloc.job_version)
-                || self.is_replaced(alloc)
-                || alloc.job_kind.runs_per_node() && has_left()
-        };
-        alloc.is_wanted()
-            && self.job_of(alloc).is_some_and(|job| {
-                self.is_due(job) && !(alloc.client.is_terminal() && abandoned(job))
-            })
+        self.is_due(job) && !(alloc.client.is_terminal() && self.is_superseded(job, alloc))
     }
 
-    /// A node's events name no namespace, so they may be about another volume of that ID that it was asked for.
+    /// Whether the job has moved on from the allocation: to a new version, to a replacement, or,
+    /// for a system job, off a node that is drained or down.
+    fn is_superseded(&self, job: &Job, alloc: &Allocation) -> bool {
+        if !job.has_version(alloc.job_version) || self.is_replaced(alloc) {
+            return true;
+        }
+        alloc.job_kind.runs_per_node()
+            && self
+                .node(&alloc.node)
+                .is_some_and(|node| node.is_drained() || node.status == NodeStatus::Down)
+    }
+
+    /// Whether an allocation on the node asks for a volume of the same ID in another namespace. A
+    /// node's events name no namespace, so they may be about that volume.
     pub fn has_namesake_on(&self, volume: &Key, node: &NodeId) -> bool {
         let by_node = self.by_node.get_or_init(|| {
             let mut by_node = HashMap::<_, Vec<_>>::default();
-            self.facts
-                .allocations
-                .values()
-                .for_each(|it| by_node.entry(it.node.clone()).or_default().push(it.clone()));
+            for alloc in self.facts.allocations.values() {
+                by_node
+                    .entry(alloc.node.clone())
+                    .or_default()
+                    .push(alloc.clone());
+            }
             by_node
         });
-        let mut there = by_node
-            .get(node)
-            .into_iter()
-            .flatten()
-            .filter(|it| it.job.namespace != volume.namespace);
-        there.any(|alloc| alloc.volumes().any(|(key, _)| key.id == volume.id))
+        let Some(allocations) = by_node.get(node) else {
+            return false;
+        };
+        allocations.iter().any(|alloc| {
+            alloc.job.namespace != volume.namespace
+                && alloc.volumes().any(|(key, _)| key.id == volume.id)
+        })
     }
 
-    /// A time by which Nomad had written all up to that index.
+    /// A time by which Nomad had made every write up to that Raft index.
     pub fn first_placed_after(&self, index: u64) -> Option<Timestamp> {
         let placed = self.placed.get_or_init(|| {
             let mut placed: Vec<_> = self
@@ -251,10 +281,11 @@ impl<'a> Index<'a> {
                 .map(|it| (it.create_index, it.created_at))
                 .collect();
             placed.sort_unstable();
-            placed.iter_mut().rfold(Timestamp::MAX, |later, (_, at)| {
-                *at = later.min(*at);
-                *at
-            });
+            let mut earliest = Timestamp::MAX;
+            for (_, at) in placed.iter_mut().rev() {
+                earliest = earliest.min(*at);
+                *at = earliest;
+            }
             placed
         });
         placed
@@ -262,7 +293,8 @@ impl<'a> Index<'a> {
             .map(|(_, at)| *at)
     }
 
-    // These answer as their namesakes in `Facts` do. An archive can have a gap for every volume, and every row asks.
+    // The next four answer as the methods of the same names in `Facts` do, but without a scan. An
+    // archive can have a gap for every volume, and every row asks.
     pub fn has_gap(&self, scope: &Scope) -> bool {
         self.gaps.contains(scope)
     }
@@ -294,40 +326,40 @@ impl<'a> Index<'a> {
         let finished = |alloc: &Allocation| batch && alloc.client == ClientStatus::Complete;
         if job.kind.runs_per_node() {
             let owed: Vec<_> = of_group.filter(|alloc| self.is_owed(alloc)).collect();
-            // Nomad counts no node that it has ruled out, so a job that is refused everywhere seems to want nothing.
+            // Nomad counts no node that it has ruled out, so a job that is refused everywhere seems
+            // to want nothing.
             let at_least = usize::from(owed.is_empty() && self.is_refused(job, group));
-            at_least
-                .max(job.queued_in(group) + owed.iter().filter(|alloc| !finished(alloc)).count())
+            let unfinished = owed.iter().filter(|alloc| !finished(alloc)).count();
+            at_least.max(job.queued_in(group) + unfinished)
         } else {
-            group.count.saturating_sub(
-                of_group
-                    .filter(|alloc| finished(alloc) && self.is_owed(alloc))
-                    .count(),
-            )
+            let done = of_group.filter(|alloc| finished(alloc) && self.is_owed(alloc));
+            group.count.saturating_sub(done.count())
         }
     }
 
+    /// When the allocation exited or was lost. `None` if it has done neither.
     pub fn ended_at(&self, alloc: &Allocation) -> Option<Timestamp> {
+        // Nomad never marks as lost an allocation that it already counts as over.
+        let is_lost_with_a_task = alloc.lingers()
+            && self
+                .node(&alloc.node)
+                .is_none_or(|node| node.status == NodeStatus::Down);
+        if !alloc.has_ended() && !is_lost_with_a_task {
+            return None;
+        }
+        if alloc.has_exited()
+            && let Some(event) = alloc.events.last()
+        {
+            return Some(alloc.bounded(event.at));
+        }
         // A lost allocation has no last event, and its modify time keeps moving after the loss.
-        let by_its_client = alloc
-            .events
-            .last()
-            .map(|event| alloc.bounded(event.at))
-            .filter(|_| alloc.has_exited());
-        let since = || {
+        Some(
             self.clock
-                .since(format!("ended/{}", alloc.id), Some(alloc.modified_at))
-        };
-        // Nomad never marks lost what it already counts as over.
-        let is_lost = || {
-            alloc.lingers()
-                && self
-                    .node(&alloc.node)
-                    .is_none_or(|node| node.status == NodeStatus::Down)
-        };
-        (alloc.has_ended() || is_lost()).then(|| by_its_client.unwrap_or_else(since))
+                .since(format!("ended/{}", alloc.id), Some(alloc.modified_at)),
+        )
     }
 
+    /// `None` unless the allocation is stopping.
     pub fn stop(&self, alloc: &Allocation) -> Option<Stop> {
         if alloc.is_wanted() && !alloc.lingers() || alloc.has_ended() {
             return None;
@@ -340,9 +372,7 @@ impl<'a> Index<'a> {
             .since(format!("stopping/{}", alloc.id), Some(signalled));
         // Without the spec there is no telling how long a clean stop may take.
         let allowed = alloc
-            .group
-            .as_ref()
-            .and_then(|group| group.stop_time)
+            .stop_time()
             .map(|it| it.saturating_add(self.clock.grace));
         Some(Stop {
             since,
@@ -350,61 +380,88 @@ impl<'a> Index<'a> {
         })
     }
 
-    /// The first of the failures that it and the attempts before it have not recovered from.
+    /// The time of the first failure from which the allocation and the attempts before it have not
+    /// recovered.
     pub fn failing_since(&self, alloc: &Allocation) -> Option<Timestamp> {
         let attempts = self
             .attempts(alloc)
             .take_while(|it| it.id == alloc.id || it.client == ClientStatus::Failed);
-        let (mut since, mut came_up) = (None, true);
-        // The events are read backwards, so this is whether the plugin passed its probe after the one at hand.
-        let mut has_recovered = false;
-        for (at, event) in attempts.flat_map(|it| {
-            it.events
-                .iter()
-                .rev()
-                .map(|event| (it.bounded(event.at), event))
-        }) {
-            if has_recovered && event.kind == "Plugin became unhealthy" {
-                return since;
-            }
-            has_recovered = event.kind == "Plugin became healthy";
-            since = event.is_failure().then_some(at).or(since);
-            match &*event.kind {
-                // However long a plugin ran, it had not recovered if its health timeout ended that run.
-                "Plugin became unhealthy" => came_up = false,
-                "Started"
-                    if came_up
-                        && since.unwrap_or(self.clock.now).duration_since(at) >= RECOVERED =>
-                {
+        let mut since = None;
+        // The events are read newest first, so these two describe what came after the event at
+        // hand.
+        let mut came_up = true;
+        let mut became_healthy_next = false;
+        for attempt in attempts {
+            for event in attempt.events.iter().rev() {
+                let at = attempt.bounded(event.at);
+                if became_healthy_next && event.kind == "Plugin became unhealthy" {
                     return since;
                 }
-                "Started" | "Plugin became healthy" => came_up = true,
-                _ => {}
+                became_healthy_next = event.kind == "Plugin became healthy";
+                if event.is_failure() {
+                    since = Some(at);
+                }
+                let ran_for = since.unwrap_or(self.clock.now).duration_since(at);
+                match &*event.kind {
+                    // However long a plugin ran, it had not recovered if its health timeout ended
+                    // that run.
+                    "Plugin became unhealthy" => came_up = false,
+                    "Started" if came_up && ran_for >= RECOVERED => return since,
+                    "Started" | "Plugin became healthy" => came_up = true,
+                    _ => {}
+                }
             }
         }
-        // Nomad keeps a task's last ten events. A loop that fills them has no known start, so a first look counts it as old.
+        let since = since?;
+        // Nomad keeps a task's last ten events. A crash loop that fills them has no known start, so
+        // a first look counts it as old.
         let starts = alloc
             .events
             .iter()
-            .filter(|event| event.kind == "Started")
+            .filter(|it| it.kind == "Started")
             .count();
-        let assumed = self
-            .clock
-            .assumed_start()
-            .filter(|_| starts > 1 && alloc.last_event("Received").is_none());
-        since.map(|since| assumed.map_or(since, |old| old.min(since)))
+        let fills_its_events = starts > 1 && alloc.last_event("Received").is_none();
+        match self.clock.assumed_start() {
+            Some(assumed) if fills_its_events => Some(since.min(assumed)),
+            _ => Some(since),
+        }
     }
 
-    /// When it last changed in a way that matters.
+    /// When the allocation ended, or else was told to stop, or else had its last event.
     pub fn changed_at(&self, alloc: &Allocation) -> Timestamp {
-        let last_event = || {
-            alloc
-                .events
-                .last()
-                .map_or(alloc.created_at, |event| event.at)
-        };
-        self.ended_at(alloc)
-            .or_else(|| self.stop(alloc).map(|stop| stop.since))
-            .unwrap_or_else(last_event)
+        if let Some(ended_at) = self.ended_at(alloc) {
+            ended_at
+        } else if let Some(stop) = self.stop(alloc) {
+            stop.since
+        } else {
+            alloc.events.last().map_or(alloc.created_at, |it| it.at)
+        }
     }
+}
+
+fn allocations_by_job(facts: &Facts) -> BTreeMap<&Key, Vec<&Allocation>> {
+    let mut by_job = HashMap::<_, Vec<&Allocation>>::default();
+    for alloc in facts.allocations.values() {
+        by_job.entry(&alloc.job).or_default().push(alloc);
+    }
+    for allocations in by_job.values_mut() {
+        allocations.sort_by_key(|alloc| alloc.create_index);
+    }
+    by_job.into_iter().collect()
+}
+
+/// An allocation replaces the latest earlier allocation with the same slot.
+fn predecessors<'a>(
+    by_job: &BTreeMap<&Key, Vec<&'a Allocation>>,
+) -> HashMap<&'a AllocationId, &'a Allocation> {
+    let mut predecessors = HashMap::default();
+    for allocations in by_job.values() {
+        let mut latest = HashMap::default();
+        for &alloc in allocations {
+            if let Some(earlier) = latest.insert(alloc.slot(), alloc) {
+                predecessors.insert(&alloc.id, earlier);
+            }
+        }
+    }
+    predecessors
 }

@@ -1,3 +1,5 @@
+//! Judges one instance of a plugin by its node, its allocation and its fingerprint.
+
 use jiff::Timestamp;
 use serde::Serialize;
 use strum::Display;
@@ -29,7 +31,7 @@ pub struct Instance {
     /// It is new, nothing of it has failed, and the grace period has not passed.
     #[serde(skip)]
     pub(crate) is_coming_up: bool,
-    /// `since` is the failure of an attempt before it.
+    /// `since` is the time at which an earlier attempt failed.
     #[serde(skip)]
     pub(crate) follows_failures: bool,
     /// It belongs to a system job.
@@ -108,77 +110,22 @@ impl Instance {
         }
     }
 
-    /// `on_node` is the fingerprint that Nomad holds for the allocation's node, whoever made it.
+    /// `on_node` is the fingerprint that Nomad holds for the allocation's node, whichever
+    /// allocation made it.
     pub(super) fn of(index: &Index, alloc: &Allocation, on_node: Option<&Fingerprint>) -> Self {
-        use InstanceState::*;
-        let node = index.node(&alloc.node);
-        let status = node.map_or(NodeStatus::Down, |node| node.status);
+        use InstanceState::{Serving, Starting, Stopping, Unregistered};
+        let node_status = index
+            .node(&alloc.node)
+            .map_or(NodeStatus::Down, |node| node.status);
         let own = on_node.filter(|fingerprint| fingerprint.allocation == alloc.id);
-        let state = match (status, alloc.client, index.stop(alloc)) {
-            (NodeStatus::Down, ..) | (_, ClientStatus::Lost, _) => NodeDown,
-            (_, ClientStatus::Failed, _) => Failed,
-            (_, ClientStatus::Complete, _) => Exited,
-            (status, client, _)
-                if status != NodeStatus::Ready || client == ClientStatus::Unknown =>
-            {
-                Unreachable
-            }
-            (.., Some(stop)) if stop.stuck => Stuck,
-            (.., Some(_)) => Stopping,
-            (_, ClientStatus::Pending, _) => Starting,
-            _ => own.map_or(
-                Unregistered,
-                |own| if own.healthy { Serving } else { Unhealthy },
-            ),
+        let state = state_of(index, alloc, node_status, own);
+        let failing_since = failing_since(index, alloc, state);
+        let since = match (state_since(index, alloc, state, own), failing_since) {
+            (Some(since), Some(failing_since)) => Some(since.min(failing_since)),
+            (since, failing_since) => since.or(failing_since),
         };
-        let changed_at = Some(index.changed_at(alloc));
-        // In a crash loop the newest allocation has not failed yet, and the one before it says why it will.
-        let crashed = index
-            .attempts(alloc)
-            .nth(1)
-            .filter(|earlier| state == Starting && earlier.client == ClientStatus::Failed);
-        let earlier_trouble = || {
-            Some(format!(
-                "The attempt before it: {}",
-                crashed?.trouble()?.message
-            ))
-        };
-        let trouble = || {
-            alloc
-                .trouble()
-                .map(|event| event.message.clone())
-                .or_else(earlier_trouble)
-        };
-        let (since, message) = match state {
-            Unhealthy => (
-                changed_at.max(own.and_then(|own| own.updated_at)),
-                own.map(|own| own.description.clone()),
-            ),
-            Unreachable | NodeDown => (
-                changed_at.max(node.and_then(|node| node.status_since)),
-                None,
-            ),
-            // Before 1.11, submitting a job drops the fingerprints of its running allocations.
-            Unregistered => (
-                changed_at.max(index.job_of(alloc).and_then(|job| job.submitted_at)),
-                trouble(),
-            ),
-            Serving => (alloc.last_event("Started").map(|event| event.at), None),
-            _ => (changed_at, trouble()),
-        };
-        let failing_since = matches!(state, Starting | Unregistered | Unhealthy | Failed)
-            .then(|| index.failing_since(alloc))
-            .flatten();
-        // Within one run the fingerprint dates a failing probe. Task events come from another poll, which can miss a recovery.
-        let started_at = alloc
-            .last_event("Started")
-            .map(|event| alloc.bounded(event.at));
-        let failing_since = failing_since
-            .filter(|at| state != Unhealthy || started_at.is_none_or(|start| *at <= start));
-        let began = index
-            .job_of(alloc)
-            .and_then(|job| job.submitted_at)
-            .map_or(alloc.created_at, |at| at.max(alloc.created_at));
+        let began =
+            submitted_at(index, alloc).map_or(alloc.created_at, |at| at.max(alloc.created_at));
         let is_coming_up = matches!(state, Starting | Unregistered)
             && failing_since.is_none()
             && !index.clock.has_passed(began, index.clock.grace);
@@ -193,7 +140,7 @@ impl Instance {
                 _ => Health::Down,
             },
             expected: index.is_owed(alloc)
-                && matches!(status, NodeStatus::Ready | NodeStatus::Disconnected),
+                && matches!(node_status, NodeStatus::Ready | NodeStatus::Disconnected),
             running: matches!(alloc.client, ClientStatus::Running | ClientStatus::Unknown),
             per_node: alloc.job_kind.runs_per_node(),
             version: own
@@ -202,13 +149,110 @@ impl Instance {
             job_version: Some(alloc.job_version),
             max_volumes: own.and_then(|own| own.max_volumes),
             topology: own.map(|own| own.topology.clone()).unwrap_or_default(),
-            since: since.into_iter().chain(failing_since).min(),
             follows_failures: failing_since.is_some_and(|at| at < alloc.created_at),
+            message: message(index, alloc, state, own),
+            since,
             state,
-            message,
             is_coming_up,
         }
     }
+}
+
+fn state_of(
+    index: &Index,
+    alloc: &Allocation,
+    node: NodeStatus,
+    own: Option<&Fingerprint>,
+) -> InstanceState {
+    use InstanceState::*;
+    match (alloc.client, index.stop(alloc)) {
+        _ if node == NodeStatus::Down => NodeDown,
+        (ClientStatus::Lost, _) => NodeDown,
+        (ClientStatus::Failed, _) => Failed,
+        (ClientStatus::Complete, _) => Exited,
+        (ClientStatus::Unknown, _) => Unreachable,
+        _ if node != NodeStatus::Ready => Unreachable,
+        (_, Some(stop)) if stop.stuck => Stuck,
+        (_, Some(_)) => Stopping,
+        (ClientStatus::Pending, None) => Starting,
+        (ClientStatus::Running, None) => match own {
+            Some(fingerprint) if fingerprint.healthy => Serving,
+            Some(_) => Unhealthy,
+            None => Unregistered,
+        },
+    }
+}
+
+/// Nomad's time for the start of the state.
+fn state_since(
+    index: &Index,
+    alloc: &Allocation,
+    state: InstanceState,
+    own: Option<&Fingerprint>,
+) -> Option<Timestamp> {
+    use InstanceState::*;
+    let changed_at = Some(index.changed_at(alloc));
+    match state {
+        Serving => alloc.last_event("Started").map(|event| event.at),
+        Unhealthy => changed_at.max(own.and_then(|own| own.updated_at)),
+        Unreachable | NodeDown => {
+            changed_at.max(index.node(&alloc.node).and_then(|node| node.status_since))
+        }
+        // Before Nomad 1.11, submitting a job drops the fingerprints of its running allocations.
+        Unregistered => changed_at.max(submitted_at(index, alloc)),
+        _ => changed_at,
+    }
+}
+
+fn submitted_at(index: &Index, alloc: &Allocation) -> Option<Timestamp> {
+    index.job_of(alloc)?.submitted_at
+}
+
+/// When the instance began to fail, counting the attempts before it.
+fn failing_since(index: &Index, alloc: &Allocation, state: InstanceState) -> Option<Timestamp> {
+    use InstanceState::{Failed, Starting, Unhealthy, Unregistered};
+    if !matches!(state, Starting | Unregistered | Unhealthy | Failed) {
+        return None;
+    }
+    let since = index.failing_since(alloc)?;
+    // Within one run of the task, the fingerprint dates a failing probe. Task events come from
+    // another poll, which can miss a recovery.
+    let is_within_this_run = alloc
+        .last_event("Started")
+        .is_some_and(|start| since > alloc.bounded(start.at));
+    if state == Unhealthy && is_within_this_run {
+        None
+    } else {
+        Some(since)
+    }
+}
+
+/// What the fingerprint or the task says is wrong.
+fn message(
+    index: &Index,
+    alloc: &Allocation,
+    state: InstanceState,
+    own: Option<&Fingerprint>,
+) -> Option<String> {
+    use InstanceState::{NodeDown, Serving, Starting, Unhealthy, Unreachable};
+    match state {
+        Serving | Unreachable | NodeDown => return None,
+        Unhealthy => return own.map(|own| own.description.clone()),
+        _ => {}
+    }
+    if let Some(event) = alloc.trouble() {
+        return Some(event.message.clone());
+    }
+    // In a crash loop the newest allocation has not failed yet, and the one before it says why it
+    // will.
+    let earlier = index.attempts(alloc).nth(1)?;
+    if state != Starting || earlier.client != ClientStatus::Failed {
+        return None;
+    }
+    Some(format!(
+        "The attempt before it: {}",
+        earlier.trouble()?.message
+    ))
 }
 
 #[cfg(test)]

@@ -1,3 +1,5 @@
+//! Judges each job that provides or uses CSI, by its allocations and its volumes.
+
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
@@ -5,10 +7,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::allocation::{AllocationReport, Phase};
-use super::disks::Ceilings;
+use super::health_caps::HealthCaps;
 use super::index::Index;
 use super::volume::VolumeReport;
-use crate::facts::{Allocation, Job, JobKind, JobStatus, Source};
+use crate::facts::{Allocation, Group, Job, JobKind, JobStatus, Source};
 use crate::health::Health;
 use crate::names::{Key, Ref};
 use crate::table::{Identified, Table};
@@ -30,7 +32,8 @@ pub struct JobReport {
     pub wanted: usize,
     /// Allocations that were told to stop and have not.
     pub stuck: usize,
-    /// Failed allocations that no evaluation replaces: those of a sysbatch job, or with rescheduling off.
+    /// Failed allocations that no evaluation replaces: those of a sysbatch job, or with
+    /// rescheduling off.
     #[serde(skip)]
     pub given_up: usize,
     pub plugins: Vec<Ref>,
@@ -53,36 +56,70 @@ pub(super) fn derive(
     index: &Index,
     allocations: &Table<AllocationReport>,
     volumes: &Table<VolumeReport>,
-    ceilings: &Ceilings,
+    caps: &HealthCaps,
     before: &Table<JobReport>,
 ) -> Table<JobReport> {
-    let facts = index.facts;
-    let about_csi = facts
-        .jobs
-        .values()
-        .filter(|job| job.spec.is_none() || !job.groups().is_empty())
-        .map(|job| &job.key);
-    let keys: BTreeSet<&Key> = about_csi
-        .chain(index.allocations_by_job.keys().copied())
-        .collect();
-    let reports = keys.into_iter().filter_map(|key| {
-        let own: Vec<_> = index
-            .allocations_of(key)
-            .iter()
-            .rev()
+    let jobs = &index.facts.jobs;
+    let mut keys: BTreeSet<&Key> = index.allocations_by_job.keys().copied().collect();
+    // A job whose spec cannot be read may use CSI.
+    keys.extend(
+        jobs.values()
+            .filter(|job| job.spec.is_none() || !job.groups().is_empty())
+            .map(|job| &job.key),
+    );
+    before.followed_by(keys.into_iter().filter_map(|key| {
+        let newest_first = index.allocations_of(key).iter().rev();
+        let own: Vec<_> = newest_first
             .filter_map(|alloc| allocations.get(&alloc.to_ref()))
             .collect();
-        let job = facts.jobs.get(key).map(|job| &**job);
-        let matters = job.is_some() || own.iter().any(|alloc| alloc.health != Health::Stopped);
-        let mut report = matters.then(|| report(index, key, job, &own, volumes))?;
-        report.health = ceilings
-            .get(&report.this)
-            .map_or(report.health, |ceiling| report.health.min(*ceiling));
+        let job = jobs.get(key).map(AsRef::as_ref);
+        // A purged job is listed only while one of its allocations needs attention.
+        if job.is_none() && own.iter().all(|alloc| alloc.health == Health::Stopped) {
+            return None;
+        }
+        let mut report = report(index, key, job, &own, volumes);
+        report.health = caps.apply(&report.this, report.health);
         Some(report)
-    });
-    before.followed_by(reports)
+    }))
 }
 
+/// What a job's groups want and have, added up.
+#[derive(Default)]
+struct Demand {
+    running: usize,
+    wanted: usize,
+    volumes: Vec<Ref>,
+    waiting_for: Vec<Ref>,
+}
+
+impl Demand {
+    fn add_group(&mut self, index: &Index, job: &Job, group: &Group, own: &[&AllocationReport]) {
+        let mut running = Vec::new();
+        for alloc in own.iter().filter(|it| it.facts.group_name == group.name) {
+            match alloc.phase {
+                Phase::Running => running.push(alloc),
+                Phase::Pending => self.waiting_for.extend_from_slice(&alloc.volumes),
+                _ => {}
+            }
+        }
+        let wanted = index.wanted(job, group);
+        self.running += running.len().min(wanted);
+        self.wanted += wanted;
+        let in_use: BTreeSet<_> = running.iter().flat_map(|alloc| &alloc.volumes).collect();
+        for request in &group.volumes {
+            for id in request.ids(group.count) {
+                let volume = Ref::volume(&Key::new(&job.key.namespace, id));
+                let has_its_allocation = request.per_alloc && in_use.contains(&volume);
+                if running.len() < wanted && !has_its_allocation {
+                    self.waiting_for.push(volume.clone());
+                }
+                self.volumes.push(volume);
+            }
+        }
+    }
+}
+
+/// `job` is `None` for a purged job. `own` are the job's allocations, newest first.
 fn report(
     index: &Index,
     key: &Key,
@@ -90,152 +127,143 @@ fn report(
     own: &[&AllocationReport],
     volumes: &Table<VolumeReport>,
 ) -> JobReport {
-    let (mut running, mut wanted, mut asked, mut waiting_for) = (0, 0, Vec::new(), Vec::new());
-    for (job, group) in job
-        .into_iter()
-        .flat_map(|job| job.groups().iter().map(move |group| (job, group)))
-    {
-        let of_group = || {
-            own.iter()
-                .filter(|alloc| alloc.facts.group_name == group.name)
-        };
-        let up: Vec<_> = of_group()
-            .filter(|alloc| alloc.phase == Phase::Running)
-            .collect();
-        let needed = index.wanted(job, group);
-        running += up.len().min(needed);
-        wanted += needed;
-        for request in &group.volumes {
-            let ids = request
-                .ids(group.count)
-                .map(|id| Ref::volume(&Key::new(&key.namespace, id)));
-            let in_use: BTreeSet<_> = up
-                .iter()
-                .flat_map(|alloc| &alloc.volumes)
-                .filter(|_| request.per_alloc)
-                .collect();
-            for volume in ids {
-                if up.len() < needed && !in_use.contains(&volume) {
-                    waiting_for.push(volume.clone());
-                }
-                asked.push(volume);
-            }
+    let mut demand = Demand::default();
+    let mut plugins = Vec::new();
+    if let Some(job) = job {
+        for group in job.groups() {
+            demand.add_group(index, job, group, own);
+            plugins.extend(group.plugins.iter().map(|task| Ref::plugin(&task.plugin)));
         }
-        waiting_for.extend(
-            of_group()
-                .filter(|alloc| alloc.phase == Phase::Pending)
-                .flat_map(|alloc| alloc.volumes.clone()),
-        );
     }
-    let unended = || own.iter().filter(|alloc| !alloc.phase.has_ended());
-    let worst = unended()
-        .map(|alloc| alloc.health)
-        .min()
-        .unwrap_or(Health::Healthy);
-    let unreadable = index.lacks(&[Source::Jobs, Source::Allocations, Source::Nodes])
+    let is_unread = index.lacks(&[Source::Jobs, Source::Allocations, Source::Nodes])
         || index.is_blind_to(&key.namespace)
         || job.is_some_and(|job| job.spec.is_none());
-    let holds_dead_claim = || {
-        own.iter()
-            .flat_map(|alloc| &alloc.volumes)
-            .filter_map(|it| volumes.get(it))
-            .flat_map(VolumeReport::dead_claims)
+    let health = if is_unread {
+        Health::Unknown
+    } else {
+        health(index, key, own, &demand, volumes)
     };
-    let is_stalled_elsewhere = || {
-        let is_free = |volume: &Ref| {
-            volumes
-                .get(volume)
-                .is_some_and(|it| it.health == Health::Healthy)
-        };
-        !asked.is_empty() && asked.iter().all(is_free) && has_other_trouble(index, key, own)
-    };
-    let health = match () {
-        () if unreadable || worst == Health::Unknown => Health::Unknown,
-        () if wanted == 0 && unended().next().is_none() => {
-            let left_a_claim = holds_dead_claim().any(|claim| claim.job == Some(Ref::job(key)));
-            if left_a_claim {
-                Health::Degraded
-            } else {
-                Health::Stopped
-            }
-        }
-        () if wanted > 0
-            && !unended()
-                .any(|alloc| alloc.phase == Phase::Running && alloc.health != Health::Down) =>
-        {
-            if is_stalled_elsewhere() {
-                Health::Degraded
-            } else {
-                Health::Down
-            }
-        }
-        () if wanted == 0 || running < wanted || worst != Health::Healthy => Health::Degraded,
-        () => Health::Healthy,
-    };
-    let declared = job
-        .into_iter()
-        .flat_map(Job::groups)
-        .flat_map(|group| &group.plugins)
-        .map(|task| Ref::plugin(&task.plugin));
+    let mut own_volumes = demand.volumes;
+    for alloc in own.iter().filter(|alloc| !alloc.phase.has_ended()) {
+        plugins.extend_from_slice(&alloc.plugins);
+        own_volumes.extend_from_slice(&alloc.volumes);
+    }
     JobReport {
         this: Ref::job(key),
-        job_kind: job
-            .map(|job| job.kind)
-            .or(own.first().map(|alloc| alloc.facts.job_kind))
-            .unwrap_or_default(),
-        status: job.map_or(JobStatus::Purged, |job| {
-            if job.stopped {
-                JobStatus::Stopped
-            } else {
-                job.status.clone()
-            }
-        }),
+        health,
+        job_kind: match job {
+            Some(job) => job.kind,
+            None => own.first().map(|it| it.facts.job_kind).unwrap_or_default(),
+        },
+        status: match job {
+            Some(job) if job.stopped => JobStatus::Stopped,
+            Some(job) => job.status.clone(),
+            None => JobStatus::Purged,
+        },
         version: job
             .and_then(|job| job.spec.as_ref())
             .map(|spec| spec.version),
         submitted_at: job.and_then(|job| job.submitted_at),
-        plugins: Ref::distinct(declared.chain(unended().flat_map(|alloc| alloc.plugins.clone()))),
-        volumes: Ref::distinct(
-            asked
-                .into_iter()
-                .chain(unended().flat_map(|alloc| alloc.volumes.clone())),
-        ),
-        stuck: own
-            .iter()
-            .filter(|alloc| alloc.phase == Phase::Stuck)
-            .count(),
+        running: demand.running,
+        wanted: demand.wanted,
+        stuck: own.iter().filter(|it| it.phase == Phase::Stuck).count(),
         given_up: own
             .iter()
-            .filter(|alloc| {
-                alloc.phase == Phase::Failed
-                    && is_final(&alloc.facts)
-                    && index.is_owed(&alloc.facts)
+            .filter(|it| {
+                it.phase == Phase::Failed
+                    && is_never_replaced(&it.facts)
+                    && index.is_owed(&it.facts)
             })
             .count(),
-        waiting_for: Ref::distinct(waiting_for),
+        plugins: Ref::distinct(plugins),
+        volumes: Ref::distinct(own_volumes),
+        waiting_for: Ref::distinct(demand.waiting_for),
         allocations: own.iter().map(|alloc| alloc.this.clone()).collect(),
-        health,
-        running,
-        wanted,
     }
 }
 
-fn is_final(alloc: &Allocation) -> bool {
+fn health(
+    index: &Index,
+    key: &Key,
+    own: &[&AllocationReport],
+    demand: &Demand,
+    volumes: &Table<VolumeReport>,
+) -> Health {
+    let live: Vec<_> = own.iter().filter(|it| !it.phase.has_ended()).collect();
+    let worst = live
+        .iter()
+        .map(|it| it.health)
+        .min()
+        .unwrap_or(Health::Healthy);
+    if worst == Health::Unknown {
+        return Health::Unknown;
+    }
+    if demand.wanted == 0 {
+        let is_over = live.is_empty() && !has_left_a_dead_claim(key, own, volumes);
+        return if is_over {
+            Health::Stopped
+        } else {
+            Health::Degraded
+        };
+    }
+    let any_works = live
+        .iter()
+        .any(|it| it.phase == Phase::Running && it.health != Health::Down);
+    if !any_works {
+        let is_storage_cleared =
+            are_all_healthy(&demand.volumes, volumes) && has_other_trouble(index, key, own);
+        return if is_storage_cleared {
+            Health::Degraded
+        } else {
+            Health::Down
+        };
+    }
+    if demand.running < demand.wanted || worst != Health::Healthy {
+        Health::Degraded
+    } else {
+        Health::Healthy
+    }
+}
+
+fn has_left_a_dead_claim(
+    job: &Key,
+    own: &[&AllocationReport],
+    volumes: &Table<VolumeReport>,
+) -> bool {
+    let job = Some(Ref::job(job));
+    own.iter()
+        .flat_map(|alloc| &alloc.volumes)
+        .filter_map(|volume| volumes.get(volume))
+        .flat_map(VolumeReport::dead_claims)
+        .any(|claim| claim.job == job)
+}
+
+/// False for a job that asks for no volume, which is a plugin's job.
+fn are_all_healthy(asked: &[Ref], volumes: &Table<VolumeReport>) -> bool {
+    !asked.is_empty()
+        && asked.iter().all(|volume| {
+            volumes
+                .get(volume)
+                .is_some_and(|it| it.health == Health::Healthy)
+        })
+}
+
+fn is_never_replaced(alloc: &Allocation) -> bool {
     alloc.job_kind == JobKind::Sysbatch
         || !alloc.job_kind.runs_per_node()
             && alloc.group.as_ref().is_some_and(|it| it.never_rescheduled)
 }
 
-/// Whether Nomad's own words show that storage is not what keeps the job from running.
+/// Whether Nomad's own records show that storage is not what keeps the job from running.
 fn has_other_trouble(index: &Index, key: &Key, own: &[&AllocationReport]) -> bool {
-    let mut failures = index
-        .evaluation_of(key)
-        .into_iter()
-        .flat_map(|it| it.failures.values())
-        .peekable();
-    let placed = own.iter().any(|alloc| !alloc.phase.has_ended());
-    if failures.peek().is_some() && !placed {
-        return failures
+    let is_placed = own.iter().any(|alloc| !alloc.phase.has_ended());
+    if !is_placed
+        && let Some(evaluation) = index.evaluation_of(key)
+        && !evaluation.failures.is_empty()
+    {
+        return evaluation
+            .failures
+            .values()
             .all(|failure| failure.csi_reasons.is_empty() || failure.nodes_exhausted > 0);
     }
     own.first()

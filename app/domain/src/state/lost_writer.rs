@@ -1,7 +1,12 @@
-//! Follows each allocation whose use of a disk its claim no longer accounts for, until there is proof that it has stopped.
+//! Follows each allocation whose use of a disk its claim no longer accounts for, until there is
+//! proof that it has stopped.
 //!
-//! Only four things are proof: its node reported the exit, its host released the device, a controller took the disk
-//! away, or a person gave their word. Time is none, and nor is silence, a purge, a collection or a deregistration.
+//! Only four things are proof: its node reported the exit, its host released the device, a
+//! controller took the disk away, or a person vouched for it. Time is no proof, and neither is
+//! silence, a purge, a garbage collection or a deregistration.
+//!
+//! [`follow_all`] records what the present facts show of each writer. `writer_verdict.rs` then
+//! decides what that proves.
 
 use std::collections::BTreeMap;
 
@@ -9,118 +14,128 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::hosts::OnHost;
 use super::index::Index;
-use super::unmounts;
 use super::volume_writes::VolumeWrites;
+use super::{detaches, unmounts};
 use crate::facts::{Allocation, ClientStatus, Source};
 use crate::memory::{LostWriter, Memory};
 use crate::names::AllocationId;
 use crate::table::{HashMap, HashSet};
 
-/// A client that is in contact releases its claim first, and reports the exit and the unmount within this time.
+/// A client that is in contact releases its claim first. The server hears of the exit and the
+/// unmount within this time.
 pub(super) const REPORT_LAG: SignedDuration = SignedDuration::from_secs(15);
-const READ_LAG: SignedDuration = SignedDuration::from_secs(5);
-/// How far the clocks of two hosts may differ without that deciding which came first.
-const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(1);
 
-/// Takes in what Nomad and the probes say of each now.
+/// Updates each writer with what Nomad and the probes say of it now.
 pub(super) fn follow_all(
     index: &Index,
     writers: &mut [LostWriter],
     earlier: &Memory,
     memory: &mut Memory,
 ) {
-    let sights: Vec<_> = writers
+    let on_hosts: Vec<_> = writers
         .iter()
-        .map(|writer| sight(index, writer, earlier))
+        .map(|writer| seen_on_host(index, writer, earlier))
         .collect();
     let writes = VolumeWrites::since(earlier.last_look, index.facts);
-    // The allocations of a purged job release their claims together. Otherwise only the first would ever be cleared.
-    let of_jobs: HashSet<_> = writers
+    let volumes_of_jobs: HashSet<_> = writers
         .iter()
         .map(|it| (it.writer.job.clone(), it.volume.clone()))
         .collect();
-    for (writer, sight) in writers.iter_mut().zip(&sights) {
+    for (writer, on_host) in writers.iter_mut().zip(&on_hosts) {
+        // The allocations of a purged job release their claims together. If those writes counted as
+        // waking the reaper, only the first allocation could ever be cleared.
         let job = writer.writer.job.clone();
-        let has_reaper_woken = |before| {
-            writes
-                .may_have_woken_reaper(|key| of_jobs.contains(&(job.clone(), key.clone())), before)
+        let may_reaper_have_woken = |before_index| {
+            writes.may_have_woken_reaper(
+                |volume| volumes_of_jobs.contains(&(job.clone(), volume.clone())),
+                before_index,
+            )
         };
-        follow_claim(index, writer, has_reaper_woken, earlier, memory);
-        // An allocation that cannot be read has not vanished.
-        if index.allocation(&writer.writer.allocation).is_some()
-            || !index.facts.may_hide(&writer.writer.allocation)
-        {
-            follow_task(index, writer, memory, sight);
+        follow_claim(index, writer, may_reaper_have_woken, earlier, memory);
+        if !is_allocation_unreadable(index, writer) {
+            follow_task(index, writer, memory, on_host);
         }
     }
-    memory.seen_gone = seen_gone(index, writers, &sights, earlier);
-    // An allocation that has stopped has stopped for all of its volumes.
-    let stopped: HashMap<_, _> = writers
-        .iter()
-        .filter_map(|it| Some((it.writer.allocation.clone(), it.stopped_by?)))
-        .collect();
+    memory.seen_gone = first_seen_gone_by_probes(index, writers, &on_hosts, earlier);
+    apply_stops_to_all_volumes(writers, &memory.seen_gone);
+}
+
+/// An allocation that cannot be read has not vanished.
+fn is_allocation_unreadable(index: &Index, writer: &LostWriter) -> bool {
+    let allocation = &writer.writer.allocation;
+    index.allocation(allocation).is_none() && index.facts.may_hide(allocation)
+}
+
+/// An allocation that has stopped has stopped for all of its volumes, whichever of them gave the
+/// proof.
+fn apply_stops_to_all_volumes(
+    writers: &mut [LostWriter],
+    seen_gone: &BTreeMap<AllocationId, Timestamp>,
+) {
+    let mut stopped = HashMap::default();
+    for writer in writers.iter() {
+        if let Some(at) = writer.stopped_by {
+            stopped.insert(writer.allocation_id(), at);
+        }
+    }
     for writer in writers {
-        let seen_gone_at = memory
-            .seen_gone
-            .get(&(&writer.writer.allocation).into())
-            .copied();
-        let by_another = stopped
-            .get(&writer.writer.allocation)
-            .filter(|at| !writer.runs && writer.ran_until <= Some(**at));
-        writer.stopped_by = writer
-            .stopped_by
-            .or(by_another.copied())
-            .into_iter()
-            .chain(seen_gone_at)
-            .min();
+        let id = writer.allocation_id();
+        if writer.stopped_by.is_none()
+            && let Some(&at) = stopped.get(&id)
+            && !writer.runs
+            && !writer.ran_after(at)
+        {
+            writer.stopped_by = Some(at);
+        }
+        if let Some(&gone_at) = seen_gone.get(&id) {
+            writer.stopped_by = Some(writer.stopped_by.map_or(gone_at, |at| at.min(gone_at)));
+        }
     }
 }
 
-fn sight(index: &Index, writer: &LostWriter, earlier: &Memory) -> OnHost {
+/// What the probe on the writer's node shows of it.
+fn seen_on_host(index: &Index, writer: &LostWriter, earlier: &Memory) -> OnHost {
     let Some(node) = &writer.writer.node else {
         return OnHost::Unseen;
     };
-    let allocation = (&writer.writer.allocation).into();
-    let ended_at = index
-        .allocation(&allocation)
-        .and_then(|alloc| index.ended_at(alloc));
-    let known = [
-        writer.doubted_at,
-        ended_at,
-        earlier.seen_gone.get(&allocation).copied(),
-    ];
-    let lost_at = known
-        .into_iter()
-        .flatten()
-        .fold(writer.released_at, Timestamp::min);
+    let id = writer.allocation_id();
+    let mut lost_at = writer.released_at;
+    if let Some(doubted_at) = writer.doubted_at {
+        lost_at = lost_at.min(doubted_at);
+    }
+    if let Some(ended_at) = index.allocation(&id).and_then(|it| index.ended_at(it)) {
+        lost_at = lost_at.min(ended_at);
+    }
+    if let Some(&gone_at) = earlier.seen_gone.get(&id) {
+        lost_at = lost_at.min(gone_at);
+    }
     index
         .hosts
-        .sight(&node.into(), &writer.volume, &allocation, lost_at)
+        .seen_on_host(&node.into(), &writer.volume, &id, lost_at)
 }
 
-/// For each allocation, the first look of a probe that found it gone, unless it has been seen since.
-fn seen_gone(
+/// For each allocation, the time of the first probe report that found it gone. Any sign of the
+/// allocation, on any of its volumes, cancels that.
+fn first_seen_gone_by_probes(
     index: &Index,
     writers: &[LostWriter],
-    sights: &[OnHost],
+    on_hosts: &[OnHost],
     earlier: &Memory,
 ) -> BTreeMap<AllocationId, Timestamp> {
-    let (mut gone, mut present) = (BTreeMap::new(), HashSet::default());
-    for (writer, sight) in writers.iter().zip(sights) {
-        let id = AllocationId::from(&writer.writer.allocation);
-        let host = writer
-            .writer
-            .node
-            .as_ref()
-            .and_then(|node| index.hosts.get(node));
+    let mut gone = BTreeMap::new();
+    let mut present = HashSet::default();
+    for (writer, on_host) in writers.iter().zip(on_hosts) {
+        let id = writer.allocation_id();
         if writer.runs
-            || is_wanted(index, writer)
-            || matches!(sight, OnHost::Mounted | OnHost::KeptIdle)
+            || index.wants_writer_to_run(writer)
+            || matches!(on_host, OnHost::Mounted | OnHost::KeptIdle)
         {
             present.insert(id);
         } else if let Some(at) = earlier.seen_gone.get(&id) {
             gone.insert(id, *at);
-        } else if let (Some(host), OnHost::Gone) = (host, sight) {
+        } else if *on_host == OnHost::Gone
+            && let Some(host) = index.host_of(writer)
+        {
             gone.insert(id, host.heard_at);
         }
     }
@@ -128,222 +143,206 @@ fn seen_gone(
     gone
 }
 
-pub(super) fn is_wanted(index: &Index, writer: &LostWriter) -> bool {
-    index
-        .allocation(&writer.writer.allocation)
-        .is_some_and(|alloc| alloc.is_wanted() && !alloc.client.is_terminal())
-}
-
-fn is_in_contact(index: &Index, writer: &LostWriter) -> bool {
-    writer
-        .writer
-        .node
-        .as_ref()
-        .is_some_and(|node| index.node_is_ready(node))
-}
-
-/// Notes when its claim goes, and what Nomad did about the disk then.
+/// Records when the writer's claim goes, and what Nomad did about the disk then.
+/// `may_reaper_have_woken` takes the Raft index before which a write to a volume matters.
 fn follow_claim(
     index: &Index,
     writer: &mut LostWriter,
-    has_reaper_woken: impl Fn(Option<u64>) -> bool,
+    may_reaper_have_woken: impl Fn(Option<u64>) -> bool,
     earlier: &Memory,
     memory: &Memory,
 ) {
-    let volume = index
-        .facts
+    let holder = memory
         .volumes
         .get(&writer.volume)
-        .filter(|it| it.spec.external_id == writer.external_id);
-    let holders = memory
-        .volumes
-        .get(&writer.volume)
-        .filter(|it| it.external_id == writer.external_id);
-    let holder = holders.and_then(|it| it.holders.get(&(&writer.writer.allocation).into()));
-    if let Some(holder) = holder.filter(|_| writer.writer.node.is_none()) {
-        (writer.writer.node, writer.writer.address) = (holder.node.clone(), holder.address.clone());
+        .filter(|volume| volume.external_id == writer.external_id)
+        .and_then(|volume| volume.holders.get(&writer.allocation_id()));
+    if writer.writer.node.is_none()
+        && let Some(holder) = holder
+    {
+        writer.writer.node = holder.node.clone();
+        writer.writer.address = holder.address.clone();
     }
     let had_claim = writer.has_claim;
+    // A claim that cannot be read has not gone.
     writer.has_claim =
         holder.is_some() || had_claim && !index.facts.shows_claims_of(&writer.volume);
     if !had_claim {
-        if writer.is_detached && !is_detach_settled(index, writer) {
-            writer.is_detached = has_had_a_controller(index, writer, true);
+        if writer.is_detached && !detaches::is_final(index, writer) {
+            writer.is_detached = detaches::had_controller_to_detach(index, writer, true);
         }
         return;
     }
-    // The reaper has a node that is in contact unmount, whether or not the task there has ended.
-    if is_in_contact(index, writer) || earlier.last_look.is_none() && !writer.was_cut_off {
-        let own_write = volume
-            .filter(|_| !writer.has_claim)
-            .map(|it| it.modify_index);
-        writer.reaper_may_have_unmounted |= has_reaper_woken(own_write)
-            || earlier
-                .stuck
-                .contains_key(&(&writer.writer.allocation).into())
+    // The reaper makes a node that is in contact unmount, whether or not the task there has ended.
+    let may_have_been_in_contact =
+        index.is_node_in_contact(writer) || earlier.last_look.is_none() && !writer.was_cut_off;
+    if may_have_been_in_contact {
+        writer.reaper_may_have_unmounted |= may_reaper_have_woken(index_of_release(index, writer))
+            || earlier.stuck.contains_key(&writer.allocation_id())
             || unmounts::is_too_late_for_its_client(index, writer);
     }
     if !writer.has_claim {
         writer.released_at = index.clock.now;
-        writer.is_detached = was_detached(index, writer, earlier, memory);
+        writer.is_detached = detaches::release_detached_the_disk(index, writer, earlier, memory);
     }
 }
 
-/// Nodes and plugins are read before volumes, so that Nomad had lost the node or the controller can show a look later.
-fn is_detach_settled(index: &Index, writer: &LostWriter) -> bool {
-    index.clock.has_passed(writer.released_at, READ_LAG)
+/// The Raft index of the last write to the writer's volume, once its claim there has gone.
+fn index_of_release(index: &Index, writer: &LostWriter) -> Option<u64> {
+    let volume = index.facts.volumes.get(&writer.volume)?;
+    if writer.has_claim || volume.spec.external_id != writer.external_id {
+        return None;
+    }
+    Some(volume.modify_index)
 }
 
-/// Whether the release of its claim must have had a controller take the disk from its node.
-fn was_detached(index: &Index, writer: &LostWriter, earlier: &Memory, memory: &Memory) -> bool {
-    let (Some(before), Some(volume)) = (
-        earlier.volumes.get(&writer.volume),
-        index.facts.volumes.get(&writer.volume),
-    ) else {
-        // Deregistering detaches nothing.
-        return false;
+/// What was known of a writer's task before the present facts.
+#[derive(Clone, Copy)]
+struct Previously {
+    ran: bool,
+    had_process: bool,
+}
+
+/// Records whether the writer runs, until when it certainly ran, and by when it had certainly
+/// stopped.
+fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, on_host: &OnHost) {
+    let previously = Previously {
+        ran: writer.runs,
+        had_process: writer.process.is_some(),
     };
-    let would_detach = before
-        .registration
-        .as_ref()
-        .is_some_and(|it| it.is_detached_on_release && it.create_index == volume.create_index);
-    // Nomad leaves the disk attached for another holder on the same node.
-    let mut remaining = memory
-        .volumes
-        .get(&writer.volume)
-        .into_iter()
-        .flat_map(|it| &it.holders);
-    let is_shared =
-        remaining.any(|(id, it)| it.node == writer.writer.node && before.holders.contains_key(id));
-    would_detach && !is_shared && has_had_a_controller(index, writer, earlier.last_look.is_some())
-}
-
-/// Nomad frees a claim without detaching while it lists no controller, and when it has forgotten the node.
-pub(super) fn has_had_a_controller(index: &Index, writer: &LostWriter, was_watching: bool) -> bool {
-    let controllers = index
-        .facts
-        .plugins
-        .get(&writer.plugin)
-        .and_then(|it| it.detail.as_ref());
-    let mut placed = controllers
-        .into_iter()
-        .flat_map(|it| it.controllers.values());
-    let lost_at = index
-        .allocation(&writer.writer.allocation)
-        .map(|it| it.modified_at)
-        .or(writer.doubted_at);
-    let is_old_enough = |alloc: &Allocation| {
-        lost_at
-            .or(writer.writer.since)
-            .is_some_and(|at| alloc.created_at <= at)
-    };
-    index.facts.detaches(&writer.plugin) == Some(true)
-        && !is_wanted(index, writer)
-        && writer
-            .writer
-            .node
-            .as_ref()
-            .is_some_and(|node| index.node(node).is_some())
-        && (was_watching
-            || placed.any(|it| index.allocation(&it.allocation).is_some_and(is_old_enough)))
-}
-
-/// Notes whether it runs, until when it certainly ran, and by when it had certainly stopped.
-fn follow_task(index: &Index, writer: &mut LostWriter, memory: &Memory, sight: &OnHost) {
-    let now = index.clock.now;
     let alloc = index.allocation(&writer.writer.allocation);
-    let is_in_contact = is_in_contact(index, writer);
+    let is_in_contact = index.is_node_in_contact(writer);
     writer.was_cut_off |= !is_in_contact && !index.lacks(&[Source::Nodes])
         || alloc.is_some_and(|alloc| alloc.client == ClientStatus::Lost);
 
-    let host = writer
-        .writer
-        .node
-        .as_ref()
-        .and_then(|node| index.hosts.get(node));
-    let process = if let OnHost::InUse(process) = sight {
-        Some(process.clone())
-    } else {
-        None
-    };
-    let had_process = std::mem::replace(&mut writer.process, process).is_some();
-    // In an ordinary release, the probe's last look is only a moment older than the exit.
-    let exit_is_due = writer
-        .released_at
-        .saturating_add(REPORT_LAG)
-        .unwrap_or(Timestamp::MAX);
-    if let Some(host) = host.filter(|_| writer.process.is_some()) {
-        writer.was_seen_running |=
-            writer.was_cut_off || index.hosts.has_looked_since(host, exit_is_due);
+    follow_process(index, writer, on_host, previously);
+    writer.runs = writer.process.is_some() || client_says_it_runs(index, writer, on_host);
+    // An allocation that will not stop does not unmount, so the next unmount is the reaper's.
+    if let Some(stop) = alloc.and_then(|alloc| index.stop(alloc)) {
+        writer.reaper_may_have_unmounted |= stop.stuck;
     }
-    writer.was_missed &= writer.process.is_none();
-    if had_process && writer.process.is_none() && writer.was_seen_running {
-        writer.was_missed = host.is_some_and(|host| host.is_fresh(now));
-        writer.ran_until = writer
-            .ran_until
-            .max(Some(host.map_or(now, |it| it.heard_at.min(now))));
+    if writer.runs {
+        writer.stopped_by = None;
+    } else {
+        look_for_proof_of_stop(index, writer, memory, previously);
     }
 
-    // The host knows better than a client, which may repeat what it knew before a reboot.
-    // One that is back reports an allocation as pending until it has looked for the tasks.
-    let is_restoring =
-        |alloc: &Allocation| writer.was_cut_off && alloc.client == ClientStatus::Pending;
-    let is_said_to_run = is_in_contact
-        && alloc.is_some_and(|alloc| {
-            !alloc.has_ended() && alloc.client != ClientStatus::Unknown && !is_restoring(alloc)
-        })
-        && (*sight != OnHost::Gone || is_wanted(index, writer));
-    let ran = std::mem::replace(&mut writer.runs, is_said_to_run || writer.process.is_some());
-    // The next unmount is not from an allocation that will not stop.
-    writer.reaper_may_have_unmounted |= alloc
-        .and_then(|alloc| index.stop(alloc))
-        .is_some_and(|stop| stop.stuck);
-    match alloc {
-        _ if writer.runs => writer.stopped_by = None,
-        // The probe looks every few seconds, so it misses a task a moment after the client has reported its exit.
-        Some(alloc)
-            if alloc.has_exited()
-                && writer.was_missed
-                && writer.ran_until <= alloc.modified_at.checked_add(REPORT_LAG).ok() =>
-        {
-            writer.ran_until = writer.ran_until.max(Some(exited_at(alloc)));
-            writer.stopped_by = writer.ran_until;
-        }
-        // A task that a probe saw outlive its allocation is not over because Nomad says so.
-        _ if writer.was_seen_running && had_process && alloc.is_none_or(Allocation::has_exited) => {
-            writer.stopped_by = None
-        }
-        Some(alloc) if alloc.has_exited() && writer.ran_until <= Some(alloc.modified_at) => {
-            let exited_at = exited_at(alloc);
-            writer.stopped_by = Some(exited_at);
-            if ran || was_killed(alloc) {
-                writer.ran_until = writer.ran_until.max(Some(exited_at));
-            }
-        }
-        Some(alloc) if ran && !had_process && !alloc.has_exited() => writer.ran_until = Some(now),
-        Some(_) => {}
-        None if ran && !had_process => writer.ran_until = Some(now),
-        None if writer.stopped_by.is_none() => {
-            writer.stopped_by = unmounts::own_unmount(index, writer, memory)
-                .filter(|at| writer.ran_until <= Some(*at));
-        }
-        None => {}
-    }
-    // After an exit that was reported, a mount that nothing uses is no writer.
+    // After a reported exit, a mount that nothing uses is no writer.
     let is_mounted =
-        *sight == OnHost::Mounted || *sight == OnHost::KeptIdle && writer.stopped_by.is_none();
-    writer.is_left_mounted = is_mounted && !(is_in_contact && writer.has_claim);
-    writer.doubted_at = match writer.doubted_at {
-        _ if writer.runs => None,
-        None if !ran => Some(
-            alloc
-                .and_then(|alloc| index.ended_at(alloc))
-                .unwrap_or(writer.released_at),
-        ),
-        at => at.or(Some(now)),
-    };
+        *on_host == OnHost::Mounted || *on_host == OnHost::KeptIdle && writer.stopped_by.is_none();
+    let nomad_will_unmount = is_in_contact && writer.has_claim;
+    writer.is_left_mounted = is_mounted && !nomad_will_unmount;
+    writer.doubted_at = in_doubt_since(index, writer, previously);
 }
 
+/// Records whether a probe sees a process of the writer, and when it stopped seeing one.
+fn follow_process(
+    index: &Index,
+    writer: &mut LostWriter,
+    on_host: &OnHost,
+    previously: Previously,
+) {
+    let now = index.clock.now;
+    let host = index.host_of(writer);
+    if let OnHost::InUse(process) = on_host {
+        writer.process = Some(process.clone());
+        writer.was_missed = false;
+        if let Some(host) = host {
+            // In an ordinary release, the probe's last report is a moment older than the exit and
+            // still has the process.
+            let exit_is_due = writer
+                .released_at
+                .saturating_add(REPORT_LAG)
+                .unwrap_or(Timestamp::MAX);
+            writer.was_seen_running |=
+                writer.was_cut_off || index.hosts.has_looked_since(host, exit_is_due);
+        }
+        return;
+    }
+    writer.process = None;
+    if previously.had_process && writer.was_seen_running {
+        writer.was_missed = host.is_some_and(|host| host.is_fresh(now));
+        writer.note_ran_until(host.map_or(now, |host| host.heard_at.min(now)));
+    }
+}
+
+/// Whether the writer's client reports a running task, and can be believed.
+fn client_says_it_runs(index: &Index, writer: &LostWriter, on_host: &OnHost) -> bool {
+    let Some(alloc) = index.allocation(&writer.writer.allocation) else {
+        return false;
+    };
+    // A client that has come back reports an allocation as pending until it has looked for the
+    // tasks.
+    let is_restoring = writer.was_cut_off && alloc.client == ClientStatus::Pending;
+    // A probe knows better than a client, which may repeat what it knew before a reboot.
+    let is_disproved = *on_host == OnHost::Gone && !index.wants_writer_to_run(writer);
+    index.is_node_in_contact(writer)
+        && !alloc.has_ended()
+        && alloc.client != ClientStatus::Unknown
+        && !is_restoring
+        && !is_disproved
+}
+
+/// Sets `stopped_by` for a writer that nothing shows running, if its node has reported the exit.
+fn look_for_proof_of_stop(
+    index: &Index,
+    writer: &mut LostWriter,
+    memory: &Memory,
+    previously: Previously,
+) {
+    // A task that a probe saw outlive its allocation has not stopped just because Nomad says so.
+    let outlived_allocation = writer.was_seen_running && previously.had_process;
+    let client_said_it_ran = previously.ran && !previously.had_process;
+    match index.allocation(&writer.writer.allocation) {
+        Some(alloc) if alloc.has_exited() => {
+            let exited_at = exited_at(alloc);
+            if probe_lost_it_with_its_exit(writer, alloc) {
+                writer.note_ran_until(exited_at);
+                writer.stopped_by = writer.ran_until;
+            } else if outlived_allocation {
+                writer.stopped_by = None;
+            } else if !writer.ran_after(alloc.modified_at) {
+                writer.stopped_by = Some(exited_at);
+                if previously.ran || was_killed(alloc) {
+                    writer.note_ran_until(exited_at);
+                }
+            }
+        }
+        None if outlived_allocation => writer.stopped_by = None,
+        _ if client_said_it_ran => writer.ran_until = Some(index.clock.now),
+        None if writer.stopped_by.is_none() => {
+            if let Some(at) = unmounts::unmount_that_proves_exit(index, writer, memory)
+                && !writer.ran_after(at)
+            {
+                writer.stopped_by = Some(at);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A probe looks every few seconds, so it finds a task gone a moment after the client has reported
+/// the exit.
+fn probe_lost_it_with_its_exit(writer: &LostWriter, alloc: &Allocation) -> bool {
+    writer.was_missed && writer.ran_until <= alloc.modified_at.checked_add(REPORT_LAG).ok()
+}
+
+/// Since when nothing has said that the writer runs. `None` while it does run.
+fn in_doubt_since(index: &Index, writer: &LostWriter, previously: Previously) -> Option<Timestamp> {
+    if writer.runs {
+        None
+    } else if writer.doubted_at.is_some() {
+        writer.doubted_at
+    } else if previously.ran {
+        Some(index.clock.now)
+    } else {
+        let alloc = index.allocation(&writer.writer.allocation);
+        let ended_at = alloc.and_then(|alloc| index.ended_at(alloc));
+        Some(ended_at.unwrap_or(writer.released_at))
+    }
+}
+
+/// When the allocation's last task ended.
 fn exited_at(alloc: &Allocation) -> Timestamp {
     let by_event = alloc
         .last_event("Terminated")
@@ -352,96 +351,13 @@ fn exited_at(alloc: &Allocation) -> Timestamp {
     alloc.bounded(by_event.max(alloc.finished_at).unwrap_or(alloc.modified_at))
 }
 
-/// An agent that comes back signals a task that it finds running, and says so when it finds none.
+/// Whether the client had to kill the task, which shows that it ran until then. A client that comes
+/// back signals a task that it finds running, and says so when it finds none.
 fn was_killed(alloc: &Allocation) -> bool {
     let at = |kind| alloc.last_event(kind).map(|event| event.at);
     at("Failed Restoring Task").is_none()
         && at("Killing").is_some()
         && at("Killing") <= at("Terminated")
-}
-
-/// How it stands with a followed writer.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verdict {
-    /// It may be writing now.
-    Writer,
-    /// It runs or reads, but cannot write.
-    Reader,
-    /// It has stopped, but perhaps only after the next writer began.
-    StoppedLate,
-    /// It needs no attention. It is still followed, because Nomad's record of it can yet show that it ran on.
-    AnsweredFor,
-    Over,
-}
-
-pub(super) fn verdict(index: &Index, writer: &LostWriter, memory: &Memory) -> Verdict {
-    let id = AllocationId::from(&writer.writer.allocation);
-    let is_there = writer.runs || writer.is_left_mounted;
-    // A person's word holds until the writer is seen to have run after it.
-    let is_vouched_for = memory
-        .vouched
-        .get(&id)
-        .is_some_and(|at| writer.ran_until <= Some(*at));
-    let is_vouched_for = is_vouched_for && !is_there && !is_wanted(index, writer);
-    let has_stopped = writer.stopped_by.is_some() && !is_there;
-    // A probe's word does not excuse a known overlap.
-    let is_excused =
-        is_vouched_for || memory.seen_gone.contains_key(&id) && writer.overlap().is_none();
-    let cannot_write = writer.is_reader || writer.is_detached;
-    if has_stopped && stopped_in_time(writer) {
-        Verdict::Over
-    } else if cannot_write && (writer.runs || writer.has_claim && !has_stopped && !is_excused) {
-        Verdict::Reader
-    } else if cannot_write || is_excused {
-        let may_be_undone = writer.is_detached && !is_detach_settled(index, writer);
-        if index.allocation(&id).is_some() || writer.has_claim || may_be_undone {
-            Verdict::AnsweredFor
-        } else {
-            Verdict::Over
-        }
-    } else if has_stopped {
-        Verdict::StoppedLate
-    } else {
-        Verdict::Writer
-    }
-}
-
-fn stopped_in_time(writer: &LostWriter) -> bool {
-    // A client that stayed in contact releases a claim only after the exit, whatever its clock says.
-    let margin = if writer.was_cut_off {
-        CLOCK_SLACK
-    } else {
-        -REPORT_LAG
-    };
-    let next = writer.succeeded_at();
-    writer
-        .stopped_by
-        .is_some_and(|at| next.is_none_or(|next| next.duration_since(at) >= margin))
-}
-
-/// Whether the report that it has gone may still be on its way.
-pub(super) fn may_be_leaving(index: &Index, writer: &LostWriter, memory: &Memory) -> bool {
-    if writer.stopped_by.is_some() && writer.is_left_mounted {
-        return true;
-    }
-    if writer.was_cut_off || writer.was_seen_running {
-        return false;
-    }
-    let has_unmounted = || {
-        unmounts::lone_unmount(index, writer, memory).is_some_and(|at| writer.ran_until <= Some(at))
-    };
-    let has_exited = index
-        .allocation(&writer.writer.allocation)
-        .map_or_else(has_unmounted, Allocation::has_exited);
-    let waiting_since = match writer.has_claim {
-        true => writer.doubted_at,
-        false => Some(
-            writer
-                .succeeded_at()
-                .map_or(writer.released_at, |at| at.min(writer.released_at)),
-        ),
-    };
-    has_exited || !waiting_since.is_some_and(|at| index.clock.has_passed(at, REPORT_LAG))
 }
 
 #[cfg(test)]
@@ -526,7 +442,7 @@ mod tests {
     }
 
     #[test]
-    fn one_that_was_collected_unseen_has_stopped_only_if_its_node_shows_that() {
+    fn a_writer_that_was_collected_unseen_has_stopped_only_if_its_node_shows_that() {
         cases!(s = Scene::usual().seen(200).release("a2").collect("a2"), outline(&s);
             "nothing does": s.away() => "a2 in doubt",
             "an unmount": s.away().unmount("n0", "db", 99) => "",
@@ -539,7 +455,7 @@ mod tests {
     }
 
     #[test]
-    fn a_purged_one_has_stopped_once_its_own_client_has_unmounted() {
+    fn a_purged_writer_has_stopped_once_its_own_client_has_unmounted() {
         let wake_reaper = |s: &mut Scene| s.volume("web").modify_index += 1;
         let released = |s: &mut Scene| s.release("a2").volume("db").modify_index += 5;
         let purged = Scene::usual()
@@ -573,7 +489,7 @@ mod tests {
     }
 
     #[test]
-    fn nomads_records_show_one_without_a_memory() {
+    fn nomads_records_show_a_lost_writer_without_a_memory() {
         cases!(s = Scene::usual().event("a2", "Started", 500).release("a2"), outline(&s);
             "lost": s.crash("n0", 1) => "a2 in doubt",
             "stopping": s.signal("a2", 1) => "a2 running",
@@ -589,7 +505,7 @@ mod tests {
     }
 
     #[test]
-    fn a_controller_answers_for_it_only_if_it_surely_detached_the_disk() {
+    fn a_controller_clears_a_writer_only_if_it_surely_detached_the_disk() {
         cases!(s = Scene::with_controller().crash("n0", 99).seen(99), outline(&s);
             "detached": s.release("a2") => "",
             "it does not detach":
@@ -613,7 +529,7 @@ mod tests {
     }
 
     #[test]
-    fn it_is_followed_until_it_is_known_to_have_stopped() {
+    fn a_writer_is_followed_until_it_is_known_to_have_stopped() {
         let back = |s: &mut Scene| {
             _ = s
                 .status("n0", NodeStatus::Ready, 60)

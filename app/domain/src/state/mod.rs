@@ -1,40 +1,50 @@
-//! Plugins, volumes, claims, jobs, allocations and nodes, judged. Each noun has a file that defines and derives it.
+//! The state of the plugins, disks, volumes, claims, jobs, allocations and nodes. Each has a file
+//! that defines its report and judges its health.
+//!
+//! Who may be writing to a disk is decided in four steps. `writer_signs.rs` finds the allocations
+//! to follow, `lost_writer.rs` records what is seen of each, `writer_verdict.rs` says what that
+//! proves, and `disks.rs` lists the writers of each disk.
 
 mod allocation;
 mod claim;
+mod cluster_state;
+mod detaches;
 mod disk;
 mod disks;
-mod doubts;
+mod failed_unmounts;
+mod health_caps;
 mod hosts;
 mod index;
 mod instance;
 mod job;
-mod joins;
-mod judged;
+mod lookups;
 mod lost_writer;
-mod mentions;
 mod mount;
 mod node;
 mod plugin;
+mod plugin_facts;
 mod role;
 mod stray_mount;
+mod successors;
 mod unmounts;
 mod unread_claims;
 mod volume;
 mod volume_writes;
 mod waiting_writers;
 mod writer_signs;
+mod writer_verdict;
 
 pub use allocation::{AllocationReport, Phase};
 pub use claim::{ClaimReport, ClaimState};
+pub use cluster_state::State;
 pub use disk::{Disk, DiskUser, UserState, WaitingWriter};
+pub use failed_unmounts::{FailedUnmount, UnreportedUnmount};
 pub use hosts::OnHost;
 pub(crate) use index::Index;
 pub use instance::{Instance, InstanceState};
 pub use job::JobReport;
-pub use judged::State;
 pub use mount::MountReport;
-pub use node::{FailedUnmount, NodePlugin, NodeReport, ProbeReport, UnreportedUnmount};
+pub use node::{NodePlugin, NodeReport, ProbeReport};
 pub use plugin::PluginReport;
 pub use role::RoleReport;
 pub use stray_mount::StrayMount;

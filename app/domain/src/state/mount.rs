@@ -1,4 +1,4 @@
-//! A volume's mounts, as the probes saw them, held against its claims.
+//! Compares the mounts that probes saw of a volume with the volume's claims.
 
 use std::sync::Arc;
 
@@ -21,17 +21,20 @@ pub struct MountReport {
     #[schema(value_type = Option<String>)]
     pub allocation: Option<Ref>,
     pub state: MountState,
-    /// Only a view has it.
+    /// When its probe last saw it. Only a view fills this in.
     pub seen_at: Option<Timestamp>,
-    /// Otherwise its probe has fallen silent. What was wrong then is kept, and nothing else.
+    /// Its probe's report is recent. Once the probe has fallen silent, only the mounts that had a
+    /// fault are still listed.
     pub fresh: bool,
-    /// Since when it is missing or left over.
+    /// Since when the mount has been missing or left over.
     #[serde(skip)]
     pub(crate) since: Option<Timestamp>,
-    /// It has left the host's table, and only a mount that nothing uses keeps its file system.
+    /// The mount has left the host's table, and only a mount that nothing uses keeps its file
+    /// system.
     #[serde(skip)]
     pub(crate) is_idle: bool,
-    /// Of a missing one, what a task's namespace still has.
+    /// The probe's record of the mount. For a missing mount, this is what a task's namespace still
+    /// has.
     #[serde(flatten, serialize_with = "mount_fields")]
     #[schema(value_type = MountFields)]
     pub facts: Option<Arc<Mount>>,
@@ -42,12 +45,12 @@ impl MountReport {
         self.facts.as_ref().map_or(&[], |it| &it.processes)
     }
 
-    /// How many errors its file system has on record, while that is known.
+    /// How many errors its file system has on record, or 0 when no fresh report tells.
     pub(crate) fn recorded_errors(&self) -> u32 {
-        self.facts
-            .as_ref()
-            .filter(|it| self.fresh && it.is_on_host)
-            .map_or(0, |it| it.recorded_errors)
+        match &self.facts {
+            Some(mount) if self.fresh && mount.is_on_host => mount.recorded_errors,
+            _ => 0,
+        }
     }
 
     pub fn is_of(&self, claim: &ClaimReport) -> bool {
@@ -55,7 +58,7 @@ impl MountReport {
     }
 }
 
-/// Worst first, and whether a fresh report covers every claim.
+/// Returns the volume's mounts, worst first, and whether fresh reports cover every claim.
 pub(super) fn derive(
     index: &Index,
     volume: &Volume,
@@ -64,159 +67,205 @@ pub(super) fn derive(
     if index.facts.disks.hosts.is_empty() {
         return (Vec::new(), false);
     }
-    let (key, seen) = (&volume.spec.key, index.hosts.mounts_of(&volume.spec.key));
-    let row = |host: &Host, allocation: Option<Ref>, state, since, facts: Option<&Arc<Mount>>| {
-        MountReport {
-            node: node_ref(index, &host.report.node, claims),
-            fresh: host.is_fresh(index.clock.now),
-            seen_at: None,
-            is_idle: false,
-            facts: facts.cloned(),
-            allocation,
-            state,
-            since,
-        }
+    let mut mounts = Mounts {
+        index,
+        volume,
+        claims,
+        rows: Vec::new(),
     };
-    let on = |node: &NodeId| {
-        seen.iter()
-            .filter(|(host, _)| host.report.node == *node)
-            .map(|(_, it)| *it)
-            .collect::<Vec<_>>()
-    };
-    let mut rows = Vec::new();
-    for claim in claims
-        .iter()
-        .filter(|claim| claim.state == ClaimState::Live && volume.attachment_mode != "block-device")
-    {
-        let holder = index
-            .allocation(&claim.allocation)
-            .filter(|it| it.client == ClientStatus::Running);
-        let Some((holder, host)) = holder.and_then(|it| Some((it, index.hosts.get(&it.node)?)))
-        else {
-            continue;
-        };
-        let there = on(&holder.node);
-        let own = there
-            .iter()
-            .filter(|it| it.of.allocation.as_ref() == Some(&holder.id))
-            .min_by_key(|it| it.is_on_host);
-        if own.is_none_or(|it| !it.is_on_host) && host.speaks_for_its_node() {
-            let began_by = holder.started_at().map(|at| holder.bounded(at));
-            let since = index.hosts.confirm(
-                format!("missing/{}/{}", holder.id, key.id),
-                &[host],
-                began_by,
-            );
-            let left = own.or(there
-                .iter()
-                .find(|it| it.of.allocation.is_none() && !it.processes.is_empty()));
-            rows.extend(since.map(|_| {
-                row(
-                    host,
-                    Some(holder.to_ref()),
-                    MountState::Missing,
-                    since,
-                    left.copied(),
-                )
-            }));
-        }
+    for claim in claims {
+        mounts.add_if_missing(claim);
     }
-    // The allocations' own come first, so that a staging mount knows whether it has any.
-    let (own, staged): (Vec<_>, Vec<_>) = seen
+    // The allocations' own mounts come first, because a staging mount is listed only where there is
+    // none.
+    let seen = index.hosts.mounts_of(&volume.spec.key);
+    let (own, staging): (Vec<_>, Vec<_>) = seen
         .iter()
         .partition(|(_, mount)| mount.of.allocation.is_some());
-    for &(host, mount) in own.into_iter().chain(staged) {
-        let (node, allocation) = (
-            &host.report.node,
-            mount
-                .of
-                .allocation
-                .as_ref()
-                .map(|id| Ref::allocation(&key.namespace, id)),
-        );
-        let is_listed = |it: &MountReport| match allocation {
-            Some(_) => it.allocation == allocation && it.state == MountState::Missing,
-            None => {
-                it.node == *node && (mount.processes.is_empty() || it.facts.as_ref() == Some(mount))
-            }
-        };
-        if rows.iter().any(is_listed) {
-            continue;
-        }
-        let is_its = |claim: &ClaimReport| match &allocation {
-            Some(allocation) => claim.allocation == *allocation,
-            None => claim.node.as_ref().is_none_or(|it| it == node),
-        };
-        let is_claimed = volume.claims.is_none()
-            || claims
-                .iter()
-                .any(|claim| is_its(claim) && !claim.state.is_dead());
-        let since = (!is_claimed).then(|| {
-            index
-                .hosts
-                .confirm(format!("leftover/{node}/{}", mount.path), &[host], None)
-        });
-        let state = match since {
-            Some(Some(_)) => MountState::Leftover,
-            // Whatever ails a mount that nobody holds is no harm to the volume.
-            Some(None) => MountState::Unchecked,
-            None if mount.is_on_host => mount.state,
-            None => MountState::Unchecked,
-        };
-        rows.push(row(host, allocation, state, since.flatten(), Some(mount)));
+    for &(host, mount) in own.into_iter().chain(staging) {
+        mounts.add_seen(host, mount);
     }
-    for &(host, mount) in index.hosts.idle_mounts_of(key) {
-        if rows.iter().all(|it| it.node != host.report.node) {
-            rows.push(MountReport {
-                is_idle: true,
-                ..row(host, None, MountState::Unchecked, None, Some(mount))
-            });
-        }
+    for &(host, mount) in index.hosts.idle_mounts_of(&volume.spec.key) {
+        mounts.add_idle(host, mount);
     }
-    // A node that is down may have been powered off. If it was lost, its writer is followed as that.
-    let may_still_write = |it: &MountReport| {
-        it.state == MountState::Leftover
-            && !it.processes().is_empty()
-            && index.node_is_ready(&it.node)
-    };
-    rows.retain(|it| it.fresh || it.state.is_down() || may_still_write(it));
+    let mut rows = mounts.rows;
+    rows.retain(|row| row.fresh || row.state.is_down() || may_still_be_written(index, row));
     rows.sort_by(|a, b| {
         (a.state, &a.node.name, &a.allocation).cmp(&(b.state, &b.node.name, &b.allocation))
     });
-    let is_covered = |claim: &ClaimReport| match claim.state {
-        ClaimState::Live => rows
-            .iter()
-            .any(|it| it.is_of(claim) && it.fresh && it.state != MountState::Unchecked),
-        _ => claim
-            .node
-            .as_ref()
-            .is_some_and(|node| index.hosts.fresh(node).is_some()),
-    };
-    let is_on_twins = |claim: &ClaimReport| {
-        let host = claim.node.as_ref().and_then(|node| index.hosts.get(node));
-        host.is_some_and(|host| host.fresh_twins(index.clock.now).next().is_some())
-    };
-    let verified = !claims.is_empty()
-        && claims
-            .iter()
-            .all(|claim| is_covered(claim) && !is_on_twins(claim));
+    let verified =
+        !claims.is_empty() && claims.iter().all(|claim| is_verified(index, claim, &rows));
     (rows, verified)
 }
 
-/// Nomad forgets a node that stays down, and its claims remember the name.
+/// Collects the rows of one volume's mounts.
+struct Mounts<'a> {
+    index: &'a Index<'a>,
+    volume: &'a Volume,
+    claims: &'a [ClaimReport],
+    rows: Vec<MountReport>,
+}
+
+impl Mounts<'_> {
+    fn row(&self, host: &Host, state: MountState, mount: Option<&Arc<Mount>>) -> MountReport {
+        MountReport {
+            node: node_ref(self.index, &host.report.node, self.claims),
+            allocation: None,
+            state,
+            seen_at: None,
+            fresh: host.is_fresh(self.index.clock.now),
+            since: None,
+            is_idle: false,
+            facts: mount.cloned(),
+        }
+    }
+
+    /// Adds a row if the claim's holder runs, and its probe has twice found no mount for it.
+    fn add_if_missing(&mut self, claim: &ClaimReport) {
+        let (index, key) = (self.index, &self.volume.spec.key);
+        if claim.state != ClaimState::Live || self.volume.attachment_mode == "block-device" {
+            return;
+        }
+        let Some(holder) = index.allocation(&claim.allocation) else {
+            return;
+        };
+        let Some(host) = index.hosts.get(&holder.node) else {
+            return;
+        };
+        if holder.client != ClientStatus::Running || !host.speaks_for_its_node() {
+            return;
+        }
+        let on_node = index
+            .hosts
+            .mounts_of(key)
+            .iter()
+            .filter(|(host, _)| host.report.node == holder.node)
+            .map(|(_, mount)| *mount);
+        let own = on_node
+            .clone()
+            .filter(|mount| mount.of.allocation.as_ref() == Some(&holder.id))
+            .min_by_key(|mount| mount.is_on_host);
+        if own.is_some_and(|mount| mount.is_on_host) {
+            return;
+        }
+        let began_by = holder.started_at().map(|at| holder.bounded(at));
+        let state = format!("missing/{}/{}", holder.id, key.id);
+        let Some(since) = index.hosts.confirm(state, &[host], began_by) else {
+            return;
+        };
+        // A probe that started after the loss knows the task's file system only as the staging
+        // mount.
+        let used_staging = on_node
+            .clone()
+            .find(|mount| mount.of.allocation.is_none() && !mount.processes.is_empty());
+        self.rows.push(MountReport {
+            allocation: Some(holder.to_ref()),
+            since: Some(since),
+            ..self.row(host, MountState::Missing, own.or(used_staging))
+        });
+    }
+
+    /// Adds a mount that a probe sees. With no live claim it is left over, once a second look
+    /// confirms that.
+    fn add_seen(&mut self, host: &Host, mount: &Arc<Mount>) {
+        let node = &host.report.node;
+        let allocation = mount
+            .of
+            .allocation
+            .as_ref()
+            .map(|id| Ref::allocation(&self.volume.spec.key.namespace, id));
+        if self.is_listed(node, allocation.as_ref(), mount) {
+            return;
+        }
+        let is_claimed = self.may_be_claimed(node, allocation.as_ref());
+        let mut since = None;
+        if !is_claimed {
+            let state = format!("leftover/{node}/{}", mount.path);
+            since = self.index.hosts.confirm(state, &[host], None);
+        }
+        let state = if since.is_some() {
+            MountState::Leftover
+        } else if is_claimed && mount.is_on_host {
+            mount.state
+        } else {
+            // A fault in a mount that nobody holds does the volume no harm.
+            MountState::Unchecked
+        };
+        self.rows.push(MountReport {
+            allocation,
+            since,
+            ..self.row(host, state, Some(mount))
+        });
+    }
+
+    /// Whether a row stands for this mount already. A staging mount that is in use gets its own row
+    /// even beside others.
+    fn is_listed(&self, node: &NodeId, allocation: Option<&Ref>, mount: &Arc<Mount>) -> bool {
+        self.rows.iter().any(|row| match allocation {
+            Some(_) => row.allocation.as_ref() == allocation && row.state == MountState::Missing,
+            None => {
+                row.node == *node
+                    && (mount.processes.is_empty() || row.facts.as_ref() == Some(mount))
+            }
+        })
+    }
+
+    /// Whether the allocation, or for a staging mount any allocation on the node, may have a claim
+    /// that is not dead.
+    fn may_be_claimed(&self, node: &NodeId, allocation: Option<&Ref>) -> bool {
+        let mut live = self.claims.iter().filter(|claim| !claim.state.is_dead());
+        self.volume.claims.is_none()
+            || live.any(|claim| match allocation {
+                Some(allocation) => claim.allocation == *allocation,
+                None => claim.node.as_ref().is_none_or(|it| it == node),
+            })
+    }
+
+    /// Adds a file system that a host keeps without using it, unless its node has a row already.
+    fn add_idle(&mut self, host: &Host, mount: &Arc<Mount>) {
+        if self.rows.iter().all(|row| row.node != host.report.node) {
+            self.rows.push(MountReport {
+                is_idle: true,
+                ..self.row(host, MountState::Unchecked, Some(mount))
+            });
+        }
+    }
+}
+
+/// Whether a silent probe last saw a process on a leftover mount. A node that is down does not
+/// count: it may have been powered off, and its writers are followed as lost writers.
+fn may_still_be_written(index: &Index, row: &MountReport) -> bool {
+    row.state == MountState::Leftover
+        && !row.processes().is_empty()
+        && index.node_is_ready(&row.node)
+}
+
+/// Whether a fresh report covers the claim, and only one host reports as the claim's node.
+fn is_verified(index: &Index, claim: &ClaimReport, rows: &[MountReport]) -> bool {
+    let now = index.clock.now;
+    let host = claim.node.as_ref().and_then(|node| index.hosts.get(node));
+    if host.is_some_and(|host| host.fresh_twins(now).next().is_some()) {
+        return false;
+    }
+    match claim.state {
+        ClaimState::Live => rows
+            .iter()
+            .any(|row| row.is_of(claim) && row.fresh && row.state != MountState::Unchecked),
+        _ => host.is_some_and(|host| host.is_fresh(now)),
+    }
+}
+
+/// Nomad forgets a node that stays down. The volume's claims still have its name.
 fn node_ref(index: &Index, id: &NodeId, claims: &[ClaimReport]) -> Ref {
-    let remembered = || {
-        claims
+    if index.node(id).is_none()
+        && let Some(remembered) = claims
             .iter()
             .flat_map(|claim| &claim.node)
             .find(|node| *node == id)
-            .cloned()
-    };
-    index
-        .node(id)
-        .map(|it| it.to_ref())
-        .or_else(remembered)
-        .unwrap_or_else(|| Ref::node(id, ""))
+    {
+        return remembered.clone();
+    }
+    index.node_ref(id)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -266,14 +315,14 @@ mod tests {
         } else {
             "unverified"
         };
-        format!("{} {verified} | {}.", db.health, joined(each))
+        format!("{} {verified} | mounts: {}.", db.health, joined(each))
     }
 
     #[test]
     fn a_claim_is_verified_only_by_a_fresh_look_at_its_mount() {
         cases!(s = Scene::usual().probe("n0", 30), outline(&s);
             "seen": () => "healthy verified | ok n0 a2 [process 102 (postgres)].",
-            "too long ago": s.heard("n0", 31) => "healthy unverified | !ok",
+            "too long ago": s.heard("n0", 31) => "healthy unverified | mounts: .",
             "by a clock far ahead": s.heard("n0", -31) => "healthy unverified",
             "no probe": s.facts.disks.hosts.clear() => "healthy unverified",
             "one of two": s.share("db").and("db", "n1") => "healthy unverified",
@@ -301,8 +350,8 @@ mod tests {
             "no task has it": s.heard("n0", 8).clear_host("n0") => "down verified | missing n0 a2 [].",
             "a new probe knows it by its staging mount": s.heard("n0", 8).mount("a2").of.allocation = None
                 => "down verified | missing n0 a2 [process 102 (postgres)].",
-            "a twin may have it": s.heard("n0", 8).clear_host("n0").twin_host("n0", 99) => "healthy unverified | !missing",
-            "it is stopping": s.heard("n0", 8).signal("a2", 5) => "healthy verified | !missing",
+            "a twin may have it": s.heard("n0", 8).clear_host("n0").twin_host("n0", 99) => "healthy unverified | mounts: .",
+            "it is stopping": s.heard("n0", 8).signal("a2", 5) => "healthy verified | mounts: unchecked n0 a2 [process 102 (postgres)].",
             "it has not started": s.heard("n0", 8).clear_host("n0").wait("a2", 5) => "healthy unverified",
             "a device file": s.heard("n0", 8).clear_host("n0").volume("db").attachment_mode = "block-device".into() => "healthy unverified",
         );
@@ -322,10 +371,10 @@ mod tests {
             "only just": s.seen(9).exit("a2", 5) => "healthy unverified | unchecked",
             "lost": s.crash("n0", 9) => "down verified | leftover n0 a2",
             "staged": s.exit("a2", 99).host("n0").mounts.retain(|it| it.of.allocation.is_none()) => "degraded unverified | leftover n0  [].",
-            "in a report from before its exit": s.exit("a2", 9).heard("n0", 31) => "healthy unverified | !leftover",
+            "in a report from before its exit": s.exit("a2", 9).heard("n0", 31) => "healthy unverified | mounts: .",
             "and then silent": s.exit("a2", 99).heard("n0", 90).seen(90) => "down unverified | leftover n0 a2 [process 102",
-            "with no process, and then silent": s.exit("a2", 99).end_on_host("a2").heard("n0", 90).seen(90) => "healthy unverified | !leftover",
-            "of a namesake": s.and("db", "n0").alloc("a2").job = Key::new("team", "db") => "down verified | !ok n0 a2",
+            "with no process, and then silent": s.exit("a2", 99).end_on_host("a2").heard("n0", 90).seen(90) => "healthy unverified | mounts: .",
+            "of a namesake": s.and("db", "n0").alloc("a2").job = Key::new("team", "db") => "down verified | mounts: missing n0 a2 [], missing n0 a3 [].",
         );
     }
 }

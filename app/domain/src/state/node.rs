@@ -1,30 +1,23 @@
-use std::collections::BTreeSet;
+//! Judges each node by its plugin instances, its claims and its unmounts.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::claim::ClaimReport;
-use super::disks::Ceilings;
+use super::failed_unmounts::{FailedUnmount, NodeVolumes, UnreportedUnmount};
+use super::health_caps::HealthCaps;
 use super::index::Index;
 use super::instance::{Instance, InstanceState};
 use super::plugin::PluginReport;
 use super::stray_mount::{self, StrayMount};
 use super::volume::VolumeReport;
-use crate::facts::{
-    Allocation, Drain, Node, NodeEvent, NodeStatus, Role, Scope, Source, unmounted_since,
-};
+use crate::facts::{Allocation, Drain, Node, NodeEvent, NodeStatus, Role, Scope, Source};
 use crate::health::Health;
 use crate::memory::Memory;
 use crate::names::{NodeId, Ref};
 use crate::table::{HashMap, HashSet, Identified, Table};
 use crate::text::Sentence;
-
-/// Nothing in Nomad reports a reboot or an unmount by hand, so a failure with no claim left has to age out.
-const FAILED_UNMOUNT_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
-
-/// How long after an unmount the server may hear that the allocation has ended.
-const REPORT_LAG: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct NodeReport {
@@ -38,9 +31,9 @@ pub struct NodeReport {
     pub eligible: bool,
     pub drain: Option<Drain>,
     pub plugins: Vec<NodePlugin>,
-    /// Those with a claim here.
+    /// The volumes with a claim on this node.
     pub volumes: Vec<Ref>,
-    /// Those that provide or use CSI.
+    /// The node's allocations that provide or use CSI.
     pub allocations: Vec<Ref>,
     /// Mounts, unmounts and drains, oldest first, including those that Nomad has dropped.
     pub events: Vec<NodeEvent>,
@@ -59,21 +52,26 @@ pub struct NodeReport {
 pub struct ProbeReport {
     /// Its last report is fresh.
     pub reporting: bool,
-    /// Otherwise it cannot show that a holder has stopped.
+    /// It may see every process. Otherwise it cannot show that a holder has stopped.
     pub sees_processes: bool,
     /// It is of another version than the dashboard, which refuses its reports.
     pub wrong_version: bool,
-    /// More than one host has reported as this node in the last day, so none of them can show that something is absent.
+    /// More than one host has reported as this node in the last day, so none of them can show that
+    /// something is absent.
     pub several_hosts: bool,
-    /// Only a view has it.
+    /// When it last reported. Only a view fills this in.
     pub heard_at: Option<Timestamp>,
 }
 
 impl ProbeReport {
     fn of(index: &Index, node: &NodeId) -> Option<Self> {
-        let (host, reporting) = (index.hosts.get(node), index.hosts.fresh(node).is_some());
+        let host = index.hosts.get(node);
+        let reporting = index.hosts.fresh(node).is_some();
         let wrong_version = !reporting && index.facts.disks.mismatched_probes.contains(node);
-        (host.is_some() || wrong_version).then(|| Self {
+        if host.is_none() && !wrong_version {
+            return None;
+        }
+        Some(Self {
             reporting,
             sees_processes: host.is_some_and(|it| it.report.sees_processes),
             wrong_version,
@@ -92,33 +90,15 @@ pub struct NodePlugin {
     pub used_volumes: usize,
 }
 
-/// An unmount that failed, with none succeeding since.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub struct FailedUnmount {
-    pub volume: Ref,
-    pub first_at: Timestamp,
-    pub last_at: Timestamp,
-    pub error: String,
-    /// False when it may have been a volume of the same ID in another namespace.
-    pub certain: bool,
-}
-
-/// A consumer has exited and its claim is gone, but the node has said nothing of the unmount. Nomad frees a claim
-/// after one failed unmount, and a client holds its events back for as long as it keeps retrying.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
-pub struct UnreportedUnmount {
-    pub volume: Ref,
-    pub exited_at: Timestamp,
-}
-
 impl NodeReport {
     pub(super) fn withdraw_health(&mut self) {
-        self.plugins
-            .iter_mut()
-            .for_each(|plugin| plugin.instance.health = Health::Unknown);
+        for plugin in &mut self.plugins {
+            plugin.instance.health = Health::Unknown;
+        }
     }
 }
 
+/// What there is on one node.
 #[derive(Default)]
 struct OnNode<'a> {
     instances: Vec<(&'a PluginReport, Role, &'a Instance)>,
@@ -127,15 +107,15 @@ struct OnNode<'a> {
     notes: Vec<Sentence>,
 }
 
-/// Where a claim may be that cannot be read.
-struct Unread<'a> {
+/// Where the claims that cannot be read may be.
+struct HiddenClaims<'a> {
     is_anywhere: bool,
     nodes: HashSet<&'a NodeId>,
-    /// On any node that runs one of these.
+    /// A hidden claim may be on any node that runs one of these plugins.
     plugins: HashSet<&'a Ref>,
 }
 
-impl<'a> Unread<'a> {
+impl<'a> HiddenClaims<'a> {
     fn of(index: &Index, volumes: &'a Table<VolumeReport>) -> Self {
         Self {
             is_anywhere: index
@@ -168,98 +148,34 @@ pub(super) fn derive(
     index: &Index,
     plugins: &Table<PluginReport>,
     volumes: &Table<VolumeReport>,
-    ceilings: &Ceilings,
+    caps: &HealthCaps,
     memory: &Memory,
     before: &Table<NodeReport>,
 ) -> Table<NodeReport> {
-    let mut by_node = HashMap::<&str, OnNode>::default();
-    for plugin in plugins.iter() {
-        plugin.instances().for_each(|(role, it)| {
-            by_node
-                .entry(&it.node().id)
-                .or_default()
-                .instances
-                .push((plugin, role, it))
-        });
-    }
-    let mut by_id =
-        HashMap::<&str, Vec<_>>::with_capacity_and_hasher(volumes.len(), Default::default());
+    let mut by_node = group_by_node(index, plugins, volumes, memory);
+    let mut volumes_by_id = HashMap::<&str, Vec<_>>::default();
     for volume in volumes.iter() {
-        by_id.entry(&volume.this.id).or_default().push(volume);
-        for (claim, node) in volume
-            .claims
-            .iter()
-            .filter_map(|claim| Some((claim, claim.node.as_ref()?)))
-        {
-            by_node
-                .entry(&node.id)
-                .or_default()
-                .claims
-                .push((volume, claim));
-        }
-    }
-    for alloc in index.facts.allocations.values() {
-        by_node
-            .entry(alloc.node.as_str())
+        volumes_by_id
+            .entry(&volume.this.id)
             .or_default()
-            .allocations
-            .push(alloc);
+            .push(volume);
     }
-    for (id, stuck) in memory
-        .stuck
-        .iter()
-        .filter(|(_, stuck)| stuck.vanished_at.is_some())
-    {
-        by_node.entry(stuck.node.as_str()).or_default().notes.push(say!(
-            "Allocation {} of {} would not stop, and Nomad has since forgotten it. Its tasks may still run here.",
-            Ref::allocation(&stuck.job.namespace, id.clone()),
-            Ref::job(&stuck.job),
-        ));
-    }
-    let unread = Unread::of(index, volumes);
-    let reports = index.facts.nodes.values().map(|node| {
-        let here = by_node.remove(node.id.as_str()).unwrap_or_default();
-        let events = memory
-            .node_events
-            .get(&node.id)
-            .cloned()
-            .unwrap_or_default();
-        let host = index.hosts.get(&node.id);
-        let is_in_doubt = |volume: &Ref, at| {
-            !host.is_some_and(|host| {
-                index
-                    .hosts
-                    .shows_unmounted(host, &volume.key(), at, here.users_of(volume))
-            })
-        };
-        let mut failed_unmounts = here.failed_unmounts(index, &events, &by_id);
-        let mut unreported_unmounts = here.unreported_unmounts(index, node, &events);
-        failed_unmounts.retain(|it| {
-            here.claims.iter().any(|(held, _)| held.this == it.volume)
-                || is_in_doubt(&it.volume, it.last_at)
-        });
-        unreported_unmounts.retain(|it| is_in_doubt(&it.volume, it.exited_at));
-        let used = |plugin: &Ref| {
-            Ref::distinct(
-                here.claims
-                    .iter()
-                    .filter(|(it, _)| it.plugin == *plugin)
-                    .map(|(it, _)| it.this.clone()),
-            )
-            .len()
-        };
-        let hosted = here
-            .instances
-            .iter()
-            .map(|(plugin, role, instance)| NodePlugin {
-                plugin: plugin.this.clone(),
-                role: *role,
-                instance: Instance::clone(instance),
-                used_volumes: used(&plugin.this),
-            });
+    let hidden = HiddenClaims::of(index, volumes);
+    before.followed_by(index.facts.nodes.values().map(|node| {
         let this = node.to_ref();
-        let mut health = here.health(index, node, plugins, &unread);
-        if !failed_unmounts.is_empty() || ceilings.contains_key(&this) {
+        let here = by_node.remove(node.id.as_str()).unwrap_or_default();
+        let events = memory.events_of(&node.id);
+        let node_volumes = NodeVolumes {
+            index,
+            node,
+            events,
+            allocations: &here.allocations,
+            claims: &here.claims,
+        };
+        let failed_unmounts = node_volumes.failed_unmounts(&volumes_by_id);
+        let unreported_unmounts = node_volumes.unreported_unmounts();
+        let mut health = here.health(index, node, plugins, &hidden);
+        if !failed_unmounts.is_empty() || caps.contains(&this) {
             health = health.min(Health::Degraded);
         }
         NodeReport {
@@ -270,221 +186,138 @@ pub(super) fn derive(
             datacenter: node.datacenter.clone(),
             eligible: node.eligible,
             drain: node.drain.clone(),
-            plugins: hosted.collect(),
+            plugins: here.plugins(),
             volumes: Ref::distinct(here.claims.iter().map(|(volume, _)| volume.this.clone())),
-            allocations: here
-                .allocations
-                .iter()
-                .map(|alloc| alloc.to_ref())
-                .collect(),
-            events,
+            allocations: here.allocations.iter().map(|it| it.to_ref()).collect(),
+            events: events.to_vec(),
             failed_unmounts,
             unreported_unmounts,
             probe: ProbeReport::of(index, &node.id),
             strays: stray_mount::derive(index, &node.id),
             notes: here.notes,
         }
-    });
-    before.followed_by(reports)
+    }))
+}
+
+fn group_by_node<'a>(
+    index: &Index<'a>,
+    plugins: &'a Table<PluginReport>,
+    volumes: &'a Table<VolumeReport>,
+    memory: &'a Memory,
+) -> HashMap<&'a str, OnNode<'a>> {
+    let mut by_node = HashMap::<&str, OnNode>::default();
+    for plugin in plugins.iter() {
+        for (role, instance) in plugin.instances() {
+            let node = by_node.entry(&instance.node().id).or_default();
+            node.instances.push((plugin, role, instance));
+        }
+    }
+    for (volume, claim) in volumes.iter().flat_map(VolumeReport::with_claims) {
+        if let Some(node) = &claim.node {
+            let node = by_node.entry(&node.id).or_default();
+            node.claims.push((volume, claim));
+        }
+    }
+    for alloc in index.facts.allocations.values() {
+        let node = by_node.entry(alloc.node.as_str()).or_default();
+        node.allocations.push(alloc);
+    }
+    for (id, stuck) in &memory.stuck {
+        if stuck.vanished_at.is_some() {
+            let node = by_node.entry(stuck.node.as_str()).or_default();
+            node.notes.push(say!(
+                "Allocation {} of {} would not stop, and Nomad has since forgotten it. Its tasks may still run here.",
+                Ref::allocation(&stuck.job.namespace, id.clone()),
+                Ref::job(&stuck.job),
+            ));
+        }
+    }
+    by_node
 }
 
 impl OnNode<'_> {
+    fn plugins(&self) -> Vec<NodePlugin> {
+        let mut plugins = Vec::with_capacity(self.instances.len());
+        for &(plugin, role, instance) in &self.instances {
+            let used: HashSet<_> = self
+                .claims
+                .iter()
+                .filter(|(volume, _)| volume.plugin == plugin.this)
+                .map(|(volume, _)| &volume.this)
+                .collect();
+            plugins.push(NodePlugin {
+                plugin: plugin.this.clone(),
+                role,
+                instance: instance.clone(),
+                used_volumes: used.len(),
+            });
+        }
+        plugins
+    }
+
     fn health(
         &self,
         index: &Index,
         node: &Node,
         plugins: &Table<PluginReport>,
-        unread: &Unread,
+        hidden: &HiddenClaims,
     ) -> Health {
         let this = node.to_ref();
-        let unread = unread.is_anywhere
-            || unread.nodes.contains(&node.id)
-            || self
-                .instances
-                .iter()
-                .any(|(plugin, ..)| unread.plugins.contains(&plugin.this))
-            || index.has_gap(&Scope::Object(this.clone()))
-            || index.lacks(&[Source::Plugins, Source::Jobs, Source::Allocations])
-            || self
-                .instances
-                .iter()
-                .any(|(plugin, ..)| plugin.health == Health::Unknown);
-        let unserved = |volume: &VolumeReport| {
-            plugins
-                .get(&volume.plugin)
-                .is_none_or(|plugin| plugin.nodes.health_on(&this) == Health::Down)
-        };
-        let falls_short = |(plugin, role, it): &(&PluginReport, Role, &Instance)| {
-            it.expected && !plugin.role(*role).serves(&this) || it.state == InstanceState::Stuck
-        };
-        let is_idle = self
+        if !self.is_fully_read(index, node, hidden) {
+            Health::Unknown
+        } else if self.is_out_of_service(node) {
+            Health::Stopped
+        } else if !node.is_ready() || self.has_claim_without_plugin(&this, plugins) {
+            Health::Down
+        } else if self.has_failing_instance(&this) || self.has_failing_claim() {
+            Health::Degraded
+        } else if index.is_from_archive() {
+            // A failed unmount shows only in the node's events, which an archive lacks.
+            Health::Unknown
+        } else {
+            Health::Healthy
+        }
+    }
+
+    fn is_fully_read(&self, index: &Index, node: &Node, hidden: &HiddenClaims) -> bool {
+        let has_unread_plugin = self.instances.iter().any(|(plugin, ..)| {
+            plugin.health == Health::Unknown || hidden.plugins.contains(&plugin.this)
+        });
+        !has_unread_plugin
+            && !hidden.is_anywhere
+            && !hidden.nodes.contains(&node.id)
+            && !index.has_gap(&Scope::Object(node.to_ref()))
+            && !index.lacks(&[Source::Plugins, Source::Jobs, Source::Allocations])
+    }
+
+    /// The node takes no work, and nothing on it is needed.
+    fn is_out_of_service(&self, node: &Node) -> bool {
+        let needs_no_instance = self
             .instances
             .iter()
-            .all(|(.., it)| !node.is_ready() && !it.expected);
-        match () {
-            () if unread => Health::Unknown,
-            () if self.claims.is_empty() && is_idle && !node.takes_work() => Health::Stopped,
-            () if node.status != NodeStatus::Ready => Health::Down,
-            () if self.claims.iter().any(|(volume, _)| unserved(volume)) => Health::Down,
-            () if self.instances.iter().any(falls_short)
-                || self.claims.iter().any(|(volume, claim)| {
-                    !claim.state.is_normal()
-                        || volume
-                            .mounts
-                            .iter()
-                            .any(|it| it.is_of(claim) && it.state.is_down())
-                }) =>
-            {
-                Health::Degraded
-            }
-            // A failed unmount shows only in its events.
-            () if index.is_from_archive() => Health::Unknown,
-            () => Health::Healthy,
-        }
+            .all(|(.., instance)| !node.is_ready() && !instance.expected);
+        !node.takes_work() && self.claims.is_empty() && needs_no_instance
     }
 
-    fn unreported_unmounts(
-        &self,
-        index: &Index,
-        node: &Node,
-        events: &[NodeEvent],
-    ) -> Vec<UnreportedUnmount> {
-        let allocations = self.allocations.iter().filter(|_| !index.is_from_archive());
-        let mut unreported = Vec::new();
-        for alloc in
-            allocations.filter(|alloc| alloc.has_exited() && alloc.last_event("Started").is_some())
-        {
-            let exit = alloc
-                .last_event("Terminated")
-                .or(alloc.last_event("Killed"))
-                .or(alloc.last_event("Started"));
-            // Where Nomad has dropped the events of that time, a failure that is being retried would be among the rest.
-            let Some(exited_at) = exit
-                .map(|event| event.at)
-                .filter(|at| node.events_since <= Some(*at))
-            else {
-                continue;
-            };
-            let is_reported = |id: &str| {
-                events
-                    .iter()
-                    .any(|event| event.is_unmount_of(id) && event.at >= exited_at)
-            };
-            let is_claimed = self
-                .claims
-                .iter()
-                .any(|(_, claim)| claim.allocation == alloc.id);
-            let silent = alloc
-                .volumes()
-                .filter(|(key, _)| !is_claimed && !is_reported(&key.id));
-            unreported.extend(silent.map(|(key, _)| UnreportedUnmount {
-                volume: Ref::volume(&key),
-                exited_at,
-            }));
-        }
-        unreported
+    fn has_claim_without_plugin(&self, node: &Ref, plugins: &Table<PluginReport>) -> bool {
+        self.claims.iter().any(|(volume, _)| {
+            plugins
+                .get(&volume.plugin)
+                .is_none_or(|plugin| plugin.nodes.health_on(node) == Health::Down)
+        })
     }
 
-    fn failed_unmounts(
-        &self,
-        index: &Index,
-        events: &[NodeEvent],
-        by_id: &HashMap<&str, Vec<&VolumeReport>>,
-    ) -> Vec<FailedUnmount> {
-        let mut failures = Vec::new();
-        for id in events
+    fn has_failing_instance(&self, node: &Ref) -> bool {
+        self.instances.iter().any(|(plugin, role, instance)| {
+            instance.expected && !plugin.role(*role).serves(node)
+                || instance.state == InstanceState::Stuck
+        })
+    }
+
+    fn has_failing_claim(&self) -> bool {
+        self.claims
             .iter()
-            .filter(|event| event.error.is_some())
-            .filter_map(|event| event.volume.as_deref())
-            .collect::<BTreeSet<_>>()
-        {
-            let namesakes = by_id.get(id).map_or(&[][..], Vec::as_slice);
-            let failed = events
-                .iter()
-                .filter(|event| event.is_unmount_of(id) && event.error.is_some());
-            // When two of them have left this node, a success may be the other's.
-            let is_shared = namesakes
-                .iter()
-                .filter(|volume| self.has_left(index, volume, Timestamp::MAX))
-                .count()
-                > 1;
-            let open: Vec<_> = failed
-                .filter(|event| is_shared || !unmounted_since(events, id, event.at))
-                .collect();
-            let (Some(first), Some(last)) = (open.first(), open.last()) else {
-                continue;
-            };
-            let error = last.error.clone().unwrap_or_default();
-            let (suspects, certain) = self.suspects(index, namesakes, last.at, &error);
-            let claimed = |volume: &VolumeReport| {
-                self.claims.iter().any(|(held, _)| held.this == volume.this)
-            };
-            let current = suspects.iter().filter(|volume| {
-                claimed(volume) || !index.clock.has_passed(last.at, FAILED_UNMOUNT_LIFETIME)
-            });
-            failures.extend(current.map(|volume| FailedUnmount {
-                volume: volume.this.clone(),
-                first_at: first.at,
-                last_at: last.at,
-                error: error.clone(),
-                certain,
-            }));
-        }
-        failures
-    }
-
-    /// An event names no namespace. Returns the volumes that it may be about, and whether that settles it.
-    fn suspects<'a>(
-        &self,
-        index: &Index,
-        namesakes: &[&'a VolumeReport],
-        at: Timestamp,
-        error: &str,
-    ) -> (Vec<&'a VolumeReport>, bool) {
-        let is_named = |volume: &VolumeReport| {
-            self.users_of(&volume.this)
-                .any(|alloc| error.contains(alloc.id.as_str()))
-        };
-        let has_left = |volume: &VolumeReport| self.has_left(index, volume, at);
-        let is_idle = |volume: &VolumeReport| {
-            self.users_of(&volume.this)
-                .all(|alloc| alloc.created_at > at)
-        };
-        let proofs = [
-            (&is_named as &dyn Fn(&VolumeReport) -> bool, true),
-            (&has_left, true),
-            (&is_idle, false),
-        ];
-        let narrowed = proofs.iter().find_map(|(fits, is_proof)| {
-            let fitting: Vec<_> = namesakes
-                .iter()
-                .copied()
-                .filter(|volume| fits(volume))
-                .collect();
-            (!fitting.is_empty()).then_some((fitting, *is_proof))
-        });
-        let (suspects, is_proof) = narrowed.unwrap_or((namesakes.to_vec(), false));
-        let certain = namesakes.len() == 1 || is_proof && suspects.len() == 1;
-        (suspects, certain)
-    }
-
-    /// Only the end of a consumer leads to an unmount.
-    fn has_left(&self, index: &Index, volume: &VolumeReport, by: Timestamp) -> bool {
-        let in_time = |at: Timestamp| at.duration_since(by) <= REPORT_LAG;
-        let is_over = |alloc: &Allocation| !alloc.is_wanted() || alloc.client.is_terminal();
-        self.users_of(&volume.this)
-            .any(|alloc| is_over(alloc) && in_time(index.changed_at(alloc)))
-            || self
-                .claims
-                .iter()
-                .any(|(held, claim)| held.this == volume.this && !claim.holder_exists)
-    }
-
-    fn users_of(&self, volume: &Ref) -> impl Iterator<Item = &Allocation> {
-        self.allocations
-            .iter()
-            .copied()
-            .filter(|alloc| alloc.volumes().any(|(key, _)| key == volume.key()))
+            .any(|(volume, claim)| !claim.state.is_normal() || volume.is_mount_down(claim))
     }
 }
 

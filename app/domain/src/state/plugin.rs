@@ -1,4 +1,6 @@
-use std::collections::{BTreeMap, BTreeSet};
+//! Judges each plugin: its mode, whether it needs a controller, and its health.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -6,10 +8,9 @@ use utoipa::ToSchema;
 use super::claim::Claimed;
 use super::index::Index;
 use super::instance::Instance;
-use super::mentions::Mentions;
-use super::role::{Need, RoleReport};
-use crate::facts::{Allocation, Scope};
-use crate::facts::{ClientStatus, Mode, Plugin, Role, Serves, Source};
+use super::plugin_facts::PluginFacts;
+use super::role::{self, Need, RoleReport};
+use crate::facts::{Allocation, ClientStatus, Mode, Role, Scope, Serves, Source};
 use crate::health::Health;
 use crate::memory::{Memory, PluginMemory};
 use crate::names::{Key, PluginId, Ref};
@@ -29,11 +30,12 @@ pub struct PluginReport {
     pub has_registered: bool,
     pub provider: Option<String>,
     pub version: Option<String>,
-    /// Those that declare it, stopped or not.
+    /// The jobs that declare it, stopped or not.
     pub jobs: Vec<Ref>,
     pub volumes: usize,
     pub claims: usize,
-    /// Whether a controller detaches the disk when a claim is released. `null` when that cannot be told.
+    /// Whether a controller detaches the disk when a claim is released. `null` when that cannot be
+    /// told.
     pub detaches: Option<bool>,
 }
 
@@ -51,7 +53,7 @@ impl PluginReport {
             .flat_map(|role| self.role(role).instances.iter().map(move |it| (role, it)))
     }
 
-    /// The best that any of its volumes can be.
+    /// The best health that any of its volumes can have.
     pub(crate) fn health_of_volumes(&self) -> Health {
         let lacks_controllers =
             self.controllers.essential && self.controllers.health == Health::Degraded;
@@ -62,7 +64,7 @@ impl PluginReport {
         }
     }
 
-    /// For a list, whose size should not grow with the cluster's.
+    /// A copy for lists, whose size should not grow with the cluster's.
     pub fn without_instances(&self) -> Self {
         Self {
             this: self.this.clone(),
@@ -84,9 +86,9 @@ impl PluginReport {
         self.health = Health::Unknown;
         for role in [&mut self.controllers, &mut self.nodes] {
             role.health = Health::Unknown;
-            role.instances
-                .iter_mut()
-                .for_each(|instance| instance.health = Health::Unknown);
+            for instance in &mut role.instances {
+                instance.health = Health::Unknown;
+            }
         }
     }
 }
@@ -105,58 +107,25 @@ pub(super) fn derive(
     earlier: &Memory,
     memory: &mut Memory,
 ) -> Table<PluginReport> {
-    let facts = index.facts;
-    let mut all = BTreeMap::<&PluginId, Mentions>::new();
-    for plugin in facts.plugins.values() {
-        all.entry(&plugin.id).or_default().listed = Some(plugin);
-    }
-    for (job, group) in facts
-        .jobs
-        .values()
-        .flat_map(|job| job.groups().iter().map(move |group| (job, group)))
-    {
-        group.plugins.iter().for_each(|task| {
-            all.entry(&task.plugin)
-                .or_default()
-                .declarations
-                .push((job, group, task.serves))
-        });
-    }
-    for Claimed { volume, claims, .. } in volumes {
-        let mentions = all.entry(&volume.spec.plugin).or_default();
-        mentions.volumes += 1;
-        mentions.claims.extend(claims);
-    }
-    for alloc in index.allocations_by_job.values().flatten() {
-        for task in alloc.plugins() {
-            all.entry(&task.plugin)
-                .or_default()
-                .allocations
-                .push((alloc, task.serves));
-        }
-    }
-    all.retain(|_, mentions| mentions.is_more_than_history());
-
-    if facts.lacks(NEEDS) {
+    // A plugin that cannot be read now has not gone.
+    if index.lacks(NEEDS) {
         memory.plugins.clone_from(&earlier.plugins);
     }
     let nothing = PluginMemory::default();
-    let reports = all.iter().map(|(id, mentions)| {
-        let before = earlier.plugins.get(*id).unwrap_or(&nothing);
-        let (report, learned) = mentions.report(index, id, before);
-        memory.plugins.insert(
-            (*id).into(),
-            if report.health == Health::Unknown {
-                before.clone()
-            } else {
-                learned
-            },
-        );
-        report
-    });
-    reports.collect()
+    let mut reports = Vec::new();
+    for (id, plugin) in PluginFacts::collect(index, volumes) {
+        let before = earlier.plugins.get(id).unwrap_or(&nothing);
+        let (report, mut learned) = judge(index, id, &plugin, before);
+        if report.health == Health::Unknown {
+            learned = before.clone();
+        }
+        memory.plugins.insert(id.clone(), learned);
+        reports.push(report);
+    }
+    reports.into_iter().collect()
 }
 
+/// The lists without which no plugin can be judged.
 const NEEDS: &[Source] = &[
     Source::Plugins,
     Source::Jobs,
@@ -164,170 +133,183 @@ const NEEDS: &[Source] = &[
     Source::Nodes,
 ];
 
-impl Mentions<'_> {
-    fn is_more_than_history(&self) -> bool {
-        let has_process = self.allocations.iter().any(|(alloc, _)| !alloc.has_ended());
-        self.listed.is_some() || !self.declarations.is_empty() || self.volumes > 0 || has_process
+/// Returns the plugin's report, and what to remember of it.
+fn judge(
+    index: &Index,
+    id: &PluginId,
+    plugin: &PluginFacts,
+    before: &PluginMemory,
+) -> (PluginReport, PluginMemory) {
+    let has_had_controller = before.has_had_controller || shows_a_controller(plugin);
+    let need = need_for_controller(plugin, has_had_controller);
+    let mut system_placements = BTreeSet::new();
+    let mut controllers = role::derive(
+        index,
+        plugin,
+        Role::Controller,
+        need,
+        before,
+        &mut system_placements,
+    );
+    let mut nodes = role::derive(
+        index,
+        plugin,
+        Role::Node,
+        Need::Mounting,
+        before,
+        &mut system_placements,
+    );
+    if plugin.volumes == 0 && !is_meant_to_run(index, plugin) {
+        controllers.health = Health::Stopped;
+        nodes.health = Health::Stopped;
     }
-
-    fn report(
-        &self,
-        index: &Index,
-        id: &PluginId,
-        before: &PluginMemory,
-    ) -> (PluginReport, PluginMemory) {
-        let controller_required = self.listed.is_some_and(|plugin| plugin.controller_required)
-            || self
-                .active()
-                .any(|(.., serves)| serves.covers(Role::Controller));
-        let has_had_controller = before.has_had_controller || self.shows_a_controller();
-        let need = match self.listed {
-            _ if !controller_required => Need::Nothing,
-            // Only a controller's fingerprint sets the flag, so until there was one its lack proves nothing.
-            Some(it) if !it.controller_required && has_had_controller && !self.has_monolith() => {
-                Need::Provisioning
-            }
-            _ => Need::Mounting,
-        };
-        let mut seats = BTreeSet::new();
-        let mut controllers = self.role(index, Role::Controller, need, before, &mut seats);
-        let mut nodes = self.role(index, Role::Node, Need::Mounting, before, &mut seats);
-
-        // An archive's count is that of the allocations.
-        let wanted = self.active().any(|(job, group, _)| {
-            group.count > 0 || job.kind.runs_per_node() && index.is_from_archive()
-        });
-        let unused = self.volumes == 0;
-        if !wanted && unused {
-            (controllers.health, nodes.health) = (Health::Stopped, Health::Stopped);
-        }
-        let provider = self
-            .listed
-            .map(|plugin| plugin.provider.clone())
-            .filter(|name| !name.is_empty());
-        let detail = self.listed.and_then(|plugin| plugin.detail.as_ref());
-        let was_healthy = self
-            .allocations
-            .iter()
-            .any(|(alloc, _)| alloc.last_event("Plugin became healthy").is_some());
-        let mut report = PluginReport {
-            this: Ref::plugin(id),
-            mode: self.mode(controller_required, before.mode),
-            health: controllers.health.min(nodes.health),
-            listed: self.listed.is_some(),
-            has_registered: before.has_registered
-                || provider.is_some()
-                || was_healthy
-                || nodes.healthy + controllers.healthy > 0,
-            version: detail
-                .map(|detail| detail.version.clone())
-                .filter(|version| !version.is_empty()),
-            jobs: self
+    let provider = plugin
+        .listed
+        .map(|it| it.provider.clone())
+        .filter(|name| !name.is_empty());
+    let was_healthy = plugin
+        .allocations
+        .iter()
+        .any(|(alloc, _)| has_been_healthy(alloc));
+    let mut report = PluginReport {
+        this: Ref::plugin(id),
+        mode: mode(plugin, need != Need::Nothing, before.mode),
+        health: controllers.health.min(nodes.health),
+        listed: plugin.listed.is_some(),
+        has_registered: before.has_registered
+            || provider.is_some()
+            || was_healthy
+            || nodes.healthy + controllers.healthy > 0,
+        version: plugin
+            .detail()
+            .map(|detail| detail.version.clone())
+            .filter(|version| !version.is_empty()),
+        jobs: Ref::distinct(
+            plugin
                 .declarations
                 .iter()
-                .map(|(job, ..)| Ref::job(&job.key))
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect(),
-            volumes: self.volumes,
-            claims: self.claims.len(),
-            detaches: index.facts.detaches(id),
-            controllers,
-            nodes,
-            provider,
-        };
-        // In an archive, a job that has no instance leaves no trace.
-        let may_be_needed = index.lacks(&[Source::Volumes])
-            || index.is_from_archive() && self.declarations.is_empty();
-        if !self.is_fully_read(index) || report.health == Health::Stopped && may_be_needed {
-            report.withdraw_health();
-        }
-        let learned = PluginMemory {
-            mode: report.mode,
-            has_registered: report.has_registered,
-            has_had_controller,
-            seats,
-        };
-        (report, learned)
+                .map(|(job, ..)| Ref::job(&job.key)),
+        ),
+        volumes: plugin.volumes,
+        claims: plugin.claims.len(),
+        detaches: index.facts.detaches(id),
+        controllers,
+        nodes,
+        provider,
+    };
+    // In an archive, a job that has no instance leaves no trace.
+    let may_be_needed = index.lacks(&[Source::Volumes])
+        || index.is_from_archive() && plugin.declarations.is_empty();
+    if !is_fully_read(index, plugin) || report.health == Health::Stopped && may_be_needed {
+        report.withdraw_health();
     }
+    let learned = PluginMemory {
+        mode: report.mode,
+        has_registered: report.has_registered,
+        has_had_controller,
+        system_placements,
+    };
+    (report, learned)
+}
 
-    /// A running consumer shows as much: it got its volume with the flag as it is.
-    fn shows_a_controller(&self) -> bool {
-        let mut controllers = self
+fn need_for_controller(plugin: &PluginFacts, has_had_controller: bool) -> Need {
+    if plugin.listed.is_some_and(|it| it.controller_required) {
+        return Need::Mounting;
+    }
+    if !plugin
+        .active()
+        .any(|(.., serves)| serves.covers(Role::Controller))
+    {
+        return Need::Nothing;
+    }
+    // Only a controller's fingerprint sets Nomad's `ControllerRequired`. Until there has been a
+    // controller, `false` proves nothing.
+    let has_monolith = plugin
+        .active()
+        .any(|(.., serves)| *serves == Serves::Monolith);
+    if plugin.listed.is_some() && has_had_controller && !has_monolith {
+        Need::Provisioning
+    } else {
+        Need::Mounting
+    }
+}
+
+/// Whether Nomad's `ControllerRequired` can be believed. A running consumer shows that too, because
+/// it got its volume with the flag as it is.
+fn shows_a_controller(plugin: &PluginFacts) -> bool {
+    plugin.detail().is_some_and(|it| !it.controllers.is_empty())
+        || plugin
             .allocations
             .iter()
-            .filter(|(_, serves)| *serves == Serves::Controller);
-        self.listed
-            .and_then(|it| it.detail.as_ref())
-            .is_some_and(|it| !it.controllers.is_empty())
-            || controllers.any(|(alloc, _)| alloc.last_event("Plugin became healthy").is_some())
-            || self
-                .claims
-                .iter()
-                .any(|claim| claim.holder_status == ClientStatus::Running)
-    }
-
-    fn has_monolith(&self) -> bool {
-        self.active()
-            .any(|(.., serves)| *serves == Serves::Monolith)
-    }
-
-    fn is_fully_read(&self, index: &Index) -> bool {
-        let facts = index.facts;
-        let is_readable = |key: &Key| {
-            let specs_known = index
-                .allocations_of(key)
-                .iter()
-                .all(|alloc| alloc.group.is_some() || alloc.has_ended());
-            !index.is_blind_to(&key.namespace)
-                && facts.jobs.get(key).is_none_or(|job| job.spec.is_some())
-                && specs_known
-        };
-        let detail_is_readable = |plugin: &Plugin| {
-            plugin
-                .detail
-                .as_ref()
-                .is_some_and(|detail| detail.jobs.iter().all(is_readable))
-        };
-        let has_hidden_job = self
-            .allocations
+            .any(|(alloc, serves)| *serves == Serves::Controller && has_been_healthy(alloc))
+        || plugin
+            .claims
             .iter()
-            .any(|(alloc, _)| index.is_blind_to(&alloc.job.namespace));
-        // Only its node's detail shows that an instance serves while it awaits an update.
-        let awaits_unseen = |alloc: &Allocation| {
-            let is_outdated = !alloc.has_ended()
-                && index
-                    .job_of(alloc)
-                    .is_some_and(|job| !job.has_version(alloc.job_version));
-            is_outdated && index.has_gap(&Scope::Object(alloc.node_ref()))
-        };
-        let has_hidden_instance = self
-            .allocations
-            .iter()
-            .any(|(alloc, _)| awaits_unseen(alloc));
-        !facts.lacks(NEEDS)
-            && !has_hidden_job
-            && !has_hidden_instance
-            && self.listed.is_none_or(detail_is_readable)
-    }
+            .any(|claim| claim.holder_status == ClientStatus::Running)
+}
 
-    fn mode(&self, controller_required: bool, remembered: Mode) -> Mode {
-        // What runs now decides. Stopped jobs and old allocations speak only when nothing is meant to run.
-        let mut serves: Vec<_> = self.active().map(|(.., serves)| *serves).collect();
-        if serves.is_empty() {
-            serves.extend(
-                self.declarations
-                    .iter()
-                    .map(|(.., serves)| serves)
-                    .chain(self.allocations.iter().map(|(_, serves)| serves)),
-            );
-        }
-        match () {
-            () if serves.contains(&Serves::Monolith) => Mode::Monolith,
-            () if controller_required || serves.contains(&Serves::Controller) => Mode::Split,
-            () if serves.is_empty() && self.listed.is_none() => remembered,
-            () => Mode::NodeOnly,
-        }
+fn has_been_healthy(alloc: &Allocation) -> bool {
+    alloc.last_event("Plugin became healthy").is_some()
+}
+
+/// In an archive a group's count is the number of its allocations, so a system job with none may
+/// still be meant to run.
+fn is_meant_to_run(index: &Index, plugin: &PluginFacts) -> bool {
+    plugin.active().any(|(job, group, _)| {
+        group.count > 0 || job.kind.runs_per_node() && index.is_from_archive()
+    })
+}
+
+/// Whether all of the plugin's jobs and instances could be read.
+fn is_fully_read(index: &Index, plugin: &PluginFacts) -> bool {
+    let has_unread_instance = plugin.allocations.iter().any(|(alloc, _)| {
+        index.is_blind_to(&alloc.job.namespace) || awaits_update_on_unread_node(index, alloc)
+    });
+    if index.lacks(NEEDS) || has_unread_instance {
+        return false;
+    }
+    match plugin.detail() {
+        Some(detail) => detail.jobs.iter().all(|job| is_job_read(index, job)),
+        None => plugin.listed.is_none(),
+    }
+}
+
+fn is_job_read(index: &Index, key: &Key) -> bool {
+    !index.is_blind_to(&key.namespace)
+        && index
+            .facts
+            .jobs
+            .get(key)
+            .is_none_or(|job| job.spec.is_some())
+        && index
+            .allocations_of(key)
+            .iter()
+            .all(|alloc| alloc.group.is_some() || alloc.has_ended())
+}
+
+/// While an instance waits for its update, only its node's detail shows whether it serves.
+fn awaits_update_on_unread_node(index: &Index, alloc: &Allocation) -> bool {
+    let is_outdated = index
+        .job_of(alloc)
+        .is_some_and(|job| !job.has_version(alloc.job_version));
+    is_outdated && !alloc.has_ended() && index.has_gap(&Scope::Object(alloc.node_ref()))
+}
+
+fn mode(plugin: &PluginFacts, controller_required: bool, remembered: Mode) -> Mode {
+    // What is meant to run decides. Stopped jobs and old allocations count only when nothing is.
+    let mut serves: Vec<_> = plugin.active().map(|(.., serves)| *serves).collect();
+    if serves.is_empty() {
+        serves.extend(plugin.declarations.iter().map(|(.., serves)| serves));
+        serves.extend(plugin.allocations.iter().map(|(_, serves)| serves));
+    }
+    if serves.contains(&Serves::Monolith) {
+        Mode::Monolith
+    } else if controller_required || serves.contains(&Serves::Controller) {
+        Mode::Split
+    } else if serves.is_empty() && plugin.listed.is_none() {
+        remembered
+    } else {
+        Mode::NodeOnly
     }
 }
 

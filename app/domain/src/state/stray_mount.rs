@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use super::index::Index;
-use crate::facts::Mount;
+use crate::facts::{Allocation, Mount};
 use crate::names::{Key, Name, NodeId, Ref};
 use crate::table::{HashMap, HashSet};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StrayMount {
-    /// Where nothing tells its namespace, that is blank, so that only who may read everything learns of it.
+    /// Where nothing tells the volume's namespace, it is blank, so that only those who may read
+    /// every namespace learn of the mount.
     pub volume: Ref,
     pub mount: Arc<Mount>,
-    /// An allocation that has not ended has it. That has a finding of its own.
+    /// An allocation that has not ended uses the mount. That case has a finding of its own.
     pub is_in_use: bool,
 }
 
@@ -21,39 +22,53 @@ pub(super) fn derive(index: &Index, node: &NodeId) -> Vec<StrayMount> {
         return Vec::new();
     }
     let mounts = index.hosts.strays_on(node);
-    let holder = |mount: &Mount| index.allocation(mount.of.allocation.as_ref()?);
-    let has_live_holder = |mount: &Mount| holder(mount).is_some_and(|alloc| !alloc.has_ended());
-    // Only a staging mount's path has the namespace.
-    let staged: HashMap<(&Name, Name), Key> = mounts
-        .iter()
-        .filter_map(|it| it.of.key().map(|key| ((&it.device, key.id.clone()), key)))
-        .collect();
-    let volume_of = |mount: &Mount| {
-        let by_holder = holder(mount).map(|alloc| Key::new(&alloc.job.namespace, &mount.of.volume));
-        let by_staging = || {
-            staged
-                .get(&(&mount.device, mount.of.volume.clone()))
-                .cloned()
-        };
-        by_holder
-            .or_else(|| mount.of.key())
-            .or_else(by_staging)
-            .unwrap_or_else(|| Key::new("", &mount.of.volume))
-    };
-    let in_use: HashSet<Name> = mounts
-        .iter()
-        .filter(|it| has_live_holder(it))
-        .map(|it| it.of.volume.clone())
-        .collect();
-    let stray = |mount: &&Arc<Mount>| {
-        let volume = volume_of(mount);
-        let is_staged_for_one = mount.of.allocation.is_none() && in_use.contains(&volume.id);
-        let is_in_use = has_live_holder(mount) || is_staged_for_one;
-        StrayMount {
-            volume: Ref::volume(&volume),
-            mount: Arc::clone(mount),
-            is_in_use,
+    let mut staged = StagedVolumes::default();
+    let mut ids_in_use = HashSet::default();
+    for mount in mounts {
+        if let Some(key) = mount.of.key() {
+            staged.insert((&mount.device, key.id.clone()), key);
         }
-    };
-    mounts.iter().map(stray).collect()
+        if has_live_holder(index, mount) {
+            ids_in_use.insert(&mount.of.volume);
+        }
+    }
+    let mut strays = Vec::with_capacity(mounts.len());
+    for &mount in mounts {
+        let volume = volume_of(index, mount, &staged);
+        let is_in_use = match mount.of.allocation {
+            Some(_) => has_live_holder(index, mount),
+            None => ids_in_use.contains(&volume.id),
+        };
+        strays.push(StrayMount {
+            volume: Ref::volume(&volume),
+            mount: mount.clone(),
+            is_in_use,
+        });
+    }
+    strays
+}
+
+/// The volumes of a node's staging mounts, by device and volume ID. Only a staging mount's path has
+/// the namespace.
+type StagedVolumes<'a> = HashMap<(&'a Name, Name), Key>;
+
+fn holder<'a>(index: &Index<'a>, mount: &Mount) -> Option<&'a Allocation> {
+    index.allocation(mount.of.allocation.as_ref()?)
+}
+
+fn has_live_holder(index: &Index, mount: &Mount) -> bool {
+    holder(index, mount).is_some_and(|alloc| !alloc.has_ended())
+}
+
+fn volume_of(index: &Index, mount: &Mount, staged: &StagedVolumes) -> Key {
+    let id = &mount.of.volume;
+    if let Some(alloc) = holder(index, mount) {
+        Key::new(&alloc.job.namespace, id)
+    } else if let Some(key) = mount.of.key() {
+        key
+    } else if let Some(key) = staged.get(&(&mount.device, id.clone())) {
+        key.clone()
+    } else {
+        Key::new("", id)
+    }
 }

@@ -1,43 +1,63 @@
-//! What a node's unmounts prove of an allocation that Nomad no longer has.
+//! Decides when a node's unmount events prove the exit of an allocation that Nomad no longer has.
+//!
+//! Nomad keeps no record of a purged allocation's exit. Its client unmounts once the task has
+//! ended, so that unmount serves as the report. But an unmount that the reaper asks for looks the
+//! same, and ends no task.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::index::Index;
-use crate::facts::{NodeEvent, NodeEventKind};
+use crate::facts::NodeEventKind;
 use crate::memory::{LostWriter, Memory};
 use crate::names::NodeId;
 
-/// A client allows no longer kill timeout, by default.
+/// By default, a client allows no longer kill timeout than this.
 const LONGEST_KILL: SignedDuration = SignedDuration::from_secs(30);
 /// A client's own unmount can take this long.
 const SLOW_UNMOUNT: SignedDuration = SignedDuration::from_secs(10);
 /// A client sends its events every two seconds.
 const EVENT_LAG: SignedDuration = SignedDuration::from_secs(5);
 
-/// Nomad keeps no record of a purged allocation's exit. Its client unmounts once the task has ended, so that unmount is
-/// the report. The reaper's unmount looks the same and ends no task, so where the reaper may have come it takes a second.
-/// The reaper can also come unseen, so a lone unmount counts only once the client has had the time to kill the task.
-pub(super) fn own_unmount(
+/// The time of the unmount that proves that the writer's task has ended.
+///
+/// Of two unmounts, one must be the client's. A single unmount counts only if nothing points to the
+/// reaper, and, because the reaper can also come unseen, only once the client has had the time to
+/// kill the task.
+pub(super) fn unmount_that_proves_exit(
     index: &Index,
     writer: &LostWriter,
     memory: &Memory,
 ) -> Option<Timestamp> {
-    let is_killed = || {
-        writer
-            .writer
-            .node
-            .as_ref()
-            .is_some_and(|node| index.node_is_ready(node))
-            && index.clock.has_passed(
-                writer.doubted_at.unwrap_or(writer.released_at),
-                time_to_kill(writer),
-            )
-    };
-    unmount(index, writer, memory, 2)
-        .or_else(|| lone_unmount(index, writer, memory).filter(|_| is_killed()))
+    if let Some(second) = nth_unmount(index, writer, memory, 2) {
+        return Some(second);
+    }
+    let first = unmount_by_its_client(index, writer, memory)?;
+    if client_had_time_to_kill(index, writer) {
+        Some(first)
+    } else {
+        None
+    }
 }
 
-/// By then a client that is in contact has killed a purged task, released its claim, and said so.
+/// The time of the writer's first unmount, unless there is a sign that the reaper asked for it.
+pub(super) fn unmount_by_its_client(
+    index: &Index,
+    writer: &LostWriter,
+    memory: &Memory,
+) -> Option<Timestamp> {
+    if writer.has_claim || writer.reaper_may_have_unmounted {
+        return None;
+    }
+    nth_unmount(index, writer, memory, 1)
+}
+
+fn client_had_time_to_kill(index: &Index, writer: &LostWriter) -> bool {
+    let since = writer.doubted_at.unwrap_or(writer.released_at);
+    index.is_node_in_contact(writer) && index.clock.has_passed(since, time_to_kill(writer))
+}
+
+/// Within this time, a client that is in contact kills a purged task, releases its claim, and says
+/// so.
 fn time_to_kill(writer: &LostWriter) -> SignedDuration {
     writer
         .stop_time
@@ -45,43 +65,34 @@ fn time_to_kill(writer: &LostWriter) -> SignedDuration {
         .saturating_add(EVENT_LAG)
 }
 
-pub(super) fn lone_unmount(
-    index: &Index,
-    writer: &LostWriter,
-    memory: &Memory,
-) -> Option<Timestamp> {
-    unmount(index, writer, memory, 1)
-        .filter(|_| !writer.has_claim && !writer.reaper_may_have_unmounted)
-}
-
-/// The unmount by which the writer, and each that shared the volume on its node, has had so many.
-fn unmount(index: &Index, writer: &LostWriter, memory: &Memory, each: usize) -> Option<Timestamp> {
+/// When the node had reported `n` unmounts for the writer and `n` for each allocation that shared
+/// the volume there. Events name no allocation, so they can only be counted.
+fn nth_unmount(index: &Index, writer: &LostWriter, memory: &Memory, n: usize) -> Option<Timestamp> {
     let node = NodeId::from(writer.writer.node.as_ref()?);
     if index.has_namesake_on(&writer.volume, &node) {
         return None;
     }
-    let is_its =
-        |it: &&NodeEvent| it.volume.as_deref() == Some(&writer.volume.id) && it.error.is_none();
-    let events = memory
-        .node_events
-        .get(&node)?
-        .iter()
-        .filter(is_its)
-        .filter(|it| Some(it.at) >= writer.writer.since);
-    // The allocation that it replaced unmounts after it was made, but before it mounts.
+    let events = memory.node_events.get(&node)?.iter().filter(|event| {
+        event.volume.as_deref() == Some(&writer.volume.id)
+            && event.error.is_none()
+            && Some(event.at) >= writer.writer.since
+    });
+    // The writer's predecessor unmounts after the writer was placed, but before the writer mounts.
     let mounted_at = events
         .clone()
-        .find(|it| it.kind == NodeEventKind::Mount)
-        .map(|it| it.at);
-    let later = events.filter(|it| Some(it.at) > mounted_at.max(writer.unmounts_count_after));
-    // Once the next allocation has mounted there, an unmount may be that one's.
-    let mut unmounts = later.take_while(|it| it.kind == NodeEventKind::Unmount);
-    unmounts
-        .nth((writer.neighbours + 1) * each - 1)
-        .map(|it| it.at)
+        .find(|event| event.kind == NodeEventKind::Mount)
+        .map(|event| event.at);
+    let counted_after = mounted_at.max(writer.unmounts_count_after);
+    // Once the next allocation has mounted there, an unmount may be that allocation's.
+    let mut unmounts = events
+        .filter(|event| Some(event.at) > counted_after)
+        .take_while(|event| event.kind == NodeEventKind::Unmount);
+    let needed = (writer.neighbours + 1) * n;
+    unmounts.nth(needed - 1).map(|event| event.at)
 }
 
-/// Whether it is the reaper that takes its claim, if that goes only now.
+/// Whether the writer's client would have released the claim by now. A claim that goes later was
+/// taken by the reaper.
 pub(super) fn is_too_late_for_its_client(index: &Index, writer: &LostWriter) -> bool {
     writer.doubted_at.is_some_and(|at| {
         index.clock.now.duration_since(at) > time_to_kill(writer).saturating_add(SLOW_UNMOUNT)

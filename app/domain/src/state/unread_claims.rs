@@ -1,3 +1,6 @@
+//! Works out from the allocations where a volume's claims may be, when the claims themselves cannot
+//! be read.
+
 use std::collections::BTreeSet;
 
 use super::index::Index;
@@ -8,44 +11,47 @@ use crate::table::HashMap;
 /// What the allocations tell of claims that cannot be read.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnreadClaims {
-    /// Those of the allocations that ask for the volume and may hold it.
+    /// The nodes of the allocations that ask for the volume and may hold it.
     pub nodes: BTreeSet<NodeId>,
     /// There are just as many claims as running consumers, so none is dead or on another node.
     pub are_all_live: bool,
 }
 
-/// For each volume whose claims cannot be read.
+/// An entry for each volume whose claims cannot be read.
 pub(super) fn derive<'a>(index: &Index<'a>) -> HashMap<&'a Key, UnreadClaims> {
-    let unread = index
-        .facts
-        .volumes
-        .iter()
-        .filter(|(_, volume)| volume.claims.is_none());
-    let mut consumers: HashMap<_, Vec<&Allocation>> =
-        unread.map(|(key, _)| (key, Vec::new())).collect();
-    let any = !consumers.is_empty();
-    for alloc in index.facts.allocations.values().filter(|_| any) {
-        for key in alloc.volumes().map(|(key, _)| key).collect::<BTreeSet<_>>() {
-            consumers
-                .get_mut(&key)
-                .into_iter()
-                .for_each(|all| all.push(alloc));
+    let mut consumers = HashMap::<&Key, Vec<&Allocation>>::default();
+    for (key, volume) in &index.facts.volumes {
+        if volume.claims.is_none() {
+            consumers.insert(key, Vec::new());
         }
     }
-    let is_live = |it: &Allocation| {
+    if consumers.is_empty() {
+        return HashMap::default();
+    }
+    for alloc in index.facts.allocations.values() {
+        let asked: BTreeSet<_> = alloc.volumes().map(|(key, _)| key).collect();
+        for key in asked {
+            if let Some(all) = consumers.get_mut(&key) {
+                all.push(alloc);
+            }
+        }
+    }
+    consumers
+        .into_iter()
+        .map(|(key, all)| (key, infer(index, key, &all)))
+        .collect()
+}
+
+fn infer(index: &Index, volume: &Key, consumers: &[&Allocation]) -> UnreadClaims {
+    let live = consumers.iter().filter(|it| {
         it.is_wanted() && it.client == ClientStatus::Running && index.node_is_ready(&it.node)
-    };
-    let judged = consumers.into_iter().map(|(key, mut all)| {
-        let live = all.iter().filter(|alloc| is_live(alloc)).count();
-        let are_all_live = index.facts.volumes[key].claim_count == Some(live);
-        all.retain(|alloc| !(are_all_live && alloc.has_ended()));
-        (
-            key,
-            UnreadClaims {
-                nodes: all.iter().map(|alloc| alloc.node.clone()).collect(),
-                are_all_live,
-            },
-        )
     });
-    judged.collect()
+    let are_all_live = index.facts.volumes[volume].claim_count == Some(live.count());
+    let may_hold = consumers
+        .iter()
+        .filter(|it| !are_all_live || !it.has_ended());
+    UnreadClaims {
+        nodes: may_hold.map(|alloc| alloc.node.clone()).collect(),
+        are_all_live,
+    }
 }

@@ -1,3 +1,5 @@
+//! Judges each volume by its plugin, its claims, its disk and its mounts.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -16,7 +18,7 @@ use crate::facts::{
     AccessMode, Capability, ClaimMode, Io, ProviderWord, Usage, Volume, VolumeSpec,
 };
 use crate::health::Health;
-use crate::memory::{Memory, UnprovenRelease};
+use crate::memory::{Memory, Retries, UnprovenRelease};
 use crate::names::{Key, NodeId, Ref, id_only};
 use crate::table::{HashMap, Identified, Table};
 use crate::text::Sentence;
@@ -31,7 +33,7 @@ pub struct VolumeReport {
     pub health: Health,
     /// Worst first.
     pub claims: Vec<ClaimReport>,
-    /// When false, `claims` is empty for want of knowledge.
+    /// When false, `claims` is empty because they could not be read.
     pub claims_known: bool,
     #[serde(skip)]
     pub(crate) unread_claims: Option<UnreadClaims>,
@@ -44,7 +46,7 @@ pub struct VolumeReport {
     pub verified: bool,
     /// Worst first.
     pub mounts: Vec<MountReport>,
-    /// The last figures, if there ever were any. Only a view has them.
+    /// How full it was when it was last measured. Only a view fills this in.
     pub usage: Option<Arc<Usage>>,
     /// `None` where no probe measures it now, or the kernel has no counters. Only a view has it.
     pub io: Option<Arc<Io>>,
@@ -75,7 +77,7 @@ impl VolumeReport {
         &self.facts.spec
     }
 
-    /// In bytes, by Nomad, by the provider, or by its own file system.
+    /// Its size in bytes, as Nomad gives it, or else the provider, or else its own file system.
     pub fn size(&self) -> Option<u64> {
         let measured = self
             .usage
@@ -88,7 +90,7 @@ impl VolumeReport {
             .or(measured)
     }
 
-    /// Whether no other allocation can write while this claim stays.
+    /// Whether Nomad lets no other allocation write while this claim stays.
     pub fn is_barred_by(&self, claim: &ClaimReport) -> bool {
         self.facts.takes_one_write_claim() && claim.mode == ClaimMode::Write
     }
@@ -105,7 +107,7 @@ impl VolumeReport {
             || self.spec().allows_writing() && self.bars(claim, ClaimMode::Write)
     }
 
-    /// Itself beside each of its claims.
+    /// Each of its claims, paired with the volume.
     pub(crate) fn with_claims(&self) -> impl Iterator<Item = (&Self, &ClaimReport)> {
         self.claims.iter().map(move |claim| (self, claim))
     }
@@ -125,6 +127,13 @@ impl VolumeReport {
         )
     }
 
+    /// Whether a probe finds the mount of this claim's holder broken or missing.
+    pub(super) fn is_mount_down(&self, claim: &ClaimReport) -> bool {
+        self.mounts
+            .iter()
+            .any(|mount| mount.is_of(claim) && mount.state.is_down())
+    }
+
     pub fn may_hide_dead_claim(&self) -> bool {
         self.unread_claims
             .as_ref()
@@ -142,55 +151,71 @@ impl VolumeReport {
         self.claims.iter().filter(|claim| claim.state.is_dead())
     }
 
+    /// The first link that does not hold, on the way from the plugin to the claim's holder.
     pub fn broken_link(claim: &ClaimReport, plugin: Option<&PluginReport>) -> Option<BrokenLink> {
-        match plugin.filter(|plugin| plugin.health != Health::Unknown) {
-            Some(plugin) if plugin.health == Health::Down => Some(BrokenLink::Plugin),
-            Some(plugin)
-                if claim
-                    .node
-                    .as_ref()
-                    .is_some_and(|node| !plugin.nodes.serves(node)) =>
-            {
-                Some(BrokenLink::Node)
+        if let Some(plugin) = plugin
+            && plugin.health != Health::Unknown
+        {
+            if plugin.health == Health::Down {
+                return Some(BrokenLink::Plugin);
             }
-            _ => (!claim.state.is_normal()).then_some(BrokenLink::Allocation),
+            if claim
+                .node
+                .as_ref()
+                .is_some_and(|node| !plugin.nodes.serves(node))
+            {
+                return Some(BrokenLink::Node);
+            }
+        }
+        if claim.state.is_normal() {
+            None
+        } else {
+            Some(BrokenLink::Allocation)
         }
     }
 
+    /// The checks are in order: what is known to be broken comes before what cannot be read.
     fn judge(&self, index: &Index, plugin: &PluginReport, has_forgotten_writers: bool) -> Health {
-        let consumers = self
-            .claims
+        if self.disk.is_contested() || self.mounts.iter().any(|mount| mount.state.is_down()) {
+            return Health::Down;
+        }
+        let key = &self.spec().key;
+        if !self.claims_known
+            || index.is_blind_to(&key.namespace)
+            || plugin.health == Health::Unknown
+        {
+            return Health::Unknown;
+        }
+        let served = self.worst_node_plugin(plugin);
+        if plugin.health == Health::Down
+            || served == Health::Down
+            || self.dead_claims().any(|claim| self.is_shut_by(claim))
+        {
+            return Health::Down;
+        }
+        if self.disk.one_writer && (has_forgotten_writers || self.disk.has_unread_claims) {
+            return Health::Unknown;
+        }
+        let filling = index.facts.disks.filling.get(key);
+        if self.disk.has_second_writer_or_overdue_doubt(index.clock)
+            || self.claims.iter().any(|claim| !claim.state.is_normal())
+            || self.mounts.iter().any(|mount| mount.recorded_errors() > 0)
+            || filling.is_some_and(|it| it.severity == Severity::Critical)
+        {
+            return Health::Degraded;
+        }
+        served.min(plugin.health_of_volumes())
+    }
+
+    /// The worst health of the plugin on any node where the volume has a consumer.
+    fn worst_node_plugin(&self, plugin: &PluginReport) -> Health {
+        self.claims
             .iter()
             .filter(|claim| claim.has_consumer())
-            .filter_map(|claim| claim.node.as_ref());
-        let served = consumers
+            .filter_map(|claim| claim.node.as_ref())
             .map(|node| plugin.nodes.health_on(node))
             .min()
-            .unwrap_or(Health::Healthy);
-        let blind = index.is_blind_to(&self.spec().key.namespace);
-        let filling = index.facts.disks.filling.get(&self.spec().key);
-        match () {
-            () if self.disk.is_contested()
-                || self.mounts.iter().any(|mount| mount.state.is_down()) =>
-            {
-                Health::Down
-            }
-            () if !self.claims_known || blind || plugin.health == Health::Unknown => {
-                Health::Unknown
-            }
-            () if plugin.health == Health::Down || served == Health::Down => Health::Down,
-            () if self.dead_claims().any(|claim| self.is_shut_by(claim)) => Health::Down,
-            () if self.disk.one_writer
-                && (has_forgotten_writers || self.disk.has_unread_claims) =>
-            {
-                Health::Unknown
-            }
-            () if self.disk.is_unsettled(index.clock) => Health::Degraded,
-            () if self.claims.iter().any(|claim| !claim.state.is_normal()) => Health::Degraded,
-            () if self.mounts.iter().any(|mount| mount.recorded_errors() > 0) => Health::Degraded,
-            () if filling.is_some_and(|it| it.severity == Severity::Critical) => Health::Degraded,
-            () => served.min(plugin.health_of_volumes()),
-        }
+            .unwrap_or(Health::Healthy)
     }
 }
 
@@ -202,6 +227,7 @@ impl Identified for VolumeReport {
     }
 }
 
+/// `disks` has the disk of each of `volumes`, in the same order.
 pub(super) fn derive(
     index: &Index,
     volumes: Vec<Claimed>,
@@ -211,95 +237,95 @@ pub(super) fn derive(
     memory: &Memory,
     before: &Table<VolumeReport>,
 ) -> Table<VolumeReport> {
-    let mut consumers = HashMap::<Key, Vec<&Key>>::with_capacity_and_hasher(
-        index.facts.volumes.len(),
-        Default::default(),
-    );
-    for job in index.facts.jobs.values().filter(|job| index.is_due(job)) {
-        for id in job.groups().iter().flat_map(|group| {
-            group
-                .volumes
-                .iter()
-                .flat_map(|request| request.ids(group.count))
-        }) {
-            consumers
-                .entry(Key::new(&job.key.namespace, id))
-                .or_default()
-                .push(&job.key);
-        }
-    }
+    let mut jobs = jobs_by_volume(index);
     let mut unread_claims = unread_claims::derive(index);
-    let reports = volumes.into_iter().zip(disks).filter_map(
-        |(
-            Claimed {
-                this,
-                volume,
-                mut claims,
-                remembered,
-            },
-            disk,
-        )| {
-            for claim in claims.iter_mut().filter(|claim| claim.state.is_dead()) {
-                claim.may_be_writing = disk
-                    .users()
-                    .any(|user| user.allocation.as_ref() == Some(&claim.allocation));
-            }
-            let key = &volume.spec.key;
-            let plugin = plugins.get(&Ref::plugin(&volume.spec.plugin))?;
-            let retries = remembered
-                .as_ref()
-                .and_then(|remembered| remembered.retries.as_ref());
-            // One release writes several times within a moment. Only a failing one keeps at it.
-            let failing = retries.filter(|it| {
-                it.count >= 3
-                    && it.last_at.duration_since(it.first_at) >= SignedDuration::from_secs(2)
-            });
-            let (mounts, verified) = mount::derive(index, volume, &claims);
-            let mut report = VolumeReport {
-                this,
-                plugin: plugin.this.clone(),
-                health: Health::Unknown,
-                claims,
-                mounts,
-                verified,
-                usage: None,
-                io: None,
-                provider: index.facts.disks.provider.get(key).cloned(),
-                unclaimed_since: memory.unclaimed.get(key).copied(),
-                claims_known: volume.claims.is_some(),
-                unread_claims: unread_claims.remove(key),
-                disk,
-                jobs: Ref::distinct(consumers.remove(key).into_iter().flatten().map(Ref::job)),
-                release_failing_since: failing.map(|retries| retries.first_at),
-                unproven_releases: memory
+    before.followed_by(
+        volumes
+            .into_iter()
+            .zip(disks)
+            .filter_map(|(claimed, disk)| {
+                let Claimed {
+                    this,
+                    volume,
+                    mut claims,
+                    remembered,
+                } = claimed;
+                for claim in claims.iter_mut().filter(|claim| claim.state.is_dead()) {
+                    claim.may_be_writing = disk
+                        .users()
+                        .any(|user| user.allocation.as_ref() == Some(&claim.allocation));
+                }
+                let key = &volume.spec.key;
+                let plugin = plugins.get(&Ref::plugin(&volume.spec.plugin))?;
+                let retries = remembered.as_ref().and_then(|it| it.retries.as_ref());
+                let (mounts, verified) = mount::derive(index, volume, &claims);
+                let mut unproven_releases = memory
                     .unproven_releases
                     .get(key)
                     .cloned()
-                    .unwrap_or_default(),
-                notes: Vec::new(),
-                // The index moves at each retry of the reaper, which is no news to a reader.
-                facts: if retries.is_some() {
-                    Arc::new(Volume {
-                        modify_index: 0,
-                        ..Volume::clone(volume)
-                    })
-                } else {
-                    volume.clone()
-                },
-            };
-            report.health =
-                report.judge(index, plugin, forgotten_writers.contains_key(&plugin.this));
-            report
-                .unproven_releases
-                .retain(|release| release.external_id == volume.spec.external_id);
-            report.notes = report.unproven_releases.iter().map(went_unproven).collect();
-            Some(report)
-        },
-    );
-    before.followed_by(reports)
+                    .unwrap_or_default();
+                unproven_releases.retain(|release| release.external_id == volume.spec.external_id);
+                let mut report = VolumeReport {
+                    this,
+                    plugin: plugin.this.clone(),
+                    health: Health::Unknown,
+                    claims,
+                    mounts,
+                    verified,
+                    usage: None,
+                    io: None,
+                    provider: index.facts.disks.provider.get(key).cloned(),
+                    unclaimed_since: memory.unclaimed.get(key).copied(),
+                    claims_known: volume.claims.is_some(),
+                    unread_claims: unread_claims.remove(key),
+                    disk,
+                    jobs: Ref::distinct(jobs.remove(key).unwrap_or_default()),
+                    release_failing_since: retries.and_then(release_failing_since),
+                    notes: unproven_releases
+                        .iter()
+                        .map(unproven_release_note)
+                        .collect(),
+                    unproven_releases,
+                    facts: volume.clone(),
+                };
+                if retries.is_some() {
+                    // The modify index moves at each retry of the reaper, which is no news to a
+                    // reader.
+                    Arc::make_mut(&mut report.facts).modify_index = 0;
+                }
+                report.health =
+                    report.judge(index, plugin, forgotten_writers.contains_key(&plugin.this));
+                Some(report)
+            }),
+    )
 }
 
-fn went_unproven(release: &UnprovenRelease) -> Sentence {
+/// For each volume, the jobs that ask for it and are meant to run.
+fn jobs_by_volume(index: &Index) -> HashMap<Key, Vec<Ref>> {
+    let mut jobs = HashMap::<Key, Vec<Ref>>::default();
+    for job in index.facts.jobs.values().filter(|job| index.is_due(job)) {
+        for group in job.groups() {
+            for id in group.volumes.iter().flat_map(|it| it.ids(group.count)) {
+                let volume = Key::new(&job.key.namespace, id);
+                jobs.entry(volume).or_default().push(Ref::job(&job.key));
+            }
+        }
+    }
+    jobs
+}
+
+/// A release that works writes to the volume several times within a moment. Only a failing release
+/// keeps writing.
+fn release_failing_since(retries: &Retries) -> Option<Timestamp> {
+    let lasted = retries.last_at.duration_since(retries.first_at);
+    if retries.count >= 3 && lasted >= SignedDuration::from_secs(2) {
+        Some(retries.first_at)
+    } else {
+        None
+    }
+}
+
+fn unproven_release_note(release: &UnprovenRelease) -> Sentence {
     say!(
         "The claim of allocation {} went without proof of an unmount. Disk {} may still be attached to {}.",
         release.allocation.chars().take(8).collect::<String>(),

@@ -1,6 +1,7 @@
-//! Any write to any volume wakes Nomad's reaper. This tells whether there was one between two looks.
+//! Tells whether any volume was written to between two reads of Nomad. Any such write wakes Nomad's
+//! reaper, for all volumes.
 
-use crate::facts::{Facts, Source};
+use crate::facts::Facts;
 use crate::memory::LastLook;
 use crate::names::Key;
 
@@ -33,7 +34,8 @@ impl<'a> VolumeWrites<'a> {
         }
     }
 
-    /// Whether a volume that `is_own` does not pick was written to, before the write with the index `before` if one is given.
+    /// Whether a volume for which `is_own` is false was written to. If `before` is given, only
+    /// writes before that Raft index count.
     pub fn may_have_woken_reaper(
         &self,
         is_own: impl Fn(&Key) -> bool,
@@ -42,21 +44,5 @@ impl<'a> VolumeWrites<'a> {
         let first_other = self.written.iter().find(|(_, key)| !is_own(key));
         self.may_hide_more
             || first_other.is_some_and(|(index, _)| before.is_none_or(|own| *index < own))
-    }
-}
-
-impl LastLook {
-    pub(super) fn at(facts: &Facts) -> Option<Self> {
-        let newest_write = facts
-            .volumes
-            .values()
-            .map(|volume| volume.modify_index)
-            .max()
-            .unwrap_or(0);
-        let is_whole = !facts.lacks(&[Source::Volumes, Source::Plugins]);
-        is_whole.then_some(Self {
-            newest_write,
-            volumes: facts.volumes.len(),
-        })
     }
 }

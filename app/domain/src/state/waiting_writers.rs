@@ -11,25 +11,9 @@ use crate::names::{Key, Ref};
 pub(super) fn derive(index: &Index, memory: &Memory) -> Vec<WaitingWriter> {
     let mut waiting = Vec::new();
     for job in index.facts.jobs.values().filter(|job| index.is_due(job)) {
-        for group in job
-            .groups()
-            .iter()
-            .filter(|group| !group.volumes.is_empty())
-        {
-            let is_placed = |alloc: &&Allocation| {
-                let is_alive =
-                    matches!(alloc.client, ClientStatus::Pending | ClientStatus::Running);
-                alloc.group_name == group.name
-                    && alloc.is_wanted()
-                    && is_alive
-                    && index.node_is_ready(&alloc.node)
-            };
-            let placed: Vec<_> = index
-                .allocations_of(&job.key)
-                .iter()
-                .copied()
-                .filter(is_placed)
-                .collect();
+        for group in job.groups().iter().filter(|it| !it.volumes.is_empty()) {
+            let mut placed = index.allocations_of(&job.key).to_vec();
+            placed.retain(|alloc| alloc.group_name == group.name && fills_its_slot(index, alloc));
             for alloc in placed.iter().filter(|alloc| !alloc.may_have_mounted()) {
                 waiting.extend(pending(alloc, memory));
             }
@@ -39,17 +23,17 @@ pub(super) fn derive(index: &Index, memory: &Memory) -> Vec<WaitingWriter> {
     waiting
 }
 
+/// Whether Nomad has no reason to place another allocation in its stead.
+fn fills_its_slot(index: &Index, alloc: &Allocation) -> bool {
+    let is_alive = matches!(alloc.client, ClientStatus::Pending | ClientStatus::Running);
+    alloc.is_wanted() && is_alive && index.node_is_ready(&alloc.node)
+}
+
+/// The write claims that a placed allocation has yet to take.
 fn pending(alloc: &Allocation, memory: &Memory) -> Vec<WaitingWriter> {
-    let is_held = |key: &Key| {
-        memory
-            .volumes
-            .get(key)
-            .is_some_and(|it| it.holders.contains_key(&alloc.id))
-    };
-    let wanted = alloc
+    alloc
         .volumes()
-        .filter(|(key, request)| !request.read_only && !is_held(key));
-    wanted
+        .filter(|(key, request)| !request.read_only && memory.holder(key, &alloc.id).is_none())
         .map(|(key, request)| WaitingWriter {
             job: Ref::job(&alloc.job),
             volume: Ref::volume(&key),
@@ -60,22 +44,28 @@ fn pending(alloc: &Allocation, memory: &Memory) -> Vec<WaitingWriter> {
         .collect()
 }
 
+/// The write claims of the allocations that Nomad has yet to place for the group.
 fn unplaced(index: &Index, job: &Job, group: &Group, placed: &[&Allocation]) -> Vec<WaitingWriter> {
     let mut missing = index.wanted(job, group).saturating_sub(placed.len());
-    // Nomad counts nothing for a node on which a system job's allocation was stopped, or which is not eligible yet.
+    // Nomad counts nothing for a node on which a system job's allocation was stopped, or which is
+    // not eligible yet.
     if job.kind.runs_per_node() && group.count > 0 && job.wants_to_run() {
         missing = missing.max(1);
     }
     let mut waiting = Vec::new();
     for request in group.volumes.iter().filter(|request| !request.read_only) {
-        // An allocation of an earlier version runs on while its update cannot be placed, and the update may bring this volume.
-        let (mut count, mut in_use) = (missing, BTreeSet::new());
+        // An allocation of an earlier version runs on while its update cannot be placed, and the
+        // update may bring this volume.
+        let mut count = missing;
+        let mut in_use = BTreeSet::new();
         for alloc in placed {
-            let is_it = |own: &VolumeRequest| {
+            let is_same_request = |own: &VolumeRequest| {
                 own.source == request.source && own.per_alloc == request.per_alloc && !own.read_only
             };
-            match alloc.volumes().find(|(_, own)| is_it(own)) {
-                Some((key, _)) => _ = in_use.insert(key.id),
+            match alloc.volumes().find(|(_, own)| is_same_request(own)) {
+                Some((key, _)) => {
+                    in_use.insert(key.id);
+                }
                 None => count += 1,
             }
         }

@@ -1,4 +1,4 @@
-//! Maps with a hash that is seeded at random too, but much quicker than the standard one.
+//! Hash maps with a hash that is randomly seeded, like the standard one, and much quicker.
 
 pub type Hashing = foldhash::fast::RandomState;
 pub type HashMap<K, V> = std::collections::HashMap<K, V, Hashing>;

@@ -1,11 +1,12 @@
-//! Finds a table's rows by what they name.
+//! An index that finds rows by the objects that they name.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::OnceLock;
 
 use super::hashing::Hashing;
 
-/// It is made when it is first asked, and holds only each key's hash with its row's position.
+/// It is built at the first search. To stay small, it holds only each key's hash with its row's
+/// position, sorted.
 #[derive(Debug, Default)]
 pub struct Lookup {
     hasher: Hashing,
@@ -13,7 +14,8 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// The rows that have the key, in their order. Every call must give the same `rows`, `at` and `keys`.
+    /// The rows that have the key, in their order. `at` gives the row at a position, and `keys`
+    /// gives a row's keys. Every call must pass the same `rows`, `at` and `keys`.
     pub fn find<'a, T: 'a, K: Hash + Eq + ?Sized + 'a, I: IntoIterator<Item = &'a K>>(
         &'a self,
         rows: usize,
@@ -21,27 +23,30 @@ impl Lookup {
         keys: impl Fn(&'a T) -> I,
         key: &K,
     ) -> Vec<&'a T> {
-        let hash = |key: &K| self.hasher.hash_one(key) as u32;
         let entries = self.entries.get_or_init(|| {
-            let of_row = |position| {
-                keys(at(position))
-                    .into_iter()
-                    .map(move |key| (hash(key), position as u32))
-            };
-            let mut entries: Vec<_> = (0..rows).flat_map(of_row).collect();
+            let mut entries = Vec::new();
+            for position in 0..rows {
+                for key in keys(at(position)) {
+                    entries.push((self.hash(key), position as u32));
+                }
+            }
             entries.sort_unstable();
             entries.dedup();
             entries
         });
-        let wanted = hash(key);
-        let from = &entries[entries.partition_point(|(hash, _)| *hash < wanted)..];
-        let candidates = from
+        let wanted = self.hash(key);
+        let first = entries.partition_point(|(hash, _)| *hash < wanted);
+        entries[first..]
             .iter()
             .take_while(|(hash, _)| *hash == wanted)
-            .map(|(_, position)| at(*position as usize));
-        candidates
+            .map(|(_, position)| at(*position as usize))
+            // Two keys can have the same hash.
             .filter(|row| keys(row).into_iter().any(|it| it == key))
             .collect()
+    }
+
+    fn hash<K: Hash + ?Sized>(&self, key: &K) -> u32 {
+        self.hasher.hash_one(key) as u32
     }
 }
 

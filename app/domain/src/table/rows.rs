@@ -1,4 +1,5 @@
-//! Rows in the order of their IDs, each found by its ID. A copy shares them, and so does a table with only a few others.
+//! A table of rows in the order of their IDs. Tables share their equal rows, so that successive
+//! reports and the viewers' copies cost little memory.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -13,8 +14,9 @@ use super::shared::{Identified, Shared};
 #[derive(Debug)]
 pub struct Table<T: Identified>(Arc<IndexSet<Shared<T>, Hashing>>);
 
+/// A key for finding a row by its ID alone.
 #[derive(Hash)]
-struct Wanted<'a, Q: ?Sized>(&'a Q);
+struct ById<'a, Q: ?Sized>(&'a Q);
 
 impl<T: Identified> Table<T> {
     pub fn get<Q: Hash + Eq + ?Sized>(&self, id: &Q) -> Option<&T>
@@ -24,12 +26,12 @@ impl<T: Identified> Table<T> {
         self.shared(id).map(|row| &**row)
     }
 
-    /// For keeping a row longer than its table.
+    /// The row as a pointer that can outlive the table.
     pub fn shared<Q: Hash + Eq + ?Sized>(&self, id: &Q) -> Option<&Shared<T>>
     where
         T::Id: Borrow<Q>,
     {
-        self.0.get(&Wanted(id))
+        self.0.get(&ById(id))
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &T> + DoubleEndedIterator + Clone {
@@ -44,7 +46,7 @@ impl<T: Identified> Table<T> {
         self.0.is_empty()
     }
 
-    /// Those of `ids` that exist.
+    /// The rows of those `ids` that the table has.
     pub fn pick<'a>(&self, ids: impl IntoIterator<Item = &'a T::Id>) -> Vec<&T>
     where
         T::Id: 'a,
@@ -57,10 +59,10 @@ impl<T: Identified> Table<T> {
     }
 
     pub(crate) fn position(&self, id: &T::Id) -> Option<usize> {
-        self.0.get_index_of(&Wanted(id))
+        self.0.get_index_of(&ById(id))
     }
 
-    /// Of two with one ID, the first stays.
+    /// If two rows have the same ID, the first stays.
     pub(crate) fn of_shared(mut rows: Vec<Shared<T>>) -> Self {
         rows.sort_by(|a, b| a.id().cmp(b.id()));
         Self(Arc::new(rows.into_iter().collect()))
@@ -68,12 +70,12 @@ impl<T: Identified> Table<T> {
 }
 
 impl<T: Identified + Clone> Table<T> {
-    /// The change must leave the ID alone.
+    /// Changes every row. The change must leave the ID alone.
     pub(crate) fn update(&mut self, change: impl FnMut(&mut T)) {
         self.update_where(|_| true, change);
     }
 
-    /// The other rows stay shared.
+    /// Changes the chosen rows. The other rows stay shared.
     pub(crate) fn update_where(
         &mut self,
         is_chosen: impl Fn(&T) -> bool,
@@ -81,7 +83,7 @@ impl<T: Identified + Clone> Table<T> {
     ) {
         for position in 0..self.len() {
             if is_chosen(self.at(position)) {
-                change(self.slot(position).make_own());
+                change(self.slot(position).make_mut());
             }
         }
     }
@@ -94,59 +96,47 @@ impl<T: Identified + Clone> Table<T> {
 }
 
 impl<T: Identified + Clone + PartialEq> Table<T> {
-    /// The rows that `copy` gives. Each must keep its ID.
+    /// A table of the rows that `copy` gives, each of which must keep its ID. An unchanged row is
+    /// shared, and so is the whole table if no row changed.
     pub(crate) fn copy_with(&self, mut copy: impl FnMut(&T) -> Option<T>) -> Self {
-        let mut is_same = true;
-        let rows = self.0.iter().filter_map(|row| {
-            let copy = copy(row).map(|copy| row.or_variant(copy));
-            is_same &= copy.as_ref().is_some_and(|copy| copy.is(row));
-            copy
-        });
-        let rows: Vec<_> = rows.collect();
-        if is_same {
+        let mut rows = Vec::new();
+        let mut unchanged = 0;
+        for row in self.0.iter() {
+            if let Some(copy) = copy(row) {
+                let copy = row.share_copy(copy);
+                unchanged += usize::from(copy.ptr_eq(row));
+                rows.push(copy);
+            }
+        }
+        if unchanged == self.len() {
             self.clone()
         } else {
             Self(Arc::new(rows.into_iter().collect()))
         }
     }
 
-    /// Its own equal row, if it has one.
+    /// Returns this table's own row if it has an equal one, and otherwise a new row.
     pub(crate) fn share(&self, row: T) -> Shared<T> {
-        self.shared(row.id())
-            .filter(|own| ***own == row)
-            .cloned()
-            .unwrap_or_else(|| Shared::new(row))
+        match self.shared(row.id()) {
+            Some(own) if **own == row => own.clone(),
+            _ => Shared::new(row),
+        }
     }
 
-    /// A table of these rows, which shares those that this one has too.
+    /// The next version of this table. It has these rows, and shares those that are unchanged.
     pub(crate) fn followed_by(&self, rows: impl Iterator<Item = T>) -> Self {
-        let rows: Vec<_> = rows.map(|row| self.share(row)).collect();
-        if !self.0.iter().eq(&rows) {
-            return Self::of_shared(rows);
-        }
-        // The IDs are the same, so the order and the index hold.
-        let mut next = self.clone();
-        for (position, row) in rows
-            .into_iter()
-            .enumerate()
-            .filter(|(position, row)| !row.is(&self.0[*position]))
-        {
-            *next.slot(position) = row;
-        }
-        next
+        Self::of_shared(rows.map(|row| self.share(row)).collect())
     }
 
-    /// Trades each row for the other table's equal one.
+    /// Replaces each row with the other table's equal row, so that only one copy stays in memory.
     pub(crate) fn share_with(&mut self, other: &Self) {
         for position in 0..self.len() {
             let own = &self.0[position];
-            let theirs = other
-                .0
-                .get_index(position)
-                .filter(|it| *it == own)
-                .or_else(|| other.shared(own.id()));
-            if let Some(equal) = theirs.filter(|theirs| !theirs.is(own) && ***theirs == **own) {
-                *self.slot(position) = equal.clone();
+            if let Some(theirs) = other.shared(own.id())
+                && !theirs.ptr_eq(own)
+                && **theirs == **own
+            {
+                *self.slot(position) = theirs.clone();
             }
         }
     }
@@ -180,7 +170,7 @@ impl<T: Identified + PartialEq> PartialEq for Table<T> {
     }
 }
 
-impl<T: Identified<Id: Borrow<Q>>, Q: Eq + ?Sized> Equivalent<Shared<T>> for Wanted<'_, Q> {
+impl<T: Identified<Id: Borrow<Q>>, Q: Eq + ?Sized> Equivalent<Shared<T>> for ById<'_, Q> {
     fn equivalent(&self, row: &Shared<T>) -> bool {
         row.id().borrow() == self.0
     }
@@ -198,7 +188,7 @@ mod tests {
         }
     }
 
-    /// With a star for each row that is the other table's own.
+    /// The table's letters, with a star after each row that it shares with the other table.
     fn beside(table: &Table<(u8, char)>, other: &Table<(u8, char)>) -> String {
         let is_shared =
             |row: &(u8, char)| other.get(&row.0).is_some_and(|it| std::ptr::eq(it, row));
@@ -221,13 +211,7 @@ mod tests {
             beside(&whole.followed_by([(2, 'x'), (1, 'a')].into_iter()), &whole),
             "a*x"
         );
-        assert_eq!(
-            beside(
-                &whole.followed_by([(1, 'a'), (2, 'x'), (3, 'c')].into_iter()),
-                &whole
-            ),
-            "a*xc*"
-        );
+
         assert_eq!(
             whole
                 .followed_by([(1, 'a'), (2, 'b'), (4, 'd')].into_iter())

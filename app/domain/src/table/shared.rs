@@ -1,4 +1,4 @@
-//! A row that many tables hold.
+//! A row that many tables can hold without copying it.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -10,12 +10,13 @@ pub trait Identified {
     fn id(&self) -> &Self::Id;
 }
 
-/// It hashes and compares by its ID, so that a table's index needs no key of its own.
+/// A row behind a pointer. It hashes and compares by the row's ID alone, so that a table's index
+/// needs no key of its own.
 pub struct Shared<T>(Arc<Inner<T>>);
 
 struct Inner<T> {
     row: T,
-    /// The copies of it that differ from it, and that someone still holds.
+    /// The redacted copies of this row that some viewer still holds.
     variants: Mutex<Vec<Weak<Inner<T>>>>,
 }
 
@@ -27,34 +28,33 @@ impl<T> Shared<T> {
         }))
     }
 
-    pub(super) fn is(&self, other: &Self) -> bool {
+    pub(super) fn ptr_eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
 impl<T: PartialEq> Shared<T> {
-    /// Itself or an earlier copy, if one equals this copy. Viewers with different rights mostly lack the same few parts.
-    pub(super) fn or_variant(&self, copy: T) -> Self {
+    /// Returns this row or an earlier copy of it, if either equals `copy`. Viewers with different
+    /// rights mostly lack the same few parts of a row, so they can share one copy.
+    pub(super) fn share_copy(&self, copy: T) -> Self {
         if copy == **self {
             return self.clone();
         }
         let mut variants = self.0.variants.lock().unwrap();
-        variants.retain(|it| it.strong_count() > 0);
-        variants
-            .iter()
-            .filter_map(Weak::upgrade)
-            .find(|it| it.row == copy)
-            .map(Self)
-            .unwrap_or_else(|| {
-                let new = Self::new(copy);
-                variants.push(Arc::downgrade(&new.0));
-                new
-            })
+        variants.retain(|variant| variant.strong_count() > 0);
+        for variant in variants.iter().filter_map(Weak::upgrade) {
+            if variant.row == copy {
+                return Self(variant);
+            }
+        }
+        let new = Self::new(copy);
+        variants.push(Arc::downgrade(&new.0));
+        new
     }
 }
 
 impl<T: Clone> Shared<T> {
-    pub(super) fn make_own(&mut self) -> &mut T {
+    pub(super) fn make_mut(&mut self) -> &mut T {
         &mut Arc::make_mut(&mut self.0).row
     }
 }
@@ -96,7 +96,7 @@ impl<T: Identified> Hash for Shared<T> {
 
 impl<T: Identified> PartialEq for Shared<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.is(other) || self.id() == other.id()
+        self.ptr_eq(other) || self.id() == other.id()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Thousands of findings can share one list. This changes each such list once, so that they still share it.
+//! Changes a list that thousands of findings share only once, so that they still share the result.
 
 use std::sync::Arc;
 
@@ -6,7 +6,8 @@ use super::hashing::HashMap;
 
 type List<T> = Arc<[T]>;
 
-/// By its address, each list, which keeps that address taken, and what became of it.
+/// For each list's address, the list and its changed form. Holding the list keeps its address from
+/// being used again.
 pub struct Sharing<T>(HashMap<*const T, (List<T>, List<T>)>);
 
 impl<T: PartialEq> Sharing<T> {
@@ -14,18 +15,19 @@ impl<T: PartialEq> Sharing<T> {
         Self(HashMap::default())
     }
 
+    /// Applies `change` to the list, unless it has been applied to this very list before.
     pub fn map(&mut self, list: &List<T>, change: impl FnOnce(&[T]) -> Vec<T>) -> List<T> {
-        let (_, changed) = self.0.entry(list.as_ptr()).or_insert_with(|| {
-            let changed = change(list);
-            (
-                list.clone(),
-                if changed == **list {
-                    list.clone()
-                } else {
-                    changed.into()
-                },
-            )
-        });
-        changed.clone()
+        if let Some((_, changed)) = self.0.get(&list.as_ptr()) {
+            return changed.clone();
+        }
+        let changed = change(list);
+        let changed = if changed == **list {
+            list.clone()
+        } else {
+            changed.into()
+        };
+        self.0
+            .insert(list.as_ptr(), (list.clone(), changed.clone()));
+        changed
     }
 }

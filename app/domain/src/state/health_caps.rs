@@ -1,0 +1,56 @@
+//! Keeps an allocation, a job or a node from reading healthy while it has a part in a disk with two
+//! writers or a writer in doubt.
+
+use std::sync::Arc;
+
+use super::disk::{Disk, DiskUser};
+use crate::clock::Clock;
+use crate::health::Health;
+use crate::names::{Kind, Ref};
+use crate::table::HashMap;
+
+/// The best health that each such object may have.
+#[derive(Default)]
+pub(super) struct HealthCaps<'a>(HashMap<&'a Ref, Health>);
+
+impl<'a> HealthCaps<'a> {
+    pub fn of(disks: &'a [Arc<Disk>], clock: &'a Clock) -> Self {
+        let mut caps = Self::default();
+        for disk in disks {
+            if !disk.one_writer || disk.volumes.is_empty() {
+                continue;
+            }
+            if disk.is_contested() {
+                for object in disk.users().flat_map(DiskUser::parties) {
+                    let is_node = object.kind == Kind::Node;
+                    caps.lower(
+                        object,
+                        if is_node {
+                            Health::Degraded
+                        } else {
+                            Health::Down
+                        },
+                    );
+                }
+            }
+            for object in disk.overdue_doubts(clock).flat_map(DiskUser::parties) {
+                caps.lower(object, Health::Degraded);
+            }
+        }
+        caps
+    }
+
+    fn lower(&mut self, object: &'a Ref, health: Health) {
+        let cap = self.0.entry(object).or_insert(health);
+        *cap = health.min(*cap);
+    }
+
+    pub fn contains(&self, object: &Ref) -> bool {
+        self.0.contains_key(object)
+    }
+
+    /// The worse of `health` and the object's cap.
+    pub fn apply(&self, object: &Ref, health: Health) -> Health {
+        self.0.get(object).map_or(health, |cap| health.min(*cap))
+    }
+}
