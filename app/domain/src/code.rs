@@ -1,4 +1,4 @@
-//! The kinds of finding, and how bad one is.
+//! The codes of findings, and their severities. All else about a code is in its rule, under `diagnosis/rules/`.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 
 use crate::health::Health;
 
-/// Never renamed, because scripts match on them. Rules run in this order, and a finding can be caused only
-/// by one made before it, so causes cannot form a cycle.
+/// The kind of a finding. A code is never renamed, because scripts match on it. Rules run in this order, and a
+/// finding can be caused only by one made before it, so causes cannot form a cycle.
 #[derive(
     Clone,
     Copy,
@@ -67,19 +67,7 @@ pub enum Code {
     WriterUnfenced,
 }
 
-impl Code {
-    /// Data is being damaged while it waits, so it is told at once.
-    pub fn is_urgent(self) -> bool {
-        matches!(self, Self::TwoWritersPossible | Self::MountedTwice)
-    }
-
-    /// It says what could happen, and that nothing is wrong yet.
-    pub fn is_advice(self) -> bool {
-        self == Self::WriterUnfenced
-    }
-}
-
-/// Ordered worst first.
+/// How bad a finding is. The worst comes first.
 #[derive(
     Clone,
     Copy,
@@ -103,7 +91,7 @@ pub enum Severity {
 }
 
 impl Severity {
-    /// The best that the cluster's verdict can be while such a finding is open.
+    /// The best health that the cluster's verdict can have while such a finding is open.
     pub fn ceiling(self) -> Health {
         match self {
             Self::Critical => Health::Down,
@@ -112,6 +100,7 @@ impl Severity {
         }
     }
 
+    /// `Critical` if the condition holds, and otherwise `Warning`.
     pub(crate) fn critical_if(condition: bool) -> Self {
         if condition {
             Self::Critical

@@ -1,45 +1,38 @@
-//! What only a terminal on the host can do about what a probe saw there.
+//! Remedies that an operator carries out in a terminal on a host: ending the processes and removing the mounts that a
+//! probe saw there.
 
-use super::finding::Remedy;
+use super::remedy::Remedy;
 use crate::facts::{Mount, Process, ProcessState};
 use crate::names::Ref;
 use crate::state::State;
 use crate::text::{Sentence, shell};
 
-/// A command names no more than these. The finding stays, and then names the next.
+/// The most paths and processes that one command names. If there are more, the finding stays open and names the next ones.
 const MOST_PATHS: usize = 20;
 const MOST_PROCESSES: usize = 20;
 
-/// "app-1 (10.0.0.7)"
-pub(crate) fn host(state: &State, node: &Ref) -> Sentence {
-    let address = state.facts.node(node).and_then(|it| it.address.as_deref());
-    address.map_or(node.into(), |address| {
-        say!("{} ({})", node, Sentence::detail_of(node, address))
-    })
+/// The node's name with its address, as in "app-1 (10.0.0.7)".
+pub(super) fn describe_host(state: &State, node: &Ref) -> Sentence {
+    match state.facts.node(node).and_then(|it| it.address.as_deref()) {
+        Some(address) => say!("{} ({})", node, Sentence::detail_of(node, address)),
+        None => node.into(),
+    }
 }
 
-/// `owner` is the volume or the allocation whose readers may know of the process.
+/// Names a process. Only viewers who may read `owner`, a volume or an allocation, see the name.
 pub(crate) fn name(process: &Process, owner: &Ref) -> Sentence {
     Sentence::detail_of(owner, &process.to_string())
 }
 
-/// First gently, so that a task can close its files, and then by force. `processes` are ordered as a probe orders them,
-/// the most telling first.
-pub(crate) fn end(host: Sentence, processes: &[Process], owner: &Ref) -> Vec<Remedy> {
+/// Two steps that end the processes: first gently, so that a task can close its files, and then by force. The text names
+/// only the first process, because a probe lists the most relevant one first.
+pub(super) fn end_processes(host: Sentence, processes: &[Process], owner: &Ref) -> Vec<Remedy> {
     let Some(first) = processes.first() else {
         return Vec::new();
     };
     let gently = match first.container {
-        Some(_) => say!(
-            "On {}, stop the container of {}, or power the host off.",
-            host,
-            name(first, owner)
-        ),
-        None => say!(
-            "On {}, end {}, or power the host off.",
-            host,
-            name(first, owner)
-        ),
+        Some(_) => "On {}, stop the container of {}, or power the host off.",
+        None => "On {}, end {}, or power the host off.",
     };
     let by_force = match first.state {
         ProcessState::Blocked => {
@@ -47,120 +40,113 @@ pub(crate) fn end(host: Sentence, processes: &[Process], owner: &Ref) -> Vec<Rem
         }
         _ => "If it is still there after a minute, kill it.",
     };
-    let steps = [
-        Remedy::command(gently, stop_command(processes)),
-        Remedy::command(by_force, kill_command(processes)),
-    ];
-    steps
-        .map(|step| Remedy {
-            target: Some(owner.clone()),
-            ..step
-        })
-        .into()
+    let gently = say!(gently, host, name(first, owner));
+    vec![
+        Remedy::command(gently, stop_command(processes)).with_target(owner),
+        Remedy::command(by_force, signal_command("KILL", processes)).with_target(owner),
+    ]
 }
 
 fn stop_command(processes: &[Process]) -> String {
     let mut commands = Vec::new();
-    for container in processes.iter().flat_map(|it| &it.container) {
+    let mut uncontained = Vec::new();
+    for process in processes {
+        let Some(container) = &process.container else {
+            uncontained.push(process.clone());
+            continue;
+        };
         let command = format!("sudo {} stop {}", container.runtime, container.id);
         if !commands.contains(&command) {
             commands.push(command);
         }
     }
-    let bare = || processes.iter().filter(|it| it.container.is_none());
-    commands.extend(signal("TERM", bare()));
+    if !uncontained.is_empty() {
+        commands.push(signal_command("TERM", &uncontained));
+    }
     // A suspended process takes no signal until it is woken.
-    commands.extend(signal(
-        "CONT",
-        bare().filter(|it| it.state == ProcessState::Suspended),
-    ));
+    uncontained.retain(|it| it.state == ProcessState::Suspended);
+    if !uncontained.is_empty() {
+        commands.push(signal_command("CONT", &uncontained));
+    }
     commands.join("; ")
 }
 
-fn kill_command(processes: &[Process]) -> String {
-    signal("KILL", processes.iter()).unwrap_or_default()
+fn signal_command(signal: &str, processes: &[Process]) -> String {
+    let pids: Vec<_> = processes.iter().map(|it| it.pid.to_string()).collect();
+    format!("sudo kill -{signal} {}", pids.join(" "))
 }
 
-fn signal<'a>(name: &str, processes: impl Iterator<Item = &'a Process>) -> Option<String> {
-    let pids: Vec<_> = processes.map(|it| it.pid.to_string()).collect();
-    (!pids.is_empty()).then(|| format!("sudo kill -{name} {}", pids.join(" ")))
-}
-
-/// An allocation's mount goes before the staging mount that it was made from.
-pub(crate) fn unmount<'a>(
-    host: Sentence,
-    mounts: impl Iterator<Item = &'a Mount>,
-    volume: &Ref,
-) -> Option<Remedy> {
-    let mut mounts: Vec<_> = mounts.collect();
+/// A step that unmounts the mounts, or `None` if none of them has a path on the host.
+pub(super) fn unmount(host: Sentence, mounts: &[&Mount], volume: &Ref) -> Option<Remedy> {
+    // An allocation's mount must go before the staging mount that it was made from.
+    let mut mounts = mounts.to_vec();
     mounts.sort_by_key(|it| it.of.allocation.is_none());
-    let paths = mounts.iter().flat_map(|it| {
-        if it.is_on_host {
-            std::slice::from_ref(&it.path)
+    let mut paths = Vec::new();
+    for mount in mounts {
+        if mount.is_on_host {
+            paths.push(&mount.path);
         } else {
-            &it.other_paths
+            paths.extend(&mount.other_paths);
         }
-    });
-    let paths: Vec<_> = paths
-        .take(MOST_PATHS)
-        .map(|path| shell::quote(path))
-        .collect();
+    }
     if paths.is_empty() {
         return None;
     }
+    let quoted: Vec<_> = paths
+        .iter()
+        .take(MOST_PATHS)
+        .map(|path| shell::quote(path))
+        .collect();
     let text = say!("On {}, unmount {} once no process has it.", host, volume);
-    Some(Remedy {
-        target: Some(volume.clone()),
-        ..Remedy::command(text, format!("sudo umount {}", paths.join(" ")))
-    })
+    let command = format!("sudo umount {}", quoted.join(" "));
+    Some(Remedy::command(text, command).with_target(volume))
 }
 
-/// Frees the volume on a node: its processes, and then its mounts that no running allocation holds. `holder` is a
-/// process that is known by its allocation, and perhaps by no mount.
-pub(crate) fn clear(
+/// The steps that free a volume on a node: end the processes that use it, and then remove those of its mounts that no
+/// running allocation holds. `holder` is a process that is known by its allocation, and that may appear under no mount.
+pub(super) fn free_volume(
     state: &State,
     node: &Ref,
     volume: &Ref,
     holder: Option<&Process>,
 ) -> Vec<Remedy> {
     let mounts = state.left_on(node, volume);
-    let mut steps = end(host(state, node), &processes_of(&mounts, holder), volume);
-    steps.extend(unmount(host(state, node), mounts.iter().copied(), volume));
+    let host = describe_host(state, node);
+    let mut steps = end_processes(host.clone(), &processes_of(&mounts, holder), volume);
+    steps.extend(unmount(host.clone(), &mounts, volume));
     if steps.is_empty() && !mounts.is_empty() {
         let text = "The kernel on {} still holds {}, and the probe finds no process that has it. Look there for a loop \
                     device, a swap file, an NFS export or a mount namespace that keeps it, or reboot the host.";
-        steps.push(Remedy::advice(say!(text, host(state, node), volume)));
+        steps.push(Remedy::advice(say!(text, host, volume)));
     }
     steps
 }
 
-/// The first step of `clear`, for where there is room for only one.
+/// The first step of [`free_volume`], for a place that shows only one step. Its text includes the forced kill.
 pub(crate) fn first_step(
     state: &State,
     node: &Ref,
     volume: &Ref,
     holder: Option<&Process>,
 ) -> Option<Remedy> {
-    let mut step = clear(state, node, volume, holder).into_iter().next()?;
+    let mut step = free_volume(state, node, volume, holder)
+        .into_iter()
+        .next()?;
     let processes = processes_of(&state.left_on(node, volume), holder);
     if !processes.is_empty() {
-        let by_force = Sentence::detail_of(volume, &kill_command(&processes));
-        step.text = step.text.then(say!(
-            " Only if the command below does not end it, use {}.",
-            by_force
-        ));
+        let kill = Sentence::detail_of(volume, &signal_command("KILL", &processes));
+        let text = say!(" Only if the command below does not end it, use {}.", kill);
+        step.text = step.text.then(text);
     }
     Some(step)
 }
 
+/// The processes that use the mounts, and then `holder`, each once.
 fn processes_of(mounts: &[&Mount], holder: Option<&Process>) -> Vec<Process> {
+    let mut listed: Vec<_> = mounts.iter().flat_map(|it| &it.processes).collect();
+    listed.extend(holder);
     let mut processes = Vec::new();
-    for process in mounts
-        .iter()
-        .flat_map(|it| &it.processes)
-        .chain(holder)
-        .take(MOST_PROCESSES)
-    {
+    for process in listed.into_iter().take(MOST_PROCESSES) {
         if !processes.contains(process) {
             processes.push(process.clone());
         }
@@ -176,7 +162,7 @@ mod tests {
     fn a_process_is_ended_gently_and_by_its_container_before_it_is_killed() {
         let outline = |all: &[Process]| {
             joined(
-                super::end("n0".into(), all, &volume("db"))
+                super::end_processes("n0".into(), all, &volume("db"))
                     .into_iter()
                     .flat_map(|step| step.command),
             )

@@ -1,194 +1,135 @@
-//! Findings grouped under their root causes, so that a dead plugin under 200 volumes reads as one problem.
+//! Groups findings under their root causes, so that a dead plugin under 200 volumes reads as one problem.
 
 use std::collections::BTreeMap;
 
 use super::finding::Finding;
+use super::rule::Impact;
+use super::rules::rule_for;
 use crate::code::{Code, Severity};
 use crate::names::{Kind, Ref};
 use crate::table::{HashSet, Table};
 use crate::text::{Sentence, count};
 
+/// A finding that no other finding causes, with everything that follows from it.
 #[derive(Clone, Debug)]
 pub struct Cause<'a> {
     pub root: &'a Finding,
-    /// Everything that follows from it or from those alike, however indirectly, worst first.
+    /// The findings that follow from `root` or from those in `alike`, however indirectly, worst first.
     pub effects: Vec<&'a Finding>,
-    /// Other root causes of its code, when there are several: usually one event.
+    /// Other root causes with the same code that were folded into this one, because they are usually one event.
     pub alike: Vec<&'a Finding>,
 }
 
 impl<'a> Cause<'a> {
-    /// As one of its roots has it: with that one's own effects, and the others as alike. `None` for any other finding.
-    pub fn of(mut self, findings: &'a Table<Finding>, root: &'a Finding) -> Option<Self> {
-        self.alike.insert(0, self.root);
-        self.root = self
-            .alike
-            .remove(self.alike.iter().position(|it| it.id == root.id)?);
-        if !self.alike.is_empty() {
-            self.effects
-                .retain(|it| root_of(findings, it).id == root.id);
+    /// The same group with `root` in the lead, and with only the effects of `root`. Returns `None` if `root` is not one of
+    /// the group's root causes.
+    pub fn of(self, findings: &'a Table<Finding>, root: &'a Finding) -> Option<Self> {
+        let mut alike: Vec<_> = self.roots().collect();
+        let position = alike.iter().position(|it| it.id == root.id)?;
+        let root = alike.remove(position);
+        let mut effects = self.effects;
+        if !alike.is_empty() {
+            effects.retain(|it| root_of(findings, it).id == root.id);
         }
-        Some(self)
+        Some(Self {
+            root,
+            effects,
+            alike,
+        })
     }
 
     pub fn roots(&self) -> impl Iterator<Item = &'a Finding> {
-        [self.root].into_iter().chain(self.alike.iter().copied())
+        std::iter::once(self.root).chain(self.alike.iter().copied())
     }
 
-    /// Its roots first.
+    /// The root causes, and then their effects.
     pub fn findings(&self) -> impl Iterator<Item = &'a Finding> {
         self.roots().chain(self.effects.iter().copied())
     }
 
+    /// The worst severity in the group. Muted findings count only if the root cause is muted too.
     pub fn severity(&self) -> Severity {
-        let counts = |it: &&&Finding| it.muted.is_none() || self.root.muted.is_some();
-        let counted = self
-            .effects
-            .iter()
-            .find(counts)
-            .into_iter()
-            .chain(self.alike.iter().filter(counts));
-        counted
-            .map(|it| it.severity)
-            .fold(self.root.severity, Severity::min)
+        let counts = |it: &Finding| it.muted.is_none() || self.root.muted.is_some();
+        let mut worst = self.root.severity;
+        // The effects are sorted worst first, so the first that counts is enough.
+        if let Some(effect) = self.effects.iter().find(|it| counts(it)) {
+            worst = worst.min(effect.severity);
+        }
+        for other in self.alike.iter().filter(|it| counts(it)) {
+            worst = worst.min(other.severity);
+        }
+        worst
     }
 
-    /// Nodes that are out together are named together, with what they share.
+    /// The root cause's summary. Nodes that are down together are named together, with the location that they share.
     pub fn summary(&self) -> Sentence {
         if self.root.code != Code::NodeDown || self.alike.is_empty() {
             return Sentence::clone(&self.root.summary);
         }
         let nodes = Ref::by_name(self.roots().map(|it| &it.subject));
-        let shared: Vec<_> = self
-            .root
-            .traits
-            .iter()
-            .filter(|it| self.alike.iter().all(|other| other.traits.contains(it)))
-            .collect();
-        let place = if shared.is_empty() {
-            Sentence::default()
-        } else {
-            say!(" All are in {}.", Sentence::all(shared))
-        };
-        say!(
-            "{} are down or cut off: {}.{}",
+        let summary = say!(
+            "{} are down or cut off: {}.",
             count(nodes.len(), "node"),
-            Sentence::list(nodes),
-            place
-        )
+            Sentence::list(nodes)
+        );
+        let mut shared = self.root.traits.clone();
+        shared.retain(|domain| self.alike.iter().all(|it| it.traits.contains(domain)));
+        if shared.is_empty() {
+            return summary;
+        }
+        summary.then(say!(" All are in {}.", Sentence::all(shared)))
     }
 
-    /// How many of its code make one event. `None` where each is its own, as each plugin with its volumes is.
+    /// How many root causes with this code it takes to fold them into one. Returns `None` for a cause that always stands
+    /// alone: one that is muted, or a plugin with effects on its volumes.
     pub(crate) fn folds_from(&self) -> Option<usize> {
-        match self.root.code {
-            _ if self.root.muted.is_some()
-                || self.root.subject.kind == Kind::Plugin && !self.effects.is_empty() =>
-            {
-                None
-            }
-            code if code.is_advice() => Some(1),
-            Code::NodeDown => Some(2),
-            _ => Some(3),
+        let is_plugin_with_effects =
+            self.root.subject.kind == Kind::Plugin && !self.effects.is_empty();
+        if self.root.muted.is_some() || is_plugin_with_effects {
+            None
+        } else if rule_for(self.root.code).is_advice() {
+            Some(1)
+        } else if self.root.code == Code::NodeDown {
+            Some(2)
+        } else {
+            Some(3)
         }
     }
 
-    /// Whether it counts against the verdict.
+    /// Whether the cause counts against the cluster's verdict.
     pub fn is_problem(&self) -> bool {
         self.severity() != Severity::Info && self.root.muted.is_none()
     }
 
-    /// "3 claims cannot be released, 2 jobs are blocked", or nothing when nothing follows from it.
+    /// Counts the effects, as in "3 claims cannot be released, 2 jobs are blocked". Returns `None` if there is nothing to count.
     pub fn impact(&self) -> Option<String> {
-        use Code::*;
-        let mut by_code = BTreeMap::<_, Vec<_>>::new();
-        for alike in self.effects.chunk_by(|a, b| a.code == b.code) {
-            by_code
-                .entry(alike[0].code)
-                .or_default()
-                .extend(alike.iter().map(|it| &it.subject));
+        let mut subjects = BTreeMap::<Impact, HashSet<&Ref>>::new();
+        for effect in &self.effects {
+            if let Some(impact) = rule_for(effect.code).impact {
+                subjects.entry(impact).or_default().insert(&effect.subject);
+            }
         }
-        // A code has one finding on a subject, so only two codes can count one twice.
-        let subjects = |codes: &[Code]| match codes
-            .iter()
-            .filter_map(|code| by_code.get(code))
-            .collect::<Vec<_>>()[..]
-        {
-            [only] => only.len(),
-            ref several => several
-                .iter()
-                .copied()
-                .flatten()
-                .collect::<HashSet<_>>()
-                .len(),
-        };
-        let tallies = [
-            (
-                self.effects.iter().map(|effect| effect.claims).sum(),
-                "claim",
-                "cannot be released",
-                "cannot be released",
-            ),
-            (
-                subjects(&[ClaimUnreachable]),
-                "volume",
-                "is held out of reach",
-                "are held out of reach",
-            ),
-            (
-                if self.root.code == NodeDown {
-                    subjects(&[ControllerDown, NodePluginDown])
-                } else {
-                    0
-                },
-                "plugin",
-                "lacks instances",
-                "lack instances",
-            ),
-            (
-                subjects(&[VolumeWithoutPlugin]),
-                "volume",
-                "has no working plugin",
-                "have no working plugin",
-            ),
-            (
-                subjects(&[ConsumerWithoutPlugin, UnmountFailed]),
-                "mount",
-                "is stranded",
-                "are stranded",
-            ),
-            (
-                subjects(&[AllocStuckStopping]),
-                "allocation",
-                "is stuck stopping",
-                "are stuck stopping",
-            ),
-            (
-                subjects(&[MountFailed, MountStalled]),
-                "allocation",
-                "failed to mount",
-                "failed to mount",
-            ),
-            (
-                subjects(&[MountBroken, MountMissing]),
-                "volume",
-                "has no working mount",
-                "have no working mount",
-            ),
-            // Last, so that a page can follow it with their names.
-            (
-                subjects(&[PlacementBlocked]),
-                "job",
-                "is blocked",
-                "are blocked",
-            ),
-        ];
-        let phrases = tallies.into_iter().filter(|(number, ..)| *number > 0);
-        let phrases: Vec<_> = phrases
-            .map(|(n, noun, one, many)| {
-                format!("{} {}", count(n, noun), if n == 1 { one } else { many })
-            })
-            .collect();
-        (!phrases.is_empty()).then(|| phrases.join(", "))
+        // Under any other root cause, that a plugin lacks instances only repeats the cause.
+        if self.root.code != Code::NodeDown {
+            subjects.remove(&Impact::PluginLacksInstances);
+        }
+        let mut phrases = Vec::new();
+        let claims: usize = self.effects.iter().map(|effect| effect.claims).sum();
+        if claims > 0 {
+            phrases.push(format!("{} cannot be released", count(claims, "claim")));
+        }
+        for (impact, subjects) in subjects {
+            phrases.push(impact.phrase(subjects.len()));
+        }
+        if phrases.is_empty() {
+            return None;
+        }
+        Some(phrases.join(", "))
+    }
+
+    /// Causes can fold together only if this is the same for them.
+    fn fold_key(&self) -> (Code, bool) {
+        (self.root.code, self.is_problem())
     }
 }
 
@@ -204,7 +145,7 @@ pub fn root_of<'a>(findings: &'a Table<Finding>, finding: &'a Finding) -> &'a Fi
     chain(findings, finding).last().unwrap_or(finding)
 }
 
-/// The findings of that trouble, and everything that follows from them.
+/// The findings with that [`Finding::trouble_id`], and everything that follows from them.
 pub fn with_effects<'a>(findings: &'a Table<Finding>, trouble_id: &str) -> Vec<&'a Finding> {
     findings
         .iter()
@@ -212,7 +153,7 @@ pub fn with_effects<'a>(findings: &'a Table<Finding>, trouble_id: &str) -> Vec<&
         .collect()
 }
 
-/// Worst first, and those that block a job before those that do not.
+/// Every root cause by itself, worst first. Of two that are as bad, one that blocks a job comes first.
 pub fn roots(findings: &Table<Finding>) -> Vec<Cause<'_>> {
     let mut causes = BTreeMap::new();
     let mut worst_first: Vec<_> = findings.iter().collect();
@@ -224,16 +165,16 @@ pub fn roots(findings: &Table<Finding>) -> Vec<Cause<'_>> {
             effects: Vec::new(),
             alike: Vec::new(),
         });
-        cause
-            .effects
-            .extend((root.id != finding.id).then_some(finding));
+        if finding.id != root.id {
+            cause.effects.push(finding);
+        }
     }
     let mut causes: Vec<_> = causes.into_values().collect();
-    let blocks_a_job = |cause: &Cause| cause.findings().any(|it| it.code == Code::PlacementBlocked);
     causes.sort_by_cached_key(|cause| {
+        let blocks_a_job = cause.findings().any(|it| it.code == Code::PlacementBlocked);
         (
             cause.severity(),
-            !blocks_a_job(cause),
+            !blocks_a_job,
             cause.root.code,
             cause.effects.is_empty(),
         )
@@ -241,52 +182,46 @@ pub fn roots(findings: &Table<Finding>) -> Vec<Cause<'_>> {
     causes
 }
 
-/// The root causes, with many of one kind folded into one. Whatever counts root causes counts these.
+/// The root causes, with many of one code folded into one. Every count of root causes that csiwatch shows is of these.
 pub fn group(findings: &Table<Finding>) -> Vec<Cause<'_>> {
     fold(roots(findings))
 }
 
-/// Each fold takes the place of its first, which stands for it.
+/// Folds the causes that have the same code into the first of them, where there are enough of them.
 pub(crate) fn fold(causes: Vec<Cause<'_>>) -> Vec<Cause<'_>> {
-    fold_where(causes, |size, least| size >= least)
-}
-
-/// For causes that are known to be one event, however few they are.
-pub(crate) fn fold_all(causes: Vec<Cause<'_>>) -> Vec<Cause<'_>> {
-    fold_where(causes, |_, _| true)
-}
-
-fn fold_where(causes: Vec<Cause<'_>>, is_enough: fn(usize, usize) -> bool) -> Vec<Cause<'_>> {
-    let kind = |cause: &Cause| {
+    let mut sizes = BTreeMap::<_, usize>::new();
+    for cause in causes.iter().filter(|it| it.folds_from().is_some()) {
+        *sizes.entry(cause.fold_key()).or_default() += 1;
+    }
+    fold_where(causes, |cause| {
         cause
             .folds_from()
-            .map(|_| (cause.root.code, cause.is_problem()))
-    };
-    let mut sizes = BTreeMap::<_, usize>::new();
-    causes
-        .iter()
-        .for_each(|cause| *sizes.entry(kind(cause)).or_default() += 1);
-    let (mut folded, mut places) = (Vec::<Cause>::new(), BTreeMap::new());
+            .is_some_and(|least| sizes[&cause.fold_key()] >= least)
+    })
+}
+
+/// Like [`fold`], for causes that are known to be one event however few they are.
+pub(crate) fn fold_all(causes: Vec<Cause<'_>>) -> Vec<Cause<'_>> {
+    fold_where(causes, |cause| cause.folds_from().is_some())
+}
+
+fn fold_where<'a>(causes: Vec<Cause<'a>>, should_fold: impl Fn(&Cause) -> bool) -> Vec<Cause<'a>> {
+    let mut folded = Vec::<Cause>::new();
+    let mut position_of_first = BTreeMap::<_, usize>::new();
     for cause in causes {
-        let folds = cause
-            .folds_from()
-            .is_some_and(|least| is_enough(sizes[&kind(&cause)], least));
-        let place = if folds {
-            *places.entry(kind(&cause)).or_insert(folded.len())
+        if !should_fold(&cause) {
+            folded.push(cause);
+        } else if let Some(&position) = position_of_first.get(&cause.fold_key()) {
+            folded[position].alike.push(cause.root);
+            folded[position].effects.extend(cause.effects);
         } else {
-            folded.len()
-        };
-        match folded.get_mut(place) {
-            Some(first) => {
-                first.alike.push(cause.root);
-                first.effects.extend(cause.effects);
-            }
-            None => folded.push(cause),
+            position_of_first.insert(cause.fold_key(), folded.len());
+            folded.push(cause);
         }
     }
-    folded
-        .iter_mut()
-        .for_each(|cause| cause.effects.sort_by_key(|it| it.rank()));
+    for cause in &mut folded {
+        cause.effects.sort_by_key(|it| it.rank());
+    }
     folded
 }
 

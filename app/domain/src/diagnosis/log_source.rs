@@ -1,4 +1,4 @@
-//! The log that may say why. A finding only points at it: what it says is never part of a report.
+//! Points at the log that may explain a finding. The log's text is never part of a report.
 
 use jiff::Timestamp;
 
@@ -6,15 +6,15 @@ use crate::names::{Key, Name, Ref};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogSource {
-    /// The plugin's, whose words they are. Reading them takes `read-logs` in its namespace.
+    /// The allocation of the plugin whose words the log has. A viewer needs `read-logs` in its namespace to see them.
     pub allocation: Ref,
     pub log: Log,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Log {
-    /// Each failure is another source, and so is read once.
+    /// The log of a task. The time makes each failure a new source, so the log is read once for each failure.
     Task { name: Name, failed_at: Timestamp },
-    /// What the leader logs when it cannot release a claim on that volume.
+    /// What Nomad's leader logs when it cannot release a claim on the volume.
     Leader { volume: Key },
 }

@@ -1,14 +1,24 @@
-//! Why a state is broken. Rules read it and return findings, which are then grouped by cause, and muted.
+//! Explains why a state is broken. Rules read the state and return findings, which are then grouped by cause, and muted.
 
-mod accounts;
 pub(crate) mod by_hand;
 pub mod causes;
 mod context;
+mod coverage;
+mod evidence;
 mod finding;
+mod forwarding;
 mod log_source;
 pub mod mutes;
+mod remedy;
+mod rule;
 pub(crate) mod rules;
+#[cfg(test)]
+mod testing;
 
-pub(crate) use accounts::Accounts;
-pub use finding::{Evidence, Finding, Remedy, Unchecked};
+pub(crate) use coverage::Accounts;
+pub use evidence::Evidence;
+pub use finding::{Finding, Unchecked};
 pub use log_source::{Log, LogSource};
+pub use remedy::Remedy;
+pub use rule::{Flag, Rule};
+pub use rules::{quoted_error, rule_for};

@@ -1,4 +1,6 @@
-//! A muted finding stays visible, and leaves the verdict and the alerts. So do its effects.
+//! Applies mutes to findings, and ends the mutes that have expired or no longer fit.
+//!
+//! A muted finding and its effects stay visible, but count neither for the verdict nor for alerts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,26 +13,26 @@ use crate::clock::Clock;
 use crate::code::{Code, Severity};
 use crate::health::Health;
 use crate::memory::{EndedMute, Memory, Mute, MuteEnding, Muted};
-use crate::names::{Kind, Ref};
+use crate::names::{Kind, Name, Ref};
 use crate::state::State;
 use crate::table::Table;
 
-/// How long the end of a mute waits for a data folder that cannot be written.
+/// How long the memory keeps an ended mute for the audit log, in case the data folder cannot be written.
 const ENDING_KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// How long a finding must be gone to have cleared. If its subject has broken again, it needs a grace period to come back.
+/// The mute of each muted finding, by the finding's ID.
+type Marks = BTreeMap<Name, Arc<Muted>>;
+
+/// How long a finding must be gone before it counts as cleared. If its subject is unhealthy again, the finding needs a
+/// grace period to come back, so the wait is doubled.
 pub(crate) fn calm(state: &State, subject: &Ref, grace: SignedDuration) -> SignedDuration {
-    let is_ill = state
-        .find(subject)
-        .is_some_and(|(_, health)| health < Health::Healthy);
-    if is_ill {
-        grace.saturating_mul(2)
-    } else {
-        grace
+    match state.find(subject) {
+        Some((_, health)) if health < Health::Healthy => grace.saturating_mul(2),
+        _ => grace,
     }
 }
 
-/// A mute of the finding as it is now.
+/// Makes a mute that accepts the finding and its effects as they are now.
 pub fn cover(
     findings: &Table<Finding>,
     finding: &Finding,
@@ -58,7 +60,7 @@ pub fn cover(
     }
 }
 
-/// Allocations are left out, because a crash loop makes new ones of the same trouble.
+/// The objects that the findings touch. Allocations are left out, because a crash loop keeps making new ones.
 fn extent(findings: &[&Finding]) -> BTreeSet<String> {
     findings
         .iter()
@@ -68,7 +70,7 @@ fn extent(findings: &[&Finding]) -> BTreeSet<String> {
         .collect()
 }
 
-/// Marks the muted findings. Returns the mutes that hold, and those that have lately ended.
+/// Marks the muted findings. Returns the mutes that still hold, and those that have ended lately.
 pub(crate) fn apply(
     findings: &mut Table<Finding>,
     state: &State,
@@ -76,90 +78,41 @@ pub(crate) fn apply(
     clock: &Clock,
     cannot_tell: impl Fn(Code, &Ref) -> bool,
 ) -> (BTreeMap<String, Mute>, Vec<EndedMute>) {
-    let (mut kept, mut marks, mut ended) = (
-        BTreeMap::new(),
-        BTreeMap::new(),
-        earlier.ended_mutes.clone(),
-    );
+    let mut kept = BTreeMap::new();
+    let mut marks = Marks::new();
+    let mut ended = earlier.ended_mutes.clone();
     ended.retain(|it| clock.now.duration_since(it.at) < ENDING_KEPT);
     for (id, mute) in &earlier.mutes {
-        let (covered, mut mute) = (causes::with_effects(findings, id), mute.clone());
+        let covered = causes::with_effects(findings, id);
+        let mut mute = mute.clone();
         if !mute.has_whole_extent && !covered.is_empty() {
             mute.extent.extend(extent(&covered));
             mute.has_whole_extent = true;
         }
-        let accepted = mute.muted.severity;
-        let is_gone = covered
-            .iter()
-            .all(|it| it.severity == Severity::Info && accepted != Severity::Info)
-            && !cannot_tell(mute.code, &mute.subject);
-        // Its alert waits a moment longer, so no mute outlives the message that says it has cleared.
-        let has_cleared = || {
-            clock.has_passed(
-                clock.since(format!("repaired/{id}"), None),
-                calm(state, &mute.subject, clock.grace),
-            )
-        };
-        let ending = match () {
-            () if clock.has_passed(mute.muted.until, SignedDuration::ZERO) => {
-                Some(MuteEnding::Expired)
-            }
-            () if covered.iter().any(|it| it.severity < accepted)
-                || !extent(&covered).is_subset(&mute.extent) =>
-            {
-                Some(MuteEnding::Worse)
-            }
-            () => (is_gone && has_cleared()).then_some(MuteEnding::Cleared),
-        };
-        if let Some(why) = ending {
-            let id = format!("{:024x}{:08x}", clock.now.as_nanosecond(), ended.len());
-            ended.push(EndedMute {
-                id,
-                code: mute.code,
-                subject: mute.subject,
-                at: clock.now,
-                why,
-            });
+        let why = if clock.has_passed(mute.muted.until, SignedDuration::ZERO) {
+            MuteEnding::Expired
+        } else if has_got_worse(&mute, &covered) {
+            MuteEnding::Worse
+        } else if is_gone(&mute, &covered)
+            && !cannot_tell(mute.code, &mute.subject)
+            && has_stayed_gone(id, &mute, state, clock)
+        {
+            MuteEnding::Cleared
+        } else {
+            mark(findings, id, &mute, &covered, &mut marks);
+            kept.insert(id.clone(), mute);
             continue;
-        }
-        let mut shared = BTreeMap::new();
-        for finding in covered {
-            let own = causes::chain(findings, finding)
-                .find(|it| it.trouble_id == *id)
-                .unwrap_or(finding);
-            let mark = shared.entry(&own.id).or_insert_with(|| {
-                Arc::new(Muted {
-                    finding: own.id.to_string(),
-                    ..mute.muted.clone()
-                })
-            });
-            marks.insert(finding.id.clone(), mark.clone());
-        }
-        kept.insert(id.clone(), mute);
-    }
-    // A node that is down is a finding only for what follows from it, so it is accepted once all of that is.
-    let mut by_node = BTreeMap::<_, Vec<_>>::new();
-    for effect in findings.iter().filter(|_| !marks.is_empty()) {
-        let node = effect
-            .caused_by
-            .as_ref()
-            .and_then(|id| findings.get(id))
-            .filter(|it| it.code == Code::NodeDown);
-        node.into_iter().for_each(|node| {
-            by_node
-                .entry(&node.id)
-                .or_default()
-                .push(marks.get(&effect.id).cloned())
+        };
+        ended.push(EndedMute {
+            id: format!("{:024x}{:08x}", clock.now.as_nanosecond(), ended.len()),
+            code: mute.code,
+            subject: mute.subject,
+            at: clock.now,
+            why,
         });
     }
-    for (node, effects) in by_node {
-        if let Some(muted) = effects
-            .into_iter()
-            .collect::<Option<Vec<_>>>()
-            .and_then(|mut all| all.pop())
-        {
-            marks.entry(node.clone()).or_insert(muted);
-        }
+    if !marks.is_empty() {
+        mark_nodes_with_only_muted_effects(findings, &mut marks);
     }
     findings.update_where(
         |it| marks.contains_key(&it.id),
@@ -168,34 +121,110 @@ pub(crate) fn apply(
     (kept, ended)
 }
 
-/// The health of each plugin and volume, but for those whose trouble a muted finding accounts for.
+/// Whether the findings are more severe, or touch more objects, than the mute accepted.
+fn has_got_worse(mute: &Mute, covered: &[&Finding]) -> bool {
+    covered.iter().any(|it| it.severity < mute.muted.severity)
+        || !extent(covered).is_subset(&mute.extent)
+}
+
+/// Whether nothing is left of what was muted. A problem that has shrunk to a note is gone too.
+fn is_gone(mute: &Mute, covered: &[&Finding]) -> bool {
+    if mute.muted.severity == Severity::Info {
+        return covered.is_empty();
+    }
+    covered.iter().all(|it| it.severity == Severity::Info)
+}
+
+/// The finding's alert waits a moment longer than this, so no mute outlives the message that says it has cleared.
+fn has_stayed_gone(id: &str, mute: &Mute, state: &State, clock: &Clock) -> bool {
+    let gone_since = clock.since(format!("repaired/{id}"), None);
+    clock.has_passed(gone_since, calm(state, &mute.subject, clock.grace))
+}
+
+/// Marks each covered finding with the ID of the muted finding that it follows from. That can differ from the ID that
+/// was first muted, because one trouble can come back under new IDs.
+fn mark(
+    findings: &Table<Finding>,
+    trouble_id: &str,
+    mute: &Mute,
+    covered: &[&Finding],
+    marks: &mut Marks,
+) {
+    let mut shared = BTreeMap::new();
+    for finding in covered {
+        let muted = causes::chain(findings, finding)
+            .find(|it| it.trouble_id == trouble_id)
+            .unwrap_or(finding);
+        let mark = shared.entry(&muted.id).or_insert_with(|| {
+            Arc::new(Muted {
+                finding: muted.id.to_string(),
+                ..mute.muted.clone()
+            })
+        });
+        marks.insert(finding.id.clone(), mark.clone());
+    }
+}
+
+/// A node that is down is a finding only because of its effects, so it is muted once all of them are.
+fn mark_nodes_with_only_muted_effects(findings: &Table<Finding>, marks: &mut Marks) {
+    let mut effects_by_node = BTreeMap::<&Name, Vec<&Name>>::new();
+    for effect in findings.iter() {
+        if let Some(cause) = &effect.caused_by
+            && findings
+                .get(cause)
+                .is_some_and(|it| it.code == Code::NodeDown)
+        {
+            effects_by_node.entry(cause).or_default().push(&effect.id);
+        }
+    }
+    for (node, effects) in effects_by_node {
+        if effects.iter().all(|id| marks.contains_key(*id))
+            && let Some(last) = effects.last()
+        {
+            let mark = marks[*last].clone();
+            marks.entry(node.clone()).or_insert(mark);
+        }
+    }
+}
+
+/// The health of each plugin and volume, except those whose bad health a mute has accepted. No mute accepts `unknown`.
 pub(crate) fn unexcused<'a>(
     state: &'a State,
     findings: &'a Table<Finding>,
 ) -> impl Iterator<Item = (&'a Ref, Health)> {
-    let mut accepted = BTreeMap::<&Ref, Health>::new();
-    for (finding, muted) in findings
-        .iter()
-        .filter_map(|it| Some((it, it.muted.as_ref()?)))
-    {
-        for object in finding.afflicts() {
+    let accepted = worst_accepted_health(findings);
+    let is_accepted = |object: &Ref, health: Health| {
+        health != Health::Unknown && accepted.get(object).is_some_and(|worst| *worst <= health)
+    };
+    let mut healths = Vec::new();
+    for plugin in state.plugins.iter() {
+        if !is_accepted(&plugin.this, plugin.health) {
+            healths.push((&plugin.this, plugin.health));
+        }
+    }
+    for volume in state.volumes.iter() {
+        // Degraded controllers degrade every volume of their plugin, and only the plugin has a finding to mute.
+        let is_degraded_by_plugin = volume.health == Health::Degraded
+            && volume.claims.iter().all(|claim| claim.state.is_normal());
+        let is_muted = is_accepted(&volume.this, volume.health)
+            || (is_degraded_by_plugin && is_accepted(&volume.plugin, volume.health));
+        if !is_muted {
+            healths.push((&volume.this, volume.health));
+        }
+    }
+    healths.into_iter()
+}
+
+fn worst_accepted_health(findings: &Table<Finding>) -> BTreeMap<&Ref, Health> {
+    let mut accepted = BTreeMap::new();
+    for finding in findings.iter() {
+        let Some(muted) = &finding.muted else {
+            continue;
+        };
+        for object in finding.affected() {
             let worst = accepted.entry(object).or_insert(Health::Healthy);
             *worst = muted.severity.ceiling().min(*worst);
         }
     }
-    let plugins = state.plugins.iter().map(|it| (&it.this, it.health, None));
-    // Degraded controllers degrade every volume, with no finding on any.
-    let volumes = state.volumes.iter().map(|it| {
-        let by_plugin_alone =
-            it.health == Health::Degraded && it.claims.iter().all(|claim| claim.state.is_normal());
-        (&it.this, it.health, by_plugin_alone.then_some(&it.plugin))
-    });
-    plugins
-        .chain(volumes)
-        .filter_map(move |(object, health, plugin)| {
-            let is_accepted = |it: &Ref| accepted.get(it).is_some_and(|worst| *worst <= health);
-            let is_excused = health != Health::Unknown
-                && (is_accepted(object) || plugin.is_some_and(is_accepted));
-            (!is_excused).then_some((object, health))
-        })
+    accepted
 }

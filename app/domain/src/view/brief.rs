@@ -1,281 +1,295 @@
-//! A problem at a glance: its title in plain words, and its chain from plugin to job.
+//! A problem at a glance, for its card: a title in plain words, the best next step, and the chain from plugin to job.
 
 use super::seen::View;
 use crate::action::Action;
 use crate::alerts::{Incident, OwnTopic, Topic};
 use crate::code::Code;
-use crate::diagnosis::Finding;
 use crate::diagnosis::causes::{self, Cause};
+use crate::diagnosis::{Finding, rule_for};
 use crate::facts::NodeStatus;
 use crate::health::Health;
 use crate::names::{Kind, Natural, Ref};
-use crate::state::PluginReport;
+use crate::state::{JobReport, NodeReport, PluginReport, VolumeReport};
 use crate::table::HashSet;
-use crate::text::{Sentence, count};
+use crate::text::count;
 
-/// Past these, the effects' own subjects say enough.
+/// The chain takes the related objects from only this many findings. Of any further effects, the subjects say enough.
 const MOST_FINDINGS_IN_FULL: usize = 50;
 
-/// The objects of one kind that a problem touches.
+/// One link of a problem's chain: the objects of one kind that the problem touches.
 #[derive(Debug)]
 pub struct ChainLink {
-    /// The worst of them.
+    /// The worst of the objects.
     pub object: Ref,
+    /// How many more are as unhealthy as `object`.
     pub others: usize,
+    /// The state of `object`, in a few words.
     pub state: String,
     pub part: Part,
 }
 
+/// The part that a link plays in a problem.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Part {
+    /// It is the subject of the root cause.
     Broken,
-    /// It is unwell for the broken one.
+    /// It is unhealthy because of the broken link.
     Hurt,
     Sound,
 }
 
-fn template(code: Code) -> &'static str {
-    use Code::*;
-    match code {
-        TwoWritersPossible => "{} may have two writers",
-        MountedTwice => "{} is mounted on two nodes",
-        StagingPathShared => "{} can get the data of its namesake",
-        NodeDown => "Node {} is down or cut off",
-        DrainUnsafe => "The drain of {} strands its volumes",
-        JobGhost => "{} was stopped, and Nomad still means to run it",
-        PluginNeverHealthy => "Plugin {} has never come up",
-        PluginGhost => "Nomad lists plugin {}, and nothing runs it",
-        ControllerDown => "Plugin {} is short of controllers",
-        NodePluginDown => "Plugin {} is short of node instances",
-        ConsumerWithoutPlugin => "{} runs without its plugin",
-        AllocStuckStopping => "{} will not stop",
-        PluginCountDrift => "Nomad miscounts {}",
-        VolumeWithoutPlugin => "{} has no working plugin",
-        UnmountFailed => "{} failed to unmount",
-        ReleaseFailing => "Nomad fails to release {}",
-        ClaimOrphaned => "{} is held by an allocation that is gone",
-        ClaimStale => "{} is held by a dead claim",
-        ClaimUnreachable => "{} is held by a node that is out of reach",
-        ClaimMissing => "{} runs without its claim",
-        WriterInDoubt => "{} may still have its former writer",
-        WritersForgotten => "csiwatch may have forgotten writers of {}",
-        VolumeAbnormal => "The provider reports trouble with {}",
-        MountBroken => "The mount of {} is broken",
-        MountMissing => "{} is not mounted where it is used",
-        MountLeftover => "{} has a mount that was left behind",
-        VolumeFilling => "{} is filling up",
-        VolumeSlow => "{} has turned slow",
-        FsckNeeded => "The file system of {} needs a check",
-        NodeIdShared => "More than one host reports as {}",
-        ProbeSilent => "The probe on {} is silent",
-        VolumeDuplicate => "{} is the same disk as another volume",
-        VolumeMissing => "{} asks for a volume that does not exist",
-        SingleWriterConflict => "{} wants more users than its volume allows",
-        AttachLimit => "{} is running out of room for volumes",
-        MountFailed => "{} failed to mount its volume",
-        MountStalled => "{} is stuck waiting for its volume",
-        PlacementBlocked => "Storage keeps {} from starting",
-        JobDown => "{} is down",
-        WriterUnfenced => "{} could get two writers",
+pub fn finding_title(view: &View, finding: &Finding) -> String {
+    title(view, finding.code, &finding.subject)
+}
+
+pub fn cause_title(view: &View, cause: &Cause) -> String {
+    let others = cause.alike.len();
+    let title = finding_title(view, cause.root);
+    if others == 0 {
+        title
+    } else if cause.root.code == Code::NodeDown {
+        format!("{} are down or cut off", count(others + 1, "node"))
+    } else {
+        format!("{title}, and {others} more like it")
     }
 }
 
-impl View {
-    /// An allocation goes by its job's name.
-    fn title_of(&self, code: Code, subject: &Ref) -> Sentence {
-        let who = match (subject.kind, self.allocations.get(subject)) {
-            (Kind::Allocation, Some(alloc)) => alloc.job.to_string(),
-            (Kind::Allocation, None) => format!("Allocation {subject}"),
-            _ => subject.to_string(),
+pub fn incident_title(view: &View, incident: &Incident) -> String {
+    match (incident.code, &incident.subject) {
+        (Topic::Finding(code), Some(subject)) => title(view, code, subject),
+        (Topic::Own(OwnTopic::NomadUnreadable), _) => "Nomad cannot be read".into(),
+        (topic, _) => topic.to_string(),
+    }
+}
+
+/// A title calls an allocation by its job's name.
+fn title(view: &View, code: Code, subject: &Ref) -> String {
+    let name = match (subject.kind, view.allocations.get(subject)) {
+        (Kind::Allocation, Some(alloc)) => alloc.job.to_string(),
+        (Kind::Allocation, None) => format!("Allocation {subject}"),
+        _ => subject.to_string(),
+    };
+    say!(rule_for(code).title, name).to_string()
+}
+
+/// The first remedy that csiwatch can carry out, of the finding or else of its causes. It is returned even if its action is
+/// blocked, so that it never gives way to a harsher one.
+pub fn next_step(view: &View, finding: &Finding) -> Option<(Action, Ref)> {
+    // A plugin that has never come up would only fail again.
+    causes::chain(&view.findings, finding)
+        .take_while(|it| it.code != Code::PluginNeverHealthy)
+        .flat_map(|it| it.remedies.iter())
+        .find_map(|remedy| Some((remedy.action?, remedy.target.clone()?)))
+}
+
+/// The plugin, the node, the volume and the job, as far as the problem touches any.
+pub fn problem_chain(view: &View, cause: &Cause) -> Vec<ChainLink> {
+    let objects = objects_of(view, cause);
+    let plugins = objects
+        .iter()
+        .filter_map(|it| view.plugins.get(*it))
+        .collect();
+    let chain = Chain {
+        view,
+        root: cause.root,
+        objects,
+        plugins,
+    };
+    [Kind::Plugin, Kind::Node, Kind::Volume, Kind::Job]
+        .into_iter()
+        .filter_map(|kind| chain.link(kind))
+        .collect()
+}
+
+/// The objects that the problem touches. If its findings name no plugin or no job, those of their volumes stand in.
+fn objects_of<'a>(view: &'a View, cause: &Cause<'a>) -> HashSet<&'a Ref> {
+    let named: Vec<_> = cause
+        .findings()
+        .take(MOST_FINDINGS_IN_FULL)
+        .flat_map(Finding::touches)
+        .collect();
+    let mut objects: HashSet<_> = cause.findings().map(|it| &it.subject).collect();
+    objects.extend(&named);
+    for alloc in view
+        .allocations
+        .pick(cause.findings().map(|it| &it.subject))
+    {
+        objects.extend([&alloc.job, &alloc.node]);
+        objects.extend(&alloc.plugins);
+        objects.extend(&alloc.volumes);
+    }
+    let volumes = view.volumes.pick(named);
+    if !objects.iter().any(|it| it.kind == Kind::Plugin) {
+        objects.extend(volumes.iter().map(|it| &it.plugin));
+    }
+    if !objects.iter().any(|it| it.kind == Kind::Job) {
+        objects.extend(volumes.iter().flat_map(|it| &it.jobs));
+    }
+    objects
+}
+
+/// What the links of one problem's chain are made from.
+struct Chain<'a> {
+    view: &'a View,
+    root: &'a Finding,
+    objects: HashSet<&'a Ref>,
+    /// The plugins among `objects`.
+    plugins: Vec<&'a PluginReport>,
+}
+
+impl Chain<'_> {
+    fn link(&self, kind: Kind) -> Option<ChainLink> {
+        // The chain has no link for allocations, so an allocation's job stands for it.
+        let culprit = match self.view.allocations.get(&self.root.subject) {
+            Some(alloc) => &alloc.job,
+            None => &self.root.subject,
         };
-        say!(template(code), who)
+        let candidates: Vec<_> = self
+            .objects
+            .iter()
+            .filter(|it| it.kind == kind)
+            .map(|it| (*it, self.health(it)))
+            .collect();
+        // The culprit is shown, or else the least healthy object. In a tie, one that the card's sentence names wins.
+        let named: HashSet<_> = self.root.touches().collect();
+        let &(object, health) = candidates.iter().min_by_key(|&&(it, health)| {
+            (
+                it != culprit,
+                health,
+                !named.contains(it),
+                Natural(&it.name),
+                it,
+            )
+        })?;
+
+        let part = if object == culprit {
+            Part::Broken
+        } else if matches!(health, Health::Down | Health::Degraded) && !self.view.stale {
+            Part::Hurt
+        } else {
+            Part::Sound
+        };
+        // The link shows one state for all that it counts, so it counts only the nodes that are in that state.
+        let state = self.state(object);
+        let alike = candidates.iter().filter(|(it, its_health)| {
+            *its_health == health && (kind != Kind::Node || self.state(it) == state)
+        });
+        Some(ChainLink {
+            object: object.clone(),
+            others: alike.count() - 1,
+            state,
+            part,
+        })
     }
 
+    /// A node is judged by this problem alone, whatever else is wrong with it.
+    fn health(&self, object: &Ref) -> Health {
+        if let Some(node) = self.view.nodes.get(object) {
+            let is_down = node.status != NodeStatus::Ready || self.has_unhealthy_plugin(object);
+            return if is_down {
+                Health::Down
+            } else {
+                Health::Healthy
+            };
+        }
+        self.view
+            .find(object)
+            .map_or(Health::Stopped, |(_, health)| health)
+    }
+
+    fn has_unhealthy_plugin(&self, node: &Ref) -> bool {
+        self.plugins
+            .iter()
+            .flat_map(|it| it.nodes.on(node).chain(it.controllers.on(node)))
+            .any(|instance| instance.health < Health::Healthy)
+    }
+
+    fn state(&self, object: &Ref) -> String {
+        let view = self.view;
+        let state = if let Some(plugin) = view.plugins.get(object) {
+            plugin_state(plugin, self.root.code)
+        } else if let Some(node) = view.nodes.get(object) {
+            self.node_state(node)
+        } else if let Some(volume) = view.volumes.get(object) {
+            volume_state(volume)
+        } else if let Some(job) = view.jobs.get(object) {
+            job_state(job)
+        } else if view.access().reads(object) {
+            return "not in Nomad".into();
+        } else {
+            return "hidden from you".into();
+        };
+        if view.stale { "unknown".into() } else { state }
+    }
+
+    fn node_state(&self, node: &NodeReport) -> String {
+        match node.status {
+            NodeStatus::Ready if node.drain.is_some() => "draining".into(),
+            NodeStatus::Ready if !node.eligible => "ineligible".into(),
+            NodeStatus::Ready if self.has_unhealthy_plugin(&node.this) => "plugin unwell".into(),
+            status => status.to_string(),
+        }
+    }
+}
+
+/// Counts the instances of the role that the problem is about, or else of the role that is worse off.
+fn plugin_state(plugin: &PluginReport, problem: Code) -> String {
+    if plugin.health == Health::Stopped {
+        return "stopped".into();
+    }
+    let is_about_controllers = match problem {
+        Code::ControllerDown => true,
+        Code::NodePluginDown => false,
+        _ => plugin.controllers.health < plugin.nodes.health,
+    };
+    let (role, noun) = if is_about_controllers {
+        (&plugin.controllers, "controller")
+    } else {
+        (&plugin.nodes, "node")
+    };
+    format!("{} of {}", role.healthy, count(role.expected, noun))
+}
+
+fn volume_state(volume: &VolumeReport) -> String {
+    if let Some(mount) = volume.mounts.iter().find(|it| it.state.is_down()) {
+        format!("mount {}", mount.state)
+    } else if let Some(claim) = volume.claims.first() {
+        format!("{} claim", claim.state)
+    } else if volume.claims_known {
+        "no claim".into()
+    } else {
+        "claims unknown".into()
+    }
+}
+
+fn job_state(job: &JobReport) -> String {
+    match job.stuck {
+        0 => format!("{} of {} running", job.running, job.wanted),
+        stuck => format!("{stuck} stuck stopping"),
+    }
+}
+
+/// Forwards the former methods, until their callers have moved.
+impl View {
     pub fn title(&self, finding: &Finding) -> String {
-        self.title_of(finding.code, &finding.subject).to_string()
+        finding_title(self, finding)
     }
 
     pub fn title_of_cause(&self, cause: &Cause) -> String {
-        let (root, others) = (cause.root, cause.alike.len());
-        match root.code {
-            _ if others == 0 => self.title(root),
-            Code::NodeDown => format!("{} are down or cut off", count(others + 1, "node")),
-            _ => format!("{}, and {others} more like it", self.title(root)),
-        }
+        cause_title(self, cause)
     }
 
     pub fn title_of_incident(&self, incident: &Incident) -> String {
-        match (incident.code, &incident.subject) {
-            (Topic::Finding(code), Some(subject)) => self.title_of(code, subject).to_string(),
-            (Topic::Own(OwnTopic::NomadUnreadable), _) => "Nomad cannot be read".into(),
-            (topic, _) => topic.to_string(),
-        }
+        incident_title(self, incident)
     }
 
-    /// The first remedy that csiwatch can carry out, of the finding or else of its causes. One that is blocked never gives
-    /// way to a harsher one. What has never come up would only fail again.
     pub fn next_step(&self, finding: &Finding) -> Option<(Action, Ref)> {
-        let worth_trying = causes::chain(&self.findings, finding)
-            .take_while(|it| it.code != Code::PluginNeverHealthy);
-        worth_trying
-            .flat_map(|it| &*it.remedies)
-            .find_map(|it| it.action.zip(it.target.clone()))
+        next_step(self, finding)
     }
 
-    /// Plugin, node, volume and job, as far as the problem touches any.
     pub fn chain(&self, cause: &Cause) -> Vec<ChainLink> {
-        let named = cause
-            .findings()
-            .take(MOST_FINDINGS_IN_FULL)
-            .flat_map(Finding::touches);
-        let mut all: HashSet<_> = cause
-            .findings()
-            .map(|it| &it.subject)
-            .chain(named)
-            .collect();
-        let allocations = cause
-            .findings()
-            .filter_map(|it| self.allocations.get(&it.subject));
-        all.extend(allocations.flat_map(|it| {
-            [&it.job, &it.node]
-                .into_iter()
-                .chain(&it.plugins)
-                .chain(&it.volumes)
-        }));
-        let lacks = |all: &HashSet<&Ref>, kind| all.iter().all(|it| it.kind != kind);
-        let volumes = || {
-            cause
-                .findings()
-                .take(MOST_FINDINGS_IN_FULL)
-                .flat_map(Finding::touches)
-                .filter_map(|it| self.volumes.get(it))
-        };
-        if lacks(&all, Kind::Plugin) {
-            all.extend(volumes().map(|it| &it.plugin));
-        }
-        if lacks(&all, Kind::Job) {
-            all.extend(volumes().flat_map(|it| &it.jobs));
-        }
-        let subject = &cause.root.subject;
-        let culprit = self.allocations.get(subject).map_or(subject, |it| &it.job);
-        // A node is judged by this problem alone, whatever else ails it.
-        let plugins: Vec<_> = all.iter().filter_map(|it| self.plugins.get(*it)).collect();
-        let lacks_plugin = |node: &Ref| {
-            let mut there = plugins
-                .iter()
-                .flat_map(|it| it.nodes.on(node).chain(it.controllers.on(node)));
-            there.any(|it| it.health < Health::Healthy)
-        };
-        let health = |object: &Ref| match self.nodes.get(object) {
-            Some(node) if node.status != NodeStatus::Ready || lacks_plugin(object) => Health::Down,
-            Some(_) => Health::Healthy,
-            None => self
-                .find(object)
-                .map_or(Health::Stopped, |(_, health)| health),
-        };
-        // Of two that are as ill, the one that the card's sentence names.
-        let told: HashSet<_> = cause.root.touches().collect();
-        let link = |kind| {
-            let of_kind = all.iter().filter(|it| it.kind == kind);
-            let ranked = of_kind.map(|it| {
-                (
-                    *it != culprit,
-                    health(it),
-                    !told.contains(it),
-                    Natural(&it.name),
-                    *it,
-                )
-            });
-            let (is_other, its_health, .., object) = ranked.min()?;
-            let part = match (is_other, its_health) {
-                (false, _) => Part::Broken,
-                (_, Health::Down | Health::Degraded) if !self.stale => Part::Hurt,
-                _ => Part::Sound,
-            };
-            // One state is shown for all, so only those that are in it are counted.
-            let state_of = |it: &Ref| self.state_of(it, cause.root.code, lacks_plugin);
-            let (state, as_ill) = (
-                state_of(object),
-                all.iter()
-                    .filter(|it| it.kind == kind && health(it) == its_health),
-            );
-            let others = as_ill
-                .filter(|it| kind != Kind::Node || state_of(it) == state)
-                .count()
-                - 1;
-            Some(ChainLink {
-                object: object.clone(),
-                others,
-                state,
-                part,
-            })
-        };
-        [Kind::Plugin, Kind::Node, Kind::Volume, Kind::Job]
-            .into_iter()
-            .filter_map(link)
-            .collect()
-    }
-
-    /// In a few words.
-    fn state_of(&self, object: &Ref, problem: Code, lacks_plugin: impl Fn(&Ref) -> bool) -> String {
-        let is_about_controllers = |it: &PluginReport| match problem {
-            Code::ControllerDown => true,
-            Code::NodePluginDown => false,
-            _ => it.controllers.health < it.nodes.health,
-        };
-        let plugin = self
-            .plugins
-            .get(object)
-            .map(|it| match is_about_controllers(it) {
-                _ if it.health == Health::Stopped => "stopped".into(),
-                true => format!(
-                    "{} of {}",
-                    it.controllers.healthy,
-                    count(it.controllers.expected, "controller")
-                ),
-                false => format!(
-                    "{} of {}",
-                    it.nodes.healthy,
-                    count(it.nodes.expected, "node")
-                ),
-            });
-        let node = || {
-            self.nodes.get(object).map(|it| match it.status {
-                NodeStatus::Ready if it.drain.is_some() => "draining".into(),
-                NodeStatus::Ready if !it.eligible => "ineligible".into(),
-                NodeStatus::Ready if lacks_plugin(object) => "plugin unwell".into(),
-                status => status.to_string(),
-            })
-        };
-        let volume = || {
-            self.volumes.get(object).map(|it| {
-                match (
-                    it.mounts.iter().find(|it| it.state.is_down()),
-                    it.claims.first(),
-                ) {
-                    (Some(mount), _) => format!("mount {}", mount.state),
-                    (_, Some(claim)) => format!("{} claim", claim.state),
-                    _ if it.claims_known => "no claim".into(),
-                    _ => "claims unknown".into(),
-                }
-            })
-        };
-        let job = || {
-            self.jobs.get(object).map(|it| match it.stuck {
-                0 => format!("{} of {} running", it.running, it.wanted),
-                stuck => format!("{stuck} stuck stopping"),
-            })
-        };
-        let absent = if self.access().reads(object) {
-            "not in Nomad"
-        } else {
-            "hidden from you"
-        };
-        let known = plugin.or_else(node).or_else(volume).or_else(job);
-        known.map_or(absent.into(), |state| {
-            if self.stale { "unknown".into() } else { state }
-        })
+        problem_chain(self, cause)
     }
 }
 
@@ -287,7 +301,7 @@ mod tests {
     fn the_next_step_is_the_first_action_unless_it_would_only_fail_again() {
         let outline = |s: &Scene| {
             let view = s.view(&Access::Everything);
-            view.next_step(view.causes()[0].root)
+            super::next_step(&view, view.causes()[0].root)
                 .map_or("none".into(), |(action, target)| {
                     format!("{action} {target}")
                 })
@@ -309,18 +323,17 @@ mod tests {
         let outline = |s: &Scene| {
             let view = s.view(&Access::Everything);
             let cause = &view.causes()[0];
-            let links = view
-                .chain(cause)
+            let links = super::problem_chain(&view, cause)
                 .into_iter()
                 .map(|it| format!("{}+{} {}: {}", it.object, it.others, it.part, it.state));
-            format!("{} | {}", view.title_of_cause(cause), joined(links))
+            format!("{} | {}", super::cause_title(&view, cause), joined(links))
         };
         cases!(s = Scene::usual(), outline(&s);
             "a claim": s.end("a2", 99) => "db is held by a dead claim | disk+0 sound: 2 of 2 nodes | db+0 broken: stale claim | db+0 hurt: 0 of 1 running",
             "a node": s.writer("web", "n0").crash("n0", 99) => "Node n0 is down or cut off | n0+0 broken: down | db+1 hurt",
             "a plugin": s.fail("a0", 99) => "Plugin disk is short of node instances | disk+0 broken: 1 of 2 nodes | n0+0 hurt",
             "an allocation": s.signal("a2", 99) => "db will not stop | db+0 broken: 1 stuck stopping",
-            "old facts": s.end("a2", 99).go_stale() => "db is held by a dead claim | disk+0 sound: unknown | !2 of 2",
+            "old facts": s.end("a2", 99).go_stale() => "db is held by a dead claim | disk+0 sound: unknown | db+0 broken: unknown",
         );
     }
 }

@@ -1,14 +1,34 @@
+//! `alloc-stuck-stopping`: an allocation was told to stop, and a task of it has not ended.
+
+use super::shared::node_plugin_cause;
 use crate::code::{Code, Severity};
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::facts::Process;
-use crate::state::{AllocationReport, Phase};
-use crate::text::span;
-use crate::text::{Sentence, shell};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Impact, Rule};
+use crate::facts::{Process, Source};
+use crate::state::{AllocationReport, Phase, VolumeReport};
+use crate::text::{Sentence, shell, span};
 
-/// An allocation turns stuck only after its shutdown delay, its kill timeout and the grace period.
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::AllocStuckStopping,
+    title: "{} will not stop",
+    needs: &[Source::Jobs, Source::Allocations, Source::Nodes],
+    caused_by: &[
+        Code::DrainUnsafe,
+        Code::PluginNeverHealthy,
+        Code::NodePluginDown,
+    ],
+    impact: Some(Impact::AllocationStuck),
+    flags: &[],
+    check,
+};
+
+/// This rule applies no grace period. An allocation turns stuck only after its shutdown delay, its kill timeout and the
+/// grace period have passed.
+fn check(context: &Context) -> Vec<Finding> {
     context
         .state
         .allocations
@@ -19,173 +39,142 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
-    let volumes = alloc
-        .volumes
-        .iter()
-        .filter_map(|volume| context.state.volumes.get(volume));
-    let held: Vec<_> = volumes
-        .filter(|volume| {
-            volume
-                .claims
-                .iter()
-                .any(|claim| claim.allocation == alloc.this)
-        })
-        .collect();
-    let consequence = match (&held[..], &alloc.plugins[..]) {
-        ([], []) => Sentence::default(),
-        ([], plugins) => say!(
-            " It no longer counts as serving {}.",
-            Sentence::list(plugins)
-        ),
-        (held, _) => {
-            say!(
-                " It still holds {}, and may be writing.",
-                Sentence::list(held.iter().map(|volume| &volume.this))
-            )
-        }
-    };
-    let summary = say!(
-        "Allocation {} of {} on {} {}.{}",
-        &alloc.this,
-        &alloc.job,
-        &alloc.node,
-        if alloc.facts.lingers() {
-            "is over for Nomad, but a task of it has not ended"
-        } else {
-            "was told to stop and has not"
-        },
-        consequence
-    );
-    let allowed = span(
-        alloc
-            .facts
-            .group
-            .as_ref()
-            .and_then(|group| group.stop_time)
-            .unwrap_or_default(),
-    );
-    let told = Evidence::new(say!(
-        "Nomad {} {}. A clean stop takes {} at most.",
-        if alloc.facts.lingers() {
-            "may free its claims at any moment, as it reads"
-        } else {
-            "told it to stop, and it is still"
-        },
-        alloc.facts.client.to_string(),
-        allowed
-    ));
-    let last_event = alloc.facts.events.last().map(|event| {
-        Evidence::new(say!("Its last task event is {}.", &event.kind))
-            .at(event.at)
-            .quoting(&alloc.this, Some(&event.message))
+    let mut held = context.state.volumes.pick(&alloc.volumes);
+    held.retain(|volume| {
+        volume
+            .claims
+            .iter()
+            .any(|claim| claim.allocation == alloc.this)
     });
-    let seen = context
-        .index
-        .hosts
-        .fresh(&alloc.node)
-        .filter(|host| host.report.sees_processes && host.speaks_for_its_node());
-    let processes = seen.map(|host| {
-        host.report
-            .tasks
-            .get(&alloc.facts.id)
-            .map_or(&[][..], Vec::as_slice)
-    });
-    let on_host = processes.map(|processes| {
-        let each = processes.iter().map(|it| {
-            say!(
-                "{} {}",
-                by_hand::name(it, &alloc.this),
-                it.state.to_string()
-            )
-        });
-        Evidence::new(match processes {
-            [] => say!("The probe on {} sees no process of it.", &alloc.node),
-            _ => say!(
-                "The probe on {} sees that {}.",
-                &alloc.node,
-                Sentence::all(each)
-            ),
-        })
-    });
+    let processes = processes_on_host(context, alloc);
+
+    let mut evidence = Vec::new();
+    if let Some(processes) = processes {
+        evidence.push(probe_evidence(alloc, processes));
+    }
+    evidence.push(nomad_evidence(alloc));
+    if let Some(event) = alloc.facts.events.last() {
+        let text = say!("Its last task event is {}.", &event.kind);
+        evidence.push(
+            Evidence::new(text)
+                .at(event.at)
+                .quoting(&alloc.this, Some(&event.message)),
+        );
+    }
     let cause = held
         .iter()
-        .find_map(|volume| context.why_unserved(context.plugin_of(volume)?, &alloc.node));
-    let finding = Finding::new(
-        Code::AllocStuckStopping,
-        Severity::critical_if(!held.is_empty()),
-        &alloc.this,
-        alloc.since,
-        summary,
-    );
-    let related = [&alloc.job, &alloc.node]
-        .into_iter()
-        .chain(&alloc.plugins)
-        .chain(held.iter().map(|it| &it.this));
-    finding
-        .related(related)
+        .find_map(|volume| node_plugin_cause(context, context.plugin_of(volume)?, &alloc.node));
+    let severity = Severity::critical_if(!held.is_empty());
+    RULE.finding(severity, &alloc.this, alloc.since, summary(alloc, &held))
+        .related([&alloc.job, &alloc.node])
+        .related(&alloc.plugins)
+        .related(held.iter().map(|volume| &volume.this))
         .because(cause)
-        .evidence(
-            on_host
-                .into_iter()
-                .chain([told.at(alloc.since)])
-                .chain(last_event),
-        )
+        .evidence(evidence)
         .remedies(remedies(context, alloc, processes))
 }
 
-/// `processes` is `None` without a probe.
+fn summary(alloc: &AllocationReport, held: &[&VolumeReport]) -> Sentence {
+    let text = if alloc.facts.lingers() {
+        "Allocation {} of {} on {} is over for Nomad, but a task of it has not ended."
+    } else {
+        "Allocation {} of {} on {} was told to stop and has not."
+    };
+    let summary = say!(text, &alloc.this, &alloc.job, &alloc.node);
+    if !held.is_empty() {
+        let volumes = Sentence::list(held.iter().map(|volume| &volume.this));
+        summary.then(say!(" It still holds {}, and may be writing.", volumes))
+    } else if !alloc.plugins.is_empty() {
+        let plugins = Sentence::list(&alloc.plugins);
+        summary.then(say!(" It no longer counts as serving {}.", plugins))
+    } else {
+        summary
+    }
+}
+
+/// The allocation's processes, or `None` if no probe can tell.
+fn processes_on_host<'a>(context: &Context<'a>, alloc: &AllocationReport) -> Option<&'a [Process]> {
+    let host = context.index.hosts.fresh(&alloc.node)?;
+    if !host.report.sees_processes || !host.speaks_for_its_node() {
+        return None;
+    }
+    match host.report.tasks.get(&alloc.facts.id) {
+        Some(processes) => Some(processes),
+        None => Some(&[]),
+    }
+}
+
+fn probe_evidence(alloc: &AllocationReport, processes: &[Process]) -> Evidence {
+    if processes.is_empty() {
+        return Evidence::new(say!("The probe on {} sees no process of it.", &alloc.node));
+    }
+    let states = processes.iter().map(|it| {
+        say!(
+            "{} {}",
+            by_hand::name(it, &alloc.this),
+            it.state.to_string()
+        )
+    });
+    let text = "The probe on {} sees that {}.";
+    Evidence::new(say!(text, &alloc.node, Sentence::all(states)))
+}
+
+fn nomad_evidence(alloc: &AllocationReport) -> Evidence {
+    let text = if alloc.facts.lingers() {
+        "Nomad may free its claims at any moment, as it reads {}. A clean stop takes {} at most."
+    } else {
+        "Nomad told it to stop, and it is still {}. A clean stop takes {} at most."
+    };
+    let stop_time = alloc.facts.group.as_ref().and_then(|group| group.stop_time);
+    let allowed = span(stop_time.unwrap_or_default());
+    Evidence::new(say!(text, alloc.facts.client.to_string(), allowed)).at(alloc.since)
+}
+
 fn remedies(
     context: &Context,
     alloc: &AllocationReport,
     processes: Option<&[Process]>,
 ) -> Vec<Remedy> {
-    let restart = Remedy::command(
-        say!(
-            "If no process is left, restart the Nomad client on {}. Its other tasks keep running.",
-            &alloc.node
-        ),
-        "sudo systemctl restart nomad".into(),
-    );
-    if let Some(processes) = processes {
-        let steps = by_hand::end(
-            by_hand::host(context.state, &alloc.node),
-            processes,
-            &alloc.this,
-        );
-        return if steps.is_empty() {
-            vec![restart]
-        } else {
-            steps
-        };
+    let node = &alloc.node;
+    let text =
+        "If no process is left, restart the Nomad client on {}. Its other tasks keep running.";
+    let restart = Remedy::command(say!(text, node), "sudo systemctl restart nomad".into());
+    match processes {
+        Some([]) => vec![restart],
+        Some(processes) => {
+            let host = by_hand::describe_host(context.state, node);
+            by_hand::end_processes(host, processes, &alloc.this)
+        }
+        None => {
+            let reboot =
+                "A process in state D waits on a dead mount, and cannot be killed. Then reboot {}.";
+            vec![
+                list_processes(alloc),
+                restart,
+                Remedy::advice(say!(reboot, node)),
+            ]
+        }
     }
-    // Their arguments are left out, because they can hold secrets.
-    let list_processes = format!(
+}
+
+/// The command leaves the processes' arguments out, because they can hold secrets.
+fn list_processes(alloc: &AllocationReport) -> Remedy {
+    let command = format!(
         "sudo grep -slzx {} /proc/[0-9]*/environ | cut -d/ -f3 | xargs -r ps -o pid,stat,comm -p",
         shell::quote(&format!("NOMAD_ALLOC_ID={}", alloc.this.id))
     );
-    vec![
-        Remedy::command(
-            say!(
-                "On {}, list its processes with this command. Then kill each by its PID.",
-                &alloc.node
-            ),
-            list_processes,
-        ),
-        restart,
-        Remedy::advice(say!(
-            "A process in state D waits on a dead mount, and cannot be killed. Then reboot {}.",
-            &alloc.node
-        )),
-    ]
+    let text = "On {}, list its processes with this command. Then kill each by its PID.";
+    Remedy::command(say!(text, &alloc.node), command)
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::diagnosis::testing::describe_findings;
     use crate::testing::*;
 
     #[test]
     fn it_is_raised_after_the_stop_time_and_the_grace() {
-        cases!(s = Scene::usual(), s.findings(Code::AllocStuckStopping);
+        cases!(s = Scene::usual(), describe_findings(&s, Code::AllocStuckStopping);
             "in time": s.signal("a2", 64) => "",
             "overdue": s.signal("a2", 65)
                 => "critical a2 | for 65 s | was told to stop and has not | still holds db, and may be writing \
@@ -193,15 +182,15 @@ mod tests {
             "timed from its signal": s.event("a2", "Killing: sent a signal", 70).signal("a2", 1)
                 => "critical a2 | for 70 s | last task event is Killing. sent a signal",
             "failed with a task left": s.linger("a2", 65) => "critical a2 | is over for Nomad | may free its claims",
-            "its claim is gone": s.signal("a2", 65).release("a2") => "warning a2 | !still holds | !serving",
+            "its claim is gone": s.signal("a2", 65).release("a2") => "warning a2 | to stop and has not.]",
             "another holds it": s.signal("a2", 65).release("a2").and("db", "n0") => "warning a2",
             "a plugin": s.signal("a1", 65) => "warning a1 | no longer counts as serving disk",
             "without its plugin": s.signal("a2", 65).fail("a0", 100) => "critical a2 from node-plugin-down",
             "a probe sees it": s.signal("a2", 65).probe("n0", 1)
-                => "critical a2 | process 102 (postgres) runs | On n0 (n0.example), end process 102 | [sudo kill -KILL 102] | !environ | !systemctl",
+                => "critical a2 | process 102 (postgres) runs | On n0 (n0.example), end process 102 | [sudo kill -KILL 102] | steps [kill, kill]",
             "in the kernel": s.signal("a2", 65).probe("n0", 1).host("n0").tasks.values_mut().for_each(|it| it[0].state = ProcessState::Blocked)
                 => "critical a2 | (state D) | reboot the host",
-            "it sees none": s.signal("a2", 65).probe("n0", 1).end_on_host("a2") => "critical a2 | no process of it | systemctl | !kill",
+            "it sees none": s.signal("a2", 65).probe("n0", 1).end_on_host("a2") => "critical a2 | no process of it | systemctl | steps [systemctl]",
             "it is silent": s.signal("a2", 65).probe("n0", 31) => "critical a2 | environ",
             "out of reach": s.signal("a2", 65).node_down("n0", 10) => "",
             "its stop time is unknown": s.signal("a2", 999).alloc("a2").group = None => "",

@@ -1,10 +1,26 @@
+//! `attach-limit`: a node has all, or nine tenths, of the volumes that a plugin can attach to it.
+
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Rule};
+use crate::names::Ref;
 use crate::state::NodeReport;
 use crate::text::Sentence;
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::AttachLimit,
+    title: "{} is running out of room for volumes",
+    needs: Rule::STORAGE_FACTS,
+    caused_by: &[],
+    impact: None,
+    flags: &[Flag::CountsVolumes],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     context
         .state
         .nodes
@@ -14,56 +30,48 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
-    let limits = node.plugins.iter().filter_map(|hosted| {
-        Some((
-            &hosted.plugin,
-            hosted.used_volumes,
-            hosted.instance.max_volumes?,
-        ))
-    });
-    let nearly_full = limits.filter(|(_, used, most)| *used > 0 && *used >= most - most / 10);
-    let (plugin, used, most) =
-        nearly_full.min_by_key(|(_, used, most)| most.saturating_sub(*used))?;
-    let (severity, consequence) = if used >= most {
+    let (plugin, used, limit) = fullest_plugin(node)?;
+    let (severity, consequence) = if used >= limit {
         (Severity::Warning, "No more can be attached there.")
     } else {
         (Severity::Info, "It will soon take no more.")
     };
-    let summary = say!(
-        "{} has {} of the {} volumes that {} can attach to it. {}",
-        &node.this,
-        used,
-        most,
-        plugin,
-        consequence
-    );
-    let since = context
-        .index
-        .clock
-        .since(Finding::id_of(Code::AttachLimit, &node.this), None);
-    let attached = context
-        .state
-        .volumes
-        .pick(&node.volumes)
-        .into_iter()
-        .filter(|volume| volume.plugin == *plugin);
-    let attached: Vec<_> = attached.map(|volume| &volume.this).collect();
-    let evidence = Evidence::new(say!(
-        "It has claims on {}.",
-        Sentence::list(attached.clone())
-    ))
-    .about(attached)
-    .about([plugin]);
-    let remedy = Remedy::nomad(
-        "Add a node, or move a consumer to another one. To see what runs here:",
-        "node status",
-        &node.this,
-    );
+    let text = "{} has {} of the {} volumes that {} can attach to it. {}";
+    let summary = say!(text, &node.this, used, limit, plugin, consequence);
+    let since = context.since(RULE.code, &node.this, None);
+
+    let volumes = context.state.volumes.pick(&node.volumes);
+    let attached: Vec<_> = volumes
+        .iter()
+        .filter(|volume| volume.plugin == *plugin)
+        .map(|volume| &volume.this)
+        .collect();
+    let text = say!("It has claims on {}.", Sentence::list(attached.clone()));
+    let evidence = Evidence::new(text).about(attached).about([plugin]);
+    let text = "Add a node, or move a consumer to another one. To see what runs here:";
+    let remedy = Remedy::nomad(text, "node status", &node.this);
     Some(
-        Finding::new(Code::AttachLimit, severity, &node.this, since, summary)
+        RULE.finding(severity, &node.this, since, summary)
             .evidence([evidence])
             .remedies([remedy]),
     )
+}
+
+/// Of the plugins that are near their limit on the node, the one with the least room, with its volumes in use and its limit.
+fn fullest_plugin(node: &NodeReport) -> Option<(&Ref, usize, usize)> {
+    let mut nearly_full = Vec::new();
+    for hosted in &node.plugins {
+        let used = hosted.used_volumes;
+        if let Some(limit) = hosted.instance.max_volumes
+            && used > 0
+            && used >= limit - limit / 10
+        {
+            nearly_full.push((&hosted.plugin, used, limit));
+        }
+    }
+    nearly_full
+        .into_iter()
+        .min_by_key(|(_, used, limit)| limit.saturating_sub(*used))
 }
 
 #[cfg(test)]

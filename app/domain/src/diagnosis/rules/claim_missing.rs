@@ -1,11 +1,28 @@
+//! `claim-missing`: an allocation runs without a claim on a volume that its job asks for.
+
+use super::shared::requested_volumes;
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::state::{AllocationReport, Phase};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Rule};
+use crate::facts::Source;
+use crate::state::{AllocationReport, Phase, VolumeReport};
 use crate::text::Sentence;
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::ClaimMissing,
+    title: "{} runs without its claim",
+    needs: &[Source::Volumes, Source::Allocations, Source::Nodes],
+    caused_by: &[],
+    impact: None,
+    flags: &[Flag::NeedsJobSpecs],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     let running = context
         .state
         .allocations
@@ -17,10 +34,10 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
-    let mut unclaimed = context.wants_of(alloc);
+    let mut unclaimed = requested_volumes(context, alloc);
     unclaimed.retain(|(volume, _)| volume.claims_known && volume.claim_of(&alloc.this).is_none());
-    // A holder lets go a moment before it reports its end. So the claim is known to be gone only since the volume's last
-    // write, which has no time of its own: any allocation that was made after it gives one.
+    // A holder lets go of its claim a moment before it reports its end. So the claim is known to be gone only since Nomad
+    // last wrote the volume. That write has an index and no time, and the first allocation placed after it gives a time.
     let written = unclaimed
         .iter()
         .map(|(volume, _)| volume.facts.modify_index)
@@ -29,57 +46,44 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
         .index
         .first_placed_after(written)
         .unwrap_or(context.index.clock.now);
-    let since = context.overdue(
-        Code::ClaimMissing,
-        &alloc.this,
-        Some(gone_by.max(alloc.since)),
-    )?;
+    let since = context.overdue(RULE.code, &alloc.this, Some(gone_by.max(alloc.since)))?;
+
     let writes = unclaimed.iter().any(|(_, request)| !request.read_only);
+    let consequence = if writes {
+        "It may be writing to the node's local disk, or to a volume that Nomad can give to another."
+    } else {
+        "It may be reading an empty folder."
+    };
     let volumes: Vec<_> = unclaimed.iter().map(|(volume, _)| &volume.this).collect();
+    let names = Sentence::list(volumes.clone());
+    let text = "Allocation {} of {} runs on {} with no claim on {}. {}";
     let summary = say!(
-        "Allocation {} of {} runs on {} with no claim on {}. {}",
+        text,
         &alloc.this,
         &alloc.job,
         &alloc.node,
-        Sentence::list(volumes.clone()),
-        if writes {
-            "It may be writing to the node's local disk, or to a volume that Nomad can give to another."
-        } else {
-            "It may be reading an empty folder."
-        },
+        names,
+        consequence
     );
-    let evidence = unclaimed.iter().map(|(volume, _)| {
-        let holders = if volume.claims.is_empty() {
-            "nothing".into()
-        } else {
-            Sentence::list(volume.claims.iter().map(|it| it.holder()))
-        };
-        Evidence::new(say!(
-            "Its job asks for {}, which is claimed by {}.",
-            &volume.this,
-            holders
-        ))
-        .drawn_from([&volume.this])
-    });
-    let replace = Remedy::action(
-        "Replace it, so that a new allocation claims and mounts the volume.",
-        Action::ReplaceAllocation,
-        &alloc.this,
-    );
-    let finding = Finding::new(
-        Code::ClaimMissing,
-        Severity::critical_if(writes),
-        &alloc.this,
-        since,
-        summary,
-    );
+    let text = "Replace it, so that a new allocation claims and mounts the volume.";
+    let replace = Remedy::action(text, Action::ReplaceAllocation, &alloc.this);
     Some(
-        finding
+        RULE.finding(Severity::critical_if(writes), &alloc.this, since, summary)
             .related([&alloc.job, &alloc.node])
             .related(volumes)
-            .evidence(evidence)
+            .evidence(unclaimed.iter().map(|(volume, _)| holders_evidence(volume)))
             .remedies([replace]),
     )
+}
+
+fn holders_evidence(volume: &VolumeReport) -> Evidence {
+    let holders = if volume.claims.is_empty() {
+        "nothing".into()
+    } else {
+        Sentence::list(volume.claims.iter().map(|claim| claim.holder()))
+    };
+    let text = "Its job asks for {}, which is claimed by {}.";
+    Evidence::new(say!(text, &volume.this, holders)).sourced_from([&volume.this])
 }
 
 #[cfg(test)]

@@ -1,11 +1,26 @@
-use super::shared::claim_evidence;
+//! `claim-unreachable`: a volume is claimed by an allocation that Nomad cannot reach, and that may still be writing.
+
+use super::shared::{claim_evidence, node_down_cause};
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Finding, Remedy};
-use crate::state::{ClaimState, VolumeReport};
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Impact, Rule};
+use crate::facts::Source;
+use crate::state::{ClaimReport, ClaimState, VolumeReport};
 use crate::text::Sentence;
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::ClaimUnreachable,
+    title: "{} is held by a node that is out of reach",
+    needs: &[Source::Volumes, Source::Allocations, Source::Nodes],
+    caused_by: &[Code::NodeDown],
+    impact: Some(Impact::VolumeOutOfReach),
+    flags: &[Flag::StuckClaim, Flag::KeepsNodeDown],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     context
         .state
         .volumes
@@ -16,12 +31,10 @@ pub fn check(context: &Context) -> Vec<Finding> {
 
 fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
     let clock = context.index.clock;
-    let unreachable = volume
+    let claims: Vec<_> = volume
         .claims
         .iter()
-        .filter(|claim| claim.state == ClaimState::Unreachable);
-    let claims: Vec<_> = unreachable
-        .filter(|claim| clock.has_passed(claim.since, clock.grace))
+        .filter(|it| it.state == ClaimState::Unreachable && clock.has_passed(it.since, clock.grace))
         .collect();
     let since = claims.iter().map(|claim| claim.since).min()?;
     let summary = say!(
@@ -29,40 +42,29 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         &volume.this,
         Sentence::list(claims.iter().map(|claim| claim.holder())),
     );
-    let reconnect = claims
-        .iter()
-        .filter_map(|claim| claim.node.as_ref())
-        .map(|node| {
-            Remedy::nomad(
-                say!(
-                    "Reconnect {}. If it is gone for good, power it off first.",
-                    node
-                ),
-                "node status",
-                node,
-            )
-        });
-    let give_up = claims.iter().map(|claim| {
-        let text = say!(
-            "Only once its host is off, give up {}. Its claim can then be detached.",
-            &claim.allocation
-        );
-        Remedy::nomad(text, "alloc stop", &claim.allocation)
-    });
     let severity = Severity::critical_if(claims.iter().any(|claim| volume.is_shut_by(claim)));
-    let finding = Finding::new(
-        Code::ClaimUnreachable,
-        severity,
-        &volume.this,
-        since,
-        summary,
-    )
-    .because(claims.iter().find_map(|claim| context.why_out(&claim.node)));
+    let cause = claims
+        .iter()
+        .find_map(|claim| node_down_cause(context, &claim.node));
     Some(
-        finding
+        RULE.finding(severity, &volume.this, since, summary)
+            .because(cause)
             .evidence(claims.iter().map(|claim| claim_evidence(claim)))
-            .remedies(reconnect.chain(give_up)),
+            .remedies(remedies(&claims)),
     )
+}
+
+fn remedies(claims: &[&ClaimReport]) -> Vec<Remedy> {
+    let mut steps = Vec::new();
+    for node in claims.iter().filter_map(|claim| claim.node.as_ref()) {
+        let text = "Reconnect {}. If it is gone for good, power it off first.";
+        steps.push(Remedy::nomad(say!(text, node), "node status", node));
+    }
+    for holder in claims.iter().map(|claim| &claim.allocation) {
+        let text = "Only once its host is off, give up {}. Its claim can then be detached.";
+        steps.push(Remedy::nomad(say!(text, holder), "alloc stop", holder));
+    }
+    steps
 }
 
 #[cfg(test)]

@@ -1,11 +1,26 @@
+//! `fsck-needed`: a file system works, but has errors on record from before it was mounted.
+
 use super::shared::check_file_system;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::rule::Rule;
+use crate::facts::Source;
 use crate::state::VolumeReport;
 use crate::text::count;
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::FsckNeeded,
+    title: "The file system of {} needs a check",
+    needs: &[Source::Volumes],
+    caused_by: &[],
+    impact: None,
+    flags: &[],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     context
         .state
         .volumes
@@ -20,7 +35,7 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         .mounts
         .iter()
         .find(|mount| mount.recorded_errors() > 0 && !mount.state.is_broken())?;
-    let since = context.overdue(Code::FsckNeeded, &volume.this, None)?;
+    let since = context.overdue(RULE.code, &volume.this, None)?;
     let summary = say!(
         "The file system of {} has {} on record from before it was mounted. It works, and may be damaged.",
         &volume.this,
@@ -31,15 +46,9 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         &mount.node
     );
     Some(
-        Finding::new(
-            Code::FsckNeeded,
-            Severity::Warning,
-            &volume.this,
-            since,
-            summary,
-        )
-        .evidence([Evidence::new(seen).about([&mount.node])])
-        .remedies(check_file_system(context, volume, mount)),
+        RULE.finding(Severity::Warning, &volume.this, since, summary)
+            .evidence([Evidence::new(seen).about([&mount.node])])
+            .remedies(check_file_system(context, volume, mount)),
     )
 }
 

@@ -1,4 +1,7 @@
-//! One rule a file. Each is a pure function of the state and of the findings made before it.
+//! The list of rules, and the loop that runs them.
+//!
+//! Each rule has its own file, with a [`Rule`] descriptor and a check. A check is a pure function of the state and of the
+//! findings made before it.
 
 mod alloc_stuck_stopping;
 mod attach_limit;
@@ -44,107 +47,93 @@ mod writers_forgotten;
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use strum::IntoEnumIterator;
 
+use self::shared::blame_job_update;
 use super::context::Context;
 use super::finding::{Finding, Unchecked};
+use super::rule::{Flag, Rule};
 use crate::code::Code;
-use crate::facts::{Facts, Gap, Scope, Source};
 use crate::health::Health;
 use crate::names::Ref;
 use crate::state::{Index, State};
 use crate::table::{Sharing, Table};
 use crate::text::shell;
 
-type Check = fn(&Context) -> Vec<Finding>;
-
-/// A rule, and the facts without which it cannot tell.
-fn rule(code: Code) -> (Check, &'static [Source]) {
-    use Source::*;
-    const PLUGIN: &[Source] = &[Plugins, Jobs, Allocations, Nodes];
-    const STORAGE: &[Source] = &[Volumes, Plugins, Jobs, Allocations, Nodes];
+/// The rule that raises a code.
+pub fn rule_for(code: Code) -> &'static Rule {
     match code {
-        Code::TwoWritersPossible => (two_writers_possible::check, &[Volumes, Allocations, Nodes]),
-        Code::MountedTwice => (mounted_twice::check, &[Volumes]),
-        Code::NodeDown => (node_down::check, &[Nodes, Volumes, Allocations]),
-        Code::DrainUnsafe => (drain_unsafe::check, STORAGE),
-        Code::JobGhost => (job_ghost::check, &[Jobs, Allocations]),
-        Code::PluginNeverHealthy => (plugin_never_healthy::check, PLUGIN),
-        Code::PluginGhost => (plugin_ghost::check, PLUGIN),
-        Code::ControllerDown => (controller_down::check, PLUGIN),
-        Code::NodePluginDown => (node_plugin_down::check, PLUGIN),
-        Code::ConsumerWithoutPlugin => (consumer_without_plugin::check, STORAGE),
-        Code::AllocStuckStopping => (alloc_stuck_stopping::check, &[Jobs, Allocations, Nodes]),
-        Code::PluginCountDrift => (plugin_count_drift::check, PLUGIN),
-        Code::VolumeWithoutPlugin => (volume_without_plugin::check, STORAGE),
-        Code::UnmountFailed => (unmount_failed::check, &[Volumes, Nodes]),
-        Code::ReleaseFailing => (release_failing::check, &[Volumes]),
-        Code::ClaimOrphaned => (claim_orphaned::check, &[Volumes]),
-        Code::ClaimStale => (claim_stale::check, &[Volumes, Allocations]),
-        Code::ClaimUnreachable => (claim_unreachable::check, &[Volumes, Allocations, Nodes]),
-        Code::ClaimMissing => (claim_missing::check, &[Volumes, Allocations, Nodes]),
-        Code::WriterInDoubt => (writer_in_doubt::check, &[Volumes, Allocations, Nodes]),
-        Code::WritersForgotten => (writers_forgotten::check, &[Volumes]),
-        Code::VolumeAbnormal => (volume_abnormal::check, &[Volumes]),
-        Code::MountBroken => (mount_broken::check, &[Volumes]),
-        Code::MountMissing => (mount_missing::check, &[Volumes, Allocations, Nodes]),
-        Code::MountLeftover => (mount_leftover::check, &[Volumes, Allocations, Nodes]),
-        Code::VolumeFilling => (volume_filling::check, &[Volumes]),
-        Code::VolumeSlow => (volume_slow::check, &[Volumes]),
-        Code::FsckNeeded => (fsck_needed::check, &[Volumes]),
-        Code::NodeIdShared => (node_id_shared::check, &[Nodes]),
-        Code::ProbeSilent => (probe_silent::check, &[Volumes, Nodes]),
-        Code::StagingPathShared => (staging_path_shared::check, STORAGE),
-        Code::VolumeDuplicate => (volume_duplicate::check, &[Volumes]),
-        Code::VolumeMissing => (volume_missing::check, &[Volumes, Jobs]),
-        Code::SingleWriterConflict => {
-            (single_writer_conflict::check, &[Volumes, Jobs, Allocations])
-        }
-        Code::AttachLimit => (attach_limit::check, STORAGE),
-        Code::MountFailed => (mount_failed::check, &[Jobs, Allocations]),
-        Code::MountStalled => (mount_stalled::check, STORAGE),
-        Code::PlacementBlocked => (
-            placement_blocked::check,
-            &[Evaluations, Volumes, Jobs, Allocations],
-        ),
-        Code::JobDown => (job_down::check, STORAGE),
-        Code::WriterUnfenced => (writer_unfenced::check, &[Volumes, Plugins, Jobs]),
+        Code::TwoWritersPossible => &two_writers_possible::RULE,
+        Code::MountedTwice => &mounted_twice::RULE,
+        Code::StagingPathShared => &staging_path_shared::RULE,
+        Code::NodeDown => &node_down::RULE,
+        Code::DrainUnsafe => &drain_unsafe::RULE,
+        Code::JobGhost => &job_ghost::RULE,
+        Code::PluginNeverHealthy => &plugin_never_healthy::RULE,
+        Code::PluginGhost => &plugin_ghost::RULE,
+        Code::ControllerDown => &controller_down::RULE,
+        Code::NodePluginDown => &node_plugin_down::RULE,
+        Code::ConsumerWithoutPlugin => &consumer_without_plugin::RULE,
+        Code::AllocStuckStopping => &alloc_stuck_stopping::RULE,
+        Code::PluginCountDrift => &plugin_count_drift::RULE,
+        Code::VolumeWithoutPlugin => &volume_without_plugin::RULE,
+        Code::UnmountFailed => &unmount_failed::RULE,
+        Code::ReleaseFailing => &release_failing::RULE,
+        Code::ClaimOrphaned => &claim_orphaned::RULE,
+        Code::ClaimStale => &claim_stale::RULE,
+        Code::ClaimUnreachable => &claim_unreachable::RULE,
+        Code::ClaimMissing => &claim_missing::RULE,
+        Code::WriterInDoubt => &writer_in_doubt::RULE,
+        Code::WritersForgotten => &writers_forgotten::RULE,
+        Code::VolumeAbnormal => &volume_abnormal::RULE,
+        Code::MountBroken => &mount_broken::RULE,
+        Code::MountMissing => &mount_missing::RULE,
+        Code::MountLeftover => &mount_leftover::RULE,
+        Code::VolumeFilling => &volume_filling::RULE,
+        Code::VolumeSlow => &volume_slow::RULE,
+        Code::FsckNeeded => &fsck_needed::RULE,
+        Code::NodeIdShared => &node_id_shared::RULE,
+        Code::ProbeSilent => &probe_silent::RULE,
+        Code::VolumeDuplicate => &volume_duplicate::RULE,
+        Code::VolumeMissing => &volume_missing::RULE,
+        Code::SingleWriterConflict => &single_writer_conflict::RULE,
+        Code::AttachLimit => &attach_limit::RULE,
+        Code::MountFailed => &mount_failed::RULE,
+        Code::MountStalled => &mount_stalled::RULE,
+        Code::PlacementBlocked => &placement_blocked::RULE,
+        Code::JobDown => &job_down::RULE,
+        Code::WriterUnfenced => &writer_unfenced::RULE,
     }
 }
 
-/// With a smaller gap than a whole list, a rule still judges the objects that it can see.
-fn can_run(code: Code, facts: &Facts) -> bool {
-    use Code::*;
-    let needs_whole_specs = matches!(
-        code,
-        PluginNeverHealthy
-            | PluginGhost
-            | SingleWriterConflict
-            | ClaimMissing
-            | JobDown
-            | WriterUnfenced
-    );
-    // What is remembered of two writers stays true whatever can be read now.
-    code == TwoWritersPossible
-        || !(facts.lacks(rule(code).1) || needs_whole_specs && facts.is_from_archive())
+/// The error that explains a finding, if its evidence quotes one.
+pub fn quoted_error(finding: &Finding) -> Option<&str> {
+    if !rule_for(finding.code).has(Flag::QuotesAnError) {
+        return None;
+    }
+    finding.evidence.iter().find_map(|it| it.quote.as_deref())
 }
 
-/// Whether the lack of that finding proves nothing.
+/// Whether the absence of a finding with that code and subject proves nothing, because facts are missing.
 pub(crate) fn cannot_tell(
     state: &State,
     unchecked: &[Unchecked],
     code: Code,
     subject: &Ref,
 ) -> bool {
-    let is_hidden = state
-        .find(subject)
-        .map_or(state.facts.may_hide(subject), |(_, health)| {
-            health == Health::Unknown
-        });
-    !can_run(code, &state.facts) || is_hidden && unchecked.iter().any(|it| it.code == code)
+    if !rule_for(code).can_run(&state.facts) {
+        return true;
+    }
+    let is_subject_hidden = match state.find(subject) {
+        Some((_, health)) => health == Health::Unknown,
+        None => state.facts.may_hide(subject),
+    };
+    is_subject_hidden && unchecked.iter().any(|it| it.code == code)
 }
 
-/// It shares the findings that `before` has too.
+/// Runs every rule, in the order of [`Code`]. Returns the findings, and the rules that lacked a fact. A finding that has
+/// not changed since `before` shares its memory with that table.
 pub(crate) fn run(
     state: &State,
     index: &Index,
@@ -158,45 +147,53 @@ pub(crate) fn run(
     };
     let mut unchecked = Vec::new();
     for code in Code::iter() {
-        // The last rule asks what the others account for, which a finding that nobody sees does not.
+        // `job-down` reports the jobs that no other finding explains. A finding that will not be shown explains nothing.
         if code == Code::JobDown {
-            node_down::drop_the_harmless(&mut context.found);
+            node_down::drop_those_without_effects(&mut context.found, |code| {
+                rule_for(code).has(Flag::KeepsNodeDown)
+            });
         }
-        let (check, needs) = rule(code);
-        // An archive's intervals are too far apart to show retries.
-        let too_coarse = |gap: &&Gap| code == Code::ReleaseFailing && gap.scope == Scope::Archive;
-        let gap = index
-            .facts
-            .gaps_in(needs)
-            .next()
-            .or(index.facts.gaps.iter().find(too_coarse));
-        unchecked.extend(gap.map(|gap| Unchecked {
-            code,
-            reason: gap.sentence(),
-        }));
-        if can_run(code, index.facts) {
-            let findings = check(&context)
-                .into_iter()
-                .map(|finding| context.blame_new_version(finding));
-            let by_subject = findings
-                .map(|finding| (finding.subject.clone(), before.share(finding)))
-                .collect();
-            context.found.insert(code, by_subject);
+        let rule = rule_for(code);
+        if let Some(gap) = rule.gap(index.facts) {
+            unchecked.push(Unchecked {
+                code,
+                reason: gap.sentence(),
+            });
         }
+        if !rule.can_run(index.facts) {
+            continue;
+        }
+        let mut by_subject = IndexMap::default();
+        for mut finding in (rule.check)(&context) {
+            debug_assert!(fits_its_rule(&finding, rule), "{finding:?}");
+            if rule.has(Flag::BlamesJobUpdates) {
+                finding = blame_job_update(&context, finding);
+            }
+            by_subject.insert(finding.subject.clone(), before.share(finding));
+        }
+        context.found.insert(code, by_subject);
     }
-    let mut findings = Table::of_shared(
-        context
-            .found
-            .into_values()
-            .flat_map(|it| it.into_values())
-            .collect(),
-    );
+    let rows = context.found.into_values().flat_map(|it| it.into_values());
+    let mut findings = Table::of_shared(rows.collect());
     if let Some(region) = index.facts.cluster.region_to_name() {
         name_region(&mut findings, region);
     }
     (findings, unchecked)
 }
 
+/// Whether the finding has the rule's code, and no cause that the rule does not declare.
+fn fits_its_rule(finding: &Finding, rule: &Rule) -> bool {
+    let Some(cause) = &finding.caused_by else {
+        return finding.code == rule.code;
+    };
+    let is_declared = rule
+        .caused_by
+        .iter()
+        .any(|code| cause.starts_with(&format!("{code}:")));
+    finding.code == rule.code && is_declared && *cause != finding.id
+}
+
+/// Makes each `nomad` command among the remedies name the region, which it needs in a federation.
 fn name_region(findings: &mut Table<Finding>, region: &str) {
     let mut sharing = Sharing::new();
     findings.update(|finding| {
@@ -213,7 +210,22 @@ fn name_region(findings: &mut Table<Finding>, region: &str) {
 
 #[cfg(test)]
 mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::rule_for;
     use crate::testing::*;
+
+    #[test]
+    fn each_code_has_its_own_rule_which_runs_after_its_causes() {
+        for code in Code::iter() {
+            let rule = rule_for(code);
+            assert_eq!(rule.code, code);
+            assert_eq!(rule.title.matches("{}").count(), 1, "the title of {code}");
+            for cause in rule.caused_by {
+                assert!(*cause <= code, "{cause} must come before {code} in Code");
+            }
+        }
+    }
 
     #[test]
     fn a_rule_that_lacks_a_fact_says_that_it_cannot_tell() {

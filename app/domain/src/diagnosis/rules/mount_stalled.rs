@@ -1,18 +1,51 @@
+//! `mount-stalled`: a pending allocation has waited too long for its volume, though no other claim is in its way.
+
 use jiff::{SignedDuration, Timestamp};
 
-use super::shared::Clues;
-use super::shared::Wait;
+use super::shared::{
+    Wait, gather_clues, node_plugin_cause, plugin_down_cause, read_plugin_logs, volume_wait,
+};
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Impact, Rule};
 use crate::facts::Role;
 use crate::state::{AllocationReport, Phase, PluginReport, VolumeReport};
 
-/// A client that was refused a claim asks again up to this much later.
+pub const RULE: Rule = Rule {
+    code: Code::MountStalled,
+    title: "{} is stuck waiting for its volume",
+    needs: Rule::STORAGE_FACTS,
+    caused_by: &[
+        Code::DrainUnsafe,
+        Code::PluginNeverHealthy,
+        Code::ControllerDown,
+        Code::NodePluginDown,
+    ],
+    impact: Some(Impact::MountFailed),
+    flags: &[],
+    check,
+};
+
+/// A Nomad client that was refused a claim asks again up to this much later.
 const BACKOFF: SignedDuration = SignedDuration::from_secs(60);
 
-pub fn check(context: &Context) -> Vec<Finding> {
+/// If nothing stood in its way, an allocation is free to claim within this time of being placed.
+const UNHINDERED: SignedDuration = SignedDuration::from_secs(5);
+
+/// Where an allocation is stuck.
+struct Stall {
+    /// Completes the sentence "The allocation ...".
+    description: &'static str,
+    evidence: Evidence,
+    /// The steps that find out more.
+    remedies: Vec<Remedy>,
+}
+
+fn check(context: &Context) -> Vec<Finding> {
     context
         .state
         .allocations
@@ -22,16 +55,17 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
-    let (volume, wait) = context
-        .wait_of(alloc)
-        .filter(|(_, wait)| !matches!(wait, Wait::Behind(_)))?;
+    let (volume, wait) = volume_wait(context, alloc)?;
+    let has_claim = match wait {
+        // `placement-blocked` reports this.
+        Wait::Behind(_) => return None,
+        Wait::ToClaim => false,
+        Wait::ToMount => true,
+    };
     let plugin = context.plugin_of(volume)?;
-    let has_claim = matches!(wait, Wait::ToMount);
-    let since = overdue(context, alloc, has_claim)?;
-    let cause = context
-        .why_down(plugin)
-        .or(context.why_unserved(plugin, &alloc.node));
-    let (stage, evidence, looks) = if has_claim {
+    let since = overdue_since(context, alloc, has_claim)?;
+    let job = context.state.jobs.get(&alloc.job)?;
+    let stall = if has_claim {
         in_plugin(context, alloc, volume, plugin)
     } else {
         in_client(alloc)
@@ -42,94 +76,83 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
         &volume.this,
         &alloc.this,
         &alloc.node,
-        stage
+        stall.description
     );
-    let Clues {
-        evidence: clues,
-        cures,
-        ..
-    } = if cause.is_none() {
-        context.clues(alloc, &[volume], context.index.clock.now)
+
+    let cause =
+        plugin_down_cause(context, plugin).or(node_plugin_cause(context, plugin, &alloc.node));
+    let mut evidence = vec![stall.evidence.at(alloc.facts.created_at)];
+    let mut remedies = Vec::new();
+    if let Some(cause) = cause {
+        remedies.extend_from_slice(&cause.remedies);
     } else {
-        Default::default()
-    };
-    let replace = Remedy::action(
-        "If it stays pending once the cause is fixed, replace it.",
-        Action::ReplaceAllocation,
-        &alloc.this,
-    );
-    let job = context.state.jobs.get(&alloc.job)?;
-    let finding = Finding::new(
-        Code::MountStalled,
-        Severity::critical_if(job.running == 0),
-        &alloc.this,
-        since,
-        summary,
-    );
-    let finding = Finding {
-        trouble_id: Finding::id_of(Code::MountStalled, &alloc.job),
-        ..finding
-    };
-    Some(
-        finding
-            .related([&alloc.job, &alloc.node, &volume.this])
-            .because(cause)
-            .evidence(
-                [evidence.at(alloc.facts.created_at)]
-                    .into_iter()
-                    .chain(clues),
-            )
-            .remedies(cause.into_iter().flat_map(|it| it.remedies.to_vec()))
-            .remedies(cures.into_iter().chain(looks).chain([replace])),
-    )
+        let clues = gather_clues(context, alloc, &[volume], context.index.clock.now);
+        evidence.extend(clues.evidence);
+        remedies.extend(clues.remedies);
+    }
+    remedies.extend(stall.remedies);
+    let text = "If it stays pending once the cause is fixed, replace it.";
+    remedies.push(Remedy::action(text, Action::ReplaceAllocation, &alloc.this));
+
+    let severity = Severity::critical_if(job.running == 0);
+    let mut finding = RULE
+        .finding(severity, &alloc.this, since, summary)
+        .related([&alloc.job, &alloc.node, &volume.this])
+        .because(cause)
+        .evidence(evidence)
+        .remedies(remedies);
+    // A replacement can stall in the same way, so alerts and mutes follow the job.
+    finding.trouble_id = Finding::id_of(RULE.code, &alloc.job);
+    Some(finding)
 }
 
-/// Each stage is timed by itself, because the wait before it may have been right.
-fn overdue(context: &Context, alloc: &AllocationReport, has_claim: bool) -> Option<Timestamp> {
-    let (index, created_at) = (context.index, alloc.facts.created_at);
-    let before = index.attempts(&alloc.facts).nth(1);
-    // A client starts nothing while the allocation that it replaces is stopping.
-    if before
-        .and_then(|it| context.state.allocations.get(&it.to_ref()))
-        .is_some_and(|it| matches!(it.phase, Phase::Stopping | Phase::Stuck))
-    {
+/// The wait for the claim and the wait for the mount are timed apart, because the earlier wait may have had a good reason.
+fn overdue_since(
+    context: &Context,
+    alloc: &AllocationReport,
+    has_claim: bool,
+) -> Option<Timestamp> {
+    let (index, clock) = (context.index, context.index.clock);
+    let created_at = alloc.facts.created_at;
+    let mut free_at = created_at;
+    // A Nomad client starts nothing while the allocation that it replaces is stopping.
+    if let Some(previous) = index.attempts(&alloc.facts).nth(1) {
+        let report = context.state.allocations.get(&previous.to_ref());
+        if report.is_some_and(|it| matches!(it.phase, Phase::Stopping | Phase::Stuck)) {
+            return None;
+        }
+        if let Some(ended_at) = index.ended_at(previous) {
+            free_at = free_at.max(ended_at);
+        }
+    }
+    // Nomad does not say when this stage began, so its times are used only if csiwatch has not been watching.
+    let at_latest = if clock.is_first_look {
+        Some(free_at)
+    } else {
+        None
+    };
+    let timer = format!("{}/{has_claim}", Finding::id_of(RULE.code, &alloc.this));
+    let since = clock.since(timer, at_latest);
+
+    let mut allowed = clock.grace;
+    let was_refused = !has_claim && since.duration_since(created_at) > UNHINDERED;
+    if was_refused {
+        allowed = allowed.saturating_add(BACKOFF);
+    }
+    if !clock.has_passed(since, allowed) {
         return None;
     }
-    let free_at = before
-        .and_then(|it| index.ended_at(it))
-        .map_or(created_at, |ended| ended.max(created_at));
-    let state = format!(
-        "{}/{has_claim}",
-        Finding::id_of(Code::MountStalled, &alloc.this)
-    );
-    let since = index
-        .clock
-        .since(state, index.clock.is_first_look.then_some(free_at));
-    let was_refused = !has_claim && since.duration_since(created_at) > SignedDuration::from_secs(5);
-    let allowed = index.clock.grace.saturating_add(if was_refused {
-        BACKOFF
-    } else {
-        SignedDuration::ZERO
-    });
-    index.clock.has_passed(since, allowed).then_some(since)
+    Some(since)
 }
 
-type Stage = (&'static str, Evidence, Vec<Remedy>);
-
-fn in_client(alloc: &AllocationReport) -> Stage {
-    let evidence = Evidence::new("It was placed, and no other claim is in its way.".into());
-    let log = Remedy::command(
-        say!(
-            "On {}, read the Nomad client's log for the CSI hook.",
-            &alloc.node
-        ),
-        "journalctl -u nomad -n 200 | grep -i csi".into(),
-    );
-    (
-        "is placed, and its client has not claimed the volume",
-        evidence,
-        vec![log],
-    )
+fn in_client(alloc: &AllocationReport) -> Stall {
+    let text = "On {}, read the Nomad client's log for the CSI hook.";
+    let command = "journalctl -u nomad -n 200 | grep -i csi";
+    Stall {
+        description: "is placed, and its client has not claimed the volume",
+        evidence: Evidence::new("It was placed, and no other claim is in its way.".into()),
+        remedies: vec![Remedy::command(say!(text, &alloc.node), command.into())],
+    }
 }
 
 fn in_plugin(
@@ -137,48 +160,42 @@ fn in_plugin(
     alloc: &AllocationReport,
     volume: &VolumeReport,
     plugin: &PluginReport,
-) -> Stage {
-    let attaches = plugin.detaches != Some(false);
-    let mut looks = if attaches {
-        context.logs_of(plugin, Role::Controller, &alloc.node)
-    } else {
-        Vec::new()
-    };
-    let elsewhere = say!(
-        "Ask your storage provider whether the disk of {} is attached to another host. Detach it only once that host has stopped using it.",
-        &volume.this
-    );
-    looks.extend(attaches.then(|| Remedy::advice(elsewhere)));
-    looks.extend(context.logs_of(plugin, Role::Node, &alloc.node));
-    let (stage, why) = match attaches {
-        true => (
-            "holds its claim, and is stuck in the attach or the mount",
-            "Nomad retries a refused attach for a day, and reports nothing meanwhile.",
-        ),
-        false => (
-            "holds its claim, and is stuck in the mount",
-            "No controller attaches this disk, so the node plugin has not answered.",
-        ),
-    };
-    (
-        stage,
-        Evidence::new(say!("No task of it has started. {}", why)),
-        looks,
-    )
+) -> Stall {
+    let node_logs = read_plugin_logs(context, plugin, Role::Node, &alloc.node);
+    if plugin.detaches == Some(false) {
+        let text = "No task of it has started. No controller attaches this disk, so the node plugin has not answered.";
+        return Stall {
+            description: "holds its claim, and is stuck in the mount",
+            evidence: Evidence::new(text.into()),
+            remedies: node_logs,
+        };
+    }
+    let mut remedies = read_plugin_logs(context, plugin, Role::Controller, &alloc.node);
+    let text = "Ask your storage provider whether the disk of {} is attached to another host. Detach it only once that host has stopped using it.";
+    remedies.push(Remedy::advice(say!(text, &volume.this)));
+    remedies.extend(node_logs);
+    let text = "No task of it has started. Nomad retries a refused attach for a day, and reports nothing meanwhile.";
+    Stall {
+        description: "holds its claim, and is stuck in the attach or the mount",
+        evidence: Evidence::new(text.into()),
+        remedies,
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::diagnosis::testing::describe_findings;
     use crate::testing::*;
 
     #[test]
     fn it_says_how_far_a_pending_allocation_has_got() {
-        cases!(s = Scene::with_controller().wait("a2", 60), s.findings(Code::MountStalled);
+        cases!(s = Scene::with_controller().wait("a2", 60), describe_findings(&s, Code::MountStalled);
             "just placed": s.wait("a2", 59) => "",
             "claimed": () => "critical a2 | for 60 s | waits for db | stuck in the attach or the mount | controller, a3. [nomad alloc logs \
                 | attached to another host | node plugin, a0 | [replace-allocation a2]",
-            "nothing attaches": s.fingerprint(Role::Controller, "n1").attaches = Some(false) => "critical a2 | stuck in the mount | !controller, a3 | !another host",
-            "unclaimed": s.release("a2") => "critical a2 | has not claimed the volume | journalctl | !alloc logs",
+            "nothing attaches": s.fingerprint(Role::Controller, "n1").attaches = Some(false) => "critical a2 | stuck in the mount \
+                    | steps [alloc logs, alloc logs, replace-allocation]",
+            "unclaimed": s.release("a2") => "critical a2 | has not claimed the volume | journalctl | steps [journalctl, replace-allocation]",
             "behind a claim": s.release("a2").and("db", "n1") => "",
             "beside one": s.share("db").and("db", "n1") => "warning a2",
             "mounted": s.node_event("n0", NodeEventKind::Mount, "db", 60) => "",
@@ -206,7 +223,7 @@ mod tests {
                 orphaned: false,
             })
         };
-        cases!(s = update, s.findings(Code::MountStalled);
+        cases!(s = update, describe_findings(&s, Code::MountStalled);
             "the old one is stopping": s.release("a2") => "",
             "it backs off": s.exit("a2", 119) => "",
             "for too long": s.exit("a2", 120) => "critical a3 | for 120 s",

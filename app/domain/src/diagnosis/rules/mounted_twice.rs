@@ -1,3 +1,5 @@
+//! `mounted-twice`: probes see a disk that allows one writer mounted on two nodes at once.
+
 use std::collections::BTreeSet;
 
 use super::shared::mount_evidence;
@@ -5,138 +7,134 @@ use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Finding, Remedy};
-use crate::facts::AccessMode;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Rule};
+use crate::facts::{AccessMode, Source};
 use crate::names::Ref;
 use crate::state::{MountReport, VolumeReport};
 use crate::text::Sentence;
 
-type Seen<'a> = (&'a VolumeReport, &'a MountReport);
+pub const RULE: Rule = Rule {
+    code: Code::MountedTwice,
+    title: "{} is mounted on two nodes",
+    needs: &[Source::Volumes],
+    caused_by: &[Code::TwoWritersPossible],
+    impact: None,
+    flags: &[Flag::Urgent],
+    check,
+};
 
-/// No grace applies. Each probe is only heard once more, since in an ordinary move the old node's report lags.
-pub fn check(context: &Context) -> Vec<Finding> {
+/// A mount, with the volume under whose ID it was made. One disk can be registered as several volumes.
+type VolumeMount<'a> = (&'a VolumeReport, &'a MountReport);
+
+/// No grace period applies. Each probe only has to report once more, because in an ordinary move the report of the old
+/// node lags behind.
+fn check(context: &Context) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for disk in context
-        .state
-        .disks()
-        .filter(|disk| disk.one_writer && !context.index.facts.disks.hosts.is_empty())
-    {
-        let volumes = context.state.volumes.pick(&disk.volumes).into_iter();
-        let mounts =
-            volumes.flat_map(|volume| volume.mounts.iter().map(move |mount| (volume, mount)));
-        // Two kernels that keep one block device mounted damage it even when idle. A server's files come to no harm.
-        let counts = |mount: &MountReport| {
-            mount.fresh
-                && mount
-                    .facts
-                    .as_ref()
-                    .is_some_and(|it| !mount.is_idle || it.is_on_a_block_device())
-        };
-        let seen: Vec<Seen> = mounts.filter(|(_, mount)| counts(mount)).collect();
-        if seen.len() > 1 {
-            findings.extend(finding(context, &seen));
+    if context.index.facts.disks.hosts.is_empty() {
+        return findings;
+    }
+    for disk in context.state.disks().filter(|disk| disk.one_writer) {
+        let mut mounts = Vec::new();
+        for volume in context.state.volumes.pick(&disk.volumes) {
+            for mount in volume.mounts.iter().filter(|it| can_do_harm(it)) {
+                mounts.push((volume, mount));
+            }
+        }
+        if mounts.len() > 1 {
+            findings.extend(finding(context, &mounts));
         }
     }
     findings
 }
 
-fn finding(context: &Context, seen: &[Seen]) -> Option<Finding> {
-    let writes = |(_, mount): &&Seen| mount.facts.as_ref().is_some_and(|it| it.writable);
-    let writers: BTreeSet<_> = seen
+/// Two kernels that keep one block device mounted damage it even when it is idle. An idle mount of a file server does no harm.
+fn can_do_harm(mount: &MountReport) -> bool {
+    let Some(facts) = &mount.facts else {
+        return false;
+    };
+    mount.fresh && (!mount.is_idle || facts.is_on_a_block_device())
+}
+
+fn finding(context: &Context, mounts: &[VolumeMount]) -> Option<Finding> {
+    let nodes = Ref::by_name(mounts.iter().map(|(_, mount)| &mount.node));
+    let writers: BTreeSet<_> = mounts
         .iter()
-        .filter(writes)
+        .filter(|(_, mount)| mount.facts.as_ref().is_some_and(|it| it.writable))
         .map(|(_, mount)| &mount.node)
         .collect();
-    let is_for_one_node = |volume: &VolumeReport| {
-        let is_single = |mode: &AccessMode| {
-            matches!(
-                mode,
-                AccessMode::SingleNodeWriter | AccessMode::SingleNodeReaderOnly
-            )
-        };
-        volume
-            .spec()
-            .capabilities
-            .iter()
-            .all(|it| is_single(&it.access_mode))
-    };
-    let nodes = Ref::by_name(seen.iter().map(|(_, mount)| &mount.node));
-    let least_writers = if seen.iter().any(|(volume, _)| is_for_one_node(volume)) {
-        1
-    } else {
-        2
-    };
-    let volume = seen
-        .first()
-        .filter(|_| nodes.len() > 1 && writers.len() >= least_writers)?
-        .0;
-    let hosts: Vec<_> = nodes
-        .iter()
-        .filter_map(|node| context.index.hosts.get(*node))
-        .collect();
-    let since = context.index.hosts.confirm(
-        Finding::id_of(Code::MountedTwice, &volume.this),
-        &hosts,
-        None,
-    )?;
+    // A multi-node volume allows readers beside its one writer. A single-node volume does not.
+    let is_single_node = mounts.iter().any(|(volume, _)| is_for_one_node(volume));
+    let writers_allowed = if is_single_node { 0 } else { 1 };
+    if nodes.len() < 2 || writers.len() <= writers_allowed {
+        return None;
+    }
+    let subject = &mounts.first()?.0.this;
+    let hosts = &context.index.hosts;
+    let probes: Vec<_> = nodes.iter().filter_map(|node| hosts.get(*node)).collect();
+    let since = hosts.confirm(Finding::id_of(RULE.code, subject), &probes, None)?;
+
     let who = if writers.len() == nodes.len() {
         "each".into()
     } else {
         Sentence::list(Ref::by_name(writers))
     };
-    let summary = say!(
-        "{} is mounted on {} at once, and {} can write. Stop one, and check the file system.",
-        &volume.this,
-        Sentence::list(nodes),
-        who
-    );
-    let holder = |(volume, mount): &Seen| {
-        volume
+    let text =
+        "{} is mounted on {} at once, and {} can write. Stop one, and check the file system.";
+    let summary = say!(text, subject, Sentence::list(nodes), who);
+    let cause = mounts
+        .iter()
+        .find_map(|(volume, _)| context.earlier_finding(&[Code::TwoWritersPossible], &volume.this));
+    let evidence = mounts
+        .iter()
+        .map(|(volume, mount)| mount_evidence(context, volume, mount));
+    Some(
+        RULE.finding(Severity::Critical, subject, since, summary)
+            .because(cause)
+            .related(mounts.iter().map(|(volume, _)| &volume.this))
+            .evidence(evidence)
+            .remedies(remedies(context, mounts)),
+    )
+}
+
+fn is_for_one_node(volume: &VolumeReport) -> bool {
+    volume.spec().capabilities.iter().all(|it| {
+        matches!(
+            it.access_mode,
+            AccessMode::SingleNodeWriter | AccessMode::SingleNodeReaderOnly
+        )
+    })
+}
+
+/// First the steps that remove the mounts which no job holds, and then those that stop the jobs.
+fn remedies(context: &Context, mounts: &[VolumeMount]) -> Vec<Remedy> {
+    let mut steps = Vec::new();
+    let mut stops = Vec::new();
+    for (volume, mount) in mounts {
+        let claim = volume
             .claims
             .iter()
-            .find(|claim| mount.is_of(claim) && claim.has_consumer())
-            .and_then(|it| it.job.clone())
-    };
-    let unclaimed = seen.iter().filter(|it| holder(it).is_none());
-    let stop = seen.iter().filter_map(holder).map(|job| {
-        Remedy::action(
-            say!(
-                "Stop {}, and check the file system while nothing has it mounted.",
-                &job
-            ),
-            Action::StopJob,
-            &job,
-        )
-    });
-    Some(
-        Finding::new(
-            Code::MountedTwice,
-            Severity::Critical,
-            &volume.this,
-            since,
-            summary,
-        )
-        .because(
-            seen.iter()
-                .find_map(|(volume, _)| context.earlier(&[Code::TwoWritersPossible], &volume.this)),
-        )
-        .related(seen.iter().map(|(volume, _)| &volume.this))
-        .evidence(
-            seen.iter()
-                .map(|(volume, mount)| mount_evidence(context, volume, mount)),
-        )
-        .remedies(
-            unclaimed
-                .flat_map(|(volume, mount)| {
-                    by_hand::clear(context.state, &mount.node, &volume.this, None)
-                })
-                .chain(stop),
-        ),
-    )
+            .find(|claim| mount.is_of(claim) && claim.has_consumer());
+        if let Some(job) = claim.and_then(|it| it.job.as_ref()) {
+            let text = "Stop {}, and check the file system while nothing has it mounted.";
+            stops.push(Remedy::action(say!(text, job), Action::StopJob, job));
+        } else {
+            steps.extend(by_hand::free_volume(
+                context.state,
+                &mount.node,
+                &volume.this,
+                None,
+            ));
+        }
+    }
+    steps.extend(stops);
+    steps
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::diagnosis::testing::describe_findings;
     use crate::testing::*;
 
     #[test]
@@ -155,7 +153,7 @@ mod tests {
         let one_of_many = |s: &mut Scene| {
             s.volume("db").spec.capabilities[0].access_mode = AccessMode::MultiNodeSingleWriter
         };
-        cases!(s = moved, s.findings(Code::MountedTwice);
+        cases!(s = moved, describe_findings(&s, Code::MountedTwice);
             "both have": () => "critical db | for 5 s | on n0 and n1 at once, and each can write | kill -KILL 102 | per-alloc/a2 | !per-alloc/a3 | [stop-job db]",
             "the old node has not": s.heard("n0", 4) => "",
             "it has, and unmounted": s.clear_host("n0") => "",
@@ -168,8 +166,9 @@ mod tests {
             "readers are allowed": (one_of_many(&mut s), read(&mut s, "a2")) => "",
             "a second writer is not": one_of_many(&mut s) => "critical db",
         );
-        cases!(s = Scene::usual().twin("twin"), s.findings(Code::MountedTwice);
-            "under two IDs": s.and("twin", "n1").probe("n0", 1).probe("n1", 1) => "critical db from two-writers-possible | [stop-job db] | [stop-job twin] | !kill",
+        cases!(s = Scene::usual().twin("twin"), describe_findings(&s, Code::MountedTwice);
+            "under two IDs": s.and("twin", "n1").probe("n0", 1).probe("n1", 1) => "critical db from two-writers-possible | [stop-job db] | [stop-job twin] \
+                    | steps [stop-job, stop-job]",
             "on one node": s.and("twin", "n0").probe("n0", 1) => "",
             "two disks": s.writer("web", "n1").probe("n0", 1).probe("n1", 1) => "",
             "after a loss": s.probe("n0", 1).event("a2", "Started", 500).crash("n0", 99).release("a2").and("db", "n1").probe("n1", 1)

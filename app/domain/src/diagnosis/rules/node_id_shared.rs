@@ -1,50 +1,54 @@
+//! `node-id-shared`: the probes of several hosts report under one node ID, usually because a machine was cloned.
+
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::facts::Host;
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::Rule;
+use crate::facts::{Host, Source};
 use crate::names::Ref;
 use crate::text::{Sentence, count};
 
-pub fn check(context: &Context) -> Vec<Finding> {
-    context
-        .index
-        .facts
-        .disks
-        .hosts
-        .values()
-        .filter_map(|host| finding(context, host))
-        .collect()
+pub const RULE: Rule = Rule {
+    code: Code::NodeIdShared,
+    title: "More than one host reports as {}",
+    needs: &[Source::Nodes],
+    caused_by: &[],
+    impact: None,
+    flags: &[],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
+    let hosts = context.index.facts.disks.hosts.values();
+    hosts.filter_map(|host| finding(context, host)).collect()
 }
 
 fn finding(context: &Context, host: &Host) -> Option<Finding> {
-    host.fresh_twins(context.index.clock.now).next()?;
-    let node = &context
-        .index
-        .node(&host.report.node)
-        .map_or_else(|| Ref::node(&host.report.node, ""), |it| it.to_ref());
-    let since = context.overdue(Code::NodeIdShared, node, None)?;
-    let hosts: Vec<_> = [host]
-        .into_iter()
-        .chain(host.fresh_twins(context.index.clock.now))
-        .collect();
-    let summary = say!(
-        "{} report as {}. Nomad may run its tasks on each, and none of them can show that a volume is unmounted.",
-        count(hosts.len(), "host"),
-        node
-    );
-    let evidence = hosts.iter().map(|it| {
-        let name = Sentence::detail_of(node, &it.report.machine.hostname);
-        Evidence::new(say!(
-            "A probe reports from a host that calls itself {}.",
-            name
-        ))
+    let mut hosts = vec![host];
+    hosts.extend(host.fresh_twins(context.index.clock.now));
+    if hosts.len() < 2 {
+        return None;
+    }
+    let node = match context.index.node(&host.report.node) {
+        Some(node) => node.to_ref(),
+        None => Ref::node(&host.report.node, ""),
+    };
+    let since = context.overdue(RULE.code, &node, None)?;
+    let text = "{} report as {}. Nomad may run its tasks on each, and none of them can show that a volume is unmounted.";
+    let summary = say!(text, count(hosts.len(), "host"), &node);
+    let evidence = hosts.iter().map(|host| {
+        let name = Sentence::detail_of(&node, &host.report.machine.hostname);
+        let text = "A probe reports from a host that calls itself {}.";
+        Evidence::new(say!(text, name))
     });
-    let remedy = "A machine was probably cloned with Nomad's state folder. On the clone, stop Nomad and its tasks, delete \
+    let advice = "A machine was probably cloned with Nomad's state folder. On the clone, stop Nomad and its tasks, delete \
                   that folder with its client-id and secret-id, and start Nomad and the probe again.";
     Some(
-        Finding::new(Code::NodeIdShared, Severity::Warning, node, since, summary)
+        RULE.finding(Severity::Warning, &node, since, summary)
             .evidence(evidence)
-            .remedies([Remedy::advice(remedy)]),
+            .remedies([Remedy::advice(advice)]),
     )
 }
 

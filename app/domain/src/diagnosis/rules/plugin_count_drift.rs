@@ -1,85 +1,92 @@
+//! `plugin-count-drift`: a plugin is healthy, and Nomad's counts of its instances are wrong.
+
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::Rule;
 use crate::facts::Role;
 use crate::health::Health;
 use crate::state::{InstanceState, PluginReport};
 use crate::text::Sentence;
 
-pub fn check(context: &Context) -> Vec<Finding> {
-    // A plugin that is not whole, or is on its way out, has a better explanation for its counts.
-    let is_settled = |plugin: &&PluginReport| {
-        let in_passing = plugin
-            .instances()
-            .any(|(_, it)| matches!(it.state, InstanceState::Stopping | InstanceState::Stuck));
-        plugin.listed
-            && plugin.health == Health::Healthy
-            && !in_passing
-            && !context.index.facts.may_hide_jobs_of(&plugin.this)
-    };
+pub const RULE: Rule = Rule {
+    code: Code::PluginCountDrift,
+    title: "Nomad miscounts {}",
+    needs: Rule::PLUGIN_FACTS,
+    caused_by: &[],
+    impact: None,
+    flags: &[],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     context
         .plugins()
-        .filter(is_settled)
+        .filter(|plugin| is_settled(context, plugin))
         .filter_map(|plugin| finding(context, plugin))
         .collect()
 }
 
+/// A plugin that is unhealthy, has an instance that is stopping or may have hidden jobs has a better explanation for its counts.
+fn is_settled(context: &Context, plugin: &PluginReport) -> bool {
+    let is_stopping = plugin
+        .instances()
+        .any(|(_, it)| matches!(it.state, InstanceState::Stopping | InstanceState::Stuck));
+    plugin.listed
+        && plugin.health == Health::Healthy
+        && !is_stopping
+        && !context.index.facts.may_hide_jobs_of(&plugin.this)
+}
+
 fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
-    let differing = [Role::Controller, Role::Node]
-        .into_iter()
-        .filter(|role| plugin.role(*role).differs_from_nomad());
-    let differences: Vec<_> = differing
-        .map(|role| {
-            let it = plugin.role(role);
-            format!(
+    let mut differences = Vec::new();
+    for role in [Role::Controller, Role::Node] {
+        let counts = plugin.role(role);
+        if counts.differs_from_nomad() {
+            differences.push(format!(
                 "{}/{} {role}s where {}/{} is true",
-                it.reported_healthy, it.reported_expected, it.healthy, it.expected
-            )
-        })
-        .collect();
-    differences.first()?;
-    let since = context.overdue(
-        Code::PluginCountDrift,
-        &plugin.this,
-        plugin.nodes.changed_at.max(plugin.controllers.changed_at),
-    )?;
-    let summary = say!(
-        "For {}, Nomad counts {}. Nothing is blocked.",
-        &plugin.this,
-        Sentence::list(differences)
-    );
-    let overlaps = plugin
+                counts.reported_healthy, counts.reported_expected, counts.healthy, counts.expected
+            ));
+        }
+    }
+    if differences.is_empty() {
+        return None;
+    }
+    let changed_at = plugin.nodes.changed_at.max(plugin.controllers.changed_at);
+    let since = context.overdue(RULE.code, &plugin.this, changed_at)?;
+    let text = "For {}, Nomad counts {}. Nothing is blocked.";
+    let summary = say!(text, &plugin.this, Sentence::list(differences));
+    let text = "No repair is needed. To see Nomad's side:";
+    let compare = Remedy::nomad(text, "plugin status -verbose", &plugin.this);
+    Some(
+        RULE.finding(Severity::Info, &plugin.this, since, summary)
+            .evidence([why_counts_differ(plugin)])
+            .remedies([compare]),
+    )
+}
+
+fn why_counts_differ(plugin: &PluginReport) -> Evidence {
+    let shared_nodes: Vec<_> = plugin
         .instances()
         .filter(|(_, it)| it.state == InstanceState::Standby)
-        .map(|(_, it)| it.node());
-    let (overlaps, jobs) = (overlaps.collect::<Vec<_>>(), Sentence::list(&plugin.jobs));
-    let evidence = match overlaps[..] {
-        [] => say!(
+        .map(|(_, it)| it.node())
+        .collect();
+    let jobs = Sentence::list(&plugin.jobs);
+    let text = if shared_nodes.is_empty() {
+        say!(
             "Nomad adds up the counts of {}, and csiwatch counts instances.",
             jobs
-        ),
-        _ => say!(
+        )
+    } else {
+        say!(
             "Jobs {} overlap on {}, and Nomad counts each there.",
             jobs,
-            Sentence::list(overlaps.clone())
-        ),
-    };
-    let compare = Remedy::nomad(
-        "No repair is needed. To see Nomad's side:",
-        "plugin status -verbose",
-        &plugin.this,
-    );
-    Some(
-        Finding::new(
-            Code::PluginCountDrift,
-            Severity::Info,
-            &plugin.this,
-            since,
-            summary,
+            Sentence::list(shared_nodes.clone())
         )
-        .evidence([Evidence::new(evidence).about(&plugin.jobs).about(overlaps)])
-        .remedies([compare]),
-    )
+    };
+    Evidence::new(text).about(&plugin.jobs).about(shared_nodes)
 }
 
 #[cfg(test)]

@@ -1,9 +1,24 @@
+//! `plugin-ghost`: Nomad lists a plugin of which no job and no instance is left.
+
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Rule};
 use crate::state::PluginReport;
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::PluginGhost,
+    title: "Nomad lists plugin {}, and nothing runs it",
+    needs: Rule::PLUGIN_FACTS,
+    caused_by: &[],
+    impact: None,
+    flags: &[Flag::NeedsJobSpecs],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     let is_ghost = |plugin: &&PluginReport| {
         plugin.listed && plugin.jobs.is_empty() && plugin.instances().next().is_none()
     };
@@ -16,7 +31,7 @@ pub fn check(context: &Context) -> Vec<Finding> {
 
 fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     let since = context.overdue(
-        Code::PluginGhost,
+        RULE.code,
         &plugin.this,
         plugin.nodes.changed_at.max(plugin.controllers.changed_at),
     )?;
@@ -39,13 +54,7 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
         "Nomad reports {}/{} nodes.",
         plugin.nodes.reported_healthy, plugin.nodes.reported_expected
     );
-    let finding = Finding::new(
-        Code::PluginGhost,
-        Severity::Warning,
-        &plugin.this,
-        since,
-        summary,
-    );
+    let finding = RULE.finding(Severity::Warning, &plugin.this, since, summary);
     Some(
         finding
             .evidence([Evidence::new(reported.into())])

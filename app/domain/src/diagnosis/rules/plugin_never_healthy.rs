@@ -1,14 +1,33 @@
-use super::shared::{instance_evidence, unhealthy};
+//! `plugin-never-healthy`: a job should run a plugin, and no instance of it has ever registered with Nomad.
+
+use super::shared::{instance_evidence, plugin_log_source, restore_plugin, unhealthy_instances};
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{JobStatus, Role};
 use crate::health::Health;
 use crate::state::PluginReport;
 use crate::text::Sentence;
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::PluginNeverHealthy,
+    title: "Plugin {} has never come up",
+    needs: Rule::PLUGIN_FACTS,
+    caused_by: &[],
+    impact: None,
+    flags: &[
+        Flag::NeedsJobSpecs,
+        Flag::QuotesAnError,
+        Flag::BlamesJobUpdates,
+    ],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     context
         .plugins()
         .filter(|plugin| !plugin.has_registered && plugin.health == Health::Down)
@@ -17,18 +36,13 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
-    let jobs = plugin
-        .jobs
-        .iter()
-        .filter_map(|job| context.state.jobs.get(job))
-        .filter(|job| job.status != JobStatus::Stopped);
-    let jobs: Vec<_> = jobs.collect();
-    jobs.first()?;
-    let since = context.overdue(
-        Code::PluginNeverHealthy,
-        &plugin.this,
-        jobs.iter().filter_map(|job| job.submitted_at).min(),
-    )?;
+    let mut jobs = context.state.jobs.pick(&plugin.jobs);
+    jobs.retain(|job| job.status != JobStatus::Stopped);
+    if jobs.is_empty() {
+        return None;
+    }
+    let first_submitted_at = jobs.iter().filter_map(|job| job.submitted_at).min();
+    let since = context.overdue(RULE.code, &plugin.this, first_submitted_at)?;
     let summary = say!(
         "Plugin {} has never come up, though {} should run it. None of its volumes can be registered or mounted.",
         &plugin.this,
@@ -39,38 +53,30 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     } else {
         Role::Node
     };
-    let unlisted =
-        (!plugin.listed).then(|| Evidence::new("Nomad does not list this plugin at all.".into()));
-    let purges = jobs.iter().map(|job| {
-        Remedy::action(
-            say!("If {} is not wanted, remove it.", &job.this),
-            Action::PurgeJob,
-            &job.this,
-        )
-    });
-    let finding = Finding::new(
-        Code::PluginNeverHealthy,
-        Severity::Critical,
-        &plugin.this,
-        since,
-        summary,
-    );
+    let mut evidence: Vec<_> = unhealthy_instances(plugin, role)
+        .map(instance_evidence)
+        .collect();
+    if !plugin.listed {
+        let text = "Nomad does not list this plugin at all.";
+        evidence.push(Evidence::new(text.into()));
+    }
+    let mut remedies = restore_plugin(context, plugin, role, None);
+    for job in &jobs {
+        let text = say!("If {} is not wanted, remove it.", &job.this);
+        remedies.push(Remedy::action(text, Action::PurgeJob, &job.this));
+    }
     Some(
-        finding
+        RULE.finding(Severity::Critical, &plugin.this, since, summary)
             .related(jobs.iter().map(|job| &job.this))
-            .evidence(
-                unhealthy(plugin, role)
-                    .map(instance_evidence)
-                    .chain(unlisted),
-            )
-            .log(context.log_of(plugin, role))
-            .remedies(context.revive(plugin, role, None))
-            .remedies(purges),
+            .evidence(evidence)
+            .log(plugin_log_source(context, plugin, role))
+            .remedies(remedies),
     )
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::diagnosis::testing::describe_findings;
     use crate::testing::*;
 
     #[test]
@@ -83,10 +89,10 @@ mod tests {
             .plugin()
             .provider
             .clear();
-        cases!(s = crashed, s.findings(Code::PluginNeverHealthy);
+        cases!(s = crashed, describe_findings(&s, Code::PluginNeverHealthy);
             "just submitted": s.submit("nodes", 59) => "",
             "crashed": s.submit("nodes", 60)
-                => "critical disk | for 60 s | a0 on n0 has failed | [purge-job nodes] | !does not list | !began before",
+                => "critical disk | for 60 s | a0 on n0 has failed | [purge-job nodes] | evidence [1] | !began before",
             "tried again": s.event("a0", "Driver Failure", 99).and("nodes", "n0").fail("a1", 1).alloc("a1").created_at = ago(2)
                 => "critical disk | a1 on n0 has failed. The failures began before this attempt.",
             "dropped by Nomad": s.unlist_plugin() => "critical disk | does not list this plugin",

@@ -1,86 +1,86 @@
-use jiff::SignedDuration;
+//! `probe-silent`: a ready node has claims, and its probe has stopped reporting or is refused.
+
+use jiff::{SignedDuration, Timestamp};
 
 use crate::code::{Code, Severity};
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::Rule;
+use crate::facts::Source;
 use crate::state::NodeReport;
 use crate::text::Sentence;
 
-/// After a restart of the dashboard every report is old, until each probe has had its turn.
-const TURN: SignedDuration = SignedDuration::from_secs(10);
+pub const RULE: Rule = Rule {
+    code: Code::ProbeSilent,
+    title: "The probe on {} is silent",
+    needs: &[Source::Volumes, Source::Nodes],
+    caused_by: &[],
+    impact: None,
+    flags: &[],
+    check,
+};
 
-pub fn check(context: &Context) -> Vec<Finding> {
-    let is_silent = |node: &&NodeReport| node.probe.as_ref().is_some_and(|probe| !probe.reporting);
-    let holding = context
+/// After a restart of the dashboard every probe's report is old. Within this time each probe has reported again.
+const TIME_TO_REPORT: SignedDuration = SignedDuration::from_secs(10);
+
+fn check(context: &Context) -> Vec<Finding> {
+    context
         .state
         .nodes
         .iter()
-        .filter(|node| !node.volumes.is_empty() && context.index.node_is_ready(&node.this));
-    holding
-        .filter(is_silent)
+        .filter(|node| !node.volumes.is_empty() && context.index.node_is_ready(&node.this))
         .filter_map(|node| finding(context, node))
         .collect()
 }
 
 fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
-    let clock = context.index.clock;
-    let since = context
-        .overdue(Code::ProbeSilent, &node.this, None)
-        .filter(|at| clock.is_first_look || clock.has_passed(*at, TURN))?;
-    if node.probe.as_ref()?.wrong_version {
-        let summary = say!(
-            "The probe on {} is of another version than the dashboard, which refuses its reports. Nothing checks {} there.",
-            &node.this,
-            Sentence::list(&node.volumes)
-        );
-        let host = by_hand::host(context.state, &node.this);
-        let upgrade = Remedy::advice(say!(
-            "Put the dashboard's version of csiwatch on {}, and restart the probe.",
-            host
-        ));
-        return Some(
-            Finding::new(
-                Code::ProbeSilent,
-                Severity::Warning,
-                &node.this,
-                since,
-                summary,
-            )
-            .remedies([upgrade]),
-        );
+    let probe = node.probe.as_ref()?;
+    if probe.reporting {
+        return None;
     }
-    let summary = say!(
-        "The probe on {} has stopped reporting, so nothing checks {} there.",
-        &node.this,
-        Sentence::list(&node.volumes)
-    );
-    let last = Evidence::new("It was last heard.".into()).at(context
-        .index
-        .hosts
-        .get(&node.this)?
-        .heard_at);
-    let unit = say!(
-        "If it runs as a unit, read its log on {}.",
-        by_hand::host(context.state, &node.this)
-    );
+    let clock = context.index.clock;
+    let since = context.overdue(RULE.code, &node.this, None)?;
+    if !clock.is_first_look && !clock.has_passed(since, TIME_TO_REPORT) {
+        return None;
+    }
+    if probe.wrong_version {
+        Some(refused(context, node, since))
+    } else {
+        stopped(context, node, since)
+    }
+}
+
+fn refused(context: &Context, node: &NodeReport, since: Timestamp) -> Finding {
+    let text = "The probe on {} is of another version than the dashboard, which refuses its reports. Nothing checks {} there.";
+    let summary = say!(text, &node.this, Sentence::list(&node.volumes));
+    let host = by_hand::describe_host(context.state, &node.this);
+    let text = "Put the dashboard's version of csiwatch on {}, and restart the probe.";
+    RULE.finding(Severity::Warning, &node.this, since, summary)
+        .remedies([Remedy::advice(say!(text, host))])
+}
+
+fn stopped(context: &Context, node: &NodeReport, since: Timestamp) -> Option<Finding> {
+    let text = "The probe on {} has stopped reporting, so nothing checks {} there.";
+    let summary = say!(text, &node.this, Sentence::list(&node.volumes));
+    let heard_at = context.index.hosts.get(&node.this)?.heard_at;
+    let host = by_hand::describe_host(context.state, &node.this);
     let remedies = [
         Remedy::command(
             "See that its job runs there. Its log says why a report was refused.",
             "nomad job status -namespace '*' csiwatch-probe".into(),
         ),
-        Remedy::command(unit, "journalctl -u csiwatch-probe -n 20".into()),
+        Remedy::command(
+            say!("If it runs as a unit, read its log on {}.", host),
+            "journalctl -u csiwatch-probe -n 20".into(),
+        ),
     ];
     Some(
-        Finding::new(
-            Code::ProbeSilent,
-            Severity::Warning,
-            &node.this,
-            since,
-            summary,
-        )
-        .evidence([last])
-        .remedies(remedies),
+        RULE.finding(Severity::Warning, &node.this, since, summary)
+            .evidence([Evidence::new("It was last heard.".into()).at(heard_at)])
+            .remedies(remedies),
     )
 }
 

@@ -1,11 +1,31 @@
-use super::shared::claim_evidence;
+//! `release-failing`: Nomad keeps trying to release a volume's dead claims, and the controller keeps failing to detach the disk.
+
+use super::shared::{claim_evidence, plugin_down_cause, read_log, release_claims};
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
 use crate::diagnosis::log_source::{Log, LogSource};
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Rule};
+use crate::facts::Source;
 use crate::state::{PluginReport, VolumeReport};
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::ReleaseFailing,
+    title: "Nomad fails to release {}",
+    needs: &[Source::Volumes],
+    caused_by: &[Code::ControllerDown, Code::NodePluginDown],
+    impact: None,
+    flags: &[
+        Flag::NeedsFrequentReads,
+        Flag::QuotesAnError,
+        Flag::StuckClaim,
+    ],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     context
         .state
         .volumes
@@ -22,53 +42,53 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         &volume.this,
         &volume.plugin,
     );
-    let retries = Evidence::new(
-        "The volume is written again and again while its claims stay the same.".into(),
-    )
-    .at(since);
-    let plugin = context.plugin_of(volume);
-    let controllers = plugin
-        .into_iter()
-        .flat_map(|plugin| plugin.controllers.serving())
-        .filter_map(|instance| instance.allocation.as_ref());
-    let logs = controllers.flat_map(|alloc| {
-        context.read_log(
-            say!(
-                "Read the log of the controller, {}. The claim goes within seconds of a fix.",
-                alloc
-            ),
-            alloc,
-        )
-    });
-    let speaker = plugin
-        .into_iter()
-        .flat_map(PluginReport::instances)
-        .find_map(|(_, it)| it.allocation.clone());
-    let log = speaker.map(|allocation| LogSource {
-        allocation,
-        log: Log::Leader {
-            volume: volume.this.key(),
-        },
-    });
-    let server_log = Remedy::command(
+    let severity = Severity::critical_if(dead.iter().any(|claim| volume.is_shut_by(claim)));
+    let retries = "The volume is written again and again while its claims stay the same.";
+    let mut finding = RULE
+        .finding(severity, &volume.this, since, summary)
+        .related([&volume.plugin])
+        .evidence([Evidence::new(retries.into()).at(since)])
+        .evidence(dead.iter().map(|claim| claim_evidence(claim)));
+    if let Some(plugin) = context.plugin_of(volume) {
+        finding = finding
+            .because(plugin_down_cause(context, plugin))
+            .log(leader_log(plugin, volume))
+            .remedies(read_controller_logs(context, plugin));
+    }
+    let monitor = Remedy::command(
         "Follow the error in the leader's log.",
         "nomad monitor -server-id leader -log-level error".into(),
     );
-    let severity = Severity::critical_if(dead.iter().any(|claim| volume.is_shut_by(claim)));
-    let finding = Finding::new(Code::ReleaseFailing, severity, &volume.this, since, summary)
-        .related([&volume.plugin])
-        .log(log)
-        .because(plugin.and_then(|plugin| context.why_down(plugin)))
-        .evidence(
-            [retries]
-                .into_iter()
-                .chain(dead.iter().map(|claim| claim_evidence(claim))),
-        );
     Some(
         finding
-            .remedies(logs.chain([server_log]))
-            .remedies(context.release(volume, &dead)),
+            .remedies([monitor])
+            .remedies(release_claims(context, volume, &dead)),
     )
+}
+
+/// The leader's log quotes the plugin, so a viewer needs the right to read the logs of one of the plugin's allocations.
+fn leader_log(plugin: &PluginReport, volume: &VolumeReport) -> Option<LogSource> {
+    let allocation = plugin
+        .instances()
+        .find_map(|(_, it)| it.allocation.clone())?;
+    let volume = volume.this.key();
+    Some(LogSource {
+        allocation,
+        log: Log::Leader { volume },
+    })
+}
+
+fn read_controller_logs(context: &Context, plugin: &PluginReport) -> Vec<Remedy> {
+    let mut steps = Vec::new();
+    for alloc in plugin
+        .controllers
+        .serving()
+        .filter_map(|it| it.allocation.as_ref())
+    {
+        let text = "Read the log of the controller, {}. The claim goes within seconds of a fix.";
+        steps.extend(read_log(context, say!(text, alloc), alloc));
+    }
+    steps
 }
 
 #[cfg(test)]

@@ -1,130 +1,138 @@
-//! An old client leaves the namespace out of a staging path. A driver that finds a disk mounted there hands that one out.
+//! `staging-path-shared`: two disks with the same volume ID in different namespaces share a staging path on one node.
+//!
+//! An old Nomad client leaves the namespace out of the staging path. A driver that finds a disk already mounted there hands
+//! that disk to the second job too.
 
 use std::collections::BTreeMap;
 
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::Rule;
 use crate::facts::{Bug, Cluster};
 use crate::state::{ClaimReport, NodeReport, VolumeReport};
 use crate::text::Sentence;
 
-type Held<'a> = (&'a VolumeReport, &'a ClaimReport);
+pub const RULE: Rule = Rule {
+    code: Code::StagingPathShared,
+    title: "{} can get the data of its namesake",
+    needs: Rule::STORAGE_FACTS,
+    caused_by: &[Code::StagingPathShared],
+    impact: None,
+    flags: &[],
+    check,
+};
 
-pub fn check(context: &Context) -> Vec<Finding> {
+type VolumeClaim<'a> = (&'a VolumeReport, &'a ClaimReport);
+
+fn check(context: &Context) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for node in context
-        .state
-        .nodes
-        .iter()
-        .filter(|node| node.volumes.len() > 1 && has_the_bug(context, node))
-    {
-        let mut by_path = BTreeMap::<_, Vec<Held>>::new();
-        for (volume, claim) in context
-            .state
-            .claims_on(node)
-            .filter(|(volume, _)| stages(context, node, volume))
-        {
-            let usage = (
-                claim.mode.to_string(),
-                volume.facts.access_mode.to_string(),
-                &volume.facts.attachment_mode,
-            );
-            by_path
-                .entry((&volume.plugin, &volume.this.id, usage))
-                .or_default()
-                .push((volume, claim));
-        }
-        for held in by_path.values() {
-            let mut first = None;
-            for own in held {
-                let Some(other) = held
-                    .iter()
-                    .find(|(other, _)| !own.0.disk.volumes.contains(&other.this))
-                else {
-                    continue;
-                };
-                findings.push(finding(context, node, *own, *other).because(first.as_ref()));
-                first = first.or(findings.last().cloned());
+    for node in context.state.nodes.iter() {
+        if node.volumes.len() > 1 && has_the_bug(context, node) {
+            for claims in claims_by_staging_path(context, node) {
+                findings.extend(findings_of_path(context, node, &claims));
             }
         }
     }
     findings
 }
 
-/// It is the client's, which can be older than the servers.
+/// The bug is in the Nomad client, which can be older than the servers. Their version counts only if the client's is unknown.
 fn has_the_bug(context: &Context, node: &NodeReport) -> bool {
-    let servers = &context.index.facts.cluster;
-    let own = context
-        .index
-        .node(&node.this)
-        .map(|it| it.version.to_string())
-        .filter(|version| !version.is_empty());
-    Cluster {
-        version: own.or(servers.version.clone()),
+    let version = match context.index.node(&node.this) {
+        Some(client) if !client.version.is_empty() => Some(client.version.to_string()),
+        _ => context.index.facts.cluster.version.clone(),
+    };
+    let nomad = Cluster {
+        version,
         ..Cluster::default()
-    }
-    .is_known_to_have(Bug::SharesStagingPaths)
+    };
+    nomad.is_known_to_have(Bug::SharesStagingPaths)
 }
 
-fn stages(context: &Context, node: &NodeReport, volume: &VolumeReport) -> bool {
-    let plugin = context
-        .index
-        .facts
-        .plugins
-        .get(&volume.spec().plugin)
-        .and_then(|it| it.detail.as_ref());
-    plugin
-        .and_then(|it| it.nodes.get(&(&node.this).into()))
+/// Groups the node's claims by the parts that such a client builds a staging path from.
+fn claims_by_staging_path<'a>(
+    context: &Context<'a>,
+    node: &'a NodeReport,
+) -> Vec<Vec<VolumeClaim<'a>>> {
+    let mut by_path = BTreeMap::<_, Vec<_>>::new();
+    for (volume, claim) in context.state.claims_on(node) {
+        if driver_stages(context, node, volume) {
+            let usage = (
+                claim.mode.to_string(),
+                volume.facts.access_mode.to_string(),
+                &volume.facts.attachment_mode,
+            );
+            let path = (&volume.plugin, &volume.this.id, usage);
+            by_path.entry(path).or_default().push((volume, claim));
+        }
+    }
+    by_path.into_values().collect()
+}
+
+fn driver_stages(context: &Context, node: &NodeReport, volume: &VolumeReport) -> bool {
+    let Some(detail) = context.plugin_detail(&volume.plugin) else {
+        return false;
+    };
+    detail
+        .nodes
+        .get(&(&node.this).into())
         .is_some_and(|it| it.driver.stages)
 }
 
-fn finding(context: &Context, node: &NodeReport, own: Held, other: Held) -> Finding {
-    let (volume, namesake) = (&own.0.this, &other.0.this);
+/// Each volume gets a finding, so that its page shows it. The others follow from the first, so that they read as one problem.
+fn findings_of_path(context: &Context, node: &NodeReport, claims: &[VolumeClaim]) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    for &(volume, claim) in claims {
+        let Some(&other) = claims
+            .iter()
+            .find(|(other, _)| !volume.disk.volumes.contains(&other.this))
+        else {
+            continue;
+        };
+        // A volume can have several claims on the node, and its finding must not become its own cause.
+        let first = findings.first().filter(|it| it.subject != volume.this);
+        findings.push(finding(context, node, (volume, claim), other).because(first));
+    }
+    findings
+}
+
+fn finding(context: &Context, node: &NodeReport, own: VolumeClaim, other: VolumeClaim) -> Finding {
+    let (volume, claim) = own;
+    let (namesake, other_claim) = other;
+    let fixed_in = Bug::SharesStagingPaths.fixed_in();
     let namespace = |it: &VolumeReport| Sentence::detail_of(&it.this, &it.spec().key.namespace);
     let summary = say!(
         "Volume {} of namespace {} and its namesake of namespace {} are different disks with one staging path on {}, so \
          one job can get the other's data. Nomad {} fixes that.",
-        volume,
-        namespace(own.0),
-        namespace(other.0),
+        &volume.this,
+        namespace(volume),
+        namespace(namesake),
         &node.this,
-        Bug::SharesStagingPaths.fixed_in()
+        &fixed_in
     );
-    let holders = [own, other]
+    let evidence = [own, other]
         .map(|(volume, claim)| Evidence::new(volume.still_claimed_by(claim)).at(claim.since));
-    let later = if (own.1.since, volume) > (other.1.since, namesake) {
-        own.1
-    } else {
-        other.1
-    };
-    let stop = later.job.as_ref().map(|job| {
-        let text = say!(
-            "Stop {}, which came second. Then check what it has written, and on which disk.",
-            job
-        );
-        Remedy::action(text, Action::StopJob, job)
-    });
-    let prevent = say!(
-        "Upgrade the client on {} to Nomad {} or later. Until then, keep the two jobs on different nodes, or give one volume another ID.",
-        &node.this,
-        Bug::SharesStagingPaths.fixed_in()
-    );
-    let since = context.index.clock.since(
-        Finding::id_of(Code::StagingPathShared, volume),
-        Some(later.since),
-    );
-    Finding::new(
-        Code::StagingPathShared,
-        Severity::Critical,
-        volume,
-        since,
-        summary,
-    )
-    .related([namesake, &node.this].into_iter().chain(&own.1.job))
-    .evidence(holders)
-    .remedies(stop.into_iter().chain([Remedy::advice(prevent)]))
+
+    let came_second = (claim.since, &volume.this) > (other_claim.since, &namesake.this);
+    let later = if came_second { claim } else { other_claim };
+    let mut remedies = Vec::new();
+    if let Some(job) = &later.job {
+        let text = "Stop {}, which came second. Then check what it has written, and on which disk.";
+        remedies.push(Remedy::action(say!(text, job), Action::StopJob, job));
+    }
+    let text = "Upgrade the client on {} to Nomad {} or later. Until then, keep the two jobs on different nodes, or give one volume another ID.";
+    remedies.push(Remedy::advice(say!(text, &node.this, fixed_in)));
+
+    let since = context.since(RULE.code, &volume.this, Some(later.since));
+    RULE.finding(Severity::Critical, &volume.this, since, summary)
+        .related([&namesake.this, &node.this])
+        .related(&claim.job)
+        .evidence(evidence)
+        .remedies(remedies)
 }
 
 #[cfg(test)]
@@ -151,10 +159,18 @@ mod tests {
             .driver
             .stages = true;
         let place = |s: &mut Scene, node| s.and("covert", node).claims("db").truncate(1);
+        let move_last_claim = |s: &mut Scene| {
+            let claim = s.claims("db").pop().unwrap();
+            let namesake = s.facts.volumes.get_mut(&Key::new("covert-team", "db"));
+            let namesake = std::sync::Arc::make_mut(namesake.unwrap());
+            namesake.claims.as_mut().unwrap().push(claim);
+        };
         cases!(s = both, s.findings(Code::StagingPathShared);
             "one node": place(&mut s, "n0")
                 => "critical covert-team/db, critical db from staging-path-shared | of namespace default and its namesake of namespace covert-team \
                     | Nomad 1.8.0 fixes that | [stop-job",
+            "the first volume has two claims there": s.with(|s| place(s, "n0")).and("covert", "n0").with(move_last_claim)
+                => "critical covert-team/db, critical db from staging-path-shared",
             "two nodes": place(&mut s, "n1") => "",
             "a driver that does not stage": s.with(|s| place(s, "n0")).fingerprint(Role::Node, "n0").driver.stages = false => "",
             "a newer Nomad": s.with(|s| place(s, "n0")).version("1.8.0") => "",

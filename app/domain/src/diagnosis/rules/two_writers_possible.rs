@@ -1,18 +1,33 @@
-use crate::facts::Bug;
+//! `two-writers-possible`: a disk that allows one writer has, may have or has had two at once.
+
 use jiff::Timestamp;
 
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Rule};
+use crate::facts::{Bug, Source};
 use crate::memory::{LostWriter, Tenant};
 use crate::names::Ref;
 use crate::state::{Disk, DiskUser};
 use crate::text::{Sentence, count, exact};
 
-/// No grace applies: the damage is done in the first seconds.
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::TwoWritersPossible,
+    title: "{} may have two writers",
+    needs: &[Source::Volumes, Source::Allocations, Source::Nodes],
+    caused_by: &[Code::TwoWritersPossible],
+    impact: None,
+    flags: &[Flag::Urgent, Flag::RunsDespiteGaps],
+    check,
+};
+
+/// No grace period applies, because the damage is done in the first seconds.
+fn check(context: &Context) -> Vec<Finding> {
     context
         .state
         .disks()
@@ -21,89 +36,82 @@ pub fn check(context: &Context) -> Vec<Finding> {
         .collect()
 }
 
-/// One for each volume of the disk, so that each page shows it. The rest follow from that of the newest writer.
+/// Each volume of the disk gets a finding, so that its page shows it. The others follow from the first.
 fn findings(context: &Context, disk: &Disk) -> Vec<Finding> {
-    let newest = disk
-        .lasting_writers()
-        .filter(|it| it.is_running())
-        .last()
-        .and_then(|it| it.volume.clone());
-    let successor = disk
-        .overlaps
-        .iter()
-        .find_map(|lost| Some(Ref::volume(&lost.successor.as_ref()?.0)));
-    let named = newest
-        .into_iter()
-        .chain(successor)
-        .chain(disk.writers.iter().flat_map(|it| it.volume.clone()));
-    let mut volumes: Vec<_> = named
-        .filter(|it| disk.volumes.is_empty() || disk.volumes.contains(it))
-        .take(1)
-        .collect();
-    volumes.extend(
-        disk.volumes
-            .iter()
-            .filter(|it| !volumes.contains(it))
-            .cloned()
-            .collect::<Vec<_>>(),
-    );
     let mut findings: Vec<Finding> = Vec::new();
-    for volume in &volumes {
+    for volume in &subjects(disk) {
         let Some((since, summary)) =
             after_a_loss(context, disk, volume).or_else(|| side_by_side(disk, volume))
         else {
             continue;
         };
-        let finding = Finding::new(
-            Code::TwoWritersPossible,
-            Severity::Critical,
-            volume,
-            since,
-            summary,
-        )
-        .because(findings.first())
-        .related(&disk.volumes)
-        .evidence(evidence(disk))
-        .remedies(remedies(disk, volume));
+        let finding = RULE
+            .finding(Severity::Critical, volume, since, summary)
+            .because(findings.first())
+            .related(&disk.volumes)
+            .evidence(evidence(disk))
+            .remedies(remedies(disk, volume));
         findings.push(finding);
     }
     findings
 }
 
-/// For writers of which none is known to have come after another was lost.
+/// The disk's volumes, with that of the newest writer first. If no volume of the disk is registered any more, the only
+/// subject is one that a writer used.
+fn subjects(disk: &Disk) -> Vec<Ref> {
+    let mut candidates = Vec::new();
+    if let Some(newest) = disk.lasting_writers().filter(|it| it.is_running()).last()
+        && let Some(volume) = &newest.volume
+    {
+        candidates.push(volume.clone());
+    }
+    if let Some((volume, _)) = disk.overlaps.iter().find_map(|it| it.successor.as_ref()) {
+        candidates.push(Ref::volume(volume));
+    }
+    candidates.extend(disk.writers.iter().filter_map(|it| it.volume.clone()));
+
+    let mut subjects = disk.volumes.to_vec();
+    if let Some(first) = candidates
+        .into_iter()
+        .find(|it| disk.volumes.is_empty() || disk.volumes.contains(it))
+    {
+        subjects.retain(|it| *it != first);
+        subjects.insert(0, first);
+    }
+    subjects
+}
+
+/// The start and the summary, when no writer is known to have got the disk after another was lost.
 fn side_by_side(disk: &Disk, volume: &Ref) -> Option<(Timestamp, Sentence)> {
     let writers: Vec<_> = disk.lasting_writers().collect();
-    let named = Sentence::list(writers.iter().map(|writer| writer.describe()));
-    let has = if writers.iter().all(|writer| writer.is_running()) {
-        "has"
-    } else {
-        "may have"
-    };
+    let second = writers.get(1)?;
+    let names = Sentence::list(writers.iter().map(|writer| writer.describe()));
+    let all_run = writers.iter().all(|writer| writer.is_running());
+    let verb = if all_run { "has" } else { "may have" };
     let text = "{} allows one writer, and {} {}: {}. Stop all but one, and check the file system.";
-    Some((
-        writers.get(1)?.since,
-        say!(text, volume, has, count(writers.len(), "writer"), named),
-    ))
+    let summary = say!(text, volume, verb, count(writers.len(), "writer"), names);
+    Some((second.since, summary))
 }
 
-/// The writer that has the disk now, or else the first that got it after the lost one.
+/// The writer to name beside the lost one. That is the first to get the disk after it, unless that one has ended, the lost
+/// one may still run, and a later writer has the disk now.
 fn next_writer(disk: &Disk, lost: &LostWriter) -> Option<Tenant> {
     let (_, first) = lost.successor.as_ref()?;
-    let is_another =
-        |it: &&DiskUser| it.is_running() && it.allocation.as_ref() != Some(&lost.writer.allocation);
-    let mut running = disk.writers.iter().filter(is_another);
-    if running
-        .clone()
-        .any(|it| it.allocation.as_ref() == Some(&first.allocation))
-        || lost.stopped_by.is_some()
-    {
-        return Some(first.clone());
+    let running: Vec<_> = disk
+        .writers
+        .iter()
+        .filter(|it| it.is_running() && it.allocation.as_ref() != Some(&lost.writer.allocation))
+        .collect();
+    let first_runs = running
+        .iter()
+        .any(|it| it.allocation.as_ref() == Some(&first.allocation));
+    match running.last() {
+        Some(latest) if !first_runs && lost.stopped_by.is_none() => latest.tenant(),
+        _ => Some(first.clone()),
     }
-    running
-        .next_back()
-        .map_or(Some(first.clone()), DiskUser::tenant)
 }
 
+/// The start and the summary, when Nomad gave the disk to another writer after it had lost one.
 fn after_a_loss(context: &Context, disk: &Disk, volume: &Ref) -> Option<(Timestamp, Sentence)> {
     // A client that returns waits for its claim before it looks at its tasks, and reports their old state.
     let reports_blindly = context
@@ -175,105 +183,106 @@ fn after_a_loss(context: &Context, disk: &Disk, volume: &Ref) -> Option<(Timesta
 }
 
 fn evidence(disk: &Disk) -> Vec<Evidence> {
-    let mut all = Vec::new();
-    for lost in &disk.overlaps {
-        let volume = Ref::volume(&lost.volume);
-        let released = say!(
-            "The claim of {} went with no proof of an exit, and nothing detached disk {}.",
-            lost.writer.describe(),
-            disk.describe(&volume)
-        );
-        if !lost.has_claim {
-            let at = (!lost.is_inferred).then_some(lost.released_at);
-            all.push(Evidence::new(released).at(at).about(lost.writer.parties()));
-        }
-        if let Some(process) = &lost.process {
-            let text = "The probe on {} sees {} of allocation {}.";
-            all.push(Evidence::new(say!(
-                text,
-                lost.writer.host(),
-                by_hand::name(process, &volume),
-                &lost.writer.allocation
-            )));
-        }
-        if lost.is_inferred {
-            let text = "csiwatch did not see that claim go. If someone has vouched for its holder, that is in another data folder.";
-            all.push(Evidence::new(text.into()));
-        }
-    }
-    let is_told = |it: &DiskUser| {
-        disk.overlaps
-            .iter()
-            .any(|lost| !lost.has_claim && it.vouchee() == Some(&lost.writer.allocation))
-    };
-    for writer in disk.lasting_writers().filter(|writer| !is_told(writer)) {
-        all.push(
-            Evidence::new(writer.still_there())
-                .at(writer.since)
-                .about(writer.parties()),
-        );
-    }
-    all
-}
-
-fn remedies(disk: &Disk, volume: &Ref) -> Vec<Remedy> {
-    let mut remedies = Vec::new();
-    let (meant_to_run, given_up): (Vec<_>, Vec<_>) =
-        disk.lasting_writers().partition(|it| it.is_wanted);
-    for writer in &given_up {
-        let Some(tenant) = writer.tenant() else {
-            continue;
-        };
-        let by_process = by_hand::end(
-            tenant.host(),
-            writer.process.as_slice(),
-            writer.volume.as_ref().unwrap_or(volume),
-        );
-        let by_host = Remedy::advice(say!(
-            "Power off {}, or end {} there.",
-            tenant.host(),
-            tenant.name()
-        ));
-        remedies.extend(if by_process.is_empty() {
-            vec![by_host]
-        } else {
-            by_process
-        });
-    }
-    for job in meant_to_run.iter().rev().flat_map(|writer| &writer.job) {
-        let text = say!(
-            "Stop {}, and check the file system while nothing has it mounted.",
-            job
-        );
-        remedies.push(Remedy::action(text, Action::StopJob, job));
-    }
-    let lost = disk
+    let mut evidence: Vec<_> = disk
         .overlaps
         .iter()
-        .map(|lost| &lost.writer.allocation)
-        .chain(given_up.iter().flat_map(|it| it.vouchee()));
-    let lost = Ref::by_name(lost);
+        .flat_map(|lost| lost_writer_evidence(disk, lost))
+        .collect();
+    for writer in disk.lasting_writers() {
+        let is_named_above = disk
+            .overlaps
+            .iter()
+            .any(|lost| !lost.has_claim && writer.vouchee() == Some(&lost.writer.allocation));
+        if !is_named_above {
+            evidence.push(
+                Evidence::new(writer.still_there())
+                    .at(writer.since)
+                    .about(writer.parties()),
+            );
+        }
+    }
+    evidence
+}
+
+fn lost_writer_evidence(disk: &Disk, lost: &LostWriter) -> Vec<Evidence> {
+    let volume = Ref::volume(&lost.volume);
+    let mut evidence = Vec::new();
+    if !lost.has_claim {
+        let text = "The claim of {} went with no proof of an exit, and nothing detached disk {}.";
+        let text = say!(text, lost.writer.describe(), disk.describe(&volume));
+        let mut release = Evidence::new(text).about(lost.writer.parties());
+        if !lost.is_inferred {
+            release = release.at(lost.released_at);
+        }
+        evidence.push(release);
+    }
+    if let Some(process) = &lost.process {
+        let name = by_hand::name(process, &volume);
+        let text = "The probe on {} sees {} of allocation {}.";
+        let text = say!(text, lost.writer.host(), name, &lost.writer.allocation);
+        evidence.push(Evidence::new(text));
+    }
+    if lost.is_inferred {
+        let text = "csiwatch did not see that claim go. If someone has vouched for its holder, that is in another data folder.";
+        evidence.push(Evidence::new(text.into()));
+    }
+    evidence
+}
+
+/// First the steps that end the writers which Nomad has given up, and then those that stop the others, newest first.
+fn remedies(disk: &Disk, volume: &Ref) -> Vec<Remedy> {
+    let (meant_to_run, given_up): (Vec<_>, Vec<_>) =
+        disk.lasting_writers().partition(|it| it.is_wanted);
+    let mut remedies: Vec<_> = given_up
+        .iter()
+        .flat_map(|writer| end_on_host(writer, volume))
+        .collect();
+    for job in meant_to_run.iter().rev().filter_map(|it| it.job.as_ref()) {
+        let text = "Stop {}, and check the file system while nothing has it mounted.";
+        remedies.push(Remedy::action(say!(text, job), Action::StopJob, job));
+    }
+    let mut lost: Vec<_> = disk
+        .overlaps
+        .iter()
+        .map(|it| &it.writer.allocation)
+        .collect();
+    lost.extend(given_up.iter().filter_map(|it| it.vouchee()));
     if !lost.is_empty() {
-        let text = say!(
-            "Once you know that {} has stopped, say so.",
-            Sentence::list(lost)
-        );
+        let names = Sentence::list(Ref::by_name(lost));
+        let text = say!("Once you know that {} has stopped, say so.", names);
         remedies.push(Remedy::action(text, Action::ConfirmStopped, volume));
     }
     remedies
 }
 
+fn end_on_host(writer: &DiskUser, volume: &Ref) -> Vec<Remedy> {
+    let Some(tenant) = writer.tenant() else {
+        return Vec::new();
+    };
+    if writer.process.is_none() {
+        let text = say!(
+            "Power off {}, or end {} there.",
+            tenant.host(),
+            tenant.name()
+        );
+        return vec![Remedy::advice(text)];
+    }
+    let owner = writer.volume.as_ref().unwrap_or(volume);
+    by_hand::end_processes(tenant.host(), writer.process.as_slice(), owner)
+}
+
 #[cfg(test)]
 mod tests {
+    use crate::diagnosis::testing::describe_findings;
     use crate::testing::*;
 
     #[test]
     fn it_is_raised_at_once_when_another_node_gets_the_disk() {
-        cases!(s = Scene::with_lost_writer(), s.findings(Code::TwoWritersPossible);
+        cases!(s = Scene::with_lost_writer(), describe_findings(&s, Code::TwoWritersPossible);
             "nobody has it": () => "",
             "another node": s.and("db", "n1")
                 => "critical db | for 0 s | Two nodes may be writing | Power off n0 (n0.example) | [stop-job db] \
-                    | [confirm-stopped db] | !did not see",
+                    | [confirm-stopped db] | evidence [2]",
             "the same node": s.status("n0", NodeStatus::Ready, 5).and("db", "n0") => "critical db | Two tasks may be writing",
             "a reader": s.and("db", "n1").claims("db")[0].mode = ClaimMode::Read => "",
             "under another ID": s.twin("copy").and("copy", "n1") => "critical copy, critical db from two-writers-possible",
@@ -292,11 +301,15 @@ mod tests {
     fn it_goes_by_what_the_disk_allows_and_not_by_what_the_claims_ask_for() {
         let outline = |s: &Scene| {
             let healths = joined([volume("db"), job("db"), node("n0")].map(|it| s.health(&it)));
-            format!("{healths}; {}", s.findings(Code::TwoWritersPossible))
+            format!(
+                "{healths}; {}",
+                describe_findings(s, Code::TwoWritersPossible)
+            )
         };
         cases!(s = Scene::usual().with(|s| s.volume("db").access_mode = AccessMode::MultiNodeMultiWriter), outline(&s);
             "one writer": () => "healthy, healthy, healthy; ",
-            "two": s.and("db", "n1") => "down, down, degraded; critical db | db allows one writer, and has 2 writers | [stop-job db] | !confirm",
+            "two": s.and("db", "n1") => "down, down, degraded; critical db | db allows one writer, and has 2 writers | [stop-job db] \
+                    | steps [stop-job]",
             "many are allowed": s.share("db").and("db", "n1") => "healthy, healthy, healthy; ",
             "one has exited": s.and("db", "n1").seen(9).exit("a3", 5) => "healthy, healthy, healthy; ",
         );
@@ -316,10 +329,11 @@ mod tests {
             .seen(100);
         let succeed = |s: &mut Scene| _ = s.release("a2").and("db", "n1").seen(80);
         let seen_running = |s: &mut Scene| _ = s.with(succeed).heard("n0", 70).seen(70);
-        cases!(s = lost, s.findings(Code::TwoWritersPossible);
+        cases!(s = lost, describe_findings(&s, Code::TwoWritersPossible);
             "it is silent": s.with(succeed) => "critical db | may be writing",
             "it sees the process": s.with(succeed).heard("n0", 1)
-                => "critical db | Two nodes have db now | sees process 102 (postgres) | [sudo kill -KILL 102] | !Power off n0",
+                => "critical db | Two nodes have db now | sees process 102 (postgres) | [sudo kill -KILL 102] \
+                    | steps [kill, kill, stop-job, confirm-stopped]",
             "on an old Nomad too": s.version("1.5.17").with(succeed).heard("n0", 1) => "critical db | have db now",
             "though someone vouched": s.with(succeed).vouch("a2", 5).heard("n0", 1) => "critical db | have db now",
             "it sees only the mount": s.with(succeed).end_on_host("a2").heard("n0", 1) => "critical db | may be writing",
@@ -329,7 +343,7 @@ mod tests {
             "it cannot see processes": s.with(succeed).clear_host("n0").heard("n0", 1).host("n0").sees_processes = false => "critical db",
             "clean, but before the loss": s.clear_host("n0").heard("n0", 101).with(succeed) => "critical db",
             "clean after both ran": s.with(seen_running).clear_host("n0").heard("n0", 60).seen(60)
-                => "critical db | both ran from 2027-01-15 07:58:40 UTC to 2027-01-15 07:59:00 UTC | !kill",
+                => "critical db | both ran from 2027-01-15 07:58:40 UTC to 2027-01-15 07:59:00 UTC | steps [stop-job, confirm-stopped]",
             "silent after both ran": s.with(seen_running) => "critical db | both ran from | Power off n0",
             "and then vouched for": s.with(seen_running).vouch("a2", 5) => "",
             "but Nomad saw it run after that": back(s.with(seen_running).seen(35).vouch("a2", 30)).signal("a2", 20).seen(20).crash("n0", 9).lose("a2", 9)
@@ -343,15 +357,15 @@ mod tests {
 
     #[test]
     fn it_ends_only_on_evidence_or_on_a_persons_word() {
-        cases!(s = Scene::with_lost_writer().and("db", "n1").seen(80), s.findings(Code::TwoWritersPossible);
+        cases!(s = Scene::with_lost_writer().and("db", "n1").seen(80), describe_findings(&s, Code::TwoWritersPossible);
             "Nomad forgets it": s.collect("a2") => "critical db | for 80 s",
             "nothing can be read": s.hide(Source::Volumes).hide(Source::Allocations) => "critical db",
             "its node is back": back(&mut s) => "critical db | may be writing",
             "it still runs": back(&mut s).signal("a2", 60) => "critical db | Two nodes have db now",
             "an old client says so": back(s.version("1.5.17")).signal("a2", 60)
-                => "critical db | was reported as running | Power off | !have db now",
+                => "critical db | was reported as running | Power off | and check the file system.]",
             "it ran on": back(&mut s).signal("a2", 60).seen(60).event("a2", "Terminated", 40).end("a2", 40)
-                => "critical db | both ran from 2027-01-15 07:58:40 UTC to 2027-01-15 07:59:20 UTC | !Power off",
+                => "critical db | both ran from 2027-01-15 07:58:40 UTC to 2027-01-15 07:59:20 UTC | steps [stop-job, confirm-stopped]",
             "it stopped first": back(&mut s).event("a2", "Terminated", 81).end("a2", 60) => "",
             "too close to tell": back(&mut s).event("a2", "Terminated", 80).end("a2", 60)
                 => "critical db | may have written",

@@ -1,10 +1,26 @@
+//! `volume-abnormal`: the storage provider says that a volume's disk is abnormal, or no longer lists it.
+
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::{Flag, Rule};
+use crate::facts::Source;
 use crate::state::VolumeReport;
 use crate::text::{Sentence, shell};
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::VolumeAbnormal,
+    title: "The provider reports trouble with {}",
+    needs: &[Source::Volumes],
+    caused_by: &[],
+    impact: None,
+    flags: &[Flag::QuotesAnError],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     context
         .state
         .volumes
@@ -14,36 +30,31 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
-    let word = volume
-        .provider
-        .as_ref()
-        .filter(|word| word.abnormal || word.gone)?;
-    let since = context.overdue(Code::VolumeAbnormal, &volume.this, None)?;
-    let disk = || Sentence::detail_of(&volume.this, &word.external_id);
-    let (summary, said) = match word.gone {
-        true => (
-            say!(
-                "The storage provider no longer lists the disk of {}.",
-                &volume.this
-            ),
-            "listed it before, and now does not",
-        ),
-        false => (
-            say!(
-                "The storage provider says that the disk of {} is abnormal.",
-                &volume.this
-            ),
-            "says so",
-        ),
+    let answer = volume.provider.as_ref()?;
+    let (summary, said) = if answer.gone {
+        (
+            "The storage provider no longer lists the disk of {}.",
+            "The controller of {} listed it before, and now does not.",
+        )
+    } else if answer.abnormal {
+        (
+            "The storage provider says that the disk of {} is abnormal.",
+            "The controller of {} says so.",
+        )
+    } else {
+        return None;
     };
-    let evidence =
-        Evidence::new(say!("The controller of {} {}.", &volume.plugin, said)).at(word.asked_at);
+    let since = context.overdue(RULE.code, &volume.this, None)?;
+    let evidence = Evidence::new(say!(said, &volume.plugin))
+        .at(answer.asked_at)
+        .quoting(&volume.this, Some(&answer.status));
+    let disk = Sentence::detail_of(&volume.this, &answer.external_id);
     let ask = format!(
         "nomad volume status -type csi -verbose -namespace {}",
         shell::quote(&volume.spec().key.namespace)
     );
     let remedies = [
-        Remedy::advice(say!("Look at disk {} at your storage provider.", disk())),
+        Remedy::advice(say!("Look at disk {} at your storage provider.", disk)),
         Remedy::command(
             "Ask the provider again. csiwatch asks only every few minutes.",
             ask,
@@ -51,9 +62,9 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
     ];
     let severity = Severity::critical_if(!volume.claims.is_empty() || !volume.jobs.is_empty());
     Some(
-        Finding::new(Code::VolumeAbnormal, severity, &volume.this, since, summary)
+        RULE.finding(severity, &volume.this, since, say!(summary, &volume.this))
             .related(&volume.jobs)
-            .evidence([evidence.quoting(&volume.this, Some(&word.status))])
+            .evidence([evidence])
             .remedies(remedies),
     )
 }

@@ -1,24 +1,42 @@
+//! `volume-filling`: a file system has passed a threshold of its space or its inodes, or will soon be full.
+//!
+//! The finding names only the threshold. A view adds the figures, which change too often to be part of a report.
+
 use std::collections::BTreeMap;
 
 use crate::code::Code;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::facts::{Bug, Filling, Limit, Resource, Role};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::Rule;
+use crate::facts::{Bug, Cluster, Filling, Limit, Resource, Source};
 use crate::names::Ref;
 use crate::state::VolumeReport;
 use crate::text::{Sentence, span};
 
+pub const RULE: Rule = Rule {
+    code: Code::VolumeFilling,
+    title: "{} is filling up",
+    needs: &[Source::Volumes],
+    caused_by: &[],
+    impact: None,
+    flags: &[],
+    check,
+};
+
 const GIB: u64 = 1 << 30;
 
-/// One for each file system. It names the threshold, and a view adds the figures, which change too often for a report.
-pub fn check(context: &Context) -> Vec<Finding> {
+/// Volumes that are folders of one file system share one finding.
+fn check(context: &Context) -> Vec<Finding> {
     let mut by_file_system = BTreeMap::<_, Vec<_>>::new();
     for (key, filling) in &context.index.facts.disks.filling {
-        let volume = context.state.volumes.get(&Ref::volume(key));
-        by_file_system
-            .entry(&filling.first)
-            .or_default()
-            .extend(volume.map(|volume| (volume, filling)));
+        if let Some(volume) = context.state.volumes.get(&Ref::volume(key)) {
+            by_file_system
+                .entry(&filling.first)
+                .or_default()
+                .push((volume, filling));
+        }
     }
     by_file_system
         .into_values()
@@ -27,143 +45,121 @@ pub fn check(context: &Context) -> Vec<Finding> {
 }
 
 fn finding(context: &Context, volumes: &[(&VolumeReport, &Filling)]) -> Option<Finding> {
-    let (volume, filling) = (
-        volumes.first()?.0,
-        volumes
-            .iter()
-            .map(|(_, it)| *it)
-            .min_by_key(|it| it.severity)?,
-    );
-    let since = context.overdue(Code::VolumeFilling, &volume.this, None)?;
-    let all = || volumes.iter().map(|(it, _)| &it.this);
-    let is_shared = volumes.len() > 1 || filling.is_shared;
-    let subject = if is_shared {
-        say!("The file system under {}", Sentence::list(all()))
+    let (volume, _) = volumes.first()?;
+    let (_, worst) = volumes.iter().min_by_key(|(_, it)| it.severity)?;
+    let since = context.overdue(RULE.code, &volume.this, None)?;
+    let names: Vec<_> = volumes.iter().map(|(it, _)| &it.this).collect();
+
+    let is_shared = volumes.len() > 1 || worst.is_shared;
+    let what = if is_shared {
+        say!("The file system under {}", Sentence::list(names.clone()))
     } else {
         say!("Volume {}", &volume.this)
     };
-    let summary = match (filling.limit, filling.of) {
-        (Limit::Percent(percent), Resource::Space) => {
-            say!("{} is past {}% full.", subject, percent.to_string())
-        }
-        (Limit::Percent(percent), Resource::Inodes) => {
-            say!(
-                "{} is past {}% of its inodes.",
-                subject,
-                percent.to_string()
-            )
-        }
-        (Limit::FullWithin(time), of) => {
-            say!(
-                "{} will run out of {} within {}, as it grows now.",
-                subject,
-                of.to_string(),
-                span(time)
-            )
-        }
-    };
-    let free = match filling.of {
+    let mut finding = RULE
+        .finding(worst.severity, &volume.this, since, summary(what, worst))
+        .related(names)
+        .related(volumes.iter().flat_map(|(it, _)| &it.jobs));
+    if is_shared {
+        let text = "Each volume there is a folder of that file system, so the figures are of all that it holds.";
+        let advice = "Grow that file system. A larger capacity for one volume gives it no room.";
+        finding = finding
+            .evidence([Evidence::new(text.into())])
+            .remedies([Remedy::advice(advice)]);
+    } else {
+        finding = finding.remedies(grow(context, volume));
+    }
+    let delete = match worst.of {
         Resource::Space => "Delete what is not needed.",
         Resource::Inodes => {
             "Delete files that are not needed. Each takes an inode, however small it is."
         }
     };
-    let shared = "Each volume there is a folder of that file system, so the figures are of all that it holds.";
-    let grow = match is_shared {
-        true => vec![Remedy::advice(
-            "Grow that file system. A larger capacity for one volume gives it no room.",
-        )],
-        false => grow(context, volume),
-    };
-    Some(
-        Finding::new(
-            Code::VolumeFilling,
-            filling.severity,
-            &volume.this,
-            since,
-            summary,
-        )
-        .related(all().chain(volumes.iter().flat_map(|(it, _)| &it.jobs)))
-        .evidence(is_shared.then(|| Evidence::new(shared.into())))
-        .remedies(grow.into_iter().chain([Remedy::advice(free)])),
-    )
+    Some(finding.remedies([Remedy::advice(delete)]))
+}
+
+fn summary(what: Sentence, filling: &Filling) -> Sentence {
+    match (filling.limit, filling.of) {
+        (Limit::Percent(percent), Resource::Space) => {
+            say!("{} is past {}% full.", what, percent.to_string())
+        }
+        (Limit::Percent(percent), Resource::Inodes) => {
+            say!("{} is past {}% of its inodes.", what, percent.to_string())
+        }
+        (Limit::FullWithin(time), resource) => {
+            let text = "{} will run out of {} within {}, as it grows now.";
+            say!(text, what, resource.to_string(), span(time))
+        }
+    }
 }
 
 fn grow(context: &Context, volume: &VolumeReport) -> Vec<Remedy> {
-    let facts = context.index.facts;
-    let detail = facts
-        .plugins
-        .get(&volume.spec().plugin)
-        .and_then(|it| it.detail.as_ref());
-    let can_grow = detail.is_some_and(|it| {
-        it.fingerprints(Role::Controller)
-            .values()
-            .any(|it| it.driver.grows_disks)
-    });
-    if !can_grow || facts.cluster.is_before([1, 6, 3]) {
-        let who = if can_grow {
-            "Before 1.6.3 Nomad cannot grow a volume".into()
-        } else {
-            say!("Plugin {} cannot grow a volume", &volume.plugin)
-        };
-        let text = "{}. Grow disk {} at your storage provider, then its file system on the node, with resize2fs or xfs_growfs.";
-        return vec![Remedy::advice(say!(
-            text,
-            who,
-            Sentence::detail_of(&volume.this, &volume.spec().external_id)
-        ))];
-    }
-    let size = volume.size().map_or("SIZE".into(), |bytes| {
-        format!("{}GiB", bytes.saturating_add(bytes / 2).div_ceil(GIB))
-    });
+    let cluster = &context.index.facts.cluster;
+    let plugin_can_grow = context
+        .plugin_detail(&volume.plugin)
+        .is_some_and(|detail| detail.controllers.values().any(|it| it.driver.grows_disks));
+    let why_not = if !plugin_can_grow {
+        say!("Plugin {} cannot grow a volume", &volume.plugin)
+    } else if cluster.is_before([1, 6, 3]) {
+        "Before 1.6.3 Nomad cannot grow a volume".into()
+    } else {
+        return grow_through_nomad(cluster, volume);
+    };
+    let disk = Sentence::detail_of(&volume.this, &volume.spec().external_id);
+    let text = "{}. Grow disk {} at your storage provider, then its file system on the node, with resize2fs or xfs_growfs.";
+    vec![Remedy::advice(say!(text, why_not, disk))]
+}
+
+/// The steps that grow the volume by half.
+fn grow_through_nomad(cluster: &Cluster, volume: &VolumeReport) -> Vec<Remedy> {
     let spec = volume.spec();
+    let size = match volume.size() {
+        Some(bytes) => format!("{}GiB", bytes.saturating_add(bytes / 2).div_ceil(GIB)),
+        None => "SIZE".into(),
+    };
     let mut snippet = format!("capacity_min = \"{size}\"\ncapacity_max = \"{size}\"");
-    // While the volume is in use, Nomad refuses a file whose mount options differ, and no block differs from an empty one.
+    // While the volume is in use, Nomad refuses a file whose mount options differ from the stored ones. To Nomad, a missing
+    // block differs from an empty one.
     if spec.fs_type.is_empty() && !spec.has_mount_flags {
         snippet += "\nmount_options {}";
     }
-    let erased = if facts.cluster.may_have(Bug::GrowingErasesContext) {
+    let erased = if cluster.may_have(Bug::GrowingErasesContext) {
         "secrets and its context"
     } else {
         "secrets"
     };
-    let change = say!(
-        "Grow it: set these in its volume file. Keep its {} there, or Nomad erases them, and leave its mount options as they are.",
-        erased
-    );
+    let change = "Grow it: set these in its volume file. Keep its {} there, or Nomad erases them, and leave its mount options as they are.";
     let apply = "Apply that file. This also makes Nomad free every dead claim.";
-    // Nomad learns a capacity from the provider, when it creates or grows a volume.
+    // Nomad learns a capacity only when it creates or grows a volume, so a volume without one was registered.
     let command = if spec.size().is_some() {
         "volume create"
     } else {
         "volume register"
     };
     vec![
-        Remedy {
-            snippet: Some(snippet),
-            ..Remedy::advice(change)
-        },
+        Remedy::advice(say!(change, erased)).with_snippet(snippet),
         Remedy::with_file(apply, command, &volume.this),
     ]
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::diagnosis::testing::describe_findings;
     use crate::testing::*;
 
     #[test]
     fn it_names_the_threshold_and_shows_how_to_grow_the_volume() {
         let expands =
             |s: &mut Scene| s.fingerprint(Role::Controller, "n1").driver.grows_disks = true;
-        cases!(s = Scene::with_controller().with(|s| _ = s.filling("db")), s.findings(Code::VolumeFilling);
+        cases!(s = Scene::with_controller().with(|s| _ = s.filling("db")), describe_findings(&s, Code::VolumeFilling);
             "full": () => "warning db | Volume db is past 85% full | disk cannot grow | ext-db | resize2fs | related [db]",
             "inodes": s.filling("db").of = Resource::Inodes => "warning db | past 85% of its inodes | takes an inode",
             "soon": s.filling("db").limit = Limit::FullWithin(GRACE * 60) => "warning db | run out of space within 60 min",
             "its plugin can grow it": s.with(expands).volume("db").spec.capacity = 5 << 30
                 => "warning db | capacity_min = \"8GiB\" | Keep its secrets | mount_options {} | nomad volume create -namespace default VOLUME_FILE",
             "of no known size": s.with(expands) => "warning db | \"SIZE\"",
-            "an old Nomad": s.with(expands).version("1.6.2") => "warning db | Before 1.6.3 | !capacity_min",
-            "a folder": s.with(expands).filling("db").is_shared = true => "warning db | file system under db | is a folder | !capacity_min",
+            "an old Nomad": s.with(expands).version("1.6.2") => "warning db | Before 1.6.3 | steps [advice, advice]",
+            "a folder": s.with(expands).filling("db").is_shared = true => "warning db | file system under db | is a folder | steps [advice, advice]",
             "with another": s.writer("web", "n0").with(|s| s.filling("web").first = key("db")).filling("web").severity = Severity::Critical
                 => "critical db | under db and web",
             "beside another": s.writer("web", "n0").filling("web") => "warning db, warning web",

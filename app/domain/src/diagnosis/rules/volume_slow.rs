@@ -1,20 +1,31 @@
+//! `volume-slow`: a volume's requests take several times as long as usual, under no more load.
+//!
+//! The finding names only the usual latency. A view adds the present figures, which change too often to be part of a report.
+
 use crate::code::{Code, Severity};
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::facts::Slowness;
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::Rule;
+use crate::facts::{Slowness, Source};
 use crate::names::{Key, Ref};
 use crate::text::latency;
 
-/// It names the usual latency, and a view adds the present figures, which change too often for a report.
-pub fn check(context: &Context) -> Vec<Finding> {
-    context
-        .index
-        .facts
-        .disks
-        .slow
-        .iter()
-        .filter_map(|(key, slowness)| finding(context, key, slowness))
+pub const RULE: Rule = Rule {
+    code: Code::VolumeSlow,
+    title: "{} has turned slow",
+    needs: &[Source::Volumes],
+    caused_by: &[Code::VolumeAbnormal, Code::MountBroken],
+    impact: None,
+    flags: &[],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
+    let slow = context.index.facts.disks.slow.iter();
+    slow.filter_map(|(key, slowness)| finding(context, key, slowness))
         .collect()
 }
 
@@ -25,32 +36,31 @@ fn finding(context: &Context, key: &Key, slowness: &Slowness) -> Option<Finding>
         &volume.this,
         latency(slowness.usual_latency.into())
     );
-    let shared = "The figures are of a device that has more than this volume on it.";
-    let provider = "See at your storage provider whether the disk is throttled, has used up its burst credit, or is being rebuilt.";
-    let kernel_log = volume.mounts.first().map(|mount| {
-        let text = say!(
-            "On {}, look for resets and timeouts.",
-            by_hand::host(context.state, &mount.node)
-        );
-        Remedy::command(text, "sudo dmesg -T | tail -n 40".into())
-    });
+    let mut evidence = Vec::new();
+    if slowness.is_shared {
+        let text = "The figures are of a device that has more than this volume on it.";
+        evidence.push(Evidence::new(text.into()));
+    }
+    let text = "See at your storage provider whether the disk is throttled, has used up its burst credit, or is being rebuilt.";
+    let mut remedies = vec![Remedy::advice(text)];
+    if let Some(mount) = volume.mounts.first() {
+        let host = by_hand::describe_host(context.state, &mount.node);
+        let text = say!("On {}, look for resets and timeouts.", host);
+        remedies.push(Remedy::command(text, "sudo dmesg -T | tail -n 40".into()));
+    }
+    let cause = context.earlier_finding(&[Code::VolumeAbnormal, Code::MountBroken], &volume.this);
     Some(
-        Finding::new(
-            Code::VolumeSlow,
-            Severity::Warning,
-            &volume.this,
-            slowness.since,
-            summary,
-        )
-        .because(context.earlier(&[Code::VolumeAbnormal, Code::MountBroken], &volume.this))
-        .related(&volume.jobs)
-        .evidence(slowness.is_shared.then(|| Evidence::new(shared.into())))
-        .remedies([Remedy::advice(provider)].into_iter().chain(kernel_log)),
+        RULE.finding(Severity::Warning, &volume.this, slowness.since, summary)
+            .because(cause)
+            .related(&volume.jobs)
+            .evidence(evidence)
+            .remedies(remedies),
     )
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::diagnosis::testing::describe_findings;
     use crate::testing::*;
 
     #[test]
@@ -65,9 +75,9 @@ mod tests {
                 },
             )
         };
-        cases!(s = Scene::usual().probe("n0", 1), s.findings(Code::VolumeSlow);
+        cases!(s = Scene::usual().probe("n0", 1), describe_findings(&s, Code::VolumeSlow);
             "as usual": () => "",
-            "slow": slow(&mut s, false) => "warning db | their usual 2.0 ms | burst credit | dmesg | !more than this volume",
+            "slow": slow(&mut s, false) => "warning db | their usual 2.0 ms | burst credit | dmesg | evidence [0]",
             "on a shared device": slow(&mut s, true) => "warning db | more than this volume",
         );
     }

@@ -1,27 +1,42 @@
+//! `volume-without-plugin`: a volume cannot be mounted or released, because its plugin is down as a whole.
+
+use super::shared::plugin_down_cause;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Explanation, Finding};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::{Explanation, Finding};
+use crate::diagnosis::rule::{Impact, Rule};
 use crate::state::{PluginReport, VolumeReport};
 use crate::text::Sentence;
 
-/// It waits for the plugin's own finding, which has applied the grace period.
-pub fn check(context: &Context) -> Vec<Finding> {
-    let down = context
-        .plugins()
-        .filter_map(|plugin| Some((plugin, context.why_down(plugin)?)));
-    let findings = down.flat_map(|(plugin, cause)| {
+pub const RULE: Rule = Rule {
+    code: Code::VolumeWithoutPlugin,
+    title: "{} has no working plugin",
+    needs: Rule::STORAGE_FACTS,
+    caused_by: &[Code::ControllerDown, Code::NodePluginDown],
+    impact: Some(Impact::VolumeWithoutPlugin),
+    flags: &[],
+    check,
+};
+
+/// This rule applies no grace period. It waits for the plugin's own finding, which has applied one.
+fn check(context: &Context) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for plugin in context.plugins() {
+        let Some(cause) = plugin_down_cause(context, plugin) else {
+            continue;
+        };
         let evidence = Evidence::new(Sentence::clone(&cause.summary))
             .at(cause.since)
             .about([&plugin.this]);
-        let explanation = Explanation::new([evidence], cause.remedies.to_vec());
-        let volumes = context
-            .state
-            .volumes
-            .iter()
-            .filter(|volume| volume.plugin == plugin.this);
-        volumes.map(move |volume| finding(volume, plugin, cause).explained_by(&explanation))
-    });
-    findings.collect()
+        let explanation = Explanation::new(vec![evidence], cause.remedies.to_vec());
+        for volume in context.state.volumes.iter() {
+            if volume.plugin == plugin.this {
+                findings.push(finding(volume, plugin, cause).explained_by(&explanation));
+            }
+        }
+    }
+    findings
 }
 
 fn finding(volume: &VolumeReport, plugin: &PluginReport, cause: &Finding) -> Finding {
@@ -43,14 +58,8 @@ fn finding(volume: &VolumeReport, plugin: &PluginReport, cause: &Finding) -> Fin
         users
     );
     let severity = Severity::critical_if(!volume.claims.is_empty() || !volume.jobs.is_empty());
-    Finding::new(
-        Code::VolumeWithoutPlugin,
-        severity,
-        &volume.this,
-        cause.since,
-        summary,
-    )
-    .because(Some(cause))
+    RULE.finding(severity, &volume.this, cause.since, summary)
+        .because(Some(cause))
 }
 
 #[cfg(test)]

@@ -1,27 +1,41 @@
+//! `writer-in-doubt`: nobody saw a disk's writer stop, and no claim keeps Nomad from giving the disk to another.
+
+use super::shared::{node_down_cause, start_stopped_jobs, stop_waiting_jobs};
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
-use crate::state::VolumeReport;
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::Rule;
+use crate::facts::Source;
+use crate::state::{DiskUser, VolumeReport};
 use crate::text::Sentence;
 
-pub fn check(context: &Context) -> Vec<Finding> {
-    let exposed = context
+pub const RULE: Rule = Rule {
+    code: Code::WriterInDoubt,
+    title: "{} may still have its former writer",
+    needs: &[Source::Volumes, Source::Allocations, Source::Nodes],
+    caused_by: &[Code::NodeDown],
+    impact: None,
+    flags: &[],
+    check,
+};
+
+/// A disk that already has a second writer is left to `two-writers-possible`.
+fn check(context: &Context) -> Vec<Finding> {
+    context
         .state
         .volumes
         .iter()
-        .filter(|it| it.disk.one_writer && !it.disk.is_contested());
-    exposed
+        .filter(|volume| volume.disk.one_writer && !volume.disk.is_contested())
         .filter_map(|volume| finding(context, volume))
         .collect()
 }
 
 fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
     let mut doubts: Vec<_> = volume.disk.overdue_doubts(context.index.clock).collect();
-    // A claim or a mount of this volume has a finding of its own.
-    doubts.retain(|it| {
-        it.volume.as_ref() != Some(&volume.this) || it.claim.is_none() && !it.is_only_a_mount()
-    });
+    doubts.retain(|doubt| !has_its_own_finding(doubt, volume));
     let since = doubts.iter().map(|doubt| doubt.since).min()?;
     let summary = say!(
         "Nobody saw {} stop, and nothing keeps Nomad from giving {} to a second writer.",
@@ -29,35 +43,35 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         &volume.this
     );
     let evidence = doubts.iter().map(|doubt| {
-        let text = say!(
-            "It had the disk as {}, and nothing has detached it.",
-            Sentence::list(&doubt.volume)
-        );
-        Evidence::new(text).at(doubt.since).about(doubt.parties())
+        let text = "It had the disk as {}, and nothing has detached it.";
+        Evidence::new(say!(text, Sentence::list(&doubt.volume)))
+            .at(doubt.since)
+            .about(doubt.parties())
     });
-    let hosts = Sentence::list(
-        doubts
-            .iter()
-            .flat_map(|doubt| doubt.tenant())
-            .map(|tenant| tenant.host()),
-    );
-    let text = say!(
-        "Make sure that {} is off, or that the task there is gone, and say so.",
-        hosts
-    );
-    let finding = Finding::new(
-        Code::WriterInDoubt,
-        Severity::Warning,
-        &volume.this,
-        since,
-        summary,
+    let hosts = doubts
+        .iter()
+        .filter_map(|doubt| doubt.tenant())
+        .map(|tenant| tenant.host());
+    let text = "Make sure that {} is off, or that the task there is gone, and say so.";
+    let text = say!(text, Sentence::list(hosts));
+    let confirm = Remedy::action(text, Action::ConfirmStopped, &volume.this);
+    let cause = doubts
+        .iter()
+        .find_map(|doubt| node_down_cause(context, &doubt.node));
+    Some(
+        RULE.finding(Severity::Warning, &volume.this, since, summary)
+            .because(cause)
+            .evidence(evidence)
+            .remedies(stop_waiting_jobs(context, &volume.disk))
+            .remedies([confirm])
+            .remedies(start_stopped_jobs(context, &volume.disk)),
     )
-    .because(doubts.iter().find_map(|doubt| context.why_out(&doubt.node)))
-    .evidence(evidence)
-    .remedies(context.hold_back(&volume.disk))
-    .remedies([Remedy::action(text, Action::ConfirmStopped, &volume.this)])
-    .remedies(context.start_again(&volume.disk));
-    Some(finding)
+}
+
+/// Other rules report a writer that still has a claim on this volume, and one that is only a mount of it.
+fn has_its_own_finding(doubt: &DiskUser, volume: &VolumeReport) -> bool {
+    doubt.volume.as_ref() == Some(&volume.this)
+        && (doubt.claim.is_some() || doubt.is_only_a_mount())
 }
 
 #[cfg(test)]

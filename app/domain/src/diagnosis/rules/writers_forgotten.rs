@@ -1,8 +1,24 @@
+//! `writers-forgotten`: csiwatch's stored memory was damaged, so a plugin's disks may have writers that it no longer knows of.
+
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rule::Rule;
+use crate::facts::Source;
 
-pub fn check(context: &Context) -> Vec<Finding> {
+pub const RULE: Rule = Rule {
+    code: Code::WritersForgotten,
+    title: "csiwatch may have forgotten writers of {}",
+    needs: &[Source::Volumes],
+    caused_by: &[],
+    impact: None,
+    flags: &[],
+    check,
+};
+
+fn check(context: &Context) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (plugin, forgot_at) in &context.state.forgotten_writers {
         let summary = say!(
@@ -12,13 +28,7 @@ pub fn check(context: &Context) -> Vec<Finding> {
         );
         let evidence =
             Evidence::new("csiwatch's log says what it could not read.".into()).at(*forgot_at);
-        let finding = Finding::new(
-            Code::WritersForgotten,
-            Severity::Warning,
-            plugin,
-            *forgot_at,
-            summary,
-        );
+        let finding = RULE.finding(Severity::Warning, plugin, *forgot_at, summary);
         findings.push(
             finding
                 .evidence([evidence])

@@ -1,4 +1,4 @@
-//! Nodes are ruled out as the scheduler rules them out. The check that leaves none is the obstacle.
+//! Rules nodes out in the same way as Nomad's scheduler. The check that leaves no node is the obstacle.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,10 @@ use super::obstacle::Obstacle;
 use crate::action::Action;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rules::shared::node_down_cause;
 use crate::facts::{Bug, Group, Job, Node, Role, Topology};
 use crate::names::Ref;
 use crate::state::{PluginReport, VolumeReport};
@@ -14,124 +17,138 @@ use crate::text::Sentence;
 
 const MOST_NODES: usize = 5;
 
-/// The last that the node said, even if it has gone since.
-fn topology_of<'a: 'n, 'n>(
-    context: &Context<'a>,
-    plugin: &PluginReport,
-    node: &'n Node,
-) -> Option<&'n Topology> {
-    let id = (&plugin.this).into();
-    let listed = context
-        .index
-        .facts
-        .plugins
-        .get(&id)
-        .and_then(|it| it.detail.as_ref()?.nodes.get(&node.id));
-    listed
-        .or(node.fingerprints.get(&id).map(AsRef::as_ref))
-        .map(|it| &it.topology)
-}
-
+/// `volumes` are those that one allocation of the group must mount together.
 pub fn obstacle<'a>(
     context: &'a Context,
     job: &Job,
     group: &Group,
     volumes: &[&VolumeReport],
 ) -> Option<Obstacle<'a>> {
-    let (facts, this) = (context.index.facts, Ref::job(&job.key));
+    let facts = context.index.facts;
     let admitted = facts
         .nodes
         .values()
         .map(AsRef::as_ref)
         .filter(|node| facts.admits(job, group, node, None) != Some(false));
+    // Nomad places work on the open nodes. The closed ones are down, drained or ineligible.
     let (mut open, mut closed): (Vec<&Node>, Vec<_>) = admitted.partition(|node| node.takes_work());
     for (position, volume) in volumes.iter().enumerate() {
         let plugin = context.plugin_of(volume)?;
-        let reaches = |node: &&Node| {
-            topology_of(context, plugin, node).map_or(volume.spec().topologies.is_empty(), |it| {
-                facts.cluster.reaches(it, volume.spec())
-            })
-        };
-        closed.retain(|node| {
-            reaches(node)
-                && (plugin.nodes.serves(&node.to_ref())
-                    || !node.is_ready() && plugin.nodes.on(&node.to_ref()).next().is_some())
-                || gets_its_plugin_back(context, plugin, node)
-                    && (reaches(node) || has_had(context, job, volume, node))
-        });
-        let served: Vec<_> = open
-            .iter()
-            .copied()
-            .filter(|node| plugin.nodes.serves(&node.to_ref()))
-            .collect();
-        let reaching: Vec<_> = served.iter().copied().filter(reaches).collect();
-        let limit = |node: &Node| {
-            context
-                .earlier(&[Code::AttachLimit], &node.to_ref())
-                .filter(|it| it.severity != Severity::Info && it.related.contains(&plugin.this))
-        };
-        let left: Vec<_> = reaching
-            .iter()
-            .copied()
-            .filter(|node| limit(node).is_none())
-            .collect();
-        if let Some(full) = reaching.first().filter(|_| left.is_empty()) {
-            return Some(Obstacle::of_plugin(
-                say!(
-                    "every node that could mount {} is at its limit of volumes",
-                    &volume.this
-                ),
-                limit(full),
+        closed.retain(|node| could_mount_if_open(context, job, volume, plugin, node));
+        let mut served = open.clone();
+        served.retain(|node| plugin.nodes.serves(&node.to_ref()));
+        let mut reaching = served.clone();
+        reaching.retain(|node| reaches(context, volume, plugin, node));
+
+        if reaching.is_empty() {
+            if !closed.is_empty() {
+                return Some(only_closed_nodes(context, volume, &closed));
+            }
+            let job = Ref::job(&job.key);
+            if open.is_empty() {
+                return Some(no_eligible_node(&job));
+            }
+            let lacks_its_instance = |node: &&Node| {
+                reaches(context, volume, plugin, node)
+                    && plugin.nodes.on(&node.to_ref()).any(|it| it.expected)
+            };
+            if served.is_empty() || open.iter().any(lacks_its_instance) {
+                return Some(no_instance(context, &job, volume, plugin));
+            }
+            let earlier = &volumes[..position];
+            return Some(out_of_reach(
+                context, &job, volume, plugin, &served, earlier,
             ));
         }
-        if left.is_empty() {
-            let is_sick = |node: &&Node| {
-                reaches(node) && plugin.nodes.on(&node.to_ref()).any(|it| it.expected)
-            };
-            return Some(match () {
-                () if !closed.is_empty() => only_closed(context, volume, &closed),
-                () if served.is_empty() || open.iter().any(is_sick) => {
-                    no_instance(context, &this, volume, plugin, open.is_empty())
-                }
-                () => out_of_reach(
-                    context,
-                    &this,
-                    volume,
-                    plugin,
-                    &served,
-                    &volumes[..position],
-                ),
-            });
+
+        open = reaching.clone();
+        open.retain(|node| attach_limit(context, plugin, node).is_none());
+        if open.is_empty() {
+            let text = "every node that could mount {} is at its limit of volumes";
+            let cause = attach_limit(context, plugin, reaching[0]);
+            return Some(Obstacle::of_plugin(say!(text, &volume.this), cause));
         }
-        open = left;
     }
     None
 }
 
-/// A drain has stopped the plugin there, and its system job would start it again.
-fn gets_its_plugin_back(context: &Context, plugin: &PluginReport, node: &Node) -> bool {
-    let facts = context.index.facts;
-    let would_run = |job: &Job, group: &Group| {
-        group
-            .plugins
-            .iter()
-            .any(|task| plugin.this == task.plugin && task.serves.covers(Role::Node))
-            && facts.admits(job, group, node, None) != Some(false)
-    };
-    let mut jobs = plugin
-        .jobs
-        .iter()
-        .filter_map(|job| facts.jobs.get(&job.key()));
-    node.is_ready()
-        && jobs.any(|job| {
-            job.kind.runs_per_node()
-                && job.wants_to_run()
-                && job.groups().iter().any(|it| would_run(job, it))
-        })
+/// The topology that the node plugin last reported, even if its instance has gone since.
+fn topology_of<'a: 'n, 'n>(
+    context: &Context<'a>,
+    plugin: &PluginReport,
+    node: &'n Node,
+) -> Option<&'n Topology> {
+    if let Some(detail) = context.plugin_detail(&plugin.this)
+        && let Some(fingerprint) = detail.nodes.get(&node.id)
+    {
+        return Some(&fingerprint.topology);
+    }
+    Some(&node.fingerprints.get(&(&plugin.this).into())?.topology)
 }
 
-/// A node without its plugin may no longer tell its topology. Having mounted the volume shows that it reaches it.
-fn has_had(context: &Context, job: &Job, volume: &VolumeReport, node: &Node) -> bool {
+/// Whether the volume's topology lets the node mount it.
+fn reaches(context: &Context, volume: &VolumeReport, plugin: &PluginReport, node: &Node) -> bool {
+    match topology_of(context, plugin, node) {
+        Some(topology) => context.index.facts.cluster.reaches(topology, volume.spec()),
+        None => volume.spec().topologies.is_empty(),
+    }
+}
+
+/// The finding that says that the plugin can attach no more volumes to the node.
+fn attach_limit<'a>(
+    context: &'a Context,
+    plugin: &PluginReport,
+    node: &Node,
+) -> Option<&'a Finding> {
+    context
+        .earlier_finding(&[Code::AttachLimit], &node.to_ref())
+        .filter(|it| it.severity != Severity::Info && it.related.contains(&plugin.this))
+}
+
+/// Whether a closed node could mount the volume once it is back, or eligible again.
+fn could_mount_if_open(
+    context: &Context,
+    job: &Job,
+    volume: &VolumeReport,
+    plugin: &PluginReport,
+    node: &Node,
+) -> bool {
+    let this = node.to_ref();
+    let went_down_with_plugin = !node.is_ready() && plugin.nodes.on(&this).next().is_some();
+    if reaches(context, volume, plugin, node) {
+        plugin.nodes.serves(&this)
+            || went_down_with_plugin
+            || would_get_its_plugin_back(context, plugin, node)
+    } else {
+        // A node without its plugin may no longer report a topology. If it has mounted the volume before, it reaches it.
+        would_get_its_plugin_back(context, plugin, node) && has_mounted(context, job, volume, node)
+    }
+}
+
+/// Whether a system job would start the node plugin there again, after a drain has stopped it.
+fn would_get_its_plugin_back(context: &Context, plugin: &PluginReport, node: &Node) -> bool {
+    if !node.is_ready() {
+        return false;
+    }
+    for job in plugin.jobs.iter().filter_map(|job| context.job_facts(job)) {
+        if !job.kind.runs_per_node() || !job.wants_to_run() {
+            continue;
+        }
+        for group in job.groups() {
+            let runs_node_plugin = group
+                .plugins
+                .iter()
+                .any(|task| plugin.this == task.plugin && task.serves.covers(Role::Node));
+            if runs_node_plugin && context.index.facts.admits(job, group, node, None) != Some(false)
+            {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+fn has_mounted(context: &Context, job: &Job, volume: &VolumeReport, node: &Node) -> bool {
     let mut there = context
         .index
         .allocations_of(&job.key)
@@ -140,32 +157,42 @@ fn has_had(context: &Context, job: &Job, volume: &VolumeReport, node: &Node) -> 
     there.any(|alloc| alloc.volumes().any(|(key, _)| key == volume.spec().key))
 }
 
-fn only_closed<'a>(context: &'a Context, volume: &VolumeReport, closed: &[&Node]) -> Obstacle<'a> {
+fn only_closed_nodes<'a>(
+    context: &'a Context,
+    volume: &VolumeReport,
+    closed: &[&Node],
+) -> Obstacle<'a> {
     let nodes: Vec<_> = closed.iter().map(|node| node.to_ref()).collect();
-    let reason = say!(
-        "volume {} can be mounted only on {}, where Nomad places nothing now",
-        &volume.this,
-        Sentence::list(Ref::by_name(&nodes))
-    );
-    let evidence = closed.iter().take(MOST_NODES).map(|node| {
-        let state = match node.is_ready() {
-            true if node.is_drained() => "drained".into(),
-            true => "ineligible".into(),
-            false => node.status.to_string(),
-        };
-        Evidence::new(say!("{} is {}.", node.to_ref(), state)).drawn_from([&node.to_ref()])
-    });
-    let remedy = match closed
-        .iter()
-        .find(|node| node.is_ready())
-        .map(|node| node.to_ref())
-    {
-        Some(node) => Remedy::action(say!("Make {} eligible.", &node), Action::EnableNode, &node),
+    let text = "volume {} can be mounted only on {}, where Nomad places nothing now";
+    let reason = say!(text, &volume.this, Sentence::list(Ref::by_name(&nodes)));
+    let evidence = closed.iter().take(MOST_NODES).map(|node| why_closed(node));
+    let remedy = match closed.iter().find(|node| node.is_ready()) {
+        Some(node) => {
+            let node = node.to_ref();
+            Remedy::action(say!("Make {} eligible.", &node), Action::EnableNode, &node)
+        }
         None => Remedy::advice("Bring one of those nodes back."),
     };
-    Obstacle::of_plugin(reason, context.why_out(&nodes))
-        .shown_by(evidence)
-        .or_try([remedy])
+    Obstacle::of_plugin(reason, node_down_cause(context, &nodes))
+        .evidence(evidence)
+        .fallback_remedies([remedy])
+}
+
+fn why_closed(node: &Node) -> Evidence {
+    let state = if !node.is_ready() {
+        node.status.to_string()
+    } else if node.is_drained() {
+        "drained".into()
+    } else {
+        "ineligible".into()
+    };
+    Evidence::new(say!("{} is {}.", node.to_ref(), state)).sourced_from([&node.to_ref()])
+}
+
+fn no_eligible_node<'a>(job: &Ref) -> Obstacle<'a> {
+    let reason = "no eligible node meets its datacenters, node pool and constraints";
+    let text = "Check its datacenters, node pool and constraints.";
+    Obstacle::new(reason.into(), None).fallback_remedies([Remedy::nomad(text, "job status", job)])
 }
 
 fn no_instance<'a>(
@@ -173,38 +200,18 @@ fn no_instance<'a>(
     job: &Ref,
     volume: &VolumeReport,
     plugin: &PluginReport,
-    fits_none: bool,
 ) -> Obstacle<'a> {
-    if fits_none {
-        let look = Remedy::nomad(
-            "Check its datacenters, node pool and constraints.",
-            "job status",
-            job,
-        );
-        return Obstacle::new(
-            "no eligible node meets its datacenters, node pool and constraints".into(),
-            None,
-        )
-        .or_try([look]);
-    }
-    let reason = say!(
-        "no node that it may run on, and that reaches volume {}, has a healthy instance of {}",
-        &volume.this,
-        &plugin.this
-    );
-    let widen = Remedy::advice(say!(
-        "Let {} run on a node that {} may run on, or the other way round.",
-        Sentence::list(&plugin.jobs),
-        job
-    ));
-    Obstacle::of_plugin(
-        reason,
-        context.earlier(&[Code::NodePluginDown], &plugin.this),
-    )
-    .or_try([widen])
+    let text =
+        "no node that it may run on, and that reaches volume {}, has a healthy instance of {}";
+    let reason = say!(text, &volume.this, &plugin.this);
+    let text = "Let {} run on a node that {} may run on, or the other way round.";
+    let widen = Remedy::advice(say!(text, Sentence::list(&plugin.jobs), job));
+    let cause = context.earlier_finding(&[Code::NodePluginDown], &plugin.this);
+    Obstacle::of_plugin(reason, cause).fallback_remedies([widen])
 }
 
-/// `served` are the nodes that the job could otherwise run on, with its `earlier` volumes.
+/// The obstacle when no node has the volume's topology. `served` are the nodes that the job could otherwise run on, with
+/// its `earlier` volumes.
 fn out_of_reach<'a>(
     context: &Context,
     job: &Ref,
@@ -213,131 +220,105 @@ fn out_of_reach<'a>(
     served: &[&Node],
     earlier: &[&VolumeReport],
 ) -> Obstacle<'a> {
-    let show = |topology: &Topology| {
-        format!(
-            "[{}]",
-            topology
-                .iter()
-                .map(|(key, value)| format!("{key}={value}"))
-                .collect::<Vec<_>>()
-                .join(", ")
-        )
-    };
+    let this = &volume.this;
+    let wanted = &volume.spec().topologies;
     let offered: BTreeSet<_> = served
         .iter()
         .filter_map(|node| topology_of(context, plugin, node))
         .collect();
-    let wanted = &volume.spec().topologies;
-    let evidence = [
-        Evidence::new(say!(
-            "Volume {} has {}.",
-            &volume.this,
-            Sentence::list(wanted.iter().map(show))
-        ))
-        .drawn_from([&volume.this]),
-        Evidence::new(say!(
-            "The nodes that {} may run on have {}.",
-            job,
-            Sentence::list(offered.iter().copied().map(show))
-        ))
-        .drawn_from([&plugin.this]),
-    ];
-    let is_reached = plugin.nodes.serving().any(|it| {
-        context
-            .index
-            .facts
-            .cluster
-            .reaches(&it.topology, volume.spec())
-    });
-    let differing = |(a, b): (&Topology, &Topology)| {
-        a.keys()
-            .chain(b.keys())
-            .filter(|key| a.get(*key) != b.get(*key))
-            .cloned()
-            .collect::<BTreeSet<_>>()
+    let wanted_text = Sentence::list(wanted.iter().map(describe));
+    let offered_text = Sentence::list(offered.iter().copied().map(describe));
+    let keys = Sentence::list(fewest_differing_keys(wanted, &offered));
+    let keys = Sentence::detail_of(this, keys.text());
+
+    let cluster = &context.index.facts.cluster;
+    let is_reached_elsewhere = plugin
+        .nodes
+        .serving()
+        .any(|it| cluster.reaches(&it.topology, volume.spec()));
+    let obstacle = if !is_reached_elsewhere {
+        let has_extra_keys = offered
+            .iter()
+            .any(|node| wanted.iter().any(|it| includes(node, it)));
+        in_no_topology(this, keys, has_extra_keys)
+    } else if let Some(other) = earlier.iter().find(|it| !it.spec().topologies.is_empty()) {
+        let text = "no node that it may run on reaches both {} and {}; they differ in {}";
+        let split = Remedy::advice("Use volumes of one zone, or split the group.");
+        Obstacle::of_plugin(say!(text, &other.this, this, keys), None).fallback_remedies([split])
+    } else {
+        let reason = say!(
+            "volume {} is in {}, and the job may run only in {}",
+            this,
+            Sentence::detail_of(this, wanted_text.text()),
+            Sentence::detail_of(&plugin.this, offered_text.text())
+        );
+        let text =
+            "Change the datacenters or constraints of {}, so that it may run where the volume is.";
+        let widen = Remedy::with_file(say!(text, job), "job run", job);
+        Obstacle::of_plugin(reason, None).fallback_remedies([widen])
     };
-    let keys = wanted
-        .iter()
-        .flat_map(|a| offered.iter().map(move |b| (a, *b)))
-        .map(differing)
-        .min_by_key(BTreeSet::len)
-        .unwrap_or_default();
-    let keys = Sentence::detail_of(&volume.this, Sentence::list(&keys).text());
-    if !is_reached {
-        let has_extra_keys = offered.iter().any(|node| {
-            wanted
-                .iter()
-                .any(|it| it.iter().all(|(key, value)| node.get(key) == Some(value)))
-        });
-        return in_no_topology(volume, keys, has_extra_keys).shown_by(evidence);
-    }
-    let (reason, remedy) = match earlier.iter().find(|it| !it.spec().topologies.is_empty()) {
-        Some(other) => (
-            say!(
-                "no node that it may run on reaches both {} and {}; they differ in {}",
-                &other.this,
-                &volume.this,
-                keys
-            ),
-            Remedy::advice("Use volumes of one zone, or split the group."),
-        ),
-        None => {
-            let [here, there] = [
-                (&volume.this, wanted.iter().collect::<Vec<_>>()),
-                (&plugin.this, offered.into_iter().collect()),
-            ]
-            .map(|(owner, all)| {
-                Sentence::detail_of(owner, Sentence::list(all.into_iter().map(show)).text())
-            });
-            (
-                say!(
-                    "volume {} is in {}, and the job may run only in {}",
-                    &volume.this,
-                    here,
-                    there
-                ),
-                Remedy::with_file(
-                    say!(
-                        "Change the datacenters or constraints of {}, so that it may run where the volume is.",
-                        job
-                    ),
-                    "job run",
-                    job,
-                ),
-            )
-        }
-    };
-    Obstacle::of_plugin(reason, None)
-        .shown_by(evidence)
-        .or_try([remedy])
+    let of_volume = say!("Volume {} has {}.", this, wanted_text);
+    let of_nodes = say!("The nodes that {} may run on have {}.", job, offered_text);
+    obstacle.evidence([
+        Evidence::new(of_volume).sourced_from([this]),
+        Evidence::new(of_nodes).sourced_from([&plugin.this]),
+    ])
 }
 
-/// `has_extra_keys` is whether a node has all of the volume's topology, and more.
-fn in_no_topology<'a>(volume: &VolumeReport, keys: Sentence, has_extra_keys: bool) -> Obstacle<'a> {
-    let (this, fixed_in) = (&volume.this, Bug::WantsExactTopology.fixed_in());
-    let (reason, first) = if has_extra_keys {
-        let text = "the nodes have a topology key that volume {} lacks, {}, and Nomad before {} wants an exact match";
-        let cure = say!(
-            "Upgrade Nomad to {} or later, or go back to the version of the driver without that key.",
-            &fixed_in
-        );
-        (say!(text, this, keys, &fixed_in), cure)
-    } else {
-        let cure = "Run the node plugin where the volume is. If a new version of the driver changed its keys, go back to the old one.";
+/// For example "[rack=1, zone=a]".
+fn describe(topology: &Topology) -> String {
+    let pairs: Vec<_> = topology
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    format!("[{}]", pairs.join(", "))
+}
+
+fn includes(whole: &Topology, part: &Topology) -> bool {
+    part.iter()
+        .all(|(key, value)| whole.get(key) == Some(value))
+}
+
+/// The keys in which the closest pair of a wanted and an offered topology differs.
+fn fewest_differing_keys(wanted: &[Topology], offered: &BTreeSet<&Topology>) -> BTreeSet<String> {
+    let mut differences = Vec::new();
+    for a in wanted {
+        for b in offered {
+            let keys = a.keys().chain(b.keys());
+            differences.push(
+                keys.filter(|key| a.get(*key) != b.get(*key))
+                    .cloned()
+                    .collect(),
+            );
+        }
+    }
+    differences
+        .into_iter()
+        .min_by_key(BTreeSet::len)
+        .unwrap_or_default()
+}
+
+/// The obstacle when no node of the whole cluster reaches the volume. `has_extra_keys` says that a node has all of the
+/// volume's topology and more, which an old Nomad does not accept.
+fn in_no_topology<'a>(volume: &Ref, keys: Sentence, has_extra_keys: bool) -> Obstacle<'a> {
+    let (reason, advice) = if has_extra_keys {
+        let fixed_in = Bug::WantsExactTopology.fixed_in();
+        let reason = "the nodes have a topology key that volume {} lacks, {}, and Nomad before {} wants an exact match";
+        let advice = "Upgrade Nomad to {} or later, or go back to the version of the driver without that key.";
         (
-            say!(
-                "no node has the topology of volume {}; they differ in {}",
-                this,
-                keys
-            ),
-            cure.into(),
+            say!(reason, volume, keys, &fixed_in),
+            say!(advice, &fixed_in),
         )
+    } else {
+        let reason = "no node has the topology of volume {}; they differ in {}";
+        let advice = "Run the node plugin where the volume is. If a new version of the driver changed its keys, go back to the old one.";
+        (say!(reason, volume, keys), advice.into())
     };
     let deregister = "Or give the volume the nodes' topology. Nomad refuses that for a volume that it has, so deregister it first.";
     let register = "Then register it from its file, with that topology as the required one, its external_id and its secrets.";
-    Obstacle::of_plugin(reason, None).or_try([
-        Remedy::advice(first),
-        Remedy::nomad(deregister, "volume deregister", this),
-        Remedy::with_file(register, "volume register", this),
+    Obstacle::of_plugin(reason, None).fallback_remedies([
+        Remedy::advice(advice),
+        Remedy::nomad(deregister, "volume deregister", volume),
+        Remedy::with_file(register, "volume register", volume),
     ])
 }

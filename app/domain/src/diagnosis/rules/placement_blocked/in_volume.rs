@@ -1,11 +1,13 @@
-//! What keeps an allocation from a volume on every node.
+//! The obstacles that keep an allocation from a volume whichever node it is placed on.
 
 use super::obstacle::Obstacle;
 use crate::action::Action;
 use crate::code::Code;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::Remedy;
-use crate::diagnosis::rules::shared::claim_evidence;
+use crate::diagnosis::remedy::Remedy;
+use crate::diagnosis::rules::shared::{
+    claim_cause, claim_evidence, plugin_down_cause, restore_plugin,
+};
 use crate::facts::{ClaimMode, Role, VolumeRequest};
 use crate::names::Ref;
 use crate::state::{ClaimReport, JobReport, Phase, PluginReport, VolumeReport};
@@ -17,55 +19,39 @@ pub fn obstacle<'a>(
     request: &VolumeRequest,
 ) -> Option<Obstacle<'a>> {
     let Some(volume) = context.state.volumes.get(wanted) else {
+        let cause = context.earlier_finding(&[Code::VolumeMissing], &job.this);
         return Some(Obstacle::new(
             say!("volume {} is not registered", wanted),
-            context.earlier(&[Code::VolumeMissing], &job.this),
+            cause,
         ));
     };
-    let Some(plugin) = context.plugin_of(volume).filter(|_| volume.claims_known) else {
+    let (Some(plugin), true) = (context.plugin_of(volume), volume.claims_known) else {
+        let text = "it waits for {}, and csiwatch cannot read enough to tell why";
         let look = Remedy::nomad("See what Nomad says of the job.", "job status", &job.this);
-        return Some(
-            Obstacle::new(
-                say!(
-                    "it waits for {}, and csiwatch cannot read enough to tell why",
-                    wanted
-                ),
-                None,
-            )
-            .or_try([look]),
-        );
+        return Some(Obstacle::new(say!(text, wanted), None).fallback_remedies([look]));
     };
     if !request.read_only && !volume.spec().allows_writing() {
-        let text = say!(
-            "Set read_only = true in {}, or register {} again with a capability that writes.",
-            &job.this,
-            wanted
-        );
-        let reason = say!(
-            "it would write to volume {}, which is registered only for reading",
-            wanted
-        );
-        return Some(Obstacle::new(reason, None).or_try([Remedy::advice(text)]));
+        let text = "it would write to volume {}, which is registered only for reading";
+        let advice =
+            "Set read_only = true in {}, or register {} again with a capability that writes.";
+        let advice = Remedy::advice(say!(advice, &job.this, wanted));
+        return Some(Obstacle::new(say!(text, wanted), None).fallback_remedies([advice]));
     }
+    for claim in &volume.claims {
+        if volume.bars(claim, request.claim_mode())
+            && !is_of_only_pending_allocation(context, job, claim)
+        {
+            return Some(held(context, job, volume, claim));
+        }
+    }
+    plugin_down(context, volume, plugin).or_else(|| miscounted(context, volume, plugin))
+}
 
-    // A claim that its only new allocation has just taken is no obstacle. It is one to a second.
-    let own_starts = || {
-        job.allocations.iter().filter(|it| {
-            context
-                .state
-                .allocations
-                .get(*it)
-                .is_some_and(|it| it.phase == Phase::Pending)
-        })
-    };
-    let is_its_start = |claim: &ClaimReport| own_starts().eq([&claim.allocation]);
-    let barring = volume
-        .claims
-        .iter()
-        .find(|claim| volume.bars(claim, request.claim_mode()) && !is_its_start(claim));
-    barring
-        .map(|claim| held(context, job, volume, claim))
-        .or_else(|| unschedulable(context, volume, plugin))
+/// A claim that the job's only pending allocation has just taken is no obstacle. It would be one to a second allocation.
+fn is_of_only_pending_allocation(context: &Context, job: &JobReport, claim: &ClaimReport) -> bool {
+    let mut pending = context.state.allocations.pick(&job.allocations);
+    pending.retain(|alloc| alloc.phase == Phase::Pending);
+    matches!(pending[..], [only] if only.this == claim.allocation)
 }
 
 fn held<'a>(
@@ -74,108 +60,91 @@ fn held<'a>(
     volume: &VolumeReport,
     claim: &ClaimReport,
 ) -> Obstacle<'a> {
-    let rule = match claim.mode {
+    let how = match claim.mode {
         ClaimMode::Write => "allows one writer and is claimed".into(),
         ClaimMode::Read => format!(
             "is held in mode {}, which admits no more, and is read",
             volume.facts.mode()
         ),
     };
-    let reason = say!(
-        "volume {} {} by {}, which {}",
-        &volume.this,
-        rule,
-        claim.holder(),
-        claim.condition()
-    );
-    let remedy = match claim.job.as_ref().filter(|other| **other != job.this) {
-        Some(other) => Remedy::action(
-            say!(
-                "Only one of them can have the volume so. If {} should give way, stop it.",
-                other
-            ),
-            Action::StopJob,
-            other,
-        ),
-        None => Remedy::nomad(
-            say!(
-                "It starts once {} has let go of the volume. See what that is doing.",
-                &claim.allocation
-            ),
-            "alloc status",
-            &claim.allocation,
-        ),
-    };
+    let text = "volume {} {} by {}, which {}";
+    let reason = say!(text, &volume.this, how, claim.holder(), claim.condition());
+    let mut remedies = Vec::new();
+    if let Some(other) = &claim.job
+        && *other != job.this
+    {
+        let text = "Only one of them can have the volume so. If {} should give way, stop it.";
+        remedies.push(Remedy::action(say!(text, other), Action::StopJob, other));
+    } else {
+        let holder = &claim.allocation;
+        let text = "It starts once {} has let go of the volume. See what that is doing.";
+        remedies.push(Remedy::nomad(say!(text, holder), "alloc status", holder));
+    }
     let can_share = volume
         .spec()
         .capabilities
         .iter()
         .any(|it| !it.access_mode.excludes(claim.mode, ClaimMode::Write));
-    let share = (claim.mode == ClaimMode::Read && can_share).then(|| {
-        Remedy::advice("The first claim fixes a volume's mode. To share it, give the reader the writer's access_mode, with read_only = true.")
-    });
-    let cause = context
-        .why_held(volume, claim)
-        .or(context.earlier(&[Code::SingleWriterConflict], &job.this));
+    if claim.mode == ClaimMode::Read && can_share {
+        let text = "The first claim fixes a volume's mode. To share it, give the reader the writer's access_mode, with read_only = true.";
+        remedies.push(Remedy::advice(text));
+    }
+    let cause = claim_cause(context, volume, claim)
+        .or(context.earlier_finding(&[Code::SingleWriterConflict], &job.this));
     Obstacle::new(reason, cause)
-        .shown_by([claim_evidence(claim)])
-        .or_try([remedy])
-        .or_try(share)
+        .evidence([claim_evidence(claim)])
+        .fallback_remedies(remedies)
 }
 
-/// The scheduler goes by Nomad's own counts, even where they are wrong.
-fn unschedulable<'a>(
+fn plugin_down<'a>(
     context: &'a Context,
     volume: &VolumeReport,
     plugin: &PluginReport,
 ) -> Option<Obstacle<'a>> {
-    if let Some(role) = [Role::Controller, Role::Node]
+    let role = [Role::Controller, Role::Node]
         .into_iter()
-        .find(|role| plugin.role(*role).is_down())
-    {
-        let reason = say!(
-            "{}, the plugin of volume {}, is down",
-            &plugin.this,
-            &volume.this
-        );
-        let cause = context.why_down(plugin);
-        let remedies = if cause.is_none() {
-            context.revive(plugin, role, None)
-        } else {
-            Vec::new()
-        };
-        return Some(Obstacle::of_plugin(reason, cause).or_try(remedies));
+        .find(|role| plugin.role(*role).is_down())?;
+    let text = "{}, the plugin of volume {}, is down";
+    let cause = plugin_down_cause(context, plugin);
+    let obstacle = Obstacle::of_plugin(say!(text, &plugin.this, &volume.this), cause);
+    // Working out the remedies is costly with many blocked jobs, and a cause has brought its own.
+    if cause.is_some() {
+        return Some(obstacle);
     }
-    let record = context.index.facts.plugins.get(&(&plugin.this).into())?;
-    let is_miscounted = |role: &Role| match role {
-        Role::Controller => record.controller_required && record.controllers.healthy < 1,
-        Role::Node => record.nodes.healthy < 1,
+    Some(obstacle.fallback_remedies(restore_plugin(context, plugin, role, None)))
+}
+
+/// The scheduler goes by Nomad's own counts of healthy instances, even where they are wrong.
+fn miscounted<'a>(
+    context: &'a Context,
+    volume: &VolumeReport,
+    plugin: &PluginReport,
+) -> Option<Obstacle<'a>> {
+    let counts = context.index.facts.plugins.get(&(&plugin.this).into())?;
+    let role = if counts.controller_required && counts.controllers.healthy < 1 {
+        Role::Controller
+    } else if counts.nodes.healthy < 1 {
+        Role::Node
+    } else {
+        return None;
     };
-    let refused = |reason: &String| reason.contains("unschedulable");
-    let is_refused = volume
+    if !was_called_unschedulable(context, volume) {
+        return None;
+    }
+    let instance = plugin.role(role).serving().next()?.allocation.as_ref()?;
+    let text = "Nomad counts no healthy {} instance of {}, though there is one, and so calls {} unschedulable";
+    let reason = say!(text, role.to_string(), &plugin.this, &volume.this);
+    let text = "Replace one instance, so that Nomad counts again.";
+    let replace = Remedy::action(text, Action::ReplaceAllocation, instance);
+    Some(Obstacle::of_plugin(reason, None).fallback_remedies([replace]))
+}
+
+fn was_called_unschedulable(context: &Context, volume: &VolumeReport) -> bool {
+    volume
         .jobs
         .iter()
         .filter_map(|job| context.index.evaluation_of(&job.key()))
-        .any(|it| {
-            it.failures
-                .values()
-                .any(|it| it.csi_reasons.iter().any(refused))
-        });
-    let role = [Role::Controller, Role::Node]
-        .into_iter()
-        .find(is_miscounted)
-        .filter(|_| is_refused)?;
-    let instance = plugin.role(role).serving().next()?.allocation.as_ref()?;
-    let reason = say!(
-        "Nomad counts no healthy {} instance of {}, though there is one, and so calls {} unschedulable",
-        role.to_string(),
-        &plugin.this,
-        &volume.this
-    );
-    let replace = Remedy::action(
-        "Replace one instance, so that Nomad counts again.",
-        Action::ReplaceAllocation,
-        instance,
-    );
-    Some(Obstacle::of_plugin(reason, None).or_try([replace]))
+        .flat_map(|evaluation| evaluation.failures.values())
+        .flat_map(|failure| &failure.csi_reasons)
+        .any(|reason| reason.contains("unschedulable"))
 }

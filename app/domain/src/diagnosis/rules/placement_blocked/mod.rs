@@ -1,5 +1,7 @@
-//! Nomad's reasons are as old as the evaluation that gave them, so the obstacle is looked for in the present, by the
-//! scheduler's own checks. Where that finds none, the scheduler is believed.
+//! `placement-blocked`: storage keeps a job from starting.
+//!
+//! Nomad's reasons are as old as the evaluation that gave them. So this rule repeats the scheduler's checks on the present
+//! facts, and falls back on the scheduler's own reason only where those find no obstacle.
 
 mod in_nodes;
 mod in_volume;
@@ -7,180 +9,192 @@ mod obstacle;
 mod unconfirmed;
 
 use self::obstacle::Obstacle;
-use super::shared::Wait;
+use super::shared::{Wait, volume_wait};
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Finding};
-use crate::facts::{Evaluation, Group, VolumeRequest};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::rule::{Impact, Rule};
+use crate::facts::{Evaluation, Group, Source, VolumeRequest};
 use crate::health::Health;
 use crate::names::{Key, Ref};
 use crate::state::JobReport;
 
-pub fn check(context: &Context) -> Vec<Finding> {
-    let waiting = context
+pub const RULE: Rule = Rule {
+    code: Code::PlacementBlocked,
+    title: "Storage keeps {} from starting",
+    needs: &[
+        Source::Evaluations,
+        Source::Volumes,
+        Source::Jobs,
+        Source::Allocations,
+    ],
+    caused_by: &[
+        Code::NodeDown,
+        Code::ControllerDown,
+        Code::NodePluginDown,
+        Code::AllocStuckStopping,
+        Code::ClaimOrphaned,
+        Code::ClaimStale,
+        Code::ClaimUnreachable,
+        Code::VolumeMissing,
+        Code::SingleWriterConflict,
+        Code::AttachLimit,
+    ],
+    impact: Some(Impact::JobBlocked),
+    flags: &[],
+    check,
+};
+
+/// The volumes that one allocation asks for, which one node must mount together.
+type Requests<'a> = Vec<(Ref, &'a VolumeRequest)>;
+
+fn check(context: &Context) -> Vec<Finding> {
+    context
         .state
         .jobs
         .iter()
-        .filter(|job| job.health != Health::Unknown && !job.waiting_for.is_empty());
-    waiting.filter_map(|job| finding(context, job)).collect()
+        .filter(|job| job.health != Health::Unknown && !job.waiting_for.is_empty())
+        .filter_map(|job| finding(context, job))
+        .collect()
 }
 
 fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
     let refusal = refusal(context, job);
-    let quote = refusal.map(|(evaluation, reason)| {
-        Evidence::new("Nomad's scheduler refused to place it.".into())
-            .at(evaluation.created_at)
-            .quoting(&job.this, Some(reason))
-    });
-    let symptoms: Vec<_> = pending_behind_claims(context, job).chain(quote).collect();
+    let mut symptoms = pending_behind_claims(context, job);
+    if let Some((evaluation, reason)) = refusal {
+        let text = "Nomad's scheduler refused to place it.";
+        symptoms.push(
+            Evidence::new(text.into())
+                .at(evaluation.created_at)
+                .quoting(&job.this, Some(reason)),
+        );
+    }
     let began = symptoms.iter().filter_map(|symptom| symptom.at).min()?;
-    let since = context.overdue(Code::PlacementBlocked, &job.this, Some(began))?;
-    let obstacle = obstacle(context, job).or_else(|| {
-        refusal.map(|(evaluation, reason)| unconfirmed::obstacle(context, job, evaluation, reason))
-    })?;
-    let summary = say!(
-        "Job {} cannot start{}: {}.",
-        &job.this,
-        if job.running > 0 {
-            " all its allocations"
-        } else {
-            ""
-        },
-        obstacle.reason
-    );
-    let finding = Finding::new(
-        Code::PlacementBlocked,
-        Severity::critical_if(job.running == 0),
-        &job.this,
-        since,
-        summary,
-    );
-    let plugins = context
-        .state
-        .volumes
-        .pick(&job.waiting_for)
-        .into_iter()
-        .map(|volume| &volume.plugin);
-    let finding = finding.related(
-        job.waiting_for
-            .iter()
-            .chain(plugins.filter(|_| obstacle.is_about_plugin)),
-    );
-    Some(
-        finding
-            .because(obstacle.cause)
-            .evidence(obstacle.evidence)
-            .evidence(symptoms)
-            .remedies(obstacle.remedies),
-    )
+    let since = context.overdue(RULE.code, &job.this, Some(began))?;
+    let obstacle = match (present_obstacle(context, job), refusal) {
+        (Some(obstacle), _) => obstacle,
+        (None, Some((evaluation, reason))) => {
+            unconfirmed::obstacle(context, job, evaluation, reason)
+        }
+        (None, None) => return None,
+    };
+    let text = match job.running {
+        0 => "Job {} cannot start: {}.",
+        _ => "Job {} cannot start all its allocations: {}.",
+    };
+    let summary = say!(text, &job.this, obstacle.reason);
+    let severity = Severity::critical_if(job.running == 0);
+    let mut finding = RULE
+        .finding(severity, &job.this, since, summary)
+        .related(&job.waiting_for)
+        .because(obstacle.cause)
+        .evidence(obstacle.evidence)
+        .evidence(symptoms)
+        .remedies(obstacle.remedies);
+    if obstacle.is_about_plugin {
+        let volumes = context.state.volumes.pick(&job.waiting_for);
+        finding = finding.related(volumes.iter().map(|volume| &volume.plugin));
+    }
+    Some(finding)
 }
 
-/// No evaluation blocks for a reader, nor behind the job's own claim: it is placed, and waits in silence.
-fn pending_behind_claims(context: &Context, job: &JobReport) -> impl Iterator<Item = Evidence> {
-    context
-        .state
-        .allocations
-        .pick(&job.allocations)
-        .into_iter()
-        .filter_map(|alloc| {
-            let (volume, Wait::Behind(claim)) = context.wait_of(alloc)? else {
-                return None;
-            };
+/// Nomad blocks no evaluation for a reader, or behind the job's own claim. It places the allocation, which then waits in silence.
+fn pending_behind_claims(context: &Context, job: &JobReport) -> Vec<Evidence> {
+    let mut evidence = Vec::new();
+    for alloc in context.state.allocations.pick(&job.allocations) {
+        if let Some((volume, Wait::Behind(claim))) = volume_wait(context, alloc) {
+            let text = "Allocation {} is pending on {}, behind the {} claim on {}.";
             let text = say!(
-                "Allocation {} is pending on {}, behind the {} claim on {}.",
+                text,
                 &alloc.this,
                 &alloc.node,
                 claim.mode.to_string(),
                 &volume.this
             );
-            Some(
+            evidence.push(
                 Evidence::new(text)
                     .at(alloc.facts.created_at)
                     .about([&alloc.this, &alloc.node]),
-            )
-        })
+            );
+        }
+    }
+    evidence
 }
 
+/// The evaluation in which the scheduler refused the job because of its volumes, with the most telling of its reasons.
 fn refusal<'a>(context: &Context<'a>, job: &JobReport) -> Option<(&'a Evaluation, &'a String)> {
-    // A system job's evaluation never blocks, and it may rightly skip some nodes.
-    let is_unplaced = || {
-        context
-            .state
-            .allocations
-            .pick(&job.allocations)
-            .iter()
-            .all(|it| it.phase.has_ended())
-    };
-    let counts = |it: &&Evaluation| it.blocked || job.job_kind.runs_per_node() && is_unplaced();
-    let evaluation = context
-        .index
-        .evaluation_of(&job.this.key())
-        .filter(counts)?;
-    // Where a node passed the CSI checks and had no room, storage is not what blocks.
+    let evaluation = context.index.evaluation_of(&job.this.key())?;
+    if !evaluation.blocked && !is_unplaced_system_job(context, job) {
+        return None;
+    }
+    // If a node passed the CSI checks and had no room, storage is not what blocks the job.
     let failures = evaluation
         .failures
         .values()
         .filter(|failure| failure.nodes_exhausted == 0);
-    // Nodes that simply lack the plugin are the least telling.
+    // That some nodes simply lack the plugin is the least telling reason.
     let reason = failures
         .flat_map(|failure| &failure.csi_reasons)
         .min_by_key(|reason| reason.contains("is missing from client"))?;
     Some((evaluation, reason))
 }
 
-fn obstacle<'a>(context: &'a Context, job: &JobReport) -> Option<Obstacle<'a>> {
-    let facts = context.index.facts.jobs.get(&job.this.key())?;
-    let slots = facts
-        .groups()
-        .iter()
-        .flat_map(|group| slots(&facts.key, group).map(move |slot| (group, slot)));
-    let waiting: Vec<_> = slots
-        .filter(|(_, slot)| {
-            slot.iter()
-                .any(|(volume, _)| job.waiting_for.binary_search(volume).is_ok())
-        })
-        .collect();
-    let mut wants = waiting.iter().flat_map(|(_, slot)| slot);
-    wants
-        .find_map(|(volume, request)| in_volume::obstacle(context, job, volume, request))
-        .or_else(|| {
-            waiting.iter().find_map(|(group, slot)| {
-                in_nodes::obstacle(
-                    context,
-                    facts,
-                    group,
-                    &context.state.volumes.pick(slot.iter().map(|(it, _)| it)),
-                )
-            })
-        })
+/// A system job's evaluation never blocks, and the job may rightly skip some nodes. It is refused only if it runs nowhere.
+fn is_unplaced_system_job(context: &Context, job: &JobReport) -> bool {
+    let allocations = context.state.allocations.pick(&job.allocations);
+    job.job_kind.runs_per_node() && allocations.iter().all(|it| it.phase.has_ended())
 }
 
-/// The volumes of each allocation, which one node must mount together.
-fn slots<'a>(
-    job: &'a Key,
-    group: &'a Group,
-) -> impl Iterator<Item = Vec<(Ref, &'a VolumeRequest)>> {
-    let count = if group.volumes.iter().any(|it| it.per_alloc) {
-        group.count
-    } else {
-        1
-    };
-    (0..count).map(|index| {
-        group
-            .volumes
-            .iter()
-            .map(|it| (Ref::volume(&Key::new(&job.namespace, it.id_for(index))), it))
-            .collect()
+/// What keeps the job from starting now. An obstacle in a volume comes before one in the nodes.
+fn present_obstacle<'a>(context: &'a Context, job: &JobReport) -> Option<Obstacle<'a>> {
+    let facts = context.job_facts(&job.this)?;
+    let mut waiting = Vec::new();
+    for group in facts.groups() {
+        for requests in requests_by_allocation(&facts.key, group) {
+            if requests
+                .iter()
+                .any(|(volume, _)| job.waiting_for.binary_search(volume).is_ok())
+            {
+                waiting.push((group, requests));
+            }
+        }
+    }
+    for (volume, request) in waiting.iter().flat_map(|(_, requests)| requests) {
+        if let Some(obstacle) = in_volume::obstacle(context, job, volume, request) {
+            return Some(obstacle);
+        }
+    }
+    waiting.iter().find_map(|(group, requests)| {
+        let volumes = requests.iter().map(|(volume, _)| volume);
+        in_nodes::obstacle(context, facts, group, &context.state.volumes.pick(volumes))
     })
+}
+
+/// Without `per_alloc` every allocation of a group asks for the same volumes, so one entry stands for all.
+fn requests_by_allocation<'a>(job: &Key, group: &'a Group) -> Vec<Requests<'a>> {
+    let is_per_alloc = group.volumes.iter().any(|it| it.per_alloc);
+    let count = if is_per_alloc { group.count } else { 1 };
+    let mut all = Vec::new();
+    for index in 0..count {
+        let mut requests = Requests::new();
+        for request in &group.volumes {
+            let key = Key::new(&job.namespace, request.id_for(index));
+            requests.push((Ref::volume(&key), request));
+        }
+        all.push(requests);
+    }
+    all
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::diagnosis::testing::describe_findings;
     use crate::testing::*;
 
     #[test]
     fn it_waits_for_a_refusal_or_a_pending_allocation() {
-        cases!(s = Scene::usual().asker("web", "db"), s.findings(Code::PlacementBlocked);
+        cases!(s = Scene::usual().asker("web", "db"), describe_findings(&s, Code::PlacementBlocked);
             "no symptom": () => "",
             "just refused": s.refuse("web", "CSI words", 59) => "",
             "refused": s.refuse("web", "CSI words", 60)
@@ -202,7 +216,7 @@ mod tests {
                 => "",
             "pending beside a claim": s.share("db").and("web", "n1").release("a3").set("a3", Run, Pending, 99) => "",
             "one too many": s.scale("db", 2).refuse("db", "CSI words", 99)
-                => "warning db from single-writer-conflict | cannot start all its allocations | !It starts once",
+                => "warning db from single-writer-conflict | cannot start all its allocations | steps [job run]",
             "behind itself": s.signal("a2", 5).refuse("db", "CSI words", 99)
                 => "critical db | It starts once a2 has let go",
         );
@@ -229,8 +243,8 @@ mod tests {
                 ..Default::default()
             });
         };
-        cases!(s = free, s.findings(Code::PlacementBlocked);
-            "none is seen": () => "critical db | does not know why | CSI words | [evaluate-job db | !refuses again",
+        cases!(s = free, describe_findings(&s, Code::PlacementBlocked);
+            "none is seen": () => "critical db | does not know why | CSI words | [evaluate-job db | steps [evaluate-job]",
             "Nomad's reason stands": s.refuse("db", "CSI plugin x has the maximum number of volumes on client y", 99)
                 => "critical db | says that the nodes that it may run on are at their limit | cannot confirm | refuses again: Add a node",
             "the volume has changed since": s.refuse("db", "missing CSI Volume db", 99).volume("db").modify_index = 6 => "critical db | may no longer hold",
@@ -249,7 +263,7 @@ mod tests {
                 => "critical db | has a healthy instance of disk | Let nodes run",
             "its own start": s.and("db", "n0").set("a3", Run, Pending, 5) => "critical db | does not know",
             "a dead claim": s.and("db", "n0").end("a3", 99)
-                => "critical db from claim-stale | [detach-volume db] | !It starts once",
+                => "critical db from claim-stale | [detach-volume db] | steps [detach-volume, force-deregister-volume]",
             "a vanished holder": s.and("db", "n0").collect("a3") => "critical db from claim-orphaned",
             "a stuck holder": s.and("db", "n0").signal("a3", 99) => "critical db from alloc-stuck-stopping",
             "a holder out of reach": s.and("db", "n0").node_down("n0", 99) => "critical db from claim-unreachable",
@@ -262,7 +276,7 @@ mod tests {
             "one key more, on an old Nomad": s.with(zoned).version("1.6.3").fingerprint(Role::Node, "n0").topology = topology("zone=a kind=x rack=1")
                 => "critical db | key that volume db lacks, rack | Upgrade Nomad to 1.9.4 | volume deregister -namespace default db | volume register",
             "its zone is drained": s.with(zones).event("a2", "Started", 500).drained("n0", 99).end("a0", 99).fingerprint(Role::Node, "n0").topology.clear()
-                => "critical db | only on n0 | n0 is drained | [enable-node n0] | !keys",
+                => "critical db | only on n0 | n0 is drained | [enable-node n0] | evidence [2]",
             "its zone": s.with(zoned).fingerprint(Role::Node, "n0").topology = topology("zone=a kind=x")
                 => "critical db | does not know",
             "its zone is closed":

@@ -1,48 +1,66 @@
+//! Looks up the earlier finding that explains a plugin, a node or a claim, so that a rule can name it as a cause.
+
 use crate::code::Code;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::Finding;
 use crate::names::Ref;
 use crate::state::{ClaimReport, ClaimState, PluginReport, VolumeReport};
 
-impl Context<'_> {
-    /// The finding that says why a node has no healthy instance of a plugin.
-    pub fn why_unserved(&self, plugin: &PluginReport, node: &Ref) -> Option<&Finding> {
-        if plugin.nodes.serves(node) || !self.index.node_is_ready(node) {
-            return None;
-        }
-        self.earlier(&[Code::DrainUnsafe], node).or(self.earlier(
-            &[Code::NodePluginDown, Code::PluginNeverHealthy],
-            &plugin.this,
-        ))
+/// The finding that says why a ready node has no healthy instance of a plugin.
+pub fn node_plugin_cause<'a>(
+    context: &'a Context,
+    plugin: &PluginReport,
+    node: &Ref,
+) -> Option<&'a Finding> {
+    if plugin.nodes.serves(node) || !context.index.node_is_ready(node) {
+        return None;
     }
+    if let Some(drain) = context.earlier_finding(&[Code::DrainUnsafe], node) {
+        return Some(drain);
+    }
+    context.earlier_finding(
+        &[Code::NodePluginDown, Code::PluginNeverHealthy],
+        &plugin.this,
+    )
+}
 
-    /// The finding on the first of these nodes, if every one of them is out.
-    pub fn why_out<'b>(&self, nodes: impl IntoIterator<Item = &'b Ref>) -> Option<&Finding> {
-        let all: Option<Vec<_>> = nodes
-            .into_iter()
-            .map(|node| self.earlier(&[Code::NodeDown], node))
-            .collect();
-        all?.into_iter().min_by_key(|it| (it.since, &it.id))
+/// The finding of the node that went down first, if every one of the nodes is down or cut off.
+pub fn node_down_cause<'a, 'n>(
+    context: &'a Context,
+    nodes: impl IntoIterator<Item = &'n Ref>,
+) -> Option<&'a Finding> {
+    let mut findings = Vec::new();
+    for node in nodes {
+        findings.push(context.earlier_finding(&[Code::NodeDown], node)?);
     }
+    findings.into_iter().min_by_key(|it| (it.since, &it.id))
+}
 
-    /// The finding that says why a plugin is down.
-    pub fn why_down(&self, plugin: &PluginReport) -> Option<&Finding> {
-        let controller = self
-            .earlier(&[Code::ControllerDown], &plugin.this)
-            .filter(|_| plugin.controllers.is_down());
-        controller.or(self
-            .earlier(&[Code::NodePluginDown], &plugin.this)
-            .filter(|_| plugin.nodes.is_down()))
+/// The finding that says why a plugin is down as a whole.
+pub fn plugin_down_cause<'a>(context: &'a Context, plugin: &PluginReport) -> Option<&'a Finding> {
+    if plugin.controllers.is_down()
+        && let Some(finding) = context.earlier_finding(&[Code::ControllerDown], &plugin.this)
+    {
+        return Some(finding);
     }
+    if plugin.nodes.is_down() {
+        return context.earlier_finding(&[Code::NodePluginDown], &plugin.this);
+    }
+    None
+}
 
-    /// The finding that says why a claim is still there.
-    pub fn why_held(&self, volume: &VolumeReport, claim: &ClaimReport) -> Option<&Finding> {
-        match claim.state {
-            ClaimState::Orphaned => self.earlier(&[Code::ClaimOrphaned], &volume.this),
-            ClaimState::Stale => self.earlier(&[Code::ClaimStale], &volume.this),
-            ClaimState::Unreachable => self.earlier(&[Code::ClaimUnreachable], &volume.this),
-            ClaimState::Stuck => self.earlier(&[Code::AllocStuckStopping], &claim.allocation),
-            ClaimState::Releasing | ClaimState::Live => None,
-        }
-    }
+/// The finding that says why a claim is still there.
+pub fn claim_cause<'a>(
+    context: &'a Context,
+    volume: &VolumeReport,
+    claim: &ClaimReport,
+) -> Option<&'a Finding> {
+    let (code, subject) = match claim.state {
+        ClaimState::Orphaned => (Code::ClaimOrphaned, &volume.this),
+        ClaimState::Stale => (Code::ClaimStale, &volume.this),
+        ClaimState::Unreachable => (Code::ClaimUnreachable, &volume.this),
+        ClaimState::Stuck => (Code::AllocStuckStopping, &claim.allocation),
+        ClaimState::Releasing | ClaimState::Live => return None,
+    };
+    context.earlier_finding(&[code], subject)
 }

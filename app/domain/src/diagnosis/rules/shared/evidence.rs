@@ -1,42 +1,32 @@
-use crate::diagnosis::finding::Evidence;
+//! Words a plugin's instance or a claim as evidence.
+
+use crate::diagnosis::evidence::Evidence;
 use crate::facts::Role;
 use crate::health::Health;
 use crate::state::{ClaimReport, Instance, InstanceState, PluginReport};
 
 pub fn instance_evidence(instance: &Instance) -> Evidence {
-    let verb = if matches!(
-        instance.state,
-        InstanceState::Failed | InstanceState::Exited
-    ) {
-        "has"
-    } else {
-        "is"
+    let node = instance.node();
+    let verb = match instance.state {
+        InstanceState::Failed | InstanceState::Exited => "has",
+        _ => "is",
     };
-    let text = match &instance.allocation {
-        Some(allocation) => {
-            say!(
-                "Allocation {} on {} {} {}.",
-                allocation,
-                instance.node(),
-                verb,
-                instance.state.to_string()
-            )
-        }
+    let state = instance.state.to_string();
+    let mut text = match &instance.allocation {
+        Some(alloc) => say!("Allocation {} on {} {} {}.", alloc, node, verb, state),
         None => say!(
             "{} should run an instance, and Nomad has no allocation there.",
-            instance.node()
+            node
         ),
     };
-    let text = if instance.follows_failures {
-        text.then(" The failures began before this attempt.")
-    } else {
-        text
-    };
-    let source = instance.allocation.as_ref().unwrap_or(instance.node());
+    if instance.follows_failures {
+        text = text.then(" The failures began before this attempt.");
+    }
+    let source = instance.allocation.as_ref().unwrap_or(node);
     Evidence::new(text)
         .at(instance.since)
         .quoting(source, instance.message.as_ref())
-        .about([source, instance.node()])
+        .about([source, node])
 }
 
 pub fn claim_evidence(claim: &ClaimReport) -> Evidence {
@@ -50,7 +40,7 @@ pub fn claim_evidence(claim: &ClaimReport) -> Evidence {
     .about(claim.parties())
 }
 
-pub fn unhealthy(plugin: &PluginReport, role: Role) -> impl Iterator<Item = &Instance> {
+pub fn unhealthy_instances(plugin: &PluginReport, role: Role) -> impl Iterator<Item = &Instance> {
     plugin
         .role(role)
         .instances

@@ -1,85 +1,86 @@
-use super::evidence::unhealthy;
+//! Picks the log that may explain a plugin's failure, and words the steps that read it.
+
+use super::evidence::unhealthy_instances;
+use super::task_settings::setting_to_change;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::Remedy;
 use crate::diagnosis::log_source::{Log, LogSource};
+use crate::diagnosis::remedy::Remedy;
 use crate::facts::{Allocation, Role};
 use crate::names::Ref;
 use crate::state::{Instance, PluginReport};
-use crate::text::{Sentence, shell};
+use crate::text::Sentence;
 
 const MOST_LOGS: usize = 3;
 
-impl Context<'_> {
-    /// Of one sick instance. However many there are, they mostly say the same.
-    pub fn log_of(&self, plugin: &PluginReport, role: Role) -> Option<LogSource> {
-        let alloc =
-            unhealthy(plugin, role).find_map(|instance| self.attempt_with_a_log(instance))?;
-        let event = alloc.telling_event()?;
-        Some(LogSource {
-            allocation: alloc.to_ref(),
-            log: Log::Task {
-                name: event.task.clone(),
-                failed_at: event.at,
-            },
-        })
-    }
+/// The log of one unhealthy instance. One is enough, because instances that fail together mostly say the same.
+pub fn plugin_log_source(
+    context: &Context,
+    plugin: &PluginReport,
+    role: Role,
+) -> Option<LogSource> {
+    let alloc = unhealthy_instances(plugin, role).find_map(|it| attempt_with_a_log(context, it))?;
+    let event = alloc.telling_event()?;
+    Some(LogSource {
+        allocation: alloc.to_ref(),
+        log: Log::Task {
+            name: event.task.clone(),
+            failed_at: event.at,
+        },
+    })
+}
 
-    /// In a crash loop the newest allocation has not started yet, and the one before it has the log.
-    pub fn attempt_with_a_log(&self, instance: &Instance) -> Option<&Allocation> {
-        if self.setting_to_change(instance).is_some() {
-            return None;
-        }
-        let alloc = self.index.allocation(instance.allocation.as_ref()?)?;
-        let ran = self
-            .index
-            .attempts(alloc)
-            .take(if alloc.has_ended() { 1 } else { 2 })
-            .find(|it| it.started_at().is_some());
-        ran.filter(|alloc| self.index.node_is_ready(&alloc.node))
+/// The allocation whose log may explain the instance's failure. There is none if a task event explains the failure, or if
+/// the node cannot be reached.
+pub fn attempt_with_a_log<'a>(context: &'a Context, instance: &Instance) -> Option<&'a Allocation> {
+    if setting_to_change(context, instance).is_some() {
+        return None;
     }
+    let newest = context.index.allocation(instance.allocation.as_ref()?)?;
+    // In a crash loop the newest allocation has not started yet, and the one before it has the log.
+    let depth = if newest.has_ended() { 1 } else { 2 };
+    context
+        .index
+        .attempts(newest)
+        .take(depth)
+        .find(|it| it.started_at().is_some())
+        .filter(|it| context.index.node_is_ready(&it.node))
+}
 
-    /// Of the instances that a call for that node goes to.
-    pub fn logs_of(&self, plugin: &PluginReport, role: Role, node: &Ref) -> Vec<Remedy> {
-        let (name, instances): (_, Vec<_>) = match role {
-            Role::Controller => (
-                "controller",
-                plugin.controllers.serving().take(MOST_LOGS).collect(),
-            ),
-            Role::Node => ("node plugin", plugin.nodes.on(node).take(1).collect()),
-        };
-        let allocations = instances
-            .into_iter()
-            .filter_map(|it| it.allocation.as_ref());
-        allocations
-            .flat_map(|it| self.read_log(say!("Read the log of the {}, {}.", name, it), it))
-            .collect()
+/// The steps that read the logs of the instances which handle that node's calls.
+pub fn read_plugin_logs(
+    context: &Context,
+    plugin: &PluginReport,
+    role: Role,
+    node: &Ref,
+) -> Vec<Remedy> {
+    let (name, instances): (_, Vec<_>) = match role {
+        Role::Controller => (
+            "controller",
+            plugin.controllers.serving().take(MOST_LOGS).collect(),
+        ),
+        Role::Node => ("node plugin", plugin.nodes.on(node).take(1).collect()),
+    };
+    let mut steps = Vec::new();
+    for alloc in instances.iter().filter_map(|it| it.allocation.as_ref()) {
+        let text = say!("Read the log of the {}, {}.", name, alloc);
+        steps.extend(read_log(context, text, alloc));
     }
+    steps
+}
 
-    pub fn read_log(&self, text: Sentence, allocation: &Ref) -> [Remedy; 2] {
-        let task = self
-            .index
-            .allocation(allocation)
-            .and_then(Allocation::telling_event);
-        let task = task
-            .map(|event| format!(" {}", shell::quote(&event.task)))
-            .unwrap_or_default();
-        let read = |text: Sentence, stream| {
-            let remedy = Remedy::nomad(text, &format!("alloc logs -{stream}"), allocation);
-            Remedy {
-                command: remedy.command.clone().map(|command| command + &task),
-                ..remedy
-            }
-        };
-        [
-            Remedy {
-                opens_log: true,
-                ..read(text, "stderr")
-            },
-            read(
-                "Some drivers write their errors to standard output.".into(),
-                "stdout",
-            ),
-        ]
+/// The steps that read an allocation's standard error and its standard output.
+pub fn read_log(context: &Context, text: Sentence, allocation: &Ref) -> [Remedy; 2] {
+    let mut stderr = Remedy::nomad(text, "alloc logs -stderr", allocation);
+    stderr.opens_log = true;
+    let text = "Some drivers write their errors to standard output.";
+    let stdout = Remedy::nomad(text, "alloc logs -stdout", allocation);
+    match context
+        .index
+        .allocation(allocation)
+        .and_then(Allocation::telling_event)
+    {
+        Some(event) => [stderr, stdout].map(|step| step.with_argument(&event.task)),
+        None => [stderr, stdout],
     }
 }
 

@@ -1,60 +1,47 @@
+//! Evidence and remedies for the mounts that probes see.
+
 use crate::action::Action;
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
-use crate::diagnosis::finding::{Evidence, Remedy};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::remedy::Remedy;
 use crate::facts::MountState;
 use crate::names::Ref;
 use crate::state::{MountReport, VolumeReport};
-use crate::text::{Sentence, shell};
+use crate::text::Sentence;
 
-impl<'a> Context<'a> {
-    /// Each volume that has mounts in a chosen state, with those.
-    pub fn mounts_in(
-        &self,
-        is_chosen: fn(MountState) -> bool,
-    ) -> impl Iterator<Item = (&'a VolumeReport, Vec<&'a MountReport>)> + use<'a> {
-        let chosen = move |volume: &'a VolumeReport| {
-            (
-                volume,
-                volume
-                    .mounts
-                    .iter()
-                    .filter(|it| is_chosen(it.state))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        self.state
-            .volumes
+/// Each volume that has mounts in a chosen state, with those mounts.
+pub fn volumes_with_mounts<'a>(
+    context: &Context<'a>,
+    is_chosen: fn(MountState) -> bool,
+) -> Vec<(&'a VolumeReport, Vec<&'a MountReport>)> {
+    let mut volumes = Vec::new();
+    for volume in context.state.volumes.iter() {
+        let mounts: Vec<_> = volume
+            .mounts
             .iter()
-            .map(chosen)
-            .filter(|(_, mounts)| !mounts.is_empty())
+            .filter(|it| is_chosen(it.state))
+            .collect();
+        if !mounts.is_empty() {
+            volumes.push((volume, mounts));
+        }
     }
+    volumes
 }
 
-/// Its node and its allocation, and that one's job.
-fn parties<'a>(volume: &'a VolumeReport, mount: &'a MountReport) -> impl Iterator<Item = &'a Ref> {
-    let job = volume
-        .claims
-        .iter()
-        .filter(|claim| mount.is_of(claim))
-        .flat_map(|claim| &claim.job);
-    [&mount.node]
-        .into_iter()
-        .chain(&mount.allocation)
-        .chain(job)
-}
-
-/// The end of a sentence that begins with the mount.
+/// Completes the sentence "The mount ...".
 pub fn how_broken(mount: &MountReport) -> String {
-    match (mount.facts.as_ref().and_then(|it| it.fault), mount.state) {
-        (Some(fault), _) => fault.to_string(),
-        (None, MountState::ReadOnly) => "has turned read-only".into(),
-        (None, MountState::Hung) => "hangs".into(),
-        (None, _) => "answers with an error".into(),
+    if let Some(fault) = mount.facts.as_ref().and_then(|it| it.fault) {
+        return fault.to_string();
+    }
+    match mount.state {
+        MountState::ReadOnly => "has turned read-only".into(),
+        MountState::Hung => "hangs".into(),
+        _ => "answers with an error".into(),
     }
 }
 
-/// Stops the jobs that hold the volume on the mount's node.
+/// The steps that stop the jobs which hold the volume on the mount's node. `why` completes the sentence "Stop the job, ...".
 pub fn stop_holders(volume: &VolumeReport, mount: &MountReport, why: &str) -> Vec<Remedy> {
     let holders = volume
         .claims
@@ -66,7 +53,7 @@ pub fn stop_holders(volume: &VolumeReport, mount: &MountReport, why: &str) -> Ve
         .collect()
 }
 
-/// The steps that check and repair its file system. There are none for a kind that has no such program.
+/// The steps that check and repair the mount's file system. There are none unless it is ext or XFS on a block device.
 pub fn check_file_system(
     context: &Context,
     volume: &VolumeReport,
@@ -80,71 +67,67 @@ pub fn check_file_system(
         "xfs" => ("xfs_repair -n", "xfs_repair"),
         _ => return Vec::new(),
     };
-    let command = |text: Sentence, program: &str| Remedy {
-        target: Some(volume.this.clone()),
-        ..Remedy::command(
-            text,
-            format!("sudo {program} {}", shell::quote(&facts.device)),
-        )
+    let step = |text: Sentence, program: &str| {
+        Remedy::command(text, format!("sudo {program}"))
+            .with_argument(&facts.device)
+            .with_target(&volume.this)
     };
-    let host = by_hand::host(context.state, &mount.node);
-    let look = "Once it is unmounted, and still attached, check the file system on {}. This changes nothing.";
-    let mend = "If that finds errors, take a snapshot of the disk, and then repair them.";
+    let host = by_hand::describe_host(context.state, &mount.node);
     let mut steps = stop_holders(volume, mount, "so that its file system can be checked.");
-    steps.extend([
-        command(say!(look, host), check),
-        command(mend.into(), repair),
-    ]);
+    let text = "Once it is unmounted, and still attached, check the file system on {}. This changes nothing.";
+    steps.push(step(say!(text, host), check));
+    let text = "If that finds errors, take a snapshot of the disk, and then repair them.";
+    steps.push(step(text.into(), repair));
     steps
 }
 
 pub fn mount_evidence(context: &Context, volume: &VolumeReport, mount: &MountReport) -> Evidence {
-    let whose = mount
-        .allocation
-        .as_ref()
-        .map_or("the staging mount".into(), |it| {
-            say!("the mount of allocation {}", it)
-        });
-    let how = match (mount.state, &mount.facts) {
-        (MountState::Missing, _) => "is not among the host's mounts".into(),
-        (state, _) if state.is_broken() => how_broken(mount),
-        _ if mount.is_idle => "has left its path, and is kept mounted where nothing uses it".into(),
-        (_, Some(it)) if !it.is_on_host => {
-            "has left its path, and the kernel still holds it".into()
-        }
-        (_, Some(it)) if it.writable => "is there, for writing".into(),
-        _ => "is there, for reading".to_owned(),
+    let which = match &mount.allocation {
+        Some(alloc) => say!("the mount of allocation {}", alloc),
+        None => "the staging mount".into(),
     };
-    let users = Sentence::list(
-        mount
+    let verb = if mount.fresh { "sees" } else { "last saw" };
+    let mut text = say!(
+        "The probe on {} {} that {} {}.",
+        &mount.node,
+        verb,
+        which,
+        condition(mount)
+    );
+    if !mount.processes().is_empty() {
+        let names = mount
             .processes()
             .iter()
-            .map(|it| by_hand::name(it, &volume.this)),
-    );
-    let users = if mount.processes().is_empty() {
-        Sentence::default()
-    } else {
-        say!(" It is held by {}.", users)
-    };
-    let last_heard = context
-        .index
-        .hosts
-        .get(&mount.node)
-        .map(|host| host.heard_at)
-        .filter(|_| !mount.fresh);
-    let tense = if mount.fresh { "sees" } else { "last saw" };
-    Evidence::new(say!(
-        "The probe on {} {} that {} {}.{}",
-        &mount.node,
-        tense,
-        whose,
-        how,
-        users
-    ))
-    .at(last_heard)
-    .quoting(
-        &volume.this,
-        mount.facts.as_ref().and_then(|it| it.error.as_ref()),
-    )
-    .about(parties(volume, mount))
+            .map(|it| by_hand::name(it, &volume.this));
+        text = text.then(say!(" It is held by {}.", Sentence::list(names)));
+    }
+    let error = mount.facts.as_ref().and_then(|it| it.error.as_ref());
+    let claims = volume.claims.iter().filter(|claim| mount.is_of(claim));
+    let evidence = Evidence::new(text)
+        .quoting(&volume.this, error)
+        .about([&mount.node])
+        .about(&mount.allocation)
+        .about(claims.filter_map(|claim| claim.job.as_ref()));
+    match context.index.hosts.get(&mount.node) {
+        Some(host) if !mount.fresh => evidence.at(host.heard_at),
+        _ => evidence,
+    }
+}
+
+/// Completes the sentence "The mount ...", for a mount in any state.
+fn condition(mount: &MountReport) -> String {
+    if mount.state == MountState::Missing {
+        return "is not among the host's mounts".into();
+    }
+    if mount.state.is_broken() {
+        return how_broken(mount);
+    }
+    if mount.is_idle {
+        return "has left its path, and is kept mounted where nothing uses it".into();
+    }
+    match &mount.facts {
+        Some(it) if !it.is_on_host => "has left its path, and the kernel still holds it".into(),
+        Some(it) if it.writable => "is there, for writing".into(),
+        _ => "is there, for reading".into(),
+    }
 }

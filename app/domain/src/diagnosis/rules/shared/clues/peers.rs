@@ -1,4 +1,4 @@
-//! The volumes and nodes that a failed mount is held against. They are picked once, however many mounts fail.
+//! Picks the volumes and nodes that a failed mount is compared with. They are picked once, however many mounts fail.
 
 use crate::diagnosis::context::{Context, Peers};
 use crate::facts::ClientStatus;
@@ -6,60 +6,57 @@ use crate::names::Ref;
 use crate::state::VolumeReport;
 use crate::table::HashMap;
 
-/// Enough to tell what is usual, even without the one that failed.
+/// This many are enough to tell what is usual, even if one of them is the one that failed.
 const MOST_PEERS: usize = 21;
 
-impl<'a> Context<'a> {
-    pub(super) fn peers_in(&self, plugin: &Ref) -> Option<&Peers<'a>> {
-        self.peers.get_or_init(|| self.pick_peers()).get(plugin)
-    }
+pub(super) fn peers_of<'a, 'b>(context: &'b Context<'a>, plugin: &Ref) -> Option<&'b Peers<'a>> {
+    context
+        .peers
+        .get_or_init(|| pick_peers(context))
+        .get(plugin)
+}
 
-    fn pick_peers(&self) -> HashMap<&'a Ref, Peers<'a>> {
-        let (state, mut by_plugin) = (self.state, HashMap::<_, Peers>::default());
-        let (used, idle): (Vec<_>, Vec<_>) = state
-            .volumes
-            .iter()
-            .filter(|it| it.claims_known)
-            .partition(|it| is_in_use(it));
-        for volume in used.into_iter().chain(idle) {
-            let volumes = &mut by_plugin.entry(&volume.plugin).or_default().volumes;
-            volumes.extend((volumes.len() < MOST_PEERS).then_some(volume));
+fn pick_peers<'a>(context: &Context<'a>) -> HashMap<&'a Ref, Peers<'a>> {
+    let state = context.state;
+    let mut by_plugin = HashMap::<&Ref, Peers>::default();
+    let readable = state.volumes.iter().filter(|it| it.claims_known);
+    let (used, idle): (Vec<_>, Vec<_>) = readable.partition(|it| is_in_use(it));
+    for volume in used.into_iter().chain(idle) {
+        let peers = by_plugin.entry(&volume.plugin).or_default();
+        if peers.volumes.len() < MOST_PEERS {
+            peers.volumes.push(volume);
         }
-        for (plugin, peers) in &mut by_plugin {
-            let detail = self
-                .index
-                .facts
-                .plugins
-                .get(&(*plugin).into())
-                .and_then(|it| it.detail.as_ref());
-            for (id, fingerprint) in detail.into_iter().flat_map(|it| &it.nodes) {
-                let Some(node) = state.nodes.get(&Ref::node(id, "")).map(|it| &it.this) else {
-                    continue;
-                };
-                peers
-                    .called
-                    .entry(&fingerprint.driver.node_id)
-                    .or_default()
-                    .push(node);
-                if peers.working.len() < MOST_PEERS && self.mounts_work(plugin, node) {
-                    peers.working.push((node, fingerprint));
-                }
+    }
+    for (plugin, peers) in &mut by_plugin {
+        let Some(detail) = context.plugin_detail(plugin) else {
+            continue;
+        };
+        for (id, fingerprint) in &detail.nodes {
+            let Some(node) = state.nodes.get(&Ref::node(id, "")) else {
+                continue;
+            };
+            let driver_id = &fingerprint.driver.node_id;
+            peers
+                .nodes_by_driver_id
+                .entry(driver_id)
+                .or_default()
+                .push(&node.this);
+            if peers.working_nodes.len() < MOST_PEERS && mounts_work(context, plugin, &node.this) {
+                peers.working_nodes.push((&node.this, fingerprint));
             }
         }
-        by_plugin
     }
+    by_plugin
+}
 
-    pub(super) fn mounts_work(&self, plugin: &Ref, node: &Ref) -> bool {
-        let mut claims = self
-            .state
-            .nodes
-            .get(node)
-            .into_iter()
-            .flat_map(|it| self.state.claims_on(it));
-        claims.any(|(volume, claim)| {
-            volume.plugin == *plugin && claim.holder_status == ClientStatus::Running
-        })
-    }
+/// Whether an allocation runs on the node with a volume of the plugin.
+pub(super) fn mounts_work(context: &Context, plugin: &Ref, node: &Ref) -> bool {
+    let Some(node) = context.state.nodes.get(node) else {
+        return false;
+    };
+    context.state.claims_on(node).any(|(volume, claim)| {
+        volume.plugin == *plugin && claim.holder_status == ClientStatus::Running
+    })
 }
 
 pub(super) fn is_in_use(volume: &VolumeReport) -> bool {
