@@ -1,4 +1,5 @@
-//! What csiwatch can do. Findings offer these, and plans carry them out.
+//! The list of actions, each with its target and its words. Findings offer actions, and plans carry
+//! them out.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
@@ -34,11 +35,12 @@ pub enum Action {
     DrainNode,
     /// Makes a drained node eligible again.
     EnableNode,
-    /// Vouches that the writers in doubt on a volume's disk have stopped. It sends nothing to Nomad.
+    /// Vouches that the writers in doubt on a volume's disk have stopped. It sends nothing to
+    /// Nomad.
     ConfirmStopped,
-    /// Likewise for all the writers in doubt on a node.
+    /// Vouches that all the writers in doubt on a node have stopped.
     ConfirmNodeStopped,
-    /// Likewise for the writers of a plugin's disks that a damaged memory may have lost.
+    /// Vouches that a plugin's disks have no writer that a damaged memory has lost.
     ConfirmNoLostWriters,
     /// Has Nomad place what is blocked or has failed.
     EvaluateJob,
@@ -48,54 +50,153 @@ pub enum Action {
 }
 
 impl Action {
-    /// `None` for those that are only ever audited, and never planned.
-    pub fn target_kind(self) -> Option<Kind> {
+    fn descriptor(self) -> Descriptor {
         match self {
-            Self::MuteFinding | Self::UnmuteFinding => None,
-            Self::StopJob | Self::PurgeJob | Self::EvaluateJob => Some(Kind::Job),
-            Self::ReplaceAllocation => Some(Kind::Allocation),
-            Self::DetachVolume
-            | Self::ForceDeregisterVolume
-            | Self::RestoreVolume
-            | Self::RemovePlaceholder
-            | Self::ConfirmStopped => Some(Kind::Volume),
-            Self::DrainNode | Self::EnableNode | Self::ConfirmNodeStopped => Some(Kind::Node),
-            Self::ConfirmNoLostWriters => Some(Kind::Plugin),
+            Self::StopJob => Descriptor::new(
+                "Stop",
+                Kind::Job,
+                "Stop the job and wait for its allocations to end. Nomad keeps its spec.",
+            )
+            .destructive(),
+            Self::PurgeJob => Descriptor::new(
+                "Purge",
+                Kind::Job,
+                "Remove the job from Nomad, and check that it stays gone.",
+            )
+            .destructive(),
+            Self::DetachVolume => Descriptor::new(
+                "Detach",
+                Kind::Volume,
+                "Release the volume's dead claims, then place the jobs that wait for it.",
+            ),
+            Self::ForceDeregisterVolume => Descriptor::new(
+                "Force-deregister",
+                Kind::Volume,
+                "Remove the volume from Nomad with its dead claims. The data stays, and csiwatch can restore it.",
+            )
+            .destructive(),
+            Self::RestoreVolume => Descriptor::new(
+                "Restore",
+                Kind::Volume,
+                "Register the volume again as it was.",
+            )
+            .taking_secrets(),
+            Self::RemovePlaceholder => Descriptor::new(
+                "Remove",
+                Kind::Volume,
+                "Remove what an interrupted detach left in Nomad.",
+            ),
+            Self::DrainNode => Descriptor::new(
+                "Drain",
+                Kind::Node,
+                "Move controllers, then consumers, and stop the plugins only when every claim is released.",
+            ),
+            Self::EnableNode => Descriptor::new(
+                "Enable",
+                Kind::Node,
+                "Make the node eligible again, so that its plugins start and it takes work.",
+            ),
+            Self::ConfirmStopped => Descriptor::new(
+                "Confirm one writer on",
+                Kind::Volume,
+                "Put on record that its former writer has stopped. Nothing is sent to Nomad.",
+            ),
+            Self::ConfirmNodeStopped => Descriptor::new(
+                "Confirm no writer on",
+                Kind::Node,
+                "Put on record that every writer in doubt on it has stopped. Nothing is sent to Nomad.",
+            ),
+            Self::ConfirmNoLostWriters => Descriptor::new(
+                "Confirm no lost writer of",
+                Kind::Plugin,
+                "Put on record that no forgotten writer is on its disks. Nothing is sent to Nomad.",
+            ),
+            Self::EvaluateJob => Descriptor::new(
+                "Evaluate",
+                Kind::Job,
+                "Have Nomad place what is blocked or has failed, and see it come up.",
+            ),
+            Self::ReplaceAllocation => Descriptor::new(
+                "Replace",
+                Kind::Allocation,
+                "Stop it, and see a new one come up. Unlike a restart, that mounts its volumes afresh.",
+            ),
+            Self::MuteFinding => Descriptor::of_mute("Mute a finding on"),
+            Self::UnmuteFinding => Descriptor::of_mute("Unmute a finding on"),
         }
     }
 
-    /// The same from a terminal.
+    /// The words before the target's name, on a button and in the audit log.
+    pub fn verb(self) -> &'static str {
+        self.descriptor().verb
+    }
+
+    /// `None` for a mute and an unmute, which are in the audit log but are never planned.
+    pub fn target_kind(self) -> Option<Kind> {
+        self.descriptor().target_kind
+    }
+
+    /// What the action does, for a menu.
+    pub fn purpose(self) -> &'static str {
+        self.descriptor().purpose
+    }
+
+    /// Whether the action takes something away that no later step brings back.
+    pub fn is_destructive(self) -> bool {
+        self.descriptor().is_destructive
+    }
+
+    /// Whether the action's form asks for the volume's secrets and mount flags, which Nomad never
+    /// returns.
+    pub fn takes_secrets(self) -> bool {
+        self.descriptor().takes_secrets
+    }
+
+    /// The `csiwatch fix` command that takes this action.
     pub fn command(self, target: &Ref, region: Option<&str>) -> String {
         let mut command = shell::about(&format!("csiwatch fix {self}"), "--namespace", target);
         shell::name_region([&mut command], region);
         command
     }
+}
 
-    /// It takes something away that no later step brings back.
-    pub fn is_destructive(self) -> bool {
-        matches!(
-            self,
-            Self::StopJob | Self::PurgeJob | Self::ForceDeregisterVolume
-        )
+/// All that pages and commands know of an action. The methods of [`Action`] explain the fields.
+struct Descriptor {
+    verb: &'static str,
+    target_kind: Option<Kind>,
+    purpose: &'static str,
+    is_destructive: bool,
+    takes_secrets: bool,
+}
+
+impl Descriptor {
+    fn new(verb: &'static str, target_kind: Kind, purpose: &'static str) -> Self {
+        Self {
+            verb,
+            target_kind: Some(target_kind),
+            purpose,
+            is_destructive: false,
+            takes_secrets: false,
+        }
     }
 
-    pub fn verb(self) -> &'static str {
-        match self {
-            Self::StopJob => "Stop",
-            Self::PurgeJob => "Purge",
-            Self::DetachVolume => "Detach",
-            Self::ForceDeregisterVolume => "Force-deregister",
-            Self::RestoreVolume => "Restore",
-            Self::RemovePlaceholder => "Remove",
-            Self::DrainNode => "Drain",
-            Self::EnableNode => "Enable",
-            Self::ConfirmStopped => "Confirm one writer on",
-            Self::ConfirmNodeStopped => "Confirm no writer on",
-            Self::ConfirmNoLostWriters => "Confirm no lost writer of",
-            Self::EvaluateJob => "Evaluate",
-            Self::ReplaceAllocation => "Replace",
-            Self::MuteFinding => "Mute a finding on",
-            Self::UnmuteFinding => "Unmute a finding on",
+    fn of_mute(verb: &'static str) -> Self {
+        Self {
+            verb,
+            target_kind: None,
+            purpose: "Mutes are on the page of each finding.",
+            is_destructive: false,
+            takes_secrets: false,
         }
+    }
+
+    fn destructive(mut self) -> Self {
+        self.is_destructive = true;
+        self
+    }
+
+    fn taking_secrets(mut self) -> Self {
+        self.takes_secrets = true;
+        self
     }
 }

@@ -1,23 +1,26 @@
-//! The one way in which csiwatch writes to Nomad: plan, confirm, read afresh and plan again, audit, apply,
-//! read back. The browser, the API and `csiwatch fix` all come through here.
+//! The one way in which csiwatch changes Nomad: plan, confirm, read afresh and plan again, audit,
+//! apply, read back. The browser, the API and `csiwatch fix` all come through [`Actions`].
 
 mod actor;
 mod applying;
 mod backend;
-mod ending;
+mod cancelling;
+mod confirmation;
 mod mutes;
 mod notes;
+mod pending;
 mod planning;
 mod refusal;
 mod runner;
 mod secrets;
 mod secrets_text;
+mod service;
 mod signature;
 
 pub use actor::Actor;
-pub use applying::Confirmation;
-pub use backend::{Actions, Backend, Permit};
-pub use planning::Order;
+pub use backend::{Backend, Permit};
+pub use confirmation::Confirmation;
 pub use refusal::Refusal;
 pub use secrets::RestoreSecrets;
+pub use service::Actions;
 pub use signature::Signature;

@@ -1,11 +1,13 @@
-use domain::plans::Unconfirmed;
+//! Every reason why a request to act is refused before anything is sent.
+
+use domain::plans::{IntentError, Unconfirmed};
 use domain::{Action, Sentence};
 
 use crate::{nomad, store};
 
-/// Why nothing was done.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
+    /// This is switched off, or the actor lacks a right.
     #[error("{0}")]
     Off(String),
     #[error("{0}")]
@@ -41,7 +43,8 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// With the objects that it names, so that they can be hidden from a viewer.
+    /// The message, with links to the objects that it names, so that those can be hidden from a
+    /// viewer.
     pub fn sentence(&self) -> Sentence {
         match self {
             Self::Blocked(why) => Sentence::from("This plan is blocked. ").then(why.clone()),
@@ -55,6 +58,15 @@ impl Refusal {
             ))
             .then(note.text.clone()),
             other => other.to_string().into(),
+        }
+    }
+}
+
+impl From<IntentError> for Refusal {
+    fn from(error: IntentError) -> Self {
+        match error {
+            IntentError::Invalid(why) => Self::Invalid(why),
+            IntentError::Forbidden(_) => Self::Off(error.to_string()),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What Nomad never returns and a restore may need. It goes to Nomad, and is never stored or shown.
+//! The secrets and mount flags that an operator gives for a restore, because Nomad never returns
+//! them. They go to Nomad, and are never stored or shown.
 
 use std::collections::BTreeMap;
 
@@ -29,6 +30,7 @@ impl RestoreSecrets {
         })
     }
 
+    /// `registration` is the body of a call that registers one volume.
     pub(super) fn add_to(&self, registration: &mut Value) {
         let volume = &mut registration["Volumes"][0];
         if !self.secrets.is_empty() {
@@ -47,8 +49,8 @@ impl RestoreSecrets {
         }
     }
 
-    /// A plugin's error can quote what it was sent.
-    pub(super) fn scrub(&self, text: String) -> String {
+    /// Masks these values in an error's text, because a plugin's error can quote what it was sent.
+    pub(super) fn scrub(&self, mut text: String) -> String {
         let mut values: Vec<&str> = self
             .secrets
             .values()
@@ -61,16 +63,18 @@ impl RestoreSecrets {
         {
             match flag.split_once('=') {
                 Some((name, value)) if redact::is_secret_name(name) => values.push(value),
-                // A word such as `ro` or `noatime` is no secret, and an error about it must say which it is.
+                // A word such as `ro` or `noatime` is no secret, and an error about it must say
+                // which it is.
                 None if flag.chars().all(|c| c.is_ascii_lowercase() || c == '_') => {}
                 _ => values.push(flag),
             }
         }
-        // One may be a part of another.
+        // One value may contain another, so mask the longest first.
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        values
-            .into_iter()
-            .fold(text, |text, value| redact::known(&text, value))
+        for value in values {
+            text = redact::known(&text, value);
+        }
+        text
     }
 }
 

@@ -1,7 +1,9 @@
-//! Secrets and mount flags as people write them: as in a volume's HCL, as in an environment file, or as JSON.
+//! Secrets and mount flags as people write them: as in a volume's HCL, as in an environment file,
+//! or as JSON.
 //!
-//! Nomad takes any value, so one that is misread shows only at the next mount. What could be read in two ways is
-//! therefore refused. An error gives the line's number and never its text, which may be the secret.
+//! Nomad takes any value, so one that is misread shows only at the next mount. What could be read
+//! in two ways is therefore refused. An error gives the line's number and never its text, which may
+//! be the secret.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -10,13 +12,14 @@ use regex_lite::Regex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+/// The end of the sentence "Line 3 of the secrets …".
 type Cause = &'static str;
 
 static ASSIGNMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:export\s+)?("[^"]+"|[\w./-]+)\s*=(.*)$"#));
 static SECRETS_BLOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(secrets\s*=?\s*\{|\})$"));
 static FLAG_LIST: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*(?:mount_flags\s*=\s*)?\["));
-/// `#` within a word is a part of it, as in a shell.
+/// A comment at the end of a line. As in a shell, a `#` within a word begins none.
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s+(#|//\s).*$"));
 
 /// A variable, an expression or a comment of a shell or of HCL, or a second `name=`.
@@ -33,29 +36,38 @@ fn pattern(text: &str) -> Regex {
 }
 
 pub fn secrets(text: &str) -> Result<BTreeMap<String, String>, String> {
-    let error = |line: usize, cause: Cause| format!("Line {line} of the secrets {cause}.");
-    let mut secrets = BTreeMap::new();
-    if text.trim_start().starts_with('{') {
-        let cause = "is not JSON with one text for each name";
-        secrets = serde_json::from_str::<JsonSecrets>(text)
-            .map_err(|it| error(it.line(), cause))?
-            .0;
+    let parsed = if text.trim_start().starts_with('{') {
+        json_secrets(text)
     } else {
-        for (number, line) in lines(text).filter(|(_, line)| !SECRETS_BLOCK.is_match(line)) {
-            let parts = ASSIGNMENT
-                .captures(line)
-                .ok_or_else(|| error(number, "is not name=value"))?;
-            let value = value(&parts[2]).map_err(|cause| error(number, cause))?;
-            if secrets
-                .insert(parts[1].trim_matches('"').to_owned(), value)
-                .is_some()
-            {
-                return Err(error(number, "repeats a name"));
-            }
-        }
-    }
+        assigned_secrets(text)
+    };
+    let secrets = parsed.map_err(|(line, cause)| format!("Line {line} of the secrets {cause}."))?;
     if secrets.is_empty() && !text.trim().is_empty() {
         return Err("The secrets hold no name=value.".into());
+    }
+    Ok(secrets)
+}
+
+/// An error has the number of its line.
+fn json_secrets(text: &str) -> Result<BTreeMap<String, String>, (usize, Cause)> {
+    match serde_json::from_str(text) {
+        Ok(JsonSecrets(secrets)) => Ok(secrets),
+        Err(error) => Err((error.line(), "is not JSON with one text for each name")),
+    }
+}
+
+/// Reads lines of `name = value`. An error has the number of its line.
+fn assigned_secrets(text: &str) -> Result<BTreeMap<String, String>, (usize, Cause)> {
+    let mut secrets = BTreeMap::new();
+    for (number, line) in lines(text).filter(|(_, line)| !SECRETS_BLOCK.is_match(line)) {
+        let Some(parts) = ASSIGNMENT.captures(line) else {
+            return Err((number, "is not name=value"));
+        };
+        let name = parts[1].trim_matches('"').to_owned();
+        let value = value(&parts[2]).map_err(|cause| (number, cause))?;
+        if secrets.insert(name, value).is_some() {
+            return Err((number, "repeats a name"));
+        }
     }
     Ok(secrets)
 }
@@ -74,7 +86,7 @@ pub fn mount_flags(text: &str) -> Result<Vec<String>, String> {
         for flag in more.map_err(|cause| error(number, cause))? {
             if flags
                 .iter()
-                .any(|earlier| earlier.split('=').next() == flag.split('=').next())
+                .any(|earlier| name_of(earlier) == name_of(&flag))
             {
                 return Err(error(number, "repeats a flag"));
             }
@@ -87,13 +99,17 @@ pub fn mount_flags(text: &str) -> Result<Vec<String>, String> {
     Ok(flags)
 }
 
-/// Those that are neither blank nor a comment, with their numbers.
+/// The lines that are neither blank nor a comment, with their numbers.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let is_filled =
         |line: &str| !line.is_empty() && !line.starts_with('#') && !line.starts_with("//");
     (1..)
         .zip(text.lines().map(str::trim))
         .filter(move |(_, line)| is_filled(line))
+}
+
+fn name_of(flag: &str) -> &str {
+    flag.split_once('=').map_or(flag, |(name, _)| name)
 }
 
 fn flag(line: &str) -> Result<String, Cause> {
@@ -104,10 +120,9 @@ fn flag(line: &str) -> Result<String, Cause> {
     {
         return Err("is not one flag");
     }
-    // Only an SELinux context takes quotes to the kernel.
-    if !is_quoted
-        && (flag.starts_with("fs_type") || flag.contains(['"', '\'']) && !flag.contains("context="))
-    {
+    // Only an SELinux context has quotes that are meant for the kernel.
+    let has_stray_quotes = flag.contains(['"', '\'']) && !flag.contains("context=");
+    if !is_quoted && (flag.starts_with("fs_type") || has_stray_quotes) {
         return Err(
             "has quotes or a name that no mount takes. Put a whole flag into quotes if it is meant so",
         );
@@ -122,18 +137,19 @@ fn value(text: &str) -> Result<String, Cause> {
             trimmed,
             "has a quote that is not closed, or an unknown escape",
         )?;
-        return match value.contains("${") {
-            true => Err(
+        if value.contains("${") {
+            return Err(
                 "has ${ in double quotes, which may be a variable. Use single quotes if it is text",
-            ),
-            false => Ok(value),
-        };
+            );
+        }
+        return Ok(value);
     }
     if let Some(quoted) = trimmed.strip_prefix('\'') {
         let (value, rest) = quoted
             .split_once('\'')
             .ok_or("has a quote that is not closed")?;
-        return nothing_in(rest).map(|()| value.to_owned());
+        require_line_end(rest)?;
+        return Ok(value.to_owned());
     }
     match COMMENT.replace(text, "").trim() {
         "" => Err("has no value. Write \"\" for an empty one"),
@@ -151,14 +167,16 @@ fn value(text: &str) -> Result<String, Cause> {
     }
 }
 
-/// HCL writes texts and lists as JSON does.
+/// Reads the quoted string or the list that begins the text. HCL writes both as JSON does.
 fn json<T: DeserializeOwned>(text: &str, cause: Cause) -> Result<T, Cause> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<T>();
     let value = values.next().and_then(Result::ok).ok_or(cause)?;
-    nothing_in(&text[values.byte_offset()..]).map(|()| value)
+    require_line_end(&text[values.byte_offset()..])?;
+    Ok(value)
 }
 
-fn nothing_in(rest: &str) -> Result<(), Cause> {
+/// Only a comment may follow a closing quote.
+fn require_line_end(rest: &str) -> Result<(), Cause> {
     match lines(rest).next() {
         Some(_) => Err("goes on after its closing quote"),
         None => Ok(()),

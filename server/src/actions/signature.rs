@@ -1,4 +1,5 @@
-//! What an operator says of themselves and of their reasons. It is their word, so a token or an address stays beside it.
+//! The name and the reason that an operator gives for the audit log. Nothing verifies the name, so
+//! the log keeps the actor's token or address beside it.
 
 use domain::redact;
 
@@ -15,27 +16,32 @@ pub struct Signature {
 }
 
 impl Signature {
-    /// Either may be blank.
+    /// Either text may be blank.
     pub fn new(name: &str, reason: &str) -> Result<Self, Refusal> {
-        let line = |text: &str, what: &str, longest: usize| match text
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ")
-        {
-            line if line.chars().count() > longest => Err(Refusal::Invalid(format!(
-                "A {what} has at most {longest} characters."
-            ))),
-            line => Ok((!line.is_empty()).then(|| redact::text(&line))),
-        };
         Ok(Self {
-            name: line(name, "name", LONGEST_NAME)?,
-            reason: line(reason, "reason", LONGEST_REASON)?,
+            name: one_line(name, "name", LONGEST_NAME)?,
+            reason: one_line(reason, "reason", LONGEST_REASON)?,
         })
     }
 
-    pub(super) fn of(&self, actor: &Actor) -> String {
-        self.name.as_ref().map_or(actor.name.clone(), |name| {
-            format!("{name}, as {}", actor.name)
-        })
+    /// Who acted, as the audit log has it.
+    pub(super) fn with_actor(&self, actor: &Actor) -> String {
+        match &self.name {
+            Some(name) => format!("{name}, as {}", actor.name),
+            None => actor.name.clone(),
+        }
     }
+}
+
+/// The text on one line and with secrets masked, or `None` if it is blank.
+fn one_line(text: &str, what: &str, longest: usize) -> Result<Option<String>, Refusal> {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() > longest {
+        let why = format!("A {what} has at most {longest} characters.");
+        return Err(Refusal::Invalid(why));
+    }
+    if line.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(redact::text(&line)))
 }

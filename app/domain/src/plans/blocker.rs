@@ -1,4 +1,4 @@
-//! Every reason to refuse an action, with what would lift it.
+//! Every reason to refuse an action, with its sentence and with the remedy that would lift it.
 
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
@@ -12,6 +12,7 @@ use crate::report::Report;
 use crate::state::{ClaimReport, ClaimState, DiskUser, VolumeReport, WaitingWriter};
 use crate::text::Sentence;
 
+/// A variant's name, in kebab case, is the code that users see.
 #[derive(IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Blocker<'a> {
@@ -116,7 +117,7 @@ pub enum Blocker<'a> {
     },
 }
 
-/// A blocker in words.
+/// A blocker as the operator sees it: its code, its sentence, and the remedy that would lift it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Blocked {
     pub code: String,
@@ -126,7 +127,8 @@ pub struct Blocked {
 }
 
 impl<'a> Blocker<'a> {
-    /// For a user of a disk for whom no person's word will do, by the best that is known of it.
+    /// The blocker for a task that uses a disk and for which no person's word will do. It cites the
+    /// best evidence that there is: a probe's report, then a claim, then the task alone.
     pub(super) fn in_use(report: &'a Report, user: &'a DiskUser) -> Self {
         match (&user.volume, &user.node, report.claim_of(user)) {
             (Some(volume), Some(node), _) if user.is_known_only_to_a_probe() => {
@@ -193,7 +195,7 @@ impl<'a> Blocker<'a> {
                     claim.holder(),
                     claim.condition()
                 ),
-                free(volume, claim),
+                how_to_free(volume, claim),
             ),
             Self::LastInstance {
                 plugin,
@@ -206,7 +208,7 @@ impl<'a> Blocker<'a> {
                     volume,
                     claim.holder()
                 ),
-                free(volume, claim),
+                how_to_free(volume, claim),
             ),
             Self::LastController { plugin } => (
                 say!(
@@ -228,7 +230,7 @@ impl<'a> Blocker<'a> {
                     claim.holder(),
                     claim.condition()
                 ),
-                end(claim),
+                how_to_end_claim(claim),
             ),
             Self::NodePluginDown { plugin, node } => (
                 say!(
@@ -266,7 +268,7 @@ impl<'a> Blocker<'a> {
                     claim.holder(),
                     claim.condition()
                 ),
-                end(claim),
+                how_to_end_claim(claim),
             ),
             Self::DetachWouldCutOff { volume, user } => (
                 say!(
@@ -275,9 +277,9 @@ impl<'a> Blocker<'a> {
                     user.describe(),
                     Sentence::list(&user.volume),
                 ),
-                end_user(user),
+                how_to_end_use(user),
             ),
-            Self::StillRuns { user } => (user.still_there(), end_user(user)),
+            Self::StillRuns { user } => (user.still_there(), how_to_end_use(user)),
             Self::StillMounted {
                 volume,
                 node,
@@ -375,11 +377,7 @@ impl<'a> Blocker<'a> {
                     "{} has a claim whose node is unknown, and it may be this one.",
                     volume
                 ),
-                Remedy::action(
-                    say!("Release the dead claim on {} first.", volume),
-                    Action::DetachVolume,
-                    volume,
-                ),
+                detach_first(volume),
             ),
             Self::JobStopped { job } => (
                 say!("{} is stopped, so Nomad would place nothing.", job),
@@ -404,7 +402,7 @@ impl<'a> Blocker<'a> {
                         Action::ConfirmStopped,
                         own,
                     ),
-                    _ => end_user(writer),
+                    _ => how_to_end_use(writer),
                 },
             ),
             Self::WritersForgotten { plugin } => (
@@ -420,11 +418,7 @@ impl<'a> Blocker<'a> {
                     &other.job,
                     &other.volume
                 ),
-                Remedy::action(
-                    say!("Stop {} first.", &other.job),
-                    Action::StopJob,
-                    &other.job,
-                ),
+                stop_first(&other.job),
             ),
             Self::NotRetried { job } => (
                 say!(
@@ -475,7 +469,7 @@ impl<'a> Blocker<'a> {
                         Action::DrainNode,
                         node,
                     ),
-                    None => end_user(user),
+                    None => how_to_end_use(user),
                 },
             ),
         };
@@ -483,27 +477,19 @@ impl<'a> Blocker<'a> {
     }
 }
 
-fn free(volume: &Ref, claim: &ClaimReport) -> Remedy {
-    match claim.state.is_dead() {
-        true => Remedy::action(
-            say!("Release the dead claim on {} first.", volume),
-            Action::DetachVolume,
-            volume,
-        ),
-        false => end(claim),
+fn how_to_free(volume: &Ref, claim: &ClaimReport) -> Remedy {
+    if claim.state.is_dead() {
+        detach_first(volume)
+    } else {
+        how_to_end_claim(claim)
     }
 }
 
-/// How a claim that is not dead comes to an end.
-fn end(claim: &ClaimReport) -> Remedy {
+/// The remedy for a claim that is not dead.
+fn how_to_end_claim(claim: &ClaimReport) -> Remedy {
     match (claim.state, &claim.job) {
-        (ClaimState::Live, Some(job)) => {
-            Remedy::action(say!("Stop {} first.", job), Action::StopJob, job)
-        }
-        (ClaimState::Unreachable, _) => Remedy::advice(say!(
-            "Reconnect the node of {}, or power it off and let Nomad mark it lost.",
-            claim.holder()
-        )),
+        (ClaimState::Live, Some(job)) => stop_first(job),
+        (ClaimState::Unreachable, _) => reconnect_node_of(claim.holder()),
         _ if claim.has_consumer() => Remedy::advice(wait_for(&claim.allocation)),
         _ => Remedy::advice(
             "Wait for the grace period, in which Nomad may release the claim by itself.",
@@ -511,21 +497,34 @@ fn end(claim: &ClaimReport) -> Remedy {
     }
 }
 
-/// How a user of a disk comes to an end, where no person's word will do.
-fn end_user(user: &DiskUser) -> Remedy {
+/// The remedy for a task that uses a disk and for which no person's word will do.
+fn how_to_end_use(user: &DiskUser) -> Remedy {
+    if user.is_wanted && !user.is_running() {
+        return reconnect_node_of(user.describe());
+    }
     match (&user.job, &user.allocation) {
-        _ if user.is_wanted && !user.is_running() => Remedy::advice(say!(
-            "Reconnect the node of {}, or power it off and let Nomad mark it lost.",
-            user.describe()
-        )),
-        (Some(job), _) if user.is_wanted => {
-            Remedy::action(say!("Stop {} first.", job), Action::StopJob, job)
-        }
+        (Some(job), _) if user.is_wanted => stop_first(job),
         (_, Some(allocation)) if user.is_running() => Remedy::advice(wait_for(allocation)),
         _ => Remedy::advice(
             "Wait for the grace period, in which its node may report that it has stopped.",
         ),
     }
+}
+
+fn detach_first(volume: &Ref) -> Remedy {
+    let text = say!("Release the dead claim on {} first.", volume);
+    Remedy::action(text, Action::DetachVolume, volume)
+}
+
+fn stop_first(job: &Ref) -> Remedy {
+    Remedy::action(say!("Stop {} first.", job), Action::StopJob, job)
+}
+
+fn reconnect_node_of(holder: Sentence) -> Remedy {
+    Remedy::advice(say!(
+        "Reconnect the node of {}, or power it off and let Nomad mark it lost.",
+        holder
+    ))
 }
 
 fn wait_for(allocation: &Ref) -> Sentence {

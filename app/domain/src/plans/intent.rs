@@ -1,91 +1,197 @@
+//! What an operator asks for. The JSON API, a button's form and `csiwatch fix` all send this one
+//! type.
+
 use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::saved_volume::SavedVolume;
+use crate::access::Access;
 use crate::action::Action;
 use crate::names::{Kind, Ref};
+use crate::report::Report;
 
-/// What was asked for. Planning the same intent again, just before applying, must give the same plan.
-#[derive(Clone, Debug)]
-pub enum Intent {
-    StopJob(Ref),
-    PurgeJob(Ref),
-    DetachVolume {
-        volume: Ref,
-        /// Random text that names its placeholder.
-        nonce: String,
-    },
-    ForceDeregisterVolume(Ref),
-    RestoreVolume {
-        volume: Ref,
-        saved: Option<Box<SavedVolume>>,
-    },
-    RemovePlaceholder(Ref),
-    /// Of a volume, a node or a plugin.
-    ConfirmStopped(Ref),
-    EvaluateJob(Ref),
-    ReplaceAllocation(Ref),
-    DrainNode {
-        node: Ref,
-        /// How long to wait for its consumers, and then for its claims.
-        deadline: SignedDuration,
-    },
-    EnableNode {
-        node: Ref,
-        /// Whether to see its stranded claims and their jobs through too, which takes minutes.
-        follow: bool,
-    },
+const LONGEST_DEADLINE: SignedDuration = SignedDuration::from_hours(24);
+
+/// An action, its target and its options. An action ignores the options of other actions.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "struct PlanRequest")]
+#[schema(as = PlanRequest)]
+pub struct PlanIntent {
+    pub action: Action,
+    pub namespace: Option<String>,
+    /// For a node also its name, and for a node or an allocation the start of its ID.
+    pub id: String,
+    /// For a drain, such as `10m`.
+    #[schema(value_type = Option<String>)]
+    pub deadline: Option<SignedDuration>,
+    /// For `enable-node`: also watch stranded claims be released, and place the jobs that wait for
+    /// them.
+    #[serde(default)]
+    pub follow: bool,
+    #[serde(skip)]
+    pub resolved: Resolved,
 }
 
-impl Intent {
-    /// With every option at its default. `None` for an action that is never planned.
-    pub fn plain(action: Action, target: Ref) -> Option<Self> {
-        Some(match action {
-            Action::StopJob => Self::StopJob(target),
-            Action::PurgeJob => Self::PurgeJob(target),
-            Action::DetachVolume => Self::DetachVolume {
-                volume: target,
-                nonce: String::new(),
+/// What csiwatch adds to an intent before it plans. No request can set any of it. It is kept with
+/// the intent, so that the second plan, which is made just before applying, is for the same object
+/// and has the same steps.
+#[derive(Clone, Debug, Default)]
+pub struct Resolved {
+    /// The object that the intent's ID was found to mean.
+    pub target: Option<Ref>,
+    /// The plan's random ID. A detach names its placeholder after it.
+    pub plan_id: String,
+    /// The spec that a restore registers.
+    pub saved_volume: Option<Box<SavedVolume>>,
+}
+
+/// Why no plan can be made of an intent.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum IntentError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("Your token may not read that {0}, so it cannot plan an action on it.")]
+    Forbidden(Kind),
+}
+
+impl PlanIntent {
+    /// An action on a known object, with every option at its default.
+    pub fn new(action: Action, target: Ref) -> Self {
+        Self {
+            action,
+            namespace: target.namespace.as_deref().map(String::from),
+            id: target.id.to_string(),
+            deadline: None,
+            follow: false,
+            resolved: Resolved {
+                target: Some(target),
+                ..Resolved::default()
             },
-            Action::ForceDeregisterVolume => Self::ForceDeregisterVolume(target),
-            Action::RestoreVolume => Self::RestoreVolume {
-                volume: target,
-                saved: None,
-            },
-            Action::RemovePlaceholder => Self::RemovePlaceholder(target),
-            Action::ConfirmStopped | Action::ConfirmNodeStopped | Action::ConfirmNoLostWriters => {
-                Self::ConfirmStopped(target)
-            }
-            Action::EvaluateJob => Self::EvaluateJob(target),
-            Action::ReplaceAllocation => Self::ReplaceAllocation(target),
-            Action::DrainNode => Self::DrainNode {
-                node: target,
-                deadline: SignedDuration::from_mins(10),
-            },
-            Action::EnableNode => Self::EnableNode {
-                node: target,
-                follow: false,
-            },
-            Action::MuteFinding | Action::UnmuteFinding => return None,
-        })
+        }
     }
 
-    pub fn action_and_target(&self) -> (Action, &Ref) {
-        match self {
-            Self::StopJob(job) => (Action::StopJob, job),
-            Self::PurgeJob(job) => (Action::PurgeJob, job),
-            Self::DetachVolume { volume, .. } => (Action::DetachVolume, volume),
-            Self::ForceDeregisterVolume(volume) => (Action::ForceDeregisterVolume, volume),
-            Self::RestoreVolume { volume, .. } => (Action::RestoreVolume, volume),
-            Self::RemovePlaceholder(volume) => (Action::RemovePlaceholder, volume),
-            Self::ConfirmStopped(target) => match target.kind {
-                Kind::Node => (Action::ConfirmNodeStopped, target),
-                Kind::Plugin => (Action::ConfirmNoLostWriters, target),
-                Kind::Volume | Kind::Job | Kind::Allocation => (Action::ConfirmStopped, target),
-            },
-            Self::EvaluateJob(job) => (Action::EvaluateJob, job),
-            Self::ReplaceAllocation(allocation) => (Action::ReplaceAllocation, allocation),
-            Self::DrainNode { node, .. } => (Action::DrainNode, node),
-            Self::EnableNode { node, .. } => (Action::EnableNode, node),
+    /// Checks the options, and finds the object that the ID means among those that `access` may
+    /// read.
+    pub fn resolve(&mut self, report: &Report, access: &Access) -> Result<(), IntentError> {
+        self.check_options()?;
+        self.resolved.target = Some(self.find_target(report, access)?);
+        Ok(())
+    }
+
+    /// The resolved target. Before [`Self::resolve`], the ID is taken as it was typed.
+    pub fn target(&self) -> Ref {
+        match &self.resolved.target {
+            Some(target) => target.clone(),
+            None => self.typed_target(self.action.target_kind().unwrap_or(Kind::Volume)),
         }
+    }
+
+    fn check_options(&self) -> Result<(), IntentError> {
+        if let Some(deadline) = self.deadline
+            && (deadline.as_secs() < 1 || deadline > LONGEST_DEADLINE)
+        {
+            return Err(invalid("The deadline must be between 1s and 24h."));
+        }
+        Ok(())
+    }
+
+    fn find_target(&self, report: &Report, access: &Access) -> Result<Ref, IntentError> {
+        if self.id.is_empty() {
+            return Err(invalid("The ID is empty."));
+        }
+        let Some(kind) = self.action.target_kind() else {
+            return Err(invalid("A mute needs no plan. Use /api/v1/mutes."));
+        };
+        let typed = self.typed_target(kind);
+        // An allocation's namespace is known only once it is found, so that search checks the
+        // access itself.
+        if kind != Kind::Allocation && !access.reads(&typed) {
+            return Err(IntentError::Forbidden(kind));
+        }
+        let found = match kind {
+            Kind::Allocation => report.allocation_called(&self.id, access).cloned(),
+            // Nomad may have forgotten the node of a writer in doubt.
+            Kind::Node if self.action == Action::ConfirmNodeStopped => {
+                report.doubtful_node_called(&self.id).cloned()
+            }
+            Kind::Node => report.node_called(&self.id).map(|node| node.this.clone()),
+            Kind::Job | Kind::Volume if self.namespace_or_default() == "*" => {
+                Err("An action needs one namespace, not *.".into())
+            }
+            Kind::Job | Kind::Volume | Kind::Plugin => Ok(typed),
+        };
+        found.map_err(IntentError::Invalid)
+    }
+
+    fn typed_target(&self, kind: Kind) -> Ref {
+        Ref::new(kind, Some(self.namespace_or_default()), &self.id)
+    }
+
+    fn namespace_or_default(&self) -> &str {
+        match self.namespace.as_deref() {
+            None | Some("") => "default",
+            Some(namespace) => namespace,
+        }
+    }
+}
+
+fn invalid(why: &str) -> IntentError {
+    IntentError::Invalid(why.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::{IntentError, invalid};
+    use crate::plans::PlanIntent;
+    use crate::testing::*;
+
+    fn resolve(request: Value) -> Result<Ref, IntentError> {
+        let mut intent: PlanIntent = serde_json::from_value(request).unwrap();
+        intent.resolve(&Scene::usual().report(), &default_only())?;
+        Ok(intent.target())
+    }
+
+    #[test]
+    fn a_request_is_resolved_to_its_target_or_refused() {
+        let drain = |deadline| json!({"action": "drain-node", "id": "n0", "deadline": deadline});
+        let stop = |namespace, id| json!({"action": "stop-job", "namespace": namespace, "id": id});
+        let bad_deadline = || Err(invalid("The deadline must be between 1s and 24h."));
+        for (request, expected) in [
+            (stop("", "db"), Ok(job("db"))),
+            (stop("team", "db"), Err(IntentError::Forbidden(Kind::Job))),
+            (stop("default", ""), Err(invalid("The ID is empty."))),
+            (
+                json!({"action": "replace-allocation", "id": "a2"}),
+                Ok(alloc("a2")),
+            ),
+            (
+                json!({"action": "mute-finding", "id": "db"}),
+                Err(invalid("A mute needs no plan. Use /api/v1/mutes.")),
+            ),
+            (drain("1s"), Ok(node("n0"))),
+            (drain("24h"), Ok(node("n0"))),
+            (drain("0s"), bad_deadline()),
+            (drain("24h 1s"), bad_deadline()),
+        ] {
+            assert_eq!(resolve(request.clone()), expected, "{request}");
+        }
+    }
+
+    #[test]
+    fn what_csiwatch_resolves_is_neither_sent_nor_accepted() {
+        let mut sent = json!(PlanIntent::new(Action::RestoreVolume, volume("db")));
+        assert_eq!(
+            sent,
+            json!({"action": "restore-volume", "namespace": "default", "id": "db", "deadline": null, "follow": false})
+        );
+        sent["resolved"] = json!({});
+        let error = serde_json::from_value::<PlanIntent>(sent).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "unknown field `resolved`, expected one of `action`, `namespace`, `id`, `deadline`, `follow`"
+        );
     }
 }

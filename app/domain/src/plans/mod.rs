@@ -1,48 +1,38 @@
-//! Plans: what an action would do, and every reason not to. The server carries them out and decides nothing.
+//! Plans: what an action would do, and every reason not to. The server carries them out and decides
+//! nothing.
+//!
+//! `planner` turns an [`Intent`] into a [`Plan`]. It uses these folders, each of which uses only
+//! those listed after it:
+//!
+//! - `actions/` has one file for each action, which writes its steps and its own blockers.
+//! - `runs/` has the record of a plan that was applied.
+//! - `guards/` holds every call against the writers of the disks that it touches.
+//! - `steps/` has the parts of a step: a call to Nomad, the result of that call, and a goal to read
+//!   back.
 
+mod actions;
 mod blocker;
-mod call;
-mod confirm_stopped;
-mod detach_volume;
-mod drain_node;
-mod effects;
-mod enable_node;
-mod end_job;
-mod evaluate_job;
-mod force_deregister_volume;
-mod goal;
-mod guard;
+mod guards;
 mod intent;
-mod muting;
+mod intent_variants;
 mod node_needs;
 mod placeholder;
-mod placing;
 mod plan;
 mod planner;
-mod progress;
-mod reaper;
-mod replace_allocation;
-mod restore_volume;
-mod run;
-mod safety;
+mod reboot;
+mod runs;
 mod saved_volume;
-mod standing;
-mod startup;
-mod step;
+mod steps;
 
 pub use blocker::Blocked;
-pub use call::Call;
-pub use goal::Goal;
-pub use guard::Guard;
-pub use intent::Intent;
-pub use node_needs::Precondition;
-pub(crate) use node_needs::reboot_checklist;
+pub use guards::objection;
+pub use intent::{IntentError, PlanIntent, Resolved};
+pub(crate) use intent_variants::first_blocker;
+pub use intent_variants::{Intent, Standing, plan};
 pub use plan::{Note, Plan, Unconfirmed};
-pub(crate) use planner::first_blocker;
-pub use planner::plan;
-pub use progress::Progress;
-pub use run::{Closed, Exchange, Run, RunState, StepRun, StepState};
-pub use safety::objection;
+pub use planner::{plan_intent, remaining_work};
+pub use reboot::Precondition;
+pub(crate) use reboot::reboot_checklist;
+pub use runs::{Closed, Exchange, RemainingWork, Run, RunState, StepRun, StepState};
 pub use saved_volume::{DiskFate, SavedVolume};
-pub use standing::Standing;
-pub use step::{Step, StepWork};
+pub use steps::{Call, CallResult, Goal, Guard, Progress, Startup, Step, StepWork};

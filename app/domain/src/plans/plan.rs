@@ -1,4 +1,5 @@
-//! A plan, and what it is put together with.
+//! A plan: its steps, blockers, warnings and acknowledgements, and the methods with which an action
+//! writes them.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::blocker::{Blocked, Blocker};
-use super::call;
-use super::step::Step;
+use super::steps::{CallResult, Step, is_routable};
 use crate::access::Access;
 use crate::action::Action;
 use crate::facts::{Gap, Source};
@@ -37,15 +37,17 @@ pub struct Plan {
     pub affected: Vec<Sentence>,
     /// None when it is blocked.
     pub steps: Vec<Step>,
-    /// The identities and claims that the operator's decision rests on.
+    /// The identities and claims that the operator's decision rests on. If they differ when the
+    /// plan is made again just before applying, nothing is sent.
     #[serde(skip)]
     pub(crate) premises: BTreeSet<String>,
     #[serde(skip)]
     pub(crate) access: Access,
-    /// All that is wanted of it is its first blocker, for a button. What only describes it may then be left out.
+    /// A button needs only the first blocker, so a planner may leave out whatever only describes
+    /// the plan.
     #[serde(skip)]
     pub(crate) is_only_tried: bool,
-    /// A call of it may take a disk away, drop its record, or start a writer.
+    /// One of its calls may take a disk away, drop its record, or start a writer.
     #[serde(skip)]
     pub(crate) touches_disks: bool,
     /// The namespaces of the volumes whose writers it vouches for.
@@ -90,7 +92,8 @@ impl Plan {
         }
     }
 
-    /// For a plan that was made from Nomad's records alone, which leave out the writers that Nomad has forgotten.
+    /// Adds the acknowledgement for a plan that was made from Nomad's records alone, without a
+    /// dashboard's memory of the writers that Nomad has forgotten.
     pub fn ask_to_go_without_dashboard(&mut self) {
         if self.allowed && self.touches_disks {
             let text = "I know that this plan rests on Nomad's records alone. It knows of no writer that Nomad has \
@@ -107,132 +110,137 @@ impl Plan {
         if typed != self.confirm && typed.trim() != self.confirm {
             return Err(Unconfirmed::Name(self.confirm.clone()));
         }
-        let missing = self
-            .acknowledgements
-            .iter()
-            .find(|note| !acknowledged.contains(&note.code));
-        missing.map_or(Ok(()), |note| {
-            Err(Unconfirmed::Acknowledgement(note.clone()))
-        })
+        for note in &self.acknowledgements {
+            if !acknowledged.contains(&note.code) {
+                return Err(Unconfirmed::Acknowledgement(note.clone()));
+            }
+        }
+        Ok(())
     }
 
-    /// What makes `fresh` another decision than the one that the operator took, if anything does.
+    /// How `fresh` differs in substance from this plan, which the operator confirmed. `None` if it
+    /// does not.
     pub fn difference(&self, fresh: &Self) -> Option<Sentence> {
-        let codes = |notes: &[Note]| {
-            notes
-                .iter()
-                .map(|note| note.code.clone())
-                .collect::<BTreeSet<_>>()
-        };
-        let calls = |plan: &Self| {
-            plan.steps
-                .iter()
-                .map(|step| step.work.call.clone())
-                .collect::<Vec<_>>()
-        };
-        let known = codes(&self.warnings);
         if let Some(blocker) = fresh.blockers.first() {
-            Some(say!("It is now blocked. {}", blocker.text.clone()))
-        } else if let Some(warning) = fresh
-            .warnings
-            .iter()
-            .find(|warning| !known.contains(&warning.code))
-        {
-            Some(say!("It has a new warning. {}", warning.text.clone()))
-        } else if self.premises != fresh.premises
+            return Some(say!("It is now blocked. {}", blocker.text.clone()));
+        }
+        let known_warnings = codes(&self.warnings);
+        for warning in &fresh.warnings {
+            if !known_warnings.contains(&warning.code) {
+                return Some(say!("It has a new warning. {}", warning.text.clone()));
+            }
+        }
+        if self.premises != fresh.premises
             || codes(&self.acknowledgements) != codes(&fresh.acknowledgements)
         {
-            Some("Its target, or the claims that it touches, have changed.".into())
-        } else {
-            (calls(self) != calls(fresh)).then(|| "Its steps have changed.".into())
+            return Some("Its target, or the claims that it touches, have changed.".into());
+        }
+        let calls = self.steps.iter().map(|step| &step.work.call);
+        let fresh_calls = fresh.steps.iter().map(|step| &step.work.call);
+        if !calls.eq(fresh_calls) {
+            return Some("Its steps have changed.".into());
+        }
+        None
+    }
+
+    /// Hands the result of the call of the step at `index` to that step and to every later one.
+    pub fn pass_on(&mut self, index: usize, result: &CallResult) {
+        for step in &mut self.steps[index..] {
+            if let Some(goal) = &mut step.work.goal {
+                goal.receive(result);
+            }
         }
     }
 
     pub(super) fn block(&mut self, blocker: Blocker) {
-        if !self.has_failed_its_try() {
-            let blocked = blocker.explain(&self.target);
-            self.blockers
-                .extend((!self.blockers.contains(&blocked)).then_some(blocked));
+        if self.has_enough_blockers() {
+            return;
+        }
+        let blocked = blocker.explain(&self.target);
+        if !self.blockers.contains(&blocked) {
+            self.blockers.push(blocked);
         }
     }
 
     pub(super) fn block_all<'a>(&mut self, blockers: impl IntoIterator<Item = Blocker<'a>>) {
         let mut blockers = blockers.into_iter();
-        while !self.has_failed_its_try()
+        while !self.has_enough_blockers()
             && let Some(blocker) = blockers.next()
         {
             self.block(blocker);
         }
     }
 
-    pub(super) fn has_failed_its_try(&self) -> bool {
+    /// Blocks the plan if Nomad would route a call about `object` to another object.
+    pub(super) fn require_routable(&mut self, object: &Ref) {
+        if !is_routable(object) {
+            self.block(Blocker::UnsafeId);
+        }
+    }
+
+    /// Whether only the first blocker is wanted, and has been found.
+    pub(super) fn has_enough_blockers(&self) -> bool {
         self.is_only_tried && !self.blockers.is_empty()
     }
 
-    pub(super) fn cite_sighting(
+    /// Tells the operator if a probe has seen that the claim's holder is gone. That stands in for
+    /// their word.
+    pub(super) fn cite_release(
         &mut self,
         report: &Report,
         volume: &VolumeReport,
         claim: &ClaimReport,
     ) {
-        if let Some(node) = claim
-            .node
-            .as_ref()
-            .filter(|_| claim.on_host == OnHost::Gone)
+        if claim.on_host == OnHost::Gone
+            && let Some(node) = &claim.node
         {
-            self.cite_probe(
-                report,
-                node,
-                say!(
-                    "that the kernel has released {}, and no process of allocation {}",
-                    &volume.this,
-                    &claim.allocation
-                ),
+            let saw = say!(
+                "that the kernel has released {}, and no process of allocation {}",
+                &volume.this,
+                &claim.allocation
             );
+            self.cite_probe(report, node, saw);
         }
     }
 
-    /// Says what stands in for a person's word.
+    /// Tells the operator what the node's probe saw, if its report is fresh.
     pub(super) fn cite_probe(&mut self, report: &Report, node: &Ref, saw: Sentence) {
-        let host = report
-            .facts
-            .disks
-            .hosts
-            .get(&node.into())
-            .filter(|host| host.is_fresh(report.judged_at));
-        self.affected.extend(host.map(|host| {
-            say!(
+        if let Some(host) = report.facts.disks.hosts.get(&node.into())
+            && host.is_fresh(report.judged_at)
+        {
+            self.affected.push(say!(
                 "At {} the probe on {} saw {}.",
                 exact(host.heard_at),
                 node,
                 saw
-            )
-        }));
+            ));
+        }
     }
 
-    /// The job that the plan is about, if it is one that csiwatch acts on.
+    /// The job that the plan is about. Blocks the plan if the job is absent or has nothing to do
+    /// with CSI.
     pub(super) fn target_job<'a>(&mut self, report: &'a Report) -> Option<&'a JobReport> {
-        report.jobs.get(&self.target).or_else(|| {
-            self.require(report.facts.gaps_in(&[Source::Jobs]));
-            let exists = report.facts.jobs.contains_key(&self.target.key());
-            self.block(if exists {
-                Blocker::NotCsi
-            } else {
-                Blocker::TargetAbsent
-            });
-            None
-        })
+        if let Some(job) = report.jobs.get(&self.target) {
+            return Some(job);
+        }
+        self.block_on_gaps(report.facts.gaps_in(&[Source::Jobs]));
+        if report.facts.jobs.contains_key(&self.target.key()) {
+            self.block(Blocker::NotCsi);
+        } else {
+            self.block(Blocker::TargetAbsent);
+        }
+        None
     }
 
-    /// The volume that the plan is about, if Nomad has it and can be asked about it safely.
+    /// The volume that the plan is about, with its plugin. Blocks the plan if the volume is absent
+    /// or unread, or if its ID is unsafe in a URL.
     pub(super) fn target_volume<'a>(
         &mut self,
         report: &'a Report,
     ) -> Option<(&'a VolumeReport, &'a PluginReport)> {
-        if !call::is_routable(&self.target) {
-            self.block(Blocker::UnsafeId);
-        }
-        self.require(report.doubts_about(&self.target.clone()));
+        let target = self.target.clone();
+        self.require_routable(&target);
+        self.block_on_gaps(report.doubts_about(&target));
         let Some(volume) = report.volumes.get(&self.target) else {
             self.block(Blocker::TargetAbsent);
             return None;
@@ -254,6 +262,7 @@ impl Plan {
         });
     }
 
+    /// Adds an acknowledgement that the operator must give.
     pub(super) fn ask(&mut self, code: &str, text: Sentence) {
         self.acknowledgements.push(Note {
             code: code.into(),
@@ -261,11 +270,13 @@ impl Plan {
         });
     }
 
-    /// Names every one of them, host by host. Nobody can vouch for "9 more". Each comes with its volume.
+    /// Asks the operator to vouch that these writers have stopped. Each writer comes with the
+    /// volume that it had. The text names all of them, host by host, because nobody can vouch for
+    /// "9 more".
     pub(super) fn ask_whether_stopped(&mut self, writers: Vec<(Tenant, Ref)>) {
         let mut holders = Vec::new();
         for (holder, volume) in writers {
-            self.require_sight_of(&volume);
+            self.require_access_to(&volume);
             if !self.is_only_tried {
                 self.premises
                     .insert(format!("vouch {}", holder.allocation.id));
@@ -273,45 +284,42 @@ impl Plan {
                 holders.push(holder);
             }
         }
-        holders.sort_by_cached_key(|it| {
-            (
-                it.node
-                    .as_ref()
-                    .map(|node| (node.name.clone(), node.id.clone())),
-                it.allocation.clone(),
-            )
+        holders.sort_by_cached_key(|holder| {
+            let node = holder.node.as_ref();
+            let by_node = node.map(|node| (node.name.clone(), node.id.clone()));
+            (by_node, holder.allocation.clone())
         });
         holders.dedup_by(|a, b| a.allocation == b.allocation);
-        let hosts = holders.chunk_by(|a, b| a.node == b.node);
-        let lines = hosts.map(|there| {
-            say!(
-                "\nOn {}: {}.",
-                there[0].host(),
-                Sentence::all(there.iter().map(Tenant::name))
-            )
-        });
-        let lead = "I have checked that each host is off, or that these tasks are gone. Two writers would corrupt the disk.";
-        self.ask(
-            "holder-has-stopped",
-            lines.fold(lead.into(), Sentence::then),
+        let mut text = say!(
+            "I have checked that each host is off, or that these tasks are gone. Two writers would corrupt the disk."
         );
+        for on_host in holders.chunk_by(|a, b| a.node == b.node) {
+            let names = Sentence::all(on_host.iter().map(Tenant::name));
+            text = text.then(say!("\nOn {}: {}.", on_host[0].host(), names));
+        }
+        self.ask("holder-has-stopped", text);
         self.vouches_for = holders
             .into_iter()
             .map(|holder| holder.allocation)
             .collect();
     }
 
-    /// Nobody can vouch for what they cannot see.
-    pub(super) fn require_sight_of(&mut self, volume: &Ref) {
+    /// Blocks the plan if the operator may not read the volume, because nobody can vouch for what
+    /// they cannot see.
+    pub(super) fn require_access_to(&mut self, volume: &Ref) {
         if !self.access.reads(volume) {
             self.block(Blocker::HiddenRisk);
         }
     }
 
     /// A fact that a guard needs and cannot read is a blocker.
-    pub(super) fn require<'a>(&mut self, gaps: impl Iterator<Item = &'a Gap>) {
+    pub(super) fn block_on_gaps<'a>(&mut self, gaps: impl Iterator<Item = &'a Gap>) {
         self.block_all(gaps.map(|gap| Blocker::Unreadable(gap.sentence())));
     }
+}
+
+fn codes(notes: &[Note]) -> BTreeSet<&String> {
+    notes.iter().map(|note| &note.code).collect()
 }
 
 #[cfg(test)]

@@ -1,47 +1,66 @@
+//! The entry points: the plan for an intent, and what is left of a plan that was cut short.
+
 use super::blocker::{Blocked, Blocker};
-use super::intent::Intent;
+use super::intent::PlanIntent;
 use super::plan::Plan;
-use super::{
-    confirm_stopped, detach_volume, drain_node, enable_node, end_job, evaluate_job,
-    force_deregister_volume, placeholder, replace_allocation, restore_volume, safety,
-};
+use super::runs::{RemainingWork, Review, Run};
+use super::{actions, guards};
 use crate::access::Access;
 use crate::report::Report;
 use crate::text::shell;
 
-/// `access` is what the operator can see, and so vouch for.
-pub fn plan(report: &Report, intent: &Intent, access: &Access) -> Plan {
-    draw_up(report, intent, access, false)
+/// `access` is what the operator may read. Nobody can vouch for a volume outside it.
+pub fn plan_intent(report: &Report, intent: &PlanIntent, access: &Access) -> Plan {
+    let mut plan = blank_plan(report, intent, access);
+    fill(&mut plan, report, intent);
+    plan
 }
 
-/// That of [`plan`], at a cost that does not grow with all that the action would touch.
-pub(crate) fn first_blocker(report: &Report, intent: &Intent, access: &Access) -> Option<Blocked> {
-    draw_up(report, intent, access, true).blockers.pop()
+/// The first blocker that the whole plan would have, for a button. Its cost does not grow with all
+/// that the action would touch.
+pub(crate) fn first_blocker(
+    report: &Report,
+    intent: &PlanIntent,
+    access: &Access,
+) -> Option<Blocked> {
+    let mut plan = blank_plan(report, intent, access);
+    plan.is_only_tried = true;
+    fill(&mut plan, report, intent);
+    plan.blockers.pop()
 }
 
-fn draw_up(report: &Report, intent: &Intent, access: &Access, is_only_tried: bool) -> Plan {
-    let (action, target) = intent.action_and_target();
-    let target = report.find(target).map_or(target, |(named, _)| named);
-    let mut plan = Plan {
-        is_only_tried,
-        ..Plan::blank(action, target, access)
-    };
-    match intent {
-        _ if report.stale => plan.block(Blocker::Stale),
-        Intent::StopJob(_) | Intent::PurgeJob(_) => end_job::plan(&mut plan, report),
-        Intent::DetachVolume { nonce, .. } => detach_volume::plan(&mut plan, report, nonce),
-        Intent::ForceDeregisterVolume(_) => force_deregister_volume::plan(&mut plan, report),
-        Intent::RestoreVolume { saved, .. } => {
-            restore_volume::plan(&mut plan, report, saved.as_deref())
-        }
-        Intent::RemovePlaceholder(_) => placeholder::plan_removal(&mut plan, report),
-        Intent::ConfirmStopped(_) => confirm_stopped::plan(&mut plan, report),
-        Intent::EvaluateJob(_) => evaluate_job::plan(&mut plan, report),
-        Intent::ReplaceAllocation(_) => replace_allocation::plan(&mut plan, report),
-        Intent::DrainNode { deadline, .. } => drain_node::plan(&mut plan, report, *deadline),
-        Intent::EnableNode { follow, .. } => enable_node::plan(&mut plan, report, *follow),
+/// What is done and what is left of a run that was cut short. The audit log cannot say: a call
+/// without an answer may have arrived, and Nomad and other people go on working. So this looks only
+/// at what Nomad has now.
+pub fn remaining_work(run: &Run, report: &Report) -> RemainingWork {
+    let mut review = Review::new(run, report);
+    if report.stale {
+        review.wait_for("Nomad cannot be read, so csiwatch cannot tell what is left.".into());
+    } else if let Some(gap) = report.doubts_about(&run.plan.target).next() {
+        review.wait_for(say!(
+            "csiwatch cannot tell what is left. {}",
+            gap.sentence()
+        ));
+    } else {
+        actions::review(&mut review);
     }
-    safety::guard(&mut plan, report);
+    review.finish()
+}
+
+fn blank_plan(report: &Report, intent: &PlanIntent, access: &Access) -> Plan {
+    let target = intent.target();
+    // The report's own reference has the object's name as well as its ID.
+    let named = report.find(&target).map_or(&target, |(named, _)| named);
+    Plan::blank(intent.action, named, access)
+}
+
+fn fill(plan: &mut Plan, report: &Report, intent: &PlanIntent) {
+    if report.stale {
+        plan.block(Blocker::Stale);
+    } else {
+        actions::plan(plan, report, intent);
+    }
+    guards::check_plan(plan, report);
     plan.allowed = plan.blockers.is_empty();
     if !plan.allowed {
         plan.summary = None;
@@ -49,38 +68,24 @@ fn draw_up(report: &Report, intent: &Intent, access: &Access, is_only_tried: boo
         plan.acknowledgements.clear();
         plan.vouches_for.clear();
     }
-    let lifts = plan
-        .blockers
-        .iter_mut()
-        .map(|blocked| &mut blocked.lift.command);
-    let steps = plan.steps.iter_mut().flat_map(|step| {
-        let remedies = step.work.advice.iter_mut().chain(&mut step.work.afterwards);
-        remedies
-            .map(|remedy| &mut remedy.command)
-            .chain([&mut step.command])
-    });
-    shell::name_region(
-        lifts.chain(steps).flatten(),
-        report.facts.cluster.region_to_name(),
-    );
-    plan
+    name_region_in_commands(plan, report.facts.cluster.region_to_name());
+}
+
+fn name_region_in_commands(plan: &mut Plan, region: Option<&str>) {
+    for blocked in &mut plan.blockers {
+        shell::name_region(&mut blocked.lift.command, region);
+    }
+    for step in &mut plan.steps {
+        shell::name_region(&mut step.command, region);
+        for remedy in step.work.advice.iter_mut().chain(&mut step.work.afterwards) {
+            shell::name_region(&mut remedy.command, region);
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use crate::testing::*;
-
-    #[test]
-    fn every_action_but_a_mute_has_a_plan_under_its_own_name() {
-        for action in <Action as strum::IntoEnumIterator>::iter() {
-            let planned = Intent::plain(
-                action,
-                Ref::new(action.target_kind().unwrap_or(Kind::Node), None, "x"),
-            )
-            .map(|intent| intent.action_and_target().0);
-            assert_eq!(planned, action.target_kind().map(|_| action));
-        }
-    }
 
     #[test]
     fn a_command_names_its_region_in_a_federation() {

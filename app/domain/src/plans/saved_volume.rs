@@ -1,3 +1,5 @@
+//! What csiwatch keeps of a volume that has left Nomad, so that it can be restored.
+
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
@@ -5,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::placeholder;
-use crate::facts::{Allocation, Facts, Volume, VolumeSpec};
+use crate::facts::{Facts, Volume, VolumeSpec};
 use crate::names::{Key, Ref};
 use crate::text::Sentence;
 
-/// A volume as it was just before it left Nomad. Its context and parameters are masked only if csiwatch had no hand in that.
+/// A volume as it was just before it left Nomad. Its context and parameters are whole if csiwatch
+/// deregistered it, and masked if someone else did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedVolume {
     pub spec: VolumeSpec,
@@ -18,17 +21,19 @@ pub struct SavedVolume {
     pub saved_at: Timestamp,
     pub region: Option<String>,
     pub create_index: u64,
-    /// The volume has been in Nomad since, so whoever removed it last did so without a save.
+    /// The volume was in Nomad again after this save, so whoever removed it last did so without
+    /// saving it.
     pub outdated: bool,
-    /// It left by other hands, and this is what csiwatch last saw of it.
+    /// Someone else removed the volume, and this is what csiwatch last saw of it.
     #[serde(default)]
     pub unannounced: bool,
-    /// Then a part of it was masked, or could not be read.
+    /// Someone else removed the volume, and a part of its spec was masked or could not be read.
     #[serde(default)]
     pub incomplete: bool,
     #[serde(default)]
     pub disk: DiskFate,
-    /// The allocation that had it last, and that one's job, as far as Nomad still knew.
+    /// The allocation that had the volume last, and that allocation's job, as far as Nomad still
+    /// knew.
     #[serde(default)]
     pub last_holder: Vec<Ref>,
 }
@@ -44,7 +49,8 @@ pub enum DiskFate {
 }
 
 impl SavedVolume {
-    /// What to keep of a volume that has left Nomad, unless csiwatch's own `latest` save has the same and more.
+    /// What to keep of a volume that has left Nomad. `None` for a placeholder, and where `latest`,
+    /// csiwatch's own save, already has the same spec without masks.
     pub fn of_departed(
         last_seen: &Volume,
         latest: Option<&Self>,
@@ -53,8 +59,11 @@ impl SavedVolume {
     ) -> Option<Self> {
         let is_saved =
             latest.is_some_and(|it| !it.unannounced && it.spec.masked() == last_seen.spec);
+        if is_saved || placeholder::is_placeholder_id(&last_seen.spec.key.id) {
+            return None;
+        }
         let incomplete = last_seen.spec.has_masked_values() || last_seen.claims.is_none();
-        (!is_saved && !placeholder::is_placeholder(&last_seen.spec.key)).then(|| Self {
+        Some(Self {
             spec: last_seen.spec.clone(),
             holders: Vec::new(),
             saved_at: now,
@@ -76,14 +85,17 @@ impl SavedVolume {
             .filter(|alloc| alloc.may_have_mounted())
             .collect();
         holders.sort_by_key(|alloc| alloc.create_index);
-        let named = |alloc: &Allocation| vec![alloc.to_ref(), Ref::job(&alloc.job)];
-        holders
-            .into_iter()
-            .flat_map(|alloc| alloc.volumes().map(|(key, _)| (key, named(alloc))))
-            .collect()
+        let mut last_holders = BTreeMap::new();
+        for alloc in holders {
+            for (key, _) in alloc.volumes() {
+                last_holders.insert(key, vec![alloc.to_ref(), Ref::job(&alloc.job)]);
+            }
+        }
+        last_holders
     }
 
-    /// What csiwatch removes, it only deregisters.
+    /// csiwatch never deletes a volume, so the disk of a volume that csiwatch removed is always
+    /// kept.
     pub fn fate(&self) -> DiskFate {
         if self.unannounced {
             self.disk
@@ -92,15 +104,17 @@ impl SavedVolume {
         }
     }
 
-    /// Between the save and the deregistration it is still there, for a few seconds at most.
+    /// Whether the volume is back in Nomad, which makes this save outdated. A volume is also listed
+    /// for a few seconds between its save and its deregistration, so the same registration counts
+    /// only after a minute.
     pub fn is_overtaken_by(&self, facts: &Facts) -> bool {
-        let lingers =
+        let Some(volume) = facts.volumes.get(&self.spec.key) else {
+            return false;
+        };
+        let is_registered_anew = volume.create_index != self.create_index;
+        let has_stayed =
             facts.observed_at.duration_since(self.saved_at) > SignedDuration::from_mins(1);
-        let same_disk = facts
-            .volumes
-            .get(&self.spec.key)
-            .filter(|it| facts.is_one_disk(&it.spec, &self.spec.masked()));
-        same_disk.is_some_and(|volume| volume.create_index != self.create_index || lingers)
+        facts.is_one_disk(&volume.spec, &self.spec.masked()) && (is_registered_anew || has_stayed)
     }
 }
 
@@ -109,7 +123,7 @@ mod tests {
     use crate::testing::*;
 
     #[test]
-    fn a_volume_that_left_by_other_hands_is_kept_as_last_seen() {
+    fn a_volume_that_someone_else_removed_is_kept_as_last_seen() {
         let mut whole = Scene::usual().volume("db").clone();
         whole.spec.context = topology("password=x");
         let outline = |(volume, latest): &(Volume, Option<super::SavedVolume>)| {

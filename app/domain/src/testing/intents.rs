@@ -1,11 +1,13 @@
-//! Intents and rights, in short.
+//! Short ways to write the intents and rights that tests plan with, and to outline the plans that
+//! they get.
 
+use super::outlines::joined;
 use super::scene::{ago, node, volume};
 use crate::access::{Access, Rights};
 use crate::action::Action;
 use crate::facts::VolumeSpec;
 use crate::names::Ref;
-use crate::plans::{Intent, SavedVolume};
+use crate::plans::{Intent, Plan, SavedVolume, Step};
 
 /// Plugins, nodes, and the jobs and volumes of the default namespace.
 pub fn default_only() -> Access {
@@ -50,4 +52,31 @@ pub fn restore(saved: SavedVolume) -> Intent {
         volume: Ref::volume(&saved.spec.key),
         saved: Some(saved.into()),
     }
+}
+
+/// An outline for `cases!` whose head is the plan's steps: a call by its variant and its object,
+/// and a mere wait by its goal.
+pub fn outline_steps(plan: &Plan) -> String {
+    assert!(plan.allowed, "{:?}", plan.blockers);
+    joined(plan.steps.iter().map(outline_step))
+}
+
+fn outline_step(step: &Step) -> String {
+    match (&step.work.call, &step.work.goal) {
+        (Some(call), _) => format!("{} {}", variant_of(call), call.object()),
+        (None, Some(goal)) => variant_of(goal),
+        (None, None) => panic!("{step:?} does nothing"),
+    }
+}
+
+fn variant_of(value: &impl std::fmt::Debug) -> String {
+    let debug = format!("{value:?}");
+    debug.chars().take_while(|c| c.is_alphabetic()).collect()
+}
+
+/// An outline for `cases!` whose head is the first object that each line of the plan's `affected`
+/// names.
+pub fn outline_affected(plan: &Plan) -> String {
+    assert!(plan.allowed, "{:?}", plan.blockers);
+    joined(plan.affected.iter().filter_map(|line| line.refs().next()))
 }

@@ -1,10 +1,11 @@
-//! Each allowed plan is carried out on a generated cluster, as the runner would: the guards, then the call, then a new
-//! look. The calls take effect by Nomad's rules, and are judged against who really writes, without the planner's help.
+//! Each allowed plan is carried out on a generated cluster, as the runner would: the guards, then
+//! the call, then a new report. The calls take effect by Nomad's rules, and are judged against who
+//! really writes, without the planner's help.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use super::played::Played;
+use super::played::Simulation;
 use crate::plans;
 use crate::testing::*;
 
@@ -14,17 +15,15 @@ fn no_allowed_plan_harms_a_writer_or_starts_a_second() {
     let count = |what: String| *exercised.borrow_mut().entry(what).or_default() += 1;
     for_each_cluster(400, |cluster| {
         let report = cluster.report();
-        for plan in intents(&cluster)
-            .iter()
-            .map(|intent| plans::plan(&report, intent, &Access::Everything))
-        {
+        for intent in intents(&cluster) {
+            let plan = plans::plan(&report, &intent, &Access::Everything);
             assert_eq!(plan.allowed, !plan.steps.is_empty(), "{plan:?}");
             count(match (plan.allowed, plan.acknowledgements.is_empty()) {
                 (false, _) => format!("{} blocked", plan.action),
                 (true, true) => format!("{} allowed", plan.action),
                 (true, false) => format!("{} acknowledged", plan.action),
             });
-            if plan.allowed && Played::new(&cluster, &plan).carry_out() > 0 {
+            if plan.allowed && Simulation::new(&cluster, &plan).carry_out() > 0 {
                 count(format!("{} started a writer", plan.action));
             }
         }
@@ -56,19 +55,14 @@ fn a_disk_with_two_true_writers_is_never_healthy() {
     let doubled = RefCell::new(0);
     for_each_cluster(400, |cluster| {
         let report = cluster.report();
-        if cluster
-            .writers()
-            .iter()
-            .filter(|it| it.disk == "ext-db")
-            .count()
-            > 1
-        {
-            *doubled.borrow_mut() += 1;
-            for volume in report
-                .volumes
-                .iter()
-                .filter(|it| it.spec().external_id == "ext-db")
-            {
+        let writers = cluster.writers();
+        let on_the_disk = writers.iter().filter(|writer| writer.disk == "ext-db");
+        if on_the_disk.count() < 2 {
+            return;
+        }
+        *doubled.borrow_mut() += 1;
+        for volume in report.volumes.iter() {
+            if volume.spec().external_id == "ext-db" {
                 assert!(
                     volume.health < Health::Healthy,
                     "{} is healthy",
@@ -84,15 +78,12 @@ fn a_disk_with_two_true_writers_is_never_healthy() {
 fn a_button_shows_the_first_blocker_of_its_plan() {
     for_each_cluster(100, |cluster| {
         let report = cluster.report();
-        for (intent, access) in intents(&cluster)
-            .iter()
-            .flat_map(|it| [(it, Access::Everything), (it, default_only())])
-        {
-            let whole = plans::plan(&report, intent, &access);
-            assert_eq!(
-                plans::first_blocker(&report, intent, &access).as_ref(),
-                whole.blockers.first()
-            );
+        for intent in intents(&cluster) {
+            for access in [Access::Everything, default_only()] {
+                let whole = plans::plan(&report, &intent, &access);
+                let first = plans::first_blocker(&report, &intent, &access);
+                assert_eq!(first.as_ref(), whole.blockers.first());
+            }
         }
     });
 }

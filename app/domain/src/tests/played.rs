@@ -1,17 +1,20 @@
-//! A plan's calls, applied to a generated cluster by Nomad's rules. It panics at a call that does harm.
+//! Applies a plan's calls to a generated cluster by Nomad's rules, and panics at a call that harms
+//! a writer.
 
-use crate::plans::{self, Call, Plan};
+use crate::plans::{self, Call, Guard, Plan};
 use crate::testing::*;
 
-pub struct Played<'a> {
+pub struct Simulation<'a> {
     cluster: &'a Generated,
     plan: &'a Plan,
     scene: Scene,
+    /// Who really writes now, whatever csiwatch can see.
     writers: Vec<TrueWriter>,
+    /// How many writers the plan has started so far.
     started: usize,
 }
 
-impl<'a> Played<'a> {
+impl<'a> Simulation<'a> {
     pub fn new(cluster: &'a Generated, plan: &'a Plan) -> Self {
         let mut scene = cluster.scene.clone();
         scene.memory = cluster.memory.clone();
@@ -22,7 +25,7 @@ impl<'a> Played<'a> {
             writers: cluster.writers(),
             started: 0,
         };
-        // The person's word is taken to be true.
+        // The test assumes that what the operator vouches for is true.
         for vouched in &plan.vouches_for {
             let is_seen = played
                 .writers
@@ -39,99 +42,63 @@ impl<'a> Played<'a> {
         played
     }
 
-    /// Returns how many writers it started.
+    /// Returns how many writers the plan started.
     pub fn carry_out(mut self) -> usize {
-        for (number, work) in self.plan.steps.iter().map(|step| &step.work).enumerate() {
-            let Some(call) = &work.call else { continue };
-            // The first call rests on the plan alone, so that the planner's guard is tested by itself too.
-            if number > 0 {
-                let report;
-                (report, self.scene.memory) = self.scene.look(&self.scene.memory, 0);
-                let objection = work
-                    .guard
-                    .as_ref()
-                    .and_then(|guard| guard.objection(&report));
-                match objection.or_else(|| plans::objection(&report, call)) {
-                    Some(_) if work.optional => continue,
-                    Some(_) => break,
-                    None => {}
-                }
+        for (index, step) in self.plan.steps.iter().enumerate() {
+            let Some(call) = &step.work.call else {
+                continue;
+            };
+            // The first call is not checked again, so that the planner's guard is also tested by
+            // itself.
+            if index == 0 || self.passes_guards(call, step.work.guard.as_ref()) {
+                self.apply(call);
+            } else if !step.work.optional {
+                break;
             }
-            self.apply(call);
         }
         self.started
+    }
+
+    /// Checks the call on a new report, as the runner does.
+    fn passes_guards(&mut self, call: &Call, guard: Option<&Guard>) -> bool {
+        let (report, memory) = self.scene.look(&self.scene.memory, 0);
+        self.scene.memory = memory;
+        guard.is_none_or(|guard| guard.objection(&report).is_none())
+            && plans::objection(&report, call).is_none()
     }
 
     fn apply(&mut self, call: &Call) {
         match call {
             Call::Register(spec) => {
                 self.write_to_a_volume(call);
-                let volume = Volume {
-                    spec: *spec.clone(),
-                    claims: Some(Vec::new()),
-                    ..Volume::default()
-                };
-                self.scene
-                    .facts
-                    .volumes
-                    .insert(spec.key.clone(), volume.into());
-                let other = self.writers.iter().find(|it| it.disk == spec.external_id);
-                assert!(
-                    other.is_none(),
-                    "a second ID is opened on the disk of {other:?}"
-                );
+                self.register(spec);
             }
             Call::Deregister { volume, .. } => {
                 if let Some(gone) = self.scene.facts.volumes.remove(&volume.key()) {
-                    self.harm("drops the record of", |it| it.disk == gone.spec.external_id);
+                    self.assert_harms_nobody("drops the record of", |it| {
+                        it.disk == gone.spec.external_id
+                    });
                 }
                 self.write_to_a_volume(call);
             }
             Call::StopJob { job, purge } => {
                 if *purge {
-                    self.harm("purges", |it| it.job == job.key());
+                    self.assert_harms_nobody("purges", |it| it.job == job.key());
                 }
                 self.check_plugins_stay(&[Role::Node, Role::Controller], |it| it.job == job.key());
             }
             Call::EvaluateJob(job) => self.place(&job.key()),
-            Call::StopAllocation(stopped) => {
-                let alloc = self.scene.alloc(&stopped.id).clone();
-                let is_vouched_for = self
-                    .plan
-                    .acknowledgements
-                    .iter()
-                    .any(|it| it.code == "mounts-may-die");
-                if self.runs(&alloc, Role::Node) && !is_vouched_for {
-                    self.harm("stops the instance under", |it| it.node == alloc.node);
-                }
-                self.stop_and_replace(&alloc);
-            }
+            Call::StopAllocation(alloc) => self.stop_allocation(alloc),
             Call::Drain {
                 node,
                 spare_system_jobs,
-            } => {
-                for alloc in self
-                    .allocations()
-                    .into_iter()
-                    .filter(|it| *node == it.node && !it.has_ended())
-                {
-                    if !alloc.job_kind.runs_per_node() {
-                        assert!(
-                            !self.runs(&alloc, Role::Node),
-                            "a node plugin is drained with its consumers"
-                        );
-                        self.stop_and_replace(&alloc);
-                    }
-                }
-                if !spare_system_jobs {
-                    self.harm("gives out as empty the node of", |it| *node == it.node);
-                    self.check_plugins_stay(&[Role::Node], |it| *node == it.node);
-                }
-            }
+            } => self.drain(node, *spare_system_jobs),
             Call::SetEligible { node, eligible } => {
                 self.scene.node(&node.id).eligible = *eligible;
-                for job in CONSUMERS.map(key).iter().filter(|_| *eligible) {
-                    self.place_without_reaper(job);
+                if *eligible {
+                    for job in CONSUMERS {
+                        self.place_without_reaper(&key(job));
+                    }
                 }
             }
             Call::CancelDrain(node) => self.scene.node(&node.id).drain = None,
@@ -144,7 +111,51 @@ impl<'a> Played<'a> {
         }
     }
 
-    fn harm(&self, what: &str, is_hit: impl Fn(&TrueWriter) -> bool) {
+    fn register(&mut self, spec: &VolumeSpec) {
+        let volume = Volume {
+            spec: spec.clone(),
+            claims: Some(Vec::new()),
+            ..Volume::default()
+        };
+        let volumes = &mut self.scene.facts.volumes;
+        volumes.insert(spec.key.clone(), volume.into());
+        self.assert_harms_nobody("opens a second ID on the disk of", |writer| {
+            writer.disk == spec.external_id
+        });
+    }
+
+    fn stop_allocation(&mut self, id: &Ref) {
+        let alloc = self.scene.alloc(&id.id).clone();
+        let mut acknowledgements = self.plan.acknowledgements.iter();
+        let is_vouched_for = acknowledgements.any(|note| note.code == "mounts-may-die");
+        if runs_plugin(&alloc, Role::Node) && !is_vouched_for {
+            self.assert_harms_nobody("stops the instance under", |writer| {
+                writer.node == alloc.node
+            });
+        }
+        self.stop_and_replace(&alloc);
+    }
+
+    fn drain(&mut self, node: &Ref, spare_system_jobs: bool) {
+        for alloc in self.allocations() {
+            if *node == alloc.node && !alloc.has_ended() && !alloc.job_kind.runs_per_node() {
+                assert!(
+                    !runs_plugin(&alloc, Role::Node),
+                    "a node plugin is drained with its consumers"
+                );
+                self.stop_and_replace(&alloc);
+            }
+        }
+        if !spare_system_jobs {
+            self.assert_harms_nobody("gives out as empty the node of", |writer| {
+                *node == writer.node
+            });
+            self.check_plugins_stay(&[Role::Node], |alloc| *node == alloc.node);
+        }
+    }
+
+    /// Panics if any true writer is hit. `what` is what the plan does to that writer.
+    fn assert_harms_nobody(&self, what: &str, is_hit: impl Fn(&TrueWriter) -> bool) {
         let hit = self.writers.iter().find(|it| is_hit(it));
         assert!(
             hit.is_none(),
@@ -163,41 +174,34 @@ impl<'a> Played<'a> {
             .collect()
     }
 
-    fn runs(&self, alloc: &Allocation, role: Role) -> bool {
-        alloc.client == Running && alloc.plugins().iter().any(|task| task.serves.covers(role))
+    /// The allocation of each claim.
+    fn holders(&self) -> Vec<AllocationId> {
+        let volumes = self.scene.facts.volumes.values();
+        let claims = volumes.flat_map(|volume| volume.claims.iter().flatten());
+        claims.map(|claim| claim.allocation.clone()).collect()
     }
 
-    /// Every claim keeps a node instance on its node, and a controller, if it had them.
+    /// Panics unless every claim keeps a node instance on its node, and a controller, if it had
+    /// them.
     fn check_plugins_stay(&self, roles: &[Role], is_stopped: impl Fn(&Allocation) -> bool) {
-        let (all, truth) = (self.allocations(), &self.cluster.truth);
-        let stays =
-            |it: &&Allocation| !is_stopped(it) && it.is_wanted() && !truth.jobs[&it.job].stopped;
-        for claim in self
-            .scene
-            .facts
-            .volumes
-            .values()
-            .flat_map(|it| it.claims.iter().flatten())
-        {
-            let Some(holder) = self
-                .scene
-                .facts
-                .allocation(&claim.allocation)
-                .or(truth.allocation(&claim.allocation))
-            else {
+        let (allocations, truth) = (self.allocations(), &self.cluster.truth);
+        let stays = |alloc: &Allocation| {
+            !is_stopped(alloc) && alloc.is_wanted() && !truth.jobs[&alloc.job].stopped
+        };
+        for id in self.holders() {
+            let Some(holder) = self.scene.facts.allocation(&id).or(truth.allocation(&id)) else {
                 continue;
             };
-            for role in roles.iter().copied() {
-                let anywhere = role == Role::Controller;
-                let serving = || {
-                    all.iter()
-                        .filter(|it| self.runs(it, role) && (anywhere || it.node == holder.node))
-                };
-                let is_stranded = serving().any(&is_stopped) && !serving().any(|it| stays(&it));
+            for &role in roles {
+                let serving = allocations.iter().filter(|alloc| {
+                    runs_plugin(alloc, role)
+                        && (role == Role::Controller || alloc.node == holder.node)
+                });
+                let is_stranded = serving.clone().any(&is_stopped) && !serving.clone().any(stays);
                 assert!(
                     !is_stranded,
-                    "{} strands {} without a {role}",
-                    self.plan.action, holder.id
+                    "{} strands {id} without a {role}",
+                    self.plan.action
                 );
             }
         }
@@ -206,15 +210,8 @@ impl<'a> Played<'a> {
     fn stop_and_replace(&mut self, alloc: &Allocation) {
         self.writers.retain(|it| it.id != alloc.id);
         self.scene.exit(alloc.id.as_str(), 0);
-        for host in self
-            .scene
-            .facts
-            .disks
-            .hosts
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
-        {
+        let hosts: Vec<_> = self.scene.facts.disks.hosts.keys().cloned().collect();
+        for host in hosts {
             let report = self.scene.host(host.as_str());
             report.tasks.remove(&alloc.id);
             report
@@ -244,17 +241,13 @@ impl<'a> Played<'a> {
         self.reap(true);
     }
 
-    /// Frees the dead claims, which lets the allocations start that wait for them.
+    /// Frees the dead claims, which lets the allocations start that wait for them. If the plan did
+    /// not ask for that, the reaper would have run soon anyway, and only a writer that is seen to
+    /// run counts as harmed.
     fn reap(&mut self, is_asked_for: bool) {
         let takes_stopping = self.scene.facts.cluster.may_have(Bug::ReapsStoppingHolders);
         let detaches = self.scene.facts.detaches(&PLUGIN.into()) == Some(true);
-        let claims = self
-            .scene
-            .facts
-            .volumes
-            .values()
-            .flat_map(|it| it.claims.iter().flatten());
-        let mut freed: Vec<_> = claims.map(|claim| claim.allocation.clone()).collect();
+        let mut freed = self.holders();
         freed.retain(|id| {
             self.scene
                 .facts
@@ -267,34 +260,33 @@ impl<'a> Played<'a> {
             .filter(|it| self.is_held_back(it))
             .collect();
         for id in freed {
-            self.harm("has the reaper free", |it| {
+            self.assert_harms_nobody("has the reaper free", |it| {
                 it.id == id && (is_asked_for || it.is_seen_running)
             });
             self.writers.retain(|it| it.id != id || !detaches);
             self.scene.release(id.as_str());
         }
-        waiting.iter().for_each(|alloc| self.claim(alloc));
+        for alloc in &waiting {
+            self.claim(alloc);
+        }
     }
 
+    /// Whether the allocation is placed, and waits for another's claim to go.
     fn is_held_back(&self, alloc: &Allocation) -> bool {
-        let is_barred = |(key, _): (Key, _)| {
-            let Some(volume) = self.scene.facts.volumes.get(&key) else {
-                return false;
-            };
-            let mut holders = volume
-                .claims
-                .iter()
-                .flatten()
-                .map(|claim| &claim.allocation)
-                .peekable();
-            volume.takes_one_write_claim()
-                && holders.peek().is_some()
-                && holders.all(|id| *id != alloc.id)
-        };
         alloc.client == Pending
             && alloc.is_wanted()
             && self.scene.facts.node_is_ready(&alloc.node)
-            && alloc.volumes().any(is_barred)
+            && alloc.volumes().any(|(key, _)| self.is_barred(alloc, &key))
+    }
+
+    fn is_barred(&self, alloc: &Allocation, volume: &Key) -> bool {
+        let Some(volume) = self.scene.facts.volumes.get(volume) else {
+            return false;
+        };
+        let claims = volume.claims.as_deref().unwrap_or_default();
+        volume.takes_one_write_claim()
+            && !claims.is_empty()
+            && claims.iter().all(|claim| claim.allocation != alloc.id)
     }
 
     fn place(&mut self, job: &Key) {
@@ -316,32 +308,33 @@ impl<'a> Played<'a> {
         };
         let is_owed = facts.jobs.get(job).is_some_and(|it| it.wants_to_run())
             && !self.allocations().iter().any(is_placed);
-        let node = facts
-            .nodes
-            .values()
-            .find(|node| node.takes_work())
-            .map(|node| node.id.clone());
-        let Some(node) = node
-            .filter(|_| is_owed && facts.volumes.get(job).is_some_and(|it| it.claims.is_some()))
-        else {
+        let has_readable_volume = facts
+            .volumes
+            .get(job)
+            .is_some_and(|volume| volume.claims.is_some());
+        if !is_owed || !has_readable_volume {
+            return;
+        }
+        let Some(node) = facts.nodes.values().find(|node| node.takes_work()) else {
             return;
         };
+        let node = node.id.clone();
         let id = self.scene.place(&job.id, node.as_str());
         let alloc = self.scene.release(&id).wait(&id, 0).alloc(&id).clone();
         self.claim(&alloc);
     }
 
+    /// Starts the allocation with a write claim on each of its volumes, unless another claim holds
+    /// it back.
     fn claim(&mut self, alloc: &Allocation) {
         if self.is_held_back(alloc) {
             return;
         }
         for (key, _) in alloc.volumes() {
             let volume = self.scene.volume(&key.id);
-            let (disk, one_writer) = (
-                volume.spec.external_id.clone(),
-                !volume.allows_many_writers(),
-            );
-            self.harm("starts a second writer beside", |it| {
+            let disk = volume.spec.external_id.clone();
+            let one_writer = !volume.allows_many_writers();
+            self.assert_harms_nobody("starts a second writer beside", |it| {
                 one_writer && it.disk == disk
             });
             let claim = Claim {
@@ -361,4 +354,8 @@ impl<'a> Played<'a> {
             self.started += 1;
         }
     }
+}
+
+fn runs_plugin(alloc: &Allocation, role: Role) -> bool {
+    alloc.client == Running && alloc.plugins().iter().any(|task| task.serves.covers(role))
 }

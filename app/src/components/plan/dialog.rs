@@ -1,4 +1,4 @@
-use std::iter::repeat;
+//! The frame of the plan dialog, and the parts that describe the plan.
 
 use domain::plans::{Blocked, Note, Plan, Run, RunState};
 use domain::{Action, HasPage, Sentence, Tone};
@@ -22,8 +22,9 @@ pub struct Dialog<'a> {
     pub run: &'a Run,
     /// Why the plan cannot be applied, though no guard blocks it.
     pub obstacle: Option<&'a str>,
-    /// Why the last attempt to apply it was turned down.
+    /// Why the last attempt to apply the plan was turned down.
     pub error: Option<&'a str>,
+    /// What was in the form at that attempt.
     pub typed: &'a Typed,
 }
 
@@ -42,12 +43,18 @@ pub fn PlanDialog<'a>(dialog: &'a Dialog<'a>) -> AnyView {
         format!("/{}s", plan.target.kind)
     };
     let is_applied = run.state != RunState::Planned;
-    let view = &frame().view;
-    let drained = view
-        .nodes
-        .get(&plan.target)
-        .filter(|_| plan.action == Action::DrainNode && run.state == RunState::Running);
-    let summary = plan.summary.as_ref().filter(|_| !is_applied);
+    let is_draining = plan.action == Action::DrainNode && run.state == RunState::Running;
+    let frame = frame();
+    let draining_node = if is_draining {
+        frame.view.nodes.get(&plan.target)
+    } else {
+        None
+    };
+    let summary = if is_applied {
+        None
+    } else {
+        plan.summary.as_ref()
+    };
     view! {
         <div class="backdrop" id="backdrop">
             <dialog open aria-modal="true" aria-labelledby="plan-title">
@@ -58,12 +65,12 @@ pub fn PlanDialog<'a>(dialog: &'a Dialog<'a>) -> AnyView {
                 <div role="status" id="outcome">{is_applied.then(|| view! { <Outcome run /> })}</div>
                 {run.state.is_over().then(|| view! { <Ending run /> })}
                 {summary.map(|of| view! { <p class="font-medium" id="summary"><Prose of /></p> })}
-                {(!is_applied).then(|| view! { <Objections plan /> })}
+                {(!is_applied).then(|| view! { <BlockersAndWarnings plan /> })}
                 {(!plan.affected.is_empty()).then(|| view! { <Part title="What it touches"><PagedBullets name="Touched" of=&plan.affected /></Part> })}
-                {drained.map(|node| view! { <Departures node /> })}
+                {draining_node.map(|node| view! { <Departures node /> })}
                 {is_applied.then(|| view! { <Accepted plan /> })}
                 {(!plan.steps.is_empty()).then(|| view! { <Steps run /> })}
-                <Next dialog />
+                <Controls dialog />
             </dialog>
         </div>
     }
@@ -90,33 +97,39 @@ fn Byline<'a>(run: &'a Run) -> AnyView {
 }
 
 #[component]
-fn Objections<'a>(plan: &'a Plan) -> AnyView {
-    let blocker = |it: &Blocked| {
-        view! { <Notice tone=Tone::Bad lead="Blocked."><Prose of=&it.text /><RemedyItem remedy=&it.lift /></Notice> }
-    };
-    let warning = |it: &Note| view! { <Notice tone=Tone::Warning lead="Warning."><Prose of=&it.text /></Notice> };
+fn BlockersAndWarnings<'a>(plan: &'a Plan) -> AnyView {
     let blockers = paged("Blockers", &plan.blockers, MOST_NOTICES, |shown, _| {
-        stack(shown.iter().map(|it| blocker(it).into_any()))
+        stack(shown.iter().map(blocker_notice))
     });
     let warnings = paged("Warnings", &plan.warnings, MOST_NOTICES, |shown, _| {
-        stack(shown.iter().map(|it| warning(it).into_any()))
+        stack(shown.iter().map(warning_notice))
     });
     view! { {blockers}{warnings} }.into_any()
 }
 
-fn stack(notices: impl Iterator<Item = AnyView>) -> AnyView {
-    let notices: Vec<_> = notices.collect();
-    (!notices.is_empty())
-        .then(|| view! { <div class="grid gap-3">{notices}</div> })
+fn blocker_notice(blocker: &Blocked) -> AnyView {
+    view! { <Notice tone=Tone::Bad lead="Blocked."><Prose of=&blocker.text /><RemedyItem remedy=&blocker.lift /></Notice> }.into_any()
+}
+
+fn warning_notice(warning: &Note) -> AnyView {
+    view! { <Notice tone=Tone::Warning lead="Warning."><Prose of=&warning.text /></Notice> }
         .into_any()
 }
 
-/// What the operator can do now.
+fn stack(notices: impl Iterator<Item = AnyView>) -> AnyView {
+    let notices: Vec<_> = notices.collect();
+    if notices.is_empty() {
+        return ().into_any();
+    }
+    view! { <div class="grid gap-3">{notices}</div> }.into_any()
+}
+
+/// What the operator can do now: confirm, plan again, or cancel.
 #[component]
-fn Next<'a>(dialog: &'a Dialog<'a>) -> AnyView {
+fn Controls<'a>(dialog: &'a Dialog<'a>) -> AnyView {
     let (run, plan) = (dialog.run, &dialog.run.plan);
-    let is_worth_again = !plan.allowed || run.has_expired(frame().now);
-    let again = is_worth_again
+    let needs_a_new_plan = !plan.allowed || run.has_expired(frame().now);
+    let again = needs_a_new_plan
         .then(|| view! { <Button action=plan.action target=&plan.target label="Plan again".into() hindrance=None /> });
     match (run.state, dialog.obstacle.map(String::from)) {
         (RunState::Planned, _) if !plan.allowed => again.into_any(),
@@ -135,19 +148,20 @@ fn Next<'a>(dialog: &'a Dialog<'a>) -> AnyView {
 #[component]
 fn Accepted<'a>(plan: &'a Plan) -> AnyView {
     let line = |(lead, of): &(&'static str, Sentence)| view! { <li><strong>{*lead}</strong><Prose of /></li> };
-    let notes = [
+    let mut notes = Vec::new();
+    for (lead, of_kind) in [
         ("Warned: ", &plan.warnings),
         ("Vouched: ", &plan.acknowledgements),
-    ]
-    .into_iter();
-    let notes = notes.flat_map(|(lead, notes)| {
-        repeat(lead).zip(notes.iter().flat_map(|note| note.text.lines()))
-    });
-    let notes: Vec<_> = notes.collect();
+    ] {
+        for note in of_kind {
+            notes.extend(note.text.lines().into_iter().map(|line| (lead, line)));
+        }
+    }
+    if notes.is_empty() {
+        return ().into_any();
+    }
     let lines = paged("Accepted", &notes, MOST_NOTICES, |shown, _| {
         view! { <ul class="grid gap-1.5 pl-4">{shown.iter().map(line).collect_view()}</ul> }
     });
-    (!notes.is_empty())
-        .then(|| view! { <Part title="What the operator accepted">{lines}</Part> })
-        .into_any()
+    view! { <Part title="What the operator accepted">{lines}</Part> }.into_any()
 }

@@ -27,52 +27,50 @@ pub fn Outcome<'a>(run: &'a Run) -> AnyView {
 
 #[component]
 pub fn Ending<'a>(run: &'a Run) -> AnyView {
-    let (frame, plan) = (frame(), &run.plan);
-    if let Some(standing) = frame.view.standing(run) {
+    if let Some(remaining) = frame().view.standing(run) {
         return view! {
-            {(!standing.done.is_empty()).then(|| view! { <Part title="Done, as Nomad has it now"><PagedBullets name="Done" of=&standing.done /></Part> })}
-            {(!standing.left.is_empty()).then(|| view! { <Part title="Left to do"><PagedRemedies of=&standing.left /></Part> })}
+            {(!remaining.done.is_empty()).then(|| view! { <Part title="Done, as Nomad has it now"><PagedBullets name="Done" of=&remaining.done /></Part> })}
+            {(!remaining.left.is_empty()).then(|| view! { <Part title="Left to do"><PagedRemedies of=&remaining.left /></Part> })}
             <Dismissal run />
         }
         .into_any();
     }
-    let undo = frame
-        .saved(&plan.target)
-        .filter(|_| plan.action == Action::ForceDeregisterVolume);
-    let undo = undo.map(|_| {
-        Remedy::action(
-            "Its spec is saved, so this can be undone.",
-            Action::RestoreVolume,
-            &plan.target,
-        )
-    });
-    let next = run
-        .next
-        .iter()
-        .filter(|it| run.closed.is_none() && it.action != Some(Action::RemovePlaceholder))
-        .cloned();
-    let of: &Vec<_> = &frame
-        .view
-        .leftover(run)
-        .into_iter()
-        .chain(next)
-        .chain(undo)
-        .collect();
+    let next = next_steps(run);
     view! {
         {run.closed.as_ref().map(|closed| view! { <Closing closed /> })}
-        {(!of.is_empty()).then(|| view! { <Part title="What next"><PagedRemedies of /></Part> })}
+        {(!next.is_empty()).then(|| view! { <Part title="What next"><PagedRemedies of=&next /></Part> })}
     }
     .into_any()
 }
 
+fn next_steps(run: &Run) -> Vec<Remedy> {
+    let (frame, plan) = (frame(), &run.plan);
+    let mut next = Vec::new();
+    // The audit log may offer to remove a placeholder that has gone since, so that offer comes from
+    // the present view.
+    if let Some(removal) = frame.view.leftover(run) {
+        next.push(removal);
+    }
+    if run.closed.is_none() {
+        let logged = run
+            .next
+            .iter()
+            .filter(|remedy| remedy.action != Some(Action::RemovePlaceholder));
+        next.extend(logged.cloned());
+    }
+    if plan.action == Action::ForceDeregisterVolume && frame.saved(&plan.target).is_some() {
+        let text = "Its spec is saved, so this can be undone.";
+        next.push(Remedy::action(text, Action::RestoreVolume, &plan.target));
+    }
+    next
+}
+
 #[component]
 fn Closing<'a>(closed: &'a Closed) -> AnyView {
-    let how = closed
-        .by
-        .as_ref()
-        .map_or("Nothing was left to do ".into(), |by| {
-            format!("Dismissed by {by}, ")
-        });
+    let how = match &closed.by {
+        Some(by) => format!("Dismissed by {by}, "),
+        None => "Nothing was left to do ".to_owned(),
+    };
     view! { <Notice id="closed" tone=Tone::Neutral>{how}<Ago at=closed.at />". "<Prose of=&closed.text /></Notice> }
         .into_any()
 }

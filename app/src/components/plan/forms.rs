@@ -1,3 +1,5 @@
+//! The forms of the plan dialog: confirming, cancelling and dismissing.
+
 use domain::Action;
 use domain::plans::{Note, Run};
 use leptos::prelude::*;
@@ -8,7 +10,7 @@ use crate::islands::Confirm;
 
 const MOST_HOSTS: usize = 20;
 
-/// What was in a form that was turned down. It goes back to the one who sent it, and nowhere else.
+/// What was in a form that was turned down. It goes back to whoever sent it, and nowhere else.
 #[derive(Default)]
 pub struct Typed {
     pub confirm: String,
@@ -22,20 +24,7 @@ pub struct Typed {
 #[component]
 pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) -> AnyView {
     let plan = &run.plan;
-    let lines = |name: &'static str, label: &'static str, text: &str| {
-        // Leptos does not escape the children of a textarea.
-        let text = html_escape::encode_text(text).into_owned();
-        view! {
-            <label class="field"><span>{label}</span><textarea name=name rows="2" autocomplete="off" spellcheck="false" inner_html=text></textarea></label>
-        }
-    };
-    let secrets = (plan.action == Action::RestoreVolume).then(|| {
-        view! {
-            <p class="muted">"Nomad never returns these, so csiwatch could not save them. They go to Nomad and are not stored."</p>
-            {lines("secrets", "Secrets, one name=value a line", &typed.secrets)}
-            {lines("mount_flags", "Mount flags, one a line", &typed.mount_flags)}
-        }
-    });
+
     let verb = match plan.action {
         Action::ConfirmStopped => "Confirm stopped".into(),
         action => format!("{} {}", action.verb(), plan.target.kind),
@@ -43,7 +32,7 @@ pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) 
     view! {
         <form id="confirm" class="grid gap-3" method="post" action=href(format!("/plans/{}/apply", run.id)) data-keep>
             {error.map(|error| view! { <p class="notice" id="error" data-tone="down" role="alert">{error.to_owned()}</p> })}
-            {secrets}
+            {plan.action.takes_secrets().then(|| view! { <SecretFields typed /> })}
             {plan.acknowledgements.iter().map(|note| view! { <Acknowledgement note typed /> }).collect_view()}
             <Signature run typed />
             <Confirm name=plan.confirm.clone() verb initial=typed.confirm.clone() />
@@ -52,7 +41,27 @@ pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) 
     .into_any()
 }
 
-/// After its first line, it has one for each host that it is about.
+#[component]
+fn SecretFields<'a>(typed: &'a Typed) -> AnyView {
+    view! {
+        <p class="muted">"Nomad never returns these, so csiwatch could not save them. They go to Nomad and are not stored."</p>
+        {text_area("secrets", "Secrets, one name=value a line", &typed.secrets)}
+        {text_area("mount_flags", "Mount flags, one a line", &typed.mount_flags)}
+    }
+    .into_any()
+}
+
+fn text_area(name: &'static str, label: &'static str, text: &str) -> AnyView {
+    // Leptos does not escape the children of a textarea.
+    let text = html_escape::encode_text(text).into_owned();
+    view! {
+        <label class="field"><span>{label}</span><textarea name=name rows="2" autocomplete="off" spellcheck="false" inner_html=text></textarea></label>
+    }
+    .into_any()
+}
+
+/// A checkbox for one acknowledgement. After its first line, the text may have a line for each
+/// host, and those are paged.
 #[component]
 fn Acknowledgement<'a>(note: &'a Note, typed: &'a Typed) -> AnyView {
     let mut lines = note.text.text().lines();

@@ -1,3 +1,5 @@
+//! A section of the plan dialog, with its heading.
+
 use leptos::prelude::*;
 
 use crate::components::content::Content;

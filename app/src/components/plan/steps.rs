@@ -1,4 +1,4 @@
-//! The steps in words, with their calls folded below.
+//! A plan's steps in words, with their calls to Nomad folded away below them.
 
 use domain::plans::{Exchange, Run, RunState, Step, StepRun, StepState};
 use domain::{Sentence, Tone, exact};
@@ -22,34 +22,51 @@ pub fn Steps<'a>(run: &'a Run) -> AnyView {
         &run.plan.steps,
         MOST_STEPS,
         current.unwrap_or(0),
-        |steps, before| view! { <SomeSteps run steps before /> },
+        |steps, before| view! { <PageOfSteps run steps before /> },
     );
     view! { <Part title="Steps">{steps}</Part> }.into_any()
 }
 
+/// `before` is the number of steps on earlier pages.
 #[component]
-fn SomeSteps<'a>(run: &'a Run, steps: &'a [Step], before: usize) -> AnyView {
-    let steps = || steps.iter().zip(run.progress.iter().skip(before));
-    let rows = steps()
-        .map(|(step, progress)| view! { <StepRow step progress run /> })
-        .collect_view();
-    let calls = (before + 1..)
-        .zip(steps())
-        .filter(|(_, (step, progress))| step.call.is_some() || !progress.calls.is_empty());
-    let calls = calls.map(|(number, (step, progress))| {
-        let planned = step.command.iter().chain(step.call.as_ref().filter(|_| progress.calls.is_empty()));
-        view! {
-            <li value=number>
-                {planned.map(|text| view! { <Code text /> }).collect_view()}
-                {progress.calls.iter().map(|exchange| view! { <Sent exchange run=run.state /> }).collect_view()}
-            </li>
+fn PageOfSteps<'a>(run: &'a Run, steps: &'a [Step], before: usize) -> AnyView {
+    let mut rows = Vec::new();
+    let mut calls = Vec::new();
+    for (index, (step, progress)) in steps
+        .iter()
+        .zip(run.progress.iter().skip(before))
+        .enumerate()
+    {
+        rows.push(view! { <StepRow step progress run /> });
+        if step.call.is_some() || !progress.calls.is_empty() {
+            let number = before + index + 1;
+            calls.push(view! { <CallsOfStep number step progress run=run.state /> });
         }
-    });
-    let calls: Vec<_> = calls.collect();
-    let calls = (!calls.is_empty())
-        .then(|| view! { <details id="calls" class="mt-2.5"><summary>"The calls to Nomad"</summary><ol class="calls">{calls}</ol></details> });
-    view! { <ol class="steps" start=(before > 0).then_some(before + 1)>{rows}</ol>{calls} }
-        .into_any()
+    }
+    let start = if before > 0 { Some(before + 1) } else { None };
+    view! {
+        <ol class="steps" start=start>{rows}</ol>
+        {(!calls.is_empty()).then(|| view! { <details id="calls" class="mt-2.5"><summary>"The calls to Nomad"</summary><ol class="calls">{calls}</ol></details> })}
+    }
+    .into_any()
+}
+
+/// The step's `nomad` command, and then the calls that were sent, or else the call that is planned.
+#[component]
+fn CallsOfStep<'a>(number: usize, step: &'a Step, progress: &'a StepRun, run: RunState) -> AnyView {
+    let planned = if progress.calls.is_empty() {
+        step.call.as_ref()
+    } else {
+        None
+    };
+    view! {
+        <li value=number>
+            {step.command.as_ref().map(|text| view! { <Code text /> })}
+            {planned.map(|text| view! { <Code text /> })}
+            {progress.calls.iter().map(|exchange| view! { <Sent exchange run /> }).collect_view()}
+        </li>
+    }
+    .into_any()
 }
 
 #[component]
@@ -66,23 +83,24 @@ fn StepRow<'a>(step: &'a Step, progress: &'a StepRun, run: &'a Run) -> AnyView {
     } else {
         progress.state.to_string()
     };
-    let is_told_above = |detail: &Sentence| {
-        progress.state == StepState::Failed
-            && run
-                .outcome
-                .as_ref()
-                .is_some_and(|it| it.to_string().contains(&detail.to_string()))
-    };
+
     view! {
         <li data-state=progress.state.to_string()>
             <p class="flex items-start justify-between gap-3">
                 <span><Prose of=&step.text /></span>
                 {(run.state != RunState::Planned).then(|| view! { <Badge tone word /> })}
             </p>
-            {progress.detail.as_ref().filter(|it| !is_told_above(it)).map(|of| view! { <p class="font-medium"><Prose of /></p> })}
+            {progress.detail.as_ref().filter(|detail| !is_in_outcome(run, progress, detail)).map(|of| view! { <p class="font-medium"><Prose of /></p> })}
         </li>
     }
     .into_any()
+}
+
+/// The outcome at the top of the dialog quotes why a step failed, so the step need not repeat it.
+fn is_in_outcome(run: &Run, progress: &StepRun, detail: &Sentence) -> bool {
+    let outcome = run.outcome.as_ref();
+    progress.state == StepState::Failed
+        && outcome.is_some_and(|outcome| outcome.text().contains(detail.text()))
 }
 
 #[component]

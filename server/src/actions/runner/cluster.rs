@@ -1,4 +1,4 @@
-//! All that a runner asks of Nomad.
+//! All that a runner asks of Nomad. It is a trait so that tests can script the answers.
 
 use std::sync::Arc;
 
@@ -10,18 +10,25 @@ use crate::watch::Watcher;
 pub trait Cluster: Send + Sync {
     fn read_afresh(&self) -> impl Future<Output = Result<Arc<Report>, Error>> + Send;
 
-    /// Unlike a report's, its spec is not masked.
+    /// Reads a volume with its whole spec. The specs in a report have their secrets masked.
     fn read_volume(
         &self,
         volume: &Ref,
     ) -> impl Future<Output = Result<Option<wire::Volume>, Error>> + Send;
 
-    fn write(&self, request: &Request) -> impl Future<Output = Result<u16, Error>> + Send;
+    fn write(&self, request: &Request) -> impl Future<Output = Result<Reply, Error>> + Send;
+}
+
+/// Nomad's answer to a call that it accepted.
+pub struct Reply {
+    pub status: u16,
+    /// This can echo the secrets that were sent, so only [`Request::result_of`] reads it.
+    pub body: Vec<u8>,
 }
 
 pub struct LiveCluster {
     pub watcher: Arc<Watcher>,
-    /// With the actor's token.
+    /// A client with the actor's token.
     pub writer: Client,
 }
 
@@ -34,7 +41,8 @@ impl Cluster for LiveCluster {
         self.watcher.nomad.detail(&detail_path(volume)).await
     }
 
-    async fn write(&self, request: &Request) -> Result<u16, Error> {
-        self.writer.write(request).await
+    async fn write(&self, request: &Request) -> Result<Reply, Error> {
+        let (status, body) = (self.writer.write(request).await?, Vec::new());
+        Ok(Reply { status, body })
     }
 }

@@ -1,87 +1,89 @@
-//! Waits until a call's effect shows in Nomad.
+//! Waits until a call's effect shows in Nomad. The watcher's reports say when to look, but only a
+//! fresh read may end the wait.
 
 use std::time::Duration;
 
 use domain::plans::{Goal, Progress, StepState};
 use domain::{Sentence, span};
 use jiff::SignedDuration;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
+use super::audit_entry::AuditEntry;
 use super::cluster::Cluster;
-use super::halt::{Halt, unreadable};
-use super::journal::Journal;
+use super::step_error::{StepError, unreadable};
 
 const POLL: Duration = Duration::from_millis(250);
-/// Between fresh reads, the watcher's reports say when to look.
+/// The longest time between two fresh reads.
 const REREAD: Duration = Duration::from_secs(5);
-/// How much longer it waits for a Nomad that cannot be read.
+/// How long past its timeout a step waits for a Nomad that cannot be read.
 const OUTAGE: Duration = Duration::from_secs(30);
 
+/// Returns what was seen once the goal is met. Meanwhile, the step at `index` shows what is left.
 pub async fn read_back(
     cluster: &impl Cluster,
-    journal: &mut Journal,
-    number: usize,
+    entry: &mut AuditEntry,
+    index: usize,
     goal: &Goal,
-    patience: SignedDuration,
-) -> Result<Sentence, Halt> {
-    let (began, mut reports) = (Instant::now(), journal.publisher.subscribe());
-    let (mut read_at, mut settling_since) = (None::<Instant>, None);
+    timeout: SignedDuration,
+) -> Result<Sentence, StepError> {
+    let began = Instant::now();
+    let mut reports = entry.publisher.subscribe();
+    let mut read_at: Option<Instant> = None;
+    let mut settling_since = None;
     loop {
-        let hoped = goal.progress(&reports.borrow_and_update().report.clone());
-        let settled = |since: Option<Instant>, hold: SignedDuration| {
-            since.is_some_and(|since| since.elapsed() >= hold.unsigned_abs())
-        };
-        let mut overdue = began.elapsed() > patience.unsigned_abs();
-        // Only a fresh read may end the wait, either way.
-        let decisive = match &hoped {
+        let mut progress = goal.progress(&reports.borrow_and_update().report.clone());
+        let mut is_overdue = began.elapsed() > timeout.unsigned_abs();
+        let looked_missed = matches!(progress, Progress::Missed(_));
+        let would_end_the_wait = match &progress {
             Progress::Met(_) | Progress::Missed(_) => true,
-            Progress::Settling(hold, _) => settled(settling_since, *hold),
-            Progress::Waiting(_) => overdue,
+            Progress::Settling(hold, _) => has_lasted(settling_since, *hold),
+            Progress::Waiting(_) => is_overdue,
         };
-        let was_missed = matches!(hoped, Progress::Missed(_));
-        let fresh = decisive || read_at.is_none_or(|at| at.elapsed() > REREAD);
-        let progress = if fresh {
-            let report = cluster.read_afresh().await;
-            read_at = Some(Instant::now());
-            match report {
+        let reads_afresh = would_end_the_wait || read_at.is_none_or(|at| at.elapsed() > REREAD);
+        if reads_afresh {
+            progress = match cluster.read_afresh().await {
                 Ok(report) => goal.progress(&report),
-                Err(error) if began.elapsed() > patience.unsigned_abs() + OUTAGE => {
-                    return Err(Halt::Unknown(unreadable(&error)));
+                Err(error) if began.elapsed() > timeout.unsigned_abs() + OUTAGE => {
+                    return Err(StepError::Unknown(unreadable(&error)));
                 }
+                // A read that failed does not show that the step failed.
                 Err(error) => {
-                    overdue = false;
+                    is_overdue = false;
                     Progress::Waiting(unreadable(&error))
                 }
-            }
-        } else {
-            hoped
-        };
+            };
+            read_at = Some(Instant::now());
+        }
         let detail = match progress {
             Progress::Met(seen) => return Ok(seen),
-            Progress::Settling(hold, seen) if fresh && settled(settling_since, hold) => {
+            Progress::Settling(hold, seen) if reads_afresh && has_lasted(settling_since, hold) => {
                 return Ok(seen);
             }
             Progress::Settling(hold, seen) => {
                 settling_since.get_or_insert_with(Instant::now);
                 seen.then(format!(" Watching for {} that it stays so.", span(hold)))
             }
-            // One read can catch Nomad between two of its writes.
-            Progress::Missed(why) if was_missed => return Err(Halt::Failed(why)),
+            // One read can catch Nomad between two of its writes, so a miss counts only if two
+            // reports in a row show it.
+            Progress::Missed(why) if looked_missed => return Err(StepError::Failed(why)),
             Progress::Missed(why) => why,
-            Progress::Waiting(left) if overdue => {
-                return Err(Halt::Failed(
-                    Sentence::from(format!("After {}: ", span(patience))).then(left),
-                ));
+            Progress::Waiting(left) if is_overdue => {
+                let after = Sentence::from(format!("After {}: ", span(timeout)));
+                return Err(StepError::Failed(after.then(left)));
             }
             Progress::Waiting(left) => {
                 settling_since = None;
                 left
             }
         };
-        journal
-            .note(number, StepState::Running, Some(detail))
+        entry
+            .set_step(index, StepState::Running, Some(detail))
             .await?;
-        journal.check_cancel().await?;
-        let _ = timeout(POLL, reports.changed()).await;
+        entry.check_cancel().await?;
+        let _ = tokio::time::timeout(POLL, reports.changed()).await;
     }
+}
+
+fn has_lasted(since: Option<Instant>, hold: SignedDuration) -> bool {
+    since.is_some_and(|since| since.elapsed() >= hold.unsigned_abs())
 }

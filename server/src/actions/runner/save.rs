@@ -3,53 +3,56 @@
 use domain::plans::{DiskFate, SavedVolume};
 use domain::{Ref, Report};
 
+use super::audit_entry::AuditEntry;
 use super::cluster::Cluster;
-use super::halt::{Halt, unreadable};
-use super::journal::Journal;
+use super::step_error::{StepError, unreadable};
 use crate::clock;
-use crate::nomad::wire;
 
-/// `checked` is what the plan was last checked against. It holds a masked spec, so this reads the whole one.
+/// `checked` is the report that the plan was last checked against. Its specs are masked, so this
+/// reads the volume again, and objects if the volume has changed in between.
 pub async fn save(
     cluster: &impl Cluster,
-    journal: &Journal,
+    entry: &AuditEntry,
     checked: &Report,
     volume: &Ref,
-) -> Result<(), Halt> {
+) -> Result<(), StepError> {
     let read = cluster
         .read_volume(volume)
         .await
-        .map_err(|error| Halt::Objection(unreadable(&error)))?;
-    let known = checked.facts.volumes.get(&volume.key());
-    let unchanged = |read: &wire::Volume| {
-        known.is_some_and(|it| it.spec == read.spec().masked() && it.claims == Some(read.claims()))
+        .map_err(|error| StepError::Objection(unreadable(&error)))?;
+    let key = volume.key();
+    let (read, known) = match (read, checked.facts.volumes.get(&key)) {
+        (Some(read), Some(known))
+            if known.spec == read.spec().masked() && known.claims == Some(read.claims()) =>
+        {
+            (read, known)
+        }
+        _ => {
+            let why = "The volume or its claims changed a moment ago, so nothing was sent.";
+            return Err(StepError::Objection(why.into()));
+        }
     };
-    let changed = "The volume or its claims changed a moment ago, so nothing was sent.";
+    let holders = match checked.volumes.get(volume) {
+        Some(volume) => volume.claims.iter().map(|claim| claim.holder()).collect(),
+        None => Vec::new(),
+    };
     let saved = SavedVolume {
-        disk: DiskFate::Kept,
-        last_holder: SavedVolume::last_holders(&checked.facts)
-            .remove(&volume.key())
-            .unwrap_or_default(),
-        spec: read
-            .filter(unchanged)
-            .ok_or(Halt::Objection(changed.into()))?
-            .spec(),
-        holders: checked
-            .volumes
-            .get(volume)
-            .into_iter()
-            .flat_map(|it| &it.claims)
-            .map(|it| it.holder())
-            .collect(),
+        spec: read.spec(),
+        holders,
         saved_at: clock::now(),
-        region: journal.run.region.clone(),
-        create_index: known.map_or(0, |it| it.create_index),
+        region: entry.run.region.clone(),
+        create_index: known.create_index,
         outdated: false,
         unannounced: false,
         incomplete: false,
+        disk: DiskFate::Kept,
+        last_holder: SavedVolume::last_holders(&checked.facts)
+            .remove(&key)
+            .unwrap_or_default(),
     };
-    Ok(journal
+    entry
         .store
         .with(move |folder| folder.save_volume(&saved))
-        .await?)
+        .await?;
+    Ok(())
 }

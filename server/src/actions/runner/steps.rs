@@ -1,374 +1,427 @@
+//! The runner, which takes a plan's steps in order. It knows no action by name.
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
-use domain::plans::{self, Exchange, Goal, Progress, RunState, Standing, StepState, StepWork};
+use domain::plans::{self, Call, Exchange, Goal, Guard, Progress, RunState, StepState, StepWork};
 use domain::{HasPage, Report, Sentence, shell};
 use jiff::SignedDuration;
 
+use super::audit_entry::AuditEntry;
 use super::cancel::OnCancel;
-use super::cluster::Cluster;
-use super::halt::{Halt, unreadable};
-use super::journal::Journal;
+use super::cluster::{Cluster, Reply};
 use super::read_back::read_back;
 use super::save::save;
+use super::step_error::{StepError, unreadable};
 use crate::actions::secrets::RestoreSecrets;
 use crate::clock;
 use crate::nomad::{self, Request};
 use crate::store::{self, Lock};
 
-const RETREAT_PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+const ROLLBACK_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 const MOST_REREADS: usize = 10;
 
 pub struct Runner<C> {
     cluster: C,
-    journal: Journal,
-    restore: RestoreSecrets,
-    /// What the plan was last checked against.
+    entry: AuditEntry,
+    secrets: RestoreSecrets,
+    /// The report that the whole plan was last checked against.
     checked: Arc<Report>,
-    /// Held from that check until the first call has been answered.
+    /// The lock that keeps other actions from calling between a check and its call. The runner is
+    /// given it with the check of the whole plan, and takes it again for each later call.
     gate: Option<Lock>,
+}
+
+/// How an action ends.
+struct Ending {
+    state: RunState,
+    outcome: Sentence,
 }
 
 impl<C: Cluster> Runner<C> {
     pub fn new(
         cluster: C,
-        journal: Journal,
-        restore: RestoreSecrets,
+        entry: AuditEntry,
+        secrets: RestoreSecrets,
         checked: Arc<Report>,
         gate: Lock,
     ) -> Self {
         Self {
             cluster,
-            journal,
-            restore,
+            entry,
+            secrets,
             checked,
             gate: Some(gate),
         }
     }
 
-    /// `_alive` tells other processes that the run has not been interrupted.
+    /// `_alive` is held to the end, which tells other processes that the run has not been
+    /// interrupted.
     pub async fn run(mut self, _alive: Lock) {
-        let (state, outcome) = self.all_steps().await.unwrap_or_else(|error| {
-            (
-                RunState::Failed,
-                format!("The audit log cannot be written, so nothing more was sent: {error}.")
-                    .into(),
-            )
-        });
-        self.journal.run.finish(state, outcome, clock::now());
-        tracing::info!(
-            "{} {}: {state}",
-            self.journal.run.plan.action,
-            self.journal.run.plan.target.path()
-        );
-        if let Err(error) = self.journal.record().await {
+        let Ending { state, outcome } = match self.take_all_steps().await {
+            Ok(ending) => ending,
+            Err(error) => {
+                let why =
+                    format!("The audit log cannot be written, so nothing more was sent: {error}.");
+                Ending {
+                    state: RunState::Failed,
+                    outcome: why.into(),
+                }
+            }
+        };
+        self.entry.run.finish(state, outcome, clock::now());
+        let run = &self.entry.run;
+        tracing::info!("{} {}: {state}", run.plan.action, run.plan.target.path());
+        if let Err(error) = self.entry.record().await {
             tracing::error!(
                 "The outcome of action {} could not be logged, so it will read as interrupted: {error}",
-                self.journal.run.id
+                run.id
             );
         }
     }
 
-    async fn all_steps(&mut self) -> Result<(RunState, Sentence), store::Error> {
-        let mut ended = None;
-        for (number, mut work) in self
-            .journal
-            .run
-            .plan
-            .steps
-            .clone()
-            .into_iter()
-            .map(|step| step.work)
-            .enumerate()
-        {
-            if ended.is_some() && !(work.cleans_up && self.has_something_to_clean(&work).await) {
-                continue;
+    async fn take_all_steps(&mut self) -> Result<Ending, store::Error> {
+        let mut early_ending = None;
+        for index in 0..self.entry.run.plan.steps.len() {
+            let mut work = self.entry.run.plan.steps[index].work.clone();
+            if early_ending.is_some() {
+                if !work.cleans_up || !self.has_something_to_clean(&work).await {
+                    continue;
+                }
+                // Cleaning up after an action that was held back does not commit that action.
+                work.prepares = true;
             }
-            work.prepares |= ended.is_some();
-            self.journal.on_cancel = OnCancel::of(&work);
-            let result = self.step(number, &work).await;
+            self.entry.on_cancel = OnCancel::of(&work);
+            let result = self.take_step(index, &work).await;
             self.gate = None;
-            let ending = self.settle(number, &work, result).await?;
-            ended = ended.or(ending);
+            let ending = self.finish_step(index, &work, result).await?;
+            early_ending = early_ending.or(ending);
         }
-        self.journal.hear_cancel().await?;
-        let (state, outcome) =
-            ended.unwrap_or_else(|| (RunState::Succeeded, self.journal.run.success()));
-        let run = &mut self.journal.run;
-        let postscript = match (state, &run.cancelled_by) {
-            (RunState::Cancelled | RunState::Interrupted, _) => {
-                let report = self
-                    .cluster
-                    .read_afresh()
-                    .await
-                    .unwrap_or_else(|_| Report::blank().into());
-                let Standing { done, left } = run.standing(&report);
-                run.next = left;
-                // What is done of an interrupted one goes on changing.
-                done.into_iter()
-                    .filter(|_| state == RunState::Cancelled)
-                    .collect()
-            }
-            (_, Some(by)) if run.committed => {
-                vec![format!("The cancel by {by} came too late to hold it back.").into()]
-            }
-            _ => Vec::new(),
-        };
-        let news: Vec<_> = postscript
-            .into_iter()
-            .filter(|it: &Sentence| !outcome.text().contains(it.text()))
-            .collect();
-        Ok((state, Sentence::joined([outcome].into_iter().chain(news))))
+        self.entry.poll_cancel().await?;
+        let mut ending = early_ending.unwrap_or_else(|| Ending {
+            state: RunState::Succeeded,
+            outcome: self.entry.run.success(),
+        });
+        let mut postscript = self.postscript(ending.state).await;
+        postscript.retain(|sentence| !ending.outcome.text().contains(sentence.text()));
+        for sentence in postscript {
+            ending.outcome = ending.outcome.then(" ").then(sentence);
+        }
+        Ok(ending)
     }
 
-    /// Logs how a step ended, and returns how the action ends, if it does with that.
-    async fn settle(
+    /// What the outcome should add about a cancel. For an action that was cut short, this also sets
+    /// what is left to do.
+    async fn postscript(&mut self, state: RunState) -> Vec<Sentence> {
+        let run = &mut self.entry.run;
+        if matches!(state, RunState::Cancelled | RunState::Interrupted) {
+            let report = self.cluster.read_afresh().await;
+            let report = report.unwrap_or_else(|_| Report::blank().into());
+            let remaining = plans::remaining_work(run, &report);
+            run.next = remaining.left;
+            // What is done of an interrupted action goes on changing, so its page works that out
+            // each time.
+            if state == RunState::Cancelled {
+                return remaining.done;
+            }
+        } else if run.committed
+            && let Some(by) = &run.cancelled_by
+        {
+            return vec![format!("The cancel by {by} came too late to hold it back.").into()];
+        }
+        Vec::new()
+    }
+
+    /// Returns what the step's goal saw, if it has a goal.
+    async fn take_step(
         &mut self,
-        number: usize,
+        index: usize,
         work: &StepWork,
-        result: Result<Option<Sentence>, Halt>,
-    ) -> Result<Option<(RunState, Sentence)>, store::Error> {
-        let run = &mut self.journal.run;
-        let at_step = Sentence::from(format!("at step {} (", number + 1))
-            .then(run.plan.steps[number].text.clone())
-            .then("). ");
-        let cancelled = || {
-            Sentence::from(format!(
-                "It was cancelled by {} ",
-                run.cancelled_by.as_deref().unwrap_or_default()
-            ))
-        };
-        let (state, lead, detail) = match result {
-            Ok(seen) => {
-                run.next.extend(work.afterwards.clone());
-                return self
-                    .journal
-                    .note(number, StepState::Done, seen)
-                    .await
-                    .map(|()| None);
-            }
-            Err(Halt::Failed(why) | Halt::Unknown(why)) if work.optional => {
-                run.next.extend(work.advice.clone());
-                return self
-                    .journal
-                    .note(number, StepState::FailedButOptional, Some(why))
-                    .await
-                    .map(|()| None);
-            }
-            Err(Halt::Cancelled) if work.optional && run.committed => {
-                run.next
-                    .extend(work.advice.iter().filter(|_| work.call.is_some()).cloned());
-                return self
-                    .journal
-                    .note(number, StepState::Skipped, None)
-                    .await
-                    .map(|()| None);
-            }
-            Err(Halt::Cancelled) if run.committed => (
-                RunState::Interrupted,
-                cancelled(),
-                "Nomad had the call already, so that stands. csiwatch has stopped watching.".into(),
-            ),
-            Err(Halt::Cancelled) => (
-                RunState::Cancelled,
-                cancelled(),
-                "No later step was taken.".into(),
-            ),
-            Err(Halt::Unknown(why)) => (
-                RunState::Interrupted,
-                "What became of it is unknown ".into(),
-                why,
-            ),
-            Err(Halt::Failed(why) | Halt::Objection(why)) => {
-                run.next.extend(work.advice.clone());
-                (RunState::Failed, "It failed ".into(), why)
-            }
-            Err(Halt::Audit(error)) => return Err(error),
-        };
-        let detail = detail.then(self.retreat(number, work).await?);
-        let step_state = if state == RunState::Failed {
-            StepState::Failed
-        } else {
-            StepState::Interrupted
-        };
-        self.journal
-            .note(number, step_state, Some(detail.clone()))
-            .await?;
-        Ok(Some((state, lead.then(at_step).then(detail))))
-    }
-
-    async fn step(&mut self, number: usize, work: &StepWork) -> Result<Option<Sentence>, Halt> {
-        self.journal.check_cancel().await?;
-        self.journal.note(number, StepState::Running, None).await?;
-        self.pass_guards(work).await?;
-        // Reading Nomad can take a while.
-        self.journal.check_cancel().await?;
+    ) -> Result<Option<Sentence>, StepError> {
+        self.entry.check_cancel().await?;
+        self.entry.set_step(index, StepState::Running, None).await?;
+        if let Some(call) = &work.call {
+            self.pass_guards(call, work.guard.as_ref()).await?;
+        }
+        // Reading Nomad for the guards can take a while.
+        self.entry.check_cancel().await?;
         if let Some(volume) = &work.save {
-            save(&self.cluster, &self.journal, &self.checked, volume).await?;
+            save(&self.cluster, &self.entry, &self.checked, volume).await?;
         }
         let sent = match &work.call {
-            Some(call) => {
-                let mut request = Request::of(call);
-                if let Some(body) = request.body.as_mut().filter(|_| work.takes_secrets) {
-                    self.restore.add_to(body);
-                }
-                let was_committed = self.journal.run.committed;
-                self.journal.run.committed |= !work.prepares;
-                let sent = self.send(number, request).await?;
-                if sent.as_ref().is_err_and(|error| !error.is_inconclusive()) {
-                    self.journal.run.committed = was_committed;
-                }
-                sent
-            }
+            Some(call) => self.make_call(index, call, work).await?,
             None => Ok(()),
         };
         self.gate = None;
-        match (&work.goal, sent) {
-            (Some(goal), Ok(())) => self.read_back(number, goal, work.patience).await.map(Some),
-            // The reply was lost, not the call. Sending it again could undo what someone did meanwhile.
+
+        // The plan's own goal has the result of this step's call, which the copy in `work` lacks.
+        let goal = self.entry.run.plan.steps[index].work.goal.clone();
+        match (goal, sent) {
+            (None, Ok(())) => Ok(None),
+            (Some(goal), Ok(())) => self.read_back(index, &goal, work.patience).await.map(Some),
+            // Perhaps only the reply was lost. Sending the call again could undo what someone did
+            // meanwhile, so look for its effect instead.
             (Some(goal), Err(error)) if error.is_inconclusive() => {
-                match self.read_back(number, goal, work.patience).await {
-                    Err(Halt::Failed(left)) => {
-                        Err(Halt::Failed(self.describe(&error).then(" ").then(left)))
-                    }
+                match self.read_back(index, &goal, work.patience).await {
+                    Err(StepError::Failed(left)) => Err(StepError::Failed(
+                        self.describe(&error).then(" ").then(left),
+                    )),
                     other => other.map(Some),
                 }
             }
-            (_, Err(error)) => Err(Halt::Failed(self.describe(&error))),
-            (None, Ok(())) => Ok(None),
+            (_, Err(error)) => Err(StepError::Failed(self.describe(&error))),
         }
     }
 
-    /// Leaves the gate held for the call. With the gate still held, the whole plan has only just been checked.
-    async fn pass_guards(&mut self, work: &StepWork) -> Result<(), Halt> {
-        let Some(call) = work.call.as_ref().filter(|_| self.gate.is_none()) else {
-            return Ok(());
-        };
-        self.gate = Some(self.journal.store.gate().await?);
-        // An election is over within seconds, and should not end an action that is half done.
-        let tries = ConstantBuilder::new()
-            .with_delay(Duration::from_secs(1))
-            .with_max_times(MOST_REREADS);
-        let report = match (|| self.cluster.read_afresh())
-            .retry(tries)
-            .sleep(tokio::time::sleep)
-            .await
+    /// Sends a step's call, and hands its result to the rest of the plan. The outer error is the
+    /// audit log's, and the inner one is Nomad's.
+    async fn make_call(
+        &mut self,
+        index: usize,
+        call: &Call,
+        work: &StepWork,
+    ) -> Result<Result<(), nomad::Error>, store::Error> {
+        let mut request = Request::of(call);
+        if work.takes_secrets
+            && let Some(body) = &mut request.body
         {
+            self.secrets.add_to(body);
+        }
+        // The audit log must say that the action is committed before the call can arrive.
+        let was_committed = self.entry.run.committed;
+        self.entry.run.committed |= !work.prepares;
+        match self.send(index, request).await? {
+            Ok(reply) => {
+                if let Some(result) = Request::result_of(call, &reply.body) {
+                    self.entry.run.plan.pass_on(index, &result);
+                }
+                Ok(Ok(()))
+            }
+            Err(error) => {
+                // A call that Nomad has clearly refused commits nothing.
+                if !error.is_inconclusive() {
+                    self.entry.run.committed = was_committed;
+                }
+                Ok(Err(error))
+            }
+        }
+    }
+
+    /// Logs how a step ended. Returns how the action ends, if this step ends it.
+    async fn finish_step(
+        &mut self,
+        index: usize,
+        work: &StepWork,
+        result: Result<Option<Sentence>, StepError>,
+    ) -> Result<Option<Ending>, store::Error> {
+        let run = &mut self.entry.run;
+        let (state, detail) = match result {
+            Ok(seen) => {
+                run.next.extend(work.afterwards.clone());
+                (StepState::Done, seen)
+            }
+            Err(StepError::Failed(why) | StepError::Unknown(why)) if work.optional => {
+                run.next.extend(work.advice.clone());
+                (StepState::FailedButOptional, Some(why))
+            }
+            Err(StepError::Cancelled) if work.optional && run.committed => {
+                // A call that is left out is now for the operator to make.
+                if work.call.is_some() {
+                    run.next.extend(work.advice.clone());
+                }
+                (StepState::Skipped, None)
+            }
+            Err(error) => return self.end_at(index, work, error).await.map(Some),
+        };
+        self.entry.set_step(index, state, detail).await?;
+        Ok(None)
+    }
+
+    /// Ends the action at this step, after rolling the step back if it can be.
+    async fn end_at(
+        &mut self,
+        index: usize,
+        work: &StepWork,
+        error: StepError,
+    ) -> Result<Ending, store::Error> {
+        let run = &mut self.entry.run;
+        let by = run.cancelled_by.as_deref().unwrap_or_default();
+        let cancelled = format!("It was cancelled by {by}");
+        let (state, lead, detail) = match error {
+            StepError::Cancelled if run.committed => {
+                let detail =
+                    "Nomad had the call already, so that stands. csiwatch has stopped watching.";
+                (RunState::Interrupted, cancelled.as_str(), detail.into())
+            }
+            StepError::Cancelled => {
+                let detail = "No later step was taken.";
+                (RunState::Cancelled, cancelled.as_str(), detail.into())
+            }
+            StepError::Unknown(why) => (RunState::Interrupted, "What became of it is unknown", why),
+            StepError::Failed(why) | StepError::Objection(why) => {
+                run.next.extend(work.advice.clone());
+                (RunState::Failed, "It failed", why)
+            }
+            StepError::Audit(error) => return Err(error),
+        };
+        let step_text = run.plan.steps[index].text.clone();
+        let detail = match self.roll_back(index, work).await? {
+            Some(rollback) => detail.then(" ").then(rollback),
+            None => detail,
+        };
+        let step_state = match state {
+            RunState::Failed => StepState::Failed,
+            _ => StepState::Interrupted,
+        };
+        self.entry
+            .set_step(index, step_state, Some(detail.clone()))
+            .await?;
+        let outcome = Sentence::from(format!("{lead} at step {} (", index + 1))
+            .then(step_text)
+            .then("). ")
+            .then(detail);
+        Ok(Ending { state, outcome })
+    }
+
+    /// Checks the call on a fresh read, and leaves the gate held for it. If the gate is still held,
+    /// the whole plan has only just been checked, and that check stands.
+    async fn pass_guards(&mut self, call: &Call, guard: Option<&Guard>) -> Result<(), StepError> {
+        if self.gate.is_some() {
+            return Ok(());
+        }
+        self.gate = Some(self.entry.store.gate().await?);
+        let report = match self.read_with_retries().await {
             Ok(report) => report,
-            Err(error) if work.guard.is_some() => return Err(Halt::Objection(unreadable(&error))),
-            // On old facts, only a call that touches no disk passes.
-            Err(_) => Report {
+            Err(error) if guard.is_some() => return Err(StepError::Objection(unreadable(&error))),
+            // On a stale report, only a call that touches no disk passes.
+            Err(_) => Arc::new(Report {
                 stale: true,
                 ..Report::clone(&self.checked)
-            }
-            .into(),
+            }),
         };
-        if let Some(objection) = work
-            .guard
-            .as_ref()
-            .and_then(|guard| guard.objection(&report))
-        {
-            return Err(Halt::Objection(objection));
+        if let Some(objection) = guard.and_then(|guard| guard.objection(&report)) {
+            return Err(StepError::Objection(objection));
         }
-        // What was only meant to follow, such as placing a job, is left out, and the rest of the action stands.
-        plans::objection(&report, call).map_or(Ok(()), |objection| Err(Halt::Failed(objection)))
+        // The guard for disks only fails the step. So an optional call, such as placing a job, is
+        // left out, and the rest of the action stands.
+        match plans::objection(&report, call) {
+            Some(objection) => Err(StepError::Failed(objection)),
+            None => Ok(()),
+        }
     }
 
+    /// An election of Nomad's leader is over within seconds, and should not end an action that is
+    /// half done.
+    async fn read_with_retries(&self) -> Result<Arc<Report>, nomad::Error> {
+        let retries = ConstantBuilder::new()
+            .with_delay(Duration::from_secs(1))
+            .with_max_times(MOST_REREADS);
+        let read = || self.cluster.read_afresh();
+        read.retry(retries).sleep(tokio::time::sleep).await
+    }
+
+    /// Logs the request, sends it once, and logs the answer. The outer error is the audit log's,
+    /// and the inner one is Nomad's.
     async fn send(
         &mut self,
-        number: usize,
+        index: usize,
         request: Request,
-    ) -> Result<Result<(), nomad::Error>, store::Error> {
-        let mut exchange = Exchange {
+    ) -> Result<Result<Reply, nomad::Error>, store::Error> {
+        let exchange = Exchange {
             at: clock::now(),
             call: request.to_string(),
             status: None,
             answer: None,
         };
-        self.journal.run.progress[number]
-            .calls
-            .push(exchange.clone());
-        self.journal
-            .record()
-            .await
-            .inspect_err(|_| drop(self.journal.run.progress[number].calls.pop()))?;
+        self.entry.run.progress[index].calls.push(exchange);
+        if let Err(error) = self.entry.record().await {
+            self.entry.run.progress[index].calls.pop();
+            return Err(error);
+        }
 
-        let answer = self.cluster.write(&request).await;
-        exchange.status = answer
-            .as_ref()
-            .map_or_else(nomad::Error::status, |status| Some(*status));
-        exchange.answer = Some(answer.as_ref().map_or_else(
-            |error| self.describe(error).to_string(),
-            |_| "Accepted.".into(),
-        ));
-        self.journal.run.progress[number]
-            .calls
-            .last_mut()
-            .into_iter()
-            .for_each(|logged| logged.clone_from(&exchange));
-        self.journal.record().await?;
-        Ok(answer.map(drop))
+        let reply = self.cluster.write(&request).await;
+        let (status, answer) = match &reply {
+            Ok(reply) => (Some(reply.status), "Accepted.".to_owned()),
+            Err(error) => (error.status(), self.describe(error).to_string()),
+        };
+        if let Some(exchange) = self.entry.run.progress[index].calls.last_mut() {
+            exchange.status = status;
+            exchange.answer = Some(answer);
+        }
+        self.entry.record().await?;
+        Ok(reply)
     }
 
-    /// Leaves the cluster in a safe state after a step did not finish, and says what came of that.
-    async fn retreat(&mut self, number: usize, work: &StepWork) -> Result<Sentence, store::Error> {
-        let Some((call, goal)) = work
-            .retreat
-            .as_ref()
-            .filter(|_| !self.journal.run.committed)
-        else {
-            return Ok(Sentence::default());
+    /// Sends the step's rollback, if it has one and the action is not committed, and says what came
+    /// of that.
+    async fn roll_back(
+        &mut self,
+        index: usize,
+        work: &StepWork,
+    ) -> Result<Option<Sentence>, store::Error> {
+        let Some((call, goal)) = &work.retreat else {
+            return Ok(None);
         };
-        self.journal.on_cancel = OnCancel::Ignore;
-        let retreated = async {
-            self.pass_guards(&StepWork {
-                call: Some(call.clone()),
-                ..StepWork::default()
-            })
-            .await?;
-            let _ = self.send(number, Request::of(call)).await?;
-            self.gate = None;
-            self.read_back(number, goal, RETREAT_PATIENCE).await
-        };
-        let retreated = retreated.await;
-        let was_sent = self.gate.take().is_none();
-        match retreated {
-            Ok(seen) => Ok(Sentence::from(" ").then(seen)),
-            Err(Halt::Audit(error)) => Err(error),
-            Err(Halt::Failed(why)) if !was_sent => {
-                Ok(Sentence::from(" It was not undone. ").then(why))
+        if self.entry.run.committed {
+            return Ok(None);
+        }
+        self.entry.on_cancel = OnCancel::Ignore;
+        let result = match self.pass_guards(call, None).await {
+            Ok(()) => self.send_rollback(index, call, goal).await,
+            Err(StepError::Failed(objection)) => {
+                Ok(Sentence::from("It was not undone. ").then(objection))
             }
+            Err(error) => Err(error),
+        };
+        self.gate = None;
+        match result {
+            Ok(told) => Ok(Some(told)),
+            Err(StepError::Audit(error)) => Err(error),
             Err(_) => {
                 let mut command = call.command();
                 shell::name_region([&mut command], self.checked.facts.cluster.region_to_name());
-                Ok(format!(" Undoing it failed too. Run: {command}").into())
+                Ok(Some(
+                    format!("Undoing it failed too. Run: {command}").into(),
+                ))
             }
         }
     }
 
-    async fn has_something_to_clean(&self, work: &StepWork) -> bool {
-        let report = self.cluster.read_afresh().await.ok();
-        report
-            .zip(work.goal.as_ref())
-            .is_some_and(|(report, goal)| matches!(goal.progress(&report), Progress::Waiting(_)))
+    async fn send_rollback(
+        &mut self,
+        index: usize,
+        call: &Call,
+        goal: &Goal,
+    ) -> Result<Sentence, StepError> {
+        // Whatever Nomad answers, the goal decides whether the rollback worked.
+        let _ = self.send(index, Request::of(call)).await?;
+        self.gate = None;
+        self.read_back(index, goal, ROLLBACK_TIMEOUT).await
     }
 
+    async fn has_something_to_clean(&self, work: &StepWork) -> bool {
+        match (self.cluster.read_afresh().await, &work.goal) {
+            (Ok(report), Some(goal)) => matches!(goal.progress(&report), Progress::Waiting(_)),
+            _ => false,
+        }
+    }
+
+    /// The error as a sentence, with the operator's secrets masked.
     fn describe(&self, error: &nomad::Error) -> Sentence {
-        let text = if error.status().is_some() {
-            error.to_string()
-        } else {
-            format!("The call got no proper answer: {error}")
+        let text = match error.status() {
+            Some(_) => error.to_string(),
+            None => format!("The call got no proper answer: {error}"),
         };
-        format!("{}.", self.restore.scrub(text).trim_end_matches('.')).into()
+        format!("{}.", self.secrets.scrub(text).trim_end_matches('.')).into()
     }
 
     async fn read_back(
         &mut self,
-        number: usize,
+        index: usize,
         goal: &Goal,
-        patience: SignedDuration,
-    ) -> Result<Sentence, Halt> {
-        read_back(&self.cluster, &mut self.journal, number, goal, patience).await
+        timeout: SignedDuration,
+    ) -> Result<Sentence, StepError> {
+        read_back(&self.cluster, &mut self.entry, index, goal, timeout).await
     }
 }

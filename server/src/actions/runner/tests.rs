@@ -1,19 +1,20 @@
-//! The order of a runner's work, on the demo's recording and a paused clock. What Nomad makes of a call is tested in
-//! `end2end/cluster`.
+//! The order of a runner's work, on the demo's recording and a paused clock. What Nomad makes of a
+//! call is tested in `end2end/cluster`.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use domain::diagnosis::Remedy;
+use domain::facts::{Evaluation, PlacementFailure};
 use domain::plans::{
-    self, Call, Goal, Guard, Intent, Run, RunState, Step, StepRun, StepState, StepWork,
+    self, Call, Goal, Guard, PlanIntent, Run, RunState, Startup, Step, StepRun, StepState, StepWork,
 };
 use domain::snapshot::Snapshot;
-use domain::{Access, Facts, Key, Memory, Ref, Report};
+use domain::{Access, Action, Facts, Key, Memory, Ref, Report};
 use jiff::SignedDuration;
 
-use super::cluster::Cluster;
-use super::journal::Journal;
+use super::audit_entry::AuditEntry;
+use super::cluster::{Cluster, Reply};
 use super::steps::Runner;
 use crate::actions::RestoreSecrets;
 use crate::nomad::{Error, Request, wire};
@@ -37,9 +38,13 @@ enum Fate {
     CancelledAndSlow,
     /// It works, and the audit log fails from then on.
     LogFails,
+    /// It is an evaluation. The scheduler refuses that one and another, and the reply names the
+    /// call's own.
+    Evaluates,
 }
 
-/// The only effect that it knows is on a node's eligibility.
+/// A cluster that gives each call its scripted fate. A call that works sets the eligibility of
+/// every node.
 struct Scripted {
     facts: Mutex<Facts>,
     fates: Mutex<VecDeque<Fate>>,
@@ -60,7 +65,7 @@ impl Cluster for &Scripted {
         Ok(None)
     }
 
-    async fn write(&self, request: &Request) -> Result<u16, Error> {
+    async fn write(&self, request: &Request) -> Result<Reply, Error> {
         let logged = self
             .store
             .with(|folder| folder.run(ID))
@@ -80,21 +85,12 @@ impl Cluster for &Scripted {
             .unwrap()
             .pop_front()
             .expect("a call too many");
-        if ![
-            Fate::HasNoEffect,
-            Fate::Refused,
-            Fate::CallLost,
-            Fate::CancelledAndSlow,
-        ]
-        .contains(&fate)
-        {
+        if matches!(
+            fate,
+            Fate::Works | Fate::AnswerLost | Fate::Cancelled | Fate::LogFails
+        ) {
             let eligible = request.body.as_ref().unwrap()["Eligibility"] == "eligible";
-            self.facts
-                .lock()
-                .unwrap()
-                .nodes
-                .values_mut()
-                .for_each(|node| Arc::make_mut(node).eligible = eligible);
+            set_all_eligible(&mut self.facts.lock().unwrap(), eligible);
         }
         match fate {
             Fate::Refused => {
@@ -119,9 +115,58 @@ impl Cluster for &Scripted {
                     .execute_batch(refuse)
                     .unwrap();
             }
+            Fate::Evaluates => {
+                let mut facts = self.facts.lock().unwrap();
+                for id in ["another", "own"] {
+                    let evaluation = refused_evaluation(id, &facts);
+                    facts.evaluations.insert(id.into(), evaluation.into());
+                }
+                let body = br#"{"EvalID": "own"}"#.to_vec();
+                return Ok(Reply { status: 200, body });
+            }
             Fate::Works | Fate::HasNoEffect => {}
         }
-        Ok(200)
+        Ok(Reply {
+            status: 200,
+            body: Vec::new(),
+        })
+    }
+}
+
+fn set_all_eligible(facts: &mut Facts, eligible: bool) {
+    for node in facts.nodes.values_mut() {
+        Arc::make_mut(node).eligible = eligible;
+    }
+}
+
+/// The job that the test of an evaluation is about, and the goal that it starts.
+fn job_to_start(facts: Facts) -> (Ref, Goal) {
+    let now = facts.observed_at;
+    let report = domain::derive(facts.into(), &Memory::default(), now, GRACE).0;
+    let job = report
+        .jobs
+        .iter()
+        .find(|job| !job.status.is_over())
+        .unwrap();
+    (
+        job.this.clone(),
+        Goal::Started(Startup::of(&report, job, None)),
+    )
+}
+
+/// The scheduler's reason names the evaluation.
+fn refused_evaluation(id: &str, facts: &Facts) -> Evaluation {
+    let failure = PlacementFailure {
+        csi_reasons: vec![format!("reason of {id}")],
+        nodes_exhausted: 0,
+    };
+    Evaluation {
+        id: id.into(),
+        job: job_to_start(demo()).0.key(),
+        blocked: false,
+        create_index: 0,
+        created_at: facts.observed_at,
+        failures: [("main".into(), failure)].into(),
     }
 }
 
@@ -129,10 +174,7 @@ fn demo() -> Facts {
     let mut facts = Snapshot::parse(include_str!("../../../demo.json"))
         .unwrap()
         .facts;
-    facts
-        .nodes
-        .values_mut()
-        .for_each(|node| Arc::make_mut(node).eligible = true);
+    set_all_eligible(&mut facts, true);
     facts
 }
 
@@ -176,12 +218,9 @@ async fn run(steps: impl IntoIterator<Item = StepWork>, fates: &[Fate]) -> Run {
         path: folder.path().into(),
     };
     let report = cluster.read_afresh().await.unwrap();
-    let mut plan = plans::plan(
+    let mut plan = plans::plan_intent(
         &report,
-        &Intent::EnableNode {
-            node: node(),
-            follow: false,
-        },
+        &PlanIntent::new(Action::EnableNode, node()),
         &Access::Everything,
     );
     let step = |work| Step {
@@ -196,12 +235,12 @@ async fn run(steps: impl IntoIterator<Item = StepWork>, fates: &[Fate]) -> Run {
         state: RunState::Running,
         ..Run::new(ID.into(), plan, "us".into(), None, report.facts.observed_at)
     };
-    let journal = Journal::new(
+    let entry = AuditEntry::new(
         run,
         store.clone(),
         Publisher::of_recording(Snapshot::new(demo(), Memory::default(), Vec::new()), GRACE).into(),
     );
-    journal.record().await.unwrap();
+    entry.record().await.unwrap();
     let (alive, gate) = (
         store
             .with(|folder| folder.try_lock(ID))
@@ -210,7 +249,7 @@ async fn run(steps: impl IntoIterator<Item = StepWork>, fates: &[Fate]) -> Run {
             .unwrap(),
         store.gate().await.unwrap(),
     );
-    Runner::new(cluster, journal, RestoreSecrets::default(), report, gate)
+    Runner::new(cluster, entry, RestoreSecrets::default(), report, gate)
         .run(alive)
         .await;
     assert!(cluster.fates.lock().unwrap().is_empty(), "a call too few");
@@ -294,6 +333,25 @@ async fn a_guard_that_objects_ends_the_action_even_at_an_optional_step() {
         RunState::Failed,
         &[StepState::Done, StepState::Failed, StepState::Skipped],
         "still claimed",
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_step_reads_the_result_of_a_call() {
+    let (job, started) = job_to_start(demo());
+    let evaluate = StepWork {
+        call: Some(Call::EvaluateJob(job)),
+        ..StepWork::default()
+    };
+    let wait = StepWork {
+        goal: Some(started),
+        ..StepWork::default()
+    };
+    assert_ended(
+        &run([evaluate, wait], &[Fate::Evaluates]).await,
+        RunState::Failed,
+        &[StepState::Done, StepState::Failed],
+        "reason of own",
     );
 }
 
@@ -383,7 +441,7 @@ async fn what_nomad_already_has_is_never_logged_as_cancelled() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_step_that_fails_retreats_and_says_whether_that_worked() {
+async fn a_step_that_fails_is_rolled_back_and_says_whether_that_worked() {
     for (fate, words) in [
         (Fate::Works, "store-1 is ineligible."),
         (Fate::Refused, "Run: nomad node eligibility -disable"),

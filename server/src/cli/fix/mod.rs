@@ -1,9 +1,9 @@
-//! An action from a terminal.
+//! `csiwatch fix`: plans an action, asks for its confirmation, and follows it from a terminal.
 
-mod doer;
-mod here;
+mod executor;
+mod local;
+mod output;
 mod remote;
-mod telling;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -12,28 +12,32 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use doer::Doer;
-use domain::plans::{Run, RunState};
+use domain::facts::Cluster;
+use domain::plans::{Plan, PlanIntent, Resolved, Run, RunState};
 use domain::{Action, Memory};
-use here::Here;
+use executor::Executor;
 use jiff::SignedDuration;
-use remote::{Lost, Remote};
+use local::Local;
+use remote::{DashboardLost, Remote};
 use strum::IntoEnumIterator;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::dashboard::Server;
 use super::source::Grace;
-use crate::actions::{Confirmation, Order, RestoreSecrets, Signature};
+use crate::actions::{Confirmation, RestoreSecrets, Signature};
 use crate::nomad::Connection;
 use crate::terminal::paint::{self, plain};
 
+/// How many plans may be made for the rest of a drain.
 const MOST_PLANS: usize = 20;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Fix {
-    #[arg(value_parser = PossibleValuesParser::new(Action::iter().filter(|it| it.target_kind().is_some()).map(<&str>::from)).try_map(|name| name.parse::<Action>()))]
+    #[arg(value_parser = action_parser())]
     action: Action,
-    /// The job, the volume or the plugin; for an allocation or a node, the start of its ID; for a node, also its name
+    /// The job, the volume or the plugin; for an allocation or a node, the start of its ID; for a
+    /// node, also its name
     id: String,
     /// The namespace of the job or the volume
     #[arg(long, env = "NOMAD_NAMESPACE", default_value = "default")]
@@ -79,213 +83,264 @@ pub struct Fix {
     connection: Connection,
 }
 
-/// How far the command has come.
+/// Accepts the name of any action that has a plan.
+fn action_parser() -> impl TypedValueParser<Value = Action> {
+    let planned = Action::iter().filter(|action| action.target_kind().is_some());
+    PossibleValuesParser::new(planned.map(<&str>::from)).try_map(|name| name.parse::<Action>())
+}
+
+/// How far the command has come. A drain that loses its dashboard takes several plans, and this
+/// carries over between them.
 #[derive(Default)]
-struct Sitting {
+struct State {
+    /// The latest plan, and what has become of it.
     run: Option<Run>,
-    /// The name that was typed, and the acknowledgements.
-    confirmed: Option<(String, Vec<String>)>,
+    answers: Option<Answers>,
     is_cancelled: bool,
+}
+
+/// What the operator typed, or gave as flags, to confirm a plan.
+#[derive(Clone)]
+struct Answers {
+    typed: String,
+    acknowledged: Vec<String>,
+}
+
+/// SIGINT and SIGTERM. While this exists they cancel the action, which rolls back to a safe state.
+/// Dying would leave it half done.
+struct CancelSignals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl CancelSignals {
+    fn catch() -> std::io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        })
+    }
+
+    async fn arrive_within(&mut self, time: Duration) -> bool {
+        tokio::select! {
+            () = tokio::time::sleep(time) => false,
+            _ = self.interrupt.recv() => true,
+            _ = self.terminate.recv() => true,
+        }
+    }
 }
 
 impl Fix {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let mut sitting = Sitting::default();
-        let result = self.take_action(&mut sitting).await;
+        let mut state = State::default();
+        let result = self.take_action(&mut state).await;
         if self.json {
-            let mut output = sitting
-                .run
-                .map_or(serde_json::json!({}), |run| serde_json::json!(run));
-            output["error"] = result
-                .as_ref()
-                .err()
-                .map(|error| format!("{error:#}"))
-                .into();
+            let mut output = match state.run {
+                Some(run) => serde_json::json!(run),
+                None => serde_json::json!({}),
+            };
+            let error = result.as_ref().err().map(|error| format!("{error:#}"));
+            output["error"] = error.into();
             paint::print(output);
         }
         result.map(|()| ExitCode::SUCCESS)
     }
 
-    async fn take_action(&self, sitting: &mut Sitting) -> anyhow::Result<()> {
-        let Some(dashboard) = self.server.connect(&self.connection).await? else {
-            return self.carry_out(&mut self.here(None).await?, sitting).await;
-        };
-        let mut remote = Remote::new(dashboard);
-        let result = self.carry_out(&mut remote, sitting).await;
-        let was_cut_short = result.as_ref().is_err_and(|error| error.is::<Lost>())
-            || sitting.run.as_ref().is_some_and(|run| {
-                run.state == RunState::Interrupted && run.cancelled_by.is_none()
-            });
-        if self.action != Action::DrainNode || !was_cut_short || sitting.is_cancelled {
-            return result;
+    /// `earlier` is the run that this one continues, which is then on exactly the same target.
+    fn intent(&self, earlier: Option<&Run>) -> PlanIntent {
+        PlanIntent {
+            action: self.action,
+            namespace: Some(self.namespace.clone()),
+            id: match earlier {
+                Some(run) => run.plan.target.id.to_string(),
+                None => self.id.clone(),
+            },
+            deadline: self.deadline,
+            follow: self.follow,
+            resolved: Resolved::default(),
         }
-        // The dashboard may have run on that node. Every state of a drain is safe, and a new plan continues it.
-        if remote.is_there().await {
-            self.say("\nThe dashboard was restarted in the middle of the drain, and plans the rest of it.\n");
-            return self.carry_on(&mut remote, sitting).await;
-        }
-        self.say("\nThe dashboard has gone in the middle of the drain, so this command plans the rest of it.\n");
-        self.carry_on(&mut self.here(Some(remote.memory)).await?, sitting)
-            .await
     }
 
-    /// Nomad goes on draining meanwhile, so a claim can go between the new plan and its start, which refuses that plan.
-    async fn carry_on(&self, doer: &mut impl Doer, sitting: &mut Sitting) -> anyhow::Result<()> {
+    async fn take_action(&self, state: &mut State) -> anyhow::Result<()> {
+        let Some(dashboard) = self.server.connect(&self.connection).await? else {
+            let mut local = self.open_local(None).await?;
+            return self.plan_and_apply(&mut local, state).await;
+        };
+        let mut remote = Remote::new(dashboard);
+        let result = self.plan_and_apply(&mut remote, state).await;
+        let lost_dashboard = result
+            .as_ref()
+            .is_err_and(|error| error.is::<DashboardLost>());
+        let was_interrupted = state
+            .run
+            .as_ref()
+            .is_some_and(|run| run.state == RunState::Interrupted && run.cancelled_by.is_none());
+        let was_cut_short = (lost_dashboard || was_interrupted) && !state.is_cancelled;
+        if self.action != Action::DrainNode || !was_cut_short {
+            return result;
+        }
+        // The dashboard may have run on the drained node. Every state of a drain is safe, and a new
+        // plan continues it.
+        if remote.is_reachable().await {
+            self.say("\nThe dashboard was restarted in the middle of the drain, and plans the rest of it.\n");
+            return self.continue_drain(&mut remote, state).await;
+        }
+        self.say("\nThe dashboard has gone in the middle of the drain, so this command plans the rest of it.\n");
+        let mut local = self.open_local(Some(remote.memory)).await?;
+        self.continue_drain(&mut local, state).await
+    }
+
+    /// Nomad goes on draining meanwhile, so a claim can go between a new plan and its start. That
+    /// refuses the plan, and this then makes another.
+    async fn continue_drain(
+        &self,
+        executor: &mut impl Executor,
+        state: &mut State,
+    ) -> anyhow::Result<()> {
         for _ in 1..MOST_PLANS {
-            let result = self.carry_out(doer, sitting).await;
-            if sitting
+            let result = self.plan_and_apply(executor, state).await;
+            let was_refused = state
                 .run
                 .as_ref()
-                .is_none_or(|run| run.state != RunState::Refused)
-            {
+                .is_some_and(|run| run.state == RunState::Refused);
+            if !was_refused {
                 return result;
             }
         }
-        self.carry_out(doer, sitting).await
+        self.plan_and_apply(executor, state).await
     }
 
-    async fn here(&self, handed_over: Option<Memory>) -> anyhow::Result<Here> {
-        Here::open(
-            self.connection.client()?,
-            self.data_dir.as_deref(),
-            self.grace.period(),
-            handed_over,
-        )
-        .await
+    async fn open_local(&self, handed_over: Option<Memory>) -> anyhow::Result<Local> {
+        let (nomad, data_dir) = (self.connection.client()?, self.data_dir.as_deref());
+        Local::open(nomad, data_dir, self.grace.period(), handed_over).await
     }
 
-    /// Succeeds only when the effect was read back, or a dry run's plan is allowed.
-    async fn carry_out(&self, doer: &mut impl Doer, sitting: &mut Sitting) -> anyhow::Result<()> {
-        let (secrets, mount_flags) = (
-            read(&self.secrets_file, "the secrets file")?,
-            read(&self.mount_flags_file, "the mount flags file")?,
-        );
-        let restore = RestoreSecrets::from_text(&secrets, &mount_flags)?;
+    /// Succeeds only when the action's effect was read back, or a dry run's plan is allowed.
+    async fn plan_and_apply(
+        &self,
+        executor: &mut impl Executor,
+        state: &mut State,
+    ) -> anyhow::Result<()> {
+        let secrets = RestoreSecrets::from_text(
+            &read_if_given(&self.secrets_file, "the secrets file")?,
+            &read_if_given(&self.mount_flags_file, "the mount flags file")?,
+        )?;
         let signature = Signature::new(
             self.name.as_deref().unwrap_or_default(),
             self.reason.as_deref().unwrap_or_default(),
         )?;
-        // The rest of an action is on exactly the same target.
-        let id = sitting
-            .run
-            .as_ref()
-            .map_or(self.id.clone(), |run| run.plan.target.id.to_string());
-        let namespace = Some(self.namespace.clone());
-        let (run, cluster) = doer
-            .plan(Order {
-                action: self.action,
-                namespace,
-                id,
-                deadline: self.deadline,
-                follow: self.follow,
-            })
-            .await?;
-        let earlier = sitting.run.take();
-        let run = sitting.run.insert(run);
-        self.say(telling::plan(run, &cluster));
+        let (run, cluster) = executor.plan(self.intent(state.run.as_ref())).await?;
+        let earlier = state.run.take();
+        let run = state.run.insert(run);
+        self.say(output::plan(run, &cluster));
+        let more = if earlier.is_some() { " more" } else { "" };
         ensure!(
             run.plan.allowed,
-            "the plan is blocked, so nothing{} was done",
-            if earlier.is_some() { " more" } else { "" }
+            "the plan is blocked, so nothing{more} was done"
         );
         if self.dry_run {
             return Ok(());
         }
-        // A word that was given for one thing is not given for another.
-        let is_covered = earlier.is_some_and(|it| {
-            run.plan
-                .acknowledgements
-                .iter()
-                .all(|note| it.plan.acknowledgements.contains(note))
-        });
-        let confirmed = sitting
-            .confirmed
-            .take()
-            .filter(|_| is_covered)
-            .map_or_else(|| self.confirmation(run), Ok)?;
-        let (typed, acknowledged) = sitting.confirmed.insert(confirmed).clone();
 
-        // From here on a signal cancels, which retreats to a safe state. Dying would leave the action half done.
-        let (mut interrupt, mut terminate) = (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        );
-        let mut refusal = doer
-            .apply(
-                run,
-                Confirmation {
-                    typed,
-                    acknowledged,
-                    restore,
-                    signature,
-                },
-            )
-            .await
-            .err();
-        loop {
-            let logged = doer.follow(run).await?.unwrap_or(run.clone());
-            let before = std::mem::replace(run, logged).progress;
-            refusal.take().map_or(Ok(()), Err)?;
-            telling::progress(run, &before)
-                .into_iter()
-                .for_each(|line| self.say(line));
-            if run.state.is_over() {
-                self.say(telling::outcome(run, &cluster));
-                ensure!(
-                    run.state == RunState::Succeeded,
-                    "{} {}: {}",
-                    self.action,
-                    run.plan.target,
-                    run.state
-                );
-                return Ok(());
+        let answers = match (state.answers.take(), earlier) {
+            (Some(answers), Some(earlier)) if asks_nothing_new(&run.plan, &earlier.plan) => answers,
+            _ => self.answers_for(&run.plan)?,
+        };
+        state.answers = Some(answers.clone());
+        let confirmation = Confirmation {
+            typed: answers.typed,
+            acknowledged: answers.acknowledged,
+            secrets,
+            signature,
+        };
+        let signals = CancelSignals::catch()?;
+        if let Err(refusal) = executor.apply(run, confirmation).await {
+            // A plan that was refused because the cluster changed has an entry in the audit log.
+            if let Some(logged) = executor.poll(run).await? {
+                *run = logged;
             }
-            tokio::select! {
-                () = tokio::time::sleep(Duration::from_millis(100)) => continue,
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            };
+            return Err(refusal);
+        }
+        self.follow_to_end(executor, run, &cluster, signals, &mut state.is_cancelled)
+            .await
+    }
+
+    /// Prints each change of the run until it is over. The first signal cancels it, and a second
+    /// one leaves at once.
+    async fn follow_to_end(
+        &self,
+        executor: &mut impl Executor,
+        run: &mut Run,
+        cluster: &Cluster,
+        mut signals: CancelSignals,
+        is_cancelled: &mut bool,
+    ) -> anyhow::Result<()> {
+        loop {
+            if let Some(logged) = executor.poll(run).await? {
+                for line in output::progress(&logged, &run.progress) {
+                    self.say(line);
+                }
+                *run = logged;
+            }
+            if run.state.is_over() {
+                break;
+            }
+            if !signals.arrive_within(POLL_INTERVAL).await {
+                continue;
+            }
             ensure!(
-                !sitting.is_cancelled,
+                !*is_cancelled,
                 "left in the middle; the dashboard shows what is done and what is left"
             );
-            sitting.is_cancelled = true;
-            let lead = if doer.cancel(run).await {
+            *is_cancelled = true;
+            let lead = if executor.cancel(run).await {
                 "Cancelling."
             } else {
                 "It could not be cancelled."
             };
             self.say(format!("{lead} A second signal leaves at once."));
         }
+        self.say(output::outcome(run, cluster));
+        ensure!(
+            run.state == RunState::Succeeded,
+            "{} {}: {}",
+            self.action,
+            run.plan.target,
+            run.state
+        );
+        Ok(())
     }
 
-    fn confirmation(&self, run: &Run) -> anyhow::Result<(String, Vec<String>)> {
-        let (plan, mut acknowledged) = (&run.plan, self.acknowledge.clone());
+    /// Takes the answers from the flags if `--confirm` is given, and otherwise asks on the
+    /// terminal.
+    fn answers_for(&self, plan: &Plan) -> anyhow::Result<Answers> {
+        let mut acknowledged = self.acknowledge.clone();
         if let Some(typed) = self.confirm.clone() {
-            return Ok((typed, acknowledged));
+            return Ok(Answers {
+                typed,
+                acknowledged,
+            });
         }
         ensure!(
             std::io::stdin().is_terminal(),
             "there is no terminal to ask on, so nothing was done; give --confirm {}",
             plan.confirm
         );
-        for note in plan
-            .acknowledgements
-            .iter()
-            .filter(|note| !self.acknowledge.contains(&note.code))
-        {
-            ensure!(
-                ask(&format!("{} Type yes if so: ", plain(&note.text)))? == "yes",
-                "not acknowledged, so nothing was done"
-            );
-            acknowledged.push(note.code.clone());
+        for note in &plan.acknowledgements {
+            if !self.acknowledge.contains(&note.code) {
+                let answer = ask(&format!("{} Type yes if so: ", plain(&note.text)))?;
+                ensure!(answer == "yes", "not acknowledged, so nothing was done");
+                acknowledged.push(note.code.clone());
+            }
         }
-        Ok((
-            ask(&format!("Type {} to confirm: ", plain(&plan.confirm)))?,
+        let typed = ask(&format!("Type {} to confirm: ", plain(&plan.confirm)))?;
+        Ok(Answers {
+            typed,
             acknowledged,
-        ))
+        })
     }
 
+    /// With `--json`, standard output is kept for the JSON.
     fn say(&self, text: impl std::fmt::Display) {
         if self.json {
             paint::print_aside(text)
@@ -295,6 +350,13 @@ impl Fix {
     }
 }
 
+/// An acknowledgement counts only for the exact text that it was given for.
+fn asks_nothing_new(plan: &Plan, earlier: &Plan) -> bool {
+    plan.acknowledgements
+        .iter()
+        .all(|note| earlier.acknowledgements.contains(note))
+}
+
 fn ask(question: &str) -> anyhow::Result<String> {
     eprint!("{question}");
     let mut answer = String::new();
@@ -302,8 +364,9 @@ fn ask(question: &str) -> anyhow::Result<String> {
     Ok(answer.trim_end_matches(['\r', '\n']).into())
 }
 
-fn read(file: &Option<PathBuf>, what: &str) -> anyhow::Result<String> {
-    file.as_ref().map_or(Ok(String::new()), |path| {
-        crate::small_file::read(path, what)
-    })
+fn read_if_given(file: &Option<PathBuf>, what: &str) -> anyhow::Result<String> {
+    match file {
+        Some(path) => crate::small_file::read(path, what),
+        None => Ok(String::new()),
+    }
 }

@@ -1,10 +1,10 @@
-//! An action taken by a dashboard, with its guards, its locks and its audit log.
+//! Has a dashboard take an action, with that dashboard's guards, locks and audit log.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use domain::facts::Cluster;
-use domain::plans::Run;
+use domain::plans::{PlanIntent, Run};
 use domain::snapshot::Snapshot;
 use domain::{Action, Memory};
 use reqwest::StatusCode;
@@ -12,27 +12,30 @@ use secrecy::ExposeSecret;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::doer::Doer;
-use super::here;
-use crate::actions::{Confirmation, Order};
+use super::executor::Executor;
+use super::local;
+use crate::actions::{Confirmation, RestoreSecrets, Signature};
 use crate::cli::dashboard::{Dashboard, Failure};
 
 /// A dashboard that is restarted or moved is back within this time.
-const PATIENCE: Duration = Duration::from_secs(15);
-const PAUSE: Duration = Duration::from_millis(150);
+const RESTART_TIME: Duration = Duration::from_secs(15);
+/// How long a dashboard may answer 503 because it cannot read Nomad.
+const NOMAD_OUTAGE: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
 
 pub struct Remote {
     dashboard: Dashboard,
     answered_at: Instant,
-    /// What the dashboard remembered when it began a drain, which may be that of its own node. A token that may not read
-    /// all of it gets none.
+    /// What the dashboard remembered when it began a drain. The drain may stop the dashboard
+    /// itself, and this process then goes on with that memory. It is empty if the token may not
+    /// read all of it.
     pub memory: Memory,
 }
 
 /// The dashboard went away in the middle of an action, or came back without it.
 #[derive(Debug, thiserror::Error)]
 #[error("what became of the action is unknown")]
-pub struct Lost(#[source] Failure);
+pub struct DashboardLost(#[source] Failure);
 
 impl Remote {
     pub fn new(dashboard: Dashboard) -> Self {
@@ -43,72 +46,43 @@ impl Remote {
         }
     }
 
-    pub async fn is_there(&self) -> bool {
-        tokio::time::timeout(PATIENCE, self.dashboard.cluster())
+    pub async fn is_reachable(&self) -> bool {
+        tokio::time::timeout(RESTART_TIME, self.dashboard.cluster())
             .await
-            .is_ok_and(|it| it.is_ok())
+            .is_ok_and(|answer| answer.is_ok())
+    }
+
+    async fn read_memory(&self) -> Option<Memory> {
+        let text = self.dashboard.snapshot().await.ok()?;
+        Some(Snapshot::parse(&text).ok()?.memory)
     }
 }
 
-impl Doer for Remote {
-    async fn plan(&mut self, order: Order) -> anyhow::Result<(Run, Cluster)> {
-        let Order {
-            action,
-            namespace,
-            id,
-            deadline,
-            follow,
-        } = order;
-        let asked = json!({"action": action, "namespace": namespace, "id": id, "deadline": deadline, "follow": follow});
-        Ok((
-            self.dashboard.post("/plans", &asked).await?,
-            self.dashboard.cluster().await?,
-        ))
+impl Executor for Remote {
+    async fn plan(&mut self, intent: PlanIntent) -> anyhow::Result<(Run, Cluster)> {
+        let run = self.dashboard.post("/plans", &intent).await?;
+        Ok((run, self.dashboard.cluster().await?))
     }
 
     async fn apply(&mut self, run: &Run, confirmation: Confirmation) -> anyhow::Result<()> {
         if run.plan.action == Action::DrainNode {
-            let snapshot = self
-                .dashboard
-                .snapshot()
-                .await
-                .ok()
-                .and_then(|text| Snapshot::parse(&text).ok());
-            self.memory = snapshot.map(|it| it.memory).unwrap_or_default();
+            self.memory = self.read_memory().await.unwrap_or_default();
         }
-        let Confirmation {
-            typed,
-            acknowledged,
-            restore,
-            signature,
-        } = confirmation;
-        let secrets: BTreeMap<_, _> = restore
-            .secrets
-            .iter()
-            .map(|(name, it)| (name, it.expose_secret()))
-            .collect();
-        let confirmed = json!({
-            "confirm": typed,
-            "acknowledge": acknowledged,
-            "secrets": secrets,
-            "mount_flags": restore.mount_flags.iter().map(ExposeSecret::expose_secret).collect::<Vec<_>>(),
-            "name": signature.name.or(here::user()).unwrap_or_default(),
-            "reason": signature.reason.unwrap_or_default(),
-        });
+        let body = apply_request(confirmation);
         let applied = self
             .dashboard
-            .post::<IgnoredAny>(&format!("/plans/{}/apply", run.id), &confirmed)
+            .post::<IgnoredAny>(&format!("/plans/{}/apply", run.id), &body)
             .await;
         self.answered_at = Instant::now();
         match applied {
-            // The answer may be all that was lost, and following the plan tells.
+            // Perhaps only the answer was lost. Polling the plan will tell.
             Ok(_) | Err(Failure::Silent { .. }) => Ok(()),
             Err(refusal) => Err(refusal.into()),
         }
     }
 
-    async fn follow(&mut self, run: &Run) -> anyhow::Result<Option<Run>> {
-        tokio::time::sleep(PAUSE).await;
+    async fn poll(&mut self, run: &Run) -> anyhow::Result<Option<Run>> {
+        tokio::time::sleep(POLL_INTERVAL).await;
         match self
             .dashboard
             .get::<Run>(&format!("/plans/{}", run.id), &())
@@ -118,15 +92,18 @@ impl Doer for Remote {
                 self.answered_at = Instant::now();
                 Ok(Some(run))
             }
-            Ok(_) if self.answered_at.elapsed() > PATIENCE => {
+            Ok(_) if self.answered_at.elapsed() > RESTART_TIME => {
                 anyhow::bail!("the dashboard did not start it, so nothing was done")
             }
-            // It cannot say who is asking while it cannot read Nomad, and the action goes on meanwhile.
+            // While the dashboard cannot read Nomad, it cannot check the token. The action goes on
+            // meanwhile.
             Err(Failure::Refused {
                 status: StatusCode::SERVICE_UNAVAILABLE,
                 ..
-            }) if self.answered_at.elapsed() < PATIENCE * 8 => Ok(None),
-            Err(failure) if self.answered_at.elapsed() > PATIENCE => Err(Lost(failure).into()),
+            }) if self.answered_at.elapsed() < NOMAD_OUTAGE => Ok(None),
+            Err(failure) if self.answered_at.elapsed() > RESTART_TIME => {
+                Err(DashboardLost(failure).into())
+            }
             Ok(_) | Err(_) => Ok(None),
         }
     }
@@ -137,4 +114,29 @@ impl Doer for Remote {
             .await
             .is_ok()
     }
+}
+
+/// The body of `POST /api/v1/plans/{id}/apply`.
+fn apply_request(confirmation: Confirmation) -> serde_json::Value {
+    let RestoreSecrets {
+        secrets,
+        mount_flags,
+    } = &confirmation.secrets;
+    let secrets: BTreeMap<_, _> = secrets
+        .iter()
+        .map(|(name, value)| (name, value.expose_secret()))
+        .collect();
+    let mount_flags: Vec<_> = mount_flags
+        .iter()
+        .map(ExposeSecret::expose_secret)
+        .collect();
+    let Signature { name, reason } = confirmation.signature;
+    json!({
+        "confirm": confirmation.typed,
+        "acknowledge": confirmation.acknowledged,
+        "secrets": secrets,
+        "mount_flags": mount_flags,
+        "name": name.or(local::user_name()).unwrap_or_default(),
+        "reason": reason.unwrap_or_default(),
+    })
 }

@@ -1,4 +1,4 @@
-//! What a URL says.
+//! Reads the parameters in a URL's path and query string.
 
 use axum::http::Uri;
 use domain::view::list::{Query, QueryError};
@@ -27,21 +27,25 @@ pub struct SearchQuery {
     pub q: String,
 }
 
+/// The names and values in the query string, decoded.
 pub fn pairs(uri: &Uri) -> impl Iterator<Item = (String, String)> {
     url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned()
 }
 
-/// The external ID of one of the disks that a volume's ID has named.
+/// The `disk` parameter: the external ID of one of the disks that a volume's ID has named.
 pub fn disk_of(uri: &Uri) -> Option<String> {
-    pairs(uri).find_map(|(name, value)| (name == "disk").then_some(value))
+    let (_, value) = pairs(uri).find(|(name, _)| name == "disk")?;
+    Some(value)
 }
 
-/// A program is told of a parameter that does not exist, or a typo would give it every row.
+/// A list's query for the API. An unknown parameter is an error, because a typo would otherwise
+/// return every row.
 pub fn query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
     Ok(viewer.view.resolve(Query::parse(pairs(uri), viewer.now())?))
 }
 
-/// A page ignores it, because chat programs and portals add their own.
+/// A list's query for a page. An unknown parameter is ignored, because chat programs and portals
+/// add their own to a link.
 pub fn page_query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
     let is_known = |pair: &(String, String)| {
         !matches!(
@@ -49,7 +53,6 @@ pub fn page_query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
             Err(QueryError::Name(_))
         )
     };
-    Ok(viewer
-        .view
-        .resolve(Query::parse(pairs(uri).filter(is_known), viewer.now())?))
+    let query = Query::parse(pairs(uri).filter(is_known), viewer.now())?;
+    Ok(viewer.view.resolve(query))
 }

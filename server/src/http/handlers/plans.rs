@@ -1,4 +1,5 @@
-//! Plans, by JSON and by form. Both only translate, and `actions` does the work.
+//! The handlers for plans: first those of the JSON API, then those of the dialog's forms. Both only
+//! translate, and `crate::actions` does the work.
 
 use std::collections::BTreeMap;
 
@@ -10,34 +11,20 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::{Form, Json};
 use axum_extra::extract::Form as RepeatingForm;
-use domain::Action;
 use domain::diagnosis::Remedy;
-use domain::plans::{Run, Standing};
-use jiff::SignedDuration;
+use domain::plans::{PlanIntent, RemainingWork, Run};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::actions::{Confirmation, Order, Refusal, RestoreSecrets, Signature};
+use crate::actions::{Confirmation, Refusal, RestoreSecrets, Signature};
 use crate::http::problem::Problem;
 use crate::http::render;
 use crate::http::viewer::Viewer;
 
 type Reply = Result<Response, Problem>;
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PlanRequest {
-    action: Action,
-    namespace: Option<String>,
-    id: String,
-    /// For a drain, such as `10m`.
-    #[schema(value_type = Option<String>)]
-    deadline: Option<SignedDuration>,
-    /// For `enable-node`: also watch stranded claims be released, and place the jobs that wait for them.
-    #[serde(default)]
-    follow: bool,
-}
+pub type PlanRequest = PlanIntent;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -52,25 +39,34 @@ pub struct ApplyRequest {
     #[serde(default)]
     #[schema(value_type = Vec<String>)]
     mount_flags: Vec<SecretString>,
-    /// Yours, for the audit log.
+    /// Your name, for the audit log.
     #[serde(default)]
     name: String,
     #[serde(default)]
     reason: String,
 }
 
+impl ApplyRequest {
+    fn into_confirmation(self) -> Result<Confirmation, Refusal> {
+        Ok(Confirmation {
+            typed: self.confirm,
+            acknowledged: self.acknowledge,
+            secrets: RestoreSecrets {
+                secrets: self.secrets,
+                mount_flags: self.mount_flags,
+            },
+            signature: Signature::new(&self.name, &self.reason)?,
+        })
+    }
+}
+
+/// Who cancels or dismisses an action, and why.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schema(as = Dismissal)]
 pub struct Signed {
     name: String,
     reason: String,
-}
-
-impl Signed {
-    fn signature(&self, viewer: &Viewer) -> Result<Signature, Problem> {
-        Signature::new(&self.name, &self.reason).map_err(|refusal| viewer.refused(refusal))
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -84,184 +80,99 @@ pub struct ApplyForm {
     reason: String,
 }
 
+impl ApplyForm {
+    fn to_confirmation(&self) -> Result<Confirmation, Refusal> {
+        Ok(Confirmation {
+            typed: self.confirm.clone(),
+            acknowledged: self.acknowledge.clone(),
+            secrets: RestoreSecrets::from_text(
+                self.secrets.expose_secret(),
+                self.mount_flags.expose_secret(),
+            )?,
+            signature: Signature::new(&self.name, &self.reason)?,
+        })
+    }
+
+    /// For filling the form in again after a refusal.
+    fn into_typed(self) -> Typed {
+        Typed {
+            confirm: self.confirm,
+            acknowledge: self.acknowledge,
+            secrets: self.secrets.expose_secret().to_owned(),
+            mount_flags: self.mount_flags.expose_secret().to_owned(),
+            name: self.name,
+            reason: self.reason,
+        }
+    }
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct PlanState {
     #[serde(flatten)]
     run: Run,
-    /// A placeholder that it left in Nomad, and how to remove it.
+    /// A placeholder that the action left in Nomad, and how to remove it.
     leftover: Option<Remedy>,
-    /// What is done and what is left now, while it is interrupted and not closed.
-    standing: Option<Standing>,
+    /// What is done and what is left now, while the action is interrupted and not closed.
+    #[serde(rename = "standing")]
+    remaining: Option<RemainingWork>,
 }
 
-async fn make(viewer: &Viewer, wanted: PlanRequest) -> Result<String, Problem> {
-    let PlanRequest {
-        action,
-        namespace,
-        id,
-        deadline,
-        follow,
-    } = wanted;
-    let planned = viewer
-        .site
-        .actions
-        .plan(
-            Order {
-                action,
-                namespace,
-                id,
-                deadline,
-                follow,
-            },
-            &viewer.actor,
-        )
-        .await;
-    planned
-        .map(|run| run.id)
-        .map_err(|refusal| viewer.refused(refusal))
-}
-
-async fn shown(viewer: &Viewer, id: &str, status: StatusCode) -> Reply {
-    let mut run = viewer.run(id).await?;
-    let standing = viewer.view.standing(&run);
-    run.next = standing
-        .as_ref()
-        .map_or(run.next, |standing| standing.left.clone());
-    Ok((
-        status,
-        Json(PlanState {
-            leftover: viewer.view.leftover(&run),
-            standing,
-            run,
-        }),
-    )
-        .into_response())
-}
-
-pub async fn create(viewer: Viewer, Json(wanted): Json<PlanRequest>) -> Reply {
-    shown(&viewer, &make(&viewer, wanted).await?, StatusCode::OK).await
+pub async fn create(viewer: Viewer, Json(intent): Json<PlanIntent>) -> Reply {
+    let planned = viewer.site.actions.plan(intent, &viewer.actor).await;
+    let run = planned.map_err(|refusal| viewer.refused(refusal))?;
+    plan_as_json(&viewer, &run.id, StatusCode::OK).await
 }
 
 pub async fn read(viewer: Viewer, Path(id): Path<String>) -> Reply {
-    shown(&viewer, &id, StatusCode::OK).await
+    plan_as_json(&viewer, &id, StatusCode::OK).await
 }
 
 pub async fn apply(
     viewer: Viewer,
     Path(id): Path<String>,
-    Json(confirmed): Json<ApplyRequest>,
+    Json(request): Json<ApplyRequest>,
 ) -> Reply {
-    let ApplyRequest {
-        confirm,
-        acknowledge,
-        secrets,
-        mount_flags,
-        name,
-        reason,
-    } = confirmed;
-    let signature = Signature::new(&name, &reason).map_err(|refusal| viewer.refused(refusal))?;
-    let confirmation = Confirmation {
-        typed: confirm,
-        acknowledged: acknowledge,
-        restore: RestoreSecrets {
-            secrets,
-            mount_flags,
-        },
-        signature,
+    let applied = match request.into_confirmation() {
+        Ok(confirmation) => apply_plan(&viewer, &id, confirmation).await,
+        Err(refusal) => Err(refusal),
     };
-    viewer
-        .site
-        .actions
-        .apply(&id, confirmation, &viewer.actor)
-        .await
-        .map_err(|refusal| viewer.refused(refusal))?;
-    shown(&viewer, &id, StatusCode::ACCEPTED).await
+    applied.map_err(|refusal| viewer.refused(refusal))?;
+    plan_as_json(&viewer, &id, StatusCode::ACCEPTED).await
 }
 
-async fn request_cancel(
-    viewer: &Viewer,
-    id: &str,
-    signed: Signed,
-) -> Result<Result<(), Refusal>, Problem> {
-    let (run, signature) = (viewer.run(id).await?, signed.signature(viewer)?);
-    Ok(viewer
-        .site
-        .actions
-        .cancel(&run, signature, &viewer.actor)
-        .await)
-}
-
-/// Its body is optional, whatever its `Content-Type` says.
+/// The body is optional, whatever the request's `Content-Type` says.
 pub async fn cancel(viewer: Viewer, Path(id): Path<String>, body: Bytes) -> Reply {
-    let signed = match body.is_empty() {
-        true => Signed::default(),
-        false => {
-            Json::from_bytes(&body)
-                .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.body_text()))?
-                .0
-        }
-    };
-    request_cancel(&viewer, &id, signed)
-        .await?
-        .map_err(|refusal| viewer.refused(refusal))?;
-    shown(&viewer, &id, StatusCode::ACCEPTED).await
-}
-
-async fn close(viewer: &Viewer, id: &str, signed: Signed) -> Result<Result<(), Refusal>, Problem> {
-    let (run, signature) = (viewer.run(id).await?, signed.signature(viewer)?);
-    Ok(viewer
-        .site
-        .actions
-        .dismiss(&run, signature, &viewer.actor)
-        .await)
-}
-
-pub async fn dismiss(
-    viewer: Viewer,
-    Path(id): Path<String>,
-    Json(dismissal): Json<Signed>,
-) -> Reply {
-    close(&viewer, &id, dismissal)
-        .await?
-        .map_err(|refusal| viewer.refused(refusal))?;
-    shown(&viewer, &id, StatusCode::OK).await
-}
-
-pub async fn dismiss_by_form(
-    viewer: Viewer,
-    Path(id): Path<String>,
-    Form(dismissal): Form<Signed>,
-) -> Reply {
-    match close(&viewer, &id, dismissal).await? {
-        Ok(()) | Err(Refusal::NotOpen) => to_dialog(&viewer, &id).await,
-        Err(refusal) => Err(viewer.refused(refusal)),
+    let mut signed = Signed::default();
+    if !body.is_empty() {
+        let parsed = Json::<Signed>::from_bytes(&body);
+        signed = parsed
+            .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.body_text()))?
+            .0;
     }
+    let run = viewer.run(&id).await?;
+    let cancelled = cancel_run(&viewer, &run, signed).await;
+    cancelled.map_err(|refusal| viewer.refused(refusal))?;
+    plan_as_json(&viewer, &id, StatusCode::ACCEPTED).await
 }
 
-async fn to_dialog(viewer: &Viewer, id: &str) -> Reply {
-    Ok(viewer
-        .site
-        .redirect(&format!("/plans/{}", viewer.run(id).await?.id))
-        .into_response())
+pub async fn dismiss(viewer: Viewer, Path(id): Path<String>, Json(signed): Json<Signed>) -> Reply {
+    let run = viewer.run(&id).await?;
+    let dismissed = dismiss_run(&viewer, &run, signed).await;
+    dismissed.map_err(|refusal| viewer.refused(refusal))?;
+    plan_as_json(&viewer, &id, StatusCode::OK).await
 }
 
-pub async fn create_by_form(viewer: Viewer, Form(wanted): Form<PlanRequest>) -> Reply {
-    to_dialog(
-        &viewer,
-        &make(
-            &viewer,
-            PlanRequest {
-                follow: true,
-                ..wanted
-            },
-        )
-        .await?,
-    )
-    .await
+pub async fn create_by_form(viewer: Viewer, Form(mut intent): Form<PlanIntent>) -> Reply {
+    // The dialog shows each step as it happens, so it always follows the recovery of an enabled
+    // node.
+    intent.follow = true;
+    let planned = viewer.site.actions.plan(intent, &viewer.actor).await;
+    let run = planned.map_err(|refusal| viewer.refused(refusal))?;
+    redirect_to_dialog(&viewer, &run.id).await
 }
 
 pub async fn page(viewer: Viewer, Path(id): Path<String>, head: Parts) -> Reply {
-    dialog(&viewer, &id, head, None, Typed::default()).await
+    render_dialog(&viewer, &id, head, None, Typed::default()).await
 }
 
 pub async fn apply_by_form(
@@ -270,44 +181,18 @@ pub async fn apply_by_form(
     head: Parts,
     RepeatingForm(form): RepeatingForm<ApplyForm>,
 ) -> Reply {
-    let ApplyForm {
-        confirm,
-        acknowledge,
-        secrets,
-        mount_flags,
-        name,
-        reason,
-    } = form;
-    let [secrets, mount_flags] = [secrets, mount_flags].map(|text| text.expose_secret().to_owned());
-    let typed = Typed {
-        confirm,
-        acknowledge,
-        secrets,
-        mount_flags,
-        name,
-        reason,
+    let applied = match form.to_confirmation() {
+        Ok(confirmation) => apply_plan(&viewer, &id, confirmation).await,
+        Err(refusal) => Err(refusal),
     };
-    let applied = async {
-        let (restore, signature) = (
-            RestoreSecrets::from_text(&typed.secrets, &typed.mount_flags)?,
-            Signature::new(&typed.name, &typed.reason)?,
-        );
-        let confirmation = Confirmation {
-            typed: typed.confirm.clone(),
-            acknowledged: typed.acknowledge.clone(),
-            restore,
-            signature,
-        };
-        viewer
-            .site
-            .actions
-            .apply(&id, confirmation, &viewer.actor)
-            .await
-    };
-    match applied.await {
-        // The second click of a double click, and a refusal that the dialog itself now shows.
-        Ok(_) | Err(Refusal::Used | Refusal::Changed(_)) => to_dialog(&viewer, &id).await,
-        Err(refusal) => dialog(&viewer, &id, head, Some(viewer.refused(refusal)), typed).await,
+    match applied {
+        // `Used` is the second click of a double click. `Changed` is in the audit log, so the
+        // dialog shows it by itself.
+        Ok(_) | Err(Refusal::Used | Refusal::Changed(_)) => redirect_to_dialog(&viewer, &id).await,
+        Err(refusal) => {
+            let error = Some(viewer.refused(refusal));
+            render_dialog(&viewer, &id, head, error, form.into_typed()).await
+        }
     }
 }
 
@@ -316,13 +201,64 @@ pub async fn cancel_by_form(
     Path(id): Path<String>,
     Form(signed): Form<Signed>,
 ) -> Reply {
-    match request_cancel(&viewer, &id, signed).await? {
-        Ok(()) | Err(Refusal::NotRunning) => to_dialog(&viewer, &id).await,
+    let run = viewer.run(&id).await?;
+    match cancel_run(&viewer, &run, signed).await {
+        Ok(()) | Err(Refusal::NotRunning) => redirect_to_dialog(&viewer, &id).await,
         Err(refusal) => Err(viewer.refused(refusal)),
     }
 }
 
-async fn dialog(
+pub async fn dismiss_by_form(
+    viewer: Viewer,
+    Path(id): Path<String>,
+    Form(signed): Form<Signed>,
+) -> Reply {
+    let run = viewer.run(&id).await?;
+    match dismiss_run(&viewer, &run, signed).await {
+        Ok(()) | Err(Refusal::NotOpen) => redirect_to_dialog(&viewer, &id).await,
+        Err(refusal) => Err(viewer.refused(refusal)),
+    }
+}
+
+async fn apply_plan(viewer: &Viewer, id: &str, confirmation: Confirmation) -> Result<Run, Refusal> {
+    let actions = &viewer.site.actions;
+    actions.apply(id, confirmation, &viewer.actor).await
+}
+
+async fn cancel_run(viewer: &Viewer, run: &Run, signed: Signed) -> Result<(), Refusal> {
+    let signature = Signature::new(&signed.name, &signed.reason)?;
+    let actions = &viewer.site.actions;
+    actions.cancel(run, signature, &viewer.actor).await
+}
+
+async fn dismiss_run(viewer: &Viewer, run: &Run, signed: Signed) -> Result<(), Refusal> {
+    let signature = Signature::new(&signed.name, &signed.reason)?;
+    let actions = &viewer.site.actions;
+    actions.dismiss(run, signature, &viewer.actor).await
+}
+
+async fn plan_as_json(viewer: &Viewer, id: &str, status: StatusCode) -> Reply {
+    let mut run = viewer.run(id).await?;
+    let remaining = viewer.view.standing(&run);
+    if let Some(remaining) = &remaining {
+        run.next = remaining.left.clone();
+    }
+    let state = PlanState {
+        leftover: viewer.view.leftover(&run),
+        remaining,
+        run,
+    };
+    Ok((status, Json(state)).into_response())
+}
+
+async fn redirect_to_dialog(viewer: &Viewer, id: &str) -> Reply {
+    let run = viewer.run(id).await?;
+    let path = format!("/plans/{}", run.id);
+    Ok(viewer.site.redirect(&path).into_response())
+}
+
+/// `error` is why the form was refused, and `typed` is what was in it.
+async fn render_dialog(
     viewer: &Viewer,
     id: &str,
     mut head: Parts,
@@ -330,7 +266,7 @@ async fn dialog(
     typed: Typed,
 ) -> Reply {
     let run = viewer.run(id).await?;
-    // Its links must not lead to the address of the form.
+    // The page's links must lead to the dialog, and not to the address that the form was posted to.
     if !head.method.is_safe() {
         head.uri = format!("/plans/{}", run.id).parse().unwrap_or_default();
     }
@@ -342,6 +278,7 @@ async fn dialog(
     let status = error
         .as_ref()
         .map_or(StatusCode::OK, |problem| problem.status);
+    // The dialog shows the obstacle anyway, so leave out an error that only repeats it.
     let error = error
         .map(|problem| problem.detail)
         .filter(|detail| Some(detail) != obstacle.as_ref());

@@ -1,0 +1,154 @@
+//! Takes an action in this process, which shares the audit log and its locks with a server on the
+//! same data folder.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use domain::facts::Cluster;
+use domain::plans::{PlanIntent, Run};
+use domain::survey::Survey;
+use domain::{Access, Memory};
+use futures::FutureExt;
+use jiff::SignedDuration;
+
+use super::executor::Executor;
+use crate::actions::{Actions, Actor, Backend, Confirmation, Permit, Refusal};
+use crate::cli::{progress, source};
+use crate::nomad::{Client, Identity};
+use crate::store::{self, DataFolder, Store};
+use crate::tasks::Essential;
+use crate::watch::{Publisher, Watcher};
+
+pub struct Local {
+    actions: Arc<Actions>,
+    actor: Actor,
+    watcher: Arc<Watcher>,
+    store: Store,
+    essential: Essential,
+}
+
+impl Local {
+    /// `handed_over` is what a dashboard remembered when it began the action that this process is
+    /// to finish.
+    pub async fn open(
+        nomad: Client,
+        data_dir: Option<&Path>,
+        grace: SignedDuration,
+        handed_over: Option<Memory>,
+    ) -> anyhow::Result<Self> {
+        let is_named = data_dir.is_some();
+        let path = match data_dir {
+            Some(path) => path.to_owned(),
+            None => source::default_data_dir(&nomad)?,
+        };
+        let store = Store::open(&path, DataFolder::open)
+            .await
+            .with_context(|| source::unusable(&path))?;
+        let read = move |folder: &DataFolder| {
+            let memory = folder.memory()?;
+            Ok::<_, store::Error>((source::is_a_dashboards(folder, &memory, is_named)?, memory))
+        };
+        let (belongs_to_dashboard, stored) = store
+            .with(read)
+            .await
+            .with_context(|| source::unusable(&path))?;
+        let knows_only_nomad = !belongs_to_dashboard && handed_over.is_none();
+        if let Some(memory) = &handed_over {
+            let vouched = memory.vouched.clone();
+            store
+                .with(move |folder| folder.add_vouchings(&vouched))
+                .await?;
+        }
+        let memory = handed_over.filter(Memory::is_a_servers).unwrap_or(stored);
+        let publisher = Publisher::new(memory, Survey::default(), grace);
+        let watcher = Arc::new(Watcher::new(nomad, publisher, Some(store.clone())).beside_server());
+        let identity = watcher
+            .nomad
+            .identity()
+            .await
+            .map_err(|error| source::unreachable(&watcher.nomad, error))?;
+
+        let backend = Backend::Live {
+            watcher: watcher.clone(),
+            store: store.clone(),
+            actions: Permit::Always,
+            mutes: Permit::Never,
+            knows_only_nomad,
+        };
+        Ok(Self {
+            actions: Actions::new(backend),
+            actor: actor(identity),
+            watcher,
+            store,
+            essential: Essential::default(),
+        })
+    }
+}
+
+impl Executor for Local {
+    async fn plan(&mut self, intent: PlanIntent) -> anyhow::Result<(Run, Cluster)> {
+        let planning = self.actions.plan(intent, &self.actor);
+        match progress::of_first_read(&self.watcher, planning).await {
+            Ok(run) => {
+                let report = self.watcher.publisher.latest().report;
+                Ok((run, report.facts.cluster.clone()))
+            }
+            Err(Refusal::Nomad(error)) => Err(source::unreachable(&self.watcher.nomad, error)),
+            Err(other) => Err(other.into()),
+        }
+    }
+
+    async fn apply(&mut self, run: &Run, confirmation: Confirmation) -> anyhow::Result<()> {
+        self.essential.spawn("watcher", self.watcher.clone().run());
+        self.actions
+            .apply(&run.id, confirmation, &self.actor)
+            .await?;
+        Ok(())
+    }
+
+    async fn poll(&mut self, run: &Run) -> anyhow::Result<Option<Run>> {
+        if let Some(failure) = self.essential.failure().now_or_never() {
+            return Err(failure);
+        }
+        let id = run.id.clone();
+        self.store.with(DataFolder::mark_interrupted).await?;
+        Ok(self.store.with(move |folder| folder.run(&id)).await?)
+    }
+
+    async fn cancel(&mut self, run: &Run) -> bool {
+        self.actions
+            .cancel(run, Default::default(), &self.actor)
+            .await
+            .is_ok()
+    }
+}
+
+/// The login name of whoever runs this command, also under `sudo`.
+pub fn user_name() -> Option<String> {
+    ["SUDO_USER", "USER", "LOGNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok())
+}
+
+fn actor(identity: Identity) -> Actor {
+    let (token, accessor) = match identity {
+        Identity::Token { name, accessor, .. } => (
+            format!(", with token {name:?} (accessor {accessor})"),
+            Some(accessor),
+        ),
+        _ => (String::new(), None),
+    };
+    let name = format!(
+        "{} in a terminal{token}",
+        user_name().unwrap_or("an unnamed user".into())
+    );
+    // This process reads and writes with the same token, so its report has nothing that the token
+    // may not read.
+    Actor {
+        name,
+        accessor,
+        nomad: None,
+        access: Access::Everything,
+    }
+}
