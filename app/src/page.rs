@@ -1,39 +1,41 @@
-//! What a route draws, before the document is put around it.
+//! What a route's handler returns to be drawn, and the stored history that it passes to a detail page.
 
 use domain::plans::{Run, SavedVolume};
 use domain::survey::{IoPoint, Point};
 use domain::view::list::Listing;
-use domain::view::{Departed, Entry, Lanes};
+use domain::view::{Departed, Entry, TimelineChart};
 use leptos::prelude::*;
 
+/// The content of a page. `document` puts the navigation and the notices around it.
 pub struct Page {
     pub(crate) title: String,
-    /// The path of the tab that it belongs to.
+    /// The path of the navigation tab that is marked as current.
     pub(crate) section: String,
     pub(crate) body: AnyView,
     pub(crate) dialog: Option<AnyView>,
-    /// Without JavaScript, it reloads itself.
+    /// Whether the page reloads itself in a browser without JavaScript.
     pub(crate) reloads: bool,
-    /// Where live updates come from, when that may not be the address in the browser.
+    /// The URL that live updates fetch, where that may differ from the address in the browser.
     pub(crate) url: Option<String>,
 }
 
-/// What an object's page shows of its past.
+/// What an object's page shows of its history.
 #[derive(Default)]
 pub struct Past {
-    /// The latest actions on it.
+    /// The latest actions on the object.
     pub runs: Vec<Run>,
     pub timeline: Listing<Entry>,
-    /// For the kinds that have a timeline.
-    pub lanes: Option<Lanes>,
-    /// Of a volume.
+    /// `None` for the kinds of object that have no timeline.
+    pub lanes: Option<TimelineChart>,
+    /// A volume's usage over time, oldest first.
     pub usage: Vec<Point>,
+    /// A volume's I/O over time, oldest first.
     pub io: Vec<IoPoint>,
-    /// The page is of this disk, which the volume's ID named before.
+    /// Set if the page is about a disk that the volume's ID named before it was reused.
     pub former_disk: Option<SavedVolume>,
     /// The other disks that the volume's ID has named.
     pub other_disks: Vec<Departed>,
-    /// The data folder cannot be read, so the rest is not all that there is.
+    /// The data folder could not be read, so the other fields may be incomplete.
     pub is_unread: bool,
 }
 

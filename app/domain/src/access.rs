@@ -1,3 +1,5 @@
+//! What a viewer's Nomad token may read and write, and how to name a right that it lacks.
+
 use std::collections::BTreeSet;
 
 use strum::Display;
@@ -17,15 +19,17 @@ pub enum Access {
 pub struct Rights {
     pub plugins: bool,
     pub nodes: bool,
-    /// The namespaces whose jobs and allocations it reads.
+    /// The namespaces in which the token may read jobs and allocations.
     pub jobs: BTreeSet<String>,
+    /// The namespaces in which the token may read volumes.
     pub volumes: BTreeSet<String>,
+    /// The namespaces in which the token may read the logs of tasks.
     pub logs: BTreeSet<String>,
-    /// It reads the log of Nomad's own agents.
+    /// The token may read the logs of Nomad's own agents.
     pub agent: bool,
 }
 
-/// What Nomad asks of a token before it takes an action's calls.
+/// A right that Nomad demands of a token before it accepts an action's calls.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Display)]
 pub enum WriteRight {
     #[strum(to_string = "submit-job in namespace {0}")]
@@ -42,7 +46,8 @@ impl WriteRight {
         Self::Volumes(subject.namespace.clone().unwrap_or("default".into()))
     }
 
-    /// Nomad cannot be asked about `alloc-lifecycle` without stopping something, so an allocation goes with its job.
+    /// The right to act on an object. Nomad cannot be asked about `alloc-lifecycle` without
+    /// stopping something, so an allocation needs the same right as its job.
     pub fn over(target: &Ref) -> Self {
         match target.kind {
             Kind::Job | Kind::Allocation => Self::Jobs(target.key().namespace),
@@ -75,7 +80,8 @@ impl Access {
         }
     }
 
-    /// The right that would show the object. It names no namespace that the viewer does not know.
+    /// Names the right that would show the object. A namespace that the viewer does not already
+    /// know is not named.
     pub fn right_to_read(&self, object: &Ref) -> String {
         let place = match object.namespace.as_deref() {
             Some(name) if self.knows_namespace(name) => format!(" in namespace {name}"),
@@ -90,7 +96,7 @@ impl Access {
         }
     }
 
-    /// The right that it lacks to see any object of that kind.
+    /// Names the right that the token needs to see any object of that kind, or `None` if it has it.
     pub fn right_to_list(&self, kind: Kind) -> Option<String> {
         let Self::Only(rights) = self else {
             return None;
@@ -101,38 +107,48 @@ impl Access {
             Kind::Job | Kind::Allocation => !rights.jobs.is_empty(),
             Kind::Volume => !rights.volumes.is_empty(),
         };
-        (!reads_any).then(|| self.right_to_read(&Ref::new(kind, None, "")))
+        if reads_any {
+            return None;
+        }
+        Some(self.right_to_read(&Ref::new(kind, None, "")))
     }
 
-    /// Those that would show what is hidden of these, as one phrase.
+    /// Names the rights that would show the hidden ones among these objects, as one phrase. `None`
+    /// if none of them is hidden.
     pub(crate) fn rights_to_read<'a>(
         &self,
         objects: impl IntoIterator<Item = &'a Ref>,
     ) -> Option<String> {
         let hidden = objects.into_iter().filter(|it| !self.reads(it));
-        let places: BTreeSet<_> = hidden
+        let kinds_and_namespaces: BTreeSet<_> = hidden
             .map(|it| (it.kind, it.namespace.as_deref()))
             .collect();
-        let rights: BTreeSet<_> = places
+        let rights: BTreeSet<_> = kinds_and_namespaces
             .into_iter()
             .map(|(kind, namespace)| self.right_to_read(&Ref::new(kind, namespace, "")))
             .collect();
-        (!rights.is_empty()).then(|| Sentence::all(rights).to_string())
+        if rights.is_empty() {
+            return None;
+        }
+        Some(Sentence::all(rights).to_string())
     }
 
-    /// Who will read what is typed about these objects. It completes "for …".
+    /// Says who will be able to read a note or a reason about these objects. The phrase follows the
+    /// word "for".
     pub fn readers_of<'a>(&self, objects: impl IntoIterator<Item = &'a Ref>) -> String {
         let rights: BTreeSet<_> = objects
             .into_iter()
             .map(|it| self.right_to_read(it))
             .collect();
-        match rights.is_empty() {
-            true => "all who can sign in".into(),
-            false => format!("those whose token has {}", Sentence::all(rights)),
+        if rights.is_empty() {
+            "all who can sign in".into()
+        } else {
+            format!("those whose token has {}", Sentence::all(rights))
         }
     }
 
-    /// What to name when Nomad refuses that right. It takes a volume only from a token that may read plugins too.
+    /// Names the right to ask for when Nomad has refused this one. Nomad honours `csi-write-volume`
+    /// only for a token that may also read plugins, so that may be what is missing.
     pub fn lack_of(&self, refused: &WriteRight) -> String {
         match refused {
             WriteRight::Volumes(_) if self.right_to_list(Kind::Plugin).is_some() => {
@@ -150,11 +166,17 @@ impl Access {
     }
 
     pub(crate) fn reads_agents(&self) -> bool {
-        !matches!(self, Self::Only(Rights { agent: false, .. }))
+        match self {
+            Self::Everything => true,
+            Self::Only(rights) => rights.agent,
+        }
     }
 
     pub fn reads_any_storage(&self) -> bool {
-        !matches!(self, Self::Only(rights) if !rights.plugins && rights.volumes.is_empty())
+        match self {
+            Self::Everything => true,
+            Self::Only(rights) => rights.plugins || !rights.volumes.is_empty(),
+        }
     }
 
     pub(crate) fn knows_namespace(&self, name: &str) -> bool {

@@ -1,4 +1,4 @@
-//! State as colour, icon and word together, never by colour alone.
+//! Badges, which show a state by colour, icon and word together, and never by colour alone.
 
 use domain::state::{ClaimState, RoleReport};
 use domain::{Health, Severity, Tone};
@@ -6,7 +6,7 @@ use leptos::prelude::*;
 
 use crate::frame::frame;
 
-/// The one map from a tone to its shape. `style/theme.css` gives each its colour.
+/// The icon for a tone. `style/theme.css` gives each tone its colour.
 #[component]
 pub fn Icon(#[prop(into)] tone: Tone) -> AnyView {
     let shape = match tone {
@@ -27,7 +27,8 @@ pub fn Badge(#[prop(into)] tone: Tone, #[prop(into)] word: String) -> AnyView {
     view! { <span class="badge" data-health=tone.to_string()><Icon tone /><span>{word}</span></span> }.into_any()
 }
 
-/// It reads unknown while the page has lost contact with csiwatch.
+/// The stylesheet makes anything in the class `verified` read "unknown" while the page has lost
+/// contact with csiwatch.
 #[component]
 pub fn HealthBadge(health: Health) -> AnyView {
     view! { <span class="verified"><Badge tone=health word=health.to_string() /></span> }.into_any()
@@ -60,11 +61,11 @@ pub fn Counts<'a>(of: &'a RoleReport) -> AnyView {
         view! { <span class="muted">"not required"</span> }.into_any()
     };
     let nomads = of.differs_from_nomad().then(|| {
-        format!(
+        let text = format!(
             " Nomad says {}/{}",
             of.reported_healthy, of.reported_expected
-        )
+        );
+        view! { <span class="reported">{text}</span> }
     });
-    view! { {ours} {nomads.map(|nomads| view! { <span class="reported">{nomads}</span> })} }
-        .into_any()
+    view! { {ours} {nomads} }.into_any()
 }

@@ -1,69 +1,73 @@
 //! A button that opens a plan. A blocked one stays visible, and says why.
 
-use domain::plans::{Blocked, Intent};
+use domain::plans::{Blocked, Intent, Run};
 use domain::{Action, HasPage, Ref, WriteRight};
 use leptos::prelude::*;
 
 use super::text::Prose;
 use crate::frame::{frame, href};
 
+/// Why an action's button is disabled.
 pub enum Hindrance {
+    /// Actions are off, the viewer lacks the right, or another action is running on the target.
     Off(String),
+    /// The planner would refuse the action.
     Blocked(Box<Blocked>),
 }
 
 impl Hindrance {
-    /// Judged on the current view. The plan itself is made from a fresh read.
-    pub fn to(action: Action, target: &Ref) -> Option<Self> {
-        let (frame, mut intent) = (frame(), Intent::plain(action, target.clone())?);
+    /// `None` if the button is enabled. This judges by the current view, and the plan itself is
+    /// later made from a fresh read of Nomad.
+    pub fn of(action: Action, target: &Ref) -> Option<Self> {
+        let frame = frame();
+        let mut intent = Intent::plain(action, target.clone())?;
         if let Intent::RestoreVolume { saved, .. } = &mut intent {
             *saved = frame.saved(target).cloned().map(Box::new);
         }
-        let off = frame
-            .actions_off
-            .clone()
-            .map(Self::Off)
-            .or_else(|| Self::by_rights(target));
-        let running = frame
-            .unfinished
-            .iter()
-            .find(|run| run.plan.target == *target && !run.state.is_over());
-        let off = off.or(running.map(|run| {
-            Self::Off(format!(
-                "{} is running on it. Cancel that first.",
-                run.plan.action
-            ))
-        }));
-        off.or_else(|| Some(Self::Blocked(frame.view.blocker(&intent)?.into())))
+        if let Some(why) = &frame.actions_off {
+            return Some(Self::Off(why.clone()));
+        }
+        if let Some(missing_right) = Self::by_rights(target) {
+            return Some(missing_right);
+        }
+        let is_running_on_target = |run: &&Run| run.plan.target == *target && !run.state.is_over();
+        if let Some(run) = frame.unfinished.iter().find(is_running_on_target) {
+            let why = format!("{} is running on it. Cancel that first.", run.plan.action);
+            return Some(Self::Off(why));
+        }
+        let blocked = frame.view.blocker(&intent)?;
+        Some(Self::Blocked(Box::new(blocked)))
     }
 
+    /// Checks only that the viewer's token may act on the target.
     pub fn by_rights(target: &Ref) -> Option<Self> {
-        let (frame, right) = (frame(), WriteRight::over(target));
-        let why = || {
-            Self::Off(format!(
-                "Your token lacks {}.",
-                frame.view.access().lack_of(&right)
-            ))
-        };
-        frame.refused_rights.contains(&right).then(why)
+        lacking_right(&WriteRight::over(target)).map(Self::Off)
     }
 }
 
-/// "Detach pg-data"
+/// Says that the viewer's token lacks the right, if Nomad has refused it.
+pub fn lacking_right(right: &WriteRight) -> Option<String> {
+    let frame = frame();
+    if !frame.refused_rights.contains(right) {
+        return None;
+    }
+    Some(format!(
+        "Your token lacks {}.",
+        frame.view.access().lack_of(right)
+    ))
+}
+
+/// A button's text, such as "Detach pg-data".
 pub fn label(action: Action, target: &Ref) -> String {
-    format!(
-        "{} {}",
-        action.verb(),
-        if action == Action::RemovePlaceholder {
-            "placeholder"
-        } else {
-            &target.name
-        }
-    )
+    if action == Action::RemovePlaceholder {
+        format!("{} placeholder", action.verb())
+    } else {
+        format!("{} {}", action.verb(), target.name)
+    }
 }
 
 #[component]
-pub fn Why<'a>(hindrance: Option<&'a Hindrance>) -> AnyView {
+pub fn WhyDisabled<'a>(hindrance: Option<&'a Hindrance>) -> AnyView {
     match hindrance {
         None => ().into_any(),
         Some(Hindrance::Off(why)) => view! { <p class="muted">{why.clone()}</p> }.into_any(),
@@ -79,9 +83,9 @@ pub fn Button<'a>(
     target: &'a Ref,
     label: String,
     hindrance: Option<&'a Hindrance>,
-    /// It is the best next step.
+    /// The action is the best next step, and the button stands out.
     #[prop(optional)]
-    leads: bool,
+    is_primary: bool,
 ) -> AnyView {
     let why_not = hindrance.map(|hindrance| match hindrance {
         Hindrance::Off(why) => why.clone(),
@@ -92,7 +96,7 @@ pub fn Button<'a>(
         return view! { <button type="button" class="button" aria-disabled="true" title=why_not>{label}</button> }
             .into_any();
     }
-    let class = match (action.is_destructive(), leads) {
+    let class = match (action.is_destructive(), is_primary) {
         (true, _) => "button opens destructive",
         (_, true) => "button opens primary",
         _ => "button opens action",

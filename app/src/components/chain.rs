@@ -1,17 +1,18 @@
-//! A volume's chain for each claim: plugin, node, mount, allocation, job, with the broken link marked.
+//! Draws each claim on a volume as a chain of plugin, node, mount, allocation and job, with the
+//! broken link marked.
 
 use domain::facts::NodeStatus;
-use domain::state::{BrokenLink, ClaimReport, PluginReport, VolumeReport};
+use domain::state::{BrokenLink, ClaimReport, MountReport, PluginReport, VolumeReport};
 use domain::{Health, Ref, Tone};
 use leptos::prelude::*;
 
 use super::badge::{ClaimBadge, Icon};
 use super::content::Content;
 use super::paging::paged;
-use super::text::{Ago, Link, Links, Muted, or_muted};
+use super::text::{Ago, Link, Links, Muted, link_or};
 use crate::frame::frame;
 
-const MOST_CHAINS: usize = 10;
+const MAX_CHAINS: usize = 10;
 
 #[component]
 pub fn Chains<'a>(
@@ -21,7 +22,7 @@ pub fn Chains<'a>(
 ) -> AnyView {
     if !volume.claims.is_empty() {
         let chains = |claims: &[ClaimReport], _| view! { <div class="grid gap-3">{claims.iter().map(|claim| view! { <Chain volume claim plugin /> }).collect_view()}</div> };
-        return paged("Claims", &volume.claims, MOST_CHAINS, chains);
+        return paged("Claims", &volume.claims, MAX_CHAINS, chains);
     }
     let absent = if volume.claims_known {
         "no claim"
@@ -49,44 +50,18 @@ fn Chain<'a>(
     claim: &'a ClaimReport,
     plugin: Option<&'a PluginReport>,
 ) -> AnyView {
-    let (view, broken) = (
-        frame().view.clone(),
-        VolumeReport::broken_link(claim, plugin),
-    );
-    let node = claim
-        .node
-        .as_ref()
-        .map_or(
-            "collected before csiwatch saw it".into(),
-            |node| match view.nodes.get(node) {
-                None if !view.access().reads(node) => "hidden from you".into(),
-                None => "collected by Nomad".into(),
-                Some(it) if it.status == NodeStatus::Ready && broken == Some(BrokenLink::Node) => {
-                    format!("{}, with no healthy node plugin", it.status)
-                }
-                Some(it) => it.status.to_string(),
-            },
-        );
-    let job = claim.job.as_ref().map(|job| match view.jobs.get(job) {
-        None if !view.access().reads(job) => "hidden from you".into(),
-        None => "purged".into(),
-        Some(it) => format!("{} of {} running", it.running, it.wanted),
-    });
-    let mount = volume.mounts.iter().find(|it| it.is_of(claim));
-    let seen = match mount.and_then(|it| it.facts.as_ref()) {
-        Some(it) => format!("{} on {}", it.fs_type, it.device),
-        None if mount.is_some() => "the probe sees none".into(),
-        None => "not seen on its host".into(),
-    };
-    let mounted = or_muted(
-        mount
-            .filter(|_| !view.stale)
-            .map(|it| view! { <span class="verified"><span>{it.state.to_string()}</span></span> }),
-        "unchecked",
-    );
-    let named =
-        |object: &Option<Ref>| or_muted(object.as_ref().map(|to| view! { <Link to /> }), "unknown");
+    let broken = VolumeReport::broken_link(claim, plugin);
     let is_broken = |link| broken == Some(link);
+    let node = node_state(claim.node.as_ref(), is_broken(BrokenLink::Node));
+    let job = claim.job.as_ref().map(job_state);
+    let mount = volume.mounts.iter().find(|it| it.is_of(claim));
+    let mounted = match mount {
+        Some(mount) if !frame().view.stale => {
+            view! { <span class="verified"><span>{mount.state.to_string()}</span></span> }
+                .into_any()
+        }
+        _ => view! { <Muted>"unchecked"</Muted> }.into_any(),
+    };
     view! {
         <div class="card grid gap-3 px-4 pt-3.5 pb-4" data-key=claim.allocation.id.to_string()>
             <p class="flex items-center gap-2 flex-wrap">
@@ -96,16 +71,50 @@ fn Chain<'a>(
             </p>
             <ol class="chain" aria-label="Chain">
                 <PluginLink volume plugin broken=is_broken(BrokenLink::Plugin) />
-                <ChainLink kind="Node" state=Some(node) broken=is_broken(BrokenLink::Node)>{named(&claim.node)}</ChainLink>
-                <ChainLink kind="Mount" state=Some(seen) broken=mount.is_some_and(|it| it.state.is_down())>{mounted}</ChainLink>
+                <ChainLink kind="Node" state=Some(node) broken=is_broken(BrokenLink::Node)>{link_or(&claim.node, "unknown")}</ChainLink>
+                <ChainLink kind="Mount" state=Some(mount_device(mount)) broken=mount.is_some_and(|it| it.state.is_down())>{mounted}</ChainLink>
                 <ChainLink kind="Allocation" state=Some(claim.condition().into()) broken=is_broken(BrokenLink::Allocation)>
                     <Link to=&claim.allocation />
                 </ChainLink>
-                <ChainLink kind="Job" state=job>{named(&claim.job)}</ChainLink>
+                <ChainLink kind="Job" state=job>{link_or(&claim.job, "unknown")}</ChainLink>
             </ol>
         </div>
     }
     .into_any()
+}
+
+fn node_state(node: Option<&Ref>, is_broken_link: bool) -> String {
+    let view = &frame().view;
+    let Some(node) = node else {
+        return "collected before csiwatch saw it".into();
+    };
+    match view.nodes.get(node) {
+        None if !view.access().reads(node) => "hidden from you".into(),
+        None => "collected by Nomad".into(),
+        Some(it) if it.status == NodeStatus::Ready && is_broken_link => {
+            format!("{}, with no healthy node plugin", it.status)
+        }
+        Some(it) => it.status.to_string(),
+    }
+}
+
+fn job_state(job: &Ref) -> String {
+    let view = &frame().view;
+    match view.jobs.get(job) {
+        None if !view.access().reads(job) => "hidden from you".into(),
+        None => "purged".into(),
+        Some(it) => format!("{} of {} running", it.running, it.wanted),
+    }
+}
+
+fn mount_device(mount: Option<&MountReport>) -> String {
+    let Some(mount) = mount else {
+        return "not seen on its host".into();
+    };
+    match &mount.facts {
+        Some(it) => format!("{} on {}", it.fs_type, it.device),
+        None => "the probe sees none".into(),
+    }
 }
 
 #[component]

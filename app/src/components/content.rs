@@ -1,3 +1,5 @@
+//! A type for the children of a component that lets them borrow from the view.
+
 use leptos::children::{ChildrenOptContainer, ToChildren};
 use leptos::prelude::*;
 

@@ -7,18 +7,18 @@ use leptos::prelude::*;
 use super::badge::HealthBadge;
 use super::content::Content;
 use super::findings::FindingsAbout;
-use super::lanes::OverTime;
 use super::layout::{Notice, Panel, Section};
 use super::menu::ActionBar;
 use super::paging::{filter_for, paged};
 use super::table::{Table, Tabular};
 use super::text::{PagedBullets, capitalised};
+use super::timeline_chart::OverTime;
 use crate::frame::{frame, href};
 use crate::page::Past;
 
-const MOST_ROWS: usize = 20;
-const MOST_ENTRIES: usize = 10;
-const MOST_RUNS: usize = 5;
+const MAX_ROWS: usize = 20;
+const MAX_ENTRIES: usize = 10;
+const MAX_RUNS: usize = 5;
 
 /// The list of `<Fact>`s at the side.
 #[slot]
@@ -26,9 +26,9 @@ pub struct Facts {
     children: Content,
 }
 
-/// What stands between the findings and the lanes of time.
+/// The part of the main column between the findings and the timeline chart.
 #[slot]
-pub struct Lead {
+pub struct MainColumn {
     children: Content,
 }
 
@@ -43,16 +43,16 @@ pub fn Detail<'a>(
     this: &'a Ref,
     health: Health,
     facts: Facts,
-    /// The heading over the findings that touch it.
+    /// The heading over the object's findings. The default is only for screen readers.
     #[prop(default = "Findings")]
-    question: &'static str,
-    lead: Lead,
-    /// What stands above the facts.
+    findings_title: &'static str,
+    main_column: MainColumn,
+    /// Shown above the facts.
     #[prop(optional_no_strip)]
     side: Option<AnyView>,
-    /// What its state calls for, beyond the remedies of its findings.
+    /// The action that the object's state suggests, apart from the remedies of its findings.
     #[prop(optional_no_strip)]
-    called_for: Option<Action>,
+    suggested: Option<Action>,
     #[prop(optional)] actions: &'a [Action],
     past: &'a Past,
     #[prop(optional)] children: Option<Content>,
@@ -61,8 +61,8 @@ pub fn Detail<'a>(
     let touching = &frame.view.findings_touching(this);
     let findings = (!touching.is_empty()).then(|| {
         view! {
-            <section data-key="findings" aria-label=question>
-                <h2 class=(question == "Findings").then_some("sr-only")>{question}</h2>
+            <section data-key="findings" aria-label=findings_title>
+                <h2 class=(findings_title == "Findings").then_some("sr-only")>{findings_title}</h2>
                 <FindingsAbout object=this touching />
             </section>
         }
@@ -80,14 +80,14 @@ pub fn Detail<'a>(
                     <HealthBadge health />
                 </div>
             </div>
-            <ActionBar target=this touching called_for others=actions />
+            <ActionBar target=this touching suggested others=actions />
         </header>
         <div class="columns">
-            <div data-key="lead">{findings}{lead.children.0}{unread}<OverTime object=this past /></div>
+            <div data-key="lead">{findings}{main_column.children.0}{unread}<OverTime object=this past /></div>
             <div data-key="side">{side}<dl class="card facts">{facts.children.0}</dl></div>
         </div>
         {children.map(|it| it.0)}
-        <Rows title="Recent actions" rows=past.runs.iter().take(MOST_RUNS).collect() />
+        <Rows title="Recent actions" rows=past.runs.iter().take(MAX_RUNS).collect() />
         <LatestEntries object=this past />
     }
     .into_any()
@@ -95,54 +95,55 @@ pub fn Detail<'a>(
 
 #[component]
 pub fn Notes<'a>(of: &'a [Sentence]) -> AnyView {
-    (!of.is_empty())
-        .then(|| view! { <Section title="Notes"><Panel><PagedBullets name="Notes" of /></Panel></Section> })
+    if of.is_empty() {
+        return ().into_any();
+    }
+    view! { <Section title="Notes"><Panel><PagedBullets name="Notes" of /></Panel></Section> }
         .into_any()
 }
 
-/// A table under a heading. Nothing when it has no rows.
+/// A paged table under a heading. It draws nothing if it has no rows.
 #[component]
 pub fn Rows<'a, T: Tabular>(
     title: &'a str,
-    /// The table's name, where that is shorter.
+    /// A shorter name for the table, for screen readers and for its parameter in the URL.
     #[prop(optional)]
     label: Option<&'a str>,
     rows: Vec<&'a T>,
-    /// What stands below the table.
+    /// Shown below the table.
     #[prop(optional)]
     children: Option<Content>,
 ) -> AnyView {
     let label = label.unwrap_or(title);
-    let table = (!rows.is_empty()).then(|| {
-        paged(
-            label,
-            &rows,
-            MOST_ROWS,
-            |rows, _| view! { <Table label rows=rows.to_vec() /> },
-        )
-    });
-    table
-        .map(|table| view! { <Section title>{table}{children.map(|it| it.0)}</Section> })
-        .into_any()
+    if rows.is_empty() {
+        return ().into_any();
+    }
+    let table = paged(
+        label,
+        &rows,
+        MAX_ROWS,
+        |rows, _| view! { <Table label rows=rows.to_vec() /> },
+    );
+    view! { <Section title>{table}{children.map(|it| it.0)}</Section> }.into_any()
 }
 
 /// The worst of the rows that belong to an object, with a link to the list of all of them.
 #[component]
 pub fn Related<'a, T: Tabular>(title: &'a str, rows: Vec<&'a T>, to: &'a Ref) -> AnyView {
-    let more = (rows.len() > MOST_ROWS).then(|| {
+    let more = (rows.len() > MAX_ROWS).then(|| {
         view! {
             <p class="flex items-center justify-between mt-2.5">
-                <span class="muted">{format!("The worst {MOST_ROWS} of {}", rows.len())}</span>
+                <span class="muted">{format!("The worst {MAX_ROWS} of {}", rows.len())}</span>
                 <a href=href(format!("/{}?{}", title.to_lowercase(), filter_for(to)))>"Show all"</a>
             </p>
         }
     });
-    view! { <Rows title rows=rows.into_iter().take(MOST_ROWS).collect()>{more}</Rows> }.into_any()
+    view! { <Rows title rows=rows.into_iter().take(MAX_ROWS).collect()>{more}</Rows> }.into_any()
 }
 
 #[component]
 fn LatestEntries<'a>(object: &'a Ref, past: &'a Past) -> AnyView {
-    let more = (past.timeline.len() > MOST_ENTRIES)
+    let more = (past.timeline.len() > MAX_ENTRIES)
         .then(|| view! { <p class="mt-2.5"><a href=href(timeline_path(object))>"Show the whole timeline"</a></p> });
-    view! { <Rows title="Timeline" rows=past.timeline.iter().take(MOST_ENTRIES).collect()>{more}</Rows> }.into_any()
+    view! { <Rows title="Timeline" rows=past.timeline.iter().take(MAX_ENTRIES).collect()>{more}</Rows> }.into_any()
 }

@@ -1,4 +1,4 @@
-//! How hard a volume's disk is working, and was.
+//! A volume's throughput and latency, now and over time, and the volumes that rank highest by each.
 
 use std::fmt::Write;
 
@@ -11,15 +11,15 @@ use leptos::prelude::*;
 
 use super::layout::Card;
 use super::text::{Ago, Link, clock_time};
+use super::time_axis::{PLOT_WIDTH, TimeAxis};
 use crate::frame::frame;
 
-const WIDTH: f64 = 1_000.0;
-const SHORTEST: SignedDuration = SignedDuration::from_mins(10);
-const LONGEST: SignedDuration = SignedDuration::from_hours(24);
-const MOST_RANKED: usize = 3;
+const SHORTEST_PERIOD: SignedDuration = SignedDuration::from_mins(10);
+const LONGEST_PERIOD: SignedDuration = SignedDuration::from_hours(24);
+const MAX_RANKED: usize = 3;
 
-/// One figure of a plot. It has no value where nothing was asked of the disk.
-type Line = fn(&Io) -> Option<f64>;
+/// Gives the value of one line of a plot. Latency has no value while the disk is idle.
+type Series = fn(&Io) -> Option<f64>;
 
 #[component]
 pub fn IoCard<'a>(io: Option<&'a Io>, past: &'a [IoPoint]) -> AnyView {
@@ -29,7 +29,7 @@ pub fn IoCard<'a>(io: Option<&'a Io>, past: &'a [IoPoint]) -> AnyView {
     let now = frame().now;
     let period = now
         .duration_since(first.io.measured_at)
-        .clamp(SHORTEST, LONGEST);
+        .clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
     let note = match io {
         Some(io) => view! { "Seen on the host "<Ago at=io.measured_at />"." }.into_any(),
         None => "No probe measures it now.".into_any(),
@@ -37,17 +37,17 @@ pub fn IoCard<'a>(io: Option<&'a Io>, past: &'a [IoPoint]) -> AnyView {
     let shared = first.io.shared.then_some(
         " Its device has more than this volume on it, and these figures are of all of that.",
     );
-    let throughput: &[Line] = &[
+    let throughput: &[Series] = &[
         |it| Some(it.read_bytes_per_second),
         |it| Some(it.write_bytes_per_second),
     ];
-    let time: &[Line] = &[|it| it.latency_seconds];
+    let latency_series: &[Series] = &[|it| it.latency_seconds];
     view! {
         <Card title="I/O" aside=view! { <span class="muted small-print">{format!("Last {}", span(period))}</span> }.into_any()>
-            {io.map(|io| view! { <Present io /> })}
+            {io.map(|io| view! { <CurrentIo io /> })}
             <div class="lanes io">
-                <IoPlot name="Throughput" lines=throughput in_words=rate past period />
-                <IoPlot name="Latency" lines=time in_words=latency past period />
+                <IoPlot name="Throughput" lines=throughput format_value=rate past period />
+                <IoPlot name="Latency" lines=latency_series format_value=latency past period />
                 <span>"UTC"</span>
                 <div class="flex justify-between"><span>{clock_time(now - period, false)}</span><span>"now"</span></div>
             </div>
@@ -58,7 +58,7 @@ pub fn IoCard<'a>(io: Option<&'a Io>, past: &'a [IoPoint]) -> AnyView {
 }
 
 #[component]
-fn Present<'a>(io: &'a Io) -> AnyView {
+fn CurrentIo<'a>(io: &'a Io) -> AnyView {
     let figure = |name: &'static str, value: String, requests: Option<f64>| {
         let requests = requests.map(
             |it| view! { " "<span class="muted small-print">{format!("{it:.0} a second")}</span> },
@@ -78,8 +78,8 @@ fn Present<'a>(io: &'a Io) -> AnyView {
 #[component]
 fn IoPlot<'a>(
     name: &'static str,
-    lines: &'a [Line],
-    in_words: fn(f64) -> String,
+    lines: &'a [Series],
+    format_value: fn(f64) -> String,
     past: &'a [IoPoint],
     period: SignedDuration,
 ) -> AnyView {
@@ -90,78 +90,79 @@ fn IoPlot<'a>(
     let label = format!(
         "{name} over the last {}: {} at most",
         span(period),
-        in_words(top)
+        format_value(top)
     );
     let paths = lines
         .iter()
-        .map(|line| view! { <path d=steps(past, *line, top, period) /> })
+        .map(|line| view! { <path d=step_path(past, *line, top, period) /> })
         .collect_view();
     view! {
-        <span>{in_words(top)}<br />{name}</span>
+        <span>{format_value(top)}<br />{name}</span>
         <svg class="plot" data-key=name role="img" aria-label=label viewBox="0 0 1000 100" preserveAspectRatio="none">{paths}</svg>
     }
     .into_any()
 }
 
-/// Each mean is level for the time that it covers. Time in which nothing was measured stays blank.
-fn steps(past: &[IoPoint], line: Line, top: f64, period: SignedDuration) -> String {
-    let now = frame().now;
-    let x = |at: Timestamp| {
-        WIDTH
-            * (1.0
-                - now
-                    .duration_since(at)
-                    .div_duration_f64(period)
-                    .clamp(0.0, 1.0))
-    };
-    let (mut path, mut drawn_until) = (String::new(), None);
+/// An SVG path that is level for the time that each average covers. Time in which nothing was
+/// measured stays blank.
+fn step_path(past: &[IoPoint], series: Series, top: f64, period: SignedDuration) -> String {
+    let axis = TimeAxis::last(period);
+    let x = |at: Timestamp| PLOT_WIDTH * axis.fraction(at);
+    let mut path = String::new();
+    let mut drawn_until = None;
     for point in past {
-        let Some(value) = line(&point.io) else {
+        let Some(value) = series(&point.io) else {
             continue;
         };
-        let (start, y) = (
-            point.io.measured_at,
-            100.0 * (1.0 - value / top.max(f64::MIN_POSITIVE)),
-        );
+        let y = 100.0 * (1.0 - value / top.max(f64::MIN_POSITIVE));
+        let start = point.io.measured_at;
         let end = start
             .saturating_add(SignedDuration::from_secs(point.seconds.into()))
             .unwrap_or(start);
-        let follows_on = drawn_until
+        let joins_previous = drawn_until
             .is_some_and(|until| start.duration_since(until) < SignedDuration::from_mins(1));
-        let _ = match follows_on {
-            true => write!(path, "H{:.0}V{y:.1}H{:.0}", x(start), x(end)),
-            false => write!(path, "M{:.0} {y:.1}H{:.0}", x(start), x(end)),
+        let _ = if joins_previous {
+            write!(path, "H{:.0}V{y:.1}H{:.0}", x(start), x(end))
+        } else {
+            write!(path, "M{:.0} {y:.1}H{:.0}", x(start), x(end))
         };
         drawn_until = Some(end);
     }
     path
 }
 
-/// The busiest and the slowest volumes.
 #[component]
-pub fn IoRanks() -> AnyView {
-    let rank = |title: &'static str, figure: fn(&Io) -> f64, in_words: fn(f64) -> String| {
-        let row = |(volume, io): (&VolumeReport, &Io)| {
-            view! {
-                <li data-key=volume.this.path()>
-                    <Link to=&volume.this />
-                    <span class="figure">{io.shared.then(|| view! { <span class="muted small-print">"shared device "</span> })}{in_words(figure(io))}</span>
-                </li>
-            }
-        };
-        let rows: Vec<_> = frame()
-            .view
-            .most_by_io(MOST_RANKED, figure)
-            .into_iter()
-            .map(row)
-            .collect();
-        (!rows.is_empty()).then(|| view! { <Card title><ul class="rows">{rows}</ul></Card> })
-    };
-    let busiest = rank("Busiest volumes", Io::bytes_per_second, rate);
-    let slowest = rank(
+pub fn BusiestAndSlowest() -> AnyView {
+    let busiest = ranking("Busiest volumes", Io::bytes_per_second, rate);
+    let slowest = ranking(
         "Slowest volumes",
         |io| io.latency_seconds.unwrap_or_default(),
         latency,
     );
     view! { {busiest}{slowest} }.into_any()
+}
+
+fn ranking(
+    title: &'static str,
+    metric: fn(&Io) -> f64,
+    format_value: fn(f64) -> String,
+) -> AnyView {
+    let view = &frame().view;
+    let top = view.top_by_io(MAX_RANKED, metric);
+    if top.is_empty() {
+        return ().into_any();
+    }
+    let row = |(volume, io): (&VolumeReport, &Io)| {
+        let shared = io
+            .shared
+            .then(|| view! { <span class="muted small-print">"shared device "</span> });
+        view! {
+            <li data-key=volume.this.path()>
+                <Link to=&volume.this />
+                <span class="figure">{shared}{format_value(metric(io))}</span>
+            </li>
+        }
+    };
+    let rows = top.into_iter().map(row).collect_view();
+    view! { <Card title><ul class="rows">{rows}</ul></Card> }.into_any()
 }

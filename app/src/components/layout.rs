@@ -22,10 +22,10 @@ pub fn Section<'a>(title: &'a str, children: Content) -> AnyView {
 #[component]
 pub fn Card<'a>(
     title: &'a str,
-    /// Its name, where its title changes.
+    /// A fixed name for screen readers and live updates, for a card whose title changes.
     #[prop(optional)]
     label: Option<&'a str>,
-    /// What stands opposite the title.
+    /// Shown at the other end of the title's line.
     #[prop(optional)]
     aside: Option<AnyView>,
     children: Content,
@@ -46,7 +46,7 @@ pub fn Panel(children: Content) -> AnyView {
     view! { <div class="card grid gap-3 px-4 py-3.5">{children.0}</div> }.into_any()
 }
 
-/// Stands where a table would. Its children say what to do next.
+/// Shown in place of a table that has no rows. Its children say what to do next.
 #[component]
 pub fn Empty<'a>(title: &'a str, children: Content) -> AnyView {
     view! {
@@ -63,7 +63,7 @@ pub fn Notice(
     tone: Tone,
     #[prop(optional)] lead: Option<&'static str>,
     #[prop(optional)] id: Option<&'static str>,
-    /// Tells a live update which of several it is.
+    /// Lets a live update tell this notice from its siblings.
     #[prop(optional, into)]
     key: Option<String>,
     children: Content,

@@ -1,54 +1,62 @@
-//! The actions on an object. What its state calls for is on its problem's card or stands here, and the rest is in a menu.
+//! The actions at the top of an object's page. The one that its state suggests is a button, and the
+//! rest are in a menu.
 
 use domain::diagnosis::Finding;
 use domain::{Action, Ref};
 use leptos::prelude::*;
 
-use super::button::{Button, Hindrance, Why};
+use super::button::{Button, Hindrance, WhyDisabled};
 use crate::frame::frame;
 
 #[component]
 pub fn ActionBar<'a>(
     target: &'a Ref,
     touching: &'a [&'a Finding],
-    called_for: Option<Action>,
+    suggested: Option<Action>,
     others: &'a [Action],
 ) -> AnyView {
     let frame = frame();
-    let is_on_card = |action| {
-        let own = touching
-            .iter()
-            .filter(|it| it.subject == *target && it.muted.is_none() && !it.code.is_advice());
-        own.filter_map(|it| frame.view.next_step(it))
-            .any(|step| step == (action, target.clone()))
-    };
-    let standing =
-        called_for.filter(|&action| !is_on_card(action) && Hindrance::to(action, target).is_none());
-    let item = |action: Action| {
-        let hindrance = Hindrance::to(action, target);
-        view! {
-            <li data-key=action.to_string()>
-                <Button action target label=action.verb().into() hindrance=hindrance.as_ref() />
-                {hindrance.is_none().then(|| view! { <p class="muted">{purpose(action)}</p> })}
-                <Why hindrance=hindrance.as_ref() />
-            </li>
+    let mut as_button = None;
+    let mut items = Vec::new();
+    if let Some(action) = suggested {
+        // A problem's card may already have this button, and a disabled one needs its explanation.
+        if is_on_a_card(action, target, touching) || Hindrance::of(action, target).is_some() {
+            items.push(menu_item(action, target));
+        } else {
+            as_button = Some(action);
         }
+    }
+    items.extend(others.iter().map(|action| menu_item(*action, target)));
+    let in_nomad = match frame.view.find(target) {
+        Some(_) => frame.in_nomad(target),
+        None => None,
     };
-    let items: Vec<_> = called_for
-        .filter(|_| standing.is_none())
-        .into_iter()
-        .chain(others.iter().copied())
-        .map(item)
-        .collect();
-    let in_nomad = frame
-        .in_nomad(target)
-        .filter(|_| frame.view.find(target).is_some());
     view! {
         <section class="flex flex-wrap gap-2" id="actions" aria-label="Actions">
             {in_nomad.map(|url| view! { <a class="button quiet" href=url rel="noreferrer">"Open in Nomad"</a> })}
-            {standing.map(|action| view! { <Button action target label=action.verb().into() hindrance=None /> })}
+            {as_button.map(|action| view! { <Button action target label=action.verb().into() hindrance=None /> })}
             {(!items.is_empty()).then(|| view! { <details class="menu"><summary class="button">"More"</summary><ul class="card">{items}</ul></details> })}
         </section>
+    }
+    .into_any()
+}
+
+fn is_on_a_card(action: Action, target: &Ref, touching: &[&Finding]) -> bool {
+    let view = &frame().view;
+    touching
+        .iter()
+        .filter(|it| it.subject == *target && it.muted.is_none() && !it.code.is_advice())
+        .any(|finding| view.next_step(finding) == Some((action, target.clone())))
+}
+
+fn menu_item(action: Action, target: &Ref) -> AnyView {
+    let hindrance = Hindrance::of(action, target);
+    view! {
+        <li data-key=action.to_string()>
+            <Button action target label=action.verb().into() hindrance=hindrance.as_ref() />
+            {hindrance.is_none().then(|| view! { <p class="muted">{purpose(action)}</p> })}
+            <WhyDisabled hindrance=hindrance.as_ref() />
+        </li>
     }
     .into_any()
 }

@@ -1,5 +1,5 @@
-//! The components that pages are made of. Their props borrow from the view, and each returns an owned `AnyView`,
-//! which also keeps the types, and so the build, small.
+//! The components that pages are made of. Their props borrow from the view. Each returns an owned
+//! `AnyView`, which also keeps the types small and the build short.
 
 pub mod badge;
 pub mod button;
@@ -8,9 +8,9 @@ pub mod content;
 pub mod detail;
 pub mod findings;
 pub mod io;
-pub mod lanes;
 pub mod layout;
 pub mod list;
+mod list_filters;
 pub mod map;
 pub mod menu;
 pub mod mute;
@@ -26,3 +26,5 @@ pub mod strip;
 pub mod table;
 pub mod tables;
 pub mod text;
+mod time_axis;
+pub mod timeline_chart;

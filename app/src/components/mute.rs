@@ -1,9 +1,12 @@
+//! The form that mutes or unmutes a finding, and the note on one that is muted.
+
 use std::slice::from_ref;
 
 use domain::diagnosis::Finding;
 use domain::{HasPage, WriteRight, exact};
 use leptos::prelude::*;
 
+use super::button::lacking_right;
 use super::layout::Panel;
 use super::text::Muted;
 use crate::frame::{frame, href};
@@ -27,38 +30,34 @@ pub fn MuteNote<'a>(mute: &'a domain::Muted) -> AnyView {
     view! { <p class="muted" data-key="muted">{text}</p> }.into_any()
 }
 
-/// Why the viewer would be refused a mute of that finding, or its end.
-pub fn why_no_mute(finding: &Finding) -> Option<String> {
-    let (frame, right) = (frame(), WriteRight::to_mute(&finding.subject));
-    if frame.mutes_off.is_some() {
-        frame.mutes_off.clone()
-    } else if frame.refused_rights.contains(&right) {
-        Some(format!(
-            "Your token lacks {}.",
-            frame.view.access().lack_of(&right)
-        ))
-    } else {
-        frame.view.why_effects_bar_a_mute(finding)
+/// Why the viewer may not mute or unmute the finding, or `None` if they may.
+pub fn why_mute_is_disabled(finding: &Finding) -> Option<String> {
+    let frame = frame();
+    if let Some(why) = &frame.mutes_off {
+        return Some(why.clone());
     }
+    lacking_right(&WriteRight::to_mute(&finding.subject))
+        .or_else(|| frame.view.why_effects_bar_a_mute(finding))
 }
 
 #[component]
 pub fn MutePanel<'a>(finding: &'a Finding) -> AnyView {
-    let which = view! { <input type="hidden" name="finding" value=finding.id.to_string() /> };
+    let finding_field =
+        view! { <input type="hidden" name="finding" value=finding.id.to_string() /> };
     let durations = DURATIONS.map(|(value, name)| view! { <option value=value>{name}</option> });
-    let control = match (why_no_mute(finding), &finding.muted) {
+    let control = match (why_mute_is_disabled(finding), &finding.muted) {
         (Some(why), muted) => {
             let verb = if muted.is_some() { "Unmute" } else { "Mute" };
             view! { <p id="mute"><button type="button" class="button" aria-disabled="true">{verb}</button>" "<Muted>{why}</Muted></p> }.into_any()
         }
         (_, Some(mute)) if mute.finding != finding.id => view! { <Muted>"It is muted with its cause."</Muted> }.into_any(),
         (_, Some(_)) => view! {
-            <form id="unmute" method="post" action=href("/mutes/lift")>{which}<button class="button action">"Unmute"</button></form>
+            <form id="unmute" method="post" action=href("/mutes/lift")>{finding_field}<button class="button action">"Unmute"</button></form>
         }
         .into_any(),
         (_, None) => view! {
             <form id="mute" class="flex flex-wrap items-end gap-2.5" method="post" action=href("/mutes")>
-                {which}
+                {finding_field}
                 <label class="field"><span>"Reason"</span><input name="reason" data-draft=finding.path() required maxlength="200" autocomplete="off" /></label>
                 <label class="field"><span>"Your name (optional)"</span><input name="name" maxlength="60" autocomplete="name" /></label>
                 <label class="grid gap-1"><span>"For"</span><select name="duration">{durations}</select></label>

@@ -2,28 +2,28 @@
 
 use domain::diagnosis::Finding;
 use domain::diagnosis::causes::{self, Cause};
-use domain::view::{ChainLink, Part};
-use domain::{Code, HasPage, Tone, span};
+use domain::view::{ChainLink, Part, usage_forecast};
+use domain::{Code, HasPage, Health, Tone, span};
 use leptos::prelude::*;
 
 use super::badge::{Badge, SeverityBadge};
 use super::button::{Button, Hindrance, label};
 use super::content::Content;
-use super::mute::{MuteNote, why_no_mute};
-use super::space::Bar;
+use super::mute::{MuteNote, why_mute_is_disabled};
+use super::space::UsageBar;
 use super::text::{Command, Link, Links, Prose, capitalised};
 use crate::frame::{frame, href};
 
-/// Its children stand below, for a page that tells more.
+/// Its children go at the bottom of the card, for a page that shows more detail.
 #[component]
 pub fn ProblemCard<'a>(
     cause: &'a Cause<'a>,
-    /// The page is the finding's own, and has its title and all its steps.
+    /// The card is on the finding's own page, which already has its title and all its remedies.
     #[prop(optional)]
-    is_whole: bool,
-    /// The page draws the chain itself.
+    is_own_page: bool,
+    /// Leaves out the picture of the chain, for a page that draws the chain itself.
     #[prop(optional)]
-    is_plain: bool,
+    hides_chain: bool,
     #[prop(optional)] children: Option<Content>,
 ) -> AnyView {
     let (frame, finding, severity) = (frame(), cause.root, cause.severity());
@@ -33,22 +33,28 @@ pub fn ProblemCard<'a>(
         severity.into()
     };
     let name = format!("{} on {}", finding.code, finding.subject);
-    let title = (!is_whole).then(|| view! { <h3>{frame.view.title_of_cause(cause)}</h3> });
-    let link = match is_whole {
-        true => view! { <a class="code ml-auto" href=href(format!("/help/findings#{}", finding.code)) title="What this means">{finding.code.to_string()}</a> }.into_any(),
-        false => view! { <a class="ml-auto" href=href(finding.path()) aria-label=format!("Details of {name}")>"Details"</a> }.into_any(),
+    let title = (!is_own_page).then(|| view! { <h3>{frame.view.title_of_cause(cause)}</h3> });
+    let link = if is_own_page {
+        view! { <a class="code ml-auto" href=href(format!("/help/findings#{}", finding.code)) title="What this means">{finding.code.to_string()}</a> }.into_any()
+    } else {
+        view! { <a class="ml-auto" href=href(finding.path()) aria-label=format!("Details of {name}")>"Details"</a> }.into_any()
     };
-    let error = finding.error().filter(|_| !is_whole);
-    let unread_log = finding
-        .evidence
-        .iter()
-        .find(|it| !is_whole && it.from_log && it.quote.is_none());
-    let (summary, has_step) = (&cause.summary(), !is_whole && tone != Tone::Neutral);
-    let line = match error {
-        Some(error) if finding.code != Code::JobDown => {
+    // Evidence from a log that quotes nothing says why the log could not be shown.
+    let unread_log = if is_own_page {
+        None
+    } else {
+        finding
+            .evidence
+            .iter()
+            .find(|it| it.from_log && it.quote.is_none())
+    };
+    let has_step = !is_own_page && tone != Tone::Neutral;
+    let summary = cause.summary();
+    let line = match finding.error() {
+        Some(error) if !is_own_page && finding.code != Code::JobDown => {
             view! { <blockquote class="cause">{error.to_owned()}</blockquote> }.into_any()
         }
-        _ => view! { <p><Prose of=summary /></p> }.into_any(),
+        _ => view! { <p><Prose of=&summary /></p> }.into_any(),
     };
     view! {
         <article class="card finding" data-key=finding.id.to_string() data-tone=tone.to_string() aria-label=name.clone()>
@@ -59,13 +65,13 @@ pub fn ProblemCard<'a>(
                 <span class="muted more">{format!("for {}", span(frame.now.duration_since(finding.since)))}</span>
                 {link}
             </div>
-            {(!is_plain).then(|| view! { <Picture cause /> })}
+            {(!hides_chain).then(|| view! { <Picture cause /> })}
             <div class="gist">
                 <div class="grid gap-1">
                     {line}
                     {unread_log.map(|it| view! { <p class="muted" data-key="unread-log"><Prose of=&it.text /></p> })}
                     <Impact cause />
-                    <Because finding />
+                    <RootCause finding />
                     {has_step.then(|| view! { <StepInWords finding /> })}
                     {finding.muted.as_ref().map(|mute| view! { <MuteNote mute /> })}
                 </div>
@@ -77,39 +83,44 @@ pub fn ProblemCard<'a>(
     .into_any()
 }
 
+/// A usage bar for a volume that is filling up, and the chain from plugin to job for other problems.
 #[component]
 fn Picture<'a>(cause: &'a Cause<'a>) -> AnyView {
-    let (view, volume) = (&frame().view, &cause.root.subject);
-    let usage = view
-        .volumes
-        .get(volume)
-        .and_then(|it| it.usage.as_deref())
-        .filter(|_| cause.root.code == Code::VolumeFilling);
-    if let Some(usage) = usage {
-        return view! { <Bar volume usage /><p class="muted" data-key="outlook">{usage.outlook(frame().now)}</p> }
+    let view = &frame().view;
+    let volume = &cause.root.subject;
+    if cause.root.code == Code::VolumeFilling
+        && let Some(usage) = view.volumes.get(volume).and_then(|it| it.usage.as_deref())
+    {
+        return view! { <UsageBar volume usage /><p class="muted" data-key="outlook">{usage_forecast(usage, frame().now)}</p> }
             .into_any();
     }
-    let link = |ChainLink {
-                    object,
-                    others,
-                    state,
-                    part,
-                }: ChainLink| {
-        let word = (part != Part::Sound)
-            .then(|| view! { <span class="sr-only">{format!(", {part}")}</span> });
-        view! {
-            <li data-key=object.kind.to_string() data-part=part.to_string()>
-                <span><Link to=&object />{(others > 0).then(|| format!(" + {others}"))}</span>
-                <span class="state">{format!("{} · ", object.kind)}<span class="verified"><span>{state}</span></span>{word}</span>
-            </li>
-        }
-    };
-    let links = if cause.severity().ceiling() == domain::Health::Healthy {
-        Vec::new()
-    } else {
-        view.chain(cause)
-    };
-    (links.len() > 1).then(|| view! { <ol class="links" aria-label="What it runs through">{links.into_iter().map(link).collect_view()}</ol> }).into_any()
+    // A finding that only informs has broken nothing.
+    if cause.severity().ceiling() == Health::Healthy {
+        return ().into_any();
+    }
+    let links = view.chain(cause);
+    if links.len() < 2 {
+        return ().into_any();
+    }
+    view! { <ol class="links" aria-label="What it runs through">{links.into_iter().map(chain_link).collect_view()}</ol> }.into_any()
+}
+
+fn chain_link(link: ChainLink) -> AnyView {
+    let ChainLink {
+        object,
+        others,
+        state,
+        part,
+    } = link;
+    let word =
+        (part != Part::Sound).then(|| view! { <span class="sr-only">{format!(", {part}")}</span> });
+    view! {
+        <li data-key=object.kind.to_string() data-part=part.to_string()>
+            <span><Link to=&object />{(others > 0).then(|| format!(" + {others}"))}</span>
+            <span class="state">{format!("{} · ", object.kind)}<span class="verified"><span>{state}</span></span>{word}</span>
+        </li>
+    }
+    .into_any()
 }
 
 #[component]
@@ -128,7 +139,7 @@ fn Impact<'a>(cause: &'a Cause<'a>) -> AnyView {
 }
 
 #[component]
-fn Because<'a>(finding: &'a Finding) -> AnyView {
+fn RootCause<'a>(finding: &'a Finding) -> AnyView {
     let view = &frame().view;
     let root = causes::root_of(&view.findings, finding);
     let shown = (root.id != finding.id)
@@ -139,24 +150,24 @@ fn Because<'a>(finding: &'a Finding) -> AnyView {
     view! { {shown}{hidden} }.into_any()
 }
 
-/// What comes next, where no button does it.
+/// The next step as a sentence. It is left out when an enabled button does that step.
 #[component]
 fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
-    let offer = frame().view.next_step(finding);
     let remedy = finding.remedies.first();
-    let (lead, text, command) = match offer
-        .map(|(action, target)| (label(action, &target), Hindrance::to(action, &target)))
-    {
-        Some((_, None)) => return ().into_any(),
-        Some((label, Some(Hindrance::Blocked(it)))) => {
-            (format!("{label} is blocked. "), Some(it.text), None)
+    let mut lead = "Next: ".to_owned();
+    let mut text = remedy.map(|it| it.text.clone());
+    let mut command = remedy.and_then(|it| it.command.as_deref());
+    if let Some((action, target)) = frame().view.next_step(finding) {
+        match Hindrance::of(action, &target) {
+            None => return ().into_any(),
+            Some(Hindrance::Off(_)) => {}
+            Some(Hindrance::Blocked(blocked)) => {
+                lead = format!("{} is blocked. ", label(action, &target));
+                text = Some(blocked.text);
+                command = None;
+            }
         }
-        _ => (
-            "Next: ".into(),
-            remedy.map(|it| it.text.clone()),
-            remedy.and_then(|it| it.command.as_deref()),
-        ),
-    };
+    }
     view! {
         {text.as_ref().map(|of| view! { <p data-key="step"><strong>{lead}</strong><Prose of /></p> })}
         {command.map(|text| view! { <Command text /> })}
@@ -166,20 +177,16 @@ fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
 
 #[component]
 fn NextStep<'a>(finding: &'a Finding) -> AnyView {
-    let offer = frame().view.next_step(finding);
-    let step = match offer
-        .as_ref()
-        .map(|(action, target)| (*action, target, Hindrance::to(*action, target)))
-    {
-        Some((action, target, None)) => {
-            view! { <Button action target label=label(action, target) hindrance=None leads=true /> }
+    let step = match frame().view.next_step(finding) {
+        Some((action, target)) if Hindrance::of(action, &target).is_none() => {
+            view! { <Button action target=&target label=label(action, &target) hindrance=None is_primary=true /> }
                 .into_any()
         }
         _ => {
             view! { <a class="button action" href=href(finding.path())>"What to do"</a> }.into_any()
         }
     };
-    let mute = why_no_mute(finding)
+    let mute = why_mute_is_disabled(finding)
         .is_none()
         .then(|| view! { <a class="button quiet" href=href(format!("{}#mute", finding.path()))>"Mute"</a> });
     view! { <div class="flex flex-wrap justify-end gap-2">{mute}{step}</div> }.into_any()

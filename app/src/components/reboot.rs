@@ -1,9 +1,9 @@
 //! Whether a node may be rebooted, and how far its drain has got.
 
-use domain::Tone;
 use domain::plans::Precondition;
 use domain::state::NodeReport;
-use domain::view::Departure;
+use domain::view::DrainProgress;
+use domain::{HasPage, Tone};
 use leptos::prelude::*;
 
 use super::badge::{Badge, Icon};
@@ -12,7 +12,7 @@ use super::paging::paged;
 use super::text::{Link, Prose};
 use crate::frame::frame;
 
-const MOST_DEPARTURES: usize = 20;
+const MAX_VOLUMES: usize = 20;
 
 #[component]
 pub fn SafeToReboot<'a>(node: &'a NodeReport) -> AnyView {
@@ -33,70 +33,82 @@ pub fn SafeToReboot<'a>(node: &'a NodeReport) -> AnyView {
         ),
         Ok(_) => (Tone::Good, "Yes", None),
     };
-    let is_unchecked = checklist.iter().flatten().any(|it| it.holds.is_none());
-    let basis = if is_unchecked {
-        " The answer is Nomad's word."
-    } else {
-        " Its probe sees no volume mounted."
-    };
-    let item = |Precondition {
-                    text,
-                    holds,
-                    against,
-                }: &Precondition| {
-        let tone = holds.map_or(
-            Tone::Unsure,
-            |holds| if holds { Tone::Good } else { Tone::Bad },
-        );
-        let why = against
-            .first()
-            .map(|of| view! { <p class="muted"><Prose of />{(against.len() > 1).then_some(" There are more.")}</p> });
-        view! { <li data-key=*text data-tone=tone.to_string()><Icon tone /><div>{*text}{why}</div></li> }
-    };
     let body = match &checklist {
         Ok(all) => {
-            view! { <ul class="checklist">{all.iter().map(item).collect_view()}</ul> }.into_any()
+            view! { <ul class="checklist">{all.iter().map(checklist_item).collect_view()}</ul> }
+                .into_any()
         }
         Err(why) => view! { <p><Prose of=why /></p> }.into_any(),
     };
-    let basis = (tone == Tone::Good).then_some(basis);
+    // A "yes" says whether a probe has confirmed it.
+    let basis = match &checklist {
+        _ if tone != Tone::Good => None,
+        Ok(all) if all.iter().any(|it| it.holds.is_none()) => Some(" The answer is Nomad's word."),
+        _ => Some(" Its probe sees no volume mounted."),
+    };
+    let footnote =
+        (note.is_some() || basis.is_some()).then(|| view! { <p class="muted">{note}{basis}</p> });
     view! {
         <Card title="Safe to reboot?" aside=view! { <span class="verified"><Badge tone word=answer /></span> }.into_any()>
-            <div class="current grid gap-2">{body}{note.or(basis).map(|_| view! { <p class="muted">{note}{basis}</p> })}</div>
+            <div class="current grid gap-2">{body}{footnote}</div>
         </Card>
     }
     .into_any()
 }
 
+fn checklist_item(item: &Precondition) -> AnyView {
+    let tone = match item.holds {
+        Some(true) => Tone::Good,
+        Some(false) => Tone::Bad,
+        None => Tone::Unsure,
+    };
+    let has_more = item.against.len() > 1;
+    let why = item.against.first().map(
+        |of| view! { <p class="muted"><Prose of />{has_more.then_some(" There are more.")}</p> },
+    );
+    view! { <li data-key=item.text data-tone=tone.to_string()><Icon tone /><div>{item.text}{why}</div></li> }.into_any()
+}
+
+/// How far each volume has got in leaving a node that is being drained.
 #[component]
 pub fn Departures<'a>(node: &'a NodeReport) -> AnyView {
-    let all = frame().view.departures(node);
-    let step = |is_done: bool, done: &'static str, waiting: &'static str| {
-        view! { <Badge tone=if is_done { Tone::Good } else { Tone::Neutral } word=if is_done { done } else { waiting } /> }
-    };
-    let row = |it: &Departure| {
-        view! {
-            <li data-key=domain::HasPage::path(&it.volume)>
-                <Link to=&it.volume />
-                <span class="flex flex-wrap items-center gap-1">
-                    {step(it.has_stopped, "stopped", "in use")}
-                    {step(it.is_released, "released", "not released")}
-                    {step(it.moved_to.is_some(), "moved to", "not moved")}
-                    {it.moved_to.as_ref().map(|to| view! { <Link to /> })}
-                </span>
-            </li>
-        }
-    };
-    let released = format!(
-        "{} of {} released",
-        all.iter().filter(|it| it.is_released).count(),
-        all.len()
-    );
+    let all = DrainProgress::of_node(&frame().view, node);
+    if all.is_empty() {
+        return ().into_any();
+    }
+    let released = all.iter().filter(|it| it.is_released).count();
+    let aside =
+        view! { <span class="muted">{format!("{released} of {} released", all.len())}</span> }
+            .into_any();
     let rows = paged(
         "Leaving",
         &all,
-        MOST_DEPARTURES,
-        |shown, _| view! { <ul class="rows current">{shown.iter().map(row).collect_view()}</ul> },
+        MAX_VOLUMES,
+        |shown, _| view! { <ul class="rows current">{shown.iter().map(progress_row).collect_view()}</ul> },
     );
-    (!all.is_empty()).then(|| view! { <Card title="Volumes leaving" aside=view! { <span class="muted">{released}</span> }.into_any()>{rows}</Card> }).into_any()
+    view! { <Card title="Volumes leaving" aside>{rows}</Card> }.into_any()
+}
+
+fn progress_row(progress: &DrainProgress) -> AnyView {
+    view! {
+        <li data-key=progress.volume.path()>
+            <Link to=&progress.volume />
+            <span class="flex flex-wrap items-center gap-1">
+                {stage_badge(progress.has_stopped, "stopped", "in use")}
+                {stage_badge(progress.is_released, "released", "not released")}
+                {stage_badge(progress.moved_to.is_some(), "moved to", "not moved")}
+                {progress.moved_to.as_ref().map(|to| view! { <Link to /> })}
+            </span>
+        </li>
+    }
+    .into_any()
+}
+
+fn stage_badge(is_done: bool, done: &'static str, waiting: &'static str) -> AnyView {
+    let (tone, word) = if is_done {
+        (Tone::Good, done)
+    } else {
+        (Tone::Neutral, waiting)
+    };
+    view! { <Badge tone word /> }.into_any()
 }

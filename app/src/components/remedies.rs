@@ -4,17 +4,17 @@ use domain::diagnosis::Remedy;
 use domain::view::log_path;
 use leptos::prelude::*;
 
-use super::button::{Button, Hindrance, Why, label};
+use super::button::{Button, Hindrance, WhyDisabled, label};
 use super::paging::paged;
 use super::text::{Command, Prose};
 use crate::frame::{frame, href};
 
-pub const MOST_REMEDIES: usize = 10;
+pub const MAX_REMEDIES: usize = 10;
 
 #[component]
 pub fn Remedies<'a>(
     of: &'a [Remedy],
-    /// How many stand before these.
+    /// How many remedies are on earlier pages, so that the numbering goes on from there.
     #[prop(optional)]
     before: usize,
 ) -> AnyView {
@@ -30,7 +30,7 @@ pub fn PagedRemedies<'a>(of: &'a [Remedy]) -> AnyView {
     paged(
         "Remedies",
         of,
-        MOST_REMEDIES,
+        MAX_REMEDIES,
         |of, before| view! { <Remedies of before /> },
     )
 }
@@ -38,26 +38,42 @@ pub fn PagedRemedies<'a>(of: &'a [Remedy]) -> AnyView {
 #[component]
 pub fn RemedyItem<'a>(
     remedy: &'a Remedy,
-    /// Without it, a blocked button leads to the plan, which says why.
+    /// Whether a blocked action's button is disabled and says why. Otherwise the button opens the
+    /// plan, which says why.
     #[prop(optional)]
     explains_block: bool,
 ) -> AnyView {
-    let offered = remedy.action.zip(remedy.target.as_ref()).map(|(action, target)| {
-        let hindrance = if explains_block { Hindrance::to(action, target) } else { Hindrance::by_rights(target) };
-        let hindrance = hindrance.as_ref();
-        view! { <Button action target label=label(action, target) hindrance /><Why hindrance /> }
-    });
-    let log = remedy
-        .target
-        .as_ref()
-        .filter(|it| remedy.opens_log && frame().has_log_of(it))
-        .map(|it| href(log_path(it)));
+    let button = match (remedy.action, &remedy.target) {
+        (Some(action), Some(target)) => {
+            let hindrance = if explains_block {
+                Hindrance::of(action, target)
+            } else {
+                Hindrance::by_rights(target)
+            };
+            let hindrance = hindrance.as_ref();
+            Some(
+                view! { <Button action target label=label(action, target) hindrance /><WhyDisabled hindrance /> },
+            )
+        }
+        _ => None,
+    };
+    let log = match &remedy.target {
+        Some(alloc) if remedy.opens_log && frame().has_log_of(alloc) => Some(href(log_path(alloc))),
+        _ => None,
+    };
+    let mut commands = Vec::new();
+    if let Some(text) = &remedy.command {
+        commands.push(view! { <Command text /> }.into_any());
+    }
+    if let Some(text) = &remedy.snippet {
+        commands.push(view! { <Command text /> }.into_any());
+    }
     view! {
         <div class="grid justify-items-start gap-1.5">
             <p><Prose of=&remedy.text /></p>
-            {offered}
+            {button}
             {log.map(|url| view! { <a class="button" href=url>"Open the log"</a> })}
-            {remedy.command.iter().chain(&remedy.snippet).map(|text| view! { <Command text /> }).collect_view()}
+            {commands}
         </div>
     }
     .into_any()

@@ -1,20 +1,20 @@
-//! How full a volume is, and was.
+//! How full a volume is: as a bar, as a card, and as a plot over time.
 
 use std::fmt::Write;
 
 use domain::facts::{Meter, Usage};
 use domain::survey::Point;
+use domain::view::{describe_usage, usage_forecast};
 use domain::{Code, Ref, Tone, bytes, span};
 use jiff::SignedDuration;
 use leptos::prelude::*;
 
 use super::layout::Card;
 use super::text::Ago;
+use super::time_axis::{PLOT_WIDTH, TimeAxis};
 use crate::frame::frame;
 
-const WIDTH: f64 = 1_000.0;
-
-/// Its colour is that of the finding, so that the bar and the thresholds cannot disagree.
+/// The bar takes its colour from the `volume-filling` finding, so that the two cannot disagree.
 fn tone(volume: &Ref) -> Tone {
     let view = &frame().view;
     view.findings_touching(volume)
@@ -24,7 +24,7 @@ fn tone(volume: &Ref) -> Tone {
 }
 
 #[component]
-pub fn Bar<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
+pub fn UsageBar<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
     let percent = usage.percent();
     let of = if usage.inodes_percent > 100.0 * usage.bytes_share() {
         " of inodes"
@@ -32,7 +32,7 @@ pub fn Bar<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
         ""
     };
     view! {
-        <span class="use" data-tone=tone(volume).to_string() title=usage.describe()>
+        <span class="use" data-tone=tone(volume).to_string() title=describe_usage(usage)>
             <svg viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true"><rect width=percent height="1" /></svg>
             <span>{format!("{percent}%{of}")}</span>
         </span>
@@ -41,7 +41,7 @@ pub fn Bar<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
 }
 
 #[component]
-pub fn Space<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
+pub fn SpaceCard<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
     let source = if usage.source == Meter::Probe {
         "Seen on the host "
     } else {
@@ -60,69 +60,69 @@ pub fn Space<'a>(volume: &'a Ref, usage: &'a Usage) -> AnyView {
                 <strong>{format!("{} of {}", bytes(usage.bytes_used), bytes(usage.bytes_total))}</strong>
                 {left.map(|left| view! { <strong>{format!("full in about {}", span(left))}</strong> })}
             </p>
-            <Bar volume usage />
-            {left.is_none().then(|| view! { <p class="muted" data-key="outlook">{usage.outlook(frame().now)}</p> })}
+            <UsageBar volume usage />
+            {left.is_none().then(|| view! { <p class="muted" data-key="outlook">{usage_forecast(usage, frame().now)}</p> })}
             <p class="muted">{format!("Inodes: {}%. {source}", usage.inodes_percent.ceil())}<Ago at=usage.measured_at />"."{shared}</p>
         </Card>
     }
     .into_any()
 }
 
-/// The shape of its use over the last day, or as much of that as is known.
+/// A plot of the last day, or of as much of it as is known.
 #[component]
-pub fn Trend<'a>(usage: &'a Usage, past: &'a [Point]) -> AnyView {
+pub fn UsageTrend<'a>(usage: &'a Usage, past: &'a [Point]) -> AnyView {
     let known_for = past.first().map_or(SignedDuration::ZERO, |first| {
         frame().now.duration_since(first.at)
     });
-    view! { <Plot usage past period=known_for.clamp(SignedDuration::from_mins(1), SignedDuration::from_hours(24)) /> }
+    view! { <UsagePlot usage past period=known_for.clamp(SignedDuration::from_mins(1), SignedDuration::from_hours(24)) /> }
         .into_any()
+}
+
+/// The stored samples that fall in the period, and then the latest measurement.
+fn points_in_period(usage: &Usage, past: &[Point], period: SignedDuration) -> Vec<Point> {
+    let now = frame().now;
+    let mut first = past.partition_point(|it| now.duration_since(it.at) > period);
+    // A sample holds until the next one, so the last sample before the period reaches into it.
+    if past.get(first).is_some_and(|it| !it.follows_gap) {
+        first = first.saturating_sub(1);
+    }
+    let mut points = past[first..].to_vec();
+    if now.duration_since(usage.measured_at) <= period {
+        points.push(Point {
+            at: usage.measured_at,
+            bytes_used: usage.bytes_used,
+            inodes_percent: 0.0,
+            follows_gap: false,
+        });
+    }
+    points
 }
 
 /// Time in which nothing was measured stays blank.
 #[component]
-pub fn Plot<'a>(usage: &'a Usage, past: &'a [Point], period: SignedDuration) -> AnyView {
-    let now = frame().now;
-    let last = Point {
-        at: usage.measured_at,
-        bytes_used: usage.bytes_used,
-        inodes_percent: 0.0,
-        follows_gap: false,
-    };
-    // A sample stands until the next, so the last one before the period reaches into it.
-    let first = past.partition_point(|it| now.duration_since(it.at) > period);
-    let first = first.saturating_sub(past.get(first).is_some_and(|it| !it.follows_gap).into());
-    let points: Vec<_> = past[first..]
-        .iter()
-        .chain(Some(&last).filter(|it| now.duration_since(it.at) <= period))
-        .collect();
-    let most = points.iter().map(|it| it.bytes_used).max();
-    let top = most.unwrap_or(0).max(usage.bytes_total);
-    let place = |it: &Point| {
-        (
-            WIDTH
-                * (1.0
-                    - now
-                        .duration_since(it.at)
-                        .div_duration_f64(period)
-                        .clamp(0.0, 1.0)),
-            100.0 * (1.0 - it.bytes_used as f64 / top as f64),
-        )
-    };
-    let (mut line, mut area) = (String::new(), String::new());
-    for stretch in points.chunk_by(|_, next| !next.follows_gap) {
-        let corners: String = stretch
-            .iter()
-            .map(|it| place(it))
-            .map(|(x, y)| format!(" {x:.0} {y:.1}"))
-            .collect();
+pub fn UsagePlot<'a>(usage: &'a Usage, past: &'a [Point], period: SignedDuration) -> AnyView {
+    let points = points_in_period(usage, past, period);
+    let peak = points.iter().map(|it| it.bytes_used).max();
+    let top = peak.unwrap_or(0).max(usage.bytes_total);
+    let axis = TimeAxis::last(period);
+    let x = |point: &Point| PLOT_WIDTH * axis.fraction(point.at);
+    let mut line = String::new();
+    let mut area = String::new();
+    for unbroken in points.chunk_by(|_, next| !next.follows_gap) {
+        let mut corners = String::new();
+        for point in unbroken {
+            let y = 100.0 * (1.0 - point.bytes_used as f64 / top as f64);
+            let _ = write!(corners, " {:.0} {y:.1}", x(point));
+        }
+        // The short `h` stroke makes a lone point visible.
         let _ = write!(line, "M{corners}h.1");
-        let _ = write!(area, "M{:.0} 100{corners}V100z", place(stretch[0]).0);
+        let _ = write!(area, "M{:.0} 100{corners}V100z", x(&unbroken[0]));
     }
-    let label = match most {
-        Some(most) => format!(
+    let label = match peak {
+        Some(peak) => format!(
             "Use over the last {}: {} at most",
             span(period),
-            bytes(most)
+            bytes(peak)
         ),
         None => format!("Nothing was measured in the last {}", span(period)),
     };

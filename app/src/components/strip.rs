@@ -1,4 +1,4 @@
-//! Health over a period, as a bar.
+//! Health over a period, as a coloured bar on the status page.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,7 +11,8 @@ use leptos::prelude::*;
 
 use crate::frame::frame;
 
-/// One path for each health keeps it to a few hundred bytes. Unknown is the bare track.
+/// Draws one SVG path for each health, which keeps a strip to a few hundred bytes. Time in which
+/// the health is unknown shows the bare track.
 #[component]
 pub fn HealthStrip<'a>(
     name: &'a str,
@@ -20,10 +21,12 @@ pub fn HealthStrip<'a>(
     steps: usize,
 ) -> AnyView {
     let strip = Strip::of(spans, frame().now, period, steps);
-    let (mut paths, mut start) = (BTreeMap::<Health, String>::new(), 0);
-    for run in strip.steps.chunk_by(PartialEq::eq) {
-        let _ = write!(paths.entry(run[0]).or_default(), "M{start} 1h{}", run.len());
-        start += run.len();
+    let mut paths = BTreeMap::<Health, String>::new();
+    let mut start = 0;
+    for equal_steps in strip.steps.chunk_by(PartialEq::eq) {
+        let path = paths.entry(equal_steps[0]).or_default();
+        let _ = write!(path, "M{start} 1h{}", equal_steps.len());
+        start += equal_steps.len();
     }
     paths.remove(&Health::Unknown);
     let totals: Vec<_> = strip

@@ -1,3 +1,5 @@
+//! Draws any kind of row as a table, with headings that sort it.
+
 use domain::view::list::Query;
 use leptos::prelude::*;
 
@@ -7,10 +9,10 @@ use crate::frame::href;
 pub trait Tabular: Sized + 'static {
     fn columns() -> Vec<Column<Self>>;
 
-    /// Lets a live update move the row rather than redraw it.
+    /// Identifies the row, so that a live update can move it rather than redraw it.
     fn key(&self) -> String;
 
-    /// Such a row is dimmed.
+    /// A row that has ended is dimmed.
     fn has_ended(&self) -> bool {
         false
     }
@@ -33,14 +35,15 @@ pub fn column<T, V: IntoAny>(title: &'static str, cell: impl Fn(&T) -> V + 'stat
 }
 
 impl<T> Column<T> {
-    pub fn sorts(self, key: &'static str) -> Self {
+    /// Makes the heading a link that sets the list's `sort` parameter to `key`.
+    pub fn sorted_by(self, key: &'static str) -> Self {
         Self {
             sort: Some(key),
             ..self
         }
     }
 
-    /// Left out on a phone.
+    /// Leaves the column out on a phone.
     pub fn wide_only(self) -> Self {
         Self {
             wide_only: true,
@@ -58,39 +61,42 @@ pub fn Table<'a, T: Tabular>(
     sorting: Option<(&'a str, &'a Query)>,
 ) -> AnyView {
     let mut columns = T::columns();
-    // A phone shows the column that the list is sorted by, in place of its last.
-    let sort = sorting
-        .and_then(|(_, query)| query.sort.as_deref())
-        .map(|sort| sort.trim_start_matches('-'));
-    if let Some(sorted) = columns
-        .iter()
-        .position(|it| it.wide_only && it.sort.is_some() && it.sort == sort)
+    if let Some((_, query)) = sorting
+        && let Some(sort) = &query.sort
     {
-        columns
-            .iter_mut()
-            .filter(|it| !it.wide_only)
-            .skip(2)
-            .for_each(|it| it.wide_only = true);
-        columns[sorted].wide_only = false;
+        show_on_phones(&mut columns, sort.trim_start_matches('-'));
     }
-    let heading = |it: &Column<T>| view! { <Heading title=it.title wide_only=it.wide_only sorts=it.sort.zip(sorting) /> };
+    let headings = columns
+        .iter()
+        .map(|it| heading(it.title, it.wide_only, it.sort, sorting));
     let row = |row: &T| {
-        let cells = columns
-            .iter()
-            .map(|it| cell(it.wide_only, (it.cell)(row)))
-            .collect();
-        line(row.key(), row.has_ended(), cells)
+        let cells = columns.iter().map(|it| cell(it.wide_only, (it.cell)(row)));
+        table_row(row.key(), row.has_ended(), cells.collect())
     };
-    frame(
+    table(
         label,
-        columns.iter().map(|it| heading(it).into_any()).collect(),
+        headings.collect(),
         rows.into_iter().map(row).collect(),
     )
 }
 
-// These three are not generic, so that their markup is compiled once for all kinds of row.
+/// A phone must show the column that the list is sorted by. It keeps only two others beside it.
+fn show_on_phones<T>(columns: &mut [Column<T>], sort: &str) {
+    let Some(sorted) = columns
+        .iter()
+        .position(|it| it.wide_only && it.sort == Some(sort))
+    else {
+        return;
+    };
+    for column in columns.iter_mut().filter(|it| !it.wide_only).skip(2) {
+        column.wide_only = true;
+    }
+    columns[sorted].wide_only = false;
+}
 
-fn frame(label: &str, headings: Vec<AnyView>, rows: Vec<AnyView>) -> AnyView {
+// The functions below are not generic, so that their markup is compiled once for all kinds of row.
+
+fn table(label: &str, headings: Vec<AnyView>, rows: Vec<AnyView>) -> AnyView {
     view! {
         <div class="card overflow-x-auto" role="group" aria-label=label.to_owned() tabindex="0">
             <table aria-label=label.to_owned()>
@@ -102,7 +108,7 @@ fn frame(label: &str, headings: Vec<AnyView>, rows: Vec<AnyView>) -> AnyView {
     .into_any()
 }
 
-fn line(key: String, has_ended: bool, cells: Vec<AnyView>) -> AnyView {
+fn table_row(key: String, has_ended: bool, cells: Vec<AnyView>) -> AnyView {
     view! { <tr data-key=key data-ended=has_ended>{cells}</tr> }.into_any()
 }
 
@@ -110,28 +116,25 @@ fn cell(wide_only: bool, content: AnyView) -> AnyView {
     view! { <td data-wide=wide_only>{content}</td> }.into_any()
 }
 
-#[component]
-fn Heading<'a>(
+fn heading(
     title: &'static str,
     wide_only: bool,
-    sorts: Option<(&'a str, (&'a str, &'a Query))>,
+    sort_key: Option<&str>,
+    sorting: Option<(&str, &Query)>,
 ) -> AnyView {
-    let Some((key, (path, query))) = sorts else {
+    let (Some(key), Some((path, query))) = (sort_key, sorting) else {
         return view! { <th scope="col" data-wide=wide_only>{title}</th> }.into_any();
     };
-    let (order, next) = match query.sort.as_deref() {
+    let (order, sort_after_click) = match query.sort.as_deref() {
         Some(sort) if sort == key => (Some("ascending"), format!("-{key}")),
         Some(sort) if sort.strip_prefix('-') == Some(key) => (Some("descending"), key.into()),
         _ => (None, key.into()),
     };
-    let sorted = format!(
-        "{path}{}",
-        Query {
-            sort: Some(next),
-            page: 1,
-            ..query.clone()
-        }
-        .to_url()
-    );
-    view! { <th scope="col" data-wide=wide_only aria-sort=order><a href=href(sorted)>{title}</a></th> }.into_any()
+    let after_click = Query {
+        sort: Some(sort_after_click),
+        page: 1,
+        ..query.clone()
+    };
+    let route = format!("{path}{}", after_click.to_url());
+    view! { <th scope="col" data-wide=wide_only aria-sort=order><a href=href(route)>{title}</a></th> }.into_any()
 }

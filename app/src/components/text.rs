@@ -1,4 +1,4 @@
-//! Names, sentences, times and commands.
+//! Inline text: the names of objects, sentences with links, times, and commands to copy.
 
 use domain::{HasPage, Kind, Ref, Sentence, exact, span};
 use jiff::Timestamp;
@@ -8,9 +8,10 @@ use super::content::Content;
 use super::paging::paged;
 use crate::frame::{frame, href};
 
-const MOST_BULLETS: usize = 20;
-/// A sentence that names all that someone vouches for can have thousands. The rest of it is plain text.
-const MOST_PIECES: usize = 60;
+const MAX_BULLETS: usize = 20;
+/// A sentence that lists every writer to vouch for can name thousands of objects. Past this many
+/// pieces, the rest is drawn as plain text.
+const MAX_PIECES: usize = 60;
 
 #[component]
 pub fn Muted(children: Content) -> AnyView {
@@ -26,32 +27,32 @@ pub fn Code<'a>(text: &'a str) -> AnyView {
 #[component]
 pub fn Link<'a>(
     to: &'a Ref,
-    /// In place of its name with its namespace.
+    /// Shown in place of the object's namespace and name.
     #[prop(optional)]
     text: Option<&'a str>,
 ) -> AnyView {
     let (frame, is_uuid) = (frame(), to.kind == Kind::Allocation);
     let name = text.map_or_else(|| to.to_string(), String::from);
     if frame.has_page_for(to) {
-        let (class, title) = (
-            if is_uuid { "name uuid" } else { "name" },
-            is_uuid.then(|| to.id.to_string()),
-        );
+        let class = if is_uuid { "name uuid" } else { "name" };
+        let title = is_uuid.then(|| to.id.to_string());
         return view! { <a href=href(to.path()) class=class title=title>{name}</a> }.into_any();
     }
-    let title = match frame.view.access().reads(to) {
-        true => format!("Nomad has no {} {}", to.kind, to.id),
-        false => "You may not read it".into(),
+    let title = if frame.view.access().reads(to) {
+        format!("Nomad has no {} {}", to.kind, to.id)
+    } else {
+        "You may not read it".into()
     };
     view! { <span class=if is_uuid { "name uuid gone" } else { "name gone" } title=title>{name}</span> }.into_any()
 }
 
 #[component]
 pub fn Links<'a, I: IntoIterator<Item = &'a Ref>>(to: I) -> AnyView {
-    match Sentence::list(to) {
-        list if list.text().is_empty() => view! { <Muted>"none"</Muted> }.into_any(),
-        list => view! { <Prose of=&list /> }.into_any(),
+    let list = Sentence::list(to);
+    if list.text().is_empty() {
+        return view! { <Muted>"none"</Muted> }.into_any();
     }
+    view! { <Prose of=&list /> }.into_any()
 }
 
 /// A sentence, with a link for each object that it names.
@@ -63,14 +64,16 @@ pub fn Prose<'a>(of: &'a Sentence) -> AnyView {
     };
     let mut pieces = of.pieces();
     let rest: String = pieces
-        .drain(pieces.len().min(MOST_PIECES)..)
+        .drain(pieces.len().min(MAX_PIECES)..)
         .map(|(text, _)| text)
         .collect();
-    pieces.extend((!rest.is_empty()).then_some((&*rest, None)));
+    if !rest.is_empty() {
+        pieces.push((&rest, None));
+    }
     pieces.into_iter().map(piece).collect_view().into_any()
 }
 
-/// Relative, with the exact time on hover and on focus.
+/// How long ago a time was. Hover or focus shows the exact time.
 #[component]
 pub fn Ago(at: Timestamp) -> AnyView {
     let relative = format!("{} ago", span(frame().now.duration_since(at)));
@@ -78,19 +81,13 @@ pub fn Ago(at: Timestamp) -> AnyView {
         .into_any()
 }
 
-/// In UTC, with its day where that is not today.
+/// The time of day in UTC, with the date if that is not today.
 pub fn clock_time(at: Timestamp, has_seconds: bool) -> String {
     let day = |at: Timestamp| at.as_second().div_euclid(86_400);
-    let date = if day(at) == day(frame().now) {
-        ""
-    } else {
-        "%b %-d "
-    };
-    at.strftime(&format!(
-        "{date}%H:%M{}",
-        if has_seconds { ":%S" } else { "" }
-    ))
-    .to_string()
+    let is_today = day(at) == day(frame().now);
+    let date = if is_today { "" } else { "%b %-d " };
+    let seconds = if has_seconds { ":%S" } else { "" };
+    at.strftime(&format!("{date}%H:%M{seconds}")).to_string()
 }
 
 #[component]
@@ -136,7 +133,7 @@ pub fn Bullets<'a>(of: &'a [Sentence]) -> AnyView {
 
 #[component]
 pub fn PagedBullets<'a>(name: &'a str, of: &'a [Sentence]) -> AnyView {
-    paged(name, of, MOST_BULLETS, |of, _| view! { <Bullets of /> })
+    paged(name, of, MAX_BULLETS, |of, _| view! { <Bullets of /> })
 }
 
 /// The view of a value, or a muted word in its place.
@@ -144,12 +141,17 @@ pub fn or_muted<V: IntoAny>(view: Option<V>, word: &'static str) -> AnyView {
     view.map_or_else(|| view! { <Muted>{word}</Muted> }.into_any(), V::into_any)
 }
 
-/// "Volume", for a heading.
-pub fn capitalised(word: impl ToString) -> String {
-    let word = word.to_string();
-    word.chars()
-        .take(1)
-        .flat_map(char::to_uppercase)
-        .chain(word.chars().skip(1))
-        .collect()
+/// A link to the object, or a muted word if there is none.
+pub fn link_or(object: &Option<Ref>, word: &'static str) -> AnyView {
+    or_muted(object.as_ref().map(|to| view! { <Link to /> }), word)
+}
+
+/// The text with its first letter in upper case.
+pub fn capitalised(text: impl ToString) -> String {
+    let text = text.to_string();
+    let mut letters = text.chars();
+    match letters.next() {
+        Some(first) => format!("{}{}", first.to_uppercase(), letters.as_str()),
+        None => String::new(),
+    }
 }

@@ -1,4 +1,4 @@
-//! Whether alerts get through, and what is kept from them.
+//! The alerts page: whether the webhook works, and which findings are muted.
 
 use domain::view::{ListedMute, finding_path};
 use domain::{Tone, exact};
@@ -11,14 +11,14 @@ use crate::components::text::{Code, Link};
 use crate::frame::{frame, href};
 use crate::page::Page;
 
-const MOST_MUTES: usize = 30;
+const MAX_MUTES: usize = 30;
 
 pub fn page(mutes: &[ListedMute]) -> Page {
     let rows = paged(
         "Mutes",
         mutes,
-        MOST_MUTES,
-        |shown, _| view! { <ul class="rows">{shown.iter().map(|mute| view! { <Row mute /> }).collect_view()}</ul> },
+        MAX_MUTES,
+        |shown, _| view! { <ul class="rows">{shown.iter().map(|mute| view! { <MuteRow mute /> }).collect_view()}</ul> },
     );
     let body = view! {
         <Heading title="Alerts" about="A message goes to the webhook when an incident opens, changes and clears." />
@@ -55,12 +55,14 @@ fn Webhook() -> AnyView {
 }
 
 #[component]
-fn Row<'a>(mute: &'a ListedMute) -> AnyView {
-    let code = match mute.is_present {
-        true => view! { <a class="code" href=href(finding_path(&mute.finding))>{mute.code.to_string()}</a> }.into_any(),
-        false => view! { <span class="code">{mute.code.to_string()}</span> }.into_any(),
+fn MuteRow<'a>(mute: &'a ListedMute) -> AnyView {
+    let code = if mute.is_present {
+        view! { <a class="code" href=href(finding_path(&mute.finding))>{mute.code.to_string()}</a> }
+            .into_any()
+    } else {
+        view! { <span class="code">{mute.code.to_string()}</span> }.into_any()
     };
-    let lift = frame().mutes_off.is_none().then(|| {
+    let unmute = frame().mutes_off.is_none().then(|| {
         view! {
             <form method="post" action=href("/mutes/lift")>
                 <input type="hidden" name="finding" value=mute.finding.clone() />
@@ -75,7 +77,7 @@ fn Row<'a>(mute: &'a ListedMute) -> AnyView {
                 <p>{code}" on "<Link to=&mute.subject />{(!mute.is_present).then_some(", which has gone for now")}</p>
                 <p class="muted">{format!("Until {}, by {}: {}", exact(mute.until), mute.by, mute.reason)}</p>
             </div>
-            {lift}
+            {unmute}
         </li>
     }
     .into_any()

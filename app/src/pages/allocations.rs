@@ -1,9 +1,11 @@
+//! The list of allocations, and an allocation's page.
+
 use domain::Action;
 use domain::state::AllocationReport;
 use domain::view::log_path;
 use leptos::prelude::*;
 
-use crate::components::detail::{Detail, Fact, Facts, Lead, Rows};
+use crate::components::detail::{Detail, Fact, Facts, MainColumn, Rows};
 use crate::components::layout::{Empty, Section};
 use crate::components::list::List;
 use crate::components::table::Table;
@@ -39,12 +41,11 @@ pub fn AllocationDetail<'a>(alloc: &'a AllocationReport, past: &'a Past) -> AnyV
     let log = (!alloc.plugins.is_empty() && frame().has_log_of(&alloc.this)).then(
         || view! { <Fact name="Log"><a href=href(log_path(&alloc.this))>"Open the log"</a></Fact> },
     );
-    let events = match facts.events.iter().rev().collect::<Vec<_>>() {
-        rows if rows.is_empty() => {
-            view! { <Empty title="None yet">"Its client has not reported on it."</Empty> }
-                .into_any()
-        }
-        rows => view! { <Table label="Task events" rows /> }.into_any(),
+    let rows: Vec<_> = facts.events.iter().rev().collect();
+    let events = if rows.is_empty() {
+        view! { <Empty title="None yet">"Its client has not reported on it."</Empty> }.into_any()
+    } else {
+        view! { <Table label="Task events" rows /> }.into_any()
     };
     view! {
         <Detail this=&alloc.this health=alloc.health actions past>
@@ -58,7 +59,7 @@ pub fn AllocationDetail<'a>(alloc: &'a AllocationReport, past: &'a Past) -> AnyV
                 {log}
                 <Fact name="ID"><Copyable text=&alloc.this.id what="ID" /></Fact>
             </Facts>
-            <Lead slot><Section title="Task events">{events}</Section></Lead>
+            <MainColumn slot><Section title="Task events">{events}</Section></MainColumn>
             <Rows title="Volumes" rows=view.volumes.pick(&alloc.volumes) />
         </Detail>
     }

@@ -1,13 +1,14 @@
+//! The audit log, which lists every action that was applied.
+
 use domain::Tone;
 use domain::plans::Run;
-use domain::view::list::Page as Found;
-use domain::view::list::Query;
+use domain::view::list::{Page as Results, Query};
 
 use crate::components::list::List;
 use crate::frame::{Source, frame};
 use crate::page::Page;
 
-pub fn list(found: &Found<Run>, has_any: bool, query: &Query) -> Page {
+pub fn list(found: &Results<Run>, has_any: bool, query: &Query) -> Page {
     let list = List {
         title: "Audit log",
         path: "/audit",
@@ -30,13 +31,9 @@ pub fn list(found: &Found<Run>, has_any: bool, query: &Query) -> Page {
             (Tone::Neutral, "cancelled or refused"),
         ]),
     };
-    list.showing(
-        Found {
-            items: found.items.iter().collect(),
-            total: found.total,
-        },
-        has_any,
-        query,
-        (),
-    )
+    let borrowed = Results {
+        items: found.items.iter().collect(),
+        total: found.total,
+    };
+    list.page_of_results(borrowed, has_any, query, ())
 }

@@ -1,3 +1,5 @@
+//! The list of the volumes that have left Nomad.
+
 use domain::Tone;
 use domain::view::Departed;
 use domain::view::list::{Listing, Query, QueryError};

@@ -1,6 +1,8 @@
+//! The list of writers in doubt, and the notice that points to it.
+
 use domain::Tone;
-use domain::view::Doubt;
 use domain::view::list::{Listing, Query, QueryError};
+use domain::view::{Doubt, unexplained};
 use leptos::prelude::*;
 
 use crate::components::layout::Notice;
@@ -32,9 +34,11 @@ pub fn list(doubts: &Listing<Doubt>, query: &Query) -> Result<Page, QueryError> 
     })
 }
 
-/// Points at those that no finding tells of.
+/// Points to the writers in doubt that no finding reports.
 #[component]
-pub fn QuietDoubts() -> AnyView {
-    let notice = |text| view! { <Notice id="doubts" tone=Tone::Neutral><Prose of=&text />" "<a href=href(PATH)>"Settle them"</a></Notice> };
-    frame().view.quiet_doubts().map(notice).into_any()
+pub fn DoubtsNotice() -> AnyView {
+    let Some(text) = unexplained::doubts_without_finding(&frame().view) else {
+        return ().into_any();
+    };
+    view! { <Notice id="doubts" tone=Tone::Neutral><Prose of=&text />" "<a href=href(PATH)>"Settle them"</a></Notice> }.into_any()
 }

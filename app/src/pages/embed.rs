@@ -10,7 +10,8 @@ use crate::components::text::{Code, Command};
 use crate::frame::{frame, href};
 use crate::page::Page;
 
-/// `site` is the dashboard's URL as other sites must spell it.
+/// `site` is the dashboard's URL as other sites must write it. `why_not` is the reason that the
+/// status page is not served, if it is not.
 pub fn page(site: &str, why_not: Option<&'static str>) -> Page {
     let parts = match why_not {
         Some(why) => view! { <Empty title="Not served">{why}</Empty> }.into_any(),
@@ -27,10 +28,8 @@ pub fn page(site: &str, why_not: Option<&'static str>) -> Page {
 #[component]
 fn StatusPreview<'a>(site: &'a str) -> AnyView {
     let frame = frame();
-    let (height, preview) = (
-        120 + 35 * frame.view.plugins.len(),
-        href(format!("/status?theme={}", frame.theme.name())),
-    );
+    let height = 120 + 35 * frame.view.plugins.len();
+    let preview = href(format!("/status?theme={}", frame.theme.name()));
     let snippet = format!(
         r#"<iframe src="{site}/status" title="CSI storage" width="720" height="{height}" style="border:0"></iframe>"#
     );
@@ -52,25 +51,28 @@ fn StatusPreview<'a>(site: &'a str) -> AnyView {
 
 #[component]
 fn Badges<'a>(site: &'a str) -> AnyView {
-    let row = |plugin: &PluginReport| {
-        let route = format!("/badge/{}.svg", escape(&plugin.this.id));
-        let snippet = format!("![CSI health]({site}{route})");
-        // The query makes a live update load it again.
-        let shown = href(format!(
-            "{route}?{}-{}-{}",
-            plugin.health, plugin.nodes.healthy, plugin.nodes.expected
-        ));
-        view! {
-            <li data-key=route.clone()>
-                <span class="verified"><img src=shown height="20" alt=format!("Badge of {}", plugin.this) /></span>
-                <Command text=&snippet />
-            </li>
-        }
-    };
-    let frame = frame();
-    let plugins: Vec<_> = frame.view.plugins.iter().collect();
-    let rows = |shown: &[&PluginReport], _| view! { <ul class="card panel badges">{shown.iter().copied().map(row).collect_view()}</ul> };
-    (!plugins.is_empty())
-        .then(|| view! { <Section title="Badges">{paged("Badges", &plugins, 20, rows)}</Section> })
-        .into_any()
+    let view = &frame().view;
+    let plugins: Vec<_> = view.plugins.iter().collect();
+    if plugins.is_empty() {
+        return ().into_any();
+    }
+    let rows = |shown: &[&PluginReport], _| view! { <ul class="card panel badges">{shown.iter().map(|it| badge_row(site, it)).collect_view()}</ul> };
+    view! { <Section title="Badges">{paged("Badges", &plugins, 20, rows)}</Section> }.into_any()
+}
+
+fn badge_row(site: &str, plugin: &PluginReport) -> AnyView {
+    let route = format!("/badge/{}.svg", escape(&plugin.this.id));
+    let snippet = format!("![CSI health]({site}{route})");
+    // The query string changes with the plugin's state, so a live update loads the image again.
+    let preview = href(format!(
+        "{route}?{}-{}-{}",
+        plugin.health, plugin.nodes.healthy, plugin.nodes.expected
+    ));
+    view! {
+        <li data-key=route>
+            <span class="verified"><img src=preview height="20" alt=format!("Badge of {}", plugin.this) /></span>
+            <Command text=&snippet />
+        </li>
+    }
+    .into_any()
 }

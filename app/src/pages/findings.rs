@@ -1,3 +1,5 @@
+//! The list of findings, and a finding's page.
+
 use domain::alerts::Incident;
 use domain::diagnosis::causes::Cause;
 use domain::view::list::{Listing, Query, QueryError};
@@ -33,26 +35,25 @@ pub fn list(query: &Query) -> Result<Page, QueryError> {
     list.page(&frame().view.findings, query, ())
 }
 
-/// `incident` is the open one that it belongs to.
+/// `incident` is the open incident that the finding belongs to, if there is one.
 pub fn detail(id: &str, timeline: &Listing<Entry>, incident: Option<&Incident>) -> Option<Page> {
     let view = &frame().view;
-    let (finding, folds) = (view.findings.get(id)?, view.causes());
-    let whole = folds
+    let finding = view.findings.get(id)?;
+    let as_cause = view
+        .causes()
         .into_iter()
-        .find_map(|fold| fold.of(&view.findings, finding));
-    let Cause { effects, alike, .. } = whole.unwrap_or(Cause {
+        .find_map(|group| group.of(&view.findings, finding));
+    let (effects, alike) = match as_cause {
+        Some(cause) => (cause.effects, cause.alike),
+        None => (Vec::new(), Vec::new()),
+    };
+    // The card is about this finding alone. Those like it have a table of their own.
+    let cause = &Cause {
         root: finding,
-        effects: Vec::new(),
+        effects: effects.clone(),
         alike: Vec::new(),
-    });
-    let (cause, title) = (
-        &Cause {
-            root: finding,
-            effects: effects.clone(),
-            alike: Vec::new(),
-        },
-        view.title(finding),
-    );
+    };
+    let title = view.title(finding);
     let report = markdown::finding(view, finding, timeline);
     let body = view! {
         <header class="heading">
@@ -62,7 +63,7 @@ pub fn detail(id: &str, timeline: &Listing<Entry>, incident: Option<&Incident>) 
                 <button type="button" class="button scripted" data-copy=report.clone()>"Copy as Markdown"</button>
             </div>
         </header>
-        <ProblemCard cause is_whole=true><Explanation finding is_abridged=false /></ProblemCard>
+        <ProblemCard cause is_own_page=true><Explanation finding is_abridged=false /></ProblemCard>
         <Rows title="What follows from it" label="Effects" rows=effects />
         <Rows title="Others like it" label="Alike" rows=alike />
         <Section title="Mute"><MutePanel finding /></Section>

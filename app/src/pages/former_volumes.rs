@@ -1,4 +1,5 @@
-//! A volume that has left Nomad, and a disk whose ID has named another since.
+//! The pages of a volume that has left Nomad, and of a disk whose volume ID has since been reused.
+//! Also the notices that point to them.
 
 use domain::plans::{DiskFate, SavedVolume};
 use domain::view::list::{Query, Row, has_all};
@@ -8,7 +9,7 @@ use leptos::prelude::*;
 use super::volumes::SpecFacts;
 use crate::components::badge::Badge;
 use crate::components::content::Content;
-use crate::components::detail::{Detail, Facts, Lead, Rows};
+use crate::components::detail::{Detail, Facts, MainColumn, Rows};
 use crate::components::layout::{Notice, Panel, Section};
 use crate::components::text::{Ago, Code, Link, Links, PagedBullets};
 use crate::frame::{frame, href};
@@ -18,18 +19,20 @@ use crate::page::Past;
 pub fn DeregisteredVolume<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
     let this = &Ref::volume(&saved.spec.key);
     let writers = frame().view.writers_of(&saved.spec);
-    let called_for = (saved.fate() == DiskFate::Kept).then_some(Action::RestoreVolume);
+    let mut suggested = None;
     let mut actions = Vec::new();
-    if saved.fate() == DiskFate::Unknown {
-        actions.push(Action::RestoreVolume);
+    match saved.fate() {
+        DiskFate::Kept => suggested = Some(Action::RestoreVolume),
+        DiskFate::Unknown => actions.push(Action::RestoreVolume),
+        DiskFate::Deleted => {}
     }
     if writers.iter().any(|it| !it.is_running()) {
         actions.push(Action::ConfirmStopped);
     }
     view! {
-        <Detail this health=Health::Stopped called_for actions=&actions past>
+        <Detail this health=Health::Stopped suggested actions=&actions past>
             <Facts slot><SpecFacts spec=&saved.spec size=saved.spec.size() /></Facts>
-            <Lead slot><Departure saved>"Nomad no longer has this volume. "</Departure></Lead>
+            <MainColumn slot><HowItLeft saved>"Nomad no longer has this volume. "</HowItLeft></MainColumn>
             <Rows title="Writers" rows=writers.iter().collect() />
             <Rows title="Other disks that had this ID" rows=past.other_disks.iter().collect() />
         </Detail>
@@ -37,7 +40,7 @@ pub fn DeregisteredVolume<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView
     .into_any()
 }
 
-/// The findings and the actions of the ID are its successor's, so this page has none.
+/// The volume's ID now names another disk, so this page offers no actions and shows no findings.
 #[component]
 pub fn FormerDisk<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
     let this = &Ref::volume(&saved.spec.key);
@@ -53,7 +56,7 @@ pub fn FormerDisk<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
             </div>
         </header>
         <div class="columns">
-            <div data-key="lead"><Departure saved>"The ID "<Link to=this />" has named another disk since this one left. "</Departure></div>
+            <div data-key="lead"><HowItLeft saved>"The ID "<Link to=this />" has named another disk since this one left. "</HowItLeft></div>
             <div data-key="side"><dl class="card facts"><SpecFacts spec=&saved.spec size=saved.spec.size() /></dl></div>
         </div>
         <Rows title="Writers" rows=writers.iter().collect() />
@@ -64,7 +67,7 @@ pub fn FormerDisk<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
 }
 
 #[component]
-fn Departure<'a>(saved: &'a SavedVolume, children: Content) -> AnyView {
+fn HowItLeft<'a>(saved: &'a SavedVolume, children: Content) -> AnyView {
     let holders = (!saved.holders.is_empty()).then(|| {
         view! {
             <p>{format!("It had {}, and nothing was detached:", count(saved.holders.len(), "claim"))}</p>
@@ -109,27 +112,35 @@ fn Departure<'a>(saved: &'a SavedVolume, children: Content) -> AnyView {
 
 /// Points at the volumes that csiwatch deregistered, which no list of Nomad's has any more.
 #[component]
-pub fn Restorable() -> AnyView {
+pub fn RestorableNotice() -> AnyView {
     let frame = frame();
-    let is_latest =
-        |saved: &&SavedVolume| frame.saved(&Ref::volume(&saved.spec.key)) == Some(saved);
-    let own = frame
-        .restorable
-        .iter()
-        .filter(|saved| !saved.unannounced)
-        .filter(is_latest);
-    let to: &Vec<_> = &own.map(|saved| Ref::volume(&saved.spec.key)).collect();
-    let notice = || view! { <Notice id="restorable" tone=Tone::Neutral lead="Deregistered, and can be restored:"><Links to /></Notice> };
-    (!to.is_empty()).then(notice).into_any()
+    let mut volumes = Vec::new();
+    for saved in frame.restorable.iter().filter(|it| !it.unannounced) {
+        let volume = Ref::volume(&saved.spec.key);
+        let is_latest_save = frame.saved(&volume) == Some(saved);
+        if is_latest_save {
+            volumes.push(volume);
+        }
+    }
+    if volumes.is_empty() {
+        return ().into_any();
+    }
+    view! { <Notice id="restorable" tone=Tone::Neutral lead="Deregistered, and can be restored:"><Links to=&volumes /></Notice> }.into_any()
 }
 
-/// A search of the volumes may be for one that has lately left.
+/// Names the volumes that match the search but have left Nomad, and so are not in the list.
 #[component]
-pub fn FormerMatches<'a>(query: &'a Query) -> AnyView {
-    let (frame, terms) = (frame(), query.terms());
+pub fn FormerMatchesNotice<'a>(query: &'a Query) -> AnyView {
+    let terms = query.terms();
+    if terms.is_empty() {
+        return ().into_any();
+    }
+    let frame = frame();
     let mut departed = frame.view.departed(&frame.restorable);
-    departed.retain(|it| !terms.is_empty() && !it.id_reused && has_all(&it.text(), &terms));
-    let to: &Vec<_> = &departed.into_iter().map(|it| it.this).collect();
-    let notice = || view! { <Notice id="former-matches" tone=Tone::Neutral lead="No longer in Nomad:"><Links to /></Notice> };
-    (!to.is_empty()).then(notice).into_any()
+    departed.retain(|it| !it.id_reused && has_all(&it.text(), &terms));
+    if departed.is_empty() {
+        return ().into_any();
+    }
+    let volumes: Vec<_> = departed.iter().map(|it| &it.this).collect();
+    view! { <Notice id="former-matches" tone=Tone::Neutral lead="No longer in Nomad:"><Links to=volumes /></Notice> }.into_any()
 }

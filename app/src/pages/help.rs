@@ -27,13 +27,13 @@ pub fn findings() -> Page {
 
 /// Gives each heading its text as an ID, as code hosts do, so that a finding can link to its entry in both.
 fn to_html(markdown: &str) -> String {
-    // Nothing colours code here, so its language would be a class without a rule.
-    let plain = |event| match event {
+    // There is no syntax highlighting, so a code block's language would only add an unused class.
+    let without_language = |event| match event {
         Event::Start(Tag::CodeBlock(_)) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
         other => other,
     };
     let mut events: Vec<_> = Parser::new_ext(markdown, Options::ENABLE_TABLES)
-        .map(plain)
+        .map(without_language)
         .collect();
     for position in 1..events.len() {
         if let [Event::Start(Tag::Heading { id, .. }), Event::Text(text)] =

@@ -1,3 +1,5 @@
+//! The whole timeline of one object.
+
 use domain::Ref;
 use domain::view::list::{Listing, Query, QueryError};
 use domain::view::{Entry, timeline_path};

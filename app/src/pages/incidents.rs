@@ -1,3 +1,5 @@
+//! The list of incidents, and an incident's page.
+
 use domain::alerts::{Delivery, Found, Incident, Remark, Turn};
 use domain::plans::Run;
 use domain::view::list::{Listing, Query, QueryError};
@@ -16,9 +18,9 @@ use crate::components::text::{Clock, Links, Prose, Quote, capitalised};
 use crate::frame::{frame, href};
 use crate::page::Page;
 
-const MOST_NOTES: usize = 15;
-const MOST_CAUSES: usize = 10;
-const MOST_UNFOLDED: usize = 3;
+const MAX_NOTES: usize = 15;
+const MAX_CAUSES: usize = 10;
+const MAX_UNFOLDED: usize = 3;
 
 pub fn list(incidents: &Listing<Incident>, query: &Query) -> Result<Page, QueryError> {
     let list = List {
@@ -39,7 +41,8 @@ pub fn list(incidents: &Listing<Incident>, query: &Query) -> Result<Page, QueryE
     list.page(incidents, query, ())
 }
 
-/// `runs` is `None` when they and the notes cannot be read.
+/// `runs` are the actions taken during the incident. It is `None` when the data folder cannot be
+/// read, and the notes are then missing too.
 pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
     let frame = frame();
     let title = frame.view.title_of_incident(incident);
@@ -49,14 +52,15 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
             .roots()
             .any(|root| incident.causes.iter().any(|id| *id == root.id))
     });
-    let ended = incident.ending().map_or(
-        format!("Not yet, after {}", incident.lasted(frame.now)),
-        capitalised,
-    );
-    let is_untold = !frame.has_webhook && incident.turns.iter().all(|it| it.delivery.is_none());
-    let is_open = causes.is_empty() && incident.found.len() <= MOST_UNFOLDED;
+    let ended = match incident.ending() {
+        Some(ending) => capitalised(ending),
+        None => format!("Not yet, after {}", incident.lasted(frame.now)),
+    };
+    let lacks_webhook = !frame.has_webhook && incident.turns.iter().all(|it| it.delivery.is_none());
+    // While cards show the present causes, the record of what was found earlier starts folded.
+    let is_open = causes.is_empty() && incident.found.len() <= MAX_UNFOLDED;
     let found = |shown: &[Found], _| {
-        view! { <div class="grid gap-2">{shown.iter().map(|found| view! { <Finding found is_open /> }).collect_view()}</div> }
+        view! { <div class="grid gap-2">{shown.iter().map(|found| view! { <RecordedFinding found is_open /> }).collect_view()}</div> }
     };
     let body = view! {
         <header class="heading">
@@ -68,8 +72,8 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
         </header>
         <div class="columns">
             <div data-key="lead">
-                <Causes title="Now" of=&causes per_page=3 is_untitled=true />
-                <Card title="What was found">{paged("Causes", &incident.found, MOST_CAUSES, found)}</Card>
+                <Causes title="Now" of=&causes per_page=3 hides_title=true />
+                <Card title="What was found">{paged("Causes", &incident.found, MAX_CAUSES, found)}</Card>
                 {match runs {
                     Some(_) => view! { <Notes incident /> }.into_any(),
                     None => view! { <Notice tone=Tone::Unsure>"Its notes, and who did what, cannot be read from the data folder."</Notice> }.into_any(),
@@ -83,18 +87,18 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
                 </dl>
                 <Affected incident />
                 <Card title="Alerts (UTC)">
-                    <ul class="rows">{incident.turns.iter().map(|turn| view! { <Message turn /> }).collect_view()}</ul>
-                    {is_untold.then(|| view! { <p class="muted">"No webhook is set."</p> })}
+                    <ul class="rows">{incident.turns.iter().map(|turn| view! { <Alert turn /> }).collect_view()}</ul>
+                    {lacks_webhook.then(|| view! { <p class="muted">"No webhook is set."</p> })}
                 </Card>
             </div>
         </div>
-        <Rows title="Who did what" rows=runs.into_iter().flatten().collect() />
+        <Rows title="Who did what" rows=runs.unwrap_or_default().iter().collect() />
     };
     Page::new(format!("{title} · Incident"), "/incidents", body)
 }
 
 #[component]
-fn Message<'a>(turn: &'a Turn) -> AnyView {
+fn Alert<'a>(turn: &'a Turn) -> AnyView {
     let badge = match turn.delivery {
         Some(Delivery::Dropped) => view! { <Badge tone=Tone::Bad word="dropped" /> }.into_any(),
         Some(Delivery::Waiting) => {
@@ -109,10 +113,10 @@ fn Message<'a>(turn: &'a Turn) -> AnyView {
         .into_any()
 }
 
-/// While a card says what is so now, what was so then is folded.
+/// A finding as it was when the incident recorded it.
 #[component]
-fn Finding<'a>(found: &'a Found, is_open: bool) -> AnyView {
-    let clues = found
+fn RecordedFinding<'a>(found: &'a Found, is_open: bool) -> AnyView {
+    let evidence = found
         .evidence
         .iter()
         .map(|it| view! { <li><Prose of=&it.text /><Quote text=it.quote.as_deref() /></li> });
@@ -125,7 +129,7 @@ fn Finding<'a>(found: &'a Found, is_open: bool) -> AnyView {
         <details data-key=format!("{}{subject}{is_open}", found.code) open=is_open>
             <summary><span class="code">{found.code.to_string()}</span>{subject.clone()}", from "<Clock at=found.since />" UTC"</summary>
             <p class="mt-1"><Prose of=&found.summary /></p>
-            <ul class="grid gap-1.5 pl-4 mt-2 muted">{clues.collect_view()}</ul>
+            <ul class="grid gap-1.5 pl-4 mt-2 muted">{evidence.collect_view()}</ul>
         </details>
     }
     .into_any()
@@ -133,19 +137,20 @@ fn Finding<'a>(found: &'a Found, is_open: bool) -> AnyView {
 
 #[component]
 fn Affected<'a>(incident: &'a Incident) -> AnyView {
-    let of_kind = |kind: Kind| {
+    if incident.affected.is_empty() {
+        return ().into_any();
+    }
+    let row_for_kind = |kind: Kind| {
         let to = Ref::by_name(incident.affected.iter().filter(|it| it.kind == kind));
         (!to.is_empty()).then(|| view! { <li><span class="muted">{count(to.len(), &kind.to_string())}</span><span><Links to /></span></li> })
     };
-    let card = || {
-        view! {
-            <Card title="What it affected">
-                {incident.impact.as_ref().map(|it| view! { <p>{capitalised(it)}"."</p> })}
-                <ul class="rows">{Kind::iter().map(of_kind).collect_view()}</ul>
-            </Card>
-        }
-    };
-    (!incident.affected.is_empty()).then(card).into_any()
+    view! {
+        <Card title="What it affected">
+            {incident.impact.as_ref().map(|it| view! { <p>{capitalised(it)}"."</p> })}
+            <ul class="rows">{Kind::iter().map(row_for_kind).collect_view()}</ul>
+        </Card>
+    }
+    .into_any()
 }
 
 #[component]
@@ -156,7 +161,7 @@ fn Notes<'a>(incident: &'a Incident) -> AnyView {
     let notes = paged_at(
         "Notes",
         &incident.notes,
-        MOST_NOTES,
+        MAX_NOTES,
         incident.notes.len().saturating_sub(1),
         |shown, _| view! { <ul class="lines remarks">{shown.iter().map(note).collect_view()}</ul> },
     );

@@ -1,11 +1,13 @@
+//! The list of jobs, and a job's page.
+
 use domain::state::JobReport;
 use domain::{Action, Health, Severity};
 use leptos::prelude::*;
 
-use crate::components::detail::{Detail, Fact, Facts, Lead, Related};
+use crate::components::detail::{Detail, Fact, Facts, MainColumn, Related};
 use crate::components::layout::{Panel, Section};
 use crate::components::list::List;
-use crate::components::tables::running;
+use crate::components::tables::running_count;
 use crate::components::text::{Ago, Links, or_muted};
 use crate::frame::frame;
 use crate::page::Past;
@@ -29,14 +31,13 @@ pub fn JobDetail<'a>(job: &'a JobReport, past: &'a Past) -> AnyView {
         .findings_touching(&job.this)
         .iter()
         .any(|finding| finding.severity != Severity::Info);
-    let all = [Action::EvaluateJob, Action::StopJob, Action::PurgeJob];
-    let actions = if matches!(job.health, Health::Down | Health::Degraded) && !job.status.is_over()
-    {
-        &all
+    let is_failing = matches!(job.health, Health::Down | Health::Degraded) && !job.status.is_over();
+    let actions: &[_] = if is_failing {
+        &[Action::EvaluateJob, Action::StopJob, Action::PurgeJob]
     } else {
-        &all[1..]
+        &[Action::StopJob, Action::PurgeJob]
     };
-    let question = if job.running < job.wanted && is_explained {
+    let findings_title = if job.running < job.wanted && is_explained {
         "Why is this not running?"
     } else {
         "Findings"
@@ -59,15 +60,15 @@ pub fn JobDetail<'a>(job: &'a JobReport, past: &'a Past) -> AnyView {
         }
     });
     view! {
-        <Detail this=&job.this health=job.health question actions past>
+        <Detail this=&job.this health=job.health findings_title actions past>
             <Facts slot>
-                                <Fact name="Type">{job.job_kind.to_string()}</Fact>
+                <Fact name="Type">{job.job_kind.to_string()}</Fact>
                 <Fact name="Status">{job.status.to_string()}</Fact>
-                <Fact name="Running">{running(job)}</Fact>
+                <Fact name="Running">{running_count(job)}</Fact>
                 <Fact name="Last changed">{or_muted(job.submitted_at.map(|at| view! { <Ago at /> }), "unknown")}</Fact>
                 <Fact name><Links to /></Fact>
             </Facts>
-            <Lead slot>{waiting}<Related title="Allocations" rows=view.allocations.pick(&job.allocations) to=&job.this /></Lead>
+            <MainColumn slot>{waiting}<Related title="Allocations" rows=view.allocations.pick(&job.allocations) to=&job.this /></MainColumn>
             <Related title="Volumes" rows=view.volumes.pick(&job.volumes) to=&job.this />
         </Detail>
     }

@@ -1,3 +1,5 @@
+//! The page that shows the end of a task's log.
+
 use std::collections::BTreeSet;
 
 use domain::view::{Stream, log_path};
@@ -15,18 +17,17 @@ pub struct Tail {
     pub allocation: Ref,
     pub task: String,
     pub stream: Stream,
-    /// Or why it cannot be read.
+    /// The log's text, or the reason that it cannot be read.
     pub text: Result<String, String>,
 }
 
-pub fn log(
-    Tail {
+pub fn log(tail: &Tail) -> Page {
+    let Tail {
         allocation,
         task,
         stream,
         text,
-    }: &Tail,
-) -> Page {
+    } = tail;
     let frame = frame();
     let alloc = frame.view.allocations.get(allocation);
     let choice = |label: String, to_task: &str, to_stream: Stream| {
@@ -40,17 +41,19 @@ pub fn log(
     let streams = Stream::iter()
         .map(|it| choice(capitalised(it.name()), task, it))
         .collect_view();
-    let tasks: BTreeSet<_> = alloc
-        .iter()
-        .flat_map(|alloc| &alloc.facts.events)
-        .map(|event| &event.task)
-        .collect();
+    let mut tasks = BTreeSet::new();
+    if let Some(alloc) = alloc {
+        tasks.extend(alloc.facts.events.iter().map(|event| &event.task));
+    }
+    // With only one task there is nothing to choose.
+    if tasks.len() == 1 {
+        tasks.clear();
+    }
     let tasks = tasks
         .iter()
-        .filter(|_| tasks.len() > 1)
         .map(|it| choice(format!("Task {it}"), it, *stream))
         .collect_view();
-    let whose =
+    let job_and_node =
         alloc.map(|alloc| view! { <Link to=&alloc.job />" on "<Link to=&alloc.node />". " });
     let text = match text.clone() {
         Err(why) => view! { <Notice tone=Tone::Unsure>{why}</Notice> }.into_any(),
@@ -68,7 +71,7 @@ pub fn log(
             <div class="min-w-0">
                 <a class="crumb" href=href(allocation.path())>{format!("Allocation {allocation}")}</a>
                 <h1>{title.clone()}</h1>
-                <p class="muted">{whose}"The last 64 KiB, with what looks secret masked."</p>
+                <p class="muted">{job_and_node}"The last 64 KiB, with what looks secret masked."</p>
             </div>
             <nav class="flex flex-wrap gap-2" aria-label="Logs">{tasks}{streams}</nav>
         </header>

@@ -1,4 +1,4 @@
-//! One file for each route, or for each noun's list and detail.
+//! The pages. Each file has one route, or the list and the detail page of one kind of object.
 
 pub mod alerts;
 mod allocations;
@@ -6,6 +6,7 @@ pub mod audit;
 pub mod departed;
 pub mod doubts;
 pub mod embed;
+mod errors;
 pub mod findings;
 mod former_volumes;
 pub mod help;
@@ -17,16 +18,15 @@ mod nodes;
 mod objects;
 pub mod overview;
 mod plugins;
-mod problems;
 pub mod search;
 mod sign_in;
 pub mod status;
 mod verdict;
 mod volumes;
 
+pub use errors::{absent, problem};
 pub use log::{Tail, log};
 pub use objects::{detail, list, plan};
-pub use problems::{absent, problem};
 pub use sign_in::sign_in;
 
 pub use crate::components::plan::{Dialog, Typed};

@@ -1,12 +1,14 @@
+//! The list of nodes, and a node's page.
+
 use domain::state::NodeReport;
 use domain::{Action, Tone};
 use leptos::prelude::*;
 
-use crate::components::detail::{Detail, Fact, Facts, Lead, Notes, Related, Rows};
+use crate::components::detail::{Detail, Fact, Facts, MainColumn, Notes, Related, Rows};
 use crate::components::layout::Notice;
 use crate::components::list::List;
 use crate::components::reboot::{Departures, SafeToReboot};
-use crate::components::tables::{probe, standing};
+use crate::components::tables::{nomad_status, probe_status};
 use crate::components::text::{Ago, Copyable, or_muted};
 use crate::frame::{frame, href};
 use crate::page::Past;
@@ -31,19 +33,18 @@ pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
         .map(|it| it.writer)
         .filter(|it| it.is_on(&node.this))
         .collect();
-    let called_for = if node.eligible {
+    let suggested = if node.eligible {
         Action::DrainNode
     } else {
         Action::EnableNode
     };
-    let others = [
-        (Action::DrainNode, !node.eligible),
-        (Action::ConfirmNodeStopped, !doubts.is_empty()),
-    ];
-    let actions: &Vec<_> = &others
-        .into_iter()
-        .filter_map(|(action, applies)| applies.then_some(action))
-        .collect();
+    let mut actions = Vec::new();
+    if !node.eligible {
+        actions.push(Action::DrainNode);
+    }
+    if !doubts.is_empty() {
+        actions.push(Action::ConfirmNodeStopped);
+    }
     let address = node
         .address
         .as_deref()
@@ -56,15 +57,15 @@ pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
         None => view! { ". "<a href=href("/help/probe")>"Run one"</a> }.into_any(),
     };
     view! {
-        <Detail this=&node.this health=node.health called_for=Some(called_for) actions past>
+        <Detail this=&node.this health=node.health suggested=Some(suggested) actions=&actions past>
             <Facts slot>
-                <Fact name="In Nomad">{standing(node)}</Fact>
+                <Fact name="In Nomad">{nomad_status(node)}</Fact>
                 <Fact name="Address">{or_muted(address, "unknown")}</Fact>
                 <Fact name="Datacenter">{node.datacenter.clone()}</Fact>
-                <Fact name="Probe">{probe(node)}{heard}</Fact>
+                <Fact name="Probe">{probe_status(node)}{heard}</Fact>
                 <Fact name="ID"><Copyable text=&node.this.id what="ID" /></Fact>
             </Facts>
-            <Lead slot><WrongProbe node /><SafeToReboot node /><Departures node /><Notes of=&node.notes /></Lead>
+            <MainColumn slot><WrongProbeVersion node /><SafeToReboot node /><Departures node /><Notes of=&node.notes /></MainColumn>
             <Rows title="Writers in doubt" rows=doubts.iter().collect() />
             <Rows title="Mounts of volumes that Nomad does not list" label="Stray mounts" rows=node.strays.iter().collect() />
             <Rows title="Plugins" rows=node.plugins.iter().collect() />
@@ -77,11 +78,11 @@ pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
 }
 
 #[component]
-fn WrongProbe<'a>(node: &'a NodeReport) -> AnyView {
+fn WrongProbeVersion<'a>(node: &'a NodeReport) -> AnyView {
     let text = "The probe here is of another version than this dashboard, which refuses its reports. Upgrade it to the \
                 dashboard's version of csiwatch.";
-    let is_refused = node.probe.as_ref().is_some_and(|probe| probe.wrong_version);
-    is_refused
-        .then(|| view! { <Notice id="wrong-probe" tone=Tone::Warning>{text}</Notice> })
-        .into_any()
+    if !node.probe.as_ref().is_some_and(|probe| probe.wrong_version) {
+        return ().into_any();
+    }
+    view! { <Notice id="wrong-probe" tone=Tone::Warning>{text}</Notice> }.into_any()
 }

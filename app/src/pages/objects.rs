@@ -1,4 +1,4 @@
-//! The pages of any kind of object.
+//! Picks the list or the detail page for a kind of object, and puts a plan's dialog over it.
 
 use domain::plans::RunState;
 use domain::view::list::{Query, QueryError};
@@ -6,8 +6,10 @@ use domain::{Kind, Ref};
 use leptos::prelude::*;
 
 use super::allocations::{self, AllocationDetail};
-use super::doubts::QuietDoubts;
-use super::former_volumes::{DeregisteredVolume, FormerDisk, FormerMatches, Restorable};
+use super::doubts::DoubtsNotice;
+use super::former_volumes::{
+    DeregisteredVolume, FormerDisk, FormerMatchesNotice, RestorableNotice,
+};
 use super::jobs::{self, JobDetail};
 use super::nodes::{self, NodeDetail};
 use super::overview;
@@ -26,7 +28,7 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
         Kind::Volume => volumes::LIST.page(
             &view.volumes,
             query,
-            view! { <QuietDoubts /><Restorable /><FormerMatches query /> },
+            view! { <DoubtsNotice /><RestorableNotice /><FormerMatchesNotice query /> },
         ),
         Kind::Job => jobs::LIST.page(&view.jobs, query, ()),
         Kind::Allocation => allocations::LIST.page(&view.allocations, query, ()),
@@ -34,6 +36,7 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
     }
 }
 
+/// `None` if there is no such object, or the viewer may not read it.
 pub fn detail(object: &Ref, past: &Past) -> Option<Page> {
     let frame = frame();
     let view = &frame.view;
@@ -66,23 +69,16 @@ pub fn detail(object: &Ref, past: &Past) -> Option<Page> {
     ))
 }
 
-/// The dialog, over the page of its target.
+/// A plan's dialog, over the page of its target, or over the overview if the target is gone.
 pub fn plan(dialog: &Dialog) -> Page {
     let behind = detail(&dialog.run.plan.target, &Past::default())
         .unwrap_or_else(|| overview::page(&Default::default()));
-    let (reloads, url) = (
-        dialog.run.state == RunState::Running,
-        Some(format!(
-            "/plans/{}{}",
-            dialog.run.id,
-            query_string(frame().query.clone())
-        )),
-    );
+    let query = query_string(frame().query.clone());
     Page {
         title: dialog.title(),
         dialog: Some(view! { <PlanDialog dialog /> }.into_any()),
-        reloads,
-        url,
+        reloads: dialog.run.state == RunState::Running,
+        url: Some(format!("/plans/{}{query}", dialog.run.id)),
         ..behind
     }
 }

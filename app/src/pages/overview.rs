@@ -1,38 +1,39 @@
-//! What is broken, whom it hurts, and what to press.
+//! The front page: what is broken, which jobs it affects, and what to do next.
 
 use domain::alerts::Incident;
 use domain::diagnosis::causes::Cause;
 use domain::state::PluginReport;
 use domain::survey::Point;
 use domain::view::list::Listing;
-use domain::{Access, Code, HasPage, Health, Kind, Ref, Sentence, Tone};
+use domain::view::usage_forecast;
+use domain::{Access, Code, HasPage, Health, Kind, Ref, Sentence, Tone, View};
 use leptos::prelude::*;
 
-use super::doubts::QuietDoubts;
-use super::former_volumes::Restorable;
+use super::doubts::DoubtsNotice;
+use super::former_volumes::RestorableNotice;
 use super::plugins;
 use super::verdict::Verdict;
 use crate::components::badge::{Counts, HealthBadge};
 use crate::components::findings::Causes;
-use crate::components::io::IoRanks;
+use crate::components::io::BusiestAndSlowest;
 use crate::components::layout::{Card, Notice};
 use crate::components::map::InstanceMap;
 use crate::components::paging::paged;
-use crate::components::space::{Bar, Trend};
+use crate::components::space::{UsageBar, UsageTrend};
 use crate::components::tables::incident_state;
 use crate::components::text::{Clock, Link};
 use crate::frame::{frame, href};
 use crate::page::Page;
 
-const MOST_PLUGINS: usize = 6;
-const MOST_INCIDENTS: usize = 5;
+const MAX_PLUGINS: usize = 6;
+const MAX_INCIDENTS: usize = 5;
 
-/// What the overview shows beside the report.
+/// The stored history that the overview shows beside the report.
 #[derive(Default)]
 pub struct Lately {
-    /// `None` when they cannot be read.
+    /// `None` when the data folder cannot be read.
     pub incidents: Option<Listing<Incident>>,
-    /// Each with its use over time.
+    /// The fullest volumes, each with its usage over time.
     pub fullest: Vec<(Ref, Vec<Point>)>,
 }
 
@@ -42,8 +43,8 @@ pub fn page(lately: &Lately) -> Page {
     let (muted, notes): (Vec<_>, Vec<_>) = rest
         .into_iter()
         .partition(|cause| cause.root.muted.is_some());
-    let map = view! { <Map /> }.into_any();
-    // A calm cluster gives the map the room that problems would have.
+    let map = view! { <PluginsCard /> }.into_any();
+    // Without problems the main column is free, so the map moves there from the side.
     let (wide_map, narrow_map) = if problems.is_empty() {
         (Some(map), None)
     } else {
@@ -53,84 +54,95 @@ pub fn page(lately: &Lately) -> Page {
         <Verdict view problems=&problems />
         <div class="columns">
             <div data-key="lead">
-                <Causes title="Root causes" of=&problems per_page=8 is_untitled=true />
+                <Causes title="Root causes" of=&problems per_page=8 hides_title=true />
                 <Unchecked />
-                <QuietDoubts />
-                <Restorable />
+                <DoubtsNotice />
+                <RestorableNotice />
                 {wide_map}
                 <Causes title="Muted" of=&muted per_page=3 />
                 <Causes title="Worth knowing" of=&notes per_page=3 />
             </div>
-            <div data-key="side">{narrow_map}<Fullest of=&lately.fullest /><IoRanks /><Latest of=lately.incidents.as_ref() /></div>
+            <div data-key="side">{narrow_map}<Fullest of=&lately.fullest /><BusiestAndSlowest /><LatestIncidents of=lately.incidents.as_ref() /></div>
         </div>
     };
     Page::new(format!("{} · Overview", view.summary.headline()), "/", body)
 }
 
 #[component]
-fn Map() -> AnyView {
+fn PluginsCard() -> AnyView {
     let view = &frame().view;
-    let row = |it: &&PluginReport| {
-        let controllers = it
-            .controllers
-            .is_wanted()
-            .then(|| view! { <span>"controllers "<Counts of=&it.controllers /></span>" " });
-        view! {
-            <li class="grid gap-1.5" data-key=it.this.path()>
-                <p class="flex flex-wrap items-center gap-x-2">
-                    <Link to=&it.this />
-                    <HealthBadge health=it.health />
-                    <span class="roles muted small-print">{controllers}<span>"nodes "<Counts of=&it.nodes /></span></span>
-                </p>
-                <InstanceMap plugin=&it.this of=&it.nodes label="Nodes" most=50 most_named=4 />
-            </li>
-        }
-    };
     let all: Vec<_> = view.plugins.worst_first().collect();
-    let nothing = all
-        .is_empty()
-        .then(|| match view.access().right_to_list(Kind::Plugin) {
-            _ if view.is_blank() => "Not read yet.".into(),
-            Some(right) => format!("Hidden from you. To see them, your token needs {right}."),
-            None if view.summary.health == Health::Unknown => "None that csiwatch can read.".into(),
-            None => format!(
-                "{}. {}",
-                plugins::LIST.when_empty.0,
-                plugins::LIST.when_empty.1
-            ),
-        });
+    let rows = |shown: &[&PluginReport], _| view! { <ul class="rows stacked">{shown.iter().copied().map(plugin_row).collect_view()}</ul> };
     view! {
         <Card title="Plugins on nodes" aside=view! { <span class="muted small-print">"Healthy/Expected"</span> }.into_any()>
-            {paged("Plugins", &all, MOST_PLUGINS, |shown, _| view! { <ul class="rows stacked">{shown.iter().map(row).collect_view()}</ul> })}
-            {nothing.map(|text| view! { <p class="muted">{text}</p> })}
+            {paged("Plugins", &all, MAX_PLUGINS, rows)}
+            {all.is_empty().then(|| view! { <p class="muted">{why_no_plugins(view)}</p> })}
         </Card>
     }
     .into_any()
 }
 
-#[component]
-fn Fullest<'a>(of: &'a [(Ref, Vec<Point>)]) -> AnyView {
-    let view = &frame().view;
-    let row = |(volume, past): &(Ref, Vec<Point>)| {
-        let usage = view.volumes.get(volume)?.usage.as_deref()?;
-        let is_filling = view
-            .findings_touching(volume)
-            .iter()
-            .any(|it| it.code == Code::VolumeFilling);
-        let outlook = (is_filling || usage.full_at.is_some())
-            .then(|| view! { <span class="outlook muted small-print">{usage.outlook(frame().now)}</span> });
-        Some(
-            view! { <li data-key=volume.path()><Link to=volume /><Trend usage past /><Bar volume usage />{outlook}</li> },
-        )
-    };
-    let all = view! { <a class="small-print" href=href("/volumes?sort=-use")>"All by use"</a> }
-        .into_any();
-    let card = || view! { <Card title="Fullest volumes" aside=all><ul class="rows fullest">{of.iter().map(row).collect_view()}</ul></Card> };
-    (!of.is_empty()).then(card).into_any()
+fn plugin_row(plugin: &PluginReport) -> AnyView {
+    let has_controllers = plugin.controllers.is_wanted();
+    let controllers = has_controllers
+        .then(|| view! { <span>"controllers "<Counts of=&plugin.controllers /></span>" " });
+    view! {
+        <li class="grid gap-1.5" data-key=plugin.this.path()>
+            <p class="flex flex-wrap items-center gap-x-2">
+                <Link to=&plugin.this />
+                <HealthBadge health=plugin.health />
+                <span class="roles muted small-print">{controllers}<span>"nodes "<Counts of=&plugin.nodes /></span></span>
+            </p>
+            <InstanceMap plugin=&plugin.this of=&plugin.nodes label="Nodes" max_shown=50 max_named=4 />
+        </li>
+    }
+    .into_any()
+}
+
+fn why_no_plugins(view: &View) -> String {
+    if view.is_blank() {
+        "Not read yet.".into()
+    } else if let Some(right) = view.access().right_to_list(Kind::Plugin) {
+        format!("Hidden from you. To see them, your token needs {right}.")
+    } else if view.summary.health == Health::Unknown {
+        "None that csiwatch can read.".into()
+    } else {
+        let (title, next) = plugins::LIST.when_empty;
+        format!("{title}. {next}")
+    }
 }
 
 #[component]
-fn Latest<'a>(of: Option<&'a Listing<Incident>>) -> AnyView {
+fn Fullest<'a>(of: &'a [(Ref, Vec<Point>)]) -> AnyView {
+    if of.is_empty() {
+        return ().into_any();
+    }
+    let aside = view! { <a class="small-print" href=href("/volumes?sort=-use")>"All by use"</a> }
+        .into_any();
+    let rows = of
+        .iter()
+        .map(|(volume, past)| usage_row(volume, past))
+        .collect_view();
+    view! { <Card title="Fullest volumes" aside><ul class="rows fullest">{rows}</ul></Card> }
+        .into_any()
+}
+
+fn usage_row(volume: &Ref, past: &[Point]) -> AnyView {
+    let view = &frame().view;
+    let Some(usage) = view.volumes.get(volume).and_then(|it| it.usage.as_deref()) else {
+        return ().into_any();
+    };
+    let is_filling = view
+        .findings_touching(volume)
+        .iter()
+        .any(|it| it.code == Code::VolumeFilling);
+    let forecast = (is_filling || usage.full_at.is_some())
+        .then(|| view! { <span class="outlook muted small-print">{usage_forecast(usage, frame().now)}</span> });
+    view! { <li data-key=volume.path()><Link to=volume /><UsageTrend usage past /><UsageBar volume usage />{forecast}</li> }.into_any()
+}
+
+#[component]
+fn LatestIncidents<'a>(of: Option<&'a Listing<Incident>>) -> AnyView {
     let view = &frame().view;
     let row = |it: &Incident| {
         view! {
@@ -149,20 +161,22 @@ fn Latest<'a>(of: Option<&'a Listing<Incident>>) -> AnyView {
             view! { <p class="muted">"None lately that your token may read."</p> }.into_any()
         }
         Some(all) => {
-            view! { <ul class="rows">{all.worst_first().take(MOST_INCIDENTS).map(row).collect_view()}</ul> }.into_any()
+            view! { <ul class="rows">{all.worst_first().take(MAX_INCIDENTS).map(row).collect_view()}</ul> }.into_any()
         }
     };
     view! { <Card title="Latest incidents" aside=view! { <a class="small-print" href=href("/incidents")>"All of them"</a> }.into_any()>{body}</Card> }.into_any()
 }
 
+/// Names the rules that could not run because csiwatch cannot read what they need.
 #[component]
 fn Unchecked() -> AnyView {
     let unchecked = &frame().view.unchecked;
+    if unchecked.is_empty() {
+        return ().into_any();
+    }
     let codes = Sentence::list(unchecked.iter().map(|rule| rule.code.to_string()));
     let text = format!(
         "For what it cannot read, csiwatch cannot tell {codes}. The lack of a finding there proves nothing."
     );
-    (!unchecked.is_empty())
-        .then(|| view! { <Notice id="unchecked" tone=Tone::Unsure>{text}</Notice> })
-        .into_any()
+    view! { <Notice id="unchecked" tone=Tone::Unsure>{text}</Notice> }.into_any()
 }

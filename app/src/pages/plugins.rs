@@ -1,11 +1,12 @@
+//! The list of plugins, and a plugin's page.
+
 use domain::Ref;
 use domain::facts::Mode;
 use domain::state::{PluginReport, RoleReport};
 use leptos::prelude::*;
 
 use crate::components::badge::Counts;
-use crate::components::detail::Rows;
-use crate::components::detail::{Detail, Fact, Facts, Lead, Related};
+use crate::components::detail::{Detail, Fact, Facts, MainColumn, Related, Rows};
 use crate::components::layout::{Card, Empty, Section};
 use crate::components::list::List;
 use crate::components::map::InstanceMap;
@@ -38,16 +39,15 @@ pub fn PluginDetail<'a>(plugin: &'a PluginReport, past: &'a Past) -> AnyView {
         <Detail this=&plugin.this health=plugin.health past>
             <Facts slot>
                 <Fact name="Mode">{plugin.mode.to_string()}</Fact>
-
                 <Fact name="Driver">{or_muted(driver, if plugin.listed { "has not registered" } else { "not listed by Nomad" })}</Fact>
                 <Fact name="Jobs"><Links to=&plugin.jobs /></Fact>
             </Facts>
-            <Lead slot>
+            <MainColumn slot>
                 <Card title="Map">
                     <Role plugin=&plugin.this label="Controllers" of=&plugin.controllers />
                     <Role plugin=&plugin.this label="Nodes" of=&plugin.nodes />
                 </Card>
-            </Lead>
+            </MainColumn>
             {has_controllers.then(|| view! { <Instances title="Controller instances" of=&plugin.controllers /> })}
             <Instances title="Node instances" of=&plugin.nodes />
             <Related title="Volumes" rows=volumes to=&plugin.this />
@@ -61,7 +61,7 @@ fn Role<'a>(plugin: &'a Ref, label: &'static str, of: &'a RoleReport) -> AnyView
     view! {
         <div class="grid gap-1.5" data-key=label>
             <p><span class="muted">{label}" "</span><Counts of /></p>
-            <InstanceMap plugin of label most=200 most_named=30 />
+            <InstanceMap plugin of label max_shown=200 max_named=30 />
         </div>
     }
     .into_any()

@@ -1,4 +1,4 @@
-//! The search without JavaScript. The `Jump` island shows this page's results in a dialog.
+//! The search page, which needs no JavaScript. The `Jump` island shows its results in a dialog.
 
 use domain::view::{Hit, Hits};
 use domain::{Kind, escape};
@@ -9,15 +9,9 @@ use crate::components::list::NOT_READ_YET;
 use crate::frame::{frame, href};
 use crate::page::Page;
 
-pub fn page(
-    term: &str,
-    Hits {
-        items: hits,
-        truncated,
-        ..
-    }: &Hits,
-) -> Page {
-    let more = truncated.then(|| {
+pub fn page(term: &str, results: &Hits) -> Page {
+    let hits = &results.items;
+    let more = results.truncated.then(|| {
         format!(
             "These are the best {}. Type more to find another.",
             hits.len()
@@ -40,7 +34,7 @@ pub fn page(
         </form>
         <div id="found" class="card">
             {nothing.map(|text| view! { <p class="muted px-4 py-3.5">{text}</p> })}
-            <ul class="hits">{hits.iter().map(|hit| view! { <Found hit /> }).collect_view()}</ul>
+            <ul class="hits">{hits.iter().map(|hit| view! { <HitRow hit /> }).collect_view()}</ul>
             {more.map(|text| view! { <p class="muted px-4 py-2.5" data-key="more">{text}</p> })}
         </div>
     };
@@ -48,20 +42,16 @@ pub fn page(
 }
 
 #[component]
-fn Found<'a>(hit: &'a Hit) -> AnyView {
+fn HitRow<'a>(hit: &'a Hit) -> AnyView {
     let object = &hit.object;
     let view = &frame().view;
-    let place = view
-        .allocations
-        .get(object)
-        .map(|it| format!(" of {} on {}", it.job, it.node))
-        .unwrap_or_default();
-    let matched = hit
-        .matched
-        .as_ref()
-        .map(|matched| format!(", {matched}"))
-        .unwrap_or_default();
-    let about = format!("{}{place}{matched}", object.kind);
+    let mut about = object.kind.to_string();
+    if let Some(alloc) = view.allocations.get(object) {
+        about += &format!(" of {} on {}", alloc.job, alloc.node);
+    }
+    if let Some(matched) = &hit.matched {
+        about += &format!(", {matched}");
+    }
     let name = if object.kind == Kind::Allocation {
         "name uuid"
     } else {

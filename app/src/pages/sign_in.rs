@@ -1,3 +1,5 @@
+//! The form to sign in with a Nomad token, or through one of Nomad's OIDC methods.
+
 use domain::escape;
 use leptos::prelude::*;
 

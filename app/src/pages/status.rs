@@ -1,7 +1,8 @@
-//! A compact page for another site to frame, and a badge. Each is one small document, with no asset.
+//! The status page, which another site can frame, and the badges. Each is one small document that
+//! loads nothing else.
 
 use domain::history::Span;
-use domain::view::{Board, Counts, Line, Strip, Summary};
+use domain::view::{InstanceCounts, PluginStatus, StatusPage, Strip, Summary};
 use domain::{Health, exact, span};
 use jiff::SignedDuration;
 use leptos::prelude::*;
@@ -18,70 +19,92 @@ const STYLE: &str = concat!(
     include_str!("../../../style/status.css")
 );
 pub const LONGEST_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// Steps of ten minutes, and of six hours.
-const PERIODS: [Period; 2] = [
-    ("24 hours", Some(SignedDuration::from_hours(24)), 144),
-    ("30 days", Some(LONGEST_PERIOD), 120),
-];
 const SCRIPT: &str = include_str!("../../../public/status.js");
 
-/// Its name, its length unless that is all that is known, and its steps.
-type Period = (&'static str, Option<SignedDuration>, usize);
+/// The stretch of time that one column of health strips covers.
+struct Period {
+    name: &'static str,
+    /// `None` for as long as the plugin has been known.
+    length: Option<SignedDuration>,
+    steps: usize,
+}
+
+/// These have steps of ten minutes, and of six hours.
+const LIVE_PERIODS: [Period; 2] = [
+    Period {
+        name: "24 hours",
+        length: Some(SignedDuration::from_hours(24)),
+        steps: 144,
+    },
+    Period {
+        name: "30 days",
+        length: Some(LONGEST_PERIOD),
+        steps: 120,
+    },
+];
+
+/// A recording is minutes long, and would fill only one step of a day's strip.
+const RECORDED_PERIOD: Period = Period {
+    name: "Recorded",
+    length: None,
+    steps: 120,
+};
 
 fn is_recording() -> bool {
     matches!(frame().source, Source::Recording { .. })
 }
 
-/// `history` has the spans of each of the board's lines.
-pub fn document(board: &Board, history: &[Vec<Span>], theme: Theme, nonce: &str) -> AnyView {
-    let frame = frame();
-    let headline = Summary::headline_for(board.verdict, board.has_mutes);
-    // A recording is minutes long, and would be one step of a day's strip.
+/// `history` has the spans of each plugin, in the order of `status.lines`.
+pub fn document(status: &StatusPage, history: &[Vec<Span>], theme: Theme, nonce: &str) -> AnyView {
+    let headline = Summary::headline_for(status.verdict, status.has_mutes);
     let periods: &[_] = if is_recording() {
-        &[("Recorded", None, 120)]
+        &[RECORDED_PERIOD]
     } else {
-        &PERIODS
+        &LIVE_PERIODS
     };
-    let rows: Vec<_> = board
+    let rows: Vec<_> = status
         .lines
         .iter()
         .zip(history)
         .map(|(line, spans)| view! { <Row line spans periods /> })
         .collect();
     let table = (!rows.is_empty()).then(|| {
-        let names = ["Plugin", "Health", "Controllers", "Nodes"]
-            .into_iter()
-            .chain(periods.iter().map(|it| it.0));
+        let mut names = vec!["Plugin", "Health", "Controllers", "Nodes"];
+        names.extend(periods.iter().map(|period| period.name));
         let headings = names
+            .into_iter()
             .map(|name| view! { <th scope="col">{name}</th> })
             .collect_view();
         view! { <table><thead><tr>{headings}</tr></thead><tbody>{rows}</tbody></table> }
     });
-    let age = match (&frame.source, frame.observed_at) {
-        (_, None) if frame.view.is_blank() => "Nomad has not answered yet.".into(),
-        (_, None) => "Nomad is still being read.".into(),
-        (Source::Recording { .. }, Some(at)) => format!("A recording from {}.", exact(at)),
-        (_, Some(at)) if frame.view.stale => format!(
-            "Nomad last answered {} ago.",
-            span(frame.now.duration_since(at))
-        ),
-        (_, Some(at)) => format!("As of {}.", exact(at)),
-    };
     let legend = table.is_some().then_some(" Hatched time is unknown.");
-    framed(
-        headline,
-        board.verdict,
-        theme,
-        nonce,
-        view! { {table}<p class="muted">{age}{legend}</p> }.into_any(),
-    )
+    let content = view! { {table}<p class="muted">{freshness()}{legend}</p> }.into_any();
+    html_document(headline, status.verdict, theme, nonce, content)
 }
 
-/// It keeps trying, like the page that it stands in for.
+/// Says how old the data is.
+fn freshness() -> String {
+    let frame = frame();
+    match frame.observed_at {
+        None if frame.view.is_blank() => "Nomad has not answered yet.".into(),
+        None => "Nomad is still being read.".into(),
+        Some(at) if is_recording() => format!("A recording from {}.", exact(at)),
+        Some(at) if frame.view.stale => {
+            format!(
+                "Nomad last answered {} ago.",
+                span(frame.now.duration_since(at))
+            )
+        }
+        Some(at) => format!("As of {}.", exact(at)),
+    }
+}
+
+/// An error in place of the status page. It refreshes itself as that does, so it recovers
+/// unattended.
 pub fn problem(detail: &str, nonce: &str) -> String {
     let why = view! { <p role="alert">{detail.to_owned()}</p> }.into_any();
     Owner::new().with(|| {
-        framed(
+        html_document(
             Summary::headline_for(Health::Unknown, false),
             Health::Unknown,
             Theme::System,
@@ -92,7 +115,7 @@ pub fn problem(detail: &str, nonce: &str) -> String {
     })
 }
 
-fn framed(
+fn html_document(
     headline: &'static str,
     verdict: Health,
     theme: Theme,
@@ -121,13 +144,13 @@ fn framed(
 }
 
 #[component]
-fn Row<'a>(line: &'a Line, spans: &'a [Span], periods: &'a [Period]) -> AnyView {
-    let strip = |&(name, period, steps): &Period| {
-        let (period, lower) = (
-            period.unwrap_or_else(|| Strip::known_for(spans, frame().now)),
-            &name.to_lowercase(),
-        );
-        view! { <td data-name=name><HealthStrip name=lower spans period steps /></td> }
+fn Row<'a>(line: &'a PluginStatus, spans: &'a [Span], periods: &'a [Period]) -> AnyView {
+    let strip = |column: &Period| {
+        let period = column
+            .length
+            .unwrap_or_else(|| Strip::known_for(spans, frame().now));
+        let name = &column.name.to_lowercase();
+        view! { <td data-name=column.name><HealthStrip name spans period steps=column.steps /></td> }
     };
     view! {
         <tr>
@@ -142,49 +165,60 @@ fn Row<'a>(line: &'a Line, spans: &'a [Span], periods: &'a [Period]) -> AnyView 
 }
 
 #[component]
-fn Figures(counts: Counts) -> AnyView {
-    let text = counts.figures.map_or("?".into(), |(healthy, expected)| {
-        format!("{healthy}/{expected}")
-    });
+fn Figures(counts: InstanceCounts) -> AnyView {
+    let text = match counts.figures {
+        Some((healthy, expected)) => format!("{healthy}/{expected}"),
+        None => "?".into(),
+    };
     view! { <span class="count" data-health=counts.health.to_string()>{text}</span> }.into_any()
 }
 
-/// It is XML, so it has no optional parts: Leptos marks those in a way that only HTML allows.
-pub fn badge(line: &Line) -> impl IntoView + use<> {
-    let name = line.plugin.id.replace(
-        |c: char| c.is_control() || ('\u{fffe}'..='\u{ffff}').contains(&c),
-        "\u{fffd}",
-    );
-    let counts = line
-        .nodes
-        .figures
-        .filter(|_| !matches!(line.health, Health::Unknown | Health::Stopped));
-    let state = counts.map_or(line.health.to_string(), |(healthy, expected)| {
-        format!("{} {healthy}/{expected}", line.health)
-    });
-    let state = if is_recording() {
-        format!("{state} in a recording")
-    } else {
-        state
-    };
-    // An image cannot use the theme. These are its light colours.
-    let colour = match line.health {
+fn badge_text(line: &PluginStatus) -> String {
+    let mut text = line.health.to_string();
+    if !matches!(line.health, Health::Unknown | Health::Stopped)
+        && let Some((healthy, expected)) = line.nodes.figures
+    {
+        text += &format!(" {healthy}/{expected}");
+    }
+    if is_recording() {
+        text += " in a recording";
+    }
+    text
+}
+
+/// An image cannot use the stylesheet, so these repeat the colours of the light theme.
+fn badge_colour(health: Health) -> &'static str {
+    match health {
         _ if is_recording() => "#586274",
         Health::Healthy => "#11703f",
         Health::Degraded => "#875200",
         Health::Down => "#b8232b",
         Health::Unknown => "#6541b8",
         Health::Stopped => "#586274",
-    };
-    // In a monospaced font, the width is known without measuring.
-    let width = |text: &str| {
-        text.chars()
-            .map(|c| if c < '\u{1100}' { 67 } else { 115 })
-            .sum::<usize>()
-            / 10
-            + 14
-    };
-    let (left, right, label) = (width(&name), width(&state), format!("{name}: {state}"));
+    }
+}
+
+/// In pixels, with padding. The font is monospaced, so only wide East Asian characters differ.
+fn text_width(text: &str) -> usize {
+    let tenths: usize = text
+        .chars()
+        .map(|c| if c < '\u{1100}' { 67 } else { 115 })
+        .sum();
+    tenths / 10 + 14
+}
+
+/// An SVG image. It must have no optional parts, because Leptos marks those in a way that HTML
+/// allows and XML does not.
+pub fn badge(line: &PluginStatus) -> impl IntoView + use<> {
+    // XML forbids these characters.
+    let name = line.plugin.id.replace(
+        |c: char| c.is_control() || ('\u{fffe}'..='\u{ffff}').contains(&c),
+        "\u{fffd}",
+    );
+    let state = badge_text(line);
+    let colour = badge_colour(line.health);
+    let (left, right) = (text_width(&name), text_width(&state));
+    let label = format!("{name}: {state}");
     view! {
         <svg xmlns="http://www.w3.org/2000/svg" width=left + right height="20" role="img" aria-label=label>
             <rect width=left + right height="20" rx="4" fill="#353c4a" />

@@ -1,8 +1,9 @@
-//! The head of the overview: who is hurt, and each kind of object by its health.
+//! The top of the overview: the verdict on all storage, and each kind of object counted by health.
 
 use domain::diagnosis::causes::Cause;
-use domain::view::{Summary, Tally};
+use domain::view::{Summary, Tally, impact, unexplained};
 use domain::{Access, Health, Kind, View, count, span};
+use jiff::Timestamp;
 use leptos::prelude::*;
 
 use crate::components::text::Prose;
@@ -10,32 +11,17 @@ use crate::frame::{frame, href};
 
 #[component]
 pub fn Verdict<'a>(view: &'a View, problems: &'a [Cause<'a>]) -> AnyView {
-    let (summary, access) = (&view.summary, view.access());
-    let (within_grace, out_of_sight) = (view.within_grace(), view.out_of_sight());
-    let explanation = match (summary.health, problems.iter().map(|it| it.root.since).min()) {
-        _ if !access.reads_any_storage() && !view.is_blank() => {
-            "Storage is hidden from you. To see it, your token needs the plugin policy read, or csi-read-volume in a namespace.".into()
-        }
-        (Health::Unknown, None) => "csiwatch shows nothing as healthy that it could not verify.".into(),
-        (Health::Healthy, _) if summary.muted_findings > 0 => format!("The verdict leaves out {}.", count(summary.muted_findings, "muted finding")),
-        (Health::Healthy, _) if *access != Access::Everything => "That goes for all that your token may read.".into(),
-        (Health::Healthy, _) if summary.plugins.total == 0 => "This cluster uses no CSI storage.".into(),
-        (Health::Healthy, _) => "Every plugin that should run is healthy, and every claim is accounted for.".into(),
-        (_, None) if within_grace.is_some() => "It may be a deployment or a restart.".into(),
-        (_, None) => String::new(),
-        (health, Some(oldest)) => {
-            let is_harmless = health != Health::Unknown && *access == Access::Everything && !view.hurts_a_job();
-            let (which, age) = (if problems.len() == 1 { "It" } else { "The oldest" }, span(frame().now.duration_since(oldest)));
-            format!("{}{}. {which} began {age} ago.", count(problems.len(), "problem"), if is_harmless { ", and no job's storage is affected yet" } else { "" })
-        }
-    };
+    let summary = &view.summary;
+    let within_grace = unexplained::within_grace(view);
+    let with_hidden_cause = unexplained::with_hidden_cause(view);
+    let explanation = explanation(view, problems, within_grace.is_some());
     view! {
         <section id="verdict" class="card verdict" data-health=summary.health.to_string() aria-label="Verdict">
             <div class="lead">
-                <h1>{view.headline().to_string()}</h1>
+                <h1>{impact::headline(view).to_string()}</h1>
                 <p class="muted">{explanation}" "<Coverage summary /></p>
                 {within_grace.map(|it| view! { <p id="within-grace"><Prose of=&it /></p> })}
-                {out_of_sight.map(|it| view! { <p id="out-of-sight"><Prose of=&it /></p> })}
+                {with_hidden_cause.map(|it| view! { <p id="out-of-sight"><Prose of=&it /></p> })}
             </div>
             <div class="tiles">
                 <Tile kind=Kind::Plugin tally=&summary.plugins />
@@ -48,10 +34,59 @@ pub fn Verdict<'a>(view: &'a View, problems: &'a [Cause<'a>]) -> AnyView {
     .into_any()
 }
 
-/// How much of the verdict was seen on the hosts, and how much is Nomad's word.
+/// The sentence below the headline.
+fn explanation(view: &View, problems: &[Cause], is_any_within_grace: bool) -> String {
+    let health = view.summary.health;
+    if !view.access().reads_any_storage() && !view.is_blank() {
+        return "Storage is hidden from you. To see it, your token needs the plugin policy read, or csi-read-volume in a namespace.".into();
+    }
+    if health == Health::Healthy {
+        return explain_healthy(view);
+    }
+    match problems.iter().map(|it| it.root.since).min() {
+        Some(oldest) => explain_problems(view, problems.len(), oldest),
+        None if health == Health::Unknown => {
+            "csiwatch shows nothing as healthy that it could not verify.".into()
+        }
+        None if is_any_within_grace => "It may be a deployment or a restart.".into(),
+        None => String::new(),
+    }
+}
+
+fn explain_healthy(view: &View) -> String {
+    let summary = &view.summary;
+    if summary.muted_findings > 0 {
+        let muted = count(summary.muted_findings, "muted finding");
+        format!("The verdict leaves out {muted}.")
+    } else if *view.access() != Access::Everything {
+        "That goes for all that your token may read.".into()
+    } else if summary.plugins.total == 0 {
+        "This cluster uses no CSI storage.".into()
+    } else {
+        "Every plugin that should run is healthy, and every claim is accounted for.".into()
+    }
+}
+
+fn explain_problems(view: &View, number: usize, oldest: Timestamp) -> String {
+    let mut problems = count(number, "problem");
+    // Only a viewer who sees the whole cluster may be told that no job is affected.
+    let sees_all = view.summary.health != Health::Unknown && *view.access() == Access::Everything;
+    if sees_all && !impact::affects_a_job(view) {
+        problems += ", and no job's storage is affected yet";
+    }
+    let which = if number == 1 { "It" } else { "The oldest" };
+    let age = span(frame().now.duration_since(oldest));
+    format!("{problems}. {which} began {age} ago.")
+}
+
+/// Says how many mounts a probe has checked on their hosts. For the rest, the verdict rests on
+/// Nomad's records alone.
 #[component]
 fn Coverage<'a>(summary: &'a Summary) -> AnyView {
     let (claimed, verified) = (summary.claimed_volumes, summary.verified_volumes);
+    if claimed == 0 || summary.stale {
+        return ().into_any();
+    }
     let text = match verified {
         0 => "No mount has been checked on its host".into(),
         _ if verified == claimed => "Every claimed volume was checked on its host".into(),
@@ -62,9 +97,7 @@ fn Coverage<'a>(summary: &'a Summary) -> AnyView {
     };
     let how =
         (verified < claimed).then(|| view! { ": "<a href=href("/help/probe")>"run the probe"</a> });
-    (claimed > 0 && !summary.stale)
-        .then(|| view! { <span id="coverage">{text}{how}"."</span> })
-        .into_any()
+    view! { <span id="coverage">{text}{how}"."</span> }.into_any()
 }
 
 #[component]
@@ -78,24 +111,34 @@ fn Tile<'a>(kind: Kind, tally: &'a Tally) -> AnyView {
         };
         return view! { <div class="tile"><a class="total" href=href(format!("/{kind}s"))>{format!("{kind}s")}</a><p class="states">{word}</p></div> }.into_any();
     }
-    let present = || tally.by_health.iter().filter(|(_, number)| **number > 0);
-    // One in thousands must still be seen.
-    let weight = |number: usize| number.max(tally.total.div_ceil(25));
-    let mut start = 0;
-    let parts = present().map(|(health, number)| {
-        start += weight(*number);
-        view! { <rect data-health=health.to_string() x=start - weight(*number) width=weight(*number) height="1" /> }
-    });
-    let parts = parts.collect_view();
-    let has_trouble = present().any(|(health, _)| *health < Health::Healthy);
-    let states = present().filter(|(health, _)| !has_trouble || **health < Health::Healthy).map(|(health, number)| {
-        let (word, route) = (format!("{number} {health}"), format!("/{kind}s?health={health}"));
-        view! { <a href=href(route) data-key=health.to_string() aria-label=format!("{word} {kind}s")>{word.clone()}</a> }
+    let mut counts: Vec<_> = tally
+        .by_health
+        .iter()
+        .filter(|(_, number)| **number > 0)
+        .collect();
+    let mut parts = Vec::new();
+    let mut bar_width = 0;
+    for (health, number) in &counts {
+        // Each part is at least 4% of the total, so that one object in thousands is still visible.
+        let width = tally.total.div_ceil(25).max(**number);
+        parts.push(
+            view! { <rect data-health=health.to_string() x=bar_width width=width height="1" /> },
+        );
+        bar_width += width;
+    }
+    // If any object is in trouble, only the troubled ones are counted in words.
+    if counts.iter().any(|(health, _)| **health < Health::Healthy) {
+        counts.retain(|(health, _)| **health < Health::Healthy);
+    }
+    let states = counts.into_iter().map(|(health, number)| {
+        let text = format!("{number} {health}");
+        let route = format!("/{kind}s?health={health}");
+        view! { <a href=href(route) data-key=health.to_string() aria-label=format!("{text} {kind}s")>{text.clone()}</a> }
     });
     view! {
         <div class="tile">
             <a class="total" href=href(format!("/{kind}s"))><strong>{tally.total}</strong>{format!(" {kind}{}", if tally.total == 1 { "" } else { "s" })}</a>
-            <svg class="shares" viewBox=format!("0 0 {} 1", start.max(1)) preserveAspectRatio="none" aria-hidden="true">{parts}</svg>
+            <svg class="shares" viewBox=format!("0 0 {} 1", bar_width.max(1)) preserveAspectRatio="none" aria-hidden="true">{parts}</svg>
             <p class="states current">{states.collect_view()}</p>
         </div>
     }

@@ -1,16 +1,18 @@
+//! The list of volumes, and a volume's page.
+
 use std::collections::BTreeMap;
 
 use domain::facts::VolumeSpec;
 use domain::state::VolumeReport;
-use domain::{Action, Ref, Tone, bytes, span};
+use domain::{Action, Ref, Sentence, Tone, bytes, span};
 use leptos::prelude::*;
 
 use crate::components::chain::Chains;
-use crate::components::detail::{Detail, Fact, Facts, Lead, Notes, Related, Rows};
+use crate::components::detail::{Detail, Fact, Facts, MainColumn, Notes, Related, Rows};
 use crate::components::io::IoCard;
 use crate::components::layout::Notice;
 use crate::components::list::List;
-use crate::components::space::Space;
+use crate::components::space::SpaceCard;
 use crate::components::text::{Ago, Code, Copyable, Link, Links, Muted};
 use crate::frame::{frame, href};
 use crate::page::Past;
@@ -33,21 +35,21 @@ pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
     let side = volume
         .usage
         .as_deref()
-        .map(|usage| view! { <Space volume=&volume.this usage /> }.into_any());
+        .map(|usage| view! { <SpaceCard volume=&volume.this usage /> }.into_any());
     let unclaimed = volume.unclaimed_since.map(
         |at| view! { <Fact name="Unclaimed for">{span(frame().now.duration_since(at))}</Fact> },
     );
     view! {
         <Detail this=&volume.this health=volume.health actions=&[Action::DetachVolume, Action::ForceDeregisterVolume] side past>
             <Facts slot><SpecFacts spec=volume.spec() size=volume.size() />{unclaimed}<Provider volume /></Facts>
-            <Lead slot>
+            <MainColumn slot>
                 <section class="grid gap-3" data-key="claims" aria-label="Claims">
                     <h2 class="sr-only">"Claims"</h2>
                     <Chains volume plugin=view.plugins.get(&volume.plugin) />
                     <Unverified volume />
                 </section>
                 <IoCard io=volume.io.as_deref() past=&past.io />
-            </Lead>
+            </MainColumn>
             <Rows title="Writers" rows=volume.disk.writers.iter().collect() />
             <Rows title="Mounts" rows=volume.mounts.iter().collect() />
             <Notes of=&volume.notes />
@@ -58,49 +60,49 @@ pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
     .into_any()
 }
 
-/// Said once for all the claims whose nodes have no probe that reports.
+/// One notice for all the claims whose mounts no probe has checked.
 #[component]
 fn Unverified<'a>(volume: &'a VolumeReport) -> AnyView {
-    let unseen = volume.claims.iter().filter(|claim| {
+    if volume.verified || volume.claims.is_empty() || frame().view.stale {
+        return ().into_any();
+    }
+    let unchecked = volume.claims.iter().filter(|claim| {
         !volume
             .mounts
             .iter()
             .any(|mount| mount.is_of(claim) && mount.fresh)
     });
-    let nodes = Ref::by_name(unseen.flat_map(|claim| &claim.node));
-    let on = (!nodes.is_empty()).then(|| view! { " on "<Links to=nodes /> });
-    let notice = view! {
+    let nodes = Ref::by_name(unchecked.flat_map(|claim| &claim.node));
+    let on_nodes = (!nodes.is_empty()).then(|| view! { " on "<Links to=nodes /> });
+    view! {
         <Notice id="unverified" tone=Tone::Neutral>
-            "Nothing has checked the mount"{on}". Nomad's records cannot tell whether it works. "
+            "Nothing has checked the mount"{on_nodes}". Nomad's records cannot tell whether it works. "
             <a href=href("/help/probe")>"Run the probe"</a>" to have it checked."
         </Notice>
-    };
-    (!volume.verified && !volume.claims.is_empty() && !frame().view.stale)
-        .then_some(notice)
-        .into_any()
+    }
+    .into_any()
 }
 
+/// What the storage provider last said of the volume's disk.
 #[component]
 fn Provider<'a>(volume: &'a VolumeReport) -> AnyView {
-    let said = volume.provider.as_ref().map(|word| {
-        let state = match (word.gone, word.abnormal, &word.attached_to[..]) {
-            (true, ..) => "no longer listed".into(),
-            (_, true, _) => "abnormal".into(),
-            (.., []) => "listed".into(),
-            (.., hosts) => format!("attached to {}", domain::Sentence::list(hosts)),
-        };
-        view! { <Fact name="At its provider">{state}<Muted>", "<Ago at=word.asked_at /></Muted></Fact> }
-    });
-    said.into_any()
+    let Some(answer) = &volume.provider else {
+        return ().into_any();
+    };
+    let state = if answer.gone {
+        "no longer listed".into()
+    } else if answer.abnormal {
+        "abnormal".into()
+    } else if answer.attached_to.is_empty() {
+        "listed".into()
+    } else {
+        format!("attached to {}", Sentence::list(&answer.attached_to))
+    };
+    view! { <Fact name="At its provider">{state}<Muted>", "<Ago at=answer.asked_at /></Muted></Fact> }.into_any()
 }
 
 #[component]
 pub fn SpecFacts<'a>(spec: &'a VolumeSpec, size: Option<u64>) -> AnyView {
-    let pairs = |map: &BTreeMap<String, String>| {
-        map.iter()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect::<Vec<_>>()
-    };
     let plugin = &Ref::plugin(&spec.plugin);
     let modes: Vec<_> = spec
         .capabilities
@@ -109,7 +111,7 @@ pub fn SpecFacts<'a>(spec: &'a VolumeSpec, size: Option<u64>) -> AnyView {
         .collect();
     view! {
         {(!spec.name.is_empty() && spec.name != spec.key.id).then(|| view! { <Fact name="Name">{spec.name.clone()}</Fact> })}
-                <Fact name="Plugin"><Link to=plugin /></Fact>
+        <Fact name="Plugin"><Link to=plugin /></Fact>
         {size.map(|size| view! { <Fact name="Size">{bytes(size)}</Fact> })}
         <Fact name="External ID"><Copyable text=&spec.external_id what="external ID" /></Fact>
         {(!modes.is_empty()).then(|| view! { <Fact name="Access">{modes.join(", ")}</Fact> })}
@@ -120,10 +122,20 @@ pub fn SpecFacts<'a>(spec: &'a VolumeSpec, size: Option<u64>) -> AnyView {
     .into_any()
 }
 
+fn pairs(map: &BTreeMap<String, String>) -> Vec<String> {
+    map.iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect()
+}
+
 #[component]
 fn CodeFact(name: &'static str, lines: Vec<String>) -> AnyView {
-    let lines: Vec<_> = lines.iter().map(|text| view! { <Code text /> }).collect();
-    (!lines.is_empty())
-        .then(|| view! { <Fact name><span class="grid gap-1">{lines}</span></Fact> })
-        .into_any()
+    if lines.is_empty() {
+        return ().into_any();
+    }
+    let lines = lines
+        .iter()
+        .map(|text| view! { <Code text /> })
+        .collect_view();
+    view! { <Fact name><span class="grid gap-1">{lines}</span></Fact> }.into_any()
 }

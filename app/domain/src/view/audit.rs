@@ -1,15 +1,17 @@
-//! Which entries of the audit log a list shows, and in what order. The log grows for ever, so this goes by its tallies.
+//! Chooses which entries of the audit log a list shows, and in what order. The log grows for ever,
+//! so this works on the database's counts for each class of entry, and never on the entries.
 
 use serde::Deserialize;
 
 use super::list::{Query, QueryError, Row};
-use super::seen::View;
 use super::tone::Tone;
+use crate::access::Access;
 use crate::action::Action;
 use crate::names::{Kind, Ref};
 use crate::plans::{Run, RunState};
 
-/// All that a viewer's rights, a list's filters and the metrics ask of an entry.
+/// The properties of an audit entry on which a viewer's rights, a list's filters and the metrics
+/// depend.
 #[derive(Clone, Debug, Deserialize)]
 pub struct RunClass {
     kind: Kind,
@@ -18,9 +20,22 @@ pub struct RunClass {
     pub state: RunState,
 }
 
+impl RunClass {
+    pub fn is_visible_to(&self, access: &Access) -> bool {
+        access.reads(&Ref::new(self.kind, self.namespace.as_deref(), ""))
+    }
+
+    /// Whether the action's display name contains a search term. Stored entries do not hold that
+    /// name, so the database cannot search it.
+    pub fn is_called(&self, term: &str) -> bool {
+        self.action.verb().to_lowercase().contains(term)
+    }
+}
+
+/// How many entries one class has.
 #[derive(Clone, Debug, Deserialize)]
 pub struct RunTally {
-    /// What the database calls the class.
+    /// The database's key for the class.
     pub key: String,
     pub class: RunClass,
     pub entries: usize,
@@ -28,63 +43,62 @@ pub struct RunTally {
 
 #[derive(Debug)]
 pub struct RunSelection {
-    /// In their order. Within one, the entries are ordered by time or by ID.
+    /// The chosen classes, in groups that sort alike, in the list's order. The database orders the
+    /// entries within a group.
     pub groups: Vec<Vec<RunTally>>,
+    /// Entries within a group are ordered by ID rather than by time.
     pub is_by_id: bool,
     pub is_ascending: bool,
 }
 
-impl View {
-    pub fn sees_runs_of(&self, class: &RunClass) -> bool {
-        self.access()
-            .reads(&Ref::new(class.kind, class.namespace.as_deref(), ""))
-    }
-
-    /// By all of the query but `q`.
-    pub fn select_runs(
-        &self,
+impl RunSelection {
+    /// Applies the viewer's rights and all of the query but its search text, `q`.
+    pub fn new(
+        access: &Access,
         mut tallies: Vec<RunTally>,
         query: &Query,
-    ) -> Result<RunSelection, QueryError> {
-        let (sort, is_reversed) = query.order::<Run>()?;
-        let sort = Run::SORTS[sort].0;
+    ) -> Result<Self, QueryError> {
+        let (column, is_reversed) = query.order::<Run>()?;
+        let (column, _) = Run::SORTS[column];
         tallies.retain(|RunTally { class, .. }| {
-            self.sees_runs_of(class)
-                && query.admits_all(class.state.into(), class.namespace.as_deref())
+            class.is_visible_to(access)
+                && query.admits_health(class.state.into())
+                && query.admits_namespace(class.namespace.as_deref())
         });
-        let rank = |RunTally { class, .. }: &RunTally| {
-            (
-                (sort == "action").then(|| class.action.verb()),
-                (sort == "health").then(|| Tone::from(class.state)),
-            )
+        let sort_key = |tally: &RunTally| match column {
+            "action" => SortKey::Action(tally.class.action.verb()),
+            "health" => SortKey::Health(tally.class.state.into()),
+            _ => SortKey::AllEqual,
         };
-        tallies.sort_by_key(rank);
+        tallies.sort_by_key(sort_key);
         if is_reversed {
             tallies.reverse();
         }
         let groups = tallies
-            .chunk_by(|a, b| rank(a) == rank(b))
-            .map(<[_]>::to_vec)
+            .chunk_by(|a, b| sort_key(a) == sort_key(b))
+            .map(|group| group.to_vec())
             .collect();
-        Ok(RunSelection {
+        let is_by_id = column == "id";
+        Ok(Self {
             groups,
-            is_by_id: sort == "id",
-            is_ascending: (sort == "id") != is_reversed,
+            is_by_id,
+            // By default IDs ascend, and times descend.
+            is_ascending: is_by_id != is_reversed,
         })
     }
 }
 
-impl RunClass {
-    /// Whether a search finds its entries by their action's name, which they do not hold.
-    pub fn is_called(&self, term: &str) -> bool {
-        self.action.verb().to_lowercase().contains(term)
-    }
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum SortKey {
+    Action(&'static str),
+    Health(Tone),
+    AllEqual,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{Access, Scene, ago, cases, default_only, joined};
+    use crate::testing::{ago, cases, default_only, joined};
 
     #[test]
     fn entries_are_chosen_by_rights_and_filters_and_grouped_by_the_order() {
@@ -108,9 +122,7 @@ mod tests {
                 .split_once('=')
                 .map(|(name, value)| (name.into(), value.into()));
             let query = Query::parse(pairs, ago(0)).unwrap();
-            let selected = Scene::usual()
-                .view(access)
-                .select_runs(tallies.to_vec(), &query);
+            let selected = RunSelection::new(access, tallies.to_vec(), &query);
             selected.map_or("refused".into(), |it| {
                 let groups = it
                     .groups

@@ -3,8 +3,8 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::names::Name;
-use crate::state::DiskUser;
+use crate::names::{Name, Ref};
+use crate::state::{Disk, DiskUser};
 use crate::table::Identified;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -20,11 +20,32 @@ pub struct Doubt {
     /// A volume in Nomad names the disk.
     pub registered: bool,
     #[serde(skip)]
-    pub(super) id: String,
+    id: String,
 }
 
 impl Doubt {
-    /// Otherwise no finding tells of it.
+    /// `writer` must be redacted. It then has no volume if the viewer may not read that volume,
+    /// and the result is `None`.
+    pub(super) fn new(disk: &Disk, writer: DiskUser) -> Option<Self> {
+        let volume_key = writer.volume.as_ref()?.stored_key();
+        let writer_key = writer.vouchee().map(Ref::stored_key).unwrap_or_default();
+        let (plugin, external_id) = if disk.name.is_unknown() {
+            (Name::default(), Name::default())
+        } else {
+            (disk.name.plugin.as_str().into(), Name::from(&*disk.name.id))
+        };
+        Some(Self {
+            id: format!("{writer_key} {volume_key}"),
+            plugin,
+            external_id,
+            single_writer: disk.one_writer,
+            registered: !disk.volumes.is_empty(),
+            writer,
+        })
+    }
+
+    /// Whether a finding reports this writer. One does only if the disk allows a single writer and
+    /// still has a volume in Nomad.
     pub fn is_a_finding(&self) -> bool {
         self.single_writer && self.registered
     }
@@ -35,5 +56,40 @@ impl Identified for Doubt {
 
     fn id(&self) -> &String {
         &self.id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn a_doubt_is_listed_when_all_else_is_gone() {
+        let outline = |s: &Scene, access| {
+            let view = s.view(&access);
+            joined(view.doubts().map(|it| {
+                format!(
+                    "{} {} {}",
+                    it.writer.describe(),
+                    it.external_id,
+                    it.is_a_finding()
+                )
+            }))
+        };
+        let gone = |s: &mut Scene| {
+            _ = s
+                .collect("a2")
+                .purge("db")
+                .deregister("db")
+                .facts
+                .nodes
+                .remove(&"n0".into())
+        };
+        cases!(s = Scene::with_lost_writer(), outline(&s, Access::Everything);
+            "in doubt": () => "allocation a2 of db on n0 ext-db true",
+            "all else is gone": s.with(gone) => "allocation a2 of db on n0 ext-db false",
+            "vouched for": s.with(gone).vouch("a2", 5) => "",
+        );
+        assert_eq!(outline(&Scene::with_lost_writer(), Access::nothing()), "");
     }
 }

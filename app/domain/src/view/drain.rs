@@ -2,67 +2,78 @@
 
 use std::collections::BTreeMap;
 
-use super::seen::View;
+use super::report_view::View;
 use crate::names::{Natural, Ref};
-use crate::state::{NodeReport, Phase};
+use crate::state::{NodeReport, Phase, VolumeReport};
 
 #[derive(Debug)]
-pub struct Departure {
+pub struct DrainProgress {
     pub volume: Ref,
-    /// Each task that had it on the node has ended.
+    /// Every allocation that used the volume on the node has ended.
     pub has_stopped: bool,
-    /// The node has no claim on it, and no unmount is in doubt.
+    /// The node has no claim on the volume, and no unmount is in doubt.
     pub is_released: bool,
-    /// Where it is in use again.
+    /// The node on which the volume is in use again.
     pub moved_to: Option<Ref>,
 }
 
-impl View {
-    /// Those that lag come first. There are none while the node takes work, or Nomad cannot be read.
-    pub fn departures(&self, node: &NodeReport) -> Vec<Departure> {
-        if node.eligible || self.stale {
+impl DrainProgress {
+    /// The node's volumes, with the least advanced first. The list is empty while the node is
+    /// eligible, and while Nomad cannot be read.
+    pub fn of_node(view: &View, node: &NodeReport) -> Vec<Self> {
+        if node.eligible || view.stale {
             return Vec::new();
         }
         let mut stopped: BTreeMap<_, _> = node.volumes.iter().map(|it| (it, true)).collect();
-        for alloc in self.allocations.pick(&node.allocations) {
-            alloc
-                .volumes
-                .iter()
-                .for_each(|it| *stopped.entry(it).or_insert(true) &= alloc.facts.has_ended());
+        for alloc in view.allocations.pick(&node.allocations) {
+            for volume in alloc.volumes.iter() {
+                *stopped.entry(volume).or_insert(true) &= alloc.facts.has_ended();
+            }
         }
-        let departure = |(volume, has_stopped): (&Ref, bool)| {
-            let report = self.volumes.get(volume).filter(|it| it.claims_known)?;
-            let is_in_doubt = node.failed_unmounts.iter().any(|it| it.volume == *volume)
-                || node
-                    .unreported_unmounts
-                    .iter()
-                    .any(|it| it.volume == *volume)
-                || report.mounts.iter().any(|it| it.node == node.this);
-            let runs = |holder: &Ref| {
-                self.allocations
-                    .get(holder)
-                    .is_some_and(|it| it.phase == Phase::Running)
+        let mut all = Vec::new();
+        for (volume, has_stopped) in stopped {
+            let Some(report) = view.volumes.get(volume).filter(|it| it.claims_known) else {
+                continue;
             };
-            let elsewhere = report
-                .claims
-                .iter()
-                .find(|it| !it.is_on(&node.this) && runs(&it.allocation));
-            let is_released = !node.volumes.contains(volume) && !is_in_doubt;
-            let moved_to = elsewhere.and_then(|it| it.node.clone());
-            Some(Departure {
+            all.push(Self {
                 volume: volume.clone(),
                 has_stopped,
-                is_released,
-                moved_to,
-            })
-        };
-        let mut all: Vec<_> = stopped.into_iter().filter_map(departure).collect();
-        let progress = |it: &Departure| (it.has_stopped, it.is_released, it.moved_to.is_some());
-        all.sort_by(|a, b| {
-            (progress(a), Natural(&a.volume.id)).cmp(&(progress(b), Natural(&b.volume.id)))
-        });
+                is_released: !node.volumes.contains(volume) && !may_be_mounted(report, node),
+                moved_to: other_node_using(view, report, node),
+            });
+        }
+        all.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
         all
     }
+
+    fn sort_key(&self) -> (bool, bool, bool, Natural<'_>) {
+        let has_moved = self.moved_to.is_some();
+        (
+            self.has_stopped,
+            self.is_released,
+            has_moved,
+            Natural(&self.volume.id),
+        )
+    }
+}
+
+fn may_be_mounted(volume: &VolumeReport, node: &NodeReport) -> bool {
+    node.failed_unmounts
+        .iter()
+        .any(|it| it.volume == volume.this)
+        || node
+            .unreported_unmounts
+            .iter()
+            .any(|it| it.volume == volume.this)
+        || volume.mounts.iter().any(|mount| mount.node == node.this)
+}
+
+fn other_node_using(view: &View, volume: &VolumeReport, drained: &NodeReport) -> Option<Ref> {
+    let claim = volume.claims.iter().find(|claim| {
+        let holder = view.allocations.get(&claim.allocation);
+        !claim.is_on(&drained.this) && holder.is_some_and(|it| it.phase == Phase::Running)
+    })?;
+    claim.node.clone()
 }
 
 #[cfg(test)]
@@ -73,7 +84,7 @@ mod tests {
     fn a_volume_is_stopped_then_released_then_moved() {
         let outline = |s: &Scene| {
             let view = s.view(&Access::Everything);
-            let all = view.departures(view.nodes.get(&node("n0")).unwrap());
+            let all = super::DrainProgress::of_node(&view, view.nodes.get(&node("n0")).unwrap());
             joined(all.iter().map(|it| {
                 format!(
                     "{} {} {} {}",

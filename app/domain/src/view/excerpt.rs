@@ -1,4 +1,5 @@
-//! What was read of a finding's log. It joins a view after the cut, so no report, alert, snapshot or history can hold it.
+//! The lines of a log that are quoted as evidence for a finding. They are added to a view after the
+//! report is made, so no report, alert, snapshot or history can hold them.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -13,10 +14,10 @@ use crate::diagnosis::{Evidence, Log, LogSource};
 use crate::names::Name;
 use crate::text::Sentence;
 
-const MOST_LINES: usize = 6;
+const MAX_LINES: usize = 6;
 const LONGEST_LINE: usize = 400;
 
-/// By the ID of their finding.
+/// Keyed by the ID of the finding.
 pub type Excerpts = BTreeMap<Name, Excerpt>;
 
 #[derive(
@@ -46,120 +47,92 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    /// `streams` are masked.
+    /// Quotes the line that looks most like the cause of a crash, and then the end of each stream.
+    /// The caller must already have masked the secrets in `streams`.
     pub fn of_task(source: LogSource, streams: &[(Stream, String)]) -> Self {
-        let lines = |text: &'_ str| {
-            text.lines()
-                .map(str::trim_end)
-                .filter(|line| !line.is_empty())
-                .map(shortened)
-                .collect::<Vec<_>>()
-        };
         let streams: Vec<_> = streams
             .iter()
-            .map(|(stream, text)| (*stream, lines(text)))
+            .map(|(stream, text)| (*stream, non_empty_lines(text)))
             .filter(|(_, lines)| !lines.is_empty())
             .collect();
-        // Of equals the last line wins, and standard error over standard output.
-        let all = streams
+        // Among equals `max_by_key` picks the last, which is the last line of the first stream.
+        let likeliest = streams
             .iter()
             .rev()
-            .flat_map(|(stream, lines)| lines.iter().map(move |line| (stream, line)));
-        let Some((stream, cause)) = all.max_by_key(|(_, line)| weight(line)) else {
-            return Self::quoting(
-                &source,
-                [(say!("The log of {} is empty.", &source.allocation), None)],
-            );
+            .flat_map(|(stream, lines)| lines.iter().map(move |line| (stream, line)))
+            .max_by_key(|(_, line)| LineKind::of(line));
+        let Some((stream, cause)) = likeliest else {
+            let text = say!("The log of {} is empty.", &source.allocation);
+            let evidence = vec![log_evidence(text, None)];
+            return Self { source, evidence };
         };
-        let lead = match weight(cause) {
-            0 => "The last line of the {} of {}:",
-            1 => "The last line that speaks of an error, in the {} of {}:",
-            _ => "The likely cause, from the {} of {}:",
+        let template = match LineKind::of(cause) {
+            LineKind::Plain => "The last line of the {} of {}:",
+            LineKind::Error => "The last line that speaks of an error, in the {} of {}:",
+            LineKind::Fatal => "The likely cause, from the {} of {}:",
         };
-        let cause = (
-            say!(lead, stream.name(), &source.allocation),
-            Some(cause.clone()),
-        );
-        let ends = streams.iter().map(|(stream, lines)| {
-            (
-                say!("The end of its {}:", stream.name()),
-                Some(lines[lines.len().saturating_sub(MOST_LINES)..].join("\n")),
-            )
-        });
-        let ends: Vec<_> = ends.filter(|(_, end)| *end != cause.1).collect();
-        Self::quoting(&source, [cause].into_iter().chain(ends))
-    }
-
-    /// `error` is masked.
-    pub fn of_leader(source: LogSource, error: &str) -> Self {
-        Self::quoting(
-            &source,
-            [(
-                "The leader's log has the error:".into(),
-                Some(shortened(error)),
-            )],
-        )
-    }
-
-    pub fn unread(source: LogSource, why: &str) -> Self {
-        Self::quoting(
-            &source,
-            [(
-                say!(
-                    "{} could not be read: {}.",
-                    name(&source),
-                    why.trim_end_matches('.')
-                ),
-                None,
-            )],
-        )
-    }
-
-    fn quoting(
-        source: &LogSource,
-        quotes: impl IntoIterator<Item = (Sentence, Option<String>)>,
-    ) -> Self {
-        let evidence = quotes.into_iter().map(|(text, quote)| Evidence {
-            quote,
-            from_log: true,
-            ..Evidence::new(text)
-        });
-        Self {
-            source: source.clone(),
-            evidence: evidence.collect(),
+        let text = say!(template, stream.name(), &source.allocation);
+        let mut evidence = vec![log_evidence(text, Some(cause.clone()))];
+        for (stream, lines) in &streams {
+            let end = lines[lines.len().saturating_sub(MAX_LINES)..].join("\n");
+            if end != *cause {
+                let text = say!("The end of its {}:", stream.name());
+                evidence.push(log_evidence(text, Some(end)));
+            }
         }
+        Self { source, evidence }
     }
 
-    /// As that viewer may have it.
+    /// Quotes an error from the log of Nomad's leader. The caller must already have masked it.
+    pub fn of_leader(source: LogSource, error: &str) -> Self {
+        let text = "The leader's log has the error:".into();
+        let evidence = vec![log_evidence(text, Some(shortened(error)))];
+        Self { source, evidence }
+    }
+
+    /// Says why the log could not be read.
+    pub fn unread(source: LogSource, why: &str) -> Self {
+        let text = say!(
+            "{} could not be read: {}.",
+            name(&source),
+            why.trim_end_matches('.')
+        );
+        let evidence = vec![log_evidence(text, None)];
+        Self { source, evidence }
+    }
+
+    /// The quotes, or for a viewer who may not read the log, the right that they lack.
     pub(super) fn evidence(&self, access: &Access) -> Vec<Evidence> {
-        let source = &self.source;
-        let lacking = match () {
-            () if !access.reads(&source.allocation) => {
-                say!("read-job and read-logs in the plugin's namespace")
-            }
-            () if !access.reads_logs_of(&source.allocation) => {
-                say!(
-                    "read-logs in namespace {}",
-                    &source.allocation.key().namespace
-                )
-            }
-            () if matches!(source.log, Log::Leader { .. }) && !access.reads_agents() => {
-                say!("the agent policy read")
-            }
-            () => return self.evidence.clone(),
+        let Some(right) = missing_right(&self.source, access) else {
+            return self.evidence.clone();
         };
-        Self::quoting(
-            source,
-            [(
-                say!(
-                    "{} may say why. To see it here, your token needs {}.",
-                    name(source),
-                    lacking
-                ),
-                None,
-            )],
-        )
-        .evidence
+        let text = say!(
+            "{} may say why. To see it here, your token needs {}.",
+            name(&self.source),
+            right
+        );
+        vec![log_evidence(text, None)]
+    }
+}
+
+fn missing_right(source: &LogSource, access: &Access) -> Option<String> {
+    if !access.reads(&source.allocation) {
+        Some("read-job and read-logs in the plugin's namespace".into())
+    } else if !access.reads_logs_of(&source.allocation) {
+        let namespace = source.allocation.key().namespace;
+        Some(format!("read-logs in namespace {namespace}"))
+    } else if matches!(source.log, Log::Leader { .. }) && !access.reads_agents() {
+        Some("the agent policy read".into())
+    } else {
+        None
+    }
+}
+
+fn log_evidence(text: Sentence, quote: Option<String>) -> Evidence {
+    Evidence {
+        quote,
+        from_log: true,
+        ..Evidence::new(text)
     }
 }
 
@@ -170,27 +143,56 @@ fn name(source: &LogSource) -> &'static str {
     }
 }
 
-fn shortened(line: &str) -> String {
-    line.char_indices()
-        .nth(LONGEST_LINE)
-        .map_or(line.into(), |(end, _)| format!("{}…", &line[..end]))
+fn non_empty_lines(text: &str) -> Vec<String> {
+    text.lines()
+        .map(str::trim_end)
+        .filter(|line| !line.is_empty())
+        .map(shortened)
+        .collect()
 }
 
-/// How much a line looks like the cause of a crash. A stack trace follows its cause, and names errors without being one.
-fn weight(line: &str) -> usize {
-    static SIGNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-        [
-            r"^\s+(at |File |/|\S+:\d+)|^(goroutine \d|created by )|^[\w./*()-]+\(.*\)$",
-            r"(?i)\b(panic|panicked|fatal|critical)\b|^F\d{4} ",
-            r"(?i)(error|exception)\b|\b(erro?|failed|failure|cannot|unable|denied|refused|invalid|not (found|defined|set)|no such|required|missing)\b|^E\d{4} ",
-        ]
-        .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
-    });
-    SIGNS
-        .iter()
-        .zip([0, 2, 1])
-        .find(|(sign, _)| sign.is_match(line))
-        .map_or(0, |(_, weight)| weight)
+fn shortened(line: &str) -> String {
+    match line.char_indices().nth(LONGEST_LINE) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.into(),
+    }
+}
+
+/// How much a line looks like the cause of a crash, from least to most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum LineKind {
+    Plain,
+    Error,
+    Fatal,
+}
+
+impl LineKind {
+    fn of(line: &str) -> Self {
+        static STACK_FRAME: LazyLock<Regex> = LazyLock::new(|| {
+            regex(r"^\s+(at |File |/|\S+:\d+)|^(goroutine \d|created by )|^[\w./*()-]+\(.*\)$")
+        });
+        static FATAL: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"(?i)\b(panic|panicked|fatal|critical)\b|^F\d{4} "));
+        static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+            regex(
+                r"(?i)(error|exception)\b|\b(erro?|failed|failure|cannot|unable|denied|refused|invalid|not (found|defined|set)|no such|required|missing)\b|^E\d{4} ",
+            )
+        });
+        // The frames of a stack trace follow the cause, and often contain words such as "panic".
+        if STACK_FRAME.is_match(line) {
+            Self::Plain
+        } else if FATAL.is_match(line) {
+            Self::Fatal
+        } else if ERROR.is_match(line) {
+            Self::Error
+        } else {
+            Self::Plain
+        }
+    }
+}
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a valid pattern")
 }
 
 #[cfg(test)]
@@ -227,8 +229,9 @@ mod tests {
             .iter()
             .map(|it| format!("{} {}", it.text, joined(&it.quote)));
         format!(
-            "{} | {}",
+            "{} | {} from the log: {}",
             finding.error().unwrap_or_default(),
+            finding.evidence.iter().filter(|it| it.from_log).count(),
             joined(evidence)
         )
     }
@@ -247,9 +250,9 @@ mod tests {
         let long = "é".repeat(401);
         cases!(logs = ["", ""], quoted(logs);
             "empty": () => "Exit Code: 1 | The log of a1 is empty",
-            "one line": logs[1] = "bye\n\n" => "bye | The last line of the standard output of a1 | !The end",
+            "one line": logs[1] = "bye\n\n" => "bye | 1 from the log | The last line of the standard output of a1",
             "both": (logs[0], logs[1]) = ("one", "two") => "one | The end of its standard output: two",
-            "on standard output": (logs[0], logs[1]) = ("starting", "level=error msg=x\nbye") => "level=error msg=x | speaks of an error | !likely cause",
+            "on standard output": (logs[0], logs[1]) = ("starting", "level=error msg=x\nbye") => "level=error msg=x | speaks of an error",
             "the last error": logs[0] = "E0102 one\nE0102 two\nbye" => "E0102 two",
             "a panic": logs[0] = "panic: nil map\n\ngoroutine 1 [running]:\nlog.Fatal({0x1})\n\t/src/panic.go:1 +0x1\nexit failed"
                 => "panic: nil map",

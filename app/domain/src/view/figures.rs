@@ -1,82 +1,85 @@
-//! Adds to a copy of a report what changes too often to be derived.
+//! Adds the figures that change every few seconds to a copy of a report: usage, I/O, and when each
+//! probe was last heard. They are kept out of the report so that it need not be derived again.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use crate::code::Code;
-use crate::diagnosis::Evidence;
+use crate::diagnosis::{Evidence, Finding};
 use crate::facts::{Io, Usage};
 use crate::report::Report;
-use crate::state::{ClaimState, Disk, DiskUser, VolumeReport};
+use crate::state::{ClaimState, Disk, DiskUser, NodeReport, VolumeReport};
 use crate::survey::{Figures, HostWrites};
 use crate::text::{bytes, latency, rate, span};
 
-/// A report with its figures, from which every viewer's copy is cut.
+/// A report with its figures added. It is made once, and shared by the views of all viewers.
 #[derive(Clone, Debug)]
-pub struct Measured {
+pub struct ReportWithFigures {
     pub(super) whole: Arc<Report>,
     pub(super) with_figures: Report,
     pub(super) host_writes: HostWrites,
 }
 
-impl Measured {
+impl ReportWithFigures {
     pub fn new(whole: Arc<Report>, figures: &Figures) -> Self {
+        // Only the rows that get figures are copied. The others stay shared with `whole`.
+        let mut report = Report::clone(&whole);
+        report.state.volumes.update_where(
+            |volume| has_figures(volume, figures),
+            |volume| add_to_volume(volume, figures),
+        );
+        report.state.nodes.update_where(
+            |node| node.probe.is_some(),
+            |node| add_to_node(node, figures),
+        );
+        report.findings.update_where(
+            |finding| matches!(finding.code, Code::VolumeFilling | Code::VolumeSlow),
+            |finding| finding.lead_with(latest_measurement(finding, figures)),
+        );
         Self {
-            with_figures: add(figures, &whole),
+            with_figures: report,
             host_writes: figures.host_writes.clone(),
             whole,
         }
     }
 }
 
-fn add(figures: &Figures, whole: &Report) -> Report {
-    let (mut report, heard_at) = (whole.clone(), |node| figures.heard_at.get(&node).copied());
-    let has_figures = |it: &VolumeReport| {
-        !it.mounts.is_empty()
-            || figures.usage.contains_key(&it.spec().key)
-            || has_unclaimed_writer(&it.disk)
-    };
-    report.state.volumes.update_where(has_figures, |volume| {
-        volume.usage = figures.usage.get(&volume.spec().key).cloned();
-        volume.io = figures.io.get(&volume.spec().key).cloned();
-        volume
-            .mounts
-            .iter_mut()
-            .for_each(|mount| mount.seen_at = heard_at((&mount.node).into()));
-        if has_unclaimed_writer(&volume.disk) {
-            let writers = &mut Arc::make_mut(&mut volume.disk).writers;
-            writers
-                .iter_mut()
-                .for_each(|writer| add_writes(&figures.host_writes, writer));
+fn has_figures(volume: &VolumeReport, figures: &Figures) -> bool {
+    !volume.mounts.is_empty()
+        || figures.usage.contains_key(&volume.spec().key)
+        || has_unclaimed_writer(&volume.disk)
+}
+
+fn add_to_volume(volume: &mut VolumeReport, figures: &Figures) {
+    volume.usage = figures.usage.get(&volume.spec().key).cloned();
+    volume.io = figures.io.get(&volume.spec().key).cloned();
+    for mount in &mut volume.mounts {
+        mount.seen_at = figures.heard_at.get(&(&mount.node).into()).copied();
+    }
+    if has_unclaimed_writer(&volume.disk) {
+        for writer in &mut Arc::make_mut(&mut volume.disk).writers {
+            add_host_writes(&figures.host_writes, writer);
         }
-    });
-    report.state.nodes.update_where(
-        |node| node.probe.is_some(),
-        |node| {
-            node.probe
-                .iter_mut()
-                .for_each(|probe| probe.heard_at = heard_at((&node.this).into()))
-        },
-    );
-    report.findings.update_where(
-        |finding| matches!(finding.code, Code::VolumeFilling | Code::VolumeSlow),
-        |finding| {
-            let key = finding.subject.key();
-            let figure = match finding.code {
-                Code::VolumeSlow => figures
-                    .io
-                    .get(&key)
-                    .map(|io| (io.describe(), io.measured_at)),
-                _ => figures
-                    .usage
-                    .get(&key)
-                    .map(|usage| (usage.describe(), usage.measured_at)),
-            };
-            finding.lead_with(figure.map(|(text, at)| Evidence::new(text.into()).at(at)));
-        },
-    );
-    report
+    }
+}
+
+fn add_to_node(node: &mut NodeReport, figures: &Figures) {
+    if let Some(probe) = &mut node.probe {
+        probe.heard_at = figures.heard_at.get(&(&node.this).into()).copied();
+    }
+}
+
+/// The evidence for a finding that a volume is slow or filling up.
+fn latest_measurement(finding: &Finding, figures: &Figures) -> Option<Evidence> {
+    let volume = finding.subject.key();
+    if finding.code == Code::VolumeSlow {
+        let io = figures.io.get(&volume)?;
+        Some(Evidence::new(describe_io(io).into()).at(io.measured_at))
+    } else {
+        let usage = figures.usage.get(&volume)?;
+        Some(Evidence::new(describe_usage(usage).into()).at(usage.measured_at))
+    }
 }
 
 fn is_unclaimed(writer: &DiskUser) -> bool {
@@ -87,53 +90,43 @@ fn has_unclaimed_writer(disk: &Disk) -> bool {
     disk.writers.iter().any(is_unclaimed)
 }
 
-pub(super) fn add_writes(writes: &HostWrites, writer: &mut DiskUser) {
-    if let (Some(node), Some(volume), true) = (&writer.node, &writer.volume, is_unclaimed(writer)) {
+/// For a writer without a live claim, notes whether its host is still writing to the disk.
+pub(super) fn add_host_writes(writes: &HostWrites, writer: &mut DiskUser) {
+    if is_unclaimed(writer)
+        && let (Some(node), Some(volume)) = (&writer.node, &writer.volume)
+    {
         writer.host_is_writing = writes.is_writing(&node.into(), &volume.key());
     }
 }
 
-impl Io {
-    pub fn describe(&self) -> String {
-        let (read, written) = (
-            rate(self.read_bytes_per_second),
-            rate(self.write_bytes_per_second),
-        );
-        let time = self
-            .latency_seconds
-            .map(|seconds| format!(" A request takes {}.", latency(seconds)));
-        format!(
-            "It reads {read} and writes {written}.{}",
-            time.unwrap_or_default()
-        )
+fn describe_io(io: &Io) -> String {
+    let read = rate(io.read_bytes_per_second);
+    let written = rate(io.write_bytes_per_second);
+    let mut text = format!("It reads {read} and writes {written}.");
+    if let Some(seconds) = io.latency_seconds {
+        text += &format!(" A request takes {}.", latency(seconds));
     }
+    text
 }
 
-impl Usage {
-    pub fn describe(&self) -> String {
-        let (used, total, inodes) = (
-            bytes(self.bytes_used),
-            bytes(self.bytes_total),
-            self.inodes_percent.ceil(),
-        );
-        let percent = (100.0 * self.bytes_share()).ceil();
-        format!(
-            "{used} of {total} are used ({percent}%), and {inodes}% of the inodes. {}",
-            self.outlook(self.measured_at)
-        )
-    }
+pub fn describe_usage(usage: &Usage) -> String {
+    let (used, total) = (bytes(usage.bytes_used), bytes(usage.bytes_total));
+    let percent = (100.0 * usage.bytes_share()).ceil();
+    let inodes = usage.inodes_percent.ceil();
+    let forecast = usage_forecast(usage, usage.measured_at);
+    format!("{used} of {total} are used ({percent}%), and {inodes}% of the inodes. {forecast}")
+}
 
-    /// When it fills, or why that is not known.
-    pub fn outlook(&self, now: Timestamp) -> String {
-        match self.full_at.map(|at| at.duration_since(now)) {
-            _ if self.bytes_used >= self.bytes_total || self.inodes_percent >= 100.0 => {
-                "It is full.".into()
-            }
-            Some(left) if left.is_positive() => format!("It will be full in about {}.", span(left)),
-            Some(_) => "By its last forecast, it is full by now.".into(),
-            None if self.has_a_past => "No forecast: it is not growing steadily.".into(),
-            None => "No forecast yet: that takes half an hour of figures.".into(),
-        }
+/// Says when the volume will be full, or why that is not known.
+pub fn usage_forecast(usage: &Usage, now: Timestamp) -> String {
+    if usage.bytes_used >= usage.bytes_total || usage.inodes_percent >= 100.0 {
+        return "It is full.".into();
+    }
+    match usage.full_at.map(|at| at.duration_since(now)) {
+        Some(left) if left.is_positive() => format!("It will be full in about {}.", span(left)),
+        Some(_) => "By its last forecast, it is full by now.".into(),
+        None if usage.has_a_past => "No forecast: it is not growing steadily.".into(),
+        None => "No forecast yet: that takes half an hour of figures.".into(),
     }
 }
 
@@ -145,11 +138,9 @@ mod tests {
     fn a_writer_in_doubt_shows_whether_its_host_is_writing() {
         let outline = |s: &Scene| {
             let mut survey = survey::Survey::default();
-            s.facts
-                .disks
-                .hosts
-                .values()
-                .for_each(|host| survey.hear(host.clone()));
+            for host in s.facts.disks.hosts.values() {
+                survey.hear(host.clone());
+            }
             let view = View::with(
                 s.report().into(),
                 &Access::Everything,

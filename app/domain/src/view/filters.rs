@@ -1,117 +1,90 @@
-//! What the filters `plugin`, `node`, `job` and `volume` let through: the object, and those that it has to do with.
+//! Works out which objects the list filters `plugin`, `node`, `job` and `volume` let through: the
+//! object that a filter names, and the objects that are related to it.
 
-use super::list::{Circle, Query};
-use super::seen::View;
+use super::list::{FilterMatches, Query};
+use super::report_view::View;
 use crate::names::{Kind, Ref};
 use crate::table::HashSet;
 
-impl View {
-    /// A filter that names nothing admits nothing.
-    pub fn resolve(&self, mut query: Query) -> Query {
-        for filter in &mut query.filters {
-            let centre = self.called(filter.kind, &filter.typed, query.namespace.as_deref());
-            let around = centre
-                .iter()
-                .flat_map(|it| self.around(it))
-                .chain(centre.iter().copied())
-                .cloned()
-                .collect();
-            filter.circle = Circle {
-                centre: centre.into_iter().cloned().collect(),
-                around,
-            }
-            .into();
-        }
-        query
-    }
+const SHORTEST_UUID_PREFIX: usize = 4;
 
-    /// By ID, by `NAMESPACE/ID`, by a node's name, or by the start of a UUID.
-    pub fn called(&self, kind: Kind, typed: &str, namespace: Option<&str>) -> HashSet<&Ref> {
-        let lower = typed.to_lowercase();
-        let fits = |it: &&Ref| match it.scope() {
-            Some(own) if it.id == typed => namespace.is_none_or(|it| it == own),
-            Some(own) => typed.split_once('/') == Some((own, &it.id)),
-            None => {
-                it.name == typed
-                    || it.id == typed
-                    || kind != Kind::Plugin && lower.len() > 3 && it.id.starts_with(&lower)
-            }
-        };
-        match kind {
-            Kind::Plugin => self
-                .plugins
-                .iter()
-                .map(|it| &it.this)
-                .filter(fits)
-                .collect(),
-            Kind::Volume => self
-                .volumes
-                .iter()
-                .map(|it| &it.this)
-                .filter(fits)
-                .collect(),
-            Kind::Job => self.jobs.iter().map(|it| &it.this).filter(fits).collect(),
-            Kind::Allocation => self
-                .allocations
-                .iter()
-                .map(|it| &it.this)
-                .filter(fits)
-                .collect(),
-            Kind::Node => self.nodes.iter().map(|it| &it.this).filter(fits).collect(),
+/// Fills in what each of the query's filters matches. A filter that names nothing admits nothing.
+pub fn resolve_filters(view: &View, mut query: Query) -> Query {
+    for filter in &mut query.filters {
+        let mut matches = FilterMatches::default();
+        for object in objects_named(view, filter.kind, &filter.typed, query.namespace.as_deref()) {
+            matches.named.push(object.clone());
+            matches.related.insert(object.clone());
+            matches
+                .related
+                .extend(related_to(view, object).into_iter().cloned());
         }
+        filter.matches = matches.into();
     }
+    query
+}
 
-    fn around(&self, object: &Ref) -> Vec<&Ref> {
-        let mut all = Vec::new();
-        if let Some(plugin) = self.plugins.get(object) {
-            all.extend(
-                self.volumes_of(object)
-                    .into_iter()
-                    .map(|it| &it.this)
-                    .chain(&plugin.jobs),
-            );
-            all.extend(
-                plugin
-                    .instances()
-                    .flat_map(|(_, it)| it.allocation.iter().chain([it.node()])),
-            );
-        } else if let Some(node) = self.nodes.get(object) {
-            all.extend(
-                node.volumes
-                    .iter()
-                    .chain(&node.allocations)
-                    .chain(node.plugins.iter().map(|it| &it.plugin)),
-            );
-            all.extend(
-                self.allocations
-                    .pick(&node.allocations)
-                    .into_iter()
-                    .map(|it| &it.job),
-            );
-        } else if let Some(job) = self.jobs.get(object) {
-            all.extend(
-                job.volumes
-                    .iter()
-                    .chain(&job.allocations)
-                    .chain(&job.plugins),
-            );
-            all.extend(
-                self.allocations
-                    .pick(&job.allocations)
-                    .into_iter()
-                    .map(|it| &it.node),
-            );
-        } else if let Some(volume) = self.volumes.get(object) {
-            all.extend(volume.jobs.iter().chain([&volume.plugin]));
-            all.extend(
-                volume
-                    .claims
-                    .iter()
-                    .flat_map(|it| it.node.iter().chain([&it.allocation])),
-            );
+/// Finds objects by ID, by `NAMESPACE/ID`, by a node's name, or by the start of a UUID. With a
+/// `namespace`, a bare ID is looked up only there.
+pub fn objects_named<'a>(
+    view: &'a View,
+    kind: Kind,
+    typed: &str,
+    namespace: Option<&str>,
+) -> HashSet<&'a Ref> {
+    let mut objects: Vec<_> = match kind {
+        Kind::Plugin => view.plugins.iter().map(|it| &it.this).collect(),
+        Kind::Volume => view.volumes.iter().map(|it| &it.this).collect(),
+        Kind::Job => view.jobs.iter().map(|it| &it.this).collect(),
+        Kind::Allocation => view.allocations.iter().map(|it| &it.this).collect(),
+        Kind::Node => view.nodes.iter().map(|it| &it.this).collect(),
+    };
+    let prefix = typed.to_lowercase();
+    let may_be_uuid = kind != Kind::Plugin && prefix.len() >= SHORTEST_UUID_PREFIX;
+    objects.retain(|object| match object.scope() {
+        Some(own) if object.id == typed => namespace.is_none_or(|wanted| wanted == own),
+        Some(own) => typed.split_once('/') == Some((own, &object.id)),
+        None => {
+            object.name == typed
+                || object.id == typed
+                || (may_be_uuid && object.id.starts_with(&prefix))
         }
-        all
+    });
+    objects.into_iter().collect()
+}
+
+fn related_to<'a>(view: &'a View, object: &Ref) -> Vec<&'a Ref> {
+    let mut related = Vec::new();
+    if let Some(plugin) = view.plugins.get(object) {
+        related.extend(view.volumes_of(object).into_iter().map(|it| &it.this));
+        related.extend(&plugin.jobs);
+        for (_, instance) in plugin.instances() {
+            related.extend(&instance.allocation);
+            related.push(instance.node());
+        }
+    } else if let Some(node) = view.nodes.get(object) {
+        related.extend(&node.volumes);
+        related.extend(&node.allocations);
+        related.extend(node.plugins.iter().map(|it| &it.plugin));
+        for alloc in view.allocations.pick(&node.allocations) {
+            related.push(&alloc.job);
+        }
+    } else if let Some(job) = view.jobs.get(object) {
+        related.extend(&job.volumes);
+        related.extend(&job.allocations);
+        related.extend(&job.plugins);
+        for alloc in view.allocations.pick(&job.allocations) {
+            related.push(&alloc.node);
+        }
+    } else if let Some(volume) = view.volumes.get(object) {
+        related.extend(&volume.jobs);
+        related.push(&volume.plugin);
+        for claim in &volume.claims {
+            related.extend(&claim.node);
+            related.push(&claim.allocation);
+        }
     }
+    related
 }
 
 #[cfg(test)]
@@ -148,7 +121,10 @@ mod tests {
             ("volume", "db-n1", "db-n1 | db-n1 | n10 | "),
             ("job", "typo", " |  |  | "),
         ] {
-            let query = view.resolve(Query::parse([(name.into(), value.into())], ago(0)).unwrap());
+            let query = resolve_filters(
+                &view,
+                Query::parse([(name.into(), value.into())], ago(0)).unwrap(),
+            );
             let claims = view
                 .findings
                 .page(&query)

@@ -1,7 +1,6 @@
-//! Narrows a report to one plugin, namespace or node.
+//! Narrows a report to one plugin, namespace or node, for the options of `csiwatch check`.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use crate::access::Access;
 use crate::code::Code;
@@ -10,145 +9,135 @@ use crate::facts::{Facts, Scope};
 use crate::names::{Key, Kind, Ref};
 use crate::report::Report;
 use crate::state::{Disk, NodeReport, PluginReport, State, VolumeReport};
+use crate::table::Table;
 
 #[derive(Clone, Debug, Default)]
 pub struct Focus {
     pub plugin: Option<String>,
     pub namespace: Option<String>,
-    /// A name, or the start of an ID.
+    /// A node's name, or the start of its ID.
     pub node: Option<String>,
 }
 
 impl Focus {
-    /// Whether it names something would tell a viewer of what they may not read.
+    /// Fails if the viewer may not read what the focus names. Call it before [`Self::narrow`],
+    /// whose errors would reveal whether a hidden object exists.
     pub fn require_sight(&self, access: &Access) -> Result<(), String> {
-        let plugin = self.plugin.as_deref().map(Ref::plugin);
-        let namespace = self
-            .namespace
-            .as_deref()
-            .map(|name| Ref::volume(&Key::new(name, "")));
-        let named = plugin
-            .into_iter()
-            .chain(namespace)
-            .chain(self.node.as_deref().map(|id| Ref::node(id, "")));
-        let mut hidden = named.filter(|it| !access.reads(it));
-        hidden.next().map_or(Ok(()), |it| {
-            Err(format!(
-                "For that, your token needs {}.",
-                access.right_to_read(&it)
-            ))
-        })
-    }
-
-    /// Fails when it names nothing, because an empty report would read as a healthy one.
-    pub fn narrow(&self, mut report: Report) -> Result<Report, String> {
-        let node = self
-            .node
-            .as_ref()
-            .map(|name| report.node_called(name).cloned())
-            .transpose()?;
+        let mut named = Vec::new();
         if let Some(id) = &self.plugin {
-            let plugin = report
-                .plugins
-                .get(&Ref::plugin(id.as_str()))
-                .ok_or(format!("There is no plugin {id:?}."))?
-                .this
-                .clone();
-            let volumes = report
-                .volumes
-                .iter()
-                .filter(|volume| volume.plugin == plugin)
-                .map(|volume| volume.this.clone());
-            let volumes: BTreeSet<_> = volumes.collect();
-            let concerns = |plugins: &[Ref], used: &[Ref]| {
-                plugins.contains(&plugin) || used.iter().any(|it| volumes.contains(it))
-            };
-            report = keep(&report, None, |object| {
-                *object == plugin
-                    || volumes.contains(object)
-                    || report
-                        .jobs
-                        .get(object)
-                        .is_some_and(|job| concerns(&job.plugins, &job.volumes))
-                    || report
-                        .allocations
-                        .get(object)
-                        .is_some_and(|alloc| concerns(&alloc.plugins, &alloc.volumes))
-            });
+            named.push(Ref::plugin(id.as_str()));
         }
         if let Some(namespace) = &self.namespace {
-            report = keep(&report, None, |object| {
-                object.namespace.as_deref() == Some(namespace)
-            });
-            if report.volumes.is_empty() && report.jobs.is_empty() {
-                return Err(format!(
-                    "Namespace {namespace:?} has no matching CSI volume or job."
-                ));
-            }
+            named.push(Ref::volume(&Key::new(namespace.as_str(), "")));
+        }
+        if let Some(node) = &self.node {
+            named.push(Ref::node(node.as_str(), ""));
+        }
+        match named.iter().find(|object| !access.reads(object)) {
+            Some(hidden) => Err(format!(
+                "For that, your token needs {}.",
+                access.right_to_read(hidden)
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if the focus matches nothing, because an empty report would read as a healthy one.
+    pub fn narrow(&self, mut report: Report) -> Result<Report, String> {
+        // Narrowing drops every node, so the node must be looked up first.
+        let node = match &self.node {
+            Some(name) => Some(report.node_called(name)?.clone()),
+            None => None,
+        };
+        if let Some(id) = &self.plugin {
+            report = narrow_to_plugin(&report, id)?;
+        }
+        if let Some(namespace) = &self.namespace {
+            report = narrow_to_namespace(&report, namespace)?;
         }
         if let Some(node) = &node {
-            report.state.nodes = [node.clone()].into_iter().collect();
-            let here: BTreeSet<_> = [&node.this]
-                .into_iter()
-                .chain(&node.volumes)
-                .chain(&node.allocations)
-                .collect();
-            report = keep(&report, Some(node), |object| here.contains(object));
+            report = narrow_to_node(report, node);
         }
         Ok(report)
     }
 }
 
-/// The chosen objects, the plugins that they rest on, the findings that touch them, and the causes of those.
-fn keep(report: &Report, node: Option<&NodeReport>, chosen: impl Fn(&Ref) -> bool) -> Report {
-    let volumes: Vec<&VolumeReport> = report
+/// Keeps the plugin, its volumes, and the jobs and allocations that run it or use those volumes.
+fn narrow_to_plugin(report: &Report, id: &str) -> Result<Report, String> {
+    let Some(plugin) = report.plugins.get(&Ref::plugin(id)) else {
+        return Err(format!("There is no plugin {id:?}."));
+    };
+    let plugin = &plugin.this;
+    let volumes: BTreeSet<_> = report
         .volumes
         .iter()
-        .filter(|volume| chosen(&volume.this))
+        .filter(|volume| volume.plugin == *plugin)
+        .map(|volume| &volume.this)
         .collect();
-    let supports = |plugin: &&PluginReport| {
-        chosen(&plugin.this)
-            || volumes.iter().any(|volume| volume.plugin == plugin.this)
-            || plugin.jobs.iter().any(&chosen)
-            || plugin
-                .instances()
-                .any(|(_, instance)| chosen(instance.node()))
+    let runs_or_uses = |plugins: &[Ref], used: &[Ref]| {
+        plugins.contains(plugin) || used.iter().any(|volume| volumes.contains(volume))
     };
-    let plugins: Vec<_> = report.plugins.iter().filter(supports).collect();
-    let matters = |finding: &&Finding| {
-        // An instance that is down on another node is not this node's problem.
-        let elsewhere = node.is_some() && finding.code == Code::NodePluginDown;
-        finding.touches().any(&chosen)
-            || !elsewhere && plugins.iter().any(|plugin| plugin.this == finding.subject)
-    };
-    let with_causes = |finding| causes::chain(&report.findings, finding);
-    let ids: BTreeSet<_> = report
-        .findings
+    Ok(keep(report, None, &|object| {
+        if let Some(job) = report.jobs.get(object) {
+            runs_or_uses(&job.plugins, &job.volumes)
+        } else if let Some(alloc) = report.allocations.get(object) {
+            runs_or_uses(&alloc.plugins, &alloc.volumes)
+        } else {
+            object == plugin || volumes.contains(object)
+        }
+    }))
+}
+
+fn narrow_to_namespace(report: &Report, namespace: &str) -> Result<Report, String> {
+    let narrowed = keep(report, None, &|object| {
+        object.namespace.as_deref() == Some(namespace)
+    });
+    if narrowed.volumes.is_empty() && narrowed.jobs.is_empty() {
+        return Err(format!(
+            "Namespace {namespace:?} has no matching CSI volume or job."
+        ));
+    }
+    Ok(narrowed)
+}
+
+fn narrow_to_node(mut report: Report, node: &NodeReport) -> Report {
+    // An earlier narrowing has dropped the node, and `keep` needs it to judge the gaps.
+    report.state.nodes = [node.clone()].into_iter().collect();
+    let mut on_node = BTreeSet::from([&node.this]);
+    on_node.extend(&node.volumes);
+    on_node.extend(&node.allocations);
+    keep(&report, Some(node), &|object| on_node.contains(object))
+}
+
+type IsChosen<'a> = &'a dyn Fn(&Ref) -> bool;
+
+/// Keeps the chosen objects, the plugins that they depend on, the findings that touch them, and the
+/// causes of those findings.
+fn keep(report: &Report, node: Option<&NodeReport>, is_chosen: IsChosen) -> Report {
+    let volumes: Vec<_> = report
+        .volumes
         .iter()
-        .filter(matters)
-        .flat_map(with_causes)
-        .map(|finding| &finding.id)
+        .filter(|it| is_chosen(&it.this))
         .collect();
-    // A volume that cannot be read says nothing against what it does not bear on.
+    let plugins: Vec<_> = report
+        .plugins
+        .iter()
+        .filter(|plugin| keeps_plugin(plugin, &volumes, is_chosen))
+        .collect();
+    let findings = kept_findings(report, &plugins, node.is_some(), is_chosen);
+
+    // An unreadable volume must not make a narrowed report unknown unless it could affect it.
     let mut facts = Facts::clone(&report.facts);
     facts.gaps.retain(|gap| match &gap.scope {
         Scope::Object(volume) if volume.kind == Kind::Volume => {
-            chosen(volume) || node.is_some_and(|node| report.bears_on(gap, &node.this))
+            is_chosen(volume) || node.is_some_and(|node| report.bears_on(gap, &node.this))
         }
         _ => true,
     });
-    let unchecked = report
-        .unchecked
-        .iter()
-        .filter(|_| !facts.gaps.is_empty())
-        .cloned()
-        .collect();
-    let is_chosen = |disk: &&Arc<Disk>| {
-        let of_users = disk
-            .users()
-            .flat_map(|user| user.parties().chain(&user.volume));
-        disk.volumes.iter().chain(of_users).any(&chosen)
-            || disk.volumes.is_empty() && chosen(&Ref::plugin(&disk.name.plugin))
+    let unchecked = if facts.gaps.is_empty() {
+        Vec::new()
+    } else {
+        report.unchecked.clone()
     };
     let state = State {
         plugins: plugins.into_iter().cloned().collect(),
@@ -156,17 +145,22 @@ fn keep(report: &Report, node: Option<&NodeReport>, chosen: impl Fn(&Ref) -> boo
         jobs: report
             .jobs
             .iter()
-            .filter(|job| chosen(&job.this))
+            .filter(|job| is_chosen(&job.this))
             .cloned()
             .collect(),
         allocations: report
             .allocations
             .iter()
-            .filter(|alloc| chosen(&alloc.this))
+            .filter(|alloc| is_chosen(&alloc.this))
             .cloned()
             .collect(),
         nodes: node.into_iter().cloned().collect(),
-        disks: report.disks.iter().filter(is_chosen).cloned().collect(),
+        disks: report
+            .disks
+            .iter()
+            .filter(|disk| keeps_disk(disk, is_chosen))
+            .cloned()
+            .collect(),
         has_nameless: report.has_nameless,
         waiting_for_none: report.waiting_for_none.clone(),
         forgotten_writers: report.forgotten_writers.clone(),
@@ -174,12 +168,6 @@ fn keep(report: &Report, node: Option<&NodeReport>, chosen: impl Fn(&Ref) -> boo
         facts: facts.into(),
         joins: Default::default(),
     };
-    let findings = report
-        .findings
-        .iter()
-        .filter(|finding| ids.contains(&finding.id))
-        .cloned()
-        .collect();
     Report {
         state,
         findings,
@@ -188,6 +176,49 @@ fn keep(report: &Report, node: Option<&NodeReport>, chosen: impl Fn(&Ref) -> boo
         judged_at: report.judged_at,
         changes_at: report.changes_at,
     }
+}
+
+fn keeps_plugin(plugin: &PluginReport, kept: &[&VolumeReport], is_chosen: IsChosen) -> bool {
+    is_chosen(&plugin.this)
+        || kept.iter().any(|volume| volume.plugin == plugin.this)
+        || plugin.jobs.iter().any(is_chosen)
+        || plugin
+            .instances()
+            .any(|(_, instance)| is_chosen(instance.node()))
+}
+
+fn keeps_disk(disk: &Disk, is_chosen: IsChosen) -> bool {
+    let has_chosen_user = disk
+        .users()
+        .any(|user| user.parties().any(is_chosen) || user.volume.as_ref().is_some_and(is_chosen));
+    if disk.volumes.is_empty() {
+        has_chosen_user || is_chosen(&Ref::plugin(&disk.name.plugin))
+    } else {
+        has_chosen_user || disk.volumes.iter().any(is_chosen)
+    }
+}
+
+fn kept_findings(
+    report: &Report,
+    plugins: &[&PluginReport],
+    is_for_one_node: bool,
+    is_chosen: IsChosen,
+) -> Table<Finding> {
+    let mut ids = BTreeSet::new();
+    for finding in report.findings.iter() {
+        // A plugin instance that is down on another node is not this node's problem.
+        let may_be_elsewhere = is_for_one_node && finding.code == Code::NodePluginDown;
+        let is_about_plugin = plugins.iter().any(|plugin| plugin.this == finding.subject);
+        if finding.touches().any(is_chosen) || (is_about_plugin && !may_be_elsewhere) {
+            ids.extend(causes::chain(&report.findings, finding).map(|cause| &cause.id));
+        }
+    }
+    report
+        .findings
+        .iter()
+        .filter(|finding| ids.contains(&finding.id))
+        .cloned()
+        .collect()
 }
 
 #[cfg(test)]

@@ -1,244 +1,271 @@
-//! A finding as Markdown for a bug report, and an incident for its review.
+//! Writes a finding as Markdown for a bug report, and an incident for its review.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use strum::IntoEnumIterator;
 
-use super::seen::View;
+use super::report_view::View;
 use super::timeline::Entry;
-use crate::alerts::{Clue, Found, Incident, Remark};
-use crate::diagnosis::Evidence;
-use crate::diagnosis::{Finding, causes};
+use crate::alerts::{Found, Incident, Remark, Turn};
+use crate::diagnosis::{Evidence, Finding, causes};
 use crate::names::{Kind, Ref};
 use crate::plans::Run;
+use crate::state::PluginReport;
 use crate::table::Table;
 use crate::text::{Sentence, count, exact};
 
-const MOST_LINES: usize = 20;
+const MAX_ITEMS: usize = 20;
 
-/// `timeline` is that of [`timeline_subject`], newest first.
+/// `timeline` is that of the finding's [`timeline_subject`], newest first.
 pub fn finding(view: &View, finding: &Finding, timeline: &Table<Entry>) -> String {
     let subject = &finding.subject;
+    let mut doc = Document::default();
+    doc.add(format!(
+        "### {} on {} {}",
+        finding.code,
+        subject.kind,
+        escape_markdown(subject)
+    ));
+    doc.add(escape_markdown(&finding.summary));
+    doc.add(format!(
+        "Severity {}, since {:.0}. Seen at {:.0}.",
+        finding.severity, finding.since, view.observed_at
+    ));
     let root = causes::root_of(&view.findings, finding);
-    let plugins = finding.touches().filter_map(|it| {
-        view.plugins
-            .get(view.volumes.get(it).map_or(it, |it| &it.plugin))
-    });
-    let drivers: std::collections::BTreeSet<_> = plugins
-        .map(|it| {
-            let driver = [&it.provider, &it.version]
-                .into_iter()
-                .flatten()
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(" ");
-            let driver = if driver.is_empty() {
-                "driver not known"
-            } else {
-                &driver
-            };
-            format!("Plugin {} ({}): {driver}", it.this, it.mode)
-        })
-        .collect();
-    let programs = [
-        format!(
-            "Nomad {}",
-            view.cluster
-                .version
-                .as_deref()
-                .unwrap_or("of an unknown version")
-        ),
-        format!("csiwatch {}", env!("CARGO_PKG_VERSION")),
-    ];
-    // A bug report is public, and masking a log is best effort.
+    if root.id != finding.id {
+        doc.add(format!(
+            "Root cause: {}. {}",
+            root.code,
+            escape_markdown(&root.summary)
+        ));
+    }
+    doc.add_short_list("Versions", versions(view, finding), bullet);
+    // A bug report is public, and the masking of secrets in a log is only best effort.
     let evidence = finding.evidence.iter().filter(|it| !it.from_log);
-    let with_quote = |it: &Evidence| {
-        let at = it.at.map(|at| format!(" ({at:.0})")).unwrap_or_default();
-        item(format!("{}{at}", it.text)) + &it.quote.as_deref().map(quoted).unwrap_or_default()
-    };
-    let mut entries: Vec<_> = timeline
-        .iter()
-        .take(MOST_LINES)
-        .map(|it| format!("{:.0} {}", it.at, it.text))
-        .collect();
-    entries.reverse();
-    let parts = [
-        Some(format!(
-            "### {} on {} {}",
-            finding.code,
-            subject.kind,
-            text(subject)
-        )),
-        Some(text(&finding.summary)),
-        Some(format!(
-            "Severity {}, since {:.0}. Seen at {:.0}.",
-            finding.severity, finding.since, view.observed_at
-        )),
-        (root.id != finding.id)
-            .then(|| format!("Root cause: {}. {}", root.code, text(&root.summary))),
-        section("Versions", programs.into_iter().chain(drivers), item),
-        section("Evidence", evidence, with_quote),
-        timeline_subject(finding).and_then(|it| {
-            section(
-                &format!("Timeline of {} {}", it.kind, text(it)),
-                entries,
-                item,
-            )
-        }),
-        section("Not known", &view.gaps, |gap| item(gap.sentence())),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
-}
-
-/// `runs` are the actions that were taken on it, oldest first.
-pub fn incident(view: &View, incident: &Incident, runs: &[Run]) -> String {
-    let end = incident
-        .ending()
-        .map_or("It is still open.".into(), |ending| {
-            format!("It ended {ending}.")
+    doc.add_short_list("Evidence", evidence, evidence_bullet);
+    if let Some(object) = timeline_subject(finding) {
+        let title = format!("Timeline of {} {}", object.kind, escape_markdown(object));
+        let mut latest: Vec<_> = timeline.iter().take(MAX_ITEMS).collect();
+        latest.reverse();
+        doc.add_short_list(&title, latest, |it| {
+            bullet(format!("{:.0} {}", it.at, it.text))
         });
-    let found = |it: &Found| {
-        let clue = |it: &Clue| {
-            format!(
-                "\n{}{}",
-                item(&it.text),
-                it.quote.as_deref().map(quoted).unwrap_or_default()
-            )
-        };
-        format!(
-            "**{}**, from {}: {}\n{}\n",
-            it.code,
-            exact(it.since),
-            text(&it.summary),
-            it.evidence.iter().map(clue).collect::<String>()
-        )
-    };
-    let affected = Kind::iter().filter_map(|kind| {
-        let objects = Ref::by_name(incident.affected.iter().filter(|it| it.kind == kind));
-        (!objects.is_empty()).then(|| {
-            format!(
-                "{}: {}",
-                count(objects.len(), &kind.to_string()),
-                Sentence::all(objects)
-            )
-        })
-    });
-    let turns = incident.turns.iter().map(|it| {
-        let delivery = it
-            .delivery
-            .map(|delivery| format!(", {delivery}"))
-            .unwrap_or_default();
-        format!("{}: {}, {}{delivery}", exact(it.at), it.event, it.severity)
-    });
-    let deeds = runs.iter().map(|it| {
-        let reason = it
-            .reason
-            .as_ref()
-            .map(|it| format!(" Reason: {it}"))
-            .unwrap_or_default();
-        let (at, outcome) = (
-            exact(it.started_at.unwrap_or(it.planned_at)),
-            it.outcome.clone().unwrap_or_default(),
-        );
-        format!(
-            "{at}: {} on {} by {}: {}. {outcome}{reason}",
-            it.plan.action, it.plan.target, it.actor, it.state
-        )
-    });
-    let note = |it: &Remark| item(format!("{}, {}:", exact(it.at), it.by)) + &quoted(&it.text);
-    let whole = |title, items: Vec<String>| {
-        (!items.is_empty()).then(|| format!("## {title}\n\n{}", items.join("\n").trim_end()))
-    };
-    let parts = [
-        Some(format!(
-            "# Incident {}: {}",
-            incident.id,
-            text(view.title_of_incident(incident))
-        )),
-        Some(format!(
-            "Severity {}. It began at {}. {end}",
-            incident.severity,
-            exact(incident.since)
-        )),
-        whole("What was found", incident.found.iter().map(found).collect()),
-        whole(
-            "What it affected",
-            incident
-                .impact
-                .iter()
-                .cloned()
-                .chain(affected)
-                .map(item)
-                .collect(),
-        ),
-        whole("Who did what", deeds.map(item).collect()),
-        whole("Alerts", turns.map(item).collect()),
-        whole("Notes", incident.notes.iter().map(note).collect()),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
+    }
+    doc.add_short_list("Not known", &view.gaps, |gap| bullet(gap.sentence()));
+    doc.finish()
 }
 
-/// The first object that it names and that has a timeline.
+/// The first object that the finding names and that has a timeline.
 pub fn timeline_subject(finding: &Finding) -> Option<&Ref> {
     finding
         .touches()
         .find(|it| crate::history::KINDS.contains(&it.kind))
 }
 
-/// Only the items that are shown are worded.
-fn section<T>(
-    title: &str,
-    all: impl IntoIterator<Item = T>,
-    word: impl Fn(T) -> String,
-) -> Option<String> {
-    let mut all = all.into_iter().fuse();
-    let mut items: Vec<_> = all.by_ref().take(MOST_LINES).map(word).collect();
-    items.extend(
-        Some(all.count())
-            .filter(|hidden| *hidden > 0)
-            .map(|hidden| format!("- and {hidden} more")),
-    );
-    (!items.is_empty()).then(|| format!("#### {title}\n\n{}", items.join("\n")))
+/// The versions of Nomad, of csiwatch, and of each plugin that the finding has to do with.
+fn versions(view: &View, finding: &Finding) -> Vec<String> {
+    let mut drivers = BTreeSet::new();
+    for object in finding.touches() {
+        let plugin = view
+            .volumes
+            .get(object)
+            .map_or(object, |volume| &volume.plugin);
+        if let Some(plugin) = view.plugins.get(plugin) {
+            drivers.insert(format!(
+                "Plugin {} ({}): {}",
+                plugin.this,
+                plugin.mode,
+                driver(plugin)
+            ));
+        }
+    }
+    let nomad = view
+        .cluster
+        .version
+        .as_deref()
+        .unwrap_or("of an unknown version");
+    let mut versions = vec![
+        format!("Nomad {nomad}"),
+        format!("csiwatch {}", env!("CARGO_PKG_VERSION")),
+    ];
+    versions.extend(drivers);
+    versions
 }
 
-fn item(words: impl Display) -> String {
-    format!("- {}", text(words))
+fn driver(plugin: &PluginReport) -> String {
+    match (plugin.provider.as_deref(), plugin.version.as_deref()) {
+        (Some(name), Some(version)) => format!("{name} {version}"),
+        (Some(text), None) | (None, Some(text)) if !text.is_empty() => text.into(),
+        _ => "driver not known".into(),
+    }
+}
+
+fn evidence_bullet(evidence: &Evidence) -> String {
+    let text = match evidence.at {
+        Some(at) => format!("{} ({at:.0})", evidence.text),
+        None => evidence.text.to_string(),
+    };
+    bullet_with_quote(text, evidence.quote.as_deref())
+}
+
+/// `runs` are the actions that were taken during the incident, oldest first.
+pub fn incident(view: &View, incident: &Incident, runs: &[Run]) -> String {
+    let mut doc = Document::default();
+    let title = escape_markdown(view.title_of_incident(incident));
+    doc.add(format!("# Incident {}: {title}", incident.id));
+    let end = match incident.ending() {
+        Some(ending) => format!("It ended {ending}."),
+        None => "It is still open.".into(),
+    };
+    doc.add(format!(
+        "Severity {}. It began at {}. {end}",
+        incident.severity,
+        exact(incident.since)
+    ));
+    doc.add_section(
+        "What was found",
+        incident.found.iter().map(found_paragraph).collect(),
+    );
+    doc.add_section("What it affected", affected_bullets(incident));
+    doc.add_section("Who did what", runs.iter().map(action_bullet).collect());
+    doc.add_section("Alerts", incident.turns.iter().map(alert_bullet).collect());
+    doc.add_section("Notes", incident.notes.iter().map(note_bullet).collect());
+    doc.finish()
+}
+
+fn found_paragraph(found: &Found) -> String {
+    let (since, summary) = (exact(found.since), escape_markdown(&found.summary));
+    let mut text = format!("**{}**, from {since}: {summary}\n", found.code);
+    for evidence in &found.evidence {
+        text += "\n";
+        text += &bullet_with_quote(&evidence.text, evidence.quote.as_deref());
+    }
+    text + "\n"
+}
+
+fn affected_bullets(incident: &Incident) -> Vec<String> {
+    let mut bullets = Vec::new();
+    if let Some(impact) = &incident.impact {
+        bullets.push(bullet(impact));
+    }
+    for kind in Kind::iter() {
+        let objects = Ref::by_name(incident.affected.iter().filter(|it| it.kind == kind));
+        if !objects.is_empty() {
+            let number = count(objects.len(), &kind.to_string());
+            bullets.push(bullet(format!("{number}: {}", Sentence::all(objects))));
+        }
+    }
+    bullets
+}
+
+fn action_bullet(run: &Run) -> String {
+    let at = exact(run.started_at.unwrap_or(run.planned_at));
+    let outcome = run.outcome.clone().unwrap_or_default();
+    let mut text = format!(
+        "{at}: {} on {} by {}: {}. {outcome}",
+        run.plan.action, run.plan.target, run.actor, run.state
+    );
+    if let Some(reason) = &run.reason {
+        text += &format!(" Reason: {reason}");
+    }
+    bullet(text)
+}
+
+fn alert_bullet(alert: &Turn) -> String {
+    let mut text = format!("{}: {}, {}", exact(alert.at), alert.event, alert.severity);
+    if let Some(delivery) = alert.delivery {
+        text += &format!(", {delivery}");
+    }
+    bullet(text)
+}
+
+fn note_bullet(note: &Remark) -> String {
+    bullet_with_quote(
+        format!("{}, {}:", exact(note.at), note.by),
+        Some(&note.text),
+    )
+}
+
+/// Blocks of Markdown, which end up with a blank line between them. Empty lists are left out.
+#[derive(Default)]
+struct Document {
+    blocks: Vec<String>,
+}
+
+impl Document {
+    fn add(&mut self, block: String) {
+        self.blocks.push(block);
+    }
+
+    fn add_section(&mut self, title: &str, items: Vec<String>) {
+        if !items.is_empty() {
+            self.add(format!("## {title}\n\n{}", items.join("\n").trim_end()));
+        }
+    }
+
+    /// Formats the first [`MAX_ITEMS`] items, and only counts the rest.
+    fn add_short_list<T>(
+        &mut self,
+        title: &str,
+        items: impl IntoIterator<Item = T>,
+        to_bullet: impl Fn(T) -> String,
+    ) {
+        let mut items = items.into_iter().fuse();
+        let mut bullets: Vec<_> = items.by_ref().take(MAX_ITEMS).map(to_bullet).collect();
+        let left_out = items.count();
+        if left_out > 0 {
+            bullets.push(format!("- and {left_out} more"));
+        }
+        if !bullets.is_empty() {
+            self.add(format!("#### {title}\n\n{}", bullets.join("\n")));
+        }
+    }
+
+    fn finish(self) -> String {
+        self.blocks.join("\n\n") + "\n"
+    }
+}
+
+fn bullet(text: impl Display) -> String {
+    format!("- {}", escape_markdown(text))
+}
+
+fn bullet_with_quote(text: impl Display, quote: Option<&str>) -> String {
+    match quote {
+        Some(quote) => bullet(text) + &code_block(quote),
+        None => bullet(text),
+    }
 }
 
 /// Names from the cluster must not become links, images, HTML or mentions.
-fn text(words: impl Display) -> String {
-    let escape = |c: char| match c {
-        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '~' | '|' | '#' | '@' | '$' => {
-            format!("\\{c}")
-        }
-        _ if c.is_control() => " ".into(),
-        _ => c.into(),
-    };
-    static ADDRESS: LazyLock<Regex> =
+fn escape_markdown(text: impl Display) -> String {
+    // Code hosts link a bare `www.` or `://` by themselves, unless a backslash breaks it up.
+    static AUTOLINK: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)(www)(\.)|()(://)").expect("a valid pattern"));
-    let escaped: String = words.to_string().chars().map(escape).collect();
-    ADDRESS.replace_all(&escaped, r"$1$3\$2$4").into_owned()
+    let mut escaped = String::new();
+    for c in text.to_string().chars() {
+        if r"\`*_[]<>&~|#@$".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(if c.is_control() { ' ' } else { c });
+    }
+    AUTOLINK.replace_all(&escaped, r"$1$3\$2$4").into_owned()
 }
 
-/// A fence longer than any run of backticks inside it.
-fn quoted(words: &str) -> String {
-    let fence = "`".repeat(
-        words
-            .split(|c| c != '`')
-            .map(str::len)
-            .max()
-            .unwrap_or(0)
-            .max(2)
-            + 1,
-    );
+/// A fenced block, indented to sit inside a bullet. The fence is longer than any run of backticks
+/// in the text, so that the text cannot close it.
+fn code_block(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat((longest_run + 1).max(3));
     // Whoever prints the file in a terminal must not get the cluster's escape sequences.
-    let words = words.replace(
+    let text = text.replace(
         |c: char| c.is_control() && !c.is_ascii_whitespace(),
         "\u{fffd}",
     );
-    let lines: String = words
+    let lines: String = text
         .split(['\n', '\r'])
         .map(|line| format!("  {line}\n"))
         .collect();
@@ -253,15 +280,15 @@ mod tests {
     #[test]
     fn text_from_the_cluster_stays_text() {
         assert_eq!(
-            text("![x](y) <b>@all\n# db[0]"),
+            escape_markdown("![x](y) <b>@all\n# db[0]"),
             r"!\[x\](y) \<b\>\@all \# db\[0\]"
         );
         assert_eq!(
-            text("www.a.example, https://b"),
+            escape_markdown("www.a.example, https://b"),
             r"www\.a.example, https\://b"
         );
-        assert!(!quoted("\u{1b}[2J\u{9b}").contains(['\u{1b}', '\u{9b}']));
-        assert_eq!(quoted("a\n```\nb"), "\n  ````\n  a\n  ```\n  b\n  ````");
+        assert!(!code_block("\u{1b}[2J\u{9b}").contains(['\u{1b}', '\u{9b}']));
+        assert_eq!(code_block("a\n```\nb"), "\n  ````\n  a\n  ```\n  b\n  ````");
     }
 
     #[test]
@@ -269,20 +296,19 @@ mod tests {
         let outline = |s: &Scene| {
             let view = s.view(&Access::Everything);
             let about = view.findings.get("claim-stale:default:db").unwrap();
-            format!(
-                "{} | {}",
-                timeline_subject(about).unwrap(),
-                finding(&view, about, &Table::default())
-            )
+            assert_eq!(timeline_subject(about), Some(&volume("db")));
+            let report = finding(&view, about, &Table::default());
+            let sections = joined(report.lines().filter_map(|it| it.strip_prefix("#### ")));
+            let blocks = report.split("\n\n").count();
+            format!("{blocks} blocks with {sections} | {report}")
         };
         cases!(s = Scene::usual().end("a2", 99), outline(&s);
             "plain": ()
-                => "db | ### claim-stale on volume db | - Nomad 1.11.3 | (node-only): test-driver | #### Evidence \
-                    | !Root cause | !Not known | !more",
-            "caused": s.fail("a0", 99) => "db | Root cause: node-plugin-down",
-            "a gap": s.hide(Source::Evaluations) => "db | #### Not known",
-            "long": (3..23).for_each(|number| _ = s.and("db", "n0").end(&format!("a{number}"), 99))
-                => "db | - and 1 more",
+                => "7 blocks with Versions, Evidence | ### claim-stale on volume db | - Nomad 1.11.3 | (node-only): test-driver",
+            "caused": s.fail("a0", 99) => "8 blocks with Versions, Evidence | Root cause: node-plugin-down",
+            "a gap": s.hide(Source::Evaluations) => "9 blocks with Versions, Evidence, Not known",
+            "long": for number in 3..23 { s.and("db", "n0").end(&format!("a{number}"), 99); }
+                => "7 blocks with Versions, Evidence | - and 1 more",
         );
     }
 }

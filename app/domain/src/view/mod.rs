@@ -1,48 +1,55 @@
-//! What one viewer may read, and how it is shown: searched, sorted, paged and linked.
+//! What one viewer may read of a report, and how it is shown: searched, sorted, paged and linked.
+//!
+//! Start at [`View`] in `report_view.rs`. It is built with `redact/`, and most other files here
+//! work out one thing for a page from a `View`.
 
 mod audit;
-mod board;
 mod brief;
-mod cut;
 mod departed;
+mod disk_history;
 mod doubt;
 mod drain;
 mod excerpt;
 mod figures;
 mod filters;
 mod focus;
-mod harm;
-mod lanes;
+pub mod impact;
 pub mod list;
 pub mod markdown;
 mod mutes;
 mod on_node;
+mod redact;
+mod report_view;
 mod search;
 mod seen;
+mod status_page;
 mod strip;
 mod summary;
-mod tenure;
 mod timeline;
+mod timeline_chart;
 mod tone;
+pub mod unexplained;
 mod urls;
-mod writers;
 
 pub use audit::{RunClass, RunSelection, RunTally};
-pub use board::{Board, Counts, Line};
 pub use brief::{ChainLink, Part};
 pub use departed::Departed;
+pub use disk_history::DiskHistory;
 pub use doubt::Doubt;
-pub use drain::Departure;
+pub use drain::DrainProgress;
 pub use excerpt::{Excerpt, Excerpts, Stream};
-pub use figures::Measured;
+pub use figures::{ReportWithFigures, describe_usage, usage_forecast};
+pub use filters::{objects_named, resolve_filters};
 pub use focus::Focus;
-pub use lanes::{Bar, Lanes};
-pub use mutes::ListedMute;
+pub use mutes::{ListedMute, visible_mutes};
+pub use on_node::finding_on_node;
+pub use report_view::View;
 pub use search::{Hit, Hits};
-pub use seen::View;
+pub use seen::{Measured, Tenure};
+pub use status_page::{InstanceCounts, PluginStatus, StatusPage};
 pub use strip::Strip;
 pub use summary::{Summary, Tally};
-pub use tenure::Tenure;
 pub use timeline::{Entry, EntryKind};
+pub use timeline_chart::{Bar, TimelineChart};
 pub use tone::Tone;
 pub use urls::{HasPage, escape, finding_path, incident_path, log_path, timeline_path};

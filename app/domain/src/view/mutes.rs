@@ -1,12 +1,12 @@
-//! The mutes that hold, whether or not their finding shows now.
+//! The mutes in force that a viewer may see, whether or not their findings are present now.
 
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::seen::View;
+use super::report_view::View;
 use crate::code::{Code, Severity};
-use crate::memory::{Memory, Mute, Muted};
+use crate::memory::{Memory, Mute};
 use crate::names::Ref;
 use crate::report::Report;
 
@@ -24,64 +24,50 @@ pub struct ListedMute {
     pub is_present: bool,
 }
 
-impl View {
-    /// By `trouble_id`. One whose finding is hidden from the viewer is hidden too.
-    pub fn mutes_in_sight<'a>(
-        &self,
-        memory: &'a Memory,
-    ) -> impl Iterator<Item = (&'a String, &'a Mute)> {
-        let has = |report: &Report, trouble_id: &String| {
-            report
-                .findings
-                .iter()
-                .any(|it| it.trouble_id == *trouble_id)
-        };
-        let is_shown =
-            move |trouble_id| has(&self.cut, trouble_id) || !has(&self.whole, trouble_id);
-        memory.mutes.iter().filter(move |(trouble_id, it)| {
-            self.access().reads(&it.subject) && is_shown(*trouble_id)
-        })
-    }
-
-    /// The first to expire comes first.
-    pub fn mutes(&self, memory: &Memory) -> Vec<ListedMute> {
-        let listed = |(
-            trouble_id,
-            Mute {
-                muted,
-                code,
-                subject,
-                ..
-            },
-        ): (&String, &Mute)| {
-            let Muted {
-                finding,
-                reason,
-                by,
-                until,
-                severity,
-            } = muted.clone();
-            let present = self
-                .findings
-                .get(&*finding)
-                .or_else(|| self.findings.iter().find(|it| it.trouble_id == *trouble_id));
-            let (finding, is_present) = (
-                present.map_or(finding, |it| it.id.to_string()),
-                present.is_some(),
-            );
-            ListedMute {
-                finding,
-                code: *code,
-                subject: subject.clone(),
-                severity,
-                reason,
-                by,
-                until,
-                is_present,
-            }
-        };
-        let mut all: Vec<_> = self.mutes_in_sight(memory).map(listed).collect();
-        all.sort_by_key(|it| it.until);
+impl ListedMute {
+    /// The visible mutes, with the first to expire first.
+    pub fn all(view: &View, memory: &Memory) -> Vec<Self> {
+        let mut all: Vec<_> = visible_mutes(view, memory)
+            .map(|(trouble_id, mute)| Self::new(view, trouble_id, mute))
+            .collect();
+        all.sort_by_key(|mute| mute.until);
         all
     }
+
+    fn new(view: &View, trouble_id: &str, mute: &Mute) -> Self {
+        let muted = &mute.muted;
+        // The same trouble may now be reported under another finding's ID than when it was muted.
+        let present = view
+            .findings
+            .get(muted.finding.as_str())
+            .or_else(|| view.findings.iter().find(|it| it.trouble_id == trouble_id));
+        Self {
+            finding: match present {
+                Some(finding) => finding.id.to_string(),
+                None => muted.finding.clone(),
+            },
+            code: mute.code,
+            subject: mute.subject.clone(),
+            severity: muted.severity,
+            reason: muted.reason.clone(),
+            by: muted.by.clone(),
+            until: muted.until,
+            is_present: present.is_some(),
+        }
+    }
+}
+
+/// The mutes, each with its `trouble_id`. A mute is hidden if its subject or its finding is.
+pub fn visible_mutes<'a>(
+    view: &View,
+    memory: &'a Memory,
+) -> impl Iterator<Item = (&'a String, &'a Mute)> {
+    memory.mutes.iter().filter(move |(trouble_id, mute)| {
+        view.access().reads(&mute.subject)
+            && (has_finding(&view.visible, trouble_id) || !has_finding(&view.whole, trouble_id))
+    })
+}
+
+fn has_finding(report: &Report, trouble_id: &str) -> bool {
+    report.findings.iter().any(|it| it.trouble_id == trouble_id)
 }

@@ -1,89 +1,84 @@
-//! A plugin's finding, as the page of one of its nodes tells it.
+//! Narrows a finding about a plugin's instances to one node, for that node's page.
 
-use super::seen::View;
+use super::report_view::View;
 use crate::action::Action;
 use crate::code::Code;
 use crate::diagnosis::{Evidence, Finding, Remedy};
 use crate::names::{Kind, Ref};
-use crate::state::InstanceState;
+use crate::state::{InstanceState, RoleReport};
 
-impl View {
-    /// Without the errors of other nodes, and without the steps that would be taken there.
-    pub fn as_on_node(&self, finding: &Finding, node: &Ref) -> Finding {
-        let is_elsewhere = |object: &Ref| match object.kind {
-            Kind::Node => object != node,
-            Kind::Allocation => self
-                .allocations
-                .get(object)
-                .is_some_and(|alloc| alloc.node != *node),
-            _ => false,
-        };
-        let is_of_instances = matches!(
-            finding.code,
-            Code::NodePluginDown | Code::ControllerDown | Code::PluginNeverHealthy
-        );
-        let Some(plugin) = self
-            .plugins
-            .get(&finding.subject)
-            .filter(|_| is_of_instances)
-        else {
-            return finding.clone();
-        };
-        let log = self
-            .whole
-            .findings
-            .get(&finding.id)
-            .and_then(|it| it.log.as_deref());
-        let is_anothers_log = log.is_some_and(|log| is_elsewhere(&log.allocation));
-        let is_its_own = |it: &&Evidence| {
-            if it.from_log {
-                !is_anothers_log
-            } else {
-                !it.text.refs().any(is_elsewhere)
-            }
-        };
-        let mut remedies: Vec<_> = finding
-            .remedies
-            .iter()
-            .filter(|it| !it.target.iter().any(is_elsewhere))
-            .cloned()
-            .collect();
-        // The finding offers to replace only its first few instances.
-        let instances = if finding.code == Code::ControllerDown {
-            &plugin.controllers
+/// Drops the evidence and the remedies that concern other nodes. A finding that is not about a
+/// plugin's instances is returned as it is.
+pub fn finding_on_node(view: &View, finding: &Finding, node: &Ref) -> Finding {
+    let Some(plugin) = view.plugins.get(&finding.subject) else {
+        return finding.clone();
+    };
+    let role = match finding.code {
+        Code::ControllerDown => &plugin.controllers,
+        Code::NodePluginDown | Code::PluginNeverHealthy => &plugin.nodes,
+        _ => return finding.clone(),
+    };
+    Finding {
+        evidence: evidence_on_node(view, finding, node).into(),
+        remedies: remedies_on_node(view, finding, role, node).into(),
+        ..finding.clone()
+    }
+}
+
+fn evidence_on_node(view: &View, finding: &Finding, node: &Ref) -> Vec<Evidence> {
+    // Redaction drops the source of a finding's log, so it is read from the whole report.
+    let log = view
+        .whole
+        .findings
+        .get(&finding.id)
+        .and_then(|it| it.log.as_deref());
+    let is_log_elsewhere = log.is_some_and(|log| is_elsewhere(view, &log.allocation, node));
+    let mut evidence = finding.evidence.to_vec();
+    evidence.retain(|it| {
+        if it.from_log {
+            !is_log_elsewhere
         } else {
-            &plugin.nodes
-        };
-        let sick = instances.on(node).find(|it| {
-            matches!(
-                it.state,
-                InstanceState::Unhealthy | InstanceState::Unregistered
-            )
-        });
-        if let Some(alloc) = sick.and_then(|it| it.allocation.as_ref())
-            && remedies
-                .iter()
-                .all(|it| it.action != Some(Action::ReplaceAllocation))
-        {
-            remedies.insert(
-                0,
-                Remedy::action(
-                    say!("Replace the instance on {}.", node),
-                    Action::ReplaceAllocation,
-                    alloc,
-                ),
-            );
+            !it.text
+                .refs()
+                .any(|object| is_elsewhere(view, object, node))
         }
-        Finding {
-            evidence: finding
-                .evidence
-                .iter()
-                .filter(is_its_own)
-                .cloned()
-                .collect(),
-            remedies: remedies.into(),
-            ..finding.clone()
-        }
+    });
+    evidence
+}
+
+fn remedies_on_node(view: &View, finding: &Finding, role: &RoleReport, node: &Ref) -> Vec<Remedy> {
+    let mut remedies = finding.remedies.to_vec();
+    remedies.retain(|it| {
+        it.target
+            .as_ref()
+            .is_none_or(|target| !is_elsewhere(view, target, node))
+    });
+    // The finding offers to replace only its first few instances, which may not include this one.
+    let offers_replacement = remedies
+        .iter()
+        .any(|it| it.action == Some(Action::ReplaceAllocation));
+    let failing = role.on(node).find(|it| {
+        matches!(
+            it.state,
+            InstanceState::Unhealthy | InstanceState::Unregistered
+        )
+    });
+    if !offers_replacement && let Some(alloc) = failing.and_then(|it| it.allocation.as_ref()) {
+        let text = say!("Replace the instance on {}.", node);
+        remedies.insert(0, Remedy::action(text, Action::ReplaceAllocation, alloc));
+    }
+    remedies
+}
+
+/// Whether the object is another node, or an allocation on another node.
+fn is_elsewhere(view: &View, object: &Ref, node: &Ref) -> bool {
+    match object.kind {
+        Kind::Node => object != node,
+        Kind::Allocation => view
+            .allocations
+            .get(object)
+            .is_some_and(|alloc| alloc.node != *node),
+        _ => false,
     }
 }
 
@@ -99,7 +94,8 @@ mod tests {
             .fail_probe(Role::Node, "n1", 99);
         scene.fingerprint(Role::Node, "n1").description = "its-own-words".into();
         let view = scene.view(&Access::Everything);
-        let shown = view.as_on_node(
+        let shown = super::finding_on_node(
+            &view,
             view.findings.get("node-plugin-down:disk").unwrap(),
             &node("n1"),
         );

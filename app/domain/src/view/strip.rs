@@ -1,14 +1,15 @@
-//! An object's health over a period, in equal steps.
+//! An object's health over a period, in steps of equal length, as on a status page.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::health::Health;
 use crate::history::{Condition, Span, watched};
 
-/// The first of these that a step has is the one that it shows.
-const TELLING: [Health; 5] = [
+/// A step in which the object had several healths shows the first of them in this order.
+const PRIORITY: [Health; 5] = [
     Health::Down,
     Health::Degraded,
     Health::Unknown,
@@ -36,69 +37,82 @@ impl Strip {
             .max(SignedDuration::from_mins(1))
     }
 
-    /// `spans` are those that concern one object.
+    /// `spans` are those that concern one object. The period ends at `now`.
     pub fn of(spans: &[Span], now: Timestamp, period: SignedDuration, steps: usize) -> Self {
-        let (end, step) = (
-            now.as_millisecond(),
-            (period.as_millis() as i64 / steps as i64).max(1),
-        );
-        let start = end - step * steps as i64;
+        let mut histogram = Histogram::new(now, period, steps);
         let watched = watched(spans);
-        // By step and health, the milliseconds.
-        let mut seen = vec![[0; TELLING.len()]; steps];
         for span in spans {
             let Condition::Health { health, .. } = span.condition else {
                 continue;
             };
-            let which = TELLING
-                .iter()
-                .position(|it| *it == health)
-                .expect("it has every health");
-            let ongoing = &watched[watched
-                .partition_point(|(since, _)| *since <= span.since)
-                .saturating_sub(1)..];
-            for (since, until) in ongoing
-                .iter()
-                .take_while(|(since, _)| *since < span.until.unwrap_or(now))
-            {
-                let from = span.since.max(*since).as_millisecond().max(start);
-                let to = span
-                    .until
-                    .unwrap_or(now)
-                    .min(*until)
-                    .as_millisecond()
-                    .min(end);
-                for number in
-                    ((from - start) / step..=(to - 1 - start) / step).filter(|_| from < to)
-                {
-                    let overlap =
-                        to.min(start + (number + 1) * step) - from.max(start + number * step);
-                    seen[number as usize][which] += overlap;
+            // A health counts only for the time in which csiwatch was watching.
+            let span_end = span.until.unwrap_or(now);
+            let later = watched.partition_point(|(since, _)| *since <= span.since);
+            for (since, until) in &watched[later.saturating_sub(1)..] {
+                if *since >= span_end {
+                    break;
+                }
+                histogram.add(health, span.since.max(*since)..span_end.min(*until));
+            }
+        }
+        histogram.into_strip()
+    }
+}
+
+/// How long each health lasted in each step. All times are in milliseconds.
+struct Histogram {
+    start: i64,
+    end: i64,
+    step_length: i64,
+    /// For each step, the durations in the order of [`PRIORITY`].
+    steps: Vec<[i64; PRIORITY.len()]>,
+}
+
+impl Histogram {
+    fn new(now: Timestamp, period: SignedDuration, steps: usize) -> Self {
+        let end = now.as_millisecond();
+        let step_length = (period.as_millis() as i64 / steps as i64).max(1);
+        Self {
+            start: end - step_length * steps as i64,
+            end,
+            step_length,
+            steps: vec![[0; PRIORITY.len()]; steps],
+        }
+    }
+
+    fn add(&mut self, health: Health, time: Range<Timestamp>) {
+        let mut from = time.start.as_millisecond().max(self.start);
+        let to = time.end.as_millisecond().min(self.end);
+        while from < to {
+            let step = (from - self.start) / self.step_length;
+            let step_end = self.start + (step + 1) * self.step_length;
+            self.steps[step as usize][priority(health)] += to.min(step_end) - from;
+            from = step_end;
+        }
+    }
+
+    fn into_strip(self) -> Strip {
+        let mut steps = Vec::new();
+        let mut totals = BTreeMap::new();
+        for mut durations in self.steps {
+            let unwatched = (self.step_length - durations.iter().sum::<i64>()).max(0);
+            durations[priority(Health::Unknown)] += unwatched;
+            if let Some(first) = durations.iter().position(|millis| *millis > 0) {
+                steps.push(PRIORITY[first]);
+            }
+            for (health, millis) in PRIORITY.into_iter().zip(durations) {
+                if millis > 0 {
+                    *totals.entry(health).or_default() += SignedDuration::from_millis(millis);
                 }
             }
         }
-        let (mut shown, mut totals) = (Vec::new(), BTreeMap::new());
-        for lasted in seen {
-            let unwatched = (step - lasted.iter().sum::<i64>()).max(0);
-            let all = TELLING.into_iter().zip(lasted).map(|(health, it)| {
-                (
-                    health,
-                    it + if health == Health::Unknown {
-                        unwatched
-                    } else {
-                        0
-                    },
-                )
-            });
-            let present = all.filter(|(_, milliseconds)| *milliseconds > 0);
-            shown.extend(present.clone().next().map(|(health, _)| health));
-            present.for_each(|(health, milliseconds)| {
-                *totals.entry(health).or_default() += SignedDuration::from_millis(milliseconds)
-            });
-        }
-        Self {
-            steps: shown,
-            totals,
-        }
+        Strip { steps, totals }
     }
+}
+
+fn priority(health: Health) -> usize {
+    PRIORITY
+        .iter()
+        .position(|it| *it == health)
+        .expect("PRIORITY lists every health")
 }

@@ -1,4 +1,4 @@
-//! The verdict, and the counts below it.
+//! The verdict on all storage, and the counts of objects and findings that the overview shows with it.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::access::Access;
 use crate::code::Severity;
 use crate::diagnosis::causes::Cause;
 use crate::diagnosis::mutes;
-use crate::facts::{Gap, Scope};
+use crate::facts::Scope;
 use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::report::Report;
@@ -54,20 +54,15 @@ impl Summary {
         unexplained: &[Ref],
         access: &Access,
     ) -> Self {
-        let unmuted = || {
-            report
-                .findings
-                .iter()
-                .filter(|finding| finding.muted.is_none())
-        };
-        let of_severity = |severity| {
-            (
-                severity,
-                unmuted()
-                    .filter(|finding| finding.severity == severity)
-                    .count(),
-            )
-        };
+        let mut findings: BTreeMap<_, _> = Severity::iter().map(|it| (it, 0)).collect();
+        let mut muted_findings = 0;
+        for finding in report.findings.iter() {
+            if finding.muted.is_some() {
+                muted_findings += 1;
+            } else {
+                *findings.entry(finding.severity).or_default() += 1;
+            }
+        }
         Self {
             // A viewer who may read no storage has verified nothing.
             health: if access.reads_any_storage() {
@@ -92,8 +87,8 @@ impl Summary {
             jobs: Tally::of(report.jobs.iter().map(|it| it.health)),
             allocations: Tally::of(report.allocations.iter().map(|it| it.health)),
             nodes: Tally::of(report.nodes.iter().map(|it| it.health)),
-            findings: Severity::iter().map(of_severity).collect(),
-            muted_findings: report.findings.len() - unmuted().count(),
+            findings,
+            muted_findings,
             root_causes: causes.iter().filter(|cause| cause.is_problem()).count(),
             within_grace: unexplained.len(),
         }
@@ -115,40 +110,50 @@ impl Summary {
 }
 
 impl Tally {
-    fn of(healths: impl ExactSizeIterator<Item = Health> + Clone) -> Self {
-        let by_health = Health::iter()
-            .map(|health| (health, healths.clone().filter(|it| *it == health).count()));
-        Self {
-            total: healths.len(),
-            by_health: by_health.collect(),
+    fn of(healths: impl ExactSizeIterator<Item = Health>) -> Self {
+        let total = healths.len();
+        let mut by_health: BTreeMap<_, _> = Health::iter().map(|it| (it, 0)).collect();
+        for health in healths {
+            *by_health.entry(health).or_default() += 1;
         }
+        Self { total, by_health }
     }
 }
 
-/// The worst of the chosen plugins and volumes, and of the findings that touch them. A gap in the facts rules out
-/// anything better than unknown, and anything else that is down rules out healthy.
+/// The worst health of the chosen plugins and volumes, and of the findings that touch them. What is
+/// muted does not count. A gap in the facts rules out anything better than unknown, and an
+/// unhealthy object without a finding rules out healthy.
 pub(super) fn verdict(
     report: &Report,
     unexplained: &[Ref],
     is_chosen: impl Fn(&Ref) -> bool,
 ) -> Health {
-    let is_about_chosen = |gap: &Gap| !matches!(&gap.scope, Scope::Object(it) if it.kind == Kind::Volume && !is_chosen(it));
-    let best = match () {
-        () if report.stale => return Health::Unknown,
-        () if report.facts.gaps.iter().any(is_about_chosen) => Health::Unknown,
-        () if unexplained.iter().any(&is_chosen) => Health::Degraded,
-        () => Health::Healthy,
+    if report.stale {
+        return Health::Unknown;
+    }
+    let has_gap = report.facts.gaps.iter().any(|gap| match &gap.scope {
+        Scope::Object(volume) if volume.kind == Kind::Volume => is_chosen(volume),
+        _ => true,
+    });
+    // `Health` sorts worst first, so `min` picks the worse of two.
+    let mut verdict = if has_gap {
+        Health::Unknown
+    } else if unexplained.iter().any(&is_chosen) {
+        Health::Degraded
+    } else {
+        Health::Healthy
     };
-    let objects = mutes::unexcused(report, &report.findings)
-        .filter(|(object, _)| is_chosen(object))
-        .map(|(_, health)| health);
-    let findings = report
-        .findings
-        .iter()
-        .filter(|it| it.muted.is_none() && it.touches().any(&is_chosen));
-    objects
-        .chain(findings.map(|it| it.severity.ceiling()))
-        .fold(best, Health::min)
+    for (object, health) in mutes::unexcused(report, &report.findings) {
+        if is_chosen(object) {
+            verdict = verdict.min(health);
+        }
+    }
+    for finding in report.findings.iter() {
+        if finding.muted.is_none() && finding.touches().any(&is_chosen) {
+            verdict = verdict.min(finding.severity.ceiling());
+        }
+    }
+    verdict
 }
 
 #[cfg(test)]
@@ -171,18 +176,20 @@ mod tests {
     fn the_verdict_is_the_worst_of_what_is_not_muted() {
         let outline = |s: &Scene, access: &Access| {
             let view = s.view(access);
-            let (summary, grace) = (&view.summary, view.within_grace().unwrap_or_default());
+            let summary = &view.summary;
+            let grace = view::unexplained::within_grace(&view).unwrap_or_default();
             format!(
-                "{} | {}. {} critical. {grace}",
+                "{} | {}. {} critical, {} unexplained. {grace}",
                 summary.health,
                 summary.headline(),
-                summary.findings[&Severity::Critical]
+                summary.findings[&Severity::Critical],
+                summary.within_grace
             )
         };
         cases!(s = Scene::with_controller(), outline(&s, &Access::Everything);
-            "well": () => "healthy | Storage is healthy. 0 critical | !grace",
+            "well": () => "healthy | Storage is healthy. 0 critical, 0 unexplained",
             "a warning": s.twin("twin").purge("twin") => "degraded | is degraded",
-            "critical": s.asker("web", "data") => "down | is down. 1 critical | !grace",
+            "critical": s.asker("web", "data") => "down | is down. 1 critical, 0 unexplained",
             "a restart": s.fail("a1", 5) => "degraded | within the grace period: plugin disk",
             "under a consumer": s.fail("a0", 5) => "down | plugin disk, volume db, node n0",
             "a job that starts": s.release("a2").event("a2", "Received", 5).wait("a2", 5)

@@ -1,5 +1,6 @@
-//! One object's spans and actions, as a list of what happened.
+//! Turns one object's spans of history, and the actions on it, into a list of what happened.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -28,14 +29,15 @@ pub struct Entry {
     pub text: Sentence,
     /// Of a change of health.
     pub cause: Option<Sentence>,
+    /// The entry's place in its timeline, where the newest is 0.
     #[serde(skip)]
-    pub(super) age: usize,
+    pub(super) position: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum EntryKind {
-    // Of entries at one moment, this is the order in which they read best.
+    // Entries of the same moment are sorted in this order, in which causes precede their effects.
     Unwatched,
     Action,
     ClaimReleased,
@@ -45,83 +47,112 @@ pub enum EntryKind {
     FindingOpened,
 }
 
-/// Newest first. `unwatched_until` is the present while Nomad cannot be read.
-pub fn of(
+/// The timeline, newest first. While Nomad cannot be read, `unwatched_until` is the present time,
+/// so that the gap which is still open gets an entry too.
+pub fn entries(
     object: &Ref,
     spans: &[Span],
     runs: &[Run],
     unwatched_until: Option<Timestamp>,
 ) -> Vec<Entry> {
-    let healths = || {
-        spans
-            .iter()
-            .filter(|span| matches!(span.condition, Condition::Health { .. }))
-    };
-    let starts: BTreeSet<_> = healths().map(|span| span.since).collect();
-    let turns = healths()
-        .filter_map(|span| Some((span.until.filter(|until| starts.contains(until))?, span)))
-        .collect();
+    let health_changes = health_changes(spans);
     let watched = watched(spans);
-    let mut entries: Vec<_> = spans
-        .iter()
-        .flat_map(|span| of_span(object, span, &turns))
-        .collect();
+    let mut entries = Vec::new();
+    for span in spans {
+        add_span(&mut entries, object, span, &health_changes);
+    }
     for entry in &mut entries {
-        // What is first seen when a watch begins happened at some time since the last one ended.
-        let resumed = watched
-            .binary_search_by_key(&entry.at, |(since, _)| *since)
-            .ok();
-        let last_look = resumed
-            .and_then(|it| it.checked_sub(1))
-            .map(|it| watched[it].1);
-        entry.not_before = resumed
-            .and(entry.not_before.max(last_look))
-            .filter(|it| *it < entry.at);
+        entry.not_before = earliest_possible_time(entry, &watched);
     }
-    entries.extend(runs.iter().map(|run| {
-        let text = say!(
-            "{} by {}: {}.",
-            run.plan.action.to_string(),
-            &run.actor,
-            run.state.to_string()
-        );
-        Entry::new(
-            run.started_at.unwrap_or(run.planned_at),
-            EntryKind::Action,
-            run.state.into(),
-            text,
-        )
-    }));
-    let first = entries.iter().map(|entry| entry.at).min();
-    let unreadable: BTreeMap<_, _> = spans
-        .iter()
-        .filter(|it| it.condition == Condition::Unreadable)
-        .map(|it| (it.since, it.until))
-        .collect();
-    let resumptions = watched
-        .iter()
-        .skip(1)
-        .map(|(since, _)| *since)
-        .chain(unwatched_until);
-    for ((_, from), to) in watched
-        .iter()
-        .zip(resumptions)
-        .filter(|(_, to)| first.is_some_and(|first| first < *to))
-    {
-        let text = gap_text(*from, to, unreadable.get(from).copied().flatten());
-        entries.push(Entry::new(*from, EntryKind::Unwatched, Tone::Unsure, text));
-    }
-    entries.sort_by_key(|entry| {
-        std::cmp::Reverse((entry.at, entry.kind == EntryKind::Unwatched, entry.kind))
-    });
+    entries.extend(runs.iter().map(action_entry));
+    add_gaps(&mut entries, spans, &watched, unwatched_until);
     entries
-        .into_iter()
-        .enumerate()
-        .map(|(age, entry)| Entry { age, ..entry })
-        .collect()
+        .sort_by_key(|entry| Reverse((entry.at, entry.kind == EntryKind::Unwatched, entry.kind)));
+    for (position, entry) in entries.iter_mut().enumerate() {
+        entry.position = position;
+    }
+    entries
 }
 
-/// `unreadable_until` is how long csiwatch is known to have run without an answer from Nomad.
+/// The moments at which one health gave way to another, each with the span that ended.
+fn health_changes(spans: &[Span]) -> BTreeMap<Timestamp, &Span> {
+    let healths: Vec<_> = spans
+        .iter()
+        .filter(|span| matches!(span.condition, Condition::Health { .. }))
+        .collect();
+    let starts: BTreeSet<_> = healths.iter().map(|span| span.since).collect();
+    let mut changes = BTreeMap::new();
+    for span in healths {
+        if let Some(until) = span.until
+            && starts.contains(&until)
+        {
+            changes.insert(until, span);
+        }
+    }
+    changes
+}
+
+/// A change that is first seen when a watch begins happened at some time since the previous watch
+/// ended. Returns `None` for a change that was seen as it happened.
+fn earliest_possible_time(entry: &Entry, watched: &[(Timestamp, Timestamp)]) -> Option<Timestamp> {
+    let watch = watched
+        .binary_search_by_key(&entry.at, |(since, _)| *since)
+        .ok()?;
+    let previous_end = watched[..watch].last().map(|(_, until)| *until);
+    entry
+        .not_before
+        .max(previous_end)
+        .filter(|earliest| *earliest < entry.at)
+}
+
+fn action_entry(run: &Run) -> Entry {
+    let at = run.started_at.unwrap_or(run.planned_at);
+    let text = say!(
+        "{} by {}: {}.",
+        run.plan.action.to_string(),
+        &run.actor,
+        run.state.to_string()
+    );
+    Entry::new(at, EntryKind::Action, run.state.into(), text)
+}
+
+/// Adds an entry for each gap between two watches, unless the gap ended before the first entry.
+fn add_gaps(
+    entries: &mut Vec<Entry>,
+    spans: &[Span],
+    watched: &[(Timestamp, Timestamp)],
+    unwatched_until: Option<Timestamp>,
+) {
+    let Some(first_entry_at) = entries.iter().map(|entry| entry.at).min() else {
+        return;
+    };
+    let unreadable: BTreeMap<_, _> = spans
+        .iter()
+        .filter(|span| span.condition == Condition::Unreadable)
+        .map(|span| (span.since, span.until))
+        .collect();
+    for (index, (_, gap_start)) in watched.iter().enumerate() {
+        let next_watch = watched.get(index + 1).map(|(since, _)| *since);
+        if let Some(gap_end) = next_watch.or(unwatched_until)
+            && first_entry_at < gap_end
+        {
+            let text = gap_text(
+                *gap_start,
+                gap_end,
+                unreadable.get(gap_start).copied().flatten(),
+            );
+            entries.push(Entry::new(
+                *gap_start,
+                EntryKind::Unwatched,
+                Tone::Unsure,
+                text,
+            ));
+        }
+    }
+}
+
+/// `unreadable_until` is the time until which csiwatch is known to have run without an answer from
+/// Nomad.
 fn gap_text(from: Timestamp, to: Timestamp, unreadable_until: Option<Timestamp>) -> Sentence {
     let lasted = |from, to: Timestamp| span(to.duration_since(from));
     match unreadable_until {
@@ -137,22 +168,23 @@ fn gap_text(from: Timestamp, to: Timestamp, unreadable_until: Option<Timestamp>)
     }
 }
 
-/// `turns` are the moments at which one health gave way to another, each with the one that did.
-fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec<Entry> {
-    use EntryKind::*;
-    let neutral = Tone::Neutral;
-    let began = |kind, tone, text| Some(Entry::new(span.since, kind, tone, text));
-    let ended = |kind, tone, text| span.until.map(|at| Entry::new(at, kind, tone, text));
-    let pair = match &span.condition {
-        Condition::Watched | Condition::Unreadable | Condition::Outage { .. } => [None, None],
+/// Adds an entry for the start of the span, and one for its end if it has ended.
+fn add_span(
+    entries: &mut Vec<Entry>,
+    object: &Ref,
+    span: &Span,
+    health_changes: &BTreeMap<Timestamp, &Span>,
+) {
+    match &span.condition {
+        Condition::Watched | Condition::Unreadable | Condition::Outage { .. } => {}
         Condition::Health { health, reason, .. } => {
-            let earlier = turns.get(&span.since).map(|it| &it.condition);
-            let verb = if earlier.is_some() {
+            let previous = health_changes.get(&span.since).map(|it| &it.condition);
+            let verb = if previous.is_some() {
                 "Changed to"
             } else {
                 "First seen as"
             };
-            let cause = match (reason, earlier) {
+            let cause = match (reason, previous) {
                 (Some(reason), _) => Some(say!("Because {}.", reason.clone())),
                 (
                     None,
@@ -162,16 +194,17 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
                 ) => Some(say!("That is over: {}.", past.clone())),
                 _ => None,
             };
-            [
-                began(
-                    Health,
-                    (*health).into(),
-                    say!("{} {}.", verb, health.to_string()),
-                )
-                .map(|it| Entry { cause, ..it }),
-                ended(Health, neutral, "No longer found in Nomad.".into())
-                    .filter(|end| !turns.contains_key(&end.at)),
-            ]
+            let text = say!("{} {}.", verb, health.to_string());
+            entries.push(Entry {
+                cause,
+                ..Entry::new(span.since, EntryKind::Health, (*health).into(), text)
+            });
+            if let Some(until) = span.until
+                && !health_changes.contains_key(&until)
+            {
+                let text = "No longer found in Nomad.".into();
+                entries.push(Entry::new(until, EntryKind::Health, Tone::Neutral, text));
+            }
         }
         Condition::Claim {
             volume,
@@ -181,7 +214,7 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
             node,
             placed_at,
         } => {
-            let on = if volume == object {
+            let on_volume = if volume == object {
                 Sentence::default()
             } else {
                 say!(" on {}", volume)
@@ -194,27 +227,25 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
                 since: None,
             }
             .describe();
-            [
-                began(
-                    ClaimTaken,
-                    neutral,
-                    say!(
-                        "A {} claim{} was taken by {}.",
-                        mode.to_string(),
-                        on.clone(),
-                        holder.clone()
-                    ),
-                )
-                .map(|it| Entry {
-                    not_before: *placed_at,
-                    ..it
-                }),
-                ended(
-                    ClaimReleased,
-                    neutral,
-                    say!("The claim{} of {} is gone.", on, holder),
-                ),
-            ]
+            let text = say!(
+                "A {} claim{} was taken by {}.",
+                mode.to_string(),
+                on_volume.clone(),
+                holder.clone()
+            );
+            entries.push(Entry {
+                not_before: *placed_at,
+                ..Entry::new(span.since, EntryKind::ClaimTaken, Tone::Neutral, text)
+            });
+            if let Some(until) = span.until {
+                let text = say!("The claim{} of {} is gone.", on_volume, holder);
+                entries.push(Entry::new(
+                    until,
+                    EntryKind::ClaimReleased,
+                    Tone::Neutral,
+                    text,
+                ));
+            }
         }
         Condition::Finding {
             code,
@@ -222,20 +253,25 @@ fn of_span(object: &Ref, span: &Span, turns: &BTreeMap<Timestamp, &Span>) -> Vec
             subject,
             summary,
             ..
-        } => [
-            began(
-                FindingOpened,
+        } => {
+            let text = say!("{}: {}", code.to_string(), summary.clone());
+            entries.push(Entry::new(
+                span.since,
+                EntryKind::FindingOpened,
                 (*severity).into(),
-                say!("{}: {}", code.to_string(), summary.clone()),
-            ),
-            ended(
-                FindingClosed,
-                neutral,
-                say!("{} on {} has cleared.", code.to_string(), subject),
-            ),
-        ],
-    };
-    pair.into_iter().flatten().collect()
+                text,
+            ));
+            if let Some(until) = span.until {
+                let text = say!("{} on {} has cleared.", code.to_string(), subject);
+                entries.push(Entry::new(
+                    until,
+                    EntryKind::FindingClosed,
+                    Tone::Neutral,
+                    text,
+                ));
+            }
+        }
+    }
 }
 
 impl Entry {
@@ -247,7 +283,7 @@ impl Entry {
             tone,
             text,
             cause: None,
-            age: 0,
+            position: 0,
         }
     }
 }
@@ -256,6 +292,6 @@ impl Identified for Entry {
     type Id = usize;
 
     fn id(&self) -> &usize {
-        &self.age
+        &self.position
     }
 }

@@ -1,4 +1,5 @@
-//! The colour that a state is shown in, and that lists filter by. It is spelt as a health is, in the API too.
+//! The colour that a state is shown in, and that lists filter by. URLs and the API spell each tone
+//! as the health that has its colour.
 
 use serde::Serialize;
 use strum::{Display, EnumIter, EnumString};

@@ -1,4 +1,4 @@
-//! Where things are shown.
+//! The URL path of each kind of page.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -7,17 +7,17 @@ use crate::diagnosis::Finding;
 use crate::names::Ref;
 
 pub trait HasPage {
-    /// The route of its page, and of its JSON below `/api/v1`.
+    /// The path of the page. Below `/api/v1`, the same path serves the JSON.
     fn path(&self) -> String;
 }
 
 impl HasPage for Ref {
     fn path(&self) -> String {
-        let scope = self
-            .scope()
-            .map(|namespace| format!("{}/", escape(namespace)))
-            .unwrap_or_default();
-        format!("/{}s/{scope}{}", self.kind, escape(&self.id))
+        let id = escape(&self.id);
+        match self.scope() {
+            Some(namespace) => format!("/{}s/{}/{id}", self.kind, escape(namespace)),
+            None => format!("/{}s/{id}", self.kind),
+        }
     }
 }
 
@@ -37,7 +37,7 @@ pub fn incident_path(id: &str) -> String {
     format!("/incidents/{}", escape(id))
 }
 
-/// Of a disk that the volume's ID named before.
+/// The page of a disk that the volume's ID named before it was reused.
 pub fn former_disk_path(volume: &Ref, external_id: &str) -> String {
     format!("{}?disk={}", volume.path(), escape(external_id))
 }
@@ -54,7 +54,7 @@ pub fn log_path(allocation: &Ref) -> String {
     format!("/logs{}", allocation.path())
 }
 
-/// Makes any text one path segment or query value.
+/// Percent-encodes any text, so that it is one path segment or one query value.
 pub fn escape(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     utf8_percent_encode(text, RESERVED).to_string()

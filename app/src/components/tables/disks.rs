@@ -1,4 +1,4 @@
-//! A volume's mounts, and the volumes that have left Nomad.
+//! The columns for mounts, and for the volumes that have left Nomad.
 
 use domain::facts::{MountState, Process};
 use domain::plans::DiskFate;
@@ -9,30 +9,24 @@ use leptos::prelude::*;
 
 use crate::components::badge::Badge;
 use crate::components::table::{Column, Tabular, column};
-use crate::components::text::{Ago, Code, Copyable, Link, Quote, or_muted};
+use crate::components::text::{Ago, Code, Copyable, Link, Muted, Quote, link_or, or_muted};
 use crate::frame::{frame, href};
 
 fn processes(all: &[Process]) -> AnyView {
-    let names = Sentence::all(
-        all.iter()
-            .map(|process| format!("{} ({})", process.name, process.pid)),
-    );
-    or_muted((!all.is_empty()).then(|| names.to_string()), "none").into_any()
+    if all.is_empty() {
+        return view! { <Muted>"none"</Muted> }.into_any();
+    }
+    let names = all.iter().map(|it| format!("{} ({})", it.name, it.pid));
+    Sentence::all(names).to_string().into_any()
 }
 
 impl Tabular for StrayMount {
     fn columns() -> Vec<Column<Self>> {
-        let holder = |it: &Self| {
-            it.mount
-                .of
-                .allocation
-                .as_ref()
-                .map(|id| format!("{:.8}", id.as_str()))
-        };
         vec![
             column("Volume", |it: &Self| it.volume.id.to_string()),
-            column("Allocation", move |it: &Self| {
-                or_muted(holder(it), "staging")
+            column("Allocation", |it: &Self| {
+                let id = it.mount.of.allocation.as_ref();
+                or_muted(id.map(|id| format!("{:.8}", id.as_str())), "staging")
             }),
             column("Processes", |it: &Self| processes(&it.mount.processes)),
             column("File system", |it: &Self| {
@@ -54,40 +48,12 @@ impl Tabular for StrayMount {
 
 impl Tabular for MountReport {
     fn columns() -> Vec<Column<Self>> {
-        let state = |it: &Self| {
-            let tone = match it.state {
-                _ if frame().view.stale => Tone::Unsure,
-                MountState::Ok => Tone::Good,
-                MountState::Unchecked => Tone::Unsure,
-                MountState::Leftover => Tone::Warning,
-                _ => Tone::Bad,
-            };
-            view! { <span class="verified"><Badge tone word=it.state.to_string() /></span> }
-        };
-        let users = |it: &Self| {
-            let error = it.facts.as_ref().and_then(|it| it.error.as_deref());
-            view! { {processes(it.processes())}<Quote text=error /> }
-        };
-        let device = |it: &Self| {
-            or_muted(
-                it.facts
-                    .as_ref()
-                    .map(|it| format!("{} on {}", it.fs_type, it.device)),
-                "none",
-            )
-        };
         vec![
-            column("Mount", state),
+            column("Mount", mount_state),
             column("Node", |it: &Self| view! { <Link to=&it.node /> }),
-            column("Allocation", |it: &Self| {
-                or_muted(
-                    it.allocation.as_ref().map(|to| view! { <Link to /> }),
-                    "staging",
-                )
-            })
-            .wide_only(),
-            column("Processes", users),
-            column("File system", device).wide_only(),
+            column("Allocation", |it: &Self| link_or(&it.allocation, "staging")).wide_only(),
+            column("Processes", processes_and_error),
+            column("File system", file_system).wide_only(),
             column("Seen on the host", |it: &Self| {
                 it.seen_at.map(|at| view! { <Ago at /> })
             })
@@ -104,18 +70,42 @@ impl Tabular for MountReport {
     }
 }
 
+fn mount_state(mount: &MountReport) -> AnyView {
+    let tone = match mount.state {
+        _ if frame().view.stale => Tone::Unsure,
+        MountState::Ok => Tone::Good,
+        MountState::Unchecked => Tone::Unsure,
+        MountState::Leftover => Tone::Warning,
+        _ => Tone::Bad,
+    };
+    view! { <span class="verified"><Badge tone word=mount.state.to_string() /></span> }.into_any()
+}
+
+fn processes_and_error(mount: &MountReport) -> AnyView {
+    let error = mount.facts.as_ref().and_then(|it| it.error.as_deref());
+    view! { {processes(mount.processes())}<Quote text=error /> }.into_any()
+}
+
+fn file_system(mount: &MountReport) -> AnyView {
+    let text = mount
+        .facts
+        .as_ref()
+        .map(|it| format!("{} on {}", it.fs_type, it.device));
+    or_muted(text, "none")
+}
+
 impl Tabular for Departed {
     fn columns() -> Vec<Column<Self>> {
         let name =
             |it: &Self| view! { <a class="name" href=href(&it.path)>{it.this.id.to_string()}</a> };
         vec![
-            column("Left", |it: &Self| view! { <Ago at=it.left_at /> }).sorts("newest"),
-            column("Volume", name).sorts("id"),
+            column("Left", |it: &Self| view! { <Ago at=it.left_at /> }).sorted_by("newest"),
+            column("Volume", name).sorted_by("id"),
             column("Namespace", |it: &Self| it.this.key().namespace.to_string())
-                .sorts("namespace")
+                .sorted_by("namespace")
                 .wide_only(),
             column("Plugin", |it: &Self| view! { <Link to=&it.plugin /> })
-                .sorts("plugin")
+                .sorted_by("plugin")
                 .wide_only(),
             column(
                 "External ID",
@@ -125,13 +115,18 @@ impl Tabular for Departed {
             column("Size", |it: &Self| {
                 or_muted(it.capacity_bytes.map(bytes), "unknown")
             })
-            .sorts("size")
+            .sorted_by("size")
             .wide_only(),
-            column("Spec", |it: &Self| match (it.id_reused, it.restorable) {
-                (true, _) => "ID reused",
-                (_, true) => "whole",
-                _ if it.disk == DiskFate::Deleted => "disk deleted",
-                _ => "incomplete",
+            column("Spec", |it: &Self| {
+                if it.id_reused {
+                    "ID reused"
+                } else if it.restorable {
+                    "whole"
+                } else if it.disk == DiskFate::Deleted {
+                    "disk deleted"
+                } else {
+                    "incomplete"
+                }
             }),
         ]
     }

@@ -1,4 +1,4 @@
-//! Nomad's own events, of a task and of a node.
+//! The columns for Nomad's own events, of a task and of a node.
 
 use domain::facts::{NodeEvent, TaskEvent};
 use leptos::prelude::*;
@@ -24,7 +24,8 @@ impl Tabular for TaskEvent {
 impl Tabular for NodeEvent {
     fn columns() -> Vec<Column<Self>> {
         let result = |it: &Self| match it.error.as_deref() {
-            None => it.volume.is_some().then_some("succeeded").into_any(),
+            None if it.volume.is_some() => "succeeded".into_any(),
+            None => ().into_any(),
             text => view! { <strong>"failed"</strong><Quote text /> }.into_any(),
         };
         vec![

@@ -1,13 +1,13 @@
-//! A plugin's instances, on the plugin's page and on a node's.
+//! The columns for a plugin's instances, on the plugin's page and on a node's.
 
 use domain::facts::Role;
 use domain::state::{Instance, InstanceState, NodePlugin};
-use domain::{Health, Ref, Tone};
+use domain::{Health, Tone};
 use leptos::prelude::*;
 
 use crate::components::badge::{Badge, HealthBadge};
 use crate::components::table::{Column, Tabular, column};
-use crate::components::text::{Ago, Link, Muted, Quote, or_muted};
+use crate::components::text::{Ago, Link, Muted, Quote, link_or, or_muted};
 
 impl Tabular for Instance {
     fn columns() -> Vec<Column<Self>> {
@@ -15,8 +15,8 @@ impl Tabular for Instance {
             column("Health", health),
             column("Node", |it: &Self| view! { <Link to=it.node() /> }),
             column("State", state),
-            column("Allocation", |it: &Self| link(&it.allocation)).wide_only(),
-            column("Job", |it: &Self| link(&it.job)).wide_only(),
+            column("Allocation", |it: &Self| link_or(&it.allocation, "none")).wide_only(),
+            column("Job", |it: &Self| link_or(&it.job, "none")).wide_only(),
             column("Version", |it: &Self| {
                 or_muted(it.version.as_ref().map(ToString::to_string), "–")
             })
@@ -43,24 +43,16 @@ impl Tabular for Instance {
 
 impl Tabular for NodePlugin {
     fn columns() -> Vec<Column<Self>> {
-        let attached = |it: &Self| {
-            let limit = it
-                .instance
-                .max_volumes
-                .map(|most| format!("/{most}"))
-                .unwrap_or_default();
-            or_muted(
-                (it.role == Role::Node).then(|| format!("{}{limit}", it.used_volumes)),
-                "none",
-            )
-        };
         vec![
             column("Health", |it: &Self| health(&it.instance)),
             column("Plugin", |it: &Self| view! { <Link to=&it.plugin /> }),
             column("Role", |it: &Self| it.role.to_string()),
             column("State", |it: &Self| state(&it.instance)).wide_only(),
             column("Attached", attached),
-            column("Allocation", |it: &Self| link(&it.instance.allocation)).wide_only(),
+            column("Allocation", |it: &Self| {
+                link_or(&it.instance.allocation, "none")
+            })
+            .wide_only(),
         ]
     }
 
@@ -73,7 +65,7 @@ impl Tabular for NodePlugin {
     }
 }
 
-/// One on standby is neither good nor bad, and "stopped" would contradict its state.
+/// An instance on standby has the health `stopped`, but that word would contradict its state.
 fn health(instance: &Instance) -> AnyView {
     match (instance.state, instance.health) {
         (InstanceState::Standby, Health::Stopped) => {
@@ -89,6 +81,13 @@ fn state(instance: &Instance) -> AnyView {
         .into_any()
 }
 
-fn link(object: &Option<Ref>) -> AnyView {
-    or_muted(object.as_ref().map(|to| view! { <Link to /> }), "none")
+/// How many volumes a node plugin has attached, and its limit if it has one.
+fn attached(plugin: &NodePlugin) -> AnyView {
+    if plugin.role != Role::Node {
+        return view! { <Muted>"none"</Muted> }.into_any();
+    }
+    match plugin.instance.max_volumes {
+        Some(limit) => format!("{}/{limit}", plugin.used_volumes).into_any(),
+        None => plugin.used_volumes.to_string().into_any(),
+    }
 }

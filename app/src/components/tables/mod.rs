@@ -1,12 +1,12 @@
-//! The columns of each kind of row.
+//! The table columns of each kind of row, as implementations of `Tabular`.
 
 mod disks;
 mod events;
 mod findings;
+mod history;
 mod instances;
 mod objects;
-mod past;
 mod writers;
 
-pub use objects::{probe, running, standing};
-pub use past::state as incident_state;
+pub use history::incident_state;
+pub use objects::{nomad_status, probe_status, running_count};

@@ -1,4 +1,4 @@
-//! Plugins, volumes, jobs, allocations and nodes.
+//! The columns for plugins, volumes, jobs, allocations and nodes.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +7,13 @@ use domain::{HasPage, Health, Ref, bytes, span};
 use leptos::prelude::*;
 
 use crate::components::badge::{Counts, HealthBadge};
-use crate::components::space::Bar;
+use crate::components::space::UsageBar;
 use crate::components::table::{Column, Tabular, column};
 use crate::components::text::{Ago, Link, Links, Muted, or_muted};
 use crate::frame::frame;
 
-macro_rules! an_object {
+/// The parts of [`Tabular`] that are the same for all five kinds of object.
+macro_rules! object_row_basics {
     () => {
         fn key(&self) -> String {
             self.this.path()
@@ -25,7 +26,7 @@ macro_rules! an_object {
 }
 
 impl Tabular for PluginReport {
-    an_object!();
+    object_row_basics!();
 
     fn columns() -> Vec<Column<Self>> {
         vec![
@@ -33,10 +34,10 @@ impl Tabular for PluginReport {
                 "Health",
                 |it: &Self| view! { <HealthBadge health=it.health /> },
             )
-            .sorts("health"),
-            column("Plugin", |it: &Self| view! { <Link to=&it.this /> }).sorts("id"),
+            .sorted_by("health"),
+            column("Plugin", |it: &Self| view! { <Link to=&it.this /> }).sorted_by("id"),
             column("Mode", |it: &Self| it.mode.to_string())
-                .sorts("mode")
+                .sorted_by("mode")
                 .wide_only(),
             column(
                 "Controllers",
@@ -44,7 +45,7 @@ impl Tabular for PluginReport {
             ),
             column("Nodes", |it: &Self| view! { <Counts of=&it.nodes /> }),
             column("Volumes", |it: &Self| it.volumes)
-                .sorts("volumes")
+                .sorted_by("volumes")
                 .wide_only(),
             column("Jobs", |it: &Self| view! { <Links to=&it.jobs /> }).wide_only(),
         ]
@@ -52,35 +53,21 @@ impl Tabular for PluginReport {
 }
 
 impl Tabular for VolumeReport {
-    an_object!();
+    object_row_basics!();
 
     fn columns() -> Vec<Column<Self>> {
-        let nodes = |it: &Self| view! { <Links to=Ref::by_name(it.claims.iter().flat_map(|claim| &claim.node)) /> };
-        let named = |it: &Self| {
-            let name =
-                Some(it.spec().name.clone()).filter(|name| !name.is_empty() && *name != it.this.id);
-            view! { <Named object=&it.this />{name.map(|name| view! { <br /><Muted>{name}</Muted> })} }
-        };
-        let used = |it: &Self| {
-            or_muted(
-                it.usage
-                    .as_ref()
-                    .map(|usage| view! { <Bar volume=&it.this usage /> }),
-                "–",
-            )
-        };
         vec![
             column(
                 "Health",
                 |it: &Self| view! { <HealthBadge health=it.health /> },
             )
-            .sorts("health"),
-            column("Volume", named).sorts("id"),
+            .sorted_by("health"),
+            column("Volume", volume_id_and_name).sorted_by("id"),
             column("Namespace", |it: &Self| it.spec().key.namespace.to_string())
-                .sorts("namespace")
+                .sorted_by("namespace")
                 .wide_only(),
             column("Plugin", |it: &Self| view! { <Link to=&it.plugin /> })
-                .sorts("plugin")
+                .sorted_by("plugin")
                 .wide_only(),
             column("Size", |it: &Self| {
                 or_muted(
@@ -89,10 +76,10 @@ impl Tabular for VolumeReport {
                     "–",
                 )
             })
-            .sorts("size")
+            .sorted_by("size")
             .wide_only(),
-            column("Use", used).sorts("use").wide_only(),
-            column("Claims", claims).sorts("claims"),
+            column("Use", usage).sorted_by("use").wide_only(),
+            column("Claims", claims).sorted_by("claims"),
             column("Unclaimed", |it: &Self| {
                 or_muted(
                     it.unclaimed_since
@@ -100,36 +87,62 @@ impl Tabular for VolumeReport {
                     "–",
                 )
             })
-            .sorts("unclaimed")
+            .sorted_by("unclaimed")
             .wide_only(),
-            column("Nodes", nodes).wide_only(),
+            column("Nodes", claiming_nodes).wide_only(),
             column("Jobs", |it: &Self| view! { <Links to=&it.jobs /> }).wide_only(),
         ]
     }
 }
 
-/// A phone has no room for the namespace's column.
+/// A phone has no room for the Namespace column, so there the link is prefixed with it.
 #[component]
-fn Named<'a>(object: &'a Ref) -> AnyView {
+fn NamespacedLink<'a>(object: &'a Ref) -> AnyView {
     view! { <span class="narrow muted">{format!("{}/", object.key().namespace)}</span><Link to=object text=&object.name /> }.into_any()
 }
 
+fn volume_id_and_name(volume: &VolumeReport) -> AnyView {
+    let name = &volume.spec().name;
+    let has_own_name = !name.is_empty() && *name != volume.this.id;
+    view! { <NamespacedLink object=&volume.this />{has_own_name.then(|| view! { <br /><Muted>{name.clone()}</Muted> })} }.into_any()
+}
+
+fn usage(volume: &VolumeReport) -> AnyView {
+    let bar = volume
+        .usage
+        .as_ref()
+        .map(|usage| view! { <UsageBar volume=&volume.this usage /> });
+    or_muted(bar, "–")
+}
+
+fn claiming_nodes(volume: &VolumeReport) -> AnyView {
+    let nodes = Ref::by_name(volume.claims.iter().flat_map(|claim| &claim.node));
+    view! { <Links to=nodes /> }.into_any()
+}
+
+/// Counts the claims by state, as in "1 stale, 2 live". It is bold if any claim is in trouble.
 fn claims(volume: &VolumeReport) -> AnyView {
-    let by_state = volume.claims.chunk_by(|a, b| a.state == b.state);
-    match by_state
+    if !volume.claims_known {
+        return view! { <Muted>"unknown"</Muted> }.into_any();
+    }
+    if volume.claims.is_empty() {
+        return view! { <Muted>"none"</Muted> }.into_any();
+    }
+    let counts: Vec<_> = volume
+        .claims
+        .chunk_by(|a, b| a.state == b.state)
         .map(|same| format!("{} {}", same.len(), same[0].state))
-        .collect::<Vec<_>>()
-        .join(", ")
-    {
-        _ if !volume.claims_known => view! { <Muted>"unknown"</Muted> }.into_any(),
-        none if none.is_empty() => view! { <Muted>"none"</Muted> }.into_any(),
-        text if volume.claims.iter().all(|claim| claim.state.is_normal()) => text.into_any(),
-        text => view! { <strong>{text}</strong> }.into_any(),
+        .collect();
+    let text = counts.join(", ");
+    if volume.claims.iter().all(|claim| claim.state.is_normal()) {
+        text.into_any()
+    } else {
+        view! { <strong>{text}</strong> }.into_any()
     }
 }
 
 impl Tabular for JobReport {
-    an_object!();
+    object_row_basics!();
 
     fn columns() -> Vec<Column<Self>> {
         vec![
@@ -137,15 +150,19 @@ impl Tabular for JobReport {
                 "Health",
                 |it: &Self| view! { <HealthBadge health=it.health /> },
             )
-            .sorts("health"),
-            column("Job", |it: &Self| view! { <Named object=&it.this /> }).sorts("id"),
+            .sorted_by("health"),
+            column(
+                "Job",
+                |it: &Self| view! { <NamespacedLink object=&it.this /> },
+            )
+            .sorted_by("id"),
             column("Namespace", |it: &Self| it.this.key().namespace.to_string())
-                .sorts("namespace")
+                .sorted_by("namespace")
                 .wide_only(),
             column("Status", |it: &Self| it.status.to_string())
-                .sorts("status")
+                .sorted_by("status")
                 .wide_only(),
-            column("Running", running),
+            column("Running", running_count),
             column(
                 "Runs plugin",
                 |it: &Self| view! { <Links to=&it.plugins /> },
@@ -160,7 +177,7 @@ impl Tabular for JobReport {
     }
 }
 
-pub fn running(job: &JobReport) -> String {
+pub fn running_count(job: &JobReport) -> String {
     let stuck = if job.stuck > 0 {
         format!(", and {} stuck", job.stuck)
     } else {
@@ -170,7 +187,7 @@ pub fn running(job: &JobReport) -> String {
 }
 
 impl Tabular for AllocationReport {
-    an_object!();
+    object_row_basics!();
 
     fn columns() -> Vec<Column<Self>> {
         let storage = |it: &Self| view! { <Links to=it.plugins.iter().chain(&it.volumes) /> };
@@ -179,25 +196,25 @@ impl Tabular for AllocationReport {
                 "Health",
                 |it: &Self| view! { <HealthBadge health=it.health /> },
             )
-            .sorts("health"),
-            column("Allocation", |it: &Self| view! { <Link to=&it.this /> }).sorts("id"),
-            column("Job", |it: &Self| view! { <Link to=&it.job /> }).sorts("job"),
+            .sorted_by("health"),
+            column("Allocation", |it: &Self| view! { <Link to=&it.this /> }).sorted_by("id"),
+            column("Job", |it: &Self| view! { <Link to=&it.job /> }).sorted_by("job"),
             column("Node", |it: &Self| view! { <Link to=&it.node /> })
-                .sorts("node")
+                .sorted_by("node")
                 .wide_only(),
             column("Status", |it: &Self| it.phase.to_string())
-                .sorts("status")
+                .sorted_by("status")
                 .wide_only(),
             column("Plugin or volume", storage).wide_only(),
             column("Since", |it: &Self| view! { <Ago at=it.since /> })
-                .sorts("since")
+                .sorted_by("since")
                 .wide_only(),
         ]
     }
 }
 
 impl Tabular for NodeReport {
-    an_object!();
+    object_row_basics!();
 
     fn columns() -> Vec<Column<Self>> {
         let plugins = |it: &Self| {
@@ -209,22 +226,22 @@ impl Tabular for NodeReport {
                 "Storage",
                 |it: &Self| view! { <HealthBadge health=it.health /> },
             )
-            .sorts("health"),
-            column("Node", |it: &Self| view! { <Link to=&it.this /> }).sorts("name"),
-            column("In Nomad", standing),
+            .sorted_by("health"),
+            column("Node", |it: &Self| view! { <Link to=&it.this /> }).sorted_by("name"),
+            column("In Nomad", nomad_status),
             column("Datacenter", |it: &Self| it.datacenter.clone())
-                .sorts("datacenter")
+                .sorted_by("datacenter")
                 .wide_only(),
             column("Plugins", plugins).wide_only(),
             column("Volumes", |it: &Self| it.volumes.len())
-                .sorts("volumes")
+                .sorted_by("volumes")
                 .wide_only(),
-            column("Probe", probe).sorts("probe").wide_only(),
+            column("Probe", probe_status).sorted_by("probe").wide_only(),
         ]
     }
 }
 
-pub fn probe(node: &NodeReport) -> AnyView {
+pub fn probe_status(node: &NodeReport) -> AnyView {
     match &node.probe {
         None => view! { <Muted>"none"</Muted> }.into_any(),
         Some(it) if it.wrong_version => {
@@ -239,7 +256,7 @@ pub fn probe(node: &NodeReport) -> AnyView {
     }
 }
 
-pub fn standing(node: &NodeReport) -> String {
+pub fn nomad_status(node: &NodeReport) -> String {
     match (&node.drain, node.eligible) {
         (Some(_), _) => format!("{}, draining", node.status),
         (None, false) => format!("{}, ineligible", node.status),

@@ -1,4 +1,4 @@
-//! Who may be writing to a disk.
+//! The columns for those who may be writing to a disk.
 
 use domain::state::DiskUser;
 use domain::view::Doubt;
@@ -8,14 +8,25 @@ use leptos::prelude::*;
 use crate::components::badge::Badge;
 use crate::components::button::{Button, Hindrance};
 use crate::components::table::{Column, Tabular, column};
-use crate::components::text::{Ago, Code, Link, or_muted};
+use crate::components::text::{Ago, Code, Muted, link_or};
 use crate::frame::frame;
 
 fn link(object: &Option<Ref>) -> AnyView {
-    or_muted(object.as_ref().map(|to| view! { <Link to /> }), "unknown").into_any()
+    link_or(object, "unknown")
 }
 
-fn writes(writer: &DiskUser) -> AnyView {
+fn writer_state(writer: &DiskUser) -> AnyView {
+    let tone = if frame().view.stale {
+        Tone::Unsure
+    } else if writer.is_running() {
+        Tone::Neutral
+    } else {
+        Tone::Warning
+    };
+    view! { <Badge tone word=writer.state.to_string() />{host_writes(writer)} }.into_any()
+}
+
+fn host_writes(writer: &DiskUser) -> AnyView {
     match writer.host_is_writing {
         Some(true) => view! { " "<Badge tone=Tone::Bad word="host is writing" /> }.into_any(),
         Some(false) => {
@@ -27,16 +38,8 @@ fn writes(writer: &DiskUser) -> AnyView {
 
 impl Tabular for DiskUser {
     fn columns() -> Vec<Column<Self>> {
-        let state = |it: &Self| {
-            let tone = match it.is_running() {
-                _ if frame().view.stale => Tone::Unsure,
-                true => Tone::Neutral,
-                false => Tone::Warning,
-            };
-            view! { <Badge tone word=it.state.to_string() />{writes(it)} }
-        };
         vec![
-            column("Writer", state),
+            column("Writer", writer_state),
             column("Allocation", |it: &Self| link(&it.allocation)),
             column("Job", |it: &Self| link(&it.job)).wide_only(),
             column("Node", |it: &Self| link(&it.node)),
@@ -46,58 +49,50 @@ impl Tabular for DiskUser {
     }
 
     fn key(&self) -> String {
-        let ids = self
-            .vouchee()
-            .into_iter()
-            .chain(&self.volume)
-            .map(|it| it.id.as_str());
-        ids.chain([self.since.to_string().as_str()]).collect()
+        let writer = self.vouchee().map_or("", |it| it.id.as_str());
+        let volume = self.volume.as_ref().map_or("", |it| it.id.as_str());
+        format!("{writer}{volume}{}", self.since)
     }
+}
+
+fn external_id(doubt: &Doubt) -> AnyView {
+    if doubt.external_id.is_empty() {
+        return view! { <Muted>"unknown"</Muted> }.into_any();
+    }
+    view! { <Code text=&doubt.external_id /> }.into_any()
+}
+
+/// Confirms every writer on the node at once. If the node is unknown, it confirms by volume.
+fn confirm_button(doubt: &Doubt) -> AnyView {
+    let (action, target) = match (&doubt.writer.node, &doubt.writer.volume) {
+        (Some(node), _) => (Action::ConfirmNodeStopped, node),
+        (None, Some(volume)) => (Action::ConfirmStopped, volume),
+        (None, None) => return ().into_any(),
+    };
+    let hindrance = Hindrance::of(action, target);
+    view! { <Button action target label="Confirm".into() hindrance=hindrance.as_ref() /> }
+        .into_any()
 }
 
 impl Tabular for Doubt {
     fn columns() -> Vec<Column<Self>> {
-        let settle = |it: &Self| {
-            let by_node = it
-                .writer
-                .node
-                .as_ref()
-                .map(|node| (Action::ConfirmNodeStopped, node));
-            let (action, target) = by_node.or(it
-                .writer
-                .volume
-                .as_ref()
-                .map(|volume| (Action::ConfirmStopped, volume)))?;
-            let hindrance = Hindrance::to(action, target);
-            Some(
-                view! { <Button action target label="Confirm".into() hindrance=hindrance.as_ref() /> },
-            )
-        };
-        let disk = |it: &Self| {
-            or_muted(
-                Some(&it.external_id)
-                    .filter(|id| !id.is_empty())
-                    .map(|text| view! { <Code text /> }),
-                "unknown",
-            )
-        };
         vec![
             column(
                 "Node",
-                |it: &Self| view! { {link(&it.writer.node)}{writes(&it.writer)} },
+                |it: &Self| view! { {link(&it.writer.node)}{host_writes(&it.writer)} },
             )
-            .sorts("node"),
-            column("Volume", |it: &Self| link(&it.writer.volume)).sorts("volume"),
-            column("External ID", disk).wide_only(),
+            .sorted_by("node"),
+            column("Volume", |it: &Self| link(&it.writer.volume)).sorted_by("volume"),
+            column("External ID", external_id).wide_only(),
             column("Allocation", |it: &Self| link(&it.writer.allocation)).wide_only(),
             column("Job", |it: &Self| link(&it.writer.job)).wide_only(),
             column(
                 "In doubt since",
                 |it: &Self| view! { <Ago at=it.writer.since /> },
             )
-            .sorts("newest")
+            .sorted_by("newest")
             .wide_only(),
-            column("Node is clear", settle),
+            column("Node is clear", confirm_button),
         ]
     }
 

@@ -1,3 +1,5 @@
+//! A table of rows that can be searched, sorted and paged.
+
 use std::ops::Deref;
 use std::sync::OnceLock;
 
@@ -5,12 +7,15 @@ use super::query::{Query, QueryError};
 use super::row::Row;
 use crate::table::{Identified, Table};
 
+/// A term of hex digits that is shorter than this is not looked for inside long IDs.
 const SHORTEST_ID: usize = 4;
 
-/// A table as a list. Its other orders, and the text to search, are worked out once, when a reader first asks.
+/// Each sort order, and the text to search, is worked out when a reader first needs it, and is then
+/// kept.
 #[derive(Debug)]
 pub struct Listing<T: Identified> {
     rows: Table<T>,
+    /// For each of `T::SORTS`, the positions of the rows in that order.
     orders: Vec<OnceLock<Vec<usize>>>,
     /// Each row's words in lower case.
     texts: OnceLock<Vec<Box<str>>>,
@@ -19,7 +24,7 @@ pub struct Listing<T: Identified> {
 #[derive(Debug, serde::Serialize)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// Of all pages.
+    /// How many rows match, on all pages together.
     pub total: usize,
 }
 
@@ -36,12 +41,12 @@ impl<T: Row> Listing<T> {
         self.order(0).iter().map(|position| self.rows.at(*position))
     }
 
-    /// The worst has rank 0.
+    /// The row at that place in the default order, where the worst is 0.
     pub(crate) fn ranked(&self, rank: usize) -> &T {
         self.rows.at(self.order(0)[rank])
     }
 
-    /// Those of `ids` that exist, worst first.
+    /// The rows with these IDs, worst first. An ID that has no row is skipped.
     pub fn pick<'a>(&self, ids: impl IntoIterator<Item = &'a T::Id>) -> Vec<&T> {
         let mut rows = self.rows.pick(ids);
         rows.sort_by(|a, b| T::SORTS[0].1(a, b));
@@ -49,52 +54,29 @@ impl<T: Row> Listing<T> {
     }
 
     pub fn page(&self, query: &Query) -> Result<Page<&T>, QueryError> {
-        let (sort, descending) = query.order::<T>()?;
-        let order = self.order(sort);
-        let at = |rank: usize| {
-            order[if descending {
-                order.len() - 1 - rank
-            } else {
-                rank
-            }]
-        };
-        let row = |position: usize| self.rows.at(position);
-        if !query.narrows() {
-            let items = (0..order.len())
-                .skip(query.offset())
-                .take(query.per_page)
-                .map(at)
-                .map(row)
-                .collect();
-            return Ok(Page {
-                items,
-                total: order.len(),
-            });
+        let (sort, is_reversed) = query.order::<T>()?;
+        let mut positions = self.order(sort).to_vec();
+        if is_reversed {
+            positions.reverse();
         }
         let terms = query.terms();
-        let has_terms =
-            |position: usize| terms.is_empty() || has_all(&self.texts()[position], &terms);
-        let mut matching: Vec<_> = (0..order.len())
-            .map(at)
-            .filter(|it| has_terms(*it) && query.admits(row(*it)))
-            .collect();
-        if let ([term], None) = (&terms[..], &query.sort) {
-            // What is called just that comes first.
-            matching.sort_by_cached_key(|it| {
-                !row(*it)
-                    .words()
-                    .next()
-                    .is_some_and(|name| name.eq_ignore_ascii_case(term))
-            });
+        if !terms.is_empty() {
+            let texts = self.texts();
+            positions.retain(|position| has_all(&texts[*position], &terms));
         }
+        if query.has_filter() {
+            positions.retain(|position| query.admits(self.rows.at(*position)));
+        }
+        if query.sort.is_none()
+            && let [term] = &terms[..]
+        {
+            // A row whose name is exactly the term comes first.
+            positions.sort_by_cached_key(|position| !has_name(self.rows.at(*position), term));
+        }
+        let on_page = positions.iter().skip(query.offset()).take(query.per_page);
         Ok(Page {
-            total: matching.len(),
-            items: matching
-                .into_iter()
-                .skip(query.offset())
-                .take(query.per_page)
-                .map(row)
-                .collect(),
+            items: on_page.map(|position| self.rows.at(*position)).collect(),
+            total: positions.len(),
         })
     }
 
@@ -112,26 +94,38 @@ impl<T: Row> Listing<T> {
     }
 }
 
-/// Not generic, so that it is compiled here for speed, and not with the pages for size.
-pub fn has_all(text: &str, terms: &[String]) -> bool {
-    terms.iter().all(|term| {
-        match term.len() < SHORTEST_ID && term.bytes().all(|c| c.is_ascii_hexdigit()) {
-            true => text
-                .match_indices(term.as_str())
-                .any(|(at, _)| !is_in_a_long_id(text, at)),
-            false => text.contains(term),
-        }
-    })
+fn has_name(row: &impl Row, term: &str) -> bool {
+    row.words()
+        .next()
+        .is_some_and(|name| name.eq_ignore_ascii_case(term))
 }
 
-/// Two or three hex digits, such as `db`, are somewhere in most UUIDs and external IDs.
+/// Whether a row's text contains every search term. This is not generic, so that it is compiled in
+/// this crate, which is optimised for speed, and not with the pages, which are optimised for size.
+pub fn has_all(text: &str, terms: &[String]) -> bool {
+    terms.iter().all(|term| contains_term(text, term))
+}
+
+fn contains_term(text: &str, term: &str) -> bool {
+    // Two or three hex digits, such as `db`, occur by chance in most UUIDs and external IDs.
+    let is_short_hex = term.len() < SHORTEST_ID && term.bytes().all(|c| c.is_ascii_hexdigit());
+    if is_short_hex {
+        text.match_indices(term)
+            .any(|(at, _)| !is_in_a_long_id(text, at))
+    } else {
+        text.contains(term)
+    }
+}
+
+/// Whether the byte at `at` is within a run of 16 or more hex digits, or within a UUID.
 fn is_in_a_long_id(text: &str, at: usize) -> bool {
-    let run = |is_part: fn(&u8) -> bool| {
+    let run_length = |is_part: fn(&u8) -> bool| {
         let (before, after) = text.as_bytes().split_at(at);
         before.iter().rev().take_while(|c| is_part(c)).count()
             + after.iter().take_while(|c| is_part(c)).count()
     };
-    run(u8::is_ascii_hexdigit) >= 16 || run(|c| c.is_ascii_hexdigit() || *c == b'-') >= 36
+    run_length(u8::is_ascii_hexdigit) >= 16
+        || run_length(|c| c.is_ascii_hexdigit() || *c == b'-') >= 36
 }
 
 impl<T: Row> FromIterator<T> for Listing<T> {
@@ -265,7 +259,7 @@ mod tests {
     }
 
     #[test]
-    fn volumes_are_an_inventory() {
+    fn volumes_are_sorted_and_filtered_by_size_use_and_time_unclaimed() {
         let mut scene = Scene::usual();
         scene
             .writer("web", "n0")

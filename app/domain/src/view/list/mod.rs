@@ -1,12 +1,12 @@
-//! Lists that search, filter, sort and page.
+//! Searches, filters, sorts and pages any list, by the parameters in its URL.
 
-mod least;
 mod listing;
+mod minimum;
 mod query;
 mod row;
 mod rows;
 
-pub use least::Least;
 pub use listing::{Listing, Page, has_all};
+pub use minimum::{Minimum, MinimumFilter};
 pub use query::{Filter, Query, QueryError};
-pub use row::{Circle, Row};
+pub use row::{FilterMatches, Row};

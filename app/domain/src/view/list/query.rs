@@ -1,40 +1,42 @@
-//! A list's state, as it stands in the URL.
+//! A list's search, filters, order and page number, parsed from its URL and written back to one.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use strum::IntoEnumIterator;
 
-use super::least::Least;
-use super::row::{Circle, Row};
+use super::minimum::{Minimum, MinimumFilter};
+use super::row::{FilterMatches, Row};
 use crate::names::Kind;
 use crate::view::tone::Tone;
 use crate::view::urls::escape;
 
 const PER_PAGE: usize = 50;
-const MOST_PER_PAGE: usize = 1_000;
+const MAX_PAGE: usize = 1_000_000;
+const MAX_PER_PAGE: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
+    /// The search text.
     pub q: String,
     pub namespace: Option<String>,
     pub health: Option<Tone>,
-    /// Each with its parameter, and its value as it was typed.
-    pub least: Vec<(&'static str, String, Least)>,
+    pub minimums: Vec<MinimumFilter>,
     pub filters: Vec<Filter>,
-    /// A column, after a `-` to reverse it.
+    /// The name of a column. A leading `-` reverses its order.
     pub sort: Option<String>,
+    /// Counted from 1.
     pub page: usize,
     pub per_page: usize,
 }
 
-/// Only the rows that have to do with one object.
+/// A filter such as `node=web-1`, which keeps the rows that are related to one object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Filter {
     pub kind: Kind,
     pub typed: String,
-    /// Empty until a view has resolved it.
-    pub(crate) circle: Arc<Circle>,
+    /// Empty until `resolve_filters` has looked the object up in a view.
+    pub(crate) matches: Arc<FilterMatches>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -57,7 +59,7 @@ impl Default for Query {
             q: String::new(),
             namespace: None,
             health: None,
-            least: Vec::new(),
+            minimums: Vec::new(),
             filters: Vec::new(),
             sort: None,
             page: 1,
@@ -73,175 +75,213 @@ impl Query {
     ) -> Result<Self, QueryError> {
         let mut query = Self::default();
         for (name, value) in parameters {
-            let refuse = |expected: String| QueryError::Value {
-                name: name.clone(),
-                value: value.clone(),
-                expected,
-            };
-            let number = |most: usize| {
-                value
-                    .parse()
-                    .ok()
-                    .filter(|n| (1..=most).contains(n))
-                    .ok_or_else(|| refuse(format!("a whole number from 1 to {most}")))
-            };
-            match name.as_str() {
-                "q" => query.q = value.trim().into(),
-                // A form sends its empty fields too.
-                "namespace" | "health" | "sort" | "page" | "per_page" if value.is_empty() => {}
-                "namespace" => query.namespace = Some(value).filter(|name| name != "*"),
-                "health" => {
-                    query.health = Some(value.parse().map_err(|_| refuse(one_of(Tone::iter())))?)
-                }
-                "sort" => query.sort = Some(value),
-                "page" => query.page = number(1_000_000)?,
-                "per_page" => query.per_page = number(MOST_PER_PAGE)?,
-                "plugin" | "node" | "job" | "volume" => {
-                    let kind = Kind::iter()
-                        .find(|kind| kind.to_string() == name)
-                        .filter(|_| !value.trim().is_empty());
-                    query.filters.extend(kind.map(|kind| Filter {
-                        kind,
-                        typed: value.trim().into(),
-                        circle: Arc::default(),
-                    }));
-                }
-                other => {
-                    let parameter = Least::PARAMETERS
-                        .into_iter()
-                        .find(|it| *it == other)
-                        .ok_or(QueryError::Name(name.clone()))?;
-                    if !value.trim().is_empty() {
-                        let least = Least::parse(parameter, &value, now)
-                            .map_err(|expected| refuse(expected.into()))?;
-                        query.least.push((parameter, value, least));
-                    }
-                }
-            }
+            query.set(&name, &value, now)?;
         }
         Ok(query)
     }
 
-    /// From `?` on, with defaults left out.
-    pub fn to_url(&self) -> String {
-        let parameters = [
-            ("q", Some(self.q.clone()).filter(|q| !q.is_empty())),
-            ("namespace", self.namespace.clone()),
-            ("health", self.health.map(|health| health.to_string())),
-            ("sort", self.sort.clone()),
-            ("page", (self.page != 1).then(|| self.page.to_string())),
-            (
-                "per_page",
-                (self.per_page != PER_PAGE).then(|| self.per_page.to_string()),
-            ),
-        ];
-        let least = self
-            .least
-            .iter()
-            .map(|(name, typed, _)| (name.to_string(), Some(typed.clone())));
-        let filters = self
-            .filters
-            .iter()
-            .map(|it| (it.kind.to_string(), Some(it.typed.clone())));
-        let all = filters
-            .chain(least)
-            .chain(parameters.map(|(name, value)| (name.into(), value)));
-        let given: Vec<_> = all
-            .filter_map(|(name, value)| Some(format!("{name}={}", escape(&value?))))
-            .collect();
-        if given.is_empty() {
-            String::new()
-        } else {
-            format!("?{}", given.join("&"))
+    fn set(&mut self, name: &str, value: &str, now: Timestamp) -> Result<(), QueryError> {
+        let trimmed = value.trim();
+        match name {
+            // A form sends its empty fields too.
+            "namespace" | "health" | "sort" | "page" | "per_page" if value.is_empty() => {}
+            "min_size" | "min_use" | "min_unclaimed" if trimmed.is_empty() => {}
+            "q" => self.q = trimmed.into(),
+            "namespace" if value == "*" => self.namespace = None,
+            "namespace" => self.namespace = Some(value.into()),
+            "health" => match value.parse() {
+                Ok(tone) => self.health = Some(tone),
+                Err(_) => return Err(bad_value(name, value, &one_of(Tone::iter()))),
+            },
+            "sort" => self.sort = Some(value.into()),
+            "page" => self.page = parse_number(name, value, MAX_PAGE)?,
+            "per_page" => self.per_page = parse_number(name, value, MAX_PER_PAGE)?,
+            "plugin" => self.add_filter(Kind::Plugin, trimmed),
+            "node" => self.add_filter(Kind::Node, trimmed),
+            "job" => self.add_filter(Kind::Job, trimmed),
+            "volume" => self.add_filter(Kind::Volume, trimmed),
+            "min_size" => {
+                let minimum = Minimum::parse_size(trimmed);
+                self.add_minimum(name, value, minimum, "a size such as 10GiB")?;
+            }
+            "min_use" => {
+                let minimum = Minimum::parse_percent(trimmed);
+                self.add_minimum(name, value, minimum, "a percentage from 0 to 100")?;
+            }
+            "min_unclaimed" => {
+                let minimum = Minimum::parse_unclaimed(trimmed, now);
+                self.add_minimum(name, value, minimum, "a duration such as 12h or 30d")?;
+            }
+            _ => return Err(QueryError::Name(name.into())),
+        }
+        Ok(())
+    }
+
+    fn add_filter(&mut self, kind: Kind, typed: &str) {
+        if !typed.is_empty() {
+            self.filters.push(Filter {
+                kind,
+                typed: typed.into(),
+                matches: Arc::default(),
+            });
         }
     }
 
+    fn add_minimum(
+        &mut self,
+        name: &str,
+        value: &str,
+        parsed: Option<Minimum>,
+        expected: &str,
+    ) -> Result<(), QueryError> {
+        self.minimums.push(MinimumFilter {
+            parameter: name.into(),
+            typed: value.into(),
+            minimum: parsed.ok_or_else(|| bad_value(name, value, expected))?,
+        });
+        Ok(())
+    }
+
+    /// The query string with its leading `?`. Defaults are left out, so it can be empty.
+    pub fn to_url(&self) -> String {
+        let mut url = String::new();
+        let mut add = |name: &str, value: &str| {
+            let separator = if url.is_empty() { '?' } else { '&' };
+            url += &format!("{separator}{name}={}", escape(value));
+        };
+        for filter in &self.filters {
+            add(&filter.kind.to_string(), &filter.typed);
+        }
+        for filter in &self.minimums {
+            add(&filter.parameter, &filter.typed);
+        }
+        if !self.q.is_empty() {
+            add("q", &self.q);
+        }
+        if let Some(namespace) = &self.namespace {
+            add("namespace", namespace);
+        }
+        if let Some(health) = self.health {
+            add("health", &health.to_string());
+        }
+        if let Some(sort) = &self.sort {
+            add("sort", sort);
+        }
+        if self.page != 1 {
+            add("page", &self.page.to_string());
+        }
+        if self.per_page != PER_PAGE {
+            add("per_page", &self.per_page.to_string());
+        }
+        url
+    }
+
+    /// How many rows come before the page.
     pub fn offset(&self) -> usize {
         (self.page - 1) * self.per_page
     }
 
-    /// Each must stand in a row's text.
+    /// The words of the search text, in lower case. A row matches if it contains all of them.
     pub fn terms(&self) -> Vec<String> {
         self.q.split_whitespace().map(str::to_lowercase).collect()
     }
 
-    /// Without what such rows do not have, and within their last page. A page is reached by links that have aged.
-    pub fn fitted<T: Row>(mut self, total: impl FnOnce(&Self) -> usize) -> Self {
-        self.least.retain(|_| T::HAS_AT_LEAST.is_some());
-        self.filters.retain(|_| T::IS_IN.is_some());
+    /// Drops the filters that rows of type `T` do not have, and moves a page number past the end back
+    /// to the last page. Pages do this rather than fail, because people follow old links.
+    /// `count_rows` says how many rows match a query.
+    pub fn fitted<T: Row>(mut self, count_rows: impl FnOnce(&Self) -> usize) -> Self {
+        if T::MEETS_MINIMUM.is_none() {
+            self.minimums.clear();
+        }
+        if T::MATCHES_FILTER.is_none() {
+            self.filters.clear();
+        }
         if self.page > 1 {
-            self.page = self.page.min(total(&self).div_ceil(self.per_page)).max(1);
+            let last_page = count_rows(&self).div_ceil(self.per_page).max(1);
+            self.page = self.page.min(last_page);
         }
         self
     }
 
-    pub fn narrows(&self) -> bool {
-        !self.q.is_empty()
-            || !self.filters.is_empty()
+    pub(super) fn has_filter(&self) -> bool {
+        !self.filters.is_empty()
             || self.namespace.is_some()
             || self.health.is_some()
-            || !self.least.is_empty()
+            || !self.minimums.is_empty()
     }
 
-    /// The position of the chosen column, and whether it is reversed. It fails for what such rows do not have.
+    /// The index of the chosen column in `T::SORTS`, and whether its order is reversed. Fails if the
+    /// query has a column or a filter that rows of type `T` lack.
     pub fn order<T: Row>(&self) -> Result<(usize, bool), QueryError> {
-        if let Some((name, ..)) = self.least.first().filter(|_| T::HAS_AT_LEAST.is_none()) {
-            return Err(QueryError::Name((*name).into()));
+        if T::MEETS_MINIMUM.is_none()
+            && let Some(filter) = self.minimums.first()
+        {
+            return Err(QueryError::Name(filter.parameter.clone()));
         }
-        if let Some(filter) = self.filters.first().filter(|_| T::IS_IN.is_none()) {
+        if T::MATCHES_FILTER.is_none()
+            && let Some(filter) = self.filters.first()
+        {
             return Err(QueryError::Name(filter.kind.to_string()));
         }
-        let columns = T::SORTS.iter().map(|(name, _)| *name);
         let Some(sort) = &self.sort else {
             return Ok((0, false));
         };
-        let position = columns
-            .clone()
-            .position(|column| column == sort.strip_prefix('-').unwrap_or(sort));
-        position
-            .map(|position| (position, sort.starts_with('-')))
-            .ok_or_else(|| QueryError::Value {
-                name: "sort".into(),
-                value: sort.clone(),
-                expected: format!("{}, with a leading - to reverse", one_of(columns)),
-            })
+        let wanted = sort.strip_prefix('-').unwrap_or(sort);
+        let Some(index) = T::SORTS.iter().position(|(name, _)| *name == wanted) else {
+            let columns = one_of(T::SORTS.iter().map(|(name, _)| *name));
+            let expected = format!("{columns}, with a leading - to reverse");
+            return Err(bad_value("sort", sort, &expected));
+        };
+        Ok((index, sort.starts_with('-')))
     }
 
-    /// By all but `q`.
+    /// Whether the row passes every filter. The search text is not checked here.
     pub(super) fn admits<T: Row>(&self, row: &T) -> bool {
-        // A row's namespace lies behind a pointer, so it is read only when one is asked for.
-        self.admits_all(
-            row.tone(),
-            self.namespace.as_ref().and_then(|_| row.namespace()),
-        ) && self
-            .filters
-            .iter()
-            .all(|it| T::IS_IN.is_some_and(|is_in| is_in(row, &it.circle)))
-            && self
-                .least
-                .iter()
-                .all(|(.., least)| T::HAS_AT_LEAST.is_some_and(|has| has(*least, row)))
+        let matches =
+            |filter: &Filter| T::MATCHES_FILTER.is_some_and(|test| test(row, &filter.matches));
+        let meets =
+            |filter: &MinimumFilter| T::MEETS_MINIMUM.is_some_and(|test| test(filter.minimum, row));
+        self.admits_health(row.tone())
+            && self.admits_namespace(row.namespace())
+            && self.filters.iter().all(matches)
+            && self.minimums.iter().all(meets)
     }
 
-    /// Plugins and nodes belong to every namespace.
-    pub(crate) fn admits_all(&self, tone: Tone, namespace: Option<&str>) -> bool {
+    pub(crate) fn admits_health(&self, tone: Tone) -> bool {
         self.health.is_none_or(|wanted| wanted == tone)
-            && self
-                .namespace
-                .as_deref()
-                .zip(namespace)
-                .is_none_or(|(wanted, own)| wanted == own)
+    }
+
+    /// Plugins and nodes have no namespace, and are listed under every one.
+    pub(crate) fn admits_namespace(&self, namespace: Option<&str>) -> bool {
+        match (&self.namespace, namespace) {
+            (Some(wanted), Some(own)) => wanted == own,
+            _ => true,
+        }
+    }
+}
+
+fn parse_number(name: &str, value: &str, max: usize) -> Result<usize, QueryError> {
+    match value.parse() {
+        Ok(number) if (1..=max).contains(&number) => Ok(number),
+        _ => Err(bad_value(
+            name,
+            value,
+            &format!("a whole number from 1 to {max}"),
+        )),
+    }
+}
+
+fn bad_value(name: &str, value: &str, expected: &str) -> QueryError {
+    QueryError::Value {
+        name: name.into(),
+        value: value.into(),
+        expected: expected.into(),
     }
 }
 
 fn one_of(words: impl Iterator<Item = impl ToString>) -> String {
-    format!(
-        "one of {}",
-        words
-            .map(|word| word.to_string())
-            .collect::<Vec<_>>()
-            .join(", ")
-    )
+    let words: Vec<_> = words.map(|word| word.to_string()).collect();
+    format!("one of {}", words.join(", "))
 }
 
 #[cfg(test)]

@@ -1,41 +1,48 @@
+//! What a kind of row must provide to be shown in a list. `rows.rs` implements it for each kind.
+
 use std::cmp::Ordering;
 
-use super::least::Least;
+use super::minimum::Minimum;
 use crate::names::Ref;
 use crate::table::{HashSet, Identified};
 use crate::view::tone::Tone;
 
 pub type Comparison<T> = fn(&T, &T) -> Ordering;
 
-/// The objects that a filter names, and with them those that they have to do with.
+/// What a filter such as `node=web-1` matches.
 #[derive(Debug, Default, PartialEq)]
-pub struct Circle {
-    pub centre: Vec<Ref>,
-    pub around: HashSet<Ref>,
+pub struct FilterMatches {
+    /// The objects that the filter names.
+    pub named: Vec<Ref>,
+    /// The named objects and those related to them, such as a node's volumes and jobs.
+    pub related: HashSet<Ref>,
 }
 
 /// How a kind of object is searched, filtered and sorted in a list.
 pub trait Row: Identified + Sized + 'static {
-    /// The values of `sort`. The first is the default, and puts the worst first.
+    /// Each value that `sort` takes, with its order. The first is the default, and puts the worst
+    /// or the newest first.
     const SORTS: &[(&str, Comparison<Self>)];
 
-    /// For the one kind of row that has sizes.
-    const HAS_AT_LEAST: Option<fn(Least, &Self) -> bool> = None;
+    /// `None` for rows that have no `min_*` filters, which is all but volumes.
+    const MEETS_MINIMUM: Option<fn(Minimum, &Self) -> bool> = None;
 
-    /// For the kinds of row that are, or are about, objects of the present.
-    const IS_IN: Option<fn(&Self, &Circle) -> bool> = None;
+    /// `None` for rows that cannot be filtered by `plugin`, `node`, `job` or `volume`.
+    const MATCHES_FILTER: Option<fn(&Self, &FilterMatches) -> bool> = None;
 
     /// What the parameter `health` filters by.
     fn tone(&self) -> Tone;
     fn namespace(&self) -> Option<&str>;
-    /// What `q` searches. The first is also found after its namespace and a slash.
+    /// The texts that `q` searches. The first is the row's name, which is also found as
+    /// `NAMESPACE/NAME`.
     fn words(&self) -> impl Iterator<Item = &str>;
 
+    /// All that `q` searches, as one string in lower case.
     fn text(&self) -> String {
-        let scope = self
-            .namespace()
-            .map(|it| format!("{it}/"))
-            .unwrap_or_default();
-        (scope + &self.words().collect::<Vec<_>>().join(" ")).to_lowercase()
+        let words = self.words().collect::<Vec<_>>().join(" ");
+        match self.namespace() {
+            Some(namespace) => format!("{namespace}/{words}").to_lowercase(),
+            None => words.to_lowercase(),
+        }
     }
 }

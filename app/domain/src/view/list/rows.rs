@@ -1,20 +1,22 @@
-//! How each kind of row is searched and sorted.
+//! How each kind of row is sorted, filtered and searched.
 
 use std::cmp::Reverse;
+use std::iter::once;
 
-use super::least::Least;
-use super::row::{Circle, Comparison, Row};
+use super::minimum::Minimum;
+use super::row::{Comparison, FilterMatches, Row};
 use crate::alerts::Incident;
 use crate::diagnosis::Finding;
 use crate::names::{Kind, Natural, Ref};
 use crate::plans::Run;
 use crate::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
-use crate::text::Sentence;
+
 use crate::view::departed::Departed;
 use crate::view::doubt::Doubt;
 use crate::view::timeline::Entry;
 use crate::view::tone::Tone;
 
+/// Makes a [`Comparison`] from a sort key, which may borrow from the row: `by!(it => &it.id)`.
 macro_rules! by {
     ($row:ident => $key:expr) => {
         |a, b| {
@@ -27,10 +29,11 @@ macro_rules! by {
     };
 }
 
-macro_rules! an_object {
+/// The parts of [`Row`] that are the same for plugins, volumes, jobs, allocations and nodes.
+macro_rules! object_row_basics {
     () => {
-        const IS_IN: Option<fn(&Self, &Circle) -> bool> =
-            Some(|it, circle| circle.around.contains(&it.this));
+        const MATCHES_FILTER: Option<fn(&Self, &FilterMatches) -> bool> =
+            Some(|it, matches| matches.related.contains(&it.this));
 
         fn tone(&self) -> Tone {
             self.health.into()
@@ -47,7 +50,7 @@ fn names(objects: &[Ref]) -> impl Iterator<Item = &str> {
 }
 
 impl Row for PluginReport {
-    an_object!();
+    object_row_basics!();
 
     const SORTS: &[(&str, Comparison<Self>)] = &[
         ("health", by!(it => (it.health, Natural(&it.this.id)))),
@@ -57,15 +60,17 @@ impl Row for PluginReport {
     ];
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.this.id]
-            .into_iter()
-            .chain(self.provider.as_deref())
-            .chain(names(&self.jobs))
+        let mut words = vec![&*self.this.id];
+        if let Some(provider) = &self.provider {
+            words.push(provider);
+        }
+        words.extend(names(&self.jobs));
+        words.into_iter()
     }
 }
 
 impl Row for VolumeReport {
-    an_object!();
+    object_row_basics!();
 
     const SORTS: &[(&str, Comparison<Self>)] = &[
         ("health", by!(it => (it.health, Natural(&it.this.id)))),
@@ -81,22 +86,26 @@ impl Row for VolumeReport {
         ),
         ("unclaimed", by!(it => it.unclaimed_since.map(Reverse))),
     ];
-    const HAS_AT_LEAST: Option<fn(Least, &Self) -> bool> = Some(Least::admits);
+    const MEETS_MINIMUM: Option<fn(Minimum, &Self) -> bool> = Some(Minimum::admits);
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        let places = self
-            .claims
-            .iter()
-            .flat_map(|claim| claim.node.iter().chain(&claim.job));
-        [
+        let spec = self.spec();
+        let mut words = vec![
             &*self.this.id,
-            &self.spec().name,
+            &spec.name,
             &self.plugin.id,
-            &self.spec().external_id,
-        ]
-        .into_iter()
-        .chain(self.claims.iter().map(|claim| &*claim.allocation.id))
-        .chain(places.flat_map(|it| [&*it.name, &it.id]))
+            &spec.external_id,
+        ];
+        words.extend(self.claims.iter().map(|claim| &*claim.allocation.id));
+        for claim in &self.claims {
+            if let Some(node) = &claim.node {
+                words.extend([&*node.name, &node.id]);
+            }
+            if let Some(job) = &claim.job {
+                words.extend([&*job.name, &job.id]);
+            }
+        }
+        words.into_iter()
     }
 }
 
@@ -159,15 +168,20 @@ impl Row for Doubt {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        let objects = self.writer.volume.iter().chain(self.writer.parties());
-        objects
-            .flat_map(|it| [&*it.id, &*it.name])
-            .chain([&*self.external_id])
+        let mut words = Vec::new();
+        if let Some(volume) = &self.writer.volume {
+            words.extend([&*volume.id, &volume.name]);
+        }
+        for party in self.writer.parties() {
+            words.extend([&*party.id, &party.name]);
+        }
+        words.push(&self.external_id);
+        words.into_iter()
     }
 }
 
 impl Row for JobReport {
-    an_object!();
+    object_row_basics!();
 
     const SORTS: &[(&str, Comparison<Self>)] = &[
         ("health", by!(it => (it.health, Natural(&it.this.id)))),
@@ -177,15 +191,14 @@ impl Row for JobReport {
     ];
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&*self.this.id]
-            .into_iter()
+        once(&*self.this.id)
             .chain(names(&self.plugins))
             .chain(names(&self.volumes))
     }
 }
 
 impl Row for AllocationReport {
-    an_object!();
+    object_row_basics!();
 
     const SORTS: &[(&str, Comparison<Self>)] = &[
         (
@@ -214,7 +227,7 @@ impl Row for AllocationReport {
 }
 
 impl Row for NodeReport {
-    an_object!();
+    object_row_basics!();
 
     const SORTS: &[(&str, Comparison<Self>)] = &[
         ("health", by!(it => (it.health, Natural(&it.this.name)))),
@@ -243,10 +256,12 @@ impl Row for Finding {
         ("since", by!(it => it.since)),
     ];
 
-    const IS_IN: Option<fn(&Self, &Circle) -> bool> = Some(|finding, circle| {
-        circle.around.contains(&finding.subject)
-            && circle.centre.iter().any(|it| it.kind == Kind::Plugin)
-            || finding.touches().any(|it| circle.centre.contains(it))
+    // A plugin's filter also keeps the findings about its volumes, jobs and nodes. Any other filter
+    // keeps only the findings that touch the named object.
+    const MATCHES_FILTER: Option<fn(&Self, &FilterMatches) -> bool> = Some(|finding, matches| {
+        let is_by_plugin = matches.named.iter().any(|it| it.kind == Kind::Plugin);
+        (is_by_plugin && matches.related.contains(&finding.subject))
+            || finding.touches().any(|it| matches.named.contains(it))
     });
 
     fn tone(&self) -> Tone {
@@ -279,30 +294,23 @@ impl Row for Run {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [
+        let (plan, closed) = (&self.plan, self.closed.as_ref());
+        let mut words = vec![
             &*self.id,
-            &self.plan.target.id,
-            &self.plan.target.name,
+            &plan.target.id,
+            &plan.target.name,
             &self.actor,
-            self.plan.action.verb(),
-        ]
-        .into_iter()
-        .chain([<&str>::from(self.plan.action), self.state.into()])
-        .chain(
-            [&self.reason, &self.cancelled_by]
-                .into_iter()
-                .chain(self.closed.iter().map(|it| &it.by))
-                .flatten()
-                .map(String::as_str),
-        )
-        .chain(
-            self.plan
-                .affected
-                .iter()
-                .chain(&self.outcome)
-                .chain(self.closed.iter().map(|it| &it.text))
-                .map(Sentence::text),
-        )
+            plan.action.verb(),
+            plan.action.into(),
+            self.state.into(),
+        ];
+        words.extend(self.reason.as_deref());
+        words.extend(self.cancelled_by.as_deref());
+        words.extend(closed.and_then(|it| it.by.as_deref()));
+        words.extend(plan.affected.iter().map(|it| it.text()));
+        words.extend(self.outcome.as_ref().map(|it| it.text()));
+        words.extend(closed.map(|it| it.text.text()));
+        words.into_iter()
     }
 }
 
@@ -336,7 +344,7 @@ impl Row for Incident {
 }
 
 impl Row for Entry {
-    const SORTS: &[(&str, Comparison<Self>)] = &[("newest", by!(it => it.age))];
+    const SORTS: &[(&str, Comparison<Self>)] = &[("newest", by!(it => it.position))];
 
     fn tone(&self) -> Tone {
         self.tone
@@ -347,9 +355,10 @@ impl Row for Entry {
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
-        [&self.text]
-            .into_iter()
-            .chain(&self.cause)
-            .map(Sentence::text)
+        let mut words = vec![self.text.text()];
+        if let Some(cause) = &self.cause {
+            words.push(cause.text());
+        }
+        words.into_iter()
     }
 }

@@ -1,3 +1,5 @@
+//! Checks that nothing hidden reaches a viewer, and that nothing readable is lost.
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,9 +9,9 @@ use serde_json::json;
 use crate::history::{Ledger, Span};
 use crate::plans::{Exchange, Plan};
 use crate::testing::*;
-use crate::view::markdown;
+use crate::view::{Hits, markdown, unexplained};
 
-/// Every combination that matters, each with the words that must then be nowhere.
+/// Every combination of rights that matters, each with the words that must then appear nowhere.
 fn viewers() -> Vec<(Access, &'static [&'static str])> {
     let only = |plugins, nodes, jobs: &[&str], volumes: &[&str]| {
         let set = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
@@ -64,7 +66,7 @@ fn all_output(report: &Arc<Report>, plans: &[Plan], access: &Access) -> String {
         .into_iter()
         .chain(CONSUMERS.map(volume))
         .chain([Ref::plugin(PLUGIN)]);
-    let pasts = objects.map(|it| {
+    let timelines = objects.map(|it| {
         let own = spans
             .iter()
             .filter(|span| span.concerns(&it))
@@ -82,24 +84,25 @@ fn all_output(report: &Arc<Report>, plans: &[Plan], access: &Access) -> String {
         .findings
         .iter()
         .map(|it| markdown::finding(&view, it, &Table::default()));
-    let hits = [COVERT, "ext-", "n0", "db"].map(|term| view.search(term, &[]));
-    let (pasts, reports): (Vec<_>, Vec<_>) = (pasts.collect(), reports.collect());
+    let hits = [COVERT, "ext-", "n0", "db"].map(|term| Hits::search(&view, term, &[]));
+    let (timelines, reports): (Vec<_>, Vec<_>) = (timelines.collect(), reports.collect());
     let standings: Vec<_> = runs.iter().map(|run| view.standing(run)).collect();
     let runs = serde_json::json!((runs, standings)).to_string();
-    // The plugin is called `disk`.
-    let cut = format!("{:?}", view.cut).replace(&format!("disks: {:?}", Disks::default()), "");
-    let cut = cut
+    // The test plugin's ID is `disk`, which is also a part of these field names.
+    let visible =
+        format!("{:?}", view.visible).replace(&format!("disks: {:?}", Disks::default()), "");
+    let visible = visible
         .replace("disks: []", "")
-        .replace(&format!("{:?}", view.cut.joins), "");
+        .replace(&format!("{:?}", view.visible.joins), "");
     format!(
         "{:?}",
         (
-            cut,
+            visible,
             &view.summary,
             &view.namespaces,
-            view.within_grace(),
+            unexplained::within_grace(&view),
             view.gap_sentences(),
-            pasts,
+            timelines,
             reports,
             hits,
             runs
@@ -113,14 +116,14 @@ fn applied(plan: &Plan) -> plans::Run {
     for (step, progress) in run.plan.steps.iter_mut().zip(&mut run.progress) {
         step.call = step.command.clone();
         progress.detail = Some(step.text.clone());
-        progress
-            .calls
-            .extend(step.call.clone().map(|call| Exchange {
+        if let Some(call) = step.call.clone() {
+            progress.calls.push(Exchange {
                 at: ago(0),
                 status: None,
                 answer: Some(call.clone()),
                 call,
-            }));
+            });
+        }
         run.next.extend(step.work.advice.clone());
     }
     run.outcome = plan.affected.iter().cloned().reduce(Sentence::then);
@@ -180,12 +183,13 @@ fn a_token_that_may_read_everything_loses_nothing() {
         let json = |access| {
             let view = View::of(report.clone(), access);
             let runs: Vec<_> = plans.iter().map(|plan| view.run(applied(plan))).collect();
-            // An event of a volume that is not listed may be of any namespace.
-            let nodes: Vec<_> = view
-                .nodes
-                .iter()
-                .filter(|_| !view.volumes.is_empty())
-                .collect();
+            // A node's event about a volume that is not listed is always hidden, because that
+            // volume may be in any namespace.
+            let nodes = if view.volumes.is_empty() {
+                Vec::new()
+            } else {
+                rows(&view.nodes)
+            };
             json!((
                 rows(&view.plugins),
                 rows(&view.volumes),
@@ -200,7 +204,7 @@ fn a_token_that_may_read_everything_loses_nothing() {
         };
         assert_eq!(json(&access), json(&Access::Everything));
         let view = View::of(report.clone(), &access);
-        for (whole, cut) in plans
+        for (whole, redacted) in plans
             .iter()
             .map(applied)
             .map(|run| (run.clone(), view.run(run).unwrap()))
@@ -223,7 +227,7 @@ fn a_token_that_may_read_everything_loses_nothing() {
                     )
                 )
             };
-            assert_eq!(words(&whole), words(&cut));
+            assert_eq!(words(&whole), words(&redacted));
         }
     });
 }
@@ -380,16 +384,20 @@ fn a_namespace_is_named_to_who_reads_its_jobs_or_its_volumes() {
         .clone();
     let outline = |rights| {
         let view = scene.view(&Access::Only(rights));
-        format!(
-            " | {} {}",
+        let text = format!(
+            "{} {}",
             joined(view.gap_sentences()),
             view.unchecked[0].reason
+        );
+        format!(
+            "named {} times | {text}",
+            text.matches("covert-team").count()
         )
     };
     cases!(rights = Rights { nodes: true, ..Rights::default() }, outline(rights);
-        "neither": () => " | Something that you may not read | which you may not read either | !covert",
-        "jobs": rights.jobs = team() => " | Namespace covert-team | !may not",
-        "volumes": rights.volumes = team() => " | Namespace covert-team | !may not",
+        "neither": () => "named 0 times | Something that you may not read | which you may not read either | !covert",
+        "jobs": rights.jobs = team() => "named 2 times | Namespace covert-team",
+        "volumes": rights.volumes = team() => "named 2 times | Namespace covert-team",
     );
 }
 
@@ -403,7 +411,7 @@ fn a_hidden_cause_and_its_mute_stay_hidden() {
         root.id.to_string(),
         diagnosis::mutes::cover(&findings, root, "why".into(), "us".into(), ago(-9)),
     );
-    let seen = |access: &Access| {
+    let outline = |access: &Access| {
         let view = scene.view(access);
         let effect = view.findings.get("consumer-without-plugin:a2").unwrap();
         (
@@ -416,9 +424,9 @@ fn a_hidden_cause_and_its_mute_stay_hidden() {
         jobs: ["default".into()].into(),
         ..Rights::default()
     });
-    assert_eq!(seen(&Access::Everything), (true, "why".into(), true));
-    assert_eq!(seen(&default_only()), (true, "why".into(), false));
-    assert_eq!(seen(&jobs_only), (false, "(withheld)".into(), false));
+    assert_eq!(outline(&Access::Everything), (true, "why".into(), true));
+    assert_eq!(outline(&default_only()), (true, "why".into(), false));
+    assert_eq!(outline(&jobs_only), (false, "(withheld)".into(), false));
 }
 
 #[test]

@@ -1,3 +1,5 @@
+//! The page for an error, such as an object that does not exist.
+
 use leptos::prelude::*;
 
 use crate::components::detail::Rows;
@@ -15,7 +17,8 @@ pub fn problem(title: &str, detail: &str) -> Page {
     Page::new(title, "", body)
 }
 
-/// For an object that is gone, which may well be the work of an action.
+/// The error page for an object that is gone. It lists the latest actions on the object, because
+/// one of them may have removed it.
 pub fn absent(title: &str, detail: &str, past: &Past) -> Page {
     let page = problem(title, detail);
     Page {

@@ -1,0 +1,143 @@
+//! Redacts findings, with their evidence, remedies and mutes.
+
+use super::redactor::{Redactor, WITHHELD};
+use crate::code::Code;
+use crate::diagnosis::{Evidence, Finding, Remedy, causes};
+use crate::memory::Muted;
+use crate::names::Kind;
+use crate::report::Report;
+use crate::table::{Sharing, Table};
+
+/// Thousands of effects can share their cause's evidence and remedies. This redacts each shared list
+/// once, so that the copies share it too.
+struct SharedLists {
+    evidence: Sharing<Evidence>,
+    remedies: Sharing<Remedy>,
+}
+
+pub(super) fn findings(redactor: &Redactor, whole: &Report) -> Table<Finding> {
+    let mut shared = SharedLists {
+        evidence: Sharing::new(),
+        remedies: Sharing::new(),
+    };
+    whole
+        .findings
+        .copy_with(|it| finding(redactor, &whole.findings, it, &mut shared))
+}
+
+fn is_visible(redactor: &Redactor, finding: &Finding) -> bool {
+    // This finding counts the volumes on a node, so it would reveal how many are hidden.
+    let counts_hidden_volumes = finding.code == Code::AttachLimit
+        && finding
+            .related
+            .iter()
+            .any(|it| it.kind == Kind::Volume && !redactor.access.reads(it));
+    redactor.access.reads(&finding.subject) && !counts_hidden_volumes
+}
+
+fn finding(
+    redactor: &Redactor,
+    all: &Table<Finding>,
+    it: &Finding,
+    shared: &mut SharedLists,
+) -> Option<Finding> {
+    if !is_visible(redactor, it) {
+        return None;
+    }
+    let nearest_visible_cause = causes::chain(all, it)
+        .skip(1)
+        .find(|cause| is_visible(redactor, cause));
+    Some(Finding {
+        code: it.code,
+        severity: it.severity,
+        since: it.since,
+        claims: it.claims,
+        log: None,
+        traits: it.traits.clone(),
+        id: it.id.clone(),
+        trouble_id: it.trouble_id.clone(),
+        subject: it.subject.clone(),
+        // Cloning an unchanged summary or list shares it with the original.
+        summary: if redactor.may_say(&it.summary) {
+            it.summary.clone()
+        } else {
+            redactor.sentence(&it.summary).into()
+        },
+        caused_by: nearest_visible_cause.map(|cause| cause.id.clone()),
+        related: if it.related.iter().all(|it| redactor.may_name(it)) {
+            it.related.clone()
+        } else {
+            redactor.nameable(&it.related).into()
+        },
+        evidence: shared.evidence.map(&it.evidence, |list| {
+            list.iter()
+                .filter_map(|it| evidence(redactor, it))
+                .collect()
+        }),
+        remedies: shared
+            .remedies
+            .map(&it.remedies, |list| remedies(redactor, list)),
+        muted: it
+            .muted
+            .as_deref()
+            .map(|it| muted(redactor, all, it).into()),
+    })
+}
+
+/// A finding can be muted through its cause. If that cause is hidden, so are the mute's words.
+fn muted(redactor: &Redactor, all: &Table<Finding>, it: &Muted) -> Muted {
+    let is_shown = all
+        .get(it.finding.as_str())
+        .is_some_and(|it| is_visible(redactor, it));
+    let or_withheld = |text: &str| if is_shown { text } else { WITHHELD }.to_owned();
+    Muted {
+        finding: or_withheld(&it.finding),
+        reason: or_withheld(&it.reason),
+        by: or_withheld(&it.by),
+        until: it.until,
+        severity: it.severity,
+    }
+}
+
+/// The visible remedies. If any is hidden, a last one says which rights would show it.
+fn remedies(redactor: &Redactor, all: &[Remedy]) -> Vec<Remedy> {
+    let mut visible = Vec::new();
+    let mut named_by_hidden = Vec::new();
+    for remedy in all {
+        if let Some(copy) = redactor.remedy(remedy) {
+            visible.push(copy);
+        } else {
+            named_by_hidden.extend(remedy.text.refs());
+            named_by_hidden.extend(&remedy.target);
+        }
+    }
+    if visible.len() < all.len() {
+        let rights = redactor
+            .access
+            .rights_to_read(named_by_hidden)
+            .unwrap_or("read-job in another namespace".into());
+        visible.push(Remedy::advice(format!(
+            "Some steps are hidden from you. To see them, your token needs {rights}."
+        )));
+    }
+    visible
+}
+
+/// Evidence is shown whole or not at all, because its quote cannot be redacted.
+fn evidence(redactor: &Redactor, it: &Evidence) -> Option<Evidence> {
+    let reads_sources = it
+        .sources
+        .iter()
+        .all(|source| redactor.access.reads(source));
+    if !reads_sources || !redactor.may_say(&it.text) {
+        return None;
+    }
+    Some(Evidence {
+        at: it.at,
+        from_log: it.from_log,
+        text: it.text.clone(),
+        quote: it.quote.clone(),
+        sources: it.sources.clone(),
+        about: Vec::new(),
+    })
+}
