@@ -26,7 +26,7 @@ pub struct Past {
     pub runs: Vec<Run>,
     pub timeline: Listing<Entry>,
     /// `None` for the kinds of object that have no timeline.
-    pub lanes: Option<TimelineChart>,
+    pub chart: Option<TimelineChart>,
     /// A volume's usage over time, oldest first.
     pub usage: Vec<Point>,
     /// A volume's I/O over time, oldest first.

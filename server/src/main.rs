@@ -6,7 +6,6 @@ mod auth;
 mod cli;
 mod clock;
 mod http;
-mod lanes;
 mod nomad;
 mod probe;
 mod recording;

@@ -149,7 +149,7 @@ impl Access {
 
     /// Names the right to ask for when Nomad has refused this one. Nomad honours `csi-write-volume`
     /// only for a token that may also read plugins, so that may be what is missing.
-    pub fn lack_of(&self, refused: &WriteRight) -> String {
+    pub fn right_to_ask_for(&self, refused: &WriteRight) -> String {
         match refused {
             WriteRight::Volumes(_) if self.right_to_list(Kind::Plugin).is_some() => {
                 format!("the plugin policy read, without which Nomad does not honour {refused}")

@@ -12,7 +12,7 @@ use crate::facts::Facts;
 use crate::history::Span;
 use crate::memory::Memory;
 use crate::names::Key;
-use crate::survey::{Gauge, IoGauge, Survey};
+use crate::survey::{IoGauge, Survey, UsageGauge};
 
 const FORMAT: u32 = 1;
 const MAX_GROUP_COUNT: usize = 1_000_000;
@@ -26,7 +26,7 @@ pub struct Snapshot {
     pub history: Vec<Span>,
     /// How full each volume is, and was.
     #[serde(default)]
-    pub gauges: BTreeMap<Key, Gauge>,
+    pub gauges: BTreeMap<Key, UsageGauge>,
     #[serde(default)]
     pub io_gauges: BTreeMap<Key, IoGauge>,
     #[serde(default)]

@@ -8,21 +8,21 @@ use super::text::Prose;
 use crate::frame::{frame, href};
 
 /// Why an action's button is disabled.
-pub enum Hindrance {
+pub enum DisabledReason {
     /// Actions are off, the viewer lacks the right, or another action is running on the target.
     Off(String),
     /// The planner would refuse the action.
     Blocked(Box<Blocked>),
 }
 
-impl Hindrance {
+impl DisabledReason {
     /// `None` if the button is enabled. This judges by the current view, and the plan itself is
     /// later made from a fresh read of Nomad.
     pub fn of(action: Action, target: &Ref) -> Option<Self> {
         let frame = frame();
-        let mut intent = Intent::plain(action, target.clone())?;
-        if let Intent::RestoreVolume { saved, .. } = &mut intent {
-            *saved = frame.saved(target).cloned().map(Box::new);
+        let mut intent = Intent::new(action, target.clone());
+        if action == Action::RestoreVolume {
+            intent.resolved.saved_volume = frame.saved(target).cloned().map(Box::new);
         }
         if let Some(why) = &frame.actions_off {
             return Some(Self::Off(why.clone()));
@@ -53,7 +53,7 @@ pub fn lacking_right(right: &WriteRight) -> Option<String> {
     }
     Some(format!(
         "Your token lacks {}.",
-        frame.view.access().lack_of(right)
+        frame.view.access().right_to_ask_for(right)
     ))
 }
 
@@ -67,11 +67,11 @@ pub fn label(action: Action, target: &Ref) -> String {
 }
 
 #[component]
-pub fn WhyDisabled<'a>(hindrance: Option<&'a Hindrance>) -> AnyView {
-    match hindrance {
+pub fn WhyDisabled<'a>(disabled_reason: Option<&'a DisabledReason>) -> AnyView {
+    match disabled_reason {
         None => ().into_any(),
-        Some(Hindrance::Off(why)) => view! { <p class="muted">{why.clone()}</p> }.into_any(),
-        Some(Hindrance::Blocked(it)) => {
+        Some(DisabledReason::Off(why)) => view! { <p class="muted">{why.clone()}</p> }.into_any(),
+        Some(DisabledReason::Blocked(it)) => {
             view! { <p class="muted"><strong>"Blocked. "</strong><Prose of=&it.text />" "<Prose of=&it.lift.text /></p> }.into_any()
         }
     }
@@ -82,14 +82,14 @@ pub fn Button<'a>(
     action: Action,
     target: &'a Ref,
     label: String,
-    hindrance: Option<&'a Hindrance>,
+    disabled_reason: Option<&'a DisabledReason>,
     /// The action is the best next step, and the button stands out.
     #[prop(optional)]
     is_primary: bool,
 ) -> AnyView {
-    let why_not = hindrance.map(|hindrance| match hindrance {
-        Hindrance::Off(why) => why.clone(),
-        Hindrance::Blocked(blocked) => blocked.text.to_string(),
+    let why_not = disabled_reason.map(|disabled_reason| match disabled_reason {
+        DisabledReason::Off(why) => why.clone(),
+        DisabledReason::Blocked(blocked) => blocked.text.to_string(),
     });
     if why_not.is_some() {
         // Not `disabled`, so that a keyboard can reach it and a screen reader gives the reason.

@@ -1,8 +1,8 @@
 //! Lists of problems, and a finding's evidence and remedies.
 
 use domain::diagnosis::causes::{self, Cause};
-use domain::diagnosis::{Evidence, Finding};
-use domain::view::finding_on_node;
+use domain::diagnosis::{Evidence, Finding, rule_for};
+use domain::view::{finding_on_node, finding_title};
 use domain::{HasPage, Kind, Ref, View};
 use leptos::prelude::*;
 
@@ -61,7 +61,7 @@ fn findings_with_cards<'a>(
         let mut its_causes = causes::chain(&view.findings, finding).skip(1);
         !its_causes.any(|cause| cause.subject == *object)
     });
-    if cards.iter().all(|it| it.code.is_advice())
+    if cards.iter().all(|it| rule_for(it.code).is_advice())
         && let Some(worst) = mentions.first()
     {
         cards.insert(0, causes::root_of(&view.findings, worst));
@@ -164,7 +164,7 @@ fn Lines<'a>(of: &'a [&'a Finding], route: String) -> AnyView {
         view! {
             <li data-key=finding.id.to_string()>
                 <SeverityBadge severity=finding.severity />
-                <a href=href(finding.path())>{frame().view.title(finding)}</a>
+                <a href=href(finding.path())>{finding_title(&frame().view, finding)}</a>
             </li>
         }
     };

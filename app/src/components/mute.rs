@@ -37,7 +37,7 @@ pub fn why_mute_is_disabled(finding: &Finding) -> Option<String> {
         return Some(why.clone());
     }
     lacking_right(&WriteRight::to_mute(&finding.subject))
-        .or_else(|| frame.view.why_effects_bar_a_mute(finding))
+        .or_else(|| frame.view.why_cannot_mute(finding))
 }
 
 #[component]

@@ -1,13 +1,15 @@
 //! A problem as a card: its title, its chain, the one line of evidence that matters, and the best next step.
 
-use domain::diagnosis::Finding;
 use domain::diagnosis::causes::{self, Cause};
-use domain::view::{ChainLink, Part, usage_forecast};
+use domain::diagnosis::{Finding, quoted_error};
+use domain::view::{
+    ChainLink, Part, cause_title, finding_title, next_step, problem_chain, usage_forecast,
+};
 use domain::{Code, HasPage, Health, Tone, span};
 use leptos::prelude::*;
 
 use super::badge::{Badge, SeverityBadge};
-use super::button::{Button, Hindrance, label};
+use super::button::{Button, DisabledReason, label};
 use super::content::Content;
 use super::mute::{MuteNote, why_mute_is_disabled};
 use super::space::UsageBar;
@@ -33,7 +35,7 @@ pub fn ProblemCard<'a>(
         severity.into()
     };
     let name = format!("{} on {}", finding.code, finding.subject);
-    let title = (!is_own_page).then(|| view! { <h3>{frame.view.title_of_cause(cause)}</h3> });
+    let title = (!is_own_page).then(|| view! { <h3>{cause_title(&frame.view, cause)}</h3> });
     let link = if is_own_page {
         view! { <a class="code ml-auto" href=href(format!("/help/findings#{}", finding.code)) title="What this means">{finding.code.to_string()}</a> }.into_any()
     } else {
@@ -50,7 +52,7 @@ pub fn ProblemCard<'a>(
     };
     let has_step = !is_own_page && tone != Tone::Neutral;
     let summary = cause.summary();
-    let line = match finding.error() {
+    let line = match quoted_error(finding) {
         Some(error) if !is_own_page && finding.code != Code::JobDown => {
             view! { <blockquote class="cause">{error.to_owned()}</blockquote> }.into_any()
         }
@@ -98,7 +100,7 @@ fn Picture<'a>(cause: &'a Cause<'a>) -> AnyView {
     if cause.severity().ceiling() == Health::Healthy {
         return ().into_any();
     }
-    let links = view.chain(cause);
+    let links = problem_chain(view, cause);
     if links.len() < 2 {
         return ().into_any();
     }
@@ -143,7 +145,7 @@ fn RootCause<'a>(finding: &'a Finding) -> AnyView {
     let view = &frame().view;
     let root = causes::root_of(&view.findings, finding);
     let shown = (root.id != finding.id)
-        .then(|| view! { <p class="muted">"Root cause: "<a href=href(root.path())>{view.title(root)}</a></p> });
+        .then(|| view! { <p class="muted">"Root cause: "<a href=href(root.path())>{finding_title(view, root)}</a></p> });
     let hidden = view.right_to_see_cause(finding).map(|right| {
         view! { <p class="muted">{format!("Its root cause is hidden from you. To see it, your token needs {right}.")}</p> }
     });
@@ -157,11 +159,11 @@ fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
     let mut lead = "Next: ".to_owned();
     let mut text = remedy.map(|it| it.text.clone());
     let mut command = remedy.and_then(|it| it.command.as_deref());
-    if let Some((action, target)) = frame().view.next_step(finding) {
-        match Hindrance::of(action, &target) {
+    if let Some((action, target)) = next_step(&frame().view, finding) {
+        match DisabledReason::of(action, &target) {
             None => return ().into_any(),
-            Some(Hindrance::Off(_)) => {}
-            Some(Hindrance::Blocked(blocked)) => {
+            Some(DisabledReason::Off(_)) => {}
+            Some(DisabledReason::Blocked(blocked)) => {
                 lead = format!("{} is blocked. ", label(action, &target));
                 text = Some(blocked.text);
                 command = None;
@@ -177,9 +179,9 @@ fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
 
 #[component]
 fn NextStep<'a>(finding: &'a Finding) -> AnyView {
-    let step = match frame().view.next_step(finding) {
-        Some((action, target)) if Hindrance::of(action, &target).is_none() => {
-            view! { <Button action target=&target label=label(action, &target) hindrance=None is_primary=true /> }
+    let step = match next_step(&frame().view, finding) {
+        Some((action, target)) if DisabledReason::of(action, &target).is_none() => {
+            view! { <Button action target=&target label=label(action, &target) disabled_reason=None is_primary=true /> }
                 .into_any()
         }
         _ => {

@@ -71,7 +71,7 @@ fn checklist_item(item: &Precondition) -> AnyView {
 
 /// How far each volume has got in leaving a node that is being drained.
 #[component]
-pub fn Departures<'a>(node: &'a NodeReport) -> AnyView {
+pub fn VolumesLeaving<'a>(node: &'a NodeReport) -> AnyView {
     let all = DrainProgress::of_node(&frame().view, node);
     if all.is_empty() {
         return ().into_any();

@@ -4,7 +4,7 @@ use domain::diagnosis::Remedy;
 use domain::view::log_path;
 use leptos::prelude::*;
 
-use super::button::{Button, Hindrance, WhyDisabled, label};
+use super::button::{Button, DisabledReason, WhyDisabled, label};
 use super::paging::paged;
 use super::text::{Command, Prose};
 use crate::frame::{frame, href};
@@ -45,14 +45,14 @@ pub fn RemedyItem<'a>(
 ) -> AnyView {
     let button = match (remedy.action, &remedy.target) {
         (Some(action), Some(target)) => {
-            let hindrance = if explains_block {
-                Hindrance::of(action, target)
+            let disabled_reason = if explains_block {
+                DisabledReason::of(action, target)
             } else {
-                Hindrance::by_rights(target)
+                DisabledReason::by_rights(target)
             };
-            let hindrance = hindrance.as_ref();
+            let disabled_reason = disabled_reason.as_ref();
             Some(
-                view! { <Button action target label=label(action, target) hindrance /><WhyDisabled hindrance /> },
+                view! { <Button action target label=label(action, target) disabled_reason /><WhyDisabled disabled_reason /> },
             )
         }
         _ => None,

@@ -24,7 +24,7 @@ pub fn OverTime<'a>(object: &'a Ref, past: &'a Past) -> AnyView {
         health,
         holders,
         actions,
-    }) = &past.lanes
+    }) = &past.chart
     else {
         return ().into_any();
     };

@@ -3,7 +3,7 @@
 use domain::alerts::Incident;
 use domain::diagnosis::causes::Cause;
 use domain::view::list::{Listing, Query, QueryError};
-use domain::view::{Entry, markdown};
+use domain::view::{Entry, finding_title, markdown};
 use domain::{HasPage, Tone};
 use leptos::prelude::*;
 
@@ -42,7 +42,7 @@ pub fn detail(id: &str, timeline: &Listing<Entry>, incident: Option<&Incident>) 
     let as_cause = view
         .causes()
         .into_iter()
-        .find_map(|group| group.of(&view.findings, finding));
+        .find_map(|group| group.led_by(&view.findings, finding));
     let (effects, alike) = match as_cause {
         Some(cause) => (cause.effects, cause.alike),
         None => (Vec::new(), Vec::new()),
@@ -53,7 +53,7 @@ pub fn detail(id: &str, timeline: &Listing<Entry>, incident: Option<&Incident>) 
         effects: effects.clone(),
         alike: Vec::new(),
     };
-    let title = view.title(finding);
+    let title = finding_title(view, finding);
     let report = markdown::finding(view, finding, timeline);
     let body = view! {
         <header class="heading">

@@ -2,7 +2,7 @@
 //! Also the notices that point to them.
 
 use domain::plans::{DiskFate, SavedVolume};
-use domain::view::list::{Query, Row, has_all};
+use domain::view::list::{Query, Row, contains_all_terms};
 use domain::{Action, HasPage, Health, Ref, Tone, count, escape};
 use leptos::prelude::*;
 
@@ -137,7 +137,7 @@ pub fn FormerMatchesNotice<'a>(query: &'a Query) -> AnyView {
     }
     let frame = frame();
     let mut departed = frame.view.departed(&frame.restorable);
-    departed.retain(|it| !it.id_reused && has_all(&it.text(), &terms));
+    departed.retain(|it| !it.id_reused && contains_all_terms(&it.text(), &terms));
     if departed.is_empty() {
         return ().into_any();
     }

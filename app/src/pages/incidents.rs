@@ -1,7 +1,8 @@
 //! The list of incidents, and an incident's page.
 
-use domain::alerts::{Delivery, Found, Incident, Remark, Turn};
+use domain::alerts::{Delivery, Incident, IncidentAlert, IncidentFinding, IncidentNote};
 use domain::plans::Run;
+use domain::view::incident_title;
 use domain::view::list::{Listing, Query, QueryError};
 use domain::{HasPage, Kind, Ref, Tone, count, exact};
 use leptos::prelude::*;
@@ -45,7 +46,7 @@ pub fn list(incidents: &Listing<Incident>, query: &Query) -> Result<Page, QueryE
 /// read, and the notes are then missing too.
 pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
     let frame = frame();
-    let title = frame.view.title_of_incident(incident);
+    let title = incident_title(&frame.view, incident);
     let mut causes = frame.view.causes();
     causes.retain(|cause| {
         cause
@@ -59,7 +60,7 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
     let lacks_webhook = !frame.has_webhook && incident.turns.iter().all(|it| it.delivery.is_none());
     // While cards show the present causes, the record of what was found earlier starts folded.
     let is_open = causes.is_empty() && incident.found.len() <= MAX_UNFOLDED;
-    let found = |shown: &[Found], _| {
+    let found = |shown: &[IncidentFinding], _| {
         view! { <div class="grid gap-2">{shown.iter().map(|found| view! { <RecordedFinding found is_open /> }).collect_view()}</div> }
     };
     let body = view! {
@@ -98,7 +99,7 @@ pub fn detail(incident: &Incident, runs: Option<&[Run]>) -> Page {
 }
 
 #[component]
-fn Alert<'a>(turn: &'a Turn) -> AnyView {
+fn Alert<'a>(turn: &'a IncidentAlert) -> AnyView {
     let badge = match turn.delivery {
         Some(Delivery::Dropped) => view! { <Badge tone=Tone::Bad word="dropped" /> }.into_any(),
         Some(Delivery::Waiting) => {
@@ -115,7 +116,7 @@ fn Alert<'a>(turn: &'a Turn) -> AnyView {
 
 /// A finding as it was when the incident recorded it.
 #[component]
-fn RecordedFinding<'a>(found: &'a Found, is_open: bool) -> AnyView {
+fn RecordedFinding<'a>(found: &'a IncidentFinding, is_open: bool) -> AnyView {
     let evidence = found
         .evidence
         .iter()
@@ -155,7 +156,7 @@ fn Affected<'a>(incident: &'a Incident) -> AnyView {
 
 #[component]
 fn Notes<'a>(incident: &'a Incident) -> AnyView {
-    let note = |it: &Remark| {
+    let note = |it: &IncidentNote| {
         view! { <li data-key=it.at.to_string()><p class="muted"><Clock at=it.at />{format!(" UTC, {}", it.by)}</p><p class="whitespace-pre-line">{it.text.clone()}</p></li> }
     };
     let notes = paged_at(

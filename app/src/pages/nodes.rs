@@ -7,7 +7,7 @@ use leptos::prelude::*;
 use crate::components::detail::{Detail, Fact, Facts, MainColumn, Notes, Related, Rows};
 use crate::components::layout::Notice;
 use crate::components::list::List;
-use crate::components::reboot::{Departures, SafeToReboot};
+use crate::components::reboot::{SafeToReboot, VolumesLeaving};
 use crate::components::tables::{nomad_status, probe_status};
 use crate::components::text::{Ago, Copyable, or_muted};
 use crate::frame::{frame, href};
@@ -65,7 +65,7 @@ pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
                 <Fact name="Probe">{probe_status(node)}{heard}</Fact>
                 <Fact name="ID"><Copyable text=&node.this.id what="ID" /></Fact>
             </Facts>
-            <MainColumn slot><WrongProbeVersion node /><SafeToReboot node /><Departures node /><Notes of=&node.notes /></MainColumn>
+            <MainColumn slot><WrongProbeVersion node /><SafeToReboot node /><VolumesLeaving node /><Notes of=&node.notes /></MainColumn>
             <Rows title="Writers in doubt" rows=doubts.iter().collect() />
             <Rows title="Mounts of volumes that Nomad does not list" label="Stray mounts" rows=node.strays.iter().collect() />
             <Rows title="Plugins" rows=node.plugins.iter().collect() />

@@ -5,7 +5,7 @@ use domain::diagnosis::causes::Cause;
 use domain::state::PluginReport;
 use domain::survey::Point;
 use domain::view::list::Listing;
-use domain::view::usage_forecast;
+use domain::view::{incident_title, usage_forecast};
 use domain::{Access, Code, HasPage, Health, Kind, Ref, Sentence, Tone, View};
 use leptos::prelude::*;
 
@@ -30,14 +30,14 @@ const MAX_INCIDENTS: usize = 5;
 
 /// The stored history that the overview shows beside the report.
 #[derive(Default)]
-pub struct Lately {
+pub struct RecentHistory {
     /// `None` when the data folder cannot be read.
     pub incidents: Option<Listing<Incident>>,
     /// The fullest volumes, each with its usage over time.
     pub fullest: Vec<(Ref, Vec<Point>)>,
 }
 
-pub fn page(lately: &Lately) -> Page {
+pub fn page(recent: &RecentHistory) -> Page {
     let view = &frame().view;
     let (problems, rest): (Vec<_>, Vec<_>) = view.causes().into_iter().partition(Cause::is_problem);
     let (muted, notes): (Vec<_>, Vec<_>) = rest
@@ -62,7 +62,7 @@ pub fn page(lately: &Lately) -> Page {
                 <Causes title="Muted" of=&muted per_page=3 />
                 <Causes title="Worth knowing" of=&notes per_page=3 />
             </div>
-            <div data-key="side">{narrow_map}<Fullest of=&lately.fullest /><BusiestAndSlowest /><LatestIncidents of=lately.incidents.as_ref() /></div>
+            <div data-key="side">{narrow_map}<Fullest of=&recent.fullest /><BusiestAndSlowest /><LatestIncidents of=recent.incidents.as_ref() /></div>
         </div>
     };
     Page::new(format!("{} · Overview", view.summary.headline()), "/", body)
@@ -147,7 +147,7 @@ fn LatestIncidents<'a>(of: Option<&'a Listing<Incident>>) -> AnyView {
     let row = |it: &Incident| {
         view! {
             <li data-key=it.id.clone()>
-                <span><a href=href(it.path())>{view.title_of_incident(it)}</a><br /><span class="muted small-print"><Clock at=it.since />" UTC"</span></span>
+                <span><a href=href(it.path())>{incident_title(view, it)}</a><br /><span class="muted small-print"><Clock at=it.since />" UTC"</span></span>
                 {incident_state(it)}
             </li>
         }

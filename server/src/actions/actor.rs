@@ -28,7 +28,7 @@ impl Actor {
         if nomad.may_write(right).await? {
             return Ok(());
         }
-        let lacking = self.access.lack_of(right);
+        let lacking = self.access.right_to_ask_for(right);
         Err(Refusal::Off(format!(
             "{what} needs {lacking}. Your token lacks that."
         )))

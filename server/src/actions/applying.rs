@@ -2,7 +2,7 @@
 //! substance has changed.
 
 use domain::diagnosis::Remedy;
-use domain::plans::{Plan, PlanIntent, Run, RunState};
+use domain::plans::{Intent, Plan, Run, RunState};
 use domain::{HasPage, Ref, WriteRight};
 
 use super::actor::Actor;
@@ -12,11 +12,11 @@ use super::refusal::Refusal;
 use super::runner::{AuditEntry, LiveCluster, Runner};
 use super::secrets::RestoreSecrets;
 use crate::clock;
-use crate::store::{DataFolder, Store};
+use crate::store::{self, Store};
 
 pub async fn start(
     backend: &Backend,
-    mut intent: PlanIntent,
+    mut intent: Intent,
     mut run: Run,
     secrets: RestoreSecrets,
     actor: &Actor,
@@ -55,7 +55,7 @@ pub async fn start(
     let vouched = run.plan.vouches_for.clone();
     if !vouched.is_empty() {
         store
-            .with(move |folder| folder.vouch(&vouched, clock::now()))
+            .with(move |folder| store::vouched::vouch(folder, &vouched, clock::now()))
             .await?;
     }
     tracing::info!(
@@ -92,8 +92,8 @@ async fn require_rights_to_vouch(plan: &Plan, actor: &Actor) -> Result<(), Refus
 }
 
 async fn require_no_other_action(store: &Store, target: &Ref) -> Result<(), Refusal> {
-    store.with(DataFolder::mark_interrupted).await?;
-    let unfinished = store.with(DataFolder::unfinished_runs).await?;
+    store.with(store::audit::mark_interrupted).await?;
+    let unfinished = store.with(store::audit::unfinished_runs).await?;
     for other in unfinished.iter() {
         if other.plan.target == *target && !other.state.is_over() {
             return Err(Refusal::Busy(other.plan.action));

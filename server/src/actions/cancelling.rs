@@ -9,6 +9,7 @@ use super::backend::{Backend, Live};
 use super::refusal::Refusal;
 use super::signature::Signature;
 use crate::clock;
+use crate::store;
 
 /// The request goes into the audit log, where the runner looks for it. The runner may be in another
 /// process.
@@ -26,7 +27,7 @@ pub async fn cancel(
     let store = backend.for_actions()?.store;
     let id = run.id.clone();
     let was_running = store
-        .with(move |folder| folder.request_cancel(&id, &by))
+        .with(move |folder| store::audit::request_cancel(folder, &id, &by))
         .await?;
     if !was_running {
         return Err(Refusal::NotRunning);
@@ -49,7 +50,7 @@ pub async fn dismiss(
     };
     let id = run.id.clone();
     let was_open = store
-        .with(move |folder| folder.close_run(&id, &closed))
+        .with(move |folder| store::audit::close_run(folder, &id, &closed))
         .await?;
     if !was_open {
         return Err(Refusal::NotOpen);

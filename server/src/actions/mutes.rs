@@ -12,6 +12,7 @@ use super::planning::new_run_id;
 use super::refusal::Refusal;
 use super::signature::Signature;
 use crate::clock;
+use crate::store;
 
 const LONGEST_MUTE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -40,7 +41,7 @@ pub async fn mute(
 
     let by = signature.with_actor(actor);
     let until = clock::now() + duration;
-    let mute = mutes::cover(&report.findings, finding, reason, by, until);
+    let mute = mutes::new_mute(&report.findings, finding, reason, by, until);
     let run = Run::of_mute(new_run_id(), &mute, clock::now());
     log_and_set(backend, &finding.trouble_id, Some(mute), run, view, actor).await
 }
@@ -55,7 +56,7 @@ pub async fn unmute(
     let finding = view.findings.get(id);
     require_known_effects(live, view, finding)?;
     let memory = live.watcher.publisher.memory();
-    let mut visible = view.mutes_in_sight(&memory);
+    let mut visible = domain::view::visible_mutes(view, &memory);
     let (trouble_id, mute) = match finding {
         Some(finding) => {
             let why = "That finding has no mute of its own. Its cause may have one.";
@@ -86,7 +87,7 @@ fn require_known_effects(
         let why = "csiwatch is still reading Nomad, and cannot tell yet what a mute would cover.";
         return Err(Refusal::Off(why.into()));
     }
-    match finding.and_then(|finding| view.why_effects_bar_a_mute(finding)) {
+    match finding.and_then(|finding| view.why_cannot_mute(finding)) {
         Some(why) => Err(Refusal::Off(why)),
         None => Ok(()),
     }
@@ -105,11 +106,15 @@ async fn log_and_set(
     run.owner = actor.accessor.clone();
     run.region = view.cluster.region.clone();
     let logged = run.clone();
-    store.with(move |folder| folder.record(&logged)).await?;
+    store
+        .with(move |folder| store::audit::record(folder, &logged))
+        .await?;
     watcher.publisher.set_mute(trouble_id, mute);
     watcher.publisher.announce_change();
     // If this save fails, the task that saves the memory regularly will try again.
     let memory = watcher.publisher.memory();
-    let _ = store.with(move |folder| folder.save_memory(&memory)).await;
+    let _ = store
+        .with(move |folder| store::memory::save(folder, &memory))
+        .await;
     Ok(run)
 }

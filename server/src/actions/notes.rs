@@ -1,7 +1,7 @@
 //! Adding a note to an incident. Whoever may read an incident may add a note, which is shown to
 //! those who may read at least as much of that incident.
 
-use domain::alerts::{Incident, Remark};
+use domain::alerts::{Incident, IncidentNote};
 use domain::redact;
 
 use super::actor::Actor;
@@ -9,6 +9,7 @@ use super::backend::{Backend, Live};
 use super::refusal::Refusal;
 use super::signature::Signature;
 use crate::clock;
+use crate::store;
 
 const LONGEST_NOTE: usize = 4_000;
 const MOST_NOTES: usize = 200;
@@ -19,7 +20,7 @@ pub async fn add(
     text: &str,
     signature: Signature,
     actor: &Actor,
-) -> Result<Remark, Refusal> {
+) -> Result<IncidentNote, Refusal> {
     let Live { watcher, store } = backend.for_mutes()?;
     // A browser ends lines with CR LF.
     let text = text.trim().lines().collect::<Vec<_>>().join("\n");
@@ -31,7 +32,7 @@ pub async fn add(
         let why = format!("An incident takes {MOST_NOTES} notes at most.");
         return Err(Refusal::Invalid(why));
     }
-    let note = Remark {
+    let note = IncidentNote {
         at: clock::now(),
         by: signature.with_actor(actor),
         text: redact::text(&text),
@@ -39,7 +40,7 @@ pub async fn add(
     };
     let (id, stored) = (incident.id.clone(), note.clone());
     store
-        .with(move |folder| folder.add_note(&id, &stored))
+        .with(move |folder| store::incidents::add_note(folder, &id, &stored))
         .await?;
     watcher.publisher.announce_change();
     Ok(note)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use domain::plans::{PlanIntent, Run, RunState};
+use domain::plans::{Intent, Run, RunState};
 use jiff::SignedDuration;
 
 use super::actor::Actor;
@@ -16,10 +16,10 @@ const KEPT_FOR: SignedDuration = SignedDuration::from_hours(1);
 const MOST_PLANS: usize = 1_000;
 
 #[derive(Default)]
-pub struct PendingPlans(Mutex<HashMap<String, (PlanIntent, Run)>>);
+pub struct PendingPlans(Mutex<HashMap<String, (Intent, Run)>>);
 
 impl PendingPlans {
-    pub fn insert(&self, intent: PlanIntent, run: Run) {
+    pub fn insert(&self, intent: Intent, run: Run) {
         let now = run.planned_at;
         let mut plans = self.0.lock().unwrap();
         plans.retain(|_, (_, kept)| now.duration_since(kept.planned_at) < KEPT_FOR);
@@ -44,7 +44,7 @@ impl PendingPlans {
         id: &str,
         confirmation: &Confirmation,
         actor: &Actor,
-    ) -> Result<Option<(PlanIntent, Run)>, Refusal> {
+    ) -> Result<Option<(Intent, Run)>, Refusal> {
         let mut plans = self.0.lock().unwrap();
         let Some((intent, run)) = plans.get_mut(id) else {
             return Ok(None);

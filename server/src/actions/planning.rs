@@ -1,7 +1,7 @@
 //! Gives the domain's planner what it needs: a fresh report, and what the data folder has for the
 //! intent.
 
-use domain::plans::{self, Plan, PlanIntent, Run};
+use domain::plans::{self, Intent, Plan, Run};
 use domain::{Access, Action, Report};
 
 use super::actor::Actor;
@@ -9,11 +9,12 @@ use super::backend::Backend;
 use super::refusal::Refusal;
 use crate::clock;
 use crate::nomad::Request;
+use crate::store;
 
 /// Resolves the intent, and makes the plan that the operator is shown.
 pub async fn first_plan(
     backend: &Backend,
-    intent: &mut PlanIntent,
+    intent: &mut Intent,
     actor: &Actor,
 ) -> Result<Run, Refusal> {
     let report = match backend {
@@ -35,20 +36,22 @@ pub async fn first_plan(
 }
 
 /// Gives a restore the latest saved spec of its volume.
-pub async fn load_saved_volume(backend: &Backend, intent: &mut PlanIntent) -> Result<(), Refusal> {
+pub async fn load_saved_volume(backend: &Backend, intent: &mut Intent) -> Result<(), Refusal> {
     if intent.action == Action::RestoreVolume
         && let Backend::Live { store, .. } = backend
     {
         let key = intent.target().key();
-        let saved = store.with(move |folder| folder.saved_volume(&key)).await?;
+        let saved = store
+            .with(move |folder| store::volumes::saved_volume(folder, &key))
+            .await?;
         intent.resolved.saved_volume = saved.map(Box::new);
     }
     Ok(())
 }
 
 /// The domain's plan, with the HTTP method and path of each call.
-pub fn make_plan(backend: &Backend, report: &Report, intent: &PlanIntent, access: &Access) -> Plan {
-    let mut plan = plans::plan_intent(report, intent, access);
+pub fn make_plan(backend: &Backend, report: &Report, intent: &Intent, access: &Access) -> Plan {
+    let mut plan = plans::plan(report, intent, access);
     for step in &mut plan.steps {
         if let Some(call) = &step.work.call {
             step.call = Some(Request::of(call).to_string());

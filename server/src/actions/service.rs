@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use domain::View;
-use domain::alerts::{Incident, Remark};
-use domain::plans::{PlanIntent, Run};
+use domain::alerts::{Incident, IncidentNote};
+use domain::plans::{Intent, Run};
 use jiff::SignedDuration;
 
 use super::actor::Actor;
@@ -15,6 +15,7 @@ use super::refusal::Refusal;
 use super::signature::Signature;
 use super::{applying, cancelling, mutes, notes, planning};
 use crate::clock;
+use crate::store;
 
 pub struct Actions {
     backend: Backend,
@@ -42,7 +43,7 @@ impl Actions {
     }
 
     /// Makes a plan from a fresh read, and keeps it until it is applied or forgotten.
-    pub async fn plan(&self, mut intent: PlanIntent, actor: &Actor) -> Result<Run, Refusal> {
+    pub async fn plan(&self, mut intent: Intent, actor: &Actor) -> Result<Run, Refusal> {
         let run = planning::first_plan(&self.backend, &mut intent, actor).await?;
         self.pending.insert(intent, run.clone());
         Ok(run)
@@ -75,7 +76,10 @@ impl Actions {
         let store = self.backend.for_actions()?.store;
         let Some((intent, run)) = self.pending.claim(id, &confirmation, actor)? else {
             let id = id.to_owned();
-            return match store.with(move |folder| folder.run(&id)).await? {
+            return match store
+                .with(move |folder| store::audit::run(folder, &id))
+                .await?
+            {
                 Some(_) => Err(Refusal::Used),
                 None => Err(Refusal::NoSuchPlan),
             };
@@ -148,7 +152,7 @@ impl Actions {
         text: &str,
         signature: Signature,
         actor: &Actor,
-    ) -> Result<Remark, Refusal> {
+    ) -> Result<IncidentNote, Refusal> {
         notes::add(&self.backend, incident, text, signature, actor).await
     }
 }

@@ -11,7 +11,7 @@ use super::webhook::{Failure, Webhook};
 use crate::clock;
 use crate::watch::Publisher;
 
-pub struct Desk {
+pub struct Alerting {
     pub(super) publisher: Arc<Publisher>,
     pub(super) webhook: Option<Webhook>,
     /// Open incidents are served from memory, so that an alert's link works while the data folder
@@ -23,7 +23,7 @@ pub struct Desk {
     pub(super) to_queue: Mutex<Vec<Alert>>,
 }
 
-impl Desk {
+impl Alerting {
     pub fn new(
         publisher: Arc<Publisher>,
         webhook: Option<Webhook>,

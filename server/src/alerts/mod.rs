@@ -6,7 +6,7 @@ mod message;
 mod notifier;
 mod webhook;
 
-pub use alerting::Desk;
+pub use alerting::Alerting;
 pub use message::Format;
 pub use notifier::Notifier;
 #[cfg(test)]

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 
-use super::alerting::Desk;
+use super::alerting::Alerting;
 use crate::clock;
 use crate::store::{self, DataFolder, Store};
 use crate::telemetry::{self, Delivery};
@@ -33,7 +33,7 @@ pub struct State {
 }
 
 pub struct Notifier {
-    alerting: Arc<Desk>,
+    alerting: Arc<Alerting>,
     /// While the store cannot be written, alerts still go out, and a restart repeats them.
     store: Store,
     /// Whether the data folder was another cluster's at the last step.
@@ -64,7 +64,7 @@ impl State {
 }
 
 impl Notifier {
-    pub fn new(alerting: Arc<Desk>, store: Store, last_read: Option<Timestamp>) -> Self {
+    pub fn new(alerting: Arc<Alerting>, store: Store, last_read: Option<Timestamp>) -> Self {
         Self {
             alerting,
             store,
@@ -162,11 +162,11 @@ impl Notifier {
             return;
         }
         let amend = move |folder: &DataFolder| {
-            let Some(mut incident) = folder.incident(&id)? else {
+            let Some(mut incident) = store::incidents::incident(folder, &id)? else {
                 return Ok(());
             };
             incident.note_delivery(&alert, delivery);
-            folder.file_incident(&incident)
+            store::incidents::file_incident(folder, &incident)
         };
         // If the folder fails, the record goes on saying that the alert is not delivered yet.
         if self.store.with(amend).await.is_ok() {
@@ -258,7 +258,7 @@ impl Notifier {
                 return Err(store::Error::Unread);
             }
             for incident in &changed {
-                folder.file_incident(incident)?;
+                store::incidents::file_incident(folder, incident)?;
             }
             folder.save_alerts(&state)?;
             Ok(state)

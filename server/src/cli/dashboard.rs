@@ -80,16 +80,19 @@ impl Dashboard {
         route: &str,
         query: &impl serde::Serialize,
     ) -> Result<T, Failure> {
+        self.token.reload().await;
         self.json(self.request(Method::GET, route).query(query))
             .await
     }
 
     pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T, Failure> {
+        self.token.reload().await;
         self.json(self.request(Method::POST, route).json(body))
             .await
     }
 
     pub async fn snapshot(&self) -> Result<String, Failure> {
+        self.token.reload().await;
         self.send(self.request(Method::GET, "/snapshot"))
             .await?
             .text()

@@ -17,7 +17,7 @@ use super::probe::ProbeSecret;
 use super::source::{self, Source};
 use super::web::{self, Web};
 use crate::actions::{Actions, Backend, Permit};
-use crate::alerts::{Desk, Format, Notifier, Webhook};
+use crate::alerts::{Alerting, Format, Notifier, Webhook};
 use crate::auth::{Auth, Sessions};
 use crate::clock::{self, Clock};
 use crate::http::{Hosts, Site};
@@ -25,7 +25,7 @@ use crate::probe::{Identities, Inbox};
 use crate::recording;
 use crate::store::{self, DataFolder, Store};
 use crate::tasks::Essential;
-use crate::watch::{self, Keeper, LogReader, Publisher, Watcher};
+use crate::watch::{self, FolderSync, LogReader, Publisher, Watcher};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -138,7 +138,7 @@ impl Serve {
         }
         let publisher = Publisher::new(memory, survey, self.source.grace.period());
         let watcher = Arc::new(Watcher::new(nomad, publisher, Some(store.clone())));
-        let keeper = Keeper::new(
+        let folder_sync = FolderSync::new(
             store.clone().into_folder(),
             watcher.publisher.clone(),
             self.retention,
@@ -160,7 +160,7 @@ impl Serve {
         if !is_exposed && watcher.nomad.has_token() {
             link = Some(format!("/sign-in?code={}", sessions.issue_link()));
         }
-        let alerts = Desk::new(watcher.publisher.clone(), webhook, Vec::new());
+        let alerts = Alerting::new(watcher.publisher.clone(), webhook, Vec::new());
         let identities = Identities::new(watcher.nomad.clone(), self.probe_job.clone(), clock);
         let site = Site {
             alerts: alerts.clone(),
@@ -179,13 +179,13 @@ impl Serve {
 
         let mut essential = self.spawn_readers(&watcher, &store);
         // Read this before the keeper starts, because the keeper records a new watch.
-        let last_watched_at = store.with(DataFolder::last_watched_at).await;
+        let last_watched_at = store.with(store::history::last_watched_at).await;
         let notifier = Notifier::new(alerts, store, last_watched_at.unwrap_or_default());
         essential.spawn("notifier", notifier.run());
         // The keeper and the watcher each stay on one thread. The allocator holds freed memory for
         // each thread, so on tokio's pool they would leave a report's worth on every thread.
         let (keep_running, stop) = mpsc::channel();
-        essential.spawn_blocking("keeper of the data folder", || keeper.run(stop));
+        essential.spawn_blocking("keeper of the data folder", || folder_sync.run(stop));
         tokio::select! {
             served = tokio::spawn(web::serve(listener, site, link)) => served??,
             _ = AssertUnwindSafe(watcher.run()).catch_unwind() => bail!("the watcher stopped"),
@@ -225,7 +225,7 @@ impl Serve {
         hosts: &Hosts,
         port: u16,
     ) -> anyhow::Result<Sessions> {
-        let read = |folder: &DataFolder| (folder.cookie_key(), folder.signed_out());
+        let read = |folder: &DataFolder| (folder.cookie_key(), store::sessions::signed_out(folder));
         let (key, signed_out) = match store.with(read).await {
             (Ok(key), Ok(signed_out)) => (key, signed_out),
             // Without the list of sessions that were signed out, no earlier cookie may be trusted.
@@ -281,7 +281,7 @@ impl Serve {
         );
         let store = Store::open(folder, |folder| DataFolder::serve(folder, name)).await?;
         if self.adopt_data_dir {
-            store.with(DataFolder::adopt).await?;
+            store.with(store::ownership::adopt).await?;
         }
         Ok(store)
     }
@@ -290,8 +290,8 @@ impl Serve {
 /// Reads what the data folder remembers. The last value says that some of it could not be read, and
 /// that csiwatch starts without it.
 async fn load_past(store: &Store) -> (Memory, Survey, bool) {
-    let memory = store.with(DataFolder::memory).await;
-    let survey = store.with(DataFolder::survey).await;
+    let memory = store.with(store::memory::load).await;
+    let survey = store.with(store::latest::survey).await;
     let error = memory.as_ref().err().or(survey.as_ref().err());
     let lacks_past = error.is_some();
     if let Some(error) = error {
@@ -299,7 +299,7 @@ async fn load_past(store: &Store) -> (Memory, Survey, bool) {
     }
     let memory = match memory {
         Ok(memory) => memory,
-        Err(_) => store.with(DataFolder::stand_in_memory).await,
+        Err(_) => store.with(store::memory::fallback).await,
     };
     (memory, survey.unwrap_or_default(), lacks_past)
 }

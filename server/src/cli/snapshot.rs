@@ -28,7 +28,8 @@ impl Write {
         let text = match self.source.dashboard(&self.server).await? {
             Some(dashboard) => {
                 let text = dashboard.snapshot().await?;
-                Snapshot::parse(&text).context("what the dashboard sent is no snapshot")?;
+                Snapshot::parse(&store::upgrade_snapshot(&text))
+                    .context("what the dashboard sent is no snapshot")?;
                 text
             }
             None => serde_json::to_string(&self.take_snapshot().await?)?,
@@ -59,7 +60,10 @@ impl Write {
 async fn add_history(snapshot: &mut Snapshot, data_dir: &Path) -> Result<(), store::Error> {
     let store = Store::open(data_dir, DataFolder::open_existing).await?;
     let read = |folder: &DataFolder| {
-        Ok::<_, store::Error>((folder.recent_spans()?, folder.recent_incidents()?))
+        Ok::<_, store::Error>((
+            store::history::recent_spans(folder)?,
+            store::incidents::recent_incidents(folder)?,
+        ))
     };
     (snapshot.history, snapshot.incidents) = store.with(read).await?;
     Ok(())

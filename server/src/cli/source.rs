@@ -93,13 +93,13 @@ pub fn is_a_dashboards(
     memory: &Memory,
     is_named: bool,
 ) -> Result<bool, store::Error> {
-    if !memory.is_a_servers() {
+    if !memory.is_from_a_server() {
         return Ok(false);
     }
     if is_named {
         return Ok(true);
     }
-    let last_watched_at = folder.last_watched_at()?;
+    let last_watched_at = store::history::last_watched_at(folder)?;
     Ok(last_watched_at.is_some_and(|at| clock::now().duration_since(at) < MAX_FOLDER_AGE))
 }
 
@@ -145,7 +145,7 @@ impl Source {
         };
         survey.thresholds = self.disks.thresholds()?;
         let has_memory = memory.is_some();
-        let memory = memory.unwrap_or_default().for_one_look();
+        let memory = memory.unwrap_or_default().for_single_read();
         let publisher = Publisher::new(memory, survey, self.grace.period());
         let watcher = Watcher::new(nomad, publisher, store.clone()).beside_server();
 
@@ -168,7 +168,7 @@ impl Source {
         // The snapshot will be judged again as of the start of the read. By that time, the states
         // that the first read took for old had not yet outlasted the grace period. So the memory is
         // marked as not having looked yet.
-        let memory = Memory::clone(&watcher.publisher.memory()).for_one_look();
+        let memory = Memory::clone(&watcher.publisher.memory()).for_single_read();
         let mut snapshot = Snapshot::new(Facts::clone(&report.facts), memory, Vec::new());
         snapshot.gauges = watcher.publisher.recent_gauges();
         snapshot.io_gauges = watcher.publisher.survey(|survey| survey.io_gauges.clone());
@@ -212,13 +212,13 @@ impl FolderKnowledge {
         };
         let store = Store::open(path, open).await?;
         let read = move |folder: &DataFolder| {
-            let memory = folder.memory()?;
+            let memory = store::memory::load(folder)?;
             let memory = if is_a_dashboards(folder, &memory, is_named)? {
                 Some(memory)
             } else {
                 None
             };
-            Ok::<_, store::Error>((memory, folder.survey()?))
+            Ok::<_, store::Error>((memory, store::latest::survey(folder)?))
         };
         let (memory, survey) = store.with(read).await?;
         Ok(Self {

@@ -12,7 +12,7 @@ use url::Url;
 use super::source::Grace;
 use super::web_url::web_url;
 use crate::actions::{Actions, Backend};
-use crate::alerts::Desk;
+use crate::alerts::Alerting;
 use crate::clock;
 use crate::http::{self, Hosts, Site, listener};
 use crate::probe::Inbox;
@@ -117,7 +117,7 @@ impl Web {
             store: None,
             recorded_history: Vec::new(),
             recorded_logs: Vec::new(),
-            alerts: Desk::new(publisher.clone(), None, Vec::new()),
+            alerts: Alerting::new(publisher.clone(), None, Vec::new()),
             auth: None,
             nomad: None,
             public_status: false,
@@ -145,7 +145,7 @@ impl Web {
         let incidents = take(&mut snapshot.incidents);
         let grace = grace.for_snapshot(&snapshot);
         let publisher = Arc::new(Publisher::of_recording(snapshot, grace));
-        publisher.quote(&logs);
+        publisher.show_recorded_logs(&logs);
         let actions = Actions::new(Backend::Recording(publisher.clone()));
         let site = Site {
             source: app::Source::Recording {
@@ -153,7 +153,7 @@ impl Web {
             },
             recorded_history: history,
             recorded_logs: logs,
-            alerts: Desk::new(publisher.clone(), None, incidents),
+            alerts: Alerting::new(publisher.clone(), None, incidents),
             ..self.site(publisher, actions, hosts)?
         };
         serve(listener, site, None).await

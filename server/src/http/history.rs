@@ -5,14 +5,14 @@ use axum::http::StatusCode;
 use domain::history::{KINDS, Span};
 use domain::survey::{IoPoint, Point};
 use domain::view::list::Listing;
-use domain::view::{Departed, Entry, Hits, Tenure};
+use domain::view::{Departed, DiskHistory, Entry, Hits};
 use domain::{Kind, Ref};
 use jiff::SignedDuration;
 
 use super::audit;
 use super::problem::Problem;
 use super::viewer::Viewer;
-use crate::store::DataFolder;
+use crate::store::{self, DataFolder};
 
 /// While csiwatch watches Nomad, it stores the end of the watch's span every ten seconds. If the
 /// stored end is older than this, storing has failed.
@@ -29,14 +29,14 @@ pub async fn plugin_healths(
 ) -> Result<Vec<Span>, Problem> {
     let since = viewer.now().checked_sub(period).unwrap_or_default();
     let subject = plugin.clone();
-    let read = move |folder: &DataFolder| folder.healths_of(&subject, since);
+    let read = move |folder: &DataFolder| store::history::healths_of(folder, &subject, since);
     let stored = viewer.site.read_store_unqueued(read).await?;
     Ok(complete_spans(viewer, plugin, stored))
 }
 
 async fn stored_spans(viewer: &Viewer, object: &Ref, limit: u32) -> Result<Vec<Span>, Problem> {
     let object = object.clone();
-    let read = move |folder: &DataFolder| folder.spans_of(&object, limit);
+    let read = move |folder: &DataFolder| store::history::spans_of(folder, &object, limit);
     viewer.site.read_store(read).await
 }
 
@@ -71,14 +71,18 @@ pub fn extend_running_watch(viewer: &Viewer, spans: &mut [Span]) {
 
 /// A volume's ID can name one disk after another. This finds the part of the ID's past that belongs
 /// to the disk with the external ID `disk`, or else to the latest disk.
-async fn tenure(viewer: &Viewer, object: &Ref, disk: Option<&str>) -> Result<Tenure, Problem> {
+async fn disk_history(
+    viewer: &Viewer,
+    object: &Ref,
+    disk: Option<&str>,
+) -> Result<DiskHistory, Problem> {
     if object.kind != Kind::Volume {
-        return Ok(Tenure::default());
+        return Ok(DiskHistory::default());
     }
     let key = object.key();
-    let read = move |folder: &DataFolder| folder.saves_of(&key);
+    let read = move |folder: &DataFolder| store::volumes::saves_of(folder, &key);
     let saves = viewer.site.read_store(read).await?;
-    viewer.view.tenure(object, saves, disk).ok_or_else(|| {
+    DiskHistory::of(&viewer.view, object, saves, disk).ok_or_else(|| {
         let detail = format!(
             "csiwatch knows of no disk {:?} that volume {:?} has had.",
             disk.unwrap_or_default(),
@@ -96,9 +100,9 @@ pub async fn past(
     disk: Option<&str>,
     period: Option<SignedDuration>,
 ) -> Result<Past, Problem> {
-    let tenure = match tenure(viewer, object, disk).await {
+    let disk_history = match disk_history(viewer, object, disk).await {
         Err(problem) if disk.is_some() => return Err(problem),
-        tenure => tenure,
+        disk_history => disk_history,
     };
     // For a former disk read everything, because the latest spans may all be of later disks.
     let limit = if disk.is_some() { u32::MAX } else { RECENT };
@@ -109,22 +113,25 @@ pub async fn past(
         Ok(Vec::new())
     };
     let runs = audit::runs_on(viewer, object, limit).await;
-    let is_unread = tenure.is_err() || spans.is_err() || runs.is_err();
+    let is_unread = disk_history.is_err() || spans.is_err() || runs.is_err();
 
     let object = object.clone();
     let assemble = move |viewer: &Viewer| {
-        let tenure = tenure.unwrap_or_default();
-        let spans = tenure.spans(complete_spans(viewer, &object, spans.unwrap_or_default()));
-        let runs = tenure.runs(runs.unwrap_or_default());
-        let mut lanes = None;
+        let disk_history = disk_history.unwrap_or_default();
+        let spans = disk_history.spans(complete_spans(viewer, &object, spans.unwrap_or_default()));
+        let runs = disk_history.runs(runs.unwrap_or_default());
+        let mut chart = None;
         let mut timeline = Listing::default();
         if has_timeline {
             let now = viewer.now();
-            lanes = Some(
-                viewer
-                    .view
-                    .lanes(&object, spans.clone(), &runs, now, period),
-            );
+            chart = Some(domain::view::TimelineChart::of(
+                &viewer.view,
+                &object,
+                spans.clone(),
+                &runs,
+                now,
+                period,
+            ));
             timeline = viewer.view.timeline(&object, spans, &runs, now);
         }
         Past {
@@ -132,10 +139,10 @@ pub async fn past(
             io: io(viewer, &object),
             runs,
             timeline,
-            lanes,
+            chart,
             is_unread,
-            former_disk: tenure.former,
-            other_disks: tenure.others,
+            former_disk: disk_history.former,
+            other_disks: disk_history.others,
         }
     };
     Ok(viewer.compute(assemble).await)
@@ -148,12 +155,12 @@ pub async fn timeline(
     disk: Option<&str>,
     limit: u32,
 ) -> Result<Listing<Entry>, Problem> {
-    let tenure = tenure(viewer, object, disk).await?;
-    let runs = tenure.runs(audit::runs_on(viewer, object, limit).await?);
+    let disk_history = disk_history(viewer, object, disk).await?;
+    let runs = disk_history.runs(audit::runs_on(viewer, object, limit).await?);
     let stored = stored_spans(viewer, object, limit).await?;
     let object = object.clone();
     let assemble = move |viewer: &Viewer| {
-        let spans = tenure.spans(complete_spans(viewer, &object, stored));
+        let spans = disk_history.spans(complete_spans(viewer, &object, stored));
         viewer.view.timeline(&object, spans, &runs, viewer.now())
     };
     Ok(viewer.compute(assemble).await)
@@ -204,7 +211,7 @@ pub fn io(viewer: &Viewer, object: &Ref) -> Vec<IoPoint> {
 
 /// The volumes that have left Nomad, newest first.
 pub async fn departed_volumes(viewer: &Viewer) -> Result<Vec<Departed>, Problem> {
-    let read = |folder: &DataFolder| folder.saved_volumes(u32::MAX);
+    let read = |folder: &DataFolder| store::volumes::saved_volumes(folder, u32::MAX);
     let saved = viewer.site.read_store(read).await?;
     Ok(viewer.view.departed(&saved))
 }
@@ -215,6 +222,6 @@ pub async fn search(viewer: &Viewer, text: &str) -> Hits {
     let text = text.to_owned();
     let departed = departed_volumes(viewer).await.unwrap_or_default();
     viewer
-        .compute(move |viewer| viewer.view.search(&text, &departed))
+        .compute(move |viewer| Hits::search(&viewer.view, &text, &departed))
         .await
 }

@@ -14,7 +14,7 @@ use crate::store::{self, DataFolder};
 /// The open incidents and the latest `limit` stored ones, each shortened for a list.
 pub async fn list(viewer: &Viewer, limit: u32) -> Result<Listing<Incident>, Problem> {
     let in_memory = viewer.site.alerts.incidents();
-    let read = move |folder: &DataFolder| folder.incidents(limit);
+    let read = move |folder: &DataFolder| store::incidents::incidents(folder, limit);
     let stored = viewer.site.read_store(read).await?;
     let assemble = move |viewer: &Viewer| {
         let mut visible = Vec::new();
@@ -73,7 +73,7 @@ fn read_record(
 ) -> Result<Option<(Incident, Vec<Run>)>, store::Error> {
     let incident = match in_memory {
         Some(incident) => Some(incident),
-        None => folder.incident(id)?,
+        None => store::incidents::incident(folder, id)?,
     };
     let Some(mut incident) = incident else {
         return Ok(None);
@@ -82,8 +82,8 @@ fn read_record(
         Some(cleared) if incident.ended_at.is_some() => cleared.at,
         _ => now,
     };
-    let runs = folder.runs_within(&incident.affected, incident.since, until)?;
-    incident.notes = folder.notes_on(id)?;
+    let runs = store::audit::runs_within(folder, &incident.affected, incident.since, until)?;
+    incident.notes = store::incidents::notes_on(folder, id)?;
     Ok(Some((incident, runs)))
 }
 
@@ -110,7 +110,7 @@ pub async fn latest_with_cause(viewer: &Viewer, finding: &str) -> Option<Inciden
         return Some(open);
     }
     let id = finding.to_owned();
-    let read = move |folder: &DataFolder| folder.incidents_naming(&id);
+    let read = move |folder: &DataFolder| store::incidents::incidents_naming(folder, &id);
     let stored = viewer.site.read_store_unqueued(read).await.ok()?;
     stored
         .into_iter()

@@ -23,7 +23,7 @@ use super::assets;
 use super::problem::Problem;
 use super::site::Site;
 use super::viewer::Viewer;
-use crate::store::DataFolder;
+use crate::store::{self, DataFolder};
 use crate::thread_pool::ThreadPool;
 
 /// Every page is told of this many of the volumes that left Nomad last, so that it can link to
@@ -152,13 +152,17 @@ async fn frame(viewer: &Viewer, head: &Parts, subject: Option<&Ref>) -> Frame {
     // Errors are ignored, because trouble with the data folder must not take the dashboard down.
     // The audit page reports that trouble.
     let read = |folder: &DataFolder| {
-        let mut saved = folder.saved_volumes(RECENT_DEPARTURES).unwrap_or_default();
+        let mut saved =
+            store::volumes::saved_volumes(folder, RECENT_DEPARTURES).unwrap_or_default();
         if let Some(key) = departed_subject
-            && let Ok(Some(volume)) = folder.saved_volume(&key)
+            && let Ok(Some(volume)) = store::volumes::saved_volume(folder, &key)
         {
             saved.push(volume);
         }
-        Ok((folder.unfinished_runs().unwrap_or_default(), saved))
+        Ok((
+            store::audit::unfinished_runs(folder).unwrap_or_default(),
+            saved,
+        ))
     };
     let (unfinished, saved) = viewer.site.read_store(read).await.unwrap_or_default();
     Frame {

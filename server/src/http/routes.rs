@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::handler::Handler;
-use domain::alerts::{Incident, Remark};
+use domain::alerts::{Incident, IncidentNote};
 use domain::diagnosis::Finding;
 use domain::plans::Run;
 use domain::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
@@ -97,7 +97,7 @@ fn api_routes() -> Vec<Route> {
         )
         .takes(schema::<incidents::NoteRequest>())
         .status(201)
-        .json(schema::<Remark>()),
+        .json(schema::<IncidentNote>()),
         Route::post(
             "/api/v1/webhook/test",
             alerts::test,
@@ -125,7 +125,7 @@ fn api_routes() -> Vec<Route> {
         )
         .json(schema::<plans::PlanState>()),
         Route::post("/api/v1/plans", plans::create, "Plan an action")
-            .takes(schema::<plans::PlanRequest>())
+            .takes(schema::<domain::plans::Intent>())
             .json(schema::<plans::PlanState>()),
         Route::get(
             "/api/v1/plans/{id}",

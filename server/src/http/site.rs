@@ -11,7 +11,7 @@ use domain::history::Span;
 use super::hosts::Hosts;
 use super::problem::Problem;
 use crate::actions::Actions;
-use crate::alerts::Desk;
+use crate::alerts::Alerting;
 use crate::auth::Auth;
 use crate::clock::Clock;
 use crate::nomad::Client;
@@ -31,7 +31,7 @@ pub struct Site {
     pub recorded_history: Vec<Span>,
     /// A recording's plugin logs. Only the demo has any.
     pub recorded_logs: Vec<RecordedLog>,
-    pub alerts: Arc<Desk>,
+    pub alerts: Arc<Alerting>,
     /// `None` for a recording.
     pub auth: Option<Arc<Auth>>,
     /// A client with csiwatch's own token. `None` for a recording.

@@ -22,7 +22,7 @@ use super::problem::Problem;
 use super::site::Site;
 use crate::actions::{Actor, Refusal};
 use crate::auth::{Credential, Denied, Resources};
-use crate::store::DataFolder;
+use crate::store;
 use crate::thread_pool::ThreadPool;
 use crate::watch::Published;
 
@@ -138,7 +138,7 @@ impl Viewer {
     }
 
     pub async fn mutes(&self) -> Vec<ListedMute> {
-        self.compute(|viewer| viewer.view.mutes(&viewer.site.publisher.memory()))
+        self.compute(|viewer| ListedMute::all(&viewer.view, &viewer.site.publisher.memory()))
             .await
     }
 
@@ -152,7 +152,10 @@ impl Viewer {
             .pending(id)
             .filter(|run| run.owner == self.actor.accessor);
         let id = id.to_owned();
-        let logged = self.site.read_store(move |folder| folder.run(&id)).await?;
+        let logged = self
+            .site
+            .read_store(move |folder| store::audit::run(folder, &id))
+            .await?;
         logged
             .or(pending)
             .and_then(|run| self.view.run(run))
@@ -241,7 +244,7 @@ fn anonymous_actor(head: &Parts, access: Access) -> Actor {
 /// The namespaces and logs that the dashboard could show, and so must check a token's rights to.
 async fn resources(site: &Site, latest: &Published) -> Resources {
     let mut namespaces = BTreeSet::from(["default".to_owned()]);
-    let audited = site.read_store(DataFolder::run_tallies).await;
+    let audited = site.read_store(store::audit_pages::run_tallies).await;
     namespaces.extend(
         audited
             .unwrap_or_default()

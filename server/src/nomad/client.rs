@@ -219,9 +219,9 @@ impl Client {
         Ok(lines.map(|line| line.map_err(|error| Error::Unreachable(error.to_string()))))
     }
 
-    /// Sends a write, for an action or to test a token's rights. It returns the status alone,
-    /// because a reply can echo the secrets that were sent.
-    pub async fn write(&self, call: &Request) -> Result<u16, Error> {
+    /// Returns the status and the body of the reply. The body can echo the secrets that were sent,
+    /// so it must never be logged or shown.
+    pub async fn write(&self, call: &Request) -> Result<(u16, Vec<u8>), Error> {
         let method = call.method.parse().expect("plans use standard methods");
         let with_body = |request: RequestBuilder| match &call.body {
             Some(body) => request.timeout(WRITE_TIMEOUT).json(body),
@@ -237,8 +237,7 @@ impl Client {
             )
             .await??;
         let status = reply.status().as_u16();
-        self.body(reply).await?;
-        Ok(status)
+        Ok((status, self.body(reply).await?))
     }
 
     /// A POST for signing in, which changes nothing in the cluster's storage.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use domain::facts::{Cluster, Facts, Gap, Scope};
-use domain::history::Ledger;
+use domain::history::SpanRecorder;
 use domain::snapshot::Snapshot;
 use domain::{Memory, Sentence};
 use jiff::civil::DateTime;
@@ -165,7 +165,7 @@ impl Capture {
         let mut memory = Memory::default();
         let mut traces = Traces::default();
         let mut last = Facts::default();
-        let mut recorder = Ledger::new(Vec::new(), SignedDuration::MAX);
+        let mut recorder = SpanRecorder::new(Vec::new(), SignedDuration::MAX);
         let mut spans = Vec::new();
         for (number, interval) in std::mem::take(&mut run.intervals) {
             let observed_at = run.time_of(number, &interval).max(last.observed_at);

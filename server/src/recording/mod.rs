@@ -11,6 +11,7 @@ mod specs;
 #[cfg(test)]
 mod tests;
 
+use crate::store;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::os::unix::fs::FileExt;
@@ -85,7 +86,7 @@ pub fn read(file: impl Read, grace: SignedDuration) -> anyhow::Result<Snapshot> 
                 "it is larger than the limit of {} MB",
                 MAX_BYTES >> 20
             );
-            Ok(Snapshot::parse(&text(&bytes))?)
+            Ok(Snapshot::parse(&store::upgrade_snapshot(&text(&bytes)))?)
         }
     }
 }

@@ -82,7 +82,7 @@ fn like_pattern(terms: &[String], group: &[RunTally]) -> String {
     let is_literal = |term: &&String| {
         term.chars()
             .all(|c| c.is_ascii_graphic() && !"\"\\".contains(c))
-            && !group.iter().any(|it| it.class.is_called(term))
+            && !group.iter().any(|it| it.class.action_name_contains(term))
     };
     let longest = terms
         .iter()
@@ -95,7 +95,7 @@ fn like_pattern(terms: &[String], group: &[RunTally]) -> String {
 mod tests {
     use domain::plans::{self, Intent, RunState};
     use domain::view::list::Query;
-    use domain::{Access, Action, Key, Ref, Report, View};
+    use domain::{Access, Action, Key, Ref, Report};
     use jiff::Timestamp;
 
     use super::super::audit;
@@ -113,7 +113,7 @@ mod tests {
         ];
         for (id, action, at, target) in entries {
             let at = Timestamp::from_millisecond(at).unwrap();
-            let intent = Intent::plain(action, Ref::job(&Key::new("default", target))).unwrap();
+            let intent = Intent::new(action, Ref::job(&Key::new("default", target)));
             let plan = plans::plan(&Report::blank(), &intent, &Access::Everything);
             let run = Run {
                 started_at: Some(at),
@@ -144,9 +144,7 @@ mod tests {
         );
         let select = |name: &str, value: &str| {
             let query = Query::parse([(name.into(), value.into())], Timestamp::UNIX_EPOCH).unwrap();
-            View::of(Report::blank().into(), &Access::Everything)
-                .select_runs(tallies.clone(), &query)
-                .unwrap()
+            RunSelection::new(&Access::Everything, tallies.clone(), &query).unwrap()
         };
         let page = |sort, skip, most| -> String {
             page_of_runs(&store, &select("sort", sort), skip, most)

@@ -18,7 +18,7 @@ pub struct Cluster {
 /// What one read of Nomad showed of the cluster's identity. A field is `None` when it could not be
 /// read.
 #[derive(Clone)]
-pub struct Meeting {
+pub struct SeenCluster {
     pub region: Option<String>,
     pub servers: Option<BTreeSet<String>>,
     pub nodes: Option<BTreeSet<String>>,
@@ -33,7 +33,7 @@ pub enum Owner {
     Unproven,
 }
 
-impl Meeting {
+impl SeenCluster {
     pub(super) fn members(&self) -> impl Iterator<Item = &String> {
         let servers = self.servers.iter().flatten();
         servers.chain(self.nodes.iter().flatten())
@@ -41,7 +41,7 @@ impl Meeting {
 }
 
 impl Cluster {
-    pub(super) fn compare(&self, seen: &Meeting) -> Owner {
+    pub(super) fn compare(&self, seen: &SeenCluster) -> Owner {
         if let (Some(stored), Some(region)) = (&self.region, &seen.region)
             && stored != region
         {
@@ -57,7 +57,7 @@ impl Cluster {
     }
 
     /// Takes in a read of the same cluster. What could not be read keeps its stored value.
-    pub(super) fn updated(&self, seen: &Meeting) -> Self {
+    pub(super) fn updated(&self, seen: &SeenCluster) -> Self {
         let servers = seen.servers.clone().unwrap_or_else(|| self.servers.clone());
         let nodes = seen
             .nodes
@@ -75,10 +75,10 @@ impl Cluster {
 mod tests {
     use super::*;
 
-    fn seen(region: &str, servers: &str, nodes: &str) -> Meeting {
+    fn seen(region: &str, servers: &str, nodes: &str) -> SeenCluster {
         let ids =
             |text: &str| (text != "?").then(|| text.split_whitespace().map(String::from).collect());
-        Meeting {
+        SeenCluster {
             region: (region != "?").then(|| region.into()),
             servers: ids(servers),
             nodes: ids(nodes),

@@ -11,7 +11,7 @@ use rusqlite::{Connection, Params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::cluster::Meeting;
+use super::cluster::SeenCluster;
 use super::connection::{self, LazyConnection};
 use super::error::Error;
 use super::format::DATABASE;
@@ -36,7 +36,7 @@ pub struct DataFolder {
     inode: AtomicU64,
     trouble: Mutex<Option<String>>,
     /// What the last read of Nomad showed of the cluster's identity.
-    pub(super) watched: Mutex<Option<Meeting>>,
+    pub(super) watched: Mutex<Option<SeenCluster>>,
     /// The folder is not known to belong to the watched cluster, so it must not be used.
     pub(super) foreign: AtomicBool,
 }

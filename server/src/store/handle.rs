@@ -64,11 +64,21 @@ impl Store {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (sender, result) = tokio::sync::oneshot::channel();
+    run_boxed(Box::new(move || {
+        let _ = sender.send(work());
+    }))
+    .await;
+    result.await.expect("the work has ended without a panic")
+}
+
+/// Takes a boxed closure, so that tokio's task code is compiled once and not for each caller.
+async fn run_boxed(work: Box<dyn FnOnce() + Send>) {
     match tokio::task::spawn_blocking(work)
         .await
         .map_err(|error| error.try_into_panic())
     {
-        Ok(result) => result,
+        Ok(()) => {}
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The process is ending, and this task with it.
         Err(Err(_)) => std::future::pending().await,

@@ -1,6 +1,6 @@
 //! Incidents, and the notes on them. An ID begins with the incident's time, so IDs sort by time.
 
-use domain::alerts::{Incident, Remark};
+use domain::alerts::{Incident, IncidentNote};
 
 use super::error::Error;
 use super::folder::DataFolder;
@@ -60,7 +60,7 @@ pub fn recent_incidents(folder: &DataFolder) -> Result<Vec<Incident>, Error> {
     Ok(incidents)
 }
 
-pub fn add_note(folder: &DataFolder, incident: &str, note: &Remark) -> Result<(), Error> {
+pub fn add_note(folder: &DataFolder, incident: &str, note: &IncidentNote) -> Result<(), Error> {
     folder
         .execute(
             "INSERT INTO incident_notes VALUES (?1, ?2)",
@@ -70,7 +70,7 @@ pub fn add_note(folder: &DataFolder, incident: &str, note: &Remark) -> Result<()
 }
 
 /// The notes on an incident, oldest first.
-pub fn notes_on(folder: &DataFolder, incident: &str) -> Result<Vec<Remark>, Error> {
+pub fn notes_on(folder: &DataFolder, incident: &str) -> Result<Vec<IncidentNote>, Error> {
     folder.entries(
         "SELECT entry FROM incident_notes WHERE incident = ?1 ORDER BY rowid",
         [incident],

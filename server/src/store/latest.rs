@@ -114,7 +114,7 @@ pub fn survey(folder: &DataFolder) -> Result<Survey, Error> {
         single(folder, Topic::Provider)?,
     );
     for (host, heard_at) in hosts(folder)? {
-        survey.recall(host, heard_at);
+        survey.restore_probe_report(host, heard_at);
     }
     Ok(survey)
 }

@@ -21,15 +21,12 @@ mod folder;
 mod format;
 mod handle;
 mod locks;
-mod methods;
-#[allow(dead_code)]
 mod upgrades;
 
-pub use cluster::{Meeting, Owner};
+pub use cluster::{Owner, SeenCluster};
 pub use error::Error;
 pub use folder::DataFolder;
 pub use handle::Store;
 pub use latest::{Batch, Topic};
 pub use locks::Lock;
-#[allow(unused_imports)]
 pub use upgrades::upgrade_snapshot;

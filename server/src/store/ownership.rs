@@ -3,13 +3,13 @@
 
 use std::sync::atomic::Ordering;
 
-use super::cluster::{Cluster, Meeting, Owner};
+use super::cluster::{Cluster, Owner, SeenCluster};
 use super::error::Error;
 use super::folder::{DataFolder, rows};
 
 /// Records which cluster Nomad is now, and returns which cluster owns the folder, if that can be
 /// told. The owner is worked out again at each call.
-pub fn observe_cluster(folder: &DataFolder, seen: Meeting) -> Option<Owner> {
+pub fn observe_cluster(folder: &DataFolder, seen: SeenCluster) -> Option<Owner> {
     // A token that may not read nodes cannot tell the cluster, and cannot act either.
     seen.members().next()?;
     *folder.watched.lock().unwrap() = Some(seen);

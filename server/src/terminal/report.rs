@@ -21,13 +21,13 @@ pub fn text(view: &View, status: Status, origin: Origin, clock: &Clock) -> Strin
     for cause in &causes {
         paragraphs.push(describe_cause(view, cause));
     }
-    if let Some(note) = view.within_grace() {
+    if let Some(note) = domain::view::unexplained::within_grace(view) {
         paragraphs.push(plain(note));
     }
-    if let Some(note) = view.out_of_sight() {
+    if let Some(note) = domain::view::unexplained::with_hidden_cause(view) {
         paragraphs.push(plain(note));
     }
-    if let Some(note) = view.quiet_doubts() {
+    if let Some(note) = domain::view::unexplained::doubts_without_finding(view) {
         paragraphs.push(plain(note));
     }
     if !view.gaps.is_empty() {

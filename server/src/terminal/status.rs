@@ -23,7 +23,7 @@ impl Status {
         } else if view.stale
             || !view.gaps.is_empty()
             || !view.access().reads_any_storage()
-            || view.out_of_sight().is_some()
+            || domain::view::unexplained::with_hidden_cause(view).is_some()
         {
             Self::Unknown
         } else if has_finding(Severity::Warning) {

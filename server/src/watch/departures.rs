@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::sleep;
 
 use super::watcher::Watcher;
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::{clock, nomad};
 
 /// The wait before asking, so that volumes which leave together cost one list, and before trying
@@ -32,7 +32,10 @@ pub async fn follow_departures(watcher: Arc<Watcher>, store: Store, interval: Si
         if watcher.publisher.latest().report.stale {
             continue;
         }
-        let Ok(saved_volumes) = store.with(|folder| folder.saved_volumes(MAX_VOLUMES)).await else {
+        let Ok(saved_volumes) = store
+            .with(|folder| store::volumes::saved_volumes(folder, MAX_VOLUMES))
+            .await
+        else {
             continue;
         };
         asked.retain(|(_, saved_at)| is_recent(*saved_at));
@@ -84,7 +87,7 @@ async fn record_disk_fates(
         };
         let amended = SavedVolume { disk, ..saved };
         if store
-            .with(move |folder| folder.amend_save(&amended))
+            .with(move |folder| store::volumes::amend_save(folder, &amended))
             .await
             .is_ok()
         {

@@ -115,7 +115,7 @@ async fn ask_client(watcher: &Watcher, node: &NodeId) -> bool {
     let readings = survey::readings_of(&disks).into();
     watcher
         .publisher
-        .survey(|survey| survey.measure(node.clone(), Meter::Nomad, clock::now(), readings));
+        .survey(|survey| survey.record_usage(node.clone(), Meter::Nomad, clock::now(), readings));
     true
 }
 

@@ -14,11 +14,11 @@ use super::stored_history::StoredHistory;
 use super::stored_survey::{Flush, StoredSurvey};
 use super::stored_volumes::StoredVolumes;
 use crate::clock;
-use crate::store::{DataFolder, Error};
+use crate::store::{self, DataFolder, Error};
 
 const TICK: Duration = Duration::from_secs(1);
 
-pub struct Keeper {
+pub struct FolderSync {
     folder: Arc<DataFolder>,
     publisher: Arc<Publisher>,
     /// The memory as the data folder has it.
@@ -35,7 +35,7 @@ pub struct Keeper {
     lacks_past: bool,
 }
 
-impl Keeper {
+impl FolderSync {
     pub fn new(
         folder: Arc<DataFolder>,
         publisher: Arc<Publisher>,
@@ -104,10 +104,11 @@ impl Keeper {
         if Some(opening) == self.opening {
             return Ok(());
         }
-        self.folder.check_cluster()?;
-        let stored = self.folder.memory()?;
+        store::ownership::check_cluster(&self.folder)?;
+        let stored = store::memory::load(&self.folder)?;
         if self.lacks_past {
-            self.publisher.merge_stored(&stored, self.folder.survey()?);
+            self.publisher
+                .merge_stored(&stored, store::latest::survey(&self.folder)?);
             self.lacks_past = false;
         }
         self.memory = stored.into();
@@ -128,14 +129,17 @@ impl Keeper {
             for ended in &memory.ended_mutes {
                 if !self.memory.ended_mutes.contains(ended) {
                     let region = self.publisher.latest().report.facts.cluster.region.clone();
-                    self.folder.record(&Run {
-                        region,
-                        ..Run::of_ended_mute(ended)
-                    })?;
+                    store::audit::record(
+                        &self.folder,
+                        &Run {
+                            region,
+                            ..Run::of_ended_mute(ended)
+                        },
+                    )?;
                     self.publisher.announce_change();
                 }
             }
-            self.folder.save_memory(&memory)?;
+            store::memory::save(&self.folder, &memory)?;
         }
         self.memory = memory;
         Ok(())
@@ -168,8 +172,9 @@ impl Keeper {
         let data_version = self.folder.data_version()?;
         let has_written = self.data_version != data_version;
         self.data_version = data_version;
-        if self.folder.mark_interrupted()? || has_written {
-            self.publisher.set_vouched(self.folder.vouchings()?);
+        if store::audit::mark_interrupted(&self.folder)? || has_written {
+            self.publisher
+                .set_vouched(store::vouched::load(&self.folder)?);
             self.publisher.announce_change();
         }
         Ok(())
@@ -178,20 +183,20 @@ impl Keeper {
     /// An interrupted action needs attention only for as long as some of its work is left to do.
     fn close_finished_actions(&self) -> Result<(), Error> {
         let report = self.publisher.latest().report;
-        for run in self.folder.unfinished_runs()? {
+        for run in store::audit::unfinished_runs(&self.folder)? {
             if run.state != RunState::Interrupted {
                 continue;
             }
-            let standing = run.standing(&report);
-            if !standing.left.is_empty() || self.folder.is_foreign() {
+            let remaining = domain::plans::remaining_work(&run, &report);
+            if !remaining.left.is_empty() || self.folder.is_foreign() {
                 continue;
             }
             let closed = Closed {
                 at: clock::now(),
                 by: None,
-                text: Sentence::joined(standing.done),
+                text: Sentence::joined(remaining.done),
             };
-            if self.folder.close_run(&run.id, &closed)? {
+            if store::audit::close_run(&self.folder, &run.id, &closed)? {
                 self.publisher.announce_change();
             }
         }

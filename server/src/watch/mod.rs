@@ -20,7 +20,7 @@ mod watcher;
 
 pub use departures::follow_departures;
 pub use disks::{follow_providers, follow_statistics, survey_once};
-pub use folder_sync::Keeper;
+pub use folder_sync::FolderSync;
 pub use logs::LogReader;
 pub use published::Published;
 pub use publisher::Publisher;

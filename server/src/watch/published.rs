@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use app::Trouble;
 use domain::survey::Figures;
-use domain::view::{Excerpts, Measured};
+use domain::view::{Excerpts, ReportWithFigures};
 use domain::{Access, Report, View};
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
-use crate::lanes::Lane;
+use crate::thread_pool::ThreadPool;
 
 #[derive(Clone, Default)]
 pub struct Published {
@@ -47,7 +47,7 @@ pub struct Published {
 /// The views of one report: one for each set of rights, made when it is first asked for.
 #[derive(Default)]
 pub(super) struct Views {
-    measured: OnceLock<Measured>,
+    measured: OnceLock<ReportWithFigures>,
     by_access: Mutex<HashMap<Access, Arc<OnceCell<Arc<View>>>>>,
 }
 
@@ -62,19 +62,19 @@ impl Published {
             .or_default()
             .clone();
         let make = || {
-            let lane = if *access == Access::Everything {
-                Lane::Status
+            let pool = if *access == Access::Everything {
+                ThreadPool::Status
             } else {
-                Lane::Pages
+                ThreadPool::Pages
             };
             let report = self.preview.as_ref().unwrap_or(&self.report).clone();
             let (excerpts, figures) = (self.excerpts.clone(), self.figures.clone());
             let (views, access) = (self.views.clone(), access.clone());
-            lane.run(async move {
+            pool.run(async move {
                 let measured = views
                     .measured
-                    .get_or_init(|| Measured::new(report, &figures));
-                Arc::new(View::of_measured(measured.clone(), &access, &excerpts))
+                    .get_or_init(|| ReportWithFigures::new(report, &figures));
+                Arc::new(View::new(measured.clone(), &access, &excerpts))
             })
         };
         slot.get_or_init(make).await.clone()

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use app::Trouble;
 use domain::snapshot::Snapshot;
-use domain::survey::{Gauge, Survey};
+use domain::survey::{Survey, UsageGauge};
 use domain::view::Excerpts;
 use domain::{AllocationId, Facts, Key, Memory, Mute, Report, STALE_AFTER};
 use jiff::{SignedDuration, Timestamp};
@@ -97,7 +97,7 @@ impl Publisher {
     }
 
     /// The usage gauges for a snapshot.
-    pub fn recent_gauges(&self) -> BTreeMap<Key, Gauge> {
+    pub fn recent_gauges(&self) -> BTreeMap<Key, UsageGauge> {
         let start = self
             .latest()
             .report
@@ -151,7 +151,7 @@ impl Publisher {
     }
 
     /// For the demo: shows excerpts of these logs with the findings that point at them.
-    pub fn quote(&self, logs: &[RecordedLog]) {
+    pub fn show_recorded_logs(&self, logs: &[RecordedLog]) {
         self.set_excerpts(recorded_logs::excerpts(&self.latest().report, logs));
     }
 
@@ -364,7 +364,7 @@ impl Publisher {
     fn derive(&self, memory: &mut Arc<Memory>, facts: Facts) -> Arc<Report> {
         let now = clock::now();
         let disks = self.survey(|survey| {
-            survey.settle(&facts, now);
+            survey.reconcile(&facts, now);
             survey.disks()
         });
         self.publish_report(memory, Facts { disks, ..facts }, now)

@@ -4,16 +4,16 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use domain::history::{Ledger, Span};
+use domain::history::{Span, SpanRecorder};
 use domain::{Report, STALE_AFTER};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::store::{DataFolder, Error};
+use crate::store::{self, DataFolder, Error};
 
 pub struct StoredHistory {
     retention: SignedDuration,
     /// `None` until Nomad has answered, which is when the folder proves to be this cluster's.
-    recorder: Option<Ledger>,
+    recorder: Option<SpanRecorder>,
     last_report: Weak<Report>,
     /// Spans wait here, by their identity, while the folder cannot be written.
     unsaved: BTreeMap<(Timestamp, String), Span>,
@@ -45,9 +45,10 @@ impl StoredHistory {
         let recorder = match &mut self.recorder {
             Some(recorder) => recorder,
             None if report.stale => return Ok(false),
-            None => self
-                .recorder
-                .insert(Ledger::new(folder.open_spans()?, STALE_AFTER)),
+            None => self.recorder.insert(SpanRecorder::new(
+                store::history::open_spans(folder)?,
+                STALE_AFTER,
+            )),
         };
         let changed = if self.last_report.ptr_eq(&Arc::downgrade(report)) {
             recorder.record_unchanged(now)
@@ -62,17 +63,16 @@ impl StoredHistory {
         }
 
         let oldest = now.checked_sub(self.retention).unwrap_or(Timestamp::MIN);
-        folder
-            .prune_spans(oldest)
-            .and(folder.prune_departures(oldest))?;
-        folder.save_spans(self.unsaved.values())?;
+        store::history::prune_spans(folder, oldest)
+            .and(store::volumes::prune_departures(folder, oldest))?;
+        store::history::save_spans(folder, self.unsaved.values())?;
         let saved = std::mem::take(&mut self.unsaved);
         Ok(saved.values().any(|span| !span.condition.is_of_the_watch()))
     }
 
     /// Stores the time at which csiwatch stopped watching.
     pub fn end_watch(&mut self, folder: &DataFolder) -> Result<(), Error> {
-        let last = self.recorder.as_mut().and_then(Ledger::end_watch);
-        folder.save_spans(&last)
+        let last = self.recorder.as_mut().and_then(SpanRecorder::end_watch);
+        store::history::save_spans(folder, &last)
     }
 }

@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::publisher::Publisher;
-use crate::store::{Batch, DataFolder, Error, Topic};
+use crate::store::{self, Batch, DataFolder, Error, Topic};
 
 /// How often the survey is stored while no probe reports anything new.
 const STORE_INTERVAL: Duration = Duration::from_secs(2);
@@ -58,8 +58,7 @@ pub struct StoredSurvey {
 impl StoredSurvey {
     /// `survey` is taken to be stored already, apart from its probes' reports.
     pub fn load(folder: &DataFolder, survey: &Survey) -> Self {
-        let hosts = folder
-            .hosts()
+        let hosts = store::latest::hosts(folder)
             .unwrap_or_default()
             .into_iter()
             .map(|(host, _)| (host.report.node.clone(), host));
@@ -131,7 +130,7 @@ impl StoredSurvey {
         if !Arc::ptr_eq(&provider, &self.provider) {
             batch.put(Topic::Provider, "", &provider);
         }
-        folder.store_latest(&batch)?;
+        store::latest::save(folder, &batch)?;
 
         for (node, host) in due_hosts {
             self.hosts.insert(node.clone(), host.clone());

@@ -9,7 +9,7 @@ use domain::plans::SavedVolume;
 use domain::{Facts, Key, Ref};
 use jiff::Timestamp;
 
-use crate::store::{Batch, DataFolder, Error, Topic};
+use crate::store::{self, Batch, DataFolder, Error, Topic};
 
 pub struct StoredVolumes {
     /// The volumes as the data folder has them.
@@ -21,7 +21,7 @@ pub struct StoredVolumes {
 impl StoredVolumes {
     pub fn load(folder: &DataFolder) -> Result<Self, Error> {
         Ok(Self {
-            volumes: folder.latest(Topic::Volume)?,
+            volumes: store::latest::load(folder, Topic::Volume)?,
             compared_with: Weak::new(),
         })
     }
@@ -76,7 +76,7 @@ impl StoredVolumes {
         if has_departures {
             save_specs(folder, facts, &departed, now)?;
         }
-        folder.store_latest(&batch)?;
+        store::latest::save(folder, &batch)?;
         self.volumes = kept.into_iter().collect();
         self.compared_with = Arc::downgrade(facts);
         Ok(has_departures)
@@ -104,13 +104,16 @@ fn save_specs(
     let mut holders = SavedVolume::last_holders(facts);
     for volume in departed {
         let last_holder = holders.remove(&volume.spec.key).unwrap_or_default();
-        let latest = folder.saved_volume(&volume.spec.key)?;
+        let latest = store::volumes::saved_volume(folder, &volume.spec.key)?;
         let region = facts.cluster.region.clone();
         if let Some(saved) = SavedVolume::of_departed(volume, latest.as_ref(), region, now) {
-            folder.save_volume(&SavedVolume {
-                last_holder,
-                ..saved
-            })?;
+            store::volumes::save_volume(
+                folder,
+                &SavedVolume {
+                    last_holder,
+                    ..saved
+                },
+            )?;
         }
     }
     Ok(())

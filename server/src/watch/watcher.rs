@@ -23,7 +23,7 @@ use super::mirror::{self, Mirror, Progress};
 use super::publisher::Publisher;
 use super::signals;
 use crate::nomad::{Client, Error};
-use crate::store::{self, DataFolder, Owner, Store};
+use crate::store::{self, Owner, Store};
 
 const TICK: Duration = Duration::from_millis(250);
 const CYCLE: Duration = Duration::from_secs(60);
@@ -235,10 +235,10 @@ impl Watcher {
         if let Some(store) = &self.store {
             let (facts, members) = (facts.clone(), mirror.cluster_members());
             let owner = store.with(move |folder| {
-                let owner = folder.meet_cluster(members);
+                let owner = store::ownership::observe_cluster(folder, members);
                 // A failure does no harm: this is tried again at each read, and a folder that
                 // cannot be written refuses every restore.
-                let _ = folder.mark_outdated_saves(&facts);
+                let _ = store::volumes::mark_outdated_saves(folder, &facts);
                 owner
             });
             self.switch_memory(store, owner.await).await?;
@@ -257,7 +257,9 @@ impl Watcher {
             }
             (Some(Owner::ThisCluster), true) => {
                 let (memory, survey) = store
-                    .with(|folder| Ok((folder.memory()?, folder.survey()?)))
+                    .with(|folder| {
+                        Ok((store::memory::load(folder)?, store::latest::survey(folder)?))
+                    })
                     .await
                     .map_err(folder_error)?;
                 self.publisher.start_over(memory, survey);
@@ -273,12 +275,15 @@ impl Watcher {
         if let Some(store) = &self.store {
             // An operator vouches for a holder before its claim is freed. So these are read after
             // the facts, or the facts could show the claim as freed with nobody vouching.
-            vouched = store.with(DataFolder::vouchings).await.ok();
+            vouched = store.with(store::vouched::load).await.ok();
             if self.is_beside_server && !store.is_foreign() {
-                let hosts = store.with(DataFolder::hosts).await.map_err(folder_error)?;
+                let hosts = store
+                    .with(store::latest::hosts)
+                    .await
+                    .map_err(folder_error)?;
                 self.publisher.survey(|survey| {
                     for (host, heard_at) in hosts {
-                        survey.recall(host, heard_at);
+                        survey.restore_probe_report(host, heard_at);
                     }
                 });
             }

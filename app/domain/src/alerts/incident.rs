@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 
 use super::alert::{Alert, Event, Topic};
 use crate::code::Severity;
-use crate::diagnosis::Finding;
 use crate::diagnosis::causes::Cause;
+use crate::diagnosis::{Finding, rule_for};
 use crate::names::{Name, Ref};
 use crate::table::{HashSet, Identified};
 use crate::text::{Sentence, exact, span};
@@ -43,45 +43,45 @@ pub struct Incident {
     pub causes: Vec<String>,
     /// The root causes that it has had, in their order. A list has only the first, without
     /// evidence.
-    pub found: Vec<Found>,
+    pub found: Vec<IncidentFinding>,
     /// Its first effect in each namespace. A team that may read none of the causes knows the
     /// incident by this.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(ignore)]
-    pub effects: Vec<Found>,
+    pub effects: Vec<IncidentFinding>,
     /// What followed from the incident at its peak.
     pub impact: Option<String>,
     /// The first 300 objects that it affected. Lists leave this out, as they do `turns` and
     /// `notes`.
     pub affected: Vec<Ref>,
     /// The alerts that were raised for it.
-    pub turns: Vec<Turn>,
-    pub notes: Vec<Remark>,
+    pub turns: Vec<IncidentAlert>,
+    pub notes: Vec<IncidentNote>,
 }
 
 /// A finding as an incident records it, so that it can still be read after it has cleared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Found)]
-pub struct Found {
+pub struct IncidentFinding {
     pub since: Timestamp,
     pub code: Topic,
     pub subject: Option<Ref>,
     pub summary: Sentence,
-    pub evidence: Vec<Clue>,
+    pub evidence: Vec<IncidentEvidence>,
     /// A crash loop's finding has a new ID each time. This stays the same, so it is recorded once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(ignore)]
     pub(crate) trouble_id: Option<Name>,
 }
 
-impl Found {
+impl IncidentFinding {
     fn of(finding: &Finding, summary: Sentence) -> Self {
         let evidence = finding
             .evidence
             .iter()
             .take(MAX_EVIDENCE)
             .cloned()
-            .map(|it| Clue {
+            .map(|it| IncidentEvidence {
                 text: it.text,
                 quote: it.quote,
                 sources: it.sources,
@@ -120,7 +120,7 @@ impl Found {
 /// A finding's evidence, as it is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Clue)]
-pub struct Clue {
+pub struct IncidentEvidence {
     #[serde(flatten)]
     pub text: Sentence,
     pub quote: Option<String>,
@@ -131,7 +131,7 @@ pub struct Clue {
 /// One alert of an incident.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Turn)]
-pub struct Turn {
+pub struct IncidentAlert {
     pub at: Timestamp,
     pub event: Event,
     pub severity: Severity,
@@ -155,7 +155,7 @@ pub enum Delivery {
 /// A note that a person has added to an incident.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Remark)]
-pub struct Remark {
+pub struct IncidentNote {
     pub at: Timestamp,
     pub by: String,
     pub text: String,
@@ -206,7 +206,7 @@ impl Incident {
             self.turns.remove(1);
         }
         let event = alert.event.unwrap_or(Event::Opened);
-        self.turns.push(Turn {
+        self.turns.push(IncidentAlert {
             at: alert.at,
             event,
             severity: alert.severity,
@@ -260,7 +260,7 @@ impl Incident {
     }
 
     pub(super) fn note_cause_without_finding(&mut self, summary: Sentence, since: Timestamp) {
-        self.found.push(Found {
+        self.found.push(IncidentFinding {
             since,
             code: self.code,
             subject: self.subject.clone(),
@@ -284,8 +284,10 @@ impl Incident {
                     .iter()
                     .any(|it| it.needs_same_right_as(subject))
             {
-                self.effects
-                    .push(Found::of(effect, Sentence::clone(&effect.summary)));
+                self.effects.push(IncidentFinding::of(
+                    effect,
+                    Sentence::clone(&effect.summary),
+                ));
             }
         }
         self.note_affected(cause);
@@ -324,8 +326,8 @@ impl Incident {
         let has_room = self.likewise.len() < MAX_AFFECTED;
         if let Some(known) = self.found.iter_mut().find(|it| it.is_of(root)) {
             // After two writers shared a disk, the reader wants the last that was learnt of them.
-            if root.code.is_urgent() {
-                *known = Found::of(root, summary());
+            if rule_for(root.code).is_urgent() {
+                *known = IncidentFinding::of(root, summary());
             }
             return;
         }
@@ -334,7 +336,7 @@ impl Incident {
             .iter()
             .all(|it| it.code != code || !it.needs_same_right_as(&root.subject));
         if is_first || self.found.len() < MAX_RECORDED_CAUSES {
-            self.found.push(Found::of(root, summary()));
+            self.found.push(IncidentFinding::of(root, summary()));
         }
         let is_another = code == self.code && self.subject.as_ref() != Some(&root.subject);
         if is_another && (has_room || is_first) && !self.likewise.contains(&root.subject) {
@@ -380,7 +382,7 @@ impl Incident {
     /// The incident as a list shows it. Of its causes it keeps the first for each right to read, so
     /// that every viewer sees one.
     pub fn in_brief(&self) -> Self {
-        let mut found = Vec::<Found>::new();
+        let mut found = Vec::<IncidentFinding>::new();
         for cause in &self.found {
             let needs_other_right = cause
                 .subject
@@ -392,7 +394,7 @@ impl Incident {
         }
         Self {
             found,
-            effects: self.effects.iter().map(Found::in_brief).collect(),
+            effects: self.effects.iter().map(IncidentFinding::in_brief).collect(),
             affected: Vec::new(),
             turns: Vec::new(),
             notes: Vec::new(),

@@ -9,5 +9,7 @@ mod problems;
 mod tracker;
 
 pub use alert::{Alert, Event, OwnTopic, Status, Topic};
-pub use incident::{Clue, Delivery, Found, Incident, Remark, Turn};
+pub use incident::{
+    Delivery, Incident, IncidentAlert, IncidentEvidence, IncidentFinding, IncidentNote,
+};
 pub use tracker::Alerts;

@@ -11,7 +11,7 @@ use super::incident::Incident;
 use super::problems::Problems;
 use crate::code::Code;
 use crate::diagnosis::causes::{self, Cause};
-use crate::diagnosis::{Finding, mutes};
+use crate::diagnosis::{Finding, Flag, mutes, rule_for};
 use crate::names::{Kind, Name, Ref};
 
 /// The most findings that an incident keeps track of.
@@ -105,7 +105,7 @@ impl Root {
             return false;
         }
         let gone_since = *self.gone_since.get_or_insert(now);
-        let wait = mutes::calm(report, &self.subject, grace).saturating_add(SETTLING);
+        let wait = mutes::time_to_clear(report, &self.subject, grace).saturating_add(SETTLING);
         now.duration_since(gone_since) >= wait
     }
 }
@@ -113,12 +113,10 @@ impl Root {
 /// A key that is the same for findings that an operator sees as one problem. A claim that is not
 /// released passes through several codes.
 fn problem_key(finding: &Finding) -> Name {
-    use Code::*;
-    match finding.code {
-        UnmountFailed | ReleaseFailing | ClaimOrphaned | ClaimStale | ClaimUnreachable => {
-            Finding::id_of(ClaimStale, &finding.subject)
-        }
-        _ => finding.trouble_id.clone(),
+    if rule_for(finding.code).has(Flag::StuckClaim) {
+        Finding::id_of(Code::ClaimStale, &finding.subject)
+    } else {
+        finding.trouble_id.clone()
     }
 }
 
@@ -135,18 +133,6 @@ impl OpenIncident {
             pending: None,
             joined_at: None,
         }
-    }
-
-    /// Continues an alert that database format 2 stored without an incident.
-    pub fn resume(&mut self, trouble_id: Name, code: Code, subject: Ref, was_muted: bool) {
-        let named = [
-            trouble_id.clone(),
-            Finding::id_of(Code::ClaimStale, &subject),
-        ];
-        self.alerted = Alerted(named.into(), usize::MAX);
-        self.roots
-            .insert(trouble_id, Root::new(code, subject, self.last_alert.at));
-        self.was_muted = was_muted;
     }
 
     pub fn has_root(&self, finding: &Finding) -> bool {

@@ -12,6 +12,7 @@ use super::open_incident::OpenIncident;
 use super::problems::Problems;
 use crate::code::Code;
 use crate::diagnosis::causes::{self, Cause};
+use crate::diagnosis::rule_for;
 use crate::names::Name;
 use crate::report::Report;
 
@@ -37,16 +38,6 @@ pub struct Alerts {
     nomad_outage: NomadOutage,
     /// Incidents that have ended wait here until the server has stored them.
     pub ended: Vec<Incident>,
-    /// The open alerts as database format 2 has them. The next step makes an incident of each.
-    #[serde(rename = "open", skip_serializing_if = "BTreeMap::is_empty")]
-    of_format_2: BTreeMap<Name, Format2Alert>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Format2Alert {
-    alert: Alert,
-    muted: bool,
-    gone_since: Option<Timestamp>,
 }
 
 impl Alerts {
@@ -83,7 +74,6 @@ impl Alerts {
     /// Whether a later step could give an alert although the report has not changed.
     pub fn is_waiting(&self, now: Timestamp) -> bool {
         !self.pending.is_empty()
-            || !self.of_format_2.is_empty()
             || self.nomad_outage.is_waiting()
             || self.ongoing.iter().any(|it| it.is_waiting(now))
     }
@@ -113,7 +103,6 @@ impl Alerts {
         }
         self.ended.extend(earlier.ended);
         self.pending.extend(earlier.pending);
-        self.of_format_2.extend(earlier.of_format_2);
     }
 
     /// Returns the alerts to send now. `outage` says why Nomad cannot be read. A stale report
@@ -125,7 +114,6 @@ impl Alerts {
         now: Timestamp,
         grace: SignedDuration,
     ) -> Vec<Alert> {
-        self.resume_format_2();
         let mut due = Vec::new();
         let taken_ids: Vec<_> = self.incidents().map(|it| it.id.clone()).collect();
         if let Some((alert, ended)) = self
@@ -174,7 +162,7 @@ impl Alerts {
             if is_repeated || self.ongoing.iter().any(|open| open.has_root(cause.root)) {
                 continue;
             }
-            if cause.root.code.is_urgent() {
+            if rule_for(cause.root.code).is_urgent() {
                 unassigned.push(cause.clone());
             } else if let Some(open) = self
                 .ongoing
@@ -204,7 +192,7 @@ impl Alerts {
             .iter()
             .map(|open| open.joinable_roots(code, problems))
             .sum();
-        if recent + 1 < cause.folds_from()? {
+        if recent + 1 < cause.fold_threshold()? {
             return None;
         }
         self.ongoing
@@ -226,7 +214,7 @@ impl Alerts {
     fn due_of<'a>(&self, mut group: Vec<Cause<'a>>, problems: &Problems) -> Vec<Cause<'a>> {
         let Problems { now, grace, .. } = *problems;
         let code = group[0].root.code;
-        if code.is_urgent() {
+        if rule_for(code).is_urgent() {
             return if self.recent_alerts(code, now) < 2 {
                 group
             } else {
@@ -234,7 +222,7 @@ impl Alerts {
             };
         }
         // From this size on, the group is one event with one alert.
-        let event_size = group[0].folds_from().unwrap_or(usize::MAX);
+        let event_size = group[0].fold_threshold().unwrap_or(usize::MAX);
         let waited = |cause: &Cause| now.duration_since(self.pending[&cause.root.trouble_id]);
         let has_stopped_growing = group.iter().all(|it| waited(it) >= GROUP_WAIT)
             || group.iter().any(|it| waited(it) >= MAX_GROUP_WAIT);
@@ -290,16 +278,6 @@ impl Alerts {
         self.ongoing.push(OpenIncident::new(incident, first));
         self.ongoing.last_mut().expect("it was just added")
     }
-
-    fn resume_format_2(&mut self) {
-        for (trouble_id, Format2Alert { alert, muted, .. }) in std::mem::take(&mut self.of_format_2)
-        {
-            if let (Topic::Finding(code), Some(subject)) = (alert.code, alert.subject.clone()) {
-                self.open_incident(alert)
-                    .resume(trouble_id, code, subject, muted);
-            }
-        }
-    }
 }
 
 /// Groups the causes that could share an alert. A cause that never shares one is a group of its
@@ -307,7 +285,7 @@ impl Alerts {
 fn group_by_code(causes: Vec<Cause<'_>>) -> Vec<Vec<Cause<'_>>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for cause in causes {
-        let key = match cause.folds_from() {
+        let key = match cause.fold_threshold() {
             Some(_) => (cause.root.code, None),
             None => (cause.root.code, Some(&cause.root.id)),
         };

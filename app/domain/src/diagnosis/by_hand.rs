@@ -20,7 +20,7 @@ pub(super) fn describe_host(state: &State, node: &Ref) -> Sentence {
 }
 
 /// Names a process. Only viewers who may read `owner`, a volume or an allocation, see the name.
-pub(crate) fn name(process: &Process, owner: &Ref) -> Sentence {
+pub(crate) fn describe_process(process: &Process, owner: &Ref) -> Sentence {
     Sentence::detail_of(owner, &process.to_string())
 }
 
@@ -40,7 +40,7 @@ pub(super) fn end_processes(host: Sentence, processes: &[Process], owner: &Ref) 
         }
         _ => "If it is still there after a minute, kill it.",
     };
-    let gently = say!(gently, host, name(first, owner));
+    let gently = say!(gently, host, describe_process(first, owner));
     vec![
         Remedy::command(gently, stop_command(processes)).with_target(owner),
         Remedy::command(by_force, signal_command("KILL", processes)).with_target(owner),

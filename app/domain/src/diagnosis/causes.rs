@@ -23,7 +23,7 @@ pub struct Cause<'a> {
 impl<'a> Cause<'a> {
     /// The same group with `root` in the lead, and with only the effects of `root`. Returns `None` if `root` is not one of
     /// the group's root causes.
-    pub fn of(self, findings: &'a Table<Finding>, root: &'a Finding) -> Option<Self> {
+    pub fn led_by(self, findings: &'a Table<Finding>, root: &'a Finding) -> Option<Self> {
         let mut alike: Vec<_> = self.roots().collect();
         let position = alike.iter().position(|it| it.id == root.id)?;
         let root = alike.remove(position);
@@ -72,8 +72,12 @@ impl<'a> Cause<'a> {
             count(nodes.len(), "node"),
             Sentence::list(nodes)
         );
-        let mut shared = self.root.traits.clone();
-        shared.retain(|domain| self.alike.iter().all(|it| it.traits.contains(domain)));
+        let mut shared = self.root.failure_domains.clone();
+        shared.retain(|domain| {
+            self.alike
+                .iter()
+                .all(|it| it.failure_domains.contains(domain))
+        });
         if shared.is_empty() {
             return summary;
         }
@@ -82,7 +86,7 @@ impl<'a> Cause<'a> {
 
     /// How many root causes with this code it takes to fold them into one. Returns `None` for a cause that always stands
     /// alone: one that is muted, or a plugin with effects on its volumes.
-    pub(crate) fn folds_from(&self) -> Option<usize> {
+    pub(crate) fn fold_threshold(&self) -> Option<usize> {
         let is_plugin_with_effects =
             self.root.subject.kind == Kind::Plugin && !self.effects.is_empty();
         if self.root.muted.is_some() || is_plugin_with_effects {
@@ -190,19 +194,19 @@ pub fn group(findings: &Table<Finding>) -> Vec<Cause<'_>> {
 /// Folds the causes that have the same code into the first of them, where there are enough of them.
 pub(crate) fn fold(causes: Vec<Cause<'_>>) -> Vec<Cause<'_>> {
     let mut sizes = BTreeMap::<_, usize>::new();
-    for cause in causes.iter().filter(|it| it.folds_from().is_some()) {
+    for cause in causes.iter().filter(|it| it.fold_threshold().is_some()) {
         *sizes.entry(cause.fold_key()).or_default() += 1;
     }
     fold_where(causes, |cause| {
         cause
-            .folds_from()
+            .fold_threshold()
             .is_some_and(|least| sizes[&cause.fold_key()] >= least)
     })
 }
 
 /// Like [`fold`], for causes that are known to be one event however few they are.
 pub(crate) fn fold_all(causes: Vec<Cause<'_>>) -> Vec<Cause<'_>> {
-    fold_where(causes, |cause| cause.folds_from().is_some())
+    fold_where(causes, |cause| cause.fold_threshold().is_some())
 }
 
 fn fold_where<'a>(causes: Vec<Cause<'a>>, should_fold: impl Fn(&Cause) -> bool) -> Vec<Cause<'a>> {
@@ -269,7 +273,7 @@ mod tests {
                 => "said | datacenter dc1, pool gpu, class big and zone a.",
             "a driver's zone": both(&mut s, |node| _ = node.fingerprints.insert(PLUGIN.into(), Fingerprint { topology: topology("ebs/zone=b"), ..Default::default() }.into()))
                 => "said | dc1 and zone b.",
-            "one is back": s.status("n1", NodeStatus::Ready, 5).and("nodes", "n1").release("a3") => "said | Node n0 is down.",
+            "one is back": s.status("n1", NodeStatus::Ready, 5).and_place("nodes", "n1").release("a3") => "said | Node n0 is down.",
         );
     }
 
@@ -292,7 +296,7 @@ mod tests {
                 s.writer("x", "n0").writer("y", "n0").end("a2", 99).end("a4", 99).end("a5", 99).refuse("y", "CSI words", 99)
                 => "critical claim-stale +1 =2 | 1 job is blocked",
             "two nodes": s.writer("x", "n1").crash("n0", 99).crash("n1", 99) => "critical node-down +6 =1 | 2 claims cannot be released | 1 plugin lacks instances",
-            "what blocks a job comes first": s.signal("a2", 99).asker("web", "data").refuse("web", "CSI words", 99)
+            "what blocks a job comes first": s.signal("a2", 99).job_asking_for("web", "data").refuse("web", "CSI words", 99)
                 => "critical volume-missing +1 =0, critical alloc-stuck-stopping +0 =0",
         );
     }

@@ -10,7 +10,7 @@ use crate::state::{JobReport, NodeReport, State};
 use crate::table::{HashMap, HashSet};
 
 /// The objects that a set of findings says something against.
-pub(crate) struct Accounts<'a> {
+pub(crate) struct FindingCoverage<'a> {
     state: &'a State,
     /// The subjects of the warnings and critical findings, and the objects related to them.
     affected: HashSet<&'a Ref>,
@@ -18,7 +18,7 @@ pub(crate) struct Accounts<'a> {
     faulty: HashSet<&'a Ref>,
 }
 
-impl<'a> Accounts<'a> {
+impl<'a> FindingCoverage<'a> {
     pub fn new(state: &'a State, findings: impl Iterator<Item = &'a Finding>) -> Self {
         let mut affected = HashSet::default();
         let mut faulty = HashSet::default();
@@ -62,7 +62,7 @@ impl<'a> Accounts<'a> {
     }
 
     /// The objects that no finding explains: plugins and volumes that are down or degraded, and anything else that is down.
-    pub fn left_over(&self) -> Vec<&'a Ref> {
+    pub fn uncovered(&self) -> Vec<&'a Ref> {
         let state = self.state;
         let is_unhealthy = |health| matches!(health, Health::Down | Health::Degraded);
         let mut uncovered = Vec::new();

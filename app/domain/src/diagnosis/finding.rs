@@ -51,7 +51,7 @@ pub struct Finding {
     pub log: Option<Box<LogSource>>,
     /// Where the subject is, such as "datacenter dc1". Nodes that fail together are named with what they share.
     #[serde(skip)]
-    pub(crate) traits: Vec<String>,
+    pub(crate) failure_domains: Vec<String>,
 }
 
 /// Evidence and remedies that many findings share. With a plugin down, a copy for each would be most of the report.
@@ -109,7 +109,7 @@ impl Finding {
             muted: None,
             claims: 0,
             log: None,
-            traits: Vec::new(),
+            failure_domains: Vec::new(),
         }
     }
 

@@ -6,7 +6,6 @@ mod context;
 mod coverage;
 mod evidence;
 mod finding;
-mod forwarding;
 mod log_source;
 pub mod mutes;
 mod remedy;
@@ -15,7 +14,7 @@ pub(crate) mod rules;
 #[cfg(test)]
 mod testing;
 
-pub(crate) use coverage::Accounts;
+pub(crate) use coverage::FindingCoverage;
 pub use evidence::Evidence;
 pub use finding::{Finding, Unchecked};
 pub use log_source::{Log, LogSource};

@@ -25,7 +25,7 @@ type Marks = BTreeMap<Name, Arc<Muted>>;
 
 /// How long a finding must be gone before it counts as cleared. If its subject is unhealthy again, the finding needs a
 /// grace period to come back, so the wait is doubled.
-pub(crate) fn calm(state: &State, subject: &Ref, grace: SignedDuration) -> SignedDuration {
+pub(crate) fn time_to_clear(state: &State, subject: &Ref, grace: SignedDuration) -> SignedDuration {
     match state.find(subject) {
         Some((_, health)) if health < Health::Healthy => grace.saturating_mul(2),
         _ => grace,
@@ -33,7 +33,7 @@ pub(crate) fn calm(state: &State, subject: &Ref, grace: SignedDuration) -> Signe
 }
 
 /// Makes a mute that accepts the finding and its effects as they are now.
-pub fn cover(
+pub fn new_mute(
     findings: &Table<Finding>,
     finding: &Finding,
     reason: String,
@@ -138,7 +138,7 @@ fn is_gone(mute: &Mute, covered: &[&Finding]) -> bool {
 /// The finding's alert waits a moment longer than this, so no mute outlives the message that says it has cleared.
 fn has_stayed_gone(id: &str, mute: &Mute, state: &State, clock: &Clock) -> bool {
     let gone_since = clock.since(format!("repaired/{id}"), None);
-    clock.has_passed(gone_since, calm(state, &mute.subject, clock.grace))
+    clock.has_passed(gone_since, time_to_clear(state, &mute.subject, clock.grace))
 }
 
 /// Marks each covered finding with the ID of the muted finding that it follows from. That can differ from the ID that
@@ -188,7 +188,7 @@ fn mark_nodes_with_only_muted_effects(findings: &Table<Finding>, marks: &mut Mar
 }
 
 /// The health of each plugin and volume, except those whose bad health a mute has accepted. No mute accepts `unknown`.
-pub(crate) fn unexcused<'a>(
+pub(crate) fn unmuted_health<'a>(
     state: &'a State,
     findings: &'a Table<Finding>,
 ) -> impl Iterator<Item = (&'a Ref, Health)> {

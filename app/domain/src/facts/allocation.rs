@@ -119,7 +119,7 @@ impl Allocation {
     }
 
     /// Nomad counts it as over, and its client says that a task is not.
-    pub fn lingers(&self) -> bool {
+    pub fn has_lingering_task(&self) -> bool {
         self.client.is_terminal() && !self.has_ended()
     }
 
@@ -210,7 +210,7 @@ impl Allocation {
 
     /// An event of the task whose log says most: the task in trouble, or else the plugin's task, or
     /// else the last to have an event.
-    pub fn telling_event(&self) -> Option<&TaskEvent> {
+    pub fn most_useful_event(&self) -> Option<&TaskEvent> {
         self.trouble()
             .or(self
                 .events

@@ -148,7 +148,7 @@ mod tests {
             "one has lost its context": contexts(&mut s, "share=/a", "") => "0, 0",
             "two folders of a share": contexts(&mut s, "server=x subDir=a", "server=x subDir=b") => "0, 1",
             "which a controller attaches":
-                (contexts(&mut s, "share=/a", "share=/b"), s.plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1"))
+                (contexts(&mut s, "share=/a", "share=/b"), s.plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1"))
                 => "0, 0",
             "no external IDs": ids(&mut s, "") => "0, 1",
             "the ID of one that has none": (ids(&mut s, ""), s.volume("twin").spec.external_id = "db".into()) => "0, 0",

@@ -56,7 +56,7 @@ impl Facts {
     }
 
     /// Whether the namespace cannot be read.
-    pub fn is_blind_to(&self, namespace: &str) -> bool {
+    pub fn cannot_read_namespace(&self, namespace: &str) -> bool {
         self.gaps
             .iter()
             .any(|gap| matches!(&gap.scope, Scope::Namespace(name) if name == namespace))
@@ -78,7 +78,7 @@ impl Facts {
             || object
                 .namespace
                 .as_ref()
-                .is_some_and(|it| self.is_blind_to(it))
+                .is_some_and(|it| self.cannot_read_namespace(it))
     }
 
     pub fn may_hide_jobs_of(&self, plugin: &Ref) -> bool {

@@ -99,7 +99,7 @@ impl Host {
 
     /// Whether this is the only host with its node's ID. Otherwise, what it does not see may be on
     /// the other host.
-    pub fn speaks_for_its_node(&self) -> bool {
+    pub fn is_sole_host_of_node(&self) -> bool {
         self.twins.is_empty()
     }
 
@@ -262,7 +262,7 @@ mod tests {
             "a negative ID": s.mount("a2").processes[0].pid = u32::MAX => "a process has an impossible ID",
             "a flag for a container": s.mount("a2").processes[0].container = Some(container("--help=12345")) => "a process has an impossible ID",
             "a flag for a path": s.mount("a2").other_paths = vec!["--all".into()] => "a mount's path is not one of Nomad's",
-            "a negative rate": s.work("n0", [io("a2", "db", -1.0, 0.001)]) => "a file system has impossible figures",
+            "a negative rate": s.measure_io("n0", [io("a2", "db", -1.0, 0.001)]) => "a file system has impossible figures",
             "overfull": s.measure("n0", [Reading { bytes_used: 2, bytes_total: 1, ..Reading::default() }])
                 => "a file system has impossible figures",
         );
@@ -290,11 +290,11 @@ mod tests {
                     .filter(|it| it.fault().is_none());
                 let Some(host) = parsed else { return };
                 let (mut survey, mut scene) = (survey::Survey::default(), scene.clone());
-                survey.hear(Host {
+                survey.record_probe_report(Host {
                     heard_at: ago(1),
                     ..host
                 });
-                survey.settle(&scene.facts, ago(0));
+                survey.reconcile(&scene.facts, ago(0));
                 scene.facts.disks = survey.disks();
                 scene.crash("n0", 9).plan(&detach("db"));
                 accepted.set(accepted.get() + 1);

@@ -37,7 +37,7 @@ pub struct Usage {
     pub full_at: Option<Timestamp>,
     /// It has been measured for long enough that steady growth would show.
     #[serde(skip)]
-    pub has_a_past: bool,
+    pub has_enough_history: bool,
     /// The volume is one folder of a file system, and these are the figures of all of that.
     pub shared: bool,
     pub source: Meter,

@@ -9,6 +9,6 @@ mod span;
 
 pub(crate) use overlay::with_outages_applied;
 pub use overlay::{Exposure, exposures};
-pub use recorder::Ledger;
+pub use recorder::SpanRecorder;
 pub(crate) use span::watched;
 pub use span::{Condition, KINDS, Span};

@@ -253,7 +253,7 @@ fn finding_span(object: &Ref, own: &[Span], overlap: &Overlap) -> Option<Span> {
         severity,
         subject: overlap.holder.unwrap_or(object).clone(),
         summary: finding_summary(object, overlap),
-        related: Some(Vec::new()),
+        related: Vec::new(),
     };
     Some(span_between(
         condition,

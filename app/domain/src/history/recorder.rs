@@ -6,7 +6,7 @@ use super::outages::{self, Outages};
 use super::reasons;
 use super::span::{Condition, Span};
 use crate::code::Code;
-use crate::diagnosis::Finding;
+use crate::diagnosis::{Finding, rule_for};
 use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::report::Report;
@@ -18,7 +18,7 @@ use crate::text::Sentence;
 const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
 
 /// Compares each report with the spans that are open, and says which spans to store.
-pub struct Ledger {
+pub struct SpanRecorder {
     /// By [`Condition::key`].
     open: HashMap<String, OpenSpan>,
     /// Set while Nomad is being read.
@@ -62,7 +62,7 @@ impl Watch {
     }
 }
 
-impl Ledger {
+impl SpanRecorder {
     /// `open` are the spans that had not ended when csiwatch last stopped.
     pub fn new(open: Vec<Span>, max_pause: SignedDuration) -> Self {
         let open = open
@@ -279,7 +279,7 @@ fn may_be_hidden(condition: &Condition, report: &Report) -> bool {
 fn says_more(present: &Condition, stored: &Condition) -> bool {
     match (present, stored) {
         // After two writers shared a disk, the reader wants the last that was learnt of them.
-        (Condition::Finding { code, .. }, _) => code.is_urgent() && present != stored,
+        (Condition::Finding { code, .. }, _) => rule_for(*code).is_urgent() && present != stored,
         (
             Condition::Outage {
                 found_at: Some(_), ..
@@ -308,7 +308,7 @@ fn findings(report: &Report) -> impl Iterator<Item = Condition> {
     report
         .findings
         .iter()
-        .filter(|it| !it.code.is_advice() && !outages::replace_findings_of(it.code))
+        .filter(|it| !rule_for(it.code).is_advice() && !outages::replace_findings_of(it.code))
         .map(finding)
 }
 
@@ -323,6 +323,6 @@ fn finding(finding: &Finding) -> Condition {
         severity: finding.severity,
         subject: finding.subject.clone(),
         summary: Sentence::clone(&finding.summary),
-        related: Some(related.cloned().collect()),
+        related: related.cloned().collect(),
     }
 }

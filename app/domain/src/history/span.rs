@@ -70,10 +70,8 @@ pub enum Condition {
         severity: Severity,
         subject: Ref,
         summary: Sentence,
-        /// The other volumes and nodes whose timelines show the finding. `None` in a span that an
-        /// earlier version stored.
-        #[serde(default)]
-        related: Option<Vec<Ref>>,
+        /// The other volumes and nodes on whose timelines it is shown.
+        related: Vec<Ref>,
     },
 }
 
@@ -132,21 +130,8 @@ impl Condition {
                 volume, node: None, ..
             } => vec![volume],
             Self::Finding {
-                subject,
-                related: Some(related),
-                ..
+                subject, related, ..
             } => related.iter().chain([subject]).collect(),
-            // Earlier versions stored a finding under the objects that its summary names.
-            Self::Finding {
-                subject,
-                summary,
-                related: None,
-                ..
-            } => summary
-                .refs()
-                .filter(|it| it.kind != Kind::Plugin)
-                .chain([subject])
-                .collect(),
         };
         named
             .into_iter()

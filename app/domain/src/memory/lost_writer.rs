@@ -19,7 +19,7 @@ pub struct LostWriter {
     pub plugin: PluginId,
     pub external_id: String,
     pub context: BTreeMap<String, String>,
-    pub writer: Tenant,
+    pub writer: HolderIdentity,
     /// When its claim was first found gone. While it still has a claim, this is when csiwatch began
     /// to follow it.
     pub released_at: Timestamp,
@@ -46,7 +46,7 @@ pub struct LostWriter {
     pub stopped_by: Option<Timestamp>,
     /// The first other writer that got the disk after it, and the volume through which that writer
     /// has the disk.
-    pub successor: Option<(Key, Tenant)>,
+    pub successor: Option<(Key, HolderIdentity)>,
     #[serde(default)]
     pub has_claim: bool,
     #[serde(default)]
@@ -75,7 +75,7 @@ pub struct LostWriter {
 }
 
 impl LostWriter {
-    pub(crate) fn new(volume: &Key, writer: Tenant, released_at: Timestamp) -> Self {
+    pub(crate) fn new(volume: &Key, writer: HolderIdentity, released_at: Timestamp) -> Self {
         Self {
             volume: volume.clone(),
             plugin: PluginId::default(),
@@ -163,7 +163,7 @@ impl LostWriter {
 
 /// Enough of an allocation that has a disk to name it after Nomad has forgotten it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tenant {
+pub struct HolderIdentity {
     /// For a mount that belongs to no allocation, this is the mount's node.
     pub allocation: Ref,
     pub job: Option<Ref>,
@@ -173,7 +173,7 @@ pub struct Tenant {
     pub since: Option<Timestamp>,
 }
 
-impl Tenant {
+impl HolderIdentity {
     /// The allocation, and its job and node where they are known.
     pub fn parties(&self) -> impl Iterator<Item = &Ref> {
         std::iter::once(&self.allocation)

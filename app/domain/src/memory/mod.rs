@@ -6,7 +6,7 @@ mod records;
 mod salvage;
 mod whole;
 
-pub use lost_writer::{LostWriter, Tenant};
+pub use lost_writer::{HolderIdentity, LostWriter};
 pub(crate) use mute::MuteEnding;
 pub use mute::{EndedMute, Mute, Muted};
 pub use records::*;

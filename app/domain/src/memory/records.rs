@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::lost_writer::Tenant;
+use super::lost_writer::HolderIdentity;
 use crate::facts::{ClientStatus, Mode, Role};
 use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
 
@@ -64,8 +64,8 @@ pub(crate) struct Holder {
 }
 
 impl Holder {
-    pub fn tenant(&self, volume: &Key, allocation: &AllocationId) -> Tenant {
-        Tenant {
+    pub fn identity(&self, volume: &Key, allocation: &AllocationId) -> HolderIdentity {
+        HolderIdentity {
             allocation: Ref::allocation(&volume.namespace, allocation),
             job: self
                 .job

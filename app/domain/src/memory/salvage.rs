@@ -70,7 +70,8 @@ mod tests {
             change(&mut stored);
             let damaged;
             (scene.memory, damaged) = salvage_memory(&stored.to_string(), ago(5));
-            let stop = head(&scene.planned(&Intent::ForceDeregisterVolume(volume("web"))));
+            let stop =
+                head(&scene.planned(&Intent::new(Action::ForceDeregisterVolume, volume("web"))));
             format!(
                 "{} / {} / {} / {stop}",
                 damaged.join(", "),

@@ -92,12 +92,12 @@ impl Memory {
         self.node_events.get(node).map_or(&[], Vec::as_slice)
     }
     /// Whether a server has stored this memory. A command stores none.
-    pub fn is_a_servers(&self) -> bool {
+    pub fn is_from_a_server(&self) -> bool {
         self.has_looked || self.forgot_writers_at.is_some()
     }
 
     /// For a command that reads once, and so cannot wait for a state to outlast the grace period.
-    pub fn for_one_look(self) -> Self {
+    pub fn for_single_read(self) -> Self {
         Self {
             has_looked: false,
             ..self

@@ -290,7 +290,7 @@ impl<'a> Blocker<'a> {
                     Some(it) => say!(
                         "The probe on {} sees that {} has {}, and may be writing.",
                         &node,
-                        by_hand::name(it, &volume),
+                        by_hand::describe_process(it, &volume),
                         &volume
                     ),
                     None => {
@@ -397,7 +397,7 @@ impl<'a> Blocker<'a> {
                     &volume
                 ),
                 match &writer.volume {
-                    Some(own) if writer.takes_word() => Remedy::action(
+                    Some(own) if writer.can_be_vouched_for() => Remedy::action(
                         "Check that host, and confirm that it has stopped.",
                         Action::ConfirmStopped,
                         own,

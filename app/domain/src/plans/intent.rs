@@ -15,9 +15,9 @@ const LONGEST_DEADLINE: SignedDuration = SignedDuration::from_hours(24);
 
 /// An action, its target and its options. An action ignores the options of other actions.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "struct PlanRequest")]
+#[serde(deny_unknown_fields)]
 #[schema(as = PlanRequest)]
-pub struct PlanIntent {
+pub struct Intent {
     pub action: Action,
     pub namespace: Option<String>,
     /// For a node also its name, and for a node or an allocation the start of its ID.
@@ -55,7 +55,7 @@ pub enum IntentError {
     Forbidden(Kind),
 }
 
-impl PlanIntent {
+impl Intent {
     /// An action on a known object, with every option at its default.
     pub fn new(action: Action, target: Ref) -> Self {
         Self {
@@ -110,12 +110,14 @@ impl PlanIntent {
             return Err(IntentError::Forbidden(kind));
         }
         let found = match kind {
-            Kind::Allocation => report.allocation_called(&self.id, access).cloned(),
+            Kind::Allocation => report.allocation_by_prefix(&self.id, access).cloned(),
             // Nomad may have forgotten the node of a writer in doubt.
             Kind::Node if self.action == Action::ConfirmNodeStopped => {
-                report.doubtful_node_called(&self.id).cloned()
+                report.node_in_doubt_by_name_or_id(&self.id).cloned()
             }
-            Kind::Node => report.node_called(&self.id).map(|node| node.this.clone()),
+            Kind::Node => report
+                .node_by_name_or_id(&self.id)
+                .map(|node| node.this.clone()),
             Kind::Job | Kind::Volume if self.namespace_or_default() == "*" => {
                 Err("An action needs one namespace, not *.".into())
             }
@@ -145,11 +147,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::{IntentError, invalid};
-    use crate::plans::PlanIntent;
     use crate::testing::*;
 
     fn resolve(request: Value) -> Result<Ref, IntentError> {
-        let mut intent: PlanIntent = serde_json::from_value(request).unwrap();
+        let mut intent: Intent = serde_json::from_value(request).unwrap();
         intent.resolve(&Scene::usual().report(), &default_only())?;
         Ok(intent.target())
     }
@@ -182,13 +183,13 @@ mod tests {
 
     #[test]
     fn what_csiwatch_resolves_is_neither_sent_nor_accepted() {
-        let mut sent = json!(PlanIntent::new(Action::RestoreVolume, volume("db")));
+        let mut sent = json!(Intent::new(Action::RestoreVolume, volume("db")));
         assert_eq!(
             sent,
             json!({"action": "restore-volume", "namespace": "default", "id": "db", "deadline": null, "follow": false})
         );
         sent["resolved"] = json!({});
-        let error = serde_json::from_value::<PlanIntent>(sent).unwrap_err();
+        let error = serde_json::from_value::<Intent>(sent).unwrap_err();
         assert_eq!(
             error.to_string(),
             "unknown field `resolved`, expected one of `action`, `namespace`, `id`, `deadline`, `follow`"

@@ -114,7 +114,10 @@ fn mounts_seen_by_probe(report: &Report, node: &NodeReport) -> Vec<Sentence> {
             continue;
         };
         let held_by = match mount.processes().first() {
-            Some(process) => say!(", held by {}", by_hand::name(process, &volume.this)),
+            Some(process) => say!(
+                ", held by {}",
+                by_hand::describe_process(process, &volume.this)
+            ),
             None => Sentence::default(),
         };
         reasons.push(say!("The probe sees {} mounted{}.", &volume.this, held_by));

@@ -11,7 +11,7 @@ use super::steps::{CallResult, Step, is_routable};
 use crate::access::Access;
 use crate::action::Action;
 use crate::facts::{Gap, Source};
-use crate::memory::Tenant;
+use crate::memory::HolderIdentity;
 use crate::names::{Name, Ref};
 use crate::report::Report;
 use crate::state::{ClaimReport, JobReport, OnHost, PluginReport, VolumeReport};
@@ -46,7 +46,7 @@ pub struct Plan {
     /// A button needs only the first blocker, so a planner may leave out whatever only describes
     /// the plan.
     #[serde(skip)]
-    pub(crate) is_only_tried: bool,
+    pub(crate) first_blocker_only: bool,
     /// One of its calls may take a disk away, drop its record, or start a writer.
     #[serde(skip)]
     pub(crate) touches_disks: bool,
@@ -86,7 +86,7 @@ impl Plan {
             steps: Vec::new(),
             premises: BTreeSet::new(),
             access: access.clone(),
-            is_only_tried: false,
+            first_blocker_only: false,
             touches_disks: false,
             vouches_in: BTreeSet::new(),
         }
@@ -180,7 +180,7 @@ impl Plan {
 
     /// Whether only the first blocker is wanted, and has been found.
     pub(super) fn has_enough_blockers(&self) -> bool {
-        self.is_only_tried && !self.blockers.is_empty()
+        self.first_blocker_only && !self.blockers.is_empty()
     }
 
     /// Tells the operator if a probe has seen that the claim's holder is gone. That stands in for
@@ -240,7 +240,7 @@ impl Plan {
     ) -> Option<(&'a VolumeReport, &'a PluginReport)> {
         let target = self.target.clone();
         self.require_routable(&target);
-        self.block_on_gaps(report.doubts_about(&target));
+        self.block_on_gaps(report.gaps_affecting(&target));
         let Some(volume) = report.volumes.get(&self.target) else {
             self.block(Blocker::TargetAbsent);
             return None;
@@ -273,11 +273,11 @@ impl Plan {
     /// Asks the operator to vouch that these writers have stopped. Each writer comes with the
     /// volume that it had. The text names all of them, host by host, because nobody can vouch for
     /// "9 more".
-    pub(super) fn ask_whether_stopped(&mut self, writers: Vec<(Tenant, Ref)>) {
+    pub(super) fn ask_whether_stopped(&mut self, writers: Vec<(HolderIdentity, Ref)>) {
         let mut holders = Vec::new();
         for (holder, volume) in writers {
             self.require_access_to(&volume);
-            if !self.is_only_tried {
+            if !self.first_blocker_only {
                 self.premises
                     .insert(format!("vouch {}", holder.allocation.id));
                 self.vouches_in.insert(volume.key().namespace);
@@ -294,7 +294,7 @@ impl Plan {
             "I have checked that each host is off, or that these tasks are gone. Two writers would corrupt the disk."
         );
         for on_host in holders.chunk_by(|a, b| a.node == b.node) {
-            let names = Sentence::all(on_host.iter().map(Tenant::name));
+            let names = Sentence::all(on_host.iter().map(HolderIdentity::name));
             text = text.then(say!("\nOn {}: {}.", on_host[0].host(), names));
         }
         self.ask("holder-has-stopped", text);
@@ -370,11 +370,11 @@ mod tests {
             "registered anew": s.volume("db").create_index = 9 => "changed | Its target",
             "nobody waits": s.stop_job("db") => "changed | Its steps",
         );
-        cases!(s = before, outline(&before, &s, &Intent::StopJob(job("web")));
+        cases!(s = before, outline(&before, &s, &Intent::new(Action::StopJob, job("web")));
             "a new version": s.spec("web").version = 1 => "changed",
         );
         cases!(s = before, outline(&before, &s, &drain("n1"));
-            "another claim": s.and("web", "n1") => "changed",
+            "another claim": s.and_place("web", "n1") => "changed",
         );
         let mut gone = Scene::usual();
         let mut save = saved(gone.volume("db").spec.clone());

@@ -1,7 +1,7 @@
 //! The entry points: the plan for an intent, and what is left of a plan that was cut short.
 
 use super::blocker::{Blocked, Blocker};
-use super::intent::PlanIntent;
+use super::intent::Intent;
 use super::plan::Plan;
 use super::runs::{RemainingWork, Review, Run};
 use super::{actions, guards};
@@ -10,7 +10,7 @@ use crate::report::Report;
 use crate::text::shell;
 
 /// `access` is what the operator may read. Nobody can vouch for a volume outside it.
-pub fn plan_intent(report: &Report, intent: &PlanIntent, access: &Access) -> Plan {
+pub fn plan(report: &Report, intent: &Intent, access: &Access) -> Plan {
     let mut plan = blank_plan(report, intent, access);
     fill(&mut plan, report, intent);
     plan
@@ -18,13 +18,9 @@ pub fn plan_intent(report: &Report, intent: &PlanIntent, access: &Access) -> Pla
 
 /// The first blocker that the whole plan would have, for a button. Its cost does not grow with all
 /// that the action would touch.
-pub(crate) fn first_blocker(
-    report: &Report,
-    intent: &PlanIntent,
-    access: &Access,
-) -> Option<Blocked> {
+pub(crate) fn first_blocker(report: &Report, intent: &Intent, access: &Access) -> Option<Blocked> {
     let mut plan = blank_plan(report, intent, access);
-    plan.is_only_tried = true;
+    plan.first_blocker_only = true;
     fill(&mut plan, report, intent);
     plan.blockers.pop()
 }
@@ -36,7 +32,7 @@ pub fn remaining_work(run: &Run, report: &Report) -> RemainingWork {
     let mut review = Review::new(run, report);
     if report.stale {
         review.wait_for("Nomad cannot be read, so csiwatch cannot tell what is left.".into());
-    } else if let Some(gap) = report.doubts_about(&run.plan.target).next() {
+    } else if let Some(gap) = report.gaps_affecting(&run.plan.target).next() {
         review.wait_for(say!(
             "csiwatch cannot tell what is left. {}",
             gap.sentence()
@@ -47,14 +43,14 @@ pub fn remaining_work(run: &Run, report: &Report) -> RemainingWork {
     review.finish()
 }
 
-fn blank_plan(report: &Report, intent: &PlanIntent, access: &Access) -> Plan {
+fn blank_plan(report: &Report, intent: &Intent, access: &Access) -> Plan {
     let target = intent.target();
     // The report's own reference has the object's name as well as its ID.
     let named = report.find(&target).map_or(&target, |(named, _)| named);
     Plan::blank(intent.action, named, access)
 }
 
-fn fill(plan: &mut Plan, report: &Report, intent: &PlanIntent) {
+fn fill(plan: &mut Plan, report: &Report, intent: &Intent) {
     if report.stale {
         plan.block(Blocker::Stale);
     } else {
@@ -89,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_command_names_its_region_in_a_federation() {
-        cases!(s = Scene::usual().with(|s| s.facts.cluster.region = Some("eu".into())), s.planned(&Intent::StopJob(job("db")));
+        cases!(s = Scene::usual().with(|s| s.facts.cluster.region = Some("eu".into())), s.planned(&Intent::new(Action::StopJob, job("db")));
             "alone": () => "allowed | [nomad job stop",
             "federated": s.facts.cluster.federated = true => "allowed | [NOMAD_REGION=eu nomad job stop",
         );

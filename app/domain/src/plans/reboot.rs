@@ -32,7 +32,7 @@ pub fn reboot_checklist(report: &Report, node: &NodeReport) -> Result<[Precondit
     if report.stale {
         return Err("Nomad cannot be read.".into());
     }
-    if let Some(gap) = report.doubts_about(&node.this).next() {
+    if let Some(gap) = report.gaps_affecting(&node.this).next() {
         return Err(gap.sentence());
     }
     if let Some(plugin) = report.forgotten_writers.keys().next() {
@@ -109,7 +109,7 @@ mod tests {
             "a claim of another plugin on an unknown node": s.collect("a2").volume("db").spec.plugin = "other".into()
                 => "yes",
             "only a controller is here":
-                s.collect("a2").end("a1", 99).plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1").and("controller", "n0")
+                s.collect("a2").end("a1", 99).plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1").and_place("controller", "n0")
                 => "yes",
         );
     }

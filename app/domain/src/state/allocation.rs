@@ -149,7 +149,7 @@ fn health_by_phase(
         Phase::Complete | Phase::Failed | Phase::Lost => {
             Some(health_after_end(index, alloc, phase, claims))
         }
-        _ if alloc.group.is_none() || index.is_blind_to(&alloc.job.namespace) => {
+        _ if alloc.group.is_none() || index.cannot_read_namespace(&alloc.job.namespace) => {
             Some(Health::Unknown)
         }
         Phase::Stuck => Some(Health::Down),
@@ -163,7 +163,7 @@ fn health_after_end(index: &Index, alloc: &Allocation, phase: Phase, claims: &[H
     let is_finished_batch = phase == Phase::Complete && alloc.job_kind.is_batch();
     if claims.iter().any(|(_, claim)| claim.state.is_dead()) {
         Health::Down
-    } else if is_finished_batch || !index.is_owed(alloc) {
+    } else if is_finished_batch || !index.should_be_running(alloc) {
         Health::Stopped
     } else if alloc.plugins().is_empty() && alloc.got_its_volumes() {
         // It had its volumes, so storage is not what ended it.
@@ -260,7 +260,7 @@ mod tests {
         let report = Scene::usual().writer("covert", "n1").report();
         let found = |start, access| {
             report
-                .allocation_called(start, &access)
+                .allocation_by_prefix(start, &access)
                 .map_or_else(|why| why, |it| it.id.to_string())
         };
         assert_eq!(found("c", Access::Everything), "covert3");
@@ -293,8 +293,8 @@ mod tests {
             "unread jobs": s.exit("a2", 5).hide(Source::Jobs) => "unknown complete",
             "pending": s.set("a2", Run, Pending, 5) => "degraded pending",
             "stopping": s.signal("a2", 5) => "degraded stopping",
-            "over, with a task left": s.linger("a2", 5).alloc("a2").client = Complete => "degraded stopping",
-            "stuck": s.linger("a2", 99) => "down stuck stopping",
+            "over, with a task left": s.fail_with_live_task("a2", 5).alloc("a2").client = Complete => "degraded stopping",
+            "stuck": s.fail_with_live_task("a2", 99) => "down stuck stopping",
             "out of reach": s.node_down("n0", 1) => "down unreachable",
             "out of reach, with no claim": s.release("a2").set("a2", Run, ClientStatus::Unknown, 1)
                 => "degraded unreachable",
@@ -306,13 +306,13 @@ mod tests {
             "replaced": s.fail("a2", 5).release("a2").replace("a2", "n1") => "stopped failed",
             "of an old version": s.fail("a2", 5).release("a2").spec("db").version = 1 => "stopped failed",
             "of a purged namesake": s.fail("a2", 5).release("a2").job("db").create_index = 3 => "stopped failed",
-            "a finished batch": s.make("db", JobKind::Batch).set("a2", Run, Complete, 5).release("a2")
+            "a finished batch": s.set_job_kind("db", JobKind::Batch).set("a2", Run, Complete, 5).release("a2")
                 => "stopped complete",
-            "a failed batch": s.make("db", JobKind::Batch).fail("a2", 5).release("a2") => "down failed",
+            "a failed batch": s.set_job_kind("db", JobKind::Batch).fail("a2", 5).release("a2") => "down failed",
         );
         cases!(s = Scene::usual(), outline(&s, "a1");
             "a failing probe": s.fail_probe(Role::Node, "n1", 1) => "down running",
-            "on standby": s.and("nodes", "n1") => "healthy running",
+            "on standby": s.and_place("nodes", "n1") => "healthy running",
             "crashed": s.event("a1", "Started", 500).fail("a1", 5) => "down failed",
         );
     }

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::hosts::OnHost;
 use super::index::Index;
 use crate::facts::{Allocation, Claim, ClaimMode, ClientStatus, Volume};
-use crate::memory::{Holder, Memory, Registration, Retries, Tenant, VolumeMemory};
+use crate::memory::{Holder, HolderIdentity, Memory, Registration, Retries, VolumeMemory};
 use crate::names::{AllocationId, Key, NodeFields, Ref, id_only, node_fields};
 use crate::text::Sentence;
 
@@ -94,8 +94,8 @@ impl ClaimReport {
             .chain(&self.node)
     }
 
-    pub fn tenant(&self) -> Tenant {
-        Tenant {
+    pub fn identity(&self) -> HolderIdentity {
+        HolderIdentity {
             allocation: self.allocation.clone(),
             job: self.job.clone(),
             node: self.node.clone(),
@@ -105,7 +105,7 @@ impl ClaimReport {
     }
 
     pub fn holder(&self) -> Sentence {
-        self.tenant().describe()
+        self.identity().describe()
     }
 
     /// Completes "the holder ...".
@@ -252,7 +252,7 @@ pub(super) fn remember_holder(
         node: Some(alloc.node_ref()),
         address,
         status: alloc.client,
-        has_live_task: alloc.lingers(),
+        has_live_task: alloc.has_lingering_task(),
         created_at: Some(alloc.created_at),
         gone_at: index.ended_at(alloc),
         create_index: Some(alloc.create_index),

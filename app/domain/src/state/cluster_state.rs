@@ -45,16 +45,16 @@ pub struct State {
     pub(crate) disks: Arc<[Arc<Disk>]>,
     /// Some disk is known only by a volume's ID. When none is, no guard has to search for such
     /// disks.
-    pub(crate) has_nameless: bool,
+    pub(crate) has_unknown_disks: bool,
     /// The jobs that would start as writers once their volume is registered.
-    pub(crate) waiting_for_none: Arc<[WaitingWriter]>,
+    pub(crate) waiting_for_unregistered: Arc<[WaitingWriter]>,
     /// The holders and former writers that Nomad has forgotten.
-    pub(crate) unaccounted: BTreeSet<AllocationId>,
+    pub(crate) orphans_and_lost_writers: BTreeSet<AllocationId>,
     /// The plugins whose disks may have writers that a damaged memory no longer names, and since
     /// when.
     pub(crate) forgotten_writers: BTreeMap<Ref, Timestamp>,
     pub facts: Arc<Facts>,
-    pub(crate) joins: Arc<Lookups>,
+    pub(crate) lookups: Arc<Lookups>,
 }
 
 impl State {
@@ -79,7 +79,7 @@ impl State {
         let disks::Disks {
             of_volumes,
             former,
-            waiting_for_none,
+            waiting_for_unregistered,
         } = disks::derive(index, &claims, earlier, &mut memory, &before.disks);
 
         let plugins = plugin::derive(index, &claims, earlier, &mut memory);
@@ -105,7 +105,7 @@ impl State {
             .iter()
             .filter(|it| it.disk.volumes.first() == Some(&it.this))
             .map(|it| it.disk.clone());
-        let has_nameless = former.iter().any(|disk| disk.name.is_unknown());
+        let has_unknown_disks = former.iter().any(|disk| disk.name.is_unknown());
         let disks: Arc<[_]> = named.chain(former).collect();
         let caps = HealthCaps::of(&disks, index.clock);
 
@@ -115,17 +115,17 @@ impl State {
         let jobs = job::derive(index, &allocations, &volumes, &caps, &before.jobs);
         let nodes = node::derive(index, &plugins, &volumes, &caps, &memory, &before.nodes);
         let state = Self {
-            unaccounted: orphans_and_lost_writers(&volumes, &memory),
-            waiting_for_none: waiting_for_none.into(),
+            orphans_and_lost_writers: orphans_and_lost_writers(&volumes, &memory),
+            waiting_for_unregistered: waiting_for_unregistered.into(),
             facts: facts.clone(),
-            joins: Arc::default(),
+            lookups: Arc::default(),
             plugins,
             volumes,
             jobs,
             allocations,
             nodes,
             disks,
-            has_nameless,
+            has_unknown_disks,
             forgotten_writers,
         };
         (state, memory)
@@ -146,7 +146,7 @@ impl State {
     }
 
     /// The one node that has that name, or whose ID starts with it.
-    pub fn node_called(&self, name: &str) -> Result<&NodeReport, String> {
+    pub fn node_by_name_or_id(&self, name: &str) -> Result<&NodeReport, String> {
         let mut matching: Vec<_> = self
             .nodes
             .iter()
@@ -174,9 +174,9 @@ impl State {
         }
     }
 
-    /// As [`Self::node_called`], among the nodes of the writers in doubt. Nomad may have forgotten
+    /// As [`Self::node_by_name_or_id`], among the nodes of the writers in doubt. Nomad may have forgotten
     /// those.
-    pub fn doubtful_node_called(&self, name: &str) -> Result<&Ref, String> {
+    pub fn node_in_doubt_by_name_or_id(&self, name: &str) -> Result<&Ref, String> {
         let doubts = self
             .disks
             .iter()
@@ -185,7 +185,7 @@ impl State {
         matching.retain(|node| node.name == name || node.id.starts_with(name));
         match matching[..] {
             [node] => Ok(node),
-            [] => self.node_called(name).map(|node| &node.this),
+            [] => self.node_by_name_or_id(name).map(|node| &node.this),
             _ => {
                 let each = Sentence::list(
                     matching
@@ -200,7 +200,7 @@ impl State {
     }
 
     /// The one allocation whose ID has that prefix, among those that the asker may read.
-    pub fn allocation_called(&self, start: &str, access: &Access) -> Result<&Ref, String> {
+    pub fn allocation_by_prefix(&self, start: &str, access: &Access) -> Result<&Ref, String> {
         let matching: Vec<_> = self
             .allocations
             .iter()
@@ -244,7 +244,7 @@ impl State {
     /// The disks that the allocation, the job or the node uses or waits for. For a volume, the
     /// disks that someone got under its ID.
     pub fn disks_naming(&self, object: &Ref) -> Vec<&Disk> {
-        self.joins.disks_naming(&self.disks, object)
+        self.lookups.disks_naming(&self.disks, object)
     }
 
     /// The writers and readers that are that allocation, are of that job, or are on that node.
@@ -258,7 +258,7 @@ impl State {
 
     /// The disks that have a writer in doubt, a user on an unknown node, or a job that waits.
     pub(crate) fn unsettled_disks(&self) -> impl Iterator<Item = &Disk> {
-        self.joins.unsettled_disks(&self.disks)
+        self.lookups.unsettled_disks(&self.disks)
     }
 
     /// The users whose node is unknown, and that may therefore be on any node.
@@ -298,7 +298,7 @@ impl State {
     }
 
     fn disks_named(&self, name: DiskName) -> Vec<&Disk> {
-        let candidates = self.joins.disks_with_id(&self.disks, &name.id);
+        let candidates = self.lookups.disks_with_id(&self.disks, &name.id);
         let mut names = vec![name];
         names.extend(candidates.iter().map(|disk| disk.name.clone()));
         let numbers = self.facts.number_disks(&names);
@@ -312,26 +312,26 @@ impl State {
 
     /// The disks of which all that is known is that someone used them under this volume's ID.
     pub(crate) fn unknown_disks_of(&self, volume: &Ref) -> Vec<&Disk> {
-        if !self.has_nameless {
+        if !self.has_unknown_disks {
             return Vec::new();
         }
         let names = [volume.key(), Key::new("", &volume.id)].map(|key| DiskName::unknown(&key));
         let alike = names
             .iter()
-            .flat_map(|name| self.joins.disks_with_id(&self.disks, &name.id));
+            .flat_map(|name| self.lookups.disks_with_id(&self.disks, &name.id));
         alike.filter(|disk| disk.name.is_unknown()).collect()
     }
 
     /// The volumes of that plugin, with a claim of that job, or with a claim or a mount on that
     /// node.
     pub(crate) fn volumes_naming(&self, object: &Ref) -> Vec<&VolumeReport> {
-        self.joins.volumes_naming(&self.volumes, object)
+        self.lookups.volumes_naming(&self.volumes, object)
     }
 
     /// The claims that are not live. A live claim has a known node, and a holder that Nomad has and
     /// means to run.
     pub(crate) fn unsettled_claims(&self) -> impl Iterator<Item = (&VolumeReport, &ClaimReport)> {
-        self.joins.unsettled_claims(&self.volumes)
+        self.lookups.unsettled_claims(&self.volumes)
     }
 
     /// What the node's probe last saw of the volume, beyond the mounts of allocations that have not
@@ -350,11 +350,12 @@ impl State {
     /// Whether it matters what a probe sees of that allocation. It matters most for a holder that
     /// Nomad has forgotten.
     pub fn follows(&self, allocation: &AllocationId) -> bool {
-        self.facts.allocations.contains_key(allocation) || self.unaccounted.contains(allocation)
+        self.facts.allocations.contains_key(allocation)
+            || self.orphans_and_lost_writers.contains(allocation)
     }
 
     /// The gaps that leave it unknown who holds a claim on the object, or through it.
-    pub fn doubts_about<'a>(&'a self, object: &'a Ref) -> impl Iterator<Item = &'a Gap> {
+    pub fn gaps_affecting<'a>(&'a self, object: &'a Ref) -> impl Iterator<Item = &'a Gap> {
         self.facts
             .gaps_in(CLAIM_FACTS)
             .filter(|gap| self.bears_on(gap, object))
@@ -508,7 +509,7 @@ mod tests {
             joined(
                 objects
                     .iter()
-                    .filter(|it| report.doubts_about(it).next().is_none())
+                    .filter(|it| report.gaps_affecting(it).next().is_none())
                     .map(|it| format!("{} {it}", it.kind)),
             )
         };

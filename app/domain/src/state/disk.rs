@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::claim::ClaimState;
 use crate::clock::Clock;
 use crate::facts::{DiskName, Process};
-use crate::memory::{LostWriter, Tenant};
+use crate::memory::{HolderIdentity, LostWriter};
 use crate::names::{Ref, id_if_any};
 use crate::text::Sentence;
 
@@ -178,7 +178,7 @@ impl DiskUser {
 
     /// Whether a person may vouch that it has stopped. Nothing may show that it runs, and Nomad
     /// must have given it up.
-    pub fn takes_word(&self) -> bool {
+    pub fn can_be_vouched_for(&self) -> bool {
         !self.is_running()
             && !self.is_left_mounted
             && !self.is_wanted
@@ -196,13 +196,13 @@ impl DiskUser {
     }
 
     /// The object that a person vouches for: the allocation, or else the node.
-    pub fn vouchee(&self) -> Option<&Ref> {
+    pub fn vouch_target(&self) -> Option<&Ref> {
         self.allocation.as_ref().or(self.node.as_ref())
     }
 
-    pub fn tenant(&self) -> Option<Tenant> {
-        Some(Tenant {
-            allocation: self.vouchee()?.clone(),
+    pub fn identity(&self) -> Option<HolderIdentity> {
+        Some(HolderIdentity {
+            allocation: self.vouch_target()?.clone(),
             job: self.job.clone(),
             node: self.node.clone(),
             address: self.address.clone(),
@@ -212,8 +212,8 @@ impl DiskUser {
 
     /// "allocation 8cafab90 of postgres on app-1"
     pub fn describe(&self) -> Sentence {
-        match self.tenant() {
-            Some(tenant) => tenant.describe(),
+        match self.identity() {
+            Some(identity) => identity.describe(),
             None => "a writer that you may not read".into(),
         }
     }

@@ -21,7 +21,7 @@ pub(super) struct Disks {
     /// The disks that no volume names any more, and that someone may still be using.
     pub former: Vec<Arc<Disk>>,
     /// The jobs that wait for a volume which is not registered.
-    pub waiting_for_none: Vec<WaitingWriter>,
+    pub waiting_for_unregistered: Vec<WaitingWriter>,
 }
 
 /// A mount that belongs to no allocation, with its volume and its host.
@@ -50,11 +50,11 @@ pub(super) fn derive(
     lost_writer::follow_all(index, &mut lost_writers, earlier, memory);
     let (mut all, disk_of_volume) = group_by_disk(index, volumes, lost_writers);
 
-    let mut waiting_for_none = Vec::new();
+    let mut waiting_for_unregistered = Vec::new();
     for writer in waiting_writers::derive(index, memory) {
         match position_of(volumes, &writer.volume.key()) {
             Some(position) => all[disk_of_volume[position]].waiting.push(writer),
-            None => waiting_for_none.push(writer),
+            None => waiting_for_unregistered.push(writer),
         }
     }
 
@@ -76,7 +76,7 @@ pub(super) fn derive(
     Disks {
         of_volumes,
         former: disks,
-        waiting_for_none,
+        waiting_for_unregistered,
     }
 }
 
@@ -328,21 +328,21 @@ fn user_of_lost_writer(
     claim: Option<&ClaimReport>,
     memory: &Memory,
 ) -> DiskUser {
-    let tenant = writer.writer.clone();
+    let identity = writer.writer.clone();
     let (state, since) = if writer.runs {
-        (UserState::Running, tenant.since)
+        (UserState::Running, identity.since)
     } else {
         (UserState::InDoubt, writer.doubted_at)
     };
     DiskUser {
-        allocation: Some(tenant.allocation),
-        node: tenant.node,
-        job: tenant.job,
+        allocation: Some(identity.allocation),
+        node: identity.node,
+        job: identity.job,
         state,
         since: since.unwrap_or(writer.released_at),
         volume: Some(Ref::volume(&writer.volume)),
         host_is_writing: None,
-        address: tenant.address,
+        address: identity.address,
         claim: claim.map(|claim| claim.state),
         process: writer.process.clone(),
         is_left_mounted: writer.is_left_mounted,

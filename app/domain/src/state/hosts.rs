@@ -273,7 +273,7 @@ impl<'a> Hosts<'a> {
                 worst = worst.min(former.release);
             }
         }
-        let can_prove = was_followed && host.report.sees_processes && host.speaks_for_its_node();
+        let can_prove = was_followed && host.report.sees_processes && host.is_sole_host_of_node();
         if can_prove {
             worst
         } else {

@@ -227,7 +227,7 @@ impl<'a> Index<'a> {
 
     /// Whether Nomad still means the allocation to run. Its desired status is not enough, because a
     /// failed allocation stays desired `run` even after its job stops.
-    pub fn is_owed(&self, alloc: &Allocation) -> bool {
+    pub fn should_be_running(&self, alloc: &Allocation) -> bool {
         if !alloc.is_wanted() {
             return false;
         }
@@ -305,7 +305,7 @@ impl<'a> Index<'a> {
             .any(|source| self.has_gap(&Scope::List(*source)))
     }
 
-    pub fn is_blind_to(&self, namespace: &Name) -> bool {
+    pub fn cannot_read_namespace(&self, namespace: &Name) -> bool {
         self.has_gap(&Scope::Namespace(namespace.clone()))
     }
 
@@ -325,14 +325,16 @@ impl<'a> Index<'a> {
         let batch = job.kind.is_batch();
         let finished = |alloc: &Allocation| batch && alloc.client == ClientStatus::Complete;
         if job.kind.runs_per_node() {
-            let owed: Vec<_> = of_group.filter(|alloc| self.is_owed(alloc)).collect();
+            let owed: Vec<_> = of_group
+                .filter(|alloc| self.should_be_running(alloc))
+                .collect();
             // Nomad counts no node that it has ruled out, so a job that is refused everywhere seems
             // to want nothing.
             let at_least = usize::from(owed.is_empty() && self.is_refused(job, group));
             let unfinished = owed.iter().filter(|alloc| !finished(alloc)).count();
             at_least.max(job.queued_in(group) + unfinished)
         } else {
-            let done = of_group.filter(|alloc| finished(alloc) && self.is_owed(alloc));
+            let done = of_group.filter(|alloc| finished(alloc) && self.should_be_running(alloc));
             group.count.saturating_sub(done.count())
         }
     }
@@ -340,7 +342,7 @@ impl<'a> Index<'a> {
     /// When the allocation exited or was lost. `None` if it has done neither.
     pub fn ended_at(&self, alloc: &Allocation) -> Option<Timestamp> {
         // Nomad never marks as lost an allocation that it already counts as over.
-        let is_lost_with_a_task = alloc.lingers()
+        let is_lost_with_a_task = alloc.has_lingering_task()
             && self
                 .node(&alloc.node)
                 .is_none_or(|node| node.status == NodeStatus::Down);
@@ -361,7 +363,7 @@ impl<'a> Index<'a> {
 
     /// `None` unless the allocation is stopping.
     pub fn stop(&self, alloc: &Allocation) -> Option<Stop> {
-        if alloc.is_wanted() && !alloc.lingers() || alloc.has_ended() {
+        if alloc.is_wanted() && !alloc.has_lingering_task() || alloc.has_ended() {
             return None;
         }
         let signalled = alloc

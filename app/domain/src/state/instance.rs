@@ -139,7 +139,7 @@ impl Instance {
                 _ if is_coming_up => Health::Degraded,
                 _ => Health::Down,
             },
-            expected: index.is_owed(alloc)
+            expected: index.should_be_running(alloc)
                 && matches!(node_status, NodeStatus::Ready | NodeStatus::Disconnected),
             running: matches!(alloc.client, ClientStatus::Running | ClientStatus::Unknown),
             per_node: alloc.job_kind.runs_per_node(),
@@ -317,7 +317,7 @@ mod tests {
             "collected": s.seen(9).collect("a1") => "down Missing true 0",
             "collected, and its node is down": s.seen(9).collect("a1").node_down("n1", 7) => "down NodeDown false 0",
             "collected, and the job is another": s.seen(9).keep_off("nodes", "n1").collect("a1").job("nodes").create_index = 9 => "",
-            "two": s.and("nodes", "n1") => "healthy Serving true 0, stopped Standby true 500",
+            "two": s.and_place("nodes", "n1") => "healthy Serving true 0, stopped Standby true 500",
         );
     }
 }

@@ -136,7 +136,7 @@ fn report(
         }
     }
     let is_unread = index.lacks(&[Source::Jobs, Source::Allocations, Source::Nodes])
-        || index.is_blind_to(&key.namespace)
+        || index.cannot_read_namespace(&key.namespace)
         || job.is_some_and(|job| job.spec.is_none());
     let health = if is_unread {
         Health::Unknown
@@ -172,7 +172,7 @@ fn report(
             .filter(|it| {
                 it.phase == Phase::Failed
                     && is_never_replaced(&it.facts)
-                    && index.is_owed(&it.facts)
+                    && index.should_be_running(&it.facts)
             })
             .count(),
         plugins: Ref::distinct(plugins),
@@ -303,11 +303,11 @@ mod tests {
         cases!(s = Scene::usual(), outline(&s);
             "running": () => "healthy 1/1 | running waits [] 0 stuck",
             "short": s.share("db").scale("db", 2) => "degraded 1/2 | waits [db]",
-            "one too many": s.share("db").and("db", "n1") => "healthy 1/1",
+            "one too many": s.share("db").and_place("db", "n1") => "healthy 1/1",
             "one each":
                 s.writer("db[0]", "n1").scale("db", 3).with(|s| s.group("db").volumes[0].per_alloc = true).with(|s| s.alloc("a2").group = Some(s.group("db").clone().into()))
                 => "degraded 1/3 | waits [db[0], db[1]]",
-            "an old one is stuck": s.share("db").signal("a2", 99).and("db", "n1") => "degraded 1/1 | 1 stuck",
+            "an old one is stuck": s.share("db").signal("a2", 99).and_place("db", "n1") => "degraded 1/1 | 1 stuck",
             "no node plugin": s.fail("a0", 1) => "degraded 1/1",
             "none": s.exit("a2", 5).collect("a2") => "down 0/1 | waits [db]",
             "refused its volume": s.exit("a2", 5).refuse("db", "CSI words", 5) => "down 0/1",
@@ -320,26 +320,26 @@ mod tests {
             "stopping": s.stop_job("db").signal("a2", 5) => "degraded 0/0 | stopped",
             "stopped": s.stop_job("db").exit("a2", 5) => "stopped 0/0",
             "it left a claim": s.stop_job("db").end("a2", 99) => "degraded 0/0",
-            "another did": s.stop_job("db").exit("a2", 5).asker("web", "db").and("web", "n0").end("a3", 99)
+            "another did": s.stop_job("db").exit("a2", 5).job_asking_for("web", "db").and_place("web", "n0").end("a3", 99)
                 => "stopped 0/0",
             "purged": s.purge("db") => "degraded 0/0 | purged",
             "purged, and over": s.purge("db").exit("a2", 5) => "absent",
-            "a finished batch": s.make("db", JobKind::Batch).set("a2", Run, Complete, 5).release("a2") => "stopped 0/0",
+            "a finished batch": s.set_job_kind("db", JobKind::Batch).set("a2", Run, Complete, 5).release("a2") => "stopped 0/0",
             "a batch that Nomad has closed":
-                s.make("db", JobKind::Batch).exit("a2", 5).job("db").status = JobStatus::Dead
+                s.set_job_kind("db", JobKind::Batch).exit("a2", 5).job("db").status = JobStatus::Dead
                 => "stopped 0/0",
             "closed before it mounted": s.run_of("db", "nightly", 0).fail_mount("a2", "no disk", 5) => "down 0/1 | dead waits [db]",
             "closed after another failure": s.run_of("db", "nightly", 0).fail("a2", 5).release("a2") => "stopped 0/0",
-            "a later run has mounted": s.run_of("db", "nightly", 0).fail_mount("a2", "no disk", 9).asker("next", "db").run_of("next", "nightly", 3).and("next", "n0").exit("a3", 5)
+            "a later run has mounted": s.run_of("db", "nightly", 0).fail_mount("a2", "no disk", 9).job_asking_for("next", "db").run_of("next", "nightly", 3).and_place("next", "n0").exit("a3", 5)
                 => "stopped 0/0",
-            "a later run still waits": s.run_of("db", "nightly", 0).fail_mount("a2", "no disk", 9).asker("next", "db").run_of("next", "nightly", 3).job("next").status = JobStatus::Pending
+            "a later run still waits": s.run_of("db", "nightly", 0).fail_mount("a2", "no disk", 9).job_asking_for("next", "db").run_of("next", "nightly", 3).job("next").status = JobStatus::Pending
                 => "down 0/1",
-            "refused on every node": s.make("db", JobKind::System).exit("a2", 5).refuse("db", "CSI words", 5) => "down 0/1",
-            "fit for no node": s.make("db", JobKind::System).exit("a2", 5).refuse("db", "", 5).with(no_csi_reason) => "stopped 0/0",
-            "refused, and closed": s.run_of("db", "nightly", 0).make("db", JobKind::Sysbatch).release("a2").collect("a2").refuse("db", "CSI words", 5) => "down 0/1",
+            "refused on every node": s.set_job_kind("db", JobKind::System).exit("a2", 5).refuse("db", "CSI words", 5) => "down 0/1",
+            "fit for no node": s.set_job_kind("db", JobKind::System).exit("a2", 5).refuse("db", "", 5).with(no_csi_reason) => "stopped 0/0",
+            "refused, and closed": s.run_of("db", "nightly", 0).set_job_kind("db", JobKind::Sysbatch).release("a2").collect("a2").refuse("db", "CSI words", 5) => "down 0/1",
             "a dead service": s.exit("a2", 5).collect("a2").job("db").status = JobStatus::Dead => "down 0/1",
             "a template": s.exit("a2", 5).job("db").template = true => "stopped 0/0",
-            "a system job": s.make("db", JobKind::System).job("db").queued = [("main".into(), 2)].into()
+            "a system job": s.set_job_kind("db", JobKind::System).job("db").queued = [("main".into(), 2)].into()
                 => "degraded 1/3",
             "an unread spec": s.exit("a2", 5).hide_spec("db") => "unknown 0/0",
             "an unread namespace": s.exit("a2", 5).gap(Scope::Namespace("default".into())) => "unknown 0/1",

@@ -402,7 +402,7 @@ mod tests {
         let writers = report
             .disks()
             .flat_map(|disk| &disk.writers)
-            .map(|it| format!("{} {}", it.vouchee().unwrap(), it.state));
+            .map(|it| format!("{} {}", it.vouch_target().unwrap(), it.state));
         let late = report
             .disks()
             .flat_map(|disk| &disk.overlaps)
@@ -433,10 +433,10 @@ mod tests {
             "allocations cannot be read": s.hide(Source::Allocations) => "a2 in doubt",
             "and then can": s.with(|s| s.memory = s.clone().hide(Source::Allocations).seen(9).memory.clone()) => "a2 running",
             "a slow clock, in contact":
-                s.signal("a2", 99).seen(99).release("a2").and("db", "n1").seen(50).event("a2", "Terminated", 35).end("a2", 30)
+                s.signal("a2", 99).seen(99).release("a2").and_place("db", "n1").seen(50).event("a2", "Terminated", 35).end("a2", 30)
                 => "a3 running",
             "it outlasted the next by more":
-                s.signal("a2", 99).seen(99).release("a2").and("db", "n1").seen(50).event("a2", "Terminated", 34).end("a2", 30)
+                s.signal("a2", 99).seen(99).release("a2").and_place("db", "n1").seen(50).event("a2", "Terminated", 34).end("a2", 30)
                 => "a3 running, a2 late",
         );
     }
@@ -482,7 +482,7 @@ mod tests {
             "it took longer than a task may": s.with(|s| s.memory.lost_writers[0].doubted_at = Some(ago(21))).with(released).unmount("n0", "db", 5)
                 => "a2 in doubt",
         );
-        cases!(s = Scene::usual().share("db").and("db", "n0").seen(99).collect("a2").collect("a3").purge("db").release("a2").release("a3").seen(20), outline(&s);
+        cases!(s = Scene::usual().share("db").and_place("db", "n0").seen(99).collect("a2").collect("a3").purge("db").release("a2").release("a3").seen(20), outline(&s);
             "one of two on a node": s.unmount("n0", "db", 5) => "a2 in doubt, a3 in doubt",
             "both": s.unmount("n0", "db", 5).unmount("n0", "db", 4) => "",
         );
@@ -493,7 +493,7 @@ mod tests {
         cases!(s = Scene::usual().event("a2", "Started", 500).release("a2"), outline(&s);
             "lost": s.crash("n0", 1) => "a2 in doubt",
             "stopping": s.signal("a2", 1) => "a2 running",
-            "a task is left": s.linger("a2", 15) => "a2 running",
+            "a task is left": s.fail_with_live_task("a2", 15) => "a2 running",
             "exited": s.end("a2", 99) => "",
             "never started": s.crash("n0", 1).alloc("a2").events.clear() => "",
             "its start is among the dropped events":
@@ -516,7 +516,7 @@ mod tests {
                 => "a2 in doubt",
             "it may not now": s.release("a2").hide_plugin_detail() => "a2 in doubt",
             "only one of two does":
-                s.and("controller", "n0").with(|s| s.fingerprint(Role::Controller, "n1").attaches = Some(false)).seen(98).release("a2")
+                s.and_place("controller", "n0").with(|s| s.fingerprint(Role::Controller, "n1").attaches = Some(false)).seen(98).release("a2")
                 => "a2 in doubt",
             "csiwatch was away": s.away().release("a2") => "",
             "and the controller is new": s.away().release("a2").alloc("a3").created_at = ago(50) => "a2 in doubt",
@@ -541,33 +541,37 @@ mod tests {
             "collected, and unmounted": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 5) => "",
             "its predecessor's unmount": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 300).node_event("n0", NodeEventKind::Mount, "db", 299) => "a2 in doubt",
             "its own after that": s.status("n0", NodeStatus::Ready, 9).collect("a2").node_event("n0", NodeEventKind::Mount, "db", 299).unmount("n0", "db", 5) => "",
-            "or a namesake's": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 5).asker("covert", "db").and("covert", "n0").release("covert3").end("covert3", 5) => "a2 in doubt",
+            "or a namesake's": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 5).job_asking_for("covert", "db").and_place("covert", "n0").release("covert3").end("covert3", 5) => "a2 in doubt",
             "an earlier one": s.status("n0", NodeStatus::Ready, 9).collect("a2").unmount("n0", "db", 9_001) => "a2 in doubt",
             "it would not stop": s.with(back).signal("a2", 999).seen(50).collect("a2").unmount("n0", "db", 5) => "a2 in doubt",
             "vouched for after it ran": s.with(back).crash("n0", 50).seen(50).vouch("a2", 50) => "",
             "vouched for before": s.vouch("a2", 70).seen(70).with(back).crash("n0", 50) => "a2 in doubt",
             "and then purged": s.vouch("a2", 70).seen(70).with(back).collect("a2") => "a2 in doubt",
-            "a task is left after the word": s.vouch("a2", 70).seen(70).with(back).linger("a2", 5) => "a2 running",
+            "a task is left after the word": s.vouch("a2", 70).seen(70).with(back).fail_with_live_task("a2", 5) => "a2 running",
         );
     }
 
     #[test]
     fn a_reported_exit_holds_unless_a_probe_saw_the_task_after_it() {
-        let unsure = |s: &mut Scene| _ = s.release_on_host("a2", Release::Unknown).heard("n0", 1);
+        let unsure = |s: &mut Scene| {
+            _ = s
+                .release_on_host("a2", Release::Unknown)
+                .report_again("n0", 1)
+        };
         let mut running = Scene::usual();
         running
             .probe("n0", 99)
             .seen(99)
             .crash("n0", 90)
-            .heard("n0", 80)
+            .report_again("n0", 80)
             .seen(80)
             .release("a2")
-            .heard("n0", 22)
+            .report_again("n0", 22)
             .seen(22);
         cases!(s = running.status("n0", NodeStatus::Ready, 21).end("a2", 20), outline(&s);
-            "it went with its exit": s.seen(20).with(unsure).heard("n0", 17) => "",
-            "the probe last saw it after that, and fell silent": s.end("a2", 40).heard("n0", 31) => "a2 in doubt",
-            "it outlived that": s.heard("n0", 10).seen(10).with(unsure) => "a2 in doubt",
+            "it went with its exit": s.seen(20).with(unsure).report_again("n0", 17) => "",
+            "the probe last saw it after that, and fell silent": s.end("a2", 40).report_again("n0", 31) => "a2 in doubt",
+            "it outlived that": s.report_again("n0", 10).seen(10).with(unsure) => "a2 in doubt",
         );
     }
 
@@ -575,7 +579,7 @@ mod tests {
     fn a_later_task_on_its_node_is_not_taken_for_a_writer_that_has_exited() {
         let mut later = Scene::with_lost_writer();
         later
-            .and("db", "n1")
+            .and_place("db", "n1")
             .seen(80)
             .vouch("a2", 75)
             .status("n0", NodeStatus::Ready, 70)
@@ -585,12 +589,12 @@ mod tests {
             .end("a3", 60)
             .release("a3")
             .seen(60)
-            .and("db", "n0")
+            .and_place("db", "n0")
             .probe("n0", 50)
             .seen(50);
-        cases!(s = later.end("a4", 20).heard("n0", 19).seen(19).release("a4"), outline(&s);
-            "it ends": s.release_on_host("a4", Release::Confirmed).heard("n0", 1) => "",
-            "it outlives its allocation": s.heard("n0", 1) => "a4 running",
+        cases!(s = later.end("a4", 20).report_again("n0", 19).seen(19).release("a4"), outline(&s);
+            "it ends": s.release_on_host("a4", Release::Confirmed).report_again("n0", 1) => "",
+            "it outlives its allocation": s.report_again("n0", 1) => "a4 running",
         );
     }
 
@@ -607,7 +611,7 @@ mod tests {
                 .and_then(|(_, to)| to);
             format!("{:?}", until.map(|to| ago(0).duration_since(to)))
         };
-        cases!(s = Scene::with_lost_writer().and("db", "n1").seen(80).end("a2", 30), overlap(&s);
+        cases!(s = Scene::with_lost_writer().and_place("db", "n1").seen(80).end("a2", 30), overlap(&s);
             "killed": s.event("a2", "Killing", 41).event("a2", "Terminated", 40) => "Some(40s)",
             "its last task ended later":
                 s.event("a2", "Killing", 41).event("a2", "Terminated", 40).alloc("a2").finished_at = Some(ago(35))

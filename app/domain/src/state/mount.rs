@@ -132,7 +132,7 @@ impl Mounts<'_> {
         let Some(host) = index.hosts.get(&holder.node) else {
             return;
         };
-        if holder.client != ClientStatus::Running || !host.speaks_for_its_node() {
+        if holder.client != ClientStatus::Running || !host.is_sole_host_of_node() {
             return;
         }
         let on_node = index
@@ -322,16 +322,16 @@ mod tests {
     fn a_claim_is_verified_only_by_a_fresh_look_at_its_mount() {
         cases!(s = Scene::usual().probe("n0", 30), outline(&s);
             "seen": () => "healthy verified | ok n0 a2 [process 102 (postgres)].",
-            "too long ago": s.heard("n0", 31) => "healthy unverified | mounts: .",
-            "by a clock far ahead": s.heard("n0", -31) => "healthy unverified",
+            "too long ago": s.report_again("n0", 31) => "healthy unverified | mounts: .",
+            "by a clock far ahead": s.report_again("n0", -31) => "healthy unverified",
             "no probe": s.facts.disks.hosts.clear() => "healthy unverified",
-            "one of two": s.share("db").and("db", "n1") => "healthy unverified",
-            "both": s.share("db").and("db", "n1").probe("n1", 1) => "healthy verified | ok n0 a2 | ok n1 a3",
+            "one of two": s.share("db").and_place("db", "n1") => "healthy unverified",
+            "both": s.share("db").and_place("db", "n1").probe("n1", 1) => "healthy verified | ok n0 a2 | ok n1 a3",
             "not answered yet": s.mount("a2").state = MountState::Unchecked => "healthy unverified | unchecked",
             "unclaimed": s.exit("a2", 99).probe("n0", 1) => "healthy unverified",
             "old facts": s.go_stale() => "unknown unverified",
             "read-only": s.mount("a2").state = MountState::ReadOnly => "down verified | read-only n0 a2",
-            "and then silent": s.heard("n0", 99).mount("a2").state = MountState::Hung => "down unverified | hung",
+            "and then silent": s.report_again("n0", 99).mount("a2").state = MountState::Hung => "down unverified | hung",
             "unread claims": s.hide_claims("db") => "unknown unverified | ok n0 a2",
             "old errors": s.mount("a2").recorded_errors = 2 => "degraded verified | ok n0 a2",
             "another host reports as its node": s.twin_host("n0", 1) => "healthy unverified | ok n0 a2",
@@ -344,16 +344,16 @@ mod tests {
 
     #[test]
     fn a_running_holders_mount_is_missing_once_the_probe_has_looked_again() {
-        cases!(s = Scene::usual().probe("n0", 20).seen(20).unmount_on_host("a2").heard("n0", 10).seen(10), outline(&s);
-            "not yet": s.heard("n0", 9) => "healthy unverified",
-            "it has": s.heard("n0", 8) => "down verified | missing n0 a2 [process 102 (postgres)].",
-            "no task has it": s.heard("n0", 8).clear_host("n0") => "down verified | missing n0 a2 [].",
-            "a new probe knows it by its staging mount": s.heard("n0", 8).mount("a2").of.allocation = None
+        cases!(s = Scene::usual().probe("n0", 20).seen(20).unmount_on_host("a2").report_again("n0", 10).seen(10), outline(&s);
+            "not yet": s.report_again("n0", 9) => "healthy unverified",
+            "it has": s.report_again("n0", 8) => "down verified | missing n0 a2 [process 102 (postgres)].",
+            "no task has it": s.report_again("n0", 8).clear_host("n0") => "down verified | missing n0 a2 [].",
+            "a new probe knows it by its staging mount": s.report_again("n0", 8).mount("a2").of.allocation = None
                 => "down verified | missing n0 a2 [process 102 (postgres)].",
-            "a twin may have it": s.heard("n0", 8).clear_host("n0").twin_host("n0", 99) => "healthy unverified | mounts: .",
-            "it is stopping": s.heard("n0", 8).signal("a2", 5) => "healthy verified | mounts: unchecked n0 a2 [process 102 (postgres)].",
-            "it has not started": s.heard("n0", 8).clear_host("n0").wait("a2", 5) => "healthy unverified",
-            "a device file": s.heard("n0", 8).clear_host("n0").volume("db").attachment_mode = "block-device".into() => "healthy unverified",
+            "a twin may have it": s.report_again("n0", 8).clear_host("n0").twin_host("n0", 99) => "healthy unverified | mounts: .",
+            "it is stopping": s.report_again("n0", 8).signal("a2", 5) => "healthy verified | mounts: unchecked n0 a2 [process 102 (postgres)].",
+            "it has not started": s.report_again("n0", 8).clear_host("n0").wait("a2", 5) => "healthy unverified",
+            "a device file": s.report_again("n0", 8).clear_host("n0").volume("db").attachment_mode = "block-device".into() => "healthy unverified",
         );
         cases!(s = Scene::usual().probe("n0", 5).clear_host("n0").set("a2", Run, Running, 0), outline(&s);
             "a single look, long after its start": s.event("a2", "Started", 7) => "down verified",
@@ -371,10 +371,10 @@ mod tests {
             "only just": s.seen(9).exit("a2", 5) => "healthy unverified | unchecked",
             "lost": s.crash("n0", 9) => "down verified | leftover n0 a2",
             "staged": s.exit("a2", 99).host("n0").mounts.retain(|it| it.of.allocation.is_none()) => "degraded unverified | leftover n0  [].",
-            "in a report from before its exit": s.exit("a2", 9).heard("n0", 31) => "healthy unverified | mounts: .",
-            "and then silent": s.exit("a2", 99).heard("n0", 90).seen(90) => "down unverified | leftover n0 a2 [process 102",
-            "with no process, and then silent": s.exit("a2", 99).end_on_host("a2").heard("n0", 90).seen(90) => "healthy unverified | mounts: .",
-            "of a namesake": s.and("db", "n0").alloc("a2").job = Key::new("team", "db") => "down verified | mounts: missing n0 a2 [], missing n0 a3 [].",
+            "in a report from before its exit": s.exit("a2", 9).report_again("n0", 31) => "healthy unverified | mounts: .",
+            "and then silent": s.exit("a2", 99).report_again("n0", 90).seen(90) => "down unverified | leftover n0 a2 [process 102",
+            "with no process, and then silent": s.exit("a2", 99).end_on_host("a2").report_again("n0", 90).seen(90) => "healthy unverified | mounts: .",
+            "of a namesake": s.and_place("db", "n0").alloc("a2").job = Key::new("team", "db") => "down verified | mounts: missing n0 a2 [], missing n0 a3 [].",
         );
     }
 }

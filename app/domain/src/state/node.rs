@@ -75,7 +75,7 @@ impl ProbeReport {
             reporting,
             sees_processes: host.is_some_and(|it| it.report.sees_processes),
             wrong_version,
-            several_hosts: host.is_some_and(|it| !it.speaks_for_its_node()),
+            several_hosts: host.is_some_and(|it| !it.is_sole_host_of_node()),
             heard_at: None,
         })
     }
@@ -328,7 +328,7 @@ mod tests {
     #[test]
     fn its_health_is_that_of_its_plugins_and_claims() {
         let released = |s: &mut Scene| {
-            s.and("db", "n1")
+            s.and_place("db", "n1")
                 .probe("n1", 99)
                 .exit("a3", 99)
                 .clear_host("n1")
@@ -339,24 +339,24 @@ mod tests {
             "no instance": s.fail("a1", 1) => "degraded",
             "none, under a claim": s.writer("web", "n1").fail("a1", 1) => "down",
             "updated under a claim": s.writer("web", "n1").renew("a1", 1) => "degraded",
-            "a stuck one beside it": s.signal("a1", 99).and("nodes", "n1") => "degraded",
+            "a stuck one beside it": s.signal("a1", 99).and_place("nodes", "n1") => "degraded",
             "a dead claim": s.writer("web", "n1").end("a3", 99) => "degraded",
             "a failed unmount": s.unmount("n1", "db: busy", 1) => "degraded",
             "a broken mount": s.writer("web", "n1").probe("n1", 1).mount("a3").state = MountState::Hung => "degraded",
-            "a failed unmount, and seen released since": s.with(released).heard("n1", 9) => "healthy",
-            "seen released before": s.with(released).heard("n1", 10) => "degraded",
+            "a failed unmount, and seen released since": s.with(released).report_again("n1", 9) => "healthy",
+            "seen released before": s.with(released).report_again("n1", 10) => "degraded",
             "never seen mounted": s.with(released).probe("n1", 9) => "degraded",
             "disconnected": s.status("n1", NodeStatus::Disconnected, 1) => "down",
             "lost with nothing": s.crash("n1", 1) => "stopped",
             "lost with a claim": s.writer("web", "n1").crash("n1", 1) => "down",
             "drained": s.drained("n1", 99).end("a1", 99) => "stopped",
-            "ineligible": s.close("n1") => "healthy",
+            "ineligible": s.make_ineligible("n1") => "healthy",
             "without plugins": s.keep_off("nodes", "n1").end("a1", 99) => "healthy",
             "unread claims there": s.writer("web", "n1").hide_claims("web") => "unknown",
             "unread claims elsewhere": s.hide_claims("db") => "healthy",
             "unread, and maybe dead": s.end("a2", 99).hide_claims("db") => "unknown",
             "the same, without its plugin": s.keep_off("nodes", "n1").end("a1", 99).end("a2", 99).hide_claims("db") => "healthy",
-            "unread, and one has left": s.asker("web", "db").and("web", "n1").exit("a3", 5).hide_claims("db")
+            "unread, and one has left": s.job_asking_for("web", "db").and_place("web", "n1").exit("a3", 5).hide_claims("db")
                 => "healthy",
             "unread volumes": s.hide(Source::Volumes) => "unknown",
             "its detail is unread": s.gap(Scope::Object(node("n1"))) => "unknown",
@@ -373,7 +373,7 @@ mod tests {
         let report = scene.report();
         let found = |name| {
             report
-                .node_called(name)
+                .node_by_name_or_id(name)
                 .map_or_else(|why| why, |node| node.this.id.to_string())
         };
         assert_eq!(

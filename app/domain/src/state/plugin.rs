@@ -263,7 +263,8 @@ fn is_meant_to_run(index: &Index, plugin: &PluginFacts) -> bool {
 /// Whether all of the plugin's jobs and instances could be read.
 fn is_fully_read(index: &Index, plugin: &PluginFacts) -> bool {
     let has_unread_instance = plugin.allocations.iter().any(|(alloc, _)| {
-        index.is_blind_to(&alloc.job.namespace) || awaits_update_on_unread_node(index, alloc)
+        index.cannot_read_namespace(&alloc.job.namespace)
+            || awaits_update_on_unread_node(index, alloc)
     });
     if index.lacks(NEEDS) || has_unread_instance {
         return false;
@@ -275,7 +276,7 @@ fn is_fully_read(index: &Index, plugin: &PluginFacts) -> bool {
 }
 
 fn is_job_read(index: &Index, key: &Key) -> bool {
-    !index.is_blind_to(&key.namespace)
+    !index.cannot_read_namespace(&key.namespace)
         && index
             .facts
             .jobs
@@ -334,10 +335,10 @@ mod tests {
             "a stopped controller job":
                 s.plugin_job("controller", JobKind::Service, Serves::Controller).stop_job("controller")
                 => "healthy node-only 1v 1c",
-            "a monolith": s.plugin_job("both", JobKind::System, Serves::Monolith).and("both", "n1").keep_off("both", "n0")
+            "a monolith": s.plugin_job("both", JobKind::System, Serves::Monolith).and_place("both", "n1").keep_off("both", "n0")
                 => "healthy monolith 1v 1c",
             "stopped and unused": s.with(unused).stop_job("nodes") => "stopped node-only 0v 0c",
-            "scaled to nothing": s.with(unused).make("nodes", JobKind::Service).scale("nodes", 0)
+            "scaled to nothing": s.with(unused).set_job_kind("nodes", JobKind::Service).scale("nodes", 0)
                 => "stopped node-only 0v 0c",
             "a system job, too": s.with(unused).scale("nodes", 0) => "stopped node-only 0v 0c",
             "wanted and unused": s.with(unused) => "down node-only 0v 0c",
@@ -358,7 +359,7 @@ mod tests {
             "an unread allocation": s.alloc("a1").group = None => "unknown node-only 1v 1c",
             "one that has ended": s.keep_off("nodes", "n1").end("a1", 9).alloc("a1").group = None => "healthy node-only 1v 1c",
             "a hidden namespace":
-                s.plugin_job("covert", JobKind::System, Serves::Node).and("covert", "n1").unlist_plugin().gap(Scope::Namespace("covert-team".into()))
+                s.plugin_job("covert", JobKind::System, Serves::Node).and_place("covert", "n1").unlist_plugin().gap(Scope::Namespace("covert-team".into()))
                 => "unknown node-only 1v 1c",
             "one that Nomad names":
                 s.gap(Scope::Namespace("covert-team".into())).plugin().detail.as_mut().unwrap().jobs.insert(key("covert"))

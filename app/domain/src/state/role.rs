@@ -87,7 +87,7 @@ impl RoleReport {
 
     /// Whether stopping the job leaves no instance, on that node or anywhere. Another job's
     /// instance counts only if it is meant to stay, and Nomad can reach it.
-    pub(crate) fn loses_last(&self, job: &Ref, on: Option<&Ref>) -> bool {
+    pub(crate) fn loses_last_instance(&self, job: &Ref, on: Option<&Ref>) -> bool {
         use InstanceState::{Stopping, Stuck, Unreachable};
         let there: Vec<_> = match on {
             Some(node) => self.on(node).collect(),
@@ -107,7 +107,7 @@ impl RoleReport {
 
     /// The instances of a service job that were placed beside another instance. Nomad uses only one
     /// on each node.
-    pub fn crowded(&self) -> impl Iterator<Item = &Instance> {
+    pub fn on_standby(&self) -> impl Iterator<Item = &Instance> {
         // Only an instance on standby has the health `stopped`, which sorts last.
         let first = self
             .instances
@@ -286,7 +286,10 @@ impl<'a> RoleFacts<'a> {
     fn instances(&self) -> Vec<Instance> {
         let mut instances = Vec::new();
         for alloc in &self.allocations {
-            if !alloc.has_ended() || self.index.is_owed(alloc) || self.went_down_with_node(alloc) {
+            if !alloc.has_ended()
+                || self.index.should_be_running(alloc)
+                || self.went_down_with_node(alloc)
+            {
                 instances.push(Instance::of(
                     self.index,
                     alloc,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::claim::Claimed;
 use super::index::Index;
 use crate::facts::{Allocation, ClaimMode};
-use crate::memory::{LostWriter, Tenant};
+use crate::memory::{HolderIdentity, LostWriter};
 use crate::names::Key;
 
 /// Records the first successor of each lost writer that has none yet. `volumes` and `lost` are
@@ -31,16 +31,20 @@ pub(super) fn record(index: &Index, volumes: &[&Claimed], lost: &mut [LostWriter
 }
 
 /// The holders of write claims and the lost writers that run, each with its volume.
-fn present_writers(index: &Index, volumes: &[&Claimed], lost: &[LostWriter]) -> Vec<(Key, Tenant)> {
+fn present_writers(
+    index: &Index,
+    volumes: &[&Claimed],
+    lost: &[LostWriter],
+) -> Vec<(Key, HolderIdentity)> {
     let mut writers = Vec::new();
     for Claimed { volume, claims, .. } in volumes {
         for claim in claims.iter().filter(|claim| claim.mode == ClaimMode::Write) {
-            let mut tenant = claim.tenant();
-            tenant.since = index.allocation(&claim.allocation).map(|it| it.created_at);
+            let mut identity = claim.identity();
+            identity.since = index.allocation(&claim.allocation).map(|it| it.created_at);
             if let Some(address) = claim.node.as_ref().and_then(|node| index.address_of(node)) {
-                tenant.address = Some(address);
+                identity.address = Some(address);
             }
-            writers.push((volume.spec.key.clone(), tenant));
+            writers.push((volume.spec.key.clone(), identity));
         }
     }
     for writer in lost.iter().filter(|it| it.runs && it.can_write()) {
@@ -49,24 +53,24 @@ fn present_writers(index: &Index, volumes: &[&Claimed], lost: &[LostWriter]) -> 
     writers
 }
 
-fn started_at(index: &Index, writer: &Tenant) -> Option<Timestamp> {
+fn started_at(index: &Index, writer: &HolderIdentity) -> Option<Timestamp> {
     index
         .allocation(&writer.allocation)
         .and_then(Allocation::started_at)
 }
 
 /// An allocation that has yet to start gets the disk later than any other.
-fn got_disk_at(index: &Index, writer: &Tenant) -> Option<Timestamp> {
+fn got_disk_at(index: &Index, writer: &HolderIdentity) -> Option<Timestamp> {
     match index.allocation(&writer.allocation) {
         Some(alloc) if !alloc.has_ended() => Some(alloc.started_at().unwrap_or(Timestamp::MAX)),
         _ => started_at(index, writer).or(writer.since),
     }
 }
 
-fn dated_to_its_start(index: &Index, writer: &Tenant) -> Tenant {
+fn dated_to_its_start(index: &Index, writer: &HolderIdentity) -> HolderIdentity {
     let now = index.clock.now;
     let since = started_at(index, writer).map_or(now, |at| at.min(now));
-    Tenant {
+    HolderIdentity {
         since: Some(since),
         ..writer.clone()
     }

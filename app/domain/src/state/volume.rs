@@ -102,7 +102,7 @@ impl VolumeReport {
     }
 
     /// Whether the claim keeps out its holder's successor, or a writer that the volume would allow.
-    pub fn is_shut_by(&self, claim: &ClaimReport) -> bool {
+    pub fn is_locked_by(&self, claim: &ClaimReport) -> bool {
         self.bars(claim, claim.mode)
             || self.spec().allows_writing() && self.bars(claim, ClaimMode::Write)
     }
@@ -181,7 +181,7 @@ impl VolumeReport {
         }
         let key = &self.spec().key;
         if !self.claims_known
-            || index.is_blind_to(&key.namespace)
+            || index.cannot_read_namespace(&key.namespace)
             || plugin.health == Health::Unknown
         {
             return Health::Unknown;
@@ -189,7 +189,7 @@ impl VolumeReport {
         let served = self.worst_node_plugin(plugin);
         if plugin.health == Health::Down
             || served == Health::Down
-            || self.dead_claims().any(|claim| self.is_shut_by(claim))
+            || self.dead_claims().any(|claim| self.is_locked_by(claim))
         {
             return Health::Down;
         }
@@ -485,7 +485,7 @@ mod tests {
             "released": s.seen(99).exit("a2", 60).seen(50).seen(40) => "50",
             "before csiwatch looked": s.exit("a2", 60).volume("db").untouched_since = Some(ago(60)) => "60",
             "written to since": s.exit("a2", 60).seen(50).volume("db").untouched_since = Some(ago(5)) => "50",
-            "claimed again": s.exit("a2", 60).seen(50).and("db", "n1") => "",
+            "claimed again": s.exit("a2", 60).seen(50).and_place("db", "n1") => "",
             "out of sight meanwhile": s.exit("a2", 60).seen(50).with(|s| s.memory = s.clone().hide(Source::Volumes).seen(9).memory.clone()) => "50",
         );
     }

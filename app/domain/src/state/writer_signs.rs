@@ -8,7 +8,7 @@ use super::claim::{self, Claimed};
 use super::detaches;
 use super::index::Index;
 use crate::facts::{AccessMode, Allocation, Host, Mount, NodeEventKind, Source, Volume};
-use crate::memory::{Holder, LostWriter, Memory, Tenant, VolumeMemory};
+use crate::memory::{Holder, HolderIdentity, LostWriter, Memory, VolumeMemory};
 use crate::names::{AllocationId, Key, Ref};
 use crate::table::HashSet;
 
@@ -114,7 +114,7 @@ fn was_collected_after_its_exit(
     holder: &Holder,
     memory: &Memory,
 ) -> bool {
-    let Tenant {
+    let HolderIdentity {
         allocation,
         job,
         node,
@@ -235,7 +235,7 @@ fn of_holder(
     holder: &Holder,
     earlier: &Memory,
 ) -> LostWriter {
-    let mut writer = LostWriter::new(key, holder.tenant(key, id), index.clock.now);
+    let mut writer = LostWriter::new(key, holder.identity(key, id), index.clock.now);
     writer.external_id = volume.external_id.clone();
     if let Some(registration) = &volume.registration {
         writer.plugin = registration.plugin.clone();
@@ -261,7 +261,7 @@ fn of_task(index: &Index, key: &Key, alloc: &Allocation) -> LostWriter {
         Some(stop) => stop.since,
         None => index.ended_at(alloc).unwrap_or(index.clock.now),
     };
-    let mut writer = without_a_seen_claim(index, key, holder.tenant(key, &alloc.id), stopped_at);
+    let mut writer = without_a_seen_claim(index, key, holder.identity(key, &alloc.id), stopped_at);
     writer.stop_time = holder.stop_time;
     writer
 }
@@ -269,24 +269,24 @@ fn of_task(index: &Index, key: &Key, alloc: &Allocation) -> LostWriter {
 /// A writer that is known only by a mount that a probe sees.
 fn of_mount(index: &Index, key: &Key, id: &AllocationId, host: &Host, mount: &Mount) -> LostWriter {
     let node = &host.report.node;
-    let tenant = Tenant {
+    let identity = HolderIdentity {
         allocation: Ref::allocation(&key.namespace, id),
         job: None,
         node: Some(index.node_ref(node)),
         address: index.address_of(node),
         since: None,
     };
-    without_a_seen_claim(index, key, tenant, index.hosts.unexplained_since(mount))
+    without_a_seen_claim(index, key, identity, index.hosts.unexplained_since(mount))
 }
 
 /// csiwatch did not see how this writer's claim went, so the reaper may have taken it.
 fn without_a_seen_claim(
     index: &Index,
     key: &Key,
-    tenant: Tenant,
+    identity: HolderIdentity,
     released_at: Timestamp,
 ) -> LostWriter {
-    let mut writer = LostWriter::new(key, tenant, released_at);
+    let mut writer = LostWriter::new(key, identity, released_at);
     writer.is_inferred = true;
     writer.reaper_may_have_unmounted = true;
     if let Some(volume) = index.facts.volumes.get(key) {

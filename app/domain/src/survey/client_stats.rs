@@ -185,19 +185,19 @@ mod tests {
             scene.probe("probed", 1).node_down("down", 1).report(),
             Survey::default(),
         );
-        survey.measure(
+        survey.record_usage(
             "full".into(),
             Meter::Nomad,
             ago(0),
             [reading("a0", "full", 75)].into(),
         );
-        survey.measure(
+        survey.record_usage(
             "roomy".into(),
             Meter::Nomad,
             ago(0),
             [reading("a1", "roomy", 74)].into(),
         );
-        survey.settle(&scene.facts, ago(0));
+        survey.reconcile(&scene.facts, ago(0));
         let (mut schedule, mut asked) = (ClientSchedule::default(), BTreeMap::<_, u32>::new());
         for now in (0..120).map(|second| ago(-second)) {
             if let Some(node) = schedule.next(&report, &survey, now) {

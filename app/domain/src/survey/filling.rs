@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::usage_gauge::Gauge;
+use super::usage_gauge::UsageGauge;
 use crate::code::Severity;
 use crate::facts::{Facts, Filling, Limit, Resource};
 use crate::names::Key;
@@ -41,7 +41,7 @@ impl Thresholds {
     /// The worst threshold that the gauge is past. `before` is the outcome of the last evaluation.
     fn passed(
         &self,
-        gauge: &Gauge,
+        gauge: &UsageGauge,
         before: Option<&Filling>,
         now: Timestamp,
     ) -> Option<(Severity, Resource, Limit)> {
@@ -71,7 +71,7 @@ impl Thresholds {
 }
 
 /// What runs out first, and how long after the last reading.
-fn time_left(gauge: &Gauge, now: Timestamp) -> Option<(Resource, SignedDuration)> {
+fn time_left(gauge: &UsageGauge, now: Timestamp) -> Option<(Resource, SignedDuration)> {
     let (resource, full_at) = gauge.runs_out?;
     if now.duration_since(gauge.measured_at) > FORECAST_LIFETIME || full_at < now {
         return None;
@@ -81,7 +81,7 @@ fn time_left(gauge: &Gauge, now: Timestamp) -> Option<(Resource, SignedDuration)
 
 /// The volumes that are past a threshold. `before` is the result of the last call.
 pub(super) fn filling_volumes(
-    gauges: &BTreeMap<Key, Gauge>,
+    gauges: &BTreeMap<Key, UsageGauge>,
     thresholds: &Thresholds,
     before: &BTreeMap<Key, Filling>,
     facts: &Facts,
@@ -89,7 +89,7 @@ pub(super) fn filling_volumes(
 ) -> BTreeMap<Key, Filling> {
     let mut filling = BTreeMap::new();
     // The first filling volume on each file system.
-    let mut file_systems = Vec::<(&Key, &Gauge)>::new();
+    let mut file_systems = Vec::<(&Key, &UsageGauge)>::new();
     for (key, gauge) in gauges {
         let Some((severity, of, limit)) = thresholds.passed(gauge, before.get(key), now) else {
             continue;
@@ -123,7 +123,7 @@ pub(super) fn filling_volumes(
 
 /// A full disk crashes its consumer, which unmounts it. So the last reading still counts after an
 /// unmount, until the volume is grown. A volume that is only read cannot fill.
-fn still_applies(key: &Key, gauge: &Gauge, facts: &Facts, now: Timestamp) -> bool {
+fn still_applies(key: &Key, gauge: &UsageGauge, facts: &Facts, now: Timestamp) -> bool {
     let Some(volume) = facts.volumes.get(key) else {
         return false;
     };

@@ -10,7 +10,7 @@ use super::figures::{Figures, HostWrites};
 use super::filling::{Thresholds, filling_volumes};
 use super::io_gauge::IoGauge;
 use super::provider::{Providers, may_still_name};
-use super::usage_gauge::Gauge;
+use super::usage_gauge::UsageGauge;
 use crate::facts::{
     Disks, FRESH_FOR, Facts, Filling, Host, HostReport, IoReading, Meter, ProviderWord, Reading,
     Slowness, VolumeSpec,
@@ -26,7 +26,7 @@ pub struct Survey {
     pub thresholds: Thresholds,
     /// The latest report of each node's probe.
     pub hosts: BTreeMap<NodeId, Host>,
-    pub gauges: BTreeMap<Key, Gauge>,
+    pub gauges: BTreeMap<Key, UsageGauge>,
     pub io_gauges: BTreeMap<Key, IoGauge>,
     pub providers: Providers,
     /// When a report from each node was last refused because its probe is of another version.
@@ -43,7 +43,7 @@ impl Survey {
     /// Restores a survey from a snapshot or from the data folder.
     pub fn of(
         hosts: BTreeMap<NodeId, Host>,
-        gauges: BTreeMap<Key, Gauge>,
+        gauges: BTreeMap<Key, UsageGauge>,
         io_gauges: BTreeMap<Key, IoGauge>,
         provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
     ) -> Self {
@@ -57,13 +57,13 @@ impl Survey {
     }
 
     /// A copy of the usage gauges, without their samples from before `start`.
-    pub fn gauges_since(&self, start: Timestamp) -> BTreeMap<Key, Gauge> {
+    pub fn gauges_since(&self, start: Timestamp) -> BTreeMap<Key, UsageGauge> {
         let mut gauges = BTreeMap::new();
         for (key, gauge) in &self.gauges {
             let series = gauge.series.since(start);
             gauges.insert(
                 key.clone(),
-                Gauge {
+                UsageGauge {
                     series,
                     ..gauge.clone()
                 },
@@ -73,7 +73,7 @@ impl Survey {
     }
 
     /// Takes in a report that a probe has just sent.
-    pub fn hear(&mut self, host: Host) {
+    pub fn record_probe_report(&mut self, host: Host) {
         let node = host.report.node.clone();
         cloned_hosts::insert(&mut self.hosts, host);
         self.queue_readings_of(&node);
@@ -81,7 +81,7 @@ impl Survey {
 
     /// Takes in a stored report. Its probe repeated it until `heard_at`, but its figures date from
     /// when it was stored.
-    pub fn recall(&mut self, stored: Host, heard_at: Timestamp) {
+    pub fn restore_probe_report(&mut self, stored: Host, heard_at: Timestamp) {
         let node = stored.report.node.clone();
         self.hosts.insert(node.clone(), stored);
         self.queue_readings_of(&node);
@@ -101,13 +101,19 @@ impl Survey {
     }
 
     /// Takes in the space that is used on each of a node's mounts.
-    pub fn measure(&mut self, node: NodeId, meter: Meter, at: Timestamp, readings: Arc<[Reading]>) {
+    pub fn record_usage(
+        &mut self,
+        node: NodeId,
+        meter: Meter,
+        at: Timestamp,
+        readings: Arc<[Reading]>,
+    ) {
         self.pending_usage.insert(node, (meter, at, readings));
     }
 
     /// Brings the survey in line with new facts: forgets the probes and volumes that are gone, and
     /// then calls [`Self::evaluate`].
-    pub fn settle(&mut self, facts: &Facts, now: Timestamp) {
+    pub fn reconcile(&mut self, facts: &Facts, now: Timestamp) {
         let is_recent = |at: Timestamp| now.duration_since(at).abs() < FORGOTTEN_AFTER;
         self.hosts.retain(|_, host| is_recent(host.heard_at));
         for host in self.hosts.values_mut() {
@@ -153,7 +159,7 @@ impl Survey {
                 {
                     continue;
                 }
-                let gauge = Gauge::after(earlier, spec, &node, meter, at, reading);
+                let gauge = UsageGauge::after(earlier, spec, &node, meter, at, reading);
                 self.gauges.insert(spec.key.clone(), gauge);
             }
         }
@@ -216,7 +222,7 @@ impl Survey {
         let host_writes = self
             .hosts
             .iter()
-            .filter(|(_, host)| host.is_fresh(now) && host.speaks_for_its_node())
+            .filter(|(_, host)| host.is_fresh(now) && host.is_sole_host_of_node())
             .map(|(node, host)| (node.clone(), host.io.clone()));
         Figures {
             usage: usage.collect(),

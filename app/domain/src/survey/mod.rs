@@ -25,5 +25,5 @@ pub use io_gauge::IoGauge;
 pub use io_series::IoPoint;
 pub use measurements::Survey;
 pub use provider::{DEPARTURE_KEPT_FOR, Providers, can_list, plugins_to_ask};
-pub use usage_gauge::Gauge;
+pub use usage_gauge::UsageGauge;
 pub use usage_series::{Point, UsageSeries};

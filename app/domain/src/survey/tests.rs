@@ -20,8 +20,8 @@ impl Surveyed {
 
     fn read(&mut self, node: &str, seconds_ago: i64, readings: &[Reading]) -> &mut Self {
         self.survey
-            .measure(node.into(), Meter::Probe, ago(seconds_ago), readings.into());
-        self.survey.settle(&self.scene.facts, ago(seconds_ago));
+            .record_usage(node.into(), Meter::Probe, ago(seconds_ago), readings.into());
+        self.survey.reconcile(&self.scene.facts, ago(seconds_ago));
         self
     }
 
@@ -42,7 +42,7 @@ impl Surveyed {
     }
 
     fn outline(&mut self) -> String {
-        self.survey.settle(&self.scene.facts, ago(0));
+        self.survey.reconcile(&self.scene.facts, ago(0));
         joined(self.survey.filling().iter().map(|(key, it)| {
             format!(
                 "{} {} {} {:?} with {}",
@@ -146,21 +146,21 @@ fn volumes_on_one_file_system_fill_together() {
 fn the_io_of_a_volume_is_the_sum_of_its_nodes_and_only_while_it_is_fresh() {
     let mut scene = Scene::usual()
         .share("db")
-        .and("db", "n0")
-        .and("db", "n1")
+        .and_place("db", "n0")
+        .and_place("db", "n1")
         .probe("n0", 2)
         .probe("n1", 1)
         .clone();
-    scene.work(
+    scene.measure_io(
         "n0",
         [io("a2", "db", 10.0, 0.001), io("a3", "db", 10.0, 0.001)],
     );
-    scene.work("n1", [io("a4", "db", 30.0, 0.005)]);
+    scene.measure_io("n1", [io("a4", "db", 30.0, 0.005)]);
     let mut survey = Survey::default();
     for host in scene.facts.disks.hosts.values() {
-        survey.hear(host.clone());
+        survey.record_probe_report(host.clone());
     }
-    survey.settle(&scene.facts, ago(0));
+    survey.reconcile(&scene.facts, ago(0));
     let shown = |seconds_ago| {
         let figures = survey.figures(ago(seconds_ago));
         figures.io.get(&key("db")).map(|it| {
@@ -181,20 +181,20 @@ fn the_io_of_a_volume_is_the_sum_of_its_nodes_and_only_while_it_is_fresh() {
 fn figures_and_tasks_without_csi_do_not_change_the_report() {
     let mut before = Scene::usual().probe("n0", 1).clone();
     let mut survey = Survey::default();
-    survey.hear(before.facts.disks.hosts[&"n0".into()].clone());
+    survey.record_probe_report(before.facts.disks.hosts[&"n0".into()].clone());
     before.facts.disks = survey.disks();
     let outline = |s: &Scene| {
         let mut survey = survey.clone();
         for host in s.facts.disks.hosts.values() {
-            survey.hear(host.clone());
+            survey.record_probe_report(host.clone());
         }
-        survey.settle(&s.facts, ago(0));
+        survey.reconcile(&s.facts, ago(0));
         survey.would_change(&before.report(), ago(0)).to_string()
     };
     cases!(s = before, outline(&s);
         "heard again": s.probe("n0", 0) => "false",
         "other figures": s.measure("n0", [reading("a2", "db", 84)]) => "false",
-        "other rates": s.work("n0", [io("a2", "db", 900.0, 5.0)]) => "false",
+        "other rates": s.measure_io("n0", [io("a2", "db", 900.0, 5.0)]) => "false",
         "a release": s.release_on_host("a2", Release::Confirmed) => "true",
         "a threshold": s.measure("n0", [reading("a2", "db", 85)]) => "true",
         "another task": s.host("n0").tasks.insert("bystander".into(), vec![process(9)]) => "false",

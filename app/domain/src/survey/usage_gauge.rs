@@ -9,7 +9,7 @@ use crate::facts::{Meter, Reading, Resource, Usage, VolumeSpec};
 use crate::names::NodeId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gauge {
+pub struct UsageGauge {
     /// The disk that was measured. If the volume's ID comes to name another disk, the series starts
     /// again.
     pub(super) external_id: String,
@@ -24,7 +24,7 @@ pub struct Gauge {
     pub series: UsageSeries,
 }
 
-impl Gauge {
+impl UsageGauge {
     /// The gauge after a new reading. It takes the series out of `earlier`, to spare a copy.
     pub(super) fn after(
         earlier: Option<&mut Self>,
@@ -122,7 +122,7 @@ impl Gauge {
             inodes_total: inodes.map(|(_, total)| total),
             inodes_percent: (inodes_share * 1_000.0).round() / 10.0,
             full_at: self.runs_out.map(|(_, at)| at),
-            has_a_past: forecast::has_enough(&self.series),
+            has_enough_history: forecast::has_enough(&self.series),
             shared: is_shared,
             source: self.meter,
             measured_at: self.measured_at,

@@ -7,6 +7,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 use strum::IntoEnumIterator;
 
+use crate::action::Action;
 use crate::testing::*;
 
 pub const NODES: [&str; 3] = ["n0", "n1", "n2"];
@@ -257,7 +258,7 @@ fn add_jobs(scene: &mut Scene, choices: &Choices) {
         }
     }
     if choices.variety.is_multiple_of(4) {
-        scene.asker("unplaced-job", "never-registered");
+        scene.job_asking_for("unplaced-job", "never-registered");
     }
 }
 
@@ -274,7 +275,7 @@ fn add_node(scene: &mut Scene, id: &str, status: NodeStatus, quirk: u8, variety:
         "covert-web"
     };
     match quirk {
-        0 => scene.close(id),
+        0 => scene.make_ineligible(id),
         1 => scene.drain(id, Drain::default()),
         2 => scene.drained(id, 100),
         3 => scene
@@ -347,27 +348,21 @@ fn hide(scene: &mut Scene, what: usize) {
 pub fn intents(cluster: &Generated) -> Vec<Intent> {
     let jobs = CONSUMERS.into_iter().chain(PLUGIN_JOBS).flat_map(|id| {
         [
-            Intent::StopJob(job(id)),
-            Intent::PurgeJob(job(id)),
-            Intent::EvaluateJob(job(id)),
+            Intent::new(Action::StopJob, job(id)),
+            Intent::new(Action::PurgeJob, job(id)),
+            Intent::new(Action::EvaluateJob, job(id)),
         ]
     });
     let volumes = CONSUMERS.into_iter().flat_map(|id| {
         [
             detach(id),
-            Intent::ForceDeregisterVolume(volume(id)),
-            Intent::ConfirmStopped(volume(id)),
+            Intent::new(Action::ForceDeregisterVolume, volume(id)),
+            Intent::new(Action::ConfirmStopped, volume(id)),
         ]
     });
-    let nodes = NODES.into_iter().flat_map(|id| {
-        [
-            drain(id),
-            Intent::EnableNode {
-                node: node(id),
-                follow: true,
-            },
-        ]
-    });
+    let nodes = NODES
+        .into_iter()
+        .flat_map(|id| [drain(id), enable(id, true)]);
     let spec = VolumeSpec {
         key: key("db-as-it-was"),
         ..cluster.truth.volumes[&key("db")].spec.clone()
@@ -376,7 +371,7 @@ pub fn intents(cluster: &Generated) -> Vec<Intent> {
         .truth
         .allocations
         .values()
-        .map(|it| Intent::ReplaceAllocation(it.to_ref()));
+        .map(|it| Intent::new(Action::ReplaceAllocation, it.to_ref()));
     jobs.chain(allocations)
         .chain(volumes)
         .chain(nodes)

@@ -22,14 +22,20 @@ pub fn default_only() -> Access {
 }
 
 pub fn detach(id: &str) -> Intent {
-    Intent::DetachVolume {
-        volume: volume(id),
-        nonce: "x".into(),
+    let mut intent = Intent::new(Action::DetachVolume, volume(id));
+    intent.resolved.plan_id = "x".into();
+    intent
+}
+
+pub fn enable(id: &str, follow: bool) -> Intent {
+    Intent {
+        follow,
+        ..Intent::new(Action::EnableNode, node(id))
     }
 }
 
 pub fn drain(id: &str) -> Intent {
-    Intent::plain(Action::DrainNode, node(id)).unwrap()
+    Intent::new(Action::DrainNode, node(id))
 }
 
 pub fn saved(spec: VolumeSpec) -> SavedVolume {
@@ -48,10 +54,9 @@ pub fn saved(spec: VolumeSpec) -> SavedVolume {
 }
 
 pub fn restore(saved: SavedVolume) -> Intent {
-    Intent::RestoreVolume {
-        volume: Ref::volume(&saved.spec.key),
-        saved: Some(saved.into()),
-    }
+    let mut intent = Intent::new(Action::RestoreVolume, Ref::volume(&saved.spec.key));
+    intent.resolved.saved_volume = Some(saved.into());
+    intent
 }
 
 /// An outline for `cases!` whose head is the plan's steps: a call by its variant and its object,

@@ -112,14 +112,14 @@ fn step_text(step: &plans::Step) -> String {
         (work.optional, " optional"),
         (work.prepares, " prepares"),
         (work.cleans_up, " cleans up"),
-        (work.retreat.is_some(), " retreats"),
+        (work.rollback.is_some(), " rolls back"),
     ] {
         if applies {
             text += word;
         }
     }
     let advice = joined(work.advice.iter().map(remedy));
-    format!("{text} in {} s {advice}", work.patience.as_secs())
+    format!("{text} in {} s {advice}", work.timeout.as_secs())
 }
 
 impl Scene {
@@ -166,7 +166,7 @@ impl Scene {
         joined(
             disk.writers
                 .iter()
-                .map(|it| format!("{} {}", it.vouchee().unwrap(), it.state)),
+                .map(|it| format!("{} {}", it.vouch_target().unwrap(), it.state)),
         )
     }
 

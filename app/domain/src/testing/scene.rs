@@ -187,7 +187,7 @@ impl Scene {
     }
 
     /// Adds a job that asks for volume `source`, whether or not that exists.
-    pub fn asker(&mut self, id: &str, source: &str) -> &mut Self {
+    pub fn job_asking_for(&mut self, id: &str, source: &str) -> &mut Self {
         let volumes = vec![VolumeRequest {
             source: source.into(),
             ..VolumeRequest::default()
@@ -227,7 +227,7 @@ impl Scene {
             }
             .into(),
         );
-        self.asker(id, id)
+        self.job_asking_for(id, id)
     }
 
     /// Adds a running allocation of the job, with its healthy fingerprint or its claim. Returns its
@@ -378,7 +378,7 @@ impl Scene {
     }
 
     /// Nomad counts the allocation as failed, while one of its tasks still runs.
-    pub fn linger(&mut self, id: &str, seconds_ago: i64) -> &mut Self {
+    pub fn fail_with_live_task(&mut self, id: &str, seconds_ago: i64) -> &mut Self {
         self.alloc(id).has_live_task = true;
         self.fail(id, seconds_ago)
     }
@@ -405,7 +405,7 @@ impl Scene {
     }
 
     /// Places the job, for a row that does not need the ID.
-    pub fn and(&mut self, job: &str, node: &str) -> &mut Self {
+    pub fn and_place(&mut self, job: &str, node: &str) -> &mut Self {
         self.place(job, node);
         self
     }
@@ -413,7 +413,7 @@ impl Scene {
     /// Adds a job with a volume of the same ID, and runs it on that node.
     pub fn writer(&mut self, id: &str, node: &str) -> &mut Self {
         self.consumer(id, AccessMode::SingleNodeWriter)
-            .and(id, node)
+            .and_place(id, node)
     }
 
     /// Adds a job and a volume of that ID. The volume is the same disk as `db`.
@@ -486,7 +486,7 @@ impl Scene {
 
     /// The job becomes a finished run of that periodic job.
     pub fn run_of(&mut self, job: &str, parent: &str, create_index: u64) -> &mut Self {
-        let run = self.make(job, JobKind::Batch).job(job);
+        let run = self.set_job_kind(job, JobKind::Batch).job(job);
         (run.parent, run.status, run.create_index) =
             (Some(parent.into()), JobStatus::Dead, create_index);
         self
@@ -565,19 +565,19 @@ impl Scene {
     }
 
     /// Makes the node ineligible.
-    pub fn close(&mut self, node: &str) -> &mut Self {
+    pub fn make_ineligible(&mut self, node: &str) -> &mut Self {
         self.node(node).eligible = false;
         self
     }
 
     pub fn drain(&mut self, node: &str, drain: Drain) -> &mut Self {
         self.node(node).drain = Some(drain);
-        self.close(node)
+        self.make_ineligible(node)
     }
 
     pub fn drained(&mut self, node: &str, seconds_ago: i64) -> &mut Self {
         self.node(node).drained_at = Some(ago(seconds_ago));
-        self.close(node)
+        self.make_ineligible(node)
     }
 
     /// `volume` may be followed by a colon and an error.
@@ -676,7 +676,7 @@ impl Scene {
     }
 
     /// The job and its allocations become of that kind.
-    pub fn make(&mut self, job: &str, kind: JobKind) -> &mut Self {
+    pub fn set_job_kind(&mut self, job: &str, kind: JobKind) -> &mut Self {
         self.job(job).kind = kind;
         for alloc in self.facts.allocations.values_mut() {
             if alloc.job == key(job) {
@@ -823,7 +823,7 @@ impl Scene {
     }
 
     /// The node's probe sends the same report again.
-    pub fn heard(&mut self, node: &str, seconds_ago: i64) -> &mut Self {
+    pub fn report_again(&mut self, node: &str, seconds_ago: i64) -> &mut Self {
         self.probed_host(node).heard_at = ago(seconds_ago);
         self
     }
@@ -835,7 +835,7 @@ impl Scene {
     }
 
     /// The node's probe reports this I/O.
-    pub fn work(&mut self, node: &str, readings: impl Into<Arc<[IoReading]>>) -> &mut Self {
+    pub fn measure_io(&mut self, node: &str, readings: impl Into<Arc<[IoReading]>>) -> &mut Self {
         self.probed_host(node).io = readings.into();
         self
     }

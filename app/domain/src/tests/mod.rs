@@ -4,7 +4,7 @@ mod claims;
 mod on_call;
 mod over_time;
 mod plans_are_safe;
-mod played;
 mod plugins;
 mod reports_hold;
+mod simulation;
 mod watch;

@@ -54,7 +54,7 @@ fn whoever_reads_only_the_webhook_knows_the_present_state() {
         |w, _| {
             let findings = &w.report.findings;
             if let Some(worst) = causes::roots(findings).iter().find(|it| it.is_problem()) {
-                let mute = diagnosis::mutes::cover(
+                let mute = diagnosis::mutes::new_mute(
                     findings,
                     worst.root,
                     "known".into(),
@@ -144,7 +144,7 @@ fn a_mute_ends_before_its_alert_clears_and_the_next_outage_is_alerted() {
     watch.set("a0", false, 100);
     watch.mute(28_800);
     watch.set("a0", true, 159);
-    assert!(!watch.view().mutes(&watch.memory)[0].is_present);
+    assert!(!crate::view::ListedMute::all(&watch.view(), &watch.memory)[0].is_present);
     watch.until(166);
     watch.set("a0", false, 300);
     assert_eq!(
@@ -202,7 +202,7 @@ fn a_claim_that_stays_is_one_incident_whatever_its_cause_is_called() {
     watch.until(200);
     watch.set("a3", false, 300);
     watch.set("a3", true, 400);
-    watch.scene.release("a2").and("db", "n0");
+    watch.scene.release("a2").and_place("db", "n0");
     watch.until(500);
     assert_eq!(
         events(&watch),
@@ -372,7 +372,7 @@ fn a_note_that_does_not_say_what_it_is_about_is_for_those_who_see_all_of_its_inc
         .end("covert4", 990);
     watch.until(200);
     let mut incident = watch.alerts.incidents().next().unwrap().clone();
-    incident.notes.push(crate::alerts::Remark {
+    incident.notes.push(crate::alerts::IncidentNote {
         at: at(0),
         by: "us".into(),
         text: "old".into(),

@@ -173,14 +173,15 @@ fn a_volume_is_drawn_healthy_only_until_the_last_read_of_nomad() {
     watch.until(50);
     watch.away_since = Some(50);
     watch.until(100);
-    let lanes = watch.view().lanes(
+    let chart = crate::view::TimelineChart::of(
+        &watch.view(),
         &volume("db"),
         watch.spans_of(&volume("db")),
         &[],
         at(100),
         None,
     );
-    let bars: Vec<_> = lanes
+    let bars: Vec<_> = chart
         .health
         .iter()
         .map(|it| (it.label.as_str(), it.from, it.to))
@@ -312,9 +313,9 @@ fn rack() -> (Watch, Vec<String>) {
     watch
         .scene
         .plugin_job("nodes", JobKind::System, Serves::Node)
-        .and("nodes", "spare");
+        .and_place("nodes", "spare");
     for name in &names {
-        watch.scene.and("nodes", name).writer(name, name);
+        watch.scene.and_place("nodes", name).writer(name, name);
     }
     watch.until(11);
     (watch, names)
@@ -384,7 +385,7 @@ fn second_writers_are_alerted_at_once_and_then_twice_a_minute() {
             .scene
             .crash(node, 1_000 - watch.second)
             .release(&holder)
-            .and(node, "spare");
+            .and_place(node, "spare");
         watch.until(watch.second + 2);
     }
     watch.until(100);
@@ -445,14 +446,14 @@ fn a_claim_is_dated_to_when_it_was_seen_and_to_a_range_where_nobody_watched() {
     watch
         .scene
         .exit("a2", 990)
-        .and("db", "n1")
+        .and_place("db", "n1")
         .alloc("a3")
         .created_at = at(2);
     watch.until(20);
     watch
         .scene
         .exit("a3", 970)
-        .and("db", "n0")
+        .and_place("db", "n0")
         .alloc("a4")
         .created_at = at(30);
     watch.second = 50;
@@ -484,7 +485,8 @@ fn a_claim_is_dated_to_when_it_was_seen_and_to_a_range_where_nobody_watched() {
             (true, Some(30), 50)
         ]
     );
-    let lanes = watch.view().lanes(
+    let chart = crate::view::TimelineChart::of(
+        &watch.view(),
         &volume("db"),
         watch.spans_of(&volume("db")),
         &[],
@@ -492,7 +494,7 @@ fn a_claim_is_dated_to_when_it_was_seen_and_to_a_range_where_nobody_watched() {
         None,
     );
     assert_eq!(
-        lanes
+        chart
             .holders
             .iter()
             .map(|row| joined(row.iter().map(|it| &it.label)))
@@ -507,14 +509,15 @@ fn a_holder_is_drawn_in_trouble_only_from_when_that_began() {
     watch.until(10);
     watch.scene.end("a2", 990);
     watch.until(200);
-    let lanes = watch.view().lanes(
+    let chart = crate::view::TimelineChart::of(
+        &watch.view(),
         &volume("db"),
         watch.spans_of(&volume("db")),
         &[],
         at(200),
         None,
     );
-    let bars = lanes.holders[0].iter().map(|it| {
+    let bars = chart.holders[0].iter().map(|it| {
         format!(
             "{} until {}",
             it.label,

@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use super::played::Simulation;
+use super::simulation::Simulation;
 use crate::plans;
 use crate::testing::*;
 

@@ -82,7 +82,7 @@ fn a_node_that_the_job_admits_is_expected_without_a_memory() {
         "ruled out": s.keep_off("nodes", "n0") => "(2, 2, Healthy)",
         "another datacenter": s.node("n0").datacenter = "dc2".into() => "(2, 3, Degraded)",
         "one that it does not name": s.with(|s| s.spec("nodes").datacenters = vec!["dc1".into()]).node("n0").datacenter = "dc2".into() => "(2, 2, Healthy)",
-        "ineligible": s.close("n0") => "(2, 2, Healthy)",
+        "ineligible": s.make_ineligible("n0") => "(2, 2, Healthy)",
         "a constraint that cannot be judged": s.group("nodes").constraints.push(unjudged.clone()) => "(2, 2, Healthy)",
         "Nomad has it as queued": s.job("nodes").queued = [("main".into(), 1)].into() => "(2, 3, Degraded)",
     );

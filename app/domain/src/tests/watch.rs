@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use crate::alerts::{Alert, Alerts, Status};
-use crate::history::{Ledger, Span};
+use crate::history::{Span, SpanRecorder};
 use crate::testing::*;
 
 /// The finding that the failure of a plugin instance raises.
@@ -14,7 +14,7 @@ pub struct Watch {
     pub scene: Scene,
     pub memory: Memory,
     pub report: Report,
-    recorder: Ledger,
+    recorder: SpanRecorder,
     pub spans: Vec<Span>,
     pub alerts: Alerts,
     /// The second, status and finding of each alert.
@@ -36,7 +36,7 @@ impl Watch {
             scene: Scene::usual(),
             memory: Memory::default(),
             report: Report::default(),
-            recorder: Ledger::new(Vec::new(), SignedDuration::from_secs(12)),
+            recorder: SpanRecorder::new(Vec::new(), SignedDuration::from_secs(12)),
             spans: Vec::new(),
             alerts: Alerts::default(),
             sent: Vec::new(),
@@ -92,7 +92,7 @@ impl Watch {
     /// Mutes [`ROOT`] until that second.
     pub fn mute(&mut self, until: i64) {
         let findings = &self.report.findings;
-        let mute = crate::diagnosis::mutes::cover(
+        let mute = crate::diagnosis::mutes::new_mute(
             findings,
             findings.get(ROOT).unwrap(),
             "known".into(),

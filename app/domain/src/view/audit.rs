@@ -27,7 +27,7 @@ impl RunClass {
 
     /// Whether the action's display name contains a search term. Stored entries do not hold that
     /// name, so the database cannot search it.
-    pub fn is_called(&self, term: &str) -> bool {
+    pub fn action_name_contains(&self, term: &str) -> bool {
         self.action.verb().to_lowercase().contains(term)
     }
 }

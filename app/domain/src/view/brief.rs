@@ -1,6 +1,6 @@
 //! A problem at a glance, for its card: a title in plain words, the best next step, and the chain from plugin to job.
 
-use super::seen::View;
+use super::report_view::View;
 use crate::action::Action;
 use crate::alerts::{Incident, OwnTopic, Topic};
 use crate::code::Code;
@@ -270,29 +270,6 @@ fn job_state(job: &JobReport) -> String {
     }
 }
 
-/// Forwards the former methods, until their callers have moved.
-impl View {
-    pub fn title(&self, finding: &Finding) -> String {
-        finding_title(self, finding)
-    }
-
-    pub fn title_of_cause(&self, cause: &Cause) -> String {
-        cause_title(self, cause)
-    }
-
-    pub fn title_of_incident(&self, incident: &Incident) -> String {
-        incident_title(self, incident)
-    }
-
-    pub fn next_step(&self, finding: &Finding) -> Option<(Action, Ref)> {
-        next_step(self, finding)
-    }
-
-    pub fn chain(&self, cause: &Cause) -> Vec<ChainLink> {
-        problem_chain(self, cause)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use crate::testing::*;
@@ -310,7 +287,7 @@ mod tests {
         crashed
             .plugin_job("nodes", JobKind::System, Serves::Node)
             .submit("nodes", 99)
-            .and("nodes", "n0")
+            .and_place("nodes", "n0")
             .fail("a0", 99);
         cases!(s = crashed, outline(&s);
             "it has worked": () => "evaluate-job nodes",

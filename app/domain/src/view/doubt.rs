@@ -28,7 +28,10 @@ impl Doubt {
     /// and the result is `None`.
     pub(super) fn new(disk: &Disk, writer: DiskUser) -> Option<Self> {
         let volume_key = writer.volume.as_ref()?.stored_key();
-        let writer_key = writer.vouchee().map(Ref::stored_key).unwrap_or_default();
+        let writer_key = writer
+            .vouch_target()
+            .map(Ref::stored_key)
+            .unwrap_or_default();
         let (plugin, external_id) = if disk.name.is_unknown() {
             (Name::default(), Name::default())
         } else {

@@ -95,13 +95,13 @@ mod tests {
                 )
             }))
         };
-        cases!(s = Scene::usual().close("n0"), outline(&s);
+        cases!(s = Scene::usual().make_ineligible("n0"), outline(&s);
             "it takes work": s.node("n0").eligible = true => "",
             "it runs": () => "db false false ",
             "it has stopped": s.end("a2", 5) => "db true false ",
             "no word of the unmount": s.exit("a2", 5) => "db true false ",
             "unmounted": s.exit("a2", 5).unmount("n0", "db", 4) => "db true true ",
-            "moved": s.exit("a2", 5).unmount("n0", "db", 4).and("db", "n1") => "db true true n1",
+            "moved": s.exit("a2", 5).unmount("n0", "db", 4).and_place("db", "n1") => "db true true n1",
             "old facts": s.go_stale() => "",
         );
     }

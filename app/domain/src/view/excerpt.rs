@@ -230,7 +230,7 @@ mod tests {
             .map(|it| format!("{} {}", it.text, joined(&it.quote)));
         format!(
             "{} | {} from the log: {}",
-            finding.error().unwrap_or_default(),
+            crate::diagnosis::quoted_error(finding).unwrap_or_default(),
             finding.evidence.iter().filter(|it| it.from_log).count(),
             joined(evidence)
         )

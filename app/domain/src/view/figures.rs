@@ -125,7 +125,7 @@ pub fn usage_forecast(usage: &Usage, now: Timestamp) -> String {
     match usage.full_at.map(|at| at.duration_since(now)) {
         Some(left) if left.is_positive() => format!("It will be full in about {}.", span(left)),
         Some(_) => "By its last forecast, it is full by now.".into(),
-        None if usage.has_a_past => "No forecast: it is not growing steadily.".into(),
+        None if usage.has_enough_history => "No forecast: it is not growing steadily.".into(),
         None => "No forecast yet: that takes half an hour of figures.".into(),
     }
 }
@@ -139,7 +139,7 @@ mod tests {
         let outline = |s: &Scene| {
             let mut survey = survey::Survey::default();
             for host in s.facts.disks.hosts.values() {
-                survey.hear(host.clone());
+                survey.record_probe_report(host.clone());
             }
             let view = View::with(
                 s.report().into(),
@@ -155,11 +155,11 @@ mod tests {
         let writes = io("a2", "db", 9.0, 0.001);
         cases!(s = Scene::usual().probe("n0", 1).seen(200).crash("n0", 99).end_on_host("a2"), outline(&s);
             "no counters": () => "None",
-            "it writes": s.work("n0", [writes.clone()]) => "Some(true)",
-            "its volume is gone": s.work("n0", [writes.clone()]).deregister("db") => "Some(true)",
-            "it rests": s.work("n0", [io("a2", "db", 0.0, 0.0)]) => "Some(false)",
-            "a shared device": s.work("n0", [IoReading { is_shared: true, ..writes.clone() }]) => "None",
-            "its probe is silent": s.work("n0", [writes.clone()]).heard("n0", 31) => "None",
+            "it writes": s.measure_io("n0", [writes.clone()]) => "Some(true)",
+            "its volume is gone": s.measure_io("n0", [writes.clone()]).deregister("db") => "Some(true)",
+            "it rests": s.measure_io("n0", [io("a2", "db", 0.0, 0.0)]) => "Some(false)",
+            "a shared device": s.measure_io("n0", [IoReading { is_shared: true, ..writes.clone() }]) => "None",
+            "its probe is silent": s.measure_io("n0", [writes.clone()]).report_again("n0", 31) => "None",
         );
     }
 
@@ -173,8 +173,8 @@ mod tests {
             "n0",
             [reading("a2", "db", 90), reading("covert3", "covert", 99)],
         );
-        survey.hear(scene.facts.disks.hosts[&"n0".into()].clone());
-        survey.settle(&scene.facts, ago(0));
+        survey.record_probe_report(scene.facts.disks.hosts[&"n0".into()].clone());
+        survey.reconcile(&scene.facts, ago(0));
         scene.facts.disks = survey.disks();
         let view = View::with(
             scene.report().into(),

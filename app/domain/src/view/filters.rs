@@ -97,8 +97,8 @@ mod tests {
         let mut scene = Scene::new(&["n1", "n10", "n2"]);
         scene
             .plugin_job("nodes", JobKind::System, Serves::Node)
-            .and("nodes", "n1")
-            .and("nodes", "n10")
+            .and_place("nodes", "n1")
+            .and_place("nodes", "n10")
             .keep_off("nodes", "n2");
         scene
             .writer("db", "n1")

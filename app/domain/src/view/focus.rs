@@ -22,7 +22,7 @@ pub struct Focus {
 impl Focus {
     /// Fails if the viewer may not read what the focus names. Call it before [`Self::narrow`],
     /// whose errors would reveal whether a hidden object exists.
-    pub fn require_sight(&self, access: &Access) -> Result<(), String> {
+    pub fn check_access(&self, access: &Access) -> Result<(), String> {
         let mut named = Vec::new();
         if let Some(id) = &self.plugin {
             named.push(Ref::plugin(id.as_str()));
@@ -46,7 +46,7 @@ impl Focus {
     pub fn narrow(&self, mut report: Report) -> Result<Report, String> {
         // Narrowing drops every node, so the node must be looked up first.
         let node = match &self.node {
-            Some(name) => Some(report.node_called(name)?.clone()),
+            Some(name) => Some(report.node_by_name_or_id(name)?.clone()),
             None => None,
         };
         if let Some(id) = &self.plugin {
@@ -161,12 +161,12 @@ fn keep(report: &Report, node: Option<&NodeReport>, is_chosen: IsChosen) -> Repo
             .filter(|disk| keeps_disk(disk, is_chosen))
             .cloned()
             .collect(),
-        has_nameless: report.has_nameless,
-        waiting_for_none: report.waiting_for_none.clone(),
+        has_unknown_disks: report.has_unknown_disks,
+        waiting_for_unregistered: report.waiting_for_unregistered.clone(),
         forgotten_writers: report.forgotten_writers.clone(),
-        unaccounted: report.unaccounted.clone(),
+        orphans_and_lost_writers: report.orphans_and_lost_writers.clone(),
         facts: facts.into(),
-        joins: Default::default(),
+        lookups: Default::default(),
     };
     Report {
         state,

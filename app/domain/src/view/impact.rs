@@ -1,7 +1,7 @@
 //! Which jobs a storage problem affects, and the overview's headline, which names them.
 
 use super::report_view::View;
-use crate::diagnosis::Accounts;
+use crate::diagnosis::FindingCoverage;
 use crate::health::Health;
 use crate::names::{Natural, Ref};
 use crate::text::{Sentence, count};
@@ -37,7 +37,7 @@ pub fn affects_a_job(view: &View) -> bool {
 fn affected_jobs(view: &View) -> &[(Health, Ref)] {
     view.affected_jobs.get_or_init(|| {
         let unmuted = view.findings.iter().filter(|it| it.muted.is_none());
-        let explained = Accounts::new(&view.visible, unmuted);
+        let explained = FindingCoverage::new(&view.visible, unmuted);
         let mut jobs: Vec<_> = view
             .jobs
             .iter()

@@ -7,9 +7,10 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use strum::IntoEnumIterator;
 
+use super::brief::incident_title;
 use super::report_view::View;
 use super::timeline::Entry;
-use crate::alerts::{Found, Incident, Remark, Turn};
+use crate::alerts::{Incident, IncidentAlert, IncidentFinding, IncidentNote};
 use crate::diagnosis::{Evidence, Finding, causes};
 use crate::names::{Kind, Ref};
 use crate::plans::Run;
@@ -114,7 +115,7 @@ fn evidence_bullet(evidence: &Evidence) -> String {
 /// `runs` are the actions that were taken during the incident, oldest first.
 pub fn incident(view: &View, incident: &Incident, runs: &[Run]) -> String {
     let mut doc = Document::default();
-    let title = escape_markdown(view.title_of_incident(incident));
+    let title = escape_markdown(incident_title(view, incident));
     doc.add(format!("# Incident {}: {title}", incident.id));
     let end = match incident.ending() {
         Some(ending) => format!("It ended {ending}."),
@@ -136,7 +137,7 @@ pub fn incident(view: &View, incident: &Incident, runs: &[Run]) -> String {
     doc.finish()
 }
 
-fn found_paragraph(found: &Found) -> String {
+fn found_paragraph(found: &IncidentFinding) -> String {
     let (since, summary) = (exact(found.since), escape_markdown(&found.summary));
     let mut text = format!("**{}**, from {since}: {summary}\n", found.code);
     for evidence in &found.evidence {
@@ -174,7 +175,7 @@ fn action_bullet(run: &Run) -> String {
     bullet(text)
 }
 
-fn alert_bullet(alert: &Turn) -> String {
+fn alert_bullet(alert: &IncidentAlert) -> String {
     let mut text = format!("{}: {}, {}", exact(alert.at), alert.event, alert.severity);
     if let Some(delivery) = alert.delivery {
         text += &format!(", {delivery}");
@@ -182,7 +183,7 @@ fn alert_bullet(alert: &Turn) -> String {
     bullet(text)
 }
 
-fn note_bullet(note: &Remark) -> String {
+fn note_bullet(note: &IncidentNote) -> String {
     bullet_with_quote(
         format!("{}, {}:", exact(note.at), note.by),
         Some(&note.text),
@@ -307,7 +308,7 @@ mod tests {
                 => "7 blocks with Versions, Evidence | ### claim-stale on volume db | - Nomad 1.11.3 | (node-only): test-driver",
             "caused": s.fail("a0", 99) => "8 blocks with Versions, Evidence | Root cause: node-plugin-down",
             "a gap": s.hide(Source::Evaluations) => "9 blocks with Versions, Evidence, Not known",
-            "long": for number in 3..23 { s.and("db", "n0").end(&format!("a{number}"), 99); }
+            "long": for number in 3..23 { s.and_place("db", "n0").end(&format!("a{number}"), 99); }
                 => "7 blocks with Versions, Evidence | - and 1 more",
         );
     }

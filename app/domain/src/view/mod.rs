@@ -21,7 +21,6 @@ mod on_node;
 mod redact;
 mod report_view;
 mod search;
-mod seen;
 mod status_page;
 mod strip;
 mod summary;
@@ -32,7 +31,9 @@ pub mod unexplained;
 mod urls;
 
 pub use audit::{RunClass, RunSelection, RunTally};
-pub use brief::{ChainLink, Part};
+pub use brief::{
+    ChainLink, Part, cause_title, finding_title, incident_title, next_step, problem_chain,
+};
 pub use departed::Departed;
 pub use disk_history::DiskHistory;
 pub use doubt::Doubt;
@@ -45,7 +46,6 @@ pub use mutes::{ListedMute, visible_mutes};
 pub use on_node::finding_on_node;
 pub use report_view::View;
 pub use search::{Hit, Hits};
-pub use seen::{Measured, Tenure};
 pub use status_page::{InstanceCounts, PluginStatus, StatusPage};
 pub use strip::Strip;
 pub use summary::{Summary, Tally};

@@ -99,9 +99,12 @@ mod tests {
             view.findings.get("node-plugin-down:disk").unwrap(),
             &node("n1"),
         );
-        assert_eq!(shown.error(), Some("its-own-words"));
         assert_eq!(
-            view.next_step(&shown),
+            crate::diagnosis::quoted_error(&shown),
+            Some("its-own-words")
+        );
+        assert_eq!(
+            crate::view::brief::next_step(&view, &shown),
             Some((crate::Action::ReplaceAllocation, alloc("a1")))
         );
     }

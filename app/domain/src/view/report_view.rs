@@ -17,12 +17,14 @@ use super::timeline::{self, Entry};
 use crate::access::Access;
 use crate::alerts::Incident;
 use crate::diagnosis::causes::Cause;
-use crate::diagnosis::{Accounts, Finding, Remedy, Unchecked, causes};
+use crate::diagnosis::{Finding, FindingCoverage, Remedy, Unchecked, causes};
 use crate::facts::{Cluster, Gap, Io, VolumeSpec};
 use crate::health::Health;
 use crate::history::{self, Span};
 use crate::names::Ref;
-use crate::plans::{self, Blocked, Intent, Precondition, Run, RunState, SavedVolume, Standing};
+use crate::plans::{
+    self, Blocked, Intent, Precondition, RemainingWork, Run, RunState, SavedVolume,
+};
 use crate::report::Report;
 use crate::state::{
     AllocationReport, ClaimReport, DiskUser, JobReport, NodeReport, PluginReport, VolumeReport,
@@ -134,8 +136,8 @@ impl View {
             |finding| finding.lead_with(excerpts[&finding.id].evidence(access)),
         );
         let causes = causes::group(&visible.findings);
-        let unexplained: Vec<_> = Accounts::new(&visible, visible.findings.iter())
-            .left_over()
+        let unexplained: Vec<_> = FindingCoverage::new(&visible, visible.findings.iter())
+            .uncovered()
             .into_iter()
             .cloned()
             .collect();
@@ -234,7 +236,7 @@ impl View {
 
     /// A mute also silences the finding's effects, so a viewer must be able to see all of them.
     /// Returns the reason to refuse if any is hidden.
-    pub fn why_effects_bar_a_mute(&self, finding: &Finding) -> Option<String> {
+    pub fn why_cannot_mute(&self, finding: &Finding) -> Option<String> {
         if *self.access() == Access::Everything {
             return None;
         }
@@ -404,11 +406,11 @@ impl View {
     }
 
     /// What is done and what is left of an interrupted action. `None` once it has been closed.
-    pub fn standing(&self, run: &Run) -> Option<Standing> {
+    pub fn remaining_work(&self, run: &Run) -> Option<RemainingWork> {
         if run.state != RunState::Interrupted || run.closed.is_some() {
             return None;
         }
-        let work = run.standing(&self.whole);
+        let work = plans::remaining_work(run, &self.whole);
         Some(redact::interrupted_work(&self.redactor, work))
     }
 

@@ -438,7 +438,7 @@ mod tests {
             assert_eq!(found(typed), expected, "{typed}");
         }
         for number in 0..30 {
-            scene.asker(&format!("many-{number}"), "db");
+            scene.job_asking_for(&format!("many-{number}"), "db");
         }
         let (many, by_name) = (
             Hits::search(&scene.view(&Access::Everything), "many", &[]),

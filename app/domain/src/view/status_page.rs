@@ -157,7 +157,7 @@ mod tests {
             let findings = s.report().findings;
             s.memory.mutes.insert(
                 id.into(),
-                diagnosis::mutes::cover(
+                diagnosis::mutes::new_mute(
                     &findings,
                     findings.get(id).unwrap(),
                     "".into(),

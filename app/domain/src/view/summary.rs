@@ -143,7 +143,7 @@ pub(super) fn verdict(
     } else {
         Health::Healthy
     };
-    for (object, health) in mutes::unexcused(report, &report.findings) {
+    for (object, health) in mutes::unmuted_health(report, &report.findings) {
         if is_chosen(object) {
             verdict = verdict.min(health);
         }
@@ -162,7 +162,7 @@ mod tests {
 
     fn mute(scene: &mut Scene, id: &str) {
         let findings = scene.report().findings;
-        let mute = diagnosis::mutes::cover(
+        let mute = diagnosis::mutes::new_mute(
             &findings,
             findings.get(id).unwrap(),
             "known".into(),
@@ -189,12 +189,12 @@ mod tests {
         cases!(s = Scene::with_controller(), outline(&s, &Access::Everything);
             "well": () => "healthy | Storage is healthy. 0 critical, 0 unexplained",
             "a warning": s.twin("twin").purge("twin") => "degraded | is degraded",
-            "critical": s.asker("web", "data") => "down | is down. 1 critical, 0 unexplained",
+            "critical": s.job_asking_for("web", "data") => "down | is down. 1 critical, 0 unexplained",
             "a restart": s.fail("a1", 5) => "degraded | within the grace period: plugin disk",
             "under a consumer": s.fail("a0", 5) => "down | plugin disk, volume db, node n0",
             "a job that starts": s.release("a2").event("a2", "Received", 5).wait("a2", 5)
                 => "degraded | period: job db.",
-            "an idle node is cut off": s.and("controller", "n0").end("a3", 99).status("n1", NodeStatus::Disconnected, 5)
+            "an idle node is cut off": s.and_place("controller", "n0").end("a3", 99).status("n1", NodeStatus::Disconnected, 5)
                 => "degraded | node n1",
             "a gap": s.hide(Source::Evaluations) => "unknown",
             "a gap, and worse": s.hide(Source::Evaluations).end("a2", 99) => "down",
@@ -212,7 +212,7 @@ mod tests {
                 s.share("db").end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).volume("db").access_mode = AccessMode::SingleNodeWriter
                 => "down",
             "muted, and then wider":
-                s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).and("db", "n1").end("a4", 99)
+                s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).and_place("db", "n1").end("a4", 99)
                 => "down",
             "muted by an earlier version":
                 s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db")).memory.mutes.values_mut().for_each(|it| (it.extent, it.has_whole_extent) = Default::default())

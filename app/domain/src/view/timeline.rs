@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::tone::Tone;
 use crate::history::{Condition, Span, watched};
-use crate::memory::Tenant;
+use crate::memory::HolderIdentity;
 use crate::names::Ref;
 use crate::plans::Run;
 use crate::report::STALE_AFTER;
@@ -219,7 +219,7 @@ fn add_span(
             } else {
                 say!(" on {}", volume)
             };
-            let holder = Tenant {
+            let holder = HolderIdentity {
                 allocation: allocation.clone(),
                 job: job.clone(),
                 node: node.clone(),

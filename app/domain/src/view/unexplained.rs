@@ -3,7 +3,7 @@
 use super::report_view::{UnexplainedByReason, View};
 use crate::access::Access;
 use crate::code::Severity;
-use crate::diagnosis::Accounts;
+use crate::diagnosis::FindingCoverage;
 use crate::names::Ref;
 use crate::table::HashSet;
 use crate::text::{Sentence, count};
@@ -62,8 +62,8 @@ fn by_reason(view: &View) -> &UnexplainedByReason {
             };
         }
         let whole = &view.whole;
-        let without_any_finding: HashSet<_> = Accounts::new(whole, whole.findings.iter())
-            .left_over()
+        let without_any_finding: HashSet<_> = FindingCoverage::new(whole, whole.findings.iter())
+            .uncovered()
             .into_iter()
             .collect();
         let (within_grace, with_hidden_cause) = view

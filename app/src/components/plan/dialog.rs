@@ -11,7 +11,7 @@ use super::steps::Steps;
 use crate::components::button::Button;
 use crate::components::layout::Notice;
 use crate::components::paging::paged;
-use crate::components::reboot::Departures;
+use crate::components::reboot::VolumesLeaving;
 use crate::components::remedies::RemedyItem;
 use crate::components::text::{Ago, PagedBullets, Prose, Quote, capitalised};
 use crate::frame::{frame, href};
@@ -67,7 +67,7 @@ pub fn PlanDialog<'a>(dialog: &'a Dialog<'a>) -> AnyView {
                 {summary.map(|of| view! { <p class="font-medium" id="summary"><Prose of /></p> })}
                 {(!is_applied).then(|| view! { <BlockersAndWarnings plan /> })}
                 {(!plan.affected.is_empty()).then(|| view! { <Part title="What it touches"><PagedBullets name="Touched" of=&plan.affected /></Part> })}
-                {draining_node.map(|node| view! { <Departures node /> })}
+                {draining_node.map(|node| view! { <VolumesLeaving node /> })}
                 {is_applied.then(|| view! { <Accepted plan /> })}
                 {(!plan.steps.is_empty()).then(|| view! { <Steps run /> })}
                 <Controls dialog />
@@ -130,7 +130,7 @@ fn Controls<'a>(dialog: &'a Dialog<'a>) -> AnyView {
     let (run, plan) = (dialog.run, &dialog.run.plan);
     let needs_a_new_plan = !plan.allowed || run.has_expired(frame().now);
     let again = needs_a_new_plan
-        .then(|| view! { <Button action=plan.action target=&plan.target label="Plan again".into() hindrance=None /> });
+        .then(|| view! { <Button action=plan.action target=&plan.target label="Plan again".into() disabled_reason=None /> });
     match (run.state, dialog.obstacle.map(String::from)) {
         (RunState::Planned, _) if !plan.allowed => again.into_any(),
         (RunState::Planned, Some(why)) => {

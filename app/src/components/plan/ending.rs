@@ -27,7 +27,7 @@ pub fn Outcome<'a>(run: &'a Run) -> AnyView {
 
 #[component]
 pub fn Ending<'a>(run: &'a Run) -> AnyView {
-    if let Some(remaining) = frame().view.standing(run) {
+    if let Some(remaining) = frame().view.remaining_work(run) {
         return view! {
             {(!remaining.done.is_empty()).then(|| view! { <Part title="Done, as Nomad has it now"><PagedBullets name="Done" of=&remaining.done /></Part> })}
             {(!remaining.left.is_empty()).then(|| view! { <Part title="Left to do"><PagedRemedies of=&remaining.left /></Part> })}

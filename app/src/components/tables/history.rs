@@ -2,7 +2,7 @@
 
 use domain::alerts::Incident;
 use domain::plans::{Closed, Run, RunState};
-use domain::view::{Entry, EntryKind};
+use domain::view::{Entry, EntryKind, incident_title};
 use domain::{HasPage, Tone};
 use leptos::prelude::*;
 
@@ -113,7 +113,7 @@ fn entry_text(entry: &Entry) -> AnyView {
 impl Tabular for Incident {
     fn columns() -> Vec<Column<Self>> {
         let title =
-            |it: &Self| view! { <a href=href(it.path())>{frame().view.title_of_incident(it)}</a> };
+            |it: &Self| view! { <a href=href(it.path())>{incident_title(&frame().view, it)}</a> };
         let lasted = |it: &Self| it.lasted(frame().now);
         vec![
             column("State", incident_state).sorted_by("health"),

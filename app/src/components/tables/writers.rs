@@ -6,7 +6,7 @@ use domain::{Action, Ref, Tone};
 use leptos::prelude::*;
 
 use crate::components::badge::Badge;
-use crate::components::button::{Button, Hindrance};
+use crate::components::button::{Button, DisabledReason};
 use crate::components::table::{Column, Tabular, column};
 use crate::components::text::{Ago, Code, Muted, link_or};
 use crate::frame::frame;
@@ -49,7 +49,7 @@ impl Tabular for DiskUser {
     }
 
     fn key(&self) -> String {
-        let writer = self.vouchee().map_or("", |it| it.id.as_str());
+        let writer = self.vouch_target().map_or("", |it| it.id.as_str());
         let volume = self.volume.as_ref().map_or("", |it| it.id.as_str());
         format!("{writer}{volume}{}", self.since)
     }
@@ -69,8 +69,8 @@ fn confirm_button(doubt: &Doubt) -> AnyView {
         (None, Some(volume)) => (Action::ConfirmStopped, volume),
         (None, None) => return ().into_any(),
     };
-    let hindrance = Hindrance::of(action, target);
-    view! { <Button action target label="Confirm".into() hindrance=hindrance.as_ref() /> }
+    let disabled_reason = DisabledReason::of(action, target);
+    view! { <Button action target label="Confirm".into() disabled_reason=disabled_reason.as_ref() /> }
         .into_any()
 }
 

@@ -34,7 +34,9 @@ impl AuditEntry {
     /// Writes the entry as it is now, and tells open pages.
     pub async fn record(&self) -> Result<(), store::Error> {
         let run = self.run.clone();
-        self.store.with(move |folder| folder.record(&run)).await?;
+        self.store
+            .with(move |folder| store::audit::record(folder, &run))
+            .await?;
         self.publisher.announce_change();
         Ok(())
     }
@@ -63,7 +65,7 @@ impl AuditEntry {
         let id = self.run.id.clone();
         self.run.cancelled_by = self
             .store
-            .with(move |folder| folder.cancelled_by(&id))
+            .with(move |folder| store::audit::cancelled_by(folder, &id))
             .await?;
         if self.run.cancelled_by.is_some() {
             self.cancelled_at = Some(Instant::now());

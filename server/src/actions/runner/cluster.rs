@@ -42,7 +42,7 @@ impl Cluster for LiveCluster {
     }
 
     async fn write(&self, request: &Request) -> Result<Reply, Error> {
-        let (status, body) = (self.writer.write(request).await?, Vec::new());
+        let (status, body) = self.writer.write(request).await?;
         Ok(Reply { status, body })
     }
 }

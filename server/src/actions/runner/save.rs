@@ -7,6 +7,7 @@ use super::audit_entry::AuditEntry;
 use super::cluster::Cluster;
 use super::step_error::{StepError, unreadable};
 use crate::clock;
+use crate::store;
 
 /// `checked` is the report that the plan was last checked against. Its specs are masked, so this
 /// reads the volume again, and objects if the volume has changed in between.
@@ -52,7 +53,7 @@ pub async fn save(
     };
     entry
         .store
-        .with(move |folder| folder.save_volume(&saved))
+        .with(move |folder| store::volumes::save_volume(folder, &saved))
         .await?;
     Ok(())
 }

@@ -159,11 +159,11 @@ impl<C: Cluster> Runner<C> {
         let goal = self.entry.run.plan.steps[index].work.goal.clone();
         match (goal, sent) {
             (None, Ok(())) => Ok(None),
-            (Some(goal), Ok(())) => self.read_back(index, &goal, work.patience).await.map(Some),
+            (Some(goal), Ok(())) => self.read_back(index, &goal, work.timeout).await.map(Some),
             // Perhaps only the reply was lost. Sending the call again could undo what someone did
             // meanwhile, so look for its effect instead.
             (Some(goal), Err(error)) if error.is_inconclusive() => {
-                match self.read_back(index, &goal, work.patience).await {
+                match self.read_back(index, &goal, work.timeout).await {
                     Err(StepError::Failed(left)) => Err(StepError::Failed(
                         self.describe(&error).then(" ").then(left),
                     )),
@@ -360,7 +360,7 @@ impl<C: Cluster> Runner<C> {
         index: usize,
         work: &StepWork,
     ) -> Result<Option<Sentence>, store::Error> {
-        let Some((call, goal)) = &work.retreat else {
+        let Some((call, goal)) = &work.rollback else {
             return Ok(None);
         };
         if self.entry.run.committed {

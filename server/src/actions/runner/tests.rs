@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use domain::diagnosis::Remedy;
 use domain::facts::{Evaluation, PlacementFailure};
 use domain::plans::{
-    self, Call, Goal, Guard, PlanIntent, Run, RunState, Startup, Step, StepRun, StepState, StepWork,
+    self, Call, Goal, Guard, Intent, Run, RunState, Startup, Step, StepRun, StepState, StepWork,
 };
 use domain::snapshot::Snapshot;
 use domain::{Access, Action, Facts, Key, Memory, Ref, Report};
@@ -18,7 +18,7 @@ use super::cluster::{Cluster, Reply};
 use super::steps::Runner;
 use crate::actions::RestoreSecrets;
 use crate::nomad::{Error, Request, wire};
-use crate::store::{DataFolder, Store};
+use crate::store::{self, DataFolder, Store};
 use crate::watch::Publisher;
 
 const GRACE: SignedDuration = SignedDuration::from_secs(60);
@@ -68,7 +68,7 @@ impl Cluster for &Scripted {
     async fn write(&self, request: &Request) -> Result<Reply, Error> {
         let logged = self
             .store
-            .with(|folder| folder.run(ID))
+            .with(|folder| store::audit::run(folder, ID))
             .await
             .unwrap()
             .unwrap();
@@ -103,7 +103,7 @@ impl Cluster for &Scripted {
             Fate::Cancelled | Fate::CancelledAndSlow => {
                 assert!(
                     self.store
-                        .with(|folder| folder.request_cancel(ID, "Ana"))
+                        .with(|folder| store::audit::request_cancel(folder, ID, "Ana"))
                         .await
                         .unwrap()
                 )
@@ -201,7 +201,7 @@ fn set_eligible(eligible: bool) -> StepWork {
     StepWork {
         call: Some(call),
         goal: Some(goal),
-        patience: SignedDuration::from_secs(2),
+        timeout: SignedDuration::from_secs(2),
         ..StepWork::default()
     }
 }
@@ -218,9 +218,9 @@ async fn run(steps: impl IntoIterator<Item = StepWork>, fates: &[Fate]) -> Run {
         path: folder.path().into(),
     };
     let report = cluster.read_afresh().await.unwrap();
-    let mut plan = plans::plan_intent(
+    let mut plan = plans::plan(
         &report,
-        &PlanIntent::new(Action::EnableNode, node()),
+        &Intent::new(Action::EnableNode, node()),
         &Access::Everything,
     );
     let step = |work| Step {
@@ -254,7 +254,11 @@ async fn run(steps: impl IntoIterator<Item = StepWork>, fates: &[Fate]) -> Run {
         .await;
     assert!(cluster.fates.lock().unwrap().is_empty(), "a call too few");
     store.gate().await.unwrap();
-    store.with(|folder| folder.run(ID)).await.unwrap().unwrap()
+    store
+        .with(|folder| store::audit::run(folder, ID))
+        .await
+        .unwrap()
+        .unwrap()
 }
 
 #[track_caller]
@@ -316,7 +320,7 @@ async fn a_call_counts_only_when_its_effect_is_read_back_and_is_never_sent_twice
 async fn a_guard_that_objects_ends_the_action_even_at_an_optional_step() {
     let guard = Some(Guard::PluginsUnneeded {
         node: node(),
-        excused: Default::default(),
+        vouched: Default::default(),
     });
     let guarded = StepWork {
         guard,
@@ -407,13 +411,13 @@ async fn what_nomad_already_has_is_never_logged_as_cancelled() {
     use StepState::*;
     let steps = || {
         let slow = StepWork {
-            patience: SignedDuration::from_mins(10),
+            timeout: SignedDuration::from_mins(10),
             ..set_eligible(false)
         };
         let advice = vec![Remedy::advice("Do it yourself.")];
         [
             StepWork {
-                retreat: slow.call.clone().zip(slow.goal.clone()),
+                rollback: slow.call.clone().zip(slow.goal.clone()),
                 ..slow
             },
             StepWork {
@@ -448,7 +452,7 @@ async fn a_step_that_fails_is_rolled_back_and_says_whether_that_worked() {
     ] {
         let back = set_eligible(false);
         let step = StepWork {
-            retreat: back.call.zip(back.goal),
+            rollback: back.call.zip(back.goal),
             prepares: true,
             ..set_eligible(false)
         };

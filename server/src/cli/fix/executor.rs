@@ -1,12 +1,12 @@
 //! What carries out the action for `csiwatch fix`: this process, or a dashboard.
 
 use domain::facts::Cluster;
-use domain::plans::{PlanIntent, Run};
+use domain::plans::{Intent, Run};
 
 use crate::actions::Confirmation;
 
 pub trait Executor {
-    async fn plan(&mut self, intent: PlanIntent) -> anyhow::Result<(Run, Cluster)>;
+    async fn plan(&mut self, intent: Intent) -> anyhow::Result<(Run, Cluster)>;
 
     /// Returns once the action has started.
     async fn apply(&mut self, run: &Run, confirmation: Confirmation) -> anyhow::Result<()>;

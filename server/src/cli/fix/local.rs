@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use domain::facts::Cluster;
-use domain::plans::{PlanIntent, Run};
+use domain::plans::{Intent, Run};
 use domain::survey::Survey;
 use domain::{Access, Memory};
 use futures::FutureExt;
@@ -46,7 +46,7 @@ impl Local {
             .await
             .with_context(|| source::unusable(&path))?;
         let read = move |folder: &DataFolder| {
-            let memory = folder.memory()?;
+            let memory = store::memory::load(folder)?;
             Ok::<_, store::Error>((source::is_a_dashboards(folder, &memory, is_named)?, memory))
         };
         let (belongs_to_dashboard, stored) = store
@@ -57,10 +57,12 @@ impl Local {
         if let Some(memory) = &handed_over {
             let vouched = memory.vouched.clone();
             store
-                .with(move |folder| folder.add_vouchings(&vouched))
+                .with(move |folder| store::vouched::add_all(folder, &vouched))
                 .await?;
         }
-        let memory = handed_over.filter(Memory::is_a_servers).unwrap_or(stored);
+        let memory = handed_over
+            .filter(Memory::is_from_a_server)
+            .unwrap_or(stored);
         let publisher = Publisher::new(memory, Survey::default(), grace);
         let watcher = Arc::new(Watcher::new(nomad, publisher, Some(store.clone())).beside_server());
         let identity = watcher
@@ -87,7 +89,7 @@ impl Local {
 }
 
 impl Executor for Local {
-    async fn plan(&mut self, intent: PlanIntent) -> anyhow::Result<(Run, Cluster)> {
+    async fn plan(&mut self, intent: Intent) -> anyhow::Result<(Run, Cluster)> {
         let planning = self.actions.plan(intent, &self.actor);
         match progress::of_first_read(&self.watcher, planning).await {
             Ok(run) => {
@@ -112,8 +114,11 @@ impl Executor for Local {
             return Err(failure);
         }
         let id = run.id.clone();
-        self.store.with(DataFolder::mark_interrupted).await?;
-        Ok(self.store.with(move |folder| folder.run(&id)).await?)
+        self.store.with(store::audit::mark_interrupted).await?;
+        Ok(self
+            .store
+            .with(move |folder| store::audit::run(folder, &id))
+            .await?)
     }
 
     async fn cancel(&mut self, run: &Run) -> bool {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use domain::facts::Cluster;
-use domain::plans::{Plan, PlanIntent, Resolved, Run, RunState};
+use domain::plans::{Intent, Plan, Resolved, Run, RunState};
 use domain::{Action, Memory};
 use executor::Executor;
 use jiff::SignedDuration;
@@ -147,8 +147,8 @@ impl Fix {
     }
 
     /// `earlier` is the run that this one continues, which is then on exactly the same target.
-    fn intent(&self, earlier: Option<&Run>) -> PlanIntent {
-        PlanIntent {
+    fn intent(&self, earlier: Option<&Run>) -> Intent {
+        Intent {
             action: self.action,
             namespace: Some(self.namespace.clone()),
             id: match earlier {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use domain::facts::Cluster;
-use domain::plans::{PlanIntent, Run};
+use domain::plans::{Intent, Run};
 use domain::snapshot::Snapshot;
 use domain::{Action, Memory};
 use reqwest::StatusCode;
@@ -16,6 +16,7 @@ use super::executor::Executor;
 use super::local;
 use crate::actions::{Confirmation, RestoreSecrets, Signature};
 use crate::cli::dashboard::{Dashboard, Failure};
+use crate::store;
 
 /// A dashboard that is restarted or moved is back within this time.
 const RESTART_TIME: Duration = Duration::from_secs(15);
@@ -54,13 +55,20 @@ impl Remote {
 
     async fn read_memory(&self) -> Option<Memory> {
         let text = self.dashboard.snapshot().await.ok()?;
-        Some(Snapshot::parse(&text).ok()?.memory)
+        Some(
+            Snapshot::parse(&store::upgrade_snapshot(&text))
+                .ok()?
+                .memory,
+        )
     }
 }
 
 impl Executor for Remote {
-    async fn plan(&mut self, intent: PlanIntent) -> anyhow::Result<(Run, Cluster)> {
-        let run = self.dashboard.post("/plans", &intent).await?;
+    async fn plan(&mut self, intent: Intent) -> anyhow::Result<(Run, Cluster)> {
+        let run = self
+            .dashboard
+            .post("/plans", &serde_json::json!(intent))
+            .await?;
         Ok((run, self.dashboard.cluster().await?))
     }
 

@@ -42,7 +42,7 @@ pub async fn run(
         node: query.node,
     };
     focus
-        .require_sight(&viewer.actor.access)
+        .check_access(&viewer.actor.access)
         .map_err(|why| Problem::new(StatusCode::FORBIDDEN, why))?;
     let print = move |viewer: &Viewer| {
         let Viewer {

@@ -16,7 +16,7 @@ use crate::http::json;
 use crate::http::problem::Problem;
 use crate::http::viewer::Viewer;
 use crate::nomad::volume_file;
-use crate::store::DataFolder;
+use crate::store::{self, DataFolder};
 
 pub async fn snapshot(viewer: Viewer) -> Result<Response, Problem> {
     let Some(observed_at) = viewer.latest.observed_at else {
@@ -27,7 +27,12 @@ pub async fn snapshot(viewer: Viewer) -> Result<Response, Problem> {
         let why = "A snapshot holds every namespace, so it needs a management token. Without --server, `csiwatch snapshot` writes one of what your token reads.";
         return Err(Problem::new(StatusCode::FORBIDDEN, why));
     }
-    let read = |folder: &DataFolder| Ok((folder.recent_spans()?, folder.recent_incidents()?));
+    let read = |folder: &DataFolder| {
+        Ok((
+            store::history::recent_spans(folder)?,
+            store::incidents::recent_incidents(folder)?,
+        ))
+    };
     let (history, incidents) = viewer.site.read_store(read).await?;
     let snapshot = viewer
         .compute(move |viewer| make_snapshot(viewer, observed_at, history, incidents))
@@ -88,7 +93,7 @@ pub async fn saved_volume(
         let why = "A saved spec is given only to a token that may register the volume.";
         return Err(Problem::new(StatusCode::FORBIDDEN, why));
     }
-    let read = move |folder: &DataFolder| folder.saves_of(&volume.key());
+    let read = move |folder: &DataFolder| store::volumes::saves_of(folder, &volume.key());
     let mut saves = viewer.site.read_store(read).await?;
     if let Some(disk) = disk_of(&uri) {
         saves.retain(|saved| disk == saved.spec.external_id);

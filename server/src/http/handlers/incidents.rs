@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Form, Json};
-use domain::alerts::{Incident, Remark};
+use domain::alerts::{Incident, IncidentNote};
 use domain::plans::Run;
 use domain::view::{incident_path, markdown};
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,11 @@ pub async fn export(viewer: Viewer, Path(id): Path<String>) -> Reply {
     Ok((headers, markdown::incident(&viewer.view, &incident, &runs)).into_response())
 }
 
-async fn save_note(viewer: &Viewer, id: &str, request: &NoteRequest) -> Result<Remark, Problem> {
+async fn save_note(
+    viewer: &Viewer,
+    id: &str,
+    request: &NoteRequest,
+) -> Result<IncidentNote, Problem> {
     let (incident, _) = incidents::get(viewer, id).await?;
     let refused = |refusal| viewer.refused(refusal);
     let signature = Signature::new(&request.name, "").map_err(refused)?;

@@ -87,7 +87,7 @@ fn choose_task(
             "runs no CSI plugin, and csiwatch reads no other logs",
         ));
     }
-    let task = match (asked_for, allocation.facts.telling_event()) {
+    let task = match (asked_for, allocation.facts.most_useful_event()) {
         (Some(task), _) => task,
         (None, Some(event)) => event.task.to_string(),
         (None, None) => return Err(no_log("has started no task, so it has no log")),

@@ -18,7 +18,7 @@ use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
 use crate::http::viewer::Viewer;
-use crate::store::DataFolder;
+use crate::store;
 use crate::telemetry;
 
 /// Older measurements are left out. A volume that is no longer mounted is no longer measured, and
@@ -95,7 +95,11 @@ macro_rules! labels {
 
 pub async fn serve(viewer: Viewer) -> Response {
     // If the data folder cannot be read, only the counts of actions are left out.
-    let tallies = viewer.site.read_store(DataFolder::run_tallies).await.ok();
+    let tallies = viewer
+        .site
+        .read_store(store::audit_pages::run_tallies)
+        .await
+        .ok();
     let text = viewer.compute(|viewer| encode(viewer, tallies)).await;
     (
         [(
@@ -362,7 +366,7 @@ fn add_actions(registry: &mut Registry, view: &View, tallies: &[RunTally]) {
     }
     for tally in tallies {
         let RunTally { class, entries, .. } = tally;
-        if class.state.is_over() && view.sees_runs_of(&tally.class) {
+        if class.state.is_over() && tally.class.is_visible_to(view.access()) {
             let labels = labels![action = class.action, outcome = class.state];
             actions.get_or_create(&labels).inc_by(*entries as u64);
         }

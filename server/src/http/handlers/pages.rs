@@ -1,6 +1,6 @@
 //! The dashboard's pages. Each handler gathers what its page needs, and `app::pages` draws it.
 
-use app::pages::{self, overview::Lately};
+use app::pages::{self, overview::RecentHistory};
 use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::http::request::Parts;
@@ -33,7 +33,7 @@ pub async fn overview(viewer: Viewer, head: Parts) -> Response {
             .map(|it| (it.this.clone(), history::usage(viewer, &it.this)))
             .collect()
     };
-    let lately = Lately {
+    let lately = RecentHistory {
         incidents: incidents::list(&viewer, LATEST_INCIDENTS).await.ok(),
         fullest: viewer.compute(fullest_with_usage).await,
     };
@@ -55,7 +55,12 @@ pub async fn detail(
     // An allocation or a node can also be asked for by its name or the start of its ID.
     if viewer.view.find(&object).is_none()
         && matches!(kind, Kind::Allocation | Kind::Node)
-        && let [only] = Vec::from_iter(viewer.view.called(kind, &object.id, None))[..]
+        && let [only] = Vec::from_iter(domain::view::objects_named(
+            &viewer.view,
+            kind,
+            &object.id,
+            None,
+        ))[..]
     {
         return Ok(viewer.site.redirect(&only.path()).into_response());
     }

@@ -41,7 +41,10 @@ pub fn disk_of(uri: &Uri) -> Option<String> {
 /// A list's query for the API. An unknown parameter is an error, because a typo would otherwise
 /// return every row.
 pub fn query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
-    Ok(viewer.view.resolve(Query::parse(pairs(uri), viewer.now())?))
+    Ok(domain::view::resolve_filters(
+        &viewer.view,
+        Query::parse(pairs(uri), viewer.now())?,
+    ))
 }
 
 /// A list's query for a page. An unknown parameter is ignored, because chat programs and portals
@@ -54,5 +57,5 @@ pub fn page_query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
         )
     };
     let query = Query::parse(pairs(uri).filter(is_known), viewer.now())?;
-    Ok(viewer.view.resolve(query))
+    Ok(domain::view::resolve_filters(&viewer.view, query))
 }

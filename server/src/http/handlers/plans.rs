@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Form, Json};
 use axum_extra::extract::Form as RepeatingForm;
 use domain::diagnosis::Remedy;
-use domain::plans::{PlanIntent, RemainingWork, Run};
+use domain::plans::{Intent, RemainingWork, Run};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -23,8 +23,6 @@ use crate::http::render;
 use crate::http::viewer::Viewer;
 
 type Reply = Result<Response, Problem>;
-
-pub type PlanRequest = PlanIntent;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -117,7 +115,7 @@ pub struct PlanState {
     remaining: Option<RemainingWork>,
 }
 
-pub async fn create(viewer: Viewer, Json(intent): Json<PlanIntent>) -> Reply {
+pub async fn create(viewer: Viewer, Json(intent): Json<Intent>) -> Reply {
     let planned = viewer.site.actions.plan(intent, &viewer.actor).await;
     let run = planned.map_err(|refusal| viewer.refused(refusal))?;
     plan_as_json(&viewer, &run.id, StatusCode::OK).await
@@ -162,7 +160,7 @@ pub async fn dismiss(viewer: Viewer, Path(id): Path<String>, Json(signed): Json<
     plan_as_json(&viewer, &id, StatusCode::OK).await
 }
 
-pub async fn create_by_form(viewer: Viewer, Form(mut intent): Form<PlanIntent>) -> Reply {
+pub async fn create_by_form(viewer: Viewer, Form(mut intent): Form<Intent>) -> Reply {
     // The dialog shows each step as it happens, so it always follows the recovery of an enabled
     // node.
     intent.follow = true;
@@ -239,7 +237,7 @@ async fn dismiss_run(viewer: &Viewer, run: &Run, signed: Signed) -> Result<(), R
 
 async fn plan_as_json(viewer: &Viewer, id: &str, status: StatusCode) -> Reply {
     let mut run = viewer.run(id).await?;
-    let remaining = viewer.view.standing(&run);
+    let remaining = viewer.view.remaining_work(&run);
     if let Some(remaining) = &remaining {
         run.next = remaining.left.clone();
     }

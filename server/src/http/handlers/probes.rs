@@ -63,7 +63,8 @@ async fn handle_report(site: &Site, headers: &HeaderMap, body: Body) -> Result<R
     }
     incoming.host.probe_allocation = probe_allocation;
     let host = site.inbox.accept(incoming)?;
-    site.publisher.survey(|survey| survey.hear(host));
+    site.publisher
+        .survey(|survey| survey.record_probe_report(host));
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 

@@ -13,6 +13,7 @@ use crate::http::problem::Problem;
 use crate::http::render;
 use crate::http::site::{Site, State};
 use crate::http::viewer::Viewer;
+use crate::store;
 
 #[derive(Deserialize)]
 pub struct SignInForm {
@@ -131,7 +132,9 @@ pub async fn sign_out(site: State, head: Parts) -> Response {
     let (removal, closed) = auth.sessions.close(&head.headers);
     if let (Some(session), Some(store)) = (closed, &site.store) {
         let stored = store
-            .with(move |folder| folder.sign_out(&session.digest, session.expires_at))
+            .with(move |folder| {
+                store::sessions::sign_out(folder, &session.digest, session.expires_at)
+            })
             .await;
         if let Err(error) = stored {
             tracing::warn!(

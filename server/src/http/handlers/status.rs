@@ -1,4 +1,4 @@
-//! The status page and the badges. They need no token, so they show only a `Board`: each plugin's
+//! The status page and the badges. They need no token, so they show only a `StatusPage`: each plugin's
 //! health and counts.
 
 use app::islands::Theme;
@@ -75,15 +75,15 @@ pub async fn page(site: State, head: Parts) -> Result<Response, Problem> {
     let viewer = public_viewer(&site, &head).await?;
     let StatusQuery { plugins, theme } = StatusQuery::parse(&head.uri, &viewer.view)?;
     let view = viewer.view.clone();
-    let board = ThreadPool::Status
-        .run(async move { view.board(&plugins) })
+    let status_page = ThreadPool::Status
+        .run(async move { domain::view::StatusPage::of(&view, &plugins) })
         .await;
 
-    let mut healths = vec![Vec::new(); board.lines.len()];
+    let mut healths = vec![Vec::new(); status_page.lines.len()];
     // Stored history is there before Nomad has said whether it has ACLs, and is not shown until it
     // is known to be public.
     if site.public_status || viewer.latest.has_acls == Some(false) {
-        for (line, spans) in board.lines.iter().zip(&mut healths) {
+        for (line, spans) in status_page.lines.iter().zip(&mut healths) {
             // If the history cannot be read the strip shows unknown, which is better than no page.
             *spans = history::plugin_healths(&viewer, &line.plugin, pages::status::LONGEST_PERIOD)
                 .await
@@ -93,7 +93,7 @@ pub async fn page(site: State, head: Parts) -> Result<Response, Problem> {
     let nonce = iframe::nonce();
     let draw = {
         let nonce = nonce.clone();
-        move || pages::status::document(&board, &healths, theme, &nonce)
+        move || pages::status::document(&status_page, &healths, theme, &nonce)
     };
     let html = render::without_islands(&viewer, &head, draw).await;
     Ok(iframe::respond(&site, StatusCode::OK, &nonce, html))
@@ -111,7 +111,7 @@ pub async fn badge(
     };
     // The badge of a plugin that has vanished reads unknown. An error would leave the reader with a
     // broken image, or with a healthy one from a cache.
-    let line = viewer.view.line(&Ref::plugin(plugin));
+    let line = domain::view::PluginStatus::of(&viewer.view, &Ref::plugin(plugin));
     let svg = render::without_islands(&viewer, &head, move || pages::status::badge(&line)).await;
     Ok(([(header::CONTENT_TYPE, "image/svg+xml")], svg).into_response())
 }

@@ -11,7 +11,7 @@ use domain::{AllocationId, Key, Name, NodeId, PluginId, redact};
 
 use super::budget::Budget;
 use crate::nomad::{Client, Error, wire};
-use crate::store::Meeting;
+use crate::store::SeenCluster;
 
 /// What is being read, in words.
 pub type Progress = Arc<Mutex<String>>;
@@ -101,7 +101,7 @@ impl Mirror {
     }
 
     /// The region and the IDs of its servers and nodes, which tell this cluster from any other.
-    pub fn cluster_members(&self) -> Meeting {
+    pub fn cluster_members(&self) -> SeenCluster {
         let region = match (&self.servers, &self.cluster.region) {
             (Some(_), Some(region)) => Some(region.clone()),
             _ => self.nomad.region().map(String::from),
@@ -110,7 +110,7 @@ impl Mirror {
         if self.indexes.contains_key(&Source::Nodes) {
             nodes = Some(self.nodes.keys().map(ToString::to_string).collect());
         }
-        Meeting {
+        SeenCluster {
             region,
             servers: self.servers.clone(),
             nodes,

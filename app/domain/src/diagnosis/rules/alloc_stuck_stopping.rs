@@ -75,7 +75,7 @@ fn finding(context: &Context, alloc: &AllocationReport) -> Finding {
 }
 
 fn summary(alloc: &AllocationReport, held: &[&VolumeReport]) -> Sentence {
-    let text = if alloc.facts.lingers() {
+    let text = if alloc.facts.has_lingering_task() {
         "Allocation {} of {} on {} is over for Nomad, but a task of it has not ended."
     } else {
         "Allocation {} of {} on {} was told to stop and has not."
@@ -95,7 +95,7 @@ fn summary(alloc: &AllocationReport, held: &[&VolumeReport]) -> Sentence {
 /// The allocation's processes, or `None` if no probe can tell.
 fn processes_on_host<'a>(context: &Context<'a>, alloc: &AllocationReport) -> Option<&'a [Process]> {
     let host = context.index.hosts.fresh(&alloc.node)?;
-    if !host.report.sees_processes || !host.speaks_for_its_node() {
+    if !host.report.sees_processes || !host.is_sole_host_of_node() {
         return None;
     }
     match host.report.tasks.get(&alloc.facts.id) {
@@ -111,7 +111,7 @@ fn probe_evidence(alloc: &AllocationReport, processes: &[Process]) -> Evidence {
     let states = processes.iter().map(|it| {
         say!(
             "{} {}",
-            by_hand::name(it, &alloc.this),
+            by_hand::describe_process(it, &alloc.this),
             it.state.to_string()
         )
     });
@@ -120,7 +120,7 @@ fn probe_evidence(alloc: &AllocationReport, processes: &[Process]) -> Evidence {
 }
 
 fn nomad_evidence(alloc: &AllocationReport) -> Evidence {
-    let text = if alloc.facts.lingers() {
+    let text = if alloc.facts.has_lingering_task() {
         "Nomad may free its claims at any moment, as it reads {}. A clean stop takes {} at most."
     } else {
         "Nomad told it to stop, and it is still {}. A clean stop takes {} at most."
@@ -181,9 +181,9 @@ mod tests {
                     | it is still running | takes 5 s at most | NOMAD_ALLOC_ID=a2 | related [db, db, n0]",
             "timed from its signal": s.event("a2", "Killing: sent a signal", 70).signal("a2", 1)
                 => "critical a2 | for 70 s | last task event is Killing. sent a signal",
-            "failed with a task left": s.linger("a2", 65) => "critical a2 | is over for Nomad | may free its claims",
+            "failed with a task left": s.fail_with_live_task("a2", 65) => "critical a2 | is over for Nomad | may free its claims",
             "its claim is gone": s.signal("a2", 65).release("a2") => "warning a2 | to stop and has not.]",
-            "another holds it": s.signal("a2", 65).release("a2").and("db", "n0") => "warning a2",
+            "another holds it": s.signal("a2", 65).release("a2").and_place("db", "n0") => "warning a2",
             "a plugin": s.signal("a1", 65) => "warning a1 | no longer counts as serving disk",
             "without its plugin": s.signal("a2", 65).fail("a0", 100) => "critical a2 from node-plugin-down",
             "a probe sees it": s.signal("a2", 65).probe("n0", 1)

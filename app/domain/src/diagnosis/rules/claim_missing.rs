@@ -96,7 +96,7 @@ mod tests {
             "just started": s.event("a2", "Started", 59) => "",
             "started": s.event("a2", "Started", 60)
                 => "critical a2 | for 60 s | no claim on db | local disk | claimed by nothing | [replace-allocation a2]",
-            "another has it": s.and("db", "n1") => "critical a2 | claimed by allocation a3",
+            "another has it": s.and_place("db", "n1") => "critical a2 | claimed by allocation a3",
             "a reader": s.read_in("db", AccessMode::MultiNodeReaderOnly) => "warning a2 | empty folder",
             "stopping": s.signal("a2", 5) => "",
             "unread claims": s.hide_claims("db") => "",

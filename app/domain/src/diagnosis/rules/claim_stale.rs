@@ -47,12 +47,12 @@ mod tests {
             "lost": s.crash("n0", 0)
                 => "critical db from node-down | was lost with its node | and let a second node write \
                     | steps [stop-job, advice, detach-volume, force-deregister-volume]",
-            "a task is left": s.linger("a2", 999) => "",
-            "a task is left on a dead node": s.linger("a2", 5).node_down("n0", 1)
+            "a task is left": s.fail_with_live_task("a2", 999) => "",
+            "a task is left on a dead node": s.fail_with_live_task("a2", 5).node_down("n0", 1)
                 => "critical db from node-down | has failed, but has a task that has not ended",
             "a reader": s.end("a2", 60).read_in("db", AccessMode::MultiNodeSingleWriter) => "warning db | bars no writer",
             "the only one allowed": s.end("a2", 60).read_in("db", AccessMode::SingleNodeReaderOnly) => "critical db | keeps the next allocation out",
-            "two": s.and("db", "n1").end("a2", 99).end("a3", 70) => "critical db | for 99 s | has 2 claims whose",
+            "two": s.and_place("db", "n1").end("a2", 99).end("a3", 70) => "critical db | for 99 s | has 2 claims whose",
         );
     }
 

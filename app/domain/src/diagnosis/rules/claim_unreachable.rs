@@ -42,7 +42,7 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         &volume.this,
         Sentence::list(claims.iter().map(|claim| claim.holder())),
     );
-    let severity = Severity::critical_if(claims.iter().any(|claim| volume.is_shut_by(claim)));
+    let severity = Severity::critical_if(claims.iter().any(|claim| volume.is_locked_by(claim)));
     let cause = claims
         .iter()
         .find_map(|claim| node_down_cause(context, &claim.node));

@@ -127,7 +127,7 @@ mod tests {
                     | place nodes again | steps [evaluate-job] | evidence [1]",
             "sick": s.fail_probe(Role::Node, "n0", 60).fail("a1", 60) => "critical a2 from node-plugin-down | [replace-allocation a0] \
                     | steps [replace-allocation]",
-            "ineligible": s.fail("a0", 60).close("n0") => "critical a2 from node-plugin-down | [enable-node n0]",
+            "ineligible": s.fail("a0", 60).make_ineligible("n0") => "critical a2 from node-plugin-down | [enable-node n0]",
             "none there": s.keep_off("nodes", "n0").end("a0", 60).signal("a2", 5) => "critical a2 | No instance of disk runs on n0",
             "down elsewhere": s.fail("a1", 60) => "",
             "it has exited": s.fail("a0", 60).end("a2", 5) => "",

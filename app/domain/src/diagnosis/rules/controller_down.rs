@@ -89,11 +89,11 @@ fn summary(plugin: &PluginReport) -> Sentence {
         controllers.expected,
         &plugin.this
     );
-    if controllers.crowded().next().is_none() {
+    if controllers.on_standby().next().is_none() {
         return shortage.then(".");
     }
     let text = "{}: some share {}, and Nomad keeps one for a node.";
-    say!(text, shortage, nodes_of(controllers.crowded()))
+    say!(text, shortage, nodes_of(controllers.on_standby()))
 }
 
 fn nodes_of<'a>(instances: impl Iterator<Item = &'a Instance>) -> Sentence {
@@ -136,16 +136,16 @@ mod tests {
             "a failing probe": s.fail_probe(Role::Controller, "n1", 60)
                 => "critical disk | failing its probe. probe-words | [replace-allocation a3] | steps [replace-allocation]",
             "one of two": s.scale("controller", 2) => "warning disk | Only 1 of 2 | evidence [1]",
-            "two on one node": s.scale("controller", 2).and("controller", "n1") => "warning disk | some share n1 | distinct_hosts | steps [snippet]",
+            "two on one node": s.scale("controller", 2).and_place("controller", "n1") => "warning disk | some share n1 | distinct_hosts | steps [snippet]",
             "mounts do not need it": s.fail("a3", 60).plugin().controller_required = false => "warning disk | Mounts and releases go on",
             "nor is there one": s.with(unneeded).exit("a2", 99) => "critical disk",
             "but there was": s.seen(99).with(unneeded).exit("a2", 99) => "warning disk",
             "its events say so": s.event("a3", "Plugin became healthy", 500).with(unneeded).exit("a2", 99) => "warning disk",
-            "on an ineligible node": s.close("n1") => "",
-            "where an old Nomad skips it": s.version("1.3.14").close("n1") => "critical disk | runs on n1, which is ineligible | [enable-node n1] \
+            "on an ineligible node": s.make_ineligible("n1") => "",
+            "where an old Nomad skips it": s.version("1.3.14").make_ineligible("n1") => "critical disk | runs on n1, which is ineligible | [enable-node n1] \
                     | steps [enable-node]",
-            "only just": s.version("1.3.14").seen(99).close("n1").seen(59) => "",
-            "another is eligible": s.version("1.3.14").close("n1").scale("controller", 2).and("controller", "n0") => "",
+            "only just": s.version("1.3.14").seen(99).make_ineligible("n1").seen(59) => "",
+            "another is eligible": s.version("1.3.14").make_ineligible("n1").scale("controller", 2).and_place("controller", "n0") => "",
             "scaled to nothing": s.scale("controller", 0).end("a3", 99) => "critical disk | [nomad job scale -namespace default controller main 1]",
             "a restart loop": s.event("a3", "Terminated", 70).event("a3", "Started", 5).fail_probe(Role::Controller, "n1", 5).set("a3", Run, Running, 5) => "critical disk | for 70 s",
             "crashed": s.event("a3", "Started", 500).event("a3", "Terminated: Exit Code: 1", 99).fail("a3", 99)

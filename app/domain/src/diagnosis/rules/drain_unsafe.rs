@@ -240,19 +240,19 @@ mod tests {
     #[test]
     fn it_warns_of_a_drain_that_will_stop_a_needed_plugin() {
         cases!(s = Scene::usual(), describe_findings(&s, Code::DrainUnsafe);
-            "only ineligible": s.close("n0") => "",
+            "only ineligible": s.make_ineligible("n0") => "",
             "under a claim": s.drain("n0", Drain::default())
                 => "warning n0 | to unmount db from allocation a2 | [drain-node n0] | related [disk, db, db, a2]",
             "forced": s.drain("n0", Drain { forced: true, ..Drain::default() }) => "critical n0 | will stop",
             "sparing system jobs": s.drain("n0", SPARING) => "",
-            "no system job": s.drain("n0", SPARING).make("nodes", JobKind::Service) => "warning n0",
+            "no system job": s.drain("n0", SPARING).set_job_kind("nodes", JobKind::Service) => "warning n0",
             "no claim there": s.drain("n1", Drain::default()) => "",
             "in an archive": s.drain("n0", Drain::default()).gap(Scope::Archive) => "",
         );
         cases!(s = Scene::with_controller().drain("n1", SPARING), describe_findings(&s, Code::DrainUnsafe);
             "the only controller": () => "warning n1 | only healthy controller of disk",
             "no claim anywhere": s.exit("a2", 99) => "",
-            "a second one": s.and("controller", "n0") => "",
+            "a second one": s.and_place("controller", "n0") => "",
             "it has gone": s.end("a3", 5) => "",
         );
     }
@@ -286,8 +286,8 @@ mod tests {
                 => "critical n0 | without an unmount. busy",
             "unmounted": forced(&mut s, 95).unmount("n0", "db", 90) => "",
             "never mounted": forced(&mut s, 95).node("n0").events[0].error = Some("no disk".into()) => "",
-            "the plugin is back": forced(&mut s, 95).and("nodes", "n0") => "",
-            "still claimed": forced(&mut s, 95).and("db", "n0") => "critical n0 | evidence [2]",
+            "the plugin is back": forced(&mut s, 95).and_place("nodes", "n0") => "",
+            "still claimed": forced(&mut s, 95).and_place("db", "n0") => "critical n0 | evidence [2]",
         );
     }
 }

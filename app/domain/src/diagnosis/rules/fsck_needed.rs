@@ -62,7 +62,7 @@ mod tests {
             "old errors": () => "warning db | has 3 errors on record | [stop-job db] | e2fsck -fn /dev/db | e2fsck -f /dev/db",
             "none": s.mount("a2").recorded_errors = 0 => "",
             "new ones": s.mount("a2").state = MountState::Failing => "",
-            "the probe is silent": s.heard("n0", 31) => "",
+            "the probe is silent": s.report_again("n0", 31) => "",
         );
     }
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::shared::volume_wait;
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
-use crate::diagnosis::coverage::Accounts;
+use crate::diagnosis::coverage::FindingCoverage;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
@@ -39,13 +39,13 @@ fn check(context: &Context) -> Vec<Finding> {
         .found
         .values()
         .flat_map(|by_subject| by_subject.values());
-    let coverage = Accounts::new(context.state, earlier.map(|it| &**it));
+    let coverage = FindingCoverage::new(context.state, earlier.map(|it| &**it));
     down.retain(|job| !coverage.covers_job(job));
     not_running.retain(|job| !coverage.covers_job(job));
 
     let mut findings = Vec::new();
     if !down.is_empty() {
-        let within_grace = coverage.left_over().into_iter().collect();
+        let within_grace = coverage.uncovered().into_iter().collect();
         down.retain(|job| !has_unhealthy_storage(context.state, job, &within_grace));
         findings.extend(down.iter().filter_map(|job| unexplained(context, job)));
     }
@@ -299,7 +299,7 @@ mod tests {
             "never placed": s.collect("a2") => "critical db | Nomad has no allocation of it",
             "refused": s.collect("a2").refuse("db", "CSI words", 99).evaluation("db").blocked = false
                 => "critical db | refused to place it. CSI words",
-            "one of two": s.share("db").scale("db", 2).fail("a2", 99).and("db", "n1")
+            "one of two": s.share("db").scale("db", 2).fail("a2", 99).and_place("db", "n1")
                 => "warning db | has an allocation that is down | a2 on n0 is failed",
             "another rule says why": s.collect("a2").refuse("db", "CSI words", 99) => "",
             "its plugin is being timed": s.collect("a2").fail("a0", 5).fail("a1", 5) => "",
@@ -309,7 +309,7 @@ mod tests {
                 s.collect("a2").refuse("db", "CSI words", 99).evaluation("db").failures.values_mut().for_each(|it| it.nodes_exhausted = 1)
                 => "info db | not about its CSI volumes",
             "it is stopping":
-                s.and("db", "n0").signal("a3", 5).set("a2", Run, Pending, 99).alloc("a2").created_at = ago(5)
+                s.and_place("db", "n0").signal("a3", 5).set("a2", Run, Pending, 99).alloc("a2").created_at = ago(5)
                 => "",
         );
     }

@@ -201,7 +201,7 @@ fn storage_cause<'a>(
     let by_claim = volume
         .claims
         .iter()
-        .filter(|claim| claim.allocation != alloc.this && volume.is_shut_by(claim))
+        .filter(|claim| claim.allocation != alloc.this && volume.is_locked_by(claim))
         .find_map(|claim| claim_cause(context, volume, claim));
     plugin_down_cause(context, plugin)
         .or(node_plugin_cause(context, plugin, &alloc.node))
@@ -220,7 +220,7 @@ fn retry(
         // The claim of the failed attempt can stay behind, and would bar the next attempt.
         if let Some(claim) = volume.claim_of(&alloc.this)
             && claim.state.is_dead()
-            && volume.is_shut_by(claim)
+            && volume.is_locked_by(claim)
         {
             let text = "Once the cause is fixed, release {} and place the job again.";
             let text = say!(text, &volume.this);
@@ -259,9 +259,9 @@ mod tests {
                     | alloc logs -stderr -namespace default a0 | [evaluate-job db | related [db, db, n0] | evidence [1]",
             "again": s.fail_mount("a2", "no disk", 99).replace("a2", "n0").fail_mount("a3", "no disk", 5) => "critical a3 | for 99 s",
             "replaced": s.fail_mount("a2", "no disk", 99).replace("a2", "n0") => "",
-            "the job has enough": s.fail_mount("a2", "no disk", 99).and("db", "n1") => "",
-            "a canary": s.share("db").and("db", "n1").fail_mount("a3", "no disk", 99).with(canary) => "warning a3 | retries a canary",
-            "since reverted": s.share("db").and("db", "n1").fail_mount("a3", "no disk", 99).with(canary).spec("db").version = 2 => "",
+            "the job has enough": s.fail_mount("a2", "no disk", 99).and_place("db", "n1") => "",
+            "a canary": s.share("db").and_place("db", "n1").fail_mount("a3", "no disk", 99).with(canary) => "warning a3 | retries a canary",
+            "since reverted": s.share("db").and_place("db", "n1").fail_mount("a3", "no disk", 99).with(canary).spec("db").version = 2 => "",
             "the job is stopped": s.fail_mount("a2", "no disk", 99).stop_job("db") => "",
             "another failure": s.event("a2", "Setup Failure: no image", 99).fail("a2", 99) => "",
             "the task finds no mount": s.event("a2", "Driver Failure: stat /csi/per-alloc/a2/db/rw: no such file", 99).fail("a2", 99).release("a2")
@@ -278,8 +278,8 @@ mod tests {
                     | steps [alloc logs, alloc logs, detach-volume]",
             "its driver fails otherwise": s.event("a2", "Driver Failure: no image", 99).fail("a2", 99) => "",
             "no node plugin": s.fail_mount("a2", "no disk", 99).fail("a0", 99) => "critical a2 from node-plugin-down | place nodes again",
-            "behind a claim": s.fail_mount("a2", "no disk", 99).and("db", "n1").end("a3", 99) => "critical a2 from claim-stale",
-            "beside a claim": s.fail_mount("a2", "no disk", 99).share("db").and("db", "n1").end("a3", 99) => "critical a2",
+            "behind a claim": s.fail_mount("a2", "no disk", 99).and_place("db", "n1").end("a3", 99) => "critical a2 from claim-stale",
+            "beside a claim": s.fail_mount("a2", "no disk", 99).share("db").and_place("db", "n1").end("a3", 99) => "critical a2",
         );
     }
 
@@ -288,15 +288,15 @@ mod tests {
         let mut failed = Scene::usual();
         failed
             .fail_mount("a2", "no disk", 500)
-            .make("db", JobKind::Sysbatch)
+            .set_job_kind("db", JobKind::Sysbatch)
             .job("db")
             .status = JobStatus::Dead;
         let next = |s: &mut Scene| {
             _ = s
                 .run_of("db", "x", 0)
-                .asker("x/periodic-2", "db")
+                .job_asking_for("x/periodic-2", "db")
                 .run_of("x/periodic-2", "x", 3)
-                .and("x/periodic-2", "n0")
+                .and_place("x/periodic-2", "n0")
         };
         cases!(s = failed, describe_findings(&s, Code::MountFailed);
             "sysbatch": () => "critical a2 | a change to a task | job run | steps [alloc logs, alloc logs, job run]",

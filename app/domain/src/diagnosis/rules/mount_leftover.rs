@@ -64,7 +64,7 @@ fn of_volume(context: &Context, volume: &VolumeReport, mounts: &[&MountReport]) 
     let mut summary = say!(text, &volume.this, Sentence::list(nodes.clone()));
     let process = mounts.iter().find_map(|it| it.processes().first());
     if let Some(process) = process {
-        let name = by_hand::name(process, &volume.this);
+        let name = by_hand::describe_process(process, &volume.this);
         summary = summary.then(say!(" It is held by {}, which may be writing.", name));
     }
 
@@ -141,7 +141,7 @@ fn of_node(context: &Context, node: &NodeReport) -> Option<Finding> {
 fn stray_evidence(node: &Ref, stray: &StrayMount) -> Evidence {
     let mut text = say!("The probe on {} sees it mounted.", node);
     if let Some(process) = stray.mount.processes.first() {
-        let name = by_hand::name(process, &stray.volume);
+        let name = by_hand::describe_process(process, &stray.volume);
         text = text.then(say!(" It is held by {}.", name));
     }
     Evidence::new(text).quoting(&stray.volume, Some(&stray.mount.path))
@@ -167,7 +167,7 @@ mod tests {
                 => "warning db | umount '/mnt/my rescue' /nomad/",
             "an exporter keeps a copy": s.exit("a2", 99).release_on_host("a2", Release::KeptIdle) => "",
             "of many writers": s.exit("a2", 99).share("db") => "warning db",
-            "beside a live holder": s.share("db").and("db", "n0").probe("n0", 1).exit("a2", 99) => "warning db | per-alloc/a2 | !staging | !per-alloc/a3",
+            "beside a live holder": s.share("db").and_place("db", "n0").probe("n0", 1).exit("a2", 99) => "warning db | per-alloc/a2 | !staging | !per-alloc/a3",
             "its holder was lost": s.crash("n0", 99) => "critical db from claim-stale",
             "its unmount failed": s.exit("a2", 99).unmount("n0", "db: busy", 90) => "critical db from unmount-failed",
             "the volume is gone": s.exit("a2", 99).deregister("db") => "warning n0 | mounts of db, which | process 102 | kill -KILL 102 | umount",

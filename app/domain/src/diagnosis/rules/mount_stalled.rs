@@ -196,8 +196,8 @@ mod tests {
             "nothing attaches": s.fingerprint(Role::Controller, "n1").attaches = Some(false) => "critical a2 | stuck in the mount \
                     | steps [alloc logs, alloc logs, replace-allocation]",
             "unclaimed": s.release("a2") => "critical a2 | has not claimed the volume | journalctl | steps [journalctl, replace-allocation]",
-            "behind a claim": s.release("a2").and("db", "n1") => "",
-            "beside one": s.share("db").and("db", "n1") => "warning a2",
+            "behind a claim": s.release("a2").and_place("db", "n1") => "",
+            "beside one": s.share("db").and_place("db", "n1") => "warning a2",
             "mounted": s.node_event("n0", NodeEventKind::Mount, "db", 60) => "",
             "for an earlier one": s.node_event("n0", NodeEventKind::Mount, "db", 61) => "critical a2",
             "not mounted": s.node_event("n0", NodeEventKind::Mount, "db: busy", 9).node_event("n0", NodeEventKind::Mount, "web", 9).unmount("n0", "db", 9)

@@ -143,11 +143,11 @@ mod tests {
             .seen(9)
             .probe("n0", 5)
             .exit("a2", 5)
-            .and("db", "n1")
+            .and_place("db", "n1")
             .probe("n1", 5)
             .seen(5)
-            .heard("n0", 3)
-            .heard("n1", 3)
+            .report_again("n0", 3)
+            .report_again("n1", 3)
             .clone();
         let read = |s: &mut Scene, id| s.mount(id).writable = false;
         let one_of_many = |s: &mut Scene| {
@@ -155,11 +155,11 @@ mod tests {
         };
         cases!(s = moved, describe_findings(&s, Code::MountedTwice);
             "both have": () => "critical db | for 5 s | on n0 and n1 at once, and each can write | kill -KILL 102 | per-alloc/a2 | !per-alloc/a3 | [stop-job db]",
-            "the old node has not": s.heard("n0", 4) => "",
+            "the old node has not": s.report_again("n0", 4) => "",
             "it has, and unmounted": s.clear_host("n0") => "",
             "an exporter keeps the disk mounted": s.release_on_host("a2", Release::KeptIdle) => "critical db | kill -TERM 77",
             "or a share": s.with(|s| (s.mount("a2").device, s.staging("db").device) = ("0:50".into(), "0:50".into())).release_on_host("a2", Release::KeptIdle) => "",
-            "it has fallen silent": s.heard("n0", 31) => "",
+            "it has fallen silent": s.report_again("n0", 31) => "",
             "one reads": read(&mut s, "a2") => "critical db | and n1 can write",
             "both read": (read(&mut s, "a2"), read(&mut s, "a3")) => "",
             "many writers": s.share("db").memory.lost_writers.clear() => "",
@@ -167,11 +167,11 @@ mod tests {
             "a second writer is not": one_of_many(&mut s) => "critical db",
         );
         cases!(s = Scene::usual().twin("twin"), describe_findings(&s, Code::MountedTwice);
-            "under two IDs": s.and("twin", "n1").probe("n0", 1).probe("n1", 1) => "critical db from two-writers-possible | [stop-job db] | [stop-job twin] \
+            "under two IDs": s.and_place("twin", "n1").probe("n0", 1).probe("n1", 1) => "critical db from two-writers-possible | [stop-job db] | [stop-job twin] \
                     | steps [stop-job, stop-job]",
-            "on one node": s.and("twin", "n0").probe("n0", 1) => "",
+            "on one node": s.and_place("twin", "n0").probe("n0", 1) => "",
             "two disks": s.writer("web", "n1").probe("n0", 1).probe("n1", 1) => "",
-            "after a loss": s.probe("n0", 1).event("a2", "Started", 500).crash("n0", 99).release("a2").and("db", "n1").probe("n1", 1)
+            "after a loss": s.probe("n0", 1).event("a2", "Started", 500).crash("n0", 99).release("a2").and_place("db", "n1").probe("n1", 1)
                 => "critical db from two-writers-possible",
         );
     }

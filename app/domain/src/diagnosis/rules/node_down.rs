@@ -64,7 +64,7 @@ fn finding(context: &Context, node: &NodeReport, facts: &Node) -> Finding {
         .index
         .hosts
         .fresh(&node.this)
-        .is_some_and(|host| host.heard_at > since && host.speaks_for_its_node());
+        .is_some_and(|host| host.heard_at > since && host.is_sole_host_of_node());
 
     let mut summary = say!("Node {} is {}.", &node.this, node.status.to_string());
     if is_host_up {
@@ -88,13 +88,13 @@ fn finding(context: &Context, node: &NodeReport, facts: &Node) -> Finding {
     let severity = Severity::critical_if(
         claims
             .iter()
-            .any(|(volume, claim)| volume.is_shut_by(claim)),
+            .any(|(volume, claim)| volume.is_locked_by(claim)),
     );
     let mut finding = RULE
         .finding(severity, &node.this, since, summary)
         .evidence(evidence)
         .remedies(remedies(context, &node.this, &claims, &users, is_host_up));
-    finding.traits = failure_domains(node, facts);
+    finding.failure_domains = failure_domains(node, facts);
     finding
 }
 
@@ -133,7 +133,7 @@ fn remedies(
         }
         if users
             .iter()
-            .any(|(_, user)| user.claim.is_none() && user.takes_word())
+            .any(|(_, user)| user.claim.is_none() && user.can_be_vouched_for())
         {
             let text = "If it stays away, make sure that its host is off, and say so.";
             steps.push(Remedy::action(text, Action::ConfirmNodeStopped, node));

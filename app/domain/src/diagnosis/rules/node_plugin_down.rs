@@ -128,7 +128,7 @@ fn summary(plugin: &PluginReport, nodes: &BTreeSet<&Ref>, unplaced: usize) -> Se
     } else if plugin.nodes.healthy == 0 {
         let text = "No node runs a healthy instance of {}. None of its volumes can be mounted or unmounted.";
         say!(text, &plugin.this)
-    } else if plugin.nodes.crowded().next().is_some() {
+    } else if plugin.nodes.on_standby().next().is_some() {
         let text = "Node instances of {} share a node, and Nomad keeps one for each.";
         say!(text, &plugin.this)
     } else {
@@ -216,7 +216,7 @@ mod tests {
         let mut monolith = Scene::new(&["n0"]);
         monolith
             .plugin_job("both", JobKind::System, Serves::Monolith)
-            .and("both", "n0")
+            .and_place("both", "n0")
             .fail("a0", 99);
         cases!(s = Scene::with_controller(), describe_findings(&s, Code::NodePluginDown);
             "split": s.fail("a3", 99).fail("a1", 99) => "warning disk",

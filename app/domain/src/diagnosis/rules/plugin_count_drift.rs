@@ -105,7 +105,7 @@ mod tests {
             "wrong": s.submit("nodes", 60)
                 => "info disk | for 60 s | 2/3 nodes where 2/2 is true | adds up the counts of nodes",
             "just changed": s.submit("nodes", 59) => "",
-            "two jobs": s.plugin_job("more", JobKind::System, Serves::Node).and("more", "n0")
+            "two jobs": s.plugin_job("more", JobKind::System, Serves::Node).and_place("more", "n0")
                 => "info disk | more and nodes overlap on n0,",
             "degraded": s.fail("a1", 99) => "",
             "one will not stop": s.signal("a1", 99) => "",

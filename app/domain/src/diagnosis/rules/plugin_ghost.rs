@@ -82,7 +82,7 @@ mod tests {
                 => "warning disk | Its volumes have no driver",
             "not listed": s.consumer("db", AccessMode::SingleNodeWriter).unlist_plugin() => "",
             "a job is left": run(&mut s) => "",
-            "an instance is left": run(&mut s).and("nodes", "n0").purge("nodes") => "",
+            "an instance is left": run(&mut s).and_place("nodes", "n0").purge("nodes") => "",
             "just purged": run(&mut s).seen(99).purge("nodes").seen(59) => "",
             "purged": run(&mut s).seen(99).purge("nodes").seen(60) => "warning disk | for 60 s",
         );

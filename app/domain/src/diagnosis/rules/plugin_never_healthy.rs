@@ -84,7 +84,7 @@ mod tests {
         let mut crashed = Scene::new(&["n0"]);
         crashed
             .plugin_job("nodes", JobKind::System, Serves::Node)
-            .and("nodes", "n0")
+            .and_place("nodes", "n0")
             .fail("a0", 99)
             .plugin()
             .provider
@@ -93,7 +93,7 @@ mod tests {
             "just submitted": s.submit("nodes", 59) => "",
             "crashed": s.submit("nodes", 60)
                 => "critical disk | for 60 s | a0 on n0 has failed | [purge-job nodes] | evidence [1] | !began before",
-            "tried again": s.event("a0", "Driver Failure", 99).and("nodes", "n0").fail("a1", 1).alloc("a1").created_at = ago(2)
+            "tried again": s.event("a0", "Driver Failure", 99).and_place("nodes", "n0").fail("a1", 1).alloc("a1").created_at = ago(2)
                 => "critical disk | a1 on n0 has failed. The failures began before this attempt.",
             "dropped by Nomad": s.unlist_plugin() => "critical disk | does not list this plugin",
             "with a controller job": s.plugin_job("controller", JobKind::Service, Serves::Controller)

@@ -92,13 +92,13 @@ mod tests {
     fn it_is_raised_for_a_ready_node_with_claims() {
         cases!(s = Scene::usual().probe("n0", 31).probe("n1", 31), s.findings(Code::ProbeSilent);
             "silent": () => "warning n0 | nothing checks db there | nomad job status -namespace '*' csiwatch-probe",
-            "heard": s.heard("n0", 30) => "",
+            "heard": s.report_again("n0", 30) => "",
             "the node is down": s.node_down("n0", 5) => "",
             "it never had one": s.facts.disks.hosts.clear() => "",
             "it is refused": (s.facts.disks.hosts.clear(), s.facts.disks.mismatched_probes.insert("n0".into()))
                 => "warning n0 | of another version | restart the probe",
-            "the dashboard was away": s.heard("n0", 999).seen(999).seen(59) => "",
-            "and is long back": s.heard("n0", 999).seen(999).seen(60) => "warning n0",
+            "the dashboard was away": s.report_again("n0", 999).seen(999).seen(59) => "",
+            "and is long back": s.report_again("n0", 999).seen(999).seen(60) => "warning n0",
         );
     }
 }

@@ -42,7 +42,7 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         &volume.this,
         &volume.plugin,
     );
-    let severity = Severity::critical_if(dead.iter().any(|claim| volume.is_shut_by(claim)));
+    let severity = Severity::critical_if(dead.iter().any(|claim| volume.is_locked_by(claim)));
     let retries = "The volume is written again and again while its claims stay the same.";
     let mut finding = RULE
         .finding(severity, &volume.this, since, summary)

@@ -149,7 +149,7 @@ mod tests {
             "readers": s.scale("db", 2).group("db").volumes[0].read_only = true => "",
             "that must be alone": s.scale("db", 2).read_in("db", AccessMode::SingleNodeReaderOnly) => "warning db | wants 2 readers",
             "named twice": s.group("db").volumes.extend_from_within(..) => "",
-            "a system job": s.make("db", JobKind::System).and("db", "n1") => "warning db | runs on every node | fits 2 nodes | Make it a service",
+            "a system job": s.set_job_kind("db", JobKind::System).and_place("db", "n1") => "warning db | runs on every node | fits 2 nodes | Make it a service",
             "two groups": s.spec("db").groups.extend_from_within(..) => "warning db | one group",
             "one each": s.scale("db", 2).group("db").volumes[0].per_alloc = true => "",
             "many are allowed": s.scale("db", 2).share("db") => "",
@@ -159,7 +159,7 @@ mod tests {
             "its mode is unread": s.scale("db", 2).hide_claims("db") => "",
             "stopped": s.scale("db", 2).stop_job("db") => "",
             "a canary": s.group("db").canaries = 3 => "info db | updates by canary | count 1 and canary 1",
-            "a canary that waits": s.and("db", "n1").release("a3").set("a3", Run, Pending, 5).group("db").canaries = 1
+            "a canary that waits": s.and_place("db", "n1").release("a3").set("a3", Run, Pending, 5).group("db").canaries = 1
                 => "warning db | Set canary to 0",
         );
     }

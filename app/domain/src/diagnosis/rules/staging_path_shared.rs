@@ -153,12 +153,12 @@ mod tests {
         both.facts
             .volumes
             .insert(namesake.spec.key.clone(), namesake.into());
-        both.asker("covert", "db")
+        both.job_asking_for("covert", "db")
             .version("1.6.3")
             .fingerprint(Role::Node, "n0")
             .driver
             .stages = true;
-        let place = |s: &mut Scene, node| s.and("covert", node).claims("db").truncate(1);
+        let place = |s: &mut Scene, node| s.and_place("covert", node).claims("db").truncate(1);
         let move_last_claim = |s: &mut Scene| {
             let claim = s.claims("db").pop().unwrap();
             let namesake = s.facts.volumes.get_mut(&Key::new("covert-team", "db"));
@@ -169,7 +169,7 @@ mod tests {
             "one node": place(&mut s, "n0")
                 => "critical covert-team/db, critical db from staging-path-shared | of namespace default and its namesake of namespace covert-team \
                     | Nomad 1.8.0 fixes that | [stop-job",
-            "the first volume has two claims there": s.with(|s| place(s, "n0")).and("covert", "n0").with(move_last_claim)
+            "the first volume has two claims there": s.with(|s| place(s, "n0")).and_place("covert", "n0").with(move_last_claim)
                 => "critical covert-team/db, critical db from staging-path-shared",
             "two nodes": place(&mut s, "n1") => "",
             "a driver that does not stage": s.with(|s| place(s, "n0")).fingerprint(Role::Node, "n0").driver.stages = false => "",

@@ -11,7 +11,7 @@ use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{Bug, Source};
-use crate::memory::{LostWriter, Tenant};
+use crate::memory::{HolderIdentity, LostWriter};
 use crate::names::Ref;
 use crate::state::{Disk, DiskUser};
 use crate::text::{Sentence, count, exact};
@@ -95,7 +95,7 @@ fn side_by_side(disk: &Disk, volume: &Ref) -> Option<(Timestamp, Sentence)> {
 
 /// The writer to name beside the lost one. That is the first to get the disk after it, unless that one has ended, the lost
 /// one may still run, and a later writer has the disk now.
-fn next_writer(disk: &Disk, lost: &LostWriter) -> Option<Tenant> {
+fn next_writer(disk: &Disk, lost: &LostWriter) -> Option<HolderIdentity> {
     let (_, first) = lost.successor.as_ref()?;
     let running: Vec<_> = disk
         .writers
@@ -106,7 +106,7 @@ fn next_writer(disk: &Disk, lost: &LostWriter) -> Option<Tenant> {
         .iter()
         .any(|it| it.allocation.as_ref() == Some(&first.allocation));
     match running.last() {
-        Some(latest) if !first_runs && lost.stopped_by.is_none() => latest.tenant(),
+        Some(latest) if !first_runs && lost.stopped_by.is_none() => latest.identity(),
         _ => Some(first.clone()),
     }
 }
@@ -192,7 +192,7 @@ fn evidence(disk: &Disk) -> Vec<Evidence> {
         let is_named_above = disk
             .overlaps
             .iter()
-            .any(|lost| !lost.has_claim && writer.vouchee() == Some(&lost.writer.allocation));
+            .any(|lost| !lost.has_claim && writer.vouch_target() == Some(&lost.writer.allocation));
         if !is_named_above {
             evidence.push(
                 Evidence::new(writer.still_there())
@@ -217,7 +217,7 @@ fn lost_writer_evidence(disk: &Disk, lost: &LostWriter) -> Vec<Evidence> {
         evidence.push(release);
     }
     if let Some(process) = &lost.process {
-        let name = by_hand::name(process, &volume);
+        let name = by_hand::describe_process(process, &volume);
         let text = "The probe on {} sees {} of allocation {}.";
         let text = say!(text, lost.writer.host(), name, &lost.writer.allocation);
         evidence.push(Evidence::new(text));
@@ -246,7 +246,7 @@ fn remedies(disk: &Disk, volume: &Ref) -> Vec<Remedy> {
         .iter()
         .map(|it| &it.writer.allocation)
         .collect();
-    lost.extend(given_up.iter().filter_map(|it| it.vouchee()));
+    lost.extend(given_up.iter().filter_map(|it| it.vouch_target()));
     if !lost.is_empty() {
         let names = Sentence::list(Ref::by_name(lost));
         let text = say!("Once you know that {} has stopped, say so.", names);
@@ -256,7 +256,7 @@ fn remedies(disk: &Disk, volume: &Ref) -> Vec<Remedy> {
 }
 
 fn end_on_host(writer: &DiskUser, volume: &Ref) -> Vec<Remedy> {
-    let Some(tenant) = writer.tenant() else {
+    let Some(tenant) = writer.identity() else {
         return Vec::new();
     };
     if writer.process.is_none() {
@@ -280,19 +280,19 @@ mod tests {
     fn it_is_raised_at_once_when_another_node_gets_the_disk() {
         cases!(s = Scene::with_lost_writer(), describe_findings(&s, Code::TwoWritersPossible);
             "nobody has it": () => "",
-            "another node": s.and("db", "n1")
+            "another node": s.and_place("db", "n1")
                 => "critical db | for 0 s | Two nodes may be writing | Power off n0 (n0.example) | [stop-job db] \
                     | [confirm-stopped db] | evidence [2]",
-            "the same node": s.status("n0", NodeStatus::Ready, 5).and("db", "n0") => "critical db | Two tasks may be writing",
-            "a reader": s.and("db", "n1").claims("db")[0].mode = ClaimMode::Read => "",
-            "under another ID": s.twin("copy").and("copy", "n1") => "critical copy, critical db from two-writers-possible",
+            "the same node": s.status("n0", NodeStatus::Ready, 5).and_place("db", "n0") => "critical db | Two tasks may be writing",
+            "a reader": s.and_place("db", "n1").claims("db")[0].mode = ClaimMode::Read => "",
+            "under another ID": s.twin("copy").and_place("copy", "n1") => "critical copy, critical db from two-writers-possible",
             "a new ID, after the first successor has ended":
-                s.and("db", "n1").seen(80).exit("a3", 70).twin("copy").deregister("db").and("copy", "n1")
+                s.and_place("db", "n1").seen(80).exit("a3", 70).twin("copy").deregister("db").and_place("copy", "n1")
                 => "critical copy | Nomad gave it to allocation a4 of copy | [stop-job copy] | ![stop-job db]",
-            "no ID is left": s.and("db", "n1").seen(80).exit("a3", 70).deregister("db") => "critical db",
-            "its ID names another disk now": s.with(|s| s.volume("db").spec.external_id = "new".into()).and("db", "n1") => "",
+            "no ID is left": s.and_place("db", "n1").seen(80).exit("a3", 70).deregister("db") => "critical db",
+            "its ID names another disk now": s.with(|s| s.volume("db").spec.external_id = "new".into()).and_place("db", "n1") => "",
             "another disk": s.writer("web", "n1") => "",
-            "without a memory": s.and("db", "n1").memory = Memory::default()
+            "without a memory": s.and_place("db", "n1").memory = Memory::default()
                 => "critical db | did not see that claim go",
         );
     }
@@ -308,10 +308,10 @@ mod tests {
         };
         cases!(s = Scene::usual().with(|s| s.volume("db").access_mode = AccessMode::MultiNodeMultiWriter), outline(&s);
             "one writer": () => "healthy, healthy, healthy; ",
-            "two": s.and("db", "n1") => "down, down, degraded; critical db | db allows one writer, and has 2 writers | [stop-job db] \
+            "two": s.and_place("db", "n1") => "down, down, degraded; critical db | db allows one writer, and has 2 writers | [stop-job db] \
                     | steps [stop-job]",
-            "many are allowed": s.share("db").and("db", "n1") => "healthy, healthy, healthy; ",
-            "one has exited": s.and("db", "n1").seen(9).exit("a3", 5) => "healthy, healthy, healthy; ",
+            "many are allowed": s.share("db").and_place("db", "n1") => "healthy, healthy, healthy; ",
+            "one has exited": s.and_place("db", "n1").seen(9).exit("a3", 5) => "healthy, healthy, healthy; ",
         );
         cases!(s = Scene::usual().seen(99).signal("a2", 20).seen(20).release("a2").replace("a2", "n1"), outline(&s);
             "a deploy whose exit is on its way": s.seen(14) => "degraded, degraded, healthy; ",
@@ -327,22 +327,22 @@ mod tests {
             .seen(200)
             .crash("n0", 100)
             .seen(100);
-        let succeed = |s: &mut Scene| _ = s.release("a2").and("db", "n1").seen(80);
-        let seen_running = |s: &mut Scene| _ = s.with(succeed).heard("n0", 70).seen(70);
+        let succeed = |s: &mut Scene| _ = s.release("a2").and_place("db", "n1").seen(80);
+        let seen_running = |s: &mut Scene| _ = s.with(succeed).report_again("n0", 70).seen(70);
         cases!(s = lost, describe_findings(&s, Code::TwoWritersPossible);
             "it is silent": s.with(succeed) => "critical db | may be writing",
-            "it sees the process": s.with(succeed).heard("n0", 1)
+            "it sees the process": s.with(succeed).report_again("n0", 1)
                 => "critical db | Two nodes have db now | sees process 102 (postgres) | [sudo kill -KILL 102] \
                     | steps [kill, kill, stop-job, confirm-stopped]",
-            "on an old Nomad too": s.version("1.5.17").with(succeed).heard("n0", 1) => "critical db | have db now",
-            "though someone vouched": s.with(succeed).vouch("a2", 5).heard("n0", 1) => "critical db | have db now",
-            "it sees only the mount": s.with(succeed).end_on_host("a2").heard("n0", 1) => "critical db | may be writing",
-            "it saw the host clean before": s.clear_host("n0").heard("n0", 90).seen(90).with(succeed) => "",
-            "it sees it clean after": s.with(succeed).clear_host("n0").heard("n0", 1) => "",
-            "and falls silent": s.with(succeed).clear_host("n0").heard("n0", 70).seen(70).seen(9) => "",
-            "it cannot see processes": s.with(succeed).clear_host("n0").heard("n0", 1).host("n0").sees_processes = false => "critical db",
-            "clean, but before the loss": s.clear_host("n0").heard("n0", 101).with(succeed) => "critical db",
-            "clean after both ran": s.with(seen_running).clear_host("n0").heard("n0", 60).seen(60)
+            "on an old Nomad too": s.version("1.5.17").with(succeed).report_again("n0", 1) => "critical db | have db now",
+            "though someone vouched": s.with(succeed).vouch("a2", 5).report_again("n0", 1) => "critical db | have db now",
+            "it sees only the mount": s.with(succeed).end_on_host("a2").report_again("n0", 1) => "critical db | may be writing",
+            "it saw the host clean before": s.clear_host("n0").report_again("n0", 90).seen(90).with(succeed) => "",
+            "it sees it clean after": s.with(succeed).clear_host("n0").report_again("n0", 1) => "",
+            "and falls silent": s.with(succeed).clear_host("n0").report_again("n0", 70).seen(70).seen(9) => "",
+            "it cannot see processes": s.with(succeed).clear_host("n0").report_again("n0", 1).host("n0").sees_processes = false => "critical db",
+            "clean, but before the loss": s.clear_host("n0").report_again("n0", 101).with(succeed) => "critical db",
+            "clean after both ran": s.with(seen_running).clear_host("n0").report_again("n0", 60).seen(60)
                 => "critical db | both ran from 2027-01-15 07:58:40 UTC to 2027-01-15 07:59:00 UTC | steps [stop-job, confirm-stopped]",
             "silent after both ran": s.with(seen_running) => "critical db | both ran from | Power off n0",
             "and then vouched for": s.with(seen_running).vouch("a2", 5) => "",
@@ -357,7 +357,7 @@ mod tests {
 
     #[test]
     fn it_ends_only_on_evidence_or_on_a_persons_word() {
-        cases!(s = Scene::with_lost_writer().and("db", "n1").seen(80), describe_findings(&s, Code::TwoWritersPossible);
+        cases!(s = Scene::with_lost_writer().and_place("db", "n1").seen(80), describe_findings(&s, Code::TwoWritersPossible);
             "Nomad forgets it": s.collect("a2") => "critical db | for 80 s",
             "nothing can be read": s.hide(Source::Volumes).hide(Source::Allocations) => "critical db",
             "its node is back": back(&mut s) => "critical db | may be writing",

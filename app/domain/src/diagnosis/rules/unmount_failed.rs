@@ -95,7 +95,7 @@ fn finding(
     let command = format!("grep -F -- {} /proc/mounts", shell::quote(&volume.this.id));
     remedies.push(Remedy::command(say!(text, node_names), command));
 
-    let blocks_others = is_certain && claims_there.iter().any(|claim| volume.is_shut_by(claim));
+    let blocks_others = is_certain && claims_there.iter().any(|claim| volume.is_locked_by(claim));
     let severity = Severity::critical_if(blocks_others);
     Some(
         RULE.finding(severity, &volume.this, since, summary)
@@ -121,8 +121,8 @@ mod tests {
             "succeeded before": s.unmount("n0", "db", 61).unmount("n0", "db: busy", 60) => "warning db",
             "another succeeded": s.unmount("n0", "db: busy", 60).unmount("n0", "web", 5) => "warning db",
             "a mount failed": s.node_event("n0", NodeEventKind::Mount, "db: no disk", 60) => "",
-            "claimed there": s.and("db", "n0").unmount("n0", "db: busy", 90_000) => "critical db | Unmount nothing that",
-            "claimed elsewhere": s.and("db", "n1").unmount("n0", "db: busy", 60) => "warning db",
+            "claimed there": s.and_place("db", "n0").unmount("n0", "db: busy", 90_000) => "critical db | Unmount nothing that",
+            "claimed elsewhere": s.and_place("db", "n1").unmount("n0", "db: busy", 60) => "warning db",
             "within a day": s.unmount("n0", "db: busy", 86_399) => "warning db",
             "after a day": s.unmount("n0", "db: busy", 86_400) => "",
             "Nomad dropped the event": s.unmount("n0", "db: busy", 60).seen(5).node("n0").events.clear()
@@ -141,7 +141,7 @@ mod tests {
             .volumes
             .insert(other.spec.key.clone(), other.into());
         let both_here = |s: &mut Scene| {
-            s.and("db", "n0").release("a3").alloc("a3").job = Key::new("team", "db")
+            s.and_place("db", "n0").release("a3").alloc("a3").job = Key::new("team", "db")
         };
         cases!(s = namesakes, describe_findings(&s, Code::UnmountFailed);
             "one has left it": s.with(both_here).end("a3", 60).unmount("n0", "db: busy", 60) => "warning team/db | unmount it by hand \

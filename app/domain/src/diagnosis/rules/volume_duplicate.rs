@@ -127,11 +127,11 @@ mod tests {
             "one is written": ()
                 => "warning db, warning twin from volume-duplicate | db and twin are the same \
                     | twin and db are the same | deregister twin. | !deregister -namespace default db]",
-            "both are": s.and("twin", "n1") => "critical db from two-writers-possible, critical twin from volume-duplicate | [stop-job twin]",
-            "one name in two namespaces": s.deregister("twin").twin("covert").and("covert", "n1").with(|s| ["db", "covert"].into_iter().for_each(|id| s.volume(id).spec.name = "pg".into())).volume("covert").create_index = 9
+            "both are": s.and_place("twin", "n1") => "critical db from two-writers-possible, critical twin from volume-duplicate | [stop-job twin]",
+            "one name in two namespaces": s.deregister("twin").twin("covert").and_place("covert", "n1").with(|s| ["db", "covert"].into_iter().for_each(|id| s.volume(id).spec.name = "pg".into())).volume("covert").create_index = 9
                 => "critical covert-team/covert from two-writers-possible, critical db from volume-duplicate | Both have the name pg | [stop-job covert-team/covert] \
                     | a name that no other has | !deregister -namespace default db]",
-            "one is read": s.and("twin", "n1").claims("twin")[0].mode = ClaimMode::Read
+            "one is read": s.and_place("twin", "n1").claims("twin")[0].mode = ClaimMode::Read
                 => "warning db, warning twin from volume-duplicate",
             "one is shared": s.share("db") => "warning db, warning twin from volume-duplicate",
             "both are shared": s.share("db").share("twin") => "",

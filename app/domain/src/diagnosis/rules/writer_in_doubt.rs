@@ -50,7 +50,7 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
     });
     let hosts = doubts
         .iter()
-        .filter_map(|doubt| doubt.tenant())
+        .filter_map(|doubt| doubt.identity())
         .map(|tenant| tenant.host());
     let text = "Make sure that {} is off, or that the task there is gone, and say so.";
     let text = say!(text, Sentence::list(hosts));
@@ -98,7 +98,7 @@ mod tests {
             "which is on another ID": s.crash("n0", 99).twin("twin") => "down warning twin from node-down",
             "many may write": s.share("db").seen(199).crash("n0", 99).release("a2") => "healthy ",
             "vouched for": s.crash("n0", 99).release("a2").vouch("a2", 5) => "healthy ",
-            "a second has started": s.crash("n0", 99).release("a2").and("db", "n1") => "down ",
+            "a second has started": s.crash("n0", 99).release("a2").and_place("db", "n1") => "down ",
         );
     }
 }

@@ -216,10 +216,10 @@ mod tests {
             "two can": zoned(&mut s, &["n0", "n1"]) => "info db",
             "a reader": s.group("db").volumes[0].read_only = true => "",
             "many writers": s.share("db") => "",
-            "a system job": s.make("db", JobKind::System) => "",
+            "a system job": s.set_job_kind("db", JobKind::System) => "",
             "stopped": s.stop_job("db") => "",
             "a controller detaches":
-                s.plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1")
+                s.plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1")
                 => "",
         );
     }

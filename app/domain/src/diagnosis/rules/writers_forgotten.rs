@@ -53,9 +53,9 @@ mod tests {
             .forgot_writers_at = Some(ago(50));
         let outline = |s: &Scene| {
             let plans = [
-                Intent::EvaluateJob(job("web")),
-                Intent::StopJob(job("db")),
-                Intent::ConfirmStopped(Ref::plugin(PLUGIN)),
+                Intent::new(Action::EvaluateJob, job("web")),
+                Intent::new(Action::StopJob, job("db")),
+                Intent::new(Action::ConfirmNoLostWriters, Ref::plugin(PLUGIN)),
             ];
             let plans = joined(plans.iter().map(|it| head(&s.planned(it))));
             format!(

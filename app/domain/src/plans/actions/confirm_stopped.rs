@@ -2,7 +2,7 @@
 //! know that a host which Nomad has lost is off. These actions put their word on record, and send
 //! nothing to Nomad.
 
-use crate::memory::Tenant;
+use crate::memory::HolderIdentity;
 use crate::names::{Kind, Ref};
 use crate::plans::blocker::Blocker;
 use crate::plans::plan::Plan;
@@ -15,7 +15,7 @@ use crate::text::exact;
 pub fn plan(plan: &mut Plan, report: &Report) {
     let target = plan.target.clone();
     // What cannot be read could show that the writer still runs.
-    plan.block_on_gaps(report.doubts_about(&target));
+    plan.block_on_gaps(report.gaps_affecting(&target));
     match target.kind {
         Kind::Plugin => vouch_for_forgotten_writers(plan, report, &target),
         Kind::Node => vouch_for_writers(plan, report, &report.disks_naming(&target), Some(&target)),
@@ -85,12 +85,12 @@ fn writers_in_doubt(
     report: &Report,
     disk: &Disk,
     only_on: Option<&Ref>,
-) -> Vec<(Tenant, Ref)> {
+) -> Vec<(HolderIdentity, Ref)> {
     let is_chosen = |node: &Option<Ref>| only_on.is_none() || node.as_ref() == only_on;
     let mut writers = Vec::new();
     for user in disk.writers.iter().filter(|user| is_chosen(&user.node)) {
-        if user.takes_word() {
-            writers.extend(user.tenant().zip(user.volume.clone()));
+        if user.can_be_vouched_for() {
+            writers.extend(user.identity().zip(user.volume.clone()));
         } else if !is_rightful_writer(disk, user) {
             plan.block(Blocker::in_use(report, user));
         }
@@ -163,7 +163,7 @@ mod tests {
                 .signal("a2", 60)
                 .seen(60)
         };
-        cases!(s = Scene::with_lost_writer().and("db", "n1").seen(80), s.planned(&Intent::ConfirmStopped(volume("db")));
+        cases!(s = Scene::with_lost_writer().and_place("db", "n1").seen(80), s.planned(&Intent::new(Action::ConfirmStopped, volume("db")));
             "in doubt": ()
                 => "allowed, asks holder-has-stopped | On n0 (n0.example): allocation a2 of db. \
                     | Nothing is sent to Nomad []",
@@ -172,11 +172,11 @@ mod tests {
                 => "allowed, asks holder-has-stopped, warns both-ran",
             "vouched for": s.vouch("a2", 5) => "nothing-to-do",
         );
-        cases!(s = Scene::with_lost_writer(), s.planned_by(&Access::Everything, &Intent::ConfirmStopped(volume("twin")));
-            "it got the disk": s.twin("twin").and("twin", "n1") => "allowed, asks holder-has-stopped",
+        cases!(s = Scene::with_lost_writer(), s.planned_by(&Access::Everything, &Intent::new(Action::ConfirmStopped, volume("twin")));
+            "it got the disk": s.twin("twin").and_place("twin", "n1") => "allowed, asks holder-has-stopped",
             "another disk": s.writer("twin", "n1") => "nothing-to-do",
         );
-        cases!(s = Scene::usual().seen(200), s.planned(&Intent::ConfirmStopped(volume("db")));
+        cases!(s = Scene::usual().seen(200), s.planned(&Intent::new(Action::ConfirmStopped, volume("db")));
             "it still has its claim": s.crash("n0", 99) => "allowed, asks holder-has-stopped",
             "Nomad still means it to run": s.node_down("n0", 99) => "claim-in-use | Reconnect the node",
             "its ID names another disk now": s.crash("n0", 99).release("a2").volume("db").spec.external_id = "new".into()
@@ -202,12 +202,16 @@ mod tests {
             .facts
             .nodes
             .remove(&"n0".into());
-        assert_eq!(gone.report().doubtful_node_called("n0"), Ok(&node("n0")));
         assert_eq!(
-            gone.plan(&Intent::ConfirmStopped(node("n0"))).vouches_for,
+            gone.report().node_in_doubt_by_name_or_id("n0"),
+            Ok(&node("n0"))
+        );
+        assert_eq!(
+            gone.plan(&Intent::new(Action::ConfirmNodeStopped, node("n0")))
+                .vouches_for,
             [alloc("a2"), alloc("a3")]
         );
-        cases!(s = gone, s.planned(&Intent::ConfirmStopped(node("n0")));
+        cases!(s = gone, s.planned(&Intent::new(Action::ConfirmNodeStopped, node("n0")));
             "in doubt": () => "allowed, asks holder-has-stopped | allocation a2 of db and allocation a3 of web",
             "vouched for": s.vouch("a2", 5).vouch("a3", 5) => "nothing-to-do",
         );

@@ -227,7 +227,7 @@ mod tests {
             "just ended": s.end("a2", 59) => "no-dead-claim | Wait for the grace period",
             "running": s.set("a2", Run, Running, 99) => "no-dead-claim | is running | [stop-job db]",
             "stuck": s.signal("a2", 99) => "no-dead-claim | Wait for a2 to end",
-            "a task is left": s.linger("a2", 99) => "no-dead-claim | Wait for a2 to end",
+            "a task is left": s.fail_with_live_task("a2", 99) => "no-dead-claim | Wait for a2 to end",
             "out of reach": s.signal("a2", 99).node_down("n0", 99) => "no-dead-claim | Reconnect the node",
             "no claim": s.release("a2") => "no-dead-claim | has no claim to release",
             "no volume": s.deregister("db") => "target-absent",
@@ -241,7 +241,7 @@ mod tests {
             "lost on a node that is back": s.lose("a2", 5) => "allowed, asks holder-has-stopped",
             "never seen": s.collect("a2")
                 => "allowed, asks holder-has-stopped, warns no-unmount",
-            "a live holder beside it": s.share("db").and("db", "n0") => "allowed",
+            "a live holder beside it": s.share("db").and_place("db", "n0") => "allowed",
 
         );
         cases!(s = Scene::with_controller().end("a2", 99), s.planned(&detach("db"));
@@ -249,7 +249,7 @@ mod tests {
             "no controller": s.fail("a3", 5) => "controller-down",
             "it keeps failing": s.retry_release("db", &[6, 5, 4, 3]) => "allowed, warns release-failing",
             "it is being drained": s.drain("n1", Drain::default()) => "allowed, warns controller-draining",
-            "another is not": s.drain("n1", Drain::default()).and("controller", "n0") => "allowed",
+            "another is not": s.drain("n1", Drain::default()).and_place("controller", "n0") => "allowed",
         );
         let mut odd = Scene::usual();
         odd.writer("db/delete", "n0").end("a3", 99);

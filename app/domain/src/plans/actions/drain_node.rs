@@ -26,7 +26,7 @@ const RESTART_SECONDS: i64 = 90;
 
 /// `deadline` limits each wait by itself: for the consumers, for the claims, and for the plugins.
 pub fn plan(plan: &mut Plan, report: &Report, deadline: Option<SignedDuration>) {
-    plan.block_on_gaps(report.doubts_about(&plan.target.clone()));
+    plan.block_on_gaps(report.gaps_affecting(&plan.target.clone()));
     let Some(node) = report.nodes.get(&plan.target) else {
         return plan.block(Blocker::TargetAbsent);
     };
@@ -288,7 +288,7 @@ fn move_consumers(plan: &mut Plan, report: &Report, node: &NodeReport, seconds: 
         }
         if alloc.facts.job_kind.runs_per_node() {
             stop_system_consumer(plan, &node.this, alloc, seconds);
-        } else if !plan.is_only_tried {
+        } else if !plan.first_blocker_only {
             let will_move = describe_move(plan, report, alloc);
             if will_move && !moving_jobs.contains(&alloc.job) {
                 moving_jobs.push(alloc.job.clone());
@@ -459,17 +459,17 @@ mod tests {
         cases!(s = Scene::usual(), s.planned(&drain("n0"));
             "a consumer": ()
                 => "allowed | db (allocation a2, with db) moves | eligibility -disable n0 \
-                    | -ignore-system n0] prepares retreats in 600 s | -no-deadline n0] guarded retreats | Watch db start elsewhere",
-            "two of one job": s.share("db").and("db", "n0") => "allowed | Watch db start",
+                    | -ignore-system n0] prepares rolls back in 600 s | -no-deadline n0] guarded rolls back | Watch db start elsewhere",
+            "two of one job": s.share("db").and_place("db", "n0") => "allowed | Watch db start",
             "nothing": s.exit("a2", 5).unmount("n0", "db", 4) => "allowed",
             "already draining": s.drain("n0", Drain::default()) => "allowed | -disable -keep-ineligible n0] prepares in 10 s",
             "down": s.node_down("n0", 5) => "node-not-ready",
             "absent": s.facts.nodes.remove(&"n0".into()) => "target-absent",
             "no node plugin": s.fail("a0", 5) => "node-plugin-down",
-            "no system job": s.make("nodes", JobKind::Service) => "node-plugin-not-system",
-            "no system job, and it has failed": s.make("nodes", JobKind::Service).fail("a0", 5) => "node-plugin-down",
+            "no system job": s.set_job_kind("nodes", JobKind::Service) => "node-plugin-not-system",
+            "no system job, and it has failed": s.set_job_kind("nodes", JobKind::Service).fail("a0", 5) => "node-plugin-down",
             "no system job, and ended":
-                s.exit("a2", 5).unmount("n0", "db", 4).make("nodes", JobKind::Service).fail("a0", 5)
+                s.exit("a2", 5).unmount("n0", "db", 4).set_job_kind("nodes", JobKind::Service).fail("a0", 5)
                 => "allowed",
             "a claim on an unknown node": s.collect("a2") => "claim-on-unknown-node",
             "of a plugin that is not there": s.keep_off("nodes", "n0").collect("a2").end("a0", 99) => "allowed",
@@ -483,14 +483,14 @@ mod tests {
     fn it_says_where_each_consumer_can_go() {
         let zoned = |s: &mut Scene| s.volume("db").spec.topologies = vec![topology("zone=a")];
         cases!(s = Scene::usual(), s.planned(&drain("n0"));
-            "the other is ineligible": s.close("n1") => "allowed, warns nowhere-to-go",
+            "the other is ineligible": s.make_ineligible("n1") => "allowed, warns nowhere-to-go",
             "it has no plugin": s.fail("a1", 5) => "allowed, warns nowhere-to-go",
             "it is in another zone": s.with(zoned) => "allowed, warns nowhere-to-go",
             "it is in the zone": s.with(zoned).fingerprint(Role::Node, "n1").topology = topology("zone=a") => "allowed",
             "another datacenter": s.spec("db").datacenters = vec!["dc2".into()] => "allowed, warns nowhere-to-go",
-            "a batch job": s.make("db", JobKind::Batch) => "allowed, warns batch-must-finish",
-            "a system job": s.make("db", JobKind::System)
-                => "allowed | is not replaced | alloc stop -namespace default a2] prepares retreats",
+            "a batch job": s.set_job_kind("db", JobKind::Batch) => "allowed, warns batch-must-finish",
+            "a system job": s.set_job_kind("db", JobKind::System)
+                => "allowed | is not replaced | alloc stop -namespace default a2] prepares rolls back",
         );
     }
 
@@ -520,13 +520,13 @@ mod tests {
         let mut alone = Scene::new(&["n0", "n1"]);
         alone
             .plugin_job("both", JobKind::System, Serves::Monolith)
-            .and("both", "n0")
-            .close("n1");
+            .and_place("both", "n0")
+            .make_ineligible("n1");
         cases!(s = alone, s.planned(&drain("n0"));
             "idle": () => "allowed, warns plugin-stops",
-            "an idle service": s.make("both", JobKind::Service) => "allowed, warns plugin-stops",
+            "an idle service": s.set_job_kind("both", JobKind::Service) => "allowed, warns plugin-stops",
             "a claim there": s.writer("db", "n0") => "allowed, warns plugin-stops, warns nowhere-to-go",
-            "a service with a claim": s.make("both", JobKind::Service).writer("db", "n0")
+            "a service with a claim": s.set_job_kind("both", JobKind::Service).writer("db", "n0")
                 => "node-plugin-not-system, controller-cannot-move",
             "a claim elsewhere": s.writer("db", "n1") => "controller-cannot-move",
             "a task without its claim": s.writer("db", "n1").event("a1", "Started", 500).release("a1")
@@ -542,27 +542,27 @@ mod tests {
     fn a_controller_moves_first() {
         cases!(s = Scene::with_controller(), s.planned(&drain("n1"));
             "the only one": ()
-                => "allowed, warns controller-gap | moves first | alloc stop -namespace default a3] prepares retreats in 180 s",
-            "it was ineligible": s.close("n1") => "allowed, warns controller-gap | a3] prepares in 180 s | [enable-node n1]",
-            "nowhere to go": s.close("n0") => "controller-cannot-move",
+                => "allowed, warns controller-gap | moves first | alloc stop -namespace default a3] prepares rolls back in 180 s",
+            "it was ineligible": s.make_ineligible("n1") => "allowed, warns controller-gap | a3] prepares in 180 s | [enable-node n1]",
+            "nowhere to go": s.make_ineligible("n0") => "controller-cannot-move",
             "it may not fit":
                 s.group("controller").constraints = vec![Constraint { operator: "distinct_property".into(), ..Constraint::default() }]
                 => "controller-cannot-move",
-            "a system job": s.make("controller", JobKind::System) => "controller-cannot-move",
-            "another carries on": s.and("controller", "n0") => "allowed | The one on n0 carries on",
-            "the other is being drained": s.and("controller", "n0").close("n0") => "controller-cannot-move",
+            "a system job": s.set_job_kind("controller", JobKind::System) => "controller-cannot-move",
+            "another carries on": s.and_place("controller", "n0") => "allowed | The one on n0 carries on",
+            "the other is being drained": s.and_place("controller", "n0").make_ineligible("n0") => "controller-cannot-move",
             "it is down": s.fail_probe(Role::Controller, "n1", 5) => "allowed",
-            "Nomad shuns it there": s.version("1.3.14").close("n1").writer("web", "n1") => "allowed, warns controller-gap",
+            "Nomad shuns it there": s.version("1.3.14").make_ineligible("n1").writer("web", "n1") => "allowed, warns controller-gap",
             "it is down, and needed": s.fail("a3", 5).writer("web", "n1") => "controller-down",
         );
         let mut three = Scene::new(&["n0", "n1", "n2"]);
         three
             .plugin_job("controller", JobKind::Service, Serves::Controller)
-            .and("controller", "n0")
-            .and("controller", "n1");
+            .and_place("controller", "n0")
+            .and_place("controller", "n1");
         let step = three.plan(&drain("n1")).steps.remove(1).work;
         assert!(matches!(
-            (step.goal, step.retreat),
+            (step.goal, step.rollback),
             (
                 Some(super::Goal::ControllerMoved { elsewhere: 2, .. }),
                 None
@@ -575,13 +575,13 @@ mod tests {
         cases!(s = Scene::usual(), outline_steps(&s.plan(&drain("n0")));
             "a consumer": () => "SetEligible n0, Drain n0, NodeClear, Drain n0, JobsRunning",
             "none": s.exit("a2", 5).unmount("n0", "db", 4) => "SetEligible n0, Drain n0, NodeClear, Drain n0",
-            "it has nowhere to go": s.close("n1") => "SetEligible n0, Drain n0, NodeClear, Drain n0",
-            "a batch job": s.make("db", JobKind::Batch) => "SetEligible n0, Drain n0, NodeClear, Drain n0",
-            "a system job": s.make("db", JobKind::System) => "SetEligible n0, Drain n0, StopAllocation a2, NodeClear, Drain n0",
+            "it has nowhere to go": s.make_ineligible("n1") => "SetEligible n0, Drain n0, NodeClear, Drain n0",
+            "a batch job": s.set_job_kind("db", JobKind::Batch) => "SetEligible n0, Drain n0, NodeClear, Drain n0",
+            "a system job": s.set_job_kind("db", JobKind::System) => "SetEligible n0, Drain n0, StopAllocation a2, NodeClear, Drain n0",
         );
         cases!(s = Scene::with_controller(), outline_steps(&s.plan(&drain("n1")));
             "the only controller": () => "SetEligible n1, StopAllocation a3, Drain n1, NodeClear, Drain n1",
-            "another carries on": s.and("controller", "n0") => "SetEligible n1, Drain n1, NodeClear, Drain n1",
+            "another carries on": s.and_place("controller", "n0") => "SetEligible n1, Drain n1, NodeClear, Drain n1",
             "it is down": s.fail_probe(Role::Controller, "n1", 5) => "SetEligible n1, Drain n1, NodeClear, Drain n1",
         );
     }

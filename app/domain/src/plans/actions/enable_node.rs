@@ -143,33 +143,29 @@ mod tests {
     fn it_makes_the_node_eligible_and_can_see_its_stranded_claims_through() {
         let mut stranded = Scene::usual();
         stranded.drained("n0", 99).end("a0", 99).signal("a2", 99);
-        let enable = |follow| Intent::EnableNode {
-            node: node("n0"),
-            follow,
-        };
-        cases!(s = stranded, s.planned(&enable(false));
+        cases!(s = stranded, s.planned(&enable("n0", false));
             "drained": () => "allowed | eligibility -enable n0",
             "draining": s.drain("n0", Drain::default()) => "allowed | Halt its drain | It undoes a drain",
             "eligible": s.node("n0").eligible = true => "nothing-to-do",
             "absent": s.facts.nodes.clear() => "target-absent",
             "unread": s.hide(Source::Nodes) => "unreadable, target-absent",
         );
-        cases!(s = stranded, s.planned(&enable(true));
+        cases!(s = stranded, s.planned(&enable("n0", true));
             "stuck": ()
                 => "allowed | Watch disk start on it [] optional | Watch db be released | Have Nomad place db \
                     | Watch db start",
-            "another holder is lost": s.and("db", "n1").lose("a3", 5) => "writer-in-doubt",
+            "another holder is lost": s.and_place("db", "n1").lose("a3", 5) => "writer-in-doubt",
         );
-        cases!(s = stranded, outline_steps(&s.plan(&enable(false)));
+        cases!(s = stranded, outline_steps(&s.plan(&enable("n0", false)));
             "drained": () => "SetEligible n0",
             "draining": s.drain("n0", Drain::default()) => "CancelDrain n0, SetEligible n0",
         );
-        cases!(s = stranded, outline_steps(&s.plan(&enable(true)));
+        cases!(s = stranded, outline_steps(&s.plan(&enable("n0", true)));
             "live": s.set("a2", Run, Running, 99) => "SetEligible n0, PluginsHealthy",
-            "another holder is out of reach": s.and("db", "n1").node_down("n1", 5) => "SetEligible n0, PluginsHealthy, HoldersReleased",
-            "it has just vanished": s.and("db", "n1").seen(9).collect("a3").seen(5) => "SetEligible n0, PluginsHealthy, HoldersReleased",
-            "it has exited": s.and("db", "n1").end("a3", 99) => "SetEligible n0, PluginsHealthy, HoldersReleased, EvaluateJob db, JobsRunning",
-            "its plugin serves": s.and("nodes", "n0") => "SetEligible n0",
+            "another holder is out of reach": s.and_place("db", "n1").node_down("n1", 5) => "SetEligible n0, PluginsHealthy, HoldersReleased",
+            "it has just vanished": s.and_place("db", "n1").seen(9).collect("a3").seen(5) => "SetEligible n0, PluginsHealthy, HoldersReleased",
+            "it has exited": s.and_place("db", "n1").end("a3", 99) => "SetEligible n0, PluginsHealthy, HoldersReleased, EvaluateJob db, JobsRunning",
+            "its plugin serves": s.and_place("nodes", "n0") => "SetEligible n0",
             "its plugin is stopped": s.stop_job("nodes") => "SetEligible n0",
         );
     }

@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn it_is_allowed_only_when_nothing_may_still_use_the_volume() {
-        cases!(s = Scene::usual(), s.planned(&Intent::ForceDeregisterVolume(volume("db")));
+        cases!(s = Scene::usual(), s.planned(&Intent::new(Action::ForceDeregisterVolume, volume("db")));
             "unclaimed": s.exit("a2", 5)
                 => "allowed, warns secrets-lost | It may have secrets | deregister -force -namespace default db] saves",
             "mount flags": s.exit("a2", 5).volume("db").spec.has_mount_flags = true
@@ -72,8 +72,8 @@ mod tests {
             "running": () => "claim-in-use | [stop-job db]",
             "stuck": s.signal("a2", 99) => "claim-in-use | was told to stop and has not",
             "out of reach": s.node_down("n0", 99) => "claim-in-use",
-            "a task is left": s.linger("a2", 99) => "claim-in-use",
-            "running without its claim": s.event("a2", "Started", 500).linger("a2", 99).release("a2") => "still-runs",
+            "a task is left": s.fail_with_live_task("a2", 99) => "claim-in-use",
+            "running without its claim": s.event("a2", "Started", 500).fail_with_live_task("a2", 99).release("a2") => "still-runs",
             "another runs without its claim":
                 s.exit("a2", 5).writer("web", "n0").event("a3", "Started", 500).release("a3")
                 => "allowed, warns secrets-lost",

@@ -18,12 +18,12 @@ mod stop_job;
 
 use crate::action::Action;
 use crate::plans::blocker::Blocker;
-use crate::plans::intent::PlanIntent;
+use crate::plans::intent::Intent;
 use crate::plans::plan::Plan;
 use crate::plans::runs::{Outcome, Review};
 use crate::report::Report;
 
-pub(super) fn plan(plan: &mut Plan, report: &Report, intent: &PlanIntent) {
+pub(super) fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
     match intent.action {
         Action::StopJob | Action::PurgeJob => stop_job::plan(plan, report),
         Action::DetachVolume => detach_volume::plan(plan, report, &intent.resolved.plan_id),

@@ -37,7 +37,7 @@ pub enum TargetVolume {
 /// Ends a plan that wakes the reaper. It places the jobs that wait for the target, then those that
 /// wait for any other volume that the reaper frees, and then watches them all start.
 pub fn place_waiting_jobs(plan: &mut Plan, report: &Report, target_volume: TargetVolume) {
-    if plan.is_only_tried {
+    if plan.first_blocker_only {
         return;
     }
     let target = plan.target.clone();
@@ -269,12 +269,12 @@ mod tests {
             "both wait": () => "allowed | place db | release web too [] optional | place web | Watch db start | Watch web start",
             "one waits for both": s.with(both) => "allowed | release web too | Watch web start | Watch db start",
             "a third is not wanted": s.writer("x", "n1").end("a4", 99).stop_job("x") => "allowed | release web too",
-            "its twin is written": s.twin("twin").and("twin", "n1") => "disk-claimed",
-            "its twin is read": s.twin("twin").and("twin", "n1").claims("twin")[0].mode = ClaimMode::Read => "allowed | place db",
-            "its twin's writer has exited": s.twin("twin").and("twin", "n1").end("a4", 99) => "two-would-start",
-            "and its job is stopped": s.twin("twin").and("twin", "n1").end("a4", 99).stop_job("twin") => "allowed | place db",
-            "a task has it without a claim": s.asker("x", "db").and("x", "n1").event("a4", "Started", 500).release("a4") => "still-runs",
-            "its ID is a route": s.asker("x/scale", "db") => "allowed | x/scale waits too, and is not placed",
+            "its twin is written": s.twin("twin").and_place("twin", "n1") => "disk-claimed",
+            "its twin is read": s.twin("twin").and_place("twin", "n1").claims("twin")[0].mode = ClaimMode::Read => "allowed | place db",
+            "its twin's writer has exited": s.twin("twin").and_place("twin", "n1").end("a4", 99) => "two-would-start",
+            "and its job is stopped": s.twin("twin").and_place("twin", "n1").end("a4", 99).stop_job("twin") => "allowed | place db",
+            "a task has it without a claim": s.job_asking_for("x", "db").and_place("x", "n1").event("a4", "Started", 500).release("a4") => "still-runs",
+            "its ID is a route": s.job_asking_for("x/scale", "db") => "allowed | x/scale waits too, and is not placed",
         );
         let after_release = |s: &Scene| {
             let mut plan = s.plan(&detach("db"));
@@ -285,9 +285,9 @@ mod tests {
             "both wait": () => "EvaluateJob db, HoldersReleased, EvaluateJob web, VolumeInUse, JobsRunning",
             "the other is stopped": s.stop_job("web") => "EvaluateJob db, VolumeInUse",
             "the other runs": s.set("a3", Run, Running, 99) => "EvaluateJob db, VolumeInUse",
-            "its ID is a route": s.stop_job("web").asker("x/scale", "db") => "EvaluateJob db, VolumeInUse",
+            "its ID is a route": s.stop_job("web").job_asking_for("x/scale", "db") => "EvaluateJob db, VolumeInUse",
         );
-        cases!(s = two_dead, outline_steps(&s.plan(&Intent::ForceDeregisterVolume(volume("db"))));
+        cases!(s = two_dead, outline_steps(&s.plan(&Intent::new(Action::ForceDeregisterVolume, volume("db"))));
             "deregistered": () => "Deregister db, HoldersReleased, EvaluateJob web, JobsRunning",
             "one needs that too": s.with(both) => "Deregister db",
         );

@@ -87,17 +87,17 @@ mod tests {
 
     #[test]
     fn only_what_is_beyond_doubt_a_placeholder_is_removed() {
-        cases!(s = Scene::usual(), s.planned(&Intent::RemovePlaceholder(volume(ID)));
+        cases!(s = Scene::usual(), s.planned(&Intent::new(Action::RemovePlaceholder, volume(ID)));
             "nothing": () => "nothing-to-do",
             "a real disk": s.with(|s| leave_volume(s, ID)).volume(ID).spec.external_id = "ext".into()
                 => "nothing-to-do",
-            "claimed": s.with(|s| leave_volume(s, ID)).asker("web", ID).and("web", "n0") => "nothing-to-do",
+            "claimed": s.with(|s| leave_volume(s, ID)).job_asking_for("web", ID).and_place("web", "n0") => "nothing-to-do",
             "a job that runs": s.with(|s| leave_job(s, ID)).scale(ID, 1) => "nothing-to-do",
-            "a job that ran": s.with(|s| leave_job(s, ID)).and(ID, "n1").end("a3", 5) => "nothing-to-do",
+            "a job that ran": s.with(|s| leave_job(s, ID)).and_place(ID, "n1").end("a3", 5) => "nothing-to-do",
             "a real plugin's job": s.plugin_job(ID, JobKind::Service, Serves::Node).scale(ID, 0) => "nothing-to-do",
-            "it wakes the reaper": s.with(|s| leave_volume(s, ID)).linger("a2", 5) => "reaper-would-unmount",
+            "it wakes the reaper": s.with(|s| leave_volume(s, ID)).fail_with_live_task("a2", 5) => "reaper-would-unmount",
         );
-        cases!(s = Scene::usual(), joined(s.plan(&Intent::RemovePlaceholder(volume(ID))).steps.into_iter().filter_map(|step| step.command));
+        cases!(s = Scene::usual(), joined(s.plan(&Intent::new(Action::RemovePlaceholder, volume(ID))).steps.into_iter().filter_map(|step| step.command));
             "its volume": leave_volume(&mut s, ID) => "nomad volume deregister -namespace default csiwatch-wake-x",
             "its job": leave_job(&mut s, ID) => "nomad job stop -purge -namespace default csiwatch-wake-x",
         );
@@ -107,7 +107,9 @@ mod tests {
                 .with(|s| leave_volume(s, id))
                 .with(|s| leave_job(s, id));
             assert!(
-                !scene.plan(&Intent::RemovePlaceholder(volume(id))).allowed,
+                !scene
+                    .plan(&Intent::new(Action::RemovePlaceholder, volume(id)))
+                    .allowed,
                 "{id}"
             );
         }

@@ -31,8 +31,8 @@ pub fn plan(plan: &mut Plan, report: &Report) {
             return plan.block(Blocker::HasEnded { job: &job.this });
         }
     }
-    plan.block_on_gaps(report.doubts_about(&alloc.this));
-    plan.block_on_gaps(report.doubts_about(&job.this));
+    plan.block_on_gaps(report.gaps_affecting(&alloc.this));
+    plan.block_on_gaps(report.gaps_affecting(&job.this));
     check_successor_can_be_placed(plan, report, alloc, job);
     placement::require_no_dead_claim(plan, report, &alloc.volumes);
     for volume in &alloc.volumes {
@@ -234,7 +234,7 @@ mod tests {
     use crate::testing::*;
 
     fn replace(id: &str) -> Intent {
-        Intent::ReplaceAllocation(alloc(id))
+        Intent::new(Action::ReplaceAllocation, alloc(id))
     }
 
     #[test]
@@ -243,8 +243,8 @@ mod tests {
             "running": ()
                 => "allowed | a2 of db on n0 stops | mounted afresh | [nomad alloc stop -namespace default a2] in 25 s \
                     | the new one runs [] in 180 s",
-            "a system job": s.make("db", JobKind::System) => "allowed | the same node | [evaluate-job db] | job eval",
-            "a sysbatch job": s.make("db", JobKind::Sysbatch) => "not-retried",
+            "a system job": s.set_job_kind("db", JobKind::System) => "allowed | the same node | [evaluate-job db] | job eval",
+            "a sysbatch job": s.set_job_kind("db", JobKind::Sysbatch) => "not-retried",
             "stopping": s.signal("a2", 5) => "already-stopping",
             "failed": s.fail("a2", 5) => "has-ended | [evaluate-job db]",
             "out of reach": s.node_down("n0", 5) => "out-of-reach",
@@ -253,7 +253,7 @@ mod tests {
             "unread": s.hide(Source::Allocations) => "unreadable, target-absent",
             "unread claims": s.hide_claims("db") => "unreadable",
             "no node plugin": s.fail("a0", 5) => "node-plugin-down",
-            "none, and nothing mounted": s.fail("a0", 5).release("a2").set("a2", Run, Pending, 5).share("db").and("db", "n1")
+            "none, and nothing mounted": s.fail("a0", 5).release("a2").set("a2", Run, Pending, 5).share("db").and_place("db", "n1")
                 => "allowed",
             "no controller": s.fail("a3", 5) => "controller-down",
             "no volume": s.deregister("db") => "volume-absent",
@@ -261,14 +261,14 @@ mod tests {
             "a broken mount": s.probe("n0", 1).mount("a2").state = MountState::Failing => "allowed",
             "without its mount": s.probe("n0", 1).clear_host("n0") => "allowed, asks local-data | no mount of db",
             "which its task still has": s.probe("n0", 1).unmount_on_host("a2") => "allowed",
-            "another runs without one": s.asker("web", "db").and("web", "n1").event("a4", "Started", 500).release("a4") => "still-runs",
-            "ineligible": s.close("n0") => "allowed, warns must-move",
-            "another holder there": s.share("db").and("db", "n0") => "allowed, warns shared-mount",
-            "one elsewhere": s.share("db").and("db", "n1") => "allowed",
+            "another runs without one": s.job_asking_for("web", "db").and_place("web", "n1").event("a4", "Started", 500).release("a4") => "still-runs",
+            "ineligible": s.make_ineligible("n0") => "allowed, warns must-move",
+            "another holder there": s.share("db").and_place("db", "n0") => "allowed, warns shared-mount",
+            "one elsewhere": s.share("db").and_place("db", "n1") => "allowed",
         );
-        cases!(s = Scene::usual().share("db").asker("db/scale", "db").and("db/scale", "n1"), s.planned(&replace("a3"));
+        cases!(s = Scene::usual().share("db").job_asking_for("db/scale", "db").and_place("db/scale", "n1"), s.planned(&replace("a3"));
             "its job is not called": () => "allowed",
-            "its job's ID is a route": s.make("db/scale", JobKind::System) => "unsafe-id",
+            "its job's ID is a route": s.set_job_kind("db/scale", JobKind::System) => "unsafe-id",
         );
     }
 
@@ -282,9 +282,9 @@ mod tests {
             "the holder has exited": s.end("a2", 99) => "allowed",
             "it was lost": s.lose("a2", 99) => "allowed, asks holder-has-stopped",
             "it vanished": s.collect("a2") => "allowed, asks holder-has-stopped",
-            "a writer elsewhere": s.exit("a2", 5).and("db", "n1") => "allowed",
+            "a writer elsewhere": s.exit("a2", 5).and_place("db", "n1") => "allowed",
             "another plugin's": s.volume("db").spec.plugin = "other".into() => "allowed",
-            "ineligible": s.exit("a2", 5).close("n0") => "node-ineligible | [enable-node n0]",
+            "ineligible": s.exit("a2", 5).make_ineligible("n0") => "node-ineligible | [enable-node n0]",
         );
         cases!(s = Scene::usual().with(sick), s.planned_by(&default_only(), &replace("a0"));
             "a hidden writer": s.writer("covert", "n0") => "hidden-risk | !covert",
@@ -292,7 +292,7 @@ mod tests {
         cases!(s = Scene::with_controller().writer("web", "n1"), s.planned(&replace("a3"));
             "the only controller": () => "allowed, warns controller-gap",
             "a sick one": s.fail_probe(Role::Controller, "n1", 5) => "allowed",
-            "one of two": s.and("controller", "n0") => "allowed",
+            "one of two": s.and_place("controller", "n0") => "allowed",
         );
         let before = Scene::usual().with(sick).clone();
         let after = before.clone().writer("web", "n0").plan(&replace("a0"));
@@ -306,7 +306,7 @@ mod tests {
     fn only_a_system_job_must_be_evaluated_to_get_its_successor() {
         cases!(s = Scene::usual(), outline_steps(&s.plan(&replace("a2")));
             "a service": () => "StopAllocation a2, Started",
-            "a system job": s.make("db", JobKind::System) => "StopAllocation a2, EvaluateJob db",
+            "a system job": s.set_job_kind("db", JobKind::System) => "StopAllocation a2, EvaluateJob db",
         );
     }
 }

@@ -66,7 +66,7 @@ fn warn_of_other_ids(plan: &mut Plan, report: &Report, spec: &VolumeSpec) {
         .pick(disks.iter().flat_map(|disk| &disk.volumes))
     {
         if other.this != plan.target {
-            plan.block_on_gaps(report.doubts_about(&other.this));
+            plan.block_on_gaps(report.gaps_affecting(&other.this));
             let text = "{} has the same external ID. Do not let both be written.";
             plan.warn("same-disk", say!(text, &other.this));
         }
@@ -145,13 +145,13 @@ mod tests {
             "no controller": s.plugin_job("controller", JobKind::Service, Serves::Controller) => "controller-down",
             "another disk": s.writer("web", "n0") => "allowed",
             "an idle twin": s.twin("twin") => "allowed, warns same-disk",
-            "a claimed twin": s.twin("twin").and("twin", "n0") => "disk-claimed",
+            "a claimed twin": s.twin("twin").and_place("twin", "n0") => "disk-claimed",
             "an unread twin": s.twin("twin").hide_claims("twin") => "unreadable",
-            "in another context": s.twin("twin").and("twin", "n0").with(other_context) => "disk-claimed",
-            "a shared twin": s.twin("twin").and("twin", "n0").share("twin") => "disk-claimed",
-            "another plugin's": s.twin("twin").and("twin", "n0").volume("twin").spec.plugin = "other".into()
+            "in another context": s.twin("twin").and_place("twin", "n0").with(other_context) => "disk-claimed",
+            "a shared twin": s.twin("twin").and_place("twin", "n0").share("twin") => "disk-claimed",
+            "another plugin's": s.twin("twin").and_place("twin", "n0").volume("twin").spec.plugin = "other".into()
                 => "allowed",
-            "it wakes the reaper": s.writer("web", "n0").linger("a3", 5) => "reaper-would-unmount",
+            "it wakes the reaper": s.writer("web", "n0").fail_with_live_task("a3", 5) => "reaper-would-unmount",
         );
         cases!(it = saved(spec.clone()), scene.planned(&restore(it));
             "it had holders": it.holders.push("a2 on n0".into())
@@ -162,7 +162,7 @@ mod tests {
             "mount flags": it.spec.has_mount_flags = true => "allowed, warns mount-flags-lost",
             "a slash": it.spec.key = key("db/delete") => "unsafe-id",
         );
-        let unsaved = Intent::plain(Action::RestoreVolume, volume("db")).unwrap();
+        let unsaved = Intent::new(Action::RestoreVolume, volume("db"));
         assert_eq!(
             mismatch("unsaved", &scene.planned(&unsaved), "no-saved-spec"),
             None

@@ -35,15 +35,15 @@ fn what_is_left_of_a_write_to_a_volume() {
     cases!(s = dead, outline(&dead, &detach("db"), &s);
         "nothing arrived": () => "detach-volume | still claimed",
         "released": s.release("a2") => "evaluate-job | db has no dead claim. left: db has not been placed",
-        "placed": s.release("a2").and("db", "n1").set("a4", Run, Pending, 1) => "wait | not up yet",
-        "running": s.release("a2").and("db", "n1") => " | done: db has no dead claim., db is running. left:",
-        "a placeholder is left": s.release("a2").and("db", "n1").with(placeholder) => "remove-placeholder",
+        "placed": s.release("a2").and_place("db", "n1").set("a4", Run, Pending, 1) => "wait | not up yet",
+        "running": s.release("a2").and_place("db", "n1") => " | done: db has no dead claim., db is running. left:",
+        "a placeholder is left": s.release("a2").and_place("db", "n1").with(placeholder) => "remove-placeholder",
         "the job was stopped": s.release("a2").stop_job("db") => " | no longer meant to run",
         "the volume is gone": s.deregister("db").stop_job("db") => " | does not list db",
-        "old facts": s.release("a2").and("db", "n1").go_stale() => "wait | cannot tell",
+        "old facts": s.release("a2").and_place("db", "n1").go_stale() => "wait | cannot tell",
         "unread": s.hide_claims("db") => "wait | cannot tell",
     );
-    cases!(s = dead, outline(&dead, &Intent::ForceDeregisterVolume(volume("db")), &s);
+    cases!(s = dead, outline(&dead, &Intent::new(Action::ForceDeregisterVolume, volume("db")), &s);
         "there": () => "force-deregister-volume",
         "gone": s.deregister("db") => "",
     );
@@ -56,10 +56,10 @@ fn what_is_left_of_a_write_to_a_volume() {
         "there": s.release("a2") => "evaluate-job | Nomad lists db",
     );
     let left = dead.clone().with(placeholder).clone();
-    cases!(s = dead, outline(&left, &Intent::RemovePlaceholder(volume("csiwatch-wake-x")), &s);
+    cases!(s = dead, outline(&left, &Intent::new(Action::RemovePlaceholder, volume("csiwatch-wake-x")), &s);
         "removed": () => "",
     );
-    cases!(s = Scene::with_lost_writer(), outline(&Scene::with_lost_writer(), &Intent::ConfirmStopped(volume("db")), &s);
+    cases!(s = Scene::with_lost_writer(), outline(&Scene::with_lost_writer(), &Intent::new(Action::ConfirmStopped, volume("db")), &s);
         "in doubt": () => "confirm-stopped",
         "on record": s.vouch("a2", 5) => "",
     );
@@ -68,7 +68,7 @@ fn what_is_left_of_a_write_to_a_volume() {
 #[test]
 fn what_is_left_of_an_action_on_a_job_or_an_allocation() {
     let usual = Scene::usual();
-    cases!(s = usual, outline(&usual, &Intent::StopJob(job("db")), &s);
+    cases!(s = usual, outline(&usual, &Intent::new(Action::StopJob, job("db")), &s);
         "nothing arrived": () => "stop-job",
         "submitted just before": s.submit("db", 9) => "stop-job",
         "stopping": s.stop_job("db").submit("db", 8).signal("a2", 5) => "wait | db is stopped | 1 allocation left",
@@ -76,26 +76,26 @@ fn what_is_left_of_an_action_on_a_job_or_an_allocation() {
         "run again": s.submit("db", 8) => " | submitted anew",
     );
     let stopped = usual.clone().stop_job("db").exit("a2", 99).clone();
-    cases!(s = stopped, outline(&stopped, &Intent::PurgeJob(job("db")), &s);
+    cases!(s = stopped, outline(&stopped, &Intent::new(Action::PurgeJob, job("db")), &s);
         "nothing arrived": () => "purge-job",
         "gone": s.purge("db") => " | does not list db",
     );
-    cases!(s = usual, outline(&usual, &Intent::ReplaceAllocation(alloc("a1")), &s);
+    cases!(s = usual, outline(&usual, &Intent::new(Action::ReplaceAllocation, alloc("a1")), &s);
         "nothing arrived": () => "replace-allocation",
         "stopping": s.signal("a1", 5) => "wait | has not ended",
         "not evaluated": s.end("a1", 5) => "evaluate-job | a1 has ended",
-        "it fails its probe": s.end("a1", 5).and("nodes", "n1").fail_probe(Role::Node, "n1", 2) => "wait | not up yet",
-        "replaced": s.end("a1", 5).and("nodes", "n1") => " | nodes is running",
+        "it fails its probe": s.end("a1", 5).and_place("nodes", "n1").fail_probe(Role::Node, "n1", 2) => "wait | not up yet",
+        "replaced": s.end("a1", 5).and_place("nodes", "n1") => " | nodes is running",
     );
     let short = usual.clone().share("db").scale("db", 2).clone();
-    cases!(s = short, outline(&short, &Intent::EvaluateJob(job("db")), &s);
-        "the second is starting": s.and("db", "n1").wait("a3", 5) => "wait",
-        "it runs": s.and("db", "n1") => " | db is running",
+    cases!(s = short, outline(&short, &Intent::new(Action::EvaluateJob, job("db")), &s);
+        "the second is starting": s.and_place("db", "n1").wait("a3", 5) => "wait",
+        "it runs": s.and_place("db", "n1") => " | db is running",
     );
     let failed = usual.clone().fail("a0", 5).fail("a1", 5).clone();
-    cases!(s = failed, outline(&failed, &Intent::EvaluateJob(job("nodes")), &s);
+    cases!(s = failed, outline(&failed, &Intent::new(Action::EvaluateJob, job("nodes")), &s);
         "nothing arrived": () => "evaluate-job",
-        "sick": s.and("nodes", "n0").and("nodes", "n1").fail_probe(Role::Node, "n0", 1).fail_probe(Role::Node, "n1", 1)
+        "sick": s.and_place("nodes", "n0").and_place("nodes", "n1").fail_probe(Role::Node, "n0", 1).fail_probe(Role::Node, "n1", 1)
             => "wait",
     );
 }
@@ -105,14 +105,14 @@ fn what_is_left_of_an_action_on_a_node() {
     let usual = Scene::usual();
     cases!(s = usual, outline(&usual, &drain("n0"), &s);
         "nothing arrived": () => "drain-node | left: n0 is eligible",
-        "closed": s.close("n0") => "drain-node, enable-node, wait, wait | done: n0 is ineligible | a2 on n0",
-        "the plugins run": s.close("n0").exit("a2", 5).unmount("n0", "db", 4) => "drain-node, enable-node | a0 on n0",
-        "a claim is stranded": s.close("n0").end("a2", 5).end("a0", 5) => "drain-node, enable-node, wait | db is still claimed",
-        "many are stuck": (3..13).for_each(|n| _ = s.writer(&format!("w{n}"), "n0").end(&format!("a{n}"), 5).close("n0").end("a2", 5))
+        "closed": s.make_ineligible("n0") => "drain-node, enable-node, wait, wait | done: n0 is ineligible | a2 on n0",
+        "the plugins run": s.make_ineligible("n0").exit("a2", 5).unmount("n0", "db", 4) => "drain-node, enable-node | a0 on n0",
+        "a claim is stranded": s.make_ineligible("n0").end("a2", 5).end("a0", 5) => "drain-node, enable-node, wait | db is still claimed",
+        "many are stuck": (3..13).for_each(|n| _ = s.writer(&format!("w{n}"), "n0").end(&format!("a{n}"), 5).make_ineligible("n0").end("a2", 5))
             => "drain-node, enable-node, wait, wait, wait, wait, wait, wait, wait, wait, wait, wait, wait | And 1 more claim. | must keep running",
-        "an unmount failed": s.close("n0").exit("a2", 5).unmount("n0", "db: busy", 4)
+        "an unmount failed": s.make_ineligible("n0").exit("a2", 5).unmount("n0", "db: busy", 4)
             => "drain-node, enable-node, wait | Unmounting db failed",
-        "drained": s.close("n0").exit("a2", 5).end("a0", 5) => " | runs no plugin",
+        "drained": s.make_ineligible("n0").exit("a2", 5).end("a0", 5) => " | runs no plugin",
     );
     let mut given_up = plans::Run::new(
         "x".into(),
@@ -137,9 +137,9 @@ fn what_is_left_of_an_action_on_a_node() {
         (joined(work.done), work.left.len()),
         ("The drain was given up: n0 takes work again.".into(), 0)
     );
-    let closed = usual.clone().close("n0").clone();
-    cases!(s = usual, outline(&closed, &Intent::EnableNode { node: node("n0"), follow: false }, &s);
-        "nothing arrived": s.close("n0") => "enable-node",
+    let closed = usual.clone().make_ineligible("n0").clone();
+    cases!(s = usual, outline(&closed, &enable("n0", false), &s);
+        "nothing arrived": s.make_ineligible("n0") => "enable-node",
         "eligible": () => "",
     );
 }

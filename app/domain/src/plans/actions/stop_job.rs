@@ -30,7 +30,7 @@ pub fn plan(plan: &mut Plan, report: &Report) {
     let is_spec_unread =
         job.health == Health::Unknown && facts.is_none_or(|facts| facts.spec.is_none());
     if purge || !job.plugins.is_empty() || is_spec_unread {
-        plan.block_on_gaps(report.doubts_about(&job.this));
+        plan.block_on_gaps(report.gaps_affecting(&job.this));
     }
     let create_index = facts.map(|facts| facts.create_index);
     plan.premises
@@ -197,7 +197,7 @@ fn keep_plugin_for_claims(
     plugin: &PluginReport,
     volumes: &[&VolumeReport],
 ) {
-    if plugin.claims > 0 && plugin.controllers.loses_last(&job.this, None) {
+    if plugin.claims > 0 && plugin.controllers.loses_last_instance(&job.this, None) {
         plan.block(Blocker::LastController {
             plugin: &plugin.this,
         });
@@ -223,7 +223,7 @@ fn keep_plugin_for_claims(
 /// Whether the job runs the plugin's last node instance on that node. An unknown node may be any
 /// node.
 fn runs_last_instance(job: &JobReport, plugin: &PluginReport, node: Option<&Ref>) -> bool {
-    let is_last_on = |node: &Ref| plugin.nodes.loses_last(&job.this, Some(node));
+    let is_last_on = |node: &Ref| plugin.nodes.loses_last_instance(&job.this, Some(node));
     match node {
         Some(node) => is_last_on(node),
         None => plugin
@@ -265,7 +265,7 @@ mod tests {
 
     #[test]
     fn a_consumer_may_always_be_stopped_and_is_purged_only_once_it_has_let_go() {
-        cases!(s = Scene::usual(), s.planned(&Intent::StopJob(job("db")));
+        cases!(s = Scene::usual(), s.planned(&Intent::new(Action::StopJob, job("db")));
             "running": ()
                 => "allowed | It holds db | [nomad job stop -namespace default db] in 25 s If a task does not stop",
             "much is unread": s.hide(Source::Volumes).hide(Source::Nodes) => "allowed",
@@ -274,15 +274,15 @@ mod tests {
             "stopped": s.stop_job("db").exit("a2", 5) => "nothing-to-do",
             "stopping": s.stop_job("db").signal("a2", 5) => "allowed",
             "stuck": s.stop_job("db").signal("a2", 99) => "allowed, warns already-stopping",
-            "one of two is stuck": s.stop_job("db").signal("a2", 99).and("db", "n1") => "allowed",
+            "one of two is stuck": s.stop_job("db").signal("a2", 99).and_place("db", "n1") => "allowed",
             "stuck in an update": s.signal("a2", 99) => "allowed",
             "absent": s.exit("a2", 5).purge("db") => "target-absent",
             "it may be hidden": s.exit("a2", 5).hide(Source::Jobs).collect("a2") => "unreadable, target-absent",
             "not CSI": s.release("a2").collect("a2").spec("db").groups.clear() => "not-csi",
         );
-        cases!(s = Scene::usual(), s.planned(&Intent::PurgeJob(job("db")));
+        cases!(s = Scene::usual(), s.planned(&Intent::new(Action::PurgeJob, job("db")));
             "running": () => "claim-in-use",
-            "a task is left": s.linger("a2", 99) => "claim-in-use",
+            "a task is left": s.fail_with_live_task("a2", 99) => "claim-in-use",
             "running without its claim": s.event("a2", "Started", 500).release("a2") => "still-runs",
             "another runs without its claim":
                 s.exit("a2", 5).writer("web", "n0").event("a3", "Started", 500).release("a3")
@@ -297,8 +297,8 @@ mod tests {
         assert_eq!(
             mismatch(
                 "a route",
-                &odd.asker("db/scale", "db")
-                    .planned(&Intent::StopJob(job("db/scale"))),
+                &odd.job_asking_for("db/scale", "db")
+                    .planned(&Intent::new(Action::StopJob, job("db/scale"))),
                 "unsafe-id"
             ),
             None
@@ -308,12 +308,12 @@ mod tests {
     fn second(scene: &mut Scene, node: &str) {
         scene
             .plugin_job("more", JobKind::System, Serves::Node)
-            .and("more", node);
+            .and_place("more", node);
     }
 
     #[test]
     fn a_plugin_stays_for_as_long_as_a_claim_needs_it() {
-        cases!(s = Scene::usual(), s.planned(&Intent::StopJob(job("nodes")));
+        cases!(s = Scene::usual(), s.planned(&Intent::new(Action::StopJob, job("nodes")));
             "a live claim": () => "last-instance | unmount db from allocation a2 | [stop-job db]",
             "two on one node": s.writer("web", "n0") => "last-instance",
             "one on each": s.writer("web", "n1") => "last-instance, last-instance",
@@ -325,27 +325,27 @@ mod tests {
             "another runs there": second(&mut s, "n0") => "allowed",
             "another runs elsewhere": second(&mut s, "n1") => "last-instance",
             "the other has failed": s.with(|s| second(s, "n0")).fail("a3", 5) => "last-instance",
-            "the other is stopping": s.with(|s| second(s, "n0")).linger("a3", 5) => "last-instance",
+            "the other is stopping": s.with(|s| second(s, "n0")).fail_with_live_task("a3", 5) => "last-instance",
             "the other's job is stopped": s.with(|s| second(s, "n0")).stop_job("more") => "last-instance",
             "the other is out of reach": s.with(|s| second(s, "n0")).set("a3", Run, ClientStatus::Unknown, 5)
                 => "last-instance",
             "unread claims": s.exit("a2", 5).hide_claims("db") => "unreadable",
         );
-        cases!(s = Scene::with_controller(), s.planned(&Intent::PurgeJob(job("controller")));
+        cases!(s = Scene::with_controller(), s.planned(&Intent::new(Action::PurgeJob, job("controller")));
             "a claim": () => "last-controller",
             "none": s.exit("a2", 5) => "allowed, warns forgets-running",
-            "another": s.plugin_job("more", JobKind::Service, Serves::Controller).and("more", "n0")
+            "another": s.plugin_job("more", JobKind::Service, Serves::Controller).and_place("more", "n0")
                 => "allowed, warns forgets-running",
         );
     }
 
     #[test]
     fn it_names_only_what_the_stop_concerns() {
-        cases!(s = Scene::usual().exit("a2", 5), outline_affected(&s.plan(&Intent::StopJob(job("nodes"))));
+        cases!(s = Scene::usual().exit("a2", 5), outline_affected(&s.plan(&Intent::new(Action::StopJob, job("nodes"))));
             "its plugin and that one's volume": () => "disk, db",
             "its plugin, which has no volume": s.volume("db").spec.plugin = "other".into() => "disk, disk",
         );
-        cases!(s = Scene::usual(), s.plan(&Intent::StopJob(job("db"))).steps[0].work.advice.len().to_string();
+        cases!(s = Scene::usual(), s.plan(&Intent::new(Action::StopJob, job("db"))).steps[0].work.advice.len().to_string();
             "a task may not stop": () => "1",
             "every task has ended": s.exit("a2", 5) => "0",
         );

@@ -137,7 +137,7 @@ impl<'a> Effects<'a> {
                 .iter()
                 .map(|instance| instance.node());
             for node in Ref::by_name(nodes) {
-                if plugin.nodes.loses_last(&job.this, Some(node)) {
+                if plugin.nodes.loses_last_instance(&job.this, Some(node)) {
                     for user in users_of_plugin_on(report, &plugin.this, node) {
                         self.losses.push((user, Loss::PluginStops(&plugin.this)));
                     }
@@ -230,7 +230,7 @@ impl<'a> Effects<'a> {
             });
         }
         let waiting: Vec<_> = report
-            .waiting_for_none
+            .waiting_for_unregistered
             .iter()
             .filter(|writer| writer.volume == volume)
             .collect();

@@ -71,7 +71,7 @@ mod tests {
         cases!(s = Scene::usual().end("a2", 99).writer("web", "n1"), s.planned(&detach("db"));
             "stopping on an old Nomad": s.version("1.6.3").signal("a3", 5)
                 => "reaper-would-unmount | unmount web under allocation a3",
-            "failed with a task left": s.linger("a3", 5) => "reaper-would-unmount",
+            "failed with a task left": s.fail_with_live_task("a3", 5) => "reaper-would-unmount",
             "dead": s.end("a3", 99) => "allowed | Also frees the claim on web",
             "lost": s.lose("a3", 5) => "allowed, asks holder-has-stopped | allocation a3 of web",
             "just vanished": s.seen(9).collect("a3").seen(5) => "reaper-would-unmount",
@@ -104,28 +104,28 @@ mod tests {
     fn a_controller_must_not_take_the_disk_from_a_node_that_uses_it() {
         cases!(s = Scene::with_controller().end("a2", 99).stop_job("db"), s.planned(&detach("db"));
             "another disk": s.writer("web", "n0") => "allowed",
-            "another ID": s.twin("twin").and("twin", "n0")
+            "another ID": s.twin("twin").and_place("twin", "n0")
                 => "detach-would-cut-off | uses it as twin | [stop-job twin]",
-            "on another node": s.twin("twin").and("twin", "n1") => "allowed",
-            "from an unknown node": s.twin("twin").and("twin", "n1").collect("a2") => "detach-would-cut-off",
+            "on another node": s.twin("twin").and_place("twin", "n1") => "allowed",
+            "from an unknown node": s.twin("twin").and_place("twin", "n1").collect("a2") => "detach-would-cut-off",
             "it does not detach":
-                s.twin("twin").and("twin", "n0").fingerprint(Role::Controller, "n1").attaches = Some(false)
+                s.twin("twin").and_place("twin", "n0").fingerprint(Role::Controller, "n1").attaches = Some(false)
                 => "allowed",
-            "it may detach": s.twin("twin").and("twin", "n0").fingerprint(Role::Controller, "n1").attaches = None
+            "it may detach": s.twin("twin").and_place("twin", "n0").fingerprint(Role::Controller, "n1").attaches = None
                 => "detach-would-cut-off",
-            "without its claim": s.twin("twin").and("twin", "n0").release("a4").event("a4", "Started", 500)
+            "without its claim": s.twin("twin").and_place("twin", "n0").release("a4").event("a4", "Started", 500)
                 => "detach-would-cut-off",
-            "not yet mounted": s.twin("twin").and("twin", "n0").release("a4").wait("a4", 5) => "allowed",
-            "it has exited": s.twin("twin").and("twin", "n0").end("a4", 5) => "allowed",
+            "not yet mounted": s.twin("twin").and_place("twin", "n0").release("a4").wait("a4", 5) => "allowed",
+            "it has exited": s.twin("twin").and_place("twin", "n0").end("a4", 5) => "allowed",
             "no external IDs":
-                s.twin("twin").and("twin", "n0").with(|s| ["db", "twin"].into_iter().for_each(|id| s.volume(id).spec.external_id.clear()))
+                s.twin("twin").and_place("twin", "n0").with(|s| ["db", "twin"].into_iter().for_each(|id| s.volume(id).spec.external_id.clear()))
                 => "allowed",
-            "a stopping holder": s.share("db").and("db", "n0").signal("a4", 5)
+            "a stopping holder": s.share("db").and_place("db", "n0").signal("a4", 5)
                 => "detach-would-cut-off | Wait for a4 to end",
-            "a live one holds Nomad back": s.share("db").and("db", "n0").and("db", "n0").signal("a4", 5) => "allowed",
-            "not from another node": s.share("db").and("db", "n0").and("db", "n1").signal("a4", 5)
+            "a live one holds Nomad back": s.share("db").and_place("db", "n0").and_place("db", "n0").signal("a4", 5) => "allowed",
+            "not from another node": s.share("db").and_place("db", "n0").and_place("db", "n1").signal("a4", 5)
                 => "detach-would-cut-off",
-            "it is its own user": s.linger("a2", 5).node_down("n0", 1)
+            "it is its own user": s.fail_with_live_task("a2", 5).node_down("n0", 1)
                 => "allowed, asks holder-has-stopped, warns no-unmount",
         );
     }

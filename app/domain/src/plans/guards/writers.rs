@@ -27,7 +27,7 @@ pub fn check_plan(plan: &mut Plan, report: &Report) {
     let mut earlier = EarlierSteps::default();
     earlier
         .vouched
-        .extend(in_doubt.iter().filter_map(|user| user.vouchee()));
+        .extend(in_doubt.iter().filter_map(|user| user.vouch_target()));
     for (step, effects) in steps.iter().zip(&all_effects) {
         if let Some(call) = &step.work.call {
             plan.touches_disks |= effects.touches_disks;
@@ -36,7 +36,7 @@ pub fn check_plan(plan: &mut Plan, report: &Report) {
         earlier.add_goal_of(step);
     }
     plan.steps = steps;
-    if !plan.is_only_tried && all_effects.iter().any(|effects| effects.wakes_reaper) {
+    if !plan.first_blocker_only && all_effects.iter().any(|effects| effects.wakes_reaper) {
         reaper::list_what_it_frees(plan, report);
     }
     if !in_doubt.is_empty() {
@@ -77,7 +77,7 @@ impl<'a> EarlierSteps<'a> {
             let effects = effects_of(step, report);
             earlier
                 .vouched
-                .extend(users_to_vouch_for(&effects).filter_map(DiskUser::vouchee));
+                .extend(users_to_vouch_for(&effects).filter_map(DiskUser::vouch_target));
             earlier.add_goal_of(step);
         }
         earlier
@@ -130,7 +130,10 @@ impl<'a> EarlierSteps<'a> {
     }
 
     fn is_vouched_for(&self, user: &DiskUser) -> bool {
-        user.takes_word() && user.vouchee().is_some_and(|id| self.vouched.contains(id))
+        user.can_be_vouched_for()
+            && user
+                .vouch_target()
+                .is_some_and(|id| self.vouched.contains(id))
     }
 }
 
@@ -147,11 +150,11 @@ fn users_to_vouch_for<'a>(effects: &Effects<'a>) -> impl Iterator<Item = &'a Dis
         .losses
         .iter()
         .map(|(user, _)| *user)
-        .filter(|user| user.takes_word())
+        .filter(|user| user.can_be_vouched_for())
 }
 
 fn ask_to_vouch_for(plan: &mut Plan, report: &Report, in_doubt: &[&DiskUser]) {
-    if !plan.is_only_tried {
+    if !plan.first_blocker_only {
         for node in Ref::by_name(in_doubt.iter().filter_map(|user| user.node.as_ref())) {
             let saw = "nothing of a writer in doubt, but cannot tell that the kernel has released its disk";
             plan.cite_probe(report, node, saw.into());
@@ -159,7 +162,7 @@ fn ask_to_vouch_for(plan: &mut Plan, report: &Report, in_doubt: &[&DiskUser]) {
     }
     let writers = in_doubt
         .iter()
-        .filter_map(|user| user.tenant().zip(user.volume.clone()));
+        .filter_map(|user| user.identity().zip(user.volume.clone()));
     plan.ask_whether_stopped(writers.collect());
 }
 
@@ -198,11 +201,11 @@ fn blockers<'a>(
 /// Whatever could hide a writer blocks the call, just as a writer would.
 fn unknowns<'a>(report: &'a Report, call: &Call, effects: &Effects) -> Vec<Blocker<'a>> {
     let object = call.object();
-    let mut gaps: Vec<&Gap> = report.doubts_about(&object).collect();
+    let mut gaps: Vec<&Gap> = report.gaps_affecting(&object).collect();
     for start in &effects.starts {
         if start.one_writer && start.disk.has_unread_claims {
             for volume in &start.disk.volumes {
-                gaps.extend(report.doubts_about(volume));
+                gaps.extend(report.gaps_affecting(volume));
             }
         }
     }
@@ -229,7 +232,7 @@ fn harmful_losses<'a>(
     let mut harmful = Vec::new();
     let mut nodes_losing_a_plugin = HashSet::default();
     for &(user, loss) in &effects.losses {
-        if user.takes_word()
+        if user.can_be_vouched_for()
             || earlier.will_have_exited(report, user, |id| effects.ended.contains(id))
         {
             continue;
@@ -355,8 +358,8 @@ mod tests {
         };
         let outline = |s: &Scene| {
             let all = [
-                Intent::ForceDeregisterVolume(volume("db")),
-                Intent::PurgeJob(job("db")),
+                Intent::new(Action::ForceDeregisterVolume, volume("db")),
+                Intent::new(Action::PurgeJob, job("db")),
                 restore(saved(spec("copy"))),
             ];
             all.map(|intent| {
@@ -368,7 +371,7 @@ mod tests {
         };
         cases!(s = lost, outline(&s);
             "in doubt": () => "allowed, asks holder-has-stopped; allowed, asks holder-has-stopped; writer-in-doubt",
-            "after a second writer": s.and("db", "n1").seen(80).exit("a3", 70)
+            "after a second writer": s.and_place("db", "n1").seen(80).exit("a3", 70)
                 => "allowed, asks holder-has-stopped; allowed, asks holder-has-stopped; writer-in-doubt",
             "many may write": s.share("db").memory.lost_writers[0].is_shared = true
                 => "allowed, asks holder-has-stopped; allowed, asks holder-has-stopped; writer-in-doubt",
@@ -379,7 +382,7 @@ mod tests {
             "its own ID": () => "writer-in-doubt | [confirm-stopped db]",
             "without a memory": s.memory = Memory::default() => "writer-in-doubt",
         );
-        cases!(s = Scene::usual().twin("twin"), s.planned(&Intent::ForceDeregisterVolume(volume("twin")));
+        cases!(s = Scene::usual().twin("twin"), s.planned(&Intent::new(Action::ForceDeregisterVolume, volume("twin")));
             "another ID is written": () => "claim-in-use",
             "where many may write": s.share("db").share("twin") => "allowed, warns secrets-lost",
         );
@@ -388,30 +391,30 @@ mod tests {
     #[test]
     fn nothing_starts_a_writer_beside_one_that_was_purged_a_moment_ago() {
         let purged = Scene::usual()
-            .asker("web", "db")
+            .job_asking_for("web", "db")
             .seen(9)
             .collect("a2")
             .purge("db")
             .release("a2")
             .clone();
-        cases!(s = purged, s.planned(&Intent::EvaluateJob(job("web")));
+        cases!(s = purged, s.planned(&Intent::new(Action::EvaluateJob, job("web")));
             "at once": () => "writer-in-doubt",
             "its node has unmounted, which the reaper may have asked for": s.unmount("n0", "db", 1) => "writer-in-doubt",
             "and has done so again": s.unmount("n0", "db", 2).unmount("n0", "db", 1) => "allowed",
             "the job only reads": s.group("web").volumes[0].read_only = true => "allowed",
         );
-        cases!(s = purged.clone().and("web", "n1"), s.planned(&Intent::ReplaceAllocation(alloc("a3")));
+        cases!(s = purged.clone().and_place("web", "n1"), s.planned(&Intent::new(Action::ReplaceAllocation, alloc("a3")));
             "a replacement": () => "writer-in-doubt",
         );
-        cases!(s = purged.clone().close("n1"), s.planned(&Intent::EnableNode { node: node("n1"), follow: false });
+        cases!(s = purged.clone().make_ineligible("n1"), s.planned(&enable("n1", false));
             "a node that the job could go to": () => "writer-in-doubt",
             "one that it could not": s.spec("web").datacenters = vec!["dc2".into()] => "allowed",
         );
-        cases!(s = purged.clone().fail("a1", 5), s.planned(&Intent::EvaluateJob(job("nodes")));
+        cases!(s = purged.clone().fail("a1", 5), s.planned(&Intent::new(Action::EvaluateJob, job("nodes")));
             "the plugin that the job waits for": () => "writer-in-doubt",
             "nobody waits": s.stop_job("web") => "allowed",
         );
-        cases!(s = purged.clone().and("web", "n1"), s.planned(&Intent::StopJob(job("web")));
+        cases!(s = purged.clone().and_place("web", "n1"), s.planned(&Intent::new(Action::StopJob, job("web")));
             "a consumer can always be stopped": () => "allowed",
         );
     }
@@ -425,7 +428,10 @@ mod tests {
             ..scene.group("db").clone()
         };
         scene.spec("web").groups.push(waiting.into());
-        for intent in [Intent::ReplaceAllocation(alloc("a3")), drain("n1")] {
+        for intent in [
+            Intent::new(Action::ReplaceAllocation, alloc("a3")),
+            drain("n1"),
+        ] {
             cases!(s = scene, head(&s.planned(&intent)).split(',').next().unwrap();
                 "its other group waits beside a doubt": () => "writer-in-doubt",
                 "vouched for": s.vouch("a2", 5) => "allowed",
@@ -436,24 +442,21 @@ mod tests {
     #[test]
     fn a_twin_whose_claims_cannot_be_read_hides_no_writer() {
         let outline = |s: &Scene| {
-            let enable = head(&s.planned(&Intent::EnableNode {
-                node: node("n1"),
-                follow: false,
-            }));
+            let enable = head(&s.planned(&enable("n1", false)));
             format!(
                 "{}; {}; {enable}",
                 s.writers("twin"),
                 s.health(&volume("twin"))
             )
         };
-        cases!(s = Scene::usual().event("a2", "Started", 500).twin("twin").close("n1").seen(99), outline(&s);
+        cases!(s = Scene::usual().event("a2", "Started", 500).twin("twin").make_ineligible("n1").seen(99), outline(&s);
             "unread": s.hide_claims("db") => "a2 running; unknown; unreadable, still-runs",
         );
     }
 
     #[test]
     fn a_plugin_is_not_stopped_under_the_writer_of_a_former_volume() {
-        cases!(s = Scene::usual().seen(99).signal("a2", 5).deregister("db"), s.planned(&Intent::StopJob(job("nodes")));
+        cases!(s = Scene::usual().seen(99).signal("a2", 5).deregister("db"), s.planned(&Intent::new(Action::StopJob, job("nodes")));
             "it runs": () => "still-runs",
             "it has exited": s.end("a2", 1) => "allowed",
         );
@@ -480,10 +483,10 @@ mod tests {
             .replace("a2", "n1")
             .release("a4")
             .wait("a4", 99);
-        cases!(s = waiting, s.planned(&Intent::ReplaceAllocation(alloc("a3")));
+        cases!(s = waiting, s.planned(&Intent::new(Action::ReplaceAllocation, alloc("a3")));
             "a replacement waits for a lost writer's claim": () => "writer-in-doubt | second writer on db",
             "it was stopped": s.stop_job("db").end("a4", 5) => "allowed",
-            "a controller detaches first": s.plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1") => "allowed",
+            "a controller detaches first": s.plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1") => "allowed",
         );
     }
 
@@ -491,7 +494,7 @@ mod tests {
     fn a_job_does_not_get_two_writers_by_asking_for_many() {
         let asks_to_share =
             |s: &mut Scene| s.group("db").volumes[0].access_mode = AccessMode::MultiNodeMultiWriter;
-        cases!(s = Scene::usual().exit("a2", 99).with(asks_to_share), s.planned(&Intent::EvaluateJob(job("db")));
+        cases!(s = Scene::usual().exit("a2", 99).with(asks_to_share), s.planned(&Intent::new(Action::EvaluateJob, job("db")));
             "one": () => "allowed",
             "two": s.scale("db", 2) => "two-would-start",
             "where many may write": s.scale("db", 2).share("db") => "allowed",
@@ -530,14 +533,14 @@ mod tests {
             joined(plan.acknowledgements.iter().map(|it| &it.code))
         };
         let touching = [
-            Intent::EvaluateJob(job("web")),
-            Intent::PurgeJob(job("web")),
-            Intent::ForceDeregisterVolume(volume("web")),
-            Intent::ReplaceAllocation(alloc("a2")),
+            Intent::new(Action::EvaluateJob, job("web")),
+            Intent::new(Action::PurgeJob, job("web")),
+            Intent::new(Action::ForceDeregisterVolume, volume("web")),
+            Intent::new(Action::ReplaceAllocation, alloc("a2")),
             drain("n1"),
         ];
         assert_eq!(touching.map(asks), ["no-dashboard"; 5]);
-        assert_eq!(asks(Intent::StopJob(job("db"))), "");
+        assert_eq!(asks(Intent::new(Action::StopJob, job("db"))), "");
     }
 
     #[test]
@@ -546,12 +549,12 @@ mod tests {
         cases!(s = lost, s.planned(&detach("db"));
             "a process": () => "still-mounted | process 102 (postgres) has db | use sudo kill -KILL 102 | [sudo kill -TERM 102]",
             "only a mount": s.end_on_host("a2") => "still-mounted | will not unmount it | [sudo umount /nomad/",
-            "on a node that is back": s.end_on_host("a2").status("n0", NodeStatus::Ready, 5).and("nodes", "n0") => "allowed, asks holder-has-stopped",
+            "on a node that is back": s.end_on_host("a2").status("n0", NodeStatus::Ready, 5).and_place("nodes", "n0") => "allowed, asks holder-has-stopped",
             "a task keeps it": s.unmount_on_host("a2") => "still-mounted | process 102",
             "a new probe sees only the task": s.host("n0").mounts.clear() => "still-mounted | process 102 | kill -KILL 102",
             "nothing": s.clear_host("n0")
                 => "allowed | At 2027-01-15 07:59:59 UTC the probe on n0 saw that the kernel has released db, and no process of allocation a2 | place db",
-            "nothing, before the loss": s.clear_host("n0").heard("n0", 21) => "allowed, asks holder-has-stopped, warns no-unmount",
+            "nothing, before the loss": s.clear_host("n0").report_again("n0", 21) => "allowed, asks holder-has-stopped, warns no-unmount",
             "nothing, and it never saw the mount": s.clear_host("n0").host("n0").former_mounts.clear()
                 => "allowed, asks holder-has-stopped, warns no-unmount | cannot tell that the kernel has released",
             "the release of an earlier holder": s.with(|s| s.mount("a2").of.allocation = Some("earlier".into())).clear_host("n0")
@@ -563,8 +566,8 @@ mod tests {
             "nothing, beside a twin": s.clear_host("n0").twin_host("n0", 999) => "allowed, asks holder-has-stopped, warns no-unmount",
             "a copy that nothing uses": s.release_on_host("a2", Release::KeptIdle) => "still-mounted | process 77",
             "nothing, without root": s.clear_host("n0").host("n0").sees_processes = false => "allowed, asks holder-has-stopped, warns no-unmount",
-            "a process, long ago": s.heard("n0", 31) => "allowed, asks holder-has-stopped, warns no-unmount",
-            "clean, and then silent": s.crash("n0", 99).clear_host("n0").heard("n0", 50).seen(50) => "allowed, warns no-unmount",
+            "a process, long ago": s.report_again("n0", 31) => "allowed, asks holder-has-stopped, warns no-unmount",
+            "clean, and then silent": s.crash("n0", 99).clear_host("n0").report_again("n0", 50).seen(50) => "allowed, warns no-unmount",
             "nothing, of a folder or of a raw device": s.release_on_host("a2", Release::Unknown)
                 => "allowed, asks holder-has-stopped, warns no-unmount",
             "it was never seen alive": s.collect("a2") => "still-mounted | on n0",
@@ -572,14 +575,14 @@ mod tests {
         );
         cases!(s = lost.clone().clear_host("n0"), joined(s.plan(&detach("db")).vouches_for);
             "the probe's word stands in for a person's": () => "",
-            "but not if it looked before the loss": s.heard("n0", 21) => "a2",
+            "but not if it looked before the loss": s.report_again("n0", 21) => "a2",
         );
         cases!(s = lost.clone().writer("web", "n1").end("a3", 99), s.planned(&detach("web"));
             "a detach anywhere": () => "still-mounted | has db",
         );
         for intent in [
-            Intent::ForceDeregisterVolume(volume("db")),
-            Intent::PurgeJob(job("db")),
+            Intent::new(Action::ForceDeregisterVolume, volume("db")),
+            Intent::new(Action::PurgeJob, job("db")),
         ] {
             cases!(s = lost, s.planned(&intent).replace(", warns secrets-lost, warns nothing-detached", "");
                 "a process": () => "still-mounted",
@@ -596,7 +599,7 @@ mod tests {
 
     #[test]
     fn a_live_holder_on_the_same_node_is_not_mistaken_for_the_dead_one() {
-        cases!(s = Scene::usual().share("db").and("db", "n0").end("a2", 99).probe("n0", 1), s.planned(&detach("db"));
+        cases!(s = Scene::usual().share("db").and_place("db", "n0").end("a2", 99).probe("n0", 1), s.planned(&detach("db"));
             "beside it": () => "allowed",
         );
         let namesake = |s: &mut Scene| {
@@ -619,20 +622,20 @@ mod tests {
             .fail("a2", 99)
             .release("a2")
             .clone();
-        cases!(s = left, s.planned(&Intent::EvaluateJob(job("db")));
+        cases!(s = left, s.planned(&Intent::new(Action::EvaluateJob, job("db")));
             "a process": () => "still-mounted",
             "of many writers": s.share("db") => "allowed",
             "it only reads": s.mount("a2").writable = false => "allowed",
             "only the mount": s.end_on_host("a2") => "still-mounted | [sudo umount /nomad/",
             "nothing": s.clear_host("n0") => "allowed",
         );
-        cases!(s = left.clone().twin("twin").and("twin", "n1").fail("a3", 99).release("a3"), s.planned(&Intent::EvaluateJob(job("twin")));
+        cases!(s = left.clone().twin("twin").and_place("twin", "n1").fail("a3", 99).release("a3"), s.planned(&Intent::new(Action::EvaluateJob, job("twin")));
             "under another ID": () => "still-mounted | has db",
         );
-        cases!(s = Scene::usual().probe("n0", 1).release("a2"), s.planned(&Intent::ReplaceAllocation(alloc("a2")));
+        cases!(s = Scene::usual().probe("n0", 1).release("a2"), s.planned(&Intent::new(Action::ReplaceAllocation, alloc("a2")));
             "its own, which ends first": () => "allowed, asks local-data",
         );
-        cases!(s = left.clone().and("db", "n1").end("a3", 99), s.planned(&detach("db"));
+        cases!(s = left.clone().and_place("db", "n1").end("a3", 99), s.planned(&detach("db"));
             "another's dead claim": () => "still-mounted | on n0",
         );
         let spec = left.facts.volumes[&key("db")].spec.clone();
@@ -642,7 +645,7 @@ mod tests {
             "nothing": s.clear_host("n0") => "allowed",
             "on a node that Nomad forgot": s.end_on_host("a2").facts.nodes.remove(&"n0".into()) => "still-mounted",
         );
-        cases!(s = Scene::with_lost_writer().with(|s| _ = s.set("a2", Run, Running, 9).probe("n0", 1).lose("a2", 100)), s.planned(&Intent::ConfirmStopped(volume("db")));
+        cases!(s = Scene::with_lost_writer().with(|s| _ = s.set("a2", Run, Running, 9).probe("n0", 1).lose("a2", 100)), s.planned(&Intent::new(Action::ConfirmStopped, volume("db")));
             "a person's word": () => "still-mounted | process 102",
         );
     }
@@ -661,7 +664,7 @@ mod tests {
             "claimed": () => "allowed | the probe on n0 saw db mounted | reboot: db is still claimed | !sees db",
             "an unmount failed, and it is gone": s.exit("a2", 99).unmount("n0", "db: busy", 90).clear_host("n0")
                 => "allowed | saw no volume mounted | reboot: yes",
-            "and the probe has stopped since": s.exit("a2", 999).clear_host("n0").heard("n0", 500) => "allowed | !probe | reboot: yes",
+            "and the probe has stopped since": s.exit("a2", 999).clear_host("n0").report_again("n0", 500) => "allowed | !probe | reboot: yes",
             "a probe without root": s.exit("a2", 99).unmount("n0", "db: busy", 90).clear_host("n0").host("n0").sees_processes = false
                 => "allowed, asks unmounted-by-hand | reboot: Unmounting db failed",
             "a new probe sees only the task": s.exit("a2", 99).unmount("n0", "db: busy", 90).host("n0").mounts.clear() => "allowed, asks unmounted-by-hand | reboot: Unmounting db failed",

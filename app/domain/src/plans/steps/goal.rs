@@ -174,7 +174,7 @@ fn hides(report: &Report, gap: &Gap, subject: &Ref) -> bool {
     match (&gap.scope, subject.scope()) {
         (Scope::Namespace(namespace), Some(own)) => namespace == own,
         (Scope::Object(object), Some(_)) => object == subject,
-        _ => report.doubts_about(subject).any(|doubt| doubt == gap),
+        _ => report.gaps_affecting(subject).any(|doubt| doubt == gap),
     }
 }
 
@@ -438,7 +438,7 @@ fn vouched_for(report: &Report, vouched: &[Ref]) -> Progress {
 fn still_needs_vouching(report: &Report, object: &Ref) -> bool {
     let is_a_writer = writers_of(report, object)
         .iter()
-        .any(|writer| writer.vouchee() == Some(object));
+        .any(|writer| writer.vouch_target() == Some(object));
     let has_overlapped = report
         .disks_naming(object)
         .iter()
@@ -516,7 +516,7 @@ mod tests {
         cases!(s = Scene::usual().stop_job("db"), s.progress(&Goal::JobStopped(job("db")));
             "not told": () => "waiting | 1 allocation left: a2 on n0 (running, not told to stop)",
             "told": s.signal("a2", 5) => "waiting | (running, told to stop)",
-            "a task is left": s.linger("a2", 5) => "waiting",
+            "a task is left": s.fail_with_live_task("a2", 5) => "waiting",
             "ended": s.end("a2", 5) => "met | Every allocation has ended",
             "lost": s.crash("n0", 5) => "met | Nomad runs nothing of it any more. Nobody saw allocation a2 of db on n0 stop",
             "started again": s.end("a2", 5).job("db").stopped = false => "waiting | still lists db",
@@ -537,7 +537,7 @@ mod tests {
             "listed": () => "waiting | still lists db",
             "gone": s.purge("db") => "settling | has no allocation left",
             "one runs on": s.signal("a2", 5).purge("db") => "waiting | 1 allocation left",
-            "one came back": s.and("db", "n1").fail("a3", 1).purge("db") => "waiting | placed a new allocation, a3",
+            "one came back": s.and_place("db", "n1").fail("a3", 1).purge("db") => "waiting | placed a new allocation, a3",
         );
         cases!(s = Scene::usual().collect("a2").purge("db"), s.progress(&gone(&[node("n0")]));
             "it was stuck": () => "settling | may still run on n0",
@@ -577,7 +577,7 @@ mod tests {
         );
         cases!(s = Scene::usual().end("a2", 99), s.progress(&Goal::ClaimsGone { volume: volume("db"), holders: vec![alloc("a2")] });
             "refused": s.retry_release("db", &[6, 5, 4, 3]) => "waiting | keeps trying",
-            "taken by the next": s.release("a2").and("db", "n1") => "met | Claim released",
+            "taken by the next": s.release("a2").and_place("db", "n1") => "met | Claim released",
             "the volume is gone": s.deregister("db") => "waiting",
             "unread": s.hide_claims("db") => "waiting",
         );
@@ -592,12 +592,12 @@ mod tests {
         cases!(s = Scene::usual(), s.progress(&Goal::HoldersReleased(vec![alloc("a2")]));
             "held": () => "waiting",
             "released under its task": s.release("a2") => "waiting | still in use by allocation a2",
-            "released": s.exit("a2", 5).and("db", "n1") => "met",
+            "released": s.exit("a2", 5).and_place("db", "n1") => "met",
         );
         cases!(s = Scene::usual(), s.progress(&Goal::VolumeInUse { volume: volume("db"), jobs: vec![job("db")] });
             "running": () => "met | db is running on n0",
             "starting": s.set("a2", Run, Pending, 5) => "waiting",
-            "by another job": s.release("a2").asker("web", "db").and("web", "n1") => "waiting",
+            "by another job": s.release("a2").job_asking_for("web", "db").and_place("web", "n1") => "waiting",
         );
         cases!(s = Scene::with_lost_writer(), s.progress(&Goal::VouchedFor(vec![alloc("a2")]));
             "in doubt": () => "waiting",
@@ -618,12 +618,12 @@ mod tests {
         );
         cases!(s = Scene::with_controller(), s.progress(&Goal::ControllerMoved { plugin: plugin(), from: node("n1"), elsewhere: 1 });
             "not yet": () => "waiting",
-            "moved": s.and("controller", "n0") => "met | healthy on n0",
-            "sick": s.and("controller", "n0").fail_probe(Role::Controller, "n0", 1) => "waiting",
+            "moved": s.and_place("controller", "n0") => "met | healthy on n0",
+            "sick": s.and_place("controller", "n0").fail_probe(Role::Controller, "n0", 1) => "waiting",
         );
         cases!(s = Scene::usual(), s.progress(&Goal::Eligible { node: node("n0"), eligible: false });
             "eligible": () => "waiting | n0 is eligible",
-            "ineligible": s.close("n0") => "met | n0 is ineligible",
+            "ineligible": s.make_ineligible("n0") => "met | n0 is ineligible",
             "unread": s.hide(Source::Nodes) => "waiting",
         );
         cases!(s = Scene::usual(), s.progress(&Goal::NotDraining(node("n0")));

@@ -23,7 +23,7 @@ impl Guard {
         let Some(node) = report.nodes.get(node) else {
             return Some(say!("{} is gone.", node));
         };
-        if let Some(gap) = report.doubts_about(&node.this).next() {
+        if let Some(gap) = report.gaps_affecting(&node.this).next() {
             return Some(gap.sentence());
         }
         if let Some(needs) = NodeNeeds::of(report, node, vouched).into_sentence() {
@@ -47,7 +47,7 @@ mod tests {
         };
         cases!(s = Scene::usual().writer("web", "n1").exit("a3", 50), s.objection(&guard);
             "an unreported unmount is vouched for": () => "passes",
-            "a later one is not": s.and("web", "n1").exit("a4", 49)
+            "a later one is not": s.and_place("web", "n1").exit("a4", 49)
                 => "objects | has not reported that it unmounted web",
             "nor another volume's": s.writer("x", "n1").exit("a4", 99) => "objects | unmounted x",
             "a reported one": s.writer("x", "n1").exit("a4", 99).unmount("n1", "x", 99) => "passes",
@@ -58,24 +58,24 @@ mod tests {
             "it never mounted": s.writer("x", "n1").fail("a4", 99).release("a4") => "passes",
             "a failure is vouched for": s.unmount("n1", "web: busy", 50) => "passes",
             "a later one is not": s.unmount("n1", "web: busy", 49) => "objects | Unmounting web failed",
-            "a claim": s.and("web", "n1").event("a4", "Started", 5)
+            "a claim": s.and_place("web", "n1").event("a4", "Started", 5)
                 => "objects | web is still claimed",
-            "a task without its claim": s.and("web", "n1").event("a4", "Started", 5).release("a4")
+            "a task without its claim": s.and_place("web", "n1").event("a4", "Started", 5).release("a4")
                 => "objects | web is still in use by allocation a4",
-            "one that has not mounted": s.and("web", "n1").release("a4").wait("a4", 5) => "passes",
+            "one that has not mounted": s.and_place("web", "n1").release("a4").wait("a4", 5) => "passes",
             "the plugin has started": s.event("a1", "Started", 500) => "passes",
             "a claim on an unknown node": s.collect("a2") => "objects | whose node is unknown",
             "the last controller":
-                s.plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1")
+                s.plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1")
                 => "objects | last healthy controller",
             "the last of an idle plugin":
-                s.exit("a2", 5).plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1")
+                s.exit("a2", 5).plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1")
                 => "passes",
             "one of two":
-                s.plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1").and("controller", "n0")
+                s.plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1").and_place("controller", "n0")
                 => "passes",
             "a sick one":
-                s.plugin_job("controller", JobKind::Service, Serves::Controller).and("controller", "n1").fail_probe(Role::Controller, "n1", 5)
+                s.plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1").fail_probe(Role::Controller, "n1", 5)
                 => "passes",
             "unread": s.hide(Source::Volumes) => "objects | cannot be read",
             "no node": s.facts.nodes.clear() => "objects | n1 is gone",

@@ -203,7 +203,7 @@ mod tests {
     #[test]
     fn a_consumer_is_up_once_a_new_allocation_runs() {
         let failed = Scene::usual().fail("a2", 99).release("a2").clone();
-        let started = goal(&failed, Intent::EvaluateJob(job("db")));
+        let started = goal(&failed, Intent::new(Action::EvaluateJob, job("db")));
         let no_room = |s: &mut Scene| {
             s.evaluation("db")
                 .failures
@@ -215,27 +215,27 @@ mod tests {
             "another job is refused": s.refuse("web", "CSI words", 1) => "waiting",
             "refused": s.refuse("db", "CSI words", 1) => "missed | refused to place db: CSI words",
             "no room": s.refuse("db", "CSI words", 1).with(no_room) => "missed | has room",
-            "pending": s.and("db", "n1").set("a3", Run, Pending, 1) => "waiting | a3 on n1 is pending",
-            "running": s.and("db", "n1") => "settling | db has started, as allocation a3 on n1.",
-            "short": s.and("db", "n1").scale("db", 2) => "settling | Only 1 of its 2 run",
-            "it cannot mount": s.and("db", "n1").event("a3", "Setup Failure: no disk", 1).fail("a3", 1)
+            "pending": s.and_place("db", "n1").set("a3", Run, Pending, 1) => "waiting | a3 on n1 is pending",
+            "running": s.and_place("db", "n1") => "settling | db has started, as allocation a3 on n1.",
+            "short": s.and_place("db", "n1").scale("db", 2) => "settling | Only 1 of its 2 run",
+            "it cannot mount": s.and_place("db", "n1").event("a3", "Setup Failure: no disk", 1).fail("a3", 1)
                 => "missed | failed before it could start: no disk",
             "it is restarted":
-                s.and("db", "n1").event("a3", "Started", 9).event("a3", "Terminated: Exit Code: 1", 8).event("a3", "Restarting", 8).event("a3", "Started", 1)
+                s.and_place("db", "n1").event("a3", "Started", 9).event("a3", "Terminated: Exit Code: 1", 8).event("a3", "Restarting", 8).event("a3", "Started", 1)
                 => "missed | started, and failed again: Exit Code: 1",
-            "it has exited": s.and("db", "n1").set("a3", Run, Complete, 1) => "waiting | is complete",
-            "a batch is done": s.make("db", JobKind::Batch).and("db", "n1").set("a3", Run, Complete, 1) => "settling",
+            "it has exited": s.and_place("db", "n1").set("a3", Run, Complete, 1) => "waiting | is complete",
+            "a batch is done": s.set_job_kind("db", JobKind::Batch).and_place("db", "n1").set("a3", Run, Complete, 1) => "settling",
             "stopped": s.stop_job("db") => "missed | stopped meanwhile",
-            "unread": s.and("db", "n1").hide_spec("db") => "waiting | cannot be read",
+            "unread": s.and_place("db", "n1").hide_spec("db") => "waiting | cannot be read",
         );
         assert_eq!(
-            failed.clone().and("db", "n1").progress(&started),
+            failed.clone().and_place("db", "n1").progress(&started),
             "settling | db has started, as allocation a3 on n1."
         );
         let mut refused = failed.clone();
         let again = goal(
             refused.refuse("db", "CSI words", 99),
-            Intent::EvaluateJob(job("db")),
+            Intent::new(Action::EvaluateJob, job("db")),
         );
         assert_eq!(
             mismatch("an old refusal", &refused.progress(&again), "waiting"),
@@ -246,7 +246,7 @@ mod tests {
     #[test]
     fn a_refusal_is_quoted_from_the_evaluation_that_the_call_made() {
         let mut scene = Scene::usual().fail("a2", 99).release("a2").clone();
-        let plan = scene.plan(&Intent::EvaluateJob(job("db")));
+        let plan = scene.plan(&Intent::new(Action::EvaluateJob, job("db")));
         let mut own = scene.refuse("db", "own words", 1).evaluation("db").clone();
         own.id = "own".into();
         scene.facts.evaluations.insert("own".into(), own.into());
@@ -269,12 +269,15 @@ mod tests {
 
     #[test]
     fn a_plugin_is_up_once_the_successor_is_healthy() {
-        let replaced = goal(&Scene::usual(), Intent::ReplaceAllocation(alloc("a1")));
+        let replaced = goal(
+            &Scene::usual(),
+            Intent::new(Action::ReplaceAllocation, alloc("a1")),
+        );
         cases!(s = Scene::usual().end("a1", 5), s.progress(&replaced);
-            "another node's": s.and("nodes", "n0") => "waiting | has not placed",
+            "another node's": s.and_place("nodes", "n0") => "waiting | has not placed",
             "refused": s.refuse("nodes", "CSI words", 1) => "waiting | refused",
-            "sick": s.and("nodes", "n1").fail_probe(Role::Node, "n1", 1) => "waiting | is failing its probe",
-            "another is sick": s.and("nodes", "n1").fail_probe(Role::Node, "n0", 1) => "settling | nodes is healthy",
+            "sick": s.and_place("nodes", "n1").fail_probe(Role::Node, "n1", 1) => "waiting | is failing its probe",
+            "another is sick": s.and_place("nodes", "n1").fail_probe(Role::Node, "n0", 1) => "settling | nodes is healthy",
         );
     }
 }

@@ -41,7 +41,7 @@ pub struct StepWork {
     /// What must be read back from Nomad.
     pub goal: Option<Goal>,
     /// How long the goal may take.
-    pub patience: SignedDuration,
+    pub timeout: SignedDuration,
     /// If the step fails, that is logged and the action goes on.
     pub optional: bool,
     /// The step runs even after an earlier one has failed, unless its goal is met already.
@@ -51,7 +51,7 @@ pub struct StepWork {
     pub prepares: bool,
     /// The rollback. It is sent when the step fails or is cancelled while the action can still be
     /// held back, and is read back like any other call.
-    pub retreat: Option<(Call, Goal)>,
+    pub rollback: Option<(Call, Goal)>,
     /// What the operator can try if the step fails.
     pub advice: Vec<Remedy>,
     /// What the operator may want to do once the step is done.
@@ -78,7 +78,7 @@ impl Step {
 
     pub(crate) fn until(mut self, goal: Goal, timeout_seconds: i64) -> Self {
         self.work.goal = Some(goal);
-        self.work.patience = SignedDuration::from_secs(timeout_seconds);
+        self.work.timeout = SignedDuration::from_secs(timeout_seconds);
         self
     }
 
@@ -113,7 +113,7 @@ impl Step {
     }
 
     pub(crate) fn or_roll_back(mut self, call: Call, goal: Goal) -> Self {
-        self.work.retreat = Some((call, goal));
+        self.work.rollback = Some((call, goal));
         self
     }
 

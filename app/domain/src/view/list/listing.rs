@@ -62,7 +62,7 @@ impl<T: Row> Listing<T> {
         let terms = query.terms();
         if !terms.is_empty() {
             let texts = self.texts();
-            positions.retain(|position| has_all(&texts[*position], &terms));
+            positions.retain(|position| contains_all_terms(&texts[*position], &terms));
         }
         if query.has_filter() {
             positions.retain(|position| query.admits(self.rows.at(*position)));
@@ -102,7 +102,7 @@ fn has_name(row: &impl Row, term: &str) -> bool {
 
 /// Whether a row's text contains every search term. This is not generic, so that it is compiled in
 /// this crate, which is optimised for speed, and not with the pages, which are optimised for size.
-pub fn has_all(text: &str, terms: &[String]) -> bool {
+pub fn contains_all_terms(text: &str, terms: &[String]) -> bool {
     terms.iter().all(|term| contains_term(text, term))
 }
 
@@ -271,13 +271,13 @@ mod tests {
             scene.volume("old").spec.name,
         ) = (2 << 30, "Orders".into());
         let mut survey = survey::Survey::default();
-        survey.measure(
+        survey.record_usage(
             "n0".into(),
             Meter::Nomad,
             ago(0),
             [reading("a2", "db", 80), reading("a3", "web", 20)].into(),
         );
-        survey.settle(&scene.facts, ago(0));
+        survey.reconcile(&scene.facts, ago(0));
         let view = View::with(
             scene.report().into(),
             &Access::Everything,
@@ -312,7 +312,7 @@ mod tests {
         let run = |id: &str, job_id, age| {
             let plan = Scene::usual()
                 .writer("covert", "n1")
-                .plan(&Intent::StopJob(job(job_id)));
+                .plan(&Intent::new(Action::StopJob, job(job_id)));
             plans::Run {
                 started_at: Some(ago(age)),
                 ..plans::Run::new(id.into(), plan, "us".into(), None, ago(9))

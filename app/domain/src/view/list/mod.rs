@@ -6,7 +6,7 @@ mod query;
 mod row;
 mod rows;
 
-pub use listing::{Listing, Page, has_all};
+pub use listing::{Listing, Page, contains_all_terms};
 pub use minimum::{Minimum, MinimumFilter};
 pub use query::{Filter, Query, QueryError};
 pub use row::{FilterMatches, Row};

@@ -1,8 +1,7 @@
 //! Redacts findings, with their evidence, remedies and mutes.
 
 use super::redactor::{Redactor, WITHHELD};
-use crate::code::Code;
-use crate::diagnosis::{Evidence, Finding, Remedy, causes};
+use crate::diagnosis::{Evidence, Finding, Flag, Remedy, causes, rule_for};
 use crate::memory::Muted;
 use crate::names::Kind;
 use crate::report::Report;
@@ -27,7 +26,7 @@ pub(super) fn findings(redactor: &Redactor, whole: &Report) -> Table<Finding> {
 
 fn is_visible(redactor: &Redactor, finding: &Finding) -> bool {
     // This finding counts the volumes on a node, so it would reveal how many are hidden.
-    let counts_hidden_volumes = finding.code == Code::AttachLimit
+    let counts_hidden_volumes = rule_for(finding.code).has(Flag::CountsVolumes)
         && finding
             .related
             .iter()
@@ -53,7 +52,7 @@ fn finding(
         since: it.since,
         claims: it.claims,
         log: None,
-        traits: it.traits.clone(),
+        failure_domains: it.failure_domains.clone(),
         id: it.id.clone(),
         trouble_id: it.trouble_id.clone(),
         subject: it.subject.clone(),

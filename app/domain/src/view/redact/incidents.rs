@@ -2,9 +2,8 @@
 
 use super::redactor::{Redactor, only_if};
 use crate::access::Access;
-use crate::alerts::{Clue, Found, Incident, Remark, Topic};
-use crate::code::Code;
-use crate::diagnosis::Finding;
+use crate::alerts::{Incident, IncidentEvidence, IncidentFinding, IncidentNote, Topic};
+use crate::diagnosis::{Finding, Flag, rule_for};
 use crate::names::Ref;
 
 /// Returns `None` if the viewer may read neither a cause of the incident nor an effect.
@@ -60,16 +59,18 @@ pub fn incident(
 fn may_know_of(redactor: &Redactor, code: Topic, subject: Option<&Ref>) -> bool {
     match (code, subject) {
         // This finding counts the volumes on a node, and some of those may have been hidden.
-        (Topic::Finding(Code::AttachLimit), _) => redactor.access == Access::Everything,
+        (Topic::Finding(code), _) if rule_for(code).has(Flag::CountsVolumes) => {
+            redactor.access == Access::Everything
+        }
         (_, Some(subject)) => redactor.access.reads(subject),
         (_, None) => redactor.access != Access::nothing(),
     }
 }
 
-fn all_found(redactor: &Redactor, all: Vec<Found>) -> Vec<Found> {
+fn all_found(redactor: &Redactor, all: Vec<IncidentFinding>) -> Vec<IncidentFinding> {
     all.into_iter()
         .filter(|it| may_know_of(redactor, it.code, it.subject.as_ref()))
-        .map(|it| Found {
+        .map(|it| IncidentFinding {
             since: it.since,
             code: it.code,
             subject: it.subject,
@@ -84,7 +85,7 @@ fn all_found(redactor: &Redactor, all: Vec<Found>) -> Vec<Found> {
         .collect()
 }
 
-fn clue(redactor: &Redactor, it: Clue) -> Option<Clue> {
+fn clue(redactor: &Redactor, it: IncidentEvidence) -> Option<IncidentEvidence> {
     let reads_sources = it
         .sources
         .iter()
@@ -92,7 +93,7 @@ fn clue(redactor: &Redactor, it: Clue) -> Option<Clue> {
     if !reads_sources || !redactor.may_say(&it.text) {
         return None;
     }
-    Some(Clue {
+    Some(IncidentEvidence {
         text: it.text,
         quote: it.quote,
         sources: it.sources,
@@ -101,12 +102,12 @@ fn clue(redactor: &Redactor, it: Clue) -> Option<Clue> {
 
 /// A note is free text, so it is shown only to those who may read every object that it is about.
 /// A note that does not record its objects is about the whole incident.
-fn notes(redactor: &Redactor, incident: &Incident) -> Vec<Remark> {
+fn notes(redactor: &Redactor, incident: &Incident) -> Vec<IncidentNote> {
     if incident.notes.is_empty() {
         return Vec::new();
     }
     let whole_scope = incident.scope();
-    let is_visible = |note: &&Remark| {
+    let is_visible = |note: &&IncidentNote| {
         let objects = note.about.as_ref().unwrap_or(&whole_scope);
         objects.iter().all(|it| redactor.access.reads(it))
     };

@@ -35,8 +35,8 @@ pub fn report(redactor: &Redactor, whole: &Report) -> Report {
         .filter(|it| redactor.access.reads(&it.this))
         .map(|it| plugin(redactor, it, &volumes));
     let state = State {
-        has_nameless: false,
-        waiting_for_none: Default::default(),
+        has_unknown_disks: false,
+        waiting_for_unregistered: Default::default(),
         plugins: plugins.collect(),
         jobs: readable_rows(redactor, &whole.jobs, job),
         allocations: readable_rows(redactor, &whole.allocations, allocation),
@@ -46,9 +46,9 @@ pub fn report(redactor: &Redactor, whole: &Report) -> Report {
         // A viewer sees a disk only through its volumes and the list of writers in doubt.
         disks: Arc::default(),
         forgotten_writers: Default::default(),
-        unaccounted: BTreeSet::new(),
+        orphans_and_lost_writers: BTreeSet::new(),
         facts: Arc::new(facts(redactor, &whole.facts)),
-        joins: Arc::default(),
+        lookups: Arc::default(),
         volumes,
     };
     let unchecked = whole.unchecked.iter().map(|it| Unchecked {

@@ -5,8 +5,7 @@
 //! Nomad would tell them that too.
 
 use crate::access::Access;
-use crate::code::Code;
-use crate::diagnosis::Remedy;
+use crate::diagnosis::{Flag, Remedy, rule_for};
 use crate::history::Condition;
 use crate::names::Ref;
 use crate::report::Report;
@@ -67,10 +66,9 @@ impl Redactor {
             // A plugin's outage is shown only through the health of a volume or a node.
             Condition::Outage { .. } => false,
             // This finding counts the volumes on a node, and some of those may have been hidden.
-            Condition::Finding {
-                code: Code::AttachLimit,
-                ..
-            } => self.access == Access::Everything,
+            Condition::Finding { code, .. } if rule_for(*code).has(Flag::CountsVolumes) => {
+                self.access == Access::Everything
+            }
             Condition::Health { object, .. }
             | Condition::Claim { volume: object, .. }
             | Condition::Finding {

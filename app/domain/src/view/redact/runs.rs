@@ -3,7 +3,8 @@
 use super::redactor::{Redactor, WITHHELD, only_if};
 use crate::diagnosis::Remedy;
 use crate::plans::{
-    Blocked, Closed, Exchange, Note, Plan, Precondition, Run, Standing, Step, StepRun, StepWork,
+    Blocked, Closed, Exchange, Note, Plan, Precondition, RemainingWork, Run, Step, StepRun,
+    StepWork,
 };
 
 pub fn blocked(redactor: &Redactor, it: &Blocked) -> Blocked {
@@ -61,13 +62,13 @@ pub fn run(redactor: &Redactor, it: Run) -> Run {
 }
 
 /// A hidden step that is still to do stays in the list, as advice without its button or command.
-pub fn interrupted_work(redactor: &Redactor, it: Standing) -> Standing {
+pub fn interrupted_work(redactor: &Redactor, it: RemainingWork) -> RemainingWork {
     let remedy_or_advice = |remedy: &Remedy| {
         redactor
             .remedy(remedy)
             .unwrap_or_else(|| Remedy::advice(redactor.sentence(&remedy.text)))
     };
-    Standing {
+    RemainingWork {
         done: it.done.iter().map(|it| redactor.sentence(it)).collect(),
         left: it.left.iter().map(remedy_or_advice).collect(),
     }
@@ -97,7 +98,7 @@ fn plan(redactor: &Redactor, mut it: Plan) -> Plan {
         confirm: it.confirm,
         allowed: it.allowed,
         access: it.access,
-        is_only_tried: it.is_only_tried,
+        first_blocker_only: it.first_blocker_only,
         summary: it.summary.map(|summary| redactor.sentence(&summary)),
         warnings: it.warnings.into_iter().map(note).collect(),
         acknowledgements: it.acknowledgements.into_iter().map(note).collect(),
@@ -173,7 +174,7 @@ mod tests {
             joined(
                 interrupted_work(
                     &redactor,
-                    Standing {
+                    RemainingWork {
                         done,
                         left: Vec::new()
                     }
@@ -188,7 +189,7 @@ mod tests {
     fn a_call_is_withheld_when_its_object_or_its_words_are_hidden() {
         let (redactor, hidden) = redactor();
         let step = Scene::usual()
-            .plan(&Intent::StopJob(job("db")))
+            .plan(&Intent::new(Action::StopJob, job("db")))
             .steps
             .remove(0);
         let steps = [

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::history::{Ledger, Span};
+use crate::history::{Span, SpanRecorder};
 use crate::plans::{Exchange, Plan};
 use crate::testing::*;
 use crate::view::{Hits, markdown, unexplained};
@@ -55,7 +55,7 @@ fn viewers() -> Vec<(Access, &'static [&'static str])> {
 /// All that a page, the API or `check` can get from a view. `Debug` also shows the fields that JSON skips.
 fn all_output(report: &Arc<Report>, plans: &[Plan], access: &Access) -> String {
     let view = View::of(report.clone(), access);
-    let mut spans = Ledger::new(Vec::new(), GRACE).record(report, ago(0));
+    let mut spans = SpanRecorder::new(Vec::new(), GRACE).record(report, ago(0));
     spans.sort_by_key(Span::identity);
     let runs: Vec<_> = plans
         .iter()
@@ -86,14 +86,14 @@ fn all_output(report: &Arc<Report>, plans: &[Plan], access: &Access) -> String {
         .map(|it| markdown::finding(&view, it, &Table::default()));
     let hits = [COVERT, "ext-", "n0", "db"].map(|term| Hits::search(&view, term, &[]));
     let (timelines, reports): (Vec<_>, Vec<_>) = (timelines.collect(), reports.collect());
-    let standings: Vec<_> = runs.iter().map(|run| view.standing(run)).collect();
-    let runs = serde_json::json!((runs, standings)).to_string();
+    let remaining: Vec<_> = runs.iter().map(|run| view.remaining_work(run)).collect();
+    let runs = serde_json::json!((runs, remaining)).to_string();
     // The test plugin's ID is `disk`, which is also a part of these field names.
     let visible =
         format!("{:?}", view.visible).replace(&format!("disks: {:?}", Disks::default()), "");
     let visible = visible
         .replace("disks: []", "")
-        .replace(&format!("{:?}", view.visible.joins), "");
+        .replace(&format!("{:?}", view.visible.lookups), "");
     format!(
         "{:?}",
         (
@@ -249,7 +249,7 @@ fn a_count_gives_nothing_away_either() {
             .iter()
             .filter(|it| it.code == Code::AttachLimit)
             .count();
-        let spans = Ledger::new(Vec::new(), GRACE).record(&s.report(), ago(0));
+        let spans = SpanRecorder::new(Vec::new(), GRACE).record(&s.report(), ago(0));
         assert!(
             view.timeline(&node.this, spans, &[], ago(0))
                 .iter()
@@ -275,8 +275,8 @@ fn a_count_gives_nothing_away_either() {
         .end("a2", 99)
         .writer("covert-a", "n1")
         .writer("covert-b", "n1")
-        .linger("covert3", 5)
-        .linger("covert4", 5);
+        .fail_with_live_task("covert3", 5)
+        .fail_with_live_task("covert4", 5);
     assert_eq!(
         mismatch(
             "blockers",
@@ -294,14 +294,14 @@ fn a_count_gives_nothing_away_either() {
             .text()
             .contains(COVERT)
     );
-    cases!(s = Scene::usual().close("n1"), s.planned_by(&default_only(), &drain("n0"));
+    cases!(s = Scene::usual().make_ineligible("n1"), s.planned_by(&default_only(), &drain("n0"));
         "warnings of its own": s.writer("web", "n0") => "allowed, warns nowhere-to-go, warns nowhere-to-go",
         "one of each": s.writer("covert-a", "n0") => "allowed, warns nowhere-to-go, warns nowhere-to-go",
         "one before its own": s.release("a2").collect("a2").writer("covert-a", "n0").writer("web", "n0")
             => "allowed, warns nowhere-to-go, warns nowhere-to-go",
         "two hidden": s.writer("covert-a", "n0").writer("covert-b", "n0")
             => "allowed, warns nowhere-to-go, warns nowhere-to-go",
-        "of two kinds": s.writer("covert-a", "n0").writer("covert-b", "n0").make("covert-b", JobKind::Batch)
+        "of two kinds": s.writer("covert-a", "n0").writer("covert-b", "n0").set_job_kind("covert-b", JobKind::Batch)
             => "allowed, warns nowhere-to-go, warns nowhere-to-go, warns batch-must-finish",
     );
 }
@@ -331,7 +331,7 @@ fn a_name_that_a_readable_object_holds_is_shown_and_nothing_more_of_it() {
         view.gap_sentences(),
         ["The detail of plugin disk cannot be read: forbidden."]
     );
-    let host = view.sentence(&scene.report().claims().last().unwrap().1.tenant().host());
+    let host = view.sentence(&scene.report().claims().last().unwrap().1.identity().host());
     assert_eq!(
         (host.text(), view.sentence(&node("n1").into()).text()),
         ("n0 (hidden)", "(a hidden node)")
@@ -409,7 +409,7 @@ fn a_hidden_cause_and_its_mute_stay_hidden() {
     let root = findings.get("node-plugin-down:disk").unwrap();
     scene.memory.mutes.insert(
         root.id.to_string(),
-        diagnosis::mutes::cover(&findings, root, "why".into(), "us".into(), ago(-9)),
+        diagnosis::mutes::new_mute(&findings, root, "why".into(), "us".into(), ago(-9)),
     );
     let outline = |access: &Access| {
         let view = scene.view(access);
@@ -417,7 +417,7 @@ fn a_hidden_cause_and_its_mute_stay_hidden() {
         (
             effect.caused_by.is_some(),
             effect.muted.as_ref().unwrap().reason.clone(),
-            view.why_effects_bar_a_mute(root).is_none(),
+            view.why_cannot_mute(root).is_none(),
         )
     };
     let jobs_only = Access::Only(Rights {

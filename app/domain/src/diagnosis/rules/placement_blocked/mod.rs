@@ -194,7 +194,7 @@ mod tests {
 
     #[test]
     fn it_waits_for_a_refusal_or_a_pending_allocation() {
-        cases!(s = Scene::usual().asker("web", "db"), describe_findings(&s, Code::PlacementBlocked);
+        cases!(s = Scene::usual().job_asking_for("web", "db"), describe_findings(&s, Code::PlacementBlocked);
             "no symptom": () => "",
             "just refused": s.refuse("web", "CSI words", 59) => "",
             "refused": s.refuse("web", "CSI words", 60)
@@ -202,19 +202,19 @@ mod tests {
                     | a2 of db on n0, which is running | CSI words | [stop-job db] | related [db, db, a2, n0]",
             "not blocked": s.refuse("web", "CSI words", 60).evaluation("web").blocked = false => "",
             "a system job":
-                s.make("web", JobKind::System).refuse("web", "CSI words", 60).with(|s| s.evaluation("web").blocked = false).job("web").queued = [("main".into(), 1)].into()
+                s.set_job_kind("web", JobKind::System).refuse("web", "CSI words", 60).with(|s| s.evaluation("web").blocked = false).job("web").queued = [("main".into(), 1)].into()
                 => "critical web",
             "no room":
                 s.refuse("web", "CSI words", 60).evaluation("web").failures.values_mut().for_each(|it| it.nodes_exhausted = 1)
                 => "",
-            "pending": s.and("web", "n1").release("a3").set("a3", Run, Pending, 99)
+            "pending": s.and_place("web", "n1").release("a3").set("a3", Run, Pending, 99)
                 => "critical web | a3 is pending on n1, behind the write claim on db",
-            "a second reader": s.read_in("db", AccessMode::SingleNodeReaderOnly).and("web", "n1").read_in("web", AccessMode::SingleNodeReaderOnly).release("a3").wait("a3", 99)
+            "a second reader": s.read_in("db", AccessMode::SingleNodeReaderOnly).and_place("web", "n1").read_in("web", AccessMode::SingleNodeReaderOnly).release("a3").wait("a3", 99)
                 => "critical web | read by allocation a2 of db on n0 | behind the read claim | [stop-job db]",
-            "a reader behind a writer": s.and("web", "n1").read_in("web", AccessMode::SingleNodeWriter).release("a3").wait("a3", 99) => "critical web | allows one writer",
-            "pending with the claim": s.stop_job("db").exit("a2", 99).and("web", "n1").set("a3", Run, Pending, 99)
+            "a reader behind a writer": s.and_place("web", "n1").read_in("web", AccessMode::SingleNodeWriter).release("a3").wait("a3", 99) => "critical web | allows one writer",
+            "pending with the claim": s.stop_job("db").exit("a2", 99).and_place("web", "n1").set("a3", Run, Pending, 99)
                 => "",
-            "pending beside a claim": s.share("db").and("web", "n1").release("a3").set("a3", Run, Pending, 99) => "",
+            "pending beside a claim": s.share("db").and_place("web", "n1").release("a3").set("a3", Run, Pending, 99) => "",
             "one too many": s.scale("db", 2).refuse("db", "CSI words", 99)
                 => "warning db from single-writer-conflict | cannot start all its allocations | steps [job run]",
             "behind itself": s.signal("a2", 5).refuse("db", "CSI words", 99)
@@ -253,20 +253,20 @@ mod tests {
             "Nomad miscounts": s.refuse("db", "CSI volume db is unschedulable", 99) => "critical db | counts no healthy node instance | [replace-allocation a0]",
             "it counts right": s.refuse("db", "CSI volume db is unschedulable", 99).plugin().nodes.healthy = 1 => "critical db | cannot confirm",
             "read-only": s.volume("db").spec.capabilities[0].access_mode = AccessMode::MultiNodeReaderOnly => "critical db | only for reading",
-            "a reader has fixed the mode": s.asker("web", "db").and("web", "n1").read_in("web", AccessMode::MultiNodeReaderOnly)
+            "a reader has fixed the mode": s.job_asking_for("web", "db").and_place("web", "n1").read_in("web", AccessMode::MultiNodeReaderOnly)
                 => "critical db | held in mode multi-node-reader-only | read by allocation a3 of web | [stop-job web] | To share it",
             "the job is kept out of its zone": s.with(zones).with(|s| s.node("n0").datacenter = "dc2".into()).spec("db").datacenters = vec!["dc1".into()]
                 => "critical db | is in [kind=x, zone=a], and the job may run only in [kind=x, zone=b] | constraints of db",
             "its volumes are in two": s.with(zones).with(second) => "critical db | reaches both db and logs; they differ in zone",
             "the plugin is down in its zone": s.with(zones).fail("a0", 99) => "critical db from node-plugin-down | that reaches volume db",
-            "it runs elsewhere": s.keep_off("nodes", "n0").end("a0", 99).close("n1").with(|s| s.node("n1").datacenter = "dc2".into()).spec("db").datacenters = vec!["dc1".into()]
+            "it runs elsewhere": s.keep_off("nodes", "n0").end("a0", 99).make_ineligible("n1").with(|s| s.node("n1").datacenter = "dc2".into()).spec("db").datacenters = vec!["dc1".into()]
                 => "critical db | has a healthy instance of disk | Let nodes run",
-            "its own start": s.and("db", "n0").set("a3", Run, Pending, 5) => "critical db | does not know",
-            "a dead claim": s.and("db", "n0").end("a3", 99)
+            "its own start": s.and_place("db", "n0").set("a3", Run, Pending, 5) => "critical db | does not know",
+            "a dead claim": s.and_place("db", "n0").end("a3", 99)
                 => "critical db from claim-stale | [detach-volume db] | steps [detach-volume, force-deregister-volume]",
-            "a vanished holder": s.and("db", "n0").collect("a3") => "critical db from claim-orphaned",
-            "a stuck holder": s.and("db", "n0").signal("a3", 99) => "critical db from alloc-stuck-stopping",
-            "a holder out of reach": s.and("db", "n0").node_down("n0", 99) => "critical db from claim-unreachable",
+            "a vanished holder": s.and_place("db", "n0").collect("a3") => "critical db from claim-orphaned",
+            "a stuck holder": s.and_place("db", "n0").signal("a3", 99) => "critical db from alloc-stuck-stopping",
+            "a holder out of reach": s.and_place("db", "n0").node_down("n0", 99) => "critical db from claim-unreachable",
             "no volume": s.deregister("db") => "critical db from volume-missing | db is not registered",
             "unread claims": s.hide_claims("db") => "critical db | cannot read enough",
             "no plugin": s.fail("a0", 99).fail("a1", 99)
@@ -280,7 +280,7 @@ mod tests {
             "its zone": s.with(zoned).fingerprint(Role::Node, "n0").topology = topology("zone=a kind=x")
                 => "critical db | does not know",
             "its zone is closed":
-                s.with(zoned).close("n0").fingerprint(Role::Node, "n0").topology = topology("zone=a kind=x")
+                s.with(zoned).make_ineligible("n0").fingerprint(Role::Node, "n0").topology = topology("zone=a kind=x")
                 => "critical db | only on n0, where Nomad places nothing | n0 is ineligible | [enable-node n0]",
             "another datacenter": s.spec("db").datacenters = vec!["dc2".into()]
                 => "critical db | no eligible node meets",

@@ -45,7 +45,7 @@ fn finding(
         ),
     };
     let summary = held.then(consequence(context, volume, &claims));
-    let severity = Severity::critical_if(claims.iter().any(|claim| volume.is_shut_by(claim)));
+    let severity = Severity::critical_if(claims.iter().any(|claim| volume.is_locked_by(claim)));
 
     let mut evidence: Vec<_> = claims.iter().map(|claim| claim_evidence(claim)).collect();
     let mut remedies = Vec::new();
@@ -66,7 +66,7 @@ fn finding(
 }
 
 fn consequence(context: &Context, volume: &VolumeReport, claims: &[&ClaimReport]) -> &'static str {
-    if !claims.iter().any(|claim| volume.is_shut_by(claim)) {
+    if !claims.iter().any(|claim| volume.is_locked_by(claim)) {
         return " That bars no writer, but it cannot be deregistered.";
     }
     let barring_writers: Vec<_> = claims

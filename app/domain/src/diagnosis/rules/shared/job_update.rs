@@ -137,9 +137,9 @@ mod tests {
                     | [nomad job revert -namespace default controller 0], Once the cause is fixed",
             "it worked briefly": s.event("a4", "Plugin became healthy", 698) => "critical disk | job revert",
             "it worked for long": s.event("a4", "Plugin became healthy", 699) => "critical disk | have theirs can go on.]",
-            "another of it works": s.scale("controller", 2).and("controller", "n0").alloc("a5").job_version = 2
+            "another of it works": s.scale("controller", 2).and_place("controller", "n0").alloc("a5").job_version = 2
                 => "warning disk | 2 controllers of disk work.]",
-            "the old one still works": s.collect("a3").scale("controller", 2).and("controller", "n0") => "warning disk | job revert",
+            "the old one still works": s.collect("a3").scale("controller", 2).and_place("controller", "n0") => "warning disk | job revert",
             "the old one had failed": s.fail("a3", 990) => "critical disk | have theirs can go on.]",
             "it was sick": s.event("a3", "Plugin became unhealthy", 1_001) => "critical disk | have theirs can go on.]",
             "it never came up either": s.alloc("a3").events.clear() => "critical disk | have theirs can go on.]",

@@ -19,7 +19,7 @@ pub fn plugin_log_source(
     role: Role,
 ) -> Option<LogSource> {
     let alloc = unhealthy_instances(plugin, role).find_map(|it| attempt_with_a_log(context, it))?;
-    let event = alloc.telling_event()?;
+    let event = alloc.most_useful_event()?;
     Some(LogSource {
         allocation: alloc.to_ref(),
         log: Log::Task {
@@ -77,7 +77,7 @@ pub fn read_log(context: &Context, text: Sentence, allocation: &Ref) -> [Remedy;
     match context
         .index
         .allocation(allocation)
-        .and_then(Allocation::telling_event)
+        .and_then(Allocation::most_useful_event)
     {
         Some(event) => [stderr, stdout].map(|step| step.with_argument(&event.task)),
         None => [stderr, stdout],

@@ -98,7 +98,7 @@ pub fn mount_evidence(context: &Context, volume: &VolumeReport, mount: &MountRep
         let names = mount
             .processes()
             .iter()
-            .map(|it| by_hand::name(it, &volume.this));
+            .map(|it| by_hand::describe_process(it, &volume.this));
         text = text.then(say!(" It is held by {}.", Sentence::list(names)));
     }
     let error = mount.facts.as_ref().and_then(|it| it.error.as_ref());

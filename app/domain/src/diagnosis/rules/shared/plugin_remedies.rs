@@ -78,7 +78,7 @@ fn use_idle_instances(plugin: &PluginReport, role: Role) -> Option<Remedy> {
         let text = say!("Make {} eligible, or move the controller.", idle.node());
         return Some(Remedy::action(text, Action::EnableNode, idle.node()));
     }
-    let job = report.crowded().next()?.job.as_ref()?;
+    let job = report.on_standby().next()?.job.as_ref()?;
     let text = "Add this to {}, and submit it again. With too few nodes for that, lower its count.";
     Some(Remedy::advice(say!(text, job)).with_snippet("constraint {\n  distinct_hosts = true\n}"))
 }

@@ -37,7 +37,7 @@ fn check(context: &Context) -> Vec<Finding> {
         .facts
         .jobs
         .values()
-        .filter(|job| index.is_due(job) && !index.is_blind_to(&job.key.namespace))
+        .filter(|job| index.is_due(job) && !index.cannot_read_namespace(&job.key.namespace))
         .filter_map(|job| finding(context, job, &registered))
         .collect()
 }
@@ -189,28 +189,28 @@ mod tests {
     fn it_is_raised_for_a_wanted_volume_and_names_a_near_miss() {
         let each = |s: &mut Scene| s.group("web").volumes[0].per_alloc = true;
         cases!(s = Scene::usual(), describe_findings(&s, Code::VolumeMissing);
-            "registered": s.asker("web", "db") => "",
-            "missing": s.asker("web", "data") => "critical web | asks for data | related [data] | is not registered.  Register it",
-            "no controller runs": s.asker("web", "data").fingerprint(Role::Node, "n0").driver.offers_controller = true
+            "registered": s.job_asking_for("web", "db") => "",
+            "missing": s.job_asking_for("web", "data") => "critical web | asks for data | related [data] | is not registered.  Register it",
+            "no controller runs": s.job_asking_for("web", "data").fingerprint(Role::Node, "n0").driver.offers_controller = true
                 => "critical web | No controller of disk runs, so `nomad volume create` fails | register -namespace default VOLUME_FILE",
-            "just refused": s.asker("web", "data").refuse("web", "CSI words", 59) => "",
-            "refused": s.asker("web", "data").refuse("web", "CSI words", 60) => "critical web | for 60 s",
-            "stopped": s.asker("web", "data").stop_job("web") => "",
-            "out of sight": s.asker("web", "data").gap(Scope::Namespace("default".into())) => "",
-            "in capitals": s.asker("web", "DB") => "critical web | db exists, which is spelt differently",
-            "a typo": s.writer("postgres", "n1").asker("web", "postgers") => "critical web | postgres exists | a guess | If postgres was meant",
-            "too far off": s.asker("web", "dc") => "critical web | is not registered.  Register it",
-            "another number": s.writer("shard-10", "n1").asker("web", "shard-11") => "critical web | is not registered.  Register it",
-            "its external ID": s.asker("web", "ext-db") => "critical web | must give the ID | Set the source to db",
-            "a variable": s.asker("web", "db-${NOMAD_ALLOC_INDEX}") => "critical web | fills in no variables",
-            "too few": s.writer("db[0]", "n1").asker("web", "db").scale("web", 2).with(each) => "critical web | asks for db[1] | one for each index \
+            "just refused": s.job_asking_for("web", "data").refuse("web", "CSI words", 59) => "",
+            "refused": s.job_asking_for("web", "data").refuse("web", "CSI words", 60) => "critical web | for 60 s",
+            "stopped": s.job_asking_for("web", "data").stop_job("web") => "",
+            "out of sight": s.job_asking_for("web", "data").gap(Scope::Namespace("default".into())) => "",
+            "in capitals": s.job_asking_for("web", "DB") => "critical web | db exists, which is spelt differently",
+            "a typo": s.writer("postgres", "n1").job_asking_for("web", "postgers") => "critical web | postgres exists | a guess | If postgres was meant",
+            "too far off": s.job_asking_for("web", "dc") => "critical web | is not registered.  Register it",
+            "another number": s.writer("shard-10", "n1").job_asking_for("web", "shard-11") => "critical web | is not registered.  Register it",
+            "its external ID": s.job_asking_for("web", "ext-db") => "critical web | must give the ID | Set the source to db",
+            "a variable": s.job_asking_for("web", "db-${NOMAD_ALLOC_INDEX}") => "critical web | fills in no variables",
+            "too few": s.writer("db[0]", "n1").job_asking_for("web", "db").scale("web", 2).with(each) => "critical web | asks for db[1] | one for each index \
                     | steps [volume register, evaluate-job]",
             "taken from under it": s.event("a2", "Started", 500).deregister("db") => "critical db | What runs of it goes on | a2 had it",
-            "per_alloc": s.asker("web", "db").with(each)
+            "per_alloc": s.job_asking_for("web", "db").with(each)
                 => "critical web | asks for db[0] | appends the allocation's index",
-            "no per_alloc": s.writer("data[0]", "n1").asker("web", "data") => "critical web | does not set per_alloc",
-            "another namespace": s.asker("covert", "db") => "critical covert-team/covert | only its own namespace | related [covert-team/db]",
-            "nothing like it there": s.asker("covert", "data") => "critical covert-team/covert | is not registered.  Register it",
+            "no per_alloc": s.writer("data[0]", "n1").job_asking_for("web", "data") => "critical web | does not set per_alloc",
+            "another namespace": s.job_asking_for("covert", "db") => "critical covert-team/covert | only its own namespace | related [covert-team/db]",
+            "nothing like it there": s.job_asking_for("covert", "data") => "critical covert-team/covert | is not registered.  Register it",
         );
     }
 }

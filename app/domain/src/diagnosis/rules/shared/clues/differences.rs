@@ -210,7 +210,7 @@ mod tests {
             "they agree with it": sibling(sibling(&mut s, "x", "pool=slow"), "y", "pool=slow") => "critical a2 | evidence [1]",
             "an idle one counts": sibling(&mut s, "x", "share=/x").exit("a3", 999) => "critical a2 | lacks context share",
             "unless one is in use": sibling(sibling(&mut s, "x", "share=/x"), "y", "").exit("a3", 999) => "critical a2 | evidence [1]",
-            "it works elsewhere": sibling(&mut s, "x", "share=/x").share("db").scale("db", 2).and("db", "n1") => "critical a2 | evidence [1]",
+            "it works elsewhere": sibling(&mut s, "x", "share=/x").share("db").scale("db", 2).and_place("db", "n1") => "critical a2 | evidence [1]",
             "its file system": sibling(&mut s, "x", "").volume("x").spec.fs_type = "xfs".into() => "critical a2 | lacks fs_type",
         );
     }

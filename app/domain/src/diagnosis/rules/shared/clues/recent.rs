@@ -196,7 +196,7 @@ mod tests {
                     | evidence [1]",
             "only its own failed": s.node_event("n0", NodeEventKind::Mount, "db: no", 200) => "critical a2 | evidence [1]",
             "an unmount": s.unmount("n0", "db", 210) => "critical a2 | n0 had just unmounted db",
-            "or a namesake's": s.unmount("n0", "db", 210).asker("covert", "db").and("covert", "n0") => "critical a2 | evidence [1]",
+            "or a namesake's": s.unmount("n0", "db", 210).job_asking_for("covert", "db").and_place("covert", "n0") => "critical a2 | evidence [1]",
             "its own clean-up": s.unmount("n0", "db", 199) => "critical a2 | evidence [1]",
         );
         let mut moved = Scene::with_controller();

@@ -306,13 +306,13 @@ impl<'a> Simulation<'a> {
                 && matches!(it.client, Pending | Running)
                 && facts.node_is_ready(&it.node)
         };
-        let is_owed = facts.jobs.get(job).is_some_and(|it| it.wants_to_run())
+        let should_be_running = facts.jobs.get(job).is_some_and(|it| it.wants_to_run())
             && !self.allocations().iter().any(is_placed);
         let has_readable_volume = facts
             .volumes
             .get(job)
             .is_some_and(|volume| volume.claims.is_some());
-        if !is_owed || !has_readable_volume {
+        if !should_be_running || !has_readable_volume {
             return;
         }
         let Some(node) = facts.nodes.values().find(|node| node.takes_work()) else {
