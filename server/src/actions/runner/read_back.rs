@@ -64,8 +64,10 @@ pub async fn read_back(
                 seen.then(format!(" Watching for {} that it stays so.", span(hold)))
             }
             // One read can catch Nomad between two of its writes, so a miss counts only if two
-            // reports in a row show it.
-            Progress::Missed(why) if looked_missed => return Err(StepError::Failed(why)),
+            // reports in a row show it. The watcher may never catch up, so the timeout still holds.
+            Progress::Missed(why) if looked_missed || is_overdue => {
+                return Err(StepError::Failed(why));
+            }
             Progress::Missed(why) => why,
             Progress::Waiting(left) if is_overdue => {
                 let after = Sentence::from(format!("After {}: ", span(timeout)));
