@@ -17,9 +17,10 @@ pub struct Alerting {
     /// Open incidents are served from memory, so that an alert's link works while the data folder
     /// does not.
     incidents: Mutex<Arc<[Incident]>>,
-    /// Since when no message has got through, and why the last did not.
+    /// While the webhook fails: the time of the first failure, and the reason for the latest.
     failure: Mutex<Option<(Timestamp, String)>>,
-    /// Alerts that a request could not send, for the notifier to put in its outbox.
+    /// The `cleared` messages of test alerts that could not be sent. The notifier moves them to its
+    /// outbox and retries, so that no test alert stays open at the receiver.
     pub(super) to_queue: Mutex<Vec<Alert>>,
 }
 
@@ -64,8 +65,8 @@ impl Alerting {
         ))
     }
 
-    /// Sends a test alert without queueing it, so that the caller learns the outcome. It runs as a
-    /// task of its own, so the alert is cleared even if the caller has gone.
+    /// Sends a test alert and then its `cleared` message. Both skip the outbox, so that the caller
+    /// learns the outcome. A task of its own sends them, in case the caller disconnects in between.
     pub async fn send_test(self: &Arc<Self>, by: &str) -> Result<(), String> {
         let this = self.clone();
         let [opened, cleared] = Alert::test(by, clock::now());
@@ -90,15 +91,16 @@ impl Alerting {
         sent
     }
 
+    /// Records whether the webhook works, and has open pages redrawn if that has changed.
     fn note_outcome(&self, sent: &Result<(), Failure>) {
         let mut failure = self.failure.lock().unwrap();
-        let present = match (sent, &*failure) {
+        let updated = match (sent, &*failure) {
             (Ok(()), _) => None,
             (Err(new), Some((since, _))) => Some((*since, new.why.clone())),
             (Err(new), None) => Some((clock::now(), new.why.clone())),
         };
-        if *failure != present {
-            *failure = present;
+        if *failure != updated {
+            *failure = updated;
             self.publisher.announce_change();
         }
     }

@@ -1,5 +1,6 @@
-//! Stores what has changed in the survey, for `check`, `fix` and the next start. Figures change all
-//! the time, so they are stored only once they have moved far or the stored ones have grown old.
+//! Writes the survey to the data folder, for `check`, `fix` and the next start. The survey is what
+//! probes, clients and providers said of the disks. Its figures change all the time, so they are
+//! written only when they have changed much, or when the stored ones have grown old.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -22,7 +23,7 @@ const MAX_GAUGE_AGE: SignedDuration = SignedDuration::from_mins(15);
 /// How much of what has changed is stored.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flush {
-    /// What has grown old, and only so many rows of each kind, which spreads the writes over time.
+    /// Only what is due, and a limited number of rows of each kind, to spread the writes over time.
     Due,
     /// Everything, for when csiwatch stops.
     All,
@@ -36,7 +37,7 @@ impl Flush {
         }
     }
 
-    /// Whether figures that are stored as of `stored` are to be replaced by those of `present`.
+    /// Whether the figures measured at `present` should replace those measured at `stored`.
     fn replaces(self, stored: Timestamp, present: Timestamp, max_age: SignedDuration) -> bool {
         present != stored && (self == Self::All || present.duration_since(stored).abs() >= max_age)
     }
@@ -48,15 +49,18 @@ pub struct StoredSurvey {
     hosts: HashMap<NodeId, Host>,
     /// When each probe last reported.
     heard_at: BTreeMap<NodeId, Timestamp>,
+    /// A gauge is one volume's usage over time.
     gauges: StoredGauges<Option<Filling>>,
-    /// Their outcome is whether the volume is slow.
+    /// The `bool` is whether the volume is slow.
     io_gauges: StoredGauges<bool>,
+    /// What the storage provider said of each volume's disk.
     provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
     stored_at: Option<Instant>,
 }
 
 impl StoredSurvey {
-    /// `survey` is taken to be stored already, apart from its probes' reports.
+    /// The gauges of `survey` count as stored already. The probes' reports
+    /// are read from the folder again.
     pub fn load(folder: &DataFolder, survey: &Survey) -> Self {
         let hosts = store::latest::hosts(folder)
             .unwrap_or_default()
@@ -86,11 +90,11 @@ impl StoredSurvey {
         publisher: &Publisher,
         flush: Flush,
     ) -> Result<(), Error> {
-        let is_time = flush == Flush::All
+        let interval_has_passed = flush == Flush::All
             || self
                 .stored_at
                 .is_none_or(|at| at.elapsed() >= STORE_INTERVAL);
-        if !is_time && publisher.survey(|survey| self.has_every_report_of(survey)) {
+        if !interval_has_passed && publisher.survey(|survey| self.has_every_report_of(survey)) {
             return Ok(());
         }
         // What is due is copied out, so that the survey is not locked while it is written.
@@ -152,8 +156,8 @@ impl StoredSurvey {
         })
     }
 
-    /// Every report that has changed is due, without a limit. Otherwise the new time at which its
-    /// probe was heard would vouch for the old report.
+    /// The hosts to write now. `max_rows` never holds back a changed report: each probe's `heard_at`
+    /// is stored separately, and a new time would make the old report look fresh.
     fn due_hosts<'a>(
         &self,
         hosts: &'a BTreeMap<NodeId, Host>,

@@ -13,22 +13,27 @@ pub struct Gap {
     pub reason: String,
 }
 
+/// What a gap hides.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
+    /// One of Nomad's lists, as a whole.
     List(Source),
+    /// The jobs, allocations, evaluations and volumes of one namespace.
     Namespace(Name),
+    /// The detail of one object.
     Object(Ref),
     /// What no `nomad operator debug` archive has: job specs, and nodes' details.
     Archive,
-    /// A plugin in an archive, which may have jobs that left no trace.
+    /// The jobs of this plugin. An archive may have no trace of some of them.
     JobsOf(Ref),
-    /// The part of a file after the place where it breaks off.
+    /// The rest of an archive that was cut short. It hides no particular list.
     Remainder,
-    /// In a view, what stands for a gap that the viewer may not know of.
+    /// Replaces, in a viewer's copy of the report, a gap in something that the viewer may not read.
     Withheld,
 }
 
+/// One of the lists that csiwatch reads from Nomad.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize,
 )]
@@ -56,6 +61,7 @@ impl From<Kind> for Source {
 }
 
 impl Scope {
+    /// Whether the gap may hide something of that list.
     pub fn touches(&self, source: Source) -> bool {
         match self {
             Scope::List(list) => *list == source,

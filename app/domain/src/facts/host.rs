@@ -14,19 +14,22 @@ use super::usage::Reading;
 use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::table::Lookup;
 
-/// An older report verifies nothing.
+/// A report that is older than this verifies nothing.
 pub const FRESH_FOR: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_PATH: usize = 4_096;
 const LONGEST_WORD: usize = 256;
-/// A host's start is worked out from its uptime, and is only this exact.
+/// A host's boot time is worked out from its uptime, and can be wrong by this much.
 const BOOT_SLACK: SignedDuration = SignedDuration::from_secs(2);
 
+/// The latest report of a node's probe, with its figures and what the dashboard noted on receipt.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
-    /// When the probe began the look, by the dashboard's clock.
+    /// When the probe began to inspect its host for this report, by the dashboard's clock. It is
+    /// not when the report arrived.
     pub heard_at: Timestamp,
-    /// The same `Arc`, for as long as the probe reports the same.
+    /// While the probe's reports do not change, they share one `Arc`, which makes comparing cheap.
     pub report: Arc<HostReport>,
+    /// How full each mounted volume is.
     pub readings: Arc<[Reading]>,
     #[serde(default)]
     pub io: Arc<[IoReading]>,
@@ -43,13 +46,15 @@ pub struct Host {
     pub twins: Vec<Host>,
 }
 
+/// The mounts and processes of a host. Figures that change all the time are in [`Host`] instead.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostReport {
     pub node: NodeId,
-    /// Blank in a stored report of a probe that did not tell.
+    /// Blank in a stored report from an older probe, which did not send it.
     #[serde(default)]
     pub machine: Machine,
-    /// The probe may see every process. Otherwise, not finding a process proves nothing.
+    /// Whether the probe has the rights to see every process. If not, a missing process proves
+    /// nothing.
     pub sees_processes: bool,
     pub mounts: Vec<Arc<Mount>>,
     #[serde(default)]
@@ -107,7 +112,8 @@ impl Host {
         self.twins.iter().filter(move |twin| twin.is_fresh(now))
     }
 
-    /// Its own report, and those of the twins that are as recent. What any of them sees is there.
+    /// Its own report, and those of the twins that reported at about the same time. A mount or a
+    /// process in any of them counts as being on the node.
     pub fn reports(&self) -> impl Iterator<Item = &HostReport> {
         std::iter::once(self)
             .chain(self.fresh_twins(self.heard_at))
@@ -118,15 +124,18 @@ impl Host {
         std::iter::once(self).chain(&self.twins)
     }
 
-    /// Whether both reports are from one host. A clone can look like its original after a reboot,
-    /// but a host that was already up at the other's last report has not rebooted since.
+    /// Whether both reports are from one host. With the same machine ID and a new boot ID, this is
+    /// either the same host after a reboot or a clone. It is a clone if it was already up when the
+    /// earlier report was made.
     pub fn is_same_host_as(&self, earlier: &Self) -> bool {
-        let (own, its) = (&self.report.machine, &earlier.report.machine);
-        own.boot == its.boot
-            || own.id == its.id && earlier.heard_at.duration_since(self.booted_at) <= BOOT_SLACK
+        let (machine, earlier_machine) = (&self.report.machine, &earlier.report.machine);
+        let booted_afterwards = earlier.heard_at.duration_since(self.booted_at) <= BOOT_SLACK;
+        machine.boot == earlier_machine.boot
+            || (machine.id == earlier_machine.id && booted_afterwards)
     }
 
-    /// Why no probe can have written this, or `None` if it is plausible.
+    /// Validates the report and its figures, and returns what is wrong with them. This is about
+    /// the data, and not about a fault on the host.
     pub fn fault(&self) -> Option<&'static str> {
         self.with_twins()
             .find_map(|host| host.report.fault().or_else(|| host.fault_in_figures()))
@@ -163,7 +172,7 @@ impl HostReport {
         )
     }
 
-    /// Why no probe can have written this report, or `None` if it is plausible.
+    /// Validates the report, and returns what no real probe would have sent.
     pub fn fault(&self) -> Option<&'static str> {
         if self.has_overlong_name() {
             Some("a name is too long")
@@ -207,7 +216,8 @@ impl HostReport {
     }
 }
 
-/// Whether the mount's paths are absolute, and its own path says what `mount.of` says.
+/// Whether the mount's paths are absolute, and its own path names the same volume and allocation
+/// as `mount.of`.
 fn has_valid_paths(mount: &Mount) -> bool {
     let is_valid = |path: &String| path.starts_with('/') && path.len() <= LONGEST_PATH;
     is_valid(&mount.path)

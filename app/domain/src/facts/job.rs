@@ -17,17 +17,17 @@ pub struct Job {
     pub kind: JobKind,
     pub status: JobStatus,
     pub stopped: bool,
-    /// A periodic or parameterized job, which runs nothing itself.
+    /// Whether this is a periodic or parameterized job, which runs nothing itself.
     pub template: bool,
-    /// The periodic or parameterized job that it is a run of.
+    /// The periodic or parameterized job that launched this job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Name>,
     /// Tells this job from an earlier one of the same ID that was purged.
     pub create_index: u64,
     pub submitted_at: Option<Timestamp>,
-    /// Placements that the scheduler owes, by group.
+    /// How many allocations of each group wait to be placed.
     pub queued: BTreeMap<String, usize>,
-    /// `None` when it could not be read.
+    /// `None` when the spec could not be read.
     pub spec: Option<Arc<JobSpec>>,
 }
 
@@ -38,7 +38,8 @@ impl Job {
         !(self.stopped || self.template || finished)
     }
 
-    /// The key of its parent, or its own key if it has none. All runs of one job have the same.
+    /// The key of its parent, or its own key if it has none. So all runs of one periodic or
+    /// parameterized job share this key.
     pub fn family(&self) -> Key {
         Key::new(
             &self.key.namespace,
@@ -46,12 +47,14 @@ impl Job {
         )
     }
 
+    /// Whether this is the job's current version. False if the spec could not be read.
     pub fn has_version(&self, version: u64) -> bool {
         self.spec
             .as_ref()
             .is_some_and(|spec| spec.version == version)
     }
 
+    /// The groups that provide or use CSI. Also empty if the spec could not be read.
     pub fn groups(&self) -> &[Arc<Group>] {
         self.spec.as_ref().map_or(&[], |spec| &spec.groups)
     }
@@ -79,6 +82,7 @@ pub enum JobStatus {
 }
 
 impl JobStatus {
+    /// Whether someone ended the job. `Dead` does not count, because a dead job may have failed.
     pub fn is_over(&self) -> bool {
         matches!(self, Self::Stopped | Self::Purged)
     }
@@ -139,9 +143,9 @@ pub struct Group {
 /// What Nomad does with an allocation whose node stops answering.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OnDisconnect {
-    /// How long it keeps its claims before it counts as lost.
+    /// How long the allocation keeps its claims before Nomad marks it lost.
     pub lost_after: SignedDuration,
-    /// It never counts as lost, and is not replaced.
+    /// Nomad never marks the allocation lost, and does not replace it.
     pub waits_for_ever: bool,
 }
 
@@ -206,7 +210,7 @@ impl VolumeRequest {
         }
     }
 
-    /// The ID of the volume that the allocation of this index gets.
+    /// The ID of the volume for the allocation with this index, such as `data[2]` with `per_alloc`.
     pub fn id_for(&self, index: usize) -> Name {
         if self.per_alloc {
             smol_str::format_smolstr!("{}[{index}]", self.source)
@@ -215,7 +219,7 @@ impl VolumeRequest {
         }
     }
 
-    /// The IDs of all volumes that a group of this count gets.
+    /// The IDs of the volumes that a group with `count` allocations asks for.
     pub fn ids(&self, count: usize) -> impl Iterator<Item = Name> {
         let volumes = if self.per_alloc { count } else { count.min(1) };
         (0..volumes).map(|index| self.id_for(index))
@@ -246,7 +250,7 @@ pub struct Evaluation {
     #[serde(default)]
     pub create_index: u64,
     pub created_at: Timestamp,
-    /// Why each group that could not be placed was not.
+    /// For each group that could not be placed, the scheduler's reasons.
     pub failures: BTreeMap<String, PlacementFailure>,
 }
 

@@ -1,5 +1,5 @@
-//! Keeps an allocation, a job or a node from reading healthy while it has a part in a disk with two
-//! writers or a writer in doubt.
+//! Limits the health of the allocations, jobs and nodes that use a single-writer disk, while that
+//! disk has two writers or a writer that has been in doubt for longer than the grace period.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::table::HashMap;
 
-/// The best health that each such object may have.
+/// The best health that each such object may have. `Health` sorts worst first, so `min` is the worse.
 #[derive(Default)]
 pub(super) struct HealthCaps<'a>(HashMap<&'a Ref, Health>);
 
@@ -22,15 +22,12 @@ impl<'a> HealthCaps<'a> {
             }
             if disk.is_contested() {
                 for object in disk.users().flat_map(DiskUser::parties) {
-                    let is_node = object.kind == Kind::Node;
-                    caps.lower(
-                        object,
-                        if is_node {
-                            Health::Degraded
-                        } else {
-                            Health::Down
-                        },
-                    );
+                    // Two writers damage the job's data, but the node still runs its other work.
+                    let cap = match object.kind {
+                        Kind::Node => Health::Degraded,
+                        _ => Health::Down,
+                    };
+                    caps.lower(object, cap);
                 }
             }
             for object in disk.overdue_doubts(clock).flat_map(DiskUser::parties) {

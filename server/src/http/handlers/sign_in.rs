@@ -18,6 +18,7 @@ use crate::store;
 #[derive(Deserialize)]
 pub struct SignInForm {
     token: SecretString,
+    /// The page to open after signing in.
     #[serde(default)]
     next: String,
 }
@@ -29,6 +30,7 @@ pub struct LinkQuery {
 
 #[derive(Deserialize)]
 pub struct OidcQuery {
+    /// The name of Nomad's auth method.
     method: String,
     #[serde(default)]
     next: String,
@@ -69,6 +71,7 @@ pub async fn to_provider(site: State, Query(query): Query<OidcQuery>, head: Part
         .await
     {
         Ok((url, pending)) => {
+            // The cookie ties the provider's callback to this browser.
             let cookie = auth.sessions.save_pending(&pending);
             (cookie, Redirect::to(url.as_str())).into_response()
         }
@@ -84,7 +87,7 @@ pub async fn from_provider(site: State, Query(callback): Query<Callback>, head: 
     let Some(auth) = &site.auth else {
         return site.redirect("/").into_response();
     };
-    let (removal, pending) = auth.sessions.take_pending(&callback.state, &head.headers);
+    let (expired_cookie, pending) = auth.sessions.take_pending(&callback.state, &head.headers);
     let issued = auth.oidc.complete(pending.as_ref(), callback).await;
     let next = pending.map_or("/".into(), |pending| pending.next);
     let response = match issued {
@@ -94,7 +97,7 @@ pub async fn from_provider(site: State, Query(callback): Query<Callback>, head: 
             render::sign_in(&site, head, problem, next).await
         }
     };
-    (removal, response).into_response()
+    (expired_cookie, response).into_response()
 }
 
 async fn sign_in_with(site: &State, head: Parts, credential: Credential, next: String) -> Response {
@@ -129,7 +132,8 @@ pub async fn sign_out(site: State, head: Parts) -> Response {
     let Some(auth) = &site.auth else {
         return site.redirect("/").into_response();
     };
-    let (removal, closed) = auth.sessions.close(&head.headers);
+    let (expired_cookie, closed) = auth.sessions.close(&head.headers);
+    // A copy of the cookie would still be valid after a restart, so the sign-out is stored.
     if let (Some(session), Some(store)) = (closed, &site.store) {
         let stored = store
             .with(move |folder| {
@@ -142,7 +146,7 @@ pub async fn sign_out(site: State, head: Parts) -> Response {
             );
         }
     }
-    (removal, site.redirect("/")).into_response()
+    (expired_cookie, site.redirect("/")).into_response()
 }
 
 fn open_session(site: &Site, credential: &Credential, next: &str) -> Response {

@@ -69,6 +69,7 @@ pub struct Node {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct DrainStrategy {
+    /// In nanoseconds. It is negative for `nomad node drain -force`.
     deadline: i64,
     ignore_system_jobs: bool,
 }
@@ -132,6 +133,7 @@ impl Node {
         }
     }
 
+    /// The node's address without a port, from the detail or else from the list entry.
     fn host(&self) -> Option<&str> {
         let host = match self.http_address.rsplit_once(':') {
             Some((host, _port)) => host,
@@ -141,7 +143,8 @@ impl Node {
         if host.is_empty() { None } else { Some(host) }
     }
 
-    /// `None` for a ready node, whose time moves whenever it registers again.
+    /// When the node took its status. `None` for a ready node, because Nomad resets that time
+    /// whenever the node registers again.
     fn status_since(&self) -> Option<Timestamp> {
         if self.status == NodeStatus::Ready || self.status_updated_at <= 0 {
             return None;
@@ -161,6 +164,7 @@ impl Node {
         })
     }
 
+    /// When the node last began to take work, as far as its events tell.
     fn joined_at(&self) -> Option<Timestamp> {
         self.events
             .iter()
@@ -180,7 +184,8 @@ impl Node {
             .min()
     }
 
-    /// The value that a constraint such as `${attr.cpu.arch}` sees on this node.
+    /// The value that a constraint such as `${attr.cpu.arch}` sees on this node. `${driver.NAME}` and
+    /// `${host_volume.NAME}` stand for the checks that Nomad makes without a written constraint.
     pub fn variable(&self, name: &str) -> Option<&str> {
         let name = name.strip_prefix("${")?.strip_suffix('}')?;
         match name.split_once('.')? {
@@ -199,6 +204,7 @@ impl Node {
 }
 
 impl NodeEvent {
+    /// `None` for an event that is about neither a mount nor a drain.
     fn to_fact(&self) -> Option<facts::NodeEvent> {
         let detail = |name| self.details.get(name).map(String::as_str);
         let kind = match &*self.message {

@@ -12,6 +12,7 @@ use crate::facts::{ClaimMode, Role, VolumeRequest};
 use crate::names::Ref;
 use crate::state::{ClaimReport, JobReport, Phase, PluginReport, VolumeReport};
 
+/// The first obstacle that keeps `job` from the volume `wanted`, for which `request` asks.
 pub fn obstacle<'a>(
     context: &'a Context,
     job: &JobReport,
@@ -39,28 +40,33 @@ pub fn obstacle<'a>(
     }
     for claim in &volume.claims {
         if volume.bars(claim, request.claim_mode())
-            && !is_of_only_pending_allocation(context, job, claim)
+            && !belongs_to_only_pending_allocation(context, job, claim)
         {
-            return Some(held(context, job, volume, claim));
+            return Some(blocking_claim(context, job, volume, claim));
         }
     }
     plugin_down(context, volume, plugin).or_else(|| miscounted(context, volume, plugin))
 }
 
 /// A claim that the job's only pending allocation has just taken is no obstacle. It would be one to a second allocation.
-fn is_of_only_pending_allocation(context: &Context, job: &JobReport, claim: &ClaimReport) -> bool {
+fn belongs_to_only_pending_allocation(
+    context: &Context,
+    job: &JobReport,
+    claim: &ClaimReport,
+) -> bool {
     let mut pending = context.state.allocations.pick(&job.allocations);
     pending.retain(|alloc| alloc.phase == Phase::Pending);
     matches!(pending[..], [only] if only.this == claim.allocation)
 }
 
-fn held<'a>(
+/// Another claim keeps the job from the volume.
+fn blocking_claim<'a>(
     context: &'a Context,
     job: &JobReport,
     volume: &VolumeReport,
     claim: &ClaimReport,
 ) -> Obstacle<'a> {
-    let how = match claim.mode {
+    let conflict = match claim.mode {
         ClaimMode::Write => "allows one writer and is claimed".into(),
         ClaimMode::Read => format!(
             "is held in mode {}, which admits no more, and is read",
@@ -68,7 +74,13 @@ fn held<'a>(
         ),
     };
     let text = "volume {} {} by {}, which {}";
-    let reason = say!(text, &volume.this, how, claim.holder(), claim.condition());
+    let reason = say!(
+        text,
+        &volume.this,
+        conflict,
+        claim.holder(),
+        claim.condition()
+    );
     let mut remedies = Vec::new();
     if let Some(other) = &claim.job
         && *other != job.this
@@ -80,6 +92,7 @@ fn held<'a>(
         let text = "It starts once {} has let go of the volume. See what that is doing.";
         remedies.push(Remedy::nomad(say!(text, holder), "alloc status", holder));
     }
+    // Whether one of the volume's capabilities would admit a writer beside this claim.
     let can_share = volume
         .spec()
         .capabilities
@@ -139,6 +152,7 @@ fn miscounted<'a>(
     Some(Obstacle::of_plugin(reason, None).fallback_remedies([replace]))
 }
 
+/// Whether the scheduler gave "unschedulable" as its reason not to place a job that uses the volume.
 fn was_called_unschedulable(context: &Context, volume: &VolumeReport) -> bool {
     volume
         .jobs
