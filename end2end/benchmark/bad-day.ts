@@ -96,7 +96,8 @@ async function besideNomadsUi(browser: Browser, cluster: Cluster, state: string)
     ],
   ] as const;
   for (const [name, url, selector] of visits) {
-    report(`${state}: ${name}`, median(await times(3, async () => (await visit(browser, url, selector)).ms)), "ms");
+    const visits = await times(3, () => visit(browser, url, selector));
+    report(`${state}: ${name}`, median(visits.map((it) => it.paintedMs)), "ms");
   }
 }
 

@@ -71,15 +71,30 @@ export async function timeApart(url: string): Promise<number> {
 }
 
 export interface Visit {
-  /** Until the first frame that has the element. */
-  ms: number;
-  /** Until anything is on the screen. */
+  /** From the start of the navigation until the row is on the screen. */
   paintedMs: number;
   /** Until the network rests. */
   bytes: number;
 }
 
-/** From a cold cache. */
+const PAINTED = "row painted at ";
+
+/** Runs in the page. It marks the row for Element Timing as soon as it exists, and logs when its text was presented. */
+function logPaintOfRow([selector, prefix]: readonly [string, string]): void {
+  const marker = new MutationObserver(() => {
+    // The browser times a text by the block that contains it, which can be any element of the row.
+    const parts = document.querySelector(selector)?.closest("tr")?.querySelectorAll(":not([elementtiming])");
+    for (const part of parts ?? []) part.setAttribute("elementtiming", "row");
+  });
+  marker.observe(document, { childList: true, subtree: true, attributeFilter: ["href"] });
+  new PerformanceObserver((painted, observer) => {
+    marker.disconnect();
+    observer.disconnect();
+    console.log(prefix + painted.getEntries()[0]?.startTime);
+  }).observe({ type: "element" });
+}
+
+/** Loads a page with a cold cache. The row that is timed is the first that matches or contains `selector`. */
 export async function visit(browser: Browser, url: string, selector: string): Promise<Visit> {
   const page = await browser.newPage();
   const network = await page.context().newCDPSession(page);
@@ -88,22 +103,17 @@ export async function visit(browser: Browser, url: string, selector: string): Pr
     bytes += loaded.encodedDataLength;
   });
   await network.send("Network.enable");
-  // Frames wait for stylesheets, so this is when the row can be seen, and not just when it was parsed.
-  await page.addInitScript((wanted: string) => {
-    const look = (): void => {
-      if (document.querySelector(wanted)) document.documentElement.dataset.seenAt = `${performance.now()}`;
-      else requestAnimationFrame(look);
-    };
-    requestAnimationFrame(look);
-  }, selector);
+  await page.addInitScript(logPaintOfRow, [selector, PAINTED] as const);
   // A new page starts processes, which would otherwise compete with the load for the cores.
   await sleep(1_000);
-  await page.goto(url);
-  const ms = Number(await page.locator("html[data-seen-at]").getAttribute("data-seen-at", { timeout: 120_000 }));
+  // Waiting on a locator would run Playwright's own script in the page, and delay the paint.
+  const [logged] = await Promise.all([
+    page.waitForEvent("console", { predicate: (message) => message.text().startsWith(PAINTED), timeout: 120_000 }),
+    page.goto(url),
+  ]);
   await sleep(1_500);
-  const paintedMs = await page.evaluate(() => performance.getEntriesByName("first-contentful-paint")[0]?.startTime);
   await page.close();
-  return { ms, paintedMs: paintedMs ?? Number.NaN, bytes };
+  return { paintedMs: Number(logged.text().slice(PAINTED.length)), bytes };
 }
 
 /** Does on the network what that many open tabs do: each listens for revisions, and fetches its page at each. */

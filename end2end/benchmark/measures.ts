@@ -52,8 +52,7 @@ test("navigation", async ({ browser, cluster }) => {
   }
   for (const [name] of pages) {
     const visits = all.filter((it) => it.name === name);
-    report(`first volume row, ${name}`, median(visits.map((it) => it.ms)), "ms");
-    if (name !== "Nomad's UI") report(`first paint, ${name}`, median(visits.map((it) => it.paintedMs)), "ms");
+    report(`first volume row painted, ${name}`, median(visits.map((it) => it.paintedMs)), "ms");
     report(`bytes for that view, ${name}`, median(visits.map((it) => it.bytes)) / 1000, "KB");
   }
   server.close();
