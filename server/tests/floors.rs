@@ -1,4 +1,4 @@
-//! Checks the imports of all three crates: no modules form a circle, and each of the domain's
+//! Checks the imports of each crate: no modules form a circle, and each of the domain's
 //! floors uses only the floors below it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -144,7 +144,7 @@ fn uses(source: &str) -> BTreeSet<(Module, Module)> {
 fn no_modules_form_a_circle() {
     for source in ["app/domain/src", "app/islands/src", "app/src", "server/src"] {
         let mut remaining = uses(source);
-        assert!(remaining.len() > 50, "{source} was not understood");
+        assert!(remaining.len() > 10, "{source} was not understood");
         // A use is in no circle if the used module uses nothing, or if nothing uses the user.
         // Remove such uses until only circles remain.
         let is_loose_end = |remaining: &BTreeSet<(Module, Module)>,

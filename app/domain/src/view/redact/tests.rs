@@ -93,6 +93,7 @@ fn all_output(report: &Arc<Report>, plans: &[Plan], access: &Access) -> String {
         format!("{:?}", view.visible).replace(&format!("disks: {:?}", Disks::default()), "");
     let visible = visible
         .replace("disks: []", "")
+        .replace("has_unknown_disks", "")
         .replace(&format!("{:?}", view.visible.lookups), "");
     format!(
         "{:?}",
