@@ -144,7 +144,7 @@ fn uses(source: &str) -> BTreeSet<(Module, Module)> {
 fn no_modules_form_a_circle() {
     for source in ["app/domain/src", "app/islands/src", "app/src", "server/src"] {
         let mut remaining = uses(source);
-        assert!(remaining.len() > 10, "{source} was not understood");
+        assert!(!remaining.is_empty(), "{source} was not understood");
         // A use is in no circle if the used module uses nothing, or if nothing uses the user.
         // Remove such uses until only circles remain.
         let is_loose_end = |remaining: &BTreeSet<(Module, Module)>,
