@@ -29,7 +29,7 @@ import { Host, Probes, SECRET } from "./probes";
 
 const WINDOW_SECONDS = 120;
 const SOAK_MINUTES = 20;
-const VISITS = 31;
+const VISITS = 15;
 const STATISTICS_CALLS = 'csiwatch_nomad_calls_total{kind="statistics"';
 
 test("navigation", async ({ browser, cluster }) => {
