@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::slots::{Slot, add_sample};
 use super::usage_series::{minute, start_of_minute};
 use crate::facts::{Io, Rates};
 
@@ -50,7 +51,11 @@ impl From<IoSample> for (u32, f32, Rates) {
     }
 }
 
-impl IoSample {
+impl Slot for IoSample {
+    fn minute(&self) -> u32 {
+        self.minute
+    }
+
     fn merge(&mut self, other: &Self) {
         let seconds = self.seconds + other.seconds;
         self.rates = self.rates.zip(other.rates, |ours, theirs| {
@@ -58,14 +63,6 @@ impl IoSample {
         });
         self.seconds = seconds;
     }
-}
-
-/// `None` for a sample that is too old to keep.
-fn slot_length(age: u32) -> Option<u32> {
-    TIERS
-        .iter()
-        .find(|(oldest, _)| age <= *oldest)
-        .map(|(_, length)| *length)
 }
 
 impl IoSeries {
@@ -77,26 +74,7 @@ impl IoSeries {
             seconds,
             rates,
         };
-        if let Some(last) = self.0.last_mut()
-            && last.minute == new.minute
-        {
-            last.merge(&new);
-            return false;
-        }
-        // A sample from the future was dated by a clock that has since been set back.
-        self.0
-            .retain(|it| it.minute < new.minute && slot_length(new.minute - it.minute).is_some());
-        self.0.dedup_by(|later, kept| {
-            let length = slot_length(new.minute - later.minute).unwrap_or(1);
-            let is_same_slot = later.minute / length == kept.minute / length;
-            if is_same_slot {
-                kept.merge(later);
-            }
-            is_same_slot
-        });
-        self.0.reserve_exact(1);
-        self.0.push(new);
-        true
+        add_sample(&mut self.0, new, &TIERS)
     }
 
     pub(super) fn points(&self, is_shared: bool) -> Vec<IoPoint> {

@@ -12,6 +12,7 @@ mod io_gauge;
 mod io_series;
 mod measurements;
 mod provider;
+mod slots;
 mod slowness;
 #[cfg(test)]
 mod tests;

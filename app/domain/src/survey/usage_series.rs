@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::slots::{Slot, add_sample, slot_length};
+
 /// Pairs of an age and the length of a slot up to that age, both in minutes. They allow at most 200
 /// samples.
 const TIERS: [(u32, u32); 5] = [
@@ -29,7 +31,11 @@ pub(super) struct Sample {
     pub inodes_share: f32,
 }
 
-impl Sample {
+impl Slot for Sample {
+    fn minute(&self) -> u32 {
+        self.minute
+    }
+
     fn merge(&mut self, other: &Self) {
         self.bytes_used = self.bytes_used.max(other.bytes_used);
         self.inodes_share = self.inodes_share.max(other.inodes_share);
@@ -71,44 +77,15 @@ pub(super) fn minute(at: Timestamp) -> u32 {
     (at.as_second() / 60).clamp(0, u32::MAX.into()) as u32
 }
 
-/// `None` for a sample that is too old to keep.
-fn slot_length(age: u32) -> Option<u32> {
-    TIERS
-        .iter()
-        .find(|(oldest, _)| age <= *oldest)
-        .map(|(_, length)| *length)
-}
-
 impl UsageSeries {
     /// Adds a reading, and returns whether it is the first of its minute.
     pub(super) fn add(&mut self, at: Timestamp, bytes_used: u64, inodes_share: f32) -> bool {
-        let now = minute(at);
         let new = Sample {
-            minute: now,
+            minute: minute(at),
             bytes_used: bytes_used as f32,
             inodes_share,
         };
-        if let Some(last) = self.0.last_mut()
-            && last.minute == now
-        {
-            last.merge(&new);
-            return false;
-        }
-        // A sample from the future was dated by a clock that has since been set back.
-        self.0
-            .retain(|it| it.minute < now && slot_length(now - it.minute).is_some());
-        self.0.dedup_by(|later, kept| {
-            let length = slot_length(now - later.minute).unwrap_or(1);
-            let is_same_slot = later.minute / length == kept.minute / length;
-            if is_same_slot {
-                kept.merge(later);
-            }
-            is_same_slot
-        });
-        // Thousands of series are kept, so none has spare capacity.
-        self.0.reserve_exact(1);
-        self.0.push(new);
-        true
+        add_sample(&mut self.0, new, &TIERS)
     }
 
     pub fn since(&self, start: Timestamp) -> Self {
@@ -142,7 +119,7 @@ impl UsageSeries {
 /// Whether the minutes of two neighbouring samples are too far apart to draw a line between them.
 /// In a large cluster a node is asked only every quarter of an hour, so half an hour is no gap.
 fn is_gap(earlier: u32, later: u32, newest: u32) -> bool {
-    let slot = slot_length(newest.saturating_sub(earlier)).unwrap_or(0);
+    let slot = slot_length(&TIERS, newest.saturating_sub(earlier)).unwrap_or(0);
     later.saturating_sub(earlier) > 30.max(2 * slot)
 }
 

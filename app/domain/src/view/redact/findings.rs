@@ -122,13 +122,8 @@ fn remedies(redactor: &Redactor, all: &[Remedy]) -> Vec<Remedy> {
     visible
 }
 
-/// Evidence is shown whole or not at all, because its quote cannot be redacted.
 fn evidence(redactor: &Redactor, it: &Evidence) -> Option<Evidence> {
-    let reads_sources = it
-        .sources
-        .iter()
-        .all(|source| redactor.access.reads(source));
-    if !reads_sources || !redactor.may_say(&it.text) {
+    if !redactor.may_show_evidence(&it.text, &it.sources) {
         return None;
     }
     Some(Evidence {

@@ -86,11 +86,7 @@ fn all_found(redactor: &Redactor, all: Vec<IncidentFinding>) -> Vec<IncidentFind
 }
 
 fn clue(redactor: &Redactor, it: IncidentEvidence) -> Option<IncidentEvidence> {
-    let reads_sources = it
-        .sources
-        .iter()
-        .all(|source| redactor.access.reads(source));
-    if !reads_sources || !redactor.may_say(&it.text) {
+    if !redactor.may_show_evidence(&it.text, &it.sources) {
         return None;
     }
     Some(IncidentEvidence {

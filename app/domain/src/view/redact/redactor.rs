@@ -52,6 +52,11 @@ impl Redactor {
         sentence.pieces().into_iter().all(may_show) && self.knows_namespaces_in(sentence)
     }
 
+    /// Evidence is shown whole or not at all, because its quote cannot be redacted.
+    pub(super) fn may_show_evidence(&self, text: &Sentence, sources: &[Ref]) -> bool {
+        sources.iter().all(|source| self.access.reads(source)) && self.may_say(text)
+    }
+
     fn knows_namespaces_in(&self, sentence: &Sentence) -> bool {
         sentence
             .namespaces()
