@@ -127,7 +127,7 @@ test("nothing stays green when csiwatch or Nomad is away", async ({ page, lab })
   await lab.proxy({ call: ".", effect: "hang" });
   await expect(hits).toContainText("unknown");
   await lab.proxy();
-  await expect(page).toHaveTitle(/Storage is healthy/, { timeout: 60_000 });
+  await expect(page).toHaveTitle(/^Storage is healthy · .* · csiwatch$/, { timeout: 60_000 });
   const node = await page.context().newPage();
   await open(node, `${lab.url}/nodes/n1`);
   await expect(node.getByText("Yes, for now")).toBeVisible();

@@ -103,7 +103,7 @@ fn freshness() -> String {
 /// unattended.
 pub fn problem(detail: &str, nonce: &str) -> String {
     let why = view! { <p role="alert">{detail.to_owned()}</p> }.into_any();
-    Owner::new().with(|| {
+    let html = Owner::new().with(|| {
         html_document(
             Summary::headline_for(Health::Unknown, false),
             Health::Unknown,
@@ -112,7 +112,8 @@ pub fn problem(detail: &str, nonce: &str) -> String {
             why,
         )
         .to_html()
-    })
+    });
+    crate::without_markers(&html)
 }
 
 fn html_document(
@@ -207,8 +208,7 @@ fn text_width(text: &str) -> usize {
     tenths / 10 + 14
 }
 
-/// An SVG image. It must have no optional parts, because Leptos marks those in a way that HTML
-/// allows and XML does not.
+/// An SVG image.
 pub fn badge(line: &PluginStatus) -> impl IntoView + use<> {
     // XML forbids these characters.
     let name = line.plugin.id.replace(

@@ -83,7 +83,9 @@ async fn render_to_memory(head: Parts, frame: Arc<Frame>, draw: Draw) -> Respons
     // Leptos renders as the body is read, so read it here, on the pool's thread.
     let (head, body) = response.into_parts();
     let html = to_bytes(body, usize::MAX).await;
-    Response::from_parts(head, html.expect("a page is rendered into memory").into())
+    let html = html.expect("a page is rendered into memory");
+    let html = app::without_markers(&String::from_utf8_lossy(&html));
+    Response::from_parts(head, html.into())
 }
 
 fn set_content_security_policy() {
@@ -138,7 +140,7 @@ pub async fn without_islands<V: IntoView>(
     let frame = Arc::new(bare_frame(viewer, head));
     let in_frame = || {
         provide_context(frame);
-        draw().into_view().to_html()
+        app::without_markers(&draw().into_view().to_html())
     };
     ThreadPool::Status
         .run(async { Owner::new().with(in_frame) })
