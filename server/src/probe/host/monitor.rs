@@ -61,13 +61,14 @@ impl Monitor {
             .filter_map(|it| Some((it, it.entry.as_ref()?, it.bookmark.as_ref()?)))
             .collect();
         // A check stays on its mount for as long as that mount exists, and so keeps its last
-        // result.
+        // result. The path is compared too, because the kernel gives a freed ID to the next mount.
         let mounts: HashSet<_> = mounted
             .iter()
-            .map(|(_, entry, _)| (entry.id, &entry.subtree))
+            .map(|(_, entry, _)| (entry.id, &entry.subtree, &entry.point))
             .collect();
-        self.folder_checks
-            .retain(|subtree, check| mounts.contains(&(check.mount_id, subtree)));
+        self.folder_checks.retain(|subtree, check| {
+            matches!(&check.call, Call::OpenFolder { path, .. } if mounts.contains(&(check.mount_id, subtree, path)))
+        });
         let disks: HashSet<_> = mounted
             .iter()
             .filter_map(|(_, _, bookmark)| bookmark.disk.as_ref())
