@@ -149,11 +149,12 @@ async fn read_objects(mirror: &mut Mirror, changes: &Changes) -> Result<(), Erro
     allocations::refresh(mirror, changes).await?;
     evaluations::refresh(mirror, changes).await?;
     plugins::refresh(mirror, changes).await?;
-    // Submitting a job can empty its plugin's record. Beside the job as it was before, that would
-    // look like an old outage, so jobs that have changed meanwhile are read again.
-    let plugins_are_newer =
-        mirror.indexes.get(&Source::Plugins) > mirror.indexes.get(&Source::Jobs);
-    if changes.is_complete && plugins_are_newer && has_moved(mirror, Source::Jobs).await {
+    // Submitting a job can empty its plugin's record, and so can stopping an allocation. Beside the
+    // job or allocation as it was before, that would look like an old outage, so both are read again.
+    if changes.is_complete
+        && (lags_plugins(mirror, Source::Jobs).await
+            || lags_plugins(mirror, Source::Allocations).await)
+    {
         let again = Changes {
             lists: [Source::Jobs, Source::Allocations].into(),
             ..Changes::default()
@@ -162,6 +163,12 @@ async fn read_objects(mirror: &mut Mirror, changes: &Changes) -> Result<(), Erro
         allocations::refresh(mirror, &again).await?;
     }
     volumes::refresh(mirror, changes).await
+}
+
+/// Whether the list has changed since it was read, and the plugins may already show that change.
+async fn lags_plugins(mirror: &Mirror, source: Source) -> bool {
+    mirror.indexes.get(&Source::Plugins) > mirror.indexes.get(&source)
+        && has_moved(mirror, source).await
 }
 
 /// Asks Nomad who csiwatch's token is, which also tells whether ACLs are on.
