@@ -220,7 +220,7 @@ fn a_volume_named_twice_and_a_plugin_scaled_to_nothing_are_no_trouble() -> Resul
 }
 
 #[test]
-fn a_failed_unawait_mount_state_not_put_down_to_a_namesake_that_is_in_use() -> Result<()> {
+fn a_failed_unmount_is_not_put_down_to_a_namesake_that_is_in_use() -> Result<()> {
     let (env, _) = with_volume(&["n1"], data())?;
     let lab = &env.lab;
     lab.register(&data().in_namespace("shop"))?;

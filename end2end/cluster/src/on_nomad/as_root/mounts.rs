@@ -72,7 +72,7 @@ fn a_hanging_unmount_blames_the_plugin() -> Result<()> {
 }
 
 #[test]
-fn a_fuse_await_mount_state_not_cut_off_and_one_that_died_is_mounted_afresh() -> Result<()> {
+fn a_fuse_mount_is_not_cut_off_and_one_that_died_is_mounted_afresh() -> Result<()> {
     let env = TestEnv::watching(Cluster::real(&["n1", "n2"])?, "60s")?;
     let lab = &env.lab;
     let plugin = Job::disk_nodes().node_only().mounting(FileSystem::Fuse);

@@ -53,7 +53,7 @@ fn allocation_to_replace(finding: &Value) -> &str {
 }
 
 #[test]
-fn each_kind_of_broken_await_mount_state_found_beside_one_that_hangs_and_is_cured() -> Result<()> {
+fn each_kind_of_broken_mount_is_found_beside_one_that_hangs_and_is_cured() -> Result<()> {
     let env = TestEnv::watching(Cluster::real(&["n1"])?, "0s")?;
     let lab = &env.lab;
     let probe = env.start_probe("n1")?;
