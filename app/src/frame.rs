@@ -124,19 +124,26 @@ impl Frame {
         let address = address.split(", ").find(|it| it.starts_with("http"))?;
         let cluster = &self.view.cluster;
         let renamed = cluster.version.is_none() || !cluster.is_before([1, 10, 0]);
+        // Nomad shows a host volume that has no record of its own on the page of its node.
+        if object.kind == Kind::HostVolume && object.namespace.is_none() {
+            return self.in_nomad(self.view.host_volumes.get(object)?.node.as_ref()?);
+        }
         let route = match object.kind {
             Kind::Plugin if renamed => "storage/plugins",
             Kind::Plugin => "csi/plugins",
             Kind::Volume if renamed => "storage/volumes/csi",
             Kind::Volume => "csi/volumes",
+            Kind::HostVolume => "storage/volumes/dynamic",
             Kind::Job => "jobs",
             Kind::Allocation => "allocations",
             Kind::Node => "clients",
         };
-        let namespace = object
-            .scope()
-            .map(|namespace| format!("@{}", escape(namespace)))
-            .unwrap_or_default();
+        let namespace = match &object.namespace {
+            Some(name) if matches!(object.kind, Kind::Volume | Kind::HostVolume | Kind::Job) => {
+                format!("@{}", escape(name))
+            }
+            _ => String::new(),
+        };
         let region = match &cluster.region {
             Some(region) if cluster.federated => format!("?region={}", escape(region)),
             _ => String::new(),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use strum::Display;
 
+use crate::action::Action;
 use crate::names::{Kind, Name, Ref};
 use crate::text::Sentence;
 
@@ -23,6 +24,8 @@ pub struct Rights {
     pub jobs: BTreeSet<String>,
     /// The namespaces in which the token may read volumes.
     pub volumes: BTreeSet<String>,
+    /// The namespaces in which the token may read dynamic host volumes and sticky claims.
+    pub host_volumes: BTreeSet<String>,
     /// The namespaces in which the token may read the logs of tasks.
     pub logs: BTreeSet<String>,
     /// The token may read the logs of Nomad's own agents.
@@ -36,6 +39,8 @@ pub enum WriteRight {
     Jobs(Name),
     #[strum(to_string = "csi-write-volume in namespace {0}")]
     Volumes(Name),
+    #[strum(to_string = "host-volume-delete in namespace {0}")]
+    StickyClaims(Name),
     #[strum(to_string = "the node policy write")]
     Nodes,
 }
@@ -46,13 +51,15 @@ impl WriteRight {
         Self::Volumes(subject.namespace.clone().unwrap_or("default".into()))
     }
 
-    /// The right to act on an object. Nomad cannot be asked about `alloc-lifecycle` without
-    /// stopping something, so an allocation needs the same right as its job.
-    pub fn over(target: &Ref) -> Self {
+    /// The right to take an action. Nomad cannot be asked about `alloc-lifecycle` without stopping
+    /// something, so an allocation needs the same right as its job.
+    pub fn to_take(action: Action, target: &Ref) -> Self {
+        let namespace = target.key().namespace;
         match target.kind {
-            Kind::Job | Kind::Allocation => Self::Jobs(target.key().namespace),
-            Kind::Volume => Self::Volumes(target.key().namespace),
-            Kind::Node | Kind::Plugin => Self::Nodes,
+            _ if action == Action::ReleaseStickyClaim => Self::StickyClaims(namespace),
+            Kind::Job | Kind::Allocation => Self::Jobs(namespace),
+            Kind::Volume => Self::Volumes(namespace),
+            Kind::Node | Kind::Plugin | Kind::HostVolume => Self::Nodes,
         }
     }
 }
@@ -77,6 +84,9 @@ impl Access {
             Kind::Node => rights.nodes,
             Kind::Job | Kind::Allocation => within(&rights.jobs),
             Kind::Volume => within(&rights.volumes),
+            // A host volume without a namespace is known only from its node's record.
+            Kind::HostVolume if object.namespace.is_none() => rights.nodes,
+            Kind::HostVolume => within(&rights.host_volumes),
         }
     }
 
@@ -93,6 +103,8 @@ impl Access {
             Kind::Node => "the node policy read".into(),
             Kind::Job | Kind::Allocation => format!("read-job{place}"),
             Kind::Volume => format!("csi-read-volume{place}"),
+            Kind::HostVolume if object.namespace.is_none() => "the node policy read".into(),
+            Kind::HostVolume => format!("host-volume-read{place}"),
         }
     }
 
@@ -106,6 +118,10 @@ impl Access {
             Kind::Node => rights.nodes,
             Kind::Job | Kind::Allocation => !rights.jobs.is_empty(),
             Kind::Volume => !rights.volumes.is_empty(),
+            Kind::HostVolume if rights.nodes || !rights.host_volumes.is_empty() => true,
+            Kind::HostVolume => {
+                return Some("the node policy read, or host-volume-read in a namespace".into());
+            }
         };
         if reads_any {
             return None;
@@ -165,6 +181,13 @@ impl Access {
         self.reads(allocation) && rights.logs.contains(&*allocation.key().namespace)
     }
 
+    pub(crate) fn reads_sticky_claims_of(&self, job: &Ref) -> bool {
+        let Self::Only(rights) = self else {
+            return true;
+        };
+        rights.host_volumes.contains(&*job.key().namespace)
+    }
+
     pub(crate) fn reads_agents(&self) -> bool {
         match self {
             Self::Everything => true,
@@ -172,7 +195,7 @@ impl Access {
         }
     }
 
-    pub fn reads_any_storage(&self) -> bool {
+    pub fn reads_any_csi(&self) -> bool {
         match self {
             Self::Everything => true,
             Self::Only(rights) => rights.plugins || !rights.volumes.is_empty(),
@@ -183,6 +206,8 @@ impl Access {
         let Self::Only(rights) = self else {
             return true;
         };
-        rights.jobs.contains(name) || rights.volumes.contains(name)
+        rights.jobs.contains(name)
+            || rights.volumes.contains(name)
+            || rights.host_volumes.contains(name)
     }
 }

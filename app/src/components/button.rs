@@ -24,11 +24,8 @@ impl DisabledReason {
         if action == Action::RestoreVolume {
             intent.resolved.saved_volume = frame.saved(target).cloned().map(Box::new);
         }
-        if let Some(why) = &frame.actions_off {
-            return Some(Self::Off(why.clone()));
-        }
-        if let Some(missing_right) = Self::by_rights(target) {
-            return Some(missing_right);
+        if let Some(reason) = Self::unless_allowed(action, target) {
+            return Some(reason);
         }
         let is_running_on_target = |run: &&Run| run.plan.target == *target && !run.state.is_over();
         if let Some(run) = frame.unfinished.iter().find(is_running_on_target) {
@@ -39,9 +36,17 @@ impl DisabledReason {
         Some(Self::Blocked(Box::new(blocked)))
     }
 
-    /// Checks only that the viewer's token may act on the target.
-    pub fn by_rights(target: &Ref) -> Option<Self> {
-        lacking_right(&WriteRight::over(target)).map(Self::Off)
+    /// Checks only that actions are on, and that the viewer's token may take this one.
+    pub fn unless_allowed(action: Action, target: &Ref) -> Option<Self> {
+        match &frame().actions_off {
+            Some(why) => Some(Self::Off(why.clone())),
+            None => Self::by_rights(action, target),
+        }
+    }
+
+    /// Checks only that the viewer's token may take the action.
+    pub fn by_rights(action: Action, target: &Ref) -> Option<Self> {
+        lacking_right(&WriteRight::to_take(action, target)).map(Self::Off)
     }
 }
 
@@ -82,6 +87,9 @@ pub fn Button<'a>(
     action: Action,
     target: &'a Ref,
     label: String,
+    /// What the plan is asked for, in place of the target's ID.
+    #[prop(optional)]
+    id: Option<&'a str>,
     disabled_reason: Option<&'a DisabledReason>,
     /// The action is the best next step, and the button stands out.
     #[prop(optional)]
@@ -105,7 +113,7 @@ pub fn Button<'a>(
         <form method="post" action=href("/plans") data-key=format!("{action}{}", target.path())>
             <input type="hidden" name="action" value=action.to_string() />
             <input type="hidden" name="namespace" value=target.namespace.clone().unwrap_or_default().to_string() />
-            <input type="hidden" name="id" value=target.id.to_string() />
+            <input type="hidden" name="id" value=id.unwrap_or(&target.id).to_owned() />
             <button class=class>{label}</button>
         </form>
     }

@@ -70,13 +70,19 @@ pub fn Detail<'a>(
     let unread = past.is_unread.then(
         || view! { <Notice id="unread" tone=Tone::Unsure>"Its past cannot be read from the data folder."</Notice> },
     );
+    let node = frame
+        .view
+        .host_volumes
+        .get(this)
+        .and_then(|it| it.node.as_ref());
+    let on_node = node.map(|node| view! { <span class="muted">{format!(" on {node}")}</span> });
     let namespace = this.namespace.as_ref().map(|name| format!(" / {name}"));
     view! {
         <header class="heading">
             <div class="min-w-0">
-                <a class="crumb" href=href(format!("/{}s", this.kind))>{format!("{}s", capitalised(this.kind))}{namespace}</a>
+                <a class="crumb" href=href(format!("/{}s", this.kind))>{format!("{}s", capitalised(this.kind.noun()))}{namespace}</a>
                 <div class="flex flex-wrap items-center gap-x-3 gap-y-1" id="title">
-                    <h1>{this.name.to_string()}</h1>
+                    <h1>{this.name.to_string()}{on_node}</h1>
                     <HealthBadge health />
                 </div>
             </div>
@@ -134,7 +140,7 @@ pub fn Related<'a, T: Tabular>(title: &'a str, rows: Vec<&'a T>, to: &'a Ref) ->
         view! {
             <p class="flex items-center justify-between mt-2.5">
                 <span class="muted">{format!("The worst {MAX_ROWS} of {}", rows.len())}</span>
-                <a href=href(format!("/{}?{}", title.to_lowercase(), filter_for(to)))>"Show all"</a>
+                <a href=href(format!("/{}?{}", title.to_lowercase().replace(' ', "-"), filter_for(to)))>"Show all"</a>
             </p>
         }
     });

@@ -3,14 +3,14 @@
 use std::fmt::Write;
 
 use domain::facts::Io;
-use domain::state::VolumeReport;
 use domain::survey::IoPoint;
-use domain::{HasPage, latency, rate, span};
+use domain::view::storage::top_by_io;
+use domain::{HasPage, Ref, latency, rate, span};
 use jiff::{SignedDuration, Timestamp};
 use leptos::prelude::*;
 
 use super::layout::Card;
-use super::text::{Ago, Link, clock_time};
+use super::text::{Ago, Links, clock_time};
 use super::time_axis::{PLOT_WIDTH, TimeAxis};
 use crate::frame::frame;
 
@@ -148,17 +148,17 @@ fn ranking(
     format_value: fn(f64) -> String,
 ) -> AnyView {
     let view = &frame().view;
-    let top = view.top_by_io(MAX_RANKED, metric);
+    let top = top_by_io(view, MAX_RANKED, metric);
     if top.is_empty() {
         return ().into_any();
     }
-    let row = |(volume, io): (&VolumeReport, &Io)| {
+    let row = |(volume, io): (&Ref, &Io)| {
         let shared = io
             .shared
             .then(|| view! { <span class="muted small-print">"shared device "</span> });
         view! {
-            <li data-key=volume.this.path()>
-                <Link to=&volume.this />
+            <li data-key=volume.path()>
+                <span><Links to=[volume] /></span>
                 <span class="figure">{shared}{format_value(metric(io))}</span>
             </li>
         }

@@ -61,7 +61,7 @@ impl List<'_> {
             }
             .into_any()
         };
-        self.layout(query, T::MEETS_MINIMUM.is_some(), above.into_any(), results)
+        self.layout(query, T::OWN_FILTERS, above.into_any(), results)
     }
 
     fn path_of_page(&self, query: &Query, page: usize) -> String {
@@ -72,11 +72,17 @@ impl List<'_> {
         format!("{}{}", self.path, query.to_url())
     }
 
-    fn layout(&self, query: &Query, is_of_volumes: bool, above: AnyView, results: AnyView) -> Page {
+    fn layout(
+        &self,
+        query: &Query,
+        own_filters: &[&str],
+        above: AnyView,
+        results: AnyView,
+    ) -> Page {
         let body = view! {
             <Heading title=self.title about=self.about />
             <div id="above">{above}</div>
-            <Filters title=self.title path=self.path has_namespaces=self.has_namespaces states=self.states query is_of_volumes />
+            <Filters title=self.title path=self.path has_namespaces=self.has_namespaces states=self.states query own_filters />
             <div id="results">{results}</div>
         };
         Page::new(self.title, self.path, body)

@@ -1,6 +1,7 @@
 //! The form above a list, with its search box and filters. It needs no JavaScript.
 
 use domain::Tone;
+use domain::state::HostVolumeKind;
 use domain::view::list::{Filter, Query};
 use domain::view::objects_named;
 use leptos::prelude::*;
@@ -8,7 +9,7 @@ use strum::IntoEnumIterator;
 
 use crate::frame::{frame, href};
 
-/// A drop-down for one of the `min_*` parameters of the list of volumes.
+/// A drop-down for one of the `min_*` parameters of the lists of volumes.
 struct MinimumSelect {
     parameter: &'static str,
     label: &'static str,
@@ -56,10 +57,14 @@ pub fn Filters<'a>(
     has_namespaces: bool,
     /// The options of the `health` filter, for a list whose rows have states and not a health.
     states: Option<&'static [(Tone, &'static str)]>,
-    is_of_volumes: bool,
+    /// Which of `kind` and the `min_*` filters the list has.
+    own_filters: &'a [&'a str],
 ) -> AnyView {
     let namespaces = has_namespaces.then(|| namespace_select(query));
-    let minimums: &[_] = if is_of_volumes { &MINIMUM_SELECTS } else { &[] };
+    let kinds = own_filters.contains(&"kind").then(|| kind_select(query));
+    let minimums = MINIMUM_SELECTS
+        .iter()
+        .filter(|it| own_filters.contains(&it.parameter));
     let placeholder = format!("Search {}", title.to_lowercase());
     let has_own_page_size = query.per_page != Query::default().per_page;
     view! {
@@ -67,12 +72,13 @@ pub fn Filters<'a>(
             <input type="search" name="q" id="q" value=query.q.clone() aria-label="Search" placeholder=placeholder />
             {namespaces}
             {health_select(states, query)}
-            {minimums.iter().map(|select| minimum_select(select, query)).collect_view()}
+            {kinds}
+            {minimums.map(|select| minimum_select(select, query)).collect_view()}
             {query.filters.iter().map(|filter| filter_chip(path, query, filter)).collect_view()}
             {query.sort.clone().map(|sort| view! { <input type="hidden" name="sort" value=sort /> })}
             {has_own_page_size.then(|| view! { <input type="hidden" name="per_page" value=query.per_page /> })}
             <button class="button">"Filter"</button>
-            {is_of_volumes.then(|| view! {
+            {(path == "/volumes").then(|| view! {
                 <span class="flex ml-auto">
                     <a class="button quiet" href=href("/writers-in-doubt")>"Writers in doubt"</a>
                     <a class="button quiet" href=href("/saved/volumes")>"Former volumes"</a>
@@ -130,6 +136,17 @@ fn health_select(states: Option<&[(Tone, &str)]>, query: &Query) -> AnyView {
     .into_any()
 }
 
+fn kind_select(query: &Query) -> AnyView {
+    let options = [HostVolumeKind::Static, HostVolumeKind::Dynamic].map(|kind| {
+        option(
+            &kind.to_string(),
+            &kind.to_string(),
+            query.kind == Some(kind),
+        )
+    });
+    view! { <select name="kind" id="kind" aria-label="Kind"><option value="">"Any kind"</option>{options}</select> }.into_any()
+}
+
 fn minimum_select(select: &MinimumSelect, query: &Query) -> AnyView {
     let MinimumSelect {
         parameter,
@@ -166,7 +183,7 @@ fn filter_chip(path: &str, query: &Query, filter: &Filter) -> AnyView {
         [only] => only.to_string(),
         _ => filter.typed.clone(),
     };
-    let text = format!("{} {name}", filter.kind);
+    let text = format!("{} {name}", filter.kind.noun());
     view! {
         <input type="hidden" name=filter.kind.to_string() value=filter.typed.clone() />
         <a class="button chip" href=href(format!("{path}{}", without.to_url())) aria-label=format!("Remove the filter {text}")>{text.clone()}</a>

@@ -52,9 +52,11 @@ fn is_on_a_card(action: Action, target: &Ref, touching: &[&Finding]) -> bool {
 
 fn menu_item(action: Action, target: &Ref) -> AnyView {
     let disabled_reason = DisabledReason::of(action, target);
+    // The page's heading names the target, so no name follows the verb here.
+    let label = action.verb().trim_end_matches(" of").into();
     view! {
         <li data-key=action.to_string()>
-            <Button action target label=action.verb().into() disabled_reason=disabled_reason.as_ref() />
+            <Button action target label disabled_reason=disabled_reason.as_ref() />
             {disabled_reason.is_none().then(|| view! { <p class="muted">{action.purpose()}</p> })}
             <WhyDisabled disabled_reason=disabled_reason.as_ref() />
         </li>

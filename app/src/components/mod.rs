@@ -28,3 +28,4 @@ pub mod tables;
 pub mod text;
 mod time_axis;
 pub mod timeline_chart;
+pub mod volume_tabs;

@@ -2,6 +2,7 @@
 
 use domain::diagnosis::causes::{self, Cause};
 use domain::diagnosis::{Finding, quoted_error};
+use domain::view::storage::usage_of;
 use domain::view::{
     ChainLink, Part, cause_title, finding_title, next_step, problem_chain, usage_forecast,
 };
@@ -91,7 +92,7 @@ fn Picture<'a>(cause: &'a Cause<'a>) -> AnyView {
     let view = &frame().view;
     let volume = &cause.root.subject;
     if cause.root.code == Code::VolumeFilling
-        && let Some(usage) = view.volumes.get(volume).and_then(|it| it.usage.as_deref())
+        && let Some(usage) = usage_of(view, volume)
     {
         return view! { <UsageBar volume usage /><p class="muted" data-key="outlook">{usage_forecast(usage, frame().now)}</p> }
             .into_any();
@@ -119,7 +120,7 @@ fn chain_link(link: ChainLink) -> AnyView {
     view! {
         <li data-key=object.kind.to_string() data-part=part.to_string()>
             <span><Link to=&object />{(others > 0).then(|| format!(" + {others}"))}</span>
-            <span class="state">{format!("{} · ", object.kind)}<span class="verified"><span>{state}</span></span>{word}</span>
+            <span class="state">{format!("{} · ", object.kind.noun())}<span class="verified"><span>{state}</span></span>{word}</span>
         </li>
     }
     .into_any()
@@ -130,7 +131,12 @@ fn Impact<'a>(cause: &'a Cause<'a>) -> AnyView {
     let blocked: Vec<_> = cause
         .effects
         .iter()
-        .filter(|it| it.code == Code::PlacementBlocked)
+        .filter(|it| {
+            matches!(
+                it.code,
+                Code::PlacementBlocked | Code::HostVolumeUnavailable
+            )
+        })
         .map(|it| &it.subject)
         .collect();
     let jobs = (!blocked.is_empty()).then(|| view! { ": "<Links to=blocked /> });

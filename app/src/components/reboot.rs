@@ -19,13 +19,16 @@ pub fn SafeToReboot<'a>(node: &'a NodeReport) -> AnyView {
     let Some(checklist) = frame().view.reboot_checklist(&node.this) else {
         return ().into_any();
     };
+    let why_drain_here = if node.plugins.is_empty() && !node.host_volumes.is_empty() {
+        "Drain it with csiwatch first: Nomad's own drain does not say what data stays behind."
+    } else {
+        "Drain it with csiwatch first: Nomad's own drain does not wait for claims."
+    };
     let (tone, answer, note) = match &checklist {
         Err(_) => (Tone::Unsure, "Cannot tell", None),
-        Ok(all) if all.iter().any(|it| !it.against.is_empty()) => (
-            Tone::Warning,
-            "No",
-            Some("Drain it with csiwatch first: Nomad's own drain does not wait for claims."),
-        ),
+        Ok(all) if all.iter().any(|it| !it.against.is_empty()) => {
+            (Tone::Warning, "No", Some(why_drain_here))
+        }
         Ok(_) if node.eligible => (
             Tone::Good,
             "Yes, for now",

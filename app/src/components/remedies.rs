@@ -48,7 +48,7 @@ pub fn RemedyItem<'a>(
             let disabled_reason = if explains_block {
                 DisabledReason::of(action, target)
             } else {
-                DisabledReason::by_rights(target)
+                DisabledReason::by_rights(action, target)
             };
             let disabled_reason = disabled_reason.as_ref();
             Some(

@@ -1,5 +1,6 @@
 //! The document around every page: navigation, and how fresh the view is.
 
+use domain::view::Tally;
 use domain::{Access, Health, Tone, exact, span};
 use leptos::nonce::use_nonce;
 use leptos::prelude::*;
@@ -68,24 +69,36 @@ pub fn Head<'a>(title: &'a str, children: Content) -> AnyView {
 fn Header<'a>(section: &'a str) -> AnyView {
     let frame = frame();
     let summary = &frame.view.summary;
+    let down = |tally: &Tally| tally.by_health[&Health::Down];
     let tabs = [
-        ("/", "Overview", None),
-        ("/findings", "Findings", None),
-        ("/plugins", "Plugins", Some(&summary.plugins)),
-        ("/volumes", "Volumes", Some(&summary.volumes)),
-        ("/jobs", "Jobs", Some(&summary.jobs)),
-        ("/allocations", "Allocations", Some(&summary.allocations)),
-        ("/nodes", "Nodes", Some(&summary.nodes)),
-        ("/incidents", "Incidents", None),
-        ("/alerts", "Alerts", None),
-        ("/audit", "Audit", None),
+        ("/", "Overview", 0),
+        ("/findings", "Findings", 0),
+        ("/plugins", "Plugins", down(&summary.plugins)),
+        (
+            "/volumes",
+            "Volumes",
+            down(&summary.volumes) + down(&summary.counted_host_volumes),
+        ),
+        ("/jobs", "Jobs", down(&summary.jobs)),
+        ("/allocations", "Allocations", down(&summary.allocations)),
+        ("/nodes", "Nodes", down(&summary.nodes)),
+        ("/incidents", "Incidents", 0),
+        ("/alerts", "Alerts", 0),
+        ("/audit", "Audit", 0),
     ];
-    let tabs = tabs.map(|(path, name, tally)| {
-        let down = tally.map_or(0, |tally| tally.by_health[&Health::Down]);
+    // Host volumes are under Volumes, which leads straight to them if there are no others.
+    let section = if section == "/host-volumes" {
+        "/volumes"
+    } else {
+        section
+    };
+    let skips_csi = frame.view.volumes.is_empty() && !frame.view.host_volumes.is_empty();
+    let tabs = tabs.map(|(path, name, down)| {
+        let route = if path == "/volumes" && skips_csi { "/host-volumes" } else { path };
         let down = (down > 0).then(
             || view! { <span class="tally" data-health="down">{down}<span class="sr-only">" down"</span></span> },
         );
-        view! { <a href=href(path) aria-current=(path == section).then_some("page")>{name}{down}</a> }
+        view! { <a href=href(route) aria-current=(path == section).then_some("page")>{name}{down}</a> }
     });
     let (tone, word) = freshness(&frame);
     let sign_out = frame.signed_in.as_ref().map(|name| {

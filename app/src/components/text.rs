@@ -1,5 +1,6 @@
 //! Inline text: the names of objects, sentences with links, times, and commands to copy.
 
+use domain::view::storage::WithNode;
 use domain::{HasPage, Kind, Ref, Sentence, exact, span};
 use jiff::Timestamp;
 use leptos::prelude::*;
@@ -39,7 +40,7 @@ pub fn Link<'a>(
         return view! { <a href=href(to.path()) class=class title=title>{name}</a> }.into_any();
     }
     let title = if frame.view.access().reads(to) {
-        format!("Nomad has no {} {}", to.kind, to.id)
+        format!("Nomad has no {} {}", to.kind.noun(), to.id)
     } else {
         "You may not read it".into()
     };
@@ -48,7 +49,8 @@ pub fn Link<'a>(
 
 #[component]
 pub fn Links<'a, I: IntoIterator<Item = &'a Ref>>(to: I) -> AnyView {
-    let list = Sentence::list(to);
+    let view = &frame().view;
+    let list = Sentence::list(to.into_iter().map(|it| WithNode(view, it)));
     if list.text().is_empty() {
         return view! { <Muted>"none"</Muted> }.into_any();
     }

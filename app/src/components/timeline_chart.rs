@@ -1,6 +1,7 @@
 //! An object's past along one axis of time: a volume's usage, and rows of bars for its health, its
 //! holders and the actions on it.
 
+use domain::view::storage::usage_of;
 use domain::view::{Bar, TimelineChart};
 use domain::{HasPage, Ref, Tone, bytes, span};
 use jiff::SignedDuration;
@@ -34,11 +35,7 @@ pub fn OverTime<'a>(object: &'a Ref, past: &'a Past) -> AnyView {
         let is_shown = period == SignedDuration::from_hours(hours);
         view! { <a class="button quiet small" href=href(route) aria-current=is_shown.then_some("true")>{value}</a> }
     });
-    let usage = frame
-        .view
-        .volumes
-        .get(object)
-        .and_then(|it| it.usage.as_deref());
+    let usage = usage_of(&frame.view, object);
     let plot = usage.map(|usage| {
         view! { <span data-key="top">{bytes(usage.bytes_total)}</span><UsagePlot usage past=&past.usage period /> }
     });

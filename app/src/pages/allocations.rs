@@ -16,9 +16,9 @@ use crate::page::Past;
 pub const LIST: List = List {
     title: "Allocations",
     path: "/allocations",
-    about: "The allocations that run a CSI plugin or use a CSI volume.",
+    about: "The allocations that run a CSI plugin or use a volume.",
     when_empty: (
-        "No allocation provides or uses CSI",
+        "No allocation provides or uses storage",
         "They appear here once Nomad places a plugin or a consumer.",
     ),
     has_namespaces: true,
@@ -29,9 +29,12 @@ pub const LIST: List = List {
 pub fn AllocationDetail<'a>(alloc: &'a AllocationReport, past: &'a Past) -> AnyView {
     let (view, facts) = (&frame().view, &alloc.facts);
     let (name, to) = if alloc.plugins.is_empty() {
-        ("Uses volumes", &alloc.volumes)
+        (
+            "Uses volumes",
+            Vec::from_iter(alloc.volumes.iter().chain(&alloc.host_volumes)),
+        )
     } else {
-        ("Runs plugin", &alloc.plugins)
+        ("Runs plugin", Vec::from_iter(&alloc.plugins))
     };
     let actions: &[_] = if alloc.phase.has_ended() {
         &[]
@@ -61,6 +64,7 @@ pub fn AllocationDetail<'a>(alloc: &'a AllocationReport, past: &'a Past) -> AnyV
             </Facts>
             <MainColumn slot><Section title="Task events">{events}</Section></MainColumn>
             <Rows title="Volumes" rows=view.volumes.pick(&alloc.volumes) />
+            <Rows title="Host volumes" rows=view.host_volumes.pick(&alloc.host_volumes) />
         </Detail>
     }
     .into_any()

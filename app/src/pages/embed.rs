@@ -28,7 +28,8 @@ pub fn page(site: &str, why_not: Option<&'static str>) -> Page {
 #[component]
 fn StatusPreview<'a>(site: &'a str) -> AnyView {
     let frame = frame();
-    let height = 120 + 35 * frame.view.plugins.len();
+    let has_host_volumes = frame.view.summary.counted_host_volumes.total > 0;
+    let height = 120 + 35 * (frame.view.plugins.len() + usize::from(has_host_volumes));
     let preview = href(format!("/status?theme={}", frame.theme.name()));
     let snippet = format!(
         r#"<iframe src="{site}/status" title="CSI storage" width="720" height="{height}" style="border:0"></iframe>"#

@@ -6,7 +6,7 @@ use domain::view::{Entry, timeline_path};
 use leptos::prelude::*;
 
 use crate::components::list::List;
-use crate::components::text::Link;
+use crate::components::text::Links;
 use crate::page::Page;
 
 pub fn list(object: &Ref, timeline: &Listing<Entry>, query: &Query) -> Result<Page, QueryError> {
@@ -18,7 +18,7 @@ pub fn list(object: &Ref, timeline: &Listing<Entry>, query: &Query) -> Result<Pa
         has_namespaces: false,
         states: None,
     };
-    let subject = view! { <p>{format!("Of {} ", object.kind)}<Link to=object /></p> };
+    let subject = view! { <p>{format!("Of {} ", object.kind.noun())}<Links to=[object] /></p> };
     let page = list.page(timeline, query, subject)?;
     Ok(Page {
         title: format!("{object} · Timeline"),

@@ -143,7 +143,7 @@ fn Affected<'a>(incident: &'a Incident) -> AnyView {
     }
     let row_for_kind = |kind: Kind| {
         let to = Ref::by_name(incident.affected.iter().filter(|it| it.kind == kind));
-        (!to.is_empty()).then(|| view! { <li><span class="muted">{count(to.len(), &kind.to_string())}</span><span><Links to /></span></li> })
+        (!to.is_empty()).then(|| view! { <li><span class="muted">{count(to.len(), kind.noun())}</span><span><Links to /></span></li> })
     };
     view! {
         <Card title="What it affected">

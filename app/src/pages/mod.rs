@@ -11,6 +11,7 @@ pub mod findings;
 mod former_volumes;
 pub mod help;
 pub mod history;
+mod host_volumes;
 pub mod incidents;
 mod jobs;
 mod log;

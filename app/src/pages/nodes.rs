@@ -70,6 +70,7 @@ pub fn NodeDetail<'a>(node: &'a NodeReport, past: &'a Past) -> AnyView {
             <Rows title="Mounts of volumes that Nomad does not list" label="Stray mounts" rows=node.strays.iter().collect() />
             <Rows title="Plugins" rows=node.plugins.iter().collect() />
             <Related title="Volumes" rows=view.volumes.pick(&node.volumes) to=&node.this />
+            <Related title="Host volumes" rows=view.host_volumes.pick(&node.host_volumes) to=&node.this />
             <Related title="Allocations" rows=view.allocations.pick(&node.allocations) to=&node.this />
             <Rows title="Storage events" rows=node.events.iter().rev().collect() />
         </Detail>

@@ -2,7 +2,8 @@
 
 use domain::plans::RunState;
 use domain::view::list::{Query, QueryError};
-use domain::{Kind, Ref};
+use domain::view::storage::WithNode;
+use domain::{Kind, Ref, Sentence};
 use leptos::prelude::*;
 
 use super::allocations::{self, AllocationDetail};
@@ -10,6 +11,7 @@ use super::doubts::DoubtsNotice;
 use super::former_volumes::{
     DeregisteredVolume, FormerDisk, FormerMatchesNotice, RestorableNotice,
 };
+use super::host_volumes::{self, HostVolumeDetail};
 use super::jobs::{self, JobDetail};
 use super::nodes::{self, NodeDetail};
 use super::overview;
@@ -18,6 +20,7 @@ use super::volumes::{self, VolumeDetail};
 use crate::components::paging::query_string;
 use crate::components::plan::{Dialog, PlanDialog};
 use crate::components::text::capitalised;
+use crate::components::volume_tabs::VolumeTabs;
 use crate::frame::frame;
 use crate::page::{Page, Past};
 
@@ -28,9 +31,10 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
         Kind::Volume => volumes::LIST.page(
             &view.volumes,
             query,
-            view! { <DoubtsNotice /><RestorableNotice /><FormerMatchesNotice query /> },
+            view! { <VolumeTabs current=volumes::LIST.path /><DoubtsNotice /><RestorableNotice /><FormerMatchesNotice query /> },
         ),
-        Kind::Job => jobs::LIST.page(&view.jobs, query, ()),
+        Kind::HostVolume => host_volumes::LIST.page(&view.host_volumes, query, view! { <VolumeTabs current=host_volumes::LIST.path /> }),
+Kind::Job => jobs::LIST.page(&view.jobs, query, ()),
         Kind::Allocation => allocations::LIST.page(&view.allocations, query, ()),
         Kind::Node => nodes::LIST.page(&view.nodes, query, ()),
     }
@@ -55,6 +59,9 @@ pub fn detail(object: &Ref, past: &Past) -> Option<Page> {
         (Kind::Volume, None) => {
             view! { <DeregisteredVolume saved=frame.saved(object)? past /> }.into_any()
         }
+        (Kind::HostVolume, _) => {
+            view! { <HostVolumeDetail volume=view.host_volumes.get(object)? past /> }.into_any()
+        }
         (Kind::Job, _) => view! { <JobDetail job=view.jobs.get(object)? past /> }.into_any(),
         (Kind::Allocation, _) => {
             view! { <AllocationDetail alloc=view.allocations.get(object)? past /> }.into_any()
@@ -63,7 +70,11 @@ pub fn detail(object: &Ref, past: &Past) -> Option<Page> {
     };
     let named = view.find(object).map_or(object, |(named, _)| named);
     Some(Page::new(
-        format!("{named} · {}", capitalised(object.kind)),
+        format!(
+            "{} · {}",
+            Sentence::from(WithNode(view, named)),
+            capitalised(object.kind.noun())
+        ),
         &format!("/{}s", object.kind),
         body,
     ))

@@ -5,12 +5,14 @@ use domain::diagnosis::causes::Cause;
 use domain::state::PluginReport;
 use domain::survey::Point;
 use domain::view::list::Listing;
+use domain::view::storage::{has_only_host_volumes, usage_of};
 use domain::view::{incident_title, usage_forecast};
 use domain::{Access, Code, HasPage, Health, Kind, Ref, Sentence, Tone, View};
 use leptos::prelude::*;
 
 use super::doubts::DoubtsNotice;
 use super::former_volumes::RestorableNotice;
+use super::host_volumes::HostVolumesCard;
 use super::plugins;
 use super::verdict::Verdict;
 use crate::components::badge::{Counts, HealthBadge};
@@ -21,7 +23,7 @@ use crate::components::map::InstanceMap;
 use crate::components::paging::paged;
 use crate::components::space::{UsageBar, UsageTrend};
 use crate::components::tables::incident_state;
-use crate::components::text::{Clock, Link};
+use crate::components::text::{Clock, Link, Links};
 use crate::frame::{frame, href};
 use crate::page::Page;
 
@@ -43,7 +45,7 @@ pub fn page(recent: &RecentHistory) -> Page {
     let (muted, notes): (Vec<_>, Vec<_>) = rest
         .into_iter()
         .partition(|cause| cause.root.muted.is_some());
-    let map = view! { <PluginsCard /> }.into_any();
+    let map = view! { <PluginsCard /><HostVolumesCard /> }.into_any();
     // Without problems the main column is free, so the map moves there from the side.
     let (wide_map, narrow_map) = if problems.is_empty() {
         (Some(map), None)
@@ -71,6 +73,9 @@ pub fn page(recent: &RecentHistory) -> Page {
 #[component]
 fn PluginsCard() -> AnyView {
     let view = &frame().view;
+    if has_only_host_volumes(view) {
+        return ().into_any();
+    }
     let all: Vec<_> = view.plugins.worst_first().collect();
     let rows = |shown: &[&PluginReport], _| view! { <ul class="rows stacked">{shown.iter().copied().map(plugin_row).collect_view()}</ul> };
     view! {
@@ -114,11 +119,11 @@ fn why_no_plugins(view: &View) -> String {
 
 #[component]
 fn Fullest<'a>(of: &'a [(Ref, Vec<Point>)]) -> AnyView {
-    if of.is_empty() {
+    let Some((fullest, _)) = of.first() else {
         return ().into_any();
-    }
-    let aside = view! { <a class="small-print" href=href("/volumes?sort=-use")>"All by use"</a> }
-        .into_any();
+    };
+    let route = format!("/{}s?sort=-use", fullest.kind);
+    let aside = view! { <a class="small-print" href=href(route)>"All by use"</a> }.into_any();
     let rows = of
         .iter()
         .map(|(volume, past)| usage_row(volume, past))
@@ -129,7 +134,7 @@ fn Fullest<'a>(of: &'a [(Ref, Vec<Point>)]) -> AnyView {
 
 fn usage_row(volume: &Ref, past: &[Point]) -> AnyView {
     let view = &frame().view;
-    let Some(usage) = view.volumes.get(volume).and_then(|it| it.usage.as_deref()) else {
+    let Some(usage) = usage_of(view, volume) else {
         return ().into_any();
     };
     let is_filling = view
@@ -138,7 +143,7 @@ fn usage_row(volume: &Ref, past: &[Point]) -> AnyView {
         .any(|it| it.code == Code::VolumeFilling);
     let forecast = (is_filling || usage.full_at.is_some())
         .then(|| view! { <span class="outlook muted small-print">{usage_forecast(usage, frame().now)}</span> });
-    view! { <li data-key=volume.path()><Link to=volume /><UsageTrend usage past /><UsageBar volume usage />{forecast}</li> }.into_any()
+    view! { <li data-key=volume.path()><span><Links to=[volume] /></span><UsageTrend usage past /><UsageBar volume usage />{forecast}</li> }.into_any()
 }
 
 #[component]

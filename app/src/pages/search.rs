@@ -23,7 +23,7 @@ pub fn page(term: &str, results: &Hits) -> Page {
         _ if frame().view.is_blank() => Some(NOT_READ_YET.into_any()),
         term => {
             let audit = view! { <a href=href(format!("/audit?q={}", escape(term)))>"Search the audit log"</a> };
-            Some(view! { "Nothing that provides or uses CSI now matches. "{audit} }.into_any())
+            Some(view! { "Nothing that provides or uses storage now matches. "{audit} }.into_any())
         }
     };
     let body = view! {
@@ -45,9 +45,12 @@ pub fn page(term: &str, results: &Hits) -> Page {
 fn HitRow<'a>(hit: &'a Hit) -> AnyView {
     let object = &hit.object;
     let view = &frame().view;
-    let mut about = object.kind.to_string();
+    let mut about = object.kind.noun().to_owned();
     if let Some(alloc) = view.allocations.get(object) {
         about += &format!(" of {} on {}", alloc.job, alloc.node);
+    }
+    if let Some(node) = &hit.node {
+        about += &format!(" on {node}");
     }
     if let Some(matched) = &hit.matched {
         about += &format!(", {matched}");

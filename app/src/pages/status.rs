@@ -2,7 +2,7 @@
 //! loads nothing else.
 
 use domain::history::Span;
-use domain::view::{InstanceCounts, PluginStatus, StatusPage, Strip, Summary};
+use domain::view::{InstanceCounts, PluginStatus, StatusPage, Strip, Summary, Tally};
 use domain::{Health, exact, span};
 use jiff::SignedDuration;
 use leptos::prelude::*;
@@ -78,8 +78,22 @@ pub fn document(status: &StatusPage, history: &[Vec<Span>], theme: Theme, nonce:
         view! { <table><thead><tr>{headings}</tr></thead><tbody>{rows}</tbody></table> }
     });
     let legend = table.is_some().then_some(" Hatched time is unknown.");
-    let content = view! { {table}<p class="muted">{freshness()}{legend}</p> }.into_any();
+    let host_volumes = status.host_volumes.as_ref().map(host_volume_counts);
+    let content =
+        view! { {table}{host_volumes}<p class="muted">{freshness()}{legend}</p> }.into_any();
     html_document(headline, status.verdict, theme, nonce, content)
+}
+
+fn host_volume_counts(tally: &Tally) -> AnyView {
+    let counts = tally
+        .by_health
+        .iter()
+        .filter(|(_, number)| **number > 0)
+        .map(|(health, number)| {
+            view! { " "<Badge tone=*health word=format!("{number} {health}") /> }
+        });
+    view! { <p id="host-volumes"><strong>"Host volumes"</strong>{counts.collect_view()}</p> }
+        .into_any()
 }
 
 /// Says how old the data is.

@@ -1,6 +1,7 @@
 //! The top of the overview: the verdict on all storage, and each kind of object counted by health.
 
 use domain::diagnosis::causes::Cause;
+use domain::view::storage::{has_host_volumes, has_only_host_volumes};
 use domain::view::{Summary, Tally, impact, unexplained};
 use domain::{Access, Health, Kind, View, count, span};
 use jiff::Timestamp;
@@ -14,6 +15,11 @@ pub fn Verdict<'a>(view: &'a View, problems: &'a [Cause<'a>]) -> AnyView {
     let summary = &view.summary;
     let within_grace = unexplained::within_grace(view);
     let with_hidden_cause = unexplained::with_hidden_cause(view);
+    let csi_tiles = (!has_only_host_volumes(view)).then(|| {
+        view! { <Tile kind=Kind::Plugin tally=&summary.plugins /><Tile kind=Kind::Volume tally=&summary.volumes /> }
+    });
+    let host_tile = has_host_volumes(view)
+        .then(|| view! { <Tile kind=Kind::HostVolume tally=&summary.host_volumes /> });
     let explanation = explanation(view, problems, within_grace.is_some());
     view! {
         <section id="verdict" class="card verdict" data-health=summary.health.to_string() aria-label="Verdict">
@@ -24,8 +30,8 @@ pub fn Verdict<'a>(view: &'a View, problems: &'a [Cause<'a>]) -> AnyView {
                 {with_hidden_cause.map(|it| view! { <p id="out-of-sight"><Prose of=&it /></p> })}
             </div>
             <div class="tiles">
-                <Tile kind=Kind::Plugin tally=&summary.plugins />
-                <Tile kind=Kind::Volume tally=&summary.volumes />
+                {csi_tiles}
+                {host_tile}
                 <Tile kind=Kind::Job tally=&summary.jobs />
                 <Tile kind=Kind::Node tally=&summary.nodes />
             </div>
@@ -37,7 +43,7 @@ pub fn Verdict<'a>(view: &'a View, problems: &'a [Cause<'a>]) -> AnyView {
 /// The sentence below the headline.
 fn explanation(view: &View, problems: &[Cause], is_any_within_grace: bool) -> String {
     let health = view.summary.health;
-    if !view.access().reads_any_storage() && !view.is_blank() {
+    if !view.summary.reads_storage && !view.is_blank() {
         return "Storage is hidden from you. To see it, your token needs the plugin policy read, or csi-read-volume in a namespace.".into();
     }
     if health == Health::Healthy {
@@ -60,6 +66,12 @@ fn explain_healthy(view: &View) -> String {
         format!("The verdict leaves out {muted}.")
     } else if *view.access() != Access::Everything {
         "That goes for all that your token may read.".into()
+    } else if summary.counted_host_volumes.total > 0 && summary.plugins.total == 0 {
+        "Every host volume that a job needs is there.".into()
+    } else if summary.counted_host_volumes.total > 0 {
+        "Every plugin that should run is healthy, every claim is accounted for, and every host volume that a job needs is there.".into()
+    } else if has_only_host_volumes(view) {
+        "This cluster uses no CSI storage, and no job needs its host volumes.".into()
     } else if summary.plugins.total == 0 {
         "This cluster uses no CSI storage.".into()
     } else {
@@ -83,16 +95,23 @@ fn explain_problems(view: &View, number: usize, oldest: Timestamp) -> String {
 /// Nomad's records alone.
 #[component]
 fn Coverage<'a>(summary: &'a Summary) -> AnyView {
-    let (claimed, verified) = (summary.claimed_volumes, summary.verified_volumes);
+    let claimed = summary.claimed_volumes + summary.used_host_volumes;
+    let verified = summary.verified_volumes + summary.verified_host_volumes;
+    // Nomad has no claims on host volumes.
+    let noun = if summary.used_host_volumes > 0 {
+        "mounted volume"
+    } else {
+        "claimed volume"
+    };
     if claimed == 0 || summary.stale {
         return ().into_any();
     }
     let text = match verified {
         0 => "No mount has been checked on its host".into(),
-        _ if verified == claimed => "Every claimed volume was checked on its host".into(),
+        _ if verified == claimed => format!("Every {noun} was checked on its host"),
         _ => format!(
             "{verified} of {} were checked on their hosts",
-            count(claimed, "claimed volume")
+            count(claimed, noun)
         ),
     };
     let how =
@@ -103,13 +122,14 @@ fn Coverage<'a>(summary: &'a Summary) -> AnyView {
 #[component]
 fn Tile<'a>(kind: Kind, tally: &'a Tally) -> AnyView {
     let view = &frame().view;
+    let noun = kind.noun();
     if view.is_blank() || view.access().right_to_list(kind).is_some() {
         let word = if view.is_blank() {
             "not read yet"
         } else {
             "hidden from you"
         };
-        return view! { <div class="tile"><a class="total" href=href(format!("/{kind}s"))>{format!("{kind}s")}</a><p class="states">{word}</p></div> }.into_any();
+        return view! { <div class="tile"><a class="total" href=href(format!("/{kind}s"))>{format!("{noun}s")}</a><p class="states">{word}</p></div> }.into_any();
     }
     let mut counts: Vec<_> = tally
         .by_health
@@ -133,11 +153,11 @@ fn Tile<'a>(kind: Kind, tally: &'a Tally) -> AnyView {
     let states = counts.into_iter().map(|(health, number)| {
         let text = format!("{number} {health}");
         let route = format!("/{kind}s?health={health}");
-        view! { <a href=href(route) data-key=health.to_string() aria-label=format!("{text} {kind}s")>{text.clone()}</a> }
+        view! { <a href=href(route) data-key=health.to_string() aria-label=format!("{text} {noun}s")>{text.clone()}</a> }
     });
     view! {
         <div class="tile">
-            <a class="total" href=href(format!("/{kind}s"))><strong>{tally.total}</strong>{format!(" {kind}{}", if tally.total == 1 { "" } else { "s" })}</a>
+            <a class="total" href=href(format!("/{kind}s"))><strong>{tally.total}</strong>{format!(" {noun}{}", if tally.total == 1 { "" } else { "s" })}</a>
             <svg class="shares" viewBox=format!("0 0 {} 1", bar_width.max(1)) preserveAspectRatio="none" aria-hidden="true">{parts}</svg>
             <p class="states current">{states.collect_view()}</p>
         </div>

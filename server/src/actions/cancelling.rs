@@ -64,6 +64,9 @@ async fn require_owner_or_writer(run: &Run, actor: &Actor, what: &str) -> Result
         return Ok(());
     }
     actor
-        .require(&WriteRight::over(&run.plan.target), what)
+        .require(
+            &WriteRight::to_take(run.plan.action, &run.plan.target),
+            what,
+        )
         .await
 }

@@ -15,7 +15,7 @@ use crate::nomad::{self, Client};
 /// as an error, and the answer only disables a button.
 const WRITE_RIGHTS_TTL: Duration = Duration::from_secs(300);
 const CONCURRENT_WRITE_CHECKS: usize = 4;
-/// The most namespaces without storage that are checked, because each costs two calls at every
+/// The most namespaces without storage that are checked, because each costs three calls at every
 /// check of a token.
 const MAX_EXTRA_NAMESPACES: usize = 50;
 
@@ -42,7 +42,13 @@ impl Resources {
             ..Rights::default()
         };
         for namespace in self.namespaces_to_check(nomad).await? {
-            let (reads_jobs, reads_volumes) = nomad.may_read_in(&namespace).await?;
+            let ((reads_jobs, reads_volumes), reads_host_volumes) = futures::try_join!(
+                nomad.may_read_in(&namespace),
+                nomad.may_read_host_volumes_in(&namespace)
+            )?;
+            if reads_host_volumes {
+                rights.host_volumes.insert(namespace.clone());
+            }
             if reads_jobs {
                 rights.jobs.insert(namespace.clone());
             }
@@ -136,6 +142,9 @@ fn write_rights_to_check(rights: &Rights) -> Vec<WriteRight> {
     namespaces.insert("default");
     for namespace in namespaces {
         all.push(WriteRight::Volumes(namespace.into()));
+    }
+    for namespace in rights.host_volumes.intersection(&rights.jobs) {
+        all.push(WriteRight::StickyClaims(namespace.into()));
     }
     if rights.nodes {
         all.push(WriteRight::Nodes);

@@ -32,8 +32,8 @@ Examples:
   csiwatch check --plugin aws-ebs                   gate a deployment on one plugin
   csiwatch fix drain-node app-1 --confirm app-1     drain a node from a script";
 
-/// Shows what is true of CSI storage on Nomad, says why it is broken, and repairs it without making
-/// it worse.
+/// Shows what is true of CSI storage and host volumes on Nomad, says why they are broken, and repairs
+/// them without making it worse.
 #[derive(Parser)]
 #[command(name = "csiwatch", version, args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 struct Cli {
@@ -66,7 +66,7 @@ enum Command {
     Probe(probe::Probe),
     /// Write the facts, without secrets, to a file for a bug report
     Snapshot(snapshot::Write),
-    /// Print the least ACL policy that csiwatch needs
+    /// Print the least ACL policy that csiwatch needs, for the version of Nomad that it can reach
     Policy(policy::Policy),
     /// Print a completion script for a shell
     #[command(
@@ -147,7 +147,7 @@ pub async fn run() -> ExitCode {
         Command::Fix(fix) => fix.run().await,
         Command::Probe(probe) => probe.run().await,
         Command::Snapshot(write) => write.run().await,
-        Command::Policy(policy) => Ok(policy.run()),
+        Command::Policy(policy) => Ok(policy.run().await),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "csiwatch", &mut script);

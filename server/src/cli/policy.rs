@@ -1,8 +1,15 @@
 //! `csiwatch policy`: prints the least ACL policy that csiwatch works with.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
+use anyhow::Context;
+
+use crate::nomad::Connection;
 use crate::terminal::paint;
+
+/// The command also works without Nomad, so it does not wait long for it.
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Policy {
@@ -15,22 +22,50 @@ pub struct Policy {
     /// Add that, and the right to read the leader's log, which says why a release fails
     #[arg(long)]
     leader_log: bool,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 impl Policy {
-    pub fn run(self) -> ExitCode {
-        let mut policy = if self.operator {
-            include_str!("policy-operator.hcl").to_owned()
+    pub async fn run(self) -> ExitCode {
+        let knows_host_volumes = self.ask_nomad().await.unwrap_or_else(|error| {
+            paint::print_aside(paint::sanitize(&format!(
+                "csiwatch: Nomad's version is unknown ({error:#}). This policy suits every version, but \
+                 lacks the rights to dynamic host volumes. For Nomad 1.10 or later, run this again where \
+                 it can reach Nomad."
+            )));
+            false
+        });
+        paint::print(self.text(knows_host_volumes).trim_end());
+        ExitCode::SUCCESS
+    }
+
+    async fn ask_nomad(&self) -> anyhow::Result<bool> {
+        let nomad = self.connection.client()?;
+        let answer = tokio::time::timeout(TIMEOUT, nomad.knows_host_volume_rights()).await;
+        Ok(answer.context("no answer came in time")??)
+    }
+
+    fn text(&self, knows_host_volumes: bool) -> String {
+        let template = if self.operator {
+            include_str!("policy-operator.hcl")
         } else {
-            include_str!("policy-watcher.hcl").to_owned()
+            include_str!("policy-watcher.hcl")
         };
+        let mut policy = String::new();
+        for line in template.lines() {
+            // Nomad rejects a policy that names a right which it does not know.
+            if knows_host_volumes || !line.contains("\"host-volume-") {
+                policy += line;
+                policy += "\n";
+            }
+        }
         if self.logs || self.leader_log {
             policy = policy.replace(r#""read-job""#, r#""read-job", "read-logs""#);
         }
         if self.leader_log {
             policy += "\nagent {\n  policy = \"read\" # the leader's log\n}";
         }
-        paint::print(policy.trim_end());
-        ExitCode::SUCCESS
+        policy
     }
 }

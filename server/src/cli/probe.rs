@@ -186,11 +186,19 @@ impl Reporter {
             let known = self.sender.introduce(inspection).await?;
             self.inspector.restore(known.mounts, known.has_rebooted);
             self.is_introduced = true;
+            if !known.paths_to_watch.is_empty() {
+                self.inspector.watch_paths(known.paths_to_watch);
+                self.inspector
+                    .restore_paths(&known.paths, known.has_rebooted);
+                first_inspection(&mut self.inspector).await?;
+            }
         }
         let began = Instant::now();
         let inspection = self.inspect()?;
         let sees_processes = inspection.report.sees_processes;
-        self.sender.send(inspection, began).await?;
+        if let Some(paths) = self.sender.send(inspection, began).await? {
+            self.inspector.watch_paths(paths);
+        }
         Ok(sees_processes)
     }
 

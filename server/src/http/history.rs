@@ -182,7 +182,7 @@ pub async fn whole_timeline(
 }
 
 fn is_visible_volume(viewer: &Viewer, object: &Ref) -> bool {
-    object.kind == Kind::Volume && viewer.view.find(object).is_some()
+    matches!(object.kind, Kind::Volume | Kind::HostVolume) && viewer.view.find(object).is_some()
 }
 
 /// How full a volume has been, oldest first.
@@ -193,7 +193,7 @@ pub fn usage(viewer: &Viewer, object: &Ref) -> Vec<Point> {
     viewer
         .site
         .publisher
-        .survey(|survey| Some(survey.gauges.get(&object.key())?.series.points()))
+        .survey(|survey| Some(survey.usage_points(&object.disk_key())))
         .unwrap_or_default()
 }
 
@@ -205,7 +205,7 @@ pub fn io(viewer: &Viewer, object: &Ref) -> Vec<IoPoint> {
     viewer
         .site
         .publisher
-        .survey(|survey| Some(survey.io_gauges.get(&object.key())?.points()))
+        .survey(|survey| Some(survey.io_points(&object.disk_key())))
         .unwrap_or_default()
 }
 

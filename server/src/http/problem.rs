@@ -4,7 +4,7 @@
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use domain::view::list::QueryError;
-use domain::{Ref, View};
+use domain::{Access, Kind, Ref, View};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -38,20 +38,24 @@ impl Problem {
             Some(namespace) => format!(" in namespace {namespace:?}"),
             None => String::new(),
         };
+        // A URL does not give a host volume's namespace.
+        let may_be_in_a_hidden_namespace =
+            object.kind == Kind::HostVolume && *view.access() != Access::Everything;
         let why = if view.is_blank() {
             "It has not read Nomad yet, so there may be one."
-        } else if !view.access().reads(object) {
+        } else if !view.access().reads(object) || may_be_in_a_hidden_namespace {
             "If there is one, your token may not read it."
         } else if view.stale || !view.gaps.is_empty() {
             "It cannot read all of Nomad now, so there may be one."
         } else {
-            "It was removed, or Nomad collected it, or it has nothing to do with CSI."
+            "It was removed, or Nomad collected it, or it has nothing to do with storage."
         };
         Self::new(
             StatusCode::NOT_FOUND,
             format!(
                 "csiwatch knows no {} {:?}{place}. {why}",
-                object.kind, object.id
+                object.kind.noun(),
+                object.id
             ),
         )
     }

@@ -241,6 +241,10 @@ impl Route {
             )
             .parameter("job", "The same for a job, as `ID` or `NAMESPACE/ID`")
             .parameter("volume", "The same for a volume")
+            .parameter(
+                "host-volume",
+                "The same for a host volume, by its ID or its name",
+            )
     }
 
     pub fn with_inventory_parameters(self) -> Self {
@@ -258,11 +262,18 @@ impl Route {
         )
     }
 
+    pub fn with_host_volume_parameters(self) -> Self {
+        self.parameter("kind", "`static` or `dynamic`").parameter(
+            "min_use",
+            "Only those whose file system has at least this percentage of its bytes or inodes used",
+        )
+    }
+
     fn with_list_parameters(self) -> Self {
         self.parameter("q", "Words that must all occur in a row's names and IDs")
             .parameter(
                 "namespace",
-                "Only this namespace. Plugins and nodes belong to every one.",
+                "Only this namespace. Plugins, nodes and static host volumes belong to every one.",
             )
             .parameter(
                 "health",

@@ -6,7 +6,9 @@ use axum::handler::Handler;
 use domain::alerts::{Incident, IncidentNote};
 use domain::diagnosis::Finding;
 use domain::plans::Run;
-use domain::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
+use domain::state::{
+    AllocationReport, HostVolumeReport, JobReport, NodeReport, PluginReport, VolumeReport,
+};
 use domain::survey::{IoPoint, Point};
 use domain::view::{Departed, Doubt, Entry, Hits, ListedMute};
 use domain::{Kind, history};
@@ -29,6 +31,9 @@ pub fn all() -> Vec<Route> {
         routes.extend(object_routes(kind));
         if history::KINDS.contains(&kind) {
             routes.extend(history_routes(kind));
+        }
+        if matches!(kind, Kind::Volume | Kind::HostVolume) {
+            routes.extend(measurement_routes(kind));
         }
     }
     routes.extend(integration_routes());
@@ -154,18 +159,6 @@ fn api_routes() -> Vec<Route> {
         .json(schema::<plans::PlanState>()),
         log_route("/api/v1/logs/allocations/{id}", logs::json).json(schema::<logs::LogTail>()),
         Route::get(
-            "/api/v1/usage/volumes/{namespace}/{*id}",
-            api::usage,
-            "A volume's use over time, oldest first",
-        )
-        .items(schema::<Point>()),
-        Route::get(
-            "/api/v1/io/volumes/{namespace}/{*id}",
-            api::io,
-            "A volume's I/O over the last day, oldest first",
-        )
-        .items(schema::<IoPoint>()),
-        Route::get(
             "/api/v1/writers-in-doubt",
             api::doubts,
             "The writers that nobody saw stop, by node",
@@ -200,6 +193,7 @@ fn schema_of(kind: Kind) -> TypeSchema {
     match kind {
         Kind::Plugin => schema::<PluginReport>(),
         Kind::Volume => schema::<VolumeReport>(),
+        Kind::HostVolume => schema::<HostVolumeReport>(),
         Kind::Job => schema::<JobReport>(),
         Kind::Allocation => schema::<AllocationReport>(),
         Kind::Node => schema::<NodeReport>(),
@@ -209,14 +203,16 @@ fn schema_of(kind: Kind) -> TypeSchema {
 fn detail_path(kind: Kind) -> String {
     match kind {
         Kind::Volume | Kind::Job => format!("/{kind}s/{{namespace}}/{{*id}}"),
-        Kind::Plugin | Kind::Allocation | Kind::Node => format!("/{kind}s/{{*id}}"),
+        Kind::Plugin | Kind::HostVolume | Kind::Allocation | Kind::Node => {
+            format!("/{kind}s/{{*id}}")
+        }
     }
 }
 
 /// The list of that kind's objects and the detail of one, each as a page and as JSON.
 fn object_routes(kind: Kind) -> [Route; 4] {
     let path = format!("/{kind}s");
-    let summary = format!("All {kind}s, worst first");
+    let summary = format!("All {}s, worst first", kind.noun());
     let handler = move |viewer, head| pages::list(kind, viewer, head);
     let mut list_page = Route::get(&path, handler, &summary)
         .with_filters()
@@ -229,9 +225,13 @@ fn object_routes(kind: Kind) -> [Route; 4] {
         list_page = list_page.with_inventory_parameters();
         list_json = list_json.with_inventory_parameters();
     }
+    if kind == Kind::HostVolume {
+        list_page = list_page.with_host_volume_parameters();
+        list_json = list_json.with_host_volume_parameters();
+    }
 
     let path = detail_path(kind);
-    let summary = format!("One {kind}");
+    let summary = format!("One {}", kind.noun());
     let handler = move |viewer, path, head| pages::detail(kind, viewer, path, head);
     let detail_page = Route::get(&path, handler, &summary).page();
     let handler = move |viewer, path, limit| details::object(kind, viewer, path, limit);
@@ -244,7 +244,7 @@ fn object_routes(kind: Kind) -> [Route; 4] {
 /// The timeline of one object of that kind, as a page and as JSON.
 fn history_routes(kind: Kind) -> [Route; 2] {
     let path = format!("/history{}", detail_path(kind));
-    let summary = format!("A {kind}'s timeline");
+    let summary = format!("A {}'s timeline", kind.noun());
     let handler = move |viewer, path, head| pages::history(kind, viewer, path, head);
     let page = Route::get(&path, handler, &summary).list_page();
     let handler = move |viewer, path, uri| api::history(kind, viewer, path, uri);
@@ -253,6 +253,20 @@ fn history_routes(kind: Kind) -> [Route; 2] {
         json = json.parameter("disk", DISK_PARAMETER);
     }
     [page, json]
+}
+
+/// The usage and the I/O over time of one volume of that kind.
+fn measurement_routes(kind: Kind) -> [Route; 2] {
+    let (path, noun) = (detail_path(kind), kind.noun());
+    let summary = format!("A {noun}'s use over time, oldest first");
+    let handler = move |viewer, path| api::usage(kind, viewer, path);
+    let usage =
+        Route::get(&format!("/api/v1/usage{path}"), handler, &summary).items(schema::<Point>());
+
+    let summary = format!("A {noun}'s I/O over the last day, oldest first");
+    let handler = move |viewer, path| api::io(kind, viewer, path);
+    let io = Route::get(&format!("/api/v1/io{path}"), handler, &summary).items(schema::<IoPoint>());
+    [usage, io]
 }
 
 fn log_route<T>(path: &str, handler: impl Handler<T, Arc<Site>>) -> Route {

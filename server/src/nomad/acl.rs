@@ -11,10 +11,14 @@ use super::error::Error;
 use super::paths::{detail_path, log_path};
 use super::request::Request;
 use super::token::Token;
+use super::wire;
 
 /// No object has this ID. So Nomad answers 404 to a token that may read objects of its kind, and
 /// 403 to one that may not.
 const ABSENT: &str = "00000000-0000-0000-0000-c51000000000";
+
+/// The release that brought dynamic host volumes, and the rights to them.
+const HOST_VOLUME_RIGHTS_SINCE: [u32; 3] = [1, 10, 0];
 
 pub enum Identity {
     AclsOff,
@@ -128,6 +132,35 @@ impl Client {
         )
     }
 
+    /// Whether the token has `host-volume-read` there. The list of host volumes cannot tell,
+    /// because Nomad answers it with 200 to any token.
+    pub async fn may_read_host_volumes_in(&self, namespace: &str) -> Result<bool, Error> {
+        match self.detail::<IgnoredAny>(&no_claims_path(namespace)).await {
+            // A Nomad before 1.10 has no such route, and a newer agent of such servers gives a 500.
+            Err(Error::Refused {
+                status: 404 | 500, ..
+            }) => Ok(false),
+            Err(error) if error.is_forbidden() => Ok(false),
+            answer => answer.map(|listed| listed.is_some()),
+        }
+    }
+
+    /// Whether every server accepts a policy that names the rights to host volumes.
+    pub async fn knows_host_volume_rights(&self) -> Result<bool, Error> {
+        match self.detail::<wire::Members>("/v1/agent/members").await {
+            Ok(Some(members)) => {
+                let cluster = members.to_fact(self.region());
+                Ok(!cluster.is_before(HOST_VOLUME_RIGHTS_SINCE))
+            }
+            Err(error) if !error.is_forbidden() => Err(error),
+            // The token may not read the versions. Only a Nomad that has the route can forbid it.
+            _ => match self.detail::<IgnoredAny>(&no_claims_path("default")).await {
+                Err(error) => Ok(error.is_forbidden()),
+                Ok(listed) => Ok(listed.is_some()),
+            },
+        }
+    }
+
     /// Whether the token has that right. This sends a write, but one that Nomad never carries out.
     pub async fn may_write(&self, right: &WriteRight) -> Result<bool, Error> {
         let (request, rejection) = invalid_write(right);
@@ -162,7 +195,7 @@ impl Client {
     /// Whether the token may read objects of that kind. `namespace` matters for jobs and volumes.
     pub async fn may_read(&self, kind: Kind, namespace: &str) -> Result<bool, Error> {
         let namespace = match kind {
-            Kind::Job | Kind::Volume => Some(namespace),
+            Kind::Job | Kind::Volume | Kind::HostVolume => Some(namespace),
             Kind::Plugin | Kind::Node | Kind::Allocation => None,
         };
         let absent = Ref::new(kind, namespace, ABSENT);
@@ -171,6 +204,14 @@ impl Client {
             answer => answer.map(|found| found.is_none()),
         }
     }
+}
+
+/// Lists none of the namespace's sticky claims.
+fn no_claims_path(namespace: &str) -> String {
+    format!(
+        "/v1/volumes/claims?namespace={}&prefix={ABSENT}",
+        escape(namespace)
+    )
 }
 
 /// A write that needs that right and is invalid, with the words by which Nomad rejects it. Nomad
@@ -189,6 +230,14 @@ fn invalid_write(right: &WriteRight) -> (Request, &'static str) {
                 },
                 "at version 0 not found",
             )
+        }
+        WriteRight::StickyClaims(namespace) => {
+            let request = Request {
+                method: "DELETE",
+                path: format!("/v1/volumes/claim/{ABSENT}?namespace={}", escape(namespace)),
+                body: None,
+            };
+            (request, "does not exist")
         }
         WriteRight::Nodes => {
             let call = Call::SetEligible {

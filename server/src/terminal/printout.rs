@@ -39,6 +39,7 @@ impl Printout {
                 "health": Health::Unknown,
                 "plugins": [],
                 "volumes": [],
+                "host_volumes": [],
                 "findings": [],
                 "error": error,
             });
@@ -58,6 +59,7 @@ fn json_of(view: &View, origin: Origin, clock: &Clock) -> String {
         "health": view.summary.health,
         "plugins": view.plugins.worst_first().collect::<Vec<_>>(),
         "volumes": view.volumes.worst_first().collect::<Vec<_>>(),
+        "host_volumes": view.host_volumes.worst_first().collect::<Vec<_>>(),
         "findings": view.findings.worst_first().collect::<Vec<_>>(),
         "writers_in_doubt": view.doubts().collect::<Vec<_>>(),
         "gaps": view.gap_sentences(),

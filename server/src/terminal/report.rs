@@ -2,7 +2,10 @@
 //! that Nagios shows.
 
 use domain::diagnosis::causes::Cause;
-use domain::state::RoleReport;
+use domain::state::{HostVolumeReport, RoleReport};
+use domain::view::storage::{
+    WithNode, counted_host_volumes, has_host_volumes, has_only_host_volumes,
+};
 use domain::{Access, Code, Health, Sentence, Severity, Tone, View, count, exact, span};
 
 use super::origin::Origin;
@@ -36,6 +39,10 @@ pub fn text(view: &View, status: Status, origin: Origin, clock: &Clock) -> Strin
     if !view.plugins.is_empty() {
         paragraphs.push(plugin_table(view));
     }
+    let host_volumes = counted_host_volumes(view);
+    if !host_volumes.is_empty() {
+        paragraphs.push(host_volume_list(&host_volumes));
+    }
     paragraphs.join("\n\n")
 }
 
@@ -65,7 +72,15 @@ fn why_unknown(view: &View) -> String {
         "Nomad could not be read, so the facts were stale".into()
     } else if let Some(gap) = view.gaps.first() {
         plain(gap.sentence())
-    } else if !view.access().reads_any_storage() {
+    } else if let Some(volume) = counted_host_volumes(view)
+        .into_iter()
+        .find(|it| it.health == Health::Unknown)
+    {
+        format!(
+            "The health of host volume {} is unknown",
+            plain(volume.describe())
+        )
+    } else if !view.summary.reads_storage {
         "Your token may read no storage".into()
     } else {
         "Something is unwell for a reason that your token may not read".into()
@@ -78,11 +93,7 @@ fn summary(view: &View, causes: &[Cause]) -> String {
         let root_causes = count(problems.len(), "root cause");
         return format!("{root_causes}. {}", plain(worst.summary()));
     }
-    let sizes = format!(
-        "{}, {}",
-        count(view.plugins.len(), "plugin"),
-        count(view.volumes.len(), "volume")
-    );
+    let sizes = sizes(view);
     if view.summary.muted_findings > 0 {
         let muted = count(view.summary.muted_findings, "muted finding");
         return format!("{sizes}, {muted}");
@@ -104,8 +115,29 @@ fn summary(view: &View, causes: &[Cause]) -> String {
             count(jobs_down.len(), "job"),
             plain(&*first.summary)
         ),
+        // The verdict leaves out a static host volume that no job needs.
+        None if view
+            .host_volumes
+            .iter()
+            .any(|it| it.health != Health::Healthy) =>
+        {
+            format!("{sizes}, healthy but for host volumes that no job needs")
+        }
         None => format!("{sizes}, all healthy"),
     }
+}
+
+/// "2 plugins, 14 volumes"
+fn sizes(view: &View) -> String {
+    let mut sizes = Vec::new();
+    if !has_only_host_volumes(view) {
+        sizes.push(count(view.plugins.len(), "plugin"));
+        sizes.push(count(view.volumes.len(), "volume"));
+    }
+    if has_host_volumes(view) {
+        sizes.push(count(view.host_volumes.len(), "host volume"));
+    }
+    sizes.join(", ")
 }
 
 fn describe_cause(view: &View, cause: &Cause) -> String {
@@ -116,8 +148,8 @@ fn describe_cause(view: &View, cause: &Cause) -> String {
             "{} {} on {} {}, for {age}",
             tinted(severity, severity),
             bold(root.code),
-            root.subject.kind,
-            plain(&root.subject)
+            root.subject.kind.noun(),
+            plain(Sentence::from(WithNode(view, &root.subject)))
         ),
         format!("  {}", plain(cause.summary())),
     ];
@@ -208,6 +240,22 @@ fn plugin_table(view: &View) -> String {
         ));
     }
     lines.join("\n")
+}
+
+fn host_volume_list(volumes: &[&HostVolumeReport]) -> String {
+    let mut items = Vec::new();
+    for volume in volumes {
+        let health = tinted(volume.health, volume.health);
+        let mut item = format!("{}: {health}", plain(volume.describe()));
+        if let Some(usage) = &volume.usage {
+            item += &format!(", {}% full", usage.percent());
+        }
+        if !volume.jobs.is_empty() {
+            item += &format!(", for {}", plain(Sentence::list(&volume.jobs)));
+        }
+        items.push(item);
+    }
+    format!("{}\n{}", bold("HOST VOLUMES"), bullets(items).join("\n"))
 }
 
 fn instance_counts(role: &RoleReport) -> String {

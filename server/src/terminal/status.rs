@@ -1,6 +1,6 @@
 //! The verdict of a check, which is also its exit code.
 
-use domain::{Severity, Tone, View};
+use domain::{Health, Severity, Tone, View};
 
 use super::paint;
 
@@ -22,7 +22,8 @@ impl Status {
             Self::Critical
         } else if view.stale
             || !view.gaps.is_empty()
-            || !view.access().reads_any_storage()
+            || !view.summary.reads_storage
+            || view.summary.counted_host_volumes.by_health[&Health::Unknown] > 0
             || domain::view::unexplained::with_hidden_cause(view).is_some()
         {
             Self::Unknown

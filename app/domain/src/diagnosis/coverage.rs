@@ -6,7 +6,7 @@ use super::finding::Finding;
 use crate::code::Severity;
 use crate::health::Health;
 use crate::names::{Kind, Ref};
-use crate::state::{JobReport, NodeReport, State};
+use crate::state::{HostVolumeFault, HostVolumeReport, JobReport, NodeReport, State};
 use crate::table::{HashMap, HashSet};
 
 /// The objects that a set of findings says something against.
@@ -50,15 +50,29 @@ impl<'a> FindingCoverage<'a> {
                 .volumes
                 .iter()
                 .any(|volume| self.faulty.contains(volume))
+            || job
+                .host_volumes
+                .iter()
+                .any(|volume| self.faulty.contains(volume))
     }
 
     fn covers_node(&self, node: &NodeReport) -> bool {
         self.covers(&node.this)
             || node.volumes.iter().any(|volume| self.covers(volume))
+            || node.host_volumes.iter().any(|volume| self.covers(volume))
             || node
                 .plugins
                 .iter()
                 .any(|hosted| self.faulty.contains(&hosted.plugin))
+    }
+
+    fn covers_host_volume(&self, volume: &HostVolumeReport) -> bool {
+        let is_down_with_its_node = matches!(
+            volume.fault,
+            Some(HostVolumeFault::NodeDown | HostVolumeFault::NodeGone)
+        );
+        self.covers(&volume.this)
+            || (is_down_with_its_node && volume.node.as_ref().is_some_and(|it| self.covers(it)))
     }
 
     /// The objects that no finding explains: plugins and volumes that are down or degraded, and anything else that is down.
@@ -76,6 +90,15 @@ impl<'a> FindingCoverage<'a> {
                 && !self.covers(&volume.this)
                 && !self.covers(&volume.plugin)
             {
+                uncovered.push(&volume.this);
+            }
+        }
+        for volume in state
+            .host_volumes
+            .iter()
+            .filter(|it| it.counts_for_verdict())
+        {
+            if is_unhealthy(volume.health) && !self.covers_host_volume(volume) {
                 uncovered.push(&volume.this);
             }
         }

@@ -10,5 +10,5 @@ mod span;
 pub(crate) use overlay::with_outages_applied;
 pub use overlay::{Exposure, exposures};
 pub use recorder::SpanRecorder;
-pub(crate) use span::watched;
 pub use span::{Condition, KINDS, Span};
+pub(crate) use span::{last_recorded, watched};

@@ -27,6 +27,10 @@ fn of_state(report: &Report, object: &Ref) -> Option<Sentence> {
     match object.kind {
         Kind::Plugin => of_plugin(report.plugins.get(object)?),
         Kind::Volume => of_volume(report, report.volumes.get(object)?),
+        Kind::HostVolume => Some(say!(
+            "it {}",
+            report.host_volumes.get(object)?.fault?.to_string()
+        )),
         Kind::Node => of_node(report, report.nodes.get(object)?),
         Kind::Job | Kind::Allocation => None,
     }
@@ -152,6 +156,13 @@ fn of_node(report: &Report, node: &NodeReport) -> Option<Sentence> {
                 &volume.this,
                 mount.state.to_string()
             ));
+        }
+    }
+    for volume in report.host_volumes.pick(&node.host_volumes) {
+        if volume.counts_for_verdict()
+            && let Some(fault) = volume.fault
+        {
+            return Some(say!("host volume {} {}", &volume.this, fault.to_string()));
         }
     }
     None

@@ -7,6 +7,7 @@ use super::reasons;
 use super::span::{Condition, Span};
 use crate::code::Code;
 use crate::diagnosis::{Finding, rule_for};
+use crate::facts::{ClaimMode, Source};
 use crate::health::Health;
 use crate::names::{Kind, Ref};
 use crate::report::Report;
@@ -96,6 +97,7 @@ impl SpanRecorder {
             .conditions(now)
             .chain(self.healths(report, &outages))
             .chain(claims(report))
+            .chain(uses_of_host_volumes(report))
             .chain(findings(report))
             .chain(self.healths_of_hidden_objects(report));
         for condition in conditions {
@@ -185,6 +187,9 @@ impl SpanRecorder {
             };
             healths.push(Condition::health(&volume.this, health, plugin));
         }
+        for volume in report.host_volumes.iter() {
+            healths.push(Condition::health(&volume.this, volume.health, None));
+        }
         for node in report.nodes.iter() {
             let stays_healthy = node.health != Health::Healthy
                 && outages.explain_node(node)
@@ -266,6 +271,11 @@ impl SpanRecorder {
 /// Whether a condition that the report lacks may still hold behind a gap in the facts.
 fn may_be_hidden(condition: &Condition, report: &Report) -> bool {
     match condition {
+        Condition::Claim {
+            volume, allocation, ..
+        } if volume.kind == Kind::HostVolume => {
+            report.facts.may_hide(allocation) || report.facts.lacks(&[Source::Nodes, Source::Jobs])
+        }
         Condition::Claim { volume, .. } => !report.facts.shows_claims_of(&volume.key()),
         Condition::Finding { code, subject, .. } => report.cannot_tell(*code, subject),
         Condition::Outage {
@@ -304,6 +314,28 @@ fn claims(report: &Report) -> impl Iterator<Item = Condition> {
     })
 }
 
+fn uses_of_host_volumes(report: &Report) -> Vec<Condition> {
+    let mut uses = Vec::new();
+    for volume in report.host_volumes.iter() {
+        let writers = volume.disk.writers.iter().map(|it| (it, ClaimMode::Write));
+        let readers = volume.disk.readers.iter().map(|it| (it, ClaimMode::Read));
+        for (user, mode) in writers.chain(readers) {
+            let Some(allocation) = &user.allocation else {
+                continue;
+            };
+            uses.push(Condition::Claim {
+                volume: volume.this.clone(),
+                mode,
+                allocation: allocation.clone(),
+                job: user.job.clone(),
+                node: user.node.clone(),
+                placed_at: report.facts.allocation(allocation).map(|it| it.created_at),
+            });
+        }
+    }
+    uses
+}
+
 fn findings(report: &Report) -> impl Iterator<Item = Condition> {
     report
         .findings
@@ -317,7 +349,7 @@ fn finding(finding: &Finding) -> Condition {
     let related = finding
         .related
         .iter()
-        .filter(|it| matches!(it.kind, Kind::Volume | Kind::Node));
+        .filter(|it| matches!(it.kind, Kind::Volume | Kind::HostVolume | Kind::Node));
     Condition::Finding {
         code: finding.code,
         severity: finding.severity,

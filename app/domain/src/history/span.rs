@@ -13,7 +13,7 @@ use crate::names::{Kind, Ref};
 use crate::text::Sentence;
 
 /// The kinds of object that have a timeline.
-pub const KINDS: [Kind; 3] = [Kind::Plugin, Kind::Volume, Kind::Node];
+pub const KINDS: [Kind; 4] = [Kind::Plugin, Kind::Volume, Kind::HostVolume, Kind::Node];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
@@ -53,6 +53,7 @@ pub enum Condition {
         /// When the volumes got a finding for the outage.
         found_at: Option<Timestamp>,
     },
+    /// A claim on a CSI volume, or an allocation's use of a host volume.
     Claim {
         volume: Ref,
         mode: ClaimMode,
@@ -165,4 +166,13 @@ pub(crate) fn watched(spans: &[Span]) -> Vec<(Timestamp, Timestamp)> {
         .collect();
     stretches.sort();
     stretches
+}
+
+/// The object as its latest span of health names it, with its name and namespace.
+pub(crate) fn last_recorded<'a>(object: &'a Ref, spans: &'a [Span]) -> &'a Ref {
+    let recorded = spans.iter().filter_map(|span| match &span.condition {
+        Condition::Health { object: named, .. } if named == object => Some((span.since, named)),
+        _ => None,
+    });
+    recorded.max().map_or(object, |(_, named)| named)
 }

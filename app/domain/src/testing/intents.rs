@@ -17,6 +17,7 @@ pub fn default_only() -> Access {
         nodes: true,
         jobs: default(),
         volumes: default(),
+        host_volumes: default(),
         ..Rights::default()
     })
 }

@@ -1,6 +1,7 @@
 //! A problem at a glance, for its card: a title in plain words, the best next step, and the chain from plugin to job.
 
 use super::report_view::View;
+use super::storage::WithNode;
 use crate::action::Action;
 use crate::alerts::{Incident, OwnTopic, Topic};
 use crate::code::Code;
@@ -9,9 +10,9 @@ use crate::diagnosis::{Finding, rule_for};
 use crate::facts::NodeStatus;
 use crate::health::Health;
 use crate::names::{Kind, Natural, Ref};
-use crate::state::{JobReport, NodeReport, PluginReport, VolumeReport};
+use crate::state::{HostVolumeReport, JobReport, NodeReport, PluginReport, VolumeReport};
 use crate::table::HashSet;
-use crate::text::count;
+use crate::text::{Sentence, count};
 
 /// The chain takes the related objects from only this many findings. Of any further effects, the subjects say enough.
 const MOST_FINDINGS_IN_FULL: usize = 50;
@@ -63,12 +64,12 @@ pub fn incident_title(view: &View, incident: &Incident) -> String {
     }
 }
 
-/// A title calls an allocation by its job's name.
+/// A title calls an allocation by its job's name, and gives a host volume's node.
 fn title(view: &View, code: Code, subject: &Ref) -> String {
     let name = match (subject.kind, view.allocations.get(subject)) {
         (Kind::Allocation, Some(alloc)) => alloc.job.to_string(),
         (Kind::Allocation, None) => format!("Allocation {subject}"),
-        _ => subject.to_string(),
+        _ => Sentence::from(WithNode(view, subject)).to_string(),
     };
     say!(rule_for(code).title, name).to_string()
 }
@@ -90,16 +91,25 @@ pub fn problem_chain(view: &View, cause: &Cause) -> Vec<ChainLink> {
         .iter()
         .filter_map(|it| view.plugins.get(*it))
         .collect();
-    let chain = Chain {
+    let mut chain = Chain {
         view,
         root: cause.root,
         objects,
         plugins,
+        host: None,
     };
-    [Kind::Plugin, Kind::Node, Kind::Volume, Kind::Job]
-        .into_iter()
-        .filter_map(|kind| chain.link(kind))
-        .collect()
+    let host_volume = chain.link(Kind::HostVolume);
+    chain.host = host_volume.and_then(|link| view.host_volumes.get(&link.object)?.node.as_ref());
+    [
+        Kind::Plugin,
+        Kind::Node,
+        Kind::Volume,
+        Kind::HostVolume,
+        Kind::Job,
+    ]
+    .into_iter()
+    .filter_map(|kind| chain.link(kind))
+    .collect()
 }
 
 /// The objects that the problem touches. If its findings name no plugin or no job, those of their volumes stand in.
@@ -118,13 +128,17 @@ fn objects_of<'a>(view: &'a View, cause: &Cause<'a>) -> HashSet<&'a Ref> {
         objects.extend([&alloc.job, &alloc.node]);
         objects.extend(&alloc.plugins);
         objects.extend(&alloc.volumes);
+        objects.extend(&alloc.host_volumes);
     }
+    let host_volumes = view.host_volumes.pick(named.iter().copied());
+    objects.extend(host_volumes.iter().flat_map(|it| &it.node));
     let volumes = view.volumes.pick(named);
     if !objects.iter().any(|it| it.kind == Kind::Plugin) {
         objects.extend(volumes.iter().map(|it| &it.plugin));
     }
     if !objects.iter().any(|it| it.kind == Kind::Job) {
         objects.extend(volumes.iter().flat_map(|it| &it.jobs));
+        objects.extend(host_volumes.iter().flat_map(|it| &it.jobs));
     }
     objects
 }
@@ -136,6 +150,8 @@ struct Chain<'a> {
     objects: HashSet<&'a Ref>,
     /// The plugins among `objects`.
     plugins: Vec<&'a PluginReport>,
+    /// The node of the host volume that the chain shows.
+    host: Option<&'a Ref>,
 }
 
 impl Chain<'_> {
@@ -157,6 +173,7 @@ impl Chain<'_> {
             (
                 it != culprit,
                 health,
+                !self.is_preferred(it),
                 !named.contains(it),
                 Natural(&it.name),
                 it,
@@ -170,10 +187,11 @@ impl Chain<'_> {
         } else {
             Part::Sound
         };
-        // The link shows one state for all that it counts, so it counts only the nodes that are in that state.
+        // The link shows one state for all that it counts, so it counts only the nodes and host volumes that are in that state.
         let state = self.state(object);
         let alike = candidates.iter().filter(|(it, its_health)| {
-            *its_health == health && (kind != Kind::Node || self.state(it) == state)
+            *its_health == health
+                && (!matches!(kind, Kind::Node | Kind::HostVolume) || self.state(it) == state)
         });
         Some(ChainLink {
             object: object.clone(),
@@ -181,6 +199,14 @@ impl Chain<'_> {
             state,
             part,
         })
+    }
+
+    /// A node should match the host volume beside it. Of a job's copies, the one that it has left matters most.
+    fn is_preferred(&self, object: &Ref) -> bool {
+        match self.view.host_volumes.get(object) {
+            Some(volume) => self.root.code == Code::DataLeftBehind && volume.allocations.is_empty(),
+            None => self.host == Some(object),
+        }
     }
 
     /// A node is judged by this problem alone, whatever else is wrong with it.
@@ -213,6 +239,8 @@ impl Chain<'_> {
             self.node_state(node)
         } else if let Some(volume) = view.volumes.get(object) {
             volume_state(volume)
+        } else if let Some(volume) = view.host_volumes.get(object) {
+            host_volume_state(volume)
         } else if let Some(job) = view.jobs.get(object) {
             job_state(job)
         } else if view.access().reads(object) {
@@ -260,6 +288,18 @@ fn volume_state(volume: &VolumeReport) -> String {
         "no claim".into()
     } else {
         "claims unknown".into()
+    }
+}
+
+fn host_volume_state(volume: &HostVolumeReport) -> String {
+    let state = match volume.health {
+        Health::Healthy if volume.allocations.is_empty() => "idle".into(),
+        Health::Healthy => "in use".into(),
+        health => health.to_string(),
+    };
+    match &volume.node {
+        Some(node) => format!("{state} on {node}"),
+        None => state,
     }
 }
 

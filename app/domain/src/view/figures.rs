@@ -9,7 +9,7 @@ use crate::code::Code;
 use crate::diagnosis::{Evidence, Finding};
 use crate::facts::{Io, Usage};
 use crate::report::Report;
-use crate::state::{ClaimState, Disk, DiskUser, NodeReport, VolumeReport};
+use crate::state::{ClaimState, Disk, DiskUser, HostVolumeReport, NodeReport, VolumeReport};
 use crate::survey::{Figures, HostWrites};
 use crate::text::{bytes, latency, rate, span};
 
@@ -28,6 +28,13 @@ impl ReportWithFigures {
         report.state.volumes.update_where(
             |volume| has_figures(volume, figures),
             |volume| add_to_volume(volume, figures),
+        );
+        report.state.host_volumes.update_where(
+            |volume| {
+                let key = volume.this.disk_key();
+                figures.usage.contains_key(&key) || figures.io.contains_key(&key)
+            },
+            |volume| add_to_host_volume(volume, figures),
         );
         report.state.nodes.update_where(
             |node| node.probe.is_some(),
@@ -64,6 +71,12 @@ fn add_to_volume(volume: &mut VolumeReport, figures: &Figures) {
     }
 }
 
+fn add_to_host_volume(volume: &mut HostVolumeReport, figures: &Figures) {
+    let key = volume.this.disk_key();
+    volume.usage = figures.usage.get(&key).cloned();
+    volume.io = figures.io.get(&key).cloned();
+}
+
 fn add_to_node(node: &mut NodeReport, figures: &Figures) {
     if let Some(probe) = &mut node.probe {
         probe.heard_at = figures.heard_at.get(&(&node.this).into()).copied();
@@ -72,7 +85,7 @@ fn add_to_node(node: &mut NodeReport, figures: &Figures) {
 
 /// The evidence for a finding that a volume is slow or filling up.
 fn latest_measurement(finding: &Finding, figures: &Figures) -> Option<Evidence> {
-    let volume = finding.subject.key();
+    let volume = finding.subject.disk_key();
     if finding.code == Code::VolumeSlow {
         let io = figures.io.get(&volume)?;
         Some(Evidence::new(describe_io(io).into()).at(io.measured_at))

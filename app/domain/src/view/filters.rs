@@ -1,5 +1,5 @@
-//! Works out which objects the list filters `plugin`, `node`, `job` and `volume` let through: the
-//! object that a filter names, and the objects that are related to it.
+//! Works out which objects the list filters `plugin`, `node`, `job`, `volume` and `host-volume` let
+//! through: the object that a filter names, and the objects that are related to it.
 
 use super::list::{FilterMatches, Query};
 use super::report_view::View;
@@ -24,7 +24,7 @@ pub fn resolve_filters(view: &View, mut query: Query) -> Query {
     query
 }
 
-/// Finds objects by ID, by `NAMESPACE/ID`, by a node's name, or by the start of a UUID. With a
+/// Finds objects by ID, by `NAMESPACE/ID`, by the name of a node or a host volume, or by the start of a UUID. With a
 /// `namespace`, a bare ID is looked up only there.
 pub fn objects_named<'a>(
     view: &'a View,
@@ -35,6 +35,7 @@ pub fn objects_named<'a>(
     let mut objects: Vec<_> = match kind {
         Kind::Plugin => view.plugins.iter().map(|it| &it.this).collect(),
         Kind::Volume => view.volumes.iter().map(|it| &it.this).collect(),
+        Kind::HostVolume => view.host_volumes.iter().map(|it| &it.this).collect(),
         Kind::Job => view.jobs.iter().map(|it| &it.this).collect(),
         Kind::Allocation => view.allocations.iter().map(|it| &it.this).collect(),
         Kind::Node => view.nodes.iter().map(|it| &it.this).collect(),
@@ -64,6 +65,7 @@ fn related_to<'a>(view: &'a View, object: &Ref) -> Vec<&'a Ref> {
         }
     } else if let Some(node) = view.nodes.get(object) {
         related.extend(&node.volumes);
+        related.extend(&node.host_volumes);
         related.extend(&node.allocations);
         related.extend(node.plugins.iter().map(|it| &it.plugin));
         for alloc in view.allocations.pick(&node.allocations) {
@@ -71,11 +73,16 @@ fn related_to<'a>(view: &'a View, object: &Ref) -> Vec<&'a Ref> {
         }
     } else if let Some(job) = view.jobs.get(object) {
         related.extend(&job.volumes);
+        related.extend(&job.host_volumes);
         related.extend(&job.allocations);
         related.extend(&job.plugins);
         for alloc in view.allocations.pick(&job.allocations) {
             related.push(&alloc.node);
         }
+    } else if let Some(volume) = view.host_volumes.get(object) {
+        related.extend(&volume.node);
+        related.extend(&volume.jobs);
+        related.extend(&volume.allocations);
     } else if let Some(volume) = view.volumes.get(object) {
         related.extend(&volume.jobs);
         related.push(&volume.plugin);

@@ -1,7 +1,9 @@
 //! Narrows a report to one plugin, namespace or node, for the options of `csiwatch check`.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use super::storage::is_of_host_volumes;
 use crate::access::Access;
 use crate::code::Code;
 use crate::diagnosis::{Finding, causes};
@@ -27,7 +29,10 @@ impl Focus {
         if let Some(id) = &self.plugin {
             named.push(Ref::plugin(id.as_str()));
         }
-        if let Some(namespace) = &self.namespace {
+        // The right to either kind of volume will do.
+        if let Some(namespace) = &self.namespace
+            && !access.reads(&Ref::new(Kind::HostVolume, Some(namespace), ""))
+        {
             named.push(Ref::volume(&Key::new(namespace.as_str(), "")));
         }
         if let Some(node) = &self.node {
@@ -77,7 +82,12 @@ fn narrow_to_plugin(report: &Report, id: &str) -> Result<Report, String> {
     let runs_or_uses = |plugins: &[Ref], used: &[Ref]| {
         plugins.contains(plugin) || used.iter().any(|volume| volumes.contains(volume))
     };
-    Ok(keep(report, None, &|object| {
+    // Host volumes that cannot be read say nothing against a plugin.
+    let mut report = report.clone();
+    Arc::make_mut(&mut report.state.facts)
+        .gaps
+        .retain(|gap| !is_of_host_volumes(&gap.scope));
+    Ok(keep(&report, None, &|object| {
         if let Some(job) = report.jobs.get(object) {
             runs_or_uses(&job.plugins, &job.volumes)
         } else if let Some(alloc) = report.allocations.get(object) {
@@ -89,12 +99,16 @@ fn narrow_to_plugin(report: &Report, id: &str) -> Result<Report, String> {
 }
 
 fn narrow_to_namespace(report: &Report, namespace: &str) -> Result<Report, String> {
+    let is_within = |object: &Ref| object.namespace.as_deref() == Some(namespace);
+    // A static host volume has no namespace, and belongs to those of its jobs.
+    let jobs = report.jobs.iter().filter(|job| is_within(&job.this));
+    let used: BTreeSet<_> = jobs.flat_map(|job| &job.host_volumes).collect();
     let narrowed = keep(report, None, &|object| {
-        object.namespace.as_deref() == Some(namespace)
+        is_within(object) || used.contains(object)
     });
-    if narrowed.volumes.is_empty() && narrowed.jobs.is_empty() {
+    if narrowed.volumes.is_empty() && narrowed.host_volumes.is_empty() && narrowed.jobs.is_empty() {
         return Err(format!(
-            "Namespace {namespace:?} has no matching CSI volume or job."
+            "Namespace {namespace:?} has no matching volume or job."
         ));
     }
     Ok(narrowed)
@@ -105,6 +119,7 @@ fn narrow_to_node(mut report: Report, node: &NodeReport) -> Report {
     report.state.nodes = [node.clone()].into_iter().collect();
     let mut on_node = BTreeSet::from([&node.this]);
     on_node.extend(&node.volumes);
+    on_node.extend(&node.host_volumes);
     on_node.extend(&node.allocations);
     keep(&report, Some(node), &|object| on_node.contains(object))
 }
@@ -142,6 +157,13 @@ fn keep(report: &Report, node: Option<&NodeReport>, is_chosen: IsChosen) -> Repo
     let state = State {
         plugins: plugins.into_iter().cloned().collect(),
         volumes: volumes.into_iter().cloned().collect(),
+        host_volumes: report
+            .host_volumes
+            .iter()
+            .filter(|it| is_chosen(&it.this))
+            .cloned()
+            .collect(),
+        data_homes: report.data_homes.clone(),
         jobs: report
             .jobs
             .iter()

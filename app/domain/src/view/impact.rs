@@ -41,7 +41,8 @@ fn affected_jobs(view: &View) -> &[(Health, Ref)] {
         let mut jobs: Vec<_> = view
             .jobs
             .iter()
-            .filter(|job| is_down_or_degraded(job.health) && !job.volumes.is_empty())
+            .filter(|job| is_down_or_degraded(job.health))
+            .filter(|job| job.plugins.is_empty() || !job.volumes.is_empty())
             .filter(|job| explained.covers_job(job))
             .map(|job| (job.health, job.this.clone()))
             .collect();

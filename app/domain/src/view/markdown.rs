@@ -155,7 +155,7 @@ fn affected_bullets(incident: &Incident) -> Vec<String> {
     for kind in Kind::iter() {
         let objects = Ref::by_name(incident.affected.iter().filter(|it| it.kind == kind));
         if !objects.is_empty() {
-            let number = count(objects.len(), &kind.to_string());
+            let number = count(objects.len(), kind.noun());
             bullets.push(bullet(format!("{number}: {}", Sentence::all(objects))));
         }
     }

@@ -22,6 +22,7 @@ mod redact;
 mod report_view;
 mod search;
 mod status_page;
+pub mod storage;
 mod strip;
 mod summary;
 mod timeline;

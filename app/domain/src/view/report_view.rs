@@ -1,6 +1,5 @@
 //! A report as one viewer may read it. Pages, the JSON API and `check` read nothing else.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
@@ -18,7 +17,7 @@ use crate::access::Access;
 use crate::alerts::Incident;
 use crate::diagnosis::causes::Cause;
 use crate::diagnosis::{Finding, FindingCoverage, Remedy, Unchecked, causes};
-use crate::facts::{Cluster, Gap, Io, VolumeSpec};
+use crate::facts::{Cluster, Gap, VolumeSpec};
 use crate::health::Health;
 use crate::history::{self, Span};
 use crate::names::Ref;
@@ -27,7 +26,8 @@ use crate::plans::{
 };
 use crate::report::Report;
 use crate::state::{
-    AllocationReport, ClaimReport, DiskUser, JobReport, NodeReport, PluginReport, VolumeReport,
+    AllocationReport, ClaimReport, DiskUser, HostVolumeReport, JobReport, NodeReport, PluginReport,
+    VolumeReport,
 };
 use crate::survey::{Figures, HostWrites};
 use crate::table::{HashSet, Lookup, Table};
@@ -38,6 +38,7 @@ use crate::text::Sentence;
 pub struct View {
     pub plugins: Listing<PluginReport>,
     pub volumes: Listing<VolumeReport>,
+    pub host_volumes: Listing<HostVolumeReport>,
     pub jobs: Listing<JobReport>,
     pub allocations: Listing<AllocationReport>,
     pub nodes: Listing<NodeReport>,
@@ -144,6 +145,7 @@ impl View {
         Self {
             plugins: Listing::new(visible.plugins.clone()),
             volumes: Listing::new(visible.volumes.clone()),
+            host_volumes: Listing::new(visible.host_volumes.clone()),
             jobs: Listing::new(visible.jobs.clone()),
             allocations: Listing::new(visible.allocations.clone()),
             nodes: Listing::new(visible.nodes.clone()),
@@ -293,31 +295,6 @@ impl View {
         )
     }
 
-    /// The volumes whose usage is known, fullest first.
-    pub fn fullest(&self, limit: usize) -> Vec<&VolumeReport> {
-        let mut measured: Vec<_> = self
-            .volumes
-            .iter()
-            .filter_map(|volume| Some((volume.usage.as_ref()?.percent(), volume)))
-            .collect();
-        measured.sort_by_key(|(percent, _)| Reverse(*percent));
-        measured.truncate(limit);
-        measured.into_iter().map(|(_, volume)| volume).collect()
-    }
-
-    /// The volumes for which `metric` is above zero, highest first.
-    pub fn top_by_io(&self, limit: usize, metric: fn(&Io) -> f64) -> Vec<(&VolumeReport, &Io)> {
-        let mut active: Vec<_> = self
-            .volumes
-            .iter()
-            .filter_map(|volume| Some((volume, volume.io.as_deref()?)))
-            .filter(|(_, io)| metric(io) > 0.0)
-            .collect();
-        active.sort_by(|(_, a), (_, b)| metric(b).total_cmp(&metric(a)));
-        active.truncate(limit);
-        active
-    }
-
     /// The writers in doubt, including those whose volume, job and node Nomad has forgotten.
     /// Every normal stop is in doubt for a few seconds before its exit is reported, and is left out.
     pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
@@ -384,10 +361,13 @@ impl View {
 
     /// What must hold before a node is rebooted. The error says why csiwatch cannot tell, and
     /// `None` means that there is no such node.
-    pub fn reboot_checklist(&self, node: &Ref) -> Option<Result<[Precondition; 4], Sentence>> {
+    pub fn reboot_checklist(&self, node: &Ref) -> Option<Result<Vec<Precondition>, Sentence>> {
         let node = self.whole.nodes.get(node)?;
         Some(match plans::reboot_checklist(&self.whole, node) {
-            Ok(checklist) => Ok(checklist.map(|it| redact::precondition(&self.redactor, it))),
+            Ok(checklist) => Ok(checklist
+                .into_iter()
+                .map(|it| redact::precondition(&self.redactor, it))
+                .collect()),
             Err(why) => Err(self.sentence(&why)),
         })
     }
@@ -435,7 +415,12 @@ impl View {
 
     /// The object's spans, with its plugin's outages laid over them, as far as the viewer may read.
     pub(super) fn visible_spans(&self, object: &Ref, spans: Vec<Span>) -> Vec<Span> {
-        if !self.access().reads(object) {
+        // A URL does not give a host volume's namespace, on which the right to read it depends.
+        let known = match self.whole.find(object) {
+            Some((present, _)) => present,
+            None => history::last_recorded(object, &spans),
+        };
+        if !self.access().reads(known) {
             return Vec::new();
         }
         let mut spans = history::with_outages_applied(object, spans);
@@ -447,8 +432,10 @@ impl View {
 fn namespaces_in(report: &Report) -> BTreeSet<String> {
     let volumes = report.volumes.iter().map(|volume| &volume.this);
     let jobs = report.jobs.iter().map(|job| &job.this);
-    let mut names: Vec<_> = volumes.chain(jobs).filter_map(Ref::scope).collect();
-    // Rows are sorted by namespace, so this saves allocating a string for each row.
+    let host_volumes = report.host_volumes.iter().map(|volume| &volume.this);
+    let objects = volumes.chain(jobs).chain(host_volumes);
+    let mut names: Vec<_> = objects.filter_map(|it| it.namespace.as_deref()).collect();
+    // Most rows are sorted by namespace, so this saves allocating a string for each row.
     names.dedup();
     names.into_iter().map(String::from).collect()
 }

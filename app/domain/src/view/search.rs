@@ -9,7 +9,7 @@ use super::report_view::View;
 use super::urls::HasPage;
 use crate::health::Health;
 use crate::names::{Kind, Natural, Ref};
-use crate::state::VolumeReport;
+use crate::state::{HostVolumeKind, HostVolumeReport, VolumeReport};
 
 const MAX_HITS: usize = 20;
 /// One hit more than is shown is kept, to tell whether the list is truncated.
@@ -28,6 +28,9 @@ pub struct Hit {
     pub health: Health,
     /// The route of its page.
     pub path: String,
+    /// Only a host volume has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Ref>,
     /// What matched, where that is not its name.
     pub matched: Option<String>,
 }
@@ -55,7 +58,7 @@ impl Hits {
         if !search.term.text.is_empty() {
             search.try_all_objects();
             items = replaced_disks(departed, search.term.text);
-            items.extend(search.best.iter().map(Match::to_hit));
+            items.extend(search.best.iter().map(|it| it.to_hit(view)));
         }
         let truncated = items.len() > MAX_HITS;
         items.truncate(MAX_HITS);
@@ -76,6 +79,7 @@ fn replaced_disks(departed: &[Departed], external_id: &str) -> Vec<Hit> {
             object: disk.this.clone(),
             health: Health::Stopped,
             path: disk.path.clone(),
+            node: None,
             matched: Some(format!(
                 "left Nomad, with the external ID {}",
                 disk.external_id
@@ -133,8 +137,10 @@ impl<'a> Term<'a> {
         let mut wanted = self.text;
         // An ID can itself contain `/` or `@`, so the whole text is tried before its halves.
         if let Some((namespace, id)) = self.namespace_and_id
+            && object.kind != Kind::Allocation
             && object
-                .scope()
+                .namespace
+                .as_ref()
                 .is_some_and(|own| own.eq_ignore_ascii_case(namespace))
             && !value.contains(self.text)
         {
@@ -213,11 +219,15 @@ struct Match<'a> {
 }
 
 impl Match<'_> {
-    fn to_hit(&self) -> Hit {
+    fn to_hit(&self, view: &View) -> Hit {
         Hit {
             object: self.object.clone(),
             health: self.health,
             path: self.object.path(),
+            node: view
+                .host_volumes
+                .get(self.object)
+                .and_then(|it| it.node.clone()),
             matched: self.label.map(|label| format!("{label} {}", self.value)),
         }
     }
@@ -242,6 +252,9 @@ impl<'a> Search<'a> {
         }
         for volume in view.volumes.iter() {
             self.try_volume(volume);
+        }
+        for volume in view.host_volumes.iter() {
+            self.try_host_volume(volume);
         }
         for volume in departed.iter().filter(|it| !it.id_reused) {
             self.try_departed(volume);
@@ -274,6 +287,23 @@ impl<'a> Search<'a> {
         // The scheduler's errors name holders that Nomad has collected, and that have no page.
         for claim in volume.claims.iter() {
             self.try_field(this, Field::uuid(&claim.allocation.id).labelled(CLAIMED_BY));
+        }
+    }
+
+    fn try_host_volume(&mut self, volume: &'a HostVolumeReport) {
+        let this = &volume.this;
+        self.try_field(this, Field::text(&this.name));
+        // A static volume's ID starts with its node's, and a search for a node should not list it.
+        if volume.kind == HostVolumeKind::Dynamic || self.term.text.contains(':') {
+            self.try_field(this, Field::uuid(&this.id));
+        }
+        if let Some(path) = &volume.path
+            && self.term.text.starts_with('/')
+        {
+            self.try_field(this, Field::text(path).labelled("path"));
+        }
+        for claim in &volume.sticky_claims {
+            self.try_field(this, Field::uuid(&claim.id).labelled("sticky claim"));
         }
     }
 

@@ -1,8 +1,8 @@
-//! What the status page and the badges show: a verdict, and each plugin's name and counts. They need
-//! no sign-in, so these types must hold nothing else.
+//! What the status page and the badges show: a verdict, each plugin's name and counts, and a
+//! count of host volumes. They need no sign-in, so these types must hold nothing else.
 
 use super::report_view::View;
-use super::summary::verdict;
+use super::summary::{Tally, verdict};
 use crate::health::Health;
 use crate::names::Ref;
 use crate::state::RoleReport;
@@ -13,6 +13,9 @@ pub struct StatusPage {
     pub has_mutes: bool,
     /// One line for each plugin, worst first.
     pub lines: Vec<PluginStatus>,
+    /// The host volumes that count for the verdict. `None` if there are none, or the page is of
+    /// chosen plugins.
+    pub host_volumes: Option<Tally>,
 }
 
 impl StatusPage {
@@ -20,7 +23,13 @@ impl StatusPage {
     pub fn of(view: &View, plugin_ids: &[String]) -> Self {
         if plugin_ids.is_empty() {
             let plugins: Vec<_> = view.plugins.iter().map(|it| it.this.clone()).collect();
+            let counted = &view.summary.counted_host_volumes;
             return Self {
+                host_volumes: if counted.total > 0 {
+                    Some(counted.clone())
+                } else {
+                    None
+                },
                 verdict: view.summary.health,
                 has_mutes: view.summary.muted_findings > 0,
                 lines: lines(view, &plugins),
@@ -42,6 +51,7 @@ impl StatusPage {
         let mut muted = view.findings.iter().filter(|it| it.muted.is_some());
         Self {
             verdict,
+            host_volumes: None,
             has_mutes: muted.any(|finding| finding.touches().any(is_chosen)),
             lines: lines(view, &plugins),
         }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 
+use super::storage::is_of_host_volumes;
 use crate::access::Access;
 use crate::code::Severity;
 use crate::diagnosis::causes::Cause;
@@ -24,6 +25,16 @@ pub struct Summary {
     /// The volumes that have claims, and those of them whose mounts the probes see.
     pub claimed_volumes: usize,
     pub verified_volumes: usize,
+    pub host_volumes: Tally,
+    /// The host volumes that a task has, and those of them whose paths the probes see.
+    pub used_host_volumes: usize,
+    pub verified_host_volumes: usize,
+    /// The host volumes that count for the verdict.
+    #[serde(skip)]
+    pub counted_host_volumes: Tally,
+    /// The viewer may read some storage. Otherwise they have verified nothing.
+    #[serde(skip)]
+    pub reads_storage: bool,
     /// The nodes whose probe reports.
     pub probes: usize,
     pub jobs: Tally,
@@ -63,9 +74,18 @@ impl Summary {
                 *findings.entry(finding.severity).or_default() += 1;
             }
         }
+        let counted = report
+            .host_volumes
+            .iter()
+            .filter(|it| it.counts_for_verdict());
+        let counted_host_volumes = Tally::of(counted.map(|it| it.health));
+        let used = report
+            .host_volumes
+            .iter()
+            .filter(|it| !it.allocations.is_empty());
+        let reads_storage = access.reads_any_csi() || counted_host_volumes.total > 0;
         Self {
-            // A viewer who may read no storage has verified nothing.
-            health: if access.reads_any_storage() {
+            health: if reads_storage {
                 verdict(report, unexplained, |_| true)
             } else {
                 Health::Unknown
@@ -79,6 +99,11 @@ impl Summary {
                 .filter(|it| !it.claims.is_empty())
                 .count(),
             verified_volumes: report.volumes.iter().filter(|it| it.verified).count(),
+            host_volumes: Tally::of(report.host_volumes.iter().map(|it| it.health)),
+            used_host_volumes: used.clone().count(),
+            verified_host_volumes: used.filter(|it| it.verified).count(),
+            counted_host_volumes,
+            reads_storage,
             probes: report
                 .nodes
                 .iter()
@@ -110,13 +135,15 @@ impl Summary {
 }
 
 impl Tally {
-    fn of(healths: impl ExactSizeIterator<Item = Health>) -> Self {
-        let total = healths.len();
+    fn of(healths: impl Iterator<Item = Health>) -> Self {
         let mut by_health: BTreeMap<_, _> = Health::iter().map(|it| (it, 0)).collect();
         for health in healths {
             *by_health.entry(health).or_default() += 1;
         }
-        Self { total, by_health }
+        Self {
+            total: by_health.values().sum(),
+            by_health,
+        }
     }
 }
 
@@ -133,6 +160,7 @@ pub(super) fn verdict(
     }
     let has_gap = report.facts.gaps.iter().any(|gap| match &gap.scope {
         Scope::Object(volume) if volume.kind == Kind::Volume => is_chosen(volume),
+        scope if is_of_host_volumes(scope) => is_chosen(&Ref::new(Kind::HostVolume, None, "")),
         _ => true,
     });
     // `Health` sorts worst first, so `min` picks the worse of two.
@@ -146,6 +174,16 @@ pub(super) fn verdict(
     for (object, health) in mutes::unmuted_health(report, &report.findings) {
         if is_chosen(object) {
             verdict = verdict.min(health);
+        }
+    }
+    // A host volume that is down or degraded has a finding, or else is among the unexplained.
+    for volume in report
+        .host_volumes
+        .iter()
+        .filter(|it| it.counts_for_verdict())
+    {
+        if volume.health == Health::Unknown && is_chosen(&volume.this) {
+            verdict = verdict.min(Health::Unknown);
         }
     }
     for finding in report.findings.iter() {

@@ -8,9 +8,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::tone::Tone;
+use crate::facts::ClaimMode;
 use crate::history::{Condition, Span, watched};
 use crate::memory::HolderIdentity;
-use crate::names::Ref;
+use crate::names::{Kind, Ref};
 use crate::plans::Run;
 use crate::report::STALE_AFTER;
 use crate::table::Identified;
@@ -214,11 +215,6 @@ fn add_span(
             node,
             placed_at,
         } => {
-            let on_volume = if volume == object {
-                Sentence::default()
-            } else {
-                say!(" on {}", volume)
-            };
             let holder = HolderIdentity {
                 allocation: allocation.clone(),
                 job: job.clone(),
@@ -227,23 +223,17 @@ fn add_span(
                 since: None,
             }
             .describe();
-            let text = say!(
-                "A {} claim{} was taken by {}.",
-                mode.to_string(),
-                on_volume.clone(),
-                holder.clone()
-            );
+            let (text, end_text) = claim_texts(object, volume, *mode, holder);
             entries.push(Entry {
                 not_before: *placed_at,
                 ..Entry::new(span.since, EntryKind::ClaimTaken, Tone::Neutral, text)
             });
             if let Some(until) = span.until {
-                let text = say!("The claim{} of {} is gone.", on_volume, holder);
                 entries.push(Entry::new(
                     until,
                     EntryKind::ClaimReleased,
                     Tone::Neutral,
-                    text,
+                    end_text,
                 ));
             }
         }
@@ -272,6 +262,46 @@ fn add_span(
             }
         }
     }
+}
+
+/// What the object's timeline says when a claim on the volume begins, and when it ends. Nomad has no
+/// claims on host volumes, so those have words of their own.
+fn claim_texts(
+    object: &Ref,
+    volume: &Ref,
+    mode: ClaimMode,
+    holder: Sentence,
+) -> (Sentence, Sentence) {
+    if volume.kind == Kind::HostVolume {
+        let it = if volume == object {
+            "It".into()
+        } else {
+            say!("Host volume {}", volume)
+        };
+        return (
+            say!(
+                "{} was given to {}, to {}.",
+                it.clone(),
+                holder.clone(),
+                mode.to_string()
+            ),
+            say!("{} is no longer used by {}.", it, holder),
+        );
+    }
+    let on_volume = if volume == object {
+        Sentence::default()
+    } else {
+        say!(" on {}", volume)
+    };
+    (
+        say!(
+            "A {} claim{} was taken by {}.",
+            mode.to_string(),
+            on_volume.clone(),
+            holder.clone()
+        ),
+        say!("The claim{} of {} is gone.", on_volume, holder),
+    )
 }
 
 impl Entry {

@@ -52,7 +52,7 @@ impl TimelineChart {
         let period = period.unwrap_or_else(|| Strip::known_for(&spans, now).min(DEFAULT_PERIOD));
         let start = now.checked_sub(period).unwrap_or_default();
         let strip = Strip::of(&spans, now, period, HEALTH_STEPS);
-        let holders = if object.kind == Kind::Volume {
+        let holders = if matches!(object.kind, Kind::Volume | Kind::HostVolume) {
             holder_rows(view, &spans, start, now)
         } else {
             Vec::new()

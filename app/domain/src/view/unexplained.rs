@@ -1,6 +1,7 @@
 //! Sentences about trouble for which the viewer sees no finding, and why there is none.
 
 use super::report_view::{UnexplainedByReason, View};
+use super::storage::WithNode;
 use crate::access::Access;
 use crate::code::Severity;
 use crate::diagnosis::FindingCoverage;
@@ -16,7 +17,7 @@ pub fn within_grace(view: &View) -> Option<Sentence> {
     }
     Some(say!(
         "Unwell, but still within the grace period: {}.",
-        Sentence::list(objects.iter().map(WithKind))
+        Sentence::list(objects.iter().map(|it| WithKind(view, it)))
     ))
 }
 
@@ -28,7 +29,12 @@ pub fn with_hidden_cause(view: &View) -> Option<Sentence> {
     }
     Some(say!(
         "Unwell for a reason that is hidden from you: {}. To see it, your token needs {}.",
-        Sentence::list(reasons.with_hidden_cause.iter().map(WithKind)),
+        Sentence::list(
+            reasons
+                .with_hidden_cause
+                .iter()
+                .map(|it| WithKind(view, it))
+        ),
         &reasons.missing_rights
     ))
 }
@@ -90,11 +96,11 @@ fn by_reason(view: &View) -> &UnexplainedByReason {
 
 /// Reads "volume db". It is a type rather than a function so that [`Sentence::list`] formats only
 /// the few objects that it shows, out of perhaps thousands.
-struct WithKind<'a>(&'a Ref);
+struct WithKind<'a>(&'a View, &'a Ref);
 
 impl From<WithKind<'_>> for Sentence {
-    fn from(WithKind(object): WithKind) -> Self {
-        say!("{} {}", object.kind.to_string(), object)
+    fn from(WithKind(view, object): WithKind) -> Self {
+        say!("{} {}", object.kind.noun(), WithNode(view, object))
     }
 }
 

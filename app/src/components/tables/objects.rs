@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use domain::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
+use domain::view::storage::{has_host_volumes, has_only_host_volumes};
 use domain::{HasPage, Health, Ref, bytes, span};
 use leptos::prelude::*;
 
@@ -170,7 +171,7 @@ impl Tabular for JobReport {
             .wide_only(),
             column(
                 "Uses volumes",
-                |it: &Self| view! { <Links to=&it.volumes /> },
+                |it: &Self| view! { <Links to=it.volumes.iter().chain(&it.host_volumes) /> },
             )
             .wide_only(),
         ]
@@ -190,7 +191,7 @@ impl Tabular for AllocationReport {
     object_row_basics!();
 
     fn columns() -> Vec<Column<Self>> {
-        let storage = |it: &Self| view! { <Links to=it.plugins.iter().chain(&it.volumes) /> };
+        let storage = |it: &Self| view! { <Links to=it.plugins.iter().chain(&it.volumes).chain(&it.host_volumes) /> };
         vec![
             column(
                 "Health",
@@ -221,7 +222,7 @@ impl Tabular for NodeReport {
             let distinct: BTreeSet<_> = it.plugins.iter().map(|it| &it.plugin).collect();
             view! { <Links to=distinct /> }
         };
-        vec![
+        let mut columns = vec![
             column(
                 "Storage",
                 |it: &Self| view! { <HealthBadge health=it.health /> },
@@ -232,12 +233,21 @@ impl Tabular for NodeReport {
             column("Datacenter", |it: &Self| it.datacenter.clone())
                 .sorted_by("datacenter")
                 .wide_only(),
-            column("Plugins", plugins).wide_only(),
-            column("Volumes", |it: &Self| it.volumes.len())
-                .sorted_by("volumes")
-                .wide_only(),
-            column("Probe", probe_status).sorted_by("probe").wide_only(),
-        ]
+        ];
+        let view = &frame().view;
+        if !has_only_host_volumes(view) {
+            columns.push(column("Plugins", plugins).wide_only());
+            columns.push(
+                column("Volumes", |it: &Self| it.volumes.len())
+                    .sorted_by("volumes")
+                    .wide_only(),
+            );
+        }
+        if has_host_volumes(view) {
+            columns.push(column("Host volumes", |it: &Self| it.host_volumes.len()).wide_only());
+        }
+        columns.push(column("Probe", probe_status).sorted_by("probe").wide_only());
+        columns
     }
 }
 

@@ -15,7 +15,7 @@ fn link(object: &Option<Ref>) -> AnyView {
     link_or(object, "unknown")
 }
 
-fn writer_state(writer: &DiskUser) -> AnyView {
+pub(super) fn writer_state(writer: &DiskUser) -> AnyView {
     let tone = if frame().view.stale {
         Tone::Unsure
     } else if writer.is_running() {

@@ -108,7 +108,7 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
         "write_bytes_per_second",
         "io_shared",
     ] {
-        declared += &format!(" csiwatch_volume_{name}");
+        declared += &format!(" csiwatch_volume_{name} csiwatch_host_volume_{name}");
     }
     assert_eq!(
         names_in(&fs::read_to_string(shipped("docs/monitoring.md"))?),

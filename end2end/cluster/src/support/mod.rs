@@ -1,6 +1,7 @@
 //! What the tests share. A test module takes all of it with one import.
 
 mod env;
+pub mod host_volumes;
 mod output;
 pub mod prometheus;
 
@@ -8,8 +9,8 @@ pub use anyhow::{Result, ensure};
 pub use env::TestEnv;
 use lab::Receiver;
 pub use lab::{
-    Cluster, Csiwatch, Effect, Job, Machine, Options, Probe, Proxy, Volume, holds_for, pluck, text,
-    wait_for, wait_until,
+    Cluster, Csiwatch, Effect, HostVolume, Job, Machine, Options, Probe, Proxy, Volume, holds_for,
+    pluck, text, wait_for, wait_until,
 };
 pub use output::CommandOutput;
 pub use serde_json::{Value, json};
@@ -24,9 +25,13 @@ pub fn assert_mentions(value: impl ToString, words: &[&str]) {
     }
 }
 
-/// What `csiwatch policy` prints.
+/// What `csiwatch policy` prints. It reaches no Nomad, unless the flags have an `--address`.
 pub fn policy(flags: &[&str]) -> Result<String> {
-    Ok(CommandOutput::from(Csiwatch::bare()?.arg("policy").args(flags).output()?).out)
+    let folder = tempfile::tempdir()?;
+    let nowhere = format!("unix://{}/nomad.sock", folder.path().display());
+    let mut command = Csiwatch::bare()?;
+    command.env("NOMAD_ADDR", nowhere).arg("policy").args(flags);
+    Ok(CommandOutput::from(command.output()?).out)
 }
 
 /// A client of csiwatch's API, with a new token that has these ACL rules.

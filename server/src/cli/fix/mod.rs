@@ -37,7 +37,7 @@ pub struct Fix {
     #[arg(value_parser = action_parser())]
     action: Action,
     /// The job, the volume or the plugin; for an allocation or a node, the start of its ID; for a
-    /// node, also its name
+    /// node, also its name; for release-sticky-claim, the job or the claim's ID
     id: String,
     /// The namespace of the job or the volume
     #[arg(long, env = "NOMAD_NAMESPACE", default_value = "default")]

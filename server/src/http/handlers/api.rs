@@ -94,6 +94,7 @@ pub async fn list(kind: Kind, viewer: Viewer, uri: Uri) -> Reply {
                 Ok(json::response(&Page { items, total }))
             }
             Kind::Volume => page(&view.volumes, &query),
+            Kind::HostVolume => page(&view.host_volumes, &query),
             Kind::Job => page(&view.jobs, &query),
             Kind::Allocation => page(&view.allocations, &query),
             Kind::Node => page(&view.nodes, &query),
@@ -126,18 +127,18 @@ pub async fn audit(viewer: Viewer, uri: Uri) -> Reply {
     Ok(viewer.compute(move |_| json::response(&runs)).await)
 }
 
-pub async fn usage(viewer: Viewer, Path(path): Path<ObjectPath>) -> Reply {
-    let volume = visible_volume(&viewer, &path)?;
+pub async fn usage(kind: Kind, viewer: Viewer, Path(path): Path<ObjectPath>) -> Reply {
+    let volume = visible_volume(kind, &viewer, &path)?;
     Ok(all_items(history::usage(&viewer, &volume)))
 }
 
-pub async fn io(viewer: Viewer, Path(path): Path<ObjectPath>) -> Reply {
-    let volume = visible_volume(&viewer, &path)?;
+pub async fn io(kind: Kind, viewer: Viewer, Path(path): Path<ObjectPath>) -> Reply {
+    let volume = visible_volume(kind, &viewer, &path)?;
     Ok(all_items(history::io(&viewer, &volume)))
 }
 
-fn visible_volume(viewer: &Viewer, path: &ObjectPath) -> Result<Ref, Problem> {
-    let volume = path.to_ref(Kind::Volume);
+fn visible_volume(kind: Kind, viewer: &Viewer, path: &ObjectPath) -> Result<Ref, Problem> {
+    let volume = path.to_ref(kind);
     if viewer.view.find(&volume).is_none() {
         return Err(Problem::absent(&volume, &viewer.view));
     }

@@ -49,6 +49,7 @@ fn open_object(
     let found = match object.kind {
         Kind::Plugin => view.plugins.get(object).map(|it| limit.serialize(it)),
         Kind::Volume => view.volumes.get(object).map(|it| limit.serialize(it)),
+        Kind::HostVolume => view.host_volumes.get(object).map(|it| limit.serialize(it)),
         Kind::Job => view.jobs.get(object).map(|it| limit.serialize(it)),
         Kind::Allocation => view.allocations.get(object).map(|it| limit.serialize(it)),
         Kind::Node => view.nodes.get(object).map(|it| limit.serialize(it)),

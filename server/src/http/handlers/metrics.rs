@@ -7,10 +7,10 @@ use std::sync::atomic::AtomicU64;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use domain::facts::{Io, Role, Usage};
-use domain::state::{ClaimState, VolumeReport};
+use domain::state::{ClaimState, StickyState};
 use domain::view::RunTally;
 use domain::{Action, Code, Health, Severity, View};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -232,6 +232,10 @@ fn add_health(registry: &mut Registry, view: &View) {
     for (health, count) in view.summary.volumes.by_health.iter() {
         volumes.add(labels![health = health], *count);
     }
+    let host_volumes = Gauges::register(registry, "host_volumes", "Host volumes by health");
+    for (health, count) in view.summary.host_volumes.by_health.iter() {
+        host_volumes.add(labels![health = health], *count);
+    }
 }
 
 fn add_plugin_instances(registry: &mut Registry, view: &View) {
@@ -262,6 +266,16 @@ fn add_claims(registry: &mut Registry, view: &View) {
     let states = view.claims().map(|(_, claim)| claim.state);
     for (state, count) in count_by_key(ClaimState::iter(), states) {
         claims.add(labels![state = state], count);
+    }
+    let sticky = Gauges::register(registry, "sticky_claims", "Sticky claims by state");
+    for state in [
+        StickyState::InUse,
+        StickyState::Waiting,
+        StickyState::Lapsed,
+    ] {
+        let all = view.host_volumes.iter().flat_map(|it| &it.sticky_claims);
+        let count = all.filter(|it| it.state == state).count();
+        sticky.add(labels![state = state.to_string().replace(' ', "-")], count);
     }
 }
 
@@ -310,44 +324,81 @@ fn add_probes(registry: &mut Registry, view: &View) {
     );
     add_gauge(
         registry,
+        "host_volumes_unverified",
+        "Host volumes in use whose paths no probe sees",
+        summary.used_host_volumes - summary.verified_host_volumes,
+    );
+    add_gauge(
+        registry,
         "probes",
         "Nodes whose probe reports",
         summary.probes,
     );
 }
 
+/// A volume of either kind, with its figures.
+struct Measured<'a> {
+    labels: Labels,
+    usage: Option<&'a Usage>,
+    io: Option<&'a Io>,
+}
+
 fn add_each_volume(registry: &mut Registry, viewer: &Viewer) {
-    let now = viewer.now();
+    let volumes = viewer.view.volumes.iter().map(|it| Measured {
+        labels: labels![
+            namespace = it.spec().key.namespace,
+            volume = it.this.id,
+            plugin = it.plugin.id
+        ],
+        usage: it.usage.as_deref(),
+        io: it.io.as_deref(),
+    });
+    add_figures(registry, "", &Vec::from_iter(volumes), viewer.now());
+
+    let host_volumes = viewer.view.host_volumes.iter().map(|it| Measured {
+        labels: labels![
+            namespace = it.this.key().namespace,
+            volume = it.this.name,
+            node = it.node.as_ref().map_or("", |node| &node.name),
+            id = it.this.id
+        ],
+        usage: it.usage.as_deref(),
+        io: it.io.as_deref(),
+    });
+    add_figures(
+        registry,
+        "host_",
+        &Vec::from_iter(host_volumes),
+        viewer.now(),
+    );
+}
+
+/// `prefix` goes before the name of each metric.
+fn add_figures(registry: &mut Registry, prefix: &str, volumes: &[Measured], now: Timestamp) {
     for (name, help, value_of) in USAGE_METRICS {
-        let family = gauge_per_volume(&viewer.view, &|volume| {
-            let usage = volume.usage.as_deref()?;
+        let family = gauge_per_volume(volumes, &|volume| {
+            let usage = volume.usage?;
             if now.duration_since(usage.measured_at) >= MAX_USAGE_AGE {
                 return None;
             }
             value_of(usage)
         });
-        registry.register(name, help, family);
+        registry.register(format!("{prefix}{name}"), help, family);
     }
     for (name, help, value_of) in IO_METRICS {
-        let family = gauge_per_volume(&viewer.view, &|volume| value_of(volume.io.as_deref()?));
-        registry.register(name, help, family);
+        let family = gauge_per_volume(volumes, &|volume| value_of(volume.io?));
+        registry.register(format!("{prefix}{name}"), help, family);
     }
 }
 
 fn gauge_per_volume(
-    view: &View,
-    value_of: &dyn Fn(&VolumeReport) -> Option<f64>,
+    volumes: &[Measured],
+    value_of: &dyn Fn(&Measured) -> Option<f64>,
 ) -> Family<Labels, Gauge<f64, AtomicU64>> {
     let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
-    for volume in view.volumes.iter() {
+    for volume in volumes {
         if let Some(value) = value_of(volume) {
-            let key = &volume.spec().key;
-            let labels = labels![
-                namespace = key.namespace,
-                volume = key.id,
-                plugin = volume.plugin.id
-            ];
-            family.get_or_create(&labels).set(value);
+            family.get_or_create(&volume.labels).set(value);
         }
     }
     family

@@ -26,11 +26,9 @@ type Reply = Result<Response, Problem>;
 
 pub async fn overview(viewer: Viewer, head: Parts) -> Response {
     let fullest_with_usage = |viewer: &Viewer| {
-        viewer
-            .view
-            .fullest(FULLEST_VOLUMES)
+        domain::view::storage::fullest(&viewer.view, FULLEST_VOLUMES)
             .into_iter()
-            .map(|it| (it.this.clone(), history::usage(viewer, &it.this)))
+            .map(|it| (it.clone(), history::usage(viewer, it)))
             .collect()
     };
     let lately = RecentHistory {
@@ -52,9 +50,9 @@ pub async fn detail(
     head: Parts,
 ) -> Reply {
     let object = path.to_ref(kind);
-    // An allocation or a node can also be asked for by its name or the start of its ID.
+    // An allocation, a node or a host volume can also be asked for by its name or the start of its ID.
     if viewer.view.find(&object).is_none()
-        && matches!(kind, Kind::Allocation | Kind::Node)
+        && matches!(kind, Kind::Allocation | Kind::Node | Kind::HostVolume)
         && let [only] = Vec::from_iter(domain::view::objects_named(
             &viewer.view,
             kind,

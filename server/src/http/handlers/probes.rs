@@ -4,15 +4,16 @@
 use axum::body::{Body, to_bytes};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use domain::facts::Source;
+use domain::facts::{HostPath, Source};
 use domain::state::Disk;
-use domain::{AllocationId, NodeId, Report};
+use domain::{AllocationId, Name, NodeId, Report};
+use serde::Serialize;
 
 use crate::http::json;
 use crate::http::problem::Problem;
 use crate::http::site::{Site, State};
 use crate::probe::{
-    CLOCK_HEADER, Identities, IncomingReport, MAX_REPORT_BYTES, NodeStatus, Refusal,
+    CLOCK_HEADER, Identities, IncomingReport, MAX_REPORT_BYTES, NodeStatus, PathsToWatch, Refusal,
     SIGNATURE_HEADER,
 };
 
@@ -62,10 +63,30 @@ async fn handle_report(site: &Site, headers: &HeaderMap, body: Body) -> Result<R
         return Ok(known_mounts_response(site, &incoming, token.is_none()));
     }
     incoming.host.probe_allocation = probe_allocation;
+    let takes_paths = incoming.takes_paths;
     let host = site.inbox.accept(incoming)?;
+    let reported = host.report.clone();
     site.publisher
         .survey(|survey| survey.record_probe_report(host));
-    Ok(StatusCode::NO_CONTENT.into_response())
+    match paths_to_watch(site, &reported.node) {
+        Some(paths)
+            if takes_paths && !paths.iter().eq(reported.paths.iter().map(|it| &it.path)) =>
+        {
+            let answer = PathsToWatch {
+                boot: reported.machine.boot.clone(),
+                paths_to_watch: paths,
+            };
+            Ok(signed_response(site, &answer, token.is_none()))
+        }
+        _ => Ok(StatusCode::NO_CONTENT.into_response()),
+    }
+}
+
+/// `None` while the facts do not have the node. Its probe then keeps the paths that it has.
+fn paths_to_watch(site: &Site, node: &NodeId) -> Option<Vec<Name>> {
+    Some(HostPath::to_watch_on(
+        site.publisher.latest().report.facts.node(node)?,
+    ))
 }
 
 /// Empty if the header is absent.
@@ -143,10 +164,17 @@ fn is_named_by_a_claim_or_disk(report: &Report, node: &NodeId) -> bool {
 /// request gets a signed answer.
 fn known_mounts_response(site: &Site, incoming: &IncomingReport, must_sign: bool) -> Response {
     let node = &incoming.host.report.node;
-    let known = site
+    let mut known = site
         .publisher
         .survey(|survey| incoming.known_mounts(survey.hosts.get(node)));
-    let body = json::text(&known);
+    if let Some(paths) = paths_to_watch(site, node) {
+        known.paths_to_watch = paths;
+    }
+    signed_response(site, &known, must_sign)
+}
+
+fn signed_response(site: &Site, answer: &impl Serialize, must_sign: bool) -> Response {
+    let body = json::text(answer);
     let signature = match site.inbox.secret() {
         Some(secret) if must_sign => Some([(SIGNATURE_HEADER, secret.sign(body.as_bytes()))]),
         _ => None,

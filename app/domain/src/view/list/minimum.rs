@@ -1,9 +1,9 @@
-//! The filters `min_size`, `min_use` and `min_unclaimed`, which only the list of volumes has.
+//! The filters `min_size`, `min_use` and `min_unclaimed`, which only the lists of volumes have.
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
 
-use crate::state::VolumeReport;
+use crate::facts::Usage;
 use crate::text::parse_duration;
 
 /// One such parameter of a URL.
@@ -42,14 +42,18 @@ impl Minimum {
         now.checked_sub(duration).ok().map(Self::UnclaimedSince)
     }
 
-    pub(super) fn admits(self, volume: &VolumeReport) -> bool {
+    pub(super) fn admits(
+        self,
+        size: Option<u64>,
+        usage: Option<&Usage>,
+        unclaimed_since: Option<Timestamp>,
+    ) -> bool {
         match self {
-            Self::Bytes(bytes) => volume.size() >= Some(bytes),
-            Self::PercentUsed(percent) => volume
-                .usage
-                .as_ref()
-                .is_some_and(|usage| f32::from(usage.percent()) >= percent),
-            Self::UnclaimedSince(at) => volume.unclaimed_since.is_some_and(|since| since <= at),
+            Self::Bytes(bytes) => size >= Some(bytes),
+            Self::PercentUsed(percent) => {
+                usage.is_some_and(|usage| f32::from(usage.percent()) >= percent)
+            }
+            Self::UnclaimedSince(at) => unclaimed_since.is_some_and(|since| since <= at),
         }
     }
 }

@@ -8,6 +8,7 @@ use strum::IntoEnumIterator;
 use super::minimum::{Minimum, MinimumFilter};
 use super::row::{FilterMatches, Row};
 use crate::names::Kind;
+use crate::state::HostVolumeKind;
 use crate::view::tone::Tone;
 use crate::view::urls::escape;
 
@@ -21,6 +22,7 @@ pub struct Query {
     pub q: String,
     pub namespace: Option<String>,
     pub health: Option<Tone>,
+    pub kind: Option<HostVolumeKind>,
     pub minimums: Vec<MinimumFilter>,
     pub filters: Vec<Filter>,
     /// The name of a column. A leading `-` reverses its order.
@@ -48,7 +50,7 @@ pub enum QueryError {
         expected: String,
     },
     #[error(
-        "There is no parameter {0:?}. A list takes q, namespace, health, sort, page and per_page, one of objects or findings plugin, node, job and volume, and that of volumes min_size, min_use and min_unclaimed."
+        "There is no parameter {0:?}. A list takes q, namespace, health, sort, page and per_page, one of objects or findings plugin, node, job, volume and host-volume, that of volumes min_size, min_use and min_unclaimed, and that of host volumes kind and min_use."
     )]
     Name(String),
 }
@@ -59,6 +61,7 @@ impl Default for Query {
             q: String::new(),
             namespace: None,
             health: None,
+            kind: None,
             minimums: Vec::new(),
             filters: Vec::new(),
             sort: None,
@@ -84,7 +87,7 @@ impl Query {
         let trimmed = value.trim();
         match name {
             // A form sends its empty fields too.
-            "namespace" | "health" | "sort" | "page" | "per_page" if value.is_empty() => {}
+            "namespace" | "health" | "kind" | "sort" | "page" | "per_page" if value.is_empty() => {}
             "min_size" | "min_use" | "min_unclaimed" if trimmed.is_empty() => {}
             "q" => self.q = trimmed.into(),
             "namespace" if value == "*" => self.namespace = None,
@@ -93,6 +96,11 @@ impl Query {
                 Ok(tone) => self.health = Some(tone),
                 Err(_) => return Err(bad_value(name, value, &one_of(Tone::iter()))),
             },
+            "kind" => match value {
+                "static" => self.kind = Some(HostVolumeKind::Static),
+                "dynamic" => self.kind = Some(HostVolumeKind::Dynamic),
+                _ => return Err(bad_value(name, value, "static or dynamic")),
+            },
             "sort" => self.sort = Some(value.into()),
             "page" => self.page = parse_number(name, value, MAX_PAGE)?,
             "per_page" => self.per_page = parse_number(name, value, MAX_PER_PAGE)?,
@@ -100,6 +108,7 @@ impl Query {
             "node" => self.add_filter(Kind::Node, trimmed),
             "job" => self.add_filter(Kind::Job, trimmed),
             "volume" => self.add_filter(Kind::Volume, trimmed),
+            "host-volume" => self.add_filter(Kind::HostVolume, trimmed),
             "min_size" => {
                 let minimum = Minimum::parse_size(trimmed);
                 self.add_minimum(name, value, minimum, "a size such as 10GiB")?;
@@ -164,6 +173,9 @@ impl Query {
         if let Some(health) = self.health {
             add("health", &health.to_string());
         }
+        if let Some(kind) = self.kind {
+            add("kind", &kind.to_string());
+        }
         if let Some(sort) = &self.sort {
             add("sort", sort);
         }
@@ -190,8 +202,10 @@ impl Query {
     /// to the last page. Pages do this rather than fail, because people follow old links.
     /// `count_rows` says how many rows match a query.
     pub fn fitted<T: Row>(mut self, count_rows: impl FnOnce(&Self) -> usize) -> Self {
-        if T::MEETS_MINIMUM.is_none() {
-            self.minimums.clear();
+        self.minimums
+            .retain(|it| T::OWN_FILTERS.contains(&&*it.parameter));
+        if !T::OWN_FILTERS.contains(&"kind") {
+            self.kind = None;
         }
         if T::MATCHES_FILTER.is_none() {
             self.filters.clear();
@@ -207,16 +221,20 @@ impl Query {
         !self.filters.is_empty()
             || self.namespace.is_some()
             || self.health.is_some()
+            || self.kind.is_some()
             || !self.minimums.is_empty()
     }
 
     /// The index of the chosen column in `T::SORTS`, and whether its order is reversed. Fails if the
     /// query has a column or a filter that rows of type `T` lack.
     pub fn order<T: Row>(&self) -> Result<(usize, bool), QueryError> {
-        if T::MEETS_MINIMUM.is_none()
-            && let Some(filter) = self.minimums.first()
-        {
-            return Err(QueryError::Name(filter.parameter.clone()));
+        for filter in &self.minimums {
+            if !T::OWN_FILTERS.contains(&&*filter.parameter) {
+                return Err(QueryError::Name(filter.parameter.clone()));
+            }
+        }
+        if self.kind.is_some() && !T::OWN_FILTERS.contains(&"kind") {
+            return Err(QueryError::Name("kind".into()));
         }
         if T::MATCHES_FILTER.is_none()
             && let Some(filter) = self.filters.first()
@@ -239,19 +257,18 @@ impl Query {
     pub(super) fn admits<T: Row>(&self, row: &T) -> bool {
         let matches =
             |filter: &Filter| T::MATCHES_FILTER.is_some_and(|test| test(row, &filter.matches));
-        let meets =
-            |filter: &MinimumFilter| T::MEETS_MINIMUM.is_some_and(|test| test(filter.minimum, row));
         self.admits_health(row.tone())
             && self.admits_namespace(row.namespace())
             && self.filters.iter().all(matches)
-            && self.minimums.iter().all(meets)
+            && self.minimums.iter().all(|it| row.meets(it.minimum))
+            && (self.kind.is_none() || self.kind == row.host_volume_kind())
     }
 
     pub(crate) fn admits_health(&self, tone: Tone) -> bool {
         self.health.is_none_or(|wanted| wanted == tone)
     }
 
-    /// Plugins and nodes have no namespace, and are listed under every one.
+    /// Plugins, nodes and static host volumes have no namespace, and are listed under every one.
     pub(crate) fn admits_namespace(&self, namespace: Option<&str>) -> bool {
         match (&self.namespace, namespace) {
             (Some(wanted), Some(own)) => wanted == own,

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::minimum::Minimum;
 use crate::names::Ref;
+use crate::state::HostVolumeKind;
 use crate::table::{HashSet, Identified};
 use crate::view::tone::Tone;
 
@@ -24,11 +25,21 @@ pub trait Row: Identified + Sized + 'static {
     /// or the newest first.
     const SORTS: &[(&str, Comparison<Self>)];
 
-    /// `None` for rows that have no `min_*` filters, which is all but volumes.
-    const MEETS_MINIMUM: Option<fn(Minimum, &Self) -> bool> = None;
+    /// Which of `kind` and the `min_*` filters these rows have.
+    const OWN_FILTERS: &[&str] = &[];
 
     /// `None` for rows that cannot be filtered by `plugin`, `node`, `job` or `volume`.
     const MATCHES_FILTER: Option<fn(&Self, &FilterMatches) -> bool> = None;
+
+    /// Whether the row passes one of the `min_*` filters in [`Self::OWN_FILTERS`].
+    fn meets(&self, _minimum: Minimum) -> bool {
+        false
+    }
+
+    /// What the parameter `kind` filters by.
+    fn host_volume_kind(&self) -> Option<HostVolumeKind> {
+        None
+    }
 
     /// What the parameter `health` filters by.
     fn tone(&self) -> Tone;

@@ -9,7 +9,10 @@ use crate::alerts::Incident;
 use crate::diagnosis::Finding;
 use crate::names::{Kind, Natural, Ref};
 use crate::plans::Run;
-use crate::state::{AllocationReport, JobReport, NodeReport, PluginReport, VolumeReport};
+use crate::state::{
+    AllocationReport, HostVolumeKind, HostVolumeReport, JobReport, NodeReport, PluginReport,
+    VolumeReport,
+};
 
 use crate::view::departed::Departed;
 use crate::view::doubt::Doubt;
@@ -86,7 +89,11 @@ impl Row for VolumeReport {
         ),
         ("unclaimed", by!(it => it.unclaimed_since.map(Reverse))),
     ];
-    const MEETS_MINIMUM: Option<fn(Minimum, &Self) -> bool> = Some(Minimum::admits);
+    const OWN_FILTERS: &[&str] = &["min_size", "min_use", "min_unclaimed"];
+
+    fn meets(&self, minimum: Minimum) -> bool {
+        minimum.admits(self.size(), self.usage.as_deref(), self.unclaimed_since)
+    }
 
     fn words(&self) -> impl Iterator<Item = &str> {
         let spec = self.spec();
@@ -107,6 +114,50 @@ impl Row for VolumeReport {
         }
         words.into_iter()
     }
+}
+
+impl Row for HostVolumeReport {
+    object_row_basics!();
+    const SORTS: &[(&str, Comparison<Self>)] = &[
+        (
+            "health",
+            by!(it => (it.health, !it.is_needed, Natural(&it.this.name), node_name(it))),
+        ),
+        ("name", by!(it => (Natural(&it.this.name), node_name(it)))),
+        ("id", by!(it => &it.this.id)),
+        ("node", by!(it => (node_name(it), Natural(&it.this.name)))),
+        ("kind", by!(it => it.kind)),
+        ("namespace", by!(it => &it.this.namespace)),
+        (
+            "use",
+            by!(it => it.usage.as_ref().map(|it| (it.percent(), it.bytes_used))),
+        ),
+        ("jobs", by!(it => it.jobs.len())),
+    ];
+    const OWN_FILTERS: &[&str] = &["kind", "min_use"];
+
+    fn meets(&self, minimum: Minimum) -> bool {
+        minimum.admits(self.capacity_bytes, self.usage.as_deref(), None)
+    }
+
+    fn host_volume_kind(&self) -> Option<HostVolumeKind> {
+        Some(self.kind)
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let mut words = vec![&*self.this.name, &self.this.id];
+        if let Some(node) = &self.node {
+            words.extend([&*node.name, &node.id]);
+        }
+        words.extend(self.path.as_deref());
+        words.extend(names(&self.jobs));
+        words.extend(self.allocations.iter().map(|it| &*it.id));
+        words.into_iter()
+    }
+}
+
+fn node_name(volume: &HostVolumeReport) -> Option<Natural<'_>> {
+    volume.node.as_ref().map(|node| Natural(&node.name))
 }
 
 impl Row for Departed {
@@ -194,6 +245,7 @@ impl Row for JobReport {
         once(&*self.this.id)
             .chain(names(&self.plugins))
             .chain(names(&self.volumes))
+            .chain(names(&self.host_volumes))
     }
 }
 
@@ -223,6 +275,7 @@ impl Row for AllocationReport {
         .into_iter()
         .chain(names(&self.plugins))
         .chain(names(&self.volumes))
+        .chain(names(&self.host_volumes))
     }
 }
 

@@ -7,6 +7,9 @@
 
 mod findings;
 mod history;
+#[cfg(test)]
+mod host_volume_tests;
+mod host_volumes;
 mod incidents;
 mod objects;
 mod redactor;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::findings::findings;
+use super::host_volumes::host_volume;
 use super::redactor::{Redactor, only_if};
 use crate::access::Access;
 use crate::diagnosis::Unchecked;
@@ -38,6 +39,10 @@ pub fn report(redactor: &Redactor, whole: &Report) -> Report {
         has_unknown_disks: false,
         waiting_for_unregistered: Default::default(),
         plugins: plugins.collect(),
+        host_volumes: readable_rows(redactor, &whole.host_volumes, |it| {
+            host_volume(redactor, it)
+        }),
+        data_homes: Default::default(),
         jobs: readable_rows(redactor, &whole.jobs, job),
         allocations: readable_rows(redactor, &whole.allocations, allocation),
         nodes: readable_rows(redactor, &whole.nodes, |it| {
@@ -91,6 +96,8 @@ fn facts(redactor: &Redactor, whole: &Facts) -> Facts {
         evaluations: Default::default(),
         plugins: Default::default(),
         volumes: Default::default(),
+        dynamic_volumes: Default::default(),
+        sticky_claims: Vec::new(),
         attributes: Default::default(),
         drivers: Default::default(),
         disks: Default::default(),
@@ -357,6 +364,7 @@ fn node(
         plugins: it.plugins.iter().map(node_plugin).collect(),
         volumes: redactor.readable(&it.volumes),
         allocations: redactor.readable(&it.allocations),
+        host_volumes: redactor.readable(&it.host_volumes),
         events: events.cloned().collect(),
         failed_unmounts: it
             .failed_unmounts
@@ -379,7 +387,7 @@ fn node(
     }
 }
 
-/// Nomad shows all of this to whoever may read the job, so nothing is removed.
+/// Nomad shows all of this to whoever may read the job, but for the shortages, which name nodes.
 fn job(it: &JobReport) -> JobReport {
     JobReport {
         health: it.health,
@@ -395,6 +403,8 @@ fn job(it: &JobReport) -> JobReport {
         plugins: it.plugins.clone(),
         volumes: it.volumes.clone(),
         waiting_for: it.waiting_for.clone(),
+        host_volumes: it.host_volumes.clone(),
+        shortages: Vec::new(),
         allocations: it.allocations.clone(),
     }
 }
@@ -410,6 +420,7 @@ fn allocation(it: &AllocationReport) -> AllocationReport {
         node: it.node.clone(),
         plugins: it.plugins.clone(),
         volumes: it.volumes.clone(),
+        host_volumes: it.host_volumes.clone(),
         facts: it.facts.clone(),
     }
 }

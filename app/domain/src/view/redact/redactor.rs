@@ -7,7 +7,7 @@
 use crate::access::Access;
 use crate::diagnosis::{Flag, Remedy, rule_for};
 use crate::history::Condition;
-use crate::names::Ref;
+use crate::names::{Kind, Ref};
 use crate::report::Report;
 use crate::state::{ClaimReport, Disk};
 use crate::table::HashSet;
@@ -69,6 +69,12 @@ impl Redactor {
             Condition::Finding { code, .. } if rule_for(*code).has(Flag::CountsVolumes) => {
                 self.access == Access::Everything
             }
+            // The right to a host volume does not show who uses it.
+            Condition::Claim {
+                volume, allocation, ..
+            } if volume.kind == Kind::HostVolume => {
+                self.access.reads(volume) && self.access.reads(allocation)
+            }
             Condition::Health { object, .. }
             | Condition::Claim { volume: object, .. }
             | Condition::Finding {
@@ -92,7 +98,7 @@ impl Redactor {
                 Some(object) if self.access.reads(object) => Sentence::detail_of(object, words),
                 Some(object) if words != object.to_string() => "hidden".into(),
                 Some(object) if self.may_name(object) => object.into(),
-                Some(object) => format!("(a hidden {})", object.kind).into(),
+                Some(object) => format!("(a hidden {})", object.kind.noun()).into(),
             };
             redacted = redacted.then(piece);
         }
@@ -163,12 +169,19 @@ fn referred_to_by_readable_objects<'a>(whole: &'a Report, access: &Access) -> Ve
             objects.extend(user.parties());
         }
     }
+    for claim in whole.host_volumes.iter().flat_map(|it| &it.sticky_claims) {
+        if access.reads_sticky_claims_of(&claim.job) {
+            objects.extend([&claim.job, &claim.allocation]);
+        }
+    }
     for job in whole.jobs.iter().filter(|it| access.reads(&it.this)) {
         objects.extend(&job.plugins);
         objects.extend(&job.volumes);
+        objects.extend(&job.host_volumes);
     }
     for alloc in whole.allocations.iter().filter(|it| access.reads(&it.this)) {
         objects.push(&alloc.node);
+        objects.extend(&alloc.host_volumes);
     }
     objects
 }

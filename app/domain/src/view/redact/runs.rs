@@ -107,6 +107,7 @@ fn plan(redactor: &Redactor, mut it: Plan) -> Plan {
         touches_disks: it.touches_disks,
         premises: Default::default(),
         vouches_in: Default::default(),
+        accepted_copies: Default::default(),
         blockers,
         affected,
     }

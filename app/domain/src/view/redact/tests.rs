@@ -173,6 +173,7 @@ fn a_token_that_may_read_everything_loses_nothing() {
         nodes: true,
         jobs: both(),
         volumes: both(),
+        host_volumes: both(),
         ..Rights::default()
     });
     for_each_cluster(25, |cluster| {

@@ -36,7 +36,7 @@ fn run_shipped_job(acl: bool, data: &Path) -> Result<(Cluster, lab::Api)> {
     };
     if acl {
         let policy = lab.folder().join("policy.hcl").display().to_string();
-        fs::write(&policy, Csiwatch::bare()?.arg("policy").output()?.stdout)?;
+        fs::write(&policy, crate::support::policy(&[])?)?;
         nomad(&[
             "acl",
             "policy",

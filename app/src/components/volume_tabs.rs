@@ -1,0 +1,24 @@
+//! The tabs between the lists that are under Volumes in the navigation.
+
+use domain::view::storage::has_host_volumes;
+use leptos::prelude::*;
+
+use crate::frame::{frame, href};
+
+/// `current` is the path of the list that is shown. Nothing is drawn if there is no other list.
+#[component]
+pub fn VolumeTabs(current: &'static str) -> AnyView {
+    let view = &frame().view;
+    if !has_host_volumes(view) {
+        return ().into_any();
+    }
+    let tabs = [
+        ("/volumes", "CSI volumes", view.volumes.len()),
+        ("/host-volumes", "Host volumes", view.host_volumes.len()),
+    ];
+    let tabs = tabs.map(|(path, name, total)| {
+        view! { <a href=href(path) aria-current=(path == current).then_some("page")>{name}" "<span class="muted">{total}</span></a> }
+    });
+    view! { <nav class="subtabs" id="volume-tabs" aria-label="Kinds of volume">{tabs}</nav> }
+        .into_any()
+}
