@@ -45,6 +45,11 @@ pub enum Action {
     /// Has Nomad place what is blocked or has failed.
     EvaluateJob,
     ReplaceAllocation,
+    /// Vouches that a job may do without the data that it left on a host volume. It sends nothing
+    /// to Nomad.
+    AcceptNewCopy,
+    /// Frees a job from the dynamic host volume that `sticky` ties it to.
+    ReleaseStickyClaim,
     MuteFinding,
     UnmuteFinding,
 }
@@ -121,7 +126,18 @@ impl Action {
                 Kind::Allocation,
                 "Stop it, and see a new one come up. Unlike a restart, that mounts its volumes afresh.",
             ),
-            Self::MuteFinding => Descriptor::of_mute("Mute a finding on"),
+            Self::AcceptNewCopy => Descriptor::new(
+                "Accept the new copy of",
+                Kind::Job,
+                "Put on record that it may do without the data that it left behind. Nothing is sent to Nomad.",
+            ),
+            Self::ReleaseStickyClaim => Descriptor::new(
+                "Release the sticky claim of",
+                Kind::Job,
+                "Let it start on another host volume of the same name. Its data stays where it is.",
+            )
+            .destructive(),
+Self::MuteFinding => Descriptor::of_mute("Mute a finding on"),
             Self::UnmuteFinding => Descriptor::of_mute("Unmute a finding on"),
         }
     }

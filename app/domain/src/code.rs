@@ -28,6 +28,7 @@ pub enum Code {
     TwoWritersPossible,
     MountedTwice,
     StagingPathShared,
+    DataLeftBehind,
     NodeDown,
     DrainUnsafe,
     JobGhost,
@@ -58,6 +59,7 @@ pub enum Code {
     ProbeSilent,
     VolumeDuplicate,
     VolumeMissing,
+    HostVolumeUnavailable,
     SingleWriterConflict,
     AttachLimit,
     MountFailed,
@@ -65,6 +67,7 @@ pub enum Code {
     PlacementBlocked,
     JobDown,
     WriterUnfenced,
+    DataUnpinned,
 }
 
 /// How bad a finding is. The worst comes first.

@@ -91,6 +91,10 @@ pub struct Key {
 }
 
 impl Key {
+    /// Stands in for the namespace in the [`Ref::disk_key`] of a host volume. Nomad allows no colon
+    /// in a real one.
+    pub const HOST_VOLUMES: &str = ":host";
+
     pub fn new(namespace: impl AsRef<str>, id: impl AsRef<str>) -> Self {
         Self {
             namespace: Name::new(namespace),
@@ -130,14 +134,30 @@ impl TryFrom<String> for Key {
     Deserialize,
     ToSchema,
 )]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
     Plugin,
+    /// A CSI volume.
     Volume,
+    HostVolume,
     Job,
     Allocation,
     Node,
+}
+
+impl Kind {
+    /// The kind as a sentence names it.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Plugin => "plugin",
+            Self::Volume => "volume",
+            Self::HostVolume => "host volume",
+            Self::Job => "job",
+            Self::Allocation => "allocation",
+            Self::Node => "node",
+        }
+    }
 }
 
 /// A [`Named`] behind a pointer, because a report names each object dozens of times.
@@ -210,6 +230,30 @@ impl Ref {
         }
     }
 
+    /// Nomad gives a static host volume no ID, so its node's ID and its name stand in for one.
+    pub fn static_volume(node: &NodeId, name: &Name) -> Self {
+        let id = smol_str::format_smolstr!("{node}:{name}");
+        Self::named(Kind::HostVolume, None, id, name.clone())
+    }
+
+    /// `namespace` is `None` when only the volume's node has told of it.
+    pub fn dynamic_volume(id: &Name, name: &Name, namespace: Option<&Name>) -> Self {
+        Self::named(
+            Kind::HostVolume,
+            namespace.cloned(),
+            id.clone(),
+            name.clone(),
+        )
+    }
+
+    /// The key under which the measurements of a volume of either kind are kept.
+    pub fn disk_key(&self) -> Key {
+        match self.kind {
+            Kind::HostVolume => Key::new(Key::HOST_VOLUMES, &self.id),
+            _ => self.key(),
+        }
+    }
+
     pub fn key(&self) -> Key {
         Key {
             namespace: self.namespace.clone().unwrap_or_default(),
@@ -221,7 +265,7 @@ impl Ref {
     pub fn scope(&self) -> Option<&str> {
         match self.kind {
             Kind::Volume | Kind::Job => self.namespace.as_deref(),
-            Kind::Plugin | Kind::Allocation | Kind::Node => None,
+            Kind::Plugin | Kind::HostVolume | Kind::Allocation | Kind::Node => None,
         }
     }
 

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::clock::Clock;
 use crate::code::Code;
 use crate::diagnosis::{Finding, Unchecked, mutes, rules};
-use crate::facts::Facts;
+use crate::facts::{Facts, Source};
 use crate::health::Health;
 use crate::memory::Memory;
 use crate::names::Ref;
@@ -52,8 +52,12 @@ pub fn derive_after(
     now: Timestamp,
     grace: SignedDuration,
 ) -> (Report, Memory) {
-    // Equality ignores a node's name, so a shared row would keep the old name.
-    let before = if has_renamed_node(&before.facts, &facts) {
+    // Equality ignores a node's name and a host volume's namespace, so a shared row would keep the
+    // old ones.
+    let lacks_namespaces = |facts: &Facts| facts.lacks(&[Source::HostVolumes]);
+    let before = if has_renamed_node(&before.facts, &facts)
+        || lacks_namespaces(&before.facts) != lacks_namespaces(&facts)
+    {
         &Report::default()
     } else {
         before
@@ -162,6 +166,7 @@ impl Report {
         let State {
             plugins,
             volumes,
+            host_volumes,
             jobs,
             allocations,
             nodes,
@@ -169,6 +174,7 @@ impl Report {
         } = &mut self.state;
         plugins.share_with(&earlier.plugins);
         volumes.share_with(&earlier.volumes);
+        host_volumes.share_with(&earlier.host_volumes);
         jobs.share_with(&earlier.jobs);
         allocations.share_with(&earlier.allocations);
         nodes.share_with(&earlier.nodes);
@@ -179,6 +185,7 @@ impl Report {
     pub fn shows_the_same_as(&self, other: &Self) -> bool {
         (self.stale, &self.facts.gaps, &self.facts.cluster)
             == (other.stale, &other.facts.gaps, &other.facts.cluster)
+            && self.host_volumes == other.host_volumes
             && (&self.plugins, &self.volumes, &self.jobs)
                 == (&other.plugins, &other.volumes, &other.jobs)
             && (&self.allocations, &self.nodes, &self.findings)

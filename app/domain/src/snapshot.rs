@@ -116,9 +116,15 @@ fn fault_in(facts: &Facts) -> Option<&'static str> {
         && facts.allocations.iter().all(|(id, it)| *id == it.id)
         && facts.plugins.iter().all(|(id, it)| *id == it.id)
         && facts.jobs.iter().all(|(key, it)| *key == it.key)
-        && facts.volumes.iter().all(|(key, it)| *key == it.spec.key);
+        && facts.volumes.iter().all(|(key, it)| *key == it.spec.key)
+        && facts.dynamic_volumes.iter().all(|(id, it)| *id == it.id);
     if !are_under_own_ids {
         return Some("an object is filed under another ID than its own");
+    }
+    for node in facts.nodes.values() {
+        if !node.host_volumes.is_sorted_by(|a, b| a.name < b.name) {
+            return Some("a node's host volumes are out of order");
+        }
     }
     for (node, host) in &facts.disks.hosts {
         if *node != host.report.node || host.fault().is_some() {

@@ -3,7 +3,7 @@
 
 use domain::diagnosis::Remedy;
 use domain::plans::{Intent, Plan, Run, RunState};
-use domain::{HasPage, Ref, WriteRight};
+use domain::{Action, HasPage, Ref, WriteRight};
 
 use super::actor::Actor;
 use super::backend::{Backend, Live};
@@ -23,6 +23,7 @@ pub async fn start(
 ) -> Result<Run, Refusal> {
     let Live { watcher, store } = backend.for_actions()?;
     require_rights_to_vouch(&run.plan, actor).await?;
+    require_right_over_data(&run.plan, actor).await?;
     // From here until the first call is answered, no other action on this data folder checks or
     // calls.
     let gate = store.gate().await?;
@@ -52,7 +53,8 @@ pub async fn start(
     };
     let entry = AuditEntry::new(run.clone(), store.clone(), watcher.publisher.clone());
     entry.record().await?;
-    let vouched = run.plan.vouches_for.clone();
+    let mut vouched = run.plan.accepted_copies.clone();
+    vouched.extend(run.plan.vouches_for.iter().map(|it| it.id.as_str().into()));
     if !vouched.is_empty() {
         store
             .with(move |folder| store::vouched::vouch(folder, &vouched, clock::now()))
@@ -89,6 +91,18 @@ async fn require_rights_to_vouch(plan: &Plan, actor: &Actor) -> Result<(), Refus
             .await?;
     }
     Ok(())
+}
+
+/// Accepting a copy makes no call that Nomad could refuse, and Nomad's refusal to drop a claim does
+/// not name the right.
+async fn require_right_over_data(plan: &Plan, actor: &Actor) -> Result<(), Refusal> {
+    let what = match plan.action {
+        Action::AcceptNewCopy => "Accepting a new copy",
+        Action::ReleaseStickyClaim => "Releasing a sticky claim",
+        _ => return Ok(()),
+    };
+    let right = WriteRight::to_take(plan.action, &plan.target);
+    actor.require(&right, what).await
 }
 
 async fn require_no_other_action(store: &Store, target: &Ref) -> Result<(), Refusal> {

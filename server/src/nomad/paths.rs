@@ -13,6 +13,8 @@ pub fn list_path(source: Source) -> &'static str {
         Source::Evaluations => "/v1/evaluations?namespace=*",
         Source::Plugins => "/v1/plugins?type=csi",
         Source::Volumes => "/v1/volumes?type=csi&namespace=*",
+        Source::HostVolumes => "/v1/volumes?type=host&namespace=*",
+        Source::StickyClaims => "/v1/volumes/claims?namespace=*",
     }
 }
 
@@ -21,6 +23,7 @@ pub fn detail_path(object: &Ref) -> String {
     let route = match object.kind {
         Kind::Plugin => "plugin/csi".into(),
         Kind::Volume => "volume/csi".into(),
+        Kind::HostVolume => "volume/host".into(),
         kind => kind.to_string(),
     };
     let path = format!("/v1/{route}/{}", escape(&object.id));

@@ -61,6 +61,13 @@ impl Request {
                 let body = json!({"DrainSpec": spec, "Meta": {"message": "csiwatch drain-node"}});
                 Self::put(node_path(node, "drain"), Some(body))
             }
+            Call::DropStickyClaim { job, claim } => {
+                let (_, namespace) = id_and_namespace(job);
+                Self::delete(format!(
+                    "/v1/volumes/claim/{}?namespace={namespace}",
+                    escape(claim)
+                ))
+            }
             Call::CancelDrain(node) => {
                 let body = json!({"MarkEligible": false});
                 Self::put(node_path(node, "drain"), Some(body))

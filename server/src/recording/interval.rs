@@ -94,7 +94,7 @@ impl Interval {
     }
 
     pub fn is_whole(&self) -> bool {
-        !self.is_cut && self.lists.len() == Source::iter().len()
+        !self.is_cut && self.lists.len() == archived_lists().count()
     }
 
     pub fn latest_change(&self) -> Option<Timestamp> {
@@ -114,7 +114,7 @@ impl Interval {
             failures,
             ..
         } = self;
-        for source in Source::iter() {
+        for source in archived_lists() {
             let reason = match lists.get(&source) {
                 Some(Ok(())) => continue,
                 Some(Err(why)) => why.clone(),
@@ -124,6 +124,17 @@ impl Interval {
                 scope: Scope::List(source),
                 reason,
             });
+        }
+        let has_dynamic_volumes = facts.host_volumes().any(|it| it.dynamic_id().is_some());
+        if has_dynamic_volumes {
+            facts.gaps.extend(
+                Source::iter()
+                    .filter(|it| it.is_optional())
+                    .map(|source| Gap {
+                        scope: Scope::List(source),
+                        reason: NOT_IN_ARCHIVE.into(),
+                    }),
+            );
         }
         for (id, plugin) in &mut facts.plugins {
             match detailed.plugins.remove(id) {
@@ -147,6 +158,11 @@ impl Interval {
         facts.allocations.extend(detailed.allocations);
         facts
     }
+}
+
+/// `nomad operator debug` saves neither the dynamic host volumes nor their claims.
+fn archived_lists() -> impl Iterator<Item = Source> {
+    Source::iter().filter(|source| !source.is_optional())
 }
 
 fn without_namespace(volume: &str) -> Ref {
@@ -186,6 +202,7 @@ fn read_list(
         Source::Plugins => parse_items(content, |it: wire::Plugin| {
             facts.plugins.insert(it.id.clone(), it.to_fact(None).into());
         }),
+        Source::HostVolumes | Source::StickyClaims => Ok(()),
         Source::Volumes => parse_items(content, |it: wire::Volume| {
             let claims = if it.is_unclaimed() {
                 Some(Vec::new())

@@ -164,18 +164,22 @@ impl Traces {
                 continue;
             };
             for (group, failure) in &evaluation.failures {
+                let id = || GroupId {
+                    job: job.key.clone(),
+                    create_index: job.create_index,
+                    version: versions[&job.key],
+                    name: group.into(),
+                };
+                // Nomad does not name a host volume, so all that is known is that the group waits.
+                if failure.lacks_host_volume {
+                    self.0.entry(id()).or_default();
+                }
                 for volume in failure
                     .csi_reasons
                     .iter()
                     .filter_map(|reason| refused_volume(reason))
                 {
-                    let id = GroupId {
-                        job: job.key.clone(),
-                        create_index: job.create_index,
-                        version: versions[&job.key],
-                        name: group.into(),
-                    };
-                    let volumes = &mut self.0.entry(id).or_default().volumes;
+                    let volumes = &mut self.0.entry(id()).or_default().volumes;
                     volumes.entry(volume.into()).or_insert(false);
                 }
             }

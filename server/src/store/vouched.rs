@@ -1,22 +1,16 @@
-//! The allocations that operators have vouched for as stopped. `fix` and the server share these
-//! records through this table.
+//! What operators have vouched for: writers that have stopped, and new copies of a job's data. `fix`
+//! and the server share these records through this table.
 
 use std::collections::BTreeMap;
 
-use domain::{AllocationId, Ref};
+use domain::AllocationId;
 use jiff::Timestamp;
 
 use super::error::Error;
 use super::folder::DataFolder;
 
-pub fn vouch(folder: &DataFolder, allocations: &[Ref], at: Timestamp) -> Result<(), Error> {
-    add_all(
-        folder,
-        &allocations
-            .iter()
-            .map(|it| (it.id.as_str().into(), at))
-            .collect(),
-    )
+pub fn vouch(folder: &DataFolder, keys: &[AllocationId], at: Timestamp) -> Result<(), Error> {
+    add_all(folder, &keys.iter().map(|key| (key.clone(), at)).collect())
 }
 
 pub fn add_all(

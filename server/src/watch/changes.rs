@@ -100,7 +100,7 @@ impl Changes {
                     .insert(event.key.as_str().into(), parent_job);
             }
             // The stream is not subscribed to these.
-            Source::Plugins | Source::Volumes => {}
+            Source::Plugins | Source::Volumes | Source::HostVolumes | Source::StickyClaims => {}
         }
     }
 }

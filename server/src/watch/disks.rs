@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use domain::facts::Meter;
 use domain::survey::{self, ClientSchedule};
 use domain::{Facts, Name, NodeId, PluginId};
 use futures::{StreamExt, stream};
@@ -112,10 +111,10 @@ async fn ask_client(watcher: &Watcher, node: &NodeId) -> bool {
     else {
         return false;
     };
-    let readings = survey::readings_of(&disks).into();
+
     watcher
         .publisher
-        .survey(|survey| survey.record_usage(node.clone(), Meter::Nomad, clock::now(), readings));
+        .survey(|survey| survey.record_statistics(node, clock::now(), disks));
     true
 }
 

@@ -44,13 +44,19 @@ impl IndexTracker {
         }
     }
 
+    pub fn follows(&self, source: Source) -> bool {
+        self.indexes.contains_key(&source)
+    }
+
     /// The lists that the event stream does not cover, or all of them when there is no stream.
     pub fn lists_to_watch(&self, has_events: bool) -> Vec<WatchedList> {
         let mut lists = Vec::new();
         for (&source, &index) in &self.indexes {
             let is_heartbeat = self.heartbeat == Some(source);
             let pause = match source {
-                Source::Volumes | Source::Plugins => SHORT_PAUSE,
+                Source::Volumes | Source::Plugins | Source::HostVolumes | Source::StickyClaims => {
+                    SHORT_PAUSE
+                }
                 // Events miss some changes to allocations, such as a deletion.
                 Source::Allocations => LONG_PAUSE,
                 _ if !has_events || is_heartbeat => LONG_PAUSE,

@@ -329,7 +329,7 @@ impl Publisher {
             survey.evaluate(&report.facts, clock::now());
             (
                 survey.would_change(report, clock::now()),
-                survey.gauges.len(),
+                survey.measured_volumes(),
             )
         });
         if would_change {

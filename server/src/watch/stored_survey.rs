@@ -99,7 +99,7 @@ impl StoredSurvey {
         }
         // What is due is copied out, so that the survey is not locked while it is written.
         let (hosts, provider, gauges, io_gauges) = publisher.survey(|survey| {
-            let filling = |key: &Key| survey.filling().get(key).cloned();
+            let filling = |key: &Key| survey.filling_of_gauge(key).cloned();
             let gauges = self.gauges.changes(&survey.gauges, flush, |key, it| {
                 (it.measured_at, filling(key))
             });
@@ -195,6 +195,12 @@ fn is_alike(old: &Host, new: &Host) -> bool {
         && old.probe_allocation == new.probe_allocation
         && old.readings.len() == new.readings.len()
         && old.readings.iter().zip(&*new.readings).all(is_near)
+        && old.file_systems.len() == new.file_systems.len()
+        && old
+            .file_systems
+            .iter()
+            .zip(&*new.file_systems)
+            .all(|(a, b)| is_near((&a.usage, &b.usage)))
 }
 
 /// For each volume, when its stored gauge was measured, and its outcome, such as that the volume is

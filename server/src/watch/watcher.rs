@@ -128,7 +128,7 @@ impl Watcher {
         };
         self.read(changes).await?;
 
-        let mut tracker = IndexTracker::new(self.mirror.lock().await.indexes.clone());
+        let mut tracker = IndexTracker::new(mirror::lists_to_follow(&*self.mirror.lock().await));
         let mut signals = SelectAll::new();
         for list in tracker.lists_to_watch(has_events) {
             signals.push(signals::index(self.nomad.clone(), list));
@@ -155,6 +155,14 @@ impl Watcher {
             };
             let began = Instant::now();
             self.catch_up(update).await?;
+            // The first dynamic host volume or sticky job brings a list that the next cycle follows.
+            let lists = mirror::lists_to_follow(&*self.mirror.lock().await);
+            if lists
+                .keys()
+                .any(|it| it.is_optional() && !tracker.follows(*it))
+            {
+                break;
+            }
             // On a large and busy cluster, deriving would otherwise take a whole core.
             sleep(began.elapsed().min(MAX_PAUSE)).await;
         }

@@ -12,7 +12,7 @@ mod remedy;
 mod rule;
 pub(crate) mod rules;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 
 pub(crate) use coverage::FindingCoverage;
 pub use evidence::Evidence;

@@ -165,19 +165,52 @@ impl Allocation {
         self.group.as_ref().map_or(&[], |group| &group.plugins)
     }
 
-    /// The volumes that it asks for.
-    pub fn volumes(&self) -> impl Iterator<Item = (Key, &VolumeRequest)> {
-        let index = self
-            .name
-            .rsplit_once('[')
-            .and_then(|(_, rest)| rest.trim_end_matches(']').parse().ok());
-        let requests = self.group.iter().flat_map(|group| &group.volumes);
-        requests.map(move |request| {
-            (
-                Key::new(&self.job.namespace, request.id_for(index.unwrap_or(0))),
-                request,
-            )
+    /// Whether it is known for its host volumes alone, and has nothing to do with CSI.
+    pub fn has_only_host_volumes(&self) -> bool {
+        self.group.as_ref().is_some_and(|group| {
+            !group.host_volumes.is_empty() && group.volumes.is_empty() && group.plugins.is_empty()
         })
+    }
+
+    /// Its number in its group, which `per_alloc` adds to a volume's name.
+    pub fn index(&self) -> usize {
+        let Some((_, rest)) = self.name.rsplit_once('[') else {
+            return 0;
+        };
+        rest.trim_end_matches(']').parse().unwrap_or(0)
+    }
+
+    /// The CSI volumes that it asks for.
+    pub fn volumes(&self) -> impl Iterator<Item = (Key, &VolumeRequest)> {
+        let requests = self.group.iter().flat_map(|group| &group.volumes);
+        requests.map(|request| {
+            let id = request.id_for(self.index());
+            (Key::new(&self.job.namespace, id), request)
+        })
+    }
+
+    /// The names of the host volumes that it asks for.
+    pub fn host_volumes(&self) -> impl Iterator<Item = (Name, &VolumeRequest)> {
+        let requests = self.group.iter().flat_map(|group| &group.host_volumes);
+        requests.map(|request| (request.id_for(self.index()), request))
+    }
+
+    /// Whether a task of it has run, and so may have written.
+    pub fn has_run(&self) -> bool {
+        if self.client == ClientStatus::Running {
+            return true;
+        }
+        if self.events.is_empty() {
+            // Only the states of its tasks show that a client ever had it.
+            let has_tasks = self.has_live_task || self.finished_at.is_some();
+            return has_tasks && self.client != ClientStatus::Pending;
+        }
+        self.started_at().is_some() || self.last_event("Terminated").is_some()
+    }
+
+    /// Whether Nomad counts it as filling its place in its job.
+    pub fn is_placed(&self) -> bool {
+        self.is_wanted() && matches!(self.client, ClientStatus::Pending | ClientStatus::Running)
     }
 
     /// Its place in its job, which it shares with the allocations that it replaced and that replace

@@ -63,6 +63,21 @@ impl Cluster {
             && self.may_have(bug)
     }
 
+    /// Whether any server may ignore a sticky claim once Nomad has collected its allocation.
+    pub fn may_let_sticky_claims_lapse(&self) -> bool {
+        let change = Fix {
+            release: [1, 11, 2],
+            backports: &[[1, 10, 8]],
+            are_for_enterprise: true,
+            symptom: "",
+        };
+        let Some(oldest) = &self.version else {
+            return true;
+        };
+        let mut versions = std::iter::once(oldest).chain(&self.newer_versions);
+        versions.any(|version| has_fix(version, &change))
+    }
+
     fn has_everywhere(&self, fix: &Fix) -> bool {
         self.version
             .as_ref()

@@ -30,7 +30,11 @@ impl Constraints<'_> {
             .iter()
             .any(|pattern| matches_glob(pattern, &node.datacenter));
         let in_pool = ["", "all", &node.pool].contains(&&*spec.pool);
-        if !in_datacenter || !in_pool {
+        let has_host_volumes = group
+            .host_volumes
+            .iter()
+            .all(|request| request.per_alloc || node.host_volume(&request.source).is_some());
+        if !in_datacenter || !in_pool || !has_host_volumes {
             return Some(false);
         }
         let mut verdict = Some(true);

@@ -19,6 +19,7 @@ use crate::names::{Key, NodeId};
 pub struct Disks {
     /// Each probe's latest report, however old.
     pub hosts: BTreeMap<NodeId, Host>,
+    /// This and the next are by [`Ref::disk_key`](crate::Ref::disk_key).
     pub filling: BTreeMap<Key, Filling>,
     pub slow: BTreeMap<Key, Slowness>,
     pub provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
@@ -35,7 +36,7 @@ pub struct Filling {
     pub limit: Limit,
     /// The volume is one folder of a file system that holds more.
     pub is_shared: bool,
-    /// The first of the filling volumes on its file system.
+    /// The same for all filling volumes on one file system.
     pub first: Key,
 }
 

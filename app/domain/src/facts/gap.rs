@@ -46,6 +46,18 @@ pub enum Source {
     Evaluations,
     Plugins,
     Volumes,
+    /// The records of dynamic host volumes. Static ones come with their nodes.
+    #[strum(to_string = "dynamic host volumes")]
+    HostVolumes,
+    #[strum(to_string = "sticky claims")]
+    StickyClaims,
+}
+
+impl Source {
+    /// Whether only a cluster with dynamic host volumes has this list.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::HostVolumes | Self::StickyClaims)
+    }
 }
 
 impl From<Kind> for Source {
@@ -53,6 +65,7 @@ impl From<Kind> for Source {
         match kind {
             Kind::Plugin => Self::Plugins,
             Kind::Volume => Self::Volumes,
+            Kind::HostVolume => Self::HostVolumes,
             Kind::Job => Self::Jobs,
             Kind::Allocation => Self::Allocations,
             Kind::Node => Self::Nodes,
@@ -84,7 +97,7 @@ impl Gap {
             Scope::Remainder => say!("The end of the archive"),
             Scope::Namespace(namespace) => say!("Namespace {}", Sentence::namespace(namespace)),
             Scope::Withheld => say!("Something that you may not read"),
-            Scope::Object(object) => say!("The detail of {} {}", object.kind.to_string(), object),
+            Scope::Object(object) => say!("The detail of {} {}", object.kind.noun(), object),
         };
         say!(
             "{} cannot be read: {}.",

@@ -12,11 +12,12 @@ use super::constraints::Constraints;
 use super::disk_name::{self, DiskName};
 use super::disks::Disks;
 use super::gap::{Gap, Scope, Source};
+use super::host_volume::{DynamicVolume, HostVolume, OfferedVolume, StickyClaim};
 use super::job::{Evaluation, Group, Job, Role};
 use super::node::Node;
 use super::plugin::{Fingerprint, Plugin};
 use super::volume::{Volume, VolumeSpec};
-use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
+use crate::names::{AllocationId, Key, Kind, Name, NodeId, PluginId, Ref};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
@@ -30,6 +31,11 @@ pub struct Facts {
     pub evaluations: BTreeMap<String, Arc<Evaluation>>,
     pub plugins: BTreeMap<PluginId, Arc<Plugin>>,
     pub volumes: BTreeMap<Key, Arc<Volume>>,
+    /// By ID.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub dynamic_volumes: BTreeMap<Name, Arc<DynamicVolume>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sticky_claims: Vec<Arc<StickyClaim>>,
     /// For each node, the attributes that the constraints of CSI jobs mention.
     pub attributes: BTreeMap<NodeId, BTreeMap<String, String>>,
     /// For each namespace that allows only certain task drivers, one of them.
@@ -74,7 +80,9 @@ impl Facts {
 
     /// Whether the object can exist in Nomad without being in these facts.
     pub fn may_hide(&self, object: &Ref) -> bool {
+        let comes_with_its_node = object.kind == Kind::HostVolume;
         self.lacks(&[object.kind.into()])
+            || comes_with_its_node && self.lacks(&[Source::Nodes])
             || object
                 .namespace
                 .as_ref()
@@ -101,6 +109,64 @@ impl Facts {
 
     pub fn allocation(&self, id: impl Into<AllocationId>) -> Option<&Allocation> {
         self.allocations.get(&id.into()).map(AsRef::as_ref)
+    }
+
+    /// The host volumes that the node offers.
+    pub fn host_volumes_on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = HostVolume<'a>> {
+        node.host_volumes
+            .iter()
+            .map(|offer| self.with_record(node, offer))
+    }
+
+    /// The volume that an allocation on the node gets under that name.
+    pub fn host_volume_on<'a>(&'a self, node: &'a Node, name: &str) -> Option<HostVolume<'a>> {
+        Some(self.with_record(node, node.host_volume(name)?))
+    }
+
+    fn with_record<'a>(&'a self, node: &'a Node, offer: &'a OfferedVolume) -> HostVolume<'a> {
+        let record = offer
+            .id
+            .as_ref()
+            .and_then(|id| self.dynamic_volumes.get(id));
+        HostVolume {
+            node: &node.id,
+            name: &offer.name,
+            offer: Some(offer),
+            record: record.map(AsRef::as_ref),
+        }
+    }
+
+    /// The dynamic volumes that have a record, and that no node offers.
+    pub fn unoffered_volumes(&self) -> impl Iterator<Item = HostVolume<'_>> {
+        self.dynamic_volumes.values().filter_map(|record| {
+            let offer = self
+                .node(&record.node)
+                .and_then(|node| node.host_volume(&record.name));
+            if offer.is_some_and(|offer| offer.id.as_ref() == Some(&record.id)) {
+                return None;
+            }
+            Some(HostVolume {
+                node: &record.node,
+                name: &record.name,
+                offer: None,
+                record: Some(record),
+            })
+        })
+    }
+
+    /// The folder of a network file system that the node's probe last saw at that path.
+    pub fn export_at(&self, node: &NodeId, path: &str) -> Option<&Name> {
+        let report = &self.disks.hosts.get(node)?.report;
+        report.path(path)?.export.as_ref()
+    }
+
+    /// Every host volume in the region.
+    pub fn host_volumes(&self) -> impl Iterator<Item = HostVolume<'_>> {
+        let offered = self
+            .nodes
+            .values()
+            .flat_map(|node| self.host_volumes_on(node));
+        offered.chain(self.unoffered_volumes())
     }
 
     pub fn node_is_ready(&self, id: impl Into<NodeId>) -> bool {

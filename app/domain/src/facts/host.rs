@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::host_path::{FileSystemReading, HostPath, MOST_HOST_PATHS};
 use super::io::IoReading;
 use super::mount::{FormerMount, Mount, MountState};
 use super::mount_path::MountPath;
@@ -33,6 +34,9 @@ pub struct Host {
     pub readings: Arc<[Reading]>,
     #[serde(default)]
     pub io: Arc<[IoReading]>,
+    /// The figures of the file systems under the host volumes.
+    #[serde(default)]
+    pub file_systems: Arc<[FileSystemReading]>,
     /// When the host started, by the dashboard's clock.
     #[serde(default)]
     pub booted_at: Timestamp,
@@ -59,6 +63,9 @@ pub struct HostReport {
     pub mounts: Vec<Arc<Mount>>,
     #[serde(default)]
     pub former_mounts: Vec<FormerMount>,
+    /// The paths of its node's host volumes, in the order of their text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<HostPath>,
     /// The main processes of each allocation, whether or not it has a volume.
     pub tasks: BTreeMap<AllocationId, Vec<Process>>,
     #[serde(skip)]
@@ -143,6 +150,7 @@ impl Host {
 
     pub fn fault_in_figures(&self) -> Option<&'static str> {
         let are_possible = self.readings.iter().all(Reading::is_possible)
+            && self.file_systems.iter().all(FileSystemReading::is_possible)
             && self.io.iter().all(|it| it.rates.are_possible());
         if are_possible {
             None
@@ -161,6 +169,18 @@ impl HostReport {
             |mount| &mount.of,
             volume,
         )
+    }
+
+    pub fn path(&self, path: &str) -> Option<&HostPath> {
+        let position = self.paths.binary_search_by(|it| it.path.as_str().cmp(path));
+        Some(&self.paths[position.ok()?])
+    }
+
+    /// False for a probe of an earlier release, and for one that can reach none of the paths.
+    pub fn watches_paths(&self) -> bool {
+        self.paths
+            .iter()
+            .any(|it| it.state != MountState::Unchecked)
     }
 
     pub fn former_mounts_of(&self, volume: &Key) -> Vec<&FormerMount> {
@@ -185,6 +205,8 @@ impl HostReport {
             Some("a mount has a state that no host can tell")
         } else if !self.all_processes().all(Process::is_possible) {
             Some("a process has an impossible ID")
+        } else if !self.has_possible_paths() {
+            Some("a host volume's path cannot be right")
         } else {
             None
         }
@@ -198,6 +220,12 @@ impl HostReport {
     fn all_processes(&self) -> impl Iterator<Item = &Process> {
         let of_mounts = self.all_mounts().flat_map(|mount| &mount.processes);
         of_mounts.chain(self.tasks.values().flatten())
+    }
+
+    fn has_possible_paths(&self) -> bool {
+        self.paths.len() <= MOST_HOST_PATHS
+            && self.paths.is_sorted_by(|a, b| a.path < b.path)
+            && self.paths.iter().all(HostPath::is_possible)
     }
 
     fn has_overlong_name(&self) -> bool {

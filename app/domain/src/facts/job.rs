@@ -59,6 +59,11 @@ impl Job {
         self.spec.as_ref().map_or(&[], |spec| &spec.groups)
     }
 
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        let group = self.groups().iter().find(|group| group.name == name)?;
+        Some(group)
+    }
+
     pub fn queued_in(&self, group: &Group) -> usize {
         self.queued.get(&group.name).copied().unwrap_or(0)
     }
@@ -130,6 +135,8 @@ pub struct Group {
     pub stop_time: Option<SignedDuration>,
     pub plugins: Vec<PluginTask>,
     pub volumes: Vec<VolumeRequest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_volumes: Vec<VolumeRequest>,
     /// The constraints of the job, the group and the group's tasks.
     pub constraints: Vec<Constraint>,
     /// `None` when a recording does not tell.
@@ -186,7 +193,7 @@ impl Serves {
     }
 }
 
-/// A group's `volume` block of type `csi`.
+/// A group's `volume` block, of type `csi` or `host`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VolumeRequest {
     pub source: String,
@@ -199,9 +206,20 @@ pub struct VolumeRequest {
     /// The user of a task that mounts it for writing, if that is known not to be root.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub writes_as: Option<Name>,
+    /// Tasks mount it, and all of them read-only. A task without a `volume_mount` can still write
+    /// to a host volume by its path.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mounted_read_only: bool,
+    /// A later allocation must get the same host volume.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sticky: bool,
 }
 
 impl VolumeRequest {
+    pub fn writes(&self) -> bool {
+        !self.read_only && !self.is_mounted_read_only
+    }
+
     pub fn claim_mode(&self) -> ClaimMode {
         if self.read_only {
             ClaimMode::Read
@@ -260,4 +278,10 @@ pub struct PlacementFailure {
     pub csi_reasons: Vec<String>,
     /// Nodes that passed every check, but had no room.
     pub nodes_exhausted: usize,
+    /// Some node was ruled out for its host volumes. Nomad says neither which volume nor why.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_host_volume: bool,
+    /// Some node was ruled out for a reason that is about neither kind of volume.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_other_filters: bool,
 }

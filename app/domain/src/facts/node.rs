@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
+use super::host_volume::OfferedVolume;
 use super::plugin::Fingerprint;
 use crate::names::{Name, NodeId, PluginId, Ref};
 
@@ -46,11 +47,21 @@ pub struct Node {
     /// Its own record of its node plugins, by plugin.
     #[serde(default)]
     pub fingerprints: BTreeMap<PluginId, Arc<Fingerprint>>,
+    /// Sorted by name. A dynamic volume hides a static one of the same name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_volumes: Vec<OfferedVolume>,
 }
 
 impl Node {
     pub fn to_ref(&self) -> Ref {
         Ref::node(self.id.clone(), self.name.clone())
+    }
+
+    pub fn host_volume(&self, name: &str) -> Option<&OfferedVolume> {
+        let position = self
+            .host_volumes
+            .binary_search_by(|it| it.name.as_str().cmp(name));
+        Some(&self.host_volumes[position.ok()?])
     }
 
     pub fn is_ready(&self) -> bool {

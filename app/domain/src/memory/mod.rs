@@ -1,11 +1,13 @@
 //! What Nomad forgets and csiwatch needs later. It is stored in the database and in snapshots.
 
+mod data_home;
 mod lost_writer;
 mod mute;
 mod records;
 mod salvage;
 mod whole;
 
+pub(crate) use data_home::{DataCopy, DataHome};
 pub use lost_writer::{HolderIdentity, LostWriter};
 pub(crate) use mute::MuteEnding;
 pub use mute::{EndedMute, Mute, Muted};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::data_home::DataHome;
 use super::lost_writer::LostWriter;
 use super::mute::{EndedMute, Mute};
 use super::records::{Holder, PluginMemory, StuckAllocation, UnprovenRelease, VolumeMemory};
@@ -30,9 +31,12 @@ pub struct Memory {
     /// The allocations that would not stop, and were never seen to exit.
     pub(crate) stuck: BTreeMap<AllocationId, StuckAllocation>,
     pub(crate) lost_writers: Vec<LostWriter>,
+    /// Where each job's data on host volumes is.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) data_homes: BTreeMap<Key, Arc<[DataHome]>>,
     /// When an operator last vouched that an allocation had stopped. The key can also be a node's
     /// ID, for all writers on that node, or a plugin's, for the writers that a damaged memory
-    /// forgot.
+    /// forgot. A job's new copy of its data is accepted under `DataCopy::acceptance_of`.
     pub vouched: BTreeMap<AllocationId, Timestamp>,
     /// For each allocation that Nomad had lost, when a probe first saw that it was gone.
     pub(crate) seen_gone: BTreeMap<AllocationId, Timestamp>,
@@ -116,6 +120,8 @@ impl Memory {
         add_missing(&mut self.mutes, &earlier.mutes);
         self.ended_mutes.extend_from_slice(&earlier.ended_mutes);
         add_missing(&mut self.stuck, &earlier.stuck);
+        // The next report adds the moves that Nomad still shows to the homes that were known first.
+        self.data_homes.extend(earlier.data_homes.clone());
         prepend_lists(&mut self.unproven_releases, &earlier.unproven_releases);
         prepend_lists(&mut self.node_events, &earlier.node_events);
         for events in self.node_events.values_mut() {

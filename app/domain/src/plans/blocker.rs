@@ -168,7 +168,7 @@ impl<'a> Blocker<'a> {
                 )),
             ),
             Self::TargetAbsent => (
-                say!("Nomad has no {} {}.", target.kind.to_string(), target),
+                say!("Nomad has no {} {}.", target.kind.noun(), target),
                 advice(say!("Check the ID and the namespace.")),
             ),
             Self::UnsafeId => (
@@ -185,7 +185,7 @@ impl<'a> Blocker<'a> {
                 advice(say!("Nothing needs doing.")),
             ),
             Self::NotCsi => (
-                say!("{} neither provides nor uses CSI.", target),
+                say!("{} runs no CSI plugin and uses no volume.", target),
                 advice(say!("Use Nomad itself for other jobs.")),
             ),
             Self::ClaimInUse { volume, claim } => (

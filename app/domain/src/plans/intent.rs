@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::saved_volume::SavedVolume;
 use crate::access::Access;
 use crate::action::Action;
-use crate::names::{Kind, Ref};
+use crate::names::{Kind, Name, Ref};
 use crate::report::Report;
 
 const LONGEST_DEADLINE: SignedDuration = SignedDuration::from_hours(24);
@@ -20,7 +20,8 @@ const LONGEST_DEADLINE: SignedDuration = SignedDuration::from_hours(24);
 pub struct Intent {
     pub action: Action,
     pub namespace: Option<String>,
-    /// For a node also its name, and for a node or an allocation the start of its ID.
+    /// For a node also its name, and for a node or an allocation the start of its ID. For
+    /// `release-sticky-claim` also the ID of one claim.
     pub id: String,
     /// For a drain, such as `10m`.
     #[schema(value_type = Option<String>)]
@@ -44,6 +45,8 @@ pub struct Resolved {
     pub plan_id: String,
     /// The spec that a restore registers.
     pub saved_volume: Option<Box<SavedVolume>>,
+    /// The one sticky claim that the intent's ID names, if it does not name a job.
+    pub sticky_claim: Option<Name>,
 }
 
 /// Why no plan can be made of an intent.
@@ -76,7 +79,20 @@ impl Intent {
     pub fn resolve(&mut self, report: &Report, access: &Access) -> Result<(), IntentError> {
         self.check_options()?;
         self.resolved.target = Some(self.find_target(report, access)?);
+        if self.action == Action::ReleaseStickyClaim {
+            self.find_sticky_claim(report);
+        }
         Ok(())
+    }
+
+    /// Nomad's own commands name a claim by its ID, so that is taken too.
+    fn find_sticky_claim(&mut self, report: &Report) {
+        let namespace = self.namespace_or_default();
+        let mut claims = report.facts.sticky_claims.iter();
+        if let Some(claim) = claims.find(|it| it.id == self.id && it.job.namespace == namespace) {
+            self.resolved.target = Some(Ref::job(&claim.job));
+            self.resolved.sticky_claim = Some(claim.id.clone());
+        }
     }
 
     /// The resolved target. Before [`Self::resolve`], the ID is taken as it was typed.
@@ -121,7 +137,7 @@ impl Intent {
             Kind::Job | Kind::Volume if self.namespace_or_default() == "*" => {
                 Err("An action needs one namespace, not *.".into())
             }
-            Kind::Job | Kind::Volume | Kind::Plugin => Ok(typed),
+            Kind::Job | Kind::Volume | Kind::HostVolume | Kind::Plugin => Ok(typed),
         };
         found.map_err(IntentError::Invalid)
     }

@@ -49,7 +49,7 @@ impl NodeNeeds {
     }
 }
 
-fn first_few(mut reasons: impl Iterator<Item = Sentence>, noun: &str) -> Vec<Sentence> {
+pub fn first_few(mut reasons: impl Iterator<Item = Sentence>, noun: &str) -> Vec<Sentence> {
     let mut few: Vec<_> = reasons.by_ref().take(MOST_REASONS).collect();
     let more = reasons.count();
     if more > 0 {

@@ -12,7 +12,7 @@ use crate::access::Access;
 use crate::action::Action;
 use crate::facts::{Gap, Source};
 use crate::memory::HolderIdentity;
-use crate::names::{Name, Ref};
+use crate::names::{AllocationId, Name, Ref};
 use crate::report::Report;
 use crate::state::{ClaimReport, JobReport, OnHost, PluginReport, VolumeReport};
 use crate::text::{Sentence, exact};
@@ -53,6 +53,9 @@ pub struct Plan {
     /// The namespaces of the volumes whose writers it vouches for.
     #[serde(skip)]
     pub vouches_in: BTreeSet<Name>,
+    /// The keys under which applying it records that a job may keep the new copy of its data.
+    #[serde(skip)]
+    pub accepted_copies: Vec<AllocationId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -89,6 +92,7 @@ impl Plan {
             first_blocker_only: false,
             touches_disks: false,
             vouches_in: BTreeSet::new(),
+            accepted_copies: Vec::new(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::node_needs::{self, NodeNeeds, VouchedUnmounts};
 use crate::report::Report;
-use crate::state::NodeReport;
+use crate::state::{DiskUser, NodeReport};
 use crate::text::Sentence;
 
 /// One line of the checklist.
@@ -28,7 +28,7 @@ impl Precondition {
 }
 
 /// The error says why csiwatch cannot tell.
-pub fn reboot_checklist(report: &Report, node: &NodeReport) -> Result<[Precondition; 4], Sentence> {
+pub fn reboot_checklist(report: &Report, node: &NodeReport) -> Result<Vec<Precondition>, Sentence> {
     if report.stale {
         return Err("Nomad cannot be read.".into());
     }
@@ -43,7 +43,7 @@ pub fn reboot_checklist(report: &Report, node: &NodeReport) -> Result<[Precondit
     }
     let needs = NodeNeeds::of(report, node, &VouchedUnmounts::new());
     let controllers = Vec::from_iter(node_needs::last_controller(report, node, |_| true));
-    Ok([
+    let mut checklist = vec![
         Precondition::new(
             needs.claims,
             "No volume is claimed here",
@@ -60,7 +60,25 @@ pub fn reboot_checklist(report: &Report, node: &NodeReport) -> Result<[Precondit
             "No plugin has its last controller here",
             "A plugin has its last controller here",
         ),
-    ])
+    ];
+    if !node.host_volumes.is_empty() {
+        checklist.push(no_host_volume_is_used(report, node));
+    }
+    Ok(checklist)
+}
+
+/// A reboot takes a task's host volume away, and Nomad may then start the task on an empty one.
+fn no_host_volume_is_used(report: &Report, node: &NodeReport) -> Precondition {
+    let volumes = report.host_volumes.pick(&node.host_volumes);
+    let users = volumes
+        .iter()
+        .filter(|it| it.can_hold_data)
+        .flat_map(|it| it.disk.users());
+    Precondition::new(
+        node_needs::first_few(users.map(DiskUser::still_there), "task"),
+        "No task uses a host volume here",
+        "A task uses a host volume here",
+    )
 }
 
 /// Nomad can show that a mount may be left, but only a probe can show that none is.

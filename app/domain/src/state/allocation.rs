@@ -1,4 +1,4 @@
-//! Judges each allocation that provides or uses CSI: its phase, and the health of its storage.
+//! Judges each allocation that provides or uses storage: its phase, and the health of its storage.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::claim::ClaimReport;
 use super::health_caps::HealthCaps;
+use super::host_volume::HostVolumeReport;
 use super::index::Index;
 use super::plugin::PluginReport;
 use super::volume::VolumeReport;
@@ -31,6 +32,8 @@ pub struct AllocationReport {
     pub plugins: Vec<Ref>,
     /// The volumes that it asks for or holds.
     pub volumes: Vec<Ref>,
+    /// The host volumes that it has on its node.
+    pub host_volumes: Vec<Ref>,
     #[serde(flatten, serialize_with = "fact_fields")]
     #[schema(value_type = AllocationFields)]
     pub facts: Arc<Allocation>,
@@ -81,6 +84,7 @@ pub(super) fn derive(
     index: &Index,
     plugins: &Table<PluginReport>,
     volumes: &Table<VolumeReport>,
+    host_volumes: &Table<HostVolumeReport>,
     caps: &HealthCaps,
     before: &Table<AllocationReport>,
 ) -> Table<AllocationReport> {
@@ -100,8 +104,15 @@ pub(super) fn derive(
         let held = claims.iter().map(|(volume, _)| volume.this.clone());
         let asked = alloc.volumes().map(|(key, _)| Ref::volume(&key));
         let own_volumes = Ref::distinct(asked.chain(held));
+        let on_node = alloc
+            .host_volumes()
+            .filter_map(|(name, _)| index.host_volume(&alloc.node, &name));
+        let own_host_volumes = Ref::distinct(on_node.map(|volume| volume.to_ref()));
         let health = health_by_phase(index, alloc, phase, &claims).unwrap_or_else(|| {
-            let storage = storage_health(index, plugins, volumes, alloc, &own_volumes, &claims);
+            let mut storage = storage_health(index, plugins, volumes, alloc, &own_volumes, &claims);
+            for volume in host_volumes.pick(&own_host_volumes) {
+                storage = storage.min(volume.health_of_users());
+            }
             instance_healths
                 .get(alloc.id.as_str())
                 .map_or(storage, |as_instance| storage.min(*as_instance))
@@ -115,6 +126,7 @@ pub(super) fn derive(
             node: alloc.node_ref(),
             plugins: Ref::distinct(alloc.plugins().iter().map(|task| Ref::plugin(&task.plugin))),
             volumes: own_volumes,
+            host_volumes: own_host_volumes,
             facts: alloc.clone(),
         }
     }))
@@ -165,12 +177,28 @@ fn health_after_end(index: &Index, alloc: &Allocation, phase: Phase, claims: &[H
         Health::Down
     } else if is_finished_batch || !index.should_be_running(alloc) {
         Health::Stopped
+    } else if alloc.has_only_host_volumes() && !failed_on_a_host_volume(index, alloc) {
+        Health::Degraded
     } else if alloc.plugins().is_empty() && alloc.got_its_volumes() {
         // It had its volumes, so storage is not what ended it.
         Health::Degraded
     } else {
         Health::Down
     }
+}
+
+/// Nomad's client mounts nothing for a host volume. The task's driver does, and its error then
+/// names the path.
+fn failed_on_a_host_volume(index: &Index, alloc: &Allocation) -> bool {
+    let Some(event) = alloc.trouble() else {
+        return false;
+    };
+    alloc.host_volumes().any(|(name, _)| {
+        let path = index
+            .host_volume(&alloc.node, &name)
+            .and_then(|it| it.path());
+        event.message.contains(path.unwrap_or(&name).as_str())
+    })
 }
 
 /// The worst that a running allocation gets from any volume that it holds or asks for.

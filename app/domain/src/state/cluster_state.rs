@@ -7,8 +7,11 @@ use jiff::Timestamp;
 
 use super::allocation::{self, AllocationReport, Phase};
 use super::claim::{self, ClaimReport};
+use super::data_homes::{self, DataHomes};
 use super::disk::{Disk, DiskUser, WaitingWriter};
 use super::health_caps::HealthCaps;
+use super::host_placement::{HostPlacement, Refusal, Wanted};
+use super::host_volume::{self, HostVolumeReport};
 use super::index::Index;
 use super::job::{self, JobReport};
 use super::lookups::Lookups;
@@ -17,11 +20,11 @@ use super::plugin::{self, PluginReport};
 use super::volume::{self, VolumeReport};
 use super::{disks, hosts};
 use crate::access::Access;
-use crate::facts::{DiskName, Facts, Gap, Mount, Scope, Source, VolumeSpec};
+use crate::facts::{Allocation, DiskName, Facts, Gap, Job, Mount, Node, Scope, Source, VolumeSpec};
 use crate::health::Health;
-use crate::memory::{LastLook, Memory};
+use crate::memory::{DataCopy, DataHome, LastLook, Memory};
 use crate::names::{AllocationId, Key, Kind, Ref};
-use crate::table::Table;
+use crate::table::{HashSet, Table};
 use crate::text::Sentence;
 
 /// The lists that it takes to know who holds which claim, and which instance serves it.
@@ -37,6 +40,7 @@ const CLAIM_FACTS: &[Source] = &[
 pub struct State {
     pub plugins: Table<PluginReport>,
     pub volumes: Table<VolumeReport>,
+    pub host_volumes: Table<HostVolumeReport>,
     pub jobs: Table<JobReport>,
     pub allocations: Table<AllocationReport>,
     pub nodes: Table<NodeReport>,
@@ -53,6 +57,8 @@ pub struct State {
     /// The plugins whose disks may have writers that a damaged memory no longer names, and since
     /// when.
     pub(crate) forgotten_writers: BTreeMap<Ref, Timestamp>,
+    /// Where each job's data on host volumes is.
+    pub(crate) data_homes: DataHomes,
     pub facts: Arc<Facts>,
     pub(crate) lookups: Arc<Lookups>,
 }
@@ -108,19 +114,43 @@ impl State {
         let has_unknown_disks = former.iter().any(|disk| disk.name.is_unknown());
         let disks: Arc<[_]> = named.chain(former).collect();
         let caps = HealthCaps::of(&disks, index.clock);
-
-        let allocations = allocation::derive(index, &plugins, &volumes, &caps, &before.allocations);
+        memory.data_homes = data_homes::derive(index, earlier);
+        let host_volumes = host_volume::derive(index, &memory.data_homes, &before.host_volumes);
+        let lookups = Arc::<Lookups>::default();
+        let hosted = HostPlacement {
+            facts,
+            volumes: &host_volumes,
+            lookups: &lookups,
+        };
+        let allocations = allocation::derive(
+            index,
+            &plugins,
+            &volumes,
+            &host_volumes,
+            &caps,
+            &before.allocations,
+        );
         let stuck = allocations.iter().filter(|it| it.phase == Phase::Stuck);
         memory.note_stuck(stuck.map(|it| &*it.facts), earlier, facts, index.clock);
-        let jobs = job::derive(index, &allocations, &volumes, &caps, &before.jobs);
-        let nodes = node::derive(index, &plugins, &volumes, &caps, &memory, &before.nodes);
+        let jobs = job::derive(index, &allocations, &volumes, hosted, &caps, &before.jobs);
+        let nodes = node::derive(
+            index,
+            &plugins,
+            &volumes,
+            &host_volumes,
+            &caps,
+            &memory,
+            &before.nodes,
+        );
         let state = Self {
             orphans_and_lost_writers: orphans_and_lost_writers(&volumes, &memory),
             waiting_for_unregistered: waiting_for_unregistered.into(),
             facts: facts.clone(),
-            lookups: Arc::default(),
+            data_homes: memory.data_homes.clone(),
+            lookups,
             plugins,
             volumes,
+            host_volumes,
             jobs,
             allocations,
             nodes,
@@ -136,6 +166,10 @@ impl State {
         match object.kind {
             Kind::Plugin => self.plugins.get(object).map(|row| (&row.this, row.health)),
             Kind::Volume => self.volumes.get(object).map(|row| (&row.this, row.health)),
+            Kind::HostVolume => self
+                .host_volumes
+                .get(object)
+                .map(|row| (&row.this, row.health)),
             Kind::Job => self.jobs.get(object).map(|row| (&row.this, row.health)),
             Kind::Allocation => self
                 .allocations
@@ -210,7 +244,7 @@ impl State {
         match matching[..] {
             [alloc] => Ok(alloc),
             [] => Err(format!(
-                "No allocation that provides or uses CSI has the ID prefix {start:?}."
+                "No allocation that provides or uses storage has the ID prefix {start:?}."
             )),
             _ => Err(format!(
                 "{start:?} fits several allocations. Give more of the ID."
@@ -328,6 +362,83 @@ impl State {
         self.lookups.volumes_naming(&self.volumes, object)
     }
 
+    /// The host volumes on that node, or those that the job uses, has its data on or has a sticky
+    /// claim on.
+    pub fn host_volumes_naming(&self, object: &Ref) -> Vec<&HostVolumeReport> {
+        self.lookups.host_volumes_naming(&self.host_volumes, object)
+    }
+
+    pub(crate) fn host_placement(&self) -> HostPlacement<'_> {
+        HostPlacement {
+            facts: &self.facts,
+            volumes: &self.host_volumes,
+            lookups: &self.lookups,
+        }
+    }
+
+    /// Whether the node's host volumes would do for the allocation's successor. A sticky claim in
+    /// use ties the successor to its node as soon as the allocation stops.
+    pub(crate) fn has_host_volumes_for(&self, alloc: &Allocation, node: &Node) -> bool {
+        let Some(job) = self.facts.jobs.get(&alloc.job) else {
+            return true;
+        };
+        let Some(group) = job.group(&alloc.group_name) else {
+            return true;
+        };
+        let wanted = Wanted {
+            job,
+            group,
+            index: alloc.index(),
+        };
+        let placement = self.host_placement();
+        group.host_volumes.iter().all(|request| {
+            let name = request.id_for(wanted.index);
+            let own = self
+                .facts
+                .node(&alloc.node)
+                .and_then(|it| placement.volume_on(it, &name));
+            let is_tied = request.sticky
+                && own.is_some_and(|it| {
+                    it.sticky_claims
+                        .iter()
+                        .any(|claim| claim.job.key() == job.key)
+                });
+            let Some(volume) = placement.volume_on(node, &name) else {
+                return false;
+            };
+            match placement.refusal(wanted, request, volume, None) {
+                // The allocation itself is what keeps a successor off its own node.
+                None | Some(Refusal::Taken(_) | Refusal::NodeRuledOut) if node.id == alloc.node => {
+                    true
+                }
+                refusal => refusal.is_none() && !is_tied,
+            }
+        })
+    }
+
+    /// The job's data on the host volumes that it still writes to.
+    pub(crate) fn data_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a DataHome> {
+        let homes = self.data_homes.get(&job.key).map_or(&[][..], |homes| homes);
+        homes.iter().filter(|data| data.is_written_by(job))
+    }
+
+    /// Each copy of the job's data that it has left unused, with the copy that it has started on.
+    pub(crate) fn left_behind(&self, job: &Ref) -> Vec<(&DataCopy, &DataCopy)> {
+        let Some(job) = self.facts.jobs.get(&job.key()) else {
+            return Vec::new();
+        };
+        let in_use: HashSet<_> = self.data_of(job).map(|it| &it.latest().volume).collect();
+        let mut moves = Vec::new();
+        for data in self.data_of(job) {
+            if let Some(new) = data.elsewhere.as_deref()
+                && (new.volume == data.home.volume || !in_use.contains(&data.home.volume))
+            {
+                moves.push((&data.home, new));
+            }
+        }
+        moves
+    }
+
     /// The claims that are not live. A live claim has a known node, and a holder that Nomad has and
     /// means to run.
     pub(crate) fn unsettled_claims(&self) -> impl Iterator<Item = (&VolumeReport, &ClaimReport)> {
@@ -402,7 +513,7 @@ impl State {
                 .get(object)
                 .is_some_and(|alloc| alloc.plugins.contains(plugin)),
             Kind::Plugin => plugin == object,
-            Kind::Volume => false,
+            Kind::Volume | Kind::HostVolume => false,
         }
     }
 
@@ -412,7 +523,7 @@ impl State {
             Kind::Node => self.nodes.get(object).map_or(&[], |it| &it.volumes),
             Kind::Job => self.jobs.get(object).map_or(&[], |it| &it.volumes),
             Kind::Allocation => self.allocations.get(object).map_or(&[], |it| &it.volumes),
-            Kind::Plugin => &[],
+            Kind::Plugin | Kind::HostVolume => &[],
             Kind::Volume => std::slice::from_ref(object),
         }
     }
@@ -424,7 +535,7 @@ impl State {
                 self.$table.update_where(|it| change(&it.this, it.health) != it.health, |it| it.health = change(&it.this, it.health));
             )*};
         }
-        map_health!(plugins, volumes, jobs, allocations, nodes);
+        map_health!(plugins, volumes, host_volumes, jobs, allocations, nodes);
     }
 
     /// Turns `healthy` into `unknown` for each plugin that may have jobs which could not be read,
@@ -465,6 +576,7 @@ impl State {
         self.plugins.update(PluginReport::withdraw_health);
         self.nodes.update(NodeReport::withdraw_health);
         self.volumes.update(|it| it.verified = false);
+        self.host_volumes.update(|it| it.verified = false);
     }
 }
 

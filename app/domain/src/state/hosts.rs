@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::clock::Clock;
 use crate::facts::{
-    Allocation, Facts, FormerMount, Host, Mount, MountPath, Process, Release, Volume,
+    Allocation, Facts, FormerMount, Host, HostPath, Mount, MountPath, Process, Release, Volume,
 };
 use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::table::HashMap;
@@ -90,6 +90,12 @@ impl<'a> Hosts<'a> {
 
     pub fn fresh(&self, node: impl Into<NodeId>) -> Option<&'a Host> {
         self.get(node).filter(|host| host.is_fresh(self.clock.now))
+    }
+
+    /// What the node's probe last saw at the path of a host volume.
+    pub fn path(&self, node: impl Into<NodeId>, path: &str) -> Option<(&'a Host, &'a HostPath)> {
+        let host = self.get(node)?;
+        Some((host, host.report.path(path)?))
     }
 
     pub(super) fn mounts_of(&self, volume: &Key) -> &[(&'a Host, &'a Arc<Mount>)] {

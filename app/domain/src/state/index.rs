@@ -10,7 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::hosts::Hosts;
 use crate::clock::Clock;
 use crate::facts::{
-    Allocation, ClientStatus, Evaluation, Facts, Group, Host, Job, Node, NodeStatus, Scope, Source,
+    Allocation, ClientStatus, Evaluation, Facts, Group, Host, HostVolume, Job, Node, NodeStatus,
+    Scope, Source,
 };
 use crate::memory::LostWriter;
 use crate::names::{AllocationId, Key, Name, NodeId, Ref};
@@ -36,6 +37,8 @@ pub(crate) struct Index<'a> {
     /// For each run of a periodic or parameterized job, the run before it.
     earlier_runs: HashMap<&'a Key, &'a Job>,
     gaps: BTreeSet<&'a Scope>,
+    /// The dynamic host volumes that no node offers, by their node and name.
+    unoffered: HashMap<(&'a NodeId, &'a str), HostVolume<'a>>,
     by_node: OnceCell<HashMap<NodeId, Vec<Arc<Allocation>>>>,
     /// Each allocation's create index, with the earliest time at which an allocation of that or a
     /// later index was placed.
@@ -76,6 +79,10 @@ impl<'a> Index<'a> {
             unfinished: HashSet::default(),
             earlier_runs: HashMap::default(),
             gaps: facts.gaps.iter().map(|gap| &gap.scope).collect(),
+            unoffered: facts
+                .unoffered_volumes()
+                .map(|it| ((it.node, it.name.as_str()), it))
+                .collect(),
             by_node: OnceCell::new(),
             placed: OnceCell::new(),
         };
@@ -134,7 +141,10 @@ impl<'a> Index<'a> {
         let failure = self
             .evaluation_of(&job.key)
             .and_then(|it| it.failures.get(&group.name));
-        failure.is_some_and(|it| !it.csi_reasons.is_empty())
+        // A system job is refused for a host volume on every node that is not meant to run it.
+        failure.is_some_and(|it| {
+            !it.csi_reasons.is_empty() || it.lacks_host_volume && !job.kind.runs_per_node()
+        })
     }
 
     /// Whether the job should run, or is a batch job that should have run and never got its
@@ -160,6 +170,16 @@ impl<'a> Index<'a> {
 
     pub fn node_is_ready(&self, id: impl Into<NodeId>) -> bool {
         self.node(id).is_some_and(Node::is_ready)
+    }
+
+    /// The host volume of that name on the node. Nomad's record still tells of a dynamic volume
+    /// whose node is gone.
+    pub(super) fn host_volume(&self, node: &NodeId, name: &str) -> Option<HostVolume<'a>> {
+        let offered = self
+            .node(node)
+            .and_then(|node| self.facts.host_volume_on(node, name));
+        let unoffered: &HashMap<(&NodeId, &str), HostVolume<'a>> = &self.unoffered;
+        offered.or_else(|| unoffered.get(&(node, name)).copied())
     }
 
     /// The node by its name, or by the start of its ID once Nomad has forgotten it.

@@ -1,4 +1,4 @@
-//! Judges each job that provides or uses CSI, by its allocations and its volumes.
+//! Judges each job that provides or uses storage, by its allocations and its volumes.
 
 use std::collections::BTreeSet;
 
@@ -8,14 +8,16 @@ use utoipa::ToSchema;
 
 use super::allocation::{AllocationReport, Phase};
 use super::health_caps::HealthCaps;
+use super::host_placement::{HostPlacement, Shortage, Wanted};
+use super::host_volume::HostVolumeReport;
 use super::index::Index;
 use super::volume::VolumeReport;
-use crate::facts::{Allocation, Group, Job, JobKind, JobStatus, Source};
+use crate::facts::{Allocation, ClientStatus, Group, Job, JobKind, JobStatus, Source};
 use crate::health::Health;
 use crate::names::{Key, Ref};
 use crate::table::{Identified, Table};
 
-/// A job that provides or uses CSI. Its counts cover only the groups that do.
+/// A job that runs a CSI plugin or uses a volume of either kind. Its counts cover only the groups that do.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct JobReport {
     #[serde(flatten)]
@@ -38,6 +40,11 @@ pub struct JobReport {
     pub given_up: usize,
     pub plugins: Vec<Ref>,
     pub volumes: Vec<Ref>,
+    /// The host volumes that it uses, has its data on, or has a sticky claim on.
+    pub host_volumes: Vec<Ref>,
+    /// For each group that host volumes keep from being placed, the first reason.
+    #[serde(skip)]
+    pub(crate) shortages: Vec<Shortage>,
     /// The volumes of the allocations that should be running and are not.
     pub waiting_for: Vec<Ref>,
     /// Newest first.
@@ -56,6 +63,7 @@ pub(super) fn derive(
     index: &Index,
     allocations: &Table<AllocationReport>,
     volumes: &Table<VolumeReport>,
+    hosted: HostPlacement,
     caps: &HealthCaps,
     before: &Table<JobReport>,
 ) -> Table<JobReport> {
@@ -77,7 +85,7 @@ pub(super) fn derive(
         if job.is_none() && own.iter().all(|alloc| alloc.health == Health::Stopped) {
             return None;
         }
-        let mut report = report(index, key, job, &own, volumes);
+        let mut report = report(index, key, job, &own, volumes, hosted);
         report.health = caps.apply(&report.this, report.health);
         Some(report)
     }))
@@ -90,9 +98,38 @@ struct Demand {
     wanted: usize,
     volumes: Vec<Ref>,
     waiting_for: Vec<Ref>,
+    host_volumes: Vec<Ref>,
+    shortages: Vec<Shortage>,
 }
 
 impl Demand {
+    fn add_host_volumes(
+        &mut self,
+        index: &Index,
+        key: &Key,
+        job: Option<&Job>,
+        own: &[&AllocationReport],
+        hosted: HostPlacement,
+    ) {
+        let named = hosted
+            .lookups
+            .host_volumes_naming(hosted.volumes, &Ref::job(key));
+        self.host_volumes
+            .extend(named.into_iter().map(|it| it.this.clone()));
+        let Some(job) = job.filter(|job| index.is_due(job)) else {
+            return;
+        };
+        for group in job.groups().iter().filter(|it| !it.host_volumes.is_empty()) {
+            let mut unplaced = unplaced(job, group, own).into_iter();
+            let shortage = unplaced.find_map(|index| hosted.shortage(Wanted { job, group, index }));
+            // Nomad counts no node that it has ruled out, so a system job seems to want nothing.
+            if shortage.is_some() && self.wanted == 0 {
+                self.wanted = 1;
+            }
+            self.shortages.extend(shortage);
+        }
+    }
+
     fn add_group(&mut self, index: &Index, job: &Job, group: &Group, own: &[&AllocationReport]) {
         let mut running = Vec::new();
         for alloc in own.iter().filter(|it| it.facts.group_name == group.name) {
@@ -119,6 +156,34 @@ impl Demand {
     }
 }
 
+/// The numbers of the group's allocations that Nomad has yet to place. A system job may rightly
+/// skip nodes, so it lacks one only if it runs nowhere.
+pub(crate) fn unplaced(job: &Job, group: &Group, own: &[&AllocationReport]) -> Vec<usize> {
+    let mut filled = BTreeSet::new();
+    for alloc in own.iter().map(|it| &it.facts) {
+        let is_done =
+            job.kind.is_batch() && alloc.client == ClientStatus::Complete && alloc.is_wanted();
+        // An update is placed before the allocation that it replaces is stopped, or not at all.
+        let is_current = alloc
+            .group
+            .as_ref()
+            .is_none_or(|it| it.host_volumes == group.host_volumes);
+        if alloc.group_name == group.name && is_current && (alloc.is_placed() || is_done) {
+            filled.insert(alloc.index());
+        }
+    }
+    let count = if job.kind.runs_per_node() {
+        group.count.min(1)
+    } else {
+        group.count
+    };
+    let missing = count.saturating_sub(filled.len());
+    (0..count)
+        .filter(|index| !filled.contains(index))
+        .take(missing)
+        .collect()
+}
+
 /// `job` is `None` for a purged job. `own` are the job's allocations, newest first.
 fn report(
     index: &Index,
@@ -126,6 +191,7 @@ fn report(
     job: Option<&Job>,
     own: &[&AllocationReport],
     volumes: &Table<VolumeReport>,
+    hosted: HostPlacement,
 ) -> JobReport {
     let mut demand = Demand::default();
     let mut plugins = Vec::new();
@@ -141,7 +207,8 @@ fn report(
     let health = if is_unread {
         Health::Unknown
     } else {
-        health(index, key, own, &demand, volumes)
+        demand.add_host_volumes(index, key, job, own, hosted);
+        health(index, key, own, &demand, volumes, hosted.volumes)
     };
     let mut own_volumes = demand.volumes;
     for alloc in own.iter().filter(|alloc| !alloc.phase.has_ended()) {
@@ -177,6 +244,8 @@ fn report(
             .count(),
         plugins: Ref::distinct(plugins),
         volumes: Ref::distinct(own_volumes),
+        host_volumes: Ref::distinct(demand.host_volumes),
+        shortages: demand.shortages,
         waiting_for: Ref::distinct(demand.waiting_for),
         allocations: own.iter().map(|alloc| alloc.this.clone()).collect(),
     }
@@ -188,6 +257,7 @@ fn health(
     own: &[&AllocationReport],
     demand: &Demand,
     volumes: &Table<VolumeReport>,
+    host_volumes: &Table<HostVolumeReport>,
 ) -> Health {
     let live: Vec<_> = own.iter().filter(|it| !it.phase.has_ended()).collect();
     let worst = live
@@ -210,15 +280,22 @@ fn health(
         .iter()
         .any(|it| it.phase == Phase::Running && it.health != Health::Down);
     if !any_works {
-        let is_storage_cleared =
-            are_all_healthy(&demand.volumes, volumes) && has_other_trouble(index, key, own);
+        let is_consumer = !demand.volumes.is_empty() || uses_only_host_volumes(index, key);
+        let is_storage_cleared = is_consumer
+            && demand.shortages.is_empty()
+            && are_all_healthy(&demand.volumes, volumes)
+            && host_volumes
+                .pick(&demand.host_volumes)
+                .iter()
+                .all(|it| it.health == Health::Healthy)
+            && has_other_trouble(index, key, own);
         return if is_storage_cleared {
             Health::Degraded
         } else {
             Health::Down
         };
     }
-    if demand.running < demand.wanted || worst != Health::Healthy {
+    if demand.running < demand.wanted || worst != Health::Healthy || !demand.shortages.is_empty() {
         Health::Degraded
     } else {
         Health::Healthy
@@ -238,14 +315,24 @@ fn has_left_a_dead_claim(
         .any(|claim| claim.job == job)
 }
 
-/// False for a job that asks for no volume, which is a plugin's job.
+fn uses_only_host_volumes(index: &Index, key: &Key) -> bool {
+    let groups = index
+        .facts
+        .jobs
+        .get(key)
+        .map_or(&[][..], |job| job.groups());
+    !groups.is_empty()
+        && groups
+            .iter()
+            .all(|it| it.plugins.is_empty() && !it.host_volumes.is_empty())
+}
+
 fn are_all_healthy(asked: &[Ref], volumes: &Table<VolumeReport>) -> bool {
-    !asked.is_empty()
-        && asked.iter().all(|volume| {
-            volumes
-                .get(volume)
-                .is_some_and(|it| it.health == Health::Healthy)
-        })
+    asked.iter().all(|volume| {
+        volumes
+            .get(volume)
+            .is_some_and(|it| it.health == Health::Healthy)
+    })
 }
 
 fn is_never_replaced(alloc: &Allocation) -> bool {
@@ -266,8 +353,11 @@ fn has_other_trouble(index: &Index, key: &Key, own: &[&AllocationReport]) -> boo
             .values()
             .all(|failure| failure.csi_reasons.is_empty() || failure.nodes_exhausted > 0);
     }
-    own.first()
-        .is_some_and(|newest| newest.facts.got_its_volumes() && newest.health != Health::Down)
+    own.first().is_some_and(|newest| {
+        let is_past_storage =
+            newest.facts.got_its_volumes() || newest.facts.has_only_host_volumes();
+        is_past_storage && newest.health != Health::Down
+    })
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::claim::{ClaimReport, ClaimState};
 use super::disk::Disk;
+use super::host_volume::HostVolumeReport;
 use super::volume::VolumeReport;
 use crate::names::Ref;
 use crate::table::{Lookup, Table};
@@ -14,6 +15,8 @@ pub struct Lookups {
     volumes: Lookup,
     disks: Lookup,
     disk_ids: Lookup,
+    host_volumes: Lookup,
+    host_volume_names: Lookup,
     unsettled_volumes: OnceLock<Vec<usize>>,
     unsettled_disks: OnceLock<Vec<usize>>,
 }
@@ -29,6 +32,32 @@ impl Lookups {
             |position| all.at(position),
             objects_named_by,
             object,
+        )
+    }
+
+    pub(super) fn host_volumes_naming<'a>(
+        &'a self,
+        all: &'a Table<HostVolumeReport>,
+        object: &Ref,
+    ) -> Vec<&'a HostVolumeReport> {
+        self.host_volumes.find(
+            all.len(),
+            |position| all.at(position),
+            HostVolumeReport::parties,
+            object,
+        )
+    }
+
+    pub(super) fn host_volumes_named<'a>(
+        &'a self,
+        all: &'a Table<HostVolumeReport>,
+        name: &str,
+    ) -> Vec<&'a HostVolumeReport> {
+        self.host_volume_names.find(
+            all.len(),
+            |position| all.at(position),
+            |volume| [&*volume.this.name],
+            name,
         )
     }
 

@@ -8,11 +8,15 @@
 mod allocation;
 mod claim;
 mod cluster_state;
+mod data_homes;
+mod data_place;
 mod detaches;
 mod disk;
 mod disks;
 mod failed_unmounts;
 mod health_caps;
+mod host_placement;
+mod host_volume;
 mod hosts;
 mod index;
 mod instance;
@@ -37,12 +41,18 @@ mod writer_verdict;
 pub use allocation::{AllocationReport, Phase};
 pub use claim::{ClaimReport, ClaimState};
 pub use cluster_state::State;
+pub(crate) use data_place::DataPlace;
 pub use disk::{Disk, DiskUser, UserState, WaitingWriter};
 pub use failed_unmounts::{FailedUnmount, UnreportedUnmount};
+pub(crate) use host_placement::{Refusal, Shortage};
+pub use host_volume::{
+    HostVolumeFault, HostVolumeKind, HostVolumeReport, StickyClaimReport, StickyState,
+};
 pub use hosts::OnHost;
 pub(crate) use index::Index;
 pub use instance::{Instance, InstanceState};
 pub use job::JobReport;
+pub(crate) use job::unplaced;
 pub use mount::MountReport;
 pub use node::{NodePlugin, NodeReport, ProbeReport};
 pub use plugin::PluginReport;

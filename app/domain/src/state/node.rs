@@ -1,4 +1,4 @@
-//! Judges each node by its plugin instances, its claims and its unmounts.
+//! Judges each node by its plugin instances, its claims, its unmounts and its host volumes.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 use super::claim::ClaimReport;
 use super::failed_unmounts::{FailedUnmount, NodeVolumes, UnreportedUnmount};
 use super::health_caps::HealthCaps;
+use super::host_volume::HostVolumeReport;
 use super::index::Index;
 use super::instance::{Instance, InstanceState};
 use super::plugin::PluginReport;
@@ -33,7 +34,8 @@ pub struct NodeReport {
     pub plugins: Vec<NodePlugin>,
     /// The volumes with a claim on this node.
     pub volumes: Vec<Ref>,
-    /// The node's allocations that provide or use CSI.
+    pub host_volumes: Vec<Ref>,
+    /// The node's allocations that provide or use storage.
     pub allocations: Vec<Ref>,
     /// Mounts, unmounts and drains, oldest first, including those that Nomad has dropped.
     pub events: Vec<NodeEvent>,
@@ -103,6 +105,7 @@ impl NodeReport {
 struct OnNode<'a> {
     instances: Vec<(&'a PluginReport, Role, &'a Instance)>,
     claims: Vec<(&'a VolumeReport, &'a ClaimReport)>,
+    host_volumes: Vec<&'a HostVolumeReport>,
     allocations: Vec<&'a Allocation>,
     notes: Vec<Sentence>,
 }
@@ -148,11 +151,21 @@ pub(super) fn derive(
     index: &Index,
     plugins: &Table<PluginReport>,
     volumes: &Table<VolumeReport>,
+    host_volumes: &Table<HostVolumeReport>,
     caps: &HealthCaps,
     memory: &Memory,
     before: &Table<NodeReport>,
 ) -> Table<NodeReport> {
     let mut by_node = group_by_node(index, plugins, volumes, memory);
+    for volume in host_volumes.iter() {
+        if let Some(node) = &volume.node {
+            by_node
+                .entry(&node.id)
+                .or_default()
+                .host_volumes
+                .push(volume);
+        }
+    }
     let mut volumes_by_id = HashMap::<&str, Vec<_>>::default();
     for volume in volumes.iter() {
         volumes_by_id
@@ -188,6 +201,7 @@ pub(super) fn derive(
             drain: node.drain.clone(),
             plugins: here.plugins(),
             volumes: Ref::distinct(here.claims.iter().map(|(volume, _)| volume.this.clone())),
+            host_volumes: here.host_volumes.iter().map(|it| it.this.clone()).collect(),
             allocations: here.allocations.iter().map(|it| it.to_ref()).collect(),
             events: events.to_vec(),
             failed_unmounts,
@@ -269,7 +283,10 @@ impl OnNode<'_> {
             Health::Stopped
         } else if !node.is_ready() || self.has_claim_without_plugin(&this, plugins) {
             Health::Down
-        } else if self.has_failing_instance(&this) || self.has_failing_claim() {
+        } else if self.has_failing_instance(&this)
+            || self.has_failing_claim()
+            || self.has_host_volume_that_is(&[Health::Down, Health::Degraded])
+        {
             Health::Degraded
         } else if index.is_from_archive() {
             // A failed unmount shows only in the node's events, which an archive lacks.
@@ -284,6 +301,7 @@ impl OnNode<'_> {
             plugin.health == Health::Unknown || hidden.plugins.contains(&plugin.this)
         });
         !has_unread_plugin
+            && !self.has_host_volume_that_is(&[Health::Unknown])
             && !hidden.is_anywhere
             && !hidden.nodes.contains(&node.id)
             && !index.has_gap(&Scope::Object(node.to_ref()))
@@ -296,7 +314,17 @@ impl OnNode<'_> {
             .instances
             .iter()
             .all(|(.., instance)| !node.is_ready() && !instance.expected);
-        !node.takes_work() && self.claims.is_empty() && needs_no_instance
+        let needs_no_host_volume = self
+            .host_volumes
+            .iter()
+            .all(|volume| !volume.is_needed && (node.is_ready() || !volume.counts_for_verdict()));
+        !node.takes_work() && self.claims.is_empty() && needs_no_instance && needs_no_host_volume
+    }
+
+    fn has_host_volume_that_is(&self, healths: &[Health]) -> bool {
+        self.host_volumes
+            .iter()
+            .any(|volume| volume.counts_for_verdict() && healths.contains(&volume.health))
     }
 
     fn has_claim_without_plugin(&self, node: &Ref, plugins: &Table<PluginReport>) -> bool {

@@ -328,7 +328,7 @@ fn add_probes(scene: &mut Scene, variety: u8, without_a_disk: &[AllocationId]) {
 
 /// Makes one thing unreadable: one of the six lists, both namespaces, or the claims of one volume.
 fn hide(scene: &mut Scene, what: usize) {
-    match Source::iter().nth(what) {
+    match Source::iter().filter(|it| !it.is_optional()).nth(what) {
         Some(list) => scene.hide(list),
         None if what == 6 => {
             scene.facts.allocations.clear();

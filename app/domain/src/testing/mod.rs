@@ -2,6 +2,8 @@
 
 mod cases;
 mod generated;
+mod host_paths;
+mod host_volumes;
 mod intents;
 mod outlines;
 mod readings;
@@ -9,6 +11,7 @@ mod scene;
 
 pub(crate) use cases::{cases, mismatch};
 pub use generated::*;
+pub use host_paths::*;
 pub use intents::*;
 pub use outlines::*;
 pub use readings::*;

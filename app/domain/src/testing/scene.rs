@@ -609,7 +609,7 @@ impl Scene {
     pub fn refuse(&mut self, job: &str, reason: &str, seconds_ago: i64) -> &mut Self {
         let failure = PlacementFailure {
             csi_reasons: vec![reason.into()],
-            nodes_exhausted: 0,
+            ..PlacementFailure::default()
         };
         let id = format!("eval-{job}");
         let failures = [("main".into(), failure)].into();
@@ -746,6 +746,8 @@ impl Scene {
             Source::Evaluations => self.facts.evaluations.clear(),
             Source::Plugins => self.facts.plugins.clear(),
             Source::Volumes => self.facts.volumes.clear(),
+            Source::HostVolumes => self.facts.dynamic_volumes.clear(),
+            Source::StickyClaims => self.facts.sticky_claims.clear(),
         }
         self.gap(Scope::List(list))
     }

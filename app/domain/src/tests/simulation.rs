@@ -101,6 +101,9 @@ impl<'a> Simulation<'a> {
                     }
                 }
             }
+            Call::DropStickyClaim { claim, .. } => {
+                self.scene.facts.sticky_claims.retain(|it| it.id != *claim)
+            }
             Call::CancelDrain(node) => self.scene.node(&node.id).drain = None,
             Call::SubmitPlaceholderJob { key, .. } => {
                 assert!(

@@ -158,7 +158,7 @@ fn job_to_start(facts: Facts) -> (Ref, Goal) {
 fn refused_evaluation(id: &str, facts: &Facts) -> Evaluation {
     let failure = PlacementFailure {
         csi_reasons: vec![format!("reason of {id}")],
-        nodes_exhausted: 0,
+        ..PlacementFailure::default()
     };
     Evaluation {
         id: id.into(),

@@ -61,13 +61,19 @@ impl Evaluation {
 
 impl Metrics {
     fn to_fact(&self) -> PlacementFailure {
-        let csi_reasons = self
-            .constraint_filtered
-            .keys()
-            .filter(|reason| reason.contains("CSI ") || reason.contains("topology requirement"));
-        PlacementFailure {
-            csi_reasons: csi_reasons.cloned().collect(),
+        let mut failure = PlacementFailure {
             nodes_exhausted: self.nodes_exhausted,
+            ..PlacementFailure::default()
+        };
+        for reason in self.constraint_filtered.keys() {
+            if reason.contains("CSI ") || reason.contains("topology requirement") {
+                failure.csi_reasons.push(reason.clone());
+            } else if reason.contains("compatible host volumes") {
+                failure.lacks_host_volume = true;
+            } else {
+                failure.has_other_filters = true;
+            }
         }
+        failure
     }
 }

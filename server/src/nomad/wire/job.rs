@@ -193,6 +193,7 @@ struct VolumeRequest {
     read_only: bool,
     access_mode: AccessMode,
     attachment_mode: Name,
+    sticky: bool,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -205,7 +206,7 @@ struct Constraint {
 }
 
 impl Job {
-    /// The spec has only the groups that run a plugin or use a CSI volume.
+    /// The spec has only the groups that run a plugin or use a volume.
     pub fn to_spec(&self) -> JobSpec {
         let groups = self.task_groups.iter().map(|group| group.to_fact(self));
         JobSpec {
@@ -213,7 +214,11 @@ impl Job {
             datacenters: self.datacenters.clone(),
             pool: self.node_pool.clone(),
             groups: groups
-                .filter(|group| !group.plugins.is_empty() || !group.volumes.is_empty())
+                .filter(|group| {
+                    !group.plugins.is_empty()
+                        || !group.volumes.is_empty()
+                        || !group.host_volumes.is_empty()
+                })
                 .map(Arc::new)
                 .collect(),
         }
@@ -240,7 +245,8 @@ impl Group {
             },
             stop_time: Some(self.stop_time()),
             plugins: plugins.collect(),
-            volumes: self.csi_volumes().collect(),
+            volumes: self.volumes_of_type("csi").collect(),
+            host_volumes: self.volumes_of_type("host").collect(),
             never_rescheduled: self
                 .reschedule_policy
                 .as_ref()
@@ -264,8 +270,14 @@ impl Group {
         SignedDuration::from_nanos(nanos)
     }
 
-    fn csi_volumes(&self) -> impl Iterator<Item = facts::VolumeRequest> {
-        let requests = self.volumes.iter().filter(|(_, it)| it.kind == "csi");
+    fn is_mounted_read_only(&self, volume: &str) -> bool {
+        let mounts = self.tasks.iter().flat_map(|task| &task.volume_mounts);
+        let mut mounts = mounts.filter(|mount| mount.volume == volume).peekable();
+        mounts.peek().is_some() && mounts.all(|mount| mount.read_only)
+    }
+
+    fn volumes_of_type(&self, kind: &str) -> impl Iterator<Item = facts::VolumeRequest> {
+        let requests = self.volumes.iter().filter(move |(_, it)| it.kind == kind);
         requests.map(|(name, request)| facts::VolumeRequest {
             writes_as: self
                 .tasks
@@ -276,6 +288,8 @@ impl Group {
             read_only: request.read_only,
             access_mode: request.access_mode.clone(),
             attachment_mode: request.attachment_mode.clone(),
+            is_mounted_read_only: self.is_mounted_read_only(name),
+            sticky: request.sticky,
         })
     }
 
@@ -303,17 +317,11 @@ impl Group {
         })
     }
 
-    /// Nomad also passes over a node that lacks a task's driver or a host volume, so those count as
-    /// constraints.
+    /// Nomad also passes over a node that lacks a task's driver, so that counts as a constraint.
     fn implicit_constraints(&self) -> impl Iterator<Item = facts::Constraint> {
         let mut attributes = BTreeSet::new();
         for task in self.tasks.iter().filter(|it| !it.driver.is_empty()) {
             attributes.insert(format!("${{driver.{}}}", task.driver));
-        }
-        for request in self.volumes.values() {
-            if request.kind == "host" && !request.per_alloc {
-                attributes.insert(format!("${{host_volume.{}}}", request.source));
-            }
         }
         attributes.into_iter().map(|attribute| facts::Constraint {
             attribute,

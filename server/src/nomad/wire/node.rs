@@ -6,9 +6,9 @@ use domain::facts::{self, NodeEventKind, NodeStatus};
 use domain::{Name, NodeId, PluginId, redact};
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::fields::{or_default, time};
+use super::host_volume::OfferedVolume;
 use super::plugin::Fingerprint;
 
 /// Nomad keeps only this many events of a node.
@@ -60,7 +60,7 @@ pub struct Node {
     attributes: BTreeMap<String, String>,
     meta: BTreeMap<String, String>,
     drivers: BTreeMap<String, Driver>,
-    host_volumes: BTreeMap<String, IgnoredAny>,
+    host_volumes: BTreeMap<Name, OfferedVolume>,
     #[serde(rename = "CSINodePlugins")]
     plugins: BTreeMap<PluginId, Fingerprint>,
 }
@@ -130,10 +130,20 @@ impl Node {
                 .map(|(plugin, it)| (plugin.clone(), it.to_fact().into()))
                 .collect(),
             events_since: self.events_since(),
+            host_volumes: self
+                .host_volumes
+                .iter()
+                .map(|(name, it)| it.to_fact(name))
+                .collect(),
         }
     }
 
     /// The node's address without a port, from the detail or else from the list entry.
+    /// Drops the host volumes, which the fact has. A node can have hundreds.
+    pub fn shrink(&mut self) {
+        self.host_volumes.clear();
+    }
+
     fn host(&self) -> Option<&str> {
         let host = match self.http_address.rsplit_once(':') {
             Some((host, _port)) => host,
@@ -184,15 +194,15 @@ impl Node {
             .min()
     }
 
-    /// The value that a constraint such as `${attr.cpu.arch}` sees on this node. `${driver.NAME}` and
-    /// `${host_volume.NAME}` stand for the checks that Nomad makes without a written constraint.
+    /// The value that a constraint such as `${attr.cpu.arch}` sees on this node. `${driver.NAME}`
+    /// stands for a check that Nomad makes without a written constraint.
     pub fn variable(&self, name: &str) -> Option<&str> {
         let name = name.strip_prefix("${")?.strip_suffix('}')?;
         match name.split_once('.')? {
             ("attr", key) => self.attributes.get(key).map(String::as_str),
             ("meta", key) => self.meta.get(key).map(String::as_str),
             ("driver", name) if self.drivers.get(name).is_some_and(|it| it.detected) => Some("1"),
-            ("host_volume", name) if self.host_volumes.contains_key(name) => Some("1"),
+
             ("node", "unique.id") => Some(self.id.as_str()),
             ("node", "unique.name") => Some(&self.name),
             ("node", "datacenter") => Some(&self.datacenter),

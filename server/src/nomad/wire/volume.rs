@@ -52,9 +52,18 @@ pub struct Volume {
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Capability {
+pub(super) struct Capability {
     access_mode: AccessMode,
     attachment_mode: String,
+}
+
+impl Capability {
+    pub(super) fn to_fact(&self) -> facts::Capability {
+        facts::Capability {
+            access_mode: self.access_mode.clone(),
+            attachment_mode: self.attachment_mode.clone(),
+        }
+    }
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -93,12 +102,7 @@ impl Volume {
             name: self.name.clone(),
             plugin: self.plugin.clone(),
             external_id: self.external_id.clone(),
-            capabilities: capabilities
-                .map(|it| facts::Capability {
-                    access_mode: it.access_mode.clone(),
-                    attachment_mode: it.attachment_mode.clone(),
-                })
-                .collect(),
+            capabilities: capabilities.map(Capability::to_fact).collect(),
             topologies: segments(&self.topologies),
             required_topologies: segments(&self.requested_topologies.required),
             preferred_topologies: segments(&self.requested_topologies.preferred),

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use domain::NodeId;
 use domain::facts::{Constraint, Facts, Gap, Scope, Source};
+use domain::{Kind, NodeId};
 
 use super::state::{Entry, Mirror};
 use crate::clock;
@@ -21,6 +21,15 @@ pub fn facts(mirror: &Mirror) -> Facts {
         .flatten()
         .map(|it| (it.id.clone(), it.clone()));
     let mut gaps = failed_reads(mirror);
+    let claims = Scope::List(Source::StickyClaims);
+    if mirror.namespaces.reads_claims.values().any(|may| !may) && !mirror.gaps.contains_key(&claims)
+    {
+        let reason = Error::Lacks("host-volume-read in a namespace that has some").to_string();
+        gaps.push(Gap {
+            scope: claims,
+            reason,
+        });
+    }
     if !mirror.is_whole {
         gaps.extend(postponed_nodes(mirror));
     }
@@ -36,6 +45,8 @@ pub fn facts(mirror: &Mirror) -> Facts {
         evaluations: evaluations.collect(),
         plugins: facts_of(&mirror.plugins),
         volumes: facts_of(&mirror.volumes),
+        dynamic_volumes: facts_of(&mirror.dynamic_volumes),
+        sticky_claims: mirror.sticky_claims.clone(),
         gaps,
     }
 }
@@ -108,6 +119,8 @@ fn reason(scope: &Scope, error: &Error) -> String {
     let capability = match scope {
         _ if scope.touches(Source::Nodes) => "node read",
         _ if scope.touches(Source::Plugins) => "plugin read",
+        Scope::List(Source::HostVolumes | Source::StickyClaims) => "host-volume-read",
+        Scope::Object(object) if object.kind == Kind::HostVolume => "host-volume-read",
         Scope::List(Source::Volumes) => "csi-list-volume",
         Scope::List(Source::Jobs) => "list-jobs",
         _ if scope.touches(Source::Volumes) => "csi-read-volume",

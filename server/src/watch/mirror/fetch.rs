@@ -71,13 +71,19 @@ pub async fn list_where<T: DeserializeOwned>(
             mirror.indexes.insert(source, index);
             Ok(items)
         }
-        Err(error) if error.is_forbidden() => {
+        Err(error) if error.is_forbidden() || is_unknown_to_agent(source, &error) => {
             mirror.indexes.remove(&source);
             mirror.gaps.insert(Scope::List(source), error);
             Ok(Vec::new())
         }
         Err(error) => Err(error),
     }
+}
+
+/// During an upgrade, the agent that csiwatch talks to can be older than the servers.
+fn is_unknown_to_agent(source: Source, error: &Error) -> bool {
+    source.is_optional()
+        && (matches!(error, Error::Garbled(_)) || matches!(error.status(), Some(400 | 404)))
 }
 
 pub async fn details<T: DeserializeOwned>(
@@ -145,7 +151,7 @@ fn count(mirror: &Mirror, kind: Kind) -> usize {
         Kind::Node => mirror.nodes.len(),
         Kind::Job => mirror.jobs.len(),
         Kind::Volume => mirror.volumes.len(),
-        Kind::Plugin | Kind::Allocation => 0,
+        Kind::Plugin | Kind::HostVolume | Kind::Allocation => 0,
     }
 }
 

@@ -10,6 +10,7 @@ mod cluster;
 mod evaluations;
 mod facts;
 mod fetch;
+mod host_volumes;
 mod jobs;
 mod namespaces;
 mod nodes;
@@ -19,5 +20,5 @@ mod state;
 mod volumes;
 
 pub use facts::facts;
-pub use refresh::{continue_first_read, moved_lists, refresh};
+pub use refresh::{continue_first_read, lists_to_follow, moved_lists, refresh};
 pub use state::{Mirror, Progress};

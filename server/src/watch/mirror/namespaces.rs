@@ -22,6 +22,7 @@ pub fn forget_checks(mirror: &mut Mirror, identity: &Identity) {
             }
     );
     mirror.namespaces.checked.clear();
+    mirror.namespaces.reads_claims.clear();
 }
 
 /// Leaves a gap for each namespace in which the token lacks a right.
@@ -73,4 +74,26 @@ fn named_namespaces(mirror: &Mirror) -> BTreeSet<Name> {
         namespaces.insert(key.namespace.clone());
     }
     namespaces
+}
+
+/// Under `*`, the right in one namespace lists the host volumes of all, but only its own claims.
+pub async fn check_access_to_claims(mirror: &mut Mirror) -> Result<(), Error> {
+    if mirror.namespaces.is_unlimited {
+        return Ok(());
+    }
+    let namespaces: BTreeSet<_> = mirror
+        .dynamic_volumes
+        .values()
+        .map(|it| &it.fact.namespace)
+        .collect();
+    for namespace in namespaces {
+        if !mirror.namespaces.reads_claims.contains_key(namespace) {
+            let may_read = mirror.nomad.may_read_host_volumes_in(namespace).await?;
+            mirror
+                .namespaces
+                .reads_claims
+                .insert(namespace.clone(), may_read);
+        }
+    }
+    Ok(())
 }

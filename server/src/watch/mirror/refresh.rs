@@ -1,5 +1,6 @@
 //! The order in which the mirror is brought up to date.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use domain::facts::Source;
@@ -7,7 +8,9 @@ use futures::future::join_all;
 
 use super::budget::Budget;
 use super::state::Mirror;
-use super::{allocations, cluster, evaluations, jobs, namespaces, nodes, plugins, volumes};
+use super::{
+    allocations, cluster, evaluations, host_volumes, jobs, namespaces, nodes, plugins, volumes,
+};
 use crate::nomad::{AT_ONCE, Client, Error, Identity, list_path};
 use crate::watch::changes::Changes;
 
@@ -34,6 +37,13 @@ pub async fn moved_lists(mirror: &Mirror) -> Changes {
         }
     }
     changes
+}
+
+/// The index of each list that is worth a blocking query.
+pub fn lists_to_follow(mirror: &Mirror) -> BTreeMap<Source, u64> {
+    let mut indexes = mirror.indexes.clone();
+    indexes.retain(|source, _| host_volumes::is_worth_following(mirror, *source));
+    indexes
 }
 
 async fn has_moved(mirror: &Mirror, source: Source) -> bool {
@@ -118,7 +128,8 @@ async fn read(mirror: &mut Mirror, budget: Budget, changes: &Changes) -> Result<
         plugins::refresh(mirror, changes).await?;
     }
     read_objects(mirror, changes).await?;
-    if mirror.indexes.is_empty() {
+    // Any token gets the list of host volumes, if only an empty one.
+    if mirror.indexes.keys().all(|source| source.is_optional()) {
         return Err(Error::Token(why_nothing_is_readable(
             &mirror.nomad,
             identity.as_ref(),
@@ -132,6 +143,9 @@ async fn read(mirror: &mut Mirror, budget: Budget, changes: &Changes) -> Result<
         namespaces::forget_checks(mirror, identity);
     }
     namespaces::check_access(mirror).await?;
+    // These come last, because Nomad's version says whether there are any.
+    host_volumes::refresh(mirror, changes).await?;
+    namespaces::check_access_to_claims(mirror).await?;
 
     if changes.is_complete {
         mirror.confirm(started);

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use domain::facts::{
-    Allocation, Cluster, Evaluation, Job, JobSpec, Node, Plugin, Scope, Source, Volume,
+    Allocation, Cluster, DynamicVolume, Evaluation, Job, JobSpec, Node, Plugin, Scope, Source,
+    StickyClaim, Volume,
 };
 use domain::{AllocationId, Key, Name, NodeId, PluginId, redact};
 
@@ -48,6 +49,10 @@ pub struct Mirror {
     pub(super) evaluations: BTreeMap<Key, Vec<Arc<Evaluation>>>,
     pub(super) plugins: BTreeMap<PluginId, Entry<Plugin>>,
     pub(super) volumes: BTreeMap<Key, Entry<Volume>>,
+    pub(super) dynamic_volumes: BTreeMap<Name, Entry<DynamicVolume>>,
+    /// The IDs of the dynamic volumes that the nodes offer.
+    pub(super) offered_volumes: BTreeSet<Name>,
+    pub(super) sticky_claims: Vec<Arc<StickyClaim>>,
 
     /// The budget of the refresh that is under way.
     pub(super) budget: Mutex<Budget>,
@@ -78,6 +83,9 @@ impl Mirror {
             evaluations: BTreeMap::new(),
             plugins: BTreeMap::new(),
             volumes: BTreeMap::new(),
+            dynamic_volumes: BTreeMap::new(),
+            offered_volumes: BTreeSet::new(),
+            sticky_claims: Vec::new(),
             budget: Mutex::default(),
             last_pass: None,
         }
@@ -117,7 +125,7 @@ impl Mirror {
         }
     }
 
-    /// Whether the job is known to have nothing to do with CSI.
+    /// Whether the job is known to have nothing to do with storage.
     pub(super) fn is_unrelated(&self, job: &Key) -> bool {
         self.jobs
             .get(job)
@@ -205,9 +213,11 @@ impl NodeEntry {
         }
     }
 
-    pub fn from_detail(node: wire::Node) -> Self {
+    pub fn from_detail(mut node: wire::Node) -> Self {
+        let fact = node.to_fact().into();
+        node.shrink();
         Self {
-            fact: node.to_fact().into(),
+            fact,
             detail: Some(node),
             masked: Mutex::default(),
         }
@@ -247,4 +257,6 @@ pub struct NamespaceAccess {
     pub with_allocations: BTreeSet<Name>,
     /// The namespaces about which Nomad has been asked since the token was last identified.
     pub checked: BTreeSet<Name>,
+    /// For each namespace with dynamic host volumes, whether the token may read its sticky claims.
+    pub reads_claims: BTreeMap<Name, bool>,
 }

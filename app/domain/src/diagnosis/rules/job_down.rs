@@ -72,7 +72,10 @@ fn jobs_in_trouble(state: &State) -> (Vec<&JobReport>, Vec<&JobReport>) {
         let runs_nothing = job.running == 0 && job.wanted > 0;
         if job.health == Health::Down || with_down_allocation.contains(&job.this) {
             down.push(job);
-        } else if job.health == Health::Degraded && runs_nothing && !job.volumes.is_empty() {
+        } else if job.health == Health::Degraded
+            && runs_nothing
+            && (job.plugins.is_empty() || !job.volumes.is_empty())
+        {
             not_running.push(job);
         }
     }
@@ -81,10 +84,15 @@ fn jobs_in_trouble(state: &State) -> (Vec<&JobReport>, Vec<&JobReport>) {
 
 /// Unhealthy storage has rules of its own, which will explain the job once their grace period is over.
 fn has_unhealthy_storage(state: &State, job: &JobReport, within_grace: &HashSet<&Ref>) -> bool {
-    job.plugins
+    let mut storage = job
+        .plugins
         .iter()
         .chain(&job.volumes)
-        .any(|it| within_grace.contains(it) || matches!(state.find(it), Some((_, Health::Down))))
+        .chain(&job.host_volumes);
+    !job.shortages.is_empty()
+        || storage.any(|it| {
+            within_grace.contains(it) || matches!(state.find(it), Some((_, Health::Down)))
+        })
 }
 
 fn unexplained(context: &Context, job: &JobReport) -> Option<Finding> {
@@ -187,7 +195,7 @@ fn not_blocked_by_storage(context: &Context, job: &JobReport) -> Option<Finding>
 fn refused(context: &Context, job: &JobReport, refusal: &Evaluation) -> Option<Finding> {
     let since = context.overdue(RULE.code, &job.this, Some(refusal.created_at))?;
     let text =
-        "Job {} is down. Nomad does not place it, for a reason that is not about its CSI volumes.";
+        "Job {} is down. Nomad does not place it, for a reason that is not about its volumes.";
     let summary = say!(text, &job.this);
     let text = "No node has room for it, or meets its constraints.";
     let evidence = Evidence::new(text.into()).at(refusal.created_at);
@@ -214,6 +222,10 @@ fn failed_after_mount(
     let mut remedies = Vec::new();
     let text = "Job {} is down, though its volumes were mounted. Only its log can tell whether what is on them is the cause.";
     let mut summary = say!(text, &job.this);
+    if alloc.facts.has_only_host_volumes() {
+        let text = "Job {} is down, and nothing points to its host volumes. Only its log can tell whether what is on them is the cause.";
+        summary = say!(text, &job.this);
+    }
     if alloc.facts.trouble().is_some()
         && let Some((volume, user)) = unprivileged_writer(alloc)
     {
@@ -307,7 +319,7 @@ mod tests {
             "it crashed with its volume": s.event("a2", "Started", 500).fail("a2", 99) => "info db | though its volumes were mounted | alloc logs",
             "it has no room":
                 s.collect("a2").refuse("db", "CSI words", 99).evaluation("db").failures.values_mut().for_each(|it| it.nodes_exhausted = 1)
-                => "info db | not about its CSI volumes",
+                => "info db | not about its volumes",
             "it is stopping":
                 s.and_place("db", "n0").signal("a3", 5).set("a2", Run, Pending, 99).alloc("a2").created_at = ago(5)
                 => "",

@@ -11,8 +11,11 @@ mod claim_stale;
 mod claim_unreachable;
 mod consumer_without_plugin;
 mod controller_down;
+mod data_left_behind;
+mod data_unpinned;
 mod drain_unsafe;
 mod fsck_needed;
+mod host_volume_unavailable;
 mod job_down;
 mod job_ghost;
 mod mount_broken;
@@ -67,6 +70,7 @@ pub fn rule_for(code: Code) -> &'static Rule {
         Code::TwoWritersPossible => &two_writers_possible::RULE,
         Code::MountedTwice => &mounted_twice::RULE,
         Code::StagingPathShared => &staging_path_shared::RULE,
+        Code::DataLeftBehind => &data_left_behind::RULE,
         Code::NodeDown => &node_down::RULE,
         Code::DrainUnsafe => &drain_unsafe::RULE,
         Code::JobGhost => &job_ghost::RULE,
@@ -97,6 +101,7 @@ pub fn rule_for(code: Code) -> &'static Rule {
         Code::ProbeSilent => &probe_silent::RULE,
         Code::VolumeDuplicate => &volume_duplicate::RULE,
         Code::VolumeMissing => &volume_missing::RULE,
+        Code::HostVolumeUnavailable => &host_volume_unavailable::RULE,
         Code::SingleWriterConflict => &single_writer_conflict::RULE,
         Code::AttachLimit => &attach_limit::RULE,
         Code::MountFailed => &mount_failed::RULE,
@@ -104,6 +109,7 @@ pub fn rule_for(code: Code) -> &'static Rule {
         Code::PlacementBlocked => &placement_blocked::RULE,
         Code::JobDown => &job_down::RULE,
         Code::WriterUnfenced => &writer_unfenced::RULE,
+        Code::DataUnpinned => &data_unpinned::RULE,
     }
 }
 

@@ -1,7 +1,10 @@
-//! `mount-broken`: a probe sees that a mount answers with errors, hangs or has turned read-only.
+//! `mount-broken`: a probe sees that a mount answers with errors, hangs or has turned read-only, or that
+//! the path of a host volume does so or is gone.
+
+use std::collections::BTreeMap;
 
 use super::shared::{
-    check_file_system, how_broken, mount_evidence, node_plugin_cause, read_plugin_logs,
+    BrokenPath, check_file_system, how_broken, mount_evidence, node_plugin_cause, read_plugin_logs,
     stop_holders, volumes_with_mounts,
 };
 use crate::action::Action;
@@ -26,6 +29,7 @@ pub const RULE: Rule = Rule {
         Code::PluginNeverHealthy,
         Code::NodePluginDown,
         Code::VolumeAbnormal,
+        Code::MountBroken,
     ],
     impact: Some(Impact::VolumeWithoutMount),
     flags: &[Flag::QuotesAnError],
@@ -39,7 +43,32 @@ fn check(context: &Context) -> Vec<Finding> {
     volumes_with_mounts(context, MountState::is_broken)
         .into_iter()
         .filter_map(|(volume, mounts)| finding(context, volume, &mounts))
+        .chain(of_host_volumes(context))
         .collect()
+}
+
+/// Where one fault of a file system breaks many paths, the finding of one is the cause of the others.
+fn of_host_volumes(context: &Context) -> Vec<Finding> {
+    let mut by_fault = BTreeMap::<_, Vec<_>>::new();
+    for volume in context.state.host_volumes.iter() {
+        if let Some(path) = BrokenPath::of(context, volume)
+            && let Some(since) = context.overdue(RULE.code, &volume.this, None)
+        {
+            let finding = RULE
+                .finding(path.severity(), &volume.this, since, path.summary())
+                .evidence([path.evidence(context)])
+                .remedies(path.remedies(context));
+            by_fault.entry(path.fault_key()).or_default().push(finding);
+        }
+    }
+    let mut all = Vec::new();
+    for mut findings in by_fault.into_values() {
+        findings.sort_by_key(|it| (it.severity, it.since));
+        let others = findings.split_off(1);
+        all.extend(others.into_iter().map(|it| it.because(findings.first())));
+        all.extend(findings);
+    }
+    all
 }
 
 fn finding(context: &Context, volume: &VolumeReport, mounts: &[&MountReport]) -> Option<Finding> {

@@ -12,9 +12,10 @@ use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::Rule;
 use crate::facts::{Node, NodeStatus, Source};
-use crate::names::Ref;
+use crate::names::{Kind, Ref};
 use crate::state::{ClaimReport, Disk, DiskUser, NodeReport, OnHost, VolumeReport};
 use crate::table::HashSet;
+use crate::text::Sentence;
 
 pub const RULE: Rule = Rule {
     code: Code::NodeDown,
@@ -37,7 +38,7 @@ fn check(context: &Context) -> Vec<Finding> {
 }
 
 /// Drops the findings of the nodes that are no finding's cause, unless a finding with a code for which `keeps_node` holds
-/// is related to the node.
+/// is related to the node. A node with a host volume that counts keeps its finding, which is the only one on that volume.
 pub fn drop_those_without_effects(found: &mut FindingsByCode, keeps_node: fn(Code) -> bool) {
     let Some(mut nodes) = found.remove(&RULE.code).filter(|it| !it.is_empty()) else {
         return;
@@ -52,7 +53,10 @@ pub fn drop_those_without_effects(found: &mut FindingsByCode, keeps_node: fn(Cod
             kept.extend(finding.related.iter());
         }
     }
-    nodes.retain(|node, finding| causes.contains(&finding.id) || kept.contains(node));
+    nodes.retain(|node, finding| {
+        let has_host_volume = finding.related.iter().any(|it| it.kind == Kind::HostVolume);
+        causes.contains(&finding.id) || kept.contains(node) || has_host_volume
+    });
     found.insert(RULE.code, nodes);
 }
 
@@ -85,10 +89,28 @@ fn finding(context: &Context, node: &NodeReport, facts: &Node) -> Finding {
         evidence.push(instance_evidence(&hosted.instance));
     }
 
+    let mut host_volumes = context.state.host_volumes.pick(&node.host_volumes);
+    host_volumes.retain(|volume| volume.counts_for_verdict());
+    for volume in &host_volumes {
+        let text = match &volume.jobs[..] {
+            [] => say!("Host volume {} is on it.", &volume.this),
+            jobs => say!(
+                "Host volume {}, which {} needs, is on it.",
+                &volume.this,
+                Sentence::list(jobs)
+            ),
+        };
+        evidence.push(
+            Evidence::new(text)
+                .about([&volume.this])
+                .about(&volume.jobs),
+        );
+    }
     let severity = Severity::critical_if(
         claims
             .iter()
-            .any(|(volume, claim)| volume.is_locked_by(claim)),
+            .any(|(volume, claim)| volume.is_locked_by(claim))
+            || host_volumes.iter().any(|volume| volume.is_needed),
     );
     let mut finding = RULE
         .finding(severity, &node.this, since, summary)

@@ -1,4 +1,4 @@
-//! `probe-silent`: a ready node has claims, and its probe has stopped reporting or is refused.
+//! `probe-silent`: a ready node has claims or host volumes in use, and its probe has stopped reporting or is refused.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -10,6 +10,7 @@ use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::Rule;
 use crate::facts::Source;
+use crate::names::Ref;
 use crate::state::NodeReport;
 use crate::text::Sentence;
 
@@ -31,14 +32,14 @@ fn check(context: &Context) -> Vec<Finding> {
         .state
         .nodes
         .iter()
-        .filter(|node| !node.volumes.is_empty() && context.index.node_is_ready(&node.this))
+        .filter(|node| node.probe.is_some() && context.index.node_is_ready(&node.this))
         .filter_map(|node| finding(context, node))
         .collect()
 }
 
 fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
     let probe = node.probe.as_ref()?;
-    if probe.reporting {
+    if probe.reporting || unchecked(context, node).is_empty() {
         return None;
     }
     let clock = context.index.clock;
@@ -53,9 +54,20 @@ fn finding(context: &Context, node: &NodeReport) -> Option<Finding> {
     }
 }
 
+/// The node's volumes of either kind that matter to the cluster's health.
+fn unchecked<'a>(context: &'a Context, node: &'a NodeReport) -> Vec<&'a Ref> {
+    let mut volumes: Vec<_> = node.volumes.iter().collect();
+    for volume in context.state.host_volumes_naming(&node.this) {
+        if volume.counts_for_verdict() {
+            volumes.push(&volume.this);
+        }
+    }
+    volumes
+}
+
 fn refused(context: &Context, node: &NodeReport, since: Timestamp) -> Finding {
     let text = "The probe on {} is of another version than the dashboard, which refuses its reports. Nothing checks {} there.";
-    let summary = say!(text, &node.this, Sentence::list(&node.volumes));
+    let summary = say!(text, &node.this, Sentence::list(unchecked(context, node)));
     let host = by_hand::describe_host(context.state, &node.this);
     let text = "Put the dashboard's version of csiwatch on {}, and restart the probe.";
     RULE.finding(Severity::Warning, &node.this, since, summary)
@@ -64,7 +76,7 @@ fn refused(context: &Context, node: &NodeReport, since: Timestamp) -> Finding {
 
 fn stopped(context: &Context, node: &NodeReport, since: Timestamp) -> Option<Finding> {
     let text = "The probe on {} has stopped reporting, so nothing checks {} there.";
-    let summary = say!(text, &node.this, Sentence::list(&node.volumes));
+    let summary = say!(text, &node.this, Sentence::list(unchecked(context, node)));
     let heard_at = context.index.hosts.get(&node.this)?.heard_at;
     let host = by_hand::describe_host(context.state, &node.this);
     let remedies = [

@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 
+use super::shared::{describe_host_volumes, host_volumes_in, seen_at_path, steady_subject};
 use crate::code::Code;
+use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
@@ -12,7 +14,7 @@ use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::Rule;
 use crate::facts::{Bug, Cluster, Filling, Limit, Resource, Source};
 use crate::names::Ref;
-use crate::state::VolumeReport;
+use crate::state::{HostVolumeReport, VolumeReport};
 use crate::text::{Sentence, span};
 
 pub const RULE: Rule = Rule {
@@ -27,30 +29,107 @@ pub const RULE: Rule = Rule {
 
 const GIB: u64 = 1 << 30;
 
-/// Volumes that are folders of one file system share one finding.
+/// The filling volumes on one file system.
+#[derive(Default)]
+struct FileSystem<'a> {
+    volumes: Vec<(&'a VolumeReport, &'a Filling)>,
+    host_volumes: Vec<(&'a HostVolumeReport, &'a Filling)>,
+}
+
+/// Volumes of either kind that are folders of one file system share one finding.
 fn check(context: &Context) -> Vec<Finding> {
-    let mut by_file_system = BTreeMap::<_, Vec<_>>::new();
-    for (key, filling) in &context.index.facts.disks.filling {
+    let all = &context.index.facts.disks.filling;
+    let mut by_file_system = BTreeMap::<_, FileSystem>::new();
+    for (key, filling) in all {
         if let Some(volume) = context.state.volumes.get(&Ref::volume(key)) {
             by_file_system
                 .entry(&filling.first)
                 .or_default()
+                .volumes
                 .push((volume, filling));
         }
     }
-    by_file_system
-        .into_values()
-        .filter_map(|volumes| finding(context, &volumes))
-        .collect()
+    for (volume, filling) in host_volumes_in(context, all) {
+        by_file_system
+            .entry(&filling.first)
+            .or_default()
+            .host_volumes
+            .push((volume, filling));
+    }
+    let mut findings = Vec::new();
+    for FileSystem {
+        volumes,
+        host_volumes,
+    } in by_file_system.into_values()
+    {
+        if volumes.is_empty() {
+            findings.extend(of_host_volumes(context, &host_volumes));
+        } else {
+            findings.extend(finding(context, &volumes, &host_volumes));
+        }
+    }
+    findings
 }
 
-fn finding(context: &Context, volumes: &[(&VolumeReport, &Filling)]) -> Option<Finding> {
+fn of_host_volumes(
+    context: &Context,
+    filling: &[(&HostVolumeReport, &Filling)],
+) -> Option<Finding> {
+    let harmed = filling.iter().filter(|(volume, _)| volume.can_fill());
+    let (_, worst) = harmed.min_by_key(|(_, it)| it.severity)?;
+    let volumes: Vec<_> = filling.iter().map(|(volume, _)| *volume).collect();
+    let subject = steady_subject(context, RULE.code, &volumes)?;
+    let since = context.overdue(RULE.code, &subject.this, None)?;
+    let what = say!(
+        "The file system under {}",
+        describe_host_volumes(subject, &volumes)
+    );
+
+    let mut evidence = Vec::new();
+    if worst.is_shared {
+        let text = "The figures are of all that the file system holds, which can be more than these volumes.";
+        evidence.push(Evidence::new(text.into()));
+    }
+    if seen_at_path(context, subject).is_none() {
+        let text = "Nomad's statistics show only block devices, and follow no links. They are of another disk if the path \
+                    leads to a network share or through a link.";
+        evidence.push(Evidence::new(text.into()));
+    }
+    let host = by_hand::describe_host(context.state, subject.node.as_ref()?);
+    let command = match worst.of {
+        Resource::Space => "df -h",
+        Resource::Inodes => "df -i",
+    };
+    let look = Remedy::command(
+        say!("On {}, see which file system it is.", host),
+        command.into(),
+    )
+    .with_argument(subject.path.as_ref()?)
+    .with_target(&subject.this);
+    let grow = "Or grow its disk or its share, and then the file system. Moving a job makes no room, and leaves its data behind.";
+    Some(
+        RULE.finding(worst.severity, &subject.this, since, summary(what, worst))
+            .related(
+                volumes
+                    .iter()
+                    .flat_map(|it| [&it.this].into_iter().chain(&it.jobs).chain(&it.node)),
+            )
+            .evidence(evidence)
+            .remedies([look, delete(worst.of), Remedy::advice(grow)]),
+    )
+}
+
+fn finding(
+    context: &Context,
+    volumes: &[(&VolumeReport, &Filling)],
+    host_volumes: &[(&HostVolumeReport, &Filling)],
+) -> Option<Finding> {
     let (volume, _) = volumes.first()?;
     let (_, worst) = volumes.iter().min_by_key(|(_, it)| it.severity)?;
     let since = context.overdue(RULE.code, &volume.this, None)?;
-    let names: Vec<_> = volumes.iter().map(|(it, _)| &it.this).collect();
-
-    let is_shared = volumes.len() > 1 || worst.is_shared;
+    let mut names: Vec<_> = volumes.iter().map(|(it, _)| &it.this).collect();
+    names.extend(host_volumes.iter().map(|(it, _)| &it.this));
+    let is_shared = names.len() > 1 || worst.is_shared;
     let what = if is_shared {
         say!("The file system under {}", Sentence::list(names.clone()))
     } else {
@@ -59,7 +138,8 @@ fn finding(context: &Context, volumes: &[(&VolumeReport, &Filling)]) -> Option<F
     let mut finding = RULE
         .finding(worst.severity, &volume.this, since, summary(what, worst))
         .related(names)
-        .related(volumes.iter().flat_map(|(it, _)| &it.jobs));
+        .related(volumes.iter().flat_map(|(it, _)| &it.jobs))
+        .related(host_volumes.iter().flat_map(|(it, _)| &it.jobs));
     if is_shared {
         let text = "Each volume there is a folder of that file system, so the figures are of all that it holds.";
         let advice = "Grow that file system. A larger capacity for one volume gives it no room.";
@@ -69,13 +149,16 @@ fn finding(context: &Context, volumes: &[(&VolumeReport, &Filling)]) -> Option<F
     } else {
         finding = finding.remedies(grow(context, volume));
     }
-    let delete = match worst.of {
+    Some(finding.remedies([delete(worst.of)]))
+}
+
+fn delete(resource: Resource) -> Remedy {
+    Remedy::advice(match resource {
         Resource::Space => "Delete what is not needed.",
         Resource::Inodes => {
             "Delete files that are not needed. Each takes an inode, however small it is."
         }
-    };
-    Some(finding.remedies([Remedy::advice(delete)]))
+    })
 }
 
 fn summary(what: Sentence, filling: &Filling) -> Sentence {

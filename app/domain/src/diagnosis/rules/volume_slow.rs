@@ -2,6 +2,9 @@
 //!
 //! The finding names only the usual latency. A view adds the present figures, which change too often to be part of a report.
 
+use std::collections::BTreeMap;
+
+use super::shared::{describe_host_volumes, host_volumes_in, seen_at_path, steady_subject};
 use crate::code::{Code, Severity};
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
@@ -11,7 +14,8 @@ use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::Rule;
 use crate::facts::{Slowness, Source};
 use crate::names::{Key, Ref};
-use crate::text::latency;
+use crate::state::HostVolumeReport;
+use crate::text::{Sentence, latency};
 
 pub const RULE: Rule = Rule {
     code: Code::VolumeSlow,
@@ -26,16 +30,75 @@ pub const RULE: Rule = Rule {
 fn check(context: &Context) -> Vec<Finding> {
     let slow = context.index.facts.disks.slow.iter();
     slow.filter_map(|(key, slowness)| finding(context, key, slowness))
+        .chain(of_host_volumes(context))
         .collect()
+}
+
+/// The host volumes on one device share one finding.
+fn of_host_volumes(context: &Context) -> Vec<Finding> {
+    let mut by_device = BTreeMap::<_, (&Slowness, Vec<_>)>::new();
+    for (volume, slowness) in host_volumes_in(context, &context.index.facts.disks.slow) {
+        if let Some(seen) = seen_at_path(context, volume) {
+            let (_, volumes) = by_device
+                .entry((&volume.node, &seen.device))
+                .or_insert((slowness, Vec::new()));
+            volumes.push(volume);
+        }
+    }
+    by_device
+        .into_values()
+        .filter_map(|(slowness, volumes)| of_device(context, &volumes, slowness))
+        .collect()
+}
+
+fn of_device(
+    context: &Context,
+    volumes: &[&HostVolumeReport],
+    slowness: &Slowness,
+) -> Option<Finding> {
+    if !volumes.iter().any(|it| it.is_needed) {
+        return None;
+    }
+    let subject = steady_subject(context, RULE.code, volumes)?;
+    let since = context.since(RULE.code, &subject.this, Some(slowness.since));
+    let what = say!("The disk under {}", describe_host_volumes(subject, volumes));
+    let text = "See whether the disk is failing, is throttled, has used up its burst credit, or is being rebuilt.";
+    Some(
+        RULE.finding(
+            Severity::Warning,
+            &subject.this,
+            since,
+            summary(what, slowness),
+        )
+        .because(context.earlier_finding(&[Code::MountBroken], &subject.this))
+        .related(
+            volumes
+                .iter()
+                .flat_map(|it| [&it.this].into_iter().chain(&it.jobs)),
+        )
+        .remedies([
+            read_kernel_log(context, subject.node.as_ref()?),
+            Remedy::advice(text),
+        ]),
+    )
+}
+
+fn summary(what: Sentence, slowness: &Slowness) -> Sentence {
+    let text = "{} has turned slow. Its requests take several times their usual {}, and it was given no more work.";
+    say!(text, what, latency(slowness.usual_latency.into()))
+}
+
+fn read_kernel_log(context: &Context, node: &Ref) -> Remedy {
+    let text = say!(
+        "On {}, look for resets and timeouts.",
+        by_hand::describe_host(context.state, node)
+    );
+    Remedy::command(text, "sudo dmesg -T | tail -n 40".into())
 }
 
 fn finding(context: &Context, key: &Key, slowness: &Slowness) -> Option<Finding> {
     let volume = context.state.volumes.get(&Ref::volume(key))?;
-    let summary = say!(
-        "{} has turned slow. Its requests take several times their usual {}, and it was given no more work.",
-        &volume.this,
-        latency(slowness.usual_latency.into())
-    );
+    let summary = summary((&volume.this).into(), slowness);
     let mut evidence = Vec::new();
     if slowness.is_shared {
         let text = "The figures are of a device that has more than this volume on it.";
@@ -44,9 +107,7 @@ fn finding(context: &Context, key: &Key, slowness: &Slowness) -> Option<Finding>
     let text = "See at your storage provider whether the disk is throttled, has used up its burst credit, or is being rebuilt.";
     let mut remedies = vec![Remedy::advice(text)];
     if let Some(mount) = volume.mounts.first() {
-        let host = by_hand::describe_host(context.state, &mount.node);
-        let text = say!("On {}, look for resets and timeouts.", host);
-        remedies.push(Remedy::command(text, "sudo dmesg -T | tail -n 40".into()));
+        remedies.push(read_kernel_log(context, &mount.node));
     }
     let cause = context.earlier_finding(&[Code::VolumeAbnormal, Code::MountBroken], &volume.this);
     Some(

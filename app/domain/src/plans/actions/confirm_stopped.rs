@@ -19,7 +19,7 @@ pub fn plan(plan: &mut Plan, report: &Report) {
     match target.kind {
         Kind::Plugin => vouch_for_forgotten_writers(plan, report, &target),
         Kind::Node => vouch_for_writers(plan, report, &report.disks_naming(&target), Some(&target)),
-        Kind::Volume | Kind::Job | Kind::Allocation => {
+        Kind::Volume | Kind::HostVolume | Kind::Job | Kind::Allocation => {
             vouch_for_writers(plan, report, &disks_in_doubt(report, &target), None)
         }
     }

@@ -283,11 +283,14 @@ fn move_consumers(plan: &mut Plan, report: &Report, node: &NodeReport, seconds: 
     plan.steps.push(or_pause(drain, &node.this));
     let mut moving_jobs = Vec::new();
     for alloc in report.allocations.pick(&node.allocations) {
-        if alloc.volumes.is_empty() || alloc.facts.has_ended() {
+        if alloc.volumes.is_empty() && alloc.host_volumes.is_empty() || alloc.facts.has_ended() {
             continue;
         }
         if alloc.facts.job_kind.runs_per_node() {
-            stop_system_consumer(plan, &node.this, alloc, seconds);
+            // A host volume needs no plugin, so its system job can stop with the others.
+            if !alloc.volumes.is_empty() {
+                stop_system_consumer(plan, &node.this, alloc, seconds);
+            }
         } else if !plan.first_blocker_only {
             let will_move = describe_move(plan, report, alloc);
             if will_move && !moving_jobs.contains(&alloc.job) {
@@ -349,7 +352,7 @@ fn describe_move(plan: &mut Plan, report: &Report, alloc: &AllocationReport) -> 
         "{} (allocation {}, with {})",
         &alloc.job,
         &alloc.this,
-        Sentence::list(&alloc.volumes)
+        Sentence::list(alloc.volumes.iter().chain(&alloc.host_volumes))
     );
     if alloc.facts.job_kind == JobKind::Batch {
         let text = "{} is a batch job. The drain waits for it to finish.";
@@ -370,6 +373,7 @@ fn has_somewhere_to_go(report: &Report, alloc: &AllocationReport) -> bool {
     let volumes = report.volumes.pick(&alloc.volumes);
     other_nodes(report, alloc).any(|node| {
         fits(report, &alloc.facts, node) != Some(false)
+            && report.has_host_volumes_for(&alloc.facts, node)
             && volumes.iter().all(|volume| can_mount(report, node, volume))
     })
 }
@@ -403,10 +407,7 @@ fn other_nodes<'a>(
 /// Whether the constraints of the allocation's job admit the node. `None` if csiwatch cannot tell.
 fn fits(report: &Report, alloc: &Allocation, node: &Node) -> Option<bool> {
     let job = report.facts.jobs.get(&alloc.job)?;
-    let group = job
-        .groups()
-        .iter()
-        .find(|group| group.name == alloc.group_name)?;
+    let group = job.group(&alloc.group_name)?;
     report.facts.admits(job, group, node, Some(&alloc.node))
 }
 

@@ -39,6 +39,10 @@ pub fn plan(plan: &mut Plan, report: &Report) {
         plan.block(Blocker::VolumeAbsent { volume });
     }
 
+    if let Some(shortage) = job.shortages.first() {
+        let text = "No node that takes work can give it host volume {}, so Nomad is likely to place nothing.";
+        plan.warn("nowhere-to-go", say!(text, &shortage.name));
+    }
     let summary =
         "Nomad places what {} lacks, and tries again what has failed. What runs now is left alone.";
     plan.summary = Some(say!(summary, &job.this));

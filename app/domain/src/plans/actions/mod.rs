@@ -2,6 +2,7 @@
 //! `review` says what is left of a run that was cut short. No action checks for writers: `guards/`
 //! does that for every call.
 
+mod accept_new_copy;
 mod confirm_stopped;
 mod detach_volume;
 mod drain_node;
@@ -9,6 +10,7 @@ mod enable_node;
 mod evaluate_job;
 mod force_deregister_volume;
 mod placement;
+mod release_sticky_claim;
 mod remove_placeholder;
 mod replace_allocation;
 mod restore_volume;
@@ -39,6 +41,10 @@ pub(super) fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
         }
         Action::EvaluateJob => evaluate_job::plan(plan, report),
         Action::ReplaceAllocation => replace_allocation::plan(plan, report),
+        Action::AcceptNewCopy => accept_new_copy::plan(plan, report),
+        Action::ReleaseStickyClaim => {
+            release_sticky_claim::plan(plan, report, intent.resolved.sticky_claim.as_ref())
+        }
         Action::MuteFinding | Action::UnmuteFinding => {
             plan.block(Blocker::NothingToDo("needs no plan for a mute"))
         }
@@ -59,6 +65,8 @@ pub(super) fn review(review: &mut Review) {
             confirm_stopped::review(review)
         }
         Action::ReplaceAllocation => replace_allocation::review(review),
+        Action::AcceptNewCopy => accept_new_copy::review(review),
+        Action::ReleaseStickyClaim => release_sticky_claim::review(review),
         // All that an evaluation is for is its job's placement, which is reviewed below.
         Action::EvaluateJob | Action::MuteFinding | Action::UnmuteFinding => Outcome::Reached,
     };

@@ -102,6 +102,16 @@ fn check_successor_can_be_placed(
         let text = "{} is ineligible, so it runs again only if another node can take it.";
         plan.warn("must-move", say!(text, &alloc.node));
     }
+    let mut nodes = report.facts.nodes.values().filter(|node| node.takes_work());
+    if !alloc.host_volumes.is_empty()
+        && !nodes.any(|node| report.has_host_volumes_for(&alloc.facts, node))
+    {
+        let text = "No node that takes work can give it {}, so {} stays down.";
+        plan.warn(
+            "nowhere-to-go",
+            say!(text, Sentence::list(&alloc.host_volumes), &job.this),
+        );
+    }
 }
 
 /// Checks that a volume of the allocation can be unmounted, and mounted again.

@@ -1,8 +1,10 @@
 //! What each call does to disks, including what Nomad then does by itself. `writers.rs` judges
 //! whether that is safe.
 
+use std::collections::BTreeSet;
+
 use super::reaper;
-use crate::facts::{AccessMode, Role, VolumeSpec};
+use crate::facts::{AccessMode, Role, StickyClaim, VolumeSpec};
 use crate::health::Health;
 use crate::names::Ref;
 use crate::plans::steps::Call;
@@ -24,9 +26,25 @@ pub(super) struct Effects<'a> {
     pub ended: HashSet<&'a Ref>,
     /// One of two writers to which Nomad would give the disk of a volume that the call registers.
     pub rival: Option<&'a WaitingWriter>,
+    pub placements: Placements<'a>,
     pub wakes_reaper: bool,
     /// The call can have one of these effects, even if csiwatch knows of no task that it would hit.
     pub touches_disks: bool,
+}
+
+/// What a call has Nomad's scheduler do. That is all that bears on host volumes, because no call
+/// touches one.
+#[derive(Default)]
+pub(super) struct Placements<'a> {
+    /// The jobs whose missing allocations Nomad places.
+    pub jobs: BTreeSet<Ref>,
+    /// The allocations that Nomad replaces.
+    pub stopped: Vec<&'a AllocationReport>,
+    /// The node that takes no work after the call.
+    pub closed: Option<Ref>,
+    /// The node that takes work again, also from every job that waits.
+    pub opened: Option<Ref>,
+    pub dropped_claim: Option<&'a StickyClaim>,
 }
 
 /// How a task loses its disk.
@@ -113,10 +131,16 @@ impl<'a> Effects<'a> {
                 if let Some(node) = report.nodes.get(node) {
                     let allocations = report.allocations.pick(&node.allocations);
                     effects.replace_consumers(report, &allocations, false);
+                    effects.placements.closed = Some(node.this.clone());
                     if !spare_system_jobs {
                         effects.stop_plugins_on(report, node);
                     }
                 }
+            }
+            Call::DropStickyClaim { claim, .. } => {
+                let mut claims = report.facts.sticky_claims.iter();
+                effects.placements.dropped_claim =
+                    claims.find(|it| it.id == *claim).map(AsRef::as_ref);
             }
             Call::SetEligible {
                 eligible: false, ..
@@ -265,6 +289,7 @@ impl<'a> Effects<'a> {
     }
 
     fn make_eligible(&mut self, report: &'a Report, node: &Ref) {
+        self.placements.opened = Some(node.clone());
         let facts = &report.facts;
         let Some(node) = facts.node(node) else {
             return;
@@ -293,6 +318,7 @@ impl<'a> Effects<'a> {
         let mut jobs = Vec::new();
         for alloc in stopped.iter().filter(|alloc| !alloc.facts.has_ended()) {
             jobs.push(&alloc.job);
+            self.placements.stopped.push(alloc);
             if !alloc.volumes.is_empty() && !alloc.facts.job_kind.runs_per_node() {
                 self.replace_consumer(report, alloc, is_asked_for);
             }
@@ -378,6 +404,7 @@ impl<'a> Effects<'a> {
 
     /// An evaluation of the job starts those of its writers that have no allocation yet.
     fn place_job(&mut self, report: &'a Report, job: &Ref, is_asked_for: bool) {
+        self.placements.jobs.insert(job.clone());
         for (disk, waiting) in waiting_writers_of(report, job) {
             if waiting.pending.is_none() {
                 self.start(report, disk, waiting, is_asked_for);
@@ -388,6 +415,7 @@ impl<'a> Effects<'a> {
     /// Once a volume that the job waits for is there or free, all of its writers can start, whether
     /// placed already or not.
     fn unblock_job(&mut self, report: &'a Report, job: &Ref) {
+        self.placements.jobs.insert(job.clone());
         for (disk, waiting) in waiting_writers_of(report, job) {
             self.start(report, disk, waiting, false);
         }

@@ -1,6 +1,7 @@
 //! The guard for disks, which every call of every action passes: what the call would do, and who
 //! may be writing.
 
+mod data_moves;
 mod effects;
 mod reaper;
 mod writers;

@@ -3,7 +3,7 @@
 //! check of its own for writers.
 
 use super::effects::{Effects, Loss, Start};
-use super::reaper;
+use super::{data_moves, reaper};
 use crate::facts::Gap;
 use crate::names::Ref;
 use crate::plans::blocker::Blocker;
@@ -42,6 +42,11 @@ pub fn check_plan(plan: &mut Plan, report: &Report) {
     if !in_doubt.is_empty() {
         ask_to_vouch_for(plan, report, &in_doubt);
     }
+    let placements: Vec<_> = all_effects
+        .iter()
+        .map(|effects| &effects.placements)
+        .collect();
+    data_moves::check_plan(plan, report, &placements);
 }
 
 /// The runner's check: why the call must not be made now, or `None` if it may. By now, the writers

@@ -1,7 +1,7 @@
 //! Every write that csiwatch can send to Nomad. Volume *delete* and `system gc` are not among them.
 
 use crate::facts::VolumeSpec;
-use crate::names::{Key, Kind, Ref};
+use crate::names::{Key, Kind, Name, Ref};
 use crate::text::shell;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +33,10 @@ pub enum Call {
         spare_system_jobs: bool,
     },
     CancelDrain(Ref),
+    DropStickyClaim {
+        job: Ref,
+        claim: Name,
+    },
 }
 
 /// What Nomad's reply to a call says that no plan can know beforehand. The runner hands it to the
@@ -84,7 +88,9 @@ impl Call {
         match self {
             Self::SubmitPlaceholderJob { key, .. } => Ref::job(key),
             Self::Register(spec) => Ref::volume(&spec.key),
-            Self::StopJob { job, .. } | Self::EvaluateJob(job) => job.clone(),
+            Self::StopJob { job, .. }
+            | Self::EvaluateJob(job)
+            | Self::DropStickyClaim { job, .. } => job.clone(),
             Self::Deregister { volume, .. } => volume.clone(),
             Self::StopAllocation(alloc) => alloc.clone(),
             Self::SetEligible { node, .. } | Self::Drain { node, .. } | Self::CancelDrain(node) => {
@@ -103,6 +109,13 @@ impl Call {
             Self::Register(spec) => {
                 let file = format!("./{}.hcl", spec.key.id);
                 return format!("nomad volume register {}", shell::quote(&file));
+            }
+            Self::DropStickyClaim { job, claim } => {
+                let namespace = shell::quote(&job.key().namespace);
+                return format!(
+                    "nomad volume claim delete -namespace {namespace} {}",
+                    shell::quote(claim)
+                );
             }
             Self::StopJob { purge: true, .. } => "job stop -purge",
             Self::StopJob { .. } => "job stop",

@@ -8,8 +8,8 @@ use jiff::SignedDuration;
 use super::call::CallResult;
 use super::progress::Progress::{self, Met, Settling, Waiting};
 use super::startup::Startup;
-use crate::facts::{Allocation, Gap, Scope, VolumeSpec};
-use crate::names::Ref;
+use crate::facts::{Allocation, Gap, Scope, Source, VolumeSpec};
+use crate::names::{Name, Ref};
 use crate::plans::node_needs::{self, NodeNeeds, VouchedUnmounts};
 use crate::report::Report;
 use crate::state::{ClaimState, DiskUser, Phase};
@@ -74,6 +74,11 @@ pub enum Goal {
     Started(Startup),
     /// None of these allocations counts as a writer any more.
     VouchedFor(Vec<Ref>),
+    NoDataLeftBehind(Ref),
+    StickyClaimsGone {
+        job: Ref,
+        claims: Vec<Name>,
+    },
 }
 
 impl Goal {
@@ -111,6 +116,8 @@ impl Goal {
             Self::JobsRunning(jobs) => jobs_running(report, jobs),
             Self::Started(startup) => startup.progress(report),
             Self::VouchedFor(vouched) => vouched_for(report, vouched),
+            Self::NoDataLeftBehind(job) => no_data_left_behind(report, job),
+            Self::StickyClaimsGone { claims, .. } => sticky_claims_gone(report, claims),
         }
     }
 
@@ -143,6 +150,8 @@ impl Goal {
             Self::JobStopped(subject)
             | Self::JobPurged { job: subject, .. }
             | Self::JobAbsent(subject)
+            | Self::NoDataLeftBehind(subject)
+            | Self::StickyClaimsGone { job: subject, .. }
             | Self::Started(Startup { job: subject, .. })
             | Self::PluginListed(subject)
             | Self::PluginsHealthy { node: subject, .. }
@@ -260,6 +269,28 @@ fn allocations_ended(report: &Report, allocations: &[Ref]) -> Progress {
         return Waiting(left);
     }
     met_unless_writing(report, allocations, "It has ended.")
+}
+
+fn no_data_left_behind(report: &Report, job: &Ref) -> Progress {
+    match report.left_behind(job).first() {
+        Some((old, _)) => Waiting(say!("{} still counts as its data.", old.describe())),
+        None => Met(say!("{} counts as being with its data.", job)),
+    }
+}
+
+fn sticky_claims_gone(report: &Report, ids: &[Name]) -> Progress {
+    if let Some(gap) = report.facts.gaps_in(&[Source::StickyClaims]).next() {
+        return Waiting(gap.sentence());
+    }
+    match report
+        .facts
+        .sticky_claims
+        .iter()
+        .find(|claim| ids.contains(&claim.id))
+    {
+        Some(claim) => Waiting(say!("Nomad still lists claim {}.", &claim.id)),
+        None => Met(say!("The claim is gone.")),
+    }
 }
 
 fn plugin_listed(report: &Report, plugin: &Ref) -> Progress {

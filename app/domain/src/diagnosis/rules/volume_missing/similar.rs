@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use crate::diagnosis::rules::shared::{digits, edits_if_misspelt, stem};
 use crate::facts::{Facts, VolumeSpec};
 use crate::names::Key;
 use crate::table::HashMap;
@@ -68,15 +69,6 @@ fn search_terms(id: &str) -> Vec<String> {
     terms
 }
 
-/// The ID without its `per_alloc` index, if it has one: `db` for `db[0]`.
-fn stem(id: &str) -> Option<&str> {
-    id.strip_suffix(']')?.rsplit_once('[').map(|(stem, _)| stem)
-}
-
-fn digits(id: &str) -> String {
-    id.chars().filter(char::is_ascii_digit).collect()
-}
-
 fn similarity(wanted: &Key, other: &VolumeSpec) -> Option<Similarity> {
     let (id, other_id) = (&*wanted.id, &*other.key.id);
     let is_same_namespace = wanted.namespace == other.key.namespace;
@@ -93,19 +85,6 @@ fn similarity(wanted: &Key, other: &VolumeSpec) -> Option<Similarity> {
     } else if stem(other_id) == Some(id) {
         Some(Similarity::WithIndex)
     } else {
-        misspelling(id, other_id)
+        edits_if_misspelt(id, other_id).map(Similarity::Misspelt)
     }
-}
-
-fn misspelling(id: &str, other_id: &str) -> Option<Similarity> {
-    // Volumes are often numbered, and another number is not a typo.
-    if id.len().abs_diff(other_id.len()) > 2 || digits(id) != digits(other_id) {
-        return None;
-    }
-    let [a, b] = [id, other_id].map(|id| id.to_lowercase().replace('_', "-"));
-    let edits = strsim::osa_distance(&a, &b);
-    if edits > (a.len() / 4).min(2) {
-        return None;
-    }
-    Some(Similarity::Misspelt(edits))
 }

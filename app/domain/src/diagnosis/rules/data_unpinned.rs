@@ -1,0 +1,99 @@
+//! `data-unpinned`: nothing keeps Nomad from starting a job on another node's host volume of the
+//! same name.
+
+use super::shared::pin_to;
+use crate::code::{Code, Severity};
+use crate::diagnosis::context::Context;
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Finding;
+use crate::diagnosis::rule::{Flag, Rule};
+use crate::facts::{Job, Source};
+use crate::memory::DataHome;
+use crate::names::Ref;
+use crate::state::{DataPlace, HostVolumeReport};
+use crate::text::Sentence;
+
+pub const RULE: Rule = Rule {
+    code: Code::DataUnpinned,
+    title: "{} could start without its data",
+    needs: &[Source::Nodes, Source::Jobs, Source::Allocations],
+    caused_by: &[],
+    impact: None,
+    flags: &[Flag::Advice, Flag::NeedsJobSpecs],
+    check,
+};
+
+/// One name can be on every node, and the first few make the point.
+const MOST_NAMED: usize = 3;
+
+fn check(context: &Context) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for key in context.state.data_homes.keys() {
+        if let Some(job) = context.index.facts.jobs.get(key)
+            && job.wants_to_run()
+            && !job.kind.is_batch()
+            && context
+                .earlier_finding(&[Code::DataLeftBehind], &Ref::job(key))
+                .is_none()
+        {
+            let mut needed = context
+                .state
+                .data_of(job)
+                .filter(|data| data.is_needed_by(job));
+            findings.extend(needed.find_map(|data| finding(context, job, data)));
+        }
+    }
+    findings
+}
+
+fn finding(context: &Context, job: &Job, data: &DataHome) -> Option<Finding> {
+    let place = DataPlace::of(context.state.host_placement(), job, data)?;
+    let others: Vec<_> = place.other_copies().take(MOST_NAMED).collect();
+    if others.is_empty() {
+        return None;
+    }
+    let is_sticky = place.has_sticky_claim();
+    if is_sticky && !context.index.facts.cluster.may_let_sticky_claims_lapse() {
+        return None;
+    }
+    let this = Ref::job(&job.key);
+    let when = if is_sticky {
+        "Its sticky claim holds only until Nomad collects the allocation, within an hour or so of a drain or a lost node"
+    } else {
+        "Nothing ties it to that node"
+    };
+    let text = "Job {} keeps data in {} on {}. {}, so Nomad could start it on another volume of that name.";
+    let summary = say!(text, &this, &data.home.volume, &data.home.node, when);
+    let offered = Sentence::list(others.iter().copied().map(HostVolumeReport::describe));
+    let evidence = Evidence::new(say!("It could get {}.", offered)).about([&data.home.volume]);
+    let since = context.since(RULE.code, &this, Some(data.home.since));
+    Some(
+        RULE.finding(Severity::Info, &this, since, summary)
+            .evidence([evidence])
+            .remedies([pin_to(&this, job.group(&data.group), &data.home)]),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn it_names_the_writers_that_another_node_could_take() {
+        cases!(s = Scene::with_host_volumes(), s.findings(Code::DataUnpinned);
+            "two nodes": () => "info pg | Nothing ties it | It could get data on n1. | value     = \"n0\"",
+            "the other is drained for now": s.drained("n1", 50) => "info pg",
+            "pinned": s.keep_off("pg", "n1") => "",
+            "one node": s.node("n1").host_volumes.clear() => "",
+            "the other is read-only": s.node("n1").host_volumes[0].read_only = true => "",
+            "one network share": s.export("n0", "nas:/a").export("n1", "nas:/a") => "",
+            "it only reads": s.ask_host("pg", |it| it.read_only = true) => "",
+            "a system job": s.set_job_kind("pg", JobKind::System) => "",
+            "stopped": s.stop_job("pg") => "",
+            "it has happened": s.move_to("a0", "n1") => "",
+            "sticky": s.make_sticky() => "info pg | holds only until Nomad collects",
+            "sticky, where claims last": s.make_sticky().version("1.10.5") => "",
+            "several allocations": s.scale("pg", 2) => "info pg | per_alloc = true",
+        );
+    }
+}

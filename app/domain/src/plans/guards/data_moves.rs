@@ -1,0 +1,217 @@
+//! The guard for host volumes. No call touches one, but many have Nomad place a job, and Nomad takes
+//! any volume of the right name. A plan that could start a job away from its data asks first.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::effects::Placements;
+use crate::facts::{Job, StickyClaim};
+use crate::names::Ref;
+use crate::plans::plan::Plan;
+use crate::report::Report;
+use crate::state::{AllocationReport, DataPlace, HostVolumeReport, Refusal, unplaced};
+use crate::text::Sentence;
+
+/// One name can be on every node, and the first few make the point.
+const MOST_NAMED: usize = 3;
+
+/// For each job and each volume with its data, the line that says where the job could go instead.
+type Moves = BTreeMap<(Ref, Ref), Sentence>;
+
+pub fn check_plan(plan: &mut Plan, report: &Report, calls: &[&Placements]) {
+    let mut moves = Moves::new();
+    for placements in calls {
+        if let Some(claim) = placements.dropped_claim {
+            add_dropped_claim(plan, report, claim, &mut moves);
+        }
+        for job in jobs_placed(report, placements) {
+            let own = report
+                .jobs
+                .get(&Ref::job(&job.key))
+                .map_or(&[][..], |it| &it.allocations);
+            let own = report.allocations.pick(own);
+            // Without a memory, a job that Nomad shows no trace of may have data anywhere.
+            plan.touches_disks |= is_unfollowed_writer(report, job);
+            for data in report.data_of(job) {
+                if let Some(place) = DataPlace::of(report.host_placement(), job, data) {
+                    add_move(report, place, &own, placements, &mut moves);
+                }
+            }
+        }
+    }
+    if moves.is_empty() {
+        return;
+    }
+    let mut text =
+        say!("I accept that this data stays where it is, and that its job may start without it.");
+    for ((job, volume), line) in moves {
+        plan.require_access_to(&job);
+        plan.premises
+            .insert(format!("data of {} in {}", job.stored_key(), volume.id));
+        text = text.then("\n").then(line);
+    }
+    plan.ask("data-stays-behind", text);
+}
+
+fn jobs_placed<'a>(report: &'a Report, placements: &Placements) -> Vec<&'a Job> {
+    let mut keys: BTreeSet<_> = placements.jobs.iter().map(Ref::key).collect();
+    if placements.opened.is_some() {
+        keys.extend(report.data_homes.keys().cloned());
+    }
+    let jobs = keys.iter().filter_map(|key| report.facts.jobs.get(key));
+    jobs.map(AsRef::as_ref)
+        .filter(|job| job.wants_to_run())
+        .collect()
+}
+
+fn is_unfollowed_writer(report: &Report, job: &Job) -> bool {
+    let mut requests = job.groups().iter().flat_map(|group| &group.host_volumes);
+    !job.kind.runs_per_node()
+        && !report.data_homes.contains_key(&job.key)
+        && requests.any(|it| it.writes() && report.host_placement().named(&it.id_for(0)).len() > 1)
+}
+
+fn add_move(
+    report: &Report,
+    place: DataPlace,
+    own: &[&AllocationReport],
+    placements: &Placements,
+    moves: &mut Moves,
+) {
+    let (wanted, copy) = (place.wanted, place.data.latest());
+    let job = Ref::job(&wanted.job.key);
+    let is_stopped = placements.stopped.iter().any(|alloc| {
+        // A drain waits for a batch job to finish, and starts it nowhere else.
+        let is_awaited = placements.closed.is_some() && alloc.facts.job_kind.is_batch();
+        alloc.job == job
+            && alloc.facts.group_name == wanted.group.name
+            && alloc.facts.index() == wanted.index
+            && !is_awaited
+    });
+    if !is_stopped && !unplaced(wanted.job, wanted.group, own).contains(&wanted.index) {
+        return;
+    }
+    // A job that only waits for a node to open can go nowhere else because of this call.
+    let only_on = if placements.jobs.contains(&job) {
+        None
+    } else {
+        placements.opened.as_ref()
+    };
+    let mut condition = "";
+    if place.has_sticky_claim() {
+        let can_stay = placements.closed.as_ref() != Some(&copy.node)
+            && report
+                .facts
+                .node(&copy.node)
+                .is_some_and(|node| node.takes_work());
+        let starts_the_clock = is_stopped || only_on.is_some();
+        if can_stay || !starts_the_clock || !report.facts.cluster.may_let_sticky_claims_lapse() {
+            return;
+        }
+        condition = " once Nomad has collected its allocation, which ends its sticky claim";
+    }
+    let can_get = |volume: &&HostVolumeReport| {
+        let refusal = place.refusal(volume, placements.opened.as_ref());
+        volume.node != placements.closed
+            && only_on.is_none_or(|node| volume.node.as_ref() == Some(node))
+            && matches!(refusal, None | Some(Refusal::ClaimedElsewhere))
+    };
+    let others = place
+        .other_copies()
+        .filter(can_get)
+        .filter_map(|it| it.node.as_ref());
+    let nodes: Vec<_> = others.take(MOST_NAMED).collect();
+    if !nodes.is_empty() {
+        let text = "{} has its data in {}. It could start on the volume of that name on {}{}.";
+        let line = say!(text, &job, copy.describe(), Sentence::all(nodes), condition);
+        moves.entry((job, copy.volume.clone())).or_insert(line);
+    }
+}
+
+/// The claim was all that tied the job to its data, whether or not it has anywhere else to go yet.
+fn add_dropped_claim(plan: &mut Plan, report: &Report, claim: &StickyClaim, moves: &mut Moves) {
+    let job = Ref::job(&claim.job);
+    let id = Ref::dynamic_volume(
+        &claim.volume,
+        &claim.volume_name,
+        Some(&claim.job.namespace),
+    );
+    let volume = report.host_volumes.get(&id);
+    let place = volume.map_or_else(|| Sentence::from(&id), HostVolumeReport::describe);
+    let line = say!(
+        "{} has its data in {}. Nothing will tie it to that volume.",
+        &job,
+        place
+    );
+    for writer in volume
+        .iter()
+        .flat_map(|it| it.disk.doubts())
+        .filter(|it| it.is_of(&job))
+    {
+        let text =
+            "Nobody saw {} stop. If its host is up, the job then runs twice, each on its own copy.";
+        plan.warn("may-still-run", say!(text, writer.describe()));
+    }
+    moves.insert((job, id), line);
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn a_drain_asks_before_it_moves_a_writer_off_its_data() {
+        cases!(s = Scene::with_host_volumes(), s.planned(&drain("n0"));
+            "another node has the name": () => "allowed, asks data-stays-behind | pg has its data in data on n0 (/srv/data). It could start on the volume of that name on n1.",
+            "no other has": s.node("n1").host_volumes.clear() => "allowed, warns nowhere-to-go | pg (allocation a0, with data)",
+            "the other is drained": s.drained("n1", 50) => "allowed, warns nowhere-to-go",
+            "pinned": s.keep_off("pg", "n1") => "allowed, warns nowhere-to-go",
+            "sticky": s.make_sticky() => "allowed, asks data-stays-behind, warns nowhere-to-go | once Nomad has collected",
+            "sticky, where claims last": s.make_sticky().version("1.10.5") => "allowed, warns nowhere-to-go",
+            "its claims are unread": s.make_sticky().hide(Source::StickyClaims) => "allowed, asks data-stays-behind",
+            "it only reads": s.ask_host("pg", |it| it.read_only = true) => "allowed | moves to another node",
+            "one network share": s.export("n0", "nas:/a").export("n1", "nas:/a") => "allowed",
+            "a system job": s.set_job_kind("pg", JobKind::System) => "allowed",
+            "a batch job": s.set_job_kind("pg", JobKind::Batch) => "allowed, warns batch-must-finish",
+            "its allocation is unread": s.gap(Scope::Object(alloc("a0"))) => "unreadable",
+        );
+    }
+
+    #[test]
+    fn the_way_back_to_the_data_needs_no_word() {
+        cases!(s = Scene::with_host_volumes().move_to("a0", "n1"), s.planned(&drain("n1"));
+            "there is no other way": () => "allowed",
+            "a third node has the name": s.offer("n2", "data") => "allowed, asks data-stays-behind | on n2.",
+        );
+    }
+
+    #[test]
+    fn every_action_that_places_the_job_asks() {
+        let replace = Intent::new(Action::ReplaceAllocation, alloc("a0"));
+        cases!(s = Scene::with_host_volumes(), s.planned(&replace);
+            "free to move": () => "allowed, asks data-stays-behind",
+            "pinned": s.keep_off("pg", "n1") => "allowed",
+            "sticky": s.make_sticky() => "allowed",
+            "pinned to an ineligible node": s.keep_off("pg", "n1").make_ineligible("n0") => "allowed, warns must-move, warns nowhere-to-go",
+        );
+        let evaluate = Intent::new(Action::EvaluateJob, job("pg"));
+        cases!(s = Scene::with_host_volumes().event("a0", "Started", 500).fail("a0", 99), s.planned(&evaluate);
+            "free to move": () => "allowed, asks data-stays-behind",
+            "pinned": s.keep_off("pg", "n1") => "allowed",
+            "pinned to a drained node": s.keep_off("pg", "n1").drained("n0", 50) => "allowed, warns nowhere-to-go",
+        );
+        let mut waiting = Scene::with_host_volumes();
+        waiting.exit("a0", 99).drained("n0", 99).drained("n1", 99);
+        cases!(s = waiting, s.planned(&enable("n1", false)); "the other node opens": () => "allowed, asks data-stays-behind");
+        cases!(s = waiting, s.planned(&enable("n0", false)); "its own node opens": () => "allowed");
+    }
+
+    #[test]
+    fn nobody_gives_up_data_that_they_cannot_see() {
+        let mut scene = Scene::with_host_volumes();
+        scene.host_job(COVERT, "data").and_place(COVERT, "n0");
+        assert_eq!(
+            head(&scene.planned_by(&default_only(), &drain("n0"))),
+            "hidden-risk"
+        );
+    }
+}

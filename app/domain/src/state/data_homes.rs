@@ -1,0 +1,256 @@
+//! Follows each job from one host volume to the next, and so knows where its data is.
+//!
+//! Nomad's own allocations are replayed on top of what is remembered. So a first look, or a look
+//! after a long absence, finds every move that Nomad still shows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::index::Index;
+use crate::facts::{Allocation, HostVolume, Job, Source};
+use crate::memory::{DataCopy, DataHome, Memory};
+use crate::names::{Key, Name, Ref};
+use crate::table::HashSet;
+
+/// A job that comes back within this time is still expected at its data.
+const KEPT_WITHOUT_JOB: SignedDuration = SignedDuration::from_hours(90 * 24);
+
+pub(crate) type DataHomes = BTreeMap<Key, Arc<[DataHome]>>;
+
+/// A group's name, an allocation's number in it, and a volume's name.
+type Slot = (Name, usize, Name);
+
+pub(super) fn derive(index: &Index, earlier: &Memory) -> DataHomes {
+    if index.lacks(&[Source::Nodes, Source::Jobs, Source::Allocations]) {
+        return earlier.data_homes.clone();
+    }
+    let mut all = DataHomes::new();
+    for job in index.facts.jobs.values() {
+        let known = earlier.data_homes.get(&job.key);
+        let writes = job
+            .groups()
+            .iter()
+            .any(|group| !group.host_volumes.is_empty());
+        if known.is_none() && !writes || job.kind.runs_per_node() {
+            continue;
+        }
+        let homes = follow_job(index, earlier, job, known.map_or(&[], |it| it));
+        match known {
+            _ if homes.is_empty() => None,
+            Some(known) if **known == *homes => all.insert(job.key.clone(), known.clone()),
+            _ => all.insert(job.key.clone(), homes.into()),
+        };
+    }
+    for (job, homes) in &earlier.data_homes {
+        if !index.facts.jobs.contains_key(job)
+            && let Some(homes) = keep_without_job(index, job, homes)
+        {
+            all.insert(job.clone(), homes);
+        }
+    }
+    all
+}
+
+fn keep_without_job(index: &Index, job: &Key, homes: &Arc<[DataHome]>) -> Option<Arc<[DataHome]>> {
+    if index.cannot_read_namespace(&job.namespace) {
+        return Some(homes.clone());
+    }
+    // Each run of a periodic or parameterized job has an ID that never comes back.
+    if job.id.contains("/periodic-") || job.id.contains("/dispatch-") {
+        return None;
+    }
+    let gone_at = homes.first()?.job_gone_at.unwrap_or(index.clock.now);
+    if index.clock.has_passed(gone_at, KEPT_WITHOUT_JOB) {
+        return None;
+    }
+    let mut kept = Vec::new();
+    for home in homes.iter().filter(|it| !is_given_up(index, it)) {
+        kept.push(DataHome {
+            job_gone_at: Some(gone_at),
+            ..home.clone()
+        });
+    }
+    if kept.is_empty() {
+        None
+    } else {
+        Some(kept.into())
+    }
+}
+
+fn follow_job(index: &Index, earlier: &Memory, job: &Job, known: &[DataHome]) -> Vec<DataHome> {
+    let mut stays = BTreeMap::<Slot, Vec<DataCopy>>::new();
+    for data in known.iter().filter(|it| !is_given_up(index, it)) {
+        let slot = slot_of(job, &data.group, data.index, &data.home.volume.name);
+        let copies = stays.entry(slot).or_default();
+        copies.push(data.home.clone());
+        copies.extend(data.elsewhere.as_deref().cloned());
+    }
+    for alloc in index
+        .allocations_of(&job.key)
+        .iter()
+        .filter(|it| it.has_run())
+    {
+        for (name, _) in alloc.host_volumes().filter(|(_, request)| request.writes()) {
+            let slot = slot_of(job, &alloc.group_name, alloc.index(), &name);
+            if let Some(copy) = copy_of(index, alloc, &name) {
+                add_stay(stays.entry(slot).or_default(), copy, known);
+            }
+        }
+    }
+    let mut homes = Vec::with_capacity(stays.len());
+    for ((group, number, _), copies) in stays {
+        if let Some((home, elsewhere)) = replay(index, earlier, copies) {
+            homes.push(DataHome {
+                group,
+                index: number,
+                home,
+                elsewhere: elsewhere.map(Box::new),
+                job_gone_at: None,
+            });
+        }
+    }
+    settle_swaps(&mut homes);
+    homes
+}
+
+/// A group that has been renamed is still the owner of its data.
+fn slot_of(job: &Job, group: &Name, number: usize, name: &Name) -> Slot {
+    if job.group(group).is_none() {
+        for heir in job.groups() {
+            if heir
+                .host_volumes
+                .iter()
+                .any(|it| it.id_for(number) == *name)
+            {
+                return (Name::new(&heir.name), number, name.clone());
+            }
+        }
+    }
+    (group.clone(), number, name.clone())
+}
+
+/// What is remembered of an allocation wins over the present, because its node may have changed
+/// its volumes since. An allocation from before the remembered home is history that is settled.
+fn add_stay(copies: &mut Vec<DataCopy>, copy: DataCopy, known: &[DataHome]) {
+    if let Some(same) = copies
+        .iter_mut()
+        .find(|it| it.allocation == copy.allocation)
+    {
+        if same.volume == copy.volume && copy.export.is_some() {
+            same.export = copy.export;
+        }
+        return;
+    }
+    let is_settled = copies.first().is_some_and(|first| {
+        copy.create_index < first.create_index && known.iter().any(|it| it.home == *first)
+    });
+    if !is_settled {
+        copies.push(copy);
+    }
+}
+
+/// Goes through the job's stays in order. Returns the copy that has the data, and the other copy
+/// that the job is on, if it is.
+fn replay(
+    index: &Index,
+    earlier: &Memory,
+    mut copies: Vec<DataCopy>,
+) -> Option<(DataCopy, Option<DataCopy>)> {
+    copies.sort_by_key(|copy| copy.create_index);
+    let mut copies = copies.into_iter();
+    let mut home = copies.next()?;
+    let mut elsewhere = None::<DataCopy>;
+    for mut copy in copies {
+        if home.has_same_files_as(&copy) || earlier.vouched.contains_key(&home.acceptance_of(&copy))
+        {
+            (home, elsewhere) = (copy, None);
+            continue;
+        }
+        if let Some(before) = elsewhere
+            && before.volume == copy.volume
+        {
+            copy.since = before.since;
+        }
+        elsewhere = Some(copy);
+    }
+    // A canary has failed, or a node has reconnected, and the allocation at the data runs on.
+    let is_placed = |copy: &DataCopy| {
+        index
+            .allocation(&copy.allocation)
+            .is_some_and(Allocation::is_placed)
+    };
+    if is_placed(&home) && !elsewhere.as_ref().is_some_and(is_placed) {
+        elsewhere = None;
+    }
+    Some((home, elsewhere))
+}
+
+/// The allocations of a job can trade volumes among themselves. Nothing is left behind then, as
+/// long as one of them uses each volume that has data.
+fn settle_swaps(homes: &mut [DataHome]) {
+    let in_use: HashSet<Ref> = homes.iter().map(|it| it.latest().volume.clone()).collect();
+    let mut names_with_unused_data = HashSet::default();
+    for data in homes.iter().filter(|it| it.elsewhere.is_some()) {
+        let is_on_another_path = data.home.volume == data.latest().volume;
+        if is_on_another_path || !in_use.contains(&data.home.volume) {
+            names_with_unused_data.insert(data.home.volume.name.clone());
+        }
+    }
+    for data in homes {
+        if !names_with_unused_data.contains(&data.home.volume.name)
+            && let Some(new) = data.elsewhere.take()
+        {
+            data.home = *new;
+        }
+    }
+}
+
+/// Whether someone has deleted the dynamic volume with the data, before the job went anywhere else.
+fn is_given_up(index: &Index, data: &DataHome) -> bool {
+    let DataCopy { volume, node, .. } = &data.home;
+    let Some(node) = index.node(node).filter(|node| node.is_ready()) else {
+        return false;
+    };
+    let offered_id = node.host_volume(&volume.name).and_then(|it| it.id.as_ref());
+    data.home.is_dynamic
+        && data.elsewhere.is_none()
+        && offered_id != Some(&volume.id)
+        && !index.facts.dynamic_volumes.contains_key(&volume.id)
+        && !index.lacks(&[Source::HostVolumes])
+}
+
+/// The volume that the allocation got under that name. `None` if that holds no data, or has been
+/// deleted since.
+fn copy_of(index: &Index, alloc: &Allocation, name: &Name) -> Option<DataCopy> {
+    let volume = index.host_volume(&alloc.node, name);
+    let is_newer = |it: HostVolume| {
+        it.record
+            .is_some_and(|it| it.create_index > alloc.create_index)
+    };
+    match volume {
+        Some(volume) if !volume.can_hold_data() || is_newer(volume) => return None,
+        None if index.node_is_ready(&alloc.node) => return None,
+        _ => {}
+    }
+    let path = volume.and_then(|it| it.path());
+    Some(DataCopy {
+        volume: volume.map_or_else(|| Ref::static_volume(&alloc.node, name), |it| it.to_ref()),
+        node: alloc.node_ref(),
+        path: path.cloned(),
+        is_dynamic: volume.is_some_and(|it| it.dynamic_id().is_some()),
+        export: path
+            .and_then(|path| index.facts.export_at(&alloc.node, path))
+            .cloned(),
+        allocation: alloc.id.clone(),
+        create_index: alloc.create_index,
+        since: started_at(alloc),
+    })
+}
+
+fn started_at(alloc: &Allocation) -> Timestamp {
+    alloc
+        .started_at()
+        .map_or(alloc.created_at, |at| alloc.bounded(at))
+}
