@@ -31,6 +31,8 @@ export const RIGHTS = {
 };
 const READS_ALL: string = [RIGHTS.plugins, RIGHTS.nodes, RIGHTS.both].join("\n");
 
+export const STATISTICS_CALLS = 'csiwatch_nomad_calls_total{kind="statistics"';
+
 /** The lab, filled with synthetic nodes that hold ten volumes each. */
 export class Cluster extends Lab {
   nodes = 0;
@@ -80,6 +82,14 @@ export class Cluster extends Lab {
     return lines
       .filter((line) => line.startsWith(start))
       .reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+  }
+
+  /** Calls a second through the proxy, without those for statistics, which have a budget of their own. */
+  async idleCalls(seconds: number): Promise<number> {
+    const count = async (): Promise<number> => (await this.gauges()).calls - (await this.metric(STATISTICS_CALLS));
+    const before = await count();
+    await sleep(seconds * 1000);
+    return ((await count()) - before) / seconds;
   }
 
   /** Allocation updates. With `replacing`, every fiftieth is a claim that changes hands. */

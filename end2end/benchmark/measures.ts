@@ -10,7 +10,7 @@ import { promisify } from "node:util";
 import { test as base, expect, type Page } from "@playwright/test";
 import { open } from "../support/fixtures";
 import { type Allocation, Lab, PROBE_SECRET } from "../support/lab";
-import type { Cluster } from "./cluster";
+import { STATISTICS_CALLS } from "./cluster";
 import { report, test } from "./fixture";
 import {
   cpuPoints,
@@ -30,7 +30,6 @@ import { Host, Probes, SECRET } from "./probes";
 const WINDOW_SECONDS = 120;
 const SOAK_MINUTES = 20;
 const VISITS = 31;
-const STATISTICS_CALLS = 'csiwatch_nomad_calls_total{kind="statistics"';
 
 test("navigation", async ({ browser, cluster }) => {
   await cluster.watch("direct");
@@ -107,20 +106,12 @@ for (const load of ["idle", "busy"]) {
   });
 }
 
-/** Without those for statistics, which have a budget of their own. */
-async function idleCalls(cluster: Cluster): Promise<number> {
-  const count = async (): Promise<number> => (await cluster.gauges()).calls - (await cluster.metric(STATISTICS_CALLS));
-  const before = await count();
-  await sleep(WINDOW_SECONDS * 1000);
-  return ((await count()) - before) / WINDOW_SECONDS;
-}
-
 test("calls", async ({ cluster }) => {
   await cluster.watch("proxied");
   await sleep(15_000);
-  report("idle calls to Nomad, no page open", await idleCalls(cluster), "a second");
+  report("idle calls to Nomad, no page open", await cluster.idleCalls(WINDOW_SECONDS), "a second");
   const close = openPages(cluster.url, 200);
-  report("idle calls to Nomad, 200 pages open", await idleCalls(cluster), "a second");
+  report("idle calls to Nomad, 200 pages open", await cluster.idleCalls(WINDOW_SECONDS), "a second");
   close();
   report("most connections to Nomad", (await cluster.gauges()).mostConnections, "");
 });
@@ -280,7 +271,7 @@ test("bystanders", async ({ cluster }) => {
     await cluster.send("bystanders", allocations);
     await cluster.watch("proxied");
     await sleep(15_000);
-    report(`idle calls, ${allocations} allocations without CSI`, await idleCalls(cluster), "a second");
+    report(`idle calls, ${allocations} allocations without CSI`, await cluster.idleCalls(WINDOW_SECONDS), "a second");
     report(
       `highest memory, ${allocations} allocations without CSI`,
       megabytes((await cluster.gauges()).pid, "VmHWM"),

@@ -14,8 +14,10 @@ export default defineConfig({
     { name: "broken", metadata: { nodes: 500 }, testMatch: "bad-day.ts", grepInvert: /tokens/ },
     { name: "broken", metadata: { nodes: 500, acl: true }, testMatch: "bad-day.ts", grep: /tokens/ },
     { name: "small", metadata: { nodes: 50 }, grepInvert: /cpu|memory|bystanders|probe|month/ },
+    { name: "small", metadata: { nodes: 50 }, testMatch: "host-volumes.ts" },
     // `latency` leaves plugins and holders failed.
     { name: "large", metadata: { nodes: 500 }, grepInvert: /memory|bystanders/ },
+    { name: "large", metadata: { nodes: 500 }, testMatch: "host-volumes.ts" },
     { name: "large", metadata: { nodes: 500 }, grep: /memory/ },
     { name: "large", metadata: { nodes: 500 }, grep: /bystanders/ },
   ],

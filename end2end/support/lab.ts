@@ -18,6 +18,11 @@ export interface Job {
   volume?: string;
   mode?: string;
   stop_seconds?: number;
+  per_alloc?: boolean;
+  host_volume?: string;
+  host_mode?: string;
+  read_only?: boolean;
+  sticky?: boolean;
   job?: object;
   group?: object;
   task?: object;
@@ -30,6 +35,17 @@ export interface Volume {
   namespace?: string;
   mode?: string;
   fields?: object;
+}
+
+/** `lab::HostVolume`. */
+export interface HostVolume {
+  name: string;
+  node: string;
+  dynamic?: boolean;
+  path?: string;
+  read_only?: boolean;
+  namespace?: string;
+  mode?: string;
 }
 
 export interface Allocation {
@@ -111,6 +127,11 @@ export class Lab {
 
   register(volume: Volume): Promise<void> {
     return this.send("register", volume);
+  }
+
+  /** Returns the IDs that csiwatch gives them. */
+  addHostVolumes(...volumes: HostVolume[]): Promise<string[]> {
+    return this.send("addHostVolumes", volumes);
   }
 
   allocations(job: string): Promise<Allocation[]> {

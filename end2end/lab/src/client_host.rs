@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -37,16 +37,9 @@ impl ClientHost {
             .with_context(|| format!("{volume} is not mounted below {}", self.folder.display()))
     }
 
-    /// Writes a file `filler` until that percentage of the space is used, as `df` counts it.
+    /// [Fills](fill) the volume to that percentage.
     pub fn fill(&self, volume: &str, percent: u64) -> Result<()> {
-        let mount = self.mount(volume)?;
-        let mut filler = File::create(mount.join("filler"))?;
-        let stats = statvfs(&mount)?;
-        let used_blocks = stats.f_blocks - stats.f_bfree;
-        let wanted_blocks = (used_blocks + stats.f_bavail) * percent / 100;
-        let missing_bytes = wanted_blocks.saturating_sub(used_blocks) * stats.f_frsize;
-        filler.write_all(&vec![1; missing_bytes as usize])?;
-        Ok(filler.sync_all()?)
+        fill(&self.mount(volume)?, percent)
     }
 
     /// Has the kernel find an error in an ext4, or shut an XFS down.
@@ -98,4 +91,15 @@ impl ClientHost {
         }
         Ok(())
     }
+}
+
+/// Writes a file `filler` until that percentage of the space is used, as `df` counts it.
+pub fn fill(folder: &Path, percent: u64) -> Result<()> {
+    let mut filler = File::create(folder.join("filler"))?;
+    let stats = statvfs(folder)?;
+    let used_blocks = stats.f_blocks - stats.f_bfree;
+    let wanted_blocks = (used_blocks + stats.f_bavail) * percent / 100;
+    let missing_bytes = wanted_blocks.saturating_sub(used_blocks) * stats.f_frsize;
+    filler.write_all(&vec![1; missing_bytes as usize])?;
+    Ok(filler.sync_all()?)
 }

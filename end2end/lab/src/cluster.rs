@@ -139,9 +139,27 @@ impl Cluster {
     /// until the server answers.
     pub fn restart_server_with(&self, patch: &Value) -> Result<()> {
         self.power_off("server")?;
-        let mut config = serde_json::from_slice(&fs::read(self.folder().join("server.json"))?)?;
+        let mut config = self.config("server")?;
         merge(&mut config, patch);
         self.configure_and_start("server", config)
+    }
+
+    /// Restarts an agent if `patch` changes its configuration. Its tasks run on.
+    pub(crate) fn restart_agent_with(&self, name: &str, patch: &Value) -> Result<()> {
+        let before = self.config(name)?;
+        let mut config = before.clone();
+        merge(&mut config, patch);
+        if config == before {
+            return Ok(());
+        }
+        self.kill_agent(name)?;
+        self.configure_and_start(name, config)
+    }
+
+    fn config(&self, agent: &str) -> Result<Value> {
+        let file = fs::read(self.folder().join(format!("{agent}.json")))
+            .with_context(|| format!("no agent {agent}"))?;
+        Ok(serde_json::from_slice(&file)?)
     }
 
     /// Starts real clients, and waits until their nodes are ready.
@@ -383,7 +401,7 @@ impl Cluster {
         Ok(text(&token["SecretID"]).into())
     }
 
-    fn ensure_namespace(&self, name: &str) -> Result<()> {
+    pub(crate) fn ensure_namespace(&self, name: &str) -> Result<()> {
         if name != "default" {
             self.nomad.put("/v1/namespace", json!({"Name": name}))?;
         }
@@ -392,12 +410,16 @@ impl Cluster {
 
     /// Submits a job, and waits until the scheduler has processed its evaluation.
     pub fn submit(&self, job: &Job) -> Result<()> {
+        let submitted = self.submit_without_waiting(job)?;
+        self.await_evaluation(&submitted, job.namespace())
+    }
+
+    /// Returns Nomad's reply.
+    pub fn submit_without_waiting(&self, job: &Job) -> Result<Value> {
         self.ensure_namespace(job.namespace())?;
         let path = format!("/v1/jobs?namespace={}", job.namespace());
-        let submitted = self
-            .nomad
-            .put(&path, json!({"Job": job.to_json(self.folder())?}))?;
-        self.await_evaluation(&submitted, job.namespace())
+        self.nomad
+            .put(&path, json!({"Job": job.to_json(self.folder())?}))
     }
 
     fn await_evaluation(&self, reply: &Value, namespace: &str) -> Result<()> {

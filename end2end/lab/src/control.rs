@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Cluster, Csiwatch, Job, Options, Probe, Proxy, Rule, Signal, Volume, incidents, large_cluster,
+    Cluster, Csiwatch, HostVolume, Job, Options, Probe, Proxy, Rule, Signal, Volume,
+    host_incidents, incidents, large_cluster,
 };
 
 /// `end2end/support/lab.ts` sends these by their names in camel case. Most call the function of the
@@ -35,6 +36,16 @@ enum Command {
     Incidents,
     TendIncidents,
     KillStuckTasks,
+    /// Stages the working storage of `host_incidents`. The next three break it.
+    HostStorage,
+    LeaveDataBehind,
+    StrandStickyJob,
+    MisspellVolume,
+    AddHostVolumes(Vec<HostVolume>),
+    DeleteHostVolume(String, String),
+    HostVolumePath(String, String),
+    /// Gives each node of a large cluster ten host volumes.
+    FillHostVolumes(usize),
     AddNodes(Vec<String>),
     Submit(Job),
     AwaitHealthy(Job),
@@ -127,6 +138,11 @@ impl Session {
                     self.csiwatch.as_ref().map(|it| &it.api),
                 ))
             }
+            Command::LeaveDataBehind => {
+                let (_, cluster) = self.lab()?;
+                let watcher = self.csiwatch.as_ref().map(|it| &it.api);
+                reply(host_incidents::leave_data_behind(cluster, watcher))
+            }
             Command::Gauges => {
                 let (proxy, cluster) = self.lab()?;
                 let csiwatch = self.csiwatch.as_ref();
@@ -183,6 +199,13 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
             Ok(Value::Null)
         }
         Command::KillStuckTasks => reply(incidents::kill_stuck_tasks(lab)),
+        Command::HostStorage => reply(host_incidents::start_working_storage(lab)),
+        Command::StrandStickyJob => reply(host_incidents::strand_sticky_job(lab)),
+        Command::MisspellVolume => reply(host_incidents::misspell_volume(lab)),
+        Command::AddHostVolumes(volumes) => reply(lab.add_host_volumes(&volumes)),
+        Command::DeleteHostVolume(node, name) => reply(lab.delete_host_volume(&node, &name)),
+        Command::HostVolumePath(node, name) => reply(lab.host_volume_path(&node, &name)),
+        Command::FillHostVolumes(nodes) => reply(large_cluster::add_host_volumes(lab, nodes)),
         Command::AddNodes(names) => reply(lab.synthetic.add_nodes(&names)),
         Command::Submit(job) => reply(lab.submit(&job)),
         Command::AwaitHealthy(job) => reply(lab.await_healthy(&job)),

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{Cluster, Job, Volume};
+use crate::{Cluster, HostVolume, Job, Volume};
 
 const VOLUMES_PER_NODE: u32 = 10;
 const ALLOCATIONS_PER_JOB: u32 = 100;
@@ -17,9 +17,7 @@ const THREADS: usize = 24;
 /// Adds that many nodes. Each has an instance of plugin `disk`, and a job whose ten allocations
 /// each claim a volume.
 pub fn fill(lab: &Cluster, nodes: usize) -> Result<()> {
-    let names: Vec<_> = (0..nodes)
-        .map(|number| format!("node-{number:03}"))
-        .collect();
+    let names = node_names(nodes);
     in_parallel(&names, |name| lab.synthetic.add_nodes(&[name]))?;
     lab.submit(&Job::plugin("disk-nodes", "disk", "node"))?;
     start_pending(lab)?;
@@ -46,6 +44,38 @@ pub fn fill(lab: &Cluster, nodes: usize) -> Result<()> {
         )
     })?;
     start_pending(lab)
+}
+
+/// Gives each of that many nodes five static and five dynamic host volumes. A system job reads one
+/// static volume on every node. On every other node, a sticky job writes to a dynamic one.
+pub fn add_host_volumes(lab: &Cluster, nodes: usize) -> Result<()> {
+    let names = node_names(nodes);
+    in_parallel(&names, |node| {
+        let mut volumes = Vec::new();
+        for index in 0..VOLUMES_PER_NODE / 2 {
+            let shared_name = format!("shared-{index}");
+            let own_name = format!("{node}-cache-{index}");
+            volumes.extend([
+                HostVolume::static_on(node, &shared_name).at(format!("/srv/{shared_name}")),
+                HostVolume::dynamic_on(node, &own_name).at(format!("/opt/nomad/{own_name}")),
+            ]);
+        }
+        lab.add_host_volumes(&volumes)?;
+        Ok(())
+    })?;
+    lab.submit(
+        &Job::host_user("log-shipper", "shared-0")
+            .read_only()
+            .of_type("system"),
+    )?;
+    let with_writer: Vec<_> = names.iter().step_by(2).collect();
+    in_parallel(&with_writer, |node| {
+        let id = node.replace("node", "cache");
+        lab.submit(&Job::host_user(&id, &format!("{node}-cache-0")).sticky())
+    })?;
+    in_parallel(&pending(lab)?, |alloc| {
+        lab.synthetic.start_plain(std::slice::from_ref(alloc))
+    })
 }
 
 /// Adds running allocations that have nothing to do with CSI.
@@ -90,6 +120,12 @@ pub fn crash_plugin(lab: &Cluster) -> Result<()> {
     in_parallel(&lab.running("disk-nodes")?, |alloc| {
         lab.synthetic.fail(alloc, "Exit Code: 1")
     })
+}
+
+fn node_names(nodes: usize) -> Vec<String> {
+    (0..nodes)
+        .map(|number| format!("node-{number:03}"))
+        .collect()
 }
 
 fn pending(lab: &Cluster) -> Result<Vec<Value>> {

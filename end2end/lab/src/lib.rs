@@ -6,10 +6,13 @@
 
 mod agent;
 mod api;
+mod callback;
 mod client_host;
 mod cluster;
 pub mod control;
 mod csiwatch;
+pub mod host_incidents;
+mod host_volumes;
 pub mod incidents;
 mod install;
 pub mod large_cluster;
@@ -30,9 +33,10 @@ pub mod walk;
 
 pub use agent::chroot;
 pub use api::{Api, Reply, escape, pluck, text};
-pub use client_host::ClientHost;
+pub use client_host::{ClientHost, fill};
 pub use cluster::Cluster;
 pub use csiwatch::Csiwatch;
+pub use host_volumes::HostVolume;
 pub use machine::{Machine, Process};
 pub use options::Options;
 pub use plugin::FileSystem;

@@ -38,6 +38,10 @@ impl Default for Options {
 impl Options {
     pub const NEWEST: &str = "1.11.3";
 
+    pub fn has_dynamic_host_volumes(&self) -> bool {
+        self.minor_version() >= 10
+    }
+
     pub fn minor_version(&self) -> u32 {
         self.version
             .split('.')

@@ -1,5 +1,5 @@
 //! The recording that `csiwatch demo` embeds: the five incidents, beside real disks that fill,
-//! work, break and are probed.
+//! work, break and are probed, and host volumes of which a job leaves one behind.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, Cluster, Csiwatch, FileSystem, Job, Options, PROBE_SECRET, Probe, Volume, incidents, text,
+    Api, Cluster, Csiwatch, FileSystem, HostVolume, Job, Options, PROBE_SECRET, Probe, Volume,
+    fill, incidents, text, wait_until,
 };
 
 const CLIENTS: [&str; 2] = ["edge-1", "edge-2"];
@@ -34,6 +35,13 @@ const DISKS: [(&str, &str, &str, Growth); 4] = [
     ("grafana", "grafana", "edge-2", |_| 20),
 ];
 
+/// The host volumes that hold something, each with its node and how full its disk is, in percent.
+const HOST_DATA: [(&str, &str, u64); 3] = [
+    ("edge-1", "orders", 58),
+    ("edge-1", "build-cache", 12),
+    ("edge-2", "redis", 37),
+];
+
 /// Writes `demo.json` and `demo-logs.json`.
 pub fn record(folder: &Path) -> Result<()> {
     // Synthetic nodes send no heartbeats.
@@ -44,6 +52,7 @@ pub fn record(folder: &Path) -> Result<()> {
         server,
         ..Options::default()
     })?;
+    start_host_storage(&lab)?;
     lab.run(&Job {
         node_only: true,
         mounts: Some(FileSystem::Ext4),
@@ -69,7 +78,11 @@ pub fn record(folder: &Path) -> Result<()> {
                 lab.host(node).fill(volume, percent(minute))?;
             }
         }
+        for (node, volume, percent) in HOST_DATA {
+            fill(&lab.host_volume_path(node, volume)?, percent)?;
+        }
         if minute == MINUTE_OF_TROUBLE {
+            leave_data_behind(&lab)?;
             lab.host("edge-2").damage(BROKEN)?;
             incidents::break_storage(&lab, postgres.clone(), Some(api))?;
         }
@@ -92,6 +105,45 @@ pub fn record(folder: &Path) -> Result<()> {
         folder.join("demo-logs.json"),
         portable(json!(logs)),
     )?)
+}
+
+/// Job `orders-db` writes to a static volume on edge-1, whose name edge-2 has too. Job `redis` has
+/// a sticky claim on a dynamic one, and `gateway` only reads.
+fn start_host_storage(lab: &Cluster) -> Result<()> {
+    let mut volumes = vec![
+        HostVolume::dynamic_on("edge-1", "build-cache"),
+        HostVolume::dynamic_on("edge-2", "redis"),
+    ];
+    for node in CLIENTS {
+        lab.mount_host_volume_disks(node)?;
+        volumes.push(HostVolume::static_on(node, "orders"));
+        volumes.push(HostVolume::static_on(node, "certs").read_only());
+    }
+    lab.add_host_volumes(&volumes)?;
+    lab.set_eligibility("edge-2", "ineligible")?;
+    lab.run(&Job::host_user("orders-db", "orders").writing())?;
+    lab.set_eligibility("edge-2", "eligible")?;
+    lab.run(&Job::host_user("redis", "redis").sticky().writing())?;
+    lab.run(
+        &Job::host_user("gateway", "certs")
+            .read_only()
+            .of_type("system"),
+    )?;
+    Ok(())
+}
+
+/// Replaces the allocation of `orders-db` while its node takes no work, so it starts on edge-2.
+fn leave_data_behind(lab: &Cluster) -> Result<()> {
+    let first = lab.running("orders-db")?.remove(0);
+    lab.set_eligibility("edge-1", "ineligible")?;
+    lab.nomad.put(
+        &format!("/v1/allocation/{}/stop", text(&first["ID"])),
+        json!({}),
+    )?;
+    wait_until("orders-db to write on edge-2", || {
+        Ok(!lab.written_to_host_volume("edge-2", "orders")?.is_empty())
+    })?;
+    lab.set_eligibility("edge-1", "eligible")
 }
 
 fn add_note_to_past_incident(api: &Api) -> Result<()> {

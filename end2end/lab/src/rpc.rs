@@ -1,7 +1,7 @@
 //! A client of Nomad's RPC protocol. A request is one byte that names the protocol, and then a
 //! header and a body in MessagePack.
 
-use std::io::{BufReader, Write};
+use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 
 use anyhow::{Result, ensure};
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::agent::LOOPBACK;
 use crate::wait::wait_while_refused;
 
-const NOMAD_RPC: u8 = 1;
+pub const NOMAD_RPC: u8 = 1;
 
 /// How a server refuses a call during an election. On a busy machine, three servers can hold one at
 /// any time.
@@ -61,24 +61,38 @@ pub fn call(port: u16, method: &str, token: &str, arguments: Value) -> Result<()
 }
 
 fn send(port: u16, method: &str, token: &str, mut arguments: Value) -> Result<()> {
-    arguments["Region"] = json!("global");
     // Without this flag, the server takes the connection for the node's own, and crashes when it
     // calls back over it.
     arguments["Forwarded"] = json!(true);
-    arguments["AuthToken"] = json!(token);
-    let mut request = vec![NOMAD_RPC];
-    rmpv::encode::write_value(
-        &mut request,
-        &pack(&json!({"ServiceMethod": method, "Seq": 1})),
-    )?;
-    rmpv::encode::write_value(&mut request, &pack(&arguments))?;
     let mut connection = TcpStream::connect((LOOPBACK, port))?;
-    connection.write_all(&request)?;
-
-    let mut replies = BufReader::new(connection);
-    let header = rmpv::decode::read_value(&mut replies)?;
-    rmpv::decode::read_value(&mut replies)?;
-    let error = String::from_utf8_lossy(header["Error"].as_slice().unwrap_or_default());
+    connection.write_all(&request(method, token, arguments)?)?;
+    let header = read_message(&mut BufReader::new(connection))?;
+    let error = header_text(&header, "Error");
     ensure!(error.is_empty(), "{method}: {error}");
     Ok(())
+}
+
+pub fn request(method: &str, token: &str, mut arguments: Value) -> Result<Vec<u8>> {
+    arguments["Region"] = json!("global");
+    arguments["AuthToken"] = json!(token);
+    let header = json!({"ServiceMethod": method, "Seq": 1});
+    Ok([vec![NOMAD_RPC], message(&header, &arguments)?].concat())
+}
+
+pub fn message(header: &Value, body: &Value) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    rmpv::encode::write_value(&mut bytes, &pack(header))?;
+    rmpv::encode::write_value(&mut bytes, &pack(body))?;
+    Ok(bytes)
+}
+
+/// Reads a header and a body, and returns the header.
+pub fn read_message(bytes: &mut impl Read) -> Result<rmpv::Value> {
+    let header = rmpv::decode::read_value(bytes)?;
+    rmpv::decode::read_value(bytes)?;
+    Ok(header)
+}
+
+pub fn header_text(header: &rmpv::Value, field: &str) -> String {
+    String::from_utf8_lossy(header[field].as_slice().unwrap_or_default()).into_owned()
 }

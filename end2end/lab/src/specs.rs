@@ -35,7 +35,14 @@ pub struct Job {
     pub volume: Option<String>,
     pub mode: Option<String>,
     pub per_alloc: bool,
-    /// The consumer appends its node's name to a file on the volume, five times a second.
+    /// The name of a host volume that the group asks for, beside any CSI volume.
+    pub host_volume: Option<String>,
+    /// These three are of the request for the host volume.
+    pub host_mode: Option<String>,
+    pub read_only: bool,
+    pub sticky: bool,
+    /// The consumer appends its node's name to the file `log` on its volume, five times a second.
+    /// If it has both kinds, it writes to the CSI volume.
     pub writes: bool,
     /// How long a consumer takes to end after its signal.
     pub stop_seconds: u64,
@@ -72,6 +79,56 @@ impl Job {
             volume: Some(volume.into()),
             ..Self::default()
         }
+    }
+
+    /// A job whose task mounts the host volume with that name.
+    pub fn host_user(id: &str, host_volume: &str) -> Self {
+        let job = Self {
+            id: id.into(),
+            ..Self::default()
+        };
+        job.with_host_volume(host_volume)
+    }
+
+    pub fn with_host_volume(self, name: &str) -> Self {
+        Self {
+            host_volume: Some(name.into()),
+            ..self
+        }
+    }
+
+    pub fn host_mode(self, mode: &str) -> Self {
+        Self {
+            host_mode: Some(mode.into()),
+            ..self
+        }
+    }
+
+    pub fn read_only(self) -> Self {
+        Self {
+            read_only: true,
+            ..self
+        }
+    }
+
+    pub fn sticky(self) -> Self {
+        Self {
+            sticky: true,
+            ..self
+        }
+    }
+
+    pub fn per_alloc(self) -> Self {
+        Self {
+            per_alloc: true,
+            ..self
+        }
+    }
+
+    /// `kind` is `system`, `batch` or `sysbatch`.
+    pub fn of_type(mut self, kind: &str) -> Self {
+        merge(&mut self.job, &json!({"Type": kind}));
+        self
     }
 
     pub fn on(self, nodes: &str) -> Self {
@@ -187,6 +244,18 @@ impl Job {
                 "AttachmentMode": "file-system",
             }});
         }
+        if let Some(name) = &self.host_volume {
+            group["Volumes"]["host"] = json!({
+                "Name": "host",
+                "Type": "host",
+                "Source": name,
+                "PerAlloc": self.per_alloc,
+                "ReadOnly": self.read_only,
+                "Sticky": self.sticky,
+                "AccessMode": self.host_mode,
+                "AttachmentMode": self.host_mode.as_ref().map(|_| "file-system"),
+            });
+        }
         merge(&mut group, &self.group);
         Ok(group)
     }
@@ -204,10 +273,21 @@ impl Job {
         if let Some(plugin) = &self.plugin {
             merge(&mut task, &self.plugin_task_json(plugin, lab)?);
         }
+        let mut mounts = Vec::new();
+        if self.host_volume.is_some() {
+            mounts.push(json!({"Volume": "host", "Destination": "/host"}));
+        }
         if self.writes {
-            let script = format!("while :; do echo {NODE} >> /data/log; /bin/sleep 0.2; done");
+            let mut folder = "/host";
+            if self.volume.is_some() {
+                folder = "/data";
+                mounts.push(json!({"Volume": "data", "Destination": folder}));
+            }
+            let script = format!("while :; do echo {NODE} >> {folder}/log; /bin/sleep 0.2; done");
             task["Config"] = json!({"command": "/bin/sh", "args": ["-c", script]});
-            task["VolumeMounts"] = json!([{"Volume": "data", "Destination": "/data"}]);
+        }
+        if !mounts.is_empty() {
+            task["VolumeMounts"] = json!(mounts);
         }
         if self.stop_seconds > 0 {
             let script = format!(

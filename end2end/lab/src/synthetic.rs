@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use crate::agent::LOOPBACK;
 use crate::api::text;
+use crate::callback::Callback;
 use crate::specs::merge;
 use crate::{Api, Options, rpc, wait_for};
 
@@ -72,6 +73,18 @@ impl SyntheticNodes {
         nodes.get(id).cloned().context("not a synthetic node")
     }
 
+    /// The ID of the synthetic node with that name.
+    pub(crate) fn id_of(&self, name: &str) -> Option<String> {
+        let nodes = self.nodes.lock().unwrap();
+        let (id, _) = nodes.iter().find(|(_, node)| node["Name"] == name)?;
+        Some(id.clone())
+    }
+
+    /// A connection over which the server can call the node with that ID.
+    pub(crate) fn callback(&self, id: &str) -> Result<Callback> {
+        Callback::connect(self.rpc_port, &self.record(id)?)
+    }
+
     /// Changes a node's record, and registers the node again.
     fn register_changed(&self, id: &str, change: impl FnOnce(&mut Value)) -> Result<()> {
         let record = {
@@ -94,7 +107,11 @@ impl SyntheticNodes {
                 "Datacenter": "dc1",
                 "Status": "ready",
                 "HTTPAddr": self.nomad.url.trim_start_matches("http://"),
-                "Attributes": {"kernel.name": "linux", "nomad.version": self.version},
+                "Attributes": {
+                    "kernel.name": "linux",
+                    "nomad.version": self.version,
+                    "plugins.host_volume.mkdir.version": "0.0.1",
+                },
                 "Drivers": {"exec": driver, "raw_exec": driver},
                 "NodeResources": {
                     "Cpu": {"CpuShares": 200_000, "TotalCpuCores": 1, "ReservableCpuCores": [0]},
@@ -125,9 +142,18 @@ impl SyntheticNodes {
         self.register_changed(id, |record| merge(record, patch))
     }
 
+    /// Registers a node again without that host volume. Nomad keeps the record of a dynamic one.
+    pub fn withdraw_host_volume(&self, id: &str, name: &str) -> Result<()> {
+        self.register_changed(id, |record| {
+            if let Some(volumes) = record["HostVolumes"].as_object_mut() {
+                volumes.remove(name);
+            }
+        })
+    }
+
     /// Registers a node and marks it ready, as an agent does when it starts. This also works if
     /// Nomad has forgotten the node.
-    pub(crate) fn rejoin(&self, id: &str) -> Result<()> {
+    pub fn rejoin(&self, id: &str) -> Result<()> {
         let node = self.record(id)?;
         let register =
             |token| rpc::call(self.rpc_port, "Node.Register", token, json!({"Node": node}));
@@ -176,7 +202,7 @@ impl SyntheticNodes {
         self.fingerprint(alloc, &json!({}))
     }
 
-    /// Starts, in one call, allocations of one node that have neither a plugin nor a volume.
+    /// Starts, in one call, allocations of one node that have neither a plugin nor a CSI volume.
     pub(crate) fn start_plain(&self, allocs: &[Value]) -> Result<()> {
         let events = STARTED.map(task_event);
         let states = json!({"app": {"State": "running", "Events": events}});
@@ -369,7 +395,7 @@ impl SyntheticNodes {
         Ok((current, group))
     }
 
-    /// The request that a client would send to claim each volume of the allocation.
+    /// The request that a client would send to claim each CSI volume of the allocation.
     pub(crate) fn claim_requests(&self, alloc: &Value) -> Result<Vec<Value>> {
         let (_, group) = self.read(alloc)?;
         let Some(volumes) = group["Volumes"].as_object() else {
@@ -377,6 +403,7 @@ impl SyntheticNodes {
         };
         Ok(volumes
             .values()
+            .filter(|volume| volume["Type"] == "csi")
             .map(|volume| claim_request(alloc, volume))
             .collect())
     }

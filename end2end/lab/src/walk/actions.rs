@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::checks::check_writers;
+use super::host_data_checks::BeforePlan;
 use super::hosts::{Hosts, PLUGIN_JOB, Task};
 use super::moves::{JOBS, ProxyFault, SplitMix64, VOLUMES};
 use super::state::Walk;
@@ -110,6 +111,7 @@ pub fn apply_plan(walk: &mut Walk, plan: &Value, cancel_after: Duration) -> Resu
     }
 
     let before = Snapshot::take(walk, target)?;
+    let host_data = BeforePlan::take(walk)?;
     let confirmation = json!({"confirm": plan["confirm"], "acknowledge": asked});
     let reply = walk
         .csiwatch
@@ -143,6 +145,7 @@ pub fn apply_plan(walk: &mut Walk, plan: &Value, cancel_after: Duration) -> Resu
         after: Snapshot::take(walk, target)?,
     };
     applied.ensure_no_harm()?;
+    host_data.ensure_no_move_unasked(walk, plan)?;
     if !applied.before.writers.is_empty() {
         walk.count("plans applied beside a writer");
     }

@@ -4,6 +4,7 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
+use super::host_data_checks;
 use super::hosts::Task;
 use super::moves::ProxyFault;
 use super::state::Walk;
@@ -23,6 +24,7 @@ pub fn check_writers(walk: &mut Walk) -> Result<()> {
         for task in &mut walk.hosts.tasks {
             task.was_visible |= is_visible(task, &allocs, &volumes);
         }
+        host_data_checks::check_findings(walk)?;
     }
     let shown_volumes = walk.items("volumes")?;
     walk.hosts.take_in_detachments(&walk.lab);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::host_data::HostData;
 use super::machines::Machines;
 
 use crate::synthetic::{KILLED, STARTED};
@@ -17,6 +18,7 @@ pub const PLUGIN_JOB: &str = "disk-nodes";
 pub struct Hosts {
     pub all: Vec<Host>,
     pub tasks: Vec<Task>,
+    pub data: HostData,
     machines: Machines,
     /// Whether the current move can wake Nomad's reaper without a write to any volume, which
     /// csiwatch cannot see.
@@ -222,6 +224,7 @@ impl Hosts {
             all,
             machines,
             tasks: Vec::new(),
+            data: HostData::start(lab)?,
             reaper_wakes_unseen: false,
             detachments: 0,
         })
@@ -282,7 +285,7 @@ impl Hosts {
 
     /// Plays one round of every client that is in contact. Returns whether any did something.
     pub fn sync_allocs(&mut self, lab: &Cluster) -> Result<bool> {
-        let allocs = lab.nomad.list("/v1/allocations")?;
+        let mut allocs = lab.nomad.list("/v1/allocations")?;
         self.take_in_detachments(lab);
         self.machines.run_probes(lab, &self.all)?;
         let in_contact: Vec<_> = self
@@ -291,7 +294,8 @@ impl Hosts {
             .filter(|host| host.is_in_contact)
             .map(|host| host.name)
             .collect();
-        let mut has_acted = false;
+        let mut has_acted = self.data.sync_allocs(lab, &in_contact, &allocs)?;
+        allocs.retain(|alloc| !self.data.has_job(&alloc["JobID"]));
         for host in &in_contact {
             has_acted |= self.end_tasks(lab, host, &allocs)?;
             has_acted |= self.get_mut(host).sync_plugin(lab, &allocs)?;
@@ -414,11 +418,11 @@ fn is_scheduler_idle(lab: &Cluster) -> Result<bool> {
         .all(|it| text(&it["WaitUntil"]).starts_with('2')))
 }
 
-fn is_told_to_stop(alloc: &Value) -> bool {
+pub fn is_told_to_stop(alloc: &Value) -> bool {
     alloc["DesiredStatus"] != "run" && !has_ended(alloc)
 }
 
-fn is_wanted(alloc: &Value) -> bool {
+pub fn is_wanted(alloc: &Value) -> bool {
     alloc["DesiredStatus"] == "run" && !has_ended(alloc)
 }
 

@@ -8,6 +8,9 @@
 mod actions;
 mod apply;
 mod checks;
+mod host_data;
+mod host_data_checks;
+mod host_data_moves;
 mod hosts;
 mod machines;
 mod moves;
@@ -81,7 +84,7 @@ impl Walks {
 /// seed and lists the moves.
 pub fn walk(seed: u64, length: usize, only: &[usize]) -> Result<Tally> {
     let mut walk = Walk::set_up(seed).with_context(|| format!("seed {seed} could not begin"))?;
-    make_moves(&mut walk, &moves::of_seed(seed, length), only).with_context(|| {
+    make_moves(&mut walk, seed, &moves::of_seed(seed, length), only).with_context(|| {
         let log = walk.log.join("\n");
         format!("{log}\n`lab walk --seed {seed} --moves {length}` FAILED")
     })?;
@@ -89,13 +92,14 @@ pub fn walk(seed: u64, length: usize, only: &[usize]) -> Result<Tally> {
     Ok(walk.tally)
 }
 
-fn make_moves(walk: &mut Walk, moves: &[Move], only: &[usize]) -> Result<()> {
+fn make_moves(walk: &mut Walk, seed: u64, moves: &[Move], only: &[usize]) -> Result<()> {
     checks::check_writers(walk)?;
     for (number, step) in (1..).zip(moves) {
         if only.is_empty() || only.contains(&number) {
             walk.log.push(format!("{number}. {step:?}"));
             apply::take_turn(walk, step)?;
             checks::check_writers(walk)?;
+            host_data_moves::take_turn(walk, seed, number)?;
         }
     }
     recovery::heal_and_check(walk)

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::actions::apply_plan;
 use super::apply::{apply, bring_csiwatch_back, set_fault};
 use super::checks::{check_writers, make_csiwatch_read};
+use super::host_data_moves;
 use super::hosts::ProbeState;
 use super::moves::{ControllerChange, DISKS, HOSTS, JOBS, Move, ProxyFault, VOLUMES};
 use super::state::Walk;
@@ -26,6 +27,7 @@ pub fn heal_and_check(walk: &mut Walk) -> Result<()> {
         }
     }
     apply_all(walk, &repairs())?;
+    host_data_moves::heal(walk)?;
     ensure!(
         walk.hosts.tasks.is_empty(),
         "the walk itself has left a task"
