@@ -48,6 +48,11 @@ impl<'a> Clock<'a> {
         since
     }
 
+    /// Whether the state held at the last derivation too.
+    pub fn has_seen(&self, state: &str) -> bool {
+        self.first_seen.contains_key(state)
+    }
+
     /// Whether that much time has passed. If not, the report is derived again when it has.
     pub fn has_passed(&self, since: Timestamp, duration: SignedDuration) -> bool {
         let deadline = since.saturating_add(duration).unwrap_or(Timestamp::MAX);

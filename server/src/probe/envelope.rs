@@ -6,7 +6,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use domain::Name;
-use domain::facts::{FormerMount, IoReading, Reading};
+use domain::facts::{FileSystemReading, FormerMount, HostPath, IoReading, Reading};
 use hmac::{Hmac, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
@@ -31,6 +31,12 @@ pub struct Envelope<Report> {
     /// as the last one.
     pub readings: Vec<Reading>,
     pub io: Vec<IoReading>,
+    /// The figures of the file systems under the host volumes.
+    #[serde(default)]
+    pub file_systems: Vec<FileSystemReading>,
+    /// The probe wants to be sent [`PathsToWatch`]. One of an earlier release does not know them.
+    #[serde(default)]
+    pub takes_paths: bool,
 }
 
 /// The mounts that a host last reported. The dashboard gives them to a probe that has just started
@@ -42,6 +48,20 @@ pub struct KnownMounts {
     pub boot: Name,
     pub has_rebooted: bool,
     pub mounts: Vec<FormerMount>,
+    /// What the host last reported of its host volumes' paths.
+    #[serde(default)]
+    pub paths: Vec<HostPath>,
+    /// The paths of the node's host volumes now.
+    #[serde(default)]
+    pub paths_to_watch: Vec<Name>,
+}
+
+/// The dashboard's answer to a report whose paths are not those of the node's host volumes.
+#[derive(Serialize, Deserialize)]
+pub struct PathsToWatch {
+    /// The boot ID of the host that reported, as in [`KnownMounts`].
+    pub boot: Name,
+    pub paths_to_watch: Vec<Name>,
 }
 
 /// The milliseconds since the dashboard started. `run` is new at each start, so that no time of an

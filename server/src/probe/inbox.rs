@@ -63,6 +63,7 @@ pub struct Inbox {
 /// A report that has been parsed, and not yet accepted.
 pub struct IncomingReport {
     pub host: Host,
+    pub takes_paths: bool,
     /// `None` from a probe that has just started.
     looked_at: Option<DashboardTime>,
     fingerprint: Fingerprint,
@@ -137,6 +138,7 @@ impl Inbox {
             report,
             readings: envelope.readings.into(),
             io: envelope.io.into(),
+            file_systems: envelope.file_systems.into(),
             booted_at: now.checked_sub(uptime).map_err(malformed)?,
             ..Host::default()
         };
@@ -145,6 +147,7 @@ impl Inbox {
         }
         Ok(IncomingReport {
             host,
+            takes_paths: envelope.takes_paths,
             looked_at: envelope.looked_at,
             fingerprint,
         })
@@ -157,6 +160,7 @@ impl Inbox {
             mut host,
             looked_at,
             fingerprint,
+            ..
         } = incoming;
         let looked_at = match looked_at {
             Some(time) if time.run == self.run => Duration::from_millis(time.milliseconds),
@@ -208,6 +212,8 @@ impl IncomingReport {
             boot: self.host.report.machine.boot.clone(),
             has_rebooted: false,
             mounts: Vec::new(),
+            paths: Vec::new(),
+            paths_to_watch: Vec::new(),
         };
         let earlier = of_node
             .into_iter()
@@ -215,6 +221,8 @@ impl IncomingReport {
             .find(|it| self.host.is_same_host_as(it));
         if let Some(Host { report, .. }) = earlier {
             known.has_rebooted = report.machine.boot != known.boot;
+            known.paths = report.paths.clone();
+            known.paths_to_watch = report.paths.iter().map(|it| it.path.clone()).collect();
             for mount in &report.mounts {
                 known.mounts.push(FormerMount {
                     mount: mount.clone(),
@@ -277,6 +285,8 @@ mod tests {
         };
         let (readings, io) = Default::default();
         serde_json::to_vec(&Envelope {
+            file_systems: Vec::new(),
+            takes_paths: false,
             format: FORMAT,
             uptime_seconds: 90,
             looked_at,

@@ -4,14 +4,16 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
+use domain::Name;
 use domain::facts::HostReport;
 use reqwest::header::{CONNECTION, CONTENT_TYPE};
 use reqwest::{RequestBuilder, Response, StatusCode};
+use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::envelope::{
     CLOCK_HEADER, DashboardTime, Envelope, FORMAT, KnownMounts, MAX_REPORT_BYTES, PATH,
-    SIGNATURE_HEADER, Secret,
+    PathsToWatch, SIGNATURE_HEADER, Secret,
 };
 use super::host::Inspection;
 use crate::nomad;
@@ -76,21 +78,18 @@ impl Sender {
     pub async fn introduce(&mut self, inspection: Inspection) -> anyhow::Result<KnownMounts> {
         let boot = inspection.report.machine.boot.clone();
         let answer = self.post(&envelope(inspection)).await?.success()?;
-        if let Credential::Secret(secret) = &self.credential {
-            ensure!(
-                secret.has_signed(&answer.body, &answer.signature),
-                "its answer is not signed with the secret"
-            );
-        }
-        let known: KnownMounts =
-            serde_json::from_slice(&answer.body).context("its answer cannot be read")?;
+        let known: KnownMounts = self.read(&answer)?;
         ensure!(known.boot == boot, "its answer is for another host");
         Ok(known)
     }
 
     /// Sends a report. `looked_at` is when the inspection began. An error quotes the dashboard, if
-    /// that gave a reason.
-    pub async fn send(&mut self, inspection: Inspection, looked_at: Instant) -> anyhow::Result<()> {
+    /// that gave a reason. Returns the paths to watch, if they are not those of the report.
+    pub async fn send(
+        &mut self,
+        inspection: Inspection,
+        looked_at: Instant,
+    ) -> anyhow::Result<Option<Vec<Name>>> {
         let mut envelope = envelope(inspection);
         envelope.looked_at = self.dashboard_time_at(looked_at);
         let mut answer = self.post(&envelope).await?;
@@ -100,7 +99,27 @@ impl Sender {
             envelope.looked_at = self.dashboard_time_at(looked_at);
             answer = self.post(&envelope).await?;
         }
-        answer.success().map(drop)
+        let answer = answer.success()?;
+        if answer.status == StatusCode::NO_CONTENT {
+            return Ok(None);
+        }
+        let told: PathsToWatch = self.read(&answer)?;
+        ensure!(
+            told.boot == envelope.report.machine.boot,
+            "its answer is for another host"
+        );
+        Ok(Some(told.paths_to_watch))
+    }
+
+    /// A probe that signs its reports believes only an answer that is signed too.
+    fn read<T: DeserializeOwned>(&self, answer: &Answer) -> anyhow::Result<T> {
+        if let Credential::Secret(secret) = &self.credential {
+            ensure!(
+                secret.has_signed(&answer.body, &answer.signature),
+                "its answer is not signed with the secret"
+            );
+        }
+        serde_json::from_slice(&answer.body).context("its answer cannot be read")
     }
 
     fn dashboard_time_at(&self, instant: Instant) -> Option<DashboardTime> {
@@ -169,6 +188,8 @@ fn envelope(inspection: Inspection) -> Envelope<HostReport> {
         report: inspection.report,
         readings: inspection.readings,
         io: inspection.io,
+        file_systems: inspection.file_systems,
+        takes_paths: true,
     }
 }
 

@@ -9,6 +9,7 @@ use super::usage_gauge::UsageGauge;
 use crate::code::Severity;
 use crate::facts::{Facts, Filling, Limit, Resource};
 use crate::names::Key;
+use crate::table::HashMap;
 
 /// A volume that is past a threshold stays so until it is this many percentage points below it, so
 /// that its finding does not flap.
@@ -79,7 +80,7 @@ fn time_left(gauge: &UsageGauge, now: Timestamp) -> Option<(Resource, SignedDura
     Some((resource, full_at.duration_since(gauge.measured_at)))
 }
 
-/// The volumes that are past a threshold. `before` is the result of the last call.
+/// The gauges that are past a threshold. `before` is the result of the last call.
 pub(super) fn filling_volumes(
     gauges: &BTreeMap<Key, UsageGauge>,
     thresholds: &Thresholds,
@@ -88,8 +89,8 @@ pub(super) fn filling_volumes(
     now: Timestamp,
 ) -> BTreeMap<Key, Filling> {
     let mut filling = BTreeMap::new();
-    // The first filling volume on each file system.
-    let mut file_systems = Vec::<(&Key, &UsageGauge)>::new();
+    // The first filling gauge of each file system, by where the file system is.
+    let mut by_origin = HashMap::<_, Vec<(&Key, &UsageGauge)>>::default();
     for (key, gauge) in gauges {
         let Some((severity, of, limit)) = thresholds.passed(gauge, before.get(key), now) else {
             continue;
@@ -97,6 +98,7 @@ pub(super) fn filling_volumes(
         if !still_applies(key, gauge, facts, now) {
             continue;
         }
+        let file_systems = by_origin.entry(gauge.origin()).or_default();
         let first = match file_systems
             .iter()
             .find(|(_, other)| gauge.is_same_file_system_as(other))
@@ -125,7 +127,9 @@ pub(super) fn filling_volumes(
 /// unmount, until the volume is grown. A volume that is only read cannot fill.
 fn still_applies(key: &Key, gauge: &UsageGauge, facts: &Facts, now: Timestamp) -> bool {
     let Some(volume) = facts.volumes.get(key) else {
-        return false;
+        // The gauge is of a file system under host volumes, if it lists any.
+        return !gauge.host_volumes.is_empty()
+            && now.duration_since(gauge.measured_at) <= READING_LIFETIME;
     };
     now.duration_since(gauge.measured_at) <= READING_LIFETIME
         && volume.spec.capacity == gauge.capacity

@@ -5,15 +5,19 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::client_stats::{DiskStatistics, readings_of};
 use super::cloned_hosts;
 use super::figures::{Figures, HostWrites};
+use super::file_systems::{self, Measured};
 use super::filling::{Thresholds, filling_volumes};
 use super::io_gauge::IoGauge;
+use super::io_series::IoPoint;
 use super::provider::{Providers, may_still_name};
 use super::usage_gauge::UsageGauge;
+use super::usage_series::Point;
 use crate::facts::{
     Disks, FRESH_FOR, Facts, Filling, Host, HostReport, IoReading, Meter, ProviderWord, Reading,
-    Slowness, VolumeSpec,
+    Slowness, Source, VolumeSpec,
 };
 use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::report::Report;
@@ -26,6 +30,7 @@ pub struct Survey {
     pub thresholds: Thresholds,
     /// The latest report of each node's probe.
     pub hosts: BTreeMap<NodeId, Host>,
+    /// Both kinds of gauge are kept for each CSI volume, and for each file system under host volumes.
     pub gauges: BTreeMap<Key, UsageGauge>,
     pub io_gauges: BTreeMap<Key, IoGauge>,
     pub providers: Providers,
@@ -35,6 +40,9 @@ pub struct Survey {
     /// belongs to.
     pending_usage: BTreeMap<NodeId, (Meter, Timestamp, Arc<[Reading]>)>,
     pending_io: BTreeMap<NodeId, (Timestamp, Arc<[IoReading]>)>,
+    pending_file_systems: BTreeMap<NodeId, (Timestamp, Measured)>,
+    filling_gauges: BTreeMap<Key, Filling>,
+    /// These two are by volume.
     filling: BTreeMap<Key, Filling>,
     slow: BTreeMap<Key, Slowness>,
 }
@@ -92,6 +100,11 @@ impl Survey {
 
     fn queue_readings_of(&mut self, node: &NodeId) {
         let host = &self.hosts[node];
+        if host.report.watches_paths() {
+            let measured = Measured::ByProbe(host.report.clone(), host.file_systems.clone());
+            self.pending_file_systems
+                .insert(node.clone(), (host.heard_at, measured));
+        }
         self.pending_io
             .insert(node.clone(), (host.heard_at, host.io.clone()));
         self.pending_usage.insert(
@@ -111,6 +124,18 @@ impl Survey {
         self.pending_usage.insert(node, (meter, at, readings));
     }
 
+    /// Takes in the disk statistics of a node's client.
+    pub fn record_statistics(&mut self, node: &NodeId, at: Timestamp, disks: Vec<DiskStatistics>) {
+        let host = self.hosts.get(node);
+        let report = host.map(|it| it.report.clone());
+        // A probe of an earlier release measures the CSI volumes, and no host volume.
+        if !host.is_some_and(|it| it.is_fresh(at)) {
+            self.record_usage(node.clone(), Meter::Nomad, at, readings_of(&disks).into());
+        }
+        self.pending_file_systems
+            .insert(node.clone(), (at, Measured::ByClient(disks, report)));
+    }
+
     /// Brings the survey in line with new facts: forgets the probes and volumes that are gone, and
     /// then calls [`Self::evaluate`].
     pub fn reconcile(&mut self, facts: &Facts, now: Timestamp) {
@@ -119,10 +144,14 @@ impl Survey {
         for host in self.hosts.values_mut() {
             host.twins.retain(|twin| is_recent(twin.heard_at));
         }
-        self.gauges
-            .retain(|key, gauge| may_still_name(facts, key, &gauge.external_id));
+        file_systems::forget_departed(&mut self.gauges, facts);
+        self.gauges.retain(|key, gauge| {
+            // A file system keeps its series for a while without volumes, as over an unmount.
+            let is_in_use = !gauge.volumes(key).is_empty() || is_recent(gauge.measured_at);
+            is_in_use && may_still_exist(facts, key, &gauge.external_id)
+        });
         self.io_gauges.retain(|key, gauge| {
-            may_still_name(facts, key, &gauge.external_id) && is_recent(gauge.measured_at)
+            may_still_exist(facts, key, &gauge.external_id) && is_recent(gauge.measured_at)
         });
         self.providers.note_departures(facts, now);
         self.evaluate(facts, now);
@@ -133,13 +162,24 @@ impl Survey {
     pub fn evaluate(&mut self, facts: &Facts, now: Timestamp) {
         self.add_pending_usage(facts, now);
         self.add_pending_io(facts, now);
-        self.filling = filling_volumes(&self.gauges, &self.thresholds, &self.filling, facts, now);
-        self.slow.clear();
-        for (key, gauge) in &self.io_gauges {
-            if let Some(slowness) = gauge.slowness(now) {
-                self.slow.insert(key.clone(), slowness);
-            }
-        }
+        self.add_pending_file_systems(facts, now);
+        self.filling_gauges = filling_volumes(
+            &self.gauges,
+            &self.thresholds,
+            &self.filling_gauges,
+            facts,
+            now,
+        );
+        self.filling = self.by_volume(
+            self.filling_gauges
+                .iter()
+                .map(|(key, it)| (key, it.clone())),
+        );
+        self.slow = self.by_volume(
+            self.io_gauges
+                .iter()
+                .filter_map(|(key, it)| Some((key, it.slowness(now)?))),
+        );
         self.mismatched_probes
             .retain(|_, at| now.duration_since(*at).abs() <= FRESH_FOR);
     }
@@ -163,6 +203,73 @@ impl Survey {
                 self.gauges.insert(spec.key.clone(), gauge);
             }
         }
+    }
+
+    fn add_pending_file_systems(&mut self, facts: &Facts, now: Timestamp) {
+        for (node, (at, measured)) in std::mem::take(&mut self.pending_file_systems) {
+            // A report from the data folder can be older than what was measured since.
+            if let Some(node) = facts.node(&node)
+                && !file_systems::was_measured_between(&mut self.gauges, &node.id, at, now)
+            {
+                measured.add_to(&mut self.gauges, &mut self.io_gauges, facts, node, at);
+            }
+        }
+    }
+
+    /// Takes a value for each of some gauges, and gives it to each volume that the gauge is of.
+    fn by_volume<'a, T: Clone>(
+        &self,
+        by_gauge: impl Iterator<Item = (&'a Key, T)>,
+    ) -> BTreeMap<Key, T> {
+        let mut by_volume = BTreeMap::new();
+        for (key, value) in by_gauge {
+            let volumes = match self.gauges.get(key) {
+                Some(gauge) => gauge.volumes(key),
+                None => std::slice::from_ref(key),
+            };
+            for volume in volumes {
+                by_volume.insert(volume.clone(), value.clone());
+            }
+        }
+        by_volume
+    }
+
+    /// The key of the gauges that measure the volume with that disk key.
+    fn gauge_key<'a>(&'a self, volume: &'a Key) -> &'a Key {
+        if volume.namespace != Key::HOST_VOLUMES {
+            return volume;
+        }
+        let found = self
+            .gauges
+            .iter()
+            .find(|(_, gauge)| gauge.host_volumes.contains(volume));
+        found.map_or(volume, |(key, _)| key)
+    }
+
+    /// How full the volume with that disk key has been, oldest first.
+    pub fn usage_points(&self, volume: &Key) -> Vec<Point> {
+        self.gauges
+            .get(self.gauge_key(volume))
+            .map_or(Vec::new(), |it| it.series.points())
+    }
+
+    /// The I/O of the volume with that disk key, oldest first.
+    pub fn io_points(&self, volume: &Key) -> Vec<IoPoint> {
+        self.io_gauges
+            .get(self.gauge_key(volume))
+            .map_or(Vec::new(), IoGauge::points)
+    }
+
+    /// How many volumes have a usage.
+    pub fn measured_volumes(&self) -> usize {
+        self.gauges
+            .iter()
+            .map(|(key, gauge)| gauge.volumes(key).len())
+            .sum()
+    }
+
+    pub fn filling_of_gauge(&self, key: &Key) -> Option<&Filling> {
+        self.filling_gauges.get(key)
     }
 
     fn add_pending_io(&mut self, facts: &Facts, now: Timestamp) {
@@ -210,11 +317,11 @@ impl Survey {
         let usage = self
             .gauges
             .iter()
-            .map(|(key, gauge)| (key.clone(), gauge.usage().into()));
+            .map(|(key, gauge)| (key, gauge.usage().into()));
         let io = self
             .io_gauges
             .iter()
-            .filter_map(|(key, gauge)| Some((key.clone(), gauge.io(now)?.into())));
+            .filter_map(|(key, gauge)| Some((key, gauge.io(now)?.into())));
         let heard_at = self
             .hosts
             .iter()
@@ -225,8 +332,8 @@ impl Survey {
             .filter(|(_, host)| host.is_fresh(now) && host.is_sole_host_of_node())
             .map(|(node, host)| (node.clone(), host.io.clone()));
         Figures {
-            usage: usage.collect(),
-            io: io.collect(),
+            usage: self.by_volume(usage),
+            io: self.by_volume(io),
             heard_at: heard_at.collect(),
             host_writes: HostWrites(Arc::new(host_writes.collect())),
         }
@@ -249,6 +356,14 @@ impl Survey {
     }
 }
 
+/// Whether the CSI volume or the node that a gauge is of may still be there.
+fn may_still_exist(facts: &Facts, key: &Key, external_id: &str) -> bool {
+    match file_systems::node_of(key) {
+        Some(node) => facts.nodes.contains_key(&node) || facts.lacks(&[Source::Nodes]),
+        None => may_still_name(facts, key, external_id),
+    }
+}
+
 /// Whether a probe has fallen silent, come back or reported something new since `report` was
 /// derived from `old`.
 fn host_has_changed(old: &Host, new: &Host, report: &Report, now: Timestamp) -> bool {
@@ -268,6 +383,7 @@ fn differ_in_storage(old: &HostReport, new: &HostReport, report: &Report) -> boo
         .filter(|id| old.tasks.get(id) != new.tasks.get(id));
     old.sees_processes != new.sees_processes
         || old.mounts != new.mounts
+        || old.paths != new.paths
         || old.former_mounts != new.former_mounts
         || changed_tasks.any(|id| report.follows(id))
 }

@@ -3,9 +3,11 @@
 //! Figures such as bytes used change every few seconds, so they stay in the [`Survey`]. Only their
 //! outcome, such as a threshold that was passed, becomes a fact.
 
+mod client_schedule;
 mod client_stats;
 mod cloned_hosts;
 mod figures;
+mod file_systems;
 mod filling;
 mod forecast;
 mod io_gauge;
@@ -18,7 +20,8 @@ mod tests;
 mod usage_gauge;
 mod usage_series;
 
-pub use client_stats::{ClientSchedule, DiskStatistics, clients_to_ask, readings_of};
+pub use client_schedule::{ClientSchedule, clients_to_ask};
+pub use client_stats::DiskStatistics;
 pub use figures::{Figures, HostWrites};
 pub use filling::Thresholds;
 pub use io_gauge::IoGauge;

@@ -1,4 +1,5 @@
-//! One volume's use of space and inodes: the last reading, the readings before it, and a forecast.
+//! The use of space and inodes of one CSI volume, or of one file system under host volumes:
+//! the last reading, the readings before it, and a forecast.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,7 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::forecast;
 use super::usage_series::UsageSeries;
 use crate::facts::{Meter, Reading, Resource, Usage, VolumeSpec};
-use crate::names::NodeId;
+use crate::names::{Key, NodeId};
+
+/// With the node's ID, this stands in for the namespace in the key of a file system's gauge. Nomad
+/// allows no colon in a real one.
+pub(super) const FILE_SYSTEM_PREFIX: &str = ":on:";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UsageGauge {
@@ -22,6 +27,9 @@ pub struct UsageGauge {
     /// What will run out first, and when.
     pub(super) runs_out: Option<(Resource, Timestamp)>,
     pub series: UsageSeries,
+    /// The host volumes that lie on it, by their disk keys. A CSI volume's gauge has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) host_volumes: Vec<Key>,
 }
 
 impl UsageGauge {
@@ -43,6 +51,7 @@ impl UsageGauge {
             reading: reading.clone(),
             runs_out: None,
             series: UsageSeries::default(),
+            host_volumes: Vec::new(),
         };
         let mut has_jumped = true;
         if let Some(earlier) = earlier
@@ -82,6 +91,23 @@ impl UsageGauge {
                 Some((resource, self.measured_at.checked_add(left?).ok()?))
             })
             .min_by_key(|(_, full_at)| *full_at)
+    }
+
+    /// The volumes that its figures are of. `key` is the gauge's own.
+    pub(super) fn volumes<'a>(&'a self, key: &'a Key) -> &'a [Key] {
+        if key.namespace.starts_with(FILE_SYSTEM_PREFIX) {
+            &self.host_volumes
+        } else {
+            std::slice::from_ref(key)
+        }
+    }
+
+    /// Gauges can be of one file system only if they agree in this.
+    pub(super) fn origin(&self) -> (Option<&NodeId>, &str) {
+        match &self.reading.server {
+            Some(server) => (None, server),
+            None => (Some(&self.node), &self.reading.device),
+        }
     }
 
     /// How much of the resource is used, from 0 to 1.

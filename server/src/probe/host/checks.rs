@@ -28,7 +28,7 @@ pub struct Check {
     pub mount_id: i32,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct CheckState {
     /// `None` before the first reply, and while the call hangs.
     pub reply: Option<Reply>,
@@ -40,7 +40,7 @@ pub struct CheckState {
 
 impl CheckState {
     pub fn outcome(&self) -> Option<Outcome> {
-        self.reply.map(|reply| reply.outcome)
+        self.reply.as_ref().map(|reply| reply.outcome)
     }
 
     fn is_due(&self, call: &Call) -> bool {
@@ -64,8 +64,8 @@ impl CheckState {
     /// the last one.
     fn record(&mut self, reply: Option<Reply>) -> bool {
         let before = (self.outcome(), self.hangs);
-        self.reply = reply;
         self.hangs = reply.is_none();
+        self.reply = reply;
         if self.outcome() == Some(Outcome::Works) {
             self.successes += 1;
         }
@@ -100,6 +100,8 @@ impl Checks {
                 due.push(check.clone());
             }
         }
+        // The calls that hung go last, so that many of them cannot keep the others from being made.
+        due.sort_by_key(|check| self.states[check].hangs);
         if !due.is_empty() {
             self.runs.push(HelperRun::start(due)?);
             self.collect(REPLY_TIMEOUT);
@@ -131,7 +133,7 @@ impl Checks {
     }
 
     pub fn state(&self, check: &Check) -> CheckState {
-        self.states.get(check).copied().unwrap_or_default()
+        self.states.get(check).cloned().unwrap_or_default()
     }
 }
 

@@ -4,12 +4,13 @@
 
 use std::ffi::CString;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use domain::facts::Reading;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom, StatVfs, StatxFlags, Uid};
 use rustix::io::Errno;
 use rustix::mount::{OpenTreeFlags, open_tree};
@@ -31,14 +32,26 @@ pub enum Call {
     OpenFolder { path: String, via_copy: bool },
     /// Reads one block of `/dev/NAME`, which must have the device number `number`.
     ReadDevice { name: String, number: String },
+    /// Looks up the path of a host volume, which can also be a link, a file or a socket.
+    StatPath { path: String },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub outcome: Outcome,
     pub space: Option<Space>,
     /// Root owns the folder, and nobody else may write to it.
     pub is_roots_alone: bool,
+    pub location: Option<Location>,
+}
+
+/// Where a path leads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub mount_id: i32,
+    /// The path without symbolic links.
+    pub real_path: String,
+    pub inode: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +67,15 @@ pub enum Outcome {
     NotAsked,
 }
 
+impl Outcome {
+    fn of_error(error: Errno) -> Self {
+        match error {
+            Errno::ACCESS | Errno::PERM => Self::Refused,
+            _ => Self::Failed(error.raw_os_error()),
+        }
+    }
+}
+
 /// A file system's use, as `df` counts it. The total leaves out what is reserved for root.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Space {
@@ -64,6 +86,20 @@ pub struct Space {
 }
 
 impl Space {
+    /// A reading that has these figures, and does not say what they are of.
+    pub fn to_reading(self) -> Reading {
+        Reading {
+            bytes_used: self.bytes_used,
+            bytes_total: self.bytes_total,
+            inodes: match self.inodes_total {
+                0 => None,
+                total => Some((self.inodes_used, total)),
+            },
+            inodes_share: self.inodes_used as f32 / self.inodes_total.max(1) as f32,
+            ..Reading::default()
+        }
+    }
+
     /// `None` for a file system that reports no size.
     fn of(stats: &StatVfs) -> Option<Self> {
         let used_blocks = stats.f_blocks.saturating_sub(stats.f_bfree);
@@ -86,6 +122,7 @@ impl Reply {
         outcome: Outcome::NotAsked,
         space: None,
         is_roots_alone: false,
+        location: None,
     };
 }
 
@@ -143,11 +180,12 @@ impl Call {
     fn make(&self) -> Reply {
         let mut reply = Reply::NOT_ASKED;
         reply.outcome = match self {
-            Self::OpenFolder { path, via_copy } => match open_folder(path, *via_copy, &mut reply) {
-                Ok(outcome) => outcome,
-                Err(Errno::ACCESS | Errno::PERM) => Outcome::Refused,
-                Err(error) => Outcome::Failed(error.raw_os_error()),
-            },
+            Self::OpenFolder { path, via_copy } => {
+                open_folder(path, *via_copy, &mut reply).unwrap_or_else(Outcome::of_error)
+            }
+            Self::StatPath { path } => {
+                stat_path(path, &mut reply).unwrap_or_else(Outcome::of_error)
+            }
             Self::ReadDevice { name, number } => match read_device(name, number) {
                 Ok(outcome) => outcome,
                 Err(
@@ -200,6 +238,36 @@ fn open_folder(path: &str, via_copy: bool, reply: &mut Reply) -> Result<Outcome,
         Ok(()) if links == 0 => Ok(Outcome::Unlinked),
         Ok(()) => Ok(Outcome::Works),
     }
+}
+
+/// Writes what it learns into `reply`, so that it is kept if a later step fails.
+fn stat_path(path: &str, reply: &mut Reply) -> Result<Outcome, Errno> {
+    // `PATH` gives a handle through which nothing can be read or written.
+    let handle = rustix::fs::open(path, OFlags::PATH, Mode::empty())?;
+    let Some(location) = locate(&handle) else {
+        return Ok(Outcome::NotAsked);
+    };
+    let location = reply.location.insert(location);
+    reply.space = Space::of(&rustix::fs::fstatvfs(&handle)?);
+    let from_server = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
+    match rustix::fs::statx(&handle, "", from_server, StatxFlags::BASIC_STATS) {
+        Ok(file) => location.inode = Some(file.stx_ino),
+        Err(Errno::NOSYS) => {}
+        Err(error) => return Err(error),
+    }
+    Ok(Outcome::Works)
+}
+
+fn locate(handle: &OwnedFd) -> Option<Location> {
+    let number = handle.as_raw_fd();
+    let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{number}")).ok()?;
+    let mount_id = info.lines().find_map(|line| line.strip_prefix("mnt_id:"))?;
+    let real_path = std::fs::read_link(format!("/proc/self/fd/{number}")).ok()?;
+    Some(Location {
+        mount_id: mount_id.trim().parse().ok()?,
+        real_path: real_path.to_str()?.into(),
+        inode: None,
+    })
 }
 
 fn enter(mount: impl AsFd) -> Result<(), Errno> {

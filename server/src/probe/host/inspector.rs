@@ -6,8 +6,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use domain::facts::{FormerMount, HostReport, IoReading, Machine, Mount, Reading, Release};
-use domain::{AllocationId, NodeId};
+use domain::facts::{
+    FileSystemReading, FormerMount, HostPath, HostReport, IoReading, Machine, Mount, Reading,
+    Release,
+};
+use domain::{AllocationId, Name, NodeId};
 use serde::Serialize;
 
 use super::counters::IoMeter;
@@ -15,8 +18,9 @@ use super::helper::Outcome;
 use super::holders::Holders;
 use super::kernel::{BlockDevice, Liveness};
 use super::layout::Layout;
-use super::monitor::Monitor;
+use super::monitor::{IoSource, Monitor};
 use super::mount_table::{self, MountChanges, MountTable, PROC_SELF};
+use super::paths::HostPaths;
 use super::processes::{FoundProcess, Scan, Scanner};
 use super::release::{self, Evidence};
 use super::scan_planner::ScanPlanner;
@@ -33,6 +37,7 @@ pub struct Inspection {
     pub report: HostReport,
     pub readings: Vec<Reading>,
     pub io: Vec<IoReading>,
+    pub file_systems: Vec<FileSystemReading>,
     pub uptime_seconds: u64,
 }
 
@@ -46,6 +51,7 @@ pub struct Inspector {
     table: MountTable,
     layout: Layout,
     tracker: Tracker,
+    paths: HostPaths,
     monitor: Monitor,
     planner: ScanPlanner,
     scanner: Scanner,
@@ -70,6 +76,7 @@ impl Inspector {
             table: MountTable::default(),
             layout: Layout::default(),
             tracker: Tracker::default(),
+            paths: HostPaths::default(),
             monitor: Monitor::new(),
             planner: ScanPlanner::default(),
             scanner: Scanner::default(),
@@ -85,6 +92,19 @@ impl Inspector {
     pub fn restore(&mut self, remembered: Vec<FormerMount>, has_rebooted: bool) {
         self.tracker.restore(remembered, has_rebooted);
         self.tracker.update(&self.layout, &self.table);
+    }
+
+    /// Sets the paths of the host volumes to watch. A probe that does not see the client's mounts
+    /// would find other folders at those paths, so it watches none.
+    pub fn watch_paths(&mut self, paths: Vec<Name>) {
+        if self.shares_clients_view {
+            self.is_outdated |= self.paths.set(paths);
+        }
+    }
+
+    /// Takes over what an earlier probe on this host knew of the paths that are watched.
+    pub fn restore_paths(&mut self, earlier: &[HostPath], has_rebooted: bool) {
+        self.paths.restore(earlier, has_rebooted);
     }
 
     /// Whether an inspection would find something new. Asking is far cheaper than inspecting.
@@ -129,16 +149,22 @@ impl Inspector {
             })
     }
 
-    /// It blocks for at most a quarter of a second, unless it has to search every process.
+    /// It blocks for at most half a second, unless it has to search every process.
     pub fn inspect(&mut self) -> io::Result<Inspection> {
         // The kernel does not announce every change of a mount's options, so read the table each
         // time.
         self.read_table()?;
+        self.paths.plan_checks(&mut self.monitor);
         self.monitor.run_checks()?;
         // If a path was unmounted during its check, the reply was about the file system beneath it.
         // Reading the table again discards that reply.
         if self.changes.any() {
             self.read_table()?;
+        }
+        // Only a path's reply tells which disk it is on, so a new disk is checked in a second round.
+        if self.paths.locate(&self.monitor, &self.table) {
+            self.paths.plan_checks(&mut self.monitor);
+            self.monitor.run_checks()?;
         }
         self.is_outdated = false;
 
@@ -152,7 +178,9 @@ impl Inspector {
             .filter(|(tracked, liveness)| {
                 **liveness != Liveness::Released || tracked.release.is_none()
             });
-        self.monitor.measure(may_do_io.map(|(tracked, _)| tracked));
+        let sources = may_do_io
+            .filter_map(|(tracked, _)| Some((IoSource::of(tracked)?, tracked.entry.as_ref())));
+        self.monitor.measure(sources.chain(self.paths.io_sources()));
 
         let (candidates, effort) = self.planner.plan(
             mounts,
@@ -175,10 +203,15 @@ impl Inspector {
 
         self.judge_mounts(&livenesses, &scan, &holders);
         let (readings, io) = readings::collect(&self.tracker.mounts, &self.monitor);
+        let (paths, file_systems) = self.paths.report(&self.monitor);
         Ok(Inspection {
-            report: self.report(&scan),
+            report: HostReport {
+                paths,
+                ..self.report(&scan)
+            },
             readings,
             io,
+            file_systems,
             uptime_seconds: scan.uptime,
         })
     }

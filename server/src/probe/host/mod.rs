@@ -11,10 +11,13 @@
 //! 3. `scan_planner` decides what to look for, `processes` scans `/proc`, and `holders` assigns
 //!    the processes that it found to mounts.
 //! 4. `verdict` judges each mount that is in place, and `release` each one that was unmounted.
+//!
+//! Beside that, `paths` watches the paths of host volumes, with the same monitor and verdict.
 
 mod cgroups;
 mod checks;
 mod counters;
+mod export;
 mod helper;
 mod holders;
 mod inspector;
@@ -25,6 +28,7 @@ mod monitor;
 mod mount_table;
 mod namespace;
 mod open_files;
+mod paths;
 mod processes;
 mod readings;
 mod release;

@@ -15,23 +15,37 @@ use super::verdict::{DeviceSigns, Signs};
 
 /// Something that the kernel counts I/O for.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum IoSource {
+pub enum IoSource {
     Disk(BlockDevice),
     /// An NFS file system, by its device number.
     Nfs(String),
 }
 
 impl IoSource {
-    fn of(tracked: &TrackedMount) -> Option<Self> {
-        let bookmark = tracked.bookmark.as_ref()?;
-        match &bookmark.disk {
+    pub fn new(disk: Option<&BlockDevice>, fs_type: &str, subtree: &Subtree) -> Option<Self> {
+        match disk {
             Some(disk) => Some(Self::Disk(disk.clone())),
-            None if tracked.mount.fs_type.starts_with("nfs") => {
-                Some(Self::Nfs(bookmark.subtree.device.clone()))
-            }
+            None if fs_type.starts_with("nfs") => Some(Self::Nfs(subtree.device.clone())),
             None => None,
         }
     }
+
+    pub fn of(tracked: &TrackedMount) -> Option<Self> {
+        let bookmark = tracked.bookmark.as_ref()?;
+        Self::new(
+            bookmark.disk.as_ref(),
+            &tracked.mount.fs_type,
+            &bookmark.subtree,
+        )
+    }
+}
+
+fn read_check(disk: &BlockDevice, mount_id: i32) -> Check {
+    let call = Call::ReadDevice {
+        name: disk.name().unwrap_or_default(),
+        number: disk.number().into(),
+    };
+    Check { call, mount_id }
 }
 
 /// Each subtree and each device has one check, however many mounts it has.
@@ -40,6 +54,9 @@ pub struct Monitor {
     checks: Checks,
     folder_checks: HashMap<Subtree, Check>,
     device_checks: HashMap<BlockDevice, Check>,
+    /// The checks of host volumes' paths, and of the disks under them.
+    path_checks: Vec<Check>,
+    path_device_checks: HashMap<BlockDevice, Check>,
     meters: HashMap<IoSource, IoMeter>,
 }
 
@@ -50,6 +67,8 @@ impl Monitor {
             checks: Checks::default(),
             folder_checks: HashMap::new(),
             device_checks: HashMap::new(),
+            path_checks: Vec::new(),
+            path_device_checks: HashMap::new(),
             meters: HashMap::new(),
         }
     }
@@ -91,40 +110,55 @@ impl Monitor {
             if let Some(disk) = &bookmark.disk
                 && !self.device_checks.contains_key(disk)
             {
-                let call = Call::ReadDevice {
-                    name: disk.name().unwrap_or_default(),
-                    number: disk.number().into(),
-                };
                 self.device_checks
-                    .insert(disk.clone(), Check { call, mount_id });
+                    .insert(disk.clone(), read_check(disk, mount_id));
             }
+        }
+    }
+
+    /// Sets what to check for the host volumes.
+    pub fn also_check(&mut self, paths: Vec<Check>, disks: HashSet<BlockDevice>) {
+        self.path_checks = paths;
+        self.path_device_checks
+            .retain(|disk, _| disks.contains(disk));
+        for disk in disks {
+            self.path_device_checks
+                .entry(disk)
+                .or_insert_with_key(|disk| read_check(disk, 0));
         }
     }
 
     /// Runs the checks that are due.
     pub fn run_checks(&mut self) -> io::Result<()> {
-        let all = self
+        let of_mounts = self
             .folder_checks
             .values()
             .chain(self.device_checks.values());
-        self.checks.run_due(&all.cloned().collect())
+        let mut all: HashSet<_> = of_mounts.chain(&self.path_checks).cloned().collect();
+        for (disk, check) in &self.path_device_checks {
+            if !self.device_checks.contains_key(disk) {
+                all.insert(check.clone());
+            }
+        }
+        self.checks.run_due(&all)
     }
 
-    /// Samples the I/O counters of these mounts, and drops the meters of all others.
-    pub fn measure<'a>(&mut self, mounts: impl Iterator<Item = &'a TrackedMount>) {
+    /// Samples the I/O counters of these sources, each with its mount if it has one, and drops the
+    /// meters of all others.
+    pub fn measure<'a>(
+        &mut self,
+        sources: impl Iterator<Item = (IoSource, Option<&'a MountEntry>)>,
+    ) {
         let now = Instant::now();
         let disk_counts = counters::of_block_devices();
         // These are read only if there is an NFS mount.
         let mut nfs_counts = None;
         let mut earlier = std::mem::take(&mut self.meters);
-        for tracked in mounts {
-            let Some(source) = IoSource::of(tracked) else {
-                continue;
-            };
+        for (source, entry) in sources {
             if self.meters.contains_key(&source) {
                 continue;
             }
-            let sample = match (&source, &tracked.entry) {
+            let sample = match (&source, entry) {
                 (IoSource::Disk(disk), _) => self.sample_disk(disk, &disk_counts),
                 (IoSource::Nfs(_), Some(entry)) => sample_nfs(
                     entry,
@@ -170,7 +204,25 @@ impl Monitor {
     }
 
     pub fn meter(&self, tracked: &TrackedMount) -> Option<&IoMeter> {
-        self.meters.get(&IoSource::of(tracked)?)
+        self.meter_of(&IoSource::of(tracked)?)
+    }
+
+    pub fn meter_of(&self, source: &IoSource) -> Option<&IoMeter> {
+        self.meters.get(source)
+    }
+
+    pub fn state(&self, check: &Check) -> CheckState {
+        self.checks.state(check)
+    }
+
+    pub fn disk_signs(&self, disk: &BlockDevice) -> DeviceSigns {
+        let meter = self.meter_of(&IoSource::Disk(disk.clone()));
+        DeviceSigns {
+            has_vanished: disk.has_vanished(),
+            has_stalled: meter.is_some_and(IoMeter::has_stalled),
+            read: self.device_check(disk).outcome(),
+            has_completed_lately: meter.is_some_and(IoMeter::has_completed_lately),
+        }
     }
 
     pub fn space(&self, entry: &MountEntry) -> Option<Space> {
@@ -216,15 +268,12 @@ impl Monitor {
         bookmark: &Bookmark,
     ) -> Option<DeviceSigns> {
         let is_raw = tracked.mount.of.is_block_device;
-        let meter = self.meter(tracked);
         match &bookmark.disk {
-            Some(disk) => Some(DeviceSigns {
-                has_vanished: disk.has_vanished()
-                    || is_raw && (entry.is_deleted || !disk.is_attached()),
-                has_stalled: meter.is_some_and(IoMeter::has_stalled),
-                read: self.device_check(disk).outcome(),
-                has_completed_lately: meter.is_some_and(IoMeter::has_completed_lately),
-            }),
+            Some(disk) => {
+                let mut signs = self.disk_signs(disk);
+                signs.has_vanished |= is_raw && (entry.is_deleted || !disk.is_attached());
+                Some(signs)
+            }
             // The mount was made from a block device, which the kernel no longer lists. Major 0 is
             // for file systems that have no device.
             None if is_raw || !entry.subtree.device.starts_with("0:") => Some(DeviceSigns {
@@ -243,7 +292,11 @@ impl Monitor {
     }
 
     fn device_check(&self, disk: &BlockDevice) -> CheckState {
-        match self.device_checks.get(disk) {
+        match self
+            .device_checks
+            .get(disk)
+            .or(self.path_device_checks.get(disk))
+        {
             Some(check) => self.checks.state(check),
             None => CheckState::default(),
         }

@@ -61,19 +61,12 @@ fn io_reading(tracked: &TrackedMount, monitor: &Monitor, is_shared: bool) -> Opt
 fn usage_reading(tracked: &TrackedMount, monitor: &Monitor, is_shared: bool) -> Option<Reading> {
     let entry = tracked.entry.as_ref()?;
     let space = monitor.space(entry)?;
-    let inodes = match space.inodes_total {
-        0 => None,
-        total => Some((space.inodes_used, total)),
-    };
     Some(Reading {
         allocation: tracked.mount.of.allocation.clone()?,
         volume: tracked.mount.of.volume.clone(),
         device: tracked.mount.device.clone(),
         server: entry.server().map(Into::into),
-        inodes,
-        inodes_share: space.inodes_used as f32 / space.inodes_total.max(1) as f32,
         is_shared,
-        bytes_used: space.bytes_used,
-        bytes_total: space.bytes_total,
+        ..space.to_reading()
     })
 }
