@@ -144,7 +144,10 @@ fn add_stay(copies: &mut Vec<DataCopy>, copy: DataCopy, known: &[DataHome]) {
         return;
     }
     let is_settled = copies.first().is_some_and(|first| {
-        copy.create_index < first.create_index && known.iter().any(|it| it.home == *first)
+        copy.create_index < first.create_index
+            && known
+                .iter()
+                .any(|it| it.home.allocation == first.allocation)
     });
     if !is_settled {
         copies.push(copy);

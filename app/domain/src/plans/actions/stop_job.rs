@@ -44,6 +44,16 @@ pub fn plan(plan: &mut Plan, report: &Report) {
 
     let mut unfinished = report.allocations.pick(&job.allocations);
     unfinished.retain(|alloc| !alloc.facts.has_ended());
+    if purge
+        && report
+            .facts
+            .sticky_claims
+            .iter()
+            .any(|claim| claim.job == job.this.key())
+    {
+        let text = "A purge drops its sticky claims. If it is run again, it can start on any host volume of the right name.";
+        plan.warn("drops-sticky-claims", text);
+    }
     let step = if purge {
         plan_purge(plan, job, &unfinished)
     } else {

@@ -206,6 +206,15 @@ mod tests {
     }
 
     #[test]
+    fn a_purge_says_that_it_drops_sticky_claims() {
+        let purge = Intent::new(Action::PurgeJob, job("pg"));
+        cases!(s = Scene::with_host_volumes().exit("a0", 50).stop_job("pg"), s.planned(&purge);
+            "none": () => "allowed",
+            "sticky": s.make_sticky() => "allowed, warns drops-sticky-claims",
+        );
+    }
+
+    #[test]
     fn nobody_gives_up_data_that_they_cannot_see() {
         let mut scene = Scene::with_host_volumes();
         scene.host_job(COVERT, "data").and_place(COVERT, "n0");

@@ -1,6 +1,6 @@
 //! Explains a job that asks for a name which no host volume has.
 
-use super::Diagnosis;
+use super::diagnosis::Diagnosis;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::remedy::Remedy;

@@ -5,10 +5,12 @@
 //! causes Nomad gives none.
 
 mod absent;
+mod diagnosis;
 mod refused;
 
 use jiff::Timestamp;
 
+use self::diagnosis::Diagnosis;
 use super::shared::{node_down_cause, place_again};
 use crate::action::Action;
 use crate::code::{Code, Severity};
@@ -42,15 +44,6 @@ pub const RULE: Rule = Rule {
 };
 
 const NOMADS_REASON: &str = "missing compatible host volumes";
-
-/// Why a job cannot start, and what to do about it.
-#[derive(Default)]
-struct Diagnosis {
-    /// The rest of a sentence that starts "Job db cannot start:".
-    reason: Sentence,
-    evidence: Vec<Evidence>,
-    remedies: Vec<Remedy>,
-}
 
 fn check(context: &Context) -> Vec<Finding> {
     let mut findings = Vec::new();

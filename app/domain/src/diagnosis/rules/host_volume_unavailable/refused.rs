@@ -1,6 +1,6 @@
 //! Explains a job for which volumes of the right name exist, and none of them will do.
 
-use super::Diagnosis;
+use super::diagnosis::Diagnosis;
 use crate::action::Action;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
