@@ -13,7 +13,7 @@ tests:
         alertname: CSIRootCause
         exp_alerts:
           - exp_labels: { code: controller-down, severity: critical }
-            exp_annotations: { summary: CSI storage has 1 root cause(s) of kind controller-down. }
+            exp_annotations: { summary: Storage has 1 root cause(s) of kind controller-down. }
       - { eval_time: 4m, alertname: CSIRootCause }
 
   - name: trouble of csiwatch's own fires once it lasts
@@ -29,7 +29,7 @@ tests:
         alertname: CSIHealthUnknown
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: The health of CSI storage is unknown. Check that csiwatch and the scrape token can read Nomad. }
+            exp_annotations: { summary: The health of storage is unknown. Check that csiwatch and the scrape token can read Nomad. }
       - { eval_time: 4m, alertname: CSIDataFolderFailing }
       - eval_time: 5m
         alertname: CSIDataFolderFailing
@@ -61,7 +61,7 @@ tests:
         alertname: CSIHealthUnknown
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: The health of CSI storage is unknown. Check that csiwatch and the scrape token can read Nomad. }
+            exp_annotations: { summary: The health of storage is unknown. Check that csiwatch and the scrape token can read Nomad. }
 
   - name: silence is not health
     interval: 1m
@@ -73,7 +73,7 @@ tests:
         alertname: CSIWatchMissing
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: "csiwatch cannot be scraped, so nothing watches CSI storage." }
+            exp_annotations: { summary: "csiwatch cannot be scraped, so nothing watches storage." }
 
   - name: only an action that went wrong fires, and not for ever
     interval: 1m

@@ -5,7 +5,7 @@ groups:
       - alert: CSIRootCause
         expr: csiwatch_root_causes{severity=~"critical|warning"} > 0
         annotations:
-          summary: "CSI storage has {{ $value }} root cause(s) of kind {{ $labels.code }}."
+          summary: "Storage has {{ $value }} root cause(s) of kind {{ $labels.code }}."
 
       # It needs --volume-metrics. CSIRootCause fires for volume-filling without that, but cannot name the volume.
       - alert: CSIVolumeFilling
@@ -28,7 +28,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The health of CSI storage is unknown. Check that csiwatch and the scrape token can read Nomad.
+          summary: The health of storage is unknown. Check that csiwatch and the scrape token can read Nomad.
 
       - alert: CSIBlindSpot
         expr: csiwatch_gaps > 0
@@ -44,7 +44,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: csiwatch cannot be scraped, so nothing watches CSI storage.
+          summary: csiwatch cannot be scraped, so nothing watches storage.
 
       - alert: CSIActionFailed
         expr: increase(csiwatch_actions_total{outcome=~"failed|interrupted"}[15m]) > 0

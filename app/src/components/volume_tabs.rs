@@ -17,7 +17,9 @@ pub fn VolumeTabs(current: &'static str) -> AnyView {
         ("/host-volumes", "Host volumes", view.host_volumes.len()),
     ];
     let tabs = tabs.map(|(path, name, total)| {
-        view! { <a href=href(path) aria-current=(path == current).then_some("page")>{name}" "<span class="muted">{total}</span></a> }
+        // A list can be empty because it is hidden, so only the list itself says that there are none.
+        let total = (total > 0).then(|| view! { " "<span class="muted">{total}</span> });
+        view! { <a href=href(path) aria-current=(path == current).then_some("page")>{name}{total}</a> }
     });
     view! { <nav class="subtabs" id="volume-tabs" aria-label="Kinds of volume">{tabs}</nav> }
         .into_any()

@@ -9,7 +9,7 @@ use leptos::prelude::*;
 use crate::components::badge::HealthBadge;
 use crate::components::detail::{Detail, Fact, Facts, MainColumn, Related, Rows};
 use crate::components::io::IoCard;
-use crate::components::layout::{Card, Empty, Notice, Section};
+use crate::components::layout::{Card, Notice};
 use crate::components::list::List;
 use crate::components::paging::paged;
 use crate::components::space::SpaceCard;
@@ -119,7 +119,7 @@ fn Tasks<'a>(volume: &'a HostVolumeReport) -> AnyView {
     } else {
         "No task has it now."
     };
-    view! { <Section title="Tasks"><Empty title="None">{why}</Empty></Section> }.into_any()
+    view! { <Card title="Tasks"><p class="muted">{why}</p></Card> }.into_any()
 }
 
 #[component]

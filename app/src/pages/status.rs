@@ -146,7 +146,7 @@ fn html_document(
                 <noscript inner_html=r#"<meta http-equiv="refresh" content="2">"#></noscript>
             </Head>
             <body data-status>
-                <main aria-label="CSI storage"><h1 data-health=verdict.to_string()><Icon tone=verdict />{headline}</h1>{content}</main>
+                <main aria-label="Storage"><h1 data-health=verdict.to_string()><Icon tone=verdict />{headline}</h1>{content}</main>
                 <aside data-health="unknown">
                     <span class="lost">"Storage health is unknown: csiwatch does not answer."</span>
                     <span class="old">"Storage health is unknown: this view is over 15 seconds old. In a sandbox it cannot refresh itself, so the page around it must."</span>

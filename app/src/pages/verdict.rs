@@ -67,9 +67,9 @@ fn explain_healthy(view: &View) -> String {
     } else if *view.access() != Access::Everything {
         "That goes for all that your token may read.".into()
     } else if summary.counted_host_volumes.total > 0 && summary.plugins.total == 0 {
-        "Every host volume that a job needs is there.".into()
+        "Every job has the host volumes that it needs.".into()
     } else if summary.counted_host_volumes.total > 0 {
-        "Every plugin that should run is healthy, every claim is accounted for, and every host volume that a job needs is there.".into()
+        "Every plugin that should run is healthy, every claim is accounted for, and every job has its host volumes.".into()
     } else if has_only_host_volumes(view) {
         "This cluster uses no CSI storage, and no job needs its host volumes.".into()
     } else if summary.plugins.total == 0 {

@@ -74,6 +74,15 @@ impl From<Kind> for Source {
 }
 
 impl Scope {
+    /// Whether it hides nothing but host volumes or sticky claims.
+    pub fn is_of_host_volumes(&self) -> bool {
+        match self {
+            Scope::List(source) => source.is_optional(),
+            Scope::Object(object) => object.kind == Kind::HostVolume,
+            _ => false,
+        }
+    }
+
     /// Whether the gap may hide something of that list.
     pub fn touches(&self, source: Source) -> bool {
         match self {
@@ -92,7 +101,7 @@ impl Gap {
     pub fn sentence(&self) -> Sentence {
         let what = match &self.scope {
             Scope::List(source) => say!("The list of {}", source.to_string()),
-            Scope::Archive => say!("Job specs and node events"),
+            Scope::Archive => say!("Job specs, node events and host volumes"),
             Scope::JobsOf(plugin) => say!("Some jobs of plugin {}", plugin),
             Scope::Remainder => say!("The end of the archive"),
             Scope::Namespace(namespace) => say!("Namespace {}", Sentence::namespace(namespace)),

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::storage::is_of_host_volumes;
 use crate::access::Access;
 use crate::code::Code;
 use crate::diagnosis::{Finding, causes};
@@ -86,7 +85,7 @@ fn narrow_to_plugin(report: &Report, id: &str) -> Result<Report, String> {
     let mut report = report.clone();
     Arc::make_mut(&mut report.state.facts)
         .gaps
-        .retain(|gap| !is_of_host_volumes(&gap.scope));
+        .retain(|gap| !gap.scope.is_of_host_volumes());
     Ok(keep(&report, None, &|object| {
         if let Some(job) = report.jobs.get(object) {
             runs_or_uses(&job.plugins, &job.volumes)

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::report_view::View;
-use crate::facts::{Io, Scope, Source, Usage};
+use crate::facts::{Io, Source, Usage};
 use crate::names::{Kind, Ref};
 use crate::state::{HostVolumeReport, StickyClaimReport};
 use crate::table::HashSet;
@@ -25,7 +25,7 @@ impl From<WithNode<'_>> for Sentence {
 
 /// Whether the cluster has host volumes that the viewer may read, or a gap hides some.
 pub fn has_host_volumes(view: &View) -> bool {
-    !view.host_volumes.is_empty() || view.gaps.iter().any(|it| is_of_host_volumes(&it.scope))
+    !view.host_volumes.is_empty() || view.gaps.iter().any(|it| it.scope.is_of_host_volumes())
 }
 
 /// Whether host volumes are known to be all of the cluster's storage. Pages then leave out their
@@ -37,15 +37,6 @@ pub fn has_only_host_volumes(view: &View) -> bool {
             .facts
             .lacks(&[Source::Plugins, Source::Volumes]);
     has_host_volumes(view) && view.plugins.is_empty() && view.volumes.is_empty() && !may_hide_csi
-}
-
-/// Whether a gap of that scope hides nothing but host volumes or sticky claims.
-pub(super) fn is_of_host_volumes(scope: &Scope) -> bool {
-    match scope {
-        Scope::List(source) => source.is_optional(),
-        Scope::Object(object) => object.kind == Kind::HostVolume,
-        _ => false,
-    }
 }
 
 /// The host volumes that count for the verdict, worst first.
@@ -137,7 +128,7 @@ mod tests {
         cases!(s = Scene::with_host_volumes(), outline(&s);
             "all is well": () => "healthy 1",
             "an idle static one on a dead node": s.node_down("n1", 99) => "healthy 1",
-            "within the grace period": s.node_down("n0", 1) => "degraded 1",
+            "not yet for the grace period": s.dynamic("n1", "data").record("n1").state = DynamicState::Pending => "degraded 2",
             "its node is dead": s.node_down("n0", 99) => "down 1",
             "a state of a later Nomad": s.dynamic("n1", "data").record("n1").state = DynamicState::Unknown => "unknown 2",
             "a gap": s.hide(Source::HostVolumes) => "unknown 1",
@@ -279,6 +270,7 @@ mod tests {
         assert_eq!(
             entries,
             [
+                (ago(6), "node-down: Node n0 is down."),
                 (ago(6), "Changed to down."),
                 (ago(7), "It is no longer used by allocation a0 of pg on n0."),
                 (ago(9), "First seen as healthy."),

@@ -6,7 +6,6 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 
-use super::storage::is_of_host_volumes;
 use crate::access::Access;
 use crate::code::Severity;
 use crate::diagnosis::causes::Cause;
@@ -160,7 +159,7 @@ pub(super) fn verdict(
     }
     let has_gap = report.facts.gaps.iter().any(|gap| match &gap.scope {
         Scope::Object(volume) if volume.kind == Kind::Volume => is_chosen(volume),
-        scope if is_of_host_volumes(scope) => is_chosen(&Ref::new(Kind::HostVolume, None, "")),
+        scope if scope.is_of_host_volumes() => is_chosen(&Ref::new(Kind::HostVolume, None, "")),
         _ => true,
     });
     // `Health` sorts worst first, so `min` picks the worse of two.
