@@ -181,8 +181,17 @@ impl Cluster {
         self.nomad.list("/v1/volumes/claims?namespace=*")
     }
 
+    /// An older scheduler takes nodes that differ only in their host volumes for one class. If the
+    /// first that it tries lacks a volume, it passes over them all.
+    fn needs_class_per_node(&self) -> bool {
+        !self.options.has_dynamic_host_volumes()
+    }
+
     fn configure_host_volumes(&self, node: &str, volumes: &[&HostVolume]) -> Result<()> {
-        let mut patch = json!({});
+        let mut patch = json!({"client": {}});
+        if self.needs_class_per_node() {
+            patch["client"]["node_class"] = json!(node);
+        }
         for volume in volumes {
             patch["client"]["host_volume"][&volume.name] =
                 json!({"path": self.folder_for(volume)?, "read_only": volume.read_only});
@@ -225,7 +234,10 @@ impl Cluster {
             id = text(&created["ID"]).into();
             reported["ID"] = json!(id);
         }
-        let patch = json!({"HostVolumes": {&volume.name: reported}});
+        let mut patch = json!({"HostVolumes": {&volume.name: reported}});
+        if self.needs_class_per_node() {
+            patch["NodeClass"] = json!(volume.node);
+        }
         self.synthetic.update_node(node_id, &patch)?;
         Ok(id)
     }

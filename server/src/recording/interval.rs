@@ -125,17 +125,6 @@ impl Interval {
                 reason,
             });
         }
-        let has_dynamic_volumes = facts.host_volumes().any(|it| it.dynamic_id().is_some());
-        if has_dynamic_volumes {
-            facts.gaps.extend(
-                Source::iter()
-                    .filter(|it| it.is_optional())
-                    .map(|source| Gap {
-                        scope: Scope::List(source),
-                        reason: NOT_IN_ARCHIVE.into(),
-                    }),
-            );
-        }
         for (id, plugin) in &mut facts.plugins {
             match detailed.plugins.remove(id) {
                 Some(detail) => *plugin = detail,
@@ -160,7 +149,7 @@ impl Interval {
     }
 }
 
-/// `nomad operator debug` saves neither the dynamic host volumes nor their claims.
+/// `nomad operator debug` saves nothing of host volumes. It even drops them from the list of nodes.
 fn archived_lists() -> impl Iterator<Item = Source> {
     Source::iter().filter(|source| !source.is_optional())
 }

@@ -116,7 +116,7 @@ fn an_archive_says_what_the_cluster_does_wherever_it_holds_the_facts() -> Result
     assert_mentions(
         &report["gaps"],
         &[
-            "Job specs and node events cannot be read",
+            "Job specs, node events and host volumes cannot be read",
             "Namespace billing",
             "ceph-nodes has failed",
         ],

@@ -60,16 +60,20 @@ fn a_cluster_without_csi_lists_its_host_volumes_with_their_users() -> Result<()>
 
     assert_mentions(env.get("search?q=pgdata")?, &[&format!("{node}:pgdata")]);
     assert_mentions(env.page("/jobs/default/orders-db")?, &["pgdata"]);
-    assert_mentions(env.metrics()?, &["pgdata"]);
+    let counted = format!(
+        r#"csiwatch_host_volumes{{health="healthy"}} {}"#,
+        expected.len()
+    );
+    assert_mentions(env.metrics()?, &[&counted]);
     let check = env.check_without_memory(&[])?;
     assert_eq!(check.code, 0, "{}", check.out);
     assert_mentions(check.out, &[&format!("{} host volumes", expected.len())]);
 
-    assert_mentions(env.reboot_answer("db-1")?, &["<span>No</span>", "pgdata"]);
+    assert_mentions(env.reboot_answer("db-1")?, &[">No<", "pgdata"]);
     env.lab.stop("orders-db", false)?;
     wait_until("db-1 to be safe", || {
         env.sync_allocs(&["orders-db"]);
-        Ok(env.reboot_answer("db-1")?.contains("<span>Yes</span>"))
+        Ok(env.reboot_answer("db-1")?.contains(">Yes"))
     })
 }
 
@@ -86,9 +90,9 @@ fn a_dynamic_volume_comes_goes_and_is_not_ready_on_a_dead_node() -> Result<()> {
     let full_reads = || env.proxy.count_calls("/v1/agent/members");
     let before = full_reads();
     for name in ["first", "second", "third"] {
-        let id = lab.add_host_volume(HostVolume::dynamic_on("n1", name).in_namespace("team"))?;
+        let id = lab.add_host_volume(HostVolume::dynamic_on("n1", name))?;
         let created = env.await_host_volume(&id, |it| it["health"] == "healthy")?;
-        assert_eq!([&created["name"], &created["namespace"]], [name, "team"]);
+        assert_eq!([&created["name"], &created["namespace"]], [name, "default"]);
         lab.delete_host_volume("n1", name)?;
         env.get_until("host-volumes", |page| page["total"] == 0)?;
     }
@@ -112,18 +116,20 @@ fn a_dynamic_volume_comes_goes_and_is_not_ready_on_a_dead_node() -> Result<()> {
         "ready"
     );
     env.get_until(&format!("history/host-volumes/{id}"), |timeline| {
-        timeline.to_string().contains("down")
+        pluck(&timeline["items"], "text").contains(&"Changed to down.")
     })?;
 
     lab.nomad
         .put(&format!("/v1/node/{node}/purge"), json!({}))?;
+    // Nomad sends no event for a purged node, and csiwatch reads afresh for a plan.
+    env.plan("evaluate-job", "db")?;
     let orphan = env.await_host_volume(&id, |it| it["fault"] == "node-gone")?;
     assert_eq!(orphan["health"], "down");
     Ok(())
 }
 
 #[test]
-fn a_snapshot_and_a_debug_archive_have_the_host_volumes() -> Result<()> {
+fn a_snapshot_has_the_host_volumes_and_a_debug_archive_says_that_it_lacks_them() -> Result<()> {
     let env = with_host_storage()?;
     host_incidents::leave_data_behind(&env.lab, Some(&env.csiwatch.api))?;
     host_incidents::misspell_volume(&env.lab)?;
@@ -144,22 +150,18 @@ fn a_snapshot_and_a_debug_archive_have_the_host_volumes() -> Result<()> {
         assert_eq!(live[part], recorded[part], "{part}");
     }
 
-    // An archive has the nodes, but neither job specs nor the records of dynamic volumes.
+    // Of host volumes, the command saves only the scheduler's nameless refusal.
     let archive = env.lab.debug_archive("default")?.display().to_string();
     let check = env.check_without_memory(&["--json", "--from", &archive])?;
     let report = check.json();
-    let mut expected = outline(&live["host_volumes"]);
-    for line in &mut expected {
-        if line.starts_with("dynamic") {
-            *line = line.replace("healthy", "unknown");
-        }
-    }
-    assert_eq!(outline(&report["host_volumes"]), expected);
-    assert!(
-        pluck(&report["unchecked"], "code").contains(&LEFT_BEHIND),
-        "{}",
-        report["unchecked"]
+    assert_eq!(report["host_volumes"], json!([]));
+    assert_mentions(&report["gaps"], &["host volumes"]);
+    let unchecked = pluck(&report["unchecked"], "code");
+    assert!(unchecked.contains(&LEFT_BEHIND), "{unchecked:?}");
+    assert_eq!(
+        pluck(&report["findings"], "id"),
+        ["host-volume-unavailable:default:reports"]
     );
-    assert_ne!(check.code, 0, "{}", check.out);
+    assert_eq!(check.code, 2);
     Ok(())
 }

@@ -179,6 +179,10 @@ fn a_sticky_claim_lapses_when_nomad_collects_its_allocation() -> Result<()> {
     env.await_finding(UNAVAILABLE, "db")?;
 
     collect(lab, &first)?;
+    assert_eq!(
+        data_cautions(&env.plan("evaluate-job", "db")?),
+        [STAYS_BEHIND]
+    );
     lab.evaluate("db")?;
     env.await_running_on("db", "n2")?;
     assert_mentions(
