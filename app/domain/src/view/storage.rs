@@ -94,14 +94,16 @@ pub fn top_by_io(view: &View, limit: usize, metric: fn(&Io) -> f64) -> Vec<(&Ref
 }
 
 /// The host volumes on one file system share their figures, and would crowd all others out of a
-/// ranking. So the worst of them stands for the rest.
+/// ranking. So the worst of them stands for the rest, and among equals one that is written to.
 fn one_for_each_figure<T>(
     view: &View,
     figure_of: fn(&HostVolumeReport) -> Option<&Arc<T>>,
 ) -> Vec<(&Ref, &T)> {
     let mut seen = HashSet::default();
     let mut figures = Vec::new();
-    for volume in counted_host_volumes(view) {
+    let mut volumes = counted_host_volumes(view);
+    volumes.sort_by_key(|it| (it.health, it.disk.writers.is_empty()));
+    for volume in volumes {
         if let Some(figure) = figure_of(volume)
             && seen.insert(Arc::as_ptr(figure))
         {
