@@ -10,7 +10,6 @@ use utoipa::ToSchema;
 use super::data_homes::DataHomes;
 use super::disk::{Disk, DiskUser, UserState};
 use super::index::Index;
-use crate::code::Severity;
 use crate::facts::{
     Allocation, ClientStatus, DynamicState, HostVolume, Io, MountState, Source, StickyClaim, Usage,
 };
@@ -296,8 +295,9 @@ fn report(
         can_hold_data: volume.can_hold_data(),
         this,
     };
-    let filling = index.facts.disks.filling.get(&report.this.disk_key());
-    if report.can_fill() && filling.is_some_and(|it| it.severity == Severity::Critical) {
+    // Only one volume is the subject of a file system's finding, and the others fill up as well.
+    let filling = &index.facts.disks.filling;
+    if report.can_fill() && filling.contains_key(&report.this.disk_key()) {
         report.health = report.health.min(Health::Degraded);
     }
     report

@@ -186,6 +186,7 @@ fn a_file_system_that_fills_has_one_finding_if_a_volume_on_it_is_written() {
     );
     cases!(s = Measured::new(), joined(["pgdata", "old"].map(|name| s.scene.health(&folder("n0", name))));
         "roomy": s.fill(84) => "healthy, healthy", "a warning": s.fill(90) => "degraded, healthy",
+        "both are written": (_ = s.scene.run_in_folder("app", "n0", "old", false), s.fill(90)) => "degraded, degraded",
         "critical": s.fill(99) => "degraded, healthy",
     );
 }

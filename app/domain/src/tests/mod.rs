@@ -1,6 +1,7 @@
 //! Tests that go through several floors. Those of one rule, plan or goal are beside its code.
 
 mod claims;
+mod host_disks;
 mod on_call;
 mod over_time;
 mod plans_are_safe;
