@@ -94,7 +94,7 @@ impl Interval {
     }
 
     pub fn is_whole(&self) -> bool {
-        !self.is_cut && self.lists.len() == Source::iter().len()
+        !self.is_cut && self.lists.len() == archived_lists().count()
     }
 
     pub fn latest_change(&self) -> Option<Timestamp> {
@@ -114,7 +114,7 @@ impl Interval {
             failures,
             ..
         } = self;
-        for source in Source::iter() {
+        for source in archived_lists() {
             let reason = match lists.get(&source) {
                 Some(Ok(())) => continue,
                 Some(Err(why)) => why.clone(),
@@ -147,6 +147,11 @@ impl Interval {
         facts.allocations.extend(detailed.allocations);
         facts
     }
+}
+
+/// `nomad operator debug` saves nothing of host volumes. It even drops them from the list of nodes.
+fn archived_lists() -> impl Iterator<Item = Source> {
+    Source::iter().filter(|source| !source.is_optional())
 }
 
 fn without_namespace(volume: &str) -> Ref {
@@ -186,6 +191,7 @@ fn read_list(
         Source::Plugins => parse_items(content, |it: wire::Plugin| {
             facts.plugins.insert(it.id.clone(), it.to_fact(None).into());
         }),
+        Source::HostVolumes | Source::StickyClaims => Ok(()),
         Source::Volumes => parse_items(content, |it: wire::Volume| {
             let claims = if it.is_unclaimed() {
                 Some(Vec::new())

@@ -46,6 +46,18 @@ pub enum Source {
     Evaluations,
     Plugins,
     Volumes,
+    /// The records of dynamic host volumes. Static ones come with their nodes.
+    #[strum(to_string = "dynamic host volumes")]
+    HostVolumes,
+    #[strum(to_string = "sticky claims")]
+    StickyClaims,
+}
+
+impl Source {
+    /// Whether only a cluster with dynamic host volumes has this list.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::HostVolumes | Self::StickyClaims)
+    }
 }
 
 impl From<Kind> for Source {
@@ -53,6 +65,7 @@ impl From<Kind> for Source {
         match kind {
             Kind::Plugin => Self::Plugins,
             Kind::Volume => Self::Volumes,
+            Kind::HostVolume => Self::HostVolumes,
             Kind::Job => Self::Jobs,
             Kind::Allocation => Self::Allocations,
             Kind::Node => Self::Nodes,
@@ -61,6 +74,15 @@ impl From<Kind> for Source {
 }
 
 impl Scope {
+    /// Whether it hides nothing but host volumes or sticky claims.
+    pub fn is_of_host_volumes(&self) -> bool {
+        match self {
+            Scope::List(source) => source.is_optional(),
+            Scope::Object(object) => object.kind == Kind::HostVolume,
+            _ => false,
+        }
+    }
+
     /// Whether the gap may hide something of that list.
     pub fn touches(&self, source: Source) -> bool {
         match self {
@@ -79,12 +101,12 @@ impl Gap {
     pub fn sentence(&self) -> Sentence {
         let what = match &self.scope {
             Scope::List(source) => say!("The list of {}", source.to_string()),
-            Scope::Archive => say!("Job specs and node events"),
+            Scope::Archive => say!("Job specs, node events and host volumes"),
             Scope::JobsOf(plugin) => say!("Some jobs of plugin {}", plugin),
             Scope::Remainder => say!("The end of the archive"),
             Scope::Namespace(namespace) => say!("Namespace {}", Sentence::namespace(namespace)),
             Scope::Withheld => say!("Something that you may not read"),
-            Scope::Object(object) => say!("The detail of {} {}", object.kind.to_string(), object),
+            Scope::Object(object) => say!("The detail of {} {}", object.kind.noun(), object),
         };
         say!(
             "{} cannot be read: {}.",
