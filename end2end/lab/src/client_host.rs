@@ -37,6 +37,23 @@ impl ClientHost {
             .with_context(|| format!("{volume} is not mounted below {}", self.folder.display()))
     }
 
+    /// Writes a file on the volume, through to its disk.
+    pub fn write(&self, volume: &str, name: &str, content: &str) -> Result<()> {
+        let mut file = File::create(self.mount(volume)?.join(name))?;
+        file.write_all(content.as_bytes())?;
+        Ok(file.sync_all()?)
+    }
+
+    pub fn read(&self, volume: &str, name: &str) -> Result<String> {
+        Ok(fs::read_to_string(self.mount(volume)?.join(name))?)
+    }
+
+    /// The size of the volume's file system in bytes, as `df` counts it.
+    pub fn size(&self, volume: &str) -> Result<u64> {
+        let stats = statvfs(self.mount(volume)?)?;
+        Ok(stats.f_blocks * stats.f_frsize)
+    }
+
     /// Writes a file `filler` until that percentage of the space is used, as `df` counts it.
     pub fn fill(&self, volume: &str, percent: u64) -> Result<()> {
         let mount = self.mount(volume)?;

@@ -16,8 +16,8 @@ use crate::agent::{self, LOOPBACK, Ports};
 use crate::processes::{self, MARKER};
 use crate::specs::merge;
 use crate::{
-    Api, ClientHost, Job, Options, SyntheticNodes, Volume, escape, install, plugin, text, wait_for,
-    wait_until,
+    Api, ClientHost, Job, Options, Provider, SyntheticNodes, Volume, escape, install, plugin, text,
+    wait_for, wait_until,
 };
 
 pub struct Cluster {
@@ -41,7 +41,7 @@ impl Cluster {
             .rand_bytes(5)
             .tempdir_in("/tmp")?;
         fs::set_permissions(&folder, PermissionsExt::from_mode(0o755))?;
-        fs::create_dir_all(folder.path().join("plugins").join(plugin::DISKS))?;
+        fs::create_dir(folder.path().join("plugins"))?;
         let servers: Vec<_> = (0..options.servers).map(|_| Ports::free()).collect();
         let first_server = *servers.first().context("a cluster needs a server")?;
         let nomad = Api::new(format!("http://{LOOPBACK}:{}", first_server.http));
@@ -208,6 +208,11 @@ impl Cluster {
             None => fs::remove_file(self.plugin_file(call))?,
         }
         Ok(())
+    }
+
+    /// The storage provider behind the test plugin with that ID.
+    pub fn provider(&self, plugin: &str) -> Provider {
+        Provider::new(&self.folder().join("plugins"), plugin)
     }
 
     /// A file in the folder through which the test plugin is steered and observed.
@@ -518,6 +523,26 @@ impl Cluster {
         self.nomad
             .put(&path, json!({"Volumes": [volume.to_json()]}))?;
         Ok(())
+    }
+
+    /// Has Nomad create a volume with a disk of that size, and returns the disk's ID.
+    pub fn create(&self, volume: &Volume, bytes: u64) -> Result<String> {
+        self.ensure_namespace(volume.namespace())?;
+        self.synthetic.note_volume_write();
+        let mut spec = volume.to_json();
+        spec["ExternalID"] = json!("");
+        spec["RequestedCapacityMin"] = json!(bytes);
+        // Older versions refuse a minimum that has no maximum.
+        if self.options.minor_version() < 6 && spec["RequestedCapacityMax"].is_null() {
+            spec["RequestedCapacityMax"] = json!(bytes);
+        }
+        let path = format!(
+            "/v1/volume/csi/{}/create?namespace={}",
+            escape(&volume.id),
+            volume.namespace()
+        );
+        let created = self.nomad.put(&path, json!({"Volumes": [spec]}))?;
+        Ok(text(&created["Volumes"][0]["ExternalID"]).into())
     }
 
     /// The IDs of the allocations that hold claims on a volume of the default namespace.

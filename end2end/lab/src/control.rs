@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Cluster, Csiwatch, Job, Options, Probe, Proxy, Rule, Signal, Volume, incidents, large_cluster,
+    Capability, Cluster, Csiwatch, Job, Options, Probe, Proxy, Rule, Signal, Volume, incidents,
+    large_cluster,
 };
 
 /// `end2end/support/lab.ts` sends these by their names in camel case. Most call the function of the
@@ -39,6 +40,12 @@ enum Command {
     Submit(Job),
     AwaitHealthy(Job),
     Register(Volume),
+    /// Gives that plugin's controller every capability.
+    Offer(String),
+    Create(Volume, u64),
+    /// Takes a node, a volume, a file's name and its content.
+    WriteFile(String, String, String, String),
+    ReadFile(String, String, String),
     Allocations(String),
     Claims(String),
     NodeId(String),
@@ -187,6 +194,12 @@ fn on_cluster(command: Command, proxy: &Proxy, lab: &Cluster) -> Result<Value> {
         Command::Submit(job) => reply(lab.submit(&job)),
         Command::AwaitHealthy(job) => reply(lab.await_healthy(&job)),
         Command::Register(volume) => reply(lab.register(&volume)),
+        Command::Offer(plugin) => reply(lab.provider(&plugin).offer(&Capability::ALL)),
+        Command::Create(volume, bytes) => reply(lab.create(&volume, bytes)),
+        Command::WriteFile(node, volume, name, content) => {
+            reply(lab.host(&node).write(&volume, &name, &content))
+        }
+        Command::ReadFile(node, volume, name) => reply(lab.host(&node).read(&volume, &name)),
         Command::Allocations(job) => reply(lab.allocations(&job)),
         Command::Claims(volume) => reply(lab.claims(&volume)),
         Command::NodeId(name) => reply(lab.node_id(&name)),

@@ -309,7 +309,7 @@ impl Volume {
 }
 
 /// Merges objects key by key, and replaces any other value. A `null` in the patch changes nothing.
-pub(crate) fn merge(base: &mut Value, patch: &Value) {
+pub fn merge(base: &mut Value, patch: &Value) {
     match (base, patch) {
         (_, Value::Null) => {}
         (Value::Object(base), Value::Object(patch)) => {

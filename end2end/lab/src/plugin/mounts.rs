@@ -7,7 +7,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use prost::Message;
 use serde::Deserialize;
 use strum::Display;
@@ -51,8 +51,9 @@ struct Publish {
     volume_context: HashMap<String, String>,
 }
 
+/// A request to unmount or to grow what is mounted at a path.
 #[derive(Message)]
-struct Unmount {
+struct Mounted {
     #[prost(string, tag = "2")]
     path: String,
 }
@@ -64,15 +65,8 @@ pub(super) fn link_base(mounts: &Path) -> Result<()> {
 }
 
 impl FileSystem {
-    /// Does what that call asks of a node. `disks` is the folder that stands for the storage
-    /// provider.
-    pub(super) fn handle(
-        self,
-        method: &str,
-        request: &[u8],
-        disks: &Path,
-        disk: &str,
-    ) -> Result<()> {
+    /// Does what that call asks of a node. `disk` is where the provider keeps the data.
+    pub(super) fn handle(self, method: &str, request: &[u8], disk: &Path) -> Result<()> {
         match method {
             "NodeStageVolume" => {
                 let Stage {
@@ -83,7 +77,7 @@ impl FileSystem {
                     .get("file_system")
                     .and_then(|name| clap::ValueEnum::from_str(name, true).ok());
                 mount_once(&staged_at(staging, &volume_context), |at| {
-                    named.unwrap_or(self).stage(&disks.join(disk), at)
+                    named.unwrap_or(self).stage(disk, at)
                 })
             }
             "NodePublishVolume" => {
@@ -98,7 +92,7 @@ impl FileSystem {
                 })
             }
             "NodeUnpublishVolume" | "NodeUnstageVolume" => {
-                let path = PathBuf::from(Unmount::decode(request)?.path);
+                let path = PathBuf::from(Mounted::decode(request)?.path);
                 for point in mounts_at_and_below(&path).iter().rev() {
                     // With these flags, umount does not look at the mount itself, which may hang.
                     run(Command::new("umount")
@@ -110,6 +104,7 @@ impl FileSystem {
                 }
                 Ok(())
             }
+            "NodeExpandVolume" => grow(Path::new(&Mounted::decode(request)?.path)),
             _ => Ok(()),
         }
     }
@@ -118,12 +113,16 @@ impl FileSystem {
         match self {
             Self::Ext4 | Self::Xfs => {
                 let (megabytes, options) = if let Self::Xfs = self {
-                    (300, "loop")
+                    // A disk that was restored from a snapshot has the UUID of its source.
+                    (300, "loop,nouuid")
                 } else {
                     (32, "loop,errors=remount-ro")
                 };
+                // A volume that was only registered gets its disk here.
                 if let Ok(image) = File::create_new(disk) {
                     image.set_len(megabytes << 20)?;
+                }
+                if run(Command::new("/sbin/blkid").arg("--probe").arg(disk)).is_err() {
                     run(Command::new(format!("/sbin/mkfs.{self}"))
                         .arg("-q")
                         .arg(disk))?;
@@ -142,6 +141,28 @@ impl FileSystem {
         }
         // Consumers run as `nobody`.
         Ok(fs::set_permissions(at, Permissions::from_mode(0o777))?)
+    }
+}
+
+/// Has the loop device see the new size of its image, and grows the file system to fill it. For a
+/// mounted ext4 that needs `CAP_SYS_RESOURCE`, which some containers withhold even from root.
+fn grow(mount: &Path) -> Result<()> {
+    let mut find = Command::new("findmnt");
+    find.args([
+        "--noheadings",
+        "--raw",
+        "--output=SOURCE,FSTYPE",
+        "--mountpoint",
+    ]);
+    let found = String::from_utf8(find.arg(mount).output()?.stdout)?;
+    let (device, kind) = found
+        .trim()
+        .split_once(' ')
+        .context("nothing is mounted there")?;
+    run(Command::new("/sbin/losetup").args(["--set-capacity", device]))?;
+    match kind {
+        "xfs" => run(Command::new("/sbin/xfs_growfs").arg(mount)),
+        _ => run(Command::new("/sbin/resize2fs").arg(device)),
     }
 }
 
@@ -179,7 +200,7 @@ fn mounts_at_and_below(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub(super) fn run(command: &mut Command) -> Result<()> {
     let output = command.output()?;
     ensure!(
         output.status.success(),

@@ -14,18 +14,28 @@ use crate::{Cluster, pluck, text, wait_for};
 const MAX_TRIES: usize = 8;
 /// An action that takes longer, for example because a task hangs, is cancelled.
 const CANCEL_AFTER: Duration = Duration::from_secs(8);
-/// These actions free dead claims on purpose. Any other action does at most what Nomad would have
+/// These actions write a volume, which frees dead claims. Any other action does at most what Nomad would have
 /// done within ten minutes.
-const WAKE_THE_REAPER: [&str; 3] = ["detach-volume", "force-deregister-volume", "restore-volume"];
+const WAKE_THE_REAPER: [&str; 5] = [
+    "detach-volume",
+    "force-deregister-volume",
+    "restore-volume",
+    "grow-volume",
+    "restore-snapshot",
+];
 
-/// Plans random actions, and applies the first that csiwatch allows.
-pub fn apply_a_random_plan(walk: &mut Walk, seed: u64) -> Result<()> {
-    // What Nomad was about to do by itself must not be blamed on the plan.
+/// Lets Nomad finish what it was about to do by itself, which must not be blamed on a plan.
+pub fn prepare(walk: &mut Walk) -> Result<()> {
     if !walk.hosts.tasks_in_trouble().is_empty() {
         walk.lab.synthetic.await_idle_reaper();
         walk.settle()?;
     }
-    check_writers(walk)?;
+    check_writers(walk)
+}
+
+/// Plans random actions, and applies the first that csiwatch allows.
+pub fn apply_a_random_plan(walk: &mut Walk, seed: u64) -> Result<()> {
+    prepare(walk)?;
     let mut random = SplitMix64(seed);
     for _ in 0..MAX_TRIES {
         let (action, id) = choose_action(&walk.hosts, &mut random);

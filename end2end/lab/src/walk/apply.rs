@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::actions;
 use super::hosts::{PLUGIN, PLUGIN_JOB, ProbeState};
 use super::moves::{ControllerChange, Move, ProxyFault};
 use super::state::{self, CONTROLLER_JOB, SYNTHETIC_HOSTS, Walk};
+use super::{actions, disk_actions};
 use crate::{Effect, Job, Rule};
 
 // After some moves, the walk leaves time for work that may rightly change nothing, so there is no
@@ -141,7 +141,14 @@ pub fn apply(walk: &mut Walk, step: &Move) -> Result<()> {
             walk.csiwatch_down_for = Some(moves);
         }
         Move::Act { seed } if walk.csiwatch_down_for.is_none() => {
-            actions::apply_a_random_plan(walk, seed)?
+            // Either plan can free the dead claims that the other would meet, so each is first at times.
+            let mut turns = [actions::apply_a_random_plan, disk_actions::try_a_random_one];
+            if seed.is_multiple_of(3) {
+                turns.reverse();
+            }
+            for turn in turns {
+                turn(walk, seed)?;
+            }
         }
         Move::Act { .. } => {}
     }

@@ -8,6 +8,7 @@
 mod actions;
 mod apply;
 mod checks;
+mod disk_actions;
 mod hosts;
 mod machines;
 mod moves;

@@ -46,6 +46,7 @@ pub fn heal_and_check(walk: &mut Walk) -> Result<()> {
         walk.hosts.tasks.first().cloned().context("none starts")
     })?;
     run_safe_action(walk, "replace-allocation", task.id())?;
+    super::disk_actions::run_each(walk, volume)?;
     run_safe_action(walk, "stop-job", job)?;
     run_safe_action(walk, "purge-job", job)?;
     run_safe_action(walk, "force-deregister-volume", volume)?;

@@ -22,6 +22,8 @@ pub struct Walk {
     pub lab: Cluster,
     pub hosts: Hosts,
     pub has_controller: bool,
+    /// The IDs of the snapshots that csiwatch took with `keep`.
+    pub rotating_snapshots: Vec<String>,
     /// The fault that the proxies inject.
     pub fault: ProxyFault,
     pub fault_moves_left: usize,
@@ -73,6 +75,7 @@ impl Walk {
             lab,
             hosts,
             has_controller,
+            rotating_snapshots: Vec::new(),
             fault: ProxyFault::None,
             fault_moves_left: 0,
             csiwatch_down_for: None,
@@ -88,6 +91,7 @@ impl Walk {
         self.lab.submit(&plugin_job())?;
         self.settle()?;
         if self.has_controller {
+            super::disk_actions::set_up_provider(&self.lab)?;
             self.lab.run(&controller_job())?;
         }
         for index in 0..2 {
@@ -148,5 +152,7 @@ pub fn controller_job() -> Job {
 }
 
 pub fn volume_on(id: &str, disk: &str) -> Volume {
-    Volume::new(id, PLUGIN).with(json!({"ExternalID": disk}))
+    Volume::new(id, PLUGIN).with(
+        json!({"ExternalID": disk, "Parameters": {"tier": "fast"}, "Context": {"pool": "one"}}),
+    )
 }
