@@ -4,9 +4,21 @@ use crate::support::*;
 
 /// Kills csiwatch while the proxy holds the call, and returns the action as a restart shows it.
 fn crash(env: &mut TestEnv, action: &str, id: &str, call: &str, effect: Effect) -> Result<Value> {
+    crash_with(env, action, id, &json!({}), call, effect)
+}
+
+/// Likewise, for an action that takes options.
+pub(super) fn crash_with(
+    env: &mut TestEnv,
+    action: &str,
+    id: &str,
+    options: &Value,
+    call: &str,
+    effect: Effect,
+) -> Result<Value> {
     let reaches_nomad = matches!(effect, Effect::HangAfter);
     env.proxy.set([effect.on(call)])?;
-    let plan = env.start_action(action, id)?;
+    let plan = env.start_action_with(action, id, options)?;
     env.proxy.wait_until_holding()?;
     env.csiwatch.kill();
     env.proxy.set([])?;

@@ -217,11 +217,14 @@ impl TestEnv {
     }
 
     pub fn plan(&self, action: &str, id: &str) -> Result<Value> {
-        self.csiwatch.api.call(
-            "POST",
-            "/api/v1/plans",
-            &json!({"action": action, "namespace": "default", "id": id}),
-        )
+        self.plan_with(action, id, &json!({}))
+    }
+
+    /// `options` are further fields of the request.
+    pub fn plan_with(&self, action: &str, id: &str, options: &Value) -> Result<Value> {
+        let mut request = json!({"action": action, "namespace": "default", "id": id});
+        lab::merge(&mut request, options);
+        self.csiwatch.api.call("POST", "/api/v1/plans", &request)
     }
 
     /// Applies a plan, with the name that it wants typed and with every acknowledgement.
@@ -238,10 +241,14 @@ impl TestEnv {
     /// csiwatch refuses a plan that has gained a warning since it was made. As an operator would,
     /// this then plans once more.
     pub fn start_action(&self, action: &str, id: &str) -> Result<Value> {
-        let mut plan = self.plan(action, id)?;
+        self.start_action_with(action, id, &json!({}))
+    }
+
+    pub fn start_action_with(&self, action: &str, id: &str, options: &Value) -> Result<Value> {
+        let mut plan = self.plan_with(action, id, options)?;
         let mut reply = self.apply(&plan)?;
         if reply.body.contains("It has a new warning.") {
-            plan = self.plan(action, id)?;
+            plan = self.plan_with(action, id, options)?;
             reply = self.apply(&plan)?;
         }
         ensure!(reply.status == 202, "{}", reply.body);

@@ -30,6 +30,10 @@ const SPEC: [&str; 7] = [
     "Context",
     "MountOptions",
 ];
+/// The size of the file systems on the walk's machines.
+const DISK_BYTES: u64 = 16 * MIB;
+/// Nothing grows those file systems, so a disk grows by less than csiwatch expects them to follow.
+const GROWTH_BYTES: u64 = 4_096;
 const CANCEL_AFTER: Duration = Duration::from_secs(30);
 
 /// Gives the provider the walk's disks, each with a snapshot that csiwatch did not take.
@@ -39,7 +43,7 @@ pub fn set_up_provider(lab: &Cluster) -> Result<()> {
     // Nomad cannot call the plugin of a synthetic node.
     provider.skip_node_step()?;
     for disk in DISKS {
-        provider.create_disk(disk.trim_start_matches("ext-"), MIB)?;
+        provider.create_disk(disk.trim_start_matches("ext-"), DISK_BYTES)?;
         provider.take_snapshot(disk, &format!("by-hand-{disk}"))?;
     }
     Ok(())
@@ -159,7 +163,7 @@ impl Attempt {
             random.pick(&ids)
         };
         let options = match action {
-            "grow-volume" => json!({"size": format!("{}MiB", before.size() / MIB + 1)}),
+            "grow-volume" => json!({"size": format!("{}B", before.size() + GROWTH_BYTES)}),
             "snapshot-volume" => json!({"keep": random.pick(&[None, Some(1), Some(1), Some(2)])}),
             "restore-snapshot" => {
                 json!({"snapshot": snapshot, "to": format!("restored-{}", walk.log.len())})
