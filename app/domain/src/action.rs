@@ -1,6 +1,8 @@
 //! The list of actions, each with its target and its words. Findings offer actions, and plans carry
 //! them out.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
@@ -30,6 +32,12 @@ pub enum Action {
     DetachVolume,
     ForceDeregisterVolume,
     RestoreVolume,
+    GrowVolume,
+    /// Takes a volume snapshot at the storage provider.
+    SnapshotVolume,
+    /// Makes a new volume from a volume snapshot.
+    RestoreSnapshot,
+    DeleteSnapshot,
     /// Removes what an interrupted detach left in Nomad.
     RemovePlaceholder,
     DrainNode,
@@ -81,6 +89,10 @@ impl Action {
                 "Register the volume again as it was.",
             )
             .taking_secrets(),
+            Self::SnapshotVolume => Descriptor::new("Snapshot", Kind::Volume, "Have the provider take a volume snapshot, and wait until it is ready."),
+Self::RestoreSnapshot => Descriptor::new("Restore a snapshot of", Kind::Volume, "Make a new volume on a new disk from a volume snapshot. This one stays as it is.").taking_secrets(),
+Self::DeleteSnapshot => Descriptor::new("Delete a snapshot of", Kind::Volume, "Remove one volume snapshot at the provider, for good.").destructive().taking_secrets(),
+Self::GrowVolume => Descriptor::new("Grow", Kind::Volume, "Make its disk and its file system larger. That cannot be undone.").taking_secrets(),
             Self::RemovePlaceholder => Descriptor::new(
                 "Remove",
                 Kind::Volume,
@@ -152,9 +164,24 @@ impl Action {
         self.descriptor().takes_secrets
     }
 
+    /// Whether the action is about one volume snapshot, whose ID it must be given.
+    pub fn needs_snapshot(self) -> bool {
+        matches!(self, Self::RestoreSnapshot | Self::DeleteSnapshot)
+    }
+
     /// The `csiwatch fix` command that takes this action.
-    pub fn command(self, target: &Ref, region: Option<&str>) -> String {
-        let mut command = shell::about(&format!("csiwatch fix {self}"), "--namespace", target);
+    pub fn command(
+        self,
+        target: &Ref,
+        options: &BTreeMap<String, String>,
+        region: Option<&str>,
+    ) -> String {
+        let mut words = format!("csiwatch fix {self}");
+        for (name, value) in options {
+            // With `=`, a value that starts with a dash stays a value.
+            words += &format!(" --{name}={}", shell::quote(value));
+        }
+        let mut command = shell::about(&words, "--namespace", target);
         shell::name_region([&mut command], region);
         command
     }

@@ -179,6 +179,7 @@ impl Report {
     pub fn shows_the_same_as(&self, other: &Self) -> bool {
         (self.stale, &self.facts.gaps, &self.facts.cluster)
             == (other.stale, &other.facts.gaps, &other.facts.cluster)
+            && self.facts.disks.snapshots == other.facts.disks.snapshots
             && (&self.plugins, &self.volumes, &self.jobs)
                 == (&other.plugins, &other.volumes, &other.jobs)
             && (&self.allocations, &self.nodes, &self.findings)

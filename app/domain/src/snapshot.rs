@@ -78,12 +78,14 @@ impl Snapshot {
 
     pub fn survey(&self) -> Survey {
         let disks = &self.facts.disks;
-        Survey::of(
+        let mut survey = Survey::of(
             disks.hosts.clone(),
             self.gauges.clone(),
             self.io_gauges.clone(),
             disks.provider.clone(),
-        )
+        );
+        survey.snapshots = disks.snapshots.clone();
+        survey
     }
 
     /// Reads a snapshot of today's shape. The server upgrades an older file before it calls this.

@@ -1,5 +1,7 @@
 //! A button that opens a plan. A blocked one stays visible, and says why.
 
+use std::collections::BTreeMap;
+
 use domain::plans::{Blocked, Intent, Run};
 use domain::{Action, HasPage, Ref, WriteRight};
 use leptos::prelude::*;
@@ -24,6 +26,11 @@ impl DisabledReason {
         if action == Action::RestoreVolume {
             intent.resolved.saved_volume = frame.saved(target).cloned().map(Box::new);
         }
+        Self::of_intent(&intent)
+    }
+
+    pub fn of_intent(intent: &Intent) -> Option<Self> {
+        let (frame, target) = (frame(), &intent.target());
         if let Some(why) = &frame.actions_off {
             return Some(Self::Off(why.clone()));
         }
@@ -35,7 +42,7 @@ impl DisabledReason {
             let why = format!("{} is running on it. Cancel that first.", run.plan.action);
             return Some(Self::Off(why));
         }
-        let blocked = frame.view.blocker(&intent)?;
+        let blocked = frame.view.blocker(intent)?;
         Some(Self::Blocked(Box::new(blocked)))
     }
 
@@ -83,6 +90,7 @@ pub fn Button<'a>(
     target: &'a Ref,
     label: String,
     disabled_reason: Option<&'a DisabledReason>,
+    #[prop(optional)] options: Option<&'a BTreeMap<String, String>>,
     /// The action is the best next step, and the button stands out.
     #[prop(optional)]
     is_primary: bool,
@@ -103,11 +111,25 @@ pub fn Button<'a>(
     };
     view! {
         <form method="post" action=href("/plans") data-key=format!("{action}{}", target.path())>
-            <input type="hidden" name="action" value=action.to_string() />
-            <input type="hidden" name="namespace" value=target.namespace.clone().unwrap_or_default().to_string() />
-            <input type="hidden" name="id" value=target.id.to_string() />
+            <HiddenIntent action target options=options.cloned().unwrap_or_default() />
             <button class=class>{label}</button>
         </form>
+    }
+    .into_any()
+}
+
+/// The fields that a form for a plan sends without showing them.
+#[component]
+pub fn HiddenIntent<'a>(
+    action: Action,
+    target: &'a Ref,
+    options: BTreeMap<String, String>,
+) -> AnyView {
+    view! {
+        <input type="hidden" name="action" value=action.to_string() />
+        <input type="hidden" name="namespace" value=target.namespace.clone().unwrap_or_default().to_string() />
+        <input type="hidden" name="id" value=target.id.to_string() />
+        {options.into_iter().map(|(name, value)| view! { <input type="hidden" name=name value=value /> }).collect_view()}
     }
     .into_any()
 }

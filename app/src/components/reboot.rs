@@ -56,7 +56,7 @@ pub fn SafeToReboot<'a>(node: &'a NodeReport) -> AnyView {
     .into_any()
 }
 
-fn checklist_item(item: &Precondition) -> AnyView {
+pub(super) fn checklist_item(item: &Precondition) -> AnyView {
     let tone = match item.holds {
         Some(true) => Tone::Good,
         Some(false) => Tone::Bad,

@@ -45,14 +45,14 @@ pub fn RemedyItem<'a>(
 ) -> AnyView {
     let button = match (remedy.action, &remedy.target) {
         (Some(action), Some(target)) => {
-            let disabled_reason = if explains_block {
+            let disabled_reason = if explains_block && !action.needs_snapshot() {
                 DisabledReason::of(action, target)
             } else {
                 DisabledReason::by_rights(target)
             };
             let disabled_reason = disabled_reason.as_ref();
             Some(
-                view! { <Button action target label=label(action, target) disabled_reason /><WhyDisabled disabled_reason /> },
+                view! { <Button action target options=&remedy.options label=label(action, target) disabled_reason /><WhyDisabled disabled_reason /> },
             )
         }
         _ => None,

@@ -83,14 +83,19 @@ fn points_in_period(usage: &Usage, past: &[Point], period: SignedDuration) -> Ve
     let now = frame().now;
     let mut first = past.partition_point(|it| now.duration_since(it.at) > period);
     // A sample holds until the next one, so the last sample before the period reaches into it.
-    if past.get(first).is_some_and(|it| !it.follows_gap) {
+    let is_measured_in_period = now.duration_since(usage.measured_at) <= period;
+    if past
+        .get(first)
+        .map_or(is_measured_in_period, |it| !it.follows_gap)
+    {
         first = first.saturating_sub(1);
     }
     let mut points = past[first..].to_vec();
-    if now.duration_since(usage.measured_at) <= period {
+    if is_measured_in_period {
         points.push(Point {
             at: usage.measured_at,
             bytes_used: usage.bytes_used,
+            bytes_total: usage.bytes_total,
             inodes_percent: 0.0,
             follows_gap: false,
         });
@@ -98,12 +103,21 @@ fn points_in_period(usage: &Usage, past: &[Point], period: SignedDuration) -> Ve
     points
 }
 
+/// The bytes at the top edge of a plot.
+pub fn top_of_plot(usage: &Usage, past: &[Point], period: SignedDuration) -> u64 {
+    let points = points_in_period(usage, past, period);
+    points
+        .iter()
+        .map(|it| it.bytes_used.max(it.bytes_total))
+        .fold(usage.bytes_total, u64::max)
+}
+
 /// Time in which nothing was measured stays blank.
 #[component]
 pub fn UsagePlot<'a>(usage: &'a Usage, past: &'a [Point], period: SignedDuration) -> AnyView {
     let points = points_in_period(usage, past, period);
     let peak = points.iter().map(|it| it.bytes_used).max();
-    let top = peak.unwrap_or(0).max(usage.bytes_total);
+    let top = top_of_plot(usage, past, period);
     let axis = TimeAxis::last(period);
     let x = |point: &Point| PLOT_WIDTH * axis.fraction(point.at);
     let mut line = String::new();
@@ -118,7 +132,7 @@ pub fn UsagePlot<'a>(usage: &'a Usage, past: &'a [Point], period: SignedDuration
         let _ = write!(line, "M{corners}h.1");
         let _ = write!(area, "M{:.0} 100{corners}V100z", x(&unbroken[0]));
     }
-    let label = match peak {
+    let mut label = match peak {
         Some(peak) => format!(
             "Use over the last {}: {} at most",
             span(period),
@@ -126,10 +140,27 @@ pub fn UsagePlot<'a>(usage: &'a Usage, past: &'a [Point], period: SignedDuration
         ),
         None => format!("Nothing was measured in the last {}", span(period)),
     };
+    // The top edge stands for the size, so a line is drawn only if the size has changed.
+    let mut size_line = None;
+    if let Some(former) = points.iter().find(|it| it.bytes_total != usage.bytes_total) {
+        let _ = write!(
+            label,
+            ". Its size went from {} to {}",
+            bytes(former.bytes_total),
+            bytes(usage.bytes_total)
+        );
+        let y = |point: &Point| 100.0 * (1.0 - point.bytes_total as f64 / top as f64);
+        let mut steps = format!("M{:.0} {:.1}", x(&points[0]), y(&points[0]));
+        for point in &points[1..] {
+            let _ = write!(steps, "H{:.0}V{:.1}", x(point), y(point));
+        }
+        size_line = Some(view! { <path class="size" d=steps /> });
+    }
     view! {
         <svg class="plot" role="img" aria-label=label viewBox="0 0 1000 100" preserveAspectRatio="none">
             <path class="area" d=area />
             <path d=line />
+            {size_line}
         </svg>
     }
     .into_any()

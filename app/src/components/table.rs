@@ -43,6 +43,10 @@ impl<T> Column<T> {
         }
     }
 
+    pub fn is_sorted_by(&self, key: &str) -> bool {
+        self.sort == Some(key)
+    }
+
     /// Leaves the column out on a phone.
     pub fn wide_only(self) -> Self {
         Self {

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use leptos::prelude::*;
 
 use super::layout::Card;
-use super::space::UsagePlot;
+use super::space::{UsagePlot, top_of_plot};
 use super::text::clock_time;
 use super::time_axis::TimeAxis;
 use crate::frame::{frame, href};
@@ -40,7 +40,7 @@ pub fn OverTime<'a>(object: &'a Ref, past: &'a Past) -> AnyView {
         .get(object)
         .and_then(|it| it.usage.as_deref());
     let plot = usage.map(|usage| {
-        view! { <span data-key="top">{bytes(usage.bytes_total)}</span><UsagePlot usage past=&past.usage period /> }
+        view! { <span data-key="top">{bytes(top_of_plot(usage, &past.usage, period))}</span><UsagePlot usage past=&past.usage period /> }
     });
     let holders = holders
         .iter()

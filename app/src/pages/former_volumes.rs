@@ -11,6 +11,7 @@ use crate::components::badge::Badge;
 use crate::components::content::Content;
 use crate::components::detail::{Detail, Facts, MainColumn, Rows};
 use crate::components::layout::{Notice, Panel, Section};
+use crate::components::snapshots::VolumeSnapshots;
 use crate::components::text::{Ago, Code, Link, Links, PagedBullets};
 use crate::frame::{frame, href};
 use crate::page::Past;
@@ -34,13 +35,15 @@ pub fn DeregisteredVolume<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView
             <Facts slot><SpecFacts spec=&saved.spec size=saved.spec.size() /></Facts>
             <MainColumn slot><HowItLeft saved>"Nomad no longer has this volume. "</HowItLeft></MainColumn>
             <Rows title="Writers" rows=writers.iter().collect() />
+            <VolumeSnapshots spec=&saved.spec saved />
             <Rows title="Other disks that had this ID" rows=past.other_disks.iter().collect() />
         </Detail>
     }
     .into_any()
 }
 
-/// The volume's ID now names another disk, so this page offers no actions and shows no findings.
+/// The volume's ID now names another disk, so this page shows no findings, and offers actions only
+/// on the disk's snapshots.
 #[component]
 pub fn FormerDisk<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
     let this = &Ref::volume(&saved.spec.key);
@@ -60,6 +63,7 @@ pub fn FormerDisk<'a>(saved: &'a SavedVolume, past: &'a Past) -> AnyView {
             <div data-key="side"><dl class="card facts"><SpecFacts spec=&saved.spec size=saved.spec.size() /></dl></div>
         </div>
         <Rows title="Writers" rows=writers.iter().collect() />
+        <VolumeSnapshots spec=&saved.spec saved />
         <Rows title="Actions" rows=past.runs.iter().collect() />
         <Rows title="Timeline" rows=past.timeline.iter().collect() />
     }

@@ -21,6 +21,7 @@ mod plugins;
 pub mod search;
 mod sign_in;
 pub mod status;
+pub mod unregistered_disks;
 mod verdict;
 mod volumes;
 

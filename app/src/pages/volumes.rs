@@ -8,10 +8,12 @@ use domain::{Action, Ref, Sentence, Tone, bytes, span};
 use leptos::prelude::*;
 
 use crate::components::chain::Chains;
+use crate::components::deletion::SafeToDelete;
 use crate::components::detail::{Detail, Fact, Facts, MainColumn, Notes, Related, Rows};
 use crate::components::io::IoCard;
 use crate::components::layout::Notice;
 use crate::components::list::List;
+use crate::components::snapshots::VolumeSnapshots;
 use crate::components::space::SpaceCard;
 use crate::components::text::{Ago, Code, Copyable, Link, Links, Muted};
 use crate::frame::{frame, href};
@@ -40,7 +42,7 @@ pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
         |at| view! { <Fact name="Unclaimed for">{span(frame().now.duration_since(at))}</Fact> },
     );
     view! {
-        <Detail this=&volume.this health=volume.health actions=&[Action::DetachVolume, Action::ForceDeregisterVolume] side past>
+        <Detail this=&volume.this health=volume.health actions=&[Action::SnapshotVolume, Action::DetachVolume, Action::GrowVolume, Action::ForceDeregisterVolume] side past>
             <Facts slot><SpecFacts spec=volume.spec() size=volume.size() />{unclaimed}<Provider volume /></Facts>
             <MainColumn slot>
                 <section class="grid gap-3" data-key="claims" aria-label="Claims">
@@ -52,8 +54,10 @@ pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
             </MainColumn>
             <Rows title="Writers" rows=volume.disk.writers.iter().collect() />
             <Rows title="Mounts" rows=volume.mounts.iter().collect() />
+            <VolumeSnapshots spec=volume.spec() />
             <Notes of=&volume.notes />
             <Related title="Jobs" rows=view.jobs.pick(&volume.jobs) to=&volume.this />
+            <SafeToDelete volume=&volume.this />
             <Rows title="Other disks that had this ID" rows=past.other_disks.iter().collect() />
         </Detail>
     }

@@ -1,7 +1,6 @@
 //! Starts a plan that was confirmed: plans again on a fresh read, and starts a runner if nothing of
 //! substance has changed.
 
-use domain::diagnosis::Remedy;
 use domain::plans::{Intent, Plan, Run, RunState};
 use domain::{HasPage, Ref, WriteRight};
 
@@ -23,20 +22,31 @@ pub async fn start(
 ) -> Result<Run, Refusal> {
     let Live { watcher, store } = backend.for_actions()?;
     require_rights_to_vouch(&run.plan, actor).await?;
+    if run.plan.options.contains_key("every") {
+        // The schedule is stored before any call that Nomad could refuse.
+        actor
+            .require(
+                &WriteRight::over(&run.plan.target),
+                "Changing when a volume snapshot is expected",
+            )
+            .await?;
+    }
+    // A slow provider must not hold up other actions, so it is asked before the gate.
+    planning::list_snapshots(backend, &mut intent).await?;
     // From here until the first call is answered, no other action on this data folder checks or
     // calls.
     let gate = store.gate().await?;
     require_no_other_action(store, &run.plan.target).await?;
     planning::load_saved_volume(backend, &mut intent).await?;
     let report = watcher.read_afresh().await?;
-    let fresh = planning::make_plan(backend, &report, &intent, &actor.access);
+    let mut fresh = planning::make_plan(backend, &report, &intent, &actor.access);
+    secrets.settle(&mut fresh);
 
     run.started_at = Some(clock::now());
     if let Some(difference) = run.plan.difference(&fresh) {
         let refusal = Refusal::Changed(difference);
         run.finish(RunState::Refused, refusal.sentence(), clock::now());
-        let Plan { action, target, .. } = &run.plan;
-        run.next = vec![Remedy::action("Look at a new plan.", *action, target)];
+        run.next = vec![run.plan.again("Look at a new plan.")];
         let entry = AuditEntry::new(run, store.clone(), watcher.publisher.clone());
         entry.record().await?;
         return Err(refusal);
@@ -58,6 +68,13 @@ pub async fn start(
             .with(move |folder| store::vouched::vouch(folder, &vouched, clock::now()))
             .await?;
     }
+    if let Some(schedule) = run.plan.new_schedule.clone() {
+        entry
+            .change_snapshot_records(move |folder| {
+                store::snapshots::save_schedule(folder, &schedule)
+            })
+            .await?;
+    }
     tracing::info!(
         "{} {} by {}: started as {}",
         run.plan.action,
@@ -66,6 +83,7 @@ pub async fn start(
         run.id
     );
     let cluster = LiveCluster {
+        store: store.clone(),
         watcher: watcher.clone(),
         writer: actor.nomad.clone().unwrap_or_else(|| watcher.nomad.clone()),
     };

@@ -61,10 +61,17 @@ impl PendingPlans {
         if run.has_expired(clock::now()) {
             return Err(Refusal::Expired);
         }
-        run.plan
-            .check_confirmation(&confirmation.typed, &confirmation.acknowledged)?;
-        run.state = RunState::Running;
         let mut signed = run.clone();
+        confirmation.secrets.settle(&mut signed.plan);
+        signed
+            .plan
+            .check_mount_flags(&confirmation.secrets.exposed_mount_flags())?;
+        signed
+            .plan
+            .check_confirmation(&confirmation.typed, &confirmation.acknowledged)?;
+
+        run.state = RunState::Running;
+        signed.state = RunState::Running;
         signed.actor = confirmation.signature.with_actor(actor);
         signed.reason = confirmation.signature.reason.clone();
         Ok(Some((intent.clone(), signed)))

@@ -1,6 +1,9 @@
 //! Gives the domain's planner what it needs: a fresh report, and what the data folder has for the
 //! intent.
 
+use std::sync::Arc;
+
+use domain::facts::Feature;
 use domain::plans::{self, Intent, Plan, Run};
 use domain::{Access, Action, Report};
 
@@ -8,8 +11,8 @@ use super::actor::Actor;
 use super::backend::Backend;
 use super::refusal::Refusal;
 use crate::clock;
-use crate::nomad::Request;
-use crate::store;
+use crate::nomad::{self, Request};
+use crate::{store, watch};
 
 /// Resolves the intent, and makes the plan that the operator is shown.
 pub async fn first_plan(
@@ -17,7 +20,7 @@ pub async fn first_plan(
     intent: &mut Intent,
     actor: &Actor,
 ) -> Result<Run, Refusal> {
-    let report = match backend {
+    let mut report = match backend {
         Backend::Recording(publisher) => publisher.latest().report,
         Backend::Live { .. } => backend.for_actions()?.watcher.read_afresh().await?,
     };
@@ -27,6 +30,13 @@ pub async fn first_plan(
     intent.resolve(&report, &actor.access)?;
     intent.resolved.plan_id = id.clone();
     load_saved_volume(backend, intent).await?;
+    if list_snapshots(backend, intent).await? {
+        report = backend.for_actions()?.watcher.read_afresh().await?;
+    }
+
+    if intent.action == Action::GrowVolume {
+        report = measure_volume(backend, intent).await?;
+    }
 
     let plan = make_plan(backend, &report, intent, &actor.access);
     let region = report.facts.cluster.region.clone();
@@ -35,7 +45,22 @@ pub async fn first_plan(
     Ok(run)
 }
 
-/// Gives a restore the latest saved spec of its volume.
+/// For a grow: finds out how large and how full the volume is now. Returns a report that has that.
+async fn measure_volume(backend: &Backend, intent: &mut Intent) -> Result<Arc<Report>, Refusal> {
+    let latest = match backend {
+        Backend::Recording(publisher) => publisher.latest(),
+        Backend::Live { watcher, .. } => {
+            watch::measure_volume(watcher, &intent.target(), None).await;
+            watcher.read_afresh().await?;
+            watcher.publisher.latest()
+        }
+    };
+    let usage = latest.figures.usage.get(&intent.target().key());
+    intent.resolve_size(&latest.report, usage.map(AsRef::as_ref));
+    Ok(latest.report)
+}
+
+/// Gives the intent the saved specs that its action needs.
 pub async fn load_saved_volume(backend: &Backend, intent: &mut Intent) -> Result<(), Refusal> {
     if intent.action == Action::RestoreVolume
         && let Backend::Live { store, .. } = backend
@@ -46,7 +71,47 @@ pub async fn load_saved_volume(backend: &Backend, intent: &mut Intent) -> Result
             .await?;
         intent.resolved.saved_volume = saved.map(Box::new);
     }
+    if intent.action.needs_snapshot()
+        && let Backend::Live { store, .. } = backend
+    {
+        intent.resolved.former_volumes = store
+            .with(|folder| store::volumes::saved_volumes(folder, u32::MAX))
+            .await?;
+    }
     Ok(())
+}
+
+/// For an action on volume snapshots, reads the provider's list and csiwatch's own records anew,
+/// for the next report. Returns whether it did.
+pub async fn list_snapshots(backend: &Backend, intent: &mut Intent) -> Result<bool, Refusal> {
+    let Backend::Live { watcher, store, .. } = backend else {
+        return Ok(false);
+    };
+    if intent.action != Action::SnapshotVolume && !intent.action.needs_snapshot() {
+        return Ok(false);
+    }
+    let publisher = watcher.publisher.clone();
+    let Some(spec) = intent.source_spec(&publisher.latest().report).cloned() else {
+        return Ok(false);
+    };
+    store
+        .with(move |folder| publisher.load_snapshots(folder))
+        .await?;
+    watch::list_snapshots(watcher, store, &spec.plugin).await;
+    // Without the provider's disks, the new one is still held against all that Nomad and csiwatch know.
+    if intent.action == Action::RestoreSnapshot
+        && watcher
+            .publisher
+            .latest()
+            .report
+            .facts
+            .supports(&spec.plugin, Feature::ListDisks)
+        && let Ok(disks) =
+            nomad::provider_list(&watcher.nomad, &spec.plugin, &spec.key.namespace).await
+    {
+        intent.resolved.listed_disks = disks.into_iter().map(|disk| disk.external_id).collect();
+    }
+    Ok(true)
 }
 
 /// The domain's plan, with the HTTP method and path of each call.
@@ -59,6 +124,7 @@ pub fn make_plan(backend: &Backend, report: &Report, intent: &Intent, access: &A
     }
     if backend.knows_only_nomad() {
         plan.ask_to_go_without_dashboard();
+        plan.warn_of_own_folder();
     }
     plan
 }

@@ -30,6 +30,20 @@ impl RestoreSecrets {
         })
     }
 
+    /// Drops from the plan the acknowledgement that these secrets make needless.
+    pub fn settle(&self, plan: &mut domain::plans::Plan) {
+        if !self.secrets.is_empty() {
+            plan.note_secrets_given();
+        }
+    }
+
+    pub(super) fn exposed_mount_flags(&self) -> Vec<&str> {
+        self.mount_flags
+            .iter()
+            .map(ExposeSecret::expose_secret)
+            .collect()
+    }
+
     /// `registration` is the body of a call that registers one volume.
     pub(super) fn add_to(&self, registration: &mut Value) {
         let volume = &mut registration["Volumes"][0];
@@ -47,6 +61,19 @@ impl RestoreSecrets {
                 .map(ExposeSecret::expose_secret)
                 .collect();
         }
+    }
+
+    /// The secrets as Nomad takes them in a header, if there are any.
+    pub(super) fn as_header(&self) -> Option<SecretString> {
+        if self.secrets.is_empty() {
+            return None;
+        }
+        let pairs: Vec<_> = self
+            .secrets
+            .iter()
+            .map(|(name, value)| format!("{name}={}", value.expose_secret()))
+            .collect();
+        Some(pairs.join(",").into())
     }
 
     /// Masks these values in an error's text, because a plugin's error can quote what it was sent.

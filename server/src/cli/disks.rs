@@ -20,7 +20,7 @@ pub struct Disks {
     /// And critical when this soon
     #[arg(long, env = "CSIWATCH_FILLING_CRITICAL_WITHIN", default_value = "1h", value_parser = parse_duration, value_name = "DURATION")]
     filling_critical_within: SignedDuration,
-    /// How often to ask a storage provider about its disks; 0 never asks
+    /// How often to ask a storage provider about its disks and volume snapshots; 0 asks only for an action
     #[arg(long, env = "CSIWATCH_PROVIDER_INTERVAL", default_value = "5m", value_parser = parse_duration, value_name = "DURATION")]
     pub provider_interval: SignedDuration,
 }

@@ -5,7 +5,7 @@ namespace "*" {
     "list-jobs", "read-job", "csi-list-volume", "csi-read-volume",
     "submit-job",          # stop, purge and evaluate jobs; submit a detach's placeholder
     "csi-register-plugin", # the placeholder declares a plugin
-    "csi-write-volume",    # detach, deregister, restore; mute, and vouch that a holder has stopped
+    "csi-write-volume",    # detach, deregister, restore, volume snapshots; mute, and vouch that a holder has stopped
     "alloc-lifecycle",     # replace an allocation; move a controller or stop a system job in a drain
   ]
 }

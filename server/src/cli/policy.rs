@@ -9,6 +9,9 @@ pub struct Policy {
     /// Print the policy for someone who may also take every action
     #[arg(long)]
     operator: bool,
+    /// Print the policy for the job that takes volume snapshots through a dashboard
+    #[arg(long, conflicts_with_all = ["operator", "logs", "leader_log"])]
+    snapshots: bool,
     /// Add the right to read logs, so that a finding can quote why a plugin died
     #[arg(long)]
     logs: bool,
@@ -21,6 +24,8 @@ impl Policy {
     pub fn run(self) -> ExitCode {
         let mut policy = if self.operator {
             include_str!("policy-operator.hcl").to_owned()
+        } else if self.snapshots {
+            include_str!("policy-snapshots.hcl").to_owned()
         } else {
             include_str!("policy-watcher.hcl").to_owned()
         };

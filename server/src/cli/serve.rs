@@ -63,7 +63,7 @@ pub struct Serve {
     /// The shape of the webhook's messages [default: slack for hooks.slack.com, and otherwise json]
     #[arg(long, env = "CSIWATCH_WEBHOOK_FORMAT", value_name = "FORMAT")]
     webhook_format: Option<Format>,
-    /// Add metrics for each volume's use and I/O, which makes several series a volume
+    /// Add metrics for each volume's use, I/O and snapshots, which makes several series a volume
     #[arg(long, env = "CSIWATCH_VOLUME_METRICS", value_parser = clap::builder::BoolishValueParser::new())]
     volume_metrics: bool,
     /// The job whose workload identities may report as probes, each for its own node
@@ -137,7 +137,9 @@ impl Serve {
                 .retain(|_, host| host.probe_allocation.is_some());
         }
         let publisher = Publisher::new(memory, survey, self.source.grace.period());
-        let watcher = Arc::new(Watcher::new(nomad, publisher, Some(store.clone())));
+        let mut watcher = Watcher::new(nomad, publisher, Some(store.clone()));
+        watcher.asks_providers = !self.source.disks.provider_interval.is_zero();
+        let watcher = Arc::new(watcher);
         let folder_sync = FolderSync::new(
             store.clone().into_folder(),
             watcher.publisher.clone(),
@@ -262,6 +264,10 @@ impl Serve {
         essential.spawn(
             "reader of providers",
             watch::follow_providers(watcher.clone(), interval),
+        );
+        essential.spawn(
+            "reader of volume snapshots",
+            watch::follow_snapshots(watcher.clone(), store.clone(), interval),
         );
         essential.spawn(
             "finder of deleted disks",

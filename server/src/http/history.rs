@@ -193,7 +193,7 @@ pub fn usage(viewer: &Viewer, object: &Ref) -> Vec<Point> {
     viewer
         .site
         .publisher
-        .survey(|survey| Some(survey.gauges.get(&object.key())?.series.points()))
+        .survey(|survey| Some(survey.gauges.get(&object.key())?.points()))
         .unwrap_or_default()
 }
 

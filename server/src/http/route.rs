@@ -258,7 +258,7 @@ impl Route {
         )
     }
 
-    fn with_list_parameters(self) -> Self {
+    pub fn with_list_parameters(self) -> Self {
         self.parameter("q", "Words that must all occur in a row's names and IDs")
             .parameter(
                 "namespace",

@@ -14,7 +14,7 @@ use strum::IntoEnumIterator;
 
 use super::handlers::{
     alerts, api, check, details, downloads, events, incidents, logs, metrics, mutes, pages, plans,
-    probes, sign_in, status,
+    probes, sign_in, snapshots, status, unregistered_disks,
 };
 use super::route::{Route, TypeSchema, schema};
 use super::site::Site;
@@ -166,11 +166,25 @@ fn api_routes() -> Vec<Route> {
         )
         .items(schema::<IoPoint>()),
         Route::get(
+            "/api/v1/volume-snapshots/{namespace}/{*id}",
+            snapshots::list,
+            "The volume snapshots of a present or former volume's disk, newest first",
+        )
+        .parameter("disk", DISK_PARAMETER)
+        .json(schema::<snapshots::VolumeSnapshots>()),
+        Route::get(
             "/api/v1/writers-in-doubt",
             api::doubts,
             "The writers that nobody saw stop, by node",
         )
         .list(schema::<Doubt>()),
+        Route::get(
+            "/api/v1/unregistered-disks",
+            unregistered_disks::list,
+            "The providers' disks that no volume names. Other clusters may own them.",
+        )
+        .with_list_parameters()
+        .json(schema::<unregistered_disks::UnregisteredDiskList>()),
         Route::get(
             "/api/v1/saved/volumes",
             api::departed,
@@ -329,6 +343,12 @@ fn dashboard_routes() -> Vec<Route> {
             "/saved/volumes",
             pages::departed,
             "The volumes that have left Nomad",
+        )
+        .list_page(),
+        Route::get(
+            "/unregistered-disks",
+            unregistered_disks::page,
+            "The providers' disks that no volume names",
         )
         .list_page(),
         Route::get(

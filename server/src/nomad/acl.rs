@@ -181,14 +181,7 @@ fn invalid_write(right: &WriteRight) -> (Request, &'static str) {
             // An evaluation would not do, because old versions allow that to any reader.
             let path = format!("/v1/job/{ABSENT}/stable?namespace={}", escape(namespace));
             let body = Some(serde_json::json!({"JobID": ABSENT}));
-            (
-                Request {
-                    method: "PUT",
-                    path,
-                    body,
-                },
-                "at version 0 not found",
-            )
+            (Request::put(path, body), "at version 0 not found")
         }
         WriteRight::Nodes => {
             let call = Call::SetEligible {
@@ -200,14 +193,7 @@ fn invalid_write(right: &WriteRight) -> (Request, &'static str) {
         WriteRight::Volumes(namespace) => {
             let path = format!("/v1/volumes?namespace={}", escape(namespace));
             let body = Some(serde_json::json!({"Volumes": [{"Namespace": namespace}]}));
-            (
-                Request {
-                    method: "PUT",
-                    path,
-                    body,
-                },
-                "missing volume id",
-            )
+            (Request::put(path, body), "missing volume id")
         }
     }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use futures::{Stream, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT_ENCODING, DATE};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -24,7 +25,7 @@ use crate::{clock, telemetry};
 pub const AT_ONCE: Duration = Duration::from_millis(1);
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const DETAIL_TIMEOUT: Duration = Duration::from_secs(5);
-const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(15);
 /// An agent allows 100 connections for each address, and csiwatch may share its address.
 pub(super) const PARALLEL_READS: usize = 11;
 const PARALLEL_SIGN_INS: usize = 2;
@@ -223,9 +224,14 @@ impl Client {
     /// so it must never be logged or shown.
     pub async fn write(&self, call: &Request) -> Result<(u16, Vec<u8>), Error> {
         let method = call.method.parse().expect("plans use standard methods");
-        let with_body = |request: RequestBuilder| match &call.body {
-            Some(body) => request.timeout(WRITE_TIMEOUT).json(body),
-            None => request.timeout(WRITE_TIMEOUT),
+        let with_body = |mut request: RequestBuilder| {
+            if let Some(body) = &call.body {
+                request = request.json(body);
+            }
+            if let Some(secrets) = &call.csi_secrets {
+                request = request.header("X-Nomad-CSI-Secrets", secrets.expose_secret());
+            }
+            request.timeout(call.timeout)
         };
         let reply = self
             .send(
@@ -247,7 +253,7 @@ impl Client {
         body: &serde_json::Value,
     ) -> Result<T, Error> {
         let _permit = self.sign_ins.acquire().await;
-        let with_body = |it: RequestBuilder| it.timeout(WRITE_TIMEOUT).json(body);
+        let with_body = |it: RequestBuilder| it.timeout(SIGN_IN_TIMEOUT).json(body);
         let reply = self
             .send(
                 "sign-in",

@@ -19,7 +19,7 @@ pub mod wire;
 pub use acl::Identity;
 pub use client::{AT_ONCE, Client};
 pub use connection::{Connection, http_client};
-pub use disks::{disk_statistics, provider_list};
+pub use disks::{disk_statistics, provider_list, snapshot_list};
 pub use error::Error;
 pub use logs::release_errors;
 pub use oidc::Login;

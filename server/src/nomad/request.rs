@@ -1,16 +1,29 @@
 //! A plan's calls as requests to Nomad's HTTP API, and the results in Nomad's replies.
 
 use std::fmt;
+use std::time::Duration;
 
 use domain::facts::{Topology, VolumeSpec};
-use domain::plans::{Call, CallResult};
+use domain::plans::{Call, CallResult, Growth};
 use domain::{Key, Ref, escape};
+use secrecy::SecretString;
 use serde_json::{Value, json};
+
+use super::wire::Snapshots;
+use crate::clock;
+
+const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Nomad gives a controller two minutes for a call.
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(150);
 
 pub struct Request {
     pub method: &'static str,
     pub path: String,
     pub body: Option<Value>,
+    pub timeout: Duration,
+    /// The value of `X-Nomad-CSI-Secrets`, for a call that has no body to carry secrets in.
+    pub csi_secrets: Option<SecretString>,
 }
 
 impl Request {
@@ -37,10 +50,33 @@ impl Request {
                 let path = format!("/v1/volume/csi/{id}?namespace={namespace}");
                 Self::put(path, Some(registration(spec)))
             }
+            Call::Create(spec) => {
+                let (id, namespace) = id_and_namespace(&Ref::volume(&spec.key));
+                let path = format!("/v1/volume/csi/{id}/create?namespace={namespace}");
+                Self::put(path, Some(registration(spec))).waiting_for_provider()
+            }
+            Call::Grow(growth) => Self::of_growth(growth),
             Call::Deregister { volume, force } => {
                 let (id, namespace) = id_and_namespace(volume);
                 Self::delete(format!(
                     "/v1/volume/csi/{id}?force={force}&namespace={namespace}"
+                ))
+            }
+            Call::CreateSnapshot { volume, name } => {
+                let (_, namespace) = id_and_namespace(volume);
+                // Nomad adds the volume's own secrets.
+                let body = json!({"Snapshots": [{"SourceVolumeID": volume.id, "Name": name}]});
+                Self::put(
+                    format!("/v1/volumes/snapshot?namespace={namespace}"),
+                    Some(body),
+                )
+                .waiting_for_provider()
+            }
+            Call::DeleteSnapshot { volume, plugin, id } => {
+                let (_, namespace) = id_and_namespace(volume);
+                let (plugin, id) = (escape(plugin.as_str()), escape(id));
+                Self::delete(format!(
+                    "/v1/volumes/snapshot?plugin_id={plugin}&snapshot_id={id}&namespace={namespace}"
                 ))
             }
             Call::StopAllocation(alloc) => {
@@ -80,23 +116,55 @@ impl Request {
                     id,
                 })
             }
+            Call::CreateSnapshot { name, .. } => {
+                let reply: Snapshots = serde_json::from_slice(reply).ok()?;
+                let mut taken = reply.with_sources().into_iter();
+                let (source, snapshot) = taken.find(|(_, snapshot)| !snapshot.id.is_empty())?;
+                Some(CallResult::Snapshot {
+                    name: name.clone(),
+                    source,
+                    snapshot,
+                    at: clock::now(),
+                })
+            }
             _ => None,
         }
     }
 
-    fn put(path: String, body: Option<Value>) -> Self {
+    fn of_growth(growth: &Growth) -> Self {
+        let (id, namespace) = id_and_namespace(&growth.volume());
+        let route = if growth.by_create { "/create" } else { "" };
+        let mut body = registration(&growth.spec);
+        // A volume in use must be sent the same mount options, and to Nomad none differ from empty ones.
+        body["Volumes"][0]["MountOptions"] = json!({"FSType": growth.spec.fs_type});
+        Self::put(
+            format!("/v1/volume/csi/{id}{route}?namespace={namespace}"),
+            Some(body),
+        )
+        .waiting_for_provider()
+    }
+
+    pub(super) fn put(path: String, body: Option<Value>) -> Self {
         Self {
             method: "PUT",
             path,
             body,
+            timeout: WRITE_TIMEOUT,
+            csi_secrets: None,
         }
     }
 
     fn delete(path: String) -> Self {
         Self {
             method: "DELETE",
-            path,
-            body: None,
+            ..Self::put(path, None)
+        }
+    }
+
+    fn waiting_for_provider(self) -> Self {
+        Self {
+            timeout: PROVIDER_TIMEOUT,
+            ..self
         }
     }
 }

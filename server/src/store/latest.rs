@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use domain::NodeId;
-use domain::facts::Host;
+use domain::facts::{Host, SnapshotCatalog};
 use domain::survey::Survey;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -28,6 +28,12 @@ pub enum Topic {
     Provider,
     /// Each volume as Nomad last had it.
     Volume,
+    /// For each plugin, its provider's list of volume snapshots.
+    SnapshotList,
+    /// Each volume snapshot that csiwatch took and has not deleted.
+    TakenSnapshot,
+    /// For each disk, how often it is expected to get a volume snapshot.
+    SnapshotSchedule,
 }
 
 /// Changes that are stored together or not at all: a topic, a key, and the entry or `None` to
@@ -116,7 +122,16 @@ pub fn survey(folder: &DataFolder) -> Result<Survey, Error> {
     for (host, heard_at) in hosts(folder)? {
         survey.restore_probe_report(host, heard_at);
     }
+    survey.snapshots = snapshot_catalog(folder)?;
     Ok(survey)
+}
+
+pub fn snapshot_catalog(folder: &DataFolder) -> Result<SnapshotCatalog, Error> {
+    Ok(SnapshotCatalog::of(
+        load(folder, Topic::SnapshotList)?,
+        load::<String, _>(folder, Topic::TakenSnapshot)?.into_values(),
+        load::<String, _>(folder, Topic::SnapshotSchedule)?.into_values(),
+    ))
 }
 
 /// The entry of a topic that has only one.

@@ -11,6 +11,7 @@ pub mod latest;
 pub mod memory;
 pub mod ownership;
 pub mod sessions;
+pub mod snapshots;
 pub mod volumes;
 pub mod vouched;
 

@@ -42,7 +42,9 @@ pub fn plain(text: impl Display) -> String {
 pub fn remedy(remedy: &Remedy, indent: &str, cluster: &Cluster) -> String {
     let mut text = format!("{indent}{}", plain(&remedy.text));
     let command = match (remedy.action, &remedy.target) {
-        (Some(action), Some(target)) => Some(action.command(target, cluster.region_to_name())),
+        (Some(action), Some(target)) => {
+            Some(action.command(target, &remedy.options, cluster.region_to_name()))
+        }
         _ => remedy.command.clone(),
     };
     if let Some(command) = command {

@@ -76,6 +76,12 @@ async fn record_disk_fates(
     let Ok(listed) = nomad::provider_list(&watcher.nomad, plugin, namespace).await else {
         return;
     };
+    // The list of unregistered disks must not go on showing a disk that was deleted.
+    watcher.publisher.survey(|survey| {
+        survey
+            .providers
+            .record_list(&facts, plugin, listed.clone(), clock::now())
+    });
     for saved in volumes {
         let exists = watcher
             .publisher

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use domain::facts::Meter;
 use domain::survey::{self, ClientSchedule};
-use domain::{Facts, Name, NodeId, PluginId};
+use domain::{Facts, Name, NodeId, PluginId, Ref};
 use futures::{StreamExt, stream};
 use jiff::SignedDuration;
 use tokio::time::{sleep, timeout};
@@ -83,7 +83,11 @@ pub async fn survey_once(watcher: &Watcher, interval: SignedDuration) -> bool {
 
     let mut plugins = survey::plugins_to_ask(&report.facts);
     plugins.retain(|plugin, _| {
-        !interval.is_zero() && !was_asked_within(&report.facts, plugin, interval)
+        let has_volumes = report
+            .plugins
+            .get(&Ref::plugin(plugin))
+            .is_some_and(|it| it.volumes > 0);
+        has_volumes && !interval.is_zero() && !was_asked_within(&report.facts, plugin, interval)
     });
     let providers = stream::iter(plugins)
         .map(async |(plugin, namespace)| ask_provider(watcher, &plugin, &namespace).await)
@@ -94,6 +98,36 @@ pub async fn survey_once(watcher: &Watcher, interval: SignedDuration) -> bool {
         .collect()
         .await;
     answers.contains(&true)
+}
+
+/// For an action that cannot wait for their turn: asks the clients that have the volume mounted, and
+/// its provider, unless that is known to have a disk of `expected_bytes` already. The next report
+/// has their answers.
+pub async fn measure_volume(watcher: &Watcher, volume: &Ref, expected_bytes: Option<u64>) {
+    let report = watcher.publisher.latest().report;
+    let Some(volume) = report.volumes.get(volume) else {
+        return;
+    };
+    let spec = volume.spec();
+    let has_told = expected_bytes.is_some() && volume.size_at_provider() >= expected_bytes;
+    let provider = async {
+        if watcher.asks_providers && !has_told && survey::can_list(&report.facts, &spec.plugin) {
+            ask_provider(watcher, &spec.plugin, &spec.key.namespace).await;
+        }
+    };
+    // All holders have the same file system, so one answer is enough.
+    let holders: Vec<_> = survey::clients_to_ask(&report)
+        .filter(|node| node.volumes.contains(&volume.this))
+        .map(|node| NodeId::from(&node.this))
+        .collect();
+    let client = async {
+        for node in holders {
+            if ask_client(watcher, &node).await {
+                break;
+            }
+        }
+    };
+    let _ = timeout(SURVEY_TIMEOUT, futures::future::join(provider, client)).await;
 }
 
 fn was_asked_within(facts: &Facts, plugin: &PluginId, interval: SignedDuration) -> bool {

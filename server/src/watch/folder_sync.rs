@@ -175,6 +175,7 @@ impl FolderSync {
         if store::audit::mark_interrupted(&self.folder)? || has_written {
             self.publisher
                 .set_vouched(store::vouched::load(&self.folder)?);
+            self.publisher.load_snapshots(&self.folder)?;
             self.publisher.announce_change();
         }
         Ok(())

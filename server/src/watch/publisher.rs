@@ -16,6 +16,7 @@ use tokio::sync::{Notify, watch};
 use super::published::Published;
 use super::recorded_logs::{self, RecordedLog};
 use crate::nomad::{Client, Error};
+use crate::store::{self, DataFolder};
 use crate::{clock, telemetry};
 
 /// The probes' reports are taken in this often, so that hundreds of them cause one derivation.
@@ -135,10 +136,27 @@ impl Publisher {
             survey.hosts = stored_survey.hosts;
             survey.gauges.append(&mut stored_survey.gauges);
             survey.io_gauges.append(&mut stored_survey.io_gauges);
+            survey
+                .snapshots
+                .take_in(stored_survey.snapshots, clock::now());
         });
         let mut memory = self.memory.lock().unwrap();
         *memory = Memory::clone(&memory).with_earlier(stored).into();
         self.derive_again(&mut memory);
+    }
+
+    /// Takes in what the data folder has about volume snapshots. The next report has it.
+    pub fn load_snapshots(&self, folder: &DataFolder) -> Result<(), store::Error> {
+        if folder.is_foreign() {
+            return Ok(());
+        }
+        // The survey stays locked, so that an earlier read cannot replace a later one.
+        self.survey(|survey| {
+            survey
+                .snapshots
+                .take_in(store::latest::snapshot_catalog(folder)?, clock::now());
+            Ok(())
+        })
     }
 
     /// Takes in what operators have vouched for, and shows it at once.

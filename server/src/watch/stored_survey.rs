@@ -184,6 +184,7 @@ fn has_same_report(old: &Host, new: &Host) -> bool {
 fn is_alike(old: &Host, new: &Host) -> bool {
     let is_near = |(a, b): (&Reading, &Reading)| {
         a.bytes_used.abs_diff(b.bytes_used) <= a.bytes_total / 100
+            && a.bytes_total.abs_diff(b.bytes_total) <= a.bytes_total / 200
             && (a.inodes_share - b.inodes_share).abs() < 0.01
     };
     has_same_report(old, new)

@@ -36,6 +36,8 @@ const MAX_REREADS: usize = 3;
 pub struct Watcher {
     pub nomad: Client,
     pub publisher: Arc<Publisher>,
+    /// False if the operator has turned off all questions to the storage providers.
+    pub asks_providers: bool,
     mirror: Mutex<Mirror>,
     progress: Progress,
     /// The data folder that the publisher's memory came from.
@@ -54,6 +56,7 @@ impl Watcher {
             mirror: Mutex::new(Mirror::new(nomad.clone(), progress.clone())),
             nomad,
             publisher: Arc::new(publisher),
+            asks_providers: true,
             progress,
             store,
             is_beside_server: false,

@@ -1,5 +1,7 @@
 //! One step that an operator can take: advice, a command to run, or an action that csiwatch carries out.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -12,6 +14,9 @@ pub struct Remedy {
     #[serde(flatten)]
     pub text: Sentence,
     pub action: Option<Action>,
+    /// The action's options, named as in a request for a plan.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, String>,
     /// What the action or the command is about.
     pub target: Option<Ref>,
     pub command: Option<String>,
@@ -28,6 +33,7 @@ impl Remedy {
         Self {
             text: text.into(),
             action: None,
+            options: BTreeMap::new(),
             target: None,
             command: None,
             snippet: None,
@@ -115,7 +121,12 @@ impl Remedy {
         self
     }
 
-    pub(super) fn with_snippet(mut self, lines: impl Into<String>) -> Self {
+    pub(crate) fn with_options(mut self, options: BTreeMap<String, String>) -> Self {
+        self.options = options;
+        self
+    }
+
+    pub(crate) fn with_snippet(mut self, lines: impl Into<String>) -> Self {
         self.snippet = Some(lines.into());
         self
     }

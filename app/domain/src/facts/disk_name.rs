@@ -71,7 +71,7 @@ impl DiskName {
     }
 
     /// An ID that a provider issued names the same disk under any plugin ID.
-    fn device(&self) -> (Option<&PluginId>, &str) {
+    pub(crate) fn device(&self) -> (Option<&PluginId>, &str) {
         let is_issued = self
             .id
             .split(|it: char| !it.is_ascii_hexdigit())

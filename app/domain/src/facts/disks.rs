@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
+use super::file_system::FileSystem;
 use super::host::Host;
 use super::io::Slowness;
+use super::snapshot_catalog::SnapshotCatalog;
 use crate::code::Severity;
 use crate::names::{Key, NodeId};
 
@@ -20,8 +22,10 @@ pub struct Disks {
     /// Each probe's latest report, however old.
     pub hosts: BTreeMap<NodeId, Host>,
     pub filling: BTreeMap<Key, Filling>,
+    pub file_systems: Arc<BTreeMap<Key, FileSystem>>,
     pub slow: BTreeMap<Key, Slowness>,
     pub provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
+    pub snapshots: SnapshotCatalog,
     /// The nodes whose probe is of another version than the dashboard, and whose reports it
     /// refuses.
     pub mismatched_probes: BTreeSet<NodeId>,

@@ -70,6 +70,12 @@ impl Scope {
 }
 
 impl Gap {
+    /// Whether it can hide a whole volume. Nomad's list has the ID, the name and the external ID
+    /// even of a volume whose detail cannot be read.
+    pub fn hides_volumes(&self) -> bool {
+        self.scope.touches(Source::Volumes) && !matches!(self.scope, Scope::Object(_))
+    }
+
     pub fn sentence(&self) -> Sentence {
         let what = match &self.scope {
             Scope::List(source) => say!("The list of {}", source.to_string()),

@@ -12,6 +12,7 @@ pub enum Bug {
     SharesStagingPaths,
     WantsExactTopology,
     GrowingErasesContext,
+    GrowsAtWrongPath,
     ReapsStoppingHolders,
     UpdateDropsFingerprints,
 }
@@ -63,6 +64,11 @@ impl Bug {
                 &[],
                 "Growing a volume from a file without its context erases that.",
             ),
+            Self::GrowsAtWrongPath => fix(
+                [1, 9, 8],
+                &[],
+                "From 1.8.0, a node plugin is told to grow a file system at a staging path that lacks the namespace.",
+            ),
             Self::ReapsStoppingHolders => fix(
                 [1, 11, 0],
                 &[[1, 10, 6], [1, 8, 18]],
@@ -82,7 +88,7 @@ impl Bug {
     }
 }
 
-fn version_text([major, minor, patch]: &Version) -> String {
+pub(crate) fn version_text([major, minor, patch]: &Version) -> String {
     format!("{major}.{minor}.{patch}")
 }
 

@@ -103,6 +103,11 @@ pub struct Driver {
     /// It is a controller that can list the provider's disks.
     pub lists_disks: bool,
     pub grows_disks: bool,
+    pub creates_disks: bool,
+    pub clones_disks: bool,
+    /// It is a controller that can take and delete volume snapshots.
+    pub takes_snapshots: bool,
+    pub lists_snapshots: bool,
     /// It mounts a disk once on a node, and makes each allocation's mount from that.
     pub stages: bool,
 }

@@ -118,6 +118,12 @@ impl VolumeSpec {
             .any(|value| redact::has_mask(value))
     }
 
+    pub fn has_masked_parameters(&self) -> bool {
+        self.parameters
+            .values()
+            .any(|value| redact::has_mask(value))
+    }
+
     /// Its size in bytes, if Nomad knows it.
     pub fn size(&self) -> Option<u64> {
         u64::try_from(self.capacity).ok().filter(|bytes| *bytes > 0)

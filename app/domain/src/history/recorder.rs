@@ -96,6 +96,7 @@ impl SpanRecorder {
             .conditions(now)
             .chain(self.healths(report, &outages))
             .chain(claims(report))
+            .chain(sizes(report))
             .chain(findings(report))
             .chain(self.healths_of_hidden_objects(report));
         for condition in conditions {
@@ -266,7 +267,9 @@ impl SpanRecorder {
 /// Whether a condition that the report lacks may still hold behind a gap in the facts.
 fn may_be_hidden(condition: &Condition, report: &Report) -> bool {
     match condition {
-        Condition::Claim { volume, .. } => !report.facts.shows_claims_of(&volume.key()),
+        Condition::Claim { volume, .. } | Condition::Size { volume, .. } => {
+            !report.facts.shows_claims_of(&volume.key())
+        }
         Condition::Finding { code, subject, .. } => report.cannot_tell(*code, subject),
         Condition::Outage {
             plugin, found_at, ..
@@ -301,6 +304,18 @@ fn claims(report: &Report) -> impl Iterator<Item = Condition> {
             .facts
             .allocation(&claim.allocation)
             .map(|holder| holder.created_at),
+    })
+}
+
+/// Nomad's list of volumes has no sizes, so a volume whose detail is unread is left out.
+fn sizes(report: &Report) -> impl Iterator<Item = Condition> {
+    let read = report.volumes.iter().filter(|volume| volume.claims_known);
+    read.filter_map(|volume| {
+        Some(Condition::Size {
+            volume: volume.this.clone(),
+            create_index: volume.facts.create_index,
+            bytes: volume.disk_size()?,
+        })
     })
 }
 

@@ -64,6 +64,13 @@ pub enum Condition {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         placed_at: Option<Timestamp>,
     },
+    /// The size of a volume's disk, by Nomad or the provider.
+    Size {
+        volume: Ref,
+        /// The volume's registration. A volume that is registered anew may be another disk.
+        create_index: u64,
+        bytes: u64,
+    },
     Finding {
         code: Code,
         /// The severity and the summary are those from the start of the span.
@@ -111,6 +118,11 @@ impl Condition {
             Self::Claim {
                 volume, allocation, ..
             } => format!("claim {} {}", volume.stored_key(), allocation.id),
+            Self::Size {
+                volume,
+                create_index,
+                bytes,
+            } => format!("size {} {create_index} {bytes}", volume.stored_key()),
             Self::Finding { code, subject, .. } => Finding::id_of(*code, subject).into(),
         }
     }
@@ -119,7 +131,7 @@ impl Condition {
     pub fn objects(&self) -> BTreeSet<&Ref> {
         let named: Vec<_> = match self {
             Self::Watched | Self::Unreadable => Vec::new(),
-            Self::Health { object, .. } => vec![object],
+            Self::Health { object, .. } | Self::Size { volume: object, .. } => vec![object],
             Self::Outage { plugin, node, .. } => vec![node.as_ref().unwrap_or(plugin)],
             Self::Claim {
                 volume,

@@ -6,11 +6,11 @@ use utoipa::ToSchema;
 
 use crate::action::Action;
 use crate::diagnosis::{Remedy, by_hand};
-use crate::facts::Process;
+use crate::facts::{Feature, Process, Version, version_text};
 use crate::names::Ref;
 use crate::report::Report;
 use crate::state::{ClaimReport, ClaimState, DiskUser, VolumeReport, WaitingWriter};
-use crate::text::Sentence;
+use crate::text::{Sentence, bytes};
 
 /// A variant's name, in kebab case, is the code that users see.
 #[derive(IntoStaticStr)]
@@ -47,6 +47,12 @@ pub enum Blocker<'a> {
     PluginAbsent {
         plugin: &'a Ref,
     },
+    /// Nomad has the feature from the release `needs` on. Without that, the plugin lacks it.
+    NotSupported {
+        plugin: &'a Ref,
+        feature: Feature,
+        needs: Option<Version>,
+    },
     ReaperWouldUnmount {
         volume: &'a VolumeReport,
         claim: &'a ClaimReport,
@@ -72,6 +78,54 @@ pub enum Blocker<'a> {
     DiskClaimed {
         volume: &'a Ref,
     },
+    /// The volume's ID never named that disk.
+    NoSuchDisk {
+        disk: &'a str,
+    },
+    NoExternalId,
+    DiskShared,
+    NoSuchSnapshot {
+        id: &'a str,
+    },
+    SnapshotNotReady {
+        id: &'a str,
+    },
+    SnapshotsUnknown {
+        why: &'a str,
+    },
+    IdInUse {
+        id: &'a str,
+        volume: Ref,
+    },
+    #[strum(serialize = "claim-changing")]
+    ClaimBeingTaken {
+        job: &'a Ref,
+    },
+    #[strum(serialize = "claim-changing")]
+    ClaimBeingReleased {
+        volume: &'a Ref,
+        claim: &'a ClaimReport,
+    },
+    HolderLost {
+        volume: &'a Ref,
+        claim: &'a ClaimReport,
+    },
+    #[strum(serialize = "holder-lost")]
+    UserInDoubt {
+        user: &'a DiskUser,
+    },
+    #[strum(serialize = "node-plugin-down")]
+    CannotGrowOn {
+        plugin: &'a Ref,
+        node: &'a Ref,
+    },
+    SharedFileSystem,
+    SizeUnknown,
+    NotLarger {
+        wanted: u64,
+        present: u64,
+    },
+    TooLarge,
     NodeNotReady,
     ControllerCannotMove {
         plugin: &'a Ref,
@@ -261,6 +315,31 @@ impl<'a> Blocker<'a> {
                     plugin
                 )),
             ),
+            Self::NotSupported {
+                feature,
+                needs: Some(release),
+                ..
+            } => (
+                say!(
+                    "This version of Nomad cannot {}. That came with Nomad {}.",
+                    feature.words(),
+                    version_text(&release)
+                ),
+                advice(say!(
+                    "Upgrade Nomad's servers and clients, or use the storage provider's own tools."
+                )),
+            ),
+            Self::NotSupported {
+                plugin,
+                feature,
+                needs: None,
+            } => (
+                say!("Plugin {} cannot {}.", plugin, feature.words()),
+                advice(say!(
+                    "Run a controller of {} that can, or use the storage provider's own tools.",
+                    plugin
+                )),
+            ),
             Self::ReaperWouldUnmount { volume, claim } => (
                 say!(
                     "This makes Nomad release claims, and it would also unmount {} under {}. That {}, and may be writing.",
@@ -345,6 +424,129 @@ impl<'a> Blocker<'a> {
                 say!("{} is the same disk, and is claimed.", volume),
                 advice(say!("Stop the consumers of {} and deregister it.", volume)),
             ),
+            Self::NoSuchDisk { disk } => (
+                say!(
+                    "csiwatch knows of no disk {} that {} has had.",
+                    disk,
+                    target
+                ),
+                advice(say!(
+                    "Check the external ID. The volume's page lists the other disks that had its ID."
+                )),
+            ),
+            Self::NoExternalId => (
+                say!(
+                    "{} has no external ID, so Nomad cannot tell the provider which disk is meant.",
+                    target
+                ),
+                advice(say!("Register it with the external_id of its disk.")),
+            ),
+            Self::DiskShared => (
+                say!(
+                    "A volume that your token may not read names the disk of {} too, so its volume snapshots may be another team's.",
+                    target
+                ),
+                advice(say!("Ask someone who may read every namespace.")),
+            ),
+            Self::NoSuchSnapshot { id } => (
+                say!("The disk of {} has no volume snapshot {}.", target, id),
+                advice(say!(
+                    "Check the ID against the list on the page of {}.",
+                    target
+                )),
+            ),
+            Self::SnapshotNotReady { id } => (
+                say!("Volume snapshot {} is not ready.", id),
+                advice(say!(
+                    "Wait until the provider has finished it, or restore an older one."
+                )),
+            ),
+            Self::SnapshotsUnknown { why } => (
+                say!(
+                    "csiwatch cannot tell whether that is a volume snapshot of {}. {}",
+                    target,
+                    why
+                ),
+                advice(say!(
+                    "Check the ID and the controller's log, or use Nomad's own commands."
+                )),
+            ),
+            Self::IdInUse { id, volume } => (
+                say!(
+                    "{} is or was the ID or the name of volume {}. Reusing it could restore nothing, or mix the two up.",
+                    id,
+                    volume
+                ),
+                advice(say!("Choose an ID that no volume has had.")),
+            ),
+            Self::ClaimBeingTaken { job } => (
+                say!(
+                    "{} is about to take a claim on {}, and Nomad erases a claim that is taken during a grow.",
+                    job,
+                    target
+                ),
+                Remedy::action(
+                    say!(
+                        "Wait until {} runs. If it cannot start, stop it first.",
+                        job
+                    ),
+                    Action::StopJob,
+                    job,
+                ),
+            ),
+            Self::ClaimBeingReleased { volume, claim } => (
+                say!(
+                    "The claim of {}, which {}, is being released. A grow would bring it back, and erase its successor's.",
+                    claim.holder(),
+                    claim.condition()
+                ),
+                how_to_free(volume, claim),
+            ),
+            Self::HolderLost { volume, claim } => (
+                say!(
+                    "{} is claimed by {}, which {}. The disk would grow, and Nomad would then fail to reach that node.",
+                    volume,
+                    claim.holder(),
+                    claim.condition()
+                ),
+                how_to_free(volume, claim),
+            ),
+            Self::UserInDoubt { user } => (user.still_there(), how_to_settle(user)),
+            Self::CannotGrowOn { plugin, node } => (
+                say!(
+                    "{} has no healthy instance of {}, so the disk would grow without its file system.",
+                    node,
+                    plugin
+                ),
+                advice(say!("Get {} running on {} again.", plugin, node)),
+            ),
+            Self::SharedFileSystem => (
+                say!(
+                    "{} is a folder of a larger file system, so a larger size gives it no room.",
+                    target
+                ),
+                advice(say!("Grow that file system, or delete what is not needed.")),
+            ),
+            Self::SizeUnknown => (
+                say!(
+                    "Neither Nomad nor the provider says how large {} is.",
+                    target
+                ),
+                advice(say!("Give the whole new size, such as 200GiB.")),
+            ),
+            Self::NotLarger { wanted, present } => (
+                say!(
+                    "{} has {} already, and {} is not more. A volume never shrinks.",
+                    target,
+                    bytes(present),
+                    bytes(wanted)
+                ),
+                advice(say!("Give a larger size, such as +20%.")),
+            ),
+            Self::TooLarge => (
+                say!("That size is larger than any disk."),
+                advice(say!("Give a smaller size.")),
+            ),
             Self::NodeNotReady => (
                 say!(
                     "{} is not ready, so nothing on it can be stopped or unmounted.",
@@ -396,14 +598,7 @@ impl<'a> Blocker<'a> {
                     writer.describe(),
                     &volume
                 ),
-                match &writer.volume {
-                    Some(own) if writer.can_be_vouched_for() => Remedy::action(
-                        "Check that host, and confirm that it has stopped.",
-                        Action::ConfirmStopped,
-                        own,
-                    ),
-                    _ => how_to_end_use(writer),
-                },
+                how_to_settle(writer),
             ),
             Self::WritersForgotten { plugin } => (
                 say!(
@@ -508,6 +703,18 @@ fn how_to_end_use(user: &DiskUser) -> Remedy {
         _ => Remedy::advice(
             "Wait for the grace period, in which its node may report that it has stopped.",
         ),
+    }
+}
+
+/// The remedy for a task that nobody saw stop.
+fn how_to_settle(user: &DiskUser) -> Remedy {
+    match &user.volume {
+        Some(own) if user.can_be_vouched_for() => Remedy::action(
+            "Check that host, and confirm that it has stopped.",
+            Action::ConfirmStopped,
+            own,
+        ),
+        _ => how_to_end_use(user),
     }
 }
 

@@ -1,17 +1,27 @@
 //! What an operator asks for. The JSON API, a button's form and `csiwatch fix` all send this one
 //! type.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::saved_volume::SavedVolume;
+use super::size::{Size, Suggestion};
 use crate::access::Access;
 use crate::action::Action;
+use crate::facts::Usage;
+use crate::facts::VolumeSpec;
 use crate::names::{Kind, Ref};
 use crate::report::Report;
+use crate::text::parse_duration;
 
 const LONGEST_DEADLINE: SignedDuration = SignedDuration::from_hours(24);
+const LONGEST_INTERVAL: SignedDuration = SignedDuration::from_hours(366 * 24);
+const LONGEST_NEW_ID: usize = 100;
+/// A file system that was measured longer ago than this is not being measured.
+const MEASURED_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 
 /// An action, its target and its options. An action ignores the options of other actions.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -29,6 +39,27 @@ pub struct Intent {
     /// them.
     #[serde(default)]
     pub follow: bool,
+    /// For `grow-volume`: the new size, such as `200GiB`, or how much more, such as `+50GiB` or
+    /// `+20%`. By default what the forecast suggests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<String>,
+    /// For `snapshot-volume`: then remove all but this many of the volume snapshots that csiwatch
+    /// took of the disk with `keep`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep: Option<usize>,
+    /// For `snapshot-volume`: expect the next one this soon, such as `24h`. `0` ends that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every: Option<String>,
+    /// For `restore-snapshot` and `delete-snapshot`: the volume snapshot's ID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
+    /// For `restore-snapshot`: the new volume's ID. By default the old one with `-restored`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    /// For `restore-snapshot` and `delete-snapshot`: the external ID of a disk that the volume's
+    /// ID named before. By default the latest disk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk: Option<String>,
     #[serde(skip)]
     pub resolved: Resolved,
 }
@@ -44,6 +75,12 @@ pub struct Resolved {
     pub plan_id: String,
     /// The spec that a restore registers.
     pub saved_volume: Option<Box<SavedVolume>>,
+    /// For a grow: the volume's file system is being measured, so its growth can be seen.
+    pub is_measured: bool,
+    /// For the actions on a volume snapshot: all volumes that have left Nomad, newest first.
+    pub former_volumes: Vec<SavedVolume>,
+    /// For `restore-snapshot`: the external IDs of the disks that the provider listed beforehand.
+    pub listed_disks: Vec<String>,
 }
 
 /// Why no plan can be made of an intent.
@@ -64,6 +101,12 @@ impl Intent {
             id: target.id.to_string(),
             deadline: None,
             follow: false,
+            size: None,
+            keep: None,
+            every: None,
+            snapshot: None,
+            to: None,
+            disk: None,
             resolved: Resolved {
                 target: Some(target),
                 ..Resolved::default()
@@ -75,8 +118,22 @@ impl Intent {
     /// read.
     pub fn resolve(&mut self, report: &Report, access: &Access) -> Result<(), IntentError> {
         self.check_options()?;
+        self.check_snapshot_options()?;
         self.resolved.target = Some(self.find_target(report, access)?);
         Ok(())
+    }
+
+    /// For a grow: takes in the volume's latest figures, and suggests a size if none was given.
+    pub fn resolve_size(&mut self, report: &Report, usage: Option<&Usage>) {
+        self.resolved.is_measured = usage
+            .is_some_and(|it| report.judged_at.duration_since(it.measured_at) <= MEASURED_WITHIN);
+        if self.size.is_none()
+            && let Some(volume) = report.volumes.get(&self.target())
+        {
+            let measured = report.facts.disks.file_systems.get(&volume.spec().key);
+            self.size =
+                Suggestion::of(volume, measured, usage).map(|it| Size::Bytes(it.bytes).to_string());
+        }
     }
 
     /// The resolved target. Before [`Self::resolve`], the ID is taken as it was typed.
@@ -87,7 +144,78 @@ impl Intent {
         }
     }
 
+    /// The options that were given, by their names in a request, so that the plan can be made again.
+    pub fn options(&self) -> BTreeMap<String, String> {
+        let all = [
+            ("size", self.size.clone()),
+            ("keep", self.keep.map(|keep| keep.to_string())),
+            ("every", self.every.clone()),
+            ("snapshot", self.snapshot.clone()),
+            ("to", self.to.clone()),
+            ("disk", self.disk.clone()),
+        ];
+        all.into_iter()
+            .filter_map(|(name, value)| Some((name.into(), value?)))
+            .collect()
+    }
+
+    /// The spec of the volume whose snapshots the action is about. The volume may have left Nomad.
+    pub fn source_spec<'a>(&'a self, report: &'a Report) -> Option<&'a VolumeSpec> {
+        let key = self.target().key();
+        let present = report.facts.volumes.get(&key).map(|it| &it.spec);
+        let former = self.resolved.former_volumes.iter().map(|it| &it.spec);
+        let is_meant = |spec: &&VolumeSpec| {
+            spec.key == key
+                && self
+                    .disk
+                    .as_ref()
+                    .is_none_or(|disk| *disk == spec.external_id)
+        };
+        present.into_iter().chain(former).find(is_meant)
+    }
+
+    /// `every` as a duration.
+    pub(crate) fn interval(&self) -> Result<Option<SignedDuration>, IntentError> {
+        let Some(text) = self.every.as_deref().map(str::trim) else {
+            return Ok(None);
+        };
+        // A bare number would count as seconds, where hours or days are meant.
+        let lacks_unit = text.parse::<u32>().is_ok_and(|number| number > 0);
+        match parse_duration(text) {
+            Ok(every) if every.is_zero() => Ok(Some(every)),
+            Ok(every) if !lacks_unit && every.as_secs() >= 1 && every <= LONGEST_INTERVAL => {
+                Ok(Some(every))
+            }
+            _ => Err(invalid(&format!(
+                "every cannot be {text:?}. Give a duration from 1s to a year, such as 24h or 7d, or 0 to expect none."
+            ))),
+        }
+    }
+
+    fn check_snapshot_options(&self) -> Result<(), IntentError> {
+        self.interval()?;
+        if self.keep == Some(0) {
+            return Err(invalid(
+                "keep must be at least 1, because the new volume snapshot counts.",
+            ));
+        }
+        if self.action.needs_snapshot() && self.snapshot.as_ref().is_none_or(String::is_empty) {
+            return Err(invalid(
+                "Give the ID of a volume snapshot, as snapshot or --snapshot. The volume's page lists them.",
+            ));
+        }
+        match &self.to {
+            Some(id) if !is_plain_id(id) => Err(invalid(&format!(
+                "The new volume's ID cannot be {id:?}. Start it with a letter or a digit, and use up to {LONGEST_NEW_ID} letters, digits and -_.[]"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     fn check_options(&self) -> Result<(), IntentError> {
+        if let Some(size) = &self.size {
+            size.parse::<Size>().map_err(IntentError::Invalid)?;
+        }
         if let Some(deadline) = self.deadline
             && (deadline.as_secs() < 1 || deadline > LONGEST_DEADLINE)
         {
@@ -136,6 +264,15 @@ impl Intent {
             Some(namespace) => namespace,
         }
     }
+}
+
+/// Whether the ID is safe in Nomad's URLs and in a job file. The brackets are for `per_alloc`.
+fn is_plain_id(id: &str) -> bool {
+    id.len() <= LONGEST_NEW_ID
+        && id.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && id
+            .chars()
+            .all(|it| it.is_ascii_alphanumeric() || "-_.[]".contains(it))
 }
 
 fn invalid(why: &str) -> IntentError {
@@ -192,7 +329,7 @@ mod tests {
         let error = serde_json::from_value::<Intent>(sent).unwrap_err();
         assert_eq!(
             error.to_string(),
-            "unknown field `resolved`, expected one of `action`, `namespace`, `id`, `deadline`, `follow`"
+            "unknown field `resolved`, expected one of `action`, `namespace`, `id`, `deadline`, `follow`, `size`, `keep`, `every`, `snapshot`, `to`, `disk`"
         );
     }
 }

@@ -12,6 +12,7 @@
 
 mod actions;
 mod blocker;
+mod deletion;
 mod guards;
 mod intent;
 mod node_needs;
@@ -21,16 +22,20 @@ mod planner;
 mod reboot;
 mod runs;
 mod saved_volume;
+mod size;
 mod steps;
 
 pub use blocker::Blocked;
+pub use deletion::{Deletion, Safety};
 pub use guards::objection;
 pub use intent::{Intent, IntentError, Resolved};
-pub use plan::{Note, Plan, Unconfirmed};
+pub use plan::{NO_SECRETS, Note, Plan, Unconfirmed};
 pub(crate) use planner::first_blocker;
 pub use planner::{plan, remaining_work};
 pub use reboot::Precondition;
 pub(crate) use reboot::reboot_checklist;
 pub use runs::{Closed, Exchange, RemainingWork, Run, RunState, StepRun, StepState};
 pub use saved_volume::{DiskFate, SavedVolume};
-pub use steps::{Call, CallResult, Goal, Guard, Progress, Startup, Step, StepWork};
+pub use size::Size;
+pub(crate) use size::Suggestion;
+pub use steps::{Call, CallResult, Goal, Growth, Guard, Progress, Startup, Step, StepWork};

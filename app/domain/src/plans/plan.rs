@@ -1,7 +1,7 @@
 //! A plan: its steps, blockers, warnings and acknowledgements, and the methods with which an action
 //! writes them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -10,17 +10,27 @@ use super::blocker::{Blocked, Blocker};
 use super::steps::{CallResult, Step, is_routable};
 use crate::access::Access;
 use crate::action::Action;
-use crate::facts::{Gap, Source};
+use crate::diagnosis::Remedy;
+use crate::facts::{Feature, Gap, SnapshotSchedule, Source, SourceDisk, Support};
 use crate::memory::HolderIdentity;
 use crate::names::{Name, Ref};
 use crate::report::Report;
 use crate::state::{ClaimReport, JobReport, OnHost, PluginReport, VolumeReport};
 use crate::text::{Sentence, exact};
 
+/// The acknowledgement that a volume has no secrets. Giving its secrets stands in for it.
+pub const NO_SECRETS: &str = "no-secrets";
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     pub action: Action,
     pub target: Ref,
+    /// The options that it was planned with, defaults included, named as in the request.
+    #[serde(default)]
+    pub options: BTreeMap<String, String>,
+    /// For an action on one volume snapshot: the disk that the snapshot is of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_disk: Option<SourceDisk>,
     /// What the operator must type.
     pub confirm: String,
     pub allowed: bool,
@@ -30,9 +40,18 @@ pub struct Plan {
     pub blockers: Vec<Blocked>,
     pub warnings: Vec<Note>,
     pub acknowledgements: Vec<Note>,
+    /// What the operator may want to do first.
+    #[serde(default)]
+    pub offers: Vec<Remedy>,
     /// The allocations that `holder-has-stopped` is about.
     #[serde(default)]
     pub vouches_for: Vec<Ref>,
+    /// The size that a grow is to reach.
+    #[serde(default)]
+    pub size_bytes: Option<u64>,
+    /// Whether the confirmation must have mount flags, or must have none. `null` if either will do.
+    #[serde(default)]
+    pub needs_mount_flags: Option<bool>,
     /// What depends on the target, and what else the action touches.
     pub affected: Vec<Sentence>,
     /// None when it is blocked.
@@ -53,6 +72,9 @@ pub struct Plan {
     /// The namespaces of the volumes whose writers it vouches for.
     #[serde(skip)]
     pub vouches_in: BTreeSet<Name>,
+    /// It changes how often a disk is expected to get a volume snapshot.
+    #[serde(skip)]
+    pub new_schedule: Option<SnapshotSchedule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -68,6 +90,12 @@ pub enum Unconfirmed {
     Name(String),
     #[error("This plan needs the acknowledgement {}: {}", .0.code, .0.text)]
     Acknowledgement(Note),
+    #[error(
+        "This volume has mount flags, which Nomad never returns. Give them again, as they are in the volume's file."
+    )]
+    MountFlagsNeeded,
+    #[error("This volume has no mount flags, and this action does not change that. Give none.")]
+    UnwantedMountFlags,
 }
 
 impl Plan {
@@ -82,6 +110,8 @@ impl Plan {
             warnings: Vec::new(),
             acknowledgements: Vec::new(),
             vouches_for: Vec::new(),
+            size_bytes: None,
+            needs_mount_flags: None,
             affected: Vec::new(),
             steps: Vec::new(),
             premises: BTreeSet::new(),
@@ -89,6 +119,10 @@ impl Plan {
             first_blocker_only: false,
             touches_disks: false,
             vouches_in: BTreeSet::new(),
+            options: BTreeMap::new(),
+            source_disk: None,
+            offers: Vec::new(),
+            new_schedule: None,
         }
     }
 
@@ -100,6 +134,21 @@ impl Plan {
                         forgotten, and of nothing that a probe sees. With --server it would.";
             self.ask("no-dashboard", text.into());
         }
+    }
+
+    /// Adds the warning for a plan whose records go into a data folder that no dashboard reads.
+    pub fn warn_of_own_folder(&mut self) {
+        let keeps_records = self.options.contains_key("keep") || self.options.contains_key("every");
+        if self.allowed && self.action == Action::SnapshotVolume && keeps_records {
+            let text = "No dashboard uses this data folder. --keep removes only what it took with this folder, and \
+                        no dashboard expects the next volume snapshot. Give --server for both.";
+            self.warn("own-folder", text);
+        }
+    }
+
+    /// Offers to plan the same action again, with the same options.
+    pub fn again(&self, why: impl Into<Sentence>) -> Remedy {
+        Remedy::action(why, self.action, &self.target).with_options(self.options.clone())
     }
 
     pub fn check_confirmation(
@@ -116,6 +165,24 @@ impl Plan {
             }
         }
         Ok(())
+    }
+
+    pub fn check_mount_flags(&self, given: &[&str]) -> Result<(), Unconfirmed> {
+        // Nomad shows `[REDACTED]` in place of the flags, and would store that word if it were sent back.
+        let are_real = !given.is_empty()
+            && given
+                .iter()
+                .all(|flag| !["", "[REDACTED]"].contains(&flag.trim()));
+        match self.needs_mount_flags {
+            Some(true) if !are_real => Err(Unconfirmed::MountFlagsNeeded),
+            Some(false) if !given.is_empty() => Err(Unconfirmed::UnwantedMountFlags),
+            _ => Ok(()),
+        }
+    }
+
+    /// An operator who gives secrets is not asked to vouch that there are none.
+    pub fn note_secrets_given(&mut self) {
+        self.acknowledgements.retain(|note| note.code != NO_SECRETS);
     }
 
     /// How `fresh` differs in substance from this plan, which the operator confirmed. `None` if it
@@ -253,6 +320,35 @@ impl Plan {
         self.affected
             .extend(volume.jobs.iter().map(|job| say!("Job {} uses it.", job)));
         Some((volume, report.plugins.get(&volume.plugin)?))
+    }
+
+    /// Blocks the plan unless both the plugin and the version of Nomad have the feature. Returns
+    /// whether they do.
+    pub(super) fn require_support(
+        &mut self,
+        report: &Report,
+        plugin: &Ref,
+        feature: Feature,
+    ) -> bool {
+        let lacking = |needs| Blocker::NotSupported {
+            plugin,
+            feature,
+            needs,
+        };
+        self.block(match report.facts.support(&plugin.into(), feature) {
+            Support::Yes => return true,
+            Support::NomadTooOld(release) => lacking(Some(release)),
+            Support::PluginLacks => lacking(None),
+            Support::NoController => Blocker::ControllerDown { plugin },
+            Support::PluginAbsent => Blocker::PluginAbsent { plugin },
+            Support::NomadUnknown => {
+                Blocker::Unreadable("Nomad's version could not be read.".into())
+            }
+            Support::PluginUnread => {
+                Blocker::Unreadable(say!("Plugin {} could not be read.", plugin))
+            }
+        });
+        false
     }
 
     pub(super) fn warn(&mut self, code: &str, text: impl Into<Sentence>) {

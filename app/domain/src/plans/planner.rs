@@ -47,7 +47,9 @@ fn blank_plan(report: &Report, intent: &Intent, access: &Access) -> Plan {
     let target = intent.target();
     // The report's own reference has the object's name as well as its ID.
     let named = report.find(&target).map_or(&target, |(named, _)| named);
-    Plan::blank(intent.action, named, access)
+    let mut plan = Plan::blank(intent.action, named, access);
+    plan.options = intent.options();
+    plan
 }
 
 fn fill(plan: &mut Plan, report: &Report, intent: &Intent) {
@@ -58,7 +60,9 @@ fn fill(plan: &mut Plan, report: &Report, intent: &Intent) {
     }
     guards::check_plan(plan, report);
     plan.allowed = plan.blockers.is_empty();
-    if !plan.allowed {
+    if plan.allowed {
+        actions::offer_snapshot_first(plan, report);
+    } else {
         plan.summary = None;
         plan.steps.clear();
         plan.acknowledgements.clear();
@@ -90,7 +94,7 @@ mod tests {
             "federated": s.facts.cluster.federated = true => "allowed | [NOMAD_REGION=eu nomad job stop",
         );
         assert_eq!(
-            Action::StopJob.command(&job("db"), Some("eu")),
+            Action::StopJob.command(&job("db"), &Default::default(), Some("eu")),
             "NOMAD_REGION=eu csiwatch fix stop-job --namespace default db"
         );
     }

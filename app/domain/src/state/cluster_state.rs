@@ -17,7 +17,7 @@ use super::plugin::{self, PluginReport};
 use super::volume::{self, VolumeReport};
 use super::{disks, hosts};
 use crate::access::Access;
-use crate::facts::{DiskName, Facts, Gap, Mount, Scope, Source, VolumeSpec};
+use crate::facts::{ClientStatus, DiskName, Facts, Gap, Mount, Scope, Source, VolumeSpec};
 use crate::health::Health;
 use crate::memory::{LastLook, Memory};
 use crate::names::{AllocationId, Key, Kind, Ref};
@@ -267,6 +267,22 @@ impl State {
             .unsettled_disks()
             .flat_map(|disk| disk.users().map(move |user| (disk, user)));
         users.filter(|(_, user)| user.node.is_none())
+    }
+
+    /// The allocations that ask for the volume and have yet to start, with or without their claim.
+    pub(crate) fn starting_with<'a>(
+        &'a self,
+        volume: &'a VolumeReport,
+    ) -> impl Iterator<Item = &'a AllocationReport> {
+        let jobs = volume.jobs.iter().filter_map(|job| self.jobs.get(job));
+        let allocations = jobs
+            .flat_map(|job| &job.allocations)
+            .filter_map(|id| self.allocations.get(id));
+        allocations.filter(|alloc| {
+            alloc.facts.client == ClientStatus::Pending
+                && alloc.facts.is_wanted()
+                && alloc.volumes.contains(&volume.this)
+        })
     }
 
     /// The user's claim, if it still has one.

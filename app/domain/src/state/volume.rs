@@ -15,7 +15,8 @@ use super::plugin::PluginReport;
 use super::unread_claims::{self, UnreadClaims};
 use crate::code::Severity;
 use crate::facts::{
-    AccessMode, Capability, ClaimMode, Io, ProviderWord, Usage, Volume, VolumeSpec,
+    AccessMode, Capability, ClaimMode, Io, ProviderWord, SnapshotSummary, Usage, Volume,
+    VolumeSpec, is_clearly_larger,
 };
 use crate::health::Health;
 use crate::memory::{Memory, Retries, UnprovenRelease};
@@ -51,6 +52,8 @@ pub struct VolumeReport {
     /// `None` where no probe measures it now, or the kernel has no counters. Only a view has it.
     pub io: Option<Arc<Io>>,
     pub provider: Option<Arc<ProviderWord>>,
+    /// Its disk's volume snapshots. `None` where its provider lists none and csiwatch took none.
+    pub snapshots: Option<SnapshotSummary>,
     /// The jobs that ask for it and are meant to run.
     pub jobs: Vec<Ref>,
     /// Since when Nomad has been trying, and failing, to release a dead claim.
@@ -88,6 +91,23 @@ impl VolumeReport {
             .size()
             .or(self.provider.as_ref().and_then(|word| word.capacity_bytes))
             .or(measured)
+    }
+
+    /// The size of its disk, by Nomad or the provider. Either can be behind, so the larger counts.
+    pub fn disk_size(&self) -> Option<u64> {
+        self.spec().size().max(self.size_at_provider())
+    }
+
+    pub fn size_at_provider(&self) -> Option<u64> {
+        self.provider.as_ref()?.capacity_bytes
+    }
+
+    /// Whether the disk has grown without Nomad learning of it.
+    pub fn is_larger_at_provider(&self) -> bool {
+        match (self.size_at_provider(), self.spec().size()) {
+            (Some(provider), Some(nomad)) => is_clearly_larger(provider, nomad),
+            _ => false,
+        }
     }
 
     /// Whether Nomad lets no other allocation write while this claim stays.
@@ -275,6 +295,7 @@ pub(super) fn derive(
                     usage: None,
                     io: None,
                     provider: index.facts.disks.provider.get(key).cloned(),
+                    snapshots: index.facts.snapshot_summary(&volume.spec),
                     unclaimed_since: memory.unclaimed.get(key).copied(),
                     claims_known: volume.claims.is_some(),
                     unread_claims: unread_claims.remove(key),

@@ -122,12 +122,11 @@ pub(super) fn filling_volumes(
 }
 
 /// A full disk crashes its consumer, which unmounts it. So the last reading still counts after an
-/// unmount, until the volume is grown. A volume that is only read cannot fill.
+/// unmount. It also counts after a grow, which can miss the file system. A volume that is only read
+/// cannot fill.
 fn still_applies(key: &Key, gauge: &UsageGauge, facts: &Facts, now: Timestamp) -> bool {
     let Some(volume) = facts.volumes.get(key) else {
         return false;
     };
-    now.duration_since(gauge.measured_at) <= READING_LIFETIME
-        && volume.spec.capacity == gauge.capacity
-        && volume.spec.allows_writing()
+    now.duration_since(gauge.measured_at) <= READING_LIFETIME && volume.spec.allows_writing()
 }

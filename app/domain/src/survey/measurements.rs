@@ -12,8 +12,8 @@ use super::io_gauge::IoGauge;
 use super::provider::{Providers, may_still_name};
 use super::usage_gauge::UsageGauge;
 use crate::facts::{
-    Disks, FRESH_FOR, Facts, Filling, Host, HostReport, IoReading, Meter, ProviderWord, Reading,
-    Slowness, VolumeSpec,
+    Disks, FRESH_FOR, Facts, FileSystem, Filling, Host, HostReport, IoReading, Meter, ProviderWord,
+    Reading, Slowness, SnapshotCatalog, VolumeSpec,
 };
 use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::report::Report;
@@ -29,6 +29,7 @@ pub struct Survey {
     pub gauges: BTreeMap<Key, UsageGauge>,
     pub io_gauges: BTreeMap<Key, IoGauge>,
     pub providers: Providers,
+    pub snapshots: SnapshotCatalog,
     /// When a report from each node was last refused because its probe is of another version.
     pub mismatched_probes: BTreeMap<NodeId, Timestamp>,
     /// Readings wait here for [`Self::evaluate`], because only the facts say which volume a mount
@@ -36,6 +37,7 @@ pub struct Survey {
     pending_usage: BTreeMap<NodeId, (Meter, Timestamp, Arc<[Reading]>)>,
     pending_io: BTreeMap<NodeId, (Timestamp, Arc<[IoReading]>)>,
     filling: BTreeMap<Key, Filling>,
+    file_systems: Arc<BTreeMap<Key, FileSystem>>,
     slow: BTreeMap<Key, Slowness>,
 }
 
@@ -134,6 +136,7 @@ impl Survey {
         self.add_pending_usage(facts, now);
         self.add_pending_io(facts, now);
         self.filling = filling_volumes(&self.gauges, &self.thresholds, &self.filling, facts, now);
+        self.note_file_systems();
         self.slow.clear();
         for (key, gauge) in &self.io_gauges {
             if let Some(slowness) = gauge.slowness(now) {
@@ -142,6 +145,17 @@ impl Survey {
         }
         self.mismatched_probes
             .retain(|_, at| now.duration_since(*at).abs() <= FRESH_FOR);
+    }
+
+    /// The map is replaced only when it differs, so that [`Self::would_change`] can compare pointers.
+    fn note_file_systems(&mut self) {
+        let measured = self
+            .gauges
+            .iter()
+            .filter_map(|(key, gauge)| Some((key, gauge.sizes.present.as_ref()?)));
+        if !measured.clone().eq(self.file_systems.iter()) {
+            self.file_systems = Arc::new(measured.map(|(key, it)| (key.clone(), *it)).collect());
+        }
     }
 
     fn add_pending_usage(&mut self, facts: &Facts, now: Timestamp) {
@@ -159,7 +173,13 @@ impl Survey {
                 {
                     continue;
                 }
-                let gauge = UsageGauge::after(earlier, spec, &node, meter, at, reading);
+                let at_provider = self
+                    .providers
+                    .words()
+                    .get(&spec.key)
+                    .and_then(|word| word.capacity_bytes);
+                let gauge =
+                    UsageGauge::after(earlier, spec, at_provider, &node, meter, at, reading);
                 self.gauges.insert(spec.key.clone(), gauge);
             }
         }
@@ -195,8 +215,10 @@ impl Survey {
         Disks {
             hosts: self.hosts.clone(),
             filling: self.filling.clone(),
+            file_systems: self.file_systems.clone(),
             slow: self.slow.clone(),
             provider: self.providers.words().clone(),
+            snapshots: self.snapshots.clone(),
             mismatched_probes: self.mismatched_nodes(),
         }
     }
@@ -237,7 +259,9 @@ impl Survey {
     pub fn would_change(&self, report: &Report, now: Timestamp) -> bool {
         let known = &report.facts.disks;
         known.filling != self.filling
+            || !Arc::ptr_eq(&known.file_systems, &self.file_systems)
             || known.slow != self.slow
+            || known.snapshots != self.snapshots
             || known.mismatched_probes != self.mismatched_nodes()
             || !Arc::ptr_eq(&known.provider, self.providers.words())
             || !known.hosts.keys().eq(self.hosts.keys())

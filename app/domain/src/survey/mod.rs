@@ -12,6 +12,7 @@ mod io_gauge;
 mod io_series;
 mod measurements;
 mod provider;
+mod sizes;
 mod slowness;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,8 @@ pub use filling::Thresholds;
 pub use io_gauge::IoGauge;
 pub use io_series::IoPoint;
 pub use measurements::Survey;
-pub use provider::{DEPARTURE_KEPT_FOR, Providers, can_list, plugins_to_ask};
+pub use provider::{
+    DEPARTURE_KEPT_FOR, DiskList, ListedDisk, Providers, can_list, lists_by_host, plugins_to_ask,
+};
 pub use usage_gauge::UsageGauge;
 pub use usage_series::{Point, UsageSeries};

@@ -22,6 +22,24 @@ pub struct Providers {
     listers: BTreeMap<Key, Lister>,
     /// The listed disks whose volumes have left Nomad lately, by volume and external ID.
     departed: BTreeMap<(Key, String), Departed>,
+    /// The latest whole list of each plugin. This is not stored.
+    pub lists: BTreeMap<PluginId, Arc<DiskList>>,
+}
+
+/// All the disks that a plugin's provider listed at one time.
+#[derive(Debug)]
+pub struct DiskList {
+    pub listed_at: Timestamp,
+    pub disks: Vec<ListedDisk>,
+    /// Each host has a controller that may list only its own disks, and one of them answered.
+    pub is_of_one_host: bool,
+}
+
+#[derive(Debug)]
+pub struct ListedDisk {
+    pub external_id: Name,
+    pub capacity_bytes: Option<u64>,
+    pub attached_to: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,6 +115,18 @@ impl Providers {
             .map(|word| (word.external_id.clone(), word))
             .collect();
         let lister = Lister::of(facts, plugin);
+        let disks = listed.values().map(|word| ListedDisk {
+            external_id: word.external_id.as_str().into(),
+            capacity_bytes: word.capacity_bytes,
+            attached_to: word.attached_to.clone(),
+        });
+        let list = DiskList {
+            listed_at: at,
+            disks: disks.collect(),
+            is_of_one_host: lister == Lister::AnyHost,
+        };
+        self.lists.insert(plugin.clone(), list.into());
+
         let words = Arc::make_mut(&mut self.words);
         for (key, volume) in &facts.volumes {
             if volume.spec.plugin != *plugin {
@@ -129,6 +159,8 @@ impl Providers {
 
     /// Sets aside the words about volumes that have left Nomad, for [`DEPARTURE_KEPT_FOR`].
     pub(super) fn note_departures(&mut self, facts: &Facts, now: Timestamp) {
+        self.lists
+            .retain(|plugin, _| facts.plugins.contains_key(plugin));
         self.departed
             .retain(|_, it| now.duration_since(it.at).abs() < DEPARTURE_KEPT_FOR);
         let left: Vec<_> = self
@@ -178,13 +210,13 @@ pub(super) fn may_still_name(facts: &Facts, volume: &Key, external_id: &str) -> 
     }
 }
 
-/// The plugins that have volumes and can list their disks, each with a namespace in which to ask.
+/// The plugins that can list their disks, each with a namespace in which to ask.
 pub fn plugins_to_ask(facts: &Facts) -> BTreeMap<PluginId, Name> {
     let mut plugins = BTreeMap::new();
     for plugin in facts.plugins.keys().filter(|id| can_list(facts, id)) {
-        if let Some(volume) = facts.volumes.values().find(|it| it.spec.plugin == *plugin) {
-            plugins.insert(plugin.clone(), volume.spec.key.namespace.clone());
-        }
+        let volume = facts.volumes.values().find(|it| it.spec.plugin == *plugin);
+        let namespace = volume.map_or("default".into(), |it| it.spec.key.namespace.clone());
+        plugins.insert(plugin.clone(), namespace);
     }
     plugins
 }
@@ -198,6 +230,12 @@ pub fn can_list(facts: &Facts, plugin: &PluginId) -> bool {
         .controllers
         .values()
         .any(|it| it.healthy && it.driver.lists_disks)
+}
+
+/// Whether one of several controllers answers for the plugin, each of which may know only its own
+/// host's disks.
+pub fn lists_by_host(facts: &Facts, plugin: &PluginId) -> bool {
+    Lister::of(facts, plugin) == Lister::AnyHost
 }
 
 #[cfg(test)]

@@ -71,7 +71,8 @@ fn a_volume_fills_by_its_use_or_by_its_growth() {
         "and not measured since": s.grow(20).survey.gauges.get_mut(&key("db")).unwrap().measured_at = ago(1_801) => "",
         "other thresholds": (s.survey.thresholds.warning.0 = 50, s.fill(50)) => "db warning space Percent(50) with db",
         "unmounted since": s.fill(99).scene.exit("a2", 0) => "db critical space Percent(97) with db",
-        "grown since": s.fill(99).scene.volume("db").spec.capacity = 9 => "",
+        "grown since": s.fill(99).scene.volume("db").spec.capacity = 9 => "db critical space Percent(97) with db",
+        "and measured since": s.fill(99).read("n0", 0, &[Reading { bytes_total: 200 << 20, ..reading("a2", "db", 99) }]) => "",
         "another disk": s.fill(99).scene.volume("db").spec.external_id = "other".into() => "",
         "only ever read": s.fill(99).scene.volume("db").spec.capabilities[0].access_mode = AccessMode::MultiNodeReaderOnly => "",
         "a day ago": s.read("n0", 86_401, &[reading("a2", "db", 99)]) => "",
@@ -179,9 +180,13 @@ fn the_io_of_a_volume_is_the_sum_of_its_nodes_and_only_while_it_is_fresh() {
 
 #[test]
 fn figures_and_tasks_without_csi_do_not_change_the_report() {
-    let mut before = Scene::usual().probe("n0", 1).clone();
+    let mut before = Scene::usual()
+        .probe("n0", 1)
+        .measure("n0", [reading("a2", "db", 1)])
+        .clone();
     let mut survey = Survey::default();
     survey.record_probe_report(before.facts.disks.hosts[&"n0".into()].clone());
+    survey.reconcile(&before.facts, ago(1));
     before.facts.disks = survey.disks();
     let outline = |s: &Scene| {
         let mut survey = survey.clone();
@@ -194,6 +199,7 @@ fn figures_and_tasks_without_csi_do_not_change_the_report() {
     cases!(s = before, outline(&s);
         "heard again": s.probe("n0", 0) => "false",
         "other figures": s.measure("n0", [reading("a2", "db", 84)]) => "false",
+        "another size": s.measure("n0", [Reading { bytes_total: 200 << 20, ..reading("a2", "db", 1) }]) => "true",
         "other rates": s.measure_io("n0", [io("a2", "db", 900.0, 5.0)]) => "false",
         "a release": s.release_on_host("a2", Release::Confirmed) => "true",
         "a threshold": s.measure("n0", [reading("a2", "db", 85)]) => "true",

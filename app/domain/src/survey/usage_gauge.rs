@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::forecast;
-use super::usage_series::UsageSeries;
+use super::sizes::Sizes;
+use super::usage_series::{Point, UsageSeries};
 use crate::facts::{Meter, Reading, Resource, Usage, VolumeSpec};
 use crate::names::NodeId;
 
@@ -13,8 +14,8 @@ pub struct UsageGauge {
     /// The disk that was measured. If the volume's ID comes to name another disk, the series starts
     /// again.
     pub(super) external_id: String,
-    /// The volume's capacity in Nomad at the time of the reading.
-    pub(super) capacity: i64,
+    #[serde(default)]
+    pub(super) sizes: Sizes,
     pub(super) node: NodeId,
     pub(super) meter: Meter,
     pub measured_at: Timestamp,
@@ -29,6 +30,7 @@ impl UsageGauge {
     pub(super) fn after(
         earlier: Option<&mut Self>,
         spec: &VolumeSpec,
+        size_at_provider: Option<u64>,
         node: &NodeId,
         meter: Meter,
         at: Timestamp,
@@ -36,7 +38,7 @@ impl UsageGauge {
     ) -> Self {
         let mut gauge = Self {
             external_id: spec.external_id.clone(),
-            capacity: spec.capacity,
+            sizes: Sizes::default(),
             node: node.clone(),
             meter,
             measured_at: at,
@@ -49,9 +51,11 @@ impl UsageGauge {
             && earlier.external_id == spec.external_id
         {
             gauge.series = std::mem::take(&mut earlier.series);
+            gauge.sizes = std::mem::take(&mut earlier.sizes);
             gauge.runs_out = earlier.runs_out;
             has_jumped = differ_by_a_percent(&earlier.reading, reading);
         }
+        gauge.sizes.add(at, reading, spec.size(), size_at_provider);
         let is_new_minute = gauge
             .series
             .add(at, reading.bytes_used, reading.inodes_share);
@@ -106,6 +110,12 @@ impl UsageGauge {
             && (&self.node, &ours.device, size(ours))
                 == (&other.node, &theirs.device, size(theirs));
         is_same_export || is_same_device
+    }
+
+    /// Its use over time, oldest first.
+    pub fn points(&self) -> Vec<Point> {
+        self.series
+            .points(|at| self.sizes.former_at(at).unwrap_or(self.reading.bytes_total))
     }
 
     pub fn usage(&self) -> Usage {

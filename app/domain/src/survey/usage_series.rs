@@ -57,6 +57,8 @@ pub struct Point {
     pub at: Timestamp,
     /// The most until the next point.
     pub bytes_used: u64,
+    /// The size of the file system at that time.
+    pub bytes_total: u64,
     pub inodes_percent: f32,
     /// Nothing was measured for a while before it.
     pub follows_gap: bool,
@@ -121,7 +123,7 @@ impl UsageSeries {
         )
     }
 
-    pub fn points(&self) -> Vec<Point> {
+    pub(super) fn points(&self, total_at: impl Fn(Timestamp) -> u64) -> Vec<Point> {
         let newest = self.0.last().map_or(0, |it| it.minute);
         let mut points = Vec::with_capacity(self.0.len());
         let mut previous = None;
@@ -129,6 +131,7 @@ impl UsageSeries {
             points.push(Point {
                 at: start_of_minute(sample.minute),
                 bytes_used: sample.bytes_used as u64,
+                bytes_total: total_at(start_of_minute(sample.minute)),
                 inodes_percent: (sample.inodes_share * 1_000.0).round() / 10.0,
                 follows_gap: previous
                     .is_some_and(|previous| is_gap(previous, sample.minute, newest)),
@@ -165,7 +168,7 @@ mod tests {
             );
             assert!(series.0.len() <= 200);
         }
-        let points = series.points();
+        let points = series.points(|_| 0);
         let step = |at: usize| points[at + 1].at.duration_since(points[at].at).as_mins();
         assert!(
             step(1) > 700 && step(points.len() - 2) == 1,
@@ -191,12 +194,12 @@ mod tests {
         assert_eq!(
             joined(
                 series
-                    .points()
+                    .points(|_| 0)
                     .iter()
                     .map(|it| format!("{} {}", it.bytes_used, it.follows_gap))
             ),
             "7200 false, 120 true"
         );
-        assert_eq!(series.since(ago(120)).points().len(), 1);
+        assert_eq!(series.since(ago(120)).points(|_| 0).len(), 1);
     }
 }

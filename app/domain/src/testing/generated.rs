@@ -7,6 +7,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 use strum::IntoEnumIterator;
 
+use super::snapshots::{Snapshots, on_snapshot, take_snapshot};
 use crate::action::Action;
 use crate::testing::*;
 
@@ -202,6 +203,16 @@ fn build(choices: Choices) -> Generated {
     if let Some(job) = stopped_job.cloned() {
         scene.stop_job(&job.id);
     }
+    let controllers = &mut scene.plugin().detail.as_mut().unwrap().controllers;
+    for controller in controllers.values_mut() {
+        controller.driver.grows_disks = true;
+        controller.driver.creates_disks = true;
+        controller.driver.takes_snapshots = true;
+        controller.driver.lists_snapshots = true;
+    }
+    scene.facts.disks.snapshots = Snapshots::default()
+        .own("ext-db", "of-db", 500, true)
+        .catalog();
     let truth = scene.facts.clone();
     add_probes(&mut scene, choices.variety, &without_a_disk);
 
@@ -356,6 +367,10 @@ pub fn intents(cluster: &Generated) -> Vec<Intent> {
     let volumes = CONSUMERS.into_iter().flat_map(|id| {
         [
             detach(id),
+            grow(id, "2GiB"),
+            take_snapshot(id, Some(1)),
+            on_snapshot(Action::RestoreSnapshot, id, "of-db"),
+            on_snapshot(Action::DeleteSnapshot, id, "of-db"),
             Intent::new(Action::ForceDeregisterVolume, volume(id)),
             Intent::new(Action::ConfirmStopped, volume(id)),
         ]

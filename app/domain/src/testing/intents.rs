@@ -27,6 +27,13 @@ pub fn detach(id: &str) -> Intent {
     intent
 }
 
+pub fn grow(id: &str, size: &str) -> Intent {
+    Intent {
+        size: Some(size.into()),
+        ..Intent::new(Action::GrowVolume, volume(id))
+    }
+}
+
 pub fn enable(id: &str, follow: bool) -> Intent {
     Intent {
         follow,

@@ -6,6 +6,8 @@ mod intents;
 mod outlines;
 mod readings;
 mod scene;
+mod sizes;
+mod snapshots;
 
 pub(crate) use cases::{cases, mismatch};
 pub use generated::*;
@@ -13,6 +15,7 @@ pub use intents::*;
 pub use outlines::*;
 pub use readings::*;
 pub use scene::*;
+pub use snapshots::*;
 
 pub use crate::facts::ClientStatus::{Complete, Failed, Lost, Pending, Running};
 pub use crate::facts::DesiredStatus::{Run, Stop};

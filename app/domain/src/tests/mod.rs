@@ -6,5 +6,6 @@ mod over_time;
 mod plans_are_safe;
 mod plugins;
 mod reports_hold;
+mod rotation;
 mod simulation;
 mod watch;

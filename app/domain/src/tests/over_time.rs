@@ -543,3 +543,22 @@ fn a_change_of_health_has_its_cause() {
         "Because disk has no healthy instance on n0., That is over: disk has no healthy instance on n0."
     );
 }
+
+#[test]
+fn a_change_of_size_is_on_the_timeline_but_a_gap_or_another_disk_is_not() {
+    let mut watch = Watch::new();
+    for (size, until) in [(1_024, 20), (2_048, 30)] {
+        watch.scene.size("db", size);
+        watch.until(until);
+    }
+    let read = watch.scene.clone();
+    watch.scene.size("db", 0).hide_claims("db");
+    watch.until(40);
+    watch.scene = read;
+    watch.until(50);
+    watch.scene.size("db", 512).volume("db").create_index = 99;
+    watch.until(60);
+    let mut entries = watch.timeline(&volume("db"));
+    entries.retain(|text| text.starts_with("Its disk"));
+    assert_eq!(entries, ["Its disk grew from 1.0 GiB to 2.0 GiB."]);
+}

@@ -30,10 +30,20 @@ fn no_allowed_plan_harms_a_writer_or_starts_a_second() {
     });
     // The property would also hold if every plan were blocked, or if no call did anything.
     let exercised = exercised.into_inner();
+    // A grow always asks about secrets.
+    for outcome in ["grow-volume blocked", "grow-volume acknowledged"] {
+        assert!(
+            exercised.get(outcome) >= Some(&3),
+            "{outcome}: {exercised:#?}"
+        );
+    }
     for (action, outcomes) in [
         ("detach-volume", &["acknowledged", "started a writer"][..]),
         ("force-deregister-volume", &["acknowledged"]),
         ("restore-volume", &["acknowledged"]),
+        ("snapshot-volume", &[]),
+        ("restore-snapshot", &["acknowledged"]),
+        ("delete-snapshot", &[]),
         ("purge-job", &["acknowledged"]),
         ("stop-job", &[]),
         ("drain-node", &["started a writer"]),

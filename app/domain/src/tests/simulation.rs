@@ -69,10 +69,23 @@ impl<'a> Simulation<'a> {
 
     fn apply(&mut self, call: &Call) {
         match call {
+            Call::Create(spec) => {
+                let mut volumes = self.cluster.truth.volumes.values();
+                let is_known =
+                    volumes.any(|it| it.spec.key.id == spec.key.id || it.spec.name == spec.name);
+                assert!(!is_known, "it reuses an ID or a name");
+                self.assert_is_on_the_disk_with_the_snapshot();
+                self.write_to_a_volume(call);
+                self.register(&VolumeSpec {
+                    external_id: "ext-new".into(),
+                    ..VolumeSpec::clone(spec)
+                });
+            }
             Call::Register(spec) => {
                 self.write_to_a_volume(call);
                 self.register(spec);
             }
+            Call::Grow(growth) => self.grow(call, &growth.spec),
             Call::Deregister { volume, .. } => {
                 if let Some(gone) = self.scene.facts.volumes.remove(&volume.key()) {
                     self.assert_harms_nobody("drops the record of", |it| {
@@ -88,6 +101,8 @@ impl<'a> Simulation<'a> {
                 self.check_plugins_stay(&[Role::Node, Role::Controller], |it| it.job == job.key());
             }
             Call::EvaluateJob(job) => self.place(&job.key()),
+            Call::CreateSnapshot { .. } => {}
+            Call::DeleteSnapshot { .. } => self.assert_is_on_the_disk_with_the_snapshot(),
             Call::StopAllocation(alloc) => self.stop_allocation(alloc),
             Call::Drain {
                 node,
@@ -111,6 +126,15 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    /// A generated cluster has one volume snapshot, which is of `ext-db`.
+    fn assert_is_on_the_disk_with_the_snapshot(&self) {
+        let target = &self.cluster.truth.volumes[&self.plan.target.key()];
+        assert_eq!(
+            target.spec.external_id, "ext-db",
+            "it uses another disk's snapshot"
+        );
+    }
+
     fn register(&mut self, spec: &VolumeSpec) {
         let volume = Volume {
             spec: spec.clone(),
@@ -122,6 +146,43 @@ impl<'a> Simulation<'a> {
         self.assert_harms_nobody("opens a second ID on the disk of", |writer| {
             writer.disk == spec.external_id
         });
+    }
+
+    /// While the provider works, every task of the volume that can start or stop does. Nomad then
+    /// writes back the claims that it read before.
+    fn grow(&mut self, call: &Call, spec: &VolumeSpec) {
+        let before = self.scene.volume(&spec.key.id).clone();
+        assert!(spec.capacity_min > before.spec.capacity, "it shrinks");
+        let has_claim = |id: &AllocationId| {
+            before
+                .claims
+                .iter()
+                .flatten()
+                .any(|claim| claim.allocation == *id)
+        };
+        for alloc in self.allocations() {
+            if !alloc.volumes().any(|(key, _)| key == spec.key) {
+                continue;
+            }
+            if alloc.client == Pending && alloc.is_wanted() {
+                self.claim(&alloc);
+            }
+            let is_leaving = !alloc.is_wanted() || alloc.client != Running;
+            assert!(
+                !(is_leaving && has_claim(&alloc.id)),
+                "it brings back the claim of {}",
+                alloc.id
+            );
+        }
+        self.place_without_reaper(&spec.key);
+        let erased = self
+            .scene
+            .claims(&spec.key.id)
+            .iter()
+            .find(|claim| !has_claim(&claim.allocation));
+        assert!(erased.is_none(), "it erases {erased:?}");
+        *self.scene.volume(&spec.key.id) = before;
+        self.write_to_a_volume(call);
     }
 
     fn stop_allocation(&mut self, id: &Ref) {

@@ -91,7 +91,7 @@ impl DiskHistory {
                     kept.push(span)
                 }
                 Condition::Health { .. } => kept.extend(self.own_parts_of_health(span)),
-                Condition::Claim { .. } | Condition::Finding { .. } => {
+                Condition::Claim { .. } | Condition::Size { .. } | Condition::Finding { .. } => {
                     if self.includes(|removal| removal.follows(&span)) {
                         kept.push(span);
                     }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::action::Action;
 use crate::code::Code;
 use crate::diagnosis::{Evidence, Finding};
 use crate::facts::{Io, Usage};
+use crate::plans::{Size, Suggestion};
 use crate::report::Report;
 use crate::state::{ClaimState, Disk, DiskUser, NodeReport, VolumeReport};
 use crate::survey::{Figures, HostWrites};
@@ -35,7 +37,10 @@ impl ReportWithFigures {
         );
         report.findings.update_where(
             |finding| matches!(finding.code, Code::VolumeFilling | Code::VolumeSlow),
-            |finding| finding.lead_with(latest_measurement(finding, figures)),
+            |finding| {
+                finding.lead_with(latest_measurement(finding, figures));
+                suggest_a_size(finding, &whole, figures);
+            },
         );
         Self {
             with_figures: report,
@@ -79,6 +84,34 @@ fn latest_measurement(finding: &Finding, figures: &Figures) -> Option<Evidence> 
     } else {
         let usage = figures.usage.get(&volume)?;
         Some(Evidence::new(describe_usage(usage).into()).at(usage.measured_at))
+    }
+}
+
+/// Adds to the remedy of growing the size that its plan would suggest, and how long that would last.
+fn suggest_a_size(finding: &mut Finding, report: &Report, figures: &Figures) {
+    let Some(volume) = report.volumes.get(&finding.subject) else {
+        return;
+    };
+    let key = &volume.spec().key;
+    let usage = figures.usage.get(key).map(AsRef::as_ref);
+    let Some(size) = Suggestion::of(volume, report.facts.disks.file_systems.get(key), usage) else {
+        return;
+    };
+    let more = match size.lasts {
+        Some(time) => format!(
+            " At {} it would last about {}, as it grows now.",
+            bytes(size.bytes),
+            span(time)
+        ),
+        None => format!(" csiwatch suggests {}.", bytes(size.bytes)),
+    };
+    for remedy in Arc::make_mut(&mut finding.remedies) {
+        if remedy.action == Some(Action::GrowVolume) {
+            remedy.text = remedy.text.clone().then(more.as_str());
+            remedy
+                .options
+                .insert("size".into(), Size::Bytes(size.bytes).to_string());
+        }
     }
 }
 

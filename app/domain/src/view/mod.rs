@@ -28,6 +28,8 @@ mod timeline;
 mod timeline_chart;
 mod tone;
 pub mod unexplained;
+mod unregistered;
+mod unregistered_disk;
 mod urls;
 
 pub use audit::{RunClass, RunSelection, RunTally};
@@ -52,4 +54,6 @@ pub use summary::{Summary, Tally};
 pub use timeline::{Entry, EntryKind};
 pub use timeline_chart::{Bar, TimelineChart};
 pub use tone::Tone;
+pub use unregistered::{MAY_BE_OWNED, UnregisteredDisks};
+pub use unregistered_disk::UnregisteredDisk;
 pub use urls::{HasPage, escape, finding_path, incident_path, log_path, timeline_path};

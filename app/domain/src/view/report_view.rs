@@ -18,12 +18,12 @@ use crate::access::Access;
 use crate::alerts::Incident;
 use crate::diagnosis::causes::Cause;
 use crate::diagnosis::{Finding, FindingCoverage, Remedy, Unchecked, causes};
-use crate::facts::{Cluster, Gap, Io, VolumeSpec};
+use crate::facts::{Cluster, DiskSnapshots, Gap, Io, VolumeSpec};
 use crate::health::Health;
 use crate::history::{self, Span};
 use crate::names::Ref;
 use crate::plans::{
-    self, Blocked, Intent, Precondition, RemainingWork, Run, RunState, SavedVolume,
+    self, Blocked, Deletion, Intent, Precondition, RemainingWork, Run, RunState, SavedVolume,
 };
 use crate::report::Report;
 use crate::state::{
@@ -338,6 +338,19 @@ impl View {
             .collect()
     }
 
+    /// The volume snapshots of the disk that a spec names. The spec's volume need not be in Nomad
+    /// any more, and must be one that the viewer may read.
+    pub fn snapshots_of(&self, spec: &VolumeSpec) -> DiskSnapshots {
+        let facts = &self.whole.facts;
+        if facts
+            .volumes_on_disk_of(spec)
+            .any(|other| !self.access().reads(&Ref::volume(&other.key)))
+        {
+            return DiskSnapshots::withheld(&spec.external_id);
+        }
+        facts.snapshots_of(spec)
+    }
+
     fn visible_writer(&self, writer: &DiskUser) -> DiskUser {
         let mut visible = redact::disk_user(&self.redactor, writer);
         figures::add_host_writes(&self.host_writes, &mut visible);
@@ -389,6 +402,22 @@ impl View {
         Some(match plans::reboot_checklist(&self.whole, node) {
             Ok(checklist) => Ok(checklist.map(|it| redact::precondition(&self.redactor, it))),
             Err(why) => Err(self.sentence(&why)),
+        })
+    }
+
+    /// Whether the volume's disk is safe to delete. `None` if the viewer has no such volume.
+    pub fn deletion(&self, volume: &Ref) -> Option<Deletion> {
+        let snapshots = self.snapshots_of(self.volumes.get(volume)?.spec());
+        let whole = Deletion::of(&self.whole, self.whole.volumes.get(volume)?, &snapshots);
+        Some(Deletion {
+            answer: whole.answer,
+            checklist: whole
+                .checklist
+                .into_iter()
+                .map(|it| redact::precondition(&self.redactor, it))
+                .collect(),
+            notes: whole.notes.iter().map(|note| self.sentence(note)).collect(),
+            command: whole.command,
         })
     }
 

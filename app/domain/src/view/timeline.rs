@@ -14,7 +14,7 @@ use crate::names::Ref;
 use crate::plans::Run;
 use crate::report::STALE_AFTER;
 use crate::table::Identified;
-use crate::text::{Sentence, span};
+use crate::text::{Sentence, bytes, span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Entry {
@@ -40,6 +40,7 @@ pub enum EntryKind {
     // Entries of the same moment are sorted in this order, in which causes precede their effects.
     Unwatched,
     Action,
+    Size,
     ClaimReleased,
     ClaimTaken,
     FindingClosed,
@@ -61,6 +62,7 @@ pub fn entries(
     for span in spans {
         add_span(&mut entries, object, span, &health_changes);
     }
+    add_size_changes(&mut entries, spans);
     for entry in &mut entries {
         entry.not_before = earliest_possible_time(entry, &watched);
     }
@@ -90,6 +92,33 @@ fn health_changes(spans: &[Span]) -> BTreeMap<Timestamp, &Span> {
         }
     }
     changes
+}
+
+/// A size is news only where it follows another of the same registration.
+fn add_size_changes(entries: &mut Vec<Entry>, spans: &[Span]) {
+    let mut sizes = BTreeMap::new();
+    for span in spans {
+        if let Condition::Size {
+            create_index,
+            bytes,
+            ..
+        } = span.condition
+        {
+            sizes.insert(span.since, (create_index, bytes));
+        }
+    }
+    for ((registration, before), (at, (next, after))) in sizes.values().zip(sizes.iter().skip(1)) {
+        if registration == next && before != after {
+            let verb = if after > before { "grew" } else { "changed" };
+            let text = say!(
+                "Its disk {} from {} to {}.",
+                verb,
+                bytes(*before),
+                bytes(*after)
+            );
+            entries.push(Entry::new(*at, EntryKind::Size, Tone::Neutral, text));
+        }
+    }
 }
 
 /// A change that is first seen when a watch begins happened at some time since the previous watch
@@ -176,7 +205,10 @@ fn add_span(
     health_changes: &BTreeMap<Timestamp, &Span>,
 ) {
     match &span.condition {
-        Condition::Watched | Condition::Unreadable | Condition::Outage { .. } => {}
+        Condition::Watched
+        | Condition::Unreadable
+        | Condition::Outage { .. }
+        | Condition::Size { .. } => {}
         Condition::Health { health, reason, .. } => {
             let previous = health_changes.get(&span.since).map(|it| &it.condition);
             let verb = if previous.is_some() {

@@ -1,11 +1,13 @@
 //! The frame of the plan dialog, and the parts that describe the plan.
 
+use domain::diagnosis::Remedy;
 use domain::plans::{Blocked, Note, Plan, Run, RunState};
 use domain::{Action, HasPage, Sentence, Tone};
 use leptos::prelude::*;
 
 use super::ending::{Ending, Outcome};
 use super::forms::{Cancel, Confirmation, Typed};
+use super::options::Options;
 use super::part::Part;
 use super::steps::Steps;
 use crate::components::button::Button;
@@ -65,7 +67,7 @@ pub fn PlanDialog<'a>(dialog: &'a Dialog<'a>) -> AnyView {
                 <div role="status" id="outcome">{is_applied.then(|| view! { <Outcome run /> })}</div>
                 {run.state.is_over().then(|| view! { <Ending run /> })}
                 {summary.map(|of| view! { <p class="font-medium" id="summary"><Prose of /></p> })}
-                {(!is_applied).then(|| view! { <BlockersAndWarnings plan /> })}
+                {(!is_applied).then(|| view! { <Options plan /><BlockersAndWarnings plan />{stack(plan.offers.iter().map(offer_notice))} })}
                 {(!plan.affected.is_empty()).then(|| view! { <Part title="What it touches"><PagedBullets name="Touched" of=&plan.affected /></Part> })}
                 {draining_node.map(|node| view! { <VolumesLeaving node /> })}
                 {is_applied.then(|| view! { <Accepted plan /> })}
@@ -116,6 +118,10 @@ fn warning_notice(warning: &Note) -> AnyView {
         .into_any()
 }
 
+fn offer_notice(offer: &Remedy) -> AnyView {
+    view! { <Notice tone=Tone::Neutral><RemedyItem remedy=offer /></Notice> }.into_any()
+}
+
 fn stack(notices: impl Iterator<Item = AnyView>) -> AnyView {
     let notices: Vec<_> = notices.collect();
     if notices.is_empty() {
@@ -130,7 +136,7 @@ fn Controls<'a>(dialog: &'a Dialog<'a>) -> AnyView {
     let (run, plan) = (dialog.run, &dialog.run.plan);
     let needs_a_new_plan = !plan.allowed || run.has_expired(frame().now);
     let again = needs_a_new_plan
-        .then(|| view! { <Button action=plan.action target=&plan.target label="Plan again".into() disabled_reason=None /> });
+        .then(|| view! { <Button action=plan.action target=&plan.target options=&plan.options label="Plan again".into() disabled_reason=None /> });
     match (run.state, dialog.obstacle.map(String::from)) {
         (RunState::Planned, _) if !plan.allowed => again.into_any(),
         (RunState::Planned, Some(why)) => {

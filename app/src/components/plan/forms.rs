@@ -1,7 +1,7 @@
 //! The forms of the plan dialog: confirming, cancelling and dismissing.
 
 use domain::Action;
-use domain::plans::{Note, Run};
+use domain::plans::{NO_SECRETS, Note, Plan, Run};
 use leptos::prelude::*;
 
 use crate::components::paging::paged;
@@ -27,12 +27,19 @@ pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) 
 
     let verb = match plan.action {
         Action::ConfirmStopped => "Confirm stopped".into(),
+        // The field for the size may have been changed without making a new plan.
+        Action::GrowVolume => format!(
+            "Grow to {}",
+            domain::bytes(plan.size_bytes.unwrap_or_default())
+        ),
+        Action::RestoreSnapshot => "Restore snapshot".into(),
+        Action::DeleteSnapshot => "Delete snapshot".into(),
         action => format!("{} {}", action.verb(), plan.target.kind),
     };
     view! {
         <form id="confirm" class="grid gap-3" method="post" action=href(format!("/plans/{}/apply", run.id)) data-keep>
             {error.map(|error| view! { <p class="notice" id="error" data-tone="down" role="alert">{error.to_owned()}</p> })}
-            {plan.action.takes_secrets().then(|| view! { <SecretFields typed /> })}
+            {plan.action.takes_secrets().then(|| view! { <SecretFields plan typed /> })}
             {plan.acknowledgements.iter().map(|note| view! { <Acknowledgement note typed /> }).collect_view()}
             <Signature run typed />
             <Confirm name=plan.confirm.clone() verb initial=typed.confirm.clone() />
@@ -42,11 +49,18 @@ pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) 
 }
 
 #[component]
-fn SecretFields<'a>(typed: &'a Typed) -> AnyView {
+fn SecretFields<'a>(plan: &'a Plan, typed: &'a Typed) -> AnyView {
+    if plan.action == Action::DeleteSnapshot {
+        return text_area(
+            "secrets",
+            "Secrets, if the provider needs them: one name=value a line",
+            &typed.secrets,
+        );
+    }
     view! {
-        <p class="muted">"Nomad never returns these, so csiwatch could not save them. They go to Nomad and are not stored."</p>
+        <p class="muted">"Nomad never returns these, so csiwatch does not have them. They go to Nomad and are not stored."</p>
         {text_area("secrets", "Secrets, one name=value a line", &typed.secrets)}
-        {text_area("mount_flags", "Mount flags, one a line", &typed.mount_flags)}
+        {(plan.needs_mount_flags != Some(false)).then(|| text_area("mount_flags", "Mount flags, one a line", &typed.mount_flags))}
     }
     .into_any()
 }
@@ -69,7 +83,7 @@ fn Acknowledgement<'a>(note: &'a Note, typed: &'a Typed) -> AnyView {
     let label = |hosts: &[&str], _| {
         view! {
             <label class="check">
-                <input type="checkbox" name="acknowledge" value=note.code.clone() checked=typed.acknowledge.contains(&note.code) required />
+                <input type="checkbox" name="acknowledge" value=note.code.clone() checked=typed.acknowledge.contains(&note.code) required={note.code != NO_SECRETS} />
                 <span class="whitespace-pre-line">{[&[lead], hosts].concat().join("\n")}</span>
             </label>
         }

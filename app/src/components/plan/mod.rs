@@ -4,6 +4,7 @@
 mod dialog;
 mod ending;
 mod forms;
+mod options;
 mod part;
 mod steps;
 

@@ -3,7 +3,7 @@
 use domain::facts::{MountState, Process};
 use domain::plans::DiskFate;
 use domain::state::{MountReport, StrayMount};
-use domain::view::Departed;
+use domain::view::{Departed, UnregisteredDisk};
 use domain::{Sentence, Tone, bytes};
 use leptos::prelude::*;
 
@@ -133,5 +133,49 @@ impl Tabular for Departed {
 
     fn key(&self) -> String {
         self.path.clone()
+    }
+}
+
+fn former_volume(disk: &UnregisteredDisk) -> AnyView {
+    let link = disk.was.as_ref().map(|was| {
+        view! { <a class="name" href=href(&was.path)>{was.this.to_string()}</a><Muted>", until "<Ago at=was.left_at /></Muted> }
+    });
+    or_muted(link, "unknown")
+}
+
+fn sign_of_use(disk: &UnregisteredDisk) -> AnyView {
+    if !disk.attached_to.is_empty() {
+        return view! { <Badge tone=Tone::Warning word="attached" />{format!(" to {}", Sentence::list(&disk.attached_to))} }.into_any();
+    }
+    or_muted(
+        disk.may_be_in_use
+            .then(|| view! { <Badge tone=Tone::Warning word="may be in use" /> }),
+        "none",
+    )
+}
+
+impl Tabular for UnregisteredDisk {
+    fn columns() -> Vec<Column<Self>> {
+        vec![
+            column(
+                "External ID",
+                |it: &Self| view! { <Copyable text=&it.external_id what="external ID" /> },
+            )
+            .sorted_by("id"),
+            column("Plugin", |it: &Self| view! { <Link to=&it.plugin /> })
+                .sorted_by("plugin")
+                .wide_only(),
+            column("Size", |it: &Self| {
+                or_muted(it.capacity_bytes.map(bytes), "unknown")
+            })
+            .sorted_by("size"),
+            column("Was", former_volume).wide_only(),
+            column("Sign of use", sign_of_use),
+            column("Listed", |it: &Self| view! { <Ago at=it.listed_at /> }).wide_only(),
+        ]
+    }
+
+    fn key(&self) -> String {
+        format!("{} {}", self.plugin.id, self.external_id)
     }
 }

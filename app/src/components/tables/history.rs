@@ -94,6 +94,7 @@ fn entry_badge(entry: &Entry) -> AnyView {
         EntryKind::Unwatched => "unknown",
         EntryKind::Health => "health",
         EntryKind::Action => "action",
+        EntryKind::Size => "size",
         EntryKind::ClaimTaken => "claimed",
         EntryKind::ClaimReleased => "released",
         EntryKind::FindingOpened => "finding",

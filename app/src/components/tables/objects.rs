@@ -56,7 +56,7 @@ impl Tabular for VolumeReport {
     object_row_basics!();
 
     fn columns() -> Vec<Column<Self>> {
-        vec![
+        let mut columns = vec![
             column(
                 "Health",
                 |it: &Self| view! { <HealthBadge health=it.health /> },
@@ -89,9 +89,17 @@ impl Tabular for VolumeReport {
             })
             .sorted_by("unclaimed")
             .wide_only(),
+            column("Snapshot", newest_snapshot)
+                .sorted_by("snapshot")
+                .wide_only(),
             column("Nodes", claiming_nodes).wide_only(),
             column("Jobs", |it: &Self| view! { <Links to=&it.jobs /> }).wide_only(),
-        ]
+        ];
+        // The table is wide already, and many clusters have no plugin that takes snapshots.
+        if frame().view.volumes.iter().all(|it| it.snapshots.is_none()) {
+            columns.retain(|column| !column.is_sorted_by("snapshot"));
+        }
+        columns
     }
 }
 
@@ -113,6 +121,22 @@ fn usage(volume: &VolumeReport) -> AnyView {
         .as_ref()
         .map(|usage| view! { <UsageBar volume=&volume.this usage /> });
     or_muted(bar, "–")
+}
+
+/// The age of the newest volume snapshot that is ready.
+fn newest_snapshot(volume: &VolumeReport) -> AnyView {
+    let Some(summary) = volume.snapshots else {
+        return or_muted(None::<()>, "–");
+    };
+    let age = summary
+        .newest_at
+        .map(|at| span(frame().now.duration_since(at)));
+    let otherwise = match summary.count {
+        Some(0) => "none",
+        Some(_) => "–",
+        None => "unknown",
+    };
+    or_muted(age, otherwise)
 }
 
 fn claiming_nodes(volume: &VolumeReport) -> AnyView {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::cancel::OnCancel;
 use super::step_error::StepError;
-use crate::store::{self, Store};
+use crate::store::{self, DataFolder, Store};
 use crate::watch::Publisher;
 
 pub struct AuditEntry {
@@ -39,6 +39,17 @@ impl AuditEntry {
             .await?;
         self.publisher.announce_change();
         Ok(())
+    }
+
+    /// Writes to csiwatch's records of volume snapshots, and has the next report show that.
+    pub async fn change_snapshot_records(
+        &self,
+        change: impl FnOnce(&DataFolder) -> Result<(), store::Error> + Send + 'static,
+    ) -> Result<(), store::Error> {
+        let publisher = self.publisher.clone();
+        self.store
+            .with(move |folder| change(folder).and_then(|()| publisher.load_snapshots(folder)))
+            .await
     }
 
     /// Sets the state of the step at `index`, and records the entry if that is a change.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use domain::{Ref, Report};
+use domain::{PluginId, Ref, Report};
 
 use crate::nomad::{Client, Error, Request, detail_path, wire};
-use crate::watch::Watcher;
+use crate::store::Store;
+use crate::watch::{self, Watcher};
 
 pub trait Cluster: Send + Sync {
     fn read_afresh(&self) -> impl Future<Output = Result<Arc<Report>, Error>> + Send;
@@ -15,6 +16,12 @@ pub trait Cluster: Send + Sync {
         &self,
         volume: &Ref,
     ) -> impl Future<Output = Result<Option<wire::Volume>, Error>> + Send;
+
+    /// Has the next read know the present size of the volume's disk and file system.
+    fn measure(&self, volume: &Ref, expected_bytes: u64) -> impl Future<Output = ()> + Send;
+
+    /// Asks for the plugin's volume snapshots. The next read has them, or says why not.
+    fn list_snapshots(&self, plugin: &PluginId) -> impl Future<Output = ()> + Send;
 
     fn write(&self, request: &Request) -> impl Future<Output = Result<Reply, Error>> + Send;
 }
@@ -28,6 +35,7 @@ pub struct Reply {
 
 pub struct LiveCluster {
     pub watcher: Arc<Watcher>,
+    pub store: Store,
     /// A client with the actor's token.
     pub writer: Client,
 }
@@ -39,6 +47,14 @@ impl Cluster for LiveCluster {
 
     async fn read_volume(&self, volume: &Ref) -> Result<Option<wire::Volume>, Error> {
         self.watcher.nomad.detail(&detail_path(volume)).await
+    }
+
+    async fn measure(&self, volume: &Ref, expected_bytes: u64) {
+        crate::watch::measure_volume(&self.watcher, volume, Some(expected_bytes)).await;
+    }
+
+    async fn list_snapshots(&self, plugin: &PluginId) {
+        watch::list_snapshots(&self.watcher, &self.store, plugin).await;
     }
 
     async fn write(&self, request: &Request) -> Result<Reply, Error> {

@@ -15,6 +15,10 @@ use super::step_error::{StepError, unreadable};
 const POLL: Duration = Duration::from_millis(250);
 /// The longest time between two fresh reads.
 const REREAD: Duration = Duration::from_secs(5);
+
+/// A provider's list of volume snapshots is costly, so the pause between two grows from the first
+/// of these to the second.
+const RELIST: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 /// How long past its timeout a step waits for a Nomad that cannot be read.
 const OUTAGE: Duration = Duration::from_secs(30);
 
@@ -30,7 +34,15 @@ pub async fn read_back(
     let mut reports = entry.publisher.subscribe();
     let mut read_at: Option<Instant> = None;
     let mut settling_since = None;
+    let lists_snapshots = entry.run.plan.steps[index].work.lists_snapshots.clone();
+    let mut list_at = began;
     loop {
+        if let Some(plugin) = &lists_snapshots
+            && Instant::now() >= list_at
+        {
+            cluster.list_snapshots(plugin).await;
+            list_at = Instant::now() + (began.elapsed() / 4).clamp(RELIST.0, RELIST.1);
+        }
         let mut progress = goal.progress(&reports.borrow_and_update().report.clone());
         let mut is_overdue = began.elapsed() > timeout.unsigned_abs();
         let looked_missed = matches!(progress, Progress::Missed(_));
@@ -41,6 +53,9 @@ pub async fn read_back(
         };
         let reads_afresh = would_end_the_wait || read_at.is_none_or(|at| at.elapsed() > REREAD);
         if reads_afresh {
+            if let Some((volume, bytes)) = goal.size_to_measure() {
+                cluster.measure(&volume, bytes).await;
+            }
             progress = match cluster.read_afresh().await {
                 Ok(report) => goal.progress(&report),
                 Err(error) if began.elapsed() > timeout.unsigned_abs() + OUTAGE => {

@@ -5,7 +5,8 @@ use domain::{Ref, Report};
 
 use super::audit_entry::AuditEntry;
 use super::cluster::Cluster;
-use super::step_error::{StepError, unreadable};
+use super::step_error::StepError;
+use super::whole_spec::read_unchanged;
 use crate::clock;
 use crate::store;
 
@@ -17,28 +18,14 @@ pub async fn save(
     checked: &Report,
     volume: &Ref,
 ) -> Result<(), StepError> {
-    let read = cluster
-        .read_volume(volume)
-        .await
-        .map_err(|error| StepError::Objection(unreadable(&error)))?;
+    let (spec, known) = read_unchanged(cluster, checked, volume).await?;
     let key = volume.key();
-    let (read, known) = match (read, checked.facts.volumes.get(&key)) {
-        (Some(read), Some(known))
-            if known.spec == read.spec().masked() && known.claims == Some(read.claims()) =>
-        {
-            (read, known)
-        }
-        _ => {
-            let why = "The volume or its claims changed a moment ago, so nothing was sent.";
-            return Err(StepError::Objection(why.into()));
-        }
-    };
     let holders = match checked.volumes.get(volume) {
         Some(volume) => volume.claims.iter().map(|claim| claim.holder()).collect(),
         None => Vec::new(),
     };
     let saved = SavedVolume {
-        spec: read.spec(),
+        spec,
         holders,
         saved_at: clock::now(),
         region: entry.run.region.clone(),

@@ -7,6 +7,7 @@ use backon::{ConstantBuilder, Retryable};
 use domain::plans::{self, Call, Exchange, Goal, Guard, Progress, RunState, StepState, StepWork};
 use domain::{HasPage, Report, Sentence, shell};
 use jiff::SignedDuration;
+use tokio::time::Instant;
 
 use super::audit_entry::AuditEntry;
 use super::cancel::OnCancel;
@@ -14,6 +15,7 @@ use super::cluster::{Cluster, Reply};
 use super::read_back::read_back;
 use super::save::save;
 use super::step_error::{StepError, unreadable};
+use super::{snapshot_records, whole_spec};
 use crate::actions::secrets::RestoreSecrets;
 use crate::clock;
 use crate::nomad::{self, Request};
@@ -21,6 +23,10 @@ use crate::store::{self, Lock};
 
 const ROLLBACK_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 const MOST_REREADS: usize = 10;
+
+/// For a call that can be repeated: how often it may fail in a row, and the longest pause between two.
+const MOST_FAILURES: usize = 3;
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 pub struct Runner<C> {
     cluster: C,
@@ -141,6 +147,12 @@ impl<C: Cluster> Runner<C> {
     ) -> Result<Option<Sentence>, StepError> {
         self.entry.check_cancel().await?;
         self.entry.set_step(index, StepState::Running, None).await?;
+        // While the gate is held, the plan has only just been made from a new list.
+        if self.gate.is_none()
+            && let Some(plugin) = &work.lists_snapshots
+        {
+            self.cluster.list_snapshots(plugin).await;
+        }
         if let Some(call) = &work.call {
             self.pass_guards(call, work.guard.as_ref()).await?;
         }
@@ -149,8 +161,17 @@ impl<C: Cluster> Runner<C> {
         if let Some(volume) = &work.save {
             save(&self.cluster, &self.entry, &self.checked, volume).await?;
         }
-        let sent = match &work.call {
-            Some(call) => self.make_call(index, call, work).await?,
+        let mut call = work.call.clone();
+        if let Some(call) = &mut call {
+            whole_spec::unmask(&self.cluster, &self.checked, call).await?;
+        }
+        if let (Some(Call::Create(spec)), Some(source)) = (&mut call, &work.parameters_of) {
+            let (whole, _) =
+                whole_spec::read_unchanged(&self.cluster, &self.checked, source).await?;
+            spec.parameters = whole.parameters;
+        }
+        let sent = match &call {
+            Some(call) => self.call_until_answered(index, call, work).await?,
             None => Ok(()),
         };
         self.gate = None;
@@ -174,6 +195,47 @@ impl<C: Cluster> Runner<C> {
         }
     }
 
+    /// Sends the call once, and then again for as long as the step's goal needs another answer.
+    async fn call_until_answered(
+        &mut self,
+        index: usize,
+        call: &Call,
+        work: &StepWork,
+    ) -> Result<Result<(), nomad::Error>, StepError> {
+        // Such a call touches no disk and can take minutes, so other actions need not wait for it.
+        if self.needs_another_answer(index) {
+            self.gate = None;
+        }
+        let began = Instant::now();
+        let mut failures = 0;
+        loop {
+            let sent = self.make_call(index, call, work).await?;
+            snapshot_records::note_taken(&self.entry, index).await?;
+            failures = match &sent {
+                Ok(()) => 0,
+                Err(error) if error.is_inconclusive() => failures + 1,
+                Err(_) => MOST_FAILURES,
+            };
+            let is_overdue = began.elapsed() > work.timeout.unsigned_abs();
+            if !self.needs_another_answer(index) || failures == MOST_FAILURES || is_overdue {
+                return Ok(sent);
+            }
+            let again_at = Instant::now() + (began.elapsed() / 2).min(LONGEST_PAUSE);
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                self.entry.check_cancel().await?;
+                if Instant::now() >= again_at {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn needs_another_answer(&self, index: usize) -> bool {
+        let goal = &self.entry.run.plan.steps[index].work.goal;
+        goal.as_ref().is_some_and(Goal::needs_another_answer)
+    }
+
     /// Sends a step's call, and hands its result to the rest of the plan. The outer error is the
     /// audit log's, and the inner one is Nomad's.
     async fn make_call(
@@ -183,10 +245,11 @@ impl<C: Cluster> Runner<C> {
         work: &StepWork,
     ) -> Result<Result<(), nomad::Error>, store::Error> {
         let mut request = Request::of(call);
-        if work.takes_secrets
-            && let Some(body) = &mut request.body
-        {
-            self.secrets.add_to(body);
+        if work.takes_secrets {
+            match &mut request.body {
+                Some(body) => self.secrets.add_to(body),
+                None => request.csi_secrets = self.secrets.as_header(),
+            }
         }
         // The audit log must say that the action is committed before the call can arrive.
         let was_committed = self.entry.run.committed;
@@ -422,6 +485,8 @@ impl<C: Cluster> Runner<C> {
         goal: &Goal,
         timeout: SignedDuration,
     ) -> Result<Sentence, StepError> {
-        read_back(&self.cluster, &mut self.entry, index, goal, timeout).await
+        let seen = read_back(&self.cluster, &mut self.entry, index, goal, timeout).await?;
+        snapshot_records::note_met(&self.entry, index).await?;
+        Ok(seen)
     }
 }

@@ -65,6 +65,10 @@ impl Cluster for &Scripted {
         Ok(None)
     }
 
+    async fn measure(&self, _: &Ref, _: u64) {}
+
+    async fn list_snapshots(&self, _: &domain::PluginId) {}
+
     async fn write(&self, request: &Request) -> Result<Reply, Error> {
         let logged = self
             .store

@@ -2,10 +2,23 @@
 
 use domain::facts::Cluster;
 use domain::plans::{Intent, Run};
+use serde::Deserialize;
 
 use crate::actions::Confirmation;
 
+/// The fields of a volume that `--matching` needs, as the API names them.
+#[derive(Deserialize)]
+pub struct ListedVolume {
+    pub namespace: String,
+    pub id: String,
+    pub plugin: String,
+    pub external_id: String,
+}
+
 pub trait Executor {
+    /// Every volume that the token may read.
+    async fn volumes(&mut self) -> anyhow::Result<Vec<ListedVolume>>;
+
     async fn plan(&mut self, intent: Intent) -> anyhow::Result<(Run, Cluster)>;
 
     /// Returns once the action has started.

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use domain::facts::Cluster;
+use domain::facts::{Cluster, Source, Volume};
 use domain::plans::{Intent, Run};
 use domain::survey::Survey;
 use domain::{Access, Memory};
 use futures::FutureExt;
 use jiff::SignedDuration;
 
-use super::executor::Executor;
+use super::executor::{Executor, ListedVolume};
 use crate::actions::{Actions, Actor, Backend, Confirmation, Permit, Refusal};
 use crate::cli::{progress, source};
 use crate::nomad::{Client, Identity};
@@ -26,6 +26,7 @@ pub struct Local {
     watcher: Arc<Watcher>,
     store: Store,
     essential: Essential,
+    is_watching: bool,
 }
 
 impl Local {
@@ -84,11 +85,28 @@ impl Local {
             watcher,
             store,
             essential: Essential::default(),
+            is_watching: false,
         })
     }
 }
 
 impl Executor for Local {
+    async fn volumes(&mut self) -> anyhow::Result<Vec<ListedVolume>> {
+        let read = progress::of_first_read(&self.watcher, self.watcher.read_afresh()).await;
+        let report = read.map_err(|error| source::unreachable(&self.watcher.nomad, error))?;
+        anyhow::ensure!(
+            !report.facts.lacks(&[Source::Volumes]),
+            "the list of volumes cannot be read"
+        );
+        let listed = |volume: &Arc<Volume>| ListedVolume {
+            namespace: volume.spec.key.namespace.to_string(),
+            id: volume.spec.key.id.to_string(),
+            plugin: volume.spec.plugin.to_string(),
+            external_id: volume.spec.external_id.clone(),
+        };
+        Ok(report.facts.volumes.values().map(listed).collect())
+    }
+
     async fn plan(&mut self, intent: Intent) -> anyhow::Result<(Run, Cluster)> {
         let planning = self.actions.plan(intent, &self.actor);
         match progress::of_first_read(&self.watcher, planning).await {
@@ -102,7 +120,10 @@ impl Executor for Local {
     }
 
     async fn apply(&mut self, run: &Run, confirmation: Confirmation) -> anyhow::Result<()> {
-        self.essential.spawn("watcher", self.watcher.clone().run());
+        if !self.is_watching {
+            self.essential.spawn("watcher", self.watcher.clone().run());
+            self.is_watching = true;
+        }
         self.actions
             .apply(&run.id, confirmation, &self.actor)
             .await?;

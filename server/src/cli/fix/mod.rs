@@ -2,6 +2,7 @@
 
 mod executor;
 mod local;
+mod matching;
 mod output;
 mod remote;
 
@@ -66,10 +67,31 @@ pub struct Fix {
     /// For enable-node: also watch stranded claims be released, and place the jobs that wait for them
     #[arg(long, env = "CSIWATCH_FOLLOW", value_parser = clap::builder::BoolishValueParser::new())]
     follow: bool,
-    /// For a restore: a file of the volume's secrets, one name=value or name = "value" a line
+    /// For grow-volume: the new size, such as 200GiB, or how much more, such as +20% [default: what the forecast suggests]
+    #[arg(long, allow_hyphen_values = true)]
+    size: Option<String>,
+    /// For snapshot-volume: then remove all but this many of the volume snapshots that csiwatch took of the disk with --keep
+    #[arg(long, value_name = "N")]
+    keep: Option<usize>,
+    /// For snapshot-volume: expect the next one this soon, such as 24h, and raise snapshot-overdue otherwise; 0 ends that
+    #[arg(long, value_name = "DURATION")]
+    every: Option<String>,
+    /// For snapshot-volume: the ID and the namespace are patterns, in which * stands for any text; confirm with the ID's pattern
+    #[arg(long)]
+    matching: bool,
+    /// For restore-snapshot and delete-snapshot: the volume snapshot
+    #[arg(long, value_name = "ID")]
+    snapshot: Option<String>,
+    /// For restore-snapshot: the new volume's ID [default: the old one with -restored]
+    #[arg(long, value_name = "NEW_VOLUME")]
+    to: Option<String>,
+    /// For restore-snapshot and delete-snapshot: a disk that the volume's ID named before [default: the latest]
+    #[arg(long, value_name = "EXTERNAL_ID")]
+    disk: Option<String>,
+    /// For a restore or a grow: a file of the volume's secrets, one name=value or name = "value" a line
     #[arg(long, value_name = "FILE")]
     secrets_file: Option<PathBuf>,
-    /// For a restore: a file of the volume's mount flags, one a line
+    /// For a restore or a grow: a file of the volume's mount flags, one a line
     #[arg(long, value_name = "FILE")]
     mount_flags_file: Option<PathBuf>,
     /// Where the audit log and saved specs are [default: as for the dashboard]
@@ -132,8 +154,16 @@ impl CancelSignals {
 
 impl Fix {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        if self.matching {
+            return self.run_on_matching().await.map(|()| ExitCode::SUCCESS);
+        }
         let mut state = State::default();
         let result = self.take_action(&mut state).await;
+        self.print_json(state, &result);
+        result.map(|()| ExitCode::SUCCESS)
+    }
+
+    fn print_json(&self, state: State, result: &anyhow::Result<()>) {
         if self.json {
             let mut output = match state.run {
                 Some(run) => serde_json::json!(run),
@@ -143,7 +173,6 @@ impl Fix {
             output["error"] = error.into();
             paint::print(output);
         }
-        result.map(|()| ExitCode::SUCCESS)
     }
 
     /// `earlier` is the run that this one continues, which is then on exactly the same target.
@@ -157,6 +186,12 @@ impl Fix {
             },
             deadline: self.deadline,
             follow: self.follow,
+            keep: self.keep,
+            every: self.every.clone(),
+            snapshot: self.snapshot.clone(),
+            to: self.to.clone(),
+            disk: self.disk.clone(),
+            size: self.size.clone(),
             resolved: Resolved::default(),
         }
     }
@@ -183,16 +218,16 @@ impl Fix {
         // plan continues it.
         if remote.is_reachable().await {
             self.say("\nThe dashboard was restarted in the middle of the drain, and plans the rest of it.\n");
-            return self.continue_drain(&mut remote, state).await;
+            return self.plan_until_accepted(&mut remote, state).await;
         }
         self.say("\nThe dashboard has gone in the middle of the drain, so this command plans the rest of it.\n");
         let mut local = self.open_local(Some(remote.memory)).await?;
-        self.continue_drain(&mut local, state).await
+        self.plan_until_accepted(&mut local, state).await
     }
 
-    /// Nomad goes on draining meanwhile, so a claim can go between a new plan and its start. That
-    /// refuses the plan, and this then makes another.
-    async fn continue_drain(
+    /// A claim can come or go between a plan and its start, above all while Nomad goes on draining.
+    /// That refuses the plan, and this then makes another.
+    async fn plan_until_accepted(
         &self,
         executor: &mut impl Executor,
         state: &mut State,
@@ -232,6 +267,7 @@ impl Fix {
         let (run, cluster) = executor.plan(self.intent(state.run.as_ref())).await?;
         let earlier = state.run.take();
         let run = state.run.insert(run);
+        secrets.settle(&mut run.plan);
         self.say(output::plan(run, &cluster));
         let more = if earlier.is_some() { " more" } else { "" };
         ensure!(

@@ -24,6 +24,9 @@ pub fn plan(run: &Run, cluster: &Cluster) -> String {
         let lead = tinted(Tone::Warning, "Warning:");
         lines.push(format!("{lead} {}", plain(&warning.text)));
     }
+    for offer in &plan.offers {
+        lines.push(paint::remedy(offer, "", cluster));
+    }
     for note in &plan.acknowledgements {
         let lead = bold(format!("Needs --acknowledge {}:", note.code));
         lines.push(format!("{lead} {}", plain(&note.text)));

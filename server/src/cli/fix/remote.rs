@@ -10,9 +10,9 @@ use domain::{Action, Memory};
 use reqwest::StatusCode;
 use secrecy::ExposeSecret;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::executor::Executor;
+use super::executor::{Executor, ListedVolume};
 use super::local;
 use crate::actions::{Confirmation, RestoreSecrets, Signature};
 use crate::cli::dashboard::{Dashboard, Failure};
@@ -64,6 +64,30 @@ impl Remote {
 }
 
 impl Executor for Remote {
+    async fn volumes(&mut self) -> anyhow::Result<Vec<ListedVolume>> {
+        #[derive(serde::Deserialize)]
+        struct Page {
+            items: Vec<ListedVolume>,
+            total: usize,
+        }
+        let summary: Value = self.dashboard.get("/summary", &()).await?;
+        anyhow::ensure!(
+            summary["stale"] == false,
+            "the dashboard has no current list of volumes"
+        );
+        let mut volumes = Vec::new();
+        for number in 1.. {
+            let query = json!({"sort": "id", "per_page": 1_000, "page": number});
+            let page: Page = self.dashboard.get("/volumes", &query).await?;
+            let is_empty = page.items.is_empty();
+            volumes.extend(page.items);
+            if is_empty || volumes.len() >= page.total {
+                break;
+            }
+        }
+        Ok(volumes)
+    }
+
     async fn plan(&mut self, intent: Intent) -> anyhow::Result<(Run, Cluster)> {
         let run = self
             .dashboard

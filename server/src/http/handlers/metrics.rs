@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use domain::facts::{Io, Role, Usage};
+use domain::facts::{Io, Role, SnapshotSummary, Usage};
 use domain::state::{ClaimState, VolumeReport};
 use domain::view::RunTally;
 use domain::{Action, Code, Health, Severity, View};
@@ -84,6 +84,19 @@ const IO_METRICS: [VolumeMetric<Io>; 6] = [
         "volume_io_shared",
         "1 when its I/O is that of a device with more on it",
         |it| Some(it.shared.into()),
+    ),
+];
+
+const SNAPSHOT_METRICS: [VolumeMetric<SnapshotSummary>; 2] = [
+    (
+        "volume_snapshots",
+        "Volume snapshots of its disk, if that is known",
+        |it| Some(it.count? as f64),
+    ),
+    (
+        "volume_newest_snapshot_timestamp_seconds",
+        "When the newest volume snapshot that is ready was taken",
+        |it| Some(it.newest_at?.as_second() as f64),
     ),
 ];
 
@@ -326,6 +339,10 @@ fn add_each_volume(registry: &mut Registry, viewer: &Viewer) {
             }
             value_of(usage)
         });
+        registry.register(name, help, family);
+    }
+    for (name, help, value_of) in SNAPSHOT_METRICS {
+        let family = gauge_per_volume(&viewer.view, &|volume| value_of(volume.snapshots.as_ref()?));
         registry.register(name, help, family);
     }
     for (name, help, value_of) in IO_METRICS {

@@ -15,4 +15,6 @@ mod params;
 pub mod plans;
 pub mod probes;
 pub mod sign_in;
+pub mod snapshots;
 pub mod status;
+pub mod unregistered_disks;

@@ -160,7 +160,11 @@ pub async fn dismiss(viewer: Viewer, Path(id): Path<String>, Json(signed): Json<
     plan_as_json(&viewer, &id, StatusCode::OK).await
 }
 
-pub async fn create_by_form(viewer: Viewer, Form(mut intent): Form<Intent>) -> Reply {
+/// This kind of form takes a blank field as one that is absent.
+pub async fn create_by_form(
+    viewer: Viewer,
+    RepeatingForm(mut intent): RepeatingForm<Intent>,
+) -> Reply {
     // The dialog shows each step as it happens, so it always follows the recovery of an enabled
     // node.
     intent.follow = true;

@@ -13,6 +13,7 @@ mod items;
 mod job;
 mod node;
 mod plugin;
+mod snapshot;
 mod volume;
 
 pub use allocation::Allocation;
@@ -23,6 +24,7 @@ pub use items::Items;
 pub use job::{Job, JobStub};
 pub use node::Node;
 pub use plugin::Plugin;
+pub use snapshot::Snapshots;
 pub use volume::Volume;
 
 #[cfg(test)]

@@ -56,6 +56,10 @@ struct ControllerInfo {
     supports_attach_detach: bool,
     supports_list_volumes: bool,
     supports_expand: bool,
+    supports_create_delete: bool,
+    supports_clone: bool,
+    supports_create_delete_snapshot: bool,
+    supports_list_snapshots: bool,
 }
 
 #[serde_with::apply(_ => #[serde(default, deserialize_with = "or_default")])]
@@ -127,6 +131,10 @@ impl Fingerprint {
                 offers_controller: self.requires_controller_plugin,
                 lists_disks: self.controller_info.supports_list_volumes,
                 grows_disks: self.controller_info.supports_expand,
+                creates_disks: self.controller_info.supports_create_delete,
+                clones_disks: self.controller_info.supports_clone,
+                takes_snapshots: self.controller_info.supports_create_delete_snapshot,
+                lists_snapshots: self.controller_info.supports_list_snapshots,
                 stages: self.node_info.requires_node_stage_volume,
             },
             updated_at: time(&self.update_time),

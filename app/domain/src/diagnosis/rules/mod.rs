@@ -32,6 +32,7 @@ mod probe_silent;
 mod release_failing;
 mod shared;
 mod single_writer_conflict;
+mod snapshot_overdue;
 mod staging_path_shared;
 mod two_writers_possible;
 mod unmount_failed;
@@ -39,6 +40,7 @@ mod volume_abnormal;
 mod volume_duplicate;
 mod volume_filling;
 mod volume_missing;
+mod volume_not_grown;
 mod volume_slow;
 mod volume_without_plugin;
 mod writer_in_doubt;
@@ -91,7 +93,9 @@ pub fn rule_for(code: Code) -> &'static Rule {
         Code::MountMissing => &mount_missing::RULE,
         Code::MountLeftover => &mount_leftover::RULE,
         Code::VolumeFilling => &volume_filling::RULE,
+        Code::VolumeNotGrown => &volume_not_grown::RULE,
         Code::VolumeSlow => &volume_slow::RULE,
+        Code::SnapshotOverdue => &snapshot_overdue::RULE,
         Code::FsckNeeded => &fsck_needed::RULE,
         Code::NodeIdShared => &node_id_shared::RULE,
         Code::ProbeSilent => &probe_silent::RULE,

@@ -4,13 +4,14 @@
 
 use std::collections::BTreeMap;
 
+use super::shared::{finish_growing, grow};
 use crate::code::Code;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::Rule;
-use crate::facts::{Bug, Cluster, Filling, Limit, Resource, Source};
+use crate::facts::{Filling, Limit, Resource, Source, is_clearly_larger};
 use crate::names::Ref;
 use crate::state::VolumeReport;
 use crate::text::{Sentence, span};
@@ -24,8 +25,6 @@ pub const RULE: Rule = Rule {
     flags: &[],
     check,
 };
-
-const GIB: u64 = 1 << 30;
 
 /// Volumes that are folders of one file system share one finding.
 fn check(context: &Context) -> Vec<Finding> {
@@ -66,8 +65,13 @@ fn finding(context: &Context, volumes: &[(&VolumeReport, &Filling)]) -> Option<F
         finding = finding
             .evidence([Evidence::new(text.into())])
             .remedies([Remedy::advice(advice)]);
+    } else if has_room_on_its_disk(context, volume) {
+        let text = "Its disk has grown, and its file system has not been seen to follow.";
+        finding = finding
+            .evidence([Evidence::new(text.into())])
+            .remedies(finish_growing(context, volume));
     } else {
-        finding = finding.remedies(grow(context, volume));
+        finding = finding.remedies([grow(context, volume)]);
     }
     let delete = match worst.of {
         Resource::Space => "Delete what is not needed.",
@@ -93,53 +97,21 @@ fn summary(what: Sentence, filling: &Filling) -> Sentence {
     }
 }
 
-fn grow(context: &Context, volume: &VolumeReport) -> Vec<Remedy> {
-    let cluster = &context.index.facts.cluster;
-    let plugin_can_grow = context
-        .plugin_detail(&volume.plugin)
-        .is_some_and(|detail| detail.controllers.values().any(|it| it.driver.grows_disks));
-    let why_not = if !plugin_can_grow {
-        say!("Plugin {} cannot grow a volume", &volume.plugin)
-    } else if cluster.is_before([1, 6, 3]) {
-        "Before 1.6.3 Nomad cannot grow a volume".into()
-    } else {
-        return grow_through_nomad(cluster, volume);
+fn has_room_on_its_disk(context: &Context, volume: &VolumeReport) -> bool {
+    let Some(measured) = context
+        .index
+        .facts
+        .disks
+        .file_systems
+        .get(&volume.spec().key)
+    else {
+        return false;
     };
-    let disk = Sentence::detail_of(&volume.this, &volume.spec().external_id);
-    let text = "{}. Grow disk {} at your storage provider, then its file system on the node, with resize2fs or xfs_growfs.";
-    vec![Remedy::advice(say!(text, why_not, disk))]
-}
-
-/// The steps that grow the volume by half.
-fn grow_through_nomad(cluster: &Cluster, volume: &VolumeReport) -> Vec<Remedy> {
-    let spec = volume.spec();
-    let size = match volume.size() {
-        Some(bytes) => format!("{}GiB", bytes.saturating_add(bytes / 2).div_ceil(GIB)),
-        None => "SIZE".into(),
-    };
-    let mut snippet = format!("capacity_min = \"{size}\"\ncapacity_max = \"{size}\"");
-    // While the volume is in use, Nomad refuses a file whose mount options differ from the stored ones. To Nomad, a missing
-    // block differs from an empty one.
-    if spec.fs_type.is_empty() && !spec.has_mount_flags {
-        snippet += "\nmount_options {}";
-    }
-    let erased = if cluster.may_have(Bug::GrowingErasesContext) {
-        "secrets and its context"
-    } else {
-        "secrets"
-    };
-    let change = "Grow it: set these in its volume file. Keep its {} there, or Nomad erases them, and leave its mount options as they are.";
-    let apply = "Apply that file. This also makes Nomad free every dead claim.";
-    // Nomad learns a capacity only when it creates or grows a volume, so a volume without one was registered.
-    let command = if spec.size().is_some() {
-        "volume create"
-    } else {
-        "volume register"
-    };
-    vec![
-        Remedy::advice(say!(change, erased)).with_snippet(snippet),
-        Remedy::with_file(apply, command, &volume.this),
-    ]
+    let has_grown_since = volume
+        .disk_size()
+        .zip(measured.disk_bytes)
+        .is_some_and(|(now, then)| is_clearly_larger(now, then));
+    measured.has_stayed_small || has_grown_since
 }
 
 #[cfg(test)]
@@ -155,9 +127,9 @@ mod tests {
             "full": () => "warning db | Volume db is past 85% full | disk cannot grow | ext-db | resize2fs | related [db]",
             "inodes": s.filling("db").of = Resource::Inodes => "warning db | past 85% of its inodes | takes an inode",
             "soon": s.filling("db").limit = Limit::FullWithin(GRACE * 60) => "warning db | run out of space within 60 min",
-            "its plugin can grow it": s.with(expands).volume("db").spec.capacity = 5 << 30
-                => "warning db | capacity_min = \"8GiB\" | Keep its secrets | mount_options {} | nomad volume create -namespace default VOLUME_FILE",
-            "of no known size": s.with(expands) => "warning db | \"SIZE\"",
+            "its plugin can grow it": s.with(expands) => "warning db | grow-volume db",
+            "grown since it was measured": s.with(expands).file_system("db", 90, 100).size("db", 200) => "warning db | has not been seen to follow | a little more",
+            "grown with its disk": s.with(expands).file_system("db", 190, 200).size("db", 200) => "warning db | Grow it. [grow-volume db]",
             "an old Nomad": s.with(expands).version("1.6.2") => "warning db | Before 1.6.3 | steps [advice, advice]",
             "a folder": s.with(expands).filling("db").is_shared = true => "warning db | file system under db | is a folder | steps [advice, advice]",
             "with another": s.writer("web", "n0").with(|s| s.filling("web").first = key("db")).filling("web").severity = Severity::Critical

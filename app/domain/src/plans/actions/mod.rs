@@ -3,17 +3,24 @@
 //! does that for every call.
 
 mod confirm_stopped;
+mod delete_snapshot;
 mod detach_volume;
 mod drain_node;
 mod enable_node;
 mod evaluate_job;
 mod force_deregister_volume;
+mod grow_volume;
 mod placement;
 mod remove_placeholder;
 mod replace_allocation;
+mod restore_snapshot;
 mod restore_volume;
 #[cfg(test)]
 mod review_tests;
+mod snapshot_source;
+#[cfg(test)]
+mod snapshot_tests;
+mod snapshot_volume;
 mod stop_job;
 
 use crate::action::Action;
@@ -23,6 +30,8 @@ use crate::plans::plan::Plan;
 use crate::plans::runs::{Outcome, Review};
 use crate::report::Report;
 
+pub(super) use snapshot_volume::offer_first as offer_snapshot_first;
+
 pub(super) fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
     match intent.action {
         Action::StopJob | Action::PurgeJob => stop_job::plan(plan, report),
@@ -31,6 +40,10 @@ pub(super) fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
         Action::RestoreVolume => {
             restore_volume::plan(plan, report, intent.resolved.saved_volume.as_deref())
         }
+        Action::SnapshotVolume => snapshot_volume::plan(plan, report, intent),
+        Action::RestoreSnapshot => restore_snapshot::plan(plan, report, intent),
+        Action::DeleteSnapshot => delete_snapshot::plan(plan, report, intent),
+        Action::GrowVolume => grow_volume::plan(plan, report, intent),
         Action::RemovePlaceholder => remove_placeholder::plan(plan, report),
         Action::DrainNode => drain_node::plan(plan, report, intent.deadline),
         Action::EnableNode => enable_node::plan(plan, report, intent.follow),
@@ -52,6 +65,11 @@ pub(super) fn review(review: &mut Review) {
         Action::DetachVolume => detach_volume::review(review),
         Action::ForceDeregisterVolume => force_deregister_volume::review(review),
         Action::RestoreVolume => restore_volume::review(review),
+        // These place no job, so the review ends with their own.
+        Action::SnapshotVolume => return snapshot_volume::review(review),
+        Action::RestoreSnapshot => return restore_snapshot::review(review),
+        Action::DeleteSnapshot => return delete_snapshot::review(review),
+        Action::GrowVolume => grow_volume::review(review),
         Action::RemovePlaceholder => remove_placeholder::review(review),
         Action::DrainNode => drain_node::review(review),
         Action::EnableNode => enable_node::review(review),

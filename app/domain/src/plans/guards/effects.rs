@@ -24,6 +24,9 @@ pub(super) struct Effects<'a> {
     pub ended: HashSet<&'a Ref>,
     /// One of two writers to which Nomad would give the disk of a volume that the call registers.
     pub rival: Option<&'a WaitingWriter>,
+    /// Nomad reads this volume's record, waits for the provider, and writes the record back. That
+    /// undoes whatever happened to its claims meanwhile.
+    pub rewrites: Option<&'a VolumeReport>,
     pub wakes_reaper: bool,
     /// The call can have one of these effects, even if csiwatch knows of no task that it would hit.
     pub touches_disks: bool,
@@ -85,8 +88,12 @@ impl<'a> Effects<'a> {
                     effects.evaluate(report, job);
                 }
             }
-            Call::Register(spec) => {
+            Call::Register(spec) | Call::Create(spec) => {
                 effects.register(report, spec);
+                effects.wake_reaper(report);
+            }
+            Call::Grow(growth) => {
+                effects.rewrites = report.volumes.get(&growth.volume());
                 effects.wake_reaper(report);
             }
             Call::Deregister { volume, .. } => {
@@ -96,6 +103,8 @@ impl<'a> Effects<'a> {
                 effects.wake_reaper(report);
                 effects.starts.retain(|start| start.volume != *volume);
             }
+            // These change no disk, and are no write to a volume, so they do not wake the reaper.
+            Call::CreateSnapshot { .. } | Call::DeleteSnapshot { .. } => {}
             Call::StopAllocation(alloc) => {
                 if let Some(alloc) = report.allocations.get(alloc) {
                     effects.replace_instance(report, alloc);

@@ -3,6 +3,7 @@
 
 mod effects;
 mod reaper;
+mod rewrite;
 mod writers;
 
 pub(super) use reaper::claims_it_would_free;

@@ -3,7 +3,7 @@
 //! check of its own for writers.
 
 use super::effects::{Effects, Loss, Start};
-use super::reaper;
+use super::{reaper, rewrite};
 use crate::facts::Gap;
 use crate::names::Ref;
 use crate::plans::blocker::Blocker;
@@ -177,6 +177,9 @@ fn blockers<'a>(
     let mut blockers = Vec::new();
     if effects.touches_disks {
         blockers.extend(unknowns(report, call, effects));
+    }
+    if let Some(volume) = effects.rewrites {
+        blockers.extend(rewrite::blockers(report, volume));
     }
     // One blocker for each user is enough.
     let mut named: HashSet<*const DiskUser> = HashSet::default();

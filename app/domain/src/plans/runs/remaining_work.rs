@@ -63,7 +63,7 @@ impl<'a> Review<'a> {
 
     /// Offers to take the same action on the same target again.
     pub fn offer_again(&mut self, why: Sentence) {
-        self.offer(Remedy::action(why, self.run.plan.action, self.target));
+        self.offer(self.run.plan.again(why));
     }
 
     /// Notes the goal as done if it is met, and otherwise offers the action again.

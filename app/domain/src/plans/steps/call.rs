@@ -1,6 +1,11 @@
 //! Every write that csiwatch can send to Nomad. Volume *delete* and `system gc` are not among them.
 
+use jiff::Timestamp;
+
+use super::growth::Growth;
+use crate::facts::VolumeSnapshot;
 use crate::facts::VolumeSpec;
+use crate::names::PluginId;
 use crate::names::{Key, Kind, Ref};
 use crate::text::shell;
 
@@ -18,9 +23,24 @@ pub enum Call {
         driver: String,
     },
     Register(Box<VolumeSpec>),
+    /// Has the provider make a disk, and registers the volume on it. Nomad silently updates a volume
+    /// that has the ID already, and a provider returns the disk that has the name already.
+    Create(Box<VolumeSpec>),
+    Grow(Box<Growth>),
     Deregister {
         volume: Ref,
         force: bool,
+    },
+    /// A provider answers a name that it knows with the same snapshot, so this call can be repeated.
+    CreateSnapshot {
+        volume: Ref,
+        name: String,
+    },
+    /// Nomad checks only that the token may write some volume in the namespace of `volume`.
+    DeleteSnapshot {
+        volume: Ref,
+        plugin: PluginId,
+        id: String,
     },
     StopAllocation(Ref),
     SetEligible {
@@ -42,6 +62,13 @@ pub enum Call {
 pub enum CallResult {
     /// The call made this evaluation of the job.
     Evaluation { job: Ref, id: String },
+    /// The provider answered to the snapshot's name. `source` is the external ID that it gave.
+    Snapshot {
+        name: String,
+        source: String,
+        snapshot: VolumeSnapshot,
+        at: Timestamp,
+    },
 }
 
 /// Whether a call about the object would reach that object. Nomad routes on the decoded path, so
@@ -83,13 +110,25 @@ impl Call {
     pub(crate) fn object(&self) -> Ref {
         match self {
             Self::SubmitPlaceholderJob { key, .. } => Ref::job(key),
-            Self::Register(spec) => Ref::volume(&spec.key),
+            Self::Register(spec) | Self::Create(spec) => Ref::volume(&spec.key),
             Self::StopJob { job, .. } | Self::EvaluateJob(job) => job.clone(),
-            Self::Deregister { volume, .. } => volume.clone(),
+            Self::Deregister { volume, .. }
+            | Self::CreateSnapshot { volume, .. }
+            | Self::DeleteSnapshot { volume, .. } => volume.clone(),
+            Self::Grow(growth) => growth.volume(),
             Self::StopAllocation(alloc) => alloc.clone(),
             Self::SetEligible { node, .. } | Self::Drain { node, .. } | Self::CancelDrain(node) => {
                 node.clone()
             }
+        }
+    }
+
+    /// The spec with which the call replaces that of a volume in Nomad. It comes from a report, so
+    /// its masked values must be read again before it is sent.
+    pub fn masked_spec(&mut self) -> Option<&mut VolumeSpec> {
+        match self {
+            Self::Grow(growth) => Some(&mut growth.spec),
+            _ => None,
         }
     }
 
@@ -103,6 +142,36 @@ impl Call {
             Self::Register(spec) => {
                 let file = format!("./{}.hcl", spec.key.id);
                 return format!("nomad volume register {}", shell::quote(&file));
+            }
+            Self::Create(spec) => {
+                let file = format!("./{}.hcl", spec.key.id);
+                return format!("nomad volume create {}", shell::quote(&file));
+            }
+            Self::CreateSnapshot { volume, name } => {
+                return format!(
+                    "{} {}",
+                    shell::nomad("volume snapshot create", volume),
+                    shell::quote(name)
+                );
+            }
+            Self::DeleteSnapshot { volume, plugin, id } => {
+                let (namespace, plugin) = (
+                    shell::quote(&volume.key().namespace),
+                    shell::quote(plugin.as_str()),
+                );
+                return format!(
+                    "nomad volume snapshot delete -namespace {namespace} -- {plugin} {}",
+                    shell::quote(id)
+                );
+            }
+            Self::Grow(growth) => {
+                let verb = if growth.by_create {
+                    "create"
+                } else {
+                    "register"
+                };
+                let file = format!("./{}.hcl", growth.spec.key.id);
+                return format!("nomad volume {verb} {}", shell::quote(&file));
             }
             Self::StopJob { purge: true, .. } => "job stop -purge",
             Self::StopJob { .. } => "job stop",

@@ -6,6 +6,10 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 
 use super::call::CallResult;
+use super::growth::{Agreement, Growth, claims_kept};
+use super::new_disk::NewDisk;
+use super::new_snapshot::NewSnapshot;
+use super::old_snapshot::OldSnapshot;
 use super::progress::Progress::{self, Met, Settling, Waiting};
 use super::startup::Startup;
 use crate::facts::{Allocation, Gap, Scope, VolumeSpec};
@@ -40,6 +44,14 @@ pub enum Goal {
     HoldersReleased(Vec<Ref>),
     VolumeRegistered(Box<VolumeSpec>),
     VolumeAbsent(Ref),
+    /// Nomad has the new size, and otherwise the same spec.
+    Grown(Box<Growth>),
+    /// Whoever has the volume also has a claim on it.
+    ClaimsKept(Ref),
+    SizesAgree(Agreement),
+    SnapshotReady(Box<NewSnapshot>),
+    SnapshotGone(OldSnapshot),
+    DiskCreated(Box<NewDisk>),
     /// The volume is still registered, and these allocations hold no claim on it.
     ClaimsGone {
         volume: Ref,
@@ -95,6 +107,12 @@ impl Goal {
             Self::HoldersReleased(holders) => holders_released(report, holders),
             Self::VolumeRegistered(spec) => volume_registered(report, spec),
             Self::VolumeAbsent(volume) => volume_absent(report, volume),
+            Self::Grown(growth) => growth.progress(report),
+            Self::ClaimsKept(volume) => claims_kept(report, volume),
+            Self::SizesAgree(agreement) => agreement.progress(report),
+            Self::SnapshotReady(new) => new.progress(report),
+            Self::SnapshotGone(old) => old.progress(report),
+            Self::DiskCreated(new) => new.progress(report),
             Self::ClaimsGone { volume, holders } => claims_gone(report, volume, holders),
             Self::VolumeInUse { volume, jobs } => volume_in_use(report, volume, jobs),
             Self::Eligible { node, eligible } => eligibility(report, node, *eligible),
@@ -114,9 +132,30 @@ impl Goal {
         }
     }
 
+    /// The volume whose disk must be measured afresh for this goal, and the size that it should have.
+    pub fn size_to_measure(&self) -> Option<(Ref, u64)> {
+        match self {
+            Self::Grown(growth) => Some((growth.volume(), growth.bytes())),
+            Self::SizesAgree(agreement) => Some((agreement.volume.clone(), agreement.bytes)),
+            _ => None,
+        }
+    }
+
     /// Keeps the result of this step's call or an earlier one, if this goal has a use for it.
     pub(crate) fn receive(&mut self, result: &CallResult) {
         match result {
+            CallResult::Snapshot {
+                name,
+                source,
+                snapshot,
+                at,
+            } => {
+                if let Self::SnapshotReady(new) = self
+                    && new.name == *name
+                {
+                    new.receive(source, snapshot, *at);
+                }
+            }
             CallResult::Evaluation { job, id } => {
                 if let Self::Started(startup) = self
                     && startup.job == *job
@@ -125,6 +164,12 @@ impl Goal {
                 }
             }
         }
+    }
+
+    /// Whether only a new answer to the step's call can bring this goal nearer. It is true only of
+    /// a goal whose call does nothing more when it is repeated.
+    pub fn needs_another_answer(&self) -> bool {
+        matches!(self, Self::SnapshotReady(new) if new.needs_another_answer())
     }
 
     /// A gap in the facts that could hide what is still left to wait for.
@@ -147,6 +192,10 @@ impl Goal {
             | Self::PluginListed(subject)
             | Self::PluginsHealthy { node: subject, .. }
             | Self::VolumeAbsent(subject)
+            | Self::ClaimsKept(subject)
+            | Self::SizesAgree(Agreement {
+                volume: subject, ..
+            })
             | Self::ClaimsGone {
                 volume: subject, ..
             }
@@ -163,7 +212,9 @@ impl Goal {
                 all.clone()
             }
             Self::VolumeRegistered(spec) => vec![Ref::volume(&spec.key)],
-            Self::VouchedFor(_) => Vec::new(),
+            Self::Grown(growth) => vec![growth.volume()],
+            Self::DiskCreated(new) => vec![Ref::volume(&new.spec.key)],
+            Self::VouchedFor(_) | Self::SnapshotReady(_) | Self::SnapshotGone(_) => Vec::new(),
         }
     }
 }

@@ -2,6 +2,7 @@
 //! writers that every call has. Nomad's writes take no index to compare against, so only that fresh
 //! read protects a dangerous call.
 
+use super::old_snapshot::Rotation;
 use crate::names::Ref;
 use crate::plans::node_needs::{self, NodeNeeds, VouchedUnmounts};
 use crate::report::Report;
@@ -11,12 +12,17 @@ use crate::text::Sentence;
 pub enum Guard {
     /// Nothing needs the node's plugins any more.
     PluginsUnneeded { node: Ref, vouched: VouchedUnmounts },
+    /// The volume snapshot is still one too many.
+    SnapshotSurplus(Box<Rotation>),
 }
 
 impl Guard {
     /// Why the call must not be made, or `None` if it may.
     pub fn objection(&self, report: &Report) -> Option<Sentence> {
-        let Self::PluginsUnneeded { node, vouched } = self;
+        let (node, vouched) = match self {
+            Self::PluginsUnneeded { node, vouched } => (node, vouched),
+            Self::SnapshotSurplus(rotation) => return rotation.objection(report),
+        };
         if report.stale {
             return Some("Nomad cannot be read.".into());
         }

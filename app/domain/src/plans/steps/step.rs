@@ -8,7 +8,7 @@ use super::call::Call;
 use super::goal::Goal;
 use super::guard::Guard;
 use crate::diagnosis::Remedy;
-use crate::names::Ref;
+use crate::names::{PluginId, Ref};
 use crate::text::Sentence;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -34,10 +34,14 @@ pub struct StepWork {
     pub guard: Option<Guard>,
     /// A volume whose spec and holders are saved.
     pub save: Option<Ref>,
-    /// Sent at most once.
+    /// Sent at most once, unless its goal needs another answer.
     pub call: Option<Call>,
     /// The call also carries the secrets and mount flags that the operator gave.
     pub takes_secrets: bool,
+    /// The call's parameters are masked, and are to be those that Nomad has for this volume.
+    pub parameters_of: Option<Ref>,
+    /// The guard and the goal rest on this plugin's list of volume snapshots, which is asked for anew.
+    pub lists_snapshots: Option<PluginId>,
     /// What must be read back from Nomad.
     pub goal: Option<Goal>,
     /// How long the goal may take.
@@ -94,6 +98,11 @@ impl Step {
 
     pub(crate) fn with_secrets(mut self) -> Self {
         self.work.takes_secrets = true;
+        self
+    }
+
+    pub(crate) fn listing_snapshots(mut self, plugin: &PluginId) -> Self {
+        self.work.lists_snapshots = Some(plugin.clone());
         self
     }
 

@@ -192,7 +192,7 @@ mod tests {
             ("health=healthy&sort=-id", "db, covert of 2"),
             (
                 "sort=colour",
-                "The parameter sort cannot be \"colour\". It takes one of health, id, namespace, plugin, claims, name, size, use, unclaimed, with a leading - to reverse.",
+                "The parameter sort cannot be \"colour\". It takes one of health, id, namespace, plugin, claims, name, size, use, unclaimed, snapshot, with a leading - to reverse.",
             ),
         ] {
             assert_eq!(

@@ -15,6 +15,7 @@ use crate::view::departed::Departed;
 use crate::view::doubt::Doubt;
 use crate::view::timeline::Entry;
 use crate::view::tone::Tone;
+use crate::view::unregistered_disk::UnregisteredDisk;
 
 /// Makes a [`Comparison`] from a sort key, which may borrow from the row: `by!(it => &it.id)`.
 macro_rules! by {
@@ -85,6 +86,11 @@ impl Row for VolumeReport {
             by!(it => it.usage.as_ref().map(|it| (it.percent(), it.bytes_used))),
         ),
         ("unclaimed", by!(it => it.unclaimed_since.map(Reverse))),
+        // A volume without a snapshot counts as having the oldest.
+        (
+            "snapshot",
+            by!(it => Reverse(it.snapshots.and_then(|it| it.newest_at))),
+        ),
     ];
     const MEETS_MINIMUM: Option<fn(Minimum, &Self) -> bool> = Some(Minimum::admits);
 
@@ -139,6 +145,37 @@ impl Row for Departed {
         ]
         .into_iter()
         .chain(self.last_holder.iter().map(|it| &*it.id))
+    }
+}
+
+impl Row for UnregisteredDisk {
+    const SORTS: &[(&str, Comparison<Self>)] = &[
+        ("id", by!(it => (Natural(&it.external_id), &it.plugin.id))),
+        ("plugin", by!(it => Natural(&it.plugin.id))),
+        ("size", by!(it => it.capacity_bytes)),
+    ];
+
+    fn tone(&self) -> Tone {
+        if self.may_be_in_use || !self.attached_to.is_empty() {
+            Tone::Warning
+        } else {
+            Tone::Neutral
+        }
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        self.was.as_ref()?.this.namespace.as_deref()
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let former = self
+            .was
+            .iter()
+            .flat_map(|was| [&*was.this.id, &was.volume_name]);
+        [&*self.external_id, &self.plugin.id]
+            .into_iter()
+            .chain(former)
+            .chain(self.attached_to.iter().map(String::as_str))
     }
 }
 

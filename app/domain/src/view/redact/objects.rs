@@ -15,10 +15,12 @@ use crate::state::{
     AllocationReport, ClaimReport, Disk, DiskUser, Instance, JobReport, MountReport, NodePlugin,
     NodeReport, PluginReport, RoleReport, State, VolumeReport,
 };
+use crate::table::HashMap;
 use crate::table::{Identified, Table};
 
 pub fn report(redactor: &Redactor, whole: &Report) -> Report {
-    let volumes = readable_rows(redactor, &whole.volumes, |it| volume(redactor, it));
+    let mut volumes = readable_rows(redactor, &whole.volumes, |it| volume(redactor, it));
+    withhold_shared_snapshots(redactor, whole, &mut volumes);
     // A node's event names a volume without its namespace, so it may be shown only if no hidden
     // volume has the same ID.
     let mut unambiguous_ids: BTreeSet<_> = volumes.iter().map(|it| &*it.this.id).collect();
@@ -63,6 +65,36 @@ pub fn report(redactor: &Redactor, whole: &Report) -> Report {
         changes_at: whole.changes_at,
         state,
     }
+}
+
+/// A disk's volume snapshots are shown only to a viewer who may read every volume that names it.
+fn withhold_shared_snapshots(
+    redactor: &Redactor,
+    whole: &Report,
+    visible: &mut Table<VolumeReport>,
+) {
+    let mut hidden = HashMap::<&str, Vec<_>>::default();
+    for volume in whole
+        .volumes
+        .iter()
+        .filter(|it| !redactor.access.reads(&it.this))
+    {
+        hidden
+            .entry(&volume.spec().external_id)
+            .or_default()
+            .push(volume.spec());
+    }
+    let is_shared = |volume: &VolumeReport| {
+        let mut others = hidden
+            .get(volume.spec().external_id.as_str())
+            .into_iter()
+            .flatten();
+        volume.snapshots.is_some()
+            && others.any(|other| whole.facts.share_snapshots(volume.spec(), other))
+    };
+    visible.update_where(is_shared, |volume| {
+        volume.snapshots = Some(Default::default())
+    });
 }
 
 /// Redacts the rows that the viewer may read, and drops the rest. Unchanged rows stay shared.
@@ -172,6 +204,7 @@ fn volume(redactor: &Redactor, it: &VolumeReport) -> VolumeReport {
         io: it.io.clone(),
         provider: it.provider.clone(),
         health: it.health,
+        snapshots: it.snapshots,
         claims_known: it.claims_known,
         disk: disk(redactor, &it.disk),
         release_failing_since: it.release_failing_since,

@@ -71,6 +71,7 @@ impl Redactor {
             }
             Condition::Health { object, .. }
             | Condition::Claim { volume: object, .. }
+            | Condition::Size { volume: object, .. }
             | Condition::Finding {
                 subject: object, ..
             } => self.access.reads(object),
@@ -135,6 +136,7 @@ impl Redactor {
         Some(Remedy {
             text: remedy.text.clone(),
             action: remedy.action,
+            options: remedy.options.clone(),
             target: remedy.target.clone(),
             command: remedy.command.clone(),
             snippet: remedy.snippet.clone(),

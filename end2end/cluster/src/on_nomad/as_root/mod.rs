@@ -4,6 +4,7 @@ mod data_folder;
 mod deployment;
 mod disks;
 mod drain;
+mod growing;
 mod host_faults;
 mod host_io;
 mod host_proofs;
@@ -15,6 +16,8 @@ mod probe_job;
 mod probes;
 mod remedies;
 mod reported;
+mod retiring;
+mod volume_snapshots;
 mod writers;
 
 use crate::support::*;

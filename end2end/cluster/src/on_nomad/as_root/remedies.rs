@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use lab::FileSystem;
+use lab::{Capability, FileSystem};
 
 use super::{failed_mount, run_all};
 use crate::support::*;
@@ -13,33 +13,20 @@ fn mounting_plugin() -> Job {
 }
 
 #[test]
-fn a_volume_in_use_is_grown_as_printed_and_one_that_is_deleted_is_not_offered_for_a_restore()
--> Result<()> {
+fn a_volume_that_is_deleted_is_not_offered_for_a_restore() -> Result<()> {
     let lab = Cluster::real(&["n1"])?;
     let env = TestEnv::with_flags(lab, &["--grace", "1s", "--provider-interval", "5s"])?;
     let lab = &env.lab;
     let list = env.lab.plugin_file("disk.list");
-    fs::write(lab.plugin_file("disk.provisions"), "")?;
+    lab.provider("disk").offer(&[Capability::Create])?;
     fs::write(&list, "ext-db\next-kept\next-deleted\n")?;
     run_all(lab, &[mounting_plugin(), Job::disk_controller()])?;
     lab.nomad
         .put("/v1/namespace/prod", json!({"Name": "prod"}))?;
     let create = json!({"command": "nomad volume create -namespace prod VOLUME_FILE"});
     for id in ["db", "kept", "deleted"] {
-        env.follow_remedy_with_file(&create, &volume_file(id, r#"capacity_min = "1GiB""#))?;
+        env.follow_remedy_with_file(&create, &volume_file(id, r#"capacity_min = "32MiB""#))?;
     }
-    lab.run(&Job::consumer("db", "db").in_namespace("prod"))?;
-    lab.host("n1").fill("db", 90)?;
-    let filling = env.await_finding("volume-filling", "db")?;
-    env.follow_remedy_with_file(
-        &filling["remedies"][1],
-        &volume_file("db", text(&filling["remedies"][0]["snippet"])),
-    )?;
-    let volumes = env.get_until("volumes?q=db", |page| {
-        page["items"][0]["capacity_bytes"] == 2_u64 << 30
-    })?;
-    assert_eq!(pluck(&volumes["items"], "namespace"), ["prod"]);
-
     // csiwatch calls a disk deleted only if it has seen the provider list that disk before.
     env.get_until("volumes/prod/deleted", |volume| {
         volume["provider"].is_object()
