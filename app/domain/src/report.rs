@@ -186,6 +186,7 @@ impl Report {
         (self.stale, &self.facts.gaps, &self.facts.cluster)
             == (other.stale, &other.facts.gaps, &other.facts.cluster)
             && self.host_volumes == other.host_volumes
+            && self.facts.disks.snapshots == other.facts.disks.snapshots
             && (&self.plugins, &self.volumes, &self.jobs)
                 == (&other.plugins, &other.volumes, &other.jobs)
             && (&self.allocations, &self.nodes, &self.findings)

@@ -1,5 +1,7 @@
 //! A button that opens a plan. A blocked one stays visible, and says why.
 
+use std::collections::BTreeMap;
+
 use domain::plans::{Blocked, Intent, Run};
 use domain::{Action, HasPage, Ref, WriteRight};
 use leptos::prelude::*;
@@ -24,7 +26,12 @@ impl DisabledReason {
         if action == Action::RestoreVolume {
             intent.resolved.saved_volume = frame.saved(target).cloned().map(Box::new);
         }
-        if let Some(reason) = Self::unless_allowed(action, target) {
+        Self::of_intent(&intent)
+    }
+
+    pub fn of_intent(intent: &Intent) -> Option<Self> {
+        let (frame, target) = (frame(), &intent.target());
+        if let Some(reason) = Self::unless_allowed(intent.action, target) {
             return Some(reason);
         }
         let is_running_on_target = |run: &&Run| run.plan.target == *target && !run.state.is_over();
@@ -32,7 +39,7 @@ impl DisabledReason {
             let why = format!("{} is running on it. Cancel that first.", run.plan.action);
             return Some(Self::Off(why));
         }
-        let blocked = frame.view.blocker(&intent)?;
+        let blocked = frame.view.blocker(intent)?;
         Some(Self::Blocked(Box::new(blocked)))
     }
 
@@ -91,6 +98,7 @@ pub fn Button<'a>(
     #[prop(optional)]
     id: Option<&'a str>,
     disabled_reason: Option<&'a DisabledReason>,
+    #[prop(optional)] options: Option<&'a BTreeMap<String, String>>,
     /// The action is the best next step, and the button stands out.
     #[prop(optional)]
     is_primary: bool,
@@ -111,11 +119,26 @@ pub fn Button<'a>(
     };
     view! {
         <form method="post" action=href("/plans") data-key=format!("{action}{}", target.path())>
-            <input type="hidden" name="action" value=action.to_string() />
-            <input type="hidden" name="namespace" value=target.namespace.clone().unwrap_or_default().to_string() />
-            <input type="hidden" name="id" value=id.unwrap_or(&target.id).to_owned() />
+            <HiddenIntent action target id=id.unwrap_or(&target.id) options=options.cloned().unwrap_or_default() />
             <button class=class>{label}</button>
         </form>
+    }
+    .into_any()
+}
+
+/// The fields that a form for a plan sends without showing them.
+#[component]
+pub fn HiddenIntent<'a>(
+    action: Action,
+    target: &'a Ref,
+    #[prop(optional)] id: Option<&'a str>,
+    options: BTreeMap<String, String>,
+) -> AnyView {
+    view! {
+        <input type="hidden" name="action" value=action.to_string() />
+        <input type="hidden" name="namespace" value=target.namespace.clone().unwrap_or_default().to_string() />
+        <input type="hidden" name="id" value=id.unwrap_or(&target.id).to_owned() />
+        {options.into_iter().map(|(name, value)| view! { <input type="hidden" name=name value=value /> }).collect_view()}
     }
     .into_any()
 }

@@ -16,6 +16,9 @@ pub struct Policy {
     /// Print the policy for someone who may also take every action
     #[arg(long)]
     operator: bool,
+    /// Print the policy for the job that takes volume snapshots through a dashboard
+    #[arg(long, conflicts_with_all = ["operator", "logs", "leader_log"])]
+    snapshots: bool,
     /// Add the right to read logs, so that a finding can quote why a plugin died
     #[arg(long)]
     logs: bool,
@@ -28,6 +31,10 @@ pub struct Policy {
 
 impl Policy {
     pub async fn run(self) -> ExitCode {
+        if self.snapshots {
+            paint::print(include_str!("policy-snapshots.hcl").trim_end());
+            return ExitCode::SUCCESS;
+        }
         let knows_host_volumes = self.ask_nomad().await.unwrap_or_else(|error| {
             paint::print_aside(paint::sanitize(&format!(
                 "csiwatch: Nomad's version is unknown ({error:#}). This policy suits every version, but \

@@ -98,6 +98,7 @@ impl SpanRecorder {
             .chain(self.healths(report, &outages))
             .chain(claims(report))
             .chain(uses_of_host_volumes(report))
+            .chain(sizes(report))
             .chain(findings(report))
             .chain(self.healths_of_hidden_objects(report));
         for condition in conditions {
@@ -276,7 +277,9 @@ fn may_be_hidden(condition: &Condition, report: &Report) -> bool {
         } if volume.kind == Kind::HostVolume => {
             report.facts.may_hide(allocation) || report.facts.lacks(&[Source::Nodes, Source::Jobs])
         }
-        Condition::Claim { volume, .. } => !report.facts.shows_claims_of(&volume.key()),
+        Condition::Claim { volume, .. } | Condition::Size { volume, .. } => {
+            !report.facts.shows_claims_of(&volume.key())
+        }
         Condition::Finding { code, subject, .. } => report.cannot_tell(*code, subject),
         Condition::Outage {
             plugin, found_at, ..
@@ -334,6 +337,18 @@ fn uses_of_host_volumes(report: &Report) -> Vec<Condition> {
         }
     }
     uses
+}
+
+/// Nomad's list of volumes has no sizes, so a volume whose detail is unread is left out.
+fn sizes(report: &Report) -> impl Iterator<Item = Condition> {
+    let read = report.volumes.iter().filter(|volume| volume.claims_known);
+    read.filter_map(|volume| {
+        Some(Condition::Size {
+            volume: volume.this.clone(),
+            create_index: volume.facts.create_index,
+            bytes: volume.disk_size()?,
+        })
+    })
 }
 
 fn findings(report: &Report) -> impl Iterator<Item = Condition> {

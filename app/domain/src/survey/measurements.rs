@@ -16,8 +16,8 @@ use super::provider::{Providers, may_still_name};
 use super::usage_gauge::UsageGauge;
 use super::usage_series::Point;
 use crate::facts::{
-    Disks, FRESH_FOR, Facts, Filling, Host, HostReport, IoReading, Meter, ProviderWord, Reading,
-    Slowness, Source, VolumeSpec,
+    Disks, FRESH_FOR, Facts, FileSystem, Filling, Host, HostReport, IoReading, Meter, ProviderWord,
+    Reading, Slowness, SnapshotCatalog, Source, VolumeSpec,
 };
 use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::report::Report;
@@ -34,6 +34,7 @@ pub struct Survey {
     pub gauges: BTreeMap<Key, UsageGauge>,
     pub io_gauges: BTreeMap<Key, IoGauge>,
     pub providers: Providers,
+    pub snapshots: SnapshotCatalog,
     /// When a report from each node was last refused because its probe is of another version.
     pub mismatched_probes: BTreeMap<NodeId, Timestamp>,
     /// Readings wait here for [`Self::evaluate`], because only the facts say which volume a mount
@@ -44,6 +45,7 @@ pub struct Survey {
     filling_gauges: BTreeMap<Key, Filling>,
     /// These two are by volume.
     filling: BTreeMap<Key, Filling>,
+    file_systems: Arc<BTreeMap<Key, FileSystem>>,
     slow: BTreeMap<Key, Slowness>,
 }
 
@@ -180,8 +182,20 @@ impl Survey {
                 .iter()
                 .filter_map(|(key, it)| Some((key, it.slowness(now)?))),
         );
+        self.note_file_systems();
         self.mismatched_probes
             .retain(|_, at| now.duration_since(*at).abs() <= FRESH_FOR);
+    }
+
+    /// The map is replaced only when it differs, so that [`Self::would_change`] can compare pointers.
+    fn note_file_systems(&mut self) {
+        let measured = self
+            .gauges
+            .iter()
+            .filter_map(|(key, gauge)| Some((key, gauge.sizes.present.as_ref()?)));
+        if !measured.clone().eq(self.file_systems.iter()) {
+            self.file_systems = Arc::new(measured.map(|(key, it)| (key.clone(), *it)).collect());
+        }
     }
 
     fn add_pending_usage(&mut self, facts: &Facts, now: Timestamp) {
@@ -199,7 +213,13 @@ impl Survey {
                 {
                     continue;
                 }
-                let gauge = UsageGauge::after(earlier, spec, &node, meter, at, reading);
+                let at_provider = self
+                    .providers
+                    .words()
+                    .get(&spec.key)
+                    .and_then(|word| word.capacity_bytes);
+                let gauge =
+                    UsageGauge::after(earlier, spec, at_provider, &node, meter, at, reading);
                 self.gauges.insert(spec.key.clone(), gauge);
             }
         }
@@ -250,7 +270,7 @@ impl Survey {
     pub fn usage_points(&self, volume: &Key) -> Vec<Point> {
         self.gauges
             .get(self.gauge_key(volume))
-            .map_or(Vec::new(), |it| it.series.points())
+            .map_or(Vec::new(), UsageGauge::points)
     }
 
     /// The I/O of the volume with that disk key, oldest first.
@@ -302,8 +322,10 @@ impl Survey {
         Disks {
             hosts: self.hosts.clone(),
             filling: self.filling.clone(),
+            file_systems: self.file_systems.clone(),
             slow: self.slow.clone(),
             provider: self.providers.words().clone(),
+            snapshots: self.snapshots.clone(),
             mismatched_probes: self.mismatched_nodes(),
         }
     }
@@ -344,7 +366,9 @@ impl Survey {
     pub fn would_change(&self, report: &Report, now: Timestamp) -> bool {
         let known = &report.facts.disks;
         known.filling != self.filling
+            || !Arc::ptr_eq(&known.file_systems, &self.file_systems)
             || known.slow != self.slow
+            || known.snapshots != self.snapshots
             || known.mismatched_probes != self.mismatched_nodes()
             || !Arc::ptr_eq(&known.provider, self.providers.words())
             || !known.hosts.keys().eq(self.hosts.keys())

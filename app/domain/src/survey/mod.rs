@@ -14,6 +14,7 @@ mod io_gauge;
 mod io_series;
 mod measurements;
 mod provider;
+mod sizes;
 mod slots;
 mod slowness;
 #[cfg(test)]
@@ -28,6 +29,8 @@ pub use filling::Thresholds;
 pub use io_gauge::IoGauge;
 pub use io_series::IoPoint;
 pub use measurements::Survey;
-pub use provider::{DEPARTURE_KEPT_FOR, Providers, can_list, plugins_to_ask};
+pub use provider::{
+    DEPARTURE_KEPT_FOR, DiskList, ListedDisk, Providers, can_list, lists_by_host, plugins_to_ask,
+};
 pub use usage_gauge::UsageGauge;
 pub use usage_series::{Point, UsageSeries};

@@ -8,6 +8,7 @@
 mod actions;
 mod apply;
 mod checks;
+mod disk_actions;
 mod host_data;
 mod host_data_checks;
 mod host_data_moves;

@@ -14,6 +14,7 @@ mod items;
 mod job;
 mod node;
 mod plugin;
+mod snapshot;
 mod volume;
 
 pub use allocation::Allocation;
@@ -25,6 +26,7 @@ pub use items::Items;
 pub use job::{Job, JobStub};
 pub use node::Node;
 pub use plugin::Plugin;
+pub use snapshot::Snapshots;
 pub use volume::Volume;
 
 #[cfg(test)]

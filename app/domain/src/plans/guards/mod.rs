@@ -4,6 +4,7 @@
 mod data_moves;
 mod effects;
 mod reaper;
+mod rewrite;
 mod writers;
 
 pub(super) use reaper::claims_it_would_free;

@@ -82,6 +82,7 @@ impl Redactor {
             }
             Condition::Health { object, .. }
             | Condition::Claim { volume: object, .. }
+            | Condition::Size { volume: object, .. }
             | Condition::Finding {
                 subject: object, ..
             } => self.access.reads(object),
@@ -146,6 +147,7 @@ impl Redactor {
         Some(Remedy {
             text: remedy.text.clone(),
             action: remedy.action,
+            options: remedy.options.clone(),
             target: remedy.target.clone(),
             command: remedy.command.clone(),
             snippet: remedy.snippet.clone(),

@@ -4,6 +4,7 @@ mod data_folder;
 mod deployment;
 mod disks;
 mod drain;
+mod growing;
 mod host_data;
 mod host_faults;
 mod host_io;
@@ -17,6 +18,8 @@ mod probe_job;
 mod probes;
 mod remedies;
 mod reported;
+mod retiring;
+mod volume_snapshots;
 mod writers;
 
 use crate::support::*;
