@@ -225,12 +225,11 @@ fn invalid_write(right: &WriteRight) -> (Request, &'static str) {
             (Request::put(path, body), "at version 0 not found")
         }
         WriteRight::StickyClaims(namespace) => {
-            let request = Request {
-                method: "DELETE",
-                path: format!("/v1/volumes/claim/{ABSENT}?namespace={}", escape(namespace)),
-                body: None,
+            let call = Call::DropStickyClaim {
+                job: Ref::new(Kind::Job, Some(namespace), ABSENT),
+                claim: ABSENT.into(),
             };
-            (request, "does not exist")
+            (Request::of(&call), "does not exist")
         }
         WriteRight::Nodes => {
             let call = Call::SetEligible {

@@ -99,6 +99,7 @@ impl Measured {
             let gauge = UsageGauge::after(
                 gauges.get_mut(&key),
                 &VolumeSpec::default(),
+                None,
                 &node.id,
                 meter,
                 at,

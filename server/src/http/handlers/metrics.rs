@@ -354,6 +354,7 @@ struct Measured<'a> {
     labels: Labels,
     usage: Option<&'a Usage>,
     io: Option<&'a Io>,
+    snapshots: Option<&'a SnapshotSummary>,
 }
 
 fn add_each_volume(registry: &mut Registry, viewer: &Viewer) {
@@ -365,8 +366,14 @@ fn add_each_volume(registry: &mut Registry, viewer: &Viewer) {
         ],
         usage: it.usage.as_deref(),
         io: it.io.as_deref(),
+        snapshots: it.snapshots.as_ref(),
     });
-    add_figures(registry, "", &Vec::from_iter(volumes), viewer.now());
+    let volumes = Vec::from_iter(volumes);
+    add_figures(registry, "", &volumes, viewer.now());
+    for (name, help, value_of) in SNAPSHOT_METRICS {
+        let family = gauge_per_volume(&volumes, &|volume| value_of(volume.snapshots?));
+        registry.register(name, help, family);
+    }
 
     let host_volumes = viewer.view.host_volumes.iter().map(|it| Measured {
         labels: labels![
@@ -377,6 +384,7 @@ fn add_each_volume(registry: &mut Registry, viewer: &Viewer) {
         ],
         usage: it.usage.as_deref(),
         io: it.io.as_deref(),
+        snapshots: None,
     });
     add_figures(
         registry,
@@ -397,10 +405,6 @@ fn add_figures(registry: &mut Registry, prefix: &str, volumes: &[Measured], now:
             value_of(usage)
         });
         registry.register(format!("{prefix}{name}"), help, family);
-    }
-    for (name, help, value_of) in SNAPSHOT_METRICS {
-        let family = gauge_per_volume(&viewer.view, &|volume| value_of(volume.snapshots.as_ref()?));
-        registry.register(name, help, family);
     }
     for (name, help, value_of) in IO_METRICS {
         let family = gauge_per_volume(volumes, &|volume| value_of(volume.io?));
