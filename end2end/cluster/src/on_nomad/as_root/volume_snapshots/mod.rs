@@ -4,6 +4,7 @@ mod crashes;
 mod keeping;
 mod restoring;
 mod teams;
+mod unlisted;
 
 use lab::{Capability, MIB, Provider};
 
