@@ -28,6 +28,9 @@ test("a volume snapshot is taken and restored from the volume's page @root", asy
   expect((await new AxeBuilder({ page }).setLegacyMode().analyze()).violations).toEqual([]);
   await snapshots.getByRole("button", { name: "Restore" }).click();
   await dialog.getByRole("textbox", { name: "New volume" }).fill("pg-again");
+  await page.keyboard.press("Tab");
+  // The plan still has the old ID, so it cannot be confirmed.
+  await expect(dialog.getByRole("button", { name: "Restore snapshot" })).toBeHidden();
   await dialog.getByRole("button", { name: "Update plan" }).click();
   await expect(dialog.getByRole("listitem").filter({ hasText: "pg-again" }).first()).toBeVisible();
   await confirm(page, "pg-data");
