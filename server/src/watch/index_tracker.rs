@@ -282,7 +282,7 @@ mod tests {
                 .collect::<Vec<_>>()
         };
         assert_eq!(
-            watched(tracker(Source::iter()), true),
+            watched(tracker(Source::iter().filter(|it| !it.is_optional())), true),
             [(Allocations, false), (Plugins, false), (Volumes, true)]
         );
         assert_eq!(watched(tracker([Nodes, Jobs]), true), [(Nodes, true)]);
