@@ -42,7 +42,7 @@ fn of_worst_finding(report: &Report, object: &Ref) -> Option<Sentence> {
         .iter()
         .filter(|it| it.subject == *object)
         .min_by_key(|it| it.severity)?;
-    Some(say!("of {}", worst.code.to_string()))
+    Some(say!("it has the finding {}", worst.code.to_string()))
 }
 
 pub(super) fn of_outage(plugin: &Ref, node: Option<&Ref>, health: Health) -> Sentence {
