@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use crate::agent::{self, LOOPBACK, Ports};
 use crate::processes::{self, MARKER};
 use crate::specs::merge;
+use crate::wait::wait_while_refused;
 use crate::{
     Api, ClientHost, Job, Options, Provider, SyntheticNodes, Volume, escape, install, plugin, text,
     wait_for, wait_until,
@@ -541,7 +542,11 @@ impl Cluster {
             escape(&volume.id),
             volume.namespace()
         );
-        let created = self.nomad.put(&path, json!({"Volumes": [spec]}))?;
+        // Nomad lists a controller as healthy a moment before it can call it.
+        let too_early = ["No path to node", "could not find plugin"];
+        let created = wait_while_refused("the controller to answer", &too_early, || {
+            self.nomad.put(&path, json!({"Volumes": [spec]}))
+        })?;
         Ok(text(&created["Volumes"][0]["ExternalID"]).into())
     }
 

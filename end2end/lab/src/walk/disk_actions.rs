@@ -82,6 +82,10 @@ pub fn run_each(walk: &mut Walk, volume: &str) -> Result<()> {
     }
     let mut random = SplitMix64(0);
     for action in ACTIONS {
+        // Older versions of Nomad cannot grow a volume.
+        if action == "grow-volume" && walk.lab.options.minor_version() < 6 {
+            continue;
+        }
         let attempt = wait_for(action, || {
             let attempt = Attempt::plan(walk, action, volume, &mut random)?;
             let plan = &attempt.plan;

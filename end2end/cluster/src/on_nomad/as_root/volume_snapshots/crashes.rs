@@ -27,17 +27,18 @@ impl SnapshotEnv {
 #[test]
 fn at_each_call_with_no_snapshot_lost_and_no_disk_made_twice() -> Result<()> {
     let mut this = SnapshotEnv::with_volumes(&["db"])?;
-    let by_hand = this.provider.take_snapshot("ext-db", "by-hand")?.id;
     let keep_one = json!({"keep": 1});
     let first = this.take("db", keep_one.clone())?;
 
     let next = this.crash("snapshot-volume", &keep_one, CREATE, Effect::Hang)?;
     assert_eq!(next, ["snapshot-volume"]);
-    assert_eq!(this.at_provider(), [&*by_hand, &first]);
+    assert_eq!(this.at_provider(), [&*first]);
+
+    let by_hand = this.provider.take_snapshot("ext-db", "by-hand")?.id;
     // csiwatch never hears this snapshot's ID, so it cannot tell it from a stranger's.
     this.crash("snapshot-volume", &keep_one, CREATE, Effect::HangAfter)?;
     let unheard = this.at_provider().pop().unwrap();
-    assert_eq!(this.at_provider(), [&*by_hand, &first, &unheard]);
+    assert_eq!(this.at_provider(), [&*first, &by_hand, &unheard]);
 
     this.provider.hold_snapshots()?;
     let plan = this
