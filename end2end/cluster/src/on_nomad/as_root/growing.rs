@@ -20,10 +20,20 @@ fn start(provider_interval: &str) -> Result<Option<TestEnv>> {
     if lab.options.minor_version() < 6 {
         return Ok(None);
     }
-    let env = TestEnv::with_flags(
-        lab,
+    let proxy = Proxy::start(&lab.nomad.url)?;
+    let environment = [
+        ("NOMAD_ADDR", &*proxy.url),
+        ("CSIWATCH_PROBE_SECRET", lab::PROBE_SECRET),
+    ];
+    let csiwatch = Csiwatch::start(
         &["--grace", "1s", "--provider-interval", provider_interval],
+        &environment,
     )?;
+    let env = TestEnv {
+        csiwatch,
+        proxy,
+        lab,
+    };
     env.lab.provider("disk").offer(&[
         Capability::Create,
         Capability::ListDisks,
@@ -158,30 +168,39 @@ fn a_filling_volume_grows_by_df_and_keeps_its_spec() -> Result<()> {
     let files = ["secrets", "flags"].map(|name| lab.folder().join(name).display().to_string());
     fs::write(&files[0], format!("{}={}", SECRET.0, SECRET.1))?;
     fs::write(&files[1], "noatime")?;
-    let fixed = env.run_csiwatch(&[
-        "fix",
-        "grow-volume",
-        "db",
-        "--size",
-        "+25%",
-        "--confirm",
-        "db",
-        "--secrets-file",
-        &files[0],
-        "--mount-flags-file",
-        &files[1],
-    ])?;
-    assert_eq!(
-        (fixed.code, host.size("db")?),
-        (0, 500 * MIB - LOG),
-        "{}{}",
-        fixed.out,
-        fixed.err
-    );
-    assert_mentions(
-        fixed.out,
-        &["provider says 500.0 MiB", "file system has 436.0 MiB"],
-    );
+    let fix = |size: &str, disk: u64| {
+        let fixed = env.run_csiwatch(&[
+            "fix",
+            "grow-volume",
+            "db",
+            "--size",
+            size,
+            "--confirm",
+            "db",
+            "--secrets-file",
+            &files[0],
+            "--mount-flags-file",
+            &files[1],
+        ])?;
+        assert_eq!(
+            (fixed.code, host.size("db")?),
+            (0, disk - LOG),
+            "{}{}",
+            fixed.out,
+            fixed.err
+        );
+        assert_mentions(
+            fixed.out,
+            &[&format!("file system has {}.0 MiB", (disk - LOG) / MIB)],
+        );
+        anyhow::Ok(())
+    };
+    fix("+25%", 500 * MIB)?;
+    // Where a probe runs, Nomad's client is not asked.
+    let probe = env.start_probe("n1")?;
+    env.get_until("volumes/default/db", |it| it["usage"]["source"] == "probe")?;
+    fix("+100MiB", 600 * MIB)?;
+    drop(probe);
 
     let after = lab.nomad.get("/v1/volume/csi/db")?;
     assert_eq!(after["Context"], json!({"password": "swordfish"}));
