@@ -41,6 +41,18 @@ test("the demo has a broken mount, a forecast and I/O, and each card says what c
   }
 });
 
+test("the demo has host volumes of both kinds, a sticky claim, and a job that left its data", async ({ page, lab }) => {
+  await lab.csiwatch("demo");
+  await open(page, lab.url);
+  await expect(page.getByRole("article", { name: "data-left-behind on orders-db" })).toContainText(
+    "its data is still in orders on edge-1",
+  );
+  await open(page, `${lab.url}/host-volumes`);
+  await expect(row(page, "Host volumes", "build-cache")).toContainText(/healthy.*dynamic.*\d+%/);
+  await row(page, "Host volumes", "redis").getByRole("link", { name: "redis" }).first().click();
+  await expect(region(page, "Sticky claims")).toContainText("in use");
+});
+
 test("a log that cannot be read says so", async ({ page, incidents }) => {
   const [instance] = await incidents.allocations("efs-amd64");
   await page.goto(`${incidents.url}/logs/allocations/${instance.ID}`);
