@@ -70,7 +70,8 @@ impl Metrics {
                 failure.csi_reasons.push(reason.clone());
             } else if reason.contains("compatible host volumes") {
                 failure.lacks_host_volume = true;
-            } else {
+            } else if reason != "computed class ineligible" {
+                // That reason only repeats the one for which a like node was ruled out.
                 failure.has_other_filters = true;
             }
         }

@@ -200,6 +200,14 @@ fn unconfirmed(context: &Context, job: &JobReport, refusal: &Evaluation) -> Opti
             ..Diagnosis::default()
         });
     }
+    if facts.cluster.version.is_some() && facts.cluster.is_before([1, 6, 3]) {
+        let text = "If that does not help, give the node with the volume a node_class of its own, or upgrade Nomad to 1.6.3.";
+        return Some(Diagnosis {
+            reason: "a host volume would do, but old Nomad can pass over its node when a like node lacks the volume".into(),
+            remedies: vec![place_again(context, job, "First"), Remedy::advice(text)],
+            ..Diagnosis::default()
+        });
+    }
     Some(Diagnosis {
         reason: "Nomad found no host volume for it, and has not tried again since one would do"
             .into(),
@@ -272,6 +280,7 @@ mod tests {
             "two on two nodes": s.offer("n1", "logs").also_ask_host("pg", "logs") => "critical pg | lacks",
             "the second is missing": s.also_ask_host("pg", "logs") => "critical pg | named logs",
             "Nomad has not tried again": s.refuse_host("pg", 99) => "critical pg | steps [evaluate-job]",
+            "old Nomad takes like nodes for one": s.version("1.3.14").refuse_host("pg", 99) => "critical pg | node_class | steps [evaluate-job, advice]",
             "the node with it was refused too": s.refuse_host("pg", 99).evaluation("pg").failures.get_mut("main").unwrap().has_other_filters = true => "",
         );
     }
