@@ -39,7 +39,7 @@ impl Constraints<'_> {
         }
         let mut verdict = Some(true);
         for constraint in &group.constraints {
-            match self.is_met(job, constraint, node, runs_on) {
+            match self.is_met(job, group, constraint, node, runs_on) {
                 Some(true) => {}
                 Some(false) => return Some(false),
                 None => verdict = None,
@@ -51,6 +51,7 @@ impl Constraints<'_> {
     fn is_met(
         &self,
         job: &Job,
+        group: &Group,
         constraint: &Constraint,
         node: &Node,
         runs_on: Option<&NodeId>,
@@ -58,10 +59,7 @@ impl Constraints<'_> {
         Some(
             match (&*constraint.operator, self.operands(constraint, &node.id)?) {
                 ("distinct_hosts", _) if constraint.value == "false" => true,
-                ("distinct_hosts", _) => !self
-                    .allocations
-                    .values()
-                    .any(|it| it.job == job.key && it.node == node.id && !it.has_ended()),
+                ("distinct_hosts", _) => return self.is_distinct_host(job, group, node),
                 ("distinct_property", _) => return None,
                 ("=" | "==" | "is", [left, right]) => left.is_some() && left == right,
                 ("!=" | "not", [left, right]) => left != right,
@@ -81,6 +79,21 @@ impl Constraints<'_> {
                 _ => return None,
             },
         )
+    }
+
+    /// Another group's allocation rules the node out only if the constraint is the whole job's, and
+    /// the facts do not tell where it was written.
+    fn is_distinct_host(&self, job: &Job, group: &Group, node: &Node) -> Option<bool> {
+        let mut verdict = Some(true);
+        for alloc in self.allocations.values() {
+            if alloc.node == node.id && alloc.job == job.key && !alloc.has_ended() {
+                if alloc.group_name == group.name {
+                    return Some(false);
+                }
+                verdict = None;
+            }
+        }
+        verdict
     }
 
     /// The two sides of the constraint, with the node's attributes filled in. A side is `None` when

@@ -37,6 +37,7 @@ pub(crate) struct DataCopy {
     pub export: Option<Name>,
     /// The newest allocation that has run on it.
     pub allocation: AllocationId,
+    /// The job's allocations up to this create index are accounted for.
     pub create_index: u64,
     /// When the job came to it.
     pub since: Timestamp,

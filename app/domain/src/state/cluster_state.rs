@@ -445,14 +445,14 @@ impl State {
         let Some(job) = self.facts.jobs.get(&job.key()) else {
             return Vec::new();
         };
-        let in_use: HashSet<_> = self.data_of(job).map(|it| &it.latest().volume).collect();
         let mut moves = Vec::new();
         for data in self.data_of(job) {
-            if let Some(new) = data.elsewhere.as_deref()
-                && (new.volume == data.home.volume || !in_use.contains(&data.home.volume))
-            {
-                moves.push((&data.home, new));
-            }
+            moves.extend(data.elsewhere.as_deref().map(|new| (&data.home, new)));
+        }
+        // A copy that another of its allocations has moved to is in use, and so not worth naming.
+        let taken: HashSet<_> = moves.iter().map(|(_, new)| &new.volume).collect();
+        if !moves.iter().all(|(old, _)| taken.contains(&old.volume)) {
+            moves.retain(|(old, _)| !taken.contains(&old.volume));
         }
         moves
     }

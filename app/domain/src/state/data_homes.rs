@@ -12,7 +12,6 @@ use super::index::Index;
 use crate::facts::{Allocation, HostVolume, Job, Source};
 use crate::memory::{DataCopy, DataHome, Memory};
 use crate::names::{Key, Name, Ref};
-use crate::table::HashSet;
 
 /// A job that comes back within this time is still expected at its data.
 const KEPT_WITHOUT_JOB: SignedDuration = SignedDuration::from_hours(90 * 24);
@@ -84,8 +83,17 @@ fn follow_job(index: &Index, earlier: &Memory, job: &Job, known: &[DataHome]) ->
     for data in known.iter().filter(|it| !is_given_up(index, it)) {
         let slot = slot_of(job, &data.group, data.index, &data.home.volume.name);
         let copies = stays.entry(slot).or_default();
-        copies.push(data.home.clone());
-        copies.extend(data.elsewhere.as_deref().cloned());
+        for copy in std::iter::once(&data.home).chain(data.elsewhere.as_deref()) {
+            // A probe may have been installed since.
+            let seen = copy
+                .path
+                .as_ref()
+                .and_then(|path| index.facts.export_at(&(&copy.node).into(), path));
+            copies.push(DataCopy {
+                export: seen.or(copy.export.as_ref()).cloned(),
+                ..copy.clone()
+            });
+        }
     }
     for alloc in index
         .allocations_of(&job.key)
@@ -95,7 +103,7 @@ fn follow_job(index: &Index, earlier: &Memory, job: &Job, known: &[DataHome]) ->
         for (name, _) in alloc.host_volumes().filter(|(_, request)| request.writes()) {
             let slot = slot_of(job, &alloc.group_name, alloc.index(), &name);
             if let Some(copy) = copy_of(index, alloc, &name) {
-                add_stay(stays.entry(slot).or_default(), copy, known);
+                add_stay(index, stays.entry(slot).or_default(), copy, known);
             }
         }
     }
@@ -132,25 +140,37 @@ fn slot_of(job: &Job, group: &Name, number: usize, name: &Name) -> Slot {
 }
 
 /// What is remembered of an allocation wins over the present, because its node may have changed
-/// its volumes since. An allocation from before the remembered home is history that is settled.
-fn add_stay(copies: &mut Vec<DataCopy>, copy: DataCopy, known: &[DataHome]) {
-    if let Some(same) = copies
-        .iter_mut()
-        .find(|it| it.allocation == copy.allocation)
-    {
-        if same.volume == copy.volume && copy.export.is_some() {
-            same.export = copy.export;
-        }
+/// its volumes since.
+fn add_stay(index: &Index, copies: &mut Vec<DataCopy>, mut copy: DataCopy, known: &[DataHome]) {
+    if copies.iter().any(|it| it.allocation == copy.allocation) {
         return;
     }
-    let is_settled = copies.first().is_some_and(|first| {
-        copy.create_index < first.create_index
-            && known
-                .iter()
-                .any(|it| it.home.allocation == first.allocation)
-    });
-    if !is_settled {
-        copies.push(copy);
+    // An allocation from before the remembered home is history, unless it has outlived that.
+    if let Some(home) = copies.first()
+        && copy.create_index <= home.create_index
+        && known.iter().any(|it| it.home.allocation == home.allocation)
+    {
+        let is_placed = index
+            .allocation(&copy.allocation)
+            .is_some_and(Allocation::is_placed);
+        if !is_placed || !has_outlived(index, &copy, home) {
+            return;
+        }
+        copy.create_index = home.create_index + 1;
+    }
+    copies.push(copy);
+}
+
+/// Whether the allocation on one copy ran on after that on the other had ended.
+fn has_outlived(index: &Index, one: &DataCopy, other: &DataCopy) -> bool {
+    let Some(one) = index.allocation(&one.allocation) else {
+        return false;
+    };
+    match index.allocation(&other.allocation) {
+        Some(other) if !other.has_ended() => false,
+        _ if !one.has_ended() => true,
+        Some(other) => other.finished_at.is_some() && one.finished_at > other.finished_at,
+        None => false,
     }
 }
 
@@ -179,33 +199,36 @@ fn replay(
         elsewhere = Some(copy);
     }
     // A canary has failed, or a node has reconnected, and the allocation at the data runs on.
-    let is_placed = |copy: &DataCopy| {
-        index
-            .allocation(&copy.allocation)
-            .is_some_and(Allocation::is_placed)
-    };
-    if is_placed(&home) && !elsewhere.as_ref().is_some_and(is_placed) {
-        elsewhere = None;
+    if let Some(ended) = elsewhere.take_if(|it| has_outlived(index, &home, it)) {
+        home.create_index = ended.create_index;
     }
     Some((home, elsewhere))
 }
 
-/// The allocations of a job can trade volumes among themselves. Nothing is left behind then, as
-/// long as one of them uses each volume that has data.
+/// The allocations of a group are alike, so nothing is left behind when they only trade volumes
+/// among themselves.
 fn settle_swaps(homes: &mut [DataHome]) {
-    let in_use: HashSet<Ref> = homes.iter().map(|it| it.latest().volume.clone()).collect();
-    let mut names_with_unused_data = HashSet::default();
-    for data in homes.iter().filter(|it| it.elsewhere.is_some()) {
-        let is_on_another_path = data.home.volume == data.latest().volume;
-        if is_on_another_path || !in_use.contains(&data.home.volume) {
-            names_with_unused_data.insert(data.home.volume.name.clone());
-        }
+    let mut moved = BTreeMap::<_, Vec<&mut DataHome>>::new();
+    for data in homes.iter_mut().filter(|it| it.elsewhere.is_some()) {
+        let key = (data.group.clone(), data.home.volume.name.clone());
+        moved.entry(key).or_default().push(data);
     }
-    for data in homes {
-        if !names_with_unused_data.contains(&data.home.volume.name)
-            && let Some(new) = data.elsewhere.take()
-        {
-            data.home = *new;
+    for of_group in moved.into_values().filter(|it| it.len() > 1) {
+        let mut left: Vec<_> = of_group
+            .iter()
+            .map(|it| (&it.home.volume, &it.home.path))
+            .collect();
+        let mut taken: Vec<_> = of_group
+            .iter()
+            .map(|it| (&it.latest().volume, &it.latest().path))
+            .collect();
+        left.sort();
+        taken.sort();
+        if left == taken {
+            for data in of_group {
+                data.home = data.latest().clone();
+                data.elsewhere = None;
+            }
         }
     }
 }

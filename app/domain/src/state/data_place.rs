@@ -69,6 +69,13 @@ impl<'a> DataPlace<'a> {
             .refusal(self.wanted, self.request, volume, enabled)
     }
 
+    /// Whether a claim of its group waits on the volume, so that Nomad may choose it despite the
+    /// claim on its own.
+    pub fn is_claimed(&self, volume: &HostVolumeReport) -> bool {
+        let claimed = self.placement.claimed(self.wanted, self.request);
+        claimed.iter().any(|it| it.this == volume.this)
+    }
+
     /// Whether a claim that Nomad still heeds ties it to the copy that it uses.
     pub fn has_sticky_claim(&self) -> bool {
         let Some(volume) = self.placement.volumes.get(&self.data.latest().volume) else {

@@ -34,8 +34,13 @@ fn finding(context: &Context, job: &Ref) -> Option<Finding> {
     let moves = context.state.left_behind(job);
     let began = moves.iter().map(|(_, new)| new.since).min()?;
     let since = context.since(RULE.code, job, Some(began));
+    let text = if moves.iter().all(|(old, _)| is_deleted(context, old)) {
+        "Job {} has started on {}. Its data was in {}, which has been deleted since."
+    } else {
+        "Job {} has started on {}, and its data is still in {}."
+    };
     let summary = say!(
-        "Job {} has started on {}, and its data is still in {}.",
+        text,
         job,
         Sentence::list(
             moves
@@ -52,6 +57,13 @@ fn finding(context: &Context, job: &Ref) -> Option<Finding> {
     }
     let text = "If the new copy is the right one, because you have copied the data or need none of it, say so.";
     Some(finding.remedies([Remedy::action(text, Action::AcceptNewCopy, job)]))
+}
+
+/// A node that is up stops offering a dynamic volume only when that is deleted.
+fn is_deleted(context: &Context, copy: &DataCopy) -> bool {
+    copy.is_dynamic
+        && context.index.node_is_ready(&copy.node)
+        && context.state.host_volumes.get(&copy.volume).is_none()
 }
 
 fn evidence(context: &Context, job: &Ref, old: &DataCopy, new: &DataCopy) -> Vec<Evidence> {
@@ -84,6 +96,9 @@ fn evidence(context: &Context, job: &Ref, old: &DataCopy, new: &DataCopy) -> Vec
 
 fn way_back(context: &Context, job: &Ref, old: &DataCopy, new: &DataCopy) -> Vec<Remedy> {
     let mut steps = Vec::new();
+    if is_deleted(context, old) {
+        return steps;
+    }
     let Some(node) = context.index.node(&old.node) else {
         let text =
             "Nomad no longer has {}. Bring that host back, or stop {} and copy its files to {}.";
@@ -165,6 +180,7 @@ mod tests {
             "the old node": s.move_to("a0", "n1").collect("a0").facts.nodes.remove(&"n0".into()) => "critical pg | (/srv/data) | Nomad no longer has n0",
             "the job": s.exit("a0", 80).collect("a0").purge("pg").seen(70).host_job("pg", "data").and_place("pg", "n1").alloc("a1").name = "pg.main[0]".into() => "critical pg",
             "both allocations": s.move_to("a0", "n1").seen(40).exit("a1", 30).collect("a0").collect("a1") => "critical pg",
+            "the old volume": s.make_sticky().with(|s| s.memory.data_homes.clear()).move_to("a0", "n1").seen(40).with(|s| s.node("n0").host_volumes.clear()).facts.dynamic_volumes.remove("dynamic-n0") => "critical pg | has been deleted since | steps [accept-new-copy]",
             "a list that is unread": s.move_to("a0", "n1").seen(40).hide(Source::Allocations) => "critical pg",
         );
     }
@@ -177,6 +193,7 @@ mod tests {
             "back": s.move_to("a1", "n0") => "",
             "accepted": s.accept("pg") => "",
             "accepted, and the memory is new": s.accept("pg").memory.data_homes.clear() => "",
+            "probes show one share after all": s.collect("a0").export("n0", "nas:/a").export("n1", "nas:/a") => "",
             "accepted, and moved on": s.accept("pg").seen(30).move_to("a1", "n0") => "critical pg | still in data on n1",
         );
     }
@@ -198,10 +215,23 @@ mod tests {
     }
 
     #[test]
+    fn a_sibling_that_stays_does_not_stand_in_for_one_that_moves() {
+        let mut scene = Scene::with_host_volumes();
+        scene.scale("pg", 2).and_place("pg", "n0").seen(90);
+        cases!(s = scene, outline(&s);
+            "one moves": s.move_to("a0", "n1") => "critical pg",
+            "scaled down, and the other moves": s.exit("a1", 80).scale("pg", 1).seen(70).move_to("a0", "n1") => "critical pg",
+            "both go and come back": s.move_to("a0", "n1").seen(40).move_to("a1", "n1").seen(30).move_to("a2", "n0").move_to("a3", "n0") => "",
+        );
+    }
+
+    #[test]
     fn a_canary_counts_while_it_runs() {
         cases!(s = Scene::with_host_volumes().replace("a0", "n1").seen(40), outline(&s);
             "beside the old one": () => "critical pg",
             "failed": s.event("a1", "Started", 30).fail("a1", 20) => "",
+            "failed, and then the job is stopped": s.event("a1", "Started", 30).fail("a1", 20).seen(15).exit("a0", 10) => "",
+            "accepted, and then it fails": s.accept("pg").seen(30).event("a1", "Started", 30).fail("a1", 20) => "critical pg | started on data on n0",
             "promoted": s.exit("a0", 20) => "critical pg",
         );
     }

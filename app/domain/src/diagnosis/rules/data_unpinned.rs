@@ -11,6 +11,7 @@ use crate::facts::{Job, Source};
 use crate::memory::DataHome;
 use crate::names::Ref;
 use crate::state::{DataPlace, HostVolumeReport};
+use crate::table::HashSet;
 use crate::text::Sentence;
 
 pub const RULE: Rule = Rule {
@@ -36,10 +37,11 @@ fn check(context: &Context) -> Vec<Finding> {
                 .earlier_finding(&[Code::DataLeftBehind], &Ref::job(key))
                 .is_none()
         {
-            let mut needed = context
-                .state
-                .data_of(job)
-                .filter(|data| data.is_needed_by(job));
+            // The allocations of a group have the same choice of volumes, so one stands for all.
+            let mut seen = HashSet::default();
+            let mut needed = context.state.data_of(job).filter(|data| {
+                data.is_needed_by(job) && seen.insert((&data.group, &data.home.volume.name))
+            });
             findings.extend(needed.find_map(|data| finding(context, job, data)));
         }
     }

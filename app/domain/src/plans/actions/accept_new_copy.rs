@@ -24,10 +24,20 @@ pub fn plan(plan: &mut Plan, report: &Report) {
     if moves.is_empty() {
         return plan.block(Blocker::NothingToDo("has left no data behind"));
     }
+    // The word covers every allocation that has moved, also one whose old copy another has taken.
+    for data in report
+        .data_homes
+        .get(&job.this.key())
+        .into_iter()
+        .flat_map(|homes| homes.iter())
+    {
+        if let Some(new) = &data.elsewhere {
+            let acceptance = data.home.acceptance_of(new);
+            plan.premises.insert(acceptance.to_string());
+            plan.accepted_copies.push(acceptance);
+        }
+    }
     for (old, new) in moves {
-        let acceptance = old.acceptance_of(new);
-        plan.premises.insert(acceptance.to_string());
-        plan.accepted_copies.push(acceptance);
         let text = "{} counts as its data from now on. The files in {} stay there, and csiwatch stops following them.";
         plan.affected
             .push(say!(text, new.describe(), old.describe()));

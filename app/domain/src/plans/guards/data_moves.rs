@@ -97,6 +97,7 @@ fn add_move(
         placements.opened.as_ref()
     };
     let mut condition = "";
+    let mut is_tied = false;
     if place.has_sticky_claim() {
         let can_stay = placements.closed.as_ref() != Some(&copy.node)
             && report
@@ -104,14 +105,16 @@ fn add_move(
                 .node(&copy.node)
                 .is_some_and(|node| node.takes_work());
         let starts_the_clock = is_stopped || only_on.is_some();
-        if can_stay || !starts_the_clock || !report.facts.cluster.may_let_sticky_claims_lapse() {
-            return;
+        is_tied =
+            can_stay || !starts_the_clock || !report.facts.cluster.may_let_sticky_claims_lapse();
+        if !is_tied {
+            condition = " once Nomad has collected its allocation, which ends its sticky claim";
         }
-        condition = " once Nomad has collected its allocation, which ends its sticky claim";
     }
     let can_get = |volume: &&HostVolumeReport| {
         let refusal = place.refusal(volume, placements.opened.as_ref());
         volume.node != placements.closed
+            && (!is_tied || place.is_claimed(volume))
             && only_on.is_none_or(|node| volume.node.as_ref() == Some(node))
             && matches!(refusal, None | Some(Refusal::ClaimedElsewhere))
     };
@@ -138,7 +141,7 @@ fn add_dropped_claim(plan: &mut Plan, report: &Report, claim: &StickyClaim, move
     let volume = report.host_volumes.get(&id);
     let place = volume.map_or_else(|| Sentence::from(&id), HostVolumeReport::describe);
     let line = say!(
-        "{} has its data in {}. Nothing will tie it to that volume.",
+        "What {} has written to {} stays there. Nothing will tie it to that volume.",
         &job,
         place
     );
@@ -166,6 +169,7 @@ mod tests {
             "the other is drained": s.drained("n1", 50) => "allowed, warns nowhere-to-go",
             "pinned": s.keep_off("pg", "n1") => "allowed, warns nowhere-to-go",
             "sticky": s.make_sticky() => "allowed, asks data-stays-behind, warns nowhere-to-go | once Nomad has collected",
+            "another group of the job is on the other node": s.with(|s| s.group("pg").constraints.push(Constraint { operator: "distinct_hosts".into(), ..Constraint::default() })).and_place("pg", "n1").alloc("a1").group_name = "other".into() => "allowed, asks data-stays-behind",
             "sticky, where claims last": s.make_sticky().version("1.10.5") => "allowed, warns nowhere-to-go",
             "its claims are unread": s.make_sticky().hide(Source::StickyClaims) => "allowed, asks data-stays-behind",
             "it only reads": s.ask_host("pg", |it| it.read_only = true) => "allowed | moves to another node",
@@ -191,6 +195,7 @@ mod tests {
             "free to move": () => "allowed, asks data-stays-behind",
             "pinned": s.keep_off("pg", "n1") => "allowed",
             "sticky": s.make_sticky() => "allowed",
+            "sticky, and a second claim waits": s.make_sticky().and_place("pg", "n1").claim("second", "a1").exit("a1", 50) => "allowed, asks data-stays-behind | on n1.",
             "pinned to an ineligible node": s.keep_off("pg", "n1").make_ineligible("n0") => "allowed, warns must-move, warns nowhere-to-go",
         );
         let evaluate = Intent::new(Action::EvaluateJob, job("pg"));

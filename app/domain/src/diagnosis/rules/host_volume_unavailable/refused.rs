@@ -116,6 +116,13 @@ fn remedies(job: &Ref, volume: &HostVolumeReport, refusal: &Refusal) -> Vec<Reme
             let text = say!("Let {} take work again.", node);
             return vec![Remedy::action(text, Action::EnableNode, node)];
         }
+        Refusal::Taken(writer) if writer == job => {
+            say!(
+                "Add a volume {} on another node, or lower the count of {}.",
+                name,
+                job
+            )
+        }
         Refusal::Taken(writer) => {
             let text = say!("Stop {}, or give {} a volume of its own.", writer, job);
             return vec![Remedy::advice(text)];
