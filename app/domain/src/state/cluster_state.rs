@@ -426,7 +426,10 @@ impl State {
             };
             match placement.refusal(wanted, request, volume, None) {
                 // The allocation itself is what keeps a successor off its own node.
-                None | Some(Refusal::Taken(_) | Refusal::NodeRuledOut) if node.id == alloc.node => {
+                None
+                | Some(Refusal::Taken(_) | Refusal::NodeRuledOut | Refusal::ClaimedElsewhere)
+                    if node.id == alloc.node =>
+                {
                     true
                 }
                 refusal => refusal.is_none() && !is_tied,

@@ -110,6 +110,7 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
     ] {
         declared += &format!(" csiwatch_volume_{name} csiwatch_host_volume_{name}");
     }
+    declared += " csiwatch_volume_snapshots csiwatch_volume_newest_snapshot_timestamp_seconds";
     assert_eq!(
         names_in(&fs::read_to_string(shipped("docs/monitoring.md"))?),
         names_in(&declared)

@@ -29,7 +29,7 @@ fn recording_relay(dashboard: String) -> Result<(String, mpsc::Receiver<String>)
     let relay = move |mut stream: TcpStream| {
         let mut request = String::new();
         let mut chunk = [0; 65_536];
-        while !request.ends_with("\"io\":[]}") {
+        while !has_whole_body(&request) {
             let length = stream.read(&mut chunk)?;
             ensure!(length > 0);
             request += &String::from_utf8_lossy(&chunk[..length]);
@@ -49,6 +49,11 @@ fn recording_relay(dashboard: String) -> Result<(String, mpsc::Receiver<String>)
         }
     });
     Ok((url, requests))
+}
+
+fn has_whole_body(request: &str) -> bool {
+    let body = request.split_once("\r\n\r\n").map(|(_, body)| body);
+    body.is_some_and(|body| serde_json::from_str::<Value>(body).is_ok())
 }
 
 #[test]

@@ -313,6 +313,7 @@ fn with_acls_a_viewer_causes_only_checks_of_rights_which_do_not_grow_with_page_v
             "GET /v1/node/ABSENT",
             "GET /v1/plugin/csi/ABSENT",
             "GET /v1/volume/csi/ABSENT?namespace=default",
+            "GET /v1/volumes/claims?namespace=default&prefix=ABSENT",
             "PUT /v1/job/ABSENT/stable?namespace=default",
             "PUT /v1/node/ABSENT/eligibility",
             "PUT /v1/volumes?namespace=default",

@@ -37,7 +37,8 @@ pub async fn list_where<T: DeserializeOwned>(
     source: Source,
     mut is_wanted: impl FnMut(&Mirror, &T) -> bool,
 ) -> Result<Vec<T>, Error> {
-    if !mirror.indexes.contains_key(&source) {
+    // The optional lists come at the end of a pass, and would hide how far it got.
+    if !mirror.indexes.contains_key(&source) && !source.is_optional() {
         *mirror.progress.lock().unwrap() = format!("the list of {source}");
     }
     let mut items = Vec::new();

@@ -80,6 +80,7 @@ pub fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
             _ => None,
         },
     };
+    plan.checks_file_system = agreement.file_system_above.is_some();
     plan.steps = vec![
         grow(plan, growth),
         check_claims(&volume.this),
@@ -275,17 +276,15 @@ pub fn review(review: &mut Review) -> Outcome {
     {
         review.wait_for(erased.then(" ").then(STOP_THE_UNCLAIMED));
     }
+    // A file system that was measured before the grow must be measured again. A crash can have lost
+    // the figures, so the plan says so too.
+    let is_measured =
+        run.plan.checks_file_system || report.facts.disks.file_systems.contains_key(&volume.key());
     let agreement = Agreement {
         volume: volume.clone(),
         bytes: wanted,
         since: run.planned_at,
-        // A file system that was measured before the grow must be measured again.
-        file_system_above: report
-            .facts
-            .disks
-            .file_systems
-            .get(&volume.key())
-            .map(|_| 0),
+        file_system_above: if is_measured { Some(0) } else { None },
     };
     match Goal::SizesAgree(agreement).progress(report) {
         Progress::Met(seen) | Progress::Settling(_, seen) => {

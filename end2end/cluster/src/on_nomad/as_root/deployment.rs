@@ -75,7 +75,8 @@ fn run_shipped_job(acl: bool, data: &Path) -> Result<(Cluster, lab::Api)> {
             .get("/api/v1/summary")
             .map_err(|error| error.context(json!(lab.allocations("csiwatch").ok())))?;
         ensure!(
-            summary["jobs"]["total"] == 1 && summary["gaps"] == json!([]),
+            // The dashboard's own job is listed too, for its host volume.
+            summary["jobs"]["total"] == 2 && summary["gaps"] == json!([]),
             "{summary}"
         );
         Ok(())
