@@ -94,7 +94,7 @@ impl Action {
                 "Register the volume again as it was.",
             )
             .taking_secrets(),
-            Self::SnapshotVolume => Descriptor::new("Snapshot", Kind::Volume, "Have the provider take a volume snapshot, and wait until it is ready."),
+            Self::SnapshotVolume => Descriptor::new("Snapshot", Kind::Volume, "Have the provider take a volume snapshot, and wait until it is ready.").taking_secrets(),
 Self::RestoreSnapshot => Descriptor::new("Restore a snapshot of", Kind::Volume, "Make a new volume on a new disk from a volume snapshot. This one stays as it is.").taking_secrets(),
 Self::DeleteSnapshot => Descriptor::new("Delete a snapshot of", Kind::Volume, "Remove one volume snapshot at the provider, for good.").destructive().taking_secrets(),
 Self::GrowVolume => Descriptor::new("Grow", Kind::Volume, "Make its disk and its file system larger. That cannot be undone.").taking_secrets(),

@@ -187,6 +187,8 @@ impl Report {
             == (other.stale, &other.facts.gaps, &other.facts.cluster)
             && self.host_volumes == other.host_volumes
             && self.facts.disks.snapshots == other.facts.disks.snapshots
+            && self.facts.disks.listings == other.facts.disks.listings
+            && self.facts.namespaces == other.facts.namespaces
             && (&self.plugins, &self.volumes, &self.jobs)
                 == (&other.plugins, &other.volumes, &other.jobs)
             && (&self.allocations, &self.nodes, &self.findings)

@@ -7,12 +7,13 @@ use leptos::prelude::*;
 use super::badge::Badge;
 use super::layout::Card;
 use super::reboot::checklist_item;
-use super::text::{Command, Prose};
+use super::text::{Ago, Command, Prose};
 use crate::frame::frame;
 
 #[component]
 pub fn SafeToDelete<'a>(volume: &'a Ref) -> AnyView {
-    let Some(deletion) = frame().view.deletion(volume) else {
+    let frame = frame();
+    let Some(deletion) = frame.view.deletion(volume, &frame.unfinished, frame.now) else {
         return ().into_any();
     };
     let tone = match deletion.answer {
@@ -25,6 +26,7 @@ pub fn SafeToDelete<'a>(volume: &'a Ref) -> AnyView {
         .iter()
         .map(|of| view! { <p class="muted"><Prose of /></p> })
         .collect_view();
+    let age = deletion.snapshots_listed_at.map(|at| view! { <p class="muted">"The provider's list of volume snapshots is from "<Ago at />"."</p> });
     let command = deletion.command.as_ref().map(|text| {
         view! { <p class="muted">"csiwatch cannot see other clusters, and deletes no disk itself."</p><Command text /> }
     });
@@ -33,6 +35,7 @@ pub fn SafeToDelete<'a>(volume: &'a Ref) -> AnyView {
             <div class="current grid gap-2">
                 <ul class="checklist">{deletion.checklist.iter().map(checklist_item).collect_view()}</ul>
                 {notes}
+                {age}
                 {command}
             </div>
         </Card>

@@ -127,11 +127,13 @@ pub fn survey(folder: &DataFolder) -> Result<Survey, Error> {
 }
 
 pub fn snapshot_catalog(folder: &DataFolder) -> Result<SnapshotCatalog, Error> {
+    let saves = super::volumes::saved_volumes(folder, u32::MAX)?;
     Ok(SnapshotCatalog::of(
         load(folder, Topic::SnapshotList)?,
         load::<String, _>(folder, Topic::TakenSnapshot)?.into_values(),
         load::<String, _>(folder, Topic::SnapshotSchedule)?.into_values(),
-    ))
+    )
+    .with_former_volumes(saves.iter().map(|it| &it.spec)))
 }
 
 /// The entry of a topic that has only one.

@@ -1,6 +1,6 @@
 //! Asks Nomad's clients and the storage providers about the disks, at a rate that does not grow
-//! with the cluster. Both sources are optional, so a failure only leaves a figure old or absent,
-//! and is no gap.
+//! with the cluster. Both sources are optional, so a failure leaves a figure old or absent, and is
+//! no gap. A provider's failure is recorded for those who would delete a disk.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -161,6 +161,11 @@ async fn ask_provider(watcher: &Watcher, plugin: &PluginId, namespace: &Name) ->
                 "The provider of plugin {:?} cannot be asked: {error}",
                 plugin.as_str()
             );
+            watcher.publisher.survey(|survey| {
+                survey
+                    .providers
+                    .record_failure(plugin, error.to_string(), clock::now())
+            });
             return false;
         }
     };

@@ -162,6 +162,7 @@ impl FolderSync {
         };
         if volumes.update(&self.folder, &report.facts, now)? {
             self.publisher.departure_saved.notify_one();
+            self.publisher.load_snapshots(&self.folder)?;
             self.publisher.announce_change();
         }
         Ok(())

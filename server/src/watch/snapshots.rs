@@ -96,9 +96,10 @@ async fn read_list(watcher: &Watcher, facts: &Facts, plugin: &PluginId) -> Optio
     let namespace = readable.map_or("default", |key| key.namespace.as_str());
     Some(
         match nomad::snapshot_list(&watcher.nomad, plugin, namespace).await {
-            Ok(snapshots) => {
-                SnapshotList::new(snapshots, asked_at, survey::lists_by_host(facts, plugin))
-            }
+            Ok(snapshots) => SnapshotList {
+                only_host: survey::only_host(facts, plugin),
+                ..SnapshotList::new(snapshots, asked_at, survey::lists_by_host(facts, plugin))
+            },
             Err(error) => {
                 tracing::warn!(
                     "The volume snapshots of plugin {:?} cannot be listed: {error}",

@@ -7,10 +7,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::gathered::Facts;
-use super::snapshot_catalog::{SnapshotList, TakenSnapshot, VolumeSnapshot};
+use super::snapshot_catalog::{Registration, SnapshotList, TakenSnapshot, VolumeSnapshot};
 use super::support::{Feature, Support};
 use super::volume::VolumeSpec;
-use crate::names::PluginId;
+use crate::names::{Key, PluginId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct DiskSnapshots {
@@ -38,7 +38,7 @@ pub enum SnapshotListState {
     Unasked,
     /// The plugin cannot list snapshots.
     Unsupported,
-    /// A volume that the viewer may not read names the disk too.
+    /// A volume that the viewer may not read names the disk too, or once did.
     Withheld,
 }
 
@@ -52,6 +52,12 @@ pub struct DiskSnapshot {
     /// When csiwatch took it, or else when the provider says that it was taken.
     #[serde(skip)]
     pub taken_at: Option<Timestamp>,
+    /// The volume that csiwatch took it of.
+    #[serde(skip)]
+    pub volume: Option<Registration>,
+    /// That volume has left Nomad, and its external ID may name another disk by now.
+    #[serde(skip)]
+    pub is_of_former_volume: bool,
 }
 
 /// What a list of volumes shows of each one's snapshots.
@@ -64,12 +70,18 @@ pub struct SnapshotSummary {
 }
 
 impl DiskSnapshot {
-    fn new(snapshot: &VolumeSnapshot, record: Option<&TakenSnapshot>) -> Self {
+    fn new(facts: &Facts, snapshot: &VolumeSnapshot, record: Option<&TakenSnapshot>) -> Self {
+        let volume = record.and_then(|it| it.volume.clone());
+        let is_of_former_volume = volume
+            .as_ref()
+            .is_some_and(|it| facts.registration(&it.key).as_ref() != Some(it));
         Self {
             snapshot: snapshot.clone(),
             by_csiwatch: record.is_some(),
-            rotates: record.is_some_and(|it| it.rotates),
+            rotates: record.is_some_and(|it| it.rotates) && !is_of_former_volume,
             taken_at: record.map(|it| it.taken_at).or(snapshot.created_at),
+            volume,
+            is_of_former_volume,
         }
     }
 }
@@ -79,7 +91,9 @@ impl DiskSnapshots {
         Self {
             external_id: external_id.into(),
             state: SnapshotListState::Withheld,
-            reason: Some("A volume that your token may not read names this disk too.".into()),
+            reason: Some(
+                "A volume that your token may not read names this disk too, or once did.".into(),
+            ),
             listed_at: None,
             every_seconds: None,
             items: Vec::new(),
@@ -108,13 +122,19 @@ impl DiskSnapshots {
         self.items.iter().filter(|it| it.snapshot.ready)
     }
 
-    /// The only ones that `--keep` counts or removes, newest first.
-    pub fn rotating(&self) -> impl Iterator<Item = &DiskSnapshot> {
-        self.ready().filter(|it| it.rotates)
+    /// The only ones that `--keep` on that volume counts or removes, newest first.
+    pub fn rotating(&self, volume: &Registration) -> impl Iterator<Item = &DiskSnapshot> {
+        self.ready()
+            .filter(move |it| it.rotates && it.volume.as_ref() == Some(volume))
+    }
+
+    /// Those that count as backups of the disk as it is now, newest first.
+    pub fn backups(&self) -> impl Iterator<Item = &DiskSnapshot> {
+        self.ready().filter(|it| !it.is_of_former_volume)
     }
 
     pub fn newest_at(&self) -> Option<Timestamp> {
-        self.ready().next()?.taken_at
+        self.backups().next()?.taken_at
     }
 }
 
@@ -131,18 +151,22 @@ impl Facts {
         let mut items = Vec::new();
         for snapshot in listed {
             let record = records.iter().find(|record| record.is(snapshot));
-            items.push(DiskSnapshot::new(snapshot, record));
+            items.push(DiskSnapshot::new(self, snapshot, record));
         }
         // A list says nothing about what csiwatch has taken since.
         for record in records {
             let is_listed = listed.iter().any(|it| it.id == record.snapshot.id);
             if !is_listed && listed_at.is_none_or(|at| at < record.taken_at) {
-                items.push(DiskSnapshot::new(&record.snapshot, Some(record)));
+                items.push(DiskSnapshot::new(self, &record.snapshot, Some(record)));
             }
         }
         items.sort_by_key(|it| Reverse(it.taken_at));
         let (state, reason) = match list {
-            Some(list) => state_in(list, external_id),
+            Some(list) => state_in(
+                list,
+                external_id,
+                self.is_on_host_of(list, plugin, external_id),
+            ),
             None => self.state_without_list(plugin),
         };
         let every_seconds = self
@@ -170,6 +194,53 @@ impl Facts {
             .values()
             .map(|it| &it.spec)
             .filter(|other| self.share_snapshots(spec, other))
+    }
+
+    /// The volumes that once named the disk. Its snapshots may be theirs, even if its external ID has
+    /// been given to a new disk since.
+    pub(crate) fn earlier_volumes_on_disk_of(&self, spec: &VolumeSpec) -> Vec<&Key> {
+        let catalog = &self.disks.snapshots;
+        let mut volumes = Vec::new();
+        for plugin in catalog.plugins() {
+            let on_record = catalog.volumes_on_record(plugin, &spec.external_id);
+            if !on_record.is_empty()
+                && self.share_snapshots(
+                    spec,
+                    &VolumeSpec {
+                        plugin: plugin.clone(),
+                        ..spec.clone()
+                    },
+                )
+            {
+                volumes.extend(on_record);
+            }
+        }
+        volumes
+    }
+
+    /// Every present or former volume whose data the disk's snapshots may hold.
+    pub(crate) fn snapshot_owners<'a>(
+        &'a self,
+        spec: &'a VolumeSpec,
+    ) -> impl Iterator<Item = &'a Key> {
+        self.volumes_on_disk_of(spec)
+            .map(|it| &it.key)
+            .chain(self.earlier_volumes_on_disk_of(spec))
+    }
+
+    pub fn registration(&self, volume: &Key) -> Option<Registration> {
+        self.volumes.get(volume).map(|it| Registration::of(it))
+    }
+
+    /// Whether the host that gave the list is known to have the disk.
+    fn is_on_host_of(&self, list: &SnapshotList, plugin: &PluginId, external_id: &str) -> bool {
+        if !list.of_disk(external_id).is_empty() {
+            return true;
+        }
+        match (&list.only_host, self.disks.listings.get(plugin)) {
+            (Some(host), Some(listing)) => listing.shows_on(host, external_id),
+            _ => false,
+        }
     }
 
     pub(crate) fn share_snapshots(&self, one: &VolumeSpec, other: &VolumeSpec) -> bool {
@@ -211,7 +282,11 @@ impl Facts {
     }
 }
 
-fn state_in(list: &SnapshotList, external_id: &str) -> (SnapshotListState, Option<String>) {
+fn state_in(
+    list: &SnapshotList,
+    external_id: &str,
+    is_on_its_host: bool,
+) -> (SnapshotListState, Option<String>) {
     if let Some(error) = &list.error {
         let reason = format!(
             "The provider's list cannot be read: {}.",
@@ -223,8 +298,8 @@ fn state_in(list: &SnapshotList, external_id: &str) -> (SnapshotListState, Optio
         "The volume has no external ID to find its snapshots by."
     } else if list.by_disk.contains_key("") {
         "The provider lists snapshots without saying which disk they are of."
-    } else if list.is_from_one_host && list.of_disk(external_id).is_empty() {
-        "One of several controllers answered, and it may know only its own host's disks."
+    } else if list.is_from_one_host && !is_on_its_host {
+        "One host's controller answered, and it may know only that host's disks."
     } else {
         return (SnapshotListState::Listed, None);
     };

@@ -14,7 +14,7 @@ use super::host::Host;
 use super::io::Slowness;
 use super::snapshot_catalog::SnapshotCatalog;
 use crate::code::Severity;
-use crate::names::{Key, NodeId};
+use crate::names::{Key, NodeId, PluginId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,6 +26,8 @@ pub struct Disks {
     pub file_systems: Arc<BTreeMap<Key, FileSystem>>,
     pub slow: BTreeMap<Key, Slowness>,
     pub provider: Arc<BTreeMap<Key, Arc<ProviderWord>>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub listings: BTreeMap<PluginId, Arc<DiskListing>>,
     pub snapshots: SnapshotCatalog,
     /// The nodes whose probe is of another version than the dashboard, and whose reports it
     /// refuses.
@@ -71,4 +73,24 @@ pub struct ProviderWord {
     /// The hosts, as the provider calls them.
     pub attached_to: Vec<String>,
     pub capacity_bytes: Option<u64>,
+}
+
+/// What came of the latest attempt to ask a plugin's provider for its disks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DiskListing {
+    pub asked_at: Timestamp,
+    /// Why that attempt failed. `of_host` is then from the last one that worked.
+    pub error: Option<String>,
+    /// For a driver of local disks that had one controller: its node, and the external IDs that it
+    /// listed.
+    pub of_host: Option<(NodeId, BTreeSet<String>)>,
+}
+
+impl DiskListing {
+    pub fn shows_on(&self, host: &NodeId, external_id: &str) -> bool {
+        self.of_host
+            .as_ref()
+            .is_some_and(|(node, disks)| node == host && disks.contains(external_id))
+    }
 }

@@ -14,6 +14,7 @@ use super::disks::Disks;
 use super::gap::{Gap, Scope, Source};
 use super::host_volume::{DynamicVolume, HostVolume, OfferedVolume, StickyClaim};
 use super::job::{Evaluation, Group, Job, Role};
+use super::namespaces::Namespaces;
 use super::node::Node;
 use super::plugin::{Fingerprint, Plugin};
 use super::volume::{Volume, VolumeSpec};
@@ -41,6 +42,8 @@ pub struct Facts {
     /// For each namespace that allows only certain task drivers, one of them.
     #[serde(default)]
     pub drivers: BTreeMap<Name, String>,
+    #[serde(default, skip_serializing_if = "Namespaces::is_default")]
+    pub namespaces: Namespaces,
     #[serde(default)]
     pub disks: Disks,
     pub gaps: Vec<Gap>,

@@ -237,6 +237,14 @@ impl VolumeRequest {
         }
     }
 
+    /// Whether a group would ask for the volume with that ID at some count.
+    pub fn can_name(&self, id: &str) -> bool {
+        let index = id
+            .rsplit_once('[')
+            .and_then(|(_, rest)| rest.strip_suffix(']')?.parse().ok());
+        self.id_for(index.unwrap_or(0)) == id
+    }
+
     /// The IDs of the volumes that a group with `count` allocations asks for.
     pub fn ids(&self, count: usize) -> impl Iterator<Item = Name> {
         let volumes = if self.per_alloc { count } else { count.min(1) };

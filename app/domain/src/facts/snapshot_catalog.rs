@@ -1,15 +1,15 @@
 //! The providers' lists of volume snapshots, and csiwatch's own records of those that it took and
 //! expects. Nomad stores nothing about volume snapshots, and a provider's list has no names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::volume::VolumeSpec;
-use crate::names::PluginId;
+use super::volume::{Volume, VolumeSpec};
+use crate::names::{Key, NodeId, PluginId};
 
 /// A volume snapshot as its provider describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -49,8 +49,10 @@ pub struct SnapshotList {
     pub listed_at: Option<Timestamp>,
     /// By the external ID of their source, which is blank where the provider gives none.
     pub by_disk: BTreeMap<String, Vec<VolumeSnapshot>>,
-    /// One of several controllers answered, and each may know only its own host's disks.
+    /// A host's own controller answered, which may know only that host's disks.
     pub is_from_one_host: bool,
+    /// That host, if no other had a controller. Otherwise Nomad does not say which one it asked.
+    pub only_host: Option<NodeId>,
 }
 
 impl SnapshotList {
@@ -75,6 +77,7 @@ impl SnapshotList {
             listed_at: Some(asked_at),
             by_disk,
             is_from_one_host,
+            only_host: None,
         }
     }
 
@@ -95,10 +98,30 @@ impl SnapshotList {
     }
 }
 
+/// One life of a volume in Nomad. A driver that derives external IDs from names gives a new, empty
+/// disk the ID of a deleted one, so only this tells their snapshots apart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registration {
+    pub key: Key,
+    pub create_index: u64,
+}
+
+impl Registration {
+    pub fn of(volume: &Volume) -> Self {
+        Self {
+            key: volume.spec.key.clone(),
+            create_index: volume.create_index,
+        }
+    }
+}
+
 /// A volume snapshot that csiwatch took, as the provider answered to that call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TakenSnapshot {
     pub disk: SourceDisk,
+    /// The volume that it was taken of.
+    #[serde(default)]
+    pub volume: Option<Registration>,
     /// The name that csiwatch gave it, which ends in the ID of the action.
     pub name: String,
     pub snapshot: VolumeSnapshot,
@@ -136,6 +159,8 @@ struct OfPlugin {
     list: Option<Arc<SnapshotList>>,
     taken: BTreeMap<String, Vec<TakenSnapshot>>,
     schedules: BTreeMap<String, SnapshotSchedule>,
+    /// The volumes that named the disk when they left Nomad.
+    former_volumes: BTreeMap<String, BTreeSet<Key>>,
 }
 
 impl SnapshotCatalog {
@@ -163,6 +188,40 @@ impl SnapshotCatalog {
                 .insert(schedule.disk.external_id.clone(), schedule);
         }
         Self(plugins.into())
+    }
+
+    /// Adds the volumes that have left Nomad, whose snapshots stay theirs.
+    pub fn with_former_volumes<'a>(
+        mut self,
+        specs: impl IntoIterator<Item = &'a VolumeSpec>,
+    ) -> Self {
+        let plugins = Arc::make_mut(&mut self.0);
+        for spec in specs {
+            let of_plugin = plugins.entry(spec.plugin.clone()).or_default();
+            of_plugin
+                .former_volumes
+                .entry(spec.external_id.clone())
+                .or_default()
+                .insert(spec.key.clone());
+        }
+        self
+    }
+
+    /// The volumes that are on record as having named the disk.
+    pub fn volumes_on_record(&self, plugin: &PluginId, external_id: &str) -> Vec<&Key> {
+        let former = self
+            .0
+            .get(plugin)
+            .and_then(|it| it.former_volumes.get(external_id));
+        let taken_of = self
+            .taken(plugin, external_id)
+            .iter()
+            .filter_map(|it| it.volume.as_ref());
+        former
+            .into_iter()
+            .flatten()
+            .chain(taken_of.map(|it| &it.key))
+            .collect()
     }
 
     /// `None` if the provider was never asked.

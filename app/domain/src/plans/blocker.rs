@@ -84,6 +84,9 @@ pub enum Blocker<'a> {
     },
     NoExternalId,
     DiskShared,
+    NoSuchNamespace {
+        namespace: &'a str,
+    },
     NoSuchSnapshot {
         id: &'a str,
     },
@@ -443,10 +446,19 @@ impl<'a> Blocker<'a> {
             ),
             Self::DiskShared => (
                 say!(
-                    "A volume that your token may not read names the disk of {} too, so its volume snapshots may be another team's.",
+                    "A volume that your token may not read names the disk of {} too, or once did, so its volume snapshots may be another team's.",
                     target
                 ),
                 advice(say!("Ask someone who may read every namespace.")),
+            ),
+            Self::NoSuchNamespace { namespace } => (
+                say!(
+                    "Nomad does not list namespace {}. It would make the new disk, refuse the volume, and leave the disk behind.",
+                    namespace
+                ),
+                advice(say!(
+                    "Create the namespace again with nomad namespace apply."
+                )),
             ),
             Self::NoSuchSnapshot { id } => (
                 say!("The disk of {} has no volume snapshot {}.", target, id),

@@ -2,13 +2,19 @@
 //! itself. Nomad destroys the disk before it looks at the claims, and never looks for other volumes
 //! on it, so the answer must come first.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::reboot::Precondition;
+use super::runs::{Run, RunState};
 use super::steps::is_routable;
 use crate::facts::{DiskSnapshots, Feature, SnapshotListState, Support};
 use crate::names::Ref;
 use crate::report::Report;
 use crate::state::VolumeReport;
-use crate::text::{Sentence, count, shell};
+use crate::text::{Sentence, count, shell, span};
+
+/// An older list of a provider proves nothing. This is three of the default `--provider-interval`.
+const OLDEST_LIST: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Debug)]
 pub struct Deletion {
@@ -18,6 +24,8 @@ pub struct Deletion {
     pub notes: Vec<Sentence>,
     /// Only when the answer is yes.
     pub command: Option<String>,
+    /// When the provider last listed the disk's volume snapshots.
+    pub snapshots_listed_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -30,13 +38,16 @@ pub enum Safety {
 
 impl Deletion {
     /// `snapshots` are those of the volume's disk, as far as the asker may read them.
-    pub(crate) fn of(report: &Report, volume: &VolumeReport, snapshots: &DiskSnapshots) -> Self {
+    pub(crate) fn of(
+        report: &Report,
+        volume: &VolumeReport,
+        snapshots: &DiskSnapshots,
+        runs: &[Run],
+        now: Timestamp,
+    ) -> Self {
         let unread = what_is_unread(report, volume);
-        let can_have_snapshots = snapshots.state != SnapshotListState::Unsupported
-            || report
-                .facts
-                .supports(&volume.spec().plugin, Feature::TakeSnapshots);
-        let knows_snapshots = snapshots.is_known() || !can_have_snapshots;
+        let unknown_attachments = why_attachments_are_unknown(report, volume, now);
+        let unknown_snapshots = why_snapshots_are_unknown(report, volume, snapshots, now);
         let checklist = vec![
             line(
                 [
@@ -45,7 +56,7 @@ impl Deletion {
                     "Whether its disk is in use is not known",
                 ],
                 users(report, volume),
-                unread.is_none(),
+                unread.is_none() && unknown_attachments.is_none(),
             ),
             line(
                 [
@@ -72,7 +83,12 @@ impl Deletion {
                     "Its volume snapshots are not known",
                 ],
                 unfinished(snapshots),
-                knows_snapshots,
+                unknown_snapshots.is_none(),
+            ),
+            Precondition::new(
+                running_actions(volume, runs),
+                "No action is running on it",
+                "An action is running on it",
             ),
         ];
         let mut deletion = Self {
@@ -80,6 +96,7 @@ impl Deletion {
             checklist,
             notes: Vec::new(),
             command: None,
+            snapshots_listed_at: snapshots.listed_at,
         };
         if !is_routable(&volume.this) {
             deletion.notes.push(say!("Nomad could delete another volume in its place, because of the / or the dots in its ID."));
@@ -91,7 +108,7 @@ impl Deletion {
             deletion.answer = Safety::Unknown;
             deletion
                 .notes
-                .extend(unread.or(snapshots.reason.as_deref().map(Sentence::from)));
+                .extend(unread.or(unknown_attachments).or(unknown_snapshots));
         }
         deletion
     }
@@ -144,10 +161,77 @@ fn what_is_unread(report: &Report, volume: &VolumeReport) -> Option<Sentence> {
                 .into(),
         );
     }
-    report
-        .gaps_affecting(&volume.this)
-        .next()
-        .map(|gap| gap.sentence())
+    if let Some(gap) = report.gaps_affecting(&volume.this).next() {
+        return Some(gap.sentence());
+    }
+    report.facts.namespaces.why_incomplete().map(Sentence::from)
+}
+
+/// Only the provider sees a host outside this cluster, so one that can be asked must have answered.
+fn why_attachments_are_unknown(
+    report: &Report,
+    volume: &VolumeReport,
+    now: Timestamp,
+) -> Option<Sentence> {
+    let plugin = &volume.spec().plugin;
+    if matches!(
+        report.facts.support(plugin, Feature::ListDisks),
+        Support::PluginLacks
+    ) {
+        return None;
+    }
+    let Some(listing) = report.facts.disks.listings.get(plugin) else {
+        return Some("The provider has not been asked where the disk is attached.".into());
+    };
+    match &listing.error {
+        Some(error) => Some(say!(
+            "The provider cannot be asked where the disk is attached: {}.",
+            error.trim_end_matches('.')
+        )),
+        None => why_too_old("disks", listing.asked_at, now),
+    }
+}
+
+fn why_snapshots_are_unknown(
+    report: &Report,
+    volume: &VolumeReport,
+    snapshots: &DiskSnapshots,
+    now: Timestamp,
+) -> Option<Sentence> {
+    if snapshots.state == SnapshotListState::Unsupported
+        && !report
+            .facts
+            .supports(&volume.spec().plugin, Feature::TakeSnapshots)
+    {
+        return None;
+    }
+    match &snapshots.reason {
+        Some(reason) => Some(reason.as_str().into()),
+        None => why_too_old(
+            "volume snapshots",
+            snapshots.listed_at.unwrap_or_default(),
+            now,
+        ),
+    }
+}
+
+fn why_too_old(what: &str, listed_at: Timestamp, now: Timestamp) -> Option<Sentence> {
+    if now.duration_since(listed_at).abs() <= OLDEST_LIST {
+        return None;
+    }
+    Some(say!(
+        "The provider's list of {} is older than {}. See --provider-interval.",
+        what,
+        span(OLDEST_LIST)
+    ))
+}
+
+/// A snapshot whose call has had no answer yet is in no list.
+fn running_actions(volume: &VolumeReport, runs: &[Run]) -> Vec<Sentence> {
+    runs.iter()
+        .filter(|run| run.state == RunState::Running && run.plan.target == volume.this)
+        .map(|run| say!("{} has not finished.", run.plan.action.to_string()))
+        .collect()
 }
 
 /// A dead claim counts too: Nomad would destroy the disk, and then refuse to drop the volume.
@@ -194,7 +278,7 @@ fn twins(report: &Report, volume: &VolumeReport) -> Vec<Sentence> {
         .collect()
 }
 
-/// A stopped job may be stopped only for now.
+/// A job may be stopped, or scaled down, only for now.
 fn jobs(report: &Report, volume: &VolumeReport) -> Vec<Sentence> {
     let mut against = Vec::new();
     for job in report
@@ -210,6 +294,22 @@ fn jobs(report: &Report, volume: &VolumeReport) -> Vec<Sentence> {
                 &job.this
             )
         });
+    }
+    for (key, job) in &report.facts.jobs {
+        let this = Ref::job(key);
+        // A child job is never scaled, and its parent stands for the runs to come.
+        if key.namespace != volume.spec().key.namespace || job.parent.is_some() {
+            continue;
+        }
+        let is_named = report
+            .jobs
+            .get(&this)
+            .is_some_and(|it| it.volumes.contains(&volume.this));
+        let mut requests = job.groups().iter().flat_map(|group| &group.volumes);
+        if !is_named && requests.any(|it| it.can_name(&volume.this.id)) {
+            let text = "Job {} needs it when it is scaled up. If it never will be, change or purge the job.";
+            against.push(say!(text, &this));
+        }
     }
     against
 }
@@ -239,10 +339,24 @@ fn what_is_left(snapshots: &DiskSnapshots) -> Sentence {
 #[cfg(test)]
 mod tests {
     use crate::facts::{SnapshotList, VolumeSnapshot};
+    use crate::plans::{Run, RunState};
     use crate::testing::*;
 
     fn outline(scene: &Scene, access: &Access) -> String {
-        let deletion = scene.view(access).deletion(&volume("db")).unwrap();
+        outline_at(scene, access, &volume("db"), &[], 0)
+    }
+
+    fn outline_at(
+        scene: &Scene,
+        access: &Access,
+        volume: &Ref,
+        runs: &[Run],
+        seconds_later: i64,
+    ) -> String {
+        let deletion = scene
+            .view(access)
+            .deletion(volume, runs, ago(-seconds_later))
+            .unwrap();
         let against = joined(
             deletion
                 .checklist
@@ -276,6 +390,47 @@ mod tests {
     }
 
     #[test]
+    fn a_volume_of_one_allocation_is_needed_whatever_the_count() {
+        let mut scene = Scene::growable();
+        scene
+            .consumer("data[2]", AccessMode::SingleNodeWriter)
+            .purge("data[2]");
+        scene
+            .job_asking_for("web", "data")
+            .scale("web", 2)
+            .group("web")
+            .volumes[0]
+            .per_alloc = true;
+        cases!(s = scene, head(&outline_at(&s, &Access::Everything, &volume("data[2]"), &[], 0)).split(' ').next().unwrap().to_owned();
+            "scaled down": () => "No",
+            "another source": s.group("web").volumes[0].source = "dat".into() => "Yes",
+            "not for each allocation": s.group("web").volumes[0].per_alloc = false => "Yes",
+        );
+    }
+
+    #[test]
+    fn a_list_of_snapshots_proves_nothing_once_it_is_old_or_an_action_runs() {
+        let mut scene = Scene::growable().exit("a2", 500).purge("db").clone();
+        list_snapshots(&mut scene, &[]);
+        let run = |id: &str, state| Run {
+            state,
+            ..Run::new(
+                "x".into(),
+                scene.plan(&take_snapshot(id, None)),
+                "us".into(),
+                None,
+                ago(9),
+            )
+        };
+        cases!(it = (Vec::<Run>::new(), 899), outline_at(&scene, &Access::Everything, &volume("db"), &it.0, it.1);
+            "new enough": () => "Yes [nomad volume delete -namespace default db]",
+            "too old": it.1 = 900 => "Cannot tell [] | list of volume snapshots is older",
+            "an action runs": it.0.push(run("db", RunState::Running)) => "No [] | snapshot-volume has not finished",
+            "on another volume": it.0.push(run("web", RunState::Running)) => "Yes [nomad volume delete -namespace default db]",
+        );
+    }
+
+    #[test]
     fn the_command_shows_only_when_nothing_needs_the_disk() {
         let retired = Scene::growable().exit("a2", 500).purge("db").clone();
         cases!(s = retired.clone(), outline(&s, &Access::Everything);
@@ -287,6 +442,12 @@ mod tests {
             "a dead claim": s = Scene::growable().event("a2", "Started", 900).event("a2", "Terminated", 500).end("a2", 500).purge("db").clone() => "No [] | still claimed",
             "a stopped job": s.job_asking_for("web", "db").stop_job("web") => "No [] | when it runs again",
             "a job that waits": s.job_asking_for("web", "db") => "No [] | Job web needs it",
+            "a job that is scaled to 0": s.job_asking_for("web", "db").scale("web", 0) => "No [] | Job web needs it when it is scaled up",
+            "a token for some namespaces": s.facts.namespaces.may_be_more = true => "Cannot tell [] | every namespace",
+            "disks not asked for yet": s.controller_driver().lists_disks = true => "Cannot tell [] | where the disk is attached",
+            "disks that cannot be listed": s.list_disks(1, Some("provider-words")) => "Cannot tell [] | provider-words",
+            "an old list of disks": s.list_disks(901, None) => "Cannot tell [] | list of disks is older",
+            "a new one": s.list_disks(900, None) => "Yes [nomad volume delete -namespace default db]",
             "an idle twin elsewhere": s.twin("covert").purge("covert") => "No [] | covert would lose",
             "a snapshot": list_snapshots(&mut s, &[true]) => "Yes [nomad volume delete -namespace default db] | 1 volume snapshot",
             "one that is not ready": list_snapshots(&mut s, &[false]) => "No [] | snap is not ready",

@@ -17,7 +17,11 @@ pub struct Precondition {
 }
 
 impl Precondition {
-    fn new(against: Vec<Sentence>, if_it_holds: &'static str, if_not: &'static str) -> Self {
+    pub(super) fn new(
+        against: Vec<Sentence>,
+        if_it_holds: &'static str,
+        if_not: &'static str,
+    ) -> Self {
         let holds = against.is_empty();
         Self {
             text: if holds { if_it_holds } else { if_not },

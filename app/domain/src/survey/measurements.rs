@@ -325,6 +325,7 @@ impl Survey {
             file_systems: self.file_systems.clone(),
             slow: self.slow.clone(),
             provider: self.providers.words().clone(),
+            listings: self.providers.listings.clone(),
             snapshots: self.snapshots.clone(),
             mismatched_probes: self.mismatched_nodes(),
         }
@@ -369,6 +370,7 @@ impl Survey {
             || !Arc::ptr_eq(&known.file_systems, &self.file_systems)
             || known.slow != self.slow
             || known.snapshots != self.snapshots
+            || known.listings != self.providers.listings
             || known.mismatched_probes != self.mismatched_nodes()
             || !Arc::ptr_eq(&known.provider, self.providers.words())
             || !known.hosts.keys().eq(self.hosts.keys())

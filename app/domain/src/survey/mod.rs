@@ -30,7 +30,8 @@ pub use io_gauge::IoGauge;
 pub use io_series::IoPoint;
 pub use measurements::Survey;
 pub use provider::{
-    DEPARTURE_KEPT_FOR, DiskList, ListedDisk, Providers, can_list, lists_by_host, plugins_to_ask,
+    DEPARTURE_KEPT_FOR, DiskList, ListedDisk, Providers, can_list, lists_by_host, only_host,
+    plugins_to_ask,
 };
 pub use usage_gauge::UsageGauge;
 pub use usage_series::{Point, UsageSeries};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::facts::{Facts, Fingerprint, ProviderWord, VolumeSpec};
+use crate::facts::{DiskListing, Facts, Fingerprint, ProviderWord, VolumeSpec};
 use crate::names::{Key, Name, NodeId, PluginId, Ref};
 use crate::table::HashMap;
 
@@ -24,6 +24,8 @@ pub struct Providers {
     departed: BTreeMap<(Key, String), Departed>,
     /// The latest whole list of each plugin. This is not stored.
     pub lists: BTreeMap<PluginId, Arc<DiskList>>,
+    /// What came of the latest attempt for each plugin. This is not stored.
+    pub(super) listings: BTreeMap<PluginId, Arc<DiskListing>>,
 }
 
 /// All the disks that a plugin's provider listed at one time.
@@ -126,6 +128,12 @@ impl Providers {
             is_of_one_host: lister == Lister::AnyHost,
         };
         self.lists.insert(plugin.clone(), list.into());
+        let listing = DiskListing {
+            asked_at: at,
+            error: None,
+            of_host: only_host(facts, plugin).map(|host| (host, listed.keys().cloned().collect())),
+        };
+        self.listings.insert(plugin.clone(), listing.into());
 
         let words = Arc::make_mut(&mut self.words);
         for (key, volume) in &facts.volumes {
@@ -157,9 +165,18 @@ impl Providers {
         }
     }
 
+    /// What the provider said before stays, but no longer counts as current.
+    pub fn record_failure(&mut self, plugin: &PluginId, error: String, at: Timestamp) {
+        let listing = Arc::make_mut(self.listings.entry(plugin.clone()).or_default());
+        listing.asked_at = at;
+        listing.error = Some(error);
+    }
+
     /// Sets aside the words about volumes that have left Nomad, for [`DEPARTURE_KEPT_FOR`].
     pub(super) fn note_departures(&mut self, facts: &Facts, now: Timestamp) {
         self.lists
+            .retain(|plugin, _| facts.plugins.contains_key(plugin));
+        self.listings
             .retain(|plugin, _| facts.plugins.contains_key(plugin));
         self.departed
             .retain(|_, it| now.duration_since(it.at).abs() < DEPARTURE_KEPT_FOR);
@@ -232,10 +249,17 @@ pub fn can_list(facts: &Facts, plugin: &PluginId) -> bool {
         .any(|it| it.healthy && it.driver.lists_disks)
 }
 
-/// Whether one of several controllers answers for the plugin, each of which may know only its own
-/// host's disks.
+/// Whether a host's own controller answers for the plugin, which may know only that host's disks.
 pub fn lists_by_host(facts: &Facts, plugin: &PluginId) -> bool {
-    Lister::of(facts, plugin) == Lister::AnyHost
+    Lister::of(facts, plugin) != Lister::Provider
+}
+
+/// That host, if no other has a controller.
+pub fn only_host(facts: &Facts, plugin: &PluginId) -> Option<NodeId> {
+    match Lister::of(facts, plugin) {
+        Lister::OnlyHost(node) => Some(node),
+        Lister::Provider | Lister::AnyHost => None,
+    }
 }
 
 #[cfg(test)]
@@ -303,6 +327,23 @@ mod tests {
         assert_eq!(gone_after(&scene, &[]), "", "one host is left");
         assert_eq!(gone_after(&scene, &["ext-new"]), "db false");
         assert_eq!(gone_after(&scene, &[]), "db true");
+    }
+
+    #[test]
+    fn a_listing_says_which_host_answered_and_whether_the_latest_attempt_failed() {
+        let (mut scene, plugin) = (Scene::with_controller(), PluginId::from(PLUGIN));
+        assert!(!lists_by_host(&scene.facts, &plugin));
+        run_as_monolith(&mut scene, &["n1"]);
+        assert!(lists_by_host(&scene.facts, &plugin));
+
+        let mut providers = Providers::default();
+        providers.record_failure(&plugin, "down".into(), ago(2));
+        assert_eq!(providers.listings[&plugin].error.as_deref(), Some("down"));
+        providers.record_list(&scene.facts, &plugin, list(&["ext-db"]), ago(1));
+        let listing = &providers.listings[&plugin];
+        assert_eq!(listing.error, None);
+        assert!(listing.shows_on(&"n1".into(), "ext-db"));
+        assert!(!listing.shows_on(&"n0".into(), "ext-db"));
     }
 
     /// Lists those disks, and has `db` leave Nomad at the same moment.

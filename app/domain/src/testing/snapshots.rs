@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use super::scene::{PLUGIN, Scene, ago, volume};
+use super::scene::{PLUGIN, Scene, ago, key, volume};
 use crate::action::Action;
 use crate::facts::*;
+use crate::names::NodeId;
 use crate::plans::Intent;
 
 /// A ready snapshot of 1 MiB.
@@ -51,6 +52,8 @@ pub struct Snapshots {
     pub is_unasked: bool,
     pub error: Option<String>,
     pub is_from_one_host: bool,
+    pub only_host: Option<NodeId>,
+    pub former_volumes: Vec<VolumeSpec>,
 }
 
 impl Snapshots {
@@ -64,6 +67,10 @@ impl Snapshots {
     pub fn own(&mut self, disk: &str, id: &str, seconds_ago: i64, rotates: bool) -> &mut Self {
         self.taken.push(TakenSnapshot {
             disk: source(disk),
+            volume: Some(Registration {
+                key: key(disk.trim_start_matches("ext-")),
+                create_index: 0,
+            }),
             name: format!("csiwatch-db-{id}"),
             snapshot: snapshot(id, seconds_ago),
             taken_at: ago(seconds_ago),
@@ -91,6 +98,13 @@ impl Snapshots {
         self
     }
 
+    /// The controller on that node gave the list, and no other host has one.
+    pub fn listed_by(&mut self, node: &str) -> &mut Self {
+        self.is_from_one_host = true;
+        self.only_host = Some(node.into());
+        self
+    }
+
     pub fn expect(&mut self, disk: &str, every_seconds: i64, seconds_ago: i64) -> &mut Self {
         let every = SignedDuration::from_secs(every_seconds);
         self.schedules.push(SnapshotSchedule {
@@ -109,11 +123,13 @@ impl Snapshots {
                 PLUGIN.into(),
                 SnapshotList {
                     error: self.error.clone(),
+                    only_host: self.only_host.clone(),
                     ..list
                 },
             );
         }
         SnapshotCatalog::of(lists, self.taken.clone(), self.schedules.clone())
+            .with_former_volumes(&self.former_volumes)
     }
 }
 
@@ -130,6 +146,21 @@ impl Scene {
 
     pub fn controller_driver(&mut self) -> &mut Driver {
         &mut self.fingerprint(Role::Controller, "n1").driver
+    }
+
+    /// The plugin can list its disks, and was asked for them. Node `n1` has the disk of `db`.
+    pub fn list_disks(&mut self, seconds_ago: i64, error: Option<&str>) -> &mut Self {
+        self.controller_driver().lists_disks = true;
+        let listing = DiskListing {
+            asked_at: ago(seconds_ago),
+            error: error.map(String::from),
+            of_host: Some(("n1".into(), ["ext-db".into()].into())),
+        };
+        self.facts
+            .disks
+            .listings
+            .insert(PLUGIN.into(), listing.into());
+        self
     }
 
     /// A copy of the scene that has these snapshots.

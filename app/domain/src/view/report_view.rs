@@ -320,8 +320,8 @@ impl View {
     pub fn snapshots_of(&self, spec: &VolumeSpec) -> DiskSnapshots {
         let facts = &self.whole.facts;
         if facts
-            .volumes_on_disk_of(spec)
-            .any(|other| !self.access().reads(&Ref::volume(&other.key)))
+            .snapshot_owners(spec)
+            .any(|owner| !self.access().reads(&Ref::volume(owner)))
         {
             return DiskSnapshots::withheld(&spec.external_id);
         }
@@ -386,9 +386,16 @@ impl View {
     }
 
     /// Whether the volume's disk is safe to delete. `None` if the viewer has no such volume.
-    pub fn deletion(&self, volume: &Ref) -> Option<Deletion> {
+    /// `runs` are the actions that have not finished.
+    pub fn deletion(&self, volume: &Ref, runs: &[Run], now: Timestamp) -> Option<Deletion> {
         let snapshots = self.snapshots_of(self.volumes.get(volume)?.spec());
-        let whole = Deletion::of(&self.whole, self.whole.volumes.get(volume)?, &snapshots);
+        let whole = Deletion::of(
+            &self.whole,
+            self.whole.volumes.get(volume)?,
+            &snapshots,
+            runs,
+            now,
+        );
         Some(Deletion {
             answer: whole.answer,
             checklist: whole
@@ -398,6 +405,7 @@ impl View {
                 .collect(),
             notes: whole.notes.iter().map(|note| self.sentence(note)).collect(),
             command: whole.command,
+            snapshots_listed_at: whole.snapshots_listed_at,
         })
     }
 

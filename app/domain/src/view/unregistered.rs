@@ -101,6 +101,12 @@ fn why_none_can_be_named(view: &View) -> Option<Sentence> {
             "Nomad cannot be read, so csiwatch cannot tell which disks have a volume.".into(),
         );
     }
+    if let Some(why) = view.whole.facts.namespaces.why_incomplete() {
+        return Some(say!(
+            "csiwatch cannot tell which disks have a volume. {}",
+            why
+        ));
+    }
     // Nomad's list gives the disk of a volume whose detail is unread.
     let mut gaps = view
         .whole
@@ -114,6 +120,17 @@ fn why_none_can_be_named(view: &View) -> Option<Sentence> {
 }
 
 fn what_a_list_lacks(view: &View, id: &PluginId, list: Option<&Arc<DiskList>>) -> Option<Sentence> {
+    if let Some(error) = view
+        .whole
+        .facts
+        .disks
+        .listings
+        .get(id)
+        .and_then(|it| it.error.as_deref())
+    {
+        let text = "The provider of {} cannot be asked for its disks: {}.";
+        return Some(say!(text, Ref::plugin(id), error.trim_end_matches('.')));
+    }
     let text = match (list, view.whole.facts.support(id, Feature::ListDisks)) {
         (Some(list), _) if list.is_of_one_host => {
             "Only one of the controllers of {} answered, and it may know only its own host's disks."
@@ -177,6 +194,8 @@ mod tests {
             "with a task that runs on": s.seen(9).deregister("db") => "ext-db was db in use, stray",
             "an unread volume": s.hide_claims("db") => "stray",
             "an unread namespace": s.deregister("covert").gap(Scope::Namespace("covert-team".into())) => " | cannot tell",
+            "a token for some namespaces": s.facts.namespaces.may_be_more = true => " | every namespace",
+            "a list that fails now": s.list_disks(1, Some("provider-words")) => "stray | provider-words",
             "an unread list": s.hide(Source::Volumes) => " | cannot tell",
             "stale": s.go_stale() => " | cannot be read",
         );

@@ -50,7 +50,11 @@ pub fn Confirmation<'a>(run: &'a Run, typed: &'a Typed, error: Option<&'a str>) 
 
 #[component]
 fn SecretFields<'a>(plan: &'a Plan, typed: &'a Typed) -> AnyView {
-    if plan.action == Action::DeleteSnapshot {
+    // Nomad sends the volume's own secrets to take a snapshot, so only the removals of `keep` need any.
+    if plan.action == Action::SnapshotVolume && !plan.options.contains_key("keep") {
+        return ().into_any();
+    }
+    if matches!(plan.action, Action::DeleteSnapshot | Action::SnapshotVolume) {
         return text_area(
             "secrets",
             "Secrets, if the provider needs them: one name=value a line",

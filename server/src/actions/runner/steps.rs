@@ -88,10 +88,12 @@ impl<C: Cluster> Runner<C> {
     }
 
     async fn take_all_steps(&mut self) -> Result<Ending, store::Error> {
-        let mut early_ending = None;
+        let mut early_ending: Option<Ending> = None;
         for index in 0..self.entry.run.plan.steps.len() {
             let mut work = self.entry.run.plan.steps[index].work.clone();
-            if early_ending.is_some() {
+            if let Some(ending) = &early_ending
+                && !self.must_check_for_harm(&work, ending)
+            {
                 if !work.cleans_up || !self.has_something_to_clean(&work).await {
                     continue;
                 }
@@ -102,7 +104,13 @@ impl<C: Cluster> Runner<C> {
             let result = self.take_step(index, &work).await;
             self.gate = None;
             let ending = self.finish_step(index, &work, result).await?;
-            early_ending = early_ending.or(ending);
+            early_ending = match (early_ending, ending) {
+                (Some(first), Some(harm)) if work.checks_for_harm => Some(Ending {
+                    outcome: first.outcome.then(" ").then(harm.outcome),
+                    ..first
+                }),
+                (first, later) => first.or(later),
+            };
         }
         self.entry.poll_cancel().await?;
         let mut ending = early_ending.unwrap_or_else(|| Ending {
@@ -115,6 +123,17 @@ impl<C: Cluster> Runner<C> {
             ending.outcome = ending.outcome.then(" ").then(sentence);
         }
         Ok(ending)
+    }
+
+    /// An action that was cut short needs no such step, because its review looks for the same harm.
+    fn must_check_for_harm(&self, work: &StepWork, ending: &Ending) -> bool {
+        let has_sent = self
+            .entry
+            .run
+            .progress
+            .iter()
+            .any(|step| !step.calls.is_empty());
+        work.checks_for_harm && has_sent && ending.state == RunState::Failed
     }
 
     /// What the outcome should add about a cancel. For an action that was cut short, this also sets

@@ -484,6 +484,30 @@ async fn a_volume_that_cannot_be_saved_as_it_was_checked_is_not_deregistered() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failed_step_is_checked_for_harm_if_its_call_was_sent() {
+    use StepState::{Done, Failed, Skipped};
+    let check = |eligible| StepWork {
+        call: None,
+        checks_for_harm: true,
+        ..set_eligible(eligible)
+    };
+    let harmless = run([set_eligible(false), check(true)], &[Fate::Refused]).await;
+    assert_ended(&harmless, RunState::Failed, &[Failed, Done], "at step 1");
+    let harmful = run([set_eligible(false), check(false)], &[Fate::CallLost]).await;
+    assert_ended(&harmful, RunState::Failed, &[Failed, Failed], "at step 2");
+    let unsent = StepWork {
+        save: Some(Ref::volume(&Key::new("default", "pg-data"))),
+        ..set_eligible(false)
+    };
+    assert_ended(
+        &run([unsent, check(true)], &[]).await,
+        RunState::Failed,
+        &[Failed, Skipped],
+        "at step 1",
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn nothing_more_is_sent_once_the_audit_log_fails() {
     let steps = [
         set_eligible(false),

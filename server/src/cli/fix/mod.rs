@@ -88,7 +88,7 @@ pub struct Fix {
     /// For restore-snapshot and delete-snapshot: a disk that the volume's ID named before [default: the latest]
     #[arg(long, value_name = "EXTERNAL_ID")]
     disk: Option<String>,
-    /// For a restore or a grow: a file of the volume's secrets, one name=value or name = "value" a line
+    /// For a restore, a grow, delete-snapshot or --keep: a file of the volume's secrets, one name=value or name = "value" a line
     #[arg(long, value_name = "FILE")]
     secrets_file: Option<PathBuf>,
     /// For a restore or a grow: a file of the volume's mount flags, one a line

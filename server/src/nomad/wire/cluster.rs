@@ -65,7 +65,7 @@ impl Members {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Namespace {
-    name: Name,
+    pub name: Name,
     capabilities: Capabilities,
 }
 

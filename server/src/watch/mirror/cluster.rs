@@ -1,5 +1,5 @@
-//! Reads what the mirror knows of the cluster as a whole: its region, servers and versions, and the
-//! task drivers that its namespaces allow.
+//! Reads what the mirror knows of the cluster as a whole: its region, servers and versions, and its
+//! namespaces with the task drivers that they allow.
 
 use domain::facts::Cluster;
 
@@ -36,8 +36,8 @@ pub async fn refresh_members(mirror: &mut Mirror) -> Result<(), Error> {
 }
 
 /// A refusal is ignored. Only the placeholder job of a detach needs the drivers, and Nomad itself
-/// says so if that job has the wrong one.
-pub async fn refresh_drivers(mirror: &mut Mirror) -> Result<(), Error> {
+/// says so if that job has the wrong one. Only a restore needs the names.
+pub async fn refresh_namespaces(mirror: &mut Mirror) -> Result<(), Error> {
     let namespaces = match mirror
         .nomad
         .list::<wire::Namespace>("/v1/namespaces?prefix=")
@@ -46,6 +46,7 @@ pub async fn refresh_drivers(mirror: &mut Mirror) -> Result<(), Error> {
         Err(Error::Refused { .. }) => return Ok(()),
         listed => listed?,
     };
+    mirror.namespaces.listed = Some(namespaces.iter().map(|it| it.name.clone()).collect());
     mirror.drivers = namespaces
         .into_iter()
         .filter_map(wire::Namespace::allowed_driver)

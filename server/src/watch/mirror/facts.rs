@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use domain::facts::{Constraint, Facts, Gap, Scope, Source};
+use domain::facts::{Constraint, Facts, Gap, Namespaces, Scope, Source};
 use domain::{Kind, NodeId};
 
 use super::state::{Entry, Mirror};
@@ -36,6 +36,10 @@ pub fn facts(mirror: &Mirror) -> Facts {
     Facts {
         observed_at: mirror.confirmed_at.map(clock::at).unwrap_or_default(),
         drivers: mirror.drivers.clone(),
+        namespaces: Namespaces {
+            listed: mirror.namespaces.listed.clone(),
+            may_be_more: !mirror.namespaces.is_unlimited && !mirror.namespaces.reads_any,
+        },
         disks: Default::default(),
         cluster: mirror.cluster.clone(),
         nodes: nodes.collect(),

@@ -1,7 +1,8 @@
 //! Finds the namespaces that the token may not read in full.
 //!
 //! Nomad silently leaves out of a list what the token may not see, and each list needs a right of
-//! its own. So Nomad is asked about every namespace that any list names.
+//! its own. So Nomad is asked about every namespace that any list names. A namespace in which
+//! the token has no right at all is in no list, so Nomad is also asked about one that cannot exist.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +11,9 @@ use domain::facts::Scope;
 
 use super::state::Mirror;
 use crate::nomad::{Error, Identity};
+
+/// Nomad allows no underscore in the name of a namespace.
+const IMPOSSIBLE: &str = "_none_";
 
 /// Has every namespace checked again, because the token's policies can change.
 pub fn forget_checks(mirror: &mut Mirror, identity: &Identity) {
@@ -30,6 +34,7 @@ pub async fn check_access(mirror: &mut Mirror) -> Result<(), Error> {
     let namespaces = if mirror.namespaces.is_unlimited {
         BTreeSet::new()
     } else {
+        check_access_to_any(mirror).await?;
         named_namespaces(mirror)
     };
     mirror
@@ -54,6 +59,14 @@ pub async fn check_access(mirror: &mut Mirror) -> Result<(), Error> {
             mirror.gaps.remove(&scope);
         }
         mirror.namespaces.checked.insert(namespace);
+    }
+    Ok(())
+}
+
+async fn check_access_to_any(mirror: &mut Mirror) -> Result<(), Error> {
+    if !mirror.namespaces.checked.contains(IMPOSSIBLE) {
+        mirror.namespaces.reads_any = mirror.nomad.may_read_in(IMPOSSIBLE).await? == (true, true);
+        mirror.namespaces.checked.insert(IMPOSSIBLE.into());
     }
     Ok(())
 }

@@ -138,7 +138,7 @@ async fn read(mirror: &mut Mirror, budget: Budget, changes: &Changes) -> Result<
     if let Some(identity) = &identity {
         if is_first_pass || mirror.budget.lock().unwrap().has_read_all() {
             cluster::refresh_members(mirror).await?;
-            cluster::refresh_drivers(mirror).await?;
+            cluster::refresh_namespaces(mirror).await?;
         }
         namespaces::forget_checks(mirror, identity);
     }

@@ -253,6 +253,10 @@ pub struct SpecId {
 pub struct NamespaceAccess {
     /// ACLs are off, or the token is a management token.
     pub is_unlimited: bool,
+    /// The token may read a namespace that no policy can name, so it has rights under `*`.
+    pub reads_any: bool,
+    /// The namespaces that Nomad lists for the token. `None` while it has given no list.
+    pub listed: Option<BTreeSet<Name>>,
     /// The namespaces of all allocations that were listed, whether or not they use CSI.
     pub with_allocations: BTreeSet<Name>,
     /// The namespaces about which Nomad has been asked since the token was last identified.

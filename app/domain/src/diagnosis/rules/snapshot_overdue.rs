@@ -44,7 +44,7 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
     // A time in the future would keep the alarm off for as long as the provider's clock is wrong.
     let latest_credible = clock.now.saturating_add(schedule.every).ok()?;
     let newest = snapshots
-        .ready()
+        .backups()
         .filter_map(|it| it.taken_at)
         .find(|at| *at <= latest_credible);
     let last = schedule.since.max(newest.unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use super::snapshot_source::{snapshot_of, source_spec};
 use crate::diagnosis::Remedy;
-use crate::facts::{DiskSnapshot, DiskSnapshots, Feature, SourceDisk, VolumeSpec};
+use crate::facts::{DiskSnapshot, DiskSnapshots, Feature, VolumeSpec};
 use crate::names::Ref;
 use crate::plans::intent::Intent;
 use crate::plans::plan::Plan;
@@ -42,7 +42,7 @@ pub fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
         id,
         &plan.target
     ));
-    plan.steps.push(delete(spec, snapshot).with_secrets());
+    plan.steps.push(delete(report, spec, snapshot));
 }
 
 /// One that is not ready may never be, so it does not count as another.
@@ -53,7 +53,7 @@ fn warn_if_last(plan: &mut Plan, snapshots: &DiskSnapshots, id: &str) {
     }
 }
 
-pub(super) fn delete(spec: &VolumeSpec, snapshot: &DiskSnapshot) -> Step {
+pub(super) fn delete(report: &Report, spec: &VolumeSpec, snapshot: &DiskSnapshot) -> Step {
     let id = &snapshot.snapshot.id;
     let age = snapshot.taken_at.map(|at| format!(", of {}", exact(at)));
     let call = Call::DeleteSnapshot {
@@ -61,10 +61,7 @@ pub(super) fn delete(spec: &VolumeSpec, snapshot: &DiskSnapshot) -> Step {
         plugin: spec.plugin.clone(),
         id: id.clone(),
     };
-    let old = OldSnapshot {
-        disk: SourceDisk::of(spec),
-        id: id.clone(),
-    };
+    let old = OldSnapshot::listed(report, spec, id);
     let advice = "Read the log of the controller of {}. Nomad sends it none of the volume's secrets for this call.";
     Step::new(say!(
         "Delete volume snapshot {}{}",
@@ -72,6 +69,7 @@ pub(super) fn delete(spec: &VolumeSpec, snapshot: &DiskSnapshot) -> Step {
         age.unwrap_or_default()
     ))
     .calling(call)
+    .with_secrets()
     .listing_snapshots(&spec.plugin)
     .until(Goal::SnapshotGone(old), GONE_SECONDS)
     .or_try(Remedy::advice(say!(advice, Ref::plugin(&spec.plugin))))
@@ -84,6 +82,7 @@ pub fn review(review: &mut Review) {
         review.expect(&Goal::SnapshotGone(OldSnapshot {
             disk,
             id: plan.confirm.clone(),
+            listed_by: None,
         }));
     }
 }

@@ -251,6 +251,7 @@ fn grow(plan: &Plan, growth: Box<Growth>) -> Step {
 fn check_claims(volume: &Ref) -> Step {
     Step::new("Check that no claim was erased")
         .until(Goal::ClaimsKept(volume.clone()), 90)
+        .checking_for_harm()
         .or_try(Remedy::advice(STOP_THE_UNCLAIMED))
 }
 
@@ -340,6 +341,15 @@ mod tests {
             "whose claim is gone": s.with(|s| s.fingerprint(Role::Controller, "n1").attaches = Some(false)).seen(200).crash("n0", 100).seen(100).release("a2").stop_job("db") => "holder-lost | confirm-stopped db",
             "a task without its claim": s.release("a2") => "still-runs",
             "a lost holder of another volume": s.writer("web", "n1").lose("a4", 100).stop_job("web") => "allowed, asks no-secrets, asks holder-has-stopped",
+        );
+    }
+
+    #[test]
+    fn the_claims_are_checked_even_if_the_call_fails() {
+        let plan = Scene::growable().plan(&grow("db", "2GiB"));
+        assert_eq!(
+            joined(plan.steps.iter().map(|it| it.work.checks_for_harm)),
+            "false, true, false"
         );
     }
 

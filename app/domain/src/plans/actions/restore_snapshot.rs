@@ -60,6 +60,10 @@ pub fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
     if !is_registered && (source.has_masked_parameters() || source.capabilities.is_empty()) {
         plan.block(Blocker::SpecIncomplete);
     }
+    let namespace = &source.key.namespace;
+    if !is_registered && report.facts.namespaces.lacks(namespace) {
+        plan.block(Blocker::NoSuchNamespace { namespace });
+    }
     warn_of_secrets(plan, source);
 
     let spec = new_spec(report, source, snapshot, &id, &intent.resolved.plan_id);

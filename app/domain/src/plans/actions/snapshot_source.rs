@@ -1,8 +1,9 @@
 //! What the actions on volume snapshots share: finding the disk that they are about, and a snapshot
 //! of that disk. Nomad gives snapshots no namespace, so nothing else keeps teams apart.
 
+use crate::action::Action;
 use crate::facts::{DiskSnapshot, DiskSnapshots, SnapshotListState, SourceDisk, VolumeSpec};
-use crate::names::Ref;
+use crate::names::{Key, Ref};
 use crate::plans::blocker::Blocker;
 use crate::plans::intent::Intent;
 use crate::plans::plan::Plan;
@@ -23,7 +24,7 @@ pub fn source_spec<'a>(
         });
         return None;
     };
-    if !require_sole_access(plan, report, spec) {
+    if !require_access_to(plan, report.facts.snapshot_owners(spec)) {
         return None;
     }
     plan.premises.insert(format!(
@@ -35,14 +36,10 @@ pub fn source_spec<'a>(
     Some(spec)
 }
 
-/// Blocks the plan if the disk's snapshots may also be those of a volume that the operator may not
-/// read. Returns whether they are the operator's alone.
-pub fn require_sole_access(plan: &mut Plan, report: &Report, spec: &VolumeSpec) -> bool {
-    if report
-        .facts
-        .volumes_on_disk_of(spec)
-        .any(|other| !plan.access.reads(&Ref::volume(&other.key)))
-    {
+/// Blocks the plan unless the operator may read all of these volumes of the disk. Returns whether
+/// that is so.
+pub fn require_access_to<'a>(plan: &mut Plan, mut volumes: impl Iterator<Item = &'a Key>) -> bool {
+    if volumes.any(|key| !plan.access.reads(&Ref::volume(key))) {
         plan.block(Blocker::DiskShared);
         return false;
     }
@@ -56,9 +53,22 @@ pub fn snapshot_of<'a>(
     snapshots: &'a DiskSnapshots,
     id: &str,
 ) -> Option<&'a DiskSnapshot> {
-    let can_be_trusted =
+    let found = snapshots.get(id);
+    let mut can_be_trusted =
         snapshots.is_from_provider() || snapshots.state == SnapshotListState::Unsupported;
-    match (snapshots.get(id), &snapshots.reason) {
+    // A restore harms nothing if the snapshot is gone, and is needed most when the provider is unwell.
+    if plan.action == Action::RestoreSnapshot
+        && snapshots.state == SnapshotListState::Failed
+        && found.is_some_and(|it| it.by_csiwatch && it.snapshot.ready)
+    {
+        let text = "{} csiwatch took {} of this disk, but cannot check that it still exists.";
+        plan.warn(
+            "snapshot-not-listed",
+            say!(text, snapshots.reason.clone().unwrap_or_default(), id),
+        );
+        can_be_trusted = true;
+    }
+    match (found, &snapshots.reason) {
         (Some(found), _) if can_be_trusted => {
             plan.premises
                 .insert(format!("snapshot {id} {:?}", found.snapshot.created_at));

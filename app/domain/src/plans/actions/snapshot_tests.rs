@@ -43,6 +43,105 @@ fn twin_of_another_team(scene: &mut Scene) {
         .insert(twin.spec.key.clone(), twin.into());
 }
 
+/// Another team's volume had the external ID of `db`, and has left Nomad.
+fn once_of_another_team(snapshots: &mut Snapshots) {
+    snapshots.former_volumes.push(VolumeSpec {
+        key: Key::new("secret", "theirs"),
+        ..scene().volume("db").spec.clone()
+    });
+}
+
+#[test]
+fn a_new_volume_on_an_old_external_id_inherits_no_backup() {
+    cases!(s = scene(), deleted(&s.plan(&take_snapshot("db", Some(1))));
+        "the same volume": () => "k3, k2, k1",
+        "made again": s.volume("db").create_index = 7 => "",
+    );
+    let mut own = Snapshots::default();
+    own.own("ext-db", "k1", 300, true);
+    let mut scene = Scene::with_snapshots().having(&own);
+    let newest = |s: &Scene| {
+        s.facts
+            .snapshots_of_disk(&PLUGIN.into(), "ext-db")
+            .newest_at()
+    };
+    assert_eq!(newest(&scene), Some(ago(300)));
+    scene.volume("db").create_index = 7;
+    assert_eq!(newest(&scene), None);
+}
+
+#[test]
+fn keep_sends_the_secrets_to_remove_and_tells_of_the_new_snapshot_first() {
+    let plan = scene().plan(&take_snapshot("db", Some(3)));
+    assert!(plan.action.takes_secrets());
+    assert_eq!(
+        joined(plan.steps.iter().map(|it| it.work.takes_secrets)),
+        "false, true"
+    );
+    let mut run = Run::new("x".into(), plan, "us".into(), None, ago(9));
+    run.progress[0].detail = Some("Taken.".into());
+    run.progress[1].detail = Some("Removed.".into());
+    assert_eq!(run.success().text(), "Taken. Removed.");
+}
+
+#[test]
+fn without_a_list_only_a_restore_trusts_the_record() {
+    let outline = |action, snapshots: &Snapshots| {
+        Scene::with_snapshots()
+            .having(snapshots)
+            .planned(&on_snapshot(action, "db", "k1"))
+    };
+    cases!(it = usual().fail(), outline(Action::RestoreSnapshot, &it);
+        "its own": () => "allowed, warns snapshot-not-listed, warns secrets-not-copied | provider-words",
+        "not ready": it.at_provider("k1").ready = false => "snapshots-unknown",
+        "someone else's": it.taken.clear() => "snapshots-unknown",
+    );
+    assert_eq!(
+        head(&outline(Action::DeleteSnapshot, usual().fail())),
+        "snapshots-unknown"
+    );
+}
+
+#[test]
+fn a_restore_needs_the_namespace_of_a_former_volume() {
+    let mut intent = on_snapshot(Action::RestoreSnapshot, "db", "k1");
+    intent
+        .resolved
+        .former_volumes
+        .push(saved(scene().volume("db").spec.clone()));
+    let list = |s: &mut Scene, name: &str| s.facts.namespaces.listed = Some([name.into()].into());
+    cases!(s = scene().exit("a2", 99).deregister("db"), s.planned(&intent);
+        "listed": list(&mut s, "default") => "allowed, warns secrets-not-copied",
+        "deleted": list(&mut s, "other") => "no-such-namespace",
+    );
+}
+
+#[test]
+fn a_hosts_list_speaks_only_for_its_own_disks() {
+    let mut base = Scene::with_snapshots();
+    let only = Snapshots::default()
+        .foreign("ext-db", "only", 50)
+        .listed_by("n1")
+        .clone();
+    let goal = goal_of(&base.having(&only).plan(&on_snapshot(
+        Action::DeleteSnapshot,
+        "db",
+        "only",
+    )));
+    cases!(it = only.clone().delete("only"), base.having(&it).progress(&goal);
+        "the same host": () => "met",
+        "another host": it.listed_by("n0") => "waiting | cannot tell",
+        "one of several": it.only_host = None => "waiting",
+        "listed without its source": it.foreign("", "only", 50) => "waiting",
+    );
+    base.list_disks(1, None);
+    cases!(it = ("n1", "ext-db"), base.having(Snapshots::default().listed_by(it.0)).facts.snapshots_of_disk(&PLUGIN.into(), it.1).state.to_string();
+        "it listed the disk": () => "listed",
+        "another host did": it.0 = "n0" => "partial",
+        "a disk that it did not list": it.1 = "ext-web" => "partial",
+    );
+}
+
 #[test]
 fn a_snapshot_is_taken_only_where_it_can_be() {
     cases!(s = scene(), s.planned(&take_snapshot("db", None));
@@ -77,6 +176,7 @@ fn keep_removes_only_the_oldest_that_it_took_of_this_disk() {
         "nor one that was deleted": it.delete("k3") => "k1",
         "an ID that was given out again": it.delete("k1").foreign("ext-db", "k1", 299) => "k2",
         "an ID that is now another disk's": it.delete("k1").foreign("ext-web", "k1", 300) => "k2",
+        "one of another volume": it.taken[2].volume.as_mut().unwrap().key = key("copy") => "k2",
         "the records are lost": it.taken.clear() => "",
         "the list fails": it.fail() => " | nothing-removed | provider-words",
     );
@@ -220,6 +320,8 @@ fn only_a_snapshot_of_this_disk_is_restored_or_deleted() {
         cases!(it = usual(), blockers(&base.having(&it), &intent);
             "the list fails": it.fail() => "snapshots-unknown",
             "never asked": it.is_unasked = true => "snapshots-unknown",
+            "once another team's": once_of_another_team(&mut it) => "disk-shared",
+            "one was taken for another team": it.taken[0].volume.as_mut().unwrap().key = Key::new("secret", "theirs") => "disk-shared",
             "its source is not given": it.delete("by-hand").foreign("", "by-hand", 5) => "snapshots-unknown",
         );
         intent.resolved.former_volumes.push(former);
@@ -439,6 +541,7 @@ fn a_viewer_sees_only_its_own_disks_snapshots_and_never_a_false_none() {
         "failed": it.foreign("ext-db", "a", 9).fail() => "failed None [a]",
         "unasked": it.is_unasked = true => "unasked None []",
         "one without a source": it.foreign("", "a", 9) => "partial None []",
+        "once another team's": once_of_another_team(&mut it) => "withheld None []",
         "another host may have some": it.is_from_one_host = true => "partial None []",
         "this host has them": it.foreign("ext-db", "a", 9).is_from_one_host = true => "listed Some(1) [a]",
     );

@@ -1,12 +1,14 @@
 //! `snapshot-volume`: has the provider take a volume snapshot, and waits until it is ready. With
-//! `keep`, it then removes the oldest of those that csiwatch took of the same disk with `keep`.
+//! `keep`, it then removes the oldest of those that csiwatch took of the same volume with `keep`.
 
 use jiff::SignedDuration;
 
 use super::{delete_snapshot, snapshot_source};
 use crate::action::Action;
 use crate::diagnosis::Remedy;
-use crate::facts::{DiskSnapshots, Feature, SnapshotSchedule, SourceDisk, VolumeSpec};
+use crate::facts::{
+    DiskSnapshots, Feature, Registration, SnapshotSchedule, SourceDisk, VolumeSpec,
+};
 use crate::names::Ref;
 use crate::plans::blocker::Blocker;
 use crate::plans::intent::Intent;
@@ -38,19 +40,29 @@ pub fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
         plan.require_support(report, &plugin.this, Feature::ListSnapshots);
     }
     if intent.keep.is_some() || intent.every.is_some() {
-        snapshot_source::require_sole_access(plan, report, spec);
+        // A former volume is no reason to refuse a backup, because `keep` never touches its snapshots.
+        let on_disk = report.facts.volumes_on_disk_of(spec).map(|it| &it.key);
+        snapshot_source::require_access_to(plan, on_disk);
     }
     warn_of_writers(plan, volume);
     let snapshots = report.facts.snapshots_of(spec);
+    let Some(registration) = report.facts.registration(&spec.key) else {
+        return plan.block(Blocker::TargetAbsent);
+    };
     let name = name_for(spec, &intent.resolved.plan_id);
     plan.summary = Some(say!(
         "The provider takes a volume snapshot of {}. The volume stays as it is.",
         &volume.this
     ));
-    plan.steps
-        .push(take(spec, &snapshots, &name, intent.keep.is_some()));
+    plan.steps.push(take(
+        spec,
+        &registration,
+        &snapshots,
+        &name,
+        intent.keep.is_some(),
+    ));
     if let Some(keep) = intent.keep {
-        rotate(plan, spec, &snapshots, keep, &name);
+        rotate(plan, report, spec, &registration, keep, &name);
     }
     if let Ok(Some(every)) = intent.interval() {
         expect_next(plan, report, spec, every);
@@ -104,9 +116,16 @@ fn warn_of_writers(plan: &mut Plan, volume: &VolumeReport) {
     }
 }
 
-fn take(spec: &VolumeSpec, snapshots: &DiskSnapshots, name: &str, rotates: bool) -> Step {
+fn take(
+    spec: &VolumeSpec,
+    volume: &Registration,
+    snapshots: &DiskSnapshots,
+    name: &str,
+    rotates: bool,
+) -> Step {
     let new = NewSnapshot {
         disk: SourceDisk::of(spec),
+        volume: volume.clone(),
         name: name.into(),
         rotates,
         earlier: snapshots
@@ -130,6 +149,7 @@ fn take(spec: &VolumeSpec, snapshots: &DiskSnapshots, name: &str, rotates: bool)
         name: name.into(),
     })
     .until(Goal::SnapshotReady(Box::new(new)), READY_SECONDS)
+    .leading_the_outcome()
     .or_try(Remedy::advice(advice));
     if snapshots.is_from_provider() {
         step.listing_snapshots(&spec.plugin)
@@ -141,11 +161,13 @@ fn take(spec: &VolumeSpec, snapshots: &DiskSnapshots, name: &str, rotates: bool)
 /// The oldest goes last, so that one which the provider will not delete does not shield all later ones.
 fn rotate(
     plan: &mut Plan,
+    report: &Report,
     spec: &VolumeSpec,
-    snapshots: &DiskSnapshots,
+    volume: &Registration,
     keep: usize,
     new_name: &str,
 ) {
+    let snapshots = report.facts.snapshots_of(spec);
     // A backup that is taken matters more than one that is removed, so this does not block.
     if !snapshots.is_from_provider() {
         let why = snapshots.reason.clone().unwrap_or_default();
@@ -156,22 +178,20 @@ fn rotate(
     }
     let kept = count(keep, "volume snapshot");
     plan.affected.push(say!(
-        "It keeps the newest {} that csiwatch took of this disk with keep, and touches no other.",
+        "It keeps the newest {} that csiwatch took of this volume with keep, and touches no other.",
         kept
     ));
     // The new snapshot is the first of those that are kept.
-    for surplus in snapshots.rotating().skip(keep.saturating_sub(1)) {
+    for surplus in snapshots.rotating(volume).skip(keep.saturating_sub(1)) {
         let rotation = Rotation {
-            old: OldSnapshot {
-                disk: SourceDisk::of(spec),
-                id: surplus.snapshot.id.clone(),
-            },
+            old: OldSnapshot::listed(report, spec, &surplus.snapshot.id),
+            volume: volume.clone(),
             taken_at: surplus.taken_at,
             keep,
             new_name: new_name.into(),
         };
         plan.steps.push(
-            delete_snapshot::delete(spec, surplus)
+            delete_snapshot::delete(report, spec, surplus)
                 .guarded(Guard::SnapshotSurplus(Box::new(rotation))),
         );
     }

@@ -231,9 +231,9 @@ impl Run {
         self.finished_at = Some(now);
     }
 
-    /// The outcome of a run whose steps are all through. It begins with what the last required goal
-    /// saw. It goes on with the optional steps that failed, or if none did, with what the optional
-    /// waits at the end saw.
+    /// The outcome of a run whose steps are all through. It begins with what the leading step and the
+    /// last required goal saw. It goes on with the optional steps that failed, or if none did, with
+    /// what the optional waits at the end saw.
     pub fn success(&self) -> Sentence {
         let steps = &self.plan.steps;
         let mut told = Vec::new();
@@ -241,6 +241,10 @@ impl Run {
             .iter()
             .rposition(|step| !step.work.optional && step.work.goal.is_some())
         {
+            let leading = steps[..last_required]
+                .iter()
+                .position(|step| step.work.leads_the_outcome);
+            told.extend(leading.map(|index| &self.progress[index]));
             told.push(&self.progress[last_required]);
         }
         let failed: Vec<_> = self

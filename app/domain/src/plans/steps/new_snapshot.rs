@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::progress::Progress::{self, Met, Missed, Waiting};
-use crate::facts::{SnapshotList, SourceDisk, TakenSnapshot, VolumeSnapshot};
+use crate::facts::{Registration, SnapshotList, SourceDisk, TakenSnapshot, VolumeSnapshot};
 use crate::report::Report;
 use crate::text::Sentence;
 
@@ -15,6 +15,7 @@ const LISTED_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 #[derive(Clone, Debug)]
 pub struct NewSnapshot {
     pub(crate) disk: SourceDisk,
+    pub(crate) volume: Registration,
     pub(crate) name: String,
     pub(crate) rotates: bool,
     /// The IDs of the snapshots that the disk had before.
@@ -59,6 +60,7 @@ impl NewSnapshot {
             }),
             Answer::None => Answer::Taken(TakenSnapshot {
                 disk: self.disk.clone(),
+                volume: Some(self.volume.clone()),
                 name: self.name.clone(),
                 snapshot: snapshot.clone(),
                 taken_at: at,

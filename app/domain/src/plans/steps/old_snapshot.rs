@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::progress::Progress::{self, Met, Waiting};
-use crate::facts::{DiskSnapshots, SourceDisk};
+use crate::facts::{DiskSnapshots, Registration, SourceDisk, VolumeSpec};
+use crate::names::NodeId;
 use crate::report::Report;
 use crate::text::{Sentence, count};
 
@@ -11,9 +12,20 @@ use crate::text::{Sentence, count};
 pub struct OldSnapshot {
     pub disk: SourceDisk,
     pub id: String,
+    /// The host whose own controller listed it, if that is known.
+    pub listed_by: Option<NodeId>,
 }
 
 impl OldSnapshot {
+    pub(crate) fn listed(report: &Report, spec: &VolumeSpec, id: &str) -> Self {
+        let list = report.facts.disks.snapshots.list(&spec.plugin);
+        Self {
+            disk: SourceDisk::of(spec),
+            id: id.into(),
+            listed_by: list.and_then(|it| it.only_host.clone()),
+        }
+    }
+
     /// Nomad answers 200 for an ID that the provider does not know, so only the list tells.
     pub(super) fn progress(&self, report: &Report) -> Progress {
         let snapshots = self.with_siblings(report);
@@ -25,6 +37,10 @@ impl OldSnapshot {
                 "The provider still lists volume snapshot {}.",
                 &self.id
             ));
+        }
+        if !snapshots.is_known() && !self.is_missed_by_its_lister(report) {
+            let text = "csiwatch cannot tell whether volume snapshot {} is gone. {}";
+            return Waiting(say!(text, &self.id, snapshots.reason.unwrap_or_default()));
         }
         let gone = say!("Volume snapshot {} is gone.", &self.id);
         match snapshots.ready().next() {
@@ -40,6 +56,16 @@ impl OldSnapshot {
         }
     }
 
+    /// Whether the list is from whoever listed the snapshot before, and lacks it under any source.
+    fn is_missed_by_its_lister(&self, report: &Report) -> bool {
+        let Some(list) = report.facts.disks.snapshots.list(&self.disk.plugin) else {
+            return false;
+        };
+        let is_same_host = self.listed_by.is_some() && list.only_host == self.listed_by;
+        let mut listed = list.by_disk.values().flatten();
+        (is_same_host || !list.is_from_one_host) && listed.all(|it| it.id != self.id)
+    }
+
     fn with_siblings(&self, report: &Report) -> DiskSnapshots {
         report
             .facts
@@ -52,6 +78,7 @@ impl OldSnapshot {
 #[derive(Clone, Debug)]
 pub struct Rotation {
     pub(crate) old: OldSnapshot,
+    pub(crate) volume: Registration,
     pub(crate) taken_at: Option<Timestamp>,
     pub(crate) keep: usize,
     /// The name of the snapshot that this action takes.
@@ -60,7 +87,7 @@ pub struct Rotation {
 
 impl Rotation {
     pub(super) fn objection(&self, report: &Report) -> Option<Sentence> {
-        let OldSnapshot { disk, id } = &self.old;
+        let OldSnapshot { disk, id, .. } = &self.old;
         let snapshots = self.old.with_siblings(report);
         let spared = |why: Sentence| Some(why.then(" Nothing more was removed."));
         if !snapshots.is_from_provider() {
@@ -78,11 +105,15 @@ impl Rotation {
             .snapshots
             .taken(&disk.plugin, &disk.external_id);
         let new = records.iter().find(|it| it.name == self.new_name);
-        if !new.is_some_and(|new| snapshots.rotating().any(|it| new.is(&it.snapshot))) {
+        if !new.is_some_and(|new| {
+            snapshots
+                .rotating(&self.volume)
+                .any(|it| new.is(&it.snapshot))
+        }) {
             return spared("The provider does not list the new volume snapshot as ready.".into());
         }
         let newer = snapshots
-            .rotating()
+            .rotating(&self.volume)
             .filter(|it| it.taken_at > self.taken_at)
             .count();
         if newer < self.keep {

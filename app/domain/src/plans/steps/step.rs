@@ -50,6 +50,11 @@ pub struct StepWork {
     pub optional: bool,
     /// The step runs even after an earlier one has failed, unless its goal is met already.
     pub cleans_up: bool,
+    /// The step looks for harm that a call can do even when it fails. So it also runs after a failed
+    /// step, if any call was sent.
+    pub checks_for_harm: bool,
+    /// What its goal saw comes first in the outcome, because the later steps only tidy up.
+    pub leads_the_outcome: bool,
     /// The call only prepares, so a cancel can still hold the action back after it. After any other
     /// call it cannot.
     pub prepares: bool,
@@ -118,6 +123,16 @@ impl Step {
 
     pub(crate) fn cleaning_up(mut self) -> Self {
         self.work.cleans_up = true;
+        self
+    }
+
+    pub(crate) fn checking_for_harm(mut self) -> Self {
+        self.work.checks_for_harm = true;
+        self
+    }
+
+    pub(crate) fn leading_the_outcome(mut self) -> Self {
+        self.work.leads_the_outcome = true;
         self
     }
 

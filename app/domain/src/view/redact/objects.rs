@@ -72,7 +72,8 @@ pub fn report(redactor: &Redactor, whole: &Report) -> Report {
     }
 }
 
-/// A disk's volume snapshots are shown only to a viewer who may read every volume that names it.
+/// A disk's volume snapshots are shown only to a viewer who may read every volume that names it, or
+/// once did.
 fn withhold_shared_snapshots(
     redactor: &Redactor,
     whole: &Report,
@@ -94,8 +95,14 @@ fn withhold_shared_snapshots(
             .get(volume.spec().external_id.as_str())
             .into_iter()
             .flatten();
-        volume.snapshots.is_some()
-            && others.any(|other| whole.facts.share_snapshots(volume.spec(), other))
+        if volume.snapshots.is_none() {
+            return false;
+        }
+        let earlier = whole.facts.earlier_volumes_on_disk_of(volume.spec());
+        others.any(|other| whole.facts.share_snapshots(volume.spec(), other))
+            || earlier
+                .iter()
+                .any(|key| !redactor.access.reads(&Ref::volume(key)))
     };
     visible.update_where(is_shared, |volume| {
         volume.snapshots = Some(Default::default())
@@ -132,6 +139,7 @@ fn facts(redactor: &Redactor, whole: &Facts) -> Facts {
         sticky_claims: Vec::new(),
         attributes: Default::default(),
         drivers: Default::default(),
+        namespaces: Default::default(),
         disks: Default::default(),
         gaps: gaps(redactor, &whole.gaps),
     }

@@ -262,6 +262,10 @@ fn a_grow_that_goes_half_of_the_way_is_named_and_cured() -> Result<()> {
         &run["outcome"],
         &["has grown to 400.0 MiB, but Nomad still says 300.0 MiB"],
     );
+    assert_eq!(
+        run["progress"][1]["state"], "done",
+        "the claims are checked: {run}"
+    );
     lab.fault("disk.NodeExpandVolume", None)?;
     follow_cure("stayed at 236.0 MiB")?;
     assert_eq!(host.size("db")?, 400 * MIB - LOG);

@@ -106,3 +106,37 @@ fn a_disk_is_safe_to_delete_only_once_nothing_needs_it_and_is_listed_while_no_vo
     assert_mentions(&await_listed(&[])?["gaps"], &["cannot tell"]);
     Ok(())
 }
+
+#[test]
+fn a_token_for_some_namespaces_cannot_tell_that_a_disk_is_unused() -> Result<()> {
+    for (namespace, reads_all) in [("*", true), ("default", false)] {
+        let lab = Cluster::start(Options {
+            acl: true,
+            ..Options::default()
+        })?;
+        lab.synthetic.add_nodes(&["n1"])?;
+        lab.run(&Job::disk_nodes())?;
+        lab.register(&Volume::new("db", "disk"))?;
+        let rules = policy(&[])?.replace("namespace \"*\"", &format!("namespace {namespace:?}"));
+        let (token, management) = (
+            lab.token_with(&rules)?,
+            lab.token.clone().unwrap_or_default(),
+        );
+        let mut env = TestEnv::watching_as(lab, &token, "1s")?;
+        env.csiwatch.api = env.csiwatch.api.with_header("x-nomad-token", &management);
+        env.await_healthy()?;
+        let words = if reads_all {
+            "gone for good"
+        } else {
+            "may not read every namespace"
+        };
+        wait_for(words, || {
+            let page = env.page("/volumes/default/db")?;
+            ensure!(page.contains(words), "{page}");
+            Ok(())
+        })?;
+        let gaps = env.get("unregistered-disks")?["gaps"].to_string();
+        assert_eq!(gaps.contains("every namespace"), !reads_all, "{gaps}");
+    }
+    Ok(())
+}

@@ -134,3 +134,15 @@ fn one_that_does_not_come_is_overdue(this: &SnapshotEnv) -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_volume_that_is_made_again_keeps_the_backups_of_its_old_disk() -> Result<()> {
+    let this = SnapshotEnv::with_volumes(&["db"])?;
+    let old = this.take("db", keep(1))?;
+    this.env.run_nomad("nomad volume delete db")?;
+    this.env.lab.create(&Volume::new("db", "disk"), lab::MIB)?;
+    this.take("db", keep(1))?;
+    let new = this.take("db", keep(1))?;
+    assert_eq!(this.at_provider(), [old, new]);
+    Ok(())
+}
