@@ -41,7 +41,7 @@ test("each guard refuses on real clients, and no write reaches Nomad", { tag: "@
   const holder = await withDatabase(lab, { real: true });
   await lab.run({ id: "plain" });
   const refuse = (...how) => expectRefusal(page, lab, ...how);
-  await refuse(["purge-job", "plain"], "not-csi", "neither provides nor uses CSI");
+  await refuse(["purge-job", "plain"], "not-csi", "runs no CSI plugin and uses no volume");
   await refuse(["purge-job", "db"], "claim-in-use", "Stop db first");
   for (const name of ["stop-job", "purge-job"]) {
     await refuse([name, "disk-nodes"], "last-instance", "could unmount data");

@@ -98,7 +98,8 @@ test("every JSON answer fits its schema in openapi.json", async ({ request, inci
     const schema = operation?.responses[200]?.content["application/json"]?.schema;
     // Synthetic nodes have no logs.
     if (!schema || route.includes("/logs/")) continue;
-    const list = route.match(/(\w+)(\/\{namespace})?\/\{id}/)?.[1];
+    const named = route.match(/([\w-]+)(\/\{namespace})?\/\{id}/)?.[1];
+    const list = named === "volume-snapshots" ? "volumes" : named;
     const isPlan = ["plans", "audit"].includes(list);
     const objects = isPlan ? [await plan.json()] : list ? (await get(`/api/v1/${list}`)).items : [{}];
     const fits = ajv.compile({ ...schema, components: document.components });

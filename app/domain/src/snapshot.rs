@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::alerts::Incident;
 use crate::facts::Facts;
-use crate::history::Span;
+use crate::history::{Condition, Span};
 use crate::memory::Memory;
 use crate::names::Key;
 use crate::survey::{IoGauge, Survey, UsageGauge};
@@ -73,7 +73,19 @@ impl Snapshot {
 
     /// The moment as of which it is judged.
     pub fn taken_at(&self) -> Timestamp {
-        self.downloaded_at.unwrap_or(self.facts.observed_at)
+        let Some(downloaded_at) = self.downloaded_at else {
+            return self.facts.observed_at;
+        };
+        // The history was closed a moment before the file was stamped, and that moment would show as
+        // time in which nobody watched.
+        let watches = self
+            .history
+            .iter()
+            .filter(|span| span.condition == Condition::Watched);
+        match watches.filter_map(|span| span.until).max() {
+            Some(end) if downloaded_at.duration_since(end).as_secs() == 0 => end,
+            _ => downloaded_at,
+        }
     }
 
     pub fn survey(&self) -> Survey {

@@ -79,7 +79,7 @@ pub fn Filters<'a>(
             {has_own_page_size.then(|| view! { <input type="hidden" name="per_page" value=query.per_page /> })}
             <button class="button">"Filter"</button>
             {(path == "/volumes").then(|| view! {
-                <span class="flex flex-wrap ml-auto">
+                <span class="other-lists flex flex-wrap ml-auto">
                     <a class="button quiet" href=href("/writers-in-doubt")>"Writers in doubt"</a>
                     <a class="button quiet" href=href("/saved/volumes")>"Former volumes"</a>
                     <a class="button quiet" href=href("/unregistered-disks")>"Unregistered disks"</a>

@@ -188,7 +188,7 @@ mod tests {
             "a controller": s.fail("a3", 1) => "the controller on n1 is failed, and 0 of 1 are healthy, its plugin disk is down, -",
             "a claim": s.end("a2", 99) => "-, its holder, allocation a2 of db on n0, has ended, the holder of db has ended",
             "a node": s.crash("n0", 1) => "-, its holder, allocation a2 of db on n0, was lost with its node, Nomad has it as down",
-            "only a finding": s.twin("twin").purge("twin") => "-, of volume-duplicate, -",
+            "only a finding": s.twin("twin").purge("twin") => "-, it has the finding volume-duplicate, -",
         );
     }
 }
