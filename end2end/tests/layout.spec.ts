@@ -163,7 +163,6 @@ test("a healthy volume offers no button, and its menu is worked by keyboard", as
   await expect(page.getByRole("main").locator("form").getByRole("button")).toHaveCount(0);
   await region(page, "Actions").getByText("More").press("Enter");
   await page.keyboard.press("Tab");
-  await page.keyboard.press("Tab");
   await expect(await action(page, "Detach")).toBeFocused();
   expect((await new AxeBuilder({ page }).setLegacyMode().analyze()).violations).toEqual([]);
   await page.keyboard.press("Escape");

@@ -73,18 +73,24 @@ impl Snapshot {
 
     /// The moment as of which it is judged.
     pub fn taken_at(&self) -> Timestamp {
-        let Some(downloaded_at) = self.downloaded_at else {
-            return self.facts.observed_at;
-        };
-        // The history was closed a moment before the file was stamped, and that moment would show as
-        // time in which nobody watched.
-        let watches = self
+        self.downloaded_at.unwrap_or(self.facts.observed_at)
+    }
+
+    /// A dashboard closes the history a moment before it stamps the file. That moment would show as
+    /// time in which nobody watched.
+    fn extend_last_watch(&mut self) {
+        let taken_at = self.taken_at();
+        for span in self
             .history
-            .iter()
-            .filter(|span| span.condition == Condition::Watched);
-        match watches.filter_map(|span| span.until).max() {
-            Some(end) if downloaded_at.duration_since(end).as_secs() == 0 => end,
-            _ => downloaded_at,
+            .iter_mut()
+            .filter(|it| it.condition == Condition::Watched)
+        {
+            if span
+                .until
+                .is_some_and(|end| end < taken_at && taken_at.duration_since(end).as_secs() == 0)
+            {
+                span.until = Some(taken_at);
+            }
         }
     }
 
@@ -115,7 +121,8 @@ impl Snapshot {
             Err(error) if error.is_eof() => return Err(Error::CutShort(error)),
             _ => {}
         }
-        let snapshot: Self = serde_json::from_str(text).map_err(Error::Damaged)?;
+        let mut snapshot: Self = serde_json::from_str(text).map_err(Error::Damaged)?;
+        snapshot.extend_last_watch();
         match fault_in(&snapshot.facts) {
             Some(fault) => Err(Error::Damaged(serde_json::Error::custom(fault))),
             None => Ok(snapshot),

@@ -42,7 +42,7 @@ pub fn VolumeDetail<'a>(volume: &'a VolumeReport, past: &'a Past) -> AnyView {
         |at| view! { <Fact name="Unclaimed for">{span(frame().now.duration_since(at))}</Fact> },
     );
     view! {
-        <Detail this=&volume.this health=volume.health actions=&[Action::SnapshotVolume, Action::DetachVolume, Action::GrowVolume, Action::ForceDeregisterVolume] side past>
+        <Detail this=&volume.this health=volume.health actions=&[Action::DetachVolume, Action::SnapshotVolume, Action::GrowVolume, Action::ForceDeregisterVolume] side past>
             <Facts slot><SpecFacts spec=volume.spec() size=volume.size() />{unclaimed}<Provider volume /></Facts>
             <MainColumn slot>
                 <section class="grid gap-3" data-key="claims" aria-label="Claims">
