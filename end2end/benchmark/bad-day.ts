@@ -43,6 +43,7 @@ async function pages(cluster: Cluster, state: string): Promise<void> {
   const plan = await post(`${cluster.url}/api/v1/plans`, { action: "force-deregister-volume", id: volume });
   const paths = [
     "/volumes",
+    "/namespaces",
     "/",
     "/findings",
     "/plugins",

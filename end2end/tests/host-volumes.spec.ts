@@ -13,7 +13,7 @@ test("host volumes appear, and a job that left its data is accepted from its pag
   await lab.csiwatch("--grace", "1s");
   await open(page, `${lab.url}/volumes`);
   await expect(page.getByText("No CSI volumes")).toBeVisible();
-  await expect(page.getByRole("navigation", { name: "Kinds of volume" })).toHaveCount(0);
+  await expect(page.getByRole("link", { name: /^Host volumes/ })).toHaveCount(0);
 
   await lab.send("hostStorage");
   await page.getByRole("link", { name: /^Host volumes/ }).click();

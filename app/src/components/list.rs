@@ -58,10 +58,24 @@ impl List<'_> {
             view! {
                 <Table label=self.title rows=found.items sorting=(self.path, query) />
                 <Pager label="Pages".into() page=query.page before last total=found.total route />
+                {self.download_link(query)}
             }
             .into_any()
         };
         self.layout(query, T::OWN_FILTERS, above.into_any(), results)
+    }
+
+    /// The file has all the rows that the query finds, and not only this page's.
+    fn download_link(&self, query: &Query) -> AnyView {
+        let whole = Query {
+            page: 1,
+            per_page: Query::default().per_page,
+            ..query.clone()
+        };
+        let parameters = whole.to_url();
+        let separator = if parameters.is_empty() { '?' } else { '&' };
+        let route = format!("/api/v1{}{parameters}{separator}format=csv", self.path);
+        view! { <p class="mt-2.5"><a class="muted" href=href(route) download>"Download as CSV"</a></p> }.into_any()
     }
 
     fn path_of_page(&self, query: &Query, page: usize) -> String {

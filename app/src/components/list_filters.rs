@@ -13,16 +13,19 @@ use crate::frame::{frame, href};
 struct MinimumSelect {
     parameter: &'static str,
     label: &'static str,
+    /// What follows the value in an option's text.
+    suffix: &'static str,
     /// The text of the option that filters nothing.
     any: &'static str,
-    /// Each option's value and its text.
+    /// Each option's value and its text. Without any, the drop-down shows only while a link has set it.
     choices: &'static [(&'static str, &'static str)],
 }
 
-const MINIMUM_SELECTS: [MinimumSelect; 3] = [
+const MINIMUM_SELECTS: [MinimumSelect; 5] = [
     MinimumSelect {
         parameter: "min_size",
         label: "Size",
+        suffix: "+",
         any: "Any size",
         choices: &[
             ("10GiB", "10 GiB"),
@@ -33,12 +36,14 @@ const MINIMUM_SELECTS: [MinimumSelect; 3] = [
     MinimumSelect {
         parameter: "min_use",
         label: "Use",
+        suffix: "+",
         any: "Any use",
         choices: &[("50", "50%"), ("75", "75%"), ("90", "90%")],
     },
     MinimumSelect {
         parameter: "min_unclaimed",
         label: "Unclaimed",
+        suffix: "+",
         any: "Claimed or not",
         choices: &[
             ("1h", "1 h"),
@@ -46,6 +51,20 @@ const MINIMUM_SELECTS: [MinimumSelect; 3] = [
             ("7d", "7 days"),
             ("30d", "30 days"),
         ],
+    },
+    MinimumSelect {
+        parameter: "min_snapshot_age",
+        label: "No snapshot for",
+        suffix: "",
+        any: "Any snapshots",
+        choices: &[],
+    },
+    MinimumSelect {
+        parameter: "full_within",
+        label: "Full within",
+        suffix: "",
+        any: "Filling or not",
+        choices: &[],
     },
 ];
 
@@ -152,6 +171,7 @@ fn minimum_select(select: &MinimumSelect, query: &Query) -> AnyView {
     let MinimumSelect {
         parameter,
         label,
+        suffix,
         any,
         ..
     } = *select;
@@ -164,9 +184,16 @@ fn minimum_select(select: &MinimumSelect, query: &Query) -> AnyView {
     {
         choices.push((typed, typed));
     }
-    let options = choices
-        .into_iter()
-        .map(|(value, text)| option(value, &format!("{label} {text}+"), typed == Some(value)));
+    if choices.is_empty() {
+        return ().into_any();
+    }
+    let options = choices.into_iter().map(|(value, text)| {
+        option(
+            value,
+            &format!("{label} {text}{suffix}"),
+            typed == Some(value),
+        )
+    });
     view! { <select name=parameter id=parameter aria-label=label><option value="">{any}</option>{options.collect_view()}</select> }.into_any()
 }
 

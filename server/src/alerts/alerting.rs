@@ -1,11 +1,14 @@
 //! The state of alerting that the notifier shares with request handlers: the open incidents, the
-//! webhook, and whether it works.
+//! webhooks, and whether they work.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use domain::alerts::{Alert, Incident};
 use domain::exact;
+use futures::future::join_all;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::webhook::{Failure, Webhook};
 use crate::clock;
@@ -13,28 +16,29 @@ use crate::watch::Publisher;
 
 pub struct Alerting {
     pub(super) publisher: Arc<Publisher>,
-    pub(super) webhook: Option<Webhook>,
+    /// Elsewhere a webhook is known by its position here.
+    pub(super) webhooks: Vec<Webhook>,
     /// Open incidents are served from memory, so that an alert's link works while the data folder
     /// does not.
     incidents: Mutex<Arc<[Incident]>>,
-    /// While the webhook fails: the time of the first failure, and the reason for the latest.
-    failure: Mutex<Option<(Timestamp, String)>>,
-    /// The `cleared` messages of test alerts that could not be sent. The notifier moves them to its
-    /// outbox and retries, so that no test alert stays open at the receiver.
-    pub(super) to_queue: Mutex<Vec<Alert>>,
+    /// For each webhook that fails: the time of the first failure, and the reason for the latest.
+    failures: Mutex<BTreeMap<usize, (Timestamp, String)>>,
+    /// The `cleared` messages of test alerts that could not be sent. The notifier moves them to the
+    /// webhook's queue and retries, so that no test alert stays open at the receiver.
+    pub(super) to_queue: Mutex<Vec<(usize, Alert)>>,
 }
 
 impl Alerting {
     pub fn new(
         publisher: Arc<Publisher>,
-        webhook: Option<Webhook>,
+        webhooks: Vec<Webhook>,
         incidents: Vec<Incident>,
     ) -> Arc<Self> {
         Arc::new(Self {
             publisher,
-            webhook,
+            webhooks,
             incidents: Mutex::new(incidents.into()),
-            failure: Mutex::default(),
+            failures: Mutex::default(),
             to_queue: Mutex::default(),
         })
     }
@@ -53,54 +57,95 @@ impl Alerting {
     }
 
     pub fn has_webhook(&self) -> bool {
-        self.webhook.is_some()
+        !self.webhooks.is_empty()
     }
 
-    /// A sentence for the pages while the webhook fails.
+    pub(super) fn region(&self) -> Option<String> {
+        self.publisher.latest().report.facts.cluster.region.clone()
+    }
+
+    /// A sentence for the pages about each webhook that fails.
     pub fn trouble(&self) -> Option<String> {
-        let (since, why) = self.failure.lock().unwrap().clone()?;
-        Some(format!(
-            "No message has got through since {}: {why}",
-            exact(since)
-        ))
+        let failures = self.failures.lock().unwrap();
+        let sentences: Vec<_> = failures
+            .values()
+            .map(|(since, why)| {
+                format!("No message has got through since {}: {why}", exact(*since))
+            })
+            .collect();
+        (!sentences.is_empty()).then(|| sentences.join(". "))
     }
 
-    /// Sends a test alert and then its `cleared` message. Both skip the outbox, so that the caller
-    /// learns the outcome. A task of its own sends them, in case the caller disconnects in between.
+    /// Sends each webhook a test alert and then its `cleared` message. Both skip the queue, so that
+    /// the caller learns the outcome. A task of its own sends them, in case the caller disconnects
+    /// in between.
     pub async fn send_test(self: &Arc<Self>, by: &str) -> Result<(), String> {
+        if !self.has_webhook() {
+            return Err("there is no --webhook".into());
+        }
         let this = self.clone();
-        let [opened, cleared] = Alert::test(by, clock::now());
+        let alerts = Alert::test(by, clock::now());
         let sending = tokio::spawn(async move {
-            this.send(&opened).await.map_err(|failure| failure.why)?;
-            if this.send(&cleared).await.is_err() {
-                this.to_queue.lock().unwrap().push(cleared);
-            }
-            Ok(())
+            let tests: Vec<_> = (0..this.webhooks.len())
+                .map(|webhook| this.test(webhook, &alerts))
+                .collect();
+            join_all(tests).await
         });
-        sending.await.map_err(|error| error.to_string())?
+        let outcomes = sending.await.map_err(|error| error.to_string())?;
+        let reasons: Vec<_> = outcomes
+            .into_iter()
+            .filter_map(|it| Some(it.err()?.why))
+            .collect();
+        if reasons.is_empty() {
+            Ok(())
+        } else {
+            Err(reasons.join("; "))
+        }
     }
 
-    pub(super) async fn send(&self, alert: &Alert) -> Result<(), Failure> {
-        let webhook = self.webhook.as_ref().ok_or(Failure {
-            why: "there is no --webhook".into(),
-            is_final: false,
-        })?;
-        let region = self.publisher.latest().report.facts.cluster.region.clone();
-        let sent = webhook.send(alert, region.as_deref()).await;
-        self.note_outcome(&sent);
+    async fn test(&self, webhook: usize, [opened, cleared]: &[Alert; 2]) -> Result<(), Failure> {
+        self.post(webhook, &self.message(webhook, opened)).await?;
+        if self
+            .post(webhook, &self.message(webhook, cleared))
+            .await
+            .is_err()
+        {
+            self.to_queue
+                .lock()
+                .unwrap()
+                .push((webhook, cleared.clone()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn message(&self, webhook: usize, alert: &Alert) -> Value {
+        let Webhook { format, site, .. } = &self.webhooks[webhook];
+        format.message(alert, self.region().as_deref(), site)
+    }
+
+    pub(super) async fn post(&self, webhook: usize, body: &Value) -> Result<(), Failure> {
+        let mut sent = self.webhooks[webhook].post(body).await;
+        // Several webhooks can be on one host, and the rest of a URL is secret.
+        if self.webhooks.len() > 1
+            && let Err(failure) = &mut sent
+        {
+            failure.why = format!("webhook {} at {}", webhook + 1, failure.why);
+        }
+        self.note_outcome(webhook, &sent);
         sent
     }
 
     /// Records whether the webhook works, and has open pages redrawn if that has changed.
-    fn note_outcome(&self, sent: &Result<(), Failure>) {
-        let mut failure = self.failure.lock().unwrap();
-        let updated = match (sent, &*failure) {
-            (Ok(()), _) => None,
-            (Err(new), Some((since, _))) => Some((*since, new.why.clone())),
-            (Err(new), None) => Some((clock::now(), new.why.clone())),
-        };
-        if *failure != updated {
-            *failure = updated;
+    fn note_outcome(&self, webhook: usize, sent: &Result<(), Failure>) {
+        let mut failures = self.failures.lock().unwrap();
+        let earlier = failures.remove(&webhook);
+        if let Err(failure) = sent {
+            let since = earlier
+                .as_ref()
+                .map_or_else(clock::now, |(since, _)| *since);
+            failures.insert(webhook, (since, failure.why.clone()));
+        }
+        if failures.get(&webhook) != earlier.as_ref() {
             self.publisher.announce_change();
         }
     }

@@ -5,10 +5,13 @@ use domain::alerts::{Alert, Event, Status, Topic};
 use domain::view::{finding_path, incident_path};
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+use super::alertmanager;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Json,
     Slack,
+    Alertmanager,
 }
 
 impl Format {
@@ -35,6 +38,8 @@ impl Format {
                 message
             }
             Self::Slack => json!({"text": slack_text(alert, region, &url)}),
+            // Only a test alert comes this way. An incident reaches Alertmanager through its feed.
+            Self::Alertmanager => alertmanager::test_body(alert, region, site),
         }
     }
 }
@@ -125,6 +130,7 @@ mod tests {
             subject: Some(Ref::plugin("<!channel>")),
             summary: "The controller of <!channel> is down.".into(),
             likewise: Vec::new(),
+            namespaces: Default::default(),
             impact: Some("1 job is blocked".into()),
         };
         assert_eq!(

@@ -1,14 +1,16 @@
-//! Steps the domain's incidents, stores them, and sends their alerts to a webhook, in order and at
-//! least once.
+//! Steps the domain's incidents, stores them, and sends their alerts to each webhook, in order and
+//! at least once.
 
 mod alerting;
+mod alertmanager;
+mod flags;
 mod message;
 mod notifier;
+mod state;
 mod webhook;
 
 pub use alerting::Alerting;
-pub use message::Format;
+pub use flags::WebhookFlags;
 pub use notifier::Notifier;
 #[cfg(test)]
-pub use notifier::State;
-pub use webhook::Webhook;
+pub use state::State;

@@ -11,13 +11,12 @@ use domain::survey::Survey;
 use domain::{Key, Memory};
 use futures::FutureExt;
 use jiff::SignedDuration;
-use secrecy::SecretString;
 
 use super::probe::ProbeSecret;
 use super::source::{self, Source};
 use super::web::{self, Web};
 use crate::actions::{Actions, Backend, Permit};
-use crate::alerts::{Alerting, Format, Notifier, Webhook};
+use crate::alerts::{Alerting, Notifier, WebhookFlags};
 use crate::auth::{Auth, Sessions};
 use crate::clock::{self, Clock};
 use crate::http::{Hosts, Site};
@@ -52,17 +51,8 @@ pub struct Serve {
     /// How long to keep history. The audit log, incidents, and the specs of the volumes that csiwatch deregistered, are kept for ever
     #[arg(long, env = "CSIWATCH_RETENTION", default_value = "30d", value_parser = retention, value_name = "DURATION")]
     retention: SignedDuration,
-    /// Post to this URL when an incident opens, changes and clears
-    #[arg(
-        long,
-        env = "CSIWATCH_WEBHOOK",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    webhook: Option<SecretString>,
-    /// The shape of the webhook's messages [default: slack for hooks.slack.com, and otherwise json]
-    #[arg(long, env = "CSIWATCH_WEBHOOK_FORMAT", value_name = "FORMAT")]
-    webhook_format: Option<Format>,
+    #[command(flatten)]
+    webhooks: WebhookFlags,
     /// Add metrics for each volume's use, I/O and snapshots, which makes several series a volume
     #[arg(long, env = "CSIWATCH_VOLUME_METRICS", value_parser = clap::builder::BoolishValueParser::new())]
     volume_metrics: bool,
@@ -114,10 +104,7 @@ impl Serve {
         let (listener, hosts) = self.web.bind().await?;
         let address = listener.local_addr()?;
         let site_url = hosts.origin(&address.to_string()) + &self.web.base_path()?;
-        let webhook = match &self.webhook {
-            Some(url) => Some(Webhook::new(url, self.webhook_format, site_url)?),
-            None => None,
-        };
+        let webhooks = self.webhooks.webhooks(&site_url)?;
         let folder = match &self.data_dir {
             Some(folder) => folder.clone(),
             None => source::default_data_dir(&nomad)?,
@@ -162,7 +149,7 @@ impl Serve {
         if !is_exposed && watcher.nomad.has_token() {
             link = Some(format!("/sign-in?code={}", sessions.issue_link()));
         }
-        let alerts = Alerting::new(watcher.publisher.clone(), webhook, Vec::new());
+        let alerts = Alerting::new(watcher.publisher.clone(), webhooks, Vec::new());
         let identities = Identities::new(watcher.nomad.clone(), self.probe_job.clone(), clock);
         let site = Site {
             alerts: alerts.clone(),
@@ -172,6 +159,7 @@ impl Serve {
             auth: Some(Auth::new(watcher.nomad.clone(), sessions)),
             store: Some(store.clone()),
             nomad: Some(watcher.nomad.clone()),
+            watcher: Some(watcher.clone()),
             public_status: self.public_status,
             volume_metrics: self.volume_metrics,
             inbox,

@@ -117,9 +117,10 @@ impl Web {
             store: None,
             recorded_history: Vec::new(),
             recorded_logs: Vec::new(),
-            alerts: Alerting::new(publisher.clone(), None, Vec::new()),
+            alerts: Alerting::new(publisher.clone(), Vec::new(), Vec::new()),
             auth: None,
             nomad: None,
+            watcher: None,
             public_status: false,
             inbox: Inbox::new(None, clock::global()),
             identities: None,
@@ -153,7 +154,7 @@ impl Web {
             },
             recorded_history: history,
             recorded_logs: logs,
-            alerts: Alerting::new(publisher.clone(), None, incidents),
+            alerts: Alerting::new(publisher.clone(), Vec::new(), incidents),
             ..self.site(publisher, actions, hosts)?
         };
         serve(listener, site, None).await

@@ -6,6 +6,7 @@ mod assets;
 mod audit;
 mod coalesce;
 mod cross_site;
+mod csv;
 mod error_pages;
 mod handlers;
 mod history;

@@ -21,6 +21,8 @@ use utoipa::{PartialSchema, ToSchema};
 use super::problem::{self, Document};
 use super::site::{Site, State};
 
+const FULL_WITHIN: &str = "Only those that are filling, or will be full within this long";
+
 /// A handler whose type is erased. axum wraps each handler type in several services, which would
 /// otherwise be compiled once for every route.
 type BoxedHandler = Arc<dyn Fn(Request, Arc<Site>) -> BoxFuture<'static, Response> + Send + Sync>;
@@ -155,6 +157,14 @@ impl Route {
         self
     }
 
+    /// The request's body may be that large, in place of the usual limit.
+    pub fn body_limit(mut self, bytes: usize) -> Self {
+        self.handler = self
+            .handler
+            .layer(axum::extract::DefaultBodyLimit::max(bytes));
+        self
+    }
+
     /// Sets the status of a success. Call it before the method that describes the response.
     pub fn status(mut self, status: u16) -> Self {
         self.success_status = status;
@@ -230,7 +240,14 @@ impl Route {
 
     /// The response has [`items`](Self::items) that can be searched, sorted and paged.
     pub fn list(self, item: TypeSchema) -> Self {
-        self.with_list_parameters().items(item)
+        self.with_list_parameters().with_csv().items(item)
+    }
+
+    pub fn with_csv(self) -> Self {
+        self.parameter(
+            "format",
+            "`csv` for a file of all rows, instead of a page of `json`",
+        )
     }
 
     pub fn with_filters(self) -> Self {
@@ -260,13 +277,18 @@ impl Route {
             "min_unclaimed",
             "Only those without a claim for at least this long, such as `30d`",
         )
+        .parameter(
+            "min_snapshot_age",
+            "Only those known to have had no volume snapshot for this long",
+        )
+        .parameter("full_within", FULL_WITHIN)
     }
 
     pub fn with_host_volume_parameters(self) -> Self {
         self.parameter("kind", "`static` or `dynamic`").parameter(
             "min_use",
             "Only those whose file system has at least this percentage of its bytes or inodes used",
-        )
+        ).parameter("full_within", FULL_WITHIN)
     }
 
     pub fn with_list_parameters(self) -> Self {

@@ -10,13 +10,14 @@ use domain::state::{
     AllocationReport, HostVolumeReport, JobReport, NodeReport, PluginReport, VolumeReport,
 };
 use domain::survey::{IoPoint, Point};
+use domain::view::namespaces::NamespaceSummary;
 use domain::view::{Departed, Doubt, Entry, Hits, ListedMute};
 use domain::{Kind, history};
 use strum::IntoEnumIterator;
 
 use super::handlers::{
-    alerts, api, check, details, downloads, events, incidents, logs, metrics, mutes, pages, plans,
-    probes, sign_in, snapshots, status, unregistered_disks,
+    alerts, api, check, details, downloads, events, incidents, job_check, logs, metrics, mutes,
+    pages, plans, probes, sign_in, snapshots, status, unregistered_disks,
 };
 use super::route::{Route, TypeSchema, schema};
 use super::site::Site;
@@ -62,6 +63,15 @@ fn api_routes() -> Vec<Route> {
             "Another grace period than the dashboard's, such as `0s`",
         )
         .parameter("json", "`true` for what `--json` prints")
+        .json(schema::<Printout>()),
+        Route::post(
+            "/api/v1/check/job",
+            job_check::run,
+            "What `csiwatch check --job --server` prints. Nothing is submitted.",
+        )
+        .parameter("json", "`true` for what `--json` prints")
+        .takes(schema::<crate::job_check::JobRequest>())
+        .body_limit(job_check::MAX_BODY_BYTES)
         .json(schema::<Printout>()),
         Route::get(
             "/api/v1/events",
@@ -112,13 +122,17 @@ fn api_routes() -> Vec<Route> {
         .gives("*/*"),
         Route::get("/api/v1/mutes", mutes::list, "The mutes that hold")
             .items(schema::<ListedMute>()),
-        Route::post("/api/v1/mutes", mutes::create, "Mute a finding")
-            .takes(schema::<mutes::MuteRequest>())
-            .json(schema::<Run>()),
+        Route::post(
+            "/api/v1/mutes",
+            mutes::create,
+            "Mute a finding, or plan maintenance",
+        )
+        .takes(schema::<mutes::MuteRequest>())
+        .json(schema::<Run>()),
         Route::delete(
             "/api/v1/mutes/{*id}",
             mutes::lift,
-            "Lift the mute of the finding with that ID",
+            "Lift the mute of the finding or the maintenance with that ID",
         )
         .json(schema::<Run>()),
         Route::get("/api/v1/audit", api::audit, "The audit log, newest first")
@@ -166,6 +180,12 @@ fn api_routes() -> Vec<Route> {
         .parameter("disk", DISK_PARAMETER)
         .json(schema::<snapshots::VolumeSnapshots>()),
         Route::get(
+            "/api/v1/namespaces",
+            api::namespaces,
+            "What each namespace has",
+        )
+        .list(schema::<NamespaceSummary>()),
+        Route::get(
             "/api/v1/writers-in-doubt",
             api::doubts,
             "The writers that nobody saw stop, by node",
@@ -177,6 +197,7 @@ fn api_routes() -> Vec<Route> {
             "The providers' disks that no volume names. Other clusters may own them.",
         )
         .with_list_parameters()
+        .with_csv()
         .json(schema::<unregistered_disks::UnregisteredDiskList>()),
         Route::get(
             "/api/v1/saved/volumes",
@@ -334,6 +355,19 @@ fn dashboard_routes() -> Vec<Route> {
         Route::get("/search", pages::search, "Search results")
             .parameter("q", "A name, or the start of an ID")
             .page(),
+        Route::get(
+            app::pages::job_check::PATH,
+            job_check::empty_page,
+            "A form to check a job's file",
+        )
+        .page(),
+        Route::post(
+            app::pages::job_check::PATH,
+            job_check::run_by_form,
+            "Check a job's file from that form",
+        )
+        .body_limit(job_check::MAX_BODY_BYTES)
+        .page(),
         Route::get("/findings", pages::findings, "Findings")
             .with_filters()
             .list_page(),
@@ -365,6 +399,7 @@ fn dashboard_routes() -> Vec<Route> {
             "The providers' disks that no volume names",
         )
         .list_page(),
+        Route::get("/namespaces", pages::namespaces, "What each namespace has").list_page(),
         Route::get(
             "/writers-in-doubt",
             pages::doubts,

@@ -1,5 +1,6 @@
 //! An alert: one message about an incident, as the webhook sends it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
@@ -9,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::code::{Code, Severity};
 use crate::diagnosis::causes::Cause;
-use crate::names::Ref;
+use crate::names::{Name, Ref};
 use crate::text::span;
 
 /// How long a change must last before it is alerted. An effect can show a moment before its cause,
@@ -41,6 +42,9 @@ pub struct Alert {
     pub since: Timestamp,
     /// The other findings of the cause's code that this alert covers.
     pub likewise: Vec<String>,
+    /// The namespaces that the incident hurts.
+    #[serde(default)]
+    pub namespaces: BTreeSet<Name>,
 }
 
 /// Receivers know only these two, so an update of an incident is sent as `open` again.
@@ -106,6 +110,7 @@ impl Alert {
             impact: cause.impact(),
             since: root.since,
             likewise: cause.alike.iter().map(|it| it.id.to_string()).collect(),
+            namespaces: BTreeSet::new(),
             at,
         }
     }
@@ -131,6 +136,7 @@ impl Alert {
             impact: None,
             since,
             likewise: Vec::new(),
+            namespaces: BTreeSet::new(),
         }
     }
 

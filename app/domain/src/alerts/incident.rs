@@ -214,9 +214,12 @@ impl Incident {
         });
     }
 
+    /// An alert that one receiver took stays delivered, whatever the others do with it.
     pub fn note_delivery(&mut self, alert: &Alert, delivery: Delivery) {
         for turn in self.turns.iter_mut().filter(|turn| turn.at == alert.at) {
-            turn.delivery = Some(delivery);
+            if turn.delivery != Some(Delivery::Delivered) {
+                turn.delivery = Some(delivery);
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 //! knows what is open, and how bad it is.
 
 mod alert;
+mod harm;
 mod incident;
 mod nomad_outage;
 mod open_incident;
@@ -9,6 +10,7 @@ mod problems;
 mod tracker;
 
 pub use alert::{Alert, Event, OwnTopic, Status, Topic};
+pub use harm::{Harm, Harms};
 pub use incident::{
     Delivery, Incident, IncidentAlert, IncidentEvidence, IncidentFinding, IncidentNote,
 };

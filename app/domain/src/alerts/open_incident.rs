@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::alert::{Alert, Event, SETTLING, Topic};
+use super::harm::Harms;
 use super::incident::Incident;
 use super::problems::Problems;
 use crate::code::Code;
@@ -37,12 +38,14 @@ pub(super) struct OpenIncident {
     /// The largest number of findings so far. The incident's `impact` is from that moment.
     most_findings: usize,
     /// All of its causes were muted after the last alert, so it is alerted again when a mute ends.
-    was_muted: bool,
+    pub was_muted: bool,
     /// The change that will be alerted if it lasts, and when it was first seen.
     pending: Option<(Event, Timestamp)>,
     /// When the last cause joined that no alert has named yet.
     #[serde(default)]
     joined_at: Option<Timestamp>,
+    #[serde(default)]
+    pub harms: Harms,
 }
 
 /// What the last alert covered: the [`problem_key`] of each root cause that it named, and its
@@ -132,6 +135,7 @@ impl OpenIncident {
             was_muted: false,
             pending: None,
             joined_at: None,
+            harms: Harms::default(),
         }
     }
 
@@ -189,7 +193,9 @@ impl OpenIncident {
     }
 
     /// Notes that `last_alert` describes that cause.
-    pub fn note_alerted(&mut self, cause: &Cause) {
+    pub fn note_alerted(&mut self, cause: &Cause, problems: &Problems) {
+        self.harms.note_alerted(cause, problems.report);
+        self.last_alert.namespaces = self.harms.by_namespace.keys().cloned().collect();
         self.alerted = Alerted(
             cause.roots().map(problem_key).collect(),
             cause.findings().count(),
@@ -205,18 +211,19 @@ impl OpenIncident {
         self.record(cause);
     }
 
-    fn alert(&mut self, event: Event, cause: &Cause, now: Timestamp) -> Alert {
+    fn alert(&mut self, event: Event, cause: &Cause, problems: &Problems) -> Alert {
         self.last_alert = self
             .last_alert
-            .followed_by(event, Alert::of_cause(cause, now));
+            .followed_by(event, Alert::of_cause(cause, problems.now));
         self.incident.note_message(&self.last_alert);
-        self.note_alerted(cause);
+        self.note_alerted(cause, problems);
         self.last_alert.clone()
     }
 
     /// For when Nomad has not been read since `last_read`. No change counts as having lasted
     /// through that time.
     pub fn lose_sight(&mut self, last_read: Timestamp) {
+        self.harms.lose_sight();
         self.pending = None;
         for root in self.roots.values_mut() {
             root.lose_sight(last_read.max(root.seen_first));
@@ -228,7 +235,10 @@ impl OpenIncident {
         let is_unsettled = |it: &Root| {
             it.gone_since.is_some() || now.duration_since(it.seen_first) <= SETTLING * 2
         };
-        self.pending.is_some() || self.joined_at.is_some() || self.roots.values().any(is_unsettled)
+        self.pending.is_some()
+            || self.harms.is_waiting()
+            || self.joined_at.is_some()
+            || self.roots.values().any(is_unsettled)
     }
 
     /// Brings the incident up to date, and returns the alert that is due. If that is `cleared`, the
@@ -241,6 +251,11 @@ impl OpenIncident {
         }
         self.incident.causes = self.present_root_causes(problems);
         let causes = self.own_causes(problems);
+        self.harms.update(&causes, problems);
+        // The message that clears the incident is made from this one, and is for all who were hurt.
+        self.last_alert
+            .namespaces
+            .extend(self.harms.by_namespace.keys().cloned());
         for cause in &causes {
             if now.duration_since(self.roots[&cause.root.trouble_id].seen_first) >= SETTLING {
                 self.record(cause);
@@ -257,7 +272,7 @@ impl OpenIncident {
         if let Some(worst) = worst
             && let Some((event, delay)) = self.change(worst, &causes, problems)
         {
-            return self.alert_once_lasted(event, delay, worst, now);
+            return self.alert_once_lasted(event, delay, worst, problems);
         }
         self.pending = None;
         self.joined_at
@@ -282,8 +297,9 @@ impl OpenIncident {
         event: Event,
         delay: SignedDuration,
         cause: &Cause,
-        now: Timestamp,
+        problems: &Problems,
     ) -> Option<Alert> {
+        let now = problems.now;
         let since = match self.pending {
             Some((pending, since)) if pending == event => since,
             _ => now,
@@ -292,7 +308,7 @@ impl OpenIncident {
             self.pending = Some((event, since));
             return None;
         }
-        Some(self.alert(event, cause, now))
+        Some(self.alert(event, cause, problems))
     }
 
     /// Ends the incident at the time when the last of those root causes went.
@@ -321,7 +337,7 @@ impl OpenIncident {
             .iter()
             .filter(|it| it.is_problem() && it.severity() < cause.severity())
             .min_by_key(|it| it.severity());
-        self.alert(Event::Worsened, worse.unwrap_or(cause), problems.now)
+        self.alert(Event::Worsened, worse.unwrap_or(cause), problems)
     }
 
     /// The IDs of the findings that are now at the root of the incident's own.

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::alert::{Alert, SETTLING, Topic};
+use super::harm::Harms;
 use super::incident::{Delivery, Incident};
 use super::nomad_outage::NomadOutage;
 use super::open_incident::OpenIncident;
@@ -46,6 +47,19 @@ impl Alerts {
         let of_findings = self.ongoing.iter().map(|it| &it.incident);
         let of_nomad = self.nomad_outage.open.iter().map(|(incident, _)| incident);
         of_findings.chain(of_nomad).chain(&self.ended)
+    }
+
+    /// The last alert of each open incident that is not muted, with its harm to namespaces.
+    pub fn firing(&self) -> impl Iterator<Item = (&Alert, Option<&Harms>)> {
+        let unmuted = self.ongoing.iter().filter(|it| !it.was_muted);
+        let of_nomad = self
+            .nomad_outage
+            .open
+            .iter()
+            .map(|(_, alert)| (alert, None));
+        unmuted
+            .map(|it| (&it.last_alert, Some(&it.harms)))
+            .chain(of_nomad)
     }
 
     fn incidents_mut(&mut self) -> impl Iterator<Item = &mut Incident> {
@@ -269,7 +283,7 @@ impl Alerts {
         }
         let open = self.open_incident(Alert::of_cause(cause, problems.now));
         open.add_roots(cause, problems.now);
-        open.note_alerted(cause);
+        open.note_alerted(cause, problems);
         open.last_alert.clone()
     }
 

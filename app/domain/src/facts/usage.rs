@@ -35,6 +35,14 @@ pub struct Usage {
     pub inodes_percent: f32,
     /// When bytes or inodes run out, if either grows steadily.
     pub full_at: Option<Timestamp>,
+    /// The mean change of `bytes_used` over up to a week. `None` before half an hour of figures.
+    pub growth_bytes_per_day: Option<i64>,
+    /// It is past a threshold of `volume-filling`.
+    #[serde(skip)]
+    pub is_filling: bool,
+    /// The same for all volumes on one file system, so that a sum can count that once.
+    #[serde(skip)]
+    pub(crate) file_system: usize,
     /// It has been measured for long enough that steady growth would show.
     #[serde(skip)]
     pub has_enough_history: bool,

@@ -62,6 +62,8 @@ fn usage_looks_alike(a: &Usage, b: &Usage) -> bool {
         && a.inodes_percent as u8 == b.inodes_percent as u8
         && a.full_at.is_some() == b.full_at.is_some()
         && a.source == b.source
+        && a.is_filling == b.is_filling
+        && a.growth_bytes_per_day.is_some() == b.growth_bytes_per_day.is_some()
 }
 
 fn io_looks_alike(a: &Io, b: &Io) -> bool {

@@ -27,6 +27,23 @@ pub(super) fn has_enough(series: &UsageSeries) -> bool {
     }
 }
 
+/// The mean growth in bytes over the last week, or over as much of it as was measured. Unlike a
+/// forecast it takes bursts and clean-ups as they come, so it can be negative.
+pub(super) fn growth_per_day(series: &UsageSeries) -> Option<i64> {
+    const DAY: u32 = 1_440;
+    let last = series.0.last()?;
+    let first = series
+        .0
+        .iter()
+        .find(|it| it.minute + 7 * DAY >= last.minute)?;
+    let minutes = last.minute.saturating_sub(first.minute);
+    if minutes < STEPS * STEP_LENGTHS[0] {
+        return None;
+    }
+    let grown = f64::from(last.bytes_used) - f64::from(first.bytes_used);
+    Some((grown * f64::from(DAY) / f64::from(minutes)) as i64)
+}
+
 /// Picks bytes or inodes from a sample.
 type Value = fn(&Sample) -> f32;
 

@@ -13,11 +13,11 @@ use super::filling::{Thresholds, filling_volumes};
 use super::io_gauge::IoGauge;
 use super::io_series::IoPoint;
 use super::provider::{Providers, may_still_name};
-use super::usage_gauge::UsageGauge;
+use super::usage_gauge::{UsageGauge, number_file_systems};
 use super::usage_series::Point;
 use crate::facts::{
     Disks, FRESH_FOR, Facts, FileSystem, Filling, Host, HostReport, IoReading, Meter, ProviderWord,
-    Reading, Slowness, SnapshotCatalog, Source, VolumeSpec,
+    Reading, Slowness, SnapshotCatalog, Source, Usage, VolumeSpec,
 };
 use crate::names::{AllocationId, Key, Name, NodeId};
 use crate::report::Report;
@@ -336,10 +336,18 @@ impl Survey {
 
     /// The part of the survey that goes straight into views.
     pub fn figures(&self, now: Timestamp) -> Figures {
-        let usage = self
+        let numbered = self
             .gauges
             .iter()
-            .map(|(key, gauge)| (key, gauge.usage().into()));
+            .zip(number_file_systems(self.gauges.values()));
+        let usage = numbered.map(|((key, gauge), file_system)| {
+            let usage = Usage {
+                is_filling: self.filling_gauges.contains_key(key),
+                file_system,
+                ..gauge.usage()
+            };
+            (key, Arc::new(usage))
+        });
         let io = self
             .io_gauges
             .iter()

@@ -9,6 +9,7 @@ use super::sizes::Sizes;
 use super::usage_series::{Point, UsageSeries};
 use crate::facts::{Meter, Reading, Resource, Usage, VolumeSpec};
 use crate::names::{Key, NodeId};
+use crate::table::HashMap;
 
 /// With the node's ID, this stands in for the namespace in the key of a file system's gauge. Nomad
 /// allows no colon in a real one.
@@ -144,6 +145,7 @@ impl UsageGauge {
             .points(|at| self.sizes.former_at(at).unwrap_or(self.reading.bytes_total))
     }
 
+    /// Only the survey knows `is_filling` and `file_system`, and fills them in.
     pub fn usage(&self) -> Usage {
         let Reading {
             bytes_used,
@@ -159,6 +161,9 @@ impl UsageGauge {
             inodes_percent: (inodes_share * 1_000.0).round() / 10.0,
             full_at: self.runs_out.map(|(_, at)| at),
             has_enough_history: forecast::has_enough(&self.series),
+            growth_bytes_per_day: forecast::growth_per_day(&self.series),
+            is_filling: false,
+            file_system: 0,
             shared: is_shared,
             source: self.meter,
             measured_at: self.measured_at,
@@ -166,6 +171,29 @@ impl UsageGauge {
             bytes_total,
         }
     }
+}
+
+/// Gives each gauge a number, which is the same for those that measure one file system.
+pub(super) fn number_file_systems<'a>(gauges: impl Iterator<Item = &'a UsageGauge>) -> Vec<usize> {
+    let mut firsts = HashMap::<_, Vec<(usize, &UsageGauge)>>::default();
+    let mut numbers = Vec::new();
+    for (position, gauge) in gauges.enumerate() {
+        let size = gauge.reading.bytes_total >> 20;
+        let alike = firsts.entry((gauge.origin(), size)).or_default();
+        // A folder that is no longer mounted keeps its old figures, so folders match by size alone.
+        let first = alike.iter().find(|(_, other)| {
+            gauge.reading.is_shared && other.reading.is_shared
+                || gauge.is_same_file_system_as(other)
+        });
+        match first {
+            Some((number, _)) => numbers.push(*number),
+            None => {
+                numbers.push(position);
+                alike.push((position, gauge));
+            }
+        }
+    }
+    numbers
 }
 
 fn differ_by_a_percent(old: &Reading, new: &Reading) -> bool {

@@ -2,6 +2,8 @@
 
 mod claims;
 mod host_disks;
+mod job_files;
+mod maintenance;
 mod on_call;
 mod over_time;
 mod plans_are_safe;
@@ -9,4 +11,5 @@ mod plugins;
 mod reports_hold;
 mod rotation;
 mod simulation;
+mod teams;
 mod watch;

@@ -76,6 +76,8 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
             r#"csiwatch_plugin_instances_expected{plugin="a\"} b\\",role="node"} 2"#,
             r#"csiwatch_volumes{health="healthy"} 19"#,
             r#"csiwatch_claims{state="stale"} 1"#,
+            r#"csiwatch_namespace_volumes{namespace="default",health="healthy"} 19"#,
+            r#"csiwatch_namespace_findings{namespace="default",code="claim-stale",severity="critical"} 1"#,
             r#"csiwatch_findings{code="claim-stale",severity="critical"} 1"#,
             r#"csiwatch_actions_total{action="force-deregister-volume",outcome="succeeded"} 1"#,
             r#"csiwatch_nomad_calls_total{kind="write",outcome="answered"} 1"#,
@@ -107,8 +109,14 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
         "read_bytes_per_second",
         "write_bytes_per_second",
         "io_shared",
+        "space_shared",
     ] {
         declared += &format!(" csiwatch_volume_{name} csiwatch_host_volume_{name}");
+    }
+    declared += " csiwatch_volume_snapshots csiwatch_volume_newest_snapshot_timestamp_seconds";
+    // No volume here has a size, and none is a host volume.
+    for name in ["provisioned_bytes", "used_bytes", "host_volumes"] {
+        declared += &format!(" csiwatch_namespace_{name}");
     }
     assert_eq!(
         names_in(&fs::read_to_string(shipped("docs/monitoring.md"))?),

@@ -1,5 +1,6 @@
 //! What the tests share. A test module takes all of it with one import.
 
+pub mod alertmanager;
 mod env;
 pub mod host_volumes;
 mod output;

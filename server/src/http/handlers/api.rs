@@ -8,14 +8,16 @@ use axum::response::Response;
 use domain::diagnosis::Unchecked;
 use domain::facts::Cluster;
 use domain::view::Summary;
-use domain::view::list::{self, Listing, Page, Row};
+use domain::view::list::{Listing, Page, Row};
+use domain::view::namespaces::NamespaceSummary;
 use domain::{Kind, Ref};
 use jiff::Timestamp;
 use serde::Serialize;
 use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 
-use super::params::{ObjectPath, SearchQuery, disk_of, pairs, query_of};
+use super::params::{ListRequest, ObjectPath, SearchQuery, disk_of, list_request, pairs};
+use crate::http::csv::{self, CsvRow};
 use crate::http::problem::Problem;
 use crate::http::viewer::Viewer;
 use crate::http::{audit, history, json};
@@ -74,8 +76,12 @@ pub async fn summary(viewer: Viewer) -> Response {
 }
 
 /// Responds with the rows of the table that the query asks for.
-pub(super) fn page<T: Row + Serialize>(table: &Listing<T>, query: &list::Query) -> Reply {
-    Ok(json::response(&table.page(query)?))
+pub(super) fn page<T: Row + CsvRow>(table: &Listing<T>, request: &ListRequest) -> Reply {
+    let page = table.page(&request.query)?;
+    if request.wants_csv {
+        return Ok(csv::response(page.items));
+    }
+    Ok(json::response(&page))
 }
 
 /// Responds with all the items, in the same shape as a page of a list.
@@ -85,19 +91,20 @@ pub(super) fn all_items<T: Serialize>(items: Vec<T>) -> Response {
 }
 
 pub async fn list(kind: Kind, viewer: Viewer, uri: Uri) -> Reply {
-    let query = query_of(&uri, &viewer)?;
+    let request = list_request(&uri, &viewer)?;
     viewer
         .compute(move |Viewer { view, .. }| match kind {
+            Kind::Plugin if request.wants_csv => page(&view.plugins, &request),
             Kind::Plugin => {
-                let Page { items, total } = view.plugins.page(&query)?;
+                let Page { items, total } = view.plugins.page(&request.query)?;
                 let items = items.iter().map(|it| it.without_instances()).collect();
                 Ok(json::response(&Page { items, total }))
             }
-            Kind::Volume => page(&view.volumes, &query),
-            Kind::HostVolume => page(&view.host_volumes, &query),
-            Kind::Job => page(&view.jobs, &query),
-            Kind::Allocation => page(&view.allocations, &query),
-            Kind::Node => page(&view.nodes, &query),
+            Kind::Volume => page(&view.volumes, &request),
+            Kind::HostVolume => page(&view.host_volumes, &request),
+            Kind::Job => page(&view.jobs, &request),
+            Kind::Allocation => page(&view.allocations, &request),
+            Kind::Node => page(&view.nodes, &request),
         })
         .await
 }
@@ -108,8 +115,8 @@ pub async fn history(kind: Kind, viewer: Viewer, Path(path): Path<ObjectPath>, u
         history::whole_timeline(&viewer, &path.to_ref(kind), disk.as_deref()).await?;
     // Only a volume takes `disk`. For any other kind, the query refuses it as unknown.
     let list_parameters = pairs(&uri).filter(|(name, _)| kind != Kind::Volume || name != "disk");
-    let query = list::Query::parse(list_parameters, viewer.now())?;
-    viewer.compute(move |_| page(&timeline, &query)).await
+    let request = ListRequest::parse(list_parameters, &viewer)?;
+    viewer.compute(move |_| page(&timeline, &request)).await
 }
 
 pub async fn search(viewer: Viewer, Query(query): Query<SearchQuery>) -> Response {
@@ -118,12 +125,16 @@ pub async fn search(viewer: Viewer, Query(query): Query<SearchQuery>) -> Respons
 
 pub async fn findings(viewer: Viewer, uri: Uri) -> Reply {
     viewer
-        .compute(move |viewer| page(&viewer.view.findings, &query_of(&uri, viewer)?))
+        .compute(move |viewer| page(&viewer.view.findings, &list_request(&uri, viewer)?))
         .await
 }
 
 pub async fn audit(viewer: Viewer, uri: Uri) -> Reply {
-    let (runs, _) = audit::page(&viewer, &query_of(&uri, &viewer)?).await?;
+    let request = list_request(&uri, &viewer)?;
+    let (runs, _) = audit::page(&viewer, &request.query).await?;
+    if request.wants_csv {
+        return Ok(viewer.compute(move |_| csv::response(&runs.items)).await);
+    }
     Ok(viewer.compute(move |_| json::response(&runs)).await)
 }
 
@@ -148,12 +159,31 @@ fn visible_volume(kind: Kind, viewer: &Viewer, path: &ObjectPath) -> Result<Ref,
 pub async fn departed(viewer: Viewer, uri: Uri) -> Reply {
     let departed = history::departed_volumes(&viewer).await?;
     viewer
-        .compute(move |viewer| page(&departed.into_iter().collect(), &query_of(&uri, viewer)?))
+        .compute(move |viewer| {
+            page(
+                &departed.into_iter().collect(),
+                &list_request(&uri, viewer)?,
+            )
+        })
         .await
 }
 
 pub async fn doubts(viewer: Viewer, uri: Uri) -> Reply {
     viewer
-        .compute(move |viewer| page(&viewer.view.doubts().collect(), &query_of(&uri, viewer)?))
+        .compute(move |viewer| {
+            page(
+                &viewer.view.doubts().collect(),
+                &list_request(&uri, viewer)?,
+            )
+        })
+        .await
+}
+
+pub async fn namespaces(viewer: Viewer, uri: Uri) -> Reply {
+    viewer
+        .compute(move |viewer| {
+            let all = NamespaceSummary::all(&viewer.view, viewer.now());
+            page(&all, &list_request(&uri, viewer)?)
+        })
         .await
 }

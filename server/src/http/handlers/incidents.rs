@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::api;
-use super::params::{page_query_of, query_of};
+use super::params::{list_request, page_query_of};
 use crate::actions::Signature;
 use crate::http::problem::Problem;
 use crate::http::viewer::Viewer;
@@ -42,7 +42,7 @@ pub struct NoteRequest {
 pub async fn list(viewer: Viewer, uri: Uri) -> Reply {
     let all = incidents::list(&viewer, u32::MAX).await?;
     viewer
-        .compute(move |viewer| api::page(&all, &query_of(&uri, viewer)?))
+        .compute(move |viewer| api::page(&all, &list_request(&uri, viewer)?))
         .await
 }
 

@@ -9,7 +9,8 @@ use axum::response::{IntoResponse, Response};
 use domain::facts::{Io, Role, SnapshotSummary, Usage};
 use domain::state::{ClaimState, StickyState};
 use domain::view::RunTally;
-use domain::{Action, Code, Health, Severity, View};
+use domain::view::namespaces::NamespaceSummary;
+use domain::{Action, Code, Health, Ref, Severity, View};
 use jiff::{SignedDuration, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -30,7 +31,12 @@ type Labels = Vec<(&'static str, String)>;
 /// A metric's name, its help text, and a function that gives a volume's value if it has one.
 type VolumeMetric<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
-const USAGE_METRICS: [VolumeMetric<Usage>; 5] = [
+const USAGE_METRICS: [VolumeMetric<Usage>; 6] = [
+    (
+        "volume_space_shared",
+        "1 when its bytes are those of a file system with more on it",
+        |it| Some(it.shared.into()),
+    ),
     ("volume_used_bytes", "Bytes in use", |it| {
         Some(it.bytes_used as f64)
     }),
@@ -135,6 +141,7 @@ fn encode(viewer: &Viewer, tallies: Option<Vec<RunTally>>) -> String {
         add_plugin_instances(&mut registry, view);
         add_claims(&mut registry, view);
         add_findings(&mut registry, view);
+        add_namespaces(&mut registry, viewer);
         add_probes(&mut registry, view);
         if viewer.site.volume_metrics {
             add_each_volume(&mut registry, viewer);
@@ -323,6 +330,82 @@ fn add_findings(registry: &mut Registry, view: &View) {
         if cause.is_problem() {
             let labels = labels![code = cause.root.code, severity = cause.severity()];
             root_causes.add(labels, 1);
+        }
+    }
+}
+
+/// These are families of their own, because a new label would change the series of the others.
+fn add_namespaces(registry: &mut Registry, viewer: &Viewer) {
+    let view = &viewer.view;
+    let findings = Gauges::register(
+        registry,
+        "namespace_findings",
+        "Findings that are not muted, by their subject's namespace",
+    );
+    for finding in view.findings.iter().filter(|it| it.muted.is_none()) {
+        let namespace = finding.subject.namespace.as_deref().unwrap_or_default();
+        findings.add(
+            labels![
+                namespace = namespace,
+                code = finding.code,
+                severity = finding.severity
+            ],
+            1,
+        );
+    }
+
+    let volumes = Gauges::register(
+        registry,
+        "namespace_volumes",
+        "Volumes by namespace and health",
+    );
+    let host_volumes = Gauges::register(
+        registry,
+        "namespace_host_volumes",
+        "Dynamic host volumes by namespace and health",
+    );
+    add_by_namespace(
+        &volumes,
+        view.volumes.iter().map(|it| (&it.this, it.health)),
+    );
+    add_by_namespace(
+        &host_volumes,
+        view.host_volumes.iter().map(|it| (&it.this, it.health)),
+    );
+
+    let provisioned = Gauges::register(
+        registry,
+        "namespace_provisioned_bytes",
+        "The known sizes of a namespace's volumes, with each disk counted once",
+    );
+    let used = Gauges::register(
+        registry,
+        "namespace_used_bytes",
+        "The measured use of a namespace's volumes, with each file system counted once",
+    );
+    for summary in NamespaceSummary::all(view, viewer.now()).iter() {
+        for (gauges, bytes) in [
+            (&provisioned, summary.provisioned_bytes),
+            (&used, summary.used_bytes),
+        ] {
+            if let Some(bytes) = bytes {
+                gauges.add(labels![namespace = summary.namespace], bytes as usize);
+            }
+        }
+    }
+}
+
+/// A namespace that has any of the objects gets a series for each health.
+fn add_by_namespace<'a>(gauges: &Gauges, objects: impl Iterator<Item = (&'a Ref, Health)>) {
+    let mut by_namespace = BTreeMap::<&str, Vec<Health>>::new();
+    for (object, health) in objects {
+        if let Some(namespace) = object.namespace.as_deref() {
+            by_namespace.entry(namespace).or_default().push(health);
+        }
+    }
+    for (namespace, healths) in by_namespace {
+        for (health, count) in count_by_key(Health::iter(), healths.into_iter()) {
+            gauges.add(labels![namespace = namespace, health = health], count);
         }
     }
 }

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use domain::diagnosis::causes;
 use domain::plans::Run;
 use domain::view::markdown;
+use domain::view::namespaces::NamespaceSummary;
 use domain::{HasPage, Kind};
 use jiff::SignedDuration;
 
@@ -143,6 +144,15 @@ pub async fn doubts(viewer: Viewer, head: Parts) -> Reply {
     let query = page_query_of(&head.uri, &viewer)?;
     Ok(render::page(&viewer, head, move |frame| {
         Ok(pages::doubts::list(&frame.view.doubts().collect(), &query)?)
+    })
+    .await)
+}
+
+pub async fn namespaces(viewer: Viewer, head: Parts) -> Reply {
+    let query = page_query_of(&head.uri, &viewer)?;
+    Ok(render::page(&viewer, head, move |frame| {
+        let all = NamespaceSummary::all(&frame.view, frame.now);
+        Ok(pages::namespaces::list(&all, &query)?)
     })
     .await)
 }

@@ -38,13 +38,46 @@ pub fn disk_of(uri: &Uri) -> Option<String> {
     Some(value)
 }
 
-/// A list's query for the API. An unknown parameter is an error, because a typo would otherwise
-/// return every row.
-pub fn query_of(uri: &Uri, viewer: &Viewer) -> Result<Query, Problem> {
-    Ok(domain::view::resolve_filters(
-        &viewer.view,
-        Query::parse(pairs(uri), viewer.now())?,
-    ))
+/// What a request asks of one of the API's lists.
+pub struct ListRequest {
+    pub query: Query,
+    pub wants_csv: bool,
+}
+
+impl ListRequest {
+    /// An unknown parameter is an error, because a typo would otherwise return every row.
+    pub fn parse(
+        pairs: impl Iterator<Item = (String, String)>,
+        viewer: &Viewer,
+    ) -> Result<Self, Problem> {
+        let (formats, rest): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| name == "format");
+        let wants_csv = match formats.last().map(|(_, value)| value.as_str()) {
+            None | Some("json") => false,
+            Some("csv") => true,
+            Some(other) => {
+                return Err(QueryError::Value {
+                    name: "format".into(),
+                    value: other.into(),
+                    expected: "json or csv".into(),
+                }
+                .into());
+            }
+        };
+        let is_paged = rest
+            .iter()
+            .any(|(name, _)| name == "page" || name == "per_page");
+        let mut query =
+            domain::view::resolve_filters(&viewer.view, Query::parse(rest, viewer.now())?);
+        // A file has no total by which to tell that it is only the first page.
+        if wants_csv && !is_paged {
+            query.per_page = i32::MAX as usize;
+        }
+        Ok(Self { query, wants_csv })
+    }
+}
+
+pub fn list_request(uri: &Uri, viewer: &Viewer) -> Result<ListRequest, Problem> {
+    ListRequest::parse(pairs(uri), viewer)
 }
 
 /// A list's query for a page. An unknown parameter is ignored, because chat programs and portals

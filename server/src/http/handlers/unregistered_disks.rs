@@ -9,10 +9,10 @@ use domain::view::{MAY_BE_OWNED, UnregisteredDisk, UnregisteredDisks};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::params::{page_query_of, query_of};
+use super::params::{list_request, page_query_of};
 use crate::http::problem::Problem;
 use crate::http::viewer::Viewer;
-use crate::http::{json, render};
+use crate::http::{csv, json, render};
 use crate::store::{self, DataFolder};
 
 #[derive(Serialize, ToSchema)]
@@ -27,11 +27,14 @@ pub struct UnregisteredDiskList<'a> {
 }
 
 pub async fn list(viewer: Viewer, uri: Uri) -> Result<Response, Problem> {
-    let query = query_of(&uri, &viewer)?;
+    let request = list_request(&uri, &viewer)?;
     let found = find(&viewer).await?;
     let respond = move |_: &Viewer| {
         let rows: Listing<_> = found.disks.into_iter().collect();
-        let page = rows.page(&query)?;
+        let page = rows.page(&request.query)?;
+        if request.wants_csv {
+            return Ok(csv::response(page.items));
+        }
         let gaps = found.gaps.iter().map(ToString::to_string).collect();
         Ok(json::response(&UnregisteredDiskList {
             items: page.items,

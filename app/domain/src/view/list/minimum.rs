@@ -1,9 +1,9 @@
-//! The filters `min_size`, `min_use` and `min_unclaimed`, which only the lists of volumes have.
+//! The filters by a figure, such as `min_size` and `full_within`, which only the lists of volumes have.
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
 
-use crate::facts::Usage;
+use crate::facts::{SnapshotSummary, Usage};
 use crate::text::parse_duration;
 
 /// One such parameter of a URL.
@@ -21,6 +21,10 @@ pub enum Minimum {
     PercentUsed(f32),
     /// The volume has had no claim since this time or earlier.
     UnclaimedSince(Timestamp),
+    /// The volume is past a threshold of `volume-filling`, or will be full by this time.
+    FullBy(Timestamp),
+    /// The volume's disk is known to have no volume snapshot from after this time.
+    NoSnapshotSince(Timestamp),
 }
 
 impl Minimum {
@@ -37,9 +41,12 @@ impl Minimum {
         Some(Self::PercentUsed(percent))
     }
 
-    pub(super) fn parse_unclaimed(text: &str, now: Timestamp) -> Option<Self> {
-        let duration = parse_duration(text).ok()?;
-        now.checked_sub(duration).ok().map(Self::UnclaimedSince)
+    pub(super) fn parse_ago(text: &str, now: Timestamp) -> Option<Timestamp> {
+        now.checked_sub(parse_duration(text).ok()?).ok()
+    }
+
+    pub(super) fn parse_ahead(text: &str, now: Timestamp) -> Option<Timestamp> {
+        now.checked_add(parse_duration(text).ok()?).ok()
     }
 
     pub(super) fn admits(
@@ -47,6 +54,7 @@ impl Minimum {
         size: Option<u64>,
         usage: Option<&Usage>,
         unclaimed_since: Option<Timestamp>,
+        snapshots: Option<SnapshotSummary>,
     ) -> bool {
         match self {
             Self::Bytes(bytes) => size >= Some(bytes),
@@ -54,6 +62,12 @@ impl Minimum {
                 usage.is_some_and(|usage| f32::from(usage.percent()) >= percent)
             }
             Self::UnclaimedSince(at) => unclaimed_since.is_some_and(|since| since <= at),
+            Self::FullBy(at) => {
+                usage.is_some_and(|it| it.is_filling || it.full_at.is_some_and(|full| full <= at))
+            }
+            Self::NoSnapshotSince(at) => {
+                snapshots.is_some_and(|it| it.count.is_some() && it.newest_at <= Some(at))
+            }
         }
     }
 }

@@ -50,7 +50,7 @@ pub enum QueryError {
         expected: String,
     },
     #[error(
-        "There is no parameter {0:?}. A list takes q, namespace, health, sort, page and per_page, one of objects or findings plugin, node, job, volume and host-volume, that of volumes min_size, min_use and min_unclaimed, and that of host volumes kind and min_use."
+        "There is no parameter {0:?}. A list takes q, namespace, health, sort, page and per_page, one of objects or findings plugin, node, job, volume and host-volume, that of volumes min_size, min_use, min_unclaimed, min_snapshot_age and full_within, and that of host volumes kind, min_use and full_within."
     )]
     Name(String),
 }
@@ -88,7 +88,8 @@ impl Query {
         match name {
             // A form sends its empty fields too.
             "namespace" | "health" | "kind" | "sort" | "page" | "per_page" if value.is_empty() => {}
-            "min_size" | "min_use" | "min_unclaimed" if trimmed.is_empty() => {}
+            "min_size" | "min_use" | "min_unclaimed" | "min_snapshot_age" | "full_within"
+                if trimmed.is_empty() => {}
             "q" => self.q = trimmed.into(),
             "namespace" if value == "*" => self.namespace = None,
             "namespace" => self.namespace = Some(value.into()),
@@ -118,7 +119,15 @@ impl Query {
                 self.add_minimum(name, value, minimum, "a percentage from 0 to 100")?;
             }
             "min_unclaimed" => {
-                let minimum = Minimum::parse_unclaimed(trimmed, now);
+                let minimum = Minimum::parse_ago(trimmed, now).map(Minimum::UnclaimedSince);
+                self.add_minimum(name, value, minimum, "a duration such as 12h or 30d")?;
+            }
+            "min_snapshot_age" => {
+                let minimum = Minimum::parse_ago(trimmed, now).map(Minimum::NoSnapshotSince);
+                self.add_minimum(name, value, minimum, "a duration such as 12h or 30d")?;
+            }
+            "full_within" => {
+                let minimum = Minimum::parse_ahead(trimmed, now).map(Minimum::FullBy);
                 self.add_minimum(name, value, minimum, "a duration such as 12h or 30d")?;
             }
             _ => return Err(QueryError::Name(name.into())),

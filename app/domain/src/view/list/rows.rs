@@ -16,6 +16,7 @@ use crate::state::{
 
 use crate::view::departed::Departed;
 use crate::view::doubt::Doubt;
+use crate::view::namespaces::NamespaceSummary;
 use crate::view::timeline::Entry;
 use crate::view::tone::Tone;
 use crate::view::unregistered_disk::UnregisteredDisk;
@@ -95,10 +96,21 @@ impl Row for VolumeReport {
             by!(it => Reverse(it.snapshots.and_then(|it| it.newest_at))),
         ),
     ];
-    const OWN_FILTERS: &[&str] = &["min_size", "min_use", "min_unclaimed"];
+    const OWN_FILTERS: &[&str] = &[
+        "min_size",
+        "min_use",
+        "min_unclaimed",
+        "min_snapshot_age",
+        "full_within",
+    ];
 
     fn meets(&self, minimum: Minimum) -> bool {
-        minimum.admits(self.size(), self.usage.as_deref(), self.unclaimed_since)
+        minimum.admits(
+            self.size(),
+            self.usage.as_deref(),
+            self.unclaimed_since,
+            self.snapshots,
+        )
     }
 
     fn words(&self) -> impl Iterator<Item = &str> {
@@ -140,10 +152,10 @@ impl Row for HostVolumeReport {
         ),
         ("jobs", by!(it => it.jobs.len())),
     ];
-    const OWN_FILTERS: &[&str] = &["kind", "min_use"];
+    const OWN_FILTERS: &[&str] = &["kind", "min_use", "full_within"];
 
     fn meets(&self, minimum: Minimum) -> bool {
-        minimum.admits(self.capacity_bytes, self.usage.as_deref(), None)
+        minimum.admits(self.capacity_bytes, self.usage.as_deref(), None, None)
     }
 
     fn host_volume_kind(&self) -> Option<HostVolumeKind> {
@@ -164,6 +176,35 @@ impl Row for HostVolumeReport {
 
 fn node_name(volume: &HostVolumeReport) -> Option<Natural<'_>> {
     volume.node.as_ref().map(|node| Natural(&node.name))
+}
+
+impl Row for NamespaceSummary {
+    const SORTS: &[(&str, Comparison<Self>)] = &[
+        ("namespace", by!(it => Natural(&it.namespace))),
+        ("volumes", by!(it => it.volumes)),
+        ("provisioned", by!(it => it.provisioned_bytes)),
+        ("used", by!(it => it.used_bytes)),
+        ("growth", by!(it => it.growth_bytes_per_day)),
+        ("idle", by!(it => it.idle)),
+        ("filling", by!(it => it.filling)),
+        ("snapshot", by!(it => it.without_recent_snapshot)),
+    ];
+
+    fn tone(&self) -> Tone {
+        if self.has_risk() {
+            Tone::Warning
+        } else {
+            Tone::Neutral
+        }
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        Some(&self.namespace)
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        once(&*self.namespace)
+    }
 }
 
 impl Row for Departed {

@@ -19,6 +19,7 @@ mod probes;
 mod remedies;
 mod reported;
 mod retiring;
+mod shared_space;
 mod volume_snapshots;
 mod writers;
 
