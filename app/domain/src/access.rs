@@ -51,6 +51,12 @@ impl WriteRight {
         Self::Volumes(subject.namespace.clone().unwrap_or("default".into()))
     }
 
+    /// Nobody can know beforehand whose findings work on a node or a plugin will mute, so that takes
+    /// the right to drain a node.
+    pub fn to_plan_work(subject: &Ref) -> Self {
+        Self::to_take(Action::DrainNode, subject)
+    }
+
     /// The right to take an action. Nomad cannot be asked about `alloc-lifecycle` without stopping
     /// something, so an allocation needs the same right as its job.
     pub fn to_take(action: Action, target: &Ref) -> Self {

@@ -41,7 +41,7 @@ pub use action::Action;
 pub use code::{Code, Severity};
 pub use facts::Facts;
 pub use health::Health;
-pub use memory::{EndedMute, Memory, Mute, Muted, salvage_memory};
+pub use memory::{EndedMute, LONGEST_MUTE, Maintenance, Memory, Mute, Muted, salvage_memory};
 pub use names::{AllocationId, Key, Kind, Name, NodeId, PluginId, Ref};
 pub use report::{Report, STALE_AFTER, derive, derive_after};
 pub use table::{Identified, Shared, Table};

@@ -8,10 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::clock::Clock;
 use crate::code::Code;
-use crate::diagnosis::{Finding, Unchecked, mutes, rules};
+use crate::diagnosis::{Finding, Unchecked, maintenance, mutes, rules};
 use crate::facts::{Facts, Source};
 use crate::health::Health;
-use crate::memory::Memory;
+use crate::memory::{Maintenance, Memory};
 use crate::names::Ref;
 use crate::state::{Index, State};
 use crate::table::{HashMap, Table};
@@ -25,6 +25,8 @@ pub struct Report {
     pub findings: Table<Finding>,
     /// The rules that lacked a fact, and so cannot tell.
     pub unchecked: Vec<Unchecked>,
+    /// The planned work that goes on or is still to come, with the first to start first.
+    pub maintenance: Vec<Maintenance>,
     /// The facts were too old, and every health reads `unknown`.
     pub stale: bool,
     /// The moment that it is about.
@@ -70,8 +72,11 @@ pub fn derive_after(
     let (mut state, mut memory) = State::derive(&facts, &index, earlier, before);
     let (mut findings, unchecked) = rules::run(&state, &index, &before.findings);
     let cannot_tell = |code, subject: &Ref| rules::cannot_tell(&state, &unchecked, code, subject);
+    let (planned, expired) = maintenance::apply(&mut findings, &state, earlier, &clock);
     (memory.mutes, memory.ended_mutes) =
         mutes::apply(&mut findings, &state, earlier, &clock, cannot_tell);
+    memory.maintenance = planned;
+    memory.ended_mutes.extend(expired);
     cap_health_by_findings(&findings, &mut state);
     state.doubt_plugins_with_hidden_jobs();
     let (first_seen, changes_at) = clock.finish();
@@ -84,10 +89,13 @@ pub fn derive_after(
             ..earlier.clone()
         };
     }
+    let mut maintenance: Vec<_> = memory.maintenance.values().cloned().collect();
+    maintenance.sort_by_key(|work| work.start);
     let mut report = Report {
         state,
         findings,
         unchecked,
+        maintenance,
         stale,
         judged_at,
         changes_at,
@@ -185,6 +193,7 @@ impl Report {
     pub fn shows_the_same_as(&self, other: &Self) -> bool {
         (self.stale, &self.facts.gaps, &self.facts.cluster)
             == (other.stale, &other.facts.gaps, &other.facts.cluster)
+            && self.maintenance == other.maintenance
             && self.host_volumes == other.host_volumes
             && self.facts.disks.snapshots == other.facts.disks.snapshots
             && (&self.plugins, &self.volumes, &self.jobs)

@@ -21,8 +21,13 @@ const DURATIONS: [(&str, &str); 5] = [
 
 #[component]
 pub fn MuteNote<'a>(mute: &'a domain::Muted) -> AnyView {
+    let what = if mute.maintenance.is_some() {
+        "Muted for maintenance"
+    } else {
+        "Muted"
+    };
     let text = format!(
-        "Muted until {} by {}: {}",
+        "{what} until {} by {}: {}",
         exact(mute.until),
         mute.by,
         mute.reason
@@ -50,6 +55,10 @@ pub fn MutePanel<'a>(finding: &'a Finding) -> AnyView {
             let verb = if muted.is_some() { "Unmute" } else { "Mute" };
             view! { <p id="mute"><button type="button" class="button" aria-disabled="true">{verb}</button>" "<Muted>{why}</Muted></p> }.into_any()
         }
+        (_, Some(mute)) if mute.maintenance.is_some() => view! {
+            <p class="muted">"Maintenance covers it. That can be ended on the "<a href=href("/alerts")>"Alerts"</a>" page."</p>
+        }
+        .into_any(),
         (_, Some(mute)) if mute.finding != finding.id => view! { <Muted>"It is muted with its cause."</Muted> }.into_any(),
         (_, Some(_)) => view! {
             <form id="unmute" method="post" action=href("/mutes/lift")>{finding_field}<button class="button action">"Unmute"</button></form>

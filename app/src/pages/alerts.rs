@@ -6,6 +6,7 @@ use leptos::prelude::*;
 
 use crate::components::badge::Badge;
 use crate::components::layout::{Card, Heading};
+use crate::components::maintenance::{PlanMaintenance, period_of_work};
 use crate::components::paging::paged;
 use crate::components::text::{Code, Link};
 use crate::frame::{frame, href};
@@ -24,6 +25,7 @@ pub fn page(mutes: &[ListedMute]) -> Page {
         <Heading title="Alerts" about="A message goes to the webhook when an incident opens, changes and clears." />
         <Webhook />
         <Card title="Mutes">{rows}{mutes.is_empty().then(|| view! { <p class="muted">"Nothing is muted. A finding is muted on its own page."</p> })}</Card>
+        <PlanMaintenance />
     };
     Page::new("Alerts", "/alerts", body)
 }
@@ -56,26 +58,36 @@ fn Webhook() -> AnyView {
 
 #[component]
 fn MuteRow<'a>(mute: &'a ListedMute) -> AnyView {
-    let code = if mute.is_present {
-        view! { <a class="code" href=href(finding_path(&mute.finding))>{mute.code.to_string()}</a> }
-            .into_any()
-    } else {
-        view! { <span class="code">{mute.code.to_string()}</span> }.into_any()
+    let what = mute
+        .code
+        .map_or("Maintenance".into(), |code| code.to_string());
+    let code = match mute.code {
+        None => view! { <strong>{what.clone()}</strong> }.into_any(),
+        Some(_) if mute.is_present => {
+            view! { <a class="code" href=href(finding_path(&mute.finding))>{what.clone()}</a> }
+                .into_any()
+        }
+        Some(_) => view! { <span class="code">{what.clone()}</span> }.into_any(),
+    };
+    let has_gone = mute.code.is_some() && !mute.is_present;
+    let period = match mute.start {
+        Some(start) => format!("Muted {}", period_of_work(start, mute.until)),
+        None => format!("Until {}", exact(mute.until)),
     };
     let unmute = frame().mutes_off.is_none().then(|| {
         view! {
             <form method="post" action=href("/mutes/lift")>
                 <input type="hidden" name="finding" value=mute.finding.clone() />
                 <input type="hidden" name="from_list" value="true" />
-                <button class="button action" aria-label=format!("Unmute {} on {}", mute.code, mute.subject)>"Unmute"</button>
+                <button class="button action" aria-label=format!("Unmute {what} on {}", mute.subject)>"Unmute"</button>
             </form>
         }
     });
     view! {
         <li data-key=mute.finding.clone()>
             <div>
-                <p>{code}" on "<Link to=&mute.subject />{(!mute.is_present).then_some(", which has gone for now")}</p>
-                <p class="muted">{format!("Until {}, by {}: {}", exact(mute.until), mute.by, mute.reason)}</p>
+                <p>{code}" on "<Link to=&mute.subject />{has_gone.then_some(", which has gone for now")}</p>
+                <p class="muted">{format!("{period}, by {}: {}", mute.by, mute.reason)}</p>
             </div>
             {unmute}
         </li>

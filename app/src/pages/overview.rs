@@ -19,6 +19,7 @@ use crate::components::badge::{Counts, HealthBadge};
 use crate::components::findings::Causes;
 use crate::components::io::BusiestAndSlowest;
 use crate::components::layout::{Card, Notice};
+use crate::components::maintenance::MaintenanceNotice;
 use crate::components::map::InstanceMap;
 use crate::components::paging::paged;
 use crate::components::space::{UsageBar, UsageTrend};
@@ -57,6 +58,7 @@ pub fn page(recent: &RecentHistory) -> Page {
         <div class="columns">
             <div data-key="lead">
                 <Causes title="Root causes" of=&problems per_page=8 hides_title=true />
+                <MaintenanceNotice />
                 <Unchecked />
                 <DoubtsNotice />
                 <RestorableNotice />

@@ -4,10 +4,11 @@
 use domain::history::Span;
 use domain::view::{InstanceCounts, PluginStatus, StatusPage, Strip, Summary, Tally};
 use domain::{Health, exact, span};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use leptos::prelude::*;
 
 use crate::components::badge::{Badge, Icon};
+use crate::components::maintenance::{MAX_MAINTENANCE, period_of_work};
 use crate::components::shell::Head;
 use crate::components::strip::HealthStrip;
 use crate::components::text::or_muted;
@@ -79,9 +80,26 @@ pub fn document(status: &StatusPage, history: &[Vec<Span>], theme: Theme, nonce:
     });
     let legend = table.is_some().then_some(" Hatched time is unknown.");
     let host_volumes = status.host_volumes.as_ref().map(host_volume_counts);
+    let maintenance = status
+        .maintenance
+        .iter()
+        .take(MAX_MAINTENANCE)
+        .map(maintenance_line)
+        .collect_view();
     let content =
-        view! { {table}{host_volumes}<p class="muted">{freshness()}{legend}</p> }.into_any();
+        view! { {maintenance}{table}{host_volumes}<p class="muted">{freshness()}{legend}</p> }
+            .into_any();
     html_document(headline, status.verdict, theme, nonce, content)
+}
+
+fn maintenance_line(&(start, until): &(Timestamp, Timestamp)) -> AnyView {
+    let lead = if start <= frame().now {
+        "Maintenance"
+    } else {
+        "Planned maintenance"
+    };
+    view! { <p class="maintenance"><strong>{lead}</strong>" "{period_of_work(start, until)}"."</p> }
+        .into_any()
 }
 
 fn host_volume_counts(tally: &Tally) -> AnyView {

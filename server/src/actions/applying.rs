@@ -70,6 +70,17 @@ pub async fn start(
             .with(move |folder| store::vouched::vouch(folder, &vouched, clock::now()))
             .await?;
     }
+    // Nomad will refuse the drain of an actor without the right, who must not mute anything by trying.
+    if let Some(work) = run.maintenance(clock::now())
+        && actor
+            .require(&WriteRight::to_plan_work(&work.subject), "Muting")
+            .await
+            .is_ok()
+    {
+        store
+            .with(move |folder| store::announced_drains::add(folder, &work))
+            .await?;
+    }
     if let Some(schedule) = run.plan.new_schedule.clone() {
         entry
             .change_snapshot_records(move |folder| {

@@ -125,6 +125,7 @@ pub fn make_plan(backend: &Backend, report: &Report, intent: &Intent, access: &A
     if backend.knows_only_nomad() {
         plan.ask_to_go_without_dashboard();
         plan.warn_of_own_folder();
+        plan.forgo_quiet();
     }
     plan
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use domain::View;
 use domain::alerts::{Incident, IncidentNote};
 use domain::plans::{Intent, Run};
-use jiff::SignedDuration;
+use domain::{Ref, View};
+use jiff::{SignedDuration, Timestamp};
 
 use super::actor::Actor;
 use super::backend::Backend;
@@ -132,7 +132,19 @@ impl Actions {
         mutes::mute(&self.backend, view, id, signature, duration, actor).await
     }
 
-    /// The finding may have cleared since it was muted.
+    /// Sets a mute in advance. `period` is its start and its end.
+    pub async fn plan_work(
+        &self,
+        view: &View,
+        subject: Ref,
+        period: (Timestamp, Timestamp),
+        signature: Signature,
+        actor: &Actor,
+    ) -> Result<Run, Refusal> {
+        mutes::plan_work(&self.backend, view, subject, period, signature, actor).await
+    }
+
+    /// `id` is that of maintenance, or of a finding, which may have cleared since it was muted.
     pub async fn unmute(&self, view: &View, id: &str, actor: &Actor) -> Result<Run, Refusal> {
         mutes::unmute(&self.backend, view, id, actor).await
     }

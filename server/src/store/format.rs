@@ -14,7 +14,10 @@ pub const MIGRATIONS: &[Migration] = &[
     |database| database.execute_batch(include_str!("format-1.sql")),
     |database| database.execute_batch(include_str!("format-2.sql")),
     |database| database.execute_batch(include_str!("format-3.sql")),
-    upgrade_entries_of_format_2,
+    |database| {
+        upgrade_entries_of_format_2(database)?;
+        database.execute_batch(include_str!("format-4.sql"))
+    },
 ];
 
 /// Format 3 changed the tables, but left the JSON of format 2's alerts and spans as it was.

@@ -3,6 +3,7 @@
 //!
 //! Each public module has the queries of one table, as functions that take a [`DataFolder`].
 
+pub mod announced_drains;
 pub mod audit;
 pub mod audit_pages;
 pub mod history;

@@ -86,6 +86,7 @@ impl FolderSync {
         // reused, the end of the old disk's history could be given to the new disk.
         let (report, now) = (self.publisher.latest().report, clock::now());
         let results = [
+            self.take_announced_drains(),
             self.store_memory(),
             self.store_history(&report, now),
             self.survey
@@ -119,6 +120,19 @@ impl FolderSync {
         self.volumes = None;
         self.opening = Some(opening);
         self.folder.accept(opening);
+        Ok(())
+    }
+
+    /// A drain is struck off only once the stored memory has it, so that a crash cannot lose it.
+    fn take_announced_drains(&mut self) -> Result<(), Error> {
+        for work in store::announced_drains::all(&self.folder)? {
+            let id = work.id.clone();
+            self.publisher.change_mutes(|memory| {
+                memory.maintenance.entry(work.id.clone()).or_insert(work);
+            });
+            self.store_memory()?;
+            store::announced_drains::remove(&self.folder, &id)?;
+        }
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use app::Trouble;
 use domain::snapshot::Snapshot;
 use domain::survey::{Survey, UsageGauge};
 use domain::view::Excerpts;
-use domain::{AllocationId, Facts, Key, Memory, Mute, Report, STALE_AFTER};
+use domain::{AllocationId, Facts, Key, Memory, Report, STALE_AFTER};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Notify, watch};
 
@@ -114,15 +114,11 @@ impl Publisher {
         self.latest.send_modify(|latest| latest.revision += 1);
     }
 
-    /// Sets or lifts the mute of a finding, and shows it at once.
-    pub fn set_mute(&self, trouble_id: &str, mute: Option<Mute>) {
+    /// Sets or lifts a mute, and shows it at once.
+    pub fn change_mutes(&self, change: impl FnOnce(&mut Memory)) {
         tokio::task::block_in_place(|| {
             let mut memory = self.memory.lock().unwrap();
-            let mutes = &mut Arc::make_mut(&mut memory).mutes;
-            match mute {
-                Some(mute) => mutes.insert(trouble_id.into(), mute),
-                None => mutes.remove(trouble_id),
-            };
+            change(Arc::make_mut(&mut memory));
             self.derive_again(&mut memory);
         });
     }

@@ -7,6 +7,7 @@ mod coverage;
 mod evidence;
 mod finding;
 mod log_source;
+pub(crate) mod maintenance;
 pub mod mutes;
 mod remedy;
 mod rule;

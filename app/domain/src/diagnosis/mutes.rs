@@ -52,6 +52,7 @@ pub fn new_mute(
             by,
             until,
             severity,
+            maintenance: None,
         },
         code: finding.code,
         subject: finding.subject.clone(),
@@ -105,7 +106,7 @@ pub(crate) fn apply(
         };
         ended.push(EndedMute {
             id: format!("{:024x}{:08x}", clock.now.as_nanosecond(), ended.len()),
-            code: mute.code,
+            code: Some(mute.code),
             subject: mute.subject,
             at: clock.now,
             why,

@@ -50,6 +50,11 @@ pub enum Flag {
     KeepsNodeDown,
     /// The summary counts the related volumes, so a viewer who may not read all of them must not see the finding.
     CountsVolumes,
+    /// The finding is about a job's file, so the check runs only on facts that suppose it submitted.
+    OnlyForJobFiles,
+    /// The finding is an outage, and says nothing against the data. Maintenance mutes only such findings, so a new rule
+    /// counts as a danger to data until someone decides otherwise.
+    SparesData,
 }
 
 /// What a root cause does to the objects that it affects. The variants are in the order in which a card lists them.

@@ -2,6 +2,7 @@
 
 mod data_home;
 mod lost_writer;
+mod maintenance;
 mod mute;
 mod records;
 mod salvage;
@@ -9,6 +10,7 @@ mod whole;
 
 pub(crate) use data_home::{DataCopy, DataHome};
 pub use lost_writer::{HolderIdentity, LostWriter};
+pub use maintenance::{Foretold, LONGEST_MUTE, Maintenance};
 pub(crate) use mute::MuteEnding;
 pub use mute::{EndedMute, Mute, Muted};
 pub use records::*;

@@ -34,6 +34,9 @@ pub struct Muted {
     pub until: Timestamp,
     /// The worst that was accepted.
     pub severity: Severity,
+    /// The ID of the maintenance that covers it, if it has no mute of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maintenance: Option<String>,
 }
 
 /// A mute that ended by itself. It waits in the memory until it is in the audit log.
@@ -41,7 +44,8 @@ pub struct Muted {
 pub struct EndedMute {
     /// The ID of its entry in the audit log.
     pub id: String,
-    pub(crate) code: Code,
+    /// `None` for maintenance.
+    pub(crate) code: Option<Code>,
     pub(crate) subject: Ref,
     pub(crate) at: Timestamp,
     pub(crate) why: MuteEnding,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data_home::DataHome;
 use super::lost_writer::LostWriter;
+use super::maintenance::Maintenance;
 use super::mute::{EndedMute, Mute};
 use super::records::{Holder, PluginMemory, StuckAllocation, UnprovenRelease, VolumeMemory};
 use crate::clock::Clock;
@@ -47,6 +48,9 @@ pub struct Memory {
     /// The mutes, by the `trouble_id` of their findings.
     pub mutes: BTreeMap<String, Mute>,
     pub ended_mutes: Vec<EndedMute>,
+    /// The planned work that goes on or is still to come, by its ID.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub maintenance: BTreeMap<String, Maintenance>,
     /// When a part of a stored memory that may have named writers could not be read.
     pub(crate) forgot_writers_at: Option<Timestamp>,
     /// This is never stored, so it is `None` whenever Nomad may have changed unseen since the last
@@ -118,6 +122,7 @@ impl Memory {
         }
         self.last_look = None;
         add_missing(&mut self.mutes, &earlier.mutes);
+        add_missing(&mut self.maintenance, &earlier.maintenance);
         self.ended_mutes.extend_from_slice(&earlier.ended_mutes);
         add_missing(&mut self.stuck, &earlier.stuck);
         // The next report adds the moves that Nomad still shows to the homes that were known first.

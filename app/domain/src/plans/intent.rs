@@ -12,6 +12,7 @@ use super::size::{Size, Suggestion};
 use crate::access::Access;
 use crate::action::Action;
 use crate::facts::{Usage, VolumeSpec};
+use crate::memory::LONGEST_MUTE;
 use crate::names::{Kind, Name, Ref};
 use crate::report::Report;
 use crate::text::parse_duration;
@@ -35,6 +36,10 @@ pub struct Intent {
     /// For a drain, such as `10m`.
     #[schema(value_type = Option<String>)]
     pub deadline: Option<SignedDuration>,
+    /// For a drain: how long what its plan foretells stays muted at most, such as `4h`. By default
+    /// an hour. `0` mutes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quiet: Option<String>,
     /// For `enable-node`: also watch stranded claims be released, and place the jobs that wait for
     /// them.
     #[serde(default)]
@@ -102,6 +107,7 @@ impl Intent {
             namespace: target.namespace.as_deref().map(String::from),
             id: target.id.to_string(),
             deadline: None,
+            quiet: None,
             follow: false,
             size: None,
             keep: None,
@@ -162,6 +168,7 @@ impl Intent {
     /// The options that were given, by their names in a request, so that the plan can be made again.
     pub fn options(&self) -> BTreeMap<String, String> {
         let all = [
+            ("quiet", self.quiet.clone()),
             ("size", self.size.clone()),
             ("keep", self.keep.map(|keep| keep.to_string())),
             ("every", self.every.clone()),
@@ -207,6 +214,19 @@ impl Intent {
         }
     }
 
+    /// `quiet` as a duration.
+    pub(crate) fn quiet(&self) -> Result<Option<SignedDuration>, IntentError> {
+        let Some(text) = self.quiet.as_deref().map(str::trim) else {
+            return Ok(None);
+        };
+        match parse_duration(text) {
+            Ok(quiet) if quiet <= LONGEST_MUTE => Ok(Some(quiet)),
+            _ => Err(invalid(&format!(
+                "quiet cannot be {text:?}. Give a duration of up to 30d, such as 90m, or 0 to mute nothing."
+            ))),
+        }
+    }
+
     fn check_snapshot_options(&self) -> Result<(), IntentError> {
         self.interval()?;
         if self.keep == Some(0) {
@@ -228,6 +248,7 @@ impl Intent {
     }
 
     fn check_options(&self) -> Result<(), IntentError> {
+        self.quiet()?;
         if let Some(size) = &self.size {
             size.parse::<Size>().map_err(IntentError::Invalid)?;
         }
@@ -344,7 +365,7 @@ mod tests {
         let error = serde_json::from_value::<Intent>(sent).unwrap_err();
         assert_eq!(
             error.to_string(),
-            "unknown field `resolved`, expected one of `action`, `namespace`, `id`, `deadline`, `follow`, `size`, `keep`, `every`, `snapshot`, `to`, `disk`"
+            "unknown field `resolved`, expected one of `action`, `namespace`, `id`, `deadline`, `quiet`, `follow`, `size`, `keep`, `every`, `snapshot`, `to`, `disk`"
         );
     }
 }

@@ -19,6 +19,7 @@ mod node_needs;
 mod placeholder;
 mod plan;
 mod planner;
+mod quiet;
 mod reboot;
 mod runs;
 mod saved_volume;

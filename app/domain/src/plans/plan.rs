@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -12,7 +13,7 @@ use crate::access::Access;
 use crate::action::Action;
 use crate::diagnosis::Remedy;
 use crate::facts::{Feature, Gap, SnapshotSchedule, Source, SourceDisk, Support};
-use crate::memory::HolderIdentity;
+use crate::memory::{Foretold, HolderIdentity};
 use crate::names::{AllocationId, Name, Ref};
 use crate::report::Report;
 use crate::state::{ClaimReport, JobReport, OnHost, PluginReport, VolumeReport};
@@ -78,6 +79,12 @@ pub struct Plan {
     /// It changes how often a disk is expected to get a volume snapshot.
     #[serde(skip)]
     pub new_schedule: Option<SnapshotSchedule>,
+    /// For a drain: the outages that it announces, which applying it mutes.
+    #[serde(skip)]
+    pub(crate) foretold: Foretold,
+    /// How long those stay muted at most. Zero if nothing is muted.
+    #[serde(skip)]
+    pub(crate) quiet: SignedDuration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -127,6 +134,8 @@ impl Plan {
             source_disk: None,
             offers: Vec::new(),
             new_schedule: None,
+            foretold: Foretold::default(),
+            quiet: SignedDuration::ZERO,
         }
     }
 

@@ -127,7 +127,7 @@ type IsChosen<'a> = &'a dyn Fn(&Ref) -> bool;
 
 /// Keeps the chosen objects, the plugins that they depend on, the findings that touch them, and the
 /// causes of those findings.
-fn keep(report: &Report, node: Option<&NodeReport>, is_chosen: IsChosen) -> Report {
+pub(super) fn keep(report: &Report, node: Option<&NodeReport>, is_chosen: IsChosen) -> Report {
     let volumes: Vec<_> = report
         .volumes
         .iter()
@@ -193,6 +193,7 @@ fn keep(report: &Report, node: Option<&NodeReport>, is_chosen: IsChosen) -> Repo
         state,
         findings,
         unchecked,
+        maintenance: report.maintenance.clone(),
         stale: report.stale,
         judged_at: report.judged_at,
         changes_at: report.changes_at,

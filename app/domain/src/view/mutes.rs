@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::report_view::View;
 use crate::code::{Code, Severity};
-use crate::memory::{Memory, Mute};
+use crate::memory::{Maintenance, Memory, Mute};
 use crate::names::Ref;
 use crate::report::Report;
 
@@ -14,13 +14,17 @@ use crate::report::Report;
 pub struct ListedMute {
     /// The ID by which it is lifted.
     pub finding: String,
-    pub code: Code,
+    /// `null` for maintenance, which covers several codes.
+    pub code: Option<Code>,
     pub subject: Ref,
     pub severity: Severity,
     pub reason: String,
     pub by: String,
+    /// Only maintenance has one, and it may be in the future.
+    pub start: Option<Timestamp>,
     pub until: Timestamp,
-    /// Otherwise its finding has gone, and it ends unless that comes back within the grace period.
+    /// It covers a finding now. Otherwise a finding's own mute ends, unless that finding comes back
+    /// within the grace period.
     pub is_present: bool,
 }
 
@@ -30,8 +34,27 @@ impl ListedMute {
         let mut all: Vec<_> = visible_mutes(view, memory)
             .map(|(trouble_id, mute)| Self::new(view, trouble_id, mute))
             .collect();
+        for work in memory.maintenance.values() {
+            if view.access().reads(&work.subject) {
+                all.push(Self::of_maintenance(view, work));
+            }
+        }
         all.sort_by_key(|mute| mute.until);
         all
+    }
+
+    fn of_maintenance(view: &View, work: &Maintenance) -> Self {
+        Self {
+            finding: work.id.clone(),
+            code: None,
+            subject: work.subject.clone(),
+            severity: Severity::Critical,
+            reason: work.reason.clone(),
+            by: work.by.clone(),
+            start: Some(work.start),
+            until: work.until,
+            is_present: view.muted_by(work).next().is_some(),
+        }
     }
 
     fn new(view: &View, trouble_id: &str, mute: &Mute) -> Self {
@@ -46,7 +69,8 @@ impl ListedMute {
                 Some(finding) => finding.id.to_string(),
                 None => muted.finding.clone(),
             },
-            code: mute.code,
+            code: Some(mute.code),
+            start: None,
             subject: mute.subject.clone(),
             severity: muted.severity,
             reason: muted.reason.clone(),

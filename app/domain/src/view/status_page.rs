@@ -1,5 +1,8 @@
-//! What the status page and the badges show: a verdict, each plugin's name and counts, and a
-//! count of host volumes. They need no sign-in, so these types must hold nothing else.
+//! What the status page and the badges show: a verdict, each plugin's name and counts, a count of
+//! host volumes, and the times of maintenance. They need no sign-in, so these types must hold
+//! nothing else.
+
+use jiff::Timestamp;
 
 use super::report_view::View;
 use super::summary::{Tally, verdict};
@@ -11,6 +14,8 @@ pub struct StatusPage {
     pub verdict: Health,
     /// Whether the verdict leaves out a muted finding.
     pub has_mutes: bool,
+    /// The start and the end of each piece of planned work, with the first to start first.
+    pub maintenance: Vec<(Timestamp, Timestamp)>,
     /// One line for each plugin, worst first.
     pub lines: Vec<PluginStatus>,
     /// The host volumes that count for the verdict. `None` if there are none, or the page is of
@@ -32,6 +37,7 @@ impl StatusPage {
                 },
                 verdict: view.summary.health,
                 has_mutes: view.summary.muted_findings > 0,
+                maintenance: maintenance_times(view, |_| true),
                 lines: lines(view, &plugins),
             };
         }
@@ -53,9 +59,27 @@ impl StatusPage {
             verdict,
             host_volumes: None,
             has_mutes: muted.any(|finding| finding.touches().any(is_chosen)),
+            maintenance: maintenance_times(view, is_chosen),
             lines: lines(view, &plugins),
         }
     }
+}
+
+/// The times of the work on a chosen object, on a node with a chosen plugin, or that covers a
+/// finding about one.
+fn maintenance_times(view: &View, is_chosen: impl Fn(&Ref) -> bool) -> Vec<(Timestamp, Timestamp)> {
+    let mut times = Vec::new();
+    for work in view.maintenance() {
+        let node = view.nodes.get(&work.subject);
+        if is_chosen(&work.subject)
+            || node.is_some_and(|it| it.plugins.iter().any(|hosted| is_chosen(&hosted.plugin)))
+            || view.muted_by(work).any(|it| it.touches().any(&is_chosen))
+        {
+            times.push((work.start, work.until));
+        }
+    }
+    times.dedup();
+    times
 }
 
 fn lines(view: &View, plugins: &[Ref]) -> Vec<PluginStatus> {

@@ -64,6 +64,9 @@ pub struct Fix {
     /// How long a drain waits for consumers to end, and then for claims to be released [default: 10m]
     #[arg(long, env = "CSIWATCH_DEADLINE", value_parser = domain::parse_duration, value_name = "DURATION")]
     deadline: Option<SignedDuration>,
+    /// How long what a drain's plan foretells stays muted, unless the node is enabled first; 0 mutes nothing [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    quiet: Option<String>,
     /// For enable-node: also watch stranded claims be released, and place the jobs that wait for them
     #[arg(long, env = "CSIWATCH_FOLLOW", value_parser = clap::builder::BoolishValueParser::new())]
     follow: bool,
@@ -185,6 +188,7 @@ impl Fix {
                 None => self.id.clone(),
             },
             deadline: self.deadline,
+            quiet: self.quiet.clone(),
             follow: self.follow,
             keep: self.keep,
             every: self.every.clone(),

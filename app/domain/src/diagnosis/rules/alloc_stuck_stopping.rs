@@ -7,7 +7,7 @@ use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
-use crate::diagnosis::rule::{Impact, Rule};
+use crate::diagnosis::rule::{Flag, Impact, Rule};
 use crate::facts::{Process, Source};
 use crate::state::{AllocationReport, Phase, VolumeReport};
 use crate::text::{Sentence, shell, span};
@@ -22,7 +22,7 @@ pub const RULE: Rule = Rule {
         Code::NodePluginDown,
     ],
     impact: Some(Impact::AllocationStuck),
-    flags: &[],
+    flags: &[Flag::SparesData],
     check,
 };
 

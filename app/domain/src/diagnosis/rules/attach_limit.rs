@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
     needs: Rule::STORAGE_FACTS,
     caused_by: &[],
     impact: None,
-    flags: &[Flag::CountsVolumes],
+    flags: &[Flag::CountsVolumes, Flag::SparesData],
     check,
 };
 

@@ -7,7 +7,7 @@ use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::{Explanation, Finding};
 use crate::diagnosis::remedy::Remedy;
-use crate::diagnosis::rule::{Impact, Rule};
+use crate::diagnosis::rule::{Flag, Impact, Rule};
 use crate::facts::Role;
 use crate::names::Ref;
 use crate::state::{AllocationReport, PluginReport};
@@ -24,7 +24,7 @@ pub const RULE: Rule = Rule {
         Code::NodePluginDown,
     ],
     impact: Some(Impact::MountStranded),
-    flags: &[],
+    flags: &[Flag::SparesData],
     check,
 };
 

@@ -22,7 +22,11 @@ pub const RULE: Rule = Rule {
     needs: Rule::PLUGIN_FACTS,
     caused_by: &[Code::NodeDown, Code::PluginNeverHealthy, Code::PluginGhost],
     impact: Some(Impact::PluginLacksInstances),
-    flags: &[Flag::QuotesAnError, Flag::BlamesJobUpdates],
+    flags: &[
+        Flag::QuotesAnError,
+        Flag::BlamesJobUpdates,
+        Flag::SparesData,
+    ],
     check,
 };
 

@@ -33,7 +33,11 @@ pub const RULE: Rule = Rule {
         Code::ClaimUnreachable,
     ],
     impact: Some(Impact::MountFailed),
-    flags: &[Flag::QuotesAnError, Flag::BlamesJobUpdates],
+    flags: &[
+        Flag::QuotesAnError,
+        Flag::BlamesJobUpdates,
+        Flag::SparesData,
+    ],
     check,
 };
 

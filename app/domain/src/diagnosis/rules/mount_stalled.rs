@@ -11,7 +11,7 @@ use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
-use crate::diagnosis::rule::{Impact, Rule};
+use crate::diagnosis::rule::{Flag, Impact, Rule};
 use crate::facts::Role;
 use crate::state::{AllocationReport, Phase, PluginReport, VolumeReport};
 
@@ -26,7 +26,7 @@ pub const RULE: Rule = Rule {
         Code::NodePluginDown,
     ],
     impact: Some(Impact::MountFailed),
-    flags: &[],
+    flags: &[Flag::SparesData],
     check,
 };
 

@@ -10,7 +10,7 @@ use crate::diagnosis::context::{Context, FindingsByCode};
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
-use crate::diagnosis::rule::Rule;
+use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{Node, NodeStatus, Source};
 use crate::names::{Kind, Ref};
 use crate::state::{ClaimReport, Disk, DiskUser, NodeReport, OnHost, VolumeReport};
@@ -23,7 +23,7 @@ pub const RULE: Rule = Rule {
     needs: &[Source::Nodes, Source::Volumes, Source::Allocations],
     caused_by: &[],
     impact: None,
-    flags: &[],
+    flags: &[Flag::SparesData],
     check,
 };
 

@@ -30,7 +30,11 @@ pub const RULE: Rule = Rule {
         Code::ControllerDown,
     ],
     impact: Some(Impact::PluginLacksInstances),
-    flags: &[Flag::QuotesAnError, Flag::BlamesJobUpdates],
+    flags: &[
+        Flag::QuotesAnError,
+        Flag::BlamesJobUpdates,
+        Flag::SparesData,
+    ],
     check,
 };
 

@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
     needs: Rule::PLUGIN_FACTS,
     caused_by: &[],
     impact: None,
-    flags: &[Flag::NeedsJobSpecs],
+    flags: &[Flag::NeedsJobSpecs, Flag::SparesData],
     check,
 };
 

@@ -23,6 +23,7 @@ pub const RULE: Rule = Rule {
         Flag::NeedsJobSpecs,
         Flag::QuotesAnError,
         Flag::BlamesJobUpdates,
+        Flag::SparesData,
     ],
     check,
 };

@@ -8,7 +8,7 @@ use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
-use crate::diagnosis::rule::Rule;
+use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::Source;
 use crate::names::Ref;
 use crate::state::NodeReport;
@@ -20,7 +20,7 @@ pub const RULE: Rule = Rule {
     needs: &[Source::Volumes, Source::Nodes],
     caused_by: &[],
     impact: None,
-    flags: &[],
+    flags: &[Flag::SparesData],
     check,
 };
 

@@ -21,6 +21,7 @@ pub const RULE: Rule = Rule {
         Flag::NeedsFrequentReads,
         Flag::QuotesAnError,
         Flag::StuckClaim,
+        Flag::SparesData,
     ],
     check,
 };

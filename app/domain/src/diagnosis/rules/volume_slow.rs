@@ -11,7 +11,7 @@ use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
-use crate::diagnosis::rule::Rule;
+use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{Slowness, Source};
 use crate::names::{Key, Ref};
 use crate::state::HostVolumeReport;
@@ -23,7 +23,7 @@ pub const RULE: Rule = Rule {
     needs: &[Source::Volumes],
     caused_by: &[Code::VolumeAbnormal, Code::MountBroken],
     impact: None,
-    flags: &[],
+    flags: &[Flag::SparesData],
     check,
 };
 

@@ -5,7 +5,7 @@ use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::{Explanation, Finding};
-use crate::diagnosis::rule::{Impact, Rule};
+use crate::diagnosis::rule::{Flag, Impact, Rule};
 use crate::state::{PluginReport, VolumeReport};
 use crate::text::Sentence;
 
@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
     needs: Rule::STORAGE_FACTS,
     caused_by: &[Code::ControllerDown, Code::NodePluginDown],
     impact: Some(Impact::VolumeWithoutPlugin),
-    flags: &[],
+    flags: &[Flag::SparesData],
     check,
 };
 

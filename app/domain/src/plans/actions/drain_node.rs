@@ -10,8 +10,10 @@ use crate::diagnosis::Remedy;
 use crate::facts::{Allocation, JobKind, Node, NodeStatus, Role};
 use crate::names::Ref;
 use crate::plans::blocker::Blocker;
+use crate::plans::intent::Intent;
 use crate::plans::node_needs::{self, NodeNeeds, VouchedUnmounts};
 use crate::plans::plan::Plan;
+use crate::plans::quiet::DEFAULT_QUIET;
 use crate::plans::runs::{Outcome, Review, StepState};
 use crate::plans::steps::{Call, Goal, Guard, Progress, Step};
 use crate::report::Report;
@@ -24,8 +26,8 @@ const CONTROLLER_SECONDS: i64 = 180;
 const UNMOUNT_REPORT_DUE: SignedDuration = SignedDuration::from_mins(2);
 const RESTART_SECONDS: i64 = 90;
 
-/// `deadline` limits each wait by itself: for the consumers, for the claims, and for the plugins.
-pub fn plan(plan: &mut Plan, report: &Report, deadline: Option<SignedDuration>) {
+/// The deadline limits each wait by itself: for the consumers, for the claims, and for the plugins.
+pub fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
     plan.block_on_gaps(report.gaps_affecting(&plan.target.clone()));
     let Some(node) = report.nodes.get(&plan.target) else {
         return plan.block(Blocker::TargetAbsent);
@@ -45,7 +47,7 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: Option<SignedDuration>) 
         &node.this
     ));
 
-    let seconds = deadline.unwrap_or(DEFAULT_DEADLINE).as_secs();
+    let seconds = intent.deadline.unwrap_or(DEFAULT_DEADLINE).as_secs();
     plan.steps.push(mark_ineligible(node));
     for hosted in &node.plugins {
         if hosted.role == Role::Controller
@@ -56,6 +58,8 @@ pub fn plan(plan: &mut Plan, report: &Report, deadline: Option<SignedDuration>) 
         }
     }
     let moving_jobs = move_consumers(plan, report, node, seconds);
+    foretell_last_node_plugins(plan, report, node);
+    plan.keep_quiet(intent.quiet().ok().flatten().unwrap_or(DEFAULT_QUIET));
     plan.steps
         .push(wait_until_clear(&node.this, vouched.clone(), seconds));
     // Until the plugins are told to stop, a cancel can still hold the drain back.
@@ -230,6 +234,7 @@ fn plan_for_controller(
     } else {
         let text = "{} runs nowhere else, so none of its volumes can be attached until this node is enabled again.";
         plan.warn("plugin-stops", say!(text, &plugin.this));
+        plan.foretold.stopped_controllers.push(plugin.this.clone());
     }
 }
 
@@ -259,6 +264,8 @@ fn move_controller(
     if elsewhere == 0 {
         let text = "{} has no controller while its only one moves. Attaching and detaching wait meanwhile.";
         plan.warn("controller-gap", say!(text, plugin));
+        plan.foretold.moving_controllers.push(plugin.clone());
+        plan.foretold.time_to_move += SignedDuration::from_secs(CONTROLLER_SECONDS);
         // If the only controller starts nowhere else, it must be able to come back to this node.
         if node.eligible {
             let (call, goal) = set_eligible(&node.this, true);
@@ -290,6 +297,7 @@ fn move_consumers(plan: &mut Plan, report: &Report, node: &NodeReport, seconds: 
             // A host volume needs no plugin, so its system job can stop with the others.
             if !alloc.volumes.is_empty() {
                 stop_system_consumer(plan, &node.this, alloc, seconds);
+                foretell_loss(plan, report, alloc);
             }
         } else if !plan.first_blocker_only {
             let will_move = describe_move(plan, report, alloc);
@@ -299,6 +307,28 @@ fn move_consumers(plan: &mut Plan, report: &Report, node: &NodeReport, seconds: 
         }
     }
     moving_jobs
+}
+
+/// Notes that the allocation stops, and that nothing takes its place.
+fn foretell_loss(plan: &mut Plan, report: &Report, alloc: &AllocationReport) {
+    if let Some(job) = report.jobs.get(&alloc.job) {
+        plan.foretold.strand(&job.this, job.running);
+    }
+}
+
+/// Tells the operator of each plugin that no other node can mount volumes of.
+fn foretell_last_node_plugins(plan: &mut Plan, report: &Report, node: &NodeReport) {
+    for hosted in &node.plugins {
+        if hosted.role == Role::Node
+            && hosted.instance.is_serving()
+            && let Some(plugin) = report.plugins.get(&hosted.plugin)
+            && plugin.nodes.serving().all(|it| *it.node() == node.this)
+        {
+            let text = "The last node instance of {} stops here. Until another runs, none of its volumes can be mounted.";
+            plan.affected.push(say!(text, &plugin.this));
+            plan.foretold.stopped_node_plugins.push(plugin.this.clone());
+        }
+    }
 }
 
 fn stop_system_consumer(plan: &mut Plan, node: &Ref, alloc: &AllocationReport, seconds: i64) {
@@ -362,6 +392,7 @@ fn describe_move(plan: &mut Plan, report: &Report, alloc: &AllocationReport) -> 
     if !has_somewhere_to_go(report, alloc) {
         let text = "{} has nowhere to go. It stays down until a node can take it.";
         plan.warn("nowhere-to-go", say!(text, consumer));
+        foretell_loss(plan, report, alloc);
         return false;
     }
     plan.affected

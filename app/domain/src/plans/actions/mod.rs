@@ -47,7 +47,7 @@ pub(super) fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
         Action::DeleteSnapshot => delete_snapshot::plan(plan, report, intent),
         Action::GrowVolume => grow_volume::plan(plan, report, intent),
         Action::RemovePlaceholder => remove_placeholder::plan(plan, report),
-        Action::DrainNode => drain_node::plan(plan, report, intent.deadline),
+        Action::DrainNode => drain_node::plan(plan, report, intent),
         Action::EnableNode => enable_node::plan(plan, report, intent.follow),
         Action::ConfirmStopped | Action::ConfirmNodeStopped | Action::ConfirmNoLostWriters => {
             confirm_stopped::plan(plan, report)

@@ -9,13 +9,13 @@ use utoipa::ToSchema;
 use crate::access::Access;
 use crate::action::Action;
 use crate::diagnosis::Remedy;
-use crate::memory::{EndedMute, Mute};
+use crate::memory::{EndedMute, Maintenance, Mute};
 use crate::names::Ref;
 use crate::plans::placeholder;
 use crate::plans::plan::Plan;
 use crate::report::Report;
 use crate::table::Identified;
-use crate::text::Sentence;
+use crate::text::{Sentence, exact};
 
 const PLAN_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
 
@@ -179,11 +179,44 @@ impl Run {
         Self::without_steps(id, Action::UnmuteFinding, subject, actor, outcome, now)
     }
 
+    /// The entry for a mute that is set in advance. The two share their ID.
+    pub fn of_maintenance(work: &Maintenance, now: Timestamp) -> Self {
+        let outcome = say!(
+            "Maintenance on {} is muted from {} until {}: {}",
+            &work.subject,
+            exact(work.start),
+            exact(work.until),
+            &work.reason
+        );
+        let (id, actor) = (work.id.clone(), work.by.clone());
+        Self::without_steps(id, Action::MuteFinding, &work.subject, actor, outcome, now)
+    }
+
+    /// The entry for maintenance that a person has ended or called off.
+    pub fn of_lifted_maintenance(
+        id: String,
+        work: &Maintenance,
+        actor: String,
+        now: Timestamp,
+    ) -> Self {
+        let outcome = say!("Maintenance on {} is no longer muted.", &work.subject);
+        Self::without_steps(
+            id,
+            Action::UnmuteFinding,
+            &work.subject,
+            actor,
+            outcome,
+            now,
+        )
+    }
+
     /// The entry for a mute that has ended by itself.
     pub fn of_ended_mute(ended: &EndedMute) -> Self {
         let outcome = say!(
             "{} on {} is no longer muted: {}.",
-            ended.code.to_string(),
+            ended
+                .code
+                .map_or("Maintenance".into(), |code| code.to_string()),
             &ended.subject,
             ended.why.to_string()
         );

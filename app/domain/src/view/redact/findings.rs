@@ -2,7 +2,7 @@
 
 use super::redactor::{Redactor, WITHHELD};
 use crate::diagnosis::{Evidence, Finding, Flag, Remedy, causes, rule_for};
-use crate::memory::Muted;
+use crate::memory::{Foretold, Maintenance, Muted};
 use crate::names::Kind;
 use crate::report::Report;
 use crate::table::{Sharing, Table};
@@ -21,7 +21,7 @@ pub(super) fn findings(redactor: &Redactor, whole: &Report) -> Table<Finding> {
     };
     whole
         .findings
-        .copy_with(|it| finding(redactor, &whole.findings, it, &mut shared))
+        .copy_with(|it| finding(redactor, whole, it, &mut shared))
 }
 
 fn is_visible(redactor: &Redactor, finding: &Finding) -> bool {
@@ -36,14 +36,14 @@ fn is_visible(redactor: &Redactor, finding: &Finding) -> bool {
 
 fn finding(
     redactor: &Redactor,
-    all: &Table<Finding>,
+    whole: &Report,
     it: &Finding,
     shared: &mut SharedLists,
 ) -> Option<Finding> {
     if !is_visible(redactor, it) {
         return None;
     }
-    let nearest_visible_cause = causes::chain(all, it)
+    let nearest_visible_cause = causes::chain(&whole.findings, it)
         .skip(1)
         .find(|cause| is_visible(redactor, cause));
     Some(Finding {
@@ -79,15 +79,44 @@ fn finding(
         muted: it
             .muted
             .as_deref()
-            .map(|it| muted(redactor, all, it).into()),
+            .map(|it| muted(redactor, whole, it).into()),
     })
 }
 
-/// A finding can be muted through its cause. If that cause is hidden, so are the mute's words.
-fn muted(redactor: &Redactor, all: &Table<Finding>, it: &Muted) -> Muted {
-    let is_shown = all
-        .get(it.finding.as_str())
-        .is_some_and(|it| is_visible(redactor, it));
+/// The planned work on what the viewer may read. No page needs the names that a drain has foretold.
+pub(super) fn maintenance(redactor: &Redactor, whole: &Report) -> Vec<Maintenance> {
+    let mut visible = Vec::new();
+    for it in whole
+        .maintenance
+        .iter()
+        .filter(|it| redactor.access.reads(&it.subject))
+    {
+        visible.push(Maintenance {
+            id: it.id.clone(),
+            subject: it.subject.clone(),
+            start: it.start,
+            until: it.until,
+            reason: it.reason.clone(),
+            by: it.by.clone(),
+            foretold: it.foretold.is_some().then(Foretold::default),
+        });
+    }
+    visible
+}
+
+/// A finding can be muted through its cause, or by work on another object. If that is hidden, so
+/// are the mute's words.
+fn muted(redactor: &Redactor, whole: &Report, it: &Muted) -> Muted {
+    let is_shown = match &it.maintenance {
+        Some(id) => whole
+            .maintenance
+            .iter()
+            .any(|work| work.id == *id && redactor.access.reads(&work.subject)),
+        None => whole
+            .findings
+            .get(it.finding.as_str())
+            .is_some_and(|it| is_visible(redactor, it)),
+    };
     let or_withheld = |text: &str| if is_shown { text } else { WITHHELD }.to_owned();
     Muted {
         finding: or_withheld(&it.finding),
@@ -95,6 +124,7 @@ fn muted(redactor: &Redactor, all: &Table<Finding>, it: &Muted) -> Muted {
         by: or_withheld(&it.by),
         until: it.until,
         severity: it.severity,
+        maintenance: it.maintenance.as_deref().map(or_withheld),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::findings::findings;
+use super::findings::{findings, maintenance};
 use super::host_volumes::host_volume;
 use super::redactor::{Redactor, only_if};
 use crate::access::Access;
@@ -65,6 +65,7 @@ pub fn report(redactor: &Redactor, whole: &Report) -> Report {
     Report {
         findings: findings(redactor, whole),
         unchecked: unchecked.collect(),
+        maintenance: maintenance(redactor, whole),
         stale: whole.stale,
         judged_at: whole.judged_at,
         changes_at: whole.changes_at,
@@ -132,6 +133,7 @@ fn facts(redactor: &Redactor, whole: &Facts) -> Facts {
         sticky_claims: Vec::new(),
         attributes: Default::default(),
         drivers: Default::default(),
+        submission: None,
         disks: Default::default(),
         gaps: gaps(redactor, &whole.gaps),
     }

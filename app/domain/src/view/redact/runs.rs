@@ -100,6 +100,8 @@ fn plan(redactor: &Redactor, mut it: Plan) -> Plan {
         source_disk: it.source_disk,
         offers: redactor.remedies(&it.offers),
         new_schedule: None,
+        foretold: Default::default(),
+        quiet: Default::default(),
         allowed: it.allowed,
         size_bytes: it.size_bytes,
         needs_mount_flags: it.needs_mount_flags,

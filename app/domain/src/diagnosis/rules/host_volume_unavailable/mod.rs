@@ -39,7 +39,11 @@ pub const RULE: Rule = Rule {
     caused_by: &[Code::NodeDown],
     impact: Some(Impact::JobBlocked),
     // The nodes tell most of it, so a token without `host-volume-read` must not silence the rule.
-    flags: &[Flag::RunsDespiteGaps, Flag::BlamesJobUpdates],
+    flags: &[
+        Flag::RunsDespiteGaps,
+        Flag::BlamesJobUpdates,
+        Flag::SparesData,
+    ],
     check,
 };
 

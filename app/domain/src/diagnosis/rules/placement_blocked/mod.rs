@@ -14,7 +14,7 @@ use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
-use crate::diagnosis::rule::{Impact, Rule};
+use crate::diagnosis::rule::{Flag, Impact, Rule};
 use crate::facts::{Evaluation, Group, Source, VolumeRequest};
 use crate::health::Health;
 use crate::names::{Key, Ref};
@@ -42,7 +42,7 @@ pub const RULE: Rule = Rule {
         Code::AttachLimit,
     ],
     impact: Some(Impact::JobBlocked),
-    flags: &[],
+    flags: &[Flag::SparesData],
     check,
 };
 
@@ -70,7 +70,11 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
                 .quoting(&job.this, Some(reason)),
         );
     }
-    let began = symptoms.iter().filter_map(|symptom| symptom.at).min()?;
+    let began = symptoms
+        .iter()
+        .filter_map(|symptom| symptom.at)
+        .min()
+        .or_else(|| supposed_submission(context, job))?;
     let since = context.overdue(RULE.code, &job.this, Some(began))?;
     let obstacle = match (present_obstacle(context, job), refusal) {
         (Some(obstacle), _) => obstacle,
@@ -97,6 +101,18 @@ fn finding(context: &Context, job: &JobReport) -> Option<Finding> {
         finding = finding.related(volumes.iter().map(|volume| &volume.plugin));
     }
     Some(finding)
+}
+
+/// The time of a submission that the facts only suppose, and that therefore has no symptoms. `None` too if a volume cannot
+/// be judged, because nothing then says that the job would wait.
+fn supposed_submission(context: &Context, job: &JobReport) -> Option<jiff::Timestamp> {
+    context.index.facts.submission_of(&job.this.key())?;
+    for volume in context.state.volumes.pick(&job.waiting_for) {
+        if !volume.claims_known || context.plugin_of(volume).is_none() {
+            return None;
+        }
+    }
+    job.submitted_at
 }
 
 /// Nomad blocks no evaluation for a reader, or behind the job's own claim. It places the allocation, which then waits in silence.

@@ -23,7 +23,7 @@ pub const RULE: Rule = Rule {
     needs: &[Source::Volumes, Source::Jobs],
     caused_by: &[],
     impact: None,
-    flags: &[Flag::BlamesJobUpdates],
+    flags: &[Flag::BlamesJobUpdates, Flag::SparesData],
     check,
 };
 

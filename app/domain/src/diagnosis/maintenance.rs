@@ -1,0 +1,265 @@
+//! Mutes the findings that planned work explains, and ends the work that is over.
+//!
+//! An ordinary mute accepts what an operator has seen. Nobody has seen these findings, so each is judged by itself, and
+//! one that is not covered alerts even if its cause is.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+
+use super::causes;
+use super::finding::Finding;
+use super::rule::Flag;
+use super::rules::rule_for;
+use crate::action::Action;
+use crate::clock::Clock;
+use crate::code::{Code, Severity};
+use crate::health::Health;
+use crate::memory::{EndedMute, Foretold, Maintenance, Memory, MuteEnding, Muted};
+use crate::names::{Kind, Name, Ref};
+use crate::state::State;
+use crate::table::Table;
+
+/// A drain's first step makes its node ineligible. If that has not happened by now, it has failed.
+const TIME_TO_BEGIN: SignedDuration = SignedDuration::from_mins(1);
+
+/// Marks the covered findings. Returns the work that is not over, and the mutes set in advance that have just run out.
+pub(crate) fn apply(
+    findings: &mut Table<Finding>,
+    state: &State,
+    earlier: &Memory,
+    clock: &Clock,
+) -> (BTreeMap<String, Maintenance>, Vec<EndedMute>) {
+    let mut kept = BTreeMap::new();
+    let mut ended = Vec::new();
+    for (id, work) in &earlier.maintenance {
+        let mut work = work.clone();
+        let has_expired = clock.has_passed(work.until, SignedDuration::ZERO);
+        if has_expired && work.foretold.is_none() {
+            ended.push(EndedMute {
+                id: format!("{id}-end"),
+                code: None,
+                subject: work.subject,
+                at: clock.now,
+                why: MuteEnding::Expired,
+            });
+        } else if !has_expired && follow_drain(&mut work, state, clock) {
+            kept.insert(id.clone(), work);
+        }
+    }
+    let under_way: Vec<_> = kept
+        .values()
+        .filter(|work| clock.has_passed(work.start, SignedDuration::ZERO))
+        .collect();
+    if !under_way.is_empty() {
+        UnderWay {
+            state,
+            all: under_way,
+        }
+        .mark(findings);
+    }
+    (kept, ended)
+}
+
+/// Brings what a drain has foretold up to date. Returns false once the drain is over.
+fn follow_drain(work: &mut Maintenance, state: &State, clock: &Clock) -> bool {
+    let (Some(foretold), Some(node)) = (&mut work.foretold, state.nodes.get(&work.subject)) else {
+        return true;
+    };
+    // A controller that never arrives, or that fails after it has, was not foretold.
+    if clock.has_passed(work.start, foretold.time_to_move) {
+        foretold.moving_controllers.clear();
+    }
+    foretold
+        .moving_controllers
+        .retain(|plugin| !has_controller_elsewhere(state, plugin, &node.this));
+    if !node.eligible {
+        foretold.has_begun = true;
+        return true;
+    }
+    if !foretold.has_begun {
+        return !clock.has_passed(work.start, TIME_TO_BEGIN);
+    }
+    // The findings are old by now, so they would alert at once while the plugins are still starting. They get the grace
+    // period that any restart gets.
+    let enabled_at = clock.since(format!("enabled/{}", work.id), None);
+    !clock.has_passed(enabled_at, clock.grace)
+}
+
+fn has_controller_elsewhere(state: &State, plugin: &Ref, than: &Ref) -> bool {
+    let Some(plugin) = state.plugins.get(plugin) else {
+        return false;
+    };
+    let mut nodes = plugin.controllers.serving().map(|it| it.node());
+    nodes.any(|node| node != than && state.nodes.get(node).is_some_and(|it| it.eligible))
+}
+
+/// The work that has started.
+struct UnderWay<'a> {
+    state: &'a State,
+    all: Vec<&'a Maintenance>,
+}
+
+impl<'a> UnderWay<'a> {
+    fn mark(&self, findings: &mut Table<Finding>) {
+        let marks = self.marks(findings);
+        let has_muted_cause = |it: &Finding| {
+            it.caused_by
+                .as_ref()
+                .is_some_and(|id| marks.contains_key(id))
+        };
+        findings.update_where(
+            |it| marks.contains_key(&it.id) || has_muted_cause(it),
+            |it| match marks.get(&it.id) {
+                Some(mark) => it.muted = Some(mark.clone()),
+                // Only root causes are alerted, so this finding must become one.
+                None => it.caused_by = None,
+            },
+        );
+    }
+
+    /// The mute of each covered finding, by the finding's ID.
+    fn marks(&self, findings: &Table<Finding>) -> BTreeMap<Name, Arc<Muted>> {
+        let mut causes_first: Vec<_> = findings
+            .iter()
+            .filter(|it| it.severity != Severity::Info && rule_for(it.code).has(Flag::SparesData))
+            .collect();
+        causes_first.sort_by_cached_key(|it| causes::chain(findings, it).count());
+
+        let mut covered = BTreeMap::<&Name, &Maintenance>::new();
+        let mut worst = BTreeMap::new();
+        for finding in causes_first {
+            let of_cause = finding
+                .caused_by
+                .as_ref()
+                .and_then(|id| covered.get(id).copied());
+            // What follows from unplanned trouble is a part of that trouble.
+            if finding.caused_by.is_some() && of_cause.is_none() {
+                continue;
+            }
+            if let Some(work) = self.covering(finding, of_cause) {
+                covered.insert(&finding.id, work);
+                let severity = worst.entry(&work.id).or_insert(finding.severity);
+                *severity = finding.severity.min(*severity);
+            }
+        }
+
+        let mut marks = BTreeMap::new();
+        for (id, work) in covered {
+            let muted = Muted {
+                finding: id.to_string(),
+                reason: work.reason.clone(),
+                by: work.by.clone(),
+                until: work.until,
+                severity: worst[&work.id],
+                maintenance: Some(work.id.clone()),
+            };
+            marks.insert(id.clone(), Arc::new(muted));
+        }
+        marks
+    }
+
+    /// The work that covers the finding. `of_cause` is the work that covers its cause.
+    fn covering(
+        &self,
+        finding: &Finding,
+        of_cause: Option<&Maintenance>,
+    ) -> Option<&'a Maintenance> {
+        self.all.iter().copied().find(|work| {
+            let covers_cause = of_cause.is_some_and(|it| it.id == work.id);
+            match &work.foretold {
+                Some(foretold) => self.is_foretold(finding, foretold, &work.subject, covers_cause),
+                None => self.is_outage_of(finding, &work.subject, covers_cause),
+            }
+        })
+    }
+
+    fn is_foretold(
+        &self,
+        finding: &Finding,
+        foretold: &Foretold,
+        node: &Ref,
+        covers_cause: bool,
+    ) -> bool {
+        if !foretold.has_begun {
+            return false;
+        }
+        let subject = &finding.subject;
+        let lacks_only_here = || self.nodes_lacking(finding).iter().all(|it| *it == node);
+        match finding.code {
+            Code::ControllerDown => {
+                foretold.moving_controllers.contains(subject)
+                    || (foretold.stopped_controllers.contains(subject) && lacks_only_here())
+            }
+            Code::NodePluginDown => {
+                foretold.stopped_node_plugins.contains(subject) && lacks_only_here()
+            }
+            Code::VolumeWithoutPlugin => covers_cause,
+            Code::PlacementBlocked | Code::HostVolumeUnavailable | Code::JobDown => {
+                let mut jobs = foretold.jobs.iter();
+                jobs.any(|(job, left)| job == subject && self.is_well_elsewhere(job, *left, node))
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the job has lost no more than the drain took, and has not failed on another node since.
+    fn is_well_elsewhere(&self, job: &Ref, left: usize, node: &Ref) -> bool {
+        let Some(job) = self.state.jobs.get(job) else {
+            return false;
+        };
+        let allocations = self.state.allocations.pick(&job.allocations);
+        job.running >= left
+            && allocations
+                .iter()
+                .all(|it| it.node == *node || it.health != Health::Down)
+    }
+
+    /// Whether a mute that was set in advance for `planned` covers the finding.
+    fn is_outage_of(&self, finding: &Finding, planned: &Ref, covers_cause: bool) -> bool {
+        match (planned.kind, finding.subject.kind) {
+            // One finding stands for all the nodes that lack a plugin, so work on one must not hide the others.
+            (Kind::Node, Kind::Plugin) => {
+                let nodes = self.nodes_lacking(finding);
+                nodes.contains(&planned) && nodes.iter().all(|node| self.is_planned(node))
+            }
+            _ if covers_cause || finding.subject == *planned => true,
+            (Kind::Node, Kind::HostVolume) => {
+                let volume = self.state.host_volumes.get(&finding.subject);
+                volume.is_some_and(|it| it.node.as_ref() == Some(planned))
+            }
+            // A job that waits for a closed node has no finding as its cause. Its remedy names the node.
+            (Kind::Node, Kind::Job) => finding.remedies.iter().any(|it| {
+                it.action == Some(Action::EnableNode) && it.target.as_ref() == Some(planned)
+            }),
+            (Kind::Volume | Kind::HostVolume, Kind::Job) => {
+                let mut volumes = finding.related.iter().filter(|it| it.kind == planned.kind);
+                finding.related.contains(planned) && volumes.all(|it| self.is_planned(it))
+            }
+            _ => false,
+        }
+    }
+
+    fn is_planned(&self, object: &Ref) -> bool {
+        self.all
+            .iter()
+            .any(|work| work.foretold.is_none() && work.subject == *object)
+    }
+
+    /// The nodes whose instances a finding on a plugin misses.
+    fn nodes_lacking(&self, finding: &Finding) -> Vec<&'a Ref> {
+        let role = match (finding.code, self.state.plugins.get(&finding.subject)) {
+            (Code::ControllerDown, Some(plugin)) => &plugin.controllers,
+            (Code::NodePluginDown, Some(plugin)) => &plugin.nodes,
+            _ => return Vec::new(),
+        };
+        // An instance that is stopping is no longer expected. One that went down with its node is missed all the same.
+        let is_down = |node: &Ref| self.state.facts.node(node).is_some_and(|it| !it.is_ready());
+        role.instances
+            .iter()
+            .filter(|it| !role.serves(it.node()) && (it.expected || is_down(it.node())))
+            .map(|it| it.node())
+            .collect()
+    }
+}
