@@ -6,6 +6,7 @@ mod auth;
 mod cli;
 mod clock;
 mod http;
+mod job_check;
 mod nomad;
 mod probe;
 mod recording;

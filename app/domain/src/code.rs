@@ -70,6 +70,10 @@ pub enum Code {
     JobDown,
     WriterUnfenced,
     DataUnpinned,
+    ModeNotAllowed,
+    DriverCannotMount,
+    PluginDropped,
+    FuseMountsKilled,
 }
 
 /// How bad a finding is. The worst comes first.

@@ -17,6 +17,7 @@ use super::nodes::{self, NodeDetail};
 use super::overview;
 use super::plugins::{self, PluginDetail};
 use super::volumes::{self, VolumeDetail};
+use crate::components::job_tabs::JobTabs;
 use crate::components::paging::query_string;
 use crate::components::plan::{Dialog, PlanDialog};
 use crate::components::text::capitalised;
@@ -34,7 +35,7 @@ pub fn list(kind: Kind, query: &Query) -> Result<Page, QueryError> {
             view! { <VolumeTabs current=volumes::LIST.path /><DoubtsNotice /><RestorableNotice /><FormerMatchesNotice query /> },
         ),
         Kind::HostVolume => host_volumes::LIST.page(&view.host_volumes, query, view! { <VolumeTabs current=host_volumes::LIST.path /> }),
-Kind::Job => jobs::LIST.page(&view.jobs, query, ()),
+Kind::Job => jobs::LIST.page(&view.jobs, query, view! { <JobTabs current=jobs::LIST.path /> }),
         Kind::Allocation => allocations::LIST.page(&view.allocations, query, ()),
         Kind::Node => nodes::LIST.page(&view.nodes, query, ()),
     }

@@ -9,8 +9,10 @@ use domain::{Access, View};
 use serde_json::json;
 
 use super::dashboard::{Dashboard, Server};
+use super::job_file::JobFile;
 use super::source::Source;
 use crate::clock;
+use crate::job_check::{Inquiry, JobRequest};
 use crate::terminal::{Printout, paint};
 use crate::watch::LogReader;
 
@@ -22,7 +24,7 @@ pub struct Check {
     /// Only this plugin, its volumes and their jobs
     #[arg(long, env = "CSIWATCH_PLUGIN", value_name = "ID")]
     plugin: Option<String>,
-    /// Only this namespace, and the plugins that it rests on
+    /// Only this namespace, and the plugins that it rests on. With --job, the namespace of a job that names none
     #[arg(long, env = "CSIWATCH_NAMESPACE")]
     namespace: Option<String>,
     /// Only this node, by name or by the start of its ID
@@ -31,6 +33,8 @@ pub struct Check {
     /// A server's data folder, to use what it remembers and Nomad has forgotten
     #[arg(long, env = "CSIWATCH_DATA_DIR", value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    job_file: JobFile,
     #[command(flatten)]
     server: Server,
     #[command(flatten)]
@@ -48,6 +52,10 @@ impl Check {
     }
 
     async fn printout(&self) -> anyhow::Result<Printout> {
+        if let Some(request) = self.job_file.request(self.namespace.as_deref())? {
+            let printout = self.check_job(&request).await;
+            return printout.map_err(|error| self.job_file.name_in(error));
+        }
         let focus = Focus {
             plugin: self.plugin.clone(),
             namespace: self.namespace.clone().filter(|name| name != "*"),
@@ -57,6 +65,26 @@ impl Check {
             Some(dashboard) => self.ask_dashboard(&dashboard, focus).await,
             None => self.check_here(focus).await,
         }
+    }
+
+    async fn check_job(&self, request: &JobRequest) -> anyhow::Result<Printout> {
+        if let Some(dashboard) = self.source.dashboard(&self.server).await? {
+            let route = format!("/check/job?json={}", self.json);
+            return Ok(dashboard.post(&route, &json!(request)).await?);
+        }
+        let (snapshot, origin, watcher) = self.source.read_live(self.data_dir.as_deref()).await?;
+        let (facts, access) = (snapshot.facts.clone(), Access::Everything);
+        let (now, grace) = (snapshot.taken_at(), self.source.grace.period());
+        let (present, memory) =
+            domain::derive(Arc::new(snapshot.facts), &snapshot.memory, now, grace);
+        let inquiry = Inquiry::gather(request, facts, &watcher, &watcher.nomad, &access).await?;
+        let check = inquiry.judge(&present, &memory, &access);
+        Ok(Printout::of_job(
+            &check,
+            origin,
+            &clock::global(),
+            self.json,
+        ))
     }
 
     async fn ask_dashboard(&self, dashboard: &Dashboard, focus: Focus) -> anyhow::Result<Printout> {

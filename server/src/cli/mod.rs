@@ -7,6 +7,7 @@ mod disks;
 #[cfg(test)]
 mod docs_match;
 mod fix;
+mod job_file;
 mod policy;
 mod probe;
 mod progress;

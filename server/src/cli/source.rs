@@ -132,6 +132,15 @@ impl Source {
             let snapshot = recording::open(path, self.grace.period())?;
             return Ok((snapshot, Origin::Recording));
         }
+        let (snapshot, origin, _) = self.read_live(data_dir).await?;
+        Ok((snapshot, origin))
+    }
+
+    /// Like [`Self::read_once`], from Nomad itself. The watcher can answer further questions.
+    pub async fn read_live(
+        &self,
+        data_dir: Option<&Path>,
+    ) -> anyhow::Result<(Snapshot, Origin, Watcher)> {
         let nomad = self.connection.client()?;
         let FolderKnowledge {
             store,
@@ -177,7 +186,7 @@ impl Source {
         } else {
             Origin::Nomad
         };
-        Ok((snapshot, origin))
+        Ok((snapshot, origin, watcher))
     }
 }
 

@@ -54,7 +54,8 @@ pub async fn middleware(site: State, request: Request, next: Next) -> Response {
 
 fn is_form_post(head: &Parts) -> bool {
     let path = head.uri.path();
-    head.method == Method::POST && !wants_json_errors(path) && path != crate::probe::PATH
+    let has_its_own_limit = [crate::probe::PATH, app::pages::job_check::PATH].contains(&path);
+    head.method == Method::POST && !wants_json_errors(path) && !has_its_own_limit
 }
 
 fn is_html(response: &Response) -> bool {

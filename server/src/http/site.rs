@@ -36,6 +36,8 @@ pub struct Site {
     pub auth: Option<Arc<Auth>>,
     /// A client with csiwatch's own token. `None` for a recording.
     pub nomad: Option<Client>,
+    /// `None` for a recording.
+    pub watcher: Option<Arc<crate::watch::Watcher>>,
     pub hosts: Hosts,
     /// The path prefix behind a proxy, with no slash at its end.
     pub base_path: String,

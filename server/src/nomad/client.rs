@@ -29,6 +29,7 @@ const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(15);
 /// An agent allows 100 connections for each address, and csiwatch may share its address.
 pub(super) const PARALLEL_READS: usize = 11;
 const PARALLEL_SIGN_INS: usize = 2;
+const PARALLEL_PARSES: usize = 2;
 
 #[derive(Clone)]
 pub struct Client {
@@ -39,6 +40,8 @@ pub struct Client {
     reads: Arc<Semaphore>,
     /// Anyone can begin a sign-in, so sign-ins have a queue of their own and cannot hold up reads.
     sign_ins: Arc<Semaphore>,
+    /// Likewise for the parsing of jobs' files.
+    parses: Arc<Semaphore>,
 }
 
 impl Client {
@@ -55,6 +58,7 @@ impl Client {
             max_megabytes,
             reads: Arc::new(Semaphore::new(PARALLEL_READS)),
             sign_ins: Arc::new(Semaphore::new(PARALLEL_SIGN_INS)),
+            parses: Arc::new(Semaphore::new(PARALLEL_PARSES)),
         }
     }
 
@@ -244,6 +248,30 @@ impl Client {
             .await??;
         let status = reply.status().as_u16();
         Ok((status, self.body(reply).await?))
+    }
+
+    /// Has the agent turn a job's HCL into JSON, which changes nothing. Nomad would fill in the
+    /// namespace with the other defaults, and hide whether the file names one, so none are asked for.
+    pub async fn parse_job(
+        &self,
+        hcl: &str,
+        variables: &str,
+        namespace: &str,
+    ) -> Result<serde_json::Value, Error> {
+        let path = format!("/v1/jobs/parse?namespace={}", domain::escape(namespace));
+        let body = serde_json::json!({"JobHCL": hcl, "Variables": variables});
+        let with_body = |it: RequestBuilder| it.timeout(DETAIL_TIMEOUT).json(&body);
+        let _permit = self.parses.acquire().await;
+        let reply = self
+            .send(
+                "parse",
+                Failover::OnlyIfUnsent,
+                Method::POST,
+                &path,
+                with_body,
+            )
+            .await??;
+        serde_json::from_slice(&self.body(reply).await?).map_err(garbled)
     }
 
     /// A POST for signing in, which changes nothing in the cluster's storage.

@@ -1,8 +1,9 @@
 //! The whole result of a check: its output and its exit code.
 
+use domain::view::JobCheck;
 use domain::{Health, View};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::origin::Origin;
@@ -22,9 +23,27 @@ impl Printout {
     pub fn of(view: &View, origin: Origin, clock: &Clock, as_json: bool) -> Self {
         let status = Status::of(view);
         let output = if as_json {
-            json_of(view, origin, clock)
+            json_of(view, origin, clock).to_string()
         } else {
             report::text(view, status, origin, clock)
+        };
+        Self {
+            exit_code: status as u8,
+            output,
+        }
+    }
+
+    pub fn of_job(check: &JobCheck, origin: Origin, clock: &Clock, as_json: bool) -> Self {
+        let status = Status::of_job(check);
+        let output = if as_json {
+            let mut all = json_of(&check.view, origin, clock);
+            all["job"] = json!(check.job);
+            all["health"] = json!(check.health());
+            all["gaps"] = check.doubts.iter().map(|it| it.text()).collect();
+            all["within_grace"] = json!([]);
+            all.to_string()
+        } else {
+            report::text_of_job(check, status, origin)
         };
         Self {
             exit_code: status as u8,
@@ -54,8 +73,8 @@ impl Printout {
     }
 }
 
-fn json_of(view: &View, origin: Origin, clock: &Clock) -> String {
-    let all = json!({
+fn json_of(view: &View, origin: Origin, clock: &Clock) -> Value {
+    json!({
         "health": view.summary.health,
         "plugins": view.plugins.worst_first().collect::<Vec<_>>(),
         "volumes": view.volumes.worst_first().collect::<Vec<_>>(),
@@ -70,6 +89,5 @@ fn json_of(view: &View, origin: Origin, clock: &Clock) -> String {
         "stale": view.stale,
         "recording": origin == Origin::Recording,
         "source": origin,
-    });
-    all.to_string()
+    })
 }

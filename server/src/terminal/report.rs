@@ -3,6 +3,7 @@
 
 use domain::diagnosis::causes::Cause;
 use domain::state::{HostVolumeReport, RoleReport};
+use domain::view::JobCheck;
 use domain::view::storage::{
     WithNode, counted_host_volumes, has_host_volumes, has_only_host_volumes,
 };
@@ -17,12 +18,17 @@ const MAX_LIST_ITEMS: usize = 8;
 
 pub fn text(view: &View, status: Status, origin: Origin, clock: &Clock) -> String {
     let causes = view.causes();
-    let mut paragraphs = vec![first_line(view, status, origin, &causes)];
+    let summary = match status {
+        Status::Unknown => why_unknown(view),
+        _ => summary(view, &causes),
+    };
+    let mut paragraphs = vec![first_line(view, status, origin, &summary)];
     if let Some(skew) = clock.large_skew() {
         paragraphs.push(skew);
     }
     for cause in &causes {
-        paragraphs.push(describe_cause(view, cause));
+        let age = span(view.observed_at.duration_since(cause.root.since));
+        paragraphs.push(describe_cause(view, cause, &format!(", for {age}")));
     }
     if let Some(note) = domain::view::unexplained::within_grace(view) {
         paragraphs.push(plain(note));
@@ -46,11 +52,34 @@ pub fn text(view: &View, status: Status, origin: Origin, clock: &Clock) -> Strin
     paragraphs.join("\n\n")
 }
 
-fn first_line(view: &View, status: Status, origin: Origin, causes: &[Cause]) -> String {
-    let summary = match status {
-        Status::Unknown => why_unknown(view),
-        _ => summary(view, causes),
+/// The text for a job's file. Its findings have no age, because they have not happened.
+pub fn text_of_job(check: &JobCheck, status: Status, origin: Origin) -> String {
+    let causes = check.view.causes();
+    let reason = match status {
+        Status::Ok => None,
+        Status::Unknown => check.doubts.first().cloned(),
+        Status::Warning | Status::Critical => causes.first().map(Cause::summary),
     };
+    let mut summary = plain(check.headline());
+    if let Some(reason) = reason {
+        summary += &format!(". {}", plain(reason));
+    }
+    let mut paragraphs = vec![first_line(&check.view, status, origin, &summary)];
+    for cause in &causes {
+        paragraphs.push(describe_cause(&check.view, cause, ""));
+    }
+    if !check.doubts.is_empty() {
+        let doubts = bullets(check.doubts.iter().map(plain).collect());
+        paragraphs.push(format!(
+            "{}\n{}",
+            tinted(Tone::Unsure, "cannot tell"),
+            doubts.join("\n")
+        ));
+    }
+    paragraphs.join("\n\n")
+}
+
+fn first_line(view: &View, status: Status, origin: Origin, summary: &str) -> String {
     // Nagios takes whatever follows a bar as performance data.
     let summary = summary.replace('|', "/");
     let origin = match origin {
@@ -140,12 +169,13 @@ fn sizes(view: &View) -> String {
     sizes.join(", ")
 }
 
-fn describe_cause(view: &View, cause: &Cause) -> String {
+/// `age` ends the heading.
+fn describe_cause(view: &View, cause: &Cause, age: &str) -> String {
     let (root, severity) = (cause.root, cause.severity());
-    let age = span(view.observed_at.duration_since(root.since));
+
     let mut lines = vec![
         format!(
-            "{} {} on {} {}, for {age}",
+            "{} {} on {} {}{age}",
             tinted(severity, severity),
             bold(root.code),
             root.subject.kind.noun(),

@@ -34,6 +34,15 @@ impl Status {
         }
     }
 
+    pub fn of_job(check: &domain::view::JobCheck) -> Self {
+        match check.health() {
+            Health::Down => Self::Critical,
+            Health::Unknown => Self::Unknown,
+            Health::Degraded => Self::Warning,
+            Health::Healthy | Health::Stopped => Self::Ok,
+        }
+    }
+
     pub fn word(self) -> String {
         match self {
             Self::Ok => paint::tinted(Tone::Good, "OK"),

@@ -3,13 +3,14 @@
 //! It works in cycles of a minute: subscribe to events, read every list that has moved, and then
 //! follow the signals. Starting afresh so often bounds the harm of a missed signal.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use domain::survey::Survey;
-use domain::{Facts, Memory, Report};
+use domain::{Facts, Memory, NodeId, Report, STALE_AFTER};
 use futures::StreamExt;
 use futures::stream::SelectAll;
 use tokio::sync::{Mutex, mpsc};
@@ -75,6 +76,16 @@ impl Watcher {
     /// What the first read is reading now, in words.
     pub fn progress(&self) -> String {
         self.progress.lock().unwrap().clone()
+    }
+
+    /// Each node's values for those variables of constraints. It waits for a read that is under way.
+    pub async fn node_attributes(
+        &self,
+        variables: &BTreeSet<&String>,
+    ) -> Result<BTreeMap<NodeId, BTreeMap<String, String>>, Error> {
+        let mirror = tokio::time::timeout(STALE_AFTER.unsigned_abs(), self.mirror.lock()).await;
+        let mirror = mirror.map_err(|_| Error::Timeout)?;
+        Ok(mirror::node_attributes(&mirror, variables))
     }
 
     /// Follows Nomad, and never returns. The publisher's ticks come from a task of their own, so a

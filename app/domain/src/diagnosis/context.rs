@@ -11,7 +11,7 @@ use crate::code::Code;
 use crate::facts::{Fingerprint, Job, PluginDetail};
 use crate::health::Health;
 use crate::names::{Name, Ref};
-use crate::state::{Index, PluginReport, State, VolumeReport};
+use crate::state::{Index, JobReport, PluginReport, State, VolumeReport};
 use crate::table::{HashMap, Hashing, Shared};
 
 pub(super) struct Context<'a> {
@@ -90,6 +90,12 @@ impl<'a> Context<'a> {
             .get(&plugin.into())?
             .detail
             .as_ref()
+    }
+
+    /// The job that the facts suppose to have been submitted, if it has to do with storage.
+    pub fn submitted_job(&self) -> Option<(&'a Job, &'a JobReport)> {
+        let this = Ref::job(&self.index.facts.submission.as_ref()?.file.job.key);
+        Some((self.job_facts(&this)?, self.state.jobs.get(&this)?))
     }
 
     /// What Nomad said of the job, unless it was purged.

@@ -16,6 +16,7 @@ use super::host_volume::{DynamicVolume, HostVolume, OfferedVolume, StickyClaim};
 use super::job::{Evaluation, Group, Job, Role};
 use super::node::Node;
 use super::plugin::{Fingerprint, Plugin};
+use super::submission::Submission;
 use super::volume::{Volume, VolumeSpec};
 use crate::names::{AllocationId, Key, Kind, Name, NodeId, PluginId, Ref};
 
@@ -44,6 +45,9 @@ pub struct Facts {
     #[serde(default)]
     pub disks: Disks,
     pub gaps: Vec<Gap>,
+    /// The job that these facts suppose to have been submitted. Real facts have none.
+    #[serde(skip)]
+    pub submission: Option<Arc<Submission>>,
 }
 
 impl Facts {

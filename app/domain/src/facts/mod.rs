@@ -24,7 +24,9 @@ mod node;
 mod plugin;
 mod process;
 mod snapshot_catalog;
+mod submission;
 mod support;
+mod supposed;
 mod usage;
 mod volume;
 
@@ -48,6 +50,7 @@ pub use node::*;
 pub use plugin::*;
 pub use process::*;
 pub use snapshot_catalog::*;
+pub use submission::*;
 pub use support::*;
 pub use usage::*;
 pub use volume::*;

@@ -44,7 +44,7 @@ pub use cluster_state::State;
 pub(crate) use data_place::DataPlace;
 pub use disk::{Disk, DiskUser, UserState, WaitingWriter};
 pub use failed_unmounts::{FailedUnmount, UnreportedUnmount};
-pub(crate) use host_placement::{Refusal, Shortage};
+pub(crate) use host_placement::{Refusal, Shortage, Wanted};
 pub use host_volume::{
     HostVolumeFault, HostVolumeKind, HostVolumeReport, StickyClaimReport, StickyState,
 };

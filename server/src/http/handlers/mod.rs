@@ -7,6 +7,7 @@ pub mod details;
 pub mod downloads;
 pub mod events;
 pub mod incidents;
+pub mod job_check;
 pub mod logs;
 pub mod metrics;
 pub mod mutes;

@@ -36,6 +36,7 @@ pub fn facts(mirror: &Mirror) -> Facts {
     Facts {
         observed_at: mirror.confirmed_at.map(clock::at).unwrap_or_default(),
         drivers: mirror.drivers.clone(),
+        submission: None,
         disks: Default::default(),
         cluster: mirror.cluster.clone(),
         nodes: nodes.collect(),
@@ -67,10 +68,18 @@ fn attributes(mirror: &Mirror) -> BTreeMap<NodeId, BTreeMap<String, String>> {
         .flat_map(|group| &group.constraints)
         .flat_map(Constraint::variables)
         .collect();
+    node_attributes(mirror, &variables)
+}
+
+/// The values of those variables on each node whose detail is known.
+pub fn node_attributes(
+    mirror: &Mirror,
+    variables: &BTreeSet<&String>,
+) -> BTreeMap<NodeId, BTreeMap<String, String>> {
     mirror
         .nodes
         .iter()
-        .filter_map(|(id, node)| Some((id.clone(), node.values_of(&variables)?)))
+        .filter_map(|(id, node)| Some((id.clone(), node.values_of(variables)?)))
         .collect()
 }
 

@@ -19,6 +19,6 @@ mod refresh;
 mod state;
 mod volumes;
 
-pub use facts::facts;
+pub use facts::{facts, node_attributes};
 pub use refresh::{continue_first_read, lists_to_follow, moved_lists, refresh};
 pub use state::{Mirror, Progress};

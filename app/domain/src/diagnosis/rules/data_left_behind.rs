@@ -13,6 +13,7 @@ use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::Source;
 use crate::memory::DataCopy;
 use crate::names::Ref;
+use crate::state::DataPlace;
 use crate::text::{Sentence, shell};
 
 pub const RULE: Rule = Rule {
@@ -27,7 +28,52 @@ pub const RULE: Rule = Rule {
 
 fn check(context: &Context) -> Vec<Finding> {
     let jobs = context.state.data_homes.keys().map(Ref::job);
-    jobs.filter_map(|job| finding(context, &job)).collect()
+    let mut findings = Vec::from_iter(of_job_file(context));
+    findings.extend(jobs.filter_map(|job| finding(context, &job)));
+    findings
+}
+
+/// The finding for a job's file with which Nomad could place an allocation only away from its data.
+fn of_job_file(context: &Context) -> Option<Finding> {
+    let (job, report) = context.submitted_job()?;
+    if !job.wants_to_run() || job.kind.is_batch() {
+        return None;
+    }
+    for data in context.state.data_of(job).filter(|it| it.is_needed_by(job)) {
+        let Some(place) = DataPlace::of(context.state.host_placement(), job, data) else {
+            continue;
+        };
+        let mut own = context.index.allocations_of(&job.key).iter();
+        let stays =
+            own.any(|it| it.is_placed() && it.group_name == data.group && it.index() == data.index);
+        let home = context.state.host_volumes.get(&data.home.volume);
+        if stays || home.is_some_and(|it| place.refusal(it, None).is_none()) {
+            continue;
+        }
+        if let Some(other) = place
+            .other_copies()
+            .find(|it| place.refusal(it, None).is_none())
+        {
+            let text = "Job {} could not be placed at its data in {}, and would start without it, as on {}.";
+            let summary = say!(text, &report.this, data.home.describe(), other.describe());
+            let advice = say!(
+                "Let the job run on {}, and see that the node takes work. Or copy the data first.",
+                &data.home.node
+            );
+            let finding = RULE.finding(
+                Severity::Critical,
+                &report.this,
+                context.index.clock.now,
+                summary,
+            );
+            return Some(
+                finding
+                    .related([&data.home.volume])
+                    .remedies([Remedy::advice(advice)]),
+            );
+        }
+    }
+    None
 }
 
 fn finding(context: &Context, job: &Ref) -> Option<Finding> {

@@ -6,11 +6,12 @@ use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::{Flag, Rule};
-use crate::facts::{Job, Source};
+use crate::facts::{Job, JobKind, Source};
 use crate::memory::DataHome;
 use crate::names::Ref;
-use crate::state::{DataPlace, HostVolumeReport};
+use crate::state::{DataPlace, HostVolumeReport, Wanted};
 use crate::text::Sentence;
 
 pub const RULE: Rule = Rule {
@@ -27,7 +28,7 @@ pub const RULE: Rule = Rule {
 const MOST_NAMED: usize = 3;
 
 fn check(context: &Context) -> Vec<Finding> {
-    let mut findings = Vec::new();
+    let mut findings = Vec::from_iter(before_first_run(context));
     for key in context.state.data_homes.keys() {
         if let Some(job) = context.index.facts.jobs.get(key)
             && job.wants_to_run()
@@ -44,6 +45,58 @@ fn check(context: &Context) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// The finding for a job's file that would write to a host volume on which it has no data yet.
+fn before_first_run(context: &Context) -> Option<Finding> {
+    let (job, report) = context.submitted_job()?;
+    let has_moved = context
+        .earlier_finding(&[Code::DataLeftBehind], &report.this)
+        .is_some();
+    if job.kind != JobKind::Service || !job.wants_to_run() || has_moved {
+        return None;
+    }
+    let placement = context.state.host_placement();
+    let claims_hold = !context.index.facts.cluster.may_let_sticky_claims_lapse();
+    for group in job.groups() {
+        for request in group
+            .host_volumes
+            .iter()
+            .filter(|it| it.writes() && !(it.sticky && claims_hold))
+        {
+            for (index, name) in request.ids(group.count).enumerate() {
+                let wanted = Wanted { job, group, index };
+                let mut offered = placement.named(&name);
+                offered.retain(|it| {
+                    placement.node_of(it).is_some()
+                        && placement.lasting_refusal(wanted, request, it).is_none()
+                });
+                if offered.len() < 2
+                    || context
+                        .state
+                        .data_of(job)
+                        .any(|it| it.home.volume.name == name)
+                {
+                    continue;
+                }
+                let text = "Job {} would write to host volume {}, which several nodes have. Nomad could later start it on another, without its data.";
+                let places = Sentence::list(offered.into_iter().map(HostVolumeReport::describe));
+                let advice =
+                    "Choose a node, and add a constraint on ${node.unique.id} to the group.";
+                return Some(
+                    RULE.finding(
+                        Severity::Info,
+                        &report.this,
+                        context.index.clock.now,
+                        say!(text, &report.this, &name),
+                    )
+                    .evidence([Evidence::new(say!("It could get {}.", places))])
+                    .remedies([Remedy::advice(advice)]),
+                );
+            }
+        }
+    }
+    None
 }
 
 fn finding(context: &Context, job: &Job, data: &DataHome) -> Option<Finding> {

@@ -14,10 +14,13 @@ mod controller_down;
 mod data_left_behind;
 mod data_unpinned;
 mod drain_unsafe;
+mod driver_cannot_mount;
 mod fsck_needed;
+mod fuse_mounts_killed;
 mod host_volume_unavailable;
 mod job_down;
 mod job_ghost;
+mod mode_not_allowed;
 mod mount_broken;
 mod mount_failed;
 mod mount_leftover;
@@ -29,6 +32,7 @@ mod node_id_shared;
 mod node_plugin_down;
 mod placement_blocked;
 mod plugin_count_drift;
+mod plugin_dropped;
 mod plugin_ghost;
 mod plugin_never_healthy;
 mod probe_silent;
@@ -114,6 +118,10 @@ pub fn rule_for(code: Code) -> &'static Rule {
         Code::JobDown => &job_down::RULE,
         Code::WriterUnfenced => &writer_unfenced::RULE,
         Code::DataUnpinned => &data_unpinned::RULE,
+        Code::ModeNotAllowed => &mode_not_allowed::RULE,
+        Code::DriverCannotMount => &driver_cannot_mount::RULE,
+        Code::PluginDropped => &plugin_dropped::RULE,
+        Code::FuseMountsKilled => &fuse_mounts_killed::RULE,
     }
 }
 
@@ -164,6 +172,10 @@ pub(crate) fn run(
             });
         }
         let rule = rule_for(code);
+        let is_for_a_job_file = index.facts.submission.is_some();
+        if rule.has(Flag::OnlyForJobFiles) && !is_for_a_job_file {
+            continue;
+        }
         if let Some(gap) = rule.gap(index.facts) {
             unchecked.push(Unchecked {
                 code,
@@ -176,7 +188,7 @@ pub(crate) fn run(
         let mut by_subject = IndexMap::default();
         for mut finding in (rule.check)(&context) {
             debug_assert!(fits_its_rule(&finding, rule), "{finding:?}");
-            if rule.has(Flag::BlamesJobUpdates) {
+            if rule.has(Flag::BlamesJobUpdates) && !is_for_a_job_file {
                 finding = blame_job_update(&context, finding);
             }
             by_subject.insert(finding.subject.clone(), before.share(finding));

@@ -11,7 +11,7 @@ use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{Job, Source, VolumeRequest};
 use crate::names::{Key, Ref};
-use crate::state::VolumeReport;
+use crate::state::{DiskUser, HostVolumeKind, VolumeReport, Wanted};
 use crate::text::count;
 
 pub const RULE: Rule = Rule {
@@ -39,7 +39,11 @@ fn check(context: &Context) -> Vec<Finding> {
         .jobs
         .values()
         .filter(|job| job.wants_to_run())
-        .filter_map(|job| finding(context, job))
+        .filter_map(|job| {
+            of_job_file(context, job)
+                .or_else(|| finding(context, job))
+                .or_else(|| on_host_volumes(context, job))
+        })
         .collect()
 }
 
@@ -65,7 +69,7 @@ fn finding(context: &Context, job: &Job) -> Option<Finding> {
     } else {
         let report = context.state.jobs.get(&this);
         let is_waiting = report.is_some_and(|it| it.waiting_for.contains(volume));
-        let severity = if is_waiting {
+        let severity = if is_waiting || gets_its_first_canary(context, job) {
             Severity::Warning
         } else {
             Severity::Info
@@ -95,6 +99,121 @@ fn finding(context: &Context, job: &Job) -> Option<Finding> {
             .evidence(evidence)
             .remedies([remedy]),
     )
+}
+
+/// The conflicts that only a job's file can have, because Nomad refuses the job or another rule takes over once it runs.
+fn of_job_file(context: &Context, job: &Job) -> Option<Finding> {
+    context.index.facts.submission_of(&job.key)?;
+    let this = Ref::job(&job.key);
+    let critical =
+        |summary| RULE.finding(Severity::Critical, &this, context.index.clock.now, summary);
+    let waiting_for = &context.state.jobs.get(&this)?.waiting_for;
+    for group in job.groups() {
+        let is_per_alloc = group
+            .volumes
+            .iter()
+            .chain(&group.host_volumes)
+            .any(|it| it.per_alloc);
+        if is_per_alloc && (group.canaries > 0 || job.kind.runs_per_node()) {
+            let text = "Nomad would refuse job {}: group {} sets per_alloc, which rules out canaries and system jobs.";
+            let advice = Remedy::advice("Make it a service job with canary 0, or drop per_alloc.");
+            return Some(critical(say!(text, &this, &group.name)).remedies([advice]));
+        }
+        let written = group
+            .volumes
+            .iter()
+            .filter(|it| !it.read_only)
+            .flat_map(|it| it.ids(group.count));
+        for id in written {
+            let wanted = Ref::volume(&Key::new(&job.key.namespace, id));
+            if waiting_for.binary_search(&wanted).is_ok()
+                && let Some(volume) = context.state.volumes.get(&wanted)
+                && let Some(writer) = other_writer(context, job, volume)
+            {
+                let text = "Job {} would write to {}, whose disk allows one writer. {}";
+                let advice = "Give the job a volume of its own, or first make sure that the other writer has stopped.";
+                let finding = critical(say!(text, &this, &wanted, writer.still_there()));
+                return Some(
+                    finding
+                        .related(writer.parties().chain([&wanted]))
+                        .remedies([Remedy::advice(advice)]),
+                );
+            }
+        }
+    }
+    None
+}
+
+/// A job's file that asks to be the only writer of a host volume needs one for each allocation.
+fn on_host_volumes(context: &Context, job: &Job) -> Option<Finding> {
+    context.index.facts.submission_of(&job.key)?;
+    if job.kind.runs_per_node() {
+        return None;
+    }
+    let placement = context.state.host_placement();
+    for group in job.groups() {
+        for request in &group.host_volumes {
+            if request.per_alloc || request.access_mode.to_string() != "single-node-single-writer" {
+                continue;
+            }
+            let wanted = Wanted {
+                job,
+                group,
+                index: 0,
+            };
+            let mut offered = placement.named(&request.source);
+            offered.retain(|it| {
+                let is_own = it.jobs.contains(&Ref::job(&job.key));
+                is_own || placement.lasting_refusal(wanted, request, it).is_none()
+            });
+            let are_dynamic = offered.iter().all(|it| it.kind == HostVolumeKind::Dynamic);
+            let writers = group.count + group.canaries.min(group.count);
+            if are_dynamic && !offered.is_empty() && offered.len() < writers {
+                let this = Ref::job(&job.key);
+                let text = "Job {} wants {} on host volume {}, canaries included, and too few nodes have one for each.";
+                let summary = say!(text, &this, count(writers, "sole writer"), &request.source);
+                let advice = Remedy::advice(
+                    "Lower the count and the canaries, or create the volume on more nodes.",
+                );
+                return Some(
+                    RULE.finding(Severity::Warning, &this, context.index.clock.now, summary)
+                        .remedies([advice]),
+                );
+            }
+        }
+    }
+    None
+}
+
+/// A writer that the submission would leave on a disk that allows one, under any of the disk's volumes.
+fn other_writer<'a>(
+    context: &Context,
+    job: &Job,
+    volume: &'a VolumeReport,
+) -> Option<&'a DiskUser> {
+    if !volume.disk.one_writer {
+        return None;
+    }
+    let stopped = &context.index.facts.submission_of(&job.key)?.stopped;
+    volume.disk.lasting_writers().find(|writer| {
+        let Some(alloc) = writer
+            .allocation
+            .as_ref()
+            .and_then(|it| context.index.allocation(it))
+        else {
+            return true;
+        };
+        let stays_in_the_job = alloc.job == job.key && alloc.is_placed();
+        !stays_in_the_job && stopped.iter().all(|it| it.id != alloc.id)
+    })
+}
+
+fn gets_its_first_canary(context: &Context, job: &Job) -> bool {
+    let Some(submission) = context.index.facts.submission_of(&job.key) else {
+        return false;
+    };
+    let mut earlier_groups = submission.earlier.iter().flat_map(|it| it.groups());
+    earlier_groups.all(|group| group.canaries == 0)
 }
 
 /// What the job wants of each volume that allows only one of its claims at a time.

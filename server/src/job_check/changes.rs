@@ -1,0 +1,147 @@
+//! Tells whether Nomad would replace a group's allocations, by comparing the fields that its
+//! scheduler compares. Nomad's own plan would tell, and needs the right to submit the job.
+
+use serde_json::{Value, json};
+
+const OF_JOB: [&str; 1] = ["Meta"];
+const OF_GROUP: [&str; 4] = ["Meta", "EphemeralDisk", "Networks", "Volumes"];
+const OF_TASK: [&str; 13] = [
+    "Driver",
+    "User",
+    "Config",
+    "Env",
+    "Meta",
+    "Artifacts",
+    "Vault",
+    "Secrets",
+    "Templates",
+    "CSIPluginConfig",
+    "VolumeMounts",
+    "Resources",
+    "Identities",
+];
+
+/// `running` is the job that Nomad has, or `null`.
+pub fn replaces_allocations(job: &Value, group: &Value, running: &Value) -> bool {
+    let Some(old_group) = namesake(group, &running["TaskGroups"]) else {
+        return true;
+    };
+    let tasks = items(&group["Tasks"]);
+    let is_task_kept = |task: &Value| {
+        namesake(task, &old_group["Tasks"]).is_some_and(|old| agree_in(&OF_TASK, task, old))
+    };
+    let is_kept = agree_in(&OF_JOB, job, running)
+        && agree_in(&OF_GROUP, group, old_group)
+        && tasks.len() == items(&old_group["Tasks"]).len()
+        && tasks.iter().all(is_task_kept);
+    !is_kept
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Whether it is one of the ways in which Nomad's JSON says that nothing is set.
+pub fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(is_set) => !is_set,
+        Value::Number(_) => *value == 0,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+    }
+}
+
+fn namesake<'a>(of: &Value, among: &'a Value) -> Option<&'a Value> {
+    items(among).iter().find(|it| it["Name"] == of["Name"])
+}
+
+fn agree_in(fields: &[&str], new: &Value, old: &Value) -> bool {
+    fields
+        .iter()
+        .all(|field| agree(field, &new[*field], &old[*field]))
+}
+
+fn agree(field: &str, new: &Value, old: &Value) -> bool {
+    match old {
+        _ if new == old || is_blank(new) && is_blank(old) => true,
+        // Their keys are the job's own, so Nomad fills in nothing.
+        _ if ["Config", "Env", "Meta"].contains(&field) => false,
+        Value::Object(old_fields) => {
+            let new_keys = new.as_object().into_iter().flat_map(|it| it.keys());
+            let mut keys = old_fields.keys().chain(new_keys);
+            keys.all(|key| agree(key, &new[key], &old[key]))
+        }
+        Value::Array(old_items) => {
+            items(new).len() == old_items.len()
+                && items(new)
+                    .iter()
+                    .zip(old_items)
+                    .all(|(new, old)| agree("", new, old))
+        }
+        _ => (new.is_null() || *new == "" || *new == 0) && *old == default_of(field),
+    }
+}
+
+/// What Nomad puts into a field that a file leaves out. A default that is missing here makes an
+/// unchanged job look changed, and never the other way round.
+fn default_of(field: &str) -> Value {
+    const SECOND: u64 = 1_000_000_000;
+    match field {
+        "CPU" => json!(100),
+        "MemoryMB" | "SizeMB" => json!(300),
+        "MountDir" => json!("/csi"),
+        "StagePublishBaseDir" => json!("/local/csi"),
+        "HealthTimeout" => json!(30 * SECOND),
+        "PropagationMode" => json!("private"),
+        "HostNetwork" | "Cluster" => json!("default"),
+        "ChangeMode" => json!("restart"),
+        "Splay" => json!(5 * SECOND),
+        "Perms" => json!("0644"),
+        "LeftDelim" => json!("{{"),
+        "RightDelim" => json!("}}"),
+        "GetterMode" => json!("any"),
+        "RelativeDest" => json!("local/"),
+        _ => Value::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_is_no_change_and_a_removed_setting_is_one() {
+        for (new, old, expected) in [
+            (
+                json!({}),
+                json!({"Resources": {"CPU": 100, "MemoryMB": 300, "Cores": 0}, "Env": null}),
+                false,
+            ),
+            (json!({"KillTimeout": 1}), json!({"KillTimeout": 2}), false),
+            (json!({}), json!({"Resources": {"CPU": 500}}), true),
+            (
+                json!({"Config": {"image": "b"}}),
+                json!({"Config": {"image": "a"}}),
+                true,
+            ),
+            (json!({"Env": {}}), json!({"Env": {"A": "1"}}), true),
+            (
+                json!({"Templates": [{"Perms": null}]}),
+                json!({"Templates": [{"Perms": "0644"}]}),
+                false,
+            ),
+            (json!({"Templates": [{}]}), json!({"Templates": null}), true),
+            (json!({"Name": "b"}), json!({"Name": "a"}), true),
+        ] {
+            let running = json!({"TaskGroups": [{"Tasks": [old]}]});
+            let group = json!({"Tasks": [new]});
+            assert_eq!(
+                replaces_allocations(&json!({}), &group, &running),
+                expected,
+                "{group}"
+            );
+        }
+    }
+}
