@@ -17,6 +17,7 @@ use super::job::{Evaluation, Group, Job, Role};
 use super::namespaces::Namespaces;
 use super::node::Node;
 use super::plugin::{Fingerprint, Plugin};
+use super::submission::Submission;
 use super::volume::{Volume, VolumeSpec};
 use crate::names::{AllocationId, Key, Kind, Name, NodeId, PluginId, Ref};
 
@@ -47,6 +48,9 @@ pub struct Facts {
     #[serde(default)]
     pub disks: Disks,
     pub gaps: Vec<Gap>,
+    /// The job that these facts suppose to have been submitted. Real facts have none.
+    #[serde(skip)]
+    pub submission: Option<Arc<Submission>>,
 }
 
 impl Facts {

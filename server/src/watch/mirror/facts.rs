@@ -40,6 +40,7 @@ pub fn facts(mirror: &Mirror) -> Facts {
             listed: mirror.namespaces.listed.clone(),
             may_be_more: !mirror.namespaces.is_unlimited && !mirror.namespaces.reads_any,
         },
+        submission: None,
         disks: Default::default(),
         cluster: mirror.cluster.clone(),
         nodes: nodes.collect(),
@@ -71,10 +72,18 @@ fn attributes(mirror: &Mirror) -> BTreeMap<NodeId, BTreeMap<String, String>> {
         .flat_map(|group| &group.constraints)
         .flat_map(Constraint::variables)
         .collect();
+    node_attributes(mirror, &variables)
+}
+
+/// The values of those variables on each node whose detail is known.
+pub fn node_attributes(
+    mirror: &Mirror,
+    variables: &BTreeSet<&String>,
+) -> BTreeMap<NodeId, BTreeMap<String, String>> {
     mirror
         .nodes
         .iter()
-        .filter_map(|(id, node)| Some((id.clone(), node.values_of(&variables)?)))
+        .filter_map(|(id, node)| Some((id.clone(), node.values_of(variables)?)))
         .collect()
 }
 
