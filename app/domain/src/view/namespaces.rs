@@ -6,12 +6,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::list::{Listing, Minimum, Row};
+use super::list::{Comparison, Listing, Minimum, Row};
 use super::report_view::View;
+use super::tone::Tone;
 use crate::access::Access;
 use crate::code::Code;
 use crate::facts::{Scope, Source, Usage};
-use crate::names::{Kind, Ref};
+use crate::names::{Kind, Natural, Ref};
 use crate::state::{HostVolumeReport, VolumeReport};
 use crate::table::{HashMap, Identified};
 
@@ -189,6 +190,43 @@ impl NamespaceSummary {
         });
         (self.growth_bytes_per_day, self.unknown.growth) =
             sum(&all, |it| it.usage?.growth_bytes_per_day);
+    }
+}
+
+impl Row for NamespaceSummary {
+    const SORTS: &[(&str, Comparison<Self>)] = &[
+        ("namespace", |a, b| {
+            Natural(&a.namespace).cmp(&Natural(&b.namespace))
+        }),
+        ("volumes", |a, b| a.volumes.cmp(&b.volumes)),
+        ("provisioned", |a, b| {
+            a.provisioned_bytes.cmp(&b.provisioned_bytes)
+        }),
+        ("used", |a, b| a.used_bytes.cmp(&b.used_bytes)),
+        ("growth", |a, b| {
+            a.growth_bytes_per_day.cmp(&b.growth_bytes_per_day)
+        }),
+        ("idle", |a, b| a.idle.cmp(&b.idle)),
+        ("filling", |a, b| a.filling.cmp(&b.filling)),
+        ("snapshot", |a, b| {
+            a.without_recent_snapshot.cmp(&b.without_recent_snapshot)
+        }),
+    ];
+
+    fn tone(&self) -> Tone {
+        if self.has_risk() {
+            Tone::Warning
+        } else {
+            Tone::Neutral
+        }
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        Some(&self.namespace)
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&*self.namespace)
     }
 }
 

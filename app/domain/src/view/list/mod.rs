@@ -9,4 +9,4 @@ mod rows;
 pub use listing::{Listing, Page, contains_all_terms};
 pub use minimum::{Minimum, MinimumFilter};
 pub use query::{Filter, Query, QueryError};
-pub use row::{FilterMatches, Row};
+pub use row::{Comparison, FilterMatches, Row};

@@ -16,7 +16,6 @@ use crate::state::{
 
 use crate::view::departed::Departed;
 use crate::view::doubt::Doubt;
-use crate::view::namespaces::NamespaceSummary;
 use crate::view::timeline::Entry;
 use crate::view::tone::Tone;
 use crate::view::unregistered_disk::UnregisteredDisk;
@@ -176,35 +175,6 @@ impl Row for HostVolumeReport {
 
 fn node_name(volume: &HostVolumeReport) -> Option<Natural<'_>> {
     volume.node.as_ref().map(|node| Natural(&node.name))
-}
-
-impl Row for NamespaceSummary {
-    const SORTS: &[(&str, Comparison<Self>)] = &[
-        ("namespace", by!(it => Natural(&it.namespace))),
-        ("volumes", by!(it => it.volumes)),
-        ("provisioned", by!(it => it.provisioned_bytes)),
-        ("used", by!(it => it.used_bytes)),
-        ("growth", by!(it => it.growth_bytes_per_day)),
-        ("idle", by!(it => it.idle)),
-        ("filling", by!(it => it.filling)),
-        ("snapshot", by!(it => it.without_recent_snapshot)),
-    ];
-
-    fn tone(&self) -> Tone {
-        if self.has_risk() {
-            Tone::Warning
-        } else {
-            Tone::Neutral
-        }
-    }
-
-    fn namespace(&self) -> Option<&str> {
-        Some(&self.namespace)
-    }
-
-    fn words(&self) -> impl Iterator<Item = &str> {
-        once(&*self.namespace)
-    }
 }
 
 impl Row for Departed {
