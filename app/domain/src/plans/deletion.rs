@@ -401,7 +401,7 @@ mod tests {
             .group("web")
             .volumes[0]
             .per_alloc = true;
-        cases!(s = scene, head(&outline_at(&s, &Access::Everything, &volume("data[2]"), &[], 0)).split(' ').next().unwrap().to_owned();
+        cases!(s = scene, head(&outline_at(&s, &Access::Everything, &volume("data[2]"), &[], 0)).split(' ').next().unwrap_or_default();
             "scaled down": () => "No",
             "another source": s.group("web").volumes[0].source = "dat".into() => "Yes",
             "not for each allocation": s.group("web").volumes[0].per_alloc = false => "Yes",
