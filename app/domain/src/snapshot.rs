@@ -78,7 +78,7 @@ impl Snapshot {
 
     /// A dashboard closes the history a moment before it stamps the file. That moment would show as
     /// time in which nobody watched.
-    fn extend_last_watch(&mut self) {
+    pub fn extend_last_watch(&mut self) {
         let taken_at = self.taken_at();
         for span in self
             .history
@@ -121,8 +121,7 @@ impl Snapshot {
             Err(error) if error.is_eof() => return Err(Error::CutShort(error)),
             _ => {}
         }
-        let mut snapshot: Self = serde_json::from_str(text).map_err(Error::Damaged)?;
-        snapshot.extend_last_watch();
+        let snapshot: Self = serde_json::from_str(text).map_err(Error::Damaged)?;
         match fault_in(&snapshot.facts) {
             Some(fault) => Err(Error::Damaged(serde_json::Error::custom(fault))),
             None => Ok(snapshot),

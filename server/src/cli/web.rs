@@ -142,6 +142,7 @@ impl Web {
         grace: &Grace,
     ) -> anyhow::Result<()> {
         let (listener, hosts) = self.bind().await?;
+        snapshot.extend_last_watch();
         let history = take(&mut snapshot.history);
         let incidents = take(&mut snapshot.incidents);
         let grace = grace.for_snapshot(&snapshot);
