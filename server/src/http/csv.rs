@@ -103,7 +103,16 @@ fn name_of(value: &Value) -> &str {
 /// Quotes alone do not keep a spreadsheet from reading a cell as a formula. An apostrophe does.
 fn text_cell(text: &str) -> String {
     let mark = if is_more_than_text(text) { "'" } else { "" };
-    format!("\"{mark}{}\"", text.replace('"', "\"\""))
+    // Where lists are separated by semicolons, a spreadsheet starts a new cell after each.
+    let mut guarded = String::new();
+    for part in text.split_inclusive([';', '\n', '\r']) {
+        let start = part.trim_start_matches([' ', '\t', '"']);
+        if !guarded.is_empty() && start.starts_with(['=', '+', '-', '@']) {
+            guarded.push('\'');
+        }
+        guarded.push_str(part);
+    }
+    format!("\"{mark}{}\"", guarded.replace('"', "\"\""))
 }
 
 /// Whether a spreadsheet could take the text for a formula, a number, a date or a truth value.
@@ -136,6 +145,7 @@ mod tests {
             (json!("=1+A1"), r#""'=1+A1""#),
             (json!("@SUM(A1)"), r#""'@SUM(A1)""#),
             (json!("\t=A1"), "\"'\t=A1\""),
+            (json!("x;=1+1;"), r#""x;'=1+1;""#),
             (json!("007"), r#""'007""#),
             (json!("1e5"), r#""'1e5""#),
             (json!("Mar-1"), r#""'Mar-1""#),

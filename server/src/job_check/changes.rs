@@ -28,7 +28,11 @@ pub fn replaces_allocations(job: &Value, group: &Value, running: &Value) -> bool
     };
     let tasks = items(&group["Tasks"]);
     let is_task_kept = |task: &Value| {
-        namesake(task, &old_group["Tasks"]).is_some_and(|old| agree_in(&OF_TASK, task, old))
+        namesake(task, &old_group["Tasks"]).is_some_and(|old| {
+            agree_in(&OF_TASK, task, old)
+                && agree_in(&["Env", "File"], &task["Identity"], &old["Identity"])
+                && agree_in(&["Disabled"], &task["LogConfig"], &old["LogConfig"])
+        })
     };
     let is_kept = agree_in(&OF_JOB, job, running)
         && agree_in(&OF_GROUP, group, old_group)
@@ -130,6 +134,16 @@ mod tests {
             (
                 json!({"Templates": [{"Perms": null}]}),
                 json!({"Templates": [{"Perms": "0644"}]}),
+                false,
+            ),
+            (
+                json!({"Identity": {"Env": true}}),
+                json!({"Identity": {"Name": "default"}}),
+                true,
+            ),
+            (
+                json!({}),
+                json!({"Identity": {"Name": "default", "Env": false}}),
                 false,
             ),
             (json!({"Templates": [{}]}), json!({"Templates": null}), true),

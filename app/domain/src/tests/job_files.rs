@@ -134,6 +134,12 @@ fn a_new_job_is_held_against_its_volumes_and_the_nodes() {
         "system, on one node": d.keep_off("n0").edited.set_job_kind("app", JobKind::System) => "healthy",
         "written by another job": d.request().source = "db".into() => "down, single-writer-conflict | a2 | placement-blocked",
         "the same disk by another ID": d.cluster.volume("free").spec.external_id = "ext-db".into() => "down, single-writer-conflict | a2",
+        "two groups on one disk": {
+            d.cluster.consumer("alias", AccessMode::SingleNodeWriter).purge("alias").volume("alias").spec.external_id = "ext-free".into();
+            let mut second = Group { name: "second".into(), ..d.group().clone() };
+            second.volumes[0].source = "alias".into();
+            d.edited.spec("app").groups.push(second.into());
+        } => "down, single-writer-conflict | Groups main and second",
         "topology": d.cluster.volume("free").spec.topologies = vec![topology("zone=z")] => "down, placement-blocked | topology",
         "no node": d.keep_off("n0").keep_off("n1") => "down, placement-blocked | constraints",
         "no node with the plugin": d.keep_off("n0").cluster.fail_probe(Role::Node, "n1", 1) => "down, placement-blocked | healthy instance",
@@ -168,6 +174,7 @@ fn a_running_job_is_not_in_its_own_way() {
         "unchanged": () => "healthy",
         "unchanged, on an ineligible node": d.cluster.make_ineligible("n0").make_ineligible("n1") => "healthy",
         "unchanged, with a canary": (d.group().canaries, d.cluster.group("db").canaries) = (1, 1) => "healthy",
+        "a new constraint on a version": d.group().constraints.push(on_versions()) => "unknown | constraint",
         "a new image": d.change_tasks() => "healthy, writer-unfenced",
         "a new image, and a probe sees the old": d.change_tasks().cluster.probe("n0", 1) => "healthy, writer-unfenced",
         "moved": d.keep_off("n0") => "healthy, writer-unfenced",

@@ -257,7 +257,14 @@ fn doubts(
         ));
     }
     for group in submission.file.job.groups() {
-        if report.running < report.wanted
+        // A new constraint can rule out the nodes on which the group runs now.
+        let earlier = submission
+            .earlier
+            .as_ref()
+            .and_then(|it| it.group(&group.name));
+        let has_new_constraints =
+            group.count > 0 && earlier.is_some_and(|it| it.constraints != group.constraints);
+        if (report.running < report.wanted || has_new_constraints)
             && has_unjudged_constraint(&future.facts, submission, group)
         {
             let text = "Group {} has a constraint that csiwatch cannot work out, such as one on a version.";

@@ -12,7 +12,7 @@ use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{Job, Source, VolumeRequest};
 use crate::names::{Key, Ref};
 use crate::state::{DiskUser, HostVolumeKind, VolumeReport, Wanted};
-use crate::text::count;
+use crate::text::{Sentence, count};
 
 pub const RULE: Rule = Rule {
     code: Code::SingleWriterConflict,
@@ -108,6 +108,11 @@ fn of_job_file(context: &Context, job: &Job) -> Option<Finding> {
     let critical =
         |summary| RULE.finding(Severity::Critical, &this, context.index.clock.now, summary);
     let waiting_for = &context.state.jobs.get(&this)?.waiting_for;
+    if let Some(summary) = groups_on_one_disk(context, job) {
+        return Some(
+            critical(summary).remedies([Remedy::advice("Give each group a disk of its own.")]),
+        );
+    }
     for group in job.groups() {
         let is_per_alloc = group
             .volumes
@@ -138,6 +143,37 @@ fn of_job_file(context: &Context, job: &Job) -> Option<Finding> {
                         .related(writer.parties().chain([&wanted]))
                         .remedies([Remedy::advice(advice)]),
                 );
+            }
+        }
+    }
+    None
+}
+
+/// Finds two groups that would write to one disk through two volumes, or through one with
+/// `per_alloc`. Counting the requests for each volume shows neither.
+fn groups_on_one_disk(context: &Context, job: &Job) -> Option<Sentence> {
+    let mut writers = BTreeMap::new();
+    for group in job.groups() {
+        for request in group.volumes.iter().filter(|it| !it.read_only) {
+            for id in request.ids(group.count) {
+                let wanted = Ref::volume(&Key::new(&job.key.namespace, id));
+                let Some(volume) = context
+                    .state
+                    .volumes
+                    .get(&wanted)
+                    .filter(|it| it.disk.one_writer)
+                else {
+                    continue;
+                };
+                let disk = volume.disk.volumes.first().unwrap_or(&volume.this);
+                if let Some((other, named, per_alloc)) =
+                    writers.insert(disk, (&group.name, &volume.this, request.per_alloc))
+                    && *other != group.name
+                    && (*named != wanted || per_alloc || request.per_alloc)
+                {
+                    let text = "Groups {} and {} of job {} would both write to the disk of {}, which allows one writer.";
+                    return Some(say!(text, other, &group.name, Ref::job(&job.key), &wanted));
+                }
             }
         }
     }
