@@ -280,3 +280,20 @@ test("bystanders", async ({ cluster }) => {
     await cluster.send("killCsiwatch");
   }
 });
+
+test("job check and namespaces", async ({ cluster }) => {
+  await cluster.watch("direct");
+  const volume = { Type: "csi", Source: "db-000[0]", AccessMode: "single-node-writer", AttachmentMode: "file-system" };
+  const group = { Name: "app", Count: 1, Volumes: { data: volume }, Tasks: [{ Name: "app", Driver: "exec" }] };
+  const job = JSON.stringify({ Job: { ID: "draft", Type: "service", Datacenters: ["*"], TaskGroups: [group] } });
+  const check = async (): Promise<void> => {
+    const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify({ job }) };
+    const reply = await fetch(`${cluster.url}/api/v1/check/job`, request);
+    // Another job writes to that volume.
+    expect(await reply.json()).toMatchObject({ exit_code: 2 });
+  };
+  report("a job check through the dashboard", median(await times(11, () => milliseconds(check))), "ms");
+  for (const page of ["volumes", "namespaces", "check-job"]) {
+    report(`server time, /${page}`, await serverTime(`${cluster.url}/${page}`, 101), "ms");
+  }
+});

@@ -164,7 +164,10 @@ fn StepInWords<'a>(finding: &'a Finding) -> AnyView {
     let remedy = finding.remedies.first();
     let mut lead = "Next: ".to_owned();
     let mut text = remedy.map(|it| it.text.clone());
-    let mut command = remedy.and_then(|it| it.command.as_deref());
+    // A command that submits a file is wrong without the lines for that file, which a card has no room for.
+    let mut command = remedy
+        .filter(|it| it.snippet.is_none())
+        .and_then(|it| it.command.as_deref());
     if let Some((action, target)) = next_step(&frame().view, finding) {
         match DisabledReason::of(action, &target) {
             None => return ().into_any(),

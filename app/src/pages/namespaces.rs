@@ -73,7 +73,7 @@ impl Tabular for NamespaceSummary {
                 )
             })
             .sorted_by("snapshot"),
-            column("Open to a second writer", |it: &Self| {
+            column("Two-writer risk", |it: &Self| {
                 jobs(it, Code::WriterUnfenced, it.jobs_open_to_second_writer)
             }),
             column("Could leave data", |it: &Self| {

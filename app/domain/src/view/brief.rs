@@ -77,11 +77,15 @@ fn title(view: &View, code: Code, subject: &Ref) -> String {
 /// The first remedy that csiwatch can carry out, of the finding or else of its causes. It is returned even if its action is
 /// blocked, so that it never gives way to a harsher one.
 pub fn next_step(view: &View, finding: &Finding) -> Option<(Action, Ref)> {
+    // Giving up a job's data is a last resort, and never the step that a card suggests.
+    let gives_up_data =
+        |action: &Action| matches!(action, Action::AcceptNewCopy | Action::ReleaseStickyClaim);
     // A plugin that has never come up would only fail again.
     causes::chain(&view.findings, finding)
         .take_while(|it| it.code != Code::PluginNeverHealthy)
         .flat_map(|it| it.remedies.iter())
-        .find_map(|remedy| Some((remedy.action?, remedy.target.clone()?)))
+        .filter_map(|remedy| Some((remedy.action?, remedy.target.clone()?)))
+        .find(|(action, _)| !gives_up_data(action))
 }
 
 /// The plugin, the node, the volume and the job, as far as the problem touches any.

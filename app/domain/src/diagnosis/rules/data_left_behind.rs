@@ -272,6 +272,22 @@ mod tests {
     }
 
     #[test]
+    fn its_card_never_suggests_giving_the_data_up() {
+        let suggested = |scene: &Scene| {
+            let view = scene.view(&Access::Everything);
+            let finding = view
+                .findings
+                .iter()
+                .find(|it| it.code == Code::DataLeftBehind)
+                .unwrap();
+            crate::view::next_step(&view, finding).map(|(action, _)| action)
+        };
+        let mut scene = Scene::with_host_volumes();
+        assert_eq!(suggested(scene.move_to("a0", "n1")), None);
+        assert_eq!(suggested(scene.drained("n0", 50)), Some(Action::EnableNode));
+    }
+
+    #[test]
     fn a_canary_counts_while_it_runs() {
         cases!(s = Scene::with_host_volumes().replace("a0", "n1").seen(40), outline(&s);
             "beside the old one": () => "critical pg",

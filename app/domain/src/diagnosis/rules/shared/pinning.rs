@@ -24,7 +24,7 @@ pub fn pin_to(job: &Ref, group: Option<&Group>, copy: &DataCopy) -> Remedy {
         return Remedy::with_file(text, "job run", job);
     }
     let text = say!(
-        "Add this constraint to the group of {}, so that it runs only on {}.",
+        "Add a constraint to the group of {}, so that it runs only on {}.",
         job,
         &copy.node
     );
