@@ -28,19 +28,22 @@ pub(super) fn derive(index: &Index, earlier: &Memory) -> DataHomes {
     let mut all = DataHomes::new();
     for job in index.facts.jobs.values() {
         let known = earlier.data_homes.get(&job.key);
-        let writes = job
+        let uses_host_volumes = job
             .groups()
             .iter()
             .any(|group| !group.host_volumes.is_empty());
-        if known.is_none() && !writes || job.kind.runs_per_node() {
+        if (known.is_none() && !uses_host_volumes) || job.kind.runs_per_node() {
             continue;
         }
         let homes = follow_job(index, earlier, job, known.map_or(&[], |it| it));
-        match known {
-            _ if homes.is_empty() => None,
-            Some(known) if **known == *homes => all.insert(job.key.clone(), known.clone()),
-            _ => all.insert(job.key.clone(), homes.into()),
+        if homes.is_empty() {
+            continue;
+        }
+        let homes = match known {
+            Some(known) if **known == *homes => known.clone(),
+            _ => homes.into(),
         };
+        all.insert(job.key.clone(), homes);
     }
     for (job, homes) in &earlier.data_homes {
         if !index.facts.jobs.contains_key(job)

@@ -44,7 +44,6 @@ pub(crate) enum Refusal {
 /// Why an allocation cannot be placed: no volume of one name will do.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Shortage {
-    pub group: Name,
     pub index: usize,
     pub name: Name,
     /// Every volume of that name, or only those that sticky claims tie the group to.
@@ -88,7 +87,6 @@ impl<'a> HostPlacement<'a> {
                 ));
             }
             shortages.push(Shortage {
-                group: Name::new(&wanted.group.name),
                 index: wanted.index,
                 name,
                 refused,
@@ -121,7 +119,7 @@ impl<'a> HostPlacement<'a> {
         volumes
     }
 
-    /// Why the scheduler would not give the volume to the allocation now, sticky claims apart.
+    /// Why the scheduler would not give the volume to the allocation now.
     /// `enabled` is a node that is about to become eligible.
     pub fn refusal(
         &self,
