@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
+use jiff::Timestamp;
+
 use super::SnapshotEnv;
 use crate::support::*;
 
@@ -124,10 +127,14 @@ fn one_that_does_not_come_is_overdue(this: &SnapshotEnv) -> Result<()> {
 
     this.take("other", json!({"every": "24h"}))?;
     env.await_cleared("snapshot-overdue")?;
-    let newest = this.provider.snapshots().pop().unwrap().created.as_second();
-    let series = "csiwatch_volume_newest_snapshot_timestamp_seconds";
-    let line = format!(r#"{series}{{namespace="default",volume="other",plugin="disk"}} {newest}"#);
-    assert_mentions(env.metrics()?, &[&line]);
+    // csiwatch dates a snapshot of its own by when the provider's answer arrived.
+    let created = this.provider.snapshots().pop().unwrap().created;
+    let metrics = env.metrics()?;
+    let series = r#"csiwatch_volume_newest_snapshot_timestamp_seconds{namespace="default",volume="other",plugin="disk"} "#;
+    let value = metrics.lines().find_map(|line| line.strip_prefix(series));
+    let second: f64 = value.context("the series is missing")?.parse()?;
+    let possible = created.as_second()..=Timestamp::now().as_second();
+    assert!(possible.contains(&(second as i64)), "{second} {possible:?}");
     assert_eq!(
         pluck(&env.get("volumes?sort=snapshot")?["items"], "id"),
         ["other", "db"]
