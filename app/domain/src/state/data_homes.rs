@@ -238,16 +238,7 @@ fn settle_swaps(homes: &mut [DataHome]) {
 
 /// Whether someone has deleted the dynamic volume with the data, before the job went anywhere else.
 fn is_given_up(index: &Index, data: &DataHome) -> bool {
-    let DataCopy { volume, node, .. } = &data.home;
-    let Some(node) = index.node(node).filter(|node| node.is_ready()) else {
-        return false;
-    };
-    let offered_id = node.host_volume(&volume.name).and_then(|it| it.id.as_ref());
-    data.home.is_dynamic
-        && data.elsewhere.is_none()
-        && offered_id != Some(&volume.id)
-        && !index.facts.dynamic_volumes.contains_key(&volume.id)
-        && !index.lacks(&[Source::HostVolumes])
+    data.elsewhere.is_none() && index.is_deleted(&data.home)
 }
 
 /// The volume that the allocation got under that name. `None` if that holds no data, or has been

@@ -13,7 +13,7 @@ use crate::facts::{
     Allocation, ClientStatus, Evaluation, Facts, Group, Host, HostVolume, Job, Node, NodeStatus,
     Scope, Source,
 };
-use crate::memory::LostWriter;
+use crate::memory::{DataCopy, LostWriter};
 use crate::names::{AllocationId, Key, Name, NodeId, Ref};
 use crate::table::{HashMap, HashSet};
 
@@ -170,6 +170,20 @@ impl<'a> Index<'a> {
 
     pub fn node_is_ready(&self, id: impl Into<NodeId>) -> bool {
         self.node(id).is_some_and(Node::is_ready)
+    }
+
+    /// Whether the copy was a dynamic volume that neither its node nor Nomad has any more. A node
+    /// that is up stops offering one only when it is deleted.
+    pub(crate) fn is_deleted(&self, copy: &DataCopy) -> bool {
+        let Some(node) = self.node(&copy.node).filter(|node| node.is_ready()) else {
+            return false;
+        };
+        let (id, name) = (&copy.volume.id, &copy.volume.name);
+        let offered_id = node.host_volume(name).and_then(|it| it.id.as_ref());
+        copy.is_dynamic
+            && offered_id != Some(id)
+            && !self.facts.dynamic_volumes.contains_key(id)
+            && !self.lacks(&[Source::HostVolumes])
     }
 
     /// The host volume of that name on the node. Nomad's record still tells of a dynamic volume

@@ -80,7 +80,7 @@ fn finding(context: &Context, job: &Ref) -> Option<Finding> {
     let moves = context.state.left_behind(job);
     let began = moves.iter().map(|(_, new)| new.since).min()?;
     let since = context.since(RULE.code, job, Some(began));
-    let text = if moves.iter().all(|(old, _)| is_deleted(context, old)) {
+    let text = if moves.iter().all(|(old, _)| context.index.is_deleted(old)) {
         "Job {} has started on {}. Its data was in {}, which has been deleted since."
     } else {
         "Job {} has started on {}, and its data is still in {}."
@@ -103,13 +103,6 @@ fn finding(context: &Context, job: &Ref) -> Option<Finding> {
     }
     let text = "If the new copy is the right one, because you have copied the data or need none of it, say so.";
     Some(finding.remedies([Remedy::action(text, Action::AcceptNewCopy, job)]))
-}
-
-/// A node that is up stops offering a dynamic volume only when that is deleted.
-fn is_deleted(context: &Context, copy: &DataCopy) -> bool {
-    copy.is_dynamic
-        && context.index.node_is_ready(&copy.node)
-        && context.state.host_volumes.get(&copy.volume).is_none()
 }
 
 fn evidence(context: &Context, job: &Ref, old: &DataCopy, new: &DataCopy) -> Vec<Evidence> {
@@ -142,7 +135,7 @@ fn evidence(context: &Context, job: &Ref, old: &DataCopy, new: &DataCopy) -> Vec
 
 fn way_back(context: &Context, job: &Ref, old: &DataCopy, new: &DataCopy) -> Vec<Remedy> {
     let mut steps = Vec::new();
-    if is_deleted(context, old) {
+    if context.index.is_deleted(old) {
         return steps;
     }
     let Some(node) = context.index.node(&old.node) else {

@@ -8,7 +8,7 @@ use crate::facts::{Job, StickyClaim};
 use crate::names::Ref;
 use crate::plans::plan::Plan;
 use crate::report::Report;
-use crate::state::{AllocationReport, DataPlace, HostVolumeReport, Refusal, unplaced};
+use crate::state::{DataPlace, HostVolumeReport, Refusal, unplaced};
 use crate::text::Sentence;
 
 /// One name can be on every node, and the first few make the point.
@@ -17,6 +17,14 @@ const MOST_NAMED: usize = 3;
 /// For each job and each volume with its data, the line that says where the job could go instead.
 type Moves = BTreeMap<(Ref, Ref), Sentence>;
 
+/// Why Nomad has an allocation to place.
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    Empty,
+    /// The call stops the allocation that is there.
+    Stopped,
+}
+
 pub fn check_plan(plan: &mut Plan, report: &Report, calls: &[&Placements]) {
     let mut moves = Moves::new();
     for placements in calls {
@@ -24,16 +32,14 @@ pub fn check_plan(plan: &mut Plan, report: &Report, calls: &[&Placements]) {
             add_dropped_claim(plan, report, claim, &mut moves);
         }
         for job in jobs_placed(report, placements) {
-            let own = report
-                .jobs
-                .get(&Ref::job(&job.key))
-                .map_or(&[][..], |it| &it.allocations);
-            let own = report.allocations.pick(own);
             // Without a memory, a job that Nomad shows no trace of may have data anywhere.
             plan.touches_disks |= is_unfollowed_writer(report, job);
+            let slots = slots_to_fill(report, job, placements);
             for data in report.data_of(job) {
-                if let Some(place) = DataPlace::of(report.host_placement(), job, data) {
-                    add_move(report, place, &own, placements, &mut moves);
+                if let Some(place) = DataPlace::of(report.host_placement(), job, data)
+                    && let Some(slot) = slots.get(&(data.group.as_str(), data.index))
+                {
+                    add_move(report, place, *slot, placements, &mut moves);
                 }
             }
         }
@@ -70,26 +76,43 @@ fn is_unfollowed_writer(report: &Report, job: &Job) -> bool {
         && requests.any(|it| it.writes() && report.host_placement().named(&it.id_for(0)).len() > 1)
 }
 
+/// The allocations of the job that Nomad may place after the call, by group and number.
+fn slots_to_fill<'a>(
+    report: &'a Report,
+    job: &'a Job,
+    placements: &'a Placements,
+) -> BTreeMap<(&'a str, usize), Slot> {
+    let this = Ref::job(&job.key);
+    let own = report.jobs.get(&this).map_or(&[][..], |it| &it.allocations);
+    let own = report.allocations.pick(own);
+    let mut slots = BTreeMap::new();
+    for group in job.groups() {
+        for index in unplaced(job, group, &own) {
+            slots.insert((group.name.as_str(), index), Slot::Empty);
+        }
+    }
+    for alloc in placements.stopped.iter().filter(|it| it.job == this) {
+        // A drain waits for a batch job to finish, and starts it nowhere else.
+        let is_awaited = placements.closed.is_some() && alloc.facts.job_kind.is_batch();
+        if !is_awaited {
+            slots.insert(
+                (alloc.facts.group_name.as_str(), alloc.facts.index()),
+                Slot::Stopped,
+            );
+        }
+    }
+    slots
+}
+
 fn add_move(
     report: &Report,
     place: DataPlace,
-    own: &[&AllocationReport],
+    slot: Slot,
     placements: &Placements,
     moves: &mut Moves,
 ) {
-    let (wanted, copy) = (place.wanted, place.data.latest());
-    let job = Ref::job(&wanted.job.key);
-    let is_stopped = placements.stopped.iter().any(|alloc| {
-        // A drain waits for a batch job to finish, and starts it nowhere else.
-        let is_awaited = placements.closed.is_some() && alloc.facts.job_kind.is_batch();
-        alloc.job == job
-            && alloc.facts.group_name == wanted.group.name
-            && alloc.facts.index() == wanted.index
-            && !is_awaited
-    });
-    if !is_stopped && !unplaced(wanted.job, wanted.group, own).contains(&wanted.index) {
-        return;
-    }
+    let copy = place.data.latest();
+    let job = Ref::job(&place.wanted.job.key);
     // A job that only waits for a node to open can go nowhere else because of this call.
     let only_on = if placements.jobs.contains(&job) {
         None
@@ -104,7 +127,7 @@ fn add_move(
                 .facts
                 .node(&copy.node)
                 .is_some_and(|node| node.takes_work());
-        let starts_the_clock = is_stopped || only_on.is_some();
+        let starts_the_clock = slot == Slot::Stopped || only_on.is_some();
         is_tied =
             can_stay || !starts_the_clock || !report.facts.cluster.may_let_sticky_claims_lapse();
         if !is_tied {
