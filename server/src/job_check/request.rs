@@ -2,12 +2,14 @@
 
 use domain::Facts;
 use domain::facts::Cluster;
+use regex_lite::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::error::Error;
 use super::parsed::ParsedJob;
+use super::variables;
 use crate::nomad::{self, Client};
 
 /// The most text that a job and its variables may have together.
@@ -64,17 +66,22 @@ impl JobRequest {
             let why = "Nomad's API takes variables only from 1.6. Check what `nomad job run -output` prints instead.";
             return Err(Error::Invalid(why.into()));
         }
+        let variables = below(text, &self.variables);
         // Nomad wants the right to parse in some namespace, and a team has it only in its own.
         let mut namespaces = vec![self.default_namespace()];
         namespaces.extend(namespace_in(text));
         for namespace in &namespaces {
-            match nomad.parse_job(text, &self.variables, namespace).await {
+            match nomad.parse_job(text, &variables, namespace).await {
                 Ok(job) => return Ok(job),
                 Err(error) if error.is_forbidden() => {}
                 Err(nomad::Error::Refused {
                     status: 400,
                     message,
-                }) => return Err(Error::Invalid(message)),
+                }) => {
+                    return Err(Error::Invalid(name_variables_in(
+                        &message, text, &variables,
+                    )));
+                }
                 Err(error) => return Err(error.into()),
             }
         }
@@ -102,7 +109,7 @@ fn api_json(text: &str) -> Result<Option<Value>, Error> {
 
 /// The first namespace that HCL names outright.
 fn namespace_in(text: &str) -> Option<&str> {
-    let pattern = regex_lite::Regex::new(r#"(?m)^\s*namespace\s*=\s*"([\w-]+)""#).ok()?;
+    let pattern = Regex::new(r#"(?m)^\s*namespace\s*=\s*"([\w-]+)""#).ok()?;
     Some(pattern.captures(text)?.get(1)?.as_str())
 }
 
@@ -116,4 +123,32 @@ fn takes_variables(facts: &Facts) -> bool {
         .values()
         .filter_map(|it| Cluster::parse_version(&it.version));
     versions.any(|version| version >= TAKES_VARIABLES)
+}
+
+/// Nomad's errors give the job and its variables one file name. So the variables are moved to
+/// lines that the job does not have.
+fn below(job: &str, variables: &str) -> String {
+    if variables.trim().is_empty() {
+        return String::new();
+    }
+    "\n".repeat(last_line(job)) + variables
+}
+
+/// An error can be at the very end of a text, after its last line break.
+fn last_line(text: &str) -> usize {
+    text.split('\n').count()
+}
+
+/// Replaces each position past the job's end with the name of the variable there. The variables
+/// can be joined from several files and flags, so a line number would mislead.
+fn name_variables_in(message: &str, job: &str, variables: &str) -> String {
+    let position = Regex::new(r"input\.hcl:(\d+),[\d,-]*\d").expect("the pattern is fixed");
+    let replace = |found: &Captures| match found[1].parse() {
+        Ok(line) if line > last_line(job) => match variables::name_at(variables, line) {
+            Some(name) => format!("the value of variable {name:?}"),
+            None => "the variables".into(),
+        },
+        _ => found[0].to_owned(),
+    };
+    position.replace_all(message, replace).into_owned()
 }

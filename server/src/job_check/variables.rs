@@ -95,6 +95,18 @@ impl<'a> Variables<'a> {
     }
 }
 
+/// The name of the variable that is being set at that line, counted from 1.
+pub(super) fn name_at(text: &str, line: usize) -> Option<String> {
+    let mut last_line = 0;
+    for (name, lines) in split(text) {
+        last_line += lines.lines().count();
+        if line <= last_line {
+            return Some(name).filter(|name| !name.is_empty());
+        }
+    }
+    None
+}
+
 fn pattern(expression: &str) -> Regex {
     Regex::new(expression).expect("names are escaped")
 }

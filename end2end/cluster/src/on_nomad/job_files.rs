@@ -154,6 +154,22 @@ fn variables_reach_nomad_or_the_check_says_that_they_cannot() -> Result<()> {
         &[],
     )?;
     expect(&env, &job, &["--var", "sorce=free"], 3, &["sorce"])?;
+    for (values, words) in [
+        (
+            "other = 1\nsource = \n",
+            r#"variable "source": Invalid expression"#,
+        ),
+        (
+            "source = [\n  bare,\n]\n",
+            r#"variable "source": Variables not allowed"#,
+        ),
+        ("a sentence\n", "the variables: "),
+    ] {
+        let file = write(&env, "values.hcl", values)?;
+        expect(&env, &job, &["--var-file", &file], 3, &[words])?;
+    }
+    let unclosed = job.trim_end().trim_end_matches('}');
+    expect(&env, unclosed, &["--var", "source=free"], 3, &[":4,"])?;
     Ok(())
 }
 
