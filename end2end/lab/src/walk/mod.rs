@@ -56,7 +56,7 @@ impl Walks {
             for _ in 0..self.at_once {
                 threads.spawn(|| {
                     while let Some(seed) = next_seed() {
-                        let tally = self.walk_and_print_failure(seed);
+                        let tally = self.walk_and_print(seed);
                         let mut total = total.lock().unwrap();
                         for (what, times) in tally {
                             *total.entry(what).or_default() += times;
@@ -73,11 +73,17 @@ impl Walks {
         Ok(())
     }
 
-    fn walk_and_print_failure(&self, seed: u64) -> Tally {
-        walk(seed, self.moves, &self.only).unwrap_or_else(|error| {
-            println!("{error:#}\n");
-            Tally::from([(FAILED_WALKS.into(), 1)])
-        })
+    fn walk_and_print(&self, seed: u64) -> Tally {
+        match walk(seed, self.moves, &self.only) {
+            Ok(tally) => {
+                println!("Seed {seed} passed.");
+                tally
+            }
+            Err(error) => {
+                println!("{error:#}\n");
+                Tally::from([(FAILED_WALKS.into(), 1)])
+            }
+        }
     }
 }
 

@@ -48,12 +48,25 @@ pub fn heal_and_check(walk: &mut Walk) -> Result<()> {
         walk.hosts.tasks.first().cloned().context("none starts")
     })?;
     run_safe_action(walk, "replace-allocation", task.id())?;
+    probe_all_or_none(walk)?;
     super::disk_actions::run_each(walk, volume)?;
     run_safe_action(walk, "stop-job", job)?;
     run_safe_action(walk, "purge-job", job)?;
     run_safe_action(walk, "force-deregister-volume", volume)?;
     run_safe_action(walk, "restore-volume", volume)?;
     await_healthy(walk)
+}
+
+/// A grow fails if a file system that was measured a moment ago is now on a host where nothing can
+/// measure it. Synthetic nodes have no statistics, so only their probes can.
+fn probe_all_or_none(walk: &mut Walk) -> Result<()> {
+    let hosts = &mut walk.hosts.all;
+    if hosts.iter().any(|it| it.probe == ProbeState::Running) {
+        for host in hosts {
+            host.probe = ProbeState::Running;
+        }
+    }
+    walk.settle()
 }
 
 /// The moves that stop every job, heal every host and plugin, and give each volume its own disk.
