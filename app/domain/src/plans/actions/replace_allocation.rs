@@ -283,6 +283,26 @@ mod tests {
     }
 
     #[test]
+    fn the_room_that_it_frees_does_not_start_another_job_beside_a_writer() {
+        let mut scene = Scene::usual();
+        scene
+            .writer("web", "n1")
+            .twin("twin")
+            .refuse("twin", "missing CSI Volume twin", 99);
+        cases!(s = scene, s.planned(&replace("a3"));
+            "it is blocked, and its volume is there now": () => "two-would-start | job twin",
+            "it is stopped": s.stop_job("twin") => "allowed",
+            "its disk is free": s.exit("a2", 5).stop_job("db") => "allowed",
+            "no node takes it": s.keep_off("twin", "n0").keep_off("twin", "n1") => "allowed",
+            "a claim holds it back": s.group("twin").volumes[0].source = "db".into() => "allowed",
+        );
+        assert_eq!(
+            joined(scene.plan(&drain("n1")).blockers.iter().map(|it| &it.code)),
+            "two-would-start"
+        );
+    }
+
+    #[test]
     fn an_instance_is_not_replaced_under_mounts_that_may_die_with_it() {
         let sick = |s: &mut Scene| _ = s.fail_probe(Role::Node, "n0", 5);
         cases!(s = Scene::usual(), s.planned(&replace("a0"));

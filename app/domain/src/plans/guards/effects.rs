@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::reaper;
-use crate::facts::{AccessMode, Role, StickyClaim, VolumeSpec};
+use crate::facts::{AccessMode, Role, Source, StickyClaim, VolumeSpec};
 use crate::health::Health;
 use crate::names::Ref;
 use crate::plans::steps::Call;
@@ -24,6 +24,8 @@ pub(super) struct Effects<'a> {
     pub freed: HashSet<&'a Ref>,
     /// The allocations that the call stops in good order.
     pub ended: HashSet<&'a Ref>,
+    /// The jobs that start only because the call frees room on a node.
+    pub woken: HashSet<&'a Ref>,
     /// One of two writers to which Nomad would give the disk of a volume that the call registers.
     pub rival: Option<&'a WaitingWriter>,
     pub placements: Placements<'a>,
@@ -340,6 +342,27 @@ impl<'a> Effects<'a> {
         if !self.ended.is_empty() {
             self.change_claims(report);
         }
+        if !self.placements.stopped.is_empty() {
+            self.wake_blocked_jobs(report);
+        }
+    }
+
+    /// When any allocation ends, Nomad tries every blocked job again. A job that was blocked for a
+    /// reason that has gone since, such as a missing volume, starts then.
+    fn wake_blocked_jobs(&mut self, report: &'a Report) {
+        let facts = &report.facts;
+        let evaluations = facts.evaluations.values().filter(|it| it.blocked);
+        let blocked: HashSet<_> = evaluations.map(|it| Ref::job(&it.job)).collect();
+        for (disk, waiting) in report.waiting_writers() {
+            if (blocked.contains(&waiting.job) || facts.lacks(&[Source::Evaluations]))
+                && waiting.pending.is_none()
+                && !self.placements.jobs.contains(&waiting.job)
+                && could_be_placed(report, waiting)
+            {
+                self.woken.insert(&waiting.job);
+                self.start(report, disk, waiting, false);
+            }
+        }
     }
 
     fn replace_consumer(
@@ -462,6 +485,29 @@ fn waiting_writers_of<'a>(report: &'a Report, job: &Ref) -> Vec<(&'a Disk, &'a W
         }
     }
     writers
+}
+
+/// Whether Nomad's scheduler may find the writer's volume free, and a node to mount it on.
+fn could_be_placed(report: &Report, waiting: &WaitingWriter) -> bool {
+    let facts = &report.facts;
+    let (Some(job), Some(volume)) = (
+        facts.jobs.get(&waiting.job.key()),
+        report.volumes.get(&waiting.volume),
+    ) else {
+        return false;
+    };
+    if volume.claims.iter().any(|it| volume.is_barred_by(it)) {
+        return false;
+    }
+    let plugin = report.plugins.get(&volume.plugin);
+    facts.nodes.values().any(|node| {
+        node.takes_work()
+            && plugin.is_none_or(|it| it.nodes.serves(&node.to_ref()))
+            && job
+                .groups()
+                .iter()
+                .any(|group| facts.admits(job, group, node, None) != Some(false))
+    })
 }
 
 /// The disk's plugin, if the node has an instance of it.

@@ -196,7 +196,7 @@ fn blockers<'a>(
     for start in effects.starts.iter().filter(|start| start.one_writer) {
         for writer in &start.disk.writers {
             if would_run_beside(report, writer, start, effects, earlier) && named.insert(writer) {
-                blockers.push(blocker_for_start(report, writer, start));
+                blockers.push(blocker_for_start(report, writer, start, effects));
             }
         }
     }
@@ -305,7 +305,16 @@ fn claim_holds_back(report: &Report, writer: &DiskUser, start: &Start, effects: 
         && !is_overlooked
 }
 
-fn blocker_for_start<'a>(report: &'a Report, writer: &'a DiskUser, start: &Start) -> Blocker<'a> {
+fn blocker_for_start<'a>(
+    report: &'a Report,
+    writer: &'a DiskUser,
+    start: &Start<'a>,
+    effects: &Effects,
+) -> Blocker<'a> {
+    // The operator has not asked for this job, and so must be told which one it is.
+    if let Some(other) = start.waiting.filter(|it| effects.woken.contains(&it.job)) {
+        return Blocker::TwoWouldStart { other };
+    }
     if !writer.is_running() && !writer.is_left_mounted {
         let volume = start.volume.clone();
         return Blocker::WriterInDoubt { volume, writer };
