@@ -3,7 +3,7 @@
 //! An ordinary mute accepts what an operator has seen. Nobody has seen these findings, so each is judged by itself, and
 //! one that is not covered alerts even if its cause is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::SignedDuration;
@@ -18,7 +18,7 @@ use crate::code::{Code, Severity};
 use crate::health::Health;
 use crate::memory::{EndedMute, Foretold, Maintenance, Memory, MuteEnding, Muted};
 use crate::names::{Kind, Name, Ref};
-use crate::state::State;
+use crate::state::{HostVolumeFault, Instance, RoleReport, State};
 use crate::table::Table;
 
 /// A drain's first step makes its node ineligible. If that has not happened by now, it has failed.
@@ -167,6 +167,13 @@ impl<'a> UnderWay<'a> {
         of_cause: Option<&Maintenance>,
     ) -> Option<&'a Maintenance> {
         self.all.iter().copied().find(|work| {
+            // A job has one finding for all that it lacks, so work on a node must explain all of that.
+            if work.subject.kind == Kind::Node
+                && finding.subject.kind == Kind::Job
+                && !self.is_well_elsewhere(&finding.subject)
+            {
+                return false;
+            }
             let covers_cause = of_cause.is_some_and(|it| it.id == work.id);
             match &work.foretold {
                 Some(foretold) => self.is_foretold(finding, foretold, &work.subject, covers_cause),
@@ -182,11 +189,12 @@ impl<'a> UnderWay<'a> {
         node: &Ref,
         covers_cause: bool,
     ) -> bool {
-        if !foretold.has_begun {
+        // A drain does not foretell that its node goes down.
+        if !foretold.has_begun || !(self.state.facts.node_is_ready(node) || self.is_planned(node)) {
             return false;
         }
         let subject = &finding.subject;
-        let lacks_only_here = || self.nodes_lacking(finding).iter().all(|it| *it == node);
+        let lacks_only_here = || self.lacking(finding).all(|it| it.node() == node);
         match finding.code {
             Code::ControllerDown => {
                 foretold.moving_controllers.contains(subject)
@@ -197,23 +205,40 @@ impl<'a> UnderWay<'a> {
             }
             Code::VolumeWithoutPlugin => covers_cause,
             Code::PlacementBlocked | Code::HostVolumeUnavailable | Code::JobDown => {
-                let mut jobs = foretold.jobs.iter();
-                jobs.any(|(job, left)| job == subject && self.is_well_elsewhere(job, *left, node))
+                foretold.jobs.iter().any(|(job, _)| job == subject)
             }
             _ => false,
         }
     }
 
-    /// Whether the job has lost no more than the drain took, and has not failed on another node since.
-    fn is_well_elsewhere(&self, job: &Ref, left: usize, node: &Ref) -> bool {
-        let Some(job) = self.state.jobs.get(job) else {
+    /// Whether the job has lost no more than drains took, has failed only on nodes under maintenance, and still has its
+    /// host volumes there.
+    fn is_well_elsewhere(&self, this: &Ref) -> bool {
+        let Some(job) = self.state.jobs.get(this) else {
             return false;
         };
+        let has_work = |node: &Ref| self.all.iter().any(|work| work.subject == *node);
+        let waits_for_work = |volume: &Ref| {
+            self.state.host_volumes.get(volume).is_some_and(|it| {
+                it.node.as_ref().is_some_and(has_work)
+                    && matches!(it.fault, None | Some(HostVolumeFault::NodeDown))
+            })
+        };
+        let drains = self.all.iter().filter_map(|work| work.foretold.as_ref());
+        let should_run = drains
+            .flat_map(|drain| &drain.jobs)
+            .filter(|(named, _)| named == this)
+            .map(|(_, left)| *left)
+            .min();
         let allocations = self.state.allocations.pick(&job.allocations);
-        job.running >= left
+        job.running >= should_run.unwrap_or(0)
             && allocations
                 .iter()
-                .all(|it| it.node == *node || it.health != Health::Down)
+                .all(|it| has_work(&it.node) || it.health != Health::Down)
+            && job
+                .shortages
+                .iter()
+                .all(|it| it.refused.iter().any(|(volume, _)| waits_for_work(volume)))
     }
 
     /// Whether a mute that was set in advance for `planned` covers the finding.
@@ -221,8 +246,9 @@ impl<'a> UnderWay<'a> {
         match (planned.kind, finding.subject.kind) {
             // One finding stands for all the nodes that lack a plugin, so work on one must not hide the others.
             (Kind::Node, Kind::Plugin) => {
-                let nodes = self.nodes_lacking(finding);
-                nodes.contains(&planned) && nodes.iter().all(|node| self.is_planned(node))
+                self.lacking(finding).any(|it| it.node() == planned)
+                    && self.lacking(finding).all(|it| self.is_planned(it.node()))
+                    && !self.has_unplaced_instances(finding)
             }
             _ if covers_cause || finding.subject == *planned => true,
             (Kind::Node, Kind::HostVolume) => {
@@ -247,19 +273,35 @@ impl<'a> UnderWay<'a> {
             .any(|work| work.foretold.is_none() && work.subject == *object)
     }
 
-    /// The nodes whose instances a finding on a plugin misses.
-    fn nodes_lacking(&self, finding: &Finding) -> Vec<&'a Ref> {
-        let role = match (finding.code, self.state.plugins.get(&finding.subject)) {
-            (Code::ControllerDown, Some(plugin)) => &plugin.controllers,
-            (Code::NodePluginDown, Some(plugin)) => &plugin.nodes,
-            _ => return Vec::new(),
-        };
+    /// The role that a finding on a plugin is about.
+    fn role_of(&self, finding: &Finding) -> Option<&'a RoleReport> {
+        let plugin = self.state.plugins.get(&finding.subject)?;
+        match finding.code {
+            Code::ControllerDown => Some(&plugin.controllers),
+            Code::NodePluginDown => Some(&plugin.nodes),
+            _ => None,
+        }
+    }
+
+    /// The instances that a finding on a plugin misses.
+    fn lacking(&self, finding: &Finding) -> impl Iterator<Item = &'a Instance> {
         // An instance that is stopping is no longer expected. One that went down with its node is missed all the same.
-        let is_down = |node: &Ref| self.state.facts.node(node).is_some_and(|it| !it.is_ready());
-        role.instances
-            .iter()
-            .filter(|it| !role.serves(it.node()) && (it.expected || is_down(it.node())))
-            .map(|it| it.node())
-            .collect()
+        let facts = &self.state.facts;
+        let is_down = move |node: &Ref| facts.node(node).is_some_and(|it| !it.is_ready());
+        self.role_of(finding).into_iter().flat_map(move |role| {
+            let instances = role.instances.iter();
+            instances
+                .filter(move |it| !role.serves(it.node()) && (it.expected || is_down(it.node())))
+        })
+    }
+
+    /// Whether the plugin also lacks instances that have no node, because Nomad could not place them.
+    fn has_unplaced_instances(&self, finding: &Finding) -> bool {
+        let counted = self
+            .lacking(finding)
+            .filter(|it| it.expected || !it.per_node);
+        let nodes: BTreeSet<_> = counted.map(Instance::node).collect();
+        self.role_of(finding)
+            .is_some_and(|role| role.healthy + nodes.len() < role.expected)
     }
 }

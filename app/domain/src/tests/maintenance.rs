@@ -113,6 +113,10 @@ fn a_drain_mutes_a_job_with_nowhere_to_go_until_the_node_is_enabled() {
         "the plugin fails elsewhere": s.announce(&drain("n0"), 600).empty_n0().fail("a1", 500)
             => "alerts node-plugin-down; mutes nothing",
         "its volume goes": s.announce(&drain("n0"), 600).empty_n0().deregister("db") => "alerts volume-missing; mutes nothing",
+        "the node goes down": s.announce(&drain("n0"), 600).empty_n0().node_down("n0", 400)
+            => "alerts placement-blocked; mutes nothing",
+        "it reboots as planned": s.announce(&drain("n0"), 600).empty_n0().node_down("n0", 400).work_on(node("n0"))
+            => "alerts nothing; mutes placement-blocked",
         "unread claims": s.announce(&drain("n0"), 600).empty_n0().writer("web", "n1").hide_claims("web")
             => "alerts nothing; mutes placement-blocked | verdict unknown",
     );
@@ -133,10 +137,38 @@ fn a_drain_mutes_a_job_that_stays_with_its_host_volume() {
         "unannounced": s.with(empty) => "alerts host-volume-unavailable; mutes nothing",
         "announced": s.announce(&drain("n0"), 600).with(empty) => "alerts nothing; mutes host-volume-unavailable | verdict healthy",
         "the node goes down": s.announce(&drain("n0"), 600).with(empty).node_down("n0", 400) => "alerts node-down; mutes nothing",
+        "its volume goes": s.announce(&drain("n0"), 600).with(empty).node("n0").host_volumes.clear()
+            => "alerts host-volume-unavailable; mutes nothing",
         "as planned": s.announce(&drain("n0"), 600).with(empty).node_down("n0", 400).work_on(node("n0"))
             => "alerts nothing; mutes node-down, host-volume-unavailable | verdict healthy",
         "work on the node alone": s.with(empty).work_on(node("n0")) => "alerts nothing; mutes host-volume-unavailable",
         "work on another node": s.with(empty).work_on(node("n1")) => "alerts host-volume-unavailable; mutes nothing",
+    );
+}
+
+#[test]
+fn work_on_a_node_does_not_hide_that_a_job_has_lost_its_other_allocations() {
+    let mut scene = Scene::new(&["n0", "n1"]);
+    scene
+        .unlist_plugin()
+        .offer("n0", "data[0]")
+        .offer("n1", "data[1]")
+        .host_job("pg", "data");
+    scene.group("pg").count = 2;
+    scene.group("pg").host_volumes[0].per_alloc = true;
+    for index in 0..2 {
+        let id = scene.place("pg", &format!("n{index}"));
+        scene.alloc(&id).name = format!("pg.main[{index}]").into();
+        scene.event(&id, "Started", 8_000);
+    }
+    scene.announce(&drain("n0"), 600).work_on(node("n0"));
+    scene
+        .end("a0", 500)
+        .drained("n0", 500)
+        .refuse_host("pg", 500);
+    cases!(s = scene, outline(&s);
+        "the other runs": () => "alerts nothing; mutes host-volume-unavailable",
+        "the other fails": s.fail("a1", 400) => "alerts host-volume-unavailable; mutes nothing",
     );
 }
 
@@ -185,6 +217,8 @@ fn a_mute_set_in_advance_covers_outages_of_its_subject_in_its_time() {
         "one of two nodes": s.fail("a0", 500).work_on(node("n1")) => "alerts node-plugin-down; mutes nothing",
         "both nodes": s.fail("a0", 500).work_on(node("n0")).work_on(node("n1"))
             => "alerts nothing; mutes node-plugin-down, consumer-without-plugin, volume-without-plugin",
+        "others cannot be placed": s.work_on(node("n1")).job("nodes").queued.insert("main".into(), 2)
+            => "alerts node-plugin-down; mutes nothing",
         "a volume of it": s.fail("a0", 500).work_on(volume("db")) => "alerts node-plugin-down; mutes nothing",
         "stale facts": s.work_on(disk()).go_stale() => "alerts nothing; mutes node-plugin-down | verdict unknown",
     );
