@@ -42,7 +42,7 @@ pub struct Alert {
     pub since: Timestamp,
     /// The other findings of the cause's code that this alert covers.
     pub likewise: Vec<String>,
-    /// The namespaces that the incident hurts.
+    /// The namespaces that the incident has hurt so far, so that each also hears of its end.
     #[serde(default)]
     pub namespaces: BTreeSet<Name>,
 }
@@ -161,6 +161,7 @@ impl Alert {
             code: self.code,
             subject: self.subject.clone(),
             since: self.since,
+            namespaces: self.namespaces.clone(),
             ..update
         }
     }

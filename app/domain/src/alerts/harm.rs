@@ -130,13 +130,19 @@ fn by_namespace<'a>(
 }
 
 /// A related object is often only a clue, such as a volume of the same name elsewhere, and its team
-/// must not be paged. But one finding stands for all who use a host volume or a file system.
+/// must not be paged. But one finding stands for all who use a host volume or a file system, and a
+/// dead node's finding is the only one on its host volumes.
 fn namespaces_hurt_by(finding: &Finding) -> BTreeSet<&Name> {
-    if finding.code == Code::VolumeFilling || finding.subject.kind == Kind::HostVolume {
-        finding.touches().flat_map(|it| &it.namespace).collect()
-    } else {
-        finding.subject.namespace.iter().collect()
-    }
+    let is_shared = finding.code == Code::VolumeFilling || finding.subject.kind == Kind::HostVolume;
+    let is_hurt = |object: &&Ref| match finding.code {
+        Code::NodeDown => matches!(object.kind, Kind::HostVolume | Kind::Job),
+        _ => is_shared || **object == finding.subject,
+    };
+    finding
+        .touches()
+        .filter(is_hurt)
+        .flat_map(|it| &it.namespace)
+        .collect()
 }
 
 /// The plugin of the volumes that the findings touch. `None` if they have none, or several.

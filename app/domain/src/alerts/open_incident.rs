@@ -195,7 +195,9 @@ impl OpenIncident {
     /// Notes that `last_alert` describes that cause.
     pub fn note_alerted(&mut self, cause: &Cause, problems: &Problems) {
         self.harms.note_alerted(cause, problems.report);
-        self.last_alert.namespaces = self.harms.by_namespace.keys().cloned().collect();
+        self.last_alert
+            .namespaces
+            .extend(self.harms.by_namespace.keys().cloned());
         self.alerted = Alerted(
             cause.roots().map(problem_key).collect(),
             cause.findings().count(),
@@ -252,10 +254,6 @@ impl OpenIncident {
         self.incident.causes = self.present_root_causes(problems);
         let causes = self.own_causes(problems);
         self.harms.update(&causes, problems);
-        // The message that clears the incident is made from this one, and is for all who were hurt.
-        self.last_alert
-            .namespaces
-            .extend(self.harms.by_namespace.keys().cloned());
         for cause in &causes {
             if now.duration_since(self.roots[&cause.root.trouble_id].seen_first) >= SETTLING {
                 self.record(cause);
@@ -394,6 +392,11 @@ impl OpenIncident {
             .any(|it| self.alerted.names(it))
         {
             return Some((Event::Changed, delay));
+        }
+        // A receiver that routes by namespace must hear of each. Those of one minute share a message.
+        let mut hurt = self.harms.by_namespace.keys();
+        if hurt.any(|it| !self.last_alert.namespaces.contains(it)) {
+            return Some((Event::Changed, JOIN_WINDOW));
         }
         None
     }

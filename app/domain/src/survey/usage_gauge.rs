@@ -1,7 +1,7 @@
 //! The use of space and inodes of one CSI volume, or of one file system under host volumes:
 //! the last reading, the readings before it, and a forecast.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::forecast;
@@ -14,6 +14,8 @@ use crate::table::HashMap;
 /// With the node's ID, this stands in for the namespace in the key of a file system's gauge. Nomad
 /// allows no colon in a real one.
 pub(super) const FILE_SYSTEM_PREFIX: &str = ":on:";
+/// Readings that are no further apart than this show one file system with about the same use.
+const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UsageGauge {
@@ -130,7 +132,7 @@ impl UsageGauge {
         let size = |it: &Reading| (it.bytes_total >> 20, it.inodes.map(|(_, total)| total));
         let is_same_export = ours.server.is_some()
             && (&ours.server, size(ours)) == (&theirs.server, size(theirs))
-            && ours.bytes_used.abs_diff(theirs.bytes_used) <= ours.bytes_total / 200;
+            && have_same_use(ours, theirs);
         // A device's name passes to the next disk that is attached, so the size must match too.
         let is_same_device = ours.is_shared
             && theirs.is_shared
@@ -180,10 +182,14 @@ pub(super) fn number_file_systems<'a>(gauges: impl Iterator<Item = &'a UsageGaug
     for (position, gauge) in gauges.enumerate() {
         let size = gauge.reading.bytes_total >> 20;
         let alike = firsts.entry((gauge.origin(), size)).or_default();
-        // A folder that is no longer mounted keeps its old figures, so folders match by size alone.
         let first = alike.iter().find(|(_, other)| {
-            gauge.reading.is_shared && other.reading.is_shared
-                || gauge.is_same_file_system_as(other)
+            if !gauge.reading.is_shared || !other.reading.is_shared {
+                return gauge.is_same_file_system_as(other);
+            }
+            // Only their use tells folders with equal quotas apart. A folder that is no longer
+            // mounted keeps its old figures, so use counts only if both were just measured.
+            let apart = gauge.measured_at.duration_since(other.measured_at).abs();
+            apart > SAME_MOMENT || have_same_use(&gauge.reading, &other.reading)
         });
         match first {
             Some((number, _)) => numbers.push(*number),
@@ -194,6 +200,10 @@ pub(super) fn number_file_systems<'a>(gauges: impl Iterator<Item = &'a UsageGaug
         }
     }
     numbers
+}
+
+fn have_same_use(one: &Reading, other: &Reading) -> bool {
+    one.bytes_used.abs_diff(other.bytes_used) <= one.bytes_total / 200
 }
 
 fn differ_by_a_percent(old: &Reading, new: &Reading) -> bool {

@@ -68,6 +68,12 @@ fn a_team_joins_and_leaves_an_incident_that_goes_on() {
     assert!(teams(&watch).contains("zebra"), "an end must last first");
     watch.until(300);
     assert_eq!(teams(&watch), "default, late, platform");
+    let told: Vec<_> = watch
+        .messages
+        .iter()
+        .map(|it| joined(&it.namespaces))
+        .collect();
+    assert_eq!(told, ["default, zebra", "default, late, zebra"]);
 
     watch.set("a0", true, 300);
     watch.set("a1", true, 450);
@@ -76,6 +82,16 @@ fn a_team_joins_and_leaves_an_incident_that_goes_on() {
         joined(&watch.messages.last().unwrap().namespaces),
         "default, late, zebra"
     );
+}
+
+#[test]
+fn a_team_is_told_when_the_node_of_its_host_volume_dies() {
+    let mut watch = Watch::new();
+    (watch.scene, watch.memory) = (Scene::new(&["n0", "n1"]), Memory::default());
+    watch.scene.unlist_plugin().dynamic("n0", "archive");
+    watch.scene.node_down("n0", 900);
+    watch.until(200);
+    assert_eq!(teams(&watch), "default, platform");
 }
 
 #[test]
@@ -123,9 +139,13 @@ impl Measured {
 
     /// `db` grows by that many MiB an hour, for ten hours.
     fn grow(&mut self, hourly: u64) -> &mut Self {
+        self.grow_until(hourly, 0)
+    }
+
+    fn grow_until(&mut self, hourly: u64, hours_ago: i64) -> &mut Self {
         for hour in 0..=10 {
             self.read(
-                3_600 * (10 - hour),
+                3_600 * (10 + hours_ago - hour),
                 &[reading("a2", "db", 10 + hourly * hour as u64)],
             );
         }
@@ -183,6 +203,7 @@ fn bytes_count_each_disk_and_file_system_once_and_what_is_unknown_is_not_zero() 
         "two disks": s.read(0, &[reading("a2", "db", 30), reading("a3", "web", 30)]) => "size 200 (0), used 60 (0)",
         "two folders": s.read(0, &folders) => "size ? (2), used 30 (0)",
         "folders with sizes": s.read(0, &folders).scene.size("db", 45).size("web", 5) => "size 50 (0), used 30 (0)",
+        "folders with equal quotas": s.read(0, &[folder("a2", "db", 30), folder("a3", "web", 5)]) => "size ? (2), used 35 (0)",
         "a folder measured long ago": s.read(900, &folders).read(0, &[folder("a3", "web", 40)]) => "size ? (2), used 40 (0)",
         "two names for a disk": s.scene.twin("copy").size("db", 45).size("copy", 45) => "size 45 (1), used ? (3)",
     );
@@ -190,6 +211,7 @@ fn bytes_count_each_disk_and_file_system_once_and_what_is_unknown_is_not_zero() 
         "one reading": s.read(0, &folders) => "?",
         "steady": s.grow(0) => "0",
         "growing": s.grow(1) => "24",
+        "no longer measured": s.grow_until(1, 25) => "?",
     );
 }
 
@@ -211,6 +233,8 @@ fn volumes_are_counted_as_idle_filling_or_without_a_snapshot_only_where_that_is_
         "nearly full": s.read(0, &[reading("a2", "db", 90)]) => "2 0 1 ?",
         "steady": s.grow(0) => "2 0 0 ?",
         "full in days": s.grow(1) => "2 0 1 ?",
+        "it grew, and is no longer measured": s.grow_until(1, 25) => "2 0 ? ?",
+        "it was steady, and is no longer measured": s.grow_until(0, 25) => "2 0 ? ?",
         "a recent snapshot": with_snapshots(&mut s, 6) => "2 0 ? 1",
         "an old snapshot": with_snapshots(&mut s, 8) => "2 0 ? 2",
         "stale": s.scene.go_stale() => "? ? ? ?",
