@@ -53,6 +53,14 @@ test("the demo has host volumes of both kinds, a sticky claim, and a job that le
   await expect(region(page, "Sticky claims")).toContainText("in use");
 });
 
+test("the demo has volume snapshots, and each team's figures", async ({ page, lab }) => {
+  await lab.csiwatch("demo");
+  await open(page, `${lab.url}/volumes/default/grafana`);
+  await expect(page.getByRole("table", { name: "Volume snapshots" }).getByRole("row")).toHaveCount(4);
+  await open(page, `${lab.url}/namespaces`);
+  await expect(row(page, "Namespaces", "default")).toContainText("MiB");
+});
+
 test("a log that cannot be read says so", async ({ page, incidents }) => {
   const [instance] = await incidents.allocations("efs-amd64");
   await page.goto(`${incidents.url}/logs/allocations/${instance.ID}`);

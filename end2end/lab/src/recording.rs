@@ -1,5 +1,5 @@
 //! The recording that `csiwatch demo` embeds: the five incidents, beside real disks that fill,
-//! work, break and are probed, and host volumes of which a job leaves one behind.
+//! work, break, are probed and get snapshots, and host volumes of which a job leaves one behind.
 
 use std::fs;
 use std::path::Path;
@@ -9,14 +9,15 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, Cluster, Csiwatch, FileSystem, HostVolume, Job, Options, PROBE_SECRET, Probe, Volume,
-    fill, incidents, text, wait_until,
+    Api, Capability, Cluster, Csiwatch, FileSystem, HostVolume, Job, Options, PROBE_SECRET, Probe,
+    Volume, fill, incidents, pluck, text, wait_until,
 };
 
 const CLIENTS: [&str; 2] = ["edge-1", "edge-2"];
 /// A forecast takes half an hour of growth.
 const MINUTES: u64 = 34;
 const MINUTE_OF_TROUBLE: u64 = MINUTES - 3;
+const MINUTES_BETWEEN_SNAPSHOTS: u64 = 12;
 /// The volume whose file system fails in the minute of trouble.
 const BROKEN: &str = "grafana";
 
@@ -53,13 +54,21 @@ pub fn record(folder: &Path) -> Result<()> {
         ..Options::default()
     })?;
     start_host_storage(&lab)?;
-    lab.run(&Job {
-        node_only: true,
-        mounts: Some(FileSystem::Ext4),
-        ..Job::plugin("lvm-nodes", "lvm", "node").on("^edge-")
-    })?;
-    for (job, volume, node, _) in DISKS {
+    lab.provider("lvm").offer(&[
+        Capability::Snapshot,
+        Capability::ListSnapshots,
+        Capability::Expand,
+    ])?;
+    lab.run(
+        &Job::plugin("lvm-nodes", "lvm", "node")
+            .on("^edge-")
+            .mounting(FileSystem::Ext4),
+    )?;
+    for (_, volume, _, _) in DISKS {
         lab.register(&Volume::new(volume, "lvm"))?;
+    }
+    lab.run(&Job::plugin("lvm-controller", "lvm", "controller").on("^edge-1"))?;
+    for (job, volume, node, _) in DISKS {
         lab.run(&Job {
             writes: true,
             ..Job::consumer(job, volume).on(node)
@@ -80,6 +89,10 @@ pub fn record(folder: &Path) -> Result<()> {
         }
         for (node, volume, percent) in HOST_DATA {
             fill(&lab.host_volume_path(node, volume)?, percent)?;
+        }
+        if minute % MINUTES_BETWEEN_SNAPSHOTS == 1 {
+            take_snapshot(api, "prometheus-data")?;
+            take_snapshot(api, BROKEN)?;
         }
         if minute == MINUTE_OF_TROUBLE {
             leave_data_behind(&lab)?;
@@ -144,6 +157,18 @@ fn leave_data_behind(lab: &Cluster) -> Result<()> {
         Ok(!lab.written_to_host_volume("edge-2", "orders")?.is_empty())
     })?;
     lab.set_eligibility("edge-1", "eligible")
+}
+
+fn take_snapshot(api: &Api, volume: &str) -> Result<()> {
+    let request = json!({"action": "snapshot-volume", "id": volume, "keep": 7, "every": "24h"});
+    let plan = api.call("POST", "/api/v1/plans", &request)?;
+    let path = format!("/api/v1/plans/{}", text(&plan["id"]));
+    let confirmation =
+        json!({"confirm": volume, "acknowledge": pluck(&plan["acknowledgements"], "code")});
+    api.call("POST", &format!("{path}/apply"), &confirmation)?;
+    wait_until("the snapshot", || {
+        Ok(api.get(&path)?["state"] == "succeeded")
+    })
 }
 
 fn add_note_to_past_incident(api: &Api) -> Result<()> {
