@@ -48,7 +48,7 @@ test("a pasted job is judged, stays in the form as text, and is not submitted", 
 
   await check(jobFile("pg-data"));
   await expect(page.locator("#verdict")).toHaveAttribute("data-tone", "healthy");
-  await expect(page.getByRole("article")).toHaveCount(0);
+  await expect(page.getByRole("article")).toHaveAccessibleName("writer-unfenced");
   expect((await lab.nomad("GET", "/v1/job/app")).status).toBe(404);
 });
 

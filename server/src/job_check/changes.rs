@@ -4,8 +4,8 @@
 use serde_json::{Value, json};
 
 const OF_JOB: [&str; 1] = ["Meta"];
-const OF_GROUP: [&str; 4] = ["Meta", "EphemeralDisk", "Networks", "Volumes"];
-const OF_TASK: [&str; 13] = [
+const OF_GROUP: [&str; 5] = ["Meta", "Consul", "EphemeralDisk", "Networks", "Volumes"];
+const OF_TASK: [&str; 14] = [
     "Driver",
     "User",
     "Config",
@@ -13,6 +13,7 @@ const OF_TASK: [&str; 13] = [
     "Meta",
     "Artifacts",
     "Vault",
+    "Consul",
     "Secrets",
     "Templates",
     "CSIPluginConfig",
@@ -26,12 +27,14 @@ pub fn replaces_allocations(job: &Value, group: &Value, running: &Value) -> bool
     let Some(old_group) = namesake(group, &running["TaskGroups"]) else {
         return true;
     };
+    let old_group = &without_additions(old_group.clone(), group);
     let tasks = items(&group["Tasks"]);
     let is_task_kept = |task: &Value| {
         namesake(task, &old_group["Tasks"]).is_some_and(|old| {
             agree_in(&OF_TASK, task, old)
                 && agree_in(&["Env", "File"], &task["Identity"], &old["Identity"])
                 && agree_in(&["Disabled"], &task["LogConfig"], &old["LogConfig"])
+                && renders_templates(task, group) == renders_templates(old, old_group)
         })
     };
     let is_kept = agree_in(&OF_JOB, job, running)
@@ -39,6 +42,53 @@ pub fn replaces_allocations(job: &Value, group: &Value, running: &Value) -> bool
         && tasks.len() == items(&old_group["Tasks"]).len()
         && tasks.iter().all(is_task_kept);
     !is_kept
+}
+
+/// Takes out what Nomad adds to a job when it is submitted: the tasks and ports of Consul Connect,
+/// and the identities for Vault and Consul.
+fn without_additions(mut running: Value, written: &Value) -> Value {
+    drop_added(
+        running.get_mut("Tasks"),
+        &written["Tasks"],
+        "Name",
+        &["connect-"],
+    );
+    if let Some(Value::Array(networks)) = running.get_mut("Networks") {
+        for (position, network) in networks.iter_mut().enumerate() {
+            let own = &written["Networks"][position]["DynamicPorts"];
+            drop_added(network.get_mut("DynamicPorts"), own, "Label", &["connect-"]);
+        }
+    }
+    if let Some(Value::Array(tasks)) = running.get_mut("Tasks") {
+        for task in tasks {
+            let own =
+                namesake(task, &written["Tasks"]).map_or(&Value::Null, |it| &it["Identities"]);
+            drop_added(
+                task.get_mut("Identities"),
+                own,
+                "Name",
+                &["vault_", "consul_"],
+            );
+        }
+    }
+    running
+}
+
+/// Removes the items whose `key` starts with one of the prefixes, unless the file has them too.
+fn drop_added(list: Option<&mut Value>, written: &Value, key: &str, prefixes: &[&str]) {
+    if let Some(Value::Array(list)) = list {
+        list.retain(|item| {
+            let name = item[key].as_str().unwrap_or_default();
+            !prefixes.iter().any(|it| name.starts_with(it))
+                || items(written).iter().any(|it| it[key] == name)
+        });
+    }
+}
+
+/// A task without a restart policy of its own has its group's.
+fn renders_templates(task: &Value, group: &Value) -> bool {
+    let [own, inherited] = [task, group].map(|it| it["RestartPolicy"]["RenderTemplates"].as_bool());
+    own.or(inherited).unwrap_or(false)
 }
 
 pub fn items(list: &Value) -> &[Value] {
@@ -101,6 +151,7 @@ fn default_of(field: &str) -> Value {
         "PropagationMode" => json!("private"),
         "HostNetwork" | "Cluster" => json!("default"),
         "ChangeMode" => json!("restart"),
+        "ChangeSignal" => json!("SIGHUP"),
         "Splay" => json!(5 * SECOND),
         "Perms" => json!("0644"),
         "LeftDelim" => json!("{{"),
@@ -148,6 +199,22 @@ mod tests {
             ),
             (json!({"Templates": [{}]}), json!({"Templates": null}), true),
             (json!({"Name": "b"}), json!({"Name": "a"}), true),
+            (
+                json!({"RestartPolicy": {"RenderTemplates": true}}),
+                json!({}),
+                true,
+            ),
+            (
+                json!({"Consul": {"Cluster": "b"}}),
+                json!({"Consul": {"Cluster": "default"}}),
+                true,
+            ),
+            (
+                json!({}),
+                json!({"Identities": [{"Name": "vault_default"}]}),
+                false,
+            ),
+            (json!({}), json!({"Identities": [{"Name": "aws"}]}), true),
         ] {
             let running = json!({"TaskGroups": [{"Tasks": [old]}]});
             let group = json!({"Tasks": [new]});

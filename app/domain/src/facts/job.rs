@@ -260,6 +260,11 @@ pub struct Constraint {
 }
 
 impl Constraint {
+    /// Whether it is on a version or an order. csiwatch does not evaluate those.
+    pub(crate) fn compares_order(&self) -> bool {
+        ["version", "semver", "<", "<=", ">", ">="].contains(&&*self.operator)
+    }
+
     /// The node attributes that it mentions, such as `${attr.cpu.arch}`.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
         [&self.attribute, &self.value]

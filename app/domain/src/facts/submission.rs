@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::allocation::Allocation;
-use super::job::{Job, Role};
+use super::job::{Group, Job, Role};
 use crate::names::PluginId;
 
 /// What a job's file says, reduced to what bears on storage.
@@ -35,6 +35,43 @@ pub struct Submission {
     pub stopped: Vec<Arc<Allocation>>,
     /// The plugins' instances that would get no successor.
     pub dropped: Vec<DroppedInstance>,
+}
+
+impl Submission {
+    /// Whether the group of the file has a constraint that Nomad's version of it lacks.
+    pub(crate) fn has_new_constraints(&self, group: &Group) -> bool {
+        let earlier = self.earlier.as_ref().and_then(|it| it.group(&group.name));
+        earlier.is_none_or(|old| {
+            group
+                .constraints
+                .iter()
+                .any(|it| !old.constraints.contains(it))
+        })
+    }
+
+    /// Whether Nomad already has this periodic or parameterized job, with the same tasks and nodes.
+    pub(crate) fn repeats_template(&self) -> bool {
+        let template = self
+            .earlier
+            .as_ref()
+            .filter(|it| it.template && !it.stopped);
+        let (Some(old), Some(new)) = (
+            template.and_then(|it| it.spec.as_ref()),
+            &self.file.job.spec,
+        ) else {
+            return false;
+        };
+        let is_kept = |group: &Group| {
+            !self.has_new_constraints(group)
+                && old.groups.iter().any(|it| {
+                    (&it.name, it.count, &it.on_disconnect)
+                        == (&group.name, group.count, &group.on_disconnect)
+                })
+        };
+        self.file.changed_groups.is_empty()
+            && (&old.datacenters, &old.pool) == (&new.datacenters, &new.pool)
+            && new.groups.iter().all(|it| is_kept(it))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -214,14 +214,23 @@ impl Facts {
             node.takes_work()
                 && !filled.contains(&node.id)
                 && self.may_run(job, group, node)
-                && group
-                    .volumes
-                    .iter()
-                    .all(|it| self.can_mount(node, &Key::new(&job.key.namespace, &it.source)))
+                && self.can_mount_all(node, job, group, 0)
         });
         vacant
             .count()
             .max(usize::from(filled.is_empty() && group.count > 0))
+    }
+
+    /// Whether the node can mount every CSI volume of the group's allocation with that number.
+    pub(crate) fn can_mount_all(
+        &self,
+        node: &Node,
+        job: &Job,
+        group: &Group,
+        index: usize,
+    ) -> bool {
+        let mut volumes = group.volumes.iter();
+        volumes.all(|it| self.can_mount(node, &Key::new(&job.key.namespace, it.id_for(index))))
     }
 
     fn can_mount(&self, node: &Node, volume: &Key) -> bool {

@@ -58,6 +58,23 @@ impl Draft {
         self
     }
 
+    /// Asks for that many allocations on distinct hosts, each with a volume of its own.
+    fn spread(&mut self, count: usize) -> &mut Self {
+        for index in 0..count {
+            let id = format!("free[{index}]");
+            self.cluster
+                .consumer(&id, AccessMode::SingleNodeWriter)
+                .purge(&id);
+        }
+        (self.request().per_alloc, self.group().count) = (true, count);
+        self.group().constraints.push(Constraint {
+            operator: "distinct_hosts".into(),
+            ..Constraint::default()
+        });
+        self.cluster.set_kernels(["6.1", "6.1"]);
+        self
+    }
+
     fn outline(&self) -> String {
         self.outline_for(&Access::Everything)
     }
@@ -94,6 +111,19 @@ impl Draft {
         )
     }
 }
+
+impl Scene {
+    /// Gives n0 and n1 those versions of the kernel.
+    fn set_kernels(&mut self, versions: [&str; 2]) -> &mut Self {
+        for (node, version) in ["n0", "n1"].into_iter().zip(versions) {
+            let attributes = self.facts.attributes.entry(node.into()).or_default();
+            attributes.insert(KERNEL.into(), version.into());
+        }
+        self
+    }
+}
+
+const KERNEL: &str = "${attr.kernel.version}";
 
 fn on_versions() -> Constraint {
     Constraint {
@@ -143,6 +173,10 @@ fn a_new_job_is_held_against_its_volumes_and_the_nodes() {
         "topology": d.cluster.volume("free").spec.topologies = vec![topology("zone=z")] => "down, placement-blocked | topology",
         "no node": d.keep_off("n0").keep_off("n1") => "down, placement-blocked | constraints",
         "no node with the plugin": d.keep_off("n0").cluster.fail_probe(Role::Node, "n1", 1) => "down, placement-blocked | healthy instance",
+        "a host for each": d.spread(2) => "healthy",
+        "too few hosts": d.spread(3) => "down, placement-blocked | 3 distinct hosts",
+        "too few with the plugin": d.spread(2).cluster.fail_probe(Role::Node, "n1", 1) => "down, placement-blocked | 2 distinct hosts",
+        "a letter short": d.request().source = "fre".into() => "down, volume-missing | If free was meant",
         "driver": d.file.unmountable.push(raw_exec) => "down, driver-cannot-mount | raw_exec",
         "unfenced": d.group().on_disconnect = Some(OnDisconnect::default()) => "healthy, writer-unfenced",
         "periodic": {
@@ -185,6 +219,33 @@ fn a_running_job_is_not_in_its_own_way() {
 }
 
 #[test]
+fn a_constraint_on_a_version_is_known_to_be_met_only_by_nodes_like_one_that_has_met_it() {
+    let mut cluster = Scene::usual();
+    cluster.alloc("a2").name = "db.main[0]".into();
+    cluster.group("db").constraints.push(Constraint {
+        attribute: KERNEL.into(),
+        ..on_versions()
+    });
+    cluster.alloc("a2").group = Some(cluster.group("db").clone().into());
+    cluster.set_kernels(["6.1", "5.4"]);
+    cases!(d = Draft::of(&cluster, "db").with_modes(), d.outline();
+        "a new image": d.change_tasks() => "healthy",
+        "only another kernel is left": d.change_tasks().cluster.make_ineligible("n0") => "unknown | constraint",
+        "the same kernel is left": d.change_tasks().cluster.make_ineligible("n0").set_kernels(["6.1", "6.1"]) => "healthy",
+        "only another has the plugin": d.change_tasks().cluster.fail_probe(Role::Node, "n0", 0) => "unknown | constraint",
+    );
+    cluster.end("a2", 99).release("a2").collect("a2");
+    cluster
+        .set_job_kind("db", JobKind::Batch)
+        .job("db")
+        .template = true;
+    cases!(d = Draft::of(&cluster, "db").with_modes(), d.outline();
+        "periodic, and unchanged": () => "healthy",
+        "periodic, with a new image": d.change_tasks() => "unknown | constraint",
+    );
+}
+
+#[test]
 fn a_job_is_kept_at_its_host_volume() {
     let cluster = Scene::with_host_volumes();
     cases!(d = Draft::of(&cluster, "pg"), d.outline();
@@ -219,6 +280,10 @@ fn a_plugins_job_must_not_strand_its_volumes() {
         "unchanged": () => "healthy",
         "a new image": d.change_tasks() => "healthy",
         "another ID": d.change_tasks().group().plugins[0].plugin = "disk2".into() => "down, plugin-dropped | in place of disk | consumer-without-plugin",
+        "another ID while it is down": {
+            d.cluster.fail("a0", 99).fail("a1", 99);
+            d.change_tasks().group().plugins[0].plugin = "disk2".into();
+        } => "down, plugin-dropped | in place of disk",
         "off a node in use": d.keep_off("n0") => "down, plugin-dropped | in use on n0",
         "off an idle node": d.keep_off("n1") => "healthy",
         "FUSE": d.change_tasks().cluster.mount("a2").fs_type = "fuse.s3fs".into() => "down, fuse-mounts-killed | a2 of db",

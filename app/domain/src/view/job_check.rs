@@ -1,5 +1,6 @@
 //! Judges a job's file by running the rules on the cluster as it would be with the job submitted.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
@@ -12,7 +13,7 @@ use crate::diagnosis::{Finding, Flag, rule_for};
 use crate::facts::{Facts, Gap, Group, Job, JobFile, Scope, Source, Submission};
 use crate::health::Health;
 use crate::memory::Memory;
-use crate::names::{Key, Kind, Ref};
+use crate::names::{Key, Kind, NodeId, Ref};
 use crate::report::{Report, derive};
 use crate::text::Sentence;
 
@@ -154,7 +155,9 @@ fn foreseen(job: &Ref, submission: &Submission, present: &Report, future: &Repor
     for finding in future.findings.iter().filter(|it| it.subject == *job) {
         let rule = rule_for(finding.code);
         let is_new_advice = rule.is_advice() && present.findings.get(&finding.id).is_none();
-        let is_noise = runs_as_it_is && finding.severity == Severity::Info && !is_new_advice;
+        // A periodic job has no findings between its runs, so all advice on it would seem new.
+        let is_known = runs_as_it_is && !is_new_advice || submission.repeats_template();
+        let is_noise = is_known && finding.severity == Severity::Info;
         if !is_noise && (FORESEEABLE.contains(&finding.code) || rule.has(Flag::OnlyForJobFiles)) {
             kept.push(finding.clone());
         }
@@ -258,14 +261,11 @@ fn doubts(
     }
     for group in submission.file.job.groups() {
         // A new constraint can rule out the nodes on which the group runs now.
-        let earlier = submission
-            .earlier
-            .as_ref()
-            .and_then(|it| it.group(&group.name));
-        let has_new_constraints =
-            group.count > 0 && earlier.is_some_and(|it| it.constraints != group.constraints);
-        if (report.running < report.wanted || has_new_constraints)
-            && has_unjudged_constraint(&future.facts, submission, group)
+        let needs_a_node = report.running < report.wanted || submission.has_new_constraints(group);
+        if needs_a_node
+            && group.count > 0
+            && !submission.repeats_template()
+            && has_unjudged_constraint(&future.facts, &present.facts, &submission.file.job, group)
         {
             let text = "Group {} has a constraint that csiwatch cannot work out, such as one on a version.";
             doubts.push(say!(text, &group.name));
@@ -274,29 +274,54 @@ fn doubts(
     doubts
 }
 
-/// Whether no node is known to fit the group, while some may.
-fn has_unjudged_constraint(facts: &Facts, submission: &Submission, group: &Group) -> bool {
-    let job = &submission.file.job;
-    let earlier = submission
-        .earlier
-        .as_ref()
-        .and_then(|it| it.group(&group.name));
-    let mut unproven = group.clone();
-    // A constraint that spreads allocations rules no node out for the first of them, and one
-    // that the running version has is met where that runs.
-    let has_run = facts
-        .allocations
-        .values()
-        .any(|it| it.job == job.key && it.group_name == group.name);
-    unproven.constraints.retain(|constraint| {
-        let is_proven = has_run && earlier.is_some_and(|it| it.constraints.contains(constraint));
-        !is_proven && !constraint.operator.starts_with("distinct_")
-    });
-    let open = facts.nodes.values().filter(|node| node.takes_work());
-    let verdicts: Vec<_> = open
-        .map(|node| facts.admits(job, &unproven, node, None))
-        .collect();
-    verdicts.contains(&None) && !verdicts.contains(&Some(true))
+/// Whether an allocation of the group has no node that is known to fit it, while some may.
+fn has_unjudged_constraint(future: &Facts, present: &Facts, job: &Job, group: &Group) -> bool {
+    // A constraint that spreads allocations rules no node out for the first of them.
+    let mut group = group.clone();
+    group
+        .constraints
+        .retain(|it| !it.operator.starts_with("distinct_"));
+    let mut may_fit = Vec::new();
+    for node in future.nodes.values().filter(|node| node.takes_work()) {
+        let verdict = future.admits(job, &group, node, None);
+        if verdict != Some(false) {
+            may_fit.push((node, verdict.is_some()));
+        }
+    }
+    for fitted in nodes_that_fitted(present, job, &group) {
+        for (node, is_known) in &mut may_fit {
+            *is_known = *is_known || future.admits(job, &group, node, Some(fitted)) == Some(true);
+        }
+    }
+    let is_per_alloc = group.volumes.iter().any(|it| it.per_alloc);
+    (0..if is_per_alloc { group.count } else { 1 }).any(|index| {
+        let mut usable = may_fit
+            .iter()
+            .filter(|(node, _)| future.can_mount_all(node, job, &group, index))
+            .peekable();
+        usable.peek().is_some() && usable.all(|(_, is_known)| !is_known)
+    })
+}
+
+/// The nodes on which Nomad has placed the group under the same constraints on versions and orders.
+fn nodes_that_fitted<'a>(facts: &'a Facts, job: &Job, group: &Group) -> BTreeSet<&'a NodeId> {
+    let mut nodes = BTreeSet::new();
+    for alloc in facts.allocations.values() {
+        let mut needed = group.constraints.iter().filter(|it| it.compares_order());
+        if alloc.group_name == group.name
+            && facts
+                .jobs
+                .get(&alloc.job)
+                .is_some_and(|it| it.family() == job.key)
+            && alloc
+                .group
+                .as_ref()
+                .is_some_and(|had| needed.all(|it| had.constraints.contains(it)))
+        {
+            nodes.insert(&alloc.node);
+        }
+    }
+    nodes
 }
 
 /// The present report, with only what the job would use.

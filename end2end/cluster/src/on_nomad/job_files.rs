@@ -174,6 +174,33 @@ fn variables_reach_nomad_or_the_check_says_that_they_cannot() -> Result<()> {
 }
 
 #[test]
+fn a_periodic_job_with_a_sidecar_is_quiet_while_it_is_unchanged() -> Result<()> {
+    let env = with_free_volume()?;
+    let mesh = "network {\nmode = \"bridge\"\n}\nservice {\nname = \"app\"\nport = 80\nconnect {\nsidecar_service {}\n}\n}";
+    let periodic = "type = \"batch\"\nperiodic {\ncron = \"@yearly\"\n}\ngroup";
+    let on_version =
+        "constraint {\nattribute = \"${attr.nomad.version}\"\nsemver = \">= 1.0.0\"\n}";
+    let hcl = consumer("free")
+        .replace("  group", periodic)
+        .replace("# group", &format!("{mesh}\n{on_version}"));
+    expect(&env, &hcl, &[], 3, &["constraint"])?;
+    env.run_nomad(&format!(
+        "nomad job run -detach {}",
+        write(&env, "run.nomad", &hcl)?
+    ))?;
+    env.get_until("jobs/default/app", |job| job["version"] == 0)?;
+    assert_eq!(expect(&env, &hcl, &[], 0, &[])?.trim().lines().count(), 1);
+    expect(
+        &env,
+        &hcl.replace("/bin/true", "/bin/false"),
+        &[],
+        3,
+        &["constraint"],
+    )?;
+    Ok(())
+}
+
+#[test]
 fn a_running_job_is_quiet_until_it_is_changed_for_the_worse() -> Result<()> {
     let env = with_free_volume()?;
     let hcl = consumer("free");

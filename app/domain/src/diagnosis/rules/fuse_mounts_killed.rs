@@ -11,7 +11,7 @@ use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::Role;
 use crate::names::Ref;
 use crate::state::{ClaimReport, VolumeReport};
-use crate::text::{Sentence, count};
+use crate::text::Sentence;
 
 pub const RULE: Rule = Rule {
     code: Code::FuseMountsKilled,
@@ -65,13 +65,12 @@ fn check(context: &Context) -> Vec<Finding> {
 
     let this = Ref::job(&submission.file.job.key);
     let text = if is_certain {
-        "Job {} would restart {}, and so kill {} that FUSE serves, under {}."
+        "Job {} would restart {}, and so kill the FUSE mounts of {}."
     } else {
-        "Job {} would restart {}. No probe tells whether FUSE serves {} of it, which would then die under {}."
+        "Job {} would restart {}. No probe tells whether FUSE serves the mounts of {}, which would then die."
     };
     let jobs = Ref::by_name(hit.iter().filter_map(|(_, claim)| claim.job.as_ref()));
-    let mounts = Sentence::detail_of(&first.plugin, &count(hit.len(), "mount"));
-    let summary = say!(text, &this, &first.plugin, mounts, Sentence::list(jobs));
+    let summary = say!(text, &this, &first.plugin, Sentence::list(jobs));
 
     let mut evidence = Vec::new();
     for (claims, how) in [

@@ -1,6 +1,6 @@
 //! `plugin-dropped`: a job's file would take away instances that a plugin's volumes need.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
@@ -11,7 +11,7 @@ use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{Job, Role};
 use crate::names::Ref;
 use crate::state::PluginReport;
-use crate::text::{Sentence, count};
+use crate::text::Sentence;
 
 pub const RULE: Rule = Rule {
     code: Code::PluginDropped,
@@ -36,6 +36,12 @@ fn check(context: &Context) -> Vec<Finding> {
             .push(instance.allocation.node_ref());
     }
 
+    // A plugin's job is often edited while it is down, and then it has no instance to drop.
+    if let Some(earlier) = &submission.earlier {
+        for role in roles_of(earlier).difference(&roles_of(&submission.file.job)) {
+            nodes_by_role.entry(role.clone()).or_default();
+        }
+    }
     let mut losses = Vec::new();
     for ((plugin, role), nodes) in &nodes_by_role {
         if let Some(plugin) = context.state.plugins.get(plugin)
@@ -69,6 +75,19 @@ fn check(context: &Context) -> Vec<Finding> {
     ]
 }
 
+/// Each plugin that the job declares, with each role that it plays for it.
+fn roles_of(job: &Job) -> BTreeSet<(Ref, Role)> {
+    let mut roles = BTreeSet::new();
+    for task in job.groups().iter().flat_map(|group| &group.plugins) {
+        for role in [Role::Controller, Role::Node] {
+            if task.serves.covers(role) {
+                roles.insert((Ref::plugin(&task.plugin), role));
+            }
+        }
+    }
+    roles
+}
+
 /// What the plugin would be left without, unless other instances make up for those on `nodes`.
 fn loss(
     context: &Context,
@@ -81,12 +100,10 @@ fn loss(
     }
     let left = plugin.role(role);
     if left.serving().next().is_none() {
-        // The count is marked, because it covers every namespace.
-        let volumes = Sentence::detail_of(&plugin.this, &count(plugin.volumes, "volume"));
+        // The volumes are not counted, because they are of every namespace.
         let what = say!(
-            "{}, which has {}, without a {} instance",
+            "the volumes of {} without a {} instance",
             &plugin.this,
-            volumes,
             role.to_string()
         );
         return Some((Severity::critical_if(left.essential), what));

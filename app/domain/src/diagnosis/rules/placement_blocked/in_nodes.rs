@@ -72,6 +72,39 @@ pub fn obstacle<'a>(
     None
 }
 
+/// The obstacle of a job's file whose allocations each have a node, but must not share one. In a job that has been
+/// submitted, the first allocations rule their nodes out for the rest.
+pub fn too_few_hosts<'a>(context: &Context, job: &Job, group: &Group) -> Option<Obstacle<'a>> {
+    let facts = context.index.facts;
+    facts.submission_of(&job.key)?;
+    let is_spread = group
+        .constraints
+        .iter()
+        .any(|it| it.operator == "distinct_hosts" && it.value != "false");
+    if !is_spread || job.kind.runs_per_node() {
+        return None;
+    }
+    let own = context.index.allocations_of(&job.key).iter();
+    let placed = own
+        .filter(|it| it.is_placed() && it.group_name == group.name)
+        .count();
+    let free = facts.nodes.values().filter(|node| {
+        node.takes_work()
+            && facts.admits(job, group, node, None) != Some(false)
+            && (0..group.count).any(|index| facts.can_mount_all(node, job, group, index))
+    });
+    if placed + free.count() >= group.count {
+        return None;
+    }
+    let text = "group {} wants {} distinct hosts, and fewer nodes can mount its volumes";
+    let advice =
+        Remedy::advice("Lower its count, or run the plugin on more nodes that it may run on.");
+    Some(
+        Obstacle::of_plugin(say!(text, &group.name, group.count.to_string()), None)
+            .fallback_remedies([advice]),
+    )
+}
+
 /// The topology that the node plugin last reported, even if its instance has gone since.
 fn topology_of<'a: 'n, 'n>(
     context: &Context<'a>,

@@ -181,10 +181,17 @@ fn present_obstacle<'a>(context: &'a Context, job: &JobReport) -> Option<Obstacl
             return Some(obstacle);
         }
     }
-    waiting.iter().find_map(|(group, requests)| {
-        let volumes = requests.iter().map(|(volume, _)| volume);
-        in_nodes::obstacle(context, facts, group, &context.state.volumes.pick(volumes))
-    })
+    for (group, requests) in &waiting {
+        let volumes = context
+            .state
+            .volumes
+            .pick(requests.iter().map(|(volume, _)| volume));
+        if let Some(obstacle) = in_nodes::obstacle(context, facts, group, &volumes) {
+            return Some(obstacle);
+        }
+    }
+    let mut groups = facts.groups().iter();
+    groups.find_map(|group| in_nodes::too_few_hosts(context, facts, group))
 }
 
 /// Without `per_alloc` every allocation of a group asks for the same volumes, so one entry stands for all.

@@ -19,7 +19,7 @@ pub fn edits_if_misspelt(name: &str, other: &str) -> Option<usize> {
     }
     let [a, b] = [name, other].map(|name| name.to_lowercase().replace('_', "-"));
     let edits = strsim::osa_distance(&a, &b);
-    if edits > (a.len() / 4).min(2) {
+    if edits > (a.len().max(b.len()) / 4).min(2) {
         return None;
     }
     Some(edits)
