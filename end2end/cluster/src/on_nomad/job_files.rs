@@ -168,8 +168,8 @@ fn variables_reach_nomad_or_the_check_says_that_they_cannot() -> Result<()> {
         let file = write(&env, "values.hcl", values)?;
         expect(&env, &job, &["--var-file", &file], 3, &[words])?;
     }
-    let unclosed = job.trim_end().trim_end_matches('}');
-    expect(&env, unclosed, &["--var", "source=free"], 3, &[":4,"])?;
+    let broken = job.replace("# group", "nonsense = 1");
+    expect(&env, &broken, &["--var", "source=free"], 3, &[":13,"])?;
     Ok(())
 }
 

@@ -118,8 +118,14 @@ fn each_kind_of_broken_mount_is_found_beside_one_that_hangs_and_is_cured() -> Re
     lab.host("n1").signal_fuse("hung", Signal::CONT)?;
     let missing = env.await_finding("mount-missing", "lost mount")?;
     assert_mentions(&missing["summary"], &["still has the disk"]);
-    let mut repairs =
-        vec![env.start_action("replace-allocation", allocation_to_replace(&missing))?];
+    // One at a time, because the next one's release could unmount under a task that is still stopping.
+    let repair = |finding: &Value| -> Result<()> {
+        let plan = env.start_action("replace-allocation", allocation_to_replace(finding))?;
+        let run = env.await_outcome(&plan, &[])?;
+        assert_eq!(run["state"], "succeeded", "{run}");
+        Ok(())
+    };
+    repair(&missing)?;
     for (volume, words) in [
         ("ext4", "e2fsck -fn /dev/loop"),
         ("xfs", "xfs_repair -n /dev/loop"),
@@ -127,11 +133,7 @@ fn each_kind_of_broken_mount_is_found_beside_one_that_hangs_and_is_cured() -> Re
     ] {
         let broken = env.await_finding("mount-broken", volume)?;
         assert_mentions(&broken, &[words]);
-        repairs.push(env.start_action("replace-allocation", allocation_to_replace(&broken))?);
-    }
-    for repair in repairs {
-        let run = env.await_outcome(&repair, &[])?;
-        assert_eq!(run["state"], "succeeded", "{run}");
+        repair(&broken)?;
     }
     // The new mount works, and the disk remembers its error.
     await_mount_state(&env, "ext4", "ok")?;
@@ -178,8 +180,10 @@ fn a_process_on_a_lost_node_blocks_by_name_and_a_clean_host_needs_no_vouching() 
         ("force-deregister-volume", "db"),
         ("purge-job", "db"),
     ] {
+        let plan = env.plan(action, id)?;
+        assert_eq!(plan["allowed"], false, "{plan}\n{}", json!(env.findings()?));
         assert_mentions(
-            env.blockers_text(action, id)?,
+            &plan["blockers"],
             &[
                 "still-mounted",
                 &format!("process {pid} (sh)"),
@@ -441,13 +445,15 @@ fn the_probe_does_not_keep_a_plugin_from_unmounting_what_hangs() -> Result<()> {
             .filter(|call| call.contains("NodeUnpublishVolume"))
     };
     wait_until("the unmount", || Ok(unmounts().next().is_some()))?;
-    assert_eq!(
-        unmounts().collect::<Vec<_>>(),
-        ["disk n1 NodeUnpublishVolume ext-default-data ok"]
-    );
+    // Nomad 1.6 can make the call twice.
+    for call in unmounts() {
+        assert_eq!(call, "disk n1 NodeUnpublishVolume ext-default-data ok");
+    }
     // Nomad itself looks at the staging mount before it has the plugin unmount that, and would hang
-    // there.
-    lab.host("n1").signal_fuse("data", Signal::CONT)?;
+    // there. Nomad 1.6 and earlier do not look.
+    if lab.options.minor_version() > 6 {
+        lab.host("n1").signal_fuse("data", Signal::CONT)?;
+    }
     wait_until("the release", || {
         Ok(lab.claims("data")?.is_empty() && lab.host("n1").mounts("data").is_empty())
     })?;

@@ -24,8 +24,9 @@ fn a_volume_that_is_deleted_is_not_offered_for_a_restore() -> Result<()> {
     lab.nomad
         .put("/v1/namespace/prod", json!({"Name": "prod"}))?;
     let create = json!({"command": "nomad volume create -namespace prod VOLUME_FILE"});
+    let size = "capacity_min = \"32MiB\"\ncapacity_max = \"32MiB\"";
     for id in ["db", "kept", "deleted"] {
-        env.follow_remedy_with_file(&create, &volume_file(id, r#"capacity_min = "32MiB""#))?;
+        env.follow_remedy_with_file(&create, &volume_file(id, size))?;
     }
     // csiwatch calls a disk deleted only if it has seen the provider list that disk before.
     env.get_until("volumes/prod/deleted", |volume| {
