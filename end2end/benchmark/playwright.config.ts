@@ -13,12 +13,12 @@ export default defineConfig({
   projects: [
     { name: "broken", metadata: { nodes: 500 }, testMatch: "bad-day.ts", grepInvert: /tokens/ },
     { name: "broken", metadata: { nodes: 500, acl: true }, testMatch: "bad-day.ts", grep: /tokens/ },
-    { name: "small", metadata: { nodes: 50 }, grepInvert: /cpu|memory|bystanders|probe|month/ },
-    { name: "small", metadata: { nodes: 50 }, testMatch: "host-volumes.ts" },
+    // The small cluster is there to show how costs grow.
+    { name: "small", metadata: { nodes: 50 }, grep: /lists|start|derive|a broken mount/ },
     // `latency` leaves plugins and holders failed.
-    { name: "large", metadata: { nodes: 500 }, grepInvert: /memory|bystanders/ },
+    { name: "large", metadata: { nodes: 500 }, grepInvert: /memory|calls|bystanders/ },
     { name: "large", metadata: { nodes: 500 }, testMatch: "host-volumes.ts" },
     { name: "large", metadata: { nodes: 500 }, grep: /memory/ },
-    { name: "large", metadata: { nodes: 500 }, grep: /bystanders/ },
+    { name: "large", metadata: { nodes: 500 }, grep: /calls|bystanders/ },
   ],
 });
