@@ -120,6 +120,19 @@ impl Api {
     pub fn delete(&self, path: &str) -> Result<Value> {
         self.call("DELETE", path, &Value::Null)
     }
+
+    /// Has csiwatch plan the action, and applies it with every acknowledgement that it asks for.
+    /// Returns the path of the run.
+    pub fn apply(&self, request: &Value) -> Result<String> {
+        let plan = self.call("POST", "/api/v1/plans", request)?;
+        let path = format!("/api/v1/plans/{}", text(&plan["id"]));
+        let confirmation = serde_json::json!({
+            "confirm": plan["confirm"],
+            "acknowledge": pluck(&plan["acknowledgements"], "code"),
+        });
+        self.call("POST", &format!("{path}/apply"), &confirmation)?;
+        Ok(path)
+    }
 }
 
 /// Escapes one segment of a path, or one value of a query.

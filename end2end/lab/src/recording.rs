@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Api, Capability, Cluster, Csiwatch, FileSystem, HostVolume, Job, Options, PROBE_SECRET, Probe,
-    Volume, fill, incidents, pluck, text, wait_until,
+    Volume, fill, incidents, text, wait_until,
 };
 
 const CLIENTS: [&str; 2] = ["edge-1", "edge-2"];
@@ -161,11 +161,7 @@ fn leave_data_behind(lab: &Cluster) -> Result<()> {
 
 fn take_snapshot(api: &Api, volume: &str) -> Result<()> {
     let request = json!({"action": "snapshot-volume", "id": volume, "keep": 7, "every": "24h"});
-    let plan = api.call("POST", "/api/v1/plans", &request)?;
-    let path = format!("/api/v1/plans/{}", text(&plan["id"]));
-    let confirmation =
-        json!({"confirm": volume, "acknowledge": pluck(&plan["acknowledgements"], "code")});
-    api.call("POST", &format!("{path}/apply"), &confirmation)?;
+    let path = api.apply(&request)?;
     wait_until("the snapshot", || {
         Ok(api.get(&path)?["state"] == "succeeded")
     })

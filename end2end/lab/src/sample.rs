@@ -22,10 +22,10 @@ pub fn write(folder: &Path) -> Result<()> {
         lab.register(&Volume::new(id, "disk").with(json!({"Context": {"share": id}})))?;
     }
     let holder = lab.run(&Job::consumer("db", "data"))?.remove(0);
-    run_action(&lab, &api, "force-deregister-volume", "old[0]", &[])?;
+    run_action(&lab, &api, "force-deregister-volume", "old[0]")?;
     lab.synthetic.set_status(text(&holder["NodeID"]), "down")?;
     await_text(&api, "findings", "claim-stale")?;
-    run_action(&lab, &api, "detach-volume", "data", &["holder-has-stopped"])?;
+    run_action(&lab, &api, "detach-volume", "data")?;
     lose_a_writer(&lab, &api)?;
     lab.submit(&Job::consumer("search", "absent"))?;
     wait_until("an alert", || {
@@ -68,21 +68,8 @@ fn await_text(api: &Api, path: &str, wanted: &str) -> Result<()> {
 }
 
 /// Plans and applies an action, and waits until it has succeeded.
-fn run_action(
-    lab: &Cluster,
-    api: &Api,
-    action: &str,
-    id: &str,
-    acknowledge: &[&str],
-) -> Result<()> {
-    let plan = api.call(
-        "POST",
-        "/api/v1/plans",
-        &json!({"action": action, "id": id}),
-    )?;
-    let path = format!("/api/v1/plans/{}", text(&plan["id"]));
-    let confirmation = json!({"confirm": id, "acknowledge": acknowledge});
-    api.call("POST", &format!("{path}/apply"), &confirmation)?;
+fn run_action(lab: &Cluster, api: &Api, action: &str, id: &str) -> Result<()> {
+    let path = api.apply(&json!({"action": action, "id": id}))?;
     wait_until(action, || {
         lab.synthetic.sync_allocs("db")?;
         Ok(api.get(&path)?["state"] == "succeeded")
