@@ -147,6 +147,17 @@ pub struct Group {
     pub never_rescheduled: bool,
 }
 
+impl Group {
+    /// How many different sets of CSI volumes its allocations ask for.
+    pub(crate) fn volume_sets(&self) -> usize {
+        if self.volumes.iter().any(|it| it.per_alloc) {
+            self.count
+        } else {
+            1
+        }
+    }
+}
+
 /// What Nomad does with an allocation whose node stops answering.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OnDisconnect {

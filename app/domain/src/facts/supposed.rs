@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::allocation::{Allocation, ClientStatus, DesiredStatus};
 use super::gathered::Facts;
+use super::host_volume::DynamicVolume;
 use super::job::{Group, Job, Role};
 use super::node::Node;
 use super::submission::{DroppedInstance, JobFile, Submission};
@@ -16,6 +17,17 @@ impl Facts {
     pub fn submission_of(&self, job: &Key) -> Option<&Submission> {
         let submission = self.submission.as_deref();
         submission.filter(|it| it.file.job.key == *job)
+    }
+
+    /// Takes out those dynamic host volumes, as if no node had ever offered them.
+    pub(crate) fn remove_dynamic_volumes(&mut self, is_chosen: impl Fn(&DynamicVolume) -> bool) {
+        for volume in self.dynamic_volumes.values().filter(|it| is_chosen(it)) {
+            if let Some(node) = self.nodes.get_mut(&volume.node) {
+                let offers = &mut Arc::make_mut(node).host_volumes;
+                offers.retain(|offer| offer.id.as_ref() != Some(&volume.id));
+            }
+        }
+        self.dynamic_volumes.retain(|_, it| !is_chosen(it));
     }
 
     /// The facts once Nomad has taken the job and stopped what it replaces, and before it places

@@ -324,3 +324,29 @@ fn a_viewer_learns_only_what_their_token_may_read() {
         "no volumes": rights.volumes.clear() => "refused | csi-read-volume",
     );
 }
+
+#[test]
+fn a_viewer_cannot_try_out_the_names_of_another_teams_host_volumes() {
+    let mut cluster = Scene::with_host_volumes();
+    cluster.dynamic("n2", "payroll").record("n2").namespace = "other".into();
+    let asking_for = |name: &str, rights: &Rights| {
+        let mut draft = Draft::of(&cluster, "new");
+        draft.edited.host_job("new", name);
+        draft.outline_for(&Access::Only(rights.clone()))
+    };
+    let team = Rights {
+        jobs: ["default".to_owned()].into(),
+        ..Rights::default()
+    };
+    for guess in ["payroll", "payrol"] {
+        assert_eq!(
+            asking_for(guess, &team).replace(guess, "unheard-of"),
+            asking_for("unheard-of", &team)
+        );
+    }
+    cases!(rights = team, asking_for("payroll", &rights);
+        "hidden": () => "down, host-volume-unavailable | no node has a host volume named payroll",
+        "nodes list it": rights.nodes = true => "down, host-volume-unavailable | another namespace",
+        "readable": rights.host_volumes.insert("other".into()) => "down, host-volume-unavailable | another namespace",
+    );
+}

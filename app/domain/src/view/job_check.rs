@@ -70,12 +70,20 @@ impl JobCheck {
     pub fn of(
         file: JobFile,
         present: &Report,
-        facts: Facts,
+        mut facts: Facts,
         memory: &Memory,
         access: &Access,
     ) -> Self {
         let job = Ref::job(&file.job.key);
         let now = facts.observed_at;
+        // The job can never get another namespace's volume. If the viewer may not see one, saying
+        // why it will not do would let them try out names.
+        if access.right_to_list(Kind::Node).is_some() {
+            facts.remove_dynamic_volumes(|it| {
+                it.namespace != file.job.key.namespace
+                    && !access.reads(&Ref::dynamic_volume(&it.id, &it.name, Some(&it.namespace)))
+            });
+        }
         let (future, _) = derive(
             facts.with_submitted(file).into(),
             memory,
@@ -151,12 +159,13 @@ fn foreseen(job: &Ref, submission: &Submission, present: &Report, future: &Repor
             .jobs
             .get(job)
             .is_none_or(|it| it.running >= it.wanted);
+    let repeats_template = submission.repeats_template();
     let mut kept = Vec::new();
     for finding in future.findings.iter().filter(|it| it.subject == *job) {
         let rule = rule_for(finding.code);
         let is_new_advice = rule.is_advice() && present.findings.get(&finding.id).is_none();
         // A periodic job has no findings between its runs, so all advice on it would seem new.
-        let is_known = runs_as_it_is && !is_new_advice || submission.repeats_template();
+        let is_known = runs_as_it_is && !is_new_advice || repeats_template;
         let is_noise = is_known && finding.severity == Severity::Info;
         if !is_noise && (FORESEEABLE.contains(&finding.code) || rule.has(Flag::OnlyForJobFiles)) {
             kept.push(finding.clone());
@@ -259,12 +268,14 @@ fn doubts(
             Sentence::list(unknown.iter().map(|it| &it.this))
         ));
     }
+    if submission.repeats_template() {
+        return doubts;
+    }
     for group in submission.file.job.groups() {
         // A new constraint can rule out the nodes on which the group runs now.
         let needs_a_node = report.running < report.wanted || submission.has_new_constraints(group);
         if needs_a_node
             && group.count > 0
-            && !submission.repeats_template()
             && has_unjudged_constraint(&future.facts, &present.facts, &submission.file.job, group)
         {
             let text = "Group {} has a constraint that csiwatch cannot work out, such as one on a version.";
@@ -293,8 +304,7 @@ fn has_unjudged_constraint(future: &Facts, present: &Facts, job: &Job, group: &G
             *is_known = *is_known || future.admits(job, &group, node, Some(fitted)) == Some(true);
         }
     }
-    let is_per_alloc = group.volumes.iter().any(|it| it.per_alloc);
-    (0..if is_per_alloc { group.count } else { 1 }).any(|index| {
+    (0..group.volume_sets()).any(|index| {
         let mut usable = may_fit
             .iter()
             .filter(|(node, _)| future.can_mount_all(node, job, &group, index))

@@ -196,10 +196,8 @@ fn present_obstacle<'a>(context: &'a Context, job: &JobReport) -> Option<Obstacl
 
 /// Without `per_alloc` every allocation of a group asks for the same volumes, so one entry stands for all.
 fn requests_by_allocation<'a>(job: &Key, group: &'a Group) -> Vec<Requests<'a>> {
-    let is_per_alloc = group.volumes.iter().any(|it| it.per_alloc);
-    let count = if is_per_alloc { group.count } else { 1 };
     let mut all = Vec::new();
-    for index in 0..count {
+    for index in 0..group.volume_sets() {
         let mut requests = Requests::new();
         for request in &group.volumes {
             let key = Key::new(&job.namespace, request.id_for(index));
