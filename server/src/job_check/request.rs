@@ -143,9 +143,10 @@ fn last_line(text: &str) -> usize {
 /// can be joined from several files and flags, so a line number would mislead.
 fn name_variables_in(message: &str, job: &str, variables: &str) -> String {
     let position = Regex::new(r"input\.hcl:(\d+),[\d,-]*\d").expect("the pattern is fixed");
-    let replace = |found: &Captures| match found[1].parse() {
-        Ok(line) if line > last_line(job) => match variables::name_at(variables, line) {
-            Some(name) => format!("the value of variable {name:?}"),
+    let (end_of_job, names) = (last_line(job), variables::names_by_line(variables));
+    let replace = |found: &Captures| match found[1].parse::<usize>() {
+        Ok(line) if line > end_of_job => match names.range(..=line).next_back() {
+            Some((_, name)) => format!("the value of variable {name:?}"),
             None => "the variables".into(),
         },
         _ => found[0].to_owned(),

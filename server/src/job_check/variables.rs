@@ -1,6 +1,8 @@
 //! Joins a job's variables into the one variable file that Nomad's API takes. That file may set a
 //! name only once, so here a later value replaces an earlier one.
 
+use std::collections::{BTreeMap, HashSet};
+
 use anyhow::{Context, ensure};
 use regex_lite::Regex;
 use serde_json::{Map, Value};
@@ -65,10 +67,14 @@ impl<'a> Variables<'a> {
     }
 
     pub fn into_text(self) -> String {
-        self.assignments
-            .into_iter()
-            .map(|(_, lines)| lines)
-            .collect()
+        let mut seen = HashSet::new();
+        let mut kept = Vec::new();
+        for (name, lines) in self.assignments.iter().rev() {
+            if name.is_empty() || seen.insert(name) {
+                kept.push(lines.as_str());
+            }
+        }
+        kept.into_iter().rev().collect()
     }
 
     /// The text from the variable's block up to the next block of the file.
@@ -89,22 +95,21 @@ impl<'a> Variables<'a> {
     }
 
     fn assign(&mut self, name: &str, lines: String) {
-        self.assignments
-            .retain(|(other, _)| other.is_empty() || other != name);
         self.assignments.push((name.into(), lines));
     }
 }
 
-/// The name of the variable that is being set at that line, counted from 1.
-pub(super) fn name_at(text: &str, line: usize) -> Option<String> {
-    let mut last_line = 0;
+/// Each variable's name, by the line at which it is set, counted from 1.
+pub(super) fn names_by_line(text: &str) -> BTreeMap<usize, String> {
+    let mut names = BTreeMap::new();
+    let mut line = 1;
     for (name, lines) in split(text) {
-        last_line += lines.lines().count();
-        if line <= last_line {
-            return Some(name).filter(|name| !name.is_empty());
+        if !name.is_empty() {
+            names.insert(line, name);
         }
+        line += lines.lines().count();
     }
-    None
+    names
 }
 
 fn pattern(expression: &str) -> Regex {

@@ -166,12 +166,11 @@ impl<'a> UnderWay<'a> {
         finding: &Finding,
         of_cause: Option<&Maintenance>,
     ) -> Option<&'a Maintenance> {
+        // A job has one finding for all that it lacks, so work on a node must explain all of that.
+        let is_hurt_elsewhere =
+            finding.subject.kind == Kind::Job && !self.is_well_elsewhere(&finding.subject);
         self.all.iter().copied().find(|work| {
-            // A job has one finding for all that it lacks, so work on a node must explain all of that.
-            if work.subject.kind == Kind::Node
-                && finding.subject.kind == Kind::Job
-                && !self.is_well_elsewhere(&finding.subject)
-            {
+            if work.subject.kind == Kind::Node && is_hurt_elsewhere {
                 return false;
             }
             let covers_cause = of_cause.is_some_and(|it| it.id == work.id);

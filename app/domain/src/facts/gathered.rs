@@ -235,6 +235,12 @@ impl Facts {
         constraints.admit(job, group, node, runs_on)
     }
 
+    /// Whether some group of the job is not known to be ruled out on the node.
+    pub(crate) fn may_admit(&self, job: &Job, node: &Node) -> bool {
+        let mut groups = job.groups().iter();
+        groups.any(|group| self.admits(job, group, node, None) != Some(false))
+    }
+
     /// Every instance's fingerprint, with its plugin, its role and its node.
     pub fn fingerprints(&self) -> impl Iterator<Item = (&Plugin, Role, &NodeId, &Fingerprint)> {
         let details = self

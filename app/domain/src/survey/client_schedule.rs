@@ -79,7 +79,7 @@ fn fullest_percent_by_node(survey: &Survey) -> BTreeMap<&NodeId, u8> {
     let mut fullest = BTreeMap::new();
     for gauge in survey.gauges.values() {
         let percent = fullest.entry(&gauge.node).or_default();
-        *percent = gauge.usage().percent().max(*percent);
+        *percent = gauge.usage(gauge.measured_at).percent().max(*percent);
     }
     fullest
 }

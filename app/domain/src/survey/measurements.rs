@@ -9,7 +9,7 @@ use super::client_stats::{DiskStatistics, readings_of};
 use super::cloned_hosts;
 use super::figures::{Figures, HostWrites};
 use super::file_systems::{self, Measured};
-use super::filling::{READING_LIFETIME, Thresholds, filling_volumes};
+use super::filling::{Thresholds, filling_volumes};
 use super::io_gauge::IoGauge;
 use super::io_series::IoPoint;
 use super::provider::{Providers, may_still_name};
@@ -342,16 +342,11 @@ impl Survey {
             .iter()
             .zip(number_file_systems(self.gauges.values()));
         let usage = numbered.map(|((key, gauge), file_system)| {
-            let mut usage = Usage {
+            let usage = Usage {
                 is_filling: self.filling_gauges.contains_key(key),
                 file_system,
-                ..gauge.usage()
+                ..gauge.usage(now)
             };
-            if now.duration_since(gauge.measured_at) > READING_LIFETIME {
-                usage.full_at = None;
-                usage.growth_bytes_per_day = None;
-                usage.has_enough_history = false;
-            }
             (key, Arc::new(usage))
         });
         let io = self

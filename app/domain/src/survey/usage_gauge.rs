@@ -4,6 +4,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::filling::READING_LIFETIME;
 use super::forecast;
 use super::sizes::Sizes;
 use super::usage_series::{Point, UsageSeries};
@@ -148,7 +149,7 @@ impl UsageGauge {
     }
 
     /// Only the survey knows `is_filling` and `file_system`, and fills them in.
-    pub fn usage(&self) -> Usage {
+    pub fn usage(&self, now: Timestamp) -> Usage {
         let Reading {
             bytes_used,
             bytes_total,
@@ -157,13 +158,13 @@ impl UsageGauge {
             is_shared,
             ..
         } = self.reading;
-        Usage {
+        let mut usage = Usage {
             inodes_used: inodes.map(|(used, _)| used),
             inodes_total: inodes.map(|(_, total)| total),
             inodes_percent: (inodes_share * 1_000.0).round() / 10.0,
-            full_at: self.runs_out.map(|(_, at)| at),
-            has_enough_history: forecast::has_enough(&self.series),
-            growth_bytes_per_day: forecast::growth_per_day(&self.series),
+            full_at: None,
+            has_enough_history: false,
+            growth_bytes_per_day: None,
             is_filling: false,
             file_system: 0,
             shared: is_shared,
@@ -171,7 +172,14 @@ impl UsageGauge {
             measured_at: self.measured_at,
             bytes_used,
             bytes_total,
+        };
+        // A trend says nothing of a disk that nobody has measured since.
+        if now.duration_since(self.measured_at) <= READING_LIFETIME {
+            usage.full_at = self.runs_out.map(|(_, at)| at);
+            usage.has_enough_history = forecast::has_enough(&self.series);
+            usage.growth_bytes_per_day = forecast::growth_per_day(&self.series);
         }
+        usage
     }
 }
 

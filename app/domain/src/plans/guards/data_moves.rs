@@ -34,6 +34,9 @@ pub fn check_plan(plan: &mut Plan, report: &Report, calls: &[&Placements]) {
         for job in jobs_placed(report, placements) {
             // Without a memory, a job that Nomad shows no trace of may have data anywhere.
             plan.touches_disks |= is_unfollowed_writer(report, job);
+            if report.data_of(job).next().is_none() {
+                continue;
+            }
             let slots = slots_to_fill(report, job, placements);
             for data in report.data_of(job) {
                 if let Some(place) = DataPlace::of(report.host_placement(), job, data)

@@ -308,10 +308,7 @@ impl<'a> Effects<'a> {
         for (disk, waiting) in report.waiting_writers() {
             if waiting.pending.is_none()
                 && let Some(job) = facts.jobs.get(&waiting.job.key())
-                && job
-                    .groups()
-                    .iter()
-                    .any(|group| facts.admits(job, group, node, None) != Some(false))
+                && facts.may_admit(job, node)
             {
                 self.start(report, disk, waiting, false);
             }
@@ -503,10 +500,7 @@ fn could_be_placed(report: &Report, waiting: &WaitingWriter) -> bool {
     facts.nodes.values().any(|node| {
         node.takes_work()
             && plugin.is_none_or(|it| it.nodes.serves(&node.to_ref()))
-            && job
-                .groups()
-                .iter()
-                .any(|group| facts.admits(job, group, node, None) != Some(false))
+            && facts.may_admit(job, node)
     })
 }
 
