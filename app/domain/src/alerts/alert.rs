@@ -11,7 +11,6 @@ use utoipa::ToSchema;
 use crate::code::{Code, Severity};
 use crate::diagnosis::causes::Cause;
 use crate::names::{Name, Ref};
-use crate::text::span;
 
 /// How long a change must last before it is alerted. An effect can show a moment before its cause,
 /// or outlast it by a moment.
@@ -144,10 +143,10 @@ impl Alert {
     pub fn test(by: &str, at: Timestamp) -> [Self; 2] {
         let summary = format!("This is a test, sent by {by}. Nothing is wrong.");
         let opened = Self::of_own(OwnTopic::WebhookTest, Severity::Warning, summary, at, at);
-        let cleared = opened.cleared(
-            &span(SignedDuration::ZERO),
-            at + SignedDuration::from_millis(1),
-        );
+        let cleared = Self {
+            summary: "The test is over. Nothing is wrong.".into(),
+            ..opened.cleared("", at + SignedDuration::from_millis(1))
+        };
         [opened, cleared]
     }
 
