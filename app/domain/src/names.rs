@@ -397,6 +397,13 @@ pub(crate) fn node_fields<S: Serializer>(
     .serialize(serializer)
 }
 
+/// The start of the ID of the volume, job and plugin with which a detach wakes Nomad's reaper.
+pub(crate) const PLACEHOLDER_PREFIX: &str = "csiwatch-wake-";
+
+pub(crate) fn is_placeholder_id(id: &str) -> bool {
+    id.starts_with(PLACEHOLDER_PREFIX)
+}
+
 #[cfg(test)]
 mod tests {
     use crate::testing::*;

@@ -1,18 +1,12 @@
 //! How to name and recognise a placeholder: a volume without a disk, and a job that runs nothing. A
 //! detach registers them only to wake Nomad's reaper, and removes them again.
 
-use crate::names::{Key, Ref};
+use crate::names::{Key, PLACEHOLDER_PREFIX, Ref, is_placeholder_id};
 use crate::report::Report;
-
-const PREFIX: &str = "csiwatch-wake-";
 
 /// The key of both the volume and the job that the detach with this plan ID registers.
 pub fn key_for(namespace: &str, plan_id: &str) -> Key {
-    Key::new(namespace, format!("{PREFIX}{plan_id:.12}"))
-}
-
-pub fn is_placeholder_id(id: &str) -> bool {
-    id.starts_with(PREFIX)
+    Key::new(namespace, format!("{PLACEHOLDER_PREFIX}{plan_id:.12}"))
 }
 
 /// Whether Nomad has a volume of this key that is a placeholder beyond doubt.

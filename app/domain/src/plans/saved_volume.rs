@@ -6,9 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::placeholder;
 use crate::facts::{Facts, Volume, VolumeSpec};
-use crate::names::{Key, Ref};
+use crate::names::{Key, Ref, is_placeholder_id};
 use crate::text::Sentence;
 
 /// A volume as it was just before it left Nomad. Its context and parameters are whole if csiwatch
@@ -59,7 +58,7 @@ impl SavedVolume {
     ) -> Option<Self> {
         let is_saved =
             latest.is_some_and(|it| !it.unannounced && it.spec.masked() == last_seen.spec);
-        if is_saved || placeholder::is_placeholder_id(&last_seen.spec.key.id) {
+        if is_saved || is_placeholder_id(&last_seen.spec.key.id) {
             return None;
         }
         let incomplete = last_seen.spec.has_masked_values() || last_seen.claims.is_none();

@@ -109,6 +109,7 @@ fn await_healthy(walk: &mut Walk) -> Result<()> {
         walk.settle()?;
         make_csiwatch_read(walk)?;
         confirm_writers_in_doubt(walk)?;
+        remove_placeholders(walk)?;
         let mut problems = walk.items("findings")?;
         problems.retain(|it| it["severity"] != "info");
         confirm_overlaps(walk, &problems)?;
@@ -131,6 +132,19 @@ fn await_healthy(walk: &mut Walk) -> Result<()> {
         );
         Ok(())
     })
+}
+
+/// A detach cannot clean up while Nomad cannot be read, and leaves that to a person.
+fn remove_placeholders(walk: &mut Walk) -> Result<()> {
+    for list in ["volumes?type=csi&", "jobs?"] {
+        let path = format!("/v1/{list}prefix=csiwatch-wake-");
+        for left in walk.lab.nomad.list(&path)? {
+            let plan = walk.plan("remove-placeholder", text(&left["ID"]))?;
+            ensure!(plan["allowed"] == true, "it cannot be removed: {plan}");
+            apply_plan(walk, &plan, CANCEL_AFTER)?;
+        }
+    }
+    Ok(())
 }
 
 /// Two writers that did overlap leave a finding until a person confirms that they know of it.

@@ -5,10 +5,9 @@ use crate::action::Action;
 use crate::diagnosis::Remedy;
 use crate::facts::{Job, JobKind, Node};
 use crate::health::Health;
-use crate::names::{Kind, Ref};
+use crate::names::{Kind, Ref, is_placeholder_id};
 use crate::plans::blocker::Blocker;
 use crate::plans::guards::{EarlierSteps, claims_it_would_free};
-use crate::plans::placeholder;
 use crate::plans::plan::Plan;
 use crate::plans::runs::Review;
 use crate::plans::steps::{Call, Goal, Startup, Step, is_routable};
@@ -223,7 +222,7 @@ pub fn review(review: &mut Review) {
         .iter()
         .filter_map(|step| step.object.as_ref());
     let mut jobs: Vec<_> = called
-        .filter(|object| object.kind == Kind::Job && !placeholder::is_placeholder_id(&object.id))
+        .filter(|object| object.kind == Kind::Job && !is_placeholder_id(&object.id))
         .collect();
     if let Some(replaced) = report.allocations.get(review.target) {
         jobs.push(&replaced.job);
