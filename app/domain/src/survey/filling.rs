@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::usage_gauge::UsageGauge;
+use super::usage_gauge::{READING_LIFETIME, UsageGauge};
 use crate::code::Severity;
 use crate::facts::{Facts, Filling, Limit, Resource};
 use crate::names::Key;
@@ -18,8 +18,6 @@ const SLACK_POINTS: f32 = 1.0;
 const SLACK_TIME: f32 = 1.5;
 /// A forecast is ignored once its figures have stopped coming for this long.
 const FORECAST_LIFETIME: SignedDuration = SignedDuration::from_mins(30);
-/// A reading that is older than this raises no finding, and tells nothing of growth.
-pub(super) const READING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 /// For each severity, the percentage of use that raises it, and how soon a volume must be full to
 /// raise it.

@@ -4,7 +4,6 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::filling::READING_LIFETIME;
 use super::forecast;
 use super::sizes::Sizes;
 use super::usage_series::{Point, UsageSeries};
@@ -17,6 +16,8 @@ use crate::table::HashMap;
 pub(super) const FILE_SYSTEM_PREFIX: &str = ":on:";
 /// Readings that are no further apart than this show one file system with about the same use.
 const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(1);
+/// A reading that is older than this raises no finding, and tells nothing of growth.
+pub(super) const READING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UsageGauge {
