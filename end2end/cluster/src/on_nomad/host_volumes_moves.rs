@@ -163,6 +163,43 @@ fn system_jobs_readers_and_first_starts_leave_nothing_behind() -> Result<()> {
 }
 
 #[test]
+fn a_sticky_claim_gives_way_to_a_node_with_a_higher_score() -> Result<()> {
+    if lacks_dynamic_volumes() {
+        return Ok(());
+    }
+    let env = TestEnv::with_nodes(&["n1", "n2"])?;
+    let lab = &env.lab;
+    let mut current = env.run_beside_spare(
+        &Job::host_user("db", "data").sticky(),
+        HostVolume::dynamic_on("n1", "data"),
+        HostVolume::dynamic_on("n2", "data"),
+    )?;
+    // Nomad packs tasks onto the fuller node.
+    lab.add_host_volume(HostVolume::static_on("n2", "other"))?;
+    lab.run(&Job::host_user("filler", "other"))?;
+
+    // The job moves whenever the scheduler happens to look at n1 first, which is every other time.
+    for _ in 0..30 {
+        let id = text(&current["ID"]);
+        assert_eq!(
+            data_cautions(&env.plan("replace-allocation", id)?),
+            [STAYS_BEHIND]
+        );
+        env.run_action("replace-allocation", id, &["db"])?;
+        current = lab.running("db")?.remove(0);
+        if current["NodeName"] == "n2" {
+            break;
+        }
+    }
+    assert_eq!(current["NodeName"], "n2");
+    assert_mentions(
+        &env.await_finding(LEFT_BEHIND, "db")?["summary"],
+        &["still in data on n1"],
+    );
+    Ok(())
+}
+
+#[test]
 fn a_sticky_claim_lapses_when_nomad_collects_its_allocation() -> Result<()> {
     if lacks_dynamic_volumes() {
         return Ok(());

@@ -59,13 +59,8 @@ fn before_first_run(context: &Context) -> Option<Finding> {
         return None;
     }
     let placement = context.state.host_placement();
-    let claims_hold = !context.index.facts.cluster.may_let_sticky_claims_lapse();
     for group in job.groups() {
-        for request in group
-            .host_volumes
-            .iter()
-            .filter(|it| it.writes() && !(it.sticky && claims_hold))
-        {
+        for request in group.host_volumes.iter().filter(|it| it.writes()) {
             for (index, name) in request.ids(group.count).enumerate() {
                 let wanted = Wanted { job, group, index };
                 let mut offered = placement.named(&name);
@@ -107,15 +102,13 @@ fn finding(context: &Context, job: &Job, data: &DataHome) -> Option<Finding> {
     if others.is_empty() {
         return None;
     }
-    let is_sticky = place.has_sticky_claim();
-    if is_sticky && !context.index.facts.cluster.may_let_sticky_claims_lapse() {
-        return None;
-    }
     let this = Ref::job(&job.key);
-    let when = if is_sticky {
-        "Its sticky claim holds only until Nomad collects the allocation, within an hour or so of a drain or a lost node"
-    } else {
+    let when = if !place.has_sticky_claim() {
         "Nothing ties it to that node"
+    } else if context.index.facts.cluster.may_let_sticky_claims_lapse() {
+        "Its sticky claim gives way to a node with a higher score, and ends when Nomad collects the allocation"
+    } else {
+        "Its sticky claim gives way to a node with a higher score"
     };
     let text = "Job {} keeps data in {} on {}. {}, so Nomad could start it on another volume of that name.";
     let summary = say!(text, &this, &data.home.volume, &data.home.node, when);
@@ -146,8 +139,8 @@ mod tests {
             "a system job": s.set_job_kind("pg", JobKind::System) => "",
             "stopped": s.stop_job("pg") => "",
             "it has happened": s.move_to("a0", "n1") => "",
-            "sticky": s.make_sticky() => "info pg | holds only until Nomad collects",
-            "sticky, where claims last": s.make_sticky().version("1.10.5") => "",
+            "sticky": s.make_sticky() => "info pg | ends when Nomad collects",
+            "sticky, where claims last": s.make_sticky().version("1.10.5") => "info pg | gives way | !collects",
             "several allocations": s.scale("pg", 2) => "info pg | per_alloc = true",
         );
     }

@@ -117,7 +117,7 @@ fn add_move(
     let copy = place.data.latest();
     let job = Ref::job(&place.wanted.job.key);
     // A job that only waits for a node to open can go nowhere else because of this call.
-    let only_on = if placements.jobs.contains(&job) {
+    let mut only_on = if placements.jobs.contains(&job) {
         None
     } else {
         placements.opened.as_ref()
@@ -125,16 +125,22 @@ fn add_move(
     let mut condition = "";
     let mut is_tied = false;
     if place.has_sticky_claim() {
-        let can_stay = placements.closed.as_ref() != Some(&copy.node)
-            && report
-                .facts
-                .node(&copy.node)
-                .is_some_and(|node| node.takes_work());
+        let takes_work = report
+            .facts
+            .node(&copy.node)
+            .is_some_and(|node| node.takes_work());
+        let is_home_open = placements.opened.as_ref() == Some(&copy.node)
+            || (takes_work && placements.closed.as_ref() != Some(&copy.node));
         let starts_the_clock = slot == Slot::Stopped || only_on.is_some();
-        is_tied =
-            can_stay || !starts_the_clock || !report.facts.cluster.may_let_sticky_claims_lapse();
-        if !is_tied {
+        if is_home_open {
+            // The scheduler strikes a claim off as soon as it has looked at the claimed node. Any node
+            // that it looks at next will do too, and the best score wins.
+            only_on = None;
+            condition = " despite its sticky claim, if Nomad scores that node higher";
+        } else if starts_the_clock && report.facts.cluster.may_let_sticky_claims_lapse() {
             condition = " once Nomad has collected its allocation, which ends its sticky claim";
+        } else {
+            is_tied = true;
         }
     }
     let can_get = |volume: &&HostVolumeReport| {
@@ -220,8 +226,10 @@ mod tests {
         cases!(s = Scene::with_host_volumes(), s.planned(&replace);
             "free to move": () => "allowed, asks data-stays-behind",
             "pinned": s.keep_off("pg", "n1") => "allowed",
-            "sticky": s.make_sticky() => "allowed",
-            "sticky, and a second claim waits": s.make_sticky().and_place("pg", "n1").claim("second", "a1").exit("a1", 50) => "allowed, asks data-stays-behind | on n1.",
+            "sticky": s.make_sticky() => "allowed, asks data-stays-behind | on n1 despite its sticky claim",
+            "sticky, where claims last": s.make_sticky().version("1.10.5") => "allowed, asks data-stays-behind",
+            "sticky and pinned": s.make_sticky().keep_off("pg", "n1") => "allowed",
+            "sticky, and a second claim waits": s.make_sticky().and_place("pg", "n1").claim("second", "a1").exit("a1", 50) => "allowed, asks data-stays-behind | on n1",
             "pinned to an ineligible node": s.keep_off("pg", "n1").make_ineligible("n0") => "allowed, warns must-move, warns nowhere-to-go",
         );
         let evaluate = Intent::new(Action::EvaluateJob, job("pg"));
@@ -234,6 +242,12 @@ mod tests {
         waiting.exit("a0", 99).drained("n0", 99).drained("n1", 99);
         cases!(s = waiting, s.planned(&enable("n1", false)); "the other node opens": () => "allowed, asks data-stays-behind");
         cases!(s = waiting, s.planned(&enable("n0", false)); "its own node opens": () => "allowed");
+        let mut tied = Scene::with_host_volumes();
+        tied.make_sticky().exit("a0", 99).drained("n0", 99);
+        cases!(s = tied, s.planned(&enable("n0", false));
+            "its own node opens, which frees it from its claim": () => "allowed, asks data-stays-behind | on n1 despite",
+            "no other is open": s.drained("n1", 99) => "allowed",
+        );
     }
 
     #[test]
