@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use crate::names::{AllocationId, Key, Name, PluginId};
+use crate::names::{AllocationId, Key, Name, PluginId, is_placeholder_id};
 use crate::text::redact;
 
 pub type Topology = BTreeMap<String, String>;
@@ -36,6 +36,13 @@ pub struct Volume {
 }
 
 impl Volume {
+    /// Whether it is, beyond doubt, the volume without a disk that a detach registers.
+    pub fn is_placeholder(&self) -> bool {
+        is_placeholder_id(&self.spec.key.id)
+            && self.spec.external_id == self.spec.key.id
+            && self.claims.as_ref().is_some_and(Vec::is_empty)
+    }
+
     /// The mode that its claims have fixed, or else the only one that it allows.
     pub fn mode(&self) -> &AccessMode {
         match &self.spec.capabilities[..] {

@@ -11,12 +11,8 @@ pub fn key_for(namespace: &str, plan_id: &str) -> Key {
 
 /// Whether Nomad has a volume of this key that is a placeholder beyond doubt.
 pub fn volume_is_left(report: &Report, key: &Key) -> bool {
-    let Some(volume) = report.facts.volumes.get(key) else {
-        return false;
-    };
-    is_placeholder_id(&key.id)
-        && volume.spec.external_id == key.id
-        && volume.claims.as_ref().is_some_and(Vec::is_empty)
+    let volume = report.facts.volumes.get(key);
+    volume.is_some_and(|it| it.is_placeholder())
 }
 
 /// Whether Nomad has a job of this key that is a placeholder beyond doubt.

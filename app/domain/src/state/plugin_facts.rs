@@ -16,7 +16,9 @@ pub(super) struct PluginFacts<'a> {
     pub declarations: Vec<(&'a Job, &'a Group, Serves)>,
     /// The allocations that run or ran it, oldest first within each job.
     pub allocations: Vec<(&'a Allocation, Serves)>,
+    /// How many volumes need it. A placeholder is never mounted, so it needs no plugin.
     pub volumes: usize,
+    has_placeholder: bool,
     pub claims: Vec<&'a ClaimReport>,
 }
 
@@ -37,7 +39,11 @@ impl<'a> PluginFacts<'a> {
         }
         for Claimed { volume, claims, .. } in volumes {
             let plugin = all.entry(&volume.spec.plugin).or_default();
-            plugin.volumes += 1;
+            if volume.is_placeholder() {
+                plugin.has_placeholder = true;
+            } else {
+                plugin.volumes += 1;
+            }
             plugin.claims.extend(claims);
         }
         for &alloc in index.allocations_by_job.values().flatten() {
@@ -52,7 +58,8 @@ impl<'a> PluginFacts<'a> {
 
     fn still_exists(&self) -> bool {
         let has_process = self.allocations.iter().any(|(alloc, _)| !alloc.has_ended());
-        self.listed.is_some() || !self.declarations.is_empty() || self.volumes > 0 || has_process
+        let has_volume = self.volumes > 0 || self.has_placeholder;
+        self.listed.is_some() || !self.declarations.is_empty() || has_volume || has_process
     }
 
     /// The declarations of the jobs that are meant to run.

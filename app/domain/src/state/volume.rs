@@ -224,6 +224,10 @@ impl VolumeReport {
         {
             return Health::Degraded;
         }
+        // Only a placeholder can have a stopped plugin, because any other volume needs its plugin.
+        if plugin.health == Health::Stopped {
+            return Health::Stopped;
+        }
         served.min(plugin.health_of_volumes())
     }
 

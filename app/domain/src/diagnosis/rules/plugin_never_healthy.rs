@@ -1,7 +1,5 @@
 //! `plugin-never-healthy`: a job should run a plugin, and no instance of it has ever registered with Nomad.
 
-use jiff::Timestamp;
-
 use super::shared::{instance_evidence, plugin_log_source, restore_plugin, unhealthy_instances};
 use crate::action::Action;
 use crate::code::{Code, Severity};
@@ -12,8 +10,7 @@ use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{JobStatus, Role};
 use crate::health::Health;
-use crate::names::{Ref, is_placeholder_id};
-use crate::state::{JobReport, PluginReport};
+use crate::state::PluginReport;
 use crate::text::Sentence;
 
 pub const RULE: Rule = Rule {
@@ -47,12 +44,6 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
     }
     let first_submitted_at = jobs.iter().filter_map(|job| job.submitted_at).min();
     let since = context.overdue(RULE.code, &plugin.this, first_submitted_at)?;
-    if let [job] = jobs[..]
-        && is_placeholder_id(&job.this.id)
-        && job.wanted == 0
-    {
-        return Some(of_placeholder(plugin, job, since));
-    }
     let summary = say!(
         "Plugin {} has never come up, though {} should run it. None of its volumes can be registered or mounted.",
         &plugin.this,
@@ -82,21 +73,6 @@ fn finding(context: &Context, plugin: &PluginReport) -> Option<Finding> {
             .log(plugin_log_source(context, plugin, role))
             .remedies(remedies),
     )
-}
-
-/// A detach that could not clean up has left its plugin, which was never meant to come up.
-fn of_placeholder(plugin: &PluginReport, job: &JobReport, since: Timestamp) -> Finding {
-    let text = "Plugin {} is a placeholder that a detach could not remove. It has no disk, and runs nothing.";
-    let volume = Ref::volume(&job.this.key());
-    let removal = Remedy::action("Remove it.", Action::RemovePlaceholder, &volume);
-    RULE.finding(
-        Severity::Warning,
-        &plugin.this,
-        since,
-        say!(text, &plugin.this),
-    )
-    .related([&job.this])
-    .remedies([removal])
 }
 
 #[cfg(test)]
@@ -131,25 +107,6 @@ mod tests {
             "it is remembered": s.set("a0", Run, Running, 500).seen(400).fail("a0", 99) => "",
             "stopped": s.consumer("db", AccessMode::SingleNodeWriter).stop_job("nodes") => "",
             "in an archive": s.gap(Scope::Archive) => "",
-        );
-    }
-
-    #[test]
-    fn a_placeholder_that_a_detach_left_is_named_as_one() {
-        let id = "csiwatch-wake-x";
-        let mut scene = Scene::usual();
-        scene
-            .consumer(id, AccessMode::SingleNodeReaderOnly)
-            .purge(id);
-        scene.volume(id).spec.plugin = id.into();
-        scene
-            .plugin_job(id, JobKind::Service, Serves::Node)
-            .scale(id, 0)
-            .submit(id, 99);
-        scene.group(id).plugins[0].plugin = id.into();
-        cases!(s = scene, describe_findings(&s, Code::PluginNeverHealthy);
-            "left": () => "warning csiwatch-wake-x | [remove-placeholder csiwatch-wake-x]",
-            "meant to run": s.scale(id, 1) => "critical csiwatch-wake-x | !remove-placeholder",
         );
     }
 }

@@ -116,6 +116,28 @@ mod tests {
     }
 
     #[test]
+    fn a_placeholder_is_no_outage_of_its_plugin() {
+        let mut scene = Scene::usual();
+        scene
+            .with(|s| leave_volume(s, ID))
+            .with(|s| leave_job(s, ID))
+            .submit(ID, 99);
+        scene.volume(ID).spec.plugin = ID.into();
+        let outline = |s: &Scene| {
+            let report = s.report();
+            let plugin = report.plugins.get(&Ref::plugin(ID)).unwrap();
+            let verdict = s.view(&Access::Everything).summary.health;
+            format!("plugin {}, verdict {verdict}", plugin.health)
+        };
+        cases!(s = scene, outline(&s);
+            "its volume and its job": () => "plugin stopped, verdict healthy",
+            "only its volume": s.purge(ID) => "plugin stopped, verdict healthy",
+            "a real disk of that name": s.volume(ID).spec.external_id = "ext".into() => "plugin down, verdict down",
+            "a job that is meant to run": s.scale(ID, 1) => "plugin down, verdict down",
+        );
+    }
+
+    #[test]
     fn it_is_never_a_real_disk_and_its_job_has_a_driver_that_the_namespace_allows() {
         let mut scene = Scene::with_controller();
         scene
