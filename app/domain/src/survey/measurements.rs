@@ -12,8 +12,9 @@ use super::file_systems::{self, Measured};
 use super::filling::{Thresholds, filling_volumes};
 use super::io_gauge::IoGauge;
 use super::io_series::IoPoint;
+use super::numbering::number_file_systems;
 use super::provider::{Providers, may_still_name};
-use super::usage_gauge::{UsageGauge, number_file_systems};
+use super::usage_gauge::UsageGauge;
 use super::usage_series::Point;
 use crate::facts::{
     Disks, FRESH_FOR, Facts, FileSystem, Filling, Host, HostReport, IoReading, Meter, ProviderWord,
@@ -337,10 +338,8 @@ impl Survey {
 
     /// The part of the survey that goes straight into views.
     pub fn figures(&self, now: Timestamp) -> Figures {
-        let numbered = self
-            .gauges
-            .iter()
-            .zip(number_file_systems(self.gauges.values()));
+        let gauges: Vec<_> = self.gauges.values().collect();
+        let numbered = self.gauges.iter().zip(number_file_systems(&gauges));
         let usage = numbered.map(|((key, gauge), file_system)| {
             let usage = Usage {
                 is_filling: self.filling_gauges.contains_key(key),

@@ -13,6 +13,7 @@ mod forecast;
 mod io_gauge;
 mod io_series;
 mod measurements;
+mod numbering;
 mod provider;
 mod sizes;
 mod slots;

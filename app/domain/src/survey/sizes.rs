@@ -92,6 +92,11 @@ impl Sizes {
         false
     }
 
+    /// Each earlier size, with the time until which it held.
+    pub fn former(&self) -> &[(Timestamp, u64)] {
+        &self.former
+    }
+
     /// The size at that time, if it has changed since.
     pub fn former_at(&self, at: Timestamp) -> Option<u64> {
         let (_, bytes) = self.former.iter().find(|(until, _)| at < *until)?;

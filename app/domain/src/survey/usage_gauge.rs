@@ -9,13 +9,10 @@ use super::sizes::Sizes;
 use super::usage_series::{Point, UsageSeries};
 use crate::facts::{Meter, Reading, Resource, Usage, VolumeSpec};
 use crate::names::{Key, NodeId};
-use crate::table::HashMap;
 
 /// With the node's ID, this stands in for the namespace in the key of a file system's gauge. Nomad
 /// allows no colon in a real one.
 pub(super) const FILE_SYSTEM_PREFIX: &str = ":on:";
-/// Readings that are no further apart than this show one file system with about the same use.
-const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(1);
 /// A reading that is older than this raises no finding, and tells nothing of growth.
 pub(super) const READING_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
@@ -184,34 +181,7 @@ impl UsageGauge {
     }
 }
 
-/// Gives each gauge a number, which is the same for those that measure one file system.
-pub(super) fn number_file_systems<'a>(gauges: impl Iterator<Item = &'a UsageGauge>) -> Vec<usize> {
-    let mut firsts = HashMap::<_, Vec<(usize, &UsageGauge)>>::default();
-    let mut numbers = Vec::new();
-    for (position, gauge) in gauges.enumerate() {
-        let size = gauge.reading.bytes_total >> 20;
-        let alike = firsts.entry((gauge.origin(), size)).or_default();
-        let first = alike.iter().find(|(_, other)| {
-            if !gauge.reading.is_shared || !other.reading.is_shared {
-                return gauge.is_same_file_system_as(other);
-            }
-            // Only their use tells folders with equal quotas apart. A folder that is no longer
-            // mounted keeps its old figures, so use counts only if both were just measured.
-            let apart = gauge.measured_at.duration_since(other.measured_at).abs();
-            apart > SAME_MOMENT || have_same_use(&gauge.reading, &other.reading)
-        });
-        match first {
-            Some((number, _)) => numbers.push(*number),
-            None => {
-                numbers.push(position);
-                alike.push((position, gauge));
-            }
-        }
-    }
-    numbers
-}
-
-fn have_same_use(one: &Reading, other: &Reading) -> bool {
+pub(super) fn have_same_use(one: &Reading, other: &Reading) -> bool {
     one.bytes_used.abs_diff(other.bytes_used) <= one.bytes_total / 200
 }
 

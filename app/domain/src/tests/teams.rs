@@ -194,6 +194,14 @@ fn folder(allocation: &str, volume: &str, percent: u64) -> Reading {
     }
 }
 
+/// A folder of a file system that now has this size, of which 40 MiB are used.
+fn resized(allocation: &str, volume: &str, mib: u64) -> Reading {
+    Reading {
+        bytes_total: mib << 20,
+        ..folder(allocation, volume, 40)
+    }
+}
+
 #[test]
 fn bytes_count_each_disk_and_file_system_once_and_what_is_unknown_is_not_zero() {
     let folders = [folder("a2", "db", 30), folder("a3", "web", 30)];
@@ -205,6 +213,11 @@ fn bytes_count_each_disk_and_file_system_once_and_what_is_unknown_is_not_zero() 
         "folders with sizes": s.read(0, &folders).scene.size("db", 45).size("web", 5) => "size 50 (0), used 30 (0)",
         "folders with equal quotas": s.read(0, &[folder("a2", "db", 30), folder("a3", "web", 5)]) => "size ? (2), used 35 (0)",
         "a folder measured long ago": s.read(900, &folders).read(0, &[folder("a3", "web", 40)]) => "size ? (2), used 40 (0)",
+        "and before a resize": s.read(900, &folders).read(0, &[resized("a3", "web", 200)]) => "size ? (2), used 40 (0)",
+        "and before two": s.read(900, &folders).read(600, &[resized("a3", "web", 200)]).read(0, &[resized("a3", "web", 300)])
+            => "size ? (2), used 40 (0)",
+        "one of two quotas raised": s.read(900, &folders).read(0, &[folder("a2", "db", 30), resized("a3", "web", 200)])
+            => "size ? (2), used 70 (0)",
         "two names for a disk": s.scene.twin("copy").size("db", 45).size("copy", 45) => "size 45 (1), used ? (3)",
     );
     cases!(s = Measured::new(), figure(s.summary().growth_bytes_per_day.map(|it| it >> 20));
