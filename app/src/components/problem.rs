@@ -119,7 +119,7 @@ fn chain_link(link: ChainLink) -> AnyView {
         (part != Part::Sound).then(|| view! { <span class="sr-only">{format!(", {part}")}</span> });
     view! {
         <li data-key=object.kind.to_string() data-part=part.to_string()>
-            <span><Link to=&object />{(others > 0).then(|| format!(" + {others}"))}</span>
+            <span><Link to=&object />{(others > 0).then(|| format!(" and {others} more"))}</span>
             <span class="state">{format!("{} · ", object.kind.noun())}<span class="verified"><span>{state}</span></span>{word}</span>
         </li>
     }

@@ -39,6 +39,8 @@ fn Webhook() -> AnyView {
     let was_tested = frame.query.iter().any(|(name, _)| name == "tested");
     let (tone, word) = if frame.webhook_trouble.is_some() {
         (Tone::Bad, "failing")
+    } else if was_tested {
+        (Tone::Neutral, "test delivered")
     } else {
         (Tone::Neutral, "no failure")
     };

@@ -107,7 +107,7 @@ fn Coverage<'a>(summary: &'a Summary) -> AnyView {
         return ().into_any();
     }
     let text = match verified {
-        0 => "No mount has been checked on its host".into(),
+        0 => "No mount is being checked on its host".into(),
         _ if verified == claimed => format!("Every {noun} was checked on its host"),
         _ => format!(
             "{verified} of {} were checked on their hosts",
