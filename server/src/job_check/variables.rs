@@ -43,7 +43,7 @@ impl<'a> Variables<'a> {
             None => value.starts_with(['[', '{']),
         };
         if is_collection {
-            self.assign(name, format!("{name} = {value}\n"));
+            self.assign(name, value);
         } else {
             self.assign_json(name, &value.into());
         }
@@ -60,7 +60,7 @@ impl<'a> Variables<'a> {
             }
         } else {
             for (name, lines) in split(text) {
-                self.assign(&name, lines);
+                self.assignments.push((name, lines));
             }
         }
         Ok(())
@@ -91,10 +91,11 @@ impl<'a> Variables<'a> {
     /// JSON is HCL too, except that HCL reads a template in a string.
     fn assign_json(&mut self, name: &str, value: &Value) {
         let literal = value.to_string().replace("${", "$${").replace("%{", "%%{");
-        self.assign(name, format!("{name} = {literal}\n"));
+        self.assign(name, &literal);
     }
 
-    fn assign(&mut self, name: &str, lines: String) {
+    fn assign(&mut self, name: &str, expression: &str) {
+        let lines = format!("{name} = {expression}\n");
         self.assignments.push((name.into(), lines));
     }
 }

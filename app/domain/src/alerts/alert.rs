@@ -143,10 +143,8 @@ impl Alert {
     pub fn test(by: &str, at: Timestamp) -> [Self; 2] {
         let summary = format!("This is a test, sent by {by}. Nothing is wrong.");
         let opened = Self::of_own(OwnTopic::WebhookTest, Severity::Warning, summary, at, at);
-        let cleared = Self {
-            summary: "The test is over. Nothing is wrong.".into(),
-            ..opened.cleared("", at + SignedDuration::from_millis(1))
-        };
+        let summary = "The test is over. Nothing is wrong.".into();
+        let cleared = opened.cleared(summary, at + SignedDuration::from_millis(1));
         [opened, cleared]
     }
 
@@ -165,8 +163,7 @@ impl Alert {
         }
     }
 
-    pub(super) fn cleared(&self, lasted: &str, at: Timestamp) -> Self {
-        let summary = format!("{} has cleared, after {lasted}.", self.name());
+    pub(super) fn cleared(&self, summary: String, at: Timestamp) -> Self {
         Self {
             status: Status::Cleared,
             event: Some(Event::Cleared),

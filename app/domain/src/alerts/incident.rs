@@ -234,7 +234,8 @@ impl Incident {
         self.ended_at = Some(at);
         self.ended_not_before = not_before;
         self.causes.clear();
-        let cleared = last.cleared(&self.lasted(now), now);
+        let summary = format!("{} has cleared, after {}.", last.name(), self.lasted(now));
+        let cleared = last.cleared(summary, now);
         self.note_message(&cleared);
         cleared
     }

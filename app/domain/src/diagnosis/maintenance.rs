@@ -167,10 +167,12 @@ impl<'a> UnderWay<'a> {
         of_cause: Option<&Maintenance>,
     ) -> Option<&'a Maintenance> {
         // A job has one finding for all that it lacks, so work on a node must explain all of that.
-        let is_hurt_elsewhere =
-            finding.subject.kind == Kind::Job && !self.is_well_elsewhere(&finding.subject);
+        let is_on_node = |work: &Maintenance| work.subject.kind == Kind::Node;
+        let is_hurt_elsewhere = finding.subject.kind == Kind::Job
+            && self.all.iter().copied().any(is_on_node)
+            && !self.is_well_elsewhere(&finding.subject);
         self.all.iter().copied().find(|work| {
-            if work.subject.kind == Kind::Node && is_hurt_elsewhere {
+            if is_on_node(work) && is_hurt_elsewhere {
                 return false;
             }
             let covers_cause = of_cause.is_some_and(|it| it.id == work.id);

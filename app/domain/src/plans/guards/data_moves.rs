@@ -229,7 +229,7 @@ mod tests {
             "sticky": s.make_sticky() => "allowed, asks data-stays-behind | on n1 despite its sticky claim",
             "sticky, where claims last": s.make_sticky().version("1.10.5") => "allowed, asks data-stays-behind",
             "sticky and pinned": s.make_sticky().keep_off("pg", "n1") => "allowed",
-            "sticky, and a second claim waits": s.make_sticky().and_place("pg", "n1").claim("second", "a1").exit("a1", 50) => "allowed, asks data-stays-behind | on n1",
+            "sticky, and a second claim waits": s.make_sticky().and_place("pg", "n1").claim("second", "a1").exit("a1", 50) => "allowed, asks data-stays-behind | on n1 despite",
             "pinned to an ineligible node": s.keep_off("pg", "n1").make_ineligible("n0") => "allowed, warns must-move, warns nowhere-to-go",
         );
         let evaluate = Intent::new(Action::EvaluateJob, job("pg"));
