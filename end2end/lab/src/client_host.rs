@@ -104,7 +104,13 @@ impl ClientHost {
                 mount.starts_with(&self.folder),
                 "{mount:?} is not a mount of this client"
             );
-            ensure!(Command::new("umount").arg(mount).status()?.success());
+            // Once an allocation's mount is gone, Nomad may remove the staging mount before we do.
+            let umount = Command::new("umount").arg(mount).output()?;
+            ensure!(
+                !processes::mounts_below(&self.folder).contains(mount),
+                "{}",
+                String::from_utf8_lossy(&umount.stderr)
+            );
         }
         Ok(())
     }

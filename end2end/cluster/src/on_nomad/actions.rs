@@ -124,7 +124,12 @@ fn the_reaper_is_not_woken_when_a_holder_elsewhere_vanishes_in_mid_action() -> R
     env.proxy.set([])?;
     let run = env.await_outcome(&plan, &[])?;
     assert_eq!(run["state"], "failed");
-    assert_mentions(&run["outcome"], &["would also unmount other"]);
+    // A reaper that is still at work frees the claim by itself. The reason then differs, but it must
+    // name the same writer and volume.
+    assert_mentions(
+        &run["outcome"],
+        &["step 2", text(&bystander[0]["ID"]), r#""id":"other""#],
+    );
     assert!(
         env.proxy
             .writes()
