@@ -9,8 +9,10 @@ export default defineConfig({
   expect: { timeout: 120_000 },
   reporter: "list",
   use: tests.use ?? {},
-  // Each entry gets a cluster of its own. The last two time nothing, so other work can go on beside them.
+  // Each entry gets a cluster of its own. Only the first can bear other work on the machine, because it
+  // counts calls and times nothing.
   projects: [
+    { name: "large", metadata: { nodes: 500 }, grep: /calls|bystanders/ },
     { name: "broken", metadata: { nodes: 500 }, testMatch: "bad-day.ts", grepInvert: /tokens/ },
     { name: "broken", metadata: { nodes: 500, acl: true }, testMatch: "bad-day.ts", grep: /tokens/ },
     // The small cluster is there to show how costs grow.
@@ -19,6 +21,5 @@ export default defineConfig({
     { name: "large", metadata: { nodes: 500 }, grepInvert: /memory|calls|bystanders/ },
     { name: "large", metadata: { nodes: 500 }, testMatch: "host-volumes.ts" },
     { name: "large", metadata: { nodes: 500 }, grep: /memory/ },
-    { name: "large", metadata: { nodes: 500 }, grep: /calls|bystanders/ },
   ],
 });
