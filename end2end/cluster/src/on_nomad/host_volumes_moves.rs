@@ -200,6 +200,34 @@ fn a_sticky_claim_gives_way_to_a_node_with_a_higher_score() -> Result<()> {
 }
 
 #[test]
+fn enabling_any_node_can_start_a_job_whose_claim_has_lapsed_on_another() -> Result<()> {
+    if lacks_dynamic_volumes() {
+        return Ok(());
+    }
+    let env = TestEnv::with_nodes(&["n1", "n2", "n3"])?;
+    let lab = &env.lab;
+    let first = env.run_beside_spare(
+        &Job::host_user("db", "data").sticky(),
+        HostVolume::dynamic_on("n1", "data"),
+        HostVolume::dynamic_on("n2", "data"),
+    )?;
+    drain_empty(lab, "n3", &[])?;
+    drain_empty(lab, "n1", &["db"])?;
+    env.await_finding(UNAVAILABLE, "db")?;
+    let n3 = lab.node_id("n3")?;
+    assert_eq!(data_cautions(&env.plan("enable-node", &n3)?), [""; 0]);
+
+    collect(lab, &first)?;
+    assert_eq!(
+        data_cautions(&env.plan("enable-node", &n3)?),
+        [STAYS_BEHIND]
+    );
+    env.run_action("enable-node", &n3, &[])?;
+    env.await_running_on("db", "n2")?;
+    Ok(())
+}
+
+#[test]
 fn a_sticky_claim_lapses_when_nomad_collects_its_allocation() -> Result<()> {
     if lacks_dynamic_volumes() {
         return Ok(());

@@ -13,6 +13,8 @@ use crate::text::Sentence;
 
 /// One name can be on every node, and the first few make the point.
 const MOST_NAMED: usize = 3;
+const ONCE_COLLECTED: &str =
+    " once Nomad has collected its allocation, which ends its sticky claim";
 
 /// For each job and each volume with its data, the line that says where the job could go instead.
 type Moves = BTreeMap<(Ref, Ref), Sentence>;
@@ -116,12 +118,8 @@ fn add_move(
 ) {
     let copy = place.data.latest();
     let job = Ref::job(&place.wanted.job.key);
-    // A job that only waits for a node to open can go nowhere else because of this call.
-    let mut only_on = if placements.jobs.contains(&job) {
-        None
-    } else {
-        placements.opened.as_ref()
-    };
+    // When any node opens, Nomad tries a waiting job on all of them.
+    let mut only_on = None;
     let mut condition = "";
     let mut is_tied = false;
     if place.has_sticky_claim() {
@@ -131,14 +129,17 @@ fn add_move(
             .is_some_and(|node| node.takes_work());
         let is_home_open = placements.opened.as_ref() == Some(&copy.node)
             || (takes_work && placements.closed.as_ref() != Some(&copy.node));
-        let starts_the_clock = slot == Slot::Stopped || only_on.is_some();
+        let may_lapse = report.facts.cluster.may_let_sticky_claims_lapse();
         if is_home_open {
             // The scheduler strikes a claim off as soon as it has looked at the claimed node. Any node
             // that it looks at next will do too, and the best score wins.
-            only_on = None;
             condition = " despite its sticky claim, if Nomad scores that node higher";
-        } else if starts_the_clock && report.facts.cluster.may_let_sticky_claims_lapse() {
-            condition = " once Nomad has collected its allocation, which ends its sticky claim";
+        } else if may_lapse && slot == Slot::Stopped {
+            condition = ONCE_COLLECTED;
+        } else if may_lapse && placements.opened.is_some() {
+            // The claim holds for now, so this call adds only the node that it opens.
+            only_on = placements.opened.as_ref();
+            condition = ONCE_COLLECTED;
         } else {
             is_tied = true;
         }
@@ -242,11 +243,21 @@ mod tests {
         waiting.exit("a0", 99).drained("n0", 99).drained("n1", 99);
         cases!(s = waiting, s.planned(&enable("n1", false)); "the other node opens": () => "allowed, asks data-stays-behind");
         cases!(s = waiting, s.planned(&enable("n0", false)); "its own node opens": () => "allowed");
+        waiting.node("n1").eligible = true;
+        cases!(s = waiting, s.planned(&enable("n0", false));
+            "which has Nomad try a node that was open already": () => "allowed, asks data-stays-behind | on n1.",
+        );
         let mut tied = Scene::with_host_volumes();
         tied.make_sticky().exit("a0", 99).drained("n0", 99);
         cases!(s = tied, s.planned(&enable("n0", false));
             "its own node opens, which frees it from its claim": () => "allowed, asks data-stays-behind | on n1 despite",
+            "its claim has lapsed": s.seen(90).collect("a0") => "allowed, asks data-stays-behind | on n1.",
             "no other is open": s.drained("n1", 99) => "allowed",
+        );
+        tied.offer("n2", "other").drained("n2", 99);
+        cases!(s = tied, s.planned(&enable("n2", false));
+            "a node without the name opens": () => "allowed",
+            "and the claim has lapsed": s.seen(90).collect("a0") => "allowed, asks data-stays-behind | on n1.",
         );
     }
 
