@@ -47,4 +47,4 @@ pub use receiver::Receiver;
 pub use rustix::process::Signal;
 pub use specs::{Job, Volume, merge};
 pub use synthetic::SyntheticNodes;
-pub use wait::{holds_for, wait_for, wait_until};
+pub use wait::{holds_for, wait_for, wait_until, wait_while_refused};

@@ -48,7 +48,7 @@ pub fn holds_for(duration: Duration, mut check: impl FnMut() -> Result<()>) -> R
 
 /// Repeats `call` while it fails with one of these messages, which mean that Nomad is not ready for
 /// it yet. Any other error is returned at once.
-pub(crate) fn wait_while_refused<T>(
+pub fn wait_while_refused<T>(
     what: &str,
     messages: &[&str],
     mut call: impl FnMut() -> Result<T>,

@@ -34,15 +34,19 @@ pub(super) fn release_detached_the_disk(
         .registration
         .as_ref()
         .is_some_and(|it| it.is_detached_on_release && it.create_index == volume.create_index);
-    // Nomad leaves the disk attached for another holder on the same node.
-    let stays_attached = memory.volumes.get(&writer.volume).is_some_and(|now| {
-        now.holders.iter().any(|(id, holder)| {
-            holder.node == writer.writer.node && before.holders.contains_key(id)
-        })
-    });
     would_detach
-        && !stays_attached
+        && !may_be_kept_attached(writer, memory)
         && had_controller_to_detach(index, writer, earlier.last_look.is_some())
+}
+
+/// Nomad leaves the disk attached for another holder on the same node. Nothing shows whether a new
+/// holder came before the release or after it, so any holder that may be there counts.
+pub(super) fn may_be_kept_attached(writer: &LostWriter, memory: &Memory) -> bool {
+    let Some(volume) = memory.volumes.get(&writer.volume) else {
+        return false;
+    };
+    let mut holders = volume.holders.values();
+    holders.any(|holder| holder.node.is_none() || holder.node == writer.writer.node)
 }
 
 /// Nomad frees a claim without detaching the disk while it lists no controller, and when it has

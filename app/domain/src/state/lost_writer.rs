@@ -526,6 +526,13 @@ mod tests {
             "long after the detach": s.collect("a2").release("a2").seen(9).facts.nodes.remove(&"n0".into()) => "",
             "Nomad forgot the node": s.release("a2").facts.nodes.remove(&"n0".into()) => "a2 in doubt",
         );
+        cases!(s = Scene::with_controller().share("db").event("a2", "Started", 500).lose("a2", 99), outline(&s);
+            "a holder on another node": s.seen(99).and_place("db", "n1").release("a2") => "a4 running",
+            "one on its node keeps the disk there": s.and_place("db", "n0").seen(99).release("a2") => "a4 running, a2 in doubt",
+            "also if it is first seen with the release": s.seen(99).and_place("db", "n0").release("a2") => "a4 running, a2 in doubt",
+            "or without a memory": s.and_place("db", "n0").release("a2") => "a4 running, a2 in doubt",
+            "it came after the release": s.seen(99).release("a2").seen(50).and_place("db", "n0") => "a4 running",
+        );
     }
 
     #[test]

@@ -187,6 +187,7 @@ fn tasks_without_a_claim(
                 volume.is_some_and(|it| it.create_index <= alloc.create_index);
             writer.is_detached = !writer.has_claim
                 && is_same_registration
+                && !detaches::may_be_kept_attached(&writer, memory)
                 && detaches::had_controller_to_detach(index, &writer, false);
             writer.unmounts_count_after = last_known_event(&writer, earlier);
             found.push(writer);

@@ -245,6 +245,49 @@ fn a_host_that_was_off_is_not_said_to_have_written_and_a_controller_that_detache
 }
 
 #[test]
+fn a_claim_that_nomad_frees_beside_a_new_one_on_its_node_proves_no_detach() -> Result<()> {
+    // Only the controller's node is real, so nothing ends the purged task on n1.
+    let mut env = TestEnv::watching(Cluster::real(&["ctl"])?, "1s")?;
+    let lab = &env.lab;
+    lab.synthetic.add_nodes(&["n1"])?;
+    lab.run(&Job::disk_nodes().on("n1"))?;
+    lab.run(&Job::disk_controller().on("ctl"))?;
+    let shared = "multi-node-multi-writer";
+    lab::wait_while_refused("the controller", &["controller validate volume"], || {
+        lab.register(&Volume::new("data", "disk").mode(shared))
+    })?;
+    let consumer = |id| Job::consumer(id, "data").mode(shared).on("n1");
+    let purged = lab.run(&consumer("db"))?.remove(0);
+    env.get_until("volumes/default/data", |it| {
+        it["health"] == "healthy" && it["claims"][0]["state"] == "live"
+    })?;
+
+    lab.fault("disk.ControllerUnpublishVolume", Some("fail"))?;
+    lab.stop("db", true)?;
+    if lab.options.minor_version() < 8 {
+        lab.synthetic.collect(&lab.allocations("db")?)?;
+    }
+    env.await_finding("claim-orphaned", "data")?;
+
+    // While csiwatch is stopped, both changes are sure to come in one read.
+    env.csiwatch.terminate()?;
+    let next = env.lab.run(&consumer("web"))?.remove(0);
+    wait_until("the dead claim to go", || {
+        Ok(env.lab.claims("data")? == [text(&next["ID"])])
+    })?;
+    assert_eq!(env.lab.detachments(), []);
+    env.csiwatch.restart()?;
+    let volume = env.get_until("volumes/default/data", |it| {
+        pluck(&it["claims"], "state") == ["live"]
+    })?;
+    assert_eq!(
+        pluck(&volume["writers"], "allocation"),
+        [text(&purged["ID"]), text(&next["ID"])]
+    );
+    Ok(())
+}
+
+#[test]
 fn nothing_goes_through_while_the_poststop_task_of_a_failed_allocation_writes() -> Result<()> {
     let env = TestEnv::watching(Cluster::real(&["n1"])?, "1s")?;
     let lab = &env.lab;
