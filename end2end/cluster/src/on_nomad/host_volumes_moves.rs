@@ -16,6 +16,18 @@ fn with_unpinned_database() -> Result<(TestEnv, Value)> {
     Ok((env, first))
 }
 
+/// The sticky job `db` writes to the dynamic `data` on n1, and n2 has one too. Also returns its
+/// allocation.
+fn with_sticky_database(nodes: &[&str]) -> Result<(TestEnv, Value)> {
+    let env = TestEnv::with_nodes(nodes)?;
+    let first = env.run_beside_spare(
+        &Job::host_user("db", "data").sticky(),
+        HostVolume::dynamic_on("n1", "data"),
+        HostVolume::dynamic_on("n2", "data"),
+    )?;
+    Ok((env, first))
+}
+
 /// Has Nomad collect garbage until it has forgotten that allocation.
 fn collect(lab: &Cluster, alloc: &Value) -> Result<()> {
     let path = format!("/v1/allocation/{}", text(&alloc["ID"]));
@@ -167,13 +179,8 @@ fn a_sticky_claim_gives_way_to_a_node_with_a_higher_score() -> Result<()> {
     if lacks_dynamic_volumes() {
         return Ok(());
     }
-    let env = TestEnv::with_nodes(&["n1", "n2"])?;
+    let (env, mut current) = with_sticky_database(&["n1", "n2"])?;
     let lab = &env.lab;
-    let mut current = env.run_beside_spare(
-        &Job::host_user("db", "data").sticky(),
-        HostVolume::dynamic_on("n1", "data"),
-        HostVolume::dynamic_on("n2", "data"),
-    )?;
     // Nomad packs tasks onto the fuller node.
     lab.add_host_volume(HostVolume::static_on("n2", "other"))?;
     lab.run(&Job::host_user("filler", "other"))?;
@@ -204,13 +211,8 @@ fn enabling_any_node_can_start_a_job_whose_claim_has_lapsed_on_another() -> Resu
     if lacks_dynamic_volumes() {
         return Ok(());
     }
-    let env = TestEnv::with_nodes(&["n1", "n2", "n3"])?;
+    let (env, first) = with_sticky_database(&["n1", "n2", "n3"])?;
     let lab = &env.lab;
-    let first = env.run_beside_spare(
-        &Job::host_user("db", "data").sticky(),
-        HostVolume::dynamic_on("n1", "data"),
-        HostVolume::dynamic_on("n2", "data"),
-    )?;
     drain_empty(lab, "n3", &[])?;
     drain_empty(lab, "n1", &["db"])?;
     env.await_finding(UNAVAILABLE, "db")?;
@@ -232,13 +234,8 @@ fn a_sticky_claim_lapses_when_nomad_collects_its_allocation() -> Result<()> {
     if lacks_dynamic_volumes() {
         return Ok(());
     }
-    let env = TestEnv::with_nodes(&["n1", "n2"])?;
+    let (env, first) = with_sticky_database(&["n1", "n2"])?;
     let lab = &env.lab;
-    let first = env.run_beside_spare(
-        &Job::host_user("db", "data").sticky(),
-        HostVolume::dynamic_on("n1", "data"),
-        HostVolume::dynamic_on("n2", "data"),
-    )?;
     assert_mentions(env.await_finding(UNPINNED, "db")?, &["sticky", "collect"]);
     drain_empty(lab, "n1", &["db"])?;
     env.await_finding(UNAVAILABLE, "db")?;
