@@ -146,9 +146,10 @@ fn add_move(
     }
     let can_get = |volume: &&HostVolumeReport| {
         let refusal = place.refusal(volume, placements.opened.as_ref());
+        let is_opened_to_it =
+            !is_tied && only_on.is_none_or(|node| volume.node.as_ref() == Some(node));
         volume.node != placements.closed
-            && (!is_tied || place.is_claimed(volume))
-            && only_on.is_none_or(|node| volume.node.as_ref() == Some(node))
+            && (is_opened_to_it || place.is_claimed(volume))
             && matches!(refusal, None | Some(Refusal::ClaimedElsewhere))
     };
     let others = place
@@ -257,6 +258,7 @@ mod tests {
         tied.offer("n2", "other").drained("n2", 99);
         cases!(s = tied, s.planned(&enable("n2", false));
             "a node without the name opens": () => "allowed",
+            "and a second claim waits on an open node": s.and_place("pg", "n1").claim("second", "a1").exit("a1", 50) => "allowed, asks data-stays-behind | on n1",
             "and the claim has lapsed": s.seen(90).collect("a0") => "allowed, asks data-stays-behind | on n1.",
         );
     }
