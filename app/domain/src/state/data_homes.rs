@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::index::Index;
-use crate::facts::{Allocation, HostVolume, Job, Source};
+use crate::facts::{Allocation, HostVolume, Job, Source, StickyClaim};
 use crate::memory::{DataCopy, DataHome, Memory};
 use crate::names::{Key, Name, Ref};
 
@@ -21,10 +21,17 @@ pub(crate) type DataHomes = BTreeMap<Key, Arc<[DataHome]>>;
 /// A group's name, an allocation's number in it, and a volume's name.
 type Slot = (Name, usize, Name);
 
+/// The copies that each allocation number of a job has written to.
+type Stays = BTreeMap<Slot, Vec<DataCopy>>;
+
+/// The sticky claims whose allocations Nomad has collected, by job, group and volume name.
+type OldClaims<'a> = BTreeMap<(&'a Key, Name, Name), Vec<&'a StickyClaim>>;
+
 pub(super) fn derive(index: &Index, earlier: &Memory) -> DataHomes {
     if index.lacks(&[Source::Nodes, Source::Jobs, Source::Allocations]) {
         return earlier.data_homes.clone();
     }
+    let mut old_claims = old_claims(index);
     let mut all = DataHomes::new();
     for job in index.facts.jobs.values() {
         let known = earlier.data_homes.get(&job.key);
@@ -35,7 +42,11 @@ pub(super) fn derive(index: &Index, earlier: &Memory) -> DataHomes {
         if (known.is_none() && !uses_host_volumes) || job.kind.runs_per_node() {
             continue;
         }
-        let homes = follow_job(index, earlier, job, known.map_or(&[], |it| it));
+        let mut stays = stays_of(index, job, known.map_or(&[], |it| it));
+        if known.is_none() {
+            add_claimed_stays(index, job, &mut old_claims, &mut stays);
+        }
+        let homes = homes_from(index, earlier, stays);
         if homes.is_empty() {
             continue;
         }
@@ -81,8 +92,8 @@ fn keep_without_job(index: &Index, job: &Key, homes: &Arc<[DataHome]>) -> Option
     }
 }
 
-fn follow_job(index: &Index, earlier: &Memory, job: &Job, known: &[DataHome]) -> Vec<DataHome> {
-    let mut stays = BTreeMap::<Slot, Vec<DataCopy>>::new();
+fn stays_of(index: &Index, job: &Job, known: &[DataHome]) -> Stays {
+    let mut stays = Stays::new();
     for data in known.iter().filter(|it| !is_given_up(index, it)) {
         let slot = slot_of(job, &data.group, data.index, &data.home.volume.name);
         let copies = stays.entry(slot).or_default();
@@ -110,6 +121,64 @@ fn follow_job(index: &Index, earlier: &Memory, job: &Job, known: &[DataHome]) ->
             }
         }
     }
+    stays
+}
+
+fn old_claims<'a>(index: &Index<'a>) -> OldClaims<'a> {
+    let mut claims = OldClaims::new();
+    for claim in &index.facts.sticky_claims {
+        if index.allocation(&claim.allocation).is_none() {
+            let key = (&claim.job, claim.group.clone(), claim.volume_name.clone());
+            claims.entry(key).or_default().push(claim);
+        }
+    }
+    claims
+}
+
+/// If Nomad collected an allocation before csiwatch saw it, its sticky claim is the only trace of its
+/// data. A claim has no allocation number, so it goes to a number that has left no other trace.
+fn add_claimed_stays<'a>(
+    index: &Index,
+    job: &'a Job,
+    claims: &mut OldClaims<'a>,
+    stays: &mut Stays,
+) {
+    for group in job.groups() {
+        let group_name = Name::new(&group.name);
+        for request in group.host_volumes.iter().filter(|it| it.writes()) {
+            for number in 0..group.count {
+                let name = request.id_for(number);
+                let slot = (group_name.clone(), number, name.clone());
+                if !stays.contains_key(&slot)
+                    && let Some(unused) = claims.get_mut(&(&job.key, group_name.clone(), name))
+                    && let Some(copy) = unused.pop().and_then(|it| claimed_copy(index, it))
+                {
+                    stays.insert(slot, vec![copy]);
+                }
+            }
+        }
+    }
+}
+
+fn claimed_copy(index: &Index, claim: &StickyClaim) -> Option<DataCopy> {
+    let record = index.facts.dynamic_volumes.get(&claim.volume)?;
+    let volume = index.host_volume(&record.node, &record.name)?;
+    Some(DataCopy {
+        volume: volume.to_ref(),
+        node: index.node_ref(&record.node),
+        path: volume.path().cloned(),
+        is_dynamic: true,
+        export: volume
+            .path()
+            .and_then(|path| index.facts.export_at(&record.node, path))
+            .cloned(),
+        allocation: claim.allocation.clone(),
+        create_index: record.create_index,
+        since: index.clock.now,
+    })
+}
+
+fn homes_from(index: &Index, earlier: &Memory, stays: Stays) -> Vec<DataHome> {
     let mut homes = Vec::with_capacity(stays.len());
     for ((group, number, _), copies) in stays {
         if let Some((home, elsewhere)) = replay(index, earlier, copies) {

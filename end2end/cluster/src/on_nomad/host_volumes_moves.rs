@@ -149,6 +149,40 @@ fn an_evaluation_or_an_enable_that_may_start_a_job_elsewhere_asks() -> Result<()
 }
 
 #[test]
+fn making_room_for_a_blocked_job_away_from_its_data_asks() -> Result<()> {
+    let env = TestEnv::with_nodes(&["n1", "n2"])?;
+    let lab = &env.lab;
+    // A node has the memory for one such job.
+    let large = |job: Job| Job {
+        task: json!({"Resources": {"MemoryMB": 40_000}}),
+        ..job
+    };
+    env.run_beside_spare(
+        &large(Job::host_user("db", "pgdata")),
+        HostVolume::static_on("n1", "pgdata"),
+        HostVolume::static_on("n2", "pgdata"),
+    )?;
+    lab.add_host_volume(HostVolume::static_on("n2", "other"))?;
+    let filler = lab.run(&large(Job::host_user("filler", "other")))?;
+    assert_eq!(data_cautions(&env.plan("stop-job", "filler")?), [""; 0]);
+
+    drain_empty(lab, "n1", &["db"])?;
+    wait_until("Nomad to block db", || {
+        let evaluations = lab.nomad.get("/v1/job/db/evaluations")?;
+        Ok(pluck(&evaluations, "Status").contains(&"blocked"))
+    })?;
+    for (action, id) in [
+        ("replace-allocation", text(&filler[0]["ID"])),
+        ("stop-job", "filler"),
+    ] {
+        assert_eq!(data_cautions(&env.plan(action, id)?), [STAYS_BEHIND]);
+    }
+    env.run_action("stop-job", "filler", &["filler"])?;
+    env.await_running_on("db", "n2")?;
+    Ok(())
+}
+
+#[test]
 fn system_jobs_readers_and_first_starts_leave_nothing_behind() -> Result<()> {
     let env = TestEnv::with_nodes(&["n1", "n2"])?;
     let lab = &env.lab;
@@ -245,6 +279,13 @@ fn a_sticky_claim_lapses_when_nomad_collects_its_allocation() -> Result<()> {
         data_cautions(&env.plan("evaluate-job", "db")?),
         [STAYS_BEHIND]
     );
+    // A csiwatch that starts now has only the lapsed claim to go by.
+    let mut newcomer = env.csiwatch.command()?;
+    newcomer.env_remove("CSIWATCH_DATA_DIR");
+    newcomer.args(["fix", "evaluate-job", "db", "--dry-run", "--json"]);
+    let plan = CommandOutput::from(newcomer.output()?).json();
+    assert_eq!(data_cautions(&plan), [STAYS_BEHIND]);
+
     lab.evaluate("db")?;
     env.await_running_on("db", "n2")?;
     assert_mentions(

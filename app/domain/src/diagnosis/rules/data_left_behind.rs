@@ -220,6 +220,7 @@ mod tests {
             "the job": s.exit("a0", 80).collect("a0").purge("pg").seen(70).host_job("pg", "data").and_place("pg", "n1").alloc("a1").name = "pg.main[0]".into() => "critical pg",
             "both allocations": s.move_to("a0", "n1").seen(40).exit("a1", 30).collect("a0").collect("a1") => "critical pg",
             "the old volume": s.make_sticky().with(|s| s.memory.data_homes.clear()).move_to("a0", "n1").seen(40).with(|s| s.node("n0").host_volumes.clear()).facts.dynamic_volumes.remove("dynamic-n0") => "critical pg | has been deleted since | steps [accept-new-copy]",
+            "all but a sticky claim, before the first look": s.make_sticky().exit("a0", 80).collect("a0").with(|s| s.memory.data_homes.clear()).seen(70).and_place("pg", "n1").alloc("a1").name = "pg.main[0]".into() => "critical pg | still in data on n0",
             "a list that is unread": s.move_to("a0", "n1").seen(40).hide(Source::Allocations) => "critical pg",
         );
     }

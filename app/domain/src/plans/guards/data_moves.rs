@@ -64,7 +64,8 @@ pub fn check_plan(plan: &mut Plan, report: &Report, calls: &[&Placements]) {
 }
 
 fn jobs_placed<'a>(report: &'a Report, placements: &Placements) -> Vec<&'a Job> {
-    let mut keys: BTreeSet<_> = placements.jobs.iter().map(Ref::key).collect();
+    let placed = placements.jobs.iter().chain(&placements.retried);
+    let mut keys: BTreeSet<_> = placed.map(Ref::key).collect();
     if placements.opened.is_some() {
         keys.extend(report.data_homes.keys().cloned());
     }
@@ -261,6 +262,41 @@ mod tests {
             "and a second claim waits on an open node": s.and_place("pg", "n1").claim("second", "a1").exit("a1", 50) => "allowed, asks data-stays-behind | on n1",
             "and the claim has lapsed": s.seen(90).collect("a0") => "allowed, asks data-stays-behind | on n1.",
         );
+    }
+
+    #[test]
+    fn a_blocked_job_is_tried_again_when_any_allocation_ends() {
+        let mut scene = Scene::with_host_volumes();
+        scene.exit("a0", 99).drained("n0", 99).refuse("pg", "", 98);
+        scene.offer("n1", "logs").host_job("web", "logs");
+        scene.and_place("web", "n1");
+        let replace = Intent::new(Action::ReplaceAllocation, alloc("a1"));
+        cases!(s = scene, s.planned(&replace);
+            "the stop makes room beside another volume of its name": () => "allowed, asks data-stays-behind | pg has its data in data on n0 | on n1.",
+            "it is pinned": s.keep_off("pg", "n1") => "allowed",
+            "Nomad has given it up": s.facts.evaluations.clear() => "allowed",
+        );
+        cases!(s = scene, s.planned(&Intent::new(Action::StopJob, job("web")));
+            "a whole job stops": () => "allowed, asks data-stays-behind | on n1.",
+        );
+        cases!(s = scene, s.planned(&Intent::new(Action::StopJob, job("pg"))); "the blocked job stops": () => "allowed");
+        cases!(s = scene, s.planned(&drain("n1"));
+            "the drain closes the only other volume": () => "allowed, warns nowhere-to-go",
+            "a third node has the name": s.offer("n2", "data") => "allowed, asks data-stays-behind, warns nowhere-to-go | on n2.",
+        );
+    }
+
+    #[test]
+    fn a_sticky_claim_tells_of_data_that_csiwatch_never_saw_written() {
+        let mut scene = Scene::with_host_volumes();
+        scene.make_sticky().exit("a0", 99).collect("a0");
+        scene.drained("n0", 99).drained("n1", 99);
+        cases!(s = scene, s.planned(&enable("n1", false));
+            "another node opens": () => "allowed, asks data-stays-behind | pg has its data in data on n0 | on n1.",
+            "the job no longer writes": s.ask_host("pg", |it| it.read_only = true) => "allowed",
+            "the volume was deleted": s.facts.dynamic_volumes.remove("dynamic-n0") => "allowed",
+        );
+        cases!(s = scene, s.planned(&enable("n0", false)); "its own node opens": () => "allowed");
     }
 
     #[test]

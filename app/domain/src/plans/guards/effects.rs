@@ -43,6 +43,8 @@ pub(super) struct Effects<'a> {
 pub(super) struct Placements<'a> {
     /// The jobs whose missing allocations Nomad places.
     pub jobs: BTreeSet<Ref>,
+    /// The blocked jobs that Nomad tries again, because the call ends an allocation.
+    pub retried: HashSet<Ref>,
     /// The allocations that Nomad replaces.
     pub stopped: Vec<&'a AllocationReport>,
     /// The node that takes no work after the call.
@@ -98,6 +100,7 @@ impl<'a> Effects<'a> {
             Call::StopJob { job, purge } => {
                 if let Some(job) = report.jobs.get(job) {
                     effects.stop_plugins_of(report, job);
+                    effects.free_room_of(report, job);
                     if *purge {
                         effects.forget_job(report, job);
                     }
@@ -178,6 +181,16 @@ impl<'a> Effects<'a> {
                     }
                 }
             }
+        }
+    }
+
+    /// The blocked jobs count only for host volumes, where a person's word lets the action through.
+    /// To stop a job is the way out of a danger to a disk, so no waiting writer may block that.
+    fn free_room_of(&mut self, report: &'a Report, job: &'a JobReport) {
+        let allocations = report.allocations.pick(&job.allocations);
+        if allocations.iter().any(|it| !it.facts.has_ended()) {
+            self.placements.retried = blocked_jobs(report);
+            self.placements.retried.remove(&job.this);
         }
     }
 
@@ -347,11 +360,9 @@ impl<'a> Effects<'a> {
     /// When any allocation ends, Nomad tries every blocked job again. A job that was blocked for a
     /// reason that has gone since, such as a missing volume, starts then.
     fn wake_blocked_jobs(&mut self, report: &'a Report) {
-        let facts = &report.facts;
-        let evaluations = facts.evaluations.values().filter(|it| it.blocked);
-        let blocked: HashSet<_> = evaluations.map(|it| Ref::job(&it.job)).collect();
+        let blocked = blocked_jobs(report);
         for (disk, waiting) in report.waiting_writers() {
-            if (blocked.contains(&waiting.job) || facts.lacks(&[Source::Evaluations]))
+            if blocked.contains(&waiting.job)
                 && waiting.pending.is_none()
                 && !self.placements.jobs.contains(&waiting.job)
                 && could_be_placed(report, waiting)
@@ -360,6 +371,7 @@ impl<'a> Effects<'a> {
                 self.start(report, disk, waiting, false);
             }
         }
+        self.placements.retried = blocked;
     }
 
     fn replace_consumer(
@@ -472,6 +484,16 @@ impl<'a> Effects<'a> {
             });
         }
     }
+}
+
+/// The jobs that may have a blocked evaluation.
+fn blocked_jobs(report: &Report) -> HashSet<Ref> {
+    let facts = &report.facts;
+    if facts.lacks(&[Source::Evaluations]) {
+        return facts.jobs.keys().map(Ref::job).collect();
+    }
+    let blocked = facts.evaluations.values().filter(|it| it.blocked);
+    blocked.map(|it| Ref::job(&it.job)).collect()
 }
 
 fn waiting_writers_of<'a>(report: &'a Report, job: &Ref) -> Vec<(&'a Disk, &'a WaitingWriter)> {
