@@ -34,15 +34,22 @@ const VISITS = 15;
 test("navigation", async ({ browser, cluster }) => {
   await cluster.watch("direct");
   const rows = cluster.holders.slice(0, 50).map((alloc) => `<tr><td>${alloc.Name}<td>${alloc.ID}<td>${alloc.NodeName}`);
-  const html = `<!doctype html><title>Volumes</title><table><tbody>${rows.join("")}</table>`;
-  const server = createServer((_, reply) => reply.writeHead(200, { "content-type": "text/html" }).end(html));
+  const table = `<!doctype html><title>Volumes</title><table><tbody>${rows.join("")}</table>`;
+  // This shows what the browser needs for the content alone, which no styling could beat.
+  const own = await (await fetch(`${cluster.url}/volumes`)).text();
+  const bare = own.replace(/<(style|script|svg)\b.*?<\/\1>|<(img|link)\b[^>]*>/gs, "");
+  const server = createServer((request, reply) => {
+    reply.writeHead(200, { "content-type": "text/html" }).end(request.url === "/bare" ? bare : table);
+  });
   await new Promise<void>((listening) => server.listen(0, "127.0.0.1", listening));
+  const site = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const pages: [string, string, string, number][] = [
-    ["static page", `http://127.0.0.1:${(server.address() as AddressInfo).port}`, "tbody tr", VISITS],
+    ["static page", site, "tbody tr", VISITS],
+    ["csiwatch's markup alone", `${site}/bare`, "tbody tr", VISITS],
     ["csiwatch", `${cluster.url}/volumes`, "tbody tr", VISITS],
     ["Nomad's UI", `${(await cluster.gauges()).nomadUrl}/ui/storage`, 'tbody a[href*="/volumes/csi/"]', 5],
   ];
-  // In turns, so that a slow minute of the machine's falls on all three.
+  // In turns, so that a slow minute of the machine's falls on all of them.
   const all: (Visit & { name: string })[] = [];
   for (let turn = 0; turn < VISITS; turn++) {
     for (const [name, url, selector, runs] of pages) {
