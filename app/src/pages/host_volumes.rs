@@ -83,7 +83,7 @@ fn HostVolumeFacts<'a>(volume: &'a HostVolumeReport) -> AnyView {
     .into_any()
 }
 
-/// Why the volume is unwell. A finding comes only a grace period later, and never for a static volume
+/// Why the volume is unhealthy. A finding comes only a grace period later, and never for a static volume
 /// that no job needs.
 #[component]
 fn Fault<'a>(volume: &'a HostVolumeReport) -> AnyView {

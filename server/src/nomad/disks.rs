@@ -75,7 +75,8 @@ pub async fn snapshot_list(
             per_page = 0;
             continue;
         }
-        all.extend(snapshots);
+        // A snapshot without an ID cannot be restored, so it must not count as a backup.
+        all.extend(snapshots.into_iter().filter(|(_, it)| !it.id.is_empty()));
         if page.next_token.is_empty() {
             return Ok(all);
         }

@@ -41,6 +41,7 @@ impl Printout {
             all["health"] = json!(check.health());
             all["gaps"] = check.doubts.iter().map(|it| it.text()).collect();
             all["within_grace"] = json!([]);
+            all["hidden_cause"] = json!([]);
             all.to_string()
         } else {
             report::text_of_job(check, status, origin)
@@ -83,7 +84,8 @@ fn json_of(view: &View, origin: Origin, clock: &Clock) -> Value {
         "writers_in_doubt": view.doubts().collect::<Vec<_>>(),
         "gaps": view.gap_sentences(),
         "unchecked": view.unchecked,
-        "within_grace": view.unexplained,
+        "within_grace": view.unexplained.within_grace,
+        "hidden_cause": view.unexplained.with_hidden_cause,
         "clock_skew_seconds": clock.skew().as_secs(),
         "observed_at": view.observed_at,
         "stale": view.stale,

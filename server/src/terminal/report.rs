@@ -101,18 +101,12 @@ fn why_unknown(view: &View) -> String {
         "Nomad could not be read, so the facts were stale".into()
     } else if let Some(gap) = view.gaps.first() {
         plain(gap.sentence())
-    } else if let Some(volume) = counted_host_volumes(view)
-        .into_iter()
-        .find(|it| it.health == Health::Unknown)
-    {
-        format!(
-            "The health of host volume {} is unknown",
-            plain(volume.describe())
-        )
+    } else if let Some(unknown) = domain::view::unexplained::first_unknown(view) {
+        plain(unknown)
     } else if !view.summary.reads_storage {
         "Your token may read no storage".into()
     } else {
-        "Something is unwell for a reason that your token may not read".into()
+        "Something is unhealthy for a reason that your token may not read".into()
     }
 }
 

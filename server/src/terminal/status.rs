@@ -23,8 +23,8 @@ impl Status {
         } else if view.stale
             || !view.gaps.is_empty()
             || !view.summary.reads_storage
-            || view.summary.counted_host_volumes.by_health[&Health::Unknown] > 0
-            || domain::view::unexplained::with_hidden_cause(view).is_some()
+            || domain::view::unexplained::first_unknown(view).is_some()
+            || !view.unexplained.with_hidden_cause.is_empty()
         {
             Self::Unknown
         } else if has_finding(Severity::Warning) {

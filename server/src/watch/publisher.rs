@@ -137,7 +137,7 @@ impl Publisher {
                 .take_in(stored_survey.snapshots, clock::now());
         });
         let mut memory = self.memory.lock().unwrap();
-        *memory = Memory::clone(&memory).with_earlier(stored).into();
+        *memory = Memory::clone(&memory).merge_stored(stored).into();
         self.derive_again(&mut memory);
     }
 

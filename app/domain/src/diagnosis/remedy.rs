@@ -17,7 +17,7 @@ pub struct Remedy {
     /// The action's options, named as in a request for a plan.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub options: BTreeMap<String, String>,
-    /// What the action or the command is about.
+    /// What the action or the command is about. Only those who may read it see the step.
     pub target: Option<Ref>,
     pub command: Option<String>,
     /// Lines to put into a file.
@@ -63,7 +63,7 @@ impl Remedy {
 
     /// A step with the command `nomad WORDS FILE`, for the file of a job or a volume. The command names the namespace,
     /// because such a file often does not.
-    pub(crate) fn with_file(text: impl Into<Sentence>, words: &str, target: &Ref) -> Self {
+    pub(crate) fn nomad_on_file(text: impl Into<Sentence>, words: &str, target: &Ref) -> Self {
         let file = match target.kind {
             Kind::Job => "JOB_FILE",
             _ => "VOLUME_FILE",
@@ -88,7 +88,7 @@ impl Remedy {
             when,
             job
         );
-        Self::with_file(text, "job run", job)
+        Self::nomad_on_file(text, "job run", job)
     }
 
     /// A stop makes a new version of a job, so going back to the one before it starts the job as it was.

@@ -173,7 +173,7 @@ mod tests {
     use crate::testing::*;
 
     #[test]
-    fn each_kind_of_object_says_why_it_is_unwell_before_any_finding_does() {
+    fn each_kind_of_object_says_why_it_is_unhealthy_before_any_finding_does() {
         let outline = |s: &Scene| {
             let report = s.report();
             let why = |it: Ref| {

@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 
 use super::whole::Memory;
 
-/// If one of these fields is damaged, a writer may be missing. The loss of any other field only
-/// makes csiwatch doubt more.
+/// If one of these fields is damaged, a writer may be missing. With any other field lost, csiwatch
+/// knows as much as on its first start.
 const WRITER_FIELDS: [&str; 4] = ["volumes", "lost_writers", "stuck", "forgot_writers_at"];
 
 /// Returns every field and entry that can still be read, and the names of the fields that lost
@@ -109,13 +109,13 @@ mod tests {
         let stored = Scene::with_lost_writer().memory;
         assert_eq!(
             Memory::forgotten(ago(5))
-                .with_earlier(&stored)
+                .merge_stored(&stored)
                 .forgot_writers_at,
             None
         );
         assert_eq!(
             Memory::forgotten(ago(5))
-                .with_earlier(&Memory::default())
+                .merge_stored(&Memory::default())
                 .forgot_writers_at,
             Some(ago(5))
         );

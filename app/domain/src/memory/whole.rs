@@ -16,6 +16,7 @@ use crate::facts::{Allocation, Facts, NodeEvent, Source, unmounted_since};
 use crate::names::{AllocationId, Key, Name, NodeId, PluginId, Ref};
 
 const EVENTS_PER_NODE: usize = 60;
+/// How long the page of a node or a volume notes a stuck allocation or a release without proof.
 const NOTE_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +100,7 @@ impl Memory {
     pub(crate) fn events_of(&self, node: &NodeId) -> &[NodeEvent] {
         self.node_events.get(node).map_or(&[], Vec::as_slice)
     }
+
     /// Whether a server has stored this memory. A command stores none.
     pub fn is_from_a_server(&self) -> bool {
         self.has_looked || self.forgot_writers_at.is_some()
@@ -112,34 +114,65 @@ impl Memory {
         }
     }
 
-    /// Adds what only an earlier run can know: its lost writers, its mutes, and the holders whose
-    /// claims have gone since.
-    pub fn with_earlier(mut self, earlier: &Self) -> Self {
-        // A memory that has never looked is that of a new database, which does not bring back what
-        // the old one held.
-        if earlier.has_looked || earlier.forgot_writers_at.is_some() {
-            self.forgot_writers_at = earlier.forgot_writers_at;
+    /// Merges the stored memory into that of a server which started before it could read its database.
+    pub fn merge_stored(mut self, stored: &Self) -> Self {
+        // Every field is named, so that a new field does not compile until it is merged.
+        let Self {
+            volumes,
+            plugins,
+            node_events,
+            unproven_releases,
+            stuck,
+            lost_writers,
+            data_homes,
+            mutes,
+            ended_mutes,
+            maintenance,
+            forgot_writers_at,
+            // The server reads these from the audit log.
+            vouched: _,
+            // This run knows best what is so now, and without these csiwatch only doubts more.
+            has_looked: _,
+            seen_gone: _,
+            first_seen: _,
+            unclaimed: _,
+            last_look: _,
+        } = stored;
+        // An empty memory comes from a new database. It does not bring back the forgotten writers,
+        // so the doubt stays.
+        if stored.is_from_a_server() {
+            self.forgot_writers_at = *forgot_writers_at;
         }
         self.last_look = None;
-        add_missing(&mut self.mutes, &earlier.mutes);
-        add_missing(&mut self.maintenance, &earlier.maintenance);
-        self.ended_mutes.extend_from_slice(&earlier.ended_mutes);
-        add_missing(&mut self.stuck, &earlier.stuck);
-        // The next report adds the moves that Nomad still shows to the homes that were known first.
-        self.data_homes.extend(earlier.data_homes.clone());
-        prepend_lists(&mut self.unproven_releases, &earlier.unproven_releases);
-        prepend_lists(&mut self.node_events, &earlier.node_events);
+        add_missing(&mut self.mutes, mutes);
+        add_missing(&mut self.maintenance, maintenance);
+        self.ended_mutes.extend_from_slice(ended_mutes);
+        add_missing(&mut self.stuck, stuck);
+        // The stored home wins, because this run may have taken a job's new, empty volume for its home.
+        self.data_homes.extend(data_homes.clone());
+        for (id, plugin) in plugins {
+            let own = self
+                .plugins
+                .entry(id.clone())
+                .or_insert_with(|| plugin.clone());
+            own.has_registered |= plugin.has_registered;
+            own.has_had_controller |= plugin.has_had_controller;
+            own.system_placements
+                .extend(plugin.system_placements.clone());
+        }
+        prepend_lists(&mut self.unproven_releases, unproven_releases);
+        prepend_lists(&mut self.node_events, node_events);
         for events in self.node_events.values_mut() {
             events.sort();
         }
-        for (key, volume) in &earlier.volumes {
+        for (key, volume) in volumes {
             let own = self
                 .volumes
                 .entry(key.clone())
                 .or_insert_with(|| volume.clone());
             let own = Arc::make_mut(own);
             // The volume's ID has named another disk since. The two disks' holders must not mix, so
-            // keep only the earlier disk's. The next report finds their claims gone, and reads the
+            // keep only the stored disk's. The next report finds their claims gone, and reads the
             // present holders from Nomad.
             if own.external_id != volume.external_id {
                 own.clone_from(volume);
@@ -149,13 +182,13 @@ impl Memory {
             }
             add_missing(&mut own.holders, &volume.holders);
         }
+        // Where both memories have a writer, the stored record wins, because it reaches further back.
         self.lost_writers.retain(|own| {
-            !earlier
-                .lost_writers
+            !lost_writers
                 .iter()
                 .any(|it| it.volume == own.volume && it.writer.allocation == own.writer.allocation)
         });
-        self.lost_writers.extend_from_slice(&earlier.lost_writers);
+        self.lost_writers.extend_from_slice(lost_writers);
         self
     }
 
@@ -168,13 +201,13 @@ impl Memory {
         let Some(forgot_at) = self.forgot_writers_at else {
             return BTreeMap::new();
         };
-        let is_open = |plugin: &&Ref| {
+        let is_unvouched = |plugin: &&Ref| {
             self.vouched
                 .get(&plugin.id.as_str().into())
                 .is_none_or(|at| *at < forgot_at)
         };
         plugins
-            .filter(is_open)
+            .filter(is_unvouched)
             .map(|plugin| (plugin.clone(), forgot_at))
             .collect()
     }
@@ -324,6 +357,17 @@ mod tests {
     use crate::testing::*;
 
     #[test]
+    fn a_memory_that_is_read_late_still_knows_where_a_plugin_should_run() {
+        let mut scene = Scene::usual();
+        scene.node("n1").eligible = false;
+        let stored = scene.fail("a1", 200).seen(150).memory.clone();
+        scene.collect("a1").memory = Memory::default();
+        assert_eq!(scene.seen(9).health(&Ref::plugin("disk")), "healthy");
+        scene.memory = scene.memory.clone().merge_stored(&stored);
+        assert_eq!(scene.health(&Ref::plugin("disk")), "degraded");
+    }
+
+    #[test]
     fn a_memory_that_is_read_late_still_raises_its_doubts() {
         let lost_writers = |stored: &mut Scene| {
             let (earlier, mut now) = (stored.memory.clone(), stored.clone());
@@ -333,8 +377,8 @@ mod tests {
             now.memory = now
                 .memory
                 .clone()
-                .with_earlier(&earlier)
-                .with_earlier(&earlier);
+                .merge_stored(&earlier)
+                .merge_stored(&earlier);
             now.writers("db")
         };
         let mut scene = Scene::usual();

@@ -38,7 +38,7 @@ impl Default for Thresholds {
 
 impl Thresholds {
     /// The worst threshold that the gauge is past. `before` is the outcome of the last evaluation.
-    fn passed(
+    fn worst_exceeded(
         &self,
         gauge: &UsageGauge,
         before: Option<&Filling>,
@@ -48,6 +48,7 @@ impl Thresholds {
             (Severity::Critical, self.critical),
             (Severity::Warning, self.warning),
         ] {
+            // `Severity` sorts worst first.
             let was_past = before.is_some_and(|it| it.severity <= severity);
             let (slack_points, slack_time) = if was_past {
                 (SLACK_POINTS, SLACK_TIME)
@@ -72,14 +73,14 @@ impl Thresholds {
 /// What runs out first, and how long after the last reading.
 fn time_left(gauge: &UsageGauge, now: Timestamp) -> Option<(Resource, SignedDuration)> {
     let (resource, full_at) = gauge.runs_out?;
-    if now.duration_since(gauge.measured_at) > FORECAST_LIFETIME || full_at < now {
+    if now.duration_since(gauge.measured_at) > FORECAST_LIFETIME {
         return None;
     }
     Some((resource, full_at.duration_since(gauge.measured_at)))
 }
 
 /// The gauges that are past a threshold. `before` is the result of the last call.
-pub(super) fn filling_volumes(
+pub(super) fn filling_gauges(
     gauges: &BTreeMap<Key, UsageGauge>,
     thresholds: &Thresholds,
     before: &BTreeMap<Key, Filling>,
@@ -90,7 +91,8 @@ pub(super) fn filling_volumes(
     // The first filling gauge of each file system, by where the file system is.
     let mut by_origin = HashMap::<_, Vec<(&Key, &UsageGauge)>>::default();
     for (key, gauge) in gauges {
-        let Some((severity, of, limit)) = thresholds.passed(gauge, before.get(key), now) else {
+        let Some((severity, of, limit)) = thresholds.worst_exceeded(gauge, before.get(key), now)
+        else {
             continue;
         };
         if !still_applies(key, gauge, facts, now) {
@@ -121,14 +123,15 @@ pub(super) fn filling_volumes(
     filling
 }
 
-/// A full disk crashes its consumer, which unmounts it. So the last reading still counts after an
-/// unmount. It also counts after a grow, which can miss the file system. A volume that is only read
-/// cannot fill.
+/// A reading counts for a day, even after an unmount or a grow, because a full disk crashes its
+/// consumer and a grow can miss the file system. A volume that is only read cannot fill.
 fn still_applies(key: &Key, gauge: &UsageGauge, facts: &Facts, now: Timestamp) -> bool {
-    let Some(volume) = facts.volumes.get(key) else {
+    if now.duration_since(gauge.measured_at) > READING_LIFETIME {
+        return false;
+    }
+    match facts.volumes.get(key) {
+        Some(volume) => volume.spec.allows_writing(),
         // The gauge is of a file system under host volumes, if it lists any.
-        return !gauge.host_volumes.is_empty()
-            && now.duration_since(gauge.measured_at) <= READING_LIFETIME;
-    };
-    now.duration_since(gauge.measured_at) <= READING_LIFETIME && volume.spec.allows_writing()
+        None => !gauge.host_volumes.is_empty(),
+    }
 }

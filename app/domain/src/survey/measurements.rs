@@ -9,7 +9,7 @@ use super::client_stats::{DiskStatistics, readings_of};
 use super::cloned_hosts;
 use super::figures::{Figures, HostWrites};
 use super::file_systems::{self, Measured};
-use super::filling::{Thresholds, filling_volumes};
+use super::filling::{Thresholds, filling_gauges};
 use super::io_gauge::IoGauge;
 use super::io_series::IoPoint;
 use super::numbering::number_file_systems;
@@ -166,7 +166,7 @@ impl Survey {
         self.add_pending_usage(facts, now);
         self.add_pending_io(facts, now);
         self.add_pending_file_systems(facts, now);
-        self.filling_gauges = filling_volumes(
+        self.filling_gauges = filling_gauges(
             &self.gauges,
             &self.thresholds,
             &self.filling_gauges,

@@ -27,6 +27,7 @@ struct Fit {
 
 impl Fit {
     /// Whether the disk has grown since, and the file system has taken less than half of that.
+    /// A file system that is larger than the old disk has grown, or has no such limit, as with a bucket.
     fn is_outgrown(self, file_system: u64, disk: u64) -> bool {
         is_clearly_larger(disk, self.disk)
             && file_system <= self.disk
@@ -35,7 +36,8 @@ impl Fit {
 }
 
 impl Sizes {
-    /// The sizes are those of the disk at the time of the reading.
+    /// Records a reading. `in_nomad` and `at_provider` are the disk's size according to each, and the
+    /// larger one counts.
     pub fn add(
         &mut self,
         at: Timestamp,
@@ -84,9 +86,9 @@ impl Sizes {
         {
             return true;
         }
-        // A file system grows before Nomad records the new size. So while the disk seems the same,
-        // the earlier fit stands.
-        if self.fitted.is_none_or(|fit| fit.disk != disk) {
+        // A file system grows before Nomad records the new size, and a disk seems smaller while its
+        // provider does not list it. So the earlier fit stands until the disk is larger.
+        if self.fitted.is_none_or(|fit| fit.disk < disk) {
             self.fitted = Some(Fit { file_system, disk });
         }
         false
@@ -142,6 +144,7 @@ mod tests {
             "a disk that is only rounded": measure(&mut s, "/dev/a", &[(236, 300), (236, 302)]) => "false",
             "a disk of unknown size": measure(&mut s, "/dev/a", &[(236, 0)]) => "false",
             "unread for a while": measure(&mut s, "/dev/a", &[(236, 300), (236, 0), (236, 330)]) => "true",
+            "its size dips for a while": measure(&mut s, "/dev/a", &[(266, 330), (266, 300), (266, 330)]) => "false",
             "a folder": measure(&mut s, "/dev/root", &[(236, 300), (236, 900)]) => "false",
             "a small export": measure(&mut s, "nas:/a", &[(100, 900)]) => "false",
             "an export whose quota stayed": measure(&mut s, "nas:/a", &[(300, 300), (300, 400)]) => "true",

@@ -69,6 +69,10 @@ fn a_volume_fills_by_its_use_or_by_its_growth() {
         "within an hour": s.grow(1) => "db critical space FullWithin(1h) with db",
         "and then cleared out": s.grow(1).fill(5) => "",
         "and not measured since": s.grow(20).survey.gauges.get_mut(&key("db")).unwrap().measured_at = ago(1_801) => "",
+        "nor at the time that it should be full": {
+            let gauge = s.grow(1).survey.gauges.get_mut(&key("db")).unwrap();
+            (gauge.measured_at, gauge.runs_out) = (ago(900), Some((Resource::Space, ago(300))));
+        } => "db critical space FullWithin(1h) with db",
         "other thresholds": (s.survey.thresholds.warning.0 = 50, s.fill(50)) => "db warning space Percent(50) with db",
         "unmounted since": s.fill(99).scene.exit("a2", 0) => "db critical space Percent(97) with db",
         "grown since": s.fill(99).scene.volume("db").spec.capacity = 9 => "db critical space Percent(97) with db",

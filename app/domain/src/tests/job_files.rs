@@ -261,6 +261,7 @@ fn a_job_is_kept_at_its_host_volume() {
     cases!(d = draft, d.outline();
         "on two nodes": () => "healthy, data-unpinned",
         "on one": d.keep_off("n0") => "healthy",
+        "on one network share": d.cluster.export("n0", "nas:/a").export("n1", "nas:/a") => "healthy",
         "more sole writers than volumes": {
             d.cluster.dynamic("n2", "solo");
             d.group().count = 2;

@@ -165,7 +165,7 @@ fn the_verdict_is_never_healthy_above_anything_that_is_down_and_a_finding_follow
         let (later, _) = cluster.scene.look(&memory, -400);
         let later = View::of(later.into(), &crate::Access::Everything);
         assert!(
-            !later.gaps.is_empty() || later.unexplained.is_empty(),
+            !later.gaps.is_empty() || later.unexplained.all().next().is_none(),
             "{:?}",
             later.unexplained
         );

@@ -259,7 +259,7 @@ impl Chain<'_> {
         match node.status {
             NodeStatus::Ready if node.drain.is_some() => "draining".into(),
             NodeStatus::Ready if !node.eligible => "ineligible".into(),
-            NodeStatus::Ready if self.has_unhealthy_plugin(&node.this) => "plugin unwell".into(),
+            NodeStatus::Ready if self.has_unhealthy_plugin(&node.this) => "plugin unhealthy".into(),
             status => status.to_string(),
         }
     }

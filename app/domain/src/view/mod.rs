@@ -33,6 +33,7 @@ mod timeline;
 mod timeline_chart;
 mod tone;
 pub mod unexplained;
+mod unexplained_objects;
 mod unregistered;
 mod unregistered_disk;
 mod urls;

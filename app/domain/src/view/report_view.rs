@@ -13,10 +13,11 @@ use super::list::Listing;
 use super::redact::{self, Redactor};
 use super::summary::Summary;
 use super::timeline::{self, Entry};
+use super::unexplained_objects::Unexplained;
 use crate::access::Access;
 use crate::alerts::Incident;
 use crate::diagnosis::causes::Cause;
-use crate::diagnosis::{Finding, FindingCoverage, Remedy, Unchecked, causes};
+use crate::diagnosis::{Finding, Remedy, Unchecked, causes};
 use crate::facts::{Cluster, DiskSnapshots, Gap, VolumeSpec};
 use crate::health::Health;
 use crate::history::{self, Span};
@@ -49,8 +50,7 @@ pub struct View {
     pub observed_at: Timestamp,
     pub stale: bool,
     pub summary: Summary,
-    /// The unhealthy objects that no visible finding explains.
-    pub unexplained: Vec<Ref>,
+    pub unexplained: Unexplained,
     pub namespaces: BTreeSet<String>,
     /// The redacted report, which shares its rows with the lists above.
     pub(super) visible: Report,
@@ -59,8 +59,6 @@ pub struct View {
     pub(super) whole: Arc<Report>,
     /// Filled by `impact.rs` on first use, because only the overview needs it.
     pub(super) affected_jobs: OnceLock<Vec<(Health, Ref)>>,
-    /// Filled by `unexplained.rs` on first use, because only the overview and `check` need it.
-    pub(super) unexplained_by_reason: OnceLock<UnexplainedByReason>,
     redactor: Redactor,
     host_writes: HostWrites,
     causes: Vec<CausePositions>,
@@ -99,17 +97,6 @@ impl CausePositions {
     }
 }
 
-/// [`View::unexplained`], split by why the viewer sees no finding.
-#[derive(Debug)]
-pub(super) struct UnexplainedByReason {
-    /// These have no finding yet, because they have been unhealthy for less than the grace period.
-    pub within_grace: Vec<Ref>,
-    /// These have a finding, but the viewer may not read it.
-    pub with_hidden_cause: Vec<Ref>,
-    /// The rights that would show the hidden findings, as one phrase.
-    pub missing_rights: String,
-}
-
 impl View {
     /// A view without log excerpts, and without figures of usage and I/O.
     pub fn of(whole: Arc<Report>, access: &Access) -> Self {
@@ -137,11 +124,7 @@ impl View {
             |finding| finding.lead_with(excerpts[&finding.id].evidence(access)),
         );
         let causes = causes::group(&visible.findings);
-        let unexplained: Vec<_> = FindingCoverage::new(&visible, visible.findings.iter())
-            .uncovered()
-            .into_iter()
-            .cloned()
-            .collect();
+        let unexplained = Unexplained::of(&visible, &report.whole, access);
         Self {
             plugins: Listing::new(visible.plugins.clone()),
             volumes: Listing::new(visible.volumes.clone()),
@@ -161,7 +144,6 @@ impl View {
                 .map(|cause| CausePositions::of(cause, &visible.findings))
                 .collect(),
             affected_jobs: OnceLock::new(),
-            unexplained_by_reason: OnceLock::new(),
             findings_by_object: Lookup::default(),
             volumes_by_plugin: Lookup::default(),
             namespaces: namespaces_in(&visible),

@@ -6,6 +6,7 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 use utoipa::ToSchema;
 
+use super::unexplained_objects::Unexplained;
 use crate::access::Access;
 use crate::code::Severity;
 use crate::diagnosis::causes::Cause;
@@ -45,7 +46,7 @@ pub struct Summary {
     pub muted_findings: usize,
     /// Those that count against the verdict, with alike ones folded into one.
     pub root_causes: usize,
-    /// How many objects are unwell, but not yet for the grace period.
+    /// How many objects are unhealthy, but not yet for the grace period.
     pub within_grace: usize,
 }
 
@@ -61,7 +62,7 @@ impl Summary {
     pub(super) fn of(
         report: &Report,
         causes: &[Cause],
-        unexplained: &[Ref],
+        unexplained: &Unexplained,
         access: &Access,
     ) -> Self {
         let mut findings: BTreeMap<_, _> = Severity::iter().map(|it| (it, 0)).collect();
@@ -114,7 +115,7 @@ impl Summary {
             findings,
             muted_findings,
             root_causes: causes.iter().filter(|cause| cause.is_problem()).count(),
-            within_grace: unexplained.len(),
+            within_grace: unexplained.within_grace.len(),
         }
     }
 
@@ -151,7 +152,7 @@ impl Tally {
 /// unhealthy object without a finding rules out healthy.
 pub(super) fn verdict(
     report: &Report,
-    unexplained: &[Ref],
+    unexplained: &Unexplained,
     is_chosen: impl Fn(&Ref) -> bool,
 ) -> Health {
     if report.stale {
@@ -165,7 +166,7 @@ pub(super) fn verdict(
     // `Health` sorts worst first, so `min` picks the worse of two.
     let mut verdict = if has_gap {
         Health::Unknown
-    } else if unexplained.iter().any(&is_chosen) {
+    } else if unexplained.all().any(&is_chosen) {
         Health::Degraded
     } else {
         Health::Healthy

@@ -1,34 +1,31 @@
 //! Sentences about trouble for which the viewer sees no finding, and why there is none.
 
-use super::report_view::{UnexplainedByReason, View};
+use super::report_view::View;
 use super::storage::WithNode;
-use crate::access::Access;
-use crate::code::Severity;
-use crate::diagnosis::FindingCoverage;
+use crate::health::Health;
 use crate::names::Ref;
-use crate::table::HashSet;
 use crate::text::{Sentence, count};
 
 /// Names the objects that have been unhealthy for less than the grace period.
 pub fn within_grace(view: &View) -> Option<Sentence> {
-    let objects = &by_reason(view).within_grace;
+    let objects = &view.unexplained.within_grace;
     if objects.is_empty() {
         return None;
     }
     Some(say!(
-        "Unwell, but still within the grace period: {}.",
+        "Unhealthy, but still within the grace period: {}.",
         Sentence::list(objects.iter().map(|it| WithKind(view, it)))
     ))
 }
 
 /// Names the objects that are unhealthy because of a finding that the viewer may not read.
 pub fn with_hidden_cause(view: &View) -> Option<Sentence> {
-    let reasons = by_reason(view);
+    let reasons = &view.unexplained;
     if reasons.with_hidden_cause.is_empty() {
         return None;
     }
     Some(say!(
-        "Unwell for a reason that is hidden from you: {}. To see it, your token needs {}.",
+        "Unhealthy for a reason that is hidden from you: {}. To see it, your token needs {}.",
         Sentence::list(
             reasons
                 .with_hidden_cause
@@ -37,6 +34,22 @@ pub fn with_hidden_cause(view: &View) -> Option<Sentence> {
         ),
         &reasons.missing_rights
     ))
+}
+
+/// Names a plugin or a volume that counts for the verdict, and whose health is unknown. The viewer
+/// may see no gap or finding that says why.
+pub fn first_unknown(view: &View) -> Option<Sentence> {
+    let plugins = view.plugins.iter().map(|it| (&it.this, it.health));
+    let volumes = view.volumes.iter().map(|it| (&it.this, it.health));
+    let host_volumes = view
+        .host_volumes
+        .iter()
+        .filter(|it| it.counts_for_verdict());
+    let (object, _) = plugins
+        .chain(volumes)
+        .chain(host_volumes.map(|it| (&it.this, it.health)))
+        .find(|(_, health)| *health == Health::Unknown)?;
+    Some(say!("The health of {} is unknown", WithKind(view, object)))
 }
 
 /// Counts the writers in doubt that no finding reports, and names their nodes.
@@ -52,46 +65,10 @@ pub fn doubts_without_finding(view: &View) -> Option<Sentence> {
         say!(" on {}", Sentence::list(nodes))
     };
     Some(say!(
-        "In doubt: {}{}. That is no finding while a disk has no volume, or allows many writers.",
+        "In doubt: {}{}. No finding is raised for a disk that has no volume, or that allows many writers.",
         count(doubts.len(), "former writer"),
         on_nodes
     ))
-}
-
-fn by_reason(view: &View) -> &UnexplainedByReason {
-    view.unexplained_by_reason.get_or_init(|| {
-        if *view.access() == Access::Everything || view.unexplained.is_empty() {
-            return UnexplainedByReason {
-                within_grace: view.unexplained.clone(),
-                with_hidden_cause: Vec::new(),
-                missing_rights: String::new(),
-            };
-        }
-        let whole = &view.whole;
-        let without_any_finding: HashSet<_> = FindingCoverage::new(whole, whole.findings.iter())
-            .uncovered()
-            .into_iter()
-            .collect();
-        let (within_grace, with_hidden_cause) = view
-            .unexplained
-            .iter()
-            .cloned()
-            .partition(|object| without_any_finding.contains(object));
-        let subjects = whole
-            .findings
-            .iter()
-            .filter(|finding| finding.severity != Severity::Info)
-            .map(|finding| &finding.subject);
-        let missing_rights = view
-            .access()
-            .rights_to_read(subjects)
-            .unwrap_or("csi-read-volume in another namespace".into());
-        UnexplainedByReason {
-            within_grace,
-            with_hidden_cause,
-            missing_rights,
-        }
-    })
 }
 
 /// Reads "volume db". It is a type rather than a function so that [`Sentence::list`] formats only
@@ -106,7 +83,7 @@ impl From<WithKind<'_>> for Sentence {
 
 #[cfg(test)]
 mod tests {
-    use super::{with_hidden_cause, within_grace};
+    use super::{first_unknown, with_hidden_cause, within_grace};
     use crate::testing::*;
 
     #[test]
@@ -119,12 +96,30 @@ mod tests {
             let view = s.view(&volumes_only);
             let (grace, hidden) = (within_grace(&view), with_hidden_cause(&view));
             let head = format!("grace {}, hidden {}", grace.is_some(), hidden.is_some());
+            assert_eq!(view.summary.within_grace, usize::from(grace.is_some()));
             format!("{head} | {} {}", joined(grace), joined(hidden))
         };
         cases!(s = Scene::with_controller(), outline(&s);
             "a moment ago": s.fail("a0", 5) => "grace true, hidden false | grace period: volume db",
             "long ago": s.fail("a0", 99)
                 => "grace false, hidden true | hidden from you: volume db | needs read-job in namespace default and the plugin policy read",
+        );
+    }
+
+    #[test]
+    fn a_volume_is_named_as_unknown_though_the_finding_that_says_why_is_hidden() {
+        let volumes_only = Access::Only(Rights {
+            volumes: ["default".into()].into(),
+            ..Rights::default()
+        });
+        let mut scene = Scene::usual();
+        assert_eq!(first_unknown(&scene.view(&volumes_only)), None);
+        scene.memory = Memory::forgotten(ago(5));
+        let view = scene.view(&volumes_only);
+        assert_eq!((view.findings.len(), view.gaps.len()), (0, 0));
+        assert_eq!(
+            joined(first_unknown(&view)),
+            "The health of volume db is unknown"
         );
     }
 

@@ -29,7 +29,7 @@ pub const RULE: Rule = Rule {
 const MOST_NAMED: usize = 3;
 
 fn check(context: &Context) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(before_first_run(context));
+    let mut findings = Vec::from_iter(for_new_volume_in_job_file(context));
     for key in context.state.data_homes.keys() {
         if let Some(job) = context.index.facts.jobs.get(key)
             && job.wants_to_run()
@@ -40,17 +40,23 @@ fn check(context: &Context) -> Vec<Finding> {
         {
             // The allocations of a group have the same choice of volumes, so one stands for all.
             let mut seen = HashSet::default();
-            let mut needed = context.state.data_of(job).filter(|data| {
-                data.is_needed_by(job) && seen.insert((&data.group, &data.home.volume.name))
-            });
-            findings.extend(needed.find_map(|data| finding(context, job, data)));
+            for data in context.state.data_of(job) {
+                if !data.is_needed_by(job) || !seen.insert((&data.group, &data.home.volume.name)) {
+                    continue;
+                }
+                // A job gets one finding, for its first volume that is not pinned.
+                if let Some(finding) = finding(context, job, data) {
+                    findings.push(finding);
+                    break;
+                }
+            }
         }
     }
     findings
 }
 
 /// The finding for a job's file that would write to a host volume on which it has no data yet.
-fn before_first_run(context: &Context) -> Option<Finding> {
+fn for_new_volume_in_job_file(context: &Context) -> Option<Finding> {
     let (job, report) = context.submitted_job()?;
     let has_moved = context
         .earlier_finding(&[Code::DataLeftBehind], &report.this)
@@ -68,7 +74,7 @@ fn before_first_run(context: &Context) -> Option<Finding> {
                     placement.node_of(it).is_some()
                         && placement.lasting_refusal(wanted, request, it).is_none()
                 });
-                if offered.len() < 2
+                if are_one_copy(context, &offered)
                     || context
                         .state
                         .data_of(job)
@@ -96,6 +102,17 @@ fn before_first_run(context: &Context) -> Option<Finding> {
     None
 }
 
+/// Whether there is no choice of volumes, or probes show them all to be one network folder.
+fn are_one_copy(context: &Context, volumes: &[&HostVolumeReport]) -> bool {
+    let export_of = |volume: &HostVolumeReport| {
+        let (node, path) = (volume.node.as_ref()?, volume.path.as_ref()?);
+        context.index.facts.export_at(&node.into(), path)
+    };
+    volumes
+        .windows(2)
+        .all(|pair| export_of(pair[0]).is_some() && export_of(pair[0]) == export_of(pair[1]))
+}
+
 fn finding(context: &Context, job: &Job, data: &DataHome) -> Option<Finding> {
     let place = DataPlace::of(context.state.host_placement(), job, data)?;
     let others: Vec<_> = place.other_copies().take(MOST_NAMED).collect();
@@ -103,7 +120,7 @@ fn finding(context: &Context, job: &Job, data: &DataHome) -> Option<Finding> {
         return None;
     }
     let this = Ref::job(&job.key);
-    let when = if !place.has_sticky_claim() {
+    let reason = if !place.has_sticky_claim() {
         "Nothing ties it to that node"
     } else if context.index.facts.cluster.may_let_sticky_claims_lapse() {
         "Its sticky claim gives way to a node with a higher score, and ends when Nomad collects the allocation"
@@ -111,7 +128,7 @@ fn finding(context: &Context, job: &Job, data: &DataHome) -> Option<Finding> {
         "Its sticky claim gives way to a node with a higher score"
     };
     let text = "Job {} keeps data in {} on {}. {}, so Nomad could start it on another volume of that name.";
-    let summary = say!(text, &this, &data.home.volume, &data.home.node, when);
+    let summary = say!(text, &this, &data.home.volume, &data.home.node, reason);
     let offered = Sentence::list(others.iter().copied().map(HostVolumeReport::describe));
     let evidence = Evidence::new(say!("It could get {}.", offered)).about([&data.home.volume]);
     let since = context.since(RULE.code, &this, Some(data.home.since));

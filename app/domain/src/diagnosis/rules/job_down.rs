@@ -239,7 +239,11 @@ fn failed_after_mount(
                             That this is the cause is a guess, which its log can confirm.";
                 summary = say!(text, &job.this, Ref::volume(&volume), user);
                 let text = "Give that folder to {}, with a prestart task that runs as root and calls chown on it.";
-                remedies.push(Remedy::with_file(say!(text, user), "job run", &job.this));
+                remedies.push(Remedy::nomad_on_file(
+                    say!(text, user),
+                    "job run",
+                    &job.this,
+                ));
             }
             Some(false) => {}
             None => {

@@ -92,7 +92,7 @@ fn finding(context: &Context, job: &Job) -> Option<Finding> {
     if let Some(volume) = context.state.volumes.get(volume) {
         evidence.extend(volume.claims.iter().map(claim_evidence));
     }
-    let remedy = Remedy::with_file(format!("{advice} Then submit the job."), "job run", &this);
+    let remedy = Remedy::nomad_on_file(format!("{advice} Then submit the job."), "job run", &this);
     Some(
         RULE.finding(severity, &this, since, summary)
             .related([volume])

@@ -21,9 +21,6 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-/// A snapshot takes a while to get ready, so it may be late by this part of the interval.
-const LATE_BY_ONE_IN: i32 = 10;
-
 fn check(context: &Context) -> Vec<Finding> {
     context
         .state
@@ -41,18 +38,24 @@ fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         .snapshots
         .schedule(&spec.plugin, &spec.external_id)?;
     let snapshots = facts.snapshots_of(spec);
+    // A snapshot takes a while to get ready, so it may be this late.
+    let tolerance = schedule.every / 10;
     // A time in the future would keep the alarm off for as long as the provider's clock is wrong.
-    let latest_credible = clock.now.saturating_add(schedule.every).ok()?;
+    let latest_credible = clock.now.saturating_add(tolerance).ok()?;
     let newest = snapshots
         .backups()
         .filter_map(|it| it.taken_at)
         .find(|at| *at <= latest_credible);
-    let last = schedule.since.max(newest.unwrap_or_default());
-    let allowed = schedule.every + schedule.every / LATE_BY_ONE_IN;
-    if !clock.has_passed(last, allowed) {
+    let interval_start = schedule.since.max(newest.unwrap_or_default());
+    let allowed = schedule.every + tolerance;
+    if !clock.has_passed(interval_start, allowed) {
         return None;
     }
-    let since = context.overdue(RULE.code, &volume.this, last.saturating_add(allowed).ok())?;
+    let since = context.overdue(
+        RULE.code,
+        &volume.this,
+        interval_start.saturating_add(allowed).ok(),
+    )?;
 
     let summary = say!(
         "{} should get a volume snapshot every {}, and the next one has not come.",
@@ -110,7 +113,8 @@ mod tests {
             "another disk's does not": it.foreign("ext-web", "a", 5) => "warning db",
             "nor one that is not ready": it.foreign("ext-db", "a", 5).at_provider("a").ready = false => "warning db | not ready",
             "nor one that was deleted": it.own("ext-db", "a", 5, true).delete("a") => "warning db",
-            "nor one from the future": it.foreign("ext-db", "a", -5_000) => "warning db",
+            "nor one from the future": it.foreign("ext-db", "a", -101) => "warning db",
+            "a clock that is a little ahead": it.foreign("ext-db", "a", -100) => "",
             "the list fails": it.fail() => "warning db | provider-words",
             "its own needs no list": it.own("ext-db", "a", 5, false).is_unasked = true => "",
             "just begun": it.expect("ext-db", 1_000, 5) => "",

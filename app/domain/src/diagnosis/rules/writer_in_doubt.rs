@@ -101,4 +101,24 @@ mod tests {
             "a second has started": s.crash("n0", 99).release("a2").and_place("db", "n1") => "down ",
         );
     }
+
+    #[test]
+    fn whoever_cannot_see_the_check_of_the_host_is_not_told_to_start_the_job() {
+        let mut scene = Scene::usual();
+        scene.node("n0").address = Some("10.0.0.7".into());
+        scene.seen(200).crash("n0", 99).release("a2").stop_job("db");
+        scene.spec("db").version = 4;
+        let commands = |nodes: bool| {
+            let view = scene.view(&Access::Only(Rights {
+                volumes: ["default".into()].into(),
+                jobs: ["default".into()].into(),
+                nodes,
+                ..Rights::default()
+            }));
+            let finding = view.findings.get("writer-in-doubt:default:db").unwrap();
+            joined(finding.remedies.iter().flat_map(|it| &it.command))
+        };
+        assert_eq!(commands(true), "nomad job revert -namespace default db 3");
+        assert_eq!(commands(false), "");
+    }
 }

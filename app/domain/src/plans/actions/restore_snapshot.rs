@@ -210,11 +210,11 @@ fn job_changes(report: &Report, old: &Ref, new: &Ref) -> Vec<Remedy> {
                 new,
                 &job.this
             );
-            Remedy::with_file(text, "job run", &job.this).with_snippet(source_line(&new.id))
+            Remedy::nomad_on_file(text, "job run", &job.this).with_snippet(source_line(&new.id))
         } else {
             let text = "{} has a volume for each allocation. To use {}, restore the others under the same ID with their own index, and change the source.";
             let stem = new.id.split('[').next().unwrap_or_default();
-            Remedy::with_file(say!(text, &job.this, new), "job run", &job.this)
+            Remedy::nomad_on_file(say!(text, &job.this, new), "job run", &job.this)
                 .with_snippet(source_line(stem))
         };
         changes.push(change);

@@ -56,7 +56,7 @@ pub fn snapshot_of<'a>(
     let found = snapshots.get(id);
     let mut can_be_trusted =
         snapshots.is_from_provider() || snapshots.state == SnapshotListState::Unsupported;
-    // A restore harms nothing if the snapshot is gone, and is needed most when the provider is unwell.
+    // A restore harms nothing if the snapshot is gone, and is needed most when the provider is failing.
     if plan.action == Action::RestoreSnapshot
         && snapshots.state == SnapshotListState::Failed
         && found.is_some_and(|it| it.by_csiwatch && it.snapshot.ready)

@@ -282,6 +282,21 @@ fn a_schedule_is_stored_only_when_it_changes() {
 }
 
 #[test]
+fn a_new_interval_does_not_put_off_an_alarm_that_is_due() {
+    let start = |snapshots: &Snapshots| {
+        let intent = Intent {
+            every: Some("30m".into()),
+            ..take_snapshot("db", None)
+        };
+        let plan = Scene::with_snapshots().having(snapshots).plan(&intent);
+        plan.new_schedule.unwrap().since
+    };
+    let mut overdue = Snapshots::default();
+    assert_eq!(start(overdue.expect("ext-db", 3_600, 9_000)), ago(9_000));
+    assert_eq!(start(overdue.own("ext-db", "a", 3_000, true)), ago(0));
+}
+
+#[test]
 fn bad_options_are_refused_before_any_plan() {
     let report = scene().report();
     let outline = |mut intent: Intent| match intent.resolve(&report, &Access::Everything) {

@@ -5,6 +5,7 @@ use jiff::SignedDuration;
 
 use super::{delete_snapshot, snapshot_source};
 use crate::action::Action;
+use crate::code::Code;
 use crate::diagnosis::Remedy;
 use crate::facts::{
     DiskSnapshots, Feature, Registration, SnapshotSchedule, SourceDisk, VolumeSpec,
@@ -209,13 +210,21 @@ fn expect_next(plan: &mut Plan, report: &Report, spec: &VolumeSpec, every: Signe
         .disks
         .snapshots
         .schedule(&spec.plugin, &spec.external_id);
-    if present.map_or(SignedDuration::ZERO, |it| it.every) != every {
-        plan.new_schedule = Some(SnapshotSchedule {
-            disk: SourceDisk::of(spec),
-            every,
-            since: report.judged_at,
-        });
+    if present.map_or(SignedDuration::ZERO, |it| it.every) == every {
+        return;
     }
+    // So does a schedule that is overdue, because the new interval is stored even if this run fails.
+    let volume = Ref::volume(&spec.key);
+    let mut findings = report.findings.iter();
+    let is_overdue = findings.any(|it| it.code == Code::SnapshotOverdue && it.subject == volume);
+    plan.new_schedule = Some(SnapshotSchedule {
+        disk: SourceDisk::of(spec),
+        every,
+        since: match present {
+            Some(present) if is_overdue => present.since,
+            _ => report.judged_at,
+        },
+    });
 }
 
 /// Surplus snapshots are no work that is left, because the next run with `keep` removes them.

@@ -1,4 +1,4 @@
-//! Redacts findings, with their evidence, remedies and mutes.
+//! Redacts findings, with their evidence, remedies and mutes, and the planned work that mutes them.
 
 use super::redactor::{Redactor, WITHHELD};
 use crate::diagnosis::{Evidence, Finding, Flag, Remedy, causes, rule_for};
@@ -63,27 +63,27 @@ fn finding(
             redactor.sentence(&it.summary).into()
         },
         caused_by: nearest_visible_cause.map(|cause| cause.id.clone()),
-        related: if it.related.iter().all(|it| redactor.may_name(it)) {
+        related: if it.related.iter().all(|object| redactor.may_name(object)) {
             it.related.clone()
         } else {
             redactor.nameable(&it.related).into()
         },
         evidence: shared.evidence.map(&it.evidence, |list| {
             list.iter()
-                .filter_map(|it| evidence(redactor, it))
+                .filter_map(|item| evidence(redactor, item))
                 .collect()
         }),
         remedies: shared
             .remedies
-            .map(&it.remedies, |list| remedies(redactor, list)),
+            .map(&it.remedies, |list| redactor.steps(list)),
         muted: it
             .muted
             .as_deref()
-            .map(|it| muted(redactor, whole, it).into()),
+            .map(|mute| muted(redactor, whole, mute).into()),
     })
 }
 
-/// The planned work on what the viewer may read. No page needs the names that a drain has foretold.
+/// The planned work on what the viewer may read.
 pub(super) fn maintenance(redactor: &Redactor, whole: &Report) -> Vec<Maintenance> {
     let mut visible = Vec::new();
     for it in whole
@@ -98,7 +98,8 @@ pub(super) fn maintenance(redactor: &Redactor, whole: &Report) -> Vec<Maintenanc
             until: it.until,
             reason: it.reason.clone(),
             by: it.by.clone(),
-            foretold: it.foretold.is_some().then(Foretold::default),
+            // Pages ask only whether the work is a drain. Its jobs and plugins may be hidden.
+            foretold: it.foretold.as_ref().map(|_| Foretold::default()),
         });
     }
     visible
@@ -115,7 +116,7 @@ fn muted(redactor: &Redactor, whole: &Report, it: &Muted) -> Muted {
         None => whole
             .findings
             .get(it.finding.as_str())
-            .is_some_and(|it| is_visible(redactor, it)),
+            .is_some_and(|finding| is_visible(redactor, finding)),
     };
     let or_withheld = |text: &str| if is_shown { text } else { WITHHELD }.to_owned();
     Muted {
@@ -126,30 +127,6 @@ fn muted(redactor: &Redactor, whole: &Report, it: &Muted) -> Muted {
         severity: it.severity,
         maintenance: it.maintenance.as_deref().map(or_withheld),
     }
-}
-
-/// The visible remedies. If any is hidden, a last one says which rights would show it.
-fn remedies(redactor: &Redactor, all: &[Remedy]) -> Vec<Remedy> {
-    let mut visible = Vec::new();
-    let mut named_by_hidden = Vec::new();
-    for remedy in all {
-        if let Some(copy) = redactor.remedy(remedy) {
-            visible.push(copy);
-        } else {
-            named_by_hidden.extend(remedy.text.refs());
-            named_by_hidden.extend(&remedy.target);
-        }
-    }
-    if visible.len() < all.len() {
-        let rights = redactor
-            .access
-            .rights_to_read(named_by_hidden)
-            .unwrap_or("read-job in another namespace".into());
-        visible.push(Remedy::advice(format!(
-            "Some steps are hidden from you. To see them, your token needs {rights}."
-        )));
-    }
-    visible
 }
 
 fn evidence(redactor: &Redactor, it: &Evidence) -> Option<Evidence> {

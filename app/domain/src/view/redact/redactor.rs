@@ -127,12 +127,37 @@ impl Redactor {
             .collect()
     }
 
-    /// The remedies that can be offered without naming anything hidden.
-    pub(super) fn remedies(&self, remedies: &[Remedy]) -> Vec<Remedy> {
-        remedies
-            .iter()
-            .filter_map(|remedy| self.remedy(remedy))
-            .collect()
+    /// Redacts steps that are to be taken in their order. A hidden step can be the check that makes
+    /// the later steps safe. So only actions are offered after it, because csiwatch guards those.
+    pub(super) fn steps(&self, all: &[Remedy]) -> Vec<Remedy> {
+        let mut shown: Vec<_> = all.iter().map_while(|step| self.remedy(step)).collect();
+        let mut named_by_hidden = Vec::new();
+        let mut later_actions = Vec::new();
+        let rest = &all[shown.len()..];
+        for step in rest {
+            match self.remedy(step) {
+                Some(step) if step.action.is_some() => later_actions.push(Remedy {
+                    command: None,
+                    ..step
+                }),
+                Some(_) => {}
+                None => {
+                    named_by_hidden.extend(step.text.refs());
+                    named_by_hidden.extend(&step.target);
+                }
+            }
+        }
+        if !rest.is_empty() {
+            let rights = self
+                .access
+                .rights_to_read(named_by_hidden)
+                .unwrap_or("read-job in another namespace".into());
+            shown.push(Remedy::advice(format!(
+                "Some steps are hidden from you. To see them, your token needs {rights}."
+            )));
+        }
+        shown.extend(later_actions);
+        shown
     }
 
     /// A remedy is shown whole or not at all, because its command cannot be redacted.

@@ -56,7 +56,7 @@ pub fn run(redactor: &Redactor, it: Run) -> Run {
         }),
         progress: progress.collect(),
         outcome: it.outcome.map(|outcome| redactor.sentence(&outcome)),
-        next: redactor.remedies(&it.next),
+        next: redactor.steps(&it.next),
         plan: plan(redactor, it.plan),
     }
 }
@@ -98,7 +98,11 @@ fn plan(redactor: &Redactor, mut it: Plan) -> Plan {
         confirm: it.confirm,
         options: it.options,
         source_disk: it.source_disk,
-        offers: redactor.remedies(&it.offers),
+        offers: it
+            .offers
+            .iter()
+            .filter_map(|offer| redactor.remedy(offer))
+            .collect(),
         new_schedule: None,
         foretold: Default::default(),
         quiet: Default::default(),

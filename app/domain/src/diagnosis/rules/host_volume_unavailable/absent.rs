@@ -45,7 +45,7 @@ pub fn diagnose(context: &Context, job: &JobReport, shortage: &Shortage) -> Diag
         diagnosis.reason = say!("{}. Nodes have {}", diagnosis.reason, similar_name);
         diagnosis
             .remedies
-            .push(Remedy::with_file(change, "job run", &job.this));
+            .push(Remedy::nomad_on_file(change, "job run", &job.this));
     }
     let text = "To start it on an empty volume, add a host_volume block named {} to a client's configuration, or from \
                 Nomad 1.10 create a dynamic one.";

@@ -156,7 +156,7 @@ fn remedies(job: &Ref, volume: &HostVolumeReport, refusal: &Refusal) -> Vec<Reme
         }
         Refusal::ClaimedElsewhere => return Vec::new(),
     };
-    vec![Remedy::with_file(change, "job run", job)]
+    vec![Remedy::nomad_on_file(change, "job run", job)]
 }
 
 /// The steps that make a broken volume usable again.

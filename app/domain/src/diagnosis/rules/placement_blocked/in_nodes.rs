@@ -287,7 +287,7 @@ fn out_of_reach<'a>(
         );
         let text =
             "Change the datacenters or constraints of {}, so that it may run where the volume is.";
-        let widen = Remedy::with_file(say!(text, job), "job run", job);
+        let widen = Remedy::nomad_on_file(say!(text, job), "job run", job);
         Obstacle::of_plugin(reason, None).fallback_remedies([widen])
     };
     let of_volume = say!("Volume {} has {}.", this, wanted_text);
@@ -352,6 +352,6 @@ fn in_no_topology<'a>(volume: &Ref, keys: Sentence, has_extra_keys: bool) -> Obs
     Obstacle::of_plugin(reason, None).fallback_remedies([
         Remedy::advice(advice),
         Remedy::nomad(deregister, "volume deregister", volume),
-        Remedy::with_file(register, "volume register", volume),
+        Remedy::nomad_on_file(register, "volume register", volume),
     ])
 }

@@ -21,7 +21,7 @@ pub fn pin_to(job: &Ref, group: Option<&Group>, copy: &DataCopy) -> Remedy {
                         on one node. Then set per_alloc = true in its volume block.";
             say!(text, job, name, name)
         };
-        return Remedy::with_file(text, "job run", job);
+        return Remedy::nomad_on_file(text, "job run", job);
     }
     let text = say!(
         "Add a constraint to the group of {}, so that it runs only on {}.",
@@ -32,5 +32,5 @@ pub fn pin_to(job: &Ref, group: Option<&Group>, copy: &DataCopy) -> Remedy {
         "constraint {{\n  attribute = \"${{node.unique.id}}\"\n  value     = {:?}\n}}",
         copy.node.id.as_str()
     );
-    Remedy::with_file(text, "job run", job).with_snippet(snippet)
+    Remedy::nomad_on_file(text, "job run", job).with_snippet(snippet)
 }

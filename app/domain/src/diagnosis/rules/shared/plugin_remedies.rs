@@ -164,7 +164,7 @@ fn restart_job(context: &Context, job: &Ref) -> Vec<Remedy> {
     if let Some(facts) = context.job_facts(job) {
         if facts.stopped {
             let text = say!("{} is stopped. Run it again from its job file.", job);
-            return vec![Remedy::with_file(text, "job run", job)];
+            return vec![Remedy::nomad_on_file(text, "job run", job)];
         }
         let is_scaled_to_zero =
             !context.index.is_from_archive() && facts.groups().iter().all(|group| group.count == 0);

@@ -72,7 +72,7 @@ fn finding(context: &Context, job: &Job, registered: &SimilarVolumes) -> Option<
         let (explanation, change) = explain(context, job, wanted, registered);
         evidence.push(explanation);
         if let Some(change) = change {
-            remedies.push(Remedy::with_file(
+            remedies.push(Remedy::nomad_on_file(
                 change.then(" Then submit the job."),
                 "job run",
                 &this,
@@ -90,7 +90,7 @@ fn finding(context: &Context, job: &Job, registered: &SimilarVolumes) -> Option<
     }
     let text =
         "Register it under exactly that ID. If csiwatch deregistered it, its page can restore it.";
-    remedies.push(Remedy::with_file(text, "volume register", first));
+    remedies.push(Remedy::nomad_on_file(text, "volume register", first));
     remedies.push(place_again(context, report, "Once it is there"));
     Some(
         RULE.finding(Severity::Critical, &this, since, summary)

@@ -82,7 +82,7 @@ fn register_again(volume: &Ref, missing: &[String]) -> Vec<Remedy> {
         ));
     }
     let text = "Register {} again from its file, with what it lacks. Include its secrets, or they are erased.";
-    steps.push(Remedy::with_file(
+    steps.push(Remedy::nomad_on_file(
         say!(text, volume),
         "volume register",
         volume,
