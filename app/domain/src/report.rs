@@ -204,6 +204,11 @@ impl Report {
                 == (&other.allocations, &other.nodes, &other.findings)
     }
 
+    /// Whether any kind of finding could be missing, because a whole list cannot be read.
+    pub(crate) fn may_lack_findings(&self) -> bool {
+        self.stale || !rules::all_rules_can_run(&self.facts)
+    }
+
     /// Whether the lack of that finding proves nothing.
     pub fn cannot_tell(&self, code: Code, subject: &Ref) -> bool {
         self.stale || rules::cannot_tell(self, &self.unchecked, code, subject)

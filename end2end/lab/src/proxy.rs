@@ -39,6 +39,8 @@ pub enum Effect {
     Hang,
     /// Reaches Nomad, but never answers.
     HangAfter,
+    /// Answers 504 at once, while Nomad goes on with the call.
+    GiveUp,
     /// Reaches Nomad, but the reply breaks off half-way.
     Truncate,
     /// Reaches Nomad after this many milliseconds.
@@ -212,7 +214,13 @@ async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> 
         // A compressed reply could not be rewritten.
         request.headers_mut().remove(header::ACCEPT_ENCODING);
     }
-    let nomad = async { anyhow::Ok(shared.client.request(request).await?.map(Body::new)) };
+    // The caller may be answered before Nomad has the whole request.
+    let (head, body) = request.into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await?;
+    let sent = shared
+        .client
+        .request(Request::from_parts(head, body.into()));
+    let nomad = async { anyhow::Ok(sent.await?.map(Body::new)) };
     Ok(match effect {
         None if call.contains("/v1/event/stream") => nomad
             .await?
@@ -233,6 +241,10 @@ async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> 
             }
             shared.holding.store(true, Ordering::SeqCst);
             rules_change.await?;
+            StatusCode::GATEWAY_TIMEOUT.into_response()
+        }
+        Some(Effect::GiveUp) => {
+            tokio::spawn(nomad);
             StatusCode::GATEWAY_TIMEOUT.into_response()
         }
         Some(Effect::Truncate) => {

@@ -9,7 +9,7 @@ use super::backend::{Backend, Live};
 use super::planning;
 use super::refusal::Refusal;
 use super::runner::{AuditEntry, LiveCluster, Runner};
-use super::secrets::RestoreSecrets;
+use super::secrets::GivenSecrets;
 use crate::clock;
 use crate::store::{self, Store};
 
@@ -17,7 +17,7 @@ pub async fn start(
     backend: &Backend,
     mut intent: Intent,
     mut run: Run,
-    secrets: RestoreSecrets,
+    secrets: GivenSecrets,
     actor: &Actor,
 ) -> Result<Run, Refusal> {
     let Live { watcher, store } = backend.for_actions()?;

@@ -1,6 +1,6 @@
 //! What an operator sends to apply a plan.
 
-use super::secrets::RestoreSecrets;
+use super::secrets::GivenSecrets;
 use super::signature::Signature;
 
 pub struct Confirmation {
@@ -8,6 +8,6 @@ pub struct Confirmation {
     pub typed: String,
     /// The codes of the acknowledgements that the operator gave.
     pub acknowledged: Vec<String>,
-    pub secrets: RestoreSecrets,
+    pub secrets: GivenSecrets,
     pub signature: Signature,
 }

@@ -21,6 +21,6 @@ pub use actor::Actor;
 pub use backend::{Backend, Permit};
 pub use confirmation::Confirmation;
 pub use refusal::Refusal;
-pub use secrets::RestoreSecrets;
+pub use secrets::GivenSecrets;
 pub use service::Actions;
 pub use signature::Signature;

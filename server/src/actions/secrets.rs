@@ -1,5 +1,5 @@
-//! The secrets and mount flags that an operator gives for a restore, because Nomad never returns
-//! them. They go to Nomad, and are never stored or shown.
+//! The secrets and mount flags that an operator gives for a restore, a grow or deleting a volume
+//! snapshot, because Nomad never returns them. They go to Nomad, and are never stored or shown.
 
 use std::collections::BTreeMap;
 
@@ -11,12 +11,12 @@ use super::refusal::Refusal;
 use super::secrets_text;
 
 #[derive(Default)]
-pub struct RestoreSecrets {
+pub struct GivenSecrets {
     pub secrets: BTreeMap<String, SecretString>,
     pub mount_flags: Vec<SecretString>,
 }
 
-impl RestoreSecrets {
+impl GivenSecrets {
     /// Either text may be blank.
     pub fn from_text(secrets: &str, mount_flags: &str) -> Result<Self, Refusal> {
         let secrets = secrets_text::secrets(secrets).map_err(Refusal::Invalid)?;
@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn typed_secrets_reach_the_registration_and_no_message() {
         let restore =
-            RestoreSecrets::from_text("user = bob\nkey=a=b==", "ro\npass=x\nuid=7").unwrap();
+            GivenSecrets::from_text("user = bob\nkey=a=b==", "ro\npass=x\nuid=7").unwrap();
         let mut body = json!({"Volumes": [{"ID": "db"}]});
         restore.add_to(&mut body);
         let expected = json!({"ID": "db", "Secrets": {"user": "bob", "key": "a=b=="}, "MountOptions": {"MountFlags": ["ro", "pass=x", "uid=7"]}});

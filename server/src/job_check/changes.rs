@@ -1,6 +1,7 @@
 //! Tells whether Nomad would replace a group's allocations, by comparing the fields that its
 //! scheduler compares. Nomad's own plan would tell, and needs the right to submit the job.
 
+use domain::facts::Cluster;
 use serde_json::{Value, json};
 
 const OF_JOB: [&str; 1] = ["Meta"];
@@ -22,16 +23,28 @@ const OF_TASK: [&str; 14] = [
     "Identities",
 ];
 
+/// Before 1.10, Nomad also replaces allocations when one of these changes, at any level of the job.
+const PREFERENCES: [&str; 2] = ["Affinities", "Spreads"];
+
 /// `running` is the job that Nomad has, or `null`.
-pub fn replaces_allocations(job: &Value, group: &Value, running: &Value) -> bool {
+pub fn replaces_allocations(
+    job: &Value,
+    group: &Value,
+    running: &Value,
+    cluster: &Cluster,
+) -> bool {
     let Some(old_group) = namesake(group, &running["TaskGroups"]) else {
         return true;
     };
     let old_group = &without_additions(old_group.clone(), group);
     let tasks = items(&group["Tasks"]);
+    let has_same_preferences = |new: &Value, old: &Value| {
+        !cluster.is_before([1, 10, 0]) || agree_in(&PREFERENCES, new, old)
+    };
     let is_task_kept = |task: &Value| {
         namesake(task, &old_group["Tasks"]).is_some_and(|old| {
             agree_in(&OF_TASK, task, old)
+                && has_same_preferences(task, old)
                 && agree_in(&["Env", "File"], &task["Identity"], &old["Identity"])
                 && agree_in(&["Disabled"], &task["LogConfig"], &old["LogConfig"])
                 && renders_templates(task, group) == renders_templates(old, old_group)
@@ -39,9 +52,21 @@ pub fn replaces_allocations(job: &Value, group: &Value, running: &Value) -> bool
     };
     let is_kept = agree_in(&OF_JOB, job, running)
         && agree_in(&OF_GROUP, group, old_group)
+        && has_same_preferences(job, running)
+        && has_same_preferences(group, old_group)
+        && agree("", &connect_of(group), &connect_of(old_group))
         && tasks.len() == items(&old_group["Tasks"]).len()
         && tasks.iter().all(is_task_kept);
     !is_kept
+}
+
+/// The services' settings for Consul Connect. Nomad changes the rest of a service in place.
+fn connect_of(group: &Value) -> Value {
+    let services = items(&group["Services"]).iter();
+    services
+        .filter(|it| !it["Connect"].is_null())
+        .map(|it| json!([it["PortLabel"], it["Connect"]]))
+        .collect()
 }
 
 /// Takes out what Nomad adds to a job when it is submitted: the tasks and ports of Consul Connect,
@@ -156,6 +181,7 @@ fn default_of(field: &str) -> Value {
         "Perms" => json!("0644"),
         "LeftDelim" => json!("{{"),
         "RightDelim" => json!("}}"),
+        "Weight" => json!(50),
         "GetterMode" => json!("any"),
         "RelativeDest" => json!("local/"),
         _ => Value::Null,
@@ -165,6 +191,32 @@ fn default_of(field: &str) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn connect_replaces_allocations_and_so_did_an_affinity() {
+        let replaces = |version: &str, new: Value, old: Value| {
+            let cluster = Cluster {
+                version: Some(version.into()),
+                ..Cluster::default()
+            };
+            replaces_allocations(&json!({}), &new, &json!({"TaskGroups": [old]}), &cluster)
+        };
+        let affinity = || json!({"Affinities": [{"LTarget": "${meta.rack}"}]});
+        assert!(replaces("1.9.7", affinity(), json!({})));
+        assert!(!replaces("1.9.7", affinity(), affinity()));
+        assert!(!replaces("1.10.0", affinity(), json!({})));
+
+        let service = |connect: Value| json!({"Services": [{"Connect": connect}]});
+        let sidecar = || service(json!({"SidecarService": {"Port": "db"}}));
+        assert!(!replaces("1.10.0", service(Value::Null), json!({})));
+        assert!(!replaces("1.10.0", sidecar(), sidecar()));
+        assert!(replaces("1.10.0", service(Value::Null), sidecar()));
+        assert!(replaces(
+            "1.10.0",
+            service(json!({"Native": true})),
+            sidecar()
+        ));
+    }
 
     #[test]
     fn a_default_is_no_change_and_a_removed_setting_is_one() {
@@ -219,7 +271,7 @@ mod tests {
             let running = json!({"TaskGroups": [{"Tasks": [old]}]});
             let group = json!({"Tasks": [new]});
             assert_eq!(
-                replaces_allocations(&json!({}), &group, &running),
+                replaces_allocations(&json!({}), &group, &running, &Cluster::default()),
                 expected,
                 "{group}"
             );

@@ -39,7 +39,7 @@ impl Inquiry {
             Value::Null
         };
         Ok(Self {
-            file: parsed.into_file(&running),
+            file: parsed.into_file(&running, &facts.cluster),
             facts,
         })
     }

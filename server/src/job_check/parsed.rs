@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use domain::facts::{Job, JobFile, JobKind, UnmountableTask};
+use domain::facts::{Cluster, Job, JobFile, JobKind, UnmountableTask};
 use domain::{Facts, Key};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -67,11 +67,11 @@ impl ParsedJob {
     }
 
     /// `running` is the job of that ID that Nomad has, or `null`.
-    pub fn into_file(self, running: &Value) -> JobFile {
+    pub fn into_file(self, running: &Value, cluster: &Cluster) -> JobFile {
         let mut changed_groups = BTreeSet::new();
         let mut unmountable = Vec::new();
         for group in items(&self.json["TaskGroups"]) {
-            if changes::replaces_allocations(&self.json, group, running) {
+            if changes::replaces_allocations(&self.json, group, running, cluster) {
                 changed_groups.insert(text(&group["Name"]));
             }
             unmountable.extend(unmountable_tasks(group));

@@ -72,6 +72,11 @@ impl Error {
         self.status().is_none_or(|status| status >= 500) && !self.is_forbidden()
     }
 
+    /// Whether Nomad may still be at work on the call, because the connection or a proxy gave up.
+    pub fn is_unanswered(&self) -> bool {
+        matches!(self.status(), None | Some(502..))
+    }
+
     /// Whether the message is Nomad's own for an object that does not exist.
     pub(super) fn is_nomads_not_found(&self) -> bool {
         let Self::Refused { message, .. } = self else {

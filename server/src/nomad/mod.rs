@@ -24,6 +24,6 @@ pub use error::Error;
 pub use logs::release_errors;
 pub use oidc::Login;
 pub use paths::{detail_path, list_path};
-pub use request::Request;
+pub use request::{PROVIDER_TIMEOUT, Request};
 pub use token::Token;
 pub use volume_file::volume_file;

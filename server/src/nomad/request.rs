@@ -15,7 +15,7 @@ use crate::clock;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Nomad gives a controller two minutes for a call.
-const PROVIDER_TIMEOUT: Duration = Duration::from_secs(150);
+pub const PROVIDER_TIMEOUT: Duration = Duration::from_secs(150);
 
 pub struct Request {
     pub method: &'static str,

@@ -62,7 +62,7 @@ pub enum Event {
     Opened,
     Worsened,
     Eased,
-    /// What the last message named is over, or has turned out to be a small part of it.
+    /// Another cause has taken over, similar causes have joined, or another namespace is affected.
     Changed,
     Unmuted,
     Cleared,

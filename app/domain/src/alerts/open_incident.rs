@@ -383,7 +383,8 @@ impl OpenIncident {
         }
         // An improvement waits for a grace period, so that a repair in progress sends no alerts.
         let delay = problems.grace.saturating_add(SETTLING);
-        if worst.severity() > self.last_alert.severity {
+        // An incident can be critical through an effect alone, which a gap would hide.
+        if worst.severity() > self.last_alert.severity && !problems.report.may_lack_findings() {
             return Some((Event::Eased, delay));
         }
         if !causes
@@ -394,8 +395,8 @@ impl OpenIncident {
             return Some((Event::Changed, delay));
         }
         // A receiver that routes by namespace must hear of each. Those of one minute share a message.
-        let mut hurt = self.harms.by_namespace.keys();
-        if hurt.any(|it| !self.last_alert.namespaces.contains(it)) {
+        let mut affected = self.harms.by_namespace.keys();
+        if affected.any(|it| !self.last_alert.namespaces.contains(it)) {
             return Some((Event::Changed, JOIN_WINDOW));
         }
         None

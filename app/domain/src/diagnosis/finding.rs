@@ -173,6 +173,10 @@ impl Finding {
         [&self.subject].into_iter().chain(&*self.related)
     }
 
+    pub(super) fn is_related_to(&self, kind: Kind) -> bool {
+        self.related.iter().any(|it| it.kind == kind)
+    }
+
     /// The objects that the finding says something against. A plugin that is only related to it is not one of them.
     pub(super) fn affected(&self) -> impl Iterator<Item = &Ref> {
         let related = self.related.iter().filter(|it| it.kind != Kind::Plugin);

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::causes;
 use super::finding::Finding;
+use super::rules::rule_for;
 use crate::clock::Clock;
 use crate::code::{Code, Severity};
 use crate::health::Health;
@@ -61,14 +62,18 @@ pub fn new_mute(
     }
 }
 
-/// The objects that the findings touch. Allocations are left out, because a crash loop keeps making new ones.
+/// The objects that the findings touch. A crash loop keeps making new allocations, so those count only where data is
+/// being damaged. There each new allocation is a new writer.
 fn extent(findings: &[&Finding]) -> BTreeSet<String> {
-    findings
-        .iter()
-        .flat_map(|it| it.touches())
-        .filter(|it| it.kind != Kind::Allocation)
-        .map(Ref::stored_key)
-        .collect()
+    let mut objects = BTreeSet::new();
+    for finding in findings {
+        let is_urgent = rule_for(finding.code).is_urgent();
+        let touched = finding
+            .touches()
+            .filter(|it| is_urgent || it.kind != Kind::Allocation);
+        objects.extend(touched.map(Ref::stored_key));
+    }
+    objects
 }
 
 /// Marks the muted findings. Returns the mutes that still hold, and those that have ended lately.
@@ -166,14 +171,14 @@ fn mark(
     }
 }
 
-/// A node that is down is a finding only because of its effects, so it is muted once all of them are.
+/// A dead node is muted once all its effects are, unless it has host volumes, which have no finding but the node's.
 fn mark_nodes_with_only_muted_effects(findings: &Table<Finding>, marks: &mut Marks) {
     let mut effects_by_node = BTreeMap::<&Name, Vec<&Name>>::new();
     for effect in findings.iter() {
         if let Some(cause) = &effect.caused_by
             && findings
                 .get(cause)
-                .is_some_and(|it| it.code == Code::NodeDown)
+                .is_some_and(|it| it.code == Code::NodeDown && !it.is_related_to(Kind::HostVolume))
         {
             effects_by_node.entry(cause).or_default().push(&effect.id);
         }

@@ -39,6 +39,8 @@ pub enum Flag {
     NeedsJobSpecs,
     /// The check looks for changes that are seconds apart. An archive's intervals are too long to show them.
     NeedsFrequentReads,
+    /// The check sees only mounts that a probe has just reported, so a silent probe hides the finding.
+    NeedsFreshProbe,
     /// The first quote in the evidence is the error that explains the finding. Other rules' quotes repeat the summary.
     QuotesAnError,
     /// A bad job spec can cause the finding, so csiwatch looks for a new job version to blame and offers a revert.

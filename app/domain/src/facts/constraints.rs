@@ -60,6 +60,7 @@ impl Constraints<'_> {
             match (&*constraint.operator, self.operands(constraint, &node.id)?) {
                 ("distinct_hosts", _) if constraint.value == "false" => true,
                 ("distinct_hosts", _) => return self.is_distinct_host(job, group, node),
+                ("distinct_property", [None, _]) => false,
                 ("distinct_property", _) => return None,
                 ("=" | "==" | "is", [left, right]) => left.is_some() && left == right,
                 ("!=" | "not", [left, right]) => left != right,

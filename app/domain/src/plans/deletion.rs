@@ -188,6 +188,11 @@ fn why_attachments_are_unknown(
             "The provider cannot be asked where the disk is attached: {}.",
             error.trim_end_matches('.')
         )),
+        // The volume may be newer than the list, or the provider may list only the disks that it made.
+        None if volume.provider.is_none() => Some(
+            "The provider's last list did not show where this disk is attached. If the volume is new, the next list may."
+                .into(),
+        ),
         None => why_too_old("disks", listing.asked_at, now),
     }
 }
@@ -327,8 +332,8 @@ fn unfinished(snapshots: &DiskSnapshots) -> Vec<Sentence> {
 }
 
 fn what_is_left(snapshots: &DiskSnapshots) -> Sentence {
-    match snapshots.items.len() {
-        0 => say!("It has no volume snapshot, so its data would be gone for good."),
+    match snapshots.backups().count() {
+        0 => say!("It has no volume snapshot of its own, so its data would be gone for good."),
         number => say!(
             "It has {}. Most providers keep those, but some delete them with the disk, or refuse.",
             count(number, "volume snapshot")
@@ -431,6 +436,18 @@ mod tests {
     }
 
     #[test]
+    fn the_snapshots_of_an_earlier_volume_on_the_disk_are_no_backup() {
+        let mut retired = Scene::with_snapshots();
+        retired.exit("a2", 500).purge("db");
+        let mut snapshots = Snapshots::default();
+        snapshots.own("ext-db", "a", 500, false);
+        cases!(s = retired.having(&snapshots), outline(&s, &Access::Everything);
+            "its own": () => "Yes [nomad volume delete -namespace default db] | 1 volume snapshot",
+            "created again": s.volume("db").create_index += 1 => "Yes [nomad volume delete -namespace default db] | gone for good",
+        );
+    }
+
+    #[test]
     fn the_command_shows_only_when_nothing_needs_the_disk() {
         let retired = Scene::growable().exit("a2", 500).purge("db").clone();
         cases!(s = retired.clone(), outline(&s, &Access::Everything);
@@ -446,8 +463,9 @@ mod tests {
             "a token for some namespaces": s.facts.namespaces.may_be_more = true => "Cannot tell [] | every namespace",
             "disks not asked for yet": s.controller_driver().lists_disks = true => "Cannot tell [] | where the disk is attached",
             "disks that cannot be listed": s.list_disks(1, Some("provider-words")) => "Cannot tell [] | provider-words",
-            "an old list of disks": s.list_disks(901, None) => "Cannot tell [] | list of disks is older",
-            "a new one": s.list_disks(900, None) => "Yes [nomad volume delete -namespace default db]",
+            "an old list of disks": s.list_disks(901, None).size_at_provider("db", 1) => "Cannot tell [] | list of disks is older",
+            "a list without this disk": s.list_disks(1, None) => "Cannot tell [] | did not show where",
+            "a new one": s.list_disks(900, None).size_at_provider("db", 1) => "Yes [nomad volume delete -namespace default db]",
             "an idle twin elsewhere": s.twin("covert").purge("covert") => "No [] | covert would lose",
             "a snapshot": list_snapshots(&mut s, &[true]) => "Yes [nomad volume delete -namespace default db] | 1 volume snapshot",
             "one that is not ready": list_snapshots(&mut s, &[false]) => "No [] | snap is not ready",

@@ -49,7 +49,7 @@ pub struct Intent {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<String>,
     /// For `snapshot-volume`: then remove all but this many of the volume snapshots that csiwatch
-    /// took of the disk with `keep`.
+    /// took of this volume with `keep`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<usize>,
     /// For `snapshot-volume`: expect the next one this soon, such as `24h`. `0` ends that.

@@ -53,9 +53,9 @@ pub struct Plan {
     /// Whether the confirmation must have mount flags, or must have none. `null` if either will do.
     #[serde(default)]
     pub needs_mount_flags: Option<bool>,
-    /// For a grow: it is done only once the file system has been seen to grow.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub checks_file_system: bool,
+    /// For a grow: it is done only once the file system has been seen to have more bytes than this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_system_above: Option<u64>,
     /// What depends on the target, and what else the action touches.
     pub affected: Vec<Sentence>,
     /// None when it is blocked.
@@ -125,7 +125,7 @@ impl Plan {
             vouches_for: Vec::new(),
             size_bytes: None,
             needs_mount_flags: None,
-            checks_file_system: false,
+            file_system_above: None,
             affected: Vec::new(),
             steps: Vec::new(),
             premises: BTreeSet::new(),

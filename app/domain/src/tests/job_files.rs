@@ -75,6 +75,16 @@ impl Draft {
         self
     }
 
+    /// Spreads the allocations over the nodes' kernels instead, with at most that many on each.
+    fn over_kernels(&mut self, most: &str) -> &mut Self {
+        self.group().constraints = vec![Constraint {
+            attribute: KERNEL.into(),
+            operator: "distinct_property".into(),
+            value: most.into(),
+        }];
+        self
+    }
+
     fn outline(&self) -> String {
         self.outline_for(&Access::Everything)
     }
@@ -174,6 +184,9 @@ fn a_new_job_is_held_against_its_volumes_and_the_nodes() {
         "no node": d.keep_off("n0").keep_off("n1") => "down, placement-blocked | constraints",
         "no node with the plugin": d.keep_off("n0").cluster.fail_probe(Role::Node, "n1", 1) => "down, placement-blocked | healthy instance",
         "a host for each": d.spread(2) => "healthy",
+        "one kernel for two allocations": d.spread(2).over_kernels("") => "down, placement-blocked | too few distinct values",
+        "which may share it": d.spread(2).over_kernels("2") => "healthy",
+        "two kernels": d.spread(2).over_kernels("").cluster.set_kernels(["6.1", "6.2"]) => "healthy",
         "too few hosts": d.spread(3) => "down, placement-blocked | 3 distinct hosts",
         "too few with the plugin": d.spread(2).cluster.fail_probe(Role::Node, "n1", 1) => "down, placement-blocked | 2 distinct hosts",
         "a letter short": d.request().source = "fre".into() => "down, volume-missing | If free was meant",
@@ -243,6 +256,30 @@ fn a_constraint_on_a_version_is_known_to_be_met_only_by_nodes_like_one_that_has_
         "periodic, and unchanged": () => "healthy",
         "periodic, with a new image": d.change_tasks() => "unknown | constraint",
     );
+}
+
+#[test]
+fn a_pattern_tells_nothing_of_nodes_to_a_token_that_may_not_read_them() {
+    let outline = |pattern: &str, nodes: bool| {
+        let mut draft = Draft::of_new_job();
+        draft.cluster.set_kernels(["6.1", "6.1"]);
+        draft.group().constraints.push(Constraint {
+            attribute: KERNEL.into(),
+            operator: "regexp".into(),
+            value: pattern.into(),
+        });
+        head(&draft.outline_for(&Access::Only(Rights {
+            jobs: ["default".into()].into(),
+            volumes: ["default".into()].into(),
+            nodes,
+            ..Rights::default()
+        })))
+        .to_owned()
+    };
+    assert_eq!(outline("^6", true), "healthy");
+    assert_eq!(outline("^5", true), "down, placement-blocked");
+    assert_eq!(outline("^6", false), "unknown");
+    assert_eq!(outline("^5", false), outline("^6", false));
 }
 
 #[test]

@@ -218,6 +218,11 @@ fn bytes_count_each_disk_and_file_system_once_and_what_is_unknown_is_not_zero() 
             => "size ? (2), used 40 (0)",
         "one of two quotas raised": s.read(900, &folders).read(0, &[folder("a2", "db", 30), resized("a3", "web", 200)])
             => "size ? (2), used 70 (0)",
+        "the other kind is unread": s.scene.size("db", 45).hide(Source::HostVolumes) => "size ? (0), used ? (0)",
+        "none but of a hidden kind": {
+            s.scene.deregister("db").deregister("web").dynamic("n0", "data");
+            s.access = Access::Only(Rights { volumes: ["default".into()].into(), jobs: ["default".into()].into(), ..Rights::default() });
+        } => "size ? (0), used ? (0)",
         "two names for a disk": s.scene.twin("copy").size("db", 45).size("copy", 45) => "size 45 (1), used ? (3)",
     );
     cases!(s = Measured::new(), figure(s.summary().growth_bytes_per_day.map(|it| it >> 20));

@@ -68,7 +68,7 @@ impl JobCheck {
     /// `facts` are those of `present`, with the node attributes and the capabilities of host volumes
     /// that only this job asks about.
     pub fn of(
-        file: JobFile,
+        mut file: JobFile,
         present: &Report,
         mut facts: Facts,
         memory: &Memory,
@@ -83,6 +83,7 @@ impl JobCheck {
                 it.namespace != file.job.key.namespace
                     && !access.reads(&Ref::dynamic_volume(&it.id, &it.name, Some(&it.namespace)))
             });
+            leave_new_patterns_unjudged(&mut file.job, present);
         }
         let (future, _) = derive(
             facts.with_submitted(file).into(),
@@ -149,6 +150,25 @@ impl JobCheck {
             _ => "Job {} uses no storage",
         };
         say!(text, &self.job)
+    }
+}
+
+/// With one pattern after another, a viewer who may not read nodes could spell out their names and
+/// metadata from the verdicts. An operator that csiwatch does not know leaves a doubt instead.
+fn leave_new_patterns_unjudged(job: &mut Job, present: &Report) {
+    let earlier = present.facts.jobs.get(&job.key);
+    let Some(spec) = &mut job.spec else {
+        return;
+    };
+    for group in &mut Arc::make_mut(spec).groups {
+        let old = earlier.and_then(|it| it.group(&group.name));
+        for constraint in &mut Arc::make_mut(group).constraints {
+            if constraint.operator == "regexp"
+                && !old.is_some_and(|it| it.constraints.contains(constraint))
+            {
+                constraint.operator = "hidden regexp".into();
+            }
+        }
     }
 }
 
@@ -278,7 +298,7 @@ fn doubts(
             && group.count > 0
             && has_unjudged_constraint(&future.facts, &present.facts, &submission.file.job, group)
         {
-            let text = "Group {} has a constraint that csiwatch cannot work out, such as one on a version.";
+            let text = "Group {} has a constraint that csiwatch cannot work out, such as one on a version, or a pattern without the right to read nodes.";
             doubts.push(say!(text, &group.name));
         }
     }
@@ -287,7 +307,7 @@ fn doubts(
 
 /// Whether an allocation of the group has no node that is known to fit it, while some may.
 fn has_unjudged_constraint(future: &Facts, present: &Facts, job: &Job, group: &Group) -> bool {
-    // A constraint that spreads allocations rules no node out for the first of them.
+    // `too_few_hosts` and `too_few_values` judge the constraints that spread allocations.
     let mut group = group.clone();
     group
         .constraints

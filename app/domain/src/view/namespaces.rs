@@ -122,7 +122,13 @@ impl NamespaceSummary {
             summary.filling_host_volumes = filling;
             summary.unknown.filling += unknown;
         }
-        if summary.volumes.is_some() || summary.host_volumes > Some(0) {
+        // A sum that lacks a kind of volume must not pass for a whole one, or for a zero.
+        let has_gap = (reads(Kind::Volume) && summary.volumes.is_none())
+            || (reads(Kind::HostVolume) && summary.host_volumes.is_none());
+        let counts = [summary.volumes, summary.host_volumes];
+        let is_empty = counts.iter().all(|count| *count <= Some(0));
+        let may_be_hidden = is_empty && counts.contains(&None);
+        if !has_gap && !may_be_hidden {
             let mut spaces = spaces_of(contents.volumes.iter().copied());
             spaces.extend(contents.host_volumes.iter().map(|it| Space {
                 volumes: 1,

@@ -300,14 +300,18 @@ impl View {
     /// The volume snapshots of the disk that a spec names. The spec's volume need not be in Nomad
     /// any more, and must be one that the viewer may read.
     pub fn snapshots_of(&self, spec: &VolumeSpec) -> DiskSnapshots {
-        let facts = &self.whole.facts;
-        if facts
-            .snapshot_owners(spec)
-            .any(|owner| !self.access().reads(&Ref::volume(owner)))
-        {
+        if !self.reads_snapshots_of(spec) {
             return DiskSnapshots::withheld(&spec.external_id);
         }
-        facts.snapshots_of(spec)
+        self.whole.facts.snapshots_of(spec)
+    }
+
+    fn reads_snapshots_of(&self, spec: &VolumeSpec) -> bool {
+        if *self.access() == Access::Everything {
+            return true;
+        }
+        let mut owners = self.whole.facts.snapshot_owners(spec);
+        owners.all(|owner| self.access().reads(&Ref::volume(owner)))
     }
 
     fn visible_writer(&self, writer: &DiskUser) -> DiskUser {
@@ -391,10 +395,21 @@ impl View {
         })
     }
 
-    /// The redacted plan or audit entry, or `None` if the viewer may not read its target.
+    /// The redacted plan or audit entry, or `None` if the viewer may not read its target, or the
+    /// volume snapshots that it tells of.
     pub fn run(&self, run: Run) -> Option<Run> {
         if !self.access().reads(&run.plan.target) {
             return None;
+        }
+        if let Some(disk) = &run.plan.source_disk {
+            let spec = VolumeSpec {
+                plugin: disk.plugin.clone(),
+                external_id: disk.external_id.clone(),
+                ..VolumeSpec::default()
+            };
+            if !self.reads_snapshots_of(&spec) {
+                return None;
+            }
         }
         Some(redact::run(&self.redactor, run))
     }

@@ -211,6 +211,21 @@ mod tests {
     }
 
     #[test]
+    fn a_mute_of_two_writers_does_not_cover_a_third() {
+        let mut scene = Scene::usual();
+        scene
+            .seen(200)
+            .crash("n0", 99)
+            .release("a2")
+            .and_place("db", "n1");
+        let id = "two-writers-possible:default:db";
+        mute(scene.seen(90), id);
+        let is_muted = |s: &Scene| s.report().findings.get(id).unwrap().muted.is_some();
+        assert!(is_muted(&scene));
+        assert!(!is_muted(scene.and_place("db", "n1")));
+    }
+
+    #[test]
     fn the_verdict_is_the_worst_of_what_is_not_muted() {
         let outline = |s: &Scene, access: &Access| {
             let view = s.view(access);
@@ -240,6 +255,7 @@ mod tests {
             "muted": s.end("a2", 99).with(|s| mute(s, "claim-stale:default:db"))
                 => "healthy | but for what is muted. 0 critical",
             "all that a dead node did is muted": s.crash("n0", 99).with(|s| mute(s, "claim-stale:default:db")) => "healthy",
+            "but it also has a host volume": s.dynamic("n0", "archive").crash("n0", 99).with(|s| mute(s, "claim-stale:default:db")) => "down | 1 critical",
             "only some": s.writer("x", "n0").crash("n0", 99).with(|s| mute(s, "claim-stale:default:db")) => "down | 2 critical",
             "an update that goes well": s.renew("a0", 40) => "degraded",
             "muted with its volumes": s.scale("controller", 2).with(|s| mute(s, "controller-down:disk")) => "healthy",

@@ -275,6 +275,25 @@ fn the_recipe_patches_every_node_in_turn_and_pages_nobody() -> Result<()> {
 }
 
 #[test]
+fn the_recipe_leaves_a_node_alone_that_was_closed_while_it_ran() -> Result<()> {
+    let (env, _receiver) = with_pinned_jobs()?;
+    let log = env.lab.folder().join("patched");
+    let output = run_beside_nodes(&env, patch_pool(&env, &log, "60")?, || {
+        if log.exists() {
+            env.lab.set_eligibility("n2", "ineligible").unwrap();
+        }
+        &JOBS[..]
+    })?;
+    assert_eq!(output.code, 1, "{}{}", output.out, output.err);
+    assert_mentions(
+        &output.err,
+        &["stopped before n2, which is down or ineligible"],
+    );
+    assert_eq!(fs::read_to_string(&log)?, "n1\n");
+    Ok(())
+}
+
+#[test]
 fn the_recipe_stops_at_the_first_node_whose_plugin_does_not_come_back() -> Result<()> {
     let (env, receiver) = with_pinned_jobs()?;
     let log = env.lab.folder().join("patched");

@@ -16,9 +16,9 @@ use super::read_back::read_back;
 use super::save::save;
 use super::step_error::{StepError, unreadable};
 use super::{snapshot_records, whole_spec};
-use crate::actions::secrets::RestoreSecrets;
+use crate::actions::secrets::GivenSecrets;
 use crate::clock;
-use crate::nomad::{self, Request};
+use crate::nomad::{self, PROVIDER_TIMEOUT, Request};
 use crate::store::{self, Lock};
 
 const ROLLBACK_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
@@ -31,7 +31,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 pub struct Runner<C> {
     cluster: C,
     entry: AuditEntry,
-    secrets: RestoreSecrets,
+    secrets: GivenSecrets,
     /// The report that the whole plan was last checked against.
     checked: Arc<Report>,
     /// The lock that keeps other actions from calling between a check and its call. The runner is
@@ -49,7 +49,7 @@ impl<C: Cluster> Runner<C> {
     pub fn new(
         cluster: C,
         entry: AuditEntry,
-        secrets: RestoreSecrets,
+        secrets: GivenSecrets,
         checked: Arc<Report>,
         gate: Lock,
     ) -> Self {
@@ -189,21 +189,31 @@ impl<C: Cluster> Runner<C> {
                 whole_spec::read_unchanged(&self.cluster, &self.checked, source).await?;
             spec.parameters = whole.parameters;
         }
+        let sent_at = Instant::now();
         let sent = match &call {
             Some(call) => self.call_until_answered(index, call, work).await?,
             None => Ok(()),
         };
-        self.gate = None;
+        let mut timeout = work.timeout;
+        match (&call, &sent) {
+            // Nomad goes on with such a call when the caller is cut off, and writes the volume's
+            // record at its end. So other actions and the later steps must still wait for it.
+            (Some(Call::Grow(_) | Call::Create(_)), Err(error)) if error.is_unanswered() => {
+                let left = PROVIDER_TIMEOUT.saturating_sub(sent_at.elapsed());
+                timeout += SignedDuration::from_secs(left.as_secs().cast_signed());
+            }
+            _ => self.gate = None,
+        }
 
         // The plan's own goal has the result of this step's call, which the copy in `work` lacks.
         let goal = self.entry.run.plan.steps[index].work.goal.clone();
         match (goal, sent) {
             (None, Ok(())) => Ok(None),
-            (Some(goal), Ok(())) => self.read_back(index, &goal, work.timeout).await.map(Some),
+            (Some(goal), Ok(())) => self.read_back(index, &goal, timeout).await.map(Some),
             // Perhaps only the reply was lost. Sending the call again could undo what someone did
             // meanwhile, so look for its effect instead.
             (Some(goal), Err(error)) if error.is_inconclusive() => {
-                match self.read_back(index, &goal, work.timeout).await {
+                match self.read_back(index, &goal, timeout).await {
                     Err(StepError::Failed(left)) => Err(StepError::Failed(
                         self.describe(&error).then(" ").then(left),
                     )),

@@ -16,7 +16,7 @@ use jiff::SignedDuration;
 use super::audit_entry::AuditEntry;
 use super::cluster::{Cluster, Reply};
 use super::steps::Runner;
-use crate::actions::RestoreSecrets;
+use crate::actions::GivenSecrets;
 use crate::nomad::{Error, Request, wire};
 use crate::store::{self, DataFolder, Store};
 use crate::watch::Publisher;
@@ -253,7 +253,7 @@ async fn run(steps: impl IntoIterator<Item = StepWork>, fates: &[Fate]) -> Run {
             .unwrap(),
         store.gate().await.unwrap(),
     );
-    Runner::new(cluster, entry, RestoreSecrets::default(), report, gate)
+    Runner::new(cluster, entry, GivenSecrets::default(), report, gate)
         .run(alive)
         .await;
     assert!(cluster.fates.lock().unwrap().is_empty(), "a call too few");

@@ -25,7 +25,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::dashboard::Server;
 use super::source::Grace;
-use crate::actions::{Confirmation, RestoreSecrets, Signature};
+use crate::actions::{Confirmation, GivenSecrets, Signature};
 use crate::nomad::Connection;
 use crate::terminal::paint::{self, plain};
 
@@ -260,7 +260,7 @@ impl Fix {
         executor: &mut impl Executor,
         state: &mut State,
     ) -> anyhow::Result<()> {
-        let secrets = RestoreSecrets::from_text(
+        let secrets = GivenSecrets::from_text(
             &read_if_given(&self.secrets_file, "the secrets file")?,
             &read_if_given(&self.mount_flags_file, "the mount flags file")?,
         )?;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::executor::{Executor, ListedVolume};
 use super::local;
-use crate::actions::{Confirmation, RestoreSecrets, Signature};
+use crate::actions::{Confirmation, GivenSecrets, Signature};
 use crate::cli::dashboard::{Dashboard, Failure};
 use crate::store;
 
@@ -150,7 +150,7 @@ impl Executor for Remote {
 
 /// The body of `POST /api/v1/plans/{id}/apply`.
 fn apply_request(confirmation: Confirmation) -> serde_json::Value {
-    let RestoreSecrets {
+    let GivenSecrets {
         secrets,
         mount_flags,
     } = &confirmation.secrets;

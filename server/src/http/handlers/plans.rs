@@ -17,7 +17,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::actions::{Confirmation, Refusal, RestoreSecrets, Signature};
+use crate::actions::{Confirmation, GivenSecrets, Refusal, Signature};
 use crate::http::problem::Problem;
 use crate::http::render;
 use crate::http::viewer::Viewer;
@@ -49,7 +49,7 @@ impl ApplyRequest {
         Ok(Confirmation {
             typed: self.confirm,
             acknowledged: self.acknowledge,
-            secrets: RestoreSecrets {
+            secrets: GivenSecrets {
                 secrets: self.secrets,
                 mount_flags: self.mount_flags,
             },
@@ -83,7 +83,7 @@ impl ApplyForm {
         Ok(Confirmation {
             typed: self.confirm.clone(),
             acknowledged: self.acknowledge.clone(),
-            secrets: RestoreSecrets::from_text(
+            secrets: GivenSecrets::from_text(
                 self.secrets.expose_secret(),
                 self.mount_flags.expose_secret(),
             )?,

@@ -5,7 +5,7 @@ use crate::code::{Code, Severity};
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
-use crate::diagnosis::rule::Rule;
+use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::Source;
 use crate::state::VolumeReport;
 use crate::text::count;
@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
     needs: &[Source::Volumes],
     caused_by: &[],
     impact: None,
-    flags: &[],
+    flags: &[Flag::NeedsFreshProbe],
     check,
 };
 

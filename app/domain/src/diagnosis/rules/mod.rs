@@ -64,6 +64,7 @@ use super::context::Context;
 use super::finding::{Finding, Unchecked};
 use super::rule::{Flag, Rule};
 use crate::code::Code;
+use crate::facts::{Facts, NodeStatus};
 use crate::health::Health;
 use crate::names::Ref;
 use crate::state::{Index, State};
@@ -143,11 +144,44 @@ pub(crate) fn cannot_tell(
     if !rule_for(code).can_run(&state.facts) {
         return true;
     }
+    if rule_for(code).has(Flag::NeedsFreshProbe) && has_silent_probe(state, subject) {
+        return true;
+    }
+    // A dead node has a finding only through its effects, so a gap that hides those hides it too.
+    if code == Code::NodeDown
+        && state
+            .facts
+            .node(subject)
+            .is_some_and(|node| !node.is_ready())
+        && !all_rules_can_run(&state.facts)
+    {
+        return true;
+    }
     let is_subject_hidden = match state.find(subject) {
         Some((_, health)) => health == Health::Unknown,
         None => state.facts.may_hide(subject),
     };
     is_subject_hidden && unchecked.iter().any(|it| it.code == code)
+}
+
+/// Whether a probe has fallen silent on a live node that has the volume. What a dead node may still write is
+/// left to the list of writers.
+fn has_silent_probe(state: &State, volume: &Ref) -> bool {
+    let Some(volume) = state.volumes.get(volume) else {
+        return false;
+    };
+    let claiming = volume.claims.iter().flat_map(|claim| &claim.node);
+    let mounting = volume.mounts.iter().map(|mount| &mount.node);
+    let nodes = state.nodes.pick(claiming.chain(mounting));
+    nodes.iter().any(|node| {
+        node.status == NodeStatus::Ready
+            && node.probe.as_ref().is_some_and(|probe| !probe.reporting)
+    })
+}
+
+/// Whether no rule lacks a whole list.
+pub(crate) fn all_rules_can_run(facts: &Facts) -> bool {
+    Code::iter().all(|code| rule_for(code).can_run(facts))
 }
 
 /// Runs every rule, in the order of [`Code`]. Returns the findings, and the rules that lacked a fact. A finding that has
@@ -274,6 +308,17 @@ mod tests {
             "its subject may be hidden": s.deregister("db").gap(Scope::Namespace("default".into())) => "cannot tell",
             "unknown for another reason": s.hide_plugin_detail() => "can",
             "an archive": s.gap(Scope::Archive) => "can | release-failing | !claim-stale",
+        );
+        for code in [Code::MountedTwice, Code::FsckNeeded] {
+            cases!(s = Scene::usual().probe("n0", 1), outline(&s, code, &volume("db"));
+                "its probe reports": () => "can",
+                "it has fallen silent": s.report_again("n0", 31) => "cannot tell",
+                "with its node": s.report_again("n0", 31).node_down("n0", 5) => "can",
+            );
+        }
+        cases!(s = Scene::usual().hide(Source::Plugins), outline(&s, Code::NodeDown, &node("n1"));
+            "the node is back": () => "can",
+            "its effects are hidden": s.node_down("n1", 99) => "cannot tell",
         );
     }
 

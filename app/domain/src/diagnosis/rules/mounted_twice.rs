@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
     needs: &[Source::Volumes],
     caused_by: &[Code::TwoWritersPossible],
     impact: None,
-    flags: &[Flag::Urgent],
+    flags: &[Flag::Urgent, Flag::NeedsFreshProbe],
     check,
 };
 

@@ -54,8 +54,9 @@ pub fn drop_those_without_effects(found: &mut FindingsByCode, keeps_node: fn(Cod
         }
     }
     nodes.retain(|node, finding| {
-        let has_host_volume = finding.related.iter().any(|it| it.kind == Kind::HostVolume);
-        causes.contains(&finding.id) || kept.contains(node) || has_host_volume
+        causes.contains(&finding.id)
+            || kept.contains(node)
+            || finding.is_related_to(Kind::HostVolume)
     });
     found.insert(RULE.code, nodes);
 }

@@ -45,9 +45,12 @@ pub fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
     plan.steps.push(delete(report, spec, snapshot));
 }
 
-/// One that is not ready may never be, so it does not count as another.
+/// A snapshot that is not ready may never be, so it does not count as another. Nor does a snapshot
+/// of a former volume stand in for one of the present volume, or the other way round.
 fn warn_if_last(plan: &mut Plan, snapshots: &DiskSnapshots, id: &str) {
-    if snapshots.ready().all(|other| other.snapshot.id == id) {
+    let is_of_former_volume = snapshots.get(id).is_some_and(|it| it.is_of_former_volume);
+    let mut others = snapshots.ready().filter(|it| it.snapshot.id != id);
+    if !others.any(|it| it.is_of_former_volume == is_of_former_volume) {
         let text = "This is the last volume snapshot of disk {} that could be restored.";
         plan.warn("last-snapshot", say!(text, &snapshots.external_id));
     }

@@ -80,7 +80,7 @@ pub fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
             _ => None,
         },
     };
-    plan.checks_file_system = agreement.file_system_above.is_some();
+    plan.file_system_above = agreement.file_system_above;
     plan.steps = vec![
         grow(plan, growth),
         check_claims(&volume.this),
@@ -277,15 +277,14 @@ pub fn review(review: &mut Review) -> Outcome {
     {
         review.wait_for(erased.then(" ").then(STOP_THE_UNCLAIMED));
     }
-    // A file system that was measured before the grow must be measured again. A crash can have lost
-    // the figures, so the plan says so too.
-    let is_measured =
-        run.plan.checks_file_system || report.facts.disks.file_systems.contains_key(&volume.key());
+    // A crash can have lost the earlier figures, so the plan has the size that must be exceeded. A
+    // file system that only came to be measured later must at least be measured again.
+    let is_measured = report.facts.disks.file_systems.contains_key(&volume.key());
     let agreement = Agreement {
         volume: volume.clone(),
         bytes: wanted,
         since: run.planned_at,
-        file_system_above: if is_measured { Some(0) } else { None },
+        file_system_above: run.plan.file_system_above.or(is_measured.then_some(0)),
     };
     match Goal::SizesAgree(agreement).progress(report) {
         Progress::Met(seen) | Progress::Settling(_, seen) => {
@@ -334,6 +333,7 @@ mod tests {
             "one that has yet to claim": s.wait("a2", 1).release("a2") => "claim-changing",
             "a job that waits for it": s.exit("a2", 500) => "claim-changing | stop-job db",
             "a job that its holder keeps out": s.job_asking_for("web", "db") => "allowed, asks no-secrets",
+            "a writer that its reader lets in": s.read_in("db", AccessMode::MultiNodeSingleWriter).job_asking_for("web", "db") => "claim-changing | stop-job web",
             "a holder that stops": s.signal("a2", 1) => "claim-changing | being released",
             "a holder out of reach": s.node_down("n0", 1) => "holder-lost",
             "a lost holder": s.crash("n0", 100).stop_job("db") => "holder-lost | detach-volume db",

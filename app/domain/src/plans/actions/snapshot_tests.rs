@@ -183,6 +183,17 @@ fn keep_removes_only_the_oldest_that_it_took_of_this_disk() {
 }
 
 #[test]
+fn the_audit_log_does_not_tell_of_snapshots_that_the_list_withholds() {
+    let is_shown = |scene: &Scene| {
+        let plan = scene.plan(&on_snapshot(Action::DeleteSnapshot, "db", "k1"));
+        let run = crate::plans::Run::new("x".into(), plan, "us".into(), None, ago(9));
+        scene.view(&default_only()).run(run).is_some()
+    };
+    assert!(is_shown(&scene()));
+    assert!(!is_shown(scene().twin("covert")));
+}
+
+#[test]
 fn keep_is_judged_again_before_each_deletion() {
     let base = Scene::with_snapshots();
     let plan = scene().plan(&take_snapshot("db", Some(3)));
@@ -194,6 +205,7 @@ fn keep_is_judged_again_before_each_deletion() {
         "one to keep was deleted": it.delete("k2") => "objects | only 2 of the 3",
         "another run removed it first": it.delete("k1") => "passes",
         "its ID was given out again": it.delete("k1").foreign("ext-db", "k1", 3) => "objects | no longer",
+        "to another disk's snapshot": it.delete("k1").foreign("ext-web", "k1", 3) => "objects | no longer",
         "the list fails": it.fail() => "objects | provider-words",
     );
 }

@@ -1,6 +1,7 @@
 //! A call that writes a volume's record back erases each claim that was taken meanwhile, and brings
 //! back each that was released. So the volume's claims must be at rest.
 
+use crate::facts::ClaimMode;
 use crate::plans::blocker::Blocker;
 use crate::report::Report;
 use crate::state::{ClaimState, VolumeReport};
@@ -26,8 +27,11 @@ pub(super) fn blockers<'a>(report: &'a Report, volume: &'a VolumeReport) -> Vec<
             job: &allocation.job,
         });
     }
-    // Nomad can place a waiting job on a free volume at any moment.
-    if volume.claims.is_empty() {
+    // Nomad can place a waiting writer at any moment, unless a claim keeps it out. A system job always
+    // counts as waiting, so it must not block the grow of a disk that it shares with other writers.
+    let mut claims = volume.claims.iter();
+    let is_open = !claims.any(|claim| volume.bars(claim, ClaimMode::Write));
+    if volume.claims.is_empty() || (is_open && volume.disk.one_writer) {
         let waiting = volume
             .disk
             .waiting

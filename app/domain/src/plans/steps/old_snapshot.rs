@@ -28,7 +28,7 @@ impl OldSnapshot {
 
     /// Nomad answers 200 for an ID that the provider does not know, so only the list tells.
     pub(super) fn progress(&self, report: &Report) -> Progress {
-        let snapshots = self.with_siblings(report);
+        let snapshots = self.snapshots_of_its_disk(report);
         if !snapshots.is_from_provider() {
             return Waiting(snapshots.reason.unwrap_or_default().into());
         }
@@ -66,7 +66,7 @@ impl OldSnapshot {
         (is_same_host || !list.is_from_one_host) && listed.all(|it| it.id != self.id)
     }
 
-    fn with_siblings(&self, report: &Report) -> DiskSnapshots {
+    fn snapshots_of_its_disk(&self, report: &Report) -> DiskSnapshots {
         report
             .facts
             .snapshots_of_disk(&self.disk.plugin, &self.disk.external_id)
@@ -88,12 +88,17 @@ pub struct Rotation {
 impl Rotation {
     pub(super) fn objection(&self, report: &Report) -> Option<Sentence> {
         let OldSnapshot { disk, id, .. } = &self.old;
-        let snapshots = self.old.with_siblings(report);
+        let snapshots = self.old.snapshots_of_its_disk(report);
         let spared = |why: Sentence| Some(why.then(" Nothing more was removed."));
         if !snapshots.is_from_provider() {
             return spared(snapshots.reason.unwrap_or_default().into());
         }
-        if snapshots.get(id).is_some_and(|it| !it.rotates) {
+        // The call names only the ID, which the provider may have given to any other snapshot since.
+        let is_ours_or_gone = match snapshots.get(id) {
+            Some(listed) => listed.rotates,
+            None => self.old.is_missed_by_its_lister(report),
+        };
+        if !is_ours_or_gone {
             return spared(say!(
                 "{} is no longer the volume snapshot that csiwatch took.",
                 id

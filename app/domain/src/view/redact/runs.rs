@@ -109,7 +109,7 @@ fn plan(redactor: &Redactor, mut it: Plan) -> Plan {
         allowed: it.allowed,
         size_bytes: it.size_bytes,
         needs_mount_flags: it.needs_mount_flags,
-        checks_file_system: it.checks_file_system,
+        file_system_above: it.file_system_above,
         access: it.access,
         first_blocker_only: it.first_blocker_only,
         summary: it.summary.map(|summary| redactor.sentence(&summary)),

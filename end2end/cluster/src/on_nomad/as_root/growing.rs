@@ -2,6 +2,7 @@
 //! ext4 needs a right that some containers withhold.
 
 use std::fs;
+use std::time::Duration;
 
 use lab::{Capability, FileSystem, MIB, SECRET};
 
@@ -331,6 +332,33 @@ fn a_claim_that_is_taken_during_a_grow_raises_the_alarm() -> Result<()> {
         "critical"
     );
     assert_eq!(blockers(&env, "db", "500MiB")?, ["still-runs"]);
+    Ok(())
+}
+
+#[test]
+fn a_grow_whose_answer_is_lost_checks_the_claims_only_when_nomad_is_done() -> Result<()> {
+    let Some(env) = start("1h")? else {
+        return Ok(());
+    };
+    let lab = &env.lab;
+    lab.create(&Volume::new("db", "disk"), 300 * MIB)?;
+    lab.fault(&format!("disk.{EXPAND}"), Some("hang"))?;
+    env.proxy
+        .set([Effect::GiveUp.on("PUT /v1/volume/csi/db/create")])?;
+    let plan = env.start_action_with("grow-volume", "db", &json!({"size": "400MiB"}))?;
+    // This is longer than the step waits after a proper answer.
+    holds_for(Duration::from_secs(13), || {
+        let run = env.get(&format!("plans/{}", text(&plan["id"])))?;
+        ensure!(run["state"] == "running", "{run}");
+        Ok(())
+    })?;
+    lab.submit(&Job::consumer("late", "db"))?;
+    wait_until("its claim", || Ok(lab.claims("db")?.len() == 1))?;
+    lab.fault(&format!("disk.{EXPAND}"), None)?;
+
+    let run = env.await_outcome(&plan, &[])?;
+    assert_eq!(run["state"], "failed", "{run}");
+    assert_mentions(&run["outcome"], &["erased a claim"]);
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rules::shared::node_down_cause;
-use crate::facts::{Bug, Group, Job, Node, Role, Topology};
+use crate::facts::{Bug, Facts, Group, Job, Node, Role, Topology};
 use crate::names::Ref;
 use crate::state::{PluginReport, VolumeReport};
 use crate::text::Sentence;
@@ -88,11 +88,10 @@ pub fn too_few_hosts<'a>(context: &Context, job: &Job, group: &Group) -> Option<
     let placed = own
         .filter(|it| it.is_placed() && it.group_name == group.name)
         .count();
-    let free = facts.nodes.values().filter(|node| {
-        node.takes_work()
-            && facts.admits(job, group, node, None) != Some(false)
-            && (0..group.count).any(|index| facts.can_mount_all(node, job, group, index))
-    });
+    let free = facts
+        .nodes
+        .values()
+        .filter(|node| can_take_one(facts, job, group, node));
     if placed + free.count() >= group.count {
         return None;
     }
@@ -103,6 +102,48 @@ pub fn too_few_hosts<'a>(context: &Context, job: &Job, group: &Group) -> Option<
         Obstacle::of_plugin(say!(text, &group.name, group.count.to_string()), None)
             .fallback_remedies([advice]),
     )
+}
+
+/// As [`too_few_hosts`], for a job's file that allows only so many allocations for each value of a node's attribute.
+pub fn too_few_values<'a>(context: &Context, job: &Job, group: &Group) -> Option<Obstacle<'a>> {
+    let facts = context.index.facts;
+    facts.submission_of(&job.key)?;
+    if job.kind.runs_per_node() {
+        return None;
+    }
+    let own = context.index.allocations_of(&job.key).iter();
+    let in_use: BTreeSet<_> = own
+        .filter(|it| it.is_placed() && it.group_name == group.name)
+        .map(|it| &it.node)
+        .collect();
+    for constraint in group
+        .constraints
+        .iter()
+        .filter(|it| it.operator == "distinct_property")
+    {
+        let mut values = BTreeSet::new();
+        for node in facts.nodes.values() {
+            if in_use.contains(&node.id) || can_take_one(facts, job, group, node) {
+                let attributes = facts.attributes.get(&node.id);
+                values.extend(attributes.and_then(|it| it.get(&constraint.attribute)));
+            }
+        }
+        let for_each_value: usize = constraint.value.parse().unwrap_or(1);
+        if values.len().saturating_mul(for_each_value) < group.count {
+            let text = "the nodes that can mount the volumes of group {} have too few distinct values of {} for its count";
+            let advice =
+                Remedy::advice("Lower its count, or allow more allocations for each value.");
+            let reason = say!(text, &group.name, &constraint.attribute);
+            return Some(Obstacle::of_plugin(reason, None).fallback_remedies([advice]));
+        }
+    }
+    None
+}
+
+fn can_take_one(facts: &Facts, job: &Job, group: &Group, node: &Node) -> bool {
+    node.takes_work()
+        && facts.admits(job, group, node, None) != Some(false)
+        && (0..group.count).any(|index| facts.can_mount_all(node, job, group, index))
 }
 
 /// The topology that the node plugin last reported, even if its instance has gone since.

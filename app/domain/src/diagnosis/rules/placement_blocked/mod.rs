@@ -191,7 +191,10 @@ fn present_obstacle<'a>(context: &'a Context, job: &JobReport) -> Option<Obstacl
         }
     }
     let mut groups = facts.groups().iter();
-    groups.find_map(|group| in_nodes::too_few_hosts(context, facts, group))
+    groups.find_map(|group| {
+        in_nodes::too_few_hosts(context, facts, group)
+            .or_else(|| in_nodes::too_few_values(context, facts, group))
+    })
 }
 
 /// Without `per_alloc` every allocation of a group asks for the same volumes, so one entry stands for all.
