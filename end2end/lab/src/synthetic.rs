@@ -314,6 +314,8 @@ impl SyntheticNodes {
             }
         }
         all_events.extend(events.iter().copied().map(task_event));
+        // A real client keeps only a task's last ten events.
+        all_events.drain(..all_events.len().saturating_sub(10));
         let state = if ["running", "pending"].contains(&status) {
             status
         } else {

@@ -109,12 +109,13 @@ impl Serve {
             Some(folder) => folder.clone(),
             None => source::default_data_dir(&nomad)?,
         };
+        let has_lost_database = store::memory::was_deleted(&folder);
         let store = self
             .open_store(&folder, address)
             .await
             .with_context(|| source::unusable(&folder))?;
 
-        let (memory, mut survey, lacks_past) = load_past(&store).await;
+        let (memory, mut survey, lacks_past) = load_past(&store, has_lost_database).await;
         survey.thresholds = thresholds;
         // If the secret has been taken away, the probes that used it were given up on purpose.
         // Forget them, so that they do not count as fallen silent.
@@ -283,7 +284,7 @@ impl Serve {
 
 /// Reads what the data folder remembers. The last value says that some of it could not be read, and
 /// that csiwatch starts without it.
-async fn load_past(store: &Store) -> (Memory, Survey, bool) {
+async fn load_past(store: &Store, has_lost_database: bool) -> (Memory, Survey, bool) {
     let memory = store.with(store::memory::load).await;
     let survey = store.with(store::latest::survey).await;
     let error = memory.as_ref().err().or(survey.as_ref().err());
@@ -292,6 +293,7 @@ async fn load_past(store: &Store) -> (Memory, Survey, bool) {
         tracing::warn!("Starting without memory: {error}");
     }
     let memory = match memory {
+        Ok(_) if has_lost_database => Memory::forgotten(clock::now()),
         Ok(memory) => memory,
         Err(_) => store.with(store::memory::fallback).await,
     };

@@ -17,6 +17,8 @@ use super::error::Error;
 use super::format::DATABASE;
 use super::locks::Lock;
 
+pub(super) const COOKIE_KEY: &str = "cookie.key";
+
 /// An open data folder. Its methods block, and so does every function that takes one. Async code
 /// reaches it through a `Store`.
 #[derive(Default)]
@@ -186,7 +188,7 @@ impl DataFolder {
 
     /// The key that seals sign-in cookies. It is kept, so that a restart signs nobody out.
     pub fn cookie_key(&self) -> Result<cookie::Key, Error> {
-        let path = self.path.join("cookie.key");
+        let path = self.path.join(COOKIE_KEY);
         if let Ok(bytes) = std::fs::read(&path)
             && let Ok(key) = cookie::Key::try_from(&*bytes)
         {

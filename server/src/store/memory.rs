@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use domain::Memory;
 
 use super::error::Error;
-use super::folder::{DataFolder, rows};
+use super::folder::{COOKIE_KEY, DataFolder, rows};
 use super::format::DATABASE;
 use crate::clock;
 
@@ -64,6 +65,12 @@ pub fn fallback(folder: &DataFolder) -> Memory {
         Ok(file) if file.len() > 0 => Memory::forgotten(clock::now()),
         _ => Memory::default(),
     }
+}
+
+/// Whether a server has used this folder, and its database has been deleted since. Ask before the
+/// folder is opened, which makes a new database.
+pub fn was_deleted(folder: &Path) -> bool {
+    folder.join(COOKIE_KEY).exists() && !folder.join(DATABASE).exists()
 }
 
 pub fn save(folder: &DataFolder, memory: &Memory) -> Result<(), Error> {

@@ -22,6 +22,8 @@ pub struct IndexTracker {
     heartbeat: Option<Source>,
     /// The index of the latest event about an allocation.
     allocation_events: u64,
+    /// The index of the latest event of any kind.
+    pub last_event: Option<u64>,
 }
 
 /// What a batch of signals amounts to.
@@ -41,6 +43,7 @@ impl IndexTracker {
             heartbeat: followed.or(indexes.keys().next().copied()),
             indexes,
             allocation_events: 0,
+            last_event: None,
         }
     }
 
@@ -97,6 +100,7 @@ impl IndexTracker {
 
     fn apply_events(&mut self, events: wire::Events, changes: &mut Changes) {
         for event in events.events {
+            self.last_event = Some(events.index);
             if event.topic == "Allocation" {
                 self.allocation_events = events.index;
             }

@@ -38,11 +38,12 @@ pub enum Signal {
 
 pub type Signals = BoxStream<'static, Result<Signal, Error>>;
 
-/// Subscribes to Nomad's events. `None` when Nomad, or a proxy in front of it, does not give the
-/// stream.
-pub async fn events(nomad: &Client) -> Option<Signals> {
+/// Subscribes to Nomad's events after that index, or else from now. `None` when Nomad, or a proxy in
+/// front of it, does not give the stream.
+pub async fn events(nomad: &Client, after: Option<u64>) -> Option<Signals> {
     let namespaces_index = nomad.wait_for_change(NAMESPACES, 0, AT_ONCE).await.ok()?;
-    let path = format!("{EVENTS}&index={FROM_NOW}");
+    let index = after.map_or(FROM_NOW, |index| index.saturating_add(1));
+    let path = format!("{EVENTS}&index={index}");
     let Ok(Ok(lines)) = timeout(OPEN_TIMEOUT, nomad.lines(&path)).await else {
         return None;
     };

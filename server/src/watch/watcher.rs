@@ -114,10 +114,11 @@ impl Watcher {
             .without_max_times();
         let mut delays = backoff.build();
         let mut had_all_events = false;
+        let mut last_event = None;
         for number in 0.. {
             let began = Instant::now();
             let trusts_indexes = had_all_events && number % CYCLES_PER_FULL_READ != 0;
-            let result = self.cycle(trusts_indexes).await;
+            let result = self.cycle(trusts_indexes, &mut last_event).await;
             had_all_events = matches!(result, Ok(true));
             if began.elapsed() > CYCLE / 2 {
                 delays = backoff.build();
@@ -131,9 +132,17 @@ impl Watcher {
         }
     }
 
-    /// Returns whether the event stream was open for the whole cycle.
-    async fn cycle(&self, trusts_indexes: bool) -> Result<bool, Error> {
-        let events = signals::events(&self.nomad).await;
+    /// Returns whether the event stream was open for the whole cycle. `last_event` is the index at
+    /// which one cycle's stream hands over to the next, so that no event falls between the two.
+    async fn cycle(
+        &self,
+        trusts_indexes: bool,
+        last_event: &mut Option<u64>,
+    ) -> Result<bool, Error> {
+        if !trusts_indexes {
+            *last_event = None;
+        }
+        let events = signals::events(&self.nomad, *last_event).await;
         let has_events = events.is_some();
         let changes = if trusts_indexes {
             mirror::moved_lists(&*self.mirror.lock().await).await
@@ -167,6 +176,7 @@ impl Watcher {
             let Some(update) = tracker.apply(std::mem::take(&mut batch))? else {
                 return Ok(false);
             };
+            *last_event = tracker.last_event.or(*last_event);
             let began = Instant::now();
             self.catch_up(update).await?;
             // The first dynamic host volume or sticky job brings a list that the next cycle follows.
@@ -175,7 +185,7 @@ impl Watcher {
                 .keys()
                 .any(|it| it.is_optional() && !tracker.follows(*it))
             {
-                break;
+                return Ok(false);
             }
             // On a large and busy cluster, deriving would otherwise take a whole core.
             sleep(began.elapsed().min(MAX_PAUSE)).await;
@@ -194,6 +204,8 @@ impl Watcher {
         if confirmed_at.is_some() && mirror.needs_retry() {
             changes = Changes {
                 latest_event: changes.latest_event,
+                // An event on a node moves no index, so reading the lists would not find it.
+                nodes: changes.nodes,
                 ..Changes::everything()
             };
         }
@@ -203,10 +215,12 @@ impl Watcher {
         }
         if let Some(at) = confirmed_at {
             mirror.confirm(at);
-            self.publisher.confirm(at);
         }
+        // The report that is out does not have these changes, so it must not be confirmed.
         if has_changes {
             self.publish(mirror::facts(&mirror), &mirror).await?;
+        } else if let Some(at) = confirmed_at {
+            self.publisher.confirm(at);
         }
         Ok(())
     }

@@ -139,15 +139,17 @@ impl Allocation {
                 && self.mount_failure().is_none()
     }
 
-    /// Whether anything shows that its client got as far as mounting. Nomad keeps only a task's
-    /// last ten events, so a list that has lost its first one shows that too.
+    /// Nomad keeps only a task's last ten events, and the first is always `Received`.
+    fn has_lost_events(&self) -> bool {
+        self.events.len() >= KEPT_EVENTS && self.last_event("Received").is_none()
+    }
+
+    /// Whether anything shows that its client got as far as mounting.
     pub fn may_have_mounted(&self) -> bool {
-        let has_lost_events =
-            self.events.len() >= KEPT_EVENTS && self.last_event("Received").is_none();
         self.client == ClientStatus::Running
             || self.started_at().is_some()
             || self.last_event("Task Setup").is_some()
-            || has_lost_events
+            || self.has_lost_events()
     }
 
     /// Limits a time from the allocation's client, whose clock may be ahead. Nothing happened later
@@ -205,7 +207,12 @@ impl Allocation {
             let has_tasks = self.has_live_task || self.finished_at.is_some();
             return has_tasks && self.client != ClientStatus::Pending;
         }
-        self.started_at().is_some() || self.last_event("Terminated").is_some()
+        // A task that keeps failing to start fills its list with restarts. Any other may have lost
+        // its `Started`.
+        let may_have_lost_start = self.has_lost_events() && self.last_event("Restarting").is_none();
+        self.started_at().is_some()
+            || self.last_event("Terminated").is_some()
+            || may_have_lost_start
     }
 
     /// Whether Nomad counts it as filling its place in its job.

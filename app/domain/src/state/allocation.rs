@@ -113,6 +113,9 @@ pub(super) fn derive(
             for volume in host_volumes.pick(&own_host_volumes) {
                 storage = storage.min(volume.health_of_users());
             }
+            if !index.missing_host_volumes(alloc).is_empty() {
+                storage = storage.min(Health::Degraded);
+            }
             instance_healths
                 .get(alloc.id.as_str())
                 .map_or(storage, |as_instance| storage.min(*as_instance))

@@ -196,6 +196,21 @@ impl<'a> Index<'a> {
         offered.or_else(|| unoffered.get(&(node, name)).copied())
     }
 
+    /// The names of the host volumes that the allocation asks for, and that its node is known not to
+    /// have. Nomad lets a `per_alloc` volume be deleted under its task.
+    pub(crate) fn missing_host_volumes(&self, alloc: &Allocation) -> Vec<Name> {
+        let mut names: Vec<_> = alloc.host_volumes().map(|(name, _)| name).collect();
+        names.retain(|name| self.host_volume(&alloc.node, name).is_none());
+        if names.is_empty()
+            || !self.node_is_ready(&alloc.node)
+            || self.facts.is_from_archive()
+            || self.gaps.contains(&Scope::Object(alloc.node_ref()))
+        {
+            return Vec::new();
+        }
+        names
+    }
+
     /// The node by its name, or by the start of its ID once Nomad has forgotten it.
     pub(super) fn node_ref(&self, id: &NodeId) -> Ref {
         self.node(id)

@@ -141,18 +141,24 @@ impl Providers {
                 continue;
             }
             let external_id = &volume.spec.external_id;
-            let was_listed = words
+            let earlier = words
                 .remove(key)
-                .is_some_and(|word| word.external_id == *external_id);
+                .filter(|word| word.external_id == *external_id);
             let listed_by = self.listers.remove(key);
             let word = match listed.get(external_id) {
                 Some(word) => word.clone(),
-                None if was_listed && lister.covers(listed_by.as_ref()) => ProviderWord {
+                None if earlier.is_some() && lister.covers(listed_by.as_ref()) => ProviderWord {
                     external_id: external_id.clone(),
                     gone: true,
                     ..ProviderWord::default()
                 },
-                None => continue,
+                // This list cannot speak for the disk, so it does not end what was wrong with it.
+                None => {
+                    if let Some(word) = earlier.filter(|word| word.gone || word.abnormal) {
+                        words.insert(key.clone(), word);
+                    }
+                    continue;
+                }
             };
             words.insert(
                 key.clone(),
@@ -327,6 +333,21 @@ mod tests {
         assert_eq!(gone_after(&scene, &[]), "", "one host is left");
         assert_eq!(gone_after(&scene, &["ext-new"]), "db false");
         assert_eq!(gone_after(&scene, &[]), "db true");
+    }
+
+    #[test]
+    fn a_list_that_cannot_speak_for_a_disk_does_not_end_its_trouble() {
+        let mut scene = Scene::with_controller();
+        run_as_monolith(&mut scene, &["n1"]);
+        let mut providers = Providers::default();
+        for ids in [&["ext-db"][..], &[]] {
+            providers.record_list(&scene.facts, &PLUGIN.into(), list(ids), ago(9));
+        }
+        let mut restarted = Providers::new(providers.words.clone());
+        restarted.record_list(&scene.facts, &PLUGIN.into(), list(&[]), ago(0));
+        assert!(restarted.words[&key("db")].gone);
+        restarted.record_list(&scene.facts, &PLUGIN.into(), list(&["ext-db"]), ago(0));
+        assert!(!restarted.words[&key("db")].gone);
     }
 
     #[test]

@@ -183,6 +183,26 @@ fn making_room_for_a_blocked_job_away_from_its_data_asks() -> Result<()> {
 }
 
 #[test]
+fn a_volume_that_is_deleted_under_its_task_is_critical() -> Result<()> {
+    if lacks_dynamic_volumes() {
+        return Ok(());
+    }
+    let env = TestEnv::with_nodes(&["n1"])?;
+    let lab = &env.lab;
+    lab.add_host_volume(HostVolume::dynamic_on("n1", "shard[0]"))?;
+    let alloc = lab
+        .run(&Job::host_user("db", "shard").per_alloc())?
+        .remove(0);
+    env.await_seen_running(&alloc)?;
+    // Nomad does not see that a `per_alloc` volume is in use.
+    lab.delete_host_volume("n1", "shard[0]")?;
+    let finding = env.await_finding("claim-missing", text(&alloc["ID"]))?;
+    assert_eq!(finding["severity"], "critical");
+    assert_eq!(env.get("jobs/default/db")?["health"], "degraded");
+    Ok(())
+}
+
+#[test]
 fn system_jobs_readers_and_first_starts_leave_nothing_behind() -> Result<()> {
     let env = TestEnv::with_nodes(&["n1", "n2"])?;
     let lab = &env.lab;

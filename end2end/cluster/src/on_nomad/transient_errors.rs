@@ -137,6 +137,19 @@ fn a_memory_that_has_lost_a_writer_says_so_and_keeps_the_rest() -> Result<()> {
 }
 
 #[test]
+fn a_database_that_was_deleted_between_two_runs_has_forgotten_its_writers() -> Result<()> {
+    let mut env = with_two_writers()?;
+    env.csiwatch.terminate()?;
+    std::fs::remove_file(env.csiwatch.data_dir().join("csiwatch.db"))?;
+    for _ in 0..2 {
+        env.csiwatch.restart()?;
+        env.await_finding("writers-forgotten", "disk")?;
+        env.csiwatch.terminate()?;
+    }
+    Ok(())
+}
+
+#[test]
 fn the_next_address_is_used_when_one_fails_and_a_write_goes_to_only_one() -> Result<()> {
     let (env, _) = TestEnv::with_database()?;
     let first = Proxy::start(&env.lab.nomad.url)?;

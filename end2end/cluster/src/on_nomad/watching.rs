@@ -178,6 +178,32 @@ fn an_unmount_reported_while_the_stream_is_cut_is_not_missed() -> Result<()> {
 }
 
 #[test]
+fn an_unmount_reported_between_two_subscriptions_is_not_missed() -> Result<()> {
+    let (env, holder) = TestEnv::with_database()?;
+    let subscriptions = || env.proxy.count_calls("/event/stream");
+    // Setting a rule ends the stream. The subscription after next is the routine one, a minute later.
+    let before = subscriptions();
+    env.proxy.set([Effect::Delay(1_500).on("/event/stream")])?;
+    wait_until("a new subscription", || Ok(subscriptions() > before))?;
+    holds_for(Duration::from_secs(50), || {
+        ensure!(subscriptions() == before + 1, "the stream broke");
+        Ok(())
+    })?;
+    wait_until("the routine subscription", || {
+        Ok(subscriptions() > before + 1)
+    })?;
+    env.lab
+        .synthetic
+        .report_unmount(&holder, &json!("data"), None)?;
+    // This only makes the unmount an old event, which a subscription from now does not replay.
+    env.lab.synthetic.add_nodes(&["last"])?;
+    env.get_until(&format!("nodes/{}", text(&holder["NodeID"])), |node| {
+        pluck(&node["events"], "kind") == ["unmount"]
+    })?;
+    Ok(())
+}
+
+#[test]
 fn without_the_event_stream_it_polls() -> Result<()> {
     let (env, holder) = TestEnv::with_database()?;
     env.proxy

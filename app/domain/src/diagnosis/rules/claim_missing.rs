@@ -1,4 +1,4 @@
-//! `claim-missing`: an allocation runs without a claim on a volume that its job asks for.
+//! `claim-missing`: an allocation runs without a claim on a volume that its job asks for, or without its host volume.
 
 use super::shared::requested_volumes;
 use crate::action::Action;
@@ -29,8 +29,31 @@ fn check(context: &Context) -> Vec<Finding> {
         .iter()
         .filter(|alloc| alloc.phase == Phase::Running);
     running
-        .filter_map(|alloc| finding(context, alloc))
+        .filter_map(|alloc| finding(context, alloc).or_else(|| without_host_volume(context, alloc)))
         .collect()
+}
+
+fn without_host_volume(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
+    let missing = context.index.missing_host_volumes(&alloc.facts);
+    if missing.is_empty() {
+        return None;
+    }
+    let since = context.overdue(RULE.code, &alloc.this, None)?;
+    let text = "Allocation {} of {} runs on {}, which no longer has host volume {}. Its files may have been deleted.";
+    let summary = say!(
+        text,
+        &alloc.this,
+        &alloc.job,
+        &alloc.node,
+        Sentence::list(&missing)
+    );
+    let advice = "Copy what the task still has. Then put the volume back on that node before the allocation is replaced, \
+                  because Nomad would start it on another node's volume of that name, or nowhere.";
+    Some(
+        RULE.finding(Severity::Critical, &alloc.this, since, summary)
+            .related([&alloc.job, &alloc.node])
+            .remedies([Remedy::advice(advice)]),
+    )
 }
 
 fn finding(context: &Context, alloc: &AllocationReport) -> Option<Finding> {
@@ -104,6 +127,23 @@ mod tests {
             "it has just let go": s.volume("db").modify_index = 99 => "",
             "and runs on": s.with(|s| s.volume("db").modify_index = 99).seen(60) => "critical a2 | for 60 s",
             "in an archive": s.gap(Scope::Archive) => "",
+        );
+    }
+
+    #[test]
+    fn it_is_raised_when_a_host_volume_is_deleted_under_its_task() {
+        let outline = |s: &Scene| {
+            format!(
+                "{} {}",
+                s.health(&job("pg")),
+                s.findings(Code::ClaimMissing)
+            )
+        };
+        cases!(s = Scene::with_host_volumes().seen(200).with(|s| s.node("n0").host_volumes.clear()), outline(&s);
+            "just now": s.seen(59) => "degraded ",
+            "for the grace period": s.seen(60) => "degraded critical a0 | no longer has host volume data",
+            "it is back": s.seen(60).offer("n0", "data") => "healthy ",
+            "the job has stopped": s.seen(60).stop_job("pg").exit("a0", 5) => "stopped ",
         );
     }
 }

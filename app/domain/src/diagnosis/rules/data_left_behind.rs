@@ -201,6 +201,7 @@ mod tests {
             "replaced in place": s.move_to("a0", "n0") => "",
             "placed, and not started": s.move_to("a0", "n1").wait("a1", 5) => "",
             "it never ran on the first node": s.with(|s| s.alloc("a0").events.clear()).event("a0", "Driver Failure", 60).fail("a0", 60).replace("a0", "n1") => "",
+            "signals have pushed its start out of Nomad's events": s.with(|s| s.alloc("a0").events.clear()).with(|s| (0..10).for_each(|_| _ = s.event("a0", "Signaling", 60))).crash("n0", 50).replace("a0", "n1") => "critical pg",
             "it only reads": s.ask_host("pg", |it| it.read_only = true).move_to("a0", "n1") => "",
             "its tasks only read": s.ask_host("pg", |it| it.is_mounted_read_only = true).move_to("a0", "n1") => "",
             "a system job": s.set_job_kind("pg", JobKind::System).move_to("a0", "n1") => "",

@@ -97,6 +97,14 @@ fn slots_to_fill<'a>(
             slots.insert((group.name.as_str(), index), Slot::Empty);
         }
     }
+    // An allocation of an earlier version runs on until Nomad can place its update.
+    if placements.jobs.contains(&this) || placements.retried.contains(&this) {
+        for alloc in own.iter().map(|it| &it.facts) {
+            if alloc.is_placed() && !job.has_version(alloc.job_version) && !job.kind.is_batch() {
+                slots.insert((alloc.group_name.as_str(), alloc.index()), Slot::Stopped);
+            }
+        }
+    }
     for alloc in placements.stopped.iter().filter(|it| it.job == this) {
         // A drain waits for a batch job to finish, and starts it nowhere else.
         let is_awaited = placements.closed.is_some() && alloc.facts.job_kind.is_batch();
@@ -149,9 +157,13 @@ fn add_move(
         let refusal = place.refusal(volume, placements.opened.as_ref());
         let is_opened_to_it =
             !is_tied && only_on.is_none_or(|node| volume.node.as_ref() == Some(node));
-        volume.node != placements.closed
-            && (is_opened_to_it || place.is_claimed(volume))
-            && matches!(refusal, None | Some(Refusal::ClaimedElsewhere))
+        let may_fit = match refusal {
+            None | Some(Refusal::ClaimedElsewhere) => true,
+            // The call may stop the job that has taken the volume.
+            Some(Refusal::Taken(_)) => placements.retried.contains(&job),
+            Some(_) => false,
+        };
+        volume.node != placements.closed && (is_opened_to_it || place.is_claimed(volume)) && may_fit
     };
     let others = place
         .other_copies()
@@ -283,6 +295,31 @@ mod tests {
         cases!(s = scene, s.planned(&drain("n1"));
             "the drain closes the only other volume": () => "allowed, warns nowhere-to-go",
             "a third node has the name": s.offer("n2", "data") => "allowed, asks data-stays-behind, warns nowhere-to-go | on n2.",
+        );
+    }
+
+    #[test]
+    fn a_blocked_update_moves_a_job_that_still_runs_at_its_data() {
+        cases!(s = Scene::with_host_volumes().make_ineligible("n1"), s.planned(&enable("n1", false));
+            "no update": () => "allowed",
+            "an update waits": s.refuse("pg", "", 50).spec("pg").version = 1 => "allowed, asks data-stays-behind",
+        );
+    }
+
+    #[test]
+    fn stopping_the_only_writer_of_a_volume_frees_it_for_a_blocked_job() {
+        let mut scene = Scene::with_host_volumes();
+        let sole_writer = AccessMode::Other("single-node-single-writer".into());
+        scene
+            .dynamic("n0", "data")
+            .dynamic("n1", "data")
+            .ask_host("pg", |it| it.access_mode = sole_writer);
+        scene.exit("a0", 99).drained("n0", 99).refuse_host("pg", 98);
+        scene.host_job("web", "data").and_place("web", "n1");
+        let stop = Intent::new(Action::StopJob, job("web"));
+        assert_eq!(
+            head(&scene.planned(&stop)),
+            "allowed, asks data-stays-behind"
         );
     }
 

@@ -43,7 +43,7 @@ pub(super) struct Effects<'a> {
 pub(super) struct Placements<'a> {
     /// The jobs whose missing allocations Nomad places.
     pub jobs: BTreeSet<Ref>,
-    /// The blocked jobs that Nomad tries again, because the call ends an allocation.
+    /// The blocked jobs that Nomad tries again, because the call ends an allocation or opens a node.
     pub retried: HashSet<Ref>,
     /// The allocations that Nomad replaces.
     pub stopped: Vec<&'a AllocationReport>,
@@ -151,7 +151,9 @@ impl<'a> Effects<'a> {
                     }
                 }
             }
-            Call::DropStickyClaim { claim, .. } => {
+            Call::DropStickyClaim { job, claim } => {
+                // The claim may be all that keeps the job's blocked evaluation from placing it.
+                effects.unblock_job(report, job);
                 let mut claims = report.facts.sticky_claims.iter();
                 effects.placements.dropped_claim =
                     claims.find(|it| it.id == *claim).map(AsRef::as_ref);
@@ -314,6 +316,7 @@ impl<'a> Effects<'a> {
 
     fn make_eligible(&mut self, report: &'a Report, node: &Ref) {
         self.placements.opened = Some(node.clone());
+        self.placements.retried = blocked_jobs(report);
         let facts = &report.facts;
         let Some(node) = facts.node(node) else {
             return;
@@ -324,6 +327,19 @@ impl<'a> Effects<'a> {
                 && facts.may_admit(job, node)
             {
                 self.start(report, disk, waiting, false);
+            }
+        }
+        // A controller that starts here serves the writers of every node.
+        for plugin in report.plugins.iter() {
+            let mut jobs = plugin
+                .jobs
+                .iter()
+                .filter_map(|job| facts.jobs.get(&job.key()));
+            if plugin.controllers.is_wanted()
+                && plugin.controllers.healthy == 0
+                && jobs.any(|job| facts.may_admit(job, node))
+            {
+                self.revive_plugin(report, &plugin.this);
             }
         }
     }
@@ -425,13 +441,17 @@ impl<'a> Effects<'a> {
     /// its disk, or a placed one starts beside a writer.
     fn change_claims(&mut self, report: &'a Report) {
         for (volume, claim) in reaper::claims_it_would_free(report) {
-            if !claim.may_be_writing || self.ended.contains(&claim.allocation) {
+            if self.ended.contains(&claim.allocation) {
                 continue;
             }
-            self.freed.insert(&claim.allocation);
+            // Even if the holder has exited, the detach can cut off another task on its node.
             let losses = losses_from_freeing(report, volume, claim);
             self.losses
                 .extend(losses.into_iter().filter(|(user, _)| user.is_running()));
+            if !claim.may_be_writing {
+                continue;
+            }
+            self.freed.insert(&claim.allocation);
             if is_detached_before_release(report, volume, claim) {
                 continue;
             }

@@ -182,6 +182,10 @@ fn blockers<'a>(
     let mut blockers = Vec::new();
     if effects.touches_disks {
         blockers.extend(unknowns(report, call, effects));
+    } else if let Some(node) = &effects.placements.opened {
+        // A gap can hide the very writer that waits for this node.
+        let gaps = report.gaps_affecting(node);
+        blockers.extend(gaps.map(|gap| Blocker::Unreadable(gap.sentence())));
     }
     if let Some(volume) = effects.rewrites {
         blockers.extend(rewrite::blockers(report, volume));
@@ -426,6 +430,9 @@ mod tests {
         cases!(s = purged.clone().make_ineligible("n1"), s.planned(&enable("n1", false));
             "a node that the job could go to": () => "writer-in-doubt",
             "one that it could not": s.spec("web").datacenters = vec!["dc2".into()] => "allowed",
+            "the job is unread": s.hide_spec("web") => "unreadable",
+            "the volumes are unread": s.hide(Source::Volumes) => "unreadable",
+            "the controller that the job waits for": s.keep_off("web", "n1").plugin_job("controller", JobKind::Service, Serves::Controller).and_place("controller", "n1").end("a3", 5) => "writer-in-doubt",
         );
         cases!(s = purged.clone().fail("a1", 5), s.planned(&Intent::new(Action::EvaluateJob, job("nodes")));
             "the plugin that the job waits for": () => "writer-in-doubt",
@@ -433,6 +440,36 @@ mod tests {
         );
         cases!(s = purged.clone().and_place("web", "n1"), s.planned(&Intent::new(Action::StopJob, job("web")));
             "a consumer can always be stopped": () => "allowed",
+        );
+    }
+
+    #[test]
+    fn a_sticky_claim_may_be_all_that_holds_a_second_writer_back() {
+        let mut scene = Scene::with_lost_writer();
+        scene
+            .also_ask_host("db", "data")
+            .dynamic("n0", "data")
+            .dynamic("n1", "data");
+        scene
+            .ask_host("db", |it| it.sticky = true)
+            .claim("c", "a2")
+            .refuse_host("db", 80);
+        let release = Intent::new(Action::ReleaseStickyClaim, job("db"));
+        assert_eq!(head(&scene.planned(&release)), "writer-in-doubt");
+    }
+
+    #[test]
+    fn replacing_any_consumer_can_have_the_reaper_cut_off_a_twin() {
+        let mut scene = Scene::with_controller();
+        scene
+            .end("a2", 99)
+            .stop_job("db")
+            .twin("twin")
+            .and_place("twin", "n0");
+        let replace = Intent::new(Action::ReplaceAllocation, alloc("a5"));
+        assert_eq!(
+            head(&scene.writer("web", "n1").planned(&replace)),
+            "detach-would-cut-off"
         );
     }
 
