@@ -32,7 +32,12 @@ fn a_volume_that_is_deleted_is_not_offered_for_a_restore() -> Result<()> {
     env.get_until("volumes/prod/deleted", |volume| {
         volume["provider"].is_object()
     })?;
-    env.await_stored()?;
+    // The dashboard stores its volumes once a second, and knows no former volume that it never stored.
+    let database = rusqlite::Connection::open(env.csiwatch.data_dir().join("csiwatch.db"))?;
+    wait_until("the three stored volumes", || {
+        let count = "SELECT count(*) FROM latest WHERE topic = 'volume'";
+        Ok(database.query_row(count, [], |row| row.get::<_, u32>(0))? == 3)
+    })?;
     fs::write(&list, "ext-db\next-kept\n")?;
     env.run_nomad("nomad volume deregister -namespace prod kept")?;
     env.run_nomad("nomad volume delete -namespace prod deleted")?;
