@@ -33,12 +33,12 @@ pub async fn start(
             .await?;
     }
     // A slow provider must not hold up other actions, so it is asked before the gate.
-    planning::list_snapshots(backend, &mut intent).await?;
+    planning::ask_provider_for(backend, &mut intent).await?;
     // From here until the first call is answered, no other action on this data folder checks or
-    // calls.
+    // calls. Only taking a volume snapshot lets go of the gate before its call.
     let gate = store.gate().await?;
     require_no_other_action(store, &run.plan.target).await?;
-    planning::load_saved_volume(backend, &mut intent).await?;
+    planning::load_saved_specs(backend, &mut intent).await?;
     let report = watcher.read_afresh().await?;
     let mut fresh = planning::make_plan(backend, &report, &intent, &actor.access);
     secrets.settle(&mut fresh);

@@ -29,8 +29,8 @@ pub async fn first_plan(
     let id = new_run_id();
     intent.resolve(&report, &actor.access)?;
     intent.resolved.plan_id = id.clone();
-    load_saved_volume(backend, intent).await?;
-    if list_snapshots(backend, intent).await? {
+    load_saved_specs(backend, intent).await?;
+    if ask_provider_for(backend, intent).await? {
         report = backend.for_actions()?.watcher.read_afresh().await?;
     }
 
@@ -61,7 +61,7 @@ async fn measure_volume(backend: &Backend, intent: &mut Intent) -> Result<Arc<Re
 }
 
 /// Gives the intent the saved specs that its action needs.
-pub async fn load_saved_volume(backend: &Backend, intent: &mut Intent) -> Result<(), Refusal> {
+pub async fn load_saved_specs(backend: &Backend, intent: &mut Intent) -> Result<(), Refusal> {
     if intent.action == Action::RestoreVolume
         && let Backend::Live { store, .. } = backend
     {
@@ -81,9 +81,9 @@ pub async fn load_saved_volume(backend: &Backend, intent: &mut Intent) -> Result
     Ok(())
 }
 
-/// For an action on volume snapshots, reads the provider's list and csiwatch's own records anew,
+/// For an action on volume snapshots, reads the provider's lists and csiwatch's own records anew,
 /// for the next report. Returns whether it did.
-pub async fn list_snapshots(backend: &Backend, intent: &mut Intent) -> Result<bool, Refusal> {
+pub async fn ask_provider_for(backend: &Backend, intent: &mut Intent) -> Result<bool, Refusal> {
     let Backend::Live { watcher, store, .. } = backend else {
         return Ok(false);
     };

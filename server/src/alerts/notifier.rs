@@ -22,7 +22,7 @@ use crate::telemetry::{self, Delivery};
 use crate::watch::Published;
 
 const TICK: Duration = Duration::from_secs(1);
-const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
+const MAX_RETRY_DELAY_BEFORE_JITTER: Duration = Duration::from_secs(60);
 /// An alert that has waited this long is dropped if its queue has a later one about the same
 /// incident.
 const SUPERSEDED_AFTER: SignedDuration = SignedDuration::from_hours(24);
@@ -66,7 +66,7 @@ struct Post {
 
 fn retry_delays() -> ExponentialBackoff {
     ExponentialBuilder::new()
-        .with_max_delay(MAX_RETRY_DELAY)
+        .with_max_delay(MAX_RETRY_DELAY_BEFORE_JITTER)
         .with_jitter()
         .without_max_times()
         .build()
@@ -283,7 +283,10 @@ impl Notifier {
             Err(failure) => {
                 tracing::warn!("{what} will be sent again: {}.", failure.why);
                 Delivery::Failed.count(1);
-                let delay = schedule.retry_delays.next().unwrap_or(MAX_RETRY_DELAY);
+                let delay = schedule
+                    .retry_delays
+                    .next()
+                    .unwrap_or(MAX_RETRY_DELAY_BEFORE_JITTER);
                 schedule.retry_at = Instant::now() + delay;
                 schedule.feed_at = schedule.retry_at;
                 return;

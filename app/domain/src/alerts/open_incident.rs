@@ -38,7 +38,8 @@ pub(super) struct OpenIncident {
     /// The largest number of findings so far. The incident's `impact` is from that moment.
     most_findings: usize,
     /// All of its causes were muted after the last alert, so it is alerted again when a mute ends.
-    pub was_muted: bool,
+    #[serde(rename = "was_muted")]
+    pub is_paused_by_mute: bool,
     /// The change that will be alerted if it lasts, and when it was first seen.
     pending: Option<(Event, Timestamp)>,
     /// When the last cause joined that no alert has named yet.
@@ -132,7 +133,7 @@ impl OpenIncident {
             problem_keys: BTreeSet::new(),
             alerted: Alerted::default(),
             most_findings: 0,
-            was_muted: false,
+            is_paused_by_mute: false,
             pending: None,
             joined_at: None,
             harms: Harms::default(),
@@ -202,7 +203,7 @@ impl OpenIncident {
             cause.roots().map(problem_key).collect(),
             cause.findings().count(),
         );
-        self.was_muted = false;
+        self.is_paused_by_mute = false;
         self.pending = None;
         self.joined_at = None;
         self.incident.causes = cause
@@ -265,7 +266,7 @@ impl OpenIncident {
             .filter(|it| it.is_problem())
             .min_by_key(|it| it.severity());
         if worst.is_none() && !causes.is_empty() {
-            self.was_muted = true;
+            self.is_paused_by_mute = true;
         }
         if let Some(worst) = worst
             && let Some((event, delay)) = self.change(worst, &causes, problems)
@@ -364,7 +365,7 @@ impl OpenIncident {
         causes: &[Cause],
         problems: &Problems,
     ) -> Option<(Event, SignedDuration)> {
-        if self.was_muted {
+        if self.is_paused_by_mute {
             return Some((Event::Unmuted, SETTLING));
         }
         if worst.severity() < self.last_alert.severity {

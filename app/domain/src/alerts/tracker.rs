@@ -51,7 +51,7 @@ impl Alerts {
 
     /// The last alert of each open incident that is not muted, with its harm to namespaces.
     pub fn firing(&self) -> impl Iterator<Item = (&Alert, Option<&Harms>)> {
-        let unmuted = self.ongoing.iter().filter(|it| !it.was_muted);
+        let unmuted = self.ongoing.iter().filter(|it| !it.is_paused_by_mute);
         let of_nomad = self
             .nomad_outage
             .open
@@ -160,7 +160,7 @@ impl Alerts {
         self.note_pending(&new_causes, now);
         for group in group_by_code(new_causes) {
             for cause in causes::fold(self.due_of(group, &problems)) {
-                due.push(self.alert(&cause, &problems));
+                due.push(self.open_or_recur(&cause, &problems));
             }
         }
         due
@@ -268,7 +268,7 @@ impl Alerts {
         moments.len()
     }
 
-    fn alert(&mut self, cause: &Cause, problems: &Problems) -> Alert {
+    fn open_or_recur(&mut self, cause: &Cause, problems: &Problems) -> Alert {
         for root in cause.roots() {
             self.pending.remove(&root.trouble_id);
         }

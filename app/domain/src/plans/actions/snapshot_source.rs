@@ -24,7 +24,7 @@ pub fn source_spec<'a>(
         });
         return None;
     };
-    if !require_access_to(plan, report.facts.snapshot_owners(spec)) {
+    if !require_readable_owners(plan, report.facts.snapshot_owners(spec)) {
         return None;
     }
     plan.premises.insert(format!(
@@ -38,7 +38,10 @@ pub fn source_spec<'a>(
 
 /// Blocks the plan unless the operator may read all of these volumes of the disk. Returns whether
 /// that is so.
-pub fn require_access_to<'a>(plan: &mut Plan, mut volumes: impl Iterator<Item = &'a Key>) -> bool {
+pub fn require_readable_owners<'a>(
+    plan: &mut Plan,
+    mut volumes: impl Iterator<Item = &'a Key>,
+) -> bool {
     if volumes.any(|key| !plan.access.reads(&Ref::volume(key))) {
         plan.block(Blocker::DiskShared);
         return false;

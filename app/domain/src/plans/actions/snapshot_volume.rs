@@ -43,7 +43,7 @@ pub fn plan(plan: &mut Plan, report: &Report, intent: &Intent) {
     if intent.keep.is_some() || intent.every.is_some() {
         // A former volume is no reason to refuse a backup, because `keep` never touches its snapshots.
         let on_disk = report.facts.volumes_on_disk_of(spec).map(|it| &it.key);
-        snapshot_source::require_access_to(plan, on_disk);
+        snapshot_source::require_readable_owners(plan, on_disk);
     }
     warn_of_writers(plan, volume);
     let snapshots = report.facts.snapshots_of(spec);
@@ -159,7 +159,8 @@ fn take(
     }
 }
 
-/// The oldest goes last, so that one which the provider will not delete does not shield all later ones.
+/// The surplus is removed newest first, so that an old snapshot which the provider will not delete
+/// does not stop the removal of newer ones.
 fn rotate(
     plan: &mut Plan,
     report: &Report,

@@ -59,8 +59,8 @@ pub enum Call {
 }
 
 /// What Nomad's reply to a call says that no plan can know beforehand. The runner hands it to the
-/// goals of that step and of the later ones. A reply can be lost, so every goal must also work
-/// without it.
+/// goals of that step and of the later ones. A reply can be lost, so every goal must also reach
+/// a verdict without it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CallResult {
     /// The call made this evaluation of the job.
