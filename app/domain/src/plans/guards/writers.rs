@@ -31,7 +31,12 @@ pub fn check_plan(plan: &mut Plan, report: &Report) {
     for (step, effects) in steps.iter().zip(&all_effects) {
         if let Some(call) = &step.work.call {
             plan.touches_disks |= effects.touches_disks;
-            plan.block_all(blockers(report, call, effects, &earlier));
+            let most = if plan.first_blocker_only {
+                1
+            } else {
+                usize::MAX
+            };
+            plan.block_all(blockers(report, call, effects, &earlier, most));
         }
         earlier.add_goal_of(step);
     }
@@ -57,7 +62,7 @@ pub fn objection(report: &Report, call: &Call) -> Option<Sentence> {
     if report.stale && effects.touches_disks {
         return Some("Nomad cannot be read.".into());
     }
-    let blockers = blockers(report, call, &effects, &EarlierSteps::default());
+    let blockers = blockers(report, call, &effects, &EarlierSteps::default(), 1);
     if let Some(blocker) = blockers.into_iter().next() {
         return Some(blocker.explain(&call.object()).text);
     }
@@ -98,7 +103,7 @@ impl<'a> EarlierSteps<'a> {
 
     /// Whether a further step with this call would have no blocker.
     pub fn allow(&self, report: &Report, call: &Call) -> bool {
-        blockers(report, call, &Effects::of(call, report), self).is_empty()
+        blockers(report, call, &Effects::of(call, report), self, 1).is_empty()
     }
 
     fn add_goal_of(&mut self, step: &Step) {
@@ -172,12 +177,13 @@ fn ask_to_vouch_for(plan: &mut Plan, report: &Report, in_doubt: &[&DiskUser]) {
 }
 
 /// Every reason against the call: what cannot be known, who would lose a disk, and who would get a
-/// second writer.
+/// second writer. A user's blocker is costly to word, so none is added once there are `most`.
 fn blockers<'a>(
     report: &'a Report,
     call: &Call,
     effects: &Effects<'a>,
     earlier: &EarlierSteps,
+    most: usize,
 ) -> Vec<Blocker<'a>> {
     let mut blockers = Vec::new();
     if effects.touches_disks {
@@ -193,13 +199,16 @@ fn blockers<'a>(
     // One blocker for each user is enough.
     let mut named: HashSet<*const DiskUser> = HashSet::default();
     for (user, loss) in harmful_losses(report, effects, earlier) {
-        if named.insert(user) {
+        if blockers.len() < most && named.insert(user) {
             blockers.push(blocker_for_loss(report, user, loss));
         }
     }
     for start in effects.starts.iter().filter(|start| start.one_writer) {
         for writer in &start.disk.writers {
-            if would_run_beside(report, writer, start, effects, earlier) && named.insert(writer) {
+            if blockers.len() < most
+                && would_run_beside(report, writer, start, effects, earlier)
+                && named.insert(writer)
+            {
                 blockers.push(blocker_for_start(report, writer, start, effects));
             }
         }
