@@ -129,7 +129,7 @@ impl Memory {
             ended_mutes,
             maintenance,
             forgot_writers_at,
-            // The server reads these from the audit log.
+            // These have a table of their own, which the server reads by itself.
             vouched: _,
             // This run knows best what is so now, and without these csiwatch only doubts more.
             has_looked: _,

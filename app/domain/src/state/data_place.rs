@@ -49,10 +49,7 @@ impl<'a> DataPlace<'a> {
     }
 
     fn has_data_in(&self, volume: &HostVolumeReport) -> bool {
-        let export = match (&volume.node, &volume.path) {
-            (Some(node), Some(path)) => self.placement.facts.export_at(&node.into(), path),
-            _ => None,
-        };
+        let export = self.placement.export_of(volume);
         [&self.data.home, self.data.latest()]
             .into_iter()
             .any(|copy| {

@@ -67,6 +67,12 @@ impl<'a> HostPlacement<'a> {
         self.facts.node(volume.node.as_ref()?)
     }
 
+    /// The folder of a network file system that a probe sees at the volume's path.
+    pub fn export_of(&self, volume: &HostVolumeReport) -> Option<&'a Name> {
+        let (node, path) = (volume.node.as_ref()?, volume.path.as_ref()?);
+        self.facts.export_at(&node.into(), path)
+    }
+
     /// What keeps the allocation from being placed, if its host volumes do.
     pub fn shortage(&self, wanted: Wanted) -> Option<Shortage> {
         let mut shortages = Vec::new();

@@ -1,7 +1,7 @@
 //! Sentences about trouble for which the viewer sees no finding, and why there is none.
 
 use super::report_view::View;
-use super::storage::WithNode;
+use super::storage::{WithNode, counted_host_volumes};
 use crate::health::Health;
 use crate::names::Ref;
 use crate::text::{Sentence, count};
@@ -41,10 +41,7 @@ pub fn with_hidden_cause(view: &View) -> Option<Sentence> {
 pub fn first_unknown(view: &View) -> Option<Sentence> {
     let plugins = view.plugins.iter().map(|it| (&it.this, it.health));
     let volumes = view.volumes.iter().map(|it| (&it.this, it.health));
-    let host_volumes = view
-        .host_volumes
-        .iter()
-        .filter(|it| it.counts_for_verdict());
+    let host_volumes = counted_host_volumes(view).into_iter();
     let (object, _) = plugins
         .chain(volumes)
         .chain(host_volumes.map(|it| (&it.this, it.health)))

@@ -300,10 +300,8 @@ fn a_sticky_claim_lapses_when_nomad_collects_its_allocation() -> Result<()> {
         [STAYS_BEHIND]
     );
     // A csiwatch that starts now has only the lapsed claim to go by.
-    let mut newcomer = env.csiwatch.command()?;
-    newcomer.env_remove("CSIWATCH_DATA_DIR");
-    newcomer.args(["fix", "evaluate-job", "db", "--dry-run", "--json"]);
-    let plan = CommandOutput::from(newcomer.output()?).json();
+    let dry_run = ["fix", "evaluate-job", "db", "--dry-run", "--json"];
+    let plan = env.run_without_memory(&dry_run)?.json();
     assert_eq!(data_cautions(&plan), [STAYS_BEHIND]);
 
     lab.evaluate("db")?;

@@ -332,17 +332,15 @@ impl TestEnv {
         Ok(())
     }
 
-    /// Runs `csiwatch check` without the dashboard's data folder, so it knows only what Nomad says
-    /// now.
+    /// Runs csiwatch without the dashboard's data folder, so it knows only what Nomad says now.
+    pub fn run_without_memory(&self, arguments: &[&str]) -> Result<CommandOutput> {
+        let mut command = self.csiwatch.command()?;
+        command.env_remove("CSIWATCH_DATA_DIR").args(arguments);
+        Ok(command.output()?.into())
+    }
+
     pub fn check_without_memory(&self, flags: &[&str]) -> Result<CommandOutput> {
-        Ok(self
-            .csiwatch
-            .command()?
-            .env_remove("CSIWATCH_DATA_DIR")
-            .arg("check")
-            .args(flags)
-            .output()?
-            .into())
+        self.run_without_memory(&[&["check"], flags].concat())
     }
 
     /// Runs csiwatch with the dashboard's settings and data folder.

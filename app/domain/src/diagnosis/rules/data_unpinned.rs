@@ -104,13 +104,11 @@ fn for_new_volume_in_job_file(context: &Context) -> Option<Finding> {
 
 /// Whether there is no choice of volumes, or probes show them all to be one network folder.
 fn are_one_copy(context: &Context, volumes: &[&HostVolumeReport]) -> bool {
-    let export_of = |volume: &HostVolumeReport| {
-        let (node, path) = (volume.node.as_ref()?, volume.path.as_ref()?);
-        context.index.facts.export_at(&node.into(), path)
-    };
-    volumes
+    let placement = context.state.host_placement();
+    let exports: Vec<_> = volumes.iter().map(|it| placement.export_of(it)).collect();
+    exports
         .windows(2)
-        .all(|pair| export_of(pair[0]).is_some() && export_of(pair[0]) == export_of(pair[1]))
+        .all(|pair| pair[0].is_some() && pair[0] == pair[1])
 }
 
 fn finding(context: &Context, job: &Job, data: &DataHome) -> Option<Finding> {

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use super::{delete_snapshot, snapshot_source};
 use crate::action::Action;
 use crate::code::Code;
-use crate::diagnosis::Remedy;
+use crate::diagnosis::{Finding, Remedy};
 use crate::facts::{
     DiskSnapshots, Feature, Registration, SnapshotSchedule, SourceDisk, VolumeSpec,
 };
@@ -215,9 +215,8 @@ fn expect_next(plan: &mut Plan, report: &Report, spec: &VolumeSpec, every: Signe
         return;
     }
     // So does a schedule that is overdue, because the new interval is stored even if this run fails.
-    let volume = Ref::volume(&spec.key);
-    let mut findings = report.findings.iter();
-    let is_overdue = findings.any(|it| it.code == Code::SnapshotOverdue && it.subject == volume);
+    let overdue = Finding::id_of(Code::SnapshotOverdue, &Ref::volume(&spec.key));
+    let is_overdue = report.findings.get(&overdue).is_some();
     plan.new_schedule = Some(SnapshotSchedule {
         disk: SourceDisk::of(spec),
         every,
