@@ -43,8 +43,7 @@ pub fn server(folder: &Path, name: &str, options: &Options, own: Ports, all: &[P
         config["server"]["server_join"] =
             json!({"retry_join": others.collect::<Vec<_>>(), "retry_interval": "1s"});
     }
-    if options.clients.is_empty() {
-        // Synthetic nodes send no heartbeats.
+    if !options.expects_heartbeats() {
         config["server"]["heartbeat_grace"] = json!("24h");
         config["server"]["failover_heartbeat_ttl"] = json!("24h");
     }

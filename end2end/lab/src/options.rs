@@ -11,8 +11,10 @@ pub struct Options {
     /// The number of servers. They are called `server`, `server2` and so on, and the lab itself
     /// talks to the first.
     pub servers: usize,
-    /// Names of real clients. A cluster without any can have synthetic nodes.
+    /// Names of real clients.
     pub clients: Vec<String>,
+    /// Allows synthetic nodes beside the real clients. Nomad then marks no silent node as down.
+    pub is_mixed: bool,
     /// Turns off the sweep by which Nomad frees every dead claim within ten minutes.
     pub keeps_dead_claims: bool,
     /// Merged over each server's configuration.
@@ -28,6 +30,7 @@ impl Default for Options {
             acl: false,
             servers: 1,
             clients: Vec::new(),
+            is_mixed: false,
             keeps_dead_claims: false,
             server: Value::Null,
             client: Value::Null,
@@ -37,6 +40,11 @@ impl Default for Options {
 
 impl Options {
     pub const NEWEST: &str = "1.11.3";
+
+    /// Whether Nomad marks a node as down when its heartbeats stop. Synthetic nodes send none.
+    pub(crate) fn expects_heartbeats(&self) -> bool {
+        !self.clients.is_empty() && !self.is_mixed
+    }
 
     pub fn has_dynamic_host_volumes(&self) -> bool {
         self.minor_version() >= 10

@@ -45,12 +45,10 @@ const HOST_DATA: [(&str, &str, u64); 3] = [
 
 /// Writes `demo.json` and `demo-logs.json`.
 pub fn record(folder: &Path) -> Result<()> {
-    // Synthetic nodes send no heartbeats.
-    let server = json!({"server": {"heartbeat_grace": "24h"}});
     let lab = Cluster::start(Options {
         clients: CLIENTS.map(String::from).into(),
+        is_mixed: true,
         keeps_dead_claims: true,
-        server,
         ..Options::default()
     })?;
     start_host_storage(&lab)?;

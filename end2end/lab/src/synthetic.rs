@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -29,7 +29,7 @@ pub(crate) const KILLED: [(&str, &str); 2] = [
 pub struct SyntheticNodes {
     nomad: Api,
     rpc_port: u16,
-    version: String,
+    options: Options,
     /// By ID, each node's record as it was last registered.
     nodes: Mutex<BTreeMap<String, Value>>,
     reaper_idle_at: Mutex<Instant>,
@@ -40,7 +40,7 @@ impl SyntheticNodes {
         Self {
             nomad,
             rpc_port,
-            version: options.version.clone(),
+            options: options.clone(),
             nodes: Mutex::default(),
             reaper_idle_at: Mutex::new(Instant::now()),
         }
@@ -98,6 +98,10 @@ impl SyntheticNodes {
 
     pub fn add_nodes(&self, names: &[impl AsRef<str>]) -> Result<()> {
         for name in names {
+            ensure!(
+                !self.options.expects_heartbeats(),
+                "a synthetic node would soon go down in this cluster; set `Options::is_mixed`"
+            );
             let id = Uuid::new_v4().to_string();
             let driver = json!({"Detected": true, "Healthy": true});
             let node = json!({
@@ -109,7 +113,7 @@ impl SyntheticNodes {
                 "HTTPAddr": self.nomad.url.trim_start_matches("http://"),
                 "Attributes": {
                     "kernel.name": "linux",
-                    "nomad.version": self.version,
+                    "nomad.version": self.options.version,
                     "plugins.host_volume.mkdir.version": "0.0.1",
                 },
                 "Drivers": {"exec": driver, "raw_exec": driver},

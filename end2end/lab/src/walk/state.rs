@@ -46,8 +46,8 @@ impl Walk {
             } else {
                 Vec::new()
             },
+            is_mixed: true,
             keeps_dead_claims: true,
-            server: json!({"server": {"heartbeat_grace": "24h", "failover_heartbeat_ttl": "24h"}}),
             ..Options::default()
         })?;
         let proxies = lab

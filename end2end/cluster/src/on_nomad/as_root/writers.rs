@@ -247,7 +247,12 @@ fn a_host_that_was_off_is_not_said_to_have_written_and_a_controller_that_detache
 #[test]
 fn a_claim_that_nomad_frees_beside_a_new_one_on_its_node_proves_no_detach() -> Result<()> {
     // Only the controller's node is real, so nothing ends the purged task on n1.
-    let mut env = TestEnv::watching(Cluster::real(&["ctl"])?, "1s")?;
+    let lab = Cluster::start(Options {
+        clients: vec!["ctl".into()],
+        is_mixed: true,
+        ..Options::default()
+    })?;
+    let mut env = TestEnv::watching(lab, "1s")?;
     let lab = &env.lab;
     lab.synthetic.add_nodes(&["n1"])?;
     lab.run(&Job::disk_nodes().on("n1"))?;
