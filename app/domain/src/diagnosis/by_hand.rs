@@ -102,6 +102,16 @@ pub(super) fn unmount(host: Sentence, mounts: &[&Mount], volume: &Ref) -> Option
     Some(Remedy::command(text, command).with_target(volume))
 }
 
+/// The step that stands in for any command made from an old report. Its process IDs may since have gone to other
+/// processes, and its paths to a new allocation.
+pub(super) fn look_again(host: Sentence, volume: &Ref) -> Remedy {
+    let text = "The probe on {} is silent, so what it last saw may have changed. See there what has {} now.";
+    Remedy::command(
+        say!(text, host, volume),
+        "sudo csiwatch probe --once".into(),
+    )
+}
+
 /// The steps that free a volume on a node: end the processes that use it, and then remove those of its mounts that no
 /// running allocation holds. `holder` is a process that is known by its allocation, and that may appear under no mount.
 pub(super) fn free_volume(
@@ -112,6 +122,9 @@ pub(super) fn free_volume(
 ) -> Vec<Remedy> {
     let mounts = state.left_on(node, volume);
     let host = describe_host(state, node);
+    if !mounts.is_empty() && state.silent_probes.contains(&node.into()) {
+        return vec![look_again(host, volume)];
+    }
     let mut steps = end_processes(host.clone(), &processes_of(&mounts, holder), volume);
     steps.extend(unmount(host.clone(), &mounts, volume));
     if steps.is_empty() && !mounts.is_empty() {
@@ -133,7 +146,7 @@ pub(crate) fn first_step(
         .into_iter()
         .next()?;
     let processes = processes_of(&state.left_on(node, volume), holder);
-    if !processes.is_empty() {
+    if !processes.is_empty() && !state.silent_probes.contains(&node.into()) {
         let kill = Sentence::detail_of(volume, &signal_command("KILL", &processes));
         let text = say!(" Only if the command below does not end it, use {}.", kill);
         step.text = step.text.then(text);

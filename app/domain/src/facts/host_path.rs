@@ -25,6 +25,9 @@ pub struct HostPath {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     pub is_read_only: bool,
+    /// How many errors its file system has on record. Only ext4 counts them.
+    #[serde(default)]
+    pub recorded_errors: u32,
     /// The [`FileSystemReading::name`] of what it lies on. Blank when that is not known.
     pub file_system: Name,
     /// Where the file system with its data is mounted, or last was.

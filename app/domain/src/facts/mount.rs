@@ -90,11 +90,13 @@ pub enum MountFault {
     Refused,
     #[strum(to_string = "shows a folder that was deleted, so its data is gone")]
     FolderDeleted,
-    /// This and the next are of a host volume's path.
+    /// This and the rest are of a host volume's path.
     #[strum(to_string = "is gone")]
     PathGone,
     #[strum(to_string = "has lost its file system, which is no longer mounted")]
     Unmounted,
+    #[strum(to_string = "was mounted over or made again, and a task still has the old folder")]
+    StaleInTask,
 }
 
 /// A mount that has left its path, and that the probe finds nobody using.

@@ -25,7 +25,7 @@ use crate::facts::{
 };
 use crate::health::Health;
 use crate::memory::{DataCopy, DataHome, LastLook, Memory};
-use crate::names::{AllocationId, Key, Kind, Ref};
+use crate::names::{AllocationId, Key, Kind, NodeId, Ref};
 use crate::table::{HashSet, Table};
 use crate::text::Sentence;
 
@@ -61,6 +61,8 @@ pub struct State {
     pub(crate) forgotten_writers: BTreeMap<Ref, Timestamp>,
     /// Where each job's data on host volumes is.
     pub(crate) data_homes: DataHomes,
+    /// The nodes whose probes have reported, but not lately.
+    pub(crate) silent_probes: BTreeSet<NodeId>,
     pub facts: Arc<Facts>,
     pub(crate) lookups: Arc<Lookups>,
 }
@@ -147,6 +149,7 @@ impl State {
         let state = Self {
             orphans_and_lost_writers: orphans_and_lost_writers(&volumes, &memory),
             waiting_for_unregistered: waiting_for_unregistered.into(),
+            silent_probes: index.hosts.silent().cloned().collect(),
             facts: facts.clone(),
             data_homes: memory.data_homes.clone(),
             lookups,

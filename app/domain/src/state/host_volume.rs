@@ -61,6 +61,9 @@ pub struct HostVolumeReport {
     /// It is no socket, and no window on the kernel.
     #[serde(skip)]
     pub can_hold_data: bool,
+    /// A fresh report shows that its file system works, and has errors on record.
+    #[serde(skip)]
+    pub has_recorded_errors: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, ToSchema)]
@@ -131,6 +134,10 @@ impl HostVolumeReport {
     pub(crate) fn can_fill(&self) -> bool {
         let has_only_readers = self.disk.writers.is_empty() && !self.disk.readers.is_empty();
         self.counts_for_verdict() && self.can_hold_data && !self.read_only && !has_only_readers
+    }
+
+    pub(crate) fn needs_fsck(&self) -> bool {
+        self.has_recorded_errors && self.can_hold_data && self.counts_for_verdict()
     }
 
     /// The best health of a task that runs on it. Such a task has its mount, so what Nomad's record
@@ -293,11 +300,12 @@ fn report(
         },
         sticky_claims,
         can_hold_data: volume.can_hold_data(),
+        has_recorded_errors: seen.has_recorded_errors,
         this,
     };
     // Only one volume is the subject of a file system's finding, and the others fill up as well.
     let filling = &index.facts.disks.filling;
-    if report.can_fill() && filling.contains_key(&report.this.disk_key()) {
+    if report.can_fill() && filling.contains_key(&report.this.disk_key()) || report.needs_fsck() {
         report.health = report.health.min(Health::Degraded);
     }
     report
@@ -308,6 +316,7 @@ fn report(
 struct PathCheck {
     is_verified: bool,
     is_broken: bool,
+    has_recorded_errors: bool,
 }
 
 /// A fault counts once a second look confirms it, because Nomad removes a volume's folder before
@@ -339,6 +348,9 @@ fn on_host(index: &Index, volume: HostVolume, this: &Ref, users: &Users) -> Path
     PathCheck {
         is_verified: is_believed && has_outcome,
         is_broken,
+        has_recorded_errors: host.is_fresh(now)
+            && seen.recorded_errors > 0
+            && !seen.state.is_broken(),
     }
 }
 

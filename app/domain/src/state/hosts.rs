@@ -92,6 +92,12 @@ impl<'a> Hosts<'a> {
         self.get(node).filter(|host| host.is_fresh(self.clock.now))
     }
 
+    /// The nodes whose latest report is not fresh.
+    pub(super) fn silent(&self) -> impl Iterator<Item = &'a NodeId> {
+        let nodes = self.facts.disks.hosts.keys();
+        nodes.filter(|node| self.fresh((*node).clone()).is_none())
+    }
+
     /// What the node's probe last saw at the path of a host volume.
     pub fn path(&self, node: impl Into<NodeId>, path: &str) -> Option<(&'a Host, &'a HostPath)> {
         let host = self.get(node)?;

@@ -114,8 +114,8 @@ fn seen_on_host(index: &Index, writer: &LostWriter, earlier: &Memory) -> OnHost 
         .seen_on_host(&node.into(), &writer.volume, &id, lost_at)
 }
 
-/// For each allocation, the time of the first probe report that found it gone. Any sign of the
-/// allocation, on any of its volumes, cancels that.
+/// For each allocation, the time of the first probe report that found it gone from every disk that
+/// it can write to. Any sign of the allocation, on any of its volumes, cancels that.
 fn first_seen_gone_by_probes(
     index: &Index,
     writers: &[LostWriter],
@@ -123,23 +123,26 @@ fn first_seen_gone_by_probes(
     earlier: &Memory,
 ) -> BTreeMap<AllocationId, Timestamp> {
     let mut gone = BTreeMap::new();
-    let mut present = HashSet::default();
+    let mut unproven = HashSet::default();
     for (writer, on_host) in writers.iter().zip(on_hosts) {
         let id = writer.allocation_id();
         if writer.runs
             || index.wants_writer_to_run(writer)
             || matches!(on_host, OnHost::Mounted | OnHost::KeptIdle)
         {
-            present.insert(id);
+            unproven.insert(id);
         } else if let Some(at) = earlier.seen_gone.get(&id) {
             gone.insert(id, *at);
         } else if *on_host == OnHost::Gone
             && let Some(host) = index.host_of(writer)
         {
             gone.insert(id, host.heard_at);
+        } else if writer.can_write() {
+            // That the kernel has released one disk says nothing of what holds another.
+            unproven.insert(id);
         }
     }
-    gone.retain(|id, _| !present.contains(id));
+    gone.retain(|id, _| !unproven.contains(id));
     gone
 }
 
@@ -555,6 +558,30 @@ mod tests {
             "vouched for before": s.vouch("a2", 70).seen(70).with(back).crash("n0", 50) => "a2 in doubt",
             "and then purged": s.vouch("a2", 70).seen(70).with(back).collect("a2") => "a2 in doubt",
             "a task is left after the word": s.vouch("a2", 70).seen(70).with(back).fail_with_live_task("a2", 5) => "a2 running",
+        );
+    }
+
+    #[test]
+    fn the_release_of_one_disk_proves_nothing_of_another() {
+        let mut lost = Scene::usual();
+        lost.consumer("logs", AccessMode::SingleNodeWriter);
+        let second = lost.group("logs").volumes[0].clone();
+        lost.job_asking_for("both", "db")
+            .exit("a2", 300)
+            .collect("a2");
+        lost.group("both").volumes.push(second);
+        lost.and_place("both", "n0").probe("n0", 99).seen(99);
+        lost.crash("n0", 90).clear_host("n0").report_again("n0", 1);
+        let release_of_logs = |s: &mut Scene, release| {
+            for former in &mut s.host("n0").former_mounts {
+                if former.mount.of.volume == "logs" {
+                    former.release = release;
+                }
+            }
+        };
+        cases!(s = lost, outline(&s);
+            "both are released": () => "",
+            "the kernel does not tell of one": release_of_logs(&mut s, Release::Unknown) => "a3 in doubt, a3 in doubt",
         );
     }
 

@@ -240,7 +240,9 @@ fn a_broken_path_is_raised_after_a_second_look_with_remedies_that_move_nothing()
         "for readers": (s.facts.allocations.clear(), s.with(read_only).run_in_folder("pg", "n0", "pgdata", true)) => "",
         "hung": s.seen_at("n0", "/data/pg").state = MountState::Hung => "critical pgdata | hangs | steps [dmesg, advice]",
         "unmounted": ["/data/pg", "/data/old"].map(|path| fail(&mut s, path, MountFault::Unmounted))
-            => "warning old from mount-broken, critical pgdata | sudo mount /data",
+            => "warning old from mount-broken, critical pgdata | [stop-job pg] | sudo mount /data",
+        "a task has the old folder": fail(&mut s, "/data/pg", MountFault::StaleInTask)
+            => "critical pgdata | still has the old folder | steps [stop-job, advice, advice]",
         "two are gone": fail(s.with(gone), "/data/old", MountFault::PathGone) => "warning old, critical pgdata",
         "unneeded and read-only": s.seen_at("n0", "/data/old").is_read_only = true => "info old",
         "its node is down": s.with(gone).node_down("n0", 99) => "",
@@ -255,6 +257,7 @@ fn a_broken_path_is_raised_after_a_second_look_with_remedies_that_move_nothing()
         "gone": s.with(gone) => "down true",
         "seen once": s.with(gone).memory.has_looked = true => "healthy false",
         "unchecked": s.seen_at("n0", "/data/pg").state = MountState::Unchecked => "healthy false",
+        "old errors": s.seen_at("n0", "/data/pg").recorded_errors = 1 => "degraded true",
         "silent": s.report_again("n0", 31) => "healthy false",
         "silent since it went": s.with(gone).seen(99).report_again("n0", 60) => "down false",
         "a clone reports too": s.twin_host("n0", 1) => "healthy false",
@@ -286,6 +289,23 @@ fn host_volumes_on_a_slow_device_share_a_finding() {
     cases!(s = start, describe_findings(&s, Code::VolumeSlow);
         "slow": () => "warning pgdata | for 300 s | under pgdata and old on n0 | usual 2.0 ms | steps [dmesg, advice]",
         "nothing is needed": s.facts.allocations.clear() => "",
+    );
+}
+
+#[test]
+fn needed_host_volumes_on_a_file_system_with_old_errors_share_a_finding() {
+    let mut start = with_database();
+    start.probe("n0", 1);
+    for path in ["/data/old", "/data/pg"] {
+        let seen = start.seen_at("n0", path);
+        (seen.fs_type, seen.recorded_errors) = ("ext4".into(), 2);
+    }
+    cases!(s = start, describe_findings(&s, Code::FsckNeeded);
+        "old errors": () => "warning pgdata | of pgdata on n0 has 2 errors | steps [stop-job, e2fsck, e2fsck]",
+        "of two": s.run_in_folder("web", "n0", "old", false) => "warning old | of old and pgdata on n0",
+        "nothing is needed": s.facts.allocations.clear() => "",
+        "new ones": ["/data/old", "/data/pg"].map(|path| s.seen_at("n0", path).state = MountState::Failing) => "",
+        "the probe is silent": s.report_again("n0", 31) => "",
     );
 }
 

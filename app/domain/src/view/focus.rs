@@ -183,6 +183,7 @@ pub(super) fn keep(report: &Report, node: Option<&NodeReport>, is_chosen: IsChos
             .cloned()
             .collect(),
         has_unknown_disks: report.has_unknown_disks,
+        silent_probes: report.silent_probes.clone(),
         waiting_for_unregistered: report.waiting_for_unregistered.clone(),
         forgotten_writers: report.forgotten_writers.clone(),
         orphans_and_lost_writers: report.orphans_and_lost_writers.clone(),

@@ -101,6 +101,7 @@ mod tests {
                 mount_id: 1,
                 real_path: "/mnt/db".into(),
                 inode: Some(7),
+                is_folder: true,
             };
             assert_eq!(
                 identify(&table.entries[0], &location).as_deref(),

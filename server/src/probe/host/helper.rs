@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use domain::facts::Reading;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom, StatVfs, StatxFlags, Uid};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, SeekFrom, StatVfs, StatxFlags, Uid};
 use rustix::io::Errno;
 use rustix::mount::{OpenTreeFlags, open_tree};
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,7 @@ pub struct Location {
     /// The path without symbolic links.
     pub real_path: String,
     pub inode: Option<u64>,
+    pub is_folder: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +72,27 @@ impl Outcome {
     fn of_error(error: Errno) -> Self {
         match error {
             Errno::ACCESS | Errno::PERM => Self::Refused,
+            _ => Self::Failed(error.raw_os_error()),
+        }
+    }
+
+    fn of_opening_a_device(error: Errno) -> Self {
+        match error {
+            Errno::IO | Errno::NXIO | Errno::NODEV | Errno::NOLINK | Errno::TIMEDOUT => {
+                Self::Failed(error.raw_os_error())
+            }
+            // The probe may lack the device's file, or the right to open it.
+            _ => Self::NotAsked,
+        }
+    }
+
+    /// The kernel has an error of its own for a bad sector, a lost target and many more, so every
+    /// error counts against the device unless it is known not to.
+    fn of_reading_a_device(error: Errno) -> Self {
+        match error {
+            // Another host has reserved the disk, which is normal for a standby.
+            Errno::BADE => Self::Refused,
+            Errno::INVAL | Errno::NOMEM | Errno::INTR | Errno::AGAIN => Self::NotAsked,
             _ => Self::Failed(error.raw_os_error()),
         }
     }
@@ -186,19 +208,9 @@ impl Call {
             Self::StatPath { path } => {
                 stat_path(path, &mut reply).unwrap_or_else(Outcome::of_error)
             }
-            Self::ReadDevice { name, number } => match read_device(name, number) {
-                Ok(outcome) => outcome,
-                Err(
-                    error @ (Errno::IO
-                    | Errno::NXIO
-                    | Errno::NODEV
-                    | Errno::NOLINK
-                    | Errno::TIMEDOUT),
-                ) => Outcome::Failed(error.raw_os_error()),
-                // Any other error says nothing about the device's health. For example, another host
-                // may have reserved the disk.
-                Err(_) => Outcome::NotAsked,
-            },
+            Self::ReadDevice { name, number } => {
+                read_device(name, number).unwrap_or_else(Outcome::of_opening_a_device)
+            }
         };
         reply
     }
@@ -251,7 +263,10 @@ fn stat_path(path: &str, reply: &mut Reply) -> Result<Outcome, Errno> {
     reply.space = Space::of(&rustix::fs::fstatvfs(&handle)?);
     let from_server = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
     match rustix::fs::statx(&handle, "", from_server, StatxFlags::BASIC_STATS) {
-        Ok(file) => location.inode = Some(file.stx_ino),
+        Ok(file) => {
+            location.inode = Some(file.stx_ino);
+            location.is_folder = FileType::from_raw_mode(file.stx_mode.into()).is_dir();
+        }
         Err(Errno::NOSYS) => {}
         Err(error) => return Err(error),
     }
@@ -267,6 +282,7 @@ fn locate(handle: &OwnedFd) -> Option<Location> {
         mount_id: mount_id.trim().parse().ok()?,
         real_path: real_path.to_str()?.into(),
         inode: None,
+        is_folder: false,
     })
 }
 
@@ -312,10 +328,26 @@ fn read_device(name: &str, number: &str) -> Result<Outcome, Errno> {
     // Direct I/O needs a buffer that is aligned to a block.
     let mut buffer = [0u8; 2 * BLOCK_BYTES];
     let aligned = buffer.as_ptr().align_offset(BLOCK_BYTES);
-    rustix::io::pread(
-        &device,
-        &mut buffer[aligned..][..BLOCK_BYTES],
-        (blocks - 1) * BLOCK_BYTES as u64,
-    )?;
-    Ok(Outcome::Works)
+    let block = &mut buffer[aligned..][..BLOCK_BYTES];
+    match rustix::io::pread(&device, block, (blocks - 1) * BLOCK_BYTES as u64) {
+        Ok(_) => Ok(Outcome::Works),
+        Err(error) => Ok(Outcome::of_reading_a_device(error)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_of_a_read_counts_against_the_device_unless_it_is_known_not_to() {
+        for error in [Errno::IO, Errno::NODATA, Errno::REMOTEIO, Errno::ILSEQ] {
+            let failed = Outcome::Failed(error.raw_os_error());
+            assert_eq!(Outcome::of_reading_a_device(error), failed);
+        }
+        assert_eq!(
+            [Errno::BADE, Errno::INVAL].map(Outcome::of_reading_a_device),
+            [Outcome::Refused, Outcome::NotAsked]
+        );
+    }
 }

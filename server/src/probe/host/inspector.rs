@@ -186,6 +186,7 @@ impl Inspector {
             mounts,
             &livenesses,
             &self.layout,
+            &self.paths,
             &self.table,
             self.has_broken_mount,
         );
@@ -203,7 +204,9 @@ impl Inspector {
 
         self.judge_mounts(&livenesses, &scan, &holders);
         let (readings, io) = readings::collect(&self.tracker.mounts, &self.monitor);
-        let (paths, file_systems) = self.paths.report(&self.monitor);
+        let (paths, file_systems) = self
+            .paths
+            .report(&self.monitor, &scan.stale_folders_in_tasks());
         Ok(Inspection {
             report: HostReport {
                 paths,

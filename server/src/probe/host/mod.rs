@@ -34,6 +34,7 @@ mod readings;
 mod release;
 mod scan_planner;
 mod scan_targets;
+mod stale_folders;
 mod tracker;
 mod verdict;
 

@@ -275,13 +275,11 @@ impl Monitor {
                 signs.has_vanished |= is_raw && (entry.is_deleted || !disk.is_attached());
                 Some(signs)
             }
-            // The mount was made from a block device, which the kernel no longer lists. Major 0 is
-            // for file systems that have no device.
-            None if is_raw || !entry.subtree.device.starts_with("0:") => Some(DeviceSigns {
-                has_vanished: !is_raw || entry.is_deleted,
+            None if is_raw => Some(DeviceSigns {
+                has_vanished: entry.is_deleted,
                 ..DeviceSigns::default()
             }),
-            None => None,
+            None => DeviceSigns::without_disk(entry),
         }
     }
 

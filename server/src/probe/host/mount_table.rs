@@ -25,6 +25,8 @@ pub struct Subtree {
 #[derive(Clone, Debug, PartialEq)]
 pub struct MountEntry {
     pub id: i32,
+    /// The mount on which this one was made.
+    parent_id: i32,
     /// The mount point.
     pub point: String,
     pub subtree: Subtree,
@@ -91,6 +93,11 @@ impl MountTable {
         self.by_id.get(&id).map(|position| &self.entries[*position])
     }
 
+    /// The mount on which that one was made. `None` for the root.
+    pub fn parent_of(&self, entry: &MountEntry) -> Option<&MountEntry> {
+        self.with_id(entry.parent_id).filter(|it| it.id != entry.id)
+    }
+
     pub fn on_device(&self, device: &str) -> impl Iterator<Item = &MountEntry> + use<'_> {
         self.by_device
             .get(device)
@@ -131,6 +138,7 @@ impl MountEntry {
         }
         Ok(Self {
             id: info.mnt_id,
+            parent_id: info.pid,
             point: unescape(&info.mount_point.to_string_lossy()),
             is_partial,
             is_deleted: info.root.ends_with("//deleted"),

@@ -12,6 +12,7 @@ use domain::facts::MountPath;
 use super::cgroups::allocation_in;
 use super::mount_table::{self, MountEntry, MountTable, PROC_SELF, RawLine, Subtree};
 use super::scan_targets::ScanTargets;
+use super::stale_folders::Folder;
 
 /// The host's own PID namespace, to which the kernel gives a fixed number.
 const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
@@ -72,6 +73,8 @@ pub struct Namespace {
     /// The devices of former mounts of which the namespace has any mount at all. Such a mount keeps
     /// the file system alive, even if nothing uses it.
     pub kept_devices: Vec<String>,
+    /// The stale folders of host volumes that are mounted in the namespace.
+    pub stale_folders: Vec<Folder>,
     table_text: String,
 }
 
@@ -102,6 +105,7 @@ impl Namespace {
             allocation,
             volumes,
             kept_devices: kept_devices(&text, targets),
+            stale_folders: stale_folders(&text, targets)?,
             table_text: text,
         })
     }
@@ -160,6 +164,21 @@ fn kept_devices(table_text: &str, targets: &ScanTargets) -> Vec<String> {
         .filter(|device| mounted.contains(device.as_str()))
         .cloned()
         .collect()
+}
+
+fn stale_folders(table_text: &str, targets: &ScanTargets) -> io::Result<Vec<Folder>> {
+    let by_device = &targets.stale_folders;
+    if by_device.is_empty() {
+        return Ok(Vec::new());
+    }
+    let entries = mount_table::parse(table_text, |line| {
+        by_device.contains_key(line.device) && !MountPath::is_like(line.point)
+    })?;
+    Ok(entries
+        .into_iter()
+        .map(Folder::shown_by)
+        .filter(|folder| by_device[&folder.subtree.device].contains(folder))
+        .collect())
 }
 
 /// Whether the probe sees the same processes and mounts as the Nomad client. A probe in a container

@@ -16,6 +16,7 @@ use super::helper::{Call, Location, Outcome, Space};
 use super::kernel::{BlockDevice, Liveness, SysfsEntry};
 use super::monitor::{IoSource, Monitor};
 use super::mount_table::{MountEntry, MountTable};
+use super::stale_folders::{self, Folder};
 use super::verdict::{self, DeviceSigns, Signs};
 
 #[derive(Default)]
@@ -34,6 +35,7 @@ struct WatchedPath {
     /// That file system has been unmounted, so the path leads to the one beneath it, or nowhere.
     is_unmounted: bool,
     has_answered: bool,
+    stale_folders: Vec<Folder>,
 }
 
 /// A mount that one or more paths lead to.
@@ -95,9 +97,14 @@ impl HostPaths {
         let mut has_new_mount = false;
         for (path, watched) in &mut self.watched {
             watched.follow(monitor.state(&check_of(path)), table, &mount_points);
-            let Some(entry) = watched.location.as_ref().and_then(|it| mount_at(it, table)) else {
+            watched.stale_folders.clear();
+            let Some(location) = &watched.location else {
                 continue;
             };
+            let Some(entry) = mount_at(location, table) else {
+                continue;
+            };
+            watched.stale_folders = stale_folders::of(location, entry, table);
             if self.mounts.contains_key(&entry.id) {
                 continue;
             }
@@ -123,21 +130,38 @@ impl HostPaths {
             .filter_map(|mount| Some((mount.io_source()?, Some(&mount.entry))))
     }
 
+    pub fn stale_folders(&self) -> impl Iterator<Item = &Folder> {
+        self.watched.values().flat_map(|it| &it.stale_folders)
+    }
+
     /// The state of each path, in the order of the paths, and the figures of their file systems.
-    pub fn report(&self, monitor: &Monitor) -> (Vec<HostPath>, Vec<FileSystemReading>) {
+    /// `in_tasks` are the stale folders that tasks have mounted.
+    pub fn report(
+        &self,
+        monitor: &Monitor,
+        in_tasks: &HashSet<&Folder>,
+    ) -> (Vec<HostPath>, Vec<FileSystemReading>) {
         let mut paths = Vec::with_capacity(self.watched.len());
         let mut readings = BTreeMap::new();
         // These take calls into `/sys`, so they are read once for all the paths on a mount.
         let mut signs_by_mount = HashMap::new();
         for (id, mount) in &self.mounts {
-            signs_by_mount.insert(*id, mount.signs(monitor));
+            let errors = mount.sysfs_entry.as_ref().map_or(0, SysfsEntry::errors);
+            signs_by_mount.insert(*id, (mount.signs(monitor, errors), errors));
         }
 
         for (path, watched) in &self.watched {
             let check = monitor.state(&check_of(path));
             let mount_id = watched.location.as_ref().map(|it| it.mount_id);
-            let signs = mount_id.and_then(|id| signs_by_mount.get(&id).copied());
+            let of_mount = mount_id.and_then(|id| signs_by_mount.get(&id).copied());
+            let (signs, errors) = of_mount.unzip();
             let mut seen = watched.judge(path, &check, signs);
+            seen.recorded_errors = errors.unwrap_or(0);
+            let is_stale_in_a_task = watched.stale_folders.iter().any(|it| in_tasks.contains(it));
+            if is_stale_in_a_task && !seen.state.is_broken() {
+                seen.state = MountState::Failing;
+                seen.fault = Some(MountFault::StaleInTask);
+            }
             if let Some(location) = &watched.location
                 && let Some(mount) = self.mounts.get(&location.mount_id)
             {
@@ -268,22 +292,15 @@ impl PathMount {
         IoSource::new(self.disk.as_ref(), &self.entry.fs_type, &self.entry.subtree)
     }
 
-    fn signs(&self, monitor: &Monitor) -> Signs {
+    /// `errors` is how many the file system has on record now.
+    fn signs(&self, monitor: &Monitor, errors: u32) -> Signs {
         let device = match &self.disk {
             Some(disk) => Some(monitor.disk_signs(disk)),
-            // An automounter has not mounted the path yet, so nothing behind it has answered.
-            None if self.entry.fs_type == "autofs" => Some(DeviceSigns::default()),
-            // Major 0 is for file systems that have no device.
-            None if self.entry.subtree.device.starts_with("0:") => None,
-            None => Some(DeviceSigns {
-                has_vanished: true,
-                ..DeviceSigns::default()
-            }),
+            None => DeviceSigns::without_disk(&self.entry),
         };
         Signs {
             is_deleted: self.entry.is_deleted,
-            has_new_errors: self.sysfs_entry.as_ref().map_or(0, SysfsEntry::errors)
-                > self.old_errors,
+            has_new_errors: errors > self.old_errors,
             device,
             ..Signs::default()
         }

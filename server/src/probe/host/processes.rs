@@ -21,6 +21,7 @@ use super::mount_table::{MountTable, PROC_SELF, Subtree};
 use super::namespace::{Namespace, NamespaceKey, has_exited};
 use super::open_files::{OpenFile, OpenFileSearch};
 use super::scan_targets::ScanTargets;
+use super::stale_folders::Folder;
 
 /// The most processes that a report names for one mount or allocation.
 const MAX_REPORTED: usize = 5;
@@ -44,6 +45,8 @@ pub struct FoundProcess {
     pub open: Vec<OpenFile>,
     /// The devices of former mounts that its namespace keeps mounted.
     pub kept_devices: Vec<String>,
+    /// The stale folders of host volumes that its namespace has mounted.
+    pub stale_folders: Vec<Folder>,
     /// It waits for a frozen file system to thaw.
     pub awaits_thaw: bool,
     /// In seconds since the host booted.
@@ -97,6 +100,11 @@ struct ProcessReader<'a> {
 }
 
 impl Scan {
+    pub fn stale_folders_in_tasks(&self) -> HashSet<&Folder> {
+        let of_tasks = self.found.iter().filter(|it| it.allocation.is_some());
+        of_tasks.flat_map(|it| &it.stale_folders).collect()
+    }
+
     /// Chooses the few of these processes that a report names: first those that are stuck, then
     /// those that have a file open, then the oldest.
     pub fn choose_to_report<'a>(
@@ -273,6 +281,7 @@ impl ProcessReader<'_> {
             mounted: namespace.volumes.clone(),
             open,
             kept_devices: namespace.kept_devices.clone(),
+            stale_folders: namespace.stale_folders.clone(),
             awaits_thaw: state == ProcessState::Blocked && awaits_thaw(&folder),
             started_at: stat.starttime / rustix::param::clock_ticks_per_second(),
         }));

@@ -9,6 +9,7 @@ use super::holders::Candidate;
 use super::kernel::{BlockDevice, Liveness};
 use super::layout::Layout;
 use super::mount_table::MountTable;
+use super::paths::HostPaths;
 use super::processes::Effort;
 use super::scan_targets::ScanTargets;
 use super::tracker::{Bookmark, SEARCH_TIME, TrackedMount};
@@ -37,11 +38,15 @@ impl ScanPlanner {
         mounts: &'a [TrackedMount],
         livenesses: &[Liveness],
         layout: &Layout,
+        paths: &HostPaths,
         table: &MountTable,
         has_broken_mount: bool,
     ) -> (Vec<Candidate<'a>>, Effort) {
         let mut targets = ScanTargets::default();
         targets.foreign_mounts.clone_from(&layout.foreign_mounts);
+        for folder in paths.stale_folders() {
+            targets.add_stale(folder);
+        }
         let mut candidates = Vec::new();
         let mut unexplained = BTreeSet::new();
         for (position, (tracked, &liveness)) in mounts.iter().zip(livenesses).enumerate() {

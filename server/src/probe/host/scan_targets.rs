@@ -6,6 +6,7 @@ use std::path::Path;
 use domain::Name;
 
 use super::mount_table::{MountEntry, Subtree};
+use super::stale_folders::Folder;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct ScanTargets {
@@ -22,6 +23,8 @@ pub struct ScanTargets {
     pub detached: HashMap<i32, Subtree>,
     /// The IDs of the mounts that belong to another Nomad client on this host.
     pub foreign_mounts: HashSet<i32>,
+    /// The stale folders of host volumes, by their device.
+    pub stale_folders: HashMap<String, HashSet<Folder>>,
 }
 
 impl ScanTargets {
@@ -33,6 +36,13 @@ impl ScanTargets {
             .entry(volume.device.clone())
             .or_default()
             .insert(volume.root.clone());
+    }
+
+    pub fn add_stale(&mut self, folder: &Folder) {
+        self.stale_folders
+            .entry(folder.subtree.device.clone())
+            .or_default()
+            .insert(folder.clone());
     }
 
     pub fn is_empty(&self) -> bool {

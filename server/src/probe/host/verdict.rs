@@ -6,6 +6,14 @@ use std::io;
 use domain::facts::{MountFault, MountState};
 
 use super::helper::Outcome;
+use super::mount_table::MountEntry;
+
+/// The types of file system that are known to pass a check on to their server or daemon, or that
+/// have nothing behind them but memory. The part of a type after a dot does not count.
+const ANSWER_FOR_THEMSELVES: [&str; 13] = [
+    "nfs", "nfs4", "ceph", "cifs", "smb3", "fuse", "virtiofs", "9p", "lustre", "beegfs", "gpfs",
+    "tmpfs", "ramfs",
+];
 
 #[derive(Clone, Copy, Default)]
 pub struct Signs {
@@ -17,7 +25,7 @@ pub struct Signs {
     pub has_turned_read_only: bool,
     pub has_new_errors: bool,
     pub is_frozen: bool,
-    /// `None` for a file system without a block device. Opening its folder then reaches its server.
+    /// `None` if opening the folder is sign enough, because that reaches the file system's server.
     pub device: Option<DeviceSigns>,
 }
 
@@ -28,6 +36,23 @@ pub struct DeviceSigns {
     /// The result of the probe's own read of the device.
     pub read: Option<Outcome>,
     pub has_completed_lately: bool,
+}
+
+impl DeviceSigns {
+    /// The signs of a file system under which the probe finds no block device.
+    pub fn without_disk(entry: &MountEntry) -> Option<Self> {
+        let family = entry.fs_type.split('.').next().unwrap_or_default();
+        // Major 0 is for file systems that make up a device number. Any other mount was made from a
+        // block device, which the kernel no longer lists.
+        let has_vanished = !entry.subtree.device.starts_with("0:");
+        if !has_vanished && ANSWER_FOR_THEMSELVES.contains(&family) {
+            return None;
+        }
+        Some(Self {
+            has_vanished,
+            ..Self::default()
+        })
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -45,9 +70,12 @@ pub fn judge(signs: Signs) -> Verdict {
         _ => None,
     };
     let has_changed_to = |outcome| signs.has_opened_before && signs.folder == Some(outcome);
-    let device_lives = signs.device.is_none()
-        || device.read == Some(Outcome::Works)
-        || device.has_completed_lately;
+    let device_lives = match device.read {
+        Some(Outcome::Works) => true,
+        // The kernel counts a request that failed as completed too.
+        Some(Outcome::Refused) => false,
+        _ => signs.device.is_none() || device.has_completed_lately,
+    };
     let (state, fault) = if device.has_vanished {
         (Failing, Some(MountFault::DeviceGone))
     } else if signs.is_deleted || has_changed_to(Outcome::Unlinked) {
@@ -87,6 +115,28 @@ pub fn judge(signs: Signs) -> Verdict {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::probe::host::mount_table::MountTable;
+
+    #[test]
+    fn without_a_disk_only_a_type_that_is_known_to_ask_its_server_is_ok() {
+        for (device, fs_type, expected) in [
+            ("0:50", "nfs4", MountState::Ok),
+            ("0:50", "fuse.rclone", MountState::Ok),
+            ("0:50", "zfs", MountState::Unchecked),
+            ("0:50", "btrfs", MountState::Unchecked),
+            ("0:50", "autofs", MountState::Unchecked),
+            ("8:16", "ext4", MountState::Failing),
+        ] {
+            let line = format!("2 1 {device} / /data rw - {fs_type} source rw");
+            let table = MountTable::parse(&line).unwrap();
+            let verdict = judge(Signs {
+                folder: Some(Outcome::Works),
+                device: DeviceSigns::without_disk(&table.entries[0]),
+                ..Signs::default()
+            });
+            assert_eq!(verdict.state, expected, "{fs_type}");
+        }
+    }
 
     #[test]
     fn a_mount_is_ok_only_with_a_sign_of_life_and_no_sign_of_trouble() {
@@ -159,6 +209,15 @@ mod tests {
                     ..DeviceSigns::default()
                 }),
                 "ok None",
+            ),
+            (
+                "another host has reserved it",
+                on(DeviceSigns {
+                    read: Some(Refused),
+                    has_completed_lately: true,
+                    ..works
+                }),
+                "unchecked None",
             ),
             (
                 "a read fails",

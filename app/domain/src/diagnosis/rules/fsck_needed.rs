@@ -1,14 +1,21 @@
-//! `fsck-needed`: a file system works, but has errors on record from before it was mounted.
+//! `fsck-needed`: a file system works, but has errors on record from before the probe saw it.
 
-use super::shared::check_file_system;
+use std::collections::BTreeMap;
+
+use super::shared::{
+    check_file_system, describe_host_volumes, fsck_commands, seen_at_path, steady_subject,
+    stop_writers,
+};
 use crate::code::{Code, Severity};
+use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::rule::{Flag, Rule};
-use crate::facts::Source;
-use crate::state::VolumeReport;
-use crate::text::count;
+use crate::facts::{HostPath, Source};
+use crate::names::Ref;
+use crate::state::{HostVolumeReport, VolumeReport};
+use crate::text::{Sentence, count};
 
 pub const RULE: Rule = Rule {
     code: Code::FsckNeeded,
@@ -21,35 +28,82 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(context: &Context) -> Vec<Finding> {
-    context
-        .state
-        .volumes
-        .iter()
-        .filter_map(|volume| finding(context, volume))
+    let volumes = context.state.volumes.iter();
+    volumes
+        .filter_map(|volume| of_volume(context, volume))
+        .chain(of_host_volumes(context))
         .collect()
 }
 
-fn finding(context: &Context, volume: &VolumeReport) -> Option<Finding> {
+fn of_volume(context: &Context, volume: &VolumeReport) -> Option<Finding> {
     // Errors that are new break the mount, and that has its own finding with the same remedies.
     let mount = volume
         .mounts
         .iter()
         .find(|mount| mount.recorded_errors() > 0 && !mount.state.is_broken())?;
     let since = context.overdue(RULE.code, &volume.this, None)?;
-    let summary = say!(
-        "The file system of {} has {} on record from before it was mounted. It works, and may be damaged.",
-        &volume.this,
-        count(mount.recorded_errors() as usize, "error")
-    );
-    let seen = say!(
-        "The kernel on {} counts them. The disk keeps that count until fsck clears it.",
-        &mount.node
-    );
+    let summary = summary((&volume.this).into(), mount.recorded_errors());
     Some(
         RULE.finding(Severity::Warning, &volume.this, since, summary)
-            .evidence([Evidence::new(seen).about([&mount.node])])
+            .evidence([evidence(&mount.node)])
             .remedies(check_file_system(context, volume, mount)),
     )
+}
+
+/// The host volumes on one device share one finding.
+fn of_host_volumes(context: &Context) -> Vec<Finding> {
+    let mut by_device = BTreeMap::<_, (&HostPath, Vec<_>)>::new();
+    for volume in context.state.host_volumes.iter() {
+        if volume.needs_fsck()
+            && let Some(seen) = seen_at_path(context, volume)
+            && let Some(node) = &volume.node
+        {
+            let entry = by_device.entry((node, &seen.device));
+            entry.or_insert((seen, Vec::new())).1.push(volume);
+        }
+    }
+    by_device
+        .into_iter()
+        .filter_map(|((node, _), (seen, volumes))| of_device(context, node, seen, &volumes))
+        .collect()
+}
+
+fn of_device(
+    context: &Context,
+    node: &Ref,
+    seen: &HostPath,
+    volumes: &[&HostVolumeReport],
+) -> Option<Finding> {
+    let subject = steady_subject(context, RULE.code, volumes)?;
+    let since = context.overdue(RULE.code, &subject.this, None)?;
+    let summary = summary(
+        describe_host_volumes(subject, volumes),
+        seen.recorded_errors,
+    );
+    let host = by_hand::describe_host(context.state, node);
+    let mut remedies = stop_writers(volumes, "so that its file system can be checked.");
+    remedies.extend(fsck_commands(
+        host,
+        &seen.fs_type,
+        &seen.device,
+        &subject.this,
+    ));
+    Some(
+        RULE.finding(Severity::Warning, &subject.this, since, summary)
+            .related(volumes.iter().map(|it| &it.this))
+            .evidence([evidence(node)])
+            .remedies(remedies),
+    )
+}
+
+fn summary(what: Sentence, errors: u32) -> Sentence {
+    let text = "The file system of {} has {} on record from before the probe saw it. It works, and may be damaged.";
+    say!(text, what, count(errors as usize, "error"))
+}
+
+fn evidence(node: &Ref) -> Evidence {
+    let text = "The kernel on {} counts them. The disk keeps that count until fsck clears it.";
+    Evidence::new(say!(text, node)).about([node])
 }
 
 #[cfg(test)]

@@ -170,6 +170,9 @@ fn repair(context: &Context, volume: &VolumeReport, mount: &MountReport) -> Vec<
     };
     // A staging mount has no allocation to replace.
     let Some(holder) = &mount.allocation else {
+        if !mount.fresh {
+            return vec![by_hand::look_again(host, &volume.this)];
+        }
         return Vec::from_iter(by_hand::unmount(host, &[facts], &volume.this));
     };
     let text = say!("On {}, read what the kernel says.", host.clone());

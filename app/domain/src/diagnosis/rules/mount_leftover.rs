@@ -160,6 +160,8 @@ mod tests {
             "a process has it": s.exit("a2", 99)
                 => "critical db | still mounted on n0 | process 102 (postgres), which may be writing | n0 (n0.example) | [sudo kill -KILL 102] \
                     | umount /nomad/csi/node/disk/per-alloc/a2/db/rw-file-system-x /nomad/csi/node/disk/staging/default/db/rw-file-system-x]",
+            "its probe has fallen silent": s.exit("a2", 199).report_again("n0", 150).seen(150).report_again("n0", 130).seen(130)
+                => "critical db | sudo csiwatch probe --once | !kill | !umount",
             "none has": s.exit("a2", 99).end_on_host("a2") => "warning db | umount | steps [umount]",
             "only the kernel holds it": s.exit("a2", 99).end_on_host("a2").unmount_on_host("a2").staging("db").is_on_host = false
                 => "warning db | finds no process that has it | steps [advice]",

@@ -17,6 +17,7 @@ pub(super) fn host_volume(redactor: &Redactor, it: &HostVolumeReport) -> HostVol
         verified: it.verified,
         is_needed: it.is_needed,
         can_hold_data: it.can_hold_data,
+        has_recorded_errors: it.has_recorded_errors,
         this: it.this.clone(),
         path: it.path.clone(),
         plugin: it.plugin.clone(),

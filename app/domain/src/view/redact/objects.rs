@@ -39,6 +39,7 @@ pub fn report(redactor: &Redactor, whole: &Report) -> Report {
         .map(|it| plugin(redactor, it, &volumes));
     let state = State {
         has_unknown_disks: false,
+        silent_probes: BTreeSet::new(),
         waiting_for_unregistered: Default::default(),
         plugins: plugins.collect(),
         host_volumes: readable_rows(redactor, &whole.host_volumes, |it| {

@@ -185,3 +185,75 @@ fn a_probe_sees_paths_that_are_gone_read_only_unmounted_hung_or_full() -> Result
     )?;
     env.await_healthy()
 }
+
+#[test]
+fn a_task_that_still_has_a_covered_or_deleted_folder_breaks_its_volume() -> Result<()> {
+    let lab = Cluster::real(&["n1"])?;
+    let host = Machine::new(&lab, "disks", "unused")?;
+    let disk = host.folder("disk")?;
+    let (late, remade) = (host.folder("disk/pg")?, host.folder("remade")?);
+    host.run("chmod 777 $1 $2", &[&late, &remade])?;
+    let ids = lab.add_host_volumes(&[
+        HostVolume::static_on("n1", "late").at(&late),
+        HostVolume::static_on("n1", "remade").at(&remade),
+    ])?;
+    let jobs = [
+        Job::host_user("late", "late").writing(),
+        Job::host_user("remade", "remade"),
+    ];
+    super::run_all(&lab, &jobs)?;
+    wait_until("a write", || Ok(late.join("log").exists()))?;
+
+    // No probe sees the change itself.
+    host.run(MOUNT, &[&host.image("disk", "ext4")?, &disk])?;
+    host.run("rmdir $2; mkdir -m 777 $1 $2", &[&late, &remade])?;
+    let env = TestEnv::watching(lab, "0s")?;
+    let _probe = env.start_probe("n1")?;
+    for id in &ids {
+        let finding = env.await_finding("mount-broken", id)?;
+        assert_mentions(&finding["summary"], &["still has the old folder"]);
+    }
+    assert!(!late.join("log").exists());
+
+    for job in &jobs {
+        let id = text(&env.lab.running(&job.id)?[0]["ID"]).to_owned();
+        let path = format!("/v1/client/allocation/{id}/restart");
+        env.lab.nomad.put(&path, json!({}))?;
+    }
+    wait_until("a write to the disk", || Ok(late.join("log").exists()))?;
+    for id in &ids {
+        await_volume(&env, id, |it| {
+            it["health"] == "healthy" && it["verified"] == true
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn errors_of_a_file_system_still_show_after_the_probe_has_restarted() -> Result<()> {
+    let lab = Cluster::synthetic(&["n1"])?;
+    let host = Machine::new(&lab, "n1", &lab.node_id("n1")?)?;
+    let (image, disk) = (host.image("disk", "ext4")?, host.folder("disk")?);
+    let script = "debugfs -w -R 'mkdir dir' $1; debugfs -w -R 'clri /dir' $1; mount -o loop,errors=continue $1 $2";
+    host.run(script, &[&image, &disk])?;
+    let id = lab.add_host_volume(HostVolume::static_on("n1", "pgdata").at(&disk))?;
+    lab.run(&Job::host_user("db", "pgdata"))?;
+    let env = TestEnv::watching(lab, "0s")?;
+    let probe = env.start_probe("n1")?;
+    await_volume(&env, &id, |it| it["verified"] == true)?;
+
+    host.run("! ls $1/dir", &[&disk])?;
+    assert_mentions(
+        &env.await_finding("mount-broken", &id)?["summary"],
+        &["new errors"],
+    );
+    drop(probe);
+    let _probe = env.start_probe("n1")?;
+    let finding = env.await_finding("fsck-needed", &id)?;
+    assert_mentions(
+        &finding["remedies"][2]["command"],
+        &["sudo e2fsck -f /dev/loop"],
+    );
+    await_volume(&env, &id, |it| it["health"] == "degraded")?;
+    Ok(())
+}

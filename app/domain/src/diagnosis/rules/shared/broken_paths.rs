@@ -1,7 +1,6 @@
 //! The summary, evidence and remedies for a host volume whose path a probe finds broken.
 
-use super::host_disks::seen_at_path;
-use crate::action::Action;
+use super::host_disks::{seen_at_path, stop_writers};
 use crate::code::Severity;
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
@@ -110,7 +109,10 @@ impl<'a> BrokenPath<'a> {
         let mut steps = Vec::new();
         match self.seen.fault {
             Some(MountFault::PathGone | MountFault::FolderDeleted) => {
-                steps.extend(self.stop_writers("because what it writes there may not be kept."));
+                steps.extend(stop_writers(
+                    &[self.volume],
+                    "because what it writes there may not be kept.",
+                ));
                 let text = "On {}, put {} back: mount its disk, or restore the folder from a backup. A new folder would start empty.";
                 steps.push(Remedy::advice(say!(
                     text,
@@ -120,12 +122,27 @@ impl<'a> BrokenPath<'a> {
                 steps.push(Remedy::advice(self.how_to_remove()));
             }
             Some(MountFault::Unmounted) => {
+                steps.extend(stop_writers(
+                    &[self.volume],
+                    "in case it writes to the disk beneath.",
+                ));
                 let text = "On {}, mount it again. Until then a task that starts gets an empty folder of the disk beneath.";
                 steps.push(self.on_mount_point(say!(text, host), "sudo mount"));
                 steps.push(kernel_log);
                 steps.push(Remedy::advice(
                     "If the data was moved on purpose, restart the probe there.",
                 ));
+            }
+            Some(MountFault::StaleInTask) => {
+                steps.extend(stop_writers(
+                    &[self.volume],
+                    "because what it writes may not reach the volume.",
+                ));
+                let text = "If the file system was mounted late, what the task wrote lies beneath it. On {}, bind the parent \
+                            file system somewhere else with mount --bind, and save those files from there.";
+                steps.push(Remedy::advice(say!(text, host)));
+                let text = "Start the tasks that use it again. A task gets the present folder when it starts.";
+                steps.push(Remedy::advice(text));
             }
             Some(MountFault::DeviceGone) => {
                 let text =
@@ -152,7 +169,10 @@ impl<'a> BrokenPath<'a> {
             }
             _ => {
                 steps.push(kernel_log);
-                steps.extend(self.stop_writers("so that its file system can be unmounted."));
+                steps.extend(stop_writers(
+                    &[self.volume],
+                    "so that its file system can be unmounted.",
+                ));
                 let text = "Unmount the file system. Check it with fsck if it is on a disk, and mount it again.";
                 steps.push(Remedy::advice(text));
             }
@@ -164,20 +184,6 @@ impl<'a> BrokenPath<'a> {
         Remedy::command(text, command.into())
             .with_argument(&self.seen.mount_point)
             .with_target(&self.volume.this)
-    }
-
-    /// `why` completes the sentence "Stop the job, ...".
-    fn stop_writers(&self, why: &str) -> Vec<Remedy> {
-        let jobs = Ref::distinct(
-            self.volume
-                .disk
-                .writers
-                .iter()
-                .filter_map(|it| it.job.clone()),
-        );
-        jobs.iter()
-            .map(|job| Remedy::action(say!("Stop {}, {}", job, why), Action::StopJob, job))
-            .collect()
     }
 
     fn how_to_remove(&self) -> &'static str {

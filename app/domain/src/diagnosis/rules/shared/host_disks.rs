@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use crate::action::Action;
 use crate::code::Code;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
 use crate::facts::HostPath;
-use crate::names::Key;
+use crate::names::{Key, Ref};
 use crate::state::HostVolumeReport;
 use crate::text::Sentence;
 
@@ -31,6 +33,16 @@ pub fn seen_at_path<'a>(context: &Context<'a>, volume: &HostVolumeReport) -> Opt
         .hosts
         .path(volume.node.as_ref()?, volume.path.as_ref()?)?;
     Some(seen)
+}
+
+/// The steps that stop the jobs which write to these volumes. `why` completes the sentence "Stop
+/// the job, ...".
+pub fn stop_writers(volumes: &[&HostVolumeReport], why: &str) -> Vec<Remedy> {
+    let writers = volumes.iter().flat_map(|it| &it.disk.writers);
+    let jobs = Ref::distinct(writers.filter_map(|it| it.job.clone()));
+    jobs.iter()
+        .map(|job| Remedy::action(say!("Stop {}, {}", job, why), Action::StopJob, job))
+        .collect()
 }
 
 /// Picks the subject of the one finding about these volumes. A volume stays the subject for as long

@@ -28,13 +28,15 @@ pub use dead_claims::dead_claim_findings;
 pub use evidence::{claim_evidence, instance_evidence, unhealthy_instances};
 pub use former_role::undo_change_of_role;
 pub use growth_remedies::{finish_growing, grow};
-pub use host_disks::{describe_host_volumes, host_volumes_in, seen_at_path, steady_subject};
+pub use host_disks::{
+    describe_host_volumes, host_volumes_in, seen_at_path, steady_subject, stop_writers,
+};
 pub use job_remedies::{place_again, start_stopped_jobs, stop_waiting_jobs};
 pub use job_update::blame_job_update;
 pub use logs::{plugin_log_source, read_log, read_plugin_logs};
 pub use mount_errors::Stage;
 pub use mounts::{
-    check_file_system, how_broken, mount_evidence, stop_holders, volumes_with_mounts,
+    check_file_system, fsck_commands, how_broken, mount_evidence, stop_holders, volumes_with_mounts,
 };
 pub use pinning::pin_to;
 pub use plugin_remedies::{bring_back, restore_plugin};

@@ -53,32 +53,41 @@ pub fn stop_holders(volume: &VolumeReport, mount: &MountReport, why: &str) -> Ve
         .collect()
 }
 
-/// The steps that check and repair the mount's file system. There are none unless it is ext or XFS on a block device.
+/// The steps that stop the mount's holders and check its file system, if there are commands for that.
 pub fn check_file_system(
     context: &Context,
     volume: &VolumeReport,
     mount: &MountReport,
 ) -> Vec<Remedy> {
-    let Some(facts) = mount.facts.as_ref().filter(|it| it.is_on_a_block_device()) else {
+    let Some(facts) = &mount.facts else {
         return Vec::new();
     };
-    let (check, repair) = match &*facts.fs_type {
+    let host = by_hand::describe_host(context.state, &mount.node);
+    let commands = fsck_commands(host, &facts.fs_type, &facts.device, &volume.this);
+    if commands.is_empty() {
+        return Vec::new();
+    }
+    let mut steps = stop_holders(volume, mount, "so that its file system can be checked.");
+    steps.extend(commands);
+    steps
+}
+
+/// The commands that check and repair a file system. There are none unless it is ext or XFS on a block device.
+pub fn fsck_commands(host: Sentence, fs_type: &str, device: &str, volume: &Ref) -> Vec<Remedy> {
+    let (check, repair) = match fs_type {
+        _ if !device.starts_with("/dev/") => return Vec::new(),
         "ext2" | "ext3" | "ext4" => ("e2fsck -fn", "e2fsck -f"),
         "xfs" => ("xfs_repair -n", "xfs_repair"),
         _ => return Vec::new(),
     };
     let step = |text: Sentence, program: &str| {
         Remedy::command(text, format!("sudo {program}"))
-            .with_argument(&facts.device)
-            .with_target(&volume.this)
+            .with_argument(device)
+            .with_target(volume)
     };
-    let host = by_hand::describe_host(context.state, &mount.node);
-    let mut steps = stop_holders(volume, mount, "so that its file system can be checked.");
-    let text = "Once it is unmounted, and still attached, check the file system on {}. This changes nothing.";
-    steps.push(step(say!(text, host), check));
-    let text = "If that finds errors, take a snapshot of the disk, and then repair them.";
-    steps.push(step(text.into(), repair));
-    steps
+    let first = "Once it is unmounted, and still attached, check the file system on {}. This changes nothing.";
+    let second = "If that finds errors, take a snapshot of the disk, and then repair them.";
+    vec![step(say!(first, host), check), step(second.into(), repair)]
 }
 
 pub fn mount_evidence(context: &Context, volume: &VolumeReport, mount: &MountReport) -> Evidence {
