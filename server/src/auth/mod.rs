@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use domain::Access;
+use futures::future::{BoxFuture, FutureExt, Shared};
 pub use oidc::{Callback, Oidc};
 pub use rights::Resources;
 use rights::WriteRights;
@@ -34,7 +35,7 @@ const RECHECK_TIMEOUT: Duration = Duration::from_secs(2);
 /// A grant that has not been checked for this long is dropped.
 const FORGET_AFTER: Duration = Duration::from_secs(3_600);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Denied {
     #[error(
         "This cluster has ACLs, so csiwatch needs to know who you are. Scripts send a Nomad token as X-Nomad-Token."
@@ -74,13 +75,16 @@ impl Grant {
     }
 }
 
+type Recheck = Shared<BoxFuture<'static, Result<Actor, Denied>>>;
+
 pub struct Auth {
     nomad: Client,
     pub sessions: Sessions,
     pub oidc: Oidc,
     pub write_rights: WriteRights,
-    /// The grants by their token's secret. The key of csiwatch's own token is `None`.
-    grants: Mutex<HashMap<Option<String>, Grant>>,
+    /// The grants, and the checks of them that are under way, by their token's secret.
+    grants: Mutex<HashMap<String, Grant>>,
+    rechecks: Mutex<HashMap<String, Recheck>>,
     throttle: Throttle,
 }
 
@@ -92,62 +96,113 @@ impl Auth {
             sessions,
             write_rights: WriteRights::default(),
             grants: Mutex::default(),
+            rechecks: Mutex::default(),
             throttle: Throttle::default(),
         })
+    }
+
+    /// Signs in by the start-up link. The session keeps the token that csiwatch has now, so that it
+    /// does not gain the rights of a later one.
+    pub fn redeem_link(&self, code: &str) -> Option<Credential> {
+        if !self.sessions.redeem_link(code) {
+            return None;
+        }
+        self.nomad.token().map(Credential::SignedIn)
     }
 
     /// Finds out whose credential that is, and which of the `resources` they may read.
     /// `is_view_frozen` says that the report is stale, so that the dashboard shows nothing new.
     pub async fn authenticate(
-        &self,
+        self: &Arc<Self>,
         credential: &Credential,
         peer: IpAddr,
         resources: Resources,
         is_view_frozen: bool,
     ) -> Result<Actor, Denied> {
-        let key = credential
-            .secret()
-            .map(|secret| secret.expose_secret().to_owned());
-        let earlier = self.grants.lock().unwrap().get(&key).cloned();
-        if let Some(grant) = &earlier
-            && grant.is_fresh_for(&resources)
-        {
-            return Ok(grant.actor.clone());
+        let token = credential.secret().expose_secret();
+        let earlier = self.grants.lock().unwrap().get(token).cloned();
+        let Some(grant) = earlier else {
+            let attempt = Attempt {
+                peer,
+                token,
+                may_be_guess: matches!(credential, Credential::Token(_)),
+            };
+            // The permit is held until a refusal has been counted.
+            let _permit = self.throttle.acquire(attempt).await?;
+            return self.check(attempt, resources, None).await;
+        };
+        if grant.is_fresh_for(&resources) {
+            return Ok(grant.actor);
         }
-        let attempt = Attempt {
-            peer,
-            token: key.as_deref().unwrap_or_default(),
-            may_be_guess: matches!(credential, Credential::Token(_)) && earlier.is_none(),
-        };
-        // The permit is held until a refusal has been counted.
-        let _permit = match earlier {
-            Some(_) => None,
-            None => Some(self.throttle.acquire(attempt).await?),
-        };
 
+        let recheck = self.recheck(token, peer, resources.clone(), &grant);
+        if !is_view_frozen && grant.checked_at.elapsed() >= OUTAGE_GRACE {
+            return recheck.await;
+        }
+        match timeout(RECHECK_TIMEOUT, recheck).await {
+            // In an outage a viewer keeps the rights that they had. The grant runs out with the
+            // grace, unless the view is frozen and so shows nothing new.
+            Err(_) | Ok(Err(Denied::Unverified(_))) => {
+                if is_view_frozen && let Some(kept) = self.grants.lock().unwrap().get_mut(token) {
+                    kept.resources = resources;
+                    kept.checked_at = Instant::now();
+                }
+                Ok(grant.actor)
+            }
+            Ok(answer) => answer,
+        }
+    }
+
+    /// Checks a known token again, or joins the check that is under way. The check goes on when
+    /// its requests have stopped waiting, so that even a slow one renews the grant.
+    fn recheck(
+        self: &Arc<Self>,
+        token: &str,
+        peer: IpAddr,
+        resources: Resources,
+        grant: &Grant,
+    ) -> Recheck {
+        let mut rechecks = self.rechecks.lock().unwrap();
+        if let Some(under_way) = rechecks.get(token) {
+            return under_way.clone();
+        }
+        let (auth, own_token) = (self.clone(), token.to_owned());
+        let accessor = grant.actor.accessor.clone();
+        let check = async move {
+            let attempt = Attempt {
+                peer,
+                token: &own_token,
+                may_be_guess: false,
+            };
+            let answer = auth.check(attempt, resources, accessor).await;
+            auth.rechecks.lock().unwrap().remove(&own_token);
+            answer
+        };
+        let recheck = check.boxed().shared();
+        rechecks.insert(token.to_owned(), recheck.clone());
+        tokio::spawn(recheck.clone());
+        recheck
+    }
+
+    /// Asks Nomad about a token, and keeps its grant or drops it. `accessor` is that of its earlier
+    /// grant.
+    async fn check(
+        &self,
+        attempt: Attempt<'_>,
+        resources: Resources,
+        accessor: Option<String>,
+    ) -> Result<Actor, Denied> {
         // A workload identity has no accessor. It gets a made-up one, which must stay the same from
         // check to check so that it still owns its plans.
-        let stand_in_accessor = earlier
-            .as_ref()
-            .and_then(|grant| grant.actor.accessor.clone())
-            .unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let check = self.ask_nomad(credential, &resources, stand_in_accessor);
-        let actor = match earlier {
-            // In an outage a viewer keeps the rights that they had, unless Nomad says otherwise.
-            Some(grant) if is_view_frozen || grant.checked_at.elapsed() < OUTAGE_GRACE => {
-                match timeout(RECHECK_TIMEOUT, check).await {
-                    Ok(Ok(answer)) => answer,
-                    // A frozen view shows nothing new, so the grant is renewed as it is.
-                    _ if is_view_frozen => Some(grant.actor),
-                    // The grant is not renewed, so it runs out with the grace.
-                    _ => return Ok(grant.actor),
-                }
-            }
-            _ => check.await?,
-        };
+        let stand_in_accessor = accessor.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let actor = self
+            .ask_nomad(attempt.token, &resources, stand_in_accessor)
+            .await?;
 
         let mut grants = self.grants.lock().unwrap();
-        grants.retain(|other, grant| *other != key && grant.checked_at.elapsed() < FORGET_AFTER);
+        grants.retain(|token, grant| {
+            token != attempt.token && grant.checked_at.elapsed() < FORGET_AFTER
+        });
         let Some(actor) = actor else {
             self.throttle.count_failure(attempt);
             return Err(Denied::BadToken);
@@ -157,21 +212,23 @@ impl Auth {
             resources,
             checked_at: Instant::now(),
         };
-        grants.insert(key, grant);
+        grants.insert(attempt.token.to_owned(), grant);
         Ok(actor)
     }
 
-    /// Asks Nomad whose credential that is and what it may read. Returns `None` if it is worth
+    /// Asks Nomad whose token that is and what it may read. Returns `None` if it is worth
     /// nothing.
     async fn ask_nomad(
         &self,
-        credential: &Credential,
+        token: &str,
         resources: &Resources,
         stand_in_accessor: String,
     ) -> Result<Option<Actor>, nomad::Error> {
-        let Some(nomad) = self.client_for(credential) else {
+        // A token that is not fit for an HTTP header is none of Nomad's.
+        let Some(token) = Token::new(&token.into()) else {
             return Ok(None);
         };
+        let nomad = self.nomad.with_token(token);
         let identity = nomad.identity().await?;
         let access = match identity {
             // csiwatch checks tokens only while it believes that ACLs are on. If they are off after
@@ -196,13 +253,5 @@ impl Auth {
             nomad: Some(nomad),
             access,
         }))
-    }
-
-    /// A client that sends the credential. `None` if the token is not fit for an HTTP header.
-    fn client_for(&self, credential: &Credential) -> Option<Client> {
-        match credential.secret() {
-            Some(secret) => Some(self.nomad.with_token(Token::new(secret)?)),
-            None => Some(self.nomad.clone()),
-        }
     }
 }

@@ -15,6 +15,8 @@ use crate::nomad::{self, Client};
 /// as an error, and the answer only disables a button.
 const WRITE_RIGHTS_TTL: Duration = Duration::from_secs(300);
 const CONCURRENT_WRITE_CHECKS: usize = 4;
+/// Each takes three of the client's parallel reads, and the watcher needs the rest.
+const CONCURRENT_NAMESPACES: usize = 2;
 /// The most namespaces without storage that are checked, because each costs three calls at every
 /// check of a token.
 const MAX_EXTRA_NAMESPACES: usize = 50;
@@ -41,11 +43,17 @@ impl Resources {
             nodes: nomad.may_read(Kind::Node, "").await?,
             ..Rights::default()
         };
-        for namespace in self.namespaces_to_check(nomad).await? {
-            let ((reads_jobs, reads_volumes), reads_host_volumes) = futures::try_join!(
-                nomad.may_read_in(&namespace),
-                nomad.may_read_host_volumes_in(&namespace)
-            )?;
+        let mut checks = stream::iter(self.namespaces_to_check(nomad).await?)
+            .map(|namespace| async move {
+                let answers = futures::try_join!(
+                    nomad.may_read_in(&namespace),
+                    nomad.may_read_host_volumes_in(&namespace)
+                );
+                (namespace, answers)
+            })
+            .buffer_unordered(CONCURRENT_NAMESPACES);
+        while let Some((namespace, answers)) = checks.next().await {
+            let ((reads_jobs, reads_volumes), reads_host_volumes) = answers?;
             if reads_host_volumes {
                 rights.host_volumes.insert(namespace.clone());
             }

@@ -26,18 +26,14 @@ const LINK_LIFETIME: Duration = Duration::from_secs(600);
 pub enum Credential {
     /// A token from a header or the sign-in form, which could be a guess.
     Token(SecretString),
-    /// A token that Nomad has accepted or issued before: from a session cookie or an OIDC sign-in.
+    /// A token that is no guess: from a session cookie, an OIDC sign-in or the start-up link.
     SignedIn(SecretString),
-    /// The token that csiwatch itself watches with. The start-up link signs in with it.
-    Own,
 }
 
 impl Credential {
-    /// `None` for csiwatch's own token.
-    pub(super) fn secret(&self) -> Option<&SecretString> {
+    pub(super) fn secret(&self) -> &SecretString {
         match self {
-            Self::Token(secret) | Self::SignedIn(secret) => Some(secret),
-            Self::Own => None,
+            Self::Token(secret) | Self::SignedIn(secret) => secret,
         }
     }
 }
@@ -91,21 +87,19 @@ impl Sessions {
         code
     }
 
-    pub fn redeem_link(&self, code: &str) -> Option<Credential> {
+    /// Uses the code up, and returns whether it was good.
+    pub(super) fn redeem_link(&self, code: &str) -> bool {
         let mut link_code = self.link_code.lock().unwrap();
-        let (_, issued_at) = link_code.take_if(|(issued, _)| issued == code)?;
-        if issued_at.elapsed() >= LINK_LIFETIME {
-            return None;
-        }
-        Some(Credential::Own)
+        link_code
+            .take_if(|(issued, _)| issued == code)
+            .is_some_and(|(_, issued_at)| issued_at.elapsed() < LINK_LIFETIME)
     }
 
-    /// Makes the cookie of a new session. Its value is `EXPIRY.NONCE:TOKEN`, in which an empty
-    /// token stands for csiwatch's own.
+    /// Makes the cookie of a new session. Its value is `EXPIRY.NONCE:TOKEN`.
     pub fn open(&self, credential: &Credential) -> PrivateCookieJar {
         let expires_at = self.clock.now().as_second() + SESSION_SECONDS;
         let nonce = uuid::Uuid::new_v4().simple();
-        let token = credential.secret().map_or("", |it| it.expose_secret());
+        let token = credential.secret().expose_secret();
         let cookie = self.cookie("", format!("{expires_at}.{nonce}:{token}"));
         PrivateCookieJar::new(self.key.clone()).add(cookie)
     }
@@ -144,14 +138,10 @@ impl Sessions {
         if expires_at <= self.clock.now().as_second() {
             return None;
         }
-        let credential = match token {
-            "" => Credential::Own,
-            token => Credential::SignedIn(token.into()),
-        };
         Some(Session {
             digest: hex::encode(Sha256::digest(cookie.value())),
             expires_at,
-            credential,
+            credential: Credential::SignedIn(token.into()),
         })
     }
 

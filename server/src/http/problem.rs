@@ -72,6 +72,11 @@ impl Problem {
         }
     }
 
+    pub fn not_read_yet() -> Self {
+        let detail = "Nomad has not been read yet. /api/v1/summary says why.";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
     pub fn no_finding() -> Self {
         Self::new(StatusCode::NOT_FOUND, Refusal::NoSuchFinding)
     }

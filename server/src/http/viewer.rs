@@ -90,7 +90,11 @@ impl Viewer {
 
     /// Finds out who sent the request, without the cost of making their view.
     pub async fn authenticate(site: &Site, head: &Parts) -> Result<(Published, Actor), Problem> {
-        let credential = token_in_headers(head).or_else(|| session_in_cookie(site, head));
+        // A proxy with a sign-in of its own may add a bearer token that is not Nomad's, so that
+        // comes last.
+        let credential = nomad_token(head)
+            .or_else(|| session_in_cookie(site, head))
+            .or_else(|| bearer_token(head));
         Self::authenticate_with(site, head, credential.as_ref()).await
     }
 
@@ -99,7 +103,7 @@ impl Viewer {
         head: &Parts,
         credential: Option<&Credential>,
     ) -> Result<(Published, Actor), Problem> {
-        wait_for_first_contact(site).await;
+        wait_for_first_contact(site, head).await;
         let latest = site.publisher.latest();
         let actor = match (latest.has_acls, &site.auth) {
             (Some(true), Some(auth)) => {
@@ -111,8 +115,11 @@ impl Viewer {
             }
             (Some(false), _) => anonymous_actor(head, Access::Everything),
             // Until Nomad has said whether it has ACLs, nobody may read anything, not even the
-            // audit log.
-            _ if head.method.is_safe() => anonymous_actor(head, Access::nothing()),
+            // audit log. A page says so, but a program would take an empty list for good news.
+            _ if head.method.is_safe() && !is_data_for_programs(head) => {
+                anonymous_actor(head, Access::nothing())
+            }
+            _ if head.method.is_safe() => return Err(Problem::not_read_yet()),
             _ => {
                 let detail = "Nomad has not answered yet, so nothing was done.";
                 return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
@@ -128,6 +135,15 @@ impl Viewer {
     ) -> T {
         let viewer = self.clone();
         ThreadPool::Pages.run(async move { work(&viewer) }).await
+    }
+
+    /// Fails while the view is blank, because its empty lists would pass for a cluster without
+    /// trouble.
+    pub fn require_facts(&self) -> Result<(), Problem> {
+        if self.view.is_blank() {
+            return Err(Problem::not_read_yet());
+        }
+        Ok(())
     }
 
     /// Nomad's time, or the time at which a recording was captured.
@@ -178,6 +194,12 @@ impl Viewer {
     }
 }
 
+/// The summary and the events tell of csiwatch itself, so they always answer.
+fn is_data_for_programs(head: &Parts) -> bool {
+    let route = head.uri.path().strip_prefix("/api/v1/");
+    route.is_some_and(|it| !matches!(it, "summary" | "events"))
+}
+
 async fn wait_for_slot(head: &Parts) -> Option<SemaphorePermit<'static>> {
     if !is_live_page(&head.method, &head.uri) {
         return None;
@@ -186,9 +208,13 @@ async fn wait_for_slot(head: &Parts) -> Option<SemaphorePermit<'static>> {
 }
 
 /// Spares the first request after a start an answer that knows nothing of the cluster.
-async fn wait_for_first_contact(site: &Site) {
+async fn wait_for_first_contact(site: &Site, head: &Parts) {
+    let needs_facts = is_data_for_programs(head);
     let mut published = site.publisher.subscribe();
-    let contact = published.wait_for(|it| it.has_acls.is_some() || it.trouble.is_some());
+    let contact = published.wait_for(|it| {
+        let has_facts = it.observed_at.is_some() || it.preview.is_some();
+        it.trouble.is_some() || it.has_acls.is_some() && (has_facts || !needs_facts)
+    });
     let _ = timeout(FIRST_CONTACT_TIMEOUT, contact).await;
 }
 
@@ -196,10 +222,12 @@ fn header_text<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
     head.headers.get(name)?.to_str().ok()
 }
 
-fn token_in_headers(head: &Parts) -> Option<Credential> {
-    if let Some(token) = header_text(head, "x-nomad-token") {
-        return Some(Credential::Token(token.into()));
-    }
+fn nomad_token(head: &Parts) -> Option<Credential> {
+    let token = header_text(head, "x-nomad-token")?;
+    Some(Credential::Token(token.into()))
+}
+
+fn bearer_token(head: &Parts) -> Option<Credential> {
     match header_text(head, "authorization")?.split_once(' ')? {
         (scheme, token) if scheme.eq_ignore_ascii_case("bearer") => {
             Some(Credential::Token(token.into()))

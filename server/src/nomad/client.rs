@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::{Stream, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT_ENCODING, DATE};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -78,6 +78,11 @@ impl Client {
         self.token
             .current()
             .is_some_and(|it| it.as_bytes().starts_with(b"eyJ"))
+    }
+
+    /// The token as it was last read.
+    pub fn token(&self) -> Option<SecretString> {
+        Some(self.token.current()?.to_str().ok()?.into())
     }
 
     pub fn has_token(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What viewers may see and do when Nomad has ACLs.
 
+use anyhow::Context;
 use lab::Api;
 
 use crate::support::*;
@@ -444,6 +445,8 @@ fn a_revoked_token_loses_access_and_no_token_is_kept() -> Result<()> {
         .concat()
         .contains(&secret)
     );
+    let behind_a_proxy = browser.with_header("authorization", "Bearer of.the.proxy");
+    assert_eq!(behind_a_proxy.fetch("/volumes")?.status, 200);
     let wanted = json!({"action": "stop-job", "id": "db"});
     assert_eq!(
         browser.send("POST", "/api/v1/plans", &wanted)?.status,
@@ -483,6 +486,58 @@ fn in_an_outage_a_viewer_keeps_the_last_view_and_nobody_new_gets_in() -> Result<
         Ok(env.proxy.calls_with_token(&token).len() > calls_before)
     })?;
     assert_eq!(newcomer.fetch("/api/v1/volumes")?.status, 503);
+    let saved = signed_in.fetch("/api/v1/saved/volumes/default/data")?;
+    assert_eq!(saved.status, 503, "{}", saved.body);
+    Ok(())
+}
+
+#[test]
+fn a_slow_check_of_a_token_is_made_once_and_renews_its_rights() -> Result<()> {
+    let env = two_tenants()?;
+    let token = env.lab.token_with(READS_DEFAULT)?;
+    let reader = env.csiwatch.api.with_header("x-nomad-token", &token);
+    let read_and_count_checks = || {
+        reader.get("/api/v1/volumes")?;
+        let calls = env.proxy.calls_with_token(&token);
+        anyhow::Ok(calls.iter().filter(|it| it.contains("token/self")).count())
+    };
+    let before = read_and_count_checks()?;
+    // A request waits two seconds for the check.
+    env.proxy
+        .set([Effect::Delay(3_000).on("GET /v1/acl/token/self")])?;
+    wait_until("the next check", || Ok(read_and_count_checks()? > before))?;
+    for _ in 0..4 {
+        assert_eq!(read_and_count_checks()?, before + 1);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_session_from_the_start_up_link_does_not_gain_the_rights_of_a_later_token() -> Result<()> {
+    let lab = Cluster::start(Options {
+        acl: true,
+        ..Options::default()
+    })?;
+    let file = lab.folder().join("token");
+    std::fs::write(&file, lab.token_with(&policy(&[])?)?)?;
+    let flags = ["--token-file", file.to_str().unwrap()];
+    let mut csiwatch = Csiwatch::watch(&lab.nomad.url, &flags)?;
+    let link = wait_for("the link", || {
+        let log = csiwatch.log();
+        let start = log.find("/sign-in?code=").context("no link")?;
+        Ok(log[start..].split_whitespace().next().unwrap().to_owned())
+    })?;
+    let signed_in = csiwatch.api.fetch(&link)?;
+    let cookie = signed_in.header("set-cookie").split(';').next().unwrap();
+    let browser = csiwatch.api.with_header("cookie", cookie);
+
+    let management = lab.token.as_ref().unwrap();
+    std::fs::write(&file, management)?;
+    csiwatch.restart()?;
+    let manager = csiwatch.api.with_header("x-nomad-token", management);
+    wait_for("a snapshot", || manager.get("/api/v1/snapshot"))?;
+    assert_eq!(browser.fetch("/api/v1/volumes")?.status, 200);
+    assert_eq!(browser.fetch("/api/v1/snapshot")?.status, 403);
     Ok(())
 }
 

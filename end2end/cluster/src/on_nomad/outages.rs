@@ -137,3 +137,29 @@ fn sigterm_is_clean_and_keeps_what_was_learned() -> Result<()> {
     })?;
     Ok(())
 }
+
+#[test]
+fn before_nomad_has_answered_no_list_is_empty_and_no_counter_is_zero() -> Result<()> {
+    let (mut env, _) = TestEnv::with_database()?;
+    assert_mentions(env.metrics()?, &["csiwatch_actions_total"]);
+    env.proxy
+        .set([Effect::Answer(500, "No cluster leader".into()).on(".")])?;
+    env.csiwatch.restart()?;
+    for route in [
+        "findings?health=down",
+        "volumes?format=csv",
+        "audit",
+        "plans/any",
+    ] {
+        let reply = env.csiwatch.api.fetch(&format!("/api/v1/{route}"))?;
+        assert_eq!(reply.status, 503, "{route}: {}", reply.body);
+    }
+    assert_eq!(env.get("summary")?["health"], "unknown");
+    assert_eq!(env.csiwatch.api.fetch("/volumes")?.status, 200);
+    assert!(!env.metrics()?.contains("csiwatch_actions_total"));
+
+    env.proxy.set([])?;
+    env.await_healthy()?;
+    assert_eq!(env.get("volumes")?["total"], 1);
+    Ok(())
+}

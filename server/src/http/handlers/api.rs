@@ -91,6 +91,7 @@ pub(super) fn all_items<T: Serialize>(items: Vec<T>) -> Response {
 }
 
 pub async fn list(kind: Kind, viewer: Viewer, uri: Uri) -> Reply {
+    viewer.require_facts()?;
     let request = list_request(&uri, &viewer)?;
     viewer
         .compute(move |Viewer { view, .. }| match kind {
@@ -119,11 +120,13 @@ pub async fn history(kind: Kind, viewer: Viewer, Path(path): Path<ObjectPath>, u
     viewer.compute(move |_| page(&timeline, &request)).await
 }
 
-pub async fn search(viewer: Viewer, Query(query): Query<SearchQuery>) -> Response {
-    json::response(&history::search(&viewer, &query.q).await)
+pub async fn search(viewer: Viewer, Query(query): Query<SearchQuery>) -> Reply {
+    viewer.require_facts()?;
+    Ok(json::response(&history::search(&viewer, &query.q).await))
 }
 
 pub async fn findings(viewer: Viewer, uri: Uri) -> Reply {
+    viewer.require_facts()?;
     viewer
         .compute(move |viewer| page(&viewer.view.findings, &list_request(&uri, viewer)?))
         .await
@@ -169,6 +172,7 @@ pub async fn departed(viewer: Viewer, uri: Uri) -> Reply {
 }
 
 pub async fn doubts(viewer: Viewer, uri: Uri) -> Reply {
+    viewer.require_facts()?;
     viewer
         .compute(move |viewer| {
             page(
@@ -180,6 +184,7 @@ pub async fn doubts(viewer: Viewer, uri: Uri) -> Reply {
 }
 
 pub async fn namespaces(viewer: Viewer, uri: Uri) -> Reply {
+    viewer.require_facts()?;
     viewer
         .compute(move |viewer| {
             let all = NamespaceSummary::all(&viewer.view, viewer.now());

@@ -11,6 +11,7 @@ use domain::{Access, Facts, Kind, Memory, WriteRight, escape};
 use jiff::Timestamp;
 
 use super::params::{ObjectPath, disk_of};
+use crate::actions::Refusal;
 use crate::http::history::extend_running_watch;
 use crate::http::json;
 use crate::http::problem::Problem;
@@ -20,8 +21,7 @@ use crate::store::{self, DataFolder};
 
 pub async fn snapshot(viewer: Viewer) -> Result<Response, Problem> {
     let Some(observed_at) = viewer.latest.observed_at else {
-        let why = "Nomad has not been read yet.";
-        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, why));
+        return Err(Problem::not_read_yet());
     };
     if viewer.actor.access != Access::Everything {
         let why = "A snapshot holds every namespace, so it needs a management token. Without --server, `csiwatch snapshot` writes one of what your token reads.";
@@ -89,9 +89,15 @@ pub async fn saved_volume(
     // This is the only response that shows a volume's context unmasked, so the right to read is not
     // enough.
     let right = WriteRight::Volumes(key.namespace.clone());
-    if !viewer.view.access().reads(&volume) || viewer.actor.require(&right, "It").await.is_err() {
-        let why = "A saved spec is given only to a token that may register the volume.";
-        return Err(Problem::new(StatusCode::FORBIDDEN, why));
+    let why = "A saved spec is given only to a token that may register the volume.";
+    let forbidden = Problem::new(StatusCode::FORBIDDEN, why);
+    if !viewer.view.access().reads(&volume) {
+        return Err(forbidden);
+    }
+    match viewer.actor.require(&right, "It").await {
+        Ok(()) => {}
+        Err(Refusal::Off(_)) => return Err(forbidden),
+        Err(refusal) => return Err(viewer.refused(refusal)),
     }
     let read = move |folder: &DataFolder| store::volumes::saves_of(folder, &volume.key());
     let mut saves = viewer.site.read_store(read).await?;

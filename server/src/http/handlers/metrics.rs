@@ -113,12 +113,14 @@ macro_rules! labels {
 }
 
 pub async fn serve(viewer: Viewer) -> Response {
-    // If the data folder cannot be read, only the counts of actions are left out.
-    let tallies = viewer
-        .site
-        .read_store(store::audit_pages::run_tallies)
-        .await
-        .ok();
+    // The counts of actions are left out while the audit log cannot be shown. If they fell to 0
+    // instead, Prometheus would take their return for new failures.
+    let site = &viewer.site;
+    let is_foreign = site.store.as_ref().is_some_and(|it| it.is_foreign());
+    let mut tallies = None;
+    if viewer.latest.has_acls.is_some() && !is_foreign {
+        tallies = site.read_store(store::audit_pages::run_tallies).await.ok();
+    }
     let text = viewer.compute(|viewer| encode(viewer, tallies)).await;
     (
         [(

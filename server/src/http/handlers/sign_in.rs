@@ -115,7 +115,7 @@ pub async fn by_link(site: State, Query(query): Query<LinkQuery>, head: Parts) -
         return site.redirect("/").into_response();
     };
     if let Some(auth) = &site.auth
-        && let Some(credential) = auth.sessions.redeem_link(&code)
+        && let Some(credential) = auth.redeem_link(&code)
     {
         return open_session(&site, &credential, "/");
     }
