@@ -109,13 +109,12 @@ impl Serve {
             Some(folder) => folder.clone(),
             None => source::default_data_dir(&nomad)?,
         };
-        let has_lost_database = store::memory::was_deleted(&folder);
         let store = self
             .open_store(&folder, address)
             .await
             .with_context(|| source::unusable(&folder))?;
 
-        let (memory, mut survey, lacks_past) = load_past(&store, has_lost_database).await;
+        let (memory, mut survey, lacks_past) = load_past(&store).await;
         survey.thresholds = thresholds;
         // If the secret has been taken away, the probes that used it were given up on purpose.
         // Forget them, so that they do not count as fallen silent.
@@ -216,12 +215,16 @@ impl Serve {
         hosts: &Hosts,
         port: u16,
     ) -> anyhow::Result<Sessions> {
-        let read = |folder: &DataFolder| (folder.cookie_key(), store::sessions::signed_out(folder));
+        // The key is made second, so that it shows that the folder has had a working database.
+        let read = |folder: &DataFolder| {
+            let signed_out = store::sessions::signed_out(folder)?;
+            Ok::<_, store::Error>((folder.cookie_key()?, signed_out))
+        };
         let (key, signed_out) = match store.with(read).await {
-            (Ok(key), Ok(signed_out)) => (key, signed_out),
+            Ok(stored) => stored,
             // Without the list of sessions that were signed out, no earlier cookie may be trusted.
             // A new key makes them all unreadable.
-            _ => (cookie::Key::generate(), Default::default()),
+            Err(_) => (cookie::Key::generate(), Default::default()),
         };
         let is_https = hosts
             .public_url
@@ -284,7 +287,7 @@ impl Serve {
 
 /// Reads what the data folder remembers. The last value says that some of it could not be read, and
 /// that csiwatch starts without it.
-async fn load_past(store: &Store, has_lost_database: bool) -> (Memory, Survey, bool) {
+async fn load_past(store: &Store) -> (Memory, Survey, bool) {
     let memory = store.with(store::memory::load).await;
     let survey = store.with(store::latest::survey).await;
     let error = memory.as_ref().err().or(survey.as_ref().err());
@@ -293,7 +296,6 @@ async fn load_past(store: &Store, has_lost_database: bool) -> (Memory, Survey, b
         tracing::warn!("Starting without memory: {error}");
     }
     let memory = match memory {
-        Ok(_) if has_lost_database => Memory::forgotten(clock::now()),
         Ok(memory) => memory,
         Err(_) => store.with(store::memory::fallback).await,
     };

@@ -6,11 +6,13 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use domain::Memory;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use url::Url;
 
 use super::error::Error;
-use super::format::{DATABASE, MIGRATIONS};
+use super::format::{COOKIE_KEY, DATABASE, MIGRATIONS};
+use crate::clock;
 
 /// A connection that is opened when it is first needed, and again after it was closed.
 #[derive(Default)]
@@ -45,7 +47,7 @@ pub fn open_for_writing(folder: &Path) -> Result<Connection, Error> {
         .mode(0o600)
         .open(folder.join(DATABASE))?;
     let mut connection = open_existing(folder)?;
-    migrate(&mut connection)?;
+    migrate(&mut connection, folder)?;
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
     )?;
@@ -73,7 +75,7 @@ pub fn open_read_only(folder: &Path) -> Result<Connection, Error> {
     )?)
 }
 
-fn migrate(connection: &mut Connection) -> Result<(), Error> {
+fn migrate(connection: &mut Connection, folder: &Path) -> Result<(), Error> {
     if format_of(connection)? == MIGRATIONS.len() {
         return Ok(());
     }
@@ -83,6 +85,12 @@ fn migrate(connection: &mut Connection) -> Result<(), Error> {
     let format = format_of(&transaction)?;
     for migration in MIGRATIONS.get(format..).ok_or(Error::TooNew(format))? {
         migration(&transaction)?;
+    }
+    // If a server has left its key beside a new database, then an earlier one was deleted, and with
+    // it the writers that it remembered.
+    if format == 0 && folder.join(COOKIE_KEY).try_exists()? {
+        let forgotten = serde_json::to_string(&Memory::forgotten(clock::now()))?;
+        transaction.execute("INSERT INTO memory (id, entry) VALUES (1, ?1)", [forgotten])?;
     }
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
     Ok(transaction.commit()?)

@@ -14,10 +14,8 @@ use serde::de::DeserializeOwned;
 use super::cluster::SeenCluster;
 use super::connection::{self, LazyConnection};
 use super::error::Error;
-use super::format::DATABASE;
+use super::format::{COOKIE_KEY, DATABASE};
 use super::locks::Lock;
-
-pub(super) const COOKIE_KEY: &str = "cookie.key";
 
 /// An open data folder. Its methods block, and so does every function that takes one. Async code
 /// reaches it through a `Store`.

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::upgrades;
 
 pub const DATABASE: &str = "csiwatch.db";
+pub const COOKIE_KEY: &str = "cookie.key";
 
 type Migration = fn(&Connection) -> rusqlite::Result<()>;
 

@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 
 use domain::Memory;
 
 use super::error::Error;
-use super::folder::{COOKIE_KEY, DataFolder, rows};
+use super::folder::{DataFolder, rows};
 use super::format::DATABASE;
 use crate::clock;
 
@@ -67,12 +66,6 @@ pub fn fallback(folder: &DataFolder) -> Memory {
     }
 }
 
-/// Whether a server has used this folder, and its database has been deleted since. Ask before the
-/// folder is opened, which makes a new database.
-pub fn was_deleted(folder: &Path) -> bool {
-    folder.join(COOKIE_KEY).exists() && !folder.join(DATABASE).exists()
-}
-
 pub fn save(folder: &DataFolder, memory: &Memory) -> Result<(), Error> {
     folder.replace_only_row("memory", memory)
 }
@@ -82,6 +75,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn whoever_replaces_a_servers_deleted_database_notes_the_loss() {
+        let folder = tempfile::tempdir().unwrap();
+        let has_forgotten = || {
+            let store = DataFolder::open(folder.path()).unwrap();
+            store.cookie_key().unwrap();
+            json!(load(&store).unwrap())["forgot_writers_at"].is_string()
+        };
+        assert_eq!([has_forgotten(), has_forgotten()], [false, false]);
+        std::fs::remove_file(folder.path().join(DATABASE)).unwrap();
+        assert_eq!([has_forgotten(), has_forgotten()], [true, true]);
+    }
 
     #[test]
     fn a_damaged_memory_is_kept_in_a_file_and_its_loss_has_one_time() {
