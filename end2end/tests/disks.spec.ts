@@ -18,7 +18,7 @@ test("a full disk and a dead mount are seen, and the mount is cured from its pag
   await open(page, `${lab.url}/volumes/default/pg-data`);
   await expect(page.getByText("Nothing has checked the mount on n1.")).toHaveCount(1);
   await expect(region(page, "Space")).toContainText("Nomad's client said so");
-  await page.getByRole("link", { name: "Run the probe" }).click();
+  await page.getByRole("link", { name: "A probe", exact: true }).click();
   await expect(page.getByText("nomad job run -var to=").first()).toBeVisible();
   await page.goBack();
 

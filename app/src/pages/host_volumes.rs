@@ -130,7 +130,7 @@ fn Unverified<'a>(volume: &'a HostVolumeReport) -> AnyView {
     view! {
         <Notice id="unverified" tone=Tone::Neutral>
             "Nothing has checked its path. Nomad's records cannot tell whether that is there and works. "
-            <a href=href("/help/probe")>"Run the probe"</a>" to have it checked."
+            <a href=href("/help/probe")>"A probe"</a>" can check most file systems."
         </Notice>
     }
     .into_any()

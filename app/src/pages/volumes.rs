@@ -81,7 +81,7 @@ fn Unverified<'a>(volume: &'a VolumeReport) -> AnyView {
     view! {
         <Notice id="unverified" tone=Tone::Neutral>
             "Nothing has checked the mount"{on_nodes}". Nomad's records cannot tell whether it works. "
-            <a href=href("/help/probe")>"Run the probe"</a>" to have it checked."
+            <a href=href("/help/probe")>"A probe"</a>" can check most file systems."
         </Notice>
     }
     .into_any()

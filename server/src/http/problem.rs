@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use crate::actions::Refusal;
 use crate::auth::Denied;
 use crate::store;
+use crate::watch::Published;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -72,8 +73,11 @@ impl Problem {
         }
     }
 
-    pub fn not_read_yet() -> Self {
-        let detail = "Nomad has not been read yet. /api/v1/summary says why.";
+    pub fn not_read_yet(latest: &Published) -> Self {
+        let detail = match &latest.trouble {
+            Some(trouble) => trouble.what.clone(),
+            None => "The first read of Nomad has not ended yet.".into(),
+        };
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 

@@ -115,16 +115,18 @@ impl Viewer {
             }
             (Some(false), _) => anonymous_actor(head, Access::Everything),
             // Until Nomad has said whether it has ACLs, nobody may read anything, not even the
-            // audit log. A page says so, but a program would take an empty list for good news.
-            _ if head.method.is_safe() && !is_data_for_programs(head) => {
-                anonymous_actor(head, Access::nothing())
-            }
-            _ if head.method.is_safe() => return Err(Problem::not_read_yet()),
+            // audit log.
+            _ if head.method.is_safe() => anonymous_actor(head, Access::nothing()),
             _ => {
                 let detail = "Nomad has not answered yet, so nothing was done.";
                 return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
             }
         };
+        // A page says that it is not all yet, but a program would take a short list for good news.
+        let is_read = latest.has_acls.is_some() && latest.observed_at.is_some();
+        if !is_read && is_data_for_programs(head) {
+            return Err(Problem::not_read_yet(&latest));
+        }
         Ok((latest, actor))
     }
 
@@ -135,15 +137,6 @@ impl Viewer {
     ) -> T {
         let viewer = self.clone();
         ThreadPool::Pages.run(async move { work(&viewer) }).await
-    }
-
-    /// Fails while the view is blank, because its empty lists would pass for a cluster without
-    /// trouble.
-    pub fn require_facts(&self) -> Result<(), Problem> {
-        if self.view.is_blank() {
-            return Err(Problem::not_read_yet());
-        }
-        Ok(())
     }
 
     /// Nomad's time, or the time at which a recording was captured.
@@ -197,7 +190,7 @@ impl Viewer {
 /// The summary and the events tell of csiwatch itself, so they always answer.
 fn is_data_for_programs(head: &Parts) -> bool {
     let route = head.uri.path().strip_prefix("/api/v1/");
-    route.is_some_and(|it| !matches!(it, "summary" | "events"))
+    head.method.is_safe() && route.is_some_and(|it| !matches!(it, "summary" | "events"))
 }
 
 async fn wait_for_slot(head: &Parts) -> Option<SemaphorePermit<'static>> {
@@ -212,7 +205,7 @@ async fn wait_for_first_contact(site: &Site, head: &Parts) {
     let needs_facts = is_data_for_programs(head);
     let mut published = site.publisher.subscribe();
     let contact = published.wait_for(|it| {
-        let has_facts = it.observed_at.is_some() || it.preview.is_some();
+        let has_facts = it.observed_at.is_some();
         it.trouble.is_some() || it.has_acls.is_some() && (has_facts || !needs_facts)
     });
     let _ = timeout(FIRST_CONTACT_TIMEOUT, contact).await;

@@ -178,9 +178,7 @@ impl HostReport {
 
     /// False for a probe of an earlier release, and for one that can reach none of the paths.
     pub fn watches_paths(&self) -> bool {
-        self.paths
-            .iter()
-            .any(|it| it.state != MountState::Unchecked)
+        self.paths.iter().any(HostPath::is_reached)
     }
 
     pub fn former_mounts_of(&self, volume: &Key) -> Vec<&FormerMount> {

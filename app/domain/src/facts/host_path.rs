@@ -1,12 +1,14 @@
 //! What a probe saw at the path of a host volume. All of its text is the host's, and is not trusted.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::io::IoReading;
 use super::mount::{MountFault, MountState};
 use super::node::Node;
 use super::usage::Reading;
-use crate::names::Name;
+use crate::names::{AllocationId, Name};
 
 /// A probe watches at most this many paths, so that its report stays below the limit of size.
 pub const MOST_HOST_PATHS: usize = 2_000;
@@ -28,6 +30,9 @@ pub struct HostPath {
     /// How many errors its file system has on record. Only ext4 counts them.
     #[serde(default)]
     pub recorded_errors: u32,
+    /// The allocations that still have a folder which the path once led to, and no longer does.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub stale_in: BTreeSet<AllocationId>,
     /// The [`FileSystemReading::name`] of what it lies on. Blank when that is not known.
     pub file_system: Name,
     /// Where the file system with its data is mounted, or last was.
@@ -56,6 +61,11 @@ impl HostPath {
     /// Nomad also takes a relative path, which means nothing outside its client's process.
     pub fn can_be_watched(path: &str) -> bool {
         path.starts_with('/') && path.len() < LONGEST_PATH && !path.contains('\0')
+    }
+
+    /// Whether the probe has followed the path. It may still be unable to check the disk there.
+    pub fn is_reached(&self) -> bool {
+        self.state != MountState::Unchecked || !self.file_system.is_empty()
     }
 
     /// The paths that the node's probe is to watch, in the order in which it reports them.

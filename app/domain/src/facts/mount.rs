@@ -95,8 +95,6 @@ pub enum MountFault {
     PathGone,
     #[strum(to_string = "has lost its file system, which is no longer mounted")]
     Unmounted,
-    #[strum(to_string = "was mounted over or made again, and a task still has the old folder")]
-    StaleInTask,
 }
 
 /// A mount that has left its path, and that the probe finds nobody using.

@@ -271,7 +271,6 @@ fn report(
     let health = match fault {
         Some(HostVolumeFault::Unread) => Health::Unknown,
         Some(_) => Health::Down,
-
         None => Health::Healthy,
     };
     let mut report = HostVolumeReport {
@@ -332,7 +331,11 @@ fn on_host(index: &Index, volume: HostVolume, this: &Ref, users: &Users) -> Path
         && !users.allocations.is_empty()
         && users.allocations.iter().all(|(_, writes)| !writes);
     let must_be_writable = !volume.is_read_only() && volume.can_hold_data() && !has_only_readers;
-    let has_fault = seen.state.is_broken() || seen.is_read_only && must_be_writable;
+    let is_stale = users
+        .allocations
+        .iter()
+        .any(|(alloc, _)| seen.stale_in.contains(&alloc.id));
+    let has_fault = seen.state.is_broken() || is_stale || seen.is_read_only && must_be_writable;
     let is_broken = has_fault
         && index
             .hosts

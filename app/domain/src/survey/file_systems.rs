@@ -11,7 +11,7 @@ use super::client_stats::DiskStatistics;
 use super::io_gauge::IoGauge;
 use super::usage_gauge::{FILE_SYSTEM_PREFIX, UsageGauge};
 use crate::facts::{
-    Facts, FileSystemReading, HostReport, HostVolume, Meter, MountState, Node, Reading, VolumeSpec,
+    Facts, FileSystemReading, HostReport, HostVolume, Meter, Node, Reading, VolumeSpec,
 };
 use crate::names::{Key, Name, NodeId};
 use crate::table::{HashMap, HashSet};
@@ -203,7 +203,7 @@ impl<'a> ClientMounts<'a> {
         let path = volume.path()?;
         // A probe follows links and sees every kind of mount, so even its old word is better.
         if let Some(seen) = report.and_then(|it| it.path(path))
-            && seen.state != MountState::Unchecked
+            && seen.is_reached()
         {
             return Some(seen.file_system.clone());
         }

@@ -210,10 +210,16 @@ fn a_csi_volume_and_a_host_volume_on_one_disk_share_a_finding() {
 
 #[test]
 fn a_client_is_asked_unless_a_probe_watches_its_paths() {
+    let unchecked = |s: &mut Scene, file_system: &str| {
+        let seen = s.probe("n0", 1).seen_at("n0", "/data/pg");
+        (seen.state, seen.file_system) = (MountState::Unchecked, file_system.into());
+    };
     cases!(s = with_database(), joined(clients_to_ask(&s.report()).map(|it| &it.this));
         "no probe": () => "n0",
         "a probe": s.probe("n0", 1).seen_at("n0", "/data/pg") => "",
         "a released probe": s.probe("n0", 1) => "n0",
+        "a path that it cannot follow": unchecked(&mut s, "") => "n0",
+        "a disk that it cannot check": unchecked(&mut s, "/data") => "",
         "a silent probe": s.probe("n0", 99).seen_at("n0", "/data/pg") => "n0",
         "down": s.node_down("n0", 5) => "",
     );
@@ -230,6 +236,14 @@ fn a_broken_path_is_raised_after_a_second_look_with_remedies_that_move_nothing()
     };
     let gone = |s: &mut Scene| fail(s, "/data/pg", MountFault::PathGone);
     let read_only = |s: &mut Scene| s.seen_at("n0", "/data/pg").is_read_only = true;
+    let stale = |s: &mut Scene, job: &str| {
+        let of_job = s.facts.allocations.values().filter(|it| it.job.id == job);
+        s.seen_at("n0", "/data/pg").stale_in = of_job.map(|it| it.id.clone()).collect();
+    };
+    let stale_reader = |s: &mut Scene, job: &str, volume: &str| {
+        s.run_in_folder(job, "n0", volume, true);
+        stale(s, job);
+    };
     cases!(s = start, describe_findings(&s, Code::MountBroken);
         "works": () => "",
         "gone": s.with(gone) => "critical pgdata | pgdata on n0 is gone | [stop-job pg] | will not start | steps [stop-job, advice, advice]",
@@ -241,8 +255,11 @@ fn a_broken_path_is_raised_after_a_second_look_with_remedies_that_move_nothing()
         "hung": s.seen_at("n0", "/data/pg").state = MountState::Hung => "critical pgdata | hangs | steps [dmesg, advice]",
         "unmounted": ["/data/pg", "/data/old"].map(|path| fail(&mut s, path, MountFault::Unmounted))
             => "warning old from mount-broken, critical pgdata | [stop-job pg] | sudo mount /data",
-        "a task has the old folder": fail(&mut s, "/data/pg", MountFault::StaleInTask)
-            => "critical pgdata | still has the old folder | steps [stop-job, advice, advice]",
+        "a task has the old folder": stale(&mut s, "pg")
+            => "critical pgdata | still has the old folder | [stop-job pg] | steps [stop-job, advice, advice]",
+        "only a reader has": stale_reader(&mut s, "backup", "pgdata")
+            => "critical pgdata | [stop-job backup] | steps [stop-job, advice, advice]",
+        "a task that does not use it has": stale_reader(&mut s, "shipper", "old") => "",
         "two are gone": fail(s.with(gone), "/data/old", MountFault::PathGone) => "warning old, critical pgdata",
         "unneeded and read-only": s.seen_at("n0", "/data/old").is_read_only = true => "info old",
         "its node is down": s.with(gone).node_down("n0", 99) => "",
@@ -306,6 +323,10 @@ fn needed_host_volumes_on_a_file_system_with_old_errors_share_a_finding() {
         "nothing is needed": s.facts.allocations.clear() => "",
         "new ones": ["/data/old", "/data/pg"].map(|path| s.seen_at("n0", path).state = MountState::Failing) => "",
         "the probe is silent": s.report_again("n0", 31) => "",
+    );
+    cases!(s = start, s.report().cannot_tell(Code::FsckNeeded, &folder("n0", "pgdata")).to_string();
+        "the probe reports": () => "false",
+        "the probe is silent": s.report_again("n0", 31) => "true",
     );
 }
 

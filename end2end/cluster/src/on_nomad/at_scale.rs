@@ -38,6 +38,13 @@ fn far_from_nomad_plugins_come_first_and_nothing_rests_on_the_part_that_was_read
     );
     assert_mentions(&early["progress"], &["of 140"]);
     assert_mentions(env.page("/")?, &["This is not all yet."]);
+    // A program waits for the whole list, or is told that there is none yet.
+    let volumes = env.csiwatch.api.fetch("/api/v1/volumes?health=healthy")?;
+    assert!(
+        volumes.status == 503 || volumes.json()["total"] == 140,
+        "{}",
+        volumes.body
+    );
     env.get_until("summary", |it| {
         it["stale"] == false && it["volumes"]["healthy"] == 140 && it["progress"].is_null()
     })?;

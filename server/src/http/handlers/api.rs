@@ -91,7 +91,6 @@ pub(super) fn all_items<T: Serialize>(items: Vec<T>) -> Response {
 }
 
 pub async fn list(kind: Kind, viewer: Viewer, uri: Uri) -> Reply {
-    viewer.require_facts()?;
     let request = list_request(&uri, &viewer)?;
     viewer
         .compute(move |Viewer { view, .. }| match kind {
@@ -121,12 +120,10 @@ pub async fn history(kind: Kind, viewer: Viewer, Path(path): Path<ObjectPath>, u
 }
 
 pub async fn search(viewer: Viewer, Query(query): Query<SearchQuery>) -> Reply {
-    viewer.require_facts()?;
     Ok(json::response(&history::search(&viewer, &query.q).await))
 }
 
 pub async fn findings(viewer: Viewer, uri: Uri) -> Reply {
-    viewer.require_facts()?;
     viewer
         .compute(move |viewer| page(&viewer.view.findings, &list_request(&uri, viewer)?))
         .await
@@ -172,7 +169,6 @@ pub async fn departed(viewer: Viewer, uri: Uri) -> Reply {
 }
 
 pub async fn doubts(viewer: Viewer, uri: Uri) -> Reply {
-    viewer.require_facts()?;
     viewer
         .compute(move |viewer| {
             page(
@@ -184,7 +180,6 @@ pub async fn doubts(viewer: Viewer, uri: Uri) -> Reply {
 }
 
 pub async fn namespaces(viewer: Viewer, uri: Uri) -> Reply {
-    viewer.require_facts()?;
     viewer
         .compute(move |viewer| {
             let all = NamespaceSummary::all(&viewer.view, viewer.now());

@@ -30,11 +30,7 @@ pub async fn run(
     Query(query): Query<CheckQuery>,
 ) -> Result<Json<Printout>, Problem> {
     let Some(observed_at) = viewer.latest.observed_at else {
-        let why = match viewer.latest.trouble {
-            Some(trouble) => trouble.what,
-            None => "Nomad has not been read yet.".into(),
-        };
-        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, why));
+        return Err(Problem::not_read_yet(&viewer.latest));
     };
     let focus = Focus {
         plugin: query.plugin,

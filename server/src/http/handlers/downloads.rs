@@ -21,7 +21,7 @@ use crate::store::{self, DataFolder};
 
 pub async fn snapshot(viewer: Viewer) -> Result<Response, Problem> {
     let Some(observed_at) = viewer.latest.observed_at else {
-        return Err(Problem::not_read_yet());
+        return Err(Problem::not_read_yet(&viewer.latest));
     };
     if viewer.actor.access != Access::Everything {
         let why = "A snapshot holds every namespace, so it needs a management token. Without --server, `csiwatch snapshot` writes one of what your token reads.";

@@ -218,9 +218,10 @@ pub fn read(process: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&std::fs::read(process.join("mountinfo"))?).into_owned())
 }
 
-/// Three fields of a line, still escaped as the table has them.
+/// Four fields of a line, still escaped as the table has them.
 pub struct RawLine<'a> {
     pub id: &'a str,
+    parent_id: &'a str,
     pub device: &'a str,
     pub point: &'a str,
 }
@@ -231,7 +232,8 @@ impl<'a> RawLine<'a> {
         let mut fields = line.split(' ');
         Self {
             id: fields.next().unwrap_or_default(),
-            device: fields.nth(1).unwrap_or_default(),
+            parent_id: fields.next().unwrap_or_default(),
+            device: fields.next().unwrap_or_default(),
             point: fields.nth(1).unwrap_or_default(),
         }
     }
@@ -245,6 +247,16 @@ pub fn parse(text: &str, is_wanted: impl Fn(RawLine) -> bool) -> io::Result<Vec<
         .filter(|line| !line.is_empty() && is_wanted(RawLine::split(line)))
         .map(MountEntry::parse)
         .collect()
+}
+
+/// Whether another mount was made on the very point of that one, and hides it.
+pub fn is_covered(text: &str, id: i32) -> bool {
+    let id = id.to_string();
+    let lines = || text.lines().map(RawLine::split);
+    let Some(mount) = lines().find(|it| it.id == id) else {
+        return false;
+    };
+    lines().any(|it| it.parent_id == id && it.id != id && it.point == mount.point)
 }
 
 /// The backslash is replaced last, because it could otherwise start a new escape.
@@ -262,6 +274,18 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+
+    #[test]
+    fn a_mount_is_covered_only_by_one_on_its_own_point() {
+        let table = "1 1 8:0 / / rw - ext4 /dev/a rw\n\
+                     2 1 8:0 /mnt/media /media rw - ext4 /dev/a rw\n\
+                     3 2 0:50 / /media rw - fuse.rclone remote rw\n\
+                     4 3 0:51 / /media/cache rw - tmpfs none rw";
+        assert_eq!(
+            [1, 2, 3, 4].map(|id| is_covered(table, id)),
+            [false, true, false, false]
+        );
+    }
 
     fn one(line: &str) -> MountEntry {
         parse(line, |_| true).unwrap().remove(0)

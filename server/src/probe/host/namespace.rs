@@ -174,11 +174,18 @@ fn stale_folders(table_text: &str, targets: &ScanTargets) -> io::Result<Vec<Fold
     let entries = mount_table::parse(table_text, |line| {
         by_device.contains_key(line.device) && !MountPath::is_like(line.point)
     })?;
-    Ok(entries
-        .into_iter()
-        .map(Folder::shown_by)
-        .filter(|folder| by_device[&folder.subtree.device].contains(folder))
-        .collect())
+    let mut stale = Vec::new();
+    for entry in entries {
+        let id = entry.id;
+        let folder = Folder::shown_by(entry);
+        // With propagation, a later mount covers the old folder in the task as it does on the host.
+        if by_device[&folder.subtree.device].contains(&folder)
+            && !mount_table::is_covered(table_text, id)
+        {
+            stale.push(folder);
+        }
+    }
+    Ok(stale)
 }
 
 /// Whether the probe sees the same processes and mounts as the Nomad client. A probe in a container

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use domain::Name;
 use domain::facts::{
     FileSystemReading, HostPath, IoReading, MOST_HOST_PATHS, MountFault, MountState, Reading,
 };
+use domain::{AllocationId, Name};
 
 use super::checks::{Check, CheckState};
 use super::export;
@@ -135,11 +135,11 @@ impl HostPaths {
     }
 
     /// The state of each path, in the order of the paths, and the figures of their file systems.
-    /// `in_tasks` are the stale folders that tasks have mounted.
+    /// `in_tasks` says which allocations have each stale folder mounted.
     pub fn report(
         &self,
         monitor: &Monitor,
-        in_tasks: &HashSet<&Folder>,
+        in_tasks: &HashMap<&Folder, HashSet<AllocationId>>,
     ) -> (Vec<HostPath>, Vec<FileSystemReading>) {
         let mut paths = Vec::with_capacity(self.watched.len());
         let mut readings = BTreeMap::new();
@@ -157,10 +157,12 @@ impl HostPaths {
             let (signs, errors) = of_mount.unzip();
             let mut seen = watched.judge(path, &check, signs);
             seen.recorded_errors = errors.unwrap_or(0);
-            let is_stale_in_a_task = watched.stale_folders.iter().any(|it| in_tasks.contains(it));
-            if is_stale_in_a_task && !seen.state.is_broken() {
-                seen.state = MountState::Failing;
-                seen.fault = Some(MountFault::StaleInTask);
+            for allocations in watched
+                .stale_folders
+                .iter()
+                .filter_map(|it| in_tasks.get(it))
+            {
+                seen.stale_in.extend(allocations.iter().cloned());
             }
             if let Some(location) = &watched.location
                 && let Some(mount) = self.mounts.get(&location.mount_id)

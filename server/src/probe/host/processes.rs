@@ -100,9 +100,17 @@ struct ProcessReader<'a> {
 }
 
 impl Scan {
-    pub fn stale_folders_in_tasks(&self) -> HashSet<&Folder> {
-        let of_tasks = self.found.iter().filter(|it| it.allocation.is_some());
-        of_tasks.flat_map(|it| &it.stale_folders).collect()
+    pub fn stale_folders_in_tasks(&self) -> HashMap<&Folder, HashSet<AllocationId>> {
+        let mut by_folder = HashMap::<_, HashSet<_>>::new();
+        for process in &self.found {
+            for folder in &process.stale_folders {
+                by_folder
+                    .entry(folder)
+                    .or_default()
+                    .extend(process.allocation.clone());
+            }
+        }
+        by_folder
     }
 
     /// Chooses the few of these processes that a report names: first those that are stuck, then

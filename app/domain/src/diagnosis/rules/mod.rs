@@ -167,12 +167,15 @@ pub(crate) fn cannot_tell(
 /// Whether a probe has fallen silent on a live node that has the volume. What a dead node may still write is
 /// left to the list of writers.
 fn has_silent_probe(state: &State, volume: &Ref) -> bool {
-    let Some(volume) = state.volumes.get(volume) else {
-        return false;
-    };
-    let claiming = volume.claims.iter().flat_map(|claim| &claim.node);
-    let mounting = volume.mounts.iter().map(|mount| &mount.node);
-    let nodes = state.nodes.pick(claiming.chain(mounting));
+    let mut nodes = Vec::new();
+    if let Some(volume) = state.volumes.get(volume) {
+        nodes.extend(volume.claims.iter().flat_map(|claim| &claim.node));
+        nodes.extend(volume.mounts.iter().map(|mount| &mount.node));
+    }
+    if let Some(volume) = state.host_volumes.get(volume) {
+        nodes.extend(&volume.node);
+    }
+    let nodes = state.nodes.pick(nodes);
     nodes.iter().any(|node| {
         node.status == NodeStatus::Ready
             && node.probe.as_ref().is_some_and(|probe| !probe.reporting)

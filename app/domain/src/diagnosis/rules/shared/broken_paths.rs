@@ -1,6 +1,7 @@
 //! The summary, evidence and remedies for a host volume whose path a probe finds broken.
 
 use super::host_disks::{seen_at_path, stop_writers};
+use crate::action::Action;
 use crate::code::Severity;
 use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
@@ -15,6 +16,9 @@ pub struct BrokenPath<'a> {
     pub volume: &'a HostVolumeReport,
     pub node: &'a Ref,
     seen: &'a HostPath,
+    /// The jobs that use the volume, and still have a folder which its path no longer leads to.
+    /// They are left out while the path itself is broken, because that comes first.
+    stale_jobs: Vec<Ref>,
 }
 
 impl<'a> BrokenPath<'a> {
@@ -22,17 +26,30 @@ impl<'a> BrokenPath<'a> {
         if volume.fault != Some(HostVolumeFault::PathBroken) {
             return None;
         }
+        let seen = seen_at_path(context, volume)?;
+        let mut stale_jobs = Vec::new();
+        if !seen.state.is_broken() {
+            for user in volume.disk.writers.iter().chain(&volume.disk.readers) {
+                if let Some(alloc) = &user.allocation
+                    && seen.stale_in.contains(&alloc.id.as_str().into())
+                {
+                    stale_jobs.extend(user.job.clone());
+                }
+            }
+        }
         Some(Self {
             volume,
             node: volume.node.as_ref()?,
-            seen: seen_at_path(context, volume)?,
+            seen,
+            stale_jobs: Ref::distinct(stale_jobs),
         })
     }
 
     /// Paths that agree in this are broken by one fault of their file system.
     pub fn fault_key(&self) -> (&'a Ref, &'a str, String) {
-        let is_own =
-            self.seen.fault == Some(MountFault::PathGone) || self.seen.mount_point.is_empty();
+        let is_own = self.seen.fault == Some(MountFault::PathGone)
+            || self.is_stale()
+            || self.seen.mount_point.is_empty();
         let place = if is_own {
             &self.seen.path
         } else {
@@ -41,8 +58,12 @@ impl<'a> BrokenPath<'a> {
         (self.node, place, self.how_broken())
     }
 
+    fn is_stale(&self) -> bool {
+        !self.stale_jobs.is_empty()
+    }
+
     fn is_only_read_only(&self) -> bool {
-        !self.seen.state.is_broken()
+        !self.seen.state.is_broken() && !self.is_stale()
     }
 
     /// A static volume that nobody needs may well be on a file system that was always read-only.
@@ -59,6 +80,9 @@ impl<'a> BrokenPath<'a> {
     /// Completes the sentence "The path ...".
     fn how_broken(&self) -> String {
         match (self.seen.fault, self.seen.state) {
+            _ if self.is_stale() => {
+                "was mounted over or made again, and a task still has the old folder".into()
+            }
             (Some(fault), _) => fault.to_string(),
             (None, MountState::Hung) => "hangs".into(),
             (None, MountState::Failing) => "answers with an error".into(),
@@ -133,11 +157,11 @@ impl<'a> BrokenPath<'a> {
                     "If the data was moved on purpose, restart the probe there.",
                 ));
             }
-            Some(MountFault::StaleInTask) => {
-                steps.extend(stop_writers(
-                    &[self.volume],
-                    "because what it writes may not reach the volume.",
-                ));
+            _ if self.is_stale() => {
+                for job in &self.stale_jobs {
+                    let text = say!("Stop {}, because its task has the old folder.", job);
+                    steps.push(Remedy::action(text, Action::StopJob, job));
+                }
                 let text = "If the file system was mounted late, what the task wrote lies beneath it. On {}, bind the parent \
                             file system somewhere else with mount --bind, and save those files from there.";
                 steps.push(Remedy::advice(say!(text, host)));
