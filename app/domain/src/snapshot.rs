@@ -12,7 +12,7 @@ use crate::facts::Facts;
 use crate::history::{Condition, Span};
 use crate::memory::Memory;
 use crate::names::Key;
-use crate::survey::{IoGauge, Survey, UsageGauge};
+use crate::survey::{IoGauge, Survey, Thresholds, UsageGauge};
 
 const FORMAT: u32 = 1;
 const MAX_GROUP_COUNT: usize = 1_000_000;
@@ -104,6 +104,14 @@ impl Snapshot {
         );
         survey.snapshots = disks.snapshots.clone();
         survey
+    }
+
+    /// Decides again which volumes are filling.
+    pub fn judge_filling_by(&mut self, thresholds: Thresholds) {
+        let mut survey = self.survey();
+        survey.thresholds = thresholds;
+        survey.evaluate(&self.facts, self.taken_at());
+        self.facts.disks.filling = survey.filling().clone();
     }
 
     /// Reads a snapshot of today's shape. The server upgrades an older file before it calls this.

@@ -8,18 +8,18 @@ use jiff::SignedDuration;
 
 #[derive(clap::Args)]
 pub struct Disks {
-    /// The use of bytes or inodes from which volume-filling is a warning
-    #[arg(long, env = "CSIWATCH_FILLING_WARNING", default_value = "85", value_parser = percentage, value_name = "PERCENT")]
-    filling_warning: u8,
-    /// And from which it is critical
-    #[arg(long, env = "CSIWATCH_FILLING_CRITICAL", default_value = "97", value_parser = percentage, value_name = "PERCENT")]
-    filling_critical: u8,
-    /// It is also a warning when the volume will be full this soon; 0 turns that off
-    #[arg(long, env = "CSIWATCH_FILLING_WARNING_WITHIN", default_value = "24h", value_parser = parse_duration, value_name = "DURATION")]
-    filling_warning_within: SignedDuration,
-    /// And critical when this soon
-    #[arg(long, env = "CSIWATCH_FILLING_CRITICAL_WITHIN", default_value = "1h", value_parser = parse_duration, value_name = "DURATION")]
-    filling_critical_within: SignedDuration,
+    /// The use of bytes or inodes from which volume-filling is a warning [default: 85]
+    #[arg(long, env = "CSIWATCH_FILLING_WARNING", value_parser = percentage, value_name = "PERCENT")]
+    filling_warning: Option<u8>,
+    /// And from which it is critical [default: 97]
+    #[arg(long, env = "CSIWATCH_FILLING_CRITICAL", value_parser = percentage, value_name = "PERCENT")]
+    filling_critical: Option<u8>,
+    /// It is also a warning when the volume will be full this soon; 0 turns that off [default: 24h]
+    #[arg(long, env = "CSIWATCH_FILLING_WARNING_WITHIN", value_parser = parse_duration, value_name = "DURATION")]
+    filling_warning_within: Option<SignedDuration>,
+    /// And critical when this soon [default: 1h]
+    #[arg(long, env = "CSIWATCH_FILLING_CRITICAL_WITHIN", value_parser = parse_duration, value_name = "DURATION")]
+    filling_critical_within: Option<SignedDuration>,
     /// How often to ask a storage provider about its disks and volume snapshots; 0 asks only for an action
     #[arg(long, env = "CSIWATCH_PROVIDER_INTERVAL", default_value = "5m", value_parser = parse_duration, value_name = "DURATION")]
     pub provider_interval: SignedDuration,
@@ -33,15 +33,30 @@ fn percentage(text: &str) -> Result<u8, &'static str> {
 }
 
 impl Disks {
-    pub fn thresholds(&self) -> anyhow::Result<Thresholds> {
-        let (warning, critical) = (self.filling_warning, self.filling_critical);
+    pub fn has_thresholds(&self) -> bool {
+        self.filling_warning.is_some()
+            || self.filling_critical.is_some()
+            || self.filling_warning_within.is_some()
+            || self.filling_critical_within.is_some()
+    }
+
+    /// The thresholds that the flags give, and those of `base` for the flags that are left out.
+    pub fn thresholds_over(&self, base: Thresholds) -> anyhow::Result<Thresholds> {
+        let warning = self.filling_warning.unwrap_or(base.warning.0);
+        let critical = self.filling_critical.unwrap_or(base.critical.0);
         ensure!(
             warning <= critical,
             "--filling-warning ({warning}) must not be above --filling-critical ({critical})"
         );
         Ok(Thresholds {
-            warning: (warning, self.filling_warning_within),
-            critical: (critical, self.filling_critical_within),
+            warning: (
+                warning,
+                self.filling_warning_within.unwrap_or(base.warning.1),
+            ),
+            critical: (
+                critical,
+                self.filling_critical_within.unwrap_or(base.critical.1),
+            ),
         })
     }
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, bail};
-use domain::survey::Survey;
+use domain::survey::{Survey, Thresholds};
 use domain::{Key, Memory};
 use futures::FutureExt;
 use jiff::SignedDuration;
@@ -21,7 +21,6 @@ use crate::auth::{Auth, Sessions};
 use crate::clock::{self, Clock};
 use crate::http::{Hosts, Site};
 use crate::probe::{Identities, Inbox};
-use crate::recording;
 use crate::store::{self, DataFolder, Store};
 use crate::tasks::Essential;
 use crate::watch::{self, FolderSync, LogReader, Publisher, Watcher};
@@ -88,7 +87,7 @@ impl Serve {
         match &self.source.from {
             Some(path) => {
                 let grace = &self.source.grace;
-                let snapshot = recording::open(path, grace.period())?;
+                let snapshot = self.source.open_recording(path)?;
                 self.web.show_recording(snapshot, Vec::new(), grace).await?;
             }
             None => self.serve_live().await?,
@@ -100,7 +99,7 @@ impl Serve {
         let clock = clock::global();
         let nomad = self.source.connection.client()?;
         let inbox = Inbox::new(self.probe_secret.read()?, clock.clone());
-        let thresholds = self.source.disks.thresholds()?;
+        let thresholds = self.source.disks.thresholds_over(Thresholds::default())?;
         let (listener, hosts) = self.web.bind().await?;
         let address = listener.local_addr()?;
         let site_url = hosts.origin(&address.to_string()) + &self.web.base_path()?;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use domain::snapshot::Snapshot;
-use domain::survey::Survey;
+use domain::survey::{Survey, Thresholds};
 use domain::{Facts, Memory, Report, parse_duration};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::dashboard::{Dashboard, Server};
 use super::disks::Disks;
@@ -85,24 +85,6 @@ pub fn default_data_dir(nomad: &Client) -> anyhow::Result<PathBuf> {
         .clone())
 }
 
-/// Whether a command may trust the folder's memory as that of a dashboard. A default folder, which
-/// the operator did not name, may be left from a trial long ago while the real dashboard runs
-/// elsewhere. So it counts only while a dashboard keeps it up to date.
-pub fn is_a_dashboards(
-    folder: &DataFolder,
-    memory: &Memory,
-    is_named: bool,
-) -> Result<bool, store::Error> {
-    if !memory.is_from_a_server() {
-        return Ok(false);
-    }
-    if is_named {
-        return Ok(true);
-    }
-    let last_watched_at = store::history::last_watched_at(folder)?;
-    Ok(last_watched_at.is_some_and(|at| clock::now().duration_since(at) < MAX_FOLDER_AGE))
-}
-
 pub fn unusable(folder: &Path) -> String {
     format!("cannot use the data folder {}", folder.display())
 }
@@ -120,17 +102,30 @@ impl Source {
     /// environment may name a server for every command.
     pub async fn dashboard(&self, server: &Server) -> anyhow::Result<Option<Dashboard>> {
         if self.from.is_some() {
-            Ok(None)
-        } else {
-            server.connect(&self.connection).await
+            return Ok(None);
         }
+        let dashboard = server.connect(&self.connection).await?;
+        ensure!(
+            dashboard.is_none() || !self.disks.has_thresholds(),
+            "a dashboard judges by its own --filling-* flags; with --server, give none of them, nor their variables"
+        );
+        Ok(dashboard)
+    }
+
+    /// Opens what `--from` names. It keeps the verdicts of its sender's thresholds, unless others
+    /// are given.
+    pub fn open_recording(&self, path: &Path) -> anyhow::Result<Snapshot> {
+        let mut snapshot = recording::open(path, self.grace.period())?;
+        if self.disks.has_thresholds() {
+            snapshot.judge_filling_by(self.disks.thresholds_over(Thresholds::default())?);
+        }
+        Ok(snapshot)
     }
 
     /// Reads the facts once, and adds the memory of the dashboard whose data folder is given.
     pub async fn read_once(&self, data_dir: Option<&Path>) -> anyhow::Result<(Snapshot, Origin)> {
         if let Some(path) = &self.from {
-            let snapshot = recording::open(path, self.grace.period())?;
-            return Ok((snapshot, Origin::Recording));
+            return Ok((self.open_recording(path)?, Origin::Recording));
         }
         let (snapshot, origin, _) = self.read_live(data_dir).await?;
         Ok((snapshot, origin))
@@ -142,20 +137,28 @@ impl Source {
         data_dir: Option<&Path>,
     ) -> anyhow::Result<(Snapshot, Origin, Watcher)> {
         let nomad = self.connection.client()?;
-        let FolderKnowledge {
-            store,
-            memory,
-            mut survey,
-        } = match data_dir {
-            Some(path) => FolderKnowledge::read(path, true)
+        let knowledge = match data_dir {
+            Some(path) => FolderKnowledge::of_named_folder(path)
                 .await
                 .with_context(|| unusable(path))?,
-            None => FolderKnowledge::of_default_folder(&nomad).await,
+            None => FolderKnowledge::of_default_folder(&nomad)
+                .await
+                .unwrap_or_default(),
         };
-        survey.thresholds = self.disks.thresholds()?;
-        let has_memory = memory.is_some();
-        let memory = memory.unwrap_or_default().for_single_read();
-        let publisher = Publisher::new(memory, survey, self.grace.period());
+        let has_live_dashboard = knowledge.has_live_dashboard(&nomad).await?;
+        let FolderKnowledge {
+            store,
+            mut memory,
+            mut survey,
+            ..
+        } = knowledge;
+        // A folder that nobody named may be left from a trial long ago, while the real dashboard
+        // runs elsewhere.
+        if data_dir.is_none() && !has_live_dashboard {
+            memory = Memory::default();
+        }
+        survey.thresholds = self.disks.thresholds_over(survey.thresholds)?;
+        let publisher = Publisher::new(memory.for_single_read(), survey, self.grace.period());
         let watcher = Watcher::new(nomad, publisher, store.clone()).beside_server();
 
         let mut report = progress::of_first_read(&watcher, read_nomad(&watcher)).await?;
@@ -181,7 +184,7 @@ impl Source {
         let mut snapshot = Snapshot::new(Facts::clone(&report.facts), memory, Vec::new());
         snapshot.gauges = watcher.publisher.recent_gauges();
         snapshot.io_gauges = watcher.publisher.survey(|survey| survey.io_gauges.clone());
-        let origin = if has_memory && !is_foreign {
+        let origin = if has_live_dashboard && !is_foreign {
             Origin::Dashboard
         } else {
             Origin::Nomad
@@ -204,37 +207,30 @@ fn has_undecided_release(report: &Report) -> bool {
 
 /// What a data folder adds to Nomad's records.
 #[derive(Default)]
-struct FolderKnowledge {
+pub struct FolderKnowledge {
     store: Option<Store>,
-    /// `None` unless the folder is a dashboard's.
-    memory: Option<Memory>,
-    survey: Survey,
+    pub memory: Memory,
+    pub survey: Survey,
+    last_watched_at: Option<Timestamp>,
 }
 
 impl FolderKnowledge {
-    /// `is_named` says that the operator gave the path.
-    async fn read(path: &Path, is_named: bool) -> Result<Self, store::Error> {
-        let open = if is_named {
-            DataFolder::open_existing
-        } else {
-            DataFolder::peek
+    pub async fn read(store: Store) -> Result<Self, store::Error> {
+        let read = |folder: &DataFolder| {
+            Ok::<_, store::Error>(Self {
+                store: None,
+                memory: store::memory::load(folder)?,
+                survey: store::latest::survey(folder)?,
+                last_watched_at: store::history::last_watched_at(folder)?,
+            })
         };
-        let store = Store::open(path, open).await?;
-        let read = move |folder: &DataFolder| {
-            let memory = store::memory::load(folder)?;
-            let memory = if is_a_dashboards(folder, &memory, is_named)? {
-                Some(memory)
-            } else {
-                None
-            };
-            Ok::<_, store::Error>((memory, store::latest::survey(folder)?))
-        };
-        let (memory, survey) = store.with(read).await?;
-        Ok(Self {
-            store: Some(store),
-            memory,
-            survey,
-        })
+        let mut knowledge = store.with(read).await?;
+        knowledge.store = Some(store);
+        Ok(knowledge)
+    }
+
+    async fn of_named_folder(path: &Path) -> Result<Self, store::Error> {
+        Self::read(Store::open(path, DataFolder::open_existing).await?).await
     }
 
     /// The default folder is read without being asked for. Otherwise a `check` beside a server or
@@ -242,10 +238,22 @@ impl FolderKnowledge {
     /// and miss a broken mount.
     ///
     /// If it cannot be read, the first line of the check says that only Nomad's records were seen.
-    async fn of_default_folder(nomad: &Client) -> Self {
-        let Ok(path) = default_data_dir(nomad) else {
-            return Self::default();
+    async fn of_default_folder(nomad: &Client) -> Option<Self> {
+        let path = default_data_dir(nomad).ok()?;
+        let store = Store::open(&path, DataFolder::peek).await.ok()?;
+        Self::read(store).await.ok()
+    }
+
+    /// Whether a dashboard keeps the folder up to date. Otherwise the folder lacks whatever has
+    /// happened since one did, and a command must not claim to know what a dashboard knows.
+    pub async fn has_live_dashboard(&self, nomad: &Client) -> anyhow::Result<bool> {
+        let Some(last_watched_at) = self.last_watched_at else {
+            return Ok(false);
         };
-        Self::read(&path, false).await.unwrap_or_default()
+        // The folder's times are Nomad's, and the clock shows that time only after an answer.
+        let answer = nomad.identity().await;
+        answer.map_err(|error| unreachable(nomad, error))?;
+        let is_recent = clock::now().duration_since(last_watched_at) < MAX_FOLDER_AGE;
+        Ok(is_recent && self.memory.is_from_a_server())
     }
 }

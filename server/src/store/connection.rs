@@ -12,6 +12,7 @@ use url::Url;
 
 use super::error::Error;
 use super::format::{COOKIE_KEY, DATABASE, MIGRATIONS};
+use super::locks::Lock;
 use crate::clock;
 
 /// A connection that is opened when it is first needed, and again after it was closed.
@@ -38,7 +39,7 @@ impl LazyConnection {
 }
 
 /// Creates the database if it is missing, and migrates it to the newest format.
-pub fn open_for_writing(folder: &Path) -> Result<Connection, Error> {
+pub fn open_for_writing(folder: &Path, is_server: bool) -> Result<Connection, Error> {
     // Only the owner may read the file, because a saved spec keeps its whole context, which can
     // hold a password.
     File::options()
@@ -47,6 +48,10 @@ pub fn open_for_writing(folder: &Path) -> Result<Connection, Error> {
         .mode(0o600)
         .open(folder.join(DATABASE))?;
     let mut connection = open_existing(folder)?;
+    let is_older = (1..MIGRATIONS.len()).contains(&format_of(&connection)?);
+    if is_older && !is_server && Lock::is_held_by_a_server(folder)? {
+        return Err(Error::OlderServer);
+    }
     migrate(&mut connection, folder)?;
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",

@@ -1,5 +1,7 @@
 //! The ways in which the data folder can fail.
 
+use std::path::PathBuf;
+
 use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, ReadOnly};
 
 use super::format::{DATABASE, MIGRATIONS};
@@ -16,6 +18,12 @@ pub enum Error {
     Foreign,
     #[error("another server uses it ({0}); stop that one, or give another --data-dir")]
     InUse(String),
+    #[error(
+        "an earlier csiwatch serves from it, and could not read it after an upgrade; restart that dashboard with this version first"
+    )]
+    OlderServer,
+    #[error("cannot open {}: {}", .0.display(), .1)]
+    Lock(PathBuf, std::io::Error),
     #[error("it has only just opened")]
     Unread,
     #[error(transparent)]

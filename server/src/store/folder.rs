@@ -235,7 +235,8 @@ impl DataFolder {
             drop(lock.take());
             *lock = Some(Lock::against_other_servers(&self.path, name)?);
         }
-        let connection = connection::open_for_writing(&self.path)?;
+        let is_server = matches!(self.opened_by, OpenedBy::Server(..));
+        let connection = connection::open_for_writing(&self.path, is_server)?;
         self.inode
             .store(self.path.join(DATABASE).metadata()?.ino(), Ordering::SeqCst);
         self.reader.close();

@@ -17,6 +17,7 @@ pub const MIGRATIONS: &[Migration] = &[
     |database| database.execute_batch(include_str!("format-3.sql")),
     |database| {
         upgrade_entries_of_format_2(database)?;
+        rewrite_entries(database, "memory", upgrades::drop_proofs_by_absence)?;
         database.execute_batch(include_str!("format-4.sql"))
     },
 ];
@@ -58,6 +59,7 @@ mod tests {
 
     use super::super::error::Error;
     use super::super::folder::DataFolder;
+    use super::super::locks::Lock;
     use super::super::{audit, history, memory, volumes};
     use super::*;
 
@@ -83,6 +85,20 @@ mod tests {
             Err(Error::TooNew(99))
         ));
         assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+
+    #[test]
+    fn a_command_migrates_nothing_under_a_running_server() {
+        let folder = tempfile::tempdir().unwrap();
+        drop(database_of_format(&folder, 3));
+        std::fs::create_dir(folder.path().join("locks")).unwrap();
+        let server = Lock::against_other_servers(folder.path(), "old").unwrap();
+        assert!(matches!(
+            DataFolder::open(folder.path()),
+            Err(Error::OlderServer)
+        ));
+        drop(server);
+        assert!(DataFolder::open(folder.path()).is_ok());
     }
 
     #[test]

@@ -20,6 +20,10 @@ pub enum Topic {
     Host,
     /// A single entry that has, for each node, when its probe last repeated its report.
     Heard,
+    /// A single entry that has, for each node, when its probe was last refused for its version.
+    Mismatched,
+    /// A single entry with the server's thresholds for a filling volume.
+    Thresholds,
     /// For each volume, how full it is and was.
     Gauge,
     /// For each volume, its I/O figures.
@@ -122,6 +126,8 @@ pub fn survey(folder: &DataFolder) -> Result<Survey, Error> {
     for (host, heard_at) in hosts(folder)? {
         survey.restore_probe_report(host, heard_at);
     }
+    survey.mismatched_probes = single(folder, Topic::Mismatched)?;
+    survey.thresholds = single(folder, Topic::Thresholds)?;
     survey.snapshots = snapshot_catalog(folder)?;
     Ok(survey)
 }

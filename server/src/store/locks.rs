@@ -27,7 +27,10 @@ impl Lock {
     /// Returns `None` while someone else holds the lock.
     pub(super) fn try_take(folder: &Path, name: &str) -> Result<Option<Self>, Error> {
         let path = folder.join("locks").join(name);
-        let file = File::options().create(true).append(true).open(&path)?;
+        // Reading is enough to lock a file, so one that root made under `sudo` stays usable.
+        let file = File::open(&path)
+            .or_else(|_| File::options().create(true).append(true).open(&path))
+            .map_err(|error| Error::Lock(path.clone(), error))?;
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Ok(None),
@@ -41,6 +44,10 @@ impl Lock {
             _file: file,
             file_to_remove,
         }))
+    }
+
+    pub(super) fn is_held_by_a_server(folder: &Path) -> Result<bool, Error> {
+        Ok(Self::try_take(folder, SERVER)?.is_none())
     }
 
     /// Keeps a second server out of the folder. Two servers would send each alert twice, and

@@ -71,6 +71,25 @@ pub(super) fn add_related_objects_to_span(span: &mut Value) -> bool {
     true
 }
 
+/// Up to database format 3, a writer counted as stopped once a probe found no mount and no process
+/// of it. That is no proof, so this puts such a writer back in doubt. Returns whether the memory
+/// changed.
+pub(super) fn drop_proofs_by_absence(memory: &mut Value) -> bool {
+    let Some(Value::Object(seen_gone)) = memory.get_mut("seen_gone") else {
+        return false;
+    };
+    let seen_gone = std::mem::take(seen_gone);
+    if let Some(Value::Array(writers)) = memory.get_mut("lost_writers") {
+        for writer in writers {
+            let allocation = writer["writer"]["allocation"]["id"].as_str();
+            if seen_gone.get(allocation.unwrap_or_default()) == Some(&writer["stopped_by"]) {
+                writer["stopped_by"] = Value::Null;
+            }
+        }
+    }
+    !seen_gone.is_empty()
+}
+
 /// Database format 2 has no incidents: it keeps each alert that was sent under `open`. This gives
 /// each of those an incident, so that its receiver is still told when it clears. Returns whether
 /// the entry changed.
@@ -190,6 +209,23 @@ mod tests {
         for unchanged in [&upgraded[..], &upgraded[..40]] {
             assert!(matches!(upgrade_snapshot(unchanged), Cow::Borrowed(_)));
         }
+    }
+
+    #[test]
+    fn only_a_stop_that_an_old_probe_inferred_is_dropped() {
+        let memory = |seen_gone: Value, stops: [Value; 3]| {
+            let writers = ["a1", "a2", "a3"].iter().zip(stops).map(|(id, at)| {
+                json!({"writer": {"allocation": object("allocation", id)}, "stopped_by": at})
+            });
+            json!({"seen_gone": seen_gone, "lost_writers": Vec::from_iter(writers)})
+        };
+        let (early, late) = (json!("2026-01-01T00:00:00Z"), json!("2026-01-01T00:01:00Z"));
+        let mut old = memory(
+            json!({"a1": late, "a2": late}),
+            [late.clone(), early.clone(), late.clone()],
+        );
+        assert!(drop_proofs_by_absence(&mut old));
+        assert_eq!(old, memory(json!({}), [Value::Null, early, late]));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use domain::facts::{Filling, Host, ProviderWord, Reading};
-use domain::survey::Survey;
+use domain::survey::{Survey, Thresholds};
 use domain::{Key, NodeId};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -49,6 +49,9 @@ pub struct StoredSurvey {
     hosts: HashMap<NodeId, Host>,
     /// When each probe last reported.
     heard_at: BTreeMap<NodeId, Timestamp>,
+    mismatched_probes: BTreeMap<NodeId, Timestamp>,
+    /// `None` until this server has stored its own.
+    thresholds: Option<Thresholds>,
     /// A gauge is one volume's usage over time.
     gauges: StoredGauges<Option<Filling>>,
     /// The `bool` is whether the volume is slow.
@@ -77,6 +80,8 @@ impl StoredSurvey {
         Self {
             hosts: hosts.collect(),
             heard_at: BTreeMap::new(),
+            mismatched_probes: BTreeMap::new(),
+            thresholds: None,
             gauges: StoredGauges(gauges.collect()),
             io_gauges: StoredGauges(io_gauges.collect()),
             provider: survey.providers.words().clone(),
@@ -113,6 +118,8 @@ impl StoredSurvey {
                 io_gauges,
             )
         });
+        let (mismatched_probes, thresholds) =
+            publisher.survey(|survey| (survey.mismatched_probes.clone(), survey.thresholds));
         let due_hosts = self.due_hosts(&hosts, flush);
         let heard_at: BTreeMap<_, _> = hosts
             .iter()
@@ -131,6 +138,12 @@ impl StoredSurvey {
         if heard_at != self.heard_at {
             batch.put(Topic::Heard, "", &heard_at);
         }
+        if mismatched_probes != self.mismatched_probes {
+            batch.put(Topic::Mismatched, "", &mismatched_probes);
+        }
+        if Some(thresholds) != self.thresholds {
+            batch.put(Topic::Thresholds, "", &thresholds);
+        }
         if !Arc::ptr_eq(&provider, &self.provider) {
             batch.put(Topic::Provider, "", &provider);
         }
@@ -143,6 +156,8 @@ impl StoredSurvey {
         self.gauges.note_stored(gauges);
         self.io_gauges.note_stored(io_gauges);
         self.heard_at = heard_at;
+        self.mismatched_probes = mismatched_probes;
+        self.thresholds = Some(thresholds);
         self.provider = provider;
         self.stored_at = Some(Instant::now());
         Ok(())

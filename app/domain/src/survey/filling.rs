@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use super::usage_gauge::{READING_LIFETIME, UsageGauge};
 use crate::code::Severity;
@@ -21,7 +22,7 @@ const FORECAST_LIFETIME: SignedDuration = SignedDuration::from_mins(30);
 
 /// For each severity, the percentage of use that raises it, and how soon a volume must be full to
 /// raise it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Thresholds {
     pub warning: (u8, SignedDuration),
     pub critical: (u8, SignedDuration),

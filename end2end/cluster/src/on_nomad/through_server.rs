@@ -1,5 +1,6 @@
 //! `check`, `fix` and `snapshot` as clients of a dashboard, and what they say without one.
 
+use std::fs::File;
 use std::process::Stdio;
 
 use crate::support::*;
@@ -158,6 +159,75 @@ fn a_dashboard_on_the_default_folder_is_found_there() -> Result<()> {
 }
 
 #[test]
+fn a_folder_passes_for_a_dashboard_only_while_one_keeps_it_up_to_date() -> Result<()> {
+    let (mut env, holder) = TestEnv::with_database()?;
+    let replace = [
+        "fix",
+        "replace-allocation",
+        text(&holder["ID"]),
+        "--dry-run",
+    ];
+    let library = std::env::var("FAKETIME_LIBRARY").expect("end2end/run sets FAKETIME_LIBRARY");
+    let with_clock = |env: &TestEnv, offset: &str, arguments: &[&str]| -> Result<CommandOutput> {
+        let mut command = env.csiwatch.command()?;
+        command
+            .env("LD_PRELOAD", &library)
+            .env("FAKETIME", offset)
+            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        Ok(command.args(arguments).output()?.into())
+    };
+    wait_until("its memory", || {
+        Ok(with_clock(&env, "+1d", &["check", "--json"])?.json()["source"] == "dashboard")
+    })?;
+    let plan = with_clock(&env, "+1d", &replace)?;
+    assert!(
+        plan.code == 0 && !plan.out.contains("no-dashboard"),
+        "{}",
+        plan.out
+    );
+
+    env.csiwatch.terminate()?;
+    rusqlite::Connection::open(env.csiwatch.data_dir().join("csiwatch.db"))?.execute(
+        "UPDATE spans SET entry = json_set(entry, '$.until', strftime('%FT%TZ', 'now', '-1 hour'))
+         WHERE key = 'watched'",
+        [],
+    )?;
+    assert_eq!(
+        with_clock(&env, "-1d", &["check", "--json"])?.json()["source"],
+        "nomad"
+    );
+    assert_mentions(with_clock(&env, "-1d", &replace)?.out, &["no-dashboard"]);
+    Ok(())
+}
+
+#[test]
+fn an_action_that_waits_for_another_is_followed_although_its_confirmation_timed_out() -> Result<()>
+{
+    let (env, _) = TestEnv::with_database()?;
+    let gate = File::create(env.csiwatch.data_dir().join("locks/gate"))?;
+    gate.lock()?;
+    let front = Proxy::start(&env.csiwatch.api.url)?;
+    front.set([Effect::GiveUp.on("^POST .*/apply")])?;
+    let mut stop = env.through_server(&["fix", "stop-job", "db", "--confirm", "db"])?;
+    let mut stop = stop
+        .env("CSIWATCH_SERVER", &front.url)
+        .stdout(Stdio::piped())
+        .spawn()?;
+    // A dashboard that restarts gets 15 seconds, which is at most 100 polls.
+    wait_until("the command to outlast a restart", || {
+        Ok(front.count_calls("GET /api/v1/plans/") > 110 || stop.try_wait()?.is_some())
+    })?;
+    drop(gate);
+    wait_until("the command to end", || {
+        env.sync_allocs(&["db"]);
+        Ok(stop.try_wait()?.is_some())
+    })?;
+    let output = CommandOutput::from(stop.wait_with_output()?);
+    assert_eq!(output.code, 0, "{}", output.out);
+    Ok(())
+}
+
+#[test]
 fn a_dashboard_that_does_not_answer_is_never_taken_for_a_healthy_one() -> Result<()> {
     let mut env = TestEnv::with_nodes(&["n1"])?;
     env.csiwatch.kill();
@@ -262,5 +332,29 @@ fn a_drain_is_finished_when_it_takes_the_dashboard_with_it() -> Result<()> {
             .unwrap();
         assert_eq!(on_n1["ClientStatus"], "complete");
     }
+    Ok(())
+}
+
+#[test]
+fn a_drain_that_loses_a_probes_reports_with_the_dashboard_asks_again() -> Result<()> {
+    let (mut env, _) = TestEnv::with_database()?;
+    Machine::new(&env.lab, "n1", &env.lab.node_id("n1")?)?;
+    let _probe = env.start_probe("n1")?;
+    let home = tempfile::tempdir()?;
+    let drain = env
+        .through_server(&["fix", "drain-node", "n1", "--confirm", "n1"])?
+        .env("NOMAD_ADDR", &env.proxy.url)
+        .env("HOME", home.path())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    wait_until("the consumers to be told", || {
+        Ok(env.lab.allocations("db")?[0]["DesiredStatus"] == "stop")
+    })?;
+    env.csiwatch.terminate()?;
+    let output = CommandOutput::from(drain.wait_with_output()?);
+    assert_eq!(output.code, 1, "{}", output.out);
+    assert_mentions(output.out, &["has gone"]);
+    assert_mentions(output.err, &["no-dashboard"]);
     Ok(())
 }

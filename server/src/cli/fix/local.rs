@@ -7,14 +7,14 @@ use std::sync::Arc;
 use anyhow::Context;
 use domain::facts::{Cluster, Source, Volume};
 use domain::plans::{Intent, Run};
-use domain::survey::Survey;
 use domain::{Access, Memory};
 use futures::FutureExt;
 use jiff::SignedDuration;
 
 use super::executor::{Executor, ListedVolume};
 use crate::actions::{Actions, Actor, Backend, Confirmation, Permit, Refusal};
-use crate::cli::{progress, source};
+use crate::cli::progress;
+use crate::cli::source::{self, FolderKnowledge};
 use crate::nomad::{Client, Identity};
 use crate::store::{self, DataFolder, Store};
 use crate::tasks::Essential;
@@ -29,16 +29,22 @@ pub struct Local {
     is_watching: bool,
 }
 
+/// What the dashboard knew when it began a drain. The drain may stop the dashboard itself, and this
+/// process then goes on with that.
+pub struct Handover {
+    pub memory: Memory,
+    pub node_has_probe: bool,
+}
+
 impl Local {
-    /// `handed_over` is what a dashboard remembered when it began the action that this process is
+    /// `handed_over` is what a dashboard knew when it began the action that this process is
     /// to finish.
     pub async fn open(
         nomad: Client,
         data_dir: Option<&Path>,
         grace: SignedDuration,
-        handed_over: Option<Memory>,
+        handed_over: Option<Handover>,
     ) -> anyhow::Result<Self> {
-        let is_named = data_dir.is_some();
         let path = match data_dir {
             Some(path) => path.to_owned(),
             None => source::default_data_dir(&nomad)?,
@@ -46,25 +52,23 @@ impl Local {
         let store = Store::open(&path, DataFolder::open)
             .await
             .with_context(|| source::unusable(&path))?;
-        let read = move |folder: &DataFolder| {
-            let memory = store::memory::load(folder)?;
-            Ok::<_, store::Error>((source::is_a_dashboards(folder, &memory, is_named)?, memory))
-        };
-        let (belongs_to_dashboard, stored) = store
-            .with(read)
+        let knowledge = FolderKnowledge::read(store.clone())
             .await
             .with_context(|| source::unusable(&path))?;
-        let knows_only_nomad = !belongs_to_dashboard && handed_over.is_none();
-        if let Some(memory) = &handed_over {
+        let mut knows_only_nomad = !knowledge.has_live_dashboard(&nomad).await?;
+        let (mut memory, survey) = (knowledge.memory, knowledge.survey);
+        if let Some(handed_over) = handed_over {
+            // A probe reports only to a dashboard, so what it sees from now on is lost.
+            if !handed_over.node_has_probe {
+                knows_only_nomad = false;
+            }
+            memory = handed_over.memory;
             let vouched = memory.vouched.clone();
             store
                 .with(move |folder| store::vouched::add_all(folder, &vouched))
                 .await?;
         }
-        let memory = handed_over
-            .filter(Memory::is_from_a_server)
-            .unwrap_or(stored);
-        let publisher = Publisher::new(memory, Survey::default(), grace);
+        let publisher = Publisher::new(memory, survey, grace);
         let watcher = Arc::new(Watcher::new(nomad, publisher, Some(store.clone())).beside_server());
         let identity = watcher
             .nomad

@@ -13,12 +13,12 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use domain::Action;
 use domain::facts::Cluster;
 use domain::plans::{Intent, Plan, Resolved, Run, RunState};
-use domain::{Action, Memory};
 use executor::Executor;
 use jiff::SignedDuration;
-use local::Local;
+use local::{Handover, Local};
 use remote::{DashboardLost, Remote};
 use strum::IntoEnumIterator;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -225,7 +225,7 @@ impl Fix {
             return self.plan_until_accepted(&mut remote, state).await;
         }
         self.say("\nThe dashboard has gone in the middle of the drain, so this command plans the rest of it.\n");
-        let mut local = self.open_local(Some(remote.memory)).await?;
+        let mut local = self.open_local(remote.handover).await?;
         self.plan_until_accepted(&mut local, state).await
     }
 
@@ -249,7 +249,7 @@ impl Fix {
         self.plan_and_apply(executor, state).await
     }
 
-    async fn open_local(&self, handed_over: Option<Memory>) -> anyhow::Result<Local> {
+    async fn open_local(&self, handed_over: Option<Handover>) -> anyhow::Result<Local> {
         let (nomad, data_dir) = (self.connection.client()?, self.data_dir.as_deref());
         Local::open(nomad, data_dir, self.grace.period(), handed_over).await
     }

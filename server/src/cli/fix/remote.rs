@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use domain::facts::Cluster;
-use domain::plans::{Intent, Run};
+use domain::plans::{Intent, Run, RunState};
 use domain::snapshot::Snapshot;
-use domain::{Action, Memory};
+use domain::{Action, Ref};
 use reqwest::StatusCode;
 use secrecy::ExposeSecret;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::executor::{Executor, ListedVolume};
-use super::local;
+use super::local::{self, Handover};
 use crate::actions::{Confirmation, GivenSecrets, Signature};
 use crate::cli::dashboard::{Dashboard, Failure};
 use crate::store;
@@ -27,10 +27,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(150);
 pub struct Remote {
     dashboard: Dashboard,
     answered_at: Instant,
-    /// What the dashboard remembered when it began a drain. The drain may stop the dashboard
-    /// itself, and this process then goes on with that memory. It is empty if the token may not
-    /// read all of it.
-    pub memory: Memory,
+    /// `None` unless the action is a drain, and the token may read all that the dashboard knows.
+    pub handover: Option<Handover>,
 }
 
 /// The dashboard went away in the middle of an action, or came back without it.
@@ -43,7 +41,7 @@ impl Remote {
         Self {
             dashboard,
             answered_at: Instant::now(),
-            memory: Memory::default(),
+            handover: None,
         }
     }
 
@@ -53,13 +51,13 @@ impl Remote {
             .is_ok_and(|answer| answer.is_ok())
     }
 
-    async fn read_memory(&self) -> Option<Memory> {
+    async fn read_handover(&self, node: &Ref) -> Option<Handover> {
         let text = self.dashboard.snapshot().await.ok()?;
-        Some(
-            Snapshot::parse(&store::upgrade_snapshot(&text))
-                .ok()?
-                .memory,
-        )
+        let snapshot = Snapshot::parse(&store::upgrade_snapshot(&text)).ok()?;
+        Some(Handover {
+            node_has_probe: snapshot.facts.disks.hosts.contains_key(&node.into()),
+            memory: snapshot.memory,
+        })
     }
 }
 
@@ -98,7 +96,7 @@ impl Executor for Remote {
 
     async fn apply(&mut self, run: &Run, confirmation: Confirmation) -> anyhow::Result<()> {
         if run.plan.action == Action::DrainNode {
-            self.memory = self.read_memory().await.unwrap_or_default();
+            self.handover = self.read_handover(&run.plan.target).await;
         }
         let body = apply_request(confirmation);
         let applied = self
@@ -123,6 +121,11 @@ impl Executor for Remote {
             Ok(run) if run.started_at.is_some() => {
                 self.answered_at = Instant::now();
                 Ok(Some(run))
+            }
+            // The dashboard has taken the confirmation, and waits for another action to let it start.
+            Ok(run) if run.state == RunState::Running => {
+                self.answered_at = Instant::now();
+                Ok(None)
             }
             Ok(_) if self.answered_at.elapsed() > RESTART_TIME => {
                 anyhow::bail!("the dashboard did not start it, so nothing was done")

@@ -8,6 +8,25 @@ use super::run_all;
 use crate::support::prometheus::Prometheus;
 use crate::support::*;
 
+/// The dashboard warns from 80%, and the disk is 82% full.
+fn assert_commands_use_the_dashboards_thresholds(env: &TestEnv) -> Result<()> {
+    assert_mentions(env.run_csiwatch(&["check"])?.out, &["past 80% full"]);
+
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("snapshot.json").display().to_string();
+    assert_eq!(env.run_csiwatch(&["snapshot", &file])?.code, 0);
+    let recorded = ["check", "--from", &file];
+    let stricter = ["--filling-warning", "70", "--filling-critical", "75"];
+    assert_eq!(env.run_csiwatch(&recorded)?.code, 1);
+    let judged_again = env.run_csiwatch(&[&recorded[..], &stricter].concat())?;
+    assert_eq!(judged_again.code, 2, "{}", judged_again.out);
+
+    let refused = CommandOutput::from(env.through_server(&["check"])?.args(stricter).output()?);
+    assert_eq!(refused.code, 3);
+    assert_mentions(refused.out, &["its own --filling-* flags"]);
+    Ok(())
+}
+
 #[test]
 fn a_disk_that_fills_and_one_that_its_provider_gives_up_are_found_with_nothing_installed()
 -> Result<()> {
@@ -46,6 +65,7 @@ fn a_disk_that_fills_and_one_that_its_provider_gives_up_are_found_with_nothing_i
             "Grow disk ext-default-data",
         ],
     );
+    assert_commands_use_the_dashboards_thresholds(&env)?;
     let volume = env.get_until("volumes/default/data", |it| {
         it["provider"]["attached_to"] == json!(["host-1"])
     })?;
