@@ -35,6 +35,9 @@ pub(super) struct OpenIncident {
     problem_keys: BTreeSet<Name>,
     #[serde(rename = "named")]
     alerted: Alerted,
+    /// The writers, nodes and volumes that the alerts of its urgent causes have named.
+    #[serde(default)]
+    alerted_parties: BTreeSet<String>,
     /// The largest number of findings so far. The incident's `impact` is from that moment.
     most_findings: usize,
     /// All of its causes were muted after the last alert, so it is alerted again when a mute ends.
@@ -124,6 +127,12 @@ fn problem_key(finding: &Finding) -> Name {
     }
 }
 
+/// The objects that the cause's urgent findings name in their summaries.
+fn urgent_parties<'a>(cause: &'a Cause) -> impl Iterator<Item = String> + 'a {
+    let urgent = cause.roots().filter(|it| rule_for(it.code).is_urgent());
+    urgent.flat_map(|it| it.summary.refs()).map(Ref::stored_key)
+}
+
 impl OpenIncident {
     pub fn new(incident: Incident, first_alert: Alert) -> Self {
         Self {
@@ -132,6 +141,7 @@ impl OpenIncident {
             roots: BTreeMap::new(),
             problem_keys: BTreeSet::new(),
             alerted: Alerted::default(),
+            alerted_parties: BTreeSet::new(),
             most_findings: 0,
             is_paused_by_mute: false,
             pending: None,
@@ -203,6 +213,7 @@ impl OpenIncident {
             cause.roots().map(problem_key).collect(),
             cause.findings().count(),
         );
+        self.alerted_parties.extend(urgent_parties(cause));
         self.is_paused_by_mute = false;
         self.pending = None;
         self.joined_at = None;
@@ -255,6 +266,10 @@ impl OpenIncident {
         self.incident.causes = self.present_root_causes(problems);
         let causes = self.own_causes(problems);
         self.harms.update(&causes, problems);
+        // An incident that an earlier version stored has no parties, and must not be alerted again.
+        if self.alerted_parties.is_empty() {
+            self.alerted_parties = causes.iter().flat_map(urgent_parties).collect();
+        }
         for cause in &causes {
             if now.duration_since(self.roots[&cause.root.trouble_id].seen_first) >= SETTLING {
                 self.record(cause);
@@ -264,7 +279,7 @@ impl OpenIncident {
         let worst = causes
             .iter()
             .filter(|it| it.is_problem())
-            .min_by_key(|it| it.severity());
+            .min_by_key(|it| (it.severity(), !self.has_new_party(it)));
         if worst.is_none() && !causes.is_empty() {
             self.is_paused_by_mute = true;
         }
@@ -371,7 +386,10 @@ impl OpenIncident {
         if worst.severity() < self.last_alert.severity {
             return Some((Event::Worsened, SETTLING));
         }
-        if self.is_larger_cause(worst) || self.joined_causes_are_due(worst, problems.now) {
+        if self.is_larger_cause(worst)
+            || self.joined_causes_are_due(worst, problems.now)
+            || self.has_new_party(worst)
+        {
             return Some((Event::Changed, SETTLING));
         }
         // A cause that cannot be seen now may be as bad as it was.
@@ -413,6 +431,12 @@ impl OpenIncident {
         let is_shared = matches!(cause.root.subject.kind, Kind::Plugin | Kind::Node)
             && cause.findings().any(|it| self.alerted.names(it));
         is_shared || self.alerted.is_much_smaller_than(cause)
+    }
+
+    /// An urgent finding stays until someone answers for it. If it names another writer or node
+    /// meanwhile, data is being damaged anew.
+    fn has_new_party(&self, cause: &Cause) -> bool {
+        urgent_parties(cause).any(|it| !self.alerted_parties.contains(&it))
     }
 
     /// Causes that have joined are alerted when no more come. While they keep coming, they are

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::watch::{ROOT, Watch, at};
-use crate::alerts::{Alert, Event, Status};
+use crate::alerts::{Alert, Event, Status, Topic};
 use crate::diagnosis::causes;
 use crate::testing::*;
 use crate::view::markdown;
@@ -247,6 +247,49 @@ fn a_larger_cause_behind_the_alerted_one_is_alerted() {
         watch.messages[1].cause.as_deref(),
         Some("controller-down:disk")
     );
+}
+
+#[test]
+fn a_second_double_write_is_alerted_while_the_first_still_waits_for_a_check() {
+    let mut watch = Watch::new();
+    let summaries = |watch: &Watch| -> Vec<String> {
+        let messages = watch.messages.iter();
+        messages
+            .filter(|it| it.code == Topic::Finding(Code::TwoWritersPossible))
+            .map(|it| format!("{} {}", it.event.unwrap(), it.summary))
+            .collect()
+    };
+    let lose = |watch: &mut Watch, writer: &str, node: &str, next_node: &str| {
+        let start = watch.second;
+        watch.scene.event(writer, "Started", 1_000 - start);
+        watch.until(start + 10);
+        watch.scene.crash(node, 990 - start);
+        watch.until(start + 20);
+        watch.scene.release(writer);
+        watch.until(start + 30);
+        watch.scene.place("db", next_node);
+        watch.until(start + 40);
+    };
+
+    lose(&mut watch, "a2", "n0", "n1");
+    let scene = &mut watch.scene;
+    scene.status("n0", NodeStatus::Ready, 950).signal("a2", 950);
+    watch.until(70);
+    watch.scene.event("a2", "Terminated", 930).end("a2", 930);
+    watch.until(200);
+    // An ordinary deploy is no news.
+    watch.scene.exit("a3", 800).release("a3").place("db", "n1");
+    watch.until(300);
+    watch.scene.collect("a3");
+    watch.until(400);
+    assert_eq!(summaries(&watch).len(), 1, "{:?}", summaries(&watch));
+
+    lose(&mut watch, "a4", "n1", "n0");
+    let sent = summaries(&watch);
+    let expected = "changed Two nodes may be writing to db. Nomad gave it to allocation a5 ";
+    assert!(sent.len() == 2 && sent[1].starts_with(expected), "{sent:?}");
+    watch.until(900);
+    assert_eq!(summaries(&watch), sent);
 }
 
 #[test]

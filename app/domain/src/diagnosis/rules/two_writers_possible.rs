@@ -40,9 +40,7 @@ fn check(context: &Context) -> Vec<Finding> {
 fn findings(context: &Context, disk: &Disk) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
     for volume in &subjects(disk) {
-        let Some((since, summary)) =
-            after_a_loss(context, disk, volume).or_else(|| side_by_side(disk, volume))
-        else {
+        let Some((since, summary)) = start_and_summary(context, disk, volume) else {
             continue;
         };
         let finding = RULE
@@ -79,6 +77,23 @@ fn subjects(disk: &Disk) -> Vec<Ref> {
         subjects.insert(0, first);
     }
     subjects
+}
+
+/// An overlap that is over stays until someone has checked the disk. It must not hide one that goes on.
+fn start_and_summary(
+    context: &Context,
+    disk: &Disk,
+    volume: &Ref,
+) -> Option<(Timestamp, Sentence)> {
+    let Some((since, of_the_loss)) = after_a_loss(context, disk, volume) else {
+        return side_by_side(disk, volume);
+    };
+    if disk.overlaps.iter().all(|lost| lost.stopped_by.is_some())
+        && let Some((_, of_the_present)) = side_by_side(disk, volume)
+    {
+        return Some((since, of_the_present));
+    }
+    Some((since, of_the_loss))
 }
 
 /// The start and the summary, when no writer is known to have got the disk after another was lost.
@@ -124,10 +139,13 @@ fn after_a_loss(context: &Context, disk: &Disk, volume: &Ref) -> Option<(Timesta
         .iter()
         .filter_map(LostWriter::succeeded_at)
         .min()?;
-    let lost = disk
-        .overlaps
-        .iter()
-        .max_by_key(|lost| (lost.runs, lost.overlap().is_some()))?;
+    // The summary tells of the writer that is most likely to run now. Of those that have stopped, a
+    // certain overlap comes first. Among equals it tells of the latest.
+    let lost = disk.overlaps.iter().max_by_key(|lost| {
+        let may_run = lost.stopped_by.is_none();
+        let did_overlap = !may_run && lost.overlap().is_some();
+        (lost.runs, may_run, did_overlap, lost.succeeded_at())
+    })?;
     let next = next_writer(disk, lost)?;
     let (first, second) = (lost.writer.describe(), next.describe());
     let two = if lost.writer.node.is_some() && lost.writer.node == next.node {
@@ -372,6 +390,20 @@ mod tests {
             "vouched for": s.vouch("a2", 70) => "",
             "another is vouched for": s.vouch("a0", 70) => "critical db",
             "vouched for, and it runs": back(s.vouch("a2", 70)).signal("a2", 60) => "critical db | have db now",
+        );
+    }
+
+    #[test]
+    fn the_summary_tells_of_a_danger_that_lasts_before_one_that_is_over() {
+        let mut over = Scene::with_lost_writer();
+        over.and_place("db", "n1").seen(80);
+        back(&mut over).signal("a2", 60).seen(60);
+        over.event("a2", "Terminated", 40).end("a2", 40).seen(35);
+        cases!(s = over, describe_findings(&s, Code::TwoWritersPossible);
+            "it is over": () => "critical db | for 80 s | had db at once",
+            "the next writer is lost too": s.crash("n1", 30).seen(30).release("a3").seen(25).and_place("db", "n0")
+                => "critical db | for 80 s | Two nodes may be writing to db. Nomad gave it to allocation a4",
+            "another runs beside it": s.and_place("db", "n0") => "critical db | for 80 s | has 2 writers",
         );
     }
 }
