@@ -39,7 +39,7 @@ pub enum Flag {
     NeedsJobSpecs,
     /// The check looks for changes that are seconds apart. An archive's intervals are too long to show them.
     NeedsFrequentReads,
-    /// The check sees only mounts that a probe has just reported, so a silent probe hides the finding.
+    /// Only a probe can see the problem begin or end, so the lack of a finding proves nothing while it is silent.
     NeedsFreshProbe,
     /// The first quote in the evidence is the error that explains the finding. Other rules' quotes repeat the summary.
     QuotesAnError,

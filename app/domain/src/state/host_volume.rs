@@ -61,7 +61,7 @@ pub struct HostVolumeReport {
     /// It is no socket, and no window on the kernel.
     #[serde(skip)]
     pub can_hold_data: bool,
-    /// A fresh report shows that its file system works, and has errors on record.
+    /// The probe's last report shows that its file system works, and has errors on record.
     #[serde(skip)]
     pub has_recorded_errors: bool,
 }
@@ -351,9 +351,7 @@ fn on_host(index: &Index, volume: HostVolume, this: &Ref, users: &Users) -> Path
     PathCheck {
         is_verified: is_believed && has_outcome,
         is_broken,
-        has_recorded_errors: host.is_fresh(now)
-            && seen.recorded_errors > 0
-            && !seen.state.is_broken(),
+        has_recorded_errors: seen.recorded_errors > 0 && !seen.state.is_broken(),
     }
 }
 

@@ -45,10 +45,10 @@ impl MountReport {
         self.facts.as_ref().map_or(&[], |it| &it.processes)
     }
 
-    /// How many errors its file system has on record, or 0 when no fresh report tells.
+    /// How many errors its file system had on record at the probe's last report.
     pub(crate) fn recorded_errors(&self) -> u32 {
         match &self.facts {
-            Some(mount) if self.fresh && mount.is_on_host => mount.recorded_errors,
+            Some(mount) if mount.is_on_host => mount.recorded_errors,
             _ => 0,
         }
     }
@@ -89,7 +89,17 @@ pub(super) fn derive(
         mounts.add_idle(host, mount);
     }
     let mut rows = mounts.rows;
-    rows.retain(|row| row.fresh || row.state.is_down() || may_still_be_written(index, row));
+    rows.retain(|row| {
+        row.fresh
+            || row.state.is_down()
+            || may_still_be_written(index, row)
+            || still_needs_fsck(row, claims)
+    });
+    for row in &mut rows {
+        if !row.fresh && row.state == MountState::Ok {
+            row.state = MountState::Unchecked;
+        }
+    }
     rows.sort_by(|a, b| {
         (a.state, &a.node.name, &a.allocation).cmp(&(b.state, &b.node.name, &b.allocation))
     });
@@ -238,6 +248,12 @@ fn may_still_be_written(index: &Index, row: &MountReport) -> bool {
     row.state == MountState::Leftover
         && !row.processes().is_empty()
         && index.node_is_ready(&row.node)
+}
+
+/// Only fsck clears a file system's errors, and it cannot run while the holder has the mount.
+fn still_needs_fsck(row: &MountReport, claims: &[ClaimReport]) -> bool {
+    let mut live = claims.iter().filter(|it| it.state == ClaimState::Live);
+    row.recorded_errors() > 0 && live.any(|claim| row.is_of(claim))
 }
 
 /// Whether a fresh report covers the claim, and only one host reports as the claim's node.

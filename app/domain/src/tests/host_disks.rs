@@ -276,6 +276,7 @@ fn a_broken_path_is_raised_after_a_second_look_with_remedies_that_move_nothing()
         "unchecked": s.seen_at("n0", "/data/pg").state = MountState::Unchecked => "healthy false",
         "old errors": s.seen_at("n0", "/data/pg").recorded_errors = 1 => "degraded true",
         "silent": s.report_again("n0", 31) => "healthy false",
+        "silent since old errors": s.report_again("n0", 31).seen_at("n0", "/data/pg").recorded_errors = 1 => "degraded false",
         "silent since it went": s.with(gone).seen(99).report_again("n0", 60) => "down false",
         "a clone reports too": s.twin_host("n0", 1) => "healthy false",
         "a released probe": s.host("n0").paths.clear() => "healthy false",
@@ -322,7 +323,7 @@ fn needed_host_volumes_on_a_file_system_with_old_errors_share_a_finding() {
         "of two": s.run_in_folder("web", "n0", "old", false) => "warning old | of old and pgdata on n0",
         "nothing is needed": s.facts.allocations.clear() => "",
         "new ones": ["/data/old", "/data/pg"].map(|path| s.seen_at("n0", path).state = MountState::Failing) => "",
-        "the probe is silent": s.report_again("n0", 31) => "",
+        "the probe is silent": s.report_again("n0", 31) => "warning pgdata | probe --once | !e2fsck",
     );
     cases!(s = start, s.report().cannot_tell(Code::FsckNeeded, &folder("n0", "pgdata")).to_string();
         "the probe reports": () => "false",

@@ -11,6 +11,7 @@ use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
+use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{HostPath, Source};
 use crate::names::Ref;
@@ -43,10 +44,11 @@ fn of_volume(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         .find(|mount| mount.recorded_errors() > 0 && !mount.state.is_broken())?;
     let since = context.overdue(RULE.code, &volume.this, None)?;
     let summary = summary((&volume.this).into(), mount.recorded_errors());
+    let steps = check_file_system(context, volume, mount);
     Some(
         RULE.finding(Severity::Warning, &volume.this, since, summary)
             .evidence([evidence(&mount.node)])
-            .remedies(check_file_system(context, volume, mount)),
+            .remedies(unless_silent(context, &mount.node, &volume.this, steps)),
     )
 }
 
@@ -92,12 +94,22 @@ fn of_device(
         RULE.finding(Severity::Warning, &subject.this, since, summary)
             .related(volumes.iter().map(|it| &it.this))
             .evidence([evidence(node)])
-            .remedies(remedies),
+            .remedies(unless_silent(context, node, &subject.this, remedies)),
     )
 }
 
+/// While the probe is silent, the device that it last named may be another disk, so no step may name it.
+fn unless_silent(context: &Context, node: &Ref, volume: &Ref, steps: Vec<Remedy>) -> Vec<Remedy> {
+    if context.index.hosts.fresh(node).is_some() {
+        return steps;
+    }
+    let host = by_hand::describe_host(context.state, node);
+    vec![by_hand::look_again(host, volume)]
+}
+
 fn summary(what: Sentence, errors: u32) -> Sentence {
-    let text = "The file system of {} has {} on record from before the probe saw it. It works, and may be damaged.";
+    let text =
+        "The file system of {} has {} on record from before the probe saw it. It may be damaged.";
     say!(text, what, count(errors as usize, "error"))
 }
 
@@ -116,7 +128,18 @@ mod tests {
             "old errors": () => "warning db | has 3 errors on record | [stop-job db] | e2fsck -fn /dev/db | e2fsck -f /dev/db",
             "none": s.mount("a2").recorded_errors = 0 => "",
             "new ones": s.mount("a2").state = MountState::Failing => "",
-            "the probe is silent": s.report_again("n0", 31) => "",
+            "the probe is silent": s.report_again("n0", 31) => "warning db | has 3 errors on record | probe --once | !e2fsck",
+            "silent, and the job has moved": s.report_again("n0", 31).exit("a2", 20).release("a2").and_place("db", "n1") => "",
+        );
+        let outline = |s: &Scene| {
+            let report = s.report();
+            let db = report.volumes.get(&volume("db")).unwrap();
+            let states = joined(db.mounts.iter().map(|it| it.state));
+            format!("{} {} {states}", db.health, db.verified)
+        };
+        cases!(s = Scene::usual().probe("n0", 1).with(|s| s.mount("a2").recorded_errors = 3), outline(&s);
+            "the probe reports": () => "degraded true ok",
+            "the probe is silent": s.report_again("n0", 31) => "degraded false unchecked",
         );
     }
 }
