@@ -28,9 +28,15 @@ impl Write {
         let text = match self.source.dashboard(&self.server).await? {
             Some(dashboard) => {
                 let text = dashboard.snapshot().await?;
-                Snapshot::parse(&store::upgrade_snapshot(&text))
+                let mut snapshot = Snapshot::parse(&store::upgrade_snapshot(&text))
                     .context("what the dashboard sent is no snapshot")?;
-                text
+                match self.source.grace.given() {
+                    Some(grace) => {
+                        snapshot.grace = Some(grace);
+                        serde_json::to_string(&snapshot)?
+                    }
+                    None => text,
+                }
             }
             None => serde_json::to_string(&self.take_snapshot().await?)?,
         };

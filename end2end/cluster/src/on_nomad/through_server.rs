@@ -64,6 +64,10 @@ fn the_commands_know_a_writer_that_nomad_has_forgotten_and_say_so_when_they_cann
         run_through_server(&env, &["check", "--from", &file])?.out,
         &["in a snapshot", "writer-in-doubt"],
     );
+    let patient = ["snapshot", &file, "--grace", "1h"];
+    assert_eq!(run_through_server(&env, &patient)?.code, 0);
+    let written = serde_json::from_slice::<serde_json::Value>(&std::fs::read(&file)?)?;
+    assert_eq!(written["grace"], "PT1H");
 
     let deregister = [
         "fix",
