@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use axum::body::to_bytes;
-use axum::extract::Request;
+use axum::body::{Body, Bytes, to_bytes};
+use axum::extract::{DefaultBodyLimit, FromRequest, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::middleware::Next;
@@ -23,9 +23,9 @@ pub async fn middleware(site: State, request: Request, next: Next) -> Response {
     let (head, mut body) = request.into_parts();
     let mut draft = None;
     if is_form_post(&head) {
-        let Ok(form) = to_bytes(body, MAX_REQUEST_BYTES).await else {
-            let detail = "That form is larger than 64 KiB.";
-            return Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail).into_response();
+        let form = match read_form(body).await {
+            Ok(form) => form,
+            Err(problem) => return problem.into_response(),
         };
         draft = draft_in(&form);
         body = form.into();
@@ -50,6 +50,18 @@ pub async fn middleware(site: State, request: Request, next: Next) -> Response {
             error_page(&site, head, problem, draft).await
         }
     }
+}
+
+async fn read_form(body: Body) -> Result<Bytes, Problem> {
+    let mut request = Request::new(body);
+    DefaultBodyLimit::max(MAX_REQUEST_BYTES).apply(&mut request);
+    Bytes::from_request(request, &()).await.map_err(|refusal| {
+        let detail = match refusal.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => "That form is larger than 64 KiB.",
+            _ => "That form did not arrive whole, so nothing was done. Send it again.",
+        };
+        Problem::new(refusal.status(), detail)
+    })
 }
 
 fn is_form_post(head: &Parts) -> bool {
@@ -132,4 +144,20 @@ fn route_to_return_to(head: &Parts, base_path: &str) -> Option<String> {
         .as_str()
         .strip_prefix(base_path)?;
     Some(route.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_form_that_cannot_be_read_is_refused_with_the_cause() {
+        let refusal = async |body| read_form(body).await.err().map(|it| it.status.as_u16());
+        assert_eq!(refusal(vec![b'a'; MAX_REQUEST_BYTES].into()).await, None);
+        let too_large = vec![b'a'; MAX_REQUEST_BYTES + 1];
+        assert_eq!(refusal(too_large.into()).await, Some(413));
+        let stalled = [Ok("text="), Err(std::io::Error::other("timed out"))];
+        let stalled = Body::from_stream(futures::stream::iter(stalled));
+        assert_eq!(refusal(stalled).await, Some(400));
+    }
 }
