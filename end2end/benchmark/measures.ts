@@ -35,17 +35,13 @@ test("navigation", async ({ browser, cluster }) => {
   await cluster.watch("direct");
   const rows = cluster.holders.slice(0, 50).map((alloc) => `<tr><td>${alloc.Name}<td>${alloc.ID}<td>${alloc.NodeName}`);
   const table = `<!doctype html><title>Volumes</title><table><tbody>${rows.join("")}</table>`;
-  // This shows what the browser needs for the content alone, which no styling could beat.
-  const own = await (await fetch(`${cluster.url}/volumes`)).text();
-  const bare = own.replace(/<(style|script|svg)\b.*?<\/\1>|<(img|link)\b[^>]*>/gs, "");
-  const server = createServer((request, reply) => {
-    reply.writeHead(200, { "content-type": "text/html" }).end(request.url === "/bare" ? bare : table);
-  });
+  const server = createServer((_, reply) => reply.writeHead(200, { "content-type": "text/html" }).end(table));
   await new Promise<void>((listening) => server.listen(0, "127.0.0.1", listening));
   const site = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const pages: [string, string, string, number][] = [
     ["static page", site, "tbody tr", VISITS],
-    ["csiwatch's markup alone", `${site}/bare`, "tbody tr", VISITS],
+    // No way of drawing the other rows later could beat this.
+    ["csiwatch with one row", `${cluster.url}/volumes?per_page=1`, "tbody tr", VISITS],
     ["csiwatch", `${cluster.url}/volumes`, "tbody tr", VISITS],
     ["Nomad's UI", `${(await cluster.gauges()).nomadUrl}/ui/storage`, 'tbody a[href*="/volumes/csi/"]', 5],
   ];
