@@ -78,17 +78,19 @@ fn nomads_limit_of_connections_is_named() -> Result<()> {
         server: json!({"limits": {"http_max_conns_per_client": 100}}),
         ..Options::default()
     })?;
-    let address = lab.nomad.url.trim_start_matches("http://");
-    let _connections = (0..110)
-        .map(|_| std::net::TcpStream::connect(address))
-        .collect::<Result<Vec<_>, _>>()?;
+    // Each client keeps its connection open, and counts only once Nomad has answered it. A
+    // connection from the cluster's start may still have a place, which it would later leave free.
+    let clients: Vec<_> = (0..100).map(|_| lab::Api::new(&lab.nomad.url)).collect();
+    for client in &clients {
+        wait_for("a place for a connection", || client.get("/v1/nodes"))?;
+    }
     let output = CommandOutput::from(
         Csiwatch::bare()?
             .args(["check", "--address", &lab.nomad.url])
             .output()?,
     );
     let said = output.out + &output.err;
-    assert_eq!(output.code, 3);
+    assert_eq!(output.code, 3, "{said}");
     assert_mentions(said, &["http_max_conns_per_client"]);
     Ok(())
 }
