@@ -7,11 +7,9 @@ use super::shared::{
     stop_writers,
 };
 use crate::code::{Code, Severity};
-use crate::diagnosis::by_hand;
 use crate::diagnosis::context::Context;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
-use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::rule::{Flag, Rule};
 use crate::facts::{HostPath, Source};
 use crate::names::Ref;
@@ -44,11 +42,10 @@ fn of_volume(context: &Context, volume: &VolumeReport) -> Option<Finding> {
         .find(|mount| mount.recorded_errors() > 0 && !mount.state.is_broken())?;
     let since = context.overdue(RULE.code, &volume.this, None)?;
     let summary = summary((&volume.this).into(), mount.recorded_errors());
-    let steps = check_file_system(context, volume, mount);
     Some(
         RULE.finding(Severity::Warning, &volume.this, since, summary)
             .evidence([evidence(&mount.node)])
-            .remedies(unless_silent(context, &mount.node, &volume.this, steps)),
+            .remedies(check_file_system(context, volume, mount)),
     )
 }
 
@@ -82,10 +79,10 @@ fn of_device(
         describe_host_volumes(subject, volumes),
         seen.recorded_errors,
     );
-    let host = by_hand::describe_host(context.state, node);
     let mut remedies = stop_writers(volumes, "so that its file system can be checked.");
     remedies.extend(fsck_commands(
-        host,
+        context,
+        node,
         &seen.fs_type,
         &seen.device,
         &subject.this,
@@ -94,17 +91,8 @@ fn of_device(
         RULE.finding(Severity::Warning, &subject.this, since, summary)
             .related(volumes.iter().map(|it| &it.this))
             .evidence([evidence(node)])
-            .remedies(unless_silent(context, node, &subject.this, remedies)),
+            .remedies(remedies),
     )
-}
-
-/// While the probe is silent, the device that it last named may be another disk, so no step may name it.
-fn unless_silent(context: &Context, node: &Ref, volume: &Ref, steps: Vec<Remedy>) -> Vec<Remedy> {
-    if context.index.hosts.fresh(node).is_some() {
-        return steps;
-    }
-    let host = by_hand::describe_host(context.state, node);
-    vec![by_hand::look_again(host, volume)]
 }
 
 fn summary(what: Sentence, errors: u32) -> Sentence {

@@ -278,7 +278,7 @@ mod tests {
             "its plugin is down": s.with(fuse).fail("a0", 99) => "critical db from node-plugin-down",
             "another holder keeps it": s.with(fuse).share("db").and_place("db", "n0") => "critical db | [stop-job db] \
                     | steps [stop-job, alloc logs, alloc logs]",
-            "the probe fell silent": s.report_again("n0", 99) => "critical db | last saw",
+            "the probe fell silent": s.report_again("n0", 99) => "critical db | last saw | probe --once | !e2fsck",
             "under one that is starting": s.wait("a2", 5).with(|s| s.host("n0").mounts.truncate(1)).staging("db").state = MountState::Failing
                 => "critical db | the staging mount | sudo umount /nomad/csi/node/disk/staging/default/db/",
         );

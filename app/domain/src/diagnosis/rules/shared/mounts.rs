@@ -62,8 +62,13 @@ pub fn check_file_system(
     let Some(facts) = &mount.facts else {
         return Vec::new();
     };
-    let host = by_hand::describe_host(context.state, &mount.node);
-    let commands = fsck_commands(host, &facts.fs_type, &facts.device, &volume.this);
+    let commands = fsck_commands(
+        context,
+        &mount.node,
+        &facts.fs_type,
+        &facts.device,
+        &volume.this,
+    );
     if commands.is_empty() {
         return Vec::new();
     }
@@ -73,13 +78,24 @@ pub fn check_file_system(
 }
 
 /// The commands that check and repair a file system. There are none unless it is ext or XFS on a block device.
-pub fn fsck_commands(host: Sentence, fs_type: &str, device: &str, volume: &Ref) -> Vec<Remedy> {
+pub fn fsck_commands(
+    context: &Context,
+    node: &Ref,
+    fs_type: &str,
+    device: &str,
+    volume: &Ref,
+) -> Vec<Remedy> {
     let (check, repair) = match fs_type {
         _ if !device.starts_with("/dev/") => return Vec::new(),
         "ext2" | "ext3" | "ext4" => ("e2fsck -fn", "e2fsck -f"),
         "xfs" => ("xfs_repair -n", "xfs_repair"),
         _ => return Vec::new(),
     };
+    let host = by_hand::describe_host(context.state, node);
+    // While the probe is silent, the device that it last named may have become another disk.
+    if context.index.hosts.fresh(node).is_none() {
+        return vec![by_hand::look_again(host, volume)];
+    }
     let step = |text: Sentence, program: &str| {
         Remedy::command(text, format!("sudo {program}"))
             .with_argument(device)
