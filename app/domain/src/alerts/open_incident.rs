@@ -35,9 +35,9 @@ pub(super) struct OpenIncident {
     problem_keys: BTreeSet<Name>,
     #[serde(rename = "named")]
     alerted: Alerted,
-    /// The writers, nodes and volumes that the alerts of its urgent causes have named.
-    #[serde(default)]
-    alerted_parties: BTreeSet<String>,
+    /// The writers, nodes and volumes that the alerts of its urgent causes have named. It is `None`
+    /// in an incident that was stored without them, until a report shows who they are.
+    alerted_parties: Option<BTreeSet<String>>,
     /// The largest number of findings so far. The incident's `impact` is from that moment.
     most_findings: usize,
     /// All of its causes were muted after the last alert, so it is alerted again when a mute ends.
@@ -141,7 +141,7 @@ impl OpenIncident {
             roots: BTreeMap::new(),
             problem_keys: BTreeSet::new(),
             alerted: Alerted::default(),
-            alerted_parties: BTreeSet::new(),
+            alerted_parties: Some(BTreeSet::new()),
             most_findings: 0,
             is_paused_by_mute: false,
             pending: None,
@@ -213,7 +213,9 @@ impl OpenIncident {
             cause.roots().map(problem_key).collect(),
             cause.findings().count(),
         );
-        self.alerted_parties.extend(urgent_parties(cause));
+        self.alerted_parties
+            .get_or_insert_default()
+            .extend(urgent_parties(cause));
         self.is_paused_by_mute = false;
         self.pending = None;
         self.joined_at = None;
@@ -266,9 +268,8 @@ impl OpenIncident {
         self.incident.causes = self.present_root_causes(problems);
         let causes = self.own_causes(problems);
         self.harms.update(&causes, problems);
-        // An incident that an earlier version stored has no parties, and must not be alerted again.
-        if self.alerted_parties.is_empty() {
-            self.alerted_parties = causes.iter().flat_map(urgent_parties).collect();
+        if self.alerted_parties.is_none() {
+            self.alerted_parties = Some(causes.iter().flat_map(urgent_parties).collect());
         }
         for cause in &causes {
             if now.duration_since(self.roots[&cause.root.trouble_id].seen_first) >= SETTLING {
@@ -436,7 +437,10 @@ impl OpenIncident {
     /// An urgent finding stays until someone answers for it. If it names another writer or node
     /// meanwhile, data is being damaged anew.
     fn has_new_party(&self, cause: &Cause) -> bool {
-        urgent_parties(cause).any(|it| !self.alerted_parties.contains(&it))
+        let Some(alerted) = &self.alerted_parties else {
+            return false;
+        };
+        urgent_parties(cause).any(|it| !alerted.contains(&it))
     }
 
     /// Causes that have joined are alerted when no more come. While they keep coming, they are

@@ -290,6 +290,14 @@ fn a_second_double_write_is_alerted_while_the_first_still_waits_for_a_check() {
     assert!(sent.len() == 2 && sent[1].starts_with(expected), "{sent:?}");
     watch.until(900);
     assert_eq!(summaries(&watch), sent);
+
+    // An incident that was stored without the writers that it named is not alerted again.
+    let stored = serde_json::to_string(&watch.alerts).unwrap();
+    let without = stored.replace("alerted_parties", "unknown");
+    assert_ne!(without, stored);
+    watch.alerts = serde_json::from_str(&without).unwrap();
+    watch.until(950);
+    assert_eq!(summaries(&watch), sent);
 }
 
 #[test]
