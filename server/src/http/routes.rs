@@ -334,6 +334,7 @@ fn integration_routes() -> Vec<Route> {
             probes::receive,
             "Where `csiwatch probe` reports",
         )
+        .body_limit(crate::probe::MAX_REPORT_BYTES)
         .public()
         .status(204)
         .gives("*/*"),

@@ -107,6 +107,14 @@ fn a_report_that_is_forged_copied_oversize_or_of_another_cluster_is_refused_with
             .api
             .send("POST", "/api/v1/probes", &json!("x".repeat((4 << 20) + 1)))?;
     assert_eq!(oversize.status, 413, "{}", oversize.body);
+    let (head, _) = request.split_once("\r\n").unwrap();
+    let host = url.trim_start_matches("http://");
+    let broken_off =
+        format!("{head}\r\nhost: {host}\r\ntransfer-encoding: chunked\r\n\r\n1\r\n{{\r\n?\r\n");
+    assert_mentions(
+        exchange(&url, broken_off.as_bytes())?,
+        &["400", "did not arrive whole"],
+    );
     env.get_until(&node, |it| it["probe"]["reporting"] == true)?;
     env.csiwatch.terminate()?;
     env.csiwatch.restart()?;

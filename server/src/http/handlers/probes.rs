@@ -1,7 +1,8 @@
 //! Receives a probe's report. The probe proves itself with a workload identity or a signature, and
 //! not with an ACL token.
 
-use axum::body::{Body, to_bytes};
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use domain::facts::{HostPath, Source};
@@ -13,11 +14,14 @@ use crate::http::json;
 use crate::http::problem::Problem;
 use crate::http::site::{Site, State};
 use crate::probe::{
-    CLOCK_HEADER, Identities, IncomingReport, MAX_REPORT_BYTES, NodeStatus, PathsToWatch, Refusal,
-    SIGNATURE_HEADER,
+    CLOCK_HEADER, Identities, IncomingReport, NodeStatus, PathsToWatch, Refusal, SIGNATURE_HEADER,
 };
 
-pub async fn receive(site: State, headers: HeaderMap, body: Body) -> Response {
+pub async fn receive(
+    site: State,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
     let response = match handle_report(&site, &headers, body).await {
         Ok(response) => {
             site.probe_reports.count("accepted");
@@ -31,10 +35,15 @@ pub async fn receive(site: State, headers: HeaderMap, body: Body) -> Response {
     ([(CLOCK_HEADER, site.inbox.now().to_string())], response).into_response()
 }
 
-async fn handle_report(site: &Site, headers: &HeaderMap, body: Body) -> Result<Response, Refusal> {
-    let body = to_bytes(body, MAX_REPORT_BYTES)
-        .await
-        .map_err(|_| Refusal::Oversize)?;
+async fn handle_report(
+    site: &Site,
+    headers: &HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Response, Refusal> {
+    let body = body.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => Refusal::Oversize,
+        _ => Refusal::Malformed("it did not arrive whole".into()),
+    })?;
     // Check the sender before parsing, so that no stranger's report is parsed.
     let token = identity_token(headers);
     match token {
