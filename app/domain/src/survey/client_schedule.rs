@@ -13,6 +13,8 @@ use crate::table::HashMap;
 const INTERVAL: SignedDuration = SignedDuration::from_secs(15);
 const INTERVAL_WHEN_FULL: SignedDuration = SignedDuration::from_secs(4);
 const INTERVAL_WHEN_SILENT: SignedDuration = SignedDuration::from_secs(120);
+/// One missed answer is often only a busy moment, and must not leave a filling disk unmeasured.
+const MISSES_WHEN_SILENT: u32 = 2;
 const FULL_PERCENT: u8 = 75;
 
 /// The ready nodes that have a volume which no probe measures. A probe would tell more.
@@ -30,8 +32,8 @@ pub fn clients_to_ask(state: &State) -> impl Iterator<Item = &NodeReport> {
 /// Decides which client to ask next.
 #[derive(Default)]
 pub struct ClientSchedule {
-    /// When each client was last asked, and whether it answered.
-    asked: HashMap<NodeId, (Timestamp, bool)>,
+    /// When each client was last asked, and how many times in a row it has not answered.
+    asked: HashMap<NodeId, (Timestamp, u32)>,
 }
 
 impl ClientSchedule {
@@ -46,12 +48,12 @@ impl ClientSchedule {
         let mut most_intervals = 1.0;
         for node in clients_to_ask(state) {
             let id = NodeId::from(&node.this);
-            let (asked_at, has_answered) = self
+            let (asked_at, misses) = self
                 .asked
                 .get(&id)
                 .copied()
-                .unwrap_or((Timestamp::UNIX_EPOCH, true));
-            let interval = if !has_answered {
+                .unwrap_or((Timestamp::UNIX_EPOCH, 0));
+            let interval = if misses >= MISSES_WHEN_SILENT {
                 INTERVAL_WHEN_SILENT
             } else if fullest.get(&id) >= Some(&FULL_PERCENT) {
                 INTERVAL_WHEN_FULL
@@ -71,7 +73,9 @@ impl ClientSchedule {
     }
 
     pub fn note_asked(&mut self, node: NodeId, at: Timestamp, has_answered: bool) {
-        self.asked.insert(node, (at, has_answered));
+        let (asked_at, misses) = self.asked.entry(node).or_default();
+        *asked_at = at;
+        *misses = if has_answered { 0 } else { *misses + 1 };
     }
 }
 
@@ -116,12 +120,13 @@ mod tests {
         for now in (0..120).map(|second| ago(-second)) {
             if let Some(node) = schedule.next(&report, &survey, now) {
                 *asked.entry(node.to_string()).or_default() += 1;
-                schedule.note_asked(node.clone(), now, node.as_str() != "mute");
+                let is_busy = node.as_str() == "full" && asked["full"] % 10 == 0;
+                schedule.note_asked(node.clone(), now, node.as_str() != "mute" && !is_busy);
             }
         }
         assert_eq!(
             joined(asked.iter().map(|(node, times)| format!("{node} {times}"))),
-            "full 30, mute 1, roomy 8"
+            "full 30, mute 2, roomy 8"
         );
     }
 }
