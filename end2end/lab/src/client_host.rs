@@ -104,13 +104,17 @@ impl ClientHost {
                 mount.starts_with(&self.folder),
                 "{mount:?} is not a mount of this client"
             );
-            // Once an allocation's mount is gone, Nomad may remove the staging mount before we do.
-            let umount = Command::new("umount").arg(mount).output()?;
-            ensure!(
-                !processes::mounts_below(&self.folder).contains(mount),
-                "{}",
-                String::from_utf8_lossy(&umount.stderr)
-            );
+            // A probe has a mount open for a moment at each look.
+            crate::wait_while_refused("an unmount", &["target is busy"], || {
+                // Once an allocation's mount is gone, Nomad may remove the staging mount before we do.
+                let umount = Command::new("umount").arg(mount).output()?;
+                ensure!(
+                    !processes::mounts_below(&self.folder).contains(mount),
+                    "{}",
+                    String::from_utf8_lossy(&umount.stderr)
+                );
+                Ok(())
+            })?;
         }
         Ok(())
     }

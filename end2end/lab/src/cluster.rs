@@ -541,17 +541,16 @@ impl Cluster {
     /// Like any write to a volume, this makes Nomad free every dead claim in the cluster.
     pub fn register(&self, volume: &Volume) -> Result<()> {
         self.ensure_namespace(volume.namespace())?;
-        self.synthetic.note_volume_write();
         let path = format!("/v1/volumes?namespace={}", volume.namespace());
         self.nomad
             .put(&path, json!({"Volumes": [volume.to_json()]}))?;
+        self.synthetic.note_volume_write();
         Ok(())
     }
 
     /// Has Nomad create a volume with a disk of that size, and returns the disk's ID.
     pub fn create(&self, volume: &Volume, bytes: u64) -> Result<String> {
         self.ensure_namespace(volume.namespace())?;
-        self.synthetic.note_volume_write();
         let mut spec = volume.to_json();
         spec["ExternalID"] = json!("");
         spec["RequestedCapacityMin"] = json!(bytes);
@@ -569,6 +568,7 @@ impl Cluster {
         let created = wait_while_refused("the controller to answer", &too_early, || {
             self.nomad.put(&path, json!({"Volumes": [spec]}))
         })?;
+        self.synthetic.note_volume_write();
         Ok(text(&created["Volumes"][0]["ExternalID"]).into())
     }
 

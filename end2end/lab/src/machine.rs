@@ -80,6 +80,15 @@ impl Machine {
         Ok(String::from_utf8(output.stdout)?.trim().into())
     }
 
+    /// Unmounts without `-l`. A probe has a mount open for a moment at each look, and this waits
+    /// for that to pass.
+    pub fn unmount(&self, mount: &Path) -> Result<()> {
+        crate::wait_while_refused("an unmount", &["target is busy"], || {
+            self.run("umount $1", &[mount])
+        })?;
+        Ok(())
+    }
+
     /// Starts a shell script, and waits until its process has that name, which it takes by `exec`.
     pub fn start(&self, name: &str, script: &str, paths: &[&Path]) -> Result<Process> {
         let process = Process(self.shell(script, paths).spawn()?);

@@ -45,6 +45,8 @@ pub enum Effect {
     Truncate,
     /// Reaches Nomad after this many milliseconds.
     Delay(u64),
+    /// Reaches Nomad once the rules change.
+    Hold,
     /// Replaces a regular expression in Nomad's reply.
     Rewrite(String, String),
 }
@@ -233,6 +235,11 @@ async fn apply_rules(shared: &Shared, mut request: Request) -> Result<Response> 
         }
         Some(Effect::Delay(milliseconds)) => {
             tokio::time::sleep(std::time::Duration::from_millis(milliseconds)).await;
+            nomad.await?
+        }
+        Some(Effect::Hold) => {
+            shared.holding.store(true, Ordering::SeqCst);
+            rules_change.await?;
             nomad.await?
         }
         Some(effect @ (Effect::Hang | Effect::HangAfter)) => {

@@ -47,8 +47,8 @@ impl SyntheticNodes {
     }
 
     /// Nomad's reaper frees dead claims. It wakes at a write to any volume and is rate-limited, so
-    /// it keeps looking at volumes for a few seconds.
-    pub(crate) fn note_volume_write(&self) {
+    /// it keeps looking at volumes for a few seconds. Those count from the end of the write.
+    pub fn note_volume_write(&self) {
         *self.reaper_idle_at.lock().unwrap() = Instant::now() + Duration::from_millis(3_200);
     }
 
@@ -61,11 +61,12 @@ impl SyntheticNodes {
 
     /// Makes an RPC call as the node with that ID.
     pub(crate) fn call(&self, method: &str, node: &Value, arguments: Value) -> Result<()> {
+        let record = self.record(text(node))?;
+        let result = rpc::call(self.rpc_port, method, text(&record["SecretID"]), arguments);
         if method.starts_with("CSIVolume.") {
             self.note_volume_write();
         }
-        let record = self.record(text(node))?;
-        rpc::call(self.rpc_port, method, text(&record["SecretID"]), arguments)
+        result
     }
 
     fn record(&self, id: &str) -> Result<Value> {

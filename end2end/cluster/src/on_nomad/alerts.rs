@@ -116,6 +116,7 @@ fn a_mute_leaves_the_verdict_outlives_a_restart_is_audited_and_ends_when_it_gets
         .status,
         200
     );
+    env.csiwatch.terminate()?;
     env.csiwatch.restart()?;
     let summary = env.get_until("summary", |summary| summary["stale"] == false)?;
     assert_eq!(
@@ -240,11 +241,11 @@ fn an_outage_worsens_is_muted_clears_and_returns_and_all_of_it_is_on_record() ->
     env.lab
         .synthetic
         .fingerprint(&instances[1], &json!({"Healthy": false}))?;
-    let again = await_alert(&receiver, 4)?;
-    assert!(
-        again["event"] == "opened" && again["incident"] != opened["incident"],
-        "{again}"
-    );
+    // The kill may have come before the last delivery was stored, which is then sent again.
+    let is_new = |it: &Value| it["event"] == "opened" && it["incident"] != opened["incident"];
+    wait_until("a second incident", || {
+        Ok(receiver.accepted().iter().any(is_new))
+    })?;
     env.get_until("incidents", |all| all["total"] == 2)?;
     Ok(())
 }

@@ -22,7 +22,9 @@ fn far_from_nomad_plugins_come_first_and_nothing_rests_on_the_part_that_was_read
         lab,
     };
 
-    let early = env.get_until("summary", |it| it["plugins"]["healthy"] == 1)?;
+    let early = env.get_until("summary", |it| {
+        it["plugins"]["healthy"] == 1 && text(&it["progress"]).contains("of 140")
+    })?;
     assert_eq!(
         [
             &early["stale"],
@@ -36,7 +38,6 @@ fn far_from_nomad_plugins_come_first_and_nothing_rests_on_the_part_that_was_read
         early["volumes"]["unknown"].as_u64() > Some(0) && early["findings"]["critical"] == 0,
         "{early}"
     );
-    assert_mentions(&early["progress"], &["of 140"]);
     assert_mentions(env.page("/")?, &["This is not all yet."]);
     // A program waits for the whole list, or is told that there is none yet.
     let volumes = env.csiwatch.api.fetch("/api/v1/volumes?health=healthy")?;

@@ -11,18 +11,12 @@ fn cancel_at(
     call: &str,
     responsive_jobs: &[&str],
 ) -> Result<Value> {
-    env.proxy.set([Effect::Delay(1_500).on(call)])?;
-    let before = env.proxy.writes().len();
+    env.proxy.set([Effect::Hold.on(call)])?;
     let plan = env.start_action(action, id)?;
-    wait_until(call, || {
-        Ok(env.proxy.writes()[before..]
-            .iter()
-            .any(|sent| sent.contains(call)))
-    })?;
+    env.proxy.wait_until_holding()?;
     env.cancel(&plan)?;
-    let run = env.await_outcome(&plan, responsive_jobs)?;
     env.proxy.set([])?;
-    Ok(run)
+    env.await_outcome(&plan, responsive_jobs)
 }
 
 #[track_caller]

@@ -199,11 +199,11 @@ fn an_id_that_is_given_to_another_disk_leaves_each_disk_its_own_past() -> Result
         if is_csiwatch_down {
             env.csiwatch.restart()?;
         }
-        let former = env.get_until("saved/volumes", |page| page["total"] == 1)?["items"][0].take();
-        assert_eq!(
-            (text(&former["external_id"]), &former["id_reused"]),
-            ("ext-default-data", &json!(true))
-        );
+        let former = env.get_until("saved/volumes", |page| {
+            page["total"] == 1 && page["items"][0]["id_reused"] == true
+        })?["items"][0]
+            .take();
+        assert_eq!(former["external_id"], "ext-default-data");
         let volume = env.get_until("volumes/default/data", |it| {
             it["external_id"] == "ext-second" && it["health"] == "healthy"
         })?;

@@ -37,6 +37,9 @@ fn an_orphan_keeps_its_node_across_a_restart_and_is_named_on_the_blocked_job() -
     env.lab.synthetic.collect(&[holder])?;
     env.await_finding("claim-orphaned", "data")?;
     env.lab.evaluate("db")?;
+    env.get_until("history/volumes/default/data", |it| {
+        it.to_string().contains("claim-orphaned")
+    })?;
     env.csiwatch.restart()?;
 
     let root = env.await_finding("claim-orphaned", "data")?;

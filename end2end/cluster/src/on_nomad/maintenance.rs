@@ -298,7 +298,10 @@ fn the_recipe_stops_at_the_first_node_whose_plugin_does_not_come_back() -> Resul
     let (env, receiver) = with_pinned_jobs()?;
     let log = env.lab.folder().join("patched");
     let output = run_beside_nodes(&env, patch_pool(&env, &log, "5")?, || {
-        if log.exists() { &JOBS[1..] } else { &JOBS[..] }
+        // Only this thread stops the plugin, so it cannot start the next instance by mistake.
+        let instances = env.lab.allocations("disk-nodes").unwrap();
+        let has_stopped = instances.iter().any(|it| it["ClientStatus"] == "complete");
+        if has_stopped { &JOBS[1..] } else { &JOBS[..] }
     })?;
     assert_eq!(output.code, 1, "{}{}", output.out, output.err);
     assert_mentions(

@@ -65,6 +65,7 @@ fn metrics_pass_promtool_match_the_docs_and_do_not_grow_with_volumes() -> Result
     assert_eq!(series()?, before);
 
     env.run_action("force-deregister-volume", "v0", &[])?;
+    env.lab.synthetic.note_volume_write();
     env.lab.synthetic.await_idle_reaper();
     env.lab.synthetic.fail(&holder, "Exit Code: 1")?;
     env.await_finding("claim-stale", "data")?;

@@ -92,13 +92,12 @@ fn evaluate_job_quotes_a_refusal_and_places_a_job_whose_volume_has_come_free() -
     env.lab.submit(&Job::consumer("web", "data"))?;
     assert_eq!(env.blocker_codes("evaluate-job", "web")?, ["claim-in-use"]);
     env.run_action("stop-job", "db", &["db"])?;
-    env.lab.synthetic.sync_allocs("web")?;
-    if env.lab.allocations("web")?.is_empty() {
-        assert_mentions(
-            &env.run_action("evaluate-job", "web", &["web"])?["outcome"],
-            &["web has started"],
-        );
+    // Nomad may place the job by itself at any moment, which leaves the action nothing to do.
+    match env.run_action("evaluate-job", "web", &["web"]) {
+        Ok(run) => assert_mentions(&run["outcome"], &["web has started"]),
+        Err(refusal) => assert_mentions(refusal, &["has nothing that is blocked"]),
     }
+    env.lab.running("web")?;
     env.await_healthy()
 }
 

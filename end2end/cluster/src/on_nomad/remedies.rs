@@ -186,7 +186,9 @@ fn a_plugin_that_is_killed_for_memory_names_the_setting() -> Result<()> {
         &env.lab.run(&controller)?[0],
         r#"Exit Code: 137, Exit Message: "OOM Killed""#,
     )?;
-    let down = env.await_finding("controller-down", "disk")?;
+    let down = env.await_finding_that("controller-down", "disk", |it| {
+        it["evidence"].to_string().contains("OOM Killed")
+    })?;
     assert_mentions(
         &down["remedies"][0],
         &["killed for want of memory", "memory = "],

@@ -89,11 +89,10 @@ fn a_reader_that_fixed_the_mode_is_named_to_the_writer() -> Result<()> {
         .run(&Job::consumer("report", "data").mode(readers))?;
     env.lab
         .submit(&Job::consumer("db", "data").mode(MANY_WRITERS))?;
-    let finding = env.await_finding("placement-blocked", "db")?;
-    assert_mentions(
-        &finding["summary"],
-        &["held in mode multi-node-reader-only", "of report on n1"],
-    );
+    let finding = env.await_finding_that("placement-blocked", "db", |it| {
+        text(&it["summary"]).contains("held in mode multi-node-reader-only")
+    })?;
+    assert_mentions(&finding["summary"], &["of report on n1"]);
 
     env.follow_remedy(&finding["remedies"][0], &["report"])?;
     env.evaluate_and_await("db", 1)?;
@@ -113,11 +112,10 @@ fn a_job_outside_its_volumes_zone_is_told_both_zones() -> Result<()> {
         )?;
     }
     env.lab.submit(&Job::consumer("db", "data").on("n2"))?;
-    let finding = env.await_finding("placement-blocked", "db")?;
-    assert_mentions(
-        &finding["summary"],
-        &["data is in [zone=a], and the job may run only in [zone=b]"],
-    );
+    let both_zones = "data is in [zone=a], and the job may run only in [zone=b]";
+    let finding = env.await_finding_that("placement-blocked", "db", |it| {
+        text(&it["summary"]).contains(both_zones)
+    })?;
     assert_mentions(
         &finding["remedies"][0],
         &["Change the datacenters or constraints of db"],

@@ -104,8 +104,7 @@ fn a_namespace_made_later_is_subscribed_to() -> Result<()> {
     env.lab
         .submit(&Job::consumer("waiting", "absent").in_namespace("late"))?;
     env.await_finding("volume-missing", "waiting")?;
-    assert!(subscriptions() > before);
-    Ok(())
+    wait_until("a new subscription", || Ok(subscriptions() > before))
 }
 
 #[test]

@@ -163,13 +163,18 @@ fn actions_are_off_when_read_only_or_exposed() -> Result<()> {
             r#""allowed":true"#,
         ),
     ] {
-        let reply = Csiwatch::watch(&env.proxy.url, arguments)?.api.send(
-            "POST",
-            "/api/v1/plans",
-            &wanted,
-        )?;
-        assert_eq!(reply.status, status, "{arguments:?}");
-        assert_mentions(reply.body, &[words]);
+        let csiwatch = Csiwatch::watch(&env.proxy.url, arguments)?;
+        once_started(|| {
+            let reply = csiwatch.api.send("POST", "/api/v1/plans", &wanted)?;
+            let is_expected = reply.status == status && reply.body.contains(words);
+            ensure!(
+                is_expected,
+                "{arguments:?}: {} {}",
+                reply.status,
+                reply.body
+            );
+            Ok(())
+        })?;
     }
     Ok(())
 }

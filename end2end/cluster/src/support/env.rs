@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use lab::{Cluster, Csiwatch, Job, Probe, Proxy, Reply, Volume, pluck, text, wait_for, wait_until};
 use serde_json::{Value, json};
 
+use super::once_started;
 use super::output::CommandOutput;
 
 /// The fields drop in this order, so csiwatch ends before the cluster that it watches.
@@ -144,7 +145,7 @@ impl TestEnv {
 
     /// The JSON at that path below `/api/v1/`.
     pub fn get(&self, path: &str) -> Result<Value> {
-        self.csiwatch.api.get(&format!("/api/v1/{path}"))
+        once_started(|| self.csiwatch.api.get(&format!("/api/v1/{path}")))
     }
 
     /// Waits until the JSON at that path below `/api/v1/` meets the condition, and returns it.
@@ -224,7 +225,7 @@ impl TestEnv {
     pub fn plan_with(&self, action: &str, id: &str, options: &Value) -> Result<Value> {
         let mut request = json!({"action": action, "namespace": "default", "id": id});
         lab::merge(&mut request, options);
-        self.csiwatch.api.call("POST", "/api/v1/plans", &request)
+        once_started(|| self.csiwatch.api.call("POST", "/api/v1/plans", &request))
     }
 
     /// Applies a plan, with the name that it wants typed and with every acknowledgement.

@@ -26,6 +26,16 @@ pub fn assert_mentions(value: impl ToString, words: &[&str]) {
     }
 }
 
+/// Makes a call to csiwatch's API, which is refused until csiwatch has read Nomad and its folder.
+pub fn once_started<T>(call: impl FnMut() -> Result<T>) -> Result<T> {
+    let too_early = [
+        "Nomad has not answered yet",
+        "The first read of Nomad has not ended yet",
+        "it has only just opened",
+    ];
+    lab::wait_while_refused("csiwatch to start", &too_early, call)
+}
+
 /// What `csiwatch policy` prints. It reaches no Nomad, unless the flags have an `--address`.
 pub fn policy(flags: &[&str]) -> Result<String> {
     let folder = tempfile::tempdir()?;

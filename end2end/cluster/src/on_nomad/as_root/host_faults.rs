@@ -169,7 +169,8 @@ fn a_new_error_of_an_ext4_is_critical_and_an_old_one_asks_for_a_check() -> Resul
         "failing"
     );
 
-    host.run("umount $1; rmdir $1", &[&point])?;
+    host.unmount(&point)?;
+    std::fs::remove_dir(&point)?;
     mount()?;
     let old = env.await_finding("fsck-needed", "db")?;
     assert_eq!(
@@ -183,11 +184,10 @@ fn a_new_error_of_an_ext4_is_critical_and_an_old_one_asks_for_a_check() -> Resul
         &old["remedies"][2]["command"],
         &["sudo e2fsck -f /dev/loop"],
     );
+    host.unmount(&point)?;
+    std::fs::remove_dir(&point)?;
     // e2fsck exits with 1 when it has repaired something.
-    host.run(
-        "umount $2; rmdir $2; e2fsck -fy $1 || [ $? = 1 ]",
-        &[&image, &point],
-    )?;
+    host.run("e2fsck -fy $1 || [ $? = 1 ]", &[&image])?;
     mount()?;
     env.await_healthy()
 }

@@ -32,26 +32,17 @@ fn io_is_measured_where_the_kernel_counts_it_and_tells_whether_a_lost_host_write
     let _probe = setup.env.start_probe("n1")?;
 
     let env = &setup.env;
-    let io = env.get_until("volumes/default/busy", |it| {
-        it["io"]["reads_per_second"].as_f64() > Some(4.0)
-    })?["io"]
-        .take();
-    let figure = |name: &str| io[name].as_f64().unwrap();
-    assert!(
-        (1.6..2.6).contains(&(figure("write_bytes_per_second") / figure("read_bytes_per_second"))),
-        "{io}"
-    );
-    assert!(
-        (60_000.0..66_000.0)
-            .contains(&(figure("read_bytes_per_second") / figure("reads_per_second"))),
-        "{io}"
-    );
-    assert!(
-        figure("writes_per_second") > 8.0
-            && io["latency_seconds"].is_number()
-            && io["shared"] == false,
-        "{io}"
-    );
+    // A short window can cut a burst in two, so not every sample has the writer's proportions.
+    env.get_until("volumes/default/busy", |it| {
+        let figure = |name: &str| it["io"][name].as_f64().unwrap_or_default();
+        let read_bytes = figure("read_bytes_per_second");
+        figure("reads_per_second") > 4.0
+            && figure("writes_per_second") > 8.0
+            && (1.6..2.6).contains(&(figure("write_bytes_per_second") / read_bytes))
+            && (60_000.0..66_000.0).contains(&(read_bytes / figure("reads_per_second")))
+            && it["io"]["latency_seconds"].is_number()
+            && it["io"]["shared"] == false
+    })?;
     env.get_until("volumes/default/idle", |it| {
         it["io"]["reads_per_second"] == 0.0 && it["io"]["latency_seconds"].is_null()
     })?;

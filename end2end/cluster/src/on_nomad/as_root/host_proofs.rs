@@ -181,7 +181,8 @@ fn without_the_kernels_word_a_person_still_vouches() -> Result<()> {
             &["cannot tell that the kernel has released"],
         )?;
     }
-    host.run("umount $1 $2", &[&pool, &attachment])?;
+    host.unmount(&pool)?;
+    host.unmount(&attachment)?;
     for id in ["folder", "raw"] {
         setup.await_purge_verdict(id, "unasked", &[])?;
     }
@@ -216,7 +217,7 @@ fn an_exporter_raises_nothing_until_its_copy_of_a_disk_matters() -> Result<()> {
     env.await_healthy()?;
 
     env.lab.stop("stopped", false)?;
-    host.run("umount $1", &[&points[0]])?;
+    host.unmount(&points[0])?;
     env.lab.synthetic.sync_allocs("stopped")?;
     env.get_until("volumes/default/stopped", |it| {
         it["claims"] == json!([])
@@ -226,7 +227,7 @@ fn an_exporter_raises_nothing_until_its_copy_of_a_disk_matters() -> Result<()> {
     env.await_healthy()?;
 
     setup.lose_node()?;
-    host.run("umount $1", &[&points[1]])?;
+    host.unmount(&points[1])?;
     setup.await_purge_verdict("lost", "blocked", &[&format!("process {}", exporter.pid())])?;
     drop(exporter);
     setup.await_purge_verdict("lost", "unasked", &[])?;
@@ -254,6 +255,7 @@ fn two_hosts_that_report_as_one_node_are_a_finding_and_prove_no_absence() -> Res
     );
 
     setup.lose_node()?;
+    env.await_finding("claim-stale", "db")?;
     // Each of the two probes reports during this loop, and the plan must stay blocked throughout.
     for _ in 0..2 {
         let reported = env.metrics()?;
@@ -272,7 +274,8 @@ fn two_hosts_that_report_as_one_node_are_a_finding_and_prove_no_absence() -> Res
         setup.await_next_report()?;
     }
     drop(holder);
-    setup.host.run("umount $1; rmdir $1", &[&point])?;
+    setup.host.unmount(&point)?;
+    std::fs::remove_dir(&point)?;
     setup.await_purge_verdict("db", "asked", &[])?;
     Ok(())
 }
@@ -305,7 +308,8 @@ fn a_disk_that_stays_attached_is_not_released_while_anything_else_has_it() -> Re
 
     setup.lose_node()?;
     drop(probe);
-    host.run("umount $1 $2", &[&rescued.0, &written.0])?;
+    host.unmount(&rescued.0)?;
+    host.unmount(&written.0)?;
     let in_private = "exec unshare -m sh -ec 'mount $1 $2; exec sleep 86400' sh $1 $2";
     let rescuer = host.start("sleep", in_private, &[Path::new(&rescued.1), &rescue])?;
     let _probe = setup.env.start_probe("n1")?;

@@ -90,8 +90,9 @@ fn a_full_disk_under_host_volumes_is_found_once_with_nothing_installed() -> Resu
     env.await_healthy()?;
     env.csiwatch.terminate()?;
     env.csiwatch.restart()?;
+    let was_full = |point: &Value| point["bytes_used"].as_u64() > Some(8 << 20);
     env.get_until(&format!("usage/host-volumes/{}", ids[0]), |page| {
-        page["items"][0]["bytes_used"].as_u64() > Some(8 << 20)
+        page["items"].as_array().unwrap().iter().any(was_full)
     })?;
     Ok(())
 }

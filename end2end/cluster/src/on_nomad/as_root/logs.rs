@@ -109,7 +109,16 @@ fn a_version_that_crashes_is_quoted_to_who_may_read_logs_and_its_revert_repairs_
             .find(|output| output.contains("no credentials")),
         None
     );
-    assert_eq!(reads(), 2, "each stream once");
+    // Each of the task's events can make the log worth reading again. A viewer does not.
+    let task = &env
+        .lab
+        .nomad
+        .get(&format!("/v1/allocation/{}", text(&crashed["ID"])))?["TaskStates"]["plugin"];
+    let events = task["Events"].as_array().unwrap().len();
+    for _ in 0..2 * events {
+        assert_mentions(env.page("/")?, &[CAUSE]);
+    }
+    assert!((2..=2 * events).contains(&reads()), "{} reads", reads());
 
     assert_mentions(
         env.page(&format!("{log}?stream=stdout"))?,
