@@ -237,7 +237,11 @@ impl<'a> Effects<'a> {
         }
         // A holder whose job Nomad has forgotten may belong to this job.
         for volume in report.volumes.pick(&job.volumes) {
-            for user in volume.disk.users().filter(|user| user.job.is_none()) {
+            let users = report
+                .disks_of(volume.spec())
+                .into_iter()
+                .flat_map(Disk::users);
+            for user in users.filter(|user| user.job.is_none()) {
                 self.losses.push((user, Loss::Forgotten));
             }
         }

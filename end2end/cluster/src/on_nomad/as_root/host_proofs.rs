@@ -235,6 +235,38 @@ fn an_exporter_raises_nothing_until_its_copy_of_a_disk_matters() -> Result<()> {
 }
 
 #[test]
+fn a_mount_that_is_reported_before_nomad_is_read_blocks_a_purge_when_its_node_is_lost() -> Result<()>
+{
+    let mut setup = MachineEnv::with_volumes(&["db"])?;
+    let holder = setup.host.start_writer(&setup.mount("db", "ext4")?)?;
+    // This dashboard's reads are from before the volume and its job, as on a busy cluster.
+    let lists = r"^GET /v1/(?:volumes|allocations|jobs)\?";
+    let env = &mut setup.env;
+    env.proxy.set([
+        Effect::Rewrite("(?s).+".into(), "[]".into()).on(lists),
+        Effect::Answer(500, "busy".into()).on("/event/stream"),
+    ])?;
+    env.csiwatch.terminate()?;
+    std::fs::remove_dir_all(env.csiwatch.data_dir())?;
+    env.csiwatch.restart()?;
+    let _probe = Probe::start(&env.lab, "n1", &env.csiwatch.api.url, &[])?;
+    env.get_until("snapshot", |it| it["memory"]["lost_writers"][0].is_object())?;
+    env.proxy.set([])?;
+    env.csiwatch.terminate()?;
+    env.csiwatch.restart()?;
+
+    setup.await_mount_state("db", "ok")?;
+    setup.lose_node()?;
+    setup.env.await_finding("claim-stale", "db")?;
+    let purge = setup.env.plan("purge-job", "db")?;
+    assert_eq!(writer_verdict(&purge), "blocked", "{purge}");
+    assert_mentions(&purge["blockers"], &[&format!("process {}", holder.pid())]);
+    let writers = &setup.env.get("volumes/default/db")?["writers"];
+    assert_eq!(pluck(writers, "state"), ["running"]);
+    Ok(())
+}
+
+#[test]
 fn two_hosts_that_report_as_one_node_are_a_finding_and_prove_no_absence() -> Result<()> {
     let setup = MachineEnv::with_volumes(&["db"])?;
     let env = &setup.env;
