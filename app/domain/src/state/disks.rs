@@ -10,7 +10,7 @@ use super::disk::{Disk, DiskUser, UserState, WaitingWriter};
 use super::index::Index;
 use super::lost_writer::{self, REPORT_LAG};
 use super::writer_verdict::{self, Verdict};
-use super::{successors, waiting_writers, writer_signs};
+use super::{followed_writers, successors, waiting_writers, writer_signs};
 use crate::facts::{Allocation, ClaimMode, DiskName, Host, Mount};
 use crate::memory::{LostWriter, Memory};
 use crate::names::{Key, Ref};
@@ -46,7 +46,8 @@ pub(super) fn derive(
     memory: &mut Memory,
     before: &[Arc<Disk>],
 ) -> Disks {
-    let mut lost_writers = writer_signs::gather(index, volumes, earlier, memory);
+    let signs = writer_signs::find(index, volumes, earlier, memory);
+    let mut lost_writers = followed_writers::merge(index, &earlier.lost_writers, signs);
     lost_writer::follow_all(index, &mut lost_writers, earlier, memory);
     let (mut all, disk_of_volume) = group_by_disk(index, volumes, lost_writers);
 

@@ -1,9 +1,10 @@
 //! The state of the plugins, disks, volumes, claims, jobs, allocations and nodes. Each has a file
 //! that defines its report and judges its health.
 //!
-//! Who may be writing to a disk is decided in four steps. `writer_signs.rs` finds the allocations
-//! to follow, `lost_writer.rs` records what is seen of each, `writer_verdict.rs` says what that
-//! proves, and `disks.rs` lists the writers of each disk.
+//! Who may be writing to a disk is decided in five steps. `writer_signs.rs` finds the allocations
+//! to follow, `followed_writers.rs` adds them to those from before, `lost_writer.rs` records what is
+//! seen of each, `writer_verdict.rs` says what that proves, and `disks.rs` lists the writers of each
+//! disk.
 
 mod allocation;
 mod claim;
@@ -14,6 +15,7 @@ mod detaches;
 mod disk;
 mod disks;
 mod failed_unmounts;
+mod followed_writers;
 mod health_caps;
 mod host_placement;
 mod host_volume;

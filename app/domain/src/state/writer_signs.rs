@@ -12,8 +12,9 @@ use crate::memory::{Holder, HolderIdentity, LostWriter, Memory, VolumeMemory};
 use crate::names::{AllocationId, Key, Ref};
 use crate::table::HashSet;
 
-/// The writers that were followed before, and those of which there is a new sign.
-pub(super) fn gather(
+/// A writer for each sign in the present facts, the signs from claims first. One allocation can
+/// give several.
+pub(super) fn find(
     index: &Index,
     volumes: &[Claimed],
     earlier: &Memory,
@@ -24,54 +25,7 @@ pub(super) fn gather(
     found.extend(tasks_without_a_claim(index, volumes, earlier, memory));
     found.extend(mounts_without_a_task(index, memory));
 
-    let identity = |it: &LostWriter| (it.volume.id.clone(), it.writer.allocation.clone());
-    let mut writers = earlier.lost_writers.clone();
-    for writer in &mut writers {
-        complete_from_its_allocation(index, writer);
-    }
-    // A claim tells the namespace that a mount's path does not, so it is the better sign.
-    let with_a_claim: HashSet<_> = found
-        .iter()
-        .filter(|it| it.has_claim)
-        .map(identity)
-        .collect();
-    writers.retain(|it| !it.volume.namespace.is_empty() || !with_a_claim.contains(&identity(it)));
-
-    let mut known: HashSet<_> = writers.iter().map(identity).collect();
-    for writer in found {
-        if known.insert(identity(&writer)) {
-            writers.push(writer);
-        }
-    }
-    // A writer whose volume was gone before csiwatch saw it may have had the disk that the volume's
-    // ID names now.
-    for writer in &mut writers {
-        if writer.disk().is_unknown()
-            && let Some(volume) = index.facts.volumes.get(&writer.volume)
-        {
-            assign_disk(writer, volume);
-        }
-    }
-    writers
-}
-
-/// A probe can report a mount before csiwatch has read its allocation or its volume. Such a writer
-/// has no job, and its namespace is blank or a guess, until the allocation tells both.
-fn complete_from_its_allocation(index: &Index, writer: &mut LostWriter) {
-    if writer.writer.job.is_some() {
-        return;
-    }
-    let Some(alloc) = index.allocation(&writer.writer.allocation) else {
-        return;
-    };
-    let key = Key::new(&alloc.job.namespace, &writer.volume.id);
-    let mut known = of_task(index, &key, alloc);
-    if key == writer.volume {
-        writer.writer = known.writer;
-    } else {
-        known.is_reader = writer.is_reader;
-        *writer = known;
-    }
+    found
 }
 
 /// The holders that still have their claim, and are seen neither to run nor to have exited.
@@ -286,7 +240,7 @@ fn of_holder(
 }
 
 /// A writer that is known by Nomad's record of its allocation.
-fn of_task(index: &Index, key: &Key, alloc: &Allocation) -> LostWriter {
+pub(super) fn of_task(index: &Index, key: &Key, alloc: &Allocation) -> LostWriter {
     let holder = claim::remember_holder(index, alloc, None);
     let stopped_at = match index.stop(alloc) {
         Some(stop) => stop.since,
@@ -327,7 +281,7 @@ fn without_a_seen_claim(
 }
 
 /// Records that the writer has the disk which this volume names.
-fn assign_disk(writer: &mut LostWriter, volume: &Volume) {
+pub(super) fn assign_disk(writer: &mut LostWriter, volume: &Volume) {
     writer.plugin = volume.spec.plugin.clone();
     writer.external_id = volume.spec.external_id.clone();
     writer.context = volume.spec.context.clone();
@@ -343,67 +297,4 @@ fn last_known_event(writer: &LostWriter, earlier: &Memory) -> Option<Timestamp> 
             && event.volume.as_deref() == Some(&writer.volume.id)
     });
     last.map(|event| event.at)
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::testing::*;
-
-    /// The probe reports the mount of `a2` while csiwatch's read of Nomad is still behind.
-    fn probe_is_ahead(scene: &mut Scene, behind: impl FnOnce(&mut Scene)) -> &mut Scene {
-        let mut early = scene.probe("n0", 200).clone();
-        early.release("a2").collect("a2");
-        behind(&mut early);
-        scene.memory = early.seen(200).memory.clone();
-        scene
-    }
-
-    fn no_volume(scene: &mut Scene) {
-        scene.deregister("db");
-    }
-
-    fn only_a_namesake(scene: &mut Scene) {
-        let mut namesake = scene.volume("db").clone();
-        namesake.spec.key.namespace = "other".into();
-        namesake.spec.external_id = "other".into();
-        let volumes = &mut scene.deregister("db").facts.volumes;
-        volumes.insert(namesake.spec.key.clone(), namesake.into());
-    }
-
-    fn outline(scene: &Scene) -> String {
-        let report = scene.report();
-        let mut users = Vec::new();
-        for disk in report.disks() {
-            for user in disk.users() {
-                let (name, job) = (user.vouch_target().unwrap(), joined(&user.job));
-                users.push(format!(
-                    "{name} ({job}) {} on [{}]",
-                    user.state,
-                    joined(&disk.volumes)
-                ));
-            }
-        }
-        let purge = scene.plan(&Intent::new(Action::PurgeJob, job("db")));
-        format!("{}; may purge: {}", joined(users), purge.allowed)
-    }
-
-    #[test]
-    fn a_writer_that_a_probe_saw_before_nomad_told_of_it_is_still_one_writer() {
-        let lose = |s: &mut Scene| {
-            _ = s
-                .report_again("n0", 99)
-                .seen(99)
-                .crash("n0", 5)
-                .report_again("n0", 1)
-        };
-        let orphan = |s: &mut Scene| _ = s.collect("a2").report_again("n0", 1);
-        cases!(s = Scene::usual(), outline(&s);
-            "it runs": probe_is_ahead(&mut s, no_volume).report_again("n0", 1) => "a2 (db) running on [db]; may purge: false",
-            "it is lost later": probe_is_ahead(&mut s, no_volume).with(lose) => "a2 (db) running on [db]; may purge: false",
-            "its volume was known": probe_is_ahead(&mut s, |_| ()).crash("n0", 5).report_again("n0", 1) => "a2 (db) running on [db]; may purge: false",
-            "it was taken for a namesake's": probe_is_ahead(&mut s, only_a_namesake).with(lose) => "a2 (db) running on [db]; may purge: false",
-            "only its claim is ever read": probe_is_ahead(&mut s, no_volume).with(orphan) => "a2 () running on [db]; may purge: false",
-            "nothing of it is ever read": probe_is_ahead(&mut s, no_volume).release("a2").with(orphan) => "n0 () in doubt on [db], a2 () running on []; may purge: false",
-        );
-    }
 }
